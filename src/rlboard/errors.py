@@ -1,0 +1,31 @@
+"""The errors that a user can cause. Each has a message that can be shown as it is."""
+
+from collections.abc import Iterable
+
+
+class RlboardError(Exception):
+    """Something could not be done, for a reason that the message names."""
+
+
+class InvalidInput(RlboardError, ValueError):
+    """One or more values are wrong. `problems` pairs each field with its cause."""
+
+    def __init__(self, field: str, cause: str, more: Iterable[tuple[str, str]] = ()) -> None:
+        self.problems = [(field, cause), *more]
+        super().__init__(field, cause, self.problems[1:])
+
+    def __str__(self) -> str:
+        return "; ".join(f"{field}: {cause}" if field else cause for field, cause in self.problems)
+
+
+class NotFound(RlboardError, LookupError):
+    """No run, checkpoint or file has that name."""
+
+
+class WrongState(RlboardError):
+    """The request is well formed, but not possible in the current state."""
+
+
+def summarise(error: BaseException) -> str:
+    """One line for any exception, keeping the class name only where the message needs it."""
+    return str(error) if isinstance(error, RlboardError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,77 @@
+"""Where everything lives."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlboard.rundir.atomic import link_or_copy, write_bytes, write_json
+
+if TYPE_CHECKING:
+    from rlboard.spec.run import RunConfig
+
+CONFIG = "config.json"
+METRICS = "metrics.jsonl"
+STATUS = "status.json"
+LOG = "worker.log"
+CHECKPOINTS = "checkpoints"
+CHECKPOINT_INDEX = f"{CHECKPOINTS}/index.json"
+ATTEMPTS = "attempts"
+
+
+def slug(text: str) -> str:
+    """At most 40 characters that are safe in a URL, a header and a file name."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "run"
+
+
+def new_run_id(config: "RunConfig") -> str:
+    return f"{slug(f'{config.algorithm}-{config.env}')}-s{config.seed}-{secrets.token_hex(4)}"
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    path: Path
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    @property
+    def database(self) -> Path:
+        return self.path / "rlboard.db"
+
+    @property
+    def server_address(self) -> Path:
+        return self.cache / "server.json"
+
+    def create_run(self, run_id: str, config: "RunConfig") -> Path:
+        folder = self.runs / run_id
+        folder.mkdir(parents=True)
+        write_json(folder / CONFIG, config.model_dump())
+        # Last, because this file is what makes a folder a run.
+        (folder / METRICS).touch()
+        return folder
+
+
+def set_aside_attempt(folder: Path) -> Path | None:
+    """Moves what an interrupted attempt wrote to `attempts/N`, and leaves an empty metrics file.
+
+    Curves then never double back, nothing is lost, and a stale writer holds only the old file.
+    """
+    metrics, checkpoints = folder / METRICS, folder / CHECKPOINTS
+    if not metrics.stat().st_size and not checkpoints.exists():
+        return None
+    taken = [int(path.name) for path in (folder / ATTEMPTS).glob("*") if path.name.isdecimal()]
+    attempt = folder / ATTEMPTS / str(max(taken, default=0) + 1)
+    attempt.mkdir(parents=True)
+    if checkpoints.exists():
+        checkpoints.rename(attempt / CHECKPOINTS)
+    # The metrics file never goes missing, or the run would vanish from the dashboard for a moment.
+    link_or_copy(metrics, attempt / METRICS)
+    write_bytes(metrics, b"")
+    return attempt

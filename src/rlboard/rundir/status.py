@@ -1,0 +1,97 @@
+"""`status.json`: a run's state, kept with the run so that the folder is whole without the database."""
+
+import os
+import socket
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+import psutil
+
+from rlboard.rundir.atomic import write_json
+from rlboard.rundir.layout import STATUS
+
+State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
+ACTIVE_STATES = ("queued", "running", "paused")
+
+
+def _seconds_after_boot(process: psutil.Process) -> float:
+    return process.create_time() - psutil.boot_time()
+
+
+class ProcessId(msgspec.Struct, frozen=True):
+    """A process, told apart from any later one that gets its pid."""
+
+    host: str
+    pid: int
+    started: float
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls(socket.gethostname(), os.getpid(), round(_seconds_after_boot(psutil.Process()), 2))
+
+    @property
+    def is_local(self) -> bool:
+        return self.host == socket.gethostname()
+
+    def is_gone(self) -> bool:
+        """True only when that is certain, so never for a process on another host."""
+        if not self.is_local:
+            return False
+        try:
+            process = psutil.Process(self.pid)
+            reused = abs(_seconds_after_boot(process) - self.started) > 1.5
+            return reused or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.AccessDenied:
+            return False
+        except (psutil.Error, ValueError, OverflowError):
+            return True
+
+
+class Status(msgspec.Struct, frozen=True, omit_defaults=True):
+    state: State
+    started_at: str | None = None
+    finished_at: str | None = None
+    worker: ProcessId | None = None
+    supervisor: ProcessId | None = None
+    device: str | None = None
+    error: str | None = None
+    traceback: str | None = None
+    warnings: list[str] = []
+
+    def is_abandoned(self) -> bool:
+        """Says that it is running, but the process that would record its end is gone."""
+        keeper = self.supervisor or self.worker
+        return self.state == "running" and keeper is not None and keeper.is_gone()
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def read_status(folder: Path) -> Status | None:
+    """Raises `msgspec.MsgspecError` for a damaged file."""
+    try:
+        return msgspec.json.decode((folder / STATUS).read_bytes(), type=Status)
+    except FileNotFoundError:
+        return None
+
+
+def write_status(folder: Path, status: Status) -> None:
+    write_json(folder / STATUS, status)
+
+
+def update_status(folder: Path, **changes: Any) -> None:
+    try:
+        status = read_status(folder)
+    except msgspec.MsgspecError:
+        status = None
+    write_status(folder, msgspec.structs.replace(status or Status("queued"), **changes))
+
+
+def record_end(folder: Path, state: State, error: str | None = None, traceback: str | None = None) -> None:
+    error, traceback = (text and text.encode(errors="replace").decode() for text in (error, traceback))
+    update_status(
+        folder, state=state, finished_at=now(), worker=None, supervisor=None, error=error, traceback=traceback
+    )

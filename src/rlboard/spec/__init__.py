@@ -1,0 +1,1 @@
+"""What can be asked for: specs, parameters, presets and the checks on them."""

@@ -1,0 +1,115 @@
+"""A run as it is asked for (`RunSpec`) and as it is recorded, with every value filled in (`RunConfig`)."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.validation import WHOLE, Checked, Whole
+
+MAX_SEEDS = 1000
+MAX_STEPS = 10**12
+
+
+def _encodable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("should not hold a NUL character")
+    return text
+
+
+Seed = Annotated[int, Field(ge=0, le=2**32 - 1), WHOLE]
+Steps = Annotated[int, Field(ge=1, le=MAX_STEPS), WHOLE]
+Interval = Annotated[int, Field(ge=0, le=MAX_STEPS), WHOLE]
+Name = Annotated[str, Field(max_length=200), AfterValidator(_encodable)]
+Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_encodable)]
+Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_encodable)]
+Tags = Annotated[list[Tag], Field(max_length=50)]
+
+
+class Evaluation(Checked):
+    every: Interval | None = None
+    """Steps between evaluations; 0 for none. The default is a twentieth of the run."""
+    episodes: Whole = Field(10, ge=1, le=10_000)
+    """Episodes in each evaluation."""
+    validation_episodes: Whole = Field(30, ge=1, le=10_000)
+    """Fresh episodes on which the top three checkpoints are scored again at the end."""
+    test_episodes: Whole = Field(100, ge=0, le=10_000)
+    """Episodes on which the best weights are scored once; 0 for none."""
+
+
+class RunSpec(Checked):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"env": "CartPole-v1", "algorithm": "ppo", "seeds": [0, 1, 2]}]}
+    )
+
+    env: str = Field(max_length=200)
+    """A registered Gymnasium id."""
+    algorithm: str = Field(max_length=200)
+    steps: Steps | None = None
+    """Environment steps to train for. The default is the preset's, or 100,000."""
+    seed: Seed | None = None
+    seeds: list[Seed] | None = Field(None, min_length=1, max_length=MAX_SEEDS)
+    """One run for each."""
+    model: str = Field("mlp", max_length=200)
+    params: dict[str, Any] = {}
+    """Overrides the algorithm's defaults and the preset."""
+    preset: bool = True
+    """Start from the tuned parameters for this environment, if there are any."""
+    env_kwargs: dict[str, Any] = {}
+    """Plain values for `gymnasium.make`."""
+    evaluation: Evaluation = Field(default_factory=lambda: Evaluation.parse({}))
+    log_every: Steps | None = None
+    """Steps between rows of metrics. The default is a two-hundredth of the run, and 1,000 at most."""
+    name: Name | None = None
+    tags: Tags = []
+    device: str = Field("auto", max_length=20)
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int] | None) -> list[int] | None:
+        if seeds and len(set(seeds)) < len(seeds):
+            raise ValueError("should not repeat a seed, which would give the same run twice")
+        return seeds
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        kind, _, number = device.partition(":")
+        if device in ("auto", "cpu", "cuda") or (kind == "cuda" and number.isascii() and number.isdigit()):
+            return device
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+
+    @model_validator(mode="after")
+    def _one_way_to_seed(self) -> Self:
+        if self.seed is not None and self.seeds is not None:
+            raise InvalidInput("seed", "give either seed or seeds, not both")
+        return self
+
+
+class RunConfig(BaseModel):
+    """One run's `config.json`."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format_version: int = 1
+    name: str
+    env: str
+    algorithm: str
+    model: str
+    seed: int
+    steps: int
+    params: dict[str, Any]
+    env_kwargs: dict[str, Any]
+    evaluation: Evaluation
+    log_every: int
+    tags: list[str]
+    device: str
+    created_at: str
+    versions: dict[str, str]
+
+
+class RunPatch(Checked):
+    name: Name | None = None
+    tags: Tags | None = None
+    notes: Notes | None = None

@@ -1,0 +1,118 @@
+"""Validation that names the field, the cause and the nearest valid name."""
+
+import difflib
+import reprlib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from rlboard.errors import InvalidInput
+
+# Names from other libraries, which spelling alone would not connect to ours.
+_SYNONYMS = {
+    "algo": "algorithm",
+    "discount": "gamma",
+    "env_id": "env",
+    "epochs": "n_epochs",
+    "hidden_sizes": "net_arch",
+    "hyperparameters": "params",
+    "lr": "learning_rate",
+    "n_timesteps": "steps",
+    "target_update_interval": "target_sync_updates",
+    "total_timesteps": "steps",
+}
+_MOST_CHOICES_LISTED = 8
+_MOST_PROBLEMS_LISTED = 10
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+quote = _short.repr
+
+
+def unknown(kind: str, name: str, valid: Collection[str]) -> str:
+    """The message for a name that is not among `valid`."""
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    wanted = name[:100].lower()
+    if _SYNONYMS.get(wanted) in by_lower_case:
+        wanted = _SYNONYMS[wanted]
+    message = f"unknown {kind} {quote(name)}"
+    if nearest := difflib.get_close_matches(wanted, by_lower_case, n=1, cutoff=0):
+        message += f", the nearest is {by_lower_case[nearest[0]]!r}"
+    if 1 < len(valid) <= _MOST_CHOICES_LISTED:
+        message += f" (choose from {', '.join(valid)})"
+    return message
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _whole(value: Any) -> Any:
+    # YAML reads 1e5 as a string.
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return _no_boolean(value)
+
+
+NUMBER = BeforeValidator(_no_boolean)
+WHOLE = BeforeValidator(_whole)
+Number = Annotated[float, NUMBER]
+Whole = Annotated[int, WHOLE]
+
+
+def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> InvalidInput:
+    """Turns pydantic's errors into ours, with fields written as `params.net_arch.0`."""
+    problems = []
+    for error in list(errors)[:_MOST_PROBLEMS_LISTED]:
+        field = ".".join(str(part)[:100] for part in (within, *error["loc"]) if part != "")
+        cause = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if error["type"] == "missing":
+            cause = "is required"
+        elif error["type"] != "extra_forbidden" and error["loc"] and "input" in error:
+            cause += f", got {quote(error['input'])}"
+        problems.append((field, cause))
+    return InvalidInput(*problems[0], problems[1:])
+
+
+class Checked(BaseModel):
+    """A model that refuses unknown keys and numbers that are not finite."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _suggest_names(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return handler(data)
+        except ValidationError as failure:
+            details = []
+            for error in failure.errors()[:_MOST_PROBLEMS_LISTED]:
+                message = error["msg"]
+                if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
+                    message = unknown("name", str(error["loc"][0]), cls.model_fields)
+                kind = PydanticCustomError(error["type"], "{message}", {"message": message})
+                details.append(InitErrorDetails(type=kind, loc=error["loc"], input=error["input"]))
+            raise ValidationError.from_exception_data(cls.__name__, details) from None
+
+    @classmethod
+    def parse(cls, data: Any, within: str = "") -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as failure:
+            raise invalid_input(failure.errors(), within) from None

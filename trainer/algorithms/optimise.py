@@ -1,0 +1,45 @@
+"""The gradient step and the schedules that all algorithms share."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rlboard.errors import RlboardError
+from rlboard.spec.params import Schedule
+
+
+class Diverged(RlboardError):
+    """The loss or its gradient is no longer finite. The weights are those from before the update."""
+
+
+def scheduled(value: float, schedule: Schedule, progress: float) -> float:
+    return value * (1 - progress) if schedule == "linear" else value
+
+
+def adam(parameters: Iterable[Tensor], learning_rate: float, eps: float = 1e-8) -> torch.optim.Optimizer:
+    return torch.optim.Adam(parameters, lr=learning_rate, eps=eps, fused=True)
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, learning_rate: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate
+
+
+def descend(
+    loss: Tensor, optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], max_grad_norm: float | None
+) -> float:
+    """One step down `loss`, whose value it returns."""
+    for parameter in parameters:
+        parameter.grad = None
+    torch.autograd.backward(loss)
+    norm = nn.utils.clip_grad_norm_(parameters, max_grad_norm or math.inf, foreach=True).item()
+    value = loss.item()
+    if not (math.isfinite(value) and math.isfinite(norm)):
+        raise Diverged(
+            f"training diverged: the loss is {value:g} and its gradient's norm is {norm:g}. Check that the "
+            "environment's rewards and observations are finite, or lower the learning rate"
+        )
+    optimizer.step()
+    return value

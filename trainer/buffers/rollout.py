@@ -1,0 +1,47 @@
+"""On-policy experience, and the advantages computed from it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.trainer.buffers.transitions import Transitions, allocate
+
+
+class Rollout:
+    """Arrays of shape (steps, environments, ...)."""
+
+    def __init__(self, n_steps: int, n_envs: int, inputs: int, action_shape: tuple[int, ...]) -> None:
+        self._stored = allocate((n_steps, n_envs), (inputs,), action_shape)
+        self._steps = 0
+
+    @property
+    def full(self) -> bool:
+        return self._steps == len(self._stored.reward)
+
+    def add(self, step: Transitions) -> None:
+        for column, values in zip(self._stored, step, strict=True):
+            column[self._steps] = values
+        self._steps += 1
+
+    def drain(self) -> Transitions:
+        """Views of what was added, valid until the next `add`."""
+        steps, self._steps = self._steps, 0
+        return Transitions._make(column[:steps] for column in self._stored)
+
+
+def generalised_advantages(
+    rollout: Transitions,
+    value: NDArray[np.float32],
+    next_value: NDArray[np.float32],
+    gamma: float,
+    gae_lambda: float,
+) -> NDArray[np.float32]:
+    """GAE (Schulman et al. 2016).
+
+    A time limit is not an ending, so only `terminated` stops the bootstrap. Either flag stops the sum,
+    because the next row belongs to another episode.
+    """
+    advantages = np.asarray(rollout.reward + gamma * ~rollout.terminated * next_value - value, np.float32)
+    carry = gamma * gae_lambda * ~(rollout.terminated | rollout.truncated)
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t] += carry[t] * advantages[t + 1]
+    return advantages

@@ -1,0 +1,1 @@
+"""Stepping environments, and converting between their values and the networks' vectors."""

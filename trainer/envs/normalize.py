@@ -1,0 +1,47 @@
+"""Running normalisation of observations and rewards."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_EPSILON = 1e-8
+_CLIP = 10.0
+
+
+class RunningMoments:
+    """Mean and variance of everything seen, merged batch by batch (Chan et al.)."""
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        self.mean: NDArray[np.float64] = np.zeros(shape)
+        self.variance: NDArray[np.float64] = np.ones(shape)
+        # A trace of a prior keeps the variance of the first sample above zero.
+        self.count = 1e-4
+
+    def update(self, batch: NDArray[Any]) -> None:
+        size, total = len(batch), self.count + len(batch)
+        shift = batch.mean(axis=0, dtype=np.float64) - self.mean
+        squares = self.variance * self.count + batch.var(axis=0, dtype=np.float64) * size
+        self.variance = (squares + shift**2 * self.count * size / total) / total
+        self.mean = self.mean + shift * size / total
+        self.count = total
+
+    def standardise(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        scaled = (values - self.mean) / np.sqrt(self.variance + _EPSILON)
+        return np.asarray(scaled.clip(-_CLIP, _CLIP), np.float32)
+
+
+class RewardScaler:
+    """Divides rewards by the spread of the discounted return. Shifting them would change the task."""
+
+    def __init__(self, n_envs: int, gamma: float) -> None:
+        self._gamma = gamma
+        self._returns = np.zeros(n_envs)
+        self._moments = RunningMoments()
+
+    def scale(self, reward: NDArray[np.float32], ended: NDArray[np.bool_]) -> NDArray[np.float32]:
+        self._returns = self._returns * self._gamma + reward
+        self._moments.update(self._returns)
+        self._returns[ended] = 0
+        scaled = reward / np.sqrt(self._moments.variance + _EPSILON)
+        return np.asarray(scaled.clip(-_CLIP, _CLIP), np.float32)

@@ -1,0 +1,40 @@
+"""How an actor's outputs become random actions, and how likely those actions were."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Categorical(nn.Module):
+    """The outputs are logits."""
+
+    def sample(self, logits: NDArray[np.float32], random: np.random.Generator) -> NDArray[Any]:
+        return np.asarray((logits + random.gumbel(size=logits.shape)).argmax(axis=-1))
+
+    def log_prob_and_entropy(self, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = logits.log_softmax(dim=-1)
+        entropy = -(log_probs.exp() * log_probs).sum(dim=-1)
+        return log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1), entropy
+
+
+class Gaussian(nn.Module):
+    """The outputs are means. Each dimension has a trained spread that does not depend on the state."""
+
+    def __init__(self, size: int, log_std: float) -> None:
+        super().__init__()
+        self.log_std = nn.Parameter(torch.full((size,), log_std))
+
+    def sample(self, means: NDArray[np.float32], random: np.random.Generator) -> NDArray[Any]:
+        std = np.exp(self.log_std.numpy(force=True))
+        return np.asarray(means + std * random.standard_normal(means.shape, dtype=np.float32))
+
+    def log_prob_and_entropy(self, means: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        z = (actions - means) / self.log_std.exp()
+        log_prob = (-0.5 * z.square() - self.log_std - _LOG_SQRT_2PI).sum(dim=-1)
+        return log_prob, (0.5 + _LOG_SQRT_2PI + self.log_std).sum().expand_as(log_prob)

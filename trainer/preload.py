@@ -1,0 +1,15 @@
+"""Imported by the fork server, so that each worker starts with the slow imports already done."""
+
+import pkgutil
+
+import torch
+
+import rlboard.trainer.worker  # noqa: F401
+from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.trainer.algorithms.optimise import adam
+
+for _entry in ALGORITHMS.values():
+    pkgutil.resolve_name(_entry.implementation)
+
+# The first optimiser of a process imports torch's compiler, which takes as long as torch itself.
+adam([torch.zeros(1, requires_grad=True)], learning_rate=1.0)

@@ -1,0 +1,50 @@
+"""One seed for a run, and a separate stream from it for each use."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import numpy as np
+import torch
+
+_BLOCK = 2**28
+
+
+class Stream(IntEnum):
+    TRAINING = 1
+    EVALUATION = 2
+    VALIDATION = 3
+    TEST = 4
+    NETWORKS = 5
+    LEARNING = 6
+
+
+def stream_seed(seed: int, stream: Stream) -> int:
+    """The first of a range of seeds that no other stream shares.
+
+    Each stream has a block of its own below 2**31, which every simulator accepts. Block 0 is left for
+    the small seeds that people pick, so their episodes are new to the policy too.
+    """
+    offset = int(np.random.SeedSequence([seed, stream]).generate_state(1)[0]) % (_BLOCK // 2)
+    return stream * _BLOCK + offset
+
+
+def seed_globals(seed: int) -> None:
+    """Some environments draw from the global generators instead of their own."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def own_random_state(seed: int) -> Iterator[None]:
+    """Seeds the global generators for the block, and leaves them as they were."""
+    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)

@@ -1,0 +1,87 @@
+"""The weights file: safetensors, with all that is needed to rebuild the policy in its metadata."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from rlboard.errors import InvalidInput, NotFound
+from rlboard.spec.params import Activation
+from rlboard.trainer.envs.normalize import RunningMoments
+
+FORMAT_VERSION = 1
+# One key, because safetensors writes several in a random order, and equal weights should be equal bytes.
+_METADATA_KEY = "rlboard"
+_MOMENTS = "observation_moments"
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    env: str
+    env_kwargs: dict[str, Any]
+    algorithm: str
+    seed: int
+    step: int
+    model: Literal["mlp"]
+    net_arch: list[int]
+    activation: Activation
+    acting_network: str
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def dump_weights(card: Card, networks: Mapping[str, nn.Module], moments: RunningMoments | None) -> bytes:
+    tensors = {
+        f"{name}.{key}": tensor.cpu()
+        for name, network in networks.items()
+        for key, tensor in network.state_dict().items()
+    }
+    if moments:
+        for key in ("mean", "variance", "count"):
+            tensors[f"{_MOMENTS}.{key}"] = torch.tensor(getattr(moments, key), dtype=torch.float64)
+    return safetensors.torch.save(tensors, {_METADATA_KEY: msgspec.json.encode(card).decode()})
+
+
+def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
+    if not path.is_file():
+        raise NotFound(f"{path}: no such file")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = (file.metadata() or {}).get(_METADATA_KEY)
+            if metadata is None:
+                raise InvalidInput(str(path), "is a safetensors file, but rlboard did not write it")
+            version = msgspec.json.decode(metadata, type=_Version).format_version
+            if version > FORMAT_VERSION:
+                raise InvalidInput(str(path), f"has format version {version}; upgrade rlboard to read it")
+            return msgspec.json.decode(metadata, type=Card), {
+                key: file.get_tensor(key) for key in file.keys()
+            }  # noqa: SIM118
+    except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
+        raise InvalidInput(str(path), f"is damaged, or is not a safetensors file ({error})") from error
+
+
+def named(tensors: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
+    """The state of one network."""
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+
+
+def read_moments(tensors: Mapping[str, Tensor], size: int) -> RunningMoments | None:
+    stored = named(tensors, _MOMENTS)
+    if not stored:
+        return None
+    moments = RunningMoments()
+    moments.mean, moments.variance = (
+        stored[key].numpy().reshape(size).copy() for key in ("mean", "variance")
+    )
+    moments.count = stored["count"].item()
+    return moments
