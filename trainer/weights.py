@@ -62,9 +62,8 @@ def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
             version = msgspec.json.decode(metadata, type=_Version).format_version
             if version > FORMAT_VERSION:
                 raise InvalidInput(str(path), f"has format version {version}; upgrade rlboard to read it")
-            return msgspec.json.decode(metadata, type=Card), {
-                key: file.get_tensor(key) for key in file.keys()
-            }  # noqa: SIM118
+            names = file.keys()
+            return msgspec.json.decode(metadata, type=Card), {name: file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
         raise InvalidInput(str(path), f"is damaged, or is not a safetensors file ({error})") from error
 

@@ -108,16 +108,14 @@ class Ppo:
         return Samples._make(column.flatten(0, 1) for column in columns)
 
     def _improve(self, samples: Samples, progress: float) -> dict[str, float]:
-        params = self._params
+        params, count = self._params, len(samples.action)
         learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)
         clip_range = scheduled(params.clip_range, params.clip_range_schedule, progress)
         set_learning_rate(self._optimizer, learning_rate)
         updates = [
             self._update(Samples._make(column[indices] for column in samples), clip_range)
             for _ in range(params.n_epochs)
-            for indices in self._tensor(self._random.permutation(len(samples.action))).split(
-                params.batch_size
-            )
+            for indices in torch.split(self._tensor(self._random.permutation(count)), params.batch_size)
         ]
         means = torch.stack(updates).mean(dim=0).tolist()
         return {**dict(zip(_UPDATE_METRICS, means, strict=True)), "learning_rate": learning_rate}

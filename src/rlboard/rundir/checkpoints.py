@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -14,7 +15,7 @@ FINALISTS = 3
 class Checkpoint(msgspec.Struct, omit_defaults=True):
     step: int
     size: int
-    sha256: str
+    sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     eval_return: float | None = None
     validation_return: float | None = None
     test_return: float | None = None

@@ -2,6 +2,8 @@
 
 import re
 import secrets
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,13 +51,30 @@ class DataFolder:
     def server_address(self) -> Path:
         return self.cache / "server.json"
 
-    def create_run(self, run_id: str, config: "RunConfig") -> Path:
-        folder = self.runs / run_id
+    def hidden(self, run_id: str) -> Path:
+        """Where a run's folder is put together or taken apart, so that it appears and vanishes whole."""
+        return self.runs / f".{run_id}"
+
+    def stage_run(self, run_id: str, config: "RunConfig") -> None:
+        folder = self.hidden(run_id)
         folder.mkdir(parents=True)
         write_json(folder / CONFIG, config.model_dump())
-        # Last, because this file is what makes a folder a run.
         (folder / METRICS).touch()
-        return folder
+
+    def reveal_run(self, run_id: str) -> Path:
+        return self.hidden(run_id).rename(self.runs / run_id)
+
+    def create_run(self, run_id: str, config: "RunConfig") -> Path:
+        self.stage_run(run_id, config)
+        return self.reveal_run(run_id)
+
+    def remove_run(self, run_id: str) -> None:
+        hidden = self.hidden(run_id)
+        with suppress(FileNotFoundError):
+            (self.runs / run_id).rename(hidden)
+        if hidden.is_symlink():
+            hidden.unlink()
+        shutil.rmtree(hidden, ignore_errors=True)
 
 
 def set_aside_attempt(folder: Path) -> Path | None:

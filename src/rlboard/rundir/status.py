@@ -78,6 +78,19 @@ def read_status(folder: Path) -> Status | None:
         return None
 
 
+def current_status(folder: Path) -> Status | None:
+    """The recorded status, corrected if the process that should have updated it has died."""
+    status = read_status(folder)
+    if status is None or not status.is_abandoned():
+        return status
+    # It may have ended properly between the read and the check.
+    if (latest := read_status(folder)) != status:
+        return latest
+    if status.supervisor:
+        return Status("queued", warnings=["its supervisor died, and the next one will start it again"])
+    return Status("failed", status.started_at, error="its process was killed before the run was finished")
+
+
 def write_status(folder: Path, status: Status) -> None:
     write_json(folder / STATUS, status)
 

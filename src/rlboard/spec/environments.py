@@ -6,6 +6,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -111,7 +112,7 @@ def _newest_versions_of(wanted: str) -> list[str]:
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Makes the environment once, to learn its spaces and that it can be made at all."""
     try:
-        with warnings.catch_warnings(action="ignore"), make_env(env, kwargs) as instance:
+        with warnings.catch_warnings(action="ignore"), closing(make_env(env, kwargs)) as instance:
             return EnvFacts(
                 describe_space(instance.observation_space),
                 describe_space(instance.action_space),

@@ -1,0 +1,1 @@
+"""The server and the supervisor. Nothing here imports torch."""

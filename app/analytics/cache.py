@@ -1,0 +1,90 @@
+"""The index on disk, so that a restart reads only what is new. Deleting it loses nothing."""
+
+import fcntl
+import tempfile
+import zlib
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+
+import rlboard
+from rlboard.app.analytics.entry import Entry
+from rlboard.app.analytics.points import CacheDamaged, PointStore, Snapshot
+from rlboard.rundir.atomic import write_bytes
+
+# Raise the number when a reader or a score gives other results than before for the same files.
+_VERSION = f"{rlboard.__version__}/1"
+_BYTES_PER_POINT = 32
+
+
+class _Manifest(msgspec.Struct):
+    version: str
+    entries: list[Entry]
+    points: Snapshot
+    sizes: dict[str, int]
+
+    def is_usable(self) -> bool:
+        stored = sum(self.sizes.values())
+        # Replaced and deleted runs leave their points behind in segments. Starting again clears them out.
+        mostly_stale = stored > 3 * _BYTES_PER_POINT * sum(self.points.counts.values()) + (64 << 20)
+        intact = all(Path(path).stat().st_size == size for path, size in self.sizes.items())
+        return self.version == _VERSION and intact and not mostly_stale
+
+
+class Cache:
+    """One process owns the folder and writes to it. Any other starts from it, and adds to a temporary one."""
+
+    def __init__(self, folder: Path | None, own: bool) -> None:
+        self._manifest = folder and folder / "index" / "manifest.bin"
+        self._resources = ExitStack()
+        if folder and own and self._lock(folder):
+            self.owned, self._segments = True, folder.absolute() / "index"
+        else:
+            temporary = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="rlboard-"))
+            self.owned, self._segments = False, Path(temporary)
+
+    def _lock(self, folder: Path) -> bool:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(
+                self._resources.enter_context((folder / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
+            )
+        except OSError:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def empty_store(self) -> PointStore:
+        return PointStore(self._segments)
+
+    def load(self) -> tuple[list[Entry], PointStore]:
+        if self._manifest:
+            with suppress(OSError, msgspec.MsgspecError, CacheDamaged):
+                data = self._manifest.read_bytes()
+                if data[:4] == zlib.crc32(data[4:]).to_bytes(4):
+                    manifest = msgspec.msgpack.decode(data[4:], type=_Manifest)
+                    # A copied data folder must not lean on the segments of its original.
+                    home = self._manifest.parent.absolute()
+                    if all(Path(path).parent == home for path in manifest.sizes) and manifest.is_usable():
+                        return manifest.entries, PointStore(self._segments, manifest.points)
+        return [], self.empty_store()
+
+    def save(self, entries: list[Entry], points: PointStore) -> None:
+        if not self.owned or not self._manifest:
+            return
+        # A name that is not valid Unicode cannot be encoded. Such a run is just read again at each start.
+        entries = [entry for entry in entries if entry.path == entry.path.encode(errors="replace").decode()]
+        snapshot = points.snapshot()
+        try:
+            sizes = {path: Path(path).stat().st_size for path in snapshot.files()}
+        except FileNotFoundError as error:
+            raise CacheDamaged(str(error)) from error
+        data = msgspec.msgpack.encode(_Manifest(_VERSION, entries, snapshot, sizes))
+        self._segments.mkdir(parents=True, exist_ok=True)
+        write_bytes(self._manifest, zlib.crc32(data).to_bytes(4) + data)
+        for path in self._segments.glob("*.parquet"):
+            if str(path) not in sizes:
+                path.unlink(missing_ok=True)

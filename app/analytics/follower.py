@@ -1,0 +1,83 @@
+"""The thread that keeps the index up to date.
+
+It polls, since network file systems send no notifications. Each kind of check has a share of one core,
+and is spaced out to stay within it, so an idle server stays idle however many runs it has.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+
+from rlboard.app.analytics.folders import Found
+from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.intervals import t_quantile
+
+log = logging.getLogger("rlboard")
+
+_SAVE_SECONDS = 120.0
+
+
+@dataclass
+class _Check:
+    look: Callable[[], tuple[list[Found], list[str]]]
+    least_seconds: float
+    share_of_core: float
+    due: float = 0.0
+
+
+class Follower:
+    def __init__(self, index: Index) -> None:
+        self.ready = threading.Event()
+        """Set once the first scan is complete."""
+        self._index = index
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="index", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _guarded(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except Exception:
+            log.exception("the index could not be updated; trying again")
+            self._stopping.wait(1)
+
+    def _first_scan(self) -> None:
+        self._index.scan(lambda found: takewhile(lambda _: not self._stopping.is_set(), found))
+        self.ready.set()
+
+    def _perform(self, check: _Check) -> None:
+        started = time.thread_time()
+        new, changed = check.look()
+        cost = time.thread_time() - started
+        check.due = time.monotonic() + max(check.least_seconds, cost / check.share_of_core)
+        self._index.take_in(takewhile(lambda _: not self._stopping.is_set(), new), changed)
+
+    def _run(self) -> None:
+        index = self._index
+        while not self.ready.is_set() and not self._stopping.is_set():
+            self._guarded(self._first_scan)
+        # Its import is slow, and is better paid for now than by the first leaderboard.
+        t_quantile(1)
+        checks = [
+            _Check(lambda: ([], index.live_and_changed()), 0.1, 0.1),
+            _Check(lambda: ([], index.with_new_data()), 0.25, 0.007),
+            _Check(index.search, 0.5, 0.005),
+        ]
+        save_at = 0.0
+        while True:
+            check = min(checks, key=lambda each: each.due)
+            stopping = self._stopping.wait(max(0.0, check.due - time.monotonic()))
+            if stopping or time.monotonic() >= save_at:
+                self._guarded(index.save)
+                save_at = time.monotonic() + _SAVE_SECONDS
+            if stopping:
+                return
+            self._guarded(partial(self._perform, check))

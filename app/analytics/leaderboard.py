@@ -1,0 +1,139 @@
+"""Ranking configurations, or single runs, within each environment."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.intervals import mean_interval, too_close_to_call
+from rlboard.app.analytics.standings import Scoring, Standing, standings
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    rank: int | None
+    env: str | None
+    label: str
+    group: str
+    algorithm: str | None
+    model: str | None
+    metric: str | None
+    score: float | None
+    low: float | None
+    high: float | None
+    n: int
+    failed: int
+    steps: int | None
+    tied_with_best: bool
+    runs: list[str]
+    name: str
+    training: int
+    has_weights: bool
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    rows: list[Row]
+    warnings: list[str]
+    total: int
+    left_out: int
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def warnings_for(board: list[Standing], scoring: Scoring) -> list[str]:
+    """What makes these results less comparable than they look."""
+    scored = [standing for standing in board if standing.sample]
+    warnings = []
+    if len(frozenset().union(*{standing.metrics for standing in scored})) > 1:
+        warnings.append(
+            "Some runs are ranked on eval_return and others on train_return, which are not alike."
+        )
+    if scored and scoring.budget is None:
+        least = min(standing.least_steps or 0 for standing in scored)
+        most = max(standing.most_steps or 0 for standing in scored)
+        if most * 10 > least * 11:
+            warnings.append(
+                f"Runs have trained for {least:,} to {most:,} steps. Set a budget to compare fairly."
+            )
+    if left_out := sum(standing.left_out for standing in board):
+        lacking = "a test score" if scoring.score == "test" else "a value"
+        where = (
+            "" if scoring.budget is None else f" in the last tenth of the budget of {scoring.budget:,} steps"
+        )
+        warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
+    if repeats := sum(standing.repeats for standing in board):
+        warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
+    if any(standing.runs[0].env_kwargs != scored[0].runs[0].env_kwargs for standing in scored):
+        warnings.append("Runs differ in env_kwargs, so they may not face the same task.")
+    return warnings
+
+
+def _row(index: Index, rank: int, standing: Standing, top: Standing, by_run: bool) -> Row:
+    sample, run = standing.sample, standing.runs[0]
+    low, high = (sample and mean_interval(sample)) or (None, None)
+    return Row(
+        rank=rank if sample else None,
+        env=run.env,
+        label=run.name if by_run else index.groups.label(standing.group),
+        group=run.group,
+        algorithm=run.algorithm,
+        model=run.model,
+        metric=" and ".join(sorted(standing.metrics)) or None,
+        score=sample.mean if sample else None,
+        low=low,
+        high=high,
+        n=sample.n if sample else 0,
+        failed=standing.failed,
+        steps=standing.least_steps,
+        tied_with_best=bool(sample and top.sample and too_close_to_call(sample, top.sample)),
+        runs=[each.id for each in standing.runs],
+        name=run.name,
+        training=sum(each.state in ("queued", "running") for each in standing.runs),
+        has_weights=any(each.best for each in standing.runs),
+    )
+
+
+def ranked(board: list[Standing]) -> list[Standing]:
+    """Best first. Those whose seeds all failed come last, so that they are seen."""
+    scored = [(-each.sample.mean, -each.sample.n, each.runs[0].id, each) for each in board if each.sample]
+    return [entry[-1] for entry in sorted(scored)] + [
+        each for each in board if not each.sample and each.failed
+    ]
+
+
+def leaderboard(
+    index: Index,
+    scoring: Scoring,
+    by: Literal["config", "run"] = "config",
+    limit: int | None = None,
+    env: str | None = None,
+    algorithm: str | None = None,
+    model: str | None = None,
+) -> Leaderboard:
+    """A limit keeps the top ranks of every environment, rather than all the rows of the first."""
+    warnings: list[str] = []
+    entries: list[tuple[int, int, Standing, Standing]] = []
+    total = left_out = 0
+    with index.lock:
+        envs = [each for each in index.groups.by_env if env is None or (each or "") == env]
+        for place, name in enumerate(sorted(envs, key=lambda each: each or "")):
+            groups = [
+                group
+                for group in index.groups.by_env[name].values()
+                if (algorithm is None or group.settings.get("algorithm") == algorithm)
+                and (model is None or group.settings.get("model") == model)
+            ]
+            board = standings(index, groups, scoring, by == "run")
+            prefix = f"{name or 'Unknown environment'}: " if len(envs) > 1 else ""
+            warnings += [prefix + warning for warning in warnings_for(board, scoring)]
+            left_out += sum(standing.left_out for standing in board)
+            order = ranked(board)
+            total += len(order)
+            entries += [(rank, place, each, order[0]) for rank, each in enumerate(order[:limit], 1)]
+        shown = sorted(sorted(entries)[:limit], key=lambda entry: (entry[1], entry[0]))
+        rows = [_row(index, rank, standing, top, by == "run") for rank, _, standing, top in shown]
+    if rows and scoring.score == "max":
+        warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
+    return Leaderboard(rows, warnings, total, left_out)

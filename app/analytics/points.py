@@ -1,0 +1,202 @@
+"""Every point of every run, in DuckDB: recent ones in memory, and older ones in Parquet segments.
+
+Segments never change once written. So, unlike a DuckDB file, they lock nobody out: the command line
+reads a server's cache while the server goes on adding to it.
+"""
+
+import secrets
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.analytics.queries import load_query, parquet_source
+from rlboard.app.readers.protocol import Series
+
+SEGMENT_POINTS = 1 << 19
+REMEMBERED_POINTS = 1 << 21
+"""Series that were read lately stay in memory, up to about 50 MB, because live charts ask again and again."""
+
+_COLUMNS = {
+    "series": np.int32,
+    "position": np.int32,
+    "step": np.int64,
+    "time": np.float64,
+    "value": np.float64,
+}
+
+
+class CacheDamaged(Exception):
+    """A segment is missing or wrong, and the index has to be built again from the run folders."""
+
+
+class Snapshot(msgspec.Struct):
+    next_series: int = 0
+    counts: dict[int, int] = {}
+    """The points in each series that is still in use."""
+    segments: dict[str, list[int]] = {}
+    """The series in each segment."""
+    recent: str | None = None
+
+    def files(self) -> list[str]:
+        return [*self.segments, *([self.recent] if self.recent else [])]
+
+
+class PointStore:
+    """Series are numbered, and only ever grow. It is not thread-safe."""
+
+    def __init__(self, folder: Path, snapshot: Snapshot | None = None) -> None:
+        snapshot = snapshot or Snapshot()
+        self._folder = folder
+        self._duckdb = duckdb.connect(
+            config={"memory_limit": "256MB", "temp_directory": "", "autoinstall_known_extensions": False}
+        )
+        self._duckdb.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
+        self._next_series = snapshot.next_series
+        self._counts = snapshot.counts
+        self._homes: dict[int, list[str]] = {}
+        for path, numbers in snapshot.segments.items():
+            self._note_segment(path, numbers)
+        self._recent: dict[str, NDArray[Any]] = {
+            name: np.empty(SEGMENT_POINTS, dtype) for name, dtype in _COLUMNS.items()
+        }
+        self._size = 0
+        self._in_recent: set[int] = set()
+        self._recent_file = snapshot.recent
+        self._remembered: OrderedDict[int, list[Series]] = OrderedDict()
+        self._remembered_points = 0
+        if snapshot.recent:
+            columns = self._query(parquet_source([snapshot.recent]))
+            self._size = len(columns["series"])
+            for name, values in columns.items():
+                self._recent[name][: self._size] = np.ma.filled(
+                    values, np.nan if values.dtype.kind == "f" else 0
+                )
+            self._in_recent = set(np.unique(columns["series"]).tolist())
+
+    def close(self) -> None:
+        self._duckdb.close()
+
+    def create(self) -> int:
+        number, self._next_series = self._next_series, self._next_series + 1
+        self._counts[number] = 0
+        self._remembered[number] = []
+        return number
+
+    def drop(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._forget(number)
+            del self._counts[number]
+            self._homes.pop(number, None)
+
+    def append(self, number: int, points: Series) -> None:
+        done, total = 0, len(points.step)
+        while done < total:
+            if self._size == SEGMENT_POINTS:
+                self._note_segment(self._write_recent(), self._in_recent)
+                self._size, self._in_recent = 0, set()
+            count = min(total - done, SEGMENT_POINTS - self._size)
+            slots, position = slice(self._size, self._size + count), self._counts[number] + done
+            self._recent["series"][slots] = number
+            self._recent["position"][slots] = np.arange(position, position + count, dtype=np.int32)
+            for name, values in zip(Series._fields, points, strict=True):
+                self._recent[name][slots] = values[done : done + count]
+            self._size += count
+            self._in_recent.add(number)
+            self._recent_file = None
+            done += count
+        self._counts[number] += total
+        if number in self._remembered:
+            self._remembered[number].append(points)
+            self._remembered_points += total
+            self._trim_memory()
+
+    def read(self, numbers: Sequence[int]) -> list[Series]:
+        if missing := sorted({number for number in numbers if number not in self._remembered}):
+            for number, series in zip(missing, self._fetch(missing), strict=True):
+                self._remembered[number] = [series]
+                self._remembered_points += len(series.step)
+        found = []
+        for number in numbers:
+            self._remembered.move_to_end(number)
+            pieces = self._remembered[number]
+            if len(pieces) > 1:
+                pieces[:] = [Series._make(map(np.concatenate, zip(*pieces, strict=True)))]
+            found.append(pieces[0])
+        self._trim_memory()
+        return found
+
+    def snapshot(self) -> Snapshot:
+        """Puts the recent points on disk as well, and says where everything is."""
+        if self._size and not (self._recent_file and Path(self._recent_file).exists()):
+            self._recent_file = self._write_recent()
+        segments: dict[str, list[int]] = {}
+        for number, paths in self._homes.items():
+            for path in paths:
+                segments.setdefault(path, []).append(number)
+        return Snapshot(self._next_series, dict(self._counts), segments, self._recent_file)
+
+    def _note_segment(self, path: str, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if number in self._counts:
+                self._homes.setdefault(number, []).append(path)
+
+    def _forget(self, number: int) -> None:
+        self._remembered_points -= sum(len(piece.step) for piece in self._remembered.pop(number, ()))
+
+    def _trim_memory(self) -> None:
+        # The last one stays even if it alone is over the limit, or a huge live run is fetched each time.
+        while self._remembered_points > REMEMBERED_POINTS and len(self._remembered) > 1:
+            self._forget(next(iter(self._remembered)))
+
+    def _register_recent(self, order: slice | NDArray[np.intp]) -> None:
+        self._duckdb.register("recent", {name: values[order] for name, values in self._recent.items()})
+
+    def _write_recent(self) -> str:
+        numbers = self._recent["series"][: self._size]
+        # Runs read one after another are nearly in order already. Live ones are interleaved.
+        interleaved = np.count_nonzero(numbers[1:] < numbers[:-1]) > 64
+        self._register_recent(np.argsort(numbers, kind="stable") if interleaved else slice(self._size))
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = str(self._folder / f"{secrets.token_hex(8)}.parquet")
+        try:
+            self._duckdb.execute(load_query("write_segment"), {"path": path})
+        except duckdb.IOException as error:
+            Path(path).unlink(missing_ok=True)
+            raise OSError(f"the cache could not be written: {error}") from error
+        return path
+
+    def _query(self, sql: str) -> dict[str, Any]:
+        try:
+            return self._duckdb.execute(sql).fetchnumpy()
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            raise CacheDamaged(str(error)) from error
+
+    def _fetch(self, numbers: list[int]) -> list[Series]:
+        sources = []
+        if paths := {path for number in numbers for path in self._homes.get(number, ())}:
+            sources.append(parquet_source(sorted(paths)))
+        if not self._in_recent.isdisjoint(numbers):
+            self._register_recent(slice(self._size))
+            sources.append("FROM recent")
+        sql = load_query("read_points")
+        rows = self._query(
+            sql.format(sources=" UNION ALL ".join(sources), series=", ".join(map(str, numbers)))
+        )
+        # Each row says where it belongs, so the order in which DuckDB returns them does not matter.
+        starts = np.cumsum([0, *(self._counts[number] for number in numbers)])
+        slots = starts[np.searchsorted(numbers, rows["series"])] + rows["position"]
+        order = np.full(starts[-1], -1)
+        if len(slots) == len(order) and slots.min() >= 0 and slots.max() < len(order):
+            order[slots] = np.arange(len(slots))
+        if order.min() < 0:
+            raise CacheDamaged("a segment does not hold the points that it should")
+        return [
+            Series._make(rows[name][part] for name in Series._fields)
+            for part in np.split(order, starts[1:-1])
+        ]

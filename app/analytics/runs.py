@@ -1,0 +1,147 @@
+"""A run as the API shows it, and the groups that runs form."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from rlboard.app.analytics.scores import Summary
+from rlboard.app.readers.protocol import Description
+from rlboard.rundir.status import State
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """A run's best checkpoint."""
+
+    step: int
+    eval_return: float | None
+    validation_return: float | None
+    test_return: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    id: str
+    name: str
+    env: str | None
+    algorithm: str | None
+    model: str | None
+    seed: int | str | None
+    params: dict[str, Any]
+    env_kwargs: dict[str, Any]
+    evaluation: dict[str, Any]
+    tags: list[str]
+    notes: str = ""
+    group: str
+    state: State
+    step: int
+    steps: int | None
+    metric: str | None
+    scores: dict[str, float | None]
+    keys: list[str]
+    best: Weights | None
+    source: str
+    path: str
+    created_at: str | None
+    started_at: str | None
+    finished_at: str | None
+    pid: int | None
+    device: str | None
+    error: str | None
+    traceback: str | None
+    warnings: list[str]
+
+
+def _canonical(value: Any) -> Any:
+    """So that 1 and 1.0 are one configuration."""
+    match value:
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return int(value)
+        case dict():
+            return {key: _canonical(item) for key, item in value.items()}
+        case list():
+            return [_canonical(item) for item in value]
+    return value
+
+
+def configuration(run: Description | Run) -> dict[str, Any]:
+    """What was trained: all but the seed, names, tags, times and paths."""
+    settings = {"algorithm": run.algorithm, "model": run.model, "steps": run.steps}
+    settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
+    for section in ("env_kwargs", "evaluation"):
+        settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
+    return {key: _canonical(value) for key, value in settings.items() if value is not None}
+
+
+def group_id(run_id: str, description: Description) -> str:
+    settings = configuration(description)
+    # Runs that say nothing of themselves are not known to be seeds of one another.
+    identity = [description.env, settings] if settings or description.env else run_id
+    return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:12]
+
+
+@dataclass(slots=True)
+class Group:
+    """The runs that differ only in seed."""
+
+    id: str
+    env: str | None
+    settings: dict[str, Any]
+    members: dict[str, tuple[Run, Summary]] = field(default_factory=dict)
+    memo: dict[object, Any] = field(default_factory=dict)
+    """Whatever has been computed from the members. It is emptied when one of them changes."""
+
+
+def _show(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _label_alike(groups: list[Group]) -> dict[str, str]:
+    shown = [{key: _show(value) for key, value in group.settings.items()} for group in groups]
+    keys = dict.fromkeys(key for settings in shown for key in settings)
+    differing = [key for key in keys if len({settings.get(key) for settings in shown}) > 1]
+    labels = {}
+    for group, settings in zip(groups, shown, strict=True):
+        parts = [settings["algorithm"]] if "algorithm" in settings else []
+        parts += [f"{key}={settings[key]}" for key in differing if key in settings]
+        labels[group.id] = " ".join(parts) or next(iter(group.members.values()))[0].name
+    return labels
+
+
+class Groups:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Group] = {}
+        self.by_env: dict[str | None, dict[str, Group]] = {}
+        self._labels: dict[str | None, dict[str, str]] = {}
+
+    def put(self, run: Run, summary: Summary) -> None:
+        group = self.by_id.get(run.group)
+        if group is None:
+            group = self.by_id[run.group] = Group(run.group, run.env, configuration(run))
+            self.by_env.setdefault(run.env, {})[group.id] = group
+            self._labels.pop(run.env, None)
+        group.members[run.id] = run, summary
+        group.memo.clear()
+
+    def remove(self, run: Run) -> None:
+        group = self.by_id[run.group]
+        del group.members[run.id]
+        group.memo.clear()
+        if not group.members:
+            del self.by_id[group.id], self.by_env[group.env][group.id]
+            self._labels.pop(group.env, None)
+            if not self.by_env[group.env]:
+                del self.by_env[group.env]
+
+    def label(self, group: Group) -> str:
+        """The algorithm, and the settings that differ among its configurations for this environment."""
+        if group.env not in self._labels:
+            alike: dict[object, list[Group]] = {}
+            for each in self.by_env[group.env].values():
+                alike.setdefault(each.settings.get("algorithm"), []).append(each)
+            self._labels[group.env] = {
+                id_: label for groups in alike.values() for id_, label in _label_alike(groups).items()
+            }
+        return self._labels[group.env][group.id]

@@ -1,0 +1,77 @@
+"""One number for a run's curve. Only finite values count."""
+
+import math
+from typing import Literal, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.readers.protocol import Series
+
+Score = Literal["final", "max", "mean", "auc", "window", "test"]
+SCORES: tuple[Score, ...] = get_args(Score)
+RANKED_METRICS = ("eval_return", "train_return")
+DEFAULT_WINDOW = 10
+
+
+class Summary(msgspec.Struct, frozen=True, gc=False):
+    metric: str | None = None
+    steps: int | None = None
+    """The step of the last value that counted."""
+    scores: dict[str, float | None] = {}
+    diverged: bool = False
+    """The curve went on for its last tenth, or all along, without a finite value."""
+
+
+def _in_last_tenth(step: NDArray[np.int64], budget: int) -> NDArray[np.bool_]:
+    # Whole numbers, since 0.9 * budget can round to either side of a step. The second test is for budget 0.
+    return np.asarray((step * 10 > budget * 9) | (step == budget))
+
+
+def area_per_step(step: NDArray[np.int64], value: NDArray[np.float64]) -> float:
+    span = step[-1] - step[0]
+    return float((np.diff(step) * (value[1:] + value[:-1])).sum() / (2 * span) if span else value.mean())
+
+
+def best_window(value: NDArray[np.float64], window: int) -> float:
+    """A curve shorter than the window is one window."""
+    window = min(window, len(value))
+    sums = np.concatenate(([0.0], value.cumsum()))
+    # Running sums only find the place. The mean is taken there afresh, free of their rounding.
+    start = int((sums[window:] - sums[:-window]).argmax())
+    return float(value[start : start + window].mean())
+
+
+def _finite(series: Series) -> Series:
+    finite = np.isfinite(series.value)
+    return series if finite.all() else series.select(finite)
+
+
+def summarise_run(
+    series: dict[str, Series], budget: int | None = None, window: int = DEFAULT_WINDOW
+) -> Summary:
+    """`series` holds whichever of `eval_return`, `train_return` and `test_return` the run has."""
+    present = [metric for metric in RANKED_METRICS if metric in series]
+    scores: dict[str, float | None] = dict.fromkeys(SCORES)
+    if "test_return" in series and len(tests := _finite(series["test_return"].between(None, budget)).value):
+        scores["test"] = float(tests[-1])
+    metric = next((metric for metric in present if np.isfinite(series[metric].value).any()), None)
+    if metric is None:
+        return Summary(scores=scores, diverged=bool(present))
+
+    logged = series[metric] if budget is None else series[metric].between(None, budget)
+    step, _, value = _finite(logged)
+    diverged = len(step) < len(logged.step) and not _in_last_tenth(step, int(logged.step[-1])).any()
+    if not len(step) or not (last := _in_last_tenth(step, int(step[-1]) if budget is None else budget)).any():
+        return Summary(metric, scores=dict.fromkeys(SCORES), diverged=diverged)
+    with np.errstate(over="ignore", invalid="ignore"):
+        curve = {
+            "final": float(value[last].mean()),
+            "max": float(value.max()),
+            "mean": float(value.mean()),
+            "auc": area_per_step(step, value),
+            "window": best_window(value, window),
+        }
+    scores |= {name: score for name, score in curve.items() if math.isfinite(score)}
+    return Summary(metric, int(step[-1]), scores, diverged)

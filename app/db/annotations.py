@@ -1,0 +1,29 @@
+"""Names, tags and notes given after submission. They are here because a watched folder is read-only."""
+
+from typing import Any
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from rlboard.app.db.tables import annotations
+
+
+def load(connection: Connection, run_id: str | None = None) -> dict[str, dict[str, Any]]:
+    """For each annotated run, the fields that were set."""
+    query = (
+        select(annotations) if run_id is None else select(annotations).where(annotations.c.run_id == run_id)
+    )
+    return {
+        row["run_id"]: {field: row[field] for field in ("name", "tags", "notes") if row[field] is not None}
+        for row in connection.execute(query).mappings()
+    }
+
+
+def save(connection: Connection, run_id: str, changes: dict[str, Any]) -> None:
+    if not connection.execute(
+        update(annotations).where(annotations.c.run_id == run_id).values(changes)
+    ).rowcount:
+        connection.execute(insert(annotations).values(run_id=run_id, **changes))
+
+
+def forget(connection: Connection, run_id: str) -> None:
+    connection.execute(delete(annotations).where(annotations.c.run_id == run_id))

@@ -1,0 +1,63 @@
+"""Opening the database, and bringing it up to date."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Double, Engine, create_engine, inspect, literal_column
+from sqlalchemy.exc import DatabaseError, OperationalError
+
+from rlboard.errors import RlboardError
+
+NEWEST_REVISION = "0001"
+MIGRATIONS = Path(__file__).parent / "migrations"
+
+DATABASE_NOW = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
+"""Seconds since 1970 on the database's clock, the only one that all supervisors share."""
+
+
+def open_database(path: Path) -> Engine:
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)), connect_args={"timeout": 30}, max_overflow=-1
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with engine.connect() as connection:
+            if _revision(connection) != NEWEST_REVISION:
+                _migrate(connection)
+    except (DatabaseError, OSError) as error:
+        raise RlboardError(f"{path} cannot be opened: {getattr(error, 'orig', error)}") from error
+    return engine
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def _use_write_ahead_log(connection: Connection) -> None:
+    # SQLite does not wait for the lock that this needs, so two first starts can collide.
+    for _ in range(100):
+        with suppress(OperationalError):
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            return
+        time.sleep(0.05)
+
+
+def _migrate(connection: Connection) -> None:
+    # Imported here, because it takes a third of a second that most starts have no need of.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    _use_write_ahead_log(connection)
+    # One transaction that holds the write lock: whoever starts second waits, then finds nothing to do.
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise RlboardError(f"the database is from a newer rlboard; upgrade to open it ({error})") from error
+    connection.commit()

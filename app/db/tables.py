@@ -1,0 +1,37 @@
+"""The tables as they are at the newest migration. A test holds the two together."""
+
+from sqlalchemy import JSON, Boolean, Column, Double, Integer, MetaData, String, Table, Text
+
+metadata = MetaData()
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", String(200), nullable=False, index=True),
+    Column("state", String(20), nullable=False, index=True),
+    Column("attempt", Integer, nullable=False, default=0),
+    Column("times_lost", Integer, nullable=False, default=0),
+    Column("cancel_requested", Boolean, nullable=False, default=False),
+    Column("created_at", Double, nullable=False),
+    Column("heartbeat_at", Double),
+    # An id is never used again, or a stale supervisor's fence would match a newer job.
+    sqlite_autoincrement=True,
+)
+
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("idempotency_key", String(255), primary_key=True),
+    Column("fingerprint", String(64), nullable=False),
+    Column("run_ids", JSON, nullable=False),
+)
+
+annotations = Table(
+    "annotations",
+    metadata,
+    Column("run_id", String(200), primary_key=True),
+    Column("name", Text),
+    Column("tags", JSON(none_as_null=True)),
+    Column("notes", Text),
+)

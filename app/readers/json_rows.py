@@ -1,0 +1,129 @@
+"""Parsing lines of JSON into a table of numbers.
+
+There are two ways, with one result. The careful way takes anything, a line at a time. Once it has
+seen a file's keys, a decoder made for exactly those keys reads such files about ten times faster,
+and hands back any block that holds a surprise.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rlboard.app.readers.plain import clean_text, to_number
+from rlboard.app.readers.table import STEP_KEYS, Column, Table
+from rlboard.app.readers.tail import Block
+
+MAX_DEPTH = 32
+_MOST_FAST_KEYS = 200
+_MOST_LAYOUTS = 256
+
+
+def parse_object(line: bytes) -> dict[str, Any] | None:
+    try:
+        try:
+            row = msgspec.json.decode(line)
+        except msgspec.DecodeError:
+            # Python writes NaN and Infinity, which only its own parser takes.
+            row = json.loads(line.decode("utf-8", "replace"))
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float]:
+    """The numbers of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    numbers = {}
+    for key, value in row.items():
+        kind = type(value)
+        if kind is dict:
+            numbers.update(flatten(value, f"{prefix}{key}/", depth + 1))
+        elif kind is float or kind is int or (kind is str and prefix + key in STEP_KEYS):
+            number = to_number(value)
+            if number is not None:
+                numbers[clean_text(prefix + key)] = number if math.isfinite(number) else math.nan
+    return numbers
+
+
+class _Layout:
+    """The keys of flat rows: those that hold numbers, and those that hold text, which is ignored."""
+
+    def __init__(self, numeric: dict[str, bool]) -> None:
+        self.numeric = numeric
+        names = {key: f"f{position}" for position, key in enumerate(numeric)}
+        fields = [(names[key], (float if numeric[key] else str | bool) | None, None) for key in numeric]
+        rename = {name: key for key, name in names.items()}
+        row = msgspec.defstruct("Row", fields, rename=rename, forbid_unknown_fields=True, gc=False)
+        self._decoder = msgspec.json.Decoder(row)
+        self._getters = {key: attrgetter(names[key]) for key in numeric if numeric[key]}
+
+    def parse(self, block: Block) -> Table | None:
+        try:
+            rows = self._decoder.decode_lines(block.lines)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        if len(rows) != block.line_count:
+            return None
+        columns: dict[str, Column] = {}
+        for key, getter in self._getters.items():
+            # A literal NaN would not have been decoded, so here NaN can only be a missing value.
+            values = np.fromiter(map(getter, rows), np.float64, len(rows))
+            missing = np.isnan(values)
+            columns[key] = (np.flatnonzero(~missing), values[~missing]) if missing.any() else (None, values)
+        return Table(np.arange(block.first_line, block.first_line + len(rows)), columns)
+
+
+class JsonRows:
+    def __init__(self) -> None:
+        self._layouts: dict[tuple[str, ...], _Layout] = {}
+
+    def parse(self, block: Block) -> Table:
+        first_keys = tuple(parse_object(block.lines[: block.lines.find(b"\n") + 1 or None]) or ())
+        layout = self._layouts.get(first_keys)
+        if layout and (table := layout.parse(block)):
+            return table
+        seen: dict[str, type] = {}
+        problems: list[tuple[int, str]] = []
+        table = Table.from_rows(self._rows(block, seen, problems))
+        table.problems = problems
+        self._learn(first_keys, seen, layout)
+        return table
+
+    def _rows(
+        self, block: Block, seen: dict[str, type], problems: list[tuple[int, str]]
+    ) -> Iterator[tuple[int, dict[str, float]]]:
+        for number, line in enumerate(block.lines.split(b"\n"), block.first_line):
+            if not line.strip():
+                continue
+            row = parse_object(line)
+            if row is None:
+                problems.append((number, "is not a JSON object"))
+                continue
+            seen.update(
+                {key: type(value) for key, value in row.items() if value is not None or key not in seen}
+            )
+            try:
+                yield number, flatten(row)
+            except RecursionError:
+                problems.append((number, f"is nested more than {MAX_DEPTH} deep"))
+
+    def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _Layout | None) -> None:
+        numeric = dict(known.numeric) if known else {}
+        numeric |= {key: kind not in (str, bool) or key in STEP_KEYS for key, kind in seen.items()}
+        flat = {dict, list}.isdisjoint(seen.values())
+        plain_keys = all(key.isprintable() and '"' not in key and "\\" not in key for key in numeric)
+        if (
+            flat
+            and plain_keys
+            and len(numeric) <= _MOST_FAST_KEYS
+            and (not known or numeric != known.numeric)
+        ):
+            if len(self._layouts) >= _MOST_LAYOUTS:
+                self._layouts.clear()
+            self._layouts[first_keys] = _Layout(numeric)

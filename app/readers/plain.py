@@ -1,0 +1,66 @@
+"""Making values from other people's files safe to store, compare and send as JSON."""
+
+import json
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+_MAX_DEPTH = 12
+
+
+def clean_text(text: str) -> str:
+    """Without the lone surrogates that JSON escapes and undecodable file names can bring."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    match value:
+        case None | bool():
+            return value
+        case int():
+            return value if abs(value) < 2**63 else str(value)
+        case float():
+            return value if math.isfinite(value) else str(value)
+        case dict() | list() if depth >= _MAX_DEPTH:
+            return "..."
+        case dict():
+            return {clean_text(str(key)): plain(item, depth + 1) for key, item in value.items()}
+        case list():
+            return [plain(item, depth + 1) for item in value]
+    return clean_text(str(value))
+
+
+def to_text(value: Any) -> str | None:
+    """For a value that has been through `plain`."""
+    if value is None or value == "":
+        return None
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def to_number(value: Any) -> float | None:
+    if isinstance(value, bool):
+        return None
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        return None
+
+
+def to_whole(value: Any) -> int | None:
+    if type(value) is int:
+        return value
+    number = to_number(value)
+    return int(number) if number is not None and number.is_integer() and abs(number) < 2**63 else None
+
+
+def to_time(value: Any) -> str | None:
+    """ISO 8601 in UTC, so that times sort as text. One with no offset is taken as local."""
+    try:
+        moment = (
+            datetime.fromisoformat(value) if isinstance(value, str) else datetime.fromtimestamp(value, UTC)
+        )
+        return moment.astimezone(UTC).isoformat(timespec="milliseconds")
+    except (OverflowError, OSError, TypeError, ValueError):
+        return None

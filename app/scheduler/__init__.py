@@ -1,0 +1,1 @@
+"""Starting workers for queued jobs."""

@@ -1,0 +1,127 @@
+"""`rlboard serve`: the index, the web application and a supervisor, started and stopped together."""
+
+import ipaddress
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+
+from rlboard.app.analytics.follower import Follower
+from rlboard.app.analytics.listing import RunFilter
+from rlboard.app.scheduler.process import supervisor_process
+from rlboard.app.services.catalogue import demo_specs
+from rlboard.app.services.downloads import DownloadService
+from rlboard.app.services.runs import RunService
+from rlboard.app.services.workspace import Workspace
+from rlboard.app.web.application import create_app
+from rlboard.app.web.context import Context
+from rlboard.app.web.events import EventHub
+from rlboard.errors import RlboardError
+from rlboard.rundir.address import announce_server
+from rlboard.rundir.layout import DataFolder
+
+log = logging.getLogger("rlboard")
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: DataFolder
+    host: str
+    port: int
+    workers: int
+    watch: Sequence[Path] = ()
+    imports: Sequence[str] = ()
+    demo: bool = False
+    root_path: str = ""
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, events: EventHub) -> None:
+        super().__init__(config)
+        self._events = events
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._events.close()
+        super().handle_exit(sig, frame)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise RlboardError(f"cannot listen on {host} port {port}: {cause}; see --host and --port") from error
+    # Inherited by each connection. Without it, every answer on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    address = ipaddress.ip_address(host)
+    if not address.is_loopback:
+        log.warning("listening on %s with no login: whoever can reach it can submit and delete runs", host)
+    if address.is_unspecified:
+        host = "::1" if address.version == 6 else "127.0.0.1"
+    return f"http://[{host}]:{port}" if address.version == 6 else f"http://{host}:{port}"
+
+
+@contextmanager
+def open_context(workspace: Workspace) -> Iterator[Context]:
+    """The services, over an index that follows the files."""
+    events = EventHub()
+    workspace.index.listeners.append(events.publish)
+    with closing(Follower(workspace.index)) as follower:
+        yield Context(
+            workspace, RunService(workspace), DownloadService(workspace.index), events, follower.ready
+        )
+
+
+def _after_first_scan(context: Context, demo: bool) -> None:
+    context.ready.wait()
+    try:
+        context.runs.cancel_orphans()
+        # Started now, the probe does not hold up the first submission.
+        context.workspace.probe.registered()
+        if demo and not context.runs.find(RunFilter(tag="demo")):
+            for spec in demo_specs():
+                context.runs.submit(spec)
+    except (RlboardError, OSError) as error:
+        log.warning("%s", error)
+
+
+def serve(settings: Settings) -> None:
+    # uvicorn raises the signal again once it has stopped. SIGTERM would then skip the clean-up below.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    data, imports = settings.data, settings.imports
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        workspace = stack.enter_context(closing(Workspace(data, settings.watch, imports, serving=True)))
+        if imports:
+            workspace.probe.registered()
+        context = stack.enter_context(open_context(workspace))
+        if settings.workers:
+            stack.enter_context(supervisor_process(data, settings.workers, imports))
+        url = _url(listener)
+        stack.enter_context(announce_server(data, url))
+        threading.Thread(target=_after_first_scan, args=(context, settings.demo), daemon=True).start()
+        config = uvicorn.Config(
+            create_app(context),
+            root_path=settings.root_path,
+            log_level="warning",
+            lifespan="off",
+            timeout_graceful_shutdown=2,
+        )
+        log.info(
+            "rlboard is at %s, with %d training slots and its data in %s", url, settings.workers, data.path
+        )
+        _Server(config, context.events).run([listener])

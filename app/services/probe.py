@@ -1,0 +1,68 @@
+"""Asking about environments, in a child process.
+
+An environment's code may import torch, hang or crash. None of that may happen inside the server.
+"""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.environments import EnvFacts
+
+TIMEOUT_SECONDS = 60.0
+
+
+class EnvProbe:
+    def __init__(self, imports: Sequence[str] = (), timeout: float = TIMEOUT_SECONDS) -> None:
+        self._command = [sys.executable, "-P", "-m", "rlboard.app.services.probe_process", *imports]
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ask = lru_cache(maxsize=256)(self._exchange)
+
+    def inspect(self, env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
+        return EnvFacts(**self._ask(json.dumps({"env": env, "kwargs": kwargs})))
+
+    def registered(self) -> list[dict[str, Any]]:
+        """Raises `InvalidInput` if one of the user's modules cannot be imported."""
+        return list(self._ask("{}"))
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def _exchange(self, request: str) -> Any:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                pipe = subprocess.PIPE
+                self._process = subprocess.Popen(
+                    self._command, stdin=pipe, stdout=pipe, start_new_session=True
+                )
+            requests, answers = self._process.stdin, self._process.stdout
+            assert requests
+            assert answers
+            with suppress(BrokenPipeError):
+                requests.write(f"{request}\n".encode())
+                requests.flush()
+            if not select.select([answers], [], [], self._timeout)[0]:
+                self.close()
+                raise InvalidInput("env", f"making the environment took more than {self._timeout:g} s")
+            if not (line := answers.readline()):
+                self.close()
+                raise InvalidInput("env", "making the environment crashed its process")
+        answer = json.loads(line)
+        if "problem" in answer:
+            raise InvalidInput(*answer["problem"])
+        return answer["result"]

@@ -1,0 +1,84 @@
+"""Submitting, finding, changing and removing runs."""
+
+import threading
+
+from rlboard.app.analytics.listing import RunFilter, sort_runs
+from rlboard.app.analytics.runs import Run
+from rlboard.app.db import annotations, jobs
+from rlboard.app.services.submit import submit
+from rlboard.app.services.workspace import Workspace
+from rlboard.errors import WrongState
+from rlboard.rundir.status import ACTIVE_STATES, record_end
+from rlboard.spec.run import RunPatch, RunSpec
+
+
+class RunService:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._index, self._data = workspace, workspace.index, workspace.data
+        self._editing = threading.Lock()
+
+    def submit(self, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
+        workspace = self._workspace
+        run_ids = submit(self._data, workspace.database, spec, workspace.probe.inspect, idempotency_key)
+        return [self.get(run_id) for run_id in run_ids]
+
+    def get(self, run_id: str) -> Run:
+        """As its files are at this moment."""
+        self._index.refresh(run_id)
+        return self._index.run(run_id)
+
+    def find(self, wanted: RunFilter, sort: str = "-created_at") -> list[Run]:
+        return sort_runs(wanted.apply(self._index.runs()), sort)
+
+    def is_own(self, run_id: str) -> bool:
+        return self._index.folder(run_id).parent == self._data.runs
+
+    def edit(self, run_id: str, patch: RunPatch) -> Run:
+        self.get(run_id)
+        if changes := patch.model_dump(exclude_none=True):
+            with self._editing:
+                with self._workspace.database.begin() as connection:
+                    annotations.save(connection, run_id, changes)
+                    saved = annotations.load(connection, run_id)
+                self._index.annotate(saved)
+        return self.get(run_id)
+
+    def cancel(self, run_id: str) -> Run:
+        """A queued run is cancelled at once. A running one saves its weights first."""
+        run = self.get(run_id)
+        if run.state not in ACTIVE_STATES:
+            raise WrongState(f"state: the run is {run.state}, so there is nothing to cancel")
+        with self._workspace.database.begin() as connection:
+            job = jobs.request_cancel(connection, run_id)
+            if job is None:
+                run = self.get(run_id)
+                if run.state != "queued" or not self.is_own(run_id):
+                    raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
+            if job is None or job.state == "cancelled":
+                record_end(self._index.folder(run_id), "cancelled")
+        return self.get(run_id)
+
+    def delete(self, run_id: str) -> None:
+        run = self.get(run_id)
+        if not self.is_own(run_id):
+            raise WrongState("source: the run is not directly in the data folder, and others are read-only")
+        if run.state in ACTIVE_STATES:
+            raise WrongState(f"state: the run is {run.state}; cancel it first")
+        with self._workspace.database.begin() as connection:
+            jobs.forget(connection, run_id)
+            annotations.forget(connection, run_id)
+        self._data.remove_run(self._index.folder(run_id).name)
+        self._index.annotate({run_id: {}})
+        self._index.refresh(run_id)
+
+    def cancel_orphans(self) -> None:
+        """A queued run with no job, as after the database was lost, would wait for ever."""
+        waiting = [run.id for run in self._index.runs() if run.state == "queued" and self.is_own(run.id)]
+        if not waiting:
+            return
+        with self._workspace.database.begin() as connection:
+            active = jobs.active_run_ids(connection)
+            for run_id in waiting:
+                if run_id not in active and self.get(run_id).state == "queued":
+                    record_end(self._index.folder(run_id), "cancelled", "the queue has no job for this run")
+                    self._index.refresh(run_id)

@@ -1,0 +1,1 @@
+"""Routes for the API and the pages."""

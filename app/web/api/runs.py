@@ -1,0 +1,99 @@
+"""Runs: submitting, listing, changing, and their points and logs."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query
+from fastapi.responses import PlainTextResponse
+
+from rlboard.app.analytics.runs import Run
+from rlboard.app.services.downloads import MAX_LOG_BYTES
+from rlboard.app.web.context import AnyTime, Scanned
+from rlboard.app.web.failures import documented
+from rlboard.app.web.parameters import FilterQuery, Offset, Step
+from rlboard.spec.run import RunPatch, RunSpec
+
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+
+@dataclass(frozen=True)
+class RunList:
+    runs: list[Run]
+    total: int
+
+
+@dataclass(frozen=True)
+class Points:
+    step: list[int]
+    value: list[float | None]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    series: dict[str, Points]
+
+
+@router.post("", status_code=201, responses=documented(409, 413))
+def submit_runs(
+    spec: RunSpec, context: AnyTime, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+) -> RunList:
+    """Queues one run for each seed, or none. A repeated `Idempotency-Key` gives the same runs again."""
+    runs = context.runs.submit(spec, idempotency_key)
+    return RunList(runs, len(runs))
+
+
+@router.get("")
+def list_runs(
+    context: Scanned,
+    wanted: FilterQuery,
+    sort: str = "-created_at",
+    limit: Annotated[int, Query(ge=0, le=1000)] = 100,
+    offset: Offset = 0,
+) -> RunList:
+    """`sort` is a field such as `step`, `scores.final` or `params.gamma`; `-step` is descending."""
+    runs = context.runs.find(wanted, sort or "-created_at")
+    return RunList(runs[offset : offset + limit], len(runs))
+
+
+@router.get("/{run_id}")
+def get_run(run_id: str, context: Scanned) -> Run:
+    return context.runs.get(run_id)
+
+
+@router.patch("/{run_id}")
+def edit_run(run_id: str, patch: RunPatch, context: Scanned) -> Run:
+    return context.runs.edit(run_id, patch)
+
+
+@router.delete("/{run_id}", status_code=204, responses=documented(409))
+def delete_run(run_id: str, context: Scanned) -> None:
+    """Removes the run's folder, weights included. A run that is queued or running must be cancelled first."""
+    context.runs.delete(run_id)
+
+
+@router.post("/{run_id}/cancel", status_code=202, responses=documented(409))
+def cancel_run(run_id: str, context: Scanned) -> Run:
+    return context.runs.cancel(run_id)
+
+
+@router.get("/{run_id}/metrics")
+def get_metrics(
+    run_id: str, context: Scanned, key: Annotated[list[str] | None, Query()] = None, after: Step = None
+) -> Metrics:
+    """Every point past the step `after`, for the given keys or for all."""
+    run = context.runs.get(run_id)
+    keys = list(dict.fromkeys(key or run.keys))
+    found = context.workspace.index.series([(run_id, each) for each in keys])
+    wanted = (series.between(None if after is None else after + 1, None) for series in found)
+    points = (Points(series.step.tolist(), series.value.tolist()) for series in wanted)
+    return Metrics(dict(zip(keys, points, strict=True)))
+
+
+@router.get("/{run_id}/logs", response_class=PlainTextResponse)
+def get_logs(
+    run_id: str, context: Scanned, tail: Annotated[int, Query(ge=1, le=MAX_LOG_BYTES)] = MAX_LOG_BYTES
+) -> PlainTextResponse:
+    """The worker's output; its last `tail` bytes."""
+    return PlainTextResponse(
+        context.downloads.log(run_id, tail), headers={"X-Content-Type-Options": "nosniff"}
+    )

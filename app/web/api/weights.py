@@ -1,0 +1,80 @@
+"""Checkpoints, and the best weights."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import FileResponse
+from starlette.types import Receive, Scope, Send
+
+from rlboard.app.analytics.listing import RunFilter
+from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
+from rlboard.app.web.context import Scanned
+from rlboard.app.web.parameters import Text
+
+router = APIRouter(tags=["weights"])
+
+_BINARY = "application/octet-stream"
+_FILE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "A safetensors file", "content": {_BINARY: {}}}
+}
+IfNoneMatch = Annotated[str, Header()]
+
+
+@dataclass(frozen=True)
+class CheckpointList:
+    checkpoints: list[CheckpointInfo]
+
+
+class _WeightsResponse(FileResponse):
+    """Serves the file that is already open, whatever has since happened to its name."""
+
+    def __init__(self, weights: OpenWeights, headers: dict[str, str]) -> None:
+        self._file = weights.file
+        descriptor = self._file.fileno()
+        super().__init__(
+            f"/dev/fd/{descriptor}", 200, headers, _BINARY, None, weights.filename, os.fstat(descriptor)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            await super().__call__(scope, receive, send)
+
+
+def _send(weights: OpenWeights, if_none_match: str) -> Response:
+    headers = {
+        "ETag": f'"{weights.sha256}"',
+        "Cache-Control": "no-cache",
+        "X-Run-Id": weights.run_id,
+        "X-Step": str(weights.step),
+    }
+    if headers["ETag"] in if_none_match:
+        weights.file.close()
+        return Response(status_code=304, headers=headers)
+    return _WeightsResponse(weights, headers)
+
+
+@router.get("/runs/{run_id}/checkpoints")
+def list_checkpoints(run_id: str, context: Scanned) -> CheckpointList:
+    return CheckpointList(context.downloads.checkpoints(run_id))
+
+
+@router.get("/runs/{run_id}/checkpoints/{which}", response_class=Response, responses=_FILE)
+def download_checkpoint(
+    run_id: str, which: str, context: Scanned, if_none_match: IfNoneMatch = ""
+) -> Response:
+    """`which` is `best`, `latest` or a step."""
+    return _send(context.downloads.open_weights(run_id, which), if_none_match)
+
+
+@router.get("/best", response_class=Response, responses=_FILE)
+def download_best(
+    context: Scanned,
+    env: Annotated[str, Query(min_length=1)],
+    algorithm: Text = None,
+    group: Text = None,
+    if_none_match: IfNoneMatch = "",
+) -> Response:
+    """The weights with the highest validation score over all runs. `X-Run-Id` says whose they are."""
+    return _send(context.downloads.open_best(RunFilter(env, algorithm, group=group)), if_none_match)

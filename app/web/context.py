@@ -1,0 +1,43 @@
+"""What routes are given."""
+
+import asyncio
+import threading
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+
+from rlboard.app.services.downloads import DownloadService
+from rlboard.app.services.runs import RunService
+from rlboard.app.services.workspace import Workspace
+from rlboard.app.web.events import EventHub
+
+_FIRST_SCAN_PATIENCE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Context:
+    workspace: Workspace
+    runs: RunService
+    downloads: DownloadService
+    events: EventHub
+    ready: threading.Event
+
+
+async def current(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+async def scanned(request: Request) -> Context:
+    """Waits for the first scan, since a leaderboard of some of the runs would mislead."""
+    context = await current(request)
+    for _ in range(_FIRST_SCAN_PATIENCE_SECONDS * 50):
+        if context.ready.is_set():
+            return context
+        await asyncio.sleep(0.02)
+    raise HTTPException(503, "the run folders are still being read; try again shortly", {"Retry-After": "5"})
+
+
+AnyTime = Annotated[Context, Depends(current)]
+Scanned = Annotated[Context, Depends(scanned)]

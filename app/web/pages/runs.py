@@ -1,0 +1,83 @@
+"""The list of runs, a run's page, and the form that submits one."""
+
+import dataclasses
+from contextlib import suppress
+from typing import get_args
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.web.context import AnyTime, Scanned
+from rlboard.app.web.parameters import FilterQuery, Offset, Text
+from rlboard.app.web.rendering import render
+from rlboard.errors import NotFound
+from rlboard.rundir.status import State
+from rlboard.spec.metrics import METRICS
+from rlboard.spec.resolve import DEFAULT_STEPS
+from rlboard.spec.run import Evaluation
+
+router = APIRouter()
+
+_PAGE = 50
+_CHARTS = 24
+_LOG_BYTES = 50_000
+
+
+@router.get("/runs")
+def run_list(
+    request: Request, context: Scanned, wanted: FilterQuery, sort: str = "-created_at", offset: Offset = 0
+) -> HTMLResponse:
+    runs = context.runs.find(wanted, sort)
+    return render(
+        request,
+        "runs.html",
+        runs=runs[offset : offset + _PAGE],
+        total=len(runs),
+        offset=offset,
+        page_size=_PAGE,
+        sort=sort,
+        filters=dataclasses.asdict(wanted),
+        states=get_args(State),
+    )
+
+
+@router.get("/runs/{run_id}")
+def run_page(request: Request, run_id: str, context: Scanned, key: Text = None) -> HTMLResponse:
+    run = context.runs.get(run_id)
+    checkpoints = []
+    # A damaged index is among the run's warnings, and is no reason to withhold the page.
+    with suppress(NotFound):
+        checkpoints = context.downloads.checkpoints(run_id)
+    keys = [
+        each for each in dict.fromkeys([*METRICS, *run.keys]) if each in run.keys and each != "test_return"
+    ]
+    matching = [each for each in keys if (key or "").casefold() in each.casefold()]
+    return render(
+        request,
+        "run.html",
+        run=run,
+        own=context.runs.is_own(run_id),
+        keys=matching[:_CHARTS],
+        key=key,
+        key_count=len(keys),
+        explanations=METRICS,
+        checkpoints=checkpoints,
+        log=context.downloads.log(run_id, _LOG_BYTES),
+    )
+
+
+@router.get("/submit")
+def submit_form(request: Request, context: AnyTime) -> HTMLResponse:
+    return render(
+        request,
+        "submit.html",
+        algorithms=algorithms(),
+        presets={
+            each.name: {env: dataclasses.asdict(preset) for env, preset in each.presets.items()}
+            for each in algorithms()
+        },
+        envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
+        evaluation=Evaluation.model_json_schema()["properties"],
+        default_steps=DEFAULT_STEPS,
+    )

@@ -1,0 +1,71 @@
+"""Jinja, and the filters that the templates use."""
+
+import json
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+import rlboard
+
+PACKAGE = Path(rlboard.__file__).parent
+ABSENT = "\N{EN DASH}"
+
+
+def number(value: float | None) -> str:
+    """About four significant digits."""
+    if value is None or not math.isfinite(value):
+        return ABSENT
+    size = abs(value)
+    if size >= 1e9 or 0 < size < 1e-3:
+        return f"{value:.3g}"
+    return f"{value:,.{0 if size >= 1000 else 1 if size >= 10 else 2 if size >= 1 or not size else 3}f}"
+
+
+def whole(value: int | None) -> str:
+    return ABSENT if value is None else f"{value:,}"
+
+
+def setting(value: Any) -> str:
+    return (
+        ABSENT
+        if value is None
+        else value
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def query(**values: Any) -> str:
+    given = {key: value for key, value in values.items() if value is not None}
+    return f"?{urlencode(given)}" if given else ""
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(PACKAGE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {"number": number, "whole": whole, "setting": setting}
+    environment.globals |= {"query": query, "version": rlboard.__version__}
+    return environment
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    root = request.scope.get("root_path", "")
+    page = (
+        _environment()
+        .get_template(template)
+        .render(root=root, origin=str(request.base_url).rstrip("/"), **values)
+    )
+    return HTMLResponse(page, status, {"Cache-Control": "no-cache"})

@@ -1,0 +1,55 @@
+"""The `rlboard` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import rlboard
+from rlboard.cli import serving, training, weights
+from rlboard.cli.output import tell
+from rlboard.errors import InvalidInput, RlboardError
+
+app = typer.Typer(
+    help=rlboard.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    serving.serve,
+    serving.worker,
+    training.train,
+    training.submit,
+    weights.download,
+    weights.evaluate,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rlboard {rlboard.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Nothing here gains from a pool of BLAS threads, and they spin while they wait.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="rlboard")
+    except (RlboardError, OSError) as error:
+        tell(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InvalidInput) else 1)

@@ -1,0 +1,71 @@
+"""Records go to standard output. Messages and progress go to standard error."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+from rlboard.cli.options import Format
+from rlboard.tabular import flatten, records_to_csv
+
+RUN_COLUMNS = ("id", "env", "algorithm", "seed", "state", "step", "scores.final", "scores.test")
+
+
+def printable(text: str) -> str:
+    """Names come from other people's files, and must not be able to drive the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def tell(message: str) -> None:
+    print("\n".join(map(printable, message.splitlines())), file=sys.stderr)
+
+
+def progress_bar() -> Progress:
+    """It shows only on a terminal."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty())
+
+
+def _cell(value: Any) -> Text:
+    match value:
+        case None:
+            return Text("")
+        case bool():
+            return Text("yes" if value else "no")
+        case float():
+            return Text(
+                f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}" if abs(value) < 1e15 else f"{value:g}"
+            )
+        case list() | dict():
+            value = msgspec.json.encode(value).decode()
+    return Text(printable(str(value)))
+
+
+def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, name in enumerate(columns):
+        numeric = any(type(row[place]) in (int, float) for row in rows)
+        table.add_column(Text(printable(name)), justify="right" if numeric else "left")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    # Never narrowed to the terminal, since an id that is cut or folded cannot be copied.
+    Console(width=100_000).print(table)
+
+
+def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]) -> None:
+    """A table shows `columns`. JSON and CSV have every field."""
+    plain = msgspec.to_builtins(records)
+    if output is Format.JSON:
+        print(msgspec.json.format(msgspec.json.encode(plain)).decode())
+    elif output is Format.CSV:
+        sys.stdout.write(records_to_csv(plain, columns))
+    else:
+        rows = [[flat.get(name) for name in columns] for flat in map(flatten, plain)]
+        print_table([name.rpartition(".")[2] for name in columns], rows)

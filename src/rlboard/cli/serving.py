@@ -1,0 +1,60 @@
+"""`serve` and `worker`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlboard.cli.options import DataOption, ImportOption, data_folder, start_logging
+
+WorkersOption = Annotated[
+    int | None, typer.Option(min=0, max=1024, show_default="from the cores", help="Runs that train at once.")
+]
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    workers: WorkersOption = None,
+    watch: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, file_okay=False, help="Also show the runs under here, read-only."),
+    ] = None,
+    imports: ImportOption = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Queue a small real comparison.")] = False,
+    root_path: Annotated[str, typer.Option(help="The path under which a proxy serves the dashboard.")] = "",
+    data: DataOption = None,
+) -> None:
+    """Serve the dashboard and the API, and train what is submitted."""
+    from rlboard.app import server
+    from rlboard.app.scheduler.process import default_slots, usable_cores
+
+    start_logging()
+    slots = default_slots(usable_cores()) if workers is None else workers
+    root_path = f"/{root_path.strip('/')}".rstrip("/")
+    server.serve(
+        server.Settings(data_folder(data), host, port, slots, watch or (), imports or (), demo, root_path)
+    )
+
+
+def worker(
+    workers: WorkersOption = None,
+    imports: ImportOption = None,
+    data: DataOption = None,
+    until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Train what is queued in the data folder, without serving."""
+    import logging
+    from contextlib import closing
+
+    from rlboard.app.scheduler.process import default_slots, supervise, usable_cores
+    from rlboard.app.services.probe import EnvProbe
+
+    start_logging()
+    slots, folder = default_slots(usable_cores()) if workers is None else workers, data_folder(data)
+    if not until_stdin_closes:
+        # Better to hear of a bad --import now than from every run in the queue failing.
+        with closing(EnvProbe(imports or ())) as probe:
+            probe.registered()
+        logging.getLogger("rlboard").info("%d training slots are taking runs from %s", slots, folder.path)
+    supervise(folder, slots, imports or (), until_stdin_closes)

@@ -1,0 +1,94 @@
+"""`download` and `evaluate`."""
+
+import statistics
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
+from rlboard.cli.output import print_records, progress_bar
+from rlboard.cli.streams import output_to_stderr
+from rlboard.errors import InvalidInput, NotFound
+
+
+def download(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id.", show_default=False)
+    ] = None,
+    env: Annotated[str | None, typer.Option(help="Take the best over all runs of this environment.")] = None,
+    algorithm: Annotated[str | None, typer.Option(help="With --env: only this algorithm's runs.")] = None,
+    checkpoint: Annotated[str, typer.Option(help="With RUN: best, latest or a step.")] = "best",
+    path: Annotated[Path, typer.Option("-o", "--output", help="Where to save.")] = Path("best.safetensors"),
+    url: UrlOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Save the best weights, from the data folder or from the server at --url."""
+    from rlboard.client import Client, save_weights
+
+    if (run is None) == (env is None):
+        raise InvalidInput("", "give either RUN or --env")
+    if url:
+        with Client(url) as client:
+            path = client.download(run, path, checkpoint=checkpoint, env=env, algorithm=algorithm)
+    else:
+        from rlboard.app.analytics.index import Index
+        from rlboard.app.analytics.listing import RunFilter
+        from rlboard.app.services.downloads import DownloadService
+
+        folder = data_folder(data)
+        if not folder.runs.is_dir():
+            raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
+        with closing(Index(folder.runs, cache=folder.cache)) as index:
+            downloads = DownloadService(index)
+            if run is None:
+                index.scan()
+            weights = (
+                downloads.open_weights(run, checkpoint)
+                if run
+                else downloads.open_best(RunFilter(env, algorithm))
+            )
+            with weights.file:
+                path = save_weights(path, weights.file.read(), weights.sha256)
+    print_records([{"path": str(path), "bytes": path.stat().st_size}], output, ("path", "bytes"))
+
+
+def evaluate(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A weights file.", show_default=False)],
+    episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 100,
+    seed: Annotated[int, typer.Option(min=0, help="The first episode's; each next one is one higher.")] = 0,
+    imports: ImportOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Play a weights file in the environment that it was trained on, and print its returns."""
+    import torch
+
+    from rlboard.spec.environments import import_modules, inspect_env, make_env
+    from rlboard.trainer.evaluation import play
+    from rlboard.trainer.policy import load_policy
+    from rlboard.trainer.seeding import seed_globals
+
+    torch.set_num_threads(1)
+    policy = load_policy(file)
+    with output_to_stderr(), progress_bar() as bar:
+        import_modules(imports or ())
+        inspect_env(policy.env, policy.env_kwargs)
+        seed_globals(seed)
+        with make_env(policy.env, policy.env_kwargs) as env:
+            played = bar.track(play(policy, env, episodes, seed), episodes, description="playing")
+            returns, lengths = zip(*played, strict=True)
+    record = {
+        "env": policy.env,
+        "algorithm": policy.algorithm,
+        "step": policy.step,
+        "episodes": episodes,
+        "mean_return": statistics.fmean(returns),
+        "std_return": statistics.stdev(returns) if episodes > 1 else None,
+        "min_return": min(returns),
+        "max_return": max(returns),
+        "mean_length": statistics.fmean(lengths),
+    }
+    print_records([record], output, list(record))

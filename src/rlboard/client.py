@@ -1,0 +1,185 @@
+"""The REST API, from Python. Records are the API's own JSON, as dictionaries."""
+
+import hashlib
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, overload
+from urllib.parse import quote
+
+import httpx
+
+from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
+from rlboard.rundir.atomic import write_bytes
+from rlboard.rundir.status import ACTIVE_STATES
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+Record = dict[str, Any]
+RunRef = str | Mapping[str, Any]
+"""A run, or its id."""
+
+_PAGE = 1000
+_RETRY_DELAYS = (0.2, 0.5, 1.0)
+
+
+def _path(run: RunRef) -> str:
+    return f"/runs/{quote(run if isinstance(run, str) else run['id'], safe='') or '-'}"
+
+
+def _failure(response: httpx.Response) -> RlboardError:
+    try:
+        body = response.json()
+        detail = str(body["detail"])
+    except (ValueError, LookupError, TypeError):
+        return RlboardError(f"{response.url} answered {response.status_code}, and not as rlboard does")
+    if problems := [(problem["field"], problem["cause"]) for problem in body.get("problems", ())]:
+        return InvalidInput(*problems[0], problems[1:])
+    return {404: NotFound, 409: WrongState}.get(response.status_code, RlboardError)(detail)
+
+
+class Client:
+    """Raises `InvalidInput`, `NotFound` or `WrongState` as the server does, or else `RlboardError`."""
+
+    def __init__(self, url: str = DEFAULT_URL, timeout: float = 90.0) -> None:
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        try:
+            # A proxy that is set for the internet cannot reach this machine's loopback.
+            local = httpx.URL(self.url).host in ("127.0.0.1", "localhost", "::1")
+            self._http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=timeout, trust_env=not local)
+        except httpx.InvalidURL as error:
+            raise InvalidInput("url", str(error)) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        repeatable = method == "GET" or "Idempotency-Key" in options.get("headers", ())
+        delays = list(_RETRY_DELAYS if repeatable else ())
+        while True:
+            try:
+                response = self._http.request(method, path, **options)
+                break
+            except httpx.TransportError as error:
+                if not delays:
+                    message = f"no answer from {self.url} ({error}); is `rlboard serve` running there?"
+                    raise RlboardError(message) from error
+                time.sleep(delays.pop(0))
+        if not response.is_success:
+            raise _failure(response)
+        return response
+
+    def _get(self, path: str, **query: Any) -> httpx.Response:
+        return self._request(
+            "GET", path, params={key: value for key, value in query.items() if value is not None}
+        )
+
+    def submit(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
+        """Queues one run for each seed. The spec is a dictionary, keywords, or both."""
+        headers = {"Idempotency-Key": str(uuid.uuid4())}
+        response = self._request("POST", "/runs", json={**(spec or {}), **fields}, headers=headers)
+        return list(response.json()["runs"])
+
+    def run(self, run: RunRef) -> Record:
+        return dict(self._get(_path(run)).json())
+
+    def runs(self, **filters: Any) -> list[Record]:
+        """All that match `env`, `algorithm`, `model`, `state`, `group`, `tag` and `q`, ordered by `sort`."""
+        limit = filters.pop("limit", None)
+        found: list[Record] = []
+        while True:
+            page = self._get("/runs", **filters, limit=min(limit or _PAGE, _PAGE), offset=len(found)).json()
+            found += page["runs"]
+            if not page["runs"] or len(found) >= min(page["total"], limit or page["total"]):
+                return found[:limit]
+
+    @overload
+    def wait(self, runs: RunRef, timeout: float | None = None) -> Record: ...
+
+    @overload
+    def wait(self, runs: list[Record] | list[str], timeout: float | None = None) -> list[Record]: ...
+
+    def wait(self, runs: RunRef | Iterable[RunRef], timeout: float | None = None) -> Record | list[Record]:
+        """Until each has finished, failed or been cancelled; see its `state`. May raise `TimeoutError`."""
+        if isinstance(runs, str | Mapping):
+            return wait_for(self.run, [runs], timeout)[0]
+        return wait_for(self.run, runs, timeout)
+
+    def cancel(self, run: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(run)}/cancel").json())
+
+    def delete(self, run: RunRef) -> None:
+        self._request("DELETE", _path(run))
+
+    def metrics(
+        self, run: RunRef, key: str | Iterable[str] | None = None, after: int | None = None
+    ) -> Record:
+        """`{key: {"step": [...], "value": [...]}}`, for one key, several or all."""
+        keys = key if key is None or isinstance(key, str) else list(key)
+        return dict(self._get(f"{_path(run)}/metrics", key=keys, after=after).json()["series"])
+
+    def logs(self, run: RunRef) -> str:
+        return self._get(f"{_path(run)}/logs").text
+
+    def leaderboard(self, env: str | None = None, **options: Any) -> Record:
+        """`{"rows": [...], "warnings": [...]}`. Options: `by`, `score`, `budget`, `window`, `limit`."""
+        return dict(self._get("/leaderboard", env=env, **options).json())
+
+    def download(
+        self,
+        run: RunRef | None = None,
+        path: str | os.PathLike[str] = "best.safetensors",
+        *,
+        checkpoint: str | int = "best",
+        env: str | None = None,
+        algorithm: str | None = None,
+        group: str | None = None,
+    ) -> Path:
+        """Saves a checkpoint of `run`, or the best weights for `env` over all runs, and returns the path."""
+        if (run is None) == (env is None):
+            raise InvalidInput("run", "give either a run or env")
+        if run is None:
+            response = self._get("/best", env=env, algorithm=algorithm, group=group)
+        else:
+            response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}")
+        return save_weights(Path(path), response.content, response.headers.get("ETag", ""))
+
+
+def save_weights(path: Path, weights: bytes, checksum: str) -> Path:
+    if hashlib.sha256(weights).hexdigest() not in checksum:
+        raise RlboardError(
+            "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
+        )
+    path = path / "best.safetensors" if path.is_dir() else path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(path, weights)
+    return path
+
+
+def wait_for(
+    fetch: Callable[[str], Record],
+    runs: Iterable[RunRef],
+    timeout: float | None = None,
+    on_progress: Callable[[list[Record]], None] = lambda runs: None,
+) -> list[Record]:
+    started = time.monotonic()
+    latest = [fetch(run if isinstance(run, str) else run["id"]) for run in runs]
+    while active := [place for place, run in enumerate(latest) if run["state"] in ACTIVE_STATES]:
+        on_progress(latest)
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise TimeoutError(f"{len(active)} of {len(latest)} runs have not ended after {timeout:g} s")
+        time.sleep(0.2)
+        for place in active:
+            latest[place] = fetch(latest[place]["id"])
+            # Runs start in order, so there is no need to ask after the rest of a long queue.
+            if latest[place]["state"] == "queued":
+                break
+    return latest

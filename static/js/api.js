@@ -1,0 +1,15 @@
+export const root = document.body.dataset.root;
+
+/** Calls the API. A refusal throws an Error with the server's message and its `problems`. */
+export async function api(path, { method = "GET", body, headers = {} } = {}) {
+  if (body !== undefined) headers = { "Content-Type": "application/json", ...headers };
+  let response;
+  try {
+    response = await fetch(`${root}/api/v1${path}`, { method, headers, body: JSON.stringify(body) });
+  } catch {
+    throw new Error("The server is not answering.");
+  }
+  const answer = await response.json().catch(() => null);
+  if (response.ok) return answer;
+  throw Object.assign(new Error(answer?.detail ?? response.statusText), { problems: answer?.problems });
+}

@@ -1,0 +1,89 @@
+// The form that submits runs. The server does the checking, and its errors are shown beside their fields.
+
+import { api, root } from "./api.js";
+
+const form = document.getElementById("spec");
+const presets = JSON.parse(form.dataset.presets);
+const usePreset = document.getElementById("preset");
+const otherProblems = document.getElementById("other-problems");
+const fields = () => [...form.querySelectorAll("[data-kind]:enabled")];
+
+/** Text that does not parse is sent as it is, for the server to name what is wrong with it. */
+function parse(text, kind) {
+  const number = (word) => (word !== "" && Number.isFinite(Number(word)) ? Number(word) : word);
+  if (kind === "integer") return number(text.replace(/[,_ ](?=\d{3}(\D|$))/g, ""));
+  if (kind === "number") return number(text);
+  if (kind === "boolean") return text === "true";
+  if (kind === "array") return text.split(/[\s,[\]]+/).filter(Boolean).map(number);
+  if (kind === "words") return text.split(",").map((word) => word.trim()).filter(Boolean);
+  if (kind !== "object") return text;
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+function readSpec() {
+  const spec = {};
+  for (const field of fields()) {
+    if (!field.value.trim()) continue;
+    const [section, name] = field.name.split(".");
+    const value = parse(field.value.trim(), field.dataset.kind);
+    spec[section] = name ? { ...spec[section], [name]: value } : value;
+  }
+  return usePreset.checked ? spec : { ...spec, preset: false };
+}
+
+function showDefaults() {
+  const algorithm = form.elements.algorithm.value;
+  const env = form.elements.env.value.trim();
+  for (const set of form.querySelectorAll("[data-algorithm]")) {
+    set.hidden = set.disabled = set.dataset.algorithm !== algorithm;
+  }
+  const preset = usePreset.checked && Object.hasOwn(presets[algorithm], env) ? presets[algorithm][env] : null;
+  document.getElementById("preset-note").textContent = preset ? `tuned for ${env}` : `${algorithm}'s defaults`;
+  for (const field of fields().filter((each) => each.dataset.default)) {
+    const [section, name] = field.name.split(".");
+    const tuned = name ? preset?.[section]?.[name] : preset?.[section];
+    const shown = tuned === undefined ? field.dataset.default : JSON.stringify(tuned).replaceAll('"', "");
+    if (field.options) field.options[0].textContent = `default (${shown})`;
+    else field.placeholder = shown;
+  }
+  const body = JSON.stringify(readSpec()).replaceAll("'", "'\\''");
+  document.getElementById("curl").textContent =
+    `curl ${location.origin}${root}/api/v1/runs -H 'Content-Type: application/json' \\\n  -d '${body}'`;
+}
+
+function showProblems(problems) {
+  for (const field of fields()) {
+    const own = problems.filter((each) => `${each.field}.`.startsWith(`${field.name}.`));
+    problems = problems.filter((each) => !own.includes(each));
+    field.nextElementSibling.textContent = own.map((each) => each.cause).join("; ");
+    field.ariaInvalid = own.length ? "true" : null;
+    if (own.length) field.closest("details")?.setAttribute("open", "");
+  }
+  form.querySelector("[aria-invalid]:enabled")?.focus();
+  otherProblems.textContent = problems.map((each) => [each.field, each.cause].filter(Boolean).join(": ")).join("; ");
+  otherProblems.hidden = !problems.length;
+}
+
+form.addEventListener("input", showDefaults);
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const button = form.querySelector("[type=submit]");
+  button.disabled = true;
+  try {
+    const { runs } = await api("/runs", { method: "POST", body: readSpec() });
+    location.assign(runs.length > 1 ? `${root}/` : `${root}/runs/${runs[0].id}`);
+  } catch (error) {
+    showProblems(error.problems?.length ? error.problems : [{ field: "", cause: error.message }]);
+    button.disabled = false;
+  }
+});
+// Also when Back brings the page out of the browser's cache.
+addEventListener("pageshow", () => {
+  form.querySelector("[type=submit]").disabled = false;
+  showDefaults();
+});
+showDefaults();
