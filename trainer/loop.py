@@ -90,7 +90,7 @@ class Training:
         config, algorithm, envs = self._config, self._algorithm, self._envs
         save_every = config.evaluation.every or default_interval(config.steps)
         learned: defaultdict[str, list[float]] = defaultdict(list)
-        logged_step, logged_at = 0, time.perf_counter()
+        seconds, resumed_at = 0.0, time.perf_counter()
         while self._step < config.steps:
             self._check_stop()
             before = self._step
@@ -104,7 +104,8 @@ class Training:
             if not save and step // config.log_every == before // config.log_every:
                 continue
             row = envs.metrics() | {key: statistics.fmean(values) for key, values in learned.items()}
-            row["steps_per_second"] = round((step - logged_step) / (time.perf_counter() - logged_at), 1)
+            seconds += time.perf_counter() - resumed_at
+            row["steps_per_second"] = round(step / seconds, 1)
             try:
                 if save:
                     row |= self._evaluate_and_save()
@@ -114,7 +115,7 @@ class Training:
                 self._metrics.write(step, row)
             report(step, row)
             learned.clear()
-            logged_step, logged_at = step, time.perf_counter()
+            resumed_at = time.perf_counter()
         if self._evaluator.cut_short:
             cut = f"evaluation episodes were cut at {UNLIMITED_EPISODE_STEPS:,} steps"
             advice = "set env_kwargs.max_episode_steps to choose the limit"

@@ -4,6 +4,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 from types import FrameType
 
@@ -16,7 +17,7 @@ from rlboard.spec.environments import import_modules
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.loop import Report, Stopped, train
 
-_LOGGED = ("train_return", "eval_return", "test_return", "steps_per_second")
+_LOGGED = ("train_return", "eval_return", "test_return")
 
 
 class _StopSignal:
@@ -54,7 +55,7 @@ def work(
     def log(message: str) -> None:
         sys.stdout.flush()
         with (folder / LOG).open("a", encoding="utf-8", errors="replace") as file:
-            file.write(f"{now()} {message}\n")
+            file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {message}\n")
 
     def log_and_report(step: int, row: dict[str, float]) -> None:
         if "eval_return" in row or step >= config.steps:

@@ -54,7 +54,7 @@ def environments(probe: EnvProbe) -> list[EnvInfo]:
 
 def demo_specs() -> list[RunSpec]:
     """A small real comparison: PPO as tuned, PPO with a learning rate far too low, and DQN."""
-    base = {"env": "CartPole-v1", "steps": 30_000, "seeds": [0, 1, 2], "tags": ["demo"]}
+    base = {"env": "CartPole-v1", "steps": 50_000, "seeds": [0, 1, 2], "tags": ["demo"]}
     variants = (
         {"algorithm": "ppo", "name": "tuned PPO"},
         {"algorithm": "ppo", "name": "timid PPO", "params": {"learning_rate": 1e-5}},

@@ -13,11 +13,10 @@ import rlboard
 from rlboard.app.web.api import results, runs, service, weights
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
+from rlboard.app.web.guards import BodyLimit
 from rlboard.app.web.pages import overview
 from rlboard.app.web.pages import runs as run_pages
 from rlboard.app.web.rendering import PACKAGE
-
-MAX_BODY_BYTES = 1 << 20
 
 
 class _Assets(StaticFiles):
@@ -49,9 +48,9 @@ def create_app(context: Context) -> FastAPI:
         redoc_url=None,
         static_url="/docs-assets",
         swagger_ui_parameters={"validatorUrl": None},
-        max_body_size=MAX_BODY_BYTES,
     )
     app.state.context = context
+    app.add_middleware(BodyLimit)
     handle_failures(app)
     for routes in (results, runs, weights, service):
         app.include_router(routes.router, prefix=API_PREFIX, responses=documented(404, 422, 503))

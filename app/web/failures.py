@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
+from rlboard.app.web.guards import TOO_LARGE
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
 from rlboard.spec.validation import invalid_input
@@ -46,7 +47,7 @@ def _from_validation(failure: RequestValidationError) -> InvalidInput:
 def _classify(error: Exception) -> tuple[int, str]:
     match error:
         case HTTPException():
-            return error.status_code, error.detail
+            return error.status_code, TOO_LARGE if error.status_code == 413 else error.detail
         case InvalidInput():
             return 422, str(error)
         case NotFound():

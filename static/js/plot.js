@@ -24,7 +24,7 @@ export function plot(element, traces, { x = {}, y = {}, legend = false } = {}) {
     plot_bgcolor: style("card"),
     font: { color: style("muted"), size: 11, family: getComputedStyle(document.body).fontFamily },
     xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", ...x },
-    yaxis: { ...axis, exponentformat: "SI", ...y },
+    yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", ...y },
     hovermode: "closest",
     showlegend: legend,
     legend: { orientation: "h", x: 0, y: -0.2, yanchor: "top", traceorder: "normal" },

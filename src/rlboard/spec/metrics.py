@@ -15,5 +15,5 @@ METRICS = {
     "epsilon": "Chance of a random action.",
     "learning_rate": "The optimiser's step size.",
     "episodes": "Training episodes completed.",
-    "steps_per_second": "Environment steps for each second of training, evaluation aside.",
+    "steps_per_second": "Environment steps for each second of training so far, evaluation aside.",
 }

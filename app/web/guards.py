@@ -1,0 +1,23 @@
+"""What is refused before it reaches a route."""
+
+from fastapi.responses import JSONResponse
+from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+MAX_BODY_BYTES = 1 << 20
+TOO_LARGE = f"body: is larger than the limit of {MAX_BODY_BYTES >> 20} MB"
+
+
+class BodyLimit(RequestBodyLimitMiddleware):
+    """Starlette's limit, which would answer a declared length in plain text rather than in JSON."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        super().__init__(app, MAX_BODY_BYTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        length = Headers(scope=scope).get("content-length", "") if scope["type"] == "http" else ""
+        if length.isdecimal() and int(length) > MAX_BODY_BYTES:
+            await JSONResponse({"detail": TOO_LARGE, "problems": []}, 413)(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
