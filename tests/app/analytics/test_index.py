@@ -1,0 +1,145 @@
+import os
+import shutil
+
+import pytest
+
+from harness import append_rows, write_run
+from rlboard import NotFound
+from rlboard.app.analytics import points
+from rlboard.app.analytics.index import Index
+from rlboard.app.readers.json_rows import JsonRows
+
+
+@pytest.fixture(autouse=True)
+def small_segments(monkeypatch):
+    """So that a few rows are spread over several files, and every read goes through DuckDB."""
+    monkeypatch.setattr(points, "SEGMENT_POINTS", 8)
+    monkeypatch.setattr(points, "REMEMBERED_POINTS", 0)
+
+
+@pytest.fixture
+def parsed_lines(monkeypatch):
+    counts, parse = [], JsonRows.parse
+    monkeypatch.setattr(
+        JsonRows, "parse", lambda self, block: counts.append(block.line_count) or parse(self, block)
+    )
+    return counts
+
+
+def values(index, run_id):
+    return index.series([(run_id, "eval_return")])[0].value.tolist()
+
+
+def reopened(tmp_path, own_cache=True):
+    index = Index(tmp_path / "runs", cache=tmp_path / "cache", own_cache=own_cache)
+    index.scan()
+    return index
+
+
+def test_only_new_lines_are_read(index, tmp_path, parsed_lines):
+    folders = [write_run(tmp_path / "runs" / name, range(10)) for name in "ab"]
+    index.scan()
+    for step in range(10, 30):
+        for folder in folders:
+            append_rows(folder, [{"step": 1000 + step, "eval_return": step}])
+        index.scan()
+    assert sum(parsed_lines) == 60
+    assert values(index, "a") == values(index, "b") == list(range(30))
+    assert index.run("a").scores["max"] == 29
+
+
+@pytest.mark.parametrize("how", ["truncated", "emptied", "replaced", "rewritten longer", "rewritten alike"])
+def test_no_stale_point_remains(index, tmp_path, how):
+    path = write_run(tmp_path / "runs" / "a", [9] * 200) / "metrics.jsonl"
+    index.scan()
+    expected = {
+        "truncated": [9] * 3,
+        "emptied": [],
+        "replaced": [9] * 100 + [1] + [9] * 100,
+        "rewritten longer": [1] * 300,
+        "rewritten alike": [9] * 100 + [1] + [9] * 99,
+    }[how]
+    other = write_run(tmp_path / "other", expected) / "metrics.jsonl"
+    if how == "replaced":
+        other.replace(path)
+    else:
+        path.write_bytes(other.read_bytes())
+        os.utime(path, (1, 1))
+    index.scan()
+    assert values(index, "a") == expected
+    assert index.run("a").step == 100 * len(expected)
+
+
+def test_a_run_that_is_moved_or_deleted_is_gone(index, tmp_path):
+    moved, deleted = (write_run(tmp_path / "runs" / name, [1, 2], env=name) for name in ("a", "b"))
+    index.scan()
+    moved.rename(moved.with_name("c"))
+    (deleted / "metrics.jsonl").unlink()
+    index.scan()
+    assert [run.id for run in index.runs()] == ["c"]
+    assert list(index.groups.by_env) == ["a"]
+    with pytest.raises(NotFound):
+        index.run("a")
+
+
+def test_a_restart_reads_only_what_changed_meanwhile(tmp_path, parsed_lines):
+    tmp_path = tmp_path / "it's [a] *path*" / "step=0.1"
+    folders = [write_run(tmp_path / "runs" / name, range(21)) for name in "abc"]
+    first = reopened(tmp_path)
+    first.save()
+    first.close()
+    append_rows(folders[0], [{"step": 5000, "eval_return": 21}])
+    shutil.rmtree(folders[1])
+    parsed_lines.clear()
+    second = reopened(tmp_path)
+    assert sum(parsed_lines) == 1
+    assert {run.id: values(second, run.id) for run in second.runs()} == {"a": [*range(22)], "c": [*range(21)]}
+    assert sum(parsed_lines) == 1
+
+
+def test_another_process_reads_the_cache_and_leaves_it_alone(index, tmp_path, parsed_lines):
+    write_run(tmp_path / "runs" / "a", range(20))
+    index.scan()
+    index.save()
+    files = sorted((tmp_path / "cache").rglob("*"))
+    write_run(tmp_path / "runs" / "b", range(30))
+    second = reopened(tmp_path)
+    second.save()
+    assert (values(second, "a"), values(second, "b")) == ([*range(20)], [*range(30)])
+    assert sum(parsed_lines) == 50
+    assert sorted((tmp_path / "cache").rglob("*")) == files
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("damage", ["deleted", "cut", "zeroed"])
+def test_a_damaged_cache_loses_nothing(tmp_path, damage, restart):
+    for name in "ab":
+        write_run(tmp_path / "runs" / name, range(20))
+    index = reopened(tmp_path)
+    index.save()
+    if damage == "deleted":
+        shutil.rmtree(tmp_path / "cache")
+    for path in (tmp_path / "cache" / "index").glob("*.parquet"):
+        path.write_bytes(path.read_bytes()[:50] if damage == "cut" else bytes(path.stat().st_size))
+    if restart:
+        index.close()
+        index = reopened(tmp_path)
+    assert values(index, "a") == values(index, "b") == list(range(20))
+
+
+def test_watched_runs_are_found_at_any_depth_with_ids_that_survive_a_move(tmp_path):
+    for path in ("one/exp", "two/deep/exp", "lr=0.1, é [x]"):
+        write_run(tmp_path / "old" / path, [1])
+    (tmp_path / "old" / "one" / "loop").symlink_to(tmp_path / "old")
+
+    def ids(*roots):
+        index = Index(None, roots)
+        index.scan()
+        return sorted(run.id for run in index.runs())
+
+    before = ids(tmp_path / "old", tmp_path / "old" / "two")
+    assert len(before) == 3
+    assert all(run_id.replace("-", "").isalnum() and run_id.isascii() for run_id in before)
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert ids(tmp_path / "new") == before
+    assert len(ids(tmp_path / "new" / "one", tmp_path / "new" / "two" / "deep")) == 2

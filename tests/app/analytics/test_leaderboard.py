@@ -1,0 +1,126 @@
+import itertools
+import math
+
+import pytest
+
+from harness import append_rows, write_run
+from rlboard.app.analytics.leaderboard import leaderboard
+from rlboard.app.analytics.listing import sort_runs
+from rlboard.app.analytics.standings import Scoring
+
+
+@pytest.fixture
+def add(tmp_path):
+    numbers = itertools.count()
+
+    def add(*curves, env="E", key="eval_return", seeds=None, **params):
+        return [
+            write_run(
+                tmp_path / "runs" / f"r{(number := next(numbers))}",
+                curve if isinstance(curve, list) else [curve],
+                key,
+                env=env,
+                algorithm="ppo",
+                seed=seed,
+                params=params,
+                name=f"name {number}",
+                log_dir=f"logs/{number}",
+                created_at=f"2026-01-01T00:00:{number:02}",
+            )
+            for seed, curve in zip(seeds or itertools.count(), curves, strict=False)
+        ]
+
+    return add
+
+
+@pytest.fixture
+def board(index):
+    def board(score="final", budget=None, **options):
+        index.scan()
+        return leaderboard(index, Scoring(score, budget), **options)
+
+    return board
+
+
+def test_seeds_group_and_labels_show_only_what_differs(add, board):
+    add(99, 100, 101, lr=1, gamma=0.9)
+    add(0, 95, 190, lr=2, gamma=0.9)
+    add(8, 9, lr=3, gamma=0.9)
+    add(10, lr=3.0, gamma=0.9, seeds=[2])
+    result = board()
+    assert [(row.rank, row.label, row.score, row.n, row.tied_with_best) for row in result.rows] == [
+        (1, "ppo lr=1", 100, 3, True),
+        (2, "ppo lr=2", 95, 3, True),
+        (3, "ppo lr=3", 9, 3, False),
+    ]
+    assert (result.rows[0].low, result.rows[0].high) == pytest.approx((97.51586, 102.48414))
+    assert result.warnings == []
+    assert [row.score for row in board(by="run", limit=2).rows] == [190, 101]
+
+
+def test_a_seed_counts_once_however_many_rows_or_runs_it_has(add, board):
+    add([10] * 1000, [20], [20], seeds=[0, 1, 1])
+    result = board("mean")
+    assert (result.rows[0].score, result.rows[0].n, len(result.rows[0].runs)) == (15, 2, 3)
+    assert any("1 run not counted" in warning for warning in result.warnings)
+
+
+def test_what_is_not_finite_never_ranks_and_diverged_seeds_are_counted(add, board):
+    add([math.inf, 1], [math.nan, 3], [900, math.nan], lr=1)
+    add([math.nan, math.inf], lr=2)
+    add([5, 5], lr=3)
+    rows = board().rows
+    assert [(row.rank, row.score, row.n, row.failed) for row in rows] == [
+        (1, 5, 1, 0),
+        (2, 2, 2, 1),
+        (None, None, 0, 1),
+    ]
+    assert rows[0].low is None
+
+
+def test_a_budget_compares_at_equal_steps(add, board):
+    add([1, 2, 3, 50], lr=1)
+    add([1, 9], lr=2)
+    add([70], lr=3)
+    assert "100 to 400 steps" in board().warnings[0]
+    fair = board(budget=200)
+    assert [(row.label, row.score, row.steps) for row in fair.rows] == [
+        ("ppo lr=2", 9, 200),
+        ("ppo lr=1", 2, 200),
+    ]
+    assert fair.left_out == 1
+    assert fair.warnings == [
+        "1 run left out, for lack of a value in the last tenth of the budget of 200 steps."
+    ]
+
+
+def test_mixed_metrics_and_the_max_score_warn(add, board):
+    add(1, lr=1)
+    add(2, lr=2, key="train_return")
+    assert [row.metric for row in board().rows] == ["train_return", "eval_return"]
+    assert "train_return" in board().warnings[0]
+    assert "noise" in board("max").warnings[-1]
+
+
+def test_ranks_are_within_an_environment(add, board):
+    for env, lr in itertools.product("AB", (1, 2)):
+        add(lr * (100 if env == "A" else 1), env=env, lr=lr)
+    assert [(row.env, row.rank) for row in board(limit=3).rows] == [("A", 1), ("A", 2), ("B", 1)]
+    assert [row.score for row in board(env="B").rows] == [2, 1]
+
+
+def test_the_board_follows_appends_and_edits(add, board):
+    [first], _ = add(1, lr=1), add(2, lr=2)
+    assert board().rows[0].label == "ppo lr=2"
+    append_rows(first, [{"step": 101, "eval_return": 9}])
+    assert (board().rows[0].label, board().rows[0].score) == ("ppo lr=1", 5)
+    (first / "config.json").write_text('{"env": "E", "algorithm": "ppo", "seed": 1, "params": {"lr": 2}}')
+    assert [(row.label, row.n) for row in board().rows] == [("ppo", 2)]
+
+
+def test_numbers_sort_as_numbers_and_missing_values_come_last(add, index):
+    for score, size in [(9, 128), (100, 64), (math.nan, "wide"), (-5, 1024)]:
+        add(score, size=size)
+    index.scan()
+    assert [run.scores["final"] for run in sort_runs(index.runs(), "-scores.final")] == [100, 9, -5, None]
+    assert [run.params["size"] for run in sort_runs(index.runs(), "params.size")] == [64, 128, 1024, "wide"]

@@ -1,0 +1,92 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from rlboard.app.analytics.curves import thin
+from rlboard.app.analytics.intervals import Sample, mean_interval, too_close_to_call, welch_interval
+from rlboard.app.analytics.scores import summarise_run
+from rlboard.app.readers.protocol import Series
+
+
+def series(steps, values):
+    return Series(np.array(steps, np.int64), np.zeros(len(steps)), np.array(values, float))
+
+
+CURVE = series([0, 50, 60, 90, 95, 100], [0, 10, math.nan, 20, 8, 4])
+
+
+def test_scores_by_hand():
+    summary = summarise_run({"eval_return": CURVE, "test_return": series([100], [7])}, window=2)
+    assert summary.scores == {"final": 6, "max": 20, "mean": 8.4, "auc": 9.5, "window": 15, "test": 7}
+    assert (summary.metric, summary.steps, summary.diverged) == ("eval_return", 100, False)
+
+
+def test_a_budget_ignores_later_points_and_leaves_out_runs_that_fall_short():
+    assert summarise_run({"eval_return": CURVE}, budget=55).scores["max"] == 10
+    assert summarise_run({"eval_return": CURVE}, budget=111).scores["final"] == 4
+    assert summarise_run({"eval_return": CURVE}, budget=112).scores["max"] is None
+
+
+def test_one_point_is_every_score():
+    scores = summarise_run({"train_return": series([0], [3])}).scores
+    assert scores == {"final": 3, "max": 3, "mean": 3, "auc": 3, "window": 3, "test": None}
+
+
+def test_train_return_ranks_only_without_a_finite_eval_return():
+    train = series([1], [1])
+    assert summarise_run({"train_return": train, "eval_return": CURVE}).metric == "eval_return"
+    assert (
+        summarise_run({"train_return": train, "eval_return": series([1], [math.nan])}).metric
+        == "train_return"
+    )
+
+
+def test_a_curve_that_ends_without_finite_values_has_diverged():
+    assert summarise_run({"eval_return": series([1, 2, 3], [5, math.nan, math.nan])}).diverged
+    assert summarise_run({"eval_return": series([1], [math.nan])}).diverged
+    assert not summarise_run({"eval_return": series([99, 100], [5, math.nan])}).diverged
+
+
+def test_the_t_interval_by_hand():
+    assert mean_interval(Sample.of([1, 2, 3])) == pytest.approx((2 - 2.48414, 2 + 2.48414), abs=1e-5)
+    assert mean_interval(Sample.of([1])) is None
+    assert mean_interval(Sample.of([0.1] * 7)) == (0.1, 0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_intervals_agree_with_scipy(seed):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(3, 1, 2 + seed).tolist(), random.normal(0, 4, 7).tolist()
+    assert mean_interval(Sample.of(a)) == pytest.approx(tuple(stats.ttest_1samp(a, 0).confidence_interval()))
+    welch = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    assert welch_interval(Sample.of(a), Sample.of(b)) == pytest.approx(tuple(welch))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "close"),
+    [
+        ([9, 10, 11], [0, 1, 2], False),
+        ([0, 5, 10], [0, 1, 2], True),
+        ([9], [0, 1], True),
+        ([5, 5], [4, 4], False),
+    ],
+)
+def test_too_close_to_call(a, b, close):
+    assert too_close_to_call(Sample.of(a), Sample.of(b)) == close
+
+
+def test_thinning_by_hand():
+    curve = thin("a", series(range(6), [1, 3, math.nan, math.nan, math.nan, 7]), 3)
+    assert curve.step == [1, 3, 5]
+    assert str([curve.value, curve.min, curve.max]) == "[[2.0, nan, 7.0], [1.0, nan, 7.0], [3.0, nan, 7.0]]"
+
+
+def test_thinning_keeps_all_twenty_spikes():
+    values = np.random.default_rng(0).normal(size=200_000)
+    spikes = {9973 * n: (100 + n) * (-1) ** n for n in range(1, 21)}
+    values[list(spikes)] = list(spikes.values())
+    curve = thin("a", series(range(len(values)), values), 500)
+    assert len(curve.step) == 500
+    assert set(spikes.values()) <= {*curve.min, *curve.max}

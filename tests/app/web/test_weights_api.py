@@ -1,0 +1,96 @@
+import asyncio
+import hashlib
+import threading
+
+import httpx
+import pytest
+
+from harness import write_run
+from rlboard import RlboardError
+from rlboard.app.services.downloads import DownloadService
+from rlboard.app.web.application import create_app
+from rlboard.app.web.context import Context
+from rlboard.rundir.checkpoints import CheckpointStore, checkpoint_path
+
+
+def saved_run(data, name, env, eval_return, validation=None, test=None, algorithm="ppo"):
+    folder = write_run(
+        data / "runs" / name, [eval_return], env=env, algorithm=algorithm, format_version=1, versions={}
+    )
+    store = CheckpointStore(folder)
+    store.save(100, f"weights of {name}".encode(), eval_return)
+    [best] = store.finalists()
+    best.validation_return, best.test_return = validation, test
+    store.save(200, b"later and worse", eval_return - 1)
+    return store
+
+
+def test_a_checkpoint_has_an_etag_and_ranges(viewer):
+    saved_run(viewer.data, "a", "A", 5)
+    listed = viewer.get("/runs/a/checkpoints")["checkpoints"]
+    assert [(each["step"], each["best"], each["latest"]) for each in listed] == [
+        (100, True, False),
+        (200, False, True),
+    ]
+    contents = [viewer.api.get(f"/runs/a/checkpoints/{which}").content for which in ("best", "100", "latest")]
+    assert contents == [b"weights of a", b"weights of a", b"later and worse"]
+
+    etag = viewer.api.get("/runs/a/checkpoints/best").headers["etag"]
+    assert etag == f'"{hashlib.sha256(b"weights of a").hexdigest()}"'
+    assert viewer.api.get("/runs/a/checkpoints/best", headers={"If-None-Match": etag}).status_code == 304
+    part = viewer.api.get("/runs/a/checkpoints/best", headers={"Range": "bytes=8-9", "If-Range": etag})
+    assert (part.status_code, part.content) == (206, b"of")
+    assert "it has best, latest, 100, 200" in viewer.api.get("/runs/a/checkpoints/7").json()["detail"]
+
+
+def test_best_goes_by_validation_and_not_by_evaluation_or_test(viewer):
+    saved_run(viewer.data, "lucky", "B", 90, validation=10, test=99)
+    saved_run(viewer.data, "solid", "B", 20, validation=30, test=0)
+    saved_run(viewer.data, "unvalidated", "B", 95, algorithm="dqn")
+    for name in ("lucky", "solid", "unvalidated"):
+        viewer.get(f"/runs/{name}")
+    response = viewer.api.get("/best?env=B")
+    assert (response.headers["x-run-id"], response.content) == ("solid", b"weights of solid")
+    assert viewer.api.get("/best?env=B&algorithm=dqn").headers["x-run-id"] == "unvalidated"
+
+
+def test_no_download_leaves_the_runs_folder(viewer, tmp_path):
+    saved_run(viewer.data, "linked", "C", 5)
+    (tmp_path / "private").write_text("private")
+    folder = viewer.data / "runs" / "linked"
+    for path in (checkpoint_path(folder, 100), folder / "worker.log"):
+        path.unlink(missing_ok=True)
+        path.symlink_to(tmp_path / "private")
+    assert viewer.api.get("/runs/linked/checkpoints/best").status_code == 404
+    assert "leaves the run's folder" in viewer.client.logs("linked")
+
+
+def test_the_client_notices_damaged_weights(viewer, tmp_path):
+    saved_run(viewer.data, "rotten", "D", 5)
+    checkpoint_path(viewer.data / "runs" / "rotten", 100).write_bytes(b"weights of rott3n")
+    with pytest.raises(RlboardError, match="damaged"):
+        viewer.client.download("rotten", tmp_path / "w")
+    assert not (tmp_path / "w").exists()
+
+
+def test_a_download_survives_the_pruning_of_its_checkpoint(index, tmp_path):
+    store = saved_run(tmp_path, "a", "A", 5)
+
+    class Pruned(DownloadService):
+        def open_weights(self, run_id, which):
+            weights = super().open_weights(run_id, which)
+            for step in (300, 400, 500):
+                store.save(step, b"better", 9)
+            return weights
+
+    ready = threading.Event()
+    transport = httpx.ASGITransport(create_app(Context(None, None, Pruned(index), None, ready)))
+
+    def get(path):
+        return asyncio.run(httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1").get(path))
+
+    assert get("/healthz").status_code == 503
+    ready.set()
+    assert get("/healthz").status_code == 200
+    assert get("/api/v1/runs/a/checkpoints/best").content == b"weights of a"
+    assert not checkpoint_path(tmp_path / "runs" / "a", 100).exists()

@@ -1,0 +1,76 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from harness import TOY_ENVS, Server
+from rlboard.app.analytics.index import Index
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """One server with real workers, for the tests that need no server of their own."""
+    with Server(tmp_path_factory.mktemp("service"), "--workers=2", "--import", TOY_ENVS) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def viewer(tmp_path_factory):
+    """A server with no workers, which also watches the folder `viewer.watched`."""
+    watched = tmp_path_factory.mktemp("watched")
+    with Server(tmp_path_factory.mktemp("viewer"), "--workers=0", "--watch", watched) as server:
+        server.watched = watched
+        yield server
+
+
+@pytest.fixture
+def index(tmp_path):
+    """Over `tmp_path/runs`, where a run's id is its folder's name."""
+    index = Index(tmp_path / "runs", cache=tmp_path / "cache", own_cache=True)
+    yield index
+    index.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs chromium on PATH, or its path in CHROMIUM"
+        )
+    with sync_playwright() as playwright:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=path, args=[only_loopback])
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, a console error or a request to another host."""
+    page = browser.new_page(viewport={"width": 1440, "height": 1000})
+    page.set_default_timeout(60_000)
+    faults = []
+
+    def on_console(message):
+        # Chromium logs every refusal from the API, and tests provoke those on purpose.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            faults.append(message.text)
+
+    def on_response(response):
+        if response.status >= 500 or (response.status >= 400 and "/static/" in response.url):
+            faults.append(response.url)
+
+    local = ("http://127.0.0.1:", "data:", "blob:")
+    page.on("pageerror", faults.append)
+    page.on("console", on_console)
+    page.on("response", on_response)
+    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    yield page
+    page.close()
+    assert not faults

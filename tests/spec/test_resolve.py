@@ -1,0 +1,91 @@
+import subprocess
+import sys
+
+import pytest
+
+import toy_envs  # noqa: F401
+from rlboard import InvalidInput
+from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.resolve import resolve
+from rlboard.spec.run import RunSpec
+
+
+def resolved(**fields):
+    return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"} | fields))
+
+
+def test_params_override_the_preset_which_overrides_the_defaults():
+    [run] = resolved(params={"gamma": 0.5})
+    assert (run.params["gamma"], run.params["n_envs"], run.params["vf_coef"]) == (0.5, 8, 0.5)
+    assert (run.steps, run.seed, run.evaluation.every) == (100_000, 0, 5000)
+    assert resolved(preset=False)[0].params["n_envs"] == 1
+
+
+def test_each_seed_is_a_run():
+    assert [run.seed for run in resolved(seeds=[4, 0, 2])] == [4, 0, 2]
+    assert [run.seed for run in resolved(seed=7)] == [7]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env"), [(name, env) for name, entry in ALGORITHMS.items() for env in entry.presets]
+)
+def test_every_preset_is_valid(algorithm, env):
+    preset = ALGORITHMS[algorithm].presets[env]
+    [run] = resolved(env=env, algorithm=algorithm)
+    assert run.params.items() >= preset.params.items()
+    assert run.steps == preset.steps
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "says"),
+    [
+        ({"env": "CartPol-v1"}, "env", "the nearest is 'CartPole-v1'"),
+        ({"env": "cartpole"}, "env", "the nearest is 'CartPole-v1'"),
+        ({"env": "Pendulum-v0"}, "env", "the nearest is 'Pendulum-v1'"),
+        ({"env": "antigravity:Env-v0"}, "env", "--import"),
+        ({"algorithm": "PPO2"}, "algorithm", "the nearest is 'ppo'"),
+        ({"model": "mpl"}, "model", "the nearest is 'mlp'"),
+        ({"step": 5}, "step", "the nearest is 'steps'"),
+        ({"evaluation": {"evry": 5}}, "evaluation.evry", "the nearest is 'every'"),
+        ({"params": {"learning_rat": 1}}, "params.learning_rat", "the nearest is 'learning_rate'"),
+        ({"params": {"lr": 1}}, "params.lr", "the nearest is 'learning_rate'"),
+        ({"params": {"gamma": 1.5}}, "params.gamma", "less than or equal to 1, got 1.5"),
+        ({"params": {"gamma": float("nan")}}, "params.gamma", "finite"),
+        ({"params": {"gamma": True}}, "params.gamma", "should be a number"),
+        ({"params": {"net_arch": [64, 0]}}, "params.net_arch.1", "greater than or equal to 1"),
+        ({"algorithm": "dqn", "params": {"buffer_size": 8}}, "params", "exceeds buffer_size"),
+        ({"steps": 0}, "steps", "greater than or equal to 1"),
+        ({"steps": 1.5}, "steps", "fractional"),
+        ({"seeds": []}, "seeds", "at least 1"),
+        ({"seeds": [1, 1]}, "seeds", "repeat"),
+        ({"seed": 1, "seeds": [2]}, "", "not both"),
+        ({"device": "gpu"}, "device", "cuda"),
+        ({"env": "Pendulum-v1", "algorithm": "dqn"}, "algorithm", "action space of Pendulum-v1; use 'ppo'"),
+        ({"env": "Keyboard-v0"}, "algorithm", "no algorithm"),
+        ({"env_kwargs": {"gravity": 1}}, "env_kwargs", "unexpected keyword argument 'gravity'"),
+        ({"env_kwargs": {"xml_file": "robot"}}, "env_kwargs.xml_file", "file or code"),
+        ({"env_kwargs": {"a": [{"b": "/tmp/x"}]}}, "env_kwargs.a.0.b", "file or code"),
+        ({"env_kwargs": {"a": "robot.xml"}}, "env_kwargs.a", "file or code"),
+        ({"env_kwargs": {"a": "antigravity:fly"}}, "env_kwargs.a", "file or code"),
+        ({"env_kwargs": {"render_mode": "human"}}, "env_kwargs.render_mode", "no screen"),
+    ],
+)
+def test_a_bad_spec_names_the_field_and_the_cause(fields, field, says):
+    with pytest.raises(InvalidInput) as caught:
+        resolved(**fields)
+    [(named, cause)] = caught.value.problems
+    assert named == field
+    assert says in cause
+    assert "antigravity" not in sys.modules
+
+
+def test_ordinary_env_kwargs_pass():
+    kwargs = {"desc": ["SF", "FG"], "map_name": "4x4", "is_slippery": False, "max_episode_steps": 5}
+    assert resolved(env="FrozenLake-v1", env_kwargs=kwargs)[0].env_kwargs == kwargs
+
+
+def test_the_shared_package_imports_nothing_heavy():
+    code = "import sys, rlboard, rlboard.cli.main, rlboard.spec.resolve; rlboard.Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    assert "httpx" in loaded
+    assert not {"torch", "numpy", "gymnasium", "duckdb", "fastapi", "sqlalchemy"} & set(loaded)

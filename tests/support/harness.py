@@ -1,0 +1,149 @@
+"""Real servers, commands and run folders for the tests."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+import rlboard
+from rlboard.rundir.layout import DataFolder, new_run_id
+from rlboard.spec.resolve import resolve
+from rlboard.spec.run import RunSpec
+
+ROOT = Path(__file__).parents[2]
+TOY_ENVS = str(Path(__file__).with_name("toy_envs.py"))
+RLBOARD = [sys.executable, "-P", "-m", "rlboard"]
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("RLBOARD_")}
+
+QUICK = {
+    "env": "Toy-v0",
+    "algorithm": "ppo",
+    "steps": 600,
+    "params": {"n_steps": 100, "n_epochs": 2},
+    "evaluation": {"every": 200, "episodes": 2, "validation_episodes": 2, "test_episodes": 2},
+}
+ENDLESS = QUICK | {"steps": 10**9, "log_every": 20, "env_kwargs": {"delay": 0.002}}
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def cli(*arguments, cwd=None, **environment):
+    command = [*RLBOARD, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=ENVIRONMENT | environment)
+
+
+def cli_json(*arguments, **options):
+    result = cli(*arguments, "--format=json", **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def append_rows(folder, rows):
+    with (folder / "metrics.jsonl").open("a") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def write_run(folder, returns=(), key="eval_return", every=100, **config):
+    """A run as somebody's own script might write it."""
+    folder.mkdir(parents=True)
+    if config:
+        (folder / "config.json").write_text(json.dumps(config))
+    append_rows(folder, ({"step": every * n, key: value} for n, value in enumerate(returns, 1)))
+    return folder
+
+
+def read_rows(folder):
+    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
+
+
+def train_here(data, spec, **options):
+    """Trains in this process, and returns the run's folder."""
+    import toy_envs  # noqa: F401
+    from rlboard.trainer.loop import train
+
+    [config] = resolve(RunSpec.parse(spec))
+    folder = DataFolder(data).create_run(new_run_id(config), config)
+    train(folder, config, **options)
+    return folder
+
+
+class Server:
+    """`rlboard serve` as a real process, in a process group of its own as a shell would start it."""
+
+    def __init__(self, data, *options, port=0, command=RLBOARD, cwd=None, **environment):
+        self.data = Path(data)
+        self.data.mkdir(parents=True, exist_ok=True)
+        self._output = self.data / "server-output.txt"
+        with self._output.open("w") as output:
+            self.process = subprocess.Popen(
+                [*command, "serve", f"--port={port}", f"--data={data}", *map(str, options)],
+                stdout=output,
+                stderr=output,
+                cwd=cwd,
+                env=ENVIRONMENT | environment,
+                start_new_session=True,
+            )
+        wait_until(lambda: "rlboard is at" in self.output or self.process.poll() is not None)
+        assert self.process.poll() is None, self.output
+        self.url = re.search(r"rlboard is at (\S+),", self.output)[1]
+        self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=90, trust_env=False)
+        self.client = rlboard.Client(self.url)
+        wait_until(lambda: self.api.get(f"{self.url}/healthz").is_success)
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    def get(self, path, **query):
+        response = self.api.get(path, params=query)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def until(self, run, **fields):
+        """The run, once it has these values."""
+        return wait_until(lambda: (now := self.client.run(run)) == now | fields and now)
+
+    def family(self):
+        server = psutil.Process(self.process.pid)
+        return [server, *server.children(recursive=True)]
+
+    def press_ctrl_c(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.api.close()
+        self.client.close()
+        if self.process.poll() is None:
+            family = self.family()
+            try:
+                self.press_ctrl_c()
+            finally:
+                for process in filter(is_alive, family):
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+        assert "Traceback" not in self.output, self.output
