@@ -1,0 +1,45 @@
+"""What earlier releases stored opens whole. The folders beside this file must never be edited."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import Server
+from rlboard import load_policy
+
+DQN, PPO = "dqn-cartpole-v1-s0-02cbeb4f", "ppo-pendulum-v1-s0-4387a28e"
+FAILED, QUEUED = "ppo-cartpole-v1-s0-83682679", "ppo-cartpole-v1-s0-ceab66f4"
+
+
+def test_version_1(tmp_path):
+    shutil.copytree(Path(__file__).with_name("v1"), tmp_path / "data")
+    with Server(tmp_path / "data", "--workers=1") as server:
+        client = server.client
+        dqn, ppo, failed = (client.run(run) for run in (DQN, PPO, FAILED))
+        assert (dqn["name"], dqn["notes"], dqn["tags"]) == ("renamed", "a note", ["first"])
+        assert (dqn["state"], dqn["group"], dqn["params"]["net_arch"]) == ("finished", "8c48b6307f92", [4])
+        assert (dqn["scores"]["final"], dqn["scores"]["test"], dqn["best"]["validation_return"]) == (
+            9,
+            10,
+            10,
+        )
+        assert client.metrics(DQN)["eval_return"] == {"step": [200, 400], "value": [9, 9]}
+        assert ppo["scores"]["mean"] == pytest.approx(-1547.238543)
+        assert failed["state"] == "failed"
+        assert "cuda:9" in failed["traceback"]
+        assert dqn["warnings"] == ppo["warnings"] == failed["warnings"] == []
+
+        assert load_policy(client.download(DQN, tmp_path)).act([0.1, -0.2, 0.05, 0.3]) == 1
+        policy = load_policy(client.download(PPO, tmp_path))
+        assert policy.act([0.6, 0.8, -2]) == pytest.approx([-0.0276496], abs=1e-6)
+
+        spec = {
+            "env": "CartPole-v1",
+            "algorithm": "ppo",
+            "steps": 64,
+            "evaluation": {"every": 0, "test_episodes": 0},
+        }
+        again = server.api.post("/runs", json=spec, headers={"Idempotency-Key": "k"})
+        assert again.json()["runs"][0]["id"] == QUEUED
+        assert client.wait(QUEUED)["state"] == "finished"
