@@ -146,4 +146,4 @@ class Server:
                 for process in filter(is_alive, family):
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
-        assert "Traceback" not in self.output, self.output
+        assert not re.search("Traceback|Warning", self.output), self.output

@@ -91,9 +91,7 @@ def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> Inva
 class Checked(BaseModel):
     """A model that refuses unknown keys and numbers that are not finite."""
 
-    model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True)
 
     @model_validator(mode="wrap")
     @classmethod
