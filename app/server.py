@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType
 
 import uvicorn
 
@@ -43,13 +42,15 @@ class Settings:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, events: EventHub) -> None:
+    def __init__(self, config: uvicorn.Config, context: Context) -> None:
         super().__init__(config)
-        self._events = events
+        self._context = context
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._events.close()
-        super().handle_exit(sig, frame)
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Ends what requests could be waiting on, so that they finish instead of holding up the exit."""
+        self._context.events.close()
+        self._context.workspace.interrupt()
+        await super().shutdown(sockets)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -124,4 +125,4 @@ def serve(settings: Settings) -> None:
         log.info(
             "rlboard is at %s, with %d training slots and its data in %s", url, settings.workers, data.path
         )
-        _Server(config, context.events).run([listener])
+        _Server(config, context).run([listener])

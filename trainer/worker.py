@@ -42,8 +42,8 @@ def work(
     imports: Iterable[str] = (),
     supervisor: ProcessId | None = None,
     report: Report = lambda step, row: None,
-) -> None:
-    """Leaves the run `finished` or `failed`.
+) -> bool:
+    """Leaves the run `finished` or `failed`, or returns True if a signal stopped it.
 
     A run that is stopped is `cancelled`, unless it has a supervisor, who knows why and records that.
     """
@@ -74,9 +74,11 @@ def work(
         log("stopped")
         if supervisor is None:
             record_end(folder, "cancelled")
+        return True
     except BaseException as error:
         log(f"failed\n{traceback.format_exc()}")
         record_end(folder, "failed", summarise(error), traceback.format_exc())
     else:
         log("finished")
         record_end(folder, "finished")
+    return False

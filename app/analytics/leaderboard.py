@@ -27,7 +27,10 @@ class Row:
     runs: list[str]
     name: str
     training: int
+    cancelled: int
     has_weights: bool
+    clear_lead: bool
+    """It is the top row, there are others, and none of them is tied with it."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,14 @@ def warnings_for(board: list[Standing], scoring: Scoring) -> list[str]:
     return warnings
 
 
-def _row(index: Index, rank: int, standing: Standing, top: Standing, by_run: bool) -> Row:
+def _leads_clearly(order: list[Standing]) -> bool:
+    """Against every row, shown or not: a low one with a wide interval may be tied too."""
+    samples = [standing.sample for standing in order if standing.sample]
+    return len(samples) > 1 and not any(too_close_to_call(sample, samples[0]) for sample in samples[1:])
+
+
+def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
+    standing, top = order[rank - 1], order[0]
     sample, run = standing.sample, standing.runs[0]
     low, high = (sample and mean_interval(sample)) or (None, None)
     return Row(
@@ -91,7 +101,9 @@ def _row(index: Index, rank: int, standing: Standing, top: Standing, by_run: boo
         runs=[each.id for each in standing.runs],
         name=run.name,
         training=sum(each.state in ("queued", "running") for each in standing.runs),
+        cancelled=sum(each.state == "cancelled" and each.id in standing.scores for each in standing.runs),
         has_weights=any(each.best for each in standing.runs),
+        clear_lead=rank == 1 and _leads_clearly(order),
     )
 
 
@@ -114,7 +126,7 @@ def leaderboard(
 ) -> Leaderboard:
     """A limit keeps the top ranks of every environment, rather than all the rows of the first."""
     warnings: list[str] = []
-    entries: list[tuple[int, int, Standing, Standing]] = []
+    entries: list[tuple[int, int, list[Standing]]] = []
     total = left_out = 0
     with index.lock:
         envs = [each for each in index.groups.by_env if env is None or (each or "") == env]
@@ -131,9 +143,9 @@ def leaderboard(
             left_out += sum(standing.left_out for standing in board)
             order = ranked(board)
             total += len(order)
-            entries += [(rank, place, each, order[0]) for rank, each in enumerate(order[:limit], 1)]
+            entries += [(rank, place, order) for rank, _ in enumerate(order[:limit], 1)]
         shown = sorted(sorted(entries)[:limit], key=lambda entry: (entry[1], entry[0]))
-        rows = [_row(index, rank, standing, top, by == "run") for rank, _, standing, top in shown]
+        rows = [_row(index, rank, order, by == "run") for rank, _, order in shown]
     if rows and scoring.score == "max":
         warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
     return Leaderboard(rows, warnings, total, left_out)

@@ -13,6 +13,9 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, u
 from rlboard.app.db.engine import DATABASE_NOW
 from rlboard.app.db.tables import jobs
 
+LEASE_SECONDS = 10.0
+"""A running job with no heartbeat for this long has lost its supervisor."""
+
 _FIELDS = (jobs.c.id, jobs.c.run_id, jobs.c.state, jobs.c.attempt, jobs.c.times_lost, jobs.c.cancel_requested)
 _NEXT = select(*_FIELDS).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(1)
 _ACTIVE = jobs.c.state.in_(("queued", "running"))

@@ -18,8 +18,6 @@ from rlboard.rundir.status import State, Status, read_status, record_end, write_
 
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 1.0
-LEASE_SECONDS = 10.0
-"""A running job with no heartbeat for this long has lost its supervisor."""
 GRACE_SECONDS = 4.0
 """How long a worker has to save and exit before it is killed."""
 MOST_TIMES_LOST = 3
@@ -68,7 +66,7 @@ class Supervisor:
             with self._database.begin() as connection:
                 for slot in self._slots:
                     jobs.heartbeat(connection, slot.job)
-                lost = jobs.silent_for(connection, LEASE_SECONDS)
+                lost = jobs.silent_for(connection, jobs.LEASE_SECONDS)
             for job in lost:
                 if job.times_lost + 1 < MOST_TIMES_LOST:
                     self._settle(job, "queued", lost=True)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from rlboard.errors import InvalidInput
+from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
 
 TIMEOUT_SECONDS = 60.0
@@ -26,6 +26,7 @@ class EnvProbe:
         self._command = [sys.executable, "-P", "-m", "rlboard.app.services.probe_process", *imports]
         self._timeout = timeout
         self._lock = threading.Lock()
+        self._closed = False
         self._process: subprocess.Popen[bytes] | None = None
         self._ask = lru_cache(maxsize=256)(self._exchange)
 
@@ -37,6 +38,10 @@ class EnvProbe:
         return list(self._ask("{}"))
 
     def close(self) -> None:
+        self._closed = True
+        self._kill()
+
+    def _kill(self) -> None:
         process, self._process = self._process, None
         if process:
             with suppress(ProcessLookupError, PermissionError):
@@ -45,6 +50,8 @@ class EnvProbe:
 
     def _exchange(self, request: str) -> Any:
         with self._lock:
+            if self._closed:
+                raise RlboardError("the service is shutting down")
             if self._process is None or self._process.poll() is not None:
                 pipe = subprocess.PIPE
                 self._process = subprocess.Popen(
@@ -57,10 +64,10 @@ class EnvProbe:
                 requests.write(f"{request}\n".encode())
                 requests.flush()
             if not select.select([answers], [], [], self._timeout)[0]:
-                self.close()
+                self._kill()
                 raise InvalidInput("env", f"making the environment took more than {self._timeout:g} s")
             if not (line := answers.readline()):
-                self.close()
+                self._kill()
                 raise InvalidInput("env", "making the environment crashed its process")
         answer = json.loads(line)
         if "problem" in answer:

@@ -1,6 +1,10 @@
 """Submitting, finding, changing and removing runs."""
 
 import threading
+from contextlib import suppress
+
+import msgspec
+from sqlalchemy import Connection
 
 from rlboard.app.analytics.listing import RunFilter, sort_runs
 from rlboard.app.analytics.runs import Run
@@ -8,7 +12,7 @@ from rlboard.app.db import annotations, jobs
 from rlboard.app.services.submit import submit
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import WrongState
-from rlboard.rundir.status import ACTIVE_STATES, record_end
+from rlboard.rundir.status import ACTIVE_STATES, read_status, record_end
 from rlboard.spec.run import RunPatch, RunSpec
 
 
@@ -54,17 +58,27 @@ class RunService:
                 run = self.get(run_id)
                 if run.state != "queued" or not self.is_own(run_id):
                     raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
+            elif job.state == "running" and self._has_no_supervisor(connection, job):
+                job = jobs.change(connection, job, state="cancelled")
             if job is None or job.state == "cancelled":
                 record_end(self._index.folder(run_id), "cancelled")
         return self.get(run_id)
+
+    def _has_no_supervisor(self, connection: Connection, job: jobs.Job) -> bool:
+        with suppress(OSError, msgspec.MsgspecError):
+            status = read_status(self._index.folder(job.run_id))
+            if status and status.is_abandoned():
+                return True
+        return job in jobs.silent_for(connection, jobs.LEASE_SECONDS)
 
     def delete(self, run_id: str) -> None:
         run = self.get(run_id)
         if not self.is_own(run_id):
             raise WrongState("source: the run is not directly in the data folder, and others are read-only")
-        if run.state in ACTIVE_STATES:
-            raise WrongState(f"state: the run is {run.state}; cancel it first")
         with self._workspace.database.begin() as connection:
+            # A folder that was copied here while it trained says so for ever, with no job and no process.
+            if run.state in ACTIVE_STATES and (run.pid or run_id in jobs.active_run_ids(connection)):
+                raise WrongState(f"state: the run is {run.state}; cancel it first")
             jobs.forget(connection, run_id)
             annotations.forget(connection, run_id)
         self._data.remove_run(self._index.folder(run_id).name)

@@ -37,6 +37,10 @@ class Workspace:
     def database(self) -> Engine:
         return open_database(self.data.database)
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
+        """Ends the child processes."""
         self.probe.close()
+
+    def close(self) -> None:
+        self.interrupt()
         self.index.close()

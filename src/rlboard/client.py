@@ -1,6 +1,7 @@
 """The REST API, from Python. Records are the API's own JSON, as dictionaries."""
 
 import hashlib
+import json
 import os
 import time
 import uuid
@@ -27,6 +28,14 @@ _RETRY_DELAYS = (0.2, 0.5, 1.0)
 
 def _path(run: RunRef) -> str:
     return f"/runs/{quote(run if isinstance(run, str) else run['id'], safe='') or '-'}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{value!r} is not one")
 
 
 def _failure(response: httpx.Response) -> RlboardError:
@@ -84,8 +93,13 @@ class Client:
 
     def submit(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
         """Queues one run for each seed. The spec is a dictionary, keywords, or both."""
-        headers = {"Idempotency-Key": str(uuid.uuid4())}
-        response = self._request("POST", "/runs", json={**(spec or {}), **fields}, headers=headers)
+        headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Type": "application/json"}
+        try:
+            # NaN is let through, for the server to name its field. NumPy's values become plain ones.
+            body = json.dumps({**(spec or {}), **fields}, default=_plain)
+        except (TypeError, ValueError) as error:
+            raise InvalidInput("spec", f"should hold only JSON values: {error}") from error
+        response = self._request("POST", "/runs", content=body, headers=headers)
         return list(response.json()["runs"])
 
     def run(self, run: RunRef) -> Record:
@@ -146,21 +160,29 @@ class Client:
         """Saves a checkpoint of `run`, or the best weights for `env` over all runs, and returns the path."""
         if (run is None) == (env is None):
             raise InvalidInput("run", "give either a run or env")
+        if (checkpoint != "best") if run is None else (algorithm or group):
+            raise InvalidInput("", "a checkpoint goes with a run, and an algorithm or group with env")
         if run is None:
             response = self._get("/best", env=env, algorithm=algorithm, group=group)
         else:
             response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}")
-        return save_weights(Path(path), response.content, response.headers.get("ETag", ""))
+        return save_weights(path, response.content, response.headers.get("ETag", ""))
 
 
-def save_weights(path: Path, weights: bytes, checksum: str) -> Path:
+def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) -> Path:
     if hashlib.sha256(weights).hexdigest() not in checksum:
         raise RlboardError(
             "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
         )
-    path = path / "best.safetensors" if path.is_dir() else path
+    path = Path(target)
+    if path.is_dir() or os.fspath(target).endswith(os.sep):
+        path /= "best.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(path, weights)
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        # A link, pipe or device is written through. Renaming over it would destroy it.
+        path.write_bytes(weights)
+    else:
+        write_bytes(path, weights)
     return path
 
 

@@ -76,6 +76,7 @@ def test_a_foreground_run_that_is_stopped_does_not_show_as_running(viewer, tmp_p
         ("serve --port=0 --watch=missing", 2, "does not exist"),
         ("download", 2, "either RUN or --env"),
         ("download --env=CartPole-v1", 1, "no runs"),
+        ("download --env=CartPole-v1 --checkpoint=9", 2, "goes with RUN"),
         ("evaluate missing", 1, "no such file"),
     ],
 )

@@ -60,6 +60,8 @@ def test_every_preset_is_valid(algorithm, env):
         ({"seeds": [1, 1]}, "seeds", "repeat"),
         ({"seed": 1, "seeds": [2]}, "", "not both"),
         ({"device": "gpu"}, "device", "cuda"),
+        ({"device": "cuda:01"}, "device", "cuda"),
+        ({"env_kwargs": {"max_episode_steps": True}}, "env_kwargs.max_episode_steps", "whole number"),
         ({"env": "Pendulum-v1", "algorithm": "dqn"}, "algorithm", "action space of Pendulum-v1; use 'ppo'"),
         ({"env": "Keyboard-v0"}, "algorithm", "no algorithm"),
         ({"env_kwargs": {"gravity": 1}}, "env_kwargs", "unexpected keyword argument 'gravity'"),

@@ -83,7 +83,9 @@ def train_here(data, spec, **options):
     from rlboard.trainer.loop import train
 
     [config] = resolve(RunSpec.parse(spec))
-    folder = DataFolder(data).create_run(new_run_id(config), config)
+    run_id = new_run_id(config)
+    DataFolder(data).stage_run(run_id, config)
+    folder = DataFolder(data).reveal_run(run_id)
     train(folder, config, **options)
     return folder
 

@@ -27,6 +27,7 @@ class Toy(gymnasium.Env):
         if fault == "crash_at_start":
             os._exit(3)
         if fault == "hang_at_start":
+            print("hanging", flush=True)
             time.sleep(600)
 
     def draw(self):
@@ -114,4 +115,4 @@ class Keyboard(Toy):
 
 for kind in (Toy, GlobalRandom, Aim, Structured, Constant, Keyboard):
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=10)
-gymnasium.register("Endless-v0", Toy)
+gymnasium.register("Endless-v0", Toy, reward_threshold=np.float32(3))

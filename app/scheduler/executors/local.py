@@ -38,8 +38,12 @@ def _work(folder: Path, imports: Sequence[str], supervisor: ProcessId) -> None:
         for descriptor in (1, 2):
             os.dup2(log.fileno(), descriptor)
     sys.stdout = open(1, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
-    pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
+    del os.environ["PYTHONSAFEPATH"]
+    stopped = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
     sys.stdout.flush()
+    if stopped:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
     # At once, since a thread that the environment left running would otherwise hold the slot.
     os._exit(0)
 
@@ -79,6 +83,8 @@ class LocalExecutor:
         self._context.set_forkserver_preload(["rlboard.trainer.preload", __name__])
         # The fork server inherits this, so a Ctrl-C during its imports prints no traceback.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # Or a stray random.py in the current folder would be imported in place of Python's.
+        os.environ["PYTHONSAFEPATH"] = "1"
         multiprocessing.forkserver.ensure_running()
         signal.signal(signal.SIGINT, handler)
         self._warming = threading.Thread(target=self._warm_up, daemon=True)

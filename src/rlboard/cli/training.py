@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
@@ -13,6 +13,10 @@ from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, 
 from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
 from rlboard.cli.streams import output_to_stderr
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.rundir.layout import DataFolder, new_run_id
+
+if TYPE_CHECKING:
+    from rlboard.spec.run import RunConfig
 
 _SPEC_HELP = "A JSON, YAML or TOML file."
 
@@ -44,12 +48,16 @@ def _require_finished(runs: list[dict[str, Any]]) -> None:
         )
 
 
-def _train_showing_progress(folder: Path, steps: int) -> None:
+def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
+    from rlboard.rundir.status import ProcessId, Status, now, write_status
     from rlboard.trainer.worker import work
 
+    # Running from the moment that it can be seen, since no queue holds it.
+    data.stage_run(run_id, config)
+    write_status(data.hidden(run_id), Status("running", now(), worker=ProcessId.current()))
     with progress_bar() as bar:
-        task = bar.add_task(folder.name, total=steps)
-        work(folder, report=lambda step, row: bar.update(task, completed=step))
+        task = bar.add_task(run_id, total=config.steps)
+        work(data.reveal_run(run_id), report=lambda step, row: bar.update(task, completed=step))
 
 
 def train(
@@ -70,7 +78,6 @@ def train(
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.analytics.index import Index
-    from rlboard.rundir.layout import new_run_id
     from rlboard.spec.environments import import_modules
     from rlboard.spec.files import read_spec
     from rlboard.spec.resolve import resolve
@@ -89,7 +96,7 @@ def train(
         import_modules(imports or ())
         for config in resolve(RunSpec.parse(fields)):
             run_id = new_run_id(config)
-            _train_showing_progress(folder.create_run(run_id, config), config.steps)
+            _train_one(folder, run_id, config)
             index.refresh(run_id)
             runs.append(msgspec.to_builtins(index.run(run_id)))
             if runs[-1]["state"] == "cancelled":
@@ -122,7 +129,7 @@ def submit(
     with ExitStack() as stack:
         if url:
             client = stack.enter_context(Client(url))
-            runs, fetch = client.submit(msgspec.to_builtins(fields, str_keys=True)), client.run
+            runs, fetch = client.submit(fields), client.run
         else:
             from rlboard.app.services.runs import RunService
             from rlboard.app.services.workspace import Workspace

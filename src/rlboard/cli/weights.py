@@ -20,7 +20,7 @@ def download(
     env: Annotated[str | None, typer.Option(help="Take the best over all runs of this environment.")] = None,
     algorithm: Annotated[str | None, typer.Option(help="With --env: only this algorithm's runs.")] = None,
     checkpoint: Annotated[str, typer.Option(help="With RUN: best, latest or a step.")] = "best",
-    path: Annotated[Path, typer.Option("-o", "--output", help="Where to save.")] = Path("best.safetensors"),
+    target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "best.safetensors",
     url: UrlOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
@@ -30,9 +30,11 @@ def download(
 
     if (run is None) == (env is None):
         raise InvalidInput("", "give either RUN or --env")
+    if (checkpoint != "best") if run is None else algorithm:
+        raise InvalidInput("", "--checkpoint goes with RUN, and --algorithm with --env")
     if url:
         with Client(url) as client:
-            path = client.download(run, path, checkpoint=checkpoint, env=env, algorithm=algorithm)
+            path = client.download(run, target, checkpoint=checkpoint, env=env, algorithm=algorithm)
     else:
         from rlboard.app.analytics.index import Index
         from rlboard.app.analytics.listing import RunFilter
@@ -43,16 +45,15 @@ def download(
             raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
         with closing(Index(folder.runs, cache=folder.cache)) as index:
             downloads = DownloadService(index)
-            if run is None:
-                index.scan()
+            index.scan()
             weights = (
                 downloads.open_weights(run, checkpoint)
                 if run
                 else downloads.open_best(RunFilter(env, algorithm))
             )
             with weights.file:
-                path = save_weights(path, weights.file.read(), weights.sha256)
-    print_records([{"path": str(path), "bytes": path.stat().st_size}], output, ("path", "bytes"))
+                path = save_weights(target, weights.file.read(), weights.sha256)
+    print_records([{"path": str(path)}], output, ("path",))
 
 
 def evaluate(

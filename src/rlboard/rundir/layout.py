@@ -49,7 +49,7 @@ class DataFolder:
 
     @property
     def server_address(self) -> Path:
-        return self.cache / "server.json"
+        return self.path / "server.json"
 
     def hidden(self, run_id: str) -> Path:
         """Where a run's folder is put together or taken apart, so that it appears and vanishes whole."""
@@ -63,10 +63,6 @@ class DataFolder:
 
     def reveal_run(self, run_id: str) -> Path:
         return self.hidden(run_id).rename(self.runs / run_id)
-
-    def create_run(self, run_id: str, config: "RunConfig") -> Path:
-        self.stage_run(run_id, config)
-        return self.reveal_run(run_id)
 
     def remove_run(self, run_id: str) -> None:
         hidden = self.hidden(run_id)

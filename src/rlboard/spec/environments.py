@@ -85,6 +85,11 @@ def check_request(env: str, kwargs: Mapping[str, Any]) -> None:
             "env", f"{quote(env)} is a module:Env id, which would import that module; {_REGISTER_IT}"
         )
     _check_plain("env_kwargs", dict(kwargs))
+    limit = kwargs.get("max_episode_steps")
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise InvalidInput(
+            "env_kwargs.max_episode_steps", f"should be a whole number above 0, got {quote(limit)}"
+        )
     if kwargs.get("render_mode") is not None:
         raise InvalidInput("env_kwargs.render_mode", "training has no screen to draw on; leave it out")
 

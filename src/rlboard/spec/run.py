@@ -1,5 +1,6 @@
 """A run as it is asked for (`RunSpec`) and as it is recorded, with every value filled in (`RunConfig`)."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -75,8 +76,7 @@ class RunSpec(Checked):
     @field_validator("device")
     @classmethod
     def _known_device(cls, device: str) -> str:
-        kind, _, number = device.partition(":")
-        if device in ("auto", "cpu", "cuda") or (kind == "cuda" and number.isascii() and number.isdigit()):
+        if re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", device):
             return device
         raise ValueError("should be auto, cpu, cuda or cuda:N")
 
@@ -110,6 +110,6 @@ class RunConfig(BaseModel):
 
 
 class RunPatch(Checked):
-    name: Name | None = None
+    name: Name | None = Field(None, pattern=r"\S")
     tags: Tags | None = None
     notes: Notes | None = None

@@ -58,6 +58,15 @@ def test_seeds_group_and_labels_show_only_what_differs(add, board):
     assert [row.score for row in board(by="run", limit=2).rows] == [190, 101]
 
 
+def test_a_lead_is_clear_only_against_every_row_shown_or_not(add, board):
+    add(100, 101, 102, lr=1)
+    assert not board().rows[0].clear_lead
+    add(50, 51, 52, lr=2)
+    assert [row.clear_lead for row in board().rows] == [True, False]
+    add(-50, 40, 130, lr=3)
+    assert [row.clear_lead for row in board(limit=2).rows] == [False, False]
+
+
 def test_a_seed_counts_once_however_many_rows_or_runs_it_has(add, board):
     add([10] * 1000, [20], [20], seeds=[0, 1, 1])
     result = board("mean")

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -74,9 +76,10 @@ def test_a_run_that_raises_fails_with_its_traceback(service):
 def test_a_worker_that_dies_fails_its_run(service):
     [run] = service.client.wait(service.client.submit(QUICK, env_kwargs={"fault": "exit"}))
     assert "exited with status 7" in run["error"]
-    run = training(service, ENDLESS)
-    os.kill(run["pid"], signal.SIGKILL)
-    assert "killed by SIGKILL" in service.until(run, state="failed")["error"]
+    for number in (signal.SIGKILL, signal.SIGTERM):
+        run = training(service, ENDLESS)
+        os.kill(run["pid"], number)
+        assert f"killed by {number.name}" in service.until(run, state="failed")["error"]
 
 
 def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
@@ -126,7 +129,9 @@ def test_killing_the_supervisor_or_the_server_leaves_no_worker(tmp_path):
 def test_a_worker_alone_trains_what_was_queued_without_a_server(tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps(QUICK))
     options = [f"--data={tmp_path}", f"--import={TOY_ENVS}"]
-    with subprocess.Popen([*RLBOARD, "worker", "--workers=1", *options]) as worker:
+    (tmp_path / "random.py").write_text("raise SystemExit('a stray file was imported')")
+    script = Path(sys.executable).with_name("rlboard")
+    with subprocess.Popen([script, "worker", "--workers=1", *options], cwd=tmp_path) as worker:
         try:
             [run] = cli_json("submit", tmp_path / "spec.json", "--wait", *options)
             family = psutil.Process(worker.pid).children(recursive=True)
@@ -134,3 +139,24 @@ def test_a_worker_alone_trains_what_was_queued_without_a_server(tmp_path):
             worker.send_signal(signal.SIGINT)
     assert (run["state"], run["step"], worker.returncode) == ("finished", 600, 0)
     assert not any(map(is_alive, family))
+
+
+def test_a_run_whose_only_supervisor_died_can_be_cancelled(tmp_path):
+    with Server(tmp_path, "--workers=0", "--import", TOY_ENVS) as server:
+        with subprocess.Popen([*RLBOARD, "worker", f"--data={tmp_path}", f"--import={TOY_ENVS}"]) as worker:
+            try:
+                run = training(server, ENDLESS)
+            finally:
+                worker.kill()
+        assert server.client.cancel(run)["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_the_server_ends_an_environment_that_hangs_when_made(tmp_path, number):
+    with Server(tmp_path, "--workers=0", "--import", TOY_ENVS) as server, ThreadPoolExecutor() as pool:
+        for _ in range(2):
+            pool.submit(server.api.post, "/runs", json=QUICK | {"env_kwargs": {"fault": "hang_at_start"}})
+        wait_until(lambda: "hanging" in server.output)
+        family = server.family()
+        server.process.send_signal(number)
+        wait_until(lambda: not any(map(is_alive, family)), seconds=30)

@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import Server, append_rows, wait_until, write_run
+from rlboard import InvalidInput
 from rlboard.spec.params import PpoParams
 from rlboard.spec.run import RunSpec
 
@@ -191,3 +193,25 @@ def test_the_catalogue_gives_types_ranges_and_defaults(viewer):
     assert all(each["description"] for each in ppo["params"].values())
     cartpole = next(env for env in viewer.get("/envs")["envs"] if env["id"] == "CartPole-v1")
     assert (cartpole["presets"], cartpole["max_episode_steps"]) == (["dqn", "ppo"], 500)
+
+
+def test_a_folder_that_was_copied_while_it_trained_elsewhere_can_be_deleted(viewer):
+    folder = write_run(viewer.data / "runs" / "copied", [1], format_version=1, versions={})
+    (folder / "status.json").write_text(
+        '{"state": "running", "worker": {"host": "far", "pid": 1, "started": 0}}'
+    )
+    assert viewer.client.run("copied")["state"] == "running"
+    viewer.client.delete("copied")
+    assert not folder.exists()
+
+
+def test_the_client_sends_what_python_users_have(viewer):
+    runs = viewer.client.submit(SPEC, seeds=range(2), params={"gamma": np.float32(0.5)})
+    assert [run["params"]["gamma"] for run in runs] == [0.5, 0.5]
+    for params, says in [
+        ({"gamma": math.inf}, "params.gamma"),
+        ({True: 1}, "params.true"),
+        ({"a": ...}, "JSON"),
+    ]:
+        with pytest.raises(InvalidInput, match=says):
+            viewer.client.submit(SPEC, params=params)

@@ -73,6 +73,14 @@ def test_the_client_notices_damaged_weights(viewer, tmp_path):
     assert not (tmp_path / "w").exists()
 
 
+def test_a_download_goes_into_a_folder_and_through_a_link(viewer, tmp_path):
+    saved_run(viewer.data, "saved", "E", 5)
+    assert viewer.client.download("saved", f"{tmp_path}/new/") == tmp_path / "new" / "best.safetensors"
+    (tmp_path / "link").symlink_to("target")
+    viewer.client.download("saved", tmp_path / "link")
+    assert (tmp_path / "target").read_bytes() == b"weights of saved"
+
+
 def test_a_download_survives_the_pruning_of_its_checkpoint(index, tmp_path):
     store = saved_run(tmp_path, "a", "A", 5)
 
