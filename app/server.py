@@ -49,6 +49,7 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Ends what requests could be waiting on, so that they finish instead of holding up the exit."""
         self._context.events.close()
+        self._context.feeds.close()
         self._context.workspace.interrupt()
         await super().shutdown(sockets)
 
@@ -79,12 +80,12 @@ def _url(listener: socket.socket) -> str:
 @contextmanager
 def open_context(workspace: Workspace) -> Iterator[Context]:
     """The services, over an index that follows the files."""
-    events = EventHub()
-    workspace.index.listeners.append(events.publish)
     with closing(Follower(workspace.index)) as follower:
-        yield Context(
-            workspace, RunService(workspace), DownloadService(workspace.index), events, follower.ready
+        context = Context(
+            workspace, RunService(workspace), DownloadService(workspace.index), EventHub(), follower.ready
         )
+        workspace.index.listeners += [context.events.publish, context.feeds.notice]
+        yield context
 
 
 def _after_first_scan(context: Context, demo: bool) -> None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import tempfile
+import time
 import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ from rlboard.app.analytics.points import CacheDamaged, PointStore, Snapshot
 from rlboard.rundir.atomic import write_bytes
 
 # Raise the number when a reader or a score gives other results than before for the same files.
-_VERSION = f"{rlboard.__version__}/1"
+# The time zone is there because it decides what a time with no offset means.
+_VERSION = f"{rlboard.__version__}/2/{time.timezone}"
 _BYTES_PER_POINT = 32
 
 

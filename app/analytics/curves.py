@@ -1,12 +1,45 @@
-"""Curves small enough to draw, which hide nothing."""
+"""Curves small enough to draw, which hide nothing: for single runs, and for groups over their seeds."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.intervals import t_quantile
+from rlboard.app.analytics.runs import Group, Run
+from rlboard.app.analytics.scores import RANKED_METRICS, finite_only
+from rlboard.app.analytics.standings import one_per_seed
 from rlboard.app.readers.protocol import Series
+
+Values = list[float | None]
+
+
+class View(NamedTuple):
+    key: str | None = None
+    """None for the metric that is ranked on."""
+    points: int = 500
+    start: int | None = None
+    end: int | None = None
+    smoothing: float = 0.0
+
+
+class Buckets(NamedTuple):
+    step: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    min: NDArray[np.float64]
+    max: NDArray[np.float64]
+
+
+class Band(NamedTuple):
+    step: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    n: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -14,36 +47,124 @@ class Curve:
     """Buckets of consecutive points: the last step of each, its mean, and its exact extremes."""
 
     run: str
+    group: str
+    label: str
+    seed: int | str | None
+    key: str
     step: list[int]
-    value: list[float | None]
-    min: list[float | None]
-    max: list[float | None]
+    value: Values
+    min: Values
+    max: Values
+    smoothed: Values | None
 
 
-def thin(run_id: str, series: Series, points: int) -> Curve:
+@dataclass(frozen=True)
+class GroupCurve:
+    """At each step, the mean of the `n` seeds that have reached it, and its 95% interval."""
+
+    group: str
+    label: str
+    key: str
+    step: list[int]
+    value: Values
+    low: Values
+    high: Values
+    n: list[int]
+    smoothed: Values | None
+
+
+def thin(series: Series, points: int) -> Buckets:
     """A bucket with no finite value is a gap. In any other, the values that are not finite are ignored."""
     step, _, value = series
     if len(step) <= points:
-        values = value.tolist()
-        return Curve(run_id, step.tolist(), values, values, values)
+        return Buckets(step, value, value, value)
     edges = np.arange(points + 1) * len(step) // points
     starts = edges[:-1]
-    finite = ~np.isnan(value)
     low, high = np.fmin.reduceat(value, starts), np.fmax.reduceat(value, starts)
+    sizes, gaps = np.diff(edges), np.isnan(value)
+    if gaps.any():
+        value, sizes = np.where(gaps, 0, value), sizes - np.add.reduceat(gaps, starts, dtype=int)
     with np.errstate(invalid="ignore", over="ignore"):
-        mean = np.add.reduceat(np.where(finite, value, 0), starts) / np.add.reduceat(
-            finite, starts, dtype=int
+        # Rounding can put the mean of equal values a hair outside them.
+        mean = (np.add.reduceat(value, starts) / sizes).clip(low, high)
+    return Buckets(step[edges[1:] - 1], mean, low, high)
+
+
+def smooth(values: Iterable[float], weight: float) -> Values:
+    """An exponential moving average, debiased so that it starts at the first value. It steps over gaps."""
+    smoothed: Values = []
+    total = mass = 0.0
+    for value in values:
+        if math.isfinite(value):
+            total, mass = weight * total + (1 - weight) * value, weight * mass + (1 - weight)
+        smoothed.append(total / mass if math.isfinite(value) else None)
+    return smoothed
+
+
+def _grid(seeds: Sequence[Series], view: View) -> NDArray[np.int64]:
+    """The steps that were logged, if there are few enough; otherwise evenly spaced ones."""
+    logged = [step for seed in seeds if len(step := seed.between(view.start, view.end).step)]
+    if not logged:
+        return np.empty(0, np.int64)
+    if (
+        max(map(len, logged)) <= view.points
+        and len(steps := np.unique(np.concatenate(logged))) <= view.points
+    ):
+        return steps
+    first, last = min(step[0] for step in logged), max(step[-1] for step in logged)
+    return np.unique(np.linspace(last, first, view.points).round().astype(np.int64))
+
+
+def band(seeds: Sequence[Series], view: View) -> Band:
+    """Each seed is interpolated onto one grid, and never past its ends.
+
+    Averaging rows as they were logged would zigzag between the seeds whenever their steps differ.
+    """
+    seeds = [finite for seed in seeds if len((finite := finite_only(seed)).step)]
+    grid = _grid(seeds, view)
+    values = np.full((len(seeds), len(grid)), np.nan)
+    for row, seed in zip(values, seeds, strict=True):
+        row[:] = np.interp(grid, seed.step, seed.value, left=np.nan, right=np.nan)
+    n = np.isfinite(values).sum(axis=0)
+    quantiles = np.array([math.nan, math.nan, *map(t_quantile, range(1, len(seeds)))])
+    with np.errstate(all="ignore"):
+        mean = np.nansum(values, axis=0) / n
+        half = quantiles[n] * np.sqrt(np.nansum((values - mean) ** 2, axis=0) / (n - 1) / n)
+        return Band(grid, mean, mean - half, mean + half, n)
+
+
+def _lists(arrays: Iterable[NDArray[Any]], view: View) -> list[Any]:
+    """The columns of a curve, the second of which is its value, and then that value smoothed."""
+    columns = [array.tolist() for array in arrays]
+    return [*columns, smooth(columns[1], view.smoothing) if view.smoothing else None]
+
+
+def run_curves(index: Index, runs: Sequence[Run], view: View) -> list[Curve]:
+    keys = [view.key or run.metric or "train_return" for run in runs]
+    with index.lock:
+        found = index.series([(run.id, key) for run, key in zip(runs, keys, strict=True)])
+        groups = [index.groups.by_id.get(run.group) for run in runs]
+        labels = [index.groups.label(group) if group else "" for group in groups]
+    return [
+        Curve(
+            run.id,
+            run.group,
+            label,
+            run.seed,
+            key,
+            *_lists(thin(series.between(view.start, view.end), view.points), view),
         )
-    # Rounding can put the mean of equal values a hair outside them.
-    return Curve(
-        run_id, step[edges[1:] - 1].tolist(), mean.clip(low, high).tolist(), low.tolist(), high.tolist()
-    )
+        for run, label, key, series in zip(runs, labels, keys, found, strict=True)
+    ]
 
 
-def run_curves(
-    index: Index, run_ids: Sequence[str], key: str | None, points: int, start: int | None, end: int | None
-) -> list[Curve]:
-    """With no key, each run gives the metric that it is ranked on."""
-    runs = [index.run(run_id) for run_id in run_ids]
-    found = index.series([(run.id, key or run.metric or "train_return") for run in runs])
-    return [thin(run.id, series.between(start, end), points) for run, series in zip(runs, found, strict=True)]
+def group_curve(index: Index, group: Group, view: View) -> GroupCurve:
+    with index.lock:
+        if view not in group.memo:
+            runs = [run for run, _ in one_per_seed(group.members.values())]
+            ranked_on = (key for key in RANKED_METRICS if any(run.metric == key for run in runs))
+            key = view.key or next(ranked_on, "train_return")
+            group.remember(view, (key, band(index.series([(run.id, key) for run in runs]), view)))
+        key, arrays = group.memo[view]
+        label = index.groups.label(group)
+    return GroupCurve(group.id, label, key, *_lists(arrays, view))

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from rlboard.app.analytics.points import PointStore
 from rlboard.app.analytics.runs import Run, Weights, group_id
 from rlboard.app.analytics.scores import RANKED_METRICS, SCORES, Summary, summarise_run
 from rlboard.app.readers import READERS
-from rlboard.app.readers.plain import clean_text, to_time
+from rlboard.app.readers.aliases import ALIASED_KEYS, choose_aliases
+from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Batch, Description, Series
 
 SCORED_KEYS = (*RANKED_METRICS, "test_return")
@@ -45,7 +47,17 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     warnings: list[str] = []
     warnings_left_out: int = 0
     read_error: str | None = None
-    first_seen: str | None = None
+    step_key: str | None = None
+    aliases: dict[str, str] = {}
+    with_numbers: set[str] = set()
+    """Those of the keys with aliases that have held a finite value."""
+
+    def numbers(self) -> dict[str, int]:
+        """`series`, with the canonical names added."""
+        return self.series | {canonical: self.series[key] for canonical, key in self.aliases.items()}
+
+    def number(self, key: str) -> int | None:
+        return self.series.get(self.aliases.get(key, key))
 
     def has_new_data(self) -> bool:
         return stamps_of(self.path, READERS[self.reader].data_files) != self.data_stamps
@@ -64,9 +76,6 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         """Takes in what is new. Returns the last batch, with `restart` set if any points were taken back."""
         reader = READERS[self.reader]
         stamps = stamps_of(self.path, reader.data_files)
-        self.first_seen = self.first_seen or to_time(
-            min((stamp[2] / 1e9 for stamp in stamps if stamp), default=0)
-        )
         batches = reader.read(Path(self.path), self.cursor)
         last, replaced, rescore = None, False, False
         self.read_error = None
@@ -83,15 +92,16 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             self._apply(batch, points)
             last = batch
             replaced |= batch.restart or batch.rewind_to is not None
-            rescore |= any(key in batch.series for key in SCORED_KEYS)
+            rescore |= any(self.aliases.get(key, key) in batch.series for key in SCORED_KEYS)
         if replaced or rescore:
-            keys = [key for key in SCORED_KEYS if key in self.series]
-            self.summary = summarise_run(
-                dict(zip(keys, points.read([self.series[key] for key in keys]), strict=True))
-            )
+            scored = {key: number for key in SCORED_KEYS if (number := self.number(key)) is not None}
+            self.summary = summarise_run(dict(zip(scored, points.read(list(scored.values())), strict=True)))
         self.data_stamps = stamps
         if last:
             last.restart = replaced
+            last.series |= {
+                name: last.series[key] for name, key in self.aliases.items() if key in last.series
+            }
         return last
 
     def _apply(self, batch: Batch, points: PointStore) -> None:
@@ -103,9 +113,11 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                 earlier = zip(self.series, points.read(list(self.series.values())), strict=True)
                 kept = {key: series.between(None, batch.rewind_to - 1) for key, series in earlier}
             points.drop(self.series.values())
-            self.series, self.step = {}, 0
+            self.series, self.step, self.with_numbers = {}, 0, set()
             self._append(kept, points)
         self._append(batch.series, points)
+        self.step_key = batch.step_key
+        self.aliases = choose_aliases(self.series, self.with_numbers, self.step_key)
         room = MOST_WARNINGS - len(self.warnings)
         self.warnings = self.warnings + batch.warnings[:room]
         self.warnings_left_out += len(batch.warnings[room:])
@@ -118,6 +130,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                     self.series[key] = points.create()
                 points.append(self.series[key], new)
                 self.step = max(self.step, int(new.step[-1]))
+                if key in ALIASED_KEYS and key not in self.with_numbers and np.isfinite(new.value).any():
+                    self.with_numbers.add(key)
 
     def to_run(self, run_id: str, annotation: dict[str, Any]) -> Run:
         about, best = self.description, self.description.best
@@ -136,10 +150,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             "step": self.step,
             "metric": self.summary.metric,
             "scores": self.summary.scores,
-            "keys": sorted(self.series),
+            "keys": sorted({*self.series, *self.aliases}),
+            "aliases": self.aliases,
             "best": best and Weights(best.step, best.eval_return, best.validation_return, best.test_return),
             "path": clean_text(self.path),
-            "created_at": about.created_at or self.first_seen,
             "warnings": warnings,
         }
         return Run(**fields | annotation)

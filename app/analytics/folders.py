@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlboard.app.readers import READERS
-from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, slug
+from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, RUN_ID, slug
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,150}")
 # A change within the same tick of the file system's clock leaves a folder's time as it was.
@@ -94,7 +94,8 @@ class FolderFinder:
         """Best first. They come from the path below the root, so they survive moving the root."""
         parts = Path(found.path).parts
         depth = max(1, len(parts) - len(Path(found.root).parts))
-        if found.root == self.own and depth == 1 and _SAFE_ID.fullmatch(parts[-1]):
+        is_own = found.root == self.own and depth == 1
+        if (is_own or RUN_ID.fullmatch(parts[-1])) and _SAFE_ID.fullmatch(parts[-1]):
             yield parts[-1]
         for length in range(depth, len(parts) + 1):
             digest = hashlib.sha256(os.fsencode("/".join(parts[-length:]))).hexdigest()

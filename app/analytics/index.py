@@ -44,8 +44,6 @@ class Index:
     ) -> None:
         self.lock = threading.RLock()
         self.groups = Groups()
-        self.version = 0
-        """Rises with every change."""
         self.listeners: list[Callable[[Change], None]] = []
         self._finder = FolderFinder(own, others)
         self._cache = Cache(cache, own_cache)
@@ -76,12 +74,21 @@ class Index:
 
         def read() -> list[Series]:
             numbers = [
-                entry.series.get(key) if (entry := self._entries.get(id_)) else None for id_, key in wanted
+                entry.number(key) if (entry := self._entries.get(id_)) else None for id_, key in wanted
             ]
             found = iter(self._points.read([number for number in numbers if number is not None]))
             return [EMPTY_SERIES if number is None else next(found) for number in numbers]
 
         return self._repairing(read)
+
+    def export(self, run_ids: Iterable[str], folder: Path) -> tuple[list[str], dict[str, dict[str, int]]]:
+        """Parquet files with every point, one of them new in `folder`; and each run's series in them."""
+
+        def export() -> tuple[list[str], dict[str, dict[str, int]]]:
+            numbers = {id_: entry.numbers() for id_ in run_ids if (entry := self._entries.get(id_))}
+            return self._points.export(folder), numbers
+
+        return self._repairing(export)
 
     def annotate(self, annotations: dict[str, dict[str, Any]]) -> None:
         """Names, tags and notes to show in place of a folder's own."""
@@ -205,7 +212,6 @@ class Index:
             self._announce(Change(before, None))
 
     def _announce(self, change: Change) -> None:
-        self.version += 1
         for listener in self.listeners:
             listener(change)
 
@@ -218,8 +224,6 @@ class Index:
             self._points.close()
             self._points, self._cached = self._cache.empty_store(), {}
             for run_id, entry in self._snapshot():
-                self._entries[run_id] = Entry(
-                    entry.path, entry.reader, entry.description, first_seen=entry.first_seen
-                )
+                self._entries[run_id] = Entry(entry.path, entry.reader, entry.description)
                 self._update(run_id)
             return action()

@@ -1,11 +1,14 @@
 """Ranking configurations, or single runs, within each environment."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import mean_interval, too_close_to_call
 from rlboard.app.analytics.standings import Scoring, Standing, standings
+
+Ranked = Literal["config", "run"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,7 @@ class Row:
     model: str | None
     metric: str | None
     score: float | None
+    std: float | None
     low: float | None
     high: float | None
     n: int
@@ -92,6 +96,7 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
         model=run.model,
         metric=" and ".join(sorted(standing.metrics)) or None,
         score=sample.mean if sample else None,
+        std=None if not sample or sample.variance is None else math.sqrt(sample.variance),
         low=low,
         high=high,
         n=sample.n if sample else 0,
@@ -118,13 +123,17 @@ def ranked(board: list[Standing]) -> list[Standing]:
 def leaderboard(
     index: Index,
     scoring: Scoring,
-    by: Literal["config", "run"] = "config",
+    by: Ranked = "config",
     limit: int | None = None,
     env: str | None = None,
     algorithm: str | None = None,
     model: str | None = None,
+    fresh: bool = False,
 ) -> Leaderboard:
-    """A limit keeps the top ranks of every environment, rather than all the rows of the first."""
+    """A limit keeps the top ranks of every environment, rather than all the rows of the first.
+
+    Runs that confirm a result on fresh seeds have a board of their own, which `fresh` asks for.
+    """
     warnings: list[str] = []
     entries: list[tuple[int, int, list[Standing]]] = []
     total = left_out = 0
@@ -134,7 +143,8 @@ def leaderboard(
             groups = [
                 group
                 for group in index.groups.by_env[name].values()
-                if (algorithm is None or group.settings.get("algorithm") == algorithm)
+                if group.fresh == fresh
+                and (algorithm is None or group.settings.get("algorithm") == algorithm)
                 and (model is None or group.settings.get("model") == model)
             ]
             board = standings(index, groups, scoring, by == "run")

@@ -98,7 +98,7 @@ class PointStore:
         done, total = 0, len(points.step)
         while done < total:
             if self._size == SEGMENT_POINTS:
-                self._note_segment(self._write_recent(), self._in_recent)
+                self._note_segment(self._write_recent(self._folder), self._in_recent)
                 self._size, self._in_recent = 0, set()
             count = min(total - done, SEGMENT_POINTS - self._size)
             slots, position = slice(self._size, self._size + count), self._counts[number] + done
@@ -134,12 +134,19 @@ class PointStore:
     def snapshot(self) -> Snapshot:
         """Puts the recent points on disk as well, and says where everything is."""
         if self._size and not (self._recent_file and Path(self._recent_file).exists()):
-            self._recent_file = self._write_recent()
+            self._recent_file = self._write_recent(self._folder)
         segments: dict[str, list[int]] = {}
         for number, paths in self._homes.items():
             for path in paths:
                 segments.setdefault(path, []).append(number)
         return Snapshot(self._next_series, dict(self._counts), segments, self._recent_file)
+
+    def export(self, folder: Path) -> list[str]:
+        """Every segment, and the recent points as a file in `folder`."""
+        paths = sorted({path for homes in self._homes.values() for path in homes})
+        if paths:
+            self._query(f"SELECT count(*) {parquet_source(paths)}")
+        return [*paths, self._write_recent(folder)]
 
     def _note_segment(self, path: str, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -157,13 +164,13 @@ class PointStore:
     def _register_recent(self, order: slice | NDArray[np.intp]) -> None:
         self._duckdb.register("recent", {name: values[order] for name, values in self._recent.items()})
 
-    def _write_recent(self) -> str:
+    def _write_recent(self, folder: Path) -> str:
         numbers = self._recent["series"][: self._size]
         # Runs read one after another are nearly in order already. Live ones are interleaved.
         interleaved = np.count_nonzero(numbers[1:] < numbers[:-1]) > 64
         self._register_recent(np.argsort(numbers, kind="stable") if interleaved else slice(self._size))
-        self._folder.mkdir(parents=True, exist_ok=True)
-        path = str(self._folder / f"{secrets.token_hex(8)}.parquet")
+        folder.mkdir(parents=True, exist_ok=True)
+        path = str(folder / f"{secrets.token_hex(8)}.parquet")
         try:
             self._duckdb.execute(load_query("write_segment"), {"path": path})
         except duckdb.IOException as error:

@@ -11,7 +11,11 @@ def load_query(name: str) -> str:
     return (Path(__file__).parent / "sql" / f"{name}.sql").read_text()
 
 
+def path_literal(path: str) -> str:
+    """To DuckDB a path is a glob. This one matches only itself."""
+    return "'" + glob.escape(path).replace("'", "''") + "'"
+
+
 def parquet_source(paths: Iterable[str]) -> str:
-    """To DuckDB a path is a glob, and a folder named `lr=0.1` is a column. Here they are neither."""
-    literals = ", ".join("'" + glob.escape(path).replace("'", "''") + "'" for path in paths)
-    return f"FROM read_parquet([{literals}], hive_partitioning = false)"
+    # Or a folder named `lr=0.1` would become a column.
+    return f"FROM read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false)"

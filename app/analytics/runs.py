@@ -1,14 +1,21 @@
 """A run as the API shows it, and the groups that runs form."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from rlboard.app.analytics.scores import Summary
 from rlboard.app.readers.protocol import Description
+from rlboard.errors import NotFound
 from rlboard.rundir.status import State
+from rlboard.spec.validation import quote
+
+T = TypeVar("T")
+
+_MOST_MEMOS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +39,18 @@ class Run:
     params: dict[str, Any]
     env_kwargs: dict[str, Any]
     evaluation: dict[str, Any]
+    details: dict[str, Any]
     tags: list[str]
     notes: str = ""
     group: str
+    confirms: str | None
     state: State
     step: int
     steps: int | None
     metric: str | None
     scores: dict[str, float | None]
     keys: list[str]
+    aliases: dict[str, str]
     best: Weights | None
     source: str
     path: str
@@ -78,7 +88,9 @@ def configuration(run: Description | Run) -> dict[str, Any]:
 def group_id(run_id: str, description: Description) -> str:
     settings = configuration(description)
     # Runs that say nothing of themselves are not known to be seeds of one another.
-    identity = [description.env, settings] if settings or description.env else run_id
+    identity: object = [description.env, settings] if settings or description.env else run_id
+    if description.confirms:
+        identity = [identity, "fresh seeds"]
     return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:12]
 
 
@@ -89,9 +101,17 @@ class Group:
     id: str
     env: str | None
     settings: dict[str, Any]
+    fresh: bool
+    """Its seeds were drawn to confirm another group's result, and are ranked separately."""
     members: dict[str, tuple[Run, Summary]] = field(default_factory=dict)
     memo: dict[object, Any] = field(default_factory=dict)
     """Whatever has been computed from the members. It is emptied when one of them changes."""
+
+    def remember(self, key: object, value: T) -> T:
+        if len(self.memo) >= _MOST_MEMOS:
+            del self.memo[next(iter(self.memo))]
+        self.memo[key] = value
+        return value
 
 
 def _show(value: Any) -> str:
@@ -110,6 +130,14 @@ def _label_alike(groups: list[Group]) -> dict[str, str]:
     return labels
 
 
+def label_groups(groups: Iterable[Group]) -> dict[str, str]:
+    """Each group's algorithm, and the settings that differ among that algorithm's groups."""
+    alike: dict[object, list[Group]] = {}
+    for group in groups:
+        alike.setdefault(group.settings.get("algorithm"), []).append(group)
+    return {id_: label for each in alike.values() for id_, label in _label_alike(each).items()}
+
+
 class Groups:
     def __init__(self) -> None:
         self.by_id: dict[str, Group] = {}
@@ -119,7 +147,7 @@ class Groups:
     def put(self, run: Run, summary: Summary) -> None:
         group = self.by_id.get(run.group)
         if group is None:
-            group = self.by_id[run.group] = Group(run.group, run.env, configuration(run))
+            group = self.by_id[run.group] = Group(run.group, run.env, configuration(run), bool(run.confirms))
             self.by_env.setdefault(run.env, {})[group.id] = group
             self._labels.pop(run.env, None)
         group.members[run.id] = run, summary
@@ -136,12 +164,11 @@ class Groups:
                 del self.by_env[group.env]
 
     def label(self, group: Group) -> str:
-        """The algorithm, and the settings that differ among its configurations for this environment."""
         if group.env not in self._labels:
-            alike: dict[object, list[Group]] = {}
-            for each in self.by_env[group.env].values():
-                alike.setdefault(each.settings.get("algorithm"), []).append(each)
-            self._labels[group.env] = {
-                id_: label for groups in alike.values() for id_, label in _label_alike(groups).items()
-            }
-        return self._labels[group.env][group.id]
+            self._labels[group.env] = label_groups(self.by_env[group.env].values())
+        return self._labels[group.env][group.id] + (" (fresh seeds)" if group.fresh else "")
+
+    def get(self, group_id: str, field: str) -> Group:
+        if group_id not in self.by_id:
+            raise NotFound(f"{field}: there is no group {quote(group_id)}")
+        return self.by_id[group_id]

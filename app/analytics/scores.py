@@ -11,6 +11,14 @@ from rlboard.app.readers.protocol import Series
 
 Score = Literal["final", "max", "mean", "auc", "window", "test"]
 SCORES: tuple[Score, ...] = get_args(Score)
+SCORE_MEANINGS: dict[Score, str] = {
+    "final": "the mean return over the last tenth of the steps",
+    "max": "the highest single return",
+    "mean": "the mean of all returns",
+    "auc": "the area under the curve, for each step",
+    "window": "the highest mean of consecutive returns",
+    "test": "the best weights' return on test episodes",
+}
 RANKED_METRICS = ("eval_return", "train_return")
 DEFAULT_WINDOW = 10
 
@@ -43,9 +51,14 @@ def best_window(value: NDArray[np.float64], window: int) -> float:
     return float(value[start : start + window].mean())
 
 
-def _finite(series: Series) -> Series:
+def finite_only(series: Series) -> Series:
     finite = np.isfinite(series.value)
     return series if finite.all() else series.select(finite)
+
+
+def recent_mean(series: Series, last: int) -> float | None:
+    values = finite_only(series).value[-last:]
+    return float(values.mean()) if len(values) else None
 
 
 def summarise_run(
@@ -54,14 +67,16 @@ def summarise_run(
     """`series` holds whichever of `eval_return`, `train_return` and `test_return` the run has."""
     present = [metric for metric in RANKED_METRICS if metric in series]
     scores: dict[str, float | None] = dict.fromkeys(SCORES)
-    if "test_return" in series and len(tests := _finite(series["test_return"].between(None, budget)).value):
+    if "test_return" in series and len(
+        tests := finite_only(series["test_return"].between(None, budget)).value
+    ):
         scores["test"] = float(tests[-1])
     metric = next((metric for metric in present if np.isfinite(series[metric].value).any()), None)
     if metric is None:
         return Summary(scores=scores, diverged=bool(present))
 
     logged = series[metric] if budget is None else series[metric].between(None, budget)
-    step, _, value = _finite(logged)
+    step, _, value = finite_only(logged)
     diverged = len(step) < len(logged.step) and not _in_last_tenth(step, int(logged.step[-1])).any()
     if not len(step) or not (last := _in_last_tenth(step, int(step[-1]) if budget is None else budget)).any():
         return Summary(metric, scores=dict.fromkeys(SCORES), diverged=diverged)

@@ -10,7 +10,6 @@ from rlboard.app.analytics.intervals import Sample
 from rlboard.app.analytics.runs import Group, Run
 from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score, Summary, summarise_run
 
-_MOST_MEMOS = 8
 _RUNS_PER_READ = 200
 
 Member = tuple[Run, Summary]
@@ -102,7 +101,7 @@ def standings(
         known: dict[str, list[Standing]] = {group.id: group.memo.get(key, []) for group in groups}
         for group, members in zip(stale, _members(index, stale, scoring), strict=True):
             parts = [[member] for member in members] if by_run else [members]
-            if len(group.memo) >= _MOST_MEMOS:
-                group.memo.clear()
-            known[group.id] = group.memo[key] = [_stand(group, part, scoring.score, by_run) for part in parts]
+            known[group.id] = group.remember(
+                key, [_stand(group, part, scoring.score, by_run) for part in parts]
+            )
         return [standing for found in known.values() for standing in found]

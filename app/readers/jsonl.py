@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ _NOT_CONFIGURATION = frozenset(
     {"format_version", "versions", "device", "log_every", "preset", "notes", "seeds"}
     | {"id", "run_id", "experiment_id", "uuid", "pid", "host", "hostname"}
     | {"timestamp", "date", "time", "start_time", "started_at", "finished_at", "updated_at"}
-    | {"path", "dir", "logdir", "outdir", "tag"}
+    | {"path", "dir", "logdir", "outdir", "tag", "sweep", "sweep_name"}
 )
 _PATH_ENDINGS = ("_dir", "_path", "_folder")
 
@@ -52,34 +53,45 @@ def _take_object(config: dict[str, Any], name: str) -> dict[str, Any]:
     return config.pop(name) or {} if isinstance(config.get(name, 0), dict | None) else {}
 
 
+def _oldest_file_time(folder: Path) -> str | None:
+    times = []
+    for name in (CONFIG, METRICS):
+        with suppress(OSError):
+            times.append((folder / name).stat().st_mtime)
+    return to_time(min(times, default=None))
+
+
 def _from_config(folder: Path, config: dict[str, Any]) -> Description:
     own = "format_version" in config and "versions" in config
+    mpn_rl = "model_type" in config or {"experiment_name", "env_name"} <= config.keys()
     params = _take_object(config, "params")
     seed = _take(config, "seed", "random_seed")
     nested_seed = _take(params, "seed")
     seed = nested_seed if seed is None else seed
-    tags = _take(config, "tags")
+    tags = _take(config, "tags") or config.get("tag")
     description = Description(
         source="rlboard" if own else "jsonl",
         state="queued" if own else "unknown",
         name=to_text(_take(config, "name", "experiment_name", "run_name", "exp_name"))
         or clean_text(folder.name),
         env=to_text(_take(config, "env", "env_name", "env_id")),
-        algorithm=to_text(_take(config, "algorithm", "algo")),
+        algorithm=to_text(_take(config, "algorithm", "algo")) or ("dqn" if mpn_rl else None),
         model=to_text(_take(config, "model", "model_type")),
         seed=to_text(seed) if to_whole(seed) is None else to_whole(seed),
         steps=to_whole(_take(config, "steps")),
         env_kwargs=_take_object(config, "env_kwargs"),
         evaluation=_take_object(config, "evaluation"),
         tags=[text for tag in (tags if isinstance(tags, list) else [tags]) if (text := to_text(tag))],
-        created_at=to_time(_take(config, "created_at")),
+        created_at=to_time(_take(config, "created_at")) or _oldest_file_time(folder),
+        confirms=to_text(_take(config, "confirms")),
     )
-    others = {
-        key: value
-        for key, value in config.items()
-        if key not in _NOT_CONFIGURATION and not key.endswith(_PATH_ENDINGS)
-    }
-    description.params = params if own else others | params
+    description.params = params
+    if not own:
+        for key, value in config.items():
+            if key in _NOT_CONFIGURATION or key.endswith(_PATH_ENDINGS):
+                description.details[key] = value
+            else:
+                params.setdefault(key, value)
     return description
 
 
@@ -142,4 +154,5 @@ class JsonlReader:
                 block.restart,
                 points.rewind_to,
                 [f"{METRICS} line {line} {cause}, and was skipped" for line, cause in sorted(table.problems)],
+                step_key,
             )

@@ -47,6 +47,10 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     params: dict[str, Any] = {}
     env_kwargs: dict[str, Any] = {}
     evaluation: dict[str, Any] = {}
+    details: dict[str, Any] = {}
+    """Keys of its configuration file that are ids, times or paths, and so no part of what was trained."""
+    confirms: str | None = None
+    """The group that it repeats on a fresh seed."""
     tags: list[str] = []
     created_at: str | None = None
     started_at: str | None = None
@@ -69,6 +73,7 @@ class Batch:
     rewind_to: int | None = None
     """The run was resumed: forget earlier points at this step and beyond."""
     warnings: list[str] = field(default_factory=list)
+    step_key: str | None = None
 
 
 class Reader(Protocol):

@@ -8,23 +8,43 @@ from sqlalchemy import Connection
 
 from rlboard.app.analytics.listing import RunFilter, sort_runs
 from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.standings import Scoring
 from rlboard.app.db import annotations, jobs
+from rlboard.app.services.confirm import fresh_seed_configs
 from rlboard.app.services.submit import submit
 from rlboard.app.services.workspace import Workspace
-from rlboard.errors import WrongState
+from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.status import ACTIVE_STATES, read_status, record_end
-from rlboard.spec.run import RunPatch, RunSpec
+from rlboard.spec.resolve import resolve
+from rlboard.spec.run import Confirmation, RunConfig, RunPatch, RunSpec
 
 
 class RunService:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._index, self._data = workspace, workspace.index, workspace.data
-        self._editing = threading.Lock()
+        self._editing, self._confirming = threading.Lock(), threading.Lock()
 
     def submit(self, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
-        workspace = self._workspace
-        run_ids = submit(self._data, workspace.database, spec, workspace.probe.inspect, idempotency_key)
-        return [self.get(run_id) for run_id in run_ids]
+        configs = resolve(spec, self._workspace.probe.inspect)
+        return self._queue(configs, spec.model_dump(exclude_defaults=True), idempotency_key)
+
+    def confirm(
+        self, wanted: Confirmation, scoring: Scoring, idempotency_key: str | None = None
+    ) -> list[Run]:
+        """Queues the top configurations again, on seeds that no run of the environment has used."""
+        # One at a time, or two requests would pick the same seeds.
+        with self._confirming:
+            configs = fresh_seed_configs(self._index, wanted, scoring, self._workspace.probe.inspect)
+            return self._queue(configs, [wanted.model_dump(), scoring], idempotency_key)
+
+    def _queue(self, configs: list[RunConfig], request: object, idempotency_key: str | None) -> list[Run]:
+        run_ids = submit(self._data, self._workspace.database, configs, request, idempotency_key)
+        runs = []
+        for run_id in run_ids:
+            # For a repeated key, some may have been deleted since.
+            with suppress(NotFound):
+                runs.append(self.get(run_id))
+        return runs
 
     def get(self, run_id: str) -> Run:
         """As its files are at this moment."""

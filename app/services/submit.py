@@ -1,6 +1,7 @@
-"""Queueing a spec: all of its seeds, or none."""
+"""Queueing runs: all of them, or none."""
 
 import hashlib
+from collections.abc import Iterable
 
 import msgspec
 from sqlalchemy import Engine
@@ -8,17 +9,19 @@ from sqlalchemy.exc import IntegrityError
 
 from rlboard.app.db import jobs, submissions
 from rlboard.rundir.layout import DataFolder, new_run_id
-from rlboard.spec.resolve import Inspector, resolve
-from rlboard.spec.run import RunSpec
+from rlboard.spec.run import RunConfig
 
 
 def submit(
-    data: DataFolder, database: Engine, spec: RunSpec, inspect: Inspector, idempotency_key: str | None = None
+    data: DataFolder,
+    database: Engine,
+    runs: Iterable[RunConfig],
+    request: object,
+    idempotency_key: str | None,
 ) -> list[str]:
-    """Returns the runs' ids, which for a key that was used before are those of the first time."""
-    configs = {new_run_id(config): config for config in resolve(spec, inspect)}
-    asked = msgspec.json.encode(spec.model_dump(exclude_defaults=True), order="sorted")
-    fingerprint = hashlib.sha256(asked).hexdigest()
+    """Returns the runs' ids. For a key that came with the same `request` before, the earlier ones."""
+    configs = {new_run_id(config): config for config in runs}
+    fingerprint = hashlib.sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
     try:
         # The slow writing comes before the transaction, which then only has to rename.
         for run_id, config in configs.items():

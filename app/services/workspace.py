@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
+from rlboard.app.analytics.console import Console
 from rlboard.app.analytics.index import Index
 from rlboard.app.db import annotations
 from rlboard.app.db.engine import open_database
@@ -32,6 +33,7 @@ class Workspace:
                 known = annotations.load(connection)
         self.index = Index(data.runs if own_runs else None, watch, data.cache, own_cache=serving)
         self.index.annotate(known)
+        self.console = Console(self.index)
 
     @cached_property
     def database(self) -> Engine:
@@ -40,6 +42,7 @@ class Workspace:
     def interrupt(self) -> None:
         """Ends the child processes."""
         self.probe.close()
+        self.console.close()
 
     def close(self) -> None:
         self.interrupt()

@@ -10,11 +10,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import Scope
 
 import rlboard
-from rlboard.app.web.api import results, runs, service, weights
+from rlboard.app.web import live
+from rlboard.app.web.api import console, results, runs, service, weights
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
 from rlboard.app.web.guards import BodyLimit
-from rlboard.app.web.pages import overview
+from rlboard.app.web.pages import analysis, overview
 from rlboard.app.web.pages import runs as run_pages
 from rlboard.app.web.rendering import PACKAGE
 
@@ -52,9 +53,9 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     app.add_middleware(BodyLimit)
     handle_failures(app)
-    for routes in (results, runs, weights, service):
+    for routes in (runs, weights, results, console, service):
         app.include_router(routes.router, prefix=API_PREFIX, responses=documented(404, 422, 503))
-    for pages in (overview, run_pages):
+    for pages in (overview, run_pages, analysis, live):
         app.include_router(pages.router, include_in_schema=False)
     app.get("/healthz", tags=["service"])(health)
     app.get("/static/plotly.min.js", include_in_schema=False)(plotly_script)

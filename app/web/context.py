@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -11,6 +11,8 @@ from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.events import EventHub
+from rlboard.app.web.feeds import Feeds
+from rlboard.app.web.guards import QueryQueue
 
 _FIRST_SCAN_PATIENCE_SECONDS = 20
 
@@ -22,6 +24,8 @@ class Context:
     downloads: DownloadService
     events: EventHub
     ready: threading.Event
+    feeds: Feeds = field(default_factory=Feeds)
+    queries: QueryQueue = field(default_factory=QueryQueue)
 
 
 async def current(request: Request) -> Context:

@@ -1,10 +1,19 @@
 """What is refused before it reaches a route."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+import anyio
+from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+T = TypeVar("T")
+
+QUERIES_AT_ONCE = 2
+QUERIES_WAITING = 8
 MAX_BODY_BYTES = 1 << 20
 TOO_LARGE = f"body: is larger than the limit of {MAX_BODY_BYTES >> 20} MB"
 
@@ -21,3 +30,15 @@ class BodyLimit(RequestBodyLimitMiddleware):
             await JSONResponse({"detail": TOO_LARGE, "problems": []}, 413)(scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
+
+
+class QueryQueue:
+    """Users' SQL waits its turn here, without holding any of the threads that serve other requests."""
+
+    def __init__(self) -> None:
+        self._limiter = anyio.CapacityLimiter(QUERIES_AT_ONCE)
+
+    async def run(self, query: Callable[[], T]) -> T:
+        if self._limiter.statistics().tasks_waiting >= QUERIES_WAITING:
+            raise HTTPException(429, "query: too many are waiting; try again shortly", {"Retry-After": "5"})
+        return await anyio.to_thread.run_sync(query, limiter=self._limiter)

@@ -2,13 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Query
+import msgspec
+from fastapi import Depends, Header, Query
 from pydantic import BeforeValidator
 
+from rlboard.app.analytics.aggregate import Baselines
+from rlboard.app.analytics.curves import View
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score
 from rlboard.app.analytics.standings import Scoring
 from rlboard.app.readers.table import MAX_STEP
+from rlboard.errors import InvalidInput
 from rlboard.rundir.status import State
 
 # An empty field of a form, or `?budget=`, means that none was given.
@@ -16,6 +20,8 @@ BLANK_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
 
 Text = Annotated[str | None, BLANK_IS_NONE]
 Step = Annotated[Annotated[int, Query(ge=-MAX_STEP, le=MAX_STEP)] | None, BLANK_IS_NONE]
+Smoothing = Annotated[float, Query(ge=0, lt=1, description="The weight of the past in a moving average.")]
+IdempotencyKey = Annotated[str | None, Header(max_length=255)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
@@ -39,5 +45,27 @@ async def _run_filter(
     return RunFilter(env, algorithm, model, state, group, tag, q)
 
 
+async def _view(
+    key: Text = None,
+    points: Annotated[int, Query(ge=1, le=10_000)] = 500,
+    start: Step = None,
+    end: Step = None,
+    smoothing: Smoothing = 0.0,
+) -> View:
+    return View(key, points, start, end, smoothing)
+
+
+def parse_baselines(text: str | None) -> Baselines:
+    """`{"ENV": [the score for 0, the score for 1]}`. A single number is the score for 1, with 0 for 0."""
+    try:
+        given = msgspec.json.decode(text or "{}", type=dict[str, float | tuple[float, float]])
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise InvalidInput(
+            "baselines", f'should be JSON such as {{"CartPole-v1": [22, 500]}}: {error}'
+        ) from error
+    return {env: pair if isinstance(pair, tuple) else (0.0, pair) for env, pair in given.items()}
+
+
+ViewQuery = Annotated[View, Depends(_view)]
 ScoringQuery = Annotated[Scoring, Depends(_scoring)]
 FilterQuery = Annotated[RunFilter, Depends(_run_filter)]

@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
+from rlboard.app.analytics.scores import SCORE_MEANINGS
 
 PACKAGE = Path(rlboard.__file__).parent
 ABSENT = "\N{EN DASH}"
@@ -43,7 +44,7 @@ def setting(value: Any) -> str:
 
 def query(**values: Any) -> str:
     given = {key: value for key, value in values.items() if value is not None}
-    return f"?{urlencode(given)}" if given else ""
+    return f"?{urlencode(given, doseq=True, safe=',')}" if given else ""
 
 
 @cache
@@ -57,7 +58,7 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {"number": number, "whole": whole, "setting": setting}
-    environment.globals |= {"query": query, "version": rlboard.__version__}
+    environment.globals |= {"query": query, "version": rlboard.__version__, "score_meanings": SCORE_MEANINGS}
     return environment
 
 

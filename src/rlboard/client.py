@@ -93,14 +93,20 @@ class Client:
 
     def submit(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
         """Queues one run for each seed. The spec is a dictionary, keywords, or both."""
+        return self._queue("/runs", {**(spec or {}), **fields})
+
+    def confirm(self, env: str, top: int = 3, seeds: int = 5, **scoring: Any) -> list[Record]:
+        """Queues the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result."""
+        return self._queue("/confirm", {"env": env, "top": top, "seeds": seeds}, params=scoring)
+
+    def _queue(self, path: str, request: Record, **options: Any) -> list[Record]:
         headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Type": "application/json"}
         try:
             # NaN is let through, for the server to name its field. NumPy's values become plain ones.
-            body = json.dumps({**(spec or {}), **fields}, default=_plain)
+            body = json.dumps(request, default=_plain)
         except (TypeError, ValueError) as error:
             raise InvalidInput("spec", f"should hold only JSON values: {error}") from error
-        response = self._request("POST", "/runs", content=body, headers=headers)
-        return list(response.json()["runs"])
+        return list(self._request("POST", path, content=body, headers=headers, **options).json()["runs"])
 
     def run(self, run: RunRef) -> Record:
         return dict(self._get(_path(run)).json())
@@ -146,6 +152,24 @@ class Client:
     def leaderboard(self, env: str | None = None, **options: Any) -> Record:
         """`{"rows": [...], "warnings": [...]}`. Options: `by`, `score`, `budget`, `window`, `limit`."""
         return dict(self._get("/leaderboard", env=env, **options).json())
+
+    def compare(self, a: str, b: str, **scoring: Any) -> Record:
+        """Two groups of one environment: a's lead over b, its interval and the verdict."""
+        return dict(self._get("/compare", a=a, b=b, **scoring).json())
+
+    def aggregate(self, baselines: Mapping[str, Any] | None = None, **options: Any) -> Record:
+        """Over environments. `baselines` gives each one the pair of scores that become 0 and 1."""
+        if baselines is not None:
+            options = {
+                "normalize": "baselines",
+                "baselines": json.dumps(baselines, default=_plain),
+                **options,
+            }
+        return dict(self._get("/aggregate", **options).json())
+
+    def sql(self, query: str) -> Record:
+        """`{"columns": [...], "rows": [[...]], "truncated": False}`."""
+        return dict(self._request("POST", "/sql", json={"query": query}).json())
 
     def download(
         self,

@@ -1,9 +1,8 @@
-// Elements with `data-chart`: fetching their curves, and drawing them while they are in view.
+// Elements with `data-chart`: following their curves, and drawing them while they are in view.
 
-import { api } from "./api.js";
+import { watch } from "./live.js";
 import { plot } from "./plot.js";
-import { throttle } from "./throttle.js";
-import { runTraces } from "./traces.js";
+import { curveTraces, extent } from "./traces.js";
 
 const charts = new Map();
 
@@ -11,32 +10,38 @@ class Chart {
   constructor(element) {
     this.element = element;
     this.inView = false;
-    this.stale = true;
     this.range = {};
-    this.redraw = throttle(() => this.draw(), 250);
   }
 
-  /** The first drawing is made even out of view, so that the page is whole when printed or scrolled. */
-  update() {
-    this.stale = true;
-    if (this.inView || !this.element.data) this.redraw();
+  follow() {
+    const { query, layers } = this.settings;
+    const urls = layers.map((by) => `/api/v1/curves?${new URLSearchParams({ ...query, by, ...this.range })}`);
+    this.curves = layers.map(() => null);
+    watch(this, urls, ({ url, status, body }) => {
+      if (status !== 200) return;
+      this.curves[urls.indexOf(url)] = body.curves;
+      this.stale = true;
+      // The first drawing is made even out of view, so that the page is whole when printed or scrolled.
+      if (this.inView || !this.element.data) this.drawSoon();
+    });
+  }
+
+  /** Layers arrive one after another, and are drawn together. */
+  drawSoon() {
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      if (this.element.isConnected && this.curves.every(Boolean)) this.draw();
+    }, 20);
   }
 
   async draw() {
     this.stale = false;
-    const { key, lines } = this.settings;
-    const query = new URLSearchParams({ key, runs: lines.map((line) => line.run).join(","), ...this.range });
-    const { curves } = await api(`/curves?${query}`);
-    if (!this.element.isConnected) return;
-    const listed = new Set();
-    const traces = curves.flatMap((curve, at) => {
-      if (!curve.step.length) return [];
-      const first = !listed.has(lines[at].group);
-      listed.add(lines[at].group);
-      return runTraces(curve, lines[at], first);
-    });
     const isNew = !this.element.data;
-    await plot(this.element, traces, { legend: lines[0].group !== undefined, x: { title: { text: "steps", standoff: 4 } } });
+    const { colours, legend } = this.settings;
+    const traces = this.curves.flatMap((layer, at) => curveTraces(layer, colours, at < this.curves.length - 1));
+    // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
+    const y = { autorangeoptions: extent(this.curves.flat()) };
+    await plot(this.element, traces, { legend, x: { title: { text: "steps", standoff: 4 } }, y });
     if (isNew) this.element.on("plotly_relayout", (change) => this.zoomed(change));
   }
 
@@ -50,7 +55,7 @@ class Chart {
     } else {
       return;
     }
-    this.update();
+    this.follow();
   }
 }
 
@@ -60,7 +65,7 @@ const observer = new IntersectionObserver(
       const chart = charts.get(target);
       if (!chart) continue;
       chart.inView = isIntersecting;
-      if (isIntersecting && chart.stale) chart.redraw();
+      if (isIntersecting && chart.stale) chart.drawSoon();
     }
   },
   { rootMargin: "300px" },
@@ -68,8 +73,9 @@ const observer = new IntersectionObserver(
 
 /** Call whenever the page's elements may have changed. */
 export function syncCharts() {
-  for (const element of charts.keys()) {
+  for (const [element, chart] of charts) {
     if (element.isConnected) continue;
+    watch(chart, []);
     observer.unobserve(element);
     Plotly.purge(element);
     charts.delete(element);
@@ -83,14 +89,11 @@ export function syncCharts() {
     if (chart.source !== element.dataset.chart) {
       chart.source = element.dataset.chart;
       chart.settings = JSON.parse(chart.source);
-      chart.update();
+      chart.follow();
     }
   }
 }
 
-/** Those that show this run, or all. */
-export function updateCharts(run) {
-  for (const chart of charts.values()) {
-    if (!run || chart.settings.lines.some((line) => line.run === run)) chart.update();
-  }
+export function redrawCharts() {
+  for (const chart of charts.values()) chart.drawSoon();
 }

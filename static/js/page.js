@@ -1,15 +1,15 @@
-// A live page. The server renders all of its text; on a change this fetches the page again and
-// patches in the difference.
+// A page with charts. The server renders all of its text; on a live page it sends that again after each
+// change, and the difference is patched in.
 
 import { api, root } from "./api.js";
-import { syncCharts, updateCharts } from "./charts.js";
-import { followEvents } from "./events.js";
+import { redrawCharts, syncCharts } from "./charts.js";
+import { watch } from "./live.js";
 import { morph } from "./morph.js";
-import { throttle } from "./throttle.js";
+import { plot } from "./plot.js";
+import { profileTraces } from "./traces.js";
 
 const main = document.querySelector("main");
 const failure = document.getElementById("failure");
-const onlyRun = main.querySelector("[data-run]")?.dataset.run;
 const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 function decorate() {
@@ -20,12 +20,13 @@ function decorate() {
   syncCharts();
 }
 
-const updateText = throttle(async () => {
-  const response = await fetch(location.href, { headers: { Accept: "text/html" } });
-  if (!response.ok && response.status !== 404) return;
-  morph(main, new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main"));
-  decorate();
-}, 400);
+function drawProfiles() {
+  for (const element of main.querySelectorAll("[data-profiles]")) {
+    const x = { title: { text: "score", standoff: 4 }, tickformat: "~g" };
+    const y = { title: { text: "share of runs above it" }, tickformat: ".0%" };
+    plot(element, JSON.parse(element.dataset.profiles).flatMap(profileTraces), { legend: true, x, y });
+  }
+}
 
 main.addEventListener("change", (event) => event.target.closest("form[data-auto-submit]")?.requestSubmit());
 
@@ -36,7 +37,6 @@ main.addEventListener("click", async (event) => {
   try {
     await api(path, { method, body: body && JSON.parse(body) });
     if (then) location.assign(root + then);
-    else updateText();
   } catch (error) {
     failure.textContent = error.message;
     failure.hidden = false;
@@ -44,12 +44,16 @@ main.addEventListener("click", async (event) => {
   }
 });
 
+if ("live" in main.dataset) {
+  watch(main, [location.pathname.slice(root.length).replace(/^$/, "/") + location.search], ({ status, body }) => {
+    if (status !== 200 && status !== 404) return;
+    morph(main, new DOMParser().parseFromString(body, "text/html").querySelector("main"));
+    decorate();
+  });
+}
 decorate();
-followEvents((run) => {
-  if (run && onlyRun && run !== onlyRun) return;
-  updateCharts(run);
-  updateText();
+drawProfiles();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  redrawCharts();
+  drawProfiles();
 });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => updateCharts());
-// A log can grow without any event.
-setInterval(() => !document.hidden && main.querySelector("[data-poll]") && updateText(), 2000);

@@ -20,18 +20,59 @@ export function band(steps, low, high, fill, group) {
   return { x, y, mode: "none", fill: "toself", fillcolor: fill, hoverinfo: "skip", showlegend: false, legendgroup: group };
 }
 
-export function runTraces(curve, line, inLegend) {
-  const thinned = curve.min.some((low, at) => low !== curve.max[at]);
+function line(x, y, number, alpha, width) {
+  // A point with no neighbour makes no line.
+  const alone = y.some((value, at) => value !== null && (y[at - 1] ?? null) === null && (y[at + 1] ?? null) === null);
+  const color = colour(number, alpha);
+  return { x, y, mode: alone ? "lines+markers" : "lines", line: { color, width }, marker: { color, size: 4 } };
+}
+
+/** For runs' or groups' curves. `behind` draws them faintly, as the background of others. */
+export function curveTraces(curves, colours, behind) {
+  const listed = new Set();
+  return curves.flatMap((curve) => {
+    if (!curve.step.length) return [];
+    const { step, value, smoothed, group, n } = curve;
+    const number = colours[group] ?? 0;
+    const [low, high] = n ? [curve.low, curve.high] : [curve.min, curve.max];
+    const traces = [];
+    if (!behind && low.some((edge, at) => edge !== high[at])) {
+      traces.push(band(step, low, high, colour(number, n ? 0.13 : 0.2), group));
+    }
+    if (smoothed && !behind) {
+      traces.push({ ...line(step, value, number, 0.3, 1), hoverinfo: "skip", showlegend: false, legendgroup: group });
+    }
+    const who = n ? "mean of %{customdata} seeds" : curve.seed === null ? "" : `seed ${asText(String(curve.seed))}`;
+    traces.push({
+      ...(behind ? line(step, value, number, 0.4, 1) : line(step, smoothed ?? value, number, 1, n ? 2.4 : 1.6)),
+      name: asText(curve.label),
+      meta: curve.run ?? group,
+      customdata: n,
+      legendgroup: group,
+      showlegend: !behind && !listed.has(group),
+      hovertemplate: `${asText(curve.label)}<br>%{y:,.5~g} at step %{x}<br>${who}<extra></extra>`,
+    });
+    listed.add(group);
+    return traces;
+  });
+}
+
+/** Limits for the value axis that hold every value, with some room for the intervals around them. */
+export function extent(curves) {
+  let [least, most] = [Infinity, -Infinity];
+  for (const value of curves.flatMap((curve) => (curve.n ? curve.value : [...curve.min, ...curve.max]))) {
+    if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
+  }
+  const room = (most - least) * 0.12;
+  return room > 0 && curves.some((curve) => curve.n) ? { clipmin: least - room, clipmax: most + room } : {};
+}
+
+export function profileTraces({ label, threshold, share, low, high }, number) {
   const trace = {
-    x: curve.step,
-    y: curve.value,
-    name: asText(line.label),
-    meta: curve.run,
-    legendgroup: line.group,
-    showlegend: inLegend,
-    mode: curve.step.length <= 3 ? "lines+markers" : "lines",
-    line: { color: colour(line.colour), width: 1.6 },
-    hovertemplate: `${asText(line.label)} ${asText(line.detail ?? "")}<br>%{y:.5~g} at step %{x}<extra></extra>`,
+    ...line(threshold, share, number, 1, 2),
+    name: asText(label),
+    legendgroup: String(number),
+    hovertemplate: `${asText(label)}<br>%{y:.0%} of runs score above %{x:.3~g}<extra></extra>`,
   };
-  return thinned ? [band(curve.step, curve.min, curve.max, colour(line.colour, 0.2), line.group), trace] : [trace];
+  return low ? [band(threshold, low, high, colour(number, 0.13), String(number)), trace] : [trace];
 }

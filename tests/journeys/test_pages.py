@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 import rlboard
-from harness import ENDLESS, Server, append_rows, write_run
+from harness import ENDLESS, QUICK, Server, append_rows, wait_until, write_run
 
 expect.set_options(timeout=60_000)
 
@@ -37,7 +37,8 @@ def test_submit_watch_rank_and_download(service, page, tmp_path):
     page.get_by_role("button", name="Submit").click()
 
     panel = page.locator("section", has=page.get_by_role("heading", name="Structured-v0"))
-    expect(panel.locator("figure[data-key=eval_return] .scatterlayer .trace")).to_have_count(3)
+    seeds = "chart => chart.data?.filter(trace => trace.meta?.includes('structured')).length"
+    wait_until(lambda: panel.locator("figure[data-key=eval_return] .chart").evaluate(seeds) == 3)
     expect(panel.locator(".leaderboard tbody td").nth(4)).to_have_text("3")
     with page.expect_download() as download:
         panel.get_by_role("link", name="Download best weights").click()
@@ -97,3 +98,82 @@ def test_users_text_stays_text(viewer, page):
 def test_the_api_docs_load_from_this_server(viewer, page):
     page.goto(f"{viewer.url}/docs")
     expect(page.get_by_text(re.compile("api.*v1.*leaderboard"))).to_be_visible()
+
+
+def write_groups(folder, env, **final_scores):
+    for algorithm, scores in final_scores.items():
+        for seed, score in enumerate(scores):
+            write_run(
+                folder / f"{env}-{algorithm}-{seed}", [0, score], env=env, algorithm=algorithm, seed=seed
+            )
+
+
+def test_from_the_leaderboard_to_a_comparison_and_its_csv(viewer, page):
+    write_groups(viewer.watched, "Duel", good=[90, 91, 92], close=[40, 85, 130], poor=[10, 11, 12])
+    page.goto(f"{viewer.url}/?env=Duel")
+    rows = page.locator(".leaderboard tbody tr")
+    expect(rows).to_contain_text(["too close to call", "too close to call", "behind the best"])
+    wait_until(lambda: page.locator(".chart .js-fill").count() == 3)
+    page.get_by_label("Smoothing").select_option("0.9")
+    page.wait_for_url("**smoothing=0.9*")
+    # Each group's seeds, its raw mean and its smoothed mean.
+    wait_for_points(page, "drawn.filter(count => count === 2).length === 3 * (3 + 1 + 1)")
+
+    rows.nth(2).get_by_role("link", name="Compare").click()
+    expect(page.get_by_role("heading", name="good is better")).to_be_visible()
+    page.locator("select[name=b]").select_option(label="close")
+    expect(page.get_by_role("heading", name="Too close to call")).to_be_visible()
+    with page.expect_download() as download:
+        page.locator("figure").get_by_role("link", name="CSV").click()
+    assert "good,eval_return,200,91.0," in download.value.path().read_text()
+
+
+def test_zooming_fetches_finer_points_and_survives_an_update(viewer, page):
+    folder = write_run(viewer.data / "runs" / "long", range(50_000), every=1)
+    page.goto(f"{viewer.url}/runs/long")
+    wait_for_points(page, "drawn.includes(500)")
+    box = page.locator(".nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.4, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.5, box["y"] + 50, steps=5)
+    page.mouse.up()
+    wait_for_points(page, "drawn.includes(1000)")
+    append_rows(folder, [{"step": 25_000, "eval_return": -1}])
+    page.wait_for_function("document.querySelector('.chart').data.at(-1).x.at(-1) === 25000")
+    assert page.evaluate("document.querySelector('.chart')._fullLayout.xaxis.range[0]") > 15_000
+
+
+def test_aggregating_with_the_users_baselines(viewer, page):
+    write_groups(viewer.watched, "Small", x=[2, 4], y=[0, 2])
+    write_groups(viewer.watched, "Large", x=[200, 400], y=[0, 200])
+    wait_until(lambda: len(viewer.client.runs(algorithm="y")) == 4)
+    page.goto(f"{viewer.url}/aggregate?env=Small&env=Large&normalize=baselines")
+    expect(page.locator("main .error")).to_contain_text("none for Large, Small")
+    page.get_by_label("Score for 1 on Small").fill("10")
+    page.get_by_label("Score for 1 on Large").fill("1000")
+    page.get_by_role("button", name="Update").click()
+    expect(page.locator("td strong")).to_have_text(["0.300", "0.100", "0.875"])
+    expect(page.locator(".legendtext")).to_have_text(["x", "y"])
+
+
+def test_the_sql_console_and_its_examples(viewer, page):
+    page.goto(f"{viewer.url}/sql")
+    for number in range(page.locator("aside li a").count()):
+        page.locator("aside li a").nth(number).click()
+        expect(page.locator(".answer")).to_be_visible()
+    page.get_by_label("Query").fill("SELECT nothing FROM runs")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text('"nothing" not found')
+    page.get_by_label("Query").fill("SELECT '<b>x</b>' AS \"<b>y</b>\", 6 * 7")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator(".answer td")).to_have_text(["<b>x</b>", "42"])
+    assert page.locator("main b").count() == 0
+
+
+def test_one_button_confirms_on_fresh_seeds(service, page):
+    service.client.wait(service.client.submit(QUICK, env="GlobalRandom-v0"))
+    page.goto(f"{service.url}/?env=GlobalRandom-v0")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Confirm on fresh seeds").click()
+    expect(page.locator("[data-key=confirmed] tbody td").nth(4)).to_have_text("5")
+    expect(page.locator(".leaderboard").first.locator("tbody td").nth(4)).to_have_text("1")

@@ -149,3 +149,19 @@ class Server:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
         assert not re.search("Traceback|Warning", self.output), self.output
+
+
+def write_mpn_run(folder, rewards, model="mpn", created_at="2025-03-01T23:30:00", **config):
+    """As MPN-RL writes an experiment."""
+    name = folder.name
+    config = {"learning_rate": 0.001, "hidden_dim": 64, "num_layers": 1} | config
+    write_run(
+        folder, experiment_name=name, env_name="GoNogo-v0", model_type=model, created_at=created_at, **config
+    )
+    more = {"length": 15.0, "loss": None, "oracle_reward": 20.0}
+    rows = (
+        {"experiment_name": name, "frame": 1000 * n, "reward": reward, "pct_oracle": 5 * reward, **more}
+        for n, reward in enumerate(rewards, 1)
+    )
+    append_rows(folder, rows)
+    return folder

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
 from rlboard.app.analytics.runs import Run
 from rlboard.app.services.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AnyTime, Scanned
+from rlboard.app.web.export import ExportQuery, columns_csv, records_csv
 from rlboard.app.web.failures import documented
-from rlboard.app.web.parameters import FilterQuery, Offset, Step
+from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, Step
 from rlboard.spec.run import RunPatch, RunSpec
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -34,25 +35,25 @@ class Metrics:
 
 
 @router.post("", status_code=201, responses=documented(409, 413))
-def submit_runs(
-    spec: RunSpec, context: AnyTime, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
-) -> RunList:
+def submit_runs(spec: RunSpec, context: AnyTime, idempotency_key: IdempotencyKey = None) -> RunList:
     """Queues one run for each seed, or none. A repeated `Idempotency-Key` gives the same runs again."""
     runs = context.runs.submit(spec, idempotency_key)
     return RunList(runs, len(runs))
 
 
-@router.get("")
+@router.get("", response_model=RunList)
 def list_runs(
     context: Scanned,
     wanted: FilterQuery,
+    export: ExportQuery,
     sort: str = "-created_at",
-    limit: Annotated[int, Query(ge=0, le=1000)] = 100,
+    limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
-) -> RunList:
+) -> Response:
     """`sort` is a field such as `step`, `scores.final` or `params.gamma`; `-step` is descending."""
     runs = context.runs.find(wanted, sort or "-created_at")
-    return RunList(runs[offset : offset + limit], len(runs))
+    page = runs[offset:][: export.limit(limit)]
+    return export.respond(RunList(page, len(runs)), "runs", lambda: records_csv(page, ("id", "name")))
 
 
 @router.get("/{run_id}")
@@ -76,17 +77,23 @@ def cancel_run(run_id: str, context: Scanned) -> Run:
     return context.runs.cancel(run_id)
 
 
-@router.get("/{run_id}/metrics")
+@router.get("/{run_id}/metrics", response_model=Metrics)
 def get_metrics(
-    run_id: str, context: Scanned, key: Annotated[list[str] | None, Query()] = None, after: Step = None
-) -> Metrics:
+    run_id: str,
+    context: Scanned,
+    export: ExportQuery,
+    key: Annotated[list[str] | None, Query()] = None,
+    after: Step = None,
+) -> Response:
     """Every point past the step `after`, for the given keys or for all."""
     run = context.runs.get(run_id)
     keys = list(dict.fromkeys(key or run.keys))
     found = context.workspace.index.series([(run_id, each) for each in keys])
     wanted = (series.between(None if after is None else after + 1, None) for series in found)
     points = (Points(series.step.tolist(), series.value.tolist()) for series in wanted)
-    return Metrics(dict(zip(keys, points, strict=True)))
+    series = dict(zip(keys, points, strict=True))
+    curves = ({"key": name, **vars(each)} for name, each in series.items())
+    return export.respond(Metrics(series), run_id, lambda: columns_csv(curves, ("key", "step", "value")))
 
 
 @router.get("/{run_id}/logs", response_class=PlainTextResponse)

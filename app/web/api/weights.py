@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
 from rlboard.app.web.context import Scanned
+from rlboard.app.web.export import ExportQuery, records_csv
 from rlboard.app.web.parameters import Text
 
 router = APIRouter(tags=["weights"])
@@ -55,9 +56,12 @@ def _send(weights: OpenWeights, if_none_match: str) -> Response:
     return _WeightsResponse(weights, headers)
 
 
-@router.get("/runs/{run_id}/checkpoints")
-def list_checkpoints(run_id: str, context: Scanned) -> CheckpointList:
-    return CheckpointList(context.downloads.checkpoints(run_id))
+@router.get("/runs/{run_id}/checkpoints", response_model=CheckpointList)
+def list_checkpoints(run_id: str, context: Scanned, export: ExportQuery) -> Response:
+    found = context.downloads.checkpoints(run_id)
+    return export.respond(
+        CheckpointList(found), f"{run_id}-checkpoints", lambda: records_csv(found, ("step",))
+    )
 
 
 @router.get("/runs/{run_id}/checkpoints/{which}", response_class=Response, responses=_FILE)

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.services.catalogue import algorithms, environments
 from rlboard.app.web.context import AnyTime, Scanned
-from rlboard.app.web.parameters import FilterQuery, Offset, Text
+from rlboard.app.web.parameters import FilterQuery, Offset, Smoothing, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
 from rlboard.rundir.status import State
@@ -43,15 +43,16 @@ def run_list(
 
 
 @router.get("/runs/{run_id}")
-def run_page(request: Request, run_id: str, context: Scanned, key: Text = None) -> HTMLResponse:
+def run_page(
+    request: Request, run_id: str, context: Scanned, key: Text = None, smoothing: Smoothing = 0.0
+) -> HTMLResponse:
     run = context.runs.get(run_id)
     checkpoints = []
     # A damaged index is among the run's warnings, and is no reason to withhold the page.
     with suppress(NotFound):
         checkpoints = context.downloads.checkpoints(run_id)
-    keys = [
-        each for each in dict.fromkeys([*METRICS, *run.keys]) if each in run.keys and each != "test_return"
-    ]
+    hidden = {"test_return", *run.aliases.values()}
+    keys = [each for each in dict.fromkeys([*METRICS, *run.keys]) if each in run.keys and each not in hidden]
     matching = [each for each in keys if (key or "").casefold() in each.casefold()]
     return render(
         request,
@@ -60,6 +61,7 @@ def run_page(request: Request, run_id: str, context: Scanned, key: Text = None) 
         own=context.runs.is_own(run_id),
         keys=matching[:_CHARTS],
         key=key,
+        smoothing=smoothing,
         key_count=len(keys),
         explanations=METRICS,
         checkpoints=checkpoints,

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import rlboard
-from rlboard.cli import serving, training, weights
+from rlboard.cli import querying, serving, training, weights
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -19,15 +20,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    serving.serve,
-    serving.worker,
-    training.train,
-    training.submit,
-    weights.download,
-    weights.evaluate,
-):
-    app.command()(command)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "serve": serving.serve,
+    "worker": serving.worker,
+    "train": training.train,
+    "submit": training.submit,
+    "list": querying.list_runs,
+    "best": querying.best,
+    "compare": querying.compare,
+    "today": querying.today,
+    "sql": querying.sql,
+    "download": weights.download,
+    "evaluate": weights.evaluate,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
 
 
 def _print_version(wanted: bool) -> None:

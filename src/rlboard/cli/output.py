@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rlboard.cli.options import Format
-from rlboard.tabular import flatten, records_to_csv
+from rlboard.tabular import flatten, records_to_csv, rows_to_csv
 
 RUN_COLUMNS = ("id", "env", "algorithm", "seed", "state", "step", "scores.final", "scores.test")
 
@@ -57,6 +57,15 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         table.add_row(*map(_cell, row))
     # Never narrowed to the terminal, since an id that is cut or folded cannot be copied.
     Console(width=100_000).print(table)
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Format) -> None:
+    if output is Format.JSON:
+        print_records([dict(zip(columns, row, strict=True)) for row in rows], output, columns)
+    elif output is Format.CSV:
+        sys.stdout.write(rows_to_csv(columns, rows))
+    else:
+        print_table(columns, rows)
 
 
 def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]) -> None:

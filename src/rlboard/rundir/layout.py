@@ -21,6 +21,9 @@ CHECKPOINTS = "checkpoints"
 CHECKPOINT_INDEX = f"{CHECKPOINTS}/index.json"
 ATTEMPTS = "attempts"
 
+RUN_ID = re.compile(r"[a-z0-9-]+-s\d+-[0-9a-f]{8}")
+"""What `new_run_id` gives. A folder with such a name keeps it as its id, wherever it is found."""
+
 
 def slug(text: str) -> str:
     """At most 40 characters that are safe in a URL, a header and a file name."""

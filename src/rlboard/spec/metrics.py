@@ -5,6 +5,8 @@ METRICS = {
     "train_return": "Mean return of the last 100 training episodes, exploration included.",
     "test_return": "Mean return of the best weights on test episodes, which nothing was chosen on.",
     "episode_length": "Mean length of the last 100 training episodes.",
+    "oracle_return": "Return of an agent that knows the answers, on the same trials.",
+    "pct_oracle": "The return as a percentage of the oracle's.",
     "loss": "What the optimiser minimises, averaged since the previous row.",
     "policy_loss": "PPO's clipped objective, negated.",
     "value_loss": "Mean squared error of the critic.",

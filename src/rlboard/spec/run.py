@@ -107,9 +107,19 @@ class RunConfig(BaseModel):
     device: str
     created_at: str
     versions: dict[str, str]
+    confirms: str | None = None
+    """The group that this run repeats on a fresh seed."""
 
 
 class RunPatch(Checked):
     name: Name | None = Field(None, pattern=r"\S")
     tags: Tags | None = None
     notes: Notes | None = None
+
+
+class Confirmation(Checked):
+    env: str
+    top: Whole = Field(3, ge=1, le=20)
+    """How many of the leaderboard's configurations to repeat."""
+    seeds: Whole = Field(5, ge=1, le=50)
+    """How many unused seeds each one gets."""

@@ -3,34 +3,10 @@ import math
 
 import pytest
 
-from harness import append_rows, write_run
+from harness import append_rows
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.analytics.listing import sort_runs
 from rlboard.app.analytics.standings import Scoring
-
-
-@pytest.fixture
-def add(tmp_path):
-    numbers = itertools.count()
-
-    def add(*curves, env="E", key="eval_return", seeds=None, **params):
-        return [
-            write_run(
-                tmp_path / "runs" / f"r{(number := next(numbers))}",
-                curve if isinstance(curve, list) else [curve],
-                key,
-                env=env,
-                algorithm="ppo",
-                seed=seed,
-                params=params,
-                name=f"name {number}",
-                log_dir=f"logs/{number}",
-                created_at=f"2026-01-01T00:00:{number:02}",
-            )
-            for seed, curve in zip(seeds or itertools.count(), curves, strict=False)
-        ]
-
-    return add
 
 
 @pytest.fixture

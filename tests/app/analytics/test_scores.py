@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlboard.app.analytics.curves import thin
+from rlboard.app.analytics.curves import View, band, smooth, thin
 from rlboard.app.analytics.intervals import Sample, mean_interval, too_close_to_call, welch_interval
 from rlboard.app.analytics.scores import summarise_run
 from rlboard.app.readers.protocol import Series
@@ -78,15 +78,42 @@ def test_too_close_to_call(a, b, close):
 
 
 def test_thinning_by_hand():
-    curve = thin("a", series(range(6), [1, 3, math.nan, math.nan, math.nan, 7]), 3)
-    assert curve.step == [1, 3, 5]
-    assert str([curve.value, curve.min, curve.max]) == "[[2.0, nan, 7.0], [1.0, nan, 7.0], [3.0, nan, 7.0]]"
+    buckets = thin(series(range(6), [1, 3, math.nan, math.nan, math.nan, 7]), 3)
+    np.testing.assert_equal(buckets, [[1, 3, 5], [2, math.nan, 7], [1, math.nan, 7], [3, math.nan, 7]])
 
 
 def test_thinning_keeps_all_twenty_spikes():
     values = np.random.default_rng(0).normal(size=200_000)
     spikes = {9973 * n: (100 + n) * (-1) ** n for n in range(1, 21)}
     values[list(spikes)] = list(spikes.values())
-    curve = thin("a", series(range(len(values)), values), 500)
-    assert len(curve.step) == 500
-    assert set(spikes.values()) <= {*curve.min, *curve.max}
+    buckets = thin(series(range(len(values)), values), 500)
+    assert len(buckets.step) == 500
+    assert set(spikes.values()) <= {*buckets.min, *buckets.max}
+
+
+def test_smoothing_is_debiased_and_steps_over_what_is_not_finite():
+    assert smooth([8, 2, math.nan, math.inf, 11], 0.5) == [8, 4, None, None, 8]
+
+
+def test_a_groups_curve_by_hand():
+    result = band([series([0, 10, 20], [0, 10, 20]), series([5, 8, 15], [7, math.nan, 17])], View())
+    assert result.step.tolist() == [0, 5, 10, 15, 20]
+    assert result.n.tolist() == [1, 2, 2, 2, 1]
+    assert result.mean.tolist() == [0, 6, 11, 16, 20]
+    np.testing.assert_allclose(result.high - result.mean, [math.nan, *[12.706205] * 3, math.nan])
+
+
+def test_the_mean_of_seeds_whose_steps_differ_does_not_zigzag():
+    steps = [np.arange(start, 30_000, every) for start, every in [(0, 7), (3, 10), (5, 13)]]
+    result = band([series(each, each + 1000 * seed) for seed, each in enumerate(steps)], View(points=200))
+    assert len(result.step) == 200
+    all_three = result.n == 3
+    assert all_three.sum() == 198
+    np.testing.assert_allclose(result.mean[all_three], result.step[all_three] + 1000)
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_intervals_cover_the_true_mean_95_times_in_100(seeds):
+    samples = np.random.default_rng(seeds).normal(200, 30, (4000, seeds)).tolist()
+    intervals = [mean_interval(Sample.of(sample)) for sample in samples]
+    assert 0.93 <= np.mean([low <= 200 <= high for low, high in intervals]) <= 0.97

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import write_run
+from harness import write_mpn_run, write_run
 from rlboard.app.analytics.index import Index
 from rlboard.app.readers import tail
 from rlboard.app.readers.json_rows import JsonRows
@@ -153,3 +153,26 @@ def test_a_named_pipe_blocks_nothing(index, tmp_path):
     os.mkfifo(tmp_path / "runs" / "pipe" / "metrics.jsonl")
     index.scan()
     assert "metrics.jsonl could not be read: not a regular file" in index.run("pipe").warnings
+
+
+def test_an_mpn_rl_experiment(index, tmp_path):
+    write_mpn_run(tmp_path / "runs" / "a", [1, 3], tag="first", save_dir="experiments/a")
+    write_mpn_run(tmp_path / "runs" / "b", [2, 4], created_at="2025-04-01T00:00:00", save_dir="experiments/b")
+    index.scan()
+    run = index.run("a")
+    assert (run.env, run.algorithm, run.model, run.tags) == ("GoNogo-v0", "dqn", "mpn", ["first"])
+    assert run.params == {"learning_rate": 0.001, "hidden_dim": 64, "num_layers": 1}
+    assert run.aliases == {
+        "eval_return": "reward",
+        "episode_length": "length",
+        "oracle_return": "oracle_reward",
+    }
+    assert points(index)["eval_return"] == points(index)["reward"] == [(1000, 1), (2000, 3)]
+    assert run.group == index.run("b").group
+
+
+def test_the_first_alias_that_holds_a_number_is_the_return(read, index):
+    read('{"step": 1, "reward": 1, "episode_return": NaN}\n')
+    assert (index.run("a").aliases, index.run("a").scores["max"]) == ({"train_return": "reward"}, 1)
+    assert read('{"step": 2, "episode_return": 5}\n')["train_return"] == [(1, None), (2, 5)]
+    assert index.run("a").scores["max"] == 5

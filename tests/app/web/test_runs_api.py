@@ -110,10 +110,14 @@ def test_no_spec_gives_a_500(viewer, fields):
         ("/runs?limit=1001", 422, "limit"),
         ("/runs?state=done", 422, "state"),
         ("/runs?sort=stepp", 422, "the nearest is 'step'"),
-        ("/curves", 422, "runs or env"),
+        ("/curves", 422, "runs, groups or env"),
         ("/curves?runs=nothing", 404, "no run"),
         ("/leaderboard?score=best", 422, "'final'"),
         ("/leaderboard?budget=99999999999999999999999", 422, "budget"),
+        ("/curves?env=E&smoothing=nan", 422, "smoothing"),
+        ("/curves?groups=nothing", 404, "groups: there is no group"),
+        ("/compare?a=x&b=y", 404, "a: there is no group"),
+        ("/aggregate?baselines=[1", 422, "baselines: should be JSON"),
         ("/best", 422, "env: is required"),
         ("/best?env=CartPole-v1", 404, "weights"),
     ],
@@ -133,9 +137,16 @@ def test_metrics_and_curves_of_a_folder_that_anybody_wrote(viewer):
         "loss": {"step": [2**33], "value": [None]},
         "absent": {"step": [], "value": []},
     }
-    assert viewer.get("/curves", runs="mine", key="eval_return", points=2)["curves"] == [
-        {"run": "mine", "step": [200, 400], "value": [1, 4], "min": [1, 3], "max": [1, 5]}
-    ]
+    [curve] = viewer.get("/curves", runs="mine", key="eval_return", points=2, smoothing=0.5)["curves"]
+    expected = {
+        "run": "mine",
+        "step": [200, 400],
+        "value": [1, 4],
+        "min": [1, 3],
+        "max": [1, 5],
+        "smoothed": [1, 3],
+    }
+    assert {name: curve[name] for name in expected} == expected
     assert viewer.get("/curves", runs="mine", start=300, end=300)["curves"][0]["value"] == [3]
 
 

@@ -1,0 +1,76 @@
+"""The child side of `console.py`: runs the query in a folder's `request.json`, into `answer.json`."""
+
+import glob
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+
+_ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+
+
+def _open(request: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+    config = {
+        "threads": request["threads"],
+        "memory_limit": f"{request['memory_bytes']}B",
+        "temp_directory": "",
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "allow_community_extensions": False,
+        "python_enable_replacements": False,
+    }
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    for statement in request["statements"]:
+        connection.execute(statement)
+    files = request["files"]
+    connection.execute("SET allowed_paths = ?", [[*files, *map(glob.escape, files)]])
+    connection.execute("SET enable_external_access = false")
+    connection.execute("SET lock_configuration = true")
+    return connection
+
+
+def _encode(row: tuple[Any, ...]) -> bytes:
+    try:
+        return _ENCODER.encode(row)
+    except TypeError:
+        # A map whose keys JSON cannot hold.
+        return _ENCODER.encode([str(value) if isinstance(value, dict | list) else value for value in row])
+
+
+def _run(request: dict[str, Any]) -> dict[str, Any]:
+    # Through query(), which takes one SELECT and nothing else, not even a COPY inside a CTE.
+    cursor = _open(request).execute("FROM query(?)", [request["query"]])
+    rows: list[msgspec.Raw] = []
+    size, truncated = 0, False
+    while (row := cursor.fetchone()) is not None:
+        encoded = _encode(row)
+        size += len(encoded)
+        if truncated := len(rows) == request["rows"] or size > request["answer_bytes"]:
+            break
+        rows.append(msgspec.Raw(encoded))
+    return {"columns": [column[0] for column in cursor.description], "rows": rows, "truncated": truncated}
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    request = msgspec.json.decode((folder / "request.json").read_bytes())
+    os.nice(10)
+    # The parent enforces the time limit. This is for when the parent has been killed.
+    signal.alarm(int(request["seconds"]) + 5)
+    try:
+        answer = _run(request)
+    except (duckdb.OutOfMemoryException, MemoryError):
+        answer = {"out_of_memory": True}
+    except Exception as error:
+        answer = {"error": str(error).partition("\n\nLINE 1: FROM query(?)")[0]}
+    (folder / "answer.json").write_bytes(_ENCODER.encode(answer))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Users' SQL."""
+
+from fastapi import APIRouter, Response
+
+from rlboard.app.analytics.console import Answer, Limits
+from rlboard.app.web.context import Context, Scanned
+from rlboard.app.web.export import ExportQuery
+from rlboard.app.web.failures import documented
+from rlboard.spec.validation import Checked
+from rlboard.tabular import rows_to_csv
+
+router = APIRouter(prefix="/sql", tags=["results"], responses=documented(429))
+
+
+class SqlRequest(Checked):
+    query: str
+    """One SELECT over the views runs, metrics, experiments and training_history."""
+
+
+async def answer_query(context: Context, query: str) -> Answer:
+    return await context.queries.run(lambda: context.workspace.console.query(query, Limits()))
+
+
+@router.get("", response_model=Answer)
+async def link_to_query(query: str, context: Scanned, export: ExportQuery) -> Response:
+    """The same as the POST, as a link. `X-Truncated` says whether a CSV file is complete."""
+    answer = await answer_query(context, query)
+    name = "query-first-rows" if answer.truncated else "query"
+    response = export.respond(answer, name, lambda: rows_to_csv(answer.columns, answer.rows))
+    response.headers["X-Truncated"] = str(answer.truncated).lower()
+    return response
+
+
+@router.post("", response_model=Answer)
+async def run_query(body: SqlRequest, context: Scanned, export: ExportQuery) -> Response:
+    """Read-only, with no access to files or the network, and limits on time, memory and rows."""
+    return await link_to_query(body.query, context, export)

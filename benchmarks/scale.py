@@ -1,0 +1,274 @@
+"""The index at scale, beside TensorBoard and beside a DuckDB query that scans the files each time.
+
+python benchmarks/scale.py [thousand] [dashboards] [ten-thousand] [long]
+
+Needs the `bench` extra, Linux, and about 8 GB of free space in the temporary folder.
+"""
+
+import html
+import json
+import os
+import random
+import re
+import selectors
+import socket
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+import duckdb
+import httpx
+import psutil
+
+from corpus import (
+    ENV,
+    FORMATS,
+    KEYS,
+    LIVE_RUNS,
+    ROWS,
+    STEPS_PER_ROW,
+    appending,
+    as_jsonl,
+    make_rows,
+    run_name,
+    write_corpus,
+)
+from serving import Started, process_on_free_port, rlboard_server, wait_until
+
+JSONL, EVENTS = FORMATS
+STARTS = 3
+LIVE = [run_name(number) for number in range(LIVE_RUNS)]
+SCAN = """
+    WITH points AS (
+        SELECT filename, step, eval_return FROM read_json(
+            ?, format = 'newline_delimited', filename = true, hive_partitioning = false,
+            columns = {step: 'BIGINT', eval_return: 'DOUBLE'}
+        ) WHERE isfinite(eval_return)
+    ), ends AS (SELECT filename, max(step) AS last FROM points GROUP BY filename)
+    SELECT filename, avg(eval_return) AS score FROM points JOIN ends USING (filename)
+    WHERE step > 0.9 * last GROUP BY filename ORDER BY score DESC LIMIT 100
+"""
+
+Figures = dict[str, float]
+http = httpx.Client(timeout=600)
+
+
+def median_ms(request: Callable[[], object], repeats: int = 60) -> float:
+    """Spaced out, so that rows are appended between requests and no answer is merely remembered."""
+    times = []
+    for _ in range(repeats):
+        time.sleep(0.11)
+        started = time.perf_counter()
+        request()
+        times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times)
+
+
+def family(server: Started) -> list[psutil.Process]:
+    process = psutil.Process(server.pid)
+    return [process, *process.children(recursive=True)]
+
+
+def peak_mb(server: Started) -> float:
+    """The sum of each process's highest resident memory."""
+    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in family(server))
+    return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1024 / 1e6
+
+
+def percent_of_core(server: Started, wait: Callable[[float], object], seconds: float = 20) -> float:
+    def used() -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in family(server))
+
+    before, started = used(), time.perf_counter()
+    wait(seconds)
+    return 100 * (used() - before) / (time.perf_counter() - started)
+
+
+def curve_requests(request: Callable[[list[str], str], object], runs: int) -> Figures:
+    def any_twenty() -> object:
+        return request([run_name(number) for number in random.sample(range(runs), 20)], random.choice(KEYS))
+
+    return {
+        "20 live curves, ms": median_ms(lambda: request(LIVE, "eval_return")),
+        "20 curves at random, ms": median_ms(any_twenty),
+    }
+
+
+def measure_rlboard(data: Path, runs: int, starts: int) -> Figures:
+    def get(path: str, **query: object) -> httpx.Response:
+        return http.get(f"{server.url}/api/v1{path}", params=query).raise_for_status()
+
+    def curves(names: list[str], key: str) -> httpx.Response:
+        return get("/curves", runs=",".join(names), key=key)
+
+    def seconds_until_served() -> float:
+        assert get("/leaderboard", env=ENV).json()["total"] == runs // 5
+        assert curves([run_name(runs - 1)], "loss").json()["curves"][0]["step"][-1] == ROWS * STEPS_PER_ROW
+        return time.perf_counter() - server.at
+
+    cold, warm, figures = [], [], {}
+    with appending(data / "runs", JSONL):
+        for start in range(starts):
+            (data / "cache" / "index" / "manifest.bin").unlink(missing_ok=True)
+            with rlboard_server(data, "--workers=0") as server:
+                cold.append(seconds_until_served())
+                if start == 0:
+                    figures |= curve_requests(curves, runs)
+                    figures["leaderboard, ms"] = median_ms(lambda: get("/leaderboard", env=ENV))
+                    figures["peak memory, MB"] = peak_mb(server)
+            with rlboard_server(data, "--workers=0") as server:
+                warm.append(seconds_until_served())
+    with rlboard_server(data, "--workers=0") as server:
+        time.sleep(5)
+        figures["idle, % of a core"] = percent_of_core(server, time.sleep)
+    return figures | {
+        "start with no cache, s": statistics.median(cold),
+        "start with the cache, s": statistics.median(warm),
+    }
+
+
+def measure_tensorboard(folder: Path, runs: int) -> Figures:
+    def curves(names: list[str], key: str) -> httpx.Response:
+        return http.post(
+            f"{server.url}/data/plugin/scalars/scalars_multirun", data={"tag": key, "runs": names}
+        )
+
+    def everything_is_served() -> bool:
+        # The cheap question first, since asking takes time from the loading.
+        last = curves([run_name(runs - 1)], "loss")
+        if not last.is_success or not any(
+            points[-1][1] == ROWS * STEPS_PER_ROW for points in last.json().values()
+        ):
+            return False
+        return len(http.get(f"{server.url}/data/plugin/scalars/tags").json()) == runs
+
+    cold, figures = [], {}
+    with appending(folder, EVENTS):
+        for start in range(STARTS):
+            with process_on_free_port(
+                [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}"]
+            ) as server:
+                wait_until(everything_is_served, pause=0.1)
+                cold.append(time.perf_counter() - server.at)
+                if start == 0:
+                    assert len(curves(LIVE, "loss").json()) == LIVE_RUNS
+                    figures |= curve_requests(curves, runs) | {"peak memory, MB": peak_mb(server)}
+    return figures | dict.fromkeys(
+        ("start with no cache, s", "start with the cache, s"), statistics.median(cold)
+    )
+
+
+def measure_scan(folder: Path) -> Figures:
+    with duckdb.connect() as connection:
+        return {
+            "leaderboard, ms": median_ms(
+                lambda: connection.execute(SCAN, [f"{folder}/*/{JSONL}"]).fetchall(), 10
+            )
+        }
+
+
+def watched_by_overview(url: str) -> list[str]:
+    """What the page's script subscribes to."""
+    charts = [
+        json.loads(html.unescape(each)) for each in re.findall(r"data-chart='(.*?)'", http.get(url).text)
+    ]
+    return [
+        "/",
+        *(
+            f"/api/v1/curves?{urlencode(chart['query'] | {'by': by})}"
+            for chart in charts
+            for by in chart["layers"]
+        ),
+    ]
+
+
+def load_with_dashboards(server: Started, count: int) -> float:
+    address = urlsplit(server.url)
+    query = urlencode({"url": watched_by_overview(server.url)}, doseq=True)
+    received = {socket.create_connection((address.hostname, address.port)): 0 for _ in range(count)}
+    with selectors.DefaultSelector() as selector:
+        for connection in received:
+            connection.sendall(f"GET /live?{query} HTTP/1.1\r\nHost: {address.netloc}\r\n\r\n".encode())
+            selector.register(connection, selectors.EVENT_READ)
+
+        def read_for(seconds: float) -> None:
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                for key, _ in selector.select(0.1):
+                    received[key.fileobj] += key.fileobj.recv(1 << 20).count(b'data: {"url"')
+
+        read_for(3)
+        load = percent_of_core(server, read_for)
+    assert all(updates > 40 for updates in received.values())
+    for connection in received:
+        connection.close()
+    return load
+
+
+def report(title: str, ours: Figures, peers: dict[str, Figures]) -> None:
+    print(f"\n| {title} | rlboard | peer | peer / rlboard |\n|---|---|---|---|")
+    for name, value in ours.items():
+        peer = next(
+            (
+                f"{who}: {other[name]:,.1f} | {other[name] / value:.2f}"
+                for who, other in peers.items()
+                if name in other
+            ),
+            "|",
+        )
+        print(f"| {name} | {value:,.1f} | {peer} |", flush=True)
+
+
+def long_run(data: Path) -> Figures:
+    folder = data / "runs" / "long"
+    folder.mkdir(parents=True)
+    with (folder / JSONL).open("wb") as file:
+        for first in range(1, 5_000_001, 100_000):
+            file.write(as_jsonl(make_rows(0, first, 100_000)))
+    with rlboard_server(data, "--workers=0") as server:
+        figures = {"start with no cache, s": time.perf_counter() - server.at}
+
+        def curve(key: str) -> None:
+            [found] = http.get(f"{server.url}/api/v1/curves?runs=long&key={key}").json()["curves"]
+            assert found["step"][-1] == 5_000_000 * STEPS_PER_ROW
+
+        figures["one curve again, ms"] = median_ms(lambda: curve("loss"), 9)
+        figures["all five curves, ms"] = median_ms(lambda: [curve(key) for key in KEYS], 3)
+        return figures | {"peak memory, MB": peak_mb(server)}
+
+
+def main(parts: list[str]) -> None:
+    random.seed(0)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        data = folder / "data"
+        write_corpus(data / "runs", 1000, JSONL)
+        if {"thousand", "ten-thousand"} & set(parts):
+            os.sync()
+            thousand = measure_rlboard(data, 1000, STARTS)
+        if "thousand" in parts:
+            write_corpus(folder / "events", 1000, EVENTS)
+            os.sync()
+            peers = {
+                "TensorBoard": measure_tensorboard(folder / "events", 1000),
+                "scan": measure_scan(data / "runs"),
+            }
+            report("1,000 runs", thousand, peers)
+        if "dashboards" in parts:
+            with appending(data / "runs", JSONL), rlboard_server(data, "--workers=0") as server:
+                loads = {f"{n} open, % of a core": load_with_dashboards(server, n) for n in (0, 1, 50)}
+            report("dashboards", loads, {})
+        if "ten-thousand" in parts:
+            write_corpus(data / "runs", 10_000, JSONL)
+            os.sync()
+            report("10,000 runs", measure_rlboard(data, 10_000, 1), {"at 1,000": thousand})
+        if "long" in parts:
+            report("one run of 5 million rows", long_run(folder / "long"), {})
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["thousand", "dashboards", "ten-thousand", "long"])

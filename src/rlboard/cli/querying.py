@@ -1,0 +1,208 @@
+"""`list`, `best`, `compare`, `today` and `sql`: straight from the files, with or without a server."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, time, timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from rlboard.cli.options import DataOption, Format, FormatOption, data_folder
+from rlboard.cli.output import print_records, print_rows, progress_bar, tell
+from rlboard.errors import InvalidInput, RlboardError
+
+if TYPE_CHECKING:
+    from rlboard.app.analytics.leaderboard import Ranked
+    from rlboard.app.analytics.runs import Run
+    from rlboard.app.services.workspace import Workspace
+
+
+class ScoreName(StrEnum):
+    FINAL = "final"
+    MAX = "max"
+    MEAN = "mean"
+    AUC = "auc"
+    WINDOW = "window"
+    TEST = "test"
+
+
+Dirs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--dir",
+        "--experiments-dir",
+        exists=True,
+        file_okay=False,
+        show_default="the data folder, experiments/ and results/*/experiments/",
+        help="A folder to search for runs; repeatable.",
+    ),
+]
+Env = Annotated[str | None, typer.Option(help="Only runs of this environment.")]
+Algorithm = Annotated[str | None, typer.Option(help="Only runs of this algorithm.")]
+Model = Annotated[str | None, typer.Option("--model-type", help="Only runs with this model.")]
+Limit = Annotated[int | None, typer.Option(min=0, help="Print at most this many.")]
+Score = Annotated[ScoreName, typer.Option(help="What to rank on.")]
+Budget = Annotated[int | None, typer.Option(min=1, max=2**53, help="Compare at this many steps.")]
+Window = Annotated[int, typer.Option(min=1, help="Values in a window, for --score window.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Rank the runs that confirm results on fresh seeds.")]
+
+_ABOUT = ("name", "env", "algorithm", "model", "seed")
+_RANKING = ("rank", "env", "label", "model", "score")
+
+
+@contextmanager
+def _scanned(data: Path | None, dirs: list[Path] | None) -> Iterator["Workspace"]:
+    from rlboard.app.services.workspace import Workspace
+
+    folder = data_folder(data)
+    watched = dirs or [Path("experiments"), *sorted(Path("results").glob("*/experiments"))]
+    with closing(Workspace(folder, watched, own_runs=not dirs)) as workspace:
+        with progress_bar() as bar:
+            workspace.index.scan(lambda found: bar.track(found, description="reading runs"))
+        runs = workspace.index.runs()
+        if not runs:
+            searched = dirs or [folder.runs, Path("experiments"), Path("results/*/experiments")]
+            tell(f"No runs were found in {', '.join(map(str, searched))}.")
+        elif troubled := sum(bool(run.warnings) for run in runs):
+            tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
+        yield workspace
+
+
+def _newest_first(
+    workspace: "Workspace", env: str | None, algorithm: str | None, model: str | None
+) -> list["Run"]:
+    from rlboard.app.analytics.listing import RunFilter, sort_runs
+
+    return sort_runs(RunFilter(env, algorithm, model).apply(workspace.index.runs()), "-created_at")
+
+
+def list_runs(
+    dirs: Dirs = None,
+    env: Env = None,
+    algorithm: Algorithm = None,
+    model: Model = None,
+    limit: Limit = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Print runs, newest first, with their latest step and best return."""
+    with _scanned(data, dirs) as workspace:
+        runs = _newest_first(workspace, env, algorithm, model)[:limit]
+    records = [msgspec.to_builtins(run) | {"best_return": run.scores["max"]} for run in runs]
+    print_records(records, output, ("id", *_ABOUT, "state", "step", "best_return"))
+    if output is Format.TABLE:
+        for run in runs:
+            for warning in run.warnings:
+                tell(f"{run.id}: {warning}")
+
+
+def today(
+    dirs: Dirs = None,
+    env: Env = None,
+    algorithm: Algorithm = None,
+    model: Model = None,
+    limit: Limit = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Print the runs that were created today, by this machine's clock, with their recent returns."""
+    from rlboard.app.analytics.scores import recent_mean
+
+    def is_today(run: "Run") -> bool:
+        return (
+            bool(run.created_at) and midnight <= datetime.fromisoformat(run.created_at or "") < next_midnight
+        )
+
+    local = datetime.combine(datetime.now().astimezone().date(), time.min)
+    midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
+    with _scanned(data, dirs) as workspace:
+        runs = list(filter(is_today, _newest_first(workspace, env, algorithm, model)))[:limit]
+        records = []
+        for run in runs:
+            [returns] = workspace.index.series([(run.id, run.metric or "")])
+            means = {f"mean_last_{last}": recent_mean(returns, last) for last in (3, 10)}
+            overall = {"mean_return": run.scores["mean"], "best_return": run.scores["max"]}
+            records.append(msgspec.to_builtins(run) | means | overall)
+    print_records(
+        records, output, (*_ABOUT, "step", "mean_last_3", "mean_last_10", "mean_return", "best_return")
+    )
+
+
+def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> Any:
+    def rank(
+        dirs: Dirs = None,
+        env: Env = None,
+        algorithm: Algorithm = None,
+        model: Model = None,
+        limit: Limit = None,
+        score: Score = ScoreName.FINAL,
+        budget: Budget = None,
+        window: Window = 10,
+        fresh: Fresh = False,
+        data: DataOption = None,
+        output: FormatOption = Format.TABLE,
+    ) -> None:
+        from rlboard.app.analytics.leaderboard import leaderboard
+        from rlboard.app.analytics.standings import Scoring
+
+        scoring = Scoring(score.value, budget, window)
+        with _scanned(data, dirs) as workspace:
+            board = leaderboard(workspace.index, scoring, by, limit, env, algorithm, model, fresh)
+            records = []
+            for row in board.rows:
+                run = workspace.index.run(row.runs[0])
+                whole_run = {
+                    "seed": run.seed,
+                    "best_return": run.scores["max"],
+                    "mean_return": run.scores["mean"],
+                }
+                more = {"id": run.id, **whole_run} if by == "run" else {}
+                records.append(msgspec.to_builtins(row) | more | {"params": run.params})
+        print_records(records, output, columns)
+        for warning in board.warnings:
+            tell(warning)
+
+    rank.__doc__ = summary
+    return rank
+
+
+best = _ranking_command(
+    "run",
+    "Rank single runs within each environment, with their best and average return.",
+    (*_RANKING, "algorithm", "seed", "best_return", "mean_return", "steps", "id"),
+)
+compare = _ranking_command(
+    "config",
+    "Rank configurations within each environment: the mean over seeds, with a 95% interval.",
+    (*_RANKING, "std", "low", "high", "n", "failed", "steps", "tied_with_best"),
+)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT.", show_default=False)],
+    dirs: Dirs = None,
+    env: Env = None,
+    algorithm: Algorithm = None,
+    model: Model = None,
+    limit: Annotated[int, typer.Option(min=0, help="Print at most this many rows.")] = 1_000_000,
+    timeout: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds before it is stopped.")] = 30,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Query the views runs, metrics, experiments and training_history, in DuckDB's SQL."""
+    from rlboard.app.analytics.console import Limits
+
+    limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=os.cpu_count() or 1)
+    with _scanned(data, dirs) as workspace:
+        try:
+            answer = workspace.console.query(query, limits, _newest_first(workspace, env, algorithm, model))
+        except InvalidInput as error:
+            # The command was used rightly; it is the query that failed.
+            raise RlboardError(str(error)) from error
+    print_rows(answer.columns, answer.rows, output)
+    if answer.truncated:
+        tell(f"Only the first {len(answer.rows):,} rows are shown.")
