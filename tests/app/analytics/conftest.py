@@ -17,7 +17,7 @@ def add(tmp_path):
                 curve if isinstance(curve, list) else [curve],
                 key,
                 env=env,
-                algorithm="ppo",
+                algorithm=algorithm,
                 seed=seed,
                 params=params,
                 name=f"name {number}",

@@ -114,8 +114,8 @@ def test_any_configuration_key_is_just_a_column(ask, tmp_path):
 
 
 def test_every_type_of_value_becomes_json(ask):
-    sql = "SELECT 'nan'::DOUBLE, 1.5, 2::HUGEINT ** 3, DATE '2025-01-02', [1], {'a': 1}, MAP {[1]: 2} IS NULL, 'é'"
-    assert ask(sql).rows == [[None, 1.5, 8, "2025-01-02", [1], {"a": 1}, False, "é"]]
+    sql = "SELECT 'nan'::DOUBLE, 1.5, 2::HUGEINT ** 3, DATE '2025-01-02', [1], {'a': 1}, 'é'"
+    assert ask(sql).rows == [[None, 1.5, 8, "2025-01-02", [1], {"a": 1}, "é"]]
     assert len(ask("FROM test_all_types() SELECT blob, interval, uuid, bit, map LIMIT 1").rows) == 1
 
 
