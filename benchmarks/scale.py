@@ -37,7 +37,7 @@ from corpus import (
     run_name,
     write_corpus,
 )
-from serving import Started, process_on_free_port, rlboard_server, wait_until
+from serving import START_POLL_SECONDS, Started, process_on_free_port, rlboard_server, wait_until
 
 JSONL, EVENTS = FORMATS
 STARTS = 3
@@ -152,7 +152,7 @@ def measure_tensorboard(folder: Path, runs: int) -> Figures:
             with process_on_free_port(
                 [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}"]
             ) as server:
-                wait_until(everything_is_served, pause=0.1)
+                wait_until(everything_is_served, pause=START_POLL_SECONDS)
                 cold.append(time.perf_counter() - server.at)
                 if start == 0:
                     assert len(curves(LIVE, "loss").json()) == LIVE_RUNS

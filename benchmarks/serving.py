@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import httpx
 
+START_POLL_SECONDS = 0.1
+
 
 class Started(NamedTuple):
     url: str
@@ -45,5 +47,5 @@ def process_on_free_port(command: Sequence[str]) -> Iterator[Started]:
 def rlboard_server(data: Path, *options: str) -> Iterator[Started]:
     command = [sys.executable, "-m", "rlboard", "serve", f"--data={data}", *options]
     with httpx.Client() as http, process_on_free_port(command) as started:
-        wait_until(lambda: http.get(f"{started.url}/healthz").is_success)
+        wait_until(lambda: http.get(f"{started.url}/healthz").is_success, pause=START_POLL_SECONDS)
         yield started

@@ -17,7 +17,6 @@ from rlboard.rundir.atomic import write_bytes
 # Raise the number when a reader or a score gives other results than before for the same files.
 # The time zone is there because it decides what a time with no offset means.
 _VERSION = f"{rlboard.__version__}/2/{time.timezone}"
-_BYTES_PER_POINT = 32
 
 
 class _Manifest(msgspec.Struct):
@@ -27,11 +26,8 @@ class _Manifest(msgspec.Struct):
     sizes: dict[str, int]
 
     def is_usable(self) -> bool:
-        stored = sum(self.sizes.values())
-        # Replaced and deleted runs leave their points behind in segments. Starting again clears them out.
-        mostly_stale = stored > 3 * _BYTES_PER_POINT * sum(self.points.counts.values()) + (64 << 20)
         intact = all(Path(path).stat().st_size == size for path, size in self.sizes.items())
-        return self.version == _VERSION and intact and not mostly_stale
+        return self.version == _VERSION and intact and not self.points.is_mostly_stale()
 
 
 class Cache:

@@ -68,8 +68,8 @@ class Follower:
         t_quantile(1)
         checks = [
             _Check(lambda: ([], index.live_and_changed()), 0.1, 0.1),
-            _Check(lambda: ([], index.with_new_data()), 0.25, 0.007),
-            _Check(index.search, 0.5, 0.005),
+            _Check(lambda: ([], index.with_new_data()), 0.25, 0.006),
+            _Check(index.search, 0.5, 0.004),
         ]
         save_at = 0.0
         while True:

@@ -4,9 +4,11 @@ Segments never change once written. So, unlike a DuckDB file, they lock nobody o
 reads a server's cache while the server goes on adding to it.
 """
 
+import os
 import secrets
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,11 @@ SEGMENT_POINTS = 1 << 19
 REMEMBERED_POINTS = 1 << 21
 """Series that were read lately stay in memory, up to about 50 MB, because live charts ask again and again."""
 
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "256MB",
+    "temp_directory": "",
+    "autoinstall_known_extensions": False,
+}
 _COLUMNS = {
     "series": np.int32,
     "position": np.int32,
@@ -43,8 +50,23 @@ class Snapshot(msgspec.Struct):
     """The series in each segment."""
     recent: str | None = None
 
+    def is_mostly_stale(self) -> bool:
+        """Replaced and deleted runs leave their points in segments, until the index is built again."""
+        return (len(self.segments) - 4) * SEGMENT_POINTS > 3 * sum(self.counts.values())
+
     def files(self) -> list[str]:
         return [*self.segments, *([self.recent] if self.recent else [])]
+
+
+Buffer = dict[str, NDArray[Any]]
+
+
+def _new_buffer() -> Buffer:
+    return {name: np.empty(SEGMENT_POINTS, dtype) for name, dtype in _COLUMNS.items()}
+
+
+def _new_path(folder: Path) -> str:
+    return str(folder / f"{secrets.token_hex(8)}.parquet")
 
 
 class PointStore:
@@ -53,19 +75,19 @@ class PointStore:
     def __init__(self, folder: Path, snapshot: Snapshot | None = None) -> None:
         snapshot = snapshot or Snapshot()
         self._folder = folder
-        self._duckdb = duckdb.connect(
-            config={"memory_limit": "256MB", "temp_directory": "", "autoinstall_known_extensions": False}
-        )
+        self._duckdb = duckdb.connect(config=_SETTINGS | {"threads": min(4, os.cpu_count() or 1)})
+        # With one thread, so that writing does not compete with parsing on a small machine.
+        self._writing_duckdb = duckdb.connect(config=_SETTINGS | {"threads": 1})
         self._duckdb.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
         self._next_series = snapshot.next_series
         self._counts = snapshot.counts
         self._homes: dict[int, list[str]] = {}
         for path, numbers in snapshot.segments.items():
             self._note_segment(path, numbers)
-        self._recent: dict[str, NDArray[Any]] = {
-            name: np.empty(SEGMENT_POINTS, dtype) for name, dtype in _COLUMNS.items()
-        }
+        self._recent, self._spare = _new_buffer(), _new_buffer()
         self._size = 0
+        self._writer = ThreadPoolExecutor(1, "segments")
+        self._writing: tuple[str, Future[None]] | None = None
         self._in_recent: set[int] = set()
         self._recent_file = snapshot.recent
         self._remembered: OrderedDict[int, list[Series]] = OrderedDict()
@@ -80,6 +102,8 @@ class PointStore:
             self._in_recent = set(np.unique(columns["series"]).tolist())
 
     def close(self) -> None:
+        self._writer.shutdown()
+        self._writing_duckdb.close()
         self._duckdb.close()
 
     def create(self) -> int:
@@ -98,8 +122,7 @@ class PointStore:
         done, total = 0, len(points.step)
         while done < total:
             if self._size == SEGMENT_POINTS:
-                self._note_segment(self._write_recent(self._folder), self._in_recent)
-                self._size, self._in_recent = 0, set()
+                self._start_segment()
             count = min(total - done, SEGMENT_POINTS - self._size)
             slots, position = slice(self._size, self._size + count), self._counts[number] + done
             self._recent["series"][slots] = number
@@ -133,6 +156,7 @@ class PointStore:
 
     def snapshot(self) -> Snapshot:
         """Puts the recent points on disk as well, and says where everything is."""
+        self._finish_segment()
         if self._size and not (self._recent_file and Path(self._recent_file).exists()):
             self._recent_file = self._write_recent(self._folder)
         segments: dict[str, list[int]] = {}
@@ -143,6 +167,7 @@ class PointStore:
 
     def export(self, folder: Path) -> list[str]:
         """Every segment, and the recent points as a file in `folder`."""
+        self._finish_segment()
         paths = sorted({path for homes in self._homes.values() for path in homes})
         if paths:
             self._query(f"SELECT count(*) {parquet_source(paths)}")
@@ -161,22 +186,41 @@ class PointStore:
         while self._remembered_points > REMEMBERED_POINTS and len(self._remembered) > 1:
             self._forget(next(iter(self._remembered)))
 
-    def _register_recent(self, order: slice | NDArray[np.intp]) -> None:
-        self._duckdb.register("recent", {name: values[order] for name, values in self._recent.items()})
+    def _start_segment(self) -> None:
+        """Swaps the buffers. The full one is written on another core, while this one goes on parsing."""
+        self._finish_segment()
+        self._recent, self._spare = self._spare, self._recent
+        path = _new_path(self._folder)
+        self._writing = path, self._writer.submit(self._write, self._spare, SEGMENT_POINTS, path)
+        self._note_segment(path, self._in_recent)
+        self._size, self._in_recent = 0, set()
+
+    def _finish_segment(self) -> None:
+        """After a failure, such as a full disk, the points stay in their buffer and each call tries again."""
+        if self._writing:
+            path, written = self._writing
+            if written.exception():
+                self._write(self._spare, SEGMENT_POINTS, path)
+            self._writing = None
 
     def _write_recent(self, folder: Path) -> str:
-        numbers = self._recent["series"][: self._size]
+        path = _new_path(folder)
+        self._write(self._recent, self._size, path)
+        return path
+
+    def _write(self, buffer: Buffer, size: int, path: str) -> None:
+        numbers = buffer["series"][:size]
         # Runs read one after another are nearly in order already. Live ones are interleaved.
         interleaved = np.count_nonzero(numbers[1:] < numbers[:-1]) > 64
-        self._register_recent(np.argsort(numbers, kind="stable") if interleaved else slice(self._size))
-        folder.mkdir(parents=True, exist_ok=True)
-        path = str(folder / f"{secrets.token_hex(8)}.parquet")
-        try:
-            self._duckdb.execute(load_query("write_segment"), {"path": path})
-        except duckdb.IOException as error:
-            Path(path).unlink(missing_ok=True)
-            raise OSError(f"the cache could not be written: {error}") from error
-        return path
+        order = np.argsort(numbers, kind="stable") if interleaved else slice(size)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with self._writing_duckdb.cursor() as cursor:
+            cursor.register("recent", {name: values[order] for name, values in buffer.items()})
+            try:
+                cursor.execute(load_query("write_segment"), {"path": path})
+            except duckdb.IOException as error:
+                Path(path).unlink(missing_ok=True)
+                raise OSError(f"the cache could not be written: {error}") from error
 
     def _query(self, sql: str) -> dict[str, Any]:
         try:
@@ -187,9 +231,12 @@ class PointStore:
     def _fetch(self, numbers: list[int]) -> list[Series]:
         sources = []
         if paths := {path for number in numbers for path in self._homes.get(number, ())}:
+            self._finish_segment()
             sources.append(parquet_source(sorted(paths)))
         if not self._in_recent.isdisjoint(numbers):
-            self._register_recent(slice(self._size))
+            self._duckdb.register(
+                "recent", {name: values[: self._size] for name, values in self._recent.items()}
+            )
             sources.append("FROM recent")
         sql = load_query("read_points")
         rows = self._query(

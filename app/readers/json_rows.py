@@ -7,12 +7,15 @@ and hands back any block that holds a surprise.
 
 import json
 import math
+import struct
 from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from rlboard.app.readers.plain import clean_text, to_number
 from rlboard.app.readers.table import STEP_KEYS, Column, Table
@@ -57,11 +60,25 @@ class _Layout:
     def __init__(self, numeric: dict[str, bool]) -> None:
         self.numeric = numeric
         names = {key: f"f{position}" for position, key in enumerate(numeric)}
-        fields = [(names[key], (float if numeric[key] else str | bool) | None, None) for key in numeric]
+        fields = [(names[key], (float if numeric[key] else str | bool) | None, math.nan) for key in numeric]
         rename = {name: key for key, name in names.items()}
         row = msgspec.defstruct("Row", fields, rename=rename, forbid_unknown_fields=True, gc=False)
         self._decoder = msgspec.json.Decoder(row)
-        self._getters = {key: attrgetter(names[key]) for key in numeric if numeric[key]}
+        self._keys = [key for key in numeric if numeric[key]]
+        only_numbers = len(self._keys) == len(numeric)
+        self._cells = (
+            msgspec.structs.astuple if only_numbers else attrgetter(*map(names.__getitem__, self._keys))
+        )
+
+    def _to_array(self, rows: list[Any]) -> NDArray[np.float64]:
+        """One row for each key."""
+        cells = tuple(chain.from_iterable(map(self._cells, rows)))
+        try:
+            # Twice as fast as NumPy, but it takes no null.
+            values = np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+        except struct.error:
+            values = np.array(cells, np.float64)
+        return values.reshape(len(rows), len(self._keys)).T.copy()
 
     def parse(self, block: Block) -> Table | None:
         try:
@@ -71,11 +88,11 @@ class _Layout:
         if len(rows) != block.line_count:
             return None
         columns: dict[str, Column] = {}
-        for key, getter in self._getters.items():
-            # A literal NaN would not have been decoded, so here NaN can only be a missing value.
-            values = np.fromiter(map(getter, rows), np.float64, len(rows))
-            missing = np.isnan(values)
-            columns[key] = (np.flatnonzero(~missing), values[~missing]) if missing.any() else (None, values)
+        cells = self._to_array(rows)
+        # A literal NaN would not have been decoded, so here NaN can only be a missing value.
+        present = ~np.isnan(cells)
+        for key, values, where, complete in zip(self._keys, cells, present, present.all(axis=1), strict=True):
+            columns[key] = (None, values.copy()) if complete else (np.flatnonzero(where), values[where])
         return Table(np.arange(block.first_line, block.first_line + len(rows)), columns)
 
 
@@ -121,7 +138,7 @@ class JsonRows:
         if (
             flat
             and plain_keys
-            and len(numeric) <= _MOST_FAST_KEYS
+            and 1 < sum(numeric.values()) <= _MOST_FAST_KEYS
             and (not known or numeric != known.numeric)
         ):
             if len(self._layouts) >= _MOST_LAYOUTS:

@@ -1,5 +1,6 @@
 """`serve` and `worker`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -26,9 +27,13 @@ def serve(
     data: DataOption = None,
 ) -> None:
     """Serve the dashboard and the API, and train what is submitted."""
+    # What these imports make lives for ever, so the collector is spared it, now and afterwards.
+    gc.disable()
     from rlboard.app import server
     from rlboard.app.scheduler.process import default_slots, usable_cores
 
+    gc.freeze()
+    gc.enable()
     start_logging()
     slots = default_slots(usable_cores()) if workers is None else workers
     root_path = f"/{root_path.strip('/')}".rstrip("/")

@@ -143,3 +143,13 @@ def test_watched_runs_are_found_at_any_depth_with_ids_that_survive_a_move(tmp_pa
     (tmp_path / "old").rename(tmp_path / "new")
     assert ids(tmp_path / "new") == before
     assert len(ids(tmp_path / "new" / "one", tmp_path / "new" / "two" / "deep")) == 2
+
+
+def test_runs_come_back_once_the_cache_can_be_written_again(index, tmp_path):
+    (tmp_path / "cache" / "index").write_text("in the way")
+    write_run(tmp_path / "runs" / "a", range(30))
+    index.scan()
+    assert "could not be indexed" in index.run("a").warnings[0]
+    (tmp_path / "cache" / "index").unlink()
+    index.scan()
+    assert (values(index, "a"), index.run("a").warnings) == (list(range(30)), [])
