@@ -11,18 +11,18 @@ import os
 import random
 import re
 import selectors
+import shutil
 import socket
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import duckdb
 import httpx
-import psutil
 
 from corpus import (
     ENV,
@@ -37,10 +37,10 @@ from corpus import (
     run_name,
     write_corpus,
 )
-from serving import START_POLL_SECONDS, Started, process_on_free_port, rlboard_server, wait_until
+from serving import Started, process_on_free_port, rlboard_server
 
 JSONL, EVENTS = FORMATS
-STARTS = 3
+STARTS = 5
 LIVE = [run_name(number) for number in range(LIVE_RUNS)]
 SCAN = """
     WITH points AS (
@@ -68,20 +68,9 @@ def median_ms(request: Callable[[], object], repeats: int = 60) -> float:
     return 1000 * statistics.median(times)
 
 
-def family(server: Started) -> list[psutil.Process]:
-    process = psutil.Process(server.pid)
-    return [process, *process.children(recursive=True)]
-
-
-def peak_mb(server: Started) -> float:
-    """The sum of each process's highest resident memory."""
-    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in family(server))
-    return sum(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1024 / 1e6
-
-
 def percent_of_core(server: Started, wait: Callable[[float], object], seconds: float = 20) -> float:
     def used() -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in family(server))
+        return sum(sum(process.cpu_times()[:2]) for process in server.family())
 
     before, started = used(), time.perf_counter()
     wait(seconds)
@@ -98,7 +87,7 @@ def curve_requests(request: Callable[[list[str], str], object], runs: int) -> Fi
     }
 
 
-def measure_rlboard(data: Path, runs: int, starts: int) -> Figures:
+def measure_rlboard(data: Path, runs: int, in_depth: bool) -> Figures:
     def get(path: str, **query: object) -> httpx.Response:
         return http.get(f"{server.url}/api/v1{path}", params=query).raise_for_status()
 
@@ -110,28 +99,24 @@ def measure_rlboard(data: Path, runs: int, starts: int) -> Figures:
         assert curves([run_name(runs - 1)], "loss").json()["curves"][0]["step"][-1] == ROWS * STEPS_PER_ROW
         return time.perf_counter() - server.at
 
-    cold, warm, figures = [], [], {}
+    shutil.rmtree(data / "cache", ignore_errors=True)
     with appending(data / "runs", JSONL):
-        for start in range(starts):
-            (data / "cache" / "index" / "manifest.bin").unlink(missing_ok=True)
-            with rlboard_server(data, "--workers=0") as server:
-                cold.append(seconds_until_served())
-                if start == 0:
-                    figures |= curve_requests(curves, runs)
-                    figures["leaderboard, ms"] = median_ms(lambda: get("/leaderboard", env=ENV))
-                    figures["peak memory, MB"] = peak_mb(server)
-            with rlboard_server(data, "--workers=0") as server:
-                warm.append(seconds_until_served())
-    with rlboard_server(data, "--workers=0") as server:
-        time.sleep(5)
-        figures["idle, % of a core"] = percent_of_core(server, time.sleep)
-    return figures | {
-        "start with no cache, s": statistics.median(cold),
-        "start with the cache, s": statistics.median(warm),
-    }
+        with rlboard_server(data, "--workers=0") as server:
+            figures = {"start with no cache, s": seconds_until_served()}
+            if in_depth:
+                figures |= curve_requests(curves, runs)
+                figures["leaderboard, ms"] = median_ms(lambda: get("/leaderboard", env=ENV))
+                figures["peak memory, MB"] = server.peak_mb()
+        with rlboard_server(data, "--workers=0") as server:
+            figures["start with the cache, s"] = seconds_until_served()
+    if in_depth:
+        with rlboard_server(data, "--workers=0") as server:
+            time.sleep(5)
+            figures["idle, % of a core"] = percent_of_core(server, time.sleep)
+    return figures
 
 
-def measure_tensorboard(folder: Path, runs: int) -> Figures:
+def measure_tensorboard(folder: Path, runs: int, in_depth: bool) -> Figures:
     def curves(names: list[str], key: str) -> httpx.Response:
         return http.post(
             f"{server.url}/data/plugin/scalars/scalars_multirun", data={"tag": key, "runs": names}
@@ -146,20 +131,20 @@ def measure_tensorboard(folder: Path, runs: int) -> Figures:
             return False
         return len(http.get(f"{server.url}/data/plugin/scalars/tags").json()) == runs
 
-    cold, figures = [], {}
-    with appending(folder, EVENTS):
-        for start in range(STARTS):
-            with process_on_free_port(
-                [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}"]
-            ) as server:
-                wait_until(everything_is_served, pause=START_POLL_SECONDS)
-                cold.append(time.perf_counter() - server.at)
-                if start == 0:
-                    assert len(curves(LIVE, "loss").json()) == LIVE_RUNS
-                    figures |= curve_requests(curves, runs) | {"peak memory, MB": peak_mb(server)}
-    return figures | dict.fromkeys(
-        ("start with no cache, s", "start with the cache, s"), statistics.median(cold)
-    )
+    command = [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}"]
+    with appending(folder, EVENTS), process_on_free_port(command) as server:
+        server.wait_until(everything_is_served)
+        figures = dict.fromkeys(
+            ("start with no cache, s", "start with the cache, s"), time.perf_counter() - server.at
+        )
+        if in_depth:
+            assert len(curves(LIVE, "loss").json()) == LIVE_RUNS
+            figures |= curve_requests(curves, runs) | {"peak memory, MB": server.peak_mb()}
+    return figures
+
+
+def medians(rounds: Sequence[Figures]) -> Figures:
+    return {name: statistics.median(each[name] for each in rounds if name in each) for name in rounds[0]}
 
 
 def measure_scan(folder: Path) -> Figures:
@@ -238,7 +223,7 @@ def long_run(data: Path) -> Figures:
 
         figures["one curve again, ms"] = median_ms(lambda: curve("loss"), 9)
         figures["all five curves, ms"] = median_ms(lambda: [curve(key) for key in KEYS], 3)
-        return figures | {"peak memory, MB": peak_mb(server)}
+        return figures | {"peak memory, MB": server.peak_mb()}
 
 
 def main(parts: list[str]) -> None:
@@ -247,17 +232,20 @@ def main(parts: list[str]) -> None:
         folder = Path(name)
         data = folder / "data"
         write_corpus(data / "runs", 1000, JSONL)
-        if {"thousand", "ten-thousand"} & set(parts):
-            os.sync()
-            thousand = measure_rlboard(data, 1000, STARTS)
+        thousand: Figures = {}
         if "thousand" in parts:
             write_corpus(folder / "events", 1000, EVENTS)
             os.sync()
-            peers = {
-                "TensorBoard": measure_tensorboard(folder / "events", 1000),
-                "scan": measure_scan(data / "runs"),
-            }
-            report("1,000 runs", thousand, peers)
+            # In turns, because a machine's speed drifts.
+            rounds = [
+                (
+                    measure_rlboard(data, 1000, start == 0),
+                    measure_tensorboard(folder / "events", 1000, start == 0),
+                )
+                for start in range(STARTS)
+            ]
+            thousand, tensorboard = map(medians, zip(*rounds, strict=True))
+            report("1,000 runs", thousand, {"TensorBoard": tensorboard, "scan": measure_scan(data / "runs")})
         if "dashboards" in parts:
             with appending(data / "runs", JSONL), rlboard_server(data, "--workers=0") as server:
                 loads = {f"{n} open, % of a core": load_with_dashboards(server, n) for n in (0, 1, 50)}
@@ -265,7 +253,7 @@ def main(parts: list[str]) -> None:
         if "ten-thousand" in parts:
             write_corpus(data / "runs", 10_000, JSONL)
             os.sync()
-            report("10,000 runs", measure_rlboard(data, 10_000, 1), {"at 1,000": thousand})
+            report("10,000 runs", measure_rlboard(data, 10_000, in_depth=True), {"at 1,000": thousand})
         if "long" in parts:
             report("one run of 5 million rows", long_run(folder / "long"), {})
 

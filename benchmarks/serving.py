@@ -1,23 +1,40 @@
 """Starting servers on loopback for a benchmark."""
 
+import re
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import httpx
+import psutil
 
-START_POLL_SECONDS = 0.1
 
-
-class Started(NamedTuple):
+@dataclass
+class Started:
     url: str
     pid: int
     at: float
+    _peaks: dict[int, int] = field(default_factory=dict)
+
+    def family(self) -> list[psutil.Process]:
+        process = psutil.Process(self.pid)
+        return [process, *process.children(recursive=True)]
+
+    def peak_mb(self) -> float:
+        """The sum of each process's highest resident memory, including those that have since ended."""
+        for process in self.family():
+            with suppress(OSError):
+                if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+                    self._peaks[process.pid] = int(found[1])
+        return sum(self._peaks.values()) * 1024 / 1e6
+
+    def wait_until(self, is_ready: Callable[[], object]) -> None:
+        wait_until(lambda: self.peak_mb() and is_ready(), pause=0.1)
 
 
 def wait_until(condition: Callable[[], object], seconds: float = 600, pause: float = 0.02) -> None:
@@ -47,5 +64,5 @@ def process_on_free_port(command: Sequence[str]) -> Iterator[Started]:
 def rlboard_server(data: Path, *options: str) -> Iterator[Started]:
     command = [sys.executable, "-m", "rlboard", "serve", f"--data={data}", *options]
     with httpx.Client() as http, process_on_free_port(command) as started:
-        wait_until(lambda: http.get(f"{started.url}/healthz").is_success, pause=START_POLL_SECONDS)
+        started.wait_until(lambda: http.get(f"{started.url}/healthz").is_success)
         yield started

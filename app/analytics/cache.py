@@ -73,8 +73,7 @@ class Cache:
     def save(self, entries: list[Entry], points: PointStore) -> None:
         if not self.owned or not self._manifest:
             return
-        # A name that is not valid Unicode cannot be encoded. Such a run is just read again at each start.
-        entries = [entry for entry in entries if entry.path == entry.path.encode(errors="replace").decode()]
+        entries = [entry for entry in entries if entry.can_be_stored()]
         snapshot = points.snapshot()
         try:
             sizes = {path: Path(path).stat().st_size for path in snapshot.files()}

@@ -59,6 +59,13 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     def number(self, key: str) -> int | None:
         return self.series.get(self.aliases.get(key, key))
 
+    def data_bytes(self) -> int:
+        return sum(stamp[1] for stamp in stamps_of(self.path, READERS[self.reader].data_files) if stamp)
+
+    def can_be_stored(self) -> bool:
+        """A path that is not valid Unicode cannot be encoded."""
+        return self.path == clean_text(self.path)
+
     def has_new_data(self) -> bool:
         return stamps_of(self.path, READERS[self.reader].data_files) != self.data_stamps
 

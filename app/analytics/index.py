@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from rlboard.app.analytics.cache import Cache
 from rlboard.app.analytics.entry import Entry
 from rlboard.app.analytics.folders import FolderFinder, Found
+from rlboard.app.analytics.helpers import helpers_worth_starting, start_helpers, unclaimed
 from rlboard.app.analytics.points import CacheDamaged
 from rlboard.app.analytics.runs import Groups, Run
 from rlboard.app.readers.protocol import EMPTY_SERIES, Description, Series
@@ -30,6 +32,10 @@ class Change:
     after: Run | None
     points: dict[str, Series] = field(default_factory=dict)
     replaced: bool = False
+
+
+def _blank(found: Found) -> Entry:
+    return Entry(found.path, found.reader, Description(source=found.reader, name=""))
 
 
 class Index:
@@ -133,9 +139,18 @@ class Index:
         for found in new:
             self._add(found)
 
-    def scan(self, track: Callable[[list[Found]], Iterable[Found]] = iter) -> None:
-        """Brings everything up to date. `track` wraps the new folders, for a progress bar."""
+    def scan(self, track: Callable[[list[Any]], Iterable[Any]] = iter) -> None:
+        """Brings everything up to date. `track` wraps long lists of work, to show progress or stop early."""
         new, changed = self.search()
+        unread = [
+            entry
+            for found in new
+            if found.path not in self._cached and (entry := _blank(found)).can_be_stored()
+        ]
+        if helpers := helpers_worth_starting(unread):
+            # Whatever is not read here is read, or reported, one folder at a time below.
+            with suppress(OSError, CacheDamaged):
+                self._read_with_helpers(unread, helpers, track)
         self.take_in(track(new), changed + self.with_new_data())
         with self.lock:
             for entry in self._cached.values():
@@ -155,6 +170,30 @@ class Index:
             self._points.close()
             self._cache.close()
 
+    def _read_with_helpers(
+        self, entries: list[Entry], count: int, track: Callable[[list[Entry]], Iterable[Entry]]
+    ) -> None:
+        with ExitStack() as stack:
+            with self.lock:
+                points = self._points
+                helpers = stack.enter_context(start_helpers(entries, points, count))
+            for entry in unclaimed(track(entries), helpers.folder):
+                with self.lock:
+                    # A repair of the cache, for another thread, starts a new store.
+                    if points is not self._points:
+                        return
+                    entry.describe()
+                    entry.read(points)
+                    self._cached[entry.path], self._unsaved = entry, True
+            deliveries = list(helpers.deliveries())
+        with self.lock:
+            if points is self._points:
+                for delivery in deliveries:
+                    points.adopt(delivery.points)
+                    self._cached |= {entry.path: entry for entry in delivery.entries}
+                    self._unsaved = True
+                points.share_numbers(1)
+
     def _snapshot(self) -> list[tuple[str, Entry]]:
         with self.lock:
             return list(self._entries.items())
@@ -165,8 +204,7 @@ class Index:
                 return
             run_id = next(each for each in self._finder.possible_ids(found) if each not in self._entries)
             self._ids[found.path] = run_id
-            blank = Entry(found.path, found.reader, Description(source=found.reader, name=""))
-            self._entries[run_id] = self._cached.pop(found.path, blank)
+            self._entries[run_id] = self._cached.pop(found.path, _blank(found))
             self._repairing(lambda: self._update(run_id))
 
     def _update(self, run_id: str) -> None:

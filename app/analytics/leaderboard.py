@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from rlboard.app.analytics.index import Index
@@ -51,36 +52,46 @@ def count(number: int, noun: str) -> str:
 
 def warnings_for(board: list[Standing], scoring: Scoring) -> list[str]:
     """What makes these results less comparable than they look."""
-    scored = [standing for standing in board if standing.sample]
+    metrics: set[str] = set()
+    tasks, steps, left_out, repeats = set(), set(), 0, 0
+    for standing in board:
+        left_out += standing.left_out
+        repeats += standing.repeats
+        if standing.sample:
+            metrics |= standing.metrics
+            tasks.add(standing.env_kwargs)
+            steps.add(standing.least_steps or 0)
+            steps.add(standing.most_steps or 0)
     warnings = []
-    if len(frozenset().union(*{standing.metrics for standing in scored})) > 1:
+    if len(metrics) > 1:
         warnings.append(
             "Some runs are ranked on eval_return and others on train_return, which are not alike."
         )
-    if scored and scoring.budget is None:
-        least = min(standing.least_steps or 0 for standing in scored)
-        most = max(standing.most_steps or 0 for standing in scored)
+    if steps and scoring.budget is None:
+        least, most = min(steps), max(steps)
         if most * 10 > least * 11:
             warnings.append(
                 f"Runs have trained for {least:,} to {most:,} steps. Set a budget to compare fairly."
             )
-    if left_out := sum(standing.left_out for standing in board):
+    if left_out:
         lacking = "a test score" if scoring.score == "test" else "a value"
         where = (
             "" if scoring.budget is None else f" in the last tenth of the budget of {scoring.budget:,} steps"
         )
         warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
-    if repeats := sum(standing.repeats for standing in board):
+    if repeats:
         warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
-    if any(standing.runs[0].env_kwargs != scored[0].runs[0].env_kwargs for standing in scored):
+    if len(tasks) > 1:
         warnings.append("Runs differ in env_kwargs, so they may not face the same task.")
     return warnings
 
 
 def _leads_clearly(order: list[Standing]) -> bool:
     """Against every row, shown or not: a low one with a wide interval may be tied too."""
-    samples = [standing.sample for standing in order if standing.sample]
-    return len(samples) > 1 and not any(too_close_to_call(sample, samples[0]) for sample in samples[1:])
+    top = order[0].sample
+    if top is None or len(order) < 2 or order[1].sample is None:
+        return False
+    return not any(too_close_to_call(each.sample, top) for each in order[1:] if each.sample)
 
 
 def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
@@ -114,10 +125,7 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
 
 def ranked(board: list[Standing]) -> list[Standing]:
     """Best first. Those whose seeds all failed come last, so that they are seen."""
-    scored = [(-each.sample.mean, -each.sample.n, each.runs[0].id, each) for each in board if each.sample]
-    return [entry[-1] for entry in sorted(scored)] + [
-        each for each in board if not each.sample and each.failed
-    ]
+    return sorted([each for each in board if each.sample or each.failed], key=attrgetter("order"))
 
 
 def leaderboard(

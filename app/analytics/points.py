@@ -4,7 +4,6 @@ Segments never change once written. So, unlike a DuckDB file, they lock nobody o
 reads a server's cache while the server goes on adding to it.
 """
 
-import os
 import secrets
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from rlboard.app.analytics.queries import load_query, parquet_source
 from rlboard.app.readers.protocol import Series
+from rlboard.cores import usable_cores
 
 SEGMENT_POINTS = 1 << 19
 REMEMBERED_POINTS = 1 << 21
@@ -74,12 +74,12 @@ class PointStore:
 
     def __init__(self, folder: Path, snapshot: Snapshot | None = None) -> None:
         snapshot = snapshot or Snapshot()
-        self._folder = folder
-        self._duckdb = duckdb.connect(config=_SETTINGS | {"threads": min(4, os.cpu_count() or 1)})
+        self.folder = folder
+        self._duckdb = duckdb.connect(config=_SETTINGS | {"threads": min(4, usable_cores())})
         # With one thread, so that writing does not compete with parsing on a small machine.
         self._writing_duckdb = duckdb.connect(config=_SETTINGS | {"threads": 1})
         self._duckdb.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
-        self._next_series = snapshot.next_series
+        self._next_series, self._stride = snapshot.next_series, 1
         self._counts = snapshot.counts
         self._homes: dict[int, list[str]] = {}
         for path, numbers in snapshot.segments.items():
@@ -107,10 +107,21 @@ class PointStore:
         self._duckdb.close()
 
     def create(self) -> int:
-        number, self._next_series = self._next_series, self._next_series + 1
+        number, self._next_series = self._next_series, self._next_series + self._stride
         self._counts[number] = 0
         self._remembered[number] = []
         return number
+
+    def share_numbers(self, stores: int) -> int:
+        """Leaves room between new series' numbers for those of other stores. Returns the next number."""
+        self._stride = stores
+        return self._next_series
+
+    def adopt(self, other: Snapshot) -> None:
+        self._next_series = max(self._next_series, other.next_series)
+        self._counts |= other.counts
+        for path, numbers in other.segments.items():
+            self._note_segment(path, numbers)
 
     def drop(self, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -154,11 +165,14 @@ class PointStore:
         self._trim_memory()
         return found
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, all_in_segments: bool = False) -> Snapshot:
         """Puts the recent points on disk as well, and says where everything is."""
+        if all_in_segments and self._size:
+            self._note_segment(self._write_recent(self.folder), self._in_recent)
+            self._size, self._in_recent = 0, set()
         self._finish_segment()
         if self._size and not (self._recent_file and Path(self._recent_file).exists()):
-            self._recent_file = self._write_recent(self._folder)
+            self._recent_file = self._write_recent(self.folder)
         segments: dict[str, list[int]] = {}
         for number, paths in self._homes.items():
             for path in paths:
@@ -190,7 +204,7 @@ class PointStore:
         """Swaps the buffers. The full one is written on another core, while this one goes on parsing."""
         self._finish_segment()
         self._recent, self._spare = self._spare, self._recent
-        path = _new_path(self._folder)
+        path = _new_path(self.folder)
         self._writing = path, self._writer.submit(self._write, self._spare, SEGMENT_POINTS, path)
         self._note_segment(path, self._in_recent)
         self._size, self._in_recent = 0, set()

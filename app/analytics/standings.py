@@ -1,8 +1,11 @@
 """A group's result: one score for each seed, and an account of the seeds that have none."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from rlboard.app.analytics.entry import SCORED_KEYS
 from rlboard.app.analytics.index import Index
@@ -36,6 +39,9 @@ class Standing:
     left_out: int
     """Runs with returns that give no score here: they are short of the budget, or have no test."""
     repeats: int
+    env_kwargs: bytes
+    order: tuple[float, int, str]
+    """Sorts the best first."""
 
 
 def has_failed(member: Member) -> bool:
@@ -57,11 +63,12 @@ def _stand(group: Group, members: list[Member], score: Score, score_failed: bool
     scores = {run.id: value for run, summary in candidates if (value := summary.scores[score]) is not None}
     counted = [(run, summary) for run, summary in candidates if run.id in scores]
     steps = [run.step if summary.steps is None else summary.steps for run, summary in counted]
+    sample = Sample.of(list(scores.values())) if scores else None
     return Standing(
         group=group,
         runs=sorted((run for run, _ in members), key=lambda run: (len(str(run.seed)), str(run.seed), run.id)),
         scores=scores,
-        sample=Sample.of(list(scores.values())) if scores else None,
+        sample=sample,
         metrics=frozenset(
             "test_return" if score == "test" else summary.metric or "" for _, summary in counted
         ),
@@ -70,6 +77,8 @@ def _stand(group: Group, members: list[Member], score: Score, score_failed: bool
         failed=sum(map(has_failed, seeds)),
         left_out=sum(run.id not in scores and summary.metric is not None for run, summary in candidates),
         repeats=len(members) - len(seeds),
+        env_kwargs=msgspec.json.encode(members[0][0].env_kwargs, order="sorted"),
+        order=(-sample.mean if sample else math.inf, -len(scores), seeds[0][0].id),
     )
 
 
@@ -94,14 +103,17 @@ def standings(
     index: Index, groups: Iterable[Group], scoring: Scoring, by_run: bool = False
 ) -> list[Standing]:
     """One for each group, or for each run. Only groups that have changed are worked out again."""
-    key = (scoring, by_run)
+    # Text, whose hash is kept, since this is looked up once for each of thousands of groups.
+    key = repr((scoring, by_run))
+    found: list[Standing] = []
+    stale = []
     with index.lock:
-        groups = list(groups)
-        stale = [group for group in groups if key not in group.memo]
-        known: dict[str, list[Standing]] = {group.id: group.memo.get(key, []) for group in groups}
+        for group in groups:
+            if known := group.memo.get(key):
+                found += known
+            else:
+                stale.append(group)
         for group, members in zip(stale, _members(index, stale, scoring), strict=True):
             parts = [[member] for member in members] if by_run else [members]
-            known[group.id] = group.remember(
-                key, [_stand(group, part, scoring.score, by_run) for part in parts]
-            )
-        return [standing for found in known.values() for standing in found]
+            found += group.remember(key, [_stand(group, part, scoring.score, by_run) for part in parts])
+    return found

@@ -90,9 +90,8 @@ class _Layout:
         columns: dict[str, Column] = {}
         cells = self._to_array(rows)
         # A literal NaN would not have been decoded, so here NaN can only be a missing value.
-        present = ~np.isnan(cells)
-        for key, values, where, complete in zip(self._keys, cells, present, present.all(axis=1), strict=True):
-            columns[key] = (None, values.copy()) if complete else (np.flatnonzero(where), values[where])
+        for key, values, gaps in zip(self._keys, cells, np.isnan(cells), strict=True):
+            columns[key] = (np.flatnonzero(~gaps), values[~gaps]) if gaps.any() else (None, values.copy())
         return Table(np.arange(block.first_line, block.first_line + len(rows)), columns)
 
 

@@ -1,15 +1,13 @@
 """The supervisor as a process: being one, and keeping one alive beside the server."""
 
 import logging
-import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager
 
 from rlboard.app.db.engine import open_database
 from rlboard.app.scheduler.executors.local import LocalExecutor
@@ -17,15 +15,6 @@ from rlboard.app.scheduler.supervisor import GRACE_SECONDS, Supervisor
 from rlboard.rundir.layout import DataFolder
 
 log = logging.getLogger("rlboard")
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # A container sees all the host's cores, whatever its quota. With no quota, the file says "max".
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
 
 
 def default_slots(cores: int) -> int:

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from harness import ROOT
+from harness import ROOT, write_run
 
 
 def test_the_python_examples_run(service, tmp_path):
@@ -26,3 +26,10 @@ def test_every_link_leads_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_sql_example_runs(viewer):
+    write_run(viewer.data / "runs" / "a", [1, 3, 2], env="E", params={"learning_rate": 0.5})
+    viewer.client.run("a")
+    [query] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "sql.md").read_text(), re.S)
+    assert viewer.client.sql(query)["rows"] == [["E", 0.5, 3]]

@@ -1,6 +1,5 @@
 """`list`, `best`, `compare`, `today` and `sql`: straight from the files, with or without a server."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
@@ -13,6 +12,7 @@ import typer
 
 from rlboard.cli.options import DataOption, Format, FormatOption, data_folder
 from rlboard.cli.output import print_records, print_rows, progress_bar, tell
+from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
 
 if TYPE_CHECKING:
@@ -196,7 +196,7 @@ def sql(
     """Query the views runs, metrics, experiments and training_history, in DuckDB's SQL."""
     from rlboard.app.analytics.console import Limits
 
-    limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=os.cpu_count() or 1)
+    limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
     with _scanned(data, dirs) as workspace:
         try:
             answer = workspace.console.query(query, limits, _newest_first(workspace, env, algorithm, model))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rlboard.cli.options import DataOption, ImportOption, data_folder, start_logging
+from rlboard.cores import usable_cores
 
 WorkersOption = Annotated[
     int | None, typer.Option(min=0, max=1024, show_default="from the cores", help="Runs that train at once.")
@@ -30,7 +31,7 @@ def serve(
     # What these imports make lives for ever, so the collector is spared it, now and afterwards.
     gc.disable()
     from rlboard.app import server
-    from rlboard.app.scheduler.process import default_slots, usable_cores
+    from rlboard.app.scheduler.process import default_slots
 
     gc.freeze()
     gc.enable()
@@ -52,7 +53,7 @@ def worker(
     import logging
     from contextlib import closing
 
-    from rlboard.app.scheduler.process import default_slots, supervise, usable_cores
+    from rlboard.app.scheduler.process import default_slots, supervise
     from rlboard.app.services.probe import EnvProbe
 
     start_logging()

@@ -1,11 +1,12 @@
 import os
 import shutil
 
+import psutil
 import pytest
 
-from harness import append_rows, write_run
+from harness import append_rows, is_alive, wait_until, write_run
 from rlboard import NotFound
-from rlboard.app.analytics import points
+from rlboard.app.analytics import helpers, points
 from rlboard.app.analytics.index import Index
 from rlboard.app.readers.json_rows import JsonRows
 
@@ -153,3 +154,31 @@ def test_runs_come_back_once_the_cache_can_be_written_again(index, tmp_path):
     (tmp_path / "cache" / "index").unlink()
     index.scan()
     assert (values(index, "a"), index.run("a").warnings) == (list(range(30)), [])
+
+
+@pytest.mark.parametrize("helper", ["works", "dies"])
+def test_helpers_change_nothing_but_who_reads(tmp_path, monkeypatch, parsed_lines, helper):
+    monkeypatch.setattr(helpers, "BYTES_PER_HELPER", 1)
+    monkeypatch.setattr(helpers, "usable_cores", lambda: 3)
+    expected = {f"run{number:02}": list(range(number + 1)) for number in range(40)}
+    for name, returns in expected.items():
+        write_run(tmp_path / "runs" / name, returns)
+
+    def let_the_helpers_read(entries):
+        yield entries[0]
+        children = [each for each in psutil.Process().children() if "helpers" in str(each.cmdline())]
+        if helper == "dies":
+            for child in children:
+                child.kill()
+        wait_until(lambda: not any(map(is_alive, children)))
+        yield from entries[1:]
+
+    index = Index(tmp_path / "runs", cache=tmp_path / "cache", own_cache=True)
+    index.scan(let_the_helpers_read)
+    assert (len(parsed_lines) < 40) == (helper == "works")
+    expected["later"] = [7]
+    write_run(tmp_path / "runs" / "later", [7])
+    index.scan()
+    index.save()
+    for each in (index, reopened(tmp_path)):
+        assert {run.id: values(each, run.id) for run in each.runs()} == expected
