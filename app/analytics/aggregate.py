@@ -1,5 +1,6 @@
 """Which algorithm is better over several environments."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -234,7 +235,10 @@ def aggregate(
     with index.lock:
         for env in sorted(env for env in index.groups.by_env if env and (env in envs or not envs)):
             found = standings(index, index.groups.by_env[env].values(), scoring)
-            warnings += [f"{env}: {warning}" for warning in warnings_for(found, scoring)]
+            warnings += [
+                f"{env}: {warning}"
+                for warning in warnings_for(Counter(each.basis for each in found), scoring)
+            ]
             board += found
         entrants = _entrants(board, by)
     _normalise(entrants, normalize, baselines or {})

@@ -1,5 +1,6 @@
 """Is one configuration better than another, and how sure is that?"""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -71,7 +72,7 @@ def compare(index: Index, a_group: str, b_group: str, scoring: Scoring) -> Compa
     else:
         winner = "a" if a.score > b.score else "b"
         verdict = "a is better than b" if winner == "a" else "b is better than a"
-    warnings = warnings_for(board, scoring)
+    warnings = warnings_for(Counter(standing.basis for standing in board), scoring)
     for name, side in (("a", a), ("b", b)):
         if side.failed:
             warnings.append(

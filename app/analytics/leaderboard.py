@@ -1,13 +1,13 @@
 """Ranking configurations, or single runs, within each environment."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Literal
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import mean_interval, too_close_to_call
-from rlboard.app.analytics.standings import Scoring, Standing, standings
+from rlboard.app.analytics.standings import Basis, Scoring, Selection, Standing, ranking
 
 Ranked = Literal["config", "run"]
 
@@ -50,18 +50,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def warnings_for(board: list[Standing], scoring: Scoring) -> list[str]:
-    """What makes these results less comparable than they look."""
-    metrics: set[str] = set()
-    tasks, steps, left_out, repeats = set(), set(), 0, 0
-    for standing in board:
-        left_out += standing.left_out
-        repeats += standing.repeats
-        if standing.sample:
-            metrics |= standing.metrics
-            tasks.add(standing.env_kwargs)
-            steps.add(standing.least_steps or 0)
-            steps.add(standing.most_steps or 0)
+def _left_out(bases: Counter[Basis]) -> int:
+    return sum(basis.left_out * times for basis, times in bases.items())
+
+
+def warnings_for(bases: Counter[Basis], scoring: Scoring) -> list[str]:
+    """What makes results less comparable than they look."""
+    scored = [basis for basis in bases if basis.metrics]
+    metrics = {metric for basis in scored for metric in basis.metrics}
+    steps = {each or 0 for basis in scored for each in (basis.least_steps, basis.most_steps)}
     warnings = []
     if len(metrics) > 1:
         warnings.append(
@@ -73,15 +70,15 @@ def warnings_for(board: list[Standing], scoring: Scoring) -> list[str]:
             warnings.append(
                 f"Runs have trained for {least:,} to {most:,} steps. Set a budget to compare fairly."
             )
-    if left_out:
+    if left_out := _left_out(bases):
         lacking = "a test score" if scoring.score == "test" else "a value"
         where = (
             "" if scoring.budget is None else f" in the last tenth of the budget of {scoring.budget:,} steps"
         )
         warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
-    if repeats:
+    if repeats := sum(basis.repeats * times for basis, times in bases.items()):
         warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
-    if len(tasks) > 1:
+    if len({basis.env_kwargs for basis in scored}) > 1:
         warnings.append("Runs differ in env_kwargs, so they may not face the same task.")
     return warnings
 
@@ -105,14 +102,14 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
         group=run.group,
         algorithm=run.algorithm,
         model=run.model,
-        metric=" and ".join(sorted(standing.metrics)) or None,
+        metric=" and ".join(sorted(standing.basis.metrics)) or None,
         score=sample.mean if sample else None,
         std=None if not sample or sample.variance is None else math.sqrt(sample.variance),
         low=low,
         high=high,
         n=sample.n if sample else 0,
         failed=standing.failed,
-        steps=standing.least_steps,
+        steps=standing.basis.least_steps,
         tied_with_best=bool(sample and top.sample and too_close_to_call(sample, top.sample)),
         runs=[each.id for each in standing.runs],
         name=run.name,
@@ -121,11 +118,6 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
         has_weights=any(each.best for each in standing.runs),
         clear_lead=rank == 1 and _leads_clearly(order),
     )
-
-
-def ranked(board: list[Standing]) -> list[Standing]:
-    """Best first. Those whose seeds all failed come last, so that they are seen."""
-    return sorted([each for each in board if each.sample or each.failed], key=attrgetter("order"))
 
 
 def leaderboard(
@@ -148,18 +140,11 @@ def leaderboard(
     with index.lock:
         envs = [each for each in index.groups.by_env if env is None or (each or "") == env]
         for place, name in enumerate(sorted(envs, key=lambda each: each or "")):
-            groups = [
-                group
-                for group in index.groups.by_env[name].values()
-                if group.fresh == fresh
-                and (algorithm is None or group.settings.get("algorithm") == algorithm)
-                and (model is None or group.settings.get("model") == model)
-            ]
-            board = standings(index, groups, scoring, by == "run")
+            board = ranking(index, name, Selection(scoring, by == "run", fresh, algorithm, model))
             prefix = f"{name or 'Unknown environment'}: " if len(envs) > 1 else ""
-            warnings += [prefix + warning for warning in warnings_for(board, scoring)]
-            left_out += sum(standing.left_out for standing in board)
-            order = ranked(board)
+            warnings += [prefix + warning for warning in warnings_for(board.bases, scoring)]
+            left_out += _left_out(board.bases)
+            order = board.order
             total += len(order)
             entries += [(rank, place, order) for rank, _ in enumerate(order[:limit], 1)]
         shown = sorted(sorted(entries)[:limit], key=lambda entry: (entry[1], entry[0]))

@@ -1,7 +1,7 @@
 """A run as the API shows it, and the groups that runs form."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -143,6 +143,20 @@ class Groups:
         self.by_id: dict[str, Group] = {}
         self.by_env: dict[str | None, dict[str, Group]] = {}
         self._labels: dict[str | None, dict[str, str]] = {}
+        self._followers: dict[str | None, dict[object, tuple[Any, set[str]]]] = {}
+
+    def follow(self, env: str | None, key: object, start: Callable[[], T]) -> tuple[T, set[str]]:
+        """What is kept under `key`, and the groups that have changed since the caller emptied this set."""
+        followers = self._followers.setdefault(env, {})
+        followers[key] = followers.pop(key, None) or (start(), set(self.by_env[env]))
+        if len(followers) > _MOST_MEMOS:
+            del followers[next(iter(followers))]
+        return followers[key]
+
+    def _note_change(self, group: Group) -> None:
+        group.memo.clear()
+        for _, changed in self._followers.get(group.env, {}).values():
+            changed.add(group.id)
 
     def put(self, run: Run, summary: Summary) -> None:
         group = self.by_id.get(run.group)
@@ -151,17 +165,18 @@ class Groups:
             self.by_env.setdefault(run.env, {})[group.id] = group
             self._labels.pop(run.env, None)
         group.members[run.id] = run, summary
-        group.memo.clear()
+        self._note_change(group)
 
     def remove(self, run: Run) -> None:
         group = self.by_id[run.group]
         del group.members[run.id]
-        group.memo.clear()
+        self._note_change(group)
         if not group.members:
             del self.by_id[group.id], self.by_env[group.env][group.id]
             self._labels.pop(group.env, None)
             if not self.by_env[group.env]:
                 del self.by_env[group.env]
+                self._followers.pop(group.env, None)
 
     def label(self, group: Group) -> str:
         if group.env not in self._labels:

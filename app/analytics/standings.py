@@ -1,8 +1,11 @@
 """A group's result: one score for each seed, and an account of the seeds that have none."""
 
 import math
+from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +16,7 @@ from rlboard.app.analytics.intervals import Sample
 from rlboard.app.analytics.runs import Group, Run
 from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score, Summary, summarise_run
 
+_ORDER = attrgetter("order")
 _RUNS_PER_READ = 200
 
 Member = tuple[Run, Summary]
@@ -24,6 +28,18 @@ class Scoring(NamedTuple):
     window: int = DEFAULT_WINDOW
 
 
+class Basis(NamedTuple):
+    """What a result rests on, and so how comparable it is with others."""
+
+    metrics: frozenset[str]
+    least_steps: int | None
+    most_steps: int | None
+    env_kwargs: bytes
+    left_out: int
+    """Runs with returns that give no score here: they are short of the budget, or have no test."""
+    repeats: int
+
+
 @dataclass(frozen=True, slots=True)
 class Standing:
     group: Group
@@ -32,16 +48,10 @@ class Standing:
     scores: dict[str, float]
     """By run id, for those that count."""
     sample: Sample | None
-    metrics: frozenset[str]
-    least_steps: int | None
-    most_steps: int | None
     failed: int
-    left_out: int
-    """Runs with returns that give no score here: they are short of the budget, or have no test."""
-    repeats: int
-    env_kwargs: bytes
+    basis: Basis
     order: tuple[float, int, str]
-    """Sorts the best first."""
+    """Sorts the best first, and those with no score last."""
 
 
 def has_failed(member: Member) -> bool:
@@ -69,15 +79,17 @@ def _stand(group: Group, members: list[Member], score: Score, score_failed: bool
         runs=sorted((run for run, _ in members), key=lambda run: (len(str(run.seed)), str(run.seed), run.id)),
         scores=scores,
         sample=sample,
-        metrics=frozenset(
-            "test_return" if score == "test" else summary.metric or "" for _, summary in counted
-        ),
-        least_steps=min(steps, default=None),
-        most_steps=max(steps, default=None),
         failed=sum(map(has_failed, seeds)),
-        left_out=sum(run.id not in scores and summary.metric is not None for run, summary in candidates),
-        repeats=len(members) - len(seeds),
-        env_kwargs=msgspec.json.encode(members[0][0].env_kwargs, order="sorted"),
+        basis=Basis(
+            metrics=frozenset(
+                "test_return" if score == "test" else summary.metric or "" for _, summary in counted
+            ),
+            least_steps=min(steps, default=None),
+            most_steps=max(steps, default=None),
+            env_kwargs=msgspec.json.encode(members[0][0].env_kwargs, order="sorted"),
+            left_out=sum(run.id not in scores and summary.metric is not None for run, summary in candidates),
+            repeats=len(members) - len(seeds),
+        ),
         order=(-sample.mean if sample else math.inf, -len(scores), seeds[0][0].id),
     )
 
@@ -103,8 +115,7 @@ def standings(
     index: Index, groups: Iterable[Group], scoring: Scoring, by_run: bool = False
 ) -> list[Standing]:
     """One for each group, or for each run. Only groups that have changed are worked out again."""
-    # Text, whose hash is kept, since this is looked up once for each of thousands of groups.
-    key = repr((scoring, by_run))
+    key = (scoring, by_run)
     found: list[Standing] = []
     stale = []
     with index.lock:
@@ -117,3 +128,55 @@ def standings(
             parts = [[member] for member in members] if by_run else [members]
             found += group.remember(key, [_stand(group, part, scoring.score, by_run) for part in parts])
     return found
+
+
+class Selection(NamedTuple):
+    """Which of an environment's groups are ranked, and how."""
+
+    scoring: Scoring
+    by_run: bool
+    fresh: bool
+    algorithm: str | None
+    model: str | None
+
+    def includes(self, group: Group) -> bool:
+        return (
+            group.fresh == self.fresh
+            and self.algorithm in (None, group.settings.get("algorithm"))
+            and self.model in (None, group.settings.get("model"))
+        )
+
+
+class Ranking:
+    """Standings kept in order as groups change, so that a request costs the same however many there are."""
+
+    def __init__(self) -> None:
+        self.order: list[Standing] = []
+        """Those with a score or with failed seeds."""
+        self.bases: Counter[Basis] = Counter()
+        self._by_group: dict[str, list[Standing]] = {}
+
+    def replace(self, group_ids: Iterable[str], new: Iterable[Standing]) -> None:
+        for group_id in group_ids:
+            for standing in self._by_group.pop(group_id, ()):
+                self.bases[standing.basis] -= 1
+                if standing.sample or standing.failed:
+                    del self.order[bisect_left(self.order, standing.order, key=_ORDER)]
+        for standing in new:
+            self._by_group.setdefault(standing.group.id, []).append(standing)
+            self.bases[standing.basis] += 1
+            if standing.sample or standing.failed:
+                insort(self.order, standing, key=_ORDER)
+        self.bases = +self.bases
+
+
+def ranking(index: Index, env: str | None, selection: Selection) -> Ranking:
+    """Valid for as long as the caller holds the index's lock."""
+    with index.lock:
+        kept, changed = index.groups.follow(env, selection, Ranking)
+        groups = index.groups.by_env[env]
+        ids = list(changed)
+        wanted = [groups[id_] for id_ in ids if id_ in groups and selection.includes(groups[id_])]
+        kept.replace(ids, standings(index, wanted, selection.scoring, selection.by_run))
+        changed.difference_update(ids)
+        return kept

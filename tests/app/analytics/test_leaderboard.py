@@ -1,9 +1,13 @@
 import itertools
 import math
+import random
+import shutil
+from contextlib import closing
 
 import pytest
 
 from harness import append_rows
+from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.analytics.listing import sort_runs
 from rlboard.app.analytics.standings import Scoring
@@ -109,3 +113,20 @@ def test_numbers_sort_as_numbers_and_missing_values_come_last(add, index):
     index.scan()
     assert [run.scores["final"] for run in sort_runs(index.runs(), "-scores.final")] == [100, 9, -5, None]
     assert [run.params["size"] for run in sort_runs(index.runs(), "params.size")] == [64, 128, 1024, "wide"]
+
+
+def test_a_board_kept_through_many_changes_equals_one_made_afresh(add, board, tmp_path):
+    chance, folders = random.Random(0), []
+    for step in range(200, 260):
+        value = chance.choice([1, 2, 3, math.nan])
+        action = chance.choice(["add", "append", "delete"]) if folders else "add"
+        if action == "add":
+            folders += add(value, value + 1, lr=chance.randrange(4), env=chance.choice("AB"))
+        elif action == "append":
+            append_rows(chance.choice(folders), [{"step": step, "eval_return": value}])
+        else:
+            shutil.rmtree(folders.pop(chance.randrange(len(folders))))
+        with closing(Index(tmp_path / "runs")) as fresh:
+            fresh.scan()
+            for by in ("config", "run"):
+                assert board(by=by) == leaderboard(fresh, Scoring(), by)
