@@ -148,7 +148,7 @@ class Groups:
     def follow(self, env: str | None, key: object, start: Callable[[], T]) -> tuple[T, set[str]]:
         """What is kept under `key`, and the groups that have changed since the caller emptied this set."""
         followers = self._followers.setdefault(env, {})
-        followers[key] = followers.pop(key, None) or (start(), set(self.by_env[env]))
+        followers[key] = followers.pop(key) if key in followers else (start(), set(self.by_env[env]))
         if len(followers) > _MOST_MEMOS:
             del followers[next(iter(followers))]
         return followers[key]
