@@ -24,6 +24,7 @@ Baselines = Mapping[str, tuple[float, float]]
 ENOUGH_SEEDS = 10
 MOST_ROWS = 100
 _ROWS_COMPARED = 8
+_LARGEST = 1e300
 _THRESHOLDS = 51
 _MOST_NAMED = 5
 
@@ -62,6 +63,7 @@ class Improvement:
     probability: float
     low: float | None
     high: float | None
+    verdict: str
 
 
 @dataclass(frozen=True)
@@ -145,11 +147,7 @@ def _warnings(entrants: list[_Entrant], by: By, normalize: Normalize) -> list[st
         )
     if normalize == "none" and len(envs) > 1:
         warnings.append("Scores are not normalised, so the environments with the largest returns decide.")
-    mixed = [
-        each.label
-        for each in scored
-        if any(sum(not standing.group.fresh for standing in found) > 1 for found in each.standings.values())
-    ]
+    mixed = [each.label for each in scored if any(len(found) > 1 for found in each.standings.values())]
     if mixed and by != "config":
         warnings.append(
             f"Several configurations of one environment are pooled, good and bad: {_names(mixed)}."
@@ -214,10 +212,20 @@ def _estimate(entrants: list[_Entrant]) -> tuple[list[AggregateRow], list[Improv
                 profile=Profile(thresholds.tolist(), *estimate(len(entrants) + place, entrant)),
             )
         )
-    improvements = [
-        Improvement(entrants[a].label, entrants[b].label, *estimate(place, entrants[a], entrants[b]))
-        for place, (a, b) in enumerate(pairs, 2 * len(entrants))
-    ]
+    improvements = []
+    for place, (a, b) in enumerate(pairs, 2 * len(entrants)):
+        chance, low, high = estimate(place, entrants[a], entrants[b])
+        # A few seeds that happen not to overlap give an interval with no width at all.
+        if (
+            min(sum(len(samples[each][env]) for env in samples[a] if env in samples[b]) for each in (a, b))
+            < ENOUGH_SEEDS
+        ):
+            verdict = "too few seeds to call"
+        elif low is None or low <= 0.5 <= high:
+            verdict = "too close to call"
+        else:
+            verdict = f"{'more' if low > 0.5 else 'less'} often than not"
+        improvements.append(Improvement(entrants[a].label, entrants[b].label, chance, low, high, verdict))
     return rows, improvements
 
 
@@ -229,12 +237,17 @@ def aggregate(
     normalize: Normalize = "none",
     baselines: Baselines | None = None,
     envs: Collection[str] = (),
+    fresh: bool = False,
 ) -> Aggregate:
     """Over `envs`, or all environments. Runs that do not say theirs are left out."""
     warnings, board = [], []
     with index.lock:
+        if absent := set(envs) - index.groups.by_env.keys():
+            warnings.append(f"No run has the environment {_names(absent)}.")
         for env in sorted(env for env in index.groups.by_env if env and (env in envs or not envs)):
-            found = standings(index, index.groups.by_env[env].values(), scoring)
+            found = standings(
+                index, (each for each in index.groups.by_env[env].values() if each.fresh == fresh), scoring
+            )
             warnings += [
                 f"{env}: {warning}"
                 for warning in warnings_for(Counter(each.basis for each in found), scoring)
@@ -242,6 +255,12 @@ def aggregate(
             board += found
         entrants = _entrants(board, by)
     _normalise(entrants, normalize, baselines or {})
+    for entrant in entrants:
+        for env in [env for env, values in entrant.scores.items() if not (np.abs(values) < _LARGEST).all()]:
+            warnings.append(
+                f"{env}: the scores of {entrant.label} are too large to compute with, and are left out."
+            )
+            del entrant.scores[env]
     warnings = _warnings(entrants, by, normalize) + warnings
     ranked = sorted(
         (each for each in entrants if each.scores), key=lambda each: (-_iqm(each.scores), each.label)

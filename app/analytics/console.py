@@ -84,7 +84,7 @@ class Console:
     def _execute(self, folder: Path, limits: Limits) -> dict[str, Any]:
         command = [sys.executable, "-P", "-m", "rlboard.app.analytics.console_process", str(folder)]
         quiet = subprocess.DEVNULL
-        process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=folder)
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd=folder)
         self._running.add(process)
         deadline = time.monotonic() + limits.seconds
         try:
@@ -98,7 +98,7 @@ class Console:
                     time.sleep(0.01)
         finally:
             process.kill()
-            process.wait()
+            process.communicate()
             self._running.discard(process)
         try:
             return dict(msgspec.json.decode((folder / "answer.json").read_bytes()))

@@ -2,8 +2,8 @@
 
 import glob
 import os
-import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +56,17 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
     return {"columns": [column[0] for column in cursor.description], "rows": rows, "truncated": truncated}
 
 
+def _exit_with_parent() -> None:
+    """It is the parent that enforces the limits. Standard input closes when it dies."""
+    os.read(0, 1)
+    os._exit(1)
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     request = msgspec.json.decode((folder / "request.json").read_bytes())
     os.nice(10)
-    # The parent enforces the time limit. This is for when the parent has been killed.
-    signal.alarm(int(request["seconds"]) + 5)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         answer = _run(request)
     except (duckdb.OutOfMemoryException, MemoryError):

@@ -14,6 +14,7 @@ from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.queries import load_query, parquet_source, path_literal
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.scores import SCORES
+from rlboard.app.readers.plain import to_number
 
 MOST_CONFIGURATION_COLUMNS = 1000
 
@@ -96,6 +97,14 @@ def _experiments(runs: Sequence[Run], names: Mapping[str, str], folder: Path) ->
         taken.add(name.lower())
         keys.append(key)
         columns[name] = _column_type(config.get(key) for config in configs)
+        # Numbers that YAML or JSON could only hold as text, such as 1e-3 and inf, must not sort as text.
+        present = [config for config in configs if config.get(key) is not None]
+        if columns[name] == _TEXT and any(not isinstance(config[key], str) for config in present):
+            numbers = [to_number(config[key]) for config in present]
+            if None not in numbers:
+                columns[name] = "DOUBLE"
+                for config, number in zip(present, numbers, strict=True):
+                    config[key] = number
     rows = (
         [names[run.id], run.algorithm, run.model, run.env, run.created_at, *map(config.get, keys), run.id]
         for run, config in zip(runs, configs, strict=True)

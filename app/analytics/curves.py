@@ -40,6 +40,8 @@ class Band(NamedTuple):
     low: NDArray[np.float64]
     high: NDArray[np.float64]
     n: NDArray[np.int64]
+    min: NDArray[np.float64]
+    max: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ class GroupCurve:
     low: Values
     high: Values
     n: list[int]
+    min: Values
+    """With `max`, the exact extremes of the points since the step before, where the grid passes over some."""
+    max: Values
     smoothed: Values | None
 
 
@@ -115,6 +120,18 @@ def _grid(seeds: Sequence[Series], view: View) -> NDArray[np.int64]:
     return np.unique(np.linspace(last, first, view.points).round().astype(np.int64))
 
 
+def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], view: View) -> NDArray[np.float64]:
+    low, high = extremes = np.full((2, len(grid)), np.nan)
+    shown = [seed.between(view.start, view.end) for seed in seeds]
+    if any(len(seed.step) > len(grid) or not np.isin(seed.step, grid).all() for seed in shown):
+        for step, _, value in shown:
+            edges = np.concatenate(([0], np.searchsorted(step, grid, "right")))
+            if len(cells := np.flatnonzero(np.diff(edges))):
+                low[cells] = np.fmin(low[cells], np.minimum.reduceat(value, edges[cells]))
+                high[cells] = np.fmax(high[cells], np.maximum.reduceat(value, edges[cells]))
+    return extremes
+
+
 def band(seeds: Sequence[Series], view: View) -> Band:
     """Each seed is interpolated onto one grid, and never past its ends.
 
@@ -130,7 +147,7 @@ def band(seeds: Sequence[Series], view: View) -> Band:
     with np.errstate(all="ignore"):
         mean = np.nansum(values, axis=0) / n
         half = quantiles[n] * np.sqrt(np.nansum((values - mean) ** 2, axis=0) / (n - 1) / n)
-        return Band(grid, mean, mean - half, mean + half, n)
+        return Band(grid, mean, mean - half, mean + half, n, *_extremes(seeds, grid, view))
 
 
 def _lists(arrays: Iterable[NDArray[Any]], view: View) -> list[Any]:

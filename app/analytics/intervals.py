@@ -20,7 +20,8 @@ class Sample(NamedTuple):
     def of(cls, values: Sequence[float]) -> "Sample":
         n = len(values)
         # Measured from the first value, so that equal values have exactly their own mean and no variance.
-        mean = values[0] + sum((value - values[0]) / n for value in values)
+        mean = values[0] + sum(value / n - values[0] / n for value in values)
+        mean = mean if math.isfinite(mean) else sum(value / n for value in values)
         variance = sum((value - mean) * (value - mean) for value in values) / (n - 1) if n > 1 else math.nan
         return cls(n, mean, variance if math.isfinite(variance) else None)
 

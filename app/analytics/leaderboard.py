@@ -8,6 +8,7 @@ from typing import Literal
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import mean_interval, too_close_to_call
 from rlboard.app.analytics.standings import Basis, Scoring, Selection, Standing, ranking
+from rlboard.rundir.status import ACTIVE_STATES
 
 Ranked = Literal["config", "run"]
 
@@ -113,7 +114,7 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
         tied_with_best=bool(sample and top.sample and too_close_to_call(sample, top.sample)),
         runs=[each.id for each in standing.runs],
         name=run.name,
-        training=sum(each.state in ("queued", "running") for each in standing.runs),
+        training=sum(each.state in ACTIVE_STATES for each in standing.runs),
         cancelled=sum(each.state == "cancelled" and each.id in standing.scores for each in standing.runs),
         has_weights=any(each.best for each in standing.runs),
         clear_lead=rank == 1 and _leads_clearly(order),

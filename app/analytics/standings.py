@@ -59,9 +59,20 @@ def has_failed(member: Member) -> bool:
 
 
 def one_per_seed(members: Iterable[Member]) -> list[Member]:
-    """The same seed twice is one piece of evidence. The run that did not fail, then the longest, stands."""
+    """The same seed twice is one piece of evidence.
+
+    Of the runs with any result, one that did not fail stands, and then the longest.
+    """
     chosen: dict[object, Member] = {}
-    for member in sorted(members, key=lambda m: (not has_failed(m), m[1].steps or 0, m[0].created_at or "")):
+    for member in sorted(
+        members,
+        key=lambda m: (
+            has_failed(m) or bool(m[1].metric),
+            not has_failed(m),
+            m[1].steps or 0,
+            m[0].created_at or "",
+        ),
+    ):
         run = member[0]
         chosen[(run.id,) if run.seed is None else run.seed] = member
     return list(chosen.values())

@@ -38,7 +38,7 @@ class Chart {
     this.stale = false;
     const isNew = !this.element.data;
     const { colours, legend } = this.settings;
-    const traces = this.curves.flatMap((layer, at) => curveTraces(layer, colours, at < this.curves.length - 1));
+    const traces = this.curves.flatMap((layer, at) => curveTraces(layer, colours, at < this.curves.length - 1, at > 0));
     // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
     const y = { autorangeoptions: extent(this.curves.flat()) };
     await plot(this.element, traces, { legend, x: { title: { text: "steps", standoff: 4 } }, y });

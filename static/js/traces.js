@@ -28,7 +28,7 @@ function line(x, y, number, alpha, width) {
 }
 
 /** For runs' or groups' curves. `behind` draws them faintly, as the background of others. */
-export function curveTraces(curves, colours, behind) {
+export function curveTraces(curves, colours, behind, overSeeds) {
   const listed = new Set();
   return curves.flatMap((curve) => {
     if (!curve.step.length) return [];
@@ -36,8 +36,13 @@ export function curveTraces(curves, colours, behind) {
     const number = colours[group] ?? 0;
     const [low, high] = n ? [curve.low, curve.high] : [curve.min, curve.max];
     const traces = [];
-    if (!behind && low.some((edge, at) => edge !== high[at])) {
-      traces.push(band(step, low, high, colour(number, n ? 0.13 : 0.2), group));
+    if (low.some((edge, at) => edge !== high[at])) {
+      traces.push(band(step, low, high, colour(number, behind ? 0.06 : n ? 0.1 : 0.2), group));
+    }
+    // Where a mean was thinned and no seeds are drawn behind it, their extremes are, so that spikes show.
+    for (const edge of n && !overSeeds && curve.min.some((each) => each !== null) ? [curve.min, curve.max] : []) {
+      const faint = { ...line(step, edge, number, 0.35, 0.7), mode: "lines", connectgaps: true };
+      traces.push({ ...faint, hoverinfo: "skip", showlegend: false, legendgroup: group });
     }
     if (smoothed && !behind) {
       traces.push({ ...line(step, value, number, 0.3, 1), hoverinfo: "skip", showlegend: false, legendgroup: group });
@@ -60,7 +65,7 @@ export function curveTraces(curves, colours, behind) {
 /** Limits for the value axis that hold every value, with some room for the intervals around them. */
 export function extent(curves) {
   let [least, most] = [Infinity, -Infinity];
-  for (const value of curves.flatMap((curve) => (curve.n ? curve.value : [...curve.min, ...curve.max]))) {
+  for (const value of curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max])) {
     if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
   }
   const room = (most - least) * 0.12;

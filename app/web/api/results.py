@@ -82,6 +82,7 @@ def get_leaderboard(
     scoring: ScoringQuery,
     export: ExportQuery,
     env: Text = None,
+    no_env: Annotated[bool, Query(description="Only the runs that do not say their environment.")] = False,
     algorithm: Text = None,
     model: Text = None,
     by: Ranked = "config",
@@ -89,6 +90,7 @@ def get_leaderboard(
     limit: Annotated[int | None, Query(ge=1, le=100_000, description="100, or all for CSV.")] = None,
 ) -> Response:
     """Ranks are within an environment. `low` and `high` bound the mean over seeds with 95% confidence."""
+    env = "" if no_env else env
     board = leaderboard(
         context.workspace.index, scoring, by, export.limit(limit), env, algorithm, model, fresh
     )
@@ -120,12 +122,15 @@ def aggregate_environments(
     normalize: Normalize = "none",
     baselines: Annotated[str | None, Query(description='JSON, such as {"CartPole-v1": [22, 500]}.')] = None,
     env: Annotated[list[str] | None, Query(description="Only these; repeatable.")] = None,
+    fresh: bool = False,
     table: Annotated[
         Literal["rows", "profiles", "improvements"], Query(description="Which, for CSV.")
     ] = "rows",
 ) -> Response:
     """Interquartile means, performance profiles and probabilities of improvement, over environments."""
-    result = aggregate(context.workspace.index, scoring, by, normalize, parse_baselines(baselines), env or ())
+    result = aggregate(
+        context.workspace.index, scoring, by, normalize, parse_baselines(baselines), env or (), fresh
+    )
 
     def to_csv() -> str:
         if table == "profiles":

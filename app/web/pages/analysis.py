@@ -62,15 +62,16 @@ def compare_page(
         given = [index.groups.get(group, name) for name, group in (("a", a), ("b", b)) if group]
         if env is None:
             env = given[0].env if given else next(iter(envs), None)
+        else:
+            # When the environment has just been changed, the form still holds the groups of the one before.
+            given = [group for group in given if group.env == env]
         boards = (
             leaderboard(index, scoring, limit=_CHOICES, env=env or "", fresh=fresh) for fresh in (False, True)
         )
         choices = {row.group: row.label for board in boards for row in board.rows if row.rank}
-        # When the environment has just been changed, the form still holds the groups of the one before.
-        given = [group for group in given if group.env == env]
         choices |= {group.id: index.groups.label(group) for group in given}
-        chosen = [group.id for group in given]
-        chosen = [*chosen, *(group for group in choices if group not in chosen)][:2]
+        others = (group for group in choices if group not in (a, b))
+        chosen = [each for group in (a, b) if (each := group if group in choices else next(others, None))]
         runs = {run.id: run for group in chosen for run, _ in index.groups.by_id[group].members.values()}
         result, problem = None, None
         try:

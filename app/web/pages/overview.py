@@ -59,8 +59,8 @@ def _panel(
         group: place for place, group in enumerate(dict.fromkeys(run.group for run in reversed(drawn)))
     }
     layers = {"means": ["config"], "seeds": ["run"], "auto": ["config"]}[lines]
-    if lines == "auto" and len(chosen) < len(drawn) <= _RUNS_BESIDE_MEANS:
-        layers = ["run", "config"]
+    if lines == "auto" and len(drawn) <= _RUNS_BESIDE_MEANS:
+        layers = ["run", "config"] if len(chosen) < len(drawn) else ["run"]
     return Panel(
         env=env,
         board=board,

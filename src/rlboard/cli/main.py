@@ -1,6 +1,7 @@
 """The `rlboard` command."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -55,6 +56,8 @@ def _options(
 def main() -> None:
     # Nothing here gains from a pool of BLAS threads, and they spin while they wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # So that being terminated also removes temporary files and ends child processes.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="rlboard")
     except (RlboardError, OSError) as error:

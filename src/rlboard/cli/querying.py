@@ -55,8 +55,9 @@ _RANKING = ("rank", "env", "label", "model", "score")
 
 
 @contextmanager
-def _scanned(data: Path | None, dirs: list[Path] | None) -> Iterator["Workspace"]:
+def _scanned(data: Path | None, dirs: list[Path] | None, env: str | None) -> Iterator["Workspace"]:
     from rlboard.app.services.workspace import Workspace
+    from rlboard.spec.validation import unknown
 
     folder = data_folder(data)
     watched = dirs or [Path("experiments"), *sorted(Path("results").glob("*/experiments"))]
@@ -67,6 +68,8 @@ def _scanned(data: Path | None, dirs: list[Path] | None) -> Iterator["Workspace"
         if not runs:
             searched = dirs or [folder.runs, Path("experiments"), Path("results/*/experiments")]
             tell(f"No runs were found in {', '.join(map(str, searched))}.")
+        elif env and env not in (envs := {run.env for run in runs if run.env}):
+            tell(f"--env: {unknown('environment', env, sorted(envs))}")
         elif troubled := sum(bool(run.warnings) for run in runs):
             tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
         yield workspace
@@ -90,7 +93,7 @@ def list_runs(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print runs, newest first, with their latest step and best return."""
-    with _scanned(data, dirs) as workspace:
+    with _scanned(data, dirs, env) as workspace:
         runs = _newest_first(workspace, env, algorithm, model)[:limit]
     records = [msgspec.to_builtins(run) | {"best_return": run.scores["max"]} for run in runs]
     print_records(records, output, ("id", *_ABOUT, "state", "step", "best_return"))
@@ -119,7 +122,7 @@ def today(
 
     local = datetime.combine(datetime.now().astimezone().date(), time.min)
     midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
-    with _scanned(data, dirs) as workspace:
+    with _scanned(data, dirs, env) as workspace:
         runs = list(filter(is_today, _newest_first(workspace, env, algorithm, model)))[:limit]
         records = []
         for run in runs:
@@ -150,7 +153,7 @@ def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> An
         from rlboard.app.analytics.standings import Scoring
 
         scoring = Scoring(score.value, budget, window)
-        with _scanned(data, dirs) as workspace:
+        with _scanned(data, dirs, env) as workspace:
             board = leaderboard(workspace.index, scoring, by, limit, env, algorithm, model, fresh)
             records = []
             for row in board.rows:
@@ -197,7 +200,7 @@ def sql(
     from rlboard.app.analytics.console import Limits
 
     limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
-    with _scanned(data, dirs) as workspace:
+    with _scanned(data, dirs, env) as workspace:
         try:
             answer = workspace.console.query(query, limits, _newest_first(workspace, env, algorithm, model))
         except InvalidInput as error:

@@ -80,6 +80,13 @@ def test_an_aggregate_by_hand(add, across):
     assert across(normalize="minmax").rows[0].iqm == pytest.approx((0.2 + 0.25 + 0.4 + 0.4) / 4)
 
 
+@pytest.mark.parametrize(("seeds", "verdict"), [(2, "too few seeds to call"), (10, "more often than not")])
+def test_a_few_seeds_that_do_not_overlap_get_no_verdict(add, across, seeds, verdict):
+    add(*range(100, 100 + seeds), algorithm="x")
+    add(*range(seeds), algorithm="y")
+    assert across().improvements[0].verdict == verdict
+
+
 def test_the_median_is_over_the_environments_means(add, across):
     for env, scores in {"A": (0, 0, 9), "B": (0, 0, 30), "C": (50, 50, 50)}.items():
         add(*scores, env=env)

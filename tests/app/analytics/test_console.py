@@ -113,6 +113,12 @@ def test_any_configuration_key_is_just_a_column(ask, tmp_path):
     ]
 
 
+def test_numbers_in_configurations_sort_as_numbers(ask, tmp_path):
+    for name, size in {"a": 1024, "b": "1e2", "c": math.inf, "d": 64}.items():
+        write_run(tmp_path / "runs" / name, [1], size=size)
+    assert ask("SELECT size FROM experiments ORDER BY size").rows == [[64], [100], [1024], [None]]
+
+
 def test_every_type_of_value_becomes_json(ask):
     sql = "SELECT 'nan'::DOUBLE, 1.5, 2::HUGEINT ** 3, DATE '2025-01-02', [1], {'a': 1}, 'é'"
     assert ask(sql).rows == [[None, 1.5, 8, "2025-01-02", [1], {"a": 1}, "é"]]

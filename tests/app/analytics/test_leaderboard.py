@@ -54,6 +54,11 @@ def test_a_seed_counts_once_however_many_rows_or_runs_it_has(add, board):
     assert any("1 run not counted" in warning for warning in result.warnings)
 
 
+def test_an_empty_rerun_does_not_hide_a_failed_seed(add, board):
+    add(1, [5, math.nan], [], seeds=[0, 1, 1])
+    assert (board().rows[0].n, board().rows[0].failed) == (1, 1)
+
+
 def test_what_is_not_finite_never_ranks_and_diverged_seeds_are_counted(add, board):
     add([math.inf, 1], [math.nan, 3], [900, math.nan], lr=1)
     add([math.nan, math.inf], lr=2)

@@ -89,6 +89,12 @@ def test_thinning_keeps_all_twenty_spikes():
     buckets = thin(series(range(len(values)), values), 500)
     assert len(buckets.step) == 500
     assert set(spikes.values()) <= {*buckets.min, *buckets.max}
+    group = band([series(range(len(values)), values), series([0, 10**5], [0, 0])], View(points=200))
+    assert set(spikes.values()) <= {*group.min, *group.max}
+
+
+def test_the_mean_of_extreme_values_does_not_overflow():
+    assert Sample.of([-1e308, 1e308]).mean == 0
 
 
 def test_smoothing_is_debiased_and_steps_over_what_is_not_finite():

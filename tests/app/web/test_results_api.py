@@ -139,6 +139,7 @@ def test_confirming_repeats_the_top_configurations_on_unused_seeds(tmp_path):
             )
             client.run(run)
         assert client.leaderboard("Toy-v0")["rows"] == before
+        assert [client.aggregate(fresh=fresh)["rows"][0]["n"] for fresh in (False, True)] == [6, 4]
         fresh = client.leaderboard("Toy-v0", fresh=True)["rows"]
         assert [row["label"] for row in fresh] == [
             "ppo gamma=0.2 (fresh seeds)",
