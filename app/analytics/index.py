@@ -15,7 +15,8 @@ from rlboard.app.analytics.folders import FolderFinder, Found
 from rlboard.app.analytics.helpers import helpers_worth_starting, start_helpers, unclaimed
 from rlboard.app.analytics.points import CacheDamaged
 from rlboard.app.analytics.runs import Groups, Run
-from rlboard.app.readers.protocol import EMPTY_SERIES, Description, Series
+from rlboard.app.analytics.tracks import Growth
+from rlboard.app.readers.protocol import EMPTY_SERIES, Keys, Series
 from rlboard.errors import NotFound
 from rlboard.spec.validation import quote
 
@@ -34,10 +35,6 @@ class Change:
     replaced: bool = False
 
 
-def _blank(found: Found) -> Entry:
-    return Entry(found.path, found.reader, Description(source=found.reader, name=""))
-
-
 class Index:
     """Thread-safe. Hold `lock` while reading `groups`."""
 
@@ -47,11 +44,16 @@ class Index:
         others: Sequence[Path] = (),
         cache: Path | None = None,
         own_cache: bool = False,
+        keys: Keys = Keys(),  # noqa: B008
     ) -> None:
         self.lock = threading.RLock()
         self.groups = Groups()
         self.listeners: list[Callable[[Change], None]] = []
-        self._finder = FolderFinder(own, others)
+        self._searching = threading.Lock()
+        self._default_keys = keys
+        self._chosen_keys: dict[str, Keys] = {}
+        self._roots: dict[str, str] = {}
+        self.finder = FolderFinder(own, others, self.keys_for)
         self._cache = Cache(cache, own_cache)
         cached, self._points = self._cache.load()
         self._cached = {entry.path: entry for entry in cached}
@@ -108,19 +110,42 @@ class Index:
         with self.lock:
             if run_id in self._entries:
                 self._repairing(lambda: self._update(run_id))
-            elif found := self._finder.own_run(run_id):
+            elif found := self.finder.own_run(run_id):
                 self._add(found)
 
+    def root(self, run_id: str) -> Path:
+        """The watched folder, or the data folder's `runs`, that a run was found under."""
+        with self.lock:
+            return Path(self._roots[self.run(run_id).id])
+
+    def keys_for(self, *scopes: str) -> Keys:
+        """For the first of these run ids and roots that has a choice; or else those given at the start."""
+        choices = [*(self._chosen_keys.get(scope, Keys()) for scope in scopes), self._default_keys]
+        return Keys(*(next(filter(None, field), None) for field in zip(*choices, strict=True)))
+
+    def choose_keys(self, chosen: dict[str, Keys]) -> None:
+        """By run id or root. A run is read again when it is next refreshed or searched for."""
+        with self.lock:
+            self._chosen_keys |= chosen
+
     def search(self) -> tuple[list[Found], list[str]]:
-        """Folders that are new, and runs of which anything may have changed. Call it from one thread only."""
-        known = self._snapshot()
-        found = {each.path: each for each in self._finder.search()}
-        changed = [
-            run_id
-            for run_id, entry in known
-            if entry.path not in found or entry.description.state == "running" or entry.has_new_description()
-        ]
-        return [each for path, each in found.items() if path not in self._ids], changed
+        """Folders that are new or have other files, and runs of which anything else may have changed."""
+        with self._searching:
+            known = self._snapshot()
+            found = {each.path: each for each in self.finder.search()}
+        changed = []
+        for run_id, entry in known:
+            now = found.get(entry.path)
+            if now is None:
+                with self.lock:
+                    if self._entries.get(run_id) is entry:
+                        self._remove(run_id)
+            elif (now.reader, now.survey) == (entry.reader, entry.survey):
+                del found[entry.path]
+                other_keys = self._chosen_keys and entry.keys != self.keys_for(run_id, now.root)
+                if other_keys or entry.is_provisional or entry.has_new_description():
+                    changed.append(run_id)
+        return list(found.values()), changed
 
     def with_new_data(self) -> list[str]:
         return [run_id for run_id, entry in self._snapshot() if entry.has_new_data()]
@@ -133,7 +158,6 @@ class Index:
         return [run_id for run_id, entry in live if entry.has_new_data() or entry.has_new_description()]
 
     def take_in(self, new: Iterable[Found] = (), changed: Iterable[str] = ()) -> None:
-        # Changes first, so that a folder that has gone gives up its id before another asks for it.
         for run_id in changed:
             self.refresh(run_id)
         for found in new:
@@ -142,10 +166,11 @@ class Index:
     def scan(self, track: Callable[[list[Any]], Iterable[Any]] = iter) -> None:
         """Brings everything up to date. `track` wraps long lists of work, to show progress or stop early."""
         new, changed = self.search()
+        entries = (Entry(each.path, each.reader, each.survey, self.keys_for(each.root)) for each in new)
         unread = [
-            entry
-            for found in new
-            if found.path not in self._cached and (entry := _blank(found)).can_be_stored()
+            each
+            for each in entries
+            if each.path not in self._cached and each.path not in self._ids and each.can_be_stored()
         ]
         if helpers := helpers_worth_starting(unread):
             # Whatever is not read here is read, or reported, one folder at a time below.
@@ -154,7 +179,7 @@ class Index:
         self.take_in(track(new), changed + self.with_new_data())
         with self.lock:
             for entry in self._cached.values():
-                self._points.drop(entry.series.values())
+                self._points.drop(entry.stored_series())
             self._cached = {}
 
     def save(self) -> None:
@@ -200,36 +225,43 @@ class Index:
 
     def _add(self, found: Found) -> None:
         with self.lock:
-            if found.path in self._ids:
-                return
-            run_id = next(each for each in self._finder.possible_ids(found) if each not in self._entries)
-            self._ids[found.path] = run_id
-            self._entries[run_id] = self._cached.pop(found.path, _blank(found))
+            ids = (each for each in self.finder.possible_ids(found) if each not in self._entries)
+            run_id = self._ids[found.path] = self._ids.get(found.path) or next(ids)
+            self._roots[run_id] = found.root
+            entry = Entry(found.path, found.reader, found.survey, self.keys_for(run_id, found.root))
+            known = self._entries.get(run_id) or self._cached.pop(found.path, entry)
+            self._entries[run_id] = known.carried_over(entry, self._points)
             self._repairing(lambda: self._update(run_id))
 
     def _update(self, run_id: str) -> None:
         entry = self._entries.get(run_id)
         if entry is None:
             return
+        if entry.keys != (keys := self.keys_for(run_id, self._roots[run_id])):
+            self._points.drop(entry.stored_series())
+            entry = self._entries[run_id] = Entry(entry.path, entry.reader, entry.survey, keys)
+        is_new = entry.description is None
         # The description first: if it says finished, every point is already in the file.
-        stale = entry.description.state == "running" or entry.has_new_description()
-        described = stale and entry.describe()
-        grew, batch = entry.has_new_data(), None
+        described = (entry.is_provisional or entry.has_new_description()) and entry.describe()
+        grew, growth = is_new or entry.has_new_data(), Growth()
         if grew:
             try:
-                batch = entry.read(self._points)
+                growth = entry.read(self._points)
             except OSError as error:
                 log.warning("%s could not be indexed: %s", entry.path, error)
-                self._points.drop(entry.series.values())
-                entry = self._entries[run_id] = Entry(entry.path, entry.reader, entry.description)
-                entry.read_error = f"it could not be indexed: {error}"
-        if entry.data_stamps and not any(entry.data_stamps):
+                self._points.drop(entry.stored_series())
+                entry = self._entries[run_id] = entry.blank()
+                entry.describe()
+                entry.index_error = f"it could not be indexed: {error}"
+        if entry.is_gone():
             self._remove(run_id)
         elif described or grew or run_id not in self._runs:
             self._unsaved |= described or grew
-            if run_id in self._runs or entry.description.state == "running":
+            if run_id in self._runs or entry.is_provisional:
                 self._changed_at[run_id] = time.monotonic()
-            self._publish(run_id, batch.series if batch else {}, bool(batch and batch.restart))
+            self._publish(
+                run_id, entry.new_points(growth), growth.replaced or (is_new and run_id in self._runs)
+            )
 
     def _publish(self, run_id: str, points: dict[str, Series] | None = None, replaced: bool = False) -> None:
         entry, before = self._entries[run_id], self._runs.get(run_id)
@@ -241,9 +273,9 @@ class Index:
 
     def _remove(self, run_id: str) -> None:
         entry = self._entries.pop(run_id)
-        del self._ids[entry.path]
+        del self._ids[entry.path], self._roots[run_id]
         self._changed_at.pop(run_id, None)
-        self._points.drop(entry.series.values())
+        self._points.drop(entry.stored_series())
         self._unsaved = True
         if before := self._runs.pop(run_id, None):
             self.groups.remove(before)
@@ -262,6 +294,6 @@ class Index:
             self._points.close()
             self._points, self._cached = self._cache.empty_store(), {}
             for run_id, entry in self._snapshot():
-                self._entries[run_id] = Entry(entry.path, entry.reader, entry.description)
+                self._entries[run_id] = entry.blank()
                 self._update(run_id)
             return action()

@@ -1,7 +1,8 @@
 """A run as the API shows it, and the groups that runs form."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -51,6 +52,7 @@ class Run:
     scores: dict[str, float | None]
     keys: list[str]
     aliases: dict[str, str]
+    step_key: str | None
     best: Weights | None
     source: str
     path: str
@@ -76,19 +78,26 @@ def _canonical(value: Any) -> Any:
     return value
 
 
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
 def configuration(run: Description | Run) -> dict[str, Any]:
     """What was trained: all but the seed, names, tags, times and paths."""
     settings = {"algorithm": run.algorithm, "model": run.model, "steps": run.steps}
     settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
     for section in ("env_kwargs", "evaluation"):
         settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
-    return {key: _canonical(value) for key, value in settings.items() if value is not None}
+    return {key: _canonical(value) for key, value in _flat(settings) if value is not None}
 
 
 def group_id(run_id: str, description: Description) -> str:
     settings = configuration(description)
     # Runs that say nothing of themselves are not known to be seeds of one another.
-    identity: object = [description.env, settings] if settings or description.env else run_id
+    identity: object = (
+        [description.env, settings] if (settings or description.env) and not description.alone else run_id
+    )
     if description.confirms:
         identity = [identity, "fresh seeds"]
     return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:12]
@@ -127,6 +136,11 @@ def _label_alike(groups: list[Group]) -> dict[str, str]:
         parts = [settings["algorithm"]] if "algorithm" in settings else []
         parts += [f"{key}={settings[key]}" for key in differing if key in settings]
         labels[group.id] = " ".join(parts) or next(iter(group.members.values()))[0].name
+    # Runs of which too little is known stand alone, and only their names tell them apart.
+    uses = Counter((group.env, group.fresh, labels[group.id]) for group in groups)
+    for group in groups:
+        if uses[group.env, group.fresh, labels[group.id]] > 1:
+            labels[group.id] = next(iter(group.members.values()))[0].name
     return labels
 
 

@@ -114,12 +114,14 @@ def _members(index: Index, groups: list[Group], scoring: Scoring) -> list[list[M
     summaries = {}
     for start in range(0, len(runs), _RUNS_PER_READ):
         batch = runs[start : start + _RUNS_PER_READ]
-        wanted = [(run.id, key) for run in batch for key in SCORED_KEYS if key in run.keys]
+        wanted = [
+            (run.id, key) for run in batch for key in (run.metric, "test_return") if key and key in run.keys
+        ]
         found = dict(zip(wanted, index.series(wanted), strict=True))
         for run in batch:
             series = {key: found[run.id, key] for key in SCORED_KEYS if (run.id, key) in found}
             summaries[run.id] = summarise_run(series, scoring.budget, scoring.window)
-    return [[(run, summaries[run.id]) for run, _ in each] for each in members]
+    return [[(run, summaries[run.id] if run.metric else whole) for run, whole in each] for each in members]
 
 
 def standings(

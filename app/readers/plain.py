@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 _MAX_DEPTH = 12
+_MAX_VALUES = 100_000
 
 
 def clean_text(text: str) -> str:
@@ -13,21 +14,31 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    match value:
-        case None | bool():
-            return value
-        case int():
-            return value if abs(value) < 2**63 else str(value)
-        case float():
-            return value if math.isfinite(value) else str(value)
-        case dict() | list() if depth >= _MAX_DEPTH:
-            return "..."
-        case dict():
-            return {clean_text(str(key)): plain(item, depth + 1) for key, item in value.items()}
-        case list():
-            return [plain(item, depth + 1) for item in value]
-    return clean_text(str(value))
+def plain(value: Any) -> Any:
+    """JSON's types only. What is too deep is cut, as is what a YAML file's references multiply."""
+    budget = _MAX_VALUES
+
+    def convert(value: Any, depth: int) -> Any:
+        nonlocal budget
+        budget -= 1
+        match value:
+            case None | bool():
+                return value
+            case int():
+                return value if abs(value) < 2**63 else hex(value)
+            case float():
+                return value if math.isfinite(value) else str(value)
+            case dict() | list() | tuple() | set() if depth >= _MAX_DEPTH or budget < 0:
+                return "..."
+            case dict():
+                return {
+                    str(convert(key, _MAX_DEPTH)): convert(item, depth + 1) for key, item in value.items()
+                }
+            case list() | tuple():
+                return [convert(item, depth + 1) for item in value]
+        return clean_text(str(value))
+
+    return convert(value, 0)
 
 
 def to_text(value: Any) -> str | None:

@@ -1,6 +1,6 @@
 """What the index needs of a reader, and what it gets back."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -61,6 +61,18 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     traceback: str | None = None
     best: Checkpoint | None = None
     warnings: list[str] = []
+    provisional: bool = False
+    """It may stop being true while no file changes, as when a process dies."""
+    own_format: bool = False
+    alone: bool = False
+    """Too little is known to say that it is a seed of any other run."""
+
+
+class Keys(NamedTuple):
+    """The user's choice, for files in which a guess would fail."""
+
+    step: str | None = None
+    returns: str | None = None
 
 
 @dataclass
@@ -72,21 +84,57 @@ class Batch:
     """The file was replaced or cut: forget all that came before."""
     rewind_to: int | None = None
     """The run was resumed: forget earlier points at this step and beyond."""
+    rewinds: dict[str, int] = field(default_factory=dict)
+    """The same, for single keys."""
     warnings: list[str] = field(default_factory=list)
+    """About this part of the file."""
+    notes: list[str] = field(default_factory=list)
+    """About the file as it now is. They replace those of the batch before."""
     step_key: str | None = None
+    columns: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The keys that this format has for canonical metrics."""
+
+
+Format = Callable[[Sequence[Path], dict[str, Any], Keys], Iterator[Batch]]
+"""Gives what is new in some files since a cursor, which is empty at first."""
+
+
+class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    format: str
+    files: tuple[str, ...]
+    prefix: str = ""
+    ignore: tuple[str, ...] = ()
+    """Keys that start with one of these are not metrics."""
+    copy_of: tuple[str, ...] = ()
+    """It repeats these files, and is read only if they give nothing."""
+
+
+class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    sources: list[Source]
+    """In order of preference."""
+    config: tuple[str, ...] = ()
+    described_by: tuple[str, ...] = ()
+    """The other files whose change means a new description."""
+    owns: tuple[str, ...] = ()
+    """Subfolders that are part of the run, and hold no other."""
+
+
+class Listing(NamedTuple):
+    path: Path
+    files: Mapping[str, str]
+    """By their names in lower case, in order."""
+    folders: Sequence[str]
+    parent_files: Sequence[str]
+    keys: Keys
+
+    def named(self, lower_case: str) -> tuple[str, ...]:
+        return (self.files[lower_case],) if lower_case in self.files else ()
 
 
 class Reader(Protocol):
-    data_files: tuple[str, ...]
-    """The files whose growth means new points."""
-    described_by: tuple[str, ...]
-    """The files whose change means a new description."""
+    def survey(self, listing: Listing) -> Survey | None:
+        """Which files hold the run, if this folder is one of the reader's kind."""
 
-    def claims(self, names: Collection[str]) -> bool:
-        """Whether a folder with these files is a run."""
-
-    def describe(self, folder: Path) -> Description:
-        """Never raises for a bad file, which becomes a warning."""
-
-    def read(self, folder: Path, cursor: dict[str, Any]) -> Iterator[Batch]:
-        """What is new since `cursor`, which is empty at first."""
+    def describe(self, folder: Path, survey: Survey) -> Description:
+        """A bad file becomes a warning."""

@@ -10,7 +10,7 @@ import msgspec
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import Run
-from rlboard.app.readers.tail import open_regular
+from rlboard.app.readers.formats.tail import open_regular
 from rlboard.errors import NotFound
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, read_index
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG

@@ -11,7 +11,7 @@ from rlboard.app.analytics.curves import View
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score
 from rlboard.app.analytics.standings import Scoring
-from rlboard.app.readers.table import MAX_STEP
+from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.rundir.status import State
 

@@ -8,7 +8,7 @@ from harness import append_rows, is_alive, wait_until, write_run
 from rlboard import NotFound
 from rlboard.app.analytics import helpers, points
 from rlboard.app.analytics.index import Index
-from rlboard.app.readers.json_rows import JsonRows
+from rlboard.app.readers.formats.json_rows import JsonRows
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from harness import write_mpn_run, write_run
 from rlboard.app.analytics.index import Index
-from rlboard.app.readers import tail
-from rlboard.app.readers.json_rows import JsonRows
+from rlboard.app.readers.formats import tail
+from rlboard.app.readers.formats.json_rows import JsonRows
 
 
 def points(index, run="a"):

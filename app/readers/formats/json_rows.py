@@ -5,21 +5,25 @@ seen a file's keys, a decoder made for exactly those keys reads such files about
 and hands back any block that holds a surprise.
 """
 
+import codecs
 import json
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.readers.aliases import KNOWN_KEYS
+from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Column, Table, to_batch
+from rlboard.app.readers.formats.tail import Block, Position, new_lines
 from rlboard.app.readers.plain import clean_text, to_number
-from rlboard.app.readers.table import STEP_KEYS, Column, Table
-from rlboard.app.readers.tail import Block
+from rlboard.app.readers.protocol import Batch, Keys
 
 MAX_DEPTH = 32
 _MOST_FAST_KEYS = 200
@@ -42,12 +46,14 @@ def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, 
     """The numbers of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
     if depth > MAX_DEPTH:
         raise RecursionError
-    numbers = {}
+    numbers: dict[str, float] = {}
     for key, value in row.items():
+        if len(numbers) > 2 * MAX_KEYS:
+            break
         kind = type(value)
         if kind is dict:
             numbers.update(flatten(value, f"{prefix}{key}/", depth + 1))
-        elif kind is float or kind is int or (kind is str and prefix + key in STEP_KEYS):
+        elif kind is float or kind is int or (kind is str and (prefix + key).lower() in KNOWN_KEYS):
             number = to_number(value)
             if number is not None:
                 numbers[clean_text(prefix + key)] = number if math.isfinite(number) else math.nan
@@ -115,11 +121,12 @@ class JsonRows:
         self, block: Block, seen: dict[str, type], problems: list[tuple[int, str]]
     ) -> Iterator[tuple[int, dict[str, float]]]:
         for number, line in enumerate(block.lines.split(b"\n"), block.first_line):
+            line = line.removeprefix(codecs.BOM_UTF8)
             if not line.strip():
                 continue
             row = parse_object(line)
             if row is None:
-                problems.append((number, "is not a JSON object"))
+                problems.append((number, "is not a JSON object, and was skipped"))
                 continue
             seen.update(
                 {key: type(value) for key, value in row.items() if value is not None or key not in seen}
@@ -127,11 +134,11 @@ class JsonRows:
             try:
                 yield number, flatten(row)
             except RecursionError:
-                problems.append((number, f"is nested more than {MAX_DEPTH} deep"))
+                problems.append((number, f"is nested more than {MAX_DEPTH} deep, and was skipped"))
 
     def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _Layout | None) -> None:
         numeric = dict(known.numeric) if known else {}
-        numeric |= {key: kind not in (str, bool) or key in STEP_KEYS for key, kind in seen.items()}
+        numeric |= {key: kind not in (str, bool) or key.lower() in KNOWN_KEYS for key, kind in seen.items()}
         flat = {dict, list}.isdisjoint(seen.values())
         plain_keys = all(key.isprintable() and '"' not in key and "\\" not in key for key in numeric)
         if (
@@ -143,3 +150,19 @@ class JsonRows:
             if len(self._layouts) >= _MOST_LAYOUTS:
                 self._layouts.clear()
             self._layouts[first_keys] = _Layout(numeric)
+
+
+_rows = JsonRows()
+
+
+def read_jsonl(paths: Sequence[Path], cursor: dict[str, Any], keys: Keys) -> Iterator[Batch]:
+    [path] = paths
+    steps, position = cursor.get("steps", {}), Position(*cursor.get("position", ()))
+    for block in new_lines(path, position, lambda line: parse_object(line) is not None):
+        table = _rows.parse(block)
+        if block.too_long:
+            table.problems.append((block.first_line, TOO_LONG))
+        batch = to_batch(table, {} if block.restart else steps, keys.step, path.name)
+        steps, batch.restart = batch.cursor, block.restart
+        batch.cursor = {"position": block.end, "steps": steps}
+        yield batch

@@ -1,0 +1,178 @@
+"""Trials of Ray Tune and RLlib, from 0.5 on, read without Ray."""
+
+import json
+import os
+import re
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlboard.app.readers.aliases import STEP_KEYS
+from rlboard.app.readers.configs import attempt, from_config, read_bytes, read_mapping, take
+from rlboard.app.readers.formats.json_rows import parse_object
+from rlboard.app.readers.formats.tail import open_regular, peek_text
+from rlboard.app.readers.guesses import complete_from_path
+from rlboard.app.readers.plain import clean_text, plain, to_number, to_text, to_time, to_whole
+from rlboard.app.readers.protocol import Description, Listing, Survey
+from rlboard.app.readers.sources import RAY_RESULTS, known_sources
+from rlboard.rundir.status import State
+from rlboard.spec.files import decode_text
+
+STATE_FILE = re.compile(r"experiment_state.*\.json")
+MAX_STATE_BYTES = 256 << 20
+SILENCE_SECONDS = 600
+"""A trial that was listed as live but has reported nothing for this long, or three iterations, is not."""
+_ROW_BYTES = 1 << 20
+_ERROR_BYTES = 64 << 10
+_LIVE: dict[str, State] = {"RUNNING": "running", "PENDING": "queued", "PAUSED": "paused"}
+
+
+class Trial(NamedTuple):
+    id: str
+    folder: str
+    trainable: str | None
+    status: str
+    config: dict[str, Any]
+    steps: int | None
+    started: float | None
+    listed: float
+    """When the state file that lists it was written."""
+
+
+def _object(value: Any) -> dict[str, Any]:
+    value = json.loads(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else {}
+
+
+@lru_cache(maxsize=256)
+def _trials_in(path: Path, stamp: object) -> list[Trial]:
+    data = read_bytes(path, MAX_STATE_BYTES)
+    if data.startswith(b"\x80"):
+        raise ValueError("it is a pickle, and those are never loaded")
+    state = _object(decode_text(data))
+    listed = to_number(_object(state.get("stats")).get("timestamp")) or _object(state.get("runner_data")).get(
+        "_start_time"
+    )
+    entries = state.get("trial_data") or state.get("checkpoints") or []
+    trials = []
+    for entry in entries if isinstance(entries, list) else ():
+        # Objects up to 0.8, then strings of JSON, and from 2.7 pairs of those.
+        parts = map(_object, entry if isinstance(entry, list) else [entry])
+        trial = {key: value for part in parts for key, value in part.items()}
+        stop = trial.get("stopping_criterion")
+        steps = [stop.get(key) for key in STEP_KEYS[:3]] if isinstance(stop, dict) else []
+        trials.append(
+            Trial(
+                id=clean_text(str(trial.get("trial_id") or "")),
+                folder=re.split(r"[/\\]", str(trial.get("relative_logdir") or trial.get("logdir") or ""))[-1],
+                trainable=to_text(plain(trial.get("trainable_name"))),
+                status=clean_text(str(trial.get("status"))),
+                config=plain(config) if isinstance(config := trial.get("config"), dict) else {},
+                steps=next(filter(None, map(to_whole, plain(steps))), None),
+                started=to_number(trial.get("start_time")),
+                listed=to_number(listed) or 0.0,
+            )
+        )
+    return trials
+
+
+def listed_trials(experiment: Path, warnings: list[str]) -> list[Trial]:
+    """From every state file, newest first: each launch writes one of its own."""
+
+    def read(path: Path) -> list[Trial]:
+        facts = path.stat()
+        return _trials_in(path, (facts.st_ctime_ns, facts.st_size))
+
+    try:
+        names = sorted(filter(STATE_FILE.fullmatch, os.listdir(experiment)), reverse=True)
+    except OSError:
+        return []
+    return [trial for name in names for trial in attempt(experiment, name, read, warnings) or ()]
+
+
+def _end_of(path: Path, size: int) -> bytes:
+    with open_regular(path) as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+        return file.read(size)
+
+
+def _last_row(path: Path) -> dict[str, Any]:
+    rows = map(parse_object, reversed(_end_of(path, _ROW_BYTES).rsplit(b"\n", 3)))
+    return next(filter(None, rows), {})
+
+
+def _find_trial(trials: list[Trial], name: str, row: dict[str, Any], config: dict[str, Any]) -> Trial | None:
+    """Folders get renamed, so the path in the state file is only one of the clues."""
+    for matches in (
+        lambda trial: trial.id and trial.id == row.get("trial_id"),
+        lambda trial: trial.folder == name,
+        lambda trial: trial.id and f"_{trial.id}_" in f"_{name}_",
+    ):
+        if found := next(filter(matches, trials), None):
+            return found
+    alike = {trial.id: trial for trial in reversed(trials) if config and trial.config == config}
+    return next(iter(alike.values())) if len(alike) == 1 and not row.get("trial_id") else None
+
+
+def _set_state(run: Description, trial: Trial | None, row: dict[str, Any], error: str | None) -> None:
+    status = trial.status if trial else None
+    # Times from inside the files, since copying a folder makes it look new.
+    heard = max(to_number(row.get("timestamp")) or 0.0, trial.listed if trial else 0.0)
+    recent = time.time() - heard < max(SILENCE_SECONDS, 3 * (to_number(row.get("time_this_iter_s")) or 0))
+    if status == "TERMINATED" or (status != "ERROR" and row.get("done") is True):
+        run.state = "finished"
+    elif status in _LIVE and recent:
+        run.state, run.provisional = _LIVE[status], True
+    elif status == "ERROR" or error:
+        run.state, run.traceback = "failed", error
+        run.error = error.strip().splitlines()[-1] if error else "Ray lists the trial as ERROR"
+    elif status in _LIVE:
+        since = (to_time(heard) or "")[:10] if heard else "long ago"
+        run.warnings.append(f"Ray last listed it as {status}, but nothing has been heard of it since {since}")
+    if error and run.state != "failed":
+        run.warnings.append("it failed at least once, and went on; see error.txt")
+
+
+class RayReader:
+    def survey(self, listing: Listing) -> Survey | None:
+        files, states = listing.files, sorted(filter(STATE_FILE.fullmatch, listing.parent_files))
+        results = listing.named(RAY_RESULTS)
+        if "params.json" in files:
+            is_trial = bool(results or states or {"progress.csv", "error.txt", "params.pkl"} & files.keys())
+        elif results:
+            # Other programs write a summary under this name.
+            start = peek_text(listing.path / results[0]).lower()
+            is_trial = bool(states) or any(
+                f'"{key}"' in start for key in ("training_iteration", *STEP_KEYS[:2])
+            )
+        else:
+            is_trial = bool(states and {"progress.csv", "error.txt"} & files.keys())
+        if not is_trial:
+            return None
+        watched = (*results, "error.txt", "..", *(f"../{name}" for name in states[-1:]))
+        owns = tuple(name for name in listing.folders if name.startswith("checkpoint"))
+        return Survey(known_sources(listing, ray=True), listing.named("params.json"), watched, owns)
+
+    def describe(self, folder: Path, survey: Survey) -> Description:
+        warnings: list[str] = []
+        params = next((attempt(folder, name, read_mapping, warnings) for name in survey.config), None) or {}
+        row = attempt(folder, RAY_RESULTS, _last_row, []) or {}
+        trial = _find_trial(listed_trials(folder.parent, warnings), folder.name, row, params)
+        logged = plain(row["config"]) if isinstance(row.get("config"), dict) else {}
+        config = dict(params or (trial and trial.config) or logged)
+        config["env_kwargs"] = take(config, "env_config")
+        run = from_config(folder, survey, config, "ray")
+        run.warnings = warnings
+        if run.env and (named := re.fullmatch(r"<class '.*?(\w+)'>", run.env)):
+            run.env = named[1]
+        if trial:
+            run.algorithm = run.algorithm or (trial.trainable and trial.trainable.lower())
+            run.steps, run.details["trial_id"] = trial.steps, trial.id
+            run.created_at = run.started_at = to_time(trial.started) or run.created_at
+        elif None not in (times := [to_number(row.get(key)) for key in ("timestamp", "time_total_s")]):
+            run.created_at = to_time((times[0] or 0) - (times[1] or 0)) or run.created_at
+        error = attempt(folder, "error.txt", lambda path: _end_of(path, _ERROR_BYTES), warnings) or b""
+        _set_state(run, trial, row, error.decode(errors="replace").strip() or None)
+        complete_from_path(run, folder)
+        return run
