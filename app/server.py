@@ -39,6 +39,7 @@ class Settings:
     imports: Sequence[str] = ()
     demo: bool = False
     root_path: str = ""
+    keys: tuple[str | None, str | None] = (None, None)
 
 
 class _Server(uvicorn.Server):
@@ -107,7 +108,9 @@ def serve(settings: Settings) -> None:
     data, imports = settings.data, settings.imports
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
-        workspace = stack.enter_context(closing(Workspace(data, settings.watch, imports, serving=True)))
+        workspace = stack.enter_context(
+            closing(Workspace(data, settings.watch, imports, serving=True, keys=settings.keys))
+        )
         if imports:
             workspace.probe.registered()
         context = stack.enter_context(open_context(workspace))

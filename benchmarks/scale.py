@@ -2,7 +2,7 @@
 
 python benchmarks/scale.py [thousand] [dashboards] [ten-thousand] [long]
 
-Needs the `bench` extra, Linux, and about 8 GB of free space in the temporary folder.
+Needs Linux, and about 8 GB of free space in the temporary folder.
 """
 
 import html

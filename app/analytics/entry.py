@@ -145,6 +145,14 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                 chosen[canonical] = next(
                     (each for each in found if each[1] in each[0].with_numbers), found[0]
                 )
+        # RLlib logs NaN for evaluations that it never ran. Returns with no number count only if all are so.
+        empty = [
+            name
+            for name in RANKED_METRICS
+            if name in chosen and chosen[name][1] not in chosen[name][0].with_numbers
+        ]
+        if len(empty) < len(chosen.keys() & RANKED_METRICS):
+            chosen = {name: each for name, each in chosen.items() if name not in empty}
         named = (
             (track, key)
             for track in self.tracks
@@ -174,7 +182,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             )
         if self.index_error:
             warnings.append(self.index_error)
-        if self.summary.diverged:
+        if self.summary.diverged and (self.summary.metric or about.state != "running"):
             warnings.append("it diverged: its returns stopped being finite, or never were")
         elif self.summary.metric is None and not (about.own_format and about.state != "finished"):
             advice = "" if about.own_format else "; name its key with --return-key, or on the run's page"

@@ -69,7 +69,7 @@ def _look(path: str, parent_files: tuple[str, ...], keys: Keys) -> _Seen:
     why = (
         "the run's results are read from other files"
         if run
-        else "not taken for a log, for lack of a known step or return"
+        else "not taken for a log; if it is one, name its step or return with --step-key or --return-key"
     )
     skipped += [Skipped(each, why) for each in unused]
     children = [os.path.join(path, name) for name in reversed(folders) if not (run and name in run[1].owns)]

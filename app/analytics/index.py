@@ -44,13 +44,13 @@ class Index:
         others: Sequence[Path] = (),
         cache: Path | None = None,
         own_cache: bool = False,
-        keys: Keys = Keys(),  # noqa: B008
+        keys: Keys | None = None,
     ) -> None:
         self.lock = threading.RLock()
         self.groups = Groups()
         self.listeners: list[Callable[[Change], None]] = []
         self._searching = threading.Lock()
-        self._default_keys = keys
+        self._default_keys = keys or Keys()
         self._chosen_keys: dict[str, Keys] = {}
         self._roots: dict[str, str] = {}
         self.finder = FolderFinder(own, others, self.keys_for)
@@ -117,6 +117,9 @@ class Index:
         """The watched folder, or the data folder's `runs`, that a run was found under."""
         with self.lock:
             return Path(self._roots[self.run(run_id).id])
+
+    def is_run(self, path: str) -> bool:
+        return path in self._ids
 
     def keys_for(self, *scopes: str) -> Keys:
         """For the first of these run ids and roots that has a choice; or else those given at the start."""

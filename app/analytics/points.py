@@ -8,6 +8,7 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,12 @@ class Snapshot(msgspec.Struct):
 Buffer = dict[str, NDArray[Any]]
 
 
+@cache
+def _writing_duckdb() -> duckdb.DuckDBPyConnection:
+    """With one thread, so that writing does not compete with parsing on a small machine."""
+    return duckdb.connect(config=_SETTINGS | {"threads": 1})
+
+
 def _new_buffer() -> Buffer:
     return {name: np.empty(SEGMENT_POINTS, dtype) for name, dtype in _COLUMNS.items()}
 
@@ -75,10 +82,6 @@ class PointStore:
     def __init__(self, folder: Path, snapshot: Snapshot | None = None) -> None:
         snapshot = snapshot or Snapshot()
         self.folder = folder
-        self._duckdb = duckdb.connect(config=_SETTINGS | {"threads": min(4, usable_cores())})
-        # With one thread, so that writing does not compete with parsing on a small machine.
-        self._writing_duckdb = duckdb.connect(config=_SETTINGS | {"threads": 1})
-        self._duckdb.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
         self._next_series, self._stride = snapshot.next_series, 1
         self._counts = snapshot.counts
         self._homes: dict[int, list[str]] = {}
@@ -103,8 +106,13 @@ class PointStore:
 
     def close(self) -> None:
         self._writer.shutdown()
-        self._writing_duckdb.close()
-        self._duckdb.close()
+        if "_duckdb" in vars(self):
+            self._duckdb.close()
+
+    @cached_property
+    def _duckdb(self) -> duckdb.DuckDBPyConnection:
+        connection = duckdb.connect(config=_SETTINGS | {"threads": min(4, usable_cores())})
+        return connection.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
 
     def create(self) -> int:
         number, self._next_series = self._next_series, self._next_series + self._stride
@@ -228,7 +236,7 @@ class PointStore:
         interleaved = np.count_nonzero(numbers[1:] < numbers[:-1]) > 64
         order = np.argsort(numbers, kind="stable") if interleaved else slice(size)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with self._writing_duckdb.cursor() as cursor:
+        with _writing_duckdb().cursor() as cursor:
             cursor.register("recent", {name: values[order] for name, values in buffer.items()})
             try:
                 cursor.execute(load_query("write_segment"), {"path": path})

@@ -55,7 +55,9 @@ class Standing:
 
 
 def has_failed(member: Member) -> bool:
-    return member[0].state == "failed" or member[1].diverged
+    run, summary = member
+    # RLlib logs NaN until the first episode has ended.
+    return run.state == "failed" or (summary.diverged and bool(summary.metric or run.state != "running"))
 
 
 def one_per_seed(members: Iterable[Member]) -> list[Member]:

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 
 from rlboard.errors import RlboardError
 
-NEWEST_REVISION = "0001"
+NEWEST_REVISION = "0002"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 DATABASE_NOW = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)

@@ -35,3 +35,12 @@ annotations = Table(
     Column("tags", JSON(none_as_null=True)),
     Column("notes", Text),
 )
+
+key_choices = Table(
+    "key_choices",
+    metadata,
+    # A run's id, or the path of a watched folder.
+    Column("scope", Text, primary_key=True),
+    Column("step_key", Text),
+    Column("return_key", Text),
+)

@@ -23,7 +23,6 @@ CONFIG_NAMES = (
 )
 MAX_JSON_BYTES = 4 << 20
 MAX_YAML_BYTES = 256 << 10
-_MAX_MERGED_KEYS = 10_000
 
 # They say which run this is, where it is or how it was logged, and not what was trained.
 _NOT_CONFIGURATION = re.compile(
@@ -38,11 +37,6 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 class _Loader(yaml.SafeLoader):
     """Reads Python's tags as the data under them, and runs nothing."""
-
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        if len(node.value) > _MAX_MERGED_KEYS:
-            raise ValueError("its merge keys expand too far")
 
     def construct_tagged(self, tag: str, node: yaml.Node) -> Any:
         if isinstance(node, yaml.MappingNode):

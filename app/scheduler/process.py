@@ -33,6 +33,7 @@ def supervise(data: DataFolder, slots: int, imports: Sequence[str], until_stdin_
     database = open_database(data.database)
     with closing(LocalExecutor(imports)) as executor:
         Supervisor(data, database, executor, slots).run(lambda: bool(stopping))
+    database.dispose()
 
 
 @contextmanager

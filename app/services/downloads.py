@@ -10,25 +10,29 @@ import msgspec
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import Run
+from rlboard.app.readers.foreign_weights import find_weights
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.errors import NotFound
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, read_index
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.spec.validation import quote, unknown
 
+OWN_SOURCES = ("rlboard", "start_run")
 MAX_LOG_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class CheckpointInfo:
-    step: int
+    name: str
+    """What to ask for: its step, or for another tool's file, its path."""
+    step: int | None
     best: bool
     latest: bool
-    eval_return: float | None
-    validation_return: float | None
-    test_return: float | None
     size: int
-    sha256: str
+    eval_return: float | None = None
+    validation_return: float | None = None
+    test_return: float | None = None
+    sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,19 +40,19 @@ class OpenWeights:
     """Already open, so a run that is training can prune the checkpoint without spoiling the download."""
 
     run_id: str
-    step: int
-    sha256: str
+    checkpoint: CheckpointInfo
     file: BinaryIO
 
     @property
     def filename(self) -> str:
-        return f"{self.run_id}-step-{self.step}.safetensors"
+        found = self.checkpoint
+        return f"{self.run_id}-step-{found.step}.safetensors" if found.sha256 else Path(found.name).name
 
 
-def _open_inside(folder: Path, path: Path) -> BinaryIO:
-    if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
-        raise PermissionError(0, "it is a link that leaves the run's folder")
-    return open_regular(path)
+def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | None:
+    flags = {"best": lambda each: each.best, "latest": lambda each: each.latest}
+    matches = filter(flags.get(which, lambda each: which == each.name), checkpoints)
+    return next(matches, None) or next((each for each in checkpoints if str(each.step) == which), None)
 
 
 def _merit(run: Run) -> tuple[int, float, str, str]:
@@ -72,29 +76,53 @@ class DownloadService:
         except (OSError, msgspec.MsgspecError) as error:
             raise NotFound(f"{CHECKPOINT_INDEX} of run {run_id} could not be read: {error}") from error
 
-    def checkpoints(self, run_id: str) -> list[CheckpointInfo]:
-        index = self._read_index(run_id)
-        return [
-            CheckpointInfo(
-                best=each.step == index.best, latest=each.step == index.latest, **msgspec.structs.asdict(each)
+    def _open_inside(self, run_id: str, path: Path) -> BinaryIO:
+        # Users may link a run's folder into the data folder. A watched folder's links lead nowhere else.
+        folder, root = self._index.folder(run_id), self._index.root(run_id)
+        bounds = [folder] if str(root) == self._index.finder.own else [folder, root]
+        if not all(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(each)) for each in bounds):
+            raise PermissionError(
+                0, "it is reached by a link that leaves the run's folder or the watched one"
             )
-            for each in index.checkpoints
+        return open_regular(path)
+
+    def checkpoints(self, run_id: str) -> list[CheckpointInfo]:
+        folder = self._folder(run_id)
+        if self._index.run(run_id).source in OWN_SOURCES:
+            index = self._read_index(run_id)
+            return [
+                CheckpointInfo(
+                    str(each.step),
+                    best=each.step == index.best,
+                    latest=each.step == index.latest,
+                    **msgspec.structs.asdict(each),
+                )
+                for each in index.checkpoints
+            ]
+        files = find_weights(folder, self._index.is_run)
+        # Such as VecNormalize's statistics, and replay buffers, which are saved beside the weights.
+        models = [each for each in files if not each.name.endswith(".pkl")] or files
+        best = next((each for each in reversed(models) if "best" in each.name.lower()), None)
+        latest = next((each for each in reversed(models) if each is not best), best)
+        return [
+            CheckpointInfo(each.name, each.step, each is (best or latest), each is latest, each.size)
+            for each in files
         ]
 
     def open_weights(self, run_id: str, which: str = "best") -> OpenWeights:
-        folder, index = self._folder(run_id), self._read_index(run_id)
-        while checkpoint := index.find(which):
+        folder, listed = self._folder(run_id), self.checkpoints(run_id)
+        while found := _pick(listed, which):
+            path = checkpoint_path(folder, int(found.name)) if found.sha256 else folder / found.name
             try:
-                file = _open_inside(folder, checkpoint_path(folder, checkpoint.step))
-                return OpenWeights(run_id, checkpoint.step, checkpoint.sha256, file)
+                return OpenWeights(run_id, found, self._open_inside(run_id, path))
             except OSError as error:
-                # It may have been pruned just now, and then the index has changed.
-                earlier, index = index, self._read_index(run_id)
-                if index == earlier:
-                    raise NotFound(f"the checkpoint of step {checkpoint.step}: {error.strerror}") from error
-        if not index.checkpoints:
+                # It may have been pruned just now, and then the list has changed.
+                earlier, listed = listed, self.checkpoints(run_id)
+                if listed == earlier:
+                    raise NotFound(f"the checkpoint {quote(found.name)}: {error.strerror}") from error
+        if not listed:
             raise NotFound(f"run {run_id} has no checkpoints")
-        names = ", ".join(["best", "latest", *(str(each.step) for each in index.checkpoints)])
+        names = ", ".join(["best", "latest", *(each.name for each in listed[:10])])
         raise NotFound(f"run {run_id} has no checkpoint {quote(which)}; it has {names}")
 
     def open_best(self, wanted: RunFilter) -> OpenWeights:
@@ -110,11 +138,15 @@ class DownloadService:
         """The last `tail` bytes."""
         folder = self._folder(run_id)
         try:
-            with _open_inside(folder, folder / LOG) as file:
+            with self._open_inside(run_id, folder / LOG) as file:
                 start = file.seek(max(0, os.fstat(file.fileno()).st_size - tail))
                 text = file.read(tail).decode(errors="replace")
         except FileNotFoundError:
             return ""
         except OSError as error:
-            return f"[{LOG} could not be read: {error.strerror}]\n"
+            return (
+                f"[{LOG} could not be read: {error.strerror}]\n"
+                if (folder / LOG).is_symlink() or (folder / LOG).exists()
+                else ""
+            )
         return f"[the first {start:,} bytes are left out; {LOG} has them]\n{text}" if start else text

@@ -9,14 +9,15 @@ from sqlalchemy import Connection
 from rlboard.app.analytics.listing import RunFilter, sort_runs
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.standings import Scoring
-from rlboard.app.db import annotations, jobs
+from rlboard.app.db import annotations, jobs, key_choices
 from rlboard.app.services.confirm import fresh_seed_configs
+from rlboard.app.services.folders import choose_keys
 from rlboard.app.services.submit import submit
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.status import ACTIVE_STATES, read_status, record_end
 from rlboard.spec.resolve import resolve
-from rlboard.spec.run import Confirmation, RunConfig, RunPatch, RunSpec
+from rlboard.spec.run import Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
 
 
 class RunService:
@@ -59,7 +60,9 @@ class RunService:
 
     def edit(self, run_id: str, patch: RunPatch) -> Run:
         self.get(run_id)
-        if changes := patch.model_dump(exclude_none=True):
+        if patch.step_key is not None or patch.return_key is not None:
+            choose_keys(self._workspace, run_id, patch)
+        if changes := patch.model_dump(exclude_none=True, exclude=set(KeyChoice.model_fields)):
             with self._editing:
                 with self._workspace.database.begin() as connection:
                     annotations.save(connection, run_id, changes)
@@ -101,6 +104,7 @@ class RunService:
                 raise WrongState(f"state: the run is {run.state}; cancel it first")
             jobs.forget(connection, run_id)
             annotations.forget(connection, run_id)
+            key_choices.save(connection, run_id, None, None)
         self._data.remove_run(self._index.folder(run_id).name)
         self._index.annotate({run_id: {}})
         self._index.refresh(run_id)

@@ -20,12 +20,12 @@ def submit(
     idempotency_key: str | None,
 ) -> list[str]:
     """Returns the runs' ids. For a key that came with the same `request` before, the earlier ones."""
-    configs = {new_run_id(config): config for config in runs}
+    configs = {new_run_id(config.algorithm, config.env, config.seed): config for config in runs}
     fingerprint = hashlib.sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
     try:
         # The slow writing comes before the transaction, which then only has to rename.
         for run_id, config in configs.items():
-            data.stage_run(run_id, config)
+            data.stage_run(run_id, config.model_dump())
         with database.begin() as connection:
             if idempotency_key:
                 submissions.remember(connection, idempotency_key, fingerprint, list(configs))

@@ -8,8 +8,9 @@ from sqlalchemy import Engine
 
 from rlboard.app.analytics.console import Console
 from rlboard.app.analytics.index import Index
-from rlboard.app.db import annotations
+from rlboard.app.db import annotations, key_choices
 from rlboard.app.db.engine import open_database
+from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.rundir.layout import DataFolder
 
@@ -24,15 +25,17 @@ class Workspace:
         imports: Sequence[str] = (),
         serving: bool = False,
         own_runs: bool = True,
+        keys: tuple[str | None, str | None] = (None, None),
     ) -> None:
         self.data = data
         self.probe = EnvProbe(imports)
-        known = {}
+        known, chosen = {}, {}
         if serving or data.database.exists():
             with self.database.connect() as connection:
-                known = annotations.load(connection)
-        self.index = Index(data.runs if own_runs else None, watch, data.cache, own_cache=serving)
+                known, chosen = annotations.load(connection), key_choices.load(connection)
+        self.index = Index(data.runs if own_runs else None, watch, data.cache, serving, Keys(*keys))
         self.index.annotate(known)
+        self.index.choose_keys({scope: Keys(*choice) for scope, choice in chosen.items()})
         self.console = Console(self.index)
 
     @cached_property
@@ -47,3 +50,6 @@ class Workspace:
     def close(self) -> None:
         self.interrupt()
         self.index.close()
+        # Closing the last connection folds SQLite's log into the one file that users back up.
+        if "database" in vars(self):
+            self.database.dispose()

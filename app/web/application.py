@@ -11,7 +11,7 @@ from starlette.types import Scope
 
 import rlboard
 from rlboard.app.web import live
-from rlboard.app.web.api import console, results, runs, service, weights
+from rlboard.app.web.api import console, folders, results, runs, service, weights
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
 from rlboard.app.web.guards import BodyLimit
@@ -53,7 +53,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     app.add_middleware(BodyLimit)
     handle_failures(app)
-    for routes in (runs, weights, results, console, service):
+    for routes in (runs, weights, results, console, folders, service):
         app.include_router(routes.router, prefix=API_PREFIX, responses=documented(404, 422, 503))
     for pages in (overview, run_pages, analysis, live):
         app.include_router(pages.router, include_in_schema=False)

@@ -37,8 +37,13 @@ class QueryQueue:
 
     def __init__(self) -> None:
         self._limiter = anyio.CapacityLimiter(QUERIES_AT_ONCE)
+        self._admitted = 0
 
     async def run(self, query: Callable[[], T]) -> T:
-        if self._limiter.statistics().tasks_waiting >= QUERIES_WAITING:
+        if self._admitted >= QUERIES_AT_ONCE + QUERIES_WAITING:
             raise HTTPException(429, "query: too many are waiting; try again shortly", {"Retry-After": "5"})
-        return await anyio.to_thread.run_sync(query, limiter=self._limiter)
+        self._admitted += 1
+        try:
+            return await anyio.to_thread.run_sync(query, limiter=self._limiter)
+        finally:
+            self._admitted -= 1

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -194,7 +195,10 @@ class Client:
 
 
 def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) -> Path:
-    if hashlib.sha256(weights).hexdigest() not in checksum:
+    # Another tool's file has no recorded checksum.
+    if (recorded := re.search(r"[0-9a-f]{64}", checksum)) and hashlib.sha256(weights).hexdigest() != recorded[
+        0
+    ]:
         raise RlboardError(
             "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
         )

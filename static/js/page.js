@@ -30,18 +30,27 @@ function drawProfiles() {
 
 main.addEventListener("change", (event) => event.target.closest("form[data-auto-submit]")?.requestSubmit());
 
-main.addEventListener("click", async (event) => {
-  const { method, path, then, confirm: question, body } = event.target.closest("button[data-method]")?.dataset ?? {};
-  if (!method || (question && !confirm(question))) return;
+async function send(path, options, then) {
   failure.hidden = true;
   try {
-    await api(path, { method, body: body && JSON.parse(body) });
+    await api(path, options);
     if (then) location.assign(root + then);
   } catch (error) {
     failure.textContent = error.message;
     failure.hidden = false;
     failure.scrollIntoView({ block: "nearest" });
   }
+}
+
+main.addEventListener("click", (event) => {
+  const { method, path, then, confirm: question, body } = event.target.closest("button[data-method]")?.dataset ?? {};
+  if (method && (!question || confirm(question))) send(path, { method, body: body && JSON.parse(body) }, then);
+});
+
+main.addEventListener("submit", (event) => {
+  if (!event.target.dataset.patch) return;
+  event.preventDefault();
+  send(event.target.dataset.patch, { method: "PATCH", body: Object.fromEntries(new FormData(event.target)) });
 });
 
 if ("live" in main.dataset) {

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from harness import ROOT, write_run
+from harness import ENVIRONMENT, ROOT, write_run
 
 
 def test_the_python_examples_run(service, tmp_path):
@@ -14,7 +14,7 @@ def test_the_python_examples_run(service, tmp_path):
     assert len(examples) >= 4
     for code in examples:
         command = [sys.executable, "-c", code.replace("http://127.0.0.1:8000", service.url)]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
         assert result.returncode == 0, code + result.stderr
 
 

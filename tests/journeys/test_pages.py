@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 import rlboard
+from foreign import write_files
 from harness import ENDLESS, QUICK, Server, append_rows, wait_until, write_run
 
 expect.set_options(timeout=60_000)
@@ -177,3 +178,17 @@ def test_one_button_confirms_on_fresh_seeds(service, page):
     page.get_by_role("button", name="Confirm on fresh seeds").click()
     expect(page.locator("[data-key=confirmed] tbody td").nth(4)).to_have_text("5")
     expect(page.locator(".leaderboard").first.locator("tbody td").nth(4)).to_have_text("1")
+
+
+def test_the_folders_page_says_what_was_skipped_and_takes_the_keys(viewer, page):
+    write_files(viewer.watched / "odd", {"mine/ticks.csv": "tick,gain,cost\n1,5,-1\n2,7,-2\n"})
+    page.goto(f"{viewer.url}/folders")
+    folder = page.locator("section", has_text="read-only")
+    expect(folder.locator("tr", has_text="odd/mine/ticks.csv")).to_contain_text("--step-key")
+    folder.get_by_label("Step key").fill("tick")
+    folder.get_by_role("button").click()
+    folder.locator("tr", has_text="no known return").get_by_role("link", name="odd/mine").click()
+    page.get_by_label("Return key").fill("gain")
+    page.get_by_role("button", name="Use these").click()
+    expect(page.locator("figure[data-key=train_return]")).to_contain_text("Logged as gain")
+    expect(page.locator(".facts")).to_contain_text("7.00")

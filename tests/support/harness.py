@@ -83,8 +83,8 @@ def train_here(data, spec, **options):
     from rlboard.trainer.loop import train
 
     [config] = resolve(RunSpec.parse(spec))
-    run_id = new_run_id(config)
-    DataFolder(data).stage_run(run_id, config)
+    run_id = new_run_id(config.algorithm, config.env, config.seed)
+    DataFolder(data).stage_run(run_id, config.model_dump())
     folder = DataFolder(data).reveal_run(run_id)
     train(folder, config, **options)
     return folder

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rlboard.app.readers.aliases import KNOWN_KEYS
 from rlboard.app.readers.formats.csv_header import MOST_LINES_ABOVE, find_header, header_names, redecode
 from rlboard.app.readers.formats.numbers import Numbers
-from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Table, to_batch
+from rlboard.app.readers.formats.table import TOO_LONG, Table, to_batch
 from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
 from rlboard.app.readers.protocol import Batch, Keys
 from rlboard.spec.validation import quote
@@ -84,7 +84,7 @@ class _Parser:
         return row
 
     def set_names(self, line: int, names: Sequence[str]) -> None:
-        self.state.names = names[:MAX_KEYS]
+        self.state.names = names
         if len(set(filter(None, names))) < sum(map(bool, names)):
             self.problems.append((line, "has two columns of one name, of which the first is used"))
 
@@ -162,7 +162,10 @@ def new_rows(path: Path, cursor: dict[str, Any], known: Collection[str]) -> Iter
                 start_again = _State()
                 break
             if not (parsed := _parse(block, state, known)):
-                has_rows = block.line_count > 1 or block.too_long
+                filled = [
+                    line for line in block.lines.split(b"\n", 999) if line.strip()[:1] not in (b"", b"#")
+                ]
+                has_rows = len(filled) > 1 or block.too_long
                 lack = f"has no header above a row of numbers in its first {MOST_LINES_ABOVE} lines"
                 yield Rows(Table.from_rows([]), {}, notes=[lack] if has_rows else [])
                 return

@@ -31,12 +31,16 @@ class _Restart(Exception):
     """An episode that was read before has changed, or a new one belongs before it."""
 
 
-def _read_file(path: Path, cursor: dict[str, Any], batch: Batch) -> Iterator[dict[str, NDArray[np.float64]]]:
+def _read_file(path: Path, cursor: dict[str, Any], batch: Batch) -> list[dict[str, NDArray[np.float64]]]:
     """Columns of new episodes, with `when` they ended. It moves `cursor` on."""
-    started = monitor_header(path)[0]
+    started, read_before = monitor_header(path)[0], bool(cursor.get("rows"))
+    parts: list[dict[str, NDArray[np.float64]]] = []
+    warnings: list[str] = []
     for rows in new_rows(path, cursor.get("rows", {}), _COLUMNS):
-        if rows.restart and "latest" in cursor:
-            raise _Restart
+        if rows.restart:
+            if read_before:
+                raise _Restart
+            parts, warnings, cursor["latest"] = [], [], 0
         table = rows.table
         cursor["rows"], cursor["notes"] = rows.cursor, [f"{path.name} {note}" for note in rows.notes]
         columns = {key.lower() if key.lower() in _COLUMNS else key: table.dense(key) for key in table.columns}
@@ -47,9 +51,7 @@ def _read_file(path: Path, cursor: dict[str, Any], batch: Batch) -> Iterator[dic
         problems = [
             (line, "lacks a whole l or a t, and was skipped") for line in table.lines[~usable].tolist()
         ]
-        batch.warnings += [
-            f"{path.name} line {line} {cause}" for line, cause in sorted(table.problems + problems)
-        ]
+        warnings += [f"{path.name} line {line} {cause}" for line, cause in sorted(table.problems + problems)]
         if usable.any():
             if started is None:
                 cursor["notes"].append(f"{path.name} has no t_start, so its episodes may be out of order")
@@ -58,7 +60,9 @@ def _read_file(path: Path, cursor: dict[str, Any], batch: Batch) -> Iterator[dic
                 np.maximum(elapsed[usable] + (started or 0), cursor.get("latest", 0))
             )
             cursor["latest"] = float(when[-1])
-            yield {key: values[usable] for key, values in columns.items()} | {"when": when}
+            parts.append({key: values[usable] for key, values in columns.items()} | {"when": when})
+    batch.warnings += warnings
+    return parts
 
 
 def _merge(paths: Sequence[Path], cursor: dict[str, Any]) -> Batch:

@@ -44,12 +44,11 @@ class _WeightsResponse(FileResponse):
 
 
 def _send(weights: OpenWeights, if_none_match: str) -> Response:
-    headers = {
-        "ETag": f'"{weights.sha256}"',
-        "Cache-Control": "no-cache",
-        "X-Run-Id": weights.run_id,
-        "X-Step": str(weights.step),
-    }
+    found, facts = weights.checkpoint, os.fstat(weights.file.fileno())
+    tag = found.sha256 or f"{facts.st_mtime_ns:x}-{facts.st_size:x}"
+    headers = {"ETag": f'"{tag}"', "Cache-Control": "no-cache", "X-Run-Id": weights.run_id}
+    if found.step is not None:
+        headers["X-Step"] = str(found.step)
     if headers["ETag"] in if_none_match:
         weights.file.close()
         return Response(status_code=304, headers=headers)
@@ -60,15 +59,15 @@ def _send(weights: OpenWeights, if_none_match: str) -> Response:
 def list_checkpoints(run_id: str, context: Scanned, export: ExportQuery) -> Response:
     found = context.downloads.checkpoints(run_id)
     return export.respond(
-        CheckpointList(found), f"{run_id}-checkpoints", lambda: records_csv(found, ("step",))
+        CheckpointList(found), f"{run_id}-checkpoints", lambda: records_csv(found, ("name", "step"))
     )
 
 
-@router.get("/runs/{run_id}/checkpoints/{which}", response_class=Response, responses=_FILE)
+@router.get("/runs/{run_id}/checkpoints/{which:path}", response_class=Response, responses=_FILE)
 def download_checkpoint(
     run_id: str, which: str, context: Scanned, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """`which` is `best`, `latest` or a step."""
+    """`which` is `best`, `latest`, a step, or the name of another tool's file, sent as it is."""
     return _send(context.downloads.open_weights(run_id, which), if_none_match)
 
 

@@ -8,6 +8,8 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.services.downloads import OWN_SOURCES
+from rlboard.app.services.folders import watched_folders
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.parameters import FilterQuery, Offset, Smoothing, Text
 from rlboard.app.web.rendering import render
@@ -58,6 +60,8 @@ def run_page(
         request,
         "run.html",
         run=run,
+        foreign=run.source not in OWN_SOURCES,
+        chosen_keys=context.workspace.index.keys_for(run_id),
         own=context.runs.is_own(run_id),
         keys=matching[:_CHARTS],
         key=key,
@@ -67,6 +71,11 @@ def run_page(
         checkpoints=checkpoints,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )
+
+
+@router.get("/folders")
+def folders_page(request: Request, context: Scanned) -> HTMLResponse:
+    return render(request, "folders.html", folders=watched_folders(context.workspace))
 
 
 @router.get("/submit")

@@ -7,9 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rlboard.rundir.layout import DataFolder
-
-DEFAULT_DATA = Path("rlboard-data")
+from rlboard.rundir.layout import DEFAULT_DATA, DataFolder
 
 
 class Format(StrEnum):
@@ -32,6 +30,13 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 ImportOption = Annotated[
     list[str] | None,
     typer.Option("--import", metavar="MODULE", help="A module or .py file that registers your environments."),
+]
+StepKeyOption = Annotated[
+    str | None, typer.Option(metavar="KEY", help="The step, in other tools' runs that have this key.")
+]
+ReturnKeyOption = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="The return to rank on, in other tools' runs that have this key."),
 ]
 UrlOption = Annotated[str | None, typer.Option("--url", envvar="RLBOARD_URL", help="The server to use.")]
 

@@ -1,5 +1,6 @@
 """`list`, `best`, `compare`, `today` and `sql`: straight from the files, with or without a server."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from rlboard.cli.options import DataOption, Format, FormatOption, data_folder
+from rlboard.cli.options import DataOption, Format, FormatOption, ReturnKeyOption, StepKeyOption, data_folder
 from rlboard.cli.output import print_records, print_rows, progress_bar, tell
 from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
@@ -55,13 +56,15 @@ _RANKING = ("rank", "env", "label", "model", "score")
 
 
 @contextmanager
-def _scanned(data: Path | None, dirs: list[Path] | None, env: str | None) -> Iterator["Workspace"]:
+def _scanned(
+    data: Path | None, dirs: list[Path] | None, env: str | None, keys: tuple[str | None, str | None]
+) -> Iterator["Workspace"]:
     from rlboard.app.services.workspace import Workspace
     from rlboard.spec.validation import unknown
 
     folder = data_folder(data)
     watched = dirs or [Path("experiments"), *sorted(Path("results").glob("*/experiments"))]
-    with closing(Workspace(folder, watched, own_runs=not dirs)) as workspace:
+    with closing(Workspace(folder, watched, own_runs=not dirs, keys=keys)) as workspace:
         with progress_bar() as bar:
             workspace.index.scan(lambda found: bar.track(found, description="reading runs"))
         runs = workspace.index.runs()
@@ -72,6 +75,11 @@ def _scanned(data: Path | None, dirs: list[Path] | None, env: str | None) -> Ite
             tell(f"--env: {unknown('environment', env, sorted(envs))}")
         elif troubled := sum(bool(run.warnings) for run in runs):
             tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
+        for each in (
+            each for skipped in workspace.index.finder.skipped.values() for each in skipped if not runs
+        ):
+            if os.path.lexists(each.path):
+                tell(f"Skipped {each.path}: {each.reason}")
         yield workspace
 
 
@@ -89,11 +97,13 @@ def list_runs(
     algorithm: Algorithm = None,
     model: Model = None,
     limit: Limit = None,
+    step_key: StepKeyOption = None,
+    return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print runs, newest first, with their latest step and best return."""
-    with _scanned(data, dirs, env) as workspace:
+    with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
         runs = _newest_first(workspace, env, algorithm, model)[:limit]
     records = [msgspec.to_builtins(run) | {"best_return": run.scores["max"]} for run in runs]
     print_records(records, output, ("id", *_ABOUT, "state", "step", "best_return"))
@@ -109,6 +119,8 @@ def today(
     algorithm: Algorithm = None,
     model: Model = None,
     limit: Limit = None,
+    step_key: StepKeyOption = None,
+    return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -122,7 +134,7 @@ def today(
 
     local = datetime.combine(datetime.now().astimezone().date(), time.min)
     midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
-    with _scanned(data, dirs, env) as workspace:
+    with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
         runs = list(filter(is_today, _newest_first(workspace, env, algorithm, model)))[:limit]
         records = []
         for run in runs:
@@ -146,6 +158,8 @@ def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> An
         budget: Budget = None,
         window: Window = 10,
         fresh: Fresh = False,
+        step_key: StepKeyOption = None,
+        return_key: ReturnKeyOption = None,
         data: DataOption = None,
         output: FormatOption = Format.TABLE,
     ) -> None:
@@ -153,7 +167,7 @@ def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> An
         from rlboard.app.analytics.standings import Scoring
 
         scoring = Scoring(score.value, budget, window)
-        with _scanned(data, dirs, env) as workspace:
+        with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
             board = leaderboard(workspace.index, scoring, by, limit, env, algorithm, model, fresh)
             records = []
             for row in board.rows:
@@ -193,6 +207,8 @@ def sql(
     model: Model = None,
     limit: Annotated[int, typer.Option(min=0, help="Print at most this many rows.")] = 1_000_000,
     timeout: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds before it is stopped.")] = 30,
+    step_key: StepKeyOption = None,
+    return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -200,7 +216,7 @@ def sql(
     from rlboard.app.analytics.console import Limits
 
     limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
-    with _scanned(data, dirs, env) as workspace:
+    with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
         try:
             answer = workspace.console.query(query, limits, _newest_first(workspace, env, algorithm, model))
         except InvalidInput as error:

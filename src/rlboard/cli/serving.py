@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from rlboard.cli.options import DataOption, ImportOption, data_folder, start_logging
+from rlboard.cli.options import (
+    DataOption,
+    ImportOption,
+    ReturnKeyOption,
+    StepKeyOption,
+    data_folder,
+    start_logging,
+)
 from rlboard.cores import usable_cores
 
 WorkersOption = Annotated[
@@ -22,6 +29,8 @@ def serve(
         list[Path] | None,
         typer.Option(exists=True, file_okay=False, help="Also show the runs under here, read-only."),
     ] = None,
+    step_key: StepKeyOption = None,
+    return_key: ReturnKeyOption = None,
     imports: ImportOption = None,
     demo: Annotated[bool, typer.Option("--demo", help="Queue a small real comparison.")] = False,
     root_path: Annotated[str, typer.Option(help="The path under which a proxy serves the dashboard.")] = "",
@@ -39,7 +48,17 @@ def serve(
     slots = default_slots(usable_cores()) if workers is None else workers
     root_path = f"/{root_path.strip('/')}".rstrip("/")
     server.serve(
-        server.Settings(data_folder(data), host, port, slots, watch or (), imports or (), demo, root_path)
+        server.Settings(
+            data_folder(data),
+            host,
+            port,
+            slots,
+            watch or (),
+            imports or (),
+            demo,
+            root_path,
+            (step_key, return_key),
+        )
     )
 
 

@@ -53,7 +53,7 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
     from rlboard.trainer.worker import work
 
     # Running from the moment that it can be seen, since no queue holds it.
-    data.stage_run(run_id, config)
+    data.stage_run(run_id, config.model_dump())
     write_status(data.hidden(run_id), Status("running", now(), worker=ProcessId.current()))
     with progress_bar() as bar:
         task = bar.add_task(run_id, total=config.steps)
@@ -95,7 +95,7 @@ def train(
     with output_to_stderr(), closing(Index(folder.runs)) as index:
         import_modules(imports or ())
         for config in resolve(RunSpec.parse(fields)):
-            run_id = new_run_id(config)
+            run_id = new_run_id(config.algorithm, config.env, config.seed)
             _train_one(folder, run_id, config)
             index.refresh(run_id)
             runs.append(msgspec.to_builtins(index.run(run_id)))

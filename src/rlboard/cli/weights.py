@@ -19,8 +19,12 @@ def download(
     ] = None,
     env: Annotated[str | None, typer.Option(help="Take the best over all runs of this environment.")] = None,
     algorithm: Annotated[str | None, typer.Option(help="With --env: only this algorithm's runs.")] = None,
-    checkpoint: Annotated[str, typer.Option(help="With RUN: best, latest or a step.")] = "best",
+    checkpoint: Annotated[str, typer.Option(help="With RUN: best, latest, a step or a name.")] = "best",
     target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "best.safetensors",
+    dirs: Annotated[
+        list[Path] | None,
+        typer.Option("--dir", exists=True, file_okay=False, help="Also search here for the run."),
+    ] = None,
     url: UrlOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
@@ -41,9 +45,9 @@ def download(
         from rlboard.app.services.downloads import DownloadService
 
         folder = data_folder(data)
-        if not folder.runs.is_dir():
+        if not dirs and not folder.runs.is_dir():
             raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
-        with closing(Index(folder.runs, cache=folder.cache)) as index:
+        with closing(Index(folder.runs, dirs or (), folder.cache)) as index:
             downloads = DownloadService(index)
             index.scan()
             weights = (
@@ -52,7 +56,7 @@ def download(
                 else downloads.open_best(RunFilter(env, algorithm))
             )
             with weights.file:
-                path = save_weights(target, weights.file.read(), weights.sha256)
+                path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")
     print_records([{"path": str(path)}], output, ("path",))
 
 

@@ -58,12 +58,15 @@ class CheckpointStore:
         return scored[:FINALISTS] or self._kept[-1:]
 
     def save(self, step: int, weights: bytes, eval_return: float | None = None) -> None:
-        if self._kept and self._kept[-1].step == step:
+        """Saving a step again replaces it, and keeps its score if the weights are the same."""
+        digest = hashlib.sha256(weights).hexdigest()
+        if eval_return is None and any((each.step, each.sha256) == (step, digest) for each in self._kept):
             return
+        self._kept = [each for each in self._kept if each.step != step]
         path = checkpoint_path(self._folder, step)
         path.parent.mkdir(exist_ok=True)
         write_bytes(path, weights)
-        self._kept.append(Checkpoint(step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return))
+        self._kept.append(Checkpoint(step, len(weights), digest, eval_return))
         finalists = self.finalists()
         dropped = [checkpoint for checkpoint in self._kept[:-1] if checkpoint not in finalists]
         self._kept = [checkpoint for checkpoint in self._kept if checkpoint not in dropped]

@@ -3,16 +3,15 @@
 import re
 import secrets
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rlboard.rundir.atomic import link_or_copy, write_bytes, write_json
 
-if TYPE_CHECKING:
-    from rlboard.spec.run import RunConfig
-
+DEFAULT_DATA = Path("rlboard-data")
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
 STATUS = "status.json"
@@ -30,8 +29,9 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "run"
 
 
-def new_run_id(config: "RunConfig") -> str:
-    return f"{slug(f'{config.algorithm}-{config.env}')}-s{config.seed}-{secrets.token_hex(4)}"
+def new_run_id(algorithm: str | None, env: str | None, seed: int | None) -> str:
+    about = slug(f"{algorithm or ''}-{env or ''}")
+    return f"{about}-s{abs(seed or 0)}-{secrets.token_hex(4)}"
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class DataFolder:
         """Where a run's folder is put together or taken apart, so that it appears and vanishes whole."""
         return self.runs / f".{run_id}"
 
-    def stage_run(self, run_id: str, config: "RunConfig") -> None:
+    def stage_run(self, run_id: str, config: Mapping[str, Any]) -> None:
         folder = self.hidden(run_id)
         folder.mkdir(parents=True)
-        write_json(folder / CONFIG, config.model_dump())
+        write_json(folder / CONFIG, config)
         (folder / METRICS).touch()
 
     def reveal_run(self, run_id: str) -> Path:

@@ -1,13 +1,35 @@
 """Appending rows to `metrics.jsonl`."""
 
+import json
 import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import METRICS
+
+
+def _scalar(value: Any) -> Any:
+    """NumPy's, torch's and JAX's all have `item`."""
+    if not hasattr(value, "item"):
+        raise TypeError(f"got {type(value).__name__}")
+    return value.item()
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_scalar, decimal_format="number")
+
+
+def _first_bad_key(metrics: Mapping[str, Any]) -> str:
+    for key, value in metrics.items():
+        try:
+            _ENCODER.encode({key: value})
+        except (TypeError, ValueError, RuntimeError):
+            return repr(key)
+    return "metrics"
 
 
 class MetricsWriter:
@@ -16,8 +38,14 @@ class MetricsWriter:
     def __init__(self, folder: Path) -> None:
         self._file = (folder / METRICS).open("ab", buffering=0)
 
-    def write(self, step: int, metrics: Mapping[str, float]) -> None:
-        line = msgspec.json.encode({"step": step, "time": round(time.time(), 3), **metrics}) + b"\n"
+    def write(self, step: int, metrics: Mapping[str, Any]) -> None:
+        row = {"step": step, "time": round(time.time(), 3), **metrics}
+        try:
+            line = _ENCODER.encode(row)
+            # What is not finite has come out as null, which would hide a run that diverged.
+            line = (json.dumps(row, default=_scalar).encode() if b"null" in line else line) + b"\n"
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InvalidInput(_first_bad_key(metrics), f"should be a single number: {error}") from error
         while line:
             line = line[self._file.write(line) :]
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,6 +14,9 @@ from rlboard.rundir.atomic import write_json
 from rlboard.rundir.layout import STATUS
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
+HEARTBEAT_SECONDS = 10.0
+SILENCE_SECONDS = 300.0
+"""Long, since two hosts' clocks may differ."""
 ACTIVE_STATES = ("queued", "running", "paused")
 
 
@@ -59,6 +63,8 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str | None = None
     traceback: str | None = None
     warnings: list[str] = []
+    heartbeat: bool = False
+    """Its writer keeps touching the file, which is all that another host can know of that process."""
 
     def is_abandoned(self) -> bool:
         """Says that it is running, but the process that would record its end is gone."""
@@ -81,6 +87,15 @@ def read_status(folder: Path) -> Status | None:
 def current_status(folder: Path) -> Status | None:
     """The recorded status, corrected if the process that should have updated it has died."""
     status = read_status(folder)
+    far_away = (
+        status
+        and status.state == "running"
+        and status.heartbeat
+        and status.worker
+        and not status.worker.is_local
+    )
+    if status and far_away and time.time() - (folder / STATUS).stat().st_mtime > SILENCE_SECONDS:
+        return Status("failed", status.started_at, error="its process, on another host, has gone silent")
     if status is None or not status.is_abandoned():
         return status
     # It may have ended properly between the read and the check.

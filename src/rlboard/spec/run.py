@@ -111,7 +111,13 @@ class RunConfig(BaseModel):
     """The group that this run repeats on a fresh seed."""
 
 
-class RunPatch(Checked):
+class KeyChoice(Checked):
+    step_key: Name | None = None
+    """For another tool's files. An empty name goes back to guessing."""
+    return_key: Name | None = None
+
+
+class RunPatch(KeyChoice):
     name: Name | None = Field(None, pattern=r"\S")
     tags: Tags | None = None
     notes: Notes | None = None

@@ -8,19 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foreign import points
 from harness import write_mpn_run, write_run
 from rlboard.app.analytics.index import Index
 from rlboard.app.readers.formats import tail
 from rlboard.app.readers.formats.json_rows import JsonRows
-
-
-def points(index, run="a"):
-    keys = index.run(run).keys
-    found = index.series([(run, key) for key in keys])
-    return {
-        key: [(s, None if math.isnan(v) else v) for s, v in zip(step.tolist(), value.tolist(), strict=True)]
-        for key, (step, _, value) in zip(keys, found, strict=True)
-    }
 
 
 @pytest.fixture

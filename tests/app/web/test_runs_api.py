@@ -169,8 +169,8 @@ def test_edits_last_and_a_run_can_be_deleted(tmp_path):
     assert (run["name"], run["tags"], run["notes"], run["state"]) == ("new", ["a"], "line\nline", "queued")
     assert [path.name for path in (tmp_path / "runs").iterdir()] == [kept["id"]]
 
-    for path in tmp_path.glob("rlboard.db*"):
-        path.unlink()
+    [database] = tmp_path.glob("rlboard.db*")
+    database.unlink()
     with Server(tmp_path, "--workers=0") as server:
         assert "no job" in server.until(kept, state="cancelled")["error"]
 
