@@ -4,12 +4,23 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 from harness import Server
 from rlboard import load_policy
 
 DQN, PPO = "dqn-cartpole-v1-s0-02cbeb4f", "ppo-pendulum-v1-s0-4387a28e"
 FAILED, QUEUED = "ppo-cartpole-v1-s0-83682679", "ppo-cartpole-v1-s0-ceab66f4"
+
+
+def test_version_2_with_chosen_keys_and_a_logged_run(tmp_path):
+    shutil.copytree(Path(__file__).with_name("v2"), tmp_path / "data")
+    with Server(tmp_path / "data", "--workers=0") as server:
+        assert server.client.metrics("theirs")["train_return"] == {"step": [1, 2], "value": [5, 7]}
+        [run] = server.client.runs(algorithm="mine")
+        assert (run["state"], run["source"], run["params"]) == ("finished", "start_run", {"lr": 0.1})
+        assert server.client.metrics(run)["eval_return"] == {"step": [10, 20, 30], "value": [1, None, 3]}
+        assert load_file(server.client.download(run, tmp_path))["layer.weight"].tolist() == [1, 2]
 
 
 def test_version_1(tmp_path):
@@ -42,4 +53,5 @@ def test_version_1(tmp_path):
         }
         again = server.api.post("/runs", json=spec, headers={"Idempotency-Key": "k"})
         assert again.json()["runs"][0]["id"] == QUEUED
+        assert server.api.patch(f"/runs/{DQN}", json={"return_key": ""}).status_code == 200
         assert client.wait(QUEUED)["state"] == "finished"
