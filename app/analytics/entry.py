@@ -123,7 +123,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                 growth.replaced |= bool(track.series)
                 points.drop(track.series.values())
                 track = self.tracks[place] = Track(track.source, stamps_of(self.path, track.source.files))
-            if track.series:
+            if track.series and (self.reader == "ray" or any(map(track.candidates, RANKED_METRICS))):
                 filled.update(track.source.files)
         before, self.index_error = self.canonical, None
         self._choose_aliases(keys.returns)
@@ -180,6 +180,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             warnings.append(
                 f"a folder is one run, so the returns in {unused} are not used; give each a folder"
             )
+        if self.summary.stuck:
+            warnings.append(
+                "all of its returns have the same step; if that key is not the step, name another"
+            )
         if self.index_error:
             warnings.append(self.index_error)
         if self.summary.diverged and (self.summary.metric or about.state != "running"):
@@ -211,6 +215,6 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             "path": clean_text(self.path),
             "warnings": self._warnings(about),
         }
-        for internal in ("provisional", "own_format", "alone"):
+        for internal in ("provisional", "own_format", "family", "alone"):
             del fields[internal]
         return Run(**fields | annotation)

@@ -40,7 +40,7 @@ class _Seen(NamedTuple):
     run: tuple[str, Survey] | None
     skipped: list[Skipped]
     undecided: list[str]
-    """Tables that did not make it a run. They may yet, once their header is written."""
+    """Tables that were not taken for logs. They may yet be, once their header is written."""
 
 
 def _sizes(paths: list[str]) -> list[int]:
@@ -74,7 +74,14 @@ def _look(path: str, parent_files: tuple[str, ...], keys: Keys) -> _Seen:
     skipped += [Skipped(each, why) for each in unused]
     children = [os.path.join(path, name) for name in reversed(folders) if not (run and name in run[1].owns)]
     unused += [os.path.join(path, name) for name in listing.named("result.json")]
-    return _Seen(None, tuple(files), children, run, skipped, [] if run else unused[:_MOST_UNDECIDED])
+    return _Seen(
+        None,
+        tuple(files),
+        children,
+        run,
+        skipped,
+        [] if run and run[0] == "ray" else unused[:_MOST_UNDECIDED],
+    )
 
 
 def _files_beside(path: str) -> tuple[str, ...]:

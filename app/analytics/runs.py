@@ -98,6 +98,8 @@ def group_id(run_id: str, description: Description) -> str:
     identity: object = (
         [description.env, settings] if (settings or description.env) and not description.alone else run_id
     )
+    if description.family:
+        identity = [identity, description.family]
     if description.confirms:
         identity = [identity, "fresh seeds"]
     return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:12]

@@ -30,6 +30,8 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     scores: dict[str, float | None] = {}
     diverged: bool = False
     """The curve went on for its last tenth, or all along, without a finite value."""
+    stuck: bool = False
+    """It has several values, all at one step."""
 
 
 def _in_last_tenth(step: NDArray[np.int64], budget: int) -> NDArray[np.bool_]:
@@ -89,4 +91,4 @@ def summarise_run(
             "window": best_window(value, window),
         }
     scores |= {name: score for name, score in curve.items() if math.isfinite(score)}
-    return Summary(metric, int(step[-1]), scores, diverged)
+    return Summary(metric, int(step[-1]), scores, diverged, len(step) > 2 and bool(step[0] == step[-1]))

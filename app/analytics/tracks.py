@@ -62,6 +62,8 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
     more_skipped: int = 0
     notes: list[str] = []
     too_many_keys: bool = False
+    seeds: set[float] = set()
+    """Up to two of the values in a column named seed."""
 
     def candidates(self, canonical: str) -> list[str]:
         own = [key for key in [self.aliases.get(canonical)] if key and key in self.series]
@@ -74,7 +76,10 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
             return [f"{name}: no key is known to be the step; {advice}"]
         more = [f"{name}: {self.more_skipped:,} more problems are not listed"] if self.more_skipped else []
         limit = [f"{name} has {TOO_MANY_KEYS}"] if self.too_many_keys else []
-        return [*self.skipped, *more, *self.notes, *limit]
+        mixed = (
+            [f"{name} mixes several seeds into one curve; give each a folder"] if len(self.seeds) > 1 else []
+        )
+        return [*self.skipped, *more, *self.notes, *limit, *mixed]
 
     def read(self, folder: str, keys: Keys, points: PointStore, growth: Growth) -> None:
         stamps = stamps_of(folder, self.source.files)
@@ -101,7 +106,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
     def _apply(self, batch: Batch, points: PointStore, growth: Growth) -> None:
         prefix, ignore, self.aliases = self.source.prefix, self.source.ignore, batch.aliases
         if batch.restart:
-            growth.replaced |= bool(self.series)
+            growth.replaced, self.seeds = growth.replaced or bool(self.series), set()
             self._cut(dict.fromkeys(self.series), points)
             self.skipped, self.more_skipped, self.columns, self.too_many_keys = [], 0, [], False
         rewinds = (
@@ -143,6 +148,8 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
                 return None
             self.series[key] = points.create()
         points.append(self.series[key], new)
+        if key.lower() == "seed" and len(self.seeds) < 2:
+            self.seeds.update(np.unique(new.value)[:2].tolist())
         self.last_steps[key] = int(new.step[-1])
         if key not in self.with_numbers and (key.lower() in ALIASED_KEYS or key in self.aliases.values()):
             self.by_lower_case.setdefault(key.lower(), key)

@@ -16,6 +16,7 @@ STEP_KEYS = (
     "misc/total_timesteps",
     "timesteps",
     "timestep",
+    "totalenvinteracts",
     "training_iteration",
 )
 TIME_KEYS = ("time", "timestamp", "wall_time")
@@ -35,6 +36,7 @@ ALIASES = {
         "reward",
         "sampler_results/episode_reward_mean",
         "eprewmean",
+        "averageepret",
         "episode_reward",
         "episodic_return",
         "return",
@@ -46,11 +48,18 @@ ALIASES = {
         "reward",
         "evaluation/env_runners/episode_reward_mean",
         "evaluation/sampler_results/episode_reward_mean",
-        "eval/eval_return",
-        "eval/episode_return",
-        "eval/episode_reward",
-        "eval/reward",
-        "eval/return",
+        "averagetestepret",
+        *(
+            f"eval/{key}"
+            for key in (
+                "eval_return",
+                "episode_return",
+                "episodic_return",
+                "episode_reward",
+                "reward",
+                "return",
+            )
+        ),
     ),
     "test_return": (),
     "episode_length": (

@@ -133,6 +133,11 @@ def from_config(
     folder: Path, survey: Survey, config: dict[str, Any], source: str, own: bool = False
 ) -> Description:
     """Takes the known fields out of `config`. The rest are parameters, or else ids, times or paths."""
+    for section, field in (("env", "env_id"), ("algorithm", "algo"), ("algo", "algorithm")):
+        # As Hydra writes them: a section with a name, whose other keys are parameters.
+        inner = config.get(section)
+        if isinstance(inner, dict) and field not in config and (name := take(inner, "id", "name")):
+            config[field], config[f"{section}_settings"] = name, config.pop(section)
     params, tags = _take_object(config, "params"), take(config, "tags") or config.get("tag")
     # In RLlib's files, and others, this is a section of parameters and not a name.
     model = None if isinstance(config.get("model"), dict) else take(config, "model")
@@ -154,7 +159,10 @@ def from_config(
     seeds = [take(config, "seed", "random_seed"), take(params, "seed")]
     if not own:
         run.params = _separate(config | params, run.details)
-        run.env_kwargs = _separate(run.env_kwargs, run.details, "env_kwargs.")
+        # All but the seed of an environment's own arguments may change the task.
+        if "seed" in run.env_kwargs:
+            run.details["env_kwargs.seed"] = run.env_kwargs.pop("seed")
+        run.env_kwargs = _without_addresses(run.env_kwargs)
         seeds += [value for key, value in run.details.items() if key.lower().endswith(".seed")]
     seed = next((seed for seed in seeds if seed is not None), None)
     run.seed = to_text(seed) if to_whole(seed) is None else to_whole(seed)

@@ -28,7 +28,8 @@ _ENDINGS = (
 )
 _NOT_WEIGHTS = ("params.pkl", "error.pkl")
 _CHECKPOINT = re.compile(r"(^|/)(checkpoint|ckpt)", re.IGNORECASE)
-_STEP = re.compile(r"(?:^|[-_/=])(\d{1,15})(?=$|[-_./])")
+_STEP = re.compile(r"(?<!\d)(?<!-v)(\d{1,15})(?=$|[-_./])(?=.*[./])|(?<=[-_])(\d{1,15})$")
+_BESIDE_WEIGHTS = re.compile(r"optim|buffer|replay|normaliz|metadata|\.json$|\.txt$", re.IGNORECASE)
 
 
 class WeightsFile(NamedTuple):
@@ -62,8 +63,18 @@ def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[We
             ):
                 facts, numbers = os.stat(folder / name), _STEP.findall(name)
                 found.append(
-                    WeightsFile(name, int(numbers[-1]) if numbers else None, facts.st_size, facts.st_mtime)
+                    WeightsFile(
+                        name, int("".join(numbers[-1])) if numbers else None, facts.st_size, facts.st_mtime
+                    )
                 )
     return sorted(found, key=lambda each: (each.step is None, each.step or 0, each.modified, each.name))[
         -MOST_FILES:
     ]
+
+
+def best_and_latest(files: list[WeightsFile]) -> tuple[WeightsFile | None, WeightsFile | None]:
+    """Going by their names, and passing over what is saved beside weights."""
+    models = [each for each in files if not _BESIDE_WEIGHTS.search(os.path.basename(each.name))] or files
+    best = next((each for each in reversed(models) if "best" in each.name.lower()), None)
+    latest = next((each for each in reversed(models) if each is not best), best)
+    return best or latest, latest

@@ -12,6 +12,7 @@ _ALGORITHMS = (
 )
 _ALGORITHM = re.compile(rf"(?<![a-z0-9])({_ALGORITHMS})(?![a-z0-9])", re.IGNORECASE)
 _ENV = re.compile(r"[A-Z][A-Za-z0-9]*-v\d+")
+_WHOLE_ENV = re.compile(r"[A-Z][\w-]*-v\d+")
 _SEED = re.compile(r"(?:^|[-_,. ]+)(?:seed[-_= ]?|s)(\d{1,10})(?![A-Za-z0-9])", re.IGNORECASE)
 
 
@@ -25,7 +26,7 @@ def complete_from_path(run: Description, folder: Path) -> None:
         found = pattern.search(name) or next(filter(None, map(pattern.fullmatch, parents)), None)
         return found[0] if found else None
 
-    run.env = run.env or find(_ENV)
+    run.env = run.env or next(filter(_WHOLE_ENV.fullmatch, parents), None) or find(_ENV)
     run.algorithm = run.algorithm or (find(_ALGORITHM) or "").lower() or None
     seed = _SEED.search(name) if run.seed is None else None
     if seed:
@@ -33,5 +34,6 @@ def complete_from_path(run: Description, folder: Path) -> None:
     # With no parameters to go by, runs are seeds of one another only if their names say so.
     if not said_something and seed:
         run.params = {"experiment": _SEED.sub("", name).strip("-_,. ") or next(iter(parents), "")}
+        run.family = clean_text(str(folder.with_name(_SEED.sub("_", folder.name))))
     elif not said_something and run.seed is None:
         run.alone = True

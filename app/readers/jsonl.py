@@ -6,7 +6,7 @@ from rlboard.app.readers.configs import attempt, config_file, from_config, read_
 from rlboard.app.readers.guesses import complete_from_path
 from rlboard.app.readers.plain import to_text
 from rlboard.app.readers.protocol import Description, Listing, Survey
-from rlboard.app.readers.sources import known_sources
+from rlboard.app.readers.script import all_sources
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.layout import ATTEMPTS, CHECKPOINT_INDEX, CHECKPOINTS, CONFIG, METRICS, STATUS
 from rlboard.rundir.status import current_status
@@ -31,15 +31,13 @@ class JsonlReader:
         if METRICS not in listing.files:
             return None
         config = config_file(listing) or (CONFIG,)
-        return Survey(
-            known_sources(listing), config, (STATUS, CHECKPOINT_INDEX), owns=(ATTEMPTS, CHECKPOINTS)
-        )
+        return Survey(all_sources(listing), config, (STATUS, CHECKPOINT_INDEX), owns=(ATTEMPTS, CHECKPOINTS))
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []
         config = read_config(folder, survey, warnings)
         own = "format_version" in config and "versions" in config
-        if "model_type" in config or {"experiment_name", "env_name"} <= config.keys():
+        if len({"experiment_name", "env_name", "model_type"} & config.keys()) > 1:
             config["algorithm"] = take(config, "algorithm", "algo") or "dqn"
         if {"task", "jax"} <= config.keys():
             config |= {"env_name": take(config, "task"), "algorithm": "dreamerv3"}

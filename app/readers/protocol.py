@@ -64,6 +64,8 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     provisional: bool = False
     """It may stop being true while no file changes, as when a process dies."""
     own_format: bool = False
+    family: str | None = None
+    """Its path without the seed, where only that says which runs are its fellow seeds."""
     alone: bool = False
     """Too little is known to say that it is a seed of any other run."""
 

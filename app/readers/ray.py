@@ -138,16 +138,17 @@ class RayReader:
     def survey(self, listing: Listing) -> Survey | None:
         files, states = listing.files, sorted(filter(STATE_FILE.fullmatch, listing.parent_files))
         results = listing.named(RAY_RESULTS)
-        if "params.json" in files:
-            is_trial = bool(results or states or {"progress.csv", "error.txt", "params.pkl"} & files.keys())
-        elif results:
-            # Other programs write a summary under this name.
-            start = peek_text(listing.path / results[0]).lower()
-            is_trial = bool(states) or any(
-                f'"{key}"' in start for key in ("training_iteration", *STEP_KEYS[:2])
+        # Other programs write a summary under this name, and some of them a params.json too.
+        start = peek_text(listing.path / results[0]).lower() if results else ""
+        if any(f'"{key}"' in start for key in ("training_iteration", *STEP_KEYS[:2])):
+            is_trial = True
+        elif states or ("params.json" in files and not start.strip()):
+            is_trial = bool(
+                {RAY_RESULTS, "progress.csv", "error.txt", "params.pkl"} & files.keys()
+                or (states and "params.json" in files)
             )
         else:
-            is_trial = bool(states and {"progress.csv", "error.txt"} & files.keys())
+            is_trial = False
         if not is_trial:
             return None
         watched = (*results, "error.txt", "..", *(f"../{name}" for name in states[-1:]))

@@ -1,6 +1,7 @@
 """Stable-Baselines3, the RL Baselines3 Zoo and OpenAI Baselines."""
 
 import json
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -18,9 +19,10 @@ from rlboard.app.readers.formats.monitor import monitor_header
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.app.readers.guesses import complete_from_path
 from rlboard.app.readers.plain import plain, to_time, to_whole
-from rlboard.app.readers.protocol import Description, Listing, Survey
+from rlboard.app.readers.protocol import Description, Listing, Source, Survey
 from rlboard.app.readers.sources import known_sources
 
+_EVAL_FOLDERS = ("eval", "evals", "evaluation", "evaluations", "eval_logs")
 _MOST_SUBFOLDERS = 8
 # Options of the Zoo's train.py that do not change what is trained.
 _ZOO_OPTIONS = frozenset(
@@ -52,7 +54,6 @@ _SAVED_SETTINGS = (
     *("vf_coef", "max_grad_norm", "buffer_size", "learning_starts", "gradient_steps", "tau", "policy_kwargs"),
     *("target_update_interval", "exploration_fraction", "exploration_final_eps", "use_sde"),
 )
-_TELLING_SETTINGS = {"clip_range": "ppo", "exploration_fraction": "dqn", "target_entropy": "sac"}
 
 
 def _saved_model(path: Path) -> dict[str, Any]:
@@ -67,7 +68,13 @@ def _saved_model(path: Path) -> dict[str, Any]:
     settings = {
         key: saved[key] for key in _SAVED_SETTINGS if key in saved and ":serialized:" not in str(saved[key])
     }
-    algorithm = next((name for key, name in _TELLING_SETTINGS.items() if key in saved), None)
+    # Its policy's module, as in sb3_contrib.tqc.policies. PPO and A2C share theirs, as TD3 and DDPG do.
+    module = re.search(r"'(?:stable_baselines3|sb3_contrib)\.(\w+)\.policies", str(saved.get("policy_class")))
+    algorithm = module[1] if module else None
+    if algorithm == "common":
+        algorithm = "ppo" if "clip_range" in saved else "a2c"
+    elif algorithm == "td3" and saved.get("policy_delay") == 1:
+        algorithm = "ddpg"
     return dict(plain(settings | {"algorithm": algorithm, "steps": saved.get("_total_timesteps")}))
 
 
@@ -93,10 +100,18 @@ class Sb3Reader:
         zoo = tuple(name for name in listing.folders if listing.path.name.startswith(f"{name}_"))
         if not any(zoo or source.format in ("monitor", "evaluations") for source in sources):
             return None
+        # EvalCallback is often given a subfolder to write in.
+        apart = (
+            ()
+            if listing.named("evaluations.npz")
+            else tuple(name for name in listing.folders if name.lower() in _EVAL_FOLDERS)[:1]
+        )
+        if apart:
+            sources.insert(1, Source("evaluations", (f"{apart[0]}/evaluations.npz",)))
         inner = zoo or listing.folders[:_MOST_SUBFOLDERS]
         models = [name for lower, name in listing.files.items() if lower.endswith(".zip")]
         watched = (*(f"{name}/{file}" for name in inner for file in ("args.yml", "config.yml")), *models[:1])
-        return Survey(sources, config_file(listing), watched, owns=zoo)
+        return Survey(sources, config_file(listing), watched, owns=zoo + apart)
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []

@@ -8,7 +8,7 @@ from rlboard.app.readers.configs import config_file, from_config, read_config
 from rlboard.app.readers.formats.tail import peek_text
 from rlboard.app.readers.guesses import complete_from_path
 from rlboard.app.readers.protocol import Description, Listing, Source, Survey
-from rlboard.app.readers.sources import known_sources
+from rlboard.app.readers.sources import is_held_out, known_sources
 
 _MOST_FILES = 16
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -25,9 +25,10 @@ def table_files(listing: Listing) -> dict[str, str]:
     }
 
 
-def _is_log(listing: Listing, name: str) -> bool:
+def _is_log(listing: Listing, name: str, beside_others: bool) -> bool:
     """A data set or a summary is not a run. A log names a step or a return, or at least looks the part."""
-    if not listing.folders and (_NAMED_LIKE_A_LOG.fullmatch(name.lower()) or config_file(listing)):
+    looks_the_part = _NAMED_LIKE_A_LOG.fullmatch(name.lower()) or config_file(listing)
+    if looks_the_part and not listing.folders and not beside_others:
         return True
     fields = {field.strip() for field in _FIELD.findall(peek_text(listing.path / name).lower())}
     wanted = KNOWN_KEYS | {key.lower() for key in listing.keys if key}
@@ -38,17 +39,22 @@ def _is_log(listing: Listing, name: str) -> bool:
     return not summary and any(field in wanted or not wanted.isdisjoint(field.split()) for field in fields)
 
 
+def all_sources(listing: Listing) -> list[Source]:
+    """The well-known files, and after them any other logs."""
+    known = known_sources(listing)
+    used = {name for source in known for name in source.files}
+    tables = [(name, kind) for name, kind in table_files(listing).items() if name not in used]
+    logs = [log for log in tables[: 4 * _MOST_FILES] if _is_log(listing, log[0], bool(known))][:_MOST_FILES]
+    # Beside other logs, one of evaluations must not be taken for training.
+    return known + [
+        Source(kind, (name,), prefix="eval/" if len(known) + len(logs) > 1 and is_held_out(name) else "")
+        for name, kind in sorted(logs, key=lambda log: (is_held_out(log[0]), "train" not in log[0].lower()))
+    ]
+
+
 class ScriptReader:
     def survey(self, listing: Listing) -> Survey | None:
-        sources = known_sources(listing)
-        if not sources:
-            logs = list(table_files(listing).items())[: 4 * _MOST_FILES]
-            logs = [(name, kind) for name, kind in logs if _is_log(listing, name)][:_MOST_FILES]
-            # Beside other logs, one of evaluations must not be taken for training.
-            sources = [
-                Source(kind, (name,), prefix="eval/" if len(logs) > 1 and "eval" in name.lower() else "")
-                for name, kind in sorted(logs, key=lambda log: "eval" in log[0].lower())
-            ]
+        sources = all_sources(listing)
         return Survey(sources, config_file(listing)) if sources else None
 
     def describe(self, folder: Path, survey: Survey) -> Description:

@@ -1,5 +1,7 @@
 """The well-known files of a folder, in the order in which they are preferred."""
 
+import re
+
 from rlboard.app.readers.protocol import Listing, Source
 
 RAY_RESULTS = "result.json"
@@ -7,9 +9,14 @@ RAY_RESULTS = "result.json"
 _RAY_NOT_METRICS = ("config/", "trial_id", "experiment_id", "experiment_tag")
 
 
+def is_held_out(name: str) -> bool:
+    """Whether a file's name says that it logs evaluation, and not training."""
+    return bool(re.search(r"eval|(?<![a-z])(test|val|valid|validation)(?![a-z])", name.lower()))
+
+
 def monitor_files(listing: Listing) -> list[str]:
     found = [name for lower, name in listing.files.items() if lower.endswith("monitor.csv")]
-    return [name for name in found if "eval" not in name.lower()] or found
+    return [name for name in found if not is_held_out(name)] or found
 
 
 def event_files(listing: Listing) -> list[str]:

@@ -10,7 +10,8 @@ from rlboard.app.readers.formats.events import opening_texts
 from rlboard.app.readers.guesses import complete_from_path
 from rlboard.app.readers.plain import plain, to_time
 from rlboard.app.readers.protocol import Description, Listing, Survey
-from rlboard.app.readers.sources import event_files, known_sources
+from rlboard.app.readers.script import all_sources
+from rlboard.app.readers.sources import event_files
 
 _UNITY_CONFIG = "../configuration.yaml"
 _CLEANRL_NAME = re.compile(r"(?P<env_id>.+)__(?P<algorithm>.+?)__(?P<seed>\d+)__\d+")
@@ -44,6 +45,7 @@ def _unity(folder: Path, warnings: list[str]) -> dict[str, Any]:
         return {}
     seed = settings.get("seed") if isinstance(settings, dict) else None
     found = {"algorithm": take(config, "trainer_type"), "steps": take(config, "max_steps")}
+    found["env_kwargs"] = whole.get("environment_parameters")
     names = plain({"env": folder.name, "name": f"{folder.parent.name}/{folder.name}"})
     return config | found | dict(names) | {"seed": None if seed == -1 else seed}
 
@@ -54,7 +56,7 @@ class TensorBoardReader:
         if not events:
             return None
         unity = (_UNITY_CONFIG,) if "configuration.yaml" in listing.parent_files else ()
-        return Survey(known_sources(listing), config_file(listing), (events[0], *unity))
+        return Survey(all_sources(listing), config_file(listing), (events[0], *unity))
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []

@@ -10,7 +10,7 @@ import msgspec
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import Run
-from rlboard.app.readers.foreign_weights import find_weights
+from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.errors import NotFound
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, read_index
@@ -100,13 +100,9 @@ class DownloadService:
                 for each in index.checkpoints
             ]
         files = find_weights(folder, self._index.is_run)
-        # Such as VecNormalize's statistics, and replay buffers, which are saved beside the weights.
-        models = [each for each in files if not each.name.endswith(".pkl")] or files
-        best = next((each for each in reversed(models) if "best" in each.name.lower()), None)
-        latest = next((each for each in reversed(models) if each is not best), best)
+        best, latest = best_and_latest(files)
         return [
-            CheckpointInfo(each.name, each.step, each is (best or latest), each is latest, each.size)
-            for each in files
+            CheckpointInfo(each.name, each.step, each is best, each is latest, each.size) for each in files
         ]
 
     def open_weights(self, run_id: str, which: str = "best") -> OpenWeights:

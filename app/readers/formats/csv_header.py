@@ -1,6 +1,7 @@
 """Finding a table's delimiter and header, below whatever titles, comments and blank rows come first."""
 
 import csv
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -28,6 +29,11 @@ def redecode(cell: str) -> str:
         return data.decode("cp1252", "replace")
 
 
+def is_comment(cell: str) -> bool:
+    """A spreadsheet's errors, such as #DIV/0!, start as comments do."""
+    return cell.startswith("#") and not re.match(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|##)", cell)
+
+
 def header_names(cells: Sequence[str]) -> list[str]:
     return [redecode(cell).strip().lstrip("\ufeff#").strip() for cell in cells]
 
@@ -44,7 +50,7 @@ def _try(lines: Sequence[str], delimiter: str, known: Collection[str]) -> tuple[
     """The row of names above the first row of numbers; and how many known names, and names, it has."""
     best: tuple[int, int, Header] | None = None
     for number, line in enumerate(lines, 1):
-        is_comment = line.lstrip('"').startswith("#")
+        comment = is_comment(line.lstrip('"'))
         try:
             cells = next(csv.reader([line.lstrip("# ")], delimiter=delimiter, skipinitialspace=True), [])
         except csv.Error:
@@ -53,10 +59,10 @@ def _try(lines: Sequence[str], delimiter: str, known: Collection[str]) -> tuple[
         score = sum(name.lower() in known for name in names), sum(map(bool, names))
         numbers = _count_numbers(cells, delimiter)
         # Some names may be numbers, as long as another shows that the row is a header.
-        if score[1] >= 2 and (score[0] > numbers or not (numbers or is_comment or delimiter == " ")):
+        if score[1] >= 2 and (score[0] > numbers or not (numbers or comment or delimiter == " ")):
             if best is None or score[0] >= best[0]:
                 best = (*score, Header(delimiter, names, number))
-        elif best and not is_comment and numbers >= (1 if best[0] else 2):
+        elif best and not comment and numbers >= (1 if best[0] else 2):
             return best
     return None
 

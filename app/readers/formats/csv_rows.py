@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlboard.app.readers.aliases import KNOWN_KEYS
-from rlboard.app.readers.formats.csv_header import MOST_LINES_ABOVE, find_header, header_names, redecode
+from rlboard.app.readers.formats.csv_header import (
+    MOST_LINES_ABOVE,
+    find_header,
+    header_names,
+    is_comment,
+    redecode,
+)
 from rlboard.app.readers.formats.numbers import Numbers
 from rlboard.app.readers.formats.table import TOO_LONG, Table, to_batch
 from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
@@ -91,7 +97,7 @@ class _Parser:
     def rows(self, lines: list[str], first_line: int) -> Iterator[tuple[int, dict[str, float]]]:
         for line, cells in self._records(lines, first_line):
             names, filled = self.state.names, [cell for cell in cells if cell.strip()]
-            if not filled or filled[0].startswith("#"):
+            if not filled or is_comment(filled[0]):
                 continue
             if sum(cell.strip().lower() in self._known for cell in cells) > 1 or cells == names:
                 # A script that was started again wrote its header again.

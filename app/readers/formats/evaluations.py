@@ -43,6 +43,8 @@ def read_evaluations(paths: Sequence[Path], cursor: dict[str, Any], keys: Keys) 
     try:
         batch = to_batch(_read(path), {}, "timesteps", path.name)
         batch.restart = True
+    except FileNotFoundError:
+        batch = Batch({}, restart=True)
     except Exception as error:
         # Damage to a zip file can raise nearly anything. It may be half written, so the old points stay.
         batch = Batch(

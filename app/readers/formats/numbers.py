@@ -7,9 +7,11 @@ _MISSING = frozenset({"", "-", "--", "na", "n/a", "null", "none", "true", "false
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = {
-    ".": re.compile(r"[-+]?(\d{1,3}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"),
-    ",": re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"),
+    ".": re.compile(r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?"),
+    ",": re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?"),
 }
+# What Python prints for a scalar of torch or NumPy.
+_WRAPPED = re.compile(r"(?:tensor|array|np\.\w+)\(([^(),]+)(?:,.*)?\)")
 _OTHER = {".": ",", ",": "."}
 _MAX_LENGTH = 400
 
@@ -49,6 +51,8 @@ class Numbers:
         if len(cell) > _MAX_LENGTH:
             raise ValueError(cell)
         cell = _SPACES.sub("", cell.strip().removeprefix("'").replace("\u2212", "-"))
+        if wrapped := _WRAPPED.fullmatch(cell):
+            return self.read(wrapped[1])
         if cell.lower() in _MISSING:
             return None
         if found := _AMBIGUOUS.fullmatch(cell):

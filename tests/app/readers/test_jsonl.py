@@ -132,11 +132,11 @@ def test_a_bad_config_is_a_warning(index, tmp_path, text):
 
 
 def test_a_config_may_hold_any_values(index, tmp_path):
-    config = {"env": {"id": 1}, "algorithm": 7, "seed": "x\ud800", "params": [1], "tags": "t", "lr": math.nan}
+    config = {"env": {"x": 1}, "algorithm": 7, "seed": "x\ud800", "params": [1], "tags": "t", "lr": math.nan}
     write_run(tmp_path / "runs" / "a", [1], **config, created_at="soon", steps="many")
     index.scan()
     run = index.run("a")
-    assert (run.env, run.algorithm, run.seed, run.tags, run.steps) == ('{"id": 1}', "7", "x?", ["t"], None)
+    assert (run.env, run.algorithm, run.seed, run.tags, run.steps) == ('{"x": 1}', "7", "x?", ["t"], None)
     assert run.params == {"params": [1], "lr": "nan"}
 
 

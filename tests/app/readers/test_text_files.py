@@ -41,6 +41,8 @@ def test_however_it_was_saved(name, text, how):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
         "sep=;\n" + EUROPEAN,
+        "step;reward;x\n500;-1,5;0,125\n1.000;1.234,5;0,500\n12.000;1,125;0\n",
+        'step,reward\n500,tensor(-1.5)\n1000,np.float32(1234.5)\n12000,"tensor(1.125, grad_fn=<Mean>)"\n',
         "Training run 7,,\nExported,2025,\n,,\n" + CLEAN + ",,\n",
         "# my run\n# " + CLEAN.replace(",\n", ",0\n").replace(",", " "),
         CLEAN.replace("\n", ",\n"),
@@ -53,7 +55,7 @@ def test_however_it_was_saved(name, text, how):
         "step,reward\n500,-1.5\nreward,step\n1234.5,1000\n1.125,12000\n",
         "Étape du café;step;reward\né;500;-1,5\né;1000;1234,5\né;12000;1,125\n".encode("cp1252"),
     ],
-    ids=range(14),
+    ids=lambda text: ascii(text[:12]),
 )
 def test_tables_laid_out_in_other_ways(text):
     series, warnings = read_in_pieces({"progress.csv": text})
@@ -79,6 +81,9 @@ def test_monitor_files_through_a_spreadsheet():
         ('step,reward,note\n1,2,\n2,3,"open\n3,4,\n', "line 3 opens a quote"),
         ("step,reward,reward\n1,2,3\n", "two columns of one name"),
         ("step,reward\n3,1\n2,1\n", "line 3 goes back to step 2"),
+        ("reward,step\n#DIV/0!,1\n2,2\n", "line 2 has '#DIV/0!' for 'reward'"),
+        ("episode,steps,reward\n1,200,1\n2,200,2\n3,200,3\n", "the same step"),
+        ("seed,step,reward\n0,1,1\n1,1,9\n", "mixes several seeds"),
         ("1,2\n3,4\n", "no header"),
         ("tick,gain\n1,2\n", "name one of tick, gain with --step-key"),
         ("step,gain\n1,2\n", "--return-key"),
@@ -87,3 +92,7 @@ def test_monitor_files_through_a_spreadsheet():
 )
 def test_what_cannot_be_read_for_certain_says_why(text, says):
     assert says in "\n".join(read_in_pieces({"progress.csv": text})[1])
+
+
+def test_a_leading_zero_is_never_a_group_of_thousands():
+    assert read_in_pieces({"progress.csv": "step;reward\n1;0,125\n"})[0]["reward"] == [(1, 0.125)]

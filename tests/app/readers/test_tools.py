@@ -12,6 +12,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from foreign import EVENTS, jsonl, points, read_in_pieces, records, scalars, write_files
+from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 
 
 @pytest.fixture
@@ -245,3 +246,59 @@ def test_a_scripts_own_files_are_runs_and_data_sets_are_not(runs, index):
     assert (found["a"].env, found["a"].seed, found["a"].params) == ("E", 5, {"lr": 1})
     assert "the returns in y.jsonl are not used" in found["two"].warnings[0]
     assert runs({"late/mine.csv": "step,reward\n1,8\n"})["late"].scores["final"] == 8
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {EVENTS: scalars(("loss", 1, 0)), "log.csv": "step,reward\n1,5\n"},
+        {EVENTS: scalars(("reward", 1, 5)), "progress.csv": "step,loss\n1,0\n"},
+        {
+            "train.monitor.csv": '#{"t_start": 0}\nr,l,t\n5,1,1\n',
+            "test.monitor.csv": '#{"t_start": 0}\nr,l,t\n9,1,1\n',
+        },
+        {"train.csv": "step,reward\n1,5\n", "test.csv": "step,reward\n1,9\n"},
+        {"train.csv": "step,reward\n1,5\n", "params.json": "{}", "result.json": '{"best": 9}'},
+        {"progress.txt": "Epoch\tAverageEpRet\tTotalEnvInteracts\n0\t5\t1\n"},
+    ],
+    ids=lambda files: " ".join(files),
+)
+def test_the_training_returns_are_found_among_other_files(files):
+    series, warnings = read_in_pieces(files)
+    assert (series["train_return"], warnings) == ([(1, 5)], [])
+
+
+def test_experiments_that_differ_are_never_seeds_of_each_other(runs):
+    log = jsonl({"step": 1, "reward": 1})
+    files = {f"{rate}/Mini-Grid-v0/ppo_seed0/metrics.jsonl": log for rate in ("lr0.1", "lr0.2")}
+    for track in ("monza", "spa"):
+        config = {
+            "env": {"id": "Race"},
+            "algorithm": {"name": "sac", "lr": 1},
+            "env_kwargs": {"track": track},
+        }
+        files |= {f"{track}/metrics.jsonl": log, f"{track}/config.json": config}
+    found = runs(files).values()
+    assert len({run.group for run in found}) == 4
+    assert {(run.env, run.algorithm) for run in found} == {("Mini-Grid-v0", "ppo"), ("Race", "sac")}
+
+
+@pytest.mark.parametrize(
+    ("names", "best", "latest"),
+    [
+        (["ep900.pt", "ep1000.pt", "ep80.pt", "optimizer.pt"], "ep1000.pt", "ep1000.pt"),
+        (
+            ["best_model.zip", "Pong-v4.zip", "rl_model_50_steps.zip", "vecnormalize.pkl"],
+            "best_model.zip",
+            "Pong-v4.zip",
+        ),
+        (
+            ["checkpoint_2/state.pkl", "checkpoint_2/z.json"],
+            "checkpoint_2/state.pkl",
+            "checkpoint_2/state.pkl",
+        ),
+    ],
+)
+def test_best_and_latest_are_weights(tmp_path, names, best, latest):
+    files = find_weights(write_files(tmp_path, dict.fromkeys(names, "x")), lambda path: False)
+    assert [each.name for each in best_and_latest(files)] == [best, latest]
