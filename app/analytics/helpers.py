@@ -19,8 +19,8 @@ from rlboard.app.analytics.entry import Entry
 from rlboard.app.analytics.points import PointStore, Snapshot
 from rlboard.cores import usable_cores
 
-BYTES_PER_HELPER = 60 << 20
-"""About what can be parsed in the time that a helper takes to start."""
+BYTES_PER_HELPER = 150 << 20
+"""Less would not repay the half second and the hundred megabytes that a helper costs."""
 MOST_HELPERS = 3
 _FOLDERS_PER_CLAIM = 8
 
@@ -101,6 +101,7 @@ def main() -> None:
             return
         entry.describe()
         entry.read(points)
+        points.forget_remembered()
         done.append(entry)
     sys.stdout.buffer.write(msgspec.msgpack.encode(Delivery(done, points.snapshot(all_in_segments=True))))
     sys.stdout.flush()

@@ -212,6 +212,8 @@ class Index:
                         return
                     entry.describe()
                     entry.read(points)
+                    # Memory that is used again is much faster than new memory.
+                    points.forget_remembered()
                     self._cached[entry.path], self._unsaved = entry, True
             deliveries = list(helpers.deliveries())
         with self.lock:

@@ -173,6 +173,10 @@ class PointStore:
         self._trim_memory()
         return found
 
+    def forget_remembered(self) -> None:
+        self._remembered.clear()
+        self._remembered_points = 0
+
     def snapshot(self, all_in_segments: bool = False) -> Snapshot:
         """Puts the recent points on disk as well, and says where everything is."""
         if all_in_segments and self._size:

@@ -131,7 +131,11 @@ class _Text:
 
     def line_ends(self, data: bytes) -> list[int]:
         """After the first newline and after the last, with the number of newlines; or nothing."""
-        found = np.flatnonzero(np.frombuffer(data, self._unit) == self._mark)
+        is_mark = np.frombuffer(data, self._unit) == self._mark
+        if self._unit.itemsize == 1:
+            mark, count = self._newline.encode(), int(np.count_nonzero(is_mark))
+            return [data.find(mark) + 1, data.rfind(mark) + 1, count] if count else []
+        found = np.flatnonzero(is_mark)
         return [*((found[[0, -1]] + 1) * self._unit.itemsize).tolist(), len(found)] if len(found) else []
 
     def convert(self, data: bytes, at_start: bool) -> bytes:
