@@ -51,19 +51,19 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_multi_constructor("", _Loader.construct_tagged)
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def read_text(path: Path, limit: int) -> str:
     with open_regular(path) as file:
         if path.stat().st_size > limit:
             raise ValueError(f"it is larger than {limit >> 10:,} kB")
-        return file.read()
+        data = file.read()
+    if data.startswith(b"\x80"):
+        raise ValueError("it is a pickle, and those are never loaded")
+    return decode_text(data)
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
     is_json = path.suffix.lower() == ".json"
-    data = read_bytes(path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES)
-    if data.startswith(b"\x80"):
-        raise ValueError("it is a pickle, and those are never loaded")
-    text = decode_text(data)
+    text = read_text(path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES)
     try:
         config = json.loads(text) if is_json else yaml.load(text, _Loader)
     except (yaml.YAMLError, TypeError, LookupError, AttributeError, ArithmeticError) as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlboard.app.readers.aliases import STEP_KEYS
-from rlboard.app.readers.configs import attempt, from_config, read_bytes, read_mapping, take
+from rlboard.app.readers.configs import attempt, from_config, read_config, read_text, take
 from rlboard.app.readers.formats.json_rows import parse_object
 from rlboard.app.readers.formats.tail import open_regular, peek_text
 from rlboard.app.readers.guesses import complete_from_path
@@ -17,7 +17,6 @@ from rlboard.app.readers.plain import clean_text, plain, to_number, to_text, to_
 from rlboard.app.readers.protocol import Description, Listing, Survey
 from rlboard.app.readers.sources import RAY_RESULTS, known_sources
 from rlboard.rundir.status import State
-from rlboard.spec.files import decode_text
 
 STATE_FILE = re.compile(r"experiment_state.*\.json")
 MAX_STATE_BYTES = 256 << 20
@@ -47,10 +46,7 @@ def _object(value: Any) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def _trials_in(path: Path, stamp: object) -> list[Trial]:
-    data = read_bytes(path, MAX_STATE_BYTES)
-    if data.startswith(b"\x80"):
-        raise ValueError("it is a pickle, and those are never loaded")
-    state = _object(decode_text(data))
+    state = _object(read_text(path, MAX_STATE_BYTES))
     listed = to_number(_object(state.get("stats")).get("timestamp")) or _object(state.get("runner_data")).get(
         "_start_time"
     )
@@ -157,7 +153,7 @@ class RayReader:
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []
-        params = next((attempt(folder, name, read_mapping, warnings) for name in survey.config), None) or {}
+        params = read_config(folder, survey, warnings)
         row = attempt(folder, RAY_RESULTS, _last_row, []) or {}
         trial = _find_trial(listed_trials(folder.parent, warnings), folder.name, row, params)
         logged = plain(row["config"]) if isinstance(row.get("config"), dict) else {}

@@ -70,9 +70,9 @@ class DownloadService:
         self._index.refresh(run_id)
         return self._index.folder(run_id)
 
-    def _read_index(self, run_id: str) -> CheckpointIndex:
+    def _read_index(self, run_id: str, folder: Path) -> CheckpointIndex:
         try:
-            return read_index(self._folder(run_id))
+            return read_index(folder)
         except (OSError, msgspec.MsgspecError) as error:
             raise NotFound(f"{CHECKPOINT_INDEX} of run {run_id} could not be read: {error}") from error
 
@@ -89,7 +89,7 @@ class DownloadService:
     def checkpoints(self, run_id: str) -> list[CheckpointInfo]:
         folder = self._folder(run_id)
         if self._index.run(run_id).source in OWN_SOURCES:
-            index = self._read_index(run_id)
+            index = self._read_index(run_id, folder)
             return [
                 CheckpointInfo(
                     str(each.step),
@@ -106,7 +106,7 @@ class DownloadService:
         ]
 
     def open_weights(self, run_id: str, which: str = "best") -> OpenWeights:
-        folder, listed = self._folder(run_id), self.checkpoints(run_id)
+        listed, folder = self.checkpoints(run_id), self._index.folder(run_id)
         while found := _pick(listed, which):
             path = checkpoint_path(folder, int(found.name)) if found.sha256 else folder / found.name
             try:

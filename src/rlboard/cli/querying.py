@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,15 +72,14 @@ def _scanned(
         if not runs:
             searched = dirs or [folder.runs, Path("experiments"), Path("results/*/experiments")]
             tell(f"No runs were found in {', '.join(map(str, searched))}.")
+            for each in chain.from_iterable(workspace.index.finder.skipped.values()):
+                # The default folders need not exist.
+                if os.path.lexists(each.path):
+                    tell(f"Skipped {each.path}: {each.reason}")
         elif env and env not in (envs := {run.env for run in runs if run.env}):
             tell(f"--env: {unknown('environment', env, sorted(envs))}")
         elif troubled := sum(bool(run.warnings) for run in runs):
             tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
-        for each in (
-            each for skipped in workspace.index.finder.skipped.values() for each in skipped if not runs
-        ):
-            if os.path.lexists(each.path):
-                tell(f"Skipped {each.path}: {each.reason}")
         yield workspace
 
 
