@@ -29,4 +29,5 @@ $(BIN)/pip:
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[$*]'
+	$(if $(filter test,$*),$(BIN)/pip install --no-deps neurogym==2.3.1)
 	touch $@ .venv/.installed

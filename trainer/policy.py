@@ -1,18 +1,25 @@
 """The policy that users download and play. Evaluation during training plays this same class."""
 
 import os
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+import rlboard.envs  # noqa: F401  So that `gymnasium.make(policy.env)` knows the built-in ones.
 from rlboard.errors import InvalidInput, summarise
+from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.spaces import build_space, flat_size
+from rlboard.trainer.algorithms.protocol import Task, build_algorithm
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.normalize import RunningMoments
-from rlboard.trainer.networks.mlp import Mlp
-from rlboard.trainer.weights import Card, named, read_moments, read_weights
+from rlboard.trainer.networks.build import build_network
+from rlboard.trainer.networks.memory import Stepper
+from rlboard.trainer.weights import Card, named, read_moments, read_weights, restore
 
 
 class Policy:
@@ -20,42 +27,76 @@ class Policy:
 
     def __init__(self, card: Card, network: nn.Module, moments: RunningMoments | None) -> None:
         self.env, self.env_kwargs = card.env, card.env_kwargs
-        self.algorithm, self.step = card.algorithm, card.step
+        self.algorithm, self.model, self.step = card.algorithm, card.model, card.step
         self.observation_space = build_space(card.observation_space)
         self.action_space = build_space(card.action_space)
         self.network = network
-        self._moments = moments
+        self._moments, self._squashed = moments, card.squashed
         self._coder = SpaceCoder(self.observation_space, self.action_space)
         self._device = next(network.parameters()).device
+        self._steppers: dict[Hashable, Stepper] = {}
 
     def __repr__(self) -> str:
         return f"<Policy: {self.algorithm} on {self.env} at step {self.step}>"
 
     def reset(self) -> None:
-        """Call at the start of each episode. It clears the model's memory, and an MLP has none."""
+        """Call at the start of each episode. It clears the model's memory, for every player."""
+        self._steppers.clear()
 
-    def act(self, observation: Any) -> Any:
-        """The action for one observation as the environment gave it, ready for `env.step`."""
-        vector = self._coder.encode(observation)
+    def act(self, observation: Any, player: Hashable = None) -> Any:
+        """The action for one observation as the environment gave it, ready for `env.step`.
+
+        Each `player` has a memory of its own.
+        """
+        coder = self._coder
+        vector = coder.encode(observation)
         if self._moments:
             vector = self._moments.standardise(vector)
-        with torch.inference_mode():
-            outputs = self.network(torch.from_numpy(vector).to(self._device)).numpy(force=True)
-        return self._coder.decode(outputs.argmax() if self._coder.discrete else outputs)
+        if player not in self._steppers:
+            self._steppers[player] = Stepper(self.network, rows=1)
+        outputs = self._steppers[player](torch.from_numpy(vector[np.newaxis]).to(self._device))
+        choice = outputs.numpy(force=True)[0, : coder.outputs]
+        if coder.discrete:
+            return coder.decode(choice.argmax())
+        return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)
+
+
+@contextmanager
+def _rebuilding(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    except (ArithmeticError, AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise InvalidInput(str(path), f"is damaged ({summarise(error)})") from error
+
+
+def rebuild_policy(card: Card, tensors: dict[str, Tensor]) -> Policy:
+    state = named(tensors, card.acting_network)
+    inputs, actions = flat_size(card.observation_space) or 0, flat_size(card.action_space) or 0
+    if not 0 < actions <= (outputs := card.outputs or actions):
+        raise ValueError("the network has too few outputs for its actions")
+    # It starts with no storage and adopts the file's, so that a small file cannot ask for a huge network.
+    with torch.device("meta"):
+        network = build_network(card.model, card.settings(), inputs, outputs)
+    network.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
+    return Policy(card, network.requires_grad_(False), read_moments(tensors, inputs))
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Rebuilds a policy from its weights file alone. Nothing in the file is ever run."""
     card, tensors = read_weights(Path(path))
-    state = named(tensors, card.acting_network)
-    try:
-        inputs, outputs = flat_size(card.observation_space) or 0, flat_size(card.action_space) or 0
-        # Before building, so that a small file cannot ask for a huge network.
-        if Mlp.count_weights(inputs, card.net_arch, outputs) != sum(map(torch.numel, state.values())):
-            raise ValueError("the tensors are not those of the network that it describes")
-        with torch.random.fork_rng(devices=[]):
-            network = Mlp(inputs, card.net_arch, outputs, card.activation)
-        network.load_state_dict(state)
-        return Policy(card, network.requires_grad_(False), read_moments(tensors, inputs))
-    except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise InvalidInput(str(path), f"is damaged ({summarise(error)})") from error
+    with _rebuilding(path):
+        return rebuild_policy(card, tensors)
+
+
+def load_networks(path: str | os.PathLike[str]) -> dict[str, nn.Module]:
+    """Every network of a checkpoint, by name: actors, critics and their targets."""
+    card, tensors = read_weights(Path(path))
+    entry = find_algorithm(card.algorithm)
+    with _rebuilding(path):
+        policy = rebuild_policy(card, tensors)
+        params = entry.params_for(card.model).parse(card.settings())
+        coder = SpaceCoder(policy.observation_space, policy.action_space)
+        algorithm = build_algorithm(entry, params, Task(coder, 1, 0, torch.device("cpu"), model=card.model))
+        restore(algorithm.networks, tensors)
+    return algorithm.networks

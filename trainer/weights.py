@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from rlboard.errors import InvalidInput, NotFound
+from rlboard.spec.models import Layers
 from rlboard.spec.params import Activation
 from rlboard.trainer.envs.normalize import RunningMoments
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One key, because safetensors writes several in a random order, and equal weights should be equal bytes.
 _METADATA_KEY = "rlboard"
 _MOMENTS = "observation_moments"
@@ -27,12 +28,21 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     algorithm: str
     seed: int
     step: int
-    model: Literal["mlp"]
+    model: Literal["mlp", "rnn", "gru", "lstm", "mpn", "mpn-frozen"]
     net_arch: list[int]
     activation: Activation
     acting_network: str
     observation_space: dict[str, Any]
     action_space: dict[str, Any]
+    params: dict[str, Any] = {}
+    outputs: int | None = None
+    """The acting network's, where they may be more than the actions need. The first ones are used."""
+    squashed: bool = False
+
+    def settings(self) -> dict[str, Any]:
+        if self.model != "mlp":
+            Layers.parse({name: self.params[name] for name in Layers.model_fields})
+        return self.params | {"net_arch": self.net_arch, "activation": self.activation}
 
 
 class _Version(msgspec.Struct):
@@ -41,7 +51,7 @@ class _Version(msgspec.Struct):
 
 def dump_weights(card: Card, networks: Mapping[str, nn.Module], moments: RunningMoments | None) -> bytes:
     tensors = {
-        f"{name}.{key}": tensor.cpu()
+        f"{name}.{key}": tensor.cpu().clone()
         for name, network in networks.items()
         for key, tensor in network.state_dict().items()
     }
@@ -72,6 +82,12 @@ def named(tensors: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
     """The state of one network."""
     prefix = f"{name}."
     return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+
+
+def restore(networks: Mapping[str, nn.Module], tensors: Mapping[str, Tensor]) -> None:
+    """Loads each network, targets included, from the tensors under its name."""
+    for name, network in networks.items():
+        network.load_state_dict(named(tensors, name))
 
 
 def read_moments(tensors: Mapping[str, Tensor], size: int) -> RunningMoments | None:

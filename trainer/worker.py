@@ -15,7 +15,7 @@ from rlboard.rundir.layout import CONFIG, LOG, set_aside_attempt
 from rlboard.rundir.status import ProcessId, Status, now, record_end, write_status
 from rlboard.spec.environments import import_modules
 from rlboard.spec.run import RunConfig
-from rlboard.trainer.loop import Report, Stopped, train
+from rlboard.trainer.loop import Report, Row, Stopped, train
 
 _LOGGED = ("train_return", "eval_return", "test_return")
 
@@ -57,7 +57,7 @@ def work(
         with (folder / LOG).open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {message}\n")
 
-    def log_and_report(step: int, row: dict[str, float]) -> None:
+    def log_and_report(step: int, row: Row) -> None:
         if "eval_return" in row or step >= config.steps:
             log(f"step {step:,}: " + ", ".join(f"{key} {row[key]:,.1f}" for key in _LOGGED if key in row))
         report(step, row)

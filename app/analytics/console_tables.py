@@ -33,6 +33,8 @@ RUN_COLUMNS = {
     "pid": _WHOLE,
     "error": _TEXT,
     "warnings": "VARCHAR[]",
+    **dict.fromkeys(("oracle_return", "pct_oracle"), "DOUBLE"),
+    "solved_step": _WHOLE,
 }
 _SERIES_COLUMNS = {
     "series": "INTEGER",

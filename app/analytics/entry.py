@@ -15,10 +15,11 @@ from rlboard.app.readers.aliases import ALIASES
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Keys, Series, Survey
 from rlboard.errors import summarise
+from rlboard.spec.metrics import pct_oracle
 
 log = logging.getLogger("rlboard")
 
-SCORED_KEYS = (*RANKED_METRICS, "test_return")
+SCORED_KEYS = (*RANKED_METRICS, "test_return", "oracle_return", "test_oracle_return")
 _OWN_KEYS = Keys(step="step")
 
 
@@ -208,6 +209,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             "step": max((step for track in tracks for step in track.last_steps.values()), default=0),
             "metric": self.summary.metric,
             "scores": self.summary.scores,
+            "oracle_return": (oracle := self.summary.oracles.get("final")),
+            "pct_oracle": pct_oracle(self.summary.scores["final"], oracle),
             "keys": sorted(self.numbers()),
             "aliases": self.aliases,
             "step_key": tracks[0].step_key if tracks else None,

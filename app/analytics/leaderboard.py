@@ -9,6 +9,7 @@ from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import mean_interval, too_close_to_call
 from rlboard.app.analytics.standings import Basis, Scoring, Selection, Standing, ranking
 from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 
 Ranked = Literal["config", "run"]
 
@@ -37,6 +38,9 @@ class Row:
     has_weights: bool
     clear_lead: bool
     """It is the top row, there are others, and none of them is tied with it."""
+    oracle_return: float | None
+    pct_oracle: float | None
+    oracle_note: str | None
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,9 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
         cancelled=sum(each.state == "cancelled" and each.id in standing.scores for each in standing.runs),
         has_weights=any(each.best for each in standing.runs),
         clear_lead=rank == 1 and _leads_clearly(order),
+        oracle_return=standing.oracle,
+        pct_oracle=pct_oracle(sample.mean if sample else None, standing.oracle),
+        oracle_note=None if standing.oracle is None else ORACLE_NOTES.get(run.env or ""),
     )
 
 

@@ -50,6 +50,10 @@ class Run:
     steps: int | None
     metric: str | None
     scores: dict[str, float | None]
+    oracle_return: float | None
+    pct_oracle: float | None
+    """Both go with the final score."""
+    solved_step: int | None
     keys: list[str]
     aliases: dict[str, str]
     step_key: str | None

@@ -32,6 +32,8 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     """The curve went on for its last tenth, or all along, without a finite value."""
     stuck: bool = False
     """It has several values, all at one step."""
+    oracles: dict[str, float] = {}
+    """For each score, the oracle's mean return over the steps that it rests on."""
 
 
 def _in_last_tenth(step: NDArray[np.int64], budget: int) -> NDArray[np.bool_]:
@@ -63,10 +65,23 @@ def recent_mean(series: Series, last: int) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
+def _oracles(series: dict[str, Series], budget: int | None, end: int) -> dict[str, float]:
+    found = {}
+    if "test_oracle_return" in series:
+        found["test"] = finite_only(series["test_oracle_return"].between(None, budget)).value[-1:]
+    if "oracle_return" in series:
+        step, _, value = finite_only(series["oracle_return"].between(None, end))
+        found |= dict.fromkeys(("max", "mean", "auc", "window"), value)
+        found["final"] = value[_in_last_tenth(step, end)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        means = {name: float(values.mean()) for name, values in found.items() if len(values)}
+    return {name: mean for name, mean in means.items() if math.isfinite(mean)}
+
+
 def summarise_run(
     series: dict[str, Series], budget: int | None = None, window: int = DEFAULT_WINDOW
 ) -> Summary:
-    """`series` holds whichever of `eval_return`, `train_return` and `test_return` the run has."""
+    """`series` holds whichever of the three returns, and of the oracle's, the run has."""
     present = [metric for metric in RANKED_METRICS if metric in series]
     scores: dict[str, float | None] = dict.fromkeys(SCORES)
     if "test_return" in series and len(
@@ -75,7 +90,7 @@ def summarise_run(
         scores["test"] = float(tests[-1])
     metric = next((metric for metric in present if np.isfinite(series[metric].value).any()), None)
     if metric is None:
-        return Summary(scores=scores, diverged=bool(present))
+        return Summary(scores=scores, diverged=bool(present), oracles=_oracles(series, budget, 0))
 
     logged = series[metric] if budget is None else series[metric].between(None, budget)
     step, _, value = finite_only(logged)
@@ -91,4 +106,6 @@ def summarise_run(
             "window": best_window(value, window),
         }
     scores |= {name: score for name, score in curve.items() if math.isfinite(score)}
-    return Summary(metric, int(step[-1]), scores, diverged, len(step) > 2 and bool(step[0] == step[-1]))
+    stuck = len(step) > 2 and bool(step[0] == step[-1])
+    oracles = _oracles(series, budget, int(step[-1]) if budget is None else budget)
+    return Summary(metric, int(step[-1]), scores, diverged, stuck, oracles)

@@ -14,7 +14,7 @@ from rlboard.app.analytics.entry import SCORED_KEYS
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import Sample
 from rlboard.app.analytics.runs import Group, Run
-from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score, Summary, summarise_run
+from rlboard.app.analytics.scores import DEFAULT_WINDOW, RANKED_METRICS, Score, Summary, summarise_run
 
 _ORDER = attrgetter("order")
 _RUNS_PER_READ = 200
@@ -48,6 +48,8 @@ class Standing:
     scores: dict[str, float]
     """By run id, for those that count."""
     sample: Sample | None
+    oracle: float | None
+    """The oracle's mean return, if it is known for each of those."""
     failed: int
     basis: Basis
     order: tuple[float, int, str]
@@ -87,11 +89,13 @@ def _stand(group: Group, members: list[Member], score: Score, score_failed: bool
     counted = [(run, summary) for run, summary in candidates if run.id in scores]
     steps = [run.step if summary.steps is None else summary.steps for run, summary in counted]
     sample = Sample.of(list(scores.values())) if scores else None
+    oracles = [summary.oracles[score] for _, summary in counted if score in summary.oracles]
     return Standing(
         group=group,
         runs=sorted((run for run, _ in members), key=lambda run: (len(str(run.seed)), str(run.seed), run.id)),
         scores=scores,
         sample=sample,
+        oracle=sum(each / len(oracles) for each in oracles) if 0 < len(oracles) == len(counted) else None,
         failed=sum(map(has_failed, seeds)),
         basis=Basis(
             metrics=frozenset(
@@ -117,7 +121,10 @@ def _members(index: Index, groups: list[Group], scoring: Scoring) -> list[list[M
     for start in range(0, len(runs), _RUNS_PER_READ):
         batch = runs[start : start + _RUNS_PER_READ]
         wanted = [
-            (run.id, key) for run in batch for key in (run.metric, "test_return") if key and key in run.keys
+            (run.id, key)
+            for run in batch
+            for key in SCORED_KEYS
+            if key in run.keys and (key == run.metric or key not in RANKED_METRICS)
         ]
         found = dict(zip(wanted, index.series(wanted), strict=True))
         for run in batch:

@@ -72,6 +72,7 @@ ALIASES = {
         "length",
     ),
     "oracle_return": ("oracle_reward",),
+    "test_oracle_return": (),
 }
 ALIASED_KEYS = frozenset(key for canonical, keys in ALIASES.items() for key in (canonical, *keys))
 RETURN_KEYS = frozenset(key for name in ("train_return", "eval_return") for key in (name, *ALIASES[name]))

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from rlboard.app.services.probe import EnvProbe
-from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import RunSpec
 
@@ -19,6 +19,9 @@ class AlgorithmInfo:
     params: dict[str, dict[str, Any]]
     """Each parameter's JSON schema: its type, range, default and description."""
     presets: dict[str, Preset]
+    model_params: dict[str, dict[str, dict[str, Any]]]
+    model_presets: dict[str, dict[str, Preset]]
+    """The two above are for the first of `models`. These are the same for each."""
 
 
 @dataclass(frozen=True)
@@ -30,25 +33,29 @@ class EnvInfo:
     """The algorithms that have tuned parameters for it."""
 
 
+def _describe(name: str, entry: AlgorithmEntry) -> AlgorithmInfo:
+    params = {model: entry.params_for(model).model_json_schema()["properties"] for model in entry.models}
+    presets = {model: entry.presets_for(model) for model in entry.models}
+    first = entry.models[0]
+    return AlgorithmInfo(
+        name, entry.title, entry.action_spaces, entry.models, params[first], presets[first], params, presets
+    )
+
+
 @cache
 def algorithms() -> list[AlgorithmInfo]:
-    return [
-        AlgorithmInfo(
-            name,
-            entry.title,
-            entry.action_spaces,
-            entry.models,
-            entry.params.model_json_schema()["properties"],
-            entry.presets,
-        )
-        for name, entry in ALGORITHMS.items()
-    ]
+    return [_describe(name, entry) for name, entry in all_algorithms().items()]
 
 
 def environments(probe: EnvProbe) -> list[EnvInfo]:
+    """Those with a preset are listed even if their package registers them only on demand."""
+    tuned = {each.name: set().union(*each.model_presets.values()) for each in algorithms()}
+    unloaded = {"max_episode_steps": None, "reward_threshold": None}
+    envs: dict[str, Any] = {id_: {"id": id_, **unloaded} for ids in tuned.values() for id_ in ids}
+    envs |= {env["id"]: env for env in probe.registered()}
     return [
-        EnvInfo(**env, presets=[name for name, entry in ALGORITHMS.items() if env["id"] in entry.presets])
-        for env in probe.registered()
+        EnvInfo(**env, presets=[name for name, ids in tuned.items() if id_ in ids])
+        for id_, env in sorted(envs.items())
     ]
 
 

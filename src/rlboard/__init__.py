@@ -1,5 +1,6 @@
 """Train reinforcement-learning agents, watch them learn, rank them and fetch their weights."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,37 +9,61 @@ from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
 if TYPE_CHECKING:
     from rlboard.client import Client
     from rlboard.logger import RunLogger, start_run
+    from rlboard.spec.algorithms import AlgorithmEntry
+    from rlboard.spec.environments import make_env
+    from rlboard.spec.params import Params
+    from rlboard.spec.presets import Preset
     from rlboard.trainer.algorithms.dqn import DqnLearner
+    from rlboard.trainer.algorithms.protocol import Task
     from rlboard.trainer.buffers.replay import ReplayBuffer
-    from rlboard.trainer.policy import Policy, load_policy
+    from rlboard.trainer.buffers.transitions import Outcome
+    from rlboard.trainer.policy import Policy, load_networks, load_policy
     from rlboard.trainer.sb3 import Sb3Callback as Sb3Callback
 
 __version__ = "0.1.0"
 __all__ = [
+    "AlgorithmEntry",
     "Client",
     "DqnLearner",
     "InvalidInput",
     "NotFound",
+    "Outcome",
+    "Params",
     "Policy",
+    "Preset",
     "ReplayBuffer",
     "RlboardError",
     "RunLogger",
+    "Task",
     "WrongState",
+    "load_networks",
     "load_policy",
+    "make_env",
     "start_run",
 ]
 
 # Loaded on first use, so that `import rlboard` costs nothing and brings no torch.
 _HOMES = {
+    "AlgorithmEntry": "rlboard.spec.algorithms",
     "Client": "rlboard.client",
     "DqnLearner": "rlboard.trainer.algorithms.dqn",
+    "Outcome": "rlboard.trainer.buffers.transitions",
+    "Params": "rlboard.spec.params",
     "Policy": "rlboard.trainer.policy",
+    "Preset": "rlboard.spec.presets",
     "ReplayBuffer": "rlboard.trainer.buffers.replay",
     "RunLogger": "rlboard.logger",
     "Sb3Callback": "rlboard.trainer.sb3",
+    "Task": "rlboard.trainer.algorithms.protocol",
+    "load_networks": "rlboard.trainer.policy",
     "load_policy": "rlboard.trainer.policy",
+    "make_env": "rlboard.spec.environments",
     "start_run": "rlboard.logger",
 }
+
+# Whoever has Gymnasium loaded has paid for this already, and may be about to make a built-in environment.
+if "gymnasium" in sys.modules:
+    import_module("rlboard.envs")
 
 
 def __getattr__(name: str) -> Any:

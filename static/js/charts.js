@@ -37,11 +37,11 @@ class Chart {
   async draw() {
     this.stale = false;
     const isNew = !this.element.data;
-    const { colours, legend } = this.settings;
+    const { colours, legend, marks } = this.settings;
     const traces = this.curves.flatMap((layer, at) => curveTraces(layer, colours, at < this.curves.length - 1, at > 0));
     // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
-    const y = { autorangeoptions: extent(this.curves.flat()) };
-    await plot(this.element, traces, { legend, x: { title: { text: "steps", standoff: 4 } }, y });
+    const y = { autorangeoptions: extent(this.curves.flat(), marks) };
+    await plot(this.element, traces, { legend, marks, x: { title: { text: "steps", standoff: 4 } }, y });
     if (isNew) this.element.on("plotly_relayout", (change) => this.zoomed(change));
   }
 

@@ -14,7 +14,21 @@ export function asText(label, most = 60) {
   return short.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-export function plot(element, traces, { x = {}, y = {}, legend = false } = {}) {
+/** A labelled line across the chart, at a step or at a value. */
+function markShape({ step, value, label }) {
+  const where = step === undefined
+    ? { xref: "paper", x0: 0, x1: 1, y0: value, y1: value }
+    : { yref: "paper", y0: 0, y1: 1, x0: step, x1: step };
+  const place = step === undefined ? { textposition: "start", xanchor: "left" } : { textposition: "end", xanchor: "right" };
+  return {
+    type: "line",
+    ...where,
+    line: { color: style("muted"), width: 1, dash: "dash" },
+    label: { text: asText(label), textangle: 0, yanchor: "top", ...place },
+  };
+}
+
+export function plot(element, traces, { x = {}, y = {}, legend = false, marks = [] } = {}) {
   const axis = { gridcolor: style("line"), zeroline: false, automargin: true };
   const layout = {
     // A constant, so that an update keeps the zoom.
@@ -25,6 +39,7 @@ export function plot(element, traces, { x = {}, y = {}, legend = false } = {}) {
     font: { color: style("muted"), size: 11, family: getComputedStyle(document.body).fontFamily },
     xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", ...x },
     yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", ...y },
+    shapes: marks.map(markShape),
     hovermode: "closest",
     showlegend: legend,
     legend: { orientation: "h", x: 0, y: -0.2, yanchor: "top", traceorder: "normal" },

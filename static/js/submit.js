@@ -32,16 +32,22 @@ function readSpec() {
     const value = parse(field.value.trim(), field.dataset.kind);
     spec[section] = name ? { ...spec[section], [name]: value } : value;
   }
+  if (spec.model === "mlp") delete spec.model;
   return usePreset.checked ? spec : { ...spec, preset: false };
 }
 
 function showDefaults() {
   const algorithm = form.elements.algorithm.value;
   const env = form.elements.env.value.trim();
+  const models = form.elements.model;
+  for (const option of models.options) option.disabled = !Object.hasOwn(presets[algorithm], option.value);
+  if (models.selectedOptions[0].disabled) models.value = [...models.options].find((each) => !each.disabled).value;
   for (const set of form.querySelectorAll("[data-algorithm]")) {
-    set.hidden = set.disabled = set.dataset.algorithm !== algorithm;
+    const fits = set.dataset.algorithm === algorithm && set.dataset.models.split(" ").includes(models.value);
+    set.hidden = set.disabled = !fits;
   }
-  const preset = usePreset.checked && Object.hasOwn(presets[algorithm], env) ? presets[algorithm][env] : null;
+  const tunedFor = presets[algorithm][models.value];
+  const preset = usePreset.checked && Object.hasOwn(tunedFor, env) ? tunedFor[env] : null;
   document.getElementById("preset-note").textContent = preset ? `tuned for ${env}` : `${algorithm}'s defaults`;
   for (const field of fields().filter((each) => each.dataset.default)) {
     const [section, name] = field.name.split(".");

@@ -63,9 +63,10 @@ export function curveTraces(curves, colours, behind, overSeeds) {
 }
 
 /** Limits for the value axis that hold every value, with some room for the intervals around them. */
-export function extent(curves) {
+export function extent(curves, marks) {
   let [least, most] = [Infinity, -Infinity];
-  for (const value of curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max])) {
+  const values = curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max]);
+  for (const value of values.concat(marks.map((mark) => mark.value ?? null))) {
     if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
   }
   const room = (most - least) * 0.12;

@@ -192,3 +192,41 @@ def test_the_folders_page_says_what_was_skipped_and_takes_the_keys(viewer, page)
     page.get_by_role("button", name="Use these").click()
     expect(page.locator("figure[data-key=train_return]")).to_contain_text("Logged as gain")
     expect(page.locator(".facts")).to_contain_text("7.00")
+
+
+def test_a_model_with_memory_is_submitted_and_measured_against_the_oracle(service, page):
+    page.goto(f"{service.url}/submit")
+    page.get_by_label("Environment").first.fill("rlboard/PerceptualDecisionMaking-v0")
+    page.locator("[name=algorithm]").select_option("sac")
+    expect(page.locator("[name=model] option", has_text="lstm")).to_be_disabled()
+    page.locator("[name=algorithm]").select_option("a2c")
+    page.locator("[name=model]").select_option("mpn")
+    page.locator("[name=seeds]").fill("0")
+    page.locator("[name=steps]").fill("512")
+    page.get_by_text("Parameters").click()
+    page.locator("[name='params.eta_init']:enabled").fill("0.2")
+    page.get_by_text("Evaluation, environment").click()
+    expect(page.locator("[name='evaluation.test_episodes']")).to_have_attribute("placeholder", "1000")
+    for name in ("episodes", "validation_episodes", "test_episodes"):
+        page.locator(f"[name='evaluation.{name}']").fill("2")
+    page.get_by_role("button", name="Submit").click()
+
+    expect(page.locator("h1 .state")).to_have_text("finished")
+    expect(page.locator(".settings tr", has_text="eta_init")).to_contain_text("0.2")
+    expect(page.locator("figure[data-key=eval_return] .shape-label-text")).to_have_text("oracle")
+    expect(page.locator("figure[data-key=pct_oracle] .scatterlayer .trace")).to_have_count(1)
+    page.get_by_role("link", name="rlboard/PerceptualDecisionMaking-v0").click()
+    expect(page.get_by_role("columnheader", name="% of oracle")).to_be_visible()
+    expect(page.get_by_text("no observer can pass about 79%")).to_be_visible()
+
+
+def test_the_page_marks_where_a_run_was_solved(service, page):
+    spec = QUICK | {"env": "Endless-v0", "steps": 1200, "env_kwargs": {"max_episode_steps": 10}}
+    [run] = service.client.submit(spec)
+    page.goto(f"{service.url}/runs/{run['id']}")
+    expect(page.locator(".facts")).to_contain_text("at step 1,000")
+    chart = page.locator("figure[data-key=train_return] .chart")
+    expect(chart.locator(".shape-label-text")).to_have_text("solved")
+    assert (
+        chart.evaluate("chart => chart.layout.shapes[0].x0") == service.client.run(run)["solved_step"] == 1000
+    )

@@ -26,14 +26,47 @@ def test_each_seed_is_a_run():
     assert [run.seed for run in resolved(seed=7)] == [7]
 
 
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_preset_is_valid(algorithm):
+    entry = ALGORITHMS[algorithm]
+    for model in entry.models:
+        for env, preset in entry.presets_for(model).items():
+            [run] = resolved(env=env, algorithm=algorithm, model=model)
+            assert run.params.items() >= preset.params.items()
+            assert run.evaluation.model_dump().items() >= preset.evaluation.items()
+            assert run.steps == preset.steps
+
+
+def test_the_users_values_win_over_a_presets_evaluation_and_utd():
+    task = {"env": "rlboard/GoNogo-v0", "algorithm": "dqn", "model": "gru"}
+    [run] = resolved(**task, evaluation={"episodes": 10}, params={"gradient_steps": 2})
+    assert (run.evaluation.episodes, run.evaluation.test_episodes) == (10, 1000)
+    assert (run.params["utd"], resolved(**task)[0].params["utd"]) == (None, 0.1)
+
+
+def test_an_mlp_can_be_sized_as_a_memory_is():
+    assert (
+        resolved(params={"hidden_dim": 8, "num_layers": 3})[0].params
+        == resolved(params={"net_arch": [8] * 3})[0].params
+    )
+
+
 @pytest.mark.parametrize(
-    ("algorithm", "env"), [(name, env) for name, entry in ALGORITHMS.items() for env in entry.presets]
+    ("env", "missing", "says"),
+    [
+        ("LunarLander-v3", "Box2D", "pip install '.[box2d]'"),
+        ("Hopper-v5", "mujoco", "pip install '.[mujoco]'"),
+        ("mpe/simple_spread-v4", "mpe2", "pip install '.[mpe]'"),
+        ("neurogym/GoNogo-v0", "neurogym", "pip install --no-deps neurogym"),
+    ],
 )
-def test_every_preset_is_valid(algorithm, env):
-    preset = ALGORITHMS[algorithm].presets[env]
-    [run] = resolved(env=env, algorithm=algorithm)
-    assert run.params.items() >= preset.params.items()
-    assert run.steps == preset.steps
+def test_a_missing_extra_is_named_with_its_command(env, missing, says):
+    code = f"import sys, rlboard; sys.modules[{missing!r}] = None; rlboard.make_env({env!r})"
+    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[
+        -1
+    ]
+    assert error.startswith("rlboard.errors.InvalidInput")
+    assert says in error
 
 
 @pytest.mark.parametrize(
@@ -45,6 +78,15 @@ def test_every_preset_is_valid(algorithm, env):
         ({"env": "antigravity:Env-v0"}, "env", "--import"),
         ({"algorithm": "PPO2"}, "algorithm", "the nearest is 'ppo'"),
         ({"model": "mpl"}, "model", "the nearest is 'mlp'"),
+        ({"algorithm": "sac", "model": "lstm"}, "model", "lstm goes with 'dqn' or 'ppo' or 'a2c'"),
+        ({"params": {"hidden_dim": 8, "net_arch": [8]}}, "params.net_arch", "either"),
+        ({"params": {"hidden_dim": 0}}, "params.hidden_dim", "greater than or equal to 1"),
+        ({"model": "gru", "params": {"eta_init": 1}}, "params.eta_init", "unknown name"),
+        ({"model": "mpn", "params": {"lambda_init": 1}}, "params.lambda_init", "less than 0.99"),
+        ({"algorithm": "dqn", "model": "rnn", "params": {"buffer_size": 100}}, "params", "sequence_length"),
+        ({"algorithm": "a2c", "params": {"n_steps": 0}}, "params.n_steps", "greater than or equal to 1"),
+        ({"algorithm": "sac", "params": {"ent_coef": "automatic"}}, "params.ent_coef", "'auto' or a number"),
+        ({"algorithm": "sac", "params": {"ent_coef": -1}}, "params.ent_coef", "from 0 to 100"),
         ({"step": 5}, "step", "the nearest is 'steps'"),
         ({"evaluation": {"evry": 5}}, "evaluation.evry", "the nearest is 'every'"),
         ({"params": {"learning_rat": 1}}, "params.learning_rat", "the nearest is 'learning_rate'"),

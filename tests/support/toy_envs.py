@@ -8,21 +8,28 @@ import time
 
 import gymnasium
 import numpy as np
+import pettingzoo
 import torch  # noqa: F401  Users' modules do import it, and the server must still not.
 from gymnasium import spaces
 
 print("toy_envs was imported")
 
 UNIT = spaces.Box(-1, 1, (1,), np.float32)
+LOPSIDED = spaces.Box(-1, 3, (1,), np.float32)
 
 
 class Toy(gymnasium.Env):
-    """Ten steps an episode; a reward of 1 for each action that matches the sign of the observation."""
+    """Ten steps an episode; a reward of 1 for each action that matches the sign of the observation.
+
+    Continuous actions should be 0 or 2, of a range from -1 to 3.
+    """
 
     observation_space = UNIT
     action_space = spaces.Discrete(2)
 
-    def __init__(self, fault=None, delay=0.0):
+    def __init__(self, fault=None, delay=0.0, continuous=False):
+        if continuous:
+            self.action_space = LOPSIDED
         self.fault, self.delay, self.steps = fault, delay, 0
         if fault == "crash_at_start":
             os._exit(3)
@@ -38,7 +45,9 @@ class Toy(gymnasium.Env):
         return np.array([self.x], np.float32)
 
     def reward(self, action):
-        return float(action == (self.x > 0))
+        if self.action_space is LOPSIDED:
+            return 1 - (float(action[0]) / 2 - (self.x > 0)) ** 2
+        return float(action - self.action_space.start == (self.x > 0))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -92,14 +101,12 @@ class Structured(Toy):
         value = super().observe()
         return {"sign": 5 + int(self.x > 0), "rest": (np.ones(2, np.int8), value * 0)}
 
-    def reward(self, action):
-        return super().reward(action + 1)
-
 
 class Constant(Toy):
     """One state and a reward of 1 at each step. Each episode is one step long, and ends as it is told."""
 
-    def __init__(self, terminates):
+    def __init__(self, terminates, continuous=False):
+        super().__init__(continuous=continuous)
         self.terminates = terminates
 
     def observe(self):
@@ -113,6 +120,89 @@ class Keyboard(Toy):
     action_space = spaces.MultiBinary(3)
 
 
-for kind in (Toy, GlobalRandom, Aim, Structured, Constant, Keyboard):
+class Unbounded(Toy):
+    action_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
+
+
+class Ragged(Toy):
+    observation_space = spaces.Sequence(UNIT)
+
+
+class Coin(Toy):
+    observation_space = spaces.Discrete(2, start=3)
+
+    def observe(self):
+        super().observe()
+        return 3 + int(self.x > 0)
+
+
+class Fingerprint(Toy):
+    def reward(self, action):
+        return float(np.sin(1000 * self.x * (2 + np.sum(action))))
+
+
+class Recall(Toy):
+    """Three steps. The sign shows at the first, and is asked for at the last."""
+
+    observation_space = spaces.Box(-1, 1, (2,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = 3
+        return np.float32([np.sign(self.x), 0]), {}
+
+    def step(self, action):
+        self.left -= 1
+        ended = self.left == 0
+        return np.float32([0, self.left == 1]), self.reward(action) if ended else 0.0, ended, False, {}
+
+
+class Relay(pettingzoo.ParallelEnv):
+    """Two games of `Toy`: `early` plays steps 0 to 3 and terminates; `late` 2 to 7, and is truncated."""
+
+    metadata = {"name": "relay"}
+    possible_agents = ["early", "late"]
+
+    def __init__(self, continuous=False, uneven=False):
+        self.games = {"early": Toy(continuous=continuous), "late": Toy(continuous=continuous or uneven)}
+
+    def observation_space(self, agent):
+        return UNIT
+
+    def action_space(self, agent):
+        return self.games[agent].action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.now = ["early"], 0
+        self.games["late"].reset(seed=None if seed is None else seed + 10**6)
+        return {"early": self.games["early"].reset(seed=seed)[0]}, {}
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        self.now += 1
+        results = {name: self.games[name].step(action) for name, action in actions.items()}
+        observations, rewards = ({name: each[at] for name, each in results.items()} for at in (0, 1))
+        if self.now == 2:
+            observations["late"], rewards["late"] = self.games["late"].observe(), 0.0
+        terminated = {name: (name, self.now) == ("early", 4) for name in observations}
+        truncated = dict.fromkeys(observations, self.now == 8)
+        self.agents = [name for name in observations if not (terminated[name] or truncated[name])]
+        return observations, rewards, terminated, truncated, {}
+
+
+pettingzoo.register("parallel", "Relay-v0", Relay)
+for kind in (
+    Toy,
+    GlobalRandom,
+    Aim,
+    Structured,
+    Constant,
+    Keyboard,
+    Unbounded,
+    Ragged,
+    Coin,
+    Fingerprint,
+    Recall,
+):
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=10)
 gymnasium.register("Endless-v0", Toy, reward_threshold=np.float32(3))

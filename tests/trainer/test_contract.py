@@ -1,33 +1,46 @@
-"""What every algorithm must do."""
+"""What every algorithm must do, with every model that it takes."""
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from harness import read_rows, train_here
-from rlboard import RlboardError, load_policy
+from rlboard import InvalidInput, RlboardError, load_networks, load_policy, make_env
 from rlboard.rundir.checkpoints import read_index
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.networks.mlp import Mlp
-from rlboard.trainer.weights import named
+from rlboard.trainer.seeding import Stream, stream_seed
 
+REPLAY = {"batch_size": 32, "train_freq": 2}
 PARAMS = {
-    "dqn": {"learning_rate": 0.01, "net_arch": [16], "train_freq": 2, "target_sync_updates": 10},
-    "ppo": {"learning_rate": 0.01, "net_arch": [16], "n_steps": 32, "n_epochs": 4},
+    "dqn": REPLAY | {"target_sync_updates": 10},
+    "ppo": {"n_steps": 32, "n_epochs": 4, "batch_size": 64},
+    "a2c": {"n_steps": 6, "use_rms_prop": False},
+    "ddpg": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
+    "td3": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
+    "sac": REPLAY | {"tau": 0.1, "ent_coef": 0.01},
 }
+PAIRS = [(name, model) for name, entry in ALGORITHMS.items() for model in entry.models]
 SMALL = {"every": 500, "episodes": 3, "validation_episodes": 3, "test_episodes": 20}
 OFF = {"every": 0, "test_episodes": 0}
 CLOCKS = {"time", "steps_per_second"}
 
+every_pair = pytest.mark.parametrize(("algorithm", "model"), PAIRS)
+every_algorithm = pytest.mark.parametrize(("algorithm", "model"), [(name, "mlp") for name in ALGORITHMS])
+every_memory = pytest.mark.parametrize(("algorithm", "model"), [pair for pair in PAIRS if pair[1] != "mlp"])
 
-@pytest.fixture(params=ALGORITHMS)
-def train(request, tmp_path):
-    def train(env="Toy-v0", params=None, **fields):
-        params = PARAMS[request.param] | {"n_envs": 2, "gamma": 0.5} | (params or {})
-        spec = {"env": env, "algorithm": request.param, "steps": 2000, "params": params, "evaluation": SMALL}
+
+@pytest.fixture
+def train(algorithm, model, tmp_path):
+    def train(env="Toy-v0", params=None, env_kwargs=None, **fields):
+        shared = {"learning_rate": 0.01, "hidden_dim": 16, "n_envs": 2, "gamma": 0.5}
+        continuous = {} if "discrete" in ALGORITHMS[algorithm].action_spaces else {"continuous": True}
+        spec = {"env": env, "algorithm": algorithm, "model": model, "steps": 1500, "evaluation": SMALL}
+        spec |= {
+            "params": shared | PARAMS[algorithm] | (params or {}),
+            "env_kwargs": continuous | (env_kwargs or {}),
+        }
         return train_here(tmp_path, spec | fields)
 
     return train
@@ -42,38 +55,120 @@ def outcome(folder, without=CLOCKS):
     return rows, weights(folder).read_bytes()
 
 
-@pytest.mark.parametrize("env", ["Toy-v0", "Structured-v0"])
-def test_it_learns_and_its_file_plays_as_well(train, env):
-    folder = train(env)
-    assert read_rows(folder)[-1]["test_return"] >= 9
-    policy = load_policy(weights(folder, "best"))
-    assert np.mean([total for total, _ in play(policy, gymnasium.make(env), 20, seed=0)]) >= 9
+def replayed(path, episodes, seed):
+    policy = load_policy(path)
+    env = make_env(policy.env, policy.env_kwargs)
+    return np.mean([total for total, _ in play(policy, env, episodes, seed)])
 
 
-@pytest.mark.parametrize("env", ["Toy-v0", "GlobalRandom-v0"])
-def test_the_seed_decides_the_metrics_and_the_weights(train, env):
-    first, again, other = (outcome(train(env, seed=seed, steps=600)) for seed in (3, 3, 4))
+@every_pair
+def test_it_refuses_spaces_that_it_cannot_handle(train, algorithm):
+    entry = ALGORITHMS[algorithm]
+    refused = [("Keyboard-v0", False, "no algorithm handles"), ("Ragged-v0", False, "fixed vector")]
+    if "box" not in entry.action_spaces:
+        refused.append(("Toy-v0", True, r"continuous \(box\) action space.*'ppo'"))
+    if "discrete" not in entry.action_spaces:
+        refused.append(("Toy-v0", False, "discrete action space.*'dqn'"))
+        refused.append(("Unbounded-v0", False, "unbounded .* use 'ppo' or 'a2c'$"))
+    for env, continuous, says in refused:
+        with pytest.raises(InvalidInput, match=says):
+            train(env, env_kwargs={"continuous": continuous})
+
+
+@every_pair
+def test_it_learns_from_dictionaries_and_tuples(train):
+    assert read_rows(train("Structured-v0", steps=1000))[-1]["test_return"] >= 9
+
+
+@every_algorithm
+@pytest.mark.parametrize("env", ["Toy-v0", "Coin-v0"])
+def test_it_learns_from_boxes_and_discrete_values(train, env):
+    assert replayed(weights(train(env), "best"), 20, seed=0) >= 9
+
+
+@every_memory
+def test_it_remembers_unless_it_is_frozen(train, model):
+    plastic = {"eta_init": 0.5} if model.startswith("mpn") else {}
+    score = replayed(weights(train("Recall-v0", plastic | {"gamma": 0.9}), "best"), 100, seed=0)
+    assert score < 0.65 if model == "mpn-frozen" else score == 1
+
+
+@every_pair
+def test_the_seed_decides_the_metrics_and_the_weights(train):
+    evaluation = SMALL | {"test_episodes": 1}
+    runs = [train("GlobalRandom-v0", seed=seed, steps=400, evaluation=evaluation) for seed in (3, 3, 4)]
+    first, again, other = map(outcome, runs)
+    assert any("loss" in row for row in first[0])
     assert first == again
     assert first[0] != other[0]
 
 
+@every_pair
+def test_the_file_takes_the_same_actions_as_the_network_that_was_saved(train, model):
+    """The environment pays a fingerprint of the actions."""
+    layers = {"num_layers": 2} | ({} if model == "mlp" else {"net_arch": [8]})
+    folder = train("Fingerprint-v0", layers, steps=400, evaluation=SMALL | {"test_episodes": 0})
+    assert read_rows(folder)[-1]["eval_return"] == replayed(
+        weights(folder), 3, stream_seed(0, Stream.EVALUATION)
+    )
+
+    stored = load_file(weights(folder))
+    loaded = torch.nn.ModuleDict(load_networks(weights(folder))).state_dict()
+    assert loaded.keys() == stored.keys()
+    assert all(torch.equal(loaded[name], tensor) for name, tensor in stored.items())
+
+
+@every_pair
 def test_evaluation_never_changes_training(train):
-    scored = CLOCKS | {"eval_return", "test_return"}
-    on, off = (outcome(train("GlobalRandom-v0", evaluation=each), scored) for each in (SMALL, OFF))
-    assert on == off
+    scored, often = CLOCKS | {"eval_return", "test_return"}, SMALL | {"every": 134, "test_episodes": 1}
+    runs = [train("GlobalRandom-v0", evaluation=each, steps=400, log_every=2) for each in (often, OFF)]
+    assert outcome(runs[0], scored) == outcome(runs[1], scored)
 
 
-@pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 2)])
-def test_truncation_bootstraps_and_termination_does_not(train, terminates, value):
-    """With a reward of 1 for ever and gamma 0.5, the value is 2."""
+def first_value(networks, model):
+    """Of the one state of `Constant`, as an episode starts."""
+    one = torch.ones(1, 1)
+    if "q" in networks:
+        return (networks["q"](one) if model == "mlp" else networks["q"](one[None])[0]).max()
+    if "critic_target" in networks:
+        return networks["critic"](one, networks["actor"](one)[:, :1].tanh()).mean()
+    actor = networks["actor"]
+    return networks["critic"](one if model == "mlp" else actor.memory(one[None], actor.initial_state(1))[0])
+
+
+@every_pair
+@pytest.mark.parametrize("terminates", [True, False])
+def test_truncation_bootstraps_and_termination_does_not(train, algorithm, model, terminates):
+    """With a reward of 1 for ever and gamma 0.5, the value is 2.
+
+    The one state that follows a truncation is, to a memory, a second step. Its value is never trained, and
+    need not be 2, so there the check is that the first step's value rests on it.
+    """
     params = {"activation": "tanh", "learning_rate_schedule": "linear"}
-    tensors = load_file(weights(train("Constant-v0", params, env_kwargs={"terminates": terminates})))
-    state = named(tensors, "critic") or named(tensors, "q")
-    network = Mlp(1, [16], len(state["layers.1.bias"]), "tanh")
-    network.load_state_dict(state)
-    assert network(torch.ones(1)).max().item() == pytest.approx(value, abs=0.05)
+    params |= {"sac": {"ent_coef": 0}, "ppo": {"n_steps": 8}}.get(algorithm, {})
+    folder = train("Constant-v0", params, {"terminates": terminates}, steps=1000, evaluation=OFF)
+    networks = load_networks(weights(folder))
+    following, twice = 2, torch.ones(2, 1, 1)
+    if model != "mlp" and algorithm == "dqn":
+        following = networks["q_target"](twice)[0][1].max().item()
+    elif model != "mlp":
+        actor = networks["actor"]
+        following = networks["critic"](actor.memory(twice, actor.initial_state(1))[0][1]).item()
+    assert following > 0.5
+    expected = 1 if terminates else 1 + 0.5 * following
+    assert first_value(networks, model).item() == pytest.approx(expected, abs=0.06)
 
 
+@pytest.mark.parametrize(("algorithm", "model"), [pair for pair in PAIRS if pair[1] in ("mlp", "gru")])
+def test_one_policy_learns_for_players_who_come_and_go(train):
+    last = read_rows(train("Relay-v0"))[-1]
+    assert last["test_return"] >= 9
+    assert (last["step"], last["episode_length"]) == (1500, 8)
+    assert last["player_return/early"] <= 4 < last["player_return/late"] <= 6
+    assert last["train_return"] == pytest.approx(last["player_return/early"] + last["player_return/late"])
+
+
+@every_algorithm
 def test_steps_only_rise_and_end_at_the_budget(train):
     rows = read_rows(train(steps=1010))
     steps = [row["step"] for row in rows]
@@ -82,6 +177,7 @@ def test_steps_only_rise_and_end_at_the_budget(train):
     assert rows[-1]["episode_length"] == 10
 
 
+@every_pair
 def test_a_reward_that_is_not_finite_fails_the_run_and_keeps_good_weights(train, tmp_path):
     with pytest.raises(RlboardError, match="diverged"):
         train(env_kwargs={"fault": "nan"}, evaluation=OFF)

@@ -51,7 +51,7 @@ def test_a_transition_holds_the_true_last_observation():
     assert (transitions.truncated[0], transitions.terminated[0]) == (True, False)
     assert np.array_equal(transitions.next_observation[0], last)
     assert np.array_equal(envs.observations[0], twin.reset()[0])
-    assert envs.metrics() == {"train_return": 2, "episode_length": 2, "episodes": 1}
+    assert envs.episodes.metrics() == {"train_return": 2, "episode_length": 2, "episodes": 1}
 
 
 def test_continuous_ppo_learns_with_normalisation_that_travels_in_the_file(tmp_path):
@@ -93,3 +93,19 @@ def test_a_small_network_stays_on_the_cpu_and_a_missing_gpu_is_named():
     assert choose_device("auto", 5000).type == "cpu"
     with pytest.raises(RlboardError, match="GPUs"):
         choose_device(f"cuda:{torch.cuda.device_count()}", 5000)
+
+
+@pytest.mark.parametrize(
+    ("env", "algorithm"), [("LunarLander-v3", "a2c"), ("BipedalWalker-v3", "td3"), ("Hopper-v5", "sac")]
+)
+def test_box2d_and_mujoco_train(tmp_path, env, algorithm):
+    params = {"net_arch": [8]} | ({} if algorithm == "a2c" else {"learning_starts": 0, "batch_size": 8})
+    spec = {
+        "env": env,
+        "algorithm": algorithm,
+        "steps": 80,
+        "params": params,
+        "env_kwargs": {"max_episode_steps": 20},
+    }
+    last = read_rows(train_here(tmp_path, spec | {"evaluation": {"every": 0, "test_episodes": 1}}))[-1]
+    assert np.isfinite([last["loss"], last["test_return"]]).all()

@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al. 2015), with Double DQN (van Hasselt et al. 2016) as an option.
 
-`DqnLearner` is the update rule, and needs no environment. `Dqn` adds exploration for the shared loop.
+`DqnLearner` is the update rule, and needs no environment. `SequenceLearner` applies it to networks with
+memory (Hausknecht and Stone 2015). `Dqn` adds exploration for the shared loop.
 """
 
 import copy
@@ -17,18 +18,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlboard.errors import InvalidInput, WrongState
+from rlboard.spec.models import DqnMemoryParams
 from rlboard.spec.params import DqnParams
-from rlboard.trainer.algorithms.optimise import adam, descend, scheduled, set_learning_rate
+from rlboard.trainer.algorithms.off_policy import (
+    bellman_target,
+    learning_rate_at,
+    replay_capacity,
+    updates_due,
+)
+from rlboard.trainer.algorithms.optimise import adam, descend, set_learning_rate
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.buffers.replay import Replay, ReplayBuffer, sample_indices
-from rlboard.trainer.buffers.transitions import Transitions
-from rlboard.trainer.envs.normalize import RunningMoments
-from rlboard.trainer.networks.mlp import Mlp
-
-
-def bellman_target(reward: Tensor, terminated: Tensor, next_value: Tensor, gamma: float) -> Tensor:
-    """A time limit is not an ending, so only `terminated` stops the bootstrap."""
-    return reward + gamma * next_value.masked_fill(terminated.bool(), 0)
+from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
+from rlboard.trainer.buffers.transitions import Outcome, Transitions
+from rlboard.trainer.networks.memory import Stepper
 
 
 def value_of(q_values: Tensor, actions: Tensor) -> Tensor:
@@ -116,19 +119,25 @@ class DqnLearner:
         """The budget is spent, a callback said stop, or `finish()` was called."""
         return self._stopped or (self.max_updates is not None and self.updates >= self.max_updates)
 
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
-        """The mean Smooth-L1 error, and the Q values of the actions that were taken."""
-        like = self._parameters[0]
-        observation, reward, next_observation = (
-            torch.as_tensor(values, dtype=like.dtype, device=like.device)
-            for values in (batch.observation, batch.reward, batch.next_observation)
-        )
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, dtype=self._parameters[0].dtype, device=self._parameters[0].device)
+
+    def _q_values(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """For the observations; the target's for the next ones; and those that choose the next action."""
         with torch.no_grad():
-            next_q = self.target(next_observation)
-            chooser = self.network(next_observation) if self.double_q else next_q
-            terminated = torch.as_tensor(batch.terminated, device=like.device)
-            target = bellman_target(reward, terminated, value_of(next_q, chooser.argmax(dim=-1)), self.gamma)
-        q = value_of(self.network(observation), torch.as_tensor(batch.action, device=like.device))
+            following = self._tensor(batch.next_observation)
+            next_q = self.target(following)
+            chooser = self.network(following) if self.double_q else next_q
+        return self.network(self._tensor(batch.observation)), next_q, chooser
+
+    def loss(self, batch: Transitions | SequenceBatch) -> tuple[Tensor, Tensor]:
+        """The mean Smooth-L1 error, and the Q values of the actions that were taken."""
+        q_values, next_q, chooser = self._q_values(batch)
+        next_value = value_of(next_q, chooser.argmax(dim=-1))
+        target = bellman_target(
+            self._tensor(batch.reward), self._tensor(batch.terminated), next_value, self.gamma
+        )
+        q = value_of(q_values, torch.as_tensor(batch.action, device=q_values.device))
         return functional.smooth_l1_loss(q, target), q.detach()
 
     def update(self) -> Update:
@@ -168,18 +177,37 @@ class DqnLearner:
             self._on_finish.pop(0)(self)
 
 
+class SequenceLearner(DqnLearner):
+    """For a `MemoryNetwork` and a `SequenceReplay`. Each network builds its own memory of a sequence."""
+
+    def _check_shapes(self) -> None:
+        """Both are made from one task, so they agree."""
+
+    def _q_values(self, batch: SequenceBatch) -> tuple[Tensor, Tensor, Tensor]:
+        inputs = self._tensor(batch.inputs)
+        learned = torch.as_tensor(batch.learned, device=inputs.device)
+        q_values = self.network(inputs)[0]
+        with torch.no_grad():
+            next_q = self.target(inputs)[0][1:][learned]
+            chooser = q_values[1:][learned] if self.double_q else next_q
+        return q_values[:-1][learned], next_q, chooser
+
+
 class Dqn:
     acting_network = "q"
-    observation_moments: RunningMoments | None = None
 
     def __init__(self, params: DqnParams, task: Task) -> None:
         self._params, self._task = params, task
         self._random = np.random.default_rng(task.seed)
-        coder = task.coder
-        self._q = Mlp(coder.inputs, params.net_arch, coder.outputs, params.activation).to(task.device)
-        capacity = min(params.buffer_size, max(task.steps + params.n_envs, params.batch_size))
-        self._replay = ReplayBuffer(capacity, (coder.inputs,))
-        self._learner = DqnLearner(
+        coder, capacity = task.coder, replay_capacity(params, task)
+        self._q = task.network(params).to(task.device)
+        self._stepper = Stepper(self._q, task.rows)
+        self._replay: ReplayBuffer | SequenceReplay = (
+            SequenceReplay(capacity, task.rows, coder.inputs, params.sequence_length, params.burn_in)
+            if isinstance(params, DqnMemoryParams)
+            else ReplayBuffer(capacity, (coder.inputs,))
+        )
+        self._learner = (SequenceLearner if isinstance(params, DqnMemoryParams) else DqnLearner)(
             self._q,
             adam(self._q.parameters(), params.learning_rate),
             self._replay,
@@ -205,22 +233,25 @@ class Dqn:
         count = len(observations)
         actions = self._random.integers(self._task.coder.outputs, size=count)
         greedy = self._random.random(count) >= self.epsilon(step)
-        if greedy.any():
-            with torch.inference_mode():
-                q_values = self._q(torch.from_numpy(observations).to(self._task.device))
+        # A memory must see every step, also those at which it is not asked.
+        if greedy.any() or self._stepper.state is not None:
+            q_values = self._stepper(self._task.tensor(observations))
             actions = np.where(greedy, q_values.numpy(force=True).argmax(axis=-1), actions)
         return actions
 
-    def learn(self, transitions: Transitions, step: int) -> dict[str, float]:
+    def learn(self, outcome: Outcome, step: int) -> dict[str, float]:
         params = self._params
-        self._replay.extend(transitions)
-        due = step // params.n_envs % params.train_freq == 0
-        if not due or step < params.learning_starts or len(self._replay) < params.batch_size:
+        if isinstance(self._replay, SequenceReplay):
+            self._replay.extend(outcome)
+            self._stepper.forget(outcome.ended)
+        else:
+            self._replay.extend(outcome.transitions())
+        due = updates_due(params, step)
+        if not due or len(self._replay) < params.batch_size:
             return {}
-        progress = (step - params.n_envs) / self._task.steps
-        learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)
+        learning_rate = learning_rate_at(params, self._task, step)
         set_learning_rate(self._learner.optimizer, learning_rate)
-        updates = self._learner.train(params.gradient_steps)
+        updates = self._learner.train(due)
         return {
             "loss": sum(update.loss for update in updates) / len(updates),
             "mean_q": sum(update.mean_q for update in updates) / len(updates),

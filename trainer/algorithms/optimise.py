@@ -33,7 +33,8 @@ def descend(
     """One step down `loss`, whose value it returns."""
     for parameter in parameters:
         parameter.grad = None
-    torch.autograd.backward(loss)
+    # Naming them spares the gradients of networks that the loss only passes through.
+    torch.autograd.backward(loss, inputs=[each for each in parameters if each.requires_grad])
     norm = nn.utils.clip_grad_norm_(parameters, max_grad_norm or math.inf, foreach=True).item()
     value = loss.item()
     if not (math.isfinite(value) and math.isfinite(norm)):

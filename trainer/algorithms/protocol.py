@@ -1,16 +1,21 @@
 """What the shared loop needs of an algorithm, and what it gives one."""
 
+import pkgutil
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
-from rlboard.trainer.buffers.transitions import Transitions
+from rlboard.spec.algorithms import AlgorithmEntry
+from rlboard.spec.params import Params
+from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.coding import SpaceCoder
-from rlboard.trainer.envs.normalize import RunningMoments
+from rlboard.trainer.networks.build import build_network
+from rlboard.trainer.networks.memory import MemoryNetwork
+from rlboard.trainer.networks.mlp import Mlp
 
 
 @dataclass(frozen=True)
@@ -19,19 +24,39 @@ class Task:
     steps: int
     seed: int
     device: torch.device
+    rows: int = 1
+    """Observations in each step: one for each player of each environment."""
+    model: str = "mlp"
+
+    def network(self, params: Params, outputs: int | None = None) -> Mlp | MemoryNetwork:
+        """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""
+        return build_network(
+            self.model, params.model_dump(), self.coder.inputs, outputs or self.coder.outputs
+        )
+
+    def tensor(self, values: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(values).to(self.device)
 
 
 class Algorithm(Protocol):
-    """Built as `Algorithm(params, task)`. A `step` counts the transitions of all environments so far."""
+    """Built as `Algorithm(params, task)`. A `step` counts the steps of all environments so far.
+
+    It may also have `observation_moments`, with which a policy standardises its input, and `squashed`, which
+    says that the policy's action is the tanh of the outputs, stretched to the action space's bounds.
+    """
 
     networks: dict[str, nn.Module]
     """All that a checkpoint holds, by name."""
     acting_network: str
     """The one that a downloaded policy runs."""
-    observation_moments: RunningMoments | None
 
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
-        """Exploring choices, one for each environment."""
+        """Exploring choices, one for each row."""
 
-    def learn(self, transitions: Transitions, step: int) -> dict[str, float]:
+    def learn(self, outcome: Outcome, step: int) -> dict[str, float]:
         """Takes in the result of the last `act`. Returns metrics whenever it updated the networks."""
+
+
+def build_algorithm(entry: AlgorithmEntry, params: Params, task: Task) -> Algorithm:
+    algorithm: Algorithm = pkgutil.resolve_name(entry.implementation)(params, task)
+    return algorithm

@@ -18,7 +18,7 @@ class Replay(Protocol):
 
     def __len__(self) -> int: ...
 
-    def gather(self, indices: NDArray[np.int64]) -> Transitions: ...
+    def gather(self, indices: NDArray[np.int64]) -> Any: ...
 
 
 def sample_indices(seed: int, update: int, size: int, batch_size: int) -> NDArray[np.int64]:
@@ -27,14 +27,16 @@ def sample_indices(seed: int, update: int, size: int, batch_size: int) -> NDArra
 
 
 class ReplayBuffer:
-    """A ring of transitions with discrete actions: when it is full, the oldest makes room."""
+    """A ring of transitions: when it is full, the oldest makes room. An action with no shape is an index."""
 
-    def __init__(self, capacity: int, observation_shape: Sequence[int]) -> None:
+    def __init__(
+        self, capacity: int, observation_shape: Sequence[int], action_shape: Sequence[int] = ()
+    ) -> None:
         if capacity < 1:
             raise InvalidInput("capacity", f"should be at least 1, got {capacity}")
         self.capacity = capacity
         self.observation_shape = tuple(observation_shape)
-        self._stored = allocate((capacity,), self.observation_shape, ())
+        self._stored = allocate((capacity,), self.observation_shape, tuple(action_shape))
         self._added = 0
 
     def __len__(self) -> int:
@@ -43,7 +45,7 @@ class ReplayBuffer:
     def add(
         self,
         observation: ArrayLike,
-        action: int,
+        action: ArrayLike,
         reward: float,
         next_observation: ArrayLike,
         terminated: bool,
@@ -54,7 +56,7 @@ class ReplayBuffer:
         for name, column, value in zip(Transitions._fields, self._stored, row, strict=True):
             if value.shape != column.shape[1:]:
                 raise InvalidInput(name, f"should have shape {column.shape[1:]}, got {value.shape}")
-            if value.dtype.kind not in ("iu" if name == "action" else "biuf"):
+            if value.dtype.kind not in ("iu" if column.dtype.kind == "i" else "biuf"):
                 raise InvalidInput(name, f"should hold {column.dtype} values, got {value.dtype}")
         self.extend(Transitions(*(value[np.newaxis] for value in row)))
 

@@ -3,33 +3,34 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.trainer.buffers.transitions import Transitions, allocate
+from rlboard.trainer.buffers.transitions import Outcome, Transitions, allocate
 
 
 class Rollout:
-    """Arrays of shape (steps, environments, ...)."""
+    """Arrays of shape (steps, rows, ...)."""
 
-    def __init__(self, n_steps: int, n_envs: int, inputs: int, action_shape: tuple[int, ...]) -> None:
-        self._stored = allocate((n_steps, n_envs), (inputs,), action_shape)
+    def __init__(self, n_steps: int, rows: int, inputs: int, action_shape: tuple[int, ...]) -> None:
+        shape = (n_steps, rows)
+        self._stored = Outcome(*allocate(shape, (inputs,), action_shape), present=np.ones(shape, np.bool_))
         self._steps = 0
 
     @property
     def full(self) -> bool:
         return self._steps == len(self._stored.reward)
 
-    def add(self, step: Transitions) -> None:
+    def add(self, step: Outcome) -> None:
         for column, values in zip(self._stored, step, strict=True):
             column[self._steps] = values
         self._steps += 1
 
-    def drain(self) -> Transitions:
+    def drain(self) -> Outcome:
         """Views of what was added, valid until the next `add`."""
         steps, self._steps = self._steps, 0
-        return Transitions._make(column[:steps] for column in self._stored)
+        return Outcome._make(column[:steps] for column in self._stored)
 
 
 def generalised_advantages(
-    rollout: Transitions,
+    rollout: Transitions | Outcome,
     value: NDArray[np.float32],
     next_value: NDArray[np.float32],
     gamma: float,

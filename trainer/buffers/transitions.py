@@ -17,6 +17,28 @@ class Transitions(NamedTuple):
     truncated: NDArray[np.bool_]
 
 
+class Outcome(NamedTuple):
+    """What one step did in each row: the fields of `Transitions`, and `present`."""
+
+    observation: NDArray[np.float32]
+    action: NDArray[Any]
+    reward: NDArray[np.float32]
+    next_observation: NDArray[np.float32]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    present: NDArray[np.bool_]
+    """False for a player who is out of the game. Such a row is terminated, and is not to be learned from."""
+
+    @property
+    def ended(self) -> NDArray[np.bool_]:
+        return self.terminated | self.truncated
+
+    def transitions(self) -> Transitions:
+        """The rows that are present."""
+        columns = self[: len(Transitions._fields)]
+        return Transitions._make(columns if self.present.all() else (each[self.present] for each in columns))
+
+
 def allocate(
     leading: tuple[int, ...], observation_shape: tuple[int, ...], action_shape: tuple[int, ...]
 ) -> Transitions:

@@ -39,6 +39,14 @@ class SpaceCoder:
             raise InvalidInput("observation", f"has shape {np.shape(observation)}, but the space is {space}")
         return vector
 
+    def stretch(self, unit: NDArray[np.float32]) -> NDArray[np.float64]:
+        """From -1 to 1, to the bounds of a box of actions."""
+        assert isinstance(self.action_space, spaces.Box)
+        low, high = (
+            bound.reshape(-1).astype(np.float64) for bound in (self.action_space.low, self.action_space.high)
+        )
+        return low + (unit + 1) * ((high - low) / 2)
+
     def decode(self, choice: Any) -> Any:
         """An index, or a vector of any size, as a member of the action space."""
         space = self.action_space

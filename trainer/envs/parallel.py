@@ -1,6 +1,5 @@
 """Copies of one environment, stepped together."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 from gymnasium import Env
 from numpy.typing import NDArray
 
-from rlboard.trainer.buffers.transitions import Transitions
+from rlboard.spec.environments import reward_threshold
+from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.coding import SpaceCoder
-
-RECENT_EPISODES = 100
+from rlboard.trainer.envs.episodes import Episodes
 
 
 class ParallelEnvs:
@@ -28,18 +27,19 @@ class ParallelEnvs:
         )
         self._returns = [0.0] * len(envs)
         self._lengths = [0] * len(envs)
-        self._recent: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
-        self._episodes = 0
+        self._present = np.ones(len(envs), np.bool_)
+        self.episodes = Episodes(reward_threshold(envs[0]))
 
-    def step(self, choices: NDArray[Any]) -> Transitions:
+    def step(self, choices: NDArray[Any]) -> Outcome:
         count, coder = len(self._envs), self.coder
-        result = Transitions(
+        result = Outcome(
             observation=self.observations,
             action=choices,
             reward=np.empty(count, np.float32),
             next_observation=np.empty_like(self.observations),
             terminated=np.empty(count, np.bool_),
             truncated=np.empty(count, np.bool_),
+            present=self._present,
         )
         self.observations = np.empty_like(self.observations)
         for i, env in enumerate(self._envs):
@@ -50,14 +50,7 @@ class ParallelEnvs:
             self._returns[i] += reward
             self._lengths[i] += 1
             if terminated or truncated:
-                self._recent.append((self._returns[i], self._lengths[i]))
-                self._episodes += 1
+                self.episodes.add(self._returns[i], self._lengths[i])
                 self._returns[i], self._lengths[i] = 0.0, 0
                 self.observations[i] = coder.encode(env.reset()[0])
         return result
-
-    def metrics(self) -> dict[str, float]:
-        if not self._recent:
-            return {}
-        train_return, length = np.mean(self._recent, axis=0).tolist()
-        return {"train_return": train_return, "episode_length": length, "episodes": self._episodes}

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
+LOG_STD_RANGE = (-20.0, 2.0)
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -38,3 +40,13 @@ class Gaussian(nn.Module):
         z = (actions - means) / self.log_std.exp()
         log_prob = (-0.5 * z.square() - self.log_std - _LOG_SQRT_2PI).sum(dim=-1)
         return log_prob, (0.5 + _LOG_SQRT_2PI + self.log_std).sum().expand_as(log_prob)
+
+
+def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """An action in (-1, 1) and its log density, from means followed by log spreads, and standard noise."""
+    mean, log_std = outputs.chunk(2, dim=-1)
+    log_std = log_std.clamp(*LOG_STD_RANGE)
+    raw = mean + log_std.exp() * noise
+    # log(1 - tanh(raw)^2), in a form that stays finite where tanh rounds to 1.
+    log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+    return raw.tanh(), (-0.5 * noise.square() - log_std - _LOG_SQRT_2PI - log_slope).sum(dim=-1)

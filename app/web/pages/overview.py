@@ -38,6 +38,7 @@ class Panel:
     colours: dict[str, int]
     layers: list[str]
     keys: list[str]
+    oracle: float | None
     groups: int
     has_weights: bool
     can_confirm: bool
@@ -67,7 +68,8 @@ def _panel(
         confirmed=confirmed,
         colours=colours,
         layers=layers,
-        keys=[key for key in RANKED_METRICS if any(key in run.keys for run in drawn)],
+        keys=[key for key in (*RANKED_METRICS, "pct_oracle") if any(key in run.keys for run in drawn)],
+        oracle=next((run.oracle_return for run in drawn if run.oracle_return is not None), None),
         groups=len(groups),
         has_weights=any(run.best for run in runs),
         can_confirm=bool(board.rows) and any(run.source == "rlboard" and run.metric for run in runs),

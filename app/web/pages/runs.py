@@ -15,7 +15,8 @@ from rlboard.app.web.parameters import FilterQuery, Offset, Smoothing, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
 from rlboard.rundir.status import State
-from rlboard.spec.metrics import METRICS
+from rlboard.spec.metrics import METRICS, ORACLE_NOTES, family
+from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
 from rlboard.spec.run import Evaluation
 
@@ -24,6 +25,8 @@ router = APIRouter()
 _PAGE = 50
 _CHARTS = 24
 _LOG_BYTES = 50_000
+_SINGLE_VALUES = ("test_return", "test_oracle_return", "test_pct_oracle")
+_PLACES = {key: place for place, key in enumerate(METRICS)}
 
 
 @router.get("/runs")
@@ -53,8 +56,8 @@ def run_page(
     # A damaged index is among the run's warnings, and is no reason to withhold the page.
     with suppress(NotFound):
         checkpoints = context.downloads.checkpoints(run_id)
-    hidden = {"test_return", *run.aliases.values()}
-    keys = [each for each in dict.fromkeys([*METRICS, *run.keys]) if each in run.keys and each not in hidden]
+    hidden = {*_SINGLE_VALUES, *run.aliases.values()}
+    keys = sorted(set(run.keys) - hidden, key=lambda each: (_PLACES.get(family(each), len(_PLACES)), each))
     matching = [each for each in keys if (key or "").casefold() in each.casefold()]
     return render(
         request,
@@ -67,7 +70,8 @@ def run_page(
         key=key,
         smoothing=smoothing,
         key_count=len(keys),
-        explanations=METRICS,
+        explanations={each: METRICS.get(family(each)) for each in matching},
+        oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
         checkpoints=checkpoints,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )
@@ -84,10 +88,8 @@ def submit_form(request: Request, context: AnyTime) -> HTMLResponse:
         request,
         "submit.html",
         algorithms=algorithms(),
-        presets={
-            each.name: {env: dataclasses.asdict(preset) for env, preset in each.presets.items()}
-            for each in algorithms()
-        },
+        presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
+        models=MODELS,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],
         default_steps=DEFAULT_STEPS,

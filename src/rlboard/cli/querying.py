@@ -179,8 +179,9 @@ def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> An
                 }
                 more = {"id": run.id, **whole_run} if by == "run" else {}
                 records.append(msgspec.to_builtins(row) | more | {"params": run.params})
-        print_records(records, output, columns)
-        for warning in board.warnings:
+        with_oracle = output is Format.TABLE and any(row.oracle_return is not None for row in board.rows)
+        print_records(records, output, (*columns, "pct_oracle") if with_oracle else columns)
+        for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:
             tell(warning)
 
     rank.__doc__ = summary

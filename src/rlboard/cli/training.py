@@ -64,8 +64,11 @@ def train(
     spec: Annotated[
         Path | None, typer.Argument(metavar="[SPEC]", help=_SPEC_HELP, show_default=False)
     ] = None,
-    env: Annotated[str | None, typer.Option(help="A Gymnasium id.")] = None,
-    algorithm: Annotated[str | None, typer.Option(help="dqn or ppo.")] = None,
+    env: Annotated[str | None, typer.Option(help="A Gymnasium or PettingZoo id.")] = None,
+    algorithm: Annotated[
+        str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="mlp, rnn, gru, lstm, mpn or mpn-frozen.")] = None,
     steps: Annotated[int | None, typer.Option(help="Environment steps to train for.")] = None,
     seed: Annotated[int | None, typer.Option(help="The default is 0.")] = None,
     settings: Annotated[
@@ -86,7 +89,7 @@ def train(
     fields = read_spec(spec) if spec else {}
     if seed is not None:
         fields.pop("seeds", None)
-    given = {"env": env, "algorithm": algorithm, "steps": steps, "seed": seed}
+    given = {"env": env, "algorithm": algorithm, "model": model, "steps": steps, "seed": seed}
     fields |= {key: value for key, value in given.items() if value is not None}
     for setting in settings or ():
         _apply_setting(fields, setting)

@@ -11,6 +11,7 @@ from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, 
 from rlboard.cli.output import print_records, progress_bar
 from rlboard.cli.streams import output_to_stderr
 from rlboard.errors import InvalidInput, NotFound
+from rlboard.spec.metrics import pct_oracle
 
 
 def download(
@@ -72,7 +73,7 @@ def evaluate(
     import torch
 
     from rlboard.spec.environments import import_modules, inspect_env, make_env
-    from rlboard.trainer.evaluation import play
+    from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.policy import load_policy
     from rlboard.trainer.seeding import seed_globals
 
@@ -82,9 +83,13 @@ def evaluate(
         import_modules(imports or ())
         inspect_env(policy.env, policy.env_kwargs)
         seed_globals(seed)
-        with make_env(policy.env, policy.env_kwargs) as env:
+        with closing(make_env(policy.env, policy.env_kwargs)) as env:
             played = bar.track(play(policy, env, episodes, seed), episodes, description="playing")
             returns, lengths = zip(*played, strict=True)
+            oracle = None
+            if Oracle.exists(env):
+                seed_globals(seed)
+                oracle = statistics.fmean(total for total, _ in play(Oracle(env), env, episodes, seed))
     record = {
         "env": policy.env,
         "algorithm": policy.algorithm,
@@ -96,4 +101,6 @@ def evaluate(
         "max_return": max(returns),
         "mean_length": statistics.fmean(lengths),
     }
+    if oracle is not None:
+        record |= {"oracle_return": oracle, "pct_oracle": pct_oracle(statistics.fmean(returns), oracle)}
     print_records([record], output, list(record))

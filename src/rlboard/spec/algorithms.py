@@ -1,38 +1,117 @@
 """The table of algorithms. It names each implementation, so reading it imports no torch."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
 
-from rlboard.errors import InvalidInput
-from rlboard.spec.params import DqnParams, Params, PpoParams
-from rlboard.spec.presets import DQN_PRESETS, PPO_PRESETS, Preset
+from rlboard.errors import InvalidInput, summarise
+from rlboard.spec import models, params, presets
+from rlboard.spec.models import MODELS, PLASTIC_MODELS, with_plasticity
+from rlboard.spec.params import Params
+from rlboard.spec.presets import Preset
 from rlboard.spec.validation import unknown
+
+ENTRY_POINT_GROUP = "rlboard.algorithms"
 
 
 @dataclass(frozen=True)
 class AlgorithmEntry:
     title: str
     implementation: str
-    params: type[Params]
-    action_spaces: tuple[str, ...]
-    presets: dict[str, Preset]
+    """`module:Class`, which only workers import."""
+    params: type[Params] = Params
+    action_spaces: tuple[str, ...] = ("discrete",)
+    presets: dict[str, Preset] = field(default_factory=dict)
+    """For `mlp`, by environment."""
     models: tuple[str, ...] = ("mlp",)
+    memory_params: type[Params] | None = None
+    memory_presets: dict[str, dict[str, Preset]] = field(default_factory=dict)
+    """By model, and then by environment."""
+    needs_bounds: bool = False
+    """Its actions are squashed into the space's bounds, which must be finite."""
+
+    def params_for(self, model: str) -> type[Params]:
+        if model == "mlp" or self.memory_params is None:
+            return self.params
+        return with_plasticity(self.memory_params) if model in PLASTIC_MODELS else self.memory_params
+
+    def presets_for(self, model: str) -> dict[str, Preset]:
+        return self.presets if model == "mlp" else self.memory_presets.get(model, {})
 
 
+_HERE, _EITHER = "rlboard.trainer.algorithms", ("discrete", "box")
+
+# fmt: off
 ALGORITHMS = {
     "dqn": AlgorithmEntry(
-        "Deep Q-network", "rlboard.trainer.algorithms.dqn:Dqn", DqnParams, ("discrete",), DQN_PRESETS
+        "Deep Q-network", f"{_HERE}.dqn:Dqn", params.DqnParams, ("discrete",), presets.DQN_PRESETS,
+        MODELS, models.DqnMemoryParams, presets.DQN_MEMORY_PRESETS,
     ),
     "ppo": AlgorithmEntry(
-        "Proximal policy optimisation",
-        "rlboard.trainer.algorithms.ppo:Ppo",
-        PpoParams,
-        ("discrete", "box"),
-        PPO_PRESETS,
+        "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _EITHER, presets.PPO_PRESETS,
+        MODELS, models.PpoMemoryParams, presets.PPO_MEMORY_PRESETS,
+    ),
+    "a2c": AlgorithmEntry(
+        "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _EITHER, presets.A2C_PRESETS,
+        MODELS, models.A2cMemoryParams, presets.A2C_MEMORY_PRESETS,
+    ),
+    "ddpg": AlgorithmEntry(
+        "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
+        presets.DDPG_PRESETS, needs_bounds=True,
+    ),
+    "td3": AlgorithmEntry(
+        "Twin delayed DDPG", f"{_HERE}.td3:Td3", params.Td3Params, ("box",), presets.TD3_PRESETS,
+        needs_bounds=True,
+    ),
+    "sac": AlgorithmEntry(
+        "Soft actor-critic", f"{_HERE}.sac:Sac", params.SacParams, ("box",), presets.SAC_PRESETS,
+        needs_bounds=True,
     ),
 }
+# fmt: on
+
+
+def _check_plugin(entry: object) -> AlgorithmEntry:
+    if not isinstance(entry, AlgorithmEntry):
+        raise TypeError(f"it should be an rlboard.AlgorithmEntry, but is a {type(entry).__name__}")
+    if not entry.models or not set(entry.models) <= set(MODELS):
+        raise ValueError(f"its models should be among {', '.join(MODELS)}")
+    for model in entry.models:
+        kind = entry.params_for(model)
+        if not issubclass(kind, Params) or (model != "mlp" and not issubclass(kind, models.Memory)):
+            raise TypeError(f"its parameters for {model} do not extend rlboard's")
+        kind.parse({}, within="params")
+        kind.model_json_schema()
+    return entry
+
+
+@cache
+def _plugins() -> dict[str, AlgorithmEntry | str]:
+    """Other packages' algorithms, or why each could not be loaded."""
+    found: dict[str, AlgorithmEntry | str] = {}
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            if point.name in ALGORITHMS or point.name in found:
+                raise ValueError("another algorithm has that name")
+            found[point.name] = _check_plugin(point.load())
+        except (Exception, SystemExit) as error:
+            problem = f"the plug-in {point.name} ({point.value}) could not be loaded: {summarise(error)}"
+            logging.getLogger("rlboard").warning("%s", problem)
+            found.setdefault(point.name, problem)
+    return found
+
+
+def all_algorithms() -> dict[str, AlgorithmEntry]:
+    return ALGORITHMS | {
+        name: entry
+        for name, entry in _plugins().items()
+        if name not in ALGORITHMS and not isinstance(entry, str)
+    }
 
 
 def find_algorithm(name: str) -> AlgorithmEntry:
-    if name not in ALGORITHMS:
-        raise InvalidInput("algorithm", unknown("algorithm", name, ALGORITHMS))
-    return ALGORITHMS[name]
+    found = ALGORITHMS.get(name) or _plugins().get(name) or unknown("algorithm", name, all_algorithms())
+    if isinstance(found, str):
+        raise InvalidInput("algorithm", found)
+    return found

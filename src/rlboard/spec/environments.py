@@ -1,8 +1,6 @@
-"""Making environments from untrusted names. Every `gymnasium.make` in the project goes through here."""
+"""Making environments from untrusted names. Every one in the project is made here."""
 
 import importlib
-import math
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
@@ -12,19 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
+from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
-from rlboard.spec.validation import quote, unknown
+from rlboard.spec.validation import unknown
 
 if TYPE_CHECKING:
-    from gymnasium import Env
+    from gymnasium import Space
 
-_LOADING_KEY = re.compile(
-    r"(^|_)(file|filename|filepath|path|dir|directory|folder|url|uri|module|entry_point)s?$"
-)
-_LOADING_VALUE = re.compile(r"[/\\]|^~|^\.+$|^[\w.]+:[A-Za-z_][\w.-]*$|^[\w -]*(\.[\w-]+)*\.[A-Za-z]\w*$")
-_MAX_KWARG_DEPTH = 6
-_MAX_KWARG_TEXT = 1000
-_REGISTER_IT = "register the environment in a module of your own and start rlboard with --import MODULE"
+_INSTALL = "in rlboard's folder, run pip install '.[{}]'"
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
 @dataclass(frozen=True)
@@ -50,79 +44,112 @@ def import_modules(modules: Iterable[str]) -> None:
             raise InvalidInput("--import", f"{module!r} has the name of another module; rename the file")
 
 
-def _check_plain(field: str, value: Any, depth: int = 0) -> None:
-    if depth > _MAX_KWARG_DEPTH:
-        raise InvalidInput(field, f"is nested more than {_MAX_KWARG_DEPTH} deep")
-    match value:
-        case None | bool():
-            pass
-        case int() | float():
-            if abs(value) >= 2**63 if isinstance(value, int) else not math.isfinite(value):
-                raise InvalidInput(field, "should be a finite number that fits in 64 bits")
-        case str():
-            if len(value) > _MAX_KWARG_TEXT or not value.isprintable():
-                raise InvalidInput(field, f"should be at most {_MAX_KWARG_TEXT} printable characters")
-            if _LOADING_VALUE.search(value):
-                raise InvalidInput(field, f"{quote(value)} may name a file or code to load; {_REGISTER_IT}")
-        case list():
-            for position, item in enumerate(value):
-                _check_plain(f"{field}.{position}", item, depth + 1)
-        case dict():
-            for key, item in value.items():
-                if not isinstance(key, str) or not key.isprintable() or len(key) > 100:
-                    raise InvalidInput(field, f"{quote(key)} is not a usable key")
-                if _LOADING_KEY.search(key.lower()) and isinstance(item, str | list | dict):
-                    raise InvalidInput(f"{field}.{key}", f"may name a file or code to load; {_REGISTER_IT}")
-                _check_plain(f"{field}.{key}", item, depth + 1)
-        case _:
-            raise InvalidInput(field, f"should be a plain JSON value, got {quote(value)}")
+def _load_family(env: str) -> None:
+    """Packages that are slow to import register their environments when one is first asked for."""
+    try:
+        if env.startswith("mpe/"):
+            importlib.import_module("mpe2")
+        elif env.startswith("neurogym/"):
+            importlib.import_module("rlboard.envs.neurogym").register_tasks()
+    except ImportError as error:
+        advice = _INSTALL.format("mpe")
+        if env.startswith("neurogym/"):
+            advice = _INSTALL.format("neurogym") + " && pip install --no-deps neurogym"
+        raise InvalidInput("env", f"{env} needs {error.name or 'a package'}; {advice}") from error
 
 
-def check_request(env: str, kwargs: Mapping[str, Any]) -> None:
-    """Refuses what would let a spec or a weights file load code or files."""
-    if ":" in env:
-        raise InvalidInput(
-            "env", f"{quote(env)} is a module:Env id, which would import that module; {_REGISTER_IT}"
-        )
-    _check_plain("env_kwargs", dict(kwargs))
-    limit = kwargs.get("max_episode_steps")
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise InvalidInput(
-            "env_kwargs.max_episode_steps", f"should be a whole number above 0, got {quote(limit)}"
-        )
-    if kwargs.get("render_mode") is not None:
-        raise InvalidInput("env_kwargs.render_mode", "training has no screen to draw on; leave it out")
+def _registry() -> dict[str, Any]:
+    """Gymnasium's and PettingZoo's specs, by id."""
+    import gymnasium
+    import pettingzoo
+
+    from rlboard.envs.neurogym import unadapted_ids
+
+    single = {id_: spec for id_, spec in gymnasium.registry.items() if id_ not in unadapted_ids}
+    return {**pettingzoo.parallel_registry, **single}
 
 
-def make_env(env: str, kwargs: Mapping[str, Any]) -> "Env[Any, Any]":
+def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: str | None = None) -> Any:
+    """A Gymnasium environment, or a PettingZoo parallel one."""
     import gymnasium
 
-    check_request(env, kwargs)
-    if env not in gymnasium.registry:
+    check_request(env, kwargs or {})
+    kwargs = {**(kwargs or {}), **({"render_mode": render_mode} if render_mode else {})}
+    _load_family(env)
+    specs = _registry()
+    if env not in specs:
         hint = "; environments of your own need --import MODULE"
-        raise InvalidInput("env", unknown("environment", env, _newest_versions_of(env)) + hint)
-    return gymnasium.make(env, **{"disable_env_checker": True, **kwargs})
+        raise InvalidInput("env", unknown("environment", env, _newest_versions_of(env, specs)) + hint)
+    if not isinstance(specs[env], gymnasium.envs.registration.EnvSpec):
+        return _make_parallel(env, kwargs)
+    try:
+        return gymnasium.make(env, **{"disable_env_checker": True, **kwargs})
+    except gymnasium.error.DependencyNotInstalled as error:
+        for package, extra in _EXTRAS.items():
+            if str(specs[env].entry_point).startswith(package):
+                raise InvalidInput("env", f"{env} needs {extra}; {_INSTALL.format(extra)}") from error
+        raise
 
 
-def _newest_versions_of(wanted: str) -> list[str]:
+def _make_parallel(env: str, kwargs: Mapping[str, Any]) -> Any:
+    import pettingzoo
+
+    if "max_episode_steps" in kwargs:
+        raise InvalidInput("env_kwargs.max_episode_steps", "PettingZoo calls its time limit max_cycles")
+    return pettingzoo.make("parallel", env, **kwargs)
+
+
+def _newest_versions_of(wanted: str, specs: Mapping[str, Any]) -> list[str]:
     """The ids to suggest from: `CartPole` should lead to v1, not to v0."""
+    by_version = sorted(specs.values(), key=lambda spec: spec.version or 0)
+    newest = {(spec.namespace, spec.name): spec.id for spec in by_version}
+    name = f"/{wanted.lower().removesuffix('-v0')}-v"
+    same_name = [id_ for id_ in newest.values() if name in f"/{id_.lower()}"]
+    return same_name or list(newest.values())
+
+
+def players_of(env: Any) -> list[Any]:
+    """Empty for an environment with a single agent."""
     import gymnasium
 
-    by_version = sorted(gymnasium.registry.values(), key=lambda spec: spec.version or 0)
-    newest = {(spec.namespace, spec.name): spec.id for spec in by_version}
-    same_name = [id_ for id_ in newest.values() if id_.lower().startswith(f"{wanted.lower()}-v")]
-    return same_name or list(newest.values())
+    return [] if isinstance(env, gymnasium.Env) else list(env.possible_agents)
+
+
+def spaces_of(env: Any) -> tuple["Space[Any]", "Space[Any]"]:
+    """The spaces of observations and actions. Players must share them, since they share one policy."""
+    players = players_of(env)
+    if not players:
+        return env.observation_space, env.action_space
+    for kind, space_of in (("observation", env.observation_space), ("action", env.action_space)):
+        for player in players[1:]:
+            if space_of(player) != space_of(players[0]):
+                pair = ", and ".join(f"{each} has {space_of(each)}" for each in (players[0], player))
+                raise InvalidInput("env", f"self-play needs one {kind} space for all players, but {pair}")
+    return env.observation_space(players[0]), env.action_space(players[0])
+
+
+def time_limit(env: Any) -> int | None:
+    if players_of(env):
+        limit = getattr(env.unwrapped, "max_cycles", None)
+        return limit if isinstance(limit, int) and limit > 0 else None
+    return env.spec.max_episode_steps if env.spec else None
+
+
+def reward_threshold(env: Any) -> float | None:
+    """The mean score of 100 consecutive episodes at which the task counts as solved."""
+    if players_of(env):
+        threshold = getattr(env, "metadata", {}).get("reward_threshold")
+    else:
+        threshold = env.spec and env.spec.reward_threshold
+    return None if threshold is None else float(threshold)
 
 
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Makes the environment once, to learn its spaces and that it can be made at all."""
     try:
         with warnings.catch_warnings(action="ignore"), closing(make_env(env, kwargs)) as instance:
-            return EnvFacts(
-                describe_space(instance.observation_space),
-                describe_space(instance.action_space),
-                instance.spec.max_episode_steps if instance.spec else None,
-            )
+            observations, actions = spaces_of(instance)
+            return EnvFacts(describe_space(observations), describe_space(actions), time_limit(instance))
     except InvalidInput:
         raise
     except Exception as error:
@@ -131,9 +158,11 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
 
 
 def registered_envs() -> list[dict[str, Any]]:
-    import gymnasium
-
     return [
-        {"id": id_, "max_episode_steps": spec.max_episode_steps, "reward_threshold": spec.reward_threshold}
-        for id_, spec in sorted(gymnasium.registry.items())
+        {
+            "id": id_,
+            "max_episode_steps": getattr(spec, "max_episode_steps", getattr(spec, "max_cycles", None)),
+            "reward_threshold": getattr(spec, "reward_threshold", None),
+        }
+        for id_, spec in sorted(_registry().items())
     ]

@@ -1,21 +1,48 @@
 """What each metric means, in the order in which a run's page shows them."""
 
+import math
+
+PLAYER_RETURN = "player_return/"
+"""Followed by the player's name."""
+
 METRICS = {
     "eval_return": "Mean return without exploration, on the evaluation episodes.",
     "train_return": "Mean return of the last 100 training episodes, exploration included.",
     "test_return": "Mean return of the best weights on test episodes, which nothing was chosen on.",
-    "episode_length": "Mean length of the last 100 training episodes.",
+    "pct_oracle": "The evaluation's return as a percentage of the oracle's.",
     "oracle_return": "Return of an agent that knows the answers, on the same trials.",
-    "pct_oracle": "The return as a percentage of the oracle's.",
+    "test_pct_oracle": "The test return as a percentage of the oracle's.",
+    "test_oracle_return": "The oracle's return on the test episodes.",
+    PLAYER_RETURN: "One player's mean return over its last 100 training episodes.",
+    "episode_length": "Mean length of the last 100 training episodes.",
     "loss": "What the optimiser minimises, averaged since the previous row.",
-    "policy_loss": "PPO's clipped objective, negated.",
+    "policy_loss": "The actor's objective, negated.",
     "value_loss": "Mean squared error of the critic.",
     "entropy": "How random the policy is. A sudden fall means that it has stopped exploring.",
     "approx_kl": "How far each round of updates moves the policy.",
     "clip_fraction": "Share of samples whose probability ratio left the clip range.",
     "mean_q": "Mean value that the network gives to replayed actions.",
+    "ent_coef": "Weight of the entropy bonus.",
     "epsilon": "Chance of a random action.",
     "learning_rate": "The optimiser's step size.",
     "episodes": "Training episodes completed.",
     "steps_per_second": "Environment steps for each second of training so far, evaluation aside.",
 }
+
+ORACLE_NOTES = {
+    "rlboard/PerceptualDecisionMaking-v0": (
+        "Some trials carry no signal, so at the defaults no observer can pass about 79% of the oracle."
+    ),
+}
+
+
+def family(key: str) -> str:
+    """The name in `METRICS` that explains `key`."""
+    return PLAYER_RETURN if key.startswith(PLAYER_RETURN) else key
+
+
+def pct_oracle(agent: float | None, oracle: float | None) -> float | None:
+    """A share of nothing, or of a loss, has no meaning."""
+    if agent is None or oracle is None or not oracle > 0:
+        return None
+    return share if math.isfinite(share := 100 * agent / oracle) else None

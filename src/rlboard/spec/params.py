@@ -1,26 +1,48 @@
 """Each algorithm's parameters, with their ranges and defaults. The API and the form are built from these."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from rlboard.errors import InvalidInput
-from rlboard.spec.validation import WHOLE, Checked, Number, Whole
+from rlboard.spec.validation import NUMBER, WHOLE, Checked, Number, Whole
 
 Activation = Literal["relu", "tanh"]
 Schedule = Literal["constant", "linear"]
 Width = Annotated[int, Field(ge=1, le=4096), WHOLE]
 
 
+def _auto_or(least: int, most: int) -> WrapValidator:
+    """One message for the two alternatives, where pydantic would give one for each."""
+
+    def check(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            if (parsed := handler(value)) == "auto" or least <= parsed <= most:
+                return parsed
+        except ValidationError:
+            pass
+        raise ValueError(f"should be 'auto' or a number from {least} to {most}")
+
+    return WrapValidator(check)
+
+
+def changed(model: type[Checked], name: str, default: Any) -> Any:
+    """An inherited field with another default."""
+    field = model.model_fields[name]
+    limits = {key: getattr(each, key) for each in field.metadata for key in _LIMITS if hasattr(each, key)}
+    return Field(default, description=field.description, **limits)
+
+
+_LIMITS = ("gt", "ge", "le", "max_length")
+
+
 class Params(Checked):
     learning_rate: Number = Field(3e-4, gt=0, le=1)
-    """Adam's step size."""
+    """The optimiser's step size."""
     learning_rate_schedule: Schedule = "constant"
     """`linear` lowers the learning rate to zero over the run."""
     gamma: Number = Field(0.99, ge=0, le=1)
     """Discount for each step."""
-    batch_size: Whole = Field(64, ge=1, le=65_536)
-    """Transitions in one gradient update."""
     net_arch: list[Width] = Field([64, 64], max_length=8)
     """Width of each hidden layer."""
     activation: Activation = "tanh"
@@ -31,52 +53,11 @@ class Params(Checked):
     """Gradients with a larger norm are scaled down to it."""
 
 
-class DqnParams(Params):
-    learning_rate: Number = Field(1e-4, gt=0, le=1)
-    """Adam's step size."""
-    batch_size: Whole = Field(32, ge=1, le=65_536)
-    """Transitions in one gradient update."""
-    activation: Activation = "relu"
-    """Non-linearity between layers."""
-    max_grad_norm: Number = Field(10.0, gt=0, le=1e9)
-    """Gradients with a larger norm are scaled down to it."""
-    buffer_size: Whole = Field(1_000_000, ge=1, le=100_000_000)
-    """Transitions that replay holds."""
-    learning_starts: Whole = Field(100, ge=0, le=10**12)
-    """Steps of random play before the first update."""
-    train_freq: Whole = Field(4, ge=1, le=1_000_000)
-    """Steps of each environment between rounds of updates."""
-    gradient_steps: Whole = Field(1, ge=1, le=100_000)
-    """Updates in each round."""
-    target_sync_updates: Whole = Field(100, ge=1, le=10**9)
-    """Gradient updates between copies to the target network."""
-    exploration_fraction: Number = Field(0.1, ge=0, le=1)
-    """Share of the run over which epsilon falls."""
-    exploration_initial_eps: Number = Field(1.0, ge=0, le=1)
-    """Chance of a random action at the start."""
-    exploration_final_eps: Number = Field(0.05, ge=0, le=1)
-    """Chance of a random action once epsilon has fallen."""
-    double_q: bool = False
-    """Double DQN: the online network picks the next action and the target network values it."""
-
-    @model_validator(mode="after")
-    def _batch_fits_in_replay(self) -> Self:
-        if self.batch_size > self.buffer_size:
-            raise InvalidInput("", f"batch_size ({self.batch_size}) exceeds buffer_size ({self.buffer_size})")
-        return self
-
-
-class PpoParams(Params):
+class OnPolicyParams(Params):
     n_steps: Whole = Field(2048, ge=1, le=1_000_000)
     """Steps of each environment in one rollout."""
-    n_epochs: Whole = Field(10, ge=1, le=1000)
-    """Passes over each rollout."""
     gae_lambda: Number = Field(0.95, ge=0, le=1)
     """Advantages from one step (0) to whole returns (1)."""
-    clip_range: Number = Field(0.2, gt=0, le=10)
-    """How far an action's probability ratio may move from 1."""
-    clip_range_schedule: Schedule = "constant"
-    """`linear` lowers the clip range to zero over the run."""
     ent_coef: Number = Field(0.0, ge=0, le=100)
     """Weight of the entropy bonus."""
     vf_coef: Number = Field(0.5, ge=0, le=100)
@@ -89,3 +70,96 @@ class PpoParams(Params):
     """Standardise observations with running statistics, which are saved with the weights."""
     normalize_rewards: bool = False
     """Scale rewards for learning by the spread of the discounted return. Reported returns stay raw."""
+
+
+class PpoParams(OnPolicyParams):
+    batch_size: Whole = Field(64, ge=1, le=65_536)
+    """Transitions in one gradient update."""
+    n_epochs: Whole = Field(10, ge=1, le=1000)
+    """Passes over each rollout."""
+    clip_range: Number = Field(0.2, gt=0, le=10)
+    """How far an action's probability ratio may move from 1."""
+    clip_range_schedule: Schedule = "constant"
+    """`linear` lowers the clip range to zero over the run."""
+
+
+class A2cParams(OnPolicyParams):
+    learning_rate: Number = changed(Params, "learning_rate", 7e-4)
+    n_steps: Whole = changed(OnPolicyParams, "n_steps", 5)
+    gae_lambda: Number = changed(OnPolicyParams, "gae_lambda", 1.0)
+    normalize_advantage: bool = changed(OnPolicyParams, "normalize_advantage", False)
+    use_rms_prop: bool = True
+    """Optimise with RMSprop, as the paper does, and not with Adam."""
+
+
+class OffPolicyParams(Params):
+    activation: Activation = changed(Params, "activation", "relu")
+    max_grad_norm: Number = changed(Params, "max_grad_norm", 1e9)
+    batch_size: Whole = Field(256, ge=1, le=65_536)
+    """Transitions in one gradient update."""
+    buffer_size: Whole = Field(1_000_000, ge=1, le=100_000_000)
+    """Transitions that replay holds."""
+    learning_starts: Whole = Field(100, ge=0, le=10**12)
+    """Steps of random play before the first update."""
+    train_freq: Whole = Field(1, ge=1, le=1_000_000)
+    """Steps of each environment between rounds of updates."""
+    gradient_steps: Whole = Field(1, ge=1, le=100_000)
+    """Updates in each round."""
+    utd: Annotated[float, Field(gt=0, le=1000), NUMBER] | None = None
+    """Updates for each environment step, such as 0.25 or 4. It takes the place of `gradient_steps`."""
+
+    @model_validator(mode="after")
+    def _batch_fits_in_replay(self) -> Self:
+        if self.batch_size > self.buffer_size:
+            raise InvalidInput("", f"batch_size ({self.batch_size}) exceeds buffer_size ({self.buffer_size})")
+        return self
+
+
+class DqnParams(OffPolicyParams):
+    learning_rate: Number = changed(Params, "learning_rate", 1e-4)
+    max_grad_norm: Number = changed(Params, "max_grad_norm", 10.0)
+    batch_size: Whole = changed(OffPolicyParams, "batch_size", 32)
+    train_freq: Whole = changed(OffPolicyParams, "train_freq", 4)
+    target_sync_updates: Whole = Field(100, ge=1, le=10**9)
+    """Gradient updates between copies to the target network."""
+    exploration_fraction: Number = Field(0.1, ge=0, le=1)
+    """Share of the run over which epsilon falls."""
+    exploration_initial_eps: Number = Field(1.0, ge=0, le=1)
+    """Chance of a random action at the start."""
+    exploration_final_eps: Number = Field(0.05, ge=0, le=1)
+    """Chance of a random action once epsilon has fallen."""
+    double_q: bool = False
+    """Double DQN: the online network picks the next action and the target network values it."""
+
+
+class ContinuousParams(OffPolicyParams):
+    net_arch: list[Width] = changed(Params, "net_arch", [256, 256])
+    tau: Number = Field(0.005, gt=0, le=1)
+    """How far each update moves the target networks toward the trained ones."""
+
+
+class DdpgParams(ContinuousParams):
+    learning_rate: Number = changed(Params, "learning_rate", 1e-3)
+    net_arch: list[Width] = changed(Params, "net_arch", [400, 300])
+    noise_type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
+    """Exploration noise: independent at each step, or drifting."""
+    noise_std: Number = Field(0.1, ge=0, le=10)
+    """Its standard deviation, where actions span -1 to 1."""
+    noise_std_schedule: Schedule = "constant"
+    """`linear` lowers the noise to zero over the run."""
+
+
+class Td3Params(DdpgParams):
+    policy_delay: Whole = Field(2, ge=1, le=1000)
+    """Updates of the critics for each one of the actor and the targets."""
+    target_policy_noise: Number = Field(0.2, ge=0, le=10)
+    """Standard deviation of the noise on the target's action."""
+    target_noise_clip: Number = Field(0.5, ge=0, le=10)
+    """The most that this noise may be."""
+
+
+class SacParams(ContinuousParams):
+    ent_coef: Annotated[Number | Literal["auto"], _auto_or(0, 100)] = "auto"
+    """Weight of the entropy bonus. `auto` starts at 1 and is trained to reach `target_entropy`."""
+    target_entropy: Annotated[Number | Literal["auto"], _auto_or(-10_000, 10_000)] = "auto"
+    """`auto` is minus the number of action dimensions."""

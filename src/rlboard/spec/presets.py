@@ -1,22 +1,37 @@
 """Tuned settings for each algorithm and environment.
 
-Unless marked, the values are those of the RL Baselines3 Zoo, with its target-network interval
-converted from environment steps to gradient updates.
+Unless marked as ours, the values are those of the RL Baselines3 Zoo, with its target-network interval
+converted from environment steps to gradient updates. Its MuJoCo values were tuned on earlier versions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from rlboard.spec.models import MEMORY_MODELS, PLASTIC_MODELS, RECURRENT_MODELS
 
 
 @dataclass(frozen=True)
 class Preset:
     steps: int
     params: dict[str, Any]
+    evaluation: dict[str, int] = field(default_factory=dict)
 
 
 _NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
 
+_NO_VELOCITY = "rlboard/CartPoleNoVel-v1"
+_WALKERS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5")
+_LANDERS = ("LunarLander-v3", "LunarLanderContinuous-v3")
+# A trial is short, and its return is nearly a coin's toss, so ten of them say little.
+_MANY_TRIALS = {"episodes": 100, "validation_episodes": 500, "test_episodes": 1000}
+
 # fmt: off
+_SMALL_PENDULUM = {"learning_rate": 2e-3, "gamma": 0.98, "net_arch": [64, 64]}
+_BLIND_POLE = {
+    "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.98, "gae_lambda": 0.8,
+    "n_envs": 16, "n_steps": 32, "batch_size": 256, "n_epochs": 8, **_NORMALIZED,
+}
+
 DQN_PRESETS = {
     "CartPole-v1": Preset(50_000, {
         "learning_rate": 2.3e-3, "batch_size": 64, "buffer_size": 100_000, "learning_starts": 1000,
@@ -46,7 +61,20 @@ PPO_PRESETS = {
     "MountainCar-v0": Preset(1_000_000, {
         "gae_lambda": 0.98, "n_envs": 16, "n_steps": 16, "n_epochs": 4, **_NORMALIZED,
     }),
-    # The Zoo explores these two with state-dependent noise. These values are for plain Gaussian noise.
+    **dict.fromkeys(_LANDERS, Preset(1_000_000, {
+        "gamma": 0.999, "gae_lambda": 0.98, "ent_coef": 0.01, "n_envs": 16, "n_steps": 1024, "n_epochs": 4,
+    })),
+    "BipedalWalker-v3": Preset(5_000_000, {"gamma": 0.999, "clip_range": 0.18, "n_envs": 32, **_NORMALIZED}),
+    # The Zoo's general values for MuJoCo, and not those that it tuned for single tasks.
+    **dict.fromkeys(_WALKERS, Preset(1_000_000, _NORMALIZED)),
+    "Swimmer-v5": Preset(1_000_000, {"gamma": 0.9999, **_NORMALIZED}),
+    "InvertedPendulum-v5": Preset(100_000, _NORMALIZED),
+    # Ours. The Zoo explores the two continuous classic tasks with state-dependent noise.
+    _NO_VELOCITY: Preset(150_000, _BLIND_POLE),
+    "mpe/simple_spread-v4": Preset(100_000, {
+        "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.9, "gae_lambda": 0.9,
+        "n_envs": 16, "n_steps": 50, "batch_size": 256, "n_epochs": 8, "log_std_init": -0.5, **_NORMALIZED,
+    }),
     "Pendulum-v1": Preset(200_000, {
         "learning_rate": 1e-3, "gamma": 0.9, "n_envs": 4, "n_steps": 1024, "normalize_rewards": True,
     }),
@@ -54,5 +82,76 @@ PPO_PRESETS = {
         "learning_rate": 1e-3, "gamma": 0.999, "gae_lambda": 0.98, "n_envs": 16, "n_steps": 256,
         "batch_size": 256, "log_std_init": 1.0, **_NORMALIZED,
     }),
+}
+
+A2C_PRESETS = {
+    "CartPole-v1": Preset(500_000, {"n_envs": 8}),
+    "Acrobot-v1": Preset(500_000, {"n_envs": 16, **_NORMALIZED}),
+    "MountainCar-v0": Preset(1_000_000, {"n_envs": 16, **_NORMALIZED}),
+    "LunarLander-v3": Preset(200_000, {
+        "learning_rate": 8.3e-4, "learning_rate_schedule": "linear", "gamma": 0.995, "ent_coef": 1e-5,
+        "n_envs": 8,
+    }),
+}
+
+TD3_PRESETS = DDPG_PRESETS = {
+    "MountainCarContinuous-v0": Preset(300_000, {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5}),
+    "LunarLanderContinuous-v3": Preset(300_000, {
+        "noise_type": "ornstein-uhlenbeck", "learning_starts": 1000,
+    }),
+    "BipedalWalker-v3": Preset(2_000_000, {"learning_starts": 10_000, "batch_size": 100}),
+    **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
+    # Ours.
+    "Pendulum-v1": Preset(20_000, {**_SMALL_PENDULUM, "learning_starts": 1000}),
+    "rlboard/Tennis-v0": Preset(40_000, {
+        "learning_rate": 5e-4, "gamma": 0.97, "tau": 0.01, "net_arch": [128, 128], "batch_size": 128,
+        "learning_starts": 5000, "noise_std": 0.2,
+    }),
+}
+
+SAC_PRESETS = {
+    "LunarLanderContinuous-v3": Preset(500_000, {
+        "learning_rate": 7.3e-4, "learning_rate_schedule": "linear", "tau": 0.01, "learning_starts": 10_000,
+        "net_arch": [400, 300],
+    }),
+    **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
+    "Swimmer-v5": Preset(1_000_000, {"gamma": 0.9999, "learning_starts": 10_000}),
+    "Humanoid-v5": Preset(2_000_000, {"learning_starts": 10_000}),
+    # Ours.
+    "Pendulum-v1": Preset(20_000, _SMALL_PENDULUM),
+}
+
+# Those for models with memory are all ours.
+_TRIALS = {
+    "learning_rate": 3e-3, "use_rms_prop": False, "n_envs": 16, "n_steps": 50, "ent_coef": 0.01,
+    "first_action_bias": 3.0,
+}
+# The answer is due for one step only, so a policy that seldom stops fixating never finds it.
+_ONE_CHANCE = {"first_action_bias": 1.0, "ent_coef": 0.02, "n_steps": 44, "learning_rate_schedule": "linear"}
+# Matching is an exclusive or. Without a layer after the memory, some seeds settle for three cases of four.
+_COMPARISON = {"net_arch": [64], "gae_lambda": 0.8}
+
+
+def _cognitive(params: dict[str, Any]) -> dict[str, Preset]:
+    return {
+        "rlboard/GoNogo-v0": Preset(300_000, params, _MANY_TRIALS),
+        "neurogym/GoNogo-v0": Preset(200_000, params, _MANY_TRIALS),
+        "rlboard/DelayMatchSample-v0": Preset(700_000, params | _COMPARISON, _MANY_TRIALS),
+        "rlboard/PerceptualDecisionMaking-v0": Preset(500_000, params | _ONE_CHANCE, _MANY_TRIALS),
+    }
+
+
+A2C_MEMORY_PRESETS = {
+    model: _cognitive(_TRIALS | ({"eta_init": 0.1} if model in PLASTIC_MODELS else {}))
+    for model in MEMORY_MODELS
+}
+PPO_MEMORY_PRESETS = {
+    model: {_NO_VELOCITY: Preset(150_000, {**_BLIND_POLE, "net_arch": [64]})} for model in MEMORY_MODELS
+}
+DQN_MEMORY_PRESETS = {
+    model: {"rlboard/GoNogo-v0": Preset(10_000, {
+        "learning_rate": 2e-3, "utd": 0.1, "learning_starts": 1000,
+    }, _MANY_TRIALS)}
+    for model in RECURRENT_MODELS
 }
 # fmt: on

@@ -1,5 +1,6 @@
 """From a spec to one complete configuration for each seed."""
 
+import math
 import platform
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -9,9 +10,11 @@ from typing import Any
 
 import rlboard
 from rlboard.errors import InvalidInput
-from rlboard.spec.algorithms import ALGORITHMS, find_algorithm
+from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms, find_algorithm
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
-from rlboard.spec.run import RunConfig, RunSpec
+from rlboard.spec.models import Layers, mlp_shorthand
+from rlboard.spec.presets import Preset
+from rlboard.spec.run import Evaluation, RunConfig, RunSpec
 from rlboard.spec.spaces import flat_size
 from rlboard.spec.validation import unknown
 
@@ -31,32 +34,53 @@ def _versions() -> dict[str, str]:
     return {"rlboard": rlboard.__version__, "python": platform.python_version(), **packages}
 
 
-def _check_spaces(spec: RunSpec, facts: EnvFacts) -> None:
+def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> None:
     if not flat_size(facts.observation_space):
         kind = facts.observation_space["type"]
         raise InvalidInput("env", f"{spec.env} has {kind} observations, which do not form a fixed vector")
-    kind = facts.action_space["type"]
-    if kind not in ALGORITHMS[spec.algorithm].action_spaces:
-        fitting = [name for name, entry in ALGORITHMS.items() if kind in entry.action_spaces]
+    space = facts.action_space
+    kind = space["type"]
+    unbounded = kind == "box" and not all(math.isfinite(float(each)) for each in space["low"] + space["high"])
+
+    def fits(entry: AlgorithmEntry) -> bool:
+        return kind in entry.action_spaces and not (unbounded and entry.needs_bounds)
+
+    if not fits(algorithm):
+        fitting = [name for name, entry in all_algorithms().items() if fits(entry)]
         advice = f"use {' or '.join(map(repr, fitting))}" if fitting else "no algorithm handles them"
-        actions = "continuous (box)" if kind == "box" else kind
+        actions = f"{'unbounded ' * unbounded}continuous (box)" if kind == "box" else kind
         raise InvalidInput(
             "algorithm", f"{spec.algorithm} does not fit the {actions} action space of {spec.env}; {advice}"
         )
 
 
+def _check_model(spec: RunSpec, algorithm: AlgorithmEntry) -> None:
+    if spec.model in algorithm.models:
+        return
+    if fitting := [name for name, entry in all_algorithms().items() if spec.model in entry.models]:
+        advice = f"{spec.model} goes with {' or '.join(map(repr, fitting))}"
+        raise InvalidInput("model", f"{spec.algorithm} takes only {', '.join(algorithm.models)}; {advice}")
+    raise InvalidInput("model", unknown("model", spec.model, algorithm.models))
+
+
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
-    if spec.model not in algorithm.models:
-        raise InvalidInput("model", unknown("model", spec.model, algorithm.models))
-    preset = algorithm.presets.get(spec.env) if spec.preset else None
-    params = algorithm.params.parse((preset.params if preset else {}) | spec.params, within="params")
+    _check_model(spec, algorithm)
+    found = algorithm.presets_for(spec.model).get(spec.env) if spec.preset else None
+    preset = found or Preset(DEFAULT_STEPS, {})
+    kind = algorithm.params_for(spec.model)
+    given = spec.params if Layers.model_fields.keys() & kind.model_fields else mlp_shorthand(spec.params)
+    # A preset's utd would otherwise overrule the user's gradient_steps.
+    tuned = {
+        key: value for key, value in preset.params.items() if key != "utd" or "gradient_steps" not in given
+    }
+    params = kind.parse(tuned | given, within="params")
     check_request(spec.env, spec.env_kwargs)
-    _check_spaces(spec, inspect(spec.env, spec.env_kwargs))
+    _check_spaces(spec, algorithm, inspect(spec.env, spec.env_kwargs))
 
-    steps = spec.steps or (preset.steps if preset else DEFAULT_STEPS)
-    evaluation = spec.evaluation
+    steps = spec.steps or preset.steps
+    evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
     if evaluation.every is None:
         evaluation = evaluation.model_copy(update={"every": default_interval(steps)})
     created_at = datetime.now(UTC).isoformat(timespec="milliseconds")

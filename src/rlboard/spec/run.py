@@ -44,7 +44,7 @@ class RunSpec(Checked):
     )
 
     env: str = Field(max_length=200)
-    """A registered Gymnasium id."""
+    """The id of a Gymnasium environment, or of a PettingZoo parallel one."""
     algorithm: str = Field(max_length=200)
     steps: Steps | None = None
     """Environment steps to train for. The default is the preset's, or 100,000."""
@@ -57,7 +57,7 @@ class RunSpec(Checked):
     preset: bool = True
     """Start from the tuned parameters for this environment, if there are any."""
     env_kwargs: dict[str, Any] = {}
-    """Plain values for `gymnasium.make`."""
+    """Plain values for making the environment."""
     evaluation: Evaluation = Field(default_factory=lambda: Evaluation.parse({}))
     log_every: Steps | None = None
     """Steps between rows of metrics. The default is a two-hundredth of the run, and 1,000 at most."""

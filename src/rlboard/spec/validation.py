@@ -45,7 +45,8 @@ def unknown(kind: str, name: str, valid: Collection[str]) -> str:
     if _SYNONYMS.get(wanted) in by_lower_case:
         wanted = _SYNONYMS[wanted]
     message = f"unknown {kind} {quote(name)}"
-    if nearest := difflib.get_close_matches(wanted, by_lower_case, n=1, cutoff=0):
+    swapped = [choice for choice in by_lower_case if sorted(choice) == sorted(wanted)]
+    if nearest := difflib.get_close_matches(wanted, swapped or by_lower_case, n=1, cutoff=0):
         message += f", the nearest is {by_lower_case[nearest[0]]!r}"
     if 1 < len(valid) <= _MOST_CHOICES_LISTED:
         message += f" (choose from {', '.join(valid)})"

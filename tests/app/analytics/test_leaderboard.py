@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import append_rows
+from harness import append_rows, write_run
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.analytics.listing import sort_runs
@@ -135,3 +135,25 @@ def test_a_board_kept_through_many_changes_equals_one_made_afresh(add, board, tm
             fresh.scan()
             for by in ("config", "run"):
                 assert board(by=by) == leaderboard(fresh, Scoring(), by)
+
+
+def test_the_oracle_is_averaged_over_the_steps_and_seeds_of_the_score(tmp_path, index, board):
+    def add(name, env, seed, *rows):
+        keys = ("step", "eval_return", "oracle_return", "test_return", "test_oracle_return")
+        folder = write_run(tmp_path / "runs" / name, env=env, algorithm="a2c", seed=seed)
+        append_rows(folder, [dict(zip(keys, row, strict=False)) for row in rows])
+
+    add("a", "E", 0, (10, 1, 2), (20, 3, 4, 1, 5))
+    add("b", "E", 1, (10, 2, 4), (20, 3, 8, 4, 5))
+    add("losing", "F", 0, (10, -3, -1))
+    add("with", "G", 0, (10, 1, 2))
+    add("without", "G", 1, (10, 1))
+
+    def shares(*scoring):
+        return [(row.oracle_return, row.pct_oracle) for row in board(*scoring).rows]
+
+    assert shares() == [(6, 50), (-1, None), (None, None)]
+    assert shares("final", 10)[0] == (3, 50)
+    assert shares("mean")[0] == (4.5, 50)
+    assert shares("test") == [(5, 50)]
+    assert (index.run("a").oracle_return, index.run("a").pct_oracle) == (4, 75)

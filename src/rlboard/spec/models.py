@@ -1,0 +1,86 @@
+"""The models, and the parameters that those with memory add to an algorithm's own."""
+
+from functools import cache
+from typing import Annotated, Any, Self
+
+from pydantic import Field, create_model, model_validator
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.params import A2cParams, DqnParams, Params, PpoParams, Width, changed
+from rlboard.spec.validation import WHOLE, Checked, Number, Whole
+
+RECURRENT_MODELS = ("rnn", "gru", "lstm")
+PLASTIC_MODELS = ("mpn", "mpn-frozen")
+MEMORY_MODELS = (*RECURRENT_MODELS, *PLASTIC_MODELS)
+MODELS = ("mlp", *MEMORY_MODELS)
+MAX_LAMBDA = 0.99
+
+
+class Layers(Checked):
+    hidden_dim: Width = 64
+    """Units in each layer of memory."""
+    num_layers: Whole = Field(1, ge=1, le=8)
+    """Layers of memory, each reading the one before."""
+
+
+class Memory(Layers):
+    net_arch: list[Width] = Field([], max_length=8)
+    """Width of each plain layer after the memory."""
+    sequence_length: Whole = Field(64, ge=1, le=10_000)
+    """Episodes are cut into sequences of this many steps for learning."""
+
+
+class Plasticity(Checked):
+    input_map_dim: Annotated[int, Field(ge=0, le=4096), WHOLE] | None = None
+    """Width of the fixed random map that the input goes through; 0 for none. Automatic is at least 16."""
+    eta_init: Number = Field(0.01, ge=-100, le=100)
+    """The first rate at which activity changes the synapses. It is trained."""
+    lambda_init: Number = Field(0.95, gt=0, lt=MAX_LAMBDA)
+    """The first share of that change which lasts to the next step. It is trained, and stays under 0.99."""
+
+
+class _OnPolicyMemory(Memory):
+    first_action_bias: Number = Field(0.0, ge=-20, le=20)
+    """Added to the first discrete action's logit at the start. In the cognitive tasks it means fixating."""
+
+
+class A2cMemoryParams(_OnPolicyMemory, A2cParams):
+    n_steps: Whole = changed(A2cParams, "n_steps", 64)
+
+
+class PpoMemoryParams(_OnPolicyMemory, PpoParams):
+    batch_size: Whole = Field(256, ge=1, le=65_536)
+    """Transitions in one gradient update, roughly, since sequences are kept whole."""
+
+
+class DqnMemoryParams(Memory, DqnParams):
+    batch_size: Whole = Field(32, ge=1, le=65_536)
+    """Sequences in one gradient update."""
+    burn_in: Whole = Field(16, ge=0, le=10_000)
+    """Earlier steps that rebuild the memory before a sequence from the middle of an episode."""
+
+    @model_validator(mode="after")
+    def _sequences_fit_in_replay(self) -> Self:
+        if (needed := self.batch_size * self.sequence_length) > self.buffer_size:
+            raise InvalidInput(
+                "", f"batch_size times sequence_length ({needed}) exceeds buffer_size ({self.buffer_size})"
+            )
+        return self
+
+
+@cache
+def with_plasticity(params: type[Params]) -> type[Params]:
+    combined: Any = create_model(f"Plastic{params.__name__}", __base__=(Plasticity, params))
+    return combined  # type: ignore[no-any-return]
+
+
+def mlp_shorthand(params: dict[str, Any]) -> dict[str, Any]:
+    """For `mlp`, `hidden_dim` and `num_layers` spell `net_arch`, so that one spec can try every model."""
+    given = {name: params[name] for name in Layers.model_fields if name in params}
+    if not given:
+        return params
+    if "net_arch" in params:
+        raise InvalidInput("params.net_arch", "for mlp, give either this or hidden_dim and num_layers")
+    layers = Layers.parse(given, within="params")
+    others = {name: value for name, value in params.items() if name not in given}
+    return others | {"net_arch": [layers.hidden_dim] * layers.num_layers}

@@ -1,0 +1,132 @@
+"""DDPG, TD3 and SAC against numbers worked out by hand, on networks with no hidden layer."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from rlboard import Outcome, Task
+from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.params import DqnParams
+from rlboard.trainer.algorithms.a2c import policy_gradient_loss
+from rlboard.trainer.algorithms.off_policy import Batch, updates_due
+from rlboard.trainer.algorithms.protocol import build_algorithm
+from rlboard.trainer.algorithms.td3 import smoothed
+from rlboard.trainer.envs.coding import SpaceCoder
+from rlboard.trainer.networks.distributions import squashed_gaussian
+
+CODER = SpaceCoder(spaces.Box(-9, 9, (1,)), spaces.Box(2, 6, (1,)))
+BATCH = Batch(*map(torch.tensor, ([[1.0]], [[0.5]], [1.0], [[2.0]], [False])))
+
+
+def build(name, weights, **params):
+    """`weights` gives each network's numbers, in the order of its parameters."""
+    params = ALGORITHMS[name].params.parse({"net_arch": [], "gamma": 0.5, "learning_rate": 0.1} | params)
+    algorithm = build_algorithm(ALGORITHMS[name], params, Task(CODER, 100, 0, torch.device("cpu")))
+    for network, values in weights.items():
+        parameters = algorithm.networks[network].parameters()
+        torch.nn.utils.vector_to_parameters(torch.tensor(values, dtype=torch.float32), parameters)
+    return algorithm
+
+
+def values(algorithm, network):
+    return torch.nn.utils.parameters_to_vector(algorithm.networks[network].parameters()).tolist()
+
+
+def test_ddpg_by_hand():
+    half = math.atanh(0.5)
+    weights = {"actor": [0, 0], "critic": [1, 2, 0], "actor_target": [0, half], "critic_target": [3, 4, 0]}
+    ddpg = build("ddpg", weights, tau=0.25)
+    metrics = ddpg.update(BATCH)
+    # Q is 1 + 2 * 0.5, and its target 1 + 0.5 * (3 * 2 + 4 * 0.5). Adam's first step is the learning rate.
+    assert (metrics["mean_q"], metrics["loss"], metrics["policy_loss"]) == pytest.approx((2, 9, -1.2))
+    assert values(ddpg, "critic") == pytest.approx([1.1, 2.1, 0.1])
+    assert values(ddpg, "actor") == pytest.approx([0.1, 0.1])
+    assert values(ddpg, "critic_target") == pytest.approx([2.525, 3.525, 0.025])
+    assert values(ddpg, "actor_target") == pytest.approx([0.025, 0.75 * half + 0.025])
+
+
+def test_td3_trusts_the_lower_critic_and_delays_the_actor():
+    weights = {"actor": [0, 0], "critic": [1, 2, 0, 0, -1, 0], "critic_target": [3, 0, 0, 2, 0, 0]}
+    td3 = build("td3", weights)
+    td3.updates = 1
+    # The target is 1 + 0.5 * min(6, 4), against values of 2 and -0.5.
+    assert td3.update(BATCH)["loss"] == pytest.approx(1 + 3.5**2)
+    assert (values(td3, "actor"), values(td3, "critic_target")) == ([0, 0], weights["critic_target"])
+    td3.updates = 2
+    td3.update(BATCH)
+    assert values(td3, "actor") == pytest.approx([0.1, 0.1]), "it climbs the first critic"
+    assert values(td3, "critic_target") != weights["critic_target"]
+
+
+def test_target_noise_is_clipped_and_so_is_the_action():
+    action, noise = torch.tensor([0, 0, 0.9]), torch.tensor([1.0, -9, 2])
+    assert smoothed(action, noise, 0.2, 0.5).tolist() == pytest.approx([0.2, -0.5, 1])
+
+
+@pytest.mark.parametrize(("target_entropy", "moves_to"), [(0, -0.1), (2, 0.1)])
+def test_sac_by_hand(target_entropy, moves_to):
+    weights = {"actor": [0, 0, 0, 0], "critic": [1, 2, 0, 0, 0, 9], "critic_target": [3, 0, 0, 2, 0, 0]}
+    sac = build("sac", weights, target_entropy=target_entropy)
+    sac.noise = lambda rows: torch.zeros(rows, 1)
+    metrics, surprise = sac.update(BATCH), math.log(2 * math.pi) / 2
+    target = 1 + 0.5 * (min(6, 4) + surprise)
+    assert metrics["loss"] == pytest.approx(((2 - target) ** 2 + (9 - target) ** 2) / 2)
+    assert metrics["policy_loss"] == pytest.approx(-surprise - min(1.2, 8.8))
+    assert (metrics["entropy"], metrics["ent_coef"]) == pytest.approx((surprise, 1))
+    assert values(sac, "temperature") == pytest.approx([moves_to])
+
+
+def test_the_squashed_density_is_that_of_a_transformed_normal_and_stays_finite():
+    outputs, noise = torch.tensor([[0.3, -0.5, -1, 0.2]]), torch.tensor([[0.7, -1.1]])
+    action, log_prob = squashed_gaussian(outputs, noise)
+    normal = torch.distributions.Normal(outputs[:, :2], outputs[:, 2:].exp())
+    expected = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
+    assert log_prob.item() == pytest.approx(expected.log_prob(action).sum().item(), rel=1e-5)
+    assert squashed_gaussian(torch.tensor([[500.0, 99]]), torch.ones(1, 1))[1].isfinite()
+
+
+@pytest.mark.parametrize("name", ["ddpg", "td3", "sac"])
+def test_targets_start_as_copies_and_replay_holds_unstretched_actions(name):
+    algorithm = build(name, {}, learning_starts=20)
+    for target in (each for each in algorithm.networks if each.endswith("_target")):
+        assert values(algorithm, target) == values(algorithm, target.removesuffix("_target"))
+    seen, no, taken = np.zeros((1, 1), np.float32), np.array([False]), []
+    for step in range(40):
+        taken.append(algorithm.act(seen, step))
+        algorithm.learn(Outcome(seen, taken[-1], np.zeros(1), seen, no, no, ~no), step + 1)
+    assert 2 <= np.min(taken) < 3 < 5 < np.max(taken) <= 6
+    assert algorithm.replay.gather(np.arange(40)).action == pytest.approx((np.concatenate(taken) - 4) / 2)
+
+
+def test_drifting_noise_drifts_and_starts_again_with_each_episode():
+    ddpg = build("ddpg", {"actor": [0, 0]}, noise_type="ornstein-uhlenbeck", learning_starts=0)
+    seen, yes = np.zeros((1, 1), np.float32), np.array([True])
+    actions = np.ravel([ddpg.act(seen, 0) for _ in range(2000)])
+    assert np.corrcoef(actions[1:], actions[:-1])[0, 1] > 0.95
+    assert abs(actions[-1] - 4) > 0.1
+    ddpg.learn(Outcome(seen, seen, np.zeros(1), seen, yes, ~yes, yes), 1)
+    assert ddpg.act(seen, 1).item() == pytest.approx(4, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("params", "updates"),
+    [
+        ({"train_freq": 4, "gradient_steps": 3}, 900),
+        ({"utd": 0.1}, 120),
+        ({"utd": 0.3, "n_envs": 3, "train_freq": 1}, 360),
+        ({"utd": 4, "n_envs": 2}, 4800),
+    ],
+)
+def test_utd_sets_the_updates_for_each_step(params, updates):
+    params = DqnParams.parse(params | {"learning_starts": 0})
+    assert sum(updates_due(params, step) for step in range(params.n_envs, 1201, params.n_envs)) == updates
+
+
+def test_the_policy_gradient_by_hand():
+    log_prob = torch.tensor([-1.0, -2.0], requires_grad=True)
+    loss = policy_gradient_loss(log_prob, torch.tensor([3.0, -1.0]))
+    loss.backward()
+    assert (loss.item(), log_prob.grad.tolist()) == (0.5, [-1.5, 0.5])

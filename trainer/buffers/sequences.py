@@ -1,0 +1,127 @@
+"""Experience as sequences, for networks with memory. Episodes are cut every `length` steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rlboard.trainer.buffers.transitions import Outcome, allocate
+
+
+class Sequences(NamedTuple):
+    """Columns of steps, padded at their ends."""
+
+    places: Tensor
+    """Each step's place in the flattened rollout, of shape (steps, sequences)."""
+    lengths: Tensor
+    state: Tensor
+    """The memory before each sequence."""
+
+    @property
+    def mask(self) -> Tensor:
+        return torch.arange(len(self.places), device=self.places.device)[:, None] < self.lengths
+
+    def select(self, columns: Tensor) -> "Sequences":
+        lengths = self.lengths[columns]
+        return Sequences(self.places[: int(lengths.max()), columns], lengths, self.state[columns])
+
+
+class RolloutCutter:
+    """Notes where each sequence of a rollout begins, and what the network remembered there."""
+
+    def __init__(self, rows: int, length: int) -> None:
+        self._rows, self._length = rows, length
+        self._open = np.full(rows, -1)
+        self._firsts: list[int] = []
+        self._lengths: list[int] = []
+        self._states: list[Tensor] = []
+        self._steps = 0
+
+    def add(self, state: Tensor, outcome: Outcome) -> None:
+        """`state` is from before the step."""
+        beginning = np.flatnonzero((self._open < 0) & outcome.present)
+        if len(beginning):
+            self._open[beginning] = len(self._firsts) + np.arange(len(beginning))
+            self._firsts += (self._steps * self._rows + beginning).tolist()
+            self._lengths += [0] * len(beginning)
+            self._states.append(state[beginning])
+        for row, (sequence, ended) in enumerate(zip(self._open.tolist(), outcome.ended, strict=True)):
+            if sequence >= 0:
+                self._lengths[sequence] += 1
+                if ended or self._lengths[sequence] == self._length:
+                    self._open[row] = -1
+        self._steps += 1
+
+    def drain(self) -> Sequences:
+        state = torch.cat(self._states)
+        firsts, lengths = (torch.tensor(each, device=state.device) for each in (self._firsts, self._lengths))
+        steps = torch.arange(max(self._lengths), device=state.device)[:, None]
+        index = firsts + torch.minimum(steps, lengths - 1) * self._rows
+        self._open[:], self._firsts, self._lengths, self._states, self._steps = -1, [], [], [], 0
+        return Sequences(index, lengths, state)
+
+
+class SequenceBatch(NamedTuple):
+    inputs: NDArray[np.float32]
+    """Shape (steps + 1, sequences, inputs): each sequence's observations, and the one after its last."""
+    learned: NDArray[np.bool_]
+    """Shape (steps, sequences): the steps that are neither burn-in nor padding. The rest is for those."""
+    action: NDArray[np.int64]
+    reward: NDArray[np.float32]
+    terminated: NDArray[np.bool_]
+
+
+class SequenceReplay:
+    """A ring of steps, sampled by sequence, so that every step is as likely to be learned from.
+
+    Memory is not stored: it is rebuilt from zero over the `burn_in` steps before a sequence.
+    """
+
+    def __init__(self, capacity: int, rows: int, inputs: int, length: int, burn_in: int) -> None:
+        self.capacity = capacity
+        self.observation_shape: tuple[int, ...] = (inputs,)
+        self._length, self._burn_in = length, burn_in
+        # A sequence whose first step is overwritten is gone, so one more length keeps `capacity` in use.
+        self._steps = -(-capacity // rows) + length
+        self._stored = allocate((self._steps, rows), (inputs,), ())
+        self._age = np.full((self._steps, rows), -1, np.int64)
+        self._next_age = np.zeros(rows, np.int64)
+        # A ring of each sequence's first step, as step * rows + row, in order.
+        self._firsts = np.zeros(self._steps * rows, np.int64)
+        self._added = self._oldest = self._newest = 0
+
+    def __len__(self) -> int:
+        return self._newest - self._oldest
+
+    def extend(self, outcome: Outcome) -> None:
+        slot, rows, ring = self._added % self._steps, len(self._next_age), len(self._firsts)
+        while len(self) and self._firsts[self._oldest % ring] // rows <= self._added - self._steps:
+            self._oldest += 1
+        for column, values in zip(self._stored, outcome, strict=False):
+            column[slot] = values
+        self._age[slot] = np.where(outcome.present, self._next_age, -1)
+        for row in np.flatnonzero(outcome.present & (self._next_age % self._length == 0)):
+            self._firsts[self._newest % ring] = self._added * rows + row
+            self._newest += 1
+        self._next_age = np.where(outcome.ended, 0, self._next_age + 1)
+        self._added += 1
+
+    def gather(self, indices: NDArray[np.int64]) -> SequenceBatch:
+        first, row = np.divmod(
+            self._firsts[(self._oldest + indices) % len(self._firsts)], len(self._next_age)
+        )
+        age = self._age[first % self._steps, row]
+        warm = np.minimum(np.minimum(age, self._burn_in), first - max(0, self._added - self._steps))
+        offset = np.arange(warm.max() + self._length)[:, np.newaxis] - warm
+        slots = (first + offset) % self._steps
+        same_episode = (self._age[slots, row] == age + offset) & (first + offset < self._added)
+        real = np.logical_and.accumulate(same_episode & (offset < self._length))
+        longest = real.sum(axis=0).max()
+        slots, learned, stored = slots[:longest], (real & (offset >= 0))[:longest], self._stored
+        inputs = np.concatenate([stored.observation[slots[:1], row], stored.next_observation[slots, row]])
+        columns = (
+            column[slots, row][learned] for column in (stored.action, stored.reward, stored.terminated)
+        )
+        return SequenceBatch(inputs, learned, *columns)

@@ -1,0 +1,58 @@
+"""The scores of recent training episodes."""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.metrics import PLAYER_RETURN
+
+RECENT_EPISODES = 100
+
+Scorer = Callable[[Iterable[float]], float]
+_SCORERS: dict[str, Scorer] = {"mean": statistics.fmean, "max": max, "min": min, "sum": sum}
+
+
+def scorer_of(env: Any) -> Scorer:
+    """How the players' returns make one episode's score."""
+    name = getattr(env, "metadata", {}).get("episode_score", "sum")
+    if name not in _SCORERS:
+        raise InvalidInput("env", f"its metadata's episode_score should be one of {', '.join(_SCORERS)}")
+    return _SCORERS[name]
+
+
+class Episodes:
+    def __init__(self, threshold: float | None) -> None:
+        self._threshold = threshold
+        self._scores: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._lengths: deque[int] = deque(maxlen=RECENT_EPISODES)
+        self._players: dict[Any, deque[float]] = {}
+        self._count = 0
+        self.solved = False
+        """Whether 100 consecutive episodes have ever reached the threshold on average."""
+
+    def add(self, score: float, length: int, players: Mapping[Any, float] | None = None) -> None:
+        self._scores.append(score)
+        self._lengths.append(length)
+        for player, total in (players or {}).items():
+            self._players.setdefault(player, deque(maxlen=RECENT_EPISODES)).append(total)
+        self._count += 1
+        if self._threshold is not None and not self.solved and self._count >= RECENT_EPISODES:
+            mean = _mean(self._scores)
+            self.solved = mean >= self._threshold or math.isclose(mean, self._threshold)
+
+    def metrics(self) -> dict[str, float]:
+        if not self._count:
+            return {}
+        return {
+            "train_return": _mean(self._scores),
+            "episode_length": _mean(self._lengths),
+            "episodes": self._count,
+            **{f"{PLAYER_RETURN}{player}": _mean(totals) for player, totals in self._players.items()},
+        }
+
+
+def _mean(values: deque[Any]) -> float:
+    return float(sum(values) / len(values))

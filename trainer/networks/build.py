@@ -1,0 +1,26 @@
+"""From a model's name and parameters to its network, for training and for loading alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlboard.spec.models import RECURRENT_MODELS
+from rlboard.trainer.networks.memory import MemoryNetwork, Plastic, Recurrent
+from rlboard.trainer.networks.mlp import Mlp
+
+_LEAST_MAP_DIM = 16
+
+
+def build_network(model: str, params: Mapping[str, Any], inputs: int, outputs: int) -> Mlp | MemoryNetwork:
+    if model == "mlp":
+        return Mlp(inputs, params["net_arch"], outputs, params["activation"])
+    width, layers = params["hidden_dim"], params["num_layers"]
+    memory: Recurrent | Plastic
+    if model in RECURRENT_MODELS:
+        memory = Recurrent(model, inputs, width, layers)
+    else:
+        map_dim = (
+            max(_LEAST_MAP_DIM, inputs + 1) if params["input_map_dim"] is None else params["input_map_dim"]
+        )
+        rates = params["eta_init"], params["lambda_init"]
+        memory = Plastic(inputs, map_dim, [width] * layers, *rates, frozen=model == "mpn-frozen")
+    return MemoryNetwork(memory, Mlp(width, params["net_arch"], outputs, params["activation"]))
