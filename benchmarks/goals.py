@@ -1,0 +1,112 @@
+"""What the presets must reach, and how each result is read from a run."""
+
+import statistics
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import rlboard
+from rlboard.envs.tennis import scripted_action
+from rlboard.trainer.evaluation import play
+
+Run = dict[str, Any]
+Measure = Callable[[rlboard.Client, Run], float]
+
+TENNIS, SPREAD = "rlboard/Tennis-v0", "mpe/simple_spread-v4"
+SPREAD_KWARGS = {"N": 2, "continuous_actions": True}
+BASELINE_EPISODES = {"random": 1000, "scripted": 100}
+
+
+@dataclass
+class Scripted:
+    choose: Callable[[Any], Any]
+
+    def reset(self) -> None:
+        pass
+
+    def act(self, observation: Any, player: Any = None) -> Any:
+        return self.choose(observation)
+
+
+def spread_action(observation: np.ndarray) -> np.ndarray:
+    """Two agents take the pairing with the shorter total way, and each steers to its landmark and brakes."""
+    velocity, landmarks, other = observation[:2], observation[4:8].reshape(2, 2), observation[8:10]
+    ways = np.linalg.norm(landmarks, axis=1) + np.linalg.norm(landmarks[::-1] - other, axis=1)
+    x, y = np.clip(4 * landmarks[ways.argmin()] - 1.2 * velocity, -1, 1)
+    return np.maximum(0, [0, -x, x, -y, y]).astype(np.float32)
+
+
+@cache
+def baseline(env_id: str, kind: str) -> float:
+    """The mean score of `random` or `scripted` play."""
+    script, kwargs = (scripted_action, {}) if env_id == TENNIS else (spread_action, SPREAD_KWARGS)
+    with closing(rlboard.make_env(env_id, kwargs)) as env:
+        space = env.action_space(env.possible_agents[0])
+        space.seed(0)
+        player = Scripted(script if kind == "scripted" else lambda _: space.sample())
+        return statistics.fmean(score for score, _ in play(player, env, BASELINE_EPISODES[kind], seed=0))
+
+
+def test_return(client: rlboard.Client, run: Run) -> float:
+    return run["scores"]["test"]
+
+
+def pct_of_oracle(client: rlboard.Client, run: Run) -> float:
+    return client.metrics(run, "test_pct_oracle")["test_pct_oracle"]["value"][-1]
+
+
+def pct_of_gap(client: rlboard.Client, run: Run) -> float:
+    random, scripted = (baseline(run["env"], kind) for kind in ("random", "scripted"))
+    return 100 * (run["scores"]["test"] - random) / (scripted - random)
+
+
+def minutes_to_solve(client: rlboard.Client, run: Run) -> float:
+    """By the clock, from the start of the run, evaluations included."""
+    if run["solved_step"] is None:
+        return float("inf")
+    where = f"run_id = '{run['id']}' AND step = {run['solved_step']}"
+    [[solved_at]] = client.sql(f"SELECT min(time) FROM metrics WHERE {where}")["rows"]
+    return (solved_at - datetime.fromisoformat(run["started_at"]).timestamp()) / 60
+
+
+@dataclass(frozen=True)
+class Goal:
+    env: str
+    algorithm: str
+    model: str
+    bound: float
+    measure: Measure = test_return
+    under: bool = False
+    share: float = 0.5
+    """Of the seeds, that must meet the bound. Half is the median."""
+    spec: dict[str, Any] = field(default_factory=dict)
+
+    def is_met(self, values: list[float]) -> bool:
+        met = sum(value < self.bound if self.under else value >= self.bound for value in values)
+        return met >= self.share * len(values)
+
+
+GOALS = [
+    Goal("CartPole-v1", "dqn", "mlp", 475, share=0.8),
+    Goal("CartPole-v1", "ppo", "mlp", 475, share=1),
+    Goal("CartPole-v1", "a2c", "mlp", 475),
+    *(Goal("Acrobot-v1", algorithm, "mlp", -90) for algorithm in ("dqn", "ppo", "a2c")),
+    Goal("MountainCar-v0", "dqn", "mlp", -115),
+    Goal("LunarLander-v3", "ppo", "mlp", 200),
+    *(Goal("Pendulum-v1", algorithm, "mlp", -175) for algorithm in ("ddpg", "td3", "sac")),
+    Goal("rlboard/CartPoleNoVel-v1", "ppo", "lstm", 450),
+    Goal("rlboard/CartPoleNoVel-v1", "ppo", "mlp", 200, under=True),
+    Goal("rlboard/GoNogo-v0", "a2c", "mpn", 95, pct_of_oracle),
+    Goal("rlboard/GoNogo-v0", "a2c", "lstm", 95, pct_of_oracle),
+    Goal("rlboard/GoNogo-v0", "a2c", "mpn-frozen", 20, pct_of_oracle, under=True),
+    Goal("rlboard/DelayMatchSample-v0", "a2c", "mpn", 90, pct_of_oracle),
+    Goal("rlboard/PerceptualDecisionMaking-v0", "a2c", "mpn", 65, pct_of_oracle),
+    Goal("neurogym/GoNogo-v0", "a2c", "lstm", 95, pct_of_oracle),
+    Goal(TENNIS, "ddpg", "mlp", 15, minutes_to_solve, under=True),
+    Goal(SPREAD, "ppo", "mlp", 50, pct_of_gap, spec={"env_kwargs": SPREAD_KWARGS}),
+]
