@@ -3,14 +3,46 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 from harness import Server
-from rlboard import load_policy
+from rlboard import load_networks, load_policy
 
 DQN, PPO = "dqn-cartpole-v1-s0-02cbeb4f", "ppo-pendulum-v1-s0-4387a28e"
 FAILED, QUEUED = "ppo-cartpole-v1-s0-83682679", "ppo-cartpole-v1-s0-ceab66f4"
+
+
+def test_version_3_with_memory_self_play_and_a_solved_step(tmp_path):
+    shutil.copytree(Path(__file__).with_name("v3"), tmp_path / "data")
+    with Server(tmp_path / "data", "--workers=0") as server:
+        runs = {run["model"]: run for run in server.client.runs()}
+        files = {model: server.client.download(run, tmp_path / model) for model, run in runs.items()}
+        assert {"player_return/left", "player_return/right"} <= set(server.client.metrics(runs["mlp"]))
+    assert {
+        model: (run["group"], run["scores"]["test"], run["solved_step"], run["pct_oracle"], run["warnings"])
+        for model, run in runs.items()
+    } == {
+        "mpn": ("08d038ed19eb", -1, None, -100, []),
+        "lstm": ("bcc6ac1cd4e3", 9, None, None, []),
+        "gru": ("73d8d7cfcd15", -1, 100, None, []),
+        "mlp": ("27b5b9023e7b", 0, None, None, []),
+    }
+    after_three_steps = {
+        "mpn": [-0.00919109, 0.00391856],
+        "lstm": [0.16963840, -0.11909509],
+        "gru": [0.00888296, 0.00018098, -0.00411509],
+    }
+    for model, outputs in after_three_steps.items():
+        policy = load_policy(files[model])
+        inputs = torch.linspace(-1, 1, 3 * policy.observation_space.shape[0]).reshape(3, 1, -1)
+        assert policy.network(inputs)[0][-1, 0].tolist() == pytest.approx(outputs, abs=1e-6)
+    action = load_policy(files["mlp"]).act(np.linspace(-1, 1, 24))
+    assert action == pytest.approx([-0.6196488, -0.3193566], abs=1e-6)
+    assert set(load_networks(files["mlp"])) == {"actor", "critic", "critic_target", "temperature"}
+    assert set(load_networks(files["lstm"])) == {"q", "q_target"}
 
 
 def test_version_2_with_chosen_keys_and_a_logged_run(tmp_path):
