@@ -98,7 +98,9 @@ def test_a_small_network_stays_on_the_cpu_and_a_missing_gpu_is_named():
 @pytest.mark.parametrize(
     ("env", "algorithm"), [("LunarLander-v3", "a2c"), ("BipedalWalker-v3", "td3"), ("Hopper-v5", "sac")]
 )
-def test_box2d_and_mujoco_train(tmp_path, env, algorithm):
+def test_box2d_and_mujoco_train(tmp_path, monkeypatch, env, algorithm):
+    # MuJoCo writes its warnings to a file in the working folder.
+    monkeypatch.chdir(tmp_path)
     params = {"net_arch": [8]} | ({} if algorithm == "a2c" else {"learning_starts": 0, "batch_size": 8})
     spec = {
         "env": env,
