@@ -54,12 +54,16 @@ def _play_alone(policy: Player, env: Any, seed: int, steps: Iterator[int]) -> tu
 def _play_all_sides(policy: Player, env: Any, seed: int, steps: Iterator[int]) -> tuple[float, int]:
     observations, _ = env.reset(seed=seed)
     returns: dict[Any, float] = {}
+    # As in training, a player who leaves and comes back starts with a new memory.
+    memories: dict[Any, Any] = {}
     length = 0
-    for length in steps:  # noqa: B007
-        actions = {player: policy.act(observations[player], player) for player in env.agents}
-        observations, rewards, *_ = env.step(actions)
+    for length in steps:
+        actions = {each: policy.act(observations[each], memories.get(each, each)) for each in env.agents}
+        observations, rewards, terminated, truncated, _ = env.step(actions)
         for player in actions:
             returns[player] = returns.get(player, 0.0) + float(rewards.get(player, 0))
+            if terminated.get(player) or truncated.get(player) or player not in env.agents:
+                memories[player] = player, length
         if not env.agents:
             break
     return scorer_of(env)(returns.values()), length

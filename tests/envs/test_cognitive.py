@@ -11,6 +11,7 @@ from rlboard import InvalidInput, make_env
 from rlboard.spec.environments import inspect_env
 from rlboard.spec.metrics import pct_oracle
 from rlboard.trainer.evaluation import Oracle, play
+from rlboard.trainer.seeding import own_random_state
 
 GO, MATCH, MOTION = (
     f"rlboard/{name}-v0" for name in ("GoNogo", "DelayMatchSample", "PerceptualDecisionMaking")
@@ -114,8 +115,58 @@ def test_neurogym_trials_are_episodes_and_follow_the_seed():
         make_env("GoNogo-v0")
 
 
-def test_a_neurogym_task_with_no_right_answer_has_no_oracle():
-    env = make_env("neurogym/Bandit-v0")
+def trials(env, seed):
+    """What is seen and paid in three trials, under one series of actions."""
+    env.action_space.seed(0)
+    actions, seen = [env.action_space.sample() for _ in range(50)], []
+    for each in (seed, None, None):
+        env.reset(seed=each)
+        for action in actions:
+            if Oracle.exists(env) and hasattr(env.action_space, "n"):
+                assert 0 <= env.unwrapped.oracle_action() < env.action_space.n
+            observation, reward, ended, *_ = env.step(action)
+            seen.append((observation.tolist(), reward))
+            if ended:
+                break
+    return seen
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_neurogym_task_is_refused_or_repeats_itself():
+    make_env("neurogym/GoNogo-v0")
+    refused = set()
+    for name in [name for name in gymnasium.registry if name.startswith("neurogym/")]:
+        try:
+            inspect_env(name, {})
+        except InvalidInput:
+            refused.add(name)
+            continue
+        with own_random_state(0):
+            first = trials(make_env(name), 3)
+        with own_random_state(0):
+            assert trials(make_env(name), 3) == first, name
+    # The first needs env_kwargs, and NeuroGym itself cannot play the others.
+    tasks = ("AnnubesEnv", "perceptualdecisionmaking.ibl20", "perceptualdecisionmaking.roitman02")
+    assert refused == {f"neurogym/{task}-v0" for task in tasks}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_seeded_trials_come_from_both_senses_of_a_scheduled_task():
+    env, senses = make_env("neurogym/yang19.go-v0"), set()
+    for seed in range(10):
+        env.reset(seed=seed)
+        steps = [env.step(env.unwrapped.oracle_action())]
+        while not steps[-1][2]:
+            steps.append(env.step(env.unwrapped.oracle_action()))
+        seen = np.abs([step[0] for step in steps[:-1]]).sum(axis=0)
+        senses.add(seen[1:17].sum() > seen[17:].sum())
+        assert sum(step[1] for step in steps) == 1
+    assert senses == {True, False}
+
+
+@pytest.mark.parametrize("task", ["Bandit", "Reaching1D", "PostDecisionWager"])
+def test_a_neurogym_task_with_no_right_action_has_no_oracle(task):
+    env = make_env(f"neurogym/{task}-v0")
     env.reset(seed=0)
     assert not Oracle.exists(env)
 

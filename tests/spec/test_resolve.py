@@ -5,7 +5,8 @@ import pytest
 
 import toy_envs  # noqa: F401
 from rlboard import InvalidInput
-from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.algorithms import ALGORITHMS, AlgorithmEntry, _check_plugin
+from rlboard.spec.presets import Preset
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
 
@@ -42,6 +43,31 @@ def test_the_users_values_win_over_a_presets_evaluation_and_utd():
     [run] = resolved(**task, evaluation={"episodes": 10}, params={"gradient_steps": 2})
     assert (run.evaluation.episodes, run.evaluation.test_episodes) == (10, 1000)
     assert (run.params["utd"], resolved(**task)[0].params["utd"]) == (None, 0.1)
+
+
+def test_a_bias_for_the_first_action_needs_discrete_actions():
+    with pytest.raises(InvalidInput, match="first_action_bias: needs discrete"):
+        resolved(env="Pendulum-v1", model="gru", params={"first_action_bias": 1})
+
+
+@pytest.mark.parametrize(
+    ("fields", "says"),
+    [
+        ({"presets": None}, "rlboard.Preset"),
+        ({"presets": {"CartPole-v1": {"gamma": 0.5}}}, "rlboard.Preset"),
+        ({"presets": {"CartPole-v1": Preset(10, {"gamma": 2})}}, "presets.CartPole-v1.params.gamma"),
+        ({"presets": {"CartPole-v1": Preset(0, {})}}, "steps"),
+        ({"action_spaces": "box"}, "action_spaces"),
+    ],
+)
+def test_a_malformed_plugin_is_refused_when_it_loads(fields, says):
+    with pytest.raises((TypeError, ValueError, InvalidInput), match=says):
+        _check_plugin(AlgorithmEntry("title", "module:Class", **fields))
+
+
+def test_importing_rlboard_keeps_the_users_audio_driver():
+    code = "import gymnasium, os, rlboard; print(os.environ['SDL_AUDIODRIVER'])"
+    assert subprocess.check_output([sys.executable, "-c", code], env={"SDL_AUDIODRIVER": "mine"}) == b"mine\n"
 
 
 def test_an_mlp_can_be_sized_as_a_memory_is():

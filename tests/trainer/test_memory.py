@@ -48,7 +48,9 @@ def test_synapses_are_read_only_through_the_input(map_dim, recalls):
     inputs = torch.zeros(2, 2, 3)
     inputs[0, 0, 1] = 1
     cued, uncued = network("mpn", input_map_dim=map_dim)(inputs)[0][1]
-    assert torch.equal(cued, uncued) != recalls
+    # Two rows of one matrix product may round differently.
+    gap = (cued - uncued).abs().max().item()
+    assert gap > 1e-5 if recalls else gap < 1e-7
 
 
 @pytest.mark.parametrize("model", MEMORY_MODELS)
@@ -85,6 +87,7 @@ def test_an_update_starts_from_the_memory_that_acted(tmp_path, monkeypatch, mode
     monkeypatch.setattr(Stepper, "__call__", lambda self, x: acted.append(step(self, x)) or acted[-1])
     monkeypatch.setattr(A2c, "improve", spy)
     params = {"n_envs": 2, "n_steps": 7, "sequence_length": 3, "learning_rate": 0.01}
+    params["normalize_observations"] = True
     spec = {"env": env, "algorithm": "a2c", "model": model, "steps": 160, "params": params}
     train_here(tmp_path, spec | {"evaluation": {"every": 0, "test_episodes": 0}})
     assert len(compared) == (160 if env == "Toy-v0" else 200)

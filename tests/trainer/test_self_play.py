@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
-import toy_envs  # noqa: F401
+import toy_envs
 from harness import read_rows, train_here
 from rlboard import InvalidInput, make_env
 from rlboard.rundir.status import read_status
-from rlboard.spec.environments import inspect_env
+from rlboard.spec.environments import inspect_env, registered_envs
 from rlboard.trainer.envs.episodes import Episodes, scorer_of
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
+from rlboard.trainer.evaluation import play
 
 
 def test_rows_follow_players_who_come_and_go():
@@ -25,6 +27,31 @@ def test_rows_follow_players_who_come_and_go():
     assert envs.episodes.metrics() == {"train_return": 10, "episode_length": 8, "episodes": 1, **each}
 
 
+def test_absent_players_stay_out_of_the_statistics(tmp_path):
+    """Ten of the 16 rows of an episode are present. The very first step counts both."""
+    params = {"normalize_observations": True, "normalize_rewards": True}
+    folder = train_here(tmp_path, {"env": "Relay-v0", "algorithm": "a2c", "steps": 80, "params": params})
+    count = load_file(folder / "checkpoints" / "latest.safetensors")["observation_moments.count"]
+    assert count == pytest.approx(101, abs=0.01)
+
+
+def test_a_player_who_comes_back_is_evaluated_with_a_new_memory():
+    class Returning(toy_envs.Relay):
+        def step(self, actions):
+            self.now += 1
+            self.agents = {1: ["early", "late"], 2: ["late"], 3: ["early", "late"], 4: []}[self.now]
+            return dict.fromkeys(self.agents, 0), {}, {}, {}, {}
+
+    class Recorder(list):
+        reset = list.clear
+
+        def act(self, observation, player):
+            self.append(player)
+
+    list(play(memories := Recorder(), Returning(), 1, seed=0))
+    assert memories == ["early", "early", "late", "late", ("early", 2), "late"]
+
+
 def test_tennis_takes_the_larger_return_of_each_episode_and_then_the_mean():
     score, episodes, solved = scorer_of(make_env("rlboard/Tennis-v0")), Episodes(0.5), []
     for number in range(100):
@@ -35,6 +62,7 @@ def test_tennis_takes_the_larger_return_of_each_episode_and_then_the_mean():
     assert (episodes.metrics()["train_return"], episodes.metrics()["player_return/left"]) == (0.5, 0.25)
     episodes.add(-100, 1)
     assert episodes.solved
+    assert {env["id"]: env["reward_threshold"] for env in registered_envs()}["rlboard/Tennis-v0"] == 0.5
 
 
 def test_the_step_at_which_a_run_was_solved_is_recorded_and_has_a_row(tmp_path):

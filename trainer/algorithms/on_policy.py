@@ -74,6 +74,7 @@ class OnPolicy(ABC, Generic[P]):
         self._state_before = self._stepper.state
         self._cutter = RolloutCutter(task.rows, settings.get("sequence_length", 1))
         self.observation_moments = RunningMoments((coder.inputs,)) if params.normalize_observations else None
+        self._present = np.ones(task.rows, np.bool_)
         self._reward_scaler = RewardScaler(task.rows, params.gamma) if params.normalize_rewards else None
 
     @abstractmethod
@@ -82,20 +83,22 @@ class OnPolicy(ABC, Generic[P]):
 
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
         if moments := self.observation_moments:
-            moments.update(observations)
+            moments.update(observations[self._present])
             observations = moments.standardise(observations)
         self._state_before = self._stepper.state
         outputs = self._stepper(self.task.tensor(observations))
         return self.distribution.sample(outputs.numpy(force=True), self.random)
 
     def learn(self, outcome: Outcome, step: int) -> dict[str, float]:
+        self._present = outcome.present
         if moments := self.observation_moments:
             outcome = outcome._replace(
                 observation=moments.standardise(outcome.observation),
                 next_observation=moments.standardise(outcome.next_observation),
             )
         if self._reward_scaler:
-            outcome = outcome._replace(reward=self._reward_scaler.scale(outcome.reward, outcome.ended))
+            reward = self._reward_scaler.scale(outcome.reward, outcome.ended, outcome.present)
+            outcome = outcome._replace(reward=reward)
         self._rollout.add(outcome)
         if self._state_before is not None:
             self._cutter.add(self._state_before, outcome)
@@ -117,7 +120,9 @@ class OnPolicy(ABC, Generic[P]):
         whole: Batch
         if isinstance(self.actor, MemoryNetwork):
             whole = self._cutter.drain()
-            inputs = torch.cat([observation[whole.places[:1]], following[whole.places]])
+            # Statistics move between steps, so a step's next observation is not quite what was acted on.
+            inputs = observation[torch.cat([whole.places, whole.places[-1:]])]
+            inputs[whole.lengths, torch.arange(len(whole.lengths))] = following[whole.places[-1]]
             remembered, mask = self.actor.memory(inputs, whole.state)[0], whole.mask
             features, following = remembered.new_zeros(2, len(action), remembered.shape[-1])
             features[whole.places[mask]], following[whole.places[mask]] = (

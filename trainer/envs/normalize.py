@@ -39,9 +39,11 @@ class RewardScaler:
         self._returns = np.zeros(n_envs)
         self._moments = RunningMoments()
 
-    def scale(self, reward: NDArray[np.float32], ended: NDArray[np.bool_]) -> NDArray[np.float32]:
+    def scale(
+        self, reward: NDArray[np.float32], ended: NDArray[np.bool_], present: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float32]:
         self._returns = self._returns * self._gamma + reward
-        self._moments.update(self._returns)
+        self._moments.update(self._returns if present is None else self._returns[present])
         self._returns[ended] = 0
         scaled = reward / np.sqrt(self._moments.variance + _EPSILON)
         return np.asarray(scaled.clip(-_CLIP, _CLIP), np.float32)

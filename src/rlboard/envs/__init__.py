@@ -1,7 +1,15 @@
 """The built-in environments. Importing this package registers them with Gymnasium and PettingZoo."""
 
+import os
+
 import gymnasium
-import pettingzoo
+
+_audio = os.environ.get("SDL_AUDIODRIVER")
+import pettingzoo  # noqa: E402
+
+# Importing PettingZoo overwrites the user's choice.
+if _audio is not None:
+    os.environ["SDL_AUDIODRIVER"] = _audio
 
 for _task in ("GoNogo", "DelayMatchSample", "PerceptualDecisionMaking"):
     gymnasium.register(f"rlboard/{_task}-v0", f"rlboard.envs.cognitive:{_task}")

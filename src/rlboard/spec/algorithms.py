@@ -10,6 +10,7 @@ from rlboard.spec import models, params, presets
 from rlboard.spec.models import MODELS, PLASTIC_MODELS, with_plasticity
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
+from rlboard.spec.run import RunSpec
 from rlboard.spec.validation import unknown
 
 ENTRY_POINT_GROUP = "rlboard.algorithms"
@@ -72,17 +73,31 @@ ALGORITHMS = {
 # fmt: on
 
 
+def _check_presets(found: object, kind: type[Params]) -> None:
+    if not isinstance(found, dict) or not all(isinstance(each, Preset) for each in found.values()):
+        raise TypeError("its presets should map environments to rlboard.Preset")
+    for env, preset in found.items():
+        kind.parse(preset.params, within=f"presets.{env}.params")
+        RunSpec.parse({"env": env, "algorithm": "", "steps": preset.steps, "evaluation": preset.evaluation})
+
+
 def _check_plugin(entry: object) -> AlgorithmEntry:
     if not isinstance(entry, AlgorithmEntry):
         raise TypeError(f"it should be an rlboard.AlgorithmEntry, but is a {type(entry).__name__}")
     if not entry.models or not set(entry.models) <= set(MODELS):
         raise ValueError(f"its models should be among {', '.join(MODELS)}")
+    if not entry.action_spaces or not set(entry.action_spaces) <= set(_EITHER):
+        raise ValueError(f"its action_spaces should be among {', '.join(_EITHER)}")
+    if not (isinstance(entry.title, str) and isinstance(entry.implementation, str)):
+        raise TypeError("its title and implementation should be text")
     for model in entry.models:
         kind = entry.params_for(model)
         if not issubclass(kind, Params) or (model != "mlp" and not issubclass(kind, models.Memory)):
             raise TypeError(f"its parameters for {model} do not extend rlboard's")
         kind.parse({}, within="params")
         kind.model_json_schema()
+    for model in ("mlp", *entry.memory_presets):
+        _check_presets(entry.presets_for(model), entry.params_for(model))
     return entry
 
 

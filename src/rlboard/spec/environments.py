@@ -158,11 +158,15 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
 
 
 def registered_envs() -> list[dict[str, Any]]:
+    from rlboard.envs.tennis import Tennis
+
+    # PettingZoo's registry has no place for one.
+    thresholds = {"rlboard/Tennis-v0": Tennis.metadata["reward_threshold"]}
     return [
         {
             "id": id_,
             "max_episode_steps": getattr(spec, "max_episode_steps", getattr(spec, "max_cycles", None)),
-            "reward_threshold": getattr(spec, "reward_threshold", None),
+            "reward_threshold": getattr(spec, "reward_threshold", thresholds.get(id_)),
         }
         for id_, spec in sorted(_registry().items())
     ]

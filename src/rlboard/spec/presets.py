@@ -27,6 +27,7 @@ _MANY_TRIALS = {"episodes": 100, "validation_episodes": 500, "test_episodes": 10
 
 # fmt: off
 _SMALL_PENDULUM = {"learning_rate": 2e-3, "gamma": 0.98, "net_arch": [64, 64]}
+_BOX2D = {"gamma": 0.98, "buffer_size": 200_000, "learning_starts": 10_000}
 _BLIND_POLE = {
     "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.98, "gae_lambda": 0.8,
     "n_envs": 16, "n_steps": 32, "batch_size": 256, "n_epochs": 8, **_NORMALIZED,
@@ -96,10 +97,9 @@ A2C_PRESETS = {
 
 TD3_PRESETS = DDPG_PRESETS = {
     "MountainCarContinuous-v0": Preset(300_000, {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5}),
-    "LunarLanderContinuous-v3": Preset(300_000, {
-        "noise_type": "ornstein-uhlenbeck", "learning_starts": 1000,
-    }),
-    "BipedalWalker-v3": Preset(2_000_000, {"learning_starts": 10_000, "batch_size": 100}),
+    # The Zoo's for DDPG, with an update after each step where it makes as many after each episode.
+    "LunarLanderContinuous-v3": Preset(300_000, _BOX2D),
+    "BipedalWalker-v3": Preset(1_000_000, _BOX2D),
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
     # Ours.
     "Pendulum-v1": Preset(20_000, {**_SMALL_PENDULUM, "learning_starts": 1000}),

@@ -77,7 +77,10 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     }
     params = kind.parse(tuned | given, within="params")
     check_request(spec.env, spec.env_kwargs)
-    _check_spaces(spec, algorithm, inspect(spec.env, spec.env_kwargs))
+    facts = inspect(spec.env, spec.env_kwargs)
+    _check_spaces(spec, algorithm, facts)
+    if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
+        raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
 
     steps = spec.steps or preset.steps
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
