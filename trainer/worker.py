@@ -59,7 +59,7 @@ def work(
 
     def log_and_report(step: int, row: Row) -> None:
         if "eval_return" in row or step >= config.steps:
-            log(f"step {step:,}: " + ", ".join(f"{key} {row[key]:,.1f}" for key in _LOGGED if key in row))
+            log(f"step {step:,}: " + ", ".join(f"{key} {row[key]:,.2f}" for key in _LOGGED if key in row))
         report(step, row)
 
     try:

@@ -69,6 +69,8 @@ export function extent(curves, marks) {
   for (const value of values.concat(marks.map((mark) => mark.value ?? null))) {
     if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
   }
+  // Plotly gives a constant a range of 1 either way, in which a learning rate reads as zero.
+  if (least === most && least !== 0) return { clipmin: least - Math.abs(least) / 2, clipmax: most + Math.abs(most) / 2 };
   const room = (most - least) * 0.12;
   return room > 0 && curves.some((curve) => curve.n) ? { clipmin: least - room, clipmax: most + room } : {};
 }

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 import rlboard
@@ -218,6 +219,7 @@ def test_a_model_with_memory_is_submitted_and_measured_against_the_oracle(servic
     page.get_by_role("link", name="rlboard/PerceptualDecisionMaking-v0").click()
     expect(page.get_by_role("columnheader", name="% of oracle")).to_be_visible()
     expect(page.get_by_text("no observer can pass about 79%")).to_be_visible()
+    expect(page.get_by_role("cell", name="a2c mpn", exact=True)).to_be_visible()
 
 
 def test_the_page_marks_where_a_run_was_solved(service, page):
@@ -230,3 +232,6 @@ def test_the_page_marks_where_a_run_was_solved(service, page):
     assert (
         chart.evaluate("chart => chart.layout.shapes[0].x0") == service.client.run(run)["solved_step"] == 1000
     )
+    constant = page.locator("figure[data-key=learning_rate] .chart")
+    expect(constant.locator(".scatterlayer .trace")).to_have_count(1)
+    assert constant.evaluate("chart => chart.layout.yaxis.range") == pytest.approx([1.5e-4, 4.5e-4])
