@@ -203,7 +203,7 @@ def test_the_catalogue_gives_types_ranges_and_defaults(viewer):
     )
     assert all(each["description"] for each in ppo["params"].values())
     cartpole = next(env for env in viewer.get("/envs")["envs"] if env["id"] == "CartPole-v1")
-    assert (cartpole["presets"], cartpole["max_episode_steps"]) == (["dqn", "ppo"], 500)
+    assert (cartpole["presets"], cartpole["max_episode_steps"]) == (["dqn", "ppo", "a2c"], 500)
 
 
 def test_a_folder_that_was_copied_while_it_trained_elsewhere_can_be_deleted(viewer):
