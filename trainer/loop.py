@@ -21,6 +21,8 @@ from rlboard.spec.params import Params
 from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.algorithms.protocol import Algorithm, Task, build_algorithm
+from rlboard.trainer.backends import choose_device, find_tuned
+from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.parallel import ParallelEnvs
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
@@ -28,12 +30,10 @@ from rlboard.trainer.evaluation import UNLIMITED_EPISODE_STEPS, Evaluator
 from rlboard.trainer.networks.build import build_network
 from rlboard.trainer.networks.memory import MemoryNetwork
 from rlboard.trainer.networks.mlp import Mlp
+from rlboard.trainer.phases import Phases
 from rlboard.trainer.policy import Policy, load_policy
 from rlboard.trainer.seeding import Stream, seed_globals, stream_seed
 from rlboard.trainer.weights import Card, dump_weights
-
-# Below about this size, moving each step's data to a GPU costs more than the GPU saves.
-_WEIGHTS_WORTH_A_GPU = 1_000_000
 
 Row = dict[str, float | None]
 Report = Callable[[int, Row], None]
@@ -41,18 +41,6 @@ Report = Callable[[int, Row], None]
 
 class Stopped(Exception):
     """The run was asked to stop before its last step."""
-
-
-def choose_device(wanted: str, weights: int) -> torch.device:
-    if wanted == "auto":
-        return torch.device(
-            "cuda" if weights >= _WEIGHTS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
-        )
-    device = torch.device(wanted)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        found = torch.cuda.device_count()
-        raise RlboardError(f"device: {wanted} was asked for, but torch finds {found} GPUs on this worker")
-    return device
 
 
 def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: Algorithm) -> Card:
@@ -92,17 +80,21 @@ class Training:
         self._n_envs, coder = params.n_envs, self._envs.coder
         with torch.device("meta"):
             outline = build_network(config.model, params.model_dump(), coder.inputs, coder.outputs)
-        device = choose_device(config.device, sum(map(torch.numel, outline.parameters())))
-        update_status(folder, device=str(device))
+        wanted = "cpu" if config.backend == "numba" else config.device
+        device = choose_device(wanted, sum(map(torch.numel, outline.parameters())))
+        tuned, self._warnings = find_tuned(config, device)
+        backend = "numba" if tuned else "torch"
+        update_status(folder, device=str(device), backend=backend, warnings=self._warnings)
         seed, rows = stream_seed(config.seed, Stream.LEARNING), len(self._envs.observations)
-        self._algorithm = build_algorithm(
-            entry, params, Task(coder, config.steps, seed, device, rows, config.model)
-        )
+        task = Task(coder, config.steps, seed, device, rows, config.model)
+        algorithm: Any = tuned(params, task) if tuned else build_algorithm(entry, params, task)
+        self._algorithm: Algorithm = algorithm
+        self._outcome: Outcome | None = algorithm.outcome if tuned else None
         self._card = _describe(config, params, coder, self._algorithm)
         self._evaluator = resources.enter_context(closing(Evaluator(config, self._check_stop)))
         self._metrics = resources.enter_context(closing(MetricsWriter(folder)))
         self._checkpoints = CheckpointStore(folder)
-        self._step = 0
+        self._step, self._solved, self._phases = 0, False, Phases()
 
     def run(self, report: Report) -> None:
         try:
@@ -111,47 +103,55 @@ class Training:
             self._save()
             raise
 
-    def _train(self, report: Report) -> None:
-        config, algorithm, envs = self._config, self._algorithm, self._envs
-        save_every = config.evaluation.every or default_interval(config.steps)
+    def _advance(self, until: int) -> Row:
+        """Trains to that step, or to the one that solves the task. Returns the means of what was learned."""
+        envs, episodes, into, should_stop = self._envs, self._envs.episodes, self._outcome, self._should_stop
+        act, learn, clock = self._algorithm.act, self._algorithm.learn, time.perf_counter
         learned: defaultdict[str, list[float]] = defaultdict(list)
-        seconds, resumed_at, solved = 0.0, time.perf_counter(), False
-        while self._step < config.steps:
-            self._check_stop()
-            before = self._step
-            outcome = envs.step(algorithm.act(envs.observations, before))
-            self._step = step = before + self._n_envs
-            for key, value in algorithm.learn(outcome, step).items():
-                learned[key].append(value)
-            newly_solved = envs.episodes.solved and not solved
-            if newly_solved:
-                solved = True
-                update_status(self._folder, solved_step=step)
+        acting = stepping = 0.0
+        with self._phases.timing("learning"):
+            while self._step < until and episodes.solved == self._solved:
+                if should_stop():
+                    raise Stopped
+                started = clock()
+                choices = act(envs.observations, self._step)
+                acted = clock()
+                outcome = envs.step(choices, into)
+                acting, stepping = acting + acted - started, stepping + clock() - acted
+                self._step += self._n_envs
+                if metrics := learn(outcome, self._step):
+                    for key, value in metrics.items():
+                        learned[key].append(value)
+            self._phases.seconds["acting"] += acting
+            self._phases.seconds["environment"] += stepping
+            return {key: statistics.fmean(each) for key, each in learned.items()}
 
-            last = step >= config.steps
-            save = last or step // save_every > before // save_every
-            if not (save or newly_solved) and step // config.log_every == before // config.log_every:
-                continue
-            row: Row = {
-                **envs.episodes.metrics(),
-                **{key: statistics.fmean(each) for key, each in learned.items()},
-            }
-            seconds += time.perf_counter() - resumed_at
-            row["steps_per_second"] = round(step / seconds, 1)
-            try:
-                if save:
-                    row |= self._evaluate_and_save()
-                if last:
-                    row |= self._choose_best()
-            finally:
-                self._metrics.write(step, row)
-            report(step, row)
-            learned.clear()
-            resumed_at = time.perf_counter()
+    def _train(self, report: Report) -> None:
+        config, episodes, phases = self._config, self._envs.episodes, self._phases
+        save_every = config.evaluation.every or default_interval(config.steps)
+        while self._step < config.steps:
+            next_row, next_save = ((self._step // each + 1) * each for each in (config.log_every, save_every))
+            learned = self._advance(min(next_row, next_save, config.steps))
+            with phases.timing("writing"):
+                step, row = self._step, {**episodes.metrics(), **learned}
+                if episodes.solved and not self._solved:
+                    self._solved = True
+                    update_status(self._folder, solved_step=step)
+                try:
+                    with phases.timing("evaluation"):
+                        if step >= min(next_save, config.steps):
+                            row |= self._evaluate_and_save()
+                        if step >= config.steps:
+                            row |= self._choose_best()
+                finally:
+                    row |= phases.metrics(step)
+                    self._metrics.write(step, row)
+                report(step, row)
         if self._evaluator.cut_short:
             cut = f"evaluation episodes were cut at {UNLIMITED_EPISODE_STEPS:,} steps"
             advice = "set env_kwargs.max_episode_steps, or PettingZoo's max_cycles, to choose the limit"
-            update_status(self._folder, warnings=[f"{config.env} has no time limit, so {cut}; {advice}"])
+            self._warnings.append(f"{config.env} has no time limit, so {cut}; {advice}")
+            update_status(self._folder, warnings=self._warnings)
 
     @property
     def _moments(self) -> Any:
@@ -162,9 +162,10 @@ class Training:
             raise Stopped
 
     def _save(self, eval_return: float | None = None) -> None:
-        card = msgspec.structs.replace(self._card, step=self._step)
-        weights = dump_weights(card, self._algorithm.networks, self._moments)
-        self._checkpoints.save(self._step, weights, eval_return)
+        with self._phases.timing("writing"):
+            card = msgspec.structs.replace(self._card, step=self._step)
+            weights = dump_weights(card, self._algorithm.networks, self._moments)
+            self._checkpoints.save(self._step, weights, eval_return)
 
     def _evaluate_and_save(self) -> Row:
         evaluation, algorithm = self._config.evaluation, self._algorithm

@@ -1,13 +1,14 @@
 """The policy that users download and play. Evaluation during training plays this same class."""
 
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import rlboard.envs  # noqa: F401  So that `gymnasium.make(policy.env)` knows the built-in ones.
@@ -19,7 +20,10 @@ from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.networks.build import build_network
 from rlboard.trainer.networks.memory import Stepper
+from rlboard.trainer.networks.mlp import ArrayMlp, Mlp
 from rlboard.trainer.weights import Card, named, read_moments, read_weights, restore
+
+Step = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 
 class Policy:
@@ -34,7 +38,7 @@ class Policy:
         self._moments, self._squashed = moments, card.squashed
         self._coder = SpaceCoder(self.observation_space, self.action_space)
         self._device = next(network.parameters()).device
-        self._steppers: dict[Hashable, Stepper] = {}
+        self._steppers: dict[Hashable, Step] = {}
 
     def __repr__(self) -> str:
         return f"<Policy: {self.algorithm} on {self.env} at step {self.step}>"
@@ -53,12 +57,19 @@ class Policy:
         if self._moments:
             vector = self._moments.standardise(vector)
         if player not in self._steppers:
-            self._steppers[player] = Stepper(self.network, rows=1)
-        outputs = self._steppers[player](torch.from_numpy(vector[np.newaxis]).to(self._device))
-        choice = outputs.numpy(force=True)[0, : coder.outputs]
+            self._steppers[player] = self._new_stepper()
+        choice = self._steppers[player](vector)[: coder.outputs]
         if coder.discrete:
             return coder.decode(choice.argmax())
         return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)
+
+    def _new_stepper(self) -> Step:
+        if ArrayMlp.can_stand_for(self.network):
+            return ArrayMlp(cast(Mlp, self.network))
+        stepper = Stepper(self.network, rows=1)
+        return lambda vector: stepper(torch.from_numpy(vector[np.newaxis]).to(self._device)).numpy(
+            force=True
+        )[0]
 
 
 @contextmanager

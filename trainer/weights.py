@@ -51,7 +51,7 @@ class _Version(msgspec.Struct):
 
 def dump_weights(card: Card, networks: Mapping[str, nn.Module], moments: RunningMoments | None) -> bytes:
     tensors = {
-        f"{name}.{key}": tensor.cpu().clone()
+        f"{name}.{key}": tensor.cpu().clone(memory_format=torch.contiguous_format)
         for name, network in networks.items()
         for key, tensor in network.state_dict().items()
     }

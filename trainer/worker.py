@@ -9,6 +9,7 @@ from pathlib import Path
 from types import FrameType
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from rlboard.errors import summarise
 from rlboard.rundir.layout import CONFIG, LOG, set_aside_attempt
@@ -18,6 +19,7 @@ from rlboard.spec.run import RunConfig
 from rlboard.trainer.loop import Report, Row, Stopped, train
 
 _LOGGED = ("train_return", "eval_return", "test_return")
+_THREAD_POOLS = ThreadpoolController()
 
 
 class _StopSignal:
@@ -50,6 +52,7 @@ def work(
     should_stop = _StopSignal()
     # Small networks gain nothing from more threads, and denormal numbers slow Adam severalfold.
     torch.set_num_threads(1)
+    _THREAD_POOLS.limit(limits=1)
     torch.set_flush_denormal(True)
 
     def log(message: str) -> None:

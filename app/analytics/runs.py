@@ -65,6 +65,7 @@ class Run:
     finished_at: str | None
     pid: int | None
     device: str | None
+    backend: str | None
     error: str | None
     traceback: str | None
     warnings: list[str]

@@ -17,7 +17,7 @@ def _add_own_state(run: Description, folder: Path) -> None:
     if status := attempt(folder, STATUS, lambda _: current_status(folder), run.warnings):
         run.state, run.error, run.traceback = status.state, status.error, status.traceback
         run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
-        run.solved_step = status.solved_step
+        run.solved_step, run.backend = status.solved_step, status.backend
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
         run.provisional = status.state == "running"
         run.warnings += status.warnings

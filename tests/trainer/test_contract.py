@@ -1,4 +1,4 @@
-"""What every algorithm must do, with every model that it takes."""
+"""What every algorithm must do, with every model that it takes, and for an MLP on both backends."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from harness import read_rows, train_here
 from rlboard import InvalidInput, RlboardError, load_networks, load_policy, make_env
 from rlboard.rundir.checkpoints import read_index
 from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.metrics import PHASE_SECONDS, PHASES
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.seeding import Stream, stream_seed
 
@@ -21,23 +22,26 @@ PARAMS = {
     "td3": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
     "sac": REPLAY | {"tau": 0.1, "ent_coef": 0.01},
 }
-PAIRS = [(name, model) for name, entry in ALGORITHMS.items() for model in entry.models]
+MLPS = [(name, "mlp", backend) for name in ALGORITHMS for backend in ("numba", "torch")]
+MEMORIES = [(name, model, "auto") for name, entry in ALGORITHMS.items() for model in entry.models[1:]]
 SMALL = {"every": 500, "episodes": 3, "validation_episodes": 3, "test_episodes": 20}
 OFF = {"every": 0, "test_episodes": 0}
-CLOCKS = {"time", "steps_per_second"}
+CLOCKS = {"time", "steps_per_second", *(PHASE_SECONDS + phase for phase in PHASES)}
 
-every_pair = pytest.mark.parametrize(("algorithm", "model"), PAIRS)
-every_algorithm = pytest.mark.parametrize(("algorithm", "model"), [(name, "mlp") for name in ALGORITHMS])
-every_memory = pytest.mark.parametrize(("algorithm", "model"), [pair for pair in PAIRS if pair[1] != "mlp"])
+CASE = ("algorithm", "model", "backend")
+every_pair = pytest.mark.parametrize(CASE, MLPS + MEMORIES)
+every_algorithm = pytest.mark.parametrize(CASE, MLPS)
+every_memory = pytest.mark.parametrize(CASE, MEMORIES)
 
 
 @pytest.fixture
-def train(algorithm, model, tmp_path):
+def train(algorithm, model, backend, tmp_path):
     def train(env="Toy-v0", params=None, env_kwargs=None, **fields):
         shared = {"learning_rate": 0.01, "hidden_dim": 16, "n_envs": 2, "gamma": 0.5}
         continuous = {} if "discrete" in ALGORITHMS[algorithm].action_spaces else {"continuous": True}
         spec = {"env": env, "algorithm": algorithm, "model": model, "steps": 1500, "evaluation": SMALL}
         spec |= {
+            "backend": backend,
             "params": shared | PARAMS[algorithm] | (params or {}),
             "env_kwargs": continuous | (env_kwargs or {}),
         }
@@ -159,7 +163,7 @@ def test_truncation_bootstraps_and_termination_does_not(train, algorithm, model,
     assert first_value(networks, model).item() == pytest.approx(expected, abs=0.06)
 
 
-@pytest.mark.parametrize(("algorithm", "model"), [pair for pair in PAIRS if pair[1] in ("mlp", "gru")])
+@pytest.mark.parametrize(CASE, MLPS + [case for case in MEMORIES if case[1] == "gru"])
 def test_one_policy_learns_for_players_who_come_and_go(train):
     last = read_rows(train("Relay-v0"))[-1]
     assert last["test_return"] >= 9

@@ -9,9 +9,10 @@ from harness import QUICK, read_rows, train_here
 from rlboard import RlboardError, load_policy
 from rlboard.rundir.checkpoints import checkpoint_path, read_index
 from rlboard.rundir.status import read_status
+from rlboard.trainer.backends import choose_device
 from rlboard.trainer.envs.parallel import ParallelEnvs
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.loop import Stopped, choose_device
+from rlboard.trainer.loop import Stopped
 from rlboard.trainer.seeding import Stream, stream_seed
 
 

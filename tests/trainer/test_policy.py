@@ -67,3 +67,16 @@ def test_a_file_cannot_make_evaluate_import_a_module(weights, tmp_path):
     assert result.returncode == 2
     assert "module:Env" in result.stderr
     assert "Zen" not in result.stderr + result.stdout
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_policy_acts_as_its_torch_network_does_and_follows_changes_to_it(tmp_path, activation):
+    spec = {"env": "Aim-v0", "algorithm": "a2c", "steps": 50, "params": {"activation": activation}}
+    policy = load_policy(train_here(tmp_path, spec) / "checkpoints" / "latest.safetensors")
+    before, heard = policy.act([0.5]), []
+    policy.network.layers[-1].bias += 0.125
+    assert policy.act([0.5]) == pytest.approx(before + 0.125, abs=1e-6)
+    policy.network.register_forward_hook(lambda *given: heard.append(given[-1]))
+    policy.reset()
+    assert policy.act([0.5]) == pytest.approx(before + 0.125, abs=1e-6)
+    assert len(heard) == 1

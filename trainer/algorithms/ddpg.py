@@ -41,11 +41,15 @@ class Ddpg(ContinuousOffPolicy[P]):
         self.optimizers = [adam(self._weights[name], params.learning_rate) for name in ("actor", "critic")]
         self._drift = np.zeros((task.rows, task.coder.outputs))
 
-    def explore(self, observations: Tensor, step: int) -> NDArray[np.float32]:
+    def exploration_noise(self, step: int) -> NDArray[np.float64]:
         std = scheduled(self.params.noise_std, self.params.noise_std_schedule, step / self.task.steps)
         noise = std * self.random.standard_normal(self._drift.shape)
         if self.params.noise_type == "ornstein-uhlenbeck":
             noise = self._drift = (1 - _PULL * _TIME_STEP) * self._drift + math.sqrt(_TIME_STEP) * noise
+        return noise
+
+    def explore(self, observations: Tensor, step: int) -> NDArray[np.float32]:
+        noise = self.exploration_noise(step)
         return np.asarray(self.actor(observations).tanh().numpy(force=True) + noise, np.float32).clip(-1, 1)
 
     def learn(self, outcome: Outcome, step: int) -> dict[str, float]:

@@ -47,6 +47,7 @@ class OnPolicy(ABC, Generic[P]):
     """With memory, the critic reads the actor's features, so that both train the one memory."""
 
     acting_network = "actor"
+    optimizer: torch.optim.Optimizer
 
     def __init__(self, params: P, task: Task) -> None:
         self.params, self.task = params, task

@@ -14,6 +14,13 @@ class Diverged(RlboardError):
     """The loss or its gradient is no longer finite. The weights are those from before the update."""
 
 
+def diverged(loss: float, norm: float) -> Diverged:
+    return Diverged(
+        f"training diverged: the loss is {loss:g} and its gradient's norm is {norm:g}. Check that the "
+        "environment's rewards and observations are finite, or lower the learning rate"
+    )
+
+
 def scheduled(value: float, schedule: Schedule, progress: float) -> float:
     return value * (1 - progress) if schedule == "linear" else value
 
@@ -38,9 +45,6 @@ def descend(
     norm = nn.utils.clip_grad_norm_(parameters, max_grad_norm or math.inf, foreach=True).item()
     value = loss.item()
     if not (math.isfinite(value) and math.isfinite(norm)):
-        raise Diverged(
-            f"training diverged: the loss is {value:g} and its gradient's norm is {norm:g}. Check that the "
-            "environment's rewards and observations are finite, or lower the learning rate"
-        )
+        raise diverged(value, norm)
     optimizer.step()
     return value

@@ -9,7 +9,7 @@ from rlboard.trainer.algorithms.on_policy import Batch, Judged, OnPolicy, Sample
 from rlboard.trainer.algorithms.optimise import adam, descend, scheduled, set_learning_rate
 from rlboard.trainer.algorithms.protocol import Task
 
-_UPDATE_METRICS = ("loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
+UPDATE_METRICS = ("loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 
 
 def clipped_policy_loss(ratio: Tensor, advantage: Tensor, clip_range: float) -> Tensor:
@@ -33,7 +33,7 @@ class Ppo(OnPolicy[PpoParams]):
             for batch in self.minibatches(whole, params.batch_size)
         ]
         means = torch.stack(updates).mean(dim=0).tolist()
-        return {**dict(zip(_UPDATE_METRICS, means, strict=True)), "learning_rate": learning_rate}
+        return {**dict(zip(UPDATE_METRICS, means, strict=True)), "learning_rate": learning_rate}
 
     def _update(self, now: Judged, clip_range: float) -> Tensor:
         params = self.params

@@ -21,6 +21,17 @@ class SpaceCoder:
         self.inputs = int(spaces.flatdim(observation_space))
         self.outputs = int(spaces.flatdim(action_space))
         self.discrete = isinstance(action_space, spaces.Discrete)
+        self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else ()
+        """An array of this shape needs no encoding. It is empty where every observation does."""
+        if isinstance(action_space, spaces.Discrete):
+            self._start = int(action_space.start)
+        else:
+            low, high = (
+                each.reshape(-1).astype(np.float64) for each in (action_space.low, action_space.high)
+            )
+            with np.errstate(over="ignore"):
+                self._low, self._radius = low, (high - low) / 2
+            self._whole = np.dtype(action_space.dtype).kind != "f"
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -31,27 +42,29 @@ class SpaceCoder:
     def encode(self, observation: Any) -> NDArray[np.float32]:
         """A new array, since some environments go on writing into the one that they returned."""
         space = self.observation_space
-        if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
-            raise InvalidInput("observation", f"{observation!r} is not in {space}")
-        flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
+        if not self.plain_shape:
+            if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
+                raise InvalidInput("observation", f"{observation!r} is not in {space}")
+            flat = spaces.flatten(space, observation)
+        else:
+            flat = observation
         vector = np.array(flat, dtype=np.float32).reshape(-1)
         if vector.size != self.inputs:
             raise InvalidInput("observation", f"has shape {np.shape(observation)}, but the space is {space}")
         return vector
 
-    def stretch(self, unit: NDArray[np.float32]) -> NDArray[np.float64]:
+    def stretch(
+        self, unit: NDArray[np.float32], into: NDArray[np.float64] | None = None
+    ) -> NDArray[np.float64]:
         """From -1 to 1, to the bounds of a box of actions."""
-        assert isinstance(self.action_space, spaces.Box)
-        low, high = (
-            bound.reshape(-1).astype(np.float64) for bound in (self.action_space.low, self.action_space.high)
-        )
-        return low + (unit + 1) * ((high - low) / 2)
+        stretched = np.multiply(unit + 1, self._radius, out=into)
+        stretched += self._low
+        return stretched
 
     def decode(self, choice: Any) -> Any:
         """An index, or a vector of any size, as a member of the action space."""
-        space = self.action_space
-        if isinstance(space, spaces.Discrete):
-            return int(choice) + int(space.start)
-        action = np.clip(np.reshape(choice, space.shape), space.low, space.high)
-        whole = np.dtype(space.dtype).kind != "f"
-        return np.asarray(np.rint(action) if whole else action, dtype=space.dtype)
+        if self.discrete:
+            return int(choice) + self._start
+        space: Any = self.action_space
+        action = np.minimum(np.maximum(np.asarray(choice).reshape(space.shape), space.low), space.high)
+        return np.asarray(np.rint(action) if self._whole else action, dtype=space.dtype)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_EPSILON = 1e-8
-_CLIP = 10.0
+EPSILON = 1e-8
+CLIP = 10.0
 
 
 class RunningMoments:
@@ -27,8 +27,8 @@ class RunningMoments:
         self.count = total
 
     def standardise(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        scaled = (values - self.mean) / np.sqrt(self.variance + _EPSILON)
-        return np.asarray(scaled.clip(-_CLIP, _CLIP), np.float32)
+        scaled = (values - self.mean) / np.sqrt(self.variance + EPSILON)
+        return np.asarray(scaled.clip(-CLIP, CLIP), np.float32)
 
 
 class RewardScaler:
@@ -45,5 +45,5 @@ class RewardScaler:
         self._returns = self._returns * self._gamma + reward
         self._moments.update(self._returns if present is None else self._returns[present])
         self._returns[ended] = 0
-        scaled = reward / np.sqrt(self._moments.variance + _EPSILON)
-        return np.asarray(scaled.clip(-_CLIP, _CLIP), np.float32)
+        scaled = reward / np.sqrt(self._moments.variance + EPSILON)
+        return np.asarray(scaled.clip(-CLIP, CLIP), np.float32)

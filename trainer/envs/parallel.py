@@ -30,27 +30,30 @@ class ParallelEnvs:
         self._present = np.ones(len(envs), np.bool_)
         self.episodes = Episodes(reward_threshold(envs[0]))
 
-    def step(self, choices: NDArray[Any]) -> Outcome:
-        count, coder = len(self._envs), self.coder
-        result = Outcome(
-            observation=self.observations,
-            action=choices,
-            reward=np.empty(count, np.float32),
-            next_observation=np.empty_like(self.observations),
-            terminated=np.empty(count, np.bool_),
-            truncated=np.empty(count, np.bool_),
-            present=self._present,
-        )
-        self.observations = np.empty_like(self.observations)
+    def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
+        """Makes new arrays, or with `into`, fills in its results and overwrites `observations`."""
+        if into is None:
+            into = self._new_outcome(choices)
+        _, _, rewards, following, terminations, truncations, _ = into
+        coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
+        decode, plain = coder.decode, coder.plain_shape or None
         for i, env in enumerate(self._envs):
-            observation, reward, terminated, truncated, _ = env.step(coder.decode(choices[i]))
-            result.next_observation[i] = self.observations[i] = coder.encode(observation)
-            result.reward[i] = reward = float(reward)
-            result.terminated[i], result.truncated[i] = terminated, truncated
-            self._returns[i] += reward
-            self._lengths[i] += 1
+            observation, reward, terminated, truncated, _ = env.step(decode(choices[i]))
+            if type(observation) is not np.ndarray or observation.shape != plain:
+                observation = coder.encode(observation)
+            following[i] = observations[i] = observation
+            rewards[i] = reward = float(reward)
+            terminations[i], truncations[i] = bool(terminated), bool(truncated)
+            returns[i] += reward
+            lengths[i] += 1
             if terminated or truncated:
-                self.episodes.add(self._returns[i], self._lengths[i])
-                self._returns[i], self._lengths[i] = 0.0, 0
-                self.observations[i] = coder.encode(env.reset()[0])
-        return result
+                self.episodes.add(returns[i], lengths[i])
+                returns[i], lengths[i] = 0.0, 0
+                observations[i] = coder.encode(env.reset()[0])
+        return into
+
+    def _new_outcome(self, choices: NDArray[Any]) -> Outcome:
+        count, seen = len(self._envs), self.observations
+        self.observations = np.empty_like(seen)
+        flags = np.empty(count, np.bool_), np.empty(count, np.bool_)
+        return Outcome(seen, choices, np.empty(count, np.float32), np.empty_like(seen), *flags, self._present)

@@ -44,7 +44,8 @@ class SelfPlayEnvs:
         for player in env.agents:
             self.observations[self._rows[number][player]] = self.coder.encode(observations[player])
 
-    def step(self, choices: NDArray[Any]) -> Outcome:
+    def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
+        """Always makes new arrays, which cost little beside PettingZoo's dictionaries."""
         count, coder = len(self.observations), self.coder
         result = Outcome(
             observation=self.observations,

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 LOG_STD_RANGE = (-20.0, 2.0)
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 class Categorical(nn.Module):
@@ -38,8 +38,8 @@ class Gaussian(nn.Module):
 
     def log_prob_and_entropy(self, means: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         z = (actions - means) / self.log_std.exp()
-        log_prob = (-0.5 * z.square() - self.log_std - _LOG_SQRT_2PI).sum(dim=-1)
-        return log_prob, (0.5 + _LOG_SQRT_2PI + self.log_std).sum().expand_as(log_prob)
+        log_prob = (-0.5 * z.square() - self.log_std - LOG_SQRT_2PI).sum(dim=-1)
+        return log_prob, (0.5 + LOG_SQRT_2PI + self.log_std).sum().expand_as(log_prob)
 
 
 def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,4 +49,4 @@ def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     raw = mean + log_std.exp() * noise
     # log(1 - tanh(raw)^2), in a form that stays finite where tanh rounds to 1.
     log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
-    return raw.tanh(), (-0.5 * noise.square() - log_std - _LOG_SQRT_2PI - log_slope).sum(dim=-1)
+    return raw.tanh(), (-0.5 * noise.square() - log_std - LOG_SQRT_2PI - log_slope).sum(dim=-1)

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh}
+_ZERO = np.zeros((), np.float32)
 
 
 class Mlp(nn.Module):
@@ -17,7 +20,7 @@ class Mlp(nn.Module):
         # The list is kept beside the ModuleList because walking that costs more than a small layer does.
         self.linears = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise([inputs, *hidden, outputs])]
         self.layers = nn.ModuleList(self.linears)
-        self._activation = ACTIVATIONS[activation]
+        self.activation, self._activation = activation, ACTIVATIONS[activation]
 
     def initialise_orthogonal(self, output_gain: float) -> None:
         for layer in self.linears:
@@ -29,3 +32,29 @@ class Mlp(nn.Module):
         for layer in hidden:
             x = self._activation(functional.linear(x, layer.weight, layer.bias))
         return functional.linear(x, output.weight, output.bias)
+
+
+class ArrayMlp:
+    """An `Mlp` for one observation at a time, in NumPy, whose calls cost a tenth of torch's."""
+
+    def __init__(self, network: Mlp) -> None:
+        # In one layout, so that the same weights give the same bits wherever they came from.
+        *self._hidden, self._last = (
+            (np.ascontiguousarray(layer.weight.detach().numpy()), layer.bias.detach().numpy())
+            for layer in network.linears
+        )
+        self._uses_tanh = network.activation == "tanh"
+
+    @staticmethod
+    def can_stand_for(network: nn.Module) -> bool:
+        """Not where someone listens to the module, or has made it another."""
+        plain = type(network) is Mlp and not (network._forward_hooks or network._forward_pre_hooks)
+        return plain and all(each.is_cpu and each.dtype == torch.float32 for each in network.parameters())
+
+    def __call__(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
+        for weight, bias in self._hidden:
+            x = weight.dot(x)
+            x += bias
+            x = np.tanh(x, out=x) if self._uses_tanh else np.maximum(x, _ZERO, out=x)
+        outputs: NDArray[np.float32] = self._last[0].dot(x) + self._last[1]
+        return outputs

@@ -7,6 +7,9 @@ from typing import get_args
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
+from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.scores import recent_mean
 from rlboard.app.services.catalogue import algorithms, environments
 from rlboard.app.services.downloads import OWN_SOURCES
 from rlboard.app.services.folders import watched_folders
@@ -15,7 +18,7 @@ from rlboard.app.web.parameters import FilterQuery, Offset, Smoothing, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
 from rlboard.rundir.status import State
-from rlboard.spec.metrics import METRICS, ORACLE_NOTES, family
+from rlboard.spec.metrics import METRICS, ORACLE_NOTES, PHASE_SECONDS, PHASES, family
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
 from rlboard.spec.run import Evaluation
@@ -27,6 +30,14 @@ _CHARTS = 24
 _LOG_BYTES = 50_000
 _SINGLE_VALUES = ("test_return", "test_oracle_return", "test_pct_oracle")
 _PLACES = {key: place for place, key in enumerate(METRICS)}
+
+
+def _seconds_by_phase(index: Index, run: Run) -> dict[str, float]:
+    if run.source != "rlboard":
+        return {}
+    curves = index.series([(run.id, PHASE_SECONDS + phase) for phase in PHASES])
+    latest = {phase: recent_mean(curve, 1) for phase, curve in zip(PHASES, curves, strict=True)}
+    return {phase: seconds for phase, seconds in latest.items() if seconds is not None}
 
 
 @router.get("/runs")
@@ -56,7 +67,8 @@ def run_page(
     # A damaged index is among the run's warnings, and is no reason to withhold the page.
     with suppress(NotFound):
         checkpoints = context.downloads.checkpoints(run_id)
-    hidden = {*_SINGLE_VALUES, *run.aliases.values()}
+    phases = _seconds_by_phase(context.workspace.index, run)
+    hidden = {*_SINGLE_VALUES, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)}
     keys = sorted(set(run.keys) - hidden, key=lambda each: (_PLACES.get(family(each), len(_PLACES)), each))
     matching = [each for each in keys if (key or "").casefold() in each.casefold()]
     return render(
@@ -72,6 +84,8 @@ def run_page(
         key_count=len(keys),
         explanations={each: METRICS.get(family(each)) for each in matching},
         oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
+        phases=phases,
+        phase_meanings=PHASES,
         checkpoints=checkpoints,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )

@@ -60,6 +60,7 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     worker: ProcessId | None = None
     supervisor: ProcessId | None = None
     device: str | None = None
+    backend: str | None = None
     solved_step: int | None = None
     error: str | None = None
     traceback: str | None = None

@@ -72,6 +72,23 @@ ALGORITHMS = {
 }
 # fmt: on
 
+TUNED = {
+    "dqn": "rlboard.trainer.tuned.dqn:TunedDqn",
+    "ppo": "rlboard.trainer.tuned.on_policy:TunedPpo",
+    "a2c": "rlboard.trainer.tuned.on_policy:TunedA2c",
+    "ddpg": "rlboard.trainer.tuned.continuous:TunedDdpg",
+    "td3": "rlboard.trainer.tuned.continuous:TunedTd3",
+    "sac": "rlboard.trainer.tuned.continuous:TunedSac",
+}
+
+
+def why_not_tuned(algorithm: str, model: str, device: str) -> str | None:
+    if algorithm not in TUNED:
+        return f"trains only the built-in algorithms, not {algorithm}"
+    if model != "mlp":
+        return f"trains only mlp, not {model}"
+    return f"runs only on the CPU, not on {device}" if device.startswith("cuda") else None
+
 
 def _check_presets(found: object, kind: type[Params]) -> None:
     if not isinstance(found, dict) or not all(isinstance(each, Preset) for each in found.values()):

@@ -5,6 +5,16 @@ import math
 PLAYER_RETURN = "player_return/"
 """Followed by the player's name."""
 
+PHASE_SECONDS = "seconds/"
+"""Followed by the name of a phase. Each counts from the start of the run."""
+PHASES = {
+    "environment": "Stepping and resetting the training environments.",
+    "acting": "Choosing actions in training.",
+    "learning": "Storing experience, and updating the networks.",
+    "evaluation": "Playing evaluation, validation and test episodes.",
+    "writing": "Saving metrics and weights.",
+}
+
 METRICS = {
     "eval_return": "Mean return without exploration, on the evaluation episodes.",
     "train_return": "Mean return of the last 100 training episodes, exploration included.",

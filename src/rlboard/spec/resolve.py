@@ -10,7 +10,7 @@ from typing import Any
 
 import rlboard
 from rlboard.errors import InvalidInput
-from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms, find_algorithm
+from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms, find_algorithm, why_not_tuned
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
 from rlboard.spec.models import Layers, mlp_shorthand
 from rlboard.spec.presets import Preset
@@ -30,7 +30,7 @@ def default_interval(steps: int) -> int:
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
+    packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}
     return {"rlboard": rlboard.__version__, "python": platform.python_version(), **packages}
 
 
@@ -67,6 +67,8 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
     _check_model(spec, algorithm)
+    if spec.backend == "numba" and (reason := why_not_tuned(spec.algorithm, spec.model, spec.device)):
+        raise InvalidInput("backend", f"numba {reason}; use auto or torch")
     found = algorithm.presets_for(spec.model).get(spec.env) if spec.preset else None
     preset = found or Preset(DEFAULT_STEPS, {})
     kind = algorithm.params_for(spec.model)
@@ -101,6 +103,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
             log_every=spec.log_every or min(1000, max(1, steps // 200)),
             tags=list(dict.fromkeys(spec.tags)),
             device=spec.device,
+            backend=spec.backend,
             created_at=created_at,
             versions=_versions(),
         )

@@ -1,7 +1,7 @@
 """A run as it is asked for (`RunSpec`) and as it is recorded, with every value filled in (`RunConfig`)."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -18,6 +18,7 @@ def _encodable(text: str) -> str:
     return text
 
 
+Backend = Literal["auto", "numba", "torch"]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1), WHOLE]
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS), WHOLE]
 Interval = Annotated[int, Field(ge=0, le=MAX_STEPS), WHOLE]
@@ -65,6 +66,8 @@ class RunSpec(Checked):
     tags: Tags = []
     device: str = Field("auto", max_length=20)
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    backend: Backend = "auto"
+    """`auto` is `numba`, the tuned path, for a built-in algorithm with `mlp` on the CPU, and else `torch`."""
 
     @field_validator("seeds")
     @classmethod
@@ -105,6 +108,7 @@ class RunConfig(BaseModel):
     log_every: int
     tags: list[str]
     device: str
+    backend: Backend = "auto"
     created_at: str
     versions: dict[str, str]
     confirms: str | None = None

@@ -1,0 +1,138 @@
+"""The kernels on awkward shapes and on other processors, and their cache."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness import ENVIRONMENT, ROOT, cli, cli_json, train_here
+from rlboard.rundir.status import read_status
+from rlboard.trainer.kernels import dense, experience, optimise, tiles
+from rlboard.trainer.kernels.compiling import bind
+from rlboard.trainer.networks.mlp import Mlp
+from rlboard.trainer.tuned.flat import Pass, Weights, zeros
+
+WIDTHS = st.sampled_from([1, 2, 3, 8, 15, 16, 17, 33, 64, 65, 130])
+
+
+@settings(max_examples=80)
+@given(st.lists(WIDTHS, min_size=2, max_size=5), st.integers(1, 21), st.sampled_from(["relu", "tanh"]))
+def test_passes_agree_with_autograd_and_touch_no_other_row(sizes, count, activation):
+    torch.manual_seed(0)
+    network = Mlp(sizes[0], sizes[1:-1], sizes[-1], activation)
+    x, d_y = torch.randn(count, sizes[0], requires_grad=True), torch.randn(count, sizes[-1])
+    y = network(x)
+    d_x, *d_weights = torch.autograd.grad(y, [x, *network.parameters()], d_y)
+
+    weights = Weights(network)
+    passes = Pass(network, weights, zeros(count + 2, sizes[0]))
+    passes.inputs[:] = passes.d_outputs[:] = np.nan
+    passes.inputs[:count], passes.d_outputs[:count] = x.detach().numpy(), d_y.numpy()
+    for step in (passes.forward, passes.backward, passes.to_inputs):
+        step(count)
+    expected = torch.cat([each.t().flatten() for each in d_weights]).numpy()
+    for got, wanted in [
+        (passes.outputs, y.detach().numpy()),
+        (passes.d_inputs, d_x.numpy()),
+        (weights.gradient, expected),
+    ]:
+        np.testing.assert_allclose(got[: len(wanted)], wanted, rtol=1e-4, atol=1e-5)
+        assert not got[len(wanted) :].any()
+
+
+@pytest.mark.skipif(tiles.LANES == 4, reason="this processor's registers are the narrowest")
+@pytest.mark.parametrize(("name", "features"), [("generic", ""), ("sandybridge", "+avx")])
+def test_narrower_registers_give_the_same_passes(tmp_path, name, features):
+    processor = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    code = (
+        f"import conftest, test_kernels as t; assert t.tiles.LANES == {8 if features else 4};"
+        "t.test_passes_agree_with_autograd_and_touch_no_other_row()"
+    )
+    paths = {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/trainer:{ROOT}/tests/support"}
+    subprocess.run(
+        [sys.executable, "-c", code], env=ENVIRONMENT | processor | paths, cwd=tmp_path, check=True
+    )
+
+
+def test_tanh_is_within_rounding_and_keeps_what_is_not_a_number():
+    x = np.float32([*np.linspace(-12, 12, 20_001), 1e-20, np.inf, -np.inf, np.nan])[:, np.newaxis]
+    one_to_one, y = np.float32([1, 0, 1, 0]), zeros(*x.shape)
+    dense.forward(one_to_one, np.array([1, 1, 1]), True, x, zeros(len(x)), y, len(x))
+    np.testing.assert_allclose(y, np.tanh(x.astype(float)), rtol=1e-6)
+    assert np.nanmax(np.abs(y)) <= 1 + 2e-7
+
+
+def test_a_gradient_is_clipped_and_one_that_is_not_finite_changes_nothing():
+    weights, gradient, mean, square = np.float32([[1, 1], [3, -4], [0, 0], [0, 0]])
+    step = bind(optimise.descend, weights, gradient, mean, square, 0.5, 0.75, 0.0, 2.5)
+    # Clipped to (1.5, -2). The mean is half of that, and so is the root of the square.
+    assert step(0.1, 1.0) == 5
+    assert [*mean, *square, *weights] == pytest.approx([0.75, -1, 0.5625, 1, 0.9, 1.1], rel=1e-5)
+    gradient[0] = np.inf
+    assert step(0.1, 1.0) == np.inf
+    assert [*mean, *weights] == pytest.approx([0.75, -1, 0.9, 1.1], rel=1e-5)
+
+
+def test_picks_are_uniform_and_new_for_each_update_and_seed():
+    picks = np.zeros((3, 70_000), np.int64)
+    for row, (seed, update) in zip(picks, [(1, 0), (1, 1), (2, 0)], strict=True):
+        experience.pick(row, seed, update, 7)
+        assert np.bincount(row) == pytest.approx([10_000] * 7, abs=400)
+    assert np.corrcoef(picks) == pytest.approx(np.eye(3), abs=0.02)
+
+
+def test_an_array_of_another_kind_is_refused_before_a_kernel_reads_it():
+    for wrong in (np.zeros(4), zeros(8)[::2]):
+        with pytest.raises(TypeError, match="argument 1"):
+            bind(optimise.trail, zeros(4), wrong)
+
+
+def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damaged_or_stale(tmp_path):
+    package, cache = tmp_path / "site" / "rlboard", tmp_path / "cache"
+    shutil.copytree(ROOT / "src" / "rlboard", package, ignore=shutil.ignore_patterns("__pycache__", "app"))
+    # Permissions would not stop root, but a file in the folder's place does.
+    (package / "trainer" / "kernels" / "__pycache__").touch()
+    code = "from rlboard.trainer.kernels.optimise import trail; print(len(trail.stats.cache_misses))"
+
+    def compiles(cache=cache):
+        places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=places, capture_output=True, text=True, check=True
+        )
+        return int(done.stdout), "NUMBA_CACHE_DIR" in done.stderr
+
+    assert [compiles(), compiles()] == [(1, False), (0, False)]
+    for path in cache.rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:50])
+    assert [compiles(), compiles()] == [(1, False), (0, False)]
+    with (package / "trainer" / "kernels" / "tiles.py").open("a") as file:
+        file.write("# A later release.\n")
+    assert compiles() == (1, False)
+    assert compiles(cache=package / "py.typed") == (1, True)
+
+
+def test_without_numba_a_run_takes_torch_and_says_why(tmp_path):
+    train = ["train", "--env=CartPole-v1", "--algorithm=a2c", "--steps=40", f"--data={tmp_path}"]
+    [run] = cli_json(*train, NUMBA_DISABLE_JIT="1")
+    assert (run["state"], run["backend"]) == ("finished", "torch")
+    assert "NUMBA_DISABLE_JIT" in run["warnings"][0]
+    assert "numba was asked for" in cli(*train, "--set=backend=numba", NUMBA_DISABLE_JIT="1").stderr
+
+
+def test_a_worker_keeps_every_library_to_one_thread(tmp_path):
+    (tmp_path / "spy.py").write_text(
+        "import threadpoolctl, torch\n"
+        "counts = {each['num_threads'] for each in threadpoolctl.threadpool_info()}\n"
+        "counts.add(torch.get_num_threads())\n"
+        "assert counts == {1}, counts\n"
+    )
+    code = "import sys, pathlib, rlboard.trainer.worker as w; w.work(pathlib.Path(sys.argv[1]), ['spy.py'])"
+    folder = train_here(tmp_path, {"env": "CartPole-v1", "algorithm": "a2c", "steps": 10})
+    many = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
+    subprocess.run([sys.executable, "-c", code, folder], env=ENVIRONMENT | many, cwd=tmp_path, check=True)
+    assert (read_status(folder).state, read_status(folder).error) == ("finished", None)

@@ -1,0 +1,37 @@
+"""Where a run trains, and on which path."""
+
+import pkgutil
+
+import torch
+
+from rlboard.errors import RlboardError
+from rlboard.spec.algorithms import TUNED, why_not_tuned
+from rlboard.spec.run import RunConfig
+
+# Below about this size, moving each step's data to a GPU costs more than the GPU saves.
+_WEIGHTS_WORTH_A_GPU = 1_000_000
+
+
+def choose_device(wanted: str, weights: int) -> torch.device:
+    if wanted == "auto":
+        return torch.device(
+            "cuda" if weights >= _WEIGHTS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+        )
+    device = torch.device(wanted)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        found = torch.cuda.device_count()
+        raise RlboardError(f"device: {wanted} was asked for, but torch finds {found} GPUs on this worker")
+    return device
+
+
+def find_tuned(config: RunConfig, device: torch.device) -> tuple[type | None, list[str]]:
+    """The tuned class of the run's algorithm if it is to be used, and a warning if it should have been."""
+    if config.backend == "torch" or why_not_tuned(config.algorithm, config.model, device.type):
+        return None, []
+    try:
+        # By name, so that a run on torch neither imports numba nor waits for it to compile.
+        return pkgutil.resolve_name(TUNED[config.algorithm]), []
+    except ImportError as error:
+        if config.backend == "numba":
+            raise RlboardError(f"backend: numba was asked for, but cannot be used: {error}") from error
+        return None, [f"it trains on torch, which is slower, since numba cannot be used: {error}"]

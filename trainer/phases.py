@@ -1,0 +1,27 @@
+"""Where a run's time goes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rlboard.spec.metrics import PHASE_SECONDS, PHASES
+
+
+class Phases:
+    """Seconds so far, by the clock. Each moment counts for one phase: the innermost."""
+
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        started, counted = time.perf_counter(), sum(self.seconds.values())
+        try:
+            yield
+        finally:
+            self.seconds[phase] += time.perf_counter() - started - (sum(self.seconds.values()) - counted)
+
+    def metrics(self, step: int) -> dict[str, float]:
+        training = sum(self.seconds[phase] for phase in ("environment", "acting", "learning"))
+        each = {f"{PHASE_SECONDS}{phase}": round(total, 3) for phase, total in self.seconds.items()}
+        return {"steps_per_second": round(step / training, 1), **each}
