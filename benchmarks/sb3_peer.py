@@ -1,13 +1,14 @@
 """Stable-Baselines3 with a run's parameters. Its best weights are chosen and tested as rlboard's are."""
 
 import copy
+import importlib
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
-import stable_baselines3
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -25,17 +26,22 @@ def name_of(algorithm: str) -> str:
     return f"sb3-{algorithm}"
 
 
-def build(config: RunConfig) -> Any:
+def build(config: RunConfig, library: str = "stable_baselines3") -> Any:
     """A parameter that has no counterpart there raises an error, so that none is dropped in silence."""
     params = {name: value for name, value in config.params.items() if value is not None}
-    env = make_vec_env(config.env, params.pop("n_envs"), config.seed, env_kwargs=config.env_kwargs)
+    kwargs = {"disable_env_checker": True, **config.env_kwargs}
+    env = make_vec_env(lambda: gymnasium.make(config.env, **kwargs), params.pop("n_envs"), config.seed)
     normalise = params.pop("normalize_observations", False), params.pop("normalize_rewards", False)
     if any(normalise):
         env = VecNormalize(env, norm_obs=normalise[0], norm_reward=normalise[1], gamma=params["gamma"])
     for name in ("learning_rate", "clip_range"):
         if params.pop(f"{name}_schedule", None) == "linear":
             params[name] = lambda remaining, first=params[name]: remaining * first
-    activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[params.pop("activation")]
+    activation: Any = params.pop("activation")
+    if library == "sbx":
+        activation = getattr(importlib.import_module("jax.nn"), activation)
+    else:
+        activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[activation]
     policy = {"net_arch": params.pop("net_arch"), "activation_fn": activation}
     if "log_std_init" in params:
         policy["log_std_init"] = params.pop("log_std_init")
@@ -45,7 +51,14 @@ def build(config: RunConfig) -> Any:
         assert (params.pop("noise_type"), params.pop("noise_std_schedule")) == ("normal", "constant")
         zeros = np.zeros(env.action_space.shape)
         params["action_noise"] = NormalActionNoise(zeros, zeros + params.pop("noise_std"))
-    kind = getattr(stable_baselines3, config.algorithm.upper())
+    if config.algorithm == "dqn":
+        assert not params.pop("double_q")
+        rounds = params.pop("target_sync_updates") // params["gradient_steps"]
+        params["target_update_interval"] = rounds * params["train_freq"]
+        if library == "sbx":
+            # It cannot clip, which only saves it time.
+            del params["max_grad_norm"]
+    kind = getattr(importlib.import_module(library), config.algorithm.upper())
     return kind("MlpPolicy", env, policy_kwargs=policy, seed=config.seed, device="cpu", **params)
 
 
