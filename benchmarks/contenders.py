@@ -99,9 +99,14 @@ def main(library: str, name: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         given = WORKLOADS[name], Path(scratch)
         first, last = with_rlboard(*given) if library == "rlboard" else with_peer(*given, library)
+    each_update = (last.cpu - first.cpu) / (last.updates - first.updates)
     rate = (last.step - first.step) / (last.cpu - first.cpu)
     phases = {key.removeprefix("seconds/"): last.phases[key] - value for key, value in first.phases.items()}
-    costs = {"rate": rate, "start_up": first.cpu - first.step / rate, "updates": last.updates - first.updates}
+    costs = {
+        "rate": rate,
+        "start_up": first.cpu - first.updates * each_update,
+        "updates": last.updates - first.updates,
+    }
     print(json.dumps(costs | {"phases": phases}))
 
 

@@ -29,9 +29,9 @@ def find_tuned(config: RunConfig, device: torch.device) -> tuple[type | None, li
     if config.backend == "torch" or why_not_tuned(config.algorithm, config.model, device.type):
         return None, []
     try:
-        # By name, so that a run on torch neither imports numba nor waits for it to compile.
+        # By name, since the import compiles the kernels, and fails on a host that forbids such code.
         return pkgutil.resolve_name(TUNED[config.algorithm]), []
-    except ImportError as error:
+    except Exception as error:
         if config.backend == "numba":
             raise RlboardError(f"backend: numba was asked for, but cannot be used: {error}") from error
         return None, [f"it trains on torch, which is slower, since numba cannot be used: {error}"]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,6 +25,12 @@ from rlboard.trainer.networks.mlp import ArrayMlp, Mlp
 from rlboard.trainer.weights import Card, named, read_moments, read_weights, restore
 
 Step = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+
+
+def _step_in_torch(
+    stepper: Stepper, device: torch.device, vector: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    return stepper(torch.from_numpy(vector[np.newaxis]).to(device))[0].numpy(force=True)
 
 
 class Policy:
@@ -66,10 +73,7 @@ class Policy:
     def _new_stepper(self) -> Step:
         if ArrayMlp.can_stand_for(self.network):
             return ArrayMlp(cast(Mlp, self.network))
-        stepper = Stepper(self.network, rows=1)
-        return lambda vector: stepper(torch.from_numpy(vector[np.newaxis]).to(self._device)).numpy(
-            force=True
-        )[0]
+        return partial(_step_in_torch, Stepper(self.network, rows=1), self._device)
 
 
 @contextmanager

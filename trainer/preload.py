@@ -13,7 +13,7 @@ for _entry in ALGORITHMS.values():
     pkgutil.resolve_name(_entry.implementation)
 
 # This compiles the kernels, or loads them. Where numba cannot be used, each run says so.
-with suppress(ImportError):
+with suppress(Exception):
     for _name in TUNED.values():
         pkgutil.resolve_name(_name)
 

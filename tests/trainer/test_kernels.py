@@ -10,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import ENVIRONMENT, ROOT, cli, cli_json, train_here
+from harness import ENVIRONMENT, ROOT, Server, cli, cli_json, train_here
 from rlboard.rundir.status import read_status
 from rlboard.trainer.kernels import dense, experience, optimise, tiles
 from rlboard.trainer.kernels.compiling import bind
@@ -64,6 +64,7 @@ def test_tanh_is_within_rounding_and_keeps_what_is_not_a_number():
     one_to_one, y = np.float32([1, 0, 1, 0]), zeros(*x.shape)
     dense.forward(one_to_one, np.array([1, 1, 1]), True, x, zeros(len(x)), y, len(x))
     np.testing.assert_allclose(y, np.tanh(x.astype(float)), rtol=1e-6)
+    assert set(y[np.abs(x) > 9]) == {-1, 1}
     assert np.nanmax(np.abs(y)) <= 1 + 2e-7
 
 
@@ -110,7 +111,7 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     for path in cache.rglob("*.nb?"):
         path.write_bytes(path.read_bytes()[:50])
     assert [compiles(), compiles()] == [(1, False), (0, False)]
-    with (package / "trainer" / "kernels" / "tiles.py").open("a") as file:
+    with (package / "trainer" / "envs" / "normalize.py").open("a") as file:
         file.write("# A later release.\n")
     assert compiles() == (1, False)
     assert compiles(cache=package / "py.typed") == (1, True)
@@ -122,6 +123,14 @@ def test_without_numba_a_run_takes_torch_and_says_why(tmp_path):
     assert (run["state"], run["backend"]) == ("finished", "torch")
     assert "NUMBA_DISABLE_JIT" in run["warnings"][0]
     assert "numba was asked for" in cli(*train, "--set=backend=numba", NUMBA_DISABLE_JIT="1").stderr
+
+
+def test_a_host_that_forbids_compiled_code_still_starts_workers(tmp_path):
+    (tmp_path / "numba.py").write_text("raise PermissionError('no executable memory')")
+    with Server(tmp_path / "data", "--workers=1", PYTHONPATH=str(tmp_path)) as server:
+        [run] = server.client.wait(server.client.submit(env="CartPole-v1", algorithm="a2c", steps=40))
+    assert (run["state"], run["backend"]) == ("finished", "torch")
+    assert "no executable memory" in run["warnings"][0]
 
 
 def test_a_worker_keeps_every_library_to_one_thread(tmp_path):

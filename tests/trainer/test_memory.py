@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -127,5 +128,7 @@ def test_a_downloaded_policy_keeps_one_memory_for_each_player_until_it_is_reset(
     spec = {"env": "Aim-v0", "algorithm": "ppo", "model": "gru", "steps": 64}
     policy = load_policy(train_here(tmp_path, spec) / "checkpoints" / "best.safetensors")
     first, second, other = policy.act([1.0]), policy.act([1.0]), policy.act([1.0], player="b")
+    twin = copy.deepcopy(policy)
+    assert twin.act([1.0]) == policy.act([1.0]) != second
     policy.reset()
     assert second != first == other == policy.act([1.0]) == policy.act([1.0], "b")

@@ -34,8 +34,9 @@ _OPTIONS: dict[str, Any] = {
     # Without numba's runtime there is no counting of references, and code that allocates does not compile.
     "_nrt": False,
 }
-# Numba notices a change only in a kernel's own file. With this in their names, any change renews them all.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+# Numba notices a change only in a kernel's own file, and kernels take in each other, and constants from other
+# files. With this in their names, any change to the trainer renews them all.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
 _REVISION = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 

@@ -18,13 +18,13 @@ _EDGE = product_tile(8, 1, ragged=True)
 @inlined
 def tanh(x: np.float32) -> np.float32:
     """A rational function with Eigen's coefficients, within 4e-7. Unlike the C library's, it vectorises."""
-    x = F(7.9053111) if x > F(7.9053111) else x
-    x = F(-7.9053111) if x < F(-7.9053111) else x
     s = x * x
     above = ((F(-2.7607684774e-16) * s + F(2.0001879048e-13)) * s + F(-8.6046715221e-11)) * s
     above = (((above + F(5.1222970904e-08)) * s + F(1.4857223572e-05)) * s + F(6.3726192888e-04)) * s
     below = ((F(1.1982583947e-06) * s + F(1.1853470569e-04)) * s + F(2.2684346324e-03)) * s
-    return x * (above + F(4.8935245589e-03)) / (below + F(4.8935251855e-03))
+    ratio = x * (above + F(4.8935245589e-03)) / (below + F(4.8935251855e-03))
+    # Exactly 1 beyond its range, so that a saturated unit has no slope.
+    return F(1) if x > F(7.9053111) else F(-1) if x < F(-7.9053111) else ratio
 
 
 @inlined

@@ -3,9 +3,10 @@
 import math
 import platform
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import rlboard
@@ -30,7 +31,9 @@ def default_interval(steps: int) -> int:
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("torch", "gymnasium", "numpy", "numba")}
+    packages = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
+    with suppress(PackageNotFoundError):
+        packages["numba"] = version("numba")
     return {"rlboard": rlboard.__version__, "python": platform.python_version(), **packages}
 
 
