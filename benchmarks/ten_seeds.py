@@ -9,6 +9,7 @@ import torch
 
 import rlboard
 import sb3_peer
+from rlboard.spec.metrics import PHASE_SECONDS, PHASES
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
 from serving import rlboard_server
@@ -27,8 +28,13 @@ def through_the_service(slots: int) -> float:
         runs = client.wait(client.submit(SPEC | {"seeds": list(range(10))}))
         [row] = client.leaderboard(env=SPEC["env"], score="test")["rows"]
         seconds = time.perf_counter() - started
+        keys = [PHASE_SECONDS + phase for phase in PHASES]
+        working = sum(curve["value"][-1] for run in runs for curve in client.metrics(run, keys).values())
     assert (row["n"], {run["state"] for run in runs}) == (10, {"finished"}), row
     print(f"{slots} slots: {seconds:.1f} s, mean test return {row['score']:.1f}")
+    print(
+        f"  a run works for {working / 10:.1f} s, which is {working / slots / seconds:.0%} of the slots' time"
+    )
     return seconds
 
 

@@ -57,7 +57,8 @@ class SpaceCoder:
         self, unit: NDArray[np.float32], into: NDArray[np.float64] | None = None
     ) -> NDArray[np.float64]:
         """From -1 to 1, to the bounds of a box of actions."""
-        stretched = np.multiply(unit + 1, self._radius, out=into)
+        stretched: NDArray[np.float64] = np.add(unit, 1, out=into, dtype=np.float64)
+        stretched *= self._radius
         stretched += self._low
         return stretched
 
