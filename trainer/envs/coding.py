@@ -21,8 +21,8 @@ class SpaceCoder:
         self.inputs = int(spaces.flatdim(observation_space))
         self.outputs = int(spaces.flatdim(action_space))
         self.discrete = isinstance(action_space, spaces.Discrete)
-        self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else ()
-        """An array of this shape needs no encoding. It is empty where every observation does."""
+        self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else None
+        """An array of this shape needs no encoding. It is None where every observation does."""
         if isinstance(action_space, spaces.Discrete):
             self._start = int(action_space.start)
         else:
@@ -42,12 +42,9 @@ class SpaceCoder:
     def encode(self, observation: Any) -> NDArray[np.float32]:
         """A new array, since some environments go on writing into the one that they returned."""
         space = self.observation_space
-        if not self.plain_shape:
-            if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
-                raise InvalidInput("observation", f"{observation!r} is not in {space}")
-            flat = spaces.flatten(space, observation)
-        else:
-            flat = observation
+        if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
+            raise InvalidInput("observation", f"{observation!r} is not in {space}")
+        flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
         vector = np.array(flat, dtype=np.float32).reshape(-1)
         if vector.size != self.inputs:
             raise InvalidInput("observation", f"has shape {np.shape(observation)}, but the space is {space}")

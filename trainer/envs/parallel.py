@@ -36,7 +36,7 @@ class ParallelEnvs:
             into = self._new_outcome(choices)
         _, _, rewards, following, terminations, truncations, _ = into
         coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
-        decode, plain = coder.decode, coder.plain_shape or None
+        decode, plain = coder.decode, coder.plain_shape
         for i, env in enumerate(self._envs):
             observation, reward, terminated, truncated, _ = env.step(decode(choices[i]))
             if type(observation) is not np.ndarray or observation.shape != plain:
