@@ -1,5 +1,8 @@
 """Ten seeds of PPO on CartPole, from the POST to the leaderboard, beside two seeds of Stable-Baselines3."""
 
+import argparse
+import multiprocessing
+import statistics
 import sys
 import tempfile
 import time
@@ -9,9 +12,11 @@ import torch
 
 import rlboard
 import sb3_peer
+from rlboard.rundir.layout import CONFIG, METRICS
 from rlboard.spec.metrics import PHASE_SECONDS, PHASES
 from rlboard.spec.resolve import resolve
-from rlboard.spec.run import RunSpec
+from rlboard.spec.run import RunConfig, RunSpec
+from rlboard.trainer import preload, worker  # noqa: F401
 from serving import rlboard_server
 
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
@@ -52,10 +57,40 @@ def with_sb3() -> float:
     return seconds
 
 
+def _train_alone(config: RunConfig) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, CONFIG).write_text(config.model_dump_json())
+        Path(folder, METRICS).touch()
+        worker.work(Path(folder))
+
+
+def with_no_service(processes: int) -> float:
+    """Four of the same runs in bare processes, which shows what the machine's second core is worth."""
+    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 0, 1, 1]}))
+    with multiprocessing.get_context("fork").Pool(processes, maxtasksperchild=1) as pool:
+        started = time.perf_counter()
+        pool.map(_train_alone, configs, chunksize=1)
+        seconds = time.perf_counter() - started
+        pool.close()
+        pool.join()
+    return seconds
+
+
 def main() -> int:
-    two, one, peer = through_the_service(2), through_the_service(1), with_sb3()
-    print(f"ten seeds take {two / peer:.2f} of its time; two slots do {one / two:.2f} times the work of one")
-    return int(two >= peer or one / two < 1.8)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    twos, gains, limits = [], [], []
+    for _ in range(parser.parse_args().rounds):
+        # Two slots on both sides of one, so that a machine which speeds up or slows down favours neither.
+        before, one, after = map(through_the_service, (2, 1, 2))
+        twos += [before, after]
+        gains.append(2 * one / (before + after))
+        limits.append(with_no_service(1) / with_no_service(2))
+        print(f"two slots do {gains[-1]:.2f} times the work of one, and two bare processes {limits[-1]:.2f}")
+    two, gain, peer = statistics.median(twos), statistics.median(gains), with_sb3()
+    print(f"ten seeds take {two:.1f} s, {two / peer:.2f} of its time")
+    print(f"medians: two slots {gain:.2f}, two bare processes {statistics.median(limits):.2f}")
+    return int(two >= peer or gain < 1.8)
 
 
 if __name__ == "__main__":

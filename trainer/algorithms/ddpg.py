@@ -42,11 +42,16 @@ class Ddpg(ContinuousOffPolicy[P]):
         self._drift = np.zeros((task.rows, task.coder.outputs))
 
     def exploration_noise(self, step: int) -> NDArray[np.float64]:
+        """Valid until the next call."""
         std = scheduled(self.params.noise_std, self.params.noise_std_schedule, step / self.task.steps)
-        noise = std * self.random.standard_normal(self._drift.shape)
-        if self.params.noise_type == "ornstein-uhlenbeck":
-            noise = self._drift = (1 - _PULL * _TIME_STEP) * self._drift + math.sqrt(_TIME_STEP) * noise
-        return noise
+        noise = self.random.standard_normal(out=self._draws)
+        noise *= std
+        if self.params.noise_type == "normal":
+            return noise
+        noise *= math.sqrt(_TIME_STEP)
+        self._drift *= 1 - _PULL * _TIME_STEP
+        self._drift += noise
+        return self._drift
 
     def explore(self, observations: Tensor, step: int) -> NDArray[np.float32]:
         noise = self.exploration_noise(step)

@@ -69,6 +69,7 @@ class ContinuousOffPolicy(ABC, Generic[P]):
         self.replay = ReplayBuffer(replay_capacity(params, task), (task.coder.inputs,), (task.coder.outputs,))
         self.updates = 0
         self._actions = np.zeros((task.rows, task.coder.outputs), np.float32)
+        self._draws = np.zeros(self._actions.shape)
 
     @abstractmethod
     def explore(self, observations: Tensor, step: int) -> NDArray[np.float32]: ...
@@ -79,9 +80,14 @@ class ContinuousOffPolicy(ABC, Generic[P]):
     def noise(self, rows: int) -> Tensor:
         return self.task.tensor(self.random.standard_normal((rows, self.task.coder.outputs), np.float32))
 
+    def choose_at_random(self) -> None:
+        self.random.random(out=self._draws)
+        self._draws *= 2
+        np.subtract(self._draws, 1, out=self._actions)
+
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
         if step < self.params.learning_starts:
-            self._actions[:] = self.random.uniform(-1, 1, self._actions.shape)
+            self.choose_at_random()
         else:
             with torch.no_grad():
                 self._actions[:] = self.explore(self.task.tensor(observations), step)

@@ -39,6 +39,13 @@ class Outcome(NamedTuple):
         return Transitions._make(columns if self.present.all() else (each[self.present] for each in columns))
 
 
+def new_outcome(observation: NDArray[np.float32], action: NDArray[Any]) -> Outcome:
+    """With room for the results of taking `action`."""
+    count = len(observation)
+    flags = np.empty(count, np.bool_), np.empty(count, np.bool_), np.ones(count, np.bool_)
+    return Outcome(observation, action, np.empty(count, np.float32), np.empty_like(observation), *flags)
+
+
 def allocate(
     leading: tuple[int, ...], observation_shape: tuple[int, ...], action_shape: tuple[int, ...]
 ) -> Transitions:

@@ -60,9 +60,10 @@ class SpaceCoder:
         return stretched
 
     def decode(self, choice: Any) -> Any:
-        """An index, or a vector of any size, as a member of the action space."""
+        """An index, or a vector of any size, as a new member of the action space, which may be kept."""
         if self.discrete:
             return int(choice) + self._start
         space: Any = self.action_space
-        action = np.minimum(np.maximum(np.asarray(choice).reshape(space.shape), space.low), space.high)
+        action = np.asarray(np.maximum(np.asarray(choice).reshape(space.shape), space.low))
+        np.minimum(action, space.high, out=action)
         return np.asarray(np.rint(action) if self._whole else action, dtype=space.dtype)

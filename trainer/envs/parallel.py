@@ -8,7 +8,7 @@ from gymnasium import Env
 from numpy.typing import NDArray
 
 from rlboard.spec.environments import reward_threshold
-from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.episodes import Episodes
 
@@ -27,13 +27,13 @@ class ParallelEnvs:
         )
         self._returns = [0.0] * len(envs)
         self._lengths = [0] * len(envs)
-        self._present = np.ones(len(envs), np.bool_)
         self.episodes = Episodes(reward_threshold(envs[0]))
 
     def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
         """Makes new arrays, or with `into`, fills in its results and overwrites `observations`."""
         if into is None:
-            into = self._new_outcome(choices)
+            into = new_outcome(self.observations, choices)
+            self.observations = np.empty_like(self.observations)
         _, _, rewards, following, terminations, truncations, _ = into
         coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
         decode, plain = coder.decode, coder.plain_shape
@@ -51,9 +51,3 @@ class ParallelEnvs:
                 returns[i], lengths[i] = 0.0, 0
                 observations[i] = coder.encode(env.reset()[0])
         return into
-
-    def _new_outcome(self, choices: NDArray[Any]) -> Outcome:
-        count, seen = len(self._envs), self.observations
-        self.observations = np.empty_like(seen)
-        flags = np.empty(count, np.bool_), np.empty(count, np.bool_)
-        return Outcome(seen, choices, np.empty(count, np.float32), np.empty_like(seen), *flags, self._present)

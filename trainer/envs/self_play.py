@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rlboard.errors import RlboardError
 from rlboard.spec.environments import players_of, reward_threshold, spaces_of
-from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.episodes import Episodes, scorer_of
 
@@ -45,18 +45,12 @@ class SelfPlayEnvs:
             self.observations[self._rows[number][player]] = self.coder.encode(observations[player])
 
     def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
-        """Always makes new arrays, which cost little beside PettingZoo's dictionaries."""
-        count, coder = len(self.observations), self.coder
-        result = Outcome(
-            observation=self.observations,
-            action=choices,
-            reward=np.zeros(count, np.float32),
-            next_observation=self.observations.copy(),
-            terminated=np.ones(count, np.bool_),
-            truncated=np.zeros(count, np.bool_),
-            present=np.zeros(count, np.bool_),
-        )
-        self.observations = self.observations.copy()
+        """Makes new arrays, or with `into`, fills in its results and overwrites `observations`."""
+        coder, result = self.coder, into or new_outcome(self.observations, choices)
+        if into is None:
+            self.observations = self.observations.copy()
+        result.next_observation[:] = self.observations
+        result.reward[:], result.terminated[:], result.truncated[:], result.present[:] = 0, 1, 0, 0
         for number, env in enumerate(self._envs):
             rows, returns = self._rows[number], self._returns[number]
             actions = {player: coder.decode(choices[rows[player]]) for player in env.agents}
@@ -69,7 +63,7 @@ class SelfPlayEnvs:
                 result.present[row], result.reward[row] = True, reward
                 result.truncated[row] = cut = bool(truncated.get(player))
                 # A player who is dropped without a word has ended too.
-                result.terminated[row] = terminated.get(player) or (not cut and player not in env.agents)
+                result.terminated[row] = bool(terminated.get(player)) or not (cut or player in env.agents)
                 returns[player] = returns.get(player, 0.0) + reward
             self._lengths[number] += 1
             if not env.agents:

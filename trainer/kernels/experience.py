@@ -30,6 +30,29 @@ def pick(picks: Indices, seed: int, update: int, size: int) -> None:
 
 
 @kernel
+def append(ring: Matrix, rows: Matrix, added: int) -> int:
+    """Adds the rows that are present to the `added` so far, and returns the new count."""
+    for i in range(len(rows)):
+        if rows[i, PRESENT]:
+            slot = added % len(ring)
+            for column in range(rows.shape[1]):
+                ring[slot, column] = rows[i, column]
+            added += 1
+    return added
+
+
+@kernel
+def pick_present(rows: Matrix, picks: Indices, filled: int) -> int:
+    """Lists those of the first `filled` rows that are present, and returns their count."""
+    count = 0
+    for i in range(filled):
+        if rows[i, PRESENT]:
+            picks[count] = i
+            count += 1
+    return count
+
+
+@kernel
 def gather(
     rows: Matrix, picks: Indices, into: Matrix, first: int, width: int, start: int, count: int
 ) -> None:

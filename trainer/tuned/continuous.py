@@ -70,7 +70,7 @@ class TunedContinuous(ContinuousOffPolicy[P]):
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
         self.outcome.observation[:] = self._acting.inputs[:] = observations
         if step < self.params.learning_starts:
-            self._actions[:] = self.random.uniform(-1, 1, self._actions.shape)
+            self.choose_at_random()
         else:
             self._acting.forward(len(observations))
             self.choose(step)
@@ -119,6 +119,7 @@ class TunedDdpg(TunedContinuous[ddpg.P], ddpg.Ddpg[ddpg.P]):
         actor, critic = self._actor, self._critics[0]
         [self._next_actor] = self._passes("actor_target", self._following)
         self._noise, self._jitter = zeros(*actor.outputs.shape), zeros(*self._actions.shape)
+        self._ended = np.zeros((task.rows, 1), np.bool_)
         self._explore = bind(
             squashing.squash, self._acting.outputs, self._jitter, self._actions, 1.0, math.inf
         )
@@ -132,7 +133,8 @@ class TunedDdpg(TunedContinuous[ddpg.P], ddpg.Ddpg[ddpg.P]):
 
     def learn(self, outcome: Outcome, step: int) -> dict[str, float]:
         if self.params.noise_type != "normal":
-            self._drift[np.logical_or(outcome.terminated, outcome.truncated)] = 0
+            np.logical_or(outcome.terminated, outcome.truncated, out=self._ended[:, 0])
+            np.copyto(self._drift, 0, where=self._ended)
         return super().learn(outcome, step)
 
     def descend(self, learning_rate: float) -> dict[str, float]:

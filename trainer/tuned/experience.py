@@ -54,18 +54,13 @@ class Ring:
         self._step, self._capacity = step, capacity
         self.rows, self.picks = zeros(capacity, step.rows.shape[1]), np.zeros(batch_size, np.int64)
         self.added = 0
+        self._append = bind(experience.append, self.rows, step.rows)
         self._pick = bind(experience.pick, self.picks, seed)
 
     def add(self, outcome: Outcome) -> None:
-        rows, slot = self._step.rows, self.added % self._capacity
         if outcome is not self._step.outcome:
             self._step.adopt(outcome)
-            rows = rows[outcome.present]
-        if slot + len(rows) <= self._capacity:
-            self.rows[slot : slot + len(rows)] = rows
-        else:
-            self.rows[np.arange(slot, slot + len(rows)) % self._capacity] = rows
-        self.added += len(rows)
+        self.added = self._append(self.added)
 
     def pick(self, update: int) -> None:
         self._pick(update, min(self.added, self._capacity))

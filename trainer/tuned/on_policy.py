@@ -36,6 +36,7 @@ class TunedOnPolicy(OnPolicy[P]):
         size = min(params.n_steps, task.steps) * task.rows
         self._rows, self._filled = zeros(size, step.rows.shape[1]), 0
         self._in_order, self._picks = np.arange(size, dtype=np.int64), np.zeros(size, np.int64)
+        self.pick_present = bind(experience.pick_present, self._rows, self._picks)
         self._samples, self._next_value = zeros(3, size), zeros(size)
         estimates = (self._samples[OLD_VALUE], self._next_value, self._samples[ADVANTAGE])
         self._advantages = bind(
@@ -137,9 +138,6 @@ class TunedOnPolicy(OnPolicy[P]):
             self._next_value[start : start + count] = value[:count]
         self._advantages(filled)
 
-    def present(self, filled: int) -> NDArray[np.int64]:
-        return np.flatnonzero(self._rows[:filled, experience.PRESENT])
-
     def _forward(self, start: int, count: int) -> None:
         self._gather(start, count)
         self._actor.forward(count)
@@ -157,12 +155,11 @@ class TunedOnPolicy(OnPolicy[P]):
 
 class TunedPpo(TunedOnPolicy[PpoParams], Ppo):
     def learn_from(self, filled: int, progress: float) -> dict[str, float]:
-        params, before, whole = self.params, self.optimiser.steps, self.present(filled)
+        params, before = self.params, self.optimiser.steps
         learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)
         clip_range = scheduled(params.clip_range, params.clip_range_schedule, progress)
-        picks = self._picks[: len(whole)]
         for _ in range(params.n_epochs):
-            picks[:] = whole
+            picks = self._picks[: self.pick_present(filled)]
             self.random.shuffle(picks)
             for start in range(0, len(picks), params.batch_size):
                 self.descend(start, min(params.batch_size, len(picks) - start), learning_rate, clip_range)
@@ -172,9 +169,8 @@ class TunedPpo(TunedOnPolicy[PpoParams], Ppo):
 
 class TunedA2c(TunedOnPolicy[A2cParams], A2c):
     def learn_from(self, filled: int, progress: float) -> dict[str, float]:
-        params, whole = self.params, self.present(filled)
+        params = self.params
         learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)
-        self._picks[: len(whole)] = whole
-        self.descend(0, len(whole), learning_rate)
+        self.descend(0, self.pick_present(filled), learning_rate)
         losses = zip(UPDATE_METRICS[:4], self._totals.tolist(), strict=False)
         return {**dict(losses), "learning_rate": learning_rate}
