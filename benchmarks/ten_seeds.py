@@ -66,7 +66,7 @@ def _train_alone(config: RunConfig) -> None:
 
 def with_no_service(processes: int) -> float:
     """Four of the same runs in bare processes, which shows what the machine's second core is worth."""
-    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 0, 1, 1]}))
+    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1, 2, 3]}))
     with multiprocessing.get_context("fork").Pool(processes, maxtasksperchild=1) as pool:
         started = time.perf_counter()
         pool.map(_train_alone, configs, chunksize=1)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 import time
@@ -214,6 +215,13 @@ def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) 
     return path
 
 
+def _pause(runs: list[Record], waited: float) -> float:
+    """Longer while the end is far off, since every question takes processor time from training."""
+    done = sum(run["step"] for run in runs)
+    left = sum(max(0, (run["steps"] or 0) - run["step"]) for run in runs if run["state"] in ACTIVE_STATES)
+    return min(1.0, max(0.2, waited * min(1, left / max(done, 1)) / 4))
+
+
 def wait_for(
     fetch: Callable[[str], Record],
     runs: Iterable[RunRef],
@@ -226,7 +234,8 @@ def wait_for(
         on_progress(latest)
         if timeout is not None and time.monotonic() - started > timeout:
             raise TimeoutError(f"{len(active)} of {len(latest)} runs have not ended after {timeout:g} s")
-        time.sleep(0.2)
+        waited = time.monotonic() - started
+        time.sleep(min(_pause(latest, waited), math.inf if timeout is None else max(0, timeout - waited)))
         for place in active:
             latest[place] = fetch(latest[place]["id"])
             # Runs start in order, so there is no need to ask after the rest of a long queue.
