@@ -2,29 +2,35 @@
 
 import ipaddress
 import logging
+import os
+import re
 import signal
 import socket
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import uvicorn
+from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.analytics.follower import Follower
 from rlboard.app.analytics.listing import RunFilter
+from rlboard.app.scheduler.policy import Policy
 from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.catalogue import demo_specs
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
+from rlboard.app.web.access import Access, Role, is_loopback
 from rlboard.app.web.application import create_app
 from rlboard.app.web.context import Context
 from rlboard.app.web.events import EventHub
-from rlboard.errors import RlboardError
+from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.token import generate_token, stored_token
 
 log = logging.getLogger("rlboard")
 
@@ -40,6 +46,8 @@ class Settings:
     demo: bool = False
     root_path: str = ""
     keys: tuple[str | None, str | None] = (None, None)
+    hosts: Sequence[str] = ()
+    policy: Policy = field(default_factory=Policy)
 
 
 class _Server(uvicorn.Server):
@@ -71,11 +79,38 @@ def _listen(host: str, port: int) -> socket.socket:
 def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
-    if not address.is_loopback:
-        log.warning("listening on %s with no login: whoever can reach it can submit and delete runs", host)
     if address.is_unspecified:
         host = "::1" if address.version == 6 else "127.0.0.1"
     return f"http://[{host}]:{port}" if address.version == 6 else f"http://{host}:{port}"
+
+
+def _take_token(name: str) -> str | None:
+    """It leaves the environment, where users' environments and whatever they print would see it."""
+    token = os.environ.pop(name, None)
+    if token and not re.fullmatch(r"[!-~]+", token := token.strip()):
+        raise InvalidInput(name, "should be ASCII with no spaces, so that it fits in a header")
+    if token and len(token) < 16:
+        log.warning("%s is short enough to be guessed; use 16 characters or more", name)
+    return token
+
+
+def _access(settings: Settings, listener: socket.socket) -> Access:
+    full, read = _take_token("RLBOARD_TOKEN"), _take_token("RLBOARD_READ_TOKEN")
+    tokens: dict[Role, str] = {}
+    if full is not None or read or not is_loopback(listener.getsockname()[0]):
+        tokens["full"] = full or stored_token(settings.data) or generate_token(settings.data)
+        if not full:
+            log.info("the token is %s (kept in %s)", tokens["full"], settings.data.token)
+    if read == tokens.get("full") and read:
+        raise InvalidInput("RLBOARD_READ_TOKEN", "is the same as the token with full access")
+    if read:
+        tokens["read"] = read
+    return Access(
+        tokens,
+        [host.lower().strip("[]") for host in settings.hosts],
+        settings.host.lower(),
+        str(settings.data.path),
+    )
 
 
 @contextmanager
@@ -92,13 +127,13 @@ def open_context(workspace: Workspace) -> Iterator[Context]:
 def _after_first_scan(context: Context, demo: bool) -> None:
     context.ready.wait()
     try:
-        context.runs.cancel_orphans()
+        context.runs.control.settle_orphans()
         # Started now, the probe does not hold up the first submission.
         context.workspace.probe.registered()
         if demo and not context.runs.find(RunFilter(tag="demo")):
             for spec in demo_specs():
                 context.runs.submit(spec)
-    except (RlboardError, OSError) as error:
+    except (RlboardError, OSError, DatabaseError) as error:
         log.warning("%s", error)
 
 
@@ -108,6 +143,7 @@ def serve(settings: Settings) -> None:
     data, imports = settings.data, settings.imports
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
+        access = _access(settings, listener)
         workspace = stack.enter_context(
             closing(Workspace(data, settings.watch, imports, serving=True, keys=settings.keys))
         )
@@ -115,12 +151,12 @@ def serve(settings: Settings) -> None:
             workspace.probe.registered()
         context = stack.enter_context(open_context(workspace))
         if settings.workers:
-            stack.enter_context(supervisor_process(data, settings.workers, imports))
+            stack.enter_context(supervisor_process(data, settings.workers, imports, settings.policy))
         url = _url(listener)
         stack.enter_context(announce_server(data, url))
         threading.Thread(target=_after_first_scan, args=(context, settings.demo), daemon=True).start()
         config = uvicorn.Config(
-            create_app(context),
+            create_app(context, access, workspace.limits.streams),
             root_path=settings.root_path,
             log_level="warning",
             lifespan="off",

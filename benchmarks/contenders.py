@@ -59,7 +59,7 @@ def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
 
     def report(step: int, row: dict[str, Any]) -> None:
         if step in (workload.warm, workload.steps):
-            algorithm: Any = training._algorithm
+            algorithm: Any = training.agent.algorithm
             optimiser = getattr(algorithm, "optimiser", None) or algorithm.optimisers["actor"]
             phases = {key: value for key, value in row.items() if key.startswith("seconds/")}
             marks.append(Mark(time.process_time(), step, optimiser.steps, phases))

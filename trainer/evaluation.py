@@ -89,6 +89,8 @@ def play(
 class Evaluator:
     """Has its own environment and random state, so that scoring never changes training."""
 
+    STATE_FIELDS = ("cut_short",)
+
     def __init__(self, config: RunConfig, each_step: Callable[[], None]) -> None:
         self._config, self._each_step = config, each_step
         self._env: Any = None

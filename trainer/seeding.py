@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,6 +29,27 @@ def stream_seed(seed: int, stream: Stream) -> int:
     """
     offset = int(np.random.SeedSequence([seed, stream]).generate_state(1)[0]) % (_BLOCK // 2)
     return stream * _BLOCK + offset
+
+
+def resumed_seed(seed: int, step: int) -> int:
+    """For training episodes that cannot be restored, and should not be the run's first ones over again."""
+    return stream_seed(seed, Stream.TRAINING) + 1024 + step % (_BLOCK // 4)
+
+
+def global_state() -> dict[str, Any]:
+    version, words, gauss = random.getstate()
+    return {
+        "python": [version, np.array(words), gauss],
+        "numpy": np.random.get_state(legacy=False),
+        "torch": torch.get_rng_state(),
+    }
+
+
+def set_global_state(state: dict[str, Any]) -> None:
+    version, words, gauss = state["python"]
+    random.setstate((version, tuple(words.tolist()), gauss))
+    np.random.set_state(state["numpy"])
+    torch.set_rng_state(state["torch"].clone())
 
 
 def seed_globals(seed: int) -> None:

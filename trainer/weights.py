@@ -49,7 +49,12 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def dump_weights(card: Card, networks: Mapping[str, nn.Module], moments: RunningMoments | None) -> bytes:
+class NewerFormat(InvalidInput):
+    """The file is sound, but a later release wrote it."""
+
+
+def gather(networks: Mapping[str, nn.Module], moments: RunningMoments | None) -> dict[str, Tensor]:
+    """Copies of all that a weights file holds."""
     tensors = {
         f"{name}.{key}": tensor.cpu().clone(memory_format=torch.contiguous_format)
         for name, network in networks.items()
@@ -58,7 +63,15 @@ def dump_weights(card: Card, networks: Mapping[str, nn.Module], moments: Running
     if moments:
         for key in ("mean", "variance", "count"):
             tensors[f"{_MOMENTS}.{key}"] = torch.tensor(getattr(moments, key), dtype=torch.float64)
-    return safetensors.torch.save(tensors, {_METADATA_KEY: msgspec.json.encode(card).decode()})
+    return tensors
+
+
+def card_metadata(card: Card) -> dict[str, str]:
+    return {_METADATA_KEY: msgspec.json.encode(card).decode()}
+
+
+def dump_weights(card: Card, tensors: dict[str, Tensor]) -> bytes:
+    return safetensors.torch.save(tensors, card_metadata(card))
 
 
 def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
@@ -71,7 +84,7 @@ def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
                 raise InvalidInput(str(path), "is a safetensors file, but rlboard did not write it")
             version = msgspec.json.decode(metadata, type=_Version).format_version
             if version > FORMAT_VERSION:
-                raise InvalidInput(str(path), f"has format version {version}; upgrade rlboard to read it")
+                raise NewerFormat(str(path), f"has format version {version}; upgrade rlboard to read it")
             names = file.keys()
             return msgspec.json.decode(metadata, type=Card), {name: file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, msgspec.MsgspecError) as error:

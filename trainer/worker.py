@@ -1,9 +1,10 @@
-"""One run from start to end in this process, with its outcome recorded in its folder."""
+"""One attempt at a run in this process, with its outcome recorded in its folder."""
 
 import signal
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import FrameType
@@ -12,11 +13,13 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from rlboard.errors import summarise
-from rlboard.rundir.layout import CONFIG, LOG, set_aside_attempt
-from rlboard.rundir.status import ProcessId, Status, now, record_end, write_status
+from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.layout import CONFIG, LOG
+from rlboard.rundir.lease import Ending, Lease, Replaced
+from rlboard.rundir.status import ProcessId, record_end, update_status
 from rlboard.spec.environments import import_modules
 from rlboard.spec.run import RunConfig
-from rlboard.trainer.loop import Report, Row, Stopped, train
+from rlboard.trainer.loop import Report, Row, Stopped, Watch, train
 
 _LOGGED = ("train_return", "eval_return", "test_return")
 _THREAD_POOLS = ThreadpoolController()
@@ -39,49 +42,76 @@ class _StopSignal:
         return self._received
 
 
+class _Attempt:
+    def __init__(self, folder: Path, supervisor: ProcessId | None, report: Report) -> None:
+        self._folder, self._supervisor, self._report = folder, supervisor, report
+        self._should_stop, self._lease = _StopSignal(), Lease(folder)
+
+    def _log(self, message: str) -> None:
+        with suppress(OSError):
+            sys.stdout.flush()
+            with (self._folder / LOG).open("a", encoding="utf-8", errors="replace") as file:
+                file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {message}\n")
+
+    def _log_and_report(self, step: int, row: Row) -> None:
+        if "eval_return" in row or "test_return" in row:
+            scores = ", ".join(f"{key} {row[key]:,.2f}" for key in _LOGGED if key in row)
+            self._log(f"step {step:,}: {scores}")
+        self._report(step, row)
+
+    def _train(self, imports: Iterable[str]) -> None:
+        status = self._lease.wait_for_it() if self._supervisor else self._lease.take()
+        if status.interruption:
+            self._log(f"interrupted: {status.interruption}")
+        config = RunConfig.model_validate_json((self._folder / CONFIG).read_bytes())
+        self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
+        import_modules(imports)
+        watch = Watch(self._log, self._lease.check, status.interruption)
+        train(self._folder, config, self._should_stop, self._log_and_report, watch)
+
+    def run(self, imports: Iterable[str]) -> Ending:
+        try:
+            self._train(imports)
+        except (Stopped, KeyboardInterrupt):
+            self._log("stopped")
+            self._lease.check()
+            if self._supervisor:
+                # Or the run would look as if its worker had died, until the supervisor has recorded why.
+                update_status(self._folder, worker=None)
+            else:
+                record_end(self._folder, "cancelled")
+            return Ending.STOPPED
+        except BaseException as error:
+            if isinstance(error, Replaced) or (self._supervisor and is_lack_of_room(error)):
+                raise
+            self._lease.check()
+            self._log(f"failed\n{traceback.format_exc()}")
+            cause = f"{NO_ROOM} ({error})" if is_lack_of_room(error) else summarise(error)
+            record_end(self._folder, "failed", cause, traceback.format_exc())
+        else:
+            self._lease.check()
+            record_end(self._folder, "finished")
+            self._log("finished")
+        return Ending.RECORDED
+
+
 def work(
     folder: Path,
     imports: Iterable[str] = (),
     supervisor: ProcessId | None = None,
     report: Report = lambda step, row: None,
-) -> bool:
-    """Leaves the run `finished` or `failed`, or returns True if a signal stopped it.
-
-    A run that is stopped is `cancelled`, unless it has a supervisor, who knows why and records that.
-    """
-    should_stop = _StopSignal()
+) -> Ending:
+    """A run that is stopped is `cancelled`, unless it has a supervisor, who knows why and records that."""
+    attempt = _Attempt(folder, supervisor, report)
     # Small networks gain nothing from more threads, and denormal numbers slow Adam severalfold.
     torch.set_num_threads(1)
     _THREAD_POOLS.limit(limits=1)
     torch.set_flush_denormal(True)
-
-    def log(message: str) -> None:
-        sys.stdout.flush()
-        with (folder / LOG).open("a", encoding="utf-8", errors="replace") as file:
-            file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {message}\n")
-
-    def log_and_report(step: int, row: Row) -> None:
-        if "eval_return" in row or step >= config.steps:
-            log(f"step {step:,}: " + ", ".join(f"{key} {row[key]:,.2f}" for key in _LOGGED if key in row))
-        report(step, row)
-
     try:
-        if earlier := set_aside_attempt(folder):
-            log(f"starting again; the interrupted attempt is in {earlier.relative_to(folder)}")
-        write_status(folder, Status("running", now(), worker=ProcessId.current(), supervisor=supervisor))
-        config = RunConfig.model_validate_json((folder / CONFIG).read_bytes())
-        log(f"training {config.algorithm} on {config.env} for {config.steps:,} steps with seed {config.seed}")
-        import_modules(imports)
-        train(folder, config, should_stop, log_and_report)
-    except (Stopped, KeyboardInterrupt):
-        log("stopped")
-        if supervisor is None:
-            record_end(folder, "cancelled")
-        return True
-    except BaseException as error:
-        log(f"failed\n{traceback.format_exc()}")
-        record_end(folder, "failed", summarise(error), traceback.format_exc())
-    else:
-        log("finished")
-        record_end(folder, "finished")
-    return False
+        return attempt.run(imports)
+    except Replaced:
+        return Ending.STOPPED
+    except OSError as error:
+        if supervisor and is_lack_of_room(error):
+            return Ending.NO_ROOM
+        raise

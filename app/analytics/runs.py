@@ -11,6 +11,7 @@ import msgspec
 from rlboard.app.analytics.scores import Summary
 from rlboard.app.readers.protocol import Description
 from rlboard.errors import NotFound
+from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 from rlboard.spec.validation import quote
 
@@ -58,6 +59,8 @@ class Run:
     aliases: dict[str, str]
     step_key: str | None
     best: Weights | None
+    events: list[Event]
+    changes: list[str]
     source: str
     path: str
     created_at: str | None
@@ -94,6 +97,8 @@ def configuration(run: Description | Run) -> dict[str, Any]:
     settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
     for section in ("env_kwargs", "evaluation"):
         settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
+    if run.changes:
+        settings["changes"] = "; ".join(run.changes)
     return {key: _canonical(value) for key, value in _flat(settings) if value is not None}
 
 

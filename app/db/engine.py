@@ -1,15 +1,18 @@
 """Opening the database, and bringing it up to date."""
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Double, Engine, create_engine, inspect, literal_column
+from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, inspect, literal_column
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from rlboard.errors import RlboardError
 
-NEWEST_REVISION = "0002"
+NEWEST_REVISION = "0003"
+LOCK_SECONDS = 10
+"""How long to wait for another writer."""
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 DATABASE_NOW = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
@@ -18,7 +21,7 @@ DATABASE_NOW = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Doub
 
 def open_database(path: Path) -> Engine:
     engine = create_engine(
-        URL.create("sqlite", database=str(path)), connect_args={"timeout": 30}, max_overflow=-1
+        URL.create("sqlite", database=str(path)), connect_args={"timeout": LOCK_SECONDS}, max_overflow=-1
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -26,8 +29,27 @@ def open_database(path: Path) -> Engine:
             if _revision(connection) != NEWEST_REVISION:
                 _migrate(connection)
     except (DatabaseError, OSError) as error:
-        raise RlboardError(f"{path} cannot be opened: {getattr(error, 'orig', error)}") from error
+        cause = getattr(error, "orig", error)
+        advice = "; restore a backup, or move it away to start with an empty queue" * (
+            type(error) is DatabaseError
+        )
+        raise RlboardError(f"{path} cannot be opened: {cause}{advice}") from error
+    _insist_on_the_same_file(engine, path)
     return engine
+
+
+def _insist_on_the_same_file(engine: Engine, path: Path) -> None:
+    """SQLite would go on writing to a file that has been removed, where all that it acknowledged is lost."""
+    opened = path.stat()
+
+    def check(*_: object) -> None:
+        with suppress(FileNotFoundError):
+            if os.path.samestat(opened, path.stat()):
+                return
+        raise RlboardError(f"{path} has been removed or replaced; restart the service")
+
+    for moment in ("do_connect", "checkout"):
+        event.listen(engine, moment, check)
 
 
 def _revision(connection: Connection) -> str | None:

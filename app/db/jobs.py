@@ -5,10 +5,10 @@ connection, so that its caller can write the run's folder inside the same transa
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
 from rlboard.app.db.engine import DATABASE_NOW
 from rlboard.app.db.tables import jobs
@@ -16,20 +16,26 @@ from rlboard.app.db.tables import jobs
 LEASE_SECONDS = 10.0
 """A running job with no heartbeat for this long has lost its supervisor."""
 
-_FIELDS = (jobs.c.id, jobs.c.run_id, jobs.c.state, jobs.c.attempt, jobs.c.times_lost, jobs.c.cancel_requested)
-_NEXT = select(*_FIELDS).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(1)
-_ACTIVE = jobs.c.state.in_(("queued", "running"))
-_RUNNING = select(*_FIELDS).where(jobs.c.state == "running")
-
 
 @dataclass(frozen=True)
 class Job:
+    """A spell of a run in the queue. Resuming or extending a run makes a new one."""
+
     id: int
     run_id: str
     state: str
     attempt: int
     times_lost: int
+    lost_in_a_row: int
+    lost_at_step: int
     cancel_requested: bool
+    pause_requested: bool
+
+
+_FIELDS = tuple(jobs.c[field.name] for field in fields(Job))
+_NEXT = select(*_FIELDS).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(1)
+_ACTIVE = jobs.c.state.in_(("queued", "running"))
+_RUNNING = select(*_FIELDS).where(jobs.c.state == "running")
 
 
 def _job(row: Row[*tuple[Any, ...]] | None) -> Job | None:
@@ -62,8 +68,9 @@ def claim(connection: Connection) -> Job | None:
     return None
 
 
-def heartbeat(connection: Connection, job: Job) -> None:
-    change(connection, job, heartbeat_at=DATABASE_NOW)
+def heartbeat(connection: Connection, job: Job) -> bool:
+    """Whether the job is still this attempt's."""
+    return change(connection, job, heartbeat_at=DATABASE_NOW) is not None
 
 
 def running(connection: Connection) -> list[Job]:
@@ -75,14 +82,18 @@ def silent_for(connection: Connection, seconds: float) -> list[Job]:
     return [Job(*row) for row in connection.execute(stale)]
 
 
-def request_cancel(connection: Connection, run_id: str) -> Job | None:
-    """Cancels a queued job outright, and marks a running one for its supervisor to stop."""
-    active = select(*_FIELDS).where(jobs.c.run_id == run_id, _ACTIVE)
-    while job := _job(connection.execute(active).first()):
-        state = "cancelled" if job.state == "queued" else job.state
-        if changed := change(connection, job, state=state, cancel_requested=True):
-            return changed
-    return None
+def lock_active(connection: Connection, run_id: str) -> Job | None:
+    """The run's job, if it is queued or running. Read by a write, which others then have to wait for."""
+    touch = update(jobs).where(jobs.c.run_id == run_id, _ACTIVE).values(state=jobs.c.state)
+    return _job(connection.execute(touch.returning(*_FIELDS)).first())
+
+
+def count_waiting(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).where(jobs.c.state == "queued")) or 0
+
+
+def count_interruptions(connection: Connection) -> int:
+    return connection.scalar(select(func.sum(jobs.c.times_lost))) or 0
 
 
 def active_run_ids(connection: Connection) -> set[str]:

@@ -1,6 +1,18 @@
 """The tables as they are at the newest migration. A test holds the two together."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, Integer, MetaData, String, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+    false,
+)
 
 metadata = MetaData()
 
@@ -15,6 +27,10 @@ jobs = Table(
     Column("cancel_requested", Boolean, nullable=False, default=False),
     Column("created_at", Double, nullable=False),
     Column("heartbeat_at", Double),
+    Column("pause_requested", Boolean, nullable=False, server_default=false()),
+    Column("lost_in_a_row", Integer, nullable=False, server_default="0"),
+    # The step of the run's full checkpoint when it was last lost, to tell whether it has got further.
+    Column("lost_at_step", BigInteger, nullable=False, server_default="0"),
     # An id is never used again, or a stale supervisor's fence would match a newer job.
     sqlite_autoincrement=True,
 )

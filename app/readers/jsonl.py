@@ -4,11 +4,22 @@ from pathlib import Path
 
 from rlboard.app.readers.configs import attempt, config_file, from_config, read_config, take
 from rlboard.app.readers.guesses import complete_from_path
+from rlboard.app.readers.history import add_history
 from rlboard.app.readers.plain import to_text
 from rlboard.app.readers.protocol import Description, Listing, Survey
 from rlboard.app.readers.script import all_sources
 from rlboard.rundir.checkpoints import read_index
-from rlboard.rundir.layout import ATTEMPTS, CHECKPOINT_INDEX, CHECKPOINTS, CONFIG, METRICS, STATUS
+from rlboard.rundir.commands import read_history
+from rlboard.rundir.layout import (
+    ATTEMPTS,
+    CHECKPOINT_INDEX,
+    CHECKPOINTS,
+    COMMANDS,
+    CONFIG,
+    EVENTS,
+    METRICS,
+    STATUS,
+)
 from rlboard.rundir.status import current_status
 
 
@@ -21,10 +32,15 @@ def _add_own_state(run: Description, folder: Path) -> None:
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
         run.provisional = status.state == "running"
         run.warnings += status.warnings
+        if status.interruption and status.state != "running":
+            outlook = "it will go on by itself" if status.state == "queued" else "resume it to go on"
+            run.warnings.append(f"it was interrupted: {status.interruption}; {outlook}")
     elif len(run.warnings) > before:
         run.state = "unknown"
     if index := attempt(folder, CHECKPOINT_INDEX, lambda _: read_index(folder), run.warnings):
         run.best = index.find("best")
+    if history := attempt(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
+        add_history(run, history)
 
 
 class JsonlReader:
@@ -32,7 +48,12 @@ class JsonlReader:
         if METRICS not in listing.files:
             return None
         config = config_file(listing) or (CONFIG,)
-        return Survey(all_sources(listing), config, (STATUS, CHECKPOINT_INDEX), owns=(ATTEMPTS, CHECKPOINTS))
+        return Survey(
+            all_sources(listing),
+            config,
+            (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS),
+            owns=(ATTEMPTS, CHECKPOINTS),
+        )
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.rundir.checkpoints import Checkpoint
+from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 
 
@@ -62,6 +63,9 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     error: str | None = None
     traceback: str | None = None
     best: Checkpoint | None = None
+    events: list[Event] = []
+    changes: list[str] = []
+    """How it has differed from its present `params` and `steps`."""
     warnings: list[str] = []
     provisional: bool = False
     """It may stop being true while no file changes, as when a process dies."""

@@ -1,77 +1,95 @@
-"""Keeps the slots filled with queued jobs, and records how each one ends."""
+"""Keeps the slots filled with queued jobs, and records how each attempt ends."""
 
 import logging
+import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-import msgspec
 from sqlalchemy import Engine
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.db import jobs
 from rlboard.app.db.jobs import Job
-from rlboard.app.scheduler.executors.protocol import Executor, Worker
-from rlboard.errors import summarise
+from rlboard.app.scheduler.executors.protocol import Executor
+from rlboard.app.scheduler.policy import NO_ROOM_SECONDS, Policy
+from rlboard.app.scheduler.slot import Slot
+from rlboard.errors import RlboardError, summarise
+from rlboard.rundir.checkpoints import state_steps
+from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import State, Status, read_status, record_end, write_status
+from rlboard.rundir.status import (
+    ProcessId,
+    State,
+    now,
+    record_end,
+    record_waiting,
+    status_or_none,
+    update_status,
+)
 
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 1.0
-GRACE_SECONDS = 4.0
-"""How long a worker has to save and exit before it is killed."""
-MOST_TIMES_LOST = 3
+# A longer gap between two looks means that the supervisor itself was held up.
+_LONGEST_TICK = 1.0
 
 log = logging.getLogger("rlboard")
 
 
-@dataclass
-class _Slot:
-    job: Job
-    worker: Worker
-    kill_at: float | None = None
-
-    def stop(self) -> None:
-        if self.kill_at is None:
-            self.kill_at = time.monotonic() + GRACE_SECONDS
-            self.worker.stop()
-
-
 class Supervisor:
-    def __init__(self, data: DataFolder, database: Engine, executor: Executor, slots: int) -> None:
+    def __init__(
+        self, data: DataFolder, database: Engine, executor: Executor, slots: int, policy: Policy | None = None
+    ) -> None:
         self._data, self._database, self._executor, self._capacity = data, database, executor, slots
-        self._slots: list[_Slot] = []
-        self._next_heartbeat = 0.0
+        self._policy, self._me = policy or Policy(), ProcessId.current()
+        self._slots: list[Slot] = []
+        self._next_heartbeat = self._start_from = 0.0
+        self._last_look, self._last_heartbeat, self._steady_since = time.monotonic(), time.time(), -math.inf
+        self._trouble: str | None = None
 
     def run(self, should_stop: Callable[[], bool]) -> None:
-        """On stopping, runs that were training go back to the queue."""
+        """On stopping, runs that were training save and go back to the queue."""
         while not should_stop():
-            try:
+            self._watch()
+            with self._bearing_trouble():
                 self._follow_jobs()
                 self._reap()
                 self._fill()
-            except OperationalError as error:
-                log.warning("the database is not answering (%s); trying again", error.orig)
             self._executor.wait(POLL_SECONDS)
         for slot in self._slots:
-            slot.stop()
-        while self._slots:
+            slot.stop(hurry=True)
+        while any(slot.worker.exit_reason() is None for slot in self._slots):
             self._executor.wait(POLL_SECONDS)
+            self._watch()
+        # What cannot be recorded now is found by the next supervisor.
+        with self._bearing_trouble():
             self._reap()
+
+    @contextmanager
+    def _bearing_trouble(self) -> Iterator[None]:
+        """Workers go on meanwhile. Each trouble is logged once, and so is its end."""
+        before, self._trouble = self._trouble, None
+        try:
+            yield
+        except DatabaseError as error:
+            self._trouble = f"the database cannot be used ({error.orig})"
+        except (OSError, RlboardError) as error:
+            self._trouble = NO_ROOM if is_lack_of_room(error) else str(error)
+        if self._trouble != before:
+            if self._trouble:
+                log.warning("%s; no run is started until that has passed", self._trouble)
+            else:
+                log.info("runs can be started again")
+
+    def _watch(self) -> None:
+        before, self._last_look = self._last_look, time.monotonic()
+        for slot in self._slots:
+            if slot.worker.exit_reason() is None:
+                slot.watch(min(self._last_look - before, _LONGEST_TICK), self._policy)
 
     def _follow_jobs(self) -> None:
         if time.monotonic() >= self._next_heartbeat:
-            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-            # Our own come first, so that waking from sleep does not make them look lost.
-            with self._database.begin() as connection:
-                for slot in self._slots:
-                    jobs.heartbeat(connection, slot.job)
-                lost = jobs.silent_for(connection, jobs.LEASE_SECONDS)
-            for job in lost:
-                if job.times_lost + 1 < MOST_TIMES_LOST:
-                    self._settle(job, "queued", lost=True)
-                else:
-                    self._settle(job, "failed", f"its supervisor died {MOST_TIMES_LOST} times", lost=True)
+            self._beat()
         if not self._slots:
             return
         with self._database.connect() as connection:
@@ -80,57 +98,123 @@ class Supervisor:
             latest = current.get((slot.job.id, slot.job.attempt))
             if latest is None:
                 slot.worker.kill()
-            elif latest.cancel_requested:
-                slot.stop()
+            elif latest.cancel_requested or latest.pause_requested:
+                slot.stop(hurry=latest.cancel_requested)
+
+    def _beat(self) -> None:
+        """Renews our leases, and takes back the jobs of supervisors that are gone."""
+        with self._database.begin() as connection:
+            for slot in self._slots:
+                jobs.heartbeat(connection, slot.job)
+            ours = {(slot.job.id, slot.job.attempt) for slot in self._slots}
+            others = [job for job in jobs.running(connection) if (job.id, job.attempt) not in ours]
+            silent = jobs.silent_for(connection, jobs.LEASE_SECONDS)
+        self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        # Whatever held us up, such as sleep or a locked database, may have held the others up too.
+        before, self._last_heartbeat = self._last_heartbeat, time.time()
+        if self._last_heartbeat - before > jobs.LEASE_SECONDS / 2:
+            self._steady_since = time.monotonic()
+        is_steady = time.monotonic() - self._steady_since > jobs.LEASE_SECONDS / 2
+        for job in others:
+            status = status_or_none(self._data.runs / job.run_id)
+            if status and status.supervisor and status.supervisor.is_gone():
+                self._settle(job, "its supervisor died")
+            elif is_steady and job in silent:
+                self._settle(job, "its supervisor stopped answering")
 
     def _reap(self) -> None:
         for slot in list(self._slots):
-            if slot.kill_at is not None and time.monotonic() > slot.kill_at:
-                slot.worker.kill()
             if reason := slot.worker.exit_reason():
                 slot.worker.kill()
-                if slot.kill_at is None:
-                    self._settle(slot.job, "failed", f"the worker {reason} before the run was finished")
+                if reason == NO_ROOM:
+                    self._start_from = time.monotonic() + NO_ROOM_SECONDS
+                    self._settle(slot.job, "the disk was full", lost=False)
+                elif slot.stopping:
+                    self._settle(slot.job, "the service was stopped" if slot.hurried else None, lost=False)
                 else:
-                    self._settle(slot.job, "queued")
+                    self._settle(slot.job, f"its worker {slot.verdict or reason}")
                 self._slots.remove(slot)
 
     def _fill(self) -> None:
         while len(self._slots) < self._capacity and self._executor.ready():
+            if time.monotonic() < self._start_from or is_full(self._data.runs):
+                raise RlboardError(NO_ROOM)
             with self._database.begin() as connection:
                 job = jobs.claim(connection)
             if job is None:
                 return
             try:
-                self._slots.append(_Slot(job, self._executor.start(self._data.runs / job.run_id)))
-                log.info("%s started", job.run_id)
+                self._start(job)
             except (OSError, EOFError) as error:
-                self._settle(job, "failed", f"no worker could be started: {summarise(error)}")
+                if is_lack_of_room(error):
+                    self._start_from = time.monotonic() + NO_ROOM_SECONDS
+                self._settle(
+                    job, f"no worker could be started ({summarise(error)})", not is_lack_of_room(error)
+                )
 
-    def _recorded_end(self, job: Job) -> State | None:
+    def _start(self, job: Job) -> None:
+        """The worker waits until its run's status names it, which only the job's holder can bring about."""
+        folder = self._data.runs / job.run_id
+        worker = self._executor.start(folder)
         try:
-            status = read_status(self._data.runs / job.run_id)
-        except (OSError, msgspec.MsgspecError):
-            return None
-        return status.state if status and status.state in ("finished", "failed") else None
+            with self._database.begin() as connection:
+                if jobs.heartbeat(connection, job):
+                    earlier = status_or_none(folder)
+                    update_status(
+                        folder,
+                        state="running",
+                        started_at=(earlier and earlier.started_at) or now(),
+                        worker=worker.identity,
+                        supervisor=self._me,
+                    )
+        except BaseException:
+            worker.kill()
+            raise
+        self._slots.append(Slot(job, worker))
+        log.info("%s started, in process %d", job.run_id, worker.identity.pid)
 
-    def _settle(self, job: Job, state: State, error: str | None = None, lost: bool = False) -> None:
-        """Ends this attempt as `state`, unless the worker recorded its own end or a cancel was asked for."""
+    def _after_loss(self, job: Job) -> dict[str, int]:
+        step = max(state_steps(self._data.runs / job.run_id), default=0)
+        in_a_row = 1 if step > job.lost_at_step else job.lost_in_a_row + 1
+        return {"times_lost": job.times_lost + 1, "lost_in_a_row": in_a_row, "lost_at_step": step}
+
+    def _settle(self, job: Job, cause: str | None, lost: bool = True) -> None:
+        """Ends this attempt. The run is queued again, unless it has ended, is to stop, or is given up on."""
         folder = self._data.runs / job.run_id
         with self._database.begin() as connection:
-            # From here the row is locked, so no cancel or claim can come between it and the file.
-            current = jobs.change(connection, job, times_lost=job.times_lost + lost)
+            # From here the row is locked, so no command or claim can come between it and the file.
+            current = jobs.change(
+                connection, job, **(self._after_loss(job) if lost else {"state": job.state})
+            )
             if current is None:
                 return
-            recorded = self._recorded_end(job)
-            if current.cancel_requested:
-                state, error = "cancelled", None
-            jobs.change(connection, current, state=recorded or state)
-            try:
-                if not recorded and state == "queued":
-                    write_status(folder, Status("queued"))
-                elif not recorded:
-                    record_end(folder, state, error)
-            except OSError as failure:
-                log.warning("%s: its state could not be written: %s", job.run_id, failure)
-        log.info("%s %s", job.run_id, recorded or state)
+            if (status := status_or_none(folder)) and status.worker:
+                status.worker.kill()
+                status = status_or_none(folder)
+            state: State = "queued"
+            given_up = lost and self._policy.why_give_up(current.lost_in_a_row, current.times_lost)
+            if status and status.state in ("finished", "failed"):
+                state, cause = status.state, status.error
+            else:
+                if current.cancel_requested or current.pause_requested:
+                    state = "cancelled" if current.cancel_requested else "paused"
+                    cause = cause if lost else None
+                elif given_up:
+                    state, cause = "failed", f"{cause}, and {given_up}"
+                self._record(job, state, cause)
+            jobs.change(connection, current, state=state)
+        level = logging.WARNING if state == "failed" or (lost and cause) else logging.INFO
+        log.log(level, "%s %s%s", job.run_id, state, f": {cause}" if cause else "")
+
+    def _record(self, job: Job, state: State, cause: str | None) -> None:
+        """With no room it raises, so that the job stays as it is and this is tried again."""
+        folder = self._data.runs / job.run_id
+        try:
+            if state in ("queued", "paused"):
+                record_waiting(folder, state, cause)
+            else:
+                record_end(folder, state, cause if state == "failed" else None)
+        except OSError as error:
+            if is_lack_of_room(error):
+                raise
+            log.warning("%s: its state could not be written: %s", job.run_id, error)

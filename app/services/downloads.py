@@ -1,5 +1,6 @@
 """A run's files: its weights and its log."""
 
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,12 @@ from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import Run
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
-from rlboard.errors import NotFound
-from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, read_index
+from rlboard.errors import NotFound, WrongState
+from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.spec.validation import quote, unknown
+
+log = logging.getLogger("rlboard")
 
 OWN_SOURCES = ("rlboard", "start_run")
 MAX_LOG_BYTES = 8 << 20
@@ -33,6 +36,7 @@ class CheckpointInfo:
     validation_return: float | None = None
     test_return: float | None = None
     sha256: str | None = None
+    pinned: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,13 +113,24 @@ class DownloadService:
         listed, folder = self.checkpoints(run_id), self._index.folder(run_id)
         while found := _pick(listed, which):
             path = checkpoint_path(folder, int(found.name)) if found.sha256 else folder / found.name
+            failure: NotFound | WrongState
             try:
-                return OpenWeights(run_id, found, self._open_inside(run_id, path))
+                file = self._open_inside(run_id, path)
             except OSError as error:
-                # It may have been pruned just now, and then the list has changed.
-                earlier, listed = listed, self.checkpoints(run_id)
-                if listed == earlier:
-                    raise NotFound(f"the checkpoint {quote(found.name)}: {error.strerror}") from error
+                failure = NotFound(f"the checkpoint {quote(found.name)}: {error.strerror}")
+            else:
+                if not found.sha256 or digest_of(file) == found.sha256:
+                    return OpenWeights(run_id, found, file)
+                file.close()
+                others = ", ".join(each.name for each in listed if each is not found) or "none"
+                failure = WrongState(
+                    f"the checkpoint {found.name} of run {run_id} is damaged: its checksum is not the one "
+                    f"recorded when it was saved; the run's others are: {others}"
+                )
+            # It may have been pruned or saved again just now, and then the list has changed.
+            earlier, listed = listed, self.checkpoints(run_id)
+            if listed == earlier:
+                raise failure
         if not listed:
             raise NotFound(f"run {run_id} has no checkpoints")
         names = ", ".join(["best", "latest", *(each.name for each in listed[:10])])
@@ -123,8 +138,15 @@ class DownloadService:
 
     def open_best(self, wanted: RunFilter) -> OpenWeights:
         saved = [run for run in self._index.runs() if run.best]
-        if candidates := wanted.apply(saved):
-            return self.open_weights(max(candidates, key=_merit).id)
+        failures = []
+        for run in sorted(wanted.apply(saved), key=_merit, reverse=True):
+            try:
+                return self.open_weights(run.id)
+            except (NotFound, WrongState) as error:
+                log.warning("%s is passed over for the best weights: %s", run.id, error)
+                failures.append(error)
+        if failures:
+            raise failures[0]
         envs = sorted({run.env for run in saved if run.env})
         if wanted.env and envs and wanted.env not in envs:
             raise NotFound(f"env: among runs with weights, {unknown('environment', wanted.env, envs)}")

@@ -1,6 +1,7 @@
 """Queueing runs: all of them, or none."""
 
 import hashlib
+import logging
 from collections.abc import Iterable
 
 import msgspec
@@ -8,8 +9,12 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import IntegrityError
 
 from rlboard.app.db import jobs, submissions
+from rlboard.rundir.atomic import sync
 from rlboard.rundir.layout import DataFolder, new_run_id
+from rlboard.spec.limits import Limits
 from rlboard.spec.run import RunConfig
+
+log = logging.getLogger("rlboard")
 
 
 def submit(
@@ -18,10 +23,15 @@ def submit(
     runs: Iterable[RunConfig],
     request: object,
     idempotency_key: str | None,
+    limits: Limits,
 ) -> list[str]:
     """Returns the runs' ids. For a key that came with the same `request` before, the earlier ones."""
     configs = {new_run_id(config.algorithm, config.env, config.seed): config for config in runs}
     fingerprint = hashlib.sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
+    with database.connect() as connection:
+        if idempotency_key and (earlier := submissions.recall(connection, idempotency_key, fingerprint)):
+            return earlier
+        limits.check_queue(jobs.count_waiting(connection), len(configs))
     try:
         # The slow writing comes before the transaction, which then only has to rename.
         for run_id, config in configs.items():
@@ -30,8 +40,11 @@ def submit(
             if idempotency_key:
                 submissions.remember(connection, idempotency_key, fingerprint, list(configs))
             jobs.enqueue(connection, configs)
+            # Again, now that no other submission can come between.
+            limits.check_queue(jobs.count_waiting(connection) - len(configs), len(configs))
             for run_id in configs:
                 data.reveal_run(run_id)
+            sync(data.runs)
     except BaseException as error:
         for run_id in configs:
             data.remove_run(run_id)
@@ -40,4 +53,5 @@ def submit(
                 if earlier := submissions.recall(connection, idempotency_key, fingerprint):
                     return earlier
         raise
+    log.info("queued %s", ", ".join(configs) if len(configs) <= 5 else f"{len(configs):,} runs")
     return list(configs)

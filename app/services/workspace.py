@@ -12,7 +12,9 @@ from rlboard.app.db import annotations, key_choices
 from rlboard.app.db.engine import open_database
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
+from rlboard.app.services.storage import StorageService
 from rlboard.rundir.layout import DataFolder
+from rlboard.spec.limits import Limits
 
 
 class Workspace:
@@ -27,7 +29,7 @@ class Workspace:
         own_runs: bool = True,
         keys: tuple[str | None, str | None] = (None, None),
     ) -> None:
-        self.data = data
+        self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports)
         known, chosen = {}, {}
         if serving or data.database.exists():
@@ -37,6 +39,7 @@ class Workspace:
         self.index.annotate(known)
         self.index.choose_keys({scope: Keys(*choice) for scope, choice in chosen.items()})
         self.console = Console(self.index)
+        self.storage = StorageService(data, self.index, lambda: self.database)
 
     @cached_property
     def database(self) -> Engine:

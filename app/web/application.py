@@ -3,21 +3,25 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from fastapi import FastAPI, Response
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.types import Scope
 
 import rlboard
 from rlboard.app.web import live
-from rlboard.app.web.api import console, folders, results, runs, service, weights
+from rlboard.app.web.access import Access
+from rlboard.app.web.api import console, control, folders, results, runs, service, weights
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
-from rlboard.app.web.guards import BodyLimit
-from rlboard.app.web.pages import analysis, overview
+from rlboard.app.web.gate import Gate
+from rlboard.app.web.guards import BodyLimit, StreamLimit
+from rlboard.app.web.monitoring import Counting, Monitor
+from rlboard.app.web.pages import analysis, login, overview
 from rlboard.app.web.pages import runs as run_pages
-from rlboard.app.web.rendering import PACKAGE
+from rlboard.app.web.rendering import PACKAGE, render
+from rlboard.spec.limits import Limits
 
 
 class _Assets(StaticFiles):
@@ -41,22 +45,34 @@ def plotly_script() -> FileResponse:
     return FileResponse(path, media_type="text/javascript", headers={"Cache-Control": "max-age=86400"})
 
 
-def create_app(context: Context) -> FastAPI:
+def api_docs(request: Request) -> HTMLResponse:
+    return render(request, "docs.html")
+
+
+def create_app(context: Context, access: Access | None = None, most_streams: int = Limits.streams) -> FastAPI:
     app = FastAPIOffline(
         title="rlboard",
         version=rlboard.__version__,
         description=rlboard.__doc__,
+        docs_url=None,
         redoc_url=None,
         static_url="/docs-assets",
-        swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.context = context
+    streams = StreamLimit(most_streams)
+    monitor = Monitor(context, streams)
+    app.state.context, app.state.access = context, access or Access()
+    # A request passes these from the last to the first.
     app.add_middleware(BodyLimit)
+    app.add_middleware(streams)
+    app.add_middleware(Gate, app.state.access)
+    app.add_middleware(Counting, monitor)
     handle_failures(app)
-    for routes in (runs, weights, results, console, folders, service):
-        app.include_router(routes.router, prefix=API_PREFIX, responses=documented(404, 422, 503))
-    for pages in (overview, run_pages, analysis, live):
+    for routes in (runs, control, weights, results, console, folders, service):
+        app.include_router(routes.router, prefix=API_PREFIX, responses=documented(401, 403, 404, 422, 503))
+    for pages in (overview, run_pages, analysis, live, login):
         app.include_router(pages.router, include_in_schema=False)
+    app.get("/docs", include_in_schema=False)(api_docs)
+    app.get("/metrics", tags=["service"], name="metrics", response_class=PlainTextResponse)(monitor.expose)
     app.get("/healthz", tags=["service"])(health)
     app.get("/static/plotly.min.js", include_in_schema=False)(plotly_script)
     app.mount("/static", _Assets(directory=PACKAGE / "static"))

@@ -12,7 +12,7 @@ from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.events import EventHub
 from rlboard.app.web.feeds import Feeds
-from rlboard.app.web.guards import QueryQueue
+from rlboard.app.web.guards import RETRY_LATER, QueryQueue
 
 _FIRST_SCAN_PATIENCE_SECONDS = 20
 
@@ -40,7 +40,7 @@ async def scanned(request: Request) -> Context:
         if context.ready.is_set():
             return context
         await asyncio.sleep(0.02)
-    raise HTTPException(503, "the run folders are still being read; try again shortly", {"Retry-After": "5"})
+    raise HTTPException(503, "the run folders are still being read; try again shortly", RETRY_LATER)
 
 
 AnyTime = Annotated[Context, Depends(current)]

@@ -1,22 +1,26 @@
 """Errors as responses: JSON for the API, and a page elsewhere."""
 
-import errno
 import json
+import logging
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
-from rlboard.app.web.guards import TOO_LARGE
+from rlboard.app.web.guards import RETRY_LATER, TOO_LARGE, route_path
 from rlboard.app.web.rendering import render
-from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
+from rlboard.errors import InvalidInput, NotFound, RlboardError, TooBusy, WrongState
+from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.spec.validation import invalid_input
 
 API_PREFIX = "/api/v1"
+
+log = logging.getLogger("rlboard")
 
 
 class Problem(BaseModel):
@@ -54,27 +58,46 @@ def _classify(error: Exception) -> tuple[int, str]:
             return 404, str(error)
         case WrongState():
             return 409, str(error)
-        case OperationalError():
-            return 503, f"the database is not answering: {error.orig}"
+        case TooBusy():
+            return 429, str(error)
+        case DatabaseError():
+            if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL":
+                return 507, f"{NO_ROOM}, so nothing was changed"
+            return 503, f"the database cannot be used, so nothing was changed: {error.orig}"
+        case OSError() if is_lack_of_room(error):
+            return 507, f"{NO_ROOM}, so nothing was changed"
         case OSError():
-            status = 507 if error.errno in (errno.ENOSPC, errno.EDQUOT) else 503
-            return status, f"the data folder cannot be used: {error}"
+            return 503, f"the data folder cannot be used: {error}"
     return 503, str(error)
 
 
-def _respond(request: Request, error: Exception) -> Response:
+def _page(request: Request, status: int, detail: str) -> Response:
+    if status != 401:
+        return render(request, "error.html", status, code=status, detail=detail)
+    path, query = (
+        quote(route_path(request.scope), errors="replace"),
+        request.scope["query_string"].decode("latin-1"),
+    )
+    return render(request, "login.html", 401, then=path + f"?{query}" * bool(query), wrong=False)
+
+
+def respond(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = _from_validation(error)
     status, detail = _classify(error)
-    detail = detail.encode(errors="replace").decode()
-    headers: Mapping[str, str] | None = getattr(error, "headers", None)
-    if API_PREFIX not in request.url.path and "text/html" in request.headers.get("accept", ""):
-        return render(request, "error.html", status, code=status, detail=detail)
+    detail, path = detail.encode(errors="replace").decode(), route_path(request.scope)
+    headers: Mapping[str, str] | None = getattr(
+        error, "headers", RETRY_LATER if status in (429, 503) else None
+    )
+    if status >= 500:
+        log.warning("%s %s: %s", request.method, quote(path, errors="replace"), detail)
+    if not path.startswith(API_PREFIX) and "text/html" in request.headers.get("accept", ""):
+        return _page(request, status, detail)
     problems = [{"field": field, "cause": cause} for field, cause in getattr(error, "problems", ())]
     body = {"detail": detail, "problems": problems}
     return Response(json.dumps(body), status, headers, "application/json")
 
 
 def handle_failures(app: FastAPI) -> None:
-    for kind in (RlboardError, RequestValidationError, HTTPException, OperationalError, OSError):
-        app.add_exception_handler(kind, _respond)
+    for kind in (RlboardError, RequestValidationError, HTTPException, DatabaseError, OSError):
+        app.add_exception_handler(kind, respond)

@@ -16,6 +16,36 @@ QUERIES_AT_ONCE = 2
 QUERIES_WAITING = 8
 MAX_BODY_BYTES = 1 << 20
 TOO_LARGE = f"body: is larger than the limit of {MAX_BODY_BYTES >> 20} MB"
+RETRY_LATER = {"Retry-After": "5"}
+_STREAMS = ("/api/v1/events", "/live")
+
+
+def route_path(scope: Scope) -> str:
+    """Without the prefix that a proxy serves it under."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
+class StreamLimit:
+    """Each stream holds a connection, and a process may have only so many."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self.open = most, 0
+
+    def __call__(self, app: ASGIApp) -> ASGIApp:
+        async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] != "http" or route_path(scope) not in _STREAMS:
+                await app(scope, receive, send)
+            elif self.open >= self._most:
+                detail = f"streams: {self._most:,} are open, which is the limit (RLBOARD_MAX_STREAMS)"
+                await JSONResponse({"detail": detail, "problems": []}, 429, RETRY_LATER)(scope, receive, send)
+            else:
+                self.open += 1
+                try:
+                    await app(scope, receive, send)
+                finally:
+                    self.open -= 1
+
+        return limited
 
 
 class BodyLimit(RequestBodyLimitMiddleware):
@@ -41,7 +71,7 @@ class QueryQueue:
 
     async def run(self, query: Callable[[], T]) -> T:
         if self._admitted >= QUERIES_AT_ONCE + QUERIES_WAITING:
-            raise HTTPException(429, "query: too many are waiting; try again shortly", {"Retry-After": "5"})
+            raise HTTPException(429, "query: too many are waiting; try again shortly", RETRY_LATER)
         self._admitted += 1
         try:
             return await anyio.to_thread.run_sync(query, limiter=self._limiter)

@@ -13,6 +13,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
 from rlboard.app.analytics.scores import SCORE_MEANINGS
+from rlboard.app.web.access import ROLE
+from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
 ABSENT = "\N{EN DASH}"
@@ -63,10 +65,17 @@ def _environment() -> Environment:
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    root = request.scope.get("root_path", "")
+    state = request.app.state
     page = (
         _environment()
         .get_template(template)
-        .render(root=root, origin=str(request.base_url).rstrip("/"), **values)
+        .render(
+            root=request.scope.get("root_path", ""),
+            origin=str(request.base_url).rstrip("/"),
+            role=request.scope.get(ROLE),
+            has_login=bool(state.access.tokens),
+            disk_is_full=ROLE in request.scope and is_full(state.context.workspace.data.path),
+            **values,
+        )
     )
     return HTMLResponse(page, status, {"Cache-Control": "no-cache"})

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
+from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
 
 if TYPE_CHECKING:
     from rlboard.client import Client
@@ -26,6 +26,7 @@ __all__ = [
     "Client",
     "DqnLearner",
     "InvalidInput",
+    "NotAllowed",
     "NotFound",
     "Outcome",
     "Params",
@@ -35,6 +36,7 @@ __all__ = [
     "RlboardError",
     "RunLogger",
     "Task",
+    "TooBusy",
     "WrongState",
     "load_networks",
     "load_policy",

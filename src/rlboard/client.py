@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import httpx
 
-from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
+from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
 from rlboard.rundir.atomic import write_bytes
 from rlboard.rundir.status import ACTIVE_STATES
 
@@ -26,6 +26,7 @@ RunRef = str | Mapping[str, Any]
 
 _PAGE = 1000
 _RETRY_DELAYS = (0.2, 0.5, 1.0)
+_ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
 
 def _path(run: RunRef) -> str:
@@ -40,6 +41,15 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r} is not one")
 
 
+def _json(name: str, body: Record) -> Record:
+    """The options of a request that sends it."""
+    try:
+        # NaN is let through, for the server to name its field. NumPy's values become plain ones.
+        return {"content": json.dumps(body, default=_plain), "headers": {"Content-Type": "application/json"}}
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(name, f"should hold only JSON values: {error}") from error
+
+
 def _failure(response: httpx.Response) -> RlboardError:
     try:
         body = response.json()
@@ -48,18 +58,27 @@ def _failure(response: httpx.Response) -> RlboardError:
         return RlboardError(f"{response.url} answered {response.status_code}, and not as rlboard does")
     if problems := [(problem["field"], problem["cause"]) for problem in body.get("problems", ())]:
         return InvalidInput(*problems[0], problems[1:])
-    return {404: NotFound, 409: WrongState}.get(response.status_code, RlboardError)(detail)
+    if response.status_code == 401:
+        detail += "; set RLBOARD_TOKEN, or give Client a token"
+    return _ERRORS.get(response.status_code, RlboardError)(detail)
 
 
 class Client:
-    """Raises `InvalidInput`, `NotFound` or `WrongState` as the server does, or else `RlboardError`."""
+    """Raises `InvalidInput`, `NotFound`, `WrongState`, `NotAllowed`, `TooBusy` or else `RlboardError`."""
 
-    def __init__(self, url: str = DEFAULT_URL, timeout: float = 90.0) -> None:
+    def __init__(self, url: str = DEFAULT_URL, timeout: float = 90.0, token: str | None = None) -> None:
+        """The token is `RLBOARD_TOKEN` unless one is given."""
+        token = (os.environ.get("RLBOARD_TOKEN", "") if token is None else token).strip()
+        if not re.fullmatch(r"[!-~]*", token):
+            raise InvalidInput("token", "should be ASCII with no spaces")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
             # A proxy that is set for the internet cannot reach this machine's loopback.
             local = httpx.URL(self.url).host in ("127.0.0.1", "localhost", "::1")
-            self._http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=timeout, trust_env=not local)
+            self._http = httpx.Client(
+                base_url=f"{self.url}/api/v1", headers=headers, timeout=timeout, trust_env=not local
+            )
         except httpx.InvalidURL as error:
             raise InvalidInput("url", str(error)) from error
 
@@ -102,13 +121,9 @@ class Client:
         return self._queue("/confirm", {"env": env, "top": top, "seeds": seeds}, params=scoring)
 
     def _queue(self, path: str, request: Record, **options: Any) -> list[Record]:
-        headers = {"Idempotency-Key": str(uuid.uuid4()), "Content-Type": "application/json"}
-        try:
-            # NaN is let through, for the server to name its field. NumPy's values become plain ones.
-            body = json.dumps(request, default=_plain)
-        except (TypeError, ValueError) as error:
-            raise InvalidInput("spec", f"should hold only JSON values: {error}") from error
-        return list(self._request("POST", path, content=body, headers=headers, **options).json()["runs"])
+        body = _json("spec", request)
+        body["headers"]["Idempotency-Key"] = str(uuid.uuid4())
+        return list(self._request("POST", path, **body, **options).json()["runs"])
 
     def run(self, run: RunRef) -> Record:
         return dict(self._get(_path(run)).json())
@@ -135,8 +150,38 @@ class Client:
             return wait_for(self.run, [runs], timeout)[0]
         return wait_for(self.run, runs, timeout)
 
+    def _command(self, run: RunRef, name: str, **options: Any) -> Record:
+        return dict(self._request("POST", f"{_path(run)}/{name}", **options).json())
+
     def cancel(self, run: RunRef) -> Record:
-        return dict(self._request("POST", f"{_path(run)}/cancel").json())
+        return self._command(run, "cancel")
+
+    def pause(self, run: RunRef) -> Record:
+        """One that is training saves first, so its state follows shortly."""
+        return self._command(run, "pause")
+
+    def resume(self, run: RunRef) -> Record:
+        return self._command(run, "resume")
+
+    def checkpoint(self, run: RunRef) -> Record:
+        return self._command(run, "checkpoint")
+
+    def evaluate(self, run: RunRef) -> Record:
+        return self._command(run, "evaluate")
+
+    def extend(self, run: RunRef, steps: int) -> Record:
+        """Trains a finished run for that many more steps."""
+        return self._command(run, "extend", **_json("steps", {"steps": steps}))
+
+    def change(self, run: RunRef, params: Mapping[str, Any] | None = None, /, **more: Any) -> Record:
+        """Gives new parameters, such as `learning_rate`, to a run that is queued, running or paused."""
+        body = _json("params", {"params": {**(params or {}), **more}})
+        return dict(self._request("PATCH", _path(run), **body).json())
+
+    def prune(self, days: float = 7, dry_run: bool = False) -> list[Record]:
+        """Removes the full checkpoints of runs that finished, or were cancelled, at least that long ago."""
+        body = _json("days", {"days": days, "dry_run": dry_run})
+        return list(self._request("POST", "/storage/prune", **body).json()["pruned"])
 
     def delete(self, run: RunRef) -> None:
         self._request("DELETE", _path(run))

@@ -26,6 +26,14 @@ class WrongState(RlboardError):
     """The request is well formed, but not possible in the current state."""
 
 
+class TooBusy(RlboardError):
+    """A limit has been reached, and the same request may succeed later."""
+
+
+class NotAllowed(RlboardError):
+    """The token is missing or wrong, or may only read."""
+
+
 def summarise(error: BaseException) -> str:
     """One line for any exception, keeping the class name only where the message needs it."""
     return str(error) if isinstance(error, RlboardError) else f"{type(error).__name__}: {error}"

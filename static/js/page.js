@@ -47,10 +47,23 @@ main.addEventListener("click", (event) => {
   if (method && (!question || confirm(question))) send(path, { method, body: body && JSON.parse(body) }, then);
 });
 
+/** A number, `null` or the like if it reads as one, and else the text. */
+function typed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
 main.addEventListener("submit", (event) => {
-  if (!event.target.dataset.patch) return;
+  const { patch, change, extend } = event.target.dataset;
+  if (!(patch || change || extend)) return;
   event.preventDefault();
-  send(event.target.dataset.patch, { method: "PATCH", body: Object.fromEntries(new FormData(event.target)) });
+  const fields = Object.fromEntries(new FormData(event.target));
+  if (patch) send(patch, { method: "PATCH", body: fields });
+  if (change) send(change, { method: "PATCH", body: { params: { [fields.name]: typed(fields.value) } } });
+  if (extend) send(extend, { method: "POST", body: { steps: Number(fields.steps) } });
 });
 
 if ("live" in main.dataset) {

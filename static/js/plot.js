@@ -15,7 +15,7 @@ export function asText(label, most = 60) {
 }
 
 /** A labelled line across the chart, at a step or at a value. */
-function markShape({ step, value, label }) {
+function markShape({ step, value, label }, number) {
   const where = step === undefined
     ? { xref: "paper", x0: 0, x1: 1, y0: value, y1: value }
     : { yref: "paper", y0: 0, y1: 1, x0: step, x1: step };
@@ -24,7 +24,8 @@ function markShape({ step, value, label }) {
     type: "line",
     ...where,
     line: { color: style("muted"), width: 1, dash: "dash" },
-    label: { text: asText(label), textangle: 0, yanchor: "top", ...place },
+    // Each a line lower than the one before, since they may be close together.
+    label: { text: "<br>".repeat(step === undefined ? 0 : number % 8) + asText(label, 32), textangle: 0, yanchor: "top", ...place },
   };
 }
 

@@ -4,10 +4,11 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -16,7 +17,7 @@ import psutil
 import rlboard
 from rlboard.rundir.layout import DataFolder, new_run_id
 from rlboard.spec.resolve import resolve
-from rlboard.spec.run import RunSpec
+from rlboard.spec.run import RunConfig, RunSpec
 
 ROOT = Path(__file__).parents[2]
 TOY_ENVS = str(Path(__file__).with_name("toy_envs.py"))
@@ -77,31 +78,48 @@ def read_rows(folder):
     return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
 
 
-def train_here(data, spec, **options):
-    """Trains in this process, and returns the run's folder."""
+def new_folder(data, spec):
     import toy_envs  # noqa: F401
-    from rlboard.trainer.loop import train
 
     [config] = resolve(RunSpec.parse(spec))
     run_id = new_run_id(config.algorithm, config.env, config.seed)
     DataFolder(data).stage_run(run_id, config.model_dump())
-    folder = DataFolder(data).reveal_run(run_id)
-    train(folder, config, **options)
+    return DataFolder(data).reveal_run(run_id)
+
+
+def train_in(folder, **options):
+    """Trains in this process, from the folder's checkpoint if it has one."""
+    from rlboard.trainer.loop import train
+
+    train(folder, RunConfig.model_validate_json((folder / "config.json").read_bytes()), **options)
     return folder
+
+
+def train_here(data, spec, **options):
+    return train_in(new_folder(data, spec), **options)
+
+
+def rows_without_times(folder):
+    timeless = lambda key: key not in ("time", "steps_per_second") and not key.startswith("seconds/")  # noqa: E731
+    return [{key: row[key] for key in filter(timeless, row)} for row in read_rows(folder)]
+
+
+def weights_of(folder, which="latest"):
+    return Path(folder, "checkpoints", f"{which}.safetensors").read_bytes()
 
 
 class Server:
     """`rlboard serve` as a real process, in a process group of its own as a shell would start it."""
 
-    def __init__(self, data, *options, port=0, command=RLBOARD, cwd=None, **environment):
+    def __init__(self, data, *options, port=0, command=RLBOARD, cwd=None, output=None, **environment):
         self.data = Path(data)
         self.data.mkdir(parents=True, exist_ok=True)
-        self._output = self.data / "server-output.txt"
-        with self._output.open("w") as output:
+        self._output = output or self.data / "server-output.txt"
+        with self._output.open("w") as file:
             self.process = subprocess.Popen(
                 [*command, "serve", f"--port={port}", f"--data={data}", *map(str, options)],
-                stdout=output,
-                stderr=output,
+                stdout=file,
+                stderr=file,
                 cwd=cwd,
                 env=ENVIRONMENT | environment,
                 start_new_session=True,
@@ -109,8 +127,11 @@ class Server:
         wait_until(lambda: "rlboard is at" in self.output or self.process.poll() is not None)
         assert self.process.poll() is None, self.output
         self.url = re.search(r"rlboard is at (\S+),", self.output)[1]
-        self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=90, trust_env=False)
-        self.client = rlboard.Client(self.url)
+        printed = re.search(r"the token is (\S+)", self.output)
+        self.token = printed[1] if printed else environment.get("RLBOARD_TOKEN", "")
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        self.api = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=90, trust_env=False)
+        self.client = rlboard.Client(self.url, token=self.token)
         wait_until(lambda: self.api.get(f"{self.url}/healthz").is_success)
 
     @property
@@ -125,6 +146,22 @@ class Server:
     def until(self, run, **fields):
         """The run, once it has these values."""
         return wait_until(lambda: (now := self.client.run(run)) == now | fields and now)
+
+    def training(self, spec):
+        """A new run, once it has taken some steps."""
+        [run] = self.client.submit(spec)
+        return self.further(run)
+
+    def further(self, run, beyond=0):
+        return wait_until(lambda: (now := self.client.run(run))["step"] > beyond and now["pid"] and now)
+
+    @contextmanager
+    def database_locked(self):
+        with closing(
+            sqlite3.connect(self.data / "rlboard.db", timeout=60, isolation_level=None)
+        ) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
 
     def family(self):
         server = psutil.Process(self.process.pid)

@@ -59,6 +59,8 @@ class Toy(gymnasium.Env):
         if self.delay:
             time.sleep(self.delay)
         reward = self.reward(action)
+        if (self.fault, self.steps) == ("blind", 105):
+            return np.float32([np.nan]), reward, False, False, {}
         if self.steps == 100:
             if self.fault == "raise":
                 raise RuntimeError("the <b>wheel</b> fell off")

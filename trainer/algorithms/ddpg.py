@@ -24,6 +24,7 @@ _PULL, _TIME_STEP = 0.15, 0.01
 class Ddpg(ContinuousOffPolicy[P]):
     squashed = True
     n_critics = 1
+    STATE_FIELDS: tuple[str, ...] = (*ContinuousOffPolicy.STATE_FIELDS, "_drift")
 
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)

@@ -55,6 +55,8 @@ class DqnLearner:
     `on_finish` is called with the learner, by the first `finish()`.
     """
 
+    STATE_FIELDS = ("optimizer", "updates")
+
     def __init__(
         self,
         network: nn.Module,
@@ -195,6 +197,7 @@ class SequenceLearner(DqnLearner):
 
 class Dqn:
     acting_network = "q"
+    STATE_FIELDS: tuple[str, ...] = ("_random", "_stepper", "_replay", "_learner")
 
     def __init__(self, params: DqnParams, task: Task) -> None:
         self._params, self._task = params, task

@@ -59,6 +59,7 @@ class ContinuousOffPolicy(ABC, Generic[P]):
     """Networks and replay see actions from -1 to 1, which are stretched to the bounds on the way out."""
 
     acting_network = "actor"
+    STATE_FIELDS: tuple[str, ...] = ("random", "replay", "updates", "optimizers")
     observation_moments: RunningMoments | None = None
     networks: dict[str, nn.Module]
     optimizers: list[torch.optim.Optimizer]

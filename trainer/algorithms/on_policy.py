@@ -47,6 +47,15 @@ class OnPolicy(ABC, Generic[P]):
     """With memory, the critic reads the actor's features, so that both train the one memory."""
 
     acting_network = "actor"
+    STATE_FIELDS: tuple[str, ...] = (
+        "random",
+        "optimizer",
+        "_rollout",
+        "_stepper",
+        "_cutter",
+        "_present",
+        "_reward_scaler",
+    )
     optimizer: torch.optim.Optimizer
 
     def __init__(self, params: P, task: Task) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rlboard.errors import RlboardError
 from rlboard.spec.params import Schedule
+from rlboard.trainer import pulse
 
 
 class Diverged(RlboardError):
@@ -47,4 +48,5 @@ def descend(
     if not (math.isfinite(value) and math.isfinite(norm)):
         raise diverged(value, norm)
     optimizer.step()
+    pulse.beat()
     return value

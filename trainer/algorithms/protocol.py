@@ -42,7 +42,8 @@ class Algorithm(Protocol):
     """Built as `Algorithm(params, task)`. A `step` counts the steps of all environments so far.
 
     It may also have `observation_moments`, with which a policy standardises its input, and `squashed`, which
-    says that the policy's action is the tanh of the outputs, stretched to the action space's bounds.
+    says that the policy's action is the tanh of the outputs, stretched to the action space's bounds. With
+    `STATE_FIELDS`, as `trainer/state.py` describes them, it is resumed exactly, not from its weights alone.
     """
 
     networks: dict[str, nn.Module]

@@ -29,6 +29,8 @@ def sample_indices(seed: int, update: int, size: int, batch_size: int) -> NDArra
 class ReplayBuffer:
     """A ring of transitions: when it is full, the oldest makes room. An action with no shape is an index."""
 
+    STATE_FIELDS = ("_stored", "_added")
+
     def __init__(
         self, capacity: int, observation_shape: Sequence[int], action_shape: Sequence[int] = ()
     ) -> None:
@@ -41,6 +43,9 @@ class ReplayBuffer:
 
     def __len__(self) -> int:
         return min(self._added, self.capacity)
+
+    def rows_in_use(self) -> dict[str, int]:
+        return {"_stored": len(self)}
 
     def add(
         self,

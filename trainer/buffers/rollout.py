@@ -9,6 +9,8 @@ from rlboard.trainer.buffers.transitions import Outcome, Transitions, allocate
 class Rollout:
     """Arrays of shape (steps, rows, ...)."""
 
+    STATE_FIELDS = ("_stored", "_steps")
+
     def __init__(self, n_steps: int, rows: int, inputs: int, action_shape: tuple[int, ...]) -> None:
         shape = (n_steps, rows)
         self._stored = Outcome(*allocate(shape, (inputs,), action_shape), present=np.ones(shape, np.bool_))
@@ -17,6 +19,9 @@ class Rollout:
     @property
     def full(self) -> bool:
         return self._steps == len(self._stored.reward)
+
+    def rows_in_use(self) -> dict[str, int]:
+        return {"_stored": self._steps}
 
     def add(self, step: Outcome) -> None:
         for column, values in zip(self._stored, step, strict=True):

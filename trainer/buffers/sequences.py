@@ -31,6 +31,8 @@ class Sequences(NamedTuple):
 class RolloutCutter:
     """Notes where each sequence of a rollout begins, and what the network remembered there."""
 
+    STATE_FIELDS = ("_open", "_firsts", "_lengths", "_states", "_steps")
+
     def __init__(self, rows: int, length: int) -> None:
         self._rows, self._length = rows, length
         self._open = np.full(rows, -1)
@@ -79,6 +81,8 @@ class SequenceReplay:
     Memory is not stored: it is rebuilt from zero over the `burn_in` steps before a sequence.
     """
 
+    STATE_FIELDS = ("_stored", "_age", "_next_age", "_firsts", "_added", "_oldest", "_newest")
+
     def __init__(self, capacity: int, rows: int, inputs: int, length: int, burn_in: int) -> None:
         self.capacity = capacity
         self.observation_shape: tuple[int, ...] = (inputs,)
@@ -94,6 +98,9 @@ class SequenceReplay:
 
     def __len__(self) -> int:
         return self._newest - self._oldest
+
+    def rows_in_use(self) -> dict[str, int]:
+        return {"_stored": self._added, "_age": self._added, "_firsts": self._newest}
 
     def extend(self, outcome: Outcome) -> None:
         slot, rows, ring = self._added % self._steps, len(self._next_age), len(self._firsts)

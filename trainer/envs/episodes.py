@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -24,12 +24,14 @@ def scorer_of(env: Any) -> Scorer:
 
 
 class Episodes:
+    STATE_FIELDS = ("_scores", "_lengths", "_players", "count", "solved")
+
     def __init__(self, threshold: float | None) -> None:
         self._threshold = threshold
         self._scores: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._lengths: deque[int] = deque(maxlen=RECENT_EPISODES)
-        self._players: dict[Any, deque[float]] = {}
-        self._count = 0
+        self._players: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=RECENT_EPISODES))
+        self.count = 0
         self.solved = False
         """Whether 100 consecutive episodes have ever reached the threshold on average."""
 
@@ -37,19 +39,19 @@ class Episodes:
         self._scores.append(score)
         self._lengths.append(length)
         for player, total in (players or {}).items():
-            self._players.setdefault(player, deque(maxlen=RECENT_EPISODES)).append(total)
-        self._count += 1
-        if self._threshold is not None and not self.solved and self._count >= RECENT_EPISODES:
+            self._players[str(player)].append(total)
+        self.count += 1
+        if self._threshold is not None and not self.solved and len(self._scores) >= RECENT_EPISODES:
             mean = _mean(self._scores)
             self.solved = mean >= self._threshold or math.isclose(mean, self._threshold)
 
     def metrics(self) -> dict[str, float]:
-        if not self._count:
+        if not self._scores:
             return {}
         return {
             "train_return": _mean(self._scores),
             "episode_length": _mean(self._lengths),
-            "episodes": self._count,
+            "episodes": self.count,
             **{f"{PLAYER_RETURN}{player}": _mean(totals) for player, totals in self._players.items()},
         }
 

@@ -12,6 +12,8 @@ CLIP = 10.0
 class RunningMoments:
     """Mean and variance of everything seen, merged batch by batch (Chan et al.)."""
 
+    STATE_FIELDS = ("mean", "variance", "count")
+
     def __init__(self, shape: tuple[int, ...] = ()) -> None:
         self.mean: NDArray[np.float64] = np.zeros(shape)
         self.variance: NDArray[np.float64] = np.ones(shape)
@@ -33,6 +35,8 @@ class RunningMoments:
 
 class RewardScaler:
     """Divides rewards by the spread of the discounted return. Shifting them would change the task."""
+
+    STATE_FIELDS = ("_returns", "_moments")
 
     def __init__(self, n_envs: int, gamma: float) -> None:
         self._gamma = gamma

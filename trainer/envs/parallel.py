@@ -1,5 +1,6 @@
 """Copies of one environment, stepped together."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,27 +8,26 @@ import numpy as np
 from gymnasium import Env
 from numpy.typing import NDArray
 
-from rlboard.spec.environments import reward_threshold
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
-from rlboard.trainer.envs.episodes import Episodes
+from rlboard.trainer.envs.together import Together
 
 
-class ParallelEnvs:
+class ParallelEnvs(Together):
     """An episode that ends is reset within the same step, so every step is a real transition.
 
     The transition carries the true last observation, and `observations` the first of the next episode.
     """
 
     def __init__(self, envs: Sequence[Env[Any, Any]], seed: int) -> None:
-        self._envs = envs
-        self.coder = SpaceCoder(envs[0].observation_space, envs[0].action_space)
-        self.observations = np.stack(
-            [self.coder.encode(env.reset(seed=seed + number)[0]) for number, env in enumerate(envs)]
-        )
+        super().__init__(envs, SpaceCoder(envs[0].observation_space, envs[0].action_space), len(envs))
         self._returns = [0.0] * len(envs)
-        self._lengths = [0] * len(envs)
-        self.episodes = Episodes(reward_threshold(envs[0]))
+        self._notes = [journal.actions.append for journal in self._journals]
+        self.start_afresh(seed)
+
+    def _begin(self, number: int, shown: Any) -> None:
+        self._returns[number], self._lengths[number] = 0.0, 0
+        self.observations[number] = self.coder.encode(shown)
 
     def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
         """Makes new arrays, or with `into`, fills in its results and overwrites `observations`."""
@@ -36,9 +36,10 @@ class ParallelEnvs:
             self.observations = np.empty_like(self.observations)
         _, _, rewards, following, terminations, truncations, _ = into
         coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
-        decode, plain = coder.decode, coder.plain_shape
+        decode, plain, notes = coder.decode, coder.plain_shape, self._notes
         for i, env in enumerate(self._envs):
-            observation, reward, terminated, truncated, _ = env.step(decode(choices[i]))
+            notes[i](action := decode(choices[i]))
+            observation, reward, terminated, truncated, _ = env.step(action)
             if type(observation) is not np.ndarray or observation.shape != plain:
                 observation = coder.encode(observation)
             following[i] = observations[i] = observation
@@ -48,6 +49,16 @@ class ParallelEnvs:
             lengths[i] += 1
             if terminated or truncated:
                 self.episodes.add(returns[i], lengths[i])
-                returns[i], lengths[i] = 0.0, 0
-                observations[i] = coder.encode(env.reset()[0])
+                self._begin(i, self._journals[i].reset())
         return into
+
+    def _repeat(self, number: int, action: Any) -> bool:
+        self._notes[number](action := int(action) if self.coder.discrete else np.asarray(action))
+        observation, reward, terminated, truncated, _ = self._envs[number].step(action)
+        self.observations[number] = self.coder.encode(observation)
+        self._returns[number] += float(reward)
+        self._lengths[number] += 1
+        return not (terminated or truncated)
+
+    def _position(self, number: int) -> list[Any]:
+        return [zlib.crc32(self.observations[number].tobytes()), self._returns[number]]

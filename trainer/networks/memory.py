@@ -108,6 +108,8 @@ class MemoryNetwork(nn.Module):
 class Stepper:
     """Runs either kind of network one step at a time, and keeps each row's state."""
 
+    STATE_FIELDS = ("state",)
+
     def __init__(self, network: nn.Module, rows: int) -> None:
         self._network = network
         self.state = network.initial_state(rows) if isinstance(network, MemoryNetwork) else None

@@ -22,6 +22,8 @@ from rlboard.trainer.tuned.flat import Optimiser, Pass, Weights, zeros
 
 
 class TunedContinuous(ContinuousOffPolicy[P]):
+    STATE_FIELDS: tuple[str, ...] = ("random", "_ring", "updates", "optimisers")
+
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         size, inputs, actions = params.batch_size, task.coder.inputs, task.coder.outputs
@@ -114,6 +116,8 @@ class TunedContinuous(ContinuousOffPolicy[P]):
 
 
 class TunedDdpg(TunedContinuous[ddpg.P], ddpg.Ddpg[ddpg.P]):
+    STATE_FIELDS = (*TunedContinuous.STATE_FIELDS, "_drift")
+
     def __init__(self, params: ddpg.P, task: Task) -> None:
         super().__init__(params, task)
         actor, critic = self._actor, self._critics[0]

@@ -18,6 +18,8 @@ from rlboard.trainer.tuned.flat import Optimiser, Pass, Weights, zeros
 
 
 class TunedDqn(Dqn):
+    STATE_FIELDS = ("_random", "_ring", "optimiser")
+
     def __init__(self, params: DqnParams, task: Task) -> None:
         super().__init__(params, task)
         q, target, inputs = self._q, self._learner.target, task.coder.inputs

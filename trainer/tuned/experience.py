@@ -16,6 +16,8 @@ from rlboard.trainer.tuned.flat import zeros
 class Step:
     """The step that is being taken. Environments write straight into `outcome`, whose arrays view `rows`."""
 
+    STATE_FIELDS = ("rows",)
+
     def __init__(self, task: Task) -> None:
         coder = task.coder
         self.inputs, self.action = coder.inputs, OBSERVATION + coder.inputs
@@ -50,12 +52,17 @@ class Step:
 class Ring:
     """`ReplayBuffer`, as rows."""
 
+    STATE_FIELDS = ("rows", "added")
+
     def __init__(self, step: Step, capacity: int, batch_size: int, seed: int) -> None:
         self._step, self._capacity = step, capacity
         self.rows, self.picks = zeros(capacity, step.rows.shape[1]), np.zeros(batch_size, np.int64)
         self.added = 0
         self._append = bind(experience.append, self.rows, step.rows)
         self._pick = bind(experience.pick, self.picks, seed)
+
+    def rows_in_use(self) -> dict[str, int]:
+        return {"rows": self.added}
 
     def add(self, outcome: Outcome) -> None:
         if outcome is not self._step.outcome:

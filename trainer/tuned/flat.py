@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from rlboard.trainer import pulse
 from rlboard.trainer.algorithms.optimise import diverged
 from rlboard.trainer.kernels import dense, optimise
 from rlboard.trainer.kernels.compiling import Matrix, Vector, bind
@@ -84,6 +85,8 @@ class Pass:
 class Optimiser:
     """Takes its settings from the torch optimiser that it replaces, which is Adam or RMSprop."""
 
+    STATE_FIELDS = ("mean", "square", "steps")
+
     def __init__(self, weights: Weights, definition: torch.optim.Optimizer, max_grad_norm: float) -> None:
         settings = definition.defaults
         self._corrected = isinstance(definition, torch.optim.Adam)
@@ -104,3 +107,4 @@ class Optimiser:
         if not math.isfinite(norm := self._descend(learning_rate, correction)):
             raise diverged(loss, norm)
         self.steps = steps
+        pulse.beat()

@@ -24,6 +24,8 @@ from rlboard.trainer.tuned.flat import Optimiser, Pass, Weights, zeros
 
 
 class TunedOnPolicy(OnPolicy[P]):
+    STATE_FIELDS = ("random", "optimiser", "_step", "_rows", "_filled", "_returns", "_spread")
+
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         assert isinstance(self.actor, Mlp)
@@ -88,8 +90,11 @@ class TunedOnPolicy(OnPolicy[P]):
         if moments := self.observation_moments:
             self._update_moments = bind(experience.update_moments, rows, moments.mean, moments.variance)
             self._standardise = bind(experience.standardise, rows, moments.mean, moments.variance)
-        spread = np.array([prior.mean, prior.variance, prior.count])
-        self._scale = bind(experience.scale_rewards, rows, np.zeros(len(rows)), spread, self.params.gamma)
+        self._returns, self._spread = np.zeros(len(rows)), np.array([prior.mean, prior.variance, prior.count])
+        self._scale = bind(experience.scale_rewards, rows, self._returns, self._spread, self.params.gamma)
+
+    def rows_in_use(self) -> dict[str, int]:
+        return {"_rows": self._filled}
 
     @abstractmethod
     def learn_from(self, filled: int, progress: float) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Workers as processes on this machine, forked from a server that has already imported torch."""
 
+import faulthandler
 import multiprocessing
 import multiprocessing.connection
 import multiprocessing.forkserver
@@ -8,19 +9,26 @@ import pkgutil
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import MutableSequence, Sequence
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+from rlboard.app.scheduler.executors.protocol import Signs
+from rlboard.app.scheduler.orphans import signal_when_orphaned
+from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import LOG
+from rlboard.rundir.lease import Ending
 from rlboard.rundir.status import ProcessId
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # Training yields to the server, so the dashboard stays quick with every core in use.
 _NICENESS = 10
+_NO_ROOM_STATUS = 122
 
 
 def _exit_with_supervisor() -> None:
@@ -29,33 +37,58 @@ def _exit_with_supervisor() -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-def _work(folder: Path, imports: Sequence[str], supervisor: ProcessId) -> None:
+def _work(folder: Path, imports: Sequence[str], supervisor: ProcessId, pulse: MutableSequence[int]) -> None:
     # In a group of its own it misses the terminal's Ctrl-C, and can be ended along with its children.
     os.setsid()
     os.nice(_NICENESS)
+    signal_when_orphaned(signal.SIGKILL)
     threading.Thread(target=_exit_with_supervisor, daemon=True).start()
-    with (folder / LOG).open("ab") as log:
-        for descriptor in (1, 2):
-            os.dup2(log.fileno(), descriptor)
+    try:
+        with (folder / LOG).open("ab") as log:
+            for descriptor in (1, 2):
+                os.dup2(log.fileno(), descriptor)
+    except OSError as error:
+        os._exit(_NO_ROOM_STATUS if is_lack_of_room(error) else 1)
     sys.stdout = open(1, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
+    faulthandler.enable(2)
+    faulthandler.register(signal.SIGUSR1, 2)
     del os.environ["PYTHONSAFEPATH"]
-    stopped = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
-    sys.stdout.flush()
-    if stopped:
+    pkgutil.resolve_name("rlboard.trainer.pulse").cells = pulse
+    ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
+    with suppress(OSError):
+        sys.stdout.flush()
+    if ending is Ending.STOPPED:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
     # At once, since a thread that the environment left running would otherwise hold the slot.
-    os._exit(0)
+    os._exit(_NO_ROOM_STATUS if ending is Ending.NO_ROOM else 0)
+
+
+def is_frozen(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False
 
 
 class LocalWorker:
-    def __init__(self, process: BaseProcess) -> None:
-        self.process = process
+    def __init__(self, process: BaseProcess, pulse: Sequence[int]) -> None:
+        assert process.pid
+        self.process, self._pulse, self.identity = process, pulse, ProcessId.of(process.pid)
+
+    def signs(self) -> Signs:
+        return Signs(self._pulse[0], bool(self._pulse[1]), is_frozen(self.identity.pid))
+
+    def show_stack(self) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.identity.pid, signal.SIGUSR1)
+            time.sleep(0.1)
 
     def exit_reason(self) -> str | None:
         code = self.process.exitcode
         if code is None:
             return None
+        if code == _NO_ROOM_STATUS:
+            return NO_ROOM
         if code >= 0:
             return f"exited with status {code}"
         name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
@@ -99,9 +132,10 @@ class LocalExecutor:
         return not self._warming.is_alive()
 
     def start(self, folder: Path) -> LocalWorker:
-        process = self._context.Process(target=_work, args=(folder, self._imports, self._identity))
+        pulse: Any = self._context.RawArray("q", 2)
+        process = self._context.Process(target=_work, args=(folder, self._imports, self._identity, pulse))
         process.start()
-        self._workers.append(LocalWorker(process))
+        self._workers.append(LocalWorker(process, pulse))
         return self._workers[-1]
 
     def wait(self, seconds: float) -> None:

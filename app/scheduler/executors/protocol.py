@@ -1,12 +1,29 @@
 """What the supervisor needs of a place to run workers."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+from rlboard.rundir.status import ProcessId
+
+
+class Signs(NamedTuple):
+    beats: int
+    """It changes whenever the worker makes progress."""
+    transferring: bool
+    """It is saving or loading a full checkpoint."""
+    frozen: bool
 
 
 class Worker(Protocol):
+    identity: ProcessId
+
     def exit_reason(self) -> str | None:
-        """None while it runs; then how it ended, as in "was killed by SIGKILL"."""
+        """None while it runs; then how it ended, as in "was killed by SIGKILL", or `NO_ROOM`."""
+
+    def signs(self) -> Signs: ...
+
+    def show_stack(self) -> None:
+        """Has it write where it is to its log."""
 
     def stop(self) -> None:
         """Asks it to save and exit."""

@@ -34,7 +34,7 @@ class Metrics:
     series: dict[str, Points]
 
 
-@router.post("", status_code=201, responses=documented(409, 413))
+@router.post("", status_code=201, responses=documented(409, 413, 429))
 def submit_runs(spec: RunSpec, context: AnyTime, idempotency_key: IdempotencyKey = None) -> RunList:
     """Queues one run for each seed, or none. A repeated `Idempotency-Key` gives the same runs again."""
     runs = context.runs.submit(spec, idempotency_key)
@@ -61,7 +61,7 @@ def get_run(run_id: str, context: Scanned) -> Run:
     return context.runs.get(run_id)
 
 
-@router.patch("/{run_id}")
+@router.patch("/{run_id}", responses=documented(409))
 def edit_run(run_id: str, patch: RunPatch, context: Scanned) -> Run:
     return context.runs.edit(run_id, patch)
 
@@ -70,11 +70,6 @@ def edit_run(run_id: str, patch: RunPatch, context: Scanned) -> Run:
 def delete_run(run_id: str, context: Scanned) -> None:
     """Removes the run's folder, weights included. A run that is queued or running must be cancelled first."""
     context.runs.delete(run_id)
-
-
-@router.post("/{run_id}/cancel", status_code=202, responses=documented(409))
-def cancel_run(run_id: str, context: Scanned) -> Run:
-    return context.runs.cancel(run_id)
 
 
 @router.get("/{run_id}/metrics", response_model=Metrics)
@@ -101,6 +96,4 @@ def get_logs(
     run_id: str, context: Scanned, tail: Annotated[int, Query(ge=1, le=MAX_LOG_BYTES)] = MAX_LOG_BYTES
 ) -> PlainTextResponse:
     """The worker's output; its last `tail` bytes."""
-    return PlainTextResponse(
-        context.downloads.log(run_id, tail), headers={"X-Content-Type-Options": "nosniff"}
-    )
+    return PlainTextResponse(context.downloads.log(run_id, tail))

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
 
 from rlboard.app.services.catalogue import AlgorithmInfo, EnvInfo, algorithms, environments
-from rlboard.app.web.context import AnyTime
+from rlboard.app.services.storage import Pruned, Usage
+from rlboard.app.web.context import AnyTime, Scanned
+from rlboard.app.web.failures import documented
+from rlboard.spec.validation import Checked, Number
 
 router = APIRouter(tags=["service"])
 
@@ -22,6 +26,28 @@ class EnvList:
     envs: list[EnvInfo]
 
 
+class Pruning(Checked):
+    days: Number = Field(7, ge=0)
+    """Only runs that ended at least this long ago."""
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class PrunedList:
+    pruned: list[Pruned]
+
+
+@router.get("/storage")
+def disk_use(context: Scanned) -> Usage:
+    return context.workspace.storage.usage()
+
+
+@router.post("/storage/prune")
+def prune(wanted: Pruning, context: Scanned) -> PrunedList:
+    """Removes the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
+    return PrunedList(context.workspace.storage.prune(wanted.days, wanted.dry_run))
+
+
 @router.get("/algorithms")
 def list_algorithms() -> AlgorithmList:
     return AlgorithmList(algorithms())
@@ -33,7 +59,7 @@ def list_envs(context: AnyTime) -> EnvList:
     return EnvList(environments(context.workspace.probe))
 
 
-@router.get("/events", response_class=EventSourceResponse)
+@router.get("/events", response_class=EventSourceResponse, responses=documented(429))
 async def stream_events(context: AnyTime) -> AsyncIterable[ServerSentEvent]:
     """`points`, `state`, `changed` and `removed`; and `resync`, first and whenever some were missed."""
     async for event in context.events.stream():

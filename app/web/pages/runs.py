@@ -17,7 +17,9 @@ from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.parameters import FilterQuery, Offset, Smoothing, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
+from rlboard.rundir.disk import bytes_under
 from rlboard.rundir.status import State
+from rlboard.spec.changes import changeable
 from rlboard.spec.metrics import METRICS, ORACLE_NOTES, PHASE_SECONDS, PHASES, family
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
@@ -27,6 +29,7 @@ router = APIRouter()
 
 _PAGE = 50
 _CHARTS = 24
+_MARKS = 30
 _LOG_BYTES = 50_000
 _SINGLE_VALUES = ("test_return", "test_oracle_return", "test_pct_oracle")
 _PLACES = {key: place for place, key in enumerate(METRICS)}
@@ -38,6 +41,17 @@ def _seconds_by_phase(index: Index, run: Run) -> dict[str, float]:
     curves = index.series([(run.id, PHASE_SECONDS + phase) for phase in PHASES])
     latest = {phase: recent_mean(curve, 1) for phase, curve in zip(PHASES, curves, strict=True)}
     return {phase: seconds for phase, seconds in latest.items() if seconds is not None}
+
+
+def _marks(run: Run) -> list[dict[str, object]]:
+    """One for each step at which something was done. A run that was stopped in the queue is at its last."""
+    labels: dict[int, list[str]] = {}
+    for event in run.events:
+        stopped = event.kind in ("pause", "cancel") and run.state != "running"
+        if step := event.step if event.step is not None or not stopped else run.step:
+            labels.setdefault(step, []).append(event.label)
+    marks = [{"step": step, "label": ", ".join(dict.fromkeys(each))} for step, each in labels.items()]
+    return marks[-_MARKS:]
 
 
 @router.get("/runs")
@@ -87,13 +101,21 @@ def run_page(
         phases=phases,
         phase_meanings=PHASES,
         checkpoints=checkpoints,
+        marks=_marks(run),
+        changeable=changeable(run.params),
+        size=bytes_under(context.workspace.index.folder(run_id)) if run.source in OWN_SOURCES else None,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )
 
 
 @router.get("/folders")
 def folders_page(request: Request, context: Scanned) -> HTMLResponse:
-    return render(request, "folders.html", folders=watched_folders(context.workspace))
+    return render(
+        request,
+        "folders.html",
+        folders=watched_folders(context.workspace),
+        usage=context.workspace.storage.usage(),
+    )
 
 
 @router.get("/submit")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import rlboard
-from rlboard.cli import querying, serving, training, weights
+from rlboard.cli import controlling, querying, serving, training, weights
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -26,6 +26,14 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "worker": serving.worker,
     "train": training.train,
     "submit": training.submit,
+    "pause": controlling.plain_command("pause", "Save runs and free their slots, until they are resumed."),
+    "resume": controlling.resume,
+    "cancel": controlling.plain_command("cancel", "End runs for good. They save their weights first."),
+    "checkpoint": controlling.plain_command("checkpoint", "Save running runs now, and keep those weights."),
+    "evaluate-now": controlling.plain_command("evaluate", "Add a point to running runs' eval_return."),
+    "set": controlling.set_params,
+    "extend": controlling.extend,
+    "prune": controlling.prune,
     "list": querying.list_runs,
     "best": querying.best,
     "compare": querying.compare,

@@ -1,12 +1,15 @@
 """Options that several commands take."""
 
+import json
 import logging
+import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DEFAULT_DATA, DataFolder
 
 
@@ -14,6 +17,12 @@ class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
 
 
 DataOption = Annotated[
@@ -45,6 +54,19 @@ def data_folder(path: Path | None) -> DataFolder:
     return DataFolder((path or DEFAULT_DATA).expanduser().resolve())
 
 
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("rlboard").setLevel(logging.INFO)
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """`key=value`, where the value is JSON or else plain text."""
+    key, equals, text = setting.partition("=")
+    if not equals or not key:
+        raise InvalidInput("--set", f"should be key=value, got {setting!r}")
+    try:
+        return key, json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return key, text
+
+
+def start_logging(level: LogLevel) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
+    logging.getLogger("rlboard").setLevel(level.upper())
+    # For a supervisor that this process starts.
+    os.environ["RLBOARD_LOG_LEVEL"] = level

@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from rlboard.app.scheduler.policy import Policy
 from rlboard.cli.options import (
     DataOption,
     ImportOption,
+    LogLevel,
     ReturnKeyOption,
     StepKeyOption,
     data_folder,
@@ -18,6 +20,15 @@ from rlboard.cores import usable_cores
 
 WorkersOption = Annotated[
     int | None, typer.Option(min=0, max=1024, show_default="from the cores", help="Runs that train at once.")
+]
+RetriesOption = Annotated[
+    int, typer.Option(min=0, help="Restarts of a run in a row that may reach no new checkpoint.")
+]
+HangOption = Annotated[
+    float, typer.Option(min=0, help="A worker with no progress for this long is restarted; 0 for never.")
+]
+LogLevelOption = Annotated[
+    LogLevel, typer.Option(envvar="RLBOARD_LOG_LEVEL", help="debug logs each request.")
 ]
 
 
@@ -35,6 +46,13 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Queue a small real comparison.")] = False,
     root_path: Annotated[str, typer.Option(help="The path under which a proxy serves the dashboard.")] = "",
     data: DataOption = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name under which a proxy serves the dashboard."),
+    ] = None,
+    retries: RetriesOption = Policy.retries,
+    hang_seconds: HangOption = Policy.hang_seconds,
+    log_level: LogLevelOption = LogLevel.INFO,
 ) -> None:
     """Serve the dashboard and the API, and train what is submitted."""
     # What these imports make lives for ever, so the collector is spared it, now and afterwards.
@@ -44,7 +62,7 @@ def serve(
 
     gc.freeze()
     gc.enable()
-    start_logging()
+    start_logging(log_level)
     slots = default_slots(usable_cores()) if workers is None else workers
     root_path = f"/{root_path.strip('/')}".rstrip("/")
     server.serve(
@@ -58,6 +76,8 @@ def serve(
             demo,
             root_path,
             (step_key, return_key),
+            allow_host or (),
+            Policy(retries, hang_seconds),
         )
     )
 
@@ -67,6 +87,9 @@ def worker(
     imports: ImportOption = None,
     data: DataOption = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
+    retries: RetriesOption = Policy.retries,
+    hang_seconds: HangOption = Policy.hang_seconds,
+    log_level: LogLevelOption = LogLevel.INFO,
 ) -> None:
     """Train what is queued in the data folder, without serving."""
     import logging
@@ -75,11 +98,11 @@ def worker(
     from rlboard.app.scheduler.process import default_slots, supervise
     from rlboard.app.services.probe import EnvProbe
 
-    start_logging()
+    start_logging(log_level)
     slots, folder = default_slots(usable_cores()) if workers is None else workers, data_folder(data)
     if not until_stdin_closes:
         # Better to hear of a bad --import now than from every run in the queue failing.
         with closing(EnvProbe(imports or ())) as probe:
             probe.registered()
         logging.getLogger("rlboard").info("%d training slots are taking runs from %s", slots, folder.path)
-    supervise(folder, slots, imports or (), until_stdin_closes)
+    supervise(folder, slots, imports or (), Policy(retries, hang_seconds), until_stdin_closes)

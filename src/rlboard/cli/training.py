@@ -1,7 +1,5 @@
 """`train` and `submit`."""
 
-import json
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,10 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
+from rlboard.cli.connecting import connect, fetch_from, open_folder, require_finished, wait_with_progress
+from rlboard.cli.options import (
+    DataOption,
+    Format,
+    FormatOption,
+    ImportOption,
+    UrlOption,
+    data_folder,
+    parse_setting,
+)
 from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
 from rlboard.cli.streams import output_to_stderr
-from rlboard.errors import InvalidInput, RlboardError
+from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DataFolder, new_run_id
 
 if TYPE_CHECKING:
@@ -24,13 +31,7 @@ _SPEC_HELP = "A JSON, YAML or TOML file."
 def _apply_setting(spec: dict[str, Any], setting: str) -> None:
     from rlboard.spec.run import RunSpec
 
-    key, equals, text = setting.partition("=")
-    if not equals or not key:
-        raise InvalidInput("--set", f"should be key=value, got {setting!r}")
-    try:
-        value = json.loads(text.lower() if text in ("True", "False") else text)
-    except ValueError:
-        value = text
+    key, value = parse_setting(setting)
     path = key.split(".")
     *sections, name = path if path[0] in RunSpec.model_fields else ["params", *path]
     for section in sections:
@@ -38,14 +39,6 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
         if not isinstance(spec, dict):
             raise InvalidInput("--set", f"{section} is not an object, so {key} cannot be set")
     spec[name] = value
-
-
-def _require_finished(runs: list[dict[str, Any]]) -> None:
-    ended = [run for run in runs if run["state"] != "finished"]
-    if ended:
-        raise RlboardError(
-            "\n".join(f"{run['id']} {run['state']}: {run['error'] or 'stopped early'}" for run in ended)
-        )
 
 
 def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
@@ -105,7 +98,7 @@ def train(
             if runs[-1]["state"] == "cancelled":
                 break
     print_records(runs, output, RUN_COLUMNS)
-    _require_finished(runs)
+    require_finished(runs)
 
 
 def submit(
@@ -121,32 +114,19 @@ def submit(
     They go to --url, or else to the data folder's server. If --data names a folder that has no server,
     they are queued in it directly, for `rlboard worker`. With neither, they go to http://127.0.0.1:8000.
     """
-    from rlboard.client import DEFAULT_URL, Client, wait_for
-    from rlboard.rundir.address import find_server
     from rlboard.spec.files import read_spec
     from rlboard.spec.run import RunSpec
 
-    fields, folder = read_spec(spec), data_folder(data)
-    url = url or find_server(folder) or (None if data else DEFAULT_URL)
-    fetch: Callable[[str], dict[str, Any]]
+    fields = read_spec(spec)
     with ExitStack() as stack:
-        if url:
-            client = stack.enter_context(Client(url))
-            runs, fetch = client.submit(fields), client.run
+        if client := connect(stack, url, data, by_default=True):
+            runs, fetch = client.submit(fields), fetch_from(client)
         else:
-            from rlboard.app.services.runs import RunService
-            from rlboard.app.services.workspace import Workspace
-
-            service = RunService(stack.enter_context(closing(Workspace(folder, imports=imports or ()))))
-            runs = msgspec.to_builtins(service.submit(RunSpec.parse(fields)))
-            fetch = lambda run_id: msgspec.to_builtins(service.get(run_id))  # noqa: E731
-            tell(f"Queued in {folder.path}, for `rlboard serve` or `rlboard worker` to train.")
+            service = open_folder(stack, data, imports)
+            runs, fetch = msgspec.to_builtins(service.submit(RunSpec.parse(fields))), fetch_from(service)
+            tell(f"Queued in {data_folder(data).path}, for `rlboard serve` or `rlboard worker` to train.")
         if wait:
-            bar = stack.enter_context(progress_bar())
-            task = bar.add_task("training", total=sum(run["steps"] for run in runs))
-            runs = wait_for(
-                fetch, runs, None, lambda now: bar.update(task, completed=sum(run["step"] for run in now))
-            )
+            runs = wait_with_progress(fetch, runs)
     print_records(runs, output, RUN_COLUMNS)
     if wait:
-        _require_finished(runs)
+        require_finished(runs)

@@ -1,5 +1,6 @@
 """Replacing a file so that readers see the old one or the new one, and never a part."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -11,17 +12,26 @@ from typing import Any
 import msgspec
 
 
+def sync(path: Path) -> None:
+    """Puts a file on the disk, or for a folder, the names in it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems have nothing to do for a folder, and say so.
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path beside `path`. What the block leaves there is synced and takes its place."""
     aside = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
         yield aside
-        descriptor = os.open(aside, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(aside)
         aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)

@@ -1,15 +1,18 @@
 """The `checkpoints/` folder: weights by step, and an index that says which is best."""
 
 import hashlib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import msgspec
 
 from rlboard.rundir.atomic import link_or_copy, write_bytes, write_json
-from rlboard.rundir.layout import CHECKPOINT_INDEX, CHECKPOINTS
+from rlboard.rundir.layout import CHECKPOINT_INDEX, CHECKPOINTS, STATES
 
 FINALISTS = 3
+MOST_PINNED = 10
 
 
 class Checkpoint(msgspec.Struct, omit_defaults=True):
@@ -19,6 +22,8 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     eval_return: float | None = None
     validation_return: float | None = None
     test_return: float | None = None
+    pinned: bool = False
+    """Somebody asked for it, so it is kept whatever its score."""
 
 
 class CheckpointIndex(msgspec.Struct):
@@ -36,6 +41,47 @@ def checkpoint_path(folder: Path, step: int) -> Path:
     return folder / CHECKPOINTS / f"step-{step}.safetensors"
 
 
+def state_path(folder: Path, step: int) -> Path:
+    return folder / STATES / f"step-{step}.safetensors"
+
+
+def state_steps(folder: Path) -> list[int]:
+    """Of the full checkpoints, the latest first."""
+    names = (path.stem.removeprefix("step-") for path in (folder / STATES).glob("step-*.safetensors"))
+    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+
+def drop_states(folder: Path, after: int = -1) -> None:
+    """Also what a worker that was killed left half written."""
+    later = [state_path(folder, step) for step in state_steps(folder) if step > after]
+    for path in [*later, *(folder / STATES).glob(".*"), *(folder / CHECKPOINTS).glob(".*.tmp")]:
+        path.unlink(missing_ok=True)
+
+
+def digest_of(file: BinaryIO) -> str:
+    """Leaves the file at its start."""
+    digest = hashlib.sha256()
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
+    file.seek(0)
+    return digest.hexdigest()
+
+
+def _is_sound(folder: Path, checkpoint: Checkpoint) -> bool:
+    try:
+        with checkpoint_path(folder, checkpoint.step).open("rb") as file:
+            return digest_of(file) == checkpoint.sha256
+    except FileNotFoundError:
+        return False
+
+
+def sound_checkpoints(folder: Path) -> list[Checkpoint]:
+    """Those that the index lists, and that are as they were saved."""
+    with suppress(msgspec.MsgspecError):
+        return [each for each in read_index(folder).checkpoints if _is_sound(folder, each)]
+    return []
+
+
 def read_index(folder: Path) -> CheckpointIndex:
     """Raises `msgspec.MsgspecError` for a damaged file."""
     try:
@@ -45,11 +91,28 @@ def read_index(folder: Path) -> CheckpointIndex:
 
 
 class CheckpointStore:
-    """Keeps the latest checkpoint and the three with the highest `eval_return`."""
+    """Keeps the latest checkpoint, the three with the highest `eval_return`, and the last ten pinned ones."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, fence: Callable[[], None] = lambda: None) -> None:
+        """`fence` is called before each change, and may raise to prevent it."""
+        self._folder, self._fence = folder, fence
         self._kept: list[Checkpoint] = []
+        self._best: Checkpoint | None = None
+
+    def reopen(self, step: int) -> list[Path]:
+        """Goes on from the sound checkpoints up to `step`. Returns the files that are no longer listed."""
+        self._kept = [each for each in sound_checkpoints(self._folder) if each.step <= step]
+        if self._kept:
+            best = read_index(self._folder).find("best")
+            self.publish(next((each for each in self._kept if each == best), self.finalists()[0]))
+        else:
+            for name in ("index.json", "best.safetensors", "latest.safetensors"):
+                (self._folder / CHECKPOINTS / name).unlink(missing_ok=True)
+        listed = {checkpoint_path(self._folder, each.step) for each in self._kept}
+        return sorted(set((self._folder / CHECKPOINTS).glob("step-*.safetensors")) - listed)
+
+    def has(self, step: int) -> bool:
+        return any(each.step == step for each in self._kept)
 
     def finalists(self) -> list[Checkpoint]:
         """Best first. A tie goes to the later one, which has trained longer."""
@@ -58,26 +121,45 @@ class CheckpointStore:
         return scored[:FINALISTS] or self._kept[-1:]
 
     def save(self, step: int, weights: bytes, eval_return: float | None = None) -> None:
-        """Saving a step again replaces it, and keeps its score if the weights are the same."""
-        digest = hashlib.sha256(weights).hexdigest()
-        if eval_return is None and any((each.step, each.sha256) == (step, digest) for each in self._kept):
+        """Saving a step again replaces it, and keeps its scores if the weights are the same."""
+        new = Checkpoint(step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return)
+        if eval_return is None and any((each.step, each.sha256) == (step, new.sha256) for each in self._kept):
             return
-        self._kept = [each for each in self._kept if each.step != step]
+        new.pinned = any(each.pinned for each in self._kept if each.step == step)
+        self._fence()
         path = checkpoint_path(self._folder, step)
         path.parent.mkdir(exist_ok=True)
         write_bytes(path, weights)
-        self._kept.append(Checkpoint(step, len(weights), digest, eval_return))
-        finalists = self.finalists()
-        dropped = [checkpoint for checkpoint in self._kept[:-1] if checkpoint not in finalists]
-        self._kept = [checkpoint for checkpoint in self._kept if checkpoint not in dropped]
-        self.publish(finalists[0])
+        self._kept = [*(each for each in self._kept if each.step != step), new]
+        wanted = [new, *self.finalists(), *[each for each in self._kept if each.pinned][-MOST_PINNED:]]
+        self._drop([each for each in self._kept if each not in wanted])
+
+    def pin(self, step: int | None = None) -> None:
+        """That step's checkpoint, or the best."""
+        if self._best:
+            for each in self._kept:
+                each.pinned |= each.step == (self._best.step if step is None else step)
+            self.publish(self._best)
+
+    def drop_damaged(self) -> list[Checkpoint]:
+        """The latest is taken on trust, having only just been written."""
+        damaged = [each for each in self._kept[:-1] if not _is_sound(self._folder, each)]
+        if damaged:
+            self._drop(damaged)
+        return damaged
+
+    def _drop(self, dropped: list[Checkpoint]) -> None:
+        self._kept = [each for each in self._kept if each not in dropped]
+        self.publish(self.finalists()[0])
         # Only now, so that the index never names a missing file.
         for checkpoint in dropped:
             checkpoint_path(self._folder, checkpoint.step).unlink(missing_ok=True)
 
     def publish(self, best: Checkpoint) -> None:
-        index = CheckpointIndex(best.step, self._kept[-1].step, self._kept)
+        self._fence()
+        self._best, index = best, CheckpointIndex(best.step, self._kept[-1].step, self._kept)
         for name, checkpoint in (("best", best), ("latest", self._kept[-1])):
             path = checkpoint_path(self._folder, checkpoint.step)
-            link_or_copy(path, path.with_stem(name))
+            with suppress(FileNotFoundError):
+                link_or_copy(path, path.with_stem(name))
         write_json(self._folder / CHECKPOINT_INDEX, index)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlboard.rundir.atomic import link_or_copy, write_bytes, write_json
+from rlboard.rundir.atomic import write_json
 
 DEFAULT_DATA = Path("rlboard-data")
 CONFIG = "config.json"
@@ -18,6 +18,9 @@ STATUS = "status.json"
 LOG = "worker.log"
 CHECKPOINTS = "checkpoints"
 CHECKPOINT_INDEX = f"{CHECKPOINTS}/index.json"
+STATES = f"{CHECKPOINTS}/state"
+COMMANDS = "commands.json"
+EVENTS = "events.json"
 ATTEMPTS = "attempts"
 
 RUN_ID = re.compile(r"[a-z0-9-]+-s\d+-[0-9a-f]{8}")
@@ -54,6 +57,10 @@ class DataFolder:
     def server_address(self) -> Path:
         return self.path / "server.json"
 
+    @property
+    def token(self) -> Path:
+        return self.path / "token"
+
     def hidden(self, run_id: str) -> Path:
         """Where a run's folder is put together or taken apart, so that it appears and vanishes whole."""
         return self.runs / f".{run_id}"
@@ -74,22 +81,3 @@ class DataFolder:
         if hidden.is_symlink():
             hidden.unlink()
         shutil.rmtree(hidden, ignore_errors=True)
-
-
-def set_aside_attempt(folder: Path) -> Path | None:
-    """Moves what an interrupted attempt wrote to `attempts/N`, and leaves an empty metrics file.
-
-    Curves then never double back, nothing is lost, and a stale writer holds only the old file.
-    """
-    metrics, checkpoints = folder / METRICS, folder / CHECKPOINTS
-    if not metrics.stat().st_size and not checkpoints.exists():
-        return None
-    taken = [int(path.name) for path in (folder / ATTEMPTS).glob("*") if path.name.isdecimal()]
-    attempt = folder / ATTEMPTS / str(max(taken, default=0) + 1)
-    attempt.mkdir(parents=True)
-    if checkpoints.exists():
-        checkpoints.rename(attempt / CHECKPOINTS)
-    # The metrics file never goes missing, or the run would vanish from the dashboard for a moment.
-    link_or_copy(metrics, attempt / METRICS)
-    write_bytes(metrics, b"")
-    return attempt

@@ -49,6 +49,9 @@ class MetricsWriter:
         while line:
             line = line[self._file.write(line) :]
 
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
     def close(self) -> None:
         with self._file:
-            os.fsync(self._file.fileno())
+            self.sync()

@@ -1,8 +1,10 @@
 """`status.json`: a run's state, kept with the run so that the folder is whole without the database."""
 
 import os
+import signal
 import socket
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,13 +13,14 @@ import msgspec
 import psutil
 
 from rlboard.rundir.atomic import write_json
+from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
 """Long, since two hosts' clocks may differ."""
-ACTIVE_STATES = ("queued", "running", "paused")
+ACTIVE_STATES: tuple[State, ...] = ("queued", "running", "paused")
 
 
 def _seconds_after_boot(process: psutil.Process) -> float:
@@ -32,8 +35,16 @@ class ProcessId(msgspec.Struct, frozen=True):
     started: float
 
     @classmethod
+    def of(cls, pid: int) -> Self:
+        """One that has already exited is gone from the start."""
+        started = -1000.0
+        with suppress(psutil.NoSuchProcess):
+            started = round(_seconds_after_boot(psutil.Process(pid)), 2)
+        return cls(socket.gethostname(), pid, started)
+
+    @classmethod
     def current(cls) -> Self:
-        return cls(socket.gethostname(), os.getpid(), round(_seconds_after_boot(psutil.Process()), 2))
+        return cls.of(os.getpid())
 
     @property
     def is_local(self) -> bool:
@@ -52,6 +63,17 @@ class ProcessId(msgspec.Struct, frozen=True):
         except (psutil.Error, ValueError, OverflowError):
             return True
 
+    def kill(self) -> None:
+        """Ends a worker and its group, if it is on this host, and waits for that."""
+        if not self.is_local or self.is_gone() or self.pid == os.getpid():
+            return
+        for send in (os.killpg, os.kill):
+            with suppress(ProcessLookupError, PermissionError):
+                send(self.pid, signal.SIGKILL)
+        deadline = time.monotonic() + 2
+        while not self.is_gone() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
 
 class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     state: State
@@ -64,14 +86,16 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     solved_step: int | None = None
     error: str | None = None
     traceback: str | None = None
+    interruption: str | None = None
+    """What ended the last attempt, where nobody asked for that."""
     warnings: list[str] = []
     heartbeat: bool = False
     """Its writer keeps touching the file, which is all that another host can know of that process."""
 
     def is_abandoned(self) -> bool:
-        """Says that it is running, but the process that would record its end is gone."""
-        keeper = self.supervisor or self.worker
-        return self.state == "running" and keeper is not None and keeper.is_gone()
+        """Says that it is running, but its worker or its supervisor is gone."""
+        processes = filter(None, (self.worker, self.supervisor))
+        return self.state == "running" and any(each.is_gone() for each in processes)
 
 
 def now() -> str:
@@ -84,6 +108,12 @@ def read_status(folder: Path) -> Status | None:
         return msgspec.json.decode((folder / STATUS).read_bytes(), type=Status)
     except FileNotFoundError:
         return None
+
+
+def status_or_none(folder: Path) -> Status | None:
+    with suppress(OSError, msgspec.MsgspecError):
+        return read_status(folder)
+    return None
 
 
 def current_status(folder: Path) -> Status | None:
@@ -104,7 +134,9 @@ def current_status(folder: Path) -> Status | None:
     if (latest := read_status(folder)) != status:
         return latest
     if status.supervisor:
-        return Status("queued", warnings=["its supervisor died, and the next one will start it again"])
+        who = "supervisor" if status.supervisor.is_gone() else "worker"
+        cause = NO_ROOM if is_full(folder) else f"its {who} died"
+        return msgspec.structs.replace(status, state="queued", worker=None, interruption=cause)
     return Status("failed", status.started_at, error="its process was killed before the run was finished")
 
 
@@ -120,8 +152,13 @@ def update_status(folder: Path, **changes: Any) -> None:
     write_status(folder, msgspec.structs.replace(status or Status("queued"), **changes))
 
 
+def record_waiting(folder: Path, state: State, interruption: str | None = None) -> None:
+    """`state` is `queued` or `paused`."""
+    cleared = dict.fromkeys(("finished_at", "worker", "supervisor", "error", "traceback"))
+    update_status(folder, state=state, interruption=interruption, **cleared)
+
+
 def record_end(folder: Path, state: State, error: str | None = None, traceback: str | None = None) -> None:
     error, traceback = (text and text.encode(errors="replace").decode() for text in (error, traceback))
-    update_status(
-        folder, state=state, finished_at=now(), worker=None, supervisor=None, error=error, traceback=traceback
-    )
+    cleared = dict.fromkeys(("worker", "supervisor", "interruption"))
+    update_status(folder, state=state, finished_at=now(), error=error, traceback=traceback, **cleared)

@@ -26,6 +26,7 @@ class EnvFacts:
     observation_space: SpaceDescription
     action_space: SpaceDescription
     max_episode_steps: int | None
+    players: int = 1
 
 
 def import_modules(modules: Iterable[str]) -> None:
@@ -149,7 +150,10 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     try:
         with warnings.catch_warnings(action="ignore"), closing(make_env(env, kwargs)) as instance:
             observations, actions = spaces_of(instance)
-            return EnvFacts(describe_space(observations), describe_space(actions), time_limit(instance))
+            players = len(players_of(instance)) or 1
+            return EnvFacts(
+                describe_space(observations), describe_space(actions), time_limit(instance), players
+            )
     except InvalidInput:
         raise
     except Exception as error:

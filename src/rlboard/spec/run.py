@@ -125,6 +125,13 @@ class RunPatch(KeyChoice):
     name: Name | None = Field(None, pattern=r"\S")
     tags: Tags | None = None
     notes: Notes | None = None
+    params: dict[str, Any] | None = None
+    """For a run that is queued, running or paused: new values of the parameters that may change."""
+
+
+class Extension(Checked):
+    steps: Steps
+    """How many more to train for."""
 
 
 class Confirmation(Checked):

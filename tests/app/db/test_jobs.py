@@ -1,6 +1,7 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -61,12 +62,20 @@ def test_an_earlier_attempt_can_change_nothing(database):
         assert jobs.change(connection, second, state="finished").attempt == 2
 
 
-def test_cancelling_ends_a_queued_job_and_marks_a_running_one(database):
+def test_only_a_job_that_is_queued_or_running_is_active(database):
     with database.begin() as connection:
-        jobs.enqueue(connection, ["running", "queued"])
-        jobs.claim(connection)
-        assert jobs.request_cancel(connection, "queued").state == "cancelled"
-        assert jobs.request_cancel(connection, "queued") is None
-        assert jobs.request_cancel(connection, "running").state == "running"
-        assert jobs.running(connection)[0].cancel_requested
-        assert jobs.claim(connection) is None
+        jobs.enqueue(connection, ["a", "b"])
+        first = jobs.claim(connection)
+        assert [jobs.lock_active(connection, name).state for name in "ab"] == ["running", "queued"]
+        assert jobs.count_waiting(connection) == 1
+        jobs.change(connection, first, state="paused")
+        assert jobs.lock_active(connection, "a") is None
+        assert not jobs.heartbeat(connection, first)
+
+
+def test_nothing_is_written_to_a_database_that_has_been_removed(database):
+    Path(database.url.database).unlink()
+    for _ in range(2):
+        with pytest.raises(RlboardError, match="removed or replaced"), database.begin() as connection:
+            jobs.enqueue(connection, ["a"])
+    assert not Path(database.url.database).exists()

@@ -1,7 +1,6 @@
 """Real supervisors and workers, and the ways in which they end."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -15,14 +14,14 @@ from harness import ENDLESS, QUICK, RLBOARD, TOY_ENVS, Server, cli_json, is_aliv
 from rlboard import InvalidInput, WrongState
 from rlboard.app.scheduler.process import default_slots
 from rlboard.app.services.probe import EnvProbe
+from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
 
 HANGS = ENDLESS | {"env_kwargs": {"fault": "hang"}}
 
 
 def training(server, spec):
-    [run] = server.client.submit(spec)
-    wait_until(lambda: server.client.run(run)["step"])
+    run = server.training(spec)
     if spec is HANGS:
         wait_until(lambda: "hanging" in server.client.logs(run))
     return server.client.run(run)
@@ -73,15 +72,6 @@ def test_a_run_that_raises_fails_with_its_traceback(service):
     assert "<b>wheel" not in page
 
 
-def test_a_worker_that_dies_fails_its_run(service):
-    [run] = service.client.wait(service.client.submit(QUICK, env_kwargs={"fault": "exit"}))
-    assert "exited with status 7" in run["error"]
-    for number in (signal.SIGKILL, signal.SIGTERM):
-        run = training(service, ENDLESS)
-        os.kill(run["pid"], number)
-        assert f"killed by {number.name}" in service.until(run, state="failed")["error"]
-
-
 def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
     with pytest.raises(InvalidInput, match="crashed"):
         service.client.submit(QUICK, env_kwargs={"fault": "crash_at_start"})
@@ -90,7 +80,7 @@ def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
         EnvProbe([TOY_ENVS], timeout=1).inspect("Toy-v0", {"fault": "hang_at_start"})
 
 
-def test_ctrl_c_leaves_no_process_and_the_next_start_trains_the_run_again(tmp_path):
+def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(tmp_path):
     with Server(tmp_path, "--workers=2", "--import", TOY_ENVS) as server:
         run, hung = training(server, ENDLESS), training(server, HANGS)
         family = server.family()
@@ -107,7 +97,10 @@ def test_ctrl_c_leaves_no_process_and_the_next_start_trains_the_run_again(tmp_pa
         wait_until(lambda: server.client.run(run)["step"] > interrupted[-1]["step"])
         steps = server.client.metrics(run)["train_return"]["step"]
     assert steps == sorted(set(steps))
-    assert read_rows(folder / "attempts" / "1") == interrupted
+    assert read_rows(folder)[: len(interrupted)] == interrupted
+    assert not (folder / "attempts").exists()
+    [event] = read_events(folder)
+    assert (event.kind, event.cause) == ("recover", "the service was stopped")
 
 
 def test_killing_the_supervisor_or_the_server_leaves_no_worker(tmp_path):

@@ -1,6 +1,8 @@
 import asyncio
 import hashlib
+import http.client
 import threading
+from contextlib import closing
 
 import httpx
 import pytest
@@ -10,6 +12,7 @@ from rlboard import RlboardError
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.web.application import create_app
 from rlboard.app.web.context import Context
+from rlboard.client import save_weights
 from rlboard.rundir.checkpoints import CheckpointStore, checkpoint_path
 
 
@@ -71,6 +74,39 @@ def test_the_client_notices_damaged_weights(viewer, tmp_path):
     with pytest.raises(RlboardError, match="damaged"):
         viewer.client.download("rotten", tmp_path / "w")
     assert not (tmp_path / "w").exists()
+    with pytest.raises(RlboardError, match="damaged"):
+        save_weights(tmp_path / "w", b"spoiled on the way", hashlib.sha256(b"sound").hexdigest())
+
+
+def test_damaged_weights_are_refused_and_passed_over_for_the_best(viewer):
+    for name, score in (("spoiled", 9), ("sound", 1)):
+        saved_run(viewer.data, name, "F", score)
+        viewer.get(f"/runs/{name}")
+    checkpoint_path(viewer.data / "runs" / "spoiled", 100).write_bytes(b"")
+    refusal = viewer.api.get("/runs/spoiled/checkpoints/best")
+    assert refusal.status_code == 409
+    assert "is damaged" in refusal.text
+    assert "others are: 200" in refusal.text
+    assert viewer.api.get("/best?env=F").content == b"weights of sound"
+
+
+@pytest.mark.parametrize(
+    "which",
+    ["../../../rlboard.db", "..%2f..%2f..%2frlboard.db", "%2e%2e/config.json", "%2fetc%2fpasswd", "state"],
+)
+def test_no_name_of_a_checkpoint_is_a_path(viewer, which):
+    if not (viewer.data / "runs" / "dots").exists():
+        saved_run(viewer.data, "dots", "G", 5)
+    # http.client sends a path as it is given.
+    with closing(http.client.HTTPConnection(viewer.url.removeprefix("http://"))) as connection:
+        for path in (
+            f"/api/v1/runs/dots/checkpoints/{which}",
+            f"/static/{which}",
+            f"/api/v1/runs/{which}/logs",
+        ):
+            connection.request("GET", path)
+            response = connection.getresponse()
+            assert (response.status, b"detail" in response.read()) == (404, True)
 
 
 def test_a_download_goes_into_a_folder_and_through_a_link(viewer, tmp_path):

@@ -1,0 +1,50 @@
+"""One worker, watched for signs of life."""
+
+from dataclasses import dataclass
+
+from rlboard.app.db.jobs import Job
+from rlboard.app.scheduler.executors.protocol import Worker
+from rlboard.app.scheduler.policy import FROZEN_SECONDS, GRACE_SECONDS, LAST_GRACE_SECONDS, Policy
+
+# Saving or loading a large replay buffer makes no beats.
+_PATIENCE_WITH_TRANSFERS = 10
+
+
+@dataclass
+class Slot:
+    """It counts only the seconds that the supervisor was awake for, so a laptop's sleep kills nothing."""
+
+    job: Job
+    worker: Worker
+    stopping: bool = False
+    hurried: bool = False
+    verdict: str | None = None
+    """Why it was killed."""
+    _beats: int = 0
+    _silent: float = 0.0
+    _frozen: float = 0.0
+    _since_hurried: float = 0.0
+
+    def stop(self, hurry: bool) -> None:
+        """A pause is in no hurry, since its worker's progress would be lost."""
+        if not self.stopping:
+            self.stopping = True
+            self.worker.stop()
+        self.hurried |= hurry
+
+    def watch(self, seconds: float, policy: Policy) -> None:
+        signs = self.worker.signs()
+        self._silent = self._silent + seconds if signs.beats == self._beats else 0.0
+        self._frozen = self._frozen + seconds if signs.frozen else 0.0
+        self._beats, self._since_hurried = signs.beats, self._since_hurried + seconds * self.hurried
+        limit = policy.hang_seconds * (_PATIENCE_WITH_TRANSFERS if signs.transferring else 1)
+        is_quiet = min(self._silent, self._since_hurried) > GRACE_SECONDS and not signs.transferring
+        if self._frozen > FROZEN_SECONDS:
+            self.verdict = "was stopped by a signal"
+        elif 0 < limit < self._silent:
+            self.verdict = f"hung: it made no progress for {limit:g} s (see --hang-seconds)"
+            self.worker.show_stack()
+        elif is_quiet or self._since_hurried > LAST_GRACE_SECONDS:
+            self.verdict = "did not stop in time"
+        if self.verdict:
+            self.worker.kill()

@@ -1,0 +1,199 @@
+"""Telling a run what to do: pausing, resuming, cancelling, and changing it as it trains."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from sqlalchemy import Connection
+
+from rlboard.app.analytics.runs import Run
+from rlboard.app.db import jobs
+from rlboard.app.db.jobs import Job
+from rlboard.app.services.workspace import Workspace
+from rlboard.errors import InvalidInput, WrongState
+from rlboard.rundir.checkpoints import state_steps
+from rlboard.rundir.commands import Kind, add_command, read_commands
+from rlboard.rundir.layout import CONFIG
+from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
+from rlboard.spec.changes import check_change
+from rlboard.spec.run import MAX_STEPS, RunConfig
+
+MOST_COMMANDS = 1000
+"""For one run. Beyond it, a run can still be paused, resumed and cancelled."""
+
+log = logging.getLogger("rlboard")
+
+
+class _Order:
+    """One command to one run, while the queue is locked against all others."""
+
+    def __init__(self, connection: Connection, run: Run, folder: Path, job: Job | None) -> None:
+        self.connection, self.run, self.folder, self.job = connection, run, folder, job
+
+    def require(self, verb: str, *states: State) -> None:
+        if self.run.state not in states:
+            wanted = " or ".join(filter(None, [", ".join(states[:-1]), states[-1]]))
+            raise WrongState(
+                f"state: the run is {self.run.state}, and only one that is {wanted} can be {verb}"
+            )
+
+    def add(self, kind: Kind, **details: Any) -> None:
+        if kind not in ("pause", "resume", "cancel") and len(read_commands(self.folder)) >= MOST_COMMANDS:
+            raise WrongState(f"state: the run has had {MOST_COMMANDS:,} commands, which is the limit")
+        add_command(self.folder, kind, **details)
+
+    def is_training(self) -> bool:
+        """Whether a supervisor holds it, who will stop it on request."""
+        if self.job is None or self.job.state != "running":
+            return False
+        status = status_or_none(self.folder)
+        if status and status.supervisor and status.supervisor.is_gone():
+            return False
+        return self.job not in jobs.silent_for(self.connection, jobs.LEASE_SECONDS)
+
+    def end_job(self, state: State) -> None:
+        if self.job:
+            jobs.change(self.connection, self.job, state=state)
+            if (status := status_or_none(self.folder)) and status.worker:
+                status.worker.kill()
+
+
+class ControlService:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._index = workspace, workspace.index
+
+    def _get(self, run_id: str) -> Run:
+        self._index.refresh(run_id)
+        return self._index.run(run_id)
+
+    @contextmanager
+    def _ordering(self, run_id: str, what: str) -> Iterator[_Order]:
+        run, folder = self._get(run_id), self._index.folder(run_id)
+        if run.source != "rlboard" or folder.parent != self._workspace.data.runs:
+            raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
+        with self._workspace.database.begin() as connection:
+            job = jobs.lock_active(connection, run_id)
+            order = _Order(connection, self._get(run_id), folder, job)
+            if order.run.state == "running" and job is None:
+                raise WrongState("state: the run is running, but is not in this service's queue")
+            if job and job.state == "running" and order.run.state in ("finished", "failed"):
+                # Its worker has recorded the end, which the supervisor has yet to hear of.
+                jobs.change(connection, job, state=order.run.state)
+                order.job = None
+            yield order
+        log.info("%s: %s was asked for", run_id, what)
+
+    def _stop(self, run_id: str, kind: Literal["pause", "cancel"], state: State, *states: State) -> Run:
+        with self._ordering(run_id, kind) as order:
+            order.require(state, *states)
+            if order.job and order.job.cancel_requested and kind == "pause":
+                raise WrongState("state: the run is being cancelled")
+            if not (order.job and getattr(order.job, f"{kind}_requested")):
+                order.add(kind)
+            if order.job and order.is_training():
+                jobs.change(order.connection, order.job, **{f"{kind}_requested": True})
+            else:
+                order.end_job(state)
+                (record_waiting if kind == "pause" else record_end)(order.folder, state)
+        return self._get(run_id)
+
+    def pause(self, run_id: str) -> Run:
+        """A run that is training saves all that it needs to go on, and then frees its slot."""
+        return self._stop(run_id, "pause", "paused", "queued", "running")
+
+    def cancel(self, run_id: str) -> Run:
+        """A run that is training saves its weights first."""
+        return self._stop(run_id, "cancel", "cancelled", *ACTIVE_STATES)
+
+    def _queue_again(self, order: _Order, kind: Kind, **details: Any) -> None:
+        order.end_job("paused")
+        self._workspace.limits.check_queue(jobs.count_waiting(order.connection), 1)
+        order.add(kind, **details)
+        jobs.enqueue(order.connection, [order.run.id])
+        record_waiting(order.folder, "queued")
+
+    def resume(self, run_id: str) -> Run:
+        """It goes to the back of the queue. A pause that is still under way is called off."""
+        with self._ordering(run_id, "resume") as order:
+            if order.job and order.job.pause_requested and not order.job.cancel_requested:
+                order.add("resume")
+                jobs.change(order.connection, order.job, pause_requested=False)
+            else:
+                order.require("resumed", "paused", "failed")
+                self._queue_again(order, "resume")
+        return self._get(run_id)
+
+    def extend(self, run_id: str, more: int) -> Run:
+        """Trains a finished run for `more` steps."""
+        facts = self._facts(run_id)
+        with self._ordering(run_id, f"{more:,} more steps") as order:
+            order.require("extended", "finished")
+            steps = max(order.run.steps or 0, order.run.step) + more
+            if steps > MAX_STEPS:
+                raise InvalidInput("steps", f"would take the run past {MAX_STEPS:,} steps")
+            self._workspace.limits.check_size(self._config(order, steps=steps), facts)
+            self._queue_again(order, "extend", steps=steps)
+        return self._get(run_id)
+
+    def _request(self, run_id: str, kind: Literal["checkpoint", "evaluate"]) -> Run:
+        """The worker does it within a tenth of a second, or once the update that it is in has ended."""
+        with self._ordering(run_id, kind) as order:
+            order.require(f"told to {kind}", "running")
+            order.add(kind)
+        return self._get(run_id)
+
+    def checkpoint(self, run_id: str) -> Run:
+        return self._request(run_id, "checkpoint")
+
+    def evaluate(self, run_id: str) -> Run:
+        return self._request(run_id, "evaluate")
+
+    def change(self, run_id: str, params: dict[str, Any]) -> Run:
+        facts = self._facts(run_id)
+        with self._ordering(run_id, f"a change of {', '.join(sorted(params))}") as order:
+            order.require("given new params", *ACTIVE_STATES)
+            if changed := check_change(self._config(order), params):
+                self._workspace.limits.check_size(
+                    self._config(order, params=order.run.params | changed), facts
+                )
+                order.add("params", params=changed)
+        return self._get(run_id)
+
+    def _read_config(self, folder: Path) -> RunConfig:
+        try:
+            return RunConfig.model_validate_json((folder / CONFIG).read_bytes())
+        except (FileNotFoundError, ValueError) as error:
+            raise WrongState(f"state: the run's {CONFIG} is damaged or gone") from error
+
+    def _config(self, order: _Order, **changes: Any) -> RunConfig:
+        now = {"params": order.run.params, "steps": order.run.steps}
+        return self._read_config(order.folder).model_copy(update=now | changes)
+
+    def _facts(self, run_id: str) -> Any:
+        """Asked for before the queue is locked, since making an environment can be slow."""
+        if self._get(run_id).source != "rlboard":
+            return None
+        config = self._read_config(self._index.folder(run_id))
+        return self._workspace.probe.inspect(config.env, config.env_kwargs)
+
+    def settle_orphans(self) -> None:
+        """A run that waits with no job, as after the database was lost, would wait for ever.
+
+        One that has a past is paused. Any other may be from a submission that was never acknowledged.
+        """
+        runs = self._workspace.data.runs
+        waiting = [run.id for run in self._index.runs() if run.state == "queued"]
+        if not (waiting := [run_id for run_id in waiting if self._index.folder(run_id).parent == runs]):
+            return
+        with self._workspace.database.begin() as connection:
+            active = jobs.active_run_ids(connection)
+            for run_id in waiting:
+                if run_id not in active and self._get(run_id).state == "queued":
+                    folder, cause = self._index.folder(run_id), "the queue has no job for this run"
+                    if state_steps(folder) or read_commands(folder) or self._index.run(run_id).step:
+                        record_waiting(folder, "paused", cause)
+                    else:
+                        record_end(folder, "cancelled", cause)
+                    log.warning("%s %s: %s", run_id, self._get(run_id).state, cause)

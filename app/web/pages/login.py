@@ -1,0 +1,59 @@
+"""Exchanging a token for a cookie."""
+
+import logging
+import re
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from rlboard.app.web.access import Access
+from rlboard.app.web.rendering import render
+
+router = APIRouter()
+log = logging.getLogger("rlboard")
+
+_DAYS = 30
+_ON_THIS_SERVER = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def _root(request: Request) -> str:
+    return str(request.scope.get("root_path", ""))
+
+
+@router.get("/login")
+def login_form(request: Request) -> Response:
+    if not request.app.state.access.tokens:
+        return RedirectResponse(f"{_root(request)}/", 303)
+    return render(request, "login.html", then="/", wrong=False)
+
+
+@router.post("/login")
+async def log_in(request: Request) -> Response:
+    access: Access = request.app.state.access
+    form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    then = then if _ON_THIS_SERVER.fullmatch(then := form.get("then", "")) else "/"
+    role = access.role_of_token(form.get("token", "").strip())
+    client = request.client.host if request.client else "a client"
+    if role is None:
+        log.warning("refused a login from %s: the token is wrong", client)
+        return render(request, "login.html", 401, then=then, wrong=True)
+    log.info("%s logged in, with %s access", client, role)
+    response = RedirectResponse(_root(request) + then, 303)
+    response.set_cookie(
+        access.cookie,
+        access.session(role),
+        max_age=_DAYS * 86_400,
+        path=_root(request) or "/",
+        secure=request.scope["scheme"] == "https",
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+@router.post("/logout")
+def log_out(request: Request) -> Response:
+    response = RedirectResponse(f"{_root(request)}/", 303)
+    response.delete_cookie(request.app.state.access.cookie, _root(request) or "/")
+    return response

@@ -1,0 +1,88 @@
+"""What was asked of a run, in `commands.json`, and what came of it, in `events.json`.
+
+The service writes the first, while it holds the queue's lock, and the worker writes the second. With both in
+the run's folder, a copy of it says how it was trained, and can be resumed, without the database.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from rlboard.rundir.atomic import sync, write_json
+from rlboard.rundir.layout import COMMANDS, EVENTS
+from rlboard.rundir.status import now
+
+Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", "extend", "recover"]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A command, or with the kind `recover`, a start after an interruption."""
+
+    kind: Kind
+    at: str
+    command: int | None = None
+    """Commands are numbered from 1, and are carried out in that order."""
+    step: int | None = None
+    """Where it took effect, if it has."""
+    params: dict[str, Any] = field(default_factory=dict)
+    steps: int | None = None
+    """The length that the run was extended to."""
+    cause: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        if self.kind == "params":
+            return ", ".join(f"{name}={value}" for name, value in self.params.items())
+        return f"extend to {self.steps:,}" if self.steps else self.kind
+
+
+def _read(path: Path) -> list[Event]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=list[Event])
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def read_events(folder: Path) -> list[Event]:
+    """Raises `msgspec.MsgspecError` for a damaged file, as does `read_history`."""
+    return _read(folder / EVENTS)
+
+
+def write_events(folder: Path, events: list[Event]) -> None:
+    write_json(folder / EVENTS, events)
+
+
+def read_history(folder: Path) -> list[Event]:
+    """What has happened, and then the commands that are waiting."""
+    events = read_events(folder)
+    done = max((each.command or 0 for each in events), default=0)
+    return events + [each for each in _read(folder / COMMANDS) if (each.command or 0) > done]
+
+
+def read_commands(folder: Path) -> list[Event]:
+    """If their file is damaged or gone, those that were carried out are still known."""
+    for name in (COMMANDS, EVENTS):
+        with suppress(msgspec.MsgspecError):
+            if commands := [each for each in _read(folder / name) if each.command]:
+                return commands
+    return []
+
+
+def add_command(folder: Path, kind: Kind, **details: Any) -> None:
+    commands = read_commands(folder)
+    number = max((each.command or 0 for each in commands), default=0) + 1
+    write_json(folder / COMMANDS, [*commands, Event(kind, now(), number, **details)])
+    sync(folder)
+
+
+def changed_by(commands: Iterable[Event], params: dict[str, Any], steps: int) -> dict[str, Any]:
+    """A run's `params` and `steps` after these commands."""
+    for command in commands:
+        params, steps = params | command.params, command.steps or steps
+    return {"params": params, "steps": steps}

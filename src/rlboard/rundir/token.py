@@ -1,0 +1,23 @@
+"""The token that a server makes for itself. It is kept, so that a restart logs nobody out."""
+
+import secrets
+from contextlib import suppress
+
+from rlboard.rundir.atomic import replacing
+from rlboard.rundir.layout import DataFolder
+
+
+def stored_token(data: DataFolder) -> str | None:
+    with suppress(OSError, UnicodeError):
+        return data.token.read_text("ascii").strip() or None
+    return None
+
+
+def generate_token(data: DataFolder) -> str:
+    # Hexadecimal, since one that began with a dash would be taken for an option.
+    token = secrets.token_hex(24)
+    data.path.mkdir(parents=True, exist_ok=True)
+    with replacing(data.token) as aside:
+        aside.touch(0o600)
+        aside.write_text(f"{token}\n")
+    return token

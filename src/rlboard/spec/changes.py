@@ -1,0 +1,38 @@
+"""The parameters that may change while a run trains: those that the size of nothing stored depends on."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.run import RunConfig
+
+_CHANGEABLE = (
+    *("learning_rate", "learning_rate_schedule", "gamma", "max_grad_norm", "batch_size"),
+    *("ent_coef", "vf_coef", "gae_lambda", "n_epochs", "clip_range", "clip_range_schedule"),
+    *("train_freq", "gradient_steps", "utd", "target_sync_updates", "tau"),
+    *("exploration_fraction", "exploration_initial_eps", "exploration_final_eps"),
+    *("noise_std", "noise_std_schedule", "policy_delay", "target_policy_noise", "target_noise_clip"),
+    "target_entropy",
+)
+
+
+def changeable(names: Iterable[str]) -> list[str]:
+    return [name for name in _CHANGEABLE if name in names]
+
+
+def check_change(config: RunConfig, wanted: dict[str, Any]) -> dict[str, Any]:
+    """Those of `wanted` that differ from the run's, as they are to be recorded."""
+    kind = find_algorithm(config.algorithm).params_for(config.model)
+    # A rate of updates would otherwise overrule the new number of them.
+    overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
+    before = kind.parse(config.params, within="params").model_dump(mode="json")
+    after = kind.parse(before | overruled | wanted, within="params").model_dump(mode="json")
+    changed = {name: value for name, value in after.items() if value != before[name]}
+    for name, value in changed.items():
+        if name not in _CHANGEABLE:
+            advice = f"these can: {', '.join(changeable(before))}"
+            raise InvalidInput(f"params.{name}", f"cannot change once a run has been submitted; {advice}")
+        if name == "ent_coef" and "auto" in (value, before[name]):
+            raise InvalidInput("params.ent_coef", "cannot change between 'auto' and a number")
+    return changed

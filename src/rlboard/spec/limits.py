@@ -1,0 +1,82 @@
+"""What one client may ask of a service that others use too."""
+
+import os
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any, Self
+
+from rlboard.errors import InvalidInput, TooBusy
+from rlboard.spec.environments import EnvFacts
+from rlboard.spec.run import RunConfig
+from rlboard.spec.spaces import flat_size
+
+_GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+
+
+def _count_weights(model: str, params: dict[str, Any], inputs: int, outputs: int) -> int:
+    """Of the acting network, without biases."""
+    memory = 0
+    if model != "mlp":
+        width, layers = params["hidden_dim"], params["num_layers"]
+        read = max(inputs, params.get("input_map_dim") or 0) + (layers - 1) * width
+        memory = _GATES[model] * width * (read + layers * width) if model in _GATES else width * read
+        inputs = width
+    return memory + sum(a * b for a, b in pairwise([inputs, *params["net_arch"], outputs]))
+
+
+def _buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int) -> dict[str, int]:
+    """Floats, by the parameter that sets their number."""
+    params, transition = config.params, 2 * inputs + outputs + 4
+    rows = params["n_envs"] * facts.players
+    held = {
+        "buffer_size": min(params.get("buffer_size", 0), config.steps * facts.players),
+        "n_steps": min(params.get("n_steps", 0), config.steps) * rows,
+    }
+    # An update keeps each layer's outputs for its whole batch, and as many gradients.
+    batch = params.get("batch_size", held["n_steps"])
+    if "buffer_size" in params:
+        batch *= params.get("sequence_length", 1) + params.get("burn_in", 0)
+    else:
+        batch = min(batch, held["n_steps"])
+    units = inputs + sum(params["net_arch"]) + params.get("hidden_dim", 0) * params.get("num_layers", 0)
+    sizes = {name: count * transition for name, count in held.items()}
+    sizes["batch_size" if "batch_size" in params else "n_steps"] = max(
+        2 * batch * units, 0 if "batch_size" in params else sizes["n_steps"]
+    )
+    return sizes
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each is read from the environment, as `RLBOARD_MAX_QUEUE` and so on."""
+
+    queue: int = 10_000
+    weights: int = 50_000_000
+    buffer_mb: int = 8_000
+    streams: int = 500
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        given = {}
+        for field in fields(cls):
+            if text := os.environ.get(name := f"RLBOARD_MAX_{field.name.upper()}"):
+                if not text.isdecimal():
+                    raise InvalidInput(name, f"should be a whole number, got {text!r}")
+                given[field.name] = int(text)
+        return cls(**given)
+
+    def check_queue(self, waiting: int, more: int) -> None:
+        if waiting + more > self.queue:
+            limit = f"the limit is {self.queue:,} (RLBOARD_MAX_QUEUE)"
+            raise TooBusy(f"queue: {waiting:,} runs are waiting, {more:,} more were asked for, and {limit}")
+
+    def check_size(self, config: RunConfig, facts: EnvFacts) -> None:
+        inputs, outputs = (flat_size(each) or 0 for each in (facts.observation_space, facts.action_space))
+        if (weights := _count_weights(config.model, config.params, inputs, outputs)) > self.weights:
+            field = "params.net_arch" if config.model == "mlp" else "params.hidden_dim"
+            limit = f"the limit is {self.weights:,} (RLBOARD_MAX_WEIGHTS)"
+            raise InvalidInput(field, f"gives a network of {weights:,} weights, and {limit}")
+        for name, floats in _buffer_sizes(config, facts, inputs, outputs).items():
+            if (megabytes := floats * 4 / 1e6) > self.buffer_mb:
+                limit = f"the limit is {self.buffer_mb:,} MB (RLBOARD_MAX_BUFFER_MB)"
+                raise InvalidInput(f"params.{name}", f"needs a buffer of {megabytes:,.0f} MB, and {limit}")

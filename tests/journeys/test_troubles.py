@@ -1,0 +1,125 @@
+"""A full disk, and a database that is locked, damaged or gone."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness import (
+    ENDLESS,
+    QUICK,
+    TOY_ENVS,
+    Server,
+    cli,
+    rows_without_times,
+    train_here,
+    wait_until,
+    weights_of,
+)
+from rlboard import load_policy
+
+SLOW = QUICK | {"steps": 2000, "log_every": 20, "env_kwargs": {"delay": 0.002}}
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", disk], capture_output=True
+    ).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(disk):
+    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
+def test_a_full_disk_shows_and_runs_go_on_when_there_is_room(small_disk, tmp_path):
+    with Server(
+        small_disk / "data", "--workers=1", "--retries=0", "--import", TOY_ENVS, output=tmp_path / "log"
+    ) as server:
+        client, run = server.client, server.training(SLOW)
+        [waiting] = client.submit(QUICK)
+        wait_until(lambda: fill(small_disk) or client.run(run)["state"] == "queued")
+        wait_until(lambda: fill(small_disk) or "the disk is full" in server.output)
+        assert "full" in client.run(run)["warnings"][-1]
+        assert "The disk is full" in server.api.get(f"{server.url}/").text
+        fill(small_disk)
+        refusal = server.api.post("/runs", json=QUICK)
+        assert (refusal.status_code, refusal.json()["detail"]) == (
+            507,
+            "the disk is full, so nothing was changed",
+        )
+        assert client.metrics(run)["train_return"]["step"]
+
+        (small_disk / "filler").unlink()
+        run, waiting = client.wait([run, waiting])
+        assert (run["state"], waiting["state"], run["warnings"], len(client.runs())) == (
+            "finished",
+            "finished",
+            [],
+            2,
+        )
+        assert "The disk is full" not in server.api.get(f"{server.url}/").text
+    alone = train_here(tmp_path, SLOW)
+    assert (weights_of(run["path"]), rows_without_times(run["path"])) == (
+        weights_of(alone),
+        rows_without_times(alone),
+    )
+
+
+def test_a_replay_that_does_not_fit_on_the_disk_does_not_stop_its_run(small_disk):
+    os.truncate(fill(small_disk) or small_disk / "filler", (40 << 20) - 600_000)
+    params = {"learning_starts": 10**6, "net_arch": [4]}
+    spec = {"env": "CartPole-v1", "algorithm": "dqn", "steps": 20_000, "params": params}
+    folder = train_here(small_disk, spec | {"evaluation": {"every": 0, "test_episodes": 0}})
+    assert "a full checkpoint could not be saved" in (folder / "status.json").read_text()
+    assert load_policy(folder / "checkpoints/latest.safetensors").step == 20_000
+    assert not list((folder / "checkpoints/state").iterdir())
+
+
+def test_the_database_locked_then_gone_then_damaged(tmp_path):
+    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+        client = server.client
+        [finished], run = client.wait(client.submit(QUICK)), server.training(ENDLESS)
+        with server.database_locked():
+            refusal = server.api.post("/runs", json=QUICK)
+            assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "5")
+            assert "database is locked" in refusal.json()["detail"]
+            wait_until(lambda: "the database cannot be used (database is locked)" in server.output)
+            server.further(run, client.run(run)["step"])
+        wait_until(lambda: "runs can be started again" in server.output)
+        [waiting] = client.submit(QUICK)
+        assert (client.run(run)["pid"], len(client.runs())) == (run["pid"], 3)
+        curves = client.metrics(finished)
+
+        for path in tmp_path.glob("rlboard.db*"):
+            path.unlink()
+        shutil.rmtree(tmp_path / "cache")
+        assert "restart the service" in server.api.post("/runs", json=QUICK).json()["detail"]
+        assert client.metrics(finished) == curves
+        assert server.api.get(f"{server.url}/runs/{run['id']}").status_code == 200
+
+    (tmp_path / "rlboard.db").write_text("damaged " * 1000)
+    assert (
+        "not a database; restore a backup, or move it away"
+        in cli("serve", "--port=0", f"--data={tmp_path}").stderr
+    )
+    (tmp_path / "rlboard.db").unlink()
+
+    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+        client = server.client
+        assert client.metrics(finished) == curves
+        assert client.download(finished, tmp_path).read_bytes() == weights_of(finished["path"], "best")
+        assert server.until(waiting, state="cancelled")["error"] == "the queue has no job for this run"
+        paused = server.until(run, state="paused")
+        client.resume(run)
+        assert server.further(run, paused["step"])["warnings"] == []
+        assert not Path(run["path"], "attempts").exists()

@@ -1,0 +1,66 @@
+"""What the two ways of stepping copies of an environment share: starting them, and resuming them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlboard.spec.environments import reward_threshold
+from rlboard.trainer import pulse, state
+from rlboard.trainer.envs.coding import SpaceCoder
+from rlboard.trainer.envs.episodes import Episodes
+from rlboard.trainer.envs.journal import Journal
+
+
+class Together(ABC):
+    def __init__(self, envs: Sequence[Any], coder: SpaceCoder, rows: int) -> None:
+        self._envs, self.coder = envs, coder
+        self._journals = [Journal(env) for env in envs]
+        self._lengths = [0] * len(envs)
+        self.observations = np.zeros((rows, coder.inputs), np.float32)
+        self.episodes = Episodes(reward_threshold(envs[0]))
+
+    @abstractmethod
+    def _begin(self, number: int, shown: Any) -> None:
+        """Takes in what an environment shows after a reset."""
+
+    @abstractmethod
+    def _repeat(self, number: int, action: Any) -> bool:
+        """Takes an action from the journal again, and says whether the episode goes on."""
+
+    @abstractmethod
+    def _position(self, number: int) -> list[Any]:
+        """What the environment shows and has paid so far, by which to know that it is back where it was."""
+
+    def start_afresh(self, seed: int) -> None:
+        for number, journal in enumerate(self._journals):
+            pulse.beat()
+            self._begin(number, journal.reset(seed + number))
+
+    def state(self) -> dict[str, Any]:
+        envs = [
+            journal.state() | {"length": self._lengths[number], "position": self._position(number)}
+            for number, journal in enumerate(self._journals)
+        ]
+        return {"envs": envs, "observations": self.observations, "episodes": state.capture(self.episodes)}
+
+    def _replay(self, number: int, saved: dict[str, Any]) -> bool:
+        if len(saved["actions"]) != saved["length"]:
+            return False
+        self._begin(number, self._journals[number].reset_as(saved))
+        for action in saved["actions"]:
+            pulse.beat()
+            if not self._repeat(number, action.copy()):
+                return False
+        return bool(self._position(number) == saved["position"])
+
+    def resume(self, saved: dict[str, Any], seed: int) -> bool:
+        """Whether the episodes are as they were. If not, new ones start from `seed`."""
+        state.restore(self.episodes, saved["episodes"], torch.device("cpu"))
+        if all(self._replay(number, each) for number, each in enumerate(saved["envs"])):
+            self.observations[:] = saved["observations"]
+            return True
+        self.start_afresh(seed)
+        return False

@@ -1,0 +1,72 @@
+"""Evaluating and saving a run's weights, and choosing the best of them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rlboard.rundir.checkpoints import CheckpointStore, checkpoint_path
+from rlboard.spec.run import Evaluation
+from rlboard.trainer.agent import Agent
+from rlboard.trainer.algorithms.optimise import Diverged
+from rlboard.trainer.evaluation import Evaluator
+from rlboard.trainer.phases import Phases
+from rlboard.trainer.policy import load_policy
+from rlboard.trainer.seeding import Stream
+from rlboard.trainer.weights import dump_weights
+
+Row = dict[str, float | None]
+
+
+class Judge:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Evaluation,
+        evaluator: Evaluator,
+        phases: Phases,
+        fence: Callable[[], None],
+    ) -> None:
+        self._folder, self._settings, self._evaluator, self._phases = folder, settings, evaluator, phases
+        self.store = CheckpointStore(folder, fence)
+
+    def save(self, agent: Agent, step: int, eval_return: float | None = None) -> None:
+        with self._phases.timing("writing"):
+            tensors = agent.weights()
+            if not all(each.isfinite().all() for each in tensors.values()):
+                raise Diverged(
+                    "training diverged: the weights or the observations' statistics are no longer finite. "
+                    "Check that the environment's observations are finite"
+                )
+            self.store.save(step, dump_weights(agent.card(step), tensors), eval_return)
+
+    def keep(self, agent: Agent, step: int) -> None:
+        """Saves them, unless this step has been saved already, perhaps with a score."""
+        if not self.store.has(step):
+            self.save(agent, step)
+
+    def evaluate(self, agent: Agent, step: int) -> Row:
+        """Also saves the weights. In a run with no regular evaluation, the latest stay the best."""
+        episodes = self._settings.episodes
+        eval_return = self._evaluator.mean_return(agent.policy(), Stream.EVALUATION, episodes)
+        self.save(agent, step, eval_return if self._settings.every else None)
+        oracle = self._evaluator.against_oracle(eval_return, Stream.EVALUATION, episodes)
+        return {"eval_return": eval_return, **oracle}
+
+    def choose_best(self) -> Row:
+        """The highest of many noisy scores is partly luck, so the finalists play again, on new episodes."""
+        settings, evaluator = self._settings, self._evaluator
+        if not settings.every and not settings.test_episodes:
+            return {}
+        finalists = self.store.finalists()
+        policies = {each.step: load_policy(checkpoint_path(self._folder, each.step)) for each in finalists}
+        for each in finalists:
+            each.validation_return = evaluator.mean_return(
+                policies[each.step], Stream.VALIDATION, settings.validation_episodes
+            )
+        best = max(finalists, key=lambda each: (each.validation_return, each.step))
+        if settings.test_episodes:
+            best.test_return = evaluator.mean_return(policies[best.step], Stream.TEST, settings.test_episodes)
+        self.store.publish(best)
+        if best.test_return is None:
+            return {}
+        oracle = evaluator.against_oracle(best.test_return, Stream.TEST, settings.test_episodes)
+        return {"test_return": best.test_return, **{f"test_{key}": value for key, value in oracle.items()}}
