@@ -16,9 +16,14 @@ POINTS = (
 )
 
 
+def wait_for_script(page, expression):
+    """Playwright's `wait_for_function` uses `eval` in the page, which the content security policy forbids."""
+    return wait_until(lambda: page.evaluate(expression))
+
+
 def wait_for_points(page, condition):
     """`condition` is JavaScript about `drawn`, the number of points in each drawn trace."""
-    page.wait_for_function(f"() => {{ const drawn = {POINTS}; return {condition}; }}")
+    wait_for_script(page, f"() => {{ const drawn = {POINTS}; return {condition}; }}")
 
 
 def test_submit_watch_rank_and_download(service, page, tmp_path):
@@ -53,8 +58,8 @@ def test_a_training_curve_grows_without_a_reload_until_it_is_cancelled(service, 
     page.goto(f"{service.url}/runs/{run['id']}")
     page.evaluate("window.sameDocument = true")
     drawn = "document.querySelector('figure[data-key=train_return] .chart')?.data?.at(-1).x.at(-1)"
-    first = page.wait_for_function(drawn).json_value()
-    page.wait_for_function(f"{drawn} > {first}")
+    first = wait_for_script(page, drawn)
+    wait_for_script(page, f"{drawn} > {first}")
     expect(page.locator(".log")).to_contain_text("toy_envs was imported")
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1 .state")).to_have_text("cancelled")
@@ -141,7 +146,7 @@ def test_zooming_fetches_finer_points_and_survives_an_update(viewer, page):
     page.mouse.up()
     wait_for_points(page, "drawn.includes(1000)")
     append_rows(folder, [{"step": 25_000, "eval_return": -1}])
-    page.wait_for_function("document.querySelector('.chart').data.at(-1).x.at(-1) === 25000")
+    wait_for_script(page, "document.querySelector('.chart').data.at(-1).x.at(-1) === 25000")
     assert page.evaluate("document.querySelector('.chart')._fullLayout.xaxis.range[0]") > 15_000
 
 
