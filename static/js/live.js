@@ -7,6 +7,13 @@ const watchers = new Map();
 let source;
 let connectedTo;
 
+/** A stream does not say why it was refused. If the login has lapsed, a reload asks for the token. */
+async function reconnect() {
+  const answer = await fetch(`${root}/api/v1/runs?limit=0`).catch(() => null);
+  if (answer?.status === 401) location.reload();
+  else setTimeout(connect, 2000);
+}
+
 function connect() {
   const urls = new Set([...watchers.values()].flatMap((watcher) => watcher.urls));
   // A browser allows six connections to a host, so tabs in the background give theirs up.
@@ -26,7 +33,7 @@ function connect() {
   source.onerror = () => {
     status.textContent = "Not connected; retrying";
     // The browser retries by itself, except after an answer that is not a stream, such as a proxy's.
-    if (source.readyState === EventSource.CLOSED) setTimeout(connect, 2000);
+    if (source.readyState === EventSource.CLOSED) reconnect();
   };
 }
 

@@ -49,6 +49,7 @@ main.addEventListener("click", (event) => {
 
 /** A number, `null` or the like if it reads as one, and else the text. */
 function typed(text) {
+  if (text.trim() && Number.isFinite(Number(text))) return Number(text);
   try {
     return JSON.parse(text);
   } catch {

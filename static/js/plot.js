@@ -14,12 +14,14 @@ export function asText(label, most = 60) {
   return short.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** A labelled line across the chart, at a step or at a value. */
-function markShape({ step, value, label }, number) {
+/** A labelled line across the chart, at a step or at a value. The label is on the side towards `middle`. */
+function markShape({ step, value, label }, number, middle) {
   const where = step === undefined
     ? { xref: "paper", x0: 0, x1: 1, y0: value, y1: value }
     : { yref: "paper", y0: 0, y1: 1, x0: step, x1: step };
-  const place = step === undefined ? { textposition: "start", xanchor: "left" } : { textposition: "end", xanchor: "right" };
+  const place = step === undefined
+    ? { textposition: "start", xanchor: "left" }
+    : { textposition: "end", xanchor: step < middle ? "left" : "right" };
   return {
     type: "line",
     ...where,
@@ -31,6 +33,8 @@ function markShape({ step, value, label }, number) {
 
 export function plot(element, traces, { x = {}, y = {}, legend = false, marks = [] } = {}) {
   const axis = { gridcolor: style("line"), zeroline: false, automargin: true };
+  const steps = [...traces.flatMap((trace) => [trace.x[0], trace.x.at(-1)]), ...marks.map((mark) => mark.step)].filter(Number.isFinite);
+  const middle = (Math.min(...steps) + Math.max(...steps)) / 2;
   const layout = {
     // A constant, so that an update keeps the zoom.
     uirevision: "kept",
@@ -40,7 +44,7 @@ export function plot(element, traces, { x = {}, y = {}, legend = false, marks = 
     font: { color: style("muted"), size: 11, family: getComputedStyle(document.body).fontFamily },
     xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", ...x },
     yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", ...y },
-    shapes: marks.map(markShape),
+    shapes: marks.map((mark, number) => markShape(mark, number, middle)),
     hovermode: "closest",
     showlegend: legend,
     legend: { orientation: "h", x: 0, y: -0.2, yanchor: "top", traceorder: "normal" },

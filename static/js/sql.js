@@ -1,4 +1,4 @@
-const form = document.querySelector("form");
+const form = document.querySelector("main form");
 const button = form.querySelector("button");
 
 form.addEventListener("keydown", (event) => {

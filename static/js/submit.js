@@ -57,8 +57,12 @@ function showDefaults() {
     else field.placeholder = shown;
   }
   const body = JSON.stringify(readSpec()).replaceAll("'", "'\\''");
-  document.getElementById("curl").textContent =
-    `curl ${location.origin}${root}/api/v1/runs -H 'Content-Type: application/json' \\\n  -d '${body}'`;
+  const curl = document.getElementById("curl");
+  curl.textContent = [
+    `curl ${location.origin}${root}/api/v1/runs -H 'Content-Type: application/json'`,
+    ...("token" in curl.dataset ? ['-H "Authorization: Bearer $RLBOARD_TOKEN"'] : []),
+    `-d '${body}'`,
+  ].join(" \\\n  ");
 }
 
 function showProblems(problems) {
