@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import FileResponse
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.types import Receive, Scope, Send
 
 from rlboard.app.analytics.listing import RunFilter
@@ -21,6 +22,15 @@ _FILE: dict[int | str, dict[str, Any]] = {
     200: {"description": "A safetensors file", "content": {_BINARY: {}}}
 }
 IfNoneMatch = Annotated[str, Header()]
+
+
+class _FilePath(PathConvertor):
+    """Starlette's `path` stops at a newline, which a file's name may hold."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("file", _FilePath())
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ def list_checkpoints(run_id: str, context: Scanned, export: ExportQuery) -> Resp
     )
 
 
-@router.get("/runs/{run_id}/checkpoints/{which:path}", response_class=Response, responses=_FILE)
+@router.get("/runs/{run_id}/checkpoints/{which:file}", response_class=Response, responses=_FILE)
 def download_checkpoint(
     run_id: str, which: str, context: Scanned, if_none_match: IfNoneMatch = ""
 ) -> Response:
