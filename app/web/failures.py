@@ -84,6 +84,9 @@ def _page(request: Request, status: int, detail: str) -> Response:
 def respond(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = _from_validation(error)
+    elif isinstance(error, HTTPException) and isinstance(error.__cause__, ValueError | RecursionError):
+        # FastAPI's 400 for a body that is not UTF-8, is nested too deep, or has a number that is too long.
+        error = InvalidInput("body", f"is not valid JSON: {error.__cause__}")
     status, detail = _classify(error)
     detail, path = detail.encode(errors="replace").decode(), route_path(request.scope)
     headers: Mapping[str, str] | None = getattr(
