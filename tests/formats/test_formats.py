@@ -8,11 +8,55 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from harness import Server
+from harness import Server, read_rows, train_in
 from rlboard import load_networks, load_policy
+from rlboard.rundir.checkpoints import state_path
+from rlboard.rundir.commands import read_events
+from rlboard.trainer.loop import Stopped
+from rlboard.trainer.state_files import read_state
 
 DQN, PPO = "dqn-cartpole-v1-s0-02cbeb4f", "ppo-pendulum-v1-s0-4387a28e"
 FAILED, QUEUED = "ppo-cartpole-v1-s0-83682679", "ppo-cartpole-v1-s0-ceab66f4"
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict | list):
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        return {name: leaf for key, each in pairs for name, leaf in leaves(each, f"{path}/{key}").items()}
+    return {path: value.tolist() if hasattr(value, "tolist") else value}
+
+
+@pytest.mark.parametrize(
+    "run", sorted(path.name for path in Path(__file__).with_name("v4").glob("runs/*-s0-*"))
+)
+def test_version_4_full_checkpoints_are_restored_whole(tmp_path, run):
+    folder = shutil.copytree(Path(__file__).with_name("v4") / "runs" / run, tmp_path / run)
+    before = leaves(read_state(state_path(folder, 60)).state["agent"])
+    with pytest.raises(Stopped):
+        train_in(folder, should_stop=lambda: True)
+    assert before.items() <= leaves(read_state(state_path(folder, 60)).state["agent"]).items()
+    assert read_rows(train_in(folder))[-1]["step"] == 100
+    assert [(event.kind, event.warnings) for event in read_events(folder)] == [("pause", [])]
+
+
+def test_version_4_with_commands_and_paused_runs(tmp_path):
+    shutil.copytree(Path(__file__).with_name("v4"), tmp_path / "data")
+    with Server(tmp_path / "data", "--workers=1") as server:
+        client = server.client
+        [run], paused = client.runs(state="finished"), client.runs(state="paused")
+        assert (run["group"], run["steps"], run["notes"], run["warnings"]) == (
+            "b098e318b961",
+            150,
+            "kept",
+            [],
+        )
+        assert run["changes"] == ["learning_rate=0.0003 until 60", "extended from 100"]
+        kinds = ["pause", "params", "checkpoint", "evaluate", "resume", "extend"]
+        assert [event["kind"] for event in run["events"]] == kinds
+        assert load_policy(client.download(run, tmp_path, checkpoint=60)).step == 60
+        ended = client.wait([client.extend(run, 10), client.resume(paused[0])])
+        assert [(each["step"], each["warnings"]) for each in ended] == [(160, []), (100, [])]
+        assert len(paused) == 15
 
 
 def test_version_3_with_memory_self_play_and_a_solved_step(tmp_path):
