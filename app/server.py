@@ -17,6 +17,7 @@ from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.analytics.follower import Follower
 from rlboard.app.analytics.listing import RunFilter
+from rlboard.app.db.engine import describe_trouble
 from rlboard.app.scheduler.policy import Policy
 from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.catalogue import demo_specs
@@ -31,6 +32,8 @@ from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.token import generate_token, stored_token
+
+_HOUSEKEEPING_SECONDS = 30.0
 
 log = logging.getLogger("rlboard")
 
@@ -124,17 +127,28 @@ def open_context(workspace: Workspace) -> Iterator[Context]:
         yield context
 
 
-def _after_first_scan(context: Context, demo: bool) -> None:
-    context.ready.wait()
+@contextmanager
+def _logging_trouble() -> Iterator[None]:
     try:
+        yield
+    except DatabaseError as error:
+        log.warning("%s", describe_trouble(error))
+    except (RlboardError, OSError) as error:
+        log.warning("%s", error)
+
+
+def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None:
+    context.ready.wait()
+    with _logging_trouble():
         context.runs.control.settle_orphans()
         # Started now, the probe does not hold up the first submission.
         context.workspace.probe.registered()
         if demo and not context.runs.find(RunFilter(tag="demo")):
             for spec in demo_specs():
                 context.runs.submit(spec)
-    except (RlboardError, OSError, DatabaseError) as error:
-        log.warning("%s", error)
+    while not stopping.wait(_HOUSEKEEPING_SECONDS):
+        with _logging_trouble():
+            context.runs.control.settle_orphans()
 
 
 def serve(settings: Settings) -> None:
@@ -154,7 +168,8 @@ def serve(settings: Settings) -> None:
             stack.enter_context(supervisor_process(data, settings.workers, imports, settings.policy))
         url = _url(listener)
         stack.enter_context(announce_server(data, url))
-        threading.Thread(target=_after_first_scan, args=(context, settings.demo), daemon=True).start()
+        stack.callback((stopping := threading.Event()).set)
+        threading.Thread(target=_keep_house, args=(context, settings.demo, stopping), daemon=True).start()
         config = uvicorn.Config(
             create_app(context, access, workspace.limits.streams),
             root_path=settings.root_path,

@@ -44,10 +44,16 @@ class Judge:
             self.save(agent, step)
 
     def evaluate(self, agent: Agent, step: int) -> Row:
-        """Also saves the weights. In a run with no regular evaluation, the latest stay the best."""
+        """Also saves the weights.
+
+        In a run with no regular evaluation the latest stay the best, and the score has a name of its own, or
+        the leaderboard would rank the run by that one point.
+        """
         episodes = self._settings.episodes
         eval_return = self._evaluator.mean_return(agent.policy(), Stream.EVALUATION, episodes)
         self.save(agent, step, eval_return if self._settings.every else None)
+        if not self._settings.every:
+            return {"requested_eval_return": eval_return}
         oracle = self._evaluator.against_oracle(eval_return, Stream.EVALUATION, episodes)
         return {"eval_return": eval_return, **oracle}
 

@@ -15,7 +15,7 @@ from rlboard.rundir.checkpoints import drop_states
 from rlboard.rundir.commands import Event
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import update_status
+from rlboard.rundir.status import status_or_none, update_status
 from rlboard.spec.environments import make_env, players_of
 from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig
@@ -25,8 +25,7 @@ from rlboard.trainer.algorithms.optimise import Diverged
 from rlboard.trainer.envs.parallel import ParallelEnvs
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
 from rlboard.trainer.evaluation import UNLIMITED_EPISODE_STEPS, Evaluator
-from rlboard.trainer.judging import Judge
-from rlboard.trainer.judging import Row as Row
+from rlboard.trainer.judging import Judge, Row
 from rlboard.trainer.orders import Orders
 from rlboard.trainer.phases import Phases
 from rlboard.trainer.resuming import SaveClock, find_checkpoint, from_weights_alone
@@ -155,6 +154,8 @@ class Training:
             progress.row_step = row.get("step", 0)
             self._phases.go_on_from(row)
             self._envs.episodes.count = row.get("episodes", 0)
+            if (status := status_or_none(self._folder)) and (status.solved_step or 0) <= progress.step:
+                progress.solved_step = status.solved_step
         if progress.step:
             self._judge.keep(agent, progress.step)
         self._show(device=str(agent.device), backend=agent.backend, solved_step=progress.solved_step)

@@ -19,7 +19,8 @@ from rlboard.rundir.lease import Ending, Lease, Replaced
 from rlboard.rundir.status import ProcessId, record_end, update_status
 from rlboard.spec.environments import import_modules
 from rlboard.spec.run import RunConfig
-from rlboard.trainer.loop import Report, Row, Stopped, Watch, train
+from rlboard.trainer.judging import Row
+from rlboard.trainer.loop import Report, Stopped, Watch, train
 
 _LOGGED = ("train_return", "eval_return", "test_return")
 _THREAD_POOLS = ThreadpoolController()

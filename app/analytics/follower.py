@@ -45,6 +45,9 @@ class Follower:
     def _guarded(self, action: Callable[[], object]) -> None:
         try:
             action()
+        except OSError as error:
+            log.warning("the index could not be updated, and will be tried again: %s", error)
+            self._stopping.wait(1)
         except Exception:
             log.exception("the index could not be updated; trying again")
             self._stopping.wait(1)

@@ -9,6 +9,7 @@ from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, in
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from rlboard.errors import RlboardError
+from rlboard.rundir.disk import NO_ROOM
 
 NEWEST_REVISION = "0003"
 LOCK_SECONDS = 10
@@ -36,6 +37,11 @@ def open_database(path: Path) -> Engine:
         raise RlboardError(f"{path} cannot be opened: {cause}{advice}") from error
     _insist_on_the_same_file(engine, path)
     return engine
+
+
+def describe_trouble(error: DatabaseError) -> str:
+    is_full = getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
+    return NO_ROOM if is_full else f"the database cannot be used ({error.orig})"
 
 
 def _insist_on_the_same_file(engine: Engine, path: Path) -> None:

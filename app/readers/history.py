@@ -13,7 +13,7 @@ def add_history(run: Description, history: list[Event]) -> None:
     """Its `params` and `steps` become those that it now has, and `changes` says what they were."""
     run.events = history
     for event in history:
-        if event.step is None and run.state not in ACTIVE_STATES:
+        if event.step is None and run.state not in (*ACTIVE_STATES, "failed"):
             continue
         if event.steps:
             run.changes.append(f"extended from {run.steps}")

@@ -59,8 +59,8 @@ def _keep(command: list[str], stopping: threading.Event) -> None:
         with suppress(subprocess.TimeoutExpired):
             process.wait(_LOOK_SECONDS)
             break
-        # The fork server and the resource tracker. They are found once, which takes reading every process.
-        if len(helpers) < 2:
+        # The fork server and the resource tracker. Finding them takes reading every process.
+        if sum(map(psutil.pid_exists, helpers)) < 2:
             with suppress(psutil.Error):
                 helpers = [each.pid for each in psutil.Process(process.pid).children()]
         frozen = frozen + _LOOK_SECONDS if any(map(is_frozen, [process.pid, *helpers])) else 0.0

@@ -20,6 +20,7 @@ class Slot:
     hurried: bool = False
     verdict: str | None = None
     """Why it was killed."""
+    disk_was_full: bool = False
     _beats: int = 0
     _silent: float = 0.0
     _frozen: float = 0.0

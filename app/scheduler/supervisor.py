@@ -10,6 +10,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.db import jobs
+from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Executor
 from rlboard.app.scheduler.policy import NO_ROOM_SECONDS, Policy
@@ -27,11 +28,14 @@ from rlboard.rundir.status import (
     status_or_none,
     update_status,
 )
+from rlboard.rundir.writers import end_worker
 
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 1.0
 # A longer gap between two looks means that the supervisor itself was held up.
 _LONGEST_TICK = 1.0
+# The folder's word counts over the job's, which may be from an older backup of the database.
+_AT_REST = ("paused", "finished", "failed", "cancelled")
 
 log = logging.getLogger("rlboard")
 
@@ -72,7 +76,7 @@ class Supervisor:
         try:
             yield
         except DatabaseError as error:
-            self._trouble = f"the database cannot be used ({error.orig})"
+            self._trouble = describe_trouble(error)
         except (OSError, RlboardError) as error:
             self._trouble = NO_ROOM if is_lack_of_room(error) else str(error)
         if self._trouble != before:
@@ -86,6 +90,9 @@ class Supervisor:
         for slot in self._slots:
             if slot.worker.exit_reason() is None:
                 slot.watch(min(self._last_look - before, _LONGEST_TICK), self._policy)
+            else:
+                # It may be long until this can be recorded, and by then there is room again.
+                slot.disk_was_full |= is_full(self._data.runs)
 
     def _follow_jobs(self) -> None:
         if time.monotonic() >= self._next_heartbeat:
@@ -117,7 +124,9 @@ class Supervisor:
         is_steady = time.monotonic() - self._steady_since > jobs.LEASE_SECONDS / 2
         for job in others:
             status = status_or_none(self._data.runs / job.run_id)
-            if status and status.supervisor and status.supervisor.is_gone():
+            if status and status.state in _AT_REST:
+                self._settle(job, None, lost=False)
+            elif status and status.supervisor and status.supervisor.is_gone():
                 self._settle(job, "its supervisor died")
             elif is_steady and job in silent:
                 self._settle(job, "its supervisor stopped answering")
@@ -128,7 +137,9 @@ class Supervisor:
                 slot.worker.kill()
                 if reason == NO_ROOM:
                     self._start_from = time.monotonic() + NO_ROOM_SECONDS
-                    self._settle(slot.job, "the disk was full", lost=False)
+                    # Waiting does not help if it is some other disk, or a quota.
+                    was_ours = slot.disk_was_full or is_full(self._data.runs)
+                    self._settle(slot.job, "the disk was full", lost=not was_ours)
                 elif slot.stopping:
                     self._settle(slot.job, "the service was stopped" if slot.hurried else None, lost=False)
                 else:
@@ -143,6 +154,9 @@ class Supervisor:
                 job = jobs.claim(connection)
             if job is None:
                 return
+            if (status := status_or_none(self._data.runs / job.run_id)) and status.state in _AT_REST:
+                self._settle(job, None, lost=False)
+                continue
             try:
                 self._start(job)
             except (OSError, EOFError) as error:
@@ -188,12 +202,15 @@ class Supervisor:
             )
             if current is None:
                 return
-            if (status := status_or_none(folder)) and status.worker:
-                status.worker.kill()
-                status = status_or_none(folder)
+            end_worker(folder)
+            status = status_or_none(folder)
             state: State = "queued"
             given_up = lost and self._policy.why_give_up(current.lost_in_a_row, current.times_lost)
-            if status and status.state in ("finished", "failed"):
+            if (
+                status
+                and status.state in _AT_REST
+                and not (status.state == "paused" and current.cancel_requested)
+            ):
                 state, cause = status.state, status.error
             else:
                 if current.cancel_requested or current.pause_requested:

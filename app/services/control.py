@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,16 +12,17 @@ from rlboard.app.analytics.runs import Run
 from rlboard.app.db import jobs
 from rlboard.app.db.jobs import Job
 from rlboard.app.services.workspace import Workspace
-from rlboard.errors import InvalidInput, WrongState
-from rlboard.rundir.checkpoints import state_steps
-from rlboard.rundir.commands import Kind, add_command, read_commands
+from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.rundir.commands import Kind, add_command, read_commands, withdraw_extension
 from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
+from rlboard.rundir.writers import end_worker
 from rlboard.spec.changes import check_change
 from rlboard.spec.run import MAX_STEPS, RunConfig
 
 MOST_COMMANDS = 1000
 """For one run. Beyond it, a run can still be paused, resumed and cancelled."""
+_NO_JOB = "the queue has no job for this run"
 
 log = logging.getLogger("rlboard")
 
@@ -56,8 +57,7 @@ class _Order:
     def end_job(self, state: State) -> None:
         if self.job:
             jobs.change(self.connection, self.job, state=state)
-            if (status := status_or_none(self.folder)) and status.worker:
-                status.worker.kill()
+            end_worker(self.folder)
 
 
 class ControlService:
@@ -71,8 +71,10 @@ class ControlService:
     @contextmanager
     def _ordering(self, run_id: str, what: str) -> Iterator[_Order]:
         run, folder = self._get(run_id), self._index.folder(run_id)
-        if run.source != "rlboard" or folder.parent != self._workspace.data.runs:
+        if run.source != "rlboard" or not self._workspace.data.holds(folder):
             raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
+        if folder.name != run_id:
+            raise WrongState("path: the run's folder has been renamed; give it back the name that it had")
         with self._workspace.database.begin() as connection:
             job = jobs.lock_active(connection, run_id)
             order = _Order(connection, self._get(run_id), folder, job)
@@ -96,7 +98,10 @@ class ControlService:
                 jobs.change(order.connection, order.job, **{f"{kind}_requested": True})
             else:
                 order.end_job(state)
-                (record_waiting if kind == "pause" else record_end)(order.folder, state)
+                if kind == "pause":
+                    record_waiting(order.folder, state)
+                else:
+                    record_end(order.folder, "finished" if withdraw_extension(order.folder) else state)
         return self._get(run_id)
 
     def pause(self, run_id: str) -> Run:
@@ -104,7 +109,7 @@ class ControlService:
         return self._stop(run_id, "pause", "paused", "queued", "running")
 
     def cancel(self, run_id: str) -> Run:
-        """A run that is training saves its weights first."""
+        """A run that is training saves its weights first. One that waits to be extended is finished again."""
         return self._stop(run_id, "cancel", "cancelled", *ACTIVE_STATES)
 
     def _queue_again(self, order: _Order, kind: Kind, **details: Any) -> None:
@@ -117,11 +122,13 @@ class ControlService:
     def resume(self, run_id: str) -> Run:
         """It goes to the back of the queue. A pause that is still under way is called off."""
         with self._ordering(run_id, "resume") as order:
-            if order.job and order.job.pause_requested and not order.job.cancel_requested:
+            job, state = order.job, order.run.state
+            if job and job.pause_requested and not job.cancel_requested and state != "paused":
                 order.add("resume")
-                jobs.change(order.connection, order.job, pause_requested=False)
+                jobs.change(order.connection, job, pause_requested=False)
             else:
-                order.require("resumed", "paused", "failed")
+                if job or state != "queued":
+                    order.require("resumed", "paused", "failed")
                 self._queue_again(order, "resume")
         return self._get(run_id)
 
@@ -153,7 +160,7 @@ class ControlService:
     def change(self, run_id: str, params: dict[str, Any]) -> Run:
         facts = self._facts(run_id)
         with self._ordering(run_id, f"a change of {', '.join(sorted(params))}") as order:
-            order.require("given new params", *ACTIVE_STATES)
+            order.require("given new params", *ACTIVE_STATES, "failed")
             if changed := check_change(self._config(order), params):
                 self._workspace.limits.check_size(
                     self._config(order, params=order.run.params | changed), facts
@@ -181,19 +188,16 @@ class ControlService:
     def settle_orphans(self) -> None:
         """A run that waits with no job, as after the database was lost, would wait for ever.
 
-        One that has a past is paused. Any other may be from a submission that was never acknowledged.
+        It is paused and not queued, since it may be from a request that was never acknowledged.
         """
-        runs = self._workspace.data.runs
-        waiting = [run.id for run in self._index.runs() if run.state == "queued"]
-        if not (waiting := [run_id for run_id in waiting if self._index.folder(run_id).parent == runs]):
+        data = self._workspace.data
+        data.remove_leftovers()
+        waiting = [run.id for run in self._index.runs() if run.state == "queued" and data.holds(run.path)]
+        if not waiting:
             return
         with self._workspace.database.begin() as connection:
-            active = jobs.active_run_ids(connection)
-            for run_id in waiting:
-                if run_id not in active and self._get(run_id).state == "queued":
-                    folder, cause = self._index.folder(run_id), "the queue has no job for this run"
-                    if state_steps(folder) or read_commands(folder) or self._index.run(run_id).step:
-                        record_waiting(folder, "paused", cause)
-                    else:
-                        record_end(folder, "cancelled", cause)
-                    log.warning("%s %s: %s", run_id, self._get(run_id).state, cause)
+            for run_id in set(waiting) - jobs.active_run_ids(connection):
+                with suppress(NotFound):
+                    if self._get(run_id).state == "queued":
+                        record_waiting(self._index.folder(run_id), "paused", _NO_JOB)
+                        log.warning("%s %s: %s", run_id, self._get(run_id).state, _NO_JOB)

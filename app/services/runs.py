@@ -61,7 +61,7 @@ class RunService:
         return sort_runs(wanted.apply(self._index.runs()), sort)
 
     def is_own(self, run_id: str) -> bool:
-        return self._index.folder(run_id).parent == self._data.runs
+        return self._data.holds(self._index.folder(run_id))
 
     def edit(self, run_id: str, patch: RunPatch) -> Run:
         self.get(run_id)

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rlboard.app.web.access import ROLE, Access, Role
 from rlboard.app.web.failures import API_PREFIX, respond
-from rlboard.app.web.guards import route_path
+from rlboard.app.web.guards import client_of, route_path
 from rlboard.spec.validation import quote
 
 log = logging.getLogger("rlboard")
@@ -31,7 +31,10 @@ _SAFE_METHODS = ("GET", "HEAD")
 _OPEN = re.compile(r"/(healthz|login|logout|static/.*)")
 
 
-def _split(authority: str) -> tuple[str, str | None] | None:
+_Authority = tuple[str, str | None]
+
+
+def _split(authority: str) -> _Authority | None:
     found = _AUTHORITY.fullmatch(authority.lower())
     return found and (found[1] or found[2].removesuffix("."), None if found[3] in ("80", "443") else found[3])
 
@@ -58,7 +61,7 @@ class Gate:
         except HTTPException as refusal:
             # A browser's first visit has no token, which is not worth a line.
             if refusal.status_code != 401 or "authorization" in request.headers:
-                client = request.client.host if request.client else "a client"
+                client = client_of(request)
                 log.warning(
                     "refused %s %s from %s: %s", request.method, quote(scope["path"]), client, refusal.detail
                 )
@@ -76,13 +79,17 @@ class Gate:
             return
         if origin is not None:
             source = _split(origin.partition("://")[2])
-            if source != host and not (source and source[0] in self._access.hosts):
+            if source != host and (site or not self._is_through_proxy(source, host)):
                 raise HTTPException(403, f"Origin: a page at {quote(origin)} may not use this server")
         # Images and scripts are fetched with no Origin. A link that somebody follows is let through.
         elif site in ("cross-site", "same-site") and not (
             request.method in _SAFE_METHODS and headers.get("sec-fetch-dest") == "document"
         ):
             raise HTTPException(403, "Origin: a page elsewhere may not use this server")
+
+    def _is_through_proxy(self, source: _Authority | None, host: _Authority) -> bool:
+        """A proxy may replace the Host or drop its port. Where it has not, another port is another site."""
+        return bool(source and source[0] in self._access.hosts and not (source[0] == host[0] and host[1]))
 
     def _admit(self, request: Request) -> Role | None:
         access, path = self._access, route_path(request.scope)

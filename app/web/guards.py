@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import anyio
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -25,6 +25,14 @@ def route_path(scope: Scope) -> str:
     return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
+def client_of(request: Request) -> str:
+    return request.client.host if request.client else "a client"
+
+
+def _refusal(status: int, detail: str, headers: dict[str, str] | None = None) -> ASGIApp:
+    return JSONResponse({"detail": detail, "problems": []}, status, headers)
+
+
 class StreamLimit:
     """Each stream holds a connection, and a process may have only so many."""
 
@@ -37,7 +45,7 @@ class StreamLimit:
                 await app(scope, receive, send)
             elif self.open >= self._most:
                 detail = f"streams: {self._most:,} are open, which is the limit (RLBOARD_MAX_STREAMS)"
-                await JSONResponse({"detail": detail, "problems": []}, 429, RETRY_LATER)(scope, receive, send)
+                await _refusal(429, detail, RETRY_LATER)(scope, receive, send)
             else:
                 self.open += 1
                 try:
@@ -57,7 +65,7 @@ class BodyLimit(RequestBodyLimitMiddleware):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         length = Headers(scope=scope).get("content-length", "") if scope["type"] == "http" else ""
         if length.isdecimal() and int(length) > MAX_BODY_BYTES:
-            await JSONResponse({"detail": TOO_LARGE, "problems": []}, 413)(scope, receive, send)
+            await _refusal(413, TOO_LARGE)(scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 import rlboard
 from harness import ROOT, TOY_ENVS, Server
@@ -40,6 +41,16 @@ def test_it_trains_through_the_service_beside_broken_ones(tmp_path):
             server.client.submit(env="Toy-v0", algorithm="reinforce", steps=2000, params=params)
         )
         assert run["scores"]["test"] >= 9, run["error"]
+
+        slow = {"env": "Toy-v0", "algorithm": "reinforce", "steps": 2000, "env_kwargs": {"delay": 0.001}}
+        paused = server.client.pause(server.training(slow | {"params": params}))
+        server.until(paused, state="paused")
+        resumed = server.client.wait(server.client.resume(paused))
+        assert (resumed["warnings"], resumed["scores"]) == ([], run["scores"])
+        actors = [
+            rlboard.load_policy(f"{each['path']}/checkpoints/latest.safetensors") for each in (run, resumed)
+        ]
+        assert all(map(torch.equal, *(each.network.parameters() for each in actors)))
         assert not any("libtorch" in each.path for each in server.family()[0].memory_maps())
         policy = rlboard.load_policy(server.client.download(run, tmp_path))
 

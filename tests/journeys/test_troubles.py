@@ -2,24 +2,33 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
+import toy_envs  # noqa: F401
 from harness import (
     ENDLESS,
     QUICK,
     TOY_ENVS,
     Server,
     cli,
+    is_alive,
     rows_without_times,
     train_here,
+    train_in,
     wait_until,
     weights_of,
 )
 from rlboard import load_policy
+from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.status import ProcessId, Status, record_end, write_status
+from rlboard.rundir.writers import end_worker
 
 SLOW = QUICK | {"steps": 2000, "log_every": 20, "env_kwargs": {"delay": 0.002}}
 
@@ -118,8 +127,66 @@ def test_the_database_locked_then_gone_then_damaged(tmp_path):
         client = server.client
         assert client.metrics(finished) == curves
         assert client.download(finished, tmp_path).read_bytes() == weights_of(finished["path"], "best")
-        assert server.until(waiting, state="cancelled")["error"] == "the queue has no job for this run"
+        assert "the queue has no job for this run" in server.until(waiting, state="paused")["warnings"][0]
         paused = server.until(run, state="paused")
         client.resume(run)
         assert server.further(run, paused["step"])["warnings"] == []
         assert not Path(run["path"], "attempts").exists()
+
+
+def test_an_old_backup_of_the_database_restarts_nothing_that_has_ended(tmp_path):
+    data, backup = tmp_path / "data", tmp_path / "backup.db"
+    with Server(data, "--workers=0", "--import", TOY_ENVS) as server:
+        cancelled, paused, finished, last = server.client.submit(QUICK, seeds=[0, 1, 2, 3])
+        with closing(sqlite3.connect(data / "rlboard.db")) as database:
+            database.execute("VACUUM INTO ?", [str(backup)])
+        server.client.cancel(cancelled)
+        server.client.pause(paused)
+    record_end(train_in(Path(finished["path"])), "finished")
+    backup.replace(data / "rlboard.db")
+    before = weights_of(finished["path"]), Path(finished["path"], "status.json").read_bytes()
+    with Server(data, "--workers=1", "--import", TOY_ENVS) as server:
+        assert server.client.wait(last)["state"] == "finished"
+        states = [server.client.run(run)["state"] for run in (cancelled, paused)]
+        assert (states, server.client.run(cancelled)["step"]) == (["cancelled", "paused"], 0)
+        assert (weights_of(finished["path"]), Path(finished["path"], "status.json").read_bytes()) == before
+        assert server.client.wait(server.client.resume(paused))["state"] == "finished"
+
+
+def test_a_copy_of_a_live_data_folder_leaves_the_original_alone(service, tmp_path):
+    run = service.training(ENDLESS)
+    (copy := tmp_path / "copy").mkdir()
+    for name in ("status.json", "worker.log"):
+        shutil.copy(Path(run["path"], name), copy)
+    end_worker(copy)
+    assert service.further(run, service.client.run(run)["step"])["pid"] == run["pid"]
+    assert service.client.wait(service.client.cancel(run))["events"][0]["kind"] == "cancel"
+
+
+def test_what_a_dead_worker_started_is_ended_too(tmp_path):
+    script = "sleep 600 & echo $! > child"
+    with (tmp_path / "worker.log").open("w") as log:
+        worker = subprocess.Popen(["sh", "-c", script], cwd=tmp_path, stdout=log, start_new_session=True)
+    write_status(tmp_path, Status("running", worker=ProcessId.of(worker.pid)))
+    worker.wait()
+    child = psutil.Process(int((tmp_path / "child").read_text()))
+    assert is_alive(child)
+    end_worker(tmp_path)
+    assert not is_alive(child)
+
+
+def test_no_room_on_some_other_disk_is_not_retried_for_ever(tmp_path):
+    with Server(tmp_path, "--workers=1", "--retries=0", "--import", TOY_ENVS) as server:
+        [run] = server.client.wait(server.client.submit(QUICK, env_kwargs={"fault": "no_room"}))
+        assert run["error"] == "the disk was full, and it was interrupted"
+
+
+def test_half_made_folders_are_removed_once_they_are_old(tmp_path, monkeypatch):
+    data, now = DataFolder(tmp_path), time.time()
+    data.stage_run("ppo-s0-0123abcd", {})
+    (data.runs / ".git").mkdir()
+    data.remove_leftovers()
+    assert len(list(data.runs.iterdir())) == 2
+    monkeypatch.setattr(time, "time", lambda: now + 4000)
+    data.remove_leftovers()
+    assert [path.name for path in data.runs.iterdir()] == [".git"]

@@ -1,5 +1,6 @@
 """Small environments with known answers, registered as a user's module would register them."""
 
+import errno
 import os
 import random
 import subprocess
@@ -64,6 +65,8 @@ class Toy(gymnasium.Env):
         if self.steps == 100:
             if self.fault == "raise":
                 raise RuntimeError("the <b>wheel</b> fell off")
+            if self.fault == "no_room":
+                raise OSError(errno.ENOSPC, "No space left on device")
             if self.fault == "exit":
                 os._exit(7)
             if self.fault == "nan":

@@ -12,7 +12,7 @@ from rlboard import RlboardError, load_policy
 from rlboard.rundir.checkpoints import checkpoint_path, read_index, state_path, state_steps
 from rlboard.rundir.commands import add_command, read_events
 from rlboard.rundir.lease import Replaced
-from rlboard.rundir.status import read_status
+from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.trainer import state, state_files
 from rlboard.trainer.loop import Stopped, Watch
@@ -177,6 +177,14 @@ def test_with_no_full_checkpoint_it_goes_on_from_its_weights_and_says_so(tmp_pat
     assert [row["step"] for row in rows] == list(range(50, 401, 50))
     assert [row["episodes"] for row in rows] == sorted(row["episodes"] for row in rows)
     assert "from its weights alone" in warnings_of(folder)[0]
+
+
+def test_going_on_from_weights_alone_keeps_the_step_at_which_it_was_solved(tmp_path):
+    folder = train_here(tmp_path, QUICK)
+    update_status(folder, solved_step=300)
+    shutil.rmtree(folder / "checkpoints/state")
+    add_command(folder, "extend", steps=700)
+    assert read_status(train_in(folder)).solved_step == 300
 
 
 def test_damaged_weights_are_not_chosen_as_the_best(tmp_path):

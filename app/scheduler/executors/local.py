@@ -74,6 +74,7 @@ class LocalWorker:
     def __init__(self, process: BaseProcess, pulse: Sequence[int]) -> None:
         assert process.pid
         self.process, self._pulse, self.identity = process, pulse, ProcessId.of(process.pid)
+        self._is_killed = False
 
     def signs(self) -> Signs:
         return Signs(self._pulse[0], bool(self._pulse[1]), is_frozen(self.identity.pid))
@@ -98,10 +99,13 @@ class LocalWorker:
         self.process.terminate()
 
     def kill(self) -> None:
+        """Only once, since its number may later be another's."""
+        if self._is_killed:
+            return
+        self._is_killed = True
         self.process.kill()
-        if self.process.pid:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.identity.pid, signal.SIGKILL)
         self.process.join(5)
 
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from rlboard.app.web.access import Access
+from rlboard.app.web.guards import client_of
 from rlboard.app.web.rendering import render
 
 router = APIRouter()
@@ -34,7 +35,7 @@ async def log_in(request: Request) -> Response:
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
     then = then if _ON_THIS_SERVER.fullmatch(then := form.get("then", "")) else "/"
     role = access.role_of_token(form.get("token", "").strip())
-    client = request.client.host if request.client else "a client"
+    client = client_of(request)
     if role is None:
         log.warning("refused a login from %s: the token is wrong", client)
         return render(request, "login.html", 401, then=then, wrong=True)

@@ -99,7 +99,7 @@ def set_params(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Change parameters, such as learning_rate, of runs that are queued, running or paused."""
+    """Change parameters, such as learning_rate, of runs that are queued, running, paused or failed."""
     runs = [word for word in words if "=" not in word]
     settings = (parse_setting(word) for word in words if "=" in word)
     params = {key.removeprefix("params."): value for key, value in settings}

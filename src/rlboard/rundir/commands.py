@@ -81,6 +81,17 @@ def add_command(folder: Path, kind: Kind, **details: Any) -> None:
     sync(folder)
 
 
+def withdraw_extension(folder: Path) -> bool:
+    """Takes back an extension that no worker has begun, with all that came after it, if there is one."""
+    with suppress(msgspec.MsgspecError):
+        for waiting in read_history(folder):
+            if waiting.kind == "extend" and waiting.step is None:
+                commands = read_commands(folder)
+                write_json(folder / COMMANDS, commands[: commands.index(waiting)])
+                return True
+    return False
+
+
 def changed_by(commands: Iterable[Event], params: dict[str, Any], steps: int) -> dict[str, Any]:
     """A run's `params` and `steps` after these commands."""
     for command in commands:

@@ -3,6 +3,7 @@
 import re
 import secrets
 import shutil
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,6 +62,10 @@ class DataFolder:
     def token(self) -> Path:
         return self.path / "token"
 
+    def holds(self, folder: Path | str) -> bool:
+        """Whether a run's folder is the service's to change. Any other is read-only."""
+        return Path(folder).parent == self.runs
+
     def hidden(self, run_id: str) -> Path:
         """Where a run's folder is put together or taken apart, so that it appears and vanishes whole."""
         return self.runs / f".{run_id}"
@@ -81,3 +86,10 @@ class DataFolder:
         if hidden.is_symlink():
             hidden.unlink()
         shutil.rmtree(hidden, ignore_errors=True)
+
+    def remove_leftovers(self) -> None:
+        """Hidden folders that a process was killed in the middle of making or removing, over an hour ago."""
+        for hidden in self.runs.glob(".*"):
+            with suppress(FileNotFoundError):
+                if RUN_ID.fullmatch(hidden.name[1:]) and time.time() - hidden.lstat().st_ctime > 3600:
+                    shutil.rmtree(hidden, ignore_errors=True)

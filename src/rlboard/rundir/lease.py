@@ -6,13 +6,10 @@ it on one machine. A worker on another one finds out from `check`.
 
 import os
 import time
-from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 
-import msgspec
-
-from rlboard.rundir.status import ProcessId, Status, now, read_status, write_status
+from rlboard.rundir.status import ProcessId, Status, now, status_or_none, write_status
 
 
 class Ending(Enum):
@@ -32,11 +29,6 @@ class Lease:
     def __init__(self, folder: Path) -> None:
         self._folder, self._me = folder, ProcessId.current()
 
-    def _status(self) -> Status | None:
-        with suppress(msgspec.MsgspecError):
-            return read_status(self._folder)
-        return None
-
     def _is_mine(self, status: Status) -> bool:
         return status.worker is not None and status.worker.is_local and status.worker.pid == os.getpid()
 
@@ -46,11 +38,11 @@ class Lease:
         return status
 
     def wait_for_it(self) -> Status:
-        while not ((status := self._status()) and self._is_mine(status)):
+        while not ((status := status_or_none(self._folder)) and self._is_mine(status)):
             time.sleep(0.005)
         return status
 
     def check(self) -> None:
         """A file that somebody has damaged or removed takes nothing away."""
-        if (status := self._status()) and not self._is_mine(status):
+        if (status := status_or_none(self._folder)) and not self._is_mine(status):
             raise Replaced

@@ -1,7 +1,6 @@
 """`status.json`: a run's state, kept with the run so that the folder is whole without the database."""
 
 import os
-import signal
 import socket
 import time
 from contextlib import suppress
@@ -62,17 +61,6 @@ class ProcessId(msgspec.Struct, frozen=True):
             return False
         except (psutil.Error, ValueError, OverflowError):
             return True
-
-    def kill(self) -> None:
-        """Ends a worker and its group, if it is on this host, and waits for that."""
-        if not self.is_local or self.is_gone() or self.pid == os.getpid():
-            return
-        for send in (os.killpg, os.kill):
-            with suppress(ProcessLookupError, PermissionError):
-                send(self.pid, signal.SIGKILL)
-        deadline = time.monotonic() + 2
-        while not self.is_gone() and time.monotonic() < deadline:
-            time.sleep(0.01)
 
 
 class Status(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -26,7 +26,9 @@ def _count_weights(model: str, params: dict[str, Any], inputs: int, outputs: int
 
 def _buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int) -> dict[str, int]:
     """Floats, by the parameter that sets their number."""
-    params, transition = config.params, 2 * inputs + outputs + 4
+    # A plug-in may use one of these names for something that is no count.
+    params = {name: value for name, value in config.params.items() if isinstance(value, int)}
+    transition = 2 * inputs + outputs + 4
     rows = params["n_envs"] * facts.players
     held = {
         "buffer_size": min(params.get("buffer_size", 0), config.steps * facts.players),
@@ -38,7 +40,9 @@ def _buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int)
         batch *= params.get("sequence_length", 1) + params.get("burn_in", 0)
     else:
         batch = min(batch, held["n_steps"])
-    units = inputs + sum(params["net_arch"]) + params.get("hidden_dim", 0) * params.get("num_layers", 0)
+    units = (
+        inputs + sum(config.params["net_arch"]) + params.get("hidden_dim", 0) * params.get("num_layers", 0)
+    )
     sizes = {name: count * transition for name, count in held.items()}
     sizes["batch_size" if "batch_size" in params else "n_steps"] = max(
         2 * batch * units, 0 if "batch_size" in params else sizes["n_steps"]

@@ -19,6 +19,7 @@ METRICS = {
     "eval_return": "Mean return without exploration, on the evaluation episodes.",
     "train_return": "Mean return of the last 100 training episodes, exploration included.",
     "test_return": "Mean return of the best weights on test episodes, which nothing was chosen on.",
+    "requested_eval_return": "An evaluation that was asked for, in a run that has no regular ones.",
     "pct_oracle": "The evaluation's return as a percentage of the oracle's.",
     "oracle_return": "Return of an agent that knows the answers, on the same trials.",
     "test_pct_oracle": "The test return as a percentage of the oracle's.",

@@ -126,7 +126,7 @@ class RunPatch(KeyChoice):
     tags: Tags | None = None
     notes: Notes | None = None
     params: dict[str, Any] | None = None
-    """For a run that is queued, running or paused: new values of the parameters that may change."""
+    """For a run that is queued, running, paused or failed: new values of the parameters that may change."""
 
 
 class Extension(Checked):

@@ -1,5 +1,6 @@
 """Who gets in, and how much they may ask for."""
 
+import asyncio
 import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +10,18 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.responses import PlainTextResponse
 
 import rlboard
 from harness import Server, cli, cli_json, wait_until
 from rlboard.app.server import Settings, _access
+from rlboard.app.web.access import Access
+from rlboard.app.web.gate import Gate
 from rlboard.rundir.layout import DataFolder
+from rlboard.spec.environments import inspect_env
+from rlboard.spec.limits import Limits
+from rlboard.spec.resolve import resolve
+from rlboard.spec.run import RunSpec
 
 FULL, READ = "full-0123456789abcdef", "read-0123456789abcdef"
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
@@ -271,3 +279,27 @@ def test_prometheus_can_read_the_metrics(guarded):
         assert after[name] == before.get(name, 0) + 1
     assert after["rlboard_database_up",] == 1
     assert after["rlboard_disk_free_bytes",] > 0
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "site", "status"),
+    [
+        ("lab:8000", "http://lab:8000", None, 200),
+        ("127.0.0.1:8000", "https://lab:8443", None, 200),
+        ("lab", "https://lab:8443", None, 200),
+        ("lab:8000", "http://lab:9999", None, 403),
+        ("lab", "https://lab:9999", "same-site", 403),
+    ],
+)
+def test_another_port_of_an_allowed_host_is_another_site(host, origin, site, status):
+    gate = httpx.ASGITransport(Gate(PlainTextResponse("in"), Access(hosts=["lab"])))
+    headers = {"Host": host, "Origin": origin} | ({"Sec-Fetch-Site": site} if site else {})
+    request = httpx.Request("POST", "http://localhost/api/v1/runs", headers=headers)
+    assert asyncio.run(gate.handle_async_request(request)).status_code == status
+
+
+def test_a_plug_in_may_use_a_known_name_for_something_that_is_no_count():
+    [config] = resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"}))
+    config.params.update(batch_size="auto", buffer_size=None, n_steps=10**7)
+    with pytest.raises(rlboard.InvalidInput, match="needs a buffer"):
+        Limits(buffer_mb=1).check_size(config, inspect_env("CartPole-v1", {}))

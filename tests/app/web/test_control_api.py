@@ -13,6 +13,7 @@ from harness import (
     cli,
     cli_json,
     is_alive,
+    new_folder,
     rows_without_times,
     train_here,
     wait_until,
@@ -21,6 +22,7 @@ from harness import (
 )
 from rlboard import InvalidInput, WrongState, load_policy
 from rlboard.rundir.checkpoints import state_steps
+from rlboard.rundir.status import record_end
 
 SLOW = QUICK | {"steps": 1500, "log_every": 20, "env_kwargs": {"delay": 0.002}}
 IDLE = {"env": "CartPole-v1", "algorithm": "sac", "steps": 100}
@@ -122,9 +124,44 @@ def test_pruning_keeps_the_weights_and_a_pruned_run_can_still_be_extended(servic
 
 def test_a_failed_run_can_be_resumed_by_hand(service):
     [run] = service.client.wait(service.client.submit(QUICK, env_kwargs={"fault": "raise"}))
+    assert service.client.change(run, learning_rate=1e-5)["params"]["learning_rate"] == 1e-5
     assert service.client.resume(run)["error"] is None
     assert service.client.wait(run)["state"] == "failed"
     assert service.client.logs(run).count("training ppo") == 2
+
+
+def test_one_evaluation_on_request_does_not_become_the_score(service):
+    run = service.training(ENDLESS | {"env": "Fingerprint-v0", "evaluation": {"every": 0, "episodes": 1}})
+    service.client.evaluate(run)
+    done(service, run)
+    keys = service.client.wait(service.client.cancel(run))["keys"]
+    assert ("requested_eval_return" in keys, "eval_return" in keys) == (True, False)
+
+
+def test_cancelling_an_extension_that_has_not_begun_leaves_the_run_finished(viewer):
+    folder = train_here(viewer.data, IDLE | {"env": "Pendulum-v1", "evaluation": QUICK["evaluation"]})
+    record_end(folder, "finished")
+    client = viewer.client
+    assert client.extend(folder.name, 50)["state"] == "queued"
+    run = client.cancel(folder.name)
+    assert (run["state"], run["steps"], run["events"], run["changes"]) == ("finished", 100, [], [])
+    assert client.extend(run, 20)["changes"] == ["extended from 100"]
+
+
+def test_a_renamed_folder_is_not_queued_where_no_worker_would_find_it(viewer):
+    [run] = viewer.client.submit(IDLE, env="Pendulum-v1")
+    viewer.client.pause(run)
+    Path(run["path"]).rename(renamed := viewer.data / "runs" / "my best run")
+    [run] = wait_until(lambda: [each for each in viewer.client.runs() if each["path"] == str(renamed)])
+    with pytest.raises(WrongState, match="renamed"):
+        viewer.client.resume(run)
+
+
+def test_a_run_that_waits_with_no_job_can_be_resumed(viewer):
+    folder = new_folder(viewer.data, IDLE | {"env": "Pendulum-v1"})
+    assert viewer.client.resume(folder.name)["state"] == "queued"
+    with pytest.raises(WrongState, match="the run is queued"):
+        viewer.client.resume(folder.name)
 
 
 def test_a_run_that_waits_is_paused_changed_and_resumed_at_once(viewer):

@@ -172,7 +172,7 @@ def test_edits_last_and_a_run_can_be_deleted(tmp_path):
     [database] = tmp_path.glob("rlboard.db*")
     database.unlink()
     with Server(tmp_path, "--workers=0") as server:
-        assert "no job" in server.until(kept, state="cancelled")["error"]
+        assert "no job" in server.until(kept, state="paused")["warnings"][0]
 
 
 def test_events_carry_new_points_and_state_changes(viewer):
