@@ -5,7 +5,7 @@ from typing import Any
 
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
-from rlboard.spec.run import RunConfig
+from rlboard.spec.run import RunConfig, Stage
 
 _CHANGEABLE = (
     *("learning_rate", "learning_rate_schedule", "gamma", "max_grad_norm", "batch_size"),
@@ -13,7 +13,7 @@ _CHANGEABLE = (
     *("train_freq", "gradient_steps", "utd", "target_sync_updates", "tau"),
     *("exploration_fraction", "exploration_initial_eps", "exploration_final_eps"),
     *("noise_std", "noise_std_schedule", "policy_delay", "target_policy_noise", "target_noise_clip"),
-    "target_entropy",
+    *("target_entropy", "augmentation", "augmentation_coef"),
 )
 
 
@@ -21,18 +21,33 @@ def changeable(names: Iterable[str]) -> list[str]:
     return [name for name in _CHANGEABLE if name in names]
 
 
-def check_change(config: RunConfig, wanted: dict[str, Any]) -> dict[str, Any]:
+def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "params") -> dict[str, Any]:
     """Those of `wanted` that differ from the run's, as they are to be recorded."""
     kind = find_algorithm(config.algorithm).params_for(config.model)
     # A rate of updates would otherwise overrule the new number of them.
     overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
     before = kind.parse(config.params, within="params").model_dump(mode="json")
-    after = kind.parse(before | overruled | wanted, within="params").model_dump(mode="json")
+    after = kind.parse(before | overruled | wanted, within=within).model_dump(mode="json")
     changed = {name: value for name, value in after.items() if value != before[name]}
     for name, value in changed.items():
         if name not in _CHANGEABLE:
             advice = f"these can: {', '.join(changeable(before))}"
-            raise InvalidInput(f"params.{name}", f"cannot change once a run has been submitted; {advice}")
+            raise InvalidInput(f"{within}.{name}", f"cannot change once a run has been submitted; {advice}")
         if name == "ent_coef" and "auto" in (value, before[name]):
-            raise InvalidInput("params.ent_coef", "cannot change between 'auto' and a number")
+            raise InvalidInput(f"{within}.ent_coef", "cannot change between 'auto' and a number")
     return changed
+
+
+def check_schedule(config: RunConfig, stages: Iterable[Stage]) -> list[Stage]:
+    """As it is to be recorded, without what changes nothing."""
+    checked, last = [], 0
+    for place, stage in enumerate(stages):
+        if not last < stage.step < config.steps:
+            raise InvalidInput(
+                f"schedule.{place}.step", f"should be above {last:,} and under {config.steps:,}"
+            )
+        if changed := check_change(config, stage.params, f"schedule.{place}.params"):
+            checked.append(Stage(step=stage.step, params=changed))
+            config = config.model_copy(update={"params": config.params | changed})
+        last = stage.step
+    return checked

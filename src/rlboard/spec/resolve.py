@@ -12,6 +12,7 @@ from typing import Any
 import rlboard
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms, find_algorithm, why_not_tuned
+from rlboard.spec.changes import check_schedule
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
 from rlboard.spec.models import Layers, mlp_shorthand
 from rlboard.spec.presets import Preset
@@ -66,6 +67,22 @@ def _check_model(spec: RunSpec, algorithm: AlgorithmEntry) -> None:
     raise InvalidInput("model", unknown("model", spec.model, algorithm.models))
 
 
+def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector) -> None:
+    field, kwargs = "evaluation.test_env_kwargs", spec.env_kwargs | (evaluation.test_env_kwargs or {})
+    if spec.evaluation.test_env_kwargs is not None and not evaluation.test_episodes:
+        raise InvalidInput(field, "needs evaluation.test_episodes above 0")
+    try:
+        check_request(spec.env, kwargs)
+        other = inspect(spec.env, kwargs)
+    except InvalidInput as error:
+        name, cause = error.problems[0]
+        raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
+    # Bounds of observations may differ, as with another speed limit.
+    same_size = flat_size(other.observation_space) == flat_size(facts.observation_space)
+    if not same_size or other.action_space != facts.action_space:
+        raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
+
+
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
@@ -91,24 +108,27 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
     if evaluation.every is None:
         evaluation = evaluation.model_copy(update={"every": default_interval(steps)})
-    created_at = datetime.now(UTC).isoformat(timespec="milliseconds")
+    if evaluation.test_env_kwargs is not None:
+        _check_held_out(spec, evaluation, facts, inspect)
+    config = RunConfig(
+        name=spec.name or f"{spec.algorithm} on {spec.env}",
+        env=spec.env,
+        algorithm=spec.algorithm,
+        model=spec.model,
+        seed=0,
+        steps=steps,
+        params=params.model_dump(),
+        env_kwargs=spec.env_kwargs,
+        evaluation=evaluation,
+        log_every=spec.log_every or min(1000, max(1, steps // 200)),
+        tags=list(dict.fromkeys(spec.tags)),
+        device=spec.device,
+        backend=spec.backend,
+        created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        versions=_versions(),
+    )
+    schedule = check_schedule(config, spec.schedule)
     return [
-        RunConfig(
-            name=spec.name or f"{spec.algorithm} on {spec.env}",
-            env=spec.env,
-            algorithm=spec.algorithm,
-            model=spec.model,
-            seed=seed,
-            steps=steps,
-            params=params.model_dump(),
-            env_kwargs=spec.env_kwargs,
-            evaluation=evaluation,
-            log_every=spec.log_every or min(1000, max(1, steps // 200)),
-            tags=list(dict.fromkeys(spec.tags)),
-            device=spec.device,
-            backend=spec.backend,
-            created_at=created_at,
-            versions=_versions(),
-        )
+        config.model_copy(update={"seed": seed, "schedule": schedule})
         for seed in spec.seeds or [spec.seed or 0]
     ]

@@ -10,6 +10,7 @@ from rlboard.spec.validation import WHOLE, Checked, Whole
 
 MAX_SEEDS = 1000
 MAX_STEPS = 10**12
+MAX_STAGES = 1000
 
 
 def _encodable(text: str) -> str:
@@ -37,6 +38,28 @@ class Evaluation(Checked):
     """Fresh episodes on which the top three checkpoints are scored again at the end."""
     test_episodes: Whole = Field(100, ge=0, le=10_000)
     """Episodes on which the best weights are scored once; 0 for none."""
+    test_env_kwargs: dict[str, Any] | None = None
+    """Put over `env_kwargs` for the test, such as other levels. The gap to the training ones is reported."""
+
+
+class Stage(Checked):
+    step: Steps
+    params: dict[str, Any] = Field(min_length=1)
+    """Their values from that step on."""
+
+
+class Membership(BaseModel):
+    """A run's place in a sweep."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    member: int
+    interval: int | None = None
+    """Only in a population: it waits for the others after each such number of steps."""
+    search: dict[str, Any] = {}
+    """Only in a population: the method and its settings."""
+    first_seed: int | None = None
 
 
 class RunSpec(Checked):
@@ -55,6 +78,8 @@ class RunSpec(Checked):
     model: str = Field("mlp", max_length=200)
     params: dict[str, Any] = {}
     """Overrides the algorithm's defaults and the preset."""
+    schedule: list[Stage] = Field([], max_length=MAX_STAGES)
+    """Changes of parameters at given steps, in order."""
     preset: bool = True
     """Start from the tuned parameters for this environment, if there are any."""
     env_kwargs: dict[str, Any] = {}
@@ -113,6 +138,8 @@ class RunConfig(BaseModel):
     versions: dict[str, str]
     confirms: str | None = None
     """The group that this run repeats on a fresh seed."""
+    schedule: list[Stage] = []
+    sweep: Membership | None = None
 
 
 class KeyChoice(Checked):

@@ -1,0 +1,1 @@
+"""Choosing parameters: at the start of a sweep, and between the segments of a population."""
