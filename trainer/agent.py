@@ -17,6 +17,7 @@ from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.networks.build import build_network
+from rlboard.trainer.networks.impala import Impala
 from rlboard.trainer.networks.memory import MemoryNetwork
 from rlboard.trainer.networks.mlp import Mlp
 from rlboard.trainer.policy import Policy
@@ -30,7 +31,7 @@ def params_of(config: RunConfig) -> Params:
 
 def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: Algorithm) -> Card:
     network = algorithm.networks[algorithm.acting_network]
-    head = network.head if isinstance(network, MemoryNetwork) else network
+    head = network.head if isinstance(network, MemoryNetwork | Impala) else network
     if not isinstance(head, Mlp):
         raise RlboardError(f"{config.algorithm}'s acting network should be made by task.network(params)")
     return Card(
@@ -50,10 +51,15 @@ class Agent:
     def __init__(self, config: RunConfig, coder: SpaceCoder, rows: int, backend: str | None = None) -> None:
         """`backend` is the one that the run has trained on so far."""
         params, self._inputs = params_of(config), coder.inputs
+        shape = coder.observation_space.shape
         with torch.device("meta"):
-            outline = build_network(config.model, params.model_dump(), coder.inputs, coder.outputs)
+            outline = build_network(config.model, params.model_dump(), coder.inputs, coder.outputs, shape)
         wanted = "cpu" if "numba" in (config.backend, backend) else config.device
-        self.device = choose_device(wanted, sum(map(torch.numel, outline.parameters())))
+        # A convolution uses each of its weights at every pixel.
+        work = (
+            outline.products if isinstance(outline, Impala) else sum(map(torch.numel, outline.parameters()))
+        )
+        self.device = choose_device(wanted, work)
         tuned, self.warnings = (None, []) if backend == "torch" else find_tuned(config, self.device)
         self.backend = "numba" if tuned else "torch"
         task = Task(

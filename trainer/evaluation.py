@@ -119,6 +119,12 @@ class Evaluator:
         oracle = self._oracle_returns[stream, episodes]
         return {"oracle_return": oracle, "pct_oracle": pct_oracle(agent, oracle)}
 
+    def held_out(self) -> "Evaluator":
+        """Another, for the environment that the run is tested on."""
+        config = self._config
+        kwargs = config.env_kwargs | (config.evaluation.test_env_kwargs or {})
+        return Evaluator(config.model_copy(update={"env_kwargs": kwargs}), self._each_step)
+
     def close(self) -> None:
         if self._env is not None:
             self._env.close()

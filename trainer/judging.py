@@ -1,15 +1,16 @@
 """Evaluating and saving a run's weights, and choosing the best of them."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from rlboard.rundir.checkpoints import CheckpointStore, checkpoint_path
+from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path
 from rlboard.spec.run import Evaluation
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimise import Diverged
 from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.phases import Phases
-from rlboard.trainer.policy import load_policy
+from rlboard.trainer.policy import Policy, load_policy
 from rlboard.trainer.seeding import Stream
 from rlboard.trainer.weights import dump_weights
 
@@ -69,10 +70,20 @@ class Judge:
                 policies[each.step], Stream.VALIDATION, settings.validation_episodes
             )
         best = max(finalists, key=lambda each: (each.validation_return, each.step))
-        if settings.test_episodes:
-            best.test_return = evaluator.mean_return(policies[best.step], Stream.TEST, settings.test_episodes)
+        row = self._test(best, policies[best.step]) if settings.test_episodes else {}
         self.store.publish(best)
-        if best.test_return is None:
-            return {}
-        oracle = evaluator.against_oracle(best.test_return, Stream.TEST, settings.test_episodes)
-        return {"test_return": best.test_return, **{f"test_{key}": value for key, value in oracle.items()}}
+        return row
+
+    def _test(self, best: Checkpoint, policy: Policy) -> Row:
+        episodes, row = self._settings.test_episodes, Row()
+        with ExitStack() as stack:
+            evaluator = self._evaluator
+            if self._settings.test_env_kwargs is not None:
+                best.seen_return = row["seen_return"] = evaluator.mean_return(policy, Stream.TEST, episodes)
+                evaluator = stack.enter_context(closing(evaluator.held_out()))
+            best.test_return = row["test_return"] = evaluator.mean_return(policy, Stream.TEST, episodes)
+            oracle = evaluator.against_oracle(best.test_return, Stream.TEST, episodes)
+            self._evaluator.cut_short |= evaluator.cut_short
+        if best.seen_return is not None:
+            row["generalisation_gap"] = best.seen_return - best.test_return
+        return row | {f"test_{key}": value for key, value in oracle.items()}

@@ -1,5 +1,6 @@
 """The one training loop: act, step, learn, and now and then log, evaluate, save and take commands."""
 
+import math
 import statistics
 import time
 from collections import defaultdict
@@ -15,10 +16,11 @@ from rlboard.rundir.checkpoints import drop_states
 from rlboard.rundir.commands import Event
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.metrics import MetricsWriter
+from rlboard.rundir.segments import Handover, Segment, drop_donors, write_segment
 from rlboard.rundir.status import status_or_none, update_status
 from rlboard.spec.environments import make_env, players_of
 from rlboard.spec.resolve import default_interval
-from rlboard.spec.run import RunConfig
+from rlboard.spec.run import RunConfig, Stage
 from rlboard.trainer import pulse, state
 from rlboard.trainer.agent import Agent, params_of
 from rlboard.trainer.algorithms.optimise import Diverged
@@ -28,7 +30,7 @@ from rlboard.trainer.evaluation import UNLIMITED_EPISODE_STEPS, Evaluator
 from rlboard.trainer.judging import Judge, Row
 from rlboard.trainer.orders import Orders
 from rlboard.trainer.phases import Phases
-from rlboard.trainer.resuming import SaveClock, find_checkpoint, from_weights_alone
+from rlboard.trainer.resuming import SaveClock, find_checkpoint, find_donor, from_weights_alone
 from rlboard.trainer.seeding import (
     Stream,
     global_state,
@@ -38,16 +40,22 @@ from rlboard.trainer.seeding import (
     set_global_state,
     stream_seed,
 )
+from rlboard.trainer.stages import Stages, with_own_randomness
 from rlboard.trainer.state_files import Saved, write_state
 
 Report = Callable[[int, Row], None]
 
 _LOOK_SECONDS = 0.1
+_EPISODES_CUT = "its episodes cannot be restored, so those under way begin again with each segment"
 _NOT_SAVED = f"{NO_ROOM}, so a full checkpoint could not be saved; an interruption would cost more"
 
 
 class Stopped(Exception):
     """The run was asked to stop before its last step."""
+
+
+class Held(Stopped):
+    """It has ended a segment, and waits for the rest of its population."""
 
 
 @dataclass(frozen=True)
@@ -91,16 +99,19 @@ class Training:
             saved, warnings = find_checkpoint(folder)
         whole, step = (saved.state, saved.card.step) if saved else (None, 0)
         self._orders.go_back(step, whole["commands_done"] if whole else None if step else 0)
-        self._config = self._orders.apply_to(config)
+        self._n_envs = params_of(config).n_envs
+        self._stages = Stages(folder, config, whole.get("stage", 0) if whole else step - self._n_envs)
+        self._config = self._stages.apply_to(self._orders.apply_to(config))
 
         seed_globals(stream_seed(config.seed, Stream.NETWORKS))
-        self._n_envs = params_of(self._config).n_envs
         envs = []
         for _ in range(self._n_envs):
             pulse.beat()
             envs.append(resources.enter_context(closing(make_env(config.env, config.env_kwargs))))
         together = SelfPlayEnvs if players_of(envs[0]) else ParallelEnvs
-        self._envs: ParallelEnvs | SelfPlayEnvs = together(envs, stream_seed(config.seed, Stream.TRAINING))
+        self._envs: ParallelEnvs | SelfPlayEnvs = together(
+            envs, stream_seed(config.seed, Stream.TRAINING), frames=config.model == "impala"
+        )
         self.agent = self._new_agent(self._config, whole["agent"]["backend"] if whole else None)
         self._progress, self._phases, self._clock = _Progress(step, step), Phases(), SaveClock()
         self._evaluator = resources.enter_context(closing(Evaluator(config, self._check_stop)))
@@ -126,7 +137,6 @@ class Training:
 
     def _restore(self, saved: Saved) -> list[str]:
         whole, step, warnings = saved.state, saved.card.step, []
-        seed = resumed_seed(self._config.seed, step)
         try:
             with pulse.long_transfer():
                 lack = self.agent.take_over(saved.tensors, whole and whole["agent"])
@@ -134,15 +144,22 @@ class Training:
             cause = f"the checkpoint of step {step:,} does not fit the run as it now is ({summarise(error)})"
             raise RlboardError(f"{cause}; has its environment or algorithm been changed?") from error
         if whole is None:
-            self._envs.start_afresh(seed)
+            self._envs.start_afresh(resumed_seed(self._config.seed, step))
             return [from_weights_alone(step, "there was no sound full checkpoint")]
         if lack:
             warnings.append(from_weights_alone(step, lack))
-        if not self._envs.resume(whole["envs"], seed):
-            warnings.append(f"at step {step:,} the episodes under way could not be restored, and began again")
+        warnings += self._resume_episodes(whole["envs"], step)
         state.restore(self._parts(), whole["parts"], self.agent.device)
         set_global_state(whole["globals"])
         return warnings
+
+    def _resume_episodes(self, saved: dict[str, Any], step: int) -> list[str]:
+        if self._envs.resume(saved, resumed_seed(self._config.seed, step)):
+            return []
+        if self._stages.interval:
+            self._warnings += [_EPISODES_CUT] * (_EPISODES_CUT not in self._warnings)
+            return []
+        return [f"at step {step:,} the episodes under way could not be restored, and began again"]
 
     def _rewind(self, saved: Saved | None, warnings: list[str]) -> None:
         progress, agent, cause = self._progress, self.agent, self._watch.interruption
@@ -179,7 +196,7 @@ class Training:
         if self._should_stop():
             raise Stopped
 
-    def _save_state(self, is_last: bool = False) -> None:
+    def _save_state(self, is_last: bool = False, is_needed: bool = False) -> None:
         """The one before is kept too while the run trains, in case this one gets damaged."""
         with self._phases.timing("writing"), self._clock.saving(), pulse.long_transfer():
             whole = {
@@ -188,6 +205,7 @@ class Training:
                 "parts": state.capture(self._parts()),
                 "globals": global_state(),
                 "commands_done": self._orders.done,
+                "stage": self._stages.done,
             }
             self._metrics.sync()
             self._watch.fence()
@@ -195,7 +213,7 @@ class Training:
                 card = self.agent.card(self._progress.step)
                 write_state(self._folder, card, self.agent.weights(), whole, keep=1 if is_last else 2)
             except OSError as error:
-                if not is_lack_of_room(error):
+                if is_needed or not is_lack_of_room(error):
                     raise
                 # What is small may still fit. An older state would take the run back if it were extended.
                 if is_last:
@@ -209,10 +227,12 @@ class Training:
     def run(self, report: Report) -> None:
         try:
             self._train(report)
-        except Stopped:
+        except Stopped as stop:
             self._obey(stopping=True)
             self._judge.keep(self.agent, self._progress.step)
-            self._save_state()
+            self._save_state(is_needed=isinstance(stop, Held))
+            if isinstance(stop, Held):
+                self._end_segment()
             raise
         except Diverged:
             with suppress(Diverged):
@@ -223,13 +243,20 @@ class Training:
         progress = self._progress
         while True:
             self._obey()
-            config = self._config
-            due = min(progress.next(config.log_every), progress.next(self._save_every), config.steps)
+            config, stage = self._config, self._stages.next()
+            due = min(
+                progress.next(config.log_every), self._next_save(), stage.step if stage else config.steps
+            )
+            due = min(due, config.steps)
             is_new = progress.step > progress.row_step
             if is_new and (progress.step >= due or self._evaluation_asked or self._is_newly_solved()):
                 self._write_row(report)
             elif progress.step >= config.steps:
                 break
+            elif stage and progress.step >= stage.step:
+                self._follow(stage)
+            elif progress.step >= self._stages.hold_at:
+                raise Held
             else:
                 if self._clock.due:
                     self._save_state()
@@ -239,6 +266,55 @@ class Training:
             advice = "set env_kwargs.max_episode_steps, or PettingZoo's max_cycles, to choose the limit"
             self._warn(f"{self._config.env} has no time limit, so {cut}; {advice}")
         self._save_state(is_last=True)
+        drop_donors(self._folder)
+
+    def _next_save(self) -> int:
+        return min(map(self._progress.next, (self._save_every, self._stages.interval or self._save_every)))
+
+    def _end_segment(self) -> None:
+        step = self._progress.step
+        if self._config.evaluation.every:
+            score = self._judge.store.eval_return(step)
+        else:
+            score = self._envs.episodes.metrics().get("train_return")
+        score = score if score is not None and math.isfinite(score) else None
+        self._watch.fence()
+        write_segment(self._folder, Segment(int(self._stages.hold_at), step, score))
+
+    def _follow(self, stage: Stage | Handover) -> None:
+        self._stages.done, donor = stage.step, None
+        if isinstance(stage, Handover):
+            with pulse.long_transfer():
+                donor = find_donor(self._folder, stage.step, self._progress.step)
+            what = f"copied {stage.donor}" if donor else f"kept its own weights, for lack of {stage.donor}'s"
+            warnings = [] if donor else [f"at step {stage.step:,} it {what}"]
+        else:
+            what, warnings = "followed its schedule", []
+        warnings += self._rebuild(self._orders.apply_to(self._recorded), donor)
+        self._watch.log(f"step {self._progress.step:,}: {what}: {stage.params}")
+        if warnings:
+            self._orders.record_recovery(self._progress.step, None, warnings)
+        self._save_state()
+
+    def _rebuild(self, config: RunConfig, donor: Saved | None = None) -> list[str]:
+        """Builds the agent anew, so that whatever an algorithm derives from its parameters follows them.
+
+        With a `donor`, the run takes its place: its experience too, which fits its weights.
+        """
+        step, old = self._progress.step, self.agent
+        with own_random_state(0), pulse.long_transfer():
+            self._config = self._stages.apply_to(config)
+            self.agent = self._new_agent(self._config, old.backend)
+            if donor and donor.state:
+                lack = self.agent.take_over(
+                    donor.tensors, with_own_randomness(donor.state["agent"], old.state())
+                )
+                count = self._envs.episodes.count
+                self._resume_episodes(donor.state["envs"], step)
+                self._envs.episodes.count = count
+            else:
+                lack = self.agent.take_over(old.weights(), old.state())
+        return [from_weights_alone(step, lack)] if lack and step else []
 
     def _is_newly_solved(self) -> bool:
         return self._envs.episodes.solved and self._progress.solved_step is None
@@ -271,7 +347,7 @@ class Training:
 
     def _scores(self) -> Row:
         step, is_last = self._progress.step, self._progress.step >= self._config.steps
-        is_due, row = is_last or step >= self._progress.next(self._save_every), {}
+        is_due, row = is_last or step >= self._next_save(), {}
         with self._phases.timing("evaluation"):
             if self._evaluation_asked or (is_due and self._config.evaluation.every):
                 row = self._judge.evaluate(self.agent, step)
@@ -331,12 +407,7 @@ class Training:
         if command.kind == "extend":
             self._judge.store.pin()
         if command.params or command.steps:
-            # Built anew, so that whatever an algorithm derives from its parameters follows them.
-            config, old = self._orders.apply_to(self._recorded, command), self.agent
-            with own_random_state(0), pulse.long_transfer():
-                self._config, self.agent = config, self._new_agent(config, old.backend)
-                lack = self.agent.take_over(old.weights(), old.state())
-            return [from_weights_alone(step, lack)] if lack and step else []
+            return self._rebuild(self._orders.apply_to(self._recorded, command))
         return []
 
     def _record(self, command: Event, warnings: list[str]) -> None:

@@ -43,7 +43,7 @@ class Policy:
         self.action_space = build_space(card.action_space)
         self.network = network
         self._moments, self._squashed = moments, card.squashed
-        self._coder = SpaceCoder(self.observation_space, self.action_space)
+        self._coder = SpaceCoder(self.observation_space, self.action_space, frames=card.model == "impala")
         self._device = next(network.parameters()).device
         self._steppers: dict[Hashable, Step] = {}
 
@@ -92,7 +92,8 @@ def rebuild_policy(card: Card, tensors: dict[str, Tensor]) -> Policy:
         raise ValueError("the network has too few outputs for its actions")
     # It starts with no storage and adopts the file's, so that a small file cannot ask for a huge network.
     with torch.device("meta"):
-        network = build_network(card.model, card.settings(), inputs, outputs)
+        shape = card.observation_space.get("shape")
+        network = build_network(card.model, card.settings(), inputs, outputs, shape)
     network.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
     return Policy(card, network.requires_grad_(False), read_moments(tensors, inputs))
 
@@ -111,7 +112,7 @@ def load_networks(path: str | os.PathLike[str]) -> dict[str, nn.Module]:
     with _rebuilding(path):
         policy = rebuild_policy(card, tensors)
         params = entry.params_for(card.model).parse(card.settings())
-        coder = SpaceCoder(policy.observation_space, policy.action_space)
+        coder = SpaceCoder(policy.observation_space, policy.action_space, frames=card.model == "impala")
         algorithm = build_algorithm(entry, params, Task(coder, 1, 0, torch.device("cpu"), model=card.model))
         restore(algorithm.networks, tensors)
     return algorithm.networks

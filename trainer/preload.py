@@ -10,7 +10,8 @@ from rlboard.spec.algorithms import ALGORITHMS, TUNED
 from rlboard.trainer.algorithms.optimise import adam
 
 for _entry in ALGORITHMS.values():
-    pkgutil.resolve_name(_entry.implementation)
+    for _model in _entry.models:
+        pkgutil.resolve_name(_entry.implementation_for(_model))
 
 # This compiles the kernels, or loads them. Where numba cannot be used, each run says so.
 with suppress(Exception):

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rlboard.errors import InvalidInput
+from rlboard.errors import InvalidInput, NotFound
 from rlboard.rundir.checkpoints import checkpoint_path, sound_checkpoints, state_path, state_steps
+from rlboard.rundir.segments import donor_path
 from rlboard.trainer.state_files import Saved, read_state
 from rlboard.trainer.weights import NewerFormat, read_weights
 
@@ -28,6 +29,14 @@ def find_checkpoint(folder: Path) -> tuple[Saved | None, list[str]]:
     for latest in sound_checkpoints(folder)[-1:]:
         return Saved(*read_weights(checkpoint_path(folder, latest.step)), None), warnings
     return None, warnings
+
+
+def find_donor(folder: Path, end: int, step: int) -> Saved | None:
+    """The full checkpoint that a member is to take over after that interval, if it is sound."""
+    with suppress(InvalidInput, NotFound):
+        if (saved := read_state(donor_path(folder, end))).card.step == step:
+            return saved
+    return None
 
 
 def from_weights_alone(step: int, reason: str) -> str:

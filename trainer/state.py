@@ -66,6 +66,7 @@ def restore(live: Any, saved: Any, device: torch.device) -> Any:
                 known = key in live or hasattr(live, "default_factory")
                 live[key] = restore(live[key] if known else None, each, device)
         case deque():
+            live.clear()
             live.extend(_adopt(saved, device))
         case list() | tuple() if len(live) == len(saved):
             items = [restore(*pair, device) for pair in zip(live, saved, strict=True)]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlboard.errors import InvalidInput, NotFound
-from rlboard.spec.models import Layers
+from rlboard.spec.models import Layers, Stages
 from rlboard.spec.params import Activation
 from rlboard.trainer.envs.normalize import RunningMoments
 
@@ -28,7 +28,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     algorithm: str
     seed: int
     step: int
-    model: Literal["mlp", "rnn", "gru", "lstm", "mpn", "mpn-frozen"]
+    model: Literal["mlp", "rnn", "gru", "lstm", "mpn", "mpn-frozen", "impala"]
     net_arch: list[int]
     activation: Activation
     acting_network: str
@@ -40,7 +40,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     squashed: bool = False
 
     def settings(self) -> dict[str, Any]:
-        if self.model != "mlp":
+        if self.model == "impala":
+            Stages.parse({"channels": self.params["channels"]})
+        elif self.model != "mlp":
             Layers.parse({name: self.params[name] for name in Layers.model_fields})
         return self.params | {"net_arch": self.net_arch, "activation": self.activation}
 

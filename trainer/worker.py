@@ -20,7 +20,7 @@ from rlboard.rundir.status import ProcessId, record_end, update_status
 from rlboard.spec.environments import import_modules
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.judging import Row
-from rlboard.trainer.loop import Report, Stopped, Watch, train
+from rlboard.trainer.loop import Held, Report, Stopped, Watch, train
 
 _LOGGED = ("train_return", "eval_return", "test_return")
 _THREAD_POOLS = ThreadpoolController()
@@ -73,8 +73,8 @@ class _Attempt:
     def run(self, imports: Iterable[str]) -> Ending:
         try:
             self._train(imports)
-        except (Stopped, KeyboardInterrupt):
-            self._log("stopped")
+        except (Stopped, KeyboardInterrupt) as stop:
+            self._log("waiting for the rest of its population" if isinstance(stop, Held) else "stopped")
             self._lease.check()
             if self._supervisor:
                 # Or the run would look as if its worker had died, until the supervisor has recorded why.

@@ -35,6 +35,9 @@ RUN_COLUMNS = {
     "warnings": "VARCHAR[]",
     **dict.fromkeys(("oracle_return", "pct_oracle"), "DOUBLE"),
     "solved_step": _WHOLE,
+    "sweep": _TEXT,
+    "member": _WHOLE,
+    "generalisation": "STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)",
 }
 _SERIES_COLUMNS = {
     "series": "INTEGER",

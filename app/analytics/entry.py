@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from rlboard.app.analytics.points import PointStore
-from rlboard.app.analytics.runs import Run, Weights, group_id
+from rlboard.app.analytics.runs import Generalisation, Run, Weights, group_id
 from rlboard.app.analytics.scores import RANKED_METRICS, SCORES, Summary, summarise_run
 from rlboard.app.analytics.tracks import Growth, Stamp, Track, stamps_of
 from rlboard.app.readers import READERS
@@ -15,12 +15,19 @@ from rlboard.app.readers.aliases import ALIASES
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Keys, Series, Survey
 from rlboard.errors import summarise
+from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.spec.metrics import pct_oracle
 
 log = logging.getLogger("rlboard")
 
 SCORED_KEYS = (*RANKED_METRICS, "test_return", "oracle_return", "test_oracle_return")
 _OWN_KEYS = Keys(step="step")
+
+
+def _generalisation(best: Checkpoint | None) -> Generalisation | None:
+    if best is None or best.seen_return is None or best.test_return is None:
+        return None
+    return Generalisation(best.seen_return, best.test_return, best.seen_return - best.test_return)
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -215,6 +222,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             "aliases": self.aliases,
             "step_key": tracks[0].step_key if tracks else None,
             "best": best and Weights(best.step, best.eval_return, best.validation_return, best.test_return),
+            "generalisation": _generalisation(best),
             "path": clean_text(self.path),
             "warnings": self._warnings(about),
         }

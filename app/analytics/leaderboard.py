@@ -83,6 +83,10 @@ def warnings_for(bases: Counter[Basis], scoring: Scoring) -> list[str]:
         warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
     if repeats := sum(basis.repeats * times for basis, times in bases.items()):
         warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
+    if any(basis.populations for basis in bases):
+        warnings.append(
+            "A population counts as one seed, by its winner, and took the steps of all its members."
+        )
     if len({basis.env_kwargs for basis in scored}) > 1:
         warnings.append("Runs differ in env_kwargs, so they may not face the same task.")
     return warnings
@@ -117,7 +121,7 @@ def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
         steps=standing.basis.least_steps,
         tied_with_best=bool(sample and top.sample and too_close_to_call(sample, top.sample)),
         runs=[each.id for each in standing.runs],
-        name=run.name,
+        name=run.name if by_run or not run.search else run.name.rpartition(", member ")[0] or run.name,
         training=sum(each.state in ACTIVE_STATES for each in standing.runs),
         cancelled=sum(each.state == "cancelled" and each.id in standing.scores for each in standing.runs),
         has_weights=any(each.best for each in standing.runs),
@@ -137,6 +141,7 @@ def leaderboard(
     algorithm: str | None = None,
     model: str | None = None,
     fresh: bool = False,
+    sweep: str | None = None,
 ) -> Leaderboard:
     """A limit keeps the top ranks of every environment, rather than all the rows of the first.
 
@@ -148,7 +153,7 @@ def leaderboard(
     with index.lock:
         envs = [each for each in index.groups.by_env if env is None or (each or "") == env]
         for place, name in enumerate(sorted(envs, key=lambda each: each or "")):
-            board = ranking(index, name, Selection(scoring, by == "run", fresh, algorithm, model))
+            board = ranking(index, name, Selection(scoring, by == "run", fresh, algorithm, model, sweep))
             prefix = f"{name or 'Unknown environment'}: " if len(envs) > 1 else ""
             warnings += [prefix + warning for warning in warnings_for(board.bases, scoring)]
             left_out += _left_out(board.bases)

@@ -22,10 +22,11 @@ class RunFilter:
     tag: str | None = None
     q: str | None = None
     """Words that must all occur in the run's id, name, environment, algorithm, tags or notes."""
+    sweep: str | None = None
 
     def apply(self, runs: Iterable[Run]) -> list[Run]:
         found = list(runs)
-        for field in ("env", "algorithm", "model", "state", "group"):
+        for field in ("env", "algorithm", "model", "state", "group", "sweep"):
             if wanted := getattr(self, field):
                 found = [run for run in found if getattr(run, field) == wanted]
         if self.tag:

@@ -30,6 +30,15 @@ class Weights:
     test_return: float | None
 
 
+@dataclass(frozen=True, slots=True)
+class Generalisation:
+    """The best weights' mean return on the training environment and on the held-out one."""
+
+    train: float
+    test: float
+    gap: float
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     id: str
@@ -46,6 +55,12 @@ class Run:
     notes: str = ""
     group: str
     confirms: str | None
+    sweep: str | None
+    member: int | None
+    """Its position in the sweep's runs."""
+    search: dict[str, Any] | None
+    """Only for a member of a population."""
+    schedule: list[dict[str, Any]]
     state: State
     step: int
     steps: int | None
@@ -59,6 +74,7 @@ class Run:
     aliases: dict[str, str]
     step_key: str | None
     best: Weights | None
+    generalisation: Generalisation | None
     events: list[Event]
     changes: list[str]
     source: str
@@ -72,6 +88,24 @@ class Run:
     error: str | None
     traceback: str | None
     warnings: list[str]
+
+
+def merit(run: Run) -> tuple[int, float, str, str]:
+    """Validation scores first. A run still in training has only `eval_return`, which luck inflates."""
+    scores = (run.best.validation_return, run.best.eval_return, 0.0) if run.best else (None, None, 0.0)
+    tier, score = next((tier, score) for tier, score in enumerate(scores) if score is not None)
+    return -tier, score, run.created_at or "", run.id
+
+
+def standing_in_population(run: Run) -> tuple[object, ...]:
+    """The highest is its population's winner. With evaluation off, it is found by `train_return`."""
+    final = run.scores["final"]
+    has_ended_well = run.state != "failed", run.state != "cancelled", final is not None
+    return *has_ended_well, merit(run)[:2], final or 0.0, -(run.member or 0)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
 
 
 def _canonical(value: Any) -> Any:
@@ -97,6 +131,14 @@ def configuration(run: Description | Run) -> dict[str, Any]:
     settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
     for section in ("env_kwargs", "evaluation"):
         settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
+    if run.schedule:
+        settings["schedule"] = f"{len(run.schedule)} stages ({_digest(run.schedule)[:6]})"
+    if run.search:
+        # What was trained is the search, of which each member is a part.
+        settings |= run.search.get("space", {})
+        settings["search"] = "{} of {} every {}".format(
+            *map(run.search.get, ("method", "population", "interval"))
+        )
     if run.changes:
         settings["changes"] = "; ".join(run.changes)
     return {key: _canonical(value) for key, value in _flat(settings) if value is not None}
@@ -112,7 +154,7 @@ def group_id(run_id: str, description: Description) -> str:
         identity = [identity, description.family]
     if description.confirms:
         identity = [identity, "fresh seeds"]
-    return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:12]
+    return _digest(identity)
 
 
 @dataclass(slots=True)
@@ -142,7 +184,8 @@ def _show(value: Any) -> str:
 def _label_alike(groups: list[Group]) -> dict[str, str]:
     shown = [{key: _show(value) for key, value in group.settings.items()} for group in groups]
     keys = dict.fromkeys(key for settings in shown for key in settings)
-    differing = [key for key in keys if len({settings.get(key) for settings in shown}) > 1]
+    differing = [key for key in keys if key == "search" or len({settings.get(key) for settings in shown}) > 1]
+    differing.sort(key=lambda key: key not in ("search", "schedule"))
     labels = {}
     for group, settings in zip(groups, shown, strict=True):
         parts = [settings["algorithm"]] if "algorithm" in settings else []

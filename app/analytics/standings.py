@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from rlboard.app.analytics.entry import SCORED_KEYS
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import Sample
-from rlboard.app.analytics.runs import Group, Run
+from rlboard.app.analytics.runs import Group, Run, standing_in_population
 from rlboard.app.analytics.scores import DEFAULT_WINDOW, RANKED_METRICS, Score, Summary, summarise_run
 
 _ORDER = attrgetter("order")
@@ -38,6 +38,7 @@ class Basis(NamedTuple):
     left_out: int
     """Runs with returns that give no score here: they are short of the budget, or have no test."""
     repeats: int
+    populations: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,24 @@ def has_failed(member: Member) -> bool:
     return run.state == "failed" or (summary.diverged and bool(summary.metric or run.state != "running"))
 
 
+def _winners(members: Iterable[Member]) -> list[Member]:
+    """Members of a population have copied one another, so together they are one piece of evidence."""
+    chosen: dict[object, Member] = {}
+    for member in members:
+        run = member[0]
+        rival = chosen.setdefault(unit := (run.sweep,) if run.search else run.id, member)[0]
+        if rival is not run and standing_in_population(run) > standing_in_population(rival):
+            chosen[unit] = member
+    return list(chosen.values())
+
+
+def _seed_of(run: Run) -> object:
+    """A population goes by its first member's."""
+    if run.search and isinstance(run.seed, int):
+        return (run.seed - (run.member or 0)) % 2**32
+    return (run.id,) if run.seed is None else run.seed
+
+
 def one_per_seed(members: Iterable[Member]) -> list[Member]:
     """The same seed twice is one piece of evidence.
 
@@ -69,7 +88,7 @@ def one_per_seed(members: Iterable[Member]) -> list[Member]:
     """
     chosen: dict[object, Member] = {}
     for member in sorted(
-        members,
+        _winners(members),
         key=lambda m: (
             has_failed(m) or bool(m[1].metric),
             not has_failed(m),
@@ -77,9 +96,13 @@ def one_per_seed(members: Iterable[Member]) -> list[Member]:
             m[0].created_at or "",
         ),
     ):
-        run = member[0]
-        chosen[(run.id,) if run.seed is None else run.seed] = member
+        chosen[_seed_of(member[0])] = member
     return list(chosen.values())
+
+
+def _scored_on(run: Run, score: Score) -> dict[str, Any]:
+    held_out = run.evaluation.get("test_env_kwargs") if score == "test" else None
+    return run.env_kwargs | held_out if isinstance(held_out, dict) else run.env_kwargs
 
 
 def _stand(group: Group, members: list[Member], score: Score, score_failed: bool) -> Standing:
@@ -103,9 +126,10 @@ def _stand(group: Group, members: list[Member], score: Score, score_failed: bool
             ),
             least_steps=min(steps, default=None),
             most_steps=max(steps, default=None),
-            env_kwargs=msgspec.json.encode(members[0][0].env_kwargs, order="sorted"),
+            env_kwargs=msgspec.json.encode(_scored_on(members[0][0], score), order="sorted"),
             left_out=sum(run.id not in scores and summary.metric is not None for run, summary in candidates),
-            repeats=len(members) - len(seeds),
+            repeats=len(_winners(members)) - len(seeds),
+            populations=0 if score_failed else sum(bool(run.search) for run, _ in seeds),
         ),
         order=(-sample.mean if sample else math.inf, -len(scores), seeds[0][0].id),
     )
@@ -160,12 +184,14 @@ class Selection(NamedTuple):
     fresh: bool
     algorithm: str | None
     model: str | None
+    sweep: str | None = None
 
     def includes(self, group: Group) -> bool:
         return (
             group.fresh == self.fresh
             and self.algorithm in (None, group.settings.get("algorithm"))
             and self.model in (None, group.settings.get("model"))
+            and (self.sweep is None or any(run.sweep == self.sweep for run, _ in group.members.values()))
         )
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
 
-NEWEST_REVISION = "0003"
+NEWEST_REVISION = "0004"
 LOCK_SECONDS = 10
 """How long to wait for another writer."""
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -15,6 +15,8 @@ from rlboard.app.db.tables import jobs
 
 LEASE_SECONDS = 10.0
 """A running job with no heartbeat for this long has lost its supervisor."""
+HELD = "held"
+"""The state of a job whose run waits for the rest of its population. The run itself shows as queued."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Job:
 
 _FIELDS = tuple(jobs.c[field.name] for field in fields(Job))
 _NEXT = select(*_FIELDS).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(1)
-_ACTIVE = jobs.c.state.in_(("queued", "running"))
+_ACTIVE = jobs.c.state.in_(("queued", "running", HELD))
 _RUNNING = select(*_FIELDS).where(jobs.c.state == "running")
 
 
@@ -53,8 +55,8 @@ def change(connection: Connection, job: Job, **values: Any) -> Job | None:
     )
 
 
-def enqueue(connection: Connection, run_ids: Iterable[str]) -> None:
-    rows = [{"run_id": run_id} for run_id in run_ids]
+def enqueue(connection: Connection, run_ids: Iterable[str], sweep_id: str | None = None) -> None:
+    rows = [{"run_id": run_id, "sweep_id": sweep_id} for run_id in run_ids]
     connection.execute(insert(jobs).values(state="queued", created_at=DATABASE_NOW), rows)
 
 
@@ -83,9 +85,24 @@ def silent_for(connection: Connection, seconds: float) -> list[Job]:
 
 
 def lock_active(connection: Connection, run_id: str) -> Job | None:
-    """The run's job, if it is queued or running. Read by a write, which others then have to wait for."""
+    """The run's job, if it has not ended. Read by a write, which others then have to wait for."""
     touch = update(jobs).where(jobs.c.run_id == run_id, _ACTIVE).values(state=jobs.c.state)
     return _job(connection.execute(touch.returning(*_FIELDS)).first())
+
+
+def sweeps_with_held(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(jobs.c.sweep_id).where(jobs.c.state == HELD).distinct()))
+
+
+def of_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
+    """Those that have not ended, by run."""
+    rows = connection.execute(select(*_FIELDS).where(jobs.c.sweep_id == sweep_id, _ACTIVE))
+    return {row.run_id: Job(*row) for row in rows}
+
+
+def lock_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
+    connection.execute(update(jobs).where(jobs.c.sweep_id == sweep_id).values(state=jobs.c.state))
+    return of_sweep(connection, sweep_id)
 
 
 def count_waiting(connection: Connection) -> int:

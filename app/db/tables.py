@@ -31,6 +31,7 @@ jobs = Table(
     Column("lost_in_a_row", Integer, nullable=False, server_default="0"),
     # The step of the run's full checkpoint when it was last lost, to tell whether it has got further.
     Column("lost_at_step", BigInteger, nullable=False, server_default="0"),
+    Column("sweep_id", String(200), index=True),
     # An id is never used again, or a stale supervisor's fence would match a newer job.
     sqlite_autoincrement=True,
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rlboard.app.readers.configs import attempt, config_file, from_config, read_config, take
 from rlboard.app.readers.guesses import complete_from_path
-from rlboard.app.readers.history import add_history
+from rlboard.app.readers.history import add_history, add_plans
 from rlboard.app.readers.plain import to_text
 from rlboard.app.readers.protocol import Description, Listing, Survey
 from rlboard.app.readers.script import all_sources
@@ -18,6 +18,7 @@ from rlboard.rundir.layout import (
     CONFIG,
     EVENTS,
     METRICS,
+    SELECTION,
     STATUS,
 )
 from rlboard.rundir.status import current_status
@@ -51,7 +52,7 @@ class JsonlReader:
         return Survey(
             all_sources(listing),
             config,
-            (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS),
+            (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION),
             owns=(ATTEMPTS, CHECKPOINTS),
         )
 
@@ -73,4 +74,6 @@ class JsonlReader:
         # Other tools' folders may use these files' names for something else.
         if own or warnings:
             _add_own_state(run, folder)
+        if own:
+            attempt(folder, CONFIG, lambda _: add_plans(run, config, folder), run.warnings)
         return run

@@ -52,6 +52,11 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Keys of its configuration file that are ids, times or paths, and so no part of what was trained."""
     confirms: str | None = None
     """The group that it repeats on a fresh seed."""
+    sweep: str | None = None
+    member: int | None = None
+    search: dict[str, Any] | None = None
+    """For a member of a population: the method and its settings."""
+    schedule: list[dict[str, Any]] = []
     tags: list[str] = []
     created_at: str | None = None
     started_at: str | None = None

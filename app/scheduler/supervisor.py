@@ -14,11 +14,13 @@ from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Executor
 from rlboard.app.scheduler.policy import NO_ROOM_SECONDS, Policy
+from rlboard.app.scheduler.populations import advance_populations
 from rlboard.app.scheduler.slot import Slot
 from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.segments import is_held
 from rlboard.rundir.status import (
     ProcessId,
     State,
@@ -47,7 +49,7 @@ class Supervisor:
         self._data, self._database, self._executor, self._capacity = data, database, executor, slots
         self._policy, self._me = policy or Policy(), ProcessId.current()
         self._slots: list[Slot] = []
-        self._next_heartbeat = self._start_from = 0.0
+        self._next_heartbeat = self._next_selection = self._start_from = 0.0
         self._last_look, self._last_heartbeat, self._steady_since = time.monotonic(), time.time(), -math.inf
         self._trouble: str | None = None
 
@@ -58,6 +60,7 @@ class Supervisor:
             with self._bearing_trouble():
                 self._follow_jobs()
                 self._reap()
+                self._select()
                 self._fill()
             self._executor.wait(POLL_SECONDS)
         for slot in self._slots:
@@ -146,6 +149,12 @@ class Supervisor:
                     self._settle(slot.job, f"its worker {slot.verdict or reason}")
                 self._slots.remove(slot)
 
+    def _select(self) -> None:
+        """At once after a segment has ended here, and now and then for whatever else a population awaited."""
+        if time.monotonic() >= self._next_selection:
+            self._next_selection = time.monotonic() + HEARTBEAT_SECONDS
+            advance_populations(self._data, self._database)
+
     def _fill(self) -> None:
         while len(self._slots) < self._capacity and self._executor.ready():
             if time.monotonic() < self._start_from or is_full(self._data.runs):
@@ -154,7 +163,8 @@ class Supervisor:
                 job = jobs.claim(connection)
             if job is None:
                 return
-            if (status := status_or_none(self._data.runs / job.run_id)) and status.state in _AT_REST:
+            folder = self._data.runs / job.run_id
+            if is_held(folder) or ((status := status_or_none(folder)) and status.state in _AT_REST):
                 self._settle(job, None, lost=False)
                 continue
             try:
@@ -195,6 +205,8 @@ class Supervisor:
     def _settle(self, job: Job, cause: str | None, lost: bool = True) -> None:
         """Ends this attempt. The run is queued again, unless it has ended, is to stop, or is given up on."""
         folder = self._data.runs / job.run_id
+        if held := is_held(folder):
+            cause, lost, self._next_selection = None, False, 0.0
         with self._database.begin() as connection:
             # From here the row is locked, so no command or claim can come between it and the file.
             current = jobs.change(
@@ -219,8 +231,10 @@ class Supervisor:
                 elif given_up:
                     state, cause = "failed", f"{cause}, and {given_up}"
                 self._record(job, state, cause)
-            jobs.change(connection, current, state=state)
+            held &= state == "queued"
+            jobs.change(connection, current, state=jobs.HELD if held else state)
         level = logging.WARNING if state == "failed" or (lost and cause) else logging.INFO
+        level = logging.DEBUG if held else level
         log.log(level, "%s %s%s", job.run_id, state, f": {cause}" if cause else "")
 
     def _record(self, job: Job, state: State, cause: str | None) -> None:

@@ -47,16 +47,19 @@ def algorithms() -> list[AlgorithmInfo]:
     return [_describe(name, entry) for name, entry in all_algorithms().items()]
 
 
+@cache
+def _tuned_for(env: str) -> tuple[str, ...]:
+    entries = all_algorithms().items()
+    return tuple(name for name, entry in entries if any(entry.preset_for(each, env) for each in entry.models))
+
+
 def environments(probe: EnvProbe) -> list[EnvInfo]:
     """Those with a preset are listed even if their package registers them only on demand."""
-    tuned = {each.name: set().union(*each.model_presets.values()) for each in algorithms()}
+    tuned = {id_ for each in algorithms() for presets in each.model_presets.values() for id_ in presets}
     unloaded = {"max_episode_steps": None, "reward_threshold": None}
-    envs: dict[str, Any] = {id_: {"id": id_, **unloaded} for ids in tuned.values() for id_ in ids}
+    envs: dict[str, Any] = {id_: {"id": id_, **unloaded} for id_ in tuned if "*" not in id_}
     envs |= {env["id"]: env for env in probe.registered()}
-    return [
-        EnvInfo(**env, presets=[name for name, ids in tuned.items() if id_ in ids])
-        for id_, env in sorted(envs.items())
-    ]
+    return [EnvInfo(**env, presets=list(_tuned_for(id_))) for id_, env in sorted(envs.items())]
 
 
 def demo_specs() -> list[RunSpec]:

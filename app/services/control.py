@@ -116,7 +116,7 @@ class ControlService:
         order.end_job("paused")
         self._workspace.limits.check_queue(jobs.count_waiting(order.connection), 1)
         order.add(kind, **details)
-        jobs.enqueue(order.connection, [order.run.id])
+        jobs.enqueue(order.connection, [order.run.id], order.run.sweep)
         record_waiting(order.folder, "queued")
 
     def resume(self, run_id: str) -> Run:
@@ -161,7 +161,11 @@ class ControlService:
         facts = self._facts(run_id)
         with self._ordering(run_id, f"a change of {', '.join(sorted(params))}") as order:
             order.require("given new params", *ACTIVE_STATES, "failed")
+            if order.run.search:
+                raise WrongState("params: the run is a member of a population, which chooses its parameters")
             if changed := check_change(self._config(order), params):
+                for name in changed.keys() & {name for each in order.run.schedule for name in each["params"]}:
+                    raise WrongState(f"params.{name}: it follows the run's schedule")
                 self._workspace.limits.check_size(
                     self._config(order, params=order.run.params | changed), facts
                 )

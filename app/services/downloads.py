@@ -10,7 +10,7 @@ import msgspec
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.listing import RunFilter
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.runs import merit
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.errors import NotFound, WrongState
@@ -37,6 +37,7 @@ class CheckpointInfo:
     test_return: float | None = None
     sha256: str | None = None
     pinned: bool = False
+    seen_return: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,6 @@ def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | Non
     flags = {"best": lambda each: each.best, "latest": lambda each: each.latest}
     matches = filter(flags.get(which, lambda each: which == each.name), checkpoints)
     return next(matches, None) or next((each for each in checkpoints if str(each.step) == which), None)
-
-
-def _merit(run: Run) -> tuple[int, float, str, str]:
-    """Validation scores first. A run still in training has only `eval_return`, which luck inflates."""
-    scores = (run.best.validation_return, run.best.eval_return, 0.0) if run.best else (0.0,)
-    tier, score = next((tier, score) for tier, score in enumerate(scores) if score is not None)
-    return -tier, score, run.created_at or "", run.id
 
 
 class DownloadService:
@@ -139,7 +133,7 @@ class DownloadService:
     def open_best(self, wanted: RunFilter) -> OpenWeights:
         saved = [run for run in self._index.runs() if run.best]
         failures = []
-        for run in sorted(wanted.apply(saved), key=_merit, reverse=True):
+        for run in sorted(wanted.apply(saved), key=merit, reverse=True):
             try:
                 return self.open_weights(run.id)
             except (NotFound, WrongState) as error:

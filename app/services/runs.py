@@ -32,18 +32,30 @@ class RunService:
         return self._queue(configs, spec.model_dump(exclude_defaults=True), idempotency_key)
 
     def confirm(
-        self, wanted: Confirmation, scoring: Scoring, idempotency_key: str | None = None
+        self,
+        wanted: Confirmation,
+        scoring: Scoring,
+        idempotency_key: str | None = None,
+        sweep: str | None = None,
     ) -> list[Run]:
         """Queues the top configurations again, on seeds that no run of the environment has used."""
         # One at a time, or two requests would pick the same seeds.
         with self._confirming:
-            configs = fresh_seed_configs(self._index, wanted, scoring, self._workspace.probe.inspect)
-            return self._queue(configs, [wanted.model_dump(), scoring], idempotency_key)
+            configs = fresh_seed_configs(self._workspace, wanted, scoring, sweep)
+            return self._queue(
+                configs, [wanted.model_dump(), scoring, *filter(None, [sweep])], idempotency_key
+            )
+
+    def check_size(self, config: RunConfig) -> None:
+        facts, params = self._workspace.probe.inspect(config.env, config.env_kwargs), config.params
+        for changes in ({}, *(stage.params for stage in config.schedule)):
+            params = params | changes
+            self._workspace.limits.check_size(config.model_copy(update={"params": params}), facts)
 
     def _queue(self, configs: list[RunConfig], request: object, idempotency_key: str | None) -> list[Run]:
         workspace = self._workspace
         for config in configs:
-            workspace.limits.check_size(config, workspace.probe.inspect(config.env, config.env_kwargs))
+            self.check_size(config)
         run_ids = submit(self._data, workspace.database, configs, request, idempotency_key, workspace.limits)
         runs = []
         for run_id in run_ids:

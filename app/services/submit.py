@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from rlboard.app.db import jobs, submissions
 from rlboard.rundir.atomic import sync
 from rlboard.rundir.layout import DataFolder, new_run_id
+from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
 from rlboard.spec.limits import Limits
 from rlboard.spec.run import RunConfig
 
@@ -24,8 +25,12 @@ def submit(
     request: object,
     idempotency_key: str | None,
     limits: Limits,
+    sweep: SweepRecord | None = None,
 ) -> list[str]:
-    """Returns the runs' ids. For a key that came with the same `request` before, the earlier ones."""
+    """Returns the runs' ids. For a key that came with the same `request` before, the earlier ones.
+
+    A `sweep` is stored with them.
+    """
     configs = {new_run_id(config.algorithm, config.env, config.seed): config for config in runs}
     fingerprint = hashlib.sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
     with database.connect() as connection:
@@ -39,15 +44,19 @@ def submit(
         with database.begin() as connection:
             if idempotency_key:
                 submissions.remember(connection, idempotency_key, fingerprint, list(configs))
-            jobs.enqueue(connection, configs)
+            jobs.enqueue(connection, configs, sweep.id if sweep else None)
             # Again, now that no other submission can come between.
             limits.check_queue(jobs.count_waiting(connection) - len(configs), len(configs))
+            if sweep:
+                write_sweep(data, msgspec.structs.replace(sweep, runs=list(configs)))
             for run_id in configs:
                 data.reveal_run(run_id)
             sync(data.runs)
     except BaseException as error:
         for run_id in configs:
             data.remove_run(run_id)
+        if sweep:
+            sweep_path(data, sweep.id).unlink(missing_ok=True)
         if idempotency_key and isinstance(error, IntegrityError):
             with database.connect() as connection:
                 if earlier := submissions.recall(connection, idempotency_key, fingerprint):

@@ -13,6 +13,7 @@ from rlboard.app.db.engine import open_database
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
+from rlboard.app.services.videos import VideoService
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.limits import Limits
 
@@ -39,6 +40,7 @@ class Workspace:
         self.index.annotate(known)
         self.index.choose_keys({scope: Keys(*choice) for scope, choice in chosen.items()})
         self.console = Console(self.index)
+        self.videos = VideoService(self.index, data.cache / "videos", imports)
         self.storage = StorageService(data, self.index, lambda: self.database)
 
     @cached_property
@@ -49,6 +51,7 @@ class Workspace:
         """Ends the child processes."""
         self.probe.close()
         self.console.close()
+        self.videos.close()
 
     def close(self) -> None:
         self.interrupt()

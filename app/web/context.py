@@ -9,6 +9,7 @@ from fastapi import Depends, HTTPException, Request
 
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.events import EventHub
 from rlboard.app.web.feeds import Feeds
@@ -26,6 +27,10 @@ class Context:
     ready: threading.Event
     feeds: Feeds = field(default_factory=Feeds)
     queries: QueryQueue = field(default_factory=QueryQueue)
+
+    @property
+    def sweeps(self) -> SweepService:
+        return SweepService(self.workspace, self.runs)
 
 
 async def current(request: Request) -> Context:

@@ -16,7 +16,9 @@ from rlboard.spec.validation import quote
 
 router = APIRouter()
 
-_WATCHABLE = re.compile(r"(/|/runs|/runs/[\w.-]+|/compare|/folders|/api/v1/curves)(\?[!-~]*)?", re.ASCII)
+_WATCHABLE = re.compile(
+    r"(/|/(runs|sweeps)(/[\w.-]+)?|/compare|/folders|/api/v1/curves)(\?[!-~]*)?", re.ASCII
+)
 _MOST_URLS = 64
 
 
@@ -45,7 +47,7 @@ def _source(request: Request, url: str) -> Source:
         content = msgspec.Raw(body) if path.startswith("/api/") else body.decode()
         return b"data: " + msgspec.json.encode({"url": url, "status": status, "body": content}) + b"\n\n"
 
-    return Source(render, changes_quietly=path.startswith(("/runs/", "/folders")))
+    return Source(render, changes_quietly=path.startswith(("/runs/", "/sweeps", "/folders")))
 
 
 @router.get("/live")

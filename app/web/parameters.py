@@ -41,8 +41,9 @@ async def _run_filter(
     group: Text = None,
     tag: Text = None,
     q: Text = None,
+    sweep: Text = None,
 ) -> RunFilter:
-    return RunFilter(env, algorithm, model, state, group, tag, q)
+    return RunFilter(env, algorithm, model, state, group, tag, q, sweep)
 
 
 async def _view(

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from rlboard.trainer.algorithms.protocol import Task
     from rlboard.trainer.buffers.replay import ReplayBuffer
     from rlboard.trainer.buffers.transitions import Outcome
+    from rlboard.trainer.exporting import export_onnx
     from rlboard.trainer.policy import Policy, load_networks, load_policy
+    from rlboard.trainer.recording import record_policy
     from rlboard.trainer.sb3 import Sb3Callback as Sb3Callback
 
 __version__ = "0.1.0"
@@ -38,9 +40,11 @@ __all__ = [
     "Task",
     "TooBusy",
     "WrongState",
+    "export_onnx",
     "load_networks",
     "load_policy",
     "make_env",
+    "record_policy",
     "start_run",
 ]
 
@@ -57,9 +61,11 @@ _HOMES = {
     "RunLogger": "rlboard.logger",
     "Sb3Callback": "rlboard.trainer.sb3",
     "Task": "rlboard.trainer.algorithms.protocol",
+    "export_onnx": "rlboard.trainer.exporting",
     "load_networks": "rlboard.trainer.policy",
     "load_policy": "rlboard.trainer.policy",
     "make_env": "rlboard.spec.environments",
+    "record_policy": "rlboard.trainer.recording",
     "start_run": "rlboard.logger",
 }
 

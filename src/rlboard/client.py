@@ -29,8 +29,8 @@ _RETRY_DELAYS = (0.2, 0.5, 1.0)
 _ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
 
-def _path(run: RunRef) -> str:
-    return f"/runs/{quote(run if isinstance(run, str) else run['id'], safe='') or '-'}"
+def _path(run: RunRef, kind: str = "runs") -> str:
+    return f"/{kind}/{quote(run if isinstance(run, str) else run['id'], safe='') or '-'}"
 
 
 def _plain(value: Any) -> Any:
@@ -120,16 +120,58 @@ class Client:
         """Queues the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result."""
         return self._queue("/confirm", {"env": env, "top": top, "seeds": seeds}, params=scoring)
 
-    def _queue(self, path: str, request: Record, **options: Any) -> list[Record]:
+    def _post_once(self, path: str, request: Record, **options: Any) -> Record:
         body = _json("spec", request)
         body["headers"]["Idempotency-Key"] = str(uuid.uuid4())
-        return list(self._request("POST", path, **body, **options).json()["runs"])
+        return dict(self._request("POST", path, **body, **options).json())
+
+    def _queue(self, path: str, request: Record, **options: Any) -> list[Record]:
+        return list(self._post_once(path, request, **options)["runs"])
+
+    def submit_sweep(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
+        return self._post_once("/sweeps", {**(spec or {}), **fields})
+
+    def sweep(self, sweep: RunRef) -> Record:
+        return dict(self._get(_path(sweep, "sweeps")).json())
+
+    def sweeps(self) -> list[Record]:
+        """The newest first."""
+        found: list[Record] = []
+        while page := self._get("/sweeps", limit=_PAGE, offset=len(found)).json()["sweeps"]:
+            found += page
+        return found
+
+    def wait_sweep(self, sweep: RunRef, timeout: float | None = None) -> Record:
+        """Until it has ended; see its `state`. May raise `TimeoutError`."""
+        return wait_for(self.sweep, [sweep], timeout)[0]
+
+    def pause_sweep(self, sweep: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(sweep, 'sweeps')}/pause").json())
+
+    def resume_sweep(self, sweep: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(sweep, 'sweeps')}/resume").json())
+
+    def cancel_sweep(self, sweep: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(sweep, 'sweeps')}/cancel").json())
+
+    def confirm_sweep(self, sweep: RunRef, top: int = 3, seeds: int = 5, **scoring: Any) -> list[Record]:
+        """Queues its top configurations, or a population's winning schedule, on unused seeds."""
+        return self._queue(f"{_path(sweep, 'sweeps')}/confirm", {"top": top, "seeds": seeds}, params=scoring)
+
+    def delete_sweep(self, sweep: RunRef) -> None:
+        """With its runs."""
+        self._request("DELETE", _path(sweep, "sweeps"))
+
+    def video(self, run: RunRef, path: str | os.PathLike[str] = "best.gif") -> Path:
+        """Saves a GIF of the run's best policy, and returns the path."""
+        (target := Path(path)).write_bytes(self._get(f"{_path(run)}/video").content)
+        return target
 
     def run(self, run: RunRef) -> Record:
         return dict(self._get(_path(run)).json())
 
     def runs(self, **filters: Any) -> list[Record]:
-        """All that match `env`, `algorithm`, `model`, `state`, `group`, `tag` and `q`, ordered by `sort`."""
+        """All that match `env`, `algorithm`, `model`, `state`, `group`, `sweep`, `tag` and `q`, by `sort`."""
         limit = filters.pop("limit", None)
         found: list[Record] = []
         while True:
@@ -227,14 +269,15 @@ class Client:
         env: str | None = None,
         algorithm: str | None = None,
         group: str | None = None,
+        sweep: str | None = None,
     ) -> Path:
         """Saves a checkpoint of `run`, or the best weights for `env` over all runs, and returns the path."""
         if (run is None) == (env is None):
             raise InvalidInput("run", "give either a run or env")
-        if (checkpoint != "best") if run is None else (algorithm or group):
-            raise InvalidInput("", "a checkpoint goes with a run, and an algorithm or group with env")
+        if (checkpoint != "best") if run is None else (algorithm or group or sweep):
+            raise InvalidInput("", "a checkpoint goes with a run, and an algorithm, group or sweep with env")
         if run is None:
-            response = self._get("/best", env=env, algorithm=algorithm, group=group)
+            response = self._get("/best", env=env, algorithm=algorithm, group=group, sweep=sweep)
         else:
             response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}")
         return save_weights(path, response.content, response.headers.get("ETag", ""))

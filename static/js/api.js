@@ -13,3 +13,13 @@ export async function api(path, { method = "GET", body, headers = {} } = {}) {
   if (response.ok) return answer;
   throw Object.assign(new Error(answer?.detail ?? response.statusText), { problems: answer?.problems });
 }
+
+/** A number, `null` or the like if it reads as one, and else the text. */
+export function typed(text) {
+  if (text.trim() && Number.isFinite(Number(text))) return Number(text);
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}

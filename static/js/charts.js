@@ -37,8 +37,9 @@ class Chart {
   async draw() {
     this.stale = false;
     const isNew = !this.element.data;
-    const { colours, legend, marks } = this.settings;
-    const traces = this.curves.flatMap((layer, at) => curveTraces(layer, colours, at < this.curves.length - 1, at > 0));
+    const { colours, legend, marks, names } = this.settings;
+    const named = (layer) => layer.map((curve) => ({ ...curve, label: names[curve.run ?? curve.group] ?? curve.label }));
+    const traces = this.curves.flatMap((layer, at) => curveTraces(named(layer), colours, at < this.curves.length - 1, at > 0));
     // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
     const y = { autorangeoptions: extent(this.curves.flat(), marks) };
     await plot(this.element, traces, { legend, marks, x: { title: { text: "steps", standoff: 4 } }, y });

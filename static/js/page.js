@@ -1,8 +1,9 @@
 // A page with charts. The server renders all of its text; on a live page it sends that again after each
 // change, and the difference is patched in.
 
-import { api, root } from "./api.js";
+import { api, root, typed } from "./api.js";
 import { redrawCharts, syncCharts } from "./charts.js";
+import { syncFigures } from "./figures.js";
 import { watch } from "./live.js";
 import { morph } from "./morph.js";
 import { plot } from "./plot.js";
@@ -18,6 +19,7 @@ function decorate() {
     time.dataset.local = "";
   }
   syncCharts();
+  syncFigures();
 }
 
 function drawProfiles() {
@@ -47,16 +49,6 @@ main.addEventListener("click", (event) => {
   if (method && (!question || confirm(question))) send(path, { method, body: body && JSON.parse(body) }, then);
 });
 
-/** A number, `null` or the like if it reads as one, and else the text. */
-function typed(text) {
-  if (text.trim() && Number.isFinite(Number(text))) return Number(text);
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
 main.addEventListener("submit", (event) => {
   const { patch, change, extend } = event.target.dataset;
   if (!(patch || change || extend)) return;
@@ -78,5 +70,6 @@ decorate();
 drawProfiles();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
   redrawCharts();
+  syncFigures(true);
   drawProfiles();
 });

@@ -1,6 +1,7 @@
-// The form that submits runs. The server does the checking, and its errors are shown beside their fields.
+// The form that submits runs and sweeps. The server does the checking, and its errors are shown beside their fields.
 
 import { api, root } from "./api.js";
+import { request, showSearch, showSearchProblems } from "./search.js";
 
 const form = document.getElementById("spec");
 const presets = JSON.parse(form.dataset.presets);
@@ -56,16 +57,19 @@ function showDefaults() {
     if (field.options) field.options[0].textContent = `default (${shown})`;
     else field.placeholder = shown;
   }
-  const body = JSON.stringify(readSpec()).replaceAll("'", "'\\''");
+  showSearch();
+  const [path, spec] = request(readSpec());
+  const body = JSON.stringify(spec).replaceAll("'", "'\\''");
   const curl = document.getElementById("curl");
   curl.textContent = [
-    `curl ${location.origin}${root}/api/v1/runs -H 'Content-Type: application/json'`,
+    `curl ${location.origin}${root}/api/v1${path} -H 'Content-Type: application/json'`,
     ...("token" in curl.dataset ? ['-H "Authorization: Bearer $RLBOARD_TOKEN"'] : []),
     `-d '${body}'`,
   ].join(" \\\n  ");
 }
 
 function showProblems(problems) {
+  problems = showSearchProblems(problems);
   for (const field of fields()) {
     const own = problems.filter((each) => `${each.field}.`.startsWith(`${field.name}.`));
     problems = problems.filter((each) => !own.includes(each));
@@ -84,8 +88,9 @@ form.addEventListener("submit", async (event) => {
   const button = form.querySelector("[type=submit]");
   button.disabled = true;
   try {
-    const { runs } = await api("/runs", { method: "POST", body: readSpec() });
-    location.assign(runs.length > 1 ? `${root}/` : `${root}/runs/${runs[0].id}`);
+    const [path, body] = request(readSpec());
+    const { id, runs } = await api(path, { method: "POST", body });
+    location.assign(root + (id ? `/sweeps/${id}` : runs.length > 1 ? "/" : `/runs/${runs[0].id}`));
   } catch (error) {
     showProblems(error.problems?.length ? error.problems : [{ field: "", cause: error.message }]);
     button.disabled = false;

@@ -33,7 +33,7 @@ export function curveTraces(curves, colours, behind, overSeeds) {
   return curves.flatMap((curve) => {
     if (!curve.step.length) return [];
     const { step, value, smoothed, group, n } = curve;
-    const number = colours[group] ?? 0;
+    const number = colours[curve.run] ?? colours[group] ?? 0;
     const [low, high] = n ? [curve.low, curve.high] : [curve.min, curve.max];
     const traces = [];
     if (low.some((edge, at) => edge !== high[at])) {

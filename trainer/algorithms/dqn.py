@@ -122,7 +122,11 @@ class DqnLearner:
         return self._stopped or (self.max_updates is not None and self.updates >= self.max_updates)
 
     def _tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, dtype=self._parameters[0].dtype, device=self._parameters[0].device)
+        like = self._parameters[0]
+        if getattr(values, "dtype", None) == np.uint8:
+            # Frames cross to a GPU as bytes.
+            values = torch.as_tensor(values, device=like.device)
+        return torch.as_tensor(values, dtype=like.dtype, device=like.device)
 
     def _q_values(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
         """For the observations; the target's for the next ones; and those that choose the next action."""
@@ -208,7 +212,7 @@ class Dqn:
         self._replay: ReplayBuffer | SequenceReplay = (
             SequenceReplay(capacity, task.rows, coder.inputs, params.sequence_length, params.burn_in)
             if isinstance(params, DqnMemoryParams)
-            else ReplayBuffer(capacity, (coder.inputs,))
+            else ReplayBuffer(capacity, (coder.inputs,), observation_dtype=coder.dtype)
         )
         self._learner = (SequenceLearner if isinstance(params, DqnMemoryParams) else DqnLearner)(
             self._q,

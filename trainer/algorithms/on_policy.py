@@ -65,6 +65,7 @@ class OnPolicy(ABC, Generic[P]):
         self.actor = task.network(params)
         self.critic = Mlp(settings.get("hidden_dim", coder.inputs), params.net_arch, 1, params.activation)
         head = self.actor.head if isinstance(self.actor, MemoryNetwork) else self.actor
+        assert isinstance(head, Mlp)
         # A small last layer starts the policy close to uniform.
         head.initialise_orthogonal(output_gain=0.01)
         self.critic.initialise_orthogonal(output_gain=1.0)

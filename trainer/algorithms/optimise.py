@@ -43,8 +43,14 @@ def descend(
         parameter.grad = None
     # Naming them spares the gradients of networks that the loss only passes through.
     torch.autograd.backward(loss, inputs=[each for each in parameters if each.requires_grad])
+    return step_down(loss.item(), optimizer, parameters, max_grad_norm)
+
+
+def step_down(
+    value: float, optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], max_grad_norm: float | None
+) -> float:
+    """One step along the gradients that the parameters hold, of a loss with that value."""
     norm = nn.utils.clip_grad_norm_(parameters, max_grad_norm or math.inf, foreach=True).item()
-    value = loss.item()
     if not (math.isfinite(value) and math.isfinite(norm)):
         raise diverged(value, norm)
     optimizer.step()

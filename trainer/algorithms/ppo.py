@@ -17,6 +17,20 @@ def clipped_policy_loss(ratio: Tensor, advantage: Tensor, clip_range: float) -> 
     return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip_range, 1 + clip_range) * advantage).mean()
 
 
+def ppo_terms(now: Judged, params: PpoParams, clip_range: float) -> dict[str, Tensor]:
+    """The loss and the other `UPDATE_METRICS`, each a mean over the batch."""
+    log_ratio = now.log_prob - now.old_log_prob
+    ratio, entropy = log_ratio.exp(), now.entropy.mean()
+    policy_loss = clipped_policy_loss(ratio, now.advantage, clip_range)
+    value_loss = functional.mse_loss(now.value, now.value_target)
+    loss = policy_loss + params.vf_coef * value_loss - params.ent_coef * entropy
+    with torch.no_grad():
+        approx_kl = (ratio - 1 - log_ratio).mean()
+        clip_fraction = ((ratio - 1).abs() > clip_range).float().mean()
+    values = loss, policy_loss, value_loss, entropy, approx_kl, clip_fraction
+    return dict(zip(UPDATE_METRICS, values, strict=True))
+
+
 class Ppo(OnPolicy[PpoParams]):
     def __init__(self, params: PpoParams, task: Task) -> None:
         super().__init__(params, task)
@@ -36,14 +50,7 @@ class Ppo(OnPolicy[PpoParams]):
         return {**dict(zip(UPDATE_METRICS, means, strict=True)), "learning_rate": learning_rate}
 
     def _update(self, now: Judged, clip_range: float) -> Tensor:
-        params = self.params
-        log_ratio = now.log_prob - now.old_log_prob
-        ratio, entropy = log_ratio.exp(), now.entropy.mean()
-        policy_loss = clipped_policy_loss(ratio, now.advantage, clip_range)
-        value_loss = functional.mse_loss(now.value, now.value_target)
-        loss = policy_loss + params.vf_coef * value_loss - params.ent_coef * entropy
-        descend(loss, self.optimizer, self.parameters, params.max_grad_norm)
+        terms = ppo_terms(now, self.params, clip_range)
+        descend(terms["loss"], self.optimizer, self.parameters, self.params.max_grad_norm)
         with torch.no_grad():
-            approx_kl = (ratio - 1 - log_ratio).mean()
-            clip_fraction = ((ratio - 1).abs() > clip_range).float().mean()
-            return torch.stack([loss, policy_loss, value_loss, entropy, approx_kl, clip_fraction])
+            return torch.stack(list(terms.values()))

@@ -13,9 +13,7 @@ from rlboard.spec.algorithms import AlgorithmEntry
 from rlboard.spec.params import Params
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.coding import SpaceCoder
-from rlboard.trainer.networks.build import build_network
-from rlboard.trainer.networks.memory import MemoryNetwork
-from rlboard.trainer.networks.mlp import Mlp
+from rlboard.trainer.networks.build import Network, build_network
 
 
 @dataclass(frozen=True)
@@ -28,11 +26,10 @@ class Task:
     """Observations in each step: one for each player of each environment."""
     model: str = "mlp"
 
-    def network(self, params: Params, outputs: int | None = None) -> Mlp | MemoryNetwork:
+    def network(self, params: Params, outputs: int | None = None) -> Network:
         """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""
-        return build_network(
-            self.model, params.model_dump(), self.coder.inputs, outputs or self.coder.outputs
-        )
+        coder, shape = self.coder, self.coder.observation_space.shape
+        return build_network(self.model, params.model_dump(), coder.inputs, outputs or coder.outputs, shape)
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
         return torch.from_numpy(values).to(self.device)
@@ -59,5 +56,5 @@ class Algorithm(Protocol):
 
 
 def build_algorithm(entry: AlgorithmEntry, params: Params, task: Task) -> Algorithm:
-    algorithm: Algorithm = pkgutil.resolve_name(entry.implementation)(params, task)
+    algorithm: Algorithm = pkgutil.resolve_name(entry.implementation_for(task.model))(params, task)
     return algorithm

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlboard.errors import InvalidInput
 from rlboard.trainer.buffers.transitions import Transitions, allocate
@@ -32,13 +32,17 @@ class ReplayBuffer:
     STATE_FIELDS = ("_stored", "_added")
 
     def __init__(
-        self, capacity: int, observation_shape: Sequence[int], action_shape: Sequence[int] = ()
+        self,
+        capacity: int,
+        observation_shape: Sequence[int],
+        action_shape: Sequence[int] = (),
+        observation_dtype: DTypeLike = np.float32,
     ) -> None:
         if capacity < 1:
             raise InvalidInput("capacity", f"should be at least 1, got {capacity}")
         self.capacity = capacity
         self.observation_shape = tuple(observation_shape)
-        self._stored = allocate((capacity,), self.observation_shape, tuple(action_shape))
+        self._stored = allocate((capacity,), self.observation_shape, tuple(action_shape), observation_dtype)
         self._added = 0
 
     def __len__(self) -> int:
@@ -61,7 +65,7 @@ class ReplayBuffer:
         for name, column, value in zip(Transitions._fields, self._stored, row, strict=True):
             if value.shape != column.shape[1:]:
                 raise InvalidInput(name, f"should have shape {column.shape[1:]}, got {value.shape}")
-            if value.dtype.kind not in ("iu" if column.dtype.kind == "i" else "biuf"):
+            if value.dtype.kind not in ("iu" if column.dtype.kind in "iu" else "biuf"):
                 raise InvalidInput(name, f"should hold {column.dtype} values, got {value.dtype}")
         self.extend(Transitions(*(value[np.newaxis] for value in row)))
 

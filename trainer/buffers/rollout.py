@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.trainer.buffers.frames import FrameSteps
 from rlboard.trainer.buffers.transitions import Outcome, Transitions, allocate
 
 
@@ -35,7 +36,7 @@ class Rollout:
 
 
 def generalised_advantages(
-    rollout: Transitions | Outcome,
+    rollout: Transitions | Outcome | FrameSteps,
     value: NDArray[np.float32],
     next_value: NDArray[np.float32],
     gamma: float,

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 
 class Transitions(NamedTuple):
@@ -47,14 +47,17 @@ def new_outcome(observation: NDArray[np.float32], action: NDArray[Any]) -> Outco
 
 
 def allocate(
-    leading: tuple[int, ...], observation_shape: tuple[int, ...], action_shape: tuple[int, ...]
+    leading: tuple[int, ...],
+    observation_shape: tuple[int, ...],
+    action_shape: tuple[int, ...],
+    observation_dtype: DTypeLike = np.float32,
 ) -> Transitions:
     """An action with no shape is an index."""
     return Transitions(
-        observation=np.zeros(leading + observation_shape, np.float32),
+        observation=np.zeros(leading + observation_shape, observation_dtype),
         action=np.zeros(leading + action_shape, np.float32 if action_shape else np.int64),
         reward=np.zeros(leading, np.float32),
-        next_observation=np.zeros(leading + observation_shape, np.float32),
+        next_observation=np.zeros(leading + observation_shape, observation_dtype),
         terminated=np.zeros(leading, np.bool_),
         truncated=np.zeros(leading, np.bool_),
     )

@@ -11,14 +11,15 @@ from rlboard.spec.spaces import describe_space
 
 
 class SpaceCoder:
-    """Discrete values become one-hot, and everything is flattened."""
+    """Discrete values become one-hot, and everything is flattened. With `frames`, the vector is of bytes."""
 
-    def __init__(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+    def __init__(self, observation_space: Space[Any], action_space: Space[Any], frames: bool = False) -> None:
         if not isinstance(action_space, spaces.Discrete | spaces.Box):
             raise InvalidInput("env", f"{action_space} is not a supported action space")
         self.observation_space = observation_space
         self.action_space = action_space
         self.inputs = int(spaces.flatdim(observation_space))
+        self.dtype: type[Any] = np.uint8 if frames else np.float32
         self.outputs = int(spaces.flatdim(action_space))
         self.discrete = isinstance(action_space, spaces.Discrete)
         self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else None
@@ -39,16 +40,27 @@ class SpaceCoder:
             "action_space": describe_space(self.action_space),
         }
 
-    def encode(self, observation: Any) -> NDArray[np.float32]:
+    def encode(self, observation: Any) -> NDArray[Any]:
         """A new array, since some environments go on writing into the one that they returned."""
         space = self.observation_space
         if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
             raise InvalidInput("observation", f"{observation!r} is not in {space}")
         flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
-        vector = np.array(flat, dtype=np.float32).reshape(-1)
+        if self.dtype is np.uint8:
+            flat = self._checked_frame(np.asarray(flat))
+        vector = np.array(flat, dtype=self.dtype, order="C").reshape(-1)
         if vector.size != self.inputs:
             raise InvalidInput("observation", f"has shape {np.shape(observation)}, but the space is {space}")
         return vector
+
+    def _checked_frame(self, frame: NDArray[Any]) -> NDArray[Any]:
+        """Another order of axes has the right size too, and would be read as noise."""
+        space = self.observation_space
+        if frame.ndim > 1 and [n for n in frame.shape if n != 1] != [n for n in space.shape or () if n != 1]:
+            raise InvalidInput("observation", f"has shape {frame.shape}, but the space is {space}")
+        if frame.dtype != np.uint8 and not ((frame >= 0) & (frame <= 255) & (frame == np.rint(frame))).all():
+            raise InvalidInput("observation", "should hold whole numbers from 0 to 255")
+        return frame
 
     def stretch(
         self, unit: NDArray[np.float32], into: NDArray[np.float64] | None = None

@@ -17,10 +17,12 @@ class ParallelEnvs(Together):
     """An episode that ends is reset within the same step, so every step is a real transition.
 
     The transition carries the true last observation, and `observations` the first of the next episode.
+    Where the environment's metadata has `clip_rewards`, that is done to the transition's, and not to returns.
     """
 
-    def __init__(self, envs: Sequence[Env[Any, Any]], seed: int) -> None:
-        super().__init__(envs, SpaceCoder(envs[0].observation_space, envs[0].action_space), len(envs))
+    def __init__(self, envs: Sequence[Env[Any, Any]], seed: int, frames: bool = False) -> None:
+        super().__init__(envs, SpaceCoder(envs[0].observation_space, envs[0].action_space, frames), len(envs))
+        self._clips = bool(envs[0].metadata.get("clip_rewards"))
         self._returns = [0.0] * len(envs)
         self._notes = [journal.actions.append for journal in self._journals]
         self.start_afresh(seed)
@@ -50,6 +52,8 @@ class ParallelEnvs(Together):
             if terminated or truncated:
                 self.episodes.add(returns[i], lengths[i])
                 self._begin(i, self._journals[i].reset())
+        if self._clips:
+            rewards.clip(-1, 1, out=rewards)
         return into
 
     def _repeat(self, number: int, action: Any) -> bool:

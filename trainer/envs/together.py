@@ -19,7 +19,7 @@ class Together(ABC):
         self._envs, self.coder = envs, coder
         self._journals = [Journal(env) for env in envs]
         self._lengths = [0] * len(envs)
-        self.observations = np.zeros((rows, coder.inputs), np.float32)
+        self.observations = np.zeros((rows, coder.inputs), coder.dtype)
         self.episodes = Episodes(reward_threshold(envs[0]))
 
     @abstractmethod

@@ -1,16 +1,24 @@
 """From a model's name and parameters to its network, for training and for loading alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlboard.spec.models import RECURRENT_MODELS
+from rlboard.trainer.networks.impala import Impala
 from rlboard.trainer.networks.memory import MemoryNetwork, Plastic, Recurrent
 from rlboard.trainer.networks.mlp import Mlp
 
 _LEAST_MAP_DIM = 16
 
+Network = Mlp | MemoryNetwork | Impala
 
-def build_network(model: str, params: Mapping[str, Any], inputs: int, outputs: int) -> Mlp | MemoryNetwork:
+
+def build_network(
+    model: str, params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int] | None = None
+) -> Network:
+    """`shape` is that of an observation, which only `impala` needs."""
+    if model == "impala":
+        return Impala(shape or (), params["channels"], params["net_arch"], outputs, params["activation"])
     if model == "mlp":
         return Mlp(inputs, params["net_arch"], outputs, params["activation"])
     width, layers = params["hidden_dim"], params["num_layers"]

@@ -24,6 +24,11 @@ class Categorical(nn.Module):
         entropy = -(log_probs.exp() * log_probs).sum(dim=-1)
         return log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1), entropy
 
+    def divergence(self, target: Tensor, logits: Tensor) -> Tensor:
+        """KL(target || logits) for each row. No gradient reaches the target."""
+        wanted = target.detach().log_softmax(dim=-1)
+        return (wanted.exp() * (wanted - logits.log_softmax(dim=-1))).sum(dim=-1)
+
 
 class Gaussian(nn.Module):
     """The outputs are means. Each dimension has a trained spread that does not depend on the state."""
@@ -40,6 +45,12 @@ class Gaussian(nn.Module):
         z = (actions - means) / self.log_std.exp()
         log_prob = (-0.5 * z.square() - self.log_std - LOG_SQRT_2PI).sum(dim=-1)
         return log_prob, (0.5 + LOG_SQRT_2PI + self.log_std).sum().expand_as(log_prob)
+
+    def divergence(self, target: Tensor, means: Tensor) -> Tensor:
+        """KL(target || means) for each row. No gradient reaches the target, or its side of the spread."""
+        log_ratio = self.log_std.detach() - self.log_std
+        z = (target.detach() - means) / self.log_std.exp()
+        return (0.5 * ((2 * log_ratio).exp() + z.square() - 1) - log_ratio).sum(dim=-1)
 
 
 def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -85,6 +85,7 @@ def get_leaderboard(
     no_env: Annotated[bool, Query(description="Only the runs that do not say their environment.")] = False,
     algorithm: Text = None,
     model: Text = None,
+    sweep: Annotated[Text, Query(description="Only the configurations that this sweep tried.")] = None,
     by: Ranked = "config",
     fresh: Annotated[bool, Query(description="Rank the runs that confirm results on fresh seeds.")] = False,
     limit: Annotated[int | None, Query(ge=1, le=100_000, description="100, or all for CSV.")] = None,
@@ -92,7 +93,7 @@ def get_leaderboard(
     """Ranks are within an environment. `low` and `high` bound the mean over seeds with 95% confidence."""
     env = "" if no_env else env
     board = leaderboard(
-        context.workspace.index, scoring, by, export.limit(limit), env, algorithm, model, fresh
+        context.workspace.index, scoring, by, export.limit(limit), env, algorithm, model, fresh, sweep
     )
     return export.respond(board, "leaderboard", lambda: records_csv(board.rows, ("rank", "env", "label")))
 

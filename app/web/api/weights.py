@@ -1,19 +1,25 @@
-"""Checkpoints, and the best weights."""
+"""Checkpoints, the best weights, and their video."""
 
+import asyncio
 import os
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.types import Receive, Scope, Send
 
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
+from rlboard.app.services.videos import VideoService, video_name
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, records_csv
+from rlboard.app.web.failures import documented
 from rlboard.app.web.parameters import Text
+from rlboard.errors import TooBusy
 
 router = APIRouter(tags=["weights"])
 
@@ -21,6 +27,9 @@ _BINARY = "application/octet-stream"
 _FILE: dict[int | str, dict[str, Any]] = {
     200: {"description": "A safetensors file", "content": {_BINARY: {}}}
 }
+_GIF: dict[int | str, dict[str, Any]] = {200: {"description": "A GIF", "content": {"image/gif": {}}}}
+VIDEO_PATIENCE_SECONDS = 100.0
+"""Less than the time that the manual's nginx waits for an answer."""
 IfNoneMatch = Annotated[str, Header()]
 
 
@@ -81,13 +90,44 @@ def download_checkpoint(
     return _send(context.downloads.open_weights(run_id, which), if_none_match)
 
 
+def _order_video(
+    videos: VideoService, run_id: str, if_none_match: str
+) -> tuple[dict[str, str], Future[bytes] | None]:
+    weights = videos.open_weights(run_id)
+    with weights.file:
+        tag, step = f'"{video_name(weights)}"', str(weights.checkpoint.step)
+        headers = {"ETag": tag, "Cache-Control": "no-cache", "X-Run-Id": weights.run_id, "X-Step": step}
+        return headers, None if tag in if_none_match else videos.request(weights)
+
+
+@router.get("/runs/{run_id}/video", response_class=Response, responses=_GIF | documented(409, 429))
+async def video(run_id: str, context: Scanned, if_none_match: IfNoneMatch = "") -> Response:
+    """A GIF of one episode of the best weights. The first request waits while it is made.
+
+    After a 429 the work goes on, so ask again.
+    """
+    headers, work = await run_in_threadpool(_order_video, context.workspace.videos, run_id, if_none_match)
+    if work is None:
+        return Response(status_code=304, headers=headers)
+    # Waiting holds no thread, and giving up cancels nothing that others wait for.
+    deadline = asyncio.get_running_loop().time() + VIDEO_PATIENCE_SECONDS
+    while not work.done():
+        if asyncio.get_running_loop().time() >= deadline:
+            raise TooBusy("video: is still being made; try again shortly")
+        await asyncio.sleep(0.05)
+    return Response(work.result(), 200, headers, "image/gif")
+
+
 @router.get("/best", response_class=Response, responses=_FILE)
 def download_best(
     context: Scanned,
     env: Annotated[str, Query(min_length=1)],
     algorithm: Text = None,
     group: Text = None,
+    sweep: Text = None,
     if_none_match: IfNoneMatch = "",
 ) -> Response:
     """The weights with the highest validation score over all runs. `X-Run-Id` says whose they are."""
-    return _send(context.downloads.open_best(RunFilter(env, algorithm, group=group)), if_none_match)
+    return _send(
+        context.downloads.open_best(RunFilter(env, algorithm, group=group, sweep=sweep)), if_none_match
+    )

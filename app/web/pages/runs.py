@@ -24,6 +24,7 @@ from rlboard.spec.metrics import METRICS, ORACLE_NOTES, PHASE_SECONDS, PHASES, f
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
 from rlboard.spec.run import Evaluation
+from rlboard.spec.sweep import Method
 
 router = APIRouter()
 
@@ -31,7 +32,7 @@ _PAGE = 50
 _CHARTS = 24
 _MARKS = 30
 _LOG_BYTES = 50_000
-_SINGLE_VALUES = ("test_return", "test_oracle_return", "test_pct_oracle")
+_SINGLE_VALUES = ("test_return", "test_oracle_return", "test_pct_oracle", "seen_return", "generalisation_gap")
 _PLACES = {key: place for place, key in enumerate(METRICS)}
 
 
@@ -50,6 +51,9 @@ def _marks(run: Run) -> list[dict[str, object]]:
         stopped = event.kind in ("pause", "cancel") and run.state != "running"
         if step := event.step if event.step is not None or not stopped else run.step:
             labels.setdefault(step, []).append(event.label)
+    for stage in run.schedule:
+        if stage["step"] <= run.step:
+            labels.setdefault(stage["step"], []).append("schedule")
     marks = [{"step": step, "label": ", ".join(dict.fromkeys(each))} for step, each in labels.items()]
     return marks[-_MARKS:]
 
@@ -102,7 +106,9 @@ def run_page(
         phase_meanings=PHASES,
         checkpoints=checkpoints,
         marks=_marks(run),
-        changeable=changeable(run.params),
+        changeable=[]
+        if run.search
+        else changeable(run.params.keys() - {name for each in run.schedule for name in each["params"]}),
         size=bytes_under(context.workspace.index.folder(run_id)) if run.source in OWN_SOURCES else None,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )
@@ -119,13 +125,14 @@ def folders_page(request: Request, context: Scanned) -> HTMLResponse:
 
 
 @router.get("/submit")
-def submit_form(request: Request, context: AnyTime) -> HTMLResponse:
+def submit_form(request: Request, context: AnyTime, method: Method | None = None) -> HTMLResponse:
     return render(
         request,
         "submit.html",
         algorithms=algorithms(),
         presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
         models=MODELS,
+        method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],
         default_steps=DEFAULT_STEPS,

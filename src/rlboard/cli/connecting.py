@@ -14,6 +14,7 @@ from rlboard.errors import RlboardError
 
 if TYPE_CHECKING:
     from rlboard.app.services.runs import RunService
+    from rlboard.app.services.sweeps import SweepService
     from rlboard.client import Client
 
 Record = dict[str, Any]
@@ -40,6 +41,19 @@ def open_folder(stack: ExitStack, data: Path | None, imports: Sequence[str] | No
     from rlboard.app.services.workspace import Workspace
 
     return RunService(stack.enter_context(closing(Workspace(data_folder(data), imports=imports or ()))))
+
+
+def open_sweeps(
+    stack: ExitStack, data: Path | None, imports: Sequence[str] | None, scanned: bool = False
+) -> "SweepService":
+    from rlboard.app.services.runs import RunService
+    from rlboard.app.services.sweeps import SweepService
+    from rlboard.app.services.workspace import Workspace
+
+    workspace = stack.enter_context(closing(Workspace(data_folder(data), imports=imports or ())))
+    if scanned:
+        workspace.index.scan()
+    return SweepService(workspace, RunService(workspace))
 
 
 def fetch_from(source: "Client | RunService") -> Callable[[str], Record]:

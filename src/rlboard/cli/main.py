@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import rlboard
-from rlboard.cli import controlling, querying, serving, training, weights
+from rlboard.cli import controlling, querying, serving, sweeps, training, weights
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "worker": serving.worker,
     "train": training.train,
     "submit": training.submit,
+    "sweeps": sweeps.sweeps,
     "pause": controlling.plain_command("pause", "Save runs and free their slots, until they are resumed."),
     "resume": controlling.resume,
     "cancel": controlling.plain_command("cancel", "End runs for good. They save their weights first."),
@@ -41,6 +42,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "sql": querying.sql,
     "download": weights.download,
     "evaluate": weights.evaluate,
+    "record": weights.record,
+    "export": weights.export,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

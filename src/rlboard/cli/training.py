@@ -19,6 +19,7 @@ from rlboard.cli.options import (
 )
 from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
 from rlboard.cli.streams import output_to_stderr
+from rlboard.cli.sweeps import is_sweep, submit_sweep
 from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DataFolder, new_run_id
 
@@ -80,6 +81,8 @@ def train(
     from rlboard.spec.run import RunSpec
 
     fields = read_spec(spec) if spec else {}
+    if is_sweep(fields):
+        raise InvalidInput(str(spec), "is a sweep, which needs a queue; use `rlboard submit`")
     if seed is not None:
         fields.pop("seeds", None)
     given = {"env": env, "algorithm": algorithm, "model": model, "steps": steps, "seed": seed}
@@ -109,7 +112,7 @@ def submit(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Queue a spec's runs.
+    """Queue a spec's runs, or a sweep.
 
     They go to --url, or else to the data folder's server. If --data names a folder that has no server,
     they are queued in it directly, for `rlboard worker`. With neither, they go to http://127.0.0.1:8000.
@@ -118,6 +121,9 @@ def submit(
     from rlboard.spec.run import RunSpec
 
     fields = read_spec(spec)
+    if is_sweep(fields):
+        submit_sweep(fields, url, wait, imports, data, output)
+        return
     with ExitStack() as stack:
         if client := connect(stack, url, data, by_default=True):
             runs, fetch = client.submit(fields), fetch_from(client)

@@ -1,9 +1,10 @@
-"""`download` and `evaluate`."""
+"""`download`, `evaluate`, `record` and `export`."""
 
+import json
 import statistics
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +13,22 @@ from rlboard.cli.output import print_records, progress_bar
 from rlboard.cli.streams import output_to_stderr
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.spec.metrics import pct_oracle
+
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A weights file.", show_default=False)]
+SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's; each next one is one higher.")]
+EnvKwargsOption = Annotated[
+    str | None, typer.Option(metavar="JSON", help="Put over the file's own, as for held-out levels.")
+]
+
+
+def _parse_kwargs(text: str | None) -> dict[str, Any]:
+    try:
+        kwargs = {} if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput("--env-kwargs", f"is not valid JSON: {error}") from error
+    if not isinstance(kwargs, dict):
+        raise InvalidInput("--env-kwargs", 'should be a JSON object, such as {"start_level": 200}')
+    return kwargs
 
 
 def download(
@@ -62,28 +79,31 @@ def download(
 
 
 def evaluate(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A weights file.", show_default=False)],
+    file: FileArgument,
     episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 100,
-    seed: Annotated[int, typer.Option(min=0, help="The first episode's; each next one is one higher.")] = 0,
+    seed: SeedOption = 0,
     imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
+    env_kwargs: EnvKwargsOption = None,
 ) -> None:
     """Play a weights file in the environment that it was trained on, and print its returns."""
+    changes = _parse_kwargs(env_kwargs)
     import torch
 
-    from rlboard.spec.environments import import_modules, inspect_env, make_env
+    from rlboard.spec.environments import import_modules, make_env
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.policy import load_policy
+    from rlboard.trainer.recording import playable_kwargs
     from rlboard.trainer.seeding import seed_globals
 
     torch.set_num_threads(1)
     policy = load_policy(file)
     with output_to_stderr(), progress_bar() as bar:
         import_modules(imports or ())
-        inspect_env(policy.env, policy.env_kwargs)
+        kwargs = playable_kwargs(policy, changes)
         seed_globals(seed)
-        with closing(make_env(policy.env, policy.env_kwargs)) as env:
+        with closing(make_env(policy.env, kwargs)) as env:
             played = bar.track(play(policy, env, episodes, seed), episodes, description="playing")
             returns, lengths = zip(*played, strict=True)
             oracle = None
@@ -104,3 +124,57 @@ def evaluate(
     if oracle is not None:
         record |= {"oracle_return": oracle, "pct_oracle": pct_oracle(statistics.fmean(returns), oracle)}
     print_records([record], output, list(record))
+
+
+def record(
+    file: FileArgument,
+    target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "policy.gif",
+    episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 1,
+    seed: SeedOption = 0,
+    env_kwargs: EnvKwargsOption = None,
+    max_frames: Annotated[int, typer.Option(min=2, max=2000, help="A longer recording skips frames.")] = 400,
+    width: Annotated[int, typer.Option(min=16, max=1920, help="The most, in pixels.")] = 480,
+    max_megabytes: Annotated[float, typer.Option(help="A larger GIF skips more frames.")] = 8.0,
+    imports: ImportOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Play a weights file with no screen, and save it as a GIF at the environment's own speed."""
+    changes = _parse_kwargs(env_kwargs)
+    import torch
+
+    from rlboard.spec.environments import import_modules
+    from rlboard.trainer.recording import no_screen, record_policy
+
+    torch.set_num_threads(1)
+    with output_to_stderr(), no_screen(), progress_bar() as bar:
+        import_modules(imports or ())
+        task = bar.add_task("recording", total=episodes)
+        recording = record_policy(
+            file,
+            target,
+            episodes=episodes,
+            seed=seed,
+            env_kwargs=changes,
+            max_frames=max_frames,
+            width=width,
+            max_megabytes=max_megabytes,
+            each_episode=lambda: bar.advance(task),
+        )
+    print_records([recording], output, ("path", "returns", "frames", "seconds", "width", "height", "bytes"))
+
+
+def export(
+    file: FileArgument,
+    target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "policy.onnx",
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Save a weights file as ONNX, once onnxruntime has been seen to act as the policy does."""
+    import torch
+
+    from rlboard.trainer.exporting import export_onnx
+
+    torch.set_num_threads(1)
+    exported = export_onnx(file, target)
+    print_records([exported], output, ("path", "inputs", "outputs", "checked", "largest_error", "bytes"))

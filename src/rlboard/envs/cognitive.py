@@ -13,6 +13,8 @@ import numpy as np
 from gymnasium import Env, spaces
 from numpy.typing import NDArray
 
+from rlboard.envs.timeline import draw_trial
+
 STEP_MS = 100
 FIXATE = 0
 CORRECT, WRONG, BROKE_FIXATION = 1.0, -1.0, -0.1
@@ -23,10 +25,12 @@ Observation = NDArray[np.float32]
 class Trial(Env[Observation, Any], ABC):
     """`timing` changes the length of periods, in ms."""
 
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1000 // STEP_MS}
     TIMING: ClassVar[dict[str, int]]
     N_ACTIONS: ClassVar[int]
 
-    def __init__(self, timing: Mapping[str, int] | None = None, render_mode: None = None) -> None:
+    def __init__(self, timing: Mapping[str, int] | None = None, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
         timing = {**self.TIMING, **(timing or {})}
         self._periods: dict[str, slice] = {}
         self._length = 0
@@ -54,6 +58,7 @@ class Trial(Env[Observation, Any], ABC):
         self._frames = np.zeros((self._length + 1, 3), np.float32)
         self._frames[: self._decision_starts, 0] = 1
         self._answer, self._now = self._draw(self._frames[:, 1:]), 0
+        self._moves: list[tuple[int, float]] = []
         return self._frames[0].copy(), {}
 
     def oracle_action(self) -> int:
@@ -66,7 +71,14 @@ class Trial(Env[Observation, Any], ABC):
             reward, ended = (CORRECT if action == self._answer else WRONG), True
         else:
             reward, ended = (0.0 if action == FIXATE else BROKE_FIXATION), False
+        if self.render_mode:
+            self._moves.append((int(action), reward))
         return self._frames[self._now].copy(), reward, ended, False, {}
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return draw_trial(self._frames[: self._now + 1], self._moves, self._periods)
 
 
 def _check_noise(noise: float) -> float:
@@ -94,9 +106,9 @@ class DelayMatchSample(Trial):
     N_ACTIONS = 3
 
     def __init__(
-        self, timing: Mapping[str, int] | None = None, noise: float = 0.1, render_mode: None = None
+        self, timing: Mapping[str, int] | None = None, noise: float = 0.1, render_mode: str | None = None
     ) -> None:
-        super().__init__(timing)
+        super().__init__(timing, render_mode)
         self._noise = _check_noise(noise)
 
     def _draw(self, stimulus: Observation) -> int:
@@ -119,9 +131,9 @@ class PerceptualDecisionMaking(Trial):
         timing: Mapping[str, int] | None = None,
         noise: float = 0.1,
         coherences: Sequence[float] = (0, 6.4, 12.8, 25.6, 51.2),
-        render_mode: None = None,
+        render_mode: str | None = None,
     ) -> None:
-        super().__init__(timing)
+        super().__init__(timing, render_mode)
         if not coherences or not all(
             isinstance(each, int | float) and 0 <= each <= 100 for each in coherences
         ):

@@ -24,6 +24,8 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     test_return: float | None = None
     pinned: bool = False
     """Somebody asked for it, so it is kept whatever its score."""
+    seen_return: float | None = None
+    """Where the test is held out: the same on the environment that it was trained on."""
 
 
 class CheckpointIndex(msgspec.Struct):
@@ -113,6 +115,9 @@ class CheckpointStore:
 
     def has(self, step: int) -> bool:
         return any(each.step == step for each in self._kept)
+
+    def eval_return(self, step: int) -> float | None:
+        return next((each.eval_return for each in self._kept if each.step == step), None)
 
     def finalists(self) -> list[Checkpoint]:
         """Best first. A tie goes to the later one, which has trained longer."""

@@ -16,12 +16,12 @@ from rlboard.rundir.atomic import sync, write_json
 from rlboard.rundir.layout import COMMANDS, EVENTS
 from rlboard.rundir.status import now
 
-Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", "extend", "recover"]
+Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", "extend", "recover", "copy"]
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A command, or with the kind `recover`, a start after an interruption."""
+    """A command, a start after an interruption (`recover`), or a member's taking over from a donor (`copy`)."""
 
     kind: Kind
     at: str

@@ -22,6 +22,8 @@ CHECKPOINT_INDEX = f"{CHECKPOINTS}/index.json"
 STATES = f"{CHECKPOINTS}/state"
 COMMANDS = "commands.json"
 EVENTS = "events.json"
+SEGMENT = "segment.json"
+SELECTION = "selection.json"
 ATTEMPTS = "attempts"
 
 RUN_ID = re.compile(r"[a-z0-9-]+-s\d+-[0-9a-f]{8}")
@@ -45,6 +47,10 @@ class DataFolder:
     @property
     def runs(self) -> Path:
         return self.path / "runs"
+
+    @property
+    def sweeps(self) -> Path:
+        return self.path / "sweeps"
 
     @property
     def cache(self) -> Path:

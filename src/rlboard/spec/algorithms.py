@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec import models, params, presets
+from rlboard.spec.env_names import closest_pattern
 from rlboard.spec.models import MODELS, PLASTIC_MODELS, with_plasticity
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
@@ -24,21 +25,37 @@ class AlgorithmEntry:
     params: type[Params] = Params
     action_spaces: tuple[str, ...] = ("discrete",)
     presets: dict[str, Preset] = field(default_factory=dict)
-    """For `mlp`, by environment."""
+    """For `mlp`, by environment. In an id, `*` stands for any text."""
     models: tuple[str, ...] = ("mlp",)
     memory_params: type[Params] | None = None
     memory_presets: dict[str, dict[str, Preset]] = field(default_factory=dict)
     """By model, and then by environment."""
     needs_bounds: bool = False
     """Its actions are squashed into the space's bounds, which must be finite."""
+    pixel_params: type[Params] | None = None
+    pixel_presets: dict[str, Preset] = field(default_factory=dict)
+    pixel_implementation: str | None = None
+    """These three are for `impala`. Without the last, it is trained by `implementation`."""
+
+    def implementation_for(self, model: str) -> str:
+        return (model == "impala" and self.pixel_implementation) or self.implementation
 
     def params_for(self, model: str) -> type[Params]:
+        if model == "impala":
+            return self.pixel_params or self.params
         if model == "mlp" or self.memory_params is None:
             return self.params
         return with_plasticity(self.memory_params) if model in PLASTIC_MODELS else self.memory_params
 
     def presets_for(self, model: str) -> dict[str, Preset]:
-        return self.presets if model == "mlp" else self.memory_presets.get(model, {})
+        return (self.memory_presets | {"mlp": self.presets, "impala": self.pixel_presets}).get(model, {})
+
+    def preset_for(self, model: str, env: str) -> Preset | None:
+        # Those for a family's states would otherwise also fit the ids of its pixels.
+        if model != "impala" and closest_pattern(env, ["dmc/*-pixels-v0"]):
+            return None
+        found = closest_pattern(env, self.presets_for(model))
+        return None if found is None else self.presets_for(model)[found]
 
 
 _HERE, _EITHER = "rlboard.trainer.algorithms", ("discrete", "box")
@@ -48,14 +65,19 @@ ALGORITHMS = {
     "dqn": AlgorithmEntry(
         "Deep Q-network", f"{_HERE}.dqn:Dqn", params.DqnParams, ("discrete",), presets.DQN_PRESETS,
         MODELS, models.DqnMemoryParams, presets.DQN_MEMORY_PRESETS,
+        pixel_params=models.DqnPixelParams, pixel_presets=presets.DQN_PIXEL_PRESETS,
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _EITHER, presets.PPO_PRESETS,
         MODELS, models.PpoMemoryParams, presets.PPO_MEMORY_PRESETS,
+        pixel_params=models.PpoPixelParams, pixel_presets=presets.PPO_PIXEL_PRESETS,
+        pixel_implementation=f"{_HERE}.from_pixels:PixelPpo",
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _EITHER, presets.A2C_PRESETS,
         MODELS, models.A2cMemoryParams, presets.A2C_MEMORY_PRESETS,
+        pixel_params=models.A2cPixelParams, pixel_presets=presets.A2C_PIXEL_PRESETS,
+        pixel_implementation=f"{_HERE}.from_pixels:PixelA2c",
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
@@ -109,11 +131,12 @@ def _check_plugin(entry: object) -> AlgorithmEntry:
         raise TypeError("its title and implementation should be text")
     for model in entry.models:
         kind = entry.params_for(model)
-        if not issubclass(kind, Params) or (model != "mlp" and not issubclass(kind, models.Memory)):
+        base = {"mlp": Params, "impala": models.Pixels}.get(model, models.Memory)
+        if not (issubclass(kind, Params) and issubclass(kind, base)):
             raise TypeError(f"its parameters for {model} do not extend rlboard's")
         kind.parse({}, within="params")
         kind.model_json_schema()
-    for model in ("mlp", *entry.memory_presets):
+    for model in ("mlp", "impala", *entry.memory_presets):
         _check_presets(entry.presets_for(model), entry.params_for(model))
     return entry
 

@@ -4,12 +4,13 @@ import importlib
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
+from rlboard.spec.env_names import full_id, is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
 from rlboard.spec.validation import unknown
@@ -18,6 +19,13 @@ if TYPE_CHECKING:
     from gymnasium import Space
 
 _INSTALL = "in rlboard's folder, run pip install '.[{}]'"
+_FAMILIES = {
+    "mpe": _INSTALL.format("mpe"),
+    "neurogym": _INSTALL.format("neurogym") + " && pip install --no-deps neurogym",
+    "ALE": _INSTALL.format("atari"),
+    "dmc": _INSTALL.format("dmc"),
+    "procgen": _INSTALL.format("procgen") + ", and on Debian apt install libqt5gui5",
+}
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
@@ -52,11 +60,16 @@ def _load_family(env: str) -> None:
             importlib.import_module("mpe2")
         elif env.startswith("neurogym/"):
             importlib.import_module("rlboard.envs.neurogym").register_tasks()
+        elif env.startswith("ALE/"):
+            importlib.import_module("rlboard.envs.atari").load_games()
+        elif env.startswith("dmc/"):
+            importlib.import_module("rlboard.envs.control").load_suite()
+        elif env.startswith("procgen/"):
+            # envpool holds back the lack of Qt until this name is asked for.
+            importlib.import_module("envpool.procgen").ProcgenEnvSpec  # noqa: B018
     except ImportError as error:
-        advice = _INSTALL.format("mpe")
-        if env.startswith("neurogym/"):
-            advice = _INSTALL.format("neurogym") + " && pip install --no-deps neurogym"
-        raise InvalidInput("env", f"{env} needs {error.name or 'a package'}; {advice}") from error
+        package = (error.name or "a package").partition(".")[0]
+        raise InvalidInput("env", f"{env} needs {package}; {_FAMILIES[env.partition('/')[0]]}") from error
 
 
 def _registry() -> dict[str, Any]:
@@ -64,10 +77,12 @@ def _registry() -> dict[str, Any]:
     import gymnasium
     import pettingzoo
 
-    from rlboard.envs.neurogym import unadapted_ids
+    from rlboard.envs import atari, neurogym
+    from rlboard.envs.families import family_specs
 
-    single = {id_: spec for id_, spec in gymnasium.registry.items() if id_ not in unadapted_ids}
-    return {**pettingzoo.parallel_registry, **single}
+    unadapted = neurogym.unadapted_ids | atari.unadapted_ids
+    single = {id_: spec for id_, spec in gymnasium.registry.items() if id_ not in unadapted}
+    return {**family_specs(), **pettingzoo.parallel_registry, **single, **atari.adapted_specs}
 
 
 def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: str | None = None) -> Any:
@@ -76,6 +91,8 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
 
     check_request(env, kwargs or {})
     kwargs = {**(kwargs or {}), **({"render_mode": render_mode} if render_mode else {})}
+    if env not in gymnasium.registry:
+        env = full_id(env)
     _load_family(env)
     specs = _registry()
     if env not in specs:
@@ -84,7 +101,9 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
     if not isinstance(specs[env], gymnasium.envs.registration.EnvSpec):
         return _make_parallel(env, kwargs)
     try:
-        return gymnasium.make(env, **{"disable_env_checker": True, **kwargs})
+        # The families' specs are not in Gymnasium's registry, or are there without their preprocessing.
+        by_name = specs[env] is gymnasium.registry.get(env) or is_raw_atari(env, kwargs)
+        return gymnasium.make(env if by_name else specs[env], **{"disable_env_checker": True, **kwargs})
     except gymnasium.error.DependencyNotInstalled as error:
         for package, extra in _EXTRAS.items():
             if str(specs[env].entry_point).startswith(package):
@@ -164,6 +183,8 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
 def registered_envs() -> list[dict[str, Any]]:
     from rlboard.envs.tennis import Tennis
 
+    with suppress(InvalidInput):
+        _load_family("ALE/")
     # PettingZoo's registry has no place for one.
     thresholds = {"rlboard/Tennis-v0": Tennis.metadata["reward_threshold"]}
     return [

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from rlboard.errors import InvalidInput, TooBusy
 from rlboard.spec.environments import EnvFacts
+from rlboard.spec.frames import Layout, chunk_size, layout_of, stage_areas
 from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import flat_size
 
@@ -22,6 +23,36 @@ def _count_weights(model: str, params: dict[str, Any], inputs: int, outputs: int
         memory = _GATES[model] * width * (read + layers * width) if model in _GATES else width * read
         inputs = width
     return memory + sum(a * b for a, b in pairwise([inputs, *params["net_arch"], outputs]))
+
+
+def _count_impala_weights(params: dict[str, Any], layout: Layout, outputs: int) -> dict[str, int]:
+    """By the parameter that sets their number."""
+    channels = params["channels"]
+    features = channels[-1] * stage_areas(layout, len(channels))[-1]
+    return {
+        "channels": sum(9 * (a + 4 * b) * b for a, b in pairwise([layout.channels, *channels])),
+        "net_arch": sum(a * b for a, b in pairwise([features, *params["net_arch"], outputs])),
+    }
+
+
+def _frame_buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int) -> dict[str, int]:
+    """As `_buffer_sizes`, where four values of a frame take the room of one float."""
+    params = {name: value for name, value in config.params.items() if isinstance(value, int)}
+    layout, channels = layout_of(facts.observation_space["shape"]), config.params["channels"]
+    areas = pairwise(stage_areas(layout, len(channels)))
+    # A stage's first convolution, and then the pooling, its indices and the layers of the two blocks.
+    units = inputs + sum(
+        each * (wide + 9 * narrow) for each, (wide, narrow) in zip(channels, areas, strict=True)
+    )
+    if "buffer_size" in params:
+        held = min(params["buffer_size"], config.steps * facts.players)
+        return {
+            "buffer_size": held * (inputs // 2 + 5),
+            "batch_size": 2 * params.get("batch_size", 0) * units,
+        }
+    held = min(params.get("n_steps", 0), config.steps) * params["n_envs"] * facts.players
+    chunk = min(held, chunk_size(layout, channels))
+    return {"n_steps": held * (inputs // 4 + 2 * outputs + 6), "channels": 2 * chunk * units}
 
 
 def _buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int) -> dict[str, int]:
@@ -76,11 +107,18 @@ class Limits:
 
     def check_size(self, config: RunConfig, facts: EnvFacts) -> None:
         inputs, outputs = (flat_size(each) or 0 for each in (facts.observation_space, facts.action_space))
-        if (weights := _count_weights(config.model, config.params, inputs, outputs)) > self.weights:
+        if config.model == "impala":
+            parts = _count_impala_weights(config.params, layout_of(facts.observation_space["shape"]), outputs)
+            weights, field = sum(parts.values()), f"params.{max(parts, key=parts.__getitem__)}"
+            buffers = _frame_buffer_sizes(config, facts, inputs, outputs)
+        else:
+            weights = _count_weights(config.model, config.params, inputs, outputs)
             field = "params.net_arch" if config.model == "mlp" else "params.hidden_dim"
+            buffers = _buffer_sizes(config, facts, inputs, outputs)
+        if weights > self.weights:
             limit = f"the limit is {self.weights:,} (RLBOARD_MAX_WEIGHTS)"
             raise InvalidInput(field, f"gives a network of {weights:,} weights, and {limit}")
-        for name, floats in _buffer_sizes(config, facts, inputs, outputs).items():
+        for name, floats in buffers.items():
             if (megabytes := floats * 4 / 1e6) > self.buffer_mb:
                 limit = f"the limit is {self.buffer_mb:,} MB (RLBOARD_MAX_BUFFER_MB)"
                 raise InvalidInput(f"params.{name}", f"needs a buffer of {megabytes:,.0f} MB, and {limit}")

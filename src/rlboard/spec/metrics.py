@@ -19,6 +19,11 @@ METRICS = {
     "eval_return": "Mean return without exploration, on the evaluation episodes.",
     "train_return": "Mean return of the last 100 training episodes, exploration included.",
     "test_return": "Mean return of the best weights on test episodes, which nothing was chosen on.",
+    "seen_return": (
+        "Mean return of the best weights on new episodes of the training environment, "
+        "where the test is held out."
+    ),
+    "generalisation_gap": "seen_return less test_return: what is lost on the held-out environment.",
     "requested_eval_return": "An evaluation that was asked for, in a run that has no regular ones.",
     "pct_oracle": "The evaluation's return as a percentage of the oracle's.",
     "oracle_return": "Return of an agent that knows the answers, on the same trials.",
@@ -32,6 +37,8 @@ METRICS = {
     "entropy": "How random the policy is. A sudden fall means that it has stopped exploring.",
     "approx_kl": "How far each round of updates moves the policy.",
     "clip_fraction": "Share of samples whose probability ratio left the clip range.",
+    "drac_policy_loss": "KL divergence from the policy on a frame to the policy on its augmentation.",
+    "drac_value_loss": "Mean squared difference between the values of a frame and of its augmentation.",
     "mean_q": "Mean value that the network gives to replayed actions.",
     "ent_coef": "Weight of the entropy bonus.",
     "epsilon": "Chance of a random action.",

@@ -1,18 +1,18 @@
-"""The models, and the parameters that those with memory add to an algorithm's own."""
+"""The models, and the parameters that those with memory or convolutions add to an algorithm's own."""
 
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
-from rlboard.spec.params import A2cParams, DqnParams, Params, PpoParams, Width, changed
+from rlboard.spec.params import A2cParams, Activation, DqnParams, Params, PpoParams, Width, changed
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 
 RECURRENT_MODELS = ("rnn", "gru", "lstm")
 PLASTIC_MODELS = ("mpn", "mpn-frozen")
 MEMORY_MODELS = (*RECURRENT_MODELS, *PLASTIC_MODELS)
-MODELS = ("mlp", *MEMORY_MODELS)
+MODELS = ("mlp", *MEMORY_MODELS, "impala")
 MAX_LAMBDA = 0.99
 
 
@@ -66,6 +66,58 @@ class DqnMemoryParams(Memory, DqnParams):
                 "", f"batch_size times sequence_length ({needed}) exceeds buffer_size ({self.buffer_size})"
             )
         return self
+
+
+Augmentation = Literal[
+    "none", "crop", "grayscale", "cutout", "cutout-color", "flip", "rotate", "random-conv", "color-jitter"
+]
+
+
+class Stages(Checked):
+    channels: list[Annotated[int, Field(ge=1, le=1024), WHOLE]] = Field(
+        [16, 32, 32], min_length=1, max_length=8
+    )
+    """Channels of each stage: a convolution, a pooling that halves the image, and two residual blocks."""
+
+
+class Pixels(Stages):
+    net_arch: list[Width] = Field([256], max_length=8)
+    """Width of each dense layer after the convolutions."""
+    activation: Activation = "relu"
+    """Non-linearity of the dense layers. That of the convolutions is always relu."""
+
+
+class OnPolicyPixels(Pixels):
+    normalize_observations: bool = False
+    """Not for frames, which are divided by 255."""
+    mixed_precision: bool = False
+    """Train the trunk in bfloat16. That is faster only on GPUs and CPUs that have instructions for it."""
+
+    @field_validator("normalize_observations")
+    @classmethod
+    def _frames_stay_bytes(cls, wanted: bool) -> bool:
+        if wanted:
+            raise ValueError("is not for impala, which stores frames as bytes and divides them by 255")
+        return wanted
+
+
+class A2cPixelParams(OnPolicyPixels, A2cParams):
+    n_envs: Whole = changed(Params, "n_envs", 16)
+
+
+class PpoPixelParams(OnPolicyPixels, PpoParams):
+    n_envs: Whole = changed(Params, "n_envs", 8)
+    n_steps: Whole = changed(PpoParams, "n_steps", 128)
+    batch_size: Whole = changed(PpoParams, "batch_size", 256)
+    n_epochs: Whole = changed(PpoParams, "n_epochs", 3)
+    augmentation: Augmentation = "none"
+    """DrAC: the policy and the value are also trained to be the same on frames that are changed this way."""
+    augmentation_coef: Number = Field(0.1, ge=0, le=100)
+    """Weight of DrAC's two terms."""
+
+
+class DqnPixelParams(Pixels, DqnParams):
+    buffer_size: Whole = changed(DqnParams, "buffer_size", 50_000)
 
 
 @cache

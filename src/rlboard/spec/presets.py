@@ -14,7 +14,7 @@ from rlboard.spec.models import MEMORY_MODELS, PLASTIC_MODELS, RECURRENT_MODELS
 class Preset:
     steps: int
     params: dict[str, Any]
-    evaluation: dict[str, int] = field(default_factory=dict)
+    evaluation: dict[str, Any] = field(default_factory=dict)
 
 
 _NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
@@ -24,6 +24,8 @@ _WALKERS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5")
 _LANDERS = ("LunarLander-v3", "LunarLanderContinuous-v3")
 # A trial is short, and its return is nearly a coin's toss, so ten of them say little.
 _MANY_TRIALS = {"episodes": 100, "validation_episodes": 500, "test_episodes": 1000}
+_CONTROL = "dmc/*"
+_LONG_EPISODES = {"episodes": 5, "validation_episodes": 10, "test_episodes": 30}
 
 # fmt: off
 _SMALL_PENDULUM = {"learning_rate": 2e-3, "gamma": 0.98, "net_arch": [64, 64]}
@@ -70,6 +72,7 @@ PPO_PRESETS = {
     **dict.fromkeys(_WALKERS, Preset(1_000_000, _NORMALIZED)),
     "Swimmer-v5": Preset(1_000_000, {"gamma": 0.9999, **_NORMALIZED}),
     "InvertedPendulum-v5": Preset(100_000, _NORMALIZED),
+    _CONTROL: Preset(1_000_000, _NORMALIZED, _LONG_EPISODES),
     # Ours. The Zoo explores the two continuous classic tasks with state-dependent noise.
     _NO_VELOCITY: Preset(150_000, _BLIND_POLE),
     "mpe/simple_spread-v4": Preset(100_000, {
@@ -101,6 +104,7 @@ TD3_PRESETS = DDPG_PRESETS = {
     "LunarLanderContinuous-v3": Preset(300_000, _BOX2D),
     "BipedalWalker-v3": Preset(1_000_000, _BOX2D),
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
+    _CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
     # Ours.
     "Pendulum-v1": Preset(20_000, {**_SMALL_PENDULUM, "learning_starts": 1000}),
     "rlboard/Tennis-v0": Preset(40_000, {
@@ -117,6 +121,7 @@ SAC_PRESETS = {
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
     "Swimmer-v5": Preset(1_000_000, {"gamma": 0.9999, "learning_starts": 10_000}),
     "Humanoid-v5": Preset(2_000_000, {"learning_starts": 10_000}),
+    _CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
     # Ours.
     "Pendulum-v1": Preset(20_000, _SMALL_PENDULUM),
 }
@@ -153,5 +158,40 @@ DQN_MEMORY_PRESETS = {
         "learning_rate": 2e-3, "utd": 0.1, "learning_starts": 1000,
     }, _MANY_TRIALS)}
     for model in RECURRENT_MODELS
+}
+
+_HARVEST = "rlboard/Harvest-v0"
+_ALL_LEVELS = {"test_env_kwargs": {"num_levels": 0}}
+# Cobbe et al. (2020). Their hard mode has four workers, and so four times the environments and the batch.
+_PROCGEN = {
+    "learning_rate": 5e-4, "gamma": 0.999, "ent_coef": 0.01, "n_envs": 64, "n_steps": 256, "batch_size": 2048,
+    "n_epochs": 3, "normalize_rewards": True,
+}
+
+PPO_PIXEL_PRESETS = {
+    "procgen/*Easy-v0": Preset(25_000_000, _PROCGEN, _ALL_LEVELS),
+    "procgen/*": Preset(200_000_000, _PROCGEN | {"n_envs": 256, "batch_size": 8192}, _ALL_LEVELS),
+    "ALE/*": Preset(10_000_000, {
+        "learning_rate": 2.5e-4, "learning_rate_schedule": "linear", "clip_range": 0.1,
+        "clip_range_schedule": "linear", "ent_coef": 0.01, "n_envs": 8, "n_steps": 128, "batch_size": 256,
+        "n_epochs": 4,
+    }, _LONG_EPISODES),
+    # PPO's own for continuous control (Schulman et al. 2017), with DrAC's crop.
+    "dmc/*-pixels-v0": Preset(1_000_000, {
+        "learning_rate_schedule": "linear", "n_envs": 1, "n_steps": 2048, "batch_size": 64, "n_epochs": 10,
+        "normalize_rewards": True, "augmentation": "crop",
+    }, _LONG_EPISODES),
+    # Ours.
+    _HARVEST: Preset(40_000, {
+        "learning_rate": 1.5e-3, "learning_rate_schedule": "linear", "gamma": 0.8, "gae_lambda": 0.8,
+        "ent_coef": 0.02, "n_envs": 32, "n_steps": 16, "batch_size": 128, "n_epochs": 2,
+    }, _ALL_LEVELS),
+}
+A2C_PIXEL_PRESETS = {"ALE/*": Preset(10_000_000, {"ent_coef": 0.01, "vf_coef": 0.25}, _LONG_EPISODES)}
+DQN_PIXEL_PRESETS = {
+    "ALE/*": Preset(10_000_000, {
+        "buffer_size": 100_000, "learning_starts": 100_000, "target_sync_updates": 250,
+        "exploration_final_eps": 0.01,
+    }, _LONG_EPISODES),
 }
 # fmt: on

@@ -13,14 +13,18 @@ import rlboard
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms, find_algorithm, why_not_tuned
 from rlboard.spec.changes import check_schedule
+from rlboard.spec.env_names import default_model
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
+from rlboard.spec.frames import why_no_image
 from rlboard.spec.models import Layers, mlp_shorthand
+from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
 from rlboard.spec.spaces import flat_size
 from rlboard.spec.validation import unknown
 
 DEFAULT_STEPS = 100_000
+_IMAGE = ("shape", "dtype")
 
 Inspector = Callable[[str, Mapping[str, Any]], EnvFacts]
 
@@ -42,6 +46,9 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
     if not flat_size(facts.observation_space):
         kind = facts.observation_space["type"]
         raise InvalidInput("env", f"{spec.env} has {kind} observations, which do not form a fixed vector")
+    if spec.model == "impala" and (shown := why_no_image(facts.observation_space)):
+        needs = "a uint8 Box of (height, width), or with channels first or last"
+        raise InvalidInput("model", f"impala needs images, {needs}, but {spec.env} has {shown}; use mlp")
     space = facts.action_space
     kind = space["type"]
     unbounded = kind == "box" and not all(math.isfinite(float(each)) for each in space["low"] + space["high"])
@@ -67,6 +74,14 @@ def _check_model(spec: RunSpec, algorithm: AlgorithmEntry) -> None:
     raise InvalidInput("model", unknown("model", spec.model, algorithm.models))
 
 
+def _check_augmentation(spec: RunSpec, kind: type[Params]) -> None:
+    for name in ("augmentation", "augmentation_coef"):
+        if name in spec.params and name not in kind.model_fields:
+            raise InvalidInput(
+                f"params.{name}", f"is for ppo with impala, not {spec.algorithm} with {spec.model}"
+            )
+
+
 def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector) -> None:
     field, kwargs = "evaluation.test_env_kwargs", spec.env_kwargs | (evaluation.test_env_kwargs or {})
     if spec.evaluation.test_env_kwargs is not None and not evaluation.test_episodes:
@@ -79,6 +94,8 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
     # Bounds of observations may differ, as with another speed limit.
     same_size = flat_size(other.observation_space) == flat_size(facts.observation_space)
+    if spec.model == "impala":
+        same_size = all(other.observation_space.get(key) == facts.observation_space[key] for key in _IMAGE)
     if not same_size or other.action_space != facts.action_space:
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
 
@@ -86,10 +103,12 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
+    if "model" not in spec.model_fields_set:
+        spec = spec.model_copy(update={"model": default_model(spec.env, spec.env_kwargs)})
     _check_model(spec, algorithm)
     if spec.backend == "numba" and (reason := why_not_tuned(spec.algorithm, spec.model, spec.device)):
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
-    found = algorithm.presets_for(spec.model).get(spec.env) if spec.preset else None
+    found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
     preset = found or Preset(DEFAULT_STEPS, {})
     kind = algorithm.params_for(spec.model)
     given = spec.params if Layers.model_fields.keys() & kind.model_fields else mlp_shorthand(spec.params)
@@ -97,6 +116,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     tuned = {
         key: value for key, value in preset.params.items() if key != "utd" or "gradient_steps" not in given
     }
+    _check_augmentation(spec, kind)
     params = kind.parse(tuned | given, within="params")
     check_request(spec.env, spec.env_kwargs)
     facts = inspect(spec.env, spec.env_kwargs)

@@ -59,7 +59,6 @@ class Membership(BaseModel):
     """Only in a population: it waits for the others after each such number of steps."""
     search: dict[str, Any] = {}
     """Only in a population: the method and its settings."""
-    first_seed: int | None = None
 
 
 class RunSpec(Checked):

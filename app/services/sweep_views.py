@@ -1,0 +1,117 @@
+"""A sweep as the API shows it: its file, with what its runs have come to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from rlboard.app.analytics.runs import Run, merit, standing_in_population
+from rlboard.app.services.confirm import schedule_of
+from rlboard.rundir.status import ACTIVE_STATES, State
+from rlboard.rundir.sweeps import SweepRecord
+from rlboard.search.history import current_params
+from rlboard.spec.sweep import POPULATION_METHODS
+
+
+@dataclass(frozen=True)
+class Member:
+    member: int
+    run: str
+    seed: int | str | None
+    state: State
+    step: int
+    params: dict[str, Any]
+    """Its present values of what is searched."""
+    score: float | None
+    validation_return: float | None
+    seen_return: float | None
+    test_return: float | None
+    generalisation_gap: float | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Copied:
+    """`member` took over from `donor`, with new `params`. Both are positions in `runs`."""
+
+    step: int
+    member: int
+    donor: int
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    id: str
+    name: str
+    method: str
+    env: str
+    state: State
+    step: int
+    steps: int
+    """Both are sums over its runs."""
+    runs: list[str]
+    members: list[Member]
+    """Those of `runs` that have not been deleted."""
+    lineage: list[Copied]
+    best: str | None
+    """The run with the best weights, or a population's winner."""
+    schedule: list[dict[str, Any]]
+    """What the winner's weights were trained with from each `step`, and in which `member`."""
+    spec: dict[str, Any]
+    created_at: str
+
+
+def _state(record: SweepRecord, runs: list[Run]) -> State:
+    states = {run.state for run in runs}
+    if "running" in states:
+        return "running"
+    if "paused" in states and (record.spec["method"] in POPULATION_METHODS or "queued" not in states):
+        return "paused"
+    if "queued" in states:
+        return "running" if any(run.started_at for run in runs) else "queued"
+    if record.cancelled or not states & {"finished", "failed"}:
+        return "cancelled"
+    return "finished" if "finished" in states else "failed"
+
+
+def _member(place: int, run: Run, params: dict[str, Any]) -> Member:
+    held_out = run.generalisation
+    return Member(
+        *(place, run.id, run.seed, run.state, run.step, params, run.scores["final"]),
+        validation_return=run.best.validation_return if run.best else None,
+        seen_return=held_out.train if held_out else None,
+        test_return=run.best.test_return if run.best else None,
+        generalisation_gap=held_out.gap if held_out else None,
+        error=run.error,
+    )
+
+
+def view(record: SweepRecord, runs: dict[int, Run]) -> Sweep:
+    """`runs` is by position."""
+    params, is_population = (
+        current_params(record.initial, record.rounds),
+        record.spec["method"] in POPULATION_METHODS,
+    )
+    saved = [place for place, run in runs.items() if run.best]
+    best = max(
+        saved,
+        key=lambda place: (standing_in_population if is_population else merit)(runs[place]),
+        default=None,
+    )
+    return Sweep(
+        id=record.id,
+        name=record.name,
+        method=record.spec["method"],
+        env=record.spec["base"]["env"],
+        state=_state(record, list(runs.values())),
+        step=sum(run.step for run in runs.values()),
+        steps=sum(max(run.step, (run.steps or 0) * (run.state in ACTIVE_STATES)) for run in runs.values()),
+        runs=record.runs,
+        members=[_member(place, run, params[place]) for place, run in runs.items()],
+        lineage=[Copied(**msgspec.structs.asdict(copy)) for copy in record.lineage],
+        best=None if best is None else runs[best].id,
+        schedule=schedule_of(record, best) if is_population and best is not None else [],
+        spec=record.spec,
+        created_at=record.created_at,
+    )

@@ -1,0 +1,131 @@
+"""Submitting, following and controlling sweeps."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.standings import Scoring
+from rlboard.app.db import jobs
+from rlboard.app.services.runs import RunService
+from rlboard.app.services.submit import submit
+from rlboard.app.services.sweep_views import Sweep, view
+from rlboard.app.services.workspace import Workspace
+from rlboard.errors import NotFound, WrongState
+from rlboard.rundir.status import ACTIVE_STATES, State, now
+from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep, sweep_ids, sweep_path, write_sweep
+from rlboard.search.plan import plan
+from rlboard.spec.run import Confirmation
+from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation, SweepSpec
+
+log = logging.getLogger("rlboard")
+
+
+class SweepService:
+    def __init__(self, workspace: Workspace, runs: RunService) -> None:
+        self._workspace, self._data, self.runs = workspace, workspace.data, runs
+
+    def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
+        """Queues all of its runs, or none."""
+        workspace, sweep_id = self._workspace, new_sweep_id(spec.method, spec.base.env)
+        planned = plan(spec, sweep_id, workspace.probe.inspect, self.runs.check_size)
+        for config in planned.configs:
+            self.runs.check_size(config)
+        stored = planned.spec.model_dump(mode="json", exclude_none=True)
+        record = SweepRecord(
+            id=sweep_id,
+            name=planned.name,
+            created_at=now(),
+            spec=stored | {"base": spec.base.model_dump(mode="json", exclude_unset=True)},
+            steps=planned.configs[0].steps,
+            runs=[],
+            initial=planned.points,
+        )
+        request = spec.model_dump(exclude_defaults=True)
+        run_ids = submit(
+            self._data,
+            workspace.database,
+            planned.configs,
+            request,
+            idempotency_key,
+            workspace.limits,
+            record,
+        )
+        if not sweep_path(self._data, sweep_id).exists():
+            earlier = (each.id for each in self._records() if each.runs == run_ids)
+            if not (sweep_id := next(earlier, "")):
+                raise WrongState("Idempotency-Key: the sweep that was queued with this key has been deleted")
+        return self.get(sweep_id)
+
+    def _records(self) -> Iterator[SweepRecord]:
+        for sweep_id in sweep_ids(self._data):
+            with suppress(NotFound, WrongState):
+                yield read_sweep(self._data, sweep_id)
+
+    def _view(self, record: SweepRecord, get: Callable[[str], Run]) -> Sweep:
+        runs = {}
+        for place, run_id in enumerate(record.runs):
+            with suppress(NotFound):
+                runs[place] = get(run_id)
+        return view(record, runs)
+
+    def get(self, sweep_id: str) -> Sweep:
+        """As its files are at this moment."""
+        return self._view(read_sweep(self._data, sweep_id), self.runs.get)
+
+    def all(self) -> list[Sweep]:
+        """The newest first."""
+        records = sorted(self._records(), key=lambda record: record.created_at, reverse=True)
+        return [self._view(record, self._workspace.index.run) for record in records]
+
+    def _members(self, sweep_id: str, verb: str, *states: State) -> list[str]:
+        """Those that wait come first, so that none is started in the slot of one that has been stopped."""
+        sweep = self.get(sweep_id)
+        members = [each for each in sweep.members if each.state in states]
+        if not members:
+            raise WrongState(f"state: the sweep is {sweep.state}, and has no run that can be {verb}")
+        return [each.run for each in sorted(members, key=lambda each: each.state == "running")]
+
+    def _command(self, sweep_id: str, run_ids: list[str], command: Callable[[str], Run]) -> Sweep:
+        for run_id in run_ids:
+            # It may have ended meanwhile.
+            with suppress(NotFound, WrongState):
+                command(run_id)
+        return self.get(sweep_id)
+
+    def cancel(self, sweep_id: str) -> Sweep:
+        run_ids = self._members(sweep_id, "cancelled", *ACTIVE_STATES)
+        with self._workspace.database.begin() as connection:
+            jobs.lock_sweep(connection, sweep_id)
+            record = read_sweep(self._data, sweep_id)
+            record.cancelled = True
+            write_sweep(self._data, record)
+        return self._command(sweep_id, run_ids, self.runs.control.cancel)
+
+    def pause(self, sweep_id: str) -> Sweep:
+        return self._command(
+            sweep_id, self._members(sweep_id, "paused", "queued", "running"), self.runs.control.pause
+        )
+
+    def resume(self, sweep_id: str) -> Sweep:
+        return self._command(sweep_id, self._members(sweep_id, "resumed", "paused"), self.runs.control.resume)
+
+    def confirm(
+        self, sweep_id: str, wanted: SweepConfirmation, scoring: Scoring, idempotency_key: str | None = None
+    ) -> list[Run]:
+        sweep = self.get(sweep_id)
+        if sweep.method in POPULATION_METHODS and sweep.state in ACTIVE_STATES:
+            raise WrongState(f"state: the population is {sweep.state}, and has no winner until it has ended")
+        confirmation = Confirmation(env=sweep.env, top=wanted.top, seeds=wanted.seeds)
+        return self.runs.confirm(confirmation, scoring, idempotency_key, sweep_id)
+
+    def delete(self, sweep_id: str) -> None:
+        """With its runs. Those that confirmed it stay."""
+        sweep = self.get(sweep_id)
+        if sweep.state in ACTIVE_STATES:
+            raise WrongState(f"state: the sweep is {sweep.state}; cancel it first")
+        for member in sweep.members:
+            with suppress(NotFound):
+                self.runs.delete(member.run)
+        sweep_path(self._data, sweep_id).unlink(missing_ok=True)
+        log.info("%s deleted", sweep_id)

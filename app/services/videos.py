@@ -1,0 +1,188 @@
+"""GIFs of runs' best policies, made on demand by a child process and kept in the cache.
+
+Drawing runs an environment's code and a graphics driver. Neither may harm the server or a run.
+"""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from rlboard.app.analytics.index import Index
+from rlboard.app.services.downloads import DownloadService, OpenWeights
+from rlboard.errors import TooBusy, WrongState
+from rlboard.rundir.atomic import write_bytes
+
+log = logging.getLogger("rlboard")
+
+TIME_LIMIT_SECONDS = 300.0
+FAILURE_SECONDS = 120.0
+MAX_CACHE_BYTES = 256 << 20
+MAX_WAITING = 8
+_EDITION = 1
+"""Raise it when the same weights give another picture than before."""
+_SECRETS = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LP_NUM_THREADS"), "1")
+_LONGEST_CAUSE = 1000
+_STOPPING = "video: the service is shutting down; try again shortly"
+
+
+def video_name(weights: OpenWeights) -> str:
+    return f"{(weights.checkpoint.sha256 or '')[:40]}-{_EDITION}"
+
+
+def _is_whole_gif(data: bytes) -> bool:
+    return data.startswith(b"GIF8") and data.endswith(b";")
+
+
+def _last_line(output: IO[bytes]) -> str:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _LONGEST_CAUSE))
+    return output.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _kill_group(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+class VideoService:
+    """Makes one at a time. Nothing is started or written until a video is asked for."""
+
+    def __init__(
+        self,
+        index: Index,
+        folder: Path,
+        imports: Sequence[str] = (),
+        time_limit: float = TIME_LIMIT_SECONDS,
+        max_bytes: int = MAX_CACHE_BYTES,
+    ) -> None:
+        self._index, self._folder, self._imports = index, folder, imports
+        self._time_limit, self._max_bytes = time_limit, max_bytes
+        self._maker = ThreadPoolExecutor(1, "video")
+        self._lock = threading.Lock()
+        self._wanted: dict[str, Future[bytes]] = {}
+        self._failures: dict[str, tuple[float, str]] = {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+
+    def open_weights(self, run_id: str) -> OpenWeights:
+        """The run's best, if rlboard can play them."""
+        self._index.refresh(run_id)
+        if (source := self._index.run(run_id).source) != "rlboard":
+            raise WrongState(f"run {run_id} has no video: rlboard did not train it (its source is {source})")
+        return DownloadService(self._index).open_weights(run_id)
+
+    def request(self, weights: OpenWeights) -> Future[bytes]:
+        """Never waits for the work. All who ask for one video share one future, so none may cancel it."""
+        name = video_name(weights)
+        with self._lock:
+            if name in self._wanted:
+                return self._wanted[name]
+            if gif := self._cached(name):
+                ready: Future[bytes] = Future()
+                ready.set_result(gif)
+                return ready
+            now = time.monotonic()
+            self._failures = {each: found for each, found in self._failures.items() if found[0] > now}
+            if name in self._failures:
+                raise WrongState(self._failures[name][1])
+            if self._closed:
+                raise TooBusy(_STOPPING)
+            if len(self._wanted) > MAX_WAITING:
+                raise TooBusy("video: too many are waiting to be made; try again shortly")
+            # A descriptor of its own, since the run may prune the checkpoint before its turn comes.
+            self._wanted[name] = self._maker.submit(self._make, name, os.dup(weights.file.fileno()))
+            return self._wanted[name]
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._process:
+                _kill_group(self._process)
+        self._maker.shutdown()
+
+    def _cached(self, name: str) -> bytes | None:
+        path = self._folder / f"{name}.gif"
+        try:
+            gif = path.read_bytes()
+        except OSError:
+            return None
+        # Its time says when it was last watched.
+        with suppress(OSError):
+            os.utime(path)
+        return gif if _is_whole_gif(gif) else None
+
+    def _keep(self, name: str, gif: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        room = self._max_bytes - len(gif)
+        for path in sorted(self._folder.iterdir(), key=lambda each: each.stat().st_mtime_ns, reverse=True):
+            if (room := room - path.stat().st_size) < 0:
+                path.unlink(missing_ok=True)
+        write_bytes(self._folder / f"{name}.gif", gif)
+
+    def _make(self, name: str, weights: int) -> bytes:
+        try:
+            gif = self._film(weights)
+            try:
+                self._keep(name, gif)
+            except OSError as error:
+                log.warning("a video could not be kept in the cache: %s", error)
+            return gif
+        except (WrongState, OSError) as error:
+            cause = f"no video could be made: {error}"
+            with self._lock:
+                self._failures[name] = time.monotonic() + FAILURE_SECONDS, cause
+            raise WrongState(cause) from error
+        finally:
+            os.close(weights)
+            with self._lock:
+                del self._wanted[name]
+
+    def _start(self, weights: int, answer: IO[bytes], output: IO[bytes]) -> "subprocess.Popen[bytes]":
+        command = [sys.executable, "-P", "-m", "rlboard.trainer.video_process", f"/dev/fd/{weights}"]
+        with self._lock:
+            if self._closed:
+                raise TooBusy(_STOPPING)
+            self._process = subprocess.Popen(
+                [*command, *self._imports],
+                stdin=subprocess.PIPE,
+                stdout=answer,
+                stderr=output,
+                pass_fds=[weights],
+                env={name: value for name, value in os.environ.items() if name not in _SECRETS} | _ONE_THREAD,
+                start_new_session=True,
+            )
+            return self._process
+
+    def _film(self, weights: int) -> bytes:
+        with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as output:
+            with self._start(weights, answer, output) as process:
+                try:
+                    status = process.wait(self._time_limit)
+                except subprocess.TimeoutExpired:
+                    advice = "download the weights, and use rlboard record"
+                    raise WrongState(f"it took more than {self._time_limit:g} s; {advice}") from None
+                finally:
+                    with self._lock:
+                        _kill_group(process)
+                        self._process = None
+            answer.seek(0)
+            data = answer.read()
+            if status == 0 and _is_whole_gif(data):
+                return data
+            if self._closed:
+                raise TooBusy(_STOPPING)
+            if status == 1 and data:
+                raise WrongState(data.decode(errors="replace")[:_LONGEST_CAUSE])
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            said = f"; its last output was: {line}" if (line := _last_line(output)) else ""
+            raise WrongState(f"drawing crashed its process ({how}){said}")

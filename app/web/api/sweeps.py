@@ -1,0 +1,94 @@
+"""Sweeps: searches over parameters, and populations."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from rlboard.app.services.sweep_views import Sweep
+from rlboard.app.web.api.runs import RunList
+from rlboard.app.web.context import AnyTime, Scanned
+from rlboard.app.web.export import ExportQuery, records_csv
+from rlboard.app.web.failures import documented
+from rlboard.app.web.parameters import IdempotencyKey, Offset, ScoringQuery
+from rlboard.spec.sweep import SweepConfirmation, SweepSpec
+
+router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=documented(409))
+
+_LISTED = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at")
+
+
+@dataclass(frozen=True)
+class SweepList:
+    sweeps: list[Sweep]
+    total: int
+
+
+@router.post("", status_code=201, responses=documented(413, 429))
+def submit_sweep(spec: SweepSpec, context: AnyTime, idempotency_key: IdempotencyKey = None) -> Sweep:
+    """Queues all of its runs, or none. A repeated `Idempotency-Key` gives the same sweep again."""
+    return context.sweeps.submit(spec, idempotency_key)
+
+
+@router.get("", response_model=SweepList)
+def list_sweeps(
+    context: Scanned,
+    export: ExportQuery,
+    limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
+    offset: Offset = 0,
+) -> Response:
+    """The newest first."""
+    sweeps = context.sweeps.all()
+    page = sweeps[offset:][: export.limit(limit)]
+    rows = [{name: getattr(each, name) for name in _LISTED} for each in page]
+    return export.respond(SweepList(page, len(sweeps)), "sweeps", lambda: records_csv(rows, _LISTED))
+
+
+@router.get("/{sweep_id}", response_model=Sweep)
+def get_sweep(
+    sweep_id: str,
+    context: Scanned,
+    export: ExportQuery,
+    table: Annotated[
+        Literal["members", "lineage", "schedule"], Query(description="Which, for CSV.")
+    ] = "members",
+) -> Response:
+    sweep = context.sweeps.get(sweep_id)
+    first = ("member", "run") if table == "members" else ("step", "member")
+    return export.respond(sweep, f"{sweep.id}-{table}", lambda: records_csv(getattr(sweep, table), first))
+
+
+@router.post("/{sweep_id}/cancel", status_code=202)
+def cancel_sweep(sweep_id: str, context: Scanned) -> Sweep:
+    """Cancels each of its runs that has not ended."""
+    return context.sweeps.cancel(sweep_id)
+
+
+@router.post("/{sweep_id}/pause", status_code=202)
+def pause_sweep(sweep_id: str, context: Scanned) -> Sweep:
+    return context.sweeps.pause(sweep_id)
+
+
+@router.post("/{sweep_id}/resume", status_code=202, responses=documented(429))
+def resume_sweep(sweep_id: str, context: Scanned) -> Sweep:
+    """Resumes each of its runs that is paused."""
+    return context.sweeps.resume(sweep_id)
+
+
+@router.post("/{sweep_id}/confirm", status_code=201, responses=documented(429))
+def confirm_sweep(
+    sweep_id: str,
+    context: Scanned,
+    scoring: ScoringQuery,
+    wanted: SweepConfirmation | None = None,
+    idempotency_key: IdempotencyKey = None,
+) -> RunList:
+    """Queues its top configurations, or a population's winning schedule, on unused seeds."""
+    runs = context.sweeps.confirm(sweep_id, wanted or SweepConfirmation.parse({}), scoring, idempotency_key)
+    return RunList(runs, len(runs))
+
+
+@router.delete("/{sweep_id}", status_code=204)
+def delete_sweep(sweep_id: str, context: Scanned) -> None:
+    """Removes it with its runs, weights included. One that has not ended must be cancelled first."""
+    context.sweeps.delete(sweep_id)

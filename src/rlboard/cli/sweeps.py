@@ -1,0 +1,134 @@
+"""`sweeps`, and the part of `submit` that queues one."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from rlboard.cli.connecting import (
+    Record,
+    connect,
+    fetch_from,
+    open_sweeps,
+    require_finished,
+    wait_with_progress,
+)
+from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
+from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
+from rlboard.errors import InvalidInput, RlboardError
+
+SWEEP_COLUMNS = ("id", "method", "env", "state", "step", "steps", "best")
+
+
+class Action(StrEnum):
+    MEMBERS = "members"
+    LINEAGE = "lineage"
+    SCHEDULE = "schedule"
+    PAUSE = "pause"
+    RESUME = "resume"
+    CANCEL = "cancel"
+    CONFIRM = "confirm"
+
+
+def is_sweep(fields: dict[str, Any]) -> bool:
+    return bool({"method", "base", "space"} & fields.keys())
+
+
+def _wait(fetch: Callable[[str], Any], sweep: Record) -> Record:
+    from rlboard.client import wait_for
+
+    with progress_bar() as bar:
+        task = bar.add_task(sweep["id"], total=sweep["steps"])
+        return wait_for(
+            lambda sweep_id: msgspec.to_builtins(fetch(sweep_id)),
+            [sweep],
+            on_progress=lambda now: bar.update(task, completed=now[0]["step"], total=now[0]["steps"]),
+        )[0]
+
+
+def submit_sweep(
+    fields: dict[str, Any],
+    url: str | None,
+    wait: bool,
+    imports: list[str] | None,
+    data: Path | None,
+    output: Format,
+) -> None:
+    from rlboard.spec.sweep import SweepSpec
+
+    with ExitStack() as stack:
+        fetch: Callable[[str], Any]
+        if client := connect(stack, url, data, by_default=True):
+            sweep, fetch = client.submit_sweep(fields), client.sweep
+        else:
+            service = open_sweeps(stack, data, imports)
+            sweep, fetch = msgspec.to_builtins(service.submit(SweepSpec.parse(fields))), service.get
+            tell(f"Queued in {data_folder(data).path}, for `rlboard serve` or `rlboard worker` to train.")
+        if wait:
+            sweep = _wait(fetch, sweep)
+    print_records([sweep], output, SWEEP_COLUMNS)
+    if wait and sweep["state"] != "finished":
+        errors = dict.fromkeys(each["error"] for each in sweep["members"] if each["error"])
+        raise RlboardError("\n".join([f"{sweep['id']} {sweep['state']}", *errors]))
+
+
+def _print_part(sweep: Record, part: Action, output: Format) -> None:
+    params = [f"params.{name}" for name in sweep["spec"]["space"]]
+    held_out = any(each["seen_return"] is not None for each in sweep["members"])
+    scores = ["seen_return", "test_return", "generalisation_gap"] if held_out else ["test_return"]
+    columns = {
+        Action.MEMBERS: ["member", "run", "state", "step", *params, "score", *scores],
+        Action.LINEAGE: ["step", "member", "donor", *params],
+        Action.SCHEDULE: ["step", "member", *params],
+    }
+    print_records(sweep[part], output, columns[part])
+
+
+def sweeps(
+    sweep: Annotated[
+        str | None, typer.Argument(metavar="[SWEEP]", help="Its id.", show_default=False)
+    ] = None,
+    action: Annotated[Action, typer.Argument(help="What to print of it, or to do to it.")] = Action.MEMBERS,
+    top: Annotated[int, typer.Option(help="For confirm: how many configurations.")] = 3,
+    seeds: Annotated[int, typer.Option(help="For confirm: how many seeds each.")] = 5,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="For confirm: return when its runs have ended.")
+    ] = False,
+    url: UrlOption = None,
+    imports: ImportOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List sweeps, or show, control or confirm one. `submit` queues them."""
+    from rlboard.app.analytics.standings import Scoring
+    from rlboard.spec.sweep import SweepConfirmation
+
+    if wait and action is not Action.CONFIRM:
+        raise InvalidInput("--wait", "goes with confirm")
+    with ExitStack() as stack:
+        client = connect(stack, url, data, by_default=not data_folder(data).runs.is_dir())
+        service: Any = None if client else open_sweeps(stack, data, imports, scanned=True)
+        if sweep is None:
+            print_records(client.sweeps() if client else service.all(), output, SWEEP_COLUMNS)
+        elif action is Action.CONFIRM:
+            wanted = SweepConfirmation.parse({"top": top, "seeds": seeds})
+            queued = (
+                client.confirm_sweep(sweep, top, seeds)
+                if client
+                else service.confirm(sweep, wanted, Scoring())
+            )
+            runs = msgspec.to_builtins(queued)
+            runs = wait_with_progress(fetch_from(client or service.runs), runs) if wait else runs
+            print_records(runs, output, RUN_COLUMNS)
+            require_finished(runs if wait else [])
+        elif action in (Action.PAUSE, Action.RESUME, Action.CANCEL):
+            command = getattr(client, f"{action}_sweep") if client else getattr(service, action)
+            print_records([command(sweep)], output, SWEEP_COLUMNS)
+        else:
+            _print_part(
+                msgspec.to_builtins(client.sweep(sweep) if client else service.get(sweep)), action, output
+            )

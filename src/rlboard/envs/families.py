@@ -1,0 +1,72 @@
+"""The ids of Procgen and DeepMind Control. Listing them imports neither package."""
+
+from functools import cache, partial
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+# Each game's time limit, and its modes besides Easy and Hard.
+_PROCGEN = {
+    "Bigfish": (6000, ""),
+    "Bossfight": (4000, ""),
+    "Caveflyer": (1000, "Memory"),
+    "Chaser": (1000, "Extreme"),
+    "Climber": (1000, ""),
+    "Coinrun": (1000, ""),
+    "Dodgeball": (1000, "Extreme Memory"),
+    "Fruitbot": (1000, ""),
+    "Heist": (1000, "Memory"),
+    "Jumper": (1000, "Memory"),
+    "Leaper": (500, "Extreme"),
+    "Maze": (500, "Memory"),
+    "Miner": (1000, "Memory"),
+    "Ninja": (1000, ""),
+    "Plunder": (4000, ""),
+    "Starpilot": (1000, "Extreme"),
+}
+_CONTROL = {
+    "acrobot": "swingup swingup_sparse",
+    "ball_in_cup": "catch",
+    "cartpole": "balance balance_sparse swingup swingup_sparse two_poles three_poles",
+    "cheetah": "run",
+    "dog": "stand walk trot run fetch",
+    "finger": "spin turn_easy turn_hard",
+    "fish": "upright swim",
+    "hopper": "stand hop",
+    "humanoid": "stand walk run run_pure_state",
+    "humanoid_CMU": "stand walk run",
+    "manipulator": "bring_ball bring_peg insert_ball insert_peg",
+    "pendulum": "swingup",
+    "point_mass": "easy hard",
+    "quadruped": "walk run escape fetch",
+    "reacher": "easy hard",
+    "stacker": "stack_2 stack_4",
+    "swimmer": "swimmer6 swimmer15",
+    "walker": "stand walk run",
+}
+_CONTROL_STEPS = 1000
+
+
+def _create(entry_point: str, /, *arguments: str, **kwargs: Any) -> Any:
+    creator: Any = load_env_creator(entry_point)
+    return creator(*arguments, **kwargs)
+
+
+def bound_spec(env: str, entry_point: str, *arguments: str, limit: int) -> EnvSpec:
+    """The arguments are bound by position, so that `env_kwargs` cannot make it another game."""
+    return EnvSpec(env, partial(_create, entry_point, *arguments), max_episode_steps=limit)
+
+
+@cache
+def family_specs() -> dict[str, EnvSpec]:
+    specs = []
+    for game, (limit, modes) in _PROCGEN.items():
+        for mode in ("Easy", "Hard", *modes.split()):
+            name = f"{game}{mode}-v0"
+            specs.append(bound_spec(f"procgen/{name}", "rlboard.envs.procgen:Procgen", name, limit=limit))
+    for domain, tasks in _CONTROL.items():
+        for task in tasks.split():
+            for suffix, kind in (("", "ControlStates"), ("-pixels", "ControlPixels")):
+                env, creator = f"dmc/{domain}-{task}{suffix}-v0", f"rlboard.envs.control:{kind}"
+                specs.append(bound_spec(env, creator, domain, task, limit=_CONTROL_STEPS))
+    return {spec.id: spec for spec in specs}

@@ -1,0 +1,72 @@
+"""What a member of a population and the scheduler tell each other between segments.
+
+The worker writes `segment.json` once it has saved at the end of an interval. The scheduler answers in
+`selection.json`, with how far the member may go on, and whose place it is to take first.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rlboard.rundir.atomic import write_json
+from rlboard.rundir.layout import SEGMENT, SELECTION, STATES
+
+
+class Segment(msgspec.Struct, frozen=True):
+    end: int = 0
+    """A multiple of the interval."""
+    step: int = 0
+    """That, rounded up to a multiple of `n_envs`."""
+    score: float | None = None
+
+
+class Handover(msgspec.Struct, frozen=True):
+    step: int
+    donor: str
+    params: dict[str, Any]
+    at: str
+
+
+class Selection(msgspec.Struct, frozen=True):
+    released: int = 0
+    """The last end of an interval that the member may pass."""
+    handovers: list[Handover] = []
+
+
+def read_segment(folder: Path) -> Segment:
+    """Either file is written again if it is damaged or gone."""
+    with suppress(OSError, msgspec.MsgspecError):
+        return msgspec.json.decode((folder / SEGMENT).read_bytes(), type=Segment)
+    return Segment()
+
+
+def read_selection(folder: Path) -> Selection:
+    with suppress(OSError, msgspec.MsgspecError):
+        return msgspec.json.decode((folder / SELECTION).read_bytes(), type=Selection)
+    return Selection()
+
+
+def write_segment(folder: Path, segment: Segment) -> None:
+    write_json(folder / SEGMENT, segment)
+
+
+def write_selection(folder: Path, selection: Selection) -> None:
+    write_json(folder / SELECTION, selection)
+
+
+def is_held(folder: Path) -> bool:
+    """Whether it has to wait for the rest of its population."""
+    return read_segment(folder).end > read_selection(folder).released
+
+
+def donor_path(folder: Path, step: int) -> Path:
+    """The donor's full checkpoint is kept in the member's folder, since the donor goes on and drops it."""
+    return folder / STATES / f"donor-{step}.safetensors"
+
+
+def drop_donors(folder: Path, but: int | None = None) -> None:
+    for path in (folder / STATES).glob("donor-*.safetensors"):
+        if but is None or path != donor_path(folder, but):
+            path.unlink(missing_ok=True)

@@ -1,0 +1,87 @@
+"""`sweeps/<id>.json`: a sweep's runs, and every selection that its population has been through.
+
+It is written only while the sweep's jobs are locked.
+"""
+
+import re
+import secrets
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rlboard.errors import NotFound, WrongState
+from rlboard.rundir.atomic import sync, write_json
+from rlboard.rundir.layout import DataFolder, slug
+from rlboard.spec.validation import quote
+
+FORMAT_VERSION = 1
+_ID = re.compile(r"[a-z0-9-]{1,60}")
+
+
+class Copy(msgspec.Struct, frozen=True):
+    """`member` and `donor` are positions in the sweep's runs."""
+
+    step: int
+    member: int
+    donor: int
+    params: dict[str, Any]
+
+
+class Round(msgspec.Struct, frozen=True):
+    """The end of an interval. A member that was out, or had no return yet, has no score."""
+
+    step: int
+    scores: list[float | None]
+    failed: list[int] = []
+    copies: list[Copy] = []
+    at: str = ""
+
+
+class SweepRecord(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    id: str
+    name: str
+    created_at: str
+    spec: dict[str, Any]
+    steps: int
+    runs: list[str]
+    initial: list[dict[str, Any]]
+    """What each run was given of the space at its start."""
+    rounds: list[Round] = []
+    cancelled: bool = False
+
+    @property
+    def lineage(self) -> list[Copy]:
+        return [copy for each in self.rounds for copy in each.copies]
+
+
+def new_sweep_id(method: str, env: str) -> str:
+    return f"{slug(f'{method}-{env}')}-{secrets.token_hex(4)}"
+
+
+def sweep_path(data: DataFolder, sweep_id: str) -> Path:
+    return data.sweeps / f"{sweep_id}.json"
+
+
+def sweep_ids(data: DataFolder) -> list[str]:
+    return [path.stem for path in data.sweeps.glob("*.json") if _ID.fullmatch(path.stem)]
+
+
+def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
+    path = sweep_path(data, sweep_id)
+    if not (_ID.fullmatch(sweep_id) and path.is_file()):
+        raise NotFound(f"there is no sweep {quote(sweep_id)}")
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=SweepRecord)
+    except msgspec.MsgspecError as error:
+        raise WrongState(f"the file of sweep {sweep_id} is damaged: {error}") from error
+    if record.format_version > FORMAT_VERSION:
+        raise WrongState(f"sweep {sweep_id} has format version {record.format_version}; upgrade rlboard")
+    return msgspec.structs.replace(record, id=sweep_id)
+
+
+def write_sweep(data: DataFolder, record: SweepRecord) -> None:
+    data.sweeps.mkdir(parents=True, exist_ok=True)
+    write_json(sweep_path(data, record.id), record)
+    sync(data.sweeps)

@@ -1,0 +1,151 @@
+"""From a sweep's spec to its runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlboard.errors import InvalidInput
+from rlboard.search.space import Point, count_points, distinct_points, draw_point, from_unit, grid_points
+from rlboard.spec.changes import changeable
+from rlboard.spec.resolve import Inspector, resolve
+from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
+from rlboard.spec.sweep import MAX_RUNS, Dimension, SweepSpec
+
+DEFAULT_TRIALS, DEFAULT_POPULATION, DEFAULT_INTERVALS = 10, 4, 10
+FIELDS = ("algorithm", "model", "steps")
+"""What a grid or random search may vary besides parameters and `env_kwargs.NAME`."""
+
+
+class Plan(NamedTuple):
+    spec: SweepSpec
+    """With its defaults filled in."""
+    name: str
+    points: list[Point]
+    configs: list[RunConfig]
+
+
+def _field_of(name: str) -> str:
+    return name if name in FIELDS or name.startswith("env_kwargs.") else f"params.{name}"
+
+
+@contextmanager
+def _naming_fields(point: Point) -> Iterator[None]:
+    """A run's problems, by where they are in the sweep's spec."""
+    searched = {_field_of(name): f"space.{name}" for name in point}
+
+    def place(field: str) -> str:
+        found = (name for prefix, name in searched.items() if f"{field}.".startswith(f"{prefix}."))
+        return next(found, f"base.{field}".rstrip("."))
+
+    try:
+        yield
+    except InvalidInput as error:
+        problems = [
+            (place(field), cause + "; use int_uniform or choice" * ("fractional part" in cause))
+            for field, cause in error.problems
+        ]
+        raise InvalidInput(*problems[0], problems[1:]) from error
+
+
+def _resolve(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> list[RunConfig]:
+    fields = base.model_dump(exclude_unset=True) | more
+    for name, value in point.items():
+        section, _, key = _field_of(name).partition(".")
+        fields[section] = {**fields.get(section, {}), key: value} if key else value
+    with _naming_fields(point):
+        return resolve(RunSpec.parse(fields), inspect)
+
+
+def _extremes(dimension: Dimension) -> list[Any]:
+    """Also a value inside a range, which a whole-number parameter would refuse."""
+    return dimension.choice or [from_unit(dimension, share) for share in (0, 1, 2**-0.5, 3**-0.5)]
+
+
+def _check_count(field: str, points: float, seeds: int) -> None:
+    if points * seeds > MAX_RUNS:
+        size = f"{points:,.0f} configurations on {seeds} seeds"
+        raise InvalidInput(field, f"gives {size}, and a sweep may have {MAX_RUNS:,} runs")
+
+
+def _trials(spec: SweepSpec) -> list[Point]:
+    seeds = len(spec.base.seeds or [0])
+    if spec.trials:
+        _check_count("trials", spec.trials, seeds)
+        return distinct_points(spec.space, spec.trials, np.random.default_rng([spec.seed, 0]))
+    for name, dimension in spec.space.items():
+        if not (dimension.choice or dimension.int_uniform):
+            raise InvalidInput(f"space.{name}", "a grid needs a choice of values, or int_uniform")
+    _check_count("space", count_points(spec.space), seeds)
+    return list(grid_points(spec.space))
+
+
+def _check_population(spec: SweepSpec, config: RunConfig) -> int:
+    """Returns the interval."""
+    if spec.base.seeds:
+        raise InvalidInput(
+            "base.seeds", "members are not seeds; to repeat a population, give the sweep another seed"
+        )
+    if spec.base.schedule:
+        raise InvalidInput("base.schedule", "a population finds its own")
+    for name, dimension in spec.space.items():
+        if name not in (free := changeable(config.params)):
+            cause = (
+                f"cannot change while a run trains, as it must in a population; these can: {', '.join(free)}"
+            )
+            raise InvalidInput(f"space.{name}", cause)
+        if name == "ent_coef" and "auto" in (dimension.choice or ()):
+            raise InvalidInput("space.ent_coef", "cannot change between 'auto' and a number")
+    if "gradient_steps" in spec.space and config.params.get("utd"):
+        raise InvalidInput("space.gradient_steps", "would have no effect, since utd is set")
+    least = max(config.params["n_envs"], -(-config.steps // MAX_STAGES))
+    interval = spec.interval or max(least, -(-config.steps // DEFAULT_INTERVALS))
+    if not least <= interval < config.steps:
+        raise InvalidInput("interval", f"should be at least {least:,}, and under the {config.steps:,} steps")
+    return interval
+
+
+def _describe(dimension: Dimension) -> str:
+    [(kind, values)] = dimension.model_dump(exclude_none=True).items()
+    return f"{kind}[{','.join(map(str, values))}]"
+
+
+def _members(spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector) -> Plan:
+    random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
+    points = [draw_point(spec.space, random) for _ in range(size)]
+    interval = _check_population(spec, _resolve(spec.base, points[0], inspect)[0])
+    evaluation = spec.base.evaluation.model_dump(exclude_unset=True)
+    if evaluation.get("every") is None:
+        evaluation["every"] = interval
+    space = {name: _describe(dimension) for name, dimension in spec.space.items()}
+    search = {"method": spec.method, "population": size, "interval": interval, "space": space}
+    first = spec.seed * size if spec.base.seed is None else spec.base.seed
+    configs = []
+    for member, point in enumerate(points):
+        [config] = _resolve(spec.base, point, inspect, seed=(first + member) % 2**32, evaluation=evaluation)
+        place = Membership(id=sweep_id, member=member, interval=interval, search=search)
+        configs.append(config.model_copy(update={"name": f"{name}, member {member}", "sweep": place}))
+    return Plan(spec.model_copy(update={"population": size, "interval": interval}), name, points, configs)
+
+
+def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Callable[[RunConfig], None]) -> Plan:
+    """Every extreme that could be chosen is tried now, also with `check`, so that none is refused later."""
+    name = spec.name or spec.base.name or f"{spec.method} of {spec.base.algorithm} on {spec.base.env}"
+    some = {name: _extremes(dimension)[0] for name, dimension in spec.space.items()}
+    for key, dimension in spec.space.items():
+        for value in _extremes(dimension):
+            point = some | {key: value}
+            config = _resolve(spec.base, point, inspect, seeds=None)[0]
+            with _naming_fields(point):
+                check(config)
+    if spec.is_population:
+        return _members(spec, sweep_id, name, inspect)
+    if spec.method == "random":
+        spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})
+    runs = [(point, config) for point in _trials(spec) for config in _resolve(spec.base, point, inspect)]
+    configs = [
+        config.model_copy(update={"name": name, "sweep": Membership(id=sweep_id, member=member)})
+        for member, (_, config) in enumerate(runs)
+    ]
+    return Plan(spec, name, [point for point, _ in runs], configs)

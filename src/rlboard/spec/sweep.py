@@ -1,0 +1,97 @@
+"""A sweep as it is asked for."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.run import Name, RunSpec, Seed, Steps
+from rlboard.spec.validation import WHOLE, Checked, Number, Whole
+
+MAX_RUNS = 1000
+MAX_POPULATION = 64
+POPULATION_METHODS = ("pbt", "pb2")
+
+Method = Literal["grid", "random", "pbt", "pb2"]
+_Real = Annotated[Number, Field(ge=-1e15, le=1e15)]
+_Count = Annotated[int, Field(ge=-(10**15), le=10**15), WHOLE]
+
+
+class Dimension(Checked):
+    """One of these. A plain list is a `choice`."""
+
+    uniform: tuple[_Real, _Real] | None = None
+    log_uniform: tuple[_Real, _Real] | None = None
+    int_uniform: tuple[_Count, _Count] | None = None
+    """Whole numbers, both ends included."""
+    choice: list[Any] | None = Field(None, min_length=1, max_length=MAX_RUNS)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.uniform or self.log_uniform or self.int_uniform
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError(f"should have one of {', '.join(type(self).model_fields)}")
+        if self.bounds and not self.bounds[0] < self.bounds[1]:
+            raise ValueError("should have its lower bound first, and under the upper")
+        if self.log_uniform and self.log_uniform[0] <= 0:
+            raise ValueError("should be above 0, since it is logarithmic")
+        if self.choice and any(each in self.choice[:place] for place, each in enumerate(self.choice)):
+            raise ValueError("should not repeat a value")
+        return self
+
+
+Space = dict[str, Dimension]
+
+_EXAMPLE: dict[str, Any] = {
+    "method": "pb2",
+    "base": {"env": "CartPole-v1", "algorithm": "ppo"},
+    "space": {"learning_rate": {"log_uniform": [1e-5, 1e-2]}, "n_epochs": {"choice": [2, 4, 10]}},
+}
+
+
+class SweepSpec(Checked):
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+
+    method: Method
+    base: RunSpec
+    """What every run has in common. In `grid` and `random`, each trial is trained on each of its seeds."""
+    space: Space = Field(min_length=1, max_length=20)
+    """By parameter. `grid` and `random` also take `algorithm`, `model`, `steps` and `env_kwargs.NAME`."""
+    trials: Whole | None = Field(None, ge=1, le=MAX_RUNS)
+    """For `random`; 10 by default."""
+    population: Whole | None = Field(None, ge=2, le=MAX_POPULATION)
+    """For `pbt` and `pb2`; 4 by default."""
+    interval: Steps | None = None
+    """For `pbt` and `pb2`: steps between selections. The default is a tenth of the run."""
+    seed: Seed = 0
+    """Of the search's own choices, and of a population's members."""
+    name: Name | None = None
+
+    @property
+    def is_population(self) -> bool:
+        return self.method in POPULATION_METHODS
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _plain_lists(cls, space: Any) -> Any:
+        if not isinstance(space, dict):
+            return space
+        return {name: {"choice": each} if isinstance(each, list) else each for name, each in space.items()}
+
+    @model_validator(mode="after")
+    def _fits_the_method(self) -> Self:
+        takers = {"trials": ("random",), "population": POPULATION_METHODS, "interval": POPULATION_METHODS}
+        for field, methods in takers.items():
+            if getattr(self, field) is not None and self.method not in methods:
+                raise InvalidInput(field, f"goes with {' or '.join(methods)}, not with {self.method}")
+        return self
+
+
+class SweepConfirmation(Checked):
+    top: Whole = Field(3, ge=1, le=20)
+    """How many configurations of a grid or random search to repeat. A population has one winner."""
+    seeds: Whole = Field(5, ge=1, le=50)
+    """How many unused seeds each one gets."""

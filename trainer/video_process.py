@@ -1,0 +1,56 @@
+"""The child side of the server's videos: `video_process WEIGHTS [MODULE]...` writes a GIF to standard output.
+
+Where it knows why it cannot, it writes the cause there instead. It ends when standard input closes.
+"""
+
+import os
+import select
+import signal
+import sys
+import threading
+
+from rlboard.errors import summarise
+
+_NICENESS = 15
+"""Training, at 10, comes first. Lower still, a video would run out of time while every core trains."""
+
+
+def _exit_with_parent(lifeline: int) -> None:
+    hang_up = select.poll()
+    hang_up.register(lifeline, select.POLLHUP)
+    hang_up.poll()
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def _gif(weights: str, imports: list[str]) -> bytes:
+    import torch
+
+    from rlboard.spec.environments import import_modules
+    from rlboard.trainer.policy import load_policy
+    from rlboard.trainer.recording import film, no_screen
+
+    torch.set_num_threads(1)
+    with no_screen():
+        import_modules(imports)
+        return film(load_policy(weights))[0].data
+
+
+def main() -> None:
+    os.nice(_NICENESS)
+    weights, *imports = sys.argv[1:]
+    lifeline, answer = os.dup(0), os.fdopen(os.dup(1), "wb")
+    # Whatever users' code prints or reads must stay out of the answer.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    try:
+        data, status = _gif(weights, imports), 0
+    except Exception as error:
+        data, status = summarise(error).replace(weights, "the weights file").encode(errors="replace"), 1
+    answer.write(data)
+    answer.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()
