@@ -42,7 +42,7 @@ class Stage(nn.Module):
 class Impala(nn.Module):
     """Takes a batch of observations in the environment's layout, flattened or not, with values of 0 to 255.
 
-    They may be bytes or floats. Images are kept channels-last in memory, which about halves the time on a CPU.
+    They may be bytes or floats. Images are kept channels-last in memory, which is faster on a CPU.
     The weights are not: a fused optimiser pairs them with its restored moments by their place in memory.
     """
 

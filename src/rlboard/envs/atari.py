@@ -1,4 +1,4 @@
-"""Atari games with the preprocessing of Mnih et al. (2015) and the sticky actions of Machado et al. (2018)."""
+"""Atari with the preprocessing of Mnih et al. (2015) and the sticky actions of Machado et al. (2018)."""
 
 from functools import cache
 from typing import Any

@@ -1,25 +1,14 @@
-"""What an environment's id alone says: its other spellings, its presets' patterns, and its usual model."""
+"""What an environment's id alone says: which presets fit it, and its usual model."""
 
-import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-_BARE_PROCGEN = re.compile(
-    "(Bigfish|Bossfight|Caveflyer|Chaser|Climber|Coinrun|Dodgeball|Fruitbot|Heist|Jumper|Leaper|Maze|Miner"
-    "|Ninja|Plunder|Starpilot)(Easy|Hard|Extreme|Memory)-v0"
-)
 _SHOW_PIXELS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
-
-
-def full_id(env: str) -> str:
-    """envpool's own names for Procgen have no namespace."""
-    return f"procgen/{env}" if _BARE_PROCGEN.fullmatch(env) else env
 
 
 def closest_pattern(env: str, patterns: Iterable[str]) -> str | None:
     """The id itself, or else the longest of the patterns with a `*` that it fits."""
-    env = full_id(env)
     fitting = [each for each in patterns if each == env or ("*" in each and fnmatchcase(env, each))]
     return max(fitting, key=lambda each: (each == env, len(each)), default=None)
 

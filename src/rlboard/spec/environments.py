@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
-from rlboard.spec.env_names import full_id, is_raw_atari
+from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
 from rlboard.spec.validation import unknown
@@ -91,8 +91,6 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
 
     check_request(env, kwargs or {})
     kwargs = {**(kwargs or {}), **({"render_mode": render_mode} if render_mode else {})}
-    if env not in gymnasium.registry:
-        env = full_id(env)
     _load_family(env)
     specs = _registry()
     if env not in specs:

@@ -162,6 +162,7 @@ DQN_MEMORY_PRESETS = {
 
 _HARVEST = "rlboard/Harvest-v0"
 _ALL_LEVELS = {"test_env_kwargs": {"num_levels": 0}}
+_ONE_STAGE = {"channels": [8], "net_arch": [64]}
 # Cobbe et al. (2020). Their hard mode has four workers, and so four times the environments and the batch.
 _PROCGEN = {
     "learning_rate": 5e-4, "gamma": 0.999, "ent_coef": 0.01, "n_envs": 64, "n_steps": 256, "batch_size": 2048,
@@ -182,16 +183,28 @@ PPO_PIXEL_PRESETS = {
         "normalize_rewards": True, "augmentation": "crop",
     }, _LONG_EPISODES),
     # Ours.
-    _HARVEST: Preset(40_000, {
+    _HARVEST: Preset(20_000, {
         "learning_rate": 1.5e-3, "learning_rate_schedule": "linear", "gamma": 0.8, "gae_lambda": 0.8,
         "ent_coef": 0.02, "n_envs": 32, "n_steps": 16, "batch_size": 128, "n_epochs": 2,
     }, _ALL_LEVELS),
 }
-A2C_PIXEL_PRESETS = {"ALE/*": Preset(10_000_000, {"ent_coef": 0.01, "vf_coef": 0.25}, _LONG_EPISODES)}
+A2C_PIXEL_PRESETS = {
+    "ALE/*": Preset(10_000_000, {"ent_coef": 0.01, "vf_coef": 0.25}, _LONG_EPISODES),
+    # Ours.
+    _HARVEST: Preset(40_000, {
+        **_ONE_STAGE, "learning_rate": 1.5e-3, "use_rms_prop": False, "gamma": 0.8, "ent_coef": 0.02,
+        "n_steps": 4,
+    }, _ALL_LEVELS),
+}
 DQN_PIXEL_PRESETS = {
     "ALE/*": Preset(10_000_000, {
         "buffer_size": 100_000, "learning_starts": 100_000, "target_sync_updates": 250,
         "exploration_final_eps": 0.01,
     }, _LONG_EPISODES),
+    # Ours.
+    _HARVEST: Preset(10_000, {
+        **_ONE_STAGE, "learning_rate": 1e-3, "gamma": 0.8, "n_envs": 8, "train_freq": 1,
+        "learning_starts": 500, "target_sync_updates": 50, "exploration_fraction": 0.3,
+    }, _ALL_LEVELS),
 }
 # fmt: on
