@@ -10,6 +10,14 @@ from rlboard.spec.presets import Preset
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
 
+FITTING = {
+    "procgen/*Easy-v0": "procgen/StarpilotEasy-v0",
+    "procgen/*": "procgen/StarpilotHard-v0",
+    "ALE/*": "ALE/Pong-v5",
+    "dmc/*": "dmc/cartpole-balance-v0",
+    "dmc/*-pixels-v0": "dmc/cartpole-balance-pixels-v0",
+}
+
 
 def resolved(**fields):
     return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"} | fields))
@@ -32,7 +40,7 @@ def test_every_preset_is_valid(algorithm):
     entry = ALGORITHMS[algorithm]
     for model in entry.models:
         for env, preset in entry.presets_for(model).items():
-            [run] = resolved(env=env, algorithm=algorithm, model=model)
+            [run] = resolved(env=FITTING.get(env, env), algorithm=algorithm, model=model)
             assert run.params.items() >= preset.params.items()
             assert run.evaluation.model_dump().items() >= preset.evaluation.items()
             assert run.steps == preset.steps
@@ -84,6 +92,13 @@ def test_an_mlp_can_be_sized_as_a_memory_is():
         ("Hopper-v5", "mujoco", "pip install '.[mujoco]'"),
         ("mpe/simple_spread-v4", "mpe2", "pip install '.[mpe]'"),
         ("neurogym/GoNogo-v0", "neurogym", "pip install --no-deps neurogym"),
+        (
+            "procgen/StarpilotEasy-v0",
+            "envpool",
+            "pip install '.[procgen]', and on Debian apt install libqt5gui5",
+        ),
+        ("dmc/cartpole-balance-v0", "dm_control", "pip install '.[dmc]'"),
+        ("ALE/Pong-v5", "ale_py", "pip install '.[atari]'"),
     ],
 )
 def test_a_missing_extra_is_named_with_its_command(env, missing, says):

@@ -1,4 +1,7 @@
-"""What every algorithm must do, with every model that it takes, and for an MLP on both backends."""
+"""What every algorithm must do, with every model for vectors that it takes, and for an MLP on both backends.
+
+`test_pixels.py` asks the same of `impala`.
+"""
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from rlboard import InvalidInput, RlboardError, load_networks, load_policy, make
 from rlboard.rundir.checkpoints import read_index
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.metrics import PHASE_SECONDS, PHASES
+from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.seeding import Stream, stream_seed
 
@@ -23,7 +27,12 @@ PARAMS = {
     "sac": REPLAY | {"tau": 0.1, "ent_coef": 0.01},
 }
 MLPS = [(name, "mlp", backend) for name in ALGORITHMS for backend in ("numba", "torch")]
-MEMORIES = [(name, model, "auto") for name, entry in ALGORITHMS.items() for model in entry.models[1:]]
+MEMORIES = [
+    (name, model, "auto")
+    for name, entry in ALGORITHMS.items()
+    for model in entry.models
+    if model in MEMORY_MODELS
+]
 SMALL = {"every": 500, "episodes": 3, "validation_episodes": 3, "test_episodes": 20}
 OFF = {"every": 0, "test_episodes": 0}
 CLOCKS = {"time", "steps_per_second", *(PHASE_SECONDS + phase for phase in PHASES)}

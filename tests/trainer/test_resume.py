@@ -14,6 +14,7 @@ from rlboard.rundir.commands import add_command, read_events
 from rlboard.rundir.lease import Replaced
 from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer import state, state_files
 from rlboard.trainer.loop import Stopped, Watch
 
@@ -32,7 +33,9 @@ PARAMS = {
 EVALUATION = {"every": 100, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
 BACKENDS = ("numba", "torch")
 COGNITIVE = [f"rlboard/{each}-v0" for each in ("GoNogo", "DelayMatchSample", "PerceptualDecisionMaking")]
-MEMORIES = [(name, model) for name, entry in ALGORITHMS.items() for model in entry.models[1:]]
+MEMORIES = [
+    (name, model) for name, entry in ALGORITHMS.items() for model in entry.models if model in MEMORY_MODELS
+]
 CASES = [
     *(
         (name, "mlp", backend, "CartPole-v1" if "discrete" in entry.action_spaces else "Pendulum-v1")
