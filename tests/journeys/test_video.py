@@ -19,6 +19,7 @@ def test_a_live_run_shows_it_on_a_click_and_an_ended_one_by_itself(service, page
     page.on("request", lambda request: request.url.endswith("/video") and asked.append(request))
     try:
         page.goto(f"{service.url}/runs/{run['id']}")
+        expect(card).to_contain_text("until the run has saved its first weights")
         service.client.evaluate(run)
         expect(card).to_contain_text("made when you ask")
         service.client.pause(run)
