@@ -11,7 +11,7 @@ import threading
 
 from rlboard.errors import summarise
 
-_NICENESS = 15
+_NICENESS = 12
 """Training, at 10, comes first. Lower still, a video would run out of time while every core trains."""
 
 
@@ -29,6 +29,8 @@ def _gif(weights: str, imports: list[str]) -> bytes:
     from rlboard.trainer.policy import load_policy
     from rlboard.trainer.recording import film, no_screen
 
+    # Only now, or on a busy machine loading torch would keep even the shortest video waiting for a minute.
+    os.nice(_NICENESS)
     torch.set_num_threads(1)
     with no_screen():
         import_modules(imports)
@@ -36,7 +38,6 @@ def _gif(weights: str, imports: list[str]) -> bytes:
 
 
 def main() -> None:
-    os.nice(_NICENESS)
     weights, *imports = sys.argv[1:]
     lifeline, answer = os.dup(0), os.fdopen(os.dup(1), "wb")
     # Whatever users' code prints or reads must stay out of the answer.

@@ -101,7 +101,7 @@ def test_the_worker_is_humble_holds_up_nothing_and_ends_with_a_killed_server(tmp
             [worker] = [each for each in server.family() if "video_process" in " ".join(each.cmdline())]
             assert (worker.pid, facts["nice"] > 10) == (facts["pid"], True)
             assert token not in str(facts)
-            assert facts["environment"]["SDL_AUDIODRIVER"] == "dummy"
+            assert facts["environment"]["SDL_VIDEODRIVER"] == "dummy"
             assert server.get("/runs/a")["id"] == "a"
             assert not any(each.done() for each in waiting)
             assert not any(
