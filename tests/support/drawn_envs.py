@@ -45,7 +45,8 @@ class Counter(gymnasium.Env):
             return {"nothing": None, "text": "a picture"}[self.fault]
         pixels = np.zeros((*self.size, 3), np.uint8)
         pixels[::2, 1::2] = pixels[1::2, ::2] = 255
-        pixels[0, 0] = 20 * self.now % 256, 128, 0
+        # A prime, since a GIF merges equal frames, and frames are skipped by powers of two.
+        pixels[0, 0] = 20 * self.now % 251, 128, 0
         return pixels
 
 

@@ -1,4 +1,4 @@
-"""Weights files with random networks, which act in more varied ways than briefly trained ones, and at once."""
+"""Weights files with random networks, which cost no training and act in more varied ways."""
 
 from contextlib import closing
 

@@ -46,7 +46,7 @@ def test_fast_and_long_episodes_skip_frames_and_keep_their_speed_and_end(tmp_pat
     assert min(most // 2, 25) <= len(frames) <= most
     assert min(delays) >= 20
     assert sum(delays[:-1]) == pytest.approx(1000 * length / fps, abs=20)
-    assert frames[-1][0, 0, 0] == 20 * length % 256
+    assert frames[-1][0, 0, 0] == 20 * length % 251
 
 
 def test_width_height_and_bytes_are_bounded(tmp_path):

@@ -43,6 +43,9 @@ def draw_trial(
         if period.stop > period.start:
             left = _LEFT + period.start * column - 1
             pen.line((left, _TOP - 18, left, _TOP + 4 * _ROW - 6), _FAINT)
+            room = (period.stop - period.start) * column - 6
+            while period.stop < length and name and pen.textlength(name) > room:
+                name = name[:-2] + "." if len(name) > 2 else ""
             # A short last period still has its whole name inside the picture.
             pen.text((min(left + 4, _WIDTH - pen.textlength(name) - 2), _TOP - 18), name, _INK)
     pen.text((_LEFT, _HEIGHT - 26), f"return {sum(reward for _, reward in moves):.1f}", _INK)
