@@ -78,8 +78,7 @@ def _action_error(space: Any, found: Any, wanted: Any, outputs: NDArray[np.float
 
 
 def _session(model: "ModelProto") -> Any:
-    import onnxruntime
-
+    onnxruntime = import_module("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

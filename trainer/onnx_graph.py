@@ -123,7 +123,7 @@ def _plastic(graph: _Graph, x: str, state: str, memory: Plastic) -> tuple[str, l
 
 
 def _impala(graph: _Graph, frames: str, network: Impala) -> str:
-    window = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}
+    window: dict[str, Any] = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}
 
     def convolve(x: str, layer: nn.Conv2d) -> str:
         return graph("Conv", x, layer.weight, layer.bias, **window)

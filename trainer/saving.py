@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rlboard.errors import InvalidInput
+from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.atomic import write_bytes
 
 
@@ -18,9 +18,13 @@ def checked_target(target: str | os.PathLike[str], weights: str | os.PathLike[st
 
 
 def save(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        # A link, pipe or device is written through. Renaming over it would destroy it.
-        path.write_bytes(data)
-    else:
-        write_bytes(path, data)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            # A link, pipe or device is written through. Renaming over it would destroy it.
+            path.write_bytes(data)
+        else:
+            write_bytes(path, data)
+    except OSError as error:
+        # Its own message may name a temporary file, which the user never asked for.
+        raise RlboardError(f"{path} could not be written: {error.strerror}") from error

@@ -118,6 +118,8 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
     for target, says in ((weights, "the weights file itself"), (tmp_path, "is a folder")):
         with pytest.raises(rlboard.InvalidInput, match=says):
             rlboard.export_onnx(weights, target)
+    with pytest.raises(rlboard.RlboardError, match=r"p\.onnx could not be written: Not a directory"):
+        rlboard.export_onnx(weights, weights / "below" / "p.onnx")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(rlboard.RlboardError, match=r"needs onnxruntime.*pip install '\.\[onnx\]'"):
         rlboard.export_onnx(weights, tmp_path / "p.onnx")
