@@ -26,6 +26,27 @@ def leaves(value, path=""):
     return {path: value.tolist() if hasattr(value, "tolist") else value}
 
 
+def test_version_5_with_populations_a_schedule_and_pixels(tmp_path):
+    shutil.copytree(Path(__file__).with_name("v5"), tmp_path / "data")
+    with Server(tmp_path / "data", "--workers=1") as server:
+        client = server.client
+        waiting, ended = client.sweeps()
+        assert (ended["state"], client.run(ended["best"])["group"]) == ("finished", "2061f1f929a8")
+        last = {"step": 80, "member": 1, "donor": 0, "params": {"learning_rate": 0.001, "n_epochs": 2}}
+        assert ended["lineage"][1] == last
+        assert [event["step"] for event in client.run(ended["runs"][1])["events"]] == [40, 80]
+        [scheduled], [pixels] = client.runs(q="scheduled"), client.runs(model="impala")
+        assert (scheduled["group"], pixels["group"]) == ("6b56a443e1da", "f06a3ddb50d8")
+        assert scheduled["generalisation"] == {"train": 40, "test": 3, "gap": 37}
+        network = load_policy(client.download(pixels, tmp_path)).network
+        outputs = network((torch.arange(21 * 21 * 3) % 256).reshape(1, -1))[0].tolist()
+        assert outputs == pytest.approx([0.0010648, -0.00033393, -0.00033393, -0.0010648], rel=1e-3, abs=1e-9)
+
+        waiting = client.wait_sweep(client.resume_sweep(waiting))
+        assert (waiting["step"], [each["step"] for each in waiting["lineage"]]) == (240, [40, 80])
+        assert [run["warnings"] for run in client.runs(model="mlp")] == [[]] * 5
+
+
 @pytest.mark.parametrize(
     "run", sorted(path.name for path in Path(__file__).with_name("v4").glob("runs/*-s0-*"))
 )
