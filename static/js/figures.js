@@ -22,7 +22,7 @@ function trace({ x, y, name, colour: number = GREY, kind }, axes) {
   return { x: plain(x), y: plain(y), name: asText(name), ...(kind !== "winner" && { hovertemplate }), ...(looks[kind] ?? line) };
 }
 
-function axis({ title, categories, log, lanes }, isTitled) {
+function axis({ title, categories, log, decades, lanes }, isTitled) {
   const settings = { title: { text: isTitled ? asText(title) : "", standoff: 4 } };
   if (categories) {
     const categoryarray = categories.map((each) => asText(each, 24));
@@ -30,7 +30,7 @@ function axis({ title, categories, log, lanes }, isTitled) {
   }
   if (lanes) return { ...settings, range: [lanes - 0.5, -0.5], dtick: Math.ceil(lanes / 24), showgrid: false };
   if (title === "steps") return settings;
-  return { ...settings, tickformat: "~g", hoverformat: "~g", ...(log && { type: "log", nticks: 5 }) };
+  return { ...settings, tickformat: "~g", hoverformat: "~g", ...(log && { type: "log", ...(decades >= 2 && { dtick: Math.ceil(decades / 4) }) }) };
 }
 
 function draw(element) {

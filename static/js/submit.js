@@ -9,6 +9,15 @@ const usePreset = document.getElementById("preset");
 const otherProblems = document.getElementById("other-problems");
 const fields = () => [...form.querySelectorAll("[data-kind]:enabled")];
 
+/** The id itself, or else the longest of the patterns with a `*` that it fits. */
+function closest(env, patterns) {
+  const fits = ([start, end]) => end !== undefined && env.startsWith(start) && env.endsWith(end);
+  const fitting = patterns.filter((each) => fits(each.split("*"))).sort((a, b) => b.length - a.length);
+  return patterns.includes(env) ? env : fitting[0];
+}
+
+const usualModel = () => (closest(form.elements.env.value.trim(), JSON.parse(form.dataset.pixelEnvs)) ? "impala" : "mlp");
+
 /** Text that does not parse is sent as it is, for the server to name what is wrong with it. */
 function parse(text, kind) {
   const number = (word) => (word !== "" && Number.isFinite(Number(word)) ? Number(word) : word);
@@ -33,7 +42,7 @@ function readSpec() {
     const value = parse(field.value.trim(), field.dataset.kind);
     spec[section] = name ? { ...spec[section], [name]: value } : value;
   }
-  if (spec.model === "mlp") delete spec.model;
+  if (spec.model === "mlp" && usualModel() === "mlp") delete spec.model;
   return usePreset.checked ? spec : { ...spec, preset: false };
 }
 
@@ -48,7 +57,7 @@ function showDefaults() {
     set.hidden = set.disabled = !fits;
   }
   const tunedFor = presets[algorithm][models.value];
-  const preset = usePreset.checked && Object.hasOwn(tunedFor, env) ? tunedFor[env] : null;
+  const preset = usePreset.checked ? tunedFor[closest(env, Object.keys(tunedFor))] : null;
   document.getElementById("preset-note").textContent = preset ? `tuned for ${env}` : `${algorithm}'s defaults`;
   for (const field of fields().filter((each) => each.dataset.default)) {
     const [section, name] = field.name.split(".");
@@ -82,6 +91,9 @@ function showProblems(problems) {
   otherProblems.hidden = !problems.length;
 }
 
+form.elements.env.addEventListener("input", () => {
+  if (["mlp", "impala"].includes(form.elements.model.value)) form.elements.model.value = usualModel();
+});
 form.addEventListener("input", showDefaults);
 form.addEventListener("submit", async (event) => {
   event.preventDefault();

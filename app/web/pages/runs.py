@@ -20,6 +20,7 @@ from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
 from rlboard.rundir.status import State
 from rlboard.spec.changes import changeable
+from rlboard.spec.env_names import SHOW_PIXELS
 from rlboard.spec.metrics import METRICS, ORACLE_NOTES, PHASE_SECONDS, PHASES, family
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
@@ -132,6 +133,7 @@ def submit_form(request: Request, context: AnyTime, method: Method | None = None
         algorithms=algorithms(),
         presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
         models=MODELS,
+        pixel_envs=SHOW_PIXELS,
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],

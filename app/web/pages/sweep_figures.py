@@ -1,5 +1,6 @@
 """The drawings on a sweep's page, as plain lines and points for `static/js/figures.js`."""
 
+import math
 from typing import Any
 
 from rlboard.app.services.sweep_views import Sweep
@@ -13,7 +14,9 @@ _STEPS = {"title": "steps"}
 def _axis(name: str, dimension: dict[str, Any]) -> dict[str, Any]:
     if "choice" in dimension:
         return {"title": name, "categories": [setting(each) for each in dimension["choice"]]}
-    return {"title": name, "log": "log_uniform" in dimension}
+    if bounds := dimension.get("log_uniform"):
+        return {"title": name, "log": True, "decades": math.log10(bounds[1]) - math.log10(bounds[0])}
+    return {"title": name}
 
 
 def _shown(value: Any, dimension: dict[str, Any]) -> Any:

@@ -21,7 +21,7 @@ Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A command, a start after an interruption (`recover`), or a member's taking over from a donor (`copy`)."""
+    """A command, a start after an interruption (`recover`), or taking over from a donor (`copy`)."""
 
     kind: Kind
     at: str

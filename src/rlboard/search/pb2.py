@@ -20,13 +20,15 @@ from rlboard.spec.sweep import Space
 MOST_OBSERVATIONS = 200
 """The latest. Older ones are mostly forgotten, and a fit takes time as the cube of their number."""
 _CANDIDATES = 500
+# Its square is still finite.
+_HUGE = 1e100
 _REFINEMENTS = (0.1, 0.02)
 
 
 def _changes(seen: Sequence[Spell]) -> Array:
     """A failure counts as the worst that has been seen. All intervals are equally long."""
     worst = min((each.change for each in seen if each.change is not None), default=0.0)
-    return np.array([worst if each.change is None else each.change for each in seen])
+    return np.array([worst if each.change is None else each.change for each in seen]).clip(-_HUGE, _HUGE)
 
 
 def _bandit(

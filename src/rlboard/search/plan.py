@@ -42,11 +42,11 @@ def _naming_fields(point: Point) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        problems = [
+        first, *more = dict.fromkeys(
             (place(field), cause + "; use int_uniform or choice" * ("fractional part" in cause))
             for field, cause in error.problems
-        ]
-        raise InvalidInput(*problems[0], problems[1:]) from error
+        )
+        raise InvalidInput(*first, more) from error
 
 
 def _resolve(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> list[RunConfig]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-_SHOW_PIXELS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
+SHOW_PIXELS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
 
 
 def closest_pattern(env: str, patterns: Iterable[str]) -> str | None:
@@ -19,4 +19,4 @@ def is_raw_atari(env: str, kwargs: Mapping[str, Any]) -> bool:
 
 def default_model(env: str, kwargs: Mapping[str, Any]) -> str:
     """By name and not by space, so that a spec for any other environment means what it always has."""
-    return "impala" if closest_pattern(env, _SHOW_PIXELS) and not is_raw_atari(env, kwargs) else "mlp"
+    return "impala" if closest_pattern(env, SHOW_PIXELS) and not is_raw_atari(env, kwargs) else "mlp"

@@ -32,6 +32,7 @@ _SYNONYMS = {
 }
 _MOST_CHOICES_LISTED = 8
 _MOST_PROBLEMS_LISTED = 10
+_OURS = "invalid_input"
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -75,15 +76,24 @@ Number = Annotated[float, NUMBER]
 Whole = Annotated[int, WHOLE]
 
 
+def _parts(error: Mapping[str, Any]) -> tuple[Any, tuple[str | int, ...], str]:
+    """Its type, place and message. A check of several fields at once says itself which one is wrong."""
+    if isinstance(ours := error.get("ctx", {}).get("error"), InvalidInput):
+        field, cause = ours.problems[0]
+        return _OURS, (*error["loc"], field), cause
+    return error["type"], error["loc"], error["msg"]
+
+
 def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> InvalidInput:
     """Turns pydantic's errors into ours, with fields written as `params.net_arch.0`."""
     problems = []
     for error in list(errors)[:_MOST_PROBLEMS_LISTED]:
-        field = ".".join(str(part)[:100] for part in (within, *error["loc"]) if part != "")
-        cause = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        if error["type"] == "missing":
+        kind, place, message = _parts(error)
+        field = ".".join(str(part)[:100] for part in (within, *place) if part != "")
+        cause = message.removeprefix("Value error, ").removeprefix("Input ")
+        if kind == "missing":
             cause = "is required"
-        elif error["type"] != "extra_forbidden" and error["loc"] and "input" in error:
+        elif kind not in ("extra_forbidden", _OURS) and place and "input" in error:
             cause += f", got {quote(error['input'])}"
         problems.append((field, cause))
     return InvalidInput(*problems[0], problems[1:])
@@ -102,11 +112,11 @@ class Checked(BaseModel):
         except ValidationError as failure:
             details = []
             for error in failure.errors()[:_MOST_PROBLEMS_LISTED]:
-                message = error["msg"]
+                name, place, message = _parts(error)
                 if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
                     message = unknown("name", str(error["loc"][0]), cls.model_fields)
-                kind = PydanticCustomError(error["type"], "{message}", {"message": message})
-                details.append(InitErrorDetails(type=kind, loc=error["loc"], input=error["input"]))
+                kind = PydanticCustomError(name, "{message}", {"message": message})
+                details.append(InitErrorDetails(type=kind, loc=place, input=error["input"]))
             raise ValidationError.from_exception_data(cls.__name__, details) from None
 
     @classmethod

@@ -18,6 +18,7 @@ from harness import ROOT, Server, wait_until, write_run
 
 EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 12))
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
+SWEEP = {"method": "pb2", "base": SPEC, "space": {"gamma": {"uniform": [0.5, 1]}}, "population": 2}
 EXTREMES = (
     *('"\\ud800"', '["\\ud800"]', '"\\u0000"', '"\xff"', '"1e999"', "NaN", "-1e999", "1e308", str(2**64)),
     *("9" * 400, "9" * 5000, "[" * 300 + "]" * 300, "[" * 5000 + "]" * 5000),
@@ -35,7 +36,8 @@ def stocked(tmp_path_factory):
     with Server(data, "--workers=0", "--watch", watched) as server:
         server.watched = watched
         server.client.pause(server.client.submit(SPEC, seeds=[0, 1, 2])[0])
-        wait_until(lambda: len(server.client.runs()) == 11)
+        server.client.submit_sweep(SWEEP)
+        wait_until(lambda: len(server.client.runs()) == 13)
         yield server
 
 
@@ -45,6 +47,9 @@ def real_values(server, runs):
     return {
         **dict.fromkeys(("run_id", "runs"), ids),
         **dict.fromkeys(("a", "b", "group", "groups"), groups),
+        **{name: [each["id"] for each in server.client.sweeps()] for name in ("sweep_id", "sweep")},
+        "base": [SPEC],
+        "space": [SWEEP["space"], {"n_epochs": [1, 2]}],
         "env": ["CartPole-v1", "Pendulum-v1"],
         "algorithm": ["ppo", "dqn", "sac"],
         "model": ["mlp", "lstm"],
@@ -105,6 +110,8 @@ def test_no_extreme_value_in_a_body_gives_a_server_error(stocked):
         ("PATCH", f"/folders?path={stocked.watched}", {}, ("step_key",)),
         ("POST", f"{finished}/extend", {}, ("steps",)),
         ("POST", "/confirm", {"env": "Pendulum-v1"}, ("env", "top")),
+        ("POST", "/runs", SPEC, ("schedule", "evaluation.test_env_kwargs")),
+        ("POST", "/sweeps", SWEEP, ("space.gamma", "space.HERE", "population", "interval", "seed", "name")),
         ("POST", "/sql", {}, ("query",)),
         ("POST", "/storage/prune", {"dry_run": True}, ("days",)),
     ):
@@ -115,5 +122,5 @@ def test_no_extreme_value_in_a_body_gives_a_server_error(stocked):
             content, headers = text.encode("latin-1"), {"Content-Type": "application/json"}
             response = stocked.api.request(method, route, content=content, headers=headers)
             assert response.is_success or response.status_code in (404, 409, 422), (route, text[:200])
-    for page in ("/", "/runs", path, "/folders", "/api/v1/runs?format=csv"):
+    for page in ("/", "/runs", "/sweeps", path, "/folders", "/api/v1/runs?format=csv"):
         assert stocked.api.get(stocked.url + page).status_code == 200

@@ -1,0 +1,78 @@
+"""Starting a sweep from the form, and following it."""
+
+from playwright.sync_api import expect
+
+from harness import QUICK, wait_until, weights_of
+
+expect.set_options(timeout=60_000)
+
+HOSTILE = "<script><b id=x>'\"{{7*7}}"
+
+
+def traces(chart):
+    return wait_until(lambda: chart.evaluate("chart => chart.data?.map(({name, x, y}) => ({name, x, y}))"))
+
+
+def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(f"{service.url}/submit?method=pb2")
+    page.get_by_label("Environment").first.fill("Recall-v0")
+    page.locator("[name=steps]").fill("600")
+    page.locator("[name='sweep.population']").fill("2")
+    page.locator("[name='sweep.interval']").fill("200")
+    page.get_by_role("button", name="Add a parameter").click()
+    row = page.locator("#space .dimension").last
+    row.get_by_label("Parameter").fill("n_epochs")
+    row.get_by_label("Kind").select_option("choice")
+    row.get_by_label("Values").fill("0, 2")
+    page.get_by_role("button", name="Submit").click()
+    expect(row.locator(".problem")).to_contain_text("greater than or equal to 1")
+    row.get_by_label("Values").fill("1, 2")
+    expect(page.locator("#curl")).to_contain_text('"n_epochs":{"choice":[1,2]}')
+    page.get_by_role("button", name="Submit").click()
+
+    expect(page.locator("h1 .state")).to_have_text("finished")
+    sweep = service.client.sweep(page.url.rpartition("/")[2])
+    expect(page.locator(".members tbody tr")).to_have_count(2)
+    drawn = traces(page.locator("[data-key=lineage] .chart"))
+    arrows = [each for each in drawn if each["name"].startswith("copied")]
+    assert sorted(
+        (each["x"][at], *each["y"][at:][:2]) for each in arrows for at in range(0, len(each["x"]), 3)
+    ) == [(each["step"], each["donor"], each["member"]) for each in sweep["lineage"]]
+    winner = traces(page.locator("[data-key=schedules] [data-key=learning_rate] .chart"))[0]
+    assert winner["y"][:-1] == [stage["params"]["learning_rate"] for stage in sweep["schedule"]]
+    assert sum(len(each["x"]) for each in traces(page.locator("[data-key=scatters] .chart").first)) == 4
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download best weights").click()
+    download.value.save_as(tmp_path / "best")
+    assert (tmp_path / "best").read_bytes() == weights_of(service.data / "runs" / sweep["best"], "best")
+    page.get_by_role("button", name="Confirm on fresh seeds").click()
+    expect(page.locator("[data-key=confirmed] tbody td").nth(4)).to_have_text("5")
+
+    page.get_by_role("link", name="member 1").click()
+    page.locator(f"main a[href$='/sweeps/{sweep['id']}']").click()
+    page.get_by_role("button", name="Delete").click()
+    page.wait_for_url(f"{service.url}/sweeps")
+
+
+def test_a_grid_with_text_that_stays_text(service, page):
+    space = {"env_kwargs.fault": [HOSTILE, "other"]}
+    sweep = service.client.submit_sweep(method="grid", base=QUICK, space=space, name=HOSTILE)
+    page.goto(f"{service.url}/sweeps")
+    page.get_by_role("link", name=HOSTILE).click()
+    expect(page.locator(".leaderboard tbody tr")).to_have_count(2)
+    expect(page.locator(".leaderboard")).to_contain_text(HOSTILE)
+    service.client.wait_sweep(sweep)
+    expect(page.locator("[data-key=scatters] .xtick").first).to_contain_text("<script><b id=x>")
+    expect(page.locator(".members tbody tr")).to_have_count(2)
+    assert page.locator("b#x, main script").count() == 0
+
+
+def test_the_form_takes_the_model_and_preset_of_a_family_of_environments(viewer, page):
+    page.goto(f"{viewer.url}/submit")
+    page.get_by_label("Environment").first.fill("procgen/StarpilotEasy-v0")
+    expect(page.locator("[name=model]")).to_have_value("impala")
+    expect(page.locator("[name=steps]")).to_have_attribute("placeholder", "25000000")
+    page.locator("[name=model]").select_option("mlp")
+    expect(page.locator("#curl")).to_contain_text('"model":"mlp"')

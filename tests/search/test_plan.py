@@ -1,0 +1,73 @@
+"""From a sweep's spec to its runs."""
+
+from functools import cache
+
+import pytest
+
+from rlboard.errors import InvalidInput
+from rlboard.search.plan import plan
+from rlboard.spec.environments import inspect_env
+from rlboard.spec.sweep import SweepSpec
+
+BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
+RATE = {"learning_rate": {"log_uniform": [1e-5, 1e-2]}}
+facts = cache(lambda env: inspect_env(env, {}))
+
+
+def planned(method, space=RATE, base=(), **more):
+    spec = SweepSpec.parse({"method": method, "base": BASE | dict(base), "space": space, **more})
+    return plan(spec, "s", lambda env, kwargs: facts(env), lambda config: None)
+
+
+def test_a_grid_has_every_point_on_every_seed():
+    space = {"algorithm": ["ppo", "dqn"], "batch_size": {"int_uniform": [7, 8]}}
+    configs = planned("grid", space, {"seeds": [3, 4]}).configs
+    assert [(each.algorithm, each.params["batch_size"], each.seed) for each in configs] == [
+        (algorithm, size, seed) for algorithm in ("ppo", "dqn") for size in (7, 8) for seed in (3, 4)
+    ]
+    assert [each.sweep.member for each in configs] == list(range(8))
+
+
+def test_random_search_depends_on_its_seed_alone_and_repeats_no_point():
+    space = RATE | {"n_epochs": [1, 2]}
+    first = planned("random", space, trials=50).points
+    assert first == planned("random", dict(reversed(space.items())), trials=50).points
+    assert first != planned("random", space, trials=50, seed=1).points
+    assert 15 < sum(each["learning_rate"] < 10**-3.5 for each in first) < 35
+    assert len(planned("random", {"n_epochs": [1, 2]}, trials=5).configs) == 2
+
+
+def test_a_population_has_defaults_and_seeds_of_its_own():
+    result = planned("pbt", seed=2)
+    assert (result.spec.population, result.spec.interval) == (4, 100)
+    assert [(each.seed, each.evaluation.every) for each in result.configs] == [(n, 100) for n in range(8, 12)]
+    assert result.points == planned("random", trials=4, seed=2).points
+
+
+@pytest.mark.parametrize(
+    ("method", "spec", "field", "cause"),
+    [
+        ("grid", {}, "space.learning_rate", "a grid needs"),
+        ("grid", {"space": {"n_steps": {"int_uniform": [2, 1561]}}}, "space", "1,560"),
+        ("grid", {"space": {"n_epochs": [1, 1]}}, "space.n_epochs", "repeat"),
+        ("grid", {"space": {"n_epochs": [1]}, "trials": 2}, "trials", "goes with random"),
+        ("random", {"space": {"lerning_rate": [1]}}, "space.lerning_rate", "learning_rate"),
+        ("random", {"space": {"gamma": {"uniform": [0.5, 1.5]}}}, "space.gamma", "less than or equal to 1"),
+        ("random", {"space": {"gamma": {"uniform": [0.9, 0.5]}}}, "space.gamma", "lower bound first"),
+        ("random", {"space": {"gamma": {"log_uniform": [0, 1]}}}, "space.gamma", "above 0"),
+        ("random", {"space": {"gamma": {}}}, "space.gamma", "one of"),
+        ("random", {"space": {"n_epochs": {"uniform": [1, 9]}}}, "space.n_epochs", "use int_uniform"),
+        ("random", {"base": {"algorithm": "pop"}}, "base.algorithm", "ppo"),
+        ("random", {"base": {"seed": 1, "seeds": [2]}}, "base.seed", "not both"),
+        ("pbt", {"space": {"net_arch": [[8], [16]]}}, "space.net_arch", "cannot change"),
+        ("pbt", {"space": {"steps": [500, 600]}}, "space.steps", "cannot change"),
+        ("pb2", {"base": {"seeds": [0, 1]}}, "base.seeds", "members are not seeds"),
+        ("pb2", {"interval": 1000}, "interval", "under the 1,000 steps"),
+        ("pb2", {"population": 1}, "population", "2"),
+    ],
+)  # fmt: skip
+def test_a_bad_spec_is_refused_by_its_field(method, spec, field, cause):
+    with pytest.raises(InvalidInput) as refusal:
+        planned(method, **spec)
+    assert refusal.value.problems[0][0] == field
+    assert cause in refusal.value.problems[0][1]
