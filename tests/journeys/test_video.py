@@ -1,36 +1,39 @@
 """The best policy's GIF on a run's page."""
 
 import io
+import shutil
 
 from PIL import Image
 from playwright.sync_api import expect
 
-from harness import ENDLESS, QUICK
+from harness import QUICK, write_run
+from made_weights import random_weights
+from rlboard.rundir.checkpoints import CheckpointStore
+from rlboard.rundir.status import record_end, record_waiting
 
 expect.set_options(timeout=60_000)
 
 
-def test_a_live_run_shows_it_on_a_click_and_an_ended_one_by_itself(service, page):
-    # Its one evaluation is asked for, so that the best weights stay the same.
-    evaluation = QUICK["evaluation"] | {"every": 10**9}
-    spec = ENDLESS | {"env": "rlboard/GoNogo-v0", "env_kwargs": {}, "evaluation": evaluation}
-    run, asked = service.training(spec), []
-    path, card = f"/runs/{run['id']}/video", page.locator(".video")
-    page.on("request", lambda request: request.url.endswith("/video") and asked.append(request))
-    try:
-        page.goto(f"{service.url}/runs/{run['id']}")
-        expect(card).to_contain_text("until the run has saved its first weights")
-        service.client.evaluate(run)
-        expect(card).to_contain_text("made when you ask")
-        service.client.pause(run)
-        expect(page.locator("h1 .state")).to_have_text("paused")
-        assert not asked
-        card.get_by_role("button", name="Show video").click()
-        expect(card).to_contain_text("being made")
-        expect(card.locator("img")).to_be_visible()
-        card.locator("img").evaluate("image => image.marked = true")
-    finally:
-        service.client.cancel(run)
+def test_a_live_run_shows_it_on_a_click_and_an_ended_one_by_itself(service, page, request):
+    # Written here and not trained, so that the best weights change only when the test says so.
+    env, asked = "rlboard/GoNogo-v0", []
+    folder = write_run(service.data / "runs" / "filmed", env=env, format_version=1, versions={})
+    request.addfinalizer(lambda: shutil.rmtree(folder))
+    record_waiting(folder, "paused")
+    service.until("filmed", state="paused")
+    path, card = "/runs/filmed/video", page.locator(".video")
+    page.on("request", lambda each: each.url.endswith("/video") and asked.append(each))
+
+    page.goto(f"{service.url}/runs/filmed")
+    expect(card).to_contain_text("until the run has saved its first weights")
+    CheckpointStore(folder).save(100, random_weights(env), 1.0)
+    expect(card).to_contain_text("made when you ask")
+    assert not asked
+    card.get_by_role("button", name="Show video").click()
+    expect(card).to_contain_text("being made")
+    expect(card.locator("img")).to_be_visible()
+    card.locator("img").evaluate("image => image.marked = true")
+    record_end(folder, "cancelled")
     expect(page.locator("h1 .state")).to_have_text("cancelled")
     assert card.locator("img").evaluate("image => image.marked && image.naturalWidth") == 480
     assert len(asked) == 1
@@ -50,7 +53,7 @@ def test_a_live_run_shows_it_on_a_click_and_an_ended_one_by_itself(service, page
 
 
 def test_the_page_says_why_there_is_none(service, page):
-    [run] = service.client.submit(QUICK)
+    [run] = service.client.wait(service.client.submit(QUICK))
     page.goto(f"{service.url}/runs/{run['id']}")
     expect(page.locator(".video .notice")).to_contain_text("Toy-v0 cannot be drawn")
     expect(page.get_by_role("button", name="Try again")).to_be_visible()
