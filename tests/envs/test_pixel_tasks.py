@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness import new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
+from pixel_envs import skip_without_libraries
 from rlboard import load_policy, make_env
 from rlboard.envs.families import family_specs
 from rlboard.envs.harvest import BARE, FRUIT, THORN
@@ -35,6 +36,7 @@ def played(env, seed, steps):
     ],
 )
 def test_the_seed_decides_the_episode_and_it_draws_without_a_screen(monkeypatch, name, kwargs, shape, steps):
+    skip_without_libraries(name)
     monkeypatch.delenv("DISPLAY", raising=False)
     with closing(make_env(name, kwargs, render_mode="rgb_array")) as env:
         first, other, again = (played(env, seed, steps) for seed in (1, 2, 1))
@@ -56,6 +58,7 @@ def test_the_seed_decides_the_episode_and_it_draws_without_a_screen(monkeypatch,
     ],
 )
 def test_each_family_trains_and_resumes_exactly(tmp_path, name, algorithm, kwargs, params):
+    skip_without_libraries(name)
     spec = {"env": name, "algorithm": algorithm, "steps": 16, "log_every": 8}
     spec |= {"env_kwargs": kwargs | {"max_episode_steps": 6}, "evaluation": ONCE}
     spec |= {"params": params | {"n_envs": 1, "channels": [2, 2], "net_arch": []}}
@@ -73,6 +76,8 @@ def test_each_family_trains_and_resumes_exactly(tmp_path, name, algorithm, kwarg
 
 @pytest.mark.parametrize(("name", "count"), [(HARVEST, 50), (STARPILOT, 200)])
 def test_levels(name, count):
+    skip_without_libraries(name)
+
     def starts(resets, **kwargs):
         with closing(make_env(name, kwargs)) as env:
             shown = [env.reset(seed=seed) for seed in range(resets)]
@@ -86,6 +91,7 @@ def test_levels(name, count):
 
 
 def test_a_procgen_level_is_envpools_own():
+    skip_without_libraries(STARPILOT)
     import envpool
 
     pool = envpool.make_gymnasium("StarpilotEasy-v0", num_envs=1, seed=5, start_level=3, num_levels=1)
@@ -101,6 +107,7 @@ def test_a_procgen_level_is_envpools_own():
 
 
 def test_the_listed_games_and_tasks_are_those_of_their_packages():
+    skip_without_libraries(STARPILOT)
     import envpool
 
     from rlboard.envs.control import load_suite

@@ -1,6 +1,6 @@
 import pytest
 
-import pixel_envs  # noqa: F401
+from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.environments import inspect_env
@@ -12,6 +12,7 @@ LAMP = {"env": "Lamp-v0", "model": "impala"}
 
 
 def resolved(**fields):
+    skip_without_libraries(fields.get("env", ""))
     return resolve(RunSpec.parse({"env": "rlboard/Harvest-v0", "algorithm": "ppo"} | fields))[0]
 
 

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import toy_envs  # noqa: F401
+from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput
 from rlboard.spec.algorithms import ALGORITHMS, AlgorithmEntry, _check_plugin
 from rlboard.spec.presets import Preset
@@ -40,6 +41,7 @@ def test_every_preset_is_valid(algorithm):
     entry = ALGORITHMS[algorithm]
     for model in entry.models:
         for env, preset in entry.presets_for(model).items():
+            skip_without_libraries(env)
             [run] = resolved(env=FITTING.get(env, env), algorithm=algorithm, model=model)
             assert run.params.items() >= preset.params.items()
             assert run.evaluation.model_dump().items() >= preset.evaluation.items()

@@ -1,8 +1,19 @@
-"""A tiny task on images, in any layout, with a known answer."""
+"""A tiny task on images, in any layout, with a known answer, and what the real ones need."""
+
+import os
+from ctypes.util import find_library
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium import spaces
+
+
+def skip_without_libraries(env):
+    """Those that pip cannot install. CI has to have them."""
+    for family, library, package in (("procgen/", "Qt5Gui", "libqt5gui5"), ("dmc/", "EGL", "libegl1")):
+        if env.startswith(family) and not os.environ.get("CI") and not find_library(library):
+            pytest.skip(f"needs {package}")
 
 
 class Lamp(gymnasium.Env):
