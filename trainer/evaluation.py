@@ -99,7 +99,11 @@ class Evaluator:
         """Whether an episode was ended by `UNLIMITED_EPISODE_STEPS`."""
 
     def mean_return(self, policy: Player, stream: Stream, episodes: int) -> float:
-        seed = stream_seed(self._config.seed, stream)
+        # The members of a population play the same episodes, or one's lucky draw would win every round.
+        place = self._config.sweep
+        seed = stream_seed(
+            (self._config.seed - (place.member if place and place.interval else 0)) % 2**32, stream
+        )
         if self._env is None:
             with own_random_state(seed):
                 self._env = make_env(self._config.env, self._config.env_kwargs)

@@ -9,12 +9,14 @@ from contextlib import suppress
 
 import msgspec
 from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.db import jobs
 from rlboard.app.db.jobs import Job
-from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.errors import summarise
 from rlboard.rundir.atomic import link_or_copy
 from rlboard.rundir.checkpoints import state_path
+from rlboard.rundir.disk import is_lack_of_room
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.segments import (
     Handover,
@@ -122,6 +124,8 @@ def advance_populations(data: DataFolder, database: Engine) -> None:
     for sweep_id in waiting:
         try:
             _advance(data, database, sweep_id)
-        except (NotFound, WrongState, InvalidInput, ValueError, LookupError) as error:
-            # One population's files must not stop the supervisor, or every other run with it.
-            _pause(data, database, sweep_id, f"its population cannot go on ({error})")
+        except Exception as error:
+            if isinstance(error, DatabaseError) or is_lack_of_room(error):
+                raise
+            # One population must not stop the supervisor, and every other run with it.
+            _pause(data, database, sweep_id, f"its population cannot go on ({summarise(error)})")

@@ -1,5 +1,6 @@
 """Repeating the top configurations on fresh seeds, because the winner of many tries looks too good."""
 
+import math
 from itertools import count, islice
 from typing import Any
 
@@ -17,9 +18,11 @@ from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
 
 
-def schedule_of(record: SweepRecord, member: int) -> list[dict[str, Any]]:
-    """The parameters that a member's weights were trained with, from step 0, through all of their donors."""
-    origin, copies = ancestry(member, record.lineage)
+def schedule_of(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
+    """The parameters that a member's best weights were trained with, from step 0, through their donors."""
+    # The weights of an interval's last step, which is rounded up to `n_envs`, are saved before any copy.
+    before = run.best.step - run.params["n_envs"] + 1 if run.best else math.inf
+    origin, copies = ancestry(run.member or 0, record.lineage, before)
     stages = [
         (0, origin, record.initial[origin]),
         *((each.step, each.member, each.params) for each in copies),
@@ -33,7 +36,7 @@ def _repeat(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
     fields |= {"params": run.params, "seed": None, "seeds": seeds, "preset": False}
     if run.search and run.sweep:
         record = read_sweep(workspace.data, run.sweep)
-        first, *later = schedule_of(record, run.member or 0)
+        first, *later = schedule_of(record, run)
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
         fields["name"] = f"schedule of {record.name}"[:200]

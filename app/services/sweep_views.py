@@ -23,6 +23,7 @@ class Member:
     params: dict[str, Any]
     """Its present values of what is searched."""
     score: float | None
+    best_step: int | None
     validation_return: float | None
     seen_return: float | None
     test_return: float | None
@@ -70,7 +71,7 @@ def _state(record: SweepRecord, runs: list[Run]) -> State:
         return "paused"
     if "queued" in states:
         return "running" if any(run.started_at for run in runs) else "queued"
-    if record.cancelled or not states & {"finished", "failed"}:
+    if (record.cancelled and "cancelled" in states) or not states & {"finished", "failed"}:
         return "cancelled"
     return "finished" if "finished" in states else "failed"
 
@@ -79,6 +80,7 @@ def _member(place: int, run: Run, params: dict[str, Any]) -> Member:
     held_out = run.generalisation
     return Member(
         *(place, run.id, run.seed, run.state, run.step, params, run.scores["final"]),
+        best_step=run.best.step if run.best else None,
         validation_return=run.best.validation_return if run.best else None,
         seen_return=held_out.train if held_out else None,
         test_return=run.best.test_return if run.best else None,
@@ -111,7 +113,7 @@ def view(record: SweepRecord, runs: dict[int, Run]) -> Sweep:
         members=[_member(place, run, params[place]) for place, run in runs.items()],
         lineage=[Copied(**msgspec.structs.asdict(copy)) for copy in record.lineage],
         best=None if best is None else runs[best].id,
-        schedule=schedule_of(record, best) if is_population and best is not None else [],
+        schedule=schedule_of(record, runs[best]) if is_population and best is not None else [],
         spec=record.spec,
         created_at=record.created_at,
     )

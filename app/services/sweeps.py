@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.standings import Scoring
 from rlboard.app.db import jobs
@@ -29,8 +30,6 @@ class SweepService:
         """Queues all of its runs, or none."""
         workspace, sweep_id = self._workspace, new_sweep_id(spec.method, spec.base.env)
         planned = plan(spec, sweep_id, workspace.probe.inspect, self.runs.check_size)
-        for config in planned.configs:
-            self.runs.check_size(config)
         stored = planned.spec.model_dump(mode="json", exclude_none=True)
         record = SweepRecord(
             id=sweep_id,
@@ -120,12 +119,15 @@ class SweepService:
         return self.runs.confirm(confirmation, scoring, idempotency_key, sweep_id)
 
     def delete(self, sweep_id: str) -> None:
-        """With its runs. Those that confirmed it stay."""
-        sweep = self.get(sweep_id)
-        if sweep.state in ACTIVE_STATES:
-            raise WrongState(f"state: the sweep is {sweep.state}; cancel it first")
-        for member in sweep.members:
+        """With its runs, also if its file is damaged. Those that confirmed it stay."""
+        try:
+            run_ids = [each.run for each in self.get(sweep_id).members]
+        except WrongState:
+            run_ids = [run.id for run in self.runs.find(RunFilter(sweep=sweep_id))]
+        if any(self.runs.get(run_id).state in ACTIVE_STATES for run_id in run_ids):
+            raise WrongState("state: the sweep has runs that have not ended; cancel it first")
+        for run_id in run_ids:
             with suppress(NotFound):
-                self.runs.delete(member.run)
+                self.runs.delete(run_id)
         sweep_path(self._data, sweep_id).unlink(missing_ok=True)
         log.info("%s deleted", sweep_id)

@@ -17,9 +17,9 @@ def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
     page.on("dialog", lambda dialog: dialog.accept())
     page.goto(f"{service.url}/submit?method=pb2")
     page.get_by_label("Environment").first.fill("Recall-v0")
-    page.locator("[name=steps]").fill("600")
+    page.locator("[name=steps]").fill("6144")
     page.locator("[name='sweep.population']").fill("2")
-    page.locator("[name='sweep.interval']").fill("200")
+    page.locator("[name='sweep.interval']").fill("2048")
     page.get_by_role("button", name="Add a parameter").click()
     row = page.locator("#space .dimension").last
     row.get_by_label("Parameter").fill("n_epochs")

@@ -9,7 +9,7 @@ from rlboard.search.plan import plan
 from rlboard.spec.environments import inspect_env
 from rlboard.spec.sweep import SweepSpec
 
-BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
+BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 10_000}
 RATE = {"learning_rate": {"log_uniform": [1e-5, 1e-2]}}
 facts = cache(lambda env: inspect_env(env, {}))
 
@@ -39,8 +39,10 @@ def test_random_search_depends_on_its_seed_alone_and_repeats_no_point():
 
 def test_a_population_has_defaults_and_seeds_of_its_own():
     result = planned("pbt", seed=2)
-    assert (result.spec.population, result.spec.interval) == (4, 100)
-    assert [(each.seed, each.evaluation.every) for each in result.configs] == [(n, 100) for n in range(8, 12)]
+    assert (result.spec.population, result.spec.interval) == (4, 1000)
+    assert [(each.seed, each.evaluation.every) for each in result.configs] == [
+        (n, 1000) for n in range(8, 12)
+    ]
     assert result.points == planned("random", trials=4, seed=2).points
 
 
@@ -62,7 +64,11 @@ def test_a_population_has_defaults_and_seeds_of_its_own():
         ("pbt", {"space": {"net_arch": [[8], [16]]}}, "space.net_arch", "cannot change"),
         ("pbt", {"space": {"steps": [500, 600]}}, "space.steps", "cannot change"),
         ("pb2", {"base": {"seeds": [0, 1]}}, "base.seeds", "members are not seeds"),
-        ("pb2", {"interval": 1000}, "interval", "under the 1,000 steps"),
+        ("pb2", {"interval": 10_000}, "interval", "under the 10,000 steps"),
+        ("pb2", {"interval": 255}, "interval", "256, which is one rollout"),
+        ("pb2", {"space": {"gamma": {"log_uniform": [0.1, 0.1 + 2e-17]}}}, "space.gamma", "under the upper"),
+        ("grid", {"space": {"": [1]}}, "space", "a name for each"),
+        ("random", {"space": {key: list(range(600)) for key in "ab"}}, "space", "over 1,000 values"),
         ("pb2", {"population": 1}, "population", "2"),
     ],
 )  # fmt: skip

@@ -1,16 +1,20 @@
 """Schedules, taking over from a donor, and testing on a held-out environment."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 import torch
 
 from harness import QUICK, new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
+from rlboard import load_policy
 from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.segments import Handover, Selection, donor_path, read_segment, write_selection
 from rlboard.spec.run import Membership, RunConfig
+from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.loop import Held, Stopped
+from rlboard.trainer.seeding import Stream
 from rlboard.trainer.state_files import read_state
 from rlboard.trainer.weights import read_weights
 
@@ -116,3 +120,16 @@ def test_the_held_out_environment_is_used_for_the_test_alone(tmp_path):
     last = read_rows(train_here(tmp_path, QUICK | spec))[-1]
     keys = ("eval_return", "seen_return", "test_return", "generalisation_gap")
     assert [last[key] for key in keys] == [5, 5, 3, 2]
+
+
+def test_members_are_scored_on_the_same_episodes(tmp_path):
+    folders = [member(tmp_path, "ppo", "auto", seed) for seed in (0, 1)]
+    policy = load_policy(folders[0] / "checkpoints/latest.safetensors")
+    returns = set()
+    for folder in folders:
+        config = RunConfig.model_validate_json((folder / "config.json").read_bytes())
+        with closing(
+            Evaluator(config.model_copy(update={"env": "Fingerprint-v0"}), lambda: None)
+        ) as evaluator:
+            returns.add(evaluator.mean_return(policy, Stream.VALIDATION, 2))
+    assert len(returns) == 1

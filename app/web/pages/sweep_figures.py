@@ -25,7 +25,7 @@ def _shown(value: Any, dimension: dict[str, Any]) -> Any:
 
 def _winners_path(sweep: Sweep, values: list[Any]) -> dict[str, Any]:
     """One value for each stage of its schedule."""
-    end = next(each.step for each in sweep.members if each.run == sweep.best)
+    end = next(each.best_step or 0 for each in sweep.members if each.run == sweep.best)
     steps = [stage["step"] for stage in sweep.schedule]
     return {
         "x": [*steps, max(end, steps[-1])],

@@ -17,6 +17,8 @@ DEFAULT_TRIALS, DEFAULT_POPULATION, DEFAULT_INTERVALS = 10, 4, 10
 FIELDS = ("algorithm", "model", "steps")
 """What a grid or random search may vary besides parameters and `env_kwargs.NAME`."""
 
+Check = Callable[[RunConfig], None]
+
 
 class Plan(NamedTuple):
     spec: SweepSpec
@@ -99,10 +101,13 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
             raise InvalidInput("space.ent_coef", "cannot change between 'auto' and a number")
     if "gradient_steps" in spec.space and config.params.get("utd"):
         raise InvalidInput("space.gradient_steps", "would have no effect, since utd is set")
-    least = max(config.params["n_envs"], -(-config.steps // MAX_STAGES))
+    # In less than a rollout nothing is learned, and the new parameters would be credited with noise.
+    rollout = config.params["n_envs"] * config.params.get("n_steps", 1)
+    least = max(rollout, -(-config.steps // MAX_STAGES))
     interval = spec.interval or max(least, -(-config.steps // DEFAULT_INTERVALS))
     if not least <= interval < config.steps:
-        raise InvalidInput("interval", f"should be at least {least:,}, and under the {config.steps:,} steps")
+        bound = f"{least:,}" + ", which is one rollout" * (least == rollout)
+        raise InvalidInput("interval", f"should be at least {bound}, and under the {config.steps:,} steps")
     return interval
 
 
@@ -111,7 +116,7 @@ def _describe(dimension: Dimension) -> str:
     return f"{kind}[{','.join(map(str, values))}]"
 
 
-def _members(spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector) -> Plan:
+def _members(spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector, check: Check) -> Plan:
     random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
     points = [draw_point(spec.space, random) for _ in range(size)]
     interval = _check_population(spec, _resolve(spec.base, points[0], inspect)[0])
@@ -124,26 +129,39 @@ def _members(spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector) -> P
     configs = []
     for member, point in enumerate(points):
         [config] = _resolve(spec.base, point, inspect, seed=(first + member) % 2**32, evaluation=evaluation)
+        with _naming_fields(point):
+            check(config)
         place = Membership(id=sweep_id, member=member, interval=interval, search=search)
         configs.append(config.model_copy(update={"name": f"{name}, member {member}", "sweep": place}))
     return Plan(spec.model_copy(update={"population": size, "interval": interval}), name, points, configs)
 
 
-def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Callable[[RunConfig], None]) -> Plan:
+def _check_extremes(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
+    extremes = {name: _extremes(dimension) for name, dimension in spec.space.items()}
+    if sum(map(len, extremes.values())) > MAX_RUNS:
+        raise InvalidInput("space", f"lists over {MAX_RUNS:,} values")
+    some = {name: values[0] for name, values in extremes.items()}
+    for point in (some | {name: value} for name, values in extremes.items() for value in values):
+        config = _resolve(spec.base, point, inspect, seeds=None)[0]
+        with _naming_fields(point):
+            check(config)
+
+
+def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Plan:
     """Every extreme that could be chosen is tried now, also with `check`, so that none is refused later."""
     name = spec.name or spec.base.name or f"{spec.method} of {spec.base.algorithm} on {spec.base.env}"
-    some = {name: _extremes(dimension)[0] for name, dimension in spec.space.items()}
-    for key, dimension in spec.space.items():
-        for value in _extremes(dimension):
-            point = some | {key: value}
-            config = _resolve(spec.base, point, inspect, seeds=None)[0]
-            with _naming_fields(point):
-                check(config)
-    if spec.is_population:
-        return _members(spec, sweep_id, name, inspect)
     if spec.method == "random":
         spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})
-    runs = [(point, config) for point in _trials(spec) for config in _resolve(spec.base, point, inspect)]
+    trials = [] if spec.is_population else _trials(spec)
+    # A grid's own points are all that it will ever try.
+    if spec.method != "grid":
+        _check_extremes(spec, inspect, check)
+    if spec.is_population:
+        return _members(spec, sweep_id, name, inspect, check)
+    runs = [(point, config) for point in trials for config in _resolve(spec.base, point, inspect)]
+    for point, config in runs:
+        with _naming_fields(point):
+            check(config)
     configs = [
         config.model_copy(update={"name": name, "sweep": Membership(id=sweep_id, member=member)})
         for member, (_, config) in enumerate(runs)

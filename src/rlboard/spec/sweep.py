@@ -34,7 +34,7 @@ class Dimension(Checked):
     def _one_kind(self) -> Self:
         if len(self.model_dump(exclude_none=True)) != 1:
             raise ValueError(f"should have one of {', '.join(type(self).model_fields)}")
-        if self.bounds and not self.bounds[0] < self.bounds[1]:
+        if self.bounds and self.bounds[1] - self.bounds[0] <= 1e-9 * max(map(abs, self.bounds)):
             raise ValueError("should have its lower bound first, and under the upper")
         if self.log_uniform and self.log_uniform[0] <= 0:
             raise ValueError("should be above 0, since it is logarithmic")
@@ -80,6 +80,13 @@ class SweepSpec(Checked):
         if not isinstance(space, dict):
             return space
         return {name: {"choice": each} if isinstance(each, list) else each for name, each in space.items()}
+
+    @field_validator("space")
+    @classmethod
+    def _named(cls, space: Space) -> Space:
+        if space.keys() & {"", "env_kwargs."}:
+            raise ValueError("should have a name for each parameter")
+        return space
 
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:

@@ -75,12 +75,15 @@ def test_a_population_is_one_seed(service, eight):
 def test_the_winning_schedule_is_replayed_on_fresh_seeds(service, tmp_path):
     client = service.client
     sweep = client.wait_sweep(client.submit_sweep(THREE, base=QUICK | {"env": "Aim-v0"}))
-    # So that the winner is one who has copied.
+    # So that the winner is one whose best weights came from a donor.
     copy = sweep["lineage"][-1]
     for run in set(sweep["runs"]) - {sweep["runs"][copy["member"]]}:
         client.delete(run)
-    first, *later = client.sweep(sweep)["schedule"]
-    assert later[-1] == {"step": 400, "member": copy["member"], "params": copy["params"]}
+    index = service.data / "runs" / sweep["runs"][copy["member"]] / "checkpoints" / "index.json"
+    for best, stages in ((400, False), (600, True)):
+        index.write_text(json.dumps(json.loads(index.read_text()) | {"best": best}))
+        first, *later = client.sweep(sweep)["schedule"]
+        assert ({"step": 400, "member": copy["member"], "params": copy["params"]} in later) == stages
     runs = client.wait(client.confirm_sweep(sweep, seeds=2))
     assert sweep["members"][copy["member"]]["seed"] not in {run["seed"] for run in runs}
     assert [each["step"] for each in runs[0]["schedule"]] == [each["step"] for each in later]
@@ -157,6 +160,9 @@ def test_a_damaged_sweep_file_pauses_its_population_and_nothing_else(service):
     assert client.wait(client.submit(QUICK))[0]["state"] == "finished"
     path.write_bytes(sound)
     assert len(client.wait_sweep(client.resume_sweep(sweep))["lineage"]) == 1
+    path.write_text("{")
+    client.delete_sweep(sweep)
+    assert (path.exists(), client.runs(sweep=sweep["id"])) == (False, [])
 
 
 def test_a_grid_from_the_command_line(service, tmp_path):
@@ -176,7 +182,7 @@ def test_a_grid_from_the_command_line(service, tmp_path):
 
 
 def test_a_sweep_is_queued_once_and_whole_or_not_at_all(viewer):
-    spec = THREE | {"base": {"env": "CartPole-v1", "algorithm": "ppo"}}
+    spec = THREE | {"base": {"env": "CartPole-v1", "algorithm": "ppo"}, "interval": 10_000}
     first, second = (
         viewer.api.post("/sweeps", json=spec, headers={"Idempotency-Key": "k"}) for _ in range(2)
     )
