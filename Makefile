@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install $(PIP_ARGS) --constraint constraints.txt --editable
+NEUROGYM := $(BIN)/pip install $(PIP_ARGS) --no-deps neurogym==2.3.1
 
-.PHONY: run install test lint
+.PHONY: run install tools test lint
 
 # For example: make run ARGS="--demo --port 8080"
 run: install
 	exec $(BIN)/rlboard serve $(ARGS)
 
 install: .venv/.installed
+
+# What test and lint install, with one run of pip.
+tools: | $(BIN)/pip
+	$(INSTALL) '.[test,lint]'
+	$(NEUROGYM)
+	touch .venv/.installed .venv/.installed-test .venv/.installed-lint
 
 test: .venv/.installed-test
 	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile $(ARGS)
@@ -29,5 +36,5 @@ $(BIN)/pip:
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[$*]'
-	$(if $(filter test,$*),$(BIN)/pip install --no-deps neurogym==2.3.1)
+	$(if $(filter test,$*),$(NEUROGYM))
 	touch $@ .venv/.installed
