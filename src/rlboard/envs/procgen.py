@@ -23,6 +23,7 @@ class Procgen(gymnasium.Env[NDArray[np.uint8], Any]):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}
+    _pool: Any = None
 
     def __init__(
         self,
@@ -40,7 +41,6 @@ class Procgen(gymnasium.Env[NDArray[np.uint8], Any]):
             flag(name, value)
         self._game, self._looks, self._levels = game, looks, level_range(start_level, num_levels)
         self.render_mode = drawing_mode(render_mode)
-        self._pool: Any = None
         self._open(self._levels[0])
         self.observation_space = spaces.Box(0, 255, self._frame.shape, np.uint8)
         self.action_space = spaces.Discrete(int(self._pool.action_space.n))
