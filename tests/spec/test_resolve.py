@@ -143,7 +143,7 @@ def test_a_missing_extra_is_named_with_its_command(env, missing, says):
         ({"steps": 1.5}, "steps", "fractional"),
         ({"seeds": []}, "seeds", "at least 1"),
         ({"seeds": [1, 1]}, "seeds", "repeat"),
-        ({"seed": 1, "seeds": [2]}, "", "not both"),
+        ({"seed": 1, "seeds": [2]}, "seed", "not both"),
         ({"device": "gpu"}, "device", "cuda"),
         ({"device": "cuda:01"}, "device", "cuda"),
         ({"env_kwargs": {"max_episode_steps": True}}, "env_kwargs.max_episode_steps", "whole number"),
