@@ -28,12 +28,12 @@ SPACE = {
 FIXED = {"n_envs": 4, "n_steps": 250, "batch_size": 100, "normalize_rewards": True}
 
 
-def spec_of(env: str, method: str, repeat: int) -> dict[str, Any]:
-    interval = STEPS[env] // 10
+def spec_of(env: str, method: str, repeat: int, intervals: int) -> dict[str, Any]:
+    interval = STEPS[env] // intervals
     base = {"env": env, "algorithm": "ppo", "steps": STEPS[env], "preset": False, "params": FIXED}
-    base |= {"seed": repeat * SIZE, "evaluation": {"every": interval}}
+    base |= {"seed": repeat * SIZE, "evaluation": {"every": STEPS[env] // 10}}
     size = {"trials": SIZE} if method == "random" else {"population": SIZE, "interval": interval}
-    name = f"{method} on {env}, repeat {repeat}"
+    name = f"{method} on {env}, repeat {repeat}" + f", {intervals} intervals" * (method != "random")
     return {"method": method, "base": base, "space": SPACE, "seed": repeat, "name": name, **size}
 
 
@@ -47,11 +47,11 @@ def with_interval(values: list[float]) -> str:
     return f"{statistics.fmean(values):,.0f} ({low:,.0f} to {high:,.0f})"
 
 
-def compare(data: Path, envs: list[str], repeats: int, workers: int) -> None:
+def compare(data: Path, envs: list[str], repeats: int, intervals: int, workers: int) -> None:
     with rlboard_server(data, f"--workers={workers}") as server, rlboard.Client(server.url) as client:
         there = {sweep["name"]: sweep for sweep in client.sweeps()}
         specs = {
-            (env, method, repeat): spec_of(env, method, repeat)
+            (env, method, repeat): spec_of(env, method, repeat, intervals)
             for env in envs
             for repeat in range(repeats)
             for method in METHODS
@@ -80,10 +80,12 @@ def main() -> None:
     )
     parser.add_argument("--env", action="append", choices=STEPS)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--intervals", type=int, default=10)
     parser.add_argument("--workers", type=int, default=usable_cores())
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        compare(options.data or Path(scratch), options.env or list(STEPS), options.repeats, options.workers)
+        data, envs = options.data or Path(scratch), options.env or list(STEPS)
+        compare(data, envs, options.repeats, options.intervals, options.workers)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def train(
     algorithm: Annotated[
         str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")
     ] = None,
-    model: Annotated[str | None, typer.Option(help="mlp, rnn, gru, lstm, mpn or mpn-frozen.")] = None,
+    model: Annotated[str | None, typer.Option(help="mlp, rnn, gru, lstm, mpn, mpn-frozen or impala.")] = None,
     steps: Annotated[int | None, typer.Option(help="Environment steps to train for.")] = None,
     seed: Annotated[int | None, typer.Option(help="The default is 0.")] = None,
     settings: Annotated[
