@@ -32,7 +32,7 @@ def log_in(page, token):
 
 def expect_state(page, state, *buttons):
     expect(page.locator("h1 .state")).to_have_text(state)
-    expect(page.locator(".actions button")).to_have_text(list(buttons))
+    expect(page.locator("[data-key=bar] .actions button")).to_have_text(list(buttons))
 
 
 def marked_steps(page):

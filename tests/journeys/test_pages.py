@@ -34,7 +34,7 @@ def test_submit_watch_rank_and_download(service, page, tmp_path):
 
     page.get_by_label("Environment").first.fill("Structured-v0")
     page.locator("[name=steps]").fill("1,500")
-    page.get_by_text("Parameters").click()
+    page.locator("summary", has_text="Parameters").click()
     gamma = page.locator("[name='params.gamma']:enabled")
     gamma.fill("2")
     page.get_by_role("button", name="Submit").click()
@@ -209,7 +209,7 @@ def test_a_model_with_memory_is_submitted_and_measured_against_the_oracle(servic
     page.locator("[name=model]").select_option("mpn")
     page.locator("[name=seeds]").fill("0")
     page.locator("[name=steps]").fill("512")
-    page.get_by_text("Parameters").click()
+    page.locator("summary", has_text="Parameters").click()
     page.locator("[name='params.eta_init']:enabled").fill("0.2")
     page.get_by_text("Evaluation, environment").click()
     expect(page.locator("[name='evaluation.test_episodes']")).to_have_attribute("placeholder", "1000")
