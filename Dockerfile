@@ -7,7 +7,7 @@ COPY constraints.txt .
 RUN python -m venv /opt/rlboard \
     && /opt/rlboard/bin/pip install --no-cache-dir --index-url "$TORCH_INDEX" --requirement constraints.txt
 COPY . .
-RUN /opt/rlboard/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN /opt/rlboard/bin/pip install --no-cache-dir --constraint constraints.txt '.[postgres]'
 
 FROM python:3.11-slim
 

@@ -9,7 +9,7 @@ import socket
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
@@ -18,7 +18,7 @@ from sqlalchemy.exc import DatabaseError
 from rlboard.app.analytics.follower import Follower
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.db.engine import describe_trouble
-from rlboard.app.scheduler.policy import Policy
+from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.catalogue import demo_specs
 from rlboard.app.services.downloads import DownloadService
@@ -34,23 +34,25 @@ from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.token import generate_token, stored_token
 
 _HOUSEKEEPING_SECONDS = 30.0
+_EDITS_SECONDS = 1.0
 
 log = logging.getLogger("rlboard")
 
 
 @dataclass(frozen=True)
 class Settings:
-    data: DataFolder
+    training: Training
     host: str
     port: int
-    workers: int
     watch: Sequence[Path] = ()
-    imports: Sequence[str] = ()
     demo: bool = False
     root_path: str = ""
     keys: tuple[str | None, str | None] = (None, None)
     hosts: Sequence[str] = ()
-    policy: Policy = field(default_factory=Policy)
+
+    @property
+    def data(self) -> DataFolder:
+        return self.training.data
 
 
 class _Server(uvicorn.Server):
@@ -151,10 +153,17 @@ def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None
             context.runs.control.settle_orphans()
 
 
+def _follow_edits(workspace: Workspace, stopping: threading.Event) -> None:
+    while not stopping.wait(_EDITS_SECONDS):
+        # Trouble with the database is reported by whatever writes to it.
+        with suppress(DatabaseError, RlboardError):
+            workspace.take_in_edits()
+
+
 def serve(settings: Settings) -> None:
     # uvicorn raises the signal again once it has stopped. SIGTERM would then skip the clean-up below.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    data, imports = settings.data, settings.imports
+    training, data, imports = settings.training, settings.data, settings.training.imports
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
         access = _access(settings, listener)
@@ -164,12 +173,13 @@ def serve(settings: Settings) -> None:
         if imports:
             workspace.probe.registered()
         context = stack.enter_context(open_context(workspace))
-        if settings.workers:
-            stack.enter_context(supervisor_process(data, settings.workers, imports, settings.policy))
+        if training.slots:
+            stack.enter_context(supervisor_process(training))
         url = _url(listener)
         stack.enter_context(announce_server(data, url))
         stack.callback((stopping := threading.Event()).set)
         threading.Thread(target=_keep_house, args=(context, settings.demo, stopping), daemon=True).start()
+        threading.Thread(target=_follow_edits, args=(workspace, stopping), daemon=True).start()
         config = uvicorn.Config(
             create_app(context, access, workspace.limits.streams),
             root_path=settings.root_path,
@@ -177,7 +187,10 @@ def serve(settings: Settings) -> None:
             lifespan="off",
             timeout_graceful_shutdown=2,
         )
-        log.info(
-            "rlboard is at %s, with %d training slots and its data in %s", url, settings.workers, data.path
+        slots = (
+            "training on Ray"
+            if training.slots and training.executor == "ray"
+            else f"{training.slots} training slots"
         )
+        log.info("rlboard is at %s, with %s and its data in %s", url, slots, data.path)
         _Server(config, context).run([listener])

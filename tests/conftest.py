@@ -5,17 +5,66 @@ import pytest
 from hypothesis import settings
 
 from harness import TOY_ENVS, Server
+from postgres import Postgres, programs
 from rlboard.app.analytics.index import Index
+from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.rundir.layout import DataFolder
 
+os.environ.pop(VARIABLE, None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory):
+def service(service_on_sqlite):
+    return service_on_sqlite
+
+
+@pytest.fixture(scope="session")
+def service_on_sqlite(tmp_path_factory):
     """One server with real workers, for the tests that need no server of their own."""
     with Server(tmp_path_factory.mktemp("service"), "--workers=2", "--import", TOY_ENVS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs PostgreSQL's initdb")
+    with Postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def new_database(request):
+    """Gives the value of RLBOARD_DATABASE_URL for an empty database of each kind."""
+    return request.getfixturevalue("postgres").new_database if request.param == "postgresql" else lambda: ""
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture
+def database(database_url, tmp_path, monkeypatch):
+    """Of the data folder `tmp_path`."""
+    monkeypatch.setenv(VARIABLE, database_url)
+    database = open_for(DataFolder(tmp_path))
+    yield database
+    database.dispose()
+
+
+@pytest.fixture(scope="module")
+def service_on_each(new_database, request, tmp_path_factory):
+    """As `service`, on each kind of database."""
+    if not (url := new_database()):
+        yield request.getfixturevalue("service_on_sqlite")
+        return
+    with Server(
+        tmp_path_factory.mktemp("shared"), "--workers=2", "--import", TOY_ENVS, **{VARIABLE: url}
+    ) as server:
         yield server
 
 

@@ -12,12 +12,21 @@ from rlboard.spec.run import RunConfig
 _WEIGHTS_WORTH_A_GPU = 1_000_000
 
 
+assigned_gpu: int | None = None
+"""The one that `auto` and `cuda` stand for in this process, if its supervisor has chosen."""
+
+
+def gpu_memories() -> tuple[int, ...]:
+    """In MB, for each GPU."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return tuple(torch.cuda.get_device_properties(number).total_memory // 10**6 for number in range(count))
+
+
 def choose_device(wanted: str, weights: int) -> torch.device:
     if wanted == "auto":
-        return torch.device(
-            "cuda" if weights >= _WEIGHTS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
-        )
-    device = torch.device(wanted)
+        wanted = "cuda" if weights >= _WEIGHTS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+    is_assigned = wanted == "cuda" and assigned_gpu is not None
+    device = torch.device(f"cuda:{assigned_gpu}" if is_assigned else wanted)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         found = torch.cuda.device_count()
         raise RlboardError(f"device: {wanted} was asked for, but torch finds {found} GPUs on this worker")

@@ -67,6 +67,7 @@ class _Attempt:
         config = RunConfig.model_validate_json((self._folder / CONFIG).read_bytes())
         self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
         import_modules(imports)
+        torch.set_num_threads(config.resources.cpus)
         watch = Watch(self._log, self._lease.check, status.interruption)
         train(self._folder, config, self._should_stop, self._log_and_report, watch)
 

@@ -36,6 +36,7 @@ RUN_COLUMNS = {
     **dict.fromkeys(("oracle_return", "pct_oracle"), "DOUBLE"),
     "solved_step": _WHOLE,
     "sweep": _TEXT,
+    "node": _TEXT,
     "member": _WHOLE,
     "generalisation": "STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)",
 }

@@ -85,6 +85,7 @@ class Run:
     pid: int | None
     device: str | None
     backend: str | None
+    node: str | None
     error: str | None
     traceback: str | None
     warnings: list[str]

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from rlboard.app.db import edits
 from rlboard.app.db.tables import annotations
 
 
@@ -19,6 +20,7 @@ def load(connection: Connection, run_id: str | None = None) -> dict[str, dict[st
 
 
 def save(connection: Connection, run_id: str, changes: dict[str, Any]) -> None:
+    edits.begin(connection)
     if not connection.execute(
         update(annotations).where(annotations.c.run_id == run_id).values(changes)
     ).rowcount:
@@ -26,4 +28,5 @@ def save(connection: Connection, run_id: str, changes: dict[str, Any]) -> None:
 
 
 def forget(connection: Connection, run_id: str) -> None:
+    edits.begin(connection)
     connection.execute(delete(annotations).where(annotations.c.run_id == run_id))

@@ -1,23 +1,21 @@
-"""Opening the database, and bringing it up to date."""
+"""Opening an SQLite database, and bringing either kind up to date."""
 
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, inspect, literal_column
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 
+from rlboard.app.db.dialects import lock_queue
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
 
-NEWEST_REVISION = "0004"
+NEWEST_REVISION = "0005"
 LOCK_SECONDS = 10
 """How long to wait for another writer."""
 MIGRATIONS = Path(__file__).parent / "migrations"
-
-DATABASE_NOW = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
-"""Seconds since 1970 on the database's clock, the only one that all supervisors share."""
 
 
 def open_database(path: Path) -> Engine:
@@ -27,8 +25,8 @@ def open_database(path: Path) -> Engine:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with engine.connect() as connection:
-            if _revision(connection) != NEWEST_REVISION:
-                _migrate(connection)
+            _use_write_ahead_log(connection)
+        bring_up_to_date(engine)
     except (DatabaseError, OSError) as error:
         cause = getattr(error, "orig", error)
         advice = "; restore a backup, or move it away to start with an empty queue" * (
@@ -39,9 +37,19 @@ def open_database(path: Path) -> Engine:
     return engine
 
 
+def bring_up_to_date(engine: Engine) -> None:
+    with engine.connect() as connection:
+        if _revision(connection) != NEWEST_REVISION:
+            _migrate(connection)
+
+
+def cause_of(error: DatabaseError) -> str:
+    return str(error.orig).partition("\n")[0]
+
+
 def describe_trouble(error: DatabaseError) -> str:
     is_full = getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
-    return NO_ROOM if is_full else f"the database cannot be used ({error.orig})"
+    return NO_ROOM if is_full else f"the database cannot be used ({cause_of(error)})"
 
 
 def _insist_on_the_same_file(engine: Engine, path: Path) -> None:
@@ -79,9 +87,11 @@ def _migrate(connection: Connection) -> None:
     from alembic.config import Config
     from alembic.util import CommandError
 
-    _use_write_ahead_log(connection)
     # One transaction that holds the write lock: whoever starts second waits, then finds nothing to do.
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        lock_queue(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:

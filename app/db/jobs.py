@@ -4,14 +4,15 @@ A supervisor that was presumed dead and wakes up therefore changes nothing. Each
 connection, so that its caller can write the run's folder inside the same transaction.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from rlboard.app.db.engine import DATABASE_NOW
+from rlboard.app.db.dialects import DATABASE_NOW, lock_queue
 from rlboard.app.db.tables import jobs
+from rlboard.spec.resources import Needs
 
 LEASE_SECONDS = 10.0
 """A running job with no heartbeat for this long has lost its supervisor."""
@@ -32,10 +33,18 @@ class Job:
     lost_at_step: int
     cancel_requested: bool
     pause_requested: bool
+    needs: str
+    """`Needs`, encoded."""
 
 
 _FIELDS = tuple(jobs.c[field.name] for field in fields(Job))
-_NEXT = select(*_FIELDS).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(1)
+_NEXT = (
+    select(*_FIELDS)
+    .where(jobs.c.state == "queued")
+    .order_by(jobs.c.id)
+    .limit(1)
+    .with_for_update(skip_locked=True)
+)
 _ACTIVE = jobs.c.state.in_(("queued", "running", HELD))
 _RUNNING = select(*_FIELDS).where(jobs.c.state == "running")
 
@@ -55,15 +64,21 @@ def change(connection: Connection, job: Job, **values: Any) -> Job | None:
     )
 
 
-def enqueue(connection: Connection, run_ids: Iterable[str], sweep_id: str | None = None) -> None:
-    rows = [{"run_id": run_id, "sweep_id": sweep_id} for run_id in run_ids]
+def enqueue(connection: Connection, runs: Mapping[str, Needs], sweep_id: str | None = None) -> None:
+    lock_queue(connection)
+    rows = [{"run_id": run_id, "needs": each.encode(), "sweep_id": sweep_id} for run_id, each in runs.items()]
     connection.execute(insert(jobs).values(state="queued", created_at=DATABASE_NOW), rows)
 
 
-def claim(connection: Connection) -> Job | None:
-    """Takes the oldest queued job. An idle queue is only read, so polling it takes no lock."""
-    while job := _job(connection.execute(_NEXT).first()):
-        if won := change(
+def claim(connection: Connection, accepts: Callable[[Needs], bool] = lambda needs: True) -> Job | None:
+    """Takes the oldest queued job whose needs it `accepts`. Polling an idle queue takes no lock."""
+    refused: list[str] = []
+    while job := _job(
+        connection.execute(_NEXT.where(jobs.c.needs.not_in(refused)) if refused else _NEXT).first()
+    ):
+        if not accepts(Needs.decode(job.needs)):
+            refused.append(job.needs)
+        elif won := change(
             connection, job, state="running", attempt=job.attempt + 1, heartbeat_at=DATABASE_NOW
         ):
             return won
@@ -73,6 +88,12 @@ def claim(connection: Connection) -> Job | None:
 def heartbeat(connection: Connection, job: Job) -> bool:
     """Whether the job is still this attempt's."""
     return change(connection, job, heartbeat_at=DATABASE_NOW) is not None
+
+
+def renew(connection: Connection, held: Iterable[Job]) -> None:
+    """In the order of their ids, as everybody locks several, or two could each wait for the other."""
+    for job in sorted(held, key=lambda each: each.id):
+        heartbeat(connection, job)
 
 
 def running(connection: Connection) -> list[Job]:
@@ -85,9 +106,11 @@ def silent_for(connection: Connection, seconds: float) -> list[Job]:
 
 
 def lock_active(connection: Connection, run_id: str) -> Job | None:
-    """The run's job, if it has not ended. Read by a write, which others then have to wait for."""
-    touch = update(jobs).where(jobs.c.run_id == run_id, _ACTIVE).values(state=jobs.c.state)
-    return _job(connection.execute(touch.returning(*_FIELDS)).first())
+    """The run's job, if it has not ended. Until the transaction does, nobody changes it or adds another."""
+    lock_queue(connection)
+    return _job(
+        connection.execute(select(*_FIELDS).where(jobs.c.run_id == run_id, _ACTIVE).with_for_update()).first()
+    )
 
 
 def sweeps_with_held(connection: Connection) -> list[str]:
@@ -101,7 +124,10 @@ def of_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
 
 
 def lock_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
-    connection.execute(update(jobs).where(jobs.c.sweep_id == sweep_id).values(state=jobs.c.state))
+    lock_queue(connection)
+    connection.execute(
+        select(jobs.c.id).where(jobs.c.sweep_id == sweep_id, _ACTIVE).order_by(jobs.c.id).with_for_update()
+    )
     return of_sweep(connection, sweep_id)
 
 
@@ -114,11 +140,11 @@ def count_interruptions(connection: Connection) -> int:
 
 
 def active_run_ids(connection: Connection) -> set[str]:
-    """Read by a write, so that it waits for a submission that has shown its folders but not yet committed."""
-    return set(
-        connection.scalars(update(jobs).where(_ACTIVE).values(state=jobs.c.state).returning(jobs.c.run_id))
-    )
+    """It waits for a submission that has shown its folders, but not yet committed."""
+    lock_queue(connection)
+    return set(connection.scalars(select(jobs.c.run_id).where(_ACTIVE)))
 
 
 def forget(connection: Connection, run_id: str) -> None:
+    lock_queue(connection)
     connection.execute(delete(jobs).where(jobs.c.run_id == run_id))

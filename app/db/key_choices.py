@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, delete, insert, select
 
+from rlboard.app.db import edits
 from rlboard.app.db.tables import key_choices
 
 
@@ -10,6 +11,7 @@ def load(connection: Connection) -> dict[str, tuple[str | None, str | None]]:
 
 
 def save(connection: Connection, scope: str, step_key: str | None, return_key: str | None) -> None:
+    edits.begin(connection)
     connection.execute(delete(key_choices).where(key_choices.c.scope == scope))
     if step_key or return_key:
         connection.execute(insert(key_choices).values(scope=scope, step_key=step_key, return_key=return_key))

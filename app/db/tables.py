@@ -6,6 +6,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
+    Index,
     Integer,
     MetaData,
     String,
@@ -32,6 +33,8 @@ jobs = Table(
     # The step of the run's full checkpoint when it was last lost, to tell whether it has got further.
     Column("lost_at_step", BigInteger, nullable=False, server_default="0"),
     Column("sweep_id", String(200), index=True),
+    Column("needs", Text, nullable=False, server_default="{}"),
+    Index("ix_jobs_queue", "state", "id"),
     # An id is never used again, or a stale supervisor's fence would match a newer job.
     sqlite_autoincrement=True,
 )
@@ -60,4 +63,21 @@ key_choices = Table(
     Column("scope", Text, primary_key=True),
     Column("step_key", Text),
     Column("return_key", Text),
+)
+
+offers = Table(
+    "offers",
+    metadata,
+    Column("host", String(255), primary_key=True),
+    Column("offer", String(1000), primary_key=True),
+    Column("seen_at", Double, nullable=False),
+)
+
+# It has one row.
+service = Table(
+    "service",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("folder_id", String(64)),
+    Column("edits", BigInteger, nullable=False),
 )

@@ -29,10 +29,12 @@ def _add_own_state(run: Description, folder: Path) -> None:
     if status := attempt(folder, STATUS, lambda _: current_status(folder), run.warnings):
         run.state, run.error, run.traceback = status.state, status.error, status.traceback
         run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
-        run.solved_step, run.backend = status.solved_step, status.backend
+        run.solved_step, run.backend, run.node = status.solved_step, status.backend, status.node
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
         run.provisional = status.state == "running"
         run.warnings += status.warnings
+        if status.waiting_for:
+            run.warnings.append(f"it waits for {status.waiting_for}")
         if status.interruption and status.state != "running":
             outlook = "it will go on by itself" if status.state == "queued" else "resume it to go on"
             run.warnings.append(f"it was interrupted: {status.interruption}; {outlook}")

@@ -64,6 +64,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     pid: int | None = None
     device: str | None = None
     backend: str | None = None
+    node: str | None = None
     solved_step: int | None = None
     error: str | None = None
     traceback: str | None = None

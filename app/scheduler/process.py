@@ -2,22 +2,28 @@
 
 import logging
 import os
+import pkgutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import cast
 
 import psutil
 
-from rlboard.app.db.engine import LOCK_SECONDS, open_database
-from rlboard.app.scheduler.executors.local import LocalExecutor, is_frozen
+from rlboard.app.db import location
+from rlboard.app.db.engine import LOCK_SECONDS
+from rlboard.app.scheduler.executors import EXECUTORS
+from rlboard.app.scheduler.executors.forks import is_frozen
+from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.orphans import signal_when_orphaned
-from rlboard.app.scheduler.policy import FROZEN_SECONDS, LAST_GRACE_SECONDS, Policy
+from rlboard.app.scheduler.policy import FROZEN_SECONDS, LAST_GRACE_SECONDS
 from rlboard.app.scheduler.supervisor import Supervisor
-from rlboard.rundir.layout import DataFolder
+from rlboard.errors import RlboardError
 
 _LOOK_SECONDS = 0.25
 
@@ -29,44 +35,68 @@ def default_slots(cores: int) -> int:
     return cores if cores <= 2 else cores - 1
 
 
-def supervise(
-    data: DataFolder, slots: int, imports: Sequence[str], policy: Policy, until_stdin_closes: bool = False
-) -> None:
-    stopping: list[object] = []
+def _heed_signals(stopping: list[object]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # Under nohup, SIGHUP is to stay ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *received: stopping.append(received))
+
+
+def _stop_when_stdin_closes(stopping: list[object]) -> None:
+    # It is reset if the server dies without having read from it.
+    with suppress(OSError):
+        os.read(0, 1)
+    stopping.append(None)
+
+
+def supervise(training: Training, until_stdin_closes: bool = False) -> None:
+    stopping: list[object] = []
+    _heed_signals(stopping)
     if until_stdin_closes:
         signal_when_orphaned(signal.SIGCONT)
-        threading.Thread(target=lambda: stopping.append(os.read(0, 1)), daemon=True).start()
-    database = open_database(data.database)
-    with closing(LocalExecutor(imports)) as executor:
-        Supervisor(data, database, executor, slots, policy).run(lambda: bool(stopping))
+        threading.Thread(target=_stop_when_stdin_closes, args=(stopping,), daemon=True).start()
+    database = location.open_for(training.data)
+    # Workers need no database, and users' environments are not to see its password.
+    os.environ.pop(location.VARIABLE, None)
+    with closing(pkgutil.resolve_name(EXECUTORS[training.executor])(training)) as executor:
+        # Again, since Ray puts in a handler of its own.
+        _heed_signals(stopping)
+        if until_stdin_closes:
+            with suppress(OSError):
+                os.write(0, b"!")
+        supervisor = Supervisor(training.data, database, executor, training.slots, training.policy)
+        supervisor.run(lambda: bool(stopping))
     database.dispose()
 
 
-def _keep(command: list[str], stopping: threading.Event) -> None:
+def _launch(training: Training) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    """Its standard input is a socket, on which it sends a byte once it has its executor."""
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, "-P", "-m", "rlboard", "worker", "--until-stdin-closes", *training.options()]
+    with theirs:
+        return subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True), ours
+
+
+def _keep(process: "subprocess.Popen[bytes]", line: socket.socket, stopping: threading.Event) -> None:
     """Until it has exited, is frozen, or has had its time to stop. Then whatever is left of it is killed."""
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    assert process.stdin
     frozen = overdue = 0.0
     helpers: list[int] = []
     while frozen < FROZEN_SECONDS and overdue < LAST_GRACE_SECONDS + LOCK_SECONDS:
         if stopping.is_set():
-            process.stdin.close()
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_WR)
             overdue += _LOOK_SECONDS
         with suppress(subprocess.TimeoutExpired):
             process.wait(_LOOK_SECONDS)
             break
         # The fork server and the resource tracker. Finding them takes reading every process.
-        if sum(map(psutil.pid_exists, helpers)) < 2:
+        if "--executor=local" in cast(list[str], process.args) and sum(map(psutil.pid_exists, helpers)) < 2:
             with suppress(psutil.Error):
                 helpers = [each.pid for each in psutil.Process(process.pid).children()]
         frozen = frozen + _LOOK_SECONDS if any(map(is_frozen, [process.pid, *helpers])) else 0.0
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-    process.stdin.close()
+    line.close()
     status = process.wait()
     if not stopping.is_set():
         what = "was stopped by a signal" if frozen >= FROZEN_SECONDS else f"ended with status {status}"
@@ -74,23 +104,26 @@ def _keep(command: list[str], stopping: threading.Event) -> None:
 
 
 @contextmanager
-def supervisor_process(
-    data: DataFolder, slots: int, imports: Sequence[str], policy: Policy
-) -> Iterator[None]:
+def supervisor_process(training: Training) -> Iterator[None]:
     """Runs a supervisor for the length of the block, and starts it again if it dies.
 
     It is told to stop by the closing of its standard input, which also happens if this process is killed.
     """
-    command = [sys.executable, "-P", "-m", "rlboard", "worker", "--until-stdin-closes", *policy.options()]
-    command += [f"--data={data.path}", f"--workers={slots}", *(f"--import={module}" for module in imports)]
-    stopping = threading.Event()
+    stopping, first = threading.Event(), _launch(training)
 
     def keep_alive() -> None:
-        while not stopping.is_set():
+        launched = first
+        while True:
             started = time.monotonic()
-            _keep(command, stopping)
-            stopping.wait(2 - (time.monotonic() - started))
+            _keep(*launched, stopping)
+            if stopping.wait(2 - (time.monotonic() - started)):
+                return
+            launched = _launch(training)
 
+    # A cluster that is unfit is better heard of now. This machine needs no such check, and so no wait.
+    if training.executor != "local" and not first[1].recv(1):
+        first[0].wait()
+        raise RlboardError(f"--executor {training.executor} could not be started")
     keeper = threading.Thread(target=keep_alive, name="supervisor", daemon=True)
     keeper.start()
     try:

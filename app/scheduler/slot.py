@@ -16,6 +16,10 @@ class Slot:
 
     job: Job
     worker: Worker
+    is_named: bool = False
+    """Whether its run's status names it. Until then it only waits."""
+    waited: float = 0.0
+    has_said_why: bool = False
     stopping: bool = False
     hurried: bool = False
     verdict: str | None = None
@@ -30,10 +34,15 @@ class Slot:
         """A pause is in no hurry, since its worker's progress would be lost."""
         if not self.stopping:
             self.stopping = True
-            self.worker.stop()
+            (self.worker.stop if self.is_named else self.worker.kill)()
         self.hurried |= hurry
 
     def watch(self, seconds: float, policy: Policy) -> None:
+        if not self.is_named:
+            self.waited += seconds
+            return
+        if self.verdict:
+            return
         signs = self.worker.signs()
         self._silent = self._silent + seconds if signs.beats == self._beats else 0.0
         self._frozen = self._frozen + seconds if signs.frozen else 0.0

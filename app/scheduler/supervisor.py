@@ -5,11 +5,12 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DatabaseError
 
-from rlboard.app.db import jobs
+from rlboard.app.db import jobs, offers
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Executor
@@ -31,11 +32,13 @@ from rlboard.rundir.status import (
     update_status,
 )
 from rlboard.rundir.writers import end_worker
+from rlboard.spec.resources import Needs, Offer
 
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 1.0
 # A longer gap between two looks means that the supervisor itself was held up.
 _LONGEST_TICK = 1.0
+_WAIT_WORTH_TELLING = 3.0
 # The folder's word counts over the job's, which may be from an older backup of the database.
 _AT_REST = ("paused", "finished", "failed", "cancelled")
 
@@ -49,7 +52,7 @@ class Supervisor:
         self._data, self._database, self._executor, self._capacity = data, database, executor, slots
         self._policy, self._me = policy or Policy(), ProcessId.current()
         self._slots: list[Slot] = []
-        self._next_heartbeat = self._next_selection = self._start_from = 0.0
+        self._next_heartbeat = self._next_selection = self._next_offer = self._start_from = 0.0
         self._last_look, self._last_heartbeat, self._steady_since = time.monotonic(), time.time(), -math.inf
         self._trouble: str | None = None
 
@@ -61,6 +64,7 @@ class Supervisor:
                 self._follow_jobs()
                 self._reap()
                 self._select()
+                self._name_workers()
                 self._fill()
             self._executor.wait(POLL_SECONDS)
         for slot in self._slots:
@@ -114,8 +118,7 @@ class Supervisor:
     def _beat(self) -> None:
         """Renews our leases, and takes back the jobs of supervisors that are gone."""
         with self._database.begin() as connection:
-            for slot in self._slots:
-                jobs.heartbeat(connection, slot.job)
+            jobs.renew(connection, (slot.job for slot in self._slots))
             ours = {(slot.job.id, slot.job.attempt) for slot in self._slots}
             others = [job for job in jobs.running(connection) if (job.id, job.attempt) not in ours]
             silent = jobs.silent_for(connection, jobs.LEASE_SECONDS)
@@ -138,13 +141,14 @@ class Supervisor:
         for slot in list(self._slots):
             if reason := slot.worker.exit_reason():
                 slot.worker.kill()
-                if reason == NO_ROOM:
+                if NO_ROOM in (reason, slot.verdict):
                     self._start_from = time.monotonic() + NO_ROOM_SECONDS
                     # Waiting does not help if it is some other disk, or a quota.
                     was_ours = slot.disk_was_full or is_full(self._data.runs)
                     self._settle(slot.job, "the disk was full", lost=not was_ours)
                 elif slot.stopping:
-                    self._settle(slot.job, "the service was stopped" if slot.hurried else None, lost=False)
+                    was_cut = slot.hurried and slot.is_named
+                    self._settle(slot.job, "the service was stopped" if was_cut else None, lost=False)
                 else:
                     self._settle(slot.job, f"its worker {slot.verdict or reason}")
                 self._slots.remove(slot)
@@ -155,20 +159,41 @@ class Supervisor:
             self._next_selection = time.monotonic() + HEARTBEAT_SECONDS
             advance_populations(self._data, self._database)
 
+    def _announce(self, offer: Offer) -> None:
+        if time.monotonic() >= self._next_offer:
+            with self._database.begin() as connection:
+                offers.announce(connection, self._me.host, offer)
+            self._next_offer = time.monotonic() + offers.RENEW_SECONDS
+
+    def _accepts(self, connection: Connection, offer: Offer, needs: Needs) -> bool:
+        """Also what no supervisor can meet, so as to fail it."""
+        if offer.why_not(needs):
+            return offers.why_not(connection, needs) is not None
+        return self._executor.has_room(needs)
+
     def _fill(self) -> None:
-        while len(self._slots) < self._capacity and self._executor.ready():
+        if (offer := self._executor.offer) is None:
+            return
+        if self._capacity:
+            self._announce(offer)
+        # Not for long at a time, or the leases would run out.
+        until = time.monotonic() + HEARTBEAT_SECONDS
+        while len(self._slots) < self._capacity and time.monotonic() < until:
             if time.monotonic() < self._start_from or is_full(self._data.runs):
                 raise RlboardError(NO_ROOM)
             with self._database.begin() as connection:
-                job = jobs.claim(connection)
+                job = jobs.claim(connection, partial(self._accepts, connection, offer))
             if job is None:
                 return
             folder = self._data.runs / job.run_id
             if is_held(folder) or ((status := status_or_none(folder)) and status.state in _AT_REST):
                 self._settle(job, None, lost=False)
                 continue
+            if refusal := offer.why_not(needs := Needs.decode(job.needs)):
+                self._settle(job, ": ".join(refusal), lost=False, hopeless=True)
+                continue
             try:
-                self._start(job)
+                self._start(Slot(job, self._executor.start(folder, needs)))
             except (OSError, EOFError) as error:
                 if is_lack_of_room(error):
                     self._start_from = time.monotonic() + NO_ROOM_SECONDS
@@ -176,33 +201,46 @@ class Supervisor:
                     job, f"no worker could be started ({summarise(error)})", not is_lack_of_room(error)
                 )
 
-    def _start(self, job: Job) -> None:
-        """The worker waits until its run's status names it, which only the job's holder can bring about."""
-        folder = self._data.runs / job.run_id
-        worker = self._executor.start(folder)
+    def _start(self, slot: Slot) -> None:
+        self._slots.append(slot)
+        self._name(slot)
+
+    def _name_workers(self) -> None:
+        for slot in self._slots:
+            if not (slot.is_named or slot.stopping or slot.verdict or slot.worker.exit_reason()):
+                self._name(slot)
+
+    def _name(self, slot: Slot) -> None:
+        """A worker waits until its run's status names it, which only the job's holder can bring about."""
+        folder, worker = self._data.runs / slot.job.run_id, slot.worker.identity
+        if worker is None and (slot.has_said_why or slot.waited < _WAIT_WORTH_TELLING):
+            return
         try:
             with self._database.begin() as connection:
-                if jobs.heartbeat(connection, job):
-                    earlier = status_or_none(folder)
-                    update_status(
-                        folder,
-                        state="running",
-                        started_at=(earlier and earlier.started_at) or now(),
-                        worker=worker.identity,
-                        supervisor=self._me,
-                    )
-        except BaseException:
-            worker.kill()
-            raise
-        self._slots.append(Slot(job, worker))
-        log.info("%s started, in process %d", job.run_id, worker.identity.pid)
+                if not jobs.heartbeat(connection, slot.job):
+                    return
+                if worker is None:
+                    slot.has_said_why = True
+                    update_status(folder, waiting_for=slot.worker.waiting_for)
+                    return
+                started_at = ((earlier := status_or_none(folder)) and earlier.started_at) or now()
+                names = {"worker": worker, "supervisor": self._me, "node": worker.host}
+                update_status(folder, state="running", started_at=started_at, waiting_for=None, **names)
+                slot.is_named = True
+        except OSError as error:
+            slot.verdict = NO_ROOM if is_lack_of_room(error) else f"could not be started ({summarise(error)})"
+            slot.disk_was_full |= is_lack_of_room(error)
+            slot.worker.kill()
+        else:
+            place = "" if worker.is_local else f" on {worker.host}"
+            log.info("%s started, in process %d%s", slot.job.run_id, worker.pid, place)
 
     def _after_loss(self, job: Job) -> dict[str, int]:
         step = max(state_steps(self._data.runs / job.run_id), default=0)
         in_a_row = 1 if step > job.lost_at_step else job.lost_in_a_row + 1
         return {"times_lost": job.times_lost + 1, "lost_in_a_row": in_a_row, "lost_at_step": step}
 
-    def _settle(self, job: Job, cause: str | None, lost: bool = True) -> None:
+    def _settle(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
         """Ends this attempt. The run is queued again, unless it has ended, is to stop, or is given up on."""
         folder = self._data.runs / job.run_id
         if held := is_held(folder):
@@ -228,8 +266,8 @@ class Supervisor:
                 if current.cancel_requested or current.pause_requested:
                     state = "cancelled" if current.cancel_requested else "paused"
                     cause = cause if lost else None
-                elif given_up:
-                    state, cause = "failed", f"{cause}, and {given_up}"
+                elif given_up or hopeless:
+                    state, cause = "failed", f"{cause}, and {given_up}" if given_up else cause
                 self._record(job, state, cause)
             held &= state == "queued"
             jobs.change(connection, current, state=jobs.HELD if held else state)

@@ -116,7 +116,7 @@ class ControlService:
         order.end_job("paused")
         self._workspace.limits.check_queue(jobs.count_waiting(order.connection), 1)
         order.add(kind, **details)
-        jobs.enqueue(order.connection, [order.run.id], order.run.sweep)
+        jobs.enqueue(order.connection, {order.run.id: self._read_config(order.folder).needs}, order.run.sweep)
         record_waiting(order.folder, "queued")
 
     def resume(self, run_id: str) -> Run:

@@ -1,15 +1,13 @@
 """The watched folders: what was found in each, what was skipped, and the keys that the user names."""
 
 import os
-import threading
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlboard.app.analytics.runs import Run
-from rlboard.app.db import key_choices
+from rlboard.app.db import edits, key_choices
 from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Keys
 from rlboard.app.readers.ray import STATE_FILE, listed_trials
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import NotFound
@@ -17,8 +15,6 @@ from rlboard.spec.run import KeyChoice
 from rlboard.spec.validation import quote
 
 MOST_LISTED = 500
-
-_choosing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -87,15 +83,15 @@ def watched_folders(workspace: Workspace) -> list[Folder]:
 
 def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
     """For a run's id or a root. A key that is not given stays, and an empty one is guessed again."""
-    with _choosing:
-        with workspace.database.begin() as connection:
-            before = key_choices.load(connection).get(scope, (None, None))
-            given = choice.step_key, choice.return_key
-            keys = Keys(
-                *(old if new is None else new.strip() or None for old, new in zip(before, given, strict=True))
-            )
-            key_choices.save(connection, scope, *keys)
-        workspace.index.choose_keys({scope: keys})
+    with workspace.database.begin() as connection:
+        edits.begin(connection)
+        before, given = (
+            key_choices.load(connection).get(scope, (None, None)),
+            (choice.step_key, choice.return_key),
+        )
+        keys = (old if new is None else new.strip() or None for old, new in zip(before, given, strict=True))
+        key_choices.save(connection, scope, *keys)
+    workspace.take_in_edits()
 
 
 def choose_folder_keys(workspace: Workspace, path: str, choice: KeyChoice) -> Folder:

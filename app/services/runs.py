@@ -25,7 +25,7 @@ class RunService:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._index, self._data = workspace, workspace.index, workspace.data
         self.control = ControlService(workspace)
-        self._editing, self._confirming = threading.Lock(), threading.Lock()
+        self._confirming = threading.Lock()
 
     def submit(self, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
         configs = resolve(spec, self._workspace.probe.inspect)
@@ -83,11 +83,7 @@ class RunService:
         if patch.step_key is not None or patch.return_key is not None:
             choose_keys(self._workspace, run_id, patch)
         if changes := patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields}):
-            with self._editing:
-                with self._workspace.database.begin() as connection:
-                    annotations.save(connection, run_id, changes)
-                    saved = annotations.load(connection, run_id)
-                self._index.annotate(saved)
+            self._workspace.annotate(run_id, changes)
         return self.get(run_id)
 
     def delete(self, run_id: str) -> None:

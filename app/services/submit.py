@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import msgspec
 from sqlalchemy import Engine
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import DatabaseError, IntegrityError
 
-from rlboard.app.db import jobs, submissions
+from rlboard.app.db import jobs, offers, submissions
+from rlboard.errors import InvalidInput
 from rlboard.rundir.atomic import sync
 from rlboard.rundir.layout import DataFolder, new_run_id
 from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
@@ -37,6 +38,10 @@ def submit(
         if idempotency_key and (earlier := submissions.recall(connection, idempotency_key, fingerprint)):
             return earlier
         limits.check_queue(jobs.count_waiting(connection), len(configs))
+        for needs in {config.needs for config in configs.values()}:
+            if cause := offers.why_not(connection, needs):
+                raise InvalidInput("base." * bool(sweep) + cause[0], cause[1])
+    is_committing = False
     try:
         # The slow writing comes before the transaction, which then only has to rename.
         for run_id, config in configs.items():
@@ -44,7 +49,9 @@ def submit(
         with database.begin() as connection:
             if idempotency_key:
                 submissions.remember(connection, idempotency_key, fingerprint, list(configs))
-            jobs.enqueue(connection, configs, sweep.id if sweep else None)
+            jobs.enqueue(
+                connection, {id_: each.needs for id_, each in configs.items()}, sweep.id if sweep else None
+            )
             # Again, now that no other submission can come between.
             limits.check_queue(jobs.count_waiting(connection) - len(configs), len(configs))
             if sweep:
@@ -52,7 +59,11 @@ def submit(
             for run_id in configs:
                 data.reveal_run(run_id)
             sync(data.runs)
+            is_committing = True
     except BaseException as error:
+        if is_committing and isinstance(error, DatabaseError) and error.connection_invalidated:
+            # Only the answer may have been lost, so the folders stay. Any that has no job is paused later.
+            raise
         for run_id in configs:
             data.remove_run(run_id)
         if sweep:

@@ -1,15 +1,17 @@
 """A data folder, opened."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Engine
 
 from rlboard.app.analytics.console import Console
 from rlboard.app.analytics.index import Index
-from rlboard.app.db import annotations, key_choices
-from rlboard.app.db.engine import open_database
+from rlboard.app.db import annotations, edits, key_choices
+from rlboard.app.db.location import has_database, open_for
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
@@ -32,20 +34,45 @@ class Workspace:
     ) -> None:
         self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports)
-        known, chosen = {}, {}
-        if serving or data.database.exists():
-            with self.database.connect() as connection:
-                known, chosen = annotations.load(connection), key_choices.load(connection)
-        self.index = Index(data.runs if own_runs else None, watch, data.cache, serving, Keys(*keys))
-        self.index.annotate(known)
-        self.index.choose_keys({scope: Keys(*choice) for scope, choice in chosen.items()})
+        if has_edits := serving or has_database(data):
+            # Before anything is started, since it may fail.
+            self.database  # noqa: B018
+        self.index = Index(data.runs if own_runs else None, watch, data.own_cache, serving, Keys(*keys))
+        self._editing, self._edits = threading.Lock(), -1
+        self._annotations: dict[str, dict[str, Any]] = {}
+        self._chosen: dict[str, Keys] = {}
+        if has_edits:
+            self.take_in_edits()
         self.console = Console(self.index)
         self.videos = VideoService(self.index, data.cache / "videos", imports)
         self.storage = StorageService(data, self.index, lambda: self.database)
 
     @cached_property
     def database(self) -> Engine:
-        return open_database(self.data.database)
+        return open_for(self.data)
+
+    def take_in_edits(self) -> None:
+        """Shows the names, tags, notes and keys that have been set, by this server or by any other."""
+        with self._editing:
+            with self.database.connect() as connection:
+                if (count := edits.count(connection)) == self._edits:
+                    return
+                known = annotations.load(connection)
+                chosen = {scope: Keys(*choice) for scope, choice in key_choices.load(connection).items()}
+            before = self._annotations
+            ids = (each for each in known.keys() | before.keys() if known.get(each) != before.get(each))
+            self.index.annotate({run_id: known.get(run_id, {}) for run_id in ids})
+            self.index.choose_keys(dict.fromkeys(self._chosen, Keys()) | chosen)
+            self._edits, self._annotations, self._chosen = count, known, chosen
+
+    def annotate(self, run_id: str, changes: dict[str, Any]) -> None:
+        """It reads back this run's alone, so that tagging many runs does not read all of them each time."""
+        with self._editing:
+            with self.database.begin() as connection:
+                annotations.save(connection, run_id, changes)
+                saved = annotations.load(connection, run_id)
+            self._annotations |= saved
+            self.index.annotate(saved)
 
     def interrupt(self) -> None:
         """Ends the child processes."""

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
+from rlboard.app.db.engine import cause_of
 from rlboard.app.web.guards import RETRY_LATER, TOO_LARGE, route_path
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput, NotFound, RlboardError, TooBusy, WrongState
@@ -63,7 +64,9 @@ def _classify(error: Exception) -> tuple[int, str]:
         case DatabaseError():
             if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL":
                 return 507, f"{NO_ROOM}, so nothing was changed"
-            return 503, f"the database cannot be used, so nothing was changed: {error.orig}"
+            if error.connection_invalidated:
+                return 503, "the connection to the database was lost, so this may or may not have been done"
+            return 503, f"the database cannot be used, so nothing was changed: {cause_of(error)}"
         case OSError() if is_lack_of_room(error):
             return 507, f"{NO_ROOM}, so nothing was changed"
         case OSError():

@@ -185,8 +185,10 @@ def test_half_made_folders_are_removed_once_they_are_old(tmp_path, monkeypatch):
     data, now = DataFolder(tmp_path), time.time()
     data.stage_run("ppo-s0-0123abcd", {})
     (data.runs / ".git").mkdir()
+    # It is the storage's clock that counts, and not this machine's.
+    monkeypatch.setattr(time, "time", lambda: now + 4000)
     data.remove_leftovers()
     assert len(list(data.runs.iterdir())) == 2
-    monkeypatch.setattr(time, "time", lambda: now + 4000)
+    monkeypatch.setattr(DataFolder, "_now", lambda self: now + 4000)
     data.remove_leftovers()
     assert [path.name for path in data.runs.iterdir()] == [".git"]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -47,6 +48,10 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def is_training(run):
+    return run["pid"] or (run["state"] == "running" and run["node"] != socket.gethostname())
 
 
 def cli(*arguments, cwd=None, **environment):
@@ -153,7 +158,7 @@ class Server:
         return self.further(run)
 
     def further(self, run, beyond=0):
-        return wait_until(lambda: (now := self.client.run(run))["step"] > beyond and now["pid"] and now)
+        return wait_until(lambda: (now := self.client.run(run))["step"] > beyond and is_training(now) and now)
 
     @contextmanager
     def database_locked(self):

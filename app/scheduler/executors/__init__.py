@@ -1,1 +1,6 @@
-"""Where workers run."""
+"""Places to run workers. Each is a class that takes a `Training`, for `protocol.Executor`."""
+
+EXECUTORS = {
+    "local": f"{__name__}.local:LocalExecutor",
+    "ray": f"{__name__}.ray.executor:RayExecutor",
+}

@@ -1,149 +1,44 @@
-"""Workers as processes on this machine, forked from a server that has already imported torch."""
+"""Workers on this machine, each with its turn on a GPU if there are any."""
 
-import faulthandler
-import multiprocessing
 import multiprocessing.connection
-import multiprocessing.forkserver
-import os
-import pkgutil
-import signal
-import sys
 import threading
-import time
-from collections.abc import MutableSequence, Sequence
 from contextlib import suppress
-from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from rlboard.app.scheduler.executors.protocol import Signs
-from rlboard.app.scheduler.orphans import signal_when_orphaned
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
-from rlboard.rundir.layout import LOG
-from rlboard.rundir.lease import Ending
+from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
+from rlboard.app.scheduler.executors.protocol import Training
+from rlboard.app.scheduler.gpus import choose_gpu
 from rlboard.rundir.status import ProcessId
-
-_ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# Training yields to the server, so the dashboard stays quick with every core in use.
-_NICENESS = 10
-_NO_ROOM_STATUS = 122
-
-
-def _exit_with_supervisor() -> None:
-    if supervisor := multiprocessing.parent_process():
-        supervisor.join()
-        os.killpg(0, signal.SIGKILL)
-
-
-def _work(folder: Path, imports: Sequence[str], supervisor: ProcessId, pulse: MutableSequence[int]) -> None:
-    # In a group of its own it misses the terminal's Ctrl-C, and can be ended along with its children.
-    os.setsid()
-    os.nice(_NICENESS)
-    signal_when_orphaned(signal.SIGKILL)
-    threading.Thread(target=_exit_with_supervisor, daemon=True).start()
-    try:
-        with (folder / LOG).open("ab") as log:
-            for descriptor in (1, 2):
-                os.dup2(log.fileno(), descriptor)
-    except OSError as error:
-        os._exit(_NO_ROOM_STATUS if is_lack_of_room(error) else 1)
-    sys.stdout = open(1, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
-    faulthandler.enable(2)
-    faulthandler.register(signal.SIGUSR1, 2)
-    del os.environ["PYTHONSAFEPATH"]
-    pkgutil.resolve_name("rlboard.trainer.pulse").cells = pulse
-    ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
-    with suppress(OSError):
-        sys.stdout.flush()
-    if ending is Ending.STOPPED:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGTERM)
-    # At once, since a thread that the environment left running would otherwise hold the slot.
-    os._exit(_NO_ROOM_STATUS if ending is Ending.NO_ROOM else 0)
-
-
-def is_frozen(pid: int) -> bool:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
-    return False
-
-
-class LocalWorker:
-    def __init__(self, process: BaseProcess, pulse: Sequence[int]) -> None:
-        assert process.pid
-        self.process, self._pulse, self.identity = process, pulse, ProcessId.of(process.pid)
-        self._is_killed = False
-
-    def signs(self) -> Signs:
-        return Signs(self._pulse[0], bool(self._pulse[1]), is_frozen(self.identity.pid))
-
-    def show_stack(self) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self.identity.pid, signal.SIGUSR1)
-            time.sleep(0.1)
-
-    def exit_reason(self) -> str | None:
-        code = self.process.exitcode
-        if code is None:
-            return None
-        if code == _NO_ROOM_STATUS:
-            return NO_ROOM
-        if code >= 0:
-            return f"exited with status {code}"
-        name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
-        return f"was killed by {name}" + (", perhaps for lack of memory" if name == "SIGKILL" else "")
-
-    def stop(self) -> None:
-        self.process.terminate()
-
-    def kill(self) -> None:
-        """Only once, since its number may later be another's."""
-        if self._is_killed:
-            return
-        self._is_killed = True
-        self.process.kill()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.identity.pid, signal.SIGKILL)
-        self.process.join(5)
+from rlboard.spec.resources import Needs, Offer
 
 
 class LocalExecutor:
-    def __init__(self, imports: Sequence[str]) -> None:
-        self._imports = list(imports)
-        self._identity = ProcessId.current()
-        self._workers: list[LocalWorker] = []
-        for name in _ONE_THREAD:
-            os.environ.setdefault(name, "1")
-        self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["rlboard.trainer.preload", __name__])
-        # The fork server inherits this, so a Ctrl-C during its imports prints no traceback.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        # Or a stray random.py in the current folder would be imported in place of Python's.
-        os.environ["PYTHONSAFEPATH"] = "1"
-        multiprocessing.forkserver.ensure_running()
-        signal.signal(signal.SIGINT, handler)
-        self._warming = threading.Thread(target=self._warm_up, daemon=True)
-        self._warming.start()
+    def __init__(self, training: Training) -> None:
+        self._forks, self._identity = Forks(training.imports), ProcessId.current()
+        self._workers: dict[ForkedWorker, tuple[int | None, Needs]] = {}
+        self.offer: Offer | None = None
+        threading.Thread(target=self._warm_up, daemon=True).start()
 
     def _warm_up(self) -> None:
-        # The first fork returns only once the imports are done. If they fail, the first run says why.
-        with suppress(OSError, EOFError):
-            self._context.Process(target=os.getpid).start()
+        self.offer = Offer(self._forks.gpu_memories())
 
-    def ready(self) -> bool:
-        return not self._warming.is_alive()
+    def _gpu_for(self, needs: Needs) -> int | None:
+        taken = [place for worker, place in self._workers.items() if worker.exit_reason() is None]
+        return choose_gpu(self.offer or Offer(), taken, needs)
 
-    def start(self, folder: Path) -> LocalWorker:
-        pulse: Any = self._context.RawArray("q", 2)
-        process = self._context.Process(target=_work, args=(folder, self._imports, self._identity, pulse))
-        process.start()
-        self._workers.append(LocalWorker(process, pulse))
-        return self._workers[-1]
+    def has_room(self, needs: Needs) -> bool:
+        return not needs.wants_gpu or self._gpu_for(needs) is not None
+
+    def start(self, folder: Path, needs: Needs) -> ForkedWorker:
+        gpu = self._gpu_for(needs)
+        worker = self._forks.start(folder, self._identity, gpu)
+        self._workers[worker] = gpu, needs
+        return worker
 
     def wait(self, seconds: float) -> None:
-        self._workers = [worker for worker in self._workers if worker.exit_reason() is None]
+        self._workers = {each: place for each, place in self._workers.items() if each.exit_reason() is None}
         multiprocessing.connection.wait([worker.process.sentinel for worker in self._workers], seconds)
 
     def close(self) -> None:

@@ -1,9 +1,37 @@
 """What the supervisor needs of a place to run workers."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from rlboard.app.scheduler.policy import Policy
+from rlboard.errors import RlboardError
+from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import ProcessId
+from rlboard.spec.resources import Needs, Offer
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a supervisor is to work."""
+
+    data: DataFolder
+    slots: int
+    imports: Sequence[str] = ()
+    policy: Policy = field(default_factory=Policy)
+    executor: str = "local"
+    ray_address: str | None = None
+
+    def options(self) -> list[str]:
+        """For `rlboard worker`."""
+        options = [f"--data={self.data.path}", f"--workers={self.slots}", f"--executor={self.executor}"]
+        options += [f"--ray-address={self.ray_address}"] * bool(self.ray_address)
+        return [*self.policy.options(), *options, *(f"--import={module}" for module in self.imports)]
+
+
+class ExecutorLost(RlboardError):
+    """It can run nothing more, and its workers end by themselves."""
 
 
 class Signs(NamedTuple):
@@ -15,7 +43,13 @@ class Signs(NamedTuple):
 
 
 class Worker(Protocol):
-    identity: ProcessId
+    @property
+    def identity(self) -> ProcessId | None:
+        """None until it has a process."""
+
+    @property
+    def waiting_for(self) -> str | None:
+        """What keeps it from having one."""
 
     def exit_reason(self) -> str | None:
         """None while it runs; then how it ended, as in "was killed by SIGKILL", or `NO_ROOM`."""
@@ -33,12 +67,17 @@ class Worker(Protocol):
 
 
 class Executor(Protocol):
-    def ready(self) -> bool:
-        """Whether `start` would return promptly."""
+    @property
+    def offer(self) -> Offer | None:
+        """None until it is ready to start workers."""
 
-    def start(self, folder: Path) -> Worker: ...
+    def has_room(self, needs: Needs) -> bool:
+        """Whether to take on a job with these needs now, given that the offer meets them."""
+
+    def start(self, folder: Path, needs: Needs) -> Worker:
+        """Returns promptly."""
 
     def wait(self, seconds: float) -> None:
-        """Sleeps, and may return sooner when a worker exits."""
+        """Sleeps, and may return sooner when a worker begins or exits."""
 
     def close(self) -> None: ...

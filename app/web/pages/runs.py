@@ -24,6 +24,7 @@ from rlboard.spec.env_names import SHOW_PIXELS
 from rlboard.spec.metrics import METRICS, ORACLE_NOTES, PHASE_SECONDS, PHASES, family
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
+from rlboard.spec.resources import Resources
 from rlboard.spec.run import Evaluation
 from rlboard.spec.sweep import Method
 
@@ -137,5 +138,6 @@ def submit_form(request: Request, context: AnyTime, method: Method | None = None
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],
+        resources=Resources.model_json_schema()["properties"],
         default_steps=DEFAULT_STEPS,
     )

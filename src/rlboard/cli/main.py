@@ -24,6 +24,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serving.serve,
     "worker": serving.worker,
+    "move-database": serving.move_database,
     "train": training.train,
     "submit": training.submit,
     "sweeps": sweeps.sweeps,

@@ -1,11 +1,12 @@
-"""`serve` and `worker`."""
+"""`serve`, `worker` and `move-database`."""
 
 import gc
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rlboard.app.scheduler.executors import EXECUTORS
 from rlboard.app.scheduler.policy import Policy
 from rlboard.cli.options import (
     DataOption,
@@ -16,10 +17,23 @@ from rlboard.cli.options import (
     data_folder,
     start_logging,
 )
+from rlboard.cli.output import tell
 from rlboard.cores import usable_cores
+from rlboard.errors import InvalidInput, RlboardError
+
+if TYPE_CHECKING:
+    from rlboard.app.scheduler.executors.protocol import Training
+
+MOST_SLOTS = 1024
 
 WorkersOption = Annotated[
-    int | None, typer.Option(min=0, max=1024, show_default="from the cores", help="Runs that train at once.")
+    int | None,
+    typer.Option(
+        min=0,
+        max=MOST_SLOTS,
+        show_default="from the cores, or all that Ray has room for",
+        help="Runs that train at once.",
+    ),
 ]
 RetriesOption = Annotated[
     int, typer.Option(min=0, help="Restarts of a run in a row that may reach no new checkpoint.")
@@ -30,6 +44,37 @@ HangOption = Annotated[
 LogLevelOption = Annotated[
     LogLevel, typer.Option(envvar="RLBOARD_LOG_LEVEL", help="debug logs each request.")
 ]
+ExecutorOption = Annotated[
+    str, typer.Option(envvar="RLBOARD_EXECUTOR", metavar="|".join(EXECUTORS), help="Where runs train.")
+]
+RayAddressOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="RLBOARD_RAY_ADDRESS",
+        show_default="a cluster of this machine alone",
+        help="The Ray cluster that this machine is a node of: HOST:PORT or auto.",
+    ),
+]
+
+
+def _training(
+    data: Path | None,
+    workers: int | None,
+    imports: list[str] | None,
+    policy: Policy,
+    executor: str,
+    address: str | None,
+) -> "Training":
+    from rlboard.app.scheduler.executors.protocol import Training
+    from rlboard.app.scheduler.process import default_slots
+
+    if executor not in EXECUTORS:
+        raise InvalidInput("--executor", f"should be {' or '.join(EXECUTORS)}, got {executor!r}")
+    if address and executor != "ray":
+        raise InvalidInput("--ray-address", "goes with --executor ray")
+    if workers is None:
+        workers = default_slots(usable_cores()) if executor == "local" else MOST_SLOTS
+    return Training(data_folder(data), workers, imports or (), policy, executor, address)
 
 
 def serve(
@@ -53,33 +98,20 @@ def serve(
     retries: RetriesOption = Policy.retries,
     hang_seconds: HangOption = Policy.hang_seconds,
     log_level: LogLevelOption = LogLevel.INFO,
+    executor: ExecutorOption = "local",
+    ray_address: RayAddressOption = None,
 ) -> None:
     """Serve the dashboard and the API, and train what is submitted."""
     # What these imports make lives for ever, so the collector is spared it, now and afterwards.
     gc.disable()
     from rlboard.app import server
-    from rlboard.app.scheduler.process import default_slots
 
     gc.freeze()
     gc.enable()
     start_logging(log_level)
-    slots = default_slots(usable_cores()) if workers is None else workers
-    root_path = f"/{root_path.strip('/')}".rstrip("/")
-    server.serve(
-        server.Settings(
-            data_folder(data),
-            host,
-            port,
-            slots,
-            watch or (),
-            imports or (),
-            demo,
-            root_path,
-            (step_key, return_key),
-            allow_host or (),
-            Policy(retries, hang_seconds),
-        )
-    )
+    training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)
+    root_path, keys = f"/{root_path.strip('/')}".rstrip("/"), (step_key, return_key)
+    server.serve(server.Settings(training, host, port, watch or (), demo, root_path, keys, allow_host or ()))
 
 
 def worker(
@@ -90,19 +122,46 @@ def worker(
     retries: RetriesOption = Policy.retries,
     hang_seconds: HangOption = Policy.hang_seconds,
     log_level: LogLevelOption = LogLevel.INFO,
+    executor: ExecutorOption = "local",
+    ray_address: RayAddressOption = None,
 ) -> None:
     """Train what is queued in the data folder, without serving."""
     import logging
     from contextlib import closing
 
-    from rlboard.app.scheduler.process import default_slots, supervise
+    from rlboard.app.scheduler.process import supervise
     from rlboard.app.services.probe import EnvProbe
 
     start_logging(log_level)
-    slots, folder = default_slots(usable_cores()) if workers is None else workers, data_folder(data)
+    training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)
     if not until_stdin_closes:
         # Better to hear of a bad --import now than from every run in the queue failing.
         with closing(EnvProbe(imports or ())) as probe:
             probe.registered()
-        logging.getLogger("rlboard").info("%d training slots are taking runs from %s", slots, folder.path)
-    supervise(folder, slots, imports or (), Policy(retries, hang_seconds), until_stdin_closes)
+        who = "Ray is" if executor == "ray" else f"{training.slots} training slots are"
+        logging.getLogger("rlboard").info("%s taking runs from %s", who, training.data.path)
+    supervise(training, until_stdin_closes)
+
+
+def move_database(
+    to: Annotated[
+        str, typer.Option(envvar="RLBOARD_DATABASE_URL", metavar="URL", help="An empty PostgreSQL database.")
+    ],
+    data: DataOption = None,
+) -> None:
+    """Move the data folder's queue and notes from SQLite to PostgreSQL. Stop the service first."""
+    from sqlalchemy.exc import DatabaseError
+
+    from rlboard.app.db import moving
+    from rlboard.app.db.engine import describe_trouble
+    from rlboard.app.db.location import VARIABLE, parse_url
+
+    folder = data_folder(data)
+    try:
+        counts = moving.move_database(folder, parse_url(to, "--to"))
+    except DatabaseError as error:
+        raise RlboardError(
+            f"{describe_trouble(error)}; nothing is lost, and the move can be repeated"
+        ) from error
+    tell("Moved the rows: " + ", ".join(f"{table} {count:,}" for table, count in counts.items()) + ".")
+    tell(f"The old file is kept as {folder.moved_database}. Start every server and worker with {VARIABLE}.")

@@ -1,9 +1,11 @@
 """Where everything lives."""
 
+import os
 import re
 import secrets
 import shutil
-import time
+import socket
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,6 +63,22 @@ class DataFolder:
         return self.path / "rlboard.db"
 
     @property
+    def moved_database(self) -> Path:
+        return self.path / "moved-rlboard.db"
+
+    @property
+    def database_note(self) -> Path:
+        """It is there if the database is not."""
+        return self.path / "database.json"
+
+    @property
+    def own_cache(self) -> Path:
+        """Machines that share the folder each have one, since its lock may not reach from one to another."""
+        return (
+            self.cache / "hosts" / slug(socket.gethostname()) if self.database_note.exists() else self.cache
+        )
+
+    @property
     def server_address(self) -> Path:
         return self.path / "server.json"
 
@@ -96,6 +114,11 @@ class DataFolder:
     def remove_leftovers(self) -> None:
         """Hidden folders that a process was killed in the middle of making or removing, over an hour ago."""
         for hidden in self.runs.glob(".*"):
-            with suppress(FileNotFoundError):
-                if RUN_ID.fullmatch(hidden.name[1:]) and time.time() - hidden.lstat().st_ctime > 3600:
+            with suppress(OSError):
+                if RUN_ID.fullmatch(hidden.name[1:]) and self._now() - hidden.lstat().st_ctime > 3600:
                     shutil.rmtree(hidden, ignore_errors=True)
+
+    def _now(self) -> float:
+        """On the storage's clock, which stamps the files and may not agree with this machine's."""
+        with tempfile.TemporaryFile(dir=self.path) as file:
+            return os.fstat(file.fileno()).st_ctime

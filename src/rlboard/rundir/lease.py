@@ -34,7 +34,7 @@ class Lease:
 
     def take(self) -> Status:
         """For a run that no queue holds."""
-        write_status(self._folder, status := Status("running", now(), worker=self._me))
+        write_status(self._folder, status := Status("running", now(), worker=self._me, node=self._me.host))
         return status
 
     def wait_for_it(self) -> Status:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from rlboard.rundir.atomic import write_json
+from rlboard.rundir.atomic import look_again, write_json
 from rlboard.rundir.layout import SEGMENT, SELECTION, STATES
 
 
@@ -37,6 +37,7 @@ class Selection(msgspec.Struct, frozen=True):
 
 def read_segment(folder: Path) -> Segment:
     """Either file is written again if it is damaged or gone."""
+    look_again(folder)
     with suppress(OSError, msgspec.MsgspecError):
         return msgspec.json.decode((folder / SEGMENT).read_bytes(), type=Segment)
     return Segment()

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import msgspec
 import psutil
 
-from rlboard.rundir.atomic import write_json
+from rlboard.rundir.atomic import look_again, write_json
 from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
 
@@ -69,6 +69,9 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     finished_at: str | None = None
     worker: ProcessId | None = None
     supervisor: ProcessId | None = None
+    node: str | None = None
+    """The machine that trains it, or last did."""
+    waiting_for: str | None = None
     device: str | None = None
     backend: str | None = None
     solved_step: int | None = None
@@ -99,6 +102,8 @@ def read_status(folder: Path) -> Status | None:
 
 
 def status_or_none(folder: Path) -> Status | None:
+    """For whoever acts on it, so it is read afresh. The folder's other files then are too."""
+    look_again(folder)
     with suppress(OSError, msgspec.MsgspecError):
         return read_status(folder)
     return None
@@ -133,6 +138,7 @@ def write_status(folder: Path, status: Status) -> None:
 
 
 def update_status(folder: Path, **changes: Any) -> None:
+    look_again(folder)
     try:
         status = read_status(folder)
     except msgspec.MsgspecError:
@@ -142,11 +148,11 @@ def update_status(folder: Path, **changes: Any) -> None:
 
 def record_waiting(folder: Path, state: State, interruption: str | None = None) -> None:
     """`state` is `queued` or `paused`."""
-    cleared = dict.fromkeys(("finished_at", "worker", "supervisor", "error", "traceback"))
+    cleared = dict.fromkeys(("finished_at", "worker", "supervisor", "waiting_for", "error", "traceback"))
     update_status(folder, state=state, interruption=interruption, **cleared)
 
 
 def record_end(folder: Path, state: State, error: str | None = None, traceback: str | None = None) -> None:
     error, traceback = (text and text.encode(errors="replace").decode() for text in (error, traceback))
-    cleared = dict.fromkeys(("worker", "supervisor", "interruption"))
+    cleared = dict.fromkeys(("worker", "supervisor", "waiting_for", "interruption"))
     update_status(folder, state=state, finished_at=now(), error=error, traceback=traceback, **cleared)

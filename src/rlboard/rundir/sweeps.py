@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from rlboard.errors import NotFound, WrongState
-from rlboard.rundir.atomic import sync, write_json
+from rlboard.rundir.atomic import look_again, sync, write_json
 from rlboard.rundir.layout import DataFolder, slug
 from rlboard.spec.validation import quote
 
@@ -70,6 +70,7 @@ def sweep_ids(data: DataFolder) -> list[str]:
 
 def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
     path = sweep_path(data, sweep_id)
+    look_again(data.sweeps)
     if not (_ID.fullmatch(sweep_id) and path.is_file()):
         raise NotFound(f"there is no sweep {quote(sweep_id)}")
     try:

@@ -12,6 +12,9 @@ from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import flat_size
 
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+_PROCESS_MB = 500
+# Up to five networks of the acting one's size, with gradients and two moments.
+_FLOATS_FOR_A_WEIGHT = 20
 
 
 def _count_weights(model: str, params: dict[str, Any], inputs: int, outputs: int) -> int:
@@ -81,6 +84,25 @@ def _buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int)
     return sizes
 
 
+def _sizes(config: RunConfig, facts: EnvFacts) -> tuple[int, str, dict[str, int]]:
+    """The weights, the field that most sets their number, and the buffers."""
+    inputs, outputs = (flat_size(each) or 0 for each in (facts.observation_space, facts.action_space))
+    if config.model == "impala":
+        parts = _count_impala_weights(config.params, layout_of(facts.observation_space["shape"]), outputs)
+        field = f"params.{max(parts, key=parts.__getitem__)}"
+        return sum(parts.values()), field, _frame_buffer_sizes(config, facts, inputs, outputs)
+    field = "params.net_arch" if config.model == "mlp" else "params.hidden_dim"
+    weights = _count_weights(config.model, config.params, inputs, outputs)
+    return weights, field, _buffer_sizes(config, facts, inputs, outputs)
+
+
+def expected_memory_mb(config: RunConfig, facts: EnvFacts) -> int:
+    """In steps of 250, so that similar runs ask for the same. A save holds a second copy of the buffers."""
+    weights, _, buffers = _sizes(config, facts)
+    floats = _FLOATS_FOR_A_WEIGHT * weights + 2 * sum(buffers.values())
+    return _PROCESS_MB + 250 * -(-4 * floats // 250_000_000)
+
+
 @dataclass(frozen=True)
 class Limits:
     """Each is read from the environment, as `RLBOARD_MAX_QUEUE` and so on."""
@@ -106,15 +128,7 @@ class Limits:
             raise TooBusy(f"queue: {waiting:,} runs are waiting, {more:,} more were asked for, and {limit}")
 
     def check_size(self, config: RunConfig, facts: EnvFacts) -> None:
-        inputs, outputs = (flat_size(each) or 0 for each in (facts.observation_space, facts.action_space))
-        if config.model == "impala":
-            parts = _count_impala_weights(config.params, layout_of(facts.observation_space["shape"]), outputs)
-            weights, field = sum(parts.values()), f"params.{max(parts, key=parts.__getitem__)}"
-            buffers = _frame_buffer_sizes(config, facts, inputs, outputs)
-        else:
-            weights = _count_weights(config.model, config.params, inputs, outputs)
-            field = "params.net_arch" if config.model == "mlp" else "params.hidden_dim"
-            buffers = _buffer_sizes(config, facts, inputs, outputs)
+        weights, field, buffers = _sizes(config, facts)
         if weights > self.weights:
             limit = f"the limit is {self.weights:,} (RLBOARD_MAX_WEIGHTS)"
             raise InvalidInput(field, f"gives a network of {weights:,} weights, and {limit}")

@@ -16,6 +16,7 @@ from rlboard.spec.changes import check_schedule
 from rlboard.spec.env_names import default_model
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
 from rlboard.spec.frames import why_no_image
+from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.models import Layers, mlp_shorthand
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
@@ -100,12 +101,23 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
 
 
+def _device(spec: RunSpec) -> str:
+    """To ask for a part of a GPU is to ask to train on it."""
+    for name in ("gpus", "gpu_memory_mb"):
+        if getattr(spec.resources, name):
+            if spec.device == "cpu":
+                raise InvalidInput(f"resources.{name}", "would not be used, since the device is cpu")
+            return "cuda" if spec.device == "auto" else spec.device
+    return spec.device
+
+
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
     if "model" not in spec.model_fields_set:
         spec = spec.model_copy(update={"model": default_model(spec.env, spec.env_kwargs)})
     _check_model(spec, algorithm)
+    spec = spec.model_copy(update={"device": _device(spec)})
     if spec.backend == "numba" and (reason := why_not_tuned(spec.algorithm, spec.model, spec.device)):
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
     found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
@@ -148,7 +160,9 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
         versions=_versions(),
     )
     schedule = check_schedule(config, spec.schedule)
+    memory_mb = spec.resources.memory_mb or expected_memory_mb(config, facts)
+    resources = spec.resources.model_copy(update={"memory_mb": memory_mb})
     return [
-        config.model_copy(update={"seed": seed, "schedule": schedule})
+        config.model_copy(update={"seed": seed, "schedule": schedule, "resources": resources})
         for seed in spec.seeds or [spec.seed or 0]
     ]

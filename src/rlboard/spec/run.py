@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.resources import Needs, Resources
 from rlboard.spec.validation import WHOLE, Checked, Whole
 
 MAX_SEEDS = 1000
@@ -92,6 +93,7 @@ class RunSpec(Checked):
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     backend: Backend = "auto"
     """`auto` is `numba`, the tuned path, for a built-in algorithm with `mlp` on the CPU, and else `torch`."""
+    resources: Resources = Field(default_factory=lambda: Resources.parse({}))
 
     @field_validator("seeds")
     @classmethod
@@ -139,6 +141,11 @@ class RunConfig(BaseModel):
     """The group that this run repeats on a fresh seed."""
     schedule: list[Stage] = []
     sweep: Membership | None = None
+    resources: Resources = Field(default_factory=lambda: Resources.parse({}))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.device, **self.resources.model_dump())
 
 
 class KeyChoice(Checked):

@@ -21,6 +21,11 @@ THREE = {"method": "pbt", "base": QUICK, "space": SPACE, "population": 3, "inter
 
 
 @pytest.fixture(scope="module")
+def service(service_on_each):
+    return service_on_each
+
+
+@pytest.fixture(scope="module")
 def eight(service):
     return service.client.wait_sweep(service.client.submit_sweep(EIGHT))
 
@@ -46,15 +51,15 @@ def test_a_population_of_eight_on_two_slots(service, eight):
     assert not list((service.data / "runs").glob("*/checkpoints/state/donor-*"))
 
 
-def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, tmp_path):
+def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, database_url, tmp_path):
     options = ("--workers=1", "--import", TOY_ENVS)
-    with Server(tmp_path, *options) as server:
+    with Server(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:
         sweep = server.client.submit_sweep(EIGHT)
         wait_until(lambda: server.client.sweep(sweep)["lineage"])
         for process in server.family():
             process.kill()
         server.process.wait()
-    with Server(tmp_path, *options) as server:
+    with Server(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:
         sweep = server.client.wait_sweep(sweep)
     assert sweep["lineage"] == eight["lineage"]
     for ours, theirs in zip(sweep["runs"], eight["runs"], strict=True):

@@ -111,7 +111,7 @@ class Quiet:
 
 
 def seconds_to_live(worker, stop=None, beating=False, hang_seconds=60):
-    slot = Slot(None, worker)
+    slot = Slot(None, worker, is_named=True)
     if stop:
         slot.stop(hurry=stop == "cancel")
     for second in range(1, 1000):

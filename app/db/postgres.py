@@ -1,0 +1,51 @@
+"""Opening a PostgreSQL database."""
+
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy.exc import DatabaseError
+
+from rlboard.app.db.engine import LOCK_SECONDS, bring_up_to_date, cause_of
+from rlboard.errors import RlboardError
+
+# A server that has vanished must be noticed in seconds, and not after the kernel's quarter of an hour.
+_CONNECTION = {
+    "application_name": "rlboard",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+
+
+def shown(url: URL) -> str:
+    """Without a password, which may also be among the options."""
+    return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+
+
+def _limit_waiting(connection: Any, record: object) -> None:
+    """A process that has frozen with a lock loses it."""
+    connection.execute(f"SET lock_timeout = '{LOCK_SECONDS}s'")
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{3 * LOCK_SECONDS}s'")
+    connection.commit()
+
+
+def open_postgres(url: URL) -> Engine:
+    try:
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_CONNECTION, **url.query}),
+            isolation_level="READ COMMITTED",
+            pool_pre_ping=True,
+            pool_size=2,
+            max_overflow=-1,
+        )
+    except ImportError as error:
+        advice = "in rlboard's folder, run pip install '.[postgres]'"
+        raise RlboardError(f"PostgreSQL needs psycopg; {advice}") from error
+    event.listen(engine, "connect", _limit_waiting)
+    try:
+        bring_up_to_date(engine)
+    except DatabaseError as error:
+        raise RlboardError(f"{shown(url)} cannot be opened: {cause_of(error)}") from error
+    return engine

@@ -1,0 +1,77 @@
+"""What a run asks of a machine, and what a supervisor has to offer."""
+
+from typing import Self
+
+import msgspec
+from pydantic import Field
+
+from rlboard.spec.validation import Checked, Number, Whole
+
+
+class Resources(Checked):
+    cpus: Whole = Field(1, ge=1, le=256)
+    """Threads for torch. Ray sets as many CPUs aside."""
+    memory_mb: Whole | None = Field(None, ge=1, le=10**7)
+    """What Ray sets aside. The default is an estimate from the run's buffers."""
+    gpus: Number | None = Field(None, ge=0.01, le=1)
+    """The share of one GPU that is set aside. By default Ray sets a whole one aside, and one machine none."""
+    gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
+    """What is set aside of a GPU's memory. Not for Ray."""
+
+
+class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A run's device and resources, as its job holds them."""
+
+    device: str = "auto"
+    cpus: int = 1
+    memory_mb: int | None = None
+    gpus: float | None = None
+    gpu_memory_mb: int | None = None
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return msgspec.json.decode(text, type=cls)
+
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    @property
+    def gpu_number(self) -> int | None:
+        """If it is to be that one and no other."""
+        number = self.device.partition(":")[2]
+        return int(number) if number else None
+
+
+class Offer(msgspec.Struct, frozen=True):
+    gpu_memories: tuple[int, ...] = ()
+    """In MB, for each GPU of the machine."""
+    is_cluster: bool = False
+    """A cluster may grow, so what it lacks now is waited for."""
+
+    def gpus_for(self, needs: Needs) -> list[int]:
+        """Those that would do, were they free."""
+        return [
+            number
+            for number, memory in enumerate(self.gpu_memories)
+            if needs.gpu_number in (None, number) and memory >= (needs.gpu_memory_mb or 0)
+        ]
+
+    def why_not(self, needs: Needs) -> tuple[str, str] | None:
+        """The field of the spec that cannot be met, and the cause."""
+        if self.is_cluster:
+            if needs.gpu_number is not None:
+                return "device", f"Ray chooses the GPU, so ask for cuda and not {needs.device}"
+            if needs.gpu_memory_mb:
+                return "resources.gpu_memory_mb", "Ray does not count it; ask for a share with resources.gpus"
+            return None
+        if not needs.wants_gpu or self.gpus_for(needs):
+            return None
+        if (needs.gpu_number or 0) >= (count := len(self.gpu_memories)):
+            found = {0: "no GPU", 1: "one GPU"}.get(count, f"{count} GPUs")
+            return "device", f"{needs.device} was asked for, but torch finds {found} where the runs train"
+        most = max(self.gpu_memories) if needs.gpu_number is None else self.gpu_memories[needs.gpu_number]
+        return "resources.gpu_memory_mb", f"is {needs.gpu_memory_mb:,}, but {needs.device} has {most:,} MB"
