@@ -1,17 +1,24 @@
 """What earlier releases stored opens whole. The folders beside this file must never be edited."""
 
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import psycopg
 import pytest
 import torch
 from safetensors.numpy import load_file
 
 from harness import Server, read_rows, train_in
 from rlboard import load_networks, load_policy
+from rlboard.app.db import jobs
+from rlboard.app.db.location import open_for
 from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
+from rlboard.rundir.layout import DataFolder
+from rlboard.spec.resources import Needs
 from rlboard.trainer.loop import Stopped
 from rlboard.trainer.state_files import read_state
 
@@ -24,6 +31,28 @@ def leaves(value, path=""):
         pairs = value.items() if isinstance(value, dict) else enumerate(value)
         return {name: leaf for key, each in pairs for name, leaf in leaves(each, f"{path}/{key}").items()}
     return {path: value.tolist() if hasattr(value, "tolist") else value}
+
+
+def test_version_6_with_resources_on_each_database(database_url, tmp_path):
+    data = shutil.copytree(
+        Path(__file__).with_name("v6") / ("postgresql" if database_url else "sqlite"), tmp_path / "data"
+    )
+    if database_url:
+        with psycopg.connect(database_url) as connection:
+            connection.execute((data / "dump.sql").read_text())
+    with Server(data, "--workers=0", RLBOARD_DATABASE_URL=database_url) as server:
+        queued, ended = server.client.runs()
+        assert (ended["group"], ended["node"], ended["notes"]) == ("b29a157504fb", "lab", "kept")
+        assert server.client.extend(ended, 10)["state"] == queued["state"] == "queued"
+    with (
+        mock.patch.dict(os.environ, RLBOARD_DATABASE_URL=database_url),
+        open_for(DataFolder(data)).begin() as connection,
+    ):
+        claimed = [jobs.claim(connection) for _ in range(2)]
+    assert [(job.run_id, Needs.decode(job.needs).cpus) for job in claimed] == [
+        (queued["id"], 2),
+        (ended["id"], 2),
+    ]
 
 
 def test_version_5_with_populations_a_schedule_and_pixels(tmp_path):
