@@ -111,7 +111,7 @@ def claims(count: int) -> None:
             "worker",
             "--workers=1",
             f"--data={data}",
-            "--log-level=error",
+            "--log-level=warning",
         ]
         for _ in range(4):
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
@@ -203,7 +203,7 @@ def following(sizes: list[int], seconds: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("scheduling", "claims", "following"))
-    parser.add_argument("--writers", type=int, nargs="+", default=[20, 500, 1000, 2000])
+    parser.add_argument("--writers", type=int, nargs="+", default=[20, 500, 1000])
     options = parser.parse_args()
     if options.only in (None, "scheduling"):
         scheduling(100)

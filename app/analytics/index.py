@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -162,7 +163,7 @@ class Index:
 
     def take_in(self, new: Iterable[Found] = (), changed: Iterable[str] = ()) -> None:
         for run_id in changed:
-            self.refresh(run_id)
+            self._repairing(partial(self._update, run_id, growth_is_life=True))
         for found in new:
             self._add(found)
 
@@ -238,7 +239,8 @@ class Index:
             self._entries[run_id] = known.carried_over(entry, self._points)
             self._repairing(lambda: self._update(run_id))
 
-    def _update(self, run_id: str) -> None:
+    def _update(self, run_id: str, growth_is_life: bool = False) -> None:
+        """With `growth_is_life`, a run that has just written is not asked whether its process lives."""
         entry = self._entries.get(run_id)
         if entry is None:
             return
@@ -247,7 +249,8 @@ class Index:
             entry = self._entries[run_id] = Entry(entry.path, entry.reader, entry.survey, keys)
         is_new = entry.description is None
         # The description first: if it says finished, every point is already in the file.
-        described = (entry.is_provisional or entry.has_new_description()) and entry.describe()
+        in_doubt = entry.is_provisional and (is_new or not (growth_is_life and entry.has_new_data()))
+        described = (in_doubt or entry.has_new_description()) and entry.describe()
         grew, growth = is_new or entry.has_new_data(), Growth()
         if grew:
             try:

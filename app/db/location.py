@@ -4,6 +4,7 @@ A queue is of use only beside its runs' folders. So a folder whose queue is in P
 `database.json`, with an id that the database holds too, and neither is opened with anything but the other.
 """
 
+import logging
 import os
 import secrets
 
@@ -20,11 +21,15 @@ from rlboard.rundir.layout import DataFolder
 
 VARIABLE = "RLBOARD_DATABASE_URL"
 
+log = logging.getLogger("rlboard")
+
 
 class _Note(msgspec.Struct):
     id: str
     url: str = ""
     """Only for messages."""
+    confirmed: bool = False
+    """The database has been seen to hold the id."""
 
 
 def parse_url(text: str, field: str = VARIABLE) -> URL:
@@ -45,6 +50,8 @@ def configured_url() -> URL | None:
 
 def has_database(data: DataFolder) -> bool:
     """Whether there is one that can be opened without creating anything."""
+    if not configured_url() and data.database_note.exists():
+        log.warning("%s is not set, so edited names, tags and notes are not shown", VARIABLE)
     return (data.database_note if configured_url() else data.database).exists()
 
 
@@ -77,10 +84,15 @@ def pair(connection: Connection, data: DataFolder, url: URL) -> None:
 
 
 def _check_pairing(connection: Connection, data: DataFolder, url: URL) -> None:
-    folder_id = lock_pairing(connection)
+    folder_id, note = lock_pairing(connection), _read_note(data)
+    if folder_id is None and note and note.confirmed:
+        raise RlboardError(
+            f"{shown(url)} is empty, and the queue of {data.path} is in {note.url}; correct {VARIABLE}, "
+            f"or remove {data.database_note.name} to start with an empty queue"
+        )
     if folder_id is None:
         pair(connection, data, url)
-    elif paired_id(data) != folder_id:
+    elif note is None or note.id != folder_id:
         raise RlboardError(
             f"{shown(url)} holds the queue of another data folder than {data.path}. Every server and worker "
             "needs the same folder, on storage that they share. If this is that folder, restored without its "
@@ -106,6 +118,8 @@ def open_for(data: DataFolder) -> Engine:
     try:
         with engine.begin() as connection:
             _check_pairing(connection, data, url)
+        if (note := _read_note(data)) and not note.confirmed:
+            write_json(data.database_note, _Note(note.id, shown(url), confirmed=True))
     except BaseException:
         engine.dispose()
         raise

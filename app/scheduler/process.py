@@ -51,7 +51,9 @@ def _stop_when_stdin_closes(stopping: list[object]) -> None:
 
 def supervise(training: Training, until_stdin_closes: bool = False) -> None:
     stopping: list[object] = []
-    _heed_signals(stopping)
+    # Joining a cluster can take long, and until then an interrupt has nothing to wait for.
+    if training.executor == "local":
+        _heed_signals(stopping)
     if until_stdin_closes:
         signal_when_orphaned(signal.SIGCONT)
         threading.Thread(target=_stop_when_stdin_closes, args=(stopping,), daemon=True).start()
@@ -59,7 +61,6 @@ def supervise(training: Training, until_stdin_closes: bool = False) -> None:
     # Workers need no database, and users' environments are not to see its password.
     os.environ.pop(location.VARIABLE, None)
     with closing(pkgutil.resolve_name(EXECUTORS[training.executor])(training)) as executor:
-        # Again, since Ray puts in a handler of its own.
         _heed_signals(stopping)
         if until_stdin_closes:
             with suppress(OSError):
@@ -121,9 +122,14 @@ def supervisor_process(training: Training) -> Iterator[None]:
             launched = _launch(training)
 
     # A cluster that is unfit is better heard of now. This machine needs no such check, and so no wait.
-    if training.executor != "local" and not first[1].recv(1):
-        first[0].wait()
-        raise RlboardError(f"--executor {training.executor} could not be started")
+    try:
+        if training.executor != "local" and not first[1].recv(1):
+            first[0].wait()
+            raise RlboardError(f"--executor {training.executor} could not be started")
+    except BaseException:
+        with suppress(ProcessLookupError):
+            os.killpg(first[0].pid, signal.SIGKILL)
+        raise
     keeper = threading.Thread(target=keep_alive, name="supervisor", daemon=True)
     keeper.start()
     try:

@@ -30,6 +30,11 @@ class Slot:
     _frozen: float = 0.0
     _since_hurried: float = 0.0
 
+    @property
+    def is_stuck(self) -> bool:
+        """It has long waited for a node, and does not count as a slot, or it would hold up all behind it."""
+        return self.has_said_why and self.worker.identity is None
+
     def stop(self, hurry: bool) -> None:
         """A pause is in no hurry, since its worker's progress would be lost."""
         if not self.stopping:

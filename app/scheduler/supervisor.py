@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+import msgspec
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DatabaseError
 
@@ -20,7 +21,7 @@ from rlboard.app.scheduler.slot import Slot
 from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
-from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.layout import CONFIG, DataFolder
 from rlboard.rundir.segments import is_held
 from rlboard.rundir.status import (
     ProcessId,
@@ -54,6 +55,9 @@ class Supervisor:
         self._slots: list[Slot] = []
         self._next_heartbeat = self._next_selection = self._next_offer = self._start_from = 0.0
         self._last_look, self._last_heartbeat, self._steady_since = time.monotonic(), time.time(), -math.inf
+        if database.dialect.name != "sqlite":
+            # The database may have only just come back, and the others have yet to renew their leases.
+            self._steady_since = time.monotonic()
         self._trouble: str | None = None
 
     def run(self, should_stop: Callable[[], bool]) -> None:
@@ -135,7 +139,9 @@ class Supervisor:
             elif status and status.supervisor and status.supervisor.is_gone():
                 self._settle(job, "its supervisor died")
             elif is_steady and job in silent:
-                self._settle(job, "its supervisor stopped answering")
+                # One that never began has lost nothing, as when the answer to its claim went astray.
+                began = bool(status and status.state == "running")
+                self._settle(job, "its supervisor stopped answering" if began else None, lost=began)
 
     def _reap(self) -> None:
         for slot in list(self._slots):
@@ -178,7 +184,7 @@ class Supervisor:
             self._announce(offer)
         # Not for long at a time, or the leases would run out.
         until = time.monotonic() + HEARTBEAT_SECONDS
-        while len(self._slots) < self._capacity and time.monotonic() < until:
+        while sum(not each.is_stuck for each in self._slots) < self._capacity and time.monotonic() < until:
             if time.monotonic() < self._start_from or is_full(self._data.runs):
                 raise RlboardError(NO_ROOM)
             with self._database.begin() as connection:
@@ -188,6 +194,8 @@ class Supervisor:
             folder = self._data.runs / job.run_id
             if is_held(folder) or ((status := status_or_none(folder)) and status.state in _AT_REST):
                 self._settle(job, None, lost=False)
+                continue
+            if self._learn_device(job):
                 continue
             if refusal := offer.why_not(needs := Needs.decode(job.needs)):
                 self._settle(job, ": ".join(refusal), lost=False, hopeless=True)
@@ -200,6 +208,21 @@ class Supervisor:
                 self._settle(
                     job, f"no worker could be started ({summarise(error)})", not is_lack_of_room(error)
                 )
+
+    def _learn_device(self, job: Job) -> bool:
+        """A job from an earlier release has no needs. If its run names a device, it is put back with that."""
+        if job.needs != Needs().encode():
+            return False
+        try:
+            device = msgspec.json.decode(
+                (self._data.runs / job.run_id / CONFIG).read_bytes(), type=Needs
+            ).device
+        except (OSError, msgspec.MsgspecError):
+            return False
+        if device != Needs().device:
+            with self._database.begin() as connection:
+                jobs.change(connection, job, state="queued", needs=Needs(device).encode())
+        return device != Needs().device
 
     def _start(self, slot: Slot) -> None:
         self._slots.append(slot)
@@ -214,6 +237,8 @@ class Supervisor:
         """A worker waits until its run's status names it, which only the job's holder can bring about."""
         folder, worker = self._data.runs / slot.job.run_id, slot.worker.identity
         if worker is None and (slot.has_said_why or slot.waited < _WAIT_WORTH_TELLING):
+            return
+        if worker and sum(each.is_named for each in self._slots) >= self._capacity:
             return
         try:
             with self._database.begin() as connection:

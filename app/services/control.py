@@ -13,6 +13,7 @@ from rlboard.app.db import jobs
 from rlboard.app.db.jobs import Job
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.rundir.atomic import look_again
 from rlboard.rundir.commands import Kind, add_command, read_commands, withdraw_extension
 from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
@@ -77,6 +78,7 @@ class ControlService:
             raise WrongState("path: the run's folder has been renamed; give it back the name that it had")
         with self._workspace.database.begin() as connection:
             job = jobs.lock_active(connection, run_id)
+            look_again(folder)
             order = _Order(connection, self._get(run_id), folder, job)
             if order.run.state == "running" and job is None:
                 raise WrongState("state: the run is running, but is not in this service's queue")

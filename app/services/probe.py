@@ -19,6 +19,12 @@ from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
 
 TIMEOUT_SECONDS = 60.0
+_SECRETS = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
+
+
+def without_secrets() -> dict[str, str]:
+    """The variables for a process that runs users' environments."""
+    return {name: value for name, value in os.environ.items() if name not in _SECRETS}
 
 
 class EnvProbe:
@@ -55,7 +61,7 @@ class EnvProbe:
             if self._process is None or self._process.poll() is not None:
                 pipe = subprocess.PIPE
                 self._process = subprocess.Popen(
-                    self._command, stdin=pipe, stdout=pipe, start_new_session=True
+                    self._command, stdin=pipe, stdout=pipe, env=without_secrets(), start_new_session=True
                 )
             requests, answers = self._process.stdin, self._process.stdout
             assert requests

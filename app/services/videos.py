@@ -19,6 +19,7 @@ from typing import IO
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.services.downloads import DownloadService, OpenWeights
+from rlboard.app.services.probe import without_secrets
 from rlboard.errors import TooBusy, WrongState
 from rlboard.rundir.atomic import write_bytes
 
@@ -30,7 +31,6 @@ MAX_CACHE_BYTES = 256 << 20
 MAX_WAITING = 8
 _EDITION = 1
 """Raise it when the same weights give another picture than before."""
-_SECRETS = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LP_NUM_THREADS"), "1")
 _LONGEST_CAUSE = 1000
 _STOPPING = "video: the service is shutting down; try again shortly"
@@ -158,7 +158,7 @@ class VideoService:
                 stdout=answer,
                 stderr=output,
                 pass_fds=[weights],
-                env={name: value for name, value in os.environ.items() if name not in _SECRETS} | _ONE_THREAD,
+                env=without_secrets() | _ONE_THREAD,
                 start_new_session=True,
             )
             return self._process

@@ -97,12 +97,14 @@ class Client:
         while True:
             try:
                 response = self._http.request(method, path, **options)
-                break
+                # If the server lost its database, only the same key can tell whether it was done.
+                if not (response.status_code == 503 and method == "POST" and delays):
+                    break
             except httpx.TransportError as error:
                 if not delays:
                     message = f"no answer from {self.url} ({error}); is `rlboard serve` running there?"
                     raise RlboardError(message) from error
-                time.sleep(delays.pop(0))
+            time.sleep(delays.pop(0))
         if not response.is_success:
             raise _failure(response)
         return response

@@ -33,7 +33,9 @@ class LocalExecutor:
 
     def start(self, folder: Path, needs: Needs) -> ForkedWorker:
         gpu = self._gpu_for(needs)
-        worker = self._forks.start(folder, self._identity, gpu)
+        # If all are set aside, a run with `auto` is not to find one by itself.
+        is_shut_out = gpu is None and self.offer and self.offer.gpu_memories and needs.device == "auto"
+        worker = self._forks.start(folder, self._identity, gpu, "" if is_shut_out else None)
         self._workers[worker] = gpu, needs
         return worker
 

@@ -68,7 +68,8 @@ def test_two_servers_are_one_service_and_outlive_their_database(postgres, tmp_pa
         Server(tmp_path, "--workers=0", "--import", TOY_ENVS, output=tmp_path / "two.txt", **options) as two,
     ):
         run = two.training(ENDLESS)
-        assert PASSWORD[:4] not in str(psutil.Process(run["pid"]).environ()) + one.output
+        worker = psutil.Process(run["pid"])
+        assert PASSWORD[:4] not in str([each.environ() for each in (worker, *two.family()[1:])]) + one.output
         one.api.patch(f"/runs/{run['id']}", json={"name": "renamed", "tags": ["x"]})
         two.until(run, name="renamed", tags=["x"])
 
@@ -146,6 +147,8 @@ def test_a_folder_and_its_database_are_never_opened_with_another(postgres, tmp_p
     assert f"set {VARIABLE}" in error("serve", "--port=0", f"--data={data}")
     message = error("serve", "--port=0", f"--data={tmp_path / 'other'}", **{VARIABLE: url})
     assert json.loads((data / "database.json").read_text())["id"] in message
+    assert "is empty" in error("serve", "--port=0", f"--data={data}", **{VARIABLE: postgres.new_database()})
+    assert "are not shown" in cli("list", f"--data={data}").stderr
     for wrong, cause in (
         (url.replace("p4ss", "p4ssed"), "authentication"),
         ("mysql://a:p4ss@b/c", "should be like"),

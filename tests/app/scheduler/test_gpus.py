@@ -82,11 +82,13 @@ def test_the_service_refuses_a_gpu_that_it_lacks(service):
         service.client.submit(QUICK, device="cuda:99")
 
 
-def test_a_run_that_was_queued_before_any_supervisor_was_known_fails_with_the_cause(tmp_path):
+def test_a_run_that_an_earlier_release_queued_for_a_missing_gpu_fails_with_the_cause(tmp_path):
     with Server(tmp_path, "--workers=0") as server:
         [run] = server.client.submit(env="CartPole-v1", algorithm="ppo", device="cuda:99")
+        with server.database_locked() as database:
+            database.executescript("UPDATE jobs SET needs = '{}'")
     with Server(tmp_path, "--workers=1") as server:
-        assert "torch finds" in server.until(run, state="failed")["error"]
+        assert "where the runs train" in server.until(run, state="failed")["error"]
 
 
 def test_a_worker_trains_on_the_gpu_that_it_was_given(monkeypatch):

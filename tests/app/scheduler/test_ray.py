@@ -57,7 +57,7 @@ def cluster(variables, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(cluster, variables, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("on-ray"), *ON_RAY, **variables) as server:
+    with Server(tmp_path_factory.mktemp("on-ray"), *ON_RAY, "--workers=2", **variables) as server:
         yield server
 
 

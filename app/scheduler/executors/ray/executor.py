@@ -61,9 +61,9 @@ class RayWorker:
         self.order = max(self.order, Order.STOP)
 
     def kill(self) -> None:
-        """One that was never heard of was never named either, so it can have written nothing."""
+        """One with no process was never named, so it can have written nothing."""
         self.order = max(self.order, Order.KILL)
-        if self.reason is None and self.report is None:
+        if self.reason is None and self.identity is None:
             self.reason = "was never started"
             ray.cancel(self.task)
 

@@ -114,17 +114,15 @@ class _Task:
 
     def run(self, forks: Forks, supervisor: ProcessId) -> str:
         gpus = ray.get_runtime_context().get_accelerator_ids().get("GPU", [])
-        with ThreadPoolExecutor(1) as helper:
-            # The first fork takes seconds, while its server imports torch.
-            with _without_main():
-                starting = helper.submit(forks.start, self._folder, supervisor, None, ",".join(gpus))
+        with ThreadPoolExecutor(1) as helper, _without_main():
+            starting = helper.submit(forks.start, self._folder, supervisor, None, ",".join(gpus))
+            try:
+                # The first fork takes seconds, while its server imports torch.
                 while not wait([starting], REPORT_SECONDS / 5).done:
                     self._ask()
-            worker = starting.result()
-            try:
-                return self._watch(worker, helper)
+                return self._watch(starting.result(), helper)
             finally:
-                worker.kill()
+                starting.result().kill()
 
 
 def train(board: Any, ticket: int, folder: Path, imports: list[str], supervisor: ProcessId) -> str:
