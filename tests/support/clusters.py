@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import json
 import os
+import secrets
 import shlex
 import socket
 import struct
@@ -42,6 +43,8 @@ def loopback_only():
             yield {
                 "HOME": home,
                 "RAY_TMPDIR": home,
+                "RAY_AUTH_MODE": "token",
+                "RAY_AUTH_TOKEN": secrets.token_hex(32),
                 "RAY_USAGE_STATS_ENABLED": "0",
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             }
