@@ -48,7 +48,8 @@ class FrameRollout:
         return {"_stored": self._steps}
 
     def add(self, step: FrameSteps) -> None:
-        for column, values in zip(self._stored, step, strict=True):
+        columns: tuple[NDArray[Any], ...] = self._stored
+        for column, values in zip(columns, step, strict=True):
             column[self._steps] = values
         self._steps += 1
 
