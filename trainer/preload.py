@@ -2,21 +2,25 @@
 
 import pkgutil
 from contextlib import suppress
+from importlib.metadata import entry_points
 
-import torch
+from rlboard.collector import lasting
 
-import rlboard.trainer.worker  # noqa: F401
-from rlboard.spec.algorithms import ALGORITHMS, TUNED
-from rlboard.trainer.algorithms.optimise import adam
+with lasting():
+    import torch
 
-for _entry in ALGORITHMS.values():
-    for _model in _entry.models:
-        pkgutil.resolve_name(_entry.implementation_for(_model))
+    import rlboard.trainer.worker  # noqa: F401
+    from rlboard.spec.algorithms import ALGORITHMS, ENTRY_POINT_GROUP, TUNED
 
-# This compiles the kernels, or loads them. Where numba cannot be used, each run says so.
-with suppress(Exception):
-    for _name in TUNED.values():
-        pkgutil.resolve_name(_name)
+    for _entry in ALGORITHMS.values():
+        for _model in _entry.models:
+            pkgutil.resolve_name(_entry.implementation_for(_model))
 
-# The first optimiser of a process imports torch's compiler, which takes as long as torch itself.
-adam([torch.zeros(1, requires_grad=True)], learning_rate=1.0)
+    # This compiles the kernels, or loads them. Where numba cannot be used, each run says so.
+    with suppress(Exception):
+        for _name in TUNED.values():
+            pkgutil.resolve_name(_name)
+
+    # A plug-in is likely to use torch's own optimisers, and the first of those imports torch's compiler.
+    if entry_points(group=ENTRY_POINT_GROUP):
+        torch.optim.Adam([torch.zeros(1, requires_grad=True)])

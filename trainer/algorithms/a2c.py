@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from rlboard.spec.params import A2cParams
 from rlboard.trainer.algorithms.on_policy import Batch, Judged, OnPolicy, Samples
-from rlboard.trainer.algorithms.optimise import adam, descend, scheduled, set_learning_rate
+from rlboard.trainer.algorithms.optimise import adam, descend, rms_prop, scheduled, set_learning_rate
 from rlboard.trainer.algorithms.protocol import Task
 
 
@@ -28,7 +28,7 @@ def a2c_terms(now: Judged, params: A2cParams) -> dict[str, Tensor]:
 
 def a2c_optimizer(parameters: Sequence[Tensor], params: A2cParams) -> torch.optim.Optimizer:
     if params.use_rms_prop:
-        return torch.optim.RMSprop(parameters, params.learning_rate, alpha=0.99, eps=1e-5, foreach=True)
+        return rms_prop(parameters, params.learning_rate)
     return adam(parameters, params.learning_rate, eps=1e-5)
 
 

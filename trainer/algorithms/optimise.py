@@ -1,7 +1,8 @@
 """The gradient step and the schedules that all algorithms share."""
 
+import inspect
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -26,8 +27,22 @@ def scheduled(value: float, schedule: Schedule, progress: float) -> float:
     return value * (1 - progress) if schedule == "linear" else value
 
 
+def _uncompiled(kind: type[torch.optim.Optimizer]) -> Callable[..., torch.optim.Optimizer]:
+    """Torch's optimiser, less the wrappers that import its compiler, which takes as long as torch itself."""
+    wrapped = ("add_param_group", "zero_grad", "state_dict", "load_state_dict", "step")
+    methods = {name: inspect.unwrap(getattr(kind, name)) for name in wrapped}
+    return type(kind.__name__, (kind,), methods | {"step": torch.no_grad()(methods["step"])})
+
+
+_Adam, _RmsProp = _uncompiled(torch.optim.Adam), _uncompiled(torch.optim.RMSprop)
+
+
 def adam(parameters: Iterable[Tensor], learning_rate: float, eps: float = 1e-8) -> torch.optim.Optimizer:
-    return torch.optim.Adam(parameters, lr=learning_rate, eps=eps, fused=True)
+    return _Adam(parameters, lr=learning_rate, eps=eps, fused=True)
+
+
+def rms_prop(parameters: Iterable[Tensor], learning_rate: float) -> torch.optim.Optimizer:
+    return _RmsProp(parameters, lr=learning_rate, alpha=0.99, eps=1e-5, foreach=True)
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, learning_rate: float) -> None:

@@ -61,6 +61,12 @@ class PlasticLayer(nn.Module):
         return torch.stack(hidden).squeeze(-1), modulation.flatten(1)
 
 
+def _normal(*shape: int, divisor: float) -> Tensor:
+    values = torch.empty(shape)
+    # An outline has no values to draw, and arithmetic on it would import torch's compiler.
+    return values if values.is_meta else values.normal_() / divisor
+
+
 class Plastic(nn.Module):
     """M is read only through the input, and a task may show zeros just when the answer is due.
 
@@ -73,8 +79,8 @@ class Plastic(nn.Module):
         super().__init__()
         self._mapped = bool(map_dim)
         if map_dim:
-            self.map_weight = nn.Buffer(torch.randn(map_dim, inputs) / math.sqrt(inputs))
-            self.map_bias = nn.Buffer(torch.randn(map_dim) / 2)
+            self.map_weight = nn.Buffer(_normal(map_dim, inputs, divisor=math.sqrt(inputs)))
+            self.map_bias = nn.Buffer(_normal(map_dim, divisor=2))
         layers = [PlasticLayer(*pair, eta, decay, frozen) for pair in pairwise([map_dim or inputs, *widths])]
         self.layers = nn.ModuleList(layers)
         self._sizes = [layer.state_size for layer in layers]

@@ -1,5 +1,6 @@
 """The `rlboard` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -75,3 +76,6 @@ def main() -> None:
     except (RlboardError, OSError) as error:
         tell(f"Error: {error}")
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
+    finally:
+        # Or Python searches every module for garbage as it exits, for a quarter of a short command's time.
+        gc.freeze()

@@ -1,6 +1,5 @@
 """`serve`, `worker` and `move-database`."""
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +17,7 @@ from rlboard.cli.options import (
     start_logging,
 )
 from rlboard.cli.output import tell
+from rlboard.collector import lasting
 from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -102,12 +102,9 @@ def serve(
     ray_address: RayAddressOption = None,
 ) -> None:
     """Serve the dashboard and the API, and train what is submitted."""
-    # What these imports make lives for ever, so the collector is spared it, now and afterwards.
-    gc.disable()
-    from rlboard.app import server
+    with lasting():
+        from rlboard.app import server
 
-    gc.freeze()
-    gc.enable()
     start_logging(log_level)
     training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)
     root_path, keys = f"/{root_path.strip('/')}".rstrip("/"), (step_key, return_key)
@@ -129,8 +126,9 @@ def worker(
     import logging
     from contextlib import closing
 
-    from rlboard.app.scheduler.process import supervise
-    from rlboard.app.services.probe import EnvProbe
+    with lasting():
+        from rlboard.app.scheduler.process import supervise
+        from rlboard.app.services.probe import EnvProbe
 
     start_logging(log_level)
     training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)

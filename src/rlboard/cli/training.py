@@ -20,6 +20,7 @@ from rlboard.cli.options import (
 from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
 from rlboard.cli.streams import output_to_stderr
 from rlboard.cli.sweeps import is_sweep, submit_sweep
+from rlboard.collector import lasting
 from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DataFolder, new_run_id
 
@@ -44,7 +45,9 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
 
 def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
     from rlboard.rundir.status import ProcessId, Status, now, write_status
-    from rlboard.trainer.worker import work
+
+    with lasting():
+        from rlboard.trainer.worker import work
 
     # Running from the moment that it can be seen, since no queue holds it.
     data.stage_run(run_id, config.model_dump())

@@ -11,6 +11,7 @@ import typer
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
 from rlboard.cli.output import print_records, progress_bar
 from rlboard.cli.streams import output_to_stderr
+from rlboard.collector import lasting
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.spec.metrics import pct_oracle
 
@@ -19,6 +20,13 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's; each 
 EnvKwargsOption = Annotated[
     str | None, typer.Option(metavar="JSON", help="Put over the file's own, as for held-out levels.")
 ]
+
+
+def _load_torch() -> None:
+    with lasting():
+        import torch
+
+    torch.set_num_threads(1)
 
 
 def _parse_kwargs(text: str | None) -> dict[str, Any]:
@@ -89,15 +97,13 @@ def evaluate(
 ) -> None:
     """Play a weights file in the environment that it was trained on, and print its returns."""
     changes = _parse_kwargs(env_kwargs)
-    import torch
-
+    _load_torch()
     from rlboard.spec.environments import import_modules, make_env
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.policy import load_policy
     from rlboard.trainer.recording import playable_kwargs
     from rlboard.trainer.seeding import seed_globals
 
-    torch.set_num_threads(1)
     policy = load_policy(file)
     with output_to_stderr(), progress_bar() as bar:
         import_modules(imports or ())
@@ -141,12 +147,10 @@ def record(
 ) -> None:
     """Play a weights file with no screen, and save it as a GIF at the environment's own speed."""
     changes = _parse_kwargs(env_kwargs)
-    import torch
-
+    _load_torch()
     from rlboard.spec.environments import import_modules
     from rlboard.trainer.recording import no_screen, record_policy
 
-    torch.set_num_threads(1)
     with output_to_stderr(), no_screen(), progress_bar() as bar:
         import_modules(imports or ())
         task = bar.add_task("recording", total=episodes)
@@ -171,10 +175,8 @@ def export(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Save a weights file as ONNX, once onnxruntime has been seen to act as the policy does."""
-    import torch
-
+    _load_torch()
     from rlboard.trainer.exporting import export_onnx
 
-    torch.set_num_threads(1)
     exported = export_onnx(file, target)
     print_records([exported], output, ("path", "inputs", "outputs", "checked", "largest_error", "bytes"))
