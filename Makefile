@@ -17,8 +17,10 @@ tools: | $(BIN)/pip
 	$(NEUROGYM)
 	touch .venv/.installed .venv/.installed-test .venv/.installed-lint
 
+# The kernels are compiled first, or each of pytest's processes would do that.
 test: .venv/.installed-test
-	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(BIN)/python -c 'import rlboard.trainer.preload'
+	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .

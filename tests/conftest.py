@@ -8,12 +8,28 @@ from harness import TOY_ENVS, Server
 from postgres import Postgres, programs
 from rlboard.app.analytics.index import Index
 from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.collector import lasting
 from rlboard.rundir.layout import DataFolder
 
 os.environ.pop(VARIABLE, None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+SLOW_FOLDERS = ("journeys", "scheduler", "trainer", "web", "db", "cli", "formats")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with lasting():
+        return (yield)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The quick files come last, so that the processes which share the files end together."""
+    places = {name: place for place, name in enumerate(SLOW_FOLDERS)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +40,9 @@ def service(service_on_sqlite):
 @pytest.fixture(scope="session")
 def service_on_sqlite(tmp_path_factory):
     """One server with real workers, for the tests that need no server of their own."""
-    with Server(tmp_path_factory.mktemp("service"), "--workers=2", "--import", TOY_ENVS) as server:
+    # Users' modules do import torch, and the server must still not.
+    imports = ("--import", TOY_ENVS, "--import", "torch")
+    with Server(tmp_path_factory.mktemp("service"), "--workers=2", *imports) as server:
         yield server
 
 

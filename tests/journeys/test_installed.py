@@ -5,8 +5,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 import rlboard
 from harness import ROOT, Server
 
@@ -14,22 +12,26 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_serves_and_trains(tmp_path, source):
+def install(requirement, site):
+    """Returns the files of the package and its command."""
+    options = [*OFFLINE, "--no-compile", "--target", site]
+    subprocess.run([*PIP, "install", *options, requirement], check=True)
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "rlboard"}
+    paths = (path for top in ("bin", "rlboard") for path in (site / top).rglob("*") if not path.is_dir())
+    return {path.relative_to(site): (path.lstat().st_mode, path.read_bytes()) for path in paths}
+
+
+def test_a_wheel_and_a_git_url_install_the_same_copy_which_serves_and_trains(tmp_path):
     checkout, site = tmp_path / "checkout", tmp_path / "site"
     ignored = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "rlboard-data")
     shutil.copytree(ROOT, checkout, symlinks=True, ignore=ignored)
-    if source == "wheel":
-        subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, checkout], check=True)
-        [requirement] = tmp_path.glob("*.whl")
-    else:
-        identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
-        for command in (["init"], ["add", "."], [*identity, "commit", "-m", "all"]):
-            subprocess.run(["git", *command], cwd=checkout, check=True, capture_output=True)
-        requirement = f"git+file://{checkout}"
-    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, requirement], check=True)
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, checkout], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "all"]):
+        subprocess.run(["git", *command], cwd=checkout, check=True, capture_output=True)
+    assert install(wheel, site) == install(f"git+file://{checkout}", tmp_path / "from-git")
     shutil.rmtree(checkout)
-    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "rlboard"}
     where = [sys.executable, "-c", "import rlboard; print(rlboard.__file__)"]
     assert subprocess.check_output(where, env={"PYTHONPATH": str(site)}, text=True).startswith(str(site))
 

@@ -10,7 +10,6 @@ import time
 import gymnasium
 import numpy as np
 import pettingzoo
-import torch  # noqa: F401  Users' modules do import it, and the server must still not.
 from gymnasium import spaces
 
 print("toy_envs was imported")

@@ -107,13 +107,16 @@ def test_it_remembers_unless_it_is_frozen(train, model):
 
 
 @every_pair
-def test_the_seed_decides_the_metrics_and_the_weights(train):
-    evaluation = SMALL | {"test_episodes": 1}
-    runs = [train("GlobalRandom-v0", seed=seed, steps=400, evaluation=evaluation) for seed in (3, 3, 4)]
-    first, again, other = map(outcome, runs)
-    assert any("loss" in row for row in first[0])
-    assert first == again
-    assert first[0] != other[0]
+def test_the_seed_decides_the_metrics_and_the_weights_and_evaluation_changes_no_training(train):
+    scored, often = CLOCKS | {"eval_return", "test_return"}, SMALL | {"every": 134, "test_episodes": 1}
+    first, again, unevaluated, other = (
+        train("GlobalRandom-v0", seed=seed, steps=400, log_every=2, evaluation=evaluation)
+        for seed, evaluation in ((3, often), (3, often), (3, OFF), (4, OFF))
+    )
+    assert any("loss" in row for row in read_rows(first))
+    assert outcome(first) == outcome(again)
+    assert outcome(first, scored) == outcome(unevaluated, scored)
+    assert outcome(unevaluated)[0] != outcome(other)[0]
 
 
 @every_pair
@@ -129,13 +132,6 @@ def test_the_file_takes_the_same_actions_as_the_network_that_was_saved(train, mo
     loaded = torch.nn.ModuleDict(load_networks(weights(folder))).state_dict()
     assert loaded.keys() == stored.keys()
     assert all(torch.equal(loaded[name], tensor) for name, tensor in stored.items())
-
-
-@every_pair
-def test_evaluation_never_changes_training(train):
-    scored, often = CLOCKS | {"eval_return", "test_return"}, SMALL | {"every": 134, "test_episodes": 1}
-    runs = [train("GlobalRandom-v0", evaluation=each, steps=400, log_every=2) for each in (often, OFF)]
-    assert outcome(runs[0], scored) == outcome(runs[1], scored)
 
 
 def first_value(networks, model):
