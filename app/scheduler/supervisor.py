@@ -1,4 +1,4 @@
-"""Keeps the slots filled with queued jobs, and records how each attempt ends."""
+"""Keeps the slots filled with queued jobs, and notices when each attempt ends."""
 
 import logging
 import math
@@ -17,22 +17,13 @@ from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Executor
 from rlboard.app.scheduler.policy import NO_ROOM_SECONDS, Policy
 from rlboard.app.scheduler.populations import advance_populations
+from rlboard.app.scheduler.settling import AT_REST, settle
 from rlboard.app.scheduler.slot import Slot
 from rlboard.errors import RlboardError, summarise
-from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
 from rlboard.rundir.layout import CONFIG, DataFolder
 from rlboard.rundir.segments import is_held
-from rlboard.rundir.status import (
-    ProcessId,
-    State,
-    now,
-    record_end,
-    record_waiting,
-    status_or_none,
-    update_status,
-)
-from rlboard.rundir.writers import end_worker
+from rlboard.rundir.status import ProcessId, now, status_or_none, update_status
 from rlboard.spec.resources import Needs, Offer
 
 POLL_SECONDS = 0.2
@@ -40,8 +31,6 @@ HEARTBEAT_SECONDS = 1.0
 # A longer gap between two looks means that the supervisor itself was held up.
 _LONGEST_TICK = 1.0
 _WAIT_WORTH_TELLING = 3.0
-# The folder's word counts over the job's, which may be from an older backup of the database.
-_AT_REST = ("paused", "finished", "failed", "cancelled")
 
 log = logging.getLogger("rlboard")
 
@@ -134,7 +123,7 @@ class Supervisor:
         is_steady = time.monotonic() - self._steady_since > jobs.LEASE_SECONDS / 2
         for job in others:
             status = status_or_none(self._data.runs / job.run_id)
-            if status and status.state in _AT_REST:
+            if status and status.state in AT_REST:
                 self._settle(job, None, lost=False)
             elif status and status.supervisor and status.supervisor.is_gone():
                 self._settle(job, "its supervisor died")
@@ -192,7 +181,7 @@ class Supervisor:
             if job is None:
                 return
             folder = self._data.runs / job.run_id
-            if is_held(folder) or ((status := status_or_none(folder)) and status.state in _AT_REST):
+            if is_held(folder) or ((status := status_or_none(folder)) and status.state in AT_REST):
                 self._settle(job, None, lost=False)
                 continue
             if self._learn_device(job):
@@ -260,55 +249,6 @@ class Supervisor:
             place = "" if worker.is_local else f" on {worker.host}"
             log.info("%s started, in process %d%s", slot.job.run_id, worker.pid, place)
 
-    def _after_loss(self, job: Job) -> dict[str, int]:
-        step = max(state_steps(self._data.runs / job.run_id), default=0)
-        in_a_row = 1 if step > job.lost_at_step else job.lost_in_a_row + 1
-        return {"times_lost": job.times_lost + 1, "lost_in_a_row": in_a_row, "lost_at_step": step}
-
     def _settle(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
-        """Ends this attempt. The run is queued again, unless it has ended, is to stop, or is given up on."""
-        folder = self._data.runs / job.run_id
-        if held := is_held(folder):
-            cause, lost, self._next_selection = None, False, 0.0
-        with self._database.begin() as connection:
-            # From here the row is locked, so no command or claim can come between it and the file.
-            current = jobs.change(
-                connection, job, **(self._after_loss(job) if lost else {"state": job.state})
-            )
-            if current is None:
-                return
-            end_worker(folder)
-            status = status_or_none(folder)
-            state: State = "queued"
-            given_up = lost and self._policy.why_give_up(current.lost_in_a_row, current.times_lost)
-            if (
-                status
-                and status.state in _AT_REST
-                and not (status.state == "paused" and current.cancel_requested)
-            ):
-                state, cause = status.state, status.error
-            else:
-                if current.cancel_requested or current.pause_requested:
-                    state = "cancelled" if current.cancel_requested else "paused"
-                    cause = cause if lost else None
-                elif given_up or hopeless:
-                    state, cause = "failed", f"{cause}, and {given_up}" if given_up else cause
-                self._record(job, state, cause)
-            held &= state == "queued"
-            jobs.change(connection, current, state=jobs.HELD if held else state)
-        level = logging.WARNING if state == "failed" or (lost and cause) else logging.INFO
-        level = logging.DEBUG if held else level
-        log.log(level, "%s %s%s", job.run_id, state, f": {cause}" if cause else "")
-
-    def _record(self, job: Job, state: State, cause: str | None) -> None:
-        """With no room it raises, so that the job stays as it is and this is tried again."""
-        folder = self._data.runs / job.run_id
-        try:
-            if state in ("queued", "paused"):
-                record_waiting(folder, state, cause)
-            else:
-                record_end(folder, state, cause if state == "failed" else None)
-        except OSError as error:
-            if is_lack_of_room(error):
-                raise
-            log.warning("%s: its state could not be written: %s", job.run_id, error)
+        if settle(self._data, self._database, self._policy, job, cause, lost, hopeless):
+            self._next_selection = 0.0
