@@ -4,30 +4,23 @@ Where it knows why it cannot, it writes the cause there instead. It ends when st
 """
 
 import os
-import select
-import signal
 import sys
-import threading
 
+from rlboard.children import take_pipes
+from rlboard.collector import lasting
 from rlboard.errors import summarise
 
 _NICENESS = 12
 """Training, at 10, comes first. Lower still, a video would run out of time while every core trains."""
 
 
-def _exit_with_parent(lifeline: int) -> None:
-    hang_up = select.poll()
-    hang_up.register(lifeline, select.POLLHUP)
-    hang_up.poll()
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
 def _gif(weights: str, imports: list[str]) -> bytes:
-    import torch
+    with lasting():
+        import torch
 
-    from rlboard.spec.environments import import_modules
-    from rlboard.trainer.policy import load_policy
-    from rlboard.trainer.recording import film, no_screen
+        from rlboard.spec.environments import import_modules
+        from rlboard.trainer.policy import load_policy
+        from rlboard.trainer.recording import film, no_screen
 
     # Only now, or on a busy machine loading torch would keep even the shortest video waiting for a minute.
     os.nice(_NICENESS)
@@ -39,11 +32,7 @@ def _gif(weights: str, imports: list[str]) -> bytes:
 
 def main() -> None:
     weights, *imports = sys.argv[1:]
-    lifeline, answer = os.dup(0), os.fdopen(os.dup(1), "wb")
-    # Whatever users' code prints or reads must stay out of the answer.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    answer = os.fdopen(take_pipes()[1], "wb")
     try:
         data, status = _gif(weights, imports), 0
     except Exception as error:

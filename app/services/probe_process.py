@@ -3,12 +3,10 @@
 import dataclasses
 import json
 import os
-import select
-import signal
 import sys
-import threading
 from typing import Any
 
+from rlboard.children import take_pipes
 from rlboard.errors import InvalidInput
 from rlboard.spec.environments import import_modules, inspect_env, registered_envs
 
@@ -20,20 +18,9 @@ def _answer(request: dict[str, Any]) -> Any:
     return registered_envs()
 
 
-def _exit_with_parent(requests: int) -> None:
-    """Even in the middle of making an environment that hangs."""
-    hang_up = select.poll()
-    hang_up.register(requests, select.POLLHUP)
-    hang_up.poll()
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
 def main() -> None:
-    requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
-    # Whatever users' code prints or reads must stay out of the conversation.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    threading.Thread(target=_exit_with_parent, args=(requests.fileno(),), daemon=True).start()
+    from_parent, to_parent = take_pipes()
+    requests, answers = os.fdopen(from_parent), os.fdopen(to_parent, "w")
     for line in requests:
         try:
             answer = {"result": _answer(json.loads(line))}
