@@ -7,6 +7,7 @@ from typing import Any
 
 from rlboard.errors import RlboardError
 from rlboard.logger import RunLogger, start_run
+from rlboard.spec.sb3 import SB3_SETTINGS
 
 try:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -14,11 +15,7 @@ try:
 except ImportError as error:
     raise RlboardError("Sb3Callback needs Stable-Baselines3: pip install stable-baselines3") from error
 
-_SETTINGS = (
-    *("learning_rate", "gamma", "batch_size", "n_envs", "n_steps", "n_epochs", "gae_lambda", "ent_coef"),
-    *("vf_coef", "max_grad_norm", "buffer_size", "learning_starts", "gradient_steps", "tau", "policy_kwargs"),
-    *("target_update_interval", "exploration_fraction", "exploration_final_eps", "use_sde", "policy_delay"),
-)
+_SETTINGS = (*SB3_SETTINGS, "policy_delay")
 
 
 class _Writer(KVWriter):

@@ -226,6 +226,6 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             "path": clean_text(self.path),
             "warnings": self._warnings(about),
         }
-        for internal in ("provisional", "own_format", "family", "alone"):
+        for internal in ("provisional", "family", "alone"):
             del fields[internal]
         return Run(**fields | annotation)

@@ -70,7 +70,7 @@ class JsonlReader:
         run = from_config(folder, survey, config, source, own)
         run.warnings = warnings
         if own:
-            run.state, run.own_format = "queued", True
+            run.state = "queued"
         else:
             complete_from_path(run, folder)
         # Other tools' folders may use these files' names for something else.

@@ -13,6 +13,9 @@ from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 
+OWN_SOURCES = ("rlboard", "start_run")
+"""Of runs whose folders rlboard wrote."""
+
 
 class Series(NamedTuple):
     """One metric of one run, with steps that never fall. NaN is a gap, or an unknown time."""
@@ -75,11 +78,14 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     warnings: list[str] = []
     provisional: bool = False
     """It may stop being true while no file changes, as when a process dies."""
-    own_format: bool = False
     family: str | None = None
     """Its path without the seed, where only that says which runs are its fellow seeds."""
     alone: bool = False
     """Too little is known to say that it is a seed of any other run."""
+
+    @property
+    def own_format(self) -> bool:
+        return self.source in OWN_SOURCES
 
 
 class Keys(NamedTuple):

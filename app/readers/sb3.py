@@ -21,6 +21,7 @@ from rlboard.app.readers.guesses import complete_from_path
 from rlboard.app.readers.plain import plain, to_time, to_whole
 from rlboard.app.readers.protocol import Description, Listing, Source, Survey
 from rlboard.app.readers.sources import known_sources
+from rlboard.spec.sb3 import SB3_SETTINGS
 
 _EVAL_FOLDERS = ("eval", "evals", "evaluation", "evaluations", "eval_logs")
 _MOST_SUBFOLDERS = 8
@@ -39,21 +40,7 @@ _ZOO_OPTIONS = frozenset(
     | {"optimize_hyperparameters", "sampler", "storage", "study_name", "trial_id", "save_replay_buffer"}
     | {"truncate_last_trajectory", "vec_env", "conf_file", "yaml_file", "hyperparams", "n_timesteps"}
 )
-_SAVED_SETTINGS = (
-    *(
-        "seed",
-        "learning_rate",
-        "gamma",
-        "batch_size",
-        "n_envs",
-        "n_steps",
-        "n_epochs",
-        "gae_lambda",
-        "ent_coef",
-    ),
-    *("vf_coef", "max_grad_norm", "buffer_size", "learning_starts", "gradient_steps", "tau", "policy_kwargs"),
-    *("target_update_interval", "exploration_fraction", "exploration_final_eps", "use_sde"),
-)
+_SAVED_SETTINGS = ("seed", *SB3_SETTINGS)
 
 
 def _saved_model(path: Path) -> dict[str, Any]:

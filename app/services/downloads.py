@@ -13,6 +13,7 @@ from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import merit
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
+from rlboard.app.readers.protocol import OWN_SOURCES as OWN_SOURCES
 from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
@@ -20,7 +21,6 @@ from rlboard.spec.validation import quote, unknown
 
 log = logging.getLogger("rlboard")
 
-OWN_SOURCES = ("rlboard", "start_run")
 MAX_LOG_BYTES = 8 << 20
 
 
