@@ -2,7 +2,9 @@
 
 import logging
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from rlboard.app.analytics.listing import RunFilter, sort_runs
 from rlboard.app.analytics.runs import Run
@@ -13,10 +15,10 @@ from rlboard.app.services.control import ControlService
 from rlboard.app.services.folders import choose_keys
 from rlboard.app.services.submit import submit
 from rlboard.app.services.workspace import Workspace
-from rlboard.errors import NotFound, WrongState
+from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.resolve import resolve
-from rlboard.spec.run import Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
+from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
 
 log = logging.getLogger("rlboard")
 
@@ -25,7 +27,7 @@ class RunService:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._index, self._data = workspace, workspace.index, workspace.data
         self.control = ControlService(workspace)
-        self._confirming = threading.Lock()
+        self._confirming, self._tagging = threading.Lock(), threading.Lock()
 
     def submit(self, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
         configs = resolve(spec, self._workspace.probe.inspect)
@@ -70,7 +72,8 @@ class RunService:
         return self._index.run(run_id)
 
     def find(self, wanted: RunFilter, sort: str = "-created_at") -> list[Run]:
-        return sort_runs(wanted.apply(self._index.runs()), sort)
+        runs = self._index.runs()
+        return sort_runs(wanted.apply(runs), sort, runs)
 
     def is_own(self, run_id: str) -> bool:
         return self._data.holds(self._index.folder(run_id))
@@ -85,6 +88,25 @@ class RunService:
         if changes := patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields}):
             self._workspace.annotate(run_id, changes)
         return self.get(run_id)
+
+    @contextmanager
+    def retagging(
+        self, add: Sequence[str] = (), remove: Sequence[str] = ()
+    ) -> Iterator[Callable[[str], None]]:
+        """Gives a function to call with each run's id. All are saved together, and their other tags stay."""
+        changes: dict[str, dict[str, Any]] = {}
+
+        def retag(run_id: str) -> None:
+            before = self._index.run(run_id).tags
+            tags = [tag for tag in dict.fromkeys([*before, *add]) if tag not in remove]
+            if len(tags) > max(MAX_TAGS, len(before)):
+                raise InvalidInput("tags", f"the run would have more than {MAX_TAGS} tags")
+            if tags != before:
+                changes[run_id] = {"tags": tags}
+
+        with self._tagging:
+            yield retag
+            self._workspace.annotate_each(changes)
 
     def delete(self, run_id: str) -> None:
         run = self.get(run_id)

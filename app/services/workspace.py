@@ -66,11 +66,16 @@ class Workspace:
             self._edits, self._annotations, self._chosen = count, known, chosen
 
     def annotate(self, run_id: str, changes: dict[str, Any]) -> None:
-        """It reads back this run's alone, so that tagging many runs does not read all of them each time."""
+        self.annotate_each({run_id: changes})
+
+    def annotate_each(self, changes: dict[str, dict[str, Any]]) -> None:
+        """It reads back these runs' alone, so that tagging many runs does not read all of them each time."""
         with self._editing:
+            saved: dict[str, dict[str, Any]] = {}
             with self.database.begin() as connection:
-                annotations.save(connection, run_id, changes)
-                saved = annotations.load(connection, run_id)
+                for run_id, own in changes.items():
+                    annotations.save(connection, run_id, own)
+                    saved |= annotations.load(connection, run_id)
             self._annotations |= saved
             self.index.annotate(saved)
 

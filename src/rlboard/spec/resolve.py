@@ -35,6 +35,10 @@ def default_interval(steps: int) -> int:
     return max(1, steps // 20)
 
 
+def default_log_interval(steps: int) -> int:
+    return min(1000, max(1, steps // 200))
+
+
 @cache
 def _versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
@@ -152,7 +156,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
         params=params.model_dump(),
         env_kwargs=spec.env_kwargs,
         evaluation=evaluation,
-        log_every=spec.log_every or min(1000, max(1, steps // 200)),
+        log_every=spec.log_every or default_log_interval(steps),
         tags=list(dict.fromkeys(spec.tags)),
         device=spec.device,
         backend=spec.backend,

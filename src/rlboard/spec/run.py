@@ -12,6 +12,7 @@ from rlboard.spec.validation import WHOLE, Checked, Whole
 MAX_SEEDS = 1000
 MAX_STEPS = 10**12
 MAX_STAGES = 1000
+MAX_TAGS = 50
 
 
 def _encodable(text: str) -> str:
@@ -27,7 +28,7 @@ Interval = Annotated[int, Field(ge=0, le=MAX_STEPS), WHOLE]
 Name = Annotated[str, Field(max_length=200), AfterValidator(_encodable)]
 Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_encodable)]
 Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_encodable)]
-Tags = Annotated[list[Tag], Field(max_length=50)]
+Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
 
 
 class Evaluation(Checked):
