@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.analytics import clock
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.intervals import t_quantile
 from rlboard.app.analytics.runs import Group, Run
@@ -16,6 +17,7 @@ from rlboard.app.analytics.standings import one_per_seed
 from rlboard.app.readers.protocol import Series
 
 Values = list[float | None]
+Axis = Literal["steps", "time"]
 
 
 class View(NamedTuple):
@@ -25,6 +27,7 @@ class View(NamedTuple):
     start: int | None = None
     end: int | None = None
     smoothing: float = 0.0
+    x: Axis = "steps"
 
 
 class Buckets(NamedTuple):
@@ -58,6 +61,8 @@ class Curve:
     min: Values
     max: Values
     smoothed: Values | None
+    seconds: list[float] | None = None
+    """Only against time: the wall time since the run began."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,8 @@ class GroupCurve:
     """With `max`, the exact extremes of the points since the step before, where the grid passes over some."""
     max: Values
     smoothed: Values | None
+    seconds: list[float] | None = None
+    """Only against time. The seeds are then averaged at each time, and `step` is their mean step."""
 
 
 def thin(series: Series, points: int) -> Buckets:
@@ -150,28 +157,49 @@ def band(seeds: Sequence[Series], view: View) -> Band:
         return Band(grid, mean, mean - half, mean + half, n, *_extremes(seeds, grid, view))
 
 
-def _lists(arrays: Iterable[NDArray[Any]], view: View) -> list[Any]:
-    """The columns of a curve, the second of which is its value, and then that value smoothed."""
-    columns = [array.tolist() for array in arrays]
-    return [*columns, smooth(columns[1], view.smoothing) if view.smoothing else None]
+def _run_columns(series: Series, view: View) -> list[NDArray[Any]]:
+    """Against time, the steps go where the milliseconds were, and seconds are added last."""
+    shown = series.between(view.start, view.end)
+    buckets = thin(shown, view.points)
+    if view.x == "steps":
+        return list(buckets)
+    steps = thin(shown._replace(step=shown.time.astype(np.int64)), view.points).step
+    return [steps, *buckets[1:], buckets.step / 1000]
+
+
+def _group_columns(seeds: Sequence[Series], view: View) -> list[NDArray[Any]]:
+    means = band(seeds, view)
+    if view.x == "steps":
+        return list(means)
+    return [clock.mean_steps(means.step, seeds), *means[1:], means.step / 1000]
+
+
+def _lists(columns: Iterable[NDArray[Any]], view: View) -> list[Any]:
+    """A curve's fields from `step` on."""
+    lists = [column.tolist() for column in columns]
+    seconds = lists.pop() if view.x == "time" else None
+    return [*lists, smooth(lists[1], view.smoothing) if view.smoothing else None, seconds]
+
+
+def _read(index: Index, wanted: Sequence[tuple[Run, str]], view: View) -> tuple[list[Series], View]:
+    """Against time, the series and the view have milliseconds in place of steps."""
+    found = index.series([(run.id, key) for run, key in wanted])
+    if view.x == "steps":
+        return found, view
+    start, end = (None if edge is None else clock.milliseconds(edge) for edge in (view.start, view.end))
+    began = clock.beginnings(index, [run for run, _ in wanted])
+    return list(map(clock.by_time, found, began)), view._replace(start=start, end=end)
 
 
 def run_curves(index: Index, runs: Sequence[Run], view: View) -> list[Curve]:
-    keys = [view.key or run.metric or "train_return" for run in runs]
+    wanted = [(run, view.key or run.metric or "train_return") for run in runs]
     with index.lock:
-        found = index.series([(run.id, key) for run, key in zip(runs, keys, strict=True)])
+        found, view = _read(index, wanted, view)
         groups = [index.groups.by_id.get(run.group) for run in runs]
         labels = [index.groups.label(group) if group else "" for group in groups]
     return [
-        Curve(
-            run.id,
-            run.group,
-            label,
-            run.seed,
-            key,
-            *_lists(thin(series.between(view.start, view.end), view.points), view),
-        )
-        for run, label, key, series in zip(runs, labels, keys, found, strict=True)
+        Curve(run.id, run.group, label, run.seed, key, *_lists(_run_columns(series, view), view))
+        for (run, key), label, series in zip(wanted, labels, found, strict=True)
     ]
 
 
@@ -181,7 +209,8 @@ def group_curve(index: Index, group: Group, view: View) -> GroupCurve:
             runs = [run for run, _ in one_per_seed(group.members.values())]
             ranked_on = (key for key in RANKED_METRICS if any(run.metric == key for run in runs))
             key = view.key or next(ranked_on, "train_return")
-            group.remember(view, (key, band(index.series([(run.id, key) for run in runs]), view)))
-        key, arrays = group.memo[view]
+            seeds, within = _read(index, [(run, key) for run in runs], view)
+            group.remember(view, (key, _group_columns(seeds, within)))
+        key, columns = group.memo[view]
         label = index.groups.label(group)
-    return GroupCurve(group.id, label, key, *_lists(arrays, view))
+    return GroupCurve(group.id, label, key, *_lists(columns, view))

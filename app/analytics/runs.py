@@ -13,6 +13,7 @@ from rlboard.app.readers.protocol import Description
 from rlboard.errors import NotFound
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
+from rlboard.spec.resolve import default_interval
 from rlboard.spec.validation import quote
 
 T = TypeVar("T")
@@ -182,15 +183,32 @@ def _show(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
+def _follows_from_steps(key: str, settings: dict[str, Any]) -> bool:
+    steps = settings.get("steps")
+    return key == "evaluation.every" and isinstance(steps, int) and settings[key] == default_interval(steps)
+
+
+def _differs(key: str, shown: list[dict[str, str]]) -> bool:
+    """A search has a space in place of some parameters. That tells it from other searches, and no more."""
+    plain = [settings.get(key) for settings in shown if "search" not in settings]
+    searches = [settings.get(key) for settings in shown if "search" in settings]
+    is_plain = any(value is not None for value in plain)
+    values = [*plain, *(value for value in searches if value is not None)] if is_plain else searches
+    return key == "search" or len(set(values)) > 1
+
+
 def _label_alike(groups: list[Group]) -> dict[str, str]:
     shown = [{key: _show(value) for key, value in group.settings.items()} for group in groups]
     keys = dict.fromkeys(key for settings in shown for key in settings)
-    differing = [key for key in keys if key == "search" or len({settings.get(key) for settings in shown}) > 1]
+    differing = [key for key in keys if _differs(key, shown)]
     differing.sort(key=lambda key: key not in ("search", "schedule"))
     labels = {}
     for group, settings in zip(groups, shown, strict=True):
         parts = [settings["algorithm"]] if "algorithm" in settings else []
-        parts += [f"{key}={settings[key]}" for key in differing if key in settings]
+        telling = [
+            key for key in differing if key in settings and not _follows_from_steps(key, group.settings)
+        ]
+        parts += [f"{key}={settings[key]}" for key in telling]
         labels[group.id] = " ".join(parts) or next(iter(group.members.values()))[0].name
     # Runs of which too little is known stand alone, and only their names tell them apart.
     uses = Counter((group.env, group.fresh, labels[group.id]) for group in groups)

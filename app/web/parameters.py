@@ -1,13 +1,13 @@
 """Query parameters that several routes take."""
 
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from fastapi import Depends, Header, Query
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, StringConstraints
 
 from rlboard.app.analytics.aggregate import Baselines
-from rlboard.app.analytics.curves import View
+from rlboard.app.analytics.curves import Axis, View
 from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score
 from rlboard.app.analytics.standings import Scoring
@@ -42,8 +42,12 @@ async def _run_filter(
     tag: Text = None,
     q: Text = None,
     sweep: Text = None,
+    where: Annotated[
+        list[Annotated[str, StringConstraints(max_length=2000)]] | None,
+        Query(max_length=50, description="A condition such as `learning_rate>=0.001`. All must hold."),
+    ] = None,
 ) -> RunFilter:
-    return RunFilter(env, algorithm, model, state, group, tag, q, sweep)
+    return RunFilter(env, algorithm, model, state, group, tag, q, sweep, tuple(filter(None, where or ())))
 
 
 async def _view(
@@ -52,8 +56,25 @@ async def _view(
     start: Step = None,
     end: Step = None,
     smoothing: Smoothing = 0.0,
+    x: Annotated[
+        Axis, Query(description="With `time`, points are placed by `seconds`, as are `start` and `end`.")
+    ] = "steps",
 ) -> View:
-    return View(key, points, start, end, smoothing)
+    return View(key, points, start, end, smoothing, x)
+
+
+class Look(NamedTuple):
+    """How a page draws its charts."""
+
+    x: Axis
+    y: Literal["linear", "log"]
+    smoothing: float
+
+
+async def _look(
+    x: Axis = "steps", y: Literal["linear", "log"] = "linear", smoothing: Smoothing = 0.0
+) -> Look:
+    return Look(x, y, smoothing)
 
 
 def parse_baselines(text: str | None) -> Baselines:
@@ -70,3 +91,4 @@ def parse_baselines(text: str | None) -> Baselines:
 ViewQuery = Annotated[View, Depends(_view)]
 ScoringQuery = Annotated[Scoring, Depends(_scoring)]
 FilterQuery = Annotated[RunFilter, Depends(_run_filter)]
+LookQuery = Annotated[Look, Depends(_look)]

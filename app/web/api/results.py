@@ -72,7 +72,8 @@ def get_curves(
         result = Curves(run_curves(index, wanted[:MAX_CURVES], view), len(wanted))
     else:
         result = Curves([group_curve(index, group, view) for group in of_groups[:MAX_CURVES]], len(of_groups))
-    names = [each.name for each in dataclasses.fields(Curve if by == "run" else GroupCurve)]
+    fields = dataclasses.fields(Curve if by == "run" else GroupCurve)
+    names = [each.name for each in fields if each.name != "seconds" or view.x == "time"]
     return export.respond(result, "curves", lambda: columns_csv(map(vars, result.curves), names))
 
 

@@ -10,6 +10,7 @@ from harness import append_rows, write_run
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.analytics.listing import sort_runs
+from rlboard.app.analytics.runs import Group, label_groups
 from rlboard.app.analytics.standings import Scoring
 
 
@@ -157,3 +158,24 @@ def test_the_oracle_is_averaged_over_the_steps_and_seeds_of_the_score(tmp_path, 
     assert shares("mean")[0] == (4.5, 50)
     assert shares("test") == [(5, 50)]
     assert (index.run("a").oracle_return, index.run("a").pct_oracle) == (4, 75)
+
+
+def test_a_search_is_labelled_by_its_method_and_does_not_lengthen_the_labels_of_others():
+    search = {"search": "pb2 of 4 every 100", "lr.uniform": [0, 1]}
+    settings = [{"lr": 1, "gamma": 1}, {"lr": 1, "gamma": 0}, {"gamma": 1} | search]
+    groups = [Group(str(n), "E", {"algorithm": "ppo"} | each, False) for n, each in enumerate(settings)]
+    assert list(label_groups(groups).values()) == [
+        "ppo gamma=1",
+        "ppo gamma=0",
+        "ppo search=pb2 of 4 every 100 gamma=1",
+    ]
+    groups.append(Group("3", "E", groups[2].settings | {"lr.uniform": [0, 2]}, False))
+    assert label_groups(groups)["3"] == "ppo search=pb2 of 4 every 100 gamma=1 lr.uniform=[0,2]"
+
+
+def test_a_label_leaves_out_an_evaluation_interval_that_follows_from_the_steps(tmp_path, board):
+    for score, (steps, every) in enumerate([(2000, 100), (4000, 200), (4000, 50)]):
+        config = {"env": "E", "algorithm": "ppo", "steps": steps, "evaluation": {"every": every}}
+        write_run(tmp_path / "runs" / str(score), [-score], **config)
+    labels = [row.label for row in board().rows]
+    assert labels == ["ppo steps=2000", "ppo steps=4000", "ppo steps=4000 evaluation.every=50"]
