@@ -16,11 +16,10 @@ import uvicorn
 from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.analytics.follower import Follower
-from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.process import supervisor_process
-from rlboard.app.services.catalogue import demo_specs
+from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
@@ -145,9 +144,8 @@ def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None
         context.runs.control.settle_orphans()
         # Started now, the probe does not hold up the first submission.
         context.workspace.probe.registered()
-        if demo and not context.runs.find(RunFilter(tag="demo")):
-            for spec in demo_specs():
-                context.runs.submit(spec)
+        if demo:
+            queue_demo(context.runs)
     while not stopping.wait(_HOUSEKEEPING_SECONDS):
         with _logging_trouble():
             context.runs.control.settle_orphans()

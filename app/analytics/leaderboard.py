@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -165,3 +166,16 @@ def leaderboard(
     if rows and scoring.score == "max":
         warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
     return Leaderboard(rows, warnings, total, left_out)
+
+
+def rows_of(index: Index, scoring: Scoring, by: Ranked, env: str | None, groups: Iterable[str]) -> list[Row]:
+    """The highest row of each of these groups, wherever on the environment's board it is."""
+    wanted, rows = set(groups), []
+    with index.lock:
+        if wanted and env in index.groups.by_env:
+            order = ranking(index, env, Selection(scoring, by == "run", False, None, None, None)).order
+            for rank, standing in enumerate(order, 1):
+                if standing.group.id in wanted:
+                    wanted.remove(standing.group.id)
+                    rows.append(_row(index, rank, order, by == "run"))
+    return rows

@@ -27,6 +27,10 @@ class Scoring(NamedTuple):
     budget: int | None = None
     window: int = DEFAULT_WINDOW
 
+    def choices(self) -> dict[str, Any]:
+        """The fields that are not at their defaults."""
+        return {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
+
 
 class Basis(NamedTuple):
     """What a result rests on, and so how comparable it is with others."""

@@ -2,10 +2,10 @@
 
 import json
 import math
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -14,6 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 import rlboard
 from rlboard.app.analytics.scores import SCORE_MEANINGS
 from rlboard.app.web.access import ROLE
+from rlboard.app.web.pages.drawing import scale_for
 from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
@@ -44,9 +45,26 @@ def setting(value: Any) -> str:
     )
 
 
+def duration(seconds: float | None) -> str:
+    """Rounded as an estimate should be."""
+    if seconds is None or not math.isfinite(seconds):
+        return ABSENT
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:,.0f} days"
+
+
 def query(**values: Any) -> str:
     given = {key: value for key, value in values.items() if value is not None}
-    return f"?{urlencode(given, doseq=True, safe=',')}" if given else ""
+    return f"?{urlencode(given, doseq=True, safe='!,/:=')}" if given else ""
+
+
+def _here(request: Request, /, **changes: Any) -> str:
+    """This page's address with some parameters changed. None removes one. The zoom is the script's affair."""
+    now = {name: request.query_params.getlist(name) for name in request.query_params if name != "zoom"}
+    return quote(request.scope["path"]) + query(**now | changes).removesuffix("?")
 
 
 @cache
@@ -59,8 +77,13 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"number": number, "whole": whole, "setting": setting}
-    environment.globals |= {"query": query, "version": rlboard.__version__, "score_meanings": SCORE_MEANINGS}
+    environment.filters |= {"number": number, "whole": whole, "setting": setting, "duration": duration}
+    environment.globals |= {
+        "query": query,
+        "scale_for": scale_for,
+        "version": rlboard.__version__,
+        "score_meanings": SCORE_MEANINGS,
+    }
     return environment
 
 
@@ -72,6 +95,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         .render(
             root=request.scope.get("root_path", ""),
             origin=str(request.base_url).rstrip("/"),
+            here=partial(_here, request),
             role=request.scope.get(ROLE),
             has_login=bool(state.access.tokens),
             disk_is_full=ROLE in request.scope and is_full(state.context.workspace.data.path),

@@ -23,3 +23,9 @@ export function typed(text) {
     return text;
   }
 }
+
+/** A query with its question mark, and with signs such as commas, slashes and colons left as they are. */
+export function readable(params) {
+  const query = String(new URLSearchParams(params)).replace(/%(21|2C|2F|3A|3D|7E)/g, (escape) => decodeURIComponent(escape));
+  return query && `?${query}`;
+}

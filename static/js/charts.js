@@ -1,21 +1,43 @@
 // Elements with `data-chart`: following their curves, and drawing them while they are in view.
 
+import { readable } from "./api.js";
+import { link, showLinks } from "./linking.js";
 import { watch } from "./live.js";
-import { plot } from "./plot.js";
-import { curveTraces, extent } from "./traces.js";
+import { erase, loadPlotly, plot, savePng } from "./plot.js";
+import { across, upward } from "./scales.js";
+import { curveTraces } from "./traces.js";
+import { afterKey, setZoom, zoomOf } from "./zoom.js";
 
+const MOST_STEPS = 2 ** 53;
 const charts = new Map();
 
 class Chart {
   constructor(element) {
     this.element = element;
     this.inView = false;
-    this.range = {};
+    element.addEventListener("pointerdown", () => (this.isHeld = true));
+    element.addEventListener("keydown", (event) => this.pressed(event));
+    element.addEventListener("unzoom", () => setZoom(this.settings.name, {}));
+    element.addEventListener("png", () => savePng(element, this.settings.name));
   }
 
+  /** Takes up any change in the element's settings or in the address. */
+  sync() {
+    const settings = JSON.parse(this.element.dataset.chart);
+    const zoom = zoomOf(settings.name);
+    const source = JSON.stringify([settings, zoom]);
+    if (source === this.source) return;
+    Object.assign(this, { source, settings, zoom });
+    this.element.toggleAttribute("data-zoomed", Boolean(zoom.x || zoom.y));
+    this.follow();
+  }
+
+  /** When zoomed, it fetches finer points for what is visible, with a margin so that lines reach the edges. */
   follow() {
     const { query, layers } = this.settings;
-    const urls = layers.map((by) => `/api/v1/curves?${new URLSearchParams({ ...query, by, ...this.range })}`);
+    const [from, to] = (this.zoom.x ?? []).map((end) => Math.min(Math.max(end, -MOST_STEPS / 4), MOST_STEPS / 4));
+    const finer = this.zoom.x && { start: Math.floor(from - (to - from) / 2), end: Math.ceil(to + (to - from) / 2), points: 1000 };
+    const urls = layers.map((by) => `/api/v1/curves${readable({ ...query, by, ...finer })}`);
     this.curves = layers.map(() => null);
     watch(this, urls, ({ url, status, body }) => {
       if (status !== 200) return;
@@ -26,37 +48,64 @@ class Chart {
     });
   }
 
-  /** Layers arrive one after another, and are drawn together. */
+  /** Layers arrive one after another, and are drawn together. A drawing would end a drag, so it waits for that. */
   drawSoon() {
-    this.timer ??= setTimeout(() => {
+    this.timer ??= setTimeout(async () => {
+      await loadPlotly();
       this.timer = undefined;
-      if (this.element.isConnected && this.curves.every(Boolean)) this.draw();
-    }, 20);
+      if (this.element.isConnected && this.curves.every(Boolean) && !this.isHeld) this.draw();
+    }, this.inView ? 20 : 150);
   }
 
   async draw() {
     this.stale = false;
-    const isNew = !this.element.data;
-    const { colours, legend, marks, names } = this.settings;
+    const { element, curves, zoom } = this;
+    const { colours, legend, marks, names, query, scale } = this.settings;
+    const isNew = !element.data;
+    const x = across(curves.flat(), query.x === "time");
+    const y = upward(curves.flat(), marks, scale === "log");
     const named = (layer) => layer.map((curve) => ({ ...curve, label: names[curve.run ?? curve.group] ?? curve.label }));
-    const traces = this.curves.flatMap((layer, at) => curveTraces(named(layer), colours, at < this.curves.length - 1, at > 0));
-    // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
-    const y = { autorangeoptions: extent(this.curves.flat(), marks) };
-    await plot(this.element, traces, { legend, marks, x: { title: { text: "steps", standoff: 4 } }, y });
-    if (isNew) this.element.on("plotly_relayout", (change) => this.zoomed(change));
+    const traces = curves
+      .flatMap((layer, at) => curveTraces(named(layer), { x, y, colours, behind: at < curves.length - 1, overSeeds: at > 0 }))
+      .sort((a, b) => Boolean(b.fill) - Boolean(a.fill))
+      .map((trace, at) => ({ ...trace, uid: `n${at}` }));
+    const placed = marks.map(({ step, value, label }) => (step === undefined ? { y: y.place(value), label } : { x: x.placeStep(step), label }));
+    const limited = (range, unit = 1) => range && { range: range.map((end) => end / unit), autorange: false };
+    const lacking = query.x === "time" ? "No points with a time were logged." : "No points yet.";
+    this.unit = x.unit;
+    await plot(element, traces, {
+      legend,
+      marks: placed.filter((mark) => mark.x !== null),
+      note: traces.length || zoom.x ? undefined : lacking,
+      x: { title: { text: x.title, standoff: 4 }, autorange: true, ...limited(zoom.x, x.unit) },
+      y: { ...y.axis, ...limited(zoom.y) },
+    });
+    if (isNew && element.data) {
+      element.on("plotly_relayout", (change) => this.dragged(change));
+      link(element);
+    }
+    showLinks();
   }
 
-  /** Fetches finer points for the visible steps, with a margin so that lines reach the edges. */
-  zoomed(change) {
-    if (change["xaxis.autorange"]) {
-      this.range = {};
-    } else if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) {
-      const [from, to] = this.element.layout.xaxis.range;
-      this.range = { start: Math.floor(from - (to - from) / 2), end: Math.ceil(to + (to - from) / 2), points: 1000 };
-    } else {
-      return;
+  shownSteps() {
+    return this.element.layout.xaxis.range.map((end) => end * this.unit);
+  }
+
+  dragged(change) {
+    const has = (axis) => Object.keys(change).some((key) => key.startsWith(`${axis}.range`));
+    const { name } = this.settings;
+    if (change["xaxis.autorange"]) setZoom(name, {});
+    else if (has("xaxis") || has("yaxis")) {
+      setZoom(name, { x: has("xaxis") ? this.shownSteps() : this.zoom.x, y: has("yaxis") ? this.element.layout.yaxis.range : this.zoom.y });
     }
-    this.follow();
+  }
+
+  pressed(event) {
+    if (!this.element.data || event.ctrlKey || event.metaKey || event.altKey) return;
+    const x = afterKey(event.key, this.zoom.x ?? this.shownSteps());
+    if (!x && event.key !== "Escape") return;
+    event.preventDefault();
+    setZoom(this.settings.name, { x });
   }
 }
 
@@ -72,27 +121,33 @@ const observer = new IntersectionObserver(
   { rootMargin: "300px" },
 );
 
-/** Call whenever the page's elements may have changed. */
+for (const type of ["pointerup", "pointercancel"]) {
+  document.addEventListener(type, () => {
+    for (const chart of charts.values()) {
+      if (chart.isHeld && chart.stale) chart.drawSoon();
+      chart.isHeld = false;
+    }
+  });
+}
+
+/** Call whenever the page's elements or its address may have changed. */
 export function syncCharts() {
   for (const [element, chart] of charts) {
     if (element.isConnected) continue;
     watch(chart, []);
     observer.unobserve(element);
-    Plotly.purge(element);
+    erase(element);
     charts.delete(element);
   }
   for (const element of document.querySelectorAll("[data-chart]")) {
     if (!charts.has(element)) {
+      loadPlotly();
       charts.set(element, new Chart(element));
       observer.observe(element);
     }
-    const chart = charts.get(element);
-    if (chart.source !== element.dataset.chart) {
-      chart.source = element.dataset.chart;
-      chart.settings = JSON.parse(chart.source);
-      chart.follow();
-    }
+    charts.get(element).sync();
   }
+  showLinks();
 }
 
 export function redrawCharts() {

@@ -1,6 +1,7 @@
-// Elements with `data-figure`: lines and points that the server has laid out, as on a sweep's page.
+// Charts whose points come with the page: `data-figure`, as on a sweep's page, and `data-profiles`.
 
-import { asText, colour, plot } from "./plot.js";
+import { asText, colour, erase, plot, savePng } from "./plot.js";
+import { profileTraces } from "./traces.js";
 
 const drawn = new Map();
 const GREY = 6;
@@ -33,21 +34,49 @@ function axis({ title, categories, log, decades, lanes }, isTitled) {
   return { ...settings, tickformat: "~g", hoverformat: "~g", ...(log && { type: "log", ...(decades >= 2 && { dtick: Math.ceil(decades / 4) }) }) };
 }
 
-function draw(element) {
-  const figure = JSON.parse(element.dataset.figure);
+function laidOut(figure) {
   const y = axis(figure.y, figure.y.lanes || figure.x.title !== "steps");
-  plot(element, figure.traces.map((each) => trace(each, figure)), { x: axis(figure.x, true), y });
+  return [figure.traces.map((each) => trace(each, figure)), { x: axis(figure.x, true), y }];
+}
+
+function profiles(rows) {
+  const x = { title: { text: "score", standoff: 4 }, tickformat: "~g" };
+  const y = { title: { text: "share of runs above it" }, tickformat: ".0%" };
+  return [rows.flatMap(profileTraces), { legend: true, x, y }];
+}
+
+const sourceOf = (element) => element.dataset.figure ?? element.dataset.profiles;
+
+function draw(element) {
+  const [traces, options] = ("figure" in element.dataset ? laidOut : profiles)(JSON.parse(sourceOf(element)));
+  return plot(element, traces, { ...options, revision: element.revision });
+}
+
+async function start(element) {
+  element.revision = 1;
+  await draw(element);
+  element.on?.("plotly_relayout", (change) => {
+    const keys = Object.keys(change).join();
+    if (keys.includes("axis.")) element.toggleAttribute("data-zoomed", !keys.includes("autorange"));
+  });
+  element.addEventListener("png", () => savePng(element, element.ariaLabel));
+  element.addEventListener("unzoom", () => {
+    element.revision++;
+    element.removeAttribute("data-zoomed");
+    draw(element);
+  });
 }
 
 /** Call whenever the page's elements may have changed, and with `again` if its colours have. */
 export function syncFigures(again = false) {
   for (const element of drawn.keys()) {
     if (element.isConnected) continue;
-    Plotly.purge(element);
+    erase(element);
     drawn.delete(element);
   }
-  for (const element of document.querySelectorAll("[data-figure]")) {
-    if (again || drawn.get(element) !== element.dataset.figure) draw(element);
-    drawn.set(element, element.dataset.figure);
+  for (const element of document.querySelectorAll("[data-figure], [data-profiles]")) {
+    if (!drawn.has(element)) start(element);
+    else if (again || drawn.get(element) !== sourceOf(element)) draw(element);
+    drawn.set(element, sourceOf(element));
   }
 }

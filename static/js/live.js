@@ -1,6 +1,6 @@
 // One stream from the server, which sends the content of each watched URL whenever it changes.
 
-import { root } from "./api.js";
+import { readable, root } from "./api.js";
 
 const status = document.getElementById("connection");
 const watchers = new Map();
@@ -17,17 +17,20 @@ async function reconnect() {
 function connect() {
   const urls = new Set([...watchers.values()].flatMap((watcher) => watcher.urls));
   // A browser allows six connections to a host, so tabs in the background give theirs up.
-  const query = document.hidden ? "" : String(new URLSearchParams([...urls].map((url) => ["url", url])));
+  const query = document.hidden ? "" : readable([...urls].map((url) => ["url", url]));
   if (query === connectedTo && source?.readyState !== EventSource.CLOSED) return;
   source?.close();
   connectedTo = query;
   if (!query) return;
-  source = new EventSource(`${root}/live?${query}`);
+  source = new EventSource(`${root}/live${query}`);
   source.onopen = () => (status.textContent = "");
   source.onmessage = (event) => {
     const message = JSON.parse(event.data);
     for (const watcher of [...watchers.values()]) {
-      if (watcher.urls.includes(message.url)) watcher.receive(message);
+      // A new connection repeats what has not changed.
+      if (!watcher.urls.includes(message.url) || watcher.seen.get(message.url) === event.data) continue;
+      watcher.seen.set(message.url, event.data);
+      watcher.receive(message);
     }
   };
   source.onerror = () => {
@@ -39,7 +42,7 @@ function connect() {
 
 /** Replaces what `owner` watches. `receive` is given `{url, status, body}` for each, now and on changes. */
 export function watch(owner, urls, receive) {
-  if (urls.length) watchers.set(owner, { urls, receive });
+  if (urls.length) watchers.set(owner, { urls, receive, seen: new Map() });
   else watchers.delete(owner);
   // A new connection starts with everything, which a new watcher needs even if its URLs are not new.
   connectedTo = undefined;

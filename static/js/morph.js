@@ -2,7 +2,7 @@
 // selection, scrolling and half-made clicks survive an update. Children are matched by `data-key`,
 // and what is inside an element with `data-keep` is left to the script that filled it.
 
-const keyOf = (node) => node.dataset?.key ?? node.getAttribute?.("datetime") ?? null;
+const keyOf = (node) => node.dataset?.key ?? node.dateTime ?? (node.nodeName === "OPTION" ? node.value : null);
 
 function copyAttributes(live, fresh) {
   const kept = live.hasAttribute("data-keep");
@@ -35,6 +35,8 @@ export function morph(live, fresh) {
   });
   for (const node of unused) node.remove();
   wanted.forEach((node, place) => {
+    // Moving an element takes the focus from it, so whatever is in its way is moved instead.
+    while (node.contains(document.activeElement) && live.childNodes[place] !== node) live.append(live.childNodes[place]);
     if (live.childNodes[place] !== node) live.insertBefore(node, live.childNodes[place] ?? null);
   });
 }

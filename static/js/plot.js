@@ -1,6 +1,27 @@
 // What every Plotly chart shares: colours from the style sheet, a plain layout, and safe labels.
 
+import { root } from "./api.js";
+
 const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const isTouch = matchMedia("(pointer: coarse)");
+let loading;
+
+/** The library is several megabytes, so only a page with a chart fetches it. */
+export function loadPlotly() {
+  return (loading ??= new Promise((resolve) => {
+    const attempt = () => {
+      const script = document.createElement("script");
+      script.src = `${root}/static/plotly.min.js?v=${document.body.dataset.version}`;
+      script.onload = resolve;
+      script.onerror = () => {
+        script.remove();
+        setTimeout(attempt, 2000);
+      };
+      document.head.append(script);
+    };
+    attempt();
+  }));
+}
 
 export const colour = (number, alpha = 1) => {
   const hex = style(`colour-${number % 8}`);
@@ -14,46 +35,61 @@ export function asText(label, most = 60) {
   return short.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** A labelled line across the chart, at a step or at a value. The label is on the side towards `middle`. */
-function markShape({ step, value, label }, number, middle) {
-  const where = step === undefined
-    ? { xref: "paper", x0: 0, x1: 1, y0: value, y1: value }
-    : { yref: "paper", y0: 0, y1: 1, x0: step, x1: step };
-  const place = step === undefined
+/** A labelled line across the chart, at an `x` or at a `y`. The label is on the side towards `middle`. */
+function markShape({ x, y, label }, number, middle) {
+  const where = x === undefined ? { xref: "paper", x0: 0, x1: 1, y0: y, y1: y } : { yref: "paper", y0: 0, y1: 1, x0: x, x1: x };
+  const place = x === undefined
     ? { textposition: "start", xanchor: "left" }
-    : { textposition: "end", xanchor: step < middle ? "left" : "right" };
+    : { textposition: "end", xanchor: x < middle ? "left" : "right" };
   return {
     type: "line",
     ...where,
     line: { color: style("muted"), width: 1, dash: "dash" },
     // Each a line lower than the one before, since they may be close together.
-    label: { text: "<br>".repeat(step === undefined ? 0 : number % 8) + asText(label, 32), textangle: 0, yanchor: "top", ...place },
+    label: { text: "<br>".repeat(x === undefined ? 0 : number % 8) + asText(label, 32), textangle: 0, yanchor: "top", ...place },
   };
 }
 
-export function plot(element, traces, { x = {}, y = {}, legend = false, marks = [] } = {}) {
-  const axis = { gridcolor: style("line"), zeroline: false, automargin: true };
-  const steps = [...traces.flatMap((trace) => [trace.x[0], trace.x.at(-1)]), ...marks.map((mark) => mark.step)].filter(Number.isFinite);
-  const middle = (Math.min(...steps) + Math.max(...steps)) / 2;
+/** The zoom that the reader made is kept for as long as `revision` is the same. `note` is written across the chart. */
+export async function plot(element, traces, { x = {}, y = {}, legend = false, marks = [], note, revision } = {}) {
+  await loadPlotly();
+  if (!element.isConnected) return;
+  const axis = { gridcolor: style("grid"), zeroline: false, automargin: true };
+  const ends = [...traces.flatMap((trace) => [trace.x[0], trace.x.at(-1)]), ...marks.map((mark) => mark.x)].filter(Number.isFinite);
+  const middle = (Math.min(...ends) + Math.max(...ends)) / 2;
   const layout = {
-    // A constant, so that an update keeps the zoom.
-    uirevision: "kept",
-    margin: { l: 40, r: 12, t: 10, b: 26 },
+    uirevision: revision,
+    margin: { l: 44, r: 12, t: 8, b: 34 },
     paper_bgcolor: style("card"),
     plot_bgcolor: style("card"),
     font: { color: style("muted"), size: 11, family: getComputedStyle(document.body).fontFamily },
-    xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", ...x },
-    yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", ...y },
+    xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", visible: !note, ...x },
+    yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", visible: !note, ...y },
     shapes: marks.map((mark, number) => markShape(mark, number, middle)),
+    annotations: note ? [{ text: note, xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false }] : [],
     hovermode: "closest",
+    hoverdistance: 40,
+    hoverlabel: { bgcolor: style("card"), bordercolor: style("muted"), font: { color: style("text"), size: 12 }, align: "left" },
+    // A finger that is dragged over a chart means to scroll the page.
+    dragmode: isTouch.matches ? false : "zoom",
     showlegend: legend,
     legend: { orientation: "h", x: 0, y: -0.2, yanchor: "top", traceorder: "normal" },
   };
-  const config = {
-    responsive: true,
-    displaylogo: false,
-    showSendToCloud: false,
-    modeBarButtons: [["toImage", "autoScale2d"]],
-  };
-  return Plotly.react(element, traces, layout, config);
+  const config = { responsive: true, displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
+  await Plotly.react(element, traces, layout, config);
+}
+
+export function erase(element) {
+  if (element.data) Plotly.purge(element);
+}
+
+/** With a title and a legend, since the page's own do not go with the picture. */
+export function savePng(element, name) {
+  if (!element.data) return;
+  const { data, layout } = structuredClone({ data: element.data, layout: element.layout });
+  const legend = { ...layout.legend, y: -0.12 };
+  const titled = { title: { text: asText(name, 120), x: 0.02 }, margin: { l: 60, r: 24, t: 48, b: 48 }, font: { ...layout.font, size: 13 } };
+  const showlegend = data.filter((trace) => trace.name && trace.showlegend !== false).length <= 24;
+  const options = { format: "png", filename: name.replace(/[^\w.-]+/g, "-"), width: 960, height: 600, scale: 2 };
+  return Plotly.downloadImage({ data, layout: { ...layout, ...titled, legend, showlegend } }, options);
 }

@@ -2,22 +2,25 @@
 
 import { asText, colour } from "./plot.js";
 
+const UNLISTED = { hoverinfo: "skip", showlegend: false };
+const placed = (values, place) => values.map((value) => (value === null ? null : place(value)));
+
 /** The area between two edges, as one closed shape for each stretch without a gap. */
-export function band(steps, low, high, fill, group) {
+function band(along, low, high, fill) {
   const x = [];
   const y = [];
   let stretch = [];
-  for (let at = 0; at <= steps.length; at++) {
-    if (at < steps.length && low[at] !== null && high[at] !== null) {
+  for (let at = 0; at <= along.length; at++) {
+    if (at < along.length && low[at] !== null && high[at] !== null) {
       stretch.push(at);
     } else if (stretch.length) {
       const back = [...stretch].reverse();
-      x.push(...stretch.map((i) => steps[i]), ...back.map((i) => steps[i]), null);
+      x.push(...stretch.map((i) => along[i]), ...back.map((i) => along[i]), null);
       y.push(...stretch.map((i) => high[i]), ...back.map((i) => low[i]), null);
       stretch = [];
     }
   }
-  return { x, y, mode: "none", fill: "toself", fillcolor: fill, hoverinfo: "skip", showlegend: false, legendgroup: group };
+  return { x, y, mode: "none", fill: "toself", fillcolor: fill, ...UNLISTED };
 }
 
 function line(x, y, number, alpha, width) {
@@ -27,60 +30,58 @@ function line(x, y, number, alpha, width) {
   return { x, y, mode: alone ? "lines+markers" : "lines", line: { color, width }, marker: { color, size: 4 } };
 }
 
-/** For runs' or groups' curves. `behind` draws them faintly, as the background of others. */
-export function curveTraces(curves, colours, behind, overSeeds) {
+function hover({ label, step, value, smoothed, n, seed }, isSmoothed) {
+  const who = n ? "mean over seeds: %{customdata[3]}" : seed === null ? "" : `seed ${asText(String(seed))}`;
+  const smooth = isSmoothed ? " (smoothed %{customdata[2]:,.5~g})" : "";
+  return {
+    customdata: step.map((each, at) => [each, value[at], smoothed?.[at], n?.[at]]),
+    hovertemplate: `${asText(label)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at step %{customdata[0]:,d}<br>${who}<extra></extra>`,
+  };
+}
+
+/**
+ * For runs' or groups' curves, on the axes `x` and `y`. `behind` draws them faintly, as the background of others.
+ * Each trace's `owners` are the run and the group that it belongs to.
+ */
+export function curveTraces(curves, { x, y, colours, behind, overSeeds }) {
   const listed = new Set();
+  // Intervals overlap, and together should not hide the lines.
+  const shade = Math.min(Math.max(0.26 / curves.length, 0.05), 0.13);
   return curves.flatMap((curve) => {
     if (!curve.step.length) return [];
-    const { step, value, smoothed, group, n } = curve;
-    const number = colours[curve.run] ?? colours[group] ?? 0;
+    const { run, group, label, n } = curve;
+    const along = x.place(curve);
+    const number = colours[run] ?? colours[group] ?? 0;
+    const draw = (values, alpha, width) => line(along, placed(values, y.place), number, alpha, width);
     const [low, high] = n ? [curve.low, curve.high] : [curve.min, curve.max];
+    const isSmoothed = Boolean(curve.smoothed) && !behind;
     const traces = [];
     if (low.some((edge, at) => edge !== high[at])) {
-      traces.push(band(step, low, high, colour(number, behind ? 0.06 : n ? 0.1 : 0.2), group));
+      traces.push(band(along, placed(low, y.placeEdge), placed(high, y.placeEdge), colour(number, behind ? 0.05 : n ? shade : 0.18)));
     }
     // Where a mean was thinned and no seeds are drawn behind it, their extremes are, so that spikes show.
     for (const edge of n && !overSeeds && curve.min.some((each) => each !== null) ? [curve.min, curve.max] : []) {
-      const faint = { ...line(step, edge, number, 0.35, 0.7), mode: "lines", connectgaps: true };
-      traces.push({ ...faint, hoverinfo: "skip", showlegend: false, legendgroup: group });
+      traces.push({ ...draw(edge, 0.25, 0.6), mode: "lines", connectgaps: true, ...UNLISTED });
     }
-    if (smoothed && !behind) {
-      traces.push({ ...line(step, value, number, 0.3, 1), hoverinfo: "skip", showlegend: false, legendgroup: group });
-    }
-    const who = n ? "mean of %{customdata} seeds" : curve.seed === null ? "" : `seed ${asText(String(curve.seed))}`;
+    if (isSmoothed) traces.push({ ...draw(curve.value, 0.3, 1), ...UNLISTED });
     traces.push({
-      ...(behind ? line(step, value, number, 0.4, 1) : line(step, smoothed ?? value, number, 1, n ? 2.4 : 1.6)),
-      name: asText(curve.label),
-      meta: curve.run ?? group,
-      customdata: n,
-      legendgroup: group,
-      showlegend: !behind && !listed.has(group),
-      hovertemplate: `${asText(curve.label)}<br>%{y:,.5~g} at step %{x}<br>${who}<extra></extra>`,
+      ...(behind ? draw(curve.value, 0.35, 0.9) : draw(curve.smoothed ?? curve.value, 1, n ? 2.4 : 1.6)),
+      ...hover(curve, isSmoothed),
+      name: asText(label, 100),
+      meta: run ?? group,
+      showlegend: !behind && !listed.has(label),
     });
-    listed.add(group);
-    return traces;
+    listed.add(label);
+    return traces.map((trace) => ({ ...trace, owners: run ? [run, group] : [group] }));
   });
-}
-
-/** Limits for the value axis that hold every value, with some room for the intervals around them. */
-export function extent(curves, marks) {
-  let [least, most] = [Infinity, -Infinity];
-  const values = curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max]);
-  for (const value of values.concat(marks.map((mark) => mark.value ?? null))) {
-    if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
-  }
-  // Plotly gives a constant a range of 1 either way, in which a learning rate reads as zero.
-  if (least === most && least !== 0) return { clipmin: least - Math.abs(least) / 2, clipmax: most + Math.abs(most) / 2 };
-  const room = (most - least) * 0.12;
-  return room > 0 && curves.some((curve) => curve.n) ? { clipmin: least - room, clipmax: most + room } : {};
 }
 
 export function profileTraces({ label, threshold, share, low, high }, number) {
   const trace = {
     ...line(threshold, share, number, 1, 2),
     name: asText(label),
-    legendgroup: String(number),
     hovertemplate: `${asText(label)}<br>%{y:.0%} of runs score above %{x:.3~g}<extra></extra>`,
   };
-  return low ? [band(threshold, low, high, colour(number, 0.13), String(number)), trace] : [trace];
+  const traces = low ? [band(threshold, low, high, colour(number, 0.13)), trace] : [trace];
+  return traces.map((each) => ({ ...each, legendgroup: String(number) }));
 }

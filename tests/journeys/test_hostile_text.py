@@ -8,10 +8,9 @@ from urllib.parse import unquote, urlencode
 import pytest
 from playwright.sync_api import expect
 
+from browsing import wait_for_charts
 from foreign import jsonl, write_files
 from harness import QUICK, append_rows, wait_until, write_run
-
-expect.set_options(timeout=60_000)
 
 TEXTS = {
     "markup": "</title></script><b id=x>&lt;<a href=/>{{7*7}}%{y}$x$",
@@ -77,10 +76,11 @@ def test_in_pages(viewer, page, text, runs):
     expect(page.locator(".runs tbody tr")).to_have_count(2 * 2)
 
 
-def test_in_a_charts_legend_and_hover(viewer, page, text, runs):
+def test_in_a_leaderboard_and_a_charts_hover(viewer, page, text, runs):
     page.goto(f"{viewer.url}/?{urlencode({'env': text, 'lines': 'means'})}")
     expect_as_text(page, text)
-    expect(page.locator(".legendtext")).to_contain_text([text, text])
+    expect(page.locator(".leaderboard .wrap")).to_contain_text([text, text])
+    wait_for_charts(page)
     page.locator(".chart").evaluate(
         "chart => Plotly.Fx.hover(chart, [{curveNumber: chart.data.length - 1, pointNumber: 1}])"
     )

@@ -6,24 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import rlboard
+from browsing import drag_across, wait_for_points, wait_for_script, write_groups
 from foreign import write_files
 from harness import ENDLESS, QUICK, Server, append_rows, wait_until, write_run
-
-expect.set_options(timeout=60_000)
-
-POINTS = (
-    "[...document.querySelectorAll('.chart .scatterlayer .trace')].map(t => t.__data__[0].trace.x.length)"
-)
-
-
-def wait_for_script(page, expression):
-    """Playwright's `wait_for_function` uses `eval` in the page, which the content security policy forbids."""
-    return wait_until(lambda: page.evaluate(expression))
-
-
-def wait_for_points(page, condition):
-    """`condition` is JavaScript about `drawn`, the number of points in each drawn trace."""
-    wait_for_script(page, f"() => {{ const drawn = {POINTS}; return {condition}; }}")
 
 
 def test_submit_watch_rank_and_download(service, page, tmp_path):
@@ -61,6 +46,7 @@ def test_a_training_curve_grows_without_a_reload_until_it_is_cancelled(service, 
     first = wait_for_script(page, drawn)
     wait_for_script(page, f"{drawn} > {first}")
     expect(page.locator(".log")).to_contain_text("toy_envs was imported")
+    page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1 .state")).to_have_text("cancelled")
     assert page.evaluate("window.sameDocument")
@@ -99,20 +85,12 @@ def test_users_text_stays_text(viewer, page):
         page.goto(viewer.url + path)
         expect(page.locator("main")).to_contain_text(text)
         assert page.locator("main b").count() == 0
-    expect(page.locator(".legendtext")).to_have_text(text)
+    expect(page.locator(".leader strong")).to_have_text(text)
 
 
 def test_the_api_docs_load_from_this_server(viewer, page):
     page.goto(f"{viewer.url}/docs")
     expect(page.get_by_text(re.compile("api.*v1.*leaderboard"))).to_be_visible()
-
-
-def write_groups(folder, env, **final_scores):
-    for algorithm, scores in final_scores.items():
-        for seed, score in enumerate(scores):
-            write_run(
-                folder / f"{env}-{algorithm}-{seed}", [0, score], env=env, algorithm=algorithm, seed=seed
-            )
 
 
 def test_from_the_leaderboard_to_a_comparison_and_its_csv(viewer, page):
@@ -139,11 +117,7 @@ def test_zooming_fetches_finer_points_and_survives_an_update(viewer, page):
     folder = write_run(viewer.data / "runs" / "long", range(50_000), every=1)
     page.goto(f"{viewer.url}/runs/long")
     wait_for_points(page, "drawn.includes(500)")
-    box = page.locator(".nsewdrag").bounding_box()
-    page.mouse.move(box["x"] + box["width"] * 0.4, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 0.5, box["y"] + 50, steps=5)
-    page.mouse.up()
+    drag_across(page, page.locator(".chart"), 0.4, 0.5)
     wait_for_points(page, "drawn.includes(1000)")
     append_rows(folder, [{"step": 25_000, "eval_return": -1}])
     wait_for_script(page, "document.querySelector('.chart').data.at(-1).x.at(-1) === 25000")
@@ -160,6 +134,7 @@ def test_aggregating_with_the_users_baselines(viewer, page):
     page.get_by_label("Score for 1 on Large").fill("1000")
     page.get_by_role("button", name="Update").click()
     expect(page.locator("td strong")).to_have_text(["0.300", "0.100", "0.875"])
+    assert page.url.endswith("?normalize=baselines&env=Large&high:Large=1000&env=Small&high:Small=10")
     expect(page.locator(".legendtext")).to_have_text(["x", "y"])
 
 

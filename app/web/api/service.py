@@ -8,7 +8,9 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from rlboard.app.services.catalogue import AlgorithmInfo, EnvInfo, algorithms, environments
+from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.storage import Pruned, Usage
+from rlboard.app.web.api.runs import RunList
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.failures import documented
 from rlboard.spec.validation import Checked, Number
@@ -35,6 +37,13 @@ class Pruning(Checked):
 @dataclass(frozen=True)
 class PrunedList:
     pruned: list[Pruned]
+
+
+@router.post("/demo", status_code=201)
+def start_demo(context: Scanned) -> RunList:
+    """Queues a small real comparison on CartPole, unless runs tagged `demo` are there already."""
+    runs = queue_demo(context.runs)
+    return RunList(runs, len(runs))
 
 
 @router.get("/storage")

@@ -1,4 +1,4 @@
-"""The pages that compare two configurations, aggregate over environments, and run SQL."""
+"""The pages that aggregate over environments and run SQL."""
 
 import json
 from typing import Annotated
@@ -8,23 +8,19 @@ from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
 from rlboard.app.analytics.aggregate import By, Normalize, aggregate
-from rlboard.app.analytics.compare import compare
 from rlboard.app.analytics.console import Limits
 from rlboard.app.analytics.console_tables import RUN_COLUMNS
-from rlboard.app.analytics.leaderboard import leaderboard
-from rlboard.app.analytics.scores import RANKED_METRICS
 from rlboard.app.readers.plain import to_number
 from rlboard.app.web.api.console import answer_query
 from rlboard.app.web.context import Scanned
-from rlboard.app.web.parameters import ScoringQuery, Smoothing, Text, parse_baselines
+from rlboard.app.web.pages.drawing import COLOURS, scale_for
+from rlboard.app.web.parameters import ScoringQuery, Text, parse_baselines
 from rlboard.app.web.rendering import render
-from rlboard.errors import InvalidInput, RlboardError
+from rlboard.errors import InvalidInput
 
 router = APIRouter()
 
-_CHOICES = 200
 _ROWS_SHOWN = 1000
-_PROFILES = 8
 
 EXAMPLES = {
     "Runs by final return": (
@@ -43,55 +39,6 @@ EXAMPLES = {
         "FROM experiments JOIN training_history USING (experiment_name)\nGROUP BY ALL\nORDER BY ALL"
     ),
 }
-
-
-@router.get("/compare")
-def compare_page(
-    request: Request,
-    context: Scanned,
-    scoring: ScoringQuery,
-    a: Text = None,
-    b: Text = None,
-    env: Text = None,
-    smoothing: Smoothing = 0.0,
-) -> HTMLResponse:
-    """With no groups given, the top two of an environment."""
-    index = context.workspace.index
-    with index.lock:
-        envs = sorted(name for name, groups in index.groups.by_env.items() if name and len(groups) > 1)
-        given = [index.groups.get(group, name) for name, group in (("a", a), ("b", b)) if group]
-        if env is None:
-            env = given[0].env if given else next(iter(envs), None)
-        else:
-            # When the environment has just been changed, the form still holds the groups of the one before.
-            given = [group for group in given if group.env == env]
-        boards = (
-            leaderboard(index, scoring, limit=_CHOICES, env=env or "", fresh=fresh) for fresh in (False, True)
-        )
-        choices = {row.group: row.label for board in boards for row in board.rows if row.rank}
-        choices |= {group.id: index.groups.label(group) for group in given}
-        others = (group for group in choices if group not in (a, b))
-        chosen = [each for group in (a, b) if (each := group if group in choices else next(others, None))]
-        runs = {run.id: run for group in chosen for run, _ in index.groups.by_id[group].members.values()}
-        result, problem = None, None
-        try:
-            result = compare(index, chosen[0], chosen[1], scoring) if len(chosen) == 2 else None
-        except RlboardError as error:
-            problem = str(error)
-    return render(
-        request,
-        "compare.html",
-        envs=envs,
-        env=env,
-        choices=choices,
-        chosen=chosen,
-        result=result,
-        problem=problem,
-        runs=runs,
-        keys=[key for key in RANKED_METRICS if any(key in run.keys for run in runs.values())],
-        scoring=scoring,
-        smoothing=smoothing,
-    )
 
 
 @router.get("/aggregate")
@@ -119,7 +66,6 @@ def aggregate_page(
     except InvalidInput as error:
         problem = str(error).partition("; give")[0]
     rows = result.rows if result else []
-    ends = [end for row in rows for end in (row.iqm, row.iqm_low, row.iqm_high) if end is not None]
     return render(
         request,
         "aggregate.html",
@@ -128,8 +74,10 @@ def aggregate_page(
         typed=typed,
         result=result,
         problem=problem,
-        scale=(min(ends, default=0), max(ends, default=0)),
-        profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:_PROFILES]],
+        scale=scale_for(
+            (row.iqm for row in rows), (row.iqm_low for row in rows), (row.iqm_high for row in rows)
+        ),
+        profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS]],
         scoring=scoring,
         settings={"by": by, "normalize": normalize, "baselines": baselines, "env": env, **scoring._asdict()},
     )

@@ -9,12 +9,12 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.leaderboard import Row, leaderboard
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import RANKED_METRICS
 from rlboard.app.analytics.standings import Scoring
 from rlboard.app.services.sweep_views import Sweep
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages import sweep_figures as figures
-from rlboard.app.web.parameters import Offset, ScoringQuery, Smoothing
+from rlboard.app.web.pages.drawing import COLOURS, keys_to_draw, metric_choices
+from rlboard.app.web.parameters import LookQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render, setting
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
 from rlboard.search.history import spells
@@ -23,7 +23,6 @@ from rlboard.spec.sweep import POPULATION_METHODS
 router = APIRouter()
 
 _PAGE = 50
-_COLOURS = 8
 _ROWS = 50
 _MOST_POINTS = 2000
 
@@ -55,7 +54,7 @@ def _trials(index: Index, sweep: Sweep, runs: dict[str, Run], scoring: Scoring) 
     names = {runs[each.run].group: _label(each.params) for each in sweep.members}
     board = leaderboard(index, scoring, "config", _ROWS, sweep.env, sweep=sweep.id)
     rows = [replace(row, label=names.get(row.group, row.label), name="") for row in board.rows]
-    drawn = list(dict.fromkeys([*(row.group for row in rows), *names]))[:_COLOURS]
+    drawn = list(dict.fromkeys([*(row.group for row in rows), *names]))[:COLOURS]
     colours = {group: place for place, group in enumerate(group for group in names if group in drawn)}
     points = [
         (colours.get(group := runs[each.run].group, -1), names[group], each.params, each.score)
@@ -100,7 +99,12 @@ def sweep_list(request: Request, context: Scanned, offset: Offset = 0) -> HTMLRe
 
 @router.get("/sweeps/{sweep_id}")
 def sweep_page(
-    request: Request, sweep_id: str, context: Scanned, scoring: ScoringQuery, smoothing: Smoothing = 0.0
+    request: Request,
+    sweep_id: str,
+    context: Scanned,
+    scoring: ScoringQuery,
+    look: LookQuery,
+    metric: Text = None,
 ) -> HTMLResponse:
     sweep, index = context.sweeps.get(sweep_id), context.workspace.index
     runs, is_population = (
@@ -117,9 +121,11 @@ def sweep_page(
         "sweep.html",
         sweep=sweep,
         is_population=is_population,
-        keys=[key for key in RANKED_METRICS if any(key in run.keys for run in runs.values())],
+        keys=keys_to_draw(runs.values(), metric),
+        metric=metric,
+        metrics=metric_choices(runs.values(), metric),
         scoring=scoring,
-        smoothing=smoothing,
+        look=look,
         confirmed=_confirmed(index, sweep, runs, scoring),
         confirming=sum(run.confirms in groups and run.state in ("queued", "running") for run in index.runs()),
         **parts,

@@ -1,0 +1,16 @@
+"""A small real comparison, for a first look at the dashboard."""
+
+import threading
+
+from rlboard.app.analytics.listing import RunFilter
+from rlboard.app.analytics.runs import Run
+from rlboard.app.services.catalogue import demo_specs
+from rlboard.app.services.runs import RunService
+
+_queueing = threading.Lock()
+
+
+def queue_demo(runs: RunService) -> list[Run]:
+    """While any run is tagged `demo`, those are given and none is added."""
+    with _queueing:
+        return runs.find(RunFilter(tag="demo")) or [run for spec in demo_specs() for run in runs.submit(spec)]

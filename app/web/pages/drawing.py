@@ -1,0 +1,46 @@
+"""What the pages with charts share: which metrics they draw, and in what colours and on what scale."""
+
+from collections.abc import Iterable
+from statistics import median_low
+
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.scores import RANKED_METRICS
+from rlboard.spec.metrics import METRICS
+
+COLOURS = 8
+"""How many the style sheet has."""
+_MOST_METRICS = 500
+
+
+def _logged(runs: Iterable[Run]) -> list[str]:
+    """The known metrics in their usual order, and then the rest."""
+    logged = {key for run in runs for key in run.keys} - {""}
+    return [*(key for key in METRICS if key in logged), *sorted(logged - METRICS.keys())]
+
+
+def metric_choices(runs: Iterable[Run], chosen: str | None) -> dict[str, str]:
+    return {"": "returns"} | {key: key for key in (*_logged(runs)[:_MOST_METRICS], chosen) if key}
+
+
+def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) -> list[str]:
+    """With none chosen, the returns; or the first two metrics, of runs that have no returns."""
+    logged = _logged(runs)
+    if chosen:
+        return [chosen] if chosen in logged else []
+    return [key for key in (*RANKED_METRICS, *beside_returns) if key in logged] or logged[:2]
+
+
+def scale_for(
+    scores: Iterable[float | None], lows: Iterable[float | None], highs: Iterable[float | None]
+) -> tuple[float, float]:
+    """The ends of an axis for drawn intervals.
+
+    One that is far wider than the rest, as from two seeds, is cut off rather than let it squeeze them.
+    """
+    rows = list(zip(scores, lows, highs, strict=True))
+    points = [score for score, _, _ in rows if score is not None] or [0.0]
+    intervals = [(low, high) for _, low, high in rows if low is not None and high is not None]
+    ends = [*points, *(end for interval in intervals for end in interval)]
+    usual = median_low([(high - low) / 2 for low, high in intervals if low < high] or [0.0])
+    room = max(max(points) - min(points), usual * 1.25)
+    return max(min(ends), min(points) - room), min(max(ends), max(points) + room)

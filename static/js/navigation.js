@@ -1,0 +1,93 @@
+// The address is the whole view. Forms with `data-auto-submit`, and links to the same page, change it in place.
+// A form with `data-reloads` loads the page anew, at an address that is as tidy.
+// `main` gets the event `patched` whenever its content or the address has changed.
+
+import { fail } from "./actions.js";
+import { readable, root } from "./api.js";
+import { watch } from "./live.js";
+import { morph } from "./morph.js";
+
+const main = document.querySelector("main");
+const isLive = "live" in main.dataset;
+let watched;
+
+/** After Back, the fields still hold what was chosen later. What is being typed is left alone. */
+function resetFields(isTyping) {
+  for (const form of main.querySelectorAll("form[data-auto-submit]")) {
+    const field = isTyping && [...form.elements].find((each) => each.matches("input:focus:not([type=checkbox], [type=radio])"));
+    const text = field?.value;
+    form.reset();
+    if (field && field.value !== text) field.value = text;
+  }
+}
+
+function follow(cause) {
+  const params = new URLSearchParams(location.search);
+  params.delete("zoom");
+  const url = (location.pathname.slice(root.length) || "/") + readable(params);
+  if (url === watched) return main.dispatchEvent(new Event("patched"));
+  watched = url;
+  if (cause) main.ariaBusy = "true";
+  watch(main, [url], ({ status, body }) => {
+    const page = new DOMParser().parseFromString(body, "text/html");
+    if (status === 200 || status === 404) {
+      morph(main, page.querySelector("main"));
+      if (document.title !== page.title) document.title = page.title;
+      if (cause) fail();
+      if (cause) resetFields(cause === "form");
+    } else if (cause) {
+      fail(page.querySelector("[data-detail]")?.textContent ?? `The server answered ${status}.`);
+    }
+    cause = main.ariaBusy = null;
+    main.dispatchEvent(new Event("patched"));
+  });
+}
+
+/** Makes `params` this page's query, as a step that Back undoes, or with `replaces` as a part of the last one. */
+export function go(params, cause = "link", replaces = false) {
+  const now = new URLSearchParams(location.search);
+  if (["x", "y"].some((axis) => params.get(axis) !== now.get(axis))) params.delete("zoom");
+  if (readable(params) === readable(now)) return;
+  history[replaces ? "replaceState" : "pushState"](null, "", location.pathname + readable(params));
+  follow(cause);
+}
+
+/** The form's fields over the present query, without those that are empty or at their `data-default`. */
+function queryOf(form) {
+  const params = new URLSearchParams(location.search);
+  const fields = new Map([...form.elements].map((field) => [field.name, field]));
+  for (const name of [...fields.keys(), "offset"]) params.delete(name);
+  for (const [name, value] of new FormData(form)) {
+    if (value !== "" && value !== fields.get(name).dataset.default) params.append(name, value);
+  }
+  return params;
+}
+
+function followLink(event) {
+  const link = event.target.closest("a[href]:not([download])");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  if (link.origin !== location.origin || link.pathname !== location.pathname || link.hash) return;
+  event.preventDefault();
+  const params = new URLSearchParams(link.search);
+  for (const zoom of new URLSearchParams(location.search).getAll("zoom")) params.append("zoom", zoom);
+  go(params);
+  if ("top" in link.dataset || link.closest(".pager")) scrollTo(0, 0);
+}
+
+main.addEventListener("submit", (event) => {
+  if (!event.target.matches("[data-reloads]")) return;
+  event.preventDefault();
+  location.assign(location.pathname + readable(queryOf(event.target)));
+});
+
+if (isLive) {
+  main.addEventListener("change", ({ target }) => target.form?.matches("[data-auto-submit]") && target.form.requestSubmit());
+  main.addEventListener("submit", (event) => {
+    if (!event.target.matches("[data-auto-submit]")) return;
+    event.preventDefault();
+    go(queryOf(event.target), "form");
+  });
+  main.addEventListener("click", followLink);
+  addEventListener("popstate", () => follow("history"));
+  follow();
+}

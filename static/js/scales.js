@@ -1,0 +1,66 @@
+// Where a curve's points go: along steps or wall time, and up a linear or a logarithmic axis.
+
+const UNITS = [["hours", 3600, 5], ["minutes", 60, 5], ["seconds", 1, 0]];
+
+/** The horizontal axis. `unit` is how many steps or seconds one on it stands for. */
+export function across(curves, isTimed) {
+  if (!isTimed) return { title: "steps", unit: 1, place: (curve) => curve.step, placeStep: (step) => step };
+  const longest = Math.max(0, ...curves.map((curve) => curve.seconds.at(-1) ?? 0));
+  const [title, unit] = UNITS.find(([, size, least]) => longest >= size * least);
+  const placeStep = (step) => {
+    const [{ step: steps, seconds } = { step: [] }] = curves;
+    const next = steps.findIndex((each) => each >= step);
+    if (next <= 0) return steps[next] === step ? seconds[next] / unit : null;
+    const share = (step - steps[next - 1]) / (steps[next] - steps[next - 1]);
+    return (seconds[next - 1] + share * (seconds[next] - seconds[next - 1])) / unit;
+  };
+  return { title: `${title} since the start`, unit, place: (curve) => curve.seconds.map((each) => each / unit), placeStep };
+}
+
+function limits(values) {
+  let [least, most] = [Infinity, -Infinity];
+  for (const value of values) [least, most] = [Math.min(least, value), Math.max(most, value)];
+  return [least, most];
+}
+
+/** Logarithmic either side of zero and linear near it, since returns are often negative. */
+function signedLog(values) {
+  const [smallest, largest] = limits(values.filter(Boolean).map(Math.abs));
+  const top = Math.ceil(Math.log10(largest));
+  const bottom = Math.max(Math.floor(Math.log10(smallest)), top - 4);
+  const place = (value) => Math.asinh(value / 10 ** bottom);
+  const [least, most] = limits(values).map(place);
+  const span = most - least;
+  const digits = span < 1.2 ? [1, 1.5, 2, 3, 4, 5, 6, 7, 8, 9] : span < 7 ? [1, 2, 5] : [1];
+  const sizes = Array.from({ length: top - bottom + 1 }, (_, at) => digits.map((digit) => Number(`${digit}e${bottom + at}`))).flat();
+  const ticks = [0, ...sizes, ...sizes.map((size) => -size)];
+  const ticktext = ticks.map((tick) => `${tick.toLocaleString("en", { maximumSignificantDigits: 2 }).replace("-", "−")} `);
+  // Over a narrow range no round number may lie, and the scale would make no difference.
+  return span < 0.5 ? null : { place, axis: { type: "linear", tickvals: ticks.map(place), ticktext } };
+}
+
+/** The vertical axis, which holds every value and has some room for the intervals around them. */
+export function upward(curves, marks, isLog) {
+  const drawn = curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max]);
+  const values = drawn.concat(marks.map((mark) => mark.value ?? null)).filter((value) => value !== null);
+  const [least, most] = limits(values);
+  const hasIntervals = curves.some((curve) => curve.n);
+  const same = (value) => value;
+  if (isLog && least > 0 && most > least) {
+    const room = (most / least) ** 0.06;
+    const range = [least / room, most * room].map(Math.log10);
+    const dtick = most / least > 1000 ? undefined : most / least > 10 ? "D2" : undefined;
+    return { place: same, placeEdge: (value) => Math.max(value, least / 100), axis: { type: "log", range, autorange: false, dtick } };
+  }
+  const { place, axis } = (isLog && most > least && signedLog(values)) || { place: same, axis: { type: "linear" } };
+  let autorangeoptions = {};
+  if (least === most && least !== 0) {
+    // Plotly gives a constant a range of 1 either way, in which a learning rate reads as zero.
+    autorangeoptions = { clipmin: least - Math.abs(least) / 2, clipmax: most + Math.abs(most) / 2 };
+  } else if (most > least && hasIntervals) {
+    // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
+    const room = (place(most) - place(least)) * 0.12;
+    autorangeoptions = { clipmin: place(least) - room, clipmax: place(most) + room };
+  }
+  return { place, placeEdge: place, axis: { ...axis, autorange: true, autorangeoptions } };
+}

@@ -1,0 +1,48 @@
+// What every page has: the theme, the toolbar that folds on a phone, and the key that searches.
+// It is not a module, so that it runs before anything is painted.
+
+{
+  const page = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const systemTheme = () => (system.matches ? "dark" : "light");
+
+  /** A browser may refuse storage, and then the choice lasts for this page alone. */
+  const stored = (use) => {
+    try {
+      return use(localStorage);
+    } catch {
+      return null;
+    }
+  };
+
+  const show = (theme = stored((storage) => storage.getItem("theme")) ?? systemTheme()) => {
+    page.dataset.theme = theme;
+    // Swagger's style sheet goes by this class.
+    page.classList.toggle("dark-mode", theme === "dark");
+    document.getElementById("theme")?.setAttribute("aria-pressed", theme === "dark");
+    document.dispatchEvent(new Event("themechange"));
+  };
+
+  show();
+  system.addEventListener("change", () => show());
+  addEventListener("storage", () => show());
+  addEventListener("pageshow", ({ persisted }) => persisted && show());
+  addEventListener("DOMContentLoaded", () => document.getElementById("theme").setAttribute("aria-pressed", page.dataset.theme === "dark"));
+
+  addEventListener("click", ({ target }) => {
+    const opener = target.closest(".opens-toolbar");
+    opener?.setAttribute("aria-expanded", opener.ariaExpanded !== "true");
+    if (!target.closest("#theme")) return;
+    const theme = page.dataset.theme === "dark" ? "light" : "dark";
+    // Choosing what the system has is a return to following it.
+    stored((storage) => (theme === systemTheme() ? storage.removeItem("theme") : storage.setItem("theme", theme)));
+    show(theme);
+  });
+
+  addEventListener("keydown", (event) => {
+    const search = document.querySelector("main [type=search]");
+    if (event.key !== "/" || !search || event.target.closest("input, textarea, select")) return;
+    event.preventDefault();
+    search.focus();
+  });
+}

@@ -1,0 +1,143 @@
+"""Every page: by axe-core's rules in both themes, at a phone's width, and with the keyboard alone."""
+
+import json
+import shutil
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+import rlboard
+from browsing import wait_for_charts, wait_for_script, write_groups
+from foreign import write_files
+from harness import ROOT, Server, write_run
+
+GRAVE = ("serious", "critical")
+PAGES = (
+    "/",
+    "/runs",
+    "/runs/ppo-cartpole-v1-s0-6f1611d2",
+    "/runs/broken",
+    "/runs/{queued}",
+    "/runs/absent",
+    "/sweeps",
+    "/sweeps/pb2-cartpole-v1-0fd122a2",
+    "/sweeps/{grid}",
+    "/compare?env=Duel",
+    "/compare?runs=Duel-good-0,Duel-poor-1",
+    "/aggregate",
+    "/sql?query=FROM runs",
+    "/sql?query=wrong",
+    "/folders",
+    "/submit?method=pb2",
+)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Runs in every state, a population, a grid, and a folder with something skipped."""
+    data = shutil.copytree(ROOT / "tests/formats/v5", tmp_path_factory.mktemp("site") / "data")
+    write_groups(data / "runs", "Duel", good=[90, 91, 92], close=[40, 85, 130], poor=[10, 11, 12])
+    broken = write_run(
+        data / "runs" / "broken",
+        [1],
+        env="Duel",
+        algorithm="poor",
+        seed=9,
+        tags=["odd"],
+        format_version=1,
+        versions={},
+    )
+    (broken / "status.json").write_text(
+        json.dumps({"state": "failed", "error": "Boom", "traceback": "line 1"})
+    )
+    watched = write_files(tmp_path_factory.mktemp("watched"), {"mine/ticks.csv": "tick,gain\n1,5\n"})
+    with (
+        Server(data, "--workers=0", "--watch", watched) as server,
+        rlboard.start_run(env="Duel", algorithm="live", seed=0, data=data) as run,
+    ):
+        run.log(100, {"eval_return": 5})
+        base = {"env": "CartPole-v1", "algorithm": "ppo"}
+        grid = server.client.submit_sweep(method="grid", base=base, space={"gamma": [0.9, 0.99]})
+        server.ids = {"grid": grid["id"], "queued": grid["runs"][0]}
+        yield server
+
+
+def grave_violations(page):
+    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+    return [
+        (each["id"], node["html"][:200], node["failureSummary"])
+        for each in found
+        if each["impact"] in GRAVE
+        for node in each["nodes"]
+    ]
+
+
+def check(page):
+    wait_for_charts(page)
+    page.evaluate("document.querySelectorAll('main details').forEach(each => each.open = true)")
+    assert grave_violations(page) == []
+    page.get_by_role("button", name="Dark theme").click()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert grave_violations(page) == []
+    page.set_viewport_size({"width": 390, "height": 800})
+    wait_for_script(page, "document.documentElement.scrollWidth <= 390")
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_a_page(site, page, path):
+    assert page.goto(site.url + path.format(**site.ids)).ok == (path != "/runs/absent")
+    check(page)
+
+
+def test_the_api_reference(site, page):
+    page.goto(f"{site.url}/docs")
+    page.get_by_text("Submit Runs").click()
+    page.get_by_role("button", name="Try it out").click()
+    check(page)
+
+
+def test_the_login_and_the_empty_overview(page, tmp_path):
+    with Server(tmp_path, "--workers=0", RLBOARD_TOKEN="a-token-of-some-length") as server:
+        page.goto(server.url)
+        check(page)
+        page.get_by_role("button", name="Dark theme").click()
+        page.get_by_label("Token").fill(server.token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        check(page)
+
+
+def test_axe_does_find_a_fault(site, page):
+    page.goto(f"{site.url}/sql")
+    page.get_by_role("heading", name="SQL").evaluate("heading => heading.style.color = '#eee'")
+    assert [each[0] for each in grave_violations(page)] == ["color-contrast"]
+
+
+def test_the_keyboard_reaches_the_weights_and_the_search(site, page):
+    page.goto(f"{site.url}/?env=CartPole-v1")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to the content")).to_be_in_viewport()
+    page.keyboard.press("Enter")
+    passed = []
+    while "Download best weights" not in passed:
+        page.keyboard.press("Tab")
+        passed.append(page.evaluate("document.activeElement.innerText"))
+        assert len(passed) < 20
+    assert "Runs" not in passed
+    with page.expect_download() as download:
+        page.keyboard.press("Enter")
+    assert download.value.suggested_filename.endswith(".safetensors")
+    page.goto(f"{site.url}/runs")
+    page.keyboard.press("/")
+    expect(page.get_by_role("searchbox").first).to_be_focused()
+
+
+def test_a_phone_folds_the_options_away(site, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(site.url)
+    expect(page.get_by_label("Scale")).to_be_hidden()
+    page.get_by_role("button", name="Options").click()
+    page.get_by_role("combobox", name="Environment").select_option("Duel")
+    expect(page.locator(".panel")).to_have_count(1)
+    expect(page.get_by_role("button", name="Options", expanded=True)).to_be_visible()
