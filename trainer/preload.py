@@ -11,6 +11,10 @@ with lasting():
 
     import rlboard.trainer.worker  # noqa: F401
     from rlboard.spec.algorithms import ALGORITHMS, ENTRY_POINT_GROUP, TUNED
+    from rlboard.spec.environments import make_env
+
+    # The first environment of a process imports the adapters of every family.
+    make_env("CartPole-v1").close()
 
     for _entry in ALGORITHMS.values():
         for _model in _entry.models:
