@@ -19,7 +19,7 @@ from rlboard.spec.limits import Limits
 
 expect.set_options(timeout=60_000)
 
-MANUAL = (ROOT / "docs" / "deploying.md").read_text()
+MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("deploying.md", "operating.md"))
 TOKEN = "full-0123456789abcdef"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -100,7 +100,7 @@ def test_every_link_of_every_page_stays_under_the_root_and_leads_somewhere(site,
     wait_until(lambda: len(site.client.runs(env="Linked")) == 4)
     links = set()
     for path in ("/", "/runs", "/runs/r0", "/compare", "/aggregate", "/sql", "/folders", "/submit", "/docs"):
-        links |= set(re.findall(r'(?:href|src)="(?!\?)(.*?)"', visitor.get(path, headers=BEARER).text))
+        links |= set(re.findall(r'(?:href|src)="(?![?#])(.*?)"', visitor.get(path, headers=BEARER).text))
     assert {"/rl/static/style.css", "/rl/docs-assets/swagger-ui.css", "/rl/runs/r3"} <= links
     for link in links:
         assert link.startswith("/rl/")

@@ -15,7 +15,7 @@ BROKEN = 'broken = "nowhere:ENTRY"\nppo = "reinforce:ENTRY"\nodd = "reinforce:Re
 
 
 def test_it_trains_through_the_service_beside_broken_ones(tmp_path):
-    manual = (ROOT / "docs" / "algorithms.md").read_text()
+    manual = (ROOT / "docs" / "plugins.md").read_text()
     source, site = tmp_path / "source", tmp_path / "site"
     (source / "reinforce").mkdir(parents=True)
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", manual, re.S):
