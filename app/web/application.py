@@ -12,13 +12,14 @@ from starlette.types import Scope
 import rlboard
 from rlboard.app.web import live
 from rlboard.app.web.access import Access
-from rlboard.app.web.api import console, control, folders, results, runs, service, sweeps, weights
+from rlboard.app.web.api import console, control, folders, results, runs, selection, service, sweeps, weights
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
 from rlboard.app.web.gate import Gate
 from rlboard.app.web.guards import BodyLimit, StreamLimit
 from rlboard.app.web.monitoring import Counting, Monitor
-from rlboard.app.web.pages import analysis, login, overview
+from rlboard.app.web.pages import analysis, compare, login, overview, run, submit
+from rlboard.app.web.pages import folders as folder_pages
 from rlboard.app.web.pages import runs as run_pages
 from rlboard.app.web.pages import sweeps as sweep_pages
 from rlboard.app.web.rendering import PACKAGE, render
@@ -68,9 +69,10 @@ def create_app(context: Context, access: Access | None = None, most_streams: int
     app.add_middleware(Gate, app.state.access)
     app.add_middleware(Counting, monitor)
     handle_failures(app)
-    for routes in (runs, control, sweeps, weights, results, console, folders, service):
+    for routes in (runs, selection, control, sweeps, weights, results, console, folders, service):
         app.include_router(routes.router, prefix=API_PREFIX, responses=documented(401, 403, 404, 422, 503))
-    for pages in (overview, run_pages, sweep_pages, analysis, live, login):
+    about_runs = (run_pages, run, submit, folder_pages)
+    for pages in (overview, *about_runs, sweep_pages, analysis, compare, live, login):
         app.include_router(pages.router, include_in_schema=False)
     app.get("/docs", include_in_schema=False)(api_docs)
     app.get("/metrics", tags=["service"], name="metrics", response_class=PlainTextResponse)(monitor.expose)

@@ -25,6 +25,7 @@ RunRef = str | Mapping[str, Any]
 """A run, or its id."""
 
 _PAGE = 1000
+_BULK = 100
 _RETRY_DELAYS = (0.2, 0.5, 1.0)
 _ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
@@ -173,7 +174,10 @@ class Client:
         return dict(self._get(_path(run)).json())
 
     def runs(self, **filters: Any) -> list[Record]:
-        """All that match `env`, `algorithm`, `model`, `state`, `group`, `sweep`, `tag` and `q`, by `sort`."""
+        """All that match `env`, `algorithm`, `model`, `state`, `group`, `sweep`, `tag` and `q`, by `sort`.
+
+        `where` is a condition such as `"learning_rate>=0.001"`, or a list of them.
+        """
         limit = filters.pop("limit", None)
         found: list[Record] = []
         while True:
@@ -229,6 +233,20 @@ class Client:
 
     def delete(self, run: RunRef) -> None:
         self._request("DELETE", _path(run))
+
+    def bulk(self, action: str, runs: Iterable[RunRef], tags: Iterable[str] | str = ()) -> Record:
+        """`cancel`, `delete`, `tag` or `untag`. Gives `{"done": [ids], "failed": [{"cause", "runs"}]}`."""
+        ids = [run if isinstance(run, str) else run["id"] for run in runs]
+        order = {"action": action, "tags": [tags] if isinstance(tags, str) else list(tags)}
+        done: list[str] = []
+        failed: dict[str, list[str]] = {}
+        for start in range(0, len(ids), _BULK):
+            body = _json("runs", order | {"runs": ids[start : start + _BULK]})
+            outcome = self._request("POST", "/runs/bulk", **body).json()
+            done += outcome["done"]
+            for each in outcome["failed"]:
+                failed.setdefault(each["cause"], []).extend(each["runs"])
+        return {"done": done, "failed": [{"cause": cause, "runs": each} for cause, each in failed.items()]}
 
     def metrics(
         self, run: RunRef, key: str | Iterable[str] | None = None, after: int | None = None

@@ -14,10 +14,19 @@ function addRow(...values) {
   values.forEach((value, place) => (row.children[place].value = value));
   row.querySelector("button").addEventListener("click", () => {
     row.remove();
+    document.getElementById("add-dimension").focus();
     changed();
   });
   space.append(row);
   return row;
+}
+
+/** Each row as `name:kind:values`, for the address. */
+export const spaceAsText = () => rows().map((row) => row.slice(0, 3).map((field) => field.value).join(":"));
+
+export function setSpace(texts) {
+  space.replaceChildren();
+  for (const text of texts) addRow(...(/^([^:]*):([^:]*):(.*)$/.exec(text)?.slice(1) ?? [text]));
 }
 
 /** As JSON if it reads as that, which lists of lists need; else words between commas. */
@@ -53,9 +62,10 @@ export function showSearchProblems(problems) {
     message.textContent = own.map((each) => each.cause).join("; ");
     values.ariaInvalid = own.length ? "true" : null;
   }
+  const isEmpty = rows().every(([name]) => !name.value.trim());
+  problems = problems.map((each) => (isEmpty && each.field === "space" ? { field: "", cause: "Add a parameter to the search space." } : each));
   const rename = (field) => (form.elements[`sweep.${field}`] && method() !== "none" ? `sweep.${field}` : field.replace(/^base\./, ""));
   return problems.map((each) => ({ ...each, field: rename(each.field) }));
 }
 
-addRow("learning_rate", "log_uniform", "1e-5, 1e-2");
 document.getElementById("add-dimension").addEventListener("click", () => addRow().firstElementChild.focus());

@@ -1,6 +1,8 @@
 // The form that submits runs and sweeps. The server does the checking, and its errors are shown beside their fields.
 
 import { api, root } from "./api.js";
+import { restoreDraft, saveDraft } from "./draft.js";
+import { words } from "./forms.js";
 import { request, showSearch, showSearchProblems } from "./search.js";
 
 const form = document.getElementById("spec");
@@ -21,11 +23,12 @@ const usualModel = () => (closest(form.elements.env.value.trim(), JSON.parse(for
 /** Text that does not parse is sent as it is, for the server to name what is wrong with it. */
 function parse(text, kind) {
   const number = (word) => (word !== "" && Number.isFinite(Number(word)) ? Number(word) : word);
+  if (text === "null" && !["string", "words"].includes(kind)) return null;
   if (kind === "integer") return number(text.replace(/[,_ ](?=\d{3}(\D|$))/g, ""));
   if (kind === "number") return number(text);
   if (kind === "boolean") return text === "true";
   if (kind === "array") return text.split(/[\s,[\]]+/).filter(Boolean).map(number);
-  if (kind === "words") return text.split(",").map((word) => word.trim()).filter(Boolean);
+  if (kind === "words") return words(text);
   if (kind !== "object") return text;
   try {
     return JSON.parse(text);
@@ -46,6 +49,14 @@ function readSpec() {
   return usePreset.checked ? spec : { ...spec, preset: false };
 }
 
+function showOutline(spec) {
+  const seeds = spec.seeds?.length || 1;
+  const what = spec.sweep.method === "none" ? `${seeds} ${seeds === 1 ? "run" : "runs"}` : `A ${spec.sweep.method} search`;
+  const steps = spec.steps ?? Number(form.elements.steps.placeholder);
+  document.getElementById("outline").textContent =
+    `${what} of ${spec.algorithm} on ${spec.env ?? "…"}, for ${steps.toLocaleString("en")} steps${spec.sweep.method === "none" && seeds === 1 ? "" : " each"}.`;
+}
+
 function showDefaults() {
   const algorithm = form.elements.algorithm.value;
   const env = form.elements.env.value.trim();
@@ -58,7 +69,8 @@ function showDefaults() {
   }
   const tunedFor = presets[algorithm][models.value];
   const preset = usePreset.checked ? tunedFor[closest(env, Object.keys(tunedFor))] : null;
-  document.getElementById("preset-note").textContent = preset ? `tuned for ${env}` : `${algorithm}'s defaults`;
+  const defaults = preset ? `tuned for ${env}` : `${algorithm}'s defaults`;
+  document.getElementById("preset-note").textContent = document.getElementById("differences") ? `where empty, ${defaults}` : defaults;
   for (const field of fields().filter((each) => each.dataset.default)) {
     const [section, name] = field.name.split(".");
     const tuned = name ? preset?.[section]?.[name] : preset?.[section];
@@ -67,14 +79,17 @@ function showDefaults() {
     else field.placeholder = shown;
   }
   showSearch();
+  showOutline(readSpec());
   const [path, spec] = request(readSpec());
   const body = JSON.stringify(spec).replaceAll("'", "'\\''");
   const curl = document.getElementById("curl");
-  curl.textContent = [
-    `curl ${location.origin}${root}/api/v1${path} -H 'Content-Type: application/json'`,
+  const command = [
+    `curl ${location.origin}${root}/api/v1${path}`,
+    "-H 'Content-Type: application/json'",
     ...("token" in curl.dataset ? ['-H "Authorization: Bearer $RLBOARD_TOKEN"'] : []),
     `-d '${body}'`,
   ].join(" \\\n  ");
+  curl.replaceChildren(...command.split(/(?<=[,{])/).flatMap((part) => [part, document.createElement("wbr")]));
 }
 
 function showProblems(problems) {
@@ -94,7 +109,14 @@ function showProblems(problems) {
 form.elements.env.addEventListener("input", () => {
   if (["mlp", "impala"].includes(form.elements.model.value)) form.elements.model.value = usualModel();
 });
-form.addEventListener("input", showDefaults);
+form.addEventListener("input", ({ target }) => {
+  if (target.ariaInvalid) {
+    target.ariaInvalid = null;
+    target.parentElement.querySelector(".problem").textContent = "";
+  }
+  showDefaults();
+  saveDraft();
+});
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const button = form.querySelector("[type=submit]");
@@ -113,4 +135,4 @@ addEventListener("pageshow", () => {
   form.querySelector("[type=submit]").disabled = false;
   showDefaults();
 });
-showDefaults();
+restoreDraft(showDefaults);

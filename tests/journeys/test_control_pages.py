@@ -66,6 +66,10 @@ def test_a_run_is_controlled_from_its_page_and_each_command_is_marked(service, p
     paused = service.client.run(run)
     press(page, "Resume")
     service.further(run, paused["step"] + 100)
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    press(page, "Cancel")
+    assert "cancel" not in [event["kind"] for event in service.client.run(run)["events"]]
+    page.once("dialog", lambda dialog: dialog.accept())
     press(page, "Cancel")
     expect_state(page, "cancelled", "Delete")
 
@@ -126,11 +130,11 @@ def test_logging_in_leads_to_the_page_that_was_asked_for_and_logging_out_closes_
 def test_a_page_whose_login_has_lapsed_asks_for_the_token(page, tmp_path):
     with Server(tmp_path, "--workers=0", RLBOARD_TOKEN=FULL) as server:
         page.goto(f"{server.url}/runs")
-        with page.expect_response("**/live?*"):
+        with page.expect_response(lambda response: "/live?" in response.url):
             log_in(page, FULL)
     with Server(tmp_path, "--workers=0", port=server.url.rpartition(":")[2], RLBOARD_TOKEN=FULL[::-1]):
         log_in(page, FULL[::-1])
-        expect(page.get_by_text("No run matches")).to_be_visible()
+        expect(page.get_by_text("No runs yet")).to_be_visible()
 
 
 def test_a_read_only_token_follows_runs_and_is_offered_no_control(guarded, page):
@@ -139,9 +143,9 @@ def test_a_read_only_token_follows_runs_and_is_offered_no_control(guarded, page)
     expect(page.locator("header")).to_contain_text("read-only")
     [run] = guarded.client.submit(SPEC)
     write_run(guarded.data / "runs" / "foreign", [1, 2], env="E")
-    for path in ("/", "/folders", "/submit", "/runs/foreign", f"/runs/{run['id']}"):
+    for path in ("/", "/runs", "/folders", "/submit", "/runs/foreign", f"/runs/{run['id']}"):
         assert page.goto(guarded.url + path).ok
-        assert page.locator("button:visible:not(.chart *)").all_text_contents() == ["Log out"], path
+        assert page.locator("main button:visible:not(.link)").all_text_contents() == [], path
         expect(page.get_by_role("link", name="Submit")).to_have_count(0)
     guarded.client.pause(run)
     expect(page.locator("h1 .state")).to_have_text("paused")
@@ -159,6 +163,5 @@ def test_the_api_docs_send_requests_with_the_login_and_lead_back(guarded, page):
     press(page, "Try it out")
     press(page, "Execute")
     expect(page.locator(".live-responses-table")).to_contain_text('"prunable"')
-    page.get_by_role("link", name="Back to the dashboard").click()
     page.get_by_role("navigation").get_by_role("link", name="Submit").click()
     expect(page.locator("#curl")).to_contain_text('-H "Authorization: Bearer $RLBOARD_TOKEN"')

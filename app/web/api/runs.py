@@ -50,7 +50,7 @@ def list_runs(
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
-    """`sort` is a field such as `step`, `scores.final` or `params.gamma`; `-step` is descending."""
+    """`sort` is a field such as `step`, a score such as `final` or a parameter; `-step` is descending."""
     runs = context.runs.find(wanted, sort or "-created_at")
     page = runs[offset:][: export.limit(limit)]
     return export.respond(RunList(page, len(runs)), "runs", lambda: records_csv(page, ("id", "name")))

@@ -1,143 +1,94 @@
-"""The list of runs, a run's page, and the form that submits one."""
+"""The table of runs."""
 
 import dataclasses
-from contextlib import suppress
-from typing import get_args
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, get_args
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.conditions import Condition, compile_condition, parse_condition
+from rlboard.app.analytics.fields import Field, field
+from rlboard.app.analytics.pace import seconds_left
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import recent_mean
-from rlboard.app.services.catalogue import algorithms, environments
-from rlboard.app.services.downloads import OWN_SOURCES
-from rlboard.app.services.folders import watched_folders
-from rlboard.app.web.context import AnyTime, Scanned
-from rlboard.app.web.parameters import FilterQuery, Offset, Smoothing, Text
+from rlboard.app.web.context import Scanned
+from rlboard.app.web.parameters import FilterQuery, Offset, Text
 from rlboard.app.web.rendering import render
-from rlboard.errors import NotFound
-from rlboard.rundir.disk import bytes_under
+from rlboard.errors import InvalidInput
 from rlboard.rundir.status import State
-from rlboard.spec.changes import changeable
-from rlboard.spec.env_names import SHOW_PIXELS
-from rlboard.spec.metrics import METRICS, ORACLE_NOTES, PHASE_SECONDS, PHASES, family
-from rlboard.spec.models import MODELS
-from rlboard.spec.resolve import DEFAULT_STEPS
-from rlboard.spec.resources import Resources
-from rlboard.spec.run import Evaluation
-from rlboard.spec.sweep import Method
 
 router = APIRouter()
 
 _PAGE = 50
-_CHARTS = 24
-_MARKS = 30
-_LOG_BYTES = 50_000
-_SINGLE_VALUES = ("test_return", "test_oracle_return", "test_pct_oracle", "seen_return", "generalisation_gap")
-_PLACES = {key: place for place, key in enumerate(METRICS)}
+_NEWEST_FIRST = "-created_at"
+_MOST_COLUMNS = 100
+_USUAL_COLUMNS = ("state", "env", "algorithm", "seed", "step", "final", "test", "created_at")
+_WITH_THE_NAME = ("name", "tags", "notes")
 
 
-def _seconds_by_phase(index: Index, run: Run) -> dict[str, float]:
-    if run.source != "rlboard":
-        return {}
-    curves = index.series([(run.id, PHASE_SECONDS + phase) for phase in PHASES])
-    latest = {phase: recent_mean(curve, 1) for phase, curve in zip(PHASES, curves, strict=True)}
-    return {phase: seconds for phase, seconds in latest.items() if seconds is not None}
+class _Chip(NamedTuple):
+    text: str
+    condition: Condition | None
+    problem: str | None
 
 
-def _marks(run: Run) -> list[dict[str, object]]:
-    """One for each step at which something was done. A run that was stopped in the queue is at its last."""
-    labels: dict[int, list[str]] = {}
-    for event in run.events:
-        stopped = event.kind in ("pause", "cancel") and run.state != "running"
-        if step := event.step if event.step is not None or not stopped else run.step:
-            labels.setdefault(step, []).append(event.label)
-    for stage in run.schedule:
-        if stage["step"] <= run.step:
-            labels.setdefault(stage["step"], []).append("schedule")
-    marks = [{"step": step, "label": ", ".join(dict.fromkeys(each))} for step, each in labels.items()]
-    return marks[-_MARKS:]
+def _chip(text: str, runs: Sequence[Run]) -> _Chip:
+    """A condition that is wrong stays on the page, where it can be mended or removed."""
+    condition = None
+    try:
+        condition = parse_condition(text)
+        compile_condition(text, runs)
+    except InvalidInput as error:
+        return _Chip(text, condition, error.problems[0][1])
+    return _Chip(text, condition, None)
+
+
+def _columns(chosen: Sequence[str], in_use: Sequence[str]) -> list[Field]:
+    """With none chosen, the usual ones and whatever the runs are filtered or sorted on.
+
+    One value is names between commas. Where a name has a comma, the parameter is repeated instead.
+    """
+    if chosen:
+        names = [name.strip() for name in chosen[0].split(",")] if len(chosen) == 1 else list(chosen)
+    else:
+        more = [name for name in in_use if field(name).name not in (*_USUAL_COLUMNS, *_WITH_THE_NAME)]
+        names = [*_USUAL_COLUMNS[:-1], *more, _USUAL_COLUMNS[-1]]
+    fields = {each.name: each for each in map(field, filter(None, names)) if each.name != "name"}
+    return list(fields.values())[:_MOST_COLUMNS]
 
 
 @router.get("/runs")
 def run_list(
-    request: Request, context: Scanned, wanted: FilterQuery, sort: str = "-created_at", offset: Offset = 0
+    request: Request,
+    context: Scanned,
+    wanted: FilterQuery,
+    sort: Text = None,
+    columns: Annotated[list[str] | None, Query(max_length=_MOST_COLUMNS)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = _PAGE,
+    offset: Offset = 0,
 ) -> HTMLResponse:
-    runs = context.runs.find(wanted, sort)
+    index, order = context.workspace.index, sort or _NEWEST_FIRST
+    everything = index.runs()
+    chips = [_chip(text, everything) for text in dict.fromkeys(wanted.where)]
+    runs = [] if any(chip.problem for chip in chips) else context.runs.find(wanted, order)
+    # The last page may have been emptied since it was linked to.
+    offset = offset if offset < len(runs) else max(len(runs) - 1, 0) // limit * limit
+    shown = runs[offset : offset + limit]
+    sorted_on = field(order.removeprefix("-")).name
+    in_use = [chip.condition.name for chip in chips if chip.condition and not chip.problem]
     return render(
         request,
         "runs.html",
-        runs=runs[offset : offset + _PAGE],
+        runs=shown,
         total=len(runs),
+        everything=len(everything),
+        left={run.id: seconds_left(index, run) for run in shown},
         offset=offset,
-        page_size=_PAGE,
+        page_size=limit,
         sort=sort,
+        sorting=(sorted_on, order.startswith("-")),
+        columns=_columns(list(filter(None, columns or ())), [*in_use, sorted_on]),
         filters=dataclasses.asdict(wanted),
+        chips=chips,
         states=get_args(State),
-    )
-
-
-@router.get("/runs/{run_id}")
-def run_page(
-    request: Request, run_id: str, context: Scanned, key: Text = None, smoothing: Smoothing = 0.0
-) -> HTMLResponse:
-    run = context.runs.get(run_id)
-    checkpoints = []
-    # A damaged index is among the run's warnings, and is no reason to withhold the page.
-    with suppress(NotFound):
-        checkpoints = context.downloads.checkpoints(run_id)
-    phases = _seconds_by_phase(context.workspace.index, run)
-    hidden = {*_SINGLE_VALUES, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)}
-    keys = sorted(set(run.keys) - hidden, key=lambda each: (_PLACES.get(family(each), len(_PLACES)), each))
-    matching = [each for each in keys if (key or "").casefold() in each.casefold()]
-    return render(
-        request,
-        "run.html",
-        run=run,
-        foreign=run.source not in OWN_SOURCES,
-        chosen_keys=context.workspace.index.keys_for(run_id),
-        own=context.runs.is_own(run_id),
-        keys=matching[:_CHARTS],
-        key=key,
-        smoothing=smoothing,
-        key_count=len(keys),
-        explanations={each: METRICS.get(family(each)) for each in matching},
-        oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
-        phases=phases,
-        phase_meanings=PHASES,
-        checkpoints=checkpoints,
-        marks=_marks(run),
-        changeable=[]
-        if run.search
-        else changeable(run.params.keys() - {name for each in run.schedule for name in each["params"]}),
-        size=bytes_under(context.workspace.index.folder(run_id)) if run.source in OWN_SOURCES else None,
-        log=context.downloads.log(run_id, _LOG_BYTES),
-    )
-
-
-@router.get("/folders")
-def folders_page(request: Request, context: Scanned) -> HTMLResponse:
-    return render(
-        request,
-        "folders.html",
-        folders=watched_folders(context.workspace),
-        usage=context.workspace.storage.usage(),
-    )
-
-
-@router.get("/submit")
-def submit_form(request: Request, context: AnyTime, method: Method | None = None) -> HTMLResponse:
-    return render(
-        request,
-        "submit.html",
-        algorithms=algorithms(),
-        presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
-        models=MODELS,
-        pixel_envs=SHOW_PIXELS,
-        method=method,
-        envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
-        evaluation=Evaluation.model_json_schema()["properties"],
-        resources=Resources.model_json_schema()["properties"],
-        default_steps=DEFAULT_STEPS,
     )

@@ -110,6 +110,8 @@ def test_no_spec_gives_a_500(viewer, fields):
         ("/runs?limit=1001", 422, "limit"),
         ("/runs?state=done", 422, "state"),
         ("/runs?sort=stepp", 422, "the nearest is 'step'"),
+        ("/runs?where=gamma", 422, "where: 'gamma' should be a name, one of"),
+        ("/runs?where=gamma>high&format=csv", 422, "where: gamma > needs a number"),
         ("/curves", 422, "runs, groups or env"),
         ("/curves?runs=nothing", 404, "no run"),
         ("/leaderboard?score=best", 422, "'final'"),
@@ -226,3 +228,52 @@ def test_the_client_sends_what_python_users_have(viewer):
     ]:
         with pytest.raises(InvalidInput, match=says):
             viewer.client.submit(SPEC, params=params)
+
+
+def test_conditions_choose_the_same_runs_in_every_listing(viewer):
+    rates = (1e-4, 1e-3, 1e-2)
+    ids = [viewer.client.submit(SPEC, tags=["where"], params={"learning_rate": n})[0]["id"] for n in rates]
+    asked = {"where": ["tags=where", "learning_rate>=0.001", ""], "sort": "-learning_rate"}
+    assert [run["id"] for run in viewer.client.runs(**asked)] == [ids[2], ids[1]]
+    assert viewer.get("/run-ids", **asked) == {"runs": [ids[2], ids[1]]}
+    lines = viewer.api.get("/runs", params=asked | {"format": "csv"}).text.splitlines()
+    assert [line.partition(",")[0] for line in lines] == ["id", ids[2], ids[1]]
+    fields = viewer.get("/run-fields", where=asked["where"])["fields"]
+    assert {"name": "learning_rate", "kind": "parameter", "distinct": 2, "values": [0.001, 0.01]} in fields
+    with pytest.raises(InvalidInput, match="where: unknown field 'gama', the nearest is 'gamma'"):
+        viewer.client.runs(where="gama>0.5")
+
+
+def test_a_bulk_action_does_what_it_can_and_lists_the_rest_by_cause(viewer):
+    a, b, c = (run["id"] for run in viewer.client.submit(SPEC, seeds=[0, 1, 2], tags=["kept"]))
+    write_run(viewer.watched / "among-ours", [1], env="Theirs")
+    [theirs] = (run["id"] for run in wait_until(lambda: viewer.client.runs(env="Theirs")))
+
+    def outcome(*order):
+        answer = viewer.client.bulk(*order)
+        return answer["done"], {each["cause"]: each["runs"] for each in answer["failed"]}
+
+    viewer.api.patch(f"/runs/{c}", json={"tags": [str(n) for n in range(50)]})
+    assert outcome("tag", [a, theirs, a, c], ["x", "y"]) == (
+        [a, theirs],
+        {"the run would have more than 50 tags": [c]},
+    )
+    assert outcome("untag", [a, b], "x") == ([a, b], {})
+    assert [viewer.client.run(each)["tags"] for each in (a, b, theirs)] == [
+        ["kept", "y"],
+        ["kept"],
+        ["x", "y"],
+    ]
+    assert outcome("cancel", [a]) == ([a], {})
+    assert outcome("delete", [b, "../nothing", a, theirs, c]) == (
+        [a],
+        {
+            "the run is queued; cancel it first": [b, c],
+            "there is no such run": ["../nothing"],
+            "the run is not directly in the data folder, and others are read-only": [theirs],
+        },
+    )
+    assert [(viewer.data / "runs" / each).exists() for each in (a, b, c)] == [False, True, True]
+    with pytest.raises(InvalidInput, match="tags: tag needs at least one"):
+        viewer.client.bulk("tag", [b])
+    assert viewer.api.post("/runs/bulk", json={"action": "delete", "runs": []}).status_code == 422

@@ -1,0 +1,40 @@
+"""Many runs at once: which match a filter, what they can be filtered on, and acting on them."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter
+
+from rlboard.app.analytics.fields import FieldInfo, describe_fields
+from rlboard.app.services.bulk import BulkOrder, BulkOutcome, carry_out
+from rlboard.app.web.context import Scanned
+from rlboard.app.web.parameters import FilterQuery
+
+router = APIRouter(tags=["runs"])
+
+
+@dataclass(frozen=True)
+class RunIds:
+    runs: list[str]
+
+
+@dataclass(frozen=True)
+class FieldList:
+    fields: list[FieldInfo]
+
+
+@router.get("/run-ids")
+def list_run_ids(context: Scanned, wanted: FilterQuery, sort: str = "-created_at") -> RunIds:
+    """Of all that match at one moment, however many."""
+    return RunIds([run.id for run in context.runs.find(wanted, sort or "-created_at")])
+
+
+@router.get("/run-fields")
+def list_run_fields(context: Scanned, wanted: FilterQuery) -> FieldList:
+    """The names that `where` and `sort` take, with their values among the runs that match."""
+    return FieldList(describe_fields(wanted.apply(context.workspace.index.runs())))
+
+
+@router.post("/runs/bulk")
+def act_on_runs(order: BulkOrder, context: Scanned) -> BulkOutcome:
+    """Cancels, deletes, tags or untags each run that allows it, and lists the others by cause."""
+    return carry_out(order, context.runs, context.workspace.index)

@@ -1,0 +1,84 @@
+"""A run's page."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from rlboard.app.analytics.pace import seconds_left
+from rlboard.app.analytics.runs import Run
+from rlboard.app.services.downloads import OWN_SOURCES
+from rlboard.app.web.context import Scanned
+from rlboard.app.web.pages.run_metrics import explain, marks, sort_metrics
+from rlboard.app.web.pages.snippet import loading_snippet
+from rlboard.app.web.pages.submit import as_words
+from rlboard.app.web.parameters import LookQuery, Offset, Text
+from rlboard.app.web.rendering import render
+from rlboard.errors import NotFound
+from rlboard.rundir.disk import bytes_under
+from rlboard.spec.changes import changeable
+from rlboard.spec.metrics import ORACLE_NOTES, PHASES
+
+router = APIRouter()
+
+_CHARTS = 24
+_LOG_BYTES = 50_000
+
+
+def _seconds_taken(run: Run) -> float | None:
+    with suppress(TypeError, ValueError):
+        start, end = (datetime.fromisoformat(each or "") for each in (run.started_at, run.finished_at))
+        return (end - start).total_seconds()
+    return None
+
+
+def _changeable(run: Run) -> list[str]:
+    scheduled = {name for each in run.schedule for name in each["params"]}
+    return [] if run.search else changeable(run.params.keys() - scheduled)
+
+
+@router.get("/runs/{run_id}")
+def run_page(
+    request: Request, run_id: str, context: Scanned, look: LookQuery, key: Text = None, offset: Offset = 0
+) -> HTMLResponse:
+    run, index = context.runs.get(run_id), context.workspace.index
+    checkpoints = []
+    # A damaged index is among the run's warnings, and is no reason to withhold the page.
+    with suppress(NotFound):
+        checkpoints = context.downloads.checkpoints(run_id)
+    metrics, words = sort_metrics(index, run), (key or "").casefold().split()
+    matching = [
+        each
+        for each in metrics.charted
+        if all(word in f"{each} {run.aliases.get(each, '')}".casefold() for word in words)
+    ]
+    offset = offset if offset < len(matching) else 0
+    keys = matching[offset : offset + _CHARTS]
+    return render(
+        request,
+        "run.html",
+        run=run,
+        foreign=run.source not in OWN_SOURCES,
+        chosen_keys=index.keys_for(run_id),
+        own=context.runs.is_own(run_id),
+        left=seconds_left(index, run),
+        taken=_seconds_taken(run),
+        tags_text=as_words(run.tags),
+        metrics=metrics,
+        keys=keys,
+        key=key,
+        matching=len(matching),
+        offset=offset,
+        page_size=_CHARTS,
+        look=look,
+        explanations={each: explain(run, each) for each in (*keys, *metrics.once)},
+        oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
+        phase_meanings=PHASES,
+        checkpoints=checkpoints,
+        snippet=loading_snippet(run, str(request.base_url).rstrip("/")),
+        marks=marks(run),
+        changeable=_changeable(run),
+        size=bytes_under(index.folder(run_id)) if run.source in OWN_SOURCES else None,
+        log=context.downloads.log(run_id, _LOG_BYTES),
+    )

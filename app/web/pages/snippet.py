@@ -1,0 +1,50 @@
+"""A whole Python program that fetches a run's weights and uses them."""
+
+import json
+
+from rlboard.app.analytics.runs import Run
+from rlboard.spec.metrics import PLAYER_RETURN
+
+_FETCH = """\
+client = rlboard.Client({origin})
+path = client.download({run}, "weights.safetensors", checkpoint="{which}")
+"""
+_LOAD = """\
+policy = rlboard.load_policy(path)
+env = rlboard.make_env(policy.env, policy.env_kwargs)
+
+policy.reset()
+"""
+_PLAY_ALONE = """\
+observation, _ = env.reset()
+total, ended = 0.0, False
+while not ended:
+    observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
+    total, ended = total + reward, terminated or truncated
+print(total)"""
+_PLAY_ALL_SIDES = """\
+observations, _ = env.reset()
+total = 0.0
+while env.agents:
+    actions = {player: policy.act(observations[player], player) for player in env.agents}
+    observations, rewards, *_ = env.step(actions)
+    total += sum(rewards.values())
+print(total)"""
+_READ_TENSORS = """\
+state = safetensors.torch.load_file(path)  # for your model's load_state_dict
+print(*state)"""
+
+
+def _literal(text: str) -> str:
+    """JSON's escapes are Python's as well."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def loading_snippet(run: Run, origin: str) -> str:
+    fetch = _FETCH.format(
+        origin=_literal(origin), run=_literal(run.id), which="best" if run.best else "latest"
+    )
+    if run.source != "rlboard":
+        return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}"
+    has_players = any(key.startswith(PLAYER_RETURN) for key in run.keys)
+    return f"import rlboard\n\n{fetch}{_LOAD}{_PLAY_ALL_SIDES if has_players else _PLAY_ALONE}"

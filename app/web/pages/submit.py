@@ -1,0 +1,80 @@
+"""The form that submits runs and sweeps."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import HTMLResponse
+
+from rlboard.app.services.again import spec_again
+from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.web.context import AnyTime
+from rlboard.app.web.parameters import BLANK_IS_NONE
+from rlboard.app.web.rendering import render, setting
+from rlboard.spec.env_names import SHOW_PIXELS
+from rlboard.spec.models import MODELS
+from rlboard.spec.resolve import DEFAULT_STEPS
+from rlboard.spec.resources import Resources
+from rlboard.spec.run import Evaluation
+from rlboard.spec.sweep import Method
+
+router = APIRouter()
+
+_SECTIONS = ("params", "evaluation", "resources")
+_PLAIN_WORD = re.compile(r'[^\s,"]([^,"\r\n]*[^\s,"])?')
+
+
+def as_words(words: Iterable[str]) -> str:
+    """Between commas, as `words` in forms.js reads them. One that would not survive that is quoted."""
+    return ", ".join(
+        word if _PLAIN_WORD.fullmatch(word) else json.dumps(word, ensure_ascii=False) for word in words
+    )
+
+
+def _form_values(spec: Mapping[str, Any]) -> dict[str, str]:
+    """The text of each field, by its name."""
+    values = {name: value for name, value in spec.items() if name not in _SECTIONS and value not in ({}, [])}
+    values |= {f"{section}.{name}": value for section in _SECTIONS for name, value in spec[section].items()}
+    values |= {"tags": as_words(spec["tags"]), "seeds": ", ".join(map(str, spec["seeds"]))}
+    return {name: setting(value) for name, value in values.items() if value is not None}
+
+
+def _range(schema: Mapping[str, Any]) -> str | None:
+    """Of a number, as the form tells it."""
+    schema = schema.get("anyOf", [schema])[0]
+    above, least, most = (schema.get(name) for name in ("exclusiveMinimum", "minimum", "maximum"))
+    start = f"Above {above:,g}" if above is not None else f"From {least:,g}" if least is not None else None
+    if start is None or most is None or most > 10**6:
+        return start and f"{start}."
+    return f"{start}{' to' if above is None else ', up to'} {most:,.10g}."
+
+
+@router.get("/submit")
+def submit_form(
+    request: Request,
+    context: AnyTime,
+    method: Method | None = None,
+    source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
+) -> HTMLResponse:
+    run = context.runs.get(source) if source else None
+    again = run and spec_again(context.workspace, run)
+    return render(
+        request,
+        "submit.html",
+        algorithms=algorithms(),
+        presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
+        models=MODELS,
+        pixel_envs=SHOW_PIXELS,
+        method=method,
+        envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
+        evaluation=Evaluation.model_json_schema()["properties"],
+        resources=Resources.model_json_schema()["properties"],
+        default_steps=DEFAULT_STEPS,
+        range_of=_range,
+        source=run,
+        filled=_form_values(again.spec) if again else {},
+        caveat=again and again.caveat,
+    )

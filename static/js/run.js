@@ -1,0 +1,45 @@
+// A run's page: the form for its name, tags and notes.
+// A field that has been typed in keeps its text through live updates, and the others follow them.
+
+import { api } from "./api.js";
+import { words } from "./forms.js";
+import "./typing.js";
+
+const main = document.querySelector("main");
+const typedIn = new Set();
+const editorOf = (event) => event.target.closest("form[data-edit]");
+
+async function save(form) {
+  // Only what was typed is sent, so that somebody else's change to another field stands.
+  const body = Object.fromEntries([...typedIn].map(({ name, value }) => [name, name === "tags" ? words(value) : value]));
+  const problem = form.querySelector(".problem");
+  if (body.name?.trim() === "") return (problem.textContent = "A run needs a name.");
+  try {
+    await api(form.dataset.edit, { method: "PATCH", body });
+  } catch (error) {
+    return (problem.textContent = error.message);
+  }
+  form.reset();
+}
+
+main.addEventListener("input", (event) => editorOf(event) && typedIn.add(event.target));
+main.addEventListener("submit", (event) => {
+  if (!editorOf(event)) return;
+  event.preventDefault();
+  save(event.target);
+});
+main.addEventListener("reset", (event) => {
+  const form = editorOf(event);
+  if (!form) return;
+  typedIn.clear();
+  form.querySelector(".problem").textContent = "";
+  form.parentElement.open = false;
+  form.previousElementSibling.focus();
+});
+main.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editorOf(event)?.requestSubmit();
+});
+main.addEventListener("patched", () => {
+  const name = main.querySelector("[data-edit] [name=name]")?.defaultValue;
+  if (name) document.title = `${name} · rlboard`;
+});

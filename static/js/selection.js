@@ -1,0 +1,117 @@
+// The selected runs, and the bar that acts on them. It is a set of ids, so it outlasts updates, pages and filters,
+// and what is acted on is what was counted. Back and a reload bring it back.
+
+import { api, root } from "./api.js";
+import { carryOut, GONE, mayDo, report } from "./bulk.js";
+import { counted, words } from "./forms.js";
+
+const MOST_COMPARED = 50;
+
+export function startSelection(list) {
+  const bar = list.querySelector("#selection");
+  const parts = Object.fromEntries([...bar.querySelectorAll("[data-part]")].map((each) => [each.dataset.part, each]));
+  const selected = new Set(history.state?.selected);
+  const boxes = () => [...list.querySelectorAll("tbody .tick input")];
+  const unseen = () => selected.size - boxes().filter((box) => selected.has(box.value)).length;
+  let anchor, allOf, savedFor;
+  let isBusy = false;
+
+  function say(text = "", isBad = false) {
+    parts.report.textContent = text;
+    parts.report.className = isBad ? "danger" : "";
+  }
+
+  function show() {
+    const here = boxes();
+    for (const box of here) box.checked = selected.has(box.value);
+    const [count, elsewhere, total] = [selected.size, unseen(), Number(list.dataset.total)];
+    const all = list.querySelector("#pick-page");
+    if (all) all.checked = count - elsewhere === here.length;
+    if (all) all.indeterminate = count > elsewhere && !all.checked;
+    bar.classList.toggle("shown", Boolean(count || parts.report.textContent));
+    for (const each of parts.tools.children) each.hidden = !count;
+    parts.count.textContent = `${count.toLocaleString("en")} selected${elsewhere ? `, ${elsewhere.toLocaleString("en")} not on this page` : ""}`;
+    parts.all.textContent = `Select all ${total.toLocaleString("en")} that match`;
+    parts.all.hidden ||= allOf === `${total}${list.dataset.filters}` || (total <= here.length && (all?.checked ?? true));
+    parts.none.hidden = false;
+    parts.none.textContent = count ? "Deselect" : "Close";
+    const canCompare = count >= 2 && count <= MOST_COMPARED;
+    parts.compare.hidden = !canCompare;
+    parts.hint.hidden ||= canCompare;
+    if (canCompare) parts.compare.href = `${root}/compare?runs=${[...selected].map(encodeURIComponent).join(",")}`;
+    if (!count) showTagging(false);
+    if (savedFor !== location.href) history.replaceState({ ...history.state, selected: [...selected] }, "");
+    savedFor = location.href;
+  }
+
+  function select(ids, wanted) {
+    for (const id of ids) selected[wanted ? "add" : "delete"](id);
+    allOf = savedFor = undefined;
+    if (!isBusy) say();
+  }
+
+  function showTagging(wanted) {
+    parts.tags.hidden = !wanted;
+    parts.tagging.ariaExpanded = String(wanted);
+  }
+
+  async function act(action, tags = []) {
+    if (isBusy || !mayDo(action, selected.size, unseen())) return;
+    isBusy = true;
+    const outcome = await carryOut(action, [...selected], tags, say);
+    isBusy = false;
+    const gone = [...(action === "delete" ? outcome.done : []), ...(outcome.failed.get(GONE) ?? [])];
+    if (gone.length) select(gone, false);
+    say(report(action, outcome), outcome.failed.size || outcome.stopped);
+    show();
+    if (!selected.size) parts.none.focus();
+  }
+
+  list.addEventListener("click", ({ target, shiftKey }) => {
+    if (target.dataset.action) act(target.dataset.action);
+    if (!target.matches(".tick input")) return;
+    const ids = boxes().map((box) => box.value);
+    const ends = [target.value, shiftKey && ids.includes(anchor) ? anchor : target.value].map((id) => ids.indexOf(id));
+    select(target.id === "pick-page" ? ids : ids.slice(Math.min(...ends), Math.max(...ends) + 1), target.checked);
+    anchor = target.value;
+    show();
+  });
+  list.addEventListener("keydown", (event) => {
+    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!move || !event.target.matches(".tick input")) return;
+    event.preventDefault();
+    const all = [...list.querySelectorAll(".tick input")];
+    all[all.indexOf(event.target) + move]?.focus();
+  });
+  parts.none.addEventListener("click", () => {
+    select([...selected], false);
+    show();
+    list.querySelector("#pick-page")?.focus({ preventScroll: true });
+  });
+  parts.all.addEventListener("click", async () => {
+    const { filters } = list.dataset;
+    try {
+      const { runs } = await api(`/run-ids${filters}`);
+      selected.clear();
+      select(runs, true);
+      allOf = `${runs.length}${filters}`;
+    } catch (error) {
+      say(error.message, true);
+    }
+    show();
+    parts.none.focus();
+  });
+  parts.tagging.addEventListener("click", async () => {
+    showTagging(parts.tags.hidden);
+    if (parts.tags.hidden) return;
+    const field = parts.tags.elements.tags;
+    field.focus();
+    const known = (await api("/run-fields").catch(() => null))?.fields.find((each) => each.name === "tags");
+    field.list.replaceChildren(...(known?.values ?? []).map((tag) => new Option("", /[,"]/.test(tag) ? JSON.stringify(tag) : tag)));
+  });
+  parts.tags.addEventListener("submit", (event) => {
+    event.preventDefault();
+    act(event.submitter.value, words(parts.tags.elements.tags.value));
+  });
+  return show;
+}
