@@ -57,14 +57,17 @@ class Console:
             process.kill()
             process.wait()
 
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RlboardError("the service is shutting down")
+
     def query(self, sql: str, limits: Limits, runs: Sequence[Run] | None = None) -> Answer:
         """Over `runs`, or all. A query that fails or is stopped raises `InvalidInput`."""
         if not sql.strip() or len(sql) > MAX_QUERY_LENGTH or "\0" in sql or sql != clean_text(sql):
             raise InvalidInput(
                 "query", f"should be one SELECT, as text of up to {MAX_QUERY_LENGTH:,} characters"
             )
-        if self._closed:
-            raise RlboardError("the service is shutting down")
+        self._check_open()
         with tempfile.TemporaryDirectory(prefix="rlboard-sql-") as name:
             folder = Path(name)
             statements, files = prepare_tables(
@@ -91,6 +94,8 @@ class Console:
             with suppress(psutil.Error):
                 watched = psutil.Process(process.pid)
                 while process.poll() is None:
+                    # It may have been started just after `close` killed the others.
+                    self._check_open()
                     if time.monotonic() > deadline:
                         raise InvalidInput("query", f"was stopped at the time limit of {limits.seconds:g} s")
                     if watched.memory_info().rss > limits.memory_bytes + _MEMORY_MARGIN:

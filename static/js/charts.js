@@ -10,6 +10,9 @@ import { afterKey, setZoom, zoomOf } from "./zoom.js";
 
 const MOST_STEPS = 2 ** 53;
 const charts = new Map();
+/** Updates are drawn in at most a quarter of the time, however many charts there are and however slow the machine. */
+const REST = 3;
+let restingUntil = 0;
 
 class Chart {
   constructor(element) {
@@ -39,26 +42,35 @@ class Chart {
     const finer = this.zoom.x && { start: Math.floor(from - (to - from) / 2), end: Math.ceil(to + (to - from) / 2), points: 1000 };
     const urls = layers.map((by) => `/api/v1/curves${readable({ ...query, by, ...finer })}`);
     this.curves = layers.map(() => null);
+    this.isCurrent = false;
     watch(this, urls, ({ url, status, body }) => {
       if (status !== 200) return;
       this.curves[urls.indexOf(url)] = body.curves;
       this.stale = true;
       // The first drawing is made even out of view, so that the page is whole when printed or scrolled.
-      if (this.inView || !this.element.data) this.drawSoon();
+      if (this.inView || !this.element.data) this.drawSoon(this.isCurrent);
     });
   }
 
   /** Layers arrive one after another, and are drawn together. A drawing would end a drag, so it waits for that. */
-  drawSoon() {
-    this.timer ??= setTimeout(async () => {
+  drawSoon(isUpdate = false) {
+    if (isUpdate && this.timer) return;
+    clearTimeout(this.timer);
+    const delay = Math.max(this.inView ? 20 : 150, isUpdate ? restingUntil - performance.now() : 0);
+    this.timer = setTimeout(async () => {
       await loadPlotly();
       this.timer = undefined;
-      if (this.element.isConnected && this.curves.every(Boolean) && !this.isHeld) this.draw();
-    }, this.inView ? 20 : 150);
+      if (!this.element.isConnected || !this.curves.every(Boolean) || this.isHeld) return;
+      const started = performance.now();
+      await this.draw();
+      const now = performance.now();
+      if (isUpdate) restingUntil = Math.max(restingUntil, now) + REST * (now - started);
+    }, delay);
   }
 
   async draw() {
     this.stale = false;
+    this.isCurrent = true;
     const { element, curves, zoom } = this;
     const { colours, legend, marks, names, query, scale } = this.settings;
     const isNew = !element.data;

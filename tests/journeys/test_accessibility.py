@@ -13,6 +13,7 @@ from foreign import write_files
 from harness import ROOT, Server, write_run
 
 GRAVE = ("serious", "critical")
+COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 PAGES = (
     "/",
     "/runs",
@@ -63,8 +64,8 @@ def site(tmp_path_factory):
         yield server
 
 
-def grave_violations(page):
-    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+def grave_violations(page, **options):
+    found = Axe().run(page, options={"resultTypes": ["violations"], **options}).response["violations"]
     return [
         (each["id"], node["html"][:200], node["failureSummary"])
         for each in found
@@ -79,7 +80,8 @@ def check(page):
     assert grave_violations(page) == []
     page.get_by_role("button", name="Dark theme").click()
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-    assert grave_violations(page) == []
+    # A theme changes nothing but colours.
+    assert grave_violations(page, runOnly=COLOUR_RULES) == []
     page.set_viewport_size({"width": 390, "height": 800})
     wait_for_script(page, "document.documentElement.scrollWidth <= 390")
 
@@ -112,6 +114,7 @@ def test_axe_does_find_a_fault(site, page):
     page.goto(f"{site.url}/sql")
     page.get_by_role("heading", name="SQL").evaluate("heading => heading.style.color = '#eee'")
     assert [each[0] for each in grave_violations(page)] == ["color-contrast"]
+    assert grave_violations(page, runOnly=COLOUR_RULES) == grave_violations(page)
 
 
 def test_the_keyboard_reaches_the_weights_and_the_search(site, page):

@@ -106,6 +106,7 @@ def test_from_the_leaderboard_to_a_comparison_and_its_csv(viewer, page):
 
     rows.nth(2).get_by_role("link", name="Compare").click()
     expect(page.get_by_role("heading", name="good is better")).to_be_visible()
+    page.wait_for_load_state()
     page.locator("select[name=b]").select_option(label="close")
     expect(page.get_by_role("heading", name="Too close to call")).to_be_visible()
     with page.expect_download() as download:

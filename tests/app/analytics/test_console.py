@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from harness import append_rows, write_mpn_run, write_run
-from rlboard import InvalidInput
+from rlboard import InvalidInput, RlboardError
 from rlboard.app.analytics import points
 from rlboard.app.analytics.console import Console, Limits
 from rlboard.app.analytics.index import Index
@@ -172,3 +172,10 @@ def test_a_runaway_query_is_stopped(ask, sql, limits, says):
     with pytest.raises(InvalidInput, match=says):
         ask(sql, **limits)
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_query_that_starts_as_the_console_closes_is_ended_too(index, monkeypatch):
+    closing, runs = Console(index), index.runs
+    monkeypatch.setattr(index, "runs", lambda: closing.close() or runs())
+    with pytest.raises(RlboardError, match="shutting down"):
+        closing.query("SELECT sum(hash(range)) FROM range(10000000000000)", Limits())

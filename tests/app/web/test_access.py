@@ -84,7 +84,7 @@ def test_any_other_address_needs_a_token_which_is_made_once_and_kept_private(tmp
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
         listener = SimpleNamespace(getsockname=lambda: (address, 8000))
-        return _access(Settings(DataFolder(tmp_path), address, 8000, 0), listener).tokens
+        return _access(Settings(SimpleNamespace(data=DataFolder(tmp_path)), address, 8000), listener).tokens
 
     assert tokens("127.0.0.1") == tokens("::1") == {}
     made = tokens("0.0.0.0")
