@@ -20,7 +20,7 @@ tools: | $(BIN)/pip
 # The kernels are compiled first, or each of pytest's processes would do that.
 test: .venv/.installed-test
 	$(BIN)/python -c 'import rlboard.trainer.preload'
-	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -19,6 +19,11 @@ settings.load_profile("seeded")
 SLOW_FOLDERS = ("journeys", "scheduler", "trainer", "web", "db", "cli", "formats")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a lease or a timeout to run out."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     with lasting():
