@@ -64,8 +64,8 @@ def run_name(number: int) -> str:
     return f"run-{number:05}"
 
 
-def write_corpus(folder: Path, runs: int, filename: str) -> None:
-    contents = [FORMATS[filename](make_rows(seed, 1, ROWS)) for seed in range(_DIFFERENT_CURVES)]
+def write_corpus(folder: Path, runs: int, filename: str, rows: int = ROWS) -> None:
+    contents = [FORMATS[filename](make_rows(seed, 1, rows)) for seed in range(_DIFFERENT_CURVES)]
     shutil.rmtree(folder, ignore_errors=True)
     for number in range(runs):
         run = folder / run_name(number)

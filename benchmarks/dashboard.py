@@ -1,8 +1,8 @@
 """The dashboard in Chromium: how soon it draws beside TensorBoard, and its memory when it is left open.
 
-python benchmarks/dashboard.py [first-chart] [memory]
+python benchmarks/dashboard.py [first-chart] [table] [memory]
 
-Needs Linux, `chromium` on PATH, and 1 GB of free space in the temporary folder.
+Needs Linux, `chromium` on PATH, and 2 GB of free space in the temporary folder.
 """
 
 import itertools
@@ -19,14 +19,13 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page, Route, sync_playwright
 
 import rlboard
 from corpus import KEYS, run_name, write_corpus
-from serving import Started, process_on_free_port, wait_until
+from serving import Started, process_on_free_port, rlboard_server, wait_until
 
 RUNS = 1000
-STARTS = 3
 VISITS = 3
 UPDATES = 10_000
 UPDATES_PER_SAMPLE = 1000
@@ -46,15 +45,12 @@ def our_chart(page: Page) -> None:
 
 
 def their_chart(page: Page) -> None:
-    """Until a card with data has its axes. With this many runs, none is drawn until they are selected."""
-    everything = page.locator("runs-data-table tb-data-table-header-cell input[type=checkbox]").first
-    everything.wait_for(state="attached")
-    if not everything.is_checked():
-        everything.dispatch_event("click")
-    page.locator("scalar-card line-chart").first.wait_for(state="attached")
-    wait_until(lambda: page.evaluate(THEIR_LINES))
+    """With this many runs it draws none until some are selected, so one is, which is the least work."""
+    page.locator("runs-data-table tb-data-table-content-row mat-checkbox").first.click()
+    wait_until(lambda: page.evaluate(THEIR_LINES), seconds=120, pause=0.1)
 
 
+# Its lines are on a canvas, and its axis runs from 0 to 1 until there are any.
 THEIR_LINES = """[...document.querySelectorAll('scalar-card')].some(card =>
     !card.querySelector('mat-spinner') && card.querySelectorAll('.y-axis text').length > 1
     && /[1-9]\\d/.test([...card.querySelectorAll('.x-axis text')].map(each => each.textContent).join(' ')))"""
@@ -63,7 +59,7 @@ THEIR_LINES = """[...document.querySelectorAll('scalar-card')].some(card =>
 def seconds_to_draw(browser: Browser, url: str, drawn: Callable[[Page], None]) -> float:
     """In a new profile, so nothing is cached."""
     with browser.new_page(viewport=SCREEN) as page:
-        page.set_default_timeout(600_000)
+        page.set_default_timeout(120_000)
         started = time.perf_counter()
         page.goto(url, wait_until="commit")
         drawn(page)
@@ -72,12 +68,13 @@ def seconds_to_draw(browser: Browser, url: str, drawn: Callable[[Page], None]) -
 
 def time_server(
     browser: Browser, command: list[str], is_loaded: Callable[[str], object], drawn: Callable[[Page], None]
-) -> dict[str, float]:
+) -> tuple[float, float]:
+    """Seconds to the first chart: from opening the page, and from the command that starts the server."""
     with process_on_free_port(command) as server:
         wait_until(lambda: is_loaded(server.url), pause=0.1)
         loaded = time.perf_counter() - server.at
-        visits = [seconds_to_draw(browser, server.url, drawn) for _ in range(VISITS)]
-    return {"from the command": loaded + visits[0], "from opening the page": statistics.median(visits)}
+        visit = statistics.median(seconds_to_draw(browser, server.url, drawn) for _ in range(VISITS))
+    return visit, loaded + visit
 
 
 def first_chart(browser: Browser, folder: Path) -> None:
@@ -89,22 +86,42 @@ def first_chart(browser: Browser, folder: Path) -> None:
         last = httpx.post(f"{url}/data/plugin/scalars/scalars_multirun", data=asked)
         return last.is_success and bool(last.json())
 
-    events = folder / "events"
+    events, lines = folder / "events", folder / "lines"
     write_corpus(events, RUNS, "events.out.tfevents.1700000000.bench")
-    seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for start in range(STARTS):
-        ours = [*RLBOARD, "serve", "--workers=0", f"--data={folder / str(start)}", f"--watch={events}"]
-        theirs = [sys.executable, "-m", "tensorboard.main", f"--logdir={events}"]
-        for name, *how in (
-            ("ours", ours, we_have_loaded, our_chart),
-            ("theirs", theirs, they_have_loaded, their_chart),
-        ):
-            for measure, value in time_server(browser, *how).items():
-                seconds[measure][name].append(value)
-    print("| seconds to the first chart | rlboard | TensorBoard | ratio |\n|---|---|---|---|")
-    for measure, each in seconds.items():
-        ours, theirs = statistics.median(each["ours"]), statistics.median(each["theirs"])
-        print(f"| {measure} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |", flush=True)
+    write_corpus(lines, RUNS, "metrics.jsonl")
+    command = [sys.executable, "-m", "tensorboard.main", f"--logdir={events}"]
+    theirs = time_server(browser, command, they_have_loaded, their_chart)
+    print("| first chart, s | from the page | ratio | from the command | ratio |\n|---|---|---|---|---|")
+    print(f"| TensorBoard | {theirs[0]:.1f} | | {theirs[1]:.1f} | |", flush=True)
+    for name, runs in (("the same event files", events), ("those, with its cache", events), ("JSONL", lines)):
+        command = [*RLBOARD, "serve", "--workers=0", f"--data={runs}-data", f"--watch={runs}"]
+        ours = time_server(browser, command, we_have_loaded, our_chart)
+        cells = (f"{each:.1f} | {each / other:.2f}" for each, other in zip(ours, theirs, strict=True))
+        print(f"| rlboard, {name} | {' | '.join(cells)} |", flush=True)
+
+
+def table(browser: Browser, folder: Path) -> None:
+    """How long the server takes over the table of runs, as the runs grow tenfold."""
+    views = {
+        "the newest": "",
+        "a search": "?q=run-009",
+        "filtered and sorted": "?where=learning_rate>=0.0001&where=final>5&sort=-learning_rate",
+    }
+    times: dict[str, list[float]] = defaultdict(list)
+    for runs in (RUNS, 10 * RUNS):
+        write_corpus(folder / str(runs) / "runs", runs, "metrics.jsonl", rows=50)
+        with rlboard_server(folder / str(runs), "--workers=0") as server, httpx.Client() as http:
+            for name, query in views.items():
+                answers = [http.get(f"{server.url}/runs{query}").raise_for_status() for _ in range(21)]
+                times[name].append(statistics.median(each.elapsed.total_seconds() for each in answers))
+            visits = [
+                seconds_to_draw(browser, f"{server.url}/runs", lambda page: page.wait_for_load_state())
+                for _ in range(VISITS)
+            ]
+            times["the newest, loaded in a new browser"].append(statistics.median(visits))
+    print("| the table of runs | 1,000 runs, ms | 10,000 runs, ms | ratio |\n|---|---|---|---|")
+    for name, (few, many) in times.items():
+        print(f"| {name} | {1000 * few:.0f} | {1000 * many:.0f} | {many / few:.1f} |", flush=True)
 
 
 def memory_of(browser: Browser, page: Page) -> list[float]:
@@ -140,6 +157,13 @@ def updates(server: Started, data: Path) -> Iterator[None]:
         yield
 
 
+def unrested(route: Route) -> None:
+    """Charts rest between updates, which would take as long again."""
+    script = route.fetch()
+    assert "REST = 3" in script.text()
+    route.fulfill(response=script, body=script.text().replace("REST = 3", "REST = 0"))
+
+
 def memory(browser: Browser, folder: Path) -> None:
     """An update is counted once the page's text has been patched and a chart has been drawn again."""
     command = [*HURRIED, "serve", "--workers=0", f"--data={folder}"]
@@ -147,7 +171,8 @@ def memory(browser: Browser, folder: Path) -> None:
         wait_until(lambda: httpx.get(f"{server.url}/healthz").is_success)
         turns = updates(server, folder)
         next(turns)
-        page.goto(server.url)
+        page.route("**/charts.js", unrested)
+        page.goto(f"{server.url}/?metric=eval_return")
         our_chart(page)
         page.evaluate("""() => {
             const chart = document.querySelector('.chart'), main = document.querySelector('main');
@@ -180,7 +205,7 @@ def chromium() -> Iterator[Browser]:
 
 
 if __name__ == "__main__":
-    parts = {"first-chart": first_chart, "memory": memory}
+    parts = {"first-chart": first_chart, "table": table, "memory": memory}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary, chromium() as launched:
             parts[part](launched, Path(temporary))

@@ -39,7 +39,3 @@ main.addEventListener("reset", (event) => {
 main.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editorOf(event)?.requestSubmit();
 });
-main.addEventListener("patched", () => {
-  const name = main.querySelector("[data-edit] [name=name]")?.defaultValue;
-  if (name) document.title = `${name} · rlboard`;
-});

@@ -186,8 +186,10 @@ def test_the_verdict_is_in_plain_words(viewer, page):
     expect(verdict).to_contain_text("its lead is 7.73 to 12.3")
     expect(verdict).to_contain_text("A run of B beats a run of A in 100%")
     expect(page.locator(".differences tbody td")).to_have_text(["algorithm", "low", "high"])
-    page.locator("[name=a]").select_option(label="near")
+    page.locator("[name=a]").focus()
+    page.keyboard.press("ArrowDown")
     expect(verdict).to_contain_text("That may be luck")
+    expect(page.locator("[name=a]")).to_be_focused()
     page.go_back()
     expect(page.get_by_role("heading", name="high is better")).to_be_visible()
 

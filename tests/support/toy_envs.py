@@ -209,4 +209,6 @@ for kind in (
     Recall,
 ):
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=10)
+# For a test that reads a shared server's whole leaderboard.
+gymnasium.register("Extended-v0", Coin, max_episode_steps=10)
 gymnasium.register("Endless-v0", Toy, reward_threshold=np.float32(3))

@@ -91,7 +91,7 @@ def test_a_running_run_checkpoints_evaluates_and_takes_a_new_learning_rate(servi
 
 def test_seeds_that_are_extended_alike_stay_together(service):
     client = service.client
-    runs = client.wait(client.submit(QUICK, env="Coin-v0", seeds=[0, 1, 2]))
+    runs = client.wait(client.submit(QUICK, env="Extended-v0", seeds=[0, 1, 2]))
     before = client.metrics(runs[0])["train_return"]
     assert [client.extend(run, 400)["steps"] for run in runs[:2]] == [1000, 1000]
     first, second = client.wait(runs[:2])
@@ -100,7 +100,7 @@ def test_seeds_that_are_extended_alike_stay_together(service):
     assert after["train_return"]["value"][: len(before["value"])] == before["value"]
     assert first["scores"]["test"] == after["test_return"]["value"][1]
     assert first["group"] == second["group"] != runs[2]["group"]
-    labels = {row["n"]: row["label"] for row in client.leaderboard("Coin-v0")["rows"]}
+    labels = {row["n"]: row["label"] for row in client.leaderboard("Extended-v0")["rows"]}
     assert labels == {1: "ppo steps=600", 2: "ppo steps=1000 changes=extended from 600"}
 
 
