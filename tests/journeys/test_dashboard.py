@@ -192,6 +192,8 @@ def test_the_verdict_is_in_plain_words(viewer, page):
     expect(page.locator("[name=a]")).to_be_focused()
     page.go_back()
     expect(page.get_by_role("heading", name="high is better")).to_be_visible()
+    page.locator("[name=a]").select_option(label="high")
+    expect(verdict).to_contain_text("Both score 12.0. That may be luck")
 
 
 def test_chosen_runs_are_drawn_and_their_configurations_judged(viewer, race, page):
