@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import google_crc32c
@@ -11,7 +11,8 @@ from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
 
 MAX_RECORD_BYTES = 256 << 20
 _HEADER = struct.Struct("<QI")
-_FRAME = _HEADER.size + 4
+_FOOTER = struct.Struct("<I")
+_FRAME = _HEADER.size + _FOOTER.size
 
 # Field numbers from TensorFlow's event.proto, summary.proto and tensor.proto. A * repeats.
 _MESSAGES = {
@@ -62,8 +63,15 @@ def _event_class() -> Any:
 
 
 def _checksum(data: bytes) -> int:
-    crc = int(google_crc32c.value(data))
+    crc: int = google_crc32c.value(data)
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+@lru_cache(maxsize=4096)
+def _frame_size(header: bytes) -> int:
+    """Of the whole record, or 0 if the header is damaged. Most of a file's records have one of a few."""
+    length, checksum = _HEADER.unpack(header)
+    return length + _FRAME if checksum == _checksum(header[:8]) and length <= MAX_RECORD_BYTES else 0
 
 
 def next_events(tail: Tail) -> Iterator[tuple[int, Any]]:
@@ -71,23 +79,21 @@ def next_events(tail: Tail) -> Iterator[tuple[int, Any]]:
     from google.protobuf.message import DecodeError
 
     parse, data, at = _event_class().FromString, tail.peek(BLOCK_BYTES), 0
-    while at + _HEADER.size <= len(data):
-        length, checksum = _HEADER.unpack_from(data, at)
-        if checksum != _checksum(data[at : at + 8]) or length > MAX_RECORD_BYTES:
+    offset, size, header_size, footer = tail.offset, len(data), _HEADER.size, _FOOTER.unpack_from
+    while (start := at + header_size) <= size:
+        end = at + _frame_size(data[at:start])
+        if end == at:
             if at:
                 break
             raise Damaged
-        end = at + length + _FRAME
-        if end > len(data) and (at or end > tail.left or len(data := tail.peek(end)) < end):
+        if end > size and (at or end > tail.left or (size := len(data := tail.peek(end))) < end):
             break
-        record = data[at + _HEADER.size : end - 4]
+        record = data[start : end - 4]
         try:
-            event = (
-                parse(record) if _checksum(record) == int.from_bytes(data[end - 4 : end], "little") else None
-            )
+            event = parse(record) if _checksum(record) == footer(data, end - 4)[0] else None
         except DecodeError:
             event = None
-        yield tail.offset + at, event
+        yield offset + at, event
         at = end
     tail.consume(data[:at])
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,11 @@ def opening_texts(path: Path) -> tuple[float | None, dict[str, str]]:
     return started or None, texts
 
 
+@lru_cache(maxsize=4096)
+def _key(tag: bytes) -> str:
+    return tag.decode(errors="replace").removeprefix("ray/tune/")
+
+
 class _Scalars:
     """Each tag has steps of its own, since writers count some in episodes and others in updates."""
 
@@ -55,14 +61,15 @@ class _Scalars:
 
     def _add(self, event: Any, place: int) -> None:
         step = event.step
-        if event.session_log.status == _SESSION_START and step > 0:
+        if event.HasField("session_log") and event.session_log.status == _SESSION_START and step > 0:
             for tag in [tag for tag, (last, _) in self.latest.items() if last >= step]:
                 self._rewind(tag, step)
                 self.latest[tag] = step - 1, place
-        for value in event.summary.value:
+        # A slice is a list, which is much quicker to go through than protobuf's own sequence.
+        for value in event.summary.value[:]:
             if (number := scalar(value)) is None:
                 continue
-            tag = value.tag.decode(errors="replace").removeprefix("ray/tune/")
+            tag = _key(value.tag)
             if tag not in self.latest and len(self.latest) >= MAX_KEYS:
                 self.notes[:1] = [f"the event files have {TOO_MANY_KEYS}"]
                 continue
