@@ -138,7 +138,7 @@ def memory_of(browser: Browser, page: Page) -> list[float]:
     return [metrics["JSHeapUsedSize"] / 1e6, metrics["Nodes"], metrics["JSEventListeners"], resident / 1e6]
 
 
-def updates(server: Started, data: Path) -> Iterator[None]:
+def updates(server: Started, data: Path, endings: ExitStack) -> Iterator[None]:
     """Each turn, four runs of two configurations log a row. Now and then a new run replaces the oldest."""
     random, seeds = np.random.default_rng(0), itertools.count()
     runs: deque[tuple[ExitStack, rlboard.RunLogger, int]] = deque()
@@ -148,7 +148,7 @@ def updates(server: Started, data: Path) -> Iterator[None]:
             ending.close()
             wait_until(lambda: httpx.delete(f"{server.url}/api/v1/runs/{run.id}").is_success)  # noqa: B023
         while len(runs) < 4:
-            seed, ending = next(seeds), ExitStack()
+            seed, ending = next(seeds), endings.enter_context(ExitStack())
             run = rlboard.start_run("Synthetic-v0", "ppo", seed, {"gamma": seed % 2}, steps=10**6, data=data)
             runs.append((ending, ending.enter_context(run), turn))
         for _, run, born in runs:
@@ -167,9 +167,13 @@ def unrested(route: Route) -> None:
 def memory(browser: Browser, folder: Path) -> None:
     """An update is counted once the page's text has been patched and a chart has been drawn again."""
     command = [*HURRIED, "serve", "--workers=0", f"--data={folder}"]
-    with process_on_free_port(command) as server, browser.new_page(viewport=SCREEN) as page:
+    with (
+        process_on_free_port(command) as server,
+        browser.new_page(viewport=SCREEN) as page,
+        ExitStack() as endings,
+    ):
         wait_until(lambda: httpx.get(f"{server.url}/healthz").is_success)
-        turns = updates(server, folder)
+        turns = updates(server, folder, endings)
         next(turns)
         page.route("**/charts.js", unrested)
         page.goto(f"{server.url}/?metric=eval_return")
