@@ -77,6 +77,14 @@ async def _look(
     return Look(x, y, smoothing)
 
 
+def parse_ids(text: str, field: str, most: int) -> list[str]:
+    """Between commas, each once."""
+    ids = list(dict.fromkeys(filter(None, text.split(","))))
+    if len(ids) > most:
+        raise InvalidInput(field, f"at most {most} at a time, got {len(ids)}")
+    return ids
+
+
 def parse_baselines(text: str | None) -> Baselines:
     """`{"ENV": [the score for 0, the score for 1]}`. A single number is the score for 1, with 0 for 0."""
     try:

@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 import rlboard
 from rlboard.app.analytics.scores import SCORE_MEANINGS
 from rlboard.app.web.access import ROLE
-from rlboard.app.web.pages.drawing import scale_for
+from rlboard.app.web.pages.drawing import scale_of_board
 from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
@@ -80,7 +80,7 @@ def _environment() -> Environment:
     environment.filters |= {"number": number, "whole": whole, "setting": setting, "duration": duration}
     environment.globals |= {
         "query": query,
-        "scale_for": scale_for,
+        "scale_of_board": scale_of_board,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
     }

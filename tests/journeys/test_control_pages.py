@@ -8,8 +8,6 @@ from playwright.sync_api import expect
 from harness import ENDLESS, QUICK, Server, wait_until, write_run
 from rlboard.rundir.checkpoints import state_steps
 
-expect.set_options(timeout=60_000)
-
 FULL, READ = "full-0123456789abcdef", "read-0123456789abcdef"
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
 

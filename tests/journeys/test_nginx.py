@@ -17,8 +17,6 @@ import rlboard
 from harness import ROOT, Server, append_rows, wait_until, write_run
 from rlboard.spec.limits import Limits
 
-expect.set_options(timeout=60_000)
-
 MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("deploying.md", "operating.md"))
 TOKEN = "full-0123456789abcdef"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

@@ -13,8 +13,6 @@ from made_weights import random_weights
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.status import Status, record_end, record_waiting, write_status
 
-expect.set_options(timeout=60_000)
-
 OWN = {"format_version": 1, "versions": {}}
 
 

@@ -5,8 +5,6 @@ from playwright.sync_api import expect
 
 from harness import append_rows, wait_until, write_run
 
-expect.set_options(timeout=60_000)
-
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
 
 

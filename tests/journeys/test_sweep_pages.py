@@ -4,8 +4,6 @@ from playwright.sync_api import expect
 
 from harness import QUICK, wait_until, weights_of
 
-expect.set_options(timeout=60_000)
-
 HOSTILE = "<script><b id=x>'\"{{7*7}}"
 
 

@@ -11,8 +11,6 @@ from made_weights import random_weights
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.status import record_end, record_waiting
 
-expect.set_options(timeout=60_000)
-
 
 def test_a_live_run_shows_it_on_a_click_and_an_ended_one_by_itself(service, page, request):
     # Written here and not trained, so that the best weights change only when the test says so.

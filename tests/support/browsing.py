@@ -1,10 +1,6 @@
 """Reading a page's charts, and making runs to show in them."""
 
-from playwright.sync_api import expect
-
 from harness import wait_until, write_run
-
-expect.set_options(timeout=60_000)
 
 POINTS = (
     "[...document.querySelectorAll('.chart .scatterlayer .trace')].map(t => t.__data__[0].trace.x.length)"

@@ -17,7 +17,14 @@ from rlboard.app.web.api.runs import RunList
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, columns_csv, records_csv
 from rlboard.app.web.failures import documented
-from rlboard.app.web.parameters import IdempotencyKey, ScoringQuery, Text, ViewQuery, parse_baselines
+from rlboard.app.web.parameters import (
+    IdempotencyKey,
+    ScoringQuery,
+    Text,
+    ViewQuery,
+    parse_baselines,
+    parse_ids,
+)
 from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
 
@@ -33,18 +40,11 @@ class Curves:
     """How many there are. Past the limit, the newest are given."""
 
 
-def _ids(text: str, field: str) -> list[str]:
-    ids = list(dict.fromkeys(filter(None, text.split(","))))
-    if len(ids) > MAX_CURVES:
-        raise InvalidInput(field, f"at most {MAX_CURVES} at a time, got {len(ids)}")
-    return ids
-
-
 def _wanted_runs(index: Index, runs: str | None, groups: str | None, env: str | None) -> list[Run]:
     if runs:
-        return [index.run(run_id) for run_id in _ids(runs, "runs")]
+        return [index.run(run_id) for run_id in parse_ids(runs, "runs", MAX_CURVES)]
     if groups:
-        found = [index.groups.get(group_id, "groups") for group_id in _ids(groups, "groups")]
+        found = [index.groups.get(group_id, "groups") for group_id in parse_ids(groups, "groups", MAX_CURVES)]
         return [
             run for group in found for run in sort_runs((run for run, _ in group.members.values()), "seed")
         ]

@@ -74,9 +74,7 @@ def aggregate_page(
         typed=typed,
         result=result,
         problem=problem,
-        scale=scale_for(
-            (row.iqm for row in rows), (row.iqm_low for row in rows), (row.iqm_high for row in rows)
-        ),
+        scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),
         profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS]],
         scoring=scoring,
         settings={"by": by, "normalize": normalize, "baselines": baselines, "env": env, **scoring._asdict()},

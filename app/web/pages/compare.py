@@ -13,9 +13,9 @@ from rlboard.app.analytics.runs import Run, configuration
 from rlboard.app.analytics.standings import Scoring
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.drawing import COLOURS, keys_to_draw, metric_choices, scale_for
-from rlboard.app.web.parameters import LookQuery, ScoringQuery, Text
+from rlboard.app.web.parameters import LookQuery, ScoringQuery, Text, parse_ids
 from rlboard.app.web.rendering import render, setting
-from rlboard.errors import InvalidInput, RlboardError
+from rlboard.errors import RlboardError
 
 router = APIRouter()
 
@@ -34,10 +34,7 @@ class ChosenRuns:
 
 
 def _chosen_runs(index: Index, text: str) -> ChosenRuns | None:
-    ids = list(dict.fromkeys(filter(None, text.split(","))))
-    if len(ids) > _MOST_RUNS:
-        raise InvalidInput("runs", f"at most {_MOST_RUNS} can be compared at a time, got {len(ids)}")
-    if not (runs := [index.run(each) for each in ids]):
+    if not (runs := [index.run(each) for each in parse_ids(text, "runs", _MOST_RUNS)]):
         return None
     settings = {run.id: {"env": run.env} | configuration(run) for run in runs}
     names = dict.fromkeys(name for each in settings.values() for name in each)
@@ -112,9 +109,7 @@ def compare_page(
         result=result,
         problem=problem,
         runs=seeds,
-        scale=scale_for(
-            (side.score for side in sides), (side.low for side in sides), (side.high for side in sides)
-        ),
+        scale=scale_for([(side.score, side.low, side.high) for side in sides]),
         keys=keys_to_draw(drawn, metric),
         metric=metric,
         metrics=metric_choices(drawn, metric),

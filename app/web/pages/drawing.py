@@ -1,8 +1,9 @@
 """What the pages with charts share: which metrics they draw, and in what colours and on what scale."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import median_low
 
+from rlboard.app.analytics.leaderboard import Row
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.scores import RANKED_METRICS
 from rlboard.spec.metrics import METRICS
@@ -30,17 +31,18 @@ def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) 
     return [key for key in (*RANKED_METRICS, *beside_returns) if key in logged] or logged[:2]
 
 
-def scale_for(
-    scores: Iterable[float | None], lows: Iterable[float | None], highs: Iterable[float | None]
-) -> tuple[float, float]:
-    """The ends of an axis for drawn intervals.
+def scale_for(rows: Sequence[tuple[float | None, float | None, float | None]]) -> tuple[float, float]:
+    """The ends of an axis for drawn intervals, each given as its score, its low end and its high end.
 
     One that is far wider than the rest, as from two seeds, is cut off rather than let it squeeze them.
     """
-    rows = list(zip(scores, lows, highs, strict=True))
     points = [score for score, _, _ in rows if score is not None] or [0.0]
     intervals = [(low, high) for _, low, high in rows if low is not None and high is not None]
     ends = [*points, *(end for interval in intervals for end in interval)]
     usual = median_low([(high - low) / 2 for low, high in intervals if low < high] or [0.0])
     room = max(max(points) - min(points), usual * 1.25)
     return max(min(ends), min(points) - room), min(max(ends), max(points) + room)
+
+
+def scale_of_board(rows: Iterable[Row]) -> tuple[float, float]:
+    return scale_for([(row.score, row.low, row.high) for row in rows])
