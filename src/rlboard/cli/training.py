@@ -44,11 +44,13 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
 
 
 def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
+    from rlboard.rundir.code_copies import keep_copies
     from rlboard.rundir.status import ProcessId, Status, now, write_status
 
     with lasting():
         from rlboard.trainer.worker import work
 
+    config = config.model_copy(update={"code": keep_copies(data, config.code)})
     # Running from the moment that it can be seen, since no queue holds it.
     data.stage_run(run_id, config.model_dump())
     write_status(data.hidden(run_id), Status("running", now(), worker=ProcessId.current()))
@@ -78,10 +80,10 @@ def train(
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.analytics.index import Index
-    from rlboard.spec.environments import import_modules
     from rlboard.spec.files import read_spec
     from rlboard.spec.resolve import resolve
     from rlboard.spec.run import RunSpec
+    from rlboard.usercode.registrations import import_and_note
 
     fields = read_spec(spec) if spec else {}
     if is_sweep(fields):
@@ -95,7 +97,7 @@ def train(
 
     folder, runs = data_folder(data), []
     with output_to_stderr(), closing(Index(folder.runs)) as index:
-        import_modules(imports or ())
+        import_and_note(imports or ())
         for config in resolve(RunSpec.parse(fields)):
             run_id = new_run_id(config.algorithm, config.env, config.seed)
             _train_one(folder, run_id, config)

@@ -15,6 +15,7 @@ import msgspec
 from rlboard.rundir.atomic import sync, write_json
 from rlboard.rundir.layout import COMMANDS, EVENTS
 from rlboard.rundir.status import now
+from rlboard.usercode.record import Code
 
 Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", "extend", "recover", "copy"]
 
@@ -34,12 +35,15 @@ class Event:
     """The length that the run was extended to."""
     cause: str | None = None
     warnings: list[str] = field(default_factory=list)
+    code: Code | None = None
+    """The code that the run goes on with, in place of the copy that it had."""
 
     @property
     def label(self) -> str:
         if self.kind == "params":
             return ", ".join(f"{name}={value}" for name, value in self.params.items())
-        return f"extend to {self.steps:,}" if self.steps else self.kind
+        action = f"extend to {self.steps:,}" if self.steps else self.kind
+        return f"{action} with the current code" if self.code else action
 
 
 def _read(path: Path) -> list[Event]:
@@ -90,6 +94,11 @@ def withdraw_extension(folder: Path) -> bool:
                 write_json(folder / COMMANDS, commands[: commands.index(waiting)])
                 return True
     return False
+
+
+def latest_code(folder: Path, submitted: Code) -> Code:
+    """What the run trains on. Only a run at rest is given other code, so that counts from the next start."""
+    return next((each.code for each in reversed(read_commands(folder)) if each.code), submitted)
 
 
 def changed_by(commands: Iterable[Event], params: dict[str, Any], steps: int) -> dict[str, Any]:

@@ -55,6 +55,10 @@ class DataFolder:
         return self.path / "sweeps"
 
     @property
+    def code(self) -> Path:
+        return self.path / "code"
+
+    @property
     def cache(self) -> Path:
         return self.path / "cache"
 

@@ -157,6 +157,16 @@ def _plugins() -> dict[str, AlgorithmEntry | str]:
     return found
 
 
+@cache
+def plugin_modules(name: str) -> tuple[str, ...]:
+    """The modules that define a plug-in's entry and its implementations. A built-in algorithm has none."""
+    if name in ALGORITHMS:
+        return ()
+    entry = find_algorithm(name)
+    implementations = (entry.implementation_for(model).partition(":")[0] for model in entry.models)
+    return (*(point.module for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), *implementations)
+
+
 def all_algorithms() -> dict[str, AlgorithmEntry]:
     return ALGORITHMS | {
         name: entry

@@ -1,12 +1,10 @@
 """Making environments from untrusted names. Every one in the project is made here."""
 
 import importlib
-import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
@@ -14,6 +12,9 @@ from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
 from rlboard.spec.validation import unknown
+from rlboard.usercode.fingerprint import defining_modules, environment_code, watching_make
+from rlboard.usercode.packages import package_versions
+from rlboard.usercode.record import Code
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -35,22 +36,11 @@ class EnvFacts:
     action_space: SpaceDescription
     max_episode_steps: int | None
     players: int = 1
-
-
-def import_modules(modules: Iterable[str]) -> None:
-    """Imports the user's modules, each a dotted name or the path of a .py file, for what they register."""
-    for module in modules:
-        path = Path(module)
-        folder, name = (path.resolve().parent, path.stem) if path.suffix == ".py" else (Path.cwd(), module)
-        # Last, so that a stray random.py in that folder hides nothing.
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
-        try:
-            loaded = importlib.import_module(name)
-        except (Exception, SystemExit) as error:
-            raise InvalidInput("--import", f"could not import {module!r}: {summarise(error)}") from error
-        if path.suffix == ".py" and Path(loaded.__file__ or "").resolve() != path.resolve():
-            raise InvalidInput("--import", f"{module!r} has the name of another module; rename the file")
+    observation_normalizer: str | None = None
+    """The name of a wrapper that normalises observations by running statistics, if there is one."""
+    code: Code = field(default_factory=Code)
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of the installed packages that it comes from."""
 
 
 def _load_family(env: str) -> None:
@@ -146,6 +136,25 @@ def spaces_of(env: Any) -> tuple["Space[Any]", "Space[Any]"]:
     return env.observation_space(players[0]), env.action_space(players[0])
 
 
+def wrappers_of(env: Any) -> list[Any]:
+    """Gymnasium's wrappers around an environment, from the outside in."""
+    import gymnasium
+
+    wrappers = []
+    while isinstance(env, gymnasium.Wrapper):
+        wrappers.append(env)
+        env = env.env
+    return wrappers
+
+
+def _observation_normalizer(env: Any) -> str | None:
+    """Gymnasium's `NormalizeObservation` or a copy of it, unless its statistics are frozen."""
+    for wrapper in wrappers_of(env):
+        if "obs_rms" in vars(wrapper) and getattr(wrapper, "update_running_mean", True):
+            return type(wrapper).__name__
+    return None
+
+
 def time_limit(env: Any) -> int | None:
     if players_of(env):
         limit = getattr(env.unwrapped, "max_cycles", None)
@@ -165,11 +174,20 @@ def reward_threshold(env: Any) -> float | None:
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Makes the environment once, to learn its spaces and that it can be made at all."""
     try:
-        with warnings.catch_warnings(action="ignore"), closing(make_env(env, kwargs)) as instance:
+        with warnings.catch_warnings(action="ignore"), watching_make() as making:
+            instance = make_env(env, kwargs)
+        with closing(instance):
             observations, actions = spaces_of(instance)
-            players = len(players_of(instance)) or 1
+            layers = [instance, *wrappers_of(instance), instance.unwrapped]
+            code = environment_code(env, _registry(), layers, making)
             return EnvFacts(
-                describe_space(observations), describe_space(actions), time_limit(instance), players
+                describe_space(observations),
+                describe_space(actions),
+                time_limit(instance),
+                players=len(players_of(instance)) or 1,
+                observation_normalizer=_observation_normalizer(instance),
+                code=code,
+                versions=package_versions(defining_modules(layers), code),
             )
     except InvalidInput:
         raise

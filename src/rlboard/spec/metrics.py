@@ -25,6 +25,7 @@ METRICS = {
     ),
     "generalisation_gap": "seen_return less test_return: what is lost on the held-out environment.",
     "requested_eval_return": "An evaluation that was asked for, in a run that has no regular ones.",
+    "cut_eval_return": "Mean return as far as an evaluation was played, where an episode did not end.",
     "pct_oracle": "The evaluation's return as a percentage of the oracle's.",
     "oracle_return": "Return of an agent that knows the answers, on the same trials.",
     "test_pct_oracle": "The test return as a percentage of the oracle's.",

@@ -11,7 +11,13 @@ from typing import Any
 
 import rlboard
 from rlboard.errors import InvalidInput
-from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms, find_algorithm, why_not_tuned
+from rlboard.spec.algorithms import (
+    AlgorithmEntry,
+    all_algorithms,
+    find_algorithm,
+    plugin_modules,
+    why_not_tuned,
+)
 from rlboard.spec.changes import check_schedule
 from rlboard.spec.env_names import default_model
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
@@ -23,6 +29,9 @@ from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
 from rlboard.spec.spaces import flat_size
 from rlboard.spec.validation import unknown
+from rlboard.usercode.fingerprint import with_plugin
+from rlboard.usercode.packages import package_versions
+from rlboard.usercode.record import Code
 
 DEFAULT_STEPS = 100_000
 _IMAGE = ("shape", "dtype")
@@ -47,6 +56,11 @@ def _versions() -> dict[str, str]:
     return {"rlboard": rlboard.__version__, "python": platform.python_version(), **packages}
 
 
+def _plugin_versions(algorithm: str) -> dict[str, str]:
+    modules = plugin_modules(algorithm)
+    return package_versions(modules, with_plugin(Code(), modules))
+
+
 def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> None:
     if not flat_size(facts.observation_space):
         kind = facts.observation_space["type"]
@@ -67,6 +81,15 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         actions = f"{'unbounded ' * unbounded}continuous (box)" if kind == "box" else kind
         raise InvalidInput(
             "algorithm", f"{spec.algorithm} does not fit the {actions} action space of {spec.env}; {advice}"
+        )
+
+
+def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
+    if wrapper := facts.observation_normalizer:
+        raise InvalidInput(
+            "env",
+            f"{spec.env} is wrapped in {wrapper}, whose running statistics would not be saved with the "
+            "weights; remove the wrapper. With ppo or a2c, params.normalize_observations takes its place",
         )
 
 
@@ -115,6 +138,11 @@ def _device(spec: RunSpec) -> str:
     return spec.device
 
 
+def current_code(algorithm: str, facts: EnvFacts) -> Code:
+    """The code that a run would train on if it were submitted now."""
+    return with_plugin(facts.code, plugin_modules(algorithm))
+
+
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
@@ -137,6 +165,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     check_request(spec.env, spec.env_kwargs)
     facts = inspect(spec.env, spec.env_kwargs)
     _check_spaces(spec, algorithm, facts)
+    _check_wrappers(spec, facts)
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
 
@@ -161,7 +190,8 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
         device=spec.device,
         backend=spec.backend,
         created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
-        versions=_versions(),
+        versions=facts.versions | _plugin_versions(spec.algorithm) | _versions(),
+        code=current_code(spec.algorithm, facts),
     )
     schedule = check_schedule(config, spec.schedule)
     memory_mb = spec.resources.memory_mb or expected_memory_mb(config, facts)

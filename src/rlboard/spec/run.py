@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from rlboard.errors import InvalidInput
 from rlboard.spec.resources import Needs, Resources
 from rlboard.spec.validation import WHOLE, Checked, Whole
+from rlboard.usercode.record import Code
 
 MAX_SEEDS = 1000
 MAX_STEPS = 10**12
@@ -140,6 +141,9 @@ class RunConfig(BaseModel):
     versions: dict[str, str]
     confirms: str | None = None
     """The group that this run repeats on a fresh seed."""
+    confirms_sweep: str | None = None
+    """The sweep that it does so for, if it was one that was confirmed."""
+    code: Code = Code()
     schedule: list[Stage] = []
     sweep: Membership | None = None
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
@@ -163,7 +167,12 @@ class RunPatch(KeyChoice):
     """For a run that is queued, running, paused or failed: new values of the parameters that may change."""
 
 
-class Extension(Checked):
+class Resumption(Checked):
+    code: Literal["submitted", "current"] = "submitted"
+    """`current` goes on with your code and data as they are now, in place of the copy from submission."""
+
+
+class Extension(Resumption):
     steps: Steps
     """How many more to train for."""
 
