@@ -49,7 +49,9 @@ def baseline(env_id: str, kind: str) -> float:
         space = env.action_space(env.possible_agents[0])
         space.seed(0)
         player = Scripted(script if kind == "scripted" else lambda _: space.sample())
-        return statistics.fmean(score for score, _ in play(player, env, BASELINE_EPISODES[kind], seed=0))
+        return statistics.fmean(
+            episode.score for episode in play(player, env, BASELINE_EPISODES[kind], seed=0)
+        )
 
 
 def test_return(client: rlboard.Client, run: Run) -> float:

@@ -68,7 +68,7 @@ def random_return(name: str, episodes: int, kwargs: dict[str, Any] | None = None
     with closing(rlboard.make_env(name, kwargs)) as env:
         env.action_space.seed(0)
         player = Scripted(lambda _: env.action_space.sample())
-        return statistics.fmean(score for score, _ in play(player, env, episodes, seed=0))
+        return statistics.fmean(episode.score for episode in play(player, env, episodes, seed=0))
 
 
 def print_row(*cells: object) -> None:

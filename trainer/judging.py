@@ -1,14 +1,13 @@
 """Evaluating and saving a run's weights, and choosing the best of them."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 from pathlib import Path
 
-from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path
+from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path, standing
 from rlboard.spec.run import Evaluation
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimise import Diverged
-from rlboard.trainer.evaluation import Evaluator
+from rlboard.trainer.evaluation import Evaluator, MeanReturn
 from rlboard.trainer.phases import Phases
 from rlboard.trainer.policy import Policy, load_policy
 from rlboard.trainer.seeding import Stream
@@ -28,8 +27,9 @@ class Judge:
     ) -> None:
         self._folder, self._settings, self._evaluator, self._phases = folder, settings, evaluator, phases
         self.store = CheckpointStore(folder, fence)
+        self._validations: dict[str, MeanReturn] = {}
 
-    def save(self, agent: Agent, step: int, eval_return: float | None = None) -> None:
+    def save(self, agent: Agent, step: int, evaluation: MeanReturn | None = None) -> None:
         with self._phases.timing("writing"):
             tensors = agent.weights()
             if not all(each.isfinite().all() for each in tensors.values()):
@@ -37,7 +37,11 @@ class Judge:
                     "training diverged: the weights or the observations' statistics are no longer finite. "
                     "Check that the environment's observations are finite"
                 )
-            self.store.save(step, dump_weights(agent.card(step), tensors), eval_return)
+            weights = dump_weights(agent.card(step), tensors)
+            if evaluation and evaluation.is_cut:
+                self.store.save(step, weights, cut_return=evaluation.so_far)
+            else:
+                self.store.save(step, weights, evaluation.score if evaluation else None)
 
     def keep(self, agent: Agent, step: int) -> None:
         """Saves them, unless this step has been saved already, perhaps with a score."""
@@ -51,39 +55,65 @@ class Judge:
         the leaderboard would rank the run by that one point.
         """
         episodes = self._settings.episodes
-        eval_return = self._evaluator.mean_return(agent.policy(), Stream.EVALUATION, episodes)
-        self.save(agent, step, eval_return if self._settings.every else None)
+        played = self._evaluator.mean_return(agent.policy(), Stream.EVALUATION, episodes)
+        self.save(agent, step, played if self._settings.every else None)
+        if played.score is None:
+            return {"cut_eval_return": played.so_far}
         if not self._settings.every:
-            return {"requested_eval_return": eval_return}
-        oracle = self._evaluator.against_oracle(eval_return, Stream.EVALUATION, episodes)
-        return {"eval_return": eval_return, **oracle}
+            return {"requested_eval_return": played.score}
+        oracle = self._evaluator.against_oracle(played.score, Stream.EVALUATION, episodes)
+        return {"eval_return": played.score, **oracle}
+
+    def validate(self) -> Checkpoint | None:
+        """Plays the finalists on new episodes, since the highest of many noisy evaluations is partly luck.
+
+        The winner becomes `best`. There is none if evaluation is off, or if no weights have been saved.
+        """
+        settings = self._settings
+        if not settings.every and not settings.test_episodes:
+            return None
+        best, returns = None, []
+        for finalist in self.store.finalists():
+            played = self._validation_of(finalist)
+            finalist.validation_return = played.score
+            returns.append((standing(played.so_far, played.is_cut), finalist))
+            # After each one, since a cancelled run may not have the time for all.
+            best = max(returns, key=lambda pair: (pair[0], pair[1].step))[1]
+            self.store.publish(best)
+        return best
 
     def choose_best(self) -> Row:
-        """The highest of many noisy scores is partly luck, so the finalists play again, on new episodes."""
-        settings, evaluator = self._settings, self._evaluator
-        if not settings.every and not settings.test_episodes:
+        """Validates the finalists, and tests the winner."""
+        best = self.validate()
+        if best is None or not self._settings.test_episodes:
             return {}
-        finalists = self.store.finalists()
-        policies = {each.step: load_policy(checkpoint_path(self._folder, each.step)) for each in finalists}
-        for each in finalists:
-            each.validation_return = evaluator.mean_return(
-                policies[each.step], Stream.VALIDATION, settings.validation_episodes
-            )
-        best = max(finalists, key=lambda each: (each.validation_return, each.step))
-        row = self._test(best, policies[best.step]) if settings.test_episodes else {}
+        row = self._test(best)
         self.store.publish(best)
         return row
 
-    def _test(self, best: Checkpoint, policy: Policy) -> Row:
-        episodes, row = self._settings.test_episodes, Row()
-        with ExitStack() as stack:
-            evaluator = self._evaluator
-            if self._settings.test_env_kwargs is not None:
-                best.seen_return = row["seen_return"] = evaluator.mean_return(policy, Stream.TEST, episodes)
-                evaluator = stack.enter_context(closing(evaluator.held_out()))
-            best.test_return = row["test_return"] = evaluator.mean_return(policy, Stream.TEST, episodes)
-            oracle = evaluator.against_oracle(best.test_return, Stream.TEST, episodes)
-            self._evaluator.cut_short |= evaluator.cut_short
+    def _validation_of(self, finalist: Checkpoint) -> MeanReturn:
+        """Played once, so that a run which is cancelled during its test keeps the winner that it had."""
+        if finalist.sha256 not in self._validations:
+            self._validations[finalist.sha256] = self._evaluator.mean_return(
+                self._policy(finalist), Stream.VALIDATION, self._settings.validation_episodes
+            )
+        return self._validations[finalist.sha256]
+
+    def _policy(self, checkpoint: Checkpoint) -> Policy:
+        return load_policy(checkpoint_path(self._folder, checkpoint.step))
+
+    def _test(self, best: Checkpoint) -> Row:
+        policy, evaluator, episodes = self._policy(best), self._evaluator, self._settings.test_episodes
+        row: Row = {}
+        if self._settings.test_env_kwargs is not None:
+            best.seen_return = evaluator.mean_return(policy, Stream.TEST, episodes).score
+        best.test_return = evaluator.mean_return(policy, Stream.TEST, episodes, held_out=True).score
+        if best.seen_return is not None:
+            row["seen_return"] = best.seen_return
+        if best.test_return is None:
+            return row
+        row["test_return"] = best.test_return
         if best.seen_return is not None:
             row["generalisation_gap"] = best.seen_return - best.test_return
+        oracle = evaluator.against_oracle(best.test_return, Stream.TEST, episodes)
         return row | {f"test_{key}": value for key, value in oracle.items()}

@@ -7,14 +7,16 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from rlboard.errors import summarise
 from rlboard.rundir.commands import Event
+from rlboard.rundir.disk import is_lack_of_room
+from rlboard.rundir.lease import Replaced
 from rlboard.rundir.segments import Handover, Segment, drop_donors, write_segment
 from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig, Stage
 from rlboard.trainer import pulse
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimise import Diverged
-from rlboard.trainer.evaluation import UNLIMITED_EPISODE_STEPS
 from rlboard.trainer.judging import Row
 from rlboard.trainer.resuming import find_donor
 from rlboard.trainer.run_state import RunState
@@ -23,6 +25,11 @@ from rlboard.trainer.run_state import Watch as Watch
 Report = Callable[[int, Row], None]
 
 _LOOK_SECONDS = 0.1
+_EARLY_VALIDATION_SECONDS = 10.0
+_EPISODE_CUT = (
+    "an episode did not end, so the evaluation, validation or test that it was part of has no score; "
+    "set env_kwargs.max_episode_steps, or PettingZoo's max_cycles, to give the task a time limit"
+)
 
 
 class Stopped(Exception):
@@ -66,11 +73,35 @@ class Training:
             run.save(is_needed=isinstance(stop, Held))
             if isinstance(stop, Held):
                 self._end_segment()
+            elif self._watch.stop_cancels or run.orders.is_cancelled():
+                self._validate_early()
             raise
-        except Diverged:
-            with suppress(Diverged):
-                run.judge.keep(run.agent, run.progress.step)
+        except Exception as error:
+            if isinstance(error, Diverged):
+                with suppress(Diverged):
+                    run.judge.keep(run.agent, run.progress.step)
+            if not isinstance(error, Replaced) and not is_lack_of_room(error):
+                self._validate_early()
             raise
+
+    def _validate_early(self) -> None:
+        """Lets the saved weights of a run that is cancelled or fails compete with those of finished runs."""
+        deadline = time.monotonic() + _EARLY_VALIDATION_SECONDS
+        self._should_stop = lambda: time.monotonic() > deadline
+        try:
+            self._run.judge.validate()
+        except Stopped:
+            self._watch.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
+        except Replaced:
+            raise
+        except Exception as error:
+            self._watch.log(f"its weights could not be validated: {summarise(error)}")
+        else:
+            self._warn_if_cut()
+
+    def _warn_if_cut(self) -> None:
+        if self._run.evaluator.cut_short:
+            self._run.warn(_EPISODE_CUT)
 
     def _train(self, report: Report) -> None:
         run = self._run
@@ -95,10 +126,6 @@ class Training:
                 if run.clock.due:
                     run.save()
                 self._advance(progress.step + 1 if self._evaluation_asked else due)
-        if run.evaluator.cut_short:
-            cut = f"evaluation episodes were cut at {UNLIMITED_EPISODE_STEPS:,} steps"
-            advice = "set env_kwargs.max_episode_steps, or PettingZoo's max_cycles, to choose the limit"
-            run.warn(f"{run.config.env} has no time limit, so {cut}; {advice}")
         run.save(is_last=True)
         drop_donors(self._folder)
 
@@ -110,7 +137,7 @@ class Training:
         run = self._run
         step = run.progress.step
         if run.config.evaluation.every:
-            score = run.judge.store.eval_return(step)
+            score = run.judge.store.evaluation(step)
         else:
             score = run.envs.episodes.metrics().get("train_return")
         score = score if score is not None and math.isfinite(score) else None
@@ -176,6 +203,7 @@ class Training:
                 for each in run.judge.store.drop_damaged():
                     run.warn(f"the checkpoint of step {each.step:,} was damaged, and has been dropped")
                 row |= run.judge.choose_best()
+        self._warn_if_cut()
         return row
 
     def _write_row(self, report: Report) -> None:
@@ -228,6 +256,8 @@ class Training:
             run.judge.store.pin(step)
         if command.kind == "extend":
             run.judge.store.pin()
+        if command.code and command.code.environment != run.orders.code(run.submitted_code).environment:
+            run.forget_scores()
         if command.params or command.steps:
             return run.rebuild(command)
         return []

@@ -11,6 +11,7 @@ from rlboard.rundir.commands import Event, changed_by, read_commands, read_event
 from rlboard.rundir.layout import COMMANDS
 from rlboard.rundir.status import now
 from rlboard.spec.run import RunConfig
+from rlboard.usercode.record import Code
 
 
 class Orders:
@@ -41,6 +42,13 @@ class Orders:
             if (stamp := (facts.st_ino, facts.st_mtime_ns, facts.st_size)) != self._stamp:
                 self._stamp, self._commands = stamp, read_commands(self._folder)
         return [each for each in self._commands if (each.command or 0) > self.done]
+
+    def code(self, submitted: Code) -> Code:
+        """The code that the run has trained on until now."""
+        return next((each.code for each in reversed(self._events) if each.code), submitted)
+
+    def is_cancelled(self) -> bool:
+        return any(each.kind == "cancel" for each in self._commands[-1:])
 
     def record(self, event: Event, step: int, warnings: list[str]) -> None:
         self._fence()

@@ -35,7 +35,7 @@ class Recording:
     path: str
     env: str
     step: int
-    returns: list[float]
+    returns: list[float | None]
     frames: int
     width: int
     height: int
@@ -130,8 +130,8 @@ def film(
     width: int = 480,
     max_megabytes: float = 8.0,
     each_episode: Callable[[], None] = lambda: None,
-) -> tuple[Gif, list[float]]:
-    """The GIF, and the return of each episode in it."""
+) -> tuple[Gif, list[float | None]]:
+    """The GIF, and the return of each episode in it. One that is cut at the step limit has none."""
     for name, value, least, most in (
         ("episodes", episodes, 1, 10**6),
         ("seed", seed, 0, 2**62),
@@ -151,8 +151,8 @@ def film(
                 reel.add(moment, _picture(policy.env, env))
 
         try:
-            for total, _ in play(policy, env, episodes, seed, look):
-                returns.append(total)
+            for episode in play(policy, env, episodes, seed, look):
+                returns.append(None if episode.is_cut else episode.score)
                 look(always=len(returns) == episodes)
                 each_episode()
         except RlboardError:

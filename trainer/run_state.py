@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.attempts import rewind
 from rlboard.rundir.checkpoints import drop_states
-from rlboard.rundir.commands import Event
+from rlboard.rundir.commands import Event, latest_code
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
@@ -30,12 +30,13 @@ from rlboard.trainer.seeding import (
     global_state,
     own_random_state,
     resumed_seed,
-    seed_globals,
+    seed_run,
     set_global_state,
     stream_seed,
 )
 from rlboard.trainer.stages import Stages, with_own_randomness
 from rlboard.trainer.state_files import Saved, write_state
+from rlboard.usercode.data_files import check_data
 
 _EPISODES_CUT = "its episodes cannot be restored, so those under way begin again with each segment"
 _NOT_SAVED = f"{NO_ROOM}, so a full checkpoint could not be saved; an interruption would cost more"
@@ -50,6 +51,8 @@ class Watch:
     """Called before files are replaced. It raises if the run has been given to another worker."""
     interruption: str | None = None
     """What ended the attempt before this one."""
+    stop_cancels: bool = False
+    """Whether a stop ends the run for good, as Ctrl-C does in the foreground."""
 
 
 @dataclass
@@ -77,6 +80,9 @@ class RunState:
     ) -> None:
         """`check_stop` is called at each step of evaluation, which it may end by raising."""
         self._folder, self._watch = folder, watch
+        self.submitted_code = config.code
+        config = config.model_copy(update={"code": latest_code(folder, config.code)})
+        check_data(config.code)
         self._recorded, self.orders = config, Orders(folder, self._watch.fence)
         with pulse.long_transfer():
             saved, warnings = find_checkpoint(folder)
@@ -86,7 +92,7 @@ class RunState:
         self.stages = Stages(folder, config, whole.get("stage", 0) if whole else step - self.n_envs)
         self.config = self.stages.apply_to(self.orders.apply_to(config))
 
-        seed_globals(stream_seed(config.seed, Stream.NETWORKS))
+        seed_run(stream_seed(config.seed, Stream.NETWORKS))
         envs = []
         for _ in range(self.n_envs):
             pulse.beat()
@@ -97,7 +103,8 @@ class RunState:
         )
         self.agent = self._new_agent(self.config, whole["agent"]["backend"] if whole else None)
         self.progress, self.phases, self.clock = Progress(step, step), Phases(), SaveClock()
-        self.evaluator = resources.enter_context(closing(Evaluator(config, check_stop)))
+        evaluator = Evaluator(config, check_stop, self.envs.episodes.longest)
+        self.evaluator = resources.enter_context(closing(evaluator))
         self.judge = Judge(folder, config.evaluation, self.evaluator, self.phases, self._watch.fence)
         self._warnings = list(self.agent.warnings)
 
@@ -132,7 +139,7 @@ class RunState:
             warnings.append(from_weights_alone(step, lack))
         warnings += self._resume_episodes(whole["envs"], step)
         state.restore(self._parts(), whole["parts"], self.agent.device)
-        set_global_state(whole["globals"])
+        set_global_state(whole["globals"], self.agent.device)
         return warnings
 
     def _resume_episodes(self, saved: dict[str, Any], step: int) -> list[str]:
@@ -173,6 +180,13 @@ class RunState:
             self._watch.log(warning)
             self.show()
 
+    def forget_scores(self) -> None:
+        """For when the run goes on with other code, since what it has achieved was on another task."""
+        self.judge.store.forget_scores()
+        self.envs.episodes.forget_scores()
+        self.progress.solved_step, self.evaluator.cut_short = None, False
+        self.show(solved_step=None)
+
     def save(self, is_last: bool = False, is_needed: bool = False) -> None:
         """The one before is kept too while the run trains, in case this one gets damaged."""
         with self.phases.timing("writing"), self.clock.saving(), pulse.long_transfer():
@@ -180,7 +194,7 @@ class RunState:
                 "agent": self.agent.state(),
                 "envs": self.envs.state(),
                 "parts": state.capture(self._parts()),
-                "globals": global_state(),
+                "globals": global_state(self.agent.device),
                 "commands_done": self.orders.done,
                 "stage": self.stages.done,
             }

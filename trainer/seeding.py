@@ -36,37 +36,59 @@ def resumed_seed(seed: int, step: int) -> int:
     return stream_seed(seed, Stream.TRAINING) + 1024 + step % (_BLOCK // 4)
 
 
-def global_state() -> dict[str, Any]:
+def global_state(device: torch.device) -> dict[str, Any]:
+    """Of the global generators, with that of `device` if it is a GPU."""
     version, words, gauss = random.getstate()
-    return {
+    state = {
         "python": [version, np.array(words), gauss],
         "numpy": np.random.get_state(legacy=False),
         "torch": torch.get_rng_state(),
     }
+    if device.type == "cuda":
+        state["cuda"] = torch.cuda.get_rng_state(device)
+    return state
 
 
-def set_global_state(state: dict[str, Any]) -> None:
+def set_global_state(state: dict[str, Any], device: torch.device) -> None:
+    """`device` need not be the one that the state was taken on."""
     version, words, gauss = state["python"]
     random.setstate((version, tuple(words.tolist()), gauss))
     np.random.set_state(state["numpy"])
     torch.set_rng_state(state["torch"].clone())
+    if device.type == "cuda" and "cuda" in state:
+        torch.cuda.set_rng_state(state["cuda"].clone(), device)
+
+
+def _torch_generators() -> list[torch.Generator]:
+    """The GPUs' only in a process that uses one, since asking for them would start CUDA."""
+    on_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()  # type: ignore[no-untyped-call]
+    return [torch.default_generator, *on_gpus]
 
 
 def seed_globals(seed: int) -> None:
     """Some environments draw from the global generators instead of their own."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    torch.default_generator.manual_seed(seed)
+    for generator in _torch_generators():
+        generator.manual_seed(seed)
+
+
+def seed_run(seed: int) -> None:
+    """As `seed_globals`, before the run has chosen its device. Torch seeds the GPUs if CUDA is started."""
+    seed_globals(seed)
+    torch.cuda.manual_seed_all(seed)
 
 
 @contextmanager
 def own_random_state(seed: int) -> Iterator[None]:
     """Seeds the global generators for the block, and leaves them as they were."""
-    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    torch_states = [(generator, generator.get_state()) for generator in _torch_generators()]
     seed_globals(seed)
     try:
         yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
-        torch.set_rng_state(torch_state)
+        for generator, torch_state in torch_states:
+            generator.set_state(torch_state)

@@ -18,9 +18,9 @@ def _gif(weights: str, imports: list[str]) -> bytes:
     with lasting():
         import torch
 
-        from rlboard.spec.environments import import_modules
         from rlboard.trainer.policy import load_policy
         from rlboard.trainer.recording import film, no_screen
+        from rlboard.usercode.registrations import import_modules
 
     # Only now, or on a busy machine loading torch would keep even the shortest video waiting for a minute.
     os.nice(_NICENESS)

@@ -13,14 +13,16 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from rlboard.errors import summarise
+from rlboard.rundir.code_copies import importing_copies
+from rlboard.rundir.commands import latest_code
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
-from rlboard.rundir.layout import CONFIG, LOG
+from rlboard.rundir.layout import CONFIG, LOG, DataFolder
 from rlboard.rundir.lease import Ending, Lease, Replaced
 from rlboard.rundir.status import ProcessId, record_end, update_status
-from rlboard.spec.environments import import_modules
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.judging import Row
 from rlboard.trainer.loop import Held, Report, Stopped, Watch, train
+from rlboard.usercode.registrations import import_modules
 
 _LOGGED = ("train_return", "eval_return", "test_return")
 _THREAD_POOLS = ThreadpoolController()
@@ -66,10 +68,11 @@ class _Attempt:
             self._log(f"interrupted: {status.interruption}")
         config = RunConfig.model_validate_json((self._folder / CONFIG).read_bytes())
         self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
-        import_modules(imports)
         torch.set_num_threads(config.resources.cpus)
-        watch = Watch(self._log, self._lease.check, status.interruption)
-        train(self._folder, config, self._should_stop, self._log_and_report, watch)
+        watch = Watch(self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor)
+        with importing_copies(DataFolder(self._folder.parent.parent), latest_code(self._folder, config.code)):
+            import_modules(imports)
+            train(self._folder, config, self._should_stop, self._log_and_report, watch)
 
     def run(self, imports: Iterable[str]) -> Ending:
         try:

@@ -45,7 +45,7 @@ def test_gymnasium_knows_the_built_in_ones(imports):
 @pytest.mark.parametrize(("name", "before", "decision"), [(GO, 10, 5), (MATCH, 23, 9), (MOTION, 21, 1)])
 def test_periods_and_rewards(name, before, decision):
     env = make_env(name)
-    assert {total for total, _ in play(Oracle(env), env, 50, seed=0)} == {1}
+    assert {episode.score for episode in play(Oracle(env), env, 50, seed=0)} == {1}
     held_back = set()
     for seed in range(10):
         seen, rewards = trial(env, seed, lambda seen: 0)
@@ -110,7 +110,7 @@ def test_neurogym_trials_are_episodes_and_follow_the_seed():
     first, again = (list(play(Oracle(env), env, 20, seed=5)) for _ in range(2))
     assert first == again
     # NeuroGym pays for a go, at the first step of the decision, and nothing for holding back.
-    assert set(first) == {(1, 8), (0, 12)}
+    assert set(first) == {(1, 8, False), (0, 12, False)}
     with pytest.raises(InvalidInput, match=r"nearest is '(neurogym|rlboard)/GoNogo-v0'"):
         make_env("GoNogo-v0")
 

@@ -21,7 +21,7 @@ def test_it_is_neither_trivial_nor_impossible():
 
     def score(choose, episodes):
         player = SimpleNamespace(reset=lambda: None, act=lambda observation, _: choose(observation))
-        return np.mean([each for each, _ in play(player, env, episodes, seed=0)])
+        return np.mean([episode.score for episode in play(player, env, episodes, seed=0)])
 
     assert 0 < score(lambda _: random.uniform(-1, 1, 2), 300) < 0.05
     assert score(scripted_action, 5) > 1

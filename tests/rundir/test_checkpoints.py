@@ -36,3 +36,13 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match="full"):
         write_half()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_cut_loss_ranks_below_whole_returns_and_a_cut_gain_competes(tmp_path):
+    store = CheckpointStore(tmp_path)
+    store.save(1, b"stuck", cut_return=-10_000)
+    store.save(2, b"slow", eval_return=-12_000)
+    assert [each.step for each in store.finalists()] == [2, 1]
+    store.save(3, b"survives", cut_return=10_000)
+    store.save(4, b"falls", eval_return=500)
+    assert [each.step for each in store.finalists()] == [3, 4, 2]

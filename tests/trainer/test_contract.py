@@ -71,7 +71,7 @@ def outcome(folder, without=CLOCKS):
 def replayed(path, episodes, seed):
     policy = load_policy(path)
     env = make_env(policy.env, policy.env_kwargs)
-    return np.mean([total for total, _ in play(policy, env, episodes, seed)])
+    return np.mean([episode.score for episode in play(policy, env, episodes, seed)])
 
 
 @every_pair

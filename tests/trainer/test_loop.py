@@ -24,7 +24,7 @@ def test_the_best_is_chosen_on_validation_and_then_tested_once(tmp_path):
 
     def replay(step, stream, episodes):
         policy, env = load_policy(checkpoint_path(folder, step)), gymnasium.make("CartPole-v1")
-        return np.mean([total for total, _ in play(policy, env, episodes, stream_seed(1, stream))])
+        return np.mean([episode.score for episode in play(policy, env, episodes, stream_seed(0, stream))])
 
     evaluated = sorted(
         ((row["eval_return"], row["step"]) for row in rows if "eval_return" in row), reverse=True
@@ -84,10 +84,16 @@ def test_stopping_saves_the_latest_weights(tmp_path):
     assert (index.best, index.latest) == (200, 300)
 
 
-def test_an_episode_that_never_ends_is_cut_and_the_run_says_so(tmp_path):
-    evaluation = {"every": 600, "episodes": 1, "validation_episodes": 1, "test_episodes": 0}
+def test_an_episode_that_never_ends_gives_no_score_and_the_run_says_so(tmp_path):
+    evaluation = {"every": 600, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
     folder = train_here(tmp_path, QUICK | {"env": "Endless-v0", "evaluation": evaluation})
-    assert "cut at 10,000 steps" in read_status(folder).warnings[0]
+    last, best = read_rows(folder)[-1], read_index(folder).find("best")
+    assert last.keys().isdisjoint({"eval_return", "test_return"})
+    assert (best.eval_return, best.validation_return, best.test_return) == (None, None, None)
+    assert 0 < best.cut_return == last["cut_eval_return"] <= 10_000
+    [warning] = read_status(folder).warnings
+    assert "did not end" in warning
+    assert "max_episode_steps" in warning
 
 
 def test_a_small_network_stays_on_the_cpu_and_a_missing_gpu_is_named():

@@ -111,7 +111,7 @@ def test_it_learns_and_its_file_plays_as_it_did(tmp_path, algorithm, env_kwargs,
     folder = train_here(tmp_path, spec)
     policy = load_policy(latest(folder))
     episodes = play(policy, make_env(policy.env, policy.env_kwargs), 3, stream_seed(0, Stream.EVALUATION))
-    assert read_rows(folder)[-1]["eval_return"] == np.mean([total for total, _ in episodes]) == 10
+    assert read_rows(folder)[-1]["eval_return"] == np.mean([episode.score for episode in episodes]) == 10
     loaded = torch.nn.ModuleDict(load_networks(latest(folder))).state_dict()
     assert_close(loaded, load_file(latest(folder)), rtol=0, atol=0)
 

@@ -73,7 +73,7 @@ def test_width_height_and_bytes_are_bounded(tmp_path):
 def test_it_shows_the_episodes_that_evaluation_plays(tmp_path, env, model):
     recording, frames, _ = record(tmp_path, env, model, episodes=2, seed=3, max_frames=8, width=160)
     policy = rlboard.load_policy(tmp_path / "weights.safetensors")
-    assert recording.returns == [total for total, _ in play(policy, rlboard.make_env(env), 2, 3)]
+    assert recording.returns == [episode.score for episode in play(policy, rlboard.make_env(env), 2, 3)]
     assert len(frames) > 2
     assert not np.array_equal(frames[0], frames[-1])
 

@@ -23,6 +23,28 @@ def scorer_of(env: Any) -> Scorer:
     return _SCORERS[name]
 
 
+def add_rewards(returns: dict[Any, float], rewards: Mapping[Any, Any], players: Iterable[Any]) -> None:
+    """Adds one step's rewards to the players' returns, also those paid to a player who did not act."""
+    for player in players:
+        returns.setdefault(player, 0.0)
+    for player, reward in rewards.items():
+        if reward:
+            returns[player] = returns.get(player, 0.0) + float(reward)
+
+
+def finished_players(
+    env: Any, before: set[Any], terminated: Mapping[Any, Any], truncated: Mapping[Any, Any]
+) -> set[Any]:
+    """Those that an environment leaves in `agents`, though its last word on them is that they have ended."""
+    return {
+        player
+        for player in env.agents
+        if terminated.get(player)
+        or truncated.get(player)
+        or (player in before and player not in terminated and player not in truncated)
+    }
+
+
 class Episodes:
     STATE_FIELDS = ("_scores", "_lengths", "_players", "count", "solved")
 
@@ -44,6 +66,16 @@ class Episodes:
         if self._threshold is not None and not self.solved and len(self._scores) >= RECENT_EPISODES:
             mean = _mean(self._scores)
             self.solved = mean >= self._threshold or math.isclose(mean, self._threshold)
+
+    def forget_scores(self) -> None:
+        """For when the task has changed, so that no mean mixes the two."""
+        self._scores.clear()
+        self._players.clear()
+        self.solved = False
+
+    def longest(self) -> int:
+        """The length of the longest recent episode, or 0 if none has ended."""
+        return max(self._lengths, default=0)
 
     def metrics(self) -> dict[str, float]:
         if not self._scores:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
+from rlboard.trainer.envs.own_rewards import reward_meter
 from rlboard.trainer.envs.together import Together
 
 
@@ -24,6 +25,7 @@ class ParallelEnvs(Together):
         super().__init__(envs, SpaceCoder(envs[0].observation_space, envs[0].action_space, frames), len(envs))
         self._clips = bool(envs[0].metadata.get("clip_rewards"))
         self._returns = [0.0] * len(envs)
+        self._meters = [reward_meter(env) for env in envs]
         self._notes = [journal.actions.append for journal in self._journals]
         self.start_afresh(seed)
 
@@ -38,7 +40,7 @@ class ParallelEnvs(Together):
             self.observations = np.empty_like(self.observations)
         _, _, rewards, following, terminations, truncations, _ = into
         coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
-        decode, plain, notes = coder.decode, coder.plain_shape, self._notes
+        decode, plain, notes, meters = coder.decode, coder.plain_shape, self._notes, self._meters
         for i, env in enumerate(self._envs):
             notes[i](action := decode(choices[i]))
             observation, reward, terminated, truncated, _ = env.step(action)
@@ -47,7 +49,8 @@ class ParallelEnvs(Together):
             following[i] = observations[i] = observation
             rewards[i] = reward = float(reward)
             terminations[i], truncations[i] = bool(terminated), bool(truncated)
-            returns[i] += reward
+            meter = meters[i]
+            returns[i] += reward if meter is None else meter.take()
             lengths[i] += 1
             if terminated or truncated:
                 self.episodes.add(returns[i], lengths[i])
@@ -60,7 +63,8 @@ class ParallelEnvs(Together):
         self._notes[number](action := int(action) if self.coder.discrete else np.asarray(action))
         observation, reward, terminated, truncated, _ = self._envs[number].step(action)
         self.observations[number] = self.coder.encode(observation)
-        self._returns[number] += float(reward)
+        meter = self._meters[number]
+        self._returns[number] += float(reward) if meter is None else meter.take()
         self._lengths[number] += 1
         return not (terminated or truncated)
 

@@ -10,7 +10,7 @@ from rlboard.errors import RlboardError
 from rlboard.spec.environments import players_of, spaces_of
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
-from rlboard.trainer.envs.episodes import scorer_of
+from rlboard.trainer.envs.episodes import add_rewards, finished_players, scorer_of
 from rlboard.trainer.envs.together import Together
 
 
@@ -18,7 +18,7 @@ class SelfPlayEnvs(Together):
     """Each player of each environment is a row.
 
     A player who has left, or has yet to join, keeps its row. The row is then not `present`, counts as ended,
-    and shows what it last saw. An environment is reset once it has no players.
+    and shows what it last saw. An environment is reset once all of its players have finished.
     """
 
     def __init__(self, envs: Sequence[Any], seed: int, frames: bool = False) -> None:
@@ -27,6 +27,7 @@ class SelfPlayEnvs(Together):
         self._score, self._width = scorer_of(envs[0]), len(players)
         self._places = {player: place for place, player in enumerate(players)}
         self._returns: list[dict[Any, float]] = [{} for _ in envs]
+        self._finished: list[set[Any]] = [set() for _ in envs]
         self.start_afresh(seed)
 
     def _row(self, number: int, player: Any) -> int:
@@ -36,7 +37,7 @@ class SelfPlayEnvs(Together):
         env = self._envs[number]
         if not env.agents:
             raise RlboardError("the environment has no agents after reset")
-        self._returns[number], self._lengths[number] = {}, 0
+        self._returns[number], self._lengths[number], self._finished[number] = {}, 0, set()
         for player in env.agents:
             self.observations[self._row(number, player)] = self.coder.encode(shown[player])
 
@@ -47,15 +48,15 @@ class SelfPlayEnvs(Together):
             self.observations = self.observations.copy()
         result.next_observation[:] = self.observations
         result.reward[:], result.terminated[:], result.truncated[:], result.present[:] = 0, 1, 0, 0
-        for number, env in enumerate(self._envs):
-            self._play(number, choices[number * self._width :][: self._width].copy(), result)
-            if not env.agents:
+        for number in range(len(self._envs)):
+            if not self._play(number, choices[number * self._width :][: self._width].copy(), result):
                 returns = self._returns[number]
                 self.episodes.add(self._score(returns.values()), self._lengths[number], returns)
                 self._begin(number, self._journals[number].reset())
         return result
 
-    def _play(self, number: int, choices: NDArray[Any], result: Outcome) -> None:
+    def _play(self, number: int, choices: NDArray[Any], result: Outcome) -> bool:
+        """Takes one step, and returns whether the episode goes on."""
         env, coder, returns = self._envs[number], self.coder, self._returns[number]
         self._journals[number].actions.append(choices)
         actions = {player: coder.decode(choices[self._places[player]]) for player in env.agents}
@@ -69,12 +70,13 @@ class SelfPlayEnvs(Together):
             result.truncated[row] = cut = bool(truncated.get(player))
             # A player who is dropped without a word has ended too.
             result.terminated[row] = bool(terminated.get(player)) or not (cut or player in env.agents)
-            returns[player] = returns.get(player, 0.0) + reward
+        add_rewards(returns, rewards, actions)
         self._lengths[number] += 1
+        self._finished[number] = finished_players(env, self._finished[number], terminated, truncated)
+        return not self._finished[number].issuperset(env.agents)
 
     def _repeat(self, number: int, action: Any) -> bool:
-        self._play(number, action, new_outcome(self.observations, action))
-        return bool(self._envs[number].agents)
+        return self._play(number, action, new_outcome(self.observations, action))
 
     def _position(self, number: int) -> list[Any]:
         shown = self.observations[[self._row(number, player) for player in self._envs[number].agents]]

@@ -12,6 +12,7 @@ from rlboard.trainer import pulse, state
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.episodes import Episodes
 from rlboard.trainer.envs.journal import Journal
+from rlboard.trainer.envs.own_rewards import restore_reward_statistics, reward_statistics
 
 
 class Together(ABC):
@@ -44,7 +45,12 @@ class Together(ABC):
             journal.state() | {"length": self._lengths[number], "position": self._position(number)}
             for number, journal in enumerate(self._journals)
         ]
-        return {"envs": envs, "observations": self.observations, "episodes": state.capture(self.episodes)}
+        return {
+            "envs": envs,
+            "observations": self.observations,
+            "episodes": state.capture(self.episodes),
+            "reward_statistics": [reward_statistics(env) for env in self._envs],
+        }
 
     def _replay(self, number: int, saved: dict[str, Any]) -> bool:
         if len(saved["actions"]) != saved["length"]:
@@ -59,8 +65,11 @@ class Together(ABC):
     def resume(self, saved: dict[str, Any], seed: int) -> bool:
         """Whether the episodes are as they were. If not, new ones start from `seed`."""
         state.restore(self.episodes, saved["episodes"], torch.device("cpu"))
-        if all(self._replay(number, each) for number, each in enumerate(saved["envs"])):
+        is_restored = all(self._replay(number, each) for number, each in enumerate(saved["envs"]))
+        if is_restored:
             self.observations[:] = saved["observations"]
-            return True
-        self.start_afresh(seed)
-        return False
+        else:
+            self.start_afresh(seed)
+        for env, statistics in zip(self._envs, saved.get("reward_statistics", ()), strict=False):
+            restore_reward_statistics(env, statistics)
+        return is_restored

@@ -15,6 +15,11 @@ FINALISTS = 3
 MOST_PINNED = 10
 
 
+def standing(mean_return: float, is_cut: bool) -> tuple[bool, float]:
+    """Sorts the best last. A loss that was cut would have gone on growing, so it is below whole returns."""
+    return not (is_cut and mean_return < 0), mean_return
+
+
 class Checkpoint(msgspec.Struct, omit_defaults=True):
     step: int
     size: int
@@ -26,6 +31,13 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     """Somebody asked for it, so it is kept whatever its score."""
     seen_return: float | None = None
     """Where the test is held out: the same on the environment that it was trained on."""
+    cut_return: float | None = None
+    """The mean return as far as its episodes were played, where one did not end. It is no score."""
+
+    @property
+    def evaluation(self) -> float | None:
+        """What it is ranked on until it has been validated."""
+        return self.cut_return if self.eval_return is None else self.eval_return
 
 
 class CheckpointIndex(msgspec.Struct):
@@ -116,19 +128,29 @@ class CheckpointStore:
     def has(self, step: int) -> bool:
         return any(each.step == step for each in self._kept)
 
-    def eval_return(self, step: int) -> float | None:
-        return next((each.eval_return for each in self._kept if each.step == step), None)
+    def evaluation(self, step: int) -> float | None:
+        return next((each.evaluation for each in self._kept if each.step == step), None)
 
     def finalists(self) -> list[Checkpoint]:
         """Best first. A tie goes to the later one, which has trained longer."""
-        scored = [checkpoint for checkpoint in self._kept if checkpoint.eval_return is not None]
-        scored.sort(key=lambda checkpoint: (checkpoint.eval_return, checkpoint.step), reverse=True)
-        return scored[:FINALISTS] or self._kept[-1:]
+        scored = [
+            (standing(each.evaluation, is_cut=each.eval_return is None), each.step, each)
+            for each in self._kept
+            if each.evaluation is not None
+        ]
+        scored.sort(key=lambda entry: entry[:2], reverse=True)
+        return [checkpoint for _, _, checkpoint in scored[:FINALISTS]] or self._kept[-1:]
 
-    def save(self, step: int, weights: bytes, eval_return: float | None = None) -> None:
+    def save(
+        self, step: int, weights: bytes, eval_return: float | None = None, cut_return: float | None = None
+    ) -> None:
         """Saving a step again replaces it, and keeps its scores if the weights are the same."""
-        new = Checkpoint(step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return)
-        if eval_return is None and any((each.step, each.sha256) == (step, new.sha256) for each in self._kept):
+        new = Checkpoint(
+            step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return, cut_return=cut_return
+        )
+        if new.evaluation is None and any(
+            (each.step, each.sha256) == (step, new.sha256) for each in self._kept
+        ):
             return
         new.pinned = any(each.pinned for each in self._kept if each.step == step)
         self._fence()
@@ -145,6 +167,14 @@ class CheckpointStore:
             for each in self._kept:
                 each.pinned |= each.step == (self._best.step if step is None else step)
             self.publish(self._best)
+
+    def forget_scores(self) -> None:
+        """For when the task has changed, so that earlier scores do not compete with later ones."""
+        for each in self._kept:
+            each.eval_return = each.cut_return = each.validation_return = None
+            each.test_return = each.seen_return = None
+        if self._kept:
+            self.publish(self._kept[-1])
 
     def drop_damaged(self) -> list[Checkpoint]:
         """The latest is taken on trust, having only just been written."""
