@@ -125,5 +125,5 @@ def test_the_stable_baselines3_callback(index, tmp_path):
     assert [step for step, _ in series["eval_return"]] == [200, 400]
     assert run.best.eval_return == evaluate.best_mean_reward == run.scores["max"]
     assert len(series["train_return"]) > 2
-    assert (len(index.groups.by_id), run.warnings) == (1, [])
+    assert (len(index.snapshot().groups), run.warnings) == (1, [])
     model.policy.load_state_dict(load_file(run.path + "/checkpoints/latest.safetensors"))

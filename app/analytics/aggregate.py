@@ -1,32 +1,34 @@
 """Which algorithm is better over several environments."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from itertools import combinations
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, groupby
 from typing import Any, Literal
 
 import numpy as np
 
 from rlboard.app.analytics import bootstrap
+from rlboard.app.analytics.board import Board
 from rlboard.app.analytics.bootstrap import Array, ByEnv
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.leaderboard import count, warnings_for
-from rlboard.app.analytics.runs import Group, label_groups
-from rlboard.app.analytics.standings import Scoring, Standing, standings
+from rlboard.app.analytics.entrants import By, Entrant, entrants_of, has_result, widest_envs
+from rlboard.app.analytics.improvements import pair_verdicts
+from rlboard.app.analytics.leaderboard import warnings_for
+from rlboard.app.analytics.rescoring import check_metric
+from rlboard.app.analytics.selection import SelectedTask, select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.wording import count, some_of
 from rlboard.errors import InvalidInput
+from rlboard.queries import RunQuery, Scoring
 
-By = Literal["algorithm", "model", "config"]
-Normalize = Literal["none", "minmax", "baselines"]
+Normalize = Literal["minmax", "baselines", "none"]
 Baselines = Mapping[str, tuple[float, float]]
 """For each environment, the scores that become 0 and 1."""
 
-ENOUGH_SEEDS = 10
 MOST_ROWS = 100
 _ROWS_COMPARED = 8
 _LARGEST = 1e300
 _THRESHOLDS = 51
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -39,24 +41,32 @@ class Profile:
     high: list[float] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AggregateRow:
+    """One that lacks some of the environments has no rank and no statistics."""
+
+    rank: int | None = None
     label: str
-    iqm: float
-    iqm_low: float | None
-    iqm_high: float | None
-    mean: float
-    median: float
-    optimality_gap: float
+    iqm: float | None = None
+    iqm_low: float | None = None
+    iqm_high: float | None = None
+    mean: float | None = None
+    median: float | None = None
+    optimality_gap: float | None = None
     n: int
     failed: int
+    provisional: bool
+    """On some environment, none of its seeds has finished."""
     envs: list[str]
-    profile: Profile
+    missing: list[str]
+    configurations: dict[str, str]
+    """By environment, the label of the configuration that stands for it."""
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True)
 class Improvement:
-    """How likely a run of `a` is to beat a run of `b`, on an environment that both have."""
+    """How likely a run of `a` is to beat a run of `b`, averaged over the environments."""
 
     a: str
     b: str
@@ -70,202 +80,219 @@ class Improvement:
 class Aggregate:
     rows: list[AggregateRow]
     improvements: list[Improvement]
+    envs: list[str]
+    """Those that the rows are ranked on."""
     warnings: list[str]
 
 
-@dataclass
-class _Entrant:
-    label: str
-    standings: dict[str, list[Standing]] = field(default_factory=dict)
-    scores: dict[str, Array] = field(default_factory=dict)
-
-    @property
-    def varies(self) -> bool:
-        """With one run in every environment, each resample is the sample, and an interval would be a lie."""
-        return any(len(values) > 1 for values in self.scores.values())
+def _one_task(tasks: Sequence[SelectedTask]) -> SelectedTask:
+    """Of an environment's tasks, the plain one with its newest code; or else the one with the most runs."""
+    current = [each for each in tasks if not each.task.superseded] or tasks
+    if not current[0].task.env_kwargs:
+        return current[0]
+    return max(current, key=lambda each: sum(len(group.members) for group in each.groups or each.fresh))
 
 
-def _names(names: Collection[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(sorted(names)[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+def _boards(
+    snapshot: Snapshot, query: RunQuery, scoring: Scoring, envs: Collection[str], warnings: list[str]
+) -> dict[str, Board]:
+    boards = {}
+    selected = [each for each in select_tasks(snapshot, query, scoring.is_test) if each.groups or query.fresh]
+    for env, found in groupby(selected, key=lambda each: each.task.env):
+        if env is None and not envs:
+            warnings.append("Runs that do not say their environment are left out.")
+        if env is None or (envs and env not in envs):
+            continue
+        tasks = list(found)
+        chosen = _one_task(tasks)
+        if len(tasks) > 1:
+            warnings.append(f"{env} has {len(tasks):,} tasks, and only {chosen.task.label} counts here.")
+        board = Board(snapshot, chosen.task, chosen.groups or chosen.fresh, scoring)
+        warnings += [f"{env}: {warning}" for warning in warnings_for(board, board.standings)]
+        if unscored := [board.label(each) for each in board.rows if not has_result(each)]:
+            warnings.append(f"{env}: left out, for lack of {board.metric}: {some_of(unscored)}.")
+        if huge := [
+            each for each in board.rows if max(map(abs, each.scores.values()), default=0) >= _LARGEST
+        ]:
+            labels, keys = [board.label(each) for each in huge], {each.key for each in huge}
+            warnings.append(
+                f"{env}: left out, since the scores are too large to compute with: {some_of(labels)}."
+            )
+            board = Board(
+                snapshot, board.task, [each for each in board.groups if each.id not in keys], scoring
+            )
+        boards[env] = board
+    return boards
 
 
-def _labels(groups: list[Group], by: By) -> dict[str, str]:
-    if by != "config":
-        return {group.id: str(group.settings.get(by, "unknown")) for group in groups}
-    return label_groups(groups)
-
-
-def _entrants(board: list[Standing], by: By) -> list[_Entrant]:
-    labels = _labels([standing.group for standing in board], by)
-    entrants: dict[str, _Entrant] = {}
-    for standing in sorted(board, key=lambda each: (each.group.env or "", labels[each.group.id])):
-        label = labels[standing.group.id]
-        entrant = entrants.setdefault(label, _Entrant(label))
-        entrant.standings.setdefault(standing.group.env or "", []).append(standing)
-    for entrant in entrants.values():
-        for env, found in entrant.standings.items():
-            # Sorted, so that the bootstrap does not depend on the order in which folders were found.
-            if scores := sorted(score for standing in found for score in standing.scores.values()):
-                entrant.scores[env] = np.array(scores)
-    return list(entrants.values())
-
-
-def _normalise(entrants: list[_Entrant], normalize: Normalize, baselines: Baselines) -> None:
-    envs = {env for entrant in entrants for env in entrant.scores}
+def _ends(
+    board: Board, env: str, ranked: Sequence[Entrant], normalize: Normalize, baselines: Baselines
+) -> tuple[float, float]:
+    """The scores that become 0 and 1."""
+    sign = board.scoring.sign
     if normalize == "none":
-        return
-    if normalize == "baselines" and (missing := envs - baselines.keys()):
+        return 0.0, 1.0
+    if normalize == "minmax":
+        rows = [
+            *(each for each in board.rows if not each.provisional),
+            *(each.standings[env] for each in ranked),
+        ]
+        scores = [sign * score for each in rows for score in each.scores.values()]
+        return sign * min(scores), sign * max(scores)
+    low, high = baselines[env]
+    if not sign * low < sign * high:
+        side = "above" if sign > 0 else "below"
+        raise InvalidInput(
+            "baselines", f"for {env}, the score for 1 ({high:g}) should be {side} that for 0 ({low:g})"
+        )
+    return low, high
+
+
+def _normalised(
+    entrants: Sequence[Entrant], boards: Mapping[str, Board], normalize: Normalize, baselines: Baselines
+) -> list[ByEnv]:
+    if normalize == "baselines" and (missing := boards.keys() - baselines.keys()):
         example = '{"CartPole-v1": [22, 500]}'
         raise InvalidInput(
-            "baselines", f"none for {_names(missing)}; give the scores for 0 and 1, as {example}"
+            "baselines", f"none for {some_of(missing)}; give the scores for 0 and 1, as {example}"
         )
-    for env in envs:
-        present = [entrant.scores for entrant in entrants if env in entrant.scores]
-        pooled = np.concatenate([scores[env] for scores in present])
-        low, high = baselines[env] if normalize == "baselines" else (pooled.min(), pooled.max())
-        if normalize == "baselines" and not low < high:
-            raise InvalidInput(
-                "baselines", f"for {env}, the score for 1 ({high:g}) should be above that for 0 ({low:g})"
-            )
-        for scores in present:
+    samples: list[dict[str, Array]] = [{} for _ in entrants]
+    for env, board in boards.items():
+        low, high = _ends(board, env, entrants, normalize, baselines)
+        for entrant, sample in zip(entrants, samples, strict=True):
+            # Sorted, so that the bootstrap does not depend on the order in which folders were found.
+            scores = np.sort(list(entrant.standings[env].scores.values()))
             # Where every run has the same score, each has reached the best that was seen.
-            scores[env] = (scores[env] - low) / (high - low) if high != low else np.ones_like(scores[env])
+            sample[env] = (scores - low) / (high - low) if high != low else np.ones_like(scores)
+            if not (np.abs(sample[env]) < _LARGEST).all():
+                raise InvalidInput("baselines", f"those of {env} are too close together for its scores")
+    return list(samples)
 
 
-def _warnings(entrants: list[_Entrant], by: By, normalize: Normalize) -> list[str]:
-    scored = [entrant for entrant in entrants if entrant.scores]
-    envs = {env for entrant in scored for env in entrant.scores}
-    warnings = []
-    if few := [each.label for each in scored if min(map(len, each.scores.values())) < ENOUGH_SEEDS]:
-        warnings.append(
-            f"Under {ENOUGH_SEEDS} seeds in an environment makes intervals too narrow: {_names(few)}."
-        )
-    if partial := [each.label for each in scored if each.scores.keys() != envs]:
-        warnings.append(
-            f"Not scored on every environment, so not comparable with the rest: {_names(partial)}."
-        )
-    if normalize == "none" and len(envs) > 1:
-        warnings.append("Scores are not normalised, so the environments with the largest returns decide.")
-    mixed = [each.label for each in scored if any(len(found) > 1 for found in each.standings.values())]
-    if mixed and by != "config":
-        warnings.append(
-            f"Several configurations of one environment are pooled, good and bad: {_names(mixed)}."
-        )
-    failed = [each.label for each in entrants if not each.scores and _failed(each)]
-    if failed:
-        warnings.append(f"Left out, since no run has a score and some failed: {_names(failed)}.")
-    return warnings
+def _described(entrant: Entrant, boards: Mapping[str, Board]) -> dict[str, Any]:
+    """The fields that a row has whether or not it is ranked."""
+    own = {env: entrant.standings[env] for env in boards if env in entrant.standings}
+    return {
+        "label": entrant.label,
+        "n": sum(len(each.scores) for each in own.values()),
+        "failed": sum(len(each.failed) for each in own.values()),
+        "provisional": any(each.provisional for each in own.values()),
+        "envs": list(own),
+        "missing": [env for env in boards if env not in own],
+        "configurations": {env: boards[env].label(each) for env, each in own.items()},
+    }
 
 
-def _failed(entrant: _Entrant) -> int:
-    return sum(standing.failed for found in entrant.standings.values() for standing in found)
-
-
-def _iqm(scores: ByEnv) -> float:
-    return float(bootstrap.interquartile_mean(scores, bootstrap.unit_weights(scores))[0])
-
-
-def _estimate(entrants: list[_Entrant]) -> tuple[list[AggregateRow], list[Improvement]]:
-    samples = [entrant.scores for entrant in entrants]
+def _estimate(
+    entrants: Sequence[Entrant],
+    samples: Sequence[ByEnv],
+    boards: Mapping[str, Board],
+    sign: int,
+    whole_runs: bool,
+) -> tuple[list[AggregateRow], list[Improvement]]:
     everything = np.concatenate([values for scores in samples for values in scores.values()])
     thresholds = np.unique(np.linspace(min(0.0, everything.min()), everything.max(), _THRESHOLDS))
-    pairs = [
-        (a, b)
-        for a, b in combinations(range(len(samples[:_ROWS_COMPARED])), 2)
-        if samples[a].keys() & samples[b]
-    ]
+    pairs = list(combinations(range(len(samples[:_ROWS_COMPARED])), 2))
 
     def measure(weights: list[ByEnv]) -> list[Array]:
         """Each entrant's IQM, then each one's profile, then each pair's probability."""
         both = list(zip(samples, weights, strict=True))
         return [
-            *(bootstrap.interquartile_mean(*each) for each in both),
+            *(bootstrap.interquartile_mean(*each, whole_runs) for each in both),
             *(bootstrap.shares_above(*each, thresholds) for each in both),
             *(bootstrap.probability_of_improvement(*both[a], *both[b]) for a, b in pairs),
         ]
 
-    exact = [values[0].tolist() for values in measure([bootstrap.unit_weights(scores) for scores in samples])]
-    resampled = zip(*map(measure, bootstrap.resample(samples)), strict=True)
-    intervals = [bootstrap.percentile_interval(chunks).tolist() for chunks in resampled]
+    exact = [values[0] for values in measure([bootstrap.unit_weights(scores) for scores in samples])]
+    resampled = list(zip(*map(measure, bootstrap.resample(samples)), strict=True))
 
-    def estimate(place: int, *of: _Entrant) -> list[Any]:
-        return [exact[place], *(intervals[place] if all(each.varies for each in of) else (None, None))]
+    def estimate(place: int, *of: ByEnv, is_share: bool = True) -> list[Any]:
+        """The value, and the ends of its interval."""
+        ends = bootstrap.interval(exact[place], resampled[place], of)
+        if ends is None or np.allclose(ends[0], ends[1], rtol=1e-12, atol=0):
+            return [exact[place].tolist(), None, None]
+        return [exact[place].tolist(), *(ends.clip(0, 1) if is_share else ends).tolist()]
 
     rows = []
-    for place, entrant in enumerate(entrants):
-        pooled = np.concatenate(list(entrant.scores.values()))
-        means = [values.mean() for values in entrant.scores.values()]
-        iqm, low, high = estimate(place, entrant)
+    for place, (entrant, scores) in enumerate(zip(entrants, samples, strict=True)):
+        means = [values.mean() for values in scores.values()]
+        iqm, low, high = estimate(place, scores, is_share=False)
         rows.append(
             AggregateRow(
-                label=entrant.label,
+                rank=place + 1,
                 iqm=iqm,
                 iqm_low=low,
                 iqm_high=high,
                 mean=float(np.mean(means)),
                 median=float(np.median(means)),
-                optimality_gap=float(np.maximum(0, 1 - pooled).mean()),
-                n=len(pooled),
-                failed=_failed(entrant),
-                envs=list(entrant.scores),
-                profile=Profile(thresholds.tolist(), *estimate(len(entrants) + place, entrant)),
+                optimality_gap=float(
+                    np.mean([np.maximum(0, 1 - values).mean() for values in scores.values()])
+                ),
+                profile=Profile(thresholds.tolist(), *estimate(len(entrants) + place, scores)),
+                **_described(entrant, boards),
             )
         )
+    verdicts = pair_verdicts(boards, [(entrants[a], entrants[b]) for a, b in pairs], sign)
     improvements = []
-    for place, (a, b) in enumerate(pairs, 2 * len(entrants)):
-        chance, low, high = estimate(place, entrants[a], entrants[b])
-        # A few seeds that happen not to overlap give an interval with no width at all.
-        if (
-            min(sum(len(samples[each][env]) for env in samples[a] if env in samples[b]) for each in (a, b))
-            < ENOUGH_SEEDS
-        ):
-            verdict = "too few seeds to call"
-        elif low is None or low <= 0.5 <= high:
-            verdict = "too close to call"
-        else:
-            verdict = f"{'more' if low > 0.5 else 'less'} often than not"
+    for place, ((a, b), verdict) in enumerate(zip(pairs, verdicts, strict=True), 2 * len(entrants)):
+        chance, low, high = estimate(place, samples[a], samples[b])
         improvements.append(Improvement(entrants[a].label, entrants[b].label, chance, low, high, verdict))
     return rows, improvements
 
 
+def _check_choices(scoring: Scoring, normalize: Normalize, baselines: Baselines) -> None:
+    if baselines and normalize != "baselines":
+        raise InvalidInput("baselines", f"go with normalize=baselines, not with {normalize}")
+    if normalize == "none" and scoring.goal == "min":
+        raise InvalidInput(
+            "normalize", "none cannot go with goal=min, since these statistics take 1 as the best"
+        )
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def aggregate(
-    index: Index,
+    snapshot: Snapshot,
+    query: RunQuery,
     scoring: Scoring,
     by: By = "algorithm",
-    normalize: Normalize = "none",
+    normalize: Normalize | None = None,
     baselines: Baselines | None = None,
     envs: Collection[str] = (),
-    fresh: bool = False,
 ) -> Aggregate:
-    """Over `envs`, or all environments. Runs that do not say theirs are left out."""
-    warnings, board = [], []
-    with index.lock:
-        if absent := set(envs) - index.groups.by_env.keys():
-            warnings.append(f"No run has the environment {_names(absent)}.")
-        for env in sorted(env for env in index.groups.by_env if env and (env in envs or not envs)):
-            found = standings(
-                index, (each for each in index.groups.by_env[env].values() if each.fresh == fresh), scoring
-            )
-            warnings += [
-                f"{env}: {warning}"
-                for warning in warnings_for(Counter(each.basis for each in found), scoring)
-            ]
-            board += found
-        entrants = _entrants(board, by)
-    _normalise(entrants, normalize, baselines or {})
-    for entrant in entrants:
-        for env in [env for env, values in entrant.scores.items() if not (np.abs(values) < _LARGEST).all()]:
-            warnings.append(
-                f"{env}: the scores of {entrant.label} are too large to compute with, and are left out."
-            )
-            del entrant.scores[env]
-    warnings = _warnings(entrants, by, normalize) + warnings
-    ranked = sorted(
-        (each for each in entrants if each.scores), key=lambda each: (-_iqm(each.scores), each.label)
-    )
-    if len(ranked) > MOST_ROWS:
-        warnings.append(f"Only the top {MOST_ROWS} of {count(len(ranked), by)} are shown.")
-    rows, improvements = _estimate(ranked[:MOST_ROWS]) if ranked else ([], [])
-    return Aggregate(rows, improvements, warnings)
+    """Over `envs`, or the set that covers the most runs. Any `baselines` are what it normalises by."""
+    normalize = normalize or ("baselines" if baselines else "minmax")
+    _check_choices(scoring, normalize, baselines or {})
+    check_metric(snapshot, scoring)
+    warnings: list[str] = []
+    boards = _boards(snapshot, query, scoring, envs, warnings)
+    entrants = entrants_of(boards, by)
+    scored = {env for each in entrants for env in each.standings}
+    if absent := set(envs) - scored:
+        warnings.append(f"No run has a score on {some_of(absent)}.")
+    boards = {env: boards[env] for env in (sorted(scored) if envs else widest_envs(entrants))}
+    if passed_over := scored - boards.keys():
+        warnings.append(f"Left out, since too few rows were trained there: {some_of(passed_over)}.")
+    if normalize == "none" and len(boards) > 1:
+        warnings.append("Scores are not normalised, so the environments with the largest returns decide.")
+
+    complete = [each for each in entrants if each.standings.keys() >= boards.keys()]
+    samples = _normalised(complete, boards, normalize, baselines or {})
+    whole_runs = len(boards) == 1 or len({len(values) for each in samples for values in each.values()}) == 1
+    iqms = [
+        bootstrap.interquartile_mean(each, bootstrap.unit_weights(each), whole_runs)[0] for each in samples
+    ]
+    order = sorted(range(len(complete)), key=lambda place: -_without_rounding_noise(iqms[place]))[:MOST_ROWS]
+    rows: list[AggregateRow] = []
+    improvements: list[Improvement] = []
+    if order:
+        top, top_samples = [complete[place] for place in order], [samples[place] for place in order]
+        rows, improvements = _estimate(top, top_samples, boards, scoring.sign, whole_runs)
+    incomplete = [each for each in entrants if not each.standings.keys() >= boards.keys()]
+    rows += [AggregateRow(**_described(each, boards)) for each in incomplete[: MOST_ROWS - len(rows)]]
+    if len(entrants) > MOST_ROWS:
+        warnings.append(f"Only the top {MOST_ROWS} of {count(len(entrants), by)} are shown.")
+    return Aggregate(rows, improvements, list(boards), warnings)
+
+
+def _without_rounding_noise(value: float) -> float:
+    return float(f"{value:.12g}") if math.isfinite(value) else value

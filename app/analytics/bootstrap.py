@@ -4,15 +4,20 @@ A resample is held as weights: how many times each run was drawn. Scores are the
 each statistic is a running sum. Weights of 1 give the statistic of the sample itself.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.analytics.intervals import t_quantile
+
 Array = NDArray[np.float64]
 ByEnv = Mapping[str, Array]
 
 RESAMPLES = 2000
+ENOUGH_SEEDS = 10
+"""In each environment, for the percentile interval."""
 _WEIGHTS_AT_ONCE = 1_000_000
 
 
@@ -35,8 +40,22 @@ def resample(samples: Sequence[ByEnv]) -> Iterator[list[ByEnv]]:
         yield [{env: draw(len(values), count) for env, values in scores.items()} for scores in samples]
 
 
-def percentile_interval(chunks: Sequence[Array]) -> Array:
-    return np.asarray(np.percentile(np.concatenate(chunks), [2.5, 97.5], axis=0))
+def interval(estimate: Array, resampled: Sequence[Array], samples: Sequence[ByEnv]) -> Array | None:
+    """The low and the high end of a 95% interval, for a statistic of these samples.
+
+    It is the percentile interval. With few seeds that is too narrow, so there Student's interval is
+    taken on the bootstrap's standard error. None if a sample has one run in every environment.
+    """
+    runs = [sum(map(len, scores.values())) for scores in samples]
+    degrees, total = min((count - len(scores), count) for count, scores in zip(runs, samples, strict=True))
+    if degrees == 0:
+        return None
+    draws = np.concatenate(resampled)
+    if all(len(values) >= ENOUGH_SEEDS for scores in samples for values in scores.values()):
+        return np.asarray(np.percentile(draws, [2.5, 97.5], axis=0))
+    # A resample's variance has the divisor n where the unbiased one has n - 1.
+    half = t_quantile(degrees) * math.sqrt(total / degrees) * (draws - estimate).std(axis=0)
+    return np.array([estimate - half, estimate + half])
 
 
 def _running(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -46,20 +65,24 @@ def _running(values: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _pooled(scores: ByEnv, weights: ByEnv) -> tuple[Array, Array]:
-    return _running(np.concatenate(list(scores.values())), np.hstack([weights[env] for env in scores]))
+    """Each environment weighs the same however many runs it has. The weights add up to the number of runs."""
+    values = np.concatenate(list(scores.values()))
+    share = len(values) / len(scores)
+    return _running(values, np.hstack([weights[env] * (share / len(scores[env])) for env in scores]))
 
 
-def interquartile_mean(scores: ByEnv, weights: ByEnv) -> Array:
-    """The mean of all scores but the lowest and the highest quarter, each rounded down."""
+def interquartile_mean(scores: ByEnv, weights: ByEnv, whole_runs: bool) -> Array:
+    """The mean without the lowest and the highest quarter. `whole_runs` rounds those down."""
     values, before = _pooled(scores, weights)
-    cut = len(values) // 4
-    return np.asarray(np.diff(before.clip(cut, len(values) - cut), axis=1) @ values / (len(values) - 2 * cut))
+    cut = len(values) // 4 if whole_runs else len(values) / 4
+    kept = np.diff(before.clip(cut, len(values) - cut), axis=1)
+    return np.asarray(kept @ values / kept.sum(axis=1))
 
 
 def shares_above(scores: ByEnv, weights: ByEnv, thresholds: Array) -> Array:
     """The performance profile."""
     values, before = _pooled(scores, weights)
-    return np.asarray(1 - before[:, np.searchsorted(values, thresholds, "right")] / len(values))
+    return np.asarray(1 - before[:, np.searchsorted(values, thresholds, "right")] / before[:, -1:])
 
 
 def probability_of_improvement(a: ByEnv, a_weights: ByEnv, b: ByEnv, b_weights: ByEnv) -> Array:

@@ -7,9 +7,9 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import RANKED_METRICS, finite_only
+from rlboard.app.analytics.scores import RETURNS, finite_only
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.readers.plain import to_time
 from rlboard.app.readers.protocol import Series
 
@@ -20,13 +20,13 @@ def milliseconds(seconds: int) -> int:
     return max(-_LONGEST, min(seconds * 1000, _LONGEST))
 
 
-def beginnings(index: Index, runs: Sequence[Run]) -> list[float]:
+def beginnings(snapshot: Snapshot, runs: Sequence[Run]) -> list[float]:
     """When each run started if it says so, or else when it first logged a return. Infinite if unknown."""
-    returns = iter(index.series([(run.id, key) for run in runs for key in RANKED_METRICS]))
+    returns = iter(snapshot.series([(run.id, key) for run in runs for key in RETURNS]))
     return [
         min(
             datetime.fromisoformat(started).timestamp() if (started := to_time(run.started_at)) else math.inf,
-            *(float(np.fmin.reduce(next(returns).time, initial=math.inf)) for _ in RANKED_METRICS),
+            *(float(np.fmin.reduce(next(returns).time, initial=math.inf)) for _ in RETURNS),
         )
         for run in runs
     ]

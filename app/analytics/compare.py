@@ -1,17 +1,25 @@
 """Is one configuration better than another, and how sure is that?"""
 
-from collections import Counter
+import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from rlboard.app.analytics.board import Board
 from rlboard.app.analytics.bootstrap import probability_of_improvement, unit_weights
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.intervals import Sample, mean_interval, too_close_to_call, welch_interval
-from rlboard.app.analytics.leaderboard import count, warnings_for
-from rlboard.app.analytics.standings import Scoring, Standing, standings
+from rlboard.app.analytics.headline import ONE_SEED, PROVISIONAL, TOO_CLOSE, equal_seeds
+from rlboard.app.analytics.intervals import Sample, mean_interval, welch_interval
+from rlboard.app.analytics.leaderboard import warnings_for
+from rlboard.app.analytics.rescoring import check_metric
+from rlboard.app.analytics.selection import SelectedTask, select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.standings import Standing
+from rlboard.app.analytics.verdicts import Finding, Lead, Referee
 from rlboard.errors import InvalidInput, WrongState
+from rlboard.queries import RunQuery, Scoring
+
+Letter = Literal["a", "b"]
 
 
 @dataclass(frozen=True)
@@ -21,77 +29,144 @@ class Side:
     score: float
     low: float | None
     high: float | None
+    equal_seeds: str | None
     n: int
     failed: int
+    training: int
+    cancelled: int
+    cut_short: int
+    steps: int
     scores: dict[str, float]
-    """Each seed's, by run id."""
+    """Each seed's, by run id. A failed seed has the board's worst value."""
 
 
 @dataclass(frozen=True)
 class Comparison:
     env: str | None
+    task: str
+    metric: str
     difference: float
     """a's mean minus b's. `low` and `high` are Welch's 95% interval for it."""
     low: float | None
     high: float | None
     probability_of_improvement: float
     verdict: str
-    winner: Literal["a", "b"] | None
+    finding: Finding
+    """The verdict in one word, for programs."""
+    winner: Letter | None
     config_diff: dict[str, dict[str, Any]]
     a: Side
     b: Side
     warnings: list[str]
 
 
-def _side(index: Index, standing: Standing, field: str) -> tuple[Side, Sample]:
-    label, sample = index.groups.label(standing.group), standing.sample
-    if sample is None:
-        why = (
-            "its runs failed" if standing.failed else "none of its runs has a value for this score and budget"
-        )
-        raise WrongState(f"{field}: {label} has no score, because {why}")
+def _task_with(tasks: list[SelectedTask], group_id: str, field: str) -> SelectedTask:
+    for task in tasks:
+        if any(group.id == group_id for group in (*task.groups, *task.fresh)):
+            return task
+    raise InvalidInput(field, "none of its runs matches the filters")
+
+
+def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: Scoring) -> Board:
+    """The board that the two are on, so that a comparison says what the leaderboard says."""
+    first, second = snapshot.group(ids[0], "a").first.run, snapshot.group(ids[1], "b").first.run
+    if first.env != second.env:
+        raise InvalidInput("b", f"is on {second.env}, and a is on {first.env}; see /aggregate")
+    if not (query.env or query.no_env):
+        query = dataclasses.replace(query, env=first.env, no_env=first.env is None)
+    tasks = select_tasks(snapshot, query, scoring.is_test)
+    ours, theirs = _task_with(tasks, ids[0], "a"), _task_with(tasks, ids[1], "b")
+    if ours is not theirs:
+        tasks_differ = f"is on {theirs.task.label}, and a is on {ours.task.label}"
+        raise InvalidInput("b", f"{tasks_differ}; the returns of different tasks cannot be compared")
+    if first.confirms and second.confirms:
+        groups = ours.fresh
+    else:
+        groups = [*ours.groups, *(group for group in ours.fresh if group.id in ids)]
+    board = Board(snapshot, ours.task, groups, scoring)
+    both = [each for each in board.standings if each.key in ids]
+    if any(each.lacks_metric for each in both) and not (scoring.rank_by or scoring.is_test):
+        other = "train_return" if board.metric == "eval_return" else "eval_return"
+        if all(any(other in member.summary.returns for member in each.members) for each in both):
+            return Board(snapshot, ours.task, groups, dataclasses.replace(scoring, rank_by=other))
+    return board
+
+
+def _scored(board: Board, group_id: str, field: str) -> tuple[Standing, Sample]:
+    standing = next(each for each in board.standings if each.key == group_id)
+    if standing.sample is not None:
+        return standing, standing.sample
+    if standing.failed:
+        why = "its runs failed"
+    elif standing.lacks_metric:
+        why = f"its runs have no {board.metric}"
+    else:
+        why = "none of its runs has a value for this score and budget"
+    raise WrongState(f"{field}: {board.label(standing)} has no score, because {why}")
+
+
+def _side(board: Board, standing: Standing, sample: Sample) -> Side:
     low, high = mean_interval(sample) or (None, None)
     return Side(
-        standing.group.id, label, sample.mean, low, high, sample.n, standing.failed, standing.scores
-    ), sample
-
-
-def compare(index: Index, a_group: str, b_group: str, scoring: Scoring) -> Comparison:
-    with index.lock:
-        groups = index.groups.get(a_group, "a"), index.groups.get(b_group, "b")
-        if groups[0].env != groups[1].env:
-            raise InvalidInput("b", f"is on {groups[1].env}, and a is on {groups[0].env}; see /aggregate")
-        board = [standings(index, [group], scoring)[0] for group in groups]
-        (a, a_sample), (b, b_sample) = _side(index, board[0], "a"), _side(index, board[1], "b")
-    low, high = welch_interval(a_sample, b_sample) or (None, None)
-    winner: Literal["a", "b"] | None = None
-    if low is None:
-        verdict = "too close to call: an interval needs at least two seeds on each side"
-    elif too_close_to_call(a_sample, b_sample):
-        verdict = "too close to call: the difference may be chance, and more seeds would narrow it"
-    else:
-        winner = "a" if a.score > b.score else "b"
-        verdict = "a is better than b" if winner == "a" else "b is better than a"
-    warnings = warnings_for(Counter(standing.basis for standing in board), scoring)
-    for name, side in (("a", a), ("b", b)):
-        if side.failed:
-            warnings.append(
-                f"{count(side.failed, 'seed')} of {name} failed or diverged; its mean is of the rest."
-            )
-    a_scores, b_scores = ({"": np.array(list(side.scores.values()))} for side in (a, b))
-    chance = probability_of_improvement(a_scores, unit_weights(a_scores), b_scores, unit_weights(b_scores))
-    ours, theirs = (group.settings for group in groups)
-    differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
-    return Comparison(
-        env=groups[0].env,
-        difference=a.score - b.score,
+        group=standing.key,
+        label=board.label(standing),
+        score=sample.mean,
         low=low,
         high=high,
-        probability_of_improvement=float(chance[0]),
-        verdict=verdict,
-        winner=winner,
+        equal_seeds=equal_seeds(standing),
+        n=sample.n,
+        failed=len(standing.failed),
+        training=standing.endings["training"],
+        cancelled=standing.endings["cancelled"],
+        cut_short=standing.endings["cut_short"],
+        steps=standing.lengths[0],
+        scores=standing.scores,
+    )
+
+
+def _verdict(lead: Lead, ahead: Letter, behind: Letter) -> str:
+    match lead.finding:
+        case "clear":
+            return f"{ahead} is better than {behind}"
+        case "failures":
+            return f"{ahead} is ahead only with failures counted"
+        case "steps":
+            return f"{ahead} is ahead {lead.after_more_steps}"
+        case "one seed":
+            return ONE_SEED
+        case "provisional":
+            return PROVISIONAL
+    return f"{TOO_CLOSE}: the difference may be chance, and more seeds would narrow it"
+
+
+def _chance_of_improvement(a: Standing, b: Standing, sign: int) -> float:
+    ours, theirs = ({"": sign * np.array(list(each.scores.values()))} for each in (a, b))
+    return float(probability_of_improvement(ours, unit_weights(ours), theirs, unit_weights(theirs))[0])
+
+
+def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, scoring: Scoring) -> Comparison:
+    check_metric(snapshot, scoring)
+    board = _board(snapshot, query, (a_group, b_group), scoring)
+    (a, a_sample), (b, b_sample) = _scored(board, a_group, "a"), _scored(board, b_group, "b")
+    difference = a_sample.mean - b_sample.mean
+    ahead: Letter = "a" if scoring.sign * difference >= 0 else "b"
+    lead = Referee(board).lead(a, b) if ahead == "a" else Referee(board).lead(b, a)
+    low, high = welch_interval(a_sample, b_sample) or (None, None)
+    ours, theirs = a.group.first.settings, b.group.first.settings
+    differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    return Comparison(
+        env=board.task.env,
+        task=board.task.id,
+        metric=board.metric,
+        difference=difference,
+        low=low,
+        high=high,
+        probability_of_improvement=_chance_of_improvement(a, b, scoring.sign),
+        verdict=_verdict(lead, ahead, "b" if ahead == "a" else "a"),
+        finding=lead.finding,
+        winner=ahead if lead.finding == "clear" else None,
         config_diff={key: {"a": ours.get(key), "b": theirs.get(key)} for key in differing},
-        a=a,
-        b=b,
-        warnings=warnings,
+        a=_side(board, a, a_sample),
+        b=_side(board, b, b_sample),
+        warnings=warnings_for(board, [a] if a is b else [a, b]),
     )

@@ -61,8 +61,8 @@ class Console:
         if self._closed:
             raise RlboardError("the service is shutting down")
 
-    def query(self, sql: str, limits: Limits, runs: Sequence[Run] | None = None) -> Answer:
-        """Over `runs`, or all. A query that fails or is stopped raises `InvalidInput`."""
+    def query(self, sql: str, limits: Limits, runs: Sequence[Run]) -> Answer:
+        """Over `runs`. A query that fails or is stopped raises `InvalidInput`."""
         if not sql.strip() or len(sql) > MAX_QUERY_LENGTH or "\0" in sql or sql != clean_text(sql):
             raise InvalidInput(
                 "query", f"should be one SELECT, as text of up to {MAX_QUERY_LENGTH:,} characters"
@@ -70,9 +70,7 @@ class Console:
         self._check_open()
         with tempfile.TemporaryDirectory(prefix="rlboard-sql-") as name:
             folder = Path(name)
-            statements, files = prepare_tables(
-                self._index, self._index.runs() if runs is None else runs, folder
-            )
+            statements, files = prepare_tables(self._index, runs, folder)
             request = {"query": sql, "statements": statements, "files": files, **dataclasses.asdict(limits)}
             (folder / "request.json").write_bytes(msgspec.json.encode(request))
             answer = self._execute(folder, limits)

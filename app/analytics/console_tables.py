@@ -13,8 +13,8 @@ import msgspec
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.queries import load_query, parquet_source, path_literal
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import SCORES
 from rlboard.app.readers.plain import to_number
+from rlboard.queries import SCORES
 
 MOST_CONFIGURATION_COLUMNS = 1000
 

@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.analytics import clock
-from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.groups import Group, Member
 from rlboard.app.analytics.intervals import t_quantile
-from rlboard.app.analytics.runs import Group, Run
-from rlboard.app.analytics.scores import RANKED_METRICS, finite_only
-from rlboard.app.analytics.standings import one_per_seed
+from rlboard.app.analytics.scores import finite_only
+from rlboard.app.analytics.seeds import seeds_of
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 
 Values = list[float | None]
 Axis = Literal["steps", "time"]
+
+SEEDS_FOR_AN_INTERVAL = 5
+"""With fewer, a band is the seeds' range, since their interval would fill the chart."""
 
 
 class View(NamedTuple):
@@ -67,7 +70,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class GroupCurve:
-    """At each step, the mean of the `n` seeds that have reached it, and its 95% interval."""
+    """At each step, the mean of the `n` seeds that have reached it.
+
+    `low` and `high` are its 95% interval, or under five seeds the lowest and the highest of them.
+    """
 
     group: str
     label: str
@@ -154,7 +160,10 @@ def band(seeds: Sequence[Series], view: View) -> Band:
     with np.errstate(all="ignore"):
         mean = np.nansum(values, axis=0) / n
         half = quantiles[n] * np.sqrt(np.nansum((values - mean) ** 2, axis=0) / (n - 1) / n)
-        return Band(grid, mean, mean - half, mean + half, n, *_extremes(seeds, grid, view))
+        is_range = (n > 1) & (n < SEEDS_FOR_AN_INTERVAL)
+        low = np.where(is_range, np.fmin.reduce(values, axis=0, initial=math.inf), mean - half)
+        high = np.where(is_range, np.fmax.reduce(values, axis=0, initial=-math.inf), mean + half)
+        return Band(grid, mean, low, high, n, *_extremes(seeds, grid, view))
 
 
 def _run_columns(series: Series, view: View) -> list[NDArray[Any]]:
@@ -181,36 +190,32 @@ def _lists(columns: Iterable[NDArray[Any]], view: View) -> list[Any]:
     return [*lists, smooth(lists[1], view.smoothing) if view.smoothing else None, seconds]
 
 
-def _read(index: Index, wanted: Sequence[tuple[Run, str]], view: View) -> tuple[list[Series], View]:
+def _read(snapshot: Snapshot, wanted: Sequence[tuple[Member, str]], view: View) -> tuple[list[Series], View]:
     """Against time, the series and the view have milliseconds in place of steps."""
-    found = index.series([(run.id, key) for run, key in wanted])
+    found = snapshot.curves(wanted)
     if view.x == "steps":
         return found, view
     start, end = (None if edge is None else clock.milliseconds(edge) for edge in (view.start, view.end))
-    began = clock.beginnings(index, [run for run, _ in wanted])
+    began = clock.beginnings(snapshot, [member.run for member, _ in wanted])
     return list(map(clock.by_time, found, began)), view._replace(start=start, end=end)
 
 
-def run_curves(index: Index, runs: Sequence[Run], view: View) -> list[Curve]:
-    wanted = [(run, view.key or run.metric or "train_return") for run in runs]
-    with index.lock:
-        found, view = _read(index, wanted, view)
-        groups = [index.groups.by_id.get(run.group) for run in runs]
-        labels = [index.groups.label(group) if group else "" for group in groups]
-    return [
-        Curve(run.id, run.group, label, run.seed, key, *_lists(_run_columns(series, view), view))
-        for (run, key), label, series in zip(wanted, labels, found, strict=True)
-    ]
+def run_curves(snapshot: Snapshot, members: Sequence[Member], view: View) -> list[Curve]:
+    wanted = [(member, view.key or member.run.metric or "train_return") for member in members]
+    found, view = _read(snapshot, wanted, view)
+    curves = []
+    for (member, key), series in zip(wanted, found, strict=True):
+        run, columns = member.run, _lists(_run_columns(series, view), view)
+        curves.append(Curve(run.id, run.group, snapshot.label(run), run.seed, key, *columns))
+    return curves
 
 
-def group_curve(index: Index, group: Group, view: View) -> GroupCurve:
-    with index.lock:
-        if view not in group.memo:
-            runs = [run for run, _ in one_per_seed(group.members.values())]
-            ranked_on = (key for key in RANKED_METRICS if any(run.metric == key for run in runs))
-            key = view.key or next(ranked_on, "train_return")
-            seeds, within = _read(index, [(run, key) for run in runs], view)
-            group.remember(view, (key, _group_columns(seeds, within)))
-        key, columns = group.memo[view]
-        label = index.groups.label(group)
-    return GroupCurve(group.id, label, key, *_lists(columns, view))
+def group_curve(snapshot: Snapshot, group: Group, view: View) -> GroupCurve:
+    key = view.key or group.preferred_return or "train_return"
+
+    def average() -> list[NDArray[Any]]:
+        seeds, _ = seeds_of(group.members.values())
+        return _group_columns(*_read(snapshot, [(seed.member, key) for seed in seeds], view))
+
+    columns = _lists(group.remember(view, average), view)
+    return GroupCurve(group.id, snapshot.label(group.first.run), key, *columns)

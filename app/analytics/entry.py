@@ -1,33 +1,28 @@
 """What the index knows of one run folder, and how that is brought up to date."""
 
 import logging
+import os
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from rlboard.app.analytics.points import PointStore
-from rlboard.app.analytics.runs import Generalisation, Run, Weights, group_id
-from rlboard.app.analytics.scores import RANKED_METRICS, SCORES, Summary, summarise_run
+from rlboard.app.analytics.scores import RETURNS, SCORED_KEYS, Summary, summarise_run, usable_returns
 from rlboard.app.analytics.tracks import Growth, Stamp, Track, stamps_of
 from rlboard.app.readers import READERS
 from rlboard.app.readers.aliases import ALIASES
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Keys, Series, Survey
 from rlboard.errors import summarise
-from rlboard.rundir.checkpoints import Checkpoint
-from rlboard.spec.metrics import pct_oracle
+from rlboard.queries import Scoring
 
 log = logging.getLogger("rlboard")
 
-SCORED_KEYS = (*RANKED_METRICS, "test_return", "oracle_return", "test_oracle_return")
-_OWN_KEYS = Keys(step="step")
-
-
-def _generalisation(best: Checkpoint | None) -> Generalisation | None:
-    if best is None or best.seen_return is None or best.test_return is None:
-        return None
-    return Generalisation(best.seen_return, best.test_return, best.seen_return - best.test_return)
+_LEAST_SILENCE_SECONDS, _MOST_SILENCE_SECONDS = 60.0, 600.0
+# Files that were all written within this time have been copied or exported, and are not being trained.
+_ONE_GO_SECONDS = 2.0
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -42,8 +37,12 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     aliases: dict[str, str] = {}
     canonical: dict[str, int] = {}
     """The series that each canonical name stands for."""
-    summary: Summary = Summary(scores=dict.fromkeys(SCORES))
+    summary: Summary = Summary()
     index_error: str | None = None
+    first_write: float | None = None
+    last_write: float | None = None
+    writing_until: float = 0.0
+    """For a run with no state: the time until which it is taken to be training, unless it writes again."""
 
     def __post_init__(self) -> None:
         self.tracks = self.tracks or [Track(source) for source in self.survey.sources]
@@ -123,7 +122,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     def read(self, points: PointStore) -> Growth:
         growth = Growth()
         filled: set[str] = set()
-        keys = _OWN_KEYS if self.description and self.description.own_format else self.keys
+        keys = self._keys_in_use()
         for place, track in enumerate(self.tracks):
             if filled.isdisjoint(track.source.copy_of):
                 track.read(self.path, keys, points, growth)
@@ -131,18 +130,64 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                 growth.replaced |= bool(track.series)
                 points.drop(track.series.values())
                 track = self.tracks[place] = Track(track.source, stamps_of(self.path, track.source.files))
-            if track.series and (self.reader == "ray" or any(map(track.candidates, RANKED_METRICS))):
+            if track.series and (self.reader == "ray" or any(map(track.candidates, RETURNS))):
                 filled.update(track.source.files)
         before, self.index_error = self.canonical, None
         self._choose_aliases(keys.returns)
-        scored = {key: number for key in SCORED_KEYS if (number := self.canonical.get(key)) is not None}
-        if (
-            growth.replaced
-            or before != self.canonical
-            or not growth.newest.keys().isdisjoint(scored.values())
-        ):
-            self.summary = summarise_run(dict(zip(scored, points.read(list(scored.values())), strict=True)))
+        scores_grew = not growth.newest.keys().isdisjoint(map(self.canonical.get, SCORED_KEYS))
+        if growth.replaced or before != self.canonical or scores_grew or "train_return" not in self.canonical:
+            self.summary = self.summarise(points)
+        if self.description and self.description.state == "unknown":
+            self._note_write()
         return growth
+
+    @property
+    def last_step(self) -> int:
+        return max((step for track in self.tracks for step in track.last_steps.values()), default=0)
+
+    @property
+    def is_writing(self) -> bool:
+        return time.time() < self.writing_until
+
+    def summarise(self, points: PointStore, until: int | None = None, since: int | None = None) -> Summary:
+        """Of its points after the step `since`, up to `until`."""
+        numbers = {key: self.canonical[key] for key in SCORED_KEYS if key in self.canonical}
+        series = dict(zip(numbers, points.read(list(numbers.values())), strict=True))
+        if until is not None or since is not None:
+            parts = {
+                key: each.between(None if since is None else since + 1, until) for key, each in series.items()
+            }
+            series = {key: part for key, part in parts.items() if len(part.step)}
+        # Another tool's other metrics may count something else, such as updates.
+        is_own = self.description and self.description.own_format
+        returns = usable_returns(series, (until or self.last_step) if is_own else 0)
+        return summarise_run(series, Scoring(), returns)
+
+    def _keys_in_use(self) -> Keys:
+        """rlboard writes the step of its own runs, and the returns of those that it trains."""
+        if self.description is None or not self.description.own_format:
+            return self.keys
+        return Keys("step", None if self.description.source == "rlboard" else self.keys.returns)
+
+    def _modified(self, names: list[str]) -> list[float]:
+        times = []
+        for name in names:
+            with suppress(OSError):
+                times.append(os.stat(f"{self.path}/{name}").st_mtime)
+        return times
+
+    def _note_write(self) -> None:
+        """A run has gone quiet after three of its pauses between writes, from one to ten minutes."""
+        writes = self._modified([name for source in self.survey.sources for name in source.files])
+        before, self.last_write, self.writing_until = self.last_write, max(writes, default=0.0), 0.0
+        if time.time() - self.last_write > _MOST_SILENCE_SECONDS:
+            return
+        earlier = self._modified([".", *self.survey.config])
+        self.first_write = min([*writes, *earlier, self.first_write or self.last_write])
+        if self.last_write - self.first_write > _ONE_GO_SECONDS:
+            pause = self.last_write - (before or self.last_write)
+            silence = min(max(3 * pause, _LEAST_SILENCE_SECONDS), _MOST_SILENCE_SECONDS)
+            self.writing_until = self.last_write + silence
 
     def _choose_aliases(self, returns: str | None) -> None:
         """The preferred source decides, and within it the first alias that holds a number."""
@@ -155,11 +200,9 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                 )
         # RLlib logs NaN for evaluations that it never ran. Returns with no number count only if all are so.
         empty = [
-            name
-            for name in RANKED_METRICS
-            if name in chosen and chosen[name][1] not in chosen[name][0].with_numbers
+            name for name in RETURNS if name in chosen and chosen[name][1] not in chosen[name][0].with_numbers
         ]
-        if len(empty) < len(chosen.keys() & RANKED_METRICS):
+        if len(empty) < len(chosen.keys() & RETURNS):
             chosen = {name: each for name, each in chosen.items() if name not in empty}
         named = (
             (track, key)
@@ -180,7 +223,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             key: growth.newest[number] for key, number in self.numbers().items() if number in growth.newest
         }
 
-    def _warnings(self, about: Description) -> list[str]:
+    def warnings(self, about: Description) -> list[str]:
         warnings = [*about.warnings, *(warning for track in self.tracks for warning in track.warnings())]
         logs = [each for each in self.tracks if self.reader == "script" and each.candidates("train_return")]
         if len(logs) > 1:
@@ -197,35 +240,19 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         if self.summary.diverged and (self.summary.metric or about.state != "running"):
             warnings.append("it diverged: its returns stopped being finite, or never were")
         elif self.summary.metric is None and not (about.own_format and about.state != "finished"):
-            advice = "" if about.own_format else "; name its key with --return-key, or on the run's page"
+            advice = (
+                "" if about.source == "rlboard" else "; name its key with --return-key, or on the run's page"
+            )
             if any(track.series for track in self.tracks):
                 warnings.append(f"it has no known return, so it is not ranked{advice}")
             elif not any(track.columns for track in self.tracks):
                 warnings.append("it has no rows")
         return warnings
 
-    def to_run(self, run_id: str, annotation: dict[str, Any]) -> Run:
-        about = self.description or Description(source=self.reader, name="")
-        best, ranked = about.best, self.canonical.get(self.summary.metric or "")
+    def step_key(self) -> str | None:
+        """Of the source that has the ranked metric."""
+        ranked = self.canonical.get(self.summary.metric or "")
         tracks = sorted(
             self.tracks, key=lambda track: (ranked not in track.series.values(), not track.series)
         )
-        fields: dict[str, Any] = msgspec.structs.asdict(about) | {
-            "id": run_id,
-            "group": group_id(run_id, about),
-            "step": max((step for track in tracks for step in track.last_steps.values()), default=0),
-            "metric": self.summary.metric,
-            "scores": self.summary.scores,
-            "oracle_return": (oracle := self.summary.oracles.get("final")),
-            "pct_oracle": pct_oracle(self.summary.scores["final"], oracle),
-            "keys": sorted(self.numbers()),
-            "aliases": self.aliases,
-            "step_key": tracks[0].step_key if tracks else None,
-            "best": best and Weights(best.step, best.eval_return, best.validation_return, best.test_return),
-            "generalisation": _generalisation(best),
-            "path": clean_text(self.path),
-            "warnings": self._warnings(about),
-        }
-        for internal in ("provisional", "family", "alone"):
-            del fields[internal]
-        return Run(**fields | annotation)
+        return tracks[0].step_key if tracks else None

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import msgspec
 
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import SCORES
 from rlboard.errors import InvalidInput
+from rlboard.queries import SCORES
 from rlboard.spec.algorithms import all_algorithms
 from rlboard.spec.validation import unknown
 

@@ -14,8 +14,10 @@ from rlboard.app.analytics.cache import Cache
 from rlboard.app.analytics.entry import Entry
 from rlboard.app.analytics.folders import FolderFinder, Found
 from rlboard.app.analytics.helpers import helpers_worth_starting, start_helpers, unclaimed
+from rlboard.app.analytics.members import Merges, members_of
 from rlboard.app.analytics.points import CacheDamaged
-from rlboard.app.analytics.runs import Groups, Run
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.snapshot import Catalogue, Snapshot
 from rlboard.app.analytics.tracks import Growth
 from rlboard.app.readers.protocol import EMPTY_SERIES, Keys, Series
 from rlboard.errors import NotFound
@@ -37,7 +39,7 @@ class Change:
 
 
 class Index:
-    """Thread-safe. Hold `lock` while reading `groups`."""
+    """Thread-safe. Whatever needs more than one run takes a `snapshot`."""
 
     def __init__(
         self,
@@ -47,8 +49,8 @@ class Index:
         own_cache: bool = False,
         keys: Keys | None = None,
     ) -> None:
-        self.lock = threading.RLock()
-        self.groups = Groups()
+        self._lock = threading.RLock()
+        self._catalogue = Catalogue(self.series)
         self.listeners: list[Callable[[Change], None]] = []
         self._searching = threading.Lock()
         self._default_keys = keys or Keys()
@@ -60,13 +62,19 @@ class Index:
         self._cached = {entry.path: entry for entry in cached}
         self._entries: dict[str, Entry] = {}
         self._ids: dict[str, str] = {}
-        self._runs: dict[str, Run] = {}
+        self._runs = self._catalogue.runs
+        self._merges: Merges = {}
+        self._writing: set[str] = set()
         self._annotations: dict[str, dict[str, Any]] = {}
         self._changed_at: dict[str, float] = {}
         self._unsaved = False
 
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            return self._catalogue.snapshot()
+
     def runs(self) -> list[Run]:
-        with self.lock:
+        with self._lock:
             return list(self._runs.values())
 
     def run(self, run_id: str) -> Run:
@@ -75,7 +83,7 @@ class Index:
         raise NotFound(f"there is no run {quote(run_id)}")
 
     def folder(self, run_id: str) -> Path:
-        with self.lock:
+        with self._lock:
             return Path(self._entries[self.run(run_id).id].path)
 
     def series(self, wanted: Sequence[tuple[str, str]]) -> list[Series]:
@@ -101,14 +109,23 @@ class Index:
 
     def annotate(self, annotations: dict[str, dict[str, Any]]) -> None:
         """Names, tags and notes to show in place of a folder's own."""
-        with self.lock:
+        with self._lock:
             self._annotations |= annotations
             for run_id in annotations.keys() & self._entries.keys():
-                self._publish(run_id)
+                self._repairing(partial(self._publish, run_id))
+
+    def merge_code(self, merges: Merges) -> None:
+        """Regroups the runs whose versions of code the user has merged, or split again."""
+        with self._lock:
+            changed = {(kind, name) for (kind, name, _), _ in merges.items() ^ self._merges.items()}
+            self._merges = merges
+            for run in self.runs():
+                if ("env", run.env) in changed or ("algorithm", run.algorithm) in changed:
+                    self._repairing(partial(self._publish, run.id))
 
     def refresh(self, run_id: str) -> None:
         """Brings one run up to date now, also one that has only just been made in the data folder."""
-        with self.lock:
+        with self._lock:
             if run_id in self._entries:
                 self._repairing(lambda: self._update(run_id))
             elif found := self.finder.own_run(run_id):
@@ -116,8 +133,13 @@ class Index:
 
     def root(self, run_id: str) -> Path:
         """The watched folder, or the data folder's `runs`, that a run was found under."""
-        with self.lock:
+        with self._lock:
             return Path(self._roots[self.run(run_id).id])
+
+    def roots(self) -> list[tuple[Run, str]]:
+        """Every run, with its root."""
+        with self._lock:
+            return [(run, self._roots[run.id]) for run in self._runs.values()]
 
     def is_run(self, path: str) -> bool:
         return path in self._ids
@@ -129,19 +151,19 @@ class Index:
 
     def choose_keys(self, chosen: dict[str, Keys]) -> None:
         """By run id or root. A run is read again when it is next refreshed or searched for."""
-        with self.lock:
+        with self._lock:
             self._chosen_keys |= chosen
 
     def search(self) -> tuple[list[Found], list[str]]:
         """Folders that are new or have other files, and runs of which anything else may have changed."""
         with self._searching:
-            known = self._snapshot()
+            known = self._all_entries()
             found = {each.path: each for each in self.finder.search()}
         changed = []
         for run_id, entry in known:
             now = found.get(entry.path)
             if now is None:
-                with self.lock:
+                with self._lock:
                     if self._entries.get(run_id) is entry:
                         self._remove(run_id)
             elif (now.reader, now.survey) == (entry.reader, entry.survey):
@@ -152,10 +174,14 @@ class Index:
         return list(found.values()), changed
 
     def with_new_data(self) -> list[str]:
-        return [run_id for run_id, entry in self._snapshot() if entry.has_new_data()]
+        return [
+            run_id
+            for run_id, entry in self._all_entries()
+            if entry.has_new_data() or self._has_gone_quiet(run_id, entry)
+        ]
 
     def live_and_changed(self) -> list[str]:
-        with self.lock:
+        with self._lock:
             since = time.monotonic() - LIVE_SECONDS
             self._changed_at = {run_id: at for run_id, at in self._changed_at.items() if at > since}
             live = [(run_id, self._entries[run_id]) for run_id in self._changed_at]
@@ -181,13 +207,13 @@ class Index:
             with suppress(OSError, CacheDamaged):
                 self._read_with_helpers(unread, helpers, track)
         self.take_in(track(new), changed + self.with_new_data())
-        with self.lock:
+        with self._lock:
             for entry in self._cached.values():
                 self._points.drop(entry.stored_series())
             self._cached = {}
 
     def save(self) -> None:
-        with self.lock:
+        with self._lock:
             if self._unsaved:
                 self._repairing(
                     lambda: self._cache.save([*self._entries.values(), *self._cached.values()], self._points)
@@ -195,7 +221,7 @@ class Index:
                 self._unsaved = False
 
     def close(self) -> None:
-        with self.lock:
+        with self._lock:
             self._points.close()
             self._cache.close()
 
@@ -203,11 +229,11 @@ class Index:
         self, entries: list[Entry], count: int, track: Callable[[list[Entry]], Iterable[Entry]]
     ) -> None:
         with ExitStack() as stack:
-            with self.lock:
+            with self._lock:
                 points = self._points
                 helpers = stack.enter_context(start_helpers(entries, points, count))
             for entry in unclaimed(track(entries), helpers.folder):
-                with self.lock:
+                with self._lock:
                     # A repair of the cache, for another thread, starts a new store.
                     if points is not self._points:
                         return
@@ -217,7 +243,7 @@ class Index:
                     points.forget_remembered()
                     self._cached[entry.path], self._unsaved = entry, True
             deliveries = list(helpers.deliveries())
-        with self.lock:
+        with self._lock:
             if points is self._points:
                 for delivery in deliveries:
                     points.adopt(delivery.points)
@@ -225,12 +251,12 @@ class Index:
                     self._unsaved = True
                 points.share_numbers(1)
 
-    def _snapshot(self) -> list[tuple[str, Entry]]:
-        with self.lock:
+    def _all_entries(self) -> list[tuple[str, Entry]]:
+        with self._lock:
             return list(self._entries.items())
 
     def _add(self, found: Found) -> None:
-        with self.lock:
+        with self._lock:
             ids = (each for each in self.finder.possible_ids(found) if each not in self._entries)
             run_id = self._ids[found.path] = self._ids.get(found.path) or next(ids)
             self._roots[run_id] = found.root
@@ -263,7 +289,7 @@ class Index:
                 entry.index_error = f"it could not be indexed: {error}"
         if entry.is_gone():
             self._remove(run_id)
-        elif described or grew or run_id not in self._runs:
+        elif described or grew or run_id not in self._runs or self._has_gone_quiet(run_id, entry):
             self._unsaved |= described or grew
             if run_id in self._runs or entry.is_provisional:
                 self._changed_at[run_id] = time.monotonic()
@@ -273,11 +299,13 @@ class Index:
 
     def _publish(self, run_id: str, points: dict[str, Series] | None = None, replaced: bool = False) -> None:
         entry, before = self._entries[run_id], self._runs.get(run_id)
-        run = self._runs[run_id] = entry.to_run(run_id, self._annotations.get(run_id, {}))
-        if before and before.group != run.group:
-            self.groups.remove(before)
-        self.groups.put(run, entry.summary)
-        self._announce(Change(before, run, points or {}, replaced))
+        (self._writing.add if entry.is_writing else self._writing.discard)(run_id)
+        members = members_of(run_id, entry, self._points, self._annotations.get(run_id, {}), self._merges)
+        self._catalogue.put(run_id, members)
+        self._announce(Change(before, members[0].run, points or {}, replaced))
+
+    def _has_gone_quiet(self, run_id: str, entry: Entry) -> bool:
+        return run_id in self._writing and not entry.is_writing
 
     def _remove(self, run_id: str) -> None:
         entry = self._entries.pop(run_id)
@@ -285,8 +313,9 @@ class Index:
         self._changed_at.pop(run_id, None)
         self._points.drop(entry.stored_series())
         self._unsaved = True
-        if before := self._runs.pop(run_id, None):
-            self.groups.remove(before)
+        self._writing.discard(run_id)
+        if before := self._runs.get(run_id):
+            self._catalogue.put(run_id, [])
             self._announce(Change(before, None))
 
     def _announce(self, change: Change) -> None:
@@ -294,14 +323,14 @@ class Index:
             listener(change)
 
     def _repairing(self, action: Callable[[], T]) -> T:
-        with self.lock:
+        with self._lock:
             try:
                 return action()
             except CacheDamaged as error:
                 log.warning("the cache is damaged or gone (%s); reading the run folders again", error)
             self._points.close()
             self._points, self._cached = self._cache.empty_store(), {}
-            for run_id, entry in self._snapshot():
+            for run_id, entry in self._all_entries():
                 self._entries[run_id] = entry.blank()
                 self._update(run_id)
             return action()

@@ -1,13 +1,19 @@
-"""95% intervals over seeds.
+"""95% intervals over seeds, and tests of the difference between two sets of seeds.
 
 They are Student's t, because with 3 to 10 seeds the normal approximation and the bootstrap both cover
 the true mean far less often than they claim.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+
+ALPHA = 0.05
+"""The most often that a board, or a table of pairs, may name a winner among equals."""
+
+# Scores that differ by less than this share of their size differ only through rounding.
+_ROUNDING = 1e-12
 
 
 class Sample(NamedTuple):
@@ -17,12 +23,16 @@ class Sample(NamedTuple):
     """Unbiased; None for one value."""
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Sample":
+    def of(cls, values: Iterable[float]) -> "Sample":
+        # Sorted, so that the rounding does not depend on the order in which the runs were found.
+        values = sorted(values)
         n = len(values)
         # Measured from the first value, so that equal values have exactly their own mean and no variance.
         mean = values[0] + sum(value / n - values[0] / n for value in values)
         mean = mean if math.isfinite(mean) else sum(value / n for value in values)
         variance = sum((value - mean) * (value - mean) for value in values) / (n - 1) if n > 1 else math.nan
+        if math.sqrt(variance) <= _ROUNDING * abs(mean):
+            variance = 0.0
         return cls(n, mean, variance if math.isfinite(variance) else None)
 
 
@@ -35,25 +45,55 @@ def t_quantile(degrees: float) -> float:
 
 
 def mean_interval(sample: Sample) -> tuple[float, float] | None:
-    if sample.variance is None:
+    """None for one seed, and for equal ones, which say nothing of how much the next might differ."""
+    if not sample.variance:
         return None
     half = t_quantile(sample.n - 1) * math.sqrt(sample.variance / sample.n)
     return sample.mean - half, sample.mean + half
 
 
-def welch_interval(a: Sample, b: Sample) -> tuple[float, float] | None:
-    """For a's mean minus b's, without assuming that their variances are equal."""
+def _welch(a: Sample, b: Sample) -> tuple[float, float] | None:
+    """The standard error of the difference of the means, and its degrees of freedom."""
     if a.variance is None or b.variance is None:
         return None
-    difference, squared_error = a.mean - b.mean, a.variance / a.n + b.variance / b.n
+    squared_error = a.variance / a.n + b.variance / b.n
     if squared_error == 0:
-        return difference, difference
+        return None
     share = a.variance / a.n / squared_error
-    degrees = 1 / (share**2 / (a.n - 1) + (1 - share) ** 2 / (b.n - 1))
-    half = t_quantile(degrees) * math.sqrt(squared_error)
-    return difference - half, difference + half
+    return math.sqrt(squared_error), 1 / (share**2 / (a.n - 1) + (1 - share) ** 2 / (b.n - 1))
 
 
-def too_close_to_call(a: Sample, b: Sample) -> bool:
-    interval = welch_interval(a, b)
-    return interval is None or interval[0] <= 0 <= interval[1]
+def welch_interval(a: Sample, b: Sample) -> tuple[float, float] | None:
+    """For a's mean minus b's, without assuming that their variances are equal."""
+    if (found := _welch(a, b)) is None:
+        return None
+    error, degrees = found
+    half = t_quantile(degrees) * error
+    return a.mean - b.mean - half, a.mean - b.mean + half
+
+
+@lru_cache(maxsize=8192)
+def p_value(a: Sample, b: Sample) -> float:
+    """Two-sided, by Welch's test; or where neither varies, by an exact permutation test. 1 for one seed."""
+    from scipy.special import stdtr
+
+    if a.variance is None or b.variance is None or math.isclose(a.mean, b.mean, rel_tol=_ROUNDING):
+        return 1.0
+    if found := _welch(a, b):
+        error, degrees = found
+        return float(2 * stdtr(degrees, -abs(a.mean - b.mean) / error))
+    # Of all ways to deal the values, one gives this difference, and with equal sizes one gives its opposite.
+    return (2 if a.n == b.n else 1) / math.comb(a.n + b.n, a.n)
+
+
+def holm_level(p_values: Sequence[float]) -> float:
+    """The level up to which these p-values are significant by Holm's correction."""
+    for passed, p in enumerate(sorted(p_values)):
+        if p > (level := ALPHA / (len(p_values) - passed)):
+            return level
+    return ALPHA
+
+
+def missed_failure_rate(seeds: int) -> float:
+    """The highest rate of failure that this many seeds would all escape one time in twenty."""
+    return float(1 - ALPHA ** (1 / seeds))

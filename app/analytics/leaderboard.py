@@ -1,25 +1,35 @@
-"""Ranking configurations, or single runs, within each environment."""
+"""Ranking configurations, or single runs, within each task."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.intervals import mean_interval, too_close_to_call
-from rlboard.app.analytics.standings import Basis, Scoring, Selection, Standing, ranking
-from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.app.analytics.board import Board
+from rlboard.app.analytics.headline import equal_seeds, headline, row_verdict
+from rlboard.app.analytics.intervals import mean_interval, missed_failure_rate
+from rlboard.app.analytics.outcome import Outcome, Result
+from rlboard.app.analytics.rescoring import check_metric
+from rlboard.app.analytics.selection import select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.standings import Standing
+from rlboard.app.analytics.tasks import Task
+from rlboard.app.analytics.wording import count, some_of
+from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 
 Ranked = Literal["config", "run"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     rank: int | None
     env: str | None
+    task: str
     label: str
+    settings: str
+    """The settings that tell it from the others, whether or not it has a name."""
     group: str
     algorithm: str | None
     model: str | None
@@ -28,154 +38,195 @@ class Row:
     std: float | None
     low: float | None
     high: float | None
+    equal_seeds: str | None
+    """Such as "all 3 seeds scored 500", where there is no interval for that reason."""
     n: int
     failed: int
     steps: int | None
+    verdict: str | None
     tied_with_best: bool
+    """It has a rank, and is not shown to be behind the leader."""
+    clear_lead: bool
+    """Every other ranked row is shown to be behind it, and it has not lost on fresh seeds."""
+    provisional: bool
     runs: list[str]
+    seed_scores: list[float]
+    """Those of which `score` is the mean, in ascending order."""
     name: str
     training: int
     cancelled: int
+    cut_short: int
     has_weights: bool
-    clear_lead: bool
-    """It is the top row, there are others, and none of them is tied with it."""
     oracle_return: float | None
     pct_oracle: float | None
     oracle_note: str | None
 
 
 @dataclass(frozen=True)
+class BestWeights:
+    run: str
+    group: str
+    label: str
+    step: int
+
+
+@dataclass(frozen=True)
+class BoardSummary:
+    task: Task
+    metric: str
+    headline: str
+    total: int
+    weights: BestWeights | None
+    """What `/best` gives."""
+    fresh_seeds: Result | None
+    """How the leader did on them."""
+    missed_failure_rate: float | None
+    """How often the leader could fail without any of its seeds having done so."""
+    shared_metric: str | None
+    """A metric to rank by that all rows have, where some lack this board's."""
+
+
+@dataclass(frozen=True)
 class Leaderboard:
     rows: list[Row]
+    boards: list[BoardSummary]
     warnings: list[str]
     total: int
     left_out: int
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _oracle(standing: Standing, scoring: Scoring) -> float | None:
+    """The oracle's mean return, if it is known for each seed that is counted."""
+    score = "test" if scoring.is_test else scoring.score
+    oracles = [each.summary.oracles.get(score) for each in standing.counted]
+    known = [each for each in oracles if each is not None]
+    return sum(each / len(known) for each in known) if known and len(known) == len(oracles) else None
 
 
-def _left_out(bases: Counter[Basis]) -> int:
-    return sum(basis.left_out * times for basis, times in bases.items())
-
-
-def warnings_for(bases: Counter[Basis], scoring: Scoring) -> list[str]:
-    """What makes results less comparable than they look."""
-    scored = [basis for basis in bases if basis.metrics]
-    metrics = {metric for basis in scored for metric in basis.metrics}
-    steps = {each or 0 for basis in scored for each in (basis.least_steps, basis.most_steps)}
-    warnings = []
-    if len(metrics) > 1:
-        warnings.append(
-            "Some runs are ranked on eval_return and others on train_return, which are not alike."
-        )
-    if steps and scoring.budget is None:
-        least, most = min(steps), max(steps)
-        if most * 10 > least * 11:
-            warnings.append(
-                f"Runs have trained for {least:,} to {most:,} steps. Set a budget to compare fairly."
-            )
-    if left_out := _left_out(bases):
-        lacking = "a test score" if scoring.score == "test" else "a value"
-        where = (
-            "" if scoring.budget is None else f" in the last tenth of the budget of {scoring.budget:,} steps"
-        )
-        warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
-    if repeats := sum(basis.repeats * times for basis, times in bases.items()):
-        warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
-    if any(basis.populations for basis in bases):
-        warnings.append(
-            "A population counts as one seed, by its winner, and took the steps of all its members."
-        )
-    if len({basis.env_kwargs for basis in scored}) > 1:
-        warnings.append("Runs differ in env_kwargs, so they may not face the same task.")
-    return warnings
-
-
-def _leads_clearly(order: list[Standing]) -> bool:
-    """Against every row, shown or not: a low one with a wide interval may be tied too."""
-    top = order[0].sample
-    if top is None or len(order) < 2 or order[1].sample is None:
-        return False
-    return not any(too_close_to_call(each.sample, top) for each in order[1:] if each.sample)
-
-
-def _row(index: Index, rank: int, order: list[Standing], by_run: bool) -> Row:
-    standing, top = order[rank - 1], order[0]
-    sample, run = standing.sample, standing.runs[0]
+def row_at(outcome: Outcome, place: int) -> Row:
+    """`place` counts from 0."""
+    board = outcome.board
+    standing, leader = board.rows[place], board.leader
+    sample, run = standing.sample, standing.members[0].run
+    is_judged = sample and leader and standing is not leader and not board.by_run
+    lead = outcome.referee.lead(leader, standing) if leader and is_judged else None
     low, high = (sample and mean_interval(sample)) or (None, None)
+    oracle = _oracle(standing, board.scoring)
     return Row(
-        rank=rank if sample else None,
+        rank=place + 1 if sample else None,
         env=run.env,
-        label=run.name if by_run else index.groups.label(standing.group),
+        task=board.task.id,
+        label=board.label(standing),
+        settings=board.snapshot.envs[run.env].settings[run.group],
         group=run.group,
         algorithm=run.algorithm,
         model=run.model,
-        metric=" and ".join(sorted(standing.basis.metrics)) or None,
+        metric=board.metric if sample else None,
         score=sample.mean if sample else None,
         std=None if not sample or sample.variance is None else math.sqrt(sample.variance),
         low=low,
         high=high,
+        equal_seeds=equal_seeds(standing),
         n=sample.n if sample else 0,
-        failed=standing.failed,
-        steps=standing.basis.least_steps,
-        tied_with_best=bool(sample and top.sample and too_close_to_call(sample, top.sample)),
-        runs=[each.id for each in standing.runs],
-        name=run.name if by_run or not run.search else run.name.rpartition(", member ")[0] or run.name,
-        training=sum(each.state in ACTIVE_STATES for each in standing.runs),
-        cancelled=sum(each.state == "cancelled" and each.id in standing.scores for each in standing.runs),
-        has_weights=any(each.best for each in standing.runs),
-        clear_lead=rank == 1 and _leads_clearly(order),
-        oracle_return=standing.oracle,
-        pct_oracle=pct_oracle(sample.mean if sample else None, standing.oracle),
-        oracle_note=None if standing.oracle is None else ORACLE_NOTES.get(run.env or ""),
+        failed=len(standing.failed),
+        steps=standing.lengths[0] if standing.lengths else None,
+        verdict=row_verdict(outcome, standing, lead),
+        tied_with_best=bool(sample) and not (lead and lead.finding == "clear"),
+        clear_lead=standing is leader and outcome.has_clear_lead,
+        provisional=standing.provisional,
+        runs=[each.run.id for each in standing.members],
+        seed_scores=sorted(standing.scores.values()) if sample else [],
+        name=run.name if board.by_run or not run.search else run.name.rpartition(", member ")[0] or run.name,
+        training=standing.endings["training"],
+        cancelled=standing.endings["cancelled"],
+        cut_short=standing.endings["cut_short"],
+        has_weights=bool(standing.weights),
+        oracle_return=oracle,
+        pct_oracle=pct_oracle(sample.mean if sample else None, oracle),
+        oracle_note=None if oracle is None else ORACLE_NOTES.get(run.env or ""),
+    )
+
+
+def rows_of(outcome: Outcome, groups: Iterable[str]) -> list[Row]:
+    """The highest row of each of these groups, wherever on the board it is."""
+    wanted, rows = set(groups), []
+    for place, standing in enumerate(outcome.board.rows if wanted else ()):
+        if standing.group.id in wanted:
+            wanted.remove(standing.group.id)
+            rows.append(row_at(outcome, place))
+    return rows
+
+
+def summarise_board(outcome: Outcome) -> BoardSummary:
+    board, best, leader = outcome.board, outcome.best_weights, outcome.board.leader
+    weights = None
+    if best and best.run.best:
+        weights = BestWeights(
+            best.run.id, best.run.group, board.group_labels[best.run.group], best.run.best.step
+        )
+    has_not_failed = leader is not None and not leader.failed and not board.by_run
+    return BoardSummary(
+        task=board.task,
+        metric=board.metric,
+        headline=headline(outcome),
+        total=len(board.rows),
+        weights=weights,
+        fresh_seeds=outcome.retrial.result if outcome.retrial else None,
+        missed_failure_rate=missed_failure_rate(len(leader.scores)) if leader and has_not_failed else None,
+        shared_metric=board.shared_metric(),
+    )
+
+
+def warnings_for(board: Board, standings: Sequence[Standing]) -> list[str]:
+    """What these rows' numbers leave out or mix, and their rows do not show."""
+    warnings = []
+    short = filter(attrgetter("left_out"), standings)
+    if left_out := sum(each.left_out for each in short if not each.lacks_metric):
+        budget = board.scoring.budget
+        where = "" if budget is None else f" in the last tenth of the budget of {budget:,} steps"
+        lacking = "a test score" if board.scoring.is_test else "a value" if budget else board.metric
+        warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
+    if repeats := sum(map(attrgetter("repeats"), standings)):
+        warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
+    if not board.by_run and (mixed := list(filter(attrgetter("group.mixed_packages"), standings))):
+        packages = {package for each in mixed for package in each.group.mixed_packages}
+        labels = [board.label(each) for each in mixed]
+        warnings.append(f"The seeds of {some_of(labels)} ran on different versions of {some_of(packages)}.")
+    return warnings
+
+
+def outcomes(snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: Ranked = "config") -> list[Outcome]:
+    """One for each task that has selected runs. Runs on fresh seeds are ranked only if asked for."""
+    check_metric(snapshot, scoring)
+    tasks = select_tasks(snapshot, query, scoring.is_test)
+    # A group on fresh seeds is also asked for by naming it.
+    wanted = [each for each in tasks if each.groups or query.fresh or query.group]
+    return [Outcome(snapshot, each, scoring, by == "run") for each in wanted]
+
+
+def tabulate(found: Sequence[Outcome], limit: int | None = None) -> Leaderboard:
+    """A limit keeps the top ranks of every task, rather than all the rows of the first."""
+    warnings: list[str] = []
+    places: list[tuple[int, int]] = []
+    for number, outcome in enumerate(found):
+        board = outcome.board
+        prefix = f"{board.task.label}: " if len(found) > 1 else ""
+        warnings += [prefix + warning for warning in warnings_for(board, board.standings)]
+        places += [(place, number) for place in range(len(board.rows))[:limit]]
+    shown = sorted((number, place) for place, number in sorted(places)[:limit])
+    rows = [row_at(found[number], place) for number, place in shown]
+    if rows and found[0].board.scoring.score == "max":
+        warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
+    return Leaderboard(
+        rows=rows,
+        boards=[summarise_board(each) for each in found],
+        warnings=warnings,
+        total=sum(len(each.board.rows) for each in found),
+        left_out=sum(sum(map(attrgetter("left_out"), each.board.standings)) for each in found),
     )
 
 
 def leaderboard(
-    index: Index,
-    scoring: Scoring,
-    by: Ranked = "config",
-    limit: int | None = None,
-    env: str | None = None,
-    algorithm: str | None = None,
-    model: str | None = None,
-    fresh: bool = False,
-    sweep: str | None = None,
+    snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: Ranked = "config", limit: int | None = None
 ) -> Leaderboard:
-    """A limit keeps the top ranks of every environment, rather than all the rows of the first.
-
-    Runs that confirm a result on fresh seeds have a board of their own, which `fresh` asks for.
-    """
-    warnings: list[str] = []
-    entries: list[tuple[int, int, list[Standing]]] = []
-    total = left_out = 0
-    with index.lock:
-        envs = [each for each in index.groups.by_env if env is None or (each or "") == env]
-        for place, name in enumerate(sorted(envs, key=lambda each: each or "")):
-            board = ranking(index, name, Selection(scoring, by == "run", fresh, algorithm, model, sweep))
-            prefix = f"{name or 'Unknown environment'}: " if len(envs) > 1 else ""
-            warnings += [prefix + warning for warning in warnings_for(board.bases, scoring)]
-            left_out += _left_out(board.bases)
-            order = board.order
-            total += len(order)
-            entries += [(rank, place, order) for rank, _ in enumerate(order[:limit], 1)]
-        shown = sorted(sorted(entries)[:limit], key=lambda entry: (entry[1], entry[0]))
-        rows = [_row(index, rank, order, by == "run") for rank, _, order in shown]
-    if rows and scoring.score == "max":
-        warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
-    return Leaderboard(rows, warnings, total, left_out)
-
-
-def rows_of(index: Index, scoring: Scoring, by: Ranked, env: str | None, groups: Iterable[str]) -> list[Row]:
-    """The highest row of each of these groups, wherever on the environment's board it is."""
-    wanted, rows = set(groups), []
-    with index.lock:
-        if wanted and env in index.groups.by_env:
-            order = ranking(index, env, Selection(scoring, by == "run", False, None, None, None)).order
-            for rank, standing in enumerate(order, 1):
-                if standing.group.id in wanted:
-                    wanted.remove(standing.group.id)
-                    rows.append(_row(index, rank, order, by == "run"))
-    return rows
+    return tabulate(outcomes(snapshot, query, scoring, by), limit)

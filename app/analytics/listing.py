@@ -1,46 +1,38 @@
-"""Filtering and sorting runs."""
+"""Lists of runs: those that a query selects, with the scores that are asked for, in order."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from rlboard.app.analytics.conditions import compile_condition
 from rlboard.app.analytics.fields import as_number, known_field
+from rlboard.app.analytics.rescoring import rescored
 from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.selection import select_runs
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.queries import RunQuery, Scoring
+
+NEWEST_FIRST = "-created_at"
 
 
-@dataclass(frozen=True)
-class RunFilter:
-    env: str | None = None
-    algorithm: str | None = None
-    model: str | None = None
-    state: str | None = None
-    group: str | None = None
-    tag: str | None = None
-    q: str | None = None
-    """Words that must all occur in the run's id, name, environment, algorithm, tags or notes."""
-    sweep: str | None = None
-    where: tuple[str, ...] = ()
-    """Conditions that must all hold, such as `learning_rate>=0.001`."""
-
-    def apply(self, runs: Iterable[Run]) -> list[Run]:
-        found = list(runs)
-        tests = [compile_condition(each, found) for each in self.where]
-        for field in ("env", "algorithm", "model", "state", "group", "sweep"):
-            if wanted := getattr(self, field):
-                found = [run for run in found if getattr(run, field) == wanted]
-        if self.tag:
-            found = [run for run in found if self.tag in run.tags]
-        for test in tests:
-            found = list(filter(test, found))
-        if words := (self.q or "").casefold().split():
-            found = [run for run in found if all(map(_searched_text(run).__contains__, words))]
-        return found
+def default_order(scoring: Scoring) -> str:
+    """The newest first; or the best first, once any scoring is asked for."""
+    if not scoring.given():
+        return NEWEST_FIRST
+    return ("-" if scoring.goal == "max" else "") + ("test" if scoring.is_test else scoring.score)
 
 
-def _searched_text(run: Run) -> str:
-    return " ".join([run.id, run.name, run.env or "", run.algorithm or "", *run.tags, run.notes]).casefold()
+def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str | None = None) -> list[Run]:
+    """Conditions on scores, and sorting by them, go by the scores that are shown."""
+    everything = list(snapshot.runs.values())
+    if scoring.given():
+        runs = rescored(snapshot, select_runs(snapshot, dataclasses.replace(query, where=())), scoring)
+        for condition in query.where:
+            runs = list(filter(compile_condition(condition, everything), runs))
+    else:
+        runs = select_runs(snapshot, query)
+    return sort_runs(runs, sort or default_order(scoring), everything)
 
 
 def _is_numbers(value: Any) -> bool:

@@ -1,33 +1,40 @@
 """One number for a run's curve. Only finite values count."""
 
 import math
-from typing import Literal, get_args
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.protocol import Series
+from rlboard.app.readers.protocol import EMPTY_SERIES, Series
+from rlboard.queries import SCORES, Score, Scoring
 
-Score = Literal["final", "max", "mean", "auc", "window", "test"]
-SCORES: tuple[Score, ...] = get_args(Score)
 SCORE_MEANINGS: dict[Score, str] = {
-    "final": "the mean return over the last tenth of the steps",
-    "max": "the highest single return",
-    "mean": "the mean of all returns",
+    "final": "the mean over the last tenth of the steps",
+    "max": "the best single value, which rewards noise",
+    "mean": "the mean of all values",
     "auc": "the area under the curve, for each step",
-    "window": "the highest mean of consecutive returns",
+    "window": "the best mean of consecutive values",
     "test": "the best weights' return on test episodes",
 }
-RANKED_METRICS = ("eval_return", "train_return")
-DEFAULT_WINDOW = 10
+RETURNS = ("eval_return", "train_return")
+"""What a run is ranked by unless another metric is asked for, in order of preference."""
+SCORED_KEYS = (*RETURNS, "test_return", "oracle_return", "test_oracle_return")
+_CURVE_SCORES = [score for score in SCORES if score != "test"]
 
 
 class Summary(msgspec.Struct, frozen=True, gc=False):
+    """A run's scores on one metric."""
+
     metric: str | None = None
     steps: int | None = None
     """The step of the last value that counted."""
-    scores: dict[str, float | None] = {}
+    scores: dict[str, float | None] = msgspec.field(default_factory=lambda: dict.fromkeys(SCORES))
+    worst: float | None = None
+    """The metric's worst value."""
+    returns: tuple[str, ...] = ()
+    """Those of `RETURNS` that the run could be ranked by."""
     diverged: bool = False
     """The curve went on for its last tenth, or all along, without a finite value."""
     stuck: bool = False
@@ -36,9 +43,9 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     """For each score, the oracle's mean return over the steps that it rests on."""
 
 
-def _in_last_tenth(step: NDArray[np.int64], budget: int) -> NDArray[np.bool_]:
-    # Whole numbers, since 0.9 * budget can round to either side of a step. The second test is for budget 0.
-    return np.asarray((step * 10 > budget * 9) | (step == budget))
+def _last_tenth(curve: Series, end: int) -> Series:
+    # Whole numbers, since 0.9 * end can round to either side of a step. The `min` is for an end of 0.
+    return curve.between(min(end * 9 // 10 + 1, end), end)
 
 
 def area_per_step(step: NDArray[np.int64], value: NDArray[np.float64]) -> float:
@@ -65,47 +72,83 @@ def recent_mean(series: Series, last: int) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
-def _oracles(series: dict[str, Series], budget: int | None, end: int) -> dict[str, float]:
+@np.errstate(over="ignore", invalid="ignore")
+def score_curve(curve: Series, score: Score, scoring: Scoring, end: int) -> float | None:
+    """Of finite values that stop in the last tenth before step `end`. None if the result overflows."""
+    match score:
+        case "max":
+            result = scoring.sign * (scoring.sign * curve.value).max()
+        case "mean":
+            result = curve.value.mean()
+        case "auc":
+            result = area_per_step(curve.step, curve.value)
+        case "window":
+            result = scoring.sign * best_window(scoring.sign * curve.value, scoring.window)
+        case _:
+            result = _last_tenth(curve, end).value.mean()
+    return float(result) if math.isfinite(result) else None
+
+
+def usable_returns(series: Mapping[str, Series], last_step: int = 0) -> tuple[str, ...]:
+    """An evaluation that stops in the first half of a run says nothing of how the run ended.
+
+    `last_step` is how far the run has come, for one that has no `train_return` to tell that by.
+    """
+    usable = [key for key in RETURNS if key in series and np.isfinite(series[key].value).any()]
+    if "train_return" in usable:
+        last_step = int(series["train_return"].step[-1])
+    if "eval_return" in usable and 2 * series["eval_return"].step[-1] < last_step:
+        usable.remove("eval_return")
+    return tuple(usable)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _oracles(series: Mapping[str, Series], budget: int | None, end: int) -> dict[str, float]:
     found = {}
     if "test_oracle_return" in series:
         found["test"] = finite_only(series["test_oracle_return"].between(None, budget)).value[-1:]
     if "oracle_return" in series:
-        step, _, value = finite_only(series["oracle_return"].between(None, end))
-        found |= dict.fromkeys(("max", "mean", "auc", "window"), value)
-        found["final"] = value[_in_last_tenth(step, end)]
-    with np.errstate(over="ignore", invalid="ignore"):
-        means = {name: float(values.mean()) for name, values in found.items() if len(values)}
+        oracle = finite_only(series["oracle_return"].between(None, end))
+        found |= dict.fromkeys(_CURVE_SCORES, oracle.value) | {"final": _last_tenth(oracle, end).value}
+    means = {name: float(values.mean()) for name, values in found.items() if len(values)}
     return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
 
 def summarise_run(
-    series: dict[str, Series], budget: int | None = None, window: int = DEFAULT_WINDOW
+    series: Mapping[str, Series], scoring: Scoring, returns: tuple[str, ...], until: int | None = None
 ) -> Summary:
-    """`series` holds whichever of the three returns, and of the oracle's, the run has."""
-    present = [metric for metric in RANKED_METRICS if metric in series]
-    scores: dict[str, float | None] = dict.fromkeys(SCORES)
-    if "test_return" in series and len(
-        tests := finite_only(series["test_return"].between(None, budget)).value
-    ):
-        scores["test"] = float(tests[-1])
-    metric = next((metric for metric in present if np.isfinite(series[metric].value).any()), None)
-    if metric is None:
-        return Summary(scores=scores, diverged=bool(present), oracles=_oracles(series, budget, 0))
+    """`series` holds those of `SCORED_KEYS` that the run has, and the metric to rank by.
 
-    logged = series[metric] if budget is None else series[metric].between(None, budget)
-    step, _, value = finite_only(logged)
-    diverged = len(step) < len(logged.step) and not _in_last_tenth(step, int(logged.step[-1])).any()
-    if not len(step) or not (last := _in_last_tenth(step, int(step[-1]) if budget is None else budget)).any():
-        return Summary(metric, scores=dict.fromkeys(SCORES), diverged=diverged)
-    with np.errstate(over="ignore", invalid="ignore"):
-        curve = {
-            "final": float(value[last].mean()),
-            "max": float(value.max()),
-            "mean": float(value.mean()),
-            "auc": area_per_step(step, value),
-            "window": best_window(value, window),
-        }
-    scores |= {name: score for name, score in curve.items() if math.isfinite(score)}
-    stuck = len(step) > 2 and bool(step[0] == step[-1])
-    oracles = _oracles(series, budget, int(step[-1]) if budget is None else budget)
-    return Summary(metric, int(step[-1]), scores, diverged, stuck, oracles)
+    `returns` are its usable ones. With `until`, it is scored as it stood at that step.
+    """
+    budget = scoring.budget
+    if until is not None:
+        series = {key: each.between(None, until) for key, each in series.items()}
+    scores: dict[str, float | None] = dict.fromkeys(SCORES)
+    scores["test"] = recent_mean(series.get("test_return", EMPTY_SERIES).between(None, budget), last=1)
+    metric = next(iter(returns), "") if scoring.is_test or not scoring.rank_by else scoring.rank_by
+    if metric not in series or (metric in RETURNS and metric not in returns):
+        logged_returns = [series[key].value for key in RETURNS if key in series]
+        never_finite = bool(logged_returns) and not any(np.isfinite(each).any() for each in logged_returns)
+        oracles = _oracles(series, budget, 0)
+        return Summary(scores=scores, returns=returns, diverged=never_finite, oracles=oracles)
+
+    logged = series[metric].between(None, budget)
+    curve = finite_only(logged)
+    if not len(curve.step):
+        return Summary(metric, returns=returns, diverged=bool(len(logged.step)))
+    diverged = not len(_last_tenth(curve, int(logged.step[-1])).step)
+    worst = scoring.sign * float((scoring.sign * curve.value).min())
+    end = budget or int(curve.step[-1])
+    if not len(_last_tenth(curve, end).step):
+        return Summary(metric, worst=worst, returns=returns, diverged=diverged)
+    return Summary(
+        metric=metric,
+        steps=int(curve.step[-1]),
+        scores=scores | {score: score_curve(curve, score, scoring, end) for score in _CURVE_SCORES},
+        worst=worst,
+        returns=returns,
+        diverged=diverged,
+        stuck=len(curve.step) > 2 and bool(curve.step[0] == curve.step[-1]),
+        oracles=_oracles(series, budget, end) if metric in RETURNS else {},
+    )

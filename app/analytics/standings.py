@@ -1,234 +1,264 @@
-"""A group's result: one score for each seed, and an account of the seeds that have none."""
+"""A row's result: one score for each whole seed, and an account of the seeds that have none."""
 
+import dataclasses
 import math
-from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, NamedTuple
+from statistics import median_low
+from typing import NamedTuple
 
-import msgspec
-
-from rlboard.app.analytics.entry import SCORED_KEYS
-from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.groups import Group, Member
 from rlboard.app.analytics.intervals import Sample
-from rlboard.app.analytics.runs import Group, Run, standing_in_population
-from rlboard.app.analytics.scores import DEFAULT_WINDOW, RANKED_METRICS, Score, Summary, summarise_run
-
-_ORDER = attrgetter("order")
-_RUNS_PER_READ = 200
-
-Member = tuple[Run, Summary]
-
-
-class Scoring(NamedTuple):
-    score: Score = "final"
-    budget: int | None = None
-    window: int = DEFAULT_WINDOW
-
-    def choices(self) -> dict[str, Any]:
-        """The fields that are not at their defaults."""
-        return {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
+from rlboard.app.analytics.rescoring import summaries_of
+from rlboard.app.analytics.runs import expected_return, standing_in_population
+from rlboard.app.analytics.scores import RETURNS, Summary
+from rlboard.app.analytics.seeds import Ending, Seed, as_seed, seeds_of
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.queries import Scoring
+from rlboard.rundir import checkpoints
 
 
-class Basis(NamedTuple):
-    """What a result rests on, and so how comparable it is with others."""
+class Merit(NamedTuple):
+    """Of a run's best weights. The highest is the best."""
 
-    metrics: frozenset[str]
-    least_steps: int | None
-    most_steps: int | None
-    env_kwargs: bytes
-    left_out: int
-    """Runs with returns that give no score here: they are short of the budget, or have no test."""
-    repeats: int
-    populations: int
+    exists: bool
+    has_not_failed: bool
+    is_bounded: bool
+    """False for a loss in episodes that were cut, which would have gone on growing."""
+    score: float
+    is_validated: bool
+
+
+NO_WEIGHTS = Merit(False, False, False, -math.inf, False)
+
+
+class Scored(NamedTuple):
+    member: Member
+    summary: Summary
+    score: float
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
+    key: str
+    """The id of its group; or on a board of single runs, of its run."""
     group: Group
-    runs: list[Run]
-    """All that it stands for, scored or not."""
+    members: list[Member]
+    """All that it stands for, scored or not, in the order of their seeds."""
+    counted: list[Scored]
+    """Its finished seeds; or if it is provisional, its unfinished ones at the step that they share."""
+    failed: list[Member]
     scores: dict[str, float]
-    """By run id, for those that count."""
+    """By run id. On a board, those of the failed seeds are among them."""
     sample: Sample | None
-    oracle: float | None
-    """The oracle's mean return, if it is known for each of those."""
-    failed: int
-    basis: Basis
-    order: tuple[float, int, str]
+    survivors: Sample | None
+    """The sample without the failed seeds."""
+    provisional: bool
+    lacks_metric: bool
+    endings: Counter[Ending]
+    left_out: int
+    """Seeds with returns that give no score here: they are short of the budget, or lack the metric."""
+    repeats: int
+    population: int
+    lengths: list[int]
+    """For each seed that is counted, in ascending order: its steps, with those of its population."""
+    worst: float
+    """The worst value that any of its runs has logged, times the scoring's sign; infinite if none has."""
+    weights: list[tuple[Merit, Member]]
+    """Its runs that have weights, the best first."""
+    merit: Merit
+    validation_loss: float
+    """The most by which any of its runs' weights scored lower in validation than in their evaluation."""
+    is_listed: bool
+    order: tuple[float, int, int, str]
     """Sorts the best first, and those with no score last."""
 
-
-def has_failed(member: Member) -> bool:
-    run, summary = member
-    # RLlib logs NaN until the first episode has ended.
-    return run.state == "failed" or (summary.diverged and bool(summary.metric or run.state != "running"))
+    @property
+    def usual_length(self) -> int:
+        return median_low(self.lengths)
 
 
-def _winners(members: Iterable[Member]) -> list[Member]:
-    """Members of a population have copied one another, so together they are one piece of evidence."""
-    chosen: dict[object, Member] = {}
-    for member in members:
-        run = member[0]
-        rival = chosen.setdefault(unit := (run.sweep,) if run.search else run.id, member)[0]
-        if rival is not run and standing_in_population(run) > standing_in_population(rival):
-            chosen[unit] = member
-    return list(chosen.values())
+def _score(summary: Summary, scoring: Scoring) -> float | None:
+    return summary.scores["test" if scoring.is_test else scoring.score]
 
 
-def _seed_of(run: Run) -> object:
-    """A population goes by its first member's."""
-    if run.search and isinstance(run.seed, int):
-        return (run.seed - (run.member or 0)) % 2**32
-    return (run.id,) if run.seed is None else run.seed
+def _ending(seed: Seed, summary: Summary, scoring: Scoring) -> Ending:
+    """What becomes of a seed after the budget makes no difference."""
+    if summary.diverged and summary.metric:
+        return "failed"
+    is_past_budget = scoring.budget is not None and seed.member.run.step >= scoring.budget
+    return "finished" if is_past_budget and summary.metric and not scoring.is_test else seed.ending
 
 
-def one_per_seed(members: Iterable[Member]) -> list[Member]:
-    """The same seed twice is one piece of evidence.
-
-    Of the runs with any result, one that did not fail stands, and then the longest.
-    """
-    chosen: dict[object, Member] = {}
-    for member in sorted(
-        _winners(members),
-        key=lambda m: (
-            has_failed(m) or bool(m[1].metric),
-            not has_failed(m),
-            m[1].steps or 0,
-            m[0].created_at or "",
-        ),
-    ):
-        chosen[_seed_of(member[0])] = member
-    return list(chosen.values())
+def _lacks_metric(member: Member, scoring: Scoring) -> bool:
+    """Whether it has results, but not the metric that is ranked, nor is it still to log that."""
+    if scoring.is_test:
+        return bool(member.summary.returns) and member.run.scores["test"] is None
+    if scoring.rank_by not in RETURNS:
+        return bool(member.run.keys) and scoring.rank_by not in member.run.keys
+    is_awaited = scoring.rank_by == "eval_return" and member.is_evaluated
+    return bool(member.summary.returns) and scoring.rank_by not in member.summary.returns and not is_awaited
 
 
-def _scored_on(run: Run, score: Score) -> dict[str, Any]:
-    held_out = run.evaluation.get("test_env_kwargs") if score == "test" else None
-    return run.env_kwargs | held_out if isinstance(held_out, dict) else run.env_kwargs
+def _goes_by_validation(scoring: Scoring) -> bool:
+    """Weights do, unless something other than a high return is asked for."""
+    return scoring.goal == "max" and not scoring.is_test and scoring.rank_by in RETURNS
 
 
-def _stand(group: Group, members: list[Member], score: Score, score_failed: bool) -> Standing:
-    seeds = sorted(one_per_seed(members), key=lambda member: member[0].id)
-    candidates = [member for member in seeds if score_failed or not has_failed(member)]
-    scores = {run.id: value for run, summary in candidates if (value := summary.scores[score]) is not None}
-    counted = [(run, summary) for run, summary in candidates if run.id in scores]
-    steps = [run.step if summary.steps is None else summary.steps for run, summary in counted]
-    sample = Sample.of(list(scores.values())) if scores else None
-    oracles = [summary.oracles[score] for _, summary in counted if score in summary.oracles]
-    return Standing(
-        group=group,
-        runs=sorted((run for run, _ in members), key=lambda run: (len(str(run.seed)), str(run.seed), run.id)),
-        scores=scores,
-        sample=sample,
-        oracle=sum(each / len(oracles) for each in oracles) if 0 < len(oracles) == len(counted) else None,
-        failed=sum(map(has_failed, seeds)),
-        basis=Basis(
-            metrics=frozenset(
-                "test_return" if score == "test" else summary.metric or "" for _, summary in counted
-            ),
-            least_steps=min(steps, default=None),
-            most_steps=max(steps, default=None),
-            env_kwargs=msgspec.json.encode(_scored_on(members[0][0], score), order="sorted"),
-            left_out=sum(run.id not in scores and summary.metric is not None for run, summary in candidates),
-            repeats=len(_winners(members)) - len(seeds),
-            populations=0 if score_failed else sum(bool(run.search) for run, _ in seeds),
-        ),
-        order=(-sample.mean if sample else math.inf, -len(scores), seeds[0][0].id),
+def _validation_loss(members: list[Member]) -> float:
+    losses = [0.0]
+    for best in (member.run.best for member in members):
+        if best and best.eval_return is not None and best.validation_return is not None:
+            losses.append(best.eval_return - best.validation_return)
+    return max(losses)
+
+
+def _merit(member: Member, summary: Summary, scoring: Scoring) -> Merit:
+    run = member.run
+    if _goes_by_validation(scoring):
+        is_validated = run.best is not None and run.best.validation_return is not None
+        expected = expected_return(run)
+        is_cut = (
+            run.best is not None
+            and not is_validated
+            and run.best.eval_return is None
+            and run.best.cut_return is not None
+        )
+        return Merit(True, not member.has_failed, *checkpoints.standing(expected, is_cut), is_validated)
+    score = _score(summary, scoring)
+    return Merit(
+        True, not member.has_failed, True, -math.inf if score is None else scoring.sign * score, False
     )
 
 
-def _members(index: Index, groups: list[Group], scoring: Scoring) -> list[list[Member]]:
-    """The index keeps summaries for the whole run and the usual window. Others need the points."""
-    members = [list(group.members.values()) for group in groups]
-    if scoring.budget is None and scoring.window == DEFAULT_WINDOW:
-        return members
-    runs = [run for each in members for run, _ in each]
-    summaries = {}
-    for start in range(0, len(runs), _RUNS_PER_READ):
-        batch = runs[start : start + _RUNS_PER_READ]
-        wanted = [
-            (run.id, key)
-            for run in batch
-            for key in SCORED_KEYS
-            if key in run.keys and (key == run.metric or key not in RANKED_METRICS)
-        ]
-        found = dict(zip(wanted, index.series(wanted), strict=True))
-        for run in batch:
-            series = {key: found[run.id, key] for key in SCORED_KEYS if (run.id, key) in found}
-            summaries[run.id] = summarise_run(series, scoring.budget, scoring.window)
-    return [[(run, summaries[run.id] if run.metric else whole) for run, whole in each] for each in members]
-
-
-def standings(
-    index: Index, groups: Iterable[Group], scoring: Scoring, by_run: bool = False
-) -> list[Standing]:
-    """One for each group, or for each run. Only groups that have changed are worked out again."""
-    key = (scoring, by_run)
-    found: list[Standing] = []
-    stale = []
-    with index.lock:
-        for group in groups:
-            if known := group.memo.get(key):
-                found += known
-            else:
-                stale.append(group)
-        for group, members in zip(stale, _members(index, stale, scoring), strict=True):
-            parts = [[member] for member in members] if by_run else [members]
-            found += group.remember(key, [_stand(group, part, scoring.score, by_run) for part in parts])
+def scored_until(snapshot: Snapshot, seeds: Sequence[Scored], scoring: Scoring, step: int) -> list[Scored]:
+    """As they stood at that step, without those that had no value yet."""
+    longer = [each.member for each in seeds if (each.summary.steps or 0) > step]
+    earlier = iter(summaries_of(snapshot, longer, dataclasses.replace(scoring, budget=None), step))
+    found = []
+    for member, summary, _ in seeds:
+        then = next(earlier) if (summary.steps or 0) > step else summary
+        if (score := _score(then, scoring)) is not None:
+            found.append(Scored(member, then, score))
     return found
 
 
-class Selection(NamedTuple):
-    """Which of an environment's groups are ranked, and how."""
-
-    scoring: Scoring
-    by_run: bool
-    fresh: bool
-    algorithm: str | None
-    model: str | None
-    sweep: str | None = None
-
-    def includes(self, group: Group) -> bool:
-        return (
-            group.fresh == self.fresh
-            and self.algorithm in (None, group.settings.get("algorithm"))
-            and self.model in (None, group.settings.get("model"))
-            and (self.sweep is None or any(run.sweep == self.sweep for run, _ in group.members.values()))
-        )
+def _worst(summaries: Iterable[Summary], scoring: Scoring) -> float:
+    values = (each.scores["test"] if scoring.is_test else each.worst for each in summaries)
+    return min((scoring.sign * value for value in values if value is not None), default=math.inf)
 
 
-class Ranking:
-    """Standings kept in order as groups change, so that a request costs the same however many there are."""
-
-    def __init__(self) -> None:
-        self.order: list[Standing] = []
-        """Those with a score or with failed seeds."""
-        self.bases: Counter[Basis] = Counter()
-        self._by_group: dict[str, list[Standing]] = {}
-
-    def replace(self, group_ids: Iterable[str], new: Iterable[Standing]) -> None:
-        for group_id in group_ids:
-            for standing in self._by_group.pop(group_id, ()):
-                self.bases[standing.basis] -= 1
-                if standing.sample or standing.failed:
-                    del self.order[bisect_left(self.order, standing.order, key=_ORDER)]
-        for standing in new:
-            self._by_group.setdefault(standing.group.id, []).append(standing)
-            self.bases[standing.basis] += 1
-            if standing.sample or standing.failed:
-                insort(self.order, standing, key=_ORDER)
-        self.bases = +self.bases
+def _order(key: str, sample: Sample | None, failed: int, scoring: Scoring) -> tuple[float, int, int, str]:
+    return (-scoring.sign * sample.mean, failed, -sample.n, key) if sample else (math.inf, failed, 0, key)
 
 
-def ranking(index: Index, env: str | None, selection: Selection) -> Ranking:
-    """Valid for as long as the caller holds the index's lock."""
-    with index.lock:
-        kept, changed = index.groups.follow(env, selection, Ranking)
-        groups = index.groups.by_env[env]
-        ids = list(changed)
-        wanted = [groups[id_] for id_ in ids if id_ in groups and selection.includes(groups[id_])]
-        kept.replace(ids, standings(index, wanted, selection.scoring, selection.by_run))
-        changed.difference_update(ids)
-        return kept
+def _by_seed(member: Member) -> tuple[int, str, str]:
+    seed = str(member.run.seed)
+    return len(seed), seed, member.run.id
+
+
+def _with_weights(members: list[Member]) -> list[Member]:
+    """Of a population, only the winner."""
+    saved = [each for each in members if each.run.best]
+    ranked = sorted(
+        (each for each in saved if each.run.search), key=lambda each: standing_in_population(each.run)
+    )
+    winners = {each.run.sweep: each for each in ranked}
+    return [each for each in saved if not each.run.search or each is winners[each.run.sweep]]
+
+
+def _stand(
+    snapshot: Snapshot, group: Group, summaries: dict[str, Summary], scoring: Scoring, by_run: bool
+) -> Standing:
+    """For those of the group's runs that are in `summaries`."""
+    members = sorted(map(group.members.__getitem__, summaries), key=_by_seed)
+    seeds, repeats = ([as_seed(members[0])], 0) if by_run else seeds_of(members)
+    ended: dict[Ending, list[Member]] = {
+        "finished": [],
+        "failed": [],
+        "training": [],
+        "cancelled": [],
+        "cut_short": [],
+    }
+    for seed in seeds:
+        ended[_ending(seed, summaries[seed.member.run.id], scoring)].append(seed.member)
+
+    def scored(ending: Ending) -> list[Scored]:
+        found = ((each, summaries[each.run.id]) for each in ended[ending])
+        return [Scored(*each, score) for each in found if (score := _score(each[1], scoring)) is not None]
+
+    counted, failed = scored("finished"), ended["failed"]
+    unfinished = scored("training") or scored("cancelled") or scored("cut_short")
+    provisional = bool(unfinished) and not (counted or failed or scoring.is_test or scoring.budget)
+    if provisional:
+        shared_step = min(each.summary.steps or 0 for each in unfinished)
+        counted = scored_until(snapshot, unfinished, scoring, shared_step)
+
+    # An unfinished seed is counted beside its row, so it is left out only if the budget leaves no row.
+    unscored = (
+        ended["finished"] if counted or failed or not scoring.budget else [seed.member for seed in seeds]
+    )
+    scores = {each.member.run.id: each.score for each in counted}
+    left_out = sum(bool(each.summary.returns) and each.run.id not in scores for each in unscored)
+    judged = ended["finished"] if scoring.is_test else [seed.member for seed in seeds]
+    lacks_metric = not counted and any(_lacks_metric(each, scoring) for each in judged)
+
+    sample = Sample.of(scores.values()) if scores else None
+    population = max(seed.population for seed in seeds)
+    steps = (each.member.run.step if scoring.is_test else each.summary.steps or 0 for each in counted)
+    weights = [(_merit(each, summaries[each.run.id], scoring), each) for each in _with_weights(members)]
+    weights.sort(key=lambda each: each[0], reverse=True)
+    key = members[0].run.id if by_run else group.id
+    return Standing(
+        key=key,
+        group=group,
+        members=members,
+        counted=counted,
+        failed=failed,
+        scores=scores,
+        sample=sample,
+        survivors=sample,
+        provisional=provisional,
+        lacks_metric=lacks_metric,
+        endings=Counter({ending: len(each) for ending, each in ended.items()}),
+        left_out=left_out,
+        repeats=repeats,
+        population=population,
+        lengths=sorted(population * each for each in steps),
+        worst=_worst(summaries.values(), scoring),
+        weights=weights,
+        merit=weights[0][0] if weights else NO_WEIGHTS,
+        validation_loss=_validation_loss(members) if _goes_by_validation(scoring) else 0.0,
+        is_listed=bool(counted or failed or lacks_metric),
+        order=_order(key, sample, len(failed), scoring),
+    )
+
+
+def with_failures(standing: Standing, worst: float, scoring: Scoring) -> Standing:
+    """Each failed seed scores the board's worst value. A row with no finished seed still has no score."""
+    scores = standing.scores | {each.run.id: worst for each in standing.failed}
+    sample = Sample.of(scores.values()) if standing.counted else None
+    order = _order(standing.key, sample, len(standing.failed), scoring)
+    return dataclasses.replace(standing, scores=scores, sample=sample, order=order)
+
+
+def standings(snapshot: Snapshot, groups: Sequence[Group], scoring: Scoring, by_run: bool) -> list[Standing]:
+    """One for each group, or for each run. Only groups that have changed are worked out again.
+
+    The scoring names its metric.
+    """
+    key = f"{scoring!r} by run: {by_run}"
+    known = [group.memo.get(key) for group in groups]
+    stale = [place for place, each in enumerate(known) if each is None]
+    members = [member for place in stale for member in groups[place].members.values()]
+    summaries = iter(summaries_of(snapshot, members, scoring))
+    for place in stale:
+        group = groups[place]
+        own = {run_id: next(summaries) for run_id in group.members}
+        if by_run:
+            rows = [{run_id: own[run_id]} for run_id, each in group.members.items() if each.until is None]
+        else:
+            rows = [own]
+        known[place] = group.keep(key, [_stand(snapshot, group, row, scoring, by_run) for row in rows])
+    return [standing for each in known for standing in each or ()]

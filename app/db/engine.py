@@ -12,7 +12,7 @@ from rlboard.app.db.dialects import lock_queue
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
 
-NEWEST_REVISION = "0005"
+NEWEST_REVISION = "0006"
 LOCK_SECONDS = 10
 """How long to wait for another writer."""
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -65,6 +65,16 @@ key_choices = Table(
     Column("return_key", Text),
 )
 
+code_merges = Table(
+    "code_merges",
+    metadata,
+    # `env` or `algorithm`, and which one.
+    Column("kind", String(20), primary_key=True),
+    Column("name", String(200), primary_key=True),
+    Column("version", String(64), primary_key=True),
+    Column("same_as", String(64), nullable=False),
+)
+
 offers = Table(
     "offers",
     metadata,

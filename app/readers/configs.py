@@ -141,10 +141,11 @@ def from_config(
     params, tags = _take_object(config, "params"), take(config, "tags") or config.get("tag")
     # In RLlib's files, and others, this is a section of parameters and not a name.
     model = None if isinstance(config.get("model"), dict) else take(config, "model")
+    name = to_text(take(config, "name", "experiment_name", "run_name", "exp_name"))
     run = Description(
         source=source,
-        name=to_text(take(config, "name", "experiment_name", "run_name", "exp_name"))
-        or clean_text(folder.name),
+        name=name or clean_text(folder.name),
+        is_named=bool(name),
         env=to_text(take(config, "env_name", "env_id", "gym_id", "environment") or take(config, "env")),
         algorithm=to_text(take(config, "algorithm", "algo")),
         model=to_text(take(config, "model_type") or model),

@@ -1,6 +1,10 @@
 """Folders with a `metrics.jsonl`: rlboard's own, MPN-RL's, DreamerV3's and anybody else's."""
 
+import re
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from rlboard.app.readers.configs import attempt, config_file, from_config, read_config, take
 from rlboard.app.readers.guesses import complete_from_path
@@ -22,6 +26,23 @@ from rlboard.rundir.layout import (
     STATUS,
 )
 from rlboard.rundir.status import current_status
+from rlboard.usercode.record import Code
+
+
+def _is_made_up(run: Description) -> bool:
+    """Whether its name is the one that rlboard gives a run, or a sweep's run, that the user did not name."""
+    if run.name in ("unnamed", run.algorithm, run.env):
+        return True
+    trained = rf"({re.escape(run.algorithm or '')}|(schedule of )?(grid|random|pbt|pb2) of \S+)"
+    return bool(re.fullmatch(rf"{trained} on {re.escape(run.env or '')}(, member \d+)?", run.name))
+
+
+def _add_own_settings(run: Description, config: dict[str, Any]) -> None:
+    run.is_named = run.is_named and not _is_made_up(run)
+    if "confirms_sweep" in config:
+        run.confirms_sweep = to_text(config["confirms_sweep"]) or ""
+    run.versions = msgspec.convert(config["versions"], dict[str, str])
+    run.code = msgspec.convert(config.get("code") or {}, Code)
 
 
 def _add_own_state(run: Description, folder: Path) -> None:
@@ -43,7 +64,7 @@ def _add_own_state(run: Description, folder: Path) -> None:
     if index := attempt(folder, CHECKPOINT_INDEX, lambda _: read_index(folder), run.warnings):
         run.best = index.find("best")
     if history := attempt(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
-        add_history(run, history)
+        add_history(run, history, index.checkpoints if index else [])
 
 
 class JsonlReader:
@@ -71,6 +92,7 @@ class JsonlReader:
         run.warnings = warnings
         if own:
             run.state = "queued"
+            attempt(folder, CONFIG, lambda _: _add_own_settings(run, config), run.warnings)
         else:
             complete_from_path(run, folder)
         # Other tools' folders may use these files' names for something else.

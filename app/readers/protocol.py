@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
+from rlboard.usercode.record import Code
 
 OWN_SOURCES = ("rlboard", "start_run")
 """Of runs whose folders rlboard wrote."""
@@ -37,11 +38,26 @@ class Series(NamedTuple):
 EMPTY_SERIES = Series(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
+class Part(msgspec.Struct, frozen=True, gc=False):
+    """A run as it was when it first finished, or finished again, before it was extended."""
+
+    until: int | None
+    """Its last step then. None while the extension has not begun."""
+    steps: int | None
+    params: dict[str, Any]
+    changes: list[str]
+    code: Code
+    earlier_code: list[tuple[str | None, int | None]]
+    best: Checkpoint | None
+
+
 class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """All that a folder says about its run, apart from the points."""
 
     source: str
     name: str
+    is_named: bool = False
+    """Its configuration has that name, and rlboard did not make it up."""
     state: State = "unknown"
     env: str | None = None
     algorithm: str | None = None
@@ -55,6 +71,14 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Keys of its configuration file that are ids, times or paths, and so no part of what was trained."""
     confirms: str | None = None
     """The group that it repeats on a fresh seed."""
+    confirms_sweep: str | None = None
+    """The sweep that it does so for, "" for none, or None if it does not say."""
+    code: Code = Code()
+    earlier_code: list[tuple[str | None, int | None]] = []
+    """Each version of the environment's code that it has left, and at what step, once that has happened."""
+    versions: dict[str, str] = {}
+    """Of the packages that were installed at submission."""
+    parts: list[Part] = []
     sweep: str | None = None
     member: int | None = None
     search: dict[str, Any] | None = None

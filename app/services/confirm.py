@@ -1,14 +1,21 @@
 """Repeating the top configurations on fresh seeds, because the winner of many tries looks too good."""
 
+import dataclasses
 import math
+from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
-from rlboard.app.analytics.leaderboard import leaderboard
-from rlboard.app.analytics.runs import Run, standing_in_population
-from rlboard.app.analytics.standings import Scoring
+from rlboard.app.analytics.board import Board
+from rlboard.app.analytics.rescoring import check_metric
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.selection import default_task, select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.standings import Standing
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.code_copies import missing_copies
 from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
 from rlboard.search.history import ancestry
@@ -16,6 +23,38 @@ from rlboard.spec.files import read_spec
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
+from rlboard.usercode.data_files import changed_data
+
+
+@dataclass(frozen=True)
+class Repeated:
+    rank: int
+    group: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Skipped(Repeated):
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.label} (rank {self.rank}) cannot be trained again: {self.cause}."
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The best rows that can be trained again, and those above or among them that cannot."""
+
+    repeated: list[Repeated]
+    skipped: list[Skipped]
+    templates: list[Run]
+    """For each that is repeated, the run whose spec is used."""
+
+    def question(self, seeds: int) -> str:
+        chosen = "".join(f"\n{each.rank}. {each.label}" for each in self.repeated)
+        return "\n\n".join(
+            [f"Train these again, on {seeds} unused seeds each?{chosen}", *map(str, self.skipped)]
+        )
 
 
 def schedule_of(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
@@ -30,48 +69,98 @@ def schedule_of(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
     return [{"step": step, "member": holder, "params": params} for step, holder, params in stages]
 
 
-def _repeat(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
+def _template(standing: Standing) -> Run:
+    """Of a population, the winner. Otherwise the newest run, since merged versions of code may differ."""
+    runs = [each.member.run for each in standing.counted]
+    if runs[0].search:
+        return standing.weights[0][1].run if standing.weights else runs[0]
+    return max(runs, key=lambda run: (run.source == "rlboard", run.created_at or "", run.id))
+
+
+def _why_not(board: Board, run: Run) -> str | None:
+    if run.source != "rlboard":
+        return "rlboard did not train it"
+    if run.changes:
+        return f"it was changed on the way ({'; '.join(run.changes)})"
+    if board.task.superseded and run.code.environment is None:
+        return "its environment's code was not recorded, and has been replaced"
+    return None
+
+
+def plan_confirmation(board: Board, top: int) -> Plan:
+    plan = Plan([], [], [])
+    for rank, standing in enumerate(board.ranked, 1):
+        if len(plan.repeated) == top:
+            break
+        run = _template(standing)
+        if cause := _why_not(board, run):
+            plan.skipped.append(Skipped(rank, standing.key, board.label(standing), cause))
+        else:
+            plan.repeated.append(Repeated(rank, standing.key, board.label(standing)))
+            plan.templates.append(run)
+    return plan
+
+
+def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
     recorded = read_spec(workspace.index.folder(run.id) / CONFIG)
     fields = {key: value for key, value in recorded.items() if key in RunSpec.model_fields}
     fields |= {"params": run.params, "seed": None, "seeds": seeds, "preset": False}
+    fields |= {"name": run.name, "tags": run.tags}
     if run.search and run.sweep:
         record = read_sweep(workspace.data, run.sweep)
         first, *later = schedule_of(record, run)
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
-        fields["name"] = f"schedule of {record.name}"[:200]
+        fields["name"] = f"schedule of {record.name}"
     return RunSpec.parse(fields | {"name": fields["name"][:200]})
 
 
-def fresh_seed_configs(
-    workspace: Workspace, wanted: Confirmation, scoring: Scoring, sweep: str | None = None
+def _repeats(
+    workspace: Workspace, row: Repeated, run: Run, seeds: list[int], sweep: str | None
 ) -> list[RunConfig]:
-    """A population is repeated as its winner's schedule.
+    """They train on the run's own copy of the user's code, and so on the same task."""
+    try:
+        if lost := [each.path for each in missing_copies(workspace.data, run.code)] + changed_data(run.code):
+            raise NotFound(f"{lost[0]} is no longer as it was when the run was submitted")
+        configs = resolve(_spec(workspace, run, seeds), workspace.probe.inspect)
+    except (InvalidInput, NotFound) as error:
+        raise WrongState(f"{row.label} cannot be repeated here: {error}") from error
+    origin = {"confirms": row.group, "confirms_sweep": sweep, "code": run.code}
+    return [config.model_copy(update=origin) for config in configs]
 
-    Runs that another program trained, or that somebody changed on the way, cannot be repeated.
-    """
-    index = workspace.index
-    with index.lock:
-        rows = [row for row in leaderboard(index, scoring, env=wanted.env, sweep=sweep).rows if row.rank]
-        own = []
-        for row in rows:
-            runs = [run for run in map(index.run, row.runs) if sweep in (None, run.sweep)]
-            run = max(runs, key=standing_in_population) if runs[0].search else runs[0]
-            own += [(row, run)] * (run.source == "rlboard" and not run.changes)
-        used = {run.seed for run in index.runs() if run.env == wanted.env}
-    if not rows:
-        field, what = ("state", "the sweep") if sweep else ("env", quote(wanted.env))
-        raise WrongState(f"{field}: no configuration of {what} has a score yet")
-    if not own:
+
+def _board(snapshot: Snapshot, env: str, query: RunQuery, scoring: Scoring) -> Board:
+    if query.fresh or query.no_env or query.env not in (None, env):
+        raise InvalidInput(
+            "fresh" if query.fresh else "env", f"cannot go with confirming runs of {quote(env)}"
+        )
+    check_metric(snapshot, scoring)
+    tasks = [
+        each
+        for each in select_tasks(snapshot, dataclasses.replace(query, env=env), scoring.is_test)
+        if each.groups
+    ]
+    if tasks:
+        chosen = default_task(tasks, is_plain_preferred=not query.sweep)
+        if (board := Board(snapshot, chosen.task, chosen.groups, scoring)).ranked:
+            return board
+    field, what = ("state", "the sweep") if query.sweep else ("env", quote(env))
+    raise WrongState(f"{field}: no configuration of {what} has a score yet")
+
+
+def fresh_seed_configs(
+    workspace: Workspace, wanted: Confirmation, query: RunQuery, scoring: Scoring
+) -> tuple[list[RunConfig], Plan]:
+    """A population is repeated as its winner's schedule."""
+    snapshot = workspace.index.snapshot()
+    plan = plan_confirmation(_board(snapshot, wanted.env, query, scoring), wanted.top)
+    if not plan.repeated:
         raise WrongState(
             "env: rlboard did not train these runs, or they were changed, so it cannot repeat them"
         )
+    used = {run.seed for run in snapshot.runs.values() if run.env == wanted.env}
     seeds = list(islice((seed for seed in count() if seed not in used), wanted.seeds))
     configs = []
-    for row, run in own[: wanted.top]:
-        try:
-            repeats = resolve(_repeat(workspace, run, seeds), workspace.probe.inspect)
-        except (InvalidInput, NotFound) as error:
-            raise WrongState(f"{row.label} cannot be repeated here: {error}") from error
-        configs += [config.model_copy(update={"confirms": row.group}) for config in repeats]
-    return configs
+    for row, run in zip(plan.repeated, plan.templates, strict=True):
+        configs += _repeats(workspace, row, run, seeds, query.sweep)
+    return configs, plan

@@ -14,16 +14,29 @@ from rlboard.app.db.jobs import Job
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import look_again
+from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, read_commands, withdraw_extension
 from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
 from rlboard.rundir.writers import end_worker
 from rlboard.spec.changes import check_change
+from rlboard.spec.resolve import current_code
 from rlboard.spec.run import MAX_STEPS, RunConfig
+from rlboard.usercode.data_files import changed_data
+from rlboard.usercode.record import Code
 
 MOST_COMMANDS = 1000
 """For one run. Beyond it, a run can still be paused, resumed and cancelled."""
 _NO_JOB = "the queue has no job for this run"
+_ALLOWED: dict[Kind, tuple[str, tuple[State, ...]]] = {
+    "pause": ("paused", ("queued", "running")),
+    "resume": ("resumed", ("paused", "failed")),
+    "cancel": ("cancelled", ACTIVE_STATES),
+    "extend": ("extended", ("finished",)),
+    "checkpoint": ("told to checkpoint", ("running",)),
+    "evaluate": ("told to evaluate", ("running",)),
+    "params": ("given new params", (*ACTIVE_STATES, "failed")),
+}
 
 log = logging.getLogger("rlboard")
 
@@ -34,7 +47,17 @@ class _Order:
     def __init__(self, connection: Connection, run: Run, folder: Path, job: Job | None) -> None:
         self.connection, self.run, self.folder, self.job = connection, run, folder, job
 
-    def require(self, verb: str, *states: State) -> None:
+    @property
+    def is_being_paused(self) -> bool:
+        job = self.job
+        return bool(job and job.pause_requested and not job.cancel_requested and self.run.state != "paused")
+
+    def require(self, kind: Kind) -> None:
+        """Refuses a command that the run's state does not allow."""
+        has_lost_its_job = self.run.state == "queued" and self.job is None
+        if kind == "resume" and (self.is_being_paused or has_lost_its_job):
+            return
+        verb, states = _ALLOWED[kind]
         if self.run.state not in states:
             wanted = " or ".join(filter(None, [", ".join(states[:-1]), states[-1]]))
             raise WrongState(
@@ -70,7 +93,7 @@ class ControlService:
         return self._index.run(run_id)
 
     @contextmanager
-    def _ordering(self, run_id: str, what: str) -> Iterator[_Order]:
+    def _ordering(self, run_id: str, what: str | None) -> Iterator[_Order]:
         run, folder = self._get(run_id), self._index.folder(run_id)
         if run.source != "rlboard" or not self._workspace.data.holds(folder):
             raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
@@ -87,11 +110,17 @@ class ControlService:
                 jobs.change(connection, job, state=order.run.state)
                 order.job = None
             yield order
-        log.info("%s: %s was asked for", run_id, what)
+        if what:
+            log.info("%s: %s was asked for", run_id, what)
 
-    def _stop(self, run_id: str, kind: Literal["pause", "cancel"], state: State, *states: State) -> Run:
+    def check(self, run_id: str, kind: Kind) -> None:
+        """Raises what the command would for the run's state, and does nothing."""
+        with self._ordering(run_id, None) as order:
+            order.require(kind)
+
+    def _stop(self, run_id: str, kind: Literal["pause", "cancel"], state: State) -> Run:
         with self._ordering(run_id, kind) as order:
-            order.require(state, *states)
+            order.require(kind)
             if order.job and order.job.cancel_requested and kind == "pause":
                 raise WrongState("state: the run is being cancelled")
             if not (order.job and getattr(order.job, f"{kind}_requested")):
@@ -108,11 +137,11 @@ class ControlService:
 
     def pause(self, run_id: str) -> Run:
         """A run that is training saves all that it needs to go on, and then frees its slot."""
-        return self._stop(run_id, "pause", "paused", "queued", "running")
+        return self._stop(run_id, "pause", "paused")
 
     def cancel(self, run_id: str) -> Run:
         """A run that is training saves its weights first. One that waits to be extended is finished again."""
-        return self._stop(run_id, "cancel", "cancelled", *ACTIVE_STATES)
+        return self._stop(run_id, "cancel", "cancelled")
 
     def _queue_again(self, order: _Order, kind: Kind, **details: Any) -> None:
         order.end_job("paused")
@@ -121,35 +150,36 @@ class ControlService:
         jobs.enqueue(order.connection, {order.run.id: self._read_config(order.folder).needs}, order.run.sweep)
         record_waiting(order.folder, "queued")
 
-    def resume(self, run_id: str) -> Run:
+    def resume(self, run_id: str, code: str = "submitted") -> Run:
         """It goes to the back of the queue. A pause that is still under way is called off."""
+        new_code = self._code_to_go_on_with(run_id, code)
         with self._ordering(run_id, "resume") as order:
-            job, state = order.job, order.run.state
-            if job and job.pause_requested and not job.cancel_requested and state != "paused":
+            order.require("resume")
+            if order.job and order.is_being_paused:
+                if new_code:
+                    raise WrongState("code: the run has not stopped yet; wait until it is paused")
                 order.add("resume")
-                jobs.change(order.connection, job, pause_requested=False)
+                jobs.change(order.connection, order.job, pause_requested=False)
             else:
-                if job or state != "queued":
-                    order.require("resumed", "paused", "failed")
-                self._queue_again(order, "resume")
+                self._queue_again(order, "resume", code=new_code)
         return self._get(run_id)
 
-    def extend(self, run_id: str, more: int) -> Run:
+    def extend(self, run_id: str, more: int, code: str = "submitted") -> Run:
         """Trains a finished run for `more` steps."""
-        facts = self._facts(run_id)
+        facts, new_code = self._facts(run_id), self._code_to_go_on_with(run_id, code)
         with self._ordering(run_id, f"{more:,} more steps") as order:
-            order.require("extended", "finished")
+            order.require("extend")
             steps = max(order.run.steps or 0, order.run.step) + more
             if steps > MAX_STEPS:
                 raise InvalidInput("steps", f"would take the run past {MAX_STEPS:,} steps")
             self._workspace.limits.check_size(self._config(order, steps=steps), facts)
-            self._queue_again(order, "extend", steps=steps)
+            self._queue_again(order, "extend", steps=steps, code=new_code)
         return self._get(run_id)
 
     def _request(self, run_id: str, kind: Literal["checkpoint", "evaluate"]) -> Run:
         """The worker does it within a tenth of a second, or once the update that it is in has ended."""
         with self._ordering(run_id, kind) as order:
-            order.require(f"told to {kind}", "running")
+            order.require(kind)
             order.add(kind)
         return self._get(run_id)
 
@@ -162,7 +192,7 @@ class ControlService:
     def change(self, run_id: str, params: dict[str, Any]) -> Run:
         facts = self._facts(run_id)
         with self._ordering(run_id, f"a change of {', '.join(sorted(params))}") as order:
-            order.require("given new params", *ACTIVE_STATES, "failed")
+            order.require("params")
             if order.run.search:
                 raise WrongState("params: the run is a member of a population, which chooses its parameters")
             if changed := check_change(self._config(order), params):
@@ -190,6 +220,28 @@ class ControlService:
             return None
         config = self._read_config(self._index.folder(run_id))
         return self._workspace.probe.inspect(config.env, config.env_kwargs)
+
+    def _code_to_go_on_with(self, run_id: str, which: str) -> Code | None:
+        """The user's present code if that is asked for, or if it stands in for a copy or data that is gone.
+
+        None if the run keeps what it has.
+        """
+        run, data = self._get(run_id), self._workspace.data
+        lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
+        if run.source != "rlboard" or (which == "submitted" and not lost):
+            return None
+        current = current_code(run.algorithm or "", self._facts(run_id))
+        if current.fingerprint != run.code.fingerprint:
+            if run.search:
+                raise WrongState("code: the run is a member of a population, whose members share one task")
+            if which == "submitted":
+                raise WrongState(
+                    f"code: {lost[0]} is no longer as it was when the run was submitted; put it back, "
+                    "or ask for the current code, which makes the run another task or configuration"
+                )
+        elif not lost:
+            return None
+        return keep_copies(data, current)
 
     def settle_orphans(self) -> None:
         """A run that waits with no job, as after the database was lost, would wait for ever.

@@ -8,13 +8,17 @@ from typing import BinaryIO
 
 import msgspec
 
+from rlboard.app.analytics.groups import Member
 from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.listing import RunFilter
-from rlboard.app.analytics.runs import merit
+from rlboard.app.analytics.outcome import Outcome
+from rlboard.app.analytics.rescoring import check_metric
+from rlboard.app.analytics.selection import default_task, select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.app.readers.protocol import OWN_SOURCES as OWN_SOURCES
-from rlboard.errors import NotFound, WrongState
+from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.spec.validation import quote, unknown
@@ -38,6 +42,7 @@ class CheckpointInfo:
     sha256: str | None = None
     pinned: bool = False
     seen_return: float | None = None
+    cut_return: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,27 @@ def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | Non
     flags = {"best": lambda each: each.best, "latest": lambda each: each.latest}
     matches = filter(flags.get(which, lambda each: which == each.name), checkpoints)
     return next(matches, None) or next((each for each in checkpoints if str(each.step) == which), None)
+
+
+def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[Member]:
+    """The runs that have weights, on the task that the query names or else on the default one."""
+    if not (query.env or query.no_env or query.task or query.group or query.sweep):
+        raise InvalidInput("env", "is required, unless a task, a group or a sweep is named")
+    check_metric(snapshot, scoring)
+    if tasks := select_tasks(snapshot, query, scoring.is_test):
+        chosen = default_task(tasks, is_plain_preferred=not query.sweep)
+        if found := Outcome(snapshot, chosen, scoring).all_weights():
+            return found
+        for other in tasks:
+            if Outcome(snapshot, other, scoring).best_weights:
+                raise NotFound(
+                    f"no run of {chosen.task.label} has saved any weights yet; "
+                    f"for those of {other.task.label}, ask for the task {other.task.id}"
+                )
+    envs = sorted({run.env for run in snapshot.runs.values() if run.best and run.env})
+    if query.env and envs and query.env not in envs:
+        raise NotFound(f"env: among runs with weights, {unknown('environment', query.env, envs)}")
+    raise NotFound("no run that matches has saved any weights yet")
 
 
 class DownloadService:
@@ -130,21 +156,23 @@ class DownloadService:
         names = ", ".join(["best", "latest", *(each.name for each in listed[:10])])
         raise NotFound(f"run {run_id} has no checkpoint {quote(which)}; it has {names}")
 
-    def open_best(self, wanted: RunFilter) -> OpenWeights:
-        saved = [run for run in self._index.runs() if run.best]
+    def _open_best_of(self, member: Member) -> OpenWeights:
+        """Of a run as it was before an extension, the weights that were its best then."""
+        run = member.run
+        return self.open_weights(
+            run.id, str(run.best.step) if run.best and member.until is not None else "best"
+        )
+
+    def open_best(self, query: RunQuery, scoring: Scoring) -> OpenWeights:
+        """Those that the leaderboard's headline names, or the next if they are damaged."""
         failures = []
-        for run in sorted(wanted.apply(saved), key=merit, reverse=True):
+        for member in _best_first(self._index.snapshot(), query, scoring):
             try:
-                return self.open_weights(run.id)
+                return self._open_best_of(member)
             except (NotFound, WrongState) as error:
-                log.warning("%s is passed over for the best weights: %s", run.id, error)
+                log.warning("%s is passed over for the best weights: %s", member.run.id, error)
                 failures.append(error)
-        if failures:
-            raise failures[0]
-        envs = sorted({run.env for run in saved if run.env})
-        if wanted.env and envs and wanted.env not in envs:
-            raise NotFound(f"env: among runs with weights, {unknown('environment', wanted.env, envs)}")
-        raise NotFound("no run that matches has saved any weights yet")
+        raise failures[0]
 
     def log(self, run_id: str, tail: int = MAX_LOG_BYTES) -> str:
         """The last `tail` bytes."""

@@ -59,10 +59,9 @@ def _missing_trials(files: dict[str, tuple[str, ...]], runs: list[Run]) -> list[
 
 def watched_folders(workspace: Workspace) -> list[Folder]:
     index, folders = workspace.index, []
-    with index.lock:
-        roots = [(str(index.root(run.id)), run) for run in index.runs()]
+    roots = index.roots()
     for root in index.finder.roots:
-        runs = [run for home, run in roots if home == root]
+        runs = [run for run, home in roots if home == root]
         whole = [
             *index.finder.skipped.get(root, ()),
             *_missing_trials(index.finder.files.get(root, {}), runs),

@@ -15,8 +15,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
+from rlboard.usercode.data_files import Stamp, stamp_of
 
 TIMEOUT_SECONDS = 60.0
 _SECRETS = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
@@ -34,10 +37,11 @@ class EnvProbe:
         self._lock = threading.Lock()
         self._closed = False
         self._process: subprocess.Popen[bytes] | None = None
-        self._ask = lru_cache(maxsize=256)(self._exchange)
+        self._remembered = lru_cache(maxsize=256)(self._exchange)
+        self._stamps: dict[str, Stamp] = {}
 
     def inspect(self, env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
-        return EnvFacts(**self._ask(json.dumps({"env": env, "kwargs": kwargs})))
+        return msgspec.convert(self._ask(json.dumps({"env": env, "kwargs": kwargs})), EnvFacts)
 
     def registered(self) -> list[dict[str, Any]]:
         """Raises `InvalidInput` if one of the user's modules cannot be imported."""
@@ -53,6 +57,15 @@ class EnvProbe:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+    def _ask(self, request: str) -> Any:
+        """Once the user has edited a file, the process and all of its answers are out of date."""
+        if any(stamp_of(path) != stamp for path, stamp in self._stamps.items()):
+            with self._lock:
+                self._kill()
+                self._remembered.cache_clear()
+                self._stamps = {}
+        return self._remembered(request)
 
     def _exchange(self, request: str) -> Any:
         with self._lock:
@@ -75,7 +88,12 @@ class EnvProbe:
             if not (line := answers.readline()):
                 self._kill()
                 raise InvalidInput("env", "making the environment crashed its process")
-        answer = json.loads(line)
+            answer = json.loads(line)
+            stamps = {path: stamp and tuple(stamp) for path, stamp in answer["stamps"].items()}
+            self._stamps = stamps | self._stamps
+            if answer.get("problem", [None])[0] == "--import":
+                # A module that failed halfway has left a part of itself behind.
+                self._kill()
         if "problem" in answer:
             raise InvalidInput(*answer["problem"])
         return answer["result"]

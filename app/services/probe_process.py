@@ -8,24 +8,34 @@ from typing import Any
 
 from rlboard.children import take_pipes
 from rlboard.errors import InvalidInput
-from rlboard.spec.environments import import_modules, inspect_env, registered_envs
+from rlboard.spec.environments import inspect_env, registered_envs
+from rlboard.usercode.data_files import stamp_of
+from rlboard.usercode.modules import loaded_own_modules, source_file
+from rlboard.usercode.registrations import import_and_note, imported
 
 
-def _answer(request: dict[str, Any]) -> Any:
-    import_modules(sys.argv[1:])
-    if "env" in request:
-        return dataclasses.asdict(inspect_env(request["env"], request["kwargs"]))
-    return registered_envs()
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    """With the stamps of the user's files that it rests on, by which the server knows when it is stale."""
+    files: list[object] = []
+    try:
+        import_and_note(module for module in sys.argv[1:] if module not in imported.arguments)
+        if "env" in request:
+            facts = inspect_env(request["env"], request["kwargs"])
+            answer: dict[str, Any] = {"result": dataclasses.asdict(facts)}
+            files += facts.code.files
+        else:
+            answer = {"result": registered_envs()}
+    except InvalidInput as error:
+        answer = {"problem": error.problems[0]}
+    files += filter(None, map(source_file, loaded_own_modules()))
+    return answer | {"stamps": {path: stamp_of(path) for path in map(str, files)}}
 
 
 def main() -> None:
     from_parent, to_parent = take_pipes()
     requests, answers = os.fdopen(from_parent), os.fdopen(to_parent, "w")
     for line in requests:
-        try:
-            answer = {"result": _answer(json.loads(line))}
-        except InvalidInput as error:
-            answer = {"problem": error.problems[0]}
+        answer = _answer(json.loads(line))
         # An environment may be registered with NumPy's numbers.
         print(json.dumps(answer, default=lambda number: number.item()), file=answers, flush=True)
     os._exit(0)

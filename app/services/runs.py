@@ -4,23 +4,46 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
-from rlboard.app.analytics.listing import RunFilter, sort_runs
+from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.standings import Scoring
 from rlboard.app.db import annotations, jobs, key_choices
-from rlboard.app.services.confirm import fresh_seed_configs
+from rlboard.app.readers.protocol import OWN_SOURCES
+from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
 from rlboard.app.services.folders import choose_keys
 from rlboard.app.services.submit import submit
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
+from rlboard.spec.validation import unknown
 
 log = logging.getLogger("rlboard")
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    runs: list[Run]
+    total: int
+    repeated: list[Repeated]
+    skipped: list[Skipped]
+    """The rows that were passed over, because they cannot be trained again."""
+    warnings: list[str]
+
+
+def _check_keys(run: Run, choice: KeyChoice) -> None:
+    if run.source in OWN_SOURCES and (choice.step_key or "").strip() not in ("", "step"):
+        raise InvalidInput("step_key", "rlboard wrote this run's steps, so there is no other key for them")
+    if run.source == "rlboard" and (choice.return_key or "").strip():
+        raise InvalidInput("return_key", "rlboard trained this run; to rank by another metric, use rank_by")
+    wanted = (choice.return_key or "").strip()
+    if wanted and run.keys and wanted.lower() not in map(str.lower, [*run.keys, run.step_key or ""]):
+        raise InvalidInput("return_key", unknown("key", wanted, run.keys))
 
 
 class RunService:
@@ -34,19 +57,16 @@ class RunService:
         return self._queue(configs, spec.model_dump(exclude_defaults=True), idempotency_key)
 
     def confirm(
-        self,
-        wanted: Confirmation,
-        scoring: Scoring,
-        idempotency_key: str | None = None,
-        sweep: str | None = None,
-    ) -> list[Run]:
+        self, wanted: Confirmation, query: RunQuery, scoring: Scoring, idempotency_key: str | None = None
+    ) -> Confirmed:
         """Queues the top configurations again, on seeds that no run of the environment has used."""
         # One at a time, or two requests would pick the same seeds.
         with self._confirming:
-            configs = fresh_seed_configs(self._workspace, wanted, scoring, sweep)
-            return self._queue(
-                configs, [wanted.model_dump(), scoring, *filter(None, [sweep])], idempotency_key
+            configs, plan = fresh_seed_configs(self._workspace, wanted, query, scoring)
+            runs = self._queue(
+                configs, [wanted.model_dump(), query.given(), scoring.given()], idempotency_key
             )
+        return Confirmed(runs, len(runs), plan.repeated, plan.skipped, [str(each) for each in plan.skipped])
 
     def check_size(self, config: RunConfig) -> None:
         facts, params = self._workspace.probe.inspect(config.env, config.env_kwargs), config.params
@@ -71,15 +91,14 @@ class RunService:
         self._index.refresh(run_id)
         return self._index.run(run_id)
 
-    def find(self, wanted: RunFilter, sort: str = "-created_at") -> list[Run]:
-        runs = self._index.runs()
-        return sort_runs(wanted.apply(runs), sort, runs)
+    def find(self, query: RunQuery, scoring: Scoring | None = None, sort: str | None = None) -> list[Run]:
+        return find_runs(self._index.snapshot(), query, scoring or Scoring(), sort)
 
     def is_own(self, run_id: str) -> bool:
         return self._data.holds(self._index.folder(run_id))
 
     def edit(self, run_id: str, patch: RunPatch) -> Run:
-        self.get(run_id)
+        _check_keys(self.get(run_id), patch)
         # First, since it alone can still be refused.
         if patch.params:
             self.control.change(run_id, patch.params)

@@ -11,12 +11,22 @@ from sqlalchemy.exc import DatabaseError, IntegrityError
 from rlboard.app.db import jobs, offers, submissions
 from rlboard.errors import InvalidInput
 from rlboard.rundir.atomic import sync
+from rlboard.rundir.code_copies import keep_copies
 from rlboard.rundir.layout import DataFolder, new_run_id
 from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
 from rlboard.spec.limits import Limits
 from rlboard.spec.run import RunConfig
 
 log = logging.getLogger("rlboard")
+
+
+def _with_copied_code(data: DataFolder, configs: dict[str, RunConfig]) -> dict[str, RunConfig]:
+    """A run that confirms another has that one's code, which has been copied already."""
+    distinct = {repr(config.code): config for config in configs.values()}
+    kept = {
+        key: each.code if each.confirms else keep_copies(data, each.code) for key, each in distinct.items()
+    }
+    return {id_: each.model_copy(update={"code": kept[repr(each.code)]}) for id_, each in configs.items()}
 
 
 def submit(
@@ -44,7 +54,7 @@ def submit(
     is_committing = False
     try:
         # The slow writing comes before the transaction, which then only has to rename.
-        for run_id, config in configs.items():
+        for run_id, config in _with_copied_code(data, configs).items():
             data.stage_run(run_id, config.model_dump())
         with database.begin() as connection:
             if idempotency_key:

@@ -5,8 +5,12 @@ from typing import Any
 
 import msgspec
 
-from rlboard.app.analytics.runs import Run, merit, standing_in_population
+from rlboard.app.analytics.outcome import Outcome
+from rlboard.app.analytics.runs import Run, standing_in_population
+from rlboard.app.analytics.selection import select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.services.confirm import schedule_of
+from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.rundir.sweeps import SweepRecord
 from rlboard.search.history import current_params
@@ -89,18 +93,21 @@ def _member(place: int, run: Run, params: dict[str, Any]) -> Member:
     )
 
 
-def view(record: SweepRecord, runs: dict[int, Run]) -> Sweep:
-    """`runs` is by position."""
-    params, is_population = (
-        current_params(record.initial, record.rounds),
-        record.spec["method"] in POPULATION_METHODS,
-    )
-    saved = [place for place, run in runs.items() if run.best]
-    best = max(
-        saved,
-        key=lambda place: (standing_in_population if is_population else merit)(runs[place]),
-        default=None,
-    )
+def _best_run(snapshot: Snapshot, record: SweepRecord, runs: dict[int, Run]) -> Run | None:
+    """None also if its runs are on different tasks, whose returns cannot be compared."""
+    if record.spec["method"] in POPULATION_METHODS:
+        return max((run for run in runs.values() if run.best), key=standing_in_population, default=None)
+    tasks = select_tasks(snapshot, RunQuery(env=record.spec["base"]["env"], sweep=record.id))
+    if not tasks or any(each.task.env_kwargs != tasks[0].task.env_kwargs for each in tasks):
+        return None
+    best = Outcome(snapshot, tasks[0], Scoring()).best_weights
+    return best.run if best else None
+
+
+def view(snapshot: Snapshot, record: SweepRecord) -> Sweep:
+    runs = {place: snapshot.runs[id_] for place, id_ in enumerate(record.runs) if id_ in snapshot.runs}
+    params, best = current_params(record.initial, record.rounds), _best_run(snapshot, record, runs)
+    is_population = record.spec["method"] in POPULATION_METHODS
     return Sweep(
         id=record.id,
         name=record.name,
@@ -112,8 +119,8 @@ def view(record: SweepRecord, runs: dict[int, Run]) -> Sweep:
         runs=record.runs,
         members=[_member(place, run, params[place]) for place, run in runs.items()],
         lineage=[Copied(**msgspec.structs.asdict(copy)) for copy in record.lineage],
-        best=None if best is None else runs[best].id,
-        schedule=schedule_of(record, runs[best]) if is_population and best is not None else [],
+        best=best.id if best else None,
+        schedule=schedule_of(record, best) if is_population and best else [],
         spec=record.spec,
         created_at=record.created_at,
     )

@@ -1,18 +1,19 @@
 """Submitting, following and controlling sweeps."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.standings import Scoring
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.db import jobs
-from rlboard.app.services.runs import RunService
+from rlboard.app.services.runs import Confirmed, RunService
 from rlboard.app.services.submit import submit
 from rlboard.app.services.sweep_views import Sweep, view
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import NotFound, WrongState
+from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State, now
 from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep, sweep_ids, sweep_path, write_sweep
 from rlboard.search.plan import plan
@@ -61,21 +62,22 @@ class SweepService:
             with suppress(NotFound, WrongState):
                 yield read_sweep(self._data, sweep_id)
 
-    def _view(self, record: SweepRecord, get: Callable[[str], Run]) -> Sweep:
-        runs = {}
-        for place, run_id in enumerate(record.runs):
-            with suppress(NotFound):
-                runs[place] = get(run_id)
-        return view(record, runs)
+    def read(self, sweep_id: str) -> tuple[SweepRecord, Snapshot]:
+        """Its file, and a snapshot in which its runs are as their files are at this moment."""
+        record, index = read_sweep(self._data, sweep_id), self._workspace.index
+        for run_id in record.runs:
+            index.refresh(run_id)
+        return record, index.snapshot()
 
     def get(self, sweep_id: str) -> Sweep:
-        """As its files are at this moment."""
-        return self._view(read_sweep(self._data, sweep_id), self.runs.get)
+        record, snapshot = self.read(sweep_id)
+        return view(snapshot, record)
 
     def all(self) -> list[Sweep]:
         """The newest first."""
         records = sorted(self._records(), key=lambda record: record.created_at, reverse=True)
-        return [self._view(record, self._workspace.index.run) for record in records]
+        snapshot = self._workspace.index.snapshot()
+        return [view(snapshot, record) for record in records]
 
     def _members(self, sweep_id: str, verb: str, *states: State) -> list[str]:
         """Those that wait come first, so that none is started in the slot of one that has been stopped."""
@@ -110,20 +112,27 @@ class SweepService:
         return self._command(sweep_id, self._members(sweep_id, "resumed", "paused"), self.runs.control.resume)
 
     def confirm(
-        self, sweep_id: str, wanted: SweepConfirmation, scoring: Scoring, idempotency_key: str | None = None
-    ) -> list[Run]:
+        self,
+        sweep_id: str,
+        wanted: SweepConfirmation,
+        query: RunQuery,
+        scoring: Scoring,
+        idempotency_key: str | None = None,
+    ) -> Confirmed:
         sweep = self.get(sweep_id)
         if sweep.method in POPULATION_METHODS and sweep.state in ACTIVE_STATES:
             raise WrongState(f"state: the population is {sweep.state}, and has no winner until it has ended")
         confirmation = Confirmation(env=sweep.env, top=wanted.top, seeds=wanted.seeds)
-        return self.runs.confirm(confirmation, scoring, idempotency_key, sweep_id)
+        return self.runs.confirm(
+            confirmation, dataclasses.replace(query, sweep=sweep_id), scoring, idempotency_key
+        )
 
     def delete(self, sweep_id: str) -> None:
         """With its runs, also if its file is damaged. Those that confirmed it stay."""
         try:
             run_ids = [each.run for each in self.get(sweep_id).members]
         except WrongState:
-            run_ids = [run.id for run in self.runs.find(RunFilter(sweep=sweep_id))]
+            run_ids = [run.id for run in self.runs.find(RunQuery(sweep=sweep_id))]
         if any(self.runs.get(run_id).state in ACTIVE_STATES for run_id in run_ids):
             raise WrongState("state: the sweep has runs that have not ended; cancel it first")
         for run_id in run_ids:

@@ -10,7 +10,7 @@ from sqlalchemy import Engine
 
 from rlboard.app.analytics.console import Console
 from rlboard.app.analytics.index import Index
-from rlboard.app.db import annotations, edits, key_choices
+from rlboard.app.db import annotations, code_merges, edits, key_choices
 from rlboard.app.db.location import has_database, open_for
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
@@ -41,6 +41,7 @@ class Workspace:
         self._editing, self._edits = threading.Lock(), -1
         self._annotations: dict[str, dict[str, Any]] = {}
         self._chosen: dict[str, Keys] = {}
+        self.merges: dict[tuple[str, str, str], str] = {}
         if has_edits:
             self.take_in_edits()
         self.console = Console(self.index)
@@ -52,13 +53,15 @@ class Workspace:
         return open_for(self.data)
 
     def take_in_edits(self) -> None:
-        """Shows the names, tags, notes and keys that have been set, by this server or by any other."""
+        """Shows the names, tags, notes, keys and merges of code that this server or any other has set."""
         with self._editing:
             with self.database.connect() as connection:
                 if (count := edits.count(connection)) == self._edits:
                     return
                 known = annotations.load(connection)
                 chosen = {scope: Keys(*choice) for scope, choice in key_choices.load(connection).items()}
+                self.merges = code_merges.load(connection)
+            self.index.merge_code(self.merges)
             before = self._annotations
             ids = (each for each in known.keys() | before.keys() if known.get(each) != before.get(each))
             self.index.annotate({run_id: known.get(run_id, {}) for run_id in ids})

@@ -1,5 +1,6 @@
 """The FastAPI application, put together."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,11 +13,23 @@ from starlette.types import Scope
 import rlboard
 from rlboard.app.web import live
 from rlboard.app.web.access import Access
-from rlboard.app.web.api import console, control, folders, results, runs, selection, service, sweeps, weights
+from rlboard.app.web.api import (
+    code,
+    console,
+    control,
+    folders,
+    results,
+    runs,
+    selection,
+    service,
+    sweeps,
+    weights,
+)
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
 from rlboard.app.web.gate import Gate
 from rlboard.app.web.guards import BodyLimit, StreamLimit
+from rlboard.app.web.known_parameters import only_known_parameters
 from rlboard.app.web.monitoring import Counting, Monitor
 from rlboard.app.web.pages import analysis, compare, login, overview, run, submit
 from rlboard.app.web.pages import folders as folder_pages
@@ -69,14 +82,18 @@ def create_app(context: Context, access: Access | None = None, most_streams: int
     app.add_middleware(Gate, app.state.access)
     app.add_middleware(Counting, monitor)
     handle_failures(app)
-    for routes in (runs, selection, control, sweeps, weights, results, console, folders, service):
-        app.include_router(routes.router, prefix=API_PREFIX, responses=documented(401, 403, 404, 422, 503))
-    about_runs = (run_pages, run, submit, folder_pages)
-    for pages in (overview, *about_runs, sweep_pages, analysis, compare, live, login):
-        app.include_router(pages.router, include_in_schema=False)
+    known, failures = [only_known_parameters()], documented(401, 403, 404, 422, 503)
+    for routes in (runs, selection, control, sweeps, weights, results, code, console, folders, service):
+        app.include_router(routes.router, prefix=API_PREFIX, dependencies=known, responses=failures)
+    known_to_pages = [only_known_parameters("zoom", "low:", "high:")]
+    for pages in (overview, run_pages, run, folder_pages, sweep_pages, analysis, compare, live, login):
+        app.include_router(pages.router, dependencies=known_to_pages, include_in_schema=False)
+    # The form keeps its draft in the address, under the names of its fields.
+    app.include_router(submit.router, include_in_schema=False)
     app.get("/docs", include_in_schema=False)(api_docs)
-    app.get("/metrics", tags=["service"], name="metrics", response_class=PlainTextResponse)(monitor.expose)
-    app.get("/healthz", tags=["service"])(health)
+    service_route = partial(app.get, tags=["service"], dependencies=known)
+    service_route("/metrics", name="metrics", response_class=PlainTextResponse)(monitor.expose)
+    service_route("/healthz")(health)
     app.get("/static/plotly.min.js", include_in_schema=False)(plotly_script)
     app.mount("/static", _Assets(directory=PACKAGE / "static"))
     return app

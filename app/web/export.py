@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from fastapi import Depends, Response
 
+from rlboard.errors import InvalidInput
 from rlboard.tabular import records_to_csv, rows_to_csv
+
+T = TypeVar("T")
 
 DEFAULT_LIMIT = 100
 
@@ -20,6 +23,12 @@ class Export:
     def limit(self, asked: int | None) -> int | None:
         """A file has no place to say that there is more, so unless asked it leaves nothing out."""
         return DEFAULT_LIMIT if asked is None and not self.csv else asked
+
+    def table(self, asked: T | None, default: T) -> T:
+        """Which of an answer's tables a file is to hold."""
+        if asked and not self.csv:
+            raise InvalidInput("table", "goes with format=csv; JSON has every table")
+        return asked or default
 
     def respond(self, result: object, filename: str, to_csv: Callable[[], str]) -> Response:
         if not self.csv:

@@ -1,19 +1,18 @@
 """Query parameters that several routes take."""
 
-from typing import Annotated, Literal, NamedTuple
+import dataclasses
+import inspect
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from fastapi import Depends, Header, Query
-from pydantic import BeforeValidator, StringConstraints
+from pydantic import BeforeValidator, Field
 
 from rlboard.app.analytics.aggregate import Baselines
 from rlboard.app.analytics.curves import Axis, View
-from rlboard.app.analytics.listing import RunFilter
-from rlboard.app.analytics.scores import DEFAULT_WINDOW, Score
-from rlboard.app.analytics.standings import Scoring
 from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
-from rlboard.rundir.status import State
+from rlboard.queries import Options, RunQuery, Scoring
 
 # An empty field of a form, or `?budget=`, means that none was given.
 BLANK_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
@@ -25,29 +24,30 @@ IdempotencyKey = Annotated[str | None, Header(max_length=255)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
-async def _scoring(
-    score: Score = "final",
-    budget: Annotated[Annotated[int, Query(ge=1, le=MAX_STEP)] | None, BLANK_IS_NONE] = None,
-    window: Annotated[int, Query(ge=1, le=10**6)] = DEFAULT_WINDOW,
-) -> Scoring:
-    return Scoring(score, budget, window)
+def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
+    about = field.metadata
+    described = Query(description=about["description"])
+    if field.default == ():
+        annotation, default = Annotated[list[str] | None, described], None
+    else:
+        kind: Any = field.type
+        if "least" in about:
+            kind = Annotated[int, Field(ge=about["least"], le=about["most"])]
+        annotation, default = Annotated[kind | None, BLANK_IS_NONE, described], field.default
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
 
 
-async def _run_filter(
-    env: Text = None,
-    algorithm: Text = None,
-    model: Text = None,
-    state: Annotated[State | None, BLANK_IS_NONE] = None,
-    group: Text = None,
-    tag: Text = None,
-    q: Text = None,
-    sweep: Text = None,
-    where: Annotated[
-        list[Annotated[str, StringConstraints(max_length=2000)]] | None,
-        Query(max_length=50, description="A condition such as `learning_rate>=0.001`. All must hold."),
-    ] = None,
-) -> RunFilter:
-    return RunFilter(env, algorithm, model, state, group, tag, q, sweep, tuple(filter(None, where or ())))
+def from_query_string(model: type[Options], *without: str) -> Any:
+    """A dependency that takes a parameter for each of the model's fields, apart from those named."""
+
+    async def parse(**values: Any) -> Options:
+        return model.of(values)
+
+    fields = [each for each in dataclasses.fields(model) if each.name not in without]
+    parse.__signature__ = inspect.Signature(list(map(_as_parameter, fields)))  # type: ignore[attr-defined]
+    return Depends(parse)
 
 
 async def _view(
@@ -97,6 +97,8 @@ def parse_baselines(text: str | None) -> Baselines:
 
 
 ViewQuery = Annotated[View, Depends(_view)]
-ScoringQuery = Annotated[Scoring, Depends(_scoring)]
-FilterQuery = Annotated[RunFilter, Depends(_run_filter)]
+ScoringQuery = Annotated[Scoring, from_query_string(Scoring)]
+FilterQuery = Annotated[RunQuery, from_query_string(RunQuery)]
+AcrossEnvsQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env")]
+InSweepQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env", "sweep", "fresh")]
 LookQuery = Annotated[Look, Depends(_look)]

@@ -13,22 +13,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
 from rlboard.app.analytics.scores import SCORE_MEANINGS
+from rlboard.app.analytics.wording import ABSENT, number
 from rlboard.app.web.access import ROLE
 from rlboard.app.web.pages.drawing import scale_of_board
 from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
-ABSENT = "\N{EN DASH}"
-
-
-def number(value: float | None) -> str:
-    """About four significant digits."""
-    if value is None or not math.isfinite(value):
-        return ABSENT
-    size = abs(value)
-    if size >= 1e9 or 0 < size < 1e-3:
-        return f"{value:.3g}"
-    return f"{value:,.{0 if size >= 1000 else 1 if size >= 10 else 2 if size >= 1 or not size else 3}f}"
 
 
 def whole(value: int | None) -> str:
@@ -57,7 +47,7 @@ def duration(seconds: float | None) -> str:
 
 
 def query(**values: Any) -> str:
-    given = {key: value for key, value in values.items() if value is not None}
+    given = {key: "true" if value is True else value for key, value in values.items() if value is not None}
     return f"?{urlencode(given, doseq=True, safe='!,/:=')}" if given else ""
 
 
@@ -83,6 +73,7 @@ def _environment() -> Environment:
         "scale_of_board": scale_of_board,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
+        "meaning_of": lambda scoring: SCORE_MEANINGS["test" if scoring.is_test else scoring.score],
     }
     return environment
 

@@ -7,6 +7,7 @@ import os
 import re
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, overload
@@ -32,6 +33,10 @@ _ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429
 
 def _path(run: RunRef, kind: str = "runs") -> str:
     return f"/{kind}/{quote(run if isinstance(run, str) else run['id'], safe='') or '-'}"
+
+
+def _given(options: Mapping[str, Any]) -> Record:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _plain(value: Any) -> Any:
@@ -111,17 +116,18 @@ class Client:
         return response
 
     def _get(self, path: str, **query: Any) -> httpx.Response:
-        return self._request(
-            "GET", path, params={key: value for key, value in query.items() if value is not None}
-        )
+        return self._request("GET", path, params=_given(query))
 
     def submit(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
         """Queues one run for each seed. The spec is a dictionary, keywords, or both."""
         return self._queue("/runs", {**(spec or {}), **fields})
 
-    def confirm(self, env: str, top: int = 3, seeds: int = 5, **scoring: Any) -> list[Record]:
-        """Queues the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result."""
-        return self._queue("/confirm", {"env": env, "top": top, "seeds": seeds}, params=scoring)
+    def confirm(self, env: str, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
+        """Queues the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result.
+
+        It warns of each that it passes over because it cannot be trained again.
+        """
+        return self._queue("/confirm", {"env": env, "top": top, "seeds": seeds}, params=_given(options))
 
     def _post_once(self, path: str, request: Record, **options: Any) -> Record:
         body = _json("spec", request)
@@ -129,7 +135,10 @@ class Client:
         return dict(self._request("POST", path, **body, **options).json())
 
     def _queue(self, path: str, request: Record, **options: Any) -> list[Record]:
-        return list(self._post_once(path, request, **options)["runs"])
+        answer = self._post_once(path, request, **options)
+        for warning in answer.get("warnings", ()):
+            warnings.warn(warning, stacklevel=3)
+        return list(answer["runs"])
 
     def submit_sweep(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
         return self._post_once("/sweeps", {**(spec or {}), **fields})
@@ -157,9 +166,11 @@ class Client:
     def cancel_sweep(self, sweep: RunRef) -> Record:
         return dict(self._request("POST", f"{_path(sweep, 'sweeps')}/cancel").json())
 
-    def confirm_sweep(self, sweep: RunRef, top: int = 3, seeds: int = 5, **scoring: Any) -> list[Record]:
+    def confirm_sweep(self, sweep: RunRef, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
         """Queues its top configurations, or a population's winning schedule, on unused seeds."""
-        return self._queue(f"{_path(sweep, 'sweeps')}/confirm", {"top": top, "seeds": seeds}, params=scoring)
+        return self._queue(
+            f"{_path(sweep, 'sweeps')}/confirm", {"top": top, "seeds": seeds}, params=_given(options)
+        )
 
     def delete_sweep(self, sweep: RunRef) -> None:
         """With its runs."""
@@ -174,7 +185,7 @@ class Client:
         return dict(self._get(_path(run)).json())
 
     def runs(self, **filters: Any) -> list[Record]:
-        """All that match `env`, `algorithm`, `model`, `state`, `group`, `sweep`, `tag` and `q`, by `sort`.
+        """All that match filters such as `env`, `algorithm`, `state`, `sweep`, `tag` and `q`, by `sort`.
 
         `where` is a condition such as `"learning_rate>=0.001"`, or a list of them.
         """
@@ -208,8 +219,9 @@ class Client:
         """One that is training saves first, so its state follows shortly."""
         return self._command(run, "pause")
 
-    def resume(self, run: RunRef) -> Record:
-        return self._command(run, "resume")
+    def resume(self, run: RunRef, code: str = "submitted") -> Record:
+        """With `code="current"` it goes on with your code and data as they are now."""
+        return self._command(run, "resume", **_json("code", {"code": code}))
 
     def checkpoint(self, run: RunRef) -> Record:
         return self._command(run, "checkpoint")
@@ -217,9 +229,9 @@ class Client:
     def evaluate(self, run: RunRef) -> Record:
         return self._command(run, "evaluate")
 
-    def extend(self, run: RunRef, steps: int) -> Record:
-        """Trains a finished run for that many more steps."""
-        return self._command(run, "extend", **_json("steps", {"steps": steps}))
+    def extend(self, run: RunRef, steps: int, code: str = "submitted") -> Record:
+        """Trains a finished run for that many more steps. `code` is as for `resume`."""
+        return self._command(run, "extend", **_json("steps", {"steps": steps, "code": code}))
 
     def change(self, run: RunRef, params: Mapping[str, Any] | None = None, /, **more: Any) -> Record:
         """Gives new parameters, such as `learning_rate`, to a run that is queued, running or paused."""
@@ -259,12 +271,15 @@ class Client:
         return self._get(f"{_path(run)}/logs").text
 
     def leaderboard(self, env: str | None = None, **options: Any) -> Record:
-        """`{"rows": [...], "warnings": [...]}`. Options: `by`, `score`, `budget`, `window`, `limit`."""
+        """`{"rows": [...], "boards": [...], "warnings": [...]}`, with a board and a headline for each task.
+
+        Options: the filters of `runs`; `score`, `rank_by`, `goal`, `budget` and `window`; `by` and `limit`.
+        """
         return dict(self._get("/leaderboard", env=env, **options).json())
 
-    def compare(self, a: str, b: str, **scoring: Any) -> Record:
-        """Two groups of one environment: a's lead over b, its interval and the verdict."""
-        return dict(self._get("/compare", a=a, b=b, **scoring).json())
+    def compare(self, a: str, b: str, **options: Any) -> Record:
+        """Two groups of one task: a's lead over b, its interval and the verdict."""
+        return dict(self._get("/compare", a=a, b=b, **options).json())
 
     def aggregate(self, baselines: Mapping[str, Any] | None = None, **options: Any) -> Record:
         """Over environments. `baselines` gives each one the pair of scores that become 0 and 1."""
@@ -276,9 +291,31 @@ class Client:
             }
         return dict(self._get("/aggregate", **options).json())
 
-    def sql(self, query: str) -> Record:
-        """`{"columns": [...], "rows": [[...]], "truncated": False}`."""
-        return dict(self._request("POST", "/sql", json={"query": query}).json())
+    def sql(self, query: str, **filters: Any) -> Record:
+        """`{"columns": [...], "rows": [[...]], "truncated": False}`, over the runs that match."""
+        return dict(self._request("POST", "/sql", json={"query": query}, params=_given(filters)).json())
+
+    def code_versions(self) -> list[Record]:
+        """Each version of an environment's or a plug-in's code that a run has trained on."""
+        return list(self._get("/code").json()["versions"])
+
+    def _regroup(
+        self, action: str, versions: Iterable[str], env: str | None, algorithm: str | None
+    ) -> list[Record]:
+        body = _json("versions", {"env": env, "algorithm": algorithm, "versions": list(versions)})
+        return list(self._request("POST", f"/code/{action}", **body).json()["versions"])
+
+    def merge_code(
+        self, versions: Iterable[str], *, env: str | None = None, algorithm: str | None = None
+    ) -> list[Record]:
+        """Declares these versions of an environment's or a plug-in's code to be the same."""
+        return self._regroup("merge", versions, env, algorithm)
+
+    def split_code(
+        self, versions: Iterable[str], *, env: str | None = None, algorithm: str | None = None
+    ) -> list[Record]:
+        """Takes these versions out of whatever they were merged with."""
+        return self._regroup("split", versions, env, algorithm)
 
     def download(
         self,
@@ -286,18 +323,21 @@ class Client:
         path: str | os.PathLike[str] = "best.safetensors",
         *,
         checkpoint: str | int = "best",
-        env: str | None = None,
-        algorithm: str | None = None,
-        group: str | None = None,
-        sweep: str | None = None,
+        **options: Any,
     ) -> Path:
-        """Saves a checkpoint of `run`, or the best weights for `env` over all runs, and returns the path."""
-        if (run is None) == (env is None):
+        """Saves a checkpoint of `run`, or the best weights of a task, and returns the path.
+
+        For the latter give `env`, and any other option that `leaderboard` takes to select and score runs.
+        """
+        options = _given(options)
+        if run is not None and options:
+            raise InvalidInput(next(iter(options)), "cannot go with a run; give either a run or env")
+        if run is None and not options:
             raise InvalidInput("run", "give either a run or env")
-        if (checkpoint != "best") if run is None else (algorithm or group or sweep):
-            raise InvalidInput("", "a checkpoint goes with a run, and an algorithm, group or sweep with env")
+        if run is None and checkpoint != "best":
+            raise InvalidInput("checkpoint", "goes with a run, and not with env")
         if run is None:
-            response = self._get("/best", env=env, algorithm=algorithm, group=group, sweep=sweep)
+            response = self._get("/best", **options)
         else:
             response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}")
         return save_weights(path, response.content, response.headers.get("ETag", ""))

@@ -40,5 +40,5 @@ main.addEventListener("submit", (event) => {
   const fields = Object.fromEntries(new FormData(event.target));
   if (patch) send(patch, { method: "PATCH", body: fields });
   if (change) send(change, { method: "PATCH", body: { params: { [fields.name]: typed(fields.value) } } });
-  if (extend) send(extend, { method: "POST", body: { steps: Number(fields.steps) } });
+  if (extend) send(extend, { method: "POST", body: { ...fields, steps: Number(fields.steps) } });
 });

@@ -26,6 +26,8 @@ export function typed(text) {
 
 /** A query with its question mark, and with signs such as commas, slashes and colons left as they are. */
 export function readable(params) {
-  const query = String(new URLSearchParams(params)).replace(/%(21|2C|2F|3A|3D|7E)/g, (escape) => decodeURIComponent(escape));
+  // In an object, a list stands for a parameter that is repeated.
+  const pairs = Symbol.iterator in params ? params : Object.entries(params).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const query = String(new URLSearchParams(pairs)).replace(/%(21|2C|2F|3A|3D|7E)/g, (escape) => decodeURIComponent(escape));
   return query && `?${query}`;
 }

@@ -60,6 +60,12 @@ function queryOf(form) {
   for (const [name, value] of new FormData(form)) {
     if (value !== "" && value !== fields.get(name).dataset.default) params.append(name, value);
   }
+  // A choice takes with it those that made sense only beside the one before.
+  if (params.get("score") !== "window") params.delete("window");
+  if (params.get("score") === "test") params.delete("rank_by");
+  const now = new URLSearchParams(location.search);
+  if (now.has("rank_by") && !params.has("rank_by")) params.delete("goal");
+  if (params.get("env") !== now.get("env")) for (const name of ["task", "no_env"]) params.delete(name);
   return params;
 }
 

@@ -35,7 +35,7 @@ function hover({ label, step, value, smoothed, n, seed }, isSmoothed) {
   const smooth = isSmoothed ? " (smoothed %{customdata[2]:,.5~g})" : "";
   return {
     customdata: step.map((each, at) => [each, value[at], smoothed?.[at], n?.[at]]),
-    hovertemplate: `${asText(label)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at step %{customdata[0]:,d}<br>${who}<extra></extra>`,
+    hovertemplate: `${asText(label, 200)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at step %{customdata[0]:,d}<br>${who}<extra></extra>`,
   };
 }
 
@@ -67,7 +67,7 @@ export function curveTraces(curves, { x, y, colours, behind, overSeeds }) {
     traces.push({
       ...(behind ? draw(curve.value, 0.35, 0.9) : draw(curve.smoothed ?? curve.value, 1, n ? 2.4 : 1.6)),
       ...hover(curve, isSmoothed),
-      name: asText(label, 100),
+      name: asText(label, 200),
       meta: run ?? group,
       showlegend: !behind && !listed.has(label),
     });
@@ -79,8 +79,8 @@ export function curveTraces(curves, { x, y, colours, behind, overSeeds }) {
 export function profileTraces({ label, threshold, share, low, high }, number) {
   const trace = {
     ...line(threshold, share, number, 1, 2),
-    name: asText(label),
-    hovertemplate: `${asText(label)}<br>%{y:.0%} of runs score above %{x:.3~g}<extra></extra>`,
+    name: asText(label, 200),
+    hovertemplate: `${asText(label, 200)}<br>%{y:.0%} of runs score above %{x:.3~g}<extra></extra>`,
   };
   const traces = low ? [band(threshold, low, high, colour(number, 0.13)), trace] : [trace];
   return traces.map((each) => ({ ...each, legendgroup: String(number) }));

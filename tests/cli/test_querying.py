@@ -5,8 +5,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from harness import ENDLESS, cli, cli_json, wait_until, write_mpn_run, write_run
-from rlboard.app.analytics.scores import SCORES
-from rlboard.cli.querying import ScoreName
+from rlboard.queries import SCORES
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,7 @@ def project(tmp_path_factory):
 
 
 def test_every_score_can_be_asked_for():
-    assert tuple(ScoreName) == SCORES
+    assert "|".join(SCORES) in cli("compare", "--help").stdout
 
 
 def test_list_reads_the_default_folders_and_writes_nothing(project):

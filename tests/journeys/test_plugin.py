@@ -56,4 +56,4 @@ def test_it_trains_through_the_service_beside_broken_ones(tmp_path):
 
     import toy_envs  # noqa: F401
 
-    assert sum(total for total, _ in play(policy, rlboard.make_env("Toy-v0"), 10, seed=0)) >= 90
+    assert sum(episode.score for episode in play(policy, rlboard.make_env("Toy-v0"), 10, seed=0)) >= 90

@@ -6,6 +6,8 @@ from rlboard.app.analytics.console import Answer, Limits
 from rlboard.app.web.context import Context, Scanned
 from rlboard.app.web.export import ExportQuery
 from rlboard.app.web.failures import documented
+from rlboard.app.web.parameters import FilterQuery, ScoringQuery
+from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import Checked
 from rlboard.tabular import rows_to_csv
 
@@ -17,14 +19,19 @@ class SqlRequest(Checked):
     """One SELECT over the views runs, metrics, experiments and training_history."""
 
 
-async def answer_query(context: Context, query: str) -> Answer:
-    return await context.queries.run(lambda: context.workspace.console.query(query, Limits()))
+async def answer_query(context: Context, sql: str, wanted: RunQuery, scoring: Scoring) -> Answer:
+    def answer() -> Answer:
+        return context.workspace.console.query(sql, Limits(), context.runs.find(wanted, scoring))
+
+    return await context.queries.run(answer)
 
 
 @router.get("", response_model=Answer)
-async def link_to_query(query: str, context: Scanned, export: ExportQuery) -> Response:
+async def link_to_query(
+    query: str, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, export: ExportQuery
+) -> Response:
     """The same as the POST, as a link. `X-Truncated` says whether a CSV file is complete."""
-    answer = await answer_query(context, query)
+    answer = await answer_query(context, query, wanted, scoring)
     name = "query-first-rows" if answer.truncated else "query"
     response = export.respond(answer, name, lambda: rows_to_csv(answer.columns, answer.rows))
     response.headers["X-Truncated"] = str(answer.truncated).lower()
@@ -32,6 +39,11 @@ async def link_to_query(query: str, context: Scanned, export: ExportQuery) -> Re
 
 
 @router.post("", response_model=Answer)
-async def run_query(body: SqlRequest, context: Scanned, export: ExportQuery) -> Response:
-    """Read-only, with no access to files or the network, and limits on time, memory and rows."""
-    return await link_to_query(body.query, context, export)
+async def run_query(
+    body: SqlRequest, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, export: ExportQuery
+) -> Response:
+    """Read-only, with no access to files or the network, and limits on time, memory and rows.
+
+    The views hold only the runs that the filters select.
+    """
+    return await link_to_query(body.query, context, wanted, scoring, export)

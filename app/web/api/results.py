@@ -6,18 +6,20 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from rlboard.app.analytics.aggregate import Aggregate, By, Normalize, aggregate
+from rlboard.app.analytics.aggregate import Aggregate, Normalize, aggregate
 from rlboard.app.analytics.compare import Comparison, compare
+from rlboard.app.analytics.curve_selection import groups_to_draw, runs_to_draw
 from rlboard.app.analytics.curves import Curve, GroupCurve, group_curve, run_curves
-from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.entrants import By
 from rlboard.app.analytics.leaderboard import Leaderboard, Ranked, leaderboard
-from rlboard.app.analytics.listing import sort_runs
-from rlboard.app.analytics.runs import Run
-from rlboard.app.web.api.runs import RunList
+from rlboard.app.services.runs import Confirmed
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, columns_csv, records_csv
 from rlboard.app.web.failures import documented
 from rlboard.app.web.parameters import (
+    BLANK_IS_NONE,
+    AcrossEnvsQuery,
+    FilterQuery,
     IdempotencyKey,
     ScoringQuery,
     Text,
@@ -25,7 +27,6 @@ from rlboard.app.web.parameters import (
     parse_baselines,
     parse_ids,
 )
-from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
 
 router = APIRouter(tags=["results"])
@@ -37,41 +38,29 @@ MAX_CURVES = 200
 class Curves:
     curves: list[Curve] | list[GroupCurve]
     total: int
-    """How many there are. Past the limit, the newest are given."""
-
-
-def _wanted_runs(index: Index, runs: str | None, groups: str | None, env: str | None) -> list[Run]:
-    if runs:
-        return [index.run(run_id) for run_id in parse_ids(runs, "runs", MAX_CURVES)]
-    if groups:
-        found = [index.groups.get(group_id, "groups") for group_id in parse_ids(groups, "groups", MAX_CURVES)]
-        return [
-            run for group in found for run in sort_runs((run for run, _ in group.members.values()), "seed")
-        ]
-    if env:
-        return sort_runs((run for run in index.runs() if run.env == env), "-created_at")
-    raise InvalidInput("runs", "give runs, groups or env")
+    """How many there are. Past the limit, the newest are given; or with any scoring, the best."""
 
 
 @router.get("/curves", response_model=Curves)
 def get_curves(
     context: Scanned,
+    query: FilterQuery,
+    scoring: ScoringQuery,
     view: ViewQuery,
     export: ExportQuery,
     runs: Text = None,
     groups: Text = None,
-    env: Text = None,
     by: Ranked = "run",
 ) -> Response:
-    """For comma-separated `runs` or `groups`, or for `env`. `by=config` averages each group's seeds."""
-    index = context.workspace.index
-    with index.lock:
-        wanted = _wanted_runs(index, runs, groups, env)
-        of_groups = [index.groups.by_id[group_id] for group_id in dict.fromkeys(run.group for run in wanted)]
+    """For comma-separated `runs` or `groups`, or for a filter. `by=config` averages each group's seeds."""
+    snapshot, view = context.workspace.index.snapshot(), view._replace(key=view.key or scoring.rank_by)
+    named = parse_ids(runs or "", "runs", MAX_CURVES), parse_ids(groups or "", "groups", MAX_CURVES)
     if by == "run":
-        result = Curves(run_curves(index, wanted[:MAX_CURVES], view), len(wanted))
+        members = runs_to_draw(snapshot, query, scoring, *named)
+        result = Curves(run_curves(snapshot, members[:MAX_CURVES], view), len(members))
     else:
-        result = Curves([group_curve(index, group, view) for group in of_groups[:MAX_CURVES]], len(of_groups))
+        wanted = groups_to_draw(snapshot, query, scoring, *named)
+        result = Curves([group_curve(snapshot, group, view) for group in wanted[:MAX_CURVES]], len(wanted))
     fields = dataclasses.fields(Curve if by == "run" else GroupCurve)
     names = [each.name for each in fields if each.name != "seconds" or view.x == "time"]
     return export.respond(result, "curves", lambda: columns_csv(map(vars, result.curves), names))
@@ -80,63 +69,62 @@ def get_curves(
 @router.get("/leaderboard", response_model=Leaderboard)
 def get_leaderboard(
     context: Scanned,
+    query: FilterQuery,
     scoring: ScoringQuery,
     export: ExportQuery,
-    env: Text = None,
-    no_env: Annotated[bool, Query(description="Only the runs that do not say their environment.")] = False,
-    algorithm: Text = None,
-    model: Text = None,
-    sweep: Annotated[Text, Query(description="Only the configurations that this sweep tried.")] = None,
     by: Ranked = "config",
-    fresh: Annotated[bool, Query(description="Rank the runs that confirm results on fresh seeds.")] = False,
     limit: Annotated[int | None, Query(ge=1, le=100_000, description="100, or all for CSV.")] = None,
 ) -> Response:
-    """Ranks are within an environment. `low` and `high` bound the mean over seeds with 95% confidence."""
-    env = "" if no_env else env
-    board = leaderboard(
-        context.workspace.index, scoring, by, export.limit(limit), env, algorithm, model, fresh, sweep
-    )
+    """Ranks are within a task. `low` and `high` bound the mean over seeds with 95% confidence."""
+    board = leaderboard(context.workspace.index.snapshot(), query, scoring, by, export.limit(limit))
     return export.respond(board, "leaderboard", lambda: records_csv(board.rows, ("rank", "env", "label")))
 
 
 @router.post("/confirm", status_code=201, responses=documented(409))
 def confirm_on_fresh_seeds(
-    wanted: Confirmation, context: Scanned, scoring: ScoringQuery, idempotency_key: IdempotencyKey = None
-) -> RunList:
+    wanted: Confirmation,
+    context: Scanned,
+    query: FilterQuery,
+    scoring: ScoringQuery,
+    idempotency_key: IdempotencyKey = None,
+) -> Confirmed:
     """Queues the top configurations on unused seeds. `/leaderboard?fresh=true` ranks those runs."""
-    runs = context.runs.confirm(wanted, scoring, idempotency_key)
-    return RunList(runs, len(runs))
+    return context.runs.confirm(wanted, query, scoring, idempotency_key)
 
 
 @router.get("/compare", response_model=Comparison, responses=documented(409))
-def compare_groups(a: str, b: str, context: Scanned, scoring: ScoringQuery, export: ExportQuery) -> Response:
-    """Two groups of one environment. The difference is a's mean minus b's."""
-    result = compare(context.workspace.index, a, b, scoring)
+def compare_groups(
+    a: str, b: str, context: Scanned, query: FilterQuery, scoring: ScoringQuery, export: ExportQuery
+) -> Response:
+    """Two groups of one task, judged as on their leaderboard. The difference is a's mean minus b's."""
+    result = compare(context.workspace.index.snapshot(), query, a, b, scoring)
     return export.respond(result, "comparison", lambda: records_csv([result], ()))
 
 
 @router.get("/aggregate", response_model=Aggregate)
 def aggregate_environments(
     context: Scanned,
+    query: AcrossEnvsQuery,
     scoring: ScoringQuery,
     export: ExportQuery,
     by: By = "algorithm",
-    normalize: Normalize = "none",
+    normalize: Annotated[
+        Normalize | None, BLANK_IS_NONE, Query(description="`baselines` if any are given, or else `minmax`.")
+    ] = None,
     baselines: Annotated[str | None, Query(description='JSON, such as {"CartPole-v1": [22, 500]}.')] = None,
     env: Annotated[list[str] | None, Query(description="Only these; repeatable.")] = None,
-    fresh: bool = False,
     table: Annotated[
-        Literal["rows", "profiles", "improvements"], Query(description="Which, for CSV.")
-    ] = "rows",
+        Literal["rows", "profiles", "improvements"] | None, Query(description="Which, for CSV.")
+    ] = None,
 ) -> Response:
     """Interquartile means, performance profiles and probabilities of improvement, over environments."""
-    result = aggregate(
-        context.workspace.index, scoring, by, normalize, parse_baselines(baselines), env or (), fresh
-    )
+    snapshot, table = context.workspace.index.snapshot(), export.table(table, "rows")
+    envs = list(filter(None, env or ()))
+    result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), envs)
 
     def to_csv() -> str:
         if table == "profiles":
-            profiles = ({"label": row.label, **vars(row.profile)} for row in result.rows)
+            profiles = ({"label": row.label, **vars(row.profile)} for row in result.rows if row.profile)
             return columns_csv(profiles, ("label", "threshold", "share", "low", "high"))
         if table == "improvements":
             return records_csv(result.improvements, ("a", "b"))

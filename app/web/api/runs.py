@@ -11,7 +11,7 @@ from rlboard.app.services.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.export import ExportQuery, columns_csv, records_csv
 from rlboard.app.web.failures import documented
-from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, Step
+from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
 from rlboard.spec.run import RunPatch, RunSpec
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -45,13 +45,17 @@ def submit_runs(spec: RunSpec, context: AnyTime, idempotency_key: IdempotencyKey
 def list_runs(
     context: Scanned,
     wanted: FilterQuery,
+    scoring: ScoringQuery,
     export: ExportQuery,
-    sort: str = "-created_at",
+    sort: Text = None,
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
-    """`sort` is a field such as `step`, a score such as `final` or a parameter; `-step` is descending."""
-    runs = context.runs.find(wanted, sort or "-created_at")
+    """`sort` is a field such as `step`, a score such as `final` or a parameter; `-step` is descending.
+
+    By default the newest come first; or with any scoring, the best.
+    """
+    runs = context.runs.find(wanted, scoring, sort)
     page = runs[offset:][: export.limit(limit)]
     return export.respond(RunList(page, len(runs)), "runs", lambda: records_csv(page, ("id", "name")))
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from rlboard.app.analytics.fields import FieldInfo, describe_fields
 from rlboard.app.services.bulk import BulkOrder, BulkOutcome, carry_out
 from rlboard.app.web.context import Scanned
-from rlboard.app.web.parameters import FilterQuery
+from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
 
 router = APIRouter(tags=["runs"])
 
@@ -23,15 +23,15 @@ class FieldList:
 
 
 @router.get("/run-ids")
-def list_run_ids(context: Scanned, wanted: FilterQuery, sort: str = "-created_at") -> RunIds:
+def list_run_ids(context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, sort: Text = None) -> RunIds:
     """Of all that match at one moment, however many."""
-    return RunIds([run.id for run in context.runs.find(wanted, sort or "-created_at")])
+    return RunIds([run.id for run in context.runs.find(wanted, scoring, sort)])
 
 
 @router.get("/run-fields")
-def list_run_fields(context: Scanned, wanted: FilterQuery) -> FieldList:
+def list_run_fields(context: Scanned, wanted: FilterQuery, scoring: ScoringQuery) -> FieldList:
     """The names that `where` and `sort` take, with their values among the runs that match."""
-    return FieldList(describe_fields(wanted.apply(context.workspace.index.runs())))
+    return FieldList(describe_fields(context.runs.find(wanted, scoring, "id")))
 
 
 @router.post("/runs/bulk")

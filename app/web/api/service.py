@@ -13,6 +13,7 @@ from rlboard.app.services.storage import Pruned, Usage
 from rlboard.app.web.api.runs import RunList
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.failures import documented
+from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.spec.validation import Checked, Number
 
 router = APIRouter(tags=["service"])
@@ -39,7 +40,7 @@ class PrunedList:
     pruned: list[Pruned]
 
 
-@router.post("/demo", status_code=201)
+@router.post("/demo", status_code=201, dependencies=[NO_BODY])
 def start_demo(context: Scanned) -> RunList:
     """Queues a small real comparison on CartPole, unless runs tagged `demo` are there already."""
     runs = queue_demo(context.runs)

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from rlboard.app.services.runs import Confirmed
 from rlboard.app.services.sweep_views import Sweep
-from rlboard.app.web.api.runs import RunList
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.export import ExportQuery, records_csv
 from rlboard.app.web.failures import documented
-from rlboard.app.web.parameters import IdempotencyKey, Offset, ScoringQuery
+from rlboard.app.web.known_parameters import NO_BODY
+from rlboard.app.web.parameters import IdempotencyKey, InSweepQuery, Offset, ScoringQuery
 from rlboard.spec.sweep import SweepConfirmation, SweepSpec
 
 router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=documented(409))
@@ -50,26 +51,26 @@ def get_sweep(
     context: Scanned,
     export: ExportQuery,
     table: Annotated[
-        Literal["members", "lineage", "schedule"], Query(description="Which, for CSV.")
-    ] = "members",
+        Literal["members", "lineage", "schedule"] | None, Query(description="Which, for CSV.")
+    ] = None,
 ) -> Response:
-    sweep = context.sweeps.get(sweep_id)
+    sweep, table = context.sweeps.get(sweep_id), export.table(table, "members")
     first = ("member", "run") if table == "members" else ("step", "member")
     return export.respond(sweep, f"{sweep.id}-{table}", lambda: records_csv(getattr(sweep, table), first))
 
 
-@router.post("/{sweep_id}/cancel", status_code=202)
+@router.post("/{sweep_id}/cancel", status_code=202, dependencies=[NO_BODY])
 def cancel_sweep(sweep_id: str, context: Scanned) -> Sweep:
     """Cancels each of its runs that has not ended."""
     return context.sweeps.cancel(sweep_id)
 
 
-@router.post("/{sweep_id}/pause", status_code=202)
+@router.post("/{sweep_id}/pause", status_code=202, dependencies=[NO_BODY])
 def pause_sweep(sweep_id: str, context: Scanned) -> Sweep:
     return context.sweeps.pause(sweep_id)
 
 
-@router.post("/{sweep_id}/resume", status_code=202, responses=documented(429))
+@router.post("/{sweep_id}/resume", status_code=202, dependencies=[NO_BODY], responses=documented(429))
 def resume_sweep(sweep_id: str, context: Scanned) -> Sweep:
     """Resumes each of its runs that is paused."""
     return context.sweeps.resume(sweep_id)
@@ -79,13 +80,15 @@ def resume_sweep(sweep_id: str, context: Scanned) -> Sweep:
 def confirm_sweep(
     sweep_id: str,
     context: Scanned,
+    query: InSweepQuery,
     scoring: ScoringQuery,
     wanted: SweepConfirmation | None = None,
     idempotency_key: IdempotencyKey = None,
-) -> RunList:
+) -> Confirmed:
     """Queues its top configurations, or a population's winning schedule, on unused seeds."""
-    runs = context.sweeps.confirm(sweep_id, wanted or SweepConfirmation.parse({}), scoring, idempotency_key)
-    return RunList(runs, len(runs))
+    return context.sweeps.confirm(
+        sweep_id, wanted or SweepConfirmation.parse({}), query, scoring, idempotency_key
+    )
 
 
 @router.delete("/{sweep_id}", status_code=204)

@@ -6,19 +6,18 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.types import Receive, Scope, Send
 
-from rlboard.app.analytics.listing import RunFilter
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
 from rlboard.app.services.videos import VideoService, video_name
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, records_csv
 from rlboard.app.web.failures import documented
-from rlboard.app.web.parameters import Text
+from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.errors import TooBusy
 
 router = APIRouter(tags=["weights"])
@@ -120,14 +119,7 @@ async def video(run_id: str, context: Scanned, if_none_match: IfNoneMatch = "") 
 
 @router.get("/best", response_class=Response, responses=_FILE)
 def download_best(
-    context: Scanned,
-    env: Annotated[str, Query(min_length=1)],
-    algorithm: Text = None,
-    group: Text = None,
-    sweep: Text = None,
-    if_none_match: IfNoneMatch = "",
+    context: Scanned, query: FilterQuery, scoring: ScoringQuery, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """The weights with the highest validation score over all runs. `X-Run-Id` says whose they are."""
-    return _send(
-        context.downloads.open_best(RunFilter(env, algorithm, group=group, sweep=sweep)), if_none_match
-    )
+    """The weights with the highest validation score on one task. `X-Run-Id` says whose they are."""
+    return _send(context.downloads.open_best(query, scoring), if_none_match)

@@ -7,14 +7,23 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from rlboard.app.analytics.aggregate import By, Normalize, aggregate
+from rlboard.app.analytics.aggregate import Normalize, aggregate
 from rlboard.app.analytics.console import Limits
 from rlboard.app.analytics.console_tables import RUN_COLUMNS
+from rlboard.app.analytics.entrants import By
 from rlboard.app.readers.plain import to_number
 from rlboard.app.web.api.console import answer_query
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.drawing import COLOURS, scale_for
-from rlboard.app.web.parameters import ScoringQuery, Text, parse_baselines
+from rlboard.app.web.pages.filters import filter_values
+from rlboard.app.web.parameters import (
+    BLANK_IS_NONE,
+    AcrossEnvsQuery,
+    FilterQuery,
+    ScoringQuery,
+    Text,
+    parse_baselines,
+)
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
 
@@ -45,47 +54,50 @@ EXAMPLES = {
 def aggregate_page(
     request: Request,
     context: Scanned,
+    query: AcrossEnvsQuery,
     scoring: ScoringQuery,
     by: By = "algorithm",
-    normalize: Normalize = "minmax",
+    normalize: Annotated[Normalize | None, BLANK_IS_NONE] = None,
     env: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
-    index = context.workspace.index
-    with index.lock:
-        envs = sorted(filter(None, index.groups.by_env))
+    snapshot = context.workspace.index.snapshot()
+    envs = sorted(filter(None, snapshot.envs))
     typed = {
         name: [request.query_params.get(f"{end}:{name}", "") for end in ("low", "high")] for name in envs
     }
-    result, problem, baselines = None, None, None
+    given = {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
+    normalize = normalize or ("baselines" if given else "minmax")
+    # What was typed stays in the form while another way to normalise is tried.
+    baselines = json.dumps(given) if normalize == "baselines" else None
+    result, problem = None, None
     try:
-        if normalize == "baselines":
-            baselines = json.dumps(
-                {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
-            )
-        result = aggregate(index, scoring, by, normalize, parse_baselines(baselines), env or ())
+        result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), env or ())
     except InvalidInput as error:
         problem = str(error).partition("; give")[0]
     rows = result.rows if result else []
+    choices = {"by": by, "normalize": normalize, "baselines": baselines, "env": env}
     return render(
         request,
         "aggregate.html",
         envs=envs,
-        chosen=env or envs,
+        chosen=env or [],
         typed=typed,
         result=result,
         problem=problem,
         scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),
-        profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS]],
-        scoring=scoring,
-        settings={"by": by, "normalize": normalize, "baselines": baselines, "env": env, **scoring._asdict()},
+        profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS] if row.profile],
+        **filter_values(snapshot.runs.values(), query, scoring),
+        settings=choices | query.given() | scoring.given(),
     )
 
 
 @router.get("/sql")
-async def sql_page(request: Request, context: Scanned, query: Text = None) -> HTMLResponse:
+async def sql_page(
+    request: Request, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, query: Text = None
+) -> HTMLResponse:
     answer, problem = None, None
     try:
-        answer = await answer_query(context, query) if query else None
+        answer = await answer_query(context, query, wanted, scoring) if query else None
     except InvalidInput as error:
         problem = error.problems[0][1]
     return await run_in_threadpool(
@@ -94,6 +106,7 @@ async def sql_page(request: Request, context: Scanned, query: Text = None) -> HT
         "sql.html",
         sql=query or next(iter(EXAMPLES.values())),
         answer=answer,
+        filters=wanted.given() | scoring.given(),
         problem=problem,
         rows_shown=_ROWS_SHOWN,
         examples=EXAMPLES,

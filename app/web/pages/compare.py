@@ -1,5 +1,6 @@
 """The page that compares two configurations, or some chosen runs."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,15 +8,19 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.compare import compare
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.leaderboard import leaderboard, rows_of
-from rlboard.app.analytics.runs import Run, configuration
-from rlboard.app.analytics.standings import Scoring
+from rlboard.app.analytics.labels import make_distinct
+from rlboard.app.analytics.leaderboard import outcomes
+from rlboard.app.analytics.rescoring import check_metric, rescored
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.selection import select_runs
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.web.context import Scanned
-from rlboard.app.web.pages.drawing import COLOURS, keys_to_draw, metric_choices, scale_for
-from rlboard.app.web.parameters import LookQuery, ScoringQuery, Text, parse_ids
+from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices, scale_for
+from rlboard.app.web.pages.filters import filter_values
+from rlboard.app.web.parameters import FilterQuery, LookQuery, ScoringQuery, Text, parse_ids
 from rlboard.app.web.rendering import render, setting
 from rlboard.errors import RlboardError
+from rlboard.queries import RunQuery, Scoring
 
 router = APIRouter()
 
@@ -33,10 +38,21 @@ class ChosenRuns:
     """For each setting in which the runs differ, its value by run."""
 
 
-def _chosen_runs(index: Index, text: str) -> ChosenRuns | None:
-    if not (runs := [index.run(each) for each in parse_ids(text, "runs", _MOST_RUNS)]):
+def _with_seed(label: str, run: Run) -> str:
+    return label if run.seed is None else f"{label}, seed {run.seed}"
+
+
+def _chosen_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, text: str) -> ChosenRuns | None:
+    runs = [snapshot.run(each) for each in parse_ids(text, "runs", _MOST_RUNS)]
+    if runs and query.given():
+        selected = {run.id for run in select_runs(snapshot, query)}
+        runs = [run for run in runs if run.id in selected]
+    if not (runs := rescored(snapshot, runs, scoring)):
         return None
-    settings = {run.id: {"env": run.env} | configuration(run) for run in runs}
+    settings = {}
+    for run in runs:
+        member = snapshot.member(run)
+        settings[run.id] = {"env": run.env, "env_code": member.env_code} | member.settings
     names = dict.fromkeys(name for each in settings.values() for name in each)
     columns = {name: {id_: each.get(name) for id_, each in settings.items()} for name in names}
     differing = [name for name, values in columns.items() if len(set(map(setting, values.values()))) > 1]
@@ -46,73 +62,93 @@ def _chosen_runs(index: Index, text: str) -> ChosenRuns | None:
     return ChosenRuns(
         runs,
         {id_: places[owner] for id_, owner in owners.items()},
-        {run.id: run.name if run.seed is None else f"{run.name}, seed {run.seed}" for run in runs},
+        make_distinct({run.id: _with_seed(snapshot.label(run), run) for run in runs}),
         {name: columns[name] for name in differing[:_MOST_COLUMNS]},
     )
 
 
-def _choices(index: Index, scoring: Scoring, env: str | None, among: ChosenRuns | None) -> dict[str, str]:
-    """The labels of the groups that have a score, the best first."""
-    if among:
-        rows = rows_of(index, scoring, "config", env, (run.group for run in among.runs))
-    else:
-        boards = (
-            leaderboard(index, scoring, limit=_CHOICES, env=env or "", fresh=fresh) for fresh in (False, True)
-        )
-        rows = [row for board in boards for row in board.rows]
-    return {row.group: row.label for row in rows if row.rank}
+def _choices(
+    snapshot: Snapshot, query: RunQuery, scoring: Scoring, among: ChosenRuns | None
+) -> list[list[str]]:
+    """For each task, the groups that have a score, the best first."""
+    allowed = {run.group for run in among.runs} if among else None
+    choices = []
+    for outcome in outcomes(snapshot, query, scoring):
+        boards = [outcome.board, outcome.fresh] if outcome.fresh else [outcome.board]
+        groups = [each.key for board in boards for each in board.rows if each.sample or each.lacks_metric]
+        choices.append([group for group in groups if allowed is None or group in allowed])
+    return choices
+
+
+def _pair(choices: list[list[str]], a: str | None, b: str | None) -> list[str]:
+    """Those that are given, and in place of any other the best of the same task."""
+    fitting = [groups for groups in choices if a in groups or b in groups]
+    fitting += [groups for groups in choices if len(groups) > 1]
+    others = (group for group in next(iter(fitting or choices), []) if group not in (a, b))
+    return [each for group in (a, b) if (each := group or next(others, None))]
 
 
 @router.get("/compare")
 def compare_page(
     request: Request,
     context: Scanned,
+    query: FilterQuery,
     scoring: ScoringQuery,
     look: LookQuery,
     a: Text = None,
     b: Text = None,
-    env: Text = None,
     runs: Text = None,
     metric: Text = None,
 ) -> HTMLResponse:
     """With no groups given, the top two of an environment, or of those that the chosen runs belong to."""
-    index = context.workspace.index
-    with index.lock:
-        among = _chosen_runs(index, runs or "")
-        envs = sorted(name for name, groups in index.groups.by_env.items() if name and len(groups) > 1)
-        given = [index.groups.get(group, name) for name, group in (("a", a), ("b", b)) if group]
-        if env is None:
-            env = given[0].env if given else among.runs[0].env if among else next(iter(envs), None)
-        else:
-            # When the environment has just been changed, the form still holds the groups of the one before.
-            given = [group for group in given if group.env == env]
-        choices = _choices(index, scoring, env, among)
-        choices |= {group.id: index.groups.label(group) for group in given}
-        others = (group for group in choices if group not in (a, b))
-        chosen = [each for group in (a, b) if (each := group if group in choices else next(others, None))]
-        seeds = {run.id: run for group in chosen for run, _ in index.groups.by_id[group].members.values()}
-        result, problem = None, None
-        try:
-            result = compare(index, chosen[0], chosen[1], scoring) if len(chosen) == 2 else None
-        except RlboardError as error:
-            problem = str(error)
+    snapshot, env = context.workspace.index.snapshot(), query.env
+    check_metric(snapshot, scoring)
+    among = _chosen_runs(snapshot, query, scoring, runs or "")
+    envs = sorted(name for name, layout in snapshot.envs.items() if name and len(layout.task_of) > 1)
+    given = {group: snapshot.group(group, name).first.run for name, group in (("a", a), ("b", b)) if group}
+    if env is None and not query.no_env:
+        likely = [
+            *given.values(),
+            *(among.runs if among else select_runs(snapshot, query) if query.given() else ()),
+        ]
+        env = likely[0].env if likely else next(iter(envs), None)
+    else:
+        # When the environment has just been changed, the form still holds the groups of the one before.
+        given = {group: run for group, run in given.items() if run.env == env}
+    in_env = dataclasses.replace(query, env=env, no_env=env is None)
+    by_task = _choices(snapshot, in_env, scoring, among)
+    chosen = _pair(by_task, *(group if group in given else None for group in (a, b)))
+    result, problem = None, None
+    try:
+        result = compare(snapshot, query, chosen[0], chosen[1], scoring) if len(chosen) == 2 else None
+    except RlboardError as error:
+        problem = str(error)
+    listed = [*(group for groups in by_task for group in groups[:_CHOICES]), *chosen]
+    seeds = {id_: each.run for group in chosen for id_, each in snapshot.groups[group].members.items()}
     drawn = among.runs if among else list(seeds.values())
     sides = (result.a, result.b) if result else ()
+    seed_scores = [score for side in sides for score in side.scores.values()]
     return render(
         request,
         "compare.html",
         envs=envs,
         env=env,
         among=among,
-        choices=choices,
+        choices={group: snapshot.label(snapshot.groups[group].first.run) for group in listed},
         chosen=chosen,
         result=result,
         problem=problem,
         runs=seeds,
-        scale=scale_for([(side.score, side.low, side.high) for side in sides]),
-        keys=keys_to_draw(drawn, metric),
+        with_weights=[
+            group
+            for group in chosen
+            if any(each.run.best for each in snapshot.groups[group].members.values())
+        ],
+        scale=scale_for([(side.score, side.low, side.high) for side in sides], seed_scores),
+        note=band_note(side.n + side.training + side.cancelled for side in sides),
+        keys=keys_to_draw(drawn, metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(drawn, metric),
-        scoring=scoring,
         look=look,
+        **filter_values(drawn, query, scoring),
     )

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from statistics import median_low
 
+from rlboard.app.analytics.curves import SEEDS_FOR_AN_INTERVAL
 from rlboard.app.analytics.leaderboard import Row
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import RANKED_METRICS
+from rlboard.app.analytics.scores import RETURNS
 from rlboard.spec.metrics import METRICS
 
 COLOURS = 8
@@ -23,26 +24,40 @@ def metric_choices(runs: Iterable[Run], chosen: str | None) -> dict[str, str]:
     return {"": "returns"} | {key: key for key in (*_logged(runs)[:_MOST_METRICS], chosen) if key}
 
 
+def band_note(seeds: Iterable[int]) -> str:
+    """What a chart of means says of its bands, given each curve's number of seeds."""
+    kinds = {count >= SEEDS_FOR_AN_INTERVAL for count in seeds if count > 1}
+    if kinds == {False}:
+        return "mean over seeds, with their range"
+    if kinds == {True}:
+        return "mean over seeds, with its 95% interval"
+    return "mean over seeds" + (", with its 95% interval, or under five seeds their range" if kinds else "")
+
+
 def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) -> list[str]:
     """With none chosen, the returns; or the first two metrics, of runs that have no returns."""
     logged = _logged(runs)
     if chosen:
         return [chosen] if chosen in logged else []
-    return [key for key in (*RANKED_METRICS, *beside_returns) if key in logged] or logged[:2]
+    return [key for key in (*RETURNS, *beside_returns) if key in logged] or logged[:2]
 
 
-def scale_for(rows: Sequence[tuple[float | None, float | None, float | None]]) -> tuple[float, float]:
+def scale_for(
+    rows: Sequence[tuple[float | None, float | None, float | None]], seeds: Iterable[float] = ()
+) -> tuple[float, float]:
     """The ends of an axis for drawn intervals, each given as its score, its low end and its high end.
 
-    One that is far wider than the rest, as from two seeds, is cut off rather than let it squeeze them.
+    Every seed is on it. An interval that is far wider than the rest, as from two seeds, is cut off rather
+    than let it squeeze them.
     """
-    points = [score for score, _, _ in rows if score is not None] or [0.0]
+    points = [*(score for score, _, _ in rows if score is not None), *seeds] or [0.0]
     intervals = [(low, high) for _, low, high in rows if low is not None and high is not None]
     ends = [*points, *(end for interval in intervals for end in interval)]
     usual = median_low([(high - low) / 2 for low, high in intervals if low < high] or [0.0])
-    room = max(max(points) - min(points), usual * 1.25)
+    room = max((max(points) - min(points)) / 2, usual * 1.25)
     return max(min(ends), min(points) - room), min(max(ends), max(points) + room)
 
 
-def scale_of_board(rows: Iterable[Row]) -> tuple[float, float]:
-    return scale_for([(row.score, row.low, row.high) for row in rows])
+def scale_of_board(rows: Sequence[Row]) -> tuple[float, float]:
+    seeds = [score for row in rows for score in row.seed_scores]
+    return scale_for([(row.score, row.low, row.high) for row in rows], seeds)

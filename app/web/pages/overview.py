@@ -1,5 +1,6 @@
-"""The overview: what is running, and for each environment its curves, leaderboard and weights."""
+"""The overview: what is running, and for each task its curves, leaderboard and weights."""
 
+import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -8,16 +9,24 @@ from typing import Annotated, Literal, NamedTuple
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.leaderboard import Leaderboard, Ranked, Row, leaderboard, rows_of
-from rlboard.app.analytics.listing import RunFilter
+from rlboard.app.analytics.leaderboard import BoardSummary, Leaderboard, Ranked, Row, rows_of, tabulate
+from rlboard.app.analytics.listing import NEWEST_FIRST, sort_runs
+from rlboard.app.analytics.outcome import Outcome
 from rlboard.app.analytics.pace import seconds_left
-from rlboard.app.analytics.runs import Run, merit
-from rlboard.app.analytics.standings import Scoring
+from rlboard.app.analytics.rescoring import check_metric
+from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.selection import SelectedTask, select_runs, select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.tasks import Task
+from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.web.context import Scanned
-from rlboard.app.web.pages.drawing import COLOURS, keys_to_draw, metric_choices
-from rlboard.app.web.parameters import LookQuery, ScoringQuery, Text
+from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices
+from rlboard.app.web.pages.filters import filter_values
+from rlboard.app.web.parameters import FilterQuery, LookQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
+from rlboard.queries import Scoring
+from rlboard.spec.run import Confirmation
+from rlboard.usercode.record import UNRECORDED
 
 router = APIRouter()
 
@@ -58,19 +67,24 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    env: str | None
+    task: Task
+    summary: BoardSummary
     board: Leaderboard
     also: list[Row]
     """The rows of those that are drawn and are not among the top, since the table is the charts' legend."""
-    confirmed: Leaderboard
+    confirmed: Leaderboard | None
     colours: dict[str, int]
     layers: list[str]
+    note: str
     keys: list[str]
     needs_legend: bool
     """A group with no return has lines and no row."""
     oracle: float | None
-    weights: Run | None
-    can_confirm: bool
+    confirm_question: str | None
+    older: list[tuple[Task, int]]
+    """The same task with earlier versions of its code, each with its number of runs."""
+    merged: list[str]
+    """The versions of its code, if the user has merged several."""
 
 
 def _colours(runs: list[Run], board: Leaderboard, picks: Picks) -> dict[str, int]:
@@ -85,77 +99,111 @@ def _colours(runs: list[Run], board: Leaderboard, picks: Picks) -> dict[str, int
     return {group: place for place, group in enumerate(oldest) if group not in picks.hide}
 
 
-def _panel(index: Index, env: str | None, runs: list[Run], wanted: Wanted) -> Panel:
-    scoring, by = wanted.scoring, wanted.by
-    board, confirmed = (
-        leaderboard(index, scoring, by, wanted.rows, env or "", fresh=fresh) for fresh in (False, True)
-    )
+def _runs_of(selected: SelectedTask) -> list[Run]:
+    groups = (*selected.groups, *selected.fresh)
+    return sort_runs((each.run for group in groups for each in group.members.values()), NEWEST_FIRST)
+
+
+def _confirm_question(outcome: Outcome) -> str | None:
+    board = outcome.board
+    if board.by_run or board.task.env is None or board.groups[0].first.run.confirms:
+        return None
+    wanted = Confirmation.parse({"env": board.task.env})
+    plan = plan_confirmation(board, wanted.top)
+    return plan.question(wanted.seeds) if plan.repeated else None
+
+
+def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask], wanted: Wanted) -> Panel:
+    scoring, by_run, runs = wanted.scoring, wanted.by == "run", _runs_of(selected)
+    outcome = Outcome(snapshot, selected, scoring, by_run)
+    board, confirmed = tabulate([outcome], wanted.rows), None
+    if outcome.fresh:
+        confirmed = tabulate([Outcome(snapshot, selected._replace(groups=[]), scoring, by_run)], wanted.rows)
     colours = _colours(runs, board, wanted.picks)
     drawn = [run for run in runs if run.group in colours]
     layers = {"means": ["config"], "seeds": ["run"], "auto": ["config"]}[wanted.lines]
     if wanted.lines == "auto" and len(drawn) <= _RUNS_BESIDE_MEANS:
         layers = ["run", "config"] if len(colours) < len(drawn) else ["run"]
-    keys = keys_to_draw(drawn, wanted.metric, "pct_oracle")
-    unlisted = {*colours, *wanted.picks.hide} - {row.group for row in board.rows}
-    also = rows_of(index, scoring, by, env, unlisted)
-    listed = {row.group for row in (*board.rows, *also, *confirmed.rows)}
+    keys = keys_to_draw(drawn, wanted.metric or scoring.rank_by, "pct_oracle")
+    also = rows_of(outcome, {*colours, *wanted.picks.hide} - {row.group for row in board.rows})
+    listed = {row.group for row in (*board.rows, *also, *(confirmed.rows if confirmed else ()))}
+    versions = {run.code.environment or UNRECORDED for run in runs if run.source == "rlboard"}
     return Panel(
-        env=env,
+        task=selected.task,
+        summary=board.boards[0],
         board=board,
         also=also,
         confirmed=confirmed,
         colours=colours,
         layers=layers,
+        note=band_note(Counter(run.group for run in drawn).values()) if "config" in layers else "each seed",
         keys=keys,
         needs_legend=any(run.group not in listed and key in run.keys for run in drawn for key in keys),
         oracle=next((run.oracle_return for run in drawn if run.oracle_return is not None), None),
-        weights=max((run for run in runs if run.best), key=merit, default=None),
-        can_confirm=bool(board.rows) and any(run.source == "rlboard" and run.metric for run in runs),
+        confirm_question=_confirm_question(outcome),
+        older=[(each.task, len(_runs_of(each))) for each in older],
+        merged=sorted(versions) if len(versions) > 1 else [],
     )
+
+
+def _newest_versions(tasks: list[SelectedTask]) -> list[tuple[SelectedTask, list[SelectedTask]]]:
+    """Each task in the newest version of its code, with the older ones, which follow it in `tasks`."""
+    found: list[tuple[SelectedTask, list[SelectedTask]]] = []
+    for each in tasks:
+        last = found[-1][0].task if found else None
+        if last and (last.env, last.env_kwargs) == (each.task.env, each.task.env_kwargs):
+            found[-1][1].append(each)
+        else:
+            found.append((each, []))
+    return found
 
 
 @router.get("/")
 def overview(
     request: Request,
     context: Scanned,
+    query: FilterQuery,
     scoring: ScoringQuery,
     look: LookQuery,
-    env: Text = None,
     by: Ranked = "config",
     lines: Lines = "auto",
     metric: Text = None,
     draw: Annotated[list[str] | None, Query()] = None,
     hide: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
-    index, everything = context.workspace.index, context.runs.find(RunFilter())
-    runs = [run for run in everything if env in (None, run.env)]
+    index, snapshot = context.workspace.index, context.workspace.index.snapshot()
+    check_metric(snapshot, scoring)
+    runs = sort_runs(select_runs(snapshot, query), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]
-    by_env: dict[str | None, list[Run]] = {run.env: [] for run in running}
-    for run in runs:
-        by_env.setdefault(run.env, []).append(run)
+    env_places = {env: place for place, env in enumerate(dict.fromkeys(run.env for run in (*running, *runs)))}
+    tasks = _newest_versions(select_tasks(snapshot, query, scoring.is_test))
+    tasks.sort(key=lambda each: env_places.get(each[0].task.env, len(env_places)))
     picks = Picks(draw or [], hide or [])
-    wanted = Wanted(scoring, by, _ROWS_FOR_ONE_ENV if env else _ROWS, lines, metric, picks)
-    # The unknown environment cannot be chosen by name, so it always has a panel.
-    shown = [name for place, name in enumerate(by_env) if place < _PANELS or name is None]
-    panels = [_panel(index, name, by_env[name], wanted) for name in shown]
+    is_narrowed = bool(query.env or query.task)
+    wanted = Wanted(scoring, by, _ROWS_FOR_ONE_ENV if is_narrowed else _ROWS, lines, metric, picks)
+    panels = [_panel(snapshot, selected, older, wanted) for selected, older in tasks[:_PANELS]]
     colours = {group: colour for panel in panels for group, colour in panel.colours.items()}
-    envs = sorted(filter(None, {env, *(run.env for run in everything)}))
+    envs = sorted(filter(None, {query.env, *snapshot.envs}))
     return render(
         request,
         "overview.html",
         panels=panels,
         colours=colours,
         envs={"": "all"} | {name: name for name in envs},
-        more_envs=[name for name in by_env if name not in shown],
+        more_tasks=[selected.task for selected, _ in tasks[_PANELS:]],
         metrics=metric_choices((run for run in runs if run.group in colours), metric),
-        env=env,
+        env=query.env,
+        is_narrowed=is_narrowed,
+        # A chart names its groups, so it needs only the filters that choose among a group's runs.
+        curve_filters=dataclasses.replace(query, env=None, no_env=False, task=None).given(),
+        unrecorded=UNRECORDED,
         look=look,
-        **wanted._asdict(),
-        runs={run.id: run for run in runs},
+        **wanted._asdict() | filter_values(snapshot.runs.values(), query, scoring),
+        runs=snapshot.runs,
         running=[(run, seconds_left(index, run)) for run in running[:_RUNNING_CARDS]],
         next_up=next((run for run in reversed(runs) if run.state == "queued"), None),
         latest=runs[:_LATEST_RUNS],
         states=Counter(run.state for run in runs),
         total=len(runs),
-        is_empty=not everything,
+        is_empty=not snapshot.runs,
     )

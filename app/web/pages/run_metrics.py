@@ -53,7 +53,13 @@ def sort_metrics(index: Index, run: Run) -> Metrics:
         phases = {phase: seconds for phase, seconds in latest.items() if seconds is not None}
     found = zip(_MEASURED_ONCE, index.series([(run.id, key) for key in _MEASURED_ONCE]), strict=True)
     once = {key: recent_mean(curve, 1) for key, curve in found if len(curve.step) == 1}
-    elsewhere = {*once, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)} - {run.metric}
+    outdated = set()
+    if run.source == "rlboard" and run.scores["test"] is None:
+        # They were measured on weights that an extension has since bettered.
+        outdated, once = set(_MEASURED_ONCE), {}
+    elsewhere = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)} - {
+        run.metric
+    }
     keys = sorted(set(run.keys) - elsewhere, key=lambda each: (_PLACES.get(family(each), len(_PLACES)), each))
     return Metrics(keys, once, phases)
 

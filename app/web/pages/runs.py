@@ -9,10 +9,11 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.conditions import Condition, compile_condition, parse_condition
 from rlboard.app.analytics.fields import Field, field
+from rlboard.app.analytics.listing import default_order
 from rlboard.app.analytics.pace import seconds_left
 from rlboard.app.analytics.runs import Run
 from rlboard.app.web.context import Scanned
-from rlboard.app.web.parameters import FilterQuery, Offset, Text
+from rlboard.app.web.parameters import FilterQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
 from rlboard.rundir.status import State
@@ -20,7 +21,6 @@ from rlboard.rundir.status import State
 router = APIRouter()
 
 _PAGE = 50
-_NEWEST_FIRST = "-created_at"
 _MOST_COLUMNS = 100
 _USUAL_COLUMNS = ("state", "env", "algorithm", "seed", "step", "final", "test", "created_at")
 _WITH_THE_NAME = ("name", "tags", "notes")
@@ -62,19 +62,21 @@ def run_list(
     request: Request,
     context: Scanned,
     wanted: FilterQuery,
+    scoring: ScoringQuery,
     sort: Text = None,
     columns: Annotated[list[str] | None, Query(max_length=_MOST_COLUMNS)] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = _PAGE,
     offset: Offset = 0,
 ) -> HTMLResponse:
-    index, order = context.workspace.index, sort or _NEWEST_FIRST
+    index, order = context.workspace.index, sort or default_order(scoring)
     everything = index.runs()
     chips = [_chip(text, everything) for text in dict.fromkeys(wanted.where)]
-    runs = [] if any(chip.problem for chip in chips) else context.runs.find(wanted, order)
+    runs = [] if any(chip.problem for chip in chips) else context.runs.find(wanted, scoring, order)
     # The last page may have been emptied since it was linked to.
     offset = offset if offset < len(runs) else max(len(runs) - 1, 0) // limit * limit
     shown = runs[offset : offset + limit]
     sorted_on = field(order.removeprefix("-")).name
+    names = [each.name for model in (wanted, scoring) for each in dataclasses.fields(model)]
     in_use = [chip.condition.name for chip in chips if chip.condition and not chip.problem]
     return render(
         request,
@@ -88,7 +90,7 @@ def run_list(
         sort=sort,
         sorting=(sorted_on, order.startswith("-")),
         columns=_columns(list(filter(None, columns or ())), [*in_use, sorted_on]),
-        filters=dataclasses.asdict(wanted),
+        filters=dict.fromkeys(names) | wanted.given() | scoring.given(),
         chips=chips,
         states=get_args(State),
     )

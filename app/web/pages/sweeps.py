@@ -1,24 +1,31 @@
 """The list of sweeps, and a sweep's page."""
 
-from dataclasses import replace
+import dataclasses
 from typing import Any
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.leaderboard import Row, leaderboard
+from rlboard.app.analytics.labels import describe_differences, make_distinct
+from rlboard.app.analytics.leaderboard import tabulate
+from rlboard.app.analytics.outcome import Outcome
+from rlboard.app.analytics.rescoring import check_metric
 from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.standings import Scoring
-from rlboard.app.services.sweep_views import Sweep
+from rlboard.app.analytics.selection import SelectedTask, select_runs, select_tasks
+from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.services.confirm import plan_confirmation
+from rlboard.app.services.sweep_views import Sweep, view
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages import sweep_figures as figures
-from rlboard.app.web.pages.drawing import COLOURS, keys_to_draw, metric_choices
-from rlboard.app.web.parameters import LookQuery, Offset, ScoringQuery, Text
-from rlboard.app.web.rendering import render, setting
-from rlboard.rundir.sweeps import SweepRecord, read_sweep
+from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices
+from rlboard.app.web.pages.filters import filter_values
+from rlboard.app.web.parameters import InSweepQuery, LookQuery, Offset, ScoringQuery, Text
+from rlboard.app.web.rendering import render
+from rlboard.queries import RunQuery
+from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.rundir.sweeps import SweepRecord
 from rlboard.search.history import spells
-from rlboard.spec.sweep import POPULATION_METHODS
+from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation
 
 router = APIRouter()
 
@@ -27,8 +34,23 @@ _ROWS = 50
 _MOST_POINTS = 2000
 
 
-def _label(params: dict[str, Any]) -> str:
-    return " ".join(f"{name}={setting(value)}" for name, value in params.items())
+def _labels(snapshot: Snapshot, sweep: Sweep, tasks: list[SelectedTask]) -> dict[str, str]:
+    """A trial goes by its values of what is searched, in the order of the sweep."""
+    usual = snapshot.envs[sweep.env].labels if tasks else {}
+    if sweep.method in POPULATION_METHODS:
+        return usual
+    values: dict[str, dict[str, Any]] = {}
+    for member in sweep.members:
+        run = snapshot.runs[member.run]
+        for group in (*run.earlier_groups, run.group):
+            changes = snapshot.groups[group].members[run.id].run.changes
+            values[group] = member.params | ({"changes": "; ".join(changes)} if changes else {})
+    differences = describe_differences(values)
+    labels = make_distinct({group: differences[group] or usual.get(group, "") for group in values})
+    for repeat in (group for task in tasks for group in task.fresh):
+        original = min(repeat.confirms & values.keys(), default=None)
+        labels[repeat.id] = f"{labels[original]} (fresh seeds)" if original else usual[repeat.id]
+    return labels
 
 
 def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict[str, Any]:
@@ -41,6 +63,8 @@ def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict
     return {
         "source": {"runs": ",".join(runs)},
         "layers": ["run"],
+        "note": "each member",
+        "summary": None,
         "colours": {each.run: each.member for each in sweep.members},
         "names": {each.run: f"member {each.member}" for each in sweep.members},
         "lineage": figures.lineage(sweep),
@@ -49,39 +73,54 @@ def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict
     }
 
 
-def _trials(index: Index, sweep: Sweep, runs: dict[str, Run], scoring: Scoring) -> dict[str, Any]:
+def _are_comparable(outcomes: list[Outcome]) -> bool:
+    """Whether the trials are on one task, apart from any that went on with newer code."""
+    return len({repr(each.board.task.env_kwargs) for each in outcomes}) == 1
+
+
+def _trials(
+    sweep: Sweep, runs: dict[str, Run], outcomes: list[Outcome], labels: dict[str, str], query: RunQuery
+) -> dict[str, Any]:
     """The best configurations are drawn, with colours by their order in the sweep."""
-    names = {runs[each.run].group: _label(each.params) for each in sweep.members}
-    board = leaderboard(index, scoring, "config", _ROWS, sweep.env, sweep=sweep.id)
-    rows = [replace(row, label=names.get(row.group, row.label), name="") for row in board.rows]
-    drawn = list(dict.fromkeys([*(row.group for row in rows), *names]))[:COLOURS]
-    colours = {group: place for place, group in enumerate(group for group in names if group in drawn)}
+    board = tabulate(outcomes, _ROWS)
+    sizes = {group.id: len(group.members) for each in outcomes for group in each.board.groups}
+    drawn = list(dict.fromkeys([*(row.group for row in board.rows), *sizes]))[:COLOURS]
+    colours = {group: place for place, group in enumerate(group for group in labels if group in drawn)}
+    scores = {
+        id_: score for each in outcomes for row in each.board.ranked for id_, score in row.scores.items()
+    }
     points = [
-        (colours.get(group := runs[each.run].group, -1), names[group], each.params, each.score)
+        (colours.get(group := runs[each.run].group, -1), labels[group], each.params, scores[each.run])
         for each in sweep.members
-        if each.score is not None and each.state != "failed"
+        if each.run in scores and each.run in runs
     ]
     return {
-        "source": {"groups": ",".join(colours)},
+        "source": {"groups": ",".join(colours), **query.given()},
         "layers": ["config"],
+        "note": band_note(sizes[group] for group in colours),
         "colours": colours,
-        "names": {group: names[group] for group in colours},
-        "board": replace(board, rows=rows),
-        "configurations": len(names),
-        "scatters": figures.against_score(sweep, points, "final return") if points else {},
+        "names": {group: labels[group] for group in colours},
+        "board": board,
+        "summary": board.boards[0] if _are_comparable(outcomes) else None,
+        "configurations": len(sizes),
+        "scatters": figures.against_score(sweep, points, "score") if points else {},
     }
 
 
-def _confirmed(index: Index, sweep: Sweep, runs: dict[str, Run], scoring: Scoring) -> list[Row]:
-    names = {runs[each.run].group: _label(each.params) for each in sweep.members}
-    with index.lock:
-        rows = leaderboard(index, scoring, env=sweep.env, fresh=True).rows
-        firsts = [(row, index.run(row.runs[0])) for row in rows]
-    return [
-        replace(row, label=run.name if sweep.method in POPULATION_METHODS else names[run.confirms], name="")
-        for row, run in firsts
-        if run.confirms in names
-    ]
+def _confirm_question(sweep: Sweep, outcomes: list[Outcome]) -> str | None:
+    """None if there is nothing to confirm: no score yet, or trials on tasks that cannot be compared."""
+    if not _are_comparable(outcomes):
+        return None
+    wanted = SweepConfirmation.parse({})
+    plan = plan_confirmation(outcomes[0].board, wanted.top)
+    if not plan.repeated:
+        return None
+    if sweep.method not in POPULATION_METHODS:
+        return plan.question(wanted.seeds)
+    has_ended = sweep.state not in ACTIVE_STATES
+    return (
+        f"Train the winner's schedule from the start, on {wanted.seeds} unused seeds?" if has_ended else None
+    )
 
 
 @router.get("/sweeps")
@@ -102,31 +141,38 @@ def sweep_page(
     request: Request,
     sweep_id: str,
     context: Scanned,
+    wanted: InSweepQuery,
     scoring: ScoringQuery,
     look: LookQuery,
     metric: Text = None,
 ) -> HTMLResponse:
-    sweep, index = context.sweeps.get(sweep_id), context.workspace.index
-    runs, is_population = (
-        {each.run: index.run(each.run) for each in sweep.members},
-        sweep.method in POPULATION_METHODS,
+    record, snapshot = context.sweeps.read(sweep_id)
+    sweep, query = view(snapshot, record), dataclasses.replace(wanted, sweep=sweep_id)
+    check_metric(snapshot, scoring)
+    runs = {run.id: run for run in select_runs(snapshot, query)}
+    tasks = select_tasks(snapshot, query, scoring.is_test)
+    labels = _labels(snapshot, sweep, tasks)
+    outcomes = [Outcome(snapshot, each, scoring, labels=labels) for each in tasks if each.groups]
+    retrials = [
+        Outcome(snapshot, each._replace(groups=[]), scoring, labels=labels) for each in tasks if each.fresh
+    ]
+    is_population = sweep.method in POPULATION_METHODS
+    parts = (
+        _population(sweep, record, runs) if is_population else _trials(sweep, runs, outcomes, labels, query)
     )
-    if is_population:
-        parts = _population(sweep, read_sweep(context.workspace.data, sweep_id), runs)
-    else:
-        parts = _trials(index, sweep, runs, scoring)
-    groups = {run.group for run in runs.values()}
+    repeats = [each.run for task in tasks for group in task.fresh for each in group.members.values()]
     return render(
         request,
         "sweep.html",
         sweep=sweep,
         is_population=is_population,
-        keys=keys_to_draw(runs.values(), metric),
+        keys=keys_to_draw(runs.values(), metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(runs.values(), metric),
-        scoring=scoring,
         look=look,
-        confirmed=_confirmed(index, sweep, runs, scoring),
-        confirming=sum(run.confirms in groups and run.state in ("queued", "running") for run in index.runs()),
+        confirm_question=_confirm_question(sweep, outcomes),
+        confirmed=tabulate(retrials, _ROWS).rows,
+        confirming=sum(run.state in ("queued", "running") for run in repeats),
+        **filter_values(runs.values(), wanted, scoring),
         **parts,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +24,16 @@ from rlboard.errors import InvalidInput, NotFound, RlboardError
 
 RunsArgument = Annotated[list[str], typer.Argument(metavar="RUN...", help="Runs' ids.", show_default=False)]
 WaitOption = Annotated[bool, typer.Option("--wait", help="Return when every run has ended.")]
+
+
+class WhichCode(StrEnum):
+    SUBMITTED = "submitted"
+    CURRENT = "current"
+
+
+CodeOption = Annotated[
+    WhichCode, typer.Option(help="Go on with your code and data as they were submitted, or as they are now.")
+]
 
 
 def _command(
@@ -70,18 +81,21 @@ def plain_command(name: str, summary: str) -> Callable[..., None]:
 
 def resume(
     runs: RunsArgument,
+    code: CodeOption = WhichCode.SUBMITTED,
     wait: WaitOption = False,
     url: UrlOption = None,
+    imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Queue paused or failed runs, to go on from their last full checkpoint."""
-    _command(runs, lambda service, run: service.resume(run), url, data, output, wait=wait)
+    _command(runs, lambda service, run: service.resume(run, code.value), url, data, output, imports, wait)
 
 
 def extend(
     runs: RunsArgument,
     steps: Annotated[int, typer.Option(min=1, help="How many more to train for.", show_default=False)],
+    code: CodeOption = WhichCode.SUBMITTED,
     wait: WaitOption = False,
     url: UrlOption = None,
     imports: ImportOption = None,
@@ -89,7 +103,9 @@ def extend(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Train finished runs for more steps."""
-    _command(runs, lambda service, run: service.extend(run, steps), url, data, output, imports, wait)
+    _command(
+        runs, lambda service, run: service.extend(run, steps, code.value), url, data, output, imports, wait
+    )
 
 
 def set_params(

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
-from enum import StrEnum
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,22 +13,15 @@ import typer
 
 from rlboard.cli.options import DataOption, Format, FormatOption, ReturnKeyOption, StepKeyOption, data_folder
 from rlboard.cli.output import print_records, print_rows, progress_bar, tell
+from rlboard.cli.query_options import with_query_options
 from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.queries import RunQuery, Scoring
 
 if TYPE_CHECKING:
     from rlboard.app.analytics.leaderboard import Ranked
     from rlboard.app.analytics.runs import Run
     from rlboard.app.services.workspace import Workspace
-
-
-class ScoreName(StrEnum):
-    FINAL = "final"
-    MAX = "max"
-    MEAN = "mean"
-    AUC = "auc"
-    WINDOW = "window"
-    TEST = "test"
 
 
 Dirs = Annotated[
@@ -43,14 +35,7 @@ Dirs = Annotated[
         help="A folder to search for runs; repeatable.",
     ),
 ]
-Env = Annotated[str | None, typer.Option(help="Only runs of this environment.")]
-Algorithm = Annotated[str | None, typer.Option(help="Only runs of this algorithm.")]
-Model = Annotated[str | None, typer.Option("--model-type", help="Only runs with this model.")]
 Limit = Annotated[int | None, typer.Option(min=0, help="Print at most this many.")]
-Score = Annotated[ScoreName, typer.Option(help="What to rank on.")]
-Budget = Annotated[int | None, typer.Option(min=1, max=2**53, help="Compare at this many steps.")]
-Window = Annotated[int, typer.Option(min=1, help="Values in a window, for --score window.")]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Rank the runs that confirm results on fresh seeds.")]
 
 _ABOUT = ("name", "env", "algorithm", "model", "seed")
 _RANKING = ("rank", "env", "label", "model", "score")
@@ -69,6 +54,7 @@ def _scanned(
         with progress_bar() as bar:
             workspace.index.scan(lambda found: bar.track(found, description="reading runs"))
         runs = workspace.index.runs()
+        _check_keys(runs, keys)
         if not runs:
             searched = dirs or [folder.runs, Path("experiments"), Path("results/*/experiments")]
             tell(f"No runs were found in {', '.join(map(str, searched))}.")
@@ -83,28 +69,43 @@ def _scanned(
         yield workspace
 
 
-def _newest_first(
-    workspace: "Workspace", env: str | None, algorithm: str | None, model: str | None
-) -> list["Run"]:
-    from rlboard.app.analytics.listing import RunFilter, sort_runs
+def _check_keys(runs: list["Run"], keys: tuple[str | None, str | None]) -> None:
+    """Refuses a step or return key that no run can use."""
+    from rlboard.spec.validation import unknown
 
-    return sort_runs(RunFilter(env, algorithm, model).apply(workspace.index.runs()), "-created_at")
+    step_key, return_key = keys
+    others = [run for run in runs if run.source != "rlboard"]
+    if return_key and runs and not others:
+        raise InvalidInput(
+            "--return-key", "rlboard trained these runs; to rank by another metric, use --rank-by"
+        )
+    logged = {key for run in others for key in run.keys}
+    if return_key and logged and return_key.lower() not in map(str.lower, logged):
+        raise InvalidInput("--return-key", unknown("key", return_key, sorted(logged)))
+    if step_key and runs and not any((run.step_key or "").lower() == step_key.lower() for run in runs):
+        raise InvalidInput("--step-key", f"no run can take its step from {step_key!r}")
 
 
+def _found(workspace: "Workspace", wanted: RunQuery, scoring: Scoring) -> list["Run"]:
+    from rlboard.app.analytics.listing import find_runs
+
+    return find_runs(workspace.index.snapshot(), wanted, scoring)
+
+
+@with_query_options
 def list_runs(
+    wanted: RunQuery,
+    scoring: Scoring,
     dirs: Dirs = None,
-    env: Env = None,
-    algorithm: Algorithm = None,
-    model: Model = None,
     limit: Limit = None,
     step_key: StepKeyOption = None,
     return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Print runs, newest first, with their latest step and best return."""
-    with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
-        runs = _newest_first(workspace, env, algorithm, model)[:limit]
+    """Print runs with their latest step and best return: the newest first, or with any scoring the best."""
+    with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+        runs = _found(workspace, wanted, scoring)[:limit]
     records = [msgspec.to_builtins(run) | {"best_return": run.scores["max"]} for run in runs]
     print_records(records, output, ("id", *_ABOUT, "state", "step", "best_return"))
     if output is Format.TABLE:
@@ -113,11 +114,11 @@ def list_runs(
                 tell(f"{run.id}: {warning}")
 
 
+@with_query_options
 def today(
+    wanted: RunQuery,
+    scoring: Scoring,
     dirs: Dirs = None,
-    env: Env = None,
-    algorithm: Algorithm = None,
-    model: Model = None,
     limit: Limit = None,
     step_key: StepKeyOption = None,
     return_key: ReturnKeyOption = None,
@@ -134,8 +135,8 @@ def today(
 
     local = datetime.combine(datetime.now().astimezone().date(), time.min)
     midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
-    with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
-        runs = list(filter(is_today, _newest_first(workspace, env, algorithm, model)))[:limit]
+    with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+        runs = list(filter(is_today, _found(workspace, wanted, scoring)))[:limit]
         records = []
         for run in runs:
             [returns] = workspace.index.series([(run.id, run.metric or "")])
@@ -149,63 +150,59 @@ def today(
 
 def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> Any:
     def rank(
+        wanted: RunQuery,
+        scoring: Scoring,
         dirs: Dirs = None,
-        env: Env = None,
-        algorithm: Algorithm = None,
-        model: Model = None,
         limit: Limit = None,
-        score: Score = ScoreName.FINAL,
-        budget: Budget = None,
-        window: Window = 10,
-        fresh: Fresh = False,
         step_key: StepKeyOption = None,
         return_key: ReturnKeyOption = None,
         data: DataOption = None,
         output: FormatOption = Format.TABLE,
     ) -> None:
         from rlboard.app.analytics.leaderboard import leaderboard
-        from rlboard.app.analytics.standings import Scoring
 
-        scoring = Scoring(score.value, budget, window)
-        with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
-            board = leaderboard(workspace.index, scoring, by, limit, env, algorithm, model, fresh)
-            records = []
-            for row in board.rows:
-                run = workspace.index.run(row.runs[0])
-                whole_run = {
-                    "seed": run.seed,
-                    "best_return": run.scores["max"],
-                    "mean_return": run.scores["mean"],
-                }
-                more = {"id": run.id, **whole_run} if by == "run" else {}
-                records.append(msgspec.to_builtins(row) | more | {"params": run.params})
+        with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+            snapshot = workspace.index.snapshot()
+            board = leaderboard(snapshot, wanted, scoring, by, limit)
+        records = []
+        for row in board.rows:
+            run = snapshot.groups[row.group].members[row.runs[0]].run
+            whole_run = {
+                "seed": run.seed,
+                "best_return": run.scores["max"],
+                "mean_return": run.scores["mean"],
+            }
+            more = {"id": run.id, **whole_run} if by == "run" else {}
+            records.append(msgspec.to_builtins(row) | more | {"params": run.params})
         with_oracle = output is Format.TABLE and any(row.oracle_return is not None for row in board.rows)
         print_records(records, output, (*columns, "pct_oracle") if with_oracle else columns)
+        for each in board.boards if output is Format.TABLE and by == "config" else ():
+            tell(f"{each.task.label}, by {each.metric}: {each.headline}")
         for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:
             tell(warning)
 
     rank.__doc__ = summary
-    return rank
+    return with_query_options(rank)
 
 
 best = _ranking_command(
     "run",
-    "Rank single runs within each environment, with their best and average return.",
+    "Rank single runs within each task, with their best and average return.",
     (*_RANKING, "algorithm", "seed", "best_return", "mean_return", "steps", "id"),
 )
 compare = _ranking_command(
     "config",
-    "Rank configurations within each environment: the mean over seeds, with a 95% interval.",
-    (*_RANKING, "std", "low", "high", "n", "failed", "steps", "tied_with_best"),
+    "Rank configurations within each task: the mean over seeds, with a 95% interval.",
+    (*_RANKING, "std", "low", "high", "n", "failed", "training", "cancelled", "steps", "verdict"),
 )
 
 
+@with_query_options
 def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT.", show_default=False)],
+    wanted: RunQuery,
+    scoring: Scoring,
     dirs: Dirs = None,
-    env: Env = None,
-    algorithm: Algorithm = None,
-    model: Model = None,
     limit: Annotated[int, typer.Option(min=0, help="Print at most this many rows.")] = 1_000_000,
     timeout: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds before it is stopped.")] = 30,
     step_key: StepKeyOption = None,
@@ -217,9 +214,9 @@ def sql(
     from rlboard.app.analytics.console import Limits
 
     limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
-    with _scanned(data, dirs, env, (step_key, return_key)) as workspace:
+    with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
         try:
-            answer = workspace.console.query(query, limits, _newest_first(workspace, env, algorithm, model))
+            answer = workspace.console.query(query, limits, _found(workspace, wanted, scoring))
         except InvalidInput as error:
             # The command was used rightly; it is the query that failed.
             raise RlboardError(str(error)) from error

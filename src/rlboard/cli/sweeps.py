@@ -1,10 +1,11 @@
 """`sweeps`, and the part of `submit` that queues one."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
@@ -19,7 +20,13 @@ from rlboard.cli.connecting import (
 )
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
 from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
+from rlboard.cli.query_options import with_query_options
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.queries import RunQuery, Scoring
+
+if TYPE_CHECKING:
+    from rlboard.app.services.sweeps import SweepService
+    from rlboard.client import Client
 
 SWEEP_COLUMNS = ("id", "method", "env", "state", "step", "steps", "best")
 
@@ -88,13 +95,40 @@ def _print_part(sweep: Record, part: Action, output: Format) -> None:
     print_records(sweep[part], output, columns[part])
 
 
+def _confirm(
+    source: "Client | SweepService", sweep: str, wanted: dict[str, int], query: RunQuery, scoring: Scoring
+) -> list[Record]:
+    from rlboard.client import Client
+    from rlboard.spec.sweep import SweepConfirmation
+
+    confirmation = SweepConfirmation.parse(wanted)
+    if isinstance(source, Client):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            runs = source.confirm_sweep(sweep, **wanted, **query.given(), **scoring.given())
+        skipped = [str(each.message) for each in caught]
+    else:
+        confirmed = source.confirm(sweep, confirmation, query, scoring)
+        runs, skipped = msgspec.to_builtins(confirmed.runs), confirmed.warnings
+    for message in skipped:
+        tell(message)
+    return runs
+
+
+@with_query_options
 def sweeps(
-    sweep: Annotated[
+    query: RunQuery,
+    scoring: Scoring,
+    sweep_id: Annotated[
         str | None, typer.Argument(metavar="[SWEEP]", help="Its id.", show_default=False)
     ] = None,
     action: Annotated[Action, typer.Argument(help="What to print of it, or to do to it.")] = Action.MEMBERS,
-    top: Annotated[int, typer.Option(help="For confirm: how many configurations.")] = 3,
-    seeds: Annotated[int, typer.Option(help="For confirm: how many seeds each.")] = 5,
+    top: Annotated[
+        int | None, typer.Option(help="For confirm: how many configurations.", show_default="3")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="For confirm: how many seeds each.", show_default="5")
+    ] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="For confirm: return when its runs have ended.")
     ] = False,
@@ -103,32 +137,29 @@ def sweeps(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """List sweeps, or show, control or confirm one. `submit` queues them."""
-    from rlboard.app.analytics.standings import Scoring
-    from rlboard.spec.sweep import SweepConfirmation
+    """List sweeps, or show, control or confirm one. `submit` queues them.
 
-    if wait and action is not Action.CONFIRM:
-        raise InvalidInput("--wait", "goes with confirm")
+    The options that select and score runs are for confirm.
+    """
+    wanted = {name: value for name, value in (("top", top), ("seeds", seeds)) if value is not None}
+    for_confirm = [*wanted, *query.given(), *scoring.given(), *(["wait"] if wait else [])]
+    if for_confirm and action is not Action.CONFIRM:
+        raise InvalidInput(f"--{for_confirm[0].replace('_', '-')}", "goes with confirm")
+    if query.sweep:
+        raise InvalidInput("--sweep", "is not needed, since SWEEP names it")
     with ExitStack() as stack:
         client = connect(stack, url, data, by_default=not data_folder(data).runs.is_dir())
         service: Any = None if client else open_sweeps(stack, data, imports, scanned=True)
-        if sweep is None:
+        if sweep_id is None:
             print_records(client.sweeps() if client else service.all(), output, SWEEP_COLUMNS)
         elif action is Action.CONFIRM:
-            wanted = SweepConfirmation.parse({"top": top, "seeds": seeds})
-            queued = (
-                client.confirm_sweep(sweep, top, seeds)
-                if client
-                else service.confirm(sweep, wanted, Scoring())
-            )
-            runs = msgspec.to_builtins(queued)
+            runs = _confirm(client or service, sweep_id, wanted, query, scoring)
             runs = wait_with_progress(fetch_from(client or service.runs), runs) if wait else runs
             print_records(runs, output, RUN_COLUMNS)
             require_finished(runs if wait else [])
         elif action in (Action.PAUSE, Action.RESUME, Action.CANCEL):
             command = getattr(client, f"{action}_sweep") if client else getattr(service, action)
-            print_records([command(sweep)], output, SWEEP_COLUMNS)
+            print_records([command(sweep_id)], output, SWEEP_COLUMNS)
         else:
-            _print_part(
-                msgspec.to_builtins(client.sweep(sweep) if client else service.get(sweep)), action, output
-            )
+            sweep = client.sweep(sweep_id) if client else service.get(sweep_id)
+            _print_part(msgspec.to_builtins(sweep), action, output)

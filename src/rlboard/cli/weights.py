@@ -10,10 +10,14 @@ import typer
 
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
 from rlboard.cli.output import print_records, progress_bar
+from rlboard.cli.query_options import with_query_options
 from rlboard.cli.streams import output_to_stderr
 from rlboard.collector import lasting
-from rlboard.errors import InvalidInput, NotFound
+from rlboard.errors import InvalidInput, NotFound, RlboardError
+from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.metrics import pct_oracle
+
+_STEP_LIMIT = 1_000_000
 
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A weights file.", show_default=False)]
 SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's; each next one is one higher.")]
@@ -39,12 +43,13 @@ def _parse_kwargs(text: str | None) -> dict[str, Any]:
     return kwargs
 
 
+@with_query_options
 def download(
+    query: RunQuery,
+    scoring: Scoring,
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="A run's id.", show_default=False)
     ] = None,
-    env: Annotated[str | None, typer.Option(help="Take the best over all runs of this environment.")] = None,
-    algorithm: Annotated[str | None, typer.Option(help="With --env: only this algorithm's runs.")] = None,
     checkpoint: Annotated[str, typer.Option(help="With RUN: best, latest, a step or a name.")] = "best",
     target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "best.safetensors",
     dirs: Annotated[
@@ -55,32 +60,30 @@ def download(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Save the best weights, from the data folder or from the server at --url."""
+    """Save a run's weights, or with --env the best of all, from the data folder or the server at --url."""
     from rlboard.client import Client, save_weights
 
-    if (run is None) == (env is None):
-        raise InvalidInput("", "give either RUN or --env")
-    if (checkpoint != "best") if run is None else algorithm:
-        raise InvalidInput("", "--checkpoint goes with RUN, and --algorithm with --env")
+    options = query.given() | scoring.given()
+    if (run is None) != bool(options):
+        raise InvalidInput("", "give either RUN or --env; the filters and the scoring go with --env")
+    if run is None and checkpoint != "best":
+        raise InvalidInput("--checkpoint", "goes with RUN")
+    if url and dirs:
+        raise InvalidInput("--dir", "cannot go with --url, since the server has its own folders")
     if url:
         with Client(url) as client:
-            path = client.download(run, target, checkpoint=checkpoint, env=env, algorithm=algorithm)
+            path = client.download(run, target, checkpoint=checkpoint, **options)
     else:
-        from rlboard.app.analytics.index import Index
-        from rlboard.app.analytics.listing import RunFilter
         from rlboard.app.services.downloads import DownloadService
+        from rlboard.app.services.workspace import Workspace
 
         folder = data_folder(data)
         if not dirs and not folder.runs.is_dir():
             raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
-        with closing(Index(folder.runs, dirs or (), folder.cache)) as index:
-            downloads = DownloadService(index)
-            index.scan()
-            weights = (
-                downloads.open_weights(run, checkpoint)
-                if run
-                else downloads.open_best(RunFilter(env, algorithm))
-            )
+        with closing(Workspace(folder, dirs or ())) as workspace:
+            downloads = DownloadService(workspace.index)
+            workspace.index.scan()
+            weights = downloads.open_weights(run, checkpoint) if run else downloads.open_best(query, scoring)
             with weights.file:
                 path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")
     print_records([{"path": str(path)}], output, ("path",))
@@ -98,11 +101,12 @@ def evaluate(
     """Play a weights file in the environment that it was trained on, and print its returns."""
     changes = _parse_kwargs(env_kwargs)
     _load_torch()
-    from rlboard.spec.environments import import_modules, make_env
+    from rlboard.spec.environments import make_env
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.policy import load_policy
     from rlboard.trainer.recording import playable_kwargs
     from rlboard.trainer.seeding import seed_globals
+    from rlboard.usercode.registrations import import_modules
 
     policy = load_policy(file)
     with output_to_stderr(), progress_bar() as bar:
@@ -110,12 +114,19 @@ def evaluate(
         kwargs = playable_kwargs(policy, changes)
         seed_globals(seed)
         with closing(make_env(policy.env, kwargs)) as env:
-            played = bar.track(play(policy, env, episodes, seed), episodes, description="playing")
-            returns, lengths = zip(*played, strict=True)
+            returns, lengths = [], []
+            played = play(policy, env, episodes, seed, step_limit=_STEP_LIMIT)
+            for episode in bar.track(played, episodes, description="playing"):
+                if episode.is_cut:
+                    advice = """give it a time limit, as in --env-kwargs '{"max_episode_steps": 1000}'"""
+                    raise RlboardError(f"an episode had not ended after {episode.length:,} steps; {advice}")
+                returns.append(episode.score)
+                lengths.append(episode.length)
             oracle = None
             if Oracle.exists(env):
                 seed_globals(seed)
-                oracle = statistics.fmean(total for total, _ in play(Oracle(env), env, episodes, seed))
+                played = play(Oracle(env), env, episodes, seed, step_limit=_STEP_LIMIT)
+                oracle = statistics.fmean(episode.score for episode in played)
     record = {
         "env": policy.env,
         "algorithm": policy.algorithm,
@@ -148,8 +159,8 @@ def record(
     """Play a weights file with no screen, and save it as a GIF at the environment's own speed."""
     changes = _parse_kwargs(env_kwargs)
     _load_torch()
-    from rlboard.spec.environments import import_modules
     from rlboard.trainer.recording import no_screen, record_policy
+    from rlboard.usercode.registrations import import_modules
 
     with output_to_stderr(), no_screen(), progress_bar() as bar:
         import_modules(imports or ())

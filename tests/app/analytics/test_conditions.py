@@ -6,7 +6,8 @@ from harness import write_run
 from rlboard import InvalidInput
 from rlboard.app.analytics.fields import describe_fields
 from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.listing import RunFilter, sort_runs
+from rlboard.app.analytics.listing import find_runs, sort_runs
+from rlboard.queries import RunQuery, Scoring
 
 RUNS = {
     "a": (9, "01T10:00", ["base", "old"], {"lr": 0.001, "net": [64, 64], "wide": True, "size": 1024}),
@@ -18,15 +19,25 @@ RUNS = {
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def snapshot(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for seed, (name, (score, day, tags, params)) in enumerate(RUNS.items()):
         about = {"env": "E", "seed": seed, "created_at": f"2025-03-{day}Z", "env_kwargs": {"level": seed % 2}}
         write_run(folder / name, [score], tags=tags, params=params, **about)
     index = Index(folder)
     index.scan()
-    yield sort_runs(index.runs(), "id")
+    yield index.snapshot()
     index.close()
+
+
+@pytest.fixture(scope="module")
+def runs(snapshot):
+    return sort_runs(snapshot.runs.values(), "id")
+
+
+@pytest.fixture(scope="module")
+def select(snapshot):
+    return lambda **filters: find_runs(snapshot, RunQuery(**filters), Scoring(), "id")
 
 
 def ids(runs):
@@ -78,13 +89,13 @@ def ids(runs):
         ("params.nothing=1", ""),
     ],
 )
-def test_a_condition_keeps_these_runs(runs, where, expected):
-    assert ids(RunFilter(where=(where,)).apply(runs)) == expected
+def test_a_condition_keeps_these_runs(select, where, expected):
+    assert ids(select(where=(where,))) == expected
 
 
-def test_all_conditions_must_hold_and_a_name_is_known_from_runs_that_others_exclude(runs):
-    assert ids(RunFilter(where=("lr>0", "final<100", "seed>0")).apply(runs)) == "b"
-    assert ids(RunFilter(tag="a,b", where=("seed=3", "lr!=1")).apply(runs)) == "d"
+def test_all_conditions_must_hold_and_a_name_is_known_from_runs_that_others_exclude(select):
+    assert ids(select(where=("lr>0", "final<100", "seed>0"))) == "b"
+    assert ids(select(tag="a,b", where=("seed=3", "lr!=1"))) == "d"
 
 
 @pytest.mark.parametrize(
@@ -102,18 +113,18 @@ def test_all_conditions_must_hold_and_a_name_is_known_from_runs_that_others_excl
         ("scores.finl>1", "unknown field 'scores.finl'"),
     ],
 )
-def test_a_wrong_condition_says_why(runs, where, says):
+def test_a_wrong_condition_says_why(select, where, says):
     with pytest.raises(InvalidInput) as refusal:
-        RunFilter(where=(where,)).apply(runs)
+        select(where=(where,))
     [(field, cause)] = refusal.value.problems
     assert field == "where"
     assert says in cause
 
 
 @given(st.sampled_from(["lr", "net", "tags", "opt", "created_at"]), st.sampled_from("=~"), st.text())
-def test_a_condition_and_its_negation_split_the_runs(runs, name, sign, value):
+def test_a_condition_and_its_negation_split_the_runs(select, name, sign, value):
     try:
-        halves = [RunFilter(where=(f"{name}{each}{value}",)).apply(runs) for each in (sign, f"!{sign}")]
+        halves = [select(where=(f"{name}{each}{value}",)) for each in (sign, f"!{sign}")]
     except InvalidInput:
         return
     assert sorted(ids(halves[0] + halves[1])) == list("abcd")

@@ -23,7 +23,7 @@ def index(tmp_path, monkeypatch):
 def ask(index):
     def ask(sql, **limits):
         index.scan()
-        return Console(index).query(sql, Limits(**{"seconds": 60} | limits))
+        return Console(index).query(sql, Limits(**{"seconds": 60} | limits), index.runs())
 
     return ask
 
@@ -175,7 +175,7 @@ def test_a_runaway_query_is_stopped(ask, sql, limits, says):
 
 
 def test_a_query_that_starts_as_the_console_closes_is_ended_too(index, monkeypatch):
-    closing, runs = Console(index), index.runs
-    monkeypatch.setattr(index, "runs", lambda: closing.close() or runs())
+    closing, export = Console(index), index.export
+    monkeypatch.setattr(index, "export", lambda *wanted: closing.close() or export(*wanted))
     with pytest.raises(RlboardError, match="shutting down"):
-        closing.query("SELECT sum(hash(range)) FROM range(10000000000000)", Limits())
+        closing.query("SELECT sum(hash(range)) FROM range(10000000000000)", Limits(), [])

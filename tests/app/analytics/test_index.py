@@ -78,7 +78,7 @@ def test_a_run_that_is_moved_or_deleted_is_gone(index, tmp_path):
     (deleted / "metrics.jsonl").unlink()
     index.scan()
     assert [run.id for run in index.runs()] == ["c"]
-    assert list(index.groups.by_env) == ["a"]
+    assert list(index.snapshot().envs) == ["a"]
     with pytest.raises(NotFound):
         index.run("a")
 

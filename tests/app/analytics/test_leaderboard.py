@@ -8,17 +8,19 @@ import pytest
 
 from harness import append_rows, write_run
 from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.labels import describe_settings
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.analytics.listing import sort_runs
-from rlboard.app.analytics.runs import Group, label_groups
-from rlboard.app.analytics.standings import Scoring
+from rlboard.queries import RunQuery, Scoring
 
 
 @pytest.fixture
 def board(index):
-    def board(score="final", budget=None, **options):
+    def board(score="final", budget=None, by="config", limit=None, **filters):
         index.scan()
-        return leaderboard(index, Scoring(score, budget), **options)
+        return leaderboard(
+            index.snapshot(), RunQuery(**filters), Scoring(score=score, budget=budget), by, limit
+        )
 
     return board
 
@@ -49,7 +51,9 @@ def test_a_lead_is_clear_only_against_every_row_shown_or_not(add, board):
 
 
 def test_a_seed_counts_once_however_many_rows_or_runs_it_has(add, board):
-    add([10] * 1000, [20], [20], seeds=[0, 1, 1])
+    _, *sparse = add([10] * 1000, [], [], seeds=[0, 1, 1])
+    for folder in sparse:
+        append_rows(folder, [{"step": 100_000, "eval_return": 20}])
     result = board("mean")
     assert (result.rows[0].score, result.rows[0].n, len(result.rows[0].runs)) == (15, 2, 3)
     assert any("1 run not counted" in warning for warning in result.warnings)
@@ -57,7 +61,7 @@ def test_a_seed_counts_once_however_many_rows_or_runs_it_has(add, board):
 
 def test_an_empty_rerun_does_not_hide_a_failed_seed(add, board):
     add(1, [5, math.nan], [], seeds=[0, 1, 1])
-    assert (board().rows[0].n, board().rows[0].failed) == (1, 1)
+    assert (board().rows[0].n, board().rows[0].failed) == (2, 1)
 
 
 def test_what_is_not_finite_never_ranks_and_diverged_seeds_are_counted(add, board):
@@ -67,7 +71,7 @@ def test_what_is_not_finite_never_ranks_and_diverged_seeds_are_counted(add, boar
     rows = board().rows
     assert [(row.rank, row.score, row.n, row.failed) for row in rows] == [
         (1, 5, 1, 0),
-        (2, 2, 2, 1),
+        (2, pytest.approx((1 + 3 + 1) / 3), 3, 1),
         (None, None, 0, 1),
     ]
     assert rows[0].low is None
@@ -77,7 +81,7 @@ def test_a_budget_compares_at_equal_steps(add, board):
     add([1, 2, 3, 50], lr=1)
     add([1, 9], lr=2)
     add([70], lr=3)
-    assert "100 to 400 steps" in board().warnings[0]
+    assert [row.steps for row in board().rows] == [100, 400, 200]
     fair = board(budget=200)
     assert [(row.label, row.score, row.steps) for row in fair.rows] == [
         ("ppo lr=2", 9, 200),
@@ -89,11 +93,11 @@ def test_a_budget_compares_at_equal_steps(add, board):
     ]
 
 
-def test_mixed_metrics_and_the_max_score_warn(add, board):
+def test_metrics_are_not_mixed_and_the_max_score_warns(add, board):
     add(1, lr=1)
     add(2, lr=2, key="train_return")
-    assert [row.metric for row in board().rows] == ["train_return", "eval_return"]
-    assert "train_return" in board().warnings[0]
+    assert [row.metric for row in board().rows] == ["eval_return", None]
+    assert board().rows[1].verdict == "no eval_return"
     assert "noise" in board("max").warnings[-1]
 
 
@@ -135,7 +139,7 @@ def test_a_board_kept_through_many_changes_equals_one_made_afresh(add, board, tm
         with closing(Index(tmp_path / "runs")) as fresh:
             fresh.scan()
             for by in ("config", "run"):
-                assert board(by=by) == leaderboard(fresh, Scoring(), by)
+                assert board(by=by) == leaderboard(fresh.snapshot(), RunQuery(), Scoring(), by)
 
 
 def test_the_oracle_is_averaged_over_the_steps_and_seeds_of_the_score(tmp_path, index, board):
@@ -156,21 +160,21 @@ def test_the_oracle_is_averaged_over_the_steps_and_seeds_of_the_score(tmp_path, 
     assert shares() == [(6, 50), (-1, None), (None, None)]
     assert shares("final", 10)[0] == (3, 50)
     assert shares("mean")[0] == (4.5, 50)
-    assert shares("test") == [(5, 50)]
+    assert shares("test") == [(5, 50), (None, None), (None, None)]
     assert (index.run("a").oracle_return, index.run("a").pct_oracle) == (4, 75)
 
 
 def test_a_search_is_labelled_by_its_method_and_does_not_lengthen_the_labels_of_others():
     search = {"search": "pb2 of 4 every 100", "lr.uniform": [0, 1]}
     settings = [{"lr": 1, "gamma": 1}, {"lr": 1, "gamma": 0}, {"gamma": 1} | search]
-    groups = [Group(str(n), "E", {"algorithm": "ppo"} | each, False) for n, each in enumerate(settings)]
-    assert list(label_groups(groups).values()) == [
+    settings = {str(n): {"algorithm": "ppo"} | each for n, each in enumerate(settings)}
+    assert list(describe_settings(settings).values()) == [
         "ppo gamma=1",
         "ppo gamma=0",
-        "ppo search=pb2 of 4 every 100 gamma=1",
+        "ppo search=pb2 of 4 every 100 gamma=1 lr.uniform=[0,1]",
     ]
-    groups.append(Group("3", "E", groups[2].settings | {"lr.uniform": [0, 2]}, False))
-    assert label_groups(groups)["3"] == "ppo search=pb2 of 4 every 100 gamma=1 lr.uniform=[0,2]"
+    settings["3"] = settings["2"] | {"lr.uniform": [0, 2]}
+    assert describe_settings(settings)["3"] == "ppo search=pb2 of 4 every 100 lr.uniform=[0,2] gamma=1"
 
 
 def test_a_label_leaves_out_an_evaluation_interval_that_follows_from_the_steps(tmp_path, board):
@@ -178,4 +182,4 @@ def test_a_label_leaves_out_an_evaluation_interval_that_follows_from_the_steps(t
         config = {"env": "E", "algorithm": "ppo", "steps": steps, "evaluation": {"every": every}}
         write_run(tmp_path / "runs" / str(score), [-score], **config)
     labels = [row.label for row in board().rows]
-    assert labels == ["ppo steps=2000", "ppo steps=4000", "ppo steps=4000 evaluation.every=50"]
+    assert labels == ["ppo steps=2000", "ppo steps=4000", "ppo evaluation.every=50 steps=4000"]

@@ -87,4 +87,4 @@ def test_a_summary_writer_as_cleanrl_uses_it(index, tmp_path):
             {"learning_rate": pytest.approx(2.5e-4)},
             ["charts/episodic_return", "train_return"],
         )
-    assert len(index.groups.by_id) == 1
+    assert len(index.snapshot().groups) == 1

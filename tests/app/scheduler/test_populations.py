@@ -70,7 +70,7 @@ def test_a_population_is_one_seed(service, eight):
     client = service.client
     [row] = service.get("/leaderboard", sweep=eight["id"])["rows"]
     assert (row["n"], row["low"], row["score"]) == (1, None, client.run(eight["best"])["scores"]["final"])
-    assert "counts as one seed" in service.get("/leaderboard", sweep=eight["id"])["warnings"][0]
+    assert (row["verdict"], row["steps"]) == ("one seed: no verdict", eight["step"])
     best = service.api.get("/best", params={"env": BASE["env"], "sweep": eight["id"]})
     assert best.headers["X-Run-Id"] == eight["best"]
     validation = {each["run"]: each["validation_return"] for each in eight["members"]}

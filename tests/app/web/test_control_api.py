@@ -101,7 +101,7 @@ def test_seeds_that_are_extended_alike_stay_together(service):
     assert first["scores"]["test"] == after["test_return"]["value"][1]
     assert first["group"] == second["group"] != runs[2]["group"]
     labels = {row["n"]: row["label"] for row in client.leaderboard("Extended-v0")["rows"]}
-    assert labels == {1: "ppo steps=600", 2: "ppo steps=1000 changes=extended from 600"}
+    assert labels == {3: "ppo steps=600", 2: "ppo steps=1000 changes=extended from 600"}
 
 
 def test_pruning_keeps_the_weights_and_a_pruned_run_can_still_be_extended(service):

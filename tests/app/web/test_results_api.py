@@ -39,7 +39,7 @@ def test_group_curves_comparisons_and_aggregates(viewer, groups):
     curves = viewer.get("/curves", env="E", by="config")["curves"]
     [curve] = [each for each in curves if each["group"] == groups["b"]]
     assert (curve["step"], curve["value"], curve["n"]) == ([200], [-12], [3])
-    assert curve["low"] == pytest.approx([-14.484138])
+    assert (curve["low"], curve["high"]) == ([-13], [-11])
     result = viewer.client.compare(groups[FORMULA], groups["b"])
     assert (result["difference"], result["probability_of_improvement"]) == (10, 1)
     rows = viewer.client.aggregate({"E": [-22, -2]})["rows"]
@@ -76,7 +76,7 @@ def test_every_table_and_curve_is_csv_in_which_a_formula_stays_text(viewer, grou
         ("/curves", {"runs": run, "start": 200}, "label", "value", -3),
         ("/curves", {"groups": groups[FORMULA], "by": "config"}, "label", "n", 3),
         ("/compare", {"a": groups[FORMULA], "b": groups["b"]}, "a.label", "difference", 10),
-        ("/aggregate", {}, "label", "iqm", -2),
+        ("/aggregate", {"normalize": "none"}, "label", "iqm", -2),
         ("/aggregate", {"table": "improvements"}, "a", "probability", 1),
         ("/sql", {"query": "SELECT name, -1.5 AS x FROM runs WHERE env = 'E'"}, "name", "x", -1.5),
     ]:
@@ -139,7 +139,7 @@ def test_confirming_repeats_the_top_configurations_on_unused_seeds(tmp_path):
             )
             client.run(run)
         assert client.leaderboard("Toy-v0")["rows"] == before
-        assert [client.aggregate(fresh=fresh)["rows"][0]["n"] for fresh in (False, True)] == [6, 4]
+        assert [len(client.aggregate(by="config", fresh=fresh)["rows"]) for fresh in (False, True)] == [3, 2]
         fresh = client.leaderboard("Toy-v0", fresh=True)["rows"]
         assert [row["label"] for row in fresh] == [
             "ppo gamma=0.2 (fresh seeds)",

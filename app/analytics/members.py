@@ -1,0 +1,128 @@
+"""From the index's entry for a folder to the run that the API shows, and its places in groups."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from rlboard.app.analytics.entry import Entry
+from rlboard.app.analytics.groups import Member, configuration, group_id
+from rlboard.app.analytics.points import PointStore
+from rlboard.app.analytics.runs import Generalisation, Run, Weights
+from rlboard.app.analytics.scores import Summary
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.protocol import Description
+from rlboard.rundir.checkpoints import Checkpoint
+from rlboard.spec.metrics import pct_oracle
+from rlboard.usercode.record import UNRECORDED
+
+Merges = Mapping[tuple[str, str, str], str]
+"""By kind (`env` or `algorithm`), name and version of the code: the version that it counts as."""
+
+_NOT_SHOWN = ("provisional", "family", "alone", "is_named", "confirms_sweep", "parts", "earlier_code")
+
+
+def _merged(merges: Merges, kind: str, name: str | None, version: str | None) -> str | None:
+    same_as = merges.get((kind, name or "", version or UNRECORDED), version)
+    return None if same_as == UNRECORDED else same_as
+
+
+def _weights(best: Checkpoint | None) -> Weights | None:
+    if best is None:
+        return None
+    return Weights(best.step, best.eval_return, best.validation_return, best.test_return, best.cut_return)
+
+
+def _generalisation(best: Checkpoint | None) -> Generalisation | None:
+    if best is None or best.seen_return is None or best.test_return is None:
+        return None
+    return Generalisation(best.seen_return, best.test_return, best.seen_return - best.test_return)
+
+
+def _with_test_of_best(summary: Summary, about: Description) -> Summary:
+    """A logged test is of the weights that were best then. An extension may have found others since."""
+    if about.source != "rlboard" or about.best is None or summary.scores["test"] == about.best.test_return:
+        return summary
+    return msgspec.structs.replace(summary, scores=summary.scores | {"test": about.best.test_return})
+
+
+def _named(
+    about: Description, edits: Mapping[str, Any]
+) -> Literal["renamed", "submitted", "configured"] | None:
+    if "name" in edits:
+        return "renamed"
+    if not about.is_named:
+        return None
+    return "submitted" if about.own_format else "configured"
+
+
+def members_of(
+    run_id: str, entry: Entry, points: PointStore, edits: Mapping[str, Any], merges: Merges
+) -> list[Member]:
+    """The whole run, and then its part before each extension. `edits` are the user's name, tags and notes."""
+
+    def member(about: Description, summary: Summary, until: int | None, earlier_groups: list[str]) -> Member:
+        is_ours = about.source == "rlboard"
+        env_code = _merged(merges, "env", about.env, about.code.environment) if is_ours else None
+        algorithm_code = (
+            _merged(merges, "algorithm", about.algorithm, about.code.algorithm) if is_ours else None
+        )
+        settings = configuration(about, algorithm_code)
+        original = group_id(run_id, about, settings, env_code, fresh=False)
+        step = until or entry.last_step
+        other_tasks = [
+            left for code, left in about.earlier_code if _merged(merges, "env", about.env, code) != env_code
+        ]
+        since = max((step if left is None else left for left in other_tasks), default=None)
+        if since is not None:
+            summary = entry.summarise(points, until, since)
+        if None in other_tasks and about.best:
+            # Its weights still have the old task's scores, until a worker takes it up.
+            about = msgspec.structs.replace(
+                about, best=Checkpoint(about.best.step, about.best.size, about.best.sha256)
+            )
+        summary = _with_test_of_best(summary, about)
+        oracle = summary.oracles.get("final")
+        fields: dict[str, Any] = msgspec.structs.asdict(about) | {
+            "id": run_id,
+            "group": group_id(run_id, about, settings, env_code, fresh=True) if about.confirms else original,
+            "earlier_groups": earlier_groups,
+            "step": step,
+            "metric": summary.metric,
+            "scores": summary.scores,
+            "oracle_return": oracle,
+            "pct_oracle": pct_oracle(summary.scores["final"], oracle),
+            "keys": sorted(entry.numbers()),
+            "aliases": entry.aliases,
+            "step_key": entry.step_key(),
+            "best": _weights(about.best),
+            "generalisation": _generalisation(about.best),
+            "path": clean_text(entry.path),
+            "warnings": entry.warnings(about),
+        }
+        for internal in _NOT_SHOWN:
+            del fields[internal]
+        is_complete = about.steps is not None and step >= about.steps
+        return Member(
+            run=Run(**{**fields, **edits}),
+            summary=summary,
+            settings=settings,
+            env_code=env_code,
+            configuration=original,
+            until=until,
+            since=since,
+            named=_named(about, edits),
+            is_writing=entry.is_writing and not is_complete,
+            confirms_sweep=about.confirms_sweep,
+        )
+
+    whole = entry.description or Description(source=entry.reader, name="")
+    parts = []
+    for part in whole.parts:
+        then = msgspec.structs.asdict(part) | {"state": "finished", "error": None, "traceback": None}
+        del then["until"]
+        until = part.until or entry.last_step
+        parts.append(
+            member(msgspec.structs.replace(whole, **then), entry.summarise(points, until), until, [])
+        )
+    return [member(whole, entry.summary, None, [each.run.group for each in parts]), *parts]

@@ -1,0 +1,57 @@
+"""Refusing query parameters and bodies that a route does not take, so that no option is ever ignored."""
+
+from typing import Any, get_args, get_origin
+
+from fastapi import Depends, Request
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
+from fastapi.routing import APIRoute
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.validation import quote, unknown
+
+
+def _is_list(annotation: Any) -> bool:
+    return get_origin(annotation) is list or any(map(_is_list, get_args(annotation)))
+
+
+def _parameters(route: APIRoute) -> dict[str, bool]:
+    """Each one's name, and whether it may be repeated."""
+    fields = (each for each in get_flat_params(route.dependant) if isinstance(each.field_info, Query))
+    return {each.alias: _is_list(each.field_info.annotation) for each in fields}
+
+
+async def has_body(request: Request) -> bool:
+    """An empty object is what some clients send for none."""
+    return (await request.body()).strip() not in (b"", b"{}", b"null")
+
+
+async def _refuse_body(request: Request) -> None:
+    if await has_body(request):
+        raise InvalidInput("body", "this route takes none")
+
+
+NO_BODY = Depends(_refuse_body)
+"""For a POST that takes none."""
+
+
+def only_known_parameters(*prefixes: str) -> Any:
+    """A dependency for a router. Names with one of the `prefixes` are read in some other way."""
+    by_endpoint: dict[object, dict[str, bool]] = {}
+
+    async def check(request: Request) -> None:
+        route, given = request.scope["route"], request.query_params
+        if route.endpoint not in by_endpoint:
+            by_endpoint[route.endpoint] = _parameters(route)
+        known = by_endpoint[route.endpoint]
+        values: dict[str, str] = {}
+        for name, value in given.multi_items():
+            if name.startswith(prefixes):
+                continue
+            if name not in known:
+                cause = unknown("parameter", name, list(known))
+                raise InvalidInput(name[:100], cause if known else f"{cause}; this route takes none")
+            if not known[name] and values.setdefault(name, value) != value:
+                raise InvalidInput(name, f"takes one value, and got {quote(values[name])} and {quote(value)}")
+
+    return Depends(check)

@@ -1,0 +1,92 @@
+"""Which runs to look at, and how to score them.
+
+The routes' parameters, the commands' options and the pages' links are all derived from these two classes,
+so a field that is added here works everywhere.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args
+
+from rlboard.errors import InvalidInput
+from rlboard.rundir.status import State
+
+Score = Literal["final", "max", "mean", "auc", "window", "test"]
+Goal = Literal["max", "min"]
+SCORES: tuple[Score, ...] = get_args(Score)
+DEFAULT_WINDOW = 10
+
+_MOST_CONDITIONS, _LONGEST_CONDITION = 50, 2000
+
+
+def _option(default: Any, description: str, **bounds: int) -> Any:
+    return dataclasses.field(default=default, metadata={"description": description, **bounds})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From a request or a command, where what was not given is None or empty, and a list is a tuple."""
+        given = {name: value for name, value in values.items() if value not in (None, "")}
+        lists = {name: tuple(filter(None, value)) for name, value in given.items() if isinstance(value, list)}
+        return cls(**given | lists)
+
+    def given(self) -> dict[str, Any]:
+        """The fields that are not at their defaults, as a link or a request would name them."""
+        fields = dataclasses.fields(self)
+        return {each.name: value for each in fields if (value := getattr(self, each.name)) != each.default}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunQuery(Options):
+    """A run is selected if it meets all of these. Runs are selected first, and grouped afterwards."""
+
+    env: str | None = _option(None, "Only runs of this environment.")
+    no_env: bool = _option(False, "Only runs that do not say their environment.")
+    task: str | None = _option(None, "Only runs of the task with this id.")
+    algorithm: str | None = _option(None, "Only runs of this algorithm.")
+    model: str | None = _option(None, "Only runs with this model.")
+    state: State | None = _option(None, "Only runs in this state.")
+    group: str | None = _option(None, "Only the seeds of the configuration with this id.")
+    sweep: str | None = _option(None, "Only this sweep's runs; with fresh, those that confirm it.")
+    tag: str | None = _option(None, "Only runs with this tag.")
+    q: str | None = _option(
+        None, "Words that must all occur in the id, name, environment, algorithm, tags or notes."
+    )
+    where: tuple[str, ...] = _option((), "A condition such as learning_rate>=0.001; repeatable.")
+    fresh: bool = _option(False, "Only runs that confirm a result on fresh seeds. Rankings keep them apart.")
+
+    def __post_init__(self) -> None:
+        if self.env and self.no_env:
+            raise InvalidInput("no_env", "cannot go with env")
+        if len(self.where) > _MOST_CONDITIONS or any(len(each) > _LONGEST_CONDITION for each in self.where):
+            limit = f"{_MOST_CONDITIONS} conditions of {_LONGEST_CONDITION:,} characters"
+            raise InvalidInput("where", f"takes at most {limit}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring(Options):
+    """How one run's curve becomes one number, and whether a higher or a lower one is better."""
+
+    score: Score = _option("final", "How a curve becomes one number.")
+    rank_by: str | None = _option(None, "The metric to score. By default it is eval_return or train_return.")
+    goal: Goal = _option("max", "Whether the highest or the lowest score is best.")
+    budget: int | None = _option(None, "Compare at this many steps.", least=1, most=2**53)
+    window: int = _option(DEFAULT_WINDOW, "Values in a window, for the score window.", least=1, most=10**6)
+
+    def __post_init__(self) -> None:
+        if self.window != DEFAULT_WINDOW and self.score != "window":
+            raise InvalidInput("window", f"goes with the score window, not with {self.score}")
+        if self.score == "test" and self.rank_by not in (None, "test_return"):
+            raise InvalidInput("rank_by", "cannot go with the score test, which ranks by test_return")
+
+    @property
+    def is_test(self) -> bool:
+        return self.score == "test" or self.rank_by == "test_return"
+
+    @property
+    def sign(self) -> int:
+        """A score times this is higher where it is better."""
+        return 1 if self.goal == "max" else -1
