@@ -12,7 +12,8 @@ from rlboard.spec.resolve import default_interval
 
 LONGEST_LABEL = 90
 _COMFORTABLE_LENGTH = 56
-_LONGEST_NAME, _LONGEST_KEY, _LONGEST_VALUE = 48, 40, 28
+_SHORTEST_NAME, _LONGEST_NAME = 20, 64
+_LONGEST_KEY, _LONGEST_VALUE = 40, 28
 _SHOWN_FIRST = ("search", "schedule")
 
 Settings = Mapping[str, Any]
@@ -172,6 +173,13 @@ def make_distinct(labels: Mapping[str, str]) -> dict[str, str]:
     return distinct
 
 
+def _with_name(name: str, settings: str) -> str:
+    """The settings are what tells it from others of that name, so it is the name that gives way."""
+    if settings.startswith(name):
+        return settings
+    return f"{shorten(name, max(LONGEST_LABEL - len(settings) - 2, _SHORTEST_NAME))}: {settings}"
+
+
 def label_configurations(
     names: Mapping[str, str | None], settings: Mapping[str, str], fallback: Mapping[str, str]
 ) -> dict[str, str]:
@@ -182,7 +190,7 @@ def label_configurations(
     labels = {key: names[key] or settings[key] or fallback[key] for key in names}
     for key in _repeated(labels):
         if names[key] and settings[key]:
-            labels[key] = f"{names[key]}: {settings[key]}"
+            labels[key] = _with_name(names[key] or "", settings[key])
     for key in _repeated(labels):
         if fallback[key] not in labels[key]:
             labels[key] = f"{fallback[key]}: {labels[key]}"

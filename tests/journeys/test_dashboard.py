@@ -44,18 +44,21 @@ def test_an_empty_dashboard_offers_a_demo_and_then_shows_what_waits_and_runs(pag
                 re.compile(r"by hand\s*seed 3\s*1,200")
             )
             # With no return there is no leaderboard, so the chart has a legend of its own.
-            expect(page.locator(".panel").first.locator("[data-key=loss] .legendtext")).to_have_text("own")
+            expect(page.locator(".panel").first.locator("[data-key=loss] .legendtext")).to_have_text(
+                "by hand"
+            )
         expect(training.get_by_role("link")).to_have_count(1)
 
 
 def test_the_first_screen_says_what_wins_and_draws_its_interval(viewer, page):
     write_groups(viewer.watched, "Duel", good=[90, 100], poor=[0, 20])
     page.goto(f"{viewer.url}/?env=Duel")
-    expect(page.locator(".leader")).to_have_text("Best: good with 95.0, clear of the rest.")
-    # 95 ± 63.53 and 10 ± 127.06, on an axis from -75, which is 85 below the lowest score, to 158.53.
+    expect(page.locator(".leader")).to_have_text("good leads with 95.0, clear of the rest.")
+    # 95 ± 63.53 and 10 ± 127.06, on an axis from 1.25 · 63.53 below the lowest seed up to 158.53.
     expect(page.locator(".drawn > span")).to_have_text(["31.5 to 158.5", "-117.1 to 137.1"])
     places = page.locator(".range > *").evaluate_all("all => all.map(each => parseFloat(each.style.left))")
-    assert places == pytest.approx([45.59, 72.80, 0, 36.40], abs=0.01)
+    # For each row: the start of its interval, its two seeds, and its mean.
+    assert places == pytest.approx([46.60, 71.20, 75.40, 73.30, 0, 33.37, 41.78, 37.58], abs=0.01)
     expect(page.locator(".open-left")).to_have_count(1)
     expect(page.locator(".leaderboard tbody tr").last).to_be_in_viewport()
 
@@ -128,9 +131,9 @@ def test_lines_and_rows_point_at_each_other_and_a_square_hides_its_lines(race, p
     expect(page.locator(".leaderboard .pointed")).to_contain_text("slow")
     expect(page.locator(".hovertext")).to_contain_text("32.5 at step 800")
 
-    colour = wait_for_chart(chart, "lines.find(line => line.name === 'slow').line.color")
+    colour = wait_for_chart(chart, "lines.find(line => line.name === 'slow one').line.color")
     page.get_by_role("link", name="Hide fast").click()
-    wait_for_chart(chart, f"lines.map(line => line.name + line.line.color).join() === 'slow{colour}'")
+    wait_for_chart(chart, f"lines.map(line => line.name + line.line.color).join() === 'slow one{colour}'")
     page.get_by_role("link", name="Draw fast").click()
     wait_for_chart(chart, "lines.length === 2")
     assert page.url == f"{race}&lines=means"
@@ -158,7 +161,7 @@ def test_a_chart_is_saved_as_a_picture_and_as_a_table(race, page):
     with page.expect_download() as table:
         page.locator("figure").get_by_role("link", name="CSV").click()
     rows = csv.DictReader(table.value.path().read_text().splitlines())
-    assert ("slow", "1000", "30.0", "40.5") in [
+    assert ("slow one", "1000", "30.0", "40.5") in [
         (r["label"], r["step"], r["seconds"], r["value"]) for r in rows
     ]
 
@@ -202,7 +205,7 @@ def test_chosen_runs_are_drawn_and_their_configurations_judged(viewer, race, pag
     names = wait_for_chart(page.locator(".chart"), "lines.map(line => line.name)")
     assert names == ["fast one, seed 1", "slow one, seed 1"]
     expect(page.locator(".chosen th code")).to_have_text(["algorithm"])
-    expect(page.get_by_role("heading", name="fast is better")).to_be_visible()
+    expect(page.get_by_role("heading", name="fast one is better")).to_be_visible()
     refused = viewer.api.get(f"{viewer.url}/compare", params={"runs": ",".join(map(str, range(51)))})
     assert (refused.status_code, "at most 50" in refused.text) == (422, True)
 
@@ -227,7 +230,7 @@ def test_a_ray_folder_opens_as_it_is(viewer, page):
         }
         write_files(viewer.watched / trial, files)
     page.goto(f"{viewer.url}/?env=Tune-v0")
-    expect(page.locator(".leader")).to_contain_text("ppo lr=0.01 with 30.1, clear of the rest")
+    expect(page.locator(".leader")).to_contain_text("ppo lr=0.01 leads with 30.1, clear of the rest")
     wait_for_chart(page.locator(".chart"), "lines.at(-1).x.join() === '4000,8000,12000'")
     page.get_by_role("link", name="ppo lr=0.01", exact=True).click()
     page.locator(".runs tbody tr").first.get_by_role("link").first.click()

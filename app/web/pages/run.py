@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
@@ -19,6 +20,7 @@ from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
 from rlboard.spec.changes import changeable
 from rlboard.spec.metrics import ORACLE_NOTES, PHASES
+from rlboard.usercode.data_files import file_digest
 
 router = APIRouter()
 
@@ -36,6 +38,13 @@ def _seconds_taken(run: Run) -> float | None:
 def _changeable(run: Run) -> list[str]:
     scheduled = {name for each in run.schedule for name in each["params"]}
     return [] if run.search else changeable(run.params.keys() - scheduled)
+
+
+def _has_newer_code(run: Run) -> bool:
+    """Whether it could go on with files that have been edited since its submission."""
+    if run.state not in ("paused", "failed", "finished") or run.search:
+        return False
+    return any(file_digest(Path(path)) != digest for path, digest in run.code.files.items())
 
 
 @router.get("/runs/{run_id}")
@@ -79,6 +88,7 @@ def run_page(
         snippet=loading_snippet(run, str(request.base_url).rstrip("/")),
         marks=marks(run),
         changeable=_changeable(run),
+        has_newer_code=_has_newer_code(run),
         size=bytes_under(index.folder(run_id)) if run.source in OWN_SOURCES else None,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )

@@ -54,6 +54,7 @@ def test_each_version_of_an_environments_code_is_a_task_until_they_are_merged(tm
         assert rows(task=old["id"], fresh=True) == [(-3, 1, 200)]
         assert sorted(rows(task=old["id"])) == [(-3, 1, 400), (-3, 2, 200)]
 
+        assert "as it is now" in server.api.get(f"{server.url}/runs/{second['id']}").text
         client.wait(client.extend(second, 200, code="current"))
         assert client.metrics(second)["eval_return"]["value"] == [-3, -30]
         assert sorted(rows(task=new["id"], score="max")) == [(-30, 1, 400), (-30, 2, 200)]
