@@ -106,11 +106,12 @@ def _boards(
         tasks = list(found)
         chosen = _one_task(tasks)
         if len(tasks) > 1:
-            warnings.append(f"{env} has {len(tasks):,} tasks, and only {chosen.task.label} counts here.")
+            which = chosen.task.label if chosen.task.env_kwargs else "the plain one"
+            warnings.append(f"{env} has {len(tasks):,} tasks, and only {which} counts here.")
         board = Board(snapshot, chosen.task, chosen.groups or chosen.fresh, scoring)
         warnings += [f"{env}: {warning}" for warning in warnings_for(board, board.standings)]
         if unscored := [board.label(each) for each in board.rows if not has_result(each)]:
-            warnings.append(f"{env}: left out, for lack of {board.metric}: {some_of(unscored)}.")
+            warnings.append(f"{env}: {some_of(unscored)} left out, for lack of {board.metric}.")
         if huge := [
             each for each in board.rows if max(map(abs, each.scores.values()), default=0) >= _LARGEST
         ]:

@@ -42,6 +42,7 @@ class Outcome:
             snapshot, selected.task, selected.groups or selected.fresh, scoring, by_run, labels
         )
         self.referee = Referee(self.board)
+        self._has_fresh_weights = selected.has_fresh_weights
         self.fresh: Board | None = None
         if selected.groups and selected.fresh:
             self.fresh = Board(snapshot, selected.task, selected.fresh, scoring, by_run, labels)
@@ -85,7 +86,8 @@ class Outcome:
             if leader_lost:
                 places |= dict.fromkeys(confirmed, place)
             places[repeat.group.id] = min(map(places.__getitem__, confirmed), default=len(originals))
-        return sorted([*originals, *self.fresh.standings], key=lambda each: places[each.group.id])
+        rows = [*originals, *self.fresh.standings] if self._has_fresh_weights else originals
+        return sorted(rows, key=lambda each: places[each.group.id])
 
     @cached_property
     def best_weights(self) -> Member | None:

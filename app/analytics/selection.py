@@ -25,6 +25,8 @@ class SelectedTask(NamedTuple):
     """Each with only the runs that were selected."""
     fresh: list[Group]
     """Those that confirm them on fresh seeds."""
+    has_fresh_weights: bool = True
+    """False where a sweep or a group was asked for, of whose runs those on fresh seeds are no part."""
 
 
 def _has(name: str, wanted: object) -> Test:
@@ -124,7 +126,7 @@ def select_tasks(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> l
         if tests:
             groups = list(_narrowed(groups, tests, repr(query)))
             fresh = list(_narrowed(fresh, fresh_tests, None))
-        return SelectedTask(each.task, [] if query.fresh else groups, fresh)
+        return SelectedTask(each.task, [] if query.fresh else groups, fresh, not (query.sweep or query.group))
 
     selected = (select(each) for env in _envs(snapshot, query) for each in snapshot.envs[env].tasks(tested))
     return [each for each in selected if each.groups or each.fresh]

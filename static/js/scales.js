@@ -39,12 +39,11 @@ function signedLog(values) {
   return span < 0.5 ? null : { place, axis: { type: "linear", tickvals: ticks.map(place), ticktext } };
 }
 
-/** The vertical axis, which holds every value and has some room for the intervals around them. */
+/** The vertical axis, which holds every value. */
 export function upward(curves, marks, isLog) {
   const drawn = curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max]);
   const values = drawn.concat(marks.map((mark) => mark.value ?? null)).filter((value) => value !== null);
   const [least, most] = limits(values);
-  const hasIntervals = curves.some((curve) => curve.n);
   const same = (value) => value;
   if (isLog && least > 0 && most > least) {
     const room = (most / least) ** 0.06;
@@ -57,10 +56,6 @@ export function upward(curves, marks, isLog) {
   if (least === most && least !== 0) {
     // Plotly gives a constant a range of 1 either way, in which a learning rate reads as zero.
     autorangeoptions = { clipmin: least - Math.abs(least) / 2, clipmax: most + Math.abs(most) / 2 };
-  } else if (most > least && hasIntervals) {
-    // An interval from two or three seeds can be huge, and would flatten the curves if the axis made room.
-    const room = (place(most) - place(least)) * 0.12;
-    autorangeoptions = { clipmin: place(least) - room, clipmax: place(most) + room };
   }
   return { place, placeEdge: place, axis: { ...axis, autorange: true, autorangeoptions } };
 }

@@ -66,7 +66,8 @@ def aggregate_page(
         name: [request.query_params.get(f"{end}:{name}", "") for end in ("low", "high")] for name in envs
     }
     given = {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
-    normalize = normalize or ("baselines" if given else "minmax")
+    usual_normalize: Normalize = "baselines" if given else "minmax"
+    normalize = normalize or usual_normalize
     # What was typed stays in the form while another way to normalise is tried.
     baselines = json.dumps(given) if normalize == "baselines" else None
     result, problem = None, None
@@ -82,6 +83,7 @@ def aggregate_page(
         envs=envs,
         chosen=env or [],
         typed=typed,
+        usual_normalize=usual_normalize,
         result=result,
         problem=problem,
         scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),

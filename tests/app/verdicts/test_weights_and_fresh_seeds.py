@@ -140,6 +140,10 @@ def test_a_sweep_shows_its_own_runs(lab):
     assert "On fresh seeds" not in lab.page(f"/sweeps/{sweep}")
     finish(lab, lab.client.confirm_sweep(sweep, seeds=2), lambda run: 10 * run["params"]["gamma"])
     assert lab.rows("rank", "score", "n", sweep=sweep, fresh=True) == [(1, 2, 2), (2, 1, 2)]
+    [repeat, *_] = lab.client.runs(sweep=sweep, fresh=True)
+    add_weights(lab.runs / repeat["id"], 1001, validation_return=999)
+    lab.client.run(repeat)
+    assert (lab.best(sweep=sweep), lab.best(sweep=sweep, fresh=True)) == (own[2], repeat["id"])
     pairs = re.findall(r"/compare\?a=(\w+)&amp;b=(\w+)", lab.source(f"/sweeps/{sweep}"))
     assert [a != b for a, b in pairs] == [True, True]
 
