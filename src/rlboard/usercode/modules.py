@@ -38,7 +38,8 @@ def _top_level(name: str) -> tuple[Path | None, list[Path]]:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         return None, []
-    if spec is None:
+    # A name may be only an alias, as multiprocessing's `__mp_main__` is for rlboard's own program.
+    if spec is None or spec.name != name:
         return None, []
     file = Path(spec.origin).absolute() if spec.has_location and spec.origin else None
     return file, [Path(folder).absolute() for folder in spec.submodule_search_locations or ()]

@@ -36,6 +36,7 @@ def test_each_version_of_an_environments_code_is_a_task_until_they_are_merged(tm
             return [(row["score"], row["n"], row["steps"]) for row in client.leaderboard(**options)["rows"]]
 
         first, second = client.submit(SPEC, seeds=[0, 1])
+        assert list(first["code"]["files"]) == [str(module)], "none of rlboard's own code counts"
         module.write_text(SOURCE.format(reward=-30.0))
         [third] = client.submit(SPEC, seed=2)
         client.wait([first, second, third])
