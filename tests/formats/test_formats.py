@@ -33,6 +33,25 @@ def leaves(value, path=""):
     return {path: value.tolist() if hasattr(value, "tolist") else value}
 
 
+def test_version_7_with_copies_of_code_and_merged_versions(tmp_path):
+    shutil.copytree(Path(__file__).with_name("v7"), tmp_path / "data")
+    module = shutil.copy(next((tmp_path / "data" / "code").glob("25f8696d*")), tmp_path / "paying.py")
+    with Server(tmp_path / "data", "--workers=1", "--import", module) as server:
+        client = server.client
+        assert [(row["group"], row["score"], row["n"]) for row in client.leaderboard()["rows"]] == [
+            ("e2f25643a131", 5, 1),
+            ("7be5b04066dd", pytest.approx((1 + 1 + 2) / 3), 3),
+        ]
+        assert [(each["version"], each["same_as"]) for each in client.code_versions()] == [
+            ("d08938dcdcd7", None),
+            ("922dca6fcd4b", None),
+            ("76bf05fdbd58", "d08938dcdcd7"),
+        ]
+        # The module now pays 5, and the run's copy of it 2.
+        run = client.wait(client.extend("ppo-paying-v0-s2-bd74c589", 20))
+        assert (run["state"], run["step"], run["scores"]["test"], run["warnings"]) == ("finished", 40, 2, [])
+
+
 def test_version_6_with_resources_on_each_database(database_url, tmp_path):
     data = shutil.copytree(
         Path(__file__).with_name("v6") / ("postgresql" if database_url else "sqlite"), tmp_path / "data"
