@@ -127,3 +127,12 @@ def test_the_stable_baselines3_callback(index, tmp_path):
     assert len(series["train_return"]) > 2
     assert (len(index.snapshot().groups), run.warnings) == (1, [])
     model.policy.load_state_dict(load_file(run.path + "/checkpoints/latest.safetensors"))
+
+
+def test_the_callback_records_what_makes_its_environment_another_task(index, tmp_path):
+    for kwargs in ({"render_mode": "rgb_array"}, {"max_episode_steps": 20, "sutton_barto_reward": True}):
+        env = gymnasium.make("CartPole-v1", **kwargs)
+        DQN("MlpPolicy", env, buffer_size=10).learn(4, rlboard.Sb3Callback(data=tmp_path))
+    index.scan()
+    recorded = sorted((run.env_kwargs for run in index.runs()), key=len)
+    assert recorded == [{}, {"max_episode_steps": 20, "sutton_barto_reward": True}]

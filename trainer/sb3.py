@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
 from rlboard.errors import RlboardError
-from rlboard.logger import RunLogger, start_run
+from rlboard.logger import RunLogger, as_setting, start_run
 from rlboard.spec.sb3 import SB3_SETTINGS
 
 try:
@@ -16,6 +19,15 @@ except ImportError as error:
     raise RlboardError("Sb3Callback needs Stable-Baselines3: pip install stable-baselines3") from error
 
 _SETTINGS = (*SB3_SETTINGS, "policy_delay")
+
+
+def _env_kwargs(spec: EnvSpec) -> dict[str, Any]:
+    """What `gymnasium.make` was given over the registration, which makes it another task."""
+    registered = gymnasium.registry.get(spec.id, spec)
+    made, usual = (
+        as_setting(each.kwargs | {"max_episode_steps": each.max_episode_steps}) for each in (spec, registered)
+    )
+    return {name: value for name, value in made.items() if name != "render_mode" and value != usual.get(name)}
 
 
 class _Writer(KVWriter):
@@ -71,6 +83,7 @@ class Sb3Callback(BaseCallback):
         spec = envs.get_attr("spec")[0] if envs.has_attr("spec") else None
         found: dict[str, Any] = {
             "env": spec.id if spec else None,
+            "env_kwargs": _env_kwargs(spec) if spec else None,
             "algorithm": type(self.model).__name__.lower(),
             "seed": self.model.seed,
             "steps": self.locals.get("total_timesteps"),

@@ -87,7 +87,10 @@ class Aggregate:
 
 def _one_task(tasks: Sequence[SelectedTask]) -> SelectedTask:
     """Of an environment's tasks, the plain one with its newest code; or else the one with the most runs."""
-    current = [each for each in tasks if not each.task.superseded] or tasks
+    scored = [
+        each for each in tasks if any(group.preferred_return for group in each.groups or each.fresh)
+    ] or tasks
+    current = [each for each in scored if not each.task.superseded] or scored
     if not current[0].task.env_kwargs:
         return current[0]
     return max(current, key=lambda each: sum(len(group.members) for group in each.groups or each.fresh))
@@ -106,12 +109,15 @@ def _boards(
         tasks = list(found)
         chosen = _one_task(tasks)
         if len(tasks) > 1:
-            which = chosen.task.label if chosen.task.env_kwargs else "the plain one"
+            is_plain = not (chosen.task.env_kwargs or chosen.task.superseded)
+            which = "the plain one" if is_plain else chosen.task.label
             warnings.append(f"{env} has {len(tasks):,} tasks, and only {which} counts here.")
         board = Board(snapshot, chosen.task, chosen.groups or chosen.fresh, scoring)
         warnings += [f"{env}: {warning}" for warning in warnings_for(board, board.standings)]
         if unscored := [board.label(each) for each in board.rows if not has_result(each)]:
-            warnings.append(f"{env}: {some_of(unscored)} left out, for lack of {board.metric}.")
+            warnings.append(
+                f"{env}: {some_of(unscored)} left out, for lack of a finished seed with {board.metric}."
+            )
         if huge := [
             each for each in board.rows if max(map(abs, each.scores.values()), default=0) >= _LARGEST
         ]:
@@ -134,11 +140,10 @@ def _ends(
     if normalize == "none":
         return 0.0, 1.0
     if normalize == "minmax":
-        rows = [
-            *(each for each in board.rows if not each.provisional),
-            *(each.standings[env] for each in ranked),
-        ]
-        scores = [sign * score for each in rows for score in each.scores.values()]
+        scores = {sign * score for row in board.rows if not row.provisional for score in row.scores.values()}
+        if len(scores) < 2:
+            # Seeds that are still training set the scale only until finished ones can.
+            scores |= {sign * score for each in ranked for score in each.standings[env].scores.values()}
         return sign * min(scores), sign * max(scores)
     low, high = baselines[env]
     if not sign * low < sign * high:

@@ -13,13 +13,15 @@ from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 
 
-def _selected_groups(snapshot: Snapshot, query: RunQuery, ids: Sequence[str]) -> list[Group]:
+def _selected_groups(snapshot: Snapshot, query: RunQuery, ids: Sequence[str], tested: bool) -> list[Group]:
     """Those of these groups that have runs which the query selects, with only those runs."""
     whole = [snapshot.group(group_id, "groups") for group_id in ids]
     if not query.given():
         return whole
     selected = {
-        group.id: group for task in select_tasks(snapshot, query) for group in (*task.groups, *task.fresh)
+        group.id: group
+        for task in select_tasks(snapshot, query, tested)
+        for group in (*task.groups, *task.fresh)
     }
     return [selected[group_id] for group_id in ids if group_id in selected]
 
@@ -34,11 +36,11 @@ def runs_to_draw(
         # A run that is asked for by its id is drawn whole, also if it changed its task on the way.
         members = [dataclasses.replace(snapshot.member(snapshot.run(run_id)), since=None) for run_id in runs]
         if query.given():
-            selected = {run.id for run in select_runs(snapshot, query)}
+            selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
             members = [each for each in members if each.run.id in selected]
     elif groups:
         members = []
-        for group in _selected_groups(snapshot, query, groups):
+        for group in _selected_groups(snapshot, query, groups, scoring.is_test):
             by_seed = sort_runs((each.run for each in group.members.values()), "seed")
             members += [group.members[run.id] for run in by_seed]
     elif query.given():
@@ -59,10 +61,10 @@ def groups_to_draw(
 ) -> list[Group]:
     """The groups that are named, or those of the runs; with any scoring, in the leaderboard's order."""
     if runs or not groups:
-        drawn = [each.run for each in runs_to_draw(snapshot, query, Scoring(), runs, groups)]
+        drawn = [each.run for each in runs_to_draw(snapshot, query, scoring, runs, groups)]
         earlier = [] if runs else [group for run in drawn for group in run.earlier_groups]
         groups = list(dict.fromkeys([*(run.group for run in drawn), *earlier]))
-    found = _selected_groups(snapshot, query, groups)
+    found = _selected_groups(snapshot, query, groups, scoring.is_test)
     if scoring.given():
         rows = (row for outcome in outcomes(snapshot, query, scoring) for row in outcome.board.standings)
         places = {row.key: place for place, row in enumerate(rows)}

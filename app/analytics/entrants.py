@@ -24,8 +24,12 @@ class Entrant:
 
 
 def has_result(standing: Standing) -> bool:
-    """A row whose seeds all failed has one, or failing would be a way to skip an environment."""
-    return bool(standing.scores)
+    """A row whose seeds all failed has one, or failing would be a way to skip an environment.
+
+    One that was abandoned has none, since no later result will take the place of its early one.
+    """
+    is_abandoned = standing.provisional and not standing.endings["training"]
+    return bool(standing.scores) and not is_abandoned
 
 
 def _doubts(standing: Standing) -> tuple[bool, bool, bool]:

@@ -210,7 +210,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             for key in track.series
             if returns and key.lower() == returns.lower()
         )
-        if returns and (wanted := next(named, None)) and wanted != chosen.get("eval_return"):
+        wanted = next(named, None) or chosen.get((returns or "").lower())
+        if wanted and wanted != chosen.get("eval_return"):
             # It is to be ranked on, which an evaluation under its canonical name would prevent.
             chosen = {name: each for name, each in chosen.items() if name != "eval_return"} | {
                 "train_return": wanted

@@ -11,6 +11,9 @@ ONE_SEED = "one seed: no verdict"
 PROVISIONAL = "provisional: no verdict"
 TOO_CLOSE = "too close to call"
 
+_WORTH_REPEATING = 40
+"""The longest label that a headline gives twice."""
+
 
 def equal_seeds(standing: Standing) -> str | None:
     """What stands in place of the interval, where the seeds give none because they are all equal."""
@@ -20,6 +23,8 @@ def equal_seeds(standing: Standing) -> str | None:
     score = (
         f"{sample.mean:,.0f}" if sample.mean.is_integer() and abs(sample.mean) < 1e9 else number(sample.mean)
     )
+    if standing.failed:
+        return f"{count(len(standing.counted), 'seed')} scored {score}, and {len(standing.failed):,} failed"
     return f"all {sample.n:,} seeds scored {score}"
 
 
@@ -70,12 +75,13 @@ def row_verdict(outcome: Outcome, standing: Standing, lead: Lead | None) -> str 
     return _verdict_on_leader(outcome) if lead is None else _verdict_on_follower(lead)
 
 
-def _how_sure(outcome: Outcome, leader: Standing) -> str:
+def _how_sure(outcome: Outcome, leader: Standing, mentioned: Standing | None = None) -> str:
+    """`mentioned` is a provisional row of which the sentence speaks anyway."""
     board, doubt = outcome.board, outcome.referee.main_doubt
     if len(leader.scores) == 1:
         return ", on one seed: no verdict"
     if doubt is None:
-        return ", clear of the rest" if len(board.ranked) > 1 else ", and has no rival yet"
+        return ", clear of the rest" if len(board.ranked) > 1 else ", and no other row has a score"
     lead, rival = doubt[0], board.label(doubt[1])
     match lead.finding:
         case "close":
@@ -89,7 +95,7 @@ def _how_sure(outcome: Outcome, leader: Standing) -> str:
     why = "has one seed" if lead.finding == "one seed" else "has no finished seed"
     untested = f"{rival}, which {why}" if others == 1 else f"{others:,} with too few finished seeds"
     ahead = f", and is clearly ahead of {count(tested, 'other')}" if tested else ""
-    return f"{ahead}, with no verdict on {untested}"
+    return ahead if others == 1 and mentioned else f"{ahead}, with no verdict on {untested}"
 
 
 def _on_fresh_seeds(fresh: Board, retrial: Retrial) -> str:
@@ -115,18 +121,28 @@ def _who_leads(outcome: Outcome) -> str:
         if any(each.failed for each in board.rows):
             return "No row has a score, since each one's seeds failed or have not finished"
         return f"No run has a score on {board.metric} yet"
-    top = board.ranked[0]
-    label, equal = board.label(top), equal_seeds(top)
+    top, leader = board.ranked[0], board.leader
     if board.by_run:
-        return f"{label} is the best single run, with {_score(top)}, and single runs get no verdict"
-    if top.provisional:
-        return f"{label} leads so far with {_score(top)}, but none of its seeds has finished: no verdict"
-    retrial = outcome.retrial
+        return (
+            f"{board.label(top)} is the best single run, with {_score(top)}, and single runs get no verdict"
+        )
+    if leader is None:
+        so_far = f"{board.label(top)} leads so far with {_score(top)}"
+        return f"{so_far}, but none of its seeds has finished: no verdict"
+    label, retrial = board.label(leader), outcome.retrial
     fresh = _on_fresh_seeds(outcome.fresh, retrial) if retrial and outcome.fresh else ""
     if retrial and retrial.result == "lost":
-        return f"{label} led with {_score(top)}{fresh}"
-    score = f"({equal})" if equal else f"with {_score(top)}"
-    return f"{label} leads {score}{_how_sure(outcome, top)}{fresh}"
+        return f"{label} led with {_score(leader)}{fresh}"
+    if leader.failed:
+        score = (
+            f"with {_score(leader)}, though {len(leader.failed):,} of its {len(leader.scores):,} seeds failed"
+        )
+    else:
+        score = f"({equal})" if (equal := equal_seeds(leader)) else f"with {_score(leader)}"
+    if top is leader:
+        return f"{label} leads {score}{_how_sure(outcome, leader)}{fresh}"
+    unfinished = f"while {board.label(top)} is at {_score(top)} with no finished seed"
+    return f"{label} leads the finished rows {score}{_how_sure(outcome, leader, top)}{fresh}, {unfinished}"
 
 
 def _whose_weights(outcome: Outcome) -> str:
@@ -136,7 +152,10 @@ def _whose_weights(outcome: Outcome) -> str:
     run = member.run
     seed = "" if run.seed is None else f", seed {shorten(str(run.seed), 20)}"
     failure = ", which failed" if member.has_failed else ""
-    return f"; the best weights are those of {board.group_labels[run.group]}{seed}{failure}"
+    label = board.group_labels[run.group]
+    if len(label) > _WORTH_REPEATING and board.leader and board.leader.key == run.group:
+        return f"; the best weights are the leader's{seed}{failure}"
+    return f"; the best weights are those of {label}{seed}{failure}"
 
 
 def headline(outcome: Outcome) -> str:

@@ -97,7 +97,7 @@ class Leaderboard:
 
 def _oracle(standing: Standing, scoring: Scoring) -> float | None:
     """The oracle's mean return, if it is known for each seed that is counted."""
-    score = "test" if scoring.is_test else scoring.score
+    score = scoring.score_name
     oracles = [each.summary.oracles.get(score) for each in standing.counted]
     known = [each for each in oracles if each is not None]
     return sum(each / len(known) for each in known) if known and len(known) == len(oracles) else None

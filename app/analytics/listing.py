@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from rlboard.app.analytics.conditions import compile_condition
+from rlboard.app.analytics.board import usual_metric
 from rlboard.app.analytics.fields import as_number, known_field
 from rlboard.app.analytics.rescoring import rescored
 from rlboard.app.analytics.runs import Run
@@ -20,19 +20,23 @@ def default_order(scoring: Scoring) -> str:
     """The newest first; or the best first, once any scoring is asked for."""
     if not scoring.given():
         return NEWEST_FIRST
-    return ("-" if scoring.goal == "max" else "") + ("test" if scoring.is_test else scoring.score)
+    return ("-" if scoring.goal == "max" else "") + scoring.score_name
 
 
 def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str | None = None) -> list[Run]:
-    """Conditions on scores, and sorting by them, go by the scores that are shown."""
-    everything = list(snapshot.runs.values())
+    """With any scoring, they are all scored on one metric, and by default those that failed come last."""
+    runs = select_runs(snapshot, query, scoring.is_test)
     if scoring.given():
-        runs = rescored(snapshot, select_runs(snapshot, dataclasses.replace(query, where=())), scoring)
-        for condition in query.where:
-            runs = list(filter(compile_condition(condition, everything), runs))
-    else:
-        runs = select_runs(snapshot, query)
-    return sort_runs(runs, sort or default_order(scoring), everything)
+        metric = scoring.rank_by or usual_metric(
+            [snapshot.groups[id_] for id_ in {run.group for run in runs}]
+        )
+        runs = rescored(
+            snapshot, runs, scoring if scoring.is_test else dataclasses.replace(scoring, rank_by=metric)
+        )
+    runs = sort_runs(runs, sort or default_order(scoring), list(snapshot.runs.values()))
+    if scoring.given() and not sort:
+        runs.sort(key=lambda run: snapshot.member(run).has_failed)
+    return runs
 
 
 def _is_numbers(value: Any) -> bool:

@@ -53,8 +53,12 @@ def _precedence(seed: Seed) -> tuple[bool, int, str, str]:
 
 
 def _marking_short_ones(seeds: list[Seed]) -> list[Seed]:
-    """Another tool's run does not say whether it finished. One under half of the usual length did not."""
-    half = median(seed.member.run.step for seed in seeds) / 2
+    """Another tool's run does not say whether it finished. One under half of the usual length did not.
+
+    That is the median; or if most seeds stopped early, as much of their stated length as any has reached.
+    """
+    lengths = [step for seed in seeds if (step := seed.member.run.step)] or [0]
+    half = max(median(lengths), min(seeds[0].member.run.steps or 0, max(lengths))) / 2
 
     def is_short(seed: Seed) -> bool:
         run = seed.member.run

@@ -76,13 +76,13 @@ def _groups_of_task(snapshot: Snapshot, task_id: str, tested: bool = False) -> s
     raise NotFound(f"task: there is no task {quote(task_id)}; a leaderboard lists them under `boards`")
 
 
-def select_runs(snapshot: Snapshot, query: RunQuery) -> list[Run]:
+def select_runs(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[Run]:
     """A group also has the runs that were its seeds until they were extended."""
     tests = _tests(snapshot, query)
     if query.env or query.no_env:
         tests.append(_has("env", query.env))
     if query.task:
-        of_task = _groups_of_task(snapshot, query.task)
+        of_task = _groups_of_task(snapshot, query.task, tested)
         tests.append(lambda run: not of_task.isdisjoint([run.group, *run.earlier_groups]))
     if query.group:
         tests.append(lambda run: query.group in (run.group, *run.earlier_groups))

@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
@@ -80,7 +80,7 @@ class Standing:
 
 
 def _score(summary: Summary, scoring: Scoring) -> float | None:
-    return summary.scores["test" if scoring.is_test else scoring.score]
+    return summary.scores[scoring.score_name]
 
 
 def _ending(seed: Seed, summary: Summary, scoring: Scoring) -> Ending:
@@ -102,8 +102,8 @@ def _lacks_metric(member: Member, scoring: Scoring) -> bool:
 
 
 def _goes_by_validation(scoring: Scoring) -> bool:
-    """Weights do, unless something other than a high return is asked for."""
-    return scoring.goal == "max" and not scoring.is_test and scoring.rank_by in RETURNS
+    """Weights do, unless something other than a high return at the end is asked for."""
+    return scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None
 
 
 def _validation_loss(members: list[Member]) -> float:
@@ -144,8 +144,14 @@ def scored_until(snapshot: Snapshot, seeds: Sequence[Scored], scoring: Scoring, 
     return found
 
 
-def _worst(summaries: Iterable[Summary], scoring: Scoring) -> float:
-    values = (each.scores["test"] if scoring.is_test else each.worst for each in summaries)
+def _worst(members: list[Member], summaries: dict[str, Summary], scoring: Scoring) -> float:
+    """A test is a return too, so on the task that was trained, a curve's worst value counts for it."""
+    values = []
+    for run in (member.run for member in members):
+        if scoring.is_test:
+            values.append(summaries[run.id].scores["test"])
+        if not (scoring.is_test and run.evaluation.get("test_env_kwargs")):
+            values.append(summaries[run.id].worst)
     return min((scoring.sign * value for value in values if value is not None), default=math.inf)
 
 
@@ -226,7 +232,7 @@ def _stand(
         repeats=repeats,
         population=population,
         lengths=sorted(population * each for each in steps),
-        worst=_worst(summaries.values(), scoring),
+        worst=_worst(members, summaries, scoring),
         weights=weights,
         merit=weights[0][0] if weights else NO_WEIGHTS,
         validation_loss=_validation_loss(members) if _goes_by_validation(scoring) else 0.0,
@@ -243,6 +249,14 @@ def with_failures(standing: Standing, worst: float, scoring: Scoring) -> Standin
     return dataclasses.replace(standing, scores=scores, sample=sample, order=order)
 
 
+def _for_each_run(group: Group, scoring: Scoring) -> Scoring:
+    """The members of a population share the budget."""
+    size = (group.first.run.search or {}).get("population")
+    if scoring.budget is None or not size:
+        return scoring
+    return dataclasses.replace(scoring, budget=max(scoring.budget // size, 1))
+
+
 def standings(snapshot: Snapshot, groups: Sequence[Group], scoring: Scoring, by_run: bool) -> list[Standing]:
     """One for each group, or for each run. Only groups that have changed are worked out again.
 
@@ -251,14 +265,20 @@ def standings(snapshot: Snapshot, groups: Sequence[Group], scoring: Scoring, by_
     key = f"{scoring!r} by run: {by_run}"
     known = [group.memo.get(key) for group in groups]
     stale = [place for place, each in enumerate(known) if each is None]
-    members = [member for place in stale for member in groups[place].members.values()]
-    summaries = iter(summaries_of(snapshot, members, scoring))
+    by_scoring: dict[Scoring, list[int]] = defaultdict(list)
     for place in stale:
-        group = groups[place]
-        own = {run_id: next(summaries) for run_id in group.members}
-        if by_run:
-            rows = [{run_id: own[run_id]} for run_id, each in group.members.items() if each.until is None]
-        else:
-            rows = [own]
-        known[place] = group.keep(key, [_stand(snapshot, group, row, scoring, by_run) for row in rows])
+        by_scoring[scoring if by_run else _for_each_run(groups[place], scoring)].append(place)
+    for own_scoring, places in by_scoring.items():
+        members = [member for place in places for member in groups[place].members.values()]
+        summaries = iter(summaries_of(snapshot, members, own_scoring))
+        for place in places:
+            group = groups[place]
+            own = {run_id: next(summaries) for run_id in group.members}
+            if by_run:
+                rows = [{run_id: own[run_id]} for run_id, each in group.members.items() if each.until is None]
+            else:
+                rows = [own]
+            known[place] = group.keep(
+                key, [_stand(snapshot, group, row, own_scoring, by_run) for row in rows]
+            )
     return [standing for each in known for standing in each or ()]

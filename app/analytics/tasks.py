@@ -39,8 +39,15 @@ class TaskGroups:
 
 
 def _kwargs(member: Member, tested: bool) -> dict[str, Any]:
-    held_out = member.run.evaluation.get("test_env_kwargs") if tested else None
-    return member.run.env_kwargs | held_out if isinstance(held_out, dict) else member.run.env_kwargs
+    run = member.run
+    kwargs = run.env_kwargs
+    if run.source != "rlboard":
+        # Other programs keep these among their parameters.
+        nested = run.params.get("env_kwargs")
+        limit = {"max_episode_steps": run.params.get("max_episode_steps")}
+        kwargs = limit | (nested if isinstance(nested, dict) else {}) | kwargs
+    held_out = run.evaluation.get("test_env_kwargs") if tested else None
+    return kwargs | held_out if isinstance(held_out, dict) else kwargs
 
 
 def _code_chosen_at(member: Member) -> str:
@@ -82,7 +89,7 @@ class EnvLayout:
 
     @cached_property
     def run_labels(self) -> dict[str, str]:
-        labels = {}
+        labels: dict[str, str] = {}
         for each in self.tasks():
             groups = [self._groups[id_] for id_ in (*each.groups, *each.fresh)]
             variant = self._suffixes[each.task.id]

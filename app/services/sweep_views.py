@@ -1,15 +1,18 @@
 """A sweep as the API shows it: its file, with what its runs have come to."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.outcome import Outcome
 from rlboard.app.analytics.runs import Run, standing_in_population
 from rlboard.app.analytics.selection import select_tasks
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.services.confirm import schedule_of
+from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.rundir.sweeps import SweepRecord
@@ -80,10 +83,10 @@ def _state(record: SweepRecord, runs: list[Run]) -> State:
     return "finished" if "finished" in states else "failed"
 
 
-def _member(place: int, run: Run, params: dict[str, Any]) -> Member:
+def _member(place: int, run: Run, params: dict[str, Any], scoring: Scoring) -> Member:
     held_out = run.generalisation
     return Member(
-        *(place, run.id, run.seed, run.state, run.step, params, run.scores["final"]),
+        *(place, run.id, run.seed, run.state, run.step, params, run.scores[scoring.score_name]),
         best_step=run.best.step if run.best else None,
         validation_return=run.best.validation_return if run.best else None,
         seen_return=held_out.train if held_out else None,
@@ -93,21 +96,36 @@ def _member(place: int, run: Run, params: dict[str, Any]) -> Member:
     )
 
 
-def _best_run(snapshot: Snapshot, record: SweepRecord, runs: dict[int, Run]) -> Run | None:
+def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | None:
     """None also if its runs are on different tasks, whose returns cannot be compared."""
-    if record.spec["method"] in POPULATION_METHODS:
-        return max((run for run in runs.values() if run.best), key=standing_in_population, default=None)
-    tasks = select_tasks(snapshot, RunQuery(env=record.spec["base"]["env"], sweep=record.id))
+    tasks = [each for each in select_tasks(snapshot, query, scoring.is_test) if each.groups]
     if not tasks or any(each.task.env_kwargs != tasks[0].task.env_kwargs for each in tasks):
         return None
-    best = Outcome(snapshot, tasks[0], Scoring()).best_weights
+    best = Outcome(snapshot, tasks[0], scoring).best_weights
     return best.run if best else None
 
 
-def view(snapshot: Snapshot, record: SweepRecord) -> Sweep:
+def view(
+    snapshot: Snapshot, record: SweepRecord, query: RunQuery | None = None, scoring: Scoring | None = None
+) -> Sweep:
+    """The query and the scoring go for its `members` and its `best`."""
+    query, scoring = query or RunQuery(), scoring or Scoring()
     runs = {place: snapshot.runs[id_] for place, id_ in enumerate(record.runs) if id_ in snapshot.runs}
-    params, best = current_params(record.initial, record.rounds), _best_run(snapshot, record, runs)
+    own = dataclasses.replace(query, env=record.spec["base"]["env"], sweep=record.id)
+    shown = runs
+    if query.given() or scoring.given():
+        found = {run.id: run for run in find_runs(snapshot, own, scoring)}
+        shown = {place: found[run.id] for place, run in runs.items() if run.id in found}
+    params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
+    if not is_population:
+        best = _best_run(snapshot, own, scoring)
+    elif refused := [*query.given(), *scoring.given().keys() & {"goal"}]:
+        raise InvalidInput(
+            refused[0], "cannot go with a population, which chooses its winner on validation episodes"
+        )
+    else:
+        best = max((run for run in runs.values() if run.best), key=standing_in_population, default=None)
     return Sweep(
         id=record.id,
         name=record.name,
@@ -117,7 +135,7 @@ def view(snapshot: Snapshot, record: SweepRecord) -> Sweep:
         step=sum(run.step for run in runs.values()),
         steps=sum(max(run.step, (run.steps or 0) * (run.state in ACTIVE_STATES)) for run in runs.values()),
         runs=record.runs,
-        members=[_member(place, run, params[place]) for place, run in runs.items()],
+        members=[_member(place, run, params[place], scoring) for place, run in shown.items()],
         lineage=[Copied(**msgspec.structs.asdict(copy)) for copy in record.lineage],
         best=best.id if best else None,
         schedule=schedule_of(record, best) if is_population and best else [],

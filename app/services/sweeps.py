@@ -69,9 +69,9 @@ class SweepService:
             index.refresh(run_id)
         return record, index.snapshot()
 
-    def get(self, sweep_id: str) -> Sweep:
+    def get(self, sweep_id: str, query: RunQuery | None = None, scoring: Scoring | None = None) -> Sweep:
         record, snapshot = self.read(sweep_id)
-        return view(snapshot, record)
+        return view(snapshot, record, query, scoring)
 
     def all(self) -> list[Sweep]:
         """The newest first."""

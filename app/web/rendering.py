@@ -73,7 +73,7 @@ def _environment() -> Environment:
         "scale_of_board": scale_of_board,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
-        "meaning_of": lambda scoring: SCORE_MEANINGS["test" if scoring.is_test else scoring.score],
+        "meaning_of": lambda scoring: SCORE_MEANINGS[scoring.score_name],
     }
     return environment
 

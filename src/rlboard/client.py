@@ -143,8 +143,9 @@ class Client:
     def submit_sweep(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
         return self._post_once("/sweeps", {**(spec or {}), **fields})
 
-    def sweep(self, sweep: RunRef) -> Record:
-        return dict(self._get(_path(sweep, "sweeps")).json())
+    def sweep(self, sweep: RunRef, **options: Any) -> Record:
+        """Filters and scoring go for its `members` and its `best`."""
+        return dict(self._get(_path(sweep, "sweeps"), **options).json())
 
     def sweeps(self) -> list[Record]:
         """The newest first."""

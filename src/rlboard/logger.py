@@ -4,6 +4,7 @@ import atexit
 import math
 import os
 import platform
+import re
 import sys
 import threading
 import traceback
@@ -32,19 +33,21 @@ def _whole(field: str, value: Any) -> int:
     raise InvalidInput(field, f"should be a whole number up to 2^53, got {value!r}")
 
 
-def _plain(value: Any) -> Any:
+def as_setting(value: Any) -> Any:
     """A parameter as JSON can hold it, and the same in every process, so that seeds group."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): as_setting(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [as_setting(item) for item in value]
     if callable(value):
         return getattr(value, "__qualname__", type(value).__qualname__)
     if hasattr(value, "tolist"):
-        return _plain(value.tolist())
+        return as_setting(value.tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return value if isinstance(value, bool | int | float | str | None) else str(value)
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    return re.sub(r" at 0x[0-9a-f]+", "", str(value))
 
 
 def _tensors(state: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -151,6 +154,7 @@ def start_run(
     name: str | None = None,
     model: str | None = None,
     steps: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
     tags: Iterable[str] = (),
     data: str | os.PathLike[str] | None = None,
 ) -> RunLogger:
@@ -167,11 +171,12 @@ def start_run(
         "seed": seed,
         "steps": None if steps is None else _whole("steps", steps),
         "params": params or {},
+        "env_kwargs": env_kwargs or {},
         "tags": [tags] if isinstance(tags, str) else list(tags),
         "created_at": now(),
         "versions": {"rlboard": rlboard.__version__, "python": platform.python_version()},
     }
     run_id = new_run_id(algorithm, env, seed)
-    folder.stage_run(run_id, _plain(config))
+    folder.stage_run(run_id, as_setting(config))
     write_status(folder.hidden(run_id), Status("running", now(), worker=ProcessId.current(), heartbeat=True))
     return RunLogger(folder.reveal_run(run_id))

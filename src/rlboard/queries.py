@@ -81,6 +81,13 @@ class Scoring(Options):
             raise InvalidInput("window", f"goes with the score window, not with {self.score}")
         if self.score == "test" and self.rank_by not in (None, "test_return"):
             raise InvalidInput("rank_by", "cannot go with the score test, which ranks by test_return")
+        if self.rank_by == "test_return" and self.score not in ("final", "test"):
+            raise InvalidInput("score", f"{self.score} cannot go with test_return, of which a run has one")
+
+    @property
+    def score_name(self) -> Score:
+        """Which of a run's `scores` it means."""
+        return "test" if self.is_test else self.score
 
     @property
     def is_test(self) -> bool:

@@ -49,12 +49,14 @@ def list_sweeps(
 def get_sweep(
     sweep_id: str,
     context: Scanned,
+    query: InSweepQuery,
+    scoring: ScoringQuery,
     export: ExportQuery,
     table: Annotated[
         Literal["members", "lineage", "schedule"] | None, Query(description="Which, for CSV.")
     ] = None,
 ) -> Response:
-    sweep, table = context.sweeps.get(sweep_id), export.table(table, "members")
+    sweep, table = context.sweeps.get(sweep_id, query, scoring), export.table(table, "members")
     first = ("member", "run") if table == "members" else ("step", "member")
     return export.respond(sweep, f"{sweep.id}-{table}", lambda: records_csv(getattr(sweep, table), first))
 

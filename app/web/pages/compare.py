@@ -45,7 +45,7 @@ def _with_seed(label: str, run: Run) -> str:
 def _chosen_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, text: str) -> ChosenRuns | None:
     runs = [snapshot.run(each) for each in parse_ids(text, "runs", _MOST_RUNS)]
     if runs and query.given():
-        selected = {run.id for run in select_runs(snapshot, query)}
+        selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
         runs = [run for run in runs if run.id in selected]
     if not (runs := rescored(snapshot, runs, scoring)):
         return None
@@ -109,7 +109,13 @@ def compare_page(
     if env is None and not query.no_env:
         likely = [
             *given.values(),
-            *(among.runs if among else select_runs(snapshot, query) if query.given() else ()),
+            *(
+                among.runs
+                if among
+                else select_runs(snapshot, query, scoring.is_test)
+                if query.given()
+                else ()
+            ),
         ]
         env = likely[0].env if likely else next(iter(envs), None)
     else:

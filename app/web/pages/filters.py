@@ -1,5 +1,6 @@
 """What the templates need to show a page's filters and scoring, and to pass them on in links."""
 
+import dataclasses
 from collections.abc import Collection
 from typing import Any
 
@@ -15,6 +16,8 @@ def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> d
     tags = sorted({tag for run in runs for tag in run.tags})[:_MOST_TAGS]
     return {
         "filters": query.given(),
+        # A chart names its groups, so it needs only the filters that choose among a group's runs.
+        "curve_filters": dataclasses.replace(query, env=None, no_env=False, task=None).given(),
         "scoring": scoring,
         "selection": query.given() | scoring.given(),
         "tags": {"": "any"} | {tag: tag for tag in (*tags, query.tag) if tag},

@@ -1,6 +1,5 @@
 """The overview: what is running, and for each task its curves, leaderboard and weights."""
 
-import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -173,7 +172,7 @@ def overview(
 ) -> HTMLResponse:
     index, snapshot = context.workspace.index, context.workspace.index.snapshot()
     check_metric(snapshot, scoring)
-    runs = sort_runs(select_runs(snapshot, query), NEWEST_FIRST)
+    runs = sort_runs(select_runs(snapshot, query, scoring.is_test), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]
     env_places = {env: place for place, env in enumerate(dict.fromkeys(run.env for run in (*running, *runs)))}
     tasks = _newest_versions(select_tasks(snapshot, query, scoring.is_test))
@@ -194,8 +193,6 @@ def overview(
         metrics=metric_choices((run for run in runs if run.group in colours), metric),
         env=query.env,
         is_narrowed=is_narrowed,
-        # A chart names its groups, so it needs only the filters that choose among a group's runs.
-        curve_filters=dataclasses.replace(query, env=None, no_env=False, task=None).given(),
         unrecorded=UNRECORDED,
         look=look,
         **wanted._asdict() | filter_values(snapshot.runs.values(), query, scoring),

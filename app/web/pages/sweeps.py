@@ -95,7 +95,7 @@ def _trials(
         if each.run in scores and each.run in runs
     ]
     return {
-        "source": {"groups": ",".join(colours), **query.given()},
+        "source": {"groups": ",".join(colours), **dataclasses.replace(query, task=None).given()},
         "layers": ["config"],
         "note": band_note(sizes[group] for group in colours),
         "colours": colours,
@@ -147,9 +147,9 @@ def sweep_page(
     metric: Text = None,
 ) -> HTMLResponse:
     record, snapshot = context.sweeps.read(sweep_id)
-    sweep, query = view(snapshot, record), dataclasses.replace(wanted, sweep=sweep_id)
+    sweep, query = view(snapshot, record, wanted, scoring), dataclasses.replace(wanted, sweep=sweep_id)
     check_metric(snapshot, scoring)
-    runs = {run.id: run for run in select_runs(snapshot, query)}
+    runs = {run.id: run for run in select_runs(snapshot, query, scoring.is_test)}
     tasks = select_tasks(snapshot, query, scoring.is_test)
     labels = _labels(snapshot, sweep, tasks)
     outcomes = [Outcome(snapshot, each, scoring, labels=labels) for each in tasks if each.groups]

@@ -43,7 +43,7 @@ _RANKING = ("rank", "env", "label", "model", "score")
 
 @contextmanager
 def _scanned(
-    data: Path | None, dirs: list[Path] | None, env: str | None, keys: tuple[str | None, str | None]
+    data: Path | None, dirs: list[Path] | None, wanted: RunQuery, keys: tuple[str | None, str | None]
 ) -> Iterator["Workspace"]:
     from rlboard.app.services.workspace import Workspace
     from rlboard.spec.validation import unknown
@@ -62,8 +62,10 @@ def _scanned(
                 # The default folders need not exist.
                 if os.path.lexists(each.path):
                     tell(f"Skipped {each.path}: {each.reason}")
-        elif env and env not in (envs := {run.env for run in runs if run.env}):
-            tell(f"--env: {unknown('environment', env, sorted(envs))}")
+        elif wanted.env and wanted.env not in (envs := {run.env for run in runs if run.env}):
+            tell(f"--env: {unknown('environment', wanted.env, sorted(envs))}")
+        elif wanted.tag and wanted.tag not in (tags := {tag for run in runs for tag in run.tags}):
+            tell(f"--tag: {unknown('tag', wanted.tag, sorted(tags))}")
         elif troubled := sum(bool(run.warnings) for run in runs):
             tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
         yield workspace
@@ -104,10 +106,14 @@ def list_runs(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print runs with their latest step and best return: the newest first, or with any scoring the best."""
-    with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+    with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
         runs = _found(workspace, wanted, scoring)[:limit]
-    records = [msgspec.to_builtins(run) | {"best_return": run.scores["max"]} for run in runs]
-    print_records(records, output, ("id", *_ABOUT, "state", "step", "best_return"))
+        records = [
+            msgspec.to_builtins(run) | {"best_return": workspace.index.run(run.id).scores["max"]}
+            for run in runs
+        ]
+    scored = ("metric", f"scores.{scoring.score_name}") if scoring.given() else ()
+    print_records(records, output, ("id", *_ABOUT, "state", "step", "best_return", *scored))
     if output is Format.TABLE:
         for run in runs:
             for warning in run.warnings:
@@ -135,13 +141,14 @@ def today(
 
     local = datetime.combine(datetime.now().astimezone().date(), time.min)
     midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
-    with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+    with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
         runs = list(filter(is_today, _found(workspace, wanted, scoring)))[:limit]
         records = []
         for run in runs:
-            [returns] = workspace.index.series([(run.id, run.metric or "")])
+            whole = workspace.index.run(run.id)
+            [returns] = workspace.index.series([(run.id, whole.metric or "")])
             means = {f"mean_last_{last}": recent_mean(returns, last) for last in (3, 10)}
-            overall = {"mean_return": run.scores["mean"], "best_return": run.scores["max"]}
+            overall = {"mean_return": whole.scores["mean"], "best_return": whole.scores["max"]}
             records.append(msgspec.to_builtins(run) | means | overall)
     print_records(
         records, output, (*_ABOUT, "step", "mean_last_3", "mean_last_10", "mean_return", "best_return")
@@ -161,7 +168,7 @@ def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> An
     ) -> None:
         from rlboard.app.analytics.leaderboard import leaderboard
 
-        with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+        with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
             snapshot = workspace.index.snapshot()
             board = leaderboard(snapshot, wanted, scoring, by, limit)
         records = []
@@ -214,7 +221,7 @@ def sql(
     from rlboard.app.analytics.console import Limits
 
     limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
-    with _scanned(data, dirs, wanted.env, (step_key, return_key)) as workspace:
+    with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
         try:
             answer = workspace.console.query(query, limits, _found(workspace, wanted, scoring))
         except InvalidInput as error:

@@ -139,14 +139,18 @@ def sweeps(
 ) -> None:
     """List sweeps, or show, control or confirm one. `submit` queues them.
 
-    The options that select and score runs are for confirm.
+    The options that select and score runs are for members and confirm.
     """
     wanted = {name: value for name, value in (("top", top), ("seeds", seeds)) if value is not None}
-    for_confirm = [*wanted, *query.given(), *scoring.given(), *(["wait"] if wait else [])]
+    for_confirm, options = [*wanted, *(["wait"] if wait else [])], query.given() | scoring.given()
+    if options and not (sweep_id and action in (Action.MEMBERS, Action.CONFIRM)):
+        raise InvalidInput(
+            f"--{next(iter(options)).replace('_', '-')}", "goes with a sweep's members, or with confirm"
+        )
     if for_confirm and action is not Action.CONFIRM:
-        raise InvalidInput(f"--{for_confirm[0].replace('_', '-')}", "goes with confirm")
-    if query.sweep:
-        raise InvalidInput("--sweep", "is not needed, since SWEEP names it")
+        raise InvalidInput(f"--{for_confirm[0]}", "goes with confirm")
+    for name in options.keys() & {"sweep", "env", "no_env", "fresh"}:
+        raise InvalidInput(f"--{name.replace('_', '-')}", "cannot go with a sweep, which has its own runs")
     with ExitStack() as stack:
         client = connect(stack, url, data, by_default=not data_folder(data).runs.is_dir())
         service: Any = None if client else open_sweeps(stack, data, imports, scanned=True)
@@ -161,5 +165,5 @@ def sweeps(
             command = getattr(client, f"{action}_sweep") if client else getattr(service, action)
             print_records([command(sweep_id)], output, SWEEP_COLUMNS)
         else:
-            sweep = client.sweep(sweep_id) if client else service.get(sweep_id)
+            sweep = client.sweep(sweep_id, **options) if client else service.get(sweep_id, query, scoring)
             _print_part(msgspec.to_builtins(sweep), action, output)

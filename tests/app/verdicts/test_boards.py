@@ -72,7 +72,12 @@ def test_a_row_with_no_finished_seed_is_shown_at_the_step_that_its_seeds_share(l
         "provisional: no verdict",
         False,
     )
-    assert lab.headline() == "young leads so far with 30.0, but none of its seeds has finished: no verdict."
+    assert lab.headline() == (
+        "done leads the finished rows with 2.00, while young is at 30.0 with no finished seed."
+    )
+    assert lab.headline(state="paused") == (
+        "young leads so far with 30.0, but none of its seeds has finished: no verdict."
+    )
     assert lab.client.aggregate(by="config")["improvements"][0]["verdict"] == "provisional: no verdict"
 
 
@@ -159,6 +164,9 @@ def test_runs_that_were_tested_on_one_task_meet_on_that_score(lab):
     ]
     assert lab.compare(*rows, score="test")["winner"] == "a"
     assert lab.best(score="test") == rows[0][2].name
+    on_task = {"score": "test", "task": lab.rows("task", score="test")[0][0]}
+    lab.add(0, env_kwargs={"weight": 0})
+    assert len(lab.client.runs(**on_task)) == len(lab.server.get("/curves", **on_task)["curves"]) == 7
 
 
 def test_one_seed_gets_no_verdict_in_its_own_words(lab):
@@ -266,3 +274,60 @@ def test_the_command_line_prints_the_headline(lab):
     lab.add(1, 2, math.nan, name="mine")
     result = cli("compare", "--data", lab.server.data)
     assert f"CartPole-v1, by eval_return: {lab.headline()}" in result.stderr
+
+
+def test_a_failed_seed_is_never_said_to_have_scored(lab):
+    lab.add(500, 500, name="flaky")
+    lab.add(*[None] * 8, name="flaky", state="failed", first_seed=2)
+    assert lab.rows("equal_seeds") == [("2 seeds scored 500, and 8 failed",)]
+    assert lab.headline().startswith("flaky leads with 500.0, though 8 of its 10 seeds failed")
+
+
+def test_on_a_board_of_tests_a_failed_seed_scores_the_worst_return(lab):
+    flaky, steady = lab.add({100: 9, 1000: 439}, name="flaky"), lab.add(392, params={"gamma": 0.5})
+    lab.add(None, name="flaky", state="failed", first_seed=1)
+    add_weights(flaky[0], 1000, test_return=439)
+    add_weights(steady[0], 1000, test_return=392)
+    lab.refresh(flaky + steady)
+    assert lab.rows("score", score="test") == [(392,), ((439 + 9) / 2,)]
+
+
+def test_most_of_another_tools_seeds_may_have_stopped_early(lab):
+    for seed, curve in enumerate([[488] * 10, [490] * 10, [50], [50], [50], []]):
+        lab.refresh([write_run(lab.runs / f"theirs-{seed}", curve, env="E", steps=1000, seed=seed)])
+    assert lab.rows("score", "n", "cut_short") == [(489, 2, 4)]
+
+
+@pytest.mark.parametrize("limit", [{"max_episode_steps": 20}, {"env_kwargs": {"max_episode_steps": 20}}])
+def test_a_time_limit_among_another_programs_parameters_is_a_task(lab, limit):
+    lab.refresh(
+        [
+            write_run(lab.runs / "short", [-127], env="E", params=limit),
+            write_run(lab.runs / "plain", [-1231], env="E"),
+        ]
+    )
+    assert lab.rows("rank", "score") == [(1, -1231), (1, -127)]
+
+
+def test_an_abandoned_or_a_waiting_run_does_not_decide_an_aggregate(lab):
+    for env, score in {"A": 499, "B": 101}.items():
+        lab.add(score, score + 1, score + 2, env=env, env_kwargs={"level": 1})
+    lab.add(401, 402, 403, env="A", algorithm="dqn", env_kwargs={"level": 1})
+    lab.add({100: 300}, env="B", algorithm="dqn", state="cancelled", env_kwargs={"level": 1})
+    lab.add(None, env="A", state="paused")
+    rows = lab.client.aggregate(env=["A", "B"])["rows"]
+    assert [(row["label"], row["rank"], row["missing"]) for row in rows] == [
+        ("ppo", 1, []),
+        ("dqn", None, ["B"]),
+    ]
+
+
+def test_a_list_of_the_best_runs_has_one_metric_and_failed_runs_last(lab):
+    [both], [trained] = lab.add(303), lab.add(403, key="train_return", evaluation={"every": 0})
+    [failed] = lab.add(900, state="failed", first_seed=1)
+    runs = lab.client.runs(score="mean")
+    assert [(run["id"], run["scores"]["mean"]) for run in runs] == [
+        (both.name, 303),
+        (trained.name, None),
+        (failed.name, 900),
+    ]

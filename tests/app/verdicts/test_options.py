@@ -35,7 +35,7 @@ def test_tag_rank_by_and_goal_hold_on_every_route(lab, rows):
     ]
     assert lab.rows("score", score="max", **CHEAPEST)[0] == (21,)
     assert [run["scores"]["final"] for run in lab.client.runs(**CHEAPEST)] == [20, 21, 22, 30, 31, 32]
-    assert lab.server.get("/run-ids", where="final<25", **CHEAPEST)["runs"] == thrifty
+    assert lab.server.get("/run-ids", where="final<250", **CHEAPEST)["runs"] == thrifty
     comparison = lab.compare(rows["rich"], rows["thrifty"], **CHEAPEST)
     assert (comparison["winner"], comparison["difference"], comparison["probability_of_improvement"]) == (
         "b",
@@ -96,6 +96,7 @@ def test_every_route_refuses_a_parameter_that_it_does_not_know(lab):
         ("/leaderboard?rank_by=eval_retrun", "the nearest is 'eval_return'"),
         ("/leaderboard?window=3", "window: goes with the score window"),
         ("/leaderboard?score=test&rank_by=loss", "cannot go with the score test"),
+        ("/leaderboard?score=auc&rank_by=test_return", "cannot go with test_return"),
         ("/aggregate?table=profiles", "table: goes with format=csv"),
         ("/aggregate?normalize=minmax&baselines={%22E%22:1}", "go with normalize=baselines"),
         ("/curves?runs=a&groups=b", "groups: cannot go with runs"),
@@ -124,6 +125,9 @@ def test_a_return_key_works_on_a_logged_run_and_is_refused_on_a_trained_one(lab)
         lab.server.api.patch(f"/runs/{logged.name}", json={"return_key": "success"}).json()["scores"]["final"]
         == 0.9
     )
+    log(logged, {1000: 200}, "rollout/ep_len_mean")
+    by_alias = lab.server.api.patch(f"/runs/{logged.name}", json={"return_key": "episode_length"})
+    assert by_alias.json()["scores"]["final"] == 200
     for folder, change, says in [
         (trained, {"return_key": "success"}, "use rank_by"),
         (logged, {"return_key": "succes"}, "the nearest is 'success'"),

@@ -134,7 +134,7 @@ def test_a_sweep_shows_its_own_runs(lab):
     downloads = map(html.unescape, re.findall(r'href="(/api/v1/best[^"]*)"', source))
     served = [lab.server.api.get(lab.server.url + link).headers["X-Run-Id"] for link in downloads]
     assert served == [own[2], own[2], own[0]]
-    assert lab.client.sweep(sweep)["best"] == own[2]
+    assert (lab.client.sweep(sweep)["best"], lab.client.sweep(sweep, goal="min")["best"]) == (own[2], own[0])
 
     finish(lab, lab.client.confirm_sweep(other, seeds=2), lambda run: 800)
     assert "On fresh seeds" not in lab.page(f"/sweeps/{sweep}")
