@@ -54,16 +54,21 @@ class Settings:
         return self.training.data
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, context: Context) -> None:
+class HttpServer(uvicorn.Server):
+    """Answers on a socket that is already listening, until a signal comes or `should_exit` is set."""
+
+    def __init__(self, config: uvicorn.Config, context: Context, listener: socket.socket) -> None:
         super().__init__(config)
-        self._context = context
+        self.context, self.url, self._listener = context, _url(listener), listener
+
+    def answer_requests(self) -> None:
+        self.run([self._listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Ends what requests could be waiting on, so that they finish instead of holding up the exit."""
-        self._context.events.close()
-        self._context.feeds.close()
-        self._context.workspace.interrupt()
+        self.context.events.close()
+        self.context.feeds.close()
+        self.context.workspace.interrupt()
         await super().shutdown(sockets)
 
 
@@ -142,13 +147,18 @@ def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None
     context.ready.wait()
     with _logging_trouble():
         context.runs.control.settle_orphans()
-        # Started now, the probe does not hold up the first submission.
-        context.workspace.probe.registered()
         if demo:
             queue_demo(context.runs)
     while not stopping.wait(_HOUSEKEEPING_SECONDS):
         with _logging_trouble():
             context.runs.control.settle_orphans()
+
+
+def _start_probe(context: Context) -> None:
+    """Started now, it does not hold up the first submission."""
+    context.ready.wait()
+    with _logging_trouble():
+        context.workspace.probe.registered()
 
 
 def _follow_edits(workspace: Workspace, stopping: threading.Event) -> None:
@@ -158,11 +168,11 @@ def _follow_edits(workspace: Workspace, stopping: threading.Event) -> None:
             workspace.take_in_edits()
 
 
-def serve(settings: Settings) -> None:
-    # uvicorn raises the signal again once it has stopped. SIGTERM would then skip the clean-up below.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+@contextmanager
+def open_server(settings: Settings) -> Iterator[HttpServer]:
+    """Starts everything but the answering of requests, and stops it all at the end of the block."""
     training, data, imports = settings.training, settings.data, settings.training.imports
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
         access = _access(settings, listener)
         workspace = stack.enter_context(
@@ -191,4 +201,12 @@ def serve(settings: Settings) -> None:
             else f"{training.slots} training slots"
         )
         log.info("rlboard is at %s, with %s and its data in %s", url, slots, data.path)
-        _Server(config, context).run([listener])
+        yield HttpServer(config, context, listener)
+
+
+def serve(settings: Settings) -> None:
+    # uvicorn raises the signal again once it has stopped. SIGTERM would then skip the clean-up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), open_server(settings) as server:
+        threading.Thread(target=_start_probe, args=(server.context,), daemon=True).start()
+        server.answer_requests()

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from harness import TOY_ENVS, Server
+from harness import TOY_ENVS, Server, ServerProcess
 from postgres import Postgres, programs
 from rlboard.app.analytics.index import Index
 from rlboard.app.db.location import VARIABLE, open_for
@@ -47,7 +47,7 @@ def service_on_sqlite(tmp_path_factory):
     """One server with real workers, for the tests that need no server of their own."""
     # Users' modules do import torch, and the server must still not.
     imports = ("--import", TOY_ENVS, "--import", "torch")
-    with Server(tmp_path_factory.mktemp("service"), "--workers=2", *imports) as server:
+    with ServerProcess(tmp_path_factory.mktemp("service"), "--workers=2", *imports) as server:
         yield server
 
 

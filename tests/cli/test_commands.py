@@ -20,7 +20,7 @@ def test_train_download_and_evaluate_with_no_server(tmp_path):
         "--set=evaluation.every=500",
     ]
     train = ["train", "--env=Toy-v0", "--algorithm=ppo", "--steps=2000", "--seed=3", *settings]
-    [run] = cli_json(*train, "--import=my_envs", cwd=tmp_path)
+    [run] = cli_json(*train, "--import=my_envs", cwd=tmp_path, process=True)
     assert (run["state"], run["seed"], run["params"]["net_arch"]) == ("finished", 3, [8])
     assert run["evaluation"]["every"] == 500
 
@@ -28,7 +28,8 @@ def test_train_download_and_evaluate_with_no_server(tmp_path):
     cli_json("download", run["id"], "-o", tmp_path / "w", RLBOARD_DATA=str(tmp_path / "rlboard-data"))
     assert (tmp_path / "w").read_bytes() == (tmp_path / "best.safetensors").read_bytes()
 
-    played = cli("evaluate", "w", "--episodes=20", "--import=my_envs", "--format=csv", cwd=tmp_path)
+    evaluate = ["evaluate", "w", "--episodes=20", "--import=my_envs", "--format=csv"]
+    played = cli(*evaluate, cwd=tmp_path, process=True)
     [result] = csv.DictReader(io.StringIO(played.stdout))
     assert float(result["mean_return"]) >= 8
     assert result["episodes"] == "20"

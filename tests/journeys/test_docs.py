@@ -13,7 +13,7 @@ import pytest
 import typer
 
 import rlboard
-from harness import ENVIRONMENT, QUICK, ROOT, Server, write_mpn_run, write_run
+from harness import ENVIRONMENT, QUICK, ROOT, Server, ServerProcess, write_mpn_run, write_run
 from manual import PAGES, anchors, examples, prose, quoted
 from pixel_envs import skip_without_libraries
 from rlboard.app.db.location import VARIABLE
@@ -118,7 +118,7 @@ def test_a_server_starts(example, home, tmp_path):
     before, options = (shlex.split(each) for each in example.text.split("rlboard serve"))
     options = [each.replace("~", str(home)) for each in options]
     variables = dict(each.replace("...", "0123456789abcdef").split("=") for each in before)
-    with Server(tmp_path, "--workers=0", *options, cwd=home, **variables) as server:
+    with ServerProcess(tmp_path, "--workers=0", *options, cwd=home, **variables) as server:
         assert len(server.client.runs()) == options.count("--watch")
         assert ("ShortPole-v0" in server.api.get("/envs").text) == ("my_envs" in options)
 

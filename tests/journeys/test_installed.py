@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import rlboard
-from harness import ROOT, Server
+from harness import ROOT, ServerProcess
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation"]
@@ -36,7 +36,7 @@ def test_a_wheel_and_a_git_url_install_the_same_copy_which_serves_and_trains(tmp
     assert subprocess.check_output(where, env={"PYTHONPATH": str(site)}, text=True).startswith(str(site))
 
     command = [site / "bin" / "rlboard"]
-    with Server(
+    with ServerProcess(
         tmp_path / "data", "--workers=1", command=command, cwd=tmp_path, PYTHONPATH=str(site)
     ) as server:
         [run] = server.client.wait(server.client.submit(env="CartPole-v1", algorithm="dqn", steps=200))

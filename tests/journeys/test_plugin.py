@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import rlboard
-from harness import ROOT, TOY_ENVS, Server
+from harness import ROOT, TOY_ENVS, ServerProcess
 from rlboard.trainer.evaluation import play
 
 BROKEN = 'broken = "nowhere:ENTRY"\nppo = "reinforce:ENTRY"\nodd = "reinforce:ReinforceParams"\n'
@@ -23,7 +23,9 @@ def test_it_trains_through_the_service_beside_broken_ones(tmp_path):
     offline = ["--quiet", "--disable-pip-version-check", "--no-index", "--no-build-isolation"]
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", site, source], check=True)
 
-    with Server(tmp_path / "data", "--workers=1", "--import", TOY_ENVS, PYTHONPATH=str(site)) as server:
+    with ServerProcess(
+        tmp_path / "data", "--workers=1", "--import", TOY_ENVS, PYTHONPATH=str(site)
+    ) as server:
         listed = {each["name"]: each for each in server.get("/algorithms")["algorithms"]}
         assert listed["reinforce"]["params"]["batch_size"]["default"] == 200
         assert listed["ppo"]["title"] != "REINFORCE"

@@ -9,13 +9,14 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import psutil
 
 import rlboard
+from in_process import run_command, serving
 from rlboard.rundir.layout import DataFolder, new_run_id
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
@@ -54,8 +55,19 @@ def is_training(run):
     return run["pid"] or (run["state"] == "running" and run["node"] != socket.gethostname())
 
 
-def cli(*arguments, cwd=None, **environment):
-    command = [*RLBOARD, *map(str, arguments)]
+def _are_rlboards_own(variables):
+    return all(name.startswith("RLBOARD_") for name in variables)
+
+
+def cli(*arguments, cwd=None, process=False, **environment):
+    """Runs a command in this process.
+
+    It gets a new one if `process` is set, or with variables that are for Python or a library to read.
+    """
+    arguments = list(map(str, arguments))
+    if not process and _are_rlboards_own(environment):
+        return run_command(arguments, cwd, environment)
+    command = [*RLBOARD, *arguments]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=ENVIRONMENT | environment)
 
 
@@ -114,29 +126,33 @@ def weights_of(folder, which="latest"):
 
 
 class Server:
-    """`rlboard serve` as a real process, in a process group of its own as a shell would start it."""
+    """`rlboard serve` on a real socket, in a thread of this process. Its children are real processes.
 
-    def __init__(self, data, *options, port=0, command=RLBOARD, cwd=None, output=None, **environment):
+    Variables are set only while it starts. To signal it, or to replace its supervisor, use `ServerProcess`.
+    """
+
+    def __init__(self, data, *options, port=0, output=None, **environment):
         self.data = Path(data)
         self.data.mkdir(parents=True, exist_ok=True)
         self._output = output or self.data / "server-output.txt"
-        with self._output.open("w") as file:
-            self.process = subprocess.Popen(
-                [*command, "serve", f"--port={port}", f"--data={data}", *map(str, options)],
-                stdout=file,
-                stderr=file,
-                cwd=cwd,
-                env=ENVIRONMENT | environment,
-                start_new_session=True,
-            )
-        wait_until(lambda: "rlboard is at" in self.output or self.process.poll() is not None)
-        assert self.process.poll() is None, self.output
+        with ExitStack() as self._stack:
+            self._start([f"--port={port}", f"--data={data}", *map(str, options)], environment)
+            self._connect(environment)
+            self._stack = self._stack.pop_all()
+
+    def _start(self, options, environment):
+        assert _are_rlboards_own(environment), "other variables need a ServerProcess"
+        self._stack.enter_context(serving(options, environment, self._output))
+
+    def _connect(self, environment):
         self.url = re.search(r"rlboard is at (\S+),", self.output)[1]
         printed = re.search(r"the token is (\S+)", self.output)
         self.token = printed[1] if printed else environment.get("RLBOARD_TOKEN", "")
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         self.api = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=90, trust_env=False)
         self.client = rlboard.Client(self.url, token=self.token)
+        self._stack.callback(self.api.close)
+        self._stack.callback(self.client.close)
         wait_until(lambda: self.api.get(f"{self.url}/healthz").is_success)
 
     @property
@@ -168,6 +184,35 @@ class Server:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self._stack.close()
+        assert not re.search("Traceback|Warning", self.output), self.output
+
+
+class ServerProcess(Server):
+    """`rlboard serve` as a real process, in a process group of its own as a shell would start it."""
+
+    def __init__(self, data, *options, command=RLBOARD, cwd=None, **more):
+        self._command, self._cwd = command, cwd
+        super().__init__(data, *options, **more)
+
+    def _start(self, options, environment):
+        with self._output.open("w") as file:
+            self.process = subprocess.Popen(
+                [*self._command, "serve", *options],
+                stdout=file,
+                stderr=file,
+                cwd=self._cwd,
+                env=ENVIRONMENT | environment,
+                start_new_session=True,
+            )
+        self._stack.callback(self._stop)
+        wait_until(lambda: "rlboard is at" in self.output or self.process.poll() is not None)
+        assert self.process.poll() is None, self.output
+
     def family(self):
         server = psutil.Process(self.process.pid)
         return [server, *server.children(recursive=True)]
@@ -176,12 +221,7 @@ class Server:
         os.killpg(self.process.pid, signal.SIGINT)
         return self.process.wait(60)
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *failure):
-        self.api.close()
-        self.client.close()
+    def _stop(self):
         if self.process.poll() is None:
             family = self.family()
             try:
@@ -190,7 +230,6 @@ class Server:
                 for process in filter(is_alive, family):
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
-        assert not re.search("Traceback|Warning", self.output), self.output
 
 
 def write_mpn_run(folder, rewards, model="mpn", created_at="2025-03-01T23:30:00", **config):

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness import ENVIRONMENT, ROOT, Server, cli, cli_json, train_here
+from harness import ENVIRONMENT, ROOT, ServerProcess, cli, cli_json, train_here
 from rlboard.rundir.status import read_status
 from rlboard.trainer.kernels import dense, experience, optimise
 from rlboard.trainer.kernels.compiling import bind
@@ -82,7 +82,7 @@ def test_without_numba_a_run_takes_torch_and_says_why(tmp_path):
 
 def test_a_host_that_forbids_compiled_code_still_starts_workers(tmp_path):
     (tmp_path / "numba.py").write_text("raise PermissionError('no executable memory')")
-    with Server(tmp_path / "data", "--workers=1", PYTHONPATH=str(tmp_path)) as server:
+    with ServerProcess(tmp_path / "data", "--workers=1", PYTHONPATH=str(tmp_path)) as server:
         [run] = server.client.wait(server.client.submit(env="CartPole-v1", algorithm="a2c", steps=40))
     assert (run["state"], run["backend"]) == ("finished", "torch")
     assert "no executable memory" in run["warnings"][0]

@@ -12,7 +12,18 @@ import psutil
 import pytest
 from sqlalchemy import func, select
 
-from harness import ENDLESS, ENVIRONMENT, QUICK, ROOT, TOY_ENVS, Server, cli, cli_json, wait_until
+from harness import (
+    ENDLESS,
+    ENVIRONMENT,
+    QUICK,
+    ROOT,
+    TOY_ENVS,
+    Server,
+    ServerProcess,
+    cli,
+    cli_json,
+    wait_until,
+)
 from postgres import PASSWORD
 from rlboard.app.db import jobs, tables
 from rlboard.app.db.location import VARIABLE, open_for
@@ -62,10 +73,10 @@ def test_four_supervisors_run_each_of_1000_jobs_once_through_a_crash(
 
 
 def test_two_servers_are_one_service_and_outlive_their_database(postgres, tmp_path):
-    options = {VARIABLE: postgres.new_database()}
+    options, toys = {VARIABLE: postgres.new_database()}, f"--import={TOY_ENVS}"
     with (
-        Server(tmp_path, "--workers=1", "--import", TOY_ENVS, **options) as one,
-        Server(tmp_path, "--workers=0", "--import", TOY_ENVS, output=tmp_path / "two.txt", **options) as two,
+        ServerProcess(tmp_path, "--workers=1", toys, **options) as one,
+        ServerProcess(tmp_path, "--workers=0", toys, output=tmp_path / "two.txt", **options) as two,
     ):
         run = two.training(ENDLESS)
         worker = psutil.Process(run["pid"])

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from harness import ENDLESS, QUICK, TOY_ENVS, Server, cli, cli_json, read_rows, wait_until, weights_of
+from harness import (
+    ENDLESS,
+    QUICK,
+    TOY_ENVS,
+    Server,
+    ServerProcess,
+    cli,
+    cli_json,
+    read_rows,
+    wait_until,
+    weights_of,
+)
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.trainer.weights import read_weights
 
@@ -53,7 +64,7 @@ def test_a_population_of_eight_on_two_slots(service, eight):
 
 def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, database_url, tmp_path):
     options = ("--workers=1", "--import", TOY_ENVS)
-    with Server(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:
+    with ServerProcess(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:
         sweep = server.client.submit_sweep(EIGHT)
         wait_until(lambda: server.client.sweep(sweep)["lineage"])
         for process in server.family():

@@ -11,7 +11,7 @@ from harness import (
     ENDLESS,
     QUICK,
     TOY_ENVS,
-    Server,
+    ServerProcess,
     cli,
     is_alive,
     read_rows,
@@ -57,7 +57,7 @@ def cluster(variables, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(cluster, variables, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("on-ray"), *ON_RAY, "--workers=2", **variables) as server:
+    with ServerProcess(tmp_path_factory.mktemp("on-ray"), *ON_RAY, "--workers=2", **variables) as server:
         yield server
 
 
@@ -130,7 +130,7 @@ def test_when_a_node_dies_its_run_goes_on_on_the_other(server, cluster, tmp_path
 
 
 def test_a_cluster_of_this_machine_alone_ends_with_the_service(variables, tmp_path):
-    with Server(tmp_path, "--executor=ray", "--import", TOY_ENVS, **variables) as server:
+    with ServerProcess(tmp_path, "--executor=ray", "--import", TOY_ENVS, **variables) as server:
         run = server.training(ENDLESS)
         family = server.family()
         server.process.send_signal(signal.SIGTERM)

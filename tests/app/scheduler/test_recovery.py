@@ -14,6 +14,7 @@ from harness import (
     RLBOARD,
     TOY_ENVS,
     Server,
+    ServerProcess,
     is_alive,
     rows_without_times,
     train_here,
@@ -135,7 +136,7 @@ def test_how_long_a_worker_is_borne_with():
 
 
 def test_a_frozen_supervisor_is_replaced_and_nothing_of_it_is_left(tmp_path):
-    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+    with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
         run = server.training(ENDLESS)
         supervisor = psutil.Process(read_status(Path(run["path"])).supervisor.pid)
         family = [supervisor, *supervisor.children(recursive=True)]

@@ -10,7 +10,18 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness import ENDLESS, QUICK, RLBOARD, TOY_ENVS, Server, cli_json, is_alive, read_rows, wait_until
+from harness import (
+    ENDLESS,
+    QUICK,
+    RLBOARD,
+    TOY_ENVS,
+    Server,
+    ServerProcess,
+    cli_json,
+    is_alive,
+    read_rows,
+    wait_until,
+)
 from rlboard import InvalidInput, WrongState
 from rlboard.app.scheduler.process import default_slots
 from rlboard.app.services.probe import EnvProbe
@@ -81,7 +92,7 @@ def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
 
 
 def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(tmp_path):
-    with Server(tmp_path, "--workers=2", "--import", TOY_ENVS) as server:
+    with ServerProcess(tmp_path, "--workers=2", "--import", TOY_ENVS) as server:
         run, hung = training(server, ENDLESS), training(server, HANGS)
         family = server.family()
         with server.api.stream("GET", "/events"):
@@ -92,7 +103,7 @@ def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(t
     interrupted = read_rows(folder)
     assert [read_status(Path(each["path"])).state for each in (run, hung)] == ["queued", "queued"]
 
-    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+    with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
         server.until(run, state="running")
         wait_until(lambda: server.client.run(run)["step"] > interrupted[-1]["step"])
         steps = server.client.metrics(run)["train_return"]["step"]
@@ -104,7 +115,7 @@ def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(t
 
 
 def test_killing_the_supervisor_or_the_server_leaves_no_worker(tmp_path):
-    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+    with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
         run = training(server, ENDLESS)
         supervisor = psutil.Process(read_status(Path(run["path"])).supervisor.pid)
         family = supervisor.children(recursive=True)
@@ -146,7 +157,7 @@ def test_a_run_whose_only_supervisor_died_can_be_cancelled(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_server_ends_an_environment_that_hangs_when_made(tmp_path, number):
-    with Server(tmp_path, "--workers=0", "--import", TOY_ENVS) as server, ThreadPoolExecutor() as pool:
+    with ServerProcess(tmp_path, "--workers=0", "--import", TOY_ENVS) as server, ThreadPoolExecutor() as pool:
         for _ in range(2):
             pool.submit(server.api.post, "/runs", json=QUICK | {"env_kwargs": {"fault": "hang_at_start"}})
         wait_until(lambda: "hanging" in server.output)

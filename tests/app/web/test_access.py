@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import PlainTextResponse
 
 import rlboard
-from harness import Server, cli, cli_json, wait_until
+from harness import Server, ServerProcess, cli, cli_json, wait_until
 from rlboard.app.server import Settings, _access
 from rlboard.app.web.access import Access
 from rlboard.app.web.gate import Gate
@@ -32,7 +32,7 @@ HTML = {"Accept": "text/html"}
 def guarded(tmp_path_factory):
     limits = {"RLBOARD_MAX_QUEUE": "20", "RLBOARD_MAX_STREAMS": "3"}
     data = tmp_path_factory.mktemp("guarded")
-    with Server(data, "--workers=0", RLBOARD_TOKEN=FULL, RLBOARD_READ_TOKEN=READ, **limits) as server:
+    with ServerProcess(data, "--workers=0", RLBOARD_TOKEN=FULL, RLBOARD_READ_TOKEN=READ, **limits) as server:
         yield server
 
 

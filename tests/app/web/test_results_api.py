@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from harness import QUICK, TOY_ENVS, Server, append_rows, is_alive, wait_until, write_run
+from harness import QUICK, TOY_ENVS, Server, ServerProcess, append_rows, is_alive, wait_until, write_run
 from rlboard import WrongState
 
 FORMULA = '=HYPERLINK("x"),\nnext'
@@ -99,7 +99,7 @@ def test_runaway_queries_leave_the_server_answering_and_end_with_it(tmp_path):
             each for each in server.family() if is_alive(each) and "console_process" in str(each.cmdline())
         ]
 
-    with Server(tmp_path, "--workers=0") as server, ThreadPoolExecutor(12) as pool:
+    with ServerProcess(tmp_path, "--workers=0") as server, ThreadPoolExecutor(12) as pool:
         assert server.client.sql("SELECT 1 AS one") == {"columns": ["one"], "rows": [[1]], "truncated": False}
         assert server.api.post("/sql", json={"query": "SELEC"}).status_code == 422
         endless = {"query": "SELECT sum(hash(range)) FROM range(10000000000000)"}

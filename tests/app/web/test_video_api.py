@@ -9,7 +9,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from harness import ROOT, Server, is_alive, wait_until, write_run
+from harness import ROOT, ServerProcess, is_alive, wait_until, write_run
 from made_weights import run_with_weights
 from rlboard import TooBusy, WrongState
 from rlboard.app.services import videos
@@ -91,7 +91,7 @@ def test_the_worker_is_humble_holds_up_nothing_and_ends_with_a_killed_server(tmp
     options, token = ("--workers=0", "--import", DRAWN_ENVS), "a-long-and-secret-token"
     # More of them than the server has threads for requests.
     with (
-        Server(tmp_path, *options, cwd=tmp_path, RLBOARD_TOKEN=token) as server,
+        ServerProcess(tmp_path, *options, cwd=tmp_path, RLBOARD_TOKEN=token) as server,
         ThreadPoolExecutor(50) as pool,
     ):
         try:
