@@ -11,7 +11,8 @@ from rlboard.app.db.location import VARIABLE, open_for
 from rlboard.collector import lasting
 from rlboard.rundir.layout import DataFolder
 
-os.environ.pop(VARIABLE, None)
+for name in [name for name in os.environ if name.startswith("RLBOARD_")]:
+    del os.environ[name]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -47,7 +48,8 @@ def service_on_sqlite(tmp_path_factory):
     """One server with real workers, for the tests that need no server of their own."""
     # Users' modules do import torch, and the server must still not.
     imports = ("--import", TOY_ENVS, "--import", "torch")
-    with ServerProcess(tmp_path_factory.mktemp("service"), "--workers=2", *imports) as server:
+    data = tmp_path_factory.mktemp("service")
+    with ServerProcess(data, "--workers=2", *imports, RLBOARD_FROZEN_SECONDS="0.5") as server:
         yield server
 
 

@@ -9,18 +9,22 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from rlboard.app.db.dialects import lock_queue
+from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
 
 NEWEST_REVISION = "0006"
-LOCK_SECONDS = 10
-"""How long to wait for another writer."""
 MIGRATIONS = Path(__file__).parent / "migrations"
+
+
+def lock_seconds() -> float:
+    """How long to wait for another writer."""
+    return seconds_from("RLBOARD_LOCK_SECONDS", 10.0)
 
 
 def open_database(path: Path) -> Engine:
     engine = create_engine(
-        URL.create("sqlite", database=str(path)), connect_args={"timeout": LOCK_SECONDS}, max_overflow=-1
+        URL.create("sqlite", database=str(path)), connect_args={"timeout": lock_seconds()}, max_overflow=-1
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,9 +12,10 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, sel
 
 from rlboard.app.db.dialects import DATABASE_NOW, lock_queue
 from rlboard.app.db.tables import jobs
+from rlboard.app.db.timeouts import seconds_from
 from rlboard.spec.resources import Needs
 
-LEASE_SECONDS = 10.0
+LEASE_SECONDS = seconds_from("RLBOARD_LEASE_SECONDS", 10.0, least=3.0)
 """A running job with no heartbeat for this long has lost its supervisor."""
 HELD = "held"
 """The state of a job whose run waits for the rest of its population. The run itself shows as queued."""

@@ -1,11 +1,12 @@
 """Opening a PostgreSQL database."""
 
+from functools import partial
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.exc import DatabaseError
 
-from rlboard.app.db.engine import LOCK_SECONDS, bring_up_to_date, cause_of
+from rlboard.app.db.engine import bring_up_to_date, cause_of, lock_seconds
 from rlboard.errors import RlboardError
 
 # A server that has vanished must be noticed in seconds, and not after the kernel's quarter of an hour.
@@ -24,10 +25,10 @@ def shown(url: URL) -> str:
     return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
 
 
-def _limit_waiting(connection: Any, record: object) -> None:
+def _limit_waiting(seconds: float, connection: Any, record: object) -> None:
     """A process that has frozen with a lock loses it."""
-    connection.execute(f"SET lock_timeout = '{LOCK_SECONDS}s'")
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{3 * LOCK_SECONDS}s'")
+    connection.execute(f"SET lock_timeout = '{seconds:g}s'")
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{3 * seconds:g}s'")
     connection.commit()
 
 
@@ -43,7 +44,7 @@ def open_postgres(url: URL) -> Engine:
     except ImportError as error:
         advice = "in rlboard's folder, run pip install '.[postgres]'"
         raise RlboardError(f"PostgreSQL needs psycopg; {advice}") from error
-    event.listen(engine, "connect", _limit_waiting)
+    event.listen(engine, "connect", partial(_limit_waiting, lock_seconds()))
     try:
         bring_up_to_date(engine)
     except DatabaseError as error:

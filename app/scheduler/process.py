@@ -16,12 +16,12 @@ from typing import cast
 import psutil
 
 from rlboard.app.db import location
-from rlboard.app.db.engine import LOCK_SECONDS
+from rlboard.app.db.engine import lock_seconds
 from rlboard.app.scheduler.executors import EXECUTORS
 from rlboard.app.scheduler.executors.forks import is_frozen
 from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.orphans import signal_when_orphaned
-from rlboard.app.scheduler.policy import FROZEN_SECONDS, LAST_GRACE_SECONDS
+from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 from rlboard.app.scheduler.supervisor import Supervisor
 from rlboard.errors import RlboardError
 
@@ -78,11 +78,13 @@ def _launch(training: Training) -> tuple["subprocess.Popen[bytes]", socket.socke
         return subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True), ours
 
 
-def _keep(process: "subprocess.Popen[bytes]", line: socket.socket, stopping: threading.Event) -> None:
+def _keep(
+    process: "subprocess.Popen[bytes]", line: socket.socket, stopping: threading.Event, policy: Policy
+) -> None:
     """Until it has exited, is frozen, or has had its time to stop. Then whatever is left of it is killed."""
     frozen = overdue = 0.0
     helpers: list[int] = []
-    while frozen < FROZEN_SECONDS and overdue < LAST_GRACE_SECONDS + LOCK_SECONDS:
+    while frozen < policy.frozen_seconds and overdue < LAST_GRACE_SECONDS + lock_seconds():
         if stopping.is_set():
             with suppress(OSError):
                 line.shutdown(socket.SHUT_WR)
@@ -100,7 +102,8 @@ def _keep(process: "subprocess.Popen[bytes]", line: socket.socket, stopping: thr
     line.close()
     status = process.wait()
     if not stopping.is_set():
-        what = "was stopped by a signal" if frozen >= FROZEN_SECONDS else f"ended with status {status}"
+        was_frozen = frozen >= policy.frozen_seconds
+        what = "was stopped by a signal" if was_frozen else f"ended with status {status}"
         log.warning("the supervisor %s; starting another", what)
 
 
@@ -116,7 +119,7 @@ def supervisor_process(training: Training) -> Iterator[None]:
         launched = first
         while True:
             started = time.monotonic()
-            _keep(*launched, stopping)
+            _keep(*launched, stopping, training.policy)
             if stopping.wait(2 - (time.monotonic() - started)):
                 return
             launched = _launch(training)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Worker
-from rlboard.app.scheduler.policy import FROZEN_SECONDS, GRACE_SECONDS, LAST_GRACE_SECONDS, Policy
+from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 
 # Saving or loading a large replay buffer makes no beats.
 _PATIENCE_WITH_TRANSFERS = 10
@@ -53,8 +53,8 @@ class Slot:
         self._frozen = self._frozen + seconds if signs.frozen else 0.0
         self._beats, self._since_hurried = signs.beats, self._since_hurried + seconds * self.hurried
         limit = policy.hang_seconds * (_PATIENCE_WITH_TRANSFERS if signs.transferring else 1)
-        is_quiet = min(self._silent, self._since_hurried) > GRACE_SECONDS and not signs.transferring
-        if self._frozen > FROZEN_SECONDS:
+        is_quiet = min(self._silent, self._since_hurried) > policy.grace_seconds and not signs.transferring
+        if self._frozen > policy.frozen_seconds:
             self.verdict = "was stopped by a signal"
         elif 0 < limit < self._silent:
             self.verdict = f"hung: it made no progress for {limit:g} s (see --hang-seconds)"

@@ -95,7 +95,7 @@ def test_a_replay_that_does_not_fit_on_the_disk_does_not_stop_its_run(small_disk
 
 
 def test_the_database_locked_then_gone_then_damaged(tmp_path):
-    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS, RLBOARD_LOCK_SECONDS="2") as server:
         client = server.client
         [finished], run = client.wait(client.submit(QUICK)), server.training(ENDLESS)
         with server.database_locked():

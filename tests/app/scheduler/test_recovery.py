@@ -136,7 +136,7 @@ def test_how_long_a_worker_is_borne_with():
 
 
 def test_a_frozen_supervisor_is_replaced_and_nothing_of_it_is_left(tmp_path):
-    with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+    with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS, RLBOARD_FROZEN_SECONDS="1") as server:
         run = server.training(ENDLESS)
         supervisor = psutil.Process(read_status(Path(run["path"])).supervisor.pid)
         family = [supervisor, *supervisor.children(recursive=True)]
@@ -154,7 +154,8 @@ def test_a_frozen_supervisor_is_replaced_and_nothing_of_it_is_left(tmp_path):
         wait_until(lambda: not any(map(is_alive, family)))
 
 
-def test_a_supervisor_that_was_presumed_dead_changes_nothing_when_it_wakes(tmp_path, alone):
+def test_a_supervisor_that_was_presumed_dead_changes_nothing_when_it_wakes(tmp_path, alone, monkeypatch):
+    monkeypatch.setenv("RLBOARD_LEASE_SECONDS", "4")
     command = [*RLBOARD, "worker", "--workers=1", f"--data={tmp_path}", f"--import={TOY_ENVS}"]
     with (
         Server(tmp_path, "--workers=0", "--import", TOY_ENVS) as server,

@@ -92,7 +92,7 @@ def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
 
 
 def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(tmp_path):
-    with ServerProcess(tmp_path, "--workers=2", "--import", TOY_ENVS) as server:
+    with ServerProcess(tmp_path, "--workers=2", "--import", TOY_ENVS, RLBOARD_GRACE_SECONDS="2") as server:
         run, hung = training(server, ENDLESS), training(server, HANGS)
         family = server.family()
         with server.api.stream("GET", "/events"):
