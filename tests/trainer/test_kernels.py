@@ -9,7 +9,7 @@ import pytest
 
 from harness import ENVIRONMENT, ROOT, ServerProcess, cli, cli_json, train_here
 from rlboard.rundir.status import read_status
-from rlboard.trainer.kernels import dense, experience, optimise
+from rlboard.trainer.kernels import dense, experience, optimise, values
 from rlboard.trainer.kernels.compiling import bind
 from rlboard.trainer.tuned.flat import zeros
 
@@ -40,6 +40,12 @@ def test_picks_are_uniform_and_new_for_each_update_and_seed():
         experience.pick(row, seed, update, 7)
         assert np.bincount(row) == pytest.approx([10_000] * 7, abs=400)
     assert np.corrcoef(picks) == pytest.approx(np.eye(3), abs=0.02)
+
+
+def test_the_greedy_action_is_numpys_also_among_ties_and_what_is_not_a_number():
+    outputs = np.float32([[1, 3, 2], [2, 2, 1], [-np.inf] * 3, [0, 1, np.inf], [9, np.nan, np.nan]])
+    values.choose(outputs, rows := zeros(len(outputs), 1), np.ones(len(outputs)), 0, 0.0)
+    assert rows[:, 0].tolist() == outputs.argmax(axis=1).tolist()
 
 
 def test_an_array_of_another_kind_is_refused_before_a_kernel_reads_it():

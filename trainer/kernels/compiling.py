@@ -11,6 +11,8 @@ from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 if numba.config.DISABLE_JIT:
@@ -40,6 +42,16 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[
 _REVISION = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Loads kernels without first importing the rest of numba's compiler and SciPy, as numba's own does."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if not hasattr(self, "_load_overload"):
+            return super().load_overload(signature, context)
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
     """A small piece of kernels, for any types."""
     compiled: Callable[P, R] = numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
@@ -56,7 +68,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     function.__qualname__ += f"-{_REVISION}"
     dispatcher: Any = numba.njit(function, **_OPTIONS)
     try:
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     except RuntimeError:
         warnings.warn("kernels cannot be cached; set NUMBA_CACHE_DIR to a writable folder", stacklevel=1)
     try:

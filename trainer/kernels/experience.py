@@ -64,6 +64,18 @@ def gather(
 
 
 @inlined
+def argmax(values: Vector) -> int:
+    """As NumPy's, where the first NaN wins. To load a kernel that calls NumPy's, numba imports SciPy."""
+    best = 0
+    for each in range(len(values)):
+        if math.isnan(values[each]):
+            return each
+        if values[each] > values[best]:
+            best = each
+    return best
+
+
+@inlined
 def bellman_target(row: Vector, next_value: np.float32, gamma: float) -> np.float32:
     """A time limit is not an ending, so only `terminated` stops the bootstrap."""
     return F(row[REWARD] if row[TERMINATED] else row[REWARD] + F(gamma) * next_value)

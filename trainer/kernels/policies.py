@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from rlboard.trainer.kernels.compiling import Doubles, Indices, Matrix, Vector, kernel
+from rlboard.trainer.kernels.experience import argmax
 from rlboard.trainer.networks.distributions import LOG_SQRT_2PI
 
 LOG_PROB, ENTROPY = range(2)
@@ -53,7 +54,7 @@ def judge_categorical(
     """Turns the logits into log probabilities."""
     size = logits.shape[1]
     for i in range(count):
-        highest, total, entropy = logits[i, logits[i].argmax()], F(0), F(0)
+        highest, total, entropy = logits[i, argmax(logits[i])], F(0), F(0)
         for each in range(size):
             logits[i, each] -= highest
             d_outputs[i, each] = np.exp(logits[i, each]) if logits[i, each] else F(1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlboard.trainer.kernels.compiling import Doubles, Indices, Matrix, kernel
-from rlboard.trainer.kernels.experience import bellman_target
+from rlboard.trainer.kernels.experience import argmax, bellman_target
 
 F = np.float32
 
@@ -15,7 +15,7 @@ def choose(outputs: Matrix, rows: Matrix, draws: Doubles, action: int, epsilon: 
         if draws[row] < epsilon:
             rows[row, action] = min(int(draws[row] / epsilon * outputs.shape[1]), outputs.shape[1] - 1)
         else:
-            rows[row, action] = outputs[row].argmax()
+            rows[row, action] = argmax(outputs[row])
 
 
 @kernel
@@ -34,7 +34,7 @@ def q_loss(
     for i in range(count):
         row = replay[picks[i]]
         taken = int(row[action])
-        error = q[i, taken] - bellman_target(row, next_q[i, chooser[i].argmax()], gamma)
+        error = q[i, taken] - bellman_target(row, next_q[i, argmax(chooser[i])], gamma)
         slope = F(1) if error > 1 else F(-1) if error < -1 else error
         for each in range(q.shape[1]):
             d_q[i, each] = slope / F(count) if each == taken else F(0)
