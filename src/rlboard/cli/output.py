@@ -2,17 +2,15 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from rich import box
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
-from rich.text import Text
 
 from rlboard.cli.options import Format
 from rlboard.tabular import flatten, records_to_csv, rows_to_csv
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 RUN_COLUMNS = ("id", "env", "algorithm", "seed", "state", "step", "scores.final", "scores.test")
 
@@ -26,35 +24,43 @@ def tell(message: str) -> None:
     print("\n".join(map(printable, message.splitlines())), file=sys.stderr)
 
 
-def progress_bar() -> Progress:
+def progress_bar() -> "Progress":
     """It shows only on a terminal."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     console = Console(stderr=True)
     return Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty())
 
 
-def _cell(value: Any) -> Text:
+def _cell(value: Any) -> str:
     match value:
         case None:
-            return Text("")
+            return ""
         case bool():
-            return Text("yes" if value else "no")
+            return "yes" if value else "no"
         case float():
-            return Text(
+            return (
                 f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}" if abs(value) < 1e15 else f"{value:g}"
             )
         case list() | dict():
             value = msgspec.json.encode(value).decode()
-    return Text(printable(str(value)))
+    return printable(str(value))
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for place, name in enumerate(columns):
         numeric = any(type(row[place]) in (int, float) for row in rows)
         table.add_column(Text(printable(name)), justify="right" if numeric else "left")
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*(Text(_cell(value)) for value in row))
     # Never narrowed to the terminal, since an id that is cut or folded cannot be copied.
     Console(width=100_000).print(table)
 
