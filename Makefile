@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install $(PIP_ARGS) --constraint constraints.txt --editable
 NEUROGYM := $(BIN)/pip install $(PIP_ARGS) --no-deps neurogym==2.3.1
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: run install tools test lint
+.PHONY: run install tools kernels test test-all lint
 
 # For example: make run ARGS="--demo --port 8080"
 run: install
@@ -17,10 +18,15 @@ tools: | $(BIN)/pip
 	$(NEUROGYM)
 	touch .venv/.installed .venv/.installed-test .venv/.installed-lint
 
-# The kernels are compiled first, or each of pytest's processes would do that.
-test: .venv/.installed-test
+# Compiled before the tests, or each of pytest's processes would do that.
+kernels: .venv/.installed-test
 	$(BIN)/python -c 'import rlboard.trainer.preload'
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
+
+test: kernels
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: kernels
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -20,6 +20,15 @@ settings.load_profile("seeded")
 SLOW_FOLDERS = ("journeys", "scheduler", "trainer", "web", "db", "cli", "formats")
 
 
+def pytest_configure():
+    """Keeps `tmp_path` in memory unless TMPDIR is set, since a short run spends much of its time syncing."""
+    memory = "/dev/shm"
+    if "TMPDIR" not in os.environ and os.access(memory, os.W_OK):
+        is_roomy = shutil.disk_usage(memory).free > 4 * 10**9
+        if is_roomy and not os.statvfs(memory).f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
+
+
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since many tests wait for a lease or a timeout to run out."""
     return (os.cpu_count() or 1) + 1
@@ -29,6 +38,11 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection():
     with lasting():
         return (yield)
+
+
+def pytest_itemcollected(item):
+    if {"browser", "postgres"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(trylast=True)
@@ -61,7 +75,7 @@ def postgres():
         yield postgres
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def new_database(request):
     """Gives the value of RLBOARD_DATABASE_URL for an empty database of each kind."""
     return request.getfixturevalue("postgres").new_database if request.param == "postgresql" else lambda: ""
@@ -103,65 +117,15 @@ def viewer(tmp_path_factory):
 
 
 @pytest.fixture
+def empty_server(tmp_path):
+    """A server with no workers and no runs, for one test. It starts in about a tenth of a second."""
+    with Server(tmp_path / "data", "--workers=0") as server:
+        yield server
+
+
+@pytest.fixture
 def index(tmp_path):
     """Over `tmp_path/runs`, where a run's id is its folder's name."""
     index = Index(tmp_path / "runs", cache=tmp_path / "cache", own_cache=True)
     yield index
     index.close()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=60_000)
-    names = ("chromium-headless-shell", "chromium", "google-chrome")
-    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "needs chromium on PATH, or its path in CHROMIUM"
-        )
-    with sync_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=path, args=[only_loopback, "--process-per-site"])
-
-
-@pytest.fixture(scope="module")
-def browser_context(browser):
-    """A tab that stays open keeps the process that has compiled Plotly, which is most of a page's cost."""
-    context = browser.new_context(viewport={"width": 1440, "height": 1000})
-    keeper = context.new_page()
-    keeper.route(
-        "**", lambda route: route.fulfill(body="", headers={"Cross-Origin-Opener-Policy": "same-origin"})
-    )
-    keeper.goto("http://127.0.0.1/")
-    return context
-
-
-@pytest.fixture
-def page(browser_context):
-    """Fails the test on a script error, a console error or a request to another host."""
-    page = browser_context.new_page()
-    page.set_default_timeout(60_000)
-    faults = []
-
-    def on_console(message):
-        # Chromium logs every refusal from the API, and tests provoke those on purpose.
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            faults.append(message.text)
-
-    def on_response(response):
-        if response.status >= 500 or (response.status >= 400 and "/static/" in response.url):
-            faults.append(response.url)
-
-    local = ("http://127.0.0.1:", "data:", "blob:")
-    page.on("pageerror", faults.append)
-    page.on("console", on_console)
-    page.on("response", on_response)
-    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
-    yield page
-    if page.url.startswith("http"):
-        page.evaluate("localStorage.clear()")
-    page.close()
-    browser_context.clear_cookies()
-    assert not faults

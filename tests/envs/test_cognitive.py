@@ -171,6 +171,7 @@ def test_a_neurogym_task_with_no_right_action_has_no_oracle(task):
     assert not Oracle.exists(env)
 
 
+@pytest.mark.slow
 def test_neurogyms_gonogo_is_learned_through_the_adapter(tmp_path):
     spec = {"env": "neurogym/GoNogo-v0", "algorithm": "dqn", "model": "gru", "steps": 5000}
     spec |= {"params": {"learning_rate": 0.005, "utd": 0.1, "hidden_dim": 16, "batch_size": 16}}

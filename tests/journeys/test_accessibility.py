@@ -65,7 +65,11 @@ def site(tmp_path_factory):
 
 
 def grave_violations(page, **options):
-    found = Axe().run(page, options={"resultTypes": ["violations"], **options}).response["violations"]
+    # `Axe.run` would load the script each time, and bring back every rule that passed.
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    run = "options => axe.run(options).then(results => results.violations)"
+    found = page.evaluate(run, {"resultTypes": ["violations"], **options})
     return [
         (each["id"], node["html"][:200], node["failureSummary"])
         for each in found

@@ -104,6 +104,7 @@ def test_every_example_is_of_a_kind_that_is_run_or_has_a_reason():
     assert [why for why in NOT_RUN if not any(re.match(why, each.text) for each in examples())] == []
 
 
+@pytest.mark.slow
 @shell(r"(?!.*rlboard (serve|move-database))")
 def test_a_command_runs(example, lab, run_at_home):
     command = example.text.replace(PRINTED_URL, lab.url).replace(".venv/bin/", "")
@@ -113,6 +114,7 @@ def test_a_command_runs(example, lab, run_at_home):
     assert "No runs were found" not in run_at_home("bash", "-o", "pipefail", "-c", command)
 
 
+@pytest.mark.slow
 @shell(r".*rlboard serve")
 def test_a_server_starts(example, home, tmp_path):
     before, options = (shlex.split(each) for each in example.text.split("rlboard serve"))
@@ -130,6 +132,7 @@ def test_the_database_moves(example, postgres, run_at_home, tmp_path):
     assert "jobs 4" in run_at_home("bash", "-c", command, **{VARIABLE: postgres.new_database()})
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(lab, home, run_at_home, tmp_path):
     found = {tmp_path / f"{each.page}-{n}.py": each.text for n, each in enumerate(runnable("python"))}
     for path, text in found.items():
@@ -139,6 +142,7 @@ def test_the_python_examples_run(lab, home, run_at_home, tmp_path):
     assert [run["state"] for run in lab.client.runs(tag="sb3")] == ["finished"]
 
 
+@pytest.mark.slow
 @every(runnable("json"))
 def test_a_spec_is_accepted_and_a_refusal_reads_as_printed(example, viewer):
     body = json.loads(example.text)

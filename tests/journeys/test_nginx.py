@@ -17,6 +17,8 @@ import rlboard
 from harness import ROOT, Server, append_rows, wait_until, write_run
 from rlboard.spec.limits import Limits
 
+pytestmark = pytest.mark.slow
+
 MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("deploying.md", "operating.md"))
 TOKEN = "full-0123456789abcdef"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

@@ -11,6 +11,8 @@ import rlboard
 from harness import ROOT, TOY_ENVS, ServerProcess
 from rlboard.trainer.evaluation import play
 
+pytestmark = pytest.mark.slow
+
 BROKEN = 'broken = "nowhere:ENTRY"\nppo = "reinforce:ENTRY"\nodd = "reinforce:ReinforceParams"\n'
 
 

@@ -50,6 +50,7 @@ def fill(disk):
             file.write(bytes(4096))
 
 
+@pytest.mark.slow
 def test_a_full_disk_shows_and_runs_go_on_when_there_is_room(small_disk, tmp_path):
     with Server(
         small_disk / "data", "--workers=1", "--retries=0", "--import", TOY_ENVS, output=tmp_path / "log"
@@ -94,6 +95,7 @@ def test_a_replay_that_does_not_fit_on_the_disk_does_not_stop_its_run(small_disk
     assert not list((folder / "checkpoints/state").iterdir())
 
 
+@pytest.mark.slow
 def test_the_database_locked_then_gone_then_damaged(tmp_path):
     with Server(tmp_path, "--workers=1", "--import", TOY_ENVS, RLBOARD_LOCK_SECONDS="2") as server:
         client = server.client
@@ -134,6 +136,7 @@ def test_the_database_locked_then_gone_then_damaged(tmp_path):
         assert not Path(run["path"], "attempts").exists()
 
 
+@pytest.mark.slow
 def test_an_old_backup_of_the_database_restarts_nothing_that_has_ended(tmp_path):
     data, backup = tmp_path / "data", tmp_path / "backup.db"
     with Server(data, "--workers=0", "--import", TOY_ENVS) as server:
@@ -175,6 +178,7 @@ def test_what_a_dead_worker_started_is_ended_too(tmp_path):
     assert not is_alive(child)
 
 
+@pytest.mark.slow
 def test_no_room_on_some_other_disk_is_not_retried_for_ever(tmp_path):
     with Server(tmp_path, "--workers=1", "--retries=0", "--import", TOY_ENVS) as server:
         [run] = server.client.wait(server.client.submit(QUICK, env_kwargs={"fault": "no_room"}))

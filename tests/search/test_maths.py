@@ -157,6 +157,7 @@ def test_pb2_chooses_within_bounds_whatever_the_scores(scores):
     assert 0 <= point["x"] <= 1
 
 
+@pytest.mark.slow
 def test_pb2_mix_finds_the_category_and_its_optimum():
     command = [sys.executable, ROOT / "benchmarks/sin_cos.py", "--seeds=2", "--intervals=25"]
     result = subprocess.run(

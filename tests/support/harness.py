@@ -37,11 +37,18 @@ ENDLESS = QUICK | {"steps": 10**9, "log_every": 20, "env_kwargs": {"delay": 0.00
 
 
 def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
+    """Asks less often as the wait grows, since each question takes time from what is waited for."""
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, "gave up waiting"
+        time.sleep(min(0.15, 0.02 + waited / 10))
     return result
+
+
+def http_client(**options):
+    """For plain HTTP on loopback. Loading the certificates would take longer than most tests' requests."""
+    return httpx.Client(timeout=90, trust_env=False, verify=False, **options)
 
 
 def is_alive(process):
@@ -149,7 +156,7 @@ class Server:
         printed = re.search(r"the token is (\S+)", self.output)
         self.token = printed[1] if printed else environment.get("RLBOARD_TOKEN", "")
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        self.api = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=90, trust_env=False)
+        self.api = http_client(base_url=f"{self.url}/api/v1", headers=headers)
         self.client = rlboard.Client(self.url, token=self.token)
         self._stack.callback(self.api.close)
         self._stack.callback(self.client.close)

@@ -38,9 +38,18 @@ OFF = {"every": 0, "test_episodes": 0}
 CLOCKS = {"time", "steps_per_second", *(PHASE_SECONDS + phase for phase in PHASES)}
 
 CASE = ("algorithm", "model", "backend")
-every_pair = pytest.mark.parametrize(CASE, MLPS + MEMORIES)
-every_algorithm = pytest.mark.parametrize(CASE, MLPS)
-every_memory = pytest.mark.parametrize(CASE, MEMORIES)
+QUICK_CASES = [*(case for case in MLPS if "numba" in case), ("ppo", "mlp", "torch"), ("a2c", "gru", "auto")]
+
+
+def for_each(cases):
+    """Torch takes seconds to learn what the kernels do in a tenth of one, so most of its cases are slow."""
+    marked = [case if case in QUICK_CASES else pytest.param(*case, marks=pytest.mark.slow) for case in cases]
+    return pytest.mark.parametrize(CASE, marked)
+
+
+every_pair = for_each(MLPS + MEMORIES)
+every_algorithm = for_each(MLPS)
+every_memory = for_each(MEMORIES)
 
 
 @pytest.fixture
@@ -168,7 +177,7 @@ def test_truncation_bootstraps_and_termination_does_not(train, algorithm, model,
     assert first_value(networks, model).item() == pytest.approx(expected, abs=0.06)
 
 
-@pytest.mark.parametrize(CASE, MLPS + [case for case in MEMORIES if case[1] == "gru"])
+@for_each(MLPS + [case for case in MEMORIES if case[1] == "gru"])
 def test_one_policy_learns_for_players_who_come_and_go(train):
     last = read_rows(train("Relay-v0"))[-1]
     assert last["test_return"] >= 9

@@ -54,6 +54,7 @@ def test_an_array_of_another_kind_is_refused_before_a_kernel_reads_it():
             bind(optimise.trail, zeros(4), wrong)
 
 
+@pytest.mark.slow
 def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damaged_or_stale(tmp_path):
     package, cache = tmp_path / "site" / "rlboard", tmp_path / "cache"
     shutil.copytree(ROOT / "src" / "rlboard", package, ignore=shutil.ignore_patterns("__pycache__", "app"))
@@ -78,6 +79,7 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     assert compiles(cache=package / "py.typed") == (1, True)
 
 
+@pytest.mark.slow
 def test_without_numba_a_run_takes_torch_and_says_why(tmp_path):
     train = ["train", "--env=CartPole-v1", "--algorithm=a2c", "--steps=40", f"--data={tmp_path}"]
     [run] = cli_json(*train, NUMBA_DISABLE_JIT="1")
@@ -86,6 +88,7 @@ def test_without_numba_a_run_takes_torch_and_says_why(tmp_path):
     assert "numba was asked for" in cli(*train, "--set=backend=numba", NUMBA_DISABLE_JIT="1").stderr
 
 
+@pytest.mark.slow
 def test_a_host_that_forbids_compiled_code_still_starts_workers(tmp_path):
     (tmp_path / "numba.py").write_text("raise PermissionError('no executable memory')")
     with ServerProcess(tmp_path / "data", "--workers=1", PYTHONPATH=str(tmp_path)) as server:
@@ -94,6 +97,7 @@ def test_a_host_that_forbids_compiled_code_still_starts_workers(tmp_path):
     assert "no executable memory" in run["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_worker_keeps_every_library_to_one_thread(tmp_path):
     (tmp_path / "spy.py").write_text(
         "import threadpoolctl, torch\n"

@@ -51,6 +51,7 @@ def test_steps_are_torchs_to_the_bit(ours, theirs):
     torch.testing.assert_close(descended(ours), descended(theirs), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_no_worker_waits_for_torchs_compiler_to_load(tmp_path):
     variables = ENVIRONMENT | {"PYTHONPATH": str(ROOT / "tests" / "support")}
     subprocess.run([sys.executable, "-c", EVERY_KIND_OF_RUN], env=variables, cwd=tmp_path, check=True)

@@ -43,6 +43,7 @@ def test_passes_agree_with_autograd_and_touch_no_other_row(sizes, count, activat
         assert not got[len(wanted) :].any()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(tiles.LANES == 4, reason="this processor's registers are the narrowest")
 @pytest.mark.parametrize(("name", "features"), [("generic", ""), ("sandybridge", "+avx")])
 def test_narrower_registers_give_the_same_passes(tmp_path, name, features):

@@ -86,6 +86,7 @@ def test_every_layout_is_read_as_the_picture_that_it_is(shape, channels_first):
     assert_close(image, channels_first(frame) / 255)
 
 
+@pytest.mark.slow
 def test_ppo_with_drac_plays_unseen_levels_of_harvest_far_better_than_chance(tmp_path):
     """Random play scores about 0, and 5 is perfect."""
     params = {"channels": [8], "net_arch": [64], "learning_rate": 3e-3, "gamma": 0.6}

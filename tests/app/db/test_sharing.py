@@ -39,6 +39,7 @@ def count(database, state):
         return connection.scalar(select(func.count()).where(tables.jobs.c.state == state))
 
 
+@pytest.mark.slow
 def test_four_supervisors_run_each_of_1000_jobs_once_through_a_crash(
     database, database_url, tmp_path, request
 ):

@@ -82,6 +82,7 @@ def test_the_service_refuses_a_gpu_that_it_lacks(service):
         service.client.submit(QUICK, device="cuda:99")
 
 
+@pytest.mark.slow
 def test_a_run_that_an_earlier_release_queued_for_a_missing_gpu_fails_with_the_cause(tmp_path):
     with Server(tmp_path, "--workers=0") as server:
         [run] = server.client.submit(env="CartPole-v1", algorithm="ppo", device="cuda:99")

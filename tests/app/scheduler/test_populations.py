@@ -62,6 +62,7 @@ def test_a_population_of_eight_on_two_slots(service, eight):
     assert not list((service.data / "runs").glob("*/checkpoints/state/donor-*"))
 
 
+@pytest.mark.slow
 def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, database_url, tmp_path):
     options = ("--workers=1", "--import", TOY_ENVS)
     with ServerProcess(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:

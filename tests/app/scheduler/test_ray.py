@@ -21,6 +21,8 @@ from harness import (
     weights_of,
 )
 
+pytestmark = pytest.mark.slow
+
 SWEEP = {
     "method": "pb2",
     "base": QUICK | {"env": "Fingerprint-v0"},

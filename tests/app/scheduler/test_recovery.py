@@ -84,6 +84,7 @@ def test_restarts_are_bounded_also_where_each_gains_a_little():
     assert policy.why_give_up(1, 9) == "it was interrupted 9 times"
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_is_killed_and_its_log_says_where(tmp_path):
     with Server(tmp_path, "--workers=1", "--hang-seconds=4", "--retries=1", "--import", TOY_ENVS) as server:
         [run] = server.client.wait(server.client.submit(QUICK, env_kwargs={"fault": "hang"}))
@@ -135,6 +136,7 @@ def test_how_long_a_worker_is_borne_with():
     assert seconds_to_live(Quiet(), "pause", beating=True) is None
 
 
+@pytest.mark.slow
 def test_a_frozen_supervisor_is_replaced_and_nothing_of_it_is_left(tmp_path):
     with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS, RLBOARD_FROZEN_SECONDS="1") as server:
         run = server.training(ENDLESS)
@@ -154,6 +156,7 @@ def test_a_frozen_supervisor_is_replaced_and_nothing_of_it_is_left(tmp_path):
         wait_until(lambda: not any(map(is_alive, family)))
 
 
+@pytest.mark.slow
 def test_a_supervisor_that_was_presumed_dead_changes_nothing_when_it_wakes(tmp_path, alone, monkeypatch):
     monkeypatch.setenv("RLBOARD_LEASE_SECONDS", "4")
     command = [*RLBOARD, "worker", "--workers=1", f"--data={tmp_path}", f"--import={TOY_ENVS}"]

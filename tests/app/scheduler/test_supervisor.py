@@ -114,6 +114,7 @@ def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(t
     assert (event.kind, event.cause) == ("recover", "the service was stopped")
 
 
+@pytest.mark.slow
 def test_killing_the_supervisor_or_the_server_leaves_no_worker(tmp_path):
     with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
         run = training(server, ENDLESS)
@@ -130,6 +131,7 @@ def test_killing_the_supervisor_or_the_server_leaves_no_worker(tmp_path):
         wait_until(lambda: not any(map(is_alive, family)))
 
 
+@pytest.mark.slow
 def test_a_worker_alone_trains_what_was_queued_without_a_server(tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps(QUICK))
     options = [f"--data={tmp_path}", f"--import={TOY_ENVS}"]
@@ -145,6 +147,7 @@ def test_a_worker_alone_trains_what_was_queued_without_a_server(tmp_path):
     assert not any(map(is_alive, family))
 
 
+@pytest.mark.slow
 def test_a_run_whose_only_supervisor_died_can_be_cancelled(tmp_path):
     with Server(tmp_path, "--workers=0", "--import", TOY_ENVS) as server:
         with subprocess.Popen([*RLBOARD, "worker", f"--data={tmp_path}", f"--import={TOY_ENVS}"]) as worker:

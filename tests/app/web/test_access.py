@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import PlainTextResponse
 
 import rlboard
-from harness import Server, ServerProcess, cli, cli_json, wait_until
+from harness import Server, ServerProcess, cli, cli_json, http_client, wait_until
 from rlboard.app.server import Settings, _access
 from rlboard.app.web.access import Access
 from rlboard.app.web.gate import Gate
@@ -241,7 +241,7 @@ def test_what_is_too_large_is_refused(viewer, spec, message):
 def test_fifty_clients_at_once_lose_and_duplicate_nothing(viewer):
     def submit(number):
         spec = SPEC | {"seeds": [number, 100 + number], "tags": ["crowd"]}
-        with httpx.Client(trust_env=False, timeout=90) as client:
+        with http_client() as client:
             answer = client.post(
                 f"{viewer.url}/api/v1/runs", json=spec, headers={"Idempotency-Key": f"c{number}"}
             )

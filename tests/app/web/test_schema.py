@@ -16,6 +16,8 @@ from schemathesis import GenerationMode
 
 from harness import ROOT, Server, wait_until, write_run
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 12))
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
 SWEEP = {"method": "pb2", "base": SPEC, "space": {"gamma": {"uniform": [0.5, 1]}}, "population": 2}
