@@ -51,6 +51,7 @@ def test_submit_finds_the_data_folders_server_and_waits(service, tmp_path):
     assert "fell off" in failed.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "state"), [(signal.SIGINT, "cancelled"), (signal.SIGKILL, "failed")])
 def test_a_foreground_run_that_is_stopped_does_not_show_as_running(viewer, tmp_path, number, state):
     (tmp_path / "spec.json").write_text(json.dumps(ENDLESS | {"name": state}))

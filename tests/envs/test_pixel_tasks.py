@@ -49,6 +49,7 @@ def test_the_seed_decides_the_episode_and_it_draws_without_a_screen(monkeypatch,
         assert picture.std() > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "algorithm", "kwargs", "params"),
     [

@@ -74,6 +74,7 @@ def test_version_6_with_resources_on_each_database(database_url, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_version_5_with_populations_a_schedule_and_pixels(tmp_path):
     shutil.copytree(Path(__file__).with_name("v5"), tmp_path / "data")
     with Server(tmp_path / "data", "--workers=1") as server:
@@ -108,6 +109,7 @@ def test_version_4_full_checkpoints_are_restored_whole(tmp_path, run):
     assert [(event.kind, event.warnings) for event in read_events(folder)] == [("pause", [])]
 
 
+@pytest.mark.slow
 def test_version_4_with_commands_and_paused_runs(tmp_path):
     shutil.copytree(Path(__file__).with_name("v4"), tmp_path / "data")
     with Server(tmp_path / "data", "--workers=1") as server:

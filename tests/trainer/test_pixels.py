@@ -126,6 +126,7 @@ def test_a_policy_refuses_frames_that_it_would_misread(tmp_path):
             policy.act(wrong)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "ends"), [(a, e) for a in PARAMS for e in ("terminated", "truncated")])
 def test_truncation_bootstraps_and_termination_does_not(tmp_path, algorithm, ends):
     """With a reward of 1 for ever and gamma 0.5, the value is 2."""

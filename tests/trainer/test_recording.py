@@ -78,6 +78,7 @@ def test_it_shows_the_episodes_that_evaluation_plays(tmp_path, env, model):
     assert not np.array_equal(frames[0], frames[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_library("EGL"), reason="needs libegl1")
 def test_the_command_draws_mujoco_with_no_screen(tmp_path):
     weights = weights_file(tmp_path, "InvertedPendulum-v5", kwargs={"width": 64, "height": 64})

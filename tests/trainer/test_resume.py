@@ -102,7 +102,13 @@ def warnings_of(folder):
     return [warning for event in read_events(folder) for warning in event.warnings]
 
 
-@pytest.mark.parametrize(("algorithm", "model", "backend", "env"), CASES)
+def slow_on_torch(case):
+    algorithm, model, backend, _ = case
+    is_quick = backend == "numba" or (algorithm, model) in {("dqn", "mlp"), ("ppo", "mlp"), ("ppo", "gru")}
+    return case if is_quick else pytest.param(*case, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("algorithm", "model", "backend", "env"), list(map(slow_on_torch, CASES)))
 def test_stops_and_kills_change_no_bit(tmp_path, monkeypatch, algorithm, model, backend, env):
     monkeypatch.chdir(tmp_path)
     spec = spec_of(algorithm, model, backend, env)

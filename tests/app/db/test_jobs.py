@@ -90,6 +90,7 @@ def test_nothing_is_written_to_a_database_that_has_been_removed(sqlite):
     assert not Path(sqlite.url.database).exists()
 
 
+@pytest.mark.slow
 def test_several_first_starts_migrate_once(database_url, tmp_path, monkeypatch):
     monkeypatch.setenv(VARIABLE, database_url)
     script = f"import pathlib, {open_for.__module__} as at; at.open_for(at.DataFolder(pathlib.Path()))"

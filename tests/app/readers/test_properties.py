@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from foreign import EVENTS, jsonl, points, read_in_pieces, records, scalars, write_files
 from rlboard.app.readers.formats.table import MAX_KEYS
 
+pytestmark = pytest.mark.slow
+
 cuts = st.lists(st.integers(0, 250), max_size=5).map(sorted)
 cells = st.sampled_from(["1", "25", "-0.5", "1,5", "1.250", "2,500", "nan", "", "x", '"a\nb"', '"7"', "é"])
 steps = st.sampled_from(["1", "2", "3", "30", "1.000", ""])

@@ -91,6 +91,7 @@ def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
         EnvProbe([TOY_ENVS], timeout=1).inspect("Toy-v0", {"fault": "hang_at_start"})
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(tmp_path):
     with ServerProcess(tmp_path, "--workers=2", "--import", TOY_ENVS, RLBOARD_GRACE_SECONDS="2") as server:
         run, hung = training(server, ENDLESS), training(server, HANGS)
@@ -158,6 +159,7 @@ def test_a_run_whose_only_supervisor_died_can_be_cancelled(tmp_path):
         assert server.client.cancel(run)["state"] == "cancelled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_server_ends_an_environment_that_hangs_when_made(tmp_path, number):
     with ServerProcess(tmp_path, "--workers=0", "--import", TOY_ENVS) as server, ThreadPoolExecutor() as pool:

@@ -93,6 +93,7 @@ def test_a_csv_file_is_not_cut_at_the_default_limit(viewer):
     assert len(table(viewer, "/runs", env="CartPole-v1")) == 101
 
 
+@pytest.mark.slow
 def test_runaway_queries_leave_the_server_answering_and_end_with_it(tmp_path):
     def queries():
         return [

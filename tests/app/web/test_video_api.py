@@ -86,6 +86,7 @@ def test_runs_that_can_have_no_video(service):
         shutil.rmtree(service.data / "runs" / run, ignore_errors=True)
 
 
+@pytest.mark.slow
 def test_the_worker_is_humble_holds_up_nothing_and_ends_with_a_killed_server(tmp_path):
     run_with_weights(tmp_path / "runs" / "a", "Counter-v0", kwargs={"fault": "hang"})
     options, token = ("--workers=0", "--import", DRAWN_ENVS), "a-long-and-secret-token"
