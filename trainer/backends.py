@@ -30,6 +30,9 @@ def choose_device(wanted: str, weights: int) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         found = torch.cuda.device_count()
         raise RlboardError(f"device: {wanted} was asked for, but torch finds {found} GPUs on this worker")
+    if device.type == "cuda":
+        # Otherwise cuDNN adds up a convolution's gradients in any order, and no run repeats exactly.
+        torch.backends.cudnn.deterministic = True
     return device
 
 

@@ -28,7 +28,10 @@ from rlboard.spec.models import Augmentation
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.loop import Stopped
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+    pytest.mark.filterwarnings("error:RNN module weights"),
+]
 
 REPLAY = {"batch_size": 32, "train_freq": 2, "learning_starts": 40}
 PARAMS = {

@@ -81,6 +81,10 @@ class DqnLearner:
         self._on_update, self._on_finish = list(on_update), list(on_finish)
         self._parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         self.target = copy.deepcopy(network).requires_grad_(False).eval()
+        for layer in self.target.modules():
+            if isinstance(layer, torch.nn.RNNBase):
+                # A copy's weights lie apart, and on a GPU cuDNN would gather them at every call.
+                layer.flatten_parameters()
         self._check_settings()
         self._check_shapes()
         self.updates = 0
