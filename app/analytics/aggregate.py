@@ -113,7 +113,7 @@ def _boards(
             which = "the plain one" if is_plain else chosen.task.label
             warnings.append(f"{env} has {len(tasks):,} tasks, and only {which} counts here.")
         board = Board(snapshot, chosen.task, chosen.groups or chosen.fresh, scoring)
-        warnings += [f"{env}: {warning}" for warning in warnings_for(board, board.standings)]
+        warnings += [f"{env}: {warning}" for warning in warnings_for(board)]
         if unscored := [board.label(each) for each in board.rows if not has_result(each)]:
             warnings.append(
                 f"{env}: {some_of(unscored)} left out, for lack of a finished seed with {board.metric}."

@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
+from bisect import bisect_left, insort
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 
 from rlboard.app.analytics.groups import Group
+from rlboard.app.analytics.ranking import ORDER, rank
 from rlboard.app.analytics.snapshot import Snapshot
-from rlboard.app.analytics.standings import Standing, standings, with_failures
+from rlboard.app.analytics.standings import Standing, with_failures
 from rlboard.app.analytics.tasks import Task
 from rlboard.queries import Scoring
 
@@ -34,17 +36,18 @@ class Board:
         self.snapshot, self.task, self.groups, self.by_run = snapshot, task, groups, by_run
         self.metric = "test_return" if scoring.is_test else scoring.rank_by or usual_metric(groups)
         self.scoring = dataclasses.replace(scoring, rank_by=self.metric)
-        found = standings(snapshot, groups, self.scoring, by_run)
-        worst = min(map(attrgetter("worst"), found), default=math.inf)
-        self.worst = scoring.sign * worst if math.isfinite(worst) else None
-        """The worst value of the metric that any run on the board has logged, which a failed seed scores."""
-        if self.worst is not None and not by_run:
-            found = [with_failures(each, self.worst, scoring) if each.failed else each for each in found]
-        self.standings = sorted(found, key=attrgetter("order"))
+        self.ranking = rank(snapshot, task, groups, self.scoring, by_run)
+        self.failing = list(self.ranking.failing.values())
+        """The rows with failed seeds, each of which scores the worst value that any run here has logged."""
+        if math.isfinite(self.ranking.worst) and not by_run:
+            worst = scoring.sign * self.ranking.worst
+            self.failing = [with_failures(each, worst, scoring) for each in self.failing]
+        self.standings = self.ranking.sound.copy()
         """The best first. The last may have nothing to show yet."""
-        self.ranked = list(filter(attrgetter("sample"), self.standings))
-        unranked = self.standings[len(self.ranked) :]
-        self.rows = self.ranked + [each for each in unranked if each.is_listed]
+        for standing in self.failing:
+            insort(self.standings, standing, key=ORDER)
+        self.ranked = self.standings[: bisect_left(self.standings, (math.inf,), key=ORDER)]
+        self.rows = self.ranked + [each for each in self.standings[len(self.ranked) :] if each.is_listed]
 
     @cached_property
     def leader(self) -> Standing | None:

@@ -90,7 +90,7 @@ def _how_sure(outcome: Outcome, leader: Standing, mentioned: Standing | None = N
             return f", but is ahead of {rival} only with failures counted"
         case "steps":
             return f", but is ahead {lead.after_more_steps} of {rival}"
-    tested = sum(not each.provisional and len(each.scores) > 1 for each in board.ranked) - 1
+    tested = sum(each.is_testable for each in board.ranked) - 1
     others = len(board.ranked) - 1 - tested
     why = "has one seed" if lead.finding == "one seed" else "has no finished seed"
     untested = f"{rival}, which {why}" if others == 1 else f"{others:,} with too few finished seeds"

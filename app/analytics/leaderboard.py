@@ -95,14 +95,6 @@ class Leaderboard:
     left_out: int
 
 
-def _oracle(standing: Standing, scoring: Scoring) -> float | None:
-    """The oracle's mean return, if it is known for each seed that is counted."""
-    score = scoring.score_name
-    oracles = [each.summary.oracles.get(score) for each in standing.counted]
-    known = [each for each in oracles if each is not None]
-    return sum(each / len(known) for each in known) if known and len(known) == len(oracles) else None
-
-
 def row_at(outcome: Outcome, place: int) -> Row:
     """`place` counts from 0."""
     board = outcome.board
@@ -111,7 +103,7 @@ def row_at(outcome: Outcome, place: int) -> Row:
     is_judged = sample and leader and standing is not leader and not board.by_run
     lead = outcome.referee.lead(leader, standing) if leader and is_judged else None
     low, high = (sample and mean_interval(sample)) or (None, None)
-    oracle = _oracle(standing, board.scoring)
+    oracle = standing.oracle
     return Row(
         rank=place + 1 if sample else None,
         env=run.env,
@@ -134,7 +126,7 @@ def row_at(outcome: Outcome, place: int) -> Row:
         tied_with_best=bool(sample) and not (lead and lead.finding == "clear"),
         clear_lead=standing is leader and outcome.has_clear_lead,
         provisional=standing.provisional,
-        runs=[each.run.id for each in standing.members],
+        runs=standing.run_ids,
         seed_scores=sorted(standing.scores.values()) if sample else [],
         name=run.name if board.by_run or not run.search else run.name.rpartition(", member ")[0] or run.name,
         training=standing.endings["training"],
@@ -177,8 +169,9 @@ def summarise_board(outcome: Outcome) -> BoardSummary:
     )
 
 
-def warnings_for(board: Board, standings: Sequence[Standing]) -> list[str]:
-    """What these rows' numbers leave out or mix, and their rows do not show."""
+def warnings_for(board: Board, rows: Sequence[Standing] | None = None) -> list[str]:
+    """What the numbers of these rows, or of all, leave out or mix without showing it."""
+    standings = list(board.ranking.warned_of.values()) if rows is None else rows
     warnings = []
     short = filter(attrgetter("left_out"), standings)
     if left_out := sum(each.left_out for each in short if not each.lacks_metric):
@@ -211,7 +204,7 @@ def tabulate(found: Sequence[Outcome], limit: int | None = None) -> Leaderboard:
     for number, outcome in enumerate(found):
         board = outcome.board
         prefix = f"{board.task.label}: " if len(found) > 1 else ""
-        warnings += [prefix + warning for warning in warnings_for(board, board.standings)]
+        warnings += [prefix + warning for warning in warnings_for(board)]
         places += [(place, number) for place in range(len(board.rows))[:limit]]
     shown = sorted((number, place) for place, number in sorted(places)[:limit])
     rows = [row_at(found[number], place) for number, place in shown]
@@ -222,7 +215,7 @@ def tabulate(found: Sequence[Outcome], limit: int | None = None) -> Leaderboard:
         boards=[summarise_board(each) for each in found],
         warnings=warnings,
         total=sum(len(each.board.rows) for each in found),
-        left_out=sum(sum(map(attrgetter("left_out"), each.board.standings)) for each in found),
+        left_out=sum(row.left_out for each in found for row in each.board.ranking.warned_of.values()),
     )
 
 

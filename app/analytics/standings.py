@@ -46,6 +46,7 @@ class Standing:
     group: Group
     members: list[Member]
     """All that it stands for, scored or not, in the order of their seeds."""
+    run_ids: list[str]
     counted: list[Scored]
     """Its finished seeds; or if it is provisional, its unfinished ones at the step that they share."""
     failed: list[Member]
@@ -54,6 +55,8 @@ class Standing:
     sample: Sample | None
     survivors: Sample | None
     """The sample without the failed seeds."""
+    oracle: float | None
+    """The oracle's mean return, if it is known for each seed that is counted."""
     provisional: bool
     lacks_metric: bool
     endings: Counter[Ending]
@@ -73,6 +76,10 @@ class Standing:
     is_listed: bool
     order: tuple[float, int, int, str]
     """Sorts the best first, and those with no score last."""
+
+    @property
+    def is_testable(self) -> bool:
+        return self.sample is not None and self.sample.n > 1 and not self.provisional
 
     @property
     def usual_length(self) -> int:
@@ -155,6 +162,12 @@ def _worst(members: list[Member], summaries: dict[str, Summary], scoring: Scorin
     return min((scoring.sign * value for value in values if value is not None), default=math.inf)
 
 
+def _oracle(counted: list[Scored], scoring: Scoring) -> float | None:
+    oracles = [each.summary.oracles.get(scoring.score_name) for each in counted]
+    known = [each for each in oracles if each is not None]
+    return sum(each / len(known) for each in known) if known and len(known) == len(oracles) else None
+
+
 def _order(key: str, sample: Sample | None, failed: int, scoring: Scoring) -> tuple[float, int, int, str]:
     return (-scoring.sign * sample.mean, failed, -sample.n, key) if sample else (math.inf, failed, 0, key)
 
@@ -220,11 +233,13 @@ def _stand(
         key=key,
         group=group,
         members=members,
+        run_ids=[each.run.id for each in members],
         counted=counted,
         failed=failed,
         scores=scores,
         sample=sample,
         survivors=sample,
+        oracle=_oracle(counted, scoring),
         provisional=provisional,
         lacks_metric=lacks_metric,
         endings=Counter({ending: len(each) for ending, each in ended.items()}),

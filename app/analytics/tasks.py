@@ -1,6 +1,6 @@
 """Tasks: an environment with its arguments, its time limit and its code. Only runs of one are compared."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -66,6 +66,8 @@ class EnvLayout:
     def __init__(self, env: str | None, groups: Mapping[str, Group]) -> None:
         self._env, self._groups = env, groups
         self._tasks: dict[bool, list[TaskGroups]] = {}
+        self.rankings: dict[Hashable, Any] = {}
+        """Kept here by `ranking.py`, since they too outlast new points."""
 
     def tasks(self, tested: bool = False) -> list[TaskGroups]:
         """The plain task first, and the newest code first. `tested` goes by where the test was played."""

@@ -37,17 +37,22 @@ class Lead(NamedTuple):
 
 
 class _Family:
-    """The tests of all pairs of some samples. Their level keeps the chance of any false finding to 5%."""
+    """The tests of all pairs of a board's rows. Their level keeps the chance of any false finding to 5%."""
 
-    def __init__(self, samples: list[Sample], sign: int) -> None:
-        self._samples, self._sign = samples, sign
-        self._strictest = ALPHA / max(len(samples) * (len(samples) - 1) // 2, 1)
+    def __init__(self, board: Board, sample_of: Callable[[Standing], Sample | None]) -> None:
+        self._board, self._sample_of, self._sign = board, sample_of, board.scoring.sign
+        self._size = board.ranking.testable + len(self._samples(board.failing))
+        self._strictest = ALPHA / max(self._size * (self._size - 1) // 2, 1)
+
+    def _samples(self, rows: list[Standing]) -> list[Sample]:
+        samples = (self._sample_of(each) for each in rows if each.is_testable)
+        return [each for each in samples if each and each.n > 1]
 
     @cached_property
     def _level(self) -> float:
-        if len(self._samples) > _MOST_ROWS_FOR_HOLM:
+        if self._size > _MOST_ROWS_FOR_HOLM:
             return self._strictest
-        return holm_level([p_value(*pair) for pair in combinations(self._samples, 2)])
+        return holm_level([p_value(*pair) for pair in combinations(self._samples(self._board.ranked), 2)])
 
     def is_ahead(self, a: Sample | None, b: Sample | None) -> bool:
         if a is None or b is None or self._sign * (a.mean - b.mean) <= 0:
@@ -80,18 +85,8 @@ class Referee:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-
-    def _family(self, sample_of: Callable[[Standing], Sample]) -> _Family:
-        samples = [sample_of(each) for each in self._board.ranked if not each.provisional]
-        return _Family([each for each in samples if each.n > 1], self._board.scoring.sign)
-
-    @cached_property
-    def _with_failures(self) -> _Family:
-        return self._family(attrgetter("sample"))
-
-    @cached_property
-    def _without_failures(self) -> _Family:
-        return self._family(attrgetter("survivors"))
+        self._with_failures = _Family(board, attrgetter("sample"))
+        self._without_failures = _Family(board, attrgetter("survivors"))
 
     def lead(self, a: Standing, b: Standing) -> Lead:
         """Of `a` over `b`. Both have a score."""

@@ -33,6 +33,7 @@ def leaves(value, path=""):
     return {path: value.tolist() if hasattr(value, "tolist") else value}
 
 
+@pytest.mark.slow
 def test_version_7_with_copies_of_code_and_merged_versions(tmp_path):
     shutil.copytree(Path(__file__).with_name("v7"), tmp_path / "data")
     module = shutil.copy(next((tmp_path / "data" / "code").glob("25f8696d*")), tmp_path / "paying.py")

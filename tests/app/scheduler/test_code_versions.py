@@ -26,6 +26,7 @@ gym.register("Paying-v0", Paying)
 SPEC = QUICK | {"env": "Paying-v0", "steps": 200}
 
 
+@pytest.mark.slow
 def test_each_version_of_an_environments_code_is_a_task_until_they_are_merged(tmp_path):
     module = tmp_path / "paying.py"
     module.write_text(SOURCE.format(reward=-3.0))
