@@ -83,8 +83,8 @@ def test_a_population_is_one_seed(service, eight):
     [row] = service.get("/leaderboard", sweep=eight["id"])["rows"]
     assert (row["n"], row["low"], row["score"]) == (1, None, client.run(eight["best"])["scores"]["final"])
     assert (row["verdict"], row["steps"]) == ("one seed: no verdict", eight["step"])
-    half = service.get("/leaderboard", sweep=eight["id"], budget=eight["step"] // 2)["rows"]
-    assert [row["steps"] for row in half] == [eight["step"] // 2], "its members share a budget"
+    shared = service.get("/leaderboard", sweep=eight["id"], budget=8 * 400)["rows"]
+    assert [row["steps"] for row in shared] == [8 * 400], "its members share a budget"
     assert service.api.get(f"/sweeps/{eight['id']}?goal=min").status_code == 422
     best = service.api.get("/best", params={"env": BASE["env"], "sweep": eight["id"]})
     assert best.headers["X-Run-Id"] == eight["best"]

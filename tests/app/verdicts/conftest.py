@@ -57,7 +57,7 @@ class Lab:
         return html.unescape(re.search(rf'data-key="{key}" href="([^"]*)"', self.source(path))[1])
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("lab"), "--workers=0") as server:
         yield server

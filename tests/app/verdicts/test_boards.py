@@ -276,6 +276,13 @@ def test_the_command_line_prints_the_headline(lab):
     assert f"CartPole-v1, by eval_return: {lab.headline()}" in result.stderr
 
 
+def test_every_page_shows_a_board_with_weights_and_no_score(lab):
+    lab.add(None, validation=1)
+    for path in ("/", "/compare", "/aggregate"):
+        assert "rlboard" in lab.page(path)
+    assert "No run has a score on eval_return yet; the best weights are those of ppo, seed 0." in lab.page()
+
+
 def test_a_failed_seed_is_never_said_to_have_scored(lab):
     lab.add(500, 500, name="flaky")
     lab.add(*[None] * 8, name="flaky", state="failed", first_seed=2)
