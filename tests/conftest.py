@@ -30,8 +30,8 @@ def pytest_configure():
 
 
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since many tests wait for a lease or a timeout to run out."""
-    return (os.cpu_count() or 1) + 1
+    """One for each processor, also where two of those share a core. More only take turns."""
+    return os.cpu_count() or 1
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from rlboard.app.analytics.groups import Group, Member
 from rlboard.app.analytics.intervals import Sample
@@ -187,41 +187,57 @@ def _with_weights(members: list[Member]) -> list[Member]:
     return [each for each in saved if not each.run.search or each is winners[each.run.sweep]]
 
 
+def _by_ending(
+    seeds: list[Seed], summaries: dict[str, Summary], scoring: Scoring
+) -> dict[Ending, list[Member]]:
+    ended: dict[Ending, list[Member]] = {ending: [] for ending in get_args(Ending)}
+    for seed in seeds:
+        ended[_ending(seed, summaries[seed.member.run.id], scoring)].append(seed.member)
+    return ended
+
+
+def _scored(members: list[Member], summaries: dict[str, Summary], scoring: Scoring) -> list[Scored]:
+    """Those of them that have a score."""
+    found = []
+    for member in members:
+        summary = summaries[member.run.id]
+        if (score := _score(summary, scoring)) is not None:
+            found.append(Scored(member, summary, score))
+    return found
+
+
+def _so_far(
+    snapshot: Snapshot, ended: dict[Ending, list[Member]], summaries: dict[str, Summary], scoring: Scoring
+) -> list[Scored]:
+    """Unfinished seeds at the step that they share. Those that have stopped count only if none trains."""
+    for members in (ended["training"], ended["cancelled"], ended["cut_short"]):
+        if unfinished := _scored(members, summaries, scoring):
+            shared_step = min(each.summary.steps or 0 for each in unfinished)
+            return scored_until(snapshot, unfinished, scoring, shared_step)
+    return []
+
+
 def _stand(
     snapshot: Snapshot, group: Group, summaries: dict[str, Summary], scoring: Scoring, by_run: bool
 ) -> Standing:
     """For those of the group's runs that are in `summaries`."""
     members = sorted(map(group.members.__getitem__, summaries), key=_by_seed)
     seeds, repeats = ([as_seed(members[0])], 0) if by_run else seeds_of(members)
-    ended: dict[Ending, list[Member]] = {
-        "finished": [],
-        "failed": [],
-        "training": [],
-        "cancelled": [],
-        "cut_short": [],
-    }
-    for seed in seeds:
-        ended[_ending(seed, summaries[seed.member.run.id], scoring)].append(seed.member)
+    every_seed, ended = [seed.member for seed in seeds], _by_ending(seeds, summaries, scoring)
 
-    def scored(ending: Ending) -> list[Scored]:
-        found = ((each, summaries[each.run.id]) for each in ended[ending])
-        return [Scored(*each, score) for each in found if (score := _score(each[1], scoring)) is not None]
-
-    counted, failed = scored("finished"), ended["failed"]
-    unfinished = scored("training") or scored("cancelled") or scored("cut_short")
-    provisional = bool(unfinished) and not (counted or failed or scoring.is_test or scoring.budget)
-    if provisional:
-        shared_step = min(each.summary.steps or 0 for each in unfinished)
-        counted = scored_until(snapshot, unfinished, scoring, shared_step)
+    counted, failed = _scored(ended["finished"], summaries, scoring), ended["failed"]
+    has_ended = bool(counted or failed)
+    if not (has_ended or scoring.is_test or scoring.budget):
+        counted = _so_far(snapshot, ended, summaries, scoring)
+    provisional = bool(counted) and not has_ended
+    scores = {each.member.run.id: each.score for each in counted}
 
     # An unfinished seed is counted beside its row, so it is left out only if the budget leaves no row.
-    unscored = (
-        ended["finished"] if counted or failed or not scoring.budget else [seed.member for seed in seeds]
-    )
-    scores = {each.member.run.id: each.score for each in counted}
-    left_out = sum(bool(each.summary.returns) and each.run.id not in scores for each in unscored)
-    judged = ended["finished"] if scoring.is_test else [seed.member for seed in seeds]
-    lacks_metric = not counted and any(_lacks_metric(each, scoring) for each in judged)
+    due = every_seed if scoring.budget and not has_ended else ended["finished"]
+    left_out = sum(bool(each.summary.returns) and each.run.id not in scores for each in due)
+    # A test is played at the end, so only a finished seed can be said to lack one.
+    could_have_it = ended["finished"] if scoring.is_test else every_seed
+    lacks_metric = not counted and any(_lacks_metric(each, scoring) for each in could_have_it)
 
     sample = Sample.of(scores.values()) if scores else None
     population = max(seed.population for seed in seeds)

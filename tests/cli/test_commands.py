@@ -11,6 +11,7 @@ import pytest
 from harness import ENDLESS, QUICK, RLBOARD, TOY_ENVS, Server, cli, cli_json, wait_until
 
 
+@pytest.mark.slow
 def test_train_download_and_evaluate_with_no_server(tmp_path):
     shutil.copy(TOY_ENVS, tmp_path / "my_envs.py")
     settings = [

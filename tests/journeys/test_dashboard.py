@@ -87,6 +87,23 @@ def test_each_choice_is_in_the_address_and_back_undoes_it(race, page):
     assert page.evaluate("window.sameDocument")
 
 
+def test_a_choice_takes_with_it_those_that_went_only_with_the_one_before(race, page):
+    page.goto(race)
+    leader = page.locator(".leader")
+    page.get_by_label("Rank by").select_option("eval_return")
+    page.get_by_label("Best is").select_option("min")
+    expect(leader).to_contain_text("slow one leads with 40.5")
+    page.get_by_role("combobox", name="Score").select_option("window")
+    page.get_by_label("Window", exact=True).fill("2")
+    page.keyboard.press("Enter")
+    expect(leader).to_contain_text("slow one leads with 2.50")
+    page.get_by_role("combobox", name="Score").select_option("final")
+    expect(leader).to_contain_text("slow one leads with 40.5")
+    page.get_by_label("Rank by").select_option("")
+    expect(leader).to_contain_text("fast one leads with 100.5")
+    assert page.url == race
+
+
 def test_a_log_scale_keeps_returns_that_are_negative(viewer, page):
     write_run(viewer.watched / "below", [-1000, -100, -10, 0, 10], env="Below")
     page.goto(f"{viewer.url}/?env=Below&y=log")

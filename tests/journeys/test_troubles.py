@@ -156,6 +156,7 @@ def test_an_old_backup_of_the_database_restarts_nothing_that_has_ended(tmp_path)
         assert server.client.wait(server.client.resume(paused))["state"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_live_data_folder_leaves_the_original_alone(service, tmp_path):
     run = service.training(ENDLESS)
     (copy := tmp_path / "copy").mkdir()

@@ -75,6 +75,7 @@ def test_resources_are_resolved():
         needs(device="cpu", resources={"gpus": 1})
 
 
+@pytest.mark.slow
 def test_the_service_refuses_a_gpu_that_it_lacks(service):
     [run] = service.client.wait(service.client.submit(QUICK))
     assert run["node"] == socket.gethostname()

@@ -64,6 +64,7 @@ def test_slots_limit_what_runs_and_a_cancel_frees_one(service):
         service.client.cancel(first)
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_is_killed_with_its_children_on_cancel(service):
     run = training(service, HANGS)
     worker = psutil.Process(run["pid"])
