@@ -13,7 +13,7 @@ import yaml
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.app.readers.plain import clean_text, plain, to_text, to_time, to_whole
 from rlboard.app.readers.protocol import Description, Listing, Survey
-from rlboard.spec.files import decode_text
+from rlboard.text import decode_text
 
 T = TypeVar("T")
 

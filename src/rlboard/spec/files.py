@@ -1,6 +1,5 @@
 """Reading a spec from a JSON, YAML or TOML file."""
 
-import codecs
 import json
 import tomllib
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any
 import yaml
 
 from rlboard.errors import InvalidInput
+from rlboard.text import decode_text
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     ".json": json.loads,
@@ -17,11 +17,6 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     ".yaml": yaml.safe_load,
     ".yml": yaml.safe_load,
 }
-
-
-def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 as Windows tools save it."""
-    return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
 
 
 def read_spec(path: Path) -> dict[str, Any]:
