@@ -92,7 +92,8 @@ class _Decoder:
         """Whether it took them all. If not, the block ends before a purge."""
         points: dict[bytes, list[tuple[int, int, float, float]]] = defaultdict(list)
         took_all = True
-        for start, self.end in records:
+        for start, end in records:
+            self.end = end
             if (event := _event(self._data, start, self.end)) is None:
                 self._damaged.append(self._offset + start)
                 continue

@@ -65,8 +65,12 @@ def _likely_records(data: bytes) -> tuple[Offsets, Offsets]:
     two_zeros = zero[:-1] & zero[1:]
     # A length has eight bytes, of which the last six are zero here.
     count = max(0, len(data) - FRAME_BYTES)
-    first, second, third, fourth = (two_zeros[at : at + count] for at in (0, 2, 4, 6))
-    starts = np.flatnonzero(~first & second & third & fourth)
+    first, *others = (two_zeros[at : at + count] for at in (0, 2, 4, 6))
+    # In place, since fresh memory costs more than the arithmetic.
+    found = np.logical_not(first, out=zero[:count])
+    for zeros in others:
+        found &= zeros
+    starts = np.flatnonzero(found)
     lengths = at_each_byte(data, "<u2")[starts].astype(np.intp)
     ends = starts + lengths + FRAME_BYTES
     likely = (at_each_byte(data, "<u4")[starts + 8] == _header_checksums()[lengths]) & (ends <= len(data))

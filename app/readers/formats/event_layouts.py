@@ -6,7 +6,7 @@ Any event that does not plainly fit is left to protobuf.
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from rlboard.app.readers.formats.table import MAX_STEP
 _FEWEST_OF_A_LENGTH = 16
 _FEWEST_OF_A_KIND = 8
 _LONGEST_BODY = 0xFFFF
+_LONGEST_REMEMBERED = 256
 _TRIES_FOR_A_LENGTH = 4
 
 # A field starts with a key, which is its number times eight plus its wire type.
@@ -121,7 +122,7 @@ def _slot(value: Any, numbers: list[tuple[int, int]]) -> _Slot:
     return _Slot(start, kind)
 
 
-def _layout(body: bytes) -> _Layout | None:
+def _work_out_layout(body: bytes) -> _Layout | None:
     if (event := parse("Event", body)) is None:
         return None
     values = event.summary.value[:]
@@ -135,6 +136,13 @@ def _layout(body: bytes) -> _Layout | None:
     except _Unusual:
         return None
     return _Layout([value.tag for value in values], slots)
+
+
+_remembered_layout = lru_cache(maxsize=4096)(_work_out_layout)
+
+
+def _layout(body: bytes) -> _Layout | None:
+    return _remembered_layout(body) if len(body) <= _LONGEST_REMEMBERED else _work_out_layout(body)
 
 
 def _short_varints(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
@@ -177,8 +185,10 @@ def _hash_factors() -> NDArray[np.uint64]:
     return np.random.default_rng(0).integers(2**64, size=_LONGEST_BODY // 4 + 1, dtype=np.uint64)
 
 
-def _same_but_for_numbers(data: bytes, starts: Offsets, length: int, slots: list[_Slot]) -> Iterator[Offsets]:
-    """Sets of the bodies that are equal outside the slots, each in order."""
+def _same_but_for_numbers(
+    data: bytes, starts: Offsets, length: int, slots: list[_Slot]
+) -> Iterator[tuple[bytes, Offsets]]:
+    """Each common body, with zeros in the slots, and which of `starts` have it, in order."""
     # Whole words may take in some of the record's footer.
     width = (length + 3) // 4 * 4
     mask = bytearray(b"\xff" * length).ljust(width, b"\0")
@@ -186,11 +196,16 @@ def _same_but_for_numbers(data: bytes, starts: Offsets, length: int, slots: list
         mask[start : start + kind.itemsize] = bytes(kind.itemsize)
     rows = at_each_byte(data, f"V{width}")[starts].view(np.uint32).reshape(len(starts), -1)
     rows &= np.frombuffer(mask, np.uint32)
+    first = rows[0].tobytes()
+    if rows.tobytes() == first * len(rows):
+        yield first[:length], np.arange(len(rows))
+        return
     # A hash brings equal rows together, but the rows themselves are compared.
     hashes = rows @ _hash_factors()[: width // 4] >> 32
     order = (np.sort(hashes << 32 | np.arange(len(starts), dtype=np.uint64)) & 0xFFFFFFFF).astype(np.intp)
     in_order = rows.view(f"S{width}").ravel()[order]
-    return (order[stretch] for stretch in _stretches(in_order[1:] != in_order[:-1], _FEWEST_OF_A_KIND))
+    for stretch in _stretches(in_order[1:] != in_order[:-1], _FEWEST_OF_A_KIND):
+        yield rows[order[stretch.start]].tobytes()[:length], order[stretch]
 
 
 def _alike_of_one_length(data: bytes, heads: Heads, records: Offsets, length: int) -> Iterator[Alike]:
@@ -201,16 +216,16 @@ def _alike_of_one_length(data: bytes, heads: Heads, records: Offsets, length: in
             return
         starts = heads.body_start[records]
         start = starts[len(records) * attempt // _TRIES_FOR_A_LENGTH]
-        sample = _layout(data[start : start + length])
+        sample = _work_out_layout(data[start : start + length])
         if sample is None or sample.slots in tried:
             continue
         tried.append(sample.slots)
         left = np.ones(len(records), np.bool_)
-        for same in _same_but_for_numbers(data, starts, length, sample.slots):
-            bodies = starts[same]
-            layout = _layout(data[bodies[0] : bodies[0] + length])
+        for body, same in _same_but_for_numbers(data, starts, length, sample.slots):
+            layout = _layout(body)
             if layout and layout.slots == sample.slots:
                 left[same] = False
+                bodies = starts[same]
                 numbers = (at_each_byte(data, kind.str)[bodies + start] for start, kind in layout.slots)
                 yield Alike(records[same], list(zip(layout.tags, numbers, strict=True)))
         records = records[left]
