@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -74,6 +75,20 @@ def write_corpus(folder: Path, runs: int, filename: str, rows: int = ROWS) -> No
         config = {"env": ENV, "algorithm": "ppo", "seed": number % SEEDS, "params": params}
         (run / "config.json").write_text(json.dumps(config))
         (run / filename).write_bytes(contents[number % _DIFFERENT_CURVES])
+
+
+def tensorboard_curves(http: httpx.Client, url: str, names: list[str], key: str) -> httpx.Response:
+    return http.post(f"{url}/data/plugin/scalars/scalars_multirun", data={"tag": key, "runs": names})
+
+
+def tensorboard_serves_corpus(http: httpx.Client, url: str, runs: int) -> bool:
+    # The cheap question first, since asking takes time from the loading.
+    last = tensorboard_curves(http, url, [run_name(runs - 1)], "loss")
+    if not last.is_success or not any(
+        points[-1][1] == ROWS * STEPS_PER_ROW for points in last.json().values()
+    ):
+        return False
+    return len(http.get(f"{url}/data/plugin/scalars/tags").json()) == runs
 
 
 @contextmanager

@@ -35,9 +35,11 @@ from corpus import (
     as_jsonl,
     make_rows,
     run_name,
+    tensorboard_curves,
+    tensorboard_serves_corpus,
     write_corpus,
 )
-from serving import Started, process_on_free_port, rlboard_server
+from serving import Started, rlboard_server, tensorboard_server
 
 JSONL, EVENTS = FORMATS
 STARTS = 5
@@ -118,22 +120,10 @@ def measure_rlboard(data: Path, runs: int, in_depth: bool) -> Figures:
 
 def measure_tensorboard(folder: Path, runs: int, in_depth: bool) -> Figures:
     def curves(names: list[str], key: str) -> httpx.Response:
-        return http.post(
-            f"{server.url}/data/plugin/scalars/scalars_multirun", data={"tag": key, "runs": names}
-        )
+        return tensorboard_curves(http, server.url, names, key)
 
-    def everything_is_served() -> bool:
-        # The cheap question first, since asking takes time from the loading.
-        last = curves([run_name(runs - 1)], "loss")
-        if not last.is_success or not any(
-            points[-1][1] == ROWS * STEPS_PER_ROW for points in last.json().values()
-        ):
-            return False
-        return len(http.get(f"{server.url}/data/plugin/scalars/tags").json()) == runs
-
-    command = [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}"]
-    with appending(folder, EVENTS), process_on_free_port(command) as server:
-        server.wait_until(everything_is_served)
+    with appending(folder, EVENTS), tensorboard_server(folder) as server:
+        server.wait_until(lambda: tensorboard_serves_corpus(http, server.url, runs))
         figures = dict.fromkeys(
             ("start with no cache, s", "start with the cache, s"), time.perf_counter() - server.at
         )

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,6 +58,13 @@ def process_on_free_port(command: Sequence[str]) -> Iterator[Started]:
     finally:
         process.terminate()
         process.wait()
+
+
+def tensorboard_server(folder: Path) -> AbstractContextManager[Started]:
+    """With its quick reader, which is in Rust. It answers before it has read everything."""
+    return process_on_free_port(
+        [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}", "--load_fast=true"]
+    )
 
 
 @contextmanager
