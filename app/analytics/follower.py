@@ -1,6 +1,6 @@
-"""The thread that keeps the index up to date.
+"""The threads that keep the index up to date.
 
-It polls, since network file systems send no notifications. Each kind of check has a share of one core,
+They poll, since network file systems send no notifications. Each kind of check has a share of one core,
 and is spaced out to stay within it, so an idle server stays idle however many runs it has.
 """
 
@@ -69,18 +69,23 @@ class Follower:
             self._guarded(self._first_scan)
         # Its import is slow, and is better paid for now than by the first leaderboard.
         t_quantile(1)
-        checks = [
-            _Check(lambda: ([], index.live_and_changed()), 0.1, 0.1),
-            _Check(lambda: ([], index.with_new_data()), 0.25, 0.006),
-            _Check(index.search, 0.5, 0.004),
-        ]
+        # A thread of their own, so that a large file that arrives does not hold up the curves of live runs.
+        live = threading.Thread(target=self._follow_live_runs, name="live runs", daemon=True)
+        live.start()
+        checks = [_Check(lambda: ([], index.with_new_data()), 0.25, 0.006), _Check(index.search, 0.5, 0.004)]
         save_at = 0.0
         while True:
             check = min(checks, key=lambda each: each.due)
-            stopping = self._stopping.wait(max(0.0, check.due - time.monotonic()))
-            if stopping or time.monotonic() >= save_at:
+            if self._stopping.wait(max(0.0, check.due - time.monotonic())):
+                break
+            if time.monotonic() >= save_at:
                 self._guarded(index.save)
                 save_at = time.monotonic() + _SAVE_SECONDS
-            if stopping:
-                return
+            self._guarded(partial(self._perform, check))
+        live.join()
+        self._guarded(index.save)
+
+    def _follow_live_runs(self) -> None:
+        check = _Check(lambda: ([], self._index.live_and_changed()), 0.1, 0.1)
+        while not self._stopping.wait(max(0.0, check.due - time.monotonic())):
             self._guarded(partial(self._perform, check))

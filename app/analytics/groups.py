@@ -101,6 +101,8 @@ class Member:
     """For another tool's run, which has no state: its files are still growing."""
     confirms_sweep: str | None = None
     """For a run on fresh seeds: the sweep that it confirms, "" for none, or None if it does not say."""
+    place: str | None = None
+    """For another tool's run with no known environment: the folder of its experiment."""
 
     def own_points(self, series: Series) -> Series:
         """Those of its run that count for this group."""

@@ -17,6 +17,7 @@ import msgspec
 
 from rlboard.app.analytics.entry import Entry
 from rlboard.app.analytics.points import PointStore, Snapshot
+from rlboard.app.analytics.tracks import Growth
 from rlboard.cores import usable_cores
 
 BYTES_PER_HELPER = 150 << 20
@@ -53,6 +54,15 @@ def unclaimed(entries: Iterable[Entry], folder: Path) -> Iterator[Entry]:
                 mine = True
         if mine:
             yield entry
+
+
+def read_anew(entry: Entry, points: PointStore) -> None:
+    growth = Growth()
+    entry.describe()
+    entry.read(points, growth)
+    points.drop(growth.unused)
+    # Memory that is used again is much faster than new memory.
+    points.forget_remembered()
 
 
 class Helpers:
@@ -99,9 +109,7 @@ def main() -> None:
     for entry in unclaimed(task.entries, folder):
         if os.getppid() != parent:
             return
-        entry.describe()
-        entry.read(points)
-        points.forget_remembered()
+        read_anew(entry, points)
         done.append(entry)
     sys.stdout.buffer.write(msgspec.msgpack.encode(Delivery(done, points.snapshot(all_in_segments=True))))
     sys.stdout.flush()

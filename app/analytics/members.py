@@ -1,13 +1,14 @@
-"""From the index's entry for a folder to the run that the API shows, and its places in groups."""
+"""From a run's log and description to the run that the API shows, and its places in groups."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
 
-from rlboard.app.analytics.entry import Entry
 from rlboard.app.analytics.groups import Member, configuration, group_id
 from rlboard.app.analytics.points import PointStore
+from rlboard.app.analytics.run_log import RunLog
 from rlboard.app.analytics.runs import Generalisation, Run, Weights
 from rlboard.app.analytics.scores import Summary
 from rlboard.app.readers.plain import clean_text
@@ -19,7 +20,7 @@ from rlboard.usercode.record import UNRECORDED
 Merges = Mapping[tuple[str, str, str], str]
 """By kind (`env` or `algorithm`), name and version of the code: the version that it counts as."""
 
-_NOT_SHOWN = ("provisional", "family", "alone", "is_named", "confirms_sweep", "parts", "earlier_code")
+_SHOWN = [name for name in Description.__struct_fields__ if name in Run.__dataclass_fields__]
 
 
 def _merged(merges: Merges, kind: str, name: str | None, version: str | None) -> str | None:
@@ -57,7 +58,13 @@ def _named(
 
 
 def members_of(
-    run_id: str, entry: Entry, points: PointStore, edits: Mapping[str, Any], merges: Merges
+    run_id: str,
+    path: str,
+    log: RunLog,
+    whole: Description,
+    points: PointStore,
+    edits: Mapping[str, Any],
+    merges: Merges,
 ) -> list[Member]:
     """The whole run, and then its part before each extension. `edits` are the user's name, tags and notes."""
 
@@ -69,13 +76,13 @@ def members_of(
         )
         settings = configuration(about, algorithm_code)
         original = group_id(run_id, about, settings, env_code, fresh=False)
-        step = until or entry.last_step
+        step = until or log.last_step
         other_tasks = [
             left for code, left in about.earlier_code if _merged(merges, "env", about.env, code) != env_code
         ]
         since = max((step if left is None else left for left in other_tasks), default=None)
         if since is not None:
-            summary = entry.summarise(points, until, since)
+            summary = log.summarise(points, whole.own_format, until, since)
         if None in other_tasks and about.best:
             # Its weights still have the old task's scores, until a worker takes it up.
             about = msgspec.structs.replace(
@@ -83,7 +90,7 @@ def members_of(
             )
         summary = _with_test_of_best(summary, about)
         oracle = summary.oracles.get("final")
-        fields: dict[str, Any] = msgspec.structs.asdict(about) | {
+        fields: dict[str, Any] = {name: getattr(about, name) for name in _SHOWN} | {
             "id": run_id,
             "group": group_id(run_id, about, settings, env_code, fresh=True) if about.confirms else original,
             "earlier_groups": earlier_groups,
@@ -92,16 +99,14 @@ def members_of(
             "scores": summary.scores,
             "oracle_return": oracle,
             "pct_oracle": pct_oracle(summary.scores["final"], oracle),
-            "keys": sorted(entry.numbers()),
-            "aliases": entry.aliases,
-            "step_key": entry.step_key(),
+            "keys": sorted(log.numbers),
+            "aliases": log.aliases,
+            "step_key": log.step_key,
+            "step_unit": log.step_unit,
             "best": _weights(about.best),
             "generalisation": _generalisation(about.best),
-            "path": clean_text(entry.path),
-            "warnings": entry.warnings(about),
+            "path": clean_text(path),
         }
-        for internal in _NOT_SHOWN:
-            del fields[internal]
         is_complete = about.steps is not None and step >= about.steps
         return Member(
             run=Run(**{**fields, **edits}),
@@ -112,17 +117,22 @@ def members_of(
             until=until,
             since=since,
             named=_named(about, edits),
-            is_writing=entry.is_writing and not is_complete,
+            is_writing=time.time() < log.writing_until and about.state == "unknown" and not is_complete,
             confirms_sweep=about.confirms_sweep,
+            place=about.place,
         )
 
-    whole = entry.description or Description(source=entry.reader, name="")
     parts = []
     for part in whole.parts:
         then = msgspec.structs.asdict(part) | {"state": "finished", "error": None, "traceback": None}
         del then["until"]
-        until = part.until or entry.last_step
+        until = part.until or log.last_step
         parts.append(
-            member(msgspec.structs.replace(whole, **then), entry.summarise(points, until), until, [])
+            member(
+                msgspec.structs.replace(whole, **then),
+                log.summarise(points, whole.own_format, until),
+                until,
+                [],
+            )
         )
-    return [member(whole, entry.summary, None, [each.run.group for each in parts]), *parts]
+    return [member(whole, log.summary, None, [each.run.group for each in parts]), *parts]

@@ -5,12 +5,13 @@ reads a server's cache while the server goes on adding to it.
 """
 
 import secrets
+import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import duckdb
 import msgspec
@@ -20,6 +21,9 @@ from numpy.typing import NDArray
 from rlboard.app.analytics.queries import load_query, parquet_source
 from rlboard.app.readers.protocol import Series
 from rlboard.cores import usable_cores
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 SEGMENT_POINTS = 1 << 19
 REMEMBERED_POINTS = 1 << 21
@@ -76,12 +80,28 @@ def _new_path(folder: Path) -> str:
     return str(folder / f"{secrets.token_hex(8)}.parquet")
 
 
+def _in_order(series: Series) -> Series:
+    """Points are stored as they were logged, and some writers' steps go back."""
+    if (series.step[1:] >= series.step[:-1]).all():
+        return series
+    return series.select(np.lexsort((series.time, series.step)))
+
+
+def _locked(method: Callable[Concatenate["PointStore", P], T]) -> Callable[Concatenate["PointStore", P], T]:
+    @wraps(method)
+    def locked(store: "PointStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with store.lock:
+            return method(store, *args, **kwargs)
+
+    return locked
+
+
 class PointStore:
-    """Series are numbered, and only ever grow. It is not thread-safe."""
+    """Series are numbered, and only ever grow. It is thread-safe."""
 
     def __init__(self, folder: Path, snapshot: Snapshot | None = None) -> None:
         snapshot = snapshot or Snapshot()
-        self.folder = folder
+        self.folder, self.lock = folder, threading.Lock()
         self._next_series, self._stride = snapshot.next_series, 1
         self._counts = snapshot.counts
         self._homes: dict[int, list[str]] = {}
@@ -95,6 +115,8 @@ class PointStore:
         self._recent_file = snapshot.recent
         self._remembered: OrderedDict[int, list[Series]] = OrderedDict()
         self._remembered_points = 0
+        self._unsorted: set[int] = set()
+        """Remembered series whose order has not been checked since they grew."""
         if snapshot.recent:
             columns = self._query(parquet_source([snapshot.recent]))
             self._size = len(columns["series"])
@@ -104,6 +126,7 @@ class PointStore:
                 )
             self._in_recent = set(np.unique(columns["series"]).tolist())
 
+    @_locked
     def close(self) -> None:
         self._writer.shutdown()
         if "_duckdb" in vars(self):
@@ -114,29 +137,37 @@ class PointStore:
         connection = duckdb.connect(config=_SETTINGS | {"threads": min(4, usable_cores())})
         return connection.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
 
+    @_locked
     def create(self) -> int:
         number, self._next_series = self._next_series, self._next_series + self._stride
         self._counts[number] = 0
         self._remembered[number] = []
         return number
 
+    def count(self, number: int) -> int:
+        return self._counts[number]
+
+    @_locked
     def share_numbers(self, stores: int) -> int:
         """Leaves room between new series' numbers for those of other stores. Returns the next number."""
         self._stride = stores
         return self._next_series
 
+    @_locked
     def adopt(self, other: Snapshot) -> None:
         self._next_series = max(self._next_series, other.next_series)
         self._counts |= other.counts
         for path, numbers in other.segments.items():
             self._note_segment(path, numbers)
 
+    @_locked
     def drop(self, numbers: Iterable[int]) -> None:
         for number in numbers:
             self._forget(number)
             del self._counts[number]
             self._homes.pop(number, None)
 
+    @_locked
     def append(self, number: int, points: Series) -> None:
         done, total = 0, len(points.step)
         while done < total:
@@ -155,13 +186,16 @@ class PointStore:
         self._counts[number] += total
         if number in self._remembered:
             self._remembered[number].append(points)
+            self._unsorted.add(number)
             self._remembered_points += total
             self._trim_memory()
 
+    @_locked
     def read(self, numbers: Sequence[int]) -> list[Series]:
         if missing := sorted({number for number in numbers if number not in self._remembered}):
             for number, series in zip(missing, self._fetch(missing), strict=True):
                 self._remembered[number] = [series]
+                self._unsorted.add(number)
                 self._remembered_points += len(series.step)
         found = []
         for number in numbers:
@@ -169,14 +203,20 @@ class PointStore:
             pieces = self._remembered[number]
             if len(pieces) > 1:
                 pieces[:] = [Series._make(map(np.concatenate, zip(*pieces, strict=True)))]
+            if number in self._unsorted:
+                self._unsorted.remove(number)
+                pieces[0] = _in_order(pieces[0])
             found.append(pieces[0])
         self._trim_memory()
         return found
 
+    @_locked
     def forget_remembered(self) -> None:
         self._remembered.clear()
+        self._unsorted.clear()
         self._remembered_points = 0
 
+    @_locked
     def snapshot(self, all_in_segments: bool = False) -> Snapshot:
         """Puts the recent points on disk as well, and says where everything is."""
         if all_in_segments and self._size:
@@ -191,6 +231,7 @@ class PointStore:
                 segments.setdefault(path, []).append(number)
         return Snapshot(self._next_series, dict(self._counts), segments, self._recent_file)
 
+    @_locked
     def export(self, folder: Path) -> list[str]:
         """Every segment, and the recent points as a file in `folder`."""
         self._finish_segment()
@@ -205,6 +246,7 @@ class PointStore:
                 self._homes.setdefault(number, []).append(path)
 
     def _forget(self, number: int) -> None:
+        self._unsorted.discard(number)
         self._remembered_points -= sum(len(piece.step) for piece in self._remembered.pop(number, ()))
 
     def _trim_memory(self) -> None:

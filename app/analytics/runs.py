@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from rlboard.app.readers.conventions import Unit
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code
@@ -68,6 +69,8 @@ class Run:
     keys: list[str]
     aliases: dict[str, str]
     step_key: str | None
+    step_unit: Unit
+    """What its steps count: steps of the environment, or only frames, episodes or iterations."""
     best: Weights | None
     generalisation: Generalisation | None
     events: list[Event]

@@ -1,7 +1,10 @@
 """Making values from other people's files safe to store, compare and send as JSON."""
 
+import ast
+import hashlib
 import json
 import math
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,8 +18,22 @@ def clean_text(text: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """JSON's types only. What is too deep is cut, as is what a YAML file's references multiply."""
+    """JSON's types only. A digest stands for what is too deep or too much, as YAML's references can be."""
     budget = _MAX_VALUES
+    digests: dict[int, str] = {}
+
+    def digest(value: Any) -> str:
+        if not isinstance(value, dict | list | tuple):
+            return repr(value)
+        if id(value) not in digests:
+            # This is what a value that holds itself finds.
+            digests[id(value)] = ""
+            if isinstance(value, dict):
+                parts = sorted(f"{key!r}: {digest(item)}" for key, item in value.items())
+            else:
+                parts = list(map(digest, value))
+            digests[id(value)] = hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+        return digests[id(value)]
 
     def convert(value: Any, depth: int) -> Any:
         nonlocal budget
@@ -28,8 +45,10 @@ def plain(value: Any) -> Any:
                 return value if abs(value) < 2**63 else hex(value)
             case float():
                 return value if math.isfinite(value) else str(value)
-            case dict() | list() | tuple() | set() if depth >= _MAX_DEPTH or budget < 0:
-                return "..."
+            case set():
+                return sorted(clean_text(str(item)) for item in value)
+            case dict() | list() | tuple() if depth >= _MAX_DEPTH or budget < 0:
+                return f"... ({digest(value)})"
             case dict():
                 return {
                     str(convert(key, _MAX_DEPTH)): convert(item, depth + 1) for key, item in value.items()
@@ -75,3 +94,13 @@ def to_time(value: Any) -> str | None:
         return moment.astimezone(UTC).isoformat(timespec="milliseconds")
     except (OverflowError, OSError, TypeError, ValueError):
         return None
+
+
+def to_literal(text: str) -> Any:
+    """A number, a truth value or a list, from the text that Python prints for it. Other text stays text."""
+    if not re.fullmatch(r"[-+\w.,\[\]() ]{1,200}", text):
+        return text
+    try:
+        return plain(ast.literal_eval(text))
+    except (ValueError, SyntaxError, TypeError):
+        return {"true": True, "false": False}.get(text, text)

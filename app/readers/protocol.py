@@ -1,14 +1,15 @@
 """What the index needs of a reader, and what it gets back."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.readers.conventions import Unit
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
@@ -19,13 +20,13 @@ OWN_SOURCES = ("rlboard", "start_run")
 
 
 class Series(NamedTuple):
-    """One metric of one run, with steps that never fall. NaN is a gap, or an unknown time."""
+    """One metric of one run. NaN is a gap, or an unknown time. The index gives it in order of step."""
 
     step: NDArray[np.int64]
     time: NDArray[np.float64]
     value: NDArray[np.float64]
 
-    def select(self, which: slice | NDArray[np.bool_]) -> "Series":
+    def select(self, which: slice | NDArray[Any]) -> "Series":
         return Series(self.step[which], self.time[which], self.value[which])
 
     def between(self, first: int | None, last: int | None) -> "Series":
@@ -106,55 +107,71 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Its path without the seed, where only that says which runs are its fellow seeds."""
     alone: bool = False
     """Too little is known to say that it is a seed of any other run."""
+    place: str | None = None
+    """For a run with no known environment: the folder of the experiment that it seems to be part of."""
+    frame_skip: int | None = None
+    """For monitor files that count Atari's frames: how many make a step, where the settings say."""
+    trained_steps: int | None = None
+    """The steps that its saved model had taken."""
 
     @property
     def own_format(self) -> bool:
         return self.source in OWN_SOURCES
 
 
-class Keys(NamedTuple):
-    """The user's choice, for files in which a guess would fail."""
+class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The user's choice of columns, for files in which a guess would fail."""
 
     step: str | None = None
     returns: str | None = None
+    seed: str | None = None
+    config: str | None = None
+    """One column, or several joined by commas."""
+    env: str | None = None
+    env_name: str | None = None
+    """Not a column: the environment of runs whose files name none."""
+
+    def over(self, other: "Keys") -> "Keys":
+        """These choices, and `other`'s where there is none."""
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Keys(*(mine or theirs for mine, theirs in pairs))
+
+    @property
+    def config_columns(self) -> list[str]:
+        return [name.strip() for name in (self.config or "").split(",") if name.strip()]
 
 
-@dataclass
-class Batch:
-    cursor: dict[str, Any]
-    """Where to go on from. Plain data, since it is kept in the cache."""
-    series: dict[str, Series] = field(default_factory=dict)
-    restart: bool = False
-    """The file was replaced or cut: forget all that came before."""
-    rewind_to: int | None = None
-    """The run was resumed: forget earlier points at this step and beyond."""
-    rewinds: dict[str, int] = field(default_factory=dict)
-    """The same, for single keys."""
-    warnings: list[str] = field(default_factory=list)
-    """About this part of the file."""
-    notes: list[str] = field(default_factory=list)
-    """About the file as it now is. They replace those of the batch before."""
-    step_key: str | None = None
-    columns: list[str] = field(default_factory=list)
-    aliases: dict[str, str] = field(default_factory=dict)
-    """The keys that this format has for canonical metrics."""
-
-
-Format = Callable[[Sequence[Path], dict[str, Any], Keys], Iterator[Batch]]
-"""Gives what is new in some files since a cursor, which is empty at first."""
+FILE = "file"
+"""As a choice of seed, configuration or environment: the name of each file. Also the label that holds it."""
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Some files that one format reads together."""
+
     format: str
     files: tuple[str, ...]
+    """From the run's folder."""
+    run: str = ""
+    """Where a folder has a file for each run: what this one's name says of its run."""
     prefix: str = ""
+    suffix: str = ""
+    """Each of its keys gets both."""
+    held_out: bool = False
+    """Its returns are those of evaluations, whatever they are called."""
     ignore: tuple[str, ...] = ()
     """Keys that start with one of these are not metrics."""
     copy_of: tuple[str, ...] = ()
     """It repeats these files, and is read only if they give nothing."""
+    header: tuple[str, ...] = ()
+    """The names of the columns, for a table that has none."""
+    metric: str = ""
+    """For a file of one metric, which it calls only `value` or not at all: the metric's name."""
+    keys: Keys = Keys()
 
 
 class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Which files of a folder, and of its subfolders, hold its runs."""
+
     sources: list[Source]
     """In order of preference."""
     config: tuple[str, ...] = ()
@@ -162,23 +179,79 @@ class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The other files whose change means a new description."""
     owns: tuple[str, ...] = ()
     """Subfolders that are part of the run, and hold no other."""
+    home: str = ""
+    """The subfolder that gives the run its id, if all of its results are in that one."""
 
 
-class Listing(NamedTuple):
-    path: Path
-    files: Mapping[str, str]
-    """By their names in lower case, in order."""
-    folders: Sequence[str]
-    parent_files: Sequence[str]
-    keys: Keys
-
-    def named(self, lower_case: str) -> tuple[str, ...]:
-        return (self.files[lower_case],) if lower_case in self.files else ()
+Writer = Literal["rlboard", "start_run", "ray", "other"]
 
 
-class Reader(Protocol):
-    def survey(self, listing: Listing) -> Survey | None:
-        """Which files hold the run, if this folder is one of the reader's kind."""
+class Reading(NamedTuple):
+    """What a format is asked to read."""
 
-    def describe(self, folder: Path, survey: Survey) -> Description:
-        """A bad file becomes a warning."""
+    folder: Path
+    source: Source
+    keys: Keys = Keys()
+    writer: Writer = "other"
+    frame_skip: int = 1
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / name for name in self.source.files]
+
+
+class Facts(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a file of results says of a run, beside its points."""
+
+    config: dict[str, Any] = {}
+    name: str | None = None
+    env: str | None = None
+    state: State | None = None
+    started: float | None = None
+    error: str | None = None
+    tags: list[str] = []
+
+
+@dataclass
+class Curves:
+    """What is new of one of the runs in a source."""
+
+    labels: dict[str, str] = field(default_factory=dict)
+    """What tells the run from others in the source: a value for each `names.Label`, or `=parameter`."""
+    launch: int = 1
+    """It goes up each time that training begins anew in the same files."""
+    series: dict[str, Series] = field(default_factory=dict)
+    rewinds: dict[str, int] = field(default_factory=dict)
+    """The run was resumed: for each key, forget the earlier points at this step and beyond."""
+    rewind_all: int | None = None
+    """The same, for every key."""
+    facts: Facts | None = None
+    """They replace those of earlier batches."""
+
+
+@dataclass
+class Batch:
+    """What is new in a source."""
+
+    cursor: Any
+    """Where to go on from. It comes back as it is, or from the cache as plain data."""
+    runs: list[Curves] = field(default_factory=list)
+    restart: bool = False
+    """The file was replaced or cut: forget all that came before."""
+    warnings: list[str] = field(default_factory=list)
+    """About this part of the file."""
+    notes: list[str] = field(default_factory=list)
+    """About the file as it now is. They replace those of the batch before."""
+    step_key: str | None = None
+    other_step_keys: dict[str, str] = field(default_factory=dict)
+    """For keys that are logged against another step than `step_key`."""
+    unit: Unit | None = None
+    """What the steps count, where the name of their key does not tell."""
+    columns: list[str] = field(default_factory=list)
+    """The keys to choose from, while none is known to be the step."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The keys that this format has for canonical metrics."""
+
+
+Format = Callable[[Reading, Any], Iterator[Batch]]
+"""Gives what is new in a source since a cursor, which is empty at first."""

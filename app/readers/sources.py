@@ -1,40 +1,177 @@
-"""The well-known files of a folder, in the order in which they are preferred."""
+"""The files that hold a folder's results, in the order in which they are preferred."""
 
 import re
+from itertools import groupby
+from pathlib import PurePath
 
-from rlboard.app.readers.protocol import Listing, Source
+import msgspec
+
+from rlboard.app.readers.configs import config_file
+from rlboard.app.readers.formats.events import opening
+from rlboard.app.readers.guesses import ALGORITHM, has_seed
+from rlboard.app.readers.listing import Listing
+from rlboard.app.readers.names import is_held_out
+from rlboard.app.readers.protocol import Source, Survey
+from rlboard.app.readers.tables import run_in_name, table_sources
 
 RAY_RESULTS = "result.json"
+HPARAMS = "hparams/"
+"""The prefix of the metrics that were given to `add_hparams`."""
 # Copies of the configuration, and ids that may happen to look like numbers.
 _RAY_NOT_METRICS = ("config/", "trial_id", "experiment_id", "experiment_tag")
+_ALWAYS_PARTS = ("tb", "tensorboard", "summaries", ".summary/0", "scalars")
+_PARTS_BESIDE_SETTINGS = ("log", "logs", "csv", "events", "summary", "tb_logs", "tensorboard_logs")
+_TRAINING = ("train", "training")
+_EVALUATION = re.compile(r"(eval(uation)?s?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
+_SB3_TENSORBOARD = re.compile(rf"{ALGORITHM.pattern}_\d+", re.IGNORECASE)
+_TIME = re.compile(r"\d{10}\.\d+")
+_MOST_SUBFOLDERS = 200
 
 
-def is_held_out(name: str) -> bool:
-    """Whether a file's name says that it logs evaluation, and not training."""
-    return bool(re.search(r"eval|(?<![a-z])(test|val|valid|validation)(?![a-z])", name.lower()))
+def _monitor_run(name: str) -> str:
+    """Parallel environments are told apart by numbers, and runs by more than that."""
+    stem = run_in_name(PurePath(name).stem)
+    return stem if has_seed(stem) else re.sub(r"[-_. ]*(env|worker|rank)?[-_. ]*\d+", "", stem)
 
 
-def monitor_files(listing: Listing) -> list[str]:
+def _monitors(listing: Listing) -> list[Source]:
     found = [name for lower, name in listing.files.items() if lower.endswith("monitor.csv")]
-    return [name for name in found if not is_held_out(name)] or found
+    training = [name for name in found if not is_held_out(PurePath(name).name)] or found
+    runs = {run: tuple(names) for run, names in groupby(sorted(training, key=_monitor_run), _monitor_run)}
+    return [Source("monitor", files, run=run if len(runs) > 1 else "") for run, files in runs.items()]
 
 
-def event_files(listing: Listing) -> list[str]:
+def event_files(listing: Listing) -> tuple[str, ...]:
     """Their names start with the time, so this is the order in which they were begun."""
-    return [name for lower, name in listing.files.items() if "tfevents" in lower and "profile" not in lower]
+    return tuple(
+        name
+        for lower, name in listing.files.items()
+        if "tfevents" in lower and not lower.endswith((".profile-empty", ".gz", ".zip"))
+    )
 
 
 def known_sources(listing: Listing, ray: bool = False) -> list[Source]:
+    """The files whose names say what they are."""
     ignore = _RAY_NOT_METRICS if ray else ()
     results = listing.named(RAY_RESULTS) if ray else ()
     progress_csv, progress_json = listing.named("progress.csv"), listing.named("progress.json")
     candidates = [
         Source("jsonl", results, ignore=ignore),
         Source("jsonl", listing.named("metrics.jsonl")),
-        Source("monitor", tuple(monitor_files(listing))),
+        *_monitors(listing),
         Source("evaluations", listing.named("evaluations.npz")),
         Source("csv", progress_csv, ignore=ignore, copy_of=results),
         Source("jsonl", progress_json, copy_of=progress_csv),
-        Source("events", tuple(event_files(listing)), copy_of=(*results, *progress_csv, *progress_json)),
+        Source("events", event_files(listing), copy_of=(*results, *progress_csv, *progress_json)),
     ]
-    return [source for source in candidates if source.files]
+    return [
+        msgspec.structs.replace(source, keys=listing.keys(source.files[0]))
+        for source in candidates
+        if source.files
+    ]
+
+
+def _sources_in(listing: Listing) -> list[Source]:
+    known = known_sources(listing)
+    return known + table_sources(listing, known)
+
+
+def _part(listing: Listing, subfolder: str) -> list[Source]:
+    """The sources of a subfolder, unless it has settings, and so is a run in its own right."""
+    inner = listing.inside(subfolder)
+    return [] if config_file(inner) else _sources_in(inner)
+
+
+def _evaluation_parts(listing: Listing, has_evaluations: bool) -> list[Source]:
+    sources: list[Source] = []
+    for name in filter(_EVALUATION.fullmatch, listing.folders[:_MOST_SUBFOLDERS]):
+        found = _part(listing, name)
+        for source in found:
+            if source.format == "monitor":
+                reason = (
+                    "it is a monitor of evaluation episodes, which does not say at what step they were played"
+                )
+                listing.findings.unread |= dict.fromkeys(source.files, reason)
+            elif source.format == "evaluations" and not has_evaluations:
+                sources.append(source)
+                has_evaluations = True
+            else:
+                sources.append(msgspec.structs.replace(source, prefix=f"{name}/", held_out=True))
+    return sources
+
+
+def _writers_parts(listing: Listing) -> list[Source]:
+    """`add_scalars` makes a subfolder for each line, and `add_hparams` one for the settings."""
+    lines, settings = [], []
+    pending = [(name, listing.inside(name)) for name in listing.folders[:_MOST_SUBFOLDERS]]
+    for name, inner in pending:
+        if not (files := event_files(inner)):
+            # tensorboardX nests them.
+            if len(pending) < _MOST_SUBFOLDERS and name.count("/") < 3 and not inner.files:
+                pending += [(f"{name}/{each}", inner.inside(each)) for each in inner.folders]
+            continue
+        listing.findings.consulted.add(files[0])
+        try:
+            block = opening(listing.path / files[0])
+        except OSError:
+            continue
+        tags = list(block.scalars) if block else []
+        line = (
+            name.replace("/", "_").removeprefix(f"{tags[0].replace('/', '_')}_") if len(tags) == 1 else name
+        )
+        is_summary = block and all(len(points.step) == 1 for points in block.scalars.values())
+        if block and is_summary and (block.hparams or _TIME.fullmatch(name)):
+            settings.append((block.hparams, Source("events", files, prefix=HPARAMS)))
+        elif len(line) < len(name):
+            lines.append(Source("events", files, suffix=f"/{line}"))
+    # With other settings in each, they are the trials of a sweep.
+    is_one_run = all(hparams == settings[0][0] for hparams, _ in settings)
+    return lines + [source for _, source in settings if is_one_run]
+
+
+def _joined(listing: Listing, own: list[Source]) -> list[Source]:
+    """The sources in subfolders that are parts of this folder's run."""
+    formats = {source.format for source in own}
+    names = [*_TRAINING, *_ALWAYS_PARTS, *(_PARTS_BESIDE_SETTINGS if config_file(listing) else ())]
+    launches = list(filter(_SB3_TENSORBOARD.fullmatch, listing.folders))
+    if len(launches) == 1 and formats & {"monitor", "evaluations"}:
+        names += launches
+    sources = [source for name in names for source in _part(listing, name)]
+    if own or sources:
+        has_evaluations = any(source.format == "evaluations" for source in own + sources)
+        sources += _evaluation_parts(listing, has_evaluations)
+    if "events" in formats:
+        taken = {name for source in sources for name in source.files}
+        sources += [source for source in _writers_parts(listing) if taken.isdisjoint(source.files)]
+    progress = listing.named("progress.csv") + listing.named("progress.json")
+    return [
+        msgspec.structs.replace(source, copy_of=source.copy_of + progress)
+        if source.format == "events" and not (source.prefix or source.suffix)
+        else source
+        for source in sources
+    ]
+
+
+def _with_evaluations(sources: list[Source]) -> list[Source]:
+    """Monitor files are read with `evaluations.npz`, whose episodes they may hold too."""
+    evaluations = next((source.files for source in sources if source.format == "evaluations"), ())
+    return [
+        msgspec.structs.replace(source, files=source.files + evaluations)
+        if source.format == "monitor"
+        else source
+        for source in sources
+    ]
+
+
+def all_sources(listing: Listing) -> list[Source]:
+    """The well-known files, then any other logs, and then those in subfolders that are parts of the run."""
+    if listing.findings.sources is None:
+        own = _sources_in(listing)
+        listing.findings.sources = _with_evaluations(own + _joined(listing, own))
+    return listing.findings.sources
+
+
+def survey_of(listing: Listing, described_by: tuple[str, ...] = (), owns: tuple[str, ...] = ()) -> Survey:
+    sources = all_sources(listing)
+    homes = [source.files[0].rpartition("/")[0] for source in sources]
+    return Survey(sources, config_file(listing), described_by, owns, home=homes[0] if all(homes) else "")

@@ -8,7 +8,7 @@ from pathlib import Path
 from rlboard.app.analytics.runs import Run
 from rlboard.app.db import edits, key_choices
 from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.ray import STATE_FILE, listed_trials
+from rlboard.app.readers.tools.ray import STATE_FILE, listed_trials
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import NotFound
 from rlboard.spec.run import KeyChoice
@@ -63,7 +63,7 @@ def watched_folders(workspace: Workspace) -> list[Folder]:
     for root in index.finder.roots:
         runs = [run for run, home in roots if home == root]
         whole = [
-            *index.finder.skipped.get(root, ()),
+            *((each.path, each.reason) for each in index.finder.skipped.get(root, ())),
             *_missing_trials(index.finder.files.get(root, {}), runs),
         ]
         skipped = [
@@ -73,7 +73,8 @@ def watched_folders(workspace: Workspace) -> list[Folder]:
             path = os.path.relpath(run.path, clean_text(root))
             skipped += [Omission(path, warning, run.id) for warning in run.warnings]
         sources, watched = dict(Counter(run.source for run in runs)), root != index.finder.own
-        keys = index.keys_for(root)
+        chosen = index.choices.for_path(root)
+        keys = chosen.step, chosen.returns
         folders.append(
             Folder(clean_text(root), watched, len(runs), sources, *keys, skipped[:MOST_LISTED], len(skipped))
         )

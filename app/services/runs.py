@@ -103,7 +103,7 @@ class RunService:
         if patch.params:
             self.control.change(run_id, patch.params)
         if patch.step_key is not None or patch.return_key is not None:
-            choose_keys(self._workspace, run_id, patch)
+            choose_keys(self._workspace, self._index.scope_of(run_id), patch)
         if changes := patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields}):
             self._workspace.annotate(run_id, changes)
         return self.get(run_id)

@@ -40,7 +40,6 @@ class Workspace:
         self.index = Index(data.runs if own_runs else None, watch, data.own_cache, serving, Keys(*keys))
         self._editing, self._edits = threading.Lock(), -1
         self._annotations: dict[str, dict[str, Any]] = {}
-        self._chosen: dict[str, Keys] = {}
         self.merges: dict[tuple[str, str, str], str] = {}
         if has_edits:
             self.take_in_edits()
@@ -65,8 +64,8 @@ class Workspace:
             before = self._annotations
             ids = (each for each in known.keys() | before.keys() if known.get(each) != before.get(each))
             self.index.annotate({run_id: known.get(run_id, {}) for run_id in ids})
-            self.index.choose_keys(dict.fromkeys(self._chosen, Keys()) | chosen)
-            self._edits, self._annotations, self._chosen = count, known, chosen
+            self.index.choices.replace(chosen)
+            self._edits, self._annotations = count, known
 
     def annotate(self, run_id: str, changes: dict[str, Any]) -> None:
         self.annotate_each({run_id: changes})

@@ -1,16 +1,1 @@
-"""One function for each format of file, which turns what is new in it into points."""
-
-from rlboard.app.readers.formats.csv_rows import read_csv
-from rlboard.app.readers.formats.evaluations import read_evaluations
-from rlboard.app.readers.formats.events import read_events
-from rlboard.app.readers.formats.json_rows import read_jsonl
-from rlboard.app.readers.formats.monitor import read_monitors
-from rlboard.app.readers.protocol import Format
-
-FORMATS: dict[str, Format] = {
-    "jsonl": read_jsonl,
-    "csv": read_csv,
-    "monitor": read_monitors,
-    "evaluations": read_evaluations,
-    "events": read_events,
-}
+"""Parsing each format of file. `registry` names the function that turns what is new in one into points."""

@@ -1,196 +1,267 @@
 """Tables of text, as scripts write them and as spreadsheets save them."""
 
 import csv
-import dataclasses
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from rlboard.app.readers.aliases import KNOWN_KEYS
+import msgspec
+import numpy as np
+
 from rlboard.app.readers.formats.csv_header import (
     MOST_LINES_ABOVE,
+    Header,
     find_header,
     header_names,
     is_comment,
-    redecode,
+    numbered_columns,
 )
-from rlboard.app.readers.formats.numbers import Numbers
-from rlboard.app.readers.formats.table import TOO_LONG, Table, to_batch
+from rlboard.app.readers.formats.numbers import ColumnReader, Marks
+from rlboard.app.readers.formats.rows import NewRows, read_rows
+from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Rows, Table
 from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
-from rlboard.app.readers.protocol import Batch, Keys
+from rlboard.app.readers.names import is_known, simple, step_rank
+from rlboard.app.readers.protocol import Batch, Reading
 from rlboard.spec.validation import quote
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
 
+_REPLACEMENT_CHARACTER = "\ufffd".encode()
 
-@dataclass
-class _State:
-    position: Sequence[Any] = ()
+
+class _State(msgspec.Struct, omit_defaults=True):
+    position: Position = Position()
     delimiter: str = ""
-    names: Sequence[str] = ()
-    pending: bytes = b""
+    names: list[str] = []
+    pending: str = ""
     """The start of a row that has not ended yet."""
-    decimals: str = ""
-    ambiguous: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, Marks] = {}
     provisional: bool = False
     """The last row had every cell but no newline, so its last number may yet grow."""
 
+    def at_the_start(self) -> "_State":
+        """To read the file again with what it has shown of its decimal marks."""
+        return _State(marks={name: Marks(marks.decimal) for name, marks in self.marks.items()})
 
-class Rows(NamedTuple):
-    table: Table
-    cursor: dict[str, Any]
-    restart: bool = False
-    notes: Sequence[str] = ()
+
+def _lines(text: str) -> list[str]:
+    *whole, rest = text.split("\n")
+    return [line + "\n" for line in whole] + ([rest] if rest else [])
 
 
 class _Parser:
-    def __init__(self, state: _State, known: Collection[str]) -> None:
-        self.state, self._known = state, known
-        self.numbers = Numbers(state.delimiter, state.decimals)
-        self.numbers.ambiguous = dict(state.ambiguous)
+    """Turns one block's text into a table, and moves `state` on."""
+
+    def __init__(self, state: _State, is_known: Callable[[str], bool]) -> None:
+        self._state, self._is_known = state, is_known
         self.problems: list[tuple[int, str]] = []
+        self.misread_earlier = False
+        """A cell has shown that earlier ones of its column are to be read the other way."""
+
+    def set_names(self, line: int, names: Sequence[str]) -> None:
+        self._state.names = list(names)
+        if len(set(filter(None, names))) < sum(map(bool, names)):
+            self.problems.append((line, "has two columns of one name, of which the first is used"))
+
+    def column_reader(self, name: str) -> ColumnReader:
+        marks = self._state.marks.setdefault(name, Marks())
+        return ColumnReader(marks, self._state.delimiter, is_step=step_rank(name) is not None)
+
+    def parse(self, text: str, first_line: int) -> Table:
+        whole, newline, rest = text.rpartition("\n")
+        if newline and (columns := self._split_regular(whole + newline)):
+            count = len(columns[0])
+            tables = [self._table(np.arange(first_line, first_line + count), columns)]
+            text, first_line = rest, first_line + count
+        else:
+            tables = []
+        table = Table.joined([*tables, *self._irregular(_lines(text), first_line)])
+        table.problems = self.problems
+        return table
+
+    def _split_regular(self, text: str) -> list[Sequence[str]] | None:
+        """The columns, if every line is a row with a cell for each. It is far faster than `csv`."""
+        delimiter, names = self._state.delimiter, self._state.names
+        if delimiter == " " or len(names) < 2 or '"' in text or "#" in text:
+            return None
+        data = np.frombuffer(text.encode(), np.uint8)
+        ends = np.flatnonzero((data == ord(delimiter)) | (data == ord("\n")))
+        is_newline = data[ends] == ord("\n")
+        line_ends = ends[len(names) - 1 :: len(names)]
+        if not np.array_equal(ends[is_newline], line_ends):
+            return None
+        has_blank_row = (np.diff(line_ends, prepend=-1) == len(names)).any()
+        if has_blank_row or max(names, key=lambda name: (self._is_known(name), len(name))) in text:
+            return None
+        cells = text[:-1].replace("\n", delimiter).split(delimiter)
+        return [cells[place :: len(names)] for place in range(len(names))]
 
     def _records(self, lines: list[str], first_line: int) -> Iterator[tuple[int, list[str]]]:
-        state, ran_out = self.state, []
+        state, ran_out = self._state, []
 
         def feed() -> Iterator[str]:
             yield from lines
             ran_out.append(True)
 
         reader = csv.reader(feed(), delimiter=state.delimiter, skipinitialspace=True)
-        start = 0
+        start, unterminated = 0, 0 if not lines or lines[-1].endswith("\n") else len(lines)
         while start < len(lines):
             try:
                 cells = next(reader)
             except csv.Error as error:
                 self.problems.append((first_line + start, f"is not CSV ({error}), and was skipped"))
                 cells = []
-            unterminated = reader.line_num == len(lines) and not lines[-1].endswith("\n")
-            if ran_out or (unterminated and len(cells) != len(state.names)):
-                state.pending = "".join(lines[start:]).encode("latin-1")
+            state.provisional = reader.line_num == unterminated
+            if ran_out or (state.provisional and len(cells) != len(state.names)):
+                state.pending, state.provisional = "".join(lines[start:]), False
                 return
-            state.provisional = unterminated
             yield first_line + start, cells
             start = reader.line_num
 
-    def _numbers(self, line: int, cells: list[str]) -> dict[str, float]:
-        row: dict[str, float] = {}
-        for name, cell in zip(self.state.names, cells, strict=False):
-            if not cell or not name or name in row:
-                continue
-            try:
-                if (value := self.numbers.read(redecode(cell))) is not None:
-                    row[name] = value
-            except ValueError:
-                if name.lower() in self._known:
-                    self.problems.append(
-                        (line, f"has {quote(redecode(cell))} for {quote(name)}, which is not a number")
-                    )
-        return row
-
-    def set_names(self, line: int, names: Sequence[str]) -> None:
-        self.state.names = names
-        if len(set(filter(None, names))) < sum(map(bool, names)):
-            self.problems.append((line, "has two columns of one name, of which the first is used"))
-
-    def rows(self, lines: list[str], first_line: int) -> Iterator[tuple[int, dict[str, float]]]:
+    def _irregular(self, lines: list[str], first_line: int) -> Iterator[Table]:
+        """A table for each header, without comments, blank rows and rows of the wrong length."""
+        numbers: list[int] = []
+        rows: list[list[str]] = []
+        names = self._state.names
+        named = set(filter(None, names))
         for line, cells in self._records(lines, first_line):
-            names, filled = self.state.names, [cell for cell in cells if cell.strip()]
-            if not filled or is_comment(filled[0]):
+            first = next(filter(None, map(str.strip, cells)), "")
+            if not first or is_comment(first):
                 continue
-            if sum(cell.strip().lower() in self._known for cell in cells) > 1 or cells == names:
+            if not named.isdisjoint(cells) and self._is_header(header_names(cells)):
                 # A script that was started again wrote its header again.
+                yield self._table(np.array(numbers, np.int64), list(zip(*rows, strict=True)))
                 self.set_names(line, header_names(cells))
-            elif len(cells) < len(names) - list(names).count("") or any(map(str.strip, cells[len(names) :])):
-                self.problems.append(
-                    (line, f"has {len(cells)} cells for {len(names)} columns, and was skipped")
-                )
-            else:
-                yield line, self._numbers(line, cells)
+                numbers, rows, names = [], [], self._state.names
+                named = set(filter(None, names))
+                continue
+            if len(cells) != len(names):
+                if len(cells) < len(names) - names.count("") or any(map(str.strip, cells[len(names) :])):
+                    cause = f"has {len(cells)} cells for {len(names)} columns, and was skipped"
+                    self.problems.append((line, cause))
+                    continue
+                cells = (cells + [""] * len(names))[: len(names)]
+            numbers.append(line)
+            rows.append(cells)
+        if rows:
+            yield self._table(np.array(numbers, np.int64), list(zip(*rows, strict=True)))
 
+    def _is_header(self, cells: list[str]) -> bool:
+        names = self._state.names
+        if all(map(str.isdigit, names)):
+            return False
+        return cells == names or sum(map(self._is_known, cells)) > 1
 
-def _split(data: bytes) -> list[str]:
-    *whole, rest = data.decode("latin-1").replace("\r", "").split("\n")
-    return [line + "\n" for line in whole] + ([rest] if rest else [])
+    def _table(self, lines: Rows, columns: Sequence[Sequence[str]]) -> Table:
+        table = Table(lines, {})
+        for name, cells in zip(self._state.names[: MAX_KEYS + 3], columns, strict=False):
+            if not name or name in table.columns:
+                continue
+            reader = self.column_reader(name)
+            earlier = {mark: reader.is_decimal(mark) for mark in reader.marks.ambiguous}
+            table.columns[name], texts = reader.read(cells)
+            self.misread_earlier |= any(reader.is_decimal(mark) != was for mark, was in earlier.items())
+            if texts:
+                table.texts[name] = texts
+                self._report_texts(table, name)
+        return table
 
-
-def _notes(state: _State, numbers: Numbers, next_line: int) -> list[str]:
-    notes = [
-        f"has numbers such as {cell}, whose {mark!r} was taken to "
-        f"{'be the decimal mark' if numbers.is_decimal(mark) else 'separate thousands'}; "
-        "if that is wrong, save it without thousands separators"
-        for mark, cell in numbers.ambiguous.items()
-        if numbers.is_doubtful(mark)
-    ]
-    if unread := state.pending.count(b"\n"):
-        notes.append(f"line {next_line - unread} opens a quote that is not closed; the rest waits for that")
-    return notes
-
-
-def _parse(block: Block, state: _State, known: Collection[str]) -> tuple[Rows, bool] | None:
-    """The block's rows, and whether what it shows changes how earlier numbers read. None without a header."""
-    first_line = block.first_line - state.pending.count(b"\n")
-    lines, header = _split(state.pending + block.lines), None
-    state.pending = b""
-    if not state.delimiter:
-        if not (header := find_header(lines, known)):
-            return None
-        state.delimiter, lines, first_line = header.delimiter, lines[header.line :], first_line + header.line
-    before = Numbers(state.delimiter, state.decimals)
-    parser = _Parser(state, known)
-    if header:
-        parser.set_names(first_line - 1, header.names)
-    table = Table.from_rows(parser.rows(lines, first_line))
-    table.problems, numbers = parser.problems, parser.numbers
-    if block.too_long or len(state.pending) > MAX_LINE_BYTES:
-        table.problems.append((first_line, TOO_LONG))
-        state.pending = b""
-    state.position, state.decimals, state.ambiguous = block.end, numbers.decimals, numbers.ambiguous
-    # With both marks seen, cells in between were read when only one had been.
-    changed = numbers.decimals != before.decimals and any(
-        len(numbers.decimals) > 1 or numbers.is_decimal(mark) != before.is_decimal(mark)
-        for mark in numbers.ambiguous
-    )
-    return Rows(table, dataclasses.asdict(state), notes=_notes(state, numbers, block.end.line)), changed
-
-
-def new_rows(path: Path, cursor: dict[str, Any], known: Collection[str]) -> Iterator[Rows]:
-    """`known` are the names, in lower case, that mark a row as the header."""
-    state = _State(**cursor)
-    start_again = _State() if state.provisional else None
-    while True:
-        if start_again:
-            state, start_again = start_again, None
-            yield Rows(Table.from_rows([]), dataclasses.asdict(state), restart=True)
-        for block in new_lines(path, Position(*state.position), lambda line: True):
-            if block.restart:
-                start_again = _State()
-                break
-            if not (parsed := _parse(block, state, known)):
-                filled = [
-                    line for line in block.lines.split(b"\n", 999) if line.strip()[:1] not in (b"", b"#")
-                ]
-                has_rows = len(filled) > 1 or block.too_long
-                lack = f"has no header above a row of numbers in its first {MOST_LINES_ABOVE} lines"
-                yield Rows(Table.from_rows([]), {}, notes=[lack] if has_rows else [])
-                return
-            if parsed[1]:
-                start_again = _State(decimals=state.decimals)
-                break
-            yield parsed[0]
-        if not start_again:
+    def _report_texts(self, table: Table, name: str) -> None:
+        if not self._is_known(name):
             return
+        where, texts = table.texts[name]
+        for place in np.flatnonzero(~np.isin(np.asarray(where), table.rows_with(name))).tolist():
+            line = int(table.lines[where][place])
+            self.problems.append(
+                (line, f"has {quote(texts[place])} for {quote(name)}, which is not a number")
+            )
 
 
-def read_csv(paths: Sequence[Path], cursor: dict[str, Any], keys: Keys) -> Iterator[Batch]:
-    [path] = paths
-    steps = cursor.get("steps", {})
-    for rows in new_rows(path, cursor.get("rows", {}), KNOWN_KEYS | {key.lower() for key in keys if key}):
-        batch = to_batch(rows.table, {} if rows.restart else steps, keys.step, path.name)
-        steps, batch.restart = batch.cursor, rows.restart
-        batch.cursor, batch.notes = (
-            {"rows": rows.cursor, "steps": steps},
-            [f"{path.name} {note}" for note in rows.notes],
-        )
-        yield batch
+class CsvFile:
+    def __init__(self, path: Path, is_known: Callable[[str], bool], header: Sequence[str] = ()) -> None:
+        """`is_known` tells the names that mark a row as the header. `header` is for a file with none."""
+        self._path, self._is_known, self._header = path, is_known, header
+
+    def new_rows(self, cursor: Any) -> Iterator[NewRows]:
+        state = msgspec.convert(cursor, _State)
+        start_again = _State() if state.provisional else None
+        while True:
+            if start_again:
+                state, start_again = start_again, None
+                yield NewRows(Table.from_rows([]), state, restart=True)
+            # A last line that ends inside a character is surely still being written.
+            for block in new_lines(
+                self._path, state.position, lambda end: end[-3:] != _REPLACEMENT_CHARACTER
+            ):
+                if block.restart:
+                    start_again = _State(block.end)
+                    break
+                parser = _Parser(state, self._is_known)
+                table = self._parse(block, state, parser)
+                if table is None:
+                    yield NewRows(Table.from_rows([]), {}, notes=self._why_no_rows(block))
+                    return
+                if parser.misread_earlier:
+                    start_again = state.at_the_start()
+                    break
+                yield NewRows(table, state, notes=self._notes(state, parser), offset=block.end.offset)
+            if not start_again:
+                return
+
+    def _find_header(self, lines: list[str]) -> Header | None:
+        numbered = numbered_columns(lines)
+        if numbered and len(self._header) == len(numbered.names):
+            return numbered._replace(names=self._header)
+        header = find_header(lines, self._is_known)
+        # A header that is a comment, as `numpy.savetxt` writes it, comes before the first row.
+        is_above = header and all(is_comment(line) or not line.strip() for line in lines[: header.line])
+        return header if is_above else numbered or header
+
+    def _parse(self, block: Block, state: _State, parser: _Parser) -> Table | None:
+        """None if no header is known yet."""
+        first_line = block.first_line - state.pending.count("\n")
+        text, state.pending = state.pending + block.lines.decode().replace("\r", ""), ""
+        if not state.delimiter:
+            *top, _ = parts = text.split("\n", MOST_LINES_ABOVE)
+            header = self._find_header(
+                [f"{line}\n" for line in (top if len(top) == MOST_LINES_ABOVE else parts)]
+            )
+            if header is None:
+                return None
+            state.delimiter, text = header.delimiter, "\n".join(parts[header.line :])
+            first_line += header.line
+            parser.set_names(first_line - 1, header.names)
+        table = parser.parse(text, first_line)
+        if block.too_long or len(state.pending) > MAX_LINE_BYTES:
+            table.problems.append((first_line, TOO_LONG))
+            state.pending = ""
+        state.position = block.end
+        state.marks = {name: marks for name, marks in state.marks.items() if marks != Marks()}
+        return table
+
+    @staticmethod
+    def _why_no_rows(block: Block) -> list[str]:
+        filled = [line for line in block.lines.split(b"\n", 999) if line.strip()[:1] not in (b"", b"#")]
+        if len(filled) > 1 or block.too_long:
+            return [f"has no header above a row of numbers in its first {MOST_LINES_ABOVE} lines"]
+        return []
+
+    @staticmethod
+    def _notes(state: _State, parser: _Parser) -> list[str]:
+        notes = [
+            f"has in {quote(name)} {doubt}; if that is wrong, save it without thousands separators"
+            for name, marks in list(state.marks.items())
+            if marks.ambiguous
+            for doubt in parser.column_reader(name).doubts()
+        ]
+        if unread := state.pending.count("\n"):
+            opened = state.position.line - unread
+            notes.append(f"line {opened} opens a quote that is not closed; the rest waits for that")
+        return notes
+
+
+def read_csv(reading: Reading, cursor: Any) -> Iterator[Batch]:
+    [path] = reading.paths
+    chosen = {simple(key) for key in (reading.keys.step, reading.keys.returns) if key and not key.isdigit()}
+    file = CsvFile(path, lambda name: is_known(name) or simple(name) in chosen, reading.source.header)
+    return read_rows(file.new_rows, reading, cursor)

@@ -56,7 +56,7 @@ def _header_checksums() -> NDArray[np.uint32]:
         for shift in (0, 8)
     )
     crcs = (high[:, None] ^ low ^ low[0]).ravel()
-    return (crcs >> 15 | crcs << 17) + np.uint32(CHECKSUM_OFFSET)
+    return np.asarray((crcs >> 15 | crcs << 17) + np.uint32(CHECKSUM_OFFSET))
 
 
 def _likely_records(data: bytes) -> tuple[Offsets, Offsets]:

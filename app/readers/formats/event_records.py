@@ -1,13 +1,10 @@
 """The records of a TensorBoard event file, and the few fields of its messages that hold scalars and text."""
 
 import struct
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
 import google_crc32c
-
-from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
 
 MAX_RECORD_BYTES = 256 << 20
 _HEADER = struct.Struct("<QI")
@@ -103,30 +100,6 @@ def sound_payload(data: bytes, start: int, end: int) -> bytes | None:
     """What the record between two offsets holds, or None if its checksum is wrong."""
     payload = data[start + HEADER_BYTES : end - FOOTER_BYTES]
     return payload if _checksum(payload) == _FOOTER.unpack_from(data, end - FOOTER_BYTES)[0] else None
-
-
-def next_events(tail: Tail) -> Iterator[tuple[int, Any]]:
-    """About a block of whole records: each one's offset, and its event or None if it is damaged."""
-    from google.protobuf.message import DecodeError
-
-    parse, data, at = _classes()["Event"].FromString, tail.peek(BLOCK_BYTES), 0
-    offset, size, header_size, footer = tail.offset, len(data), _HEADER.size, _FOOTER.unpack_from
-    while (start := at + header_size) <= size:
-        end = at + frame_size(data[at:start])
-        if end == at:
-            if at:
-                break
-            raise Damaged
-        if end > size and (at or end > tail.left or (size := len(data := tail.peek(end))) < end):
-            break
-        record = data[start : end - 4]
-        try:
-            event = parse(record) if _checksum(record) == footer(data, end - 4)[0] else None
-        except DecodeError:
-            event = None
-        yield offset + at, event
-        at = end
-    tail.consume(data[:at])
 
 
 def scalar(value: Any) -> float | None:

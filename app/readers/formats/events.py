@@ -1,134 +1,182 @@
-"""The scalars of TensorBoard event files, without TensorFlow."""
+"""The scalars of TensorBoard event files, without TensorFlow.
 
-import math
-from collections.abc import Iterator, Sequence
+Each writer begins a file. One that overlaps an earlier file in time is a fellow worker's. Any other is
+another launch if its steps start again, and a resume if they go on from the middle.
+"""
+
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
+import msgspec
 
-from rlboard.app.readers.formats.event_records import Damaged, next_events, scalar
-from rlboard.app.readers.formats.table import MAX_KEYS, MAX_STEP, TOO_MANY_KEYS
+from rlboard.app.readers.formats.event_blocks import EventBlock, next_block
+from rlboard.app.readers.formats.event_records import Damaged
+from rlboard.app.readers.formats.resumes import Span, falls, is_at_start, span_after
+from rlboard.app.readers.formats.table import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.formats.tail import Position, Tail, follow
-from rlboard.app.readers.protocol import Batch, Keys, Series
+from rlboard.app.readers.names import event_unit_of, is_return
+from rlboard.app.readers.protocol import Batch, Curves, Reading
 
-_SESSION_START = 1
-_OPENING_EVENTS = 50
+_OPENING_BYTES = 64 << 10
+Relation = Literal["concurrent", "launch", "resume"]
+
+
+class _File(msgspec.Struct, omit_defaults=True):
+    position: Position = Position()
+    begun: float | None = None
+    last_time: float | None = None
+    relation: Relation | None = None
+    """To the files before it. None until it has a scalar."""
+    purges: bool = False
+    first_steps: dict[str, int] = {}
+    at_start: set[str] = set()
+    """Returns whose latest point went back to the start."""
+    earlier: dict[str, Span] = {}
+    """The steps of each tag in the files before it."""
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    files: dict[str, _File] = {}
+    launch: int = 1
+    spans: dict[str, Span] = {}
+    mixed: set[str] = set()
+    """Returns that have several series of steps, which are kept as one curve."""
+    has_too_many_tags: bool = False
+    relations: dict[str, Relation] = {}
+    """What was found out too late in an earlier reading."""
 
 
 class _Restart(Exception):
-    """A file has changed, or an earlier file has added to a tag that a later one went on with."""
+    """A file has changed, or was taken for something that it is not."""
 
 
-def opening_texts(path: Path) -> tuple[float | None, dict[str, str]]:
-    """When the file was begun, and the text summaries among its first events."""
-    started, texts = None, {}
+def opening(path: Path) -> EventBlock | None:
+    """The first events of a file, among which are any settings that were logged."""
     with follow(path, Position()) as tail, suppress(Damaged):
-        for _, event in islice(next_events(tail), _OPENING_EVENTS):
-            for value in event.summary.value if event else ():
-                if value.tensor.strings:
-                    texts[value.tag.decode(errors="replace")] = value.tensor.strings[0].decode(
-                        errors="replace"
-                    )
-            started = started or (event and event.wall_time)
-    return started or None, texts
+        tail.stop_at(_OPENING_BYTES)
+        return next_block(tail)
+    return None
 
 
-@lru_cache(maxsize=4096)
-def _key(tag: bytes) -> str:
-    return tag.decode(errors="replace").removeprefix("ray/tune/")
+def _relation(file: _File, earlier_files: list[_File]) -> Relation:
+    last_times = [each.last_time for each in earlier_files if each.relation and each.last_time is not None]
+    if file.begun is not None and last_times and file.begun < max(last_times):
+        return "concurrent"
+    shared = [
+        tag for tag in file.first_steps if (span := file.earlier.get(tag)) and span.highest > span.first
+    ]
+    deciding = list(filter(is_return, shared)) or shared
+    starts = [
+        is_at_start(file.first_steps[tag], file.earlier[tag].first, file.earlier[tag].highest)
+        for tag in deciding
+    ]
+    return "launch" if 2 * sum(starts) > len(starts) and not file.purges else "resume"
 
 
-class _Scalars:
-    """Each tag has steps of its own, since writers count some in episodes and others in updates."""
+class _Reader:
+    def __init__(self, state: _State, reading: Reading) -> None:
+        self._state, self._reading = state, reading
+        self._notes: list[str] = []
 
-    def __init__(self, cursor: dict[str, Any]) -> None:
-        self.positions: dict[str, Any] = dict(cursor.get("positions", {}))
-        self.latest: dict[str, Any] = dict(cursor.get("latest", {}))
-        """Each tag's last step, and the place of the file that it came from."""
-        self.notes: list[str] = []
-        self._points: dict[str, list[tuple[int, float, float]]] = {}
-        self._batch = Batch({})
+    def batches(self) -> Iterator[Batch]:
+        names = self._reading.source.files
+        files = [self._state.files.setdefault(name, _File()) for name in names]
+        for place, name in enumerate(names):
+            try:
+                with follow(self._reading.folder / name, files[place].position) as tail:
+                    yield from self._read(name, tail, files[:place], files[place], files[place + 1 :])
+            except Damaged:
+                self._notes.append(f"{name} is damaged at byte {tail.offset:,}, and the rest was skipped")
+        yield self._batch()
 
-    def _rewind(self, tag: str, step: int) -> None:
-        points, rewinds = self._points.get(tag, []), self._batch.rewinds
-        while points and points[-1][0] >= step:
-            points.pop()
-        rewinds[tag] = min(step, rewinds.get(tag, step))
-
-    def _add(self, event: Any, place: int) -> None:
-        step = event.step
-        if event.HasField("session_log") and event.session_log.status == _SESSION_START and step > 0:
-            for tag in [tag for tag, (last, _) in self.latest.items() if last >= step]:
-                self._rewind(tag, step)
-                self.latest[tag] = step - 1, place
-        # A slice is a list, which is much quicker to go through than protobuf's own sequence.
-        for value in event.summary.value[:]:
-            if (number := scalar(value)) is None:
-                continue
-            tag = _key(value.tag)
-            if tag not in self.latest and len(self.latest) >= MAX_KEYS:
-                self.notes[:1] = [f"the event files have {TOO_MANY_KEYS}"]
-                continue
-            last, last_place = self.latest.get(tag, (step, place))
-            if last_place > place:
+    def _read(
+        self, name: str, tail: Tail, earlier: list[_File], file: _File, later: list[_File]
+    ) -> Iterator[Batch]:
+        if tail.restarted:
+            raise _Restart
+        file.position = tail.position()
+        while block := next_block(tail):
+            if any(each.relation not in (None, "concurrent") for each in later):
                 raise _Restart
-            # Within one file a step may repeat, as for episodes that end together.
-            if step < last or (step == last and last_place < place):
-                self._rewind(tag, step)
-            self.latest[tag] = step, place
-            self._points.setdefault(tag, []).append(
-                (step, event.wall_time, number if math.isfinite(number) else math.nan)
-            )
+            batch = self._batch(self._add(name, block, file, earlier))
+            batch.warnings = [
+                f"{name}: the record at byte {offset:,} is damaged, and was skipped"
+                for offset in block.damaged
+            ]
+            file.position = tail.position()
+            yield batch
+        if file.relation and (relation := _relation(file, earlier)) != file.relation:
+            self._state.relations[name] = relation
+            raise _Restart
 
-    def read(self, name: str, place: int, tail: Tail) -> Iterator[Batch]:
-        while True:
-            before = tail.offset
-            for offset, event in next_events(tail):
-                if event is None or abs(event.step) > MAX_STEP:
-                    self._batch.warnings.append(
-                        f"{name}: the record at byte {offset:,} is damaged, and was skipped"
-                    )
-                else:
-                    self._add(event, place)
-            if tail.offset == before:
-                return
-            self.positions[name] = tail.position()
-            yield self.take()
+    def _begin(self, name: str, file: _File, earlier: list[_File]) -> None:
+        state = self._state
+        file.earlier = dict(state.spans)
+        file.relation = state.relations.get(name) or _relation(file, earlier)
+        if file.relation == "launch":
+            state.launch, state.spans = state.launch + 1, {}
 
-    def take(self) -> Batch:
-        batch, self._batch = self._batch, Batch({})
-        for tag, points in self._points.items():
-            if points:
-                step, time, value = zip(*points, strict=True)
-                batch.series[tag] = Series(np.array(step, np.int64), np.array(time), np.array(value))
-        self._points = {}
-        batch.cursor = {"positions": dict(self.positions), "latest": dict(self.latest)}
-        batch.step_key, batch.notes = "step", list(self.notes)
-        return batch
+    def _add(self, name: str, block: EventBlock, file: _File, earlier: list[_File]) -> Curves:
+        state = self._state
+        scalars = {tag.removeprefix("ray/tune/"): points for tag, points in block.scalars.items()}
+        new_tags = [tag for tag in scalars if tag not in file.first_steps]
+        for tag in new_tags[max(0, MAX_KEYS - len(file.first_steps)) :]:
+            state.has_too_many_tags = bool(scalars.pop(tag))
+        file.first_steps |= {tag: int(scalars[tag].step[0]) for tag in new_tags if tag in scalars}
+        file.begun = block.first_time if file.begun is None else file.begun
+        file.last_time = file.last_time if block.last_time is None else block.last_time
+        file.purges |= block.purge_step is not None
+        if file.relation is None and (scalars or file.purges):
+            self._begin(name, file, earlier)
+        curves = Curves(launch=state.launch, series=scalars, rewind_all=block.purge_step)
+        for tag in scalars.keys() & new_tags & state.spans.keys():
+            first, (start, _, highest) = file.first_steps[tag], state.spans[tag]
+            if first > highest:
+                continue
+            if file.relation == "resume" and (highest == start or not is_at_start(first, start, highest)):
+                curves.rewinds[tag] = first
+            elif is_return(tag) and not file.purges:
+                state.mixed.add(tag)
+        for tag, points in scalars.items():
+            span = state.spans.get(tag)
+            if is_return(tag) and not file.purges and file.relation != "concurrent":
+                # One stray point, as from `add_scalar` with no step, is not worth a warning.
+                _, started_again = falls(points.step, None if tag in new_tags else span)
+                was_at_start = tag in file.at_start
+                (file.at_start.add if started_again[-1] else file.at_start.discard)(tag)
+                if was_at_start or started_again[:-1].any():
+                    state.mixed.add(tag)
+            state.spans[tag] = span_after(span, points.step)
+        return curves
+
+    def _batch(self, *runs: Curves) -> Batch:
+        state, notes = self._state, list(self._notes)
+        if state.has_too_many_tags:
+            notes.append(f"the event files have {TOO_MANY_KEYS}")
+        notes += [
+            f"{tag} was logged over the same steps more than once, as by several workers; all are kept"
+            for tag in sorted(state.mixed)
+        ]
+        units = {event_unit_of(tag) for tag in state.spans if is_return(tag)}
+        return Batch(
+            state,
+            list(runs),
+            notes=notes,
+            step_key="step",
+            # As rsl_rl and rl_games log each return a second time.
+            other_step_keys={tag: "seconds" for tag in state.spans if tag.endswith("/time")},
+            unit="iterations" if "iterations" in units else None,
+        )
 
 
-def _read(paths: Sequence[Path], cursor: dict[str, Any]) -> Iterator[Batch]:
-    scalars = _Scalars(cursor)
-    for place, path in enumerate(paths):
+def read_events(reading: Reading, cursor: Any) -> Iterator[Batch]:
+    state = msgspec.convert(cursor, _State)
+    while True:
         try:
-            with follow(path, Position(*scalars.positions.get(path.name, ()))) as tail:
-                if tail.restarted:
-                    raise _Restart
-                yield from scalars.read(path.name, place, tail)
-        except Damaged:
-            scalars.notes.append(f"{path.name} is damaged at byte {tail.offset:,}, and the rest was skipped")
-        except OSError as error:
-            scalars.notes.append(f"{path.name} could not be read: {error.strerror}")
-    yield scalars.take()
-
-
-def read_events(paths: Sequence[Path], cursor: dict[str, Any], keys: Keys) -> Iterator[Batch]:
-    try:
-        yield from _read(paths, cursor)
-    except _Restart:
-        yield Batch({}, restart=True)
-        yield from _read(paths, {})
+            yield from _Reader(state, reading).batches()
+            return
+        except _Restart:
+            state = _State(relations=state.relations)
+            yield Batch(state, restart=True)

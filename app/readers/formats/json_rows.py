@@ -8,8 +8,10 @@ and hands back any block that holds a surprise.
 import codecs
 import json
 import math
+import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -19,15 +21,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.aliases import KNOWN_KEYS
-from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Column, Table, to_batch
+from rlboard.app.readers.formats.rows import NewRows, read_rows
+from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Table, text_column
 from rlboard.app.readers.formats.tail import Block, Position, new_lines
+from rlboard.app.readers.names import is_return
 from rlboard.app.readers.plain import clean_text, to_number
-from rlboard.app.readers.protocol import Batch, Keys
+from rlboard.app.readers.protocol import Batch, Reading
 
 MAX_DEPTH = 32
 _MOST_FAST_KEYS = 200
 _MOST_LAYOUTS = 256
+_NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE)
 
 
 def parse_object(line: bytes) -> dict[str, Any] | None:
@@ -42,38 +46,56 @@ def parse_object(line: bytes) -> dict[str, Any] | None:
     return row if isinstance(row, dict) else None
 
 
-def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float]:
-    """The numbers of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
+def _finite(value: Any) -> float:
+    number = to_number(value)
+    return number if number is not None and math.isfinite(number) else math.nan
+
+
+def _cell(value: str | bool) -> float | str:
+    """A number in quotes is a number."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return _finite(value) if _NUMBER.fullmatch(value) else clean_text(value)
+
+
+def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float | str]:
+    """The numbers and texts of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
     if depth > MAX_DEPTH:
         raise RecursionError
-    numbers: dict[str, float] = {}
+    cells: dict[str, float | str] = {}
     for key, value in row.items():
-        if len(numbers) > 2 * MAX_KEYS:
+        if len(cells) > 2 * MAX_KEYS:
             break
-        kind = type(value)
+        kind, name = type(value), clean_text(prefix + key)
         if kind is dict:
-            numbers.update(flatten(value, f"{prefix}{key}/", depth + 1))
-        elif kind is float or kind is int or (kind is str and (prefix + key).lower() in KNOWN_KEYS):
-            number = to_number(value)
-            if number is not None:
-                numbers[clean_text(prefix + key)] = number if math.isfinite(number) else math.nan
-    return numbers
+            cells.update(flatten(value, f"{name}/", depth + 1))
+        elif kind is float or kind is int:
+            cells[name] = _finite(value)
+        elif kind is str or kind is bool:
+            cells[name] = _cell(value)
+        elif kind is list and value and is_return(name) and {int, float}.issuperset(map(type, value)):
+            # The returns of several episodes, as of one evaluation.
+            cells[name] = _finite(sum(map(_finite, value)) / len(value))
+    return cells
 
 
 class _Layout:
-    """The keys of flat rows: those that hold numbers, and those that hold text, which is ignored."""
+    """The keys of flat rows: those that hold numbers, and those that hold text."""
 
     def __init__(self, numeric: dict[str, bool]) -> None:
         self.numeric = numeric
         names = {key: f"f{position}" for position, key in enumerate(numeric)}
-        fields = [(names[key], (float if numeric[key] else str | bool) | None, math.nan) for key in numeric]
+        fields = [
+            (names[key], float | None, math.nan) if numeric[key] else (names[key], str | bool | None, None)
+            for key in numeric
+        ]
         rename = {name: key for key, name in names.items()}
         row = msgspec.defstruct("Row", fields, rename=rename, forbid_unknown_fields=True, gc=False)
         self._decoder = msgspec.json.Decoder(row)
         self._keys = [key for key in numeric if numeric[key]]
-        only_numbers = len(self._keys) == len(numeric)
+        self._texts = {key: attrgetter(names[key]) for key in numeric if not numeric[key]}
         self._cells = (
-            msgspec.structs.astuple if only_numbers else attrgetter(*map(names.__getitem__, self._keys))
+            attrgetter(*map(names.__getitem__, self._keys)) if self._texts else msgspec.structs.astuple
         )
 
     def _to_array(self, rows: list[Any]) -> NDArray[np.float64]:
@@ -93,12 +115,26 @@ class _Layout:
             return None
         if len(rows) != block.line_count:
             return None
-        columns: dict[str, Column] = {}
+        table = Table(np.arange(block.first_line, block.first_line + len(rows)), {})
         cells = self._to_array(rows)
         # A literal NaN would not have been decoded, so here NaN can only be a missing value.
         for key, values, gaps in zip(self._keys, cells, np.isnan(cells), strict=True):
-            columns[key] = (np.flatnonzero(~gaps), values[~gaps]) if gaps.any() else (None, values.copy())
-        return Table(np.arange(block.first_line, block.first_line + len(rows)), columns)
+            table.columns[key] = (
+                (np.flatnonzero(~gaps), values[~gaps]) if gaps.any() else (None, values.copy())
+            )
+        for key, text_of in self._texts.items():
+            _add_texts(table, key, list(map(text_of, rows)))
+        return table
+
+
+def _add_texts(table: Table, key: str, written: list[str | bool | None]) -> None:
+    read: dict[object, Any] = {value: _cell(value) for value in set(written) if value is not None}
+    cells = np.array(list(map(read.get, written)), object)
+    kinds = np.array(list(map(type, cells)), object)
+    if (where := np.flatnonzero(kinds == np.array([float], object))).size:
+        table.columns[key] = where, cells[where].astype(np.float64)
+    if (where := np.flatnonzero(kinds == np.array([str], object))).size:
+        table.texts[key] = text_column(where, cells[where].tolist())
 
 
 class JsonRows:
@@ -119,7 +155,7 @@ class JsonRows:
 
     def _rows(
         self, block: Block, seen: dict[str, type], problems: list[tuple[int, str]]
-    ) -> Iterator[tuple[int, dict[str, float]]]:
+    ) -> Iterator[tuple[int, dict[str, float | str]]]:
         for number, line in enumerate(block.lines.split(b"\n"), block.first_line):
             line = line.removeprefix(codecs.BOM_UTF8)
             if not line.strip():
@@ -138,7 +174,7 @@ class JsonRows:
 
     def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _Layout | None) -> None:
         numeric = dict(known.numeric) if known else {}
-        numeric |= {key: kind not in (str, bool) or key.lower() in KNOWN_KEYS for key, kind in seen.items()}
+        numeric |= {key: kind not in (str, bool) for key, kind in seen.items()}
         flat = {dict, list}.isdisjoint(seen.values())
         plain_keys = all(key.isprintable() and '"' not in key and "\\" not in key for key in numeric)
         if (
@@ -155,14 +191,18 @@ class JsonRows:
 _rows = JsonRows()
 
 
-def read_jsonl(paths: Sequence[Path], cursor: dict[str, Any], keys: Keys) -> Iterator[Batch]:
-    [path] = paths
-    steps, position = cursor.get("steps", {}), Position(*cursor.get("position", ()))
-    for block in new_lines(path, position, lambda line: parse_object(line) is not None):
-        table = _rows.parse(block)
-        if block.too_long:
-            table.problems.append((block.first_line, TOO_LONG))
-        batch = to_batch(table, {} if block.restart else steps, keys.step, path.name)
-        steps, batch.restart = batch.cursor, block.restart
-        batch.cursor = {"position": block.end, "steps": steps}
-        yield batch
+def parse_lines(block: Block) -> Table:
+    table = _rows.parse(block)
+    if block.too_long:
+        table.problems.append((block.first_line, TOO_LONG))
+    return table
+
+
+def _new_rows(path: Path, cursor: Any) -> Iterator[NewRows]:
+    for block in new_lines(path, Position(*cursor), lambda line: parse_object(line) is not None):
+        yield NewRows(parse_lines(block), block.end, block.restart, offset=block.end.offset)
+
+
+def read_jsonl(reading: Reading, cursor: Any) -> Iterator[Batch]:
+    [path] = reading.paths
+    return read_rows(partial(_new_rows, path), reading, cursor)

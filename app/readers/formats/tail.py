@@ -1,26 +1,22 @@
 """Following a file that grows, and noticing when it is no longer the same file."""
 
-import codecs
 import os
 import stat
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import google_crc32c
 import numpy as np
+
+from rlboard.text import encoding_of
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 16 << 20
 _FINGERPRINT_BYTES = 512
 _PEEK_BYTES = 256 << 10
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_UTF8 = "utf_8"
 
 
 class Position(NamedTuple):
@@ -29,14 +25,18 @@ class Position(NamedTuple):
     modified: int = 0
     size: int = 0
     fingerprint: int = 0
+    """Of the first and last bytes that were read."""
+    checksum: int = 0
+    """Of all that were."""
     line: int = 1
     skipping: bool = False
     """Inside a line that is too long."""
+    encoding: str = ""
 
 
 class Block(NamedTuple):
     lines: bytes
-    """In UTF-8, or whichever 8-bit encoding the file has, with a line feed at each line's end."""
+    """In UTF-8, with a line feed at each line's end."""
     first_line: int
     line_count: int
     end: Position
@@ -54,26 +54,39 @@ def open_regular(path: Path) -> BinaryIO:
 
 
 class Tail:
-    """An open file from `position` on, or from its start if it was cut, replaced or rewritten."""
+    """An open file from `position` on, or from its start if what was read of it has changed."""
 
     def __init__(self, descriptor: int, position: Position) -> None:
         self._descriptor, self._facts = descriptor, os.fstat(descriptor)
         size = min(position.offset, _FINGERPRINT_BYTES)
-        # The first and last bytes that were read. They catch a file that is rewritten in place.
         self._first, self._last = (os.pread(descriptor, size, at) for at in (0, position.offset - size))
-        self.offset = position.offset
-        now = self.position()
-        self.restarted = bool(position.offset) and not (
-            (now.inode, now.fingerprint) == (position.inode, position.fingerprint)
-            and now.size >= position.offset
-            and (now.size != position.size or now.modified == position.modified)
-        )
+        self.offset, self._checksum, self._end = position.offset, position.checksum, self._facts.st_size
+        self.restarted = bool(position.offset) and not self._starts_as_before(position)
         if self.restarted:
-            self.offset, self._first, self._last = 0, b"", b""
+            self.rewind()
+
+    def _starts_as_before(self, before: Position) -> bool:
+        now = self.position()
+        if now.size < before.offset or now.fingerprint != before.fingerprint:
+            return False
+        if now.inode == before.inode and (now.size != before.size or now.modified == before.modified):
+            return True
+        # It was written anew, as Ray and rsync do, and a checksum costs far less than parsing it again.
+        checksum = 0
+        for at in range(0, before.offset, BLOCK_BYTES):
+            data = os.pread(self._descriptor, min(BLOCK_BYTES, before.offset - at), at)
+            checksum = google_crc32c.extend(checksum, data)
+        return checksum == before.checksum
 
     @property
     def left(self) -> int:
-        return self._facts.st_size - self.offset
+        return self._end - self.offset
+
+    def stop_at(self, offset: int) -> None:
+        self._end = min(self._end, offset)
+
+    def rewind(self) -> None:
+        self.offset, self._checksum, self._first, self._last = 0, 0, b"", b""
 
     def start(self) -> bytes:
         return os.pread(self._descriptor, 4096, 0)
@@ -83,13 +96,14 @@ class Tail:
 
     def consume(self, data: bytes) -> None:
         self.offset += len(data)
+        self._checksum = google_crc32c.extend(self._checksum, data)
         self._first += data[: _FINGERPRINT_BYTES - len(self._first)]
         self._last = (self._last + data[-_FINGERPRINT_BYTES:])[-_FINGERPRINT_BYTES:]
 
-    def position(self, line: int = 1, skipping: bool = False) -> Position:
-        facts, fingerprint = self._facts, zlib.crc32(self._first + self._last)
+    def position(self) -> Position:
+        facts, fingerprint = self._facts, google_crc32c.value(self._first + self._last)
         return Position(
-            self.offset, facts.st_ino, facts.st_mtime_ns, facts.st_size, fingerprint, line, skipping
+            self.offset, facts.st_ino, facts.st_mtime_ns, facts.st_size, fingerprint, self._checksum
         )
 
 
@@ -99,30 +113,30 @@ def follow(path: Path, position: Position) -> Iterator[Tail]:
         yield Tail(file.fileno(), position)
 
 
-def _encoding(start: bytes) -> str:
-    by_bom = next((name for bom, name in _BOMS.items() if start.startswith(bom)), None)
-    no_bom: dict[tuple[bool, ...], str] = {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}
-    return by_bom or no_bom.get(tuple(byte == 0 for byte in start[:4]), "utf-8")
+def _first_encoding(start: bytes) -> str:
+    """From a file's first bytes. They may end inside a character, so they cannot speak against UTF-8."""
+    found = encoding_of(start[: min(len(start), 32) // 4 * 4])
+    return found if found and found.startswith("utf") else _UTF8
 
 
 def peek_text(path: Path, size: int = _PEEK_BYTES) -> str:
-    """The start of a text file, or nothing if it cannot be read."""
+    """The start of a text file, to look for names in; or nothing if it cannot be read."""
     try:
         with open_regular(path) as file:
             data = file.read(size)
     except OSError:
         return ""
-    return data.decode(_encoding(data), "replace").lstrip("\ufeff")
+    return data.decode(_first_encoding(data), "replace").lstrip("\ufeff")
 
 
 class _Text:
     """How a file spells its characters and ends its lines."""
 
-    def __init__(self, start: bytes) -> None:
-        self._encoding = _encoding(start)
-        text = start.decode(self._encoding, "ignore")
+    def __init__(self, start: bytes, encoding: str) -> None:
+        self.encoding = encoding
+        text = start.decode(encoding, "ignore")
         self._newline = "\r" if "\n" not in text and "\r" in text.rstrip("\r") else "\n"
-        mark = self._newline.encode(self._encoding)
+        mark = self._newline.encode(encoding)
         self._unit = np.dtype(f"u{len(mark)}")
         self._mark = np.frombuffer(mark, self._unit)[0]
 
@@ -138,11 +152,51 @@ class _Text:
         found = np.flatnonzero(is_mark)
         return [*((found[[0, -1]] + 1) * self._unit.itemsize).tolist(), len(found)] if len(found) else []
 
+    def better_encoding(self, lines: bytes) -> str:
+        """Lines in ASCII fit several encodings, so a later one may show that the answer was wrong."""
+        if self.encoding == _UTF8 and not lines.isascii():
+            try:
+                lines.decode()
+            except UnicodeDecodeError as error:
+                around = lines[max(0, error.start - 200) : error.end + 200]
+                return "cp1252" if encoding_of(around) == "cp1252" else _UTF8
+        return self.encoding
+
     def convert(self, data: bytes, at_start: bool) -> bytes:
-        if self._encoding != "utf-8":
-            data = data.decode(self._encoding, "replace").encode()
-        data = data.removeprefix(codecs.BOM_UTF8) if at_start else data
-        return data.replace(b"\r", b"\n") if self._newline == "\r" else data
+        text = data.decode(self.encoding, "replace")
+        if at_start:
+            text = text.removeprefix("\ufeff")
+        return text.replace(self._newline, "\n").encode()
+
+
+def _blocks(
+    tail: Tail, text: _Text, position: Position, is_whole: Callable[[bytes], bool]
+) -> Iterator[Block]:
+    line, skipping = position.line, position.skipping
+    while data := text.whole_units(tail.peek(BLOCK_BYTES)):
+        if not (ends := text.line_ends(data)) and len(data) < tail.left:
+            ends = text.line_ends(data := text.whole_units(tail.peek(MAX_LINE_BYTES + 4)))
+        first_end, end, newlines = ends or (0, 0, 0)
+        too_long = not skipping and not ends and len(data) > MAX_LINE_BYTES
+        if skipping or too_long:
+            lines, end, newlines, skipping = b"", first_end or len(data), int(bool(ends)), not ends
+        else:
+            if end < len(data) == tail.left and is_whole(text.convert(data[end:], not tail.offset + end)):
+                end = len(data)
+            if (encoding := text.better_encoding(data[:end])) != text.encoding:
+                tail.rewind()
+                position = Position(encoding=encoding)
+                yield Block(b"", 1, 0, position, restart=True)
+                yield from _blocks(tail, _Text(tail.start(), encoding), position, is_whole)
+                return
+            lines = text.convert(data[:end], not tail.offset)
+        if not end:
+            return
+        tail.consume(data[:end])
+        count = newlines + (not lines.endswith(b"\n")) if lines else 0
+        after = tail.position()._replace(line=line + newlines, skipping=skipping, encoding=text.encoding)
+        yield Block(lines, line, count, after, too_long=too_long)
+        line += newlines
 
 
 def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool]) -> Iterator[Block]:
@@ -151,24 +205,10 @@ def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool])
     A last line with no newline is still being written, unless `is_whole` accepts it.
     """
     with follow(path, position) as tail:
-        if tail.restarted:
-            position = Position()
+        start = tail.start()
+        encoding = position.encoding if position.encoding == "cp1252" else _first_encoding(start)
+        if tail.restarted or position.encoding not in ("", encoding):
+            tail.rewind()
+            position, encoding = Position(), _first_encoding(start)
             yield Block(b"", 1, 0, position, restart=True)
-        text, line, skipping = _Text(tail.start()), position.line, position.skipping
-        while data := text.whole_units(tail.peek(BLOCK_BYTES)):
-            if not (ends := text.line_ends(data)) and len(data) < tail.left:
-                ends = text.line_ends(data := text.whole_units(tail.peek(MAX_LINE_BYTES + 4)))
-            first_end, end, newlines = ends or (0, 0, 0)
-            too_long = not skipping and not ends and len(data) > MAX_LINE_BYTES
-            if skipping or too_long:
-                lines, end, newlines, skipping = b"", first_end or len(data), int(bool(ends)), not ends
-            else:
-                if end < len(data) == tail.left and is_whole(text.convert(data[end:], not tail.offset + end)):
-                    end = len(data)
-                lines = text.convert(data[:end], not tail.offset)
-            if not end:
-                return
-            tail.consume(data[:end])
-            count = newlines + (not lines.endswith(b"\n")) if lines else 0
-            yield Block(lines, line, count, tail.position(line + newlines, skipping), too_long=too_long)
-            line += newlines
+        yield from _blocks(tail, _Text(start, encoding), position, is_whole)

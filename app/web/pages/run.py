@@ -69,7 +69,7 @@ def run_page(
         "run.html",
         run=run,
         foreign=run.source not in OWN_SOURCES,
-        chosen_keys=index.keys_for(run_id),
+        chosen_keys=index.keys_of(run_id),
         own=context.runs.is_own(run_id),
         left=seconds_left(index, run),
         taken=_seconds_taken(run),

@@ -30,8 +30,8 @@ def read(index, tmp_path):
 
 def test_numbers_are_kept_under_their_own_names(read):
     assert read(
-        '{"step": 1, "time": 5, "a": {"b": 2}, "text": "3", "yes": true, "no": null, "list": [1]}\n'
-    ) == {"a/b": [(1, 2)]}
+        '{"step": 1, "time": 5, "a": {"b": 2}, "quoted": "0.91", "text": "x", "no": null, "list": [1]}\n'
+    ) == {"a/b": [(1, 2)], "quoted": [(1, 0.91)]}
 
 
 def test_what_is_not_finite_is_a_gap(read):
@@ -78,9 +78,13 @@ def test_a_line_that_is_too_long_or_too_deep_is_skipped(read, index, monkeypatch
     assert "line 2 is nested" in second
 
 
-def test_a_resumed_run_does_not_double_back(read):
+def test_a_resume_takes_back_points_key_by_key(read):
     read('{"step": 1, "x": 1}\n{"step": 2, "x": 2}\n{"step": 3, "x": 3, "y": 3}\n{"step": 4, "x": 4}\n')
-    assert read('{"step": 2, "x": 20}\n{"step": 2, "z": 0}\n') == {"x": [(1, 1), (2, 20)], "z": [(2, 0)]}
+    assert read('{"step": 2, "x": 20}\n{"step": 2, "z": 0}\n') == {
+        "x": [(1, 1), (2, 20)],
+        "y": [(3, 3)],
+        "z": [(2, 0)],
+    }
 
 
 values = st.one_of(st.floats(), st.integers(-9, 9), st.none(), st.booleans(), st.just("text"))

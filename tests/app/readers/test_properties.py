@@ -137,7 +137,7 @@ def test_yaml_that_expands_or_names_code_is_only_data(index, tmp_path):
     for name, text in {"lists": lists, "merges": merges, "code": code}.items():
         write_files(tmp_path / "runs" / name, {"config.yaml": text, "metrics.jsonl": RESULT})
     index.scan()
-    assert index.run("lists").params["a29"] == "..."
+    assert index.run("lists").params["a29"].startswith("... (")
     assert index.run("merges").params["a59"] == {"x": 1}
     assert index.run("code").params["y"] == "torch.nn.ReLU"
     assert not (tmp_path / "ran").exists()

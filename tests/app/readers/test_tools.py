@@ -244,7 +244,7 @@ def test_a_scripts_own_files_are_runs_and_data_sets_are_not(runs, index):
     assert list(found) == ["a", "two"]
     assert (points(index)["train_return"], points(index)["eval_return"]) == ([(1, 2)], [(1, 3)])
     assert (found["a"].env, found["a"].seed, found["a"].params) == ("E", 5, {"lr": 1})
-    assert "the returns in y.jsonl are not used" in found["two"].warnings[0]
+    assert [(run.name, run.scores["final"]) for run in index.runs()[1:]] == [("x", 1), ("y", 2)]
     assert runs({"late/mine.csv": "step,reward\n1,8\n"})["late"].scores["final"] == 8
 
 

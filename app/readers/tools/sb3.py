@@ -7,23 +7,16 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.readers.configs import (
-    MAX_JSON_BYTES,
-    attempt,
-    config_file,
-    from_config,
-    read_config,
-    read_mapping,
-)
+from rlboard.app.readers.configs import MAX_JSON_BYTES, attempt, read_config, read_mapping
 from rlboard.app.readers.formats.monitor import monitor_header
 from rlboard.app.readers.formats.tail import open_regular
-from rlboard.app.readers.guesses import complete_from_path
+from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.plain import plain, to_time, to_whole
-from rlboard.app.readers.protocol import Description, Listing, Source, Survey
-from rlboard.app.readers.sources import known_sources
+from rlboard.app.readers.protocol import Description, Survey
+from rlboard.app.readers.settings import from_config
+from rlboard.app.readers.sources import all_sources, survey_of
 from rlboard.spec.sb3 import SB3_SETTINGS
 
-_EVAL_FOLDERS = ("eval", "evals", "evaluation", "evaluations", "eval_logs")
 _MOST_SUBFOLDERS = 8
 # Options of the Zoo's train.py that do not change what is trained.
 _ZOO_OPTIONS = frozenset(
@@ -80,25 +73,29 @@ def _zoo_config(folder: Path, args_file: str, warnings: list[str]) -> dict[str, 
     return config | {"steps": next((each for each in steps if each and each > 0), None)}
 
 
+def _frame_skip(config: dict[str, Any]) -> int | None:
+    """Of an `AtariWrapper` in the Zoo's settings, which goes around the monitor."""
+    wrappers = config.get("env_wrapper")
+    for wrapper in wrappers if isinstance(wrappers, list) else [wrappers]:
+        name, arguments = (
+            next(iter(wrapper.items())) if isinstance(wrapper, dict) and wrapper else (wrapper, {})
+        )
+        if str(name).endswith("AtariWrapper"):
+            skip = to_whole(arguments.get("frame_skip", 4)) if isinstance(arguments, dict) else 4
+            return skip if skip and 0 < skip < 1000 else None
+    return None
+
+
 class Sb3Reader:
     def survey(self, listing: Listing) -> Survey | None:
-        sources = known_sources(listing)
         # The Zoo keeps its settings in a subfolder named for the task, as in CartPole-v1_1/CartPole-v1.
         zoo = tuple(name for name in listing.folders if listing.path.name.startswith(f"{name}_"))
-        if not any(zoo or source.format in ("monitor", "evaluations") for source in sources):
+        if not any(zoo or source.format in ("monitor", "evaluations") for source in all_sources(listing)):
             return None
-        # EvalCallback is often given a subfolder to write in.
-        apart = (
-            ()
-            if listing.named("evaluations.npz")
-            else tuple(name for name in listing.folders if name.lower() in _EVAL_FOLDERS)[:1]
-        )
-        if apart:
-            sources.insert(1, Source("evaluations", (f"{apart[0]}/evaluations.npz",)))
         inner = zoo or listing.folders[:_MOST_SUBFOLDERS]
         models = [name for lower, name in listing.files.items() if lower.endswith(".zip")]
         watched = (*(f"{name}/{file}" for name in inner for file in ("args.yml", "config.yml")), *models[:1])
-        return Survey(sources, config_file(listing), watched, owns=zoo + apart)
+        return survey_of(listing, watched, owns=zoo)
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []
@@ -108,11 +105,12 @@ class Sb3Reader:
                 config = config or _zoo_config(folder, name, warnings)
             elif name.lower().endswith(".zip"):
                 config = config or attempt(folder, name, _saved_model, []) or {}
-        run = from_config(folder, survey, config, "sb3")
-        run.warnings = warnings
-        for source in survey.sources:
-            if source.format == "monitor":
-                started, env = monitor_header(folder / source.files[0])
-                run.env, run.created_at = run.env or env, to_time(started) or run.created_at
-        complete_from_path(run, folder)
+        frame_skip = _frame_skip(config)
+        run = from_config(folder, config, "sb3")
+        run.warnings, run.frame_skip = warnings, frame_skip
+        monitors = [source for source in survey.sources if source.format == "monitor"]
+        headers = [monitor_header(folder / source.files[0]) for source in monitors[:1]]
+        for started, env in headers:
+            run.created_at = to_time(started) or run.created_at
+            run.env = run.env or (env if len(monitors) == 1 else None)
         return run

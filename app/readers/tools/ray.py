@@ -1,6 +1,7 @@
 """Trials of Ray Tune and RLlib, from 0.5 on, read without Ray."""
 
 import json
+import math
 import os
 import re
 import time
@@ -8,13 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlboard.app.readers.aliases import STEP_KEYS
-from rlboard.app.readers.configs import attempt, from_config, read_config, read_text, take
+from rlboard.app.readers.configs import attempt, read_config, read_text
 from rlboard.app.readers.formats.json_rows import parse_object
-from rlboard.app.readers.formats.tail import open_regular, peek_text
-from rlboard.app.readers.guesses import complete_from_path
+from rlboard.app.readers.formats.tail import open_regular
+from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.plain import clean_text, plain, to_number, to_text, to_time, to_whole
-from rlboard.app.readers.protocol import Description, Listing, Survey
+from rlboard.app.readers.protocol import Description, Survey
+from rlboard.app.readers.settings import from_config, take
 from rlboard.app.readers.sources import RAY_RESULTS, known_sources
 from rlboard.rundir.status import State
 
@@ -22,6 +23,12 @@ STATE_FILE = re.compile(r"experiment_state.*\.json")
 MAX_STATE_BYTES = 256 << 20
 SILENCE_SECONDS = 600
 """A trial that was listed as live but has reported nothing for this long, or three iterations, is not."""
+_STEP_KEYS = (
+    "num_env_steps_sampled_lifetime",
+    "timesteps_total",
+    "env_runners/num_env_steps_sampled_lifetime",
+)
+_TRIAL_TIMES = ("start_time", "last_result_time", "last_update_time")
 _ROW_BYTES = 1 << 20
 _ERROR_BYTES = 64 << 10
 _LIVE: dict[str, State] = {"RUNNING": "running", "PENDING": "queued", "PAUSED": "paused"}
@@ -35,7 +42,7 @@ class Trial(NamedTuple):
     config: dict[str, Any]
     steps: int | None
     started: float | None
-    listed: float
+    listed: float = 0.0
     """When the state file that lists it was written."""
 
 
@@ -47,17 +54,18 @@ def _object(value: Any) -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def _trials_in(path: Path, stamp: object) -> list[Trial]:
     state = _object(read_text(path, MAX_STATE_BYTES))
-    listed = to_number(_object(state.get("stats")).get("timestamp")) or _object(state.get("runner_data")).get(
-        "_start_time"
-    )
+    stats, runner = _object(state.get("stats")), _object(state.get("runner_data"))
+    # From 2.7 it no longer says when it was written, which was no earlier than any time in it.
+    times = [stats.get("timestamp"), stats.get("start_time"), runner.get("_start_time")]
     entries = state.get("trial_data") or state.get("checkpoints") or []
     trials = []
     for entry in entries if isinstance(entries, list) else ():
         # Objects up to 0.8, then strings of JSON, and from 2.7 pairs of those.
         parts = map(_object, entry if isinstance(entry, list) else [entry])
         trial = {key: value for part in parts for key, value in part.items()}
+        times += map(trial.get, _TRIAL_TIMES)
         stop = trial.get("stopping_criterion")
-        steps = [stop.get(key) for key in STEP_KEYS[:3]] if isinstance(stop, dict) else []
+        steps = [stop.get(key) for key in _STEP_KEYS] if isinstance(stop, dict) else []
         trials.append(
             Trial(
                 id=clean_text(str(trial.get("trial_id") or "")),
@@ -67,10 +75,10 @@ def _trials_in(path: Path, stamp: object) -> list[Trial]:
                 config=plain(config) if isinstance(config := trial.get("config"), dict) else {},
                 steps=next(filter(None, map(to_whole, plain(steps))), None),
                 started=to_number(trial.get("start_time")),
-                listed=to_number(listed) or 0.0,
             )
         )
-    return trials
+    listed = max((at for at in map(to_number, times) if at and math.isfinite(at)), default=0.0)
+    return [trial._replace(listed=listed) for trial in trials]
 
 
 def listed_trials(experiment: Path, warnings: list[str]) -> list[Trial]:
@@ -135,8 +143,8 @@ class RayReader:
         files, states = listing.files, sorted(filter(STATE_FILE.fullmatch, listing.parent_files))
         results = listing.named(RAY_RESULTS)
         # Other programs write a summary under this name, and some of them a params.json too.
-        start = peek_text(listing.path / results[0]).lower() if results else ""
-        if any(f'"{key}"' in start for key in ("training_iteration", *STEP_KEYS[:2])):
+        start = listing.peek(results[0]).lower() if results else ""
+        if any(f'"{key}"' in start for key in ("training_iteration", *_STEP_KEYS[:2])):
             is_trial = True
         elif states or ("params.json" in files and not start.strip()):
             is_trial = bool(
@@ -159,7 +167,7 @@ class RayReader:
         logged = plain(row["config"]) if isinstance(row.get("config"), dict) else {}
         config = dict(params or (trial and trial.config) or logged)
         config["env_kwargs"] = take(config, "env_config")
-        run = from_config(folder, survey, config, "ray")
+        run = from_config(folder, config, "ray")
         run.warnings = warnings
         if run.env and (named := re.fullmatch(r"<class '.*?(\w+)'>", run.env)):
             run.env = named[1]
@@ -171,5 +179,4 @@ class RayReader:
             run.created_at = to_time((times[0] or 0) - (times[1] or 0)) or run.created_at
         error = attempt(folder, "error.txt", lambda path: _end_of(path, _ERROR_BYTES), warnings) or b""
         _set_state(run, trial, row, error.decode(errors="replace").strip() or None)
-        complete_from_path(run, folder)
         return run

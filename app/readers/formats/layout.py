@@ -1,0 +1,232 @@
+"""What a table's columns are for, judged by their names and by its first rows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.readers.formats.reshape import (
+    find_metric_names,
+    find_phases,
+    with_named_values,
+    with_phase_prefixes,
+)
+from rlboard.app.readers.formats.resumes import is_at_start
+from rlboard.app.readers.formats.table import Rows, Table
+from rlboard.app.readers.names import (
+    LABELS,
+    PLAIN_STEP_KEYS,
+    ROW,
+    TIME_KEYS,
+    WANDB_STEP,
+    WORKER_KEYS,
+    is_return,
+    meaning_of,
+    simple,
+    step_rank,
+    unit_of,
+)
+from rlboard.app.readers.protocol import Keys, Reading
+
+SAMPLE_ROWS = 500
+_MOST_COLUMNS_EXAMINED = 200
+
+
+class Layout(msgspec.Struct, omit_defaults=True):
+    step: str | None = None
+    returns: str | None = None
+    """The return that shows where one launch ends and the next begins."""
+    counter: str | None = None
+    """A column of episodes or iterations, beside the step."""
+    rows_are: Literal["points", "episodes", "transitions"] = "points"
+    """With `episodes` the step column holds each one's length. With `transitions` a row is one step."""
+    unordered: bool = False
+    """Steps go back too often for resumes to be the reason."""
+    labels: dict[str, str] = {}
+    """The columns that tell runs apart, each with what it says: a `names.Label`, or a parameter's name."""
+    constants: dict[str, str] = {}
+    """Columns with one value so far, which may yet turn out to be parameters."""
+    phases: str | None = None
+    metric_names: str | None = None
+
+
+def find_key(keys: Iterable[str], wanted: str | None) -> str | None:
+    if not wanted:
+        return None
+    alike = [key for key in keys if simple(key) == simple(wanted)]
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def main_return(keys: Sequence[str], chosen: str | None) -> str | None:
+    """The user's choice; or else the best training return, or the best of evaluation."""
+    meanings = {key: meaning for key in keys if is_return(key) and (meaning := meaning_of(key, True))}
+    by_preference = sorted(
+        meanings, key=lambda key: (meanings[key].canonical != "train_return", meanings[key])
+    )
+    return find_key(keys, chosen) or next(iter(by_preference), None)
+
+
+def step_keys(keys: Iterable[str]) -> list[str]:
+    """Best first."""
+    ranks = {key: rank for key in keys if (rank := step_rank(key)) is not None}
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def reshaped(table: Table, layout: Layout, reading: Reading) -> Table:
+    table = with_named_values(table, layout.metric_names, reading.source.metric)
+    return with_phase_prefixes(table, layout.phases, {*layout.labels, *layout.constants})
+
+
+def group_codes(columns: Iterable[Rows], count: int) -> Rows:
+    """One number for each combination of the columns' codes."""
+    groups = np.zeros(count, np.int64)
+    for codes in columns:
+        groups = np.unique(groups * (codes.max(initial=0) + 2) + codes + 1, return_inverse=True)[1]
+    return groups
+
+
+class _Sample:
+    """The first rows that have a step and the return."""
+
+    def __init__(self, table: Table, rows: Rows, step: NDArray[np.float64]) -> None:
+        self.table, self.rows, self.step = table, rows, step[rows]
+
+    def codes(self, key: str) -> Rows:
+        return self.table.categories(key).codes[self.rows]
+
+    def groups(self, keys: Iterable[str]) -> Rows:
+        return group_codes(map(self.codes, keys), len(self.rows))
+
+    def changes(self, values: NDArray[np.float64] | Rows, keys: Iterable[str]) -> NDArray[np.float64]:
+        """From each row to the next one of the same run, where the columns `keys` tell runs apart."""
+        groups = self.groups(keys)
+        order = np.argsort(groups, kind="stable")
+        return np.asarray(np.diff(values[order])[np.diff(groups[order]) == 0], np.float64)
+
+    def starts_with_each_value(self, codes: Rows) -> bool:
+        """As the steps do for a parameter's values, and not for a schedule's."""
+        first_steps = self.step[np.unique(codes, return_index=True)[1]]
+        return bool(np.all(is_at_start(first_steps, self.step.min(), self.step.max())))
+
+
+def _choose_step(table: Table, rows: Rows, chosen: str | None) -> str | None:
+    """The best of the steps that the rows with the return have."""
+    if found := find_key(table.numeric_keys, chosen):
+        return found
+    if chosen == ROW:
+        return ROW
+    candidates = step_keys(table.numeric_keys)
+    if WANDB_STEP in candidates and np.array_equal(table.dense(WANDB_STEP), np.arange(len(table))):
+        # It only counts the calls of `wandb.log`.
+        candidates.sort(key=WANDB_STEP.__eq__)
+    counts = {key: np.count_nonzero(np.isfinite(table.dense(key)[rows])) for key in candidates}
+    most = max(counts.values(), default=0)
+    return next((key for key in candidates if 2 * counts[key] > most), next(iter(candidates), None))
+
+
+def _chosen_labels(table: Table, keys: Keys) -> dict[str, str]:
+    chosen = [(keys.seed, "seed"), (keys.env, "env"), *((name, "config") for name in keys.config_columns)]
+    labels = {}
+    for name, label in chosen:
+        if key := find_key(table.all_keys, name):
+            is_algorithm = LABELS.get(simple(key)) == "algorithm"
+            labels[key] = label if label != "config" else "algorithm" if is_algorithm else f"={key}"
+    return labels
+
+
+def _named_labels(sample: _Sample, chosen: dict[str, str]) -> dict[str, str]:
+    labels = dict(chosen)
+    steps_only_rise = bool((np.diff(sample.step) > 0).all())
+    for key in sample.table.all_keys:
+        label = LABELS.get(simple(key))
+        if label is None or key in labels:
+            continue
+        # Of each episode, as in a curriculum; or the number of one of the parallel environments.
+        varies_in_one_run = steps_only_rise and len(set(sample.codes(key).tolist()) - {-1}) > 1
+        is_index = label == "env" and key not in sample.table.texts
+        if not varies_in_one_run and not is_index:
+            labels[key] = f"={key}" if label == "config" or label in labels.values() else label
+    return labels
+
+
+def _may_be_parameter(key: str) -> bool:
+    return (
+        step_rank(key) is None and not meaning_of(key, True) and simple(key) not in {*TIME_KEYS, *WORKER_KEYS}
+    )
+
+
+def _add_parameters(sample: _Sample, layout: Layout) -> None:
+    """Columns of any other name that tell runs apart, such as `lr` in the table of a sweep."""
+    keys = [key for key in sample.table.all_keys if key not in layout.labels and key != layout.returns]
+    varying = {}
+    for key in list(filter(_may_be_parameter, keys))[:_MOST_COLUMNS_EXAMINED]:
+        categories = sample.table.categories(key)
+        codes = categories.codes[sample.rows]
+        distinct = np.unique(codes)
+        if len(distinct) == 1 and distinct[0] >= 0:
+            layout.constants[key] = categories.names[distinct[0]]
+        elif distinct[0] >= 0 and 2 * len(distinct) <= len(codes) and sample.starts_with_each_value(codes):
+            varying[key] = codes
+    if not varying:
+        return
+    before = sample.changes(sample.step, layout.labels)
+    after = sample.changes(sample.step, [*layout.labels, *varying])
+    mends_falls = (before < 0).any() and (after >= 0).all()
+    mends_repeats = 4 * np.count_nonzero(before == 0) >= len(before) > 0 and (after > 0).all()
+    if (mends_falls or mends_repeats) and 2 * len(after) >= len(sample.rows):
+        layout.labels |= {key: f"={key}" for key in varying}
+        return
+    runs = len(np.unique(sample.groups(layout.labels)))
+    for key, codes in varying.items():
+        # Each run has one value, which it shares with some other.
+        if not sample.changes(codes, layout.labels).any() and len(np.unique(codes)) < runs:
+            layout.labels[key] = f"={key}"
+
+
+def _judge_steps(sample: _Sample, layout: Layout) -> None:
+    change = sample.changes(sample.step, layout.labels)
+    falls = np.count_nonzero(change < 0)
+    is_plain_step = simple(layout.step or "") in PLAIN_STEP_KEYS
+    if layout.counter and unit_of(layout.counter) == "episodes":
+        episodes = sample.changes(sample.table.dense(layout.counter)[sample.rows], layout.labels)
+        within, between = change[episodes == 0], change[episodes > 0]
+        is_one_reward = simple(layout.returns or "") in ("reward", "rewards")
+        if is_one_reward and len(within) > len(between) and (within == 1).all():
+            layout.rows_are = "transitions"
+        elif is_plain_step and 5 * np.count_nonzero(between <= 0) > len(between):
+            layout.rows_are = "episodes"
+    elif simple(layout.step or "") == "steps" and falls > 3 and 4 * falls > len(change) > 2 * falls * 0.6:
+        layout.rows_are = "episodes"
+    if layout.rows_are == "points":
+        layout.unordered = bool((falls > 3 and 4 * falls > len(change)) or 1 < falls == len(change))
+
+
+def plan_layout(table: Table, reading: Reading) -> Layout:
+    """From the first rows of a file."""
+    if reading.writer in ("rlboard", "start_run"):
+        return Layout(step="step")
+    layout, keys = Layout(), reading.keys
+    if reading.writer != "ray":
+        layout.phases, layout.metric_names = find_phases(table), find_metric_names(table)
+    named = {key: "" for key in table.all_keys if simple(key) in LABELS} | _chosen_labels(table, keys)
+    table = reshaped(table, msgspec.structs.replace(layout, labels=named), reading)
+    layout.returns = main_return(table.numeric_keys, keys.returns)
+    rows = table.rows_with(layout.returns) if layout.returns else np.arange(len(table))
+    layout.step = _choose_step(table, rows, keys.step)
+    if layout.step and unit_of(layout.step) == "steps":
+        layout.counter = next((key for key in step_keys(table.numeric_keys) if unit_of(key) != "steps"), None)
+    if reading.writer == "ray":
+        layout.counter = find_key(table.numeric_keys, "training_iteration") if layout.counter else None
+        return layout
+    layout.labels = _chosen_labels(table, keys)
+    step = np.zeros(len(table)) if layout.step == ROW else table.dense(layout.step)
+    rows = rows[np.isfinite(step[rows])]
+    if len(rows):
+        sample = _Sample(table, rows, step)
+        layout.labels = _named_labels(sample, layout.labels)
+        if not keys.config and layout.step != ROW:
+            _add_parameters(sample, layout)
+        _judge_steps(sample, layout)
+    return layout

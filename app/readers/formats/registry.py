@@ -1,0 +1,18 @@
+"""One function for each format of file, which turns what is new in it into points."""
+
+from rlboard.app.readers.formats.csv_rows import read_csv
+from rlboard.app.readers.formats.evaluations import read_evaluations
+from rlboard.app.readers.formats.events import read_events
+from rlboard.app.readers.formats.json_documents import read_json_document
+from rlboard.app.readers.formats.json_rows import read_jsonl
+from rlboard.app.readers.formats.monitor import read_monitors
+from rlboard.app.readers.protocol import Format
+
+FORMATS: dict[str, Format] = {
+    "jsonl": read_jsonl,
+    "json": read_json_document,
+    "csv": read_csv,
+    "monitor": read_monitors,
+    "evaluations": read_evaluations,
+    "events": read_events,
+}

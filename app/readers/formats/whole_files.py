@@ -1,0 +1,17 @@
+"""Files that their tool writes whole each time, and that are therefore read whole."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rlboard.app.readers.protocol import Batch, Curves, Reading, Series
+
+
+def read_whole(reading: Reading, parse: Callable[[Path], dict[str, Series]], step_key: str) -> Batch:
+    [path] = reading.paths
+    try:
+        return Batch({}, [Curves(series=parse(path))], restart=True, step_key=step_key)
+    except FileNotFoundError:
+        return Batch({}, restart=True)
+    except (ValueError, RecursionError) as error:
+        # It may be half written, so the old points stay.
+        return Batch({}, step_key=step_key, notes=[f"{reading.source.files[0]} could not be read: {error}"])

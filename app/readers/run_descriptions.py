@@ -1,0 +1,125 @@
+"""From what holds for a whole folder to the description of one run in it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from rlboard.app.readers.guesses import (
+    algorithm_name,
+    complete_from_path,
+    experiment_folder,
+    is_task,
+    seed_in,
+    without_seed,
+)
+from rlboard.app.readers.plain import clean_text, to_literal, to_time, to_whole
+from rlboard.app.readers.protocol import FILE, Description, Facts, Keys
+from rlboard.app.readers.settings import from_config
+
+ID = "id"
+"""The label of a run in a database, which has facts of its own."""
+
+
+def _with_facts(about: Description, facts: Facts, folder: Path) -> Description:
+    run = about
+    if facts.config:
+        run = from_config(folder, dict(facts.config), about.source)
+        run.warnings, run.state = about.warnings, about.state
+        run.created_at = about.created_at
+    if facts.name:
+        run.name, run.is_named = clean_text(facts.name), False
+    run.state, run.error = facts.state or run.state, facts.error or run.error
+    run.created_at = to_time(facts.started) or run.created_at
+    run.tags, run.env = facts.tags or run.tags, run.env or facts.env
+    return run
+
+
+def _add_file(run: Description, name: str, folder: Path, keys: Keys, has_settings: bool) -> Path:
+    """For a run that has a file of its own. Returns the path that a folder for it would have."""
+    rest = without_seed(name)
+    if keys.seed == FILE:
+        numbers = re.findall(r"\d+", name)
+        seed = int(numbers[-1]) if numbers and seed_in(name) is None else seed_in(name)
+        run.seed = name if seed is None else seed
+        rest = (
+            re.sub(r"[-_. ]*\d+(?!.*\d)", "", name)
+            if rest == name and numbers
+            else ""
+            if rest == name
+            else rest
+        )
+    elif seed_in(name) is not None:
+        run.seed = seed_in(name)
+    is_env = keys.env == FILE or (keys.config != FILE and not run.env and is_task(rest, folder))
+    if rest and is_env:
+        run.env = rest
+    elif rest and has_settings:
+        run.params = run.params | {FILE: rest}
+    return folder if is_env or not rest else folder / rest
+
+
+def _add_columns(run: Description, labels: Mapping[str, str], path: Path) -> Path:
+    """Returns the path that a folder for the run would have."""
+    run.env = labels.get("env", run.env)
+    run.algorithm = algorithm_name(labels["algorithm"]) if "algorithm" in labels else run.algorithm
+    parameters = {name[1:]: to_literal(value) for name, value in labels.items() if name.startswith("=")}
+    run.params = run.params | parameters
+    name = labels.get("run", "")
+    seed = labels.get("seed") or (name if name.isdecimal() else None)
+    if seed is not None:
+        run.seed = seed if to_whole(seed) is None else to_whole(seed)
+        # As in settings, this means that no seed was fixed.
+        run.seed = None if run.seed == -1 else run.seed
+    if name and not name.isdecimal() and not (parameters or "algorithm" in labels):
+        return path / name.replace("/", " ").replace("\0", " ")
+    return path
+
+
+def _name(about: Description, labels: Mapping[str, str]) -> str:
+    words = [labels[label] for label in (FILE, "run", "algorithm", "env") if label in labels]
+    words += [f"{name[1:]}={value}" for name, value in labels.items() if name.startswith("=")]
+    if not words or (words == [labels.get("run")] and words[0].isdecimal()):
+        words.insert(0, about.name)
+    return " ".join([*words, *([f"seed {labels['seed']}"] if "seed" in labels else [])])
+
+
+def describe_run(
+    about: Description,
+    folder: Path,
+    labels: Mapping[str, str],
+    facts: Facts | None,
+    keys: Keys,
+    earlier_launch: int | None,
+    is_only: bool,
+) -> Description:
+    """`earlier_launch` is the number of a launch that another has followed in the same files."""
+    if about.own_format:
+        return about
+    run = msgspec.structs.replace(about)
+    run = _with_facts(run, facts, folder) if facts else run
+    has_settings = bool(run.params or run.algorithm) or run.seed is not None
+    path = _add_file(run, labels[FILE], folder, keys, has_settings) if FILE in labels else folder
+    if is_only and has_settings:
+        # With no other run to tell it from, its columns only say what its settings leave out.
+        known = {"env": run.env, "algorithm": run.algorithm, "seed": run.seed}
+        labels = {label: value for label, value in labels.items() if known.get(label, "") is None}
+    path = _add_columns(run, labels, path)
+    if labels and not is_only and ID not in labels:
+        run.name, run.is_named = _name(about, labels), False
+    if ID in labels:
+        # Its folder is the database's, whose name says nothing of one run.
+        run.alone = not has_settings
+    else:
+        complete_from_path(run, path, has_settings)
+    run.env = run.env or keys.env_name
+    if run.env is None:
+        is_one_of_several = ID in labels or any(label not in (FILE, "run", "seed") for label in labels)
+        run.place = experiment_folder(path / "run" if is_one_of_several and not is_only else path)
+    if earlier_launch:
+        # The folder's settings are those of the last launch, so this one may have had others.
+        run.name, run.is_named = f"{run.name} (launch {earlier_launch})", False
+        run.params = run.params | {"launch": earlier_launch}
+        run.state, run.provisional = "unknown", False
+    return run

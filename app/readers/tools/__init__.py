@@ -1,0 +1,17 @@
+"""A reader for each tool whose folders differ from others in more than names."""
+
+from rlboard.app.readers.listing import Reader
+from rlboard.app.readers.tools.jsonl import JsonlReader
+from rlboard.app.readers.tools.ray import RayReader
+from rlboard.app.readers.tools.sb3 import Sb3Reader
+from rlboard.app.readers.tools.script import ScriptReader
+from rlboard.app.readers.tools.tensorboard import TensorBoardReader
+
+READERS: dict[str, Reader] = {
+    "ray": RayReader(),
+    "jsonl": JsonlReader(),
+    "sb3": Sb3Reader(),
+    "tensorboard": TensorBoardReader(),
+    "script": ScriptReader(),
+}
+"""In order of preference, for a folder that several would claim."""

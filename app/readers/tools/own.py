@@ -1,0 +1,108 @@
+"""The folders that rlboard's trainer and `start_run` write. Nothing in them is guessed."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rlboard.app.readers.configs import attempt
+from rlboard.app.readers.plain import clean_text, to_text, to_time
+from rlboard.app.readers.protocol import Description
+from rlboard.app.readers.tools.history import add_history, add_plans
+from rlboard.rundir.checkpoints import read_index
+from rlboard.rundir.commands import read_history
+from rlboard.rundir.layout import CHECKPOINT_INDEX, COMMANDS, CONFIG, EVENTS, STATUS
+from rlboard.rundir.status import current_status
+from rlboard.usercode.record import Code
+
+
+class _Config(msgspec.Struct):
+    """`config.json`, in every format version. Fields that a run shows have the names that they have there."""
+
+    versions: dict[str, str]
+    source: str = "rlboard"
+    name: Any = None
+    env: Any = None
+    algorithm: Any = None
+    model: Any = None
+    """`start_run` stores these four as it is given them."""
+    seed: int | str | None = None
+    steps: int | None = None
+    params: dict[str, Any] = {}
+    env_kwargs: dict[str, Any] = {}
+    evaluation: dict[str, Any] = {}
+    tags: list[Any] = []
+    created_at: str | None = None
+    confirms: str | None = None
+    confirms_sweep: str | None = None
+    code: Code = Code()
+
+
+_READ_ELSEWHERE = ("schedule", "sweep")
+_NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources")
+_KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS_TRAINED))
+
+
+def is_own(config: dict[str, Any]) -> bool:
+    return "format_version" in config and "versions" in config
+
+
+def _is_made_up(run: Description) -> bool:
+    """Whether its name is the one that rlboard gives a run, or a sweep's run, that the user did not name."""
+    if run.name in ("unnamed", run.algorithm, run.env):
+        return True
+    trained = rf"({re.escape(run.algorithm or '')}|(schedule of )?(grid|random|pbt|pb2) of \S+)"
+    return bool(re.fullmatch(rf"{trained} on {re.escape(run.env or '')}(, member \d+)?", run.name))
+
+
+def _from_config(folder: Path, written: dict[str, Any]) -> Description:
+    config = msgspec.convert(written, _Config, strict=False)
+    fields = msgspec.structs.asdict(config)
+    fields |= {name: to_text(fields[name]) for name in ("name", "env", "algorithm", "model")}
+    run = Description(**fields, state="queued")
+    # A later release may have added a setting, and runs that differ in it are not seeds of one another.
+    run.params = config.params | {key: value for key, value in written.items() if key not in _KNOWN}
+    if run.seed is None and isinstance(run.params.get("seed"), int | str):
+        run.seed = run.params["seed"]
+    run.params.pop("seed", None)
+    run.is_named = bool(run.name) and not _is_made_up(run)
+    run.name = run.name or clean_text(folder.name)
+    run.tags = [text for tag in config.tags if (text := to_text(tag))]
+    run.created_at = to_time(config.created_at)
+    if "confirms_sweep" in written:
+        run.confirms_sweep = config.confirms_sweep or ""
+    return run
+
+
+def add_state(run: Description, folder: Path) -> None:
+    before = len(run.warnings)
+    if status := attempt(folder, STATUS, lambda _: current_status(folder), run.warnings):
+        run.state, run.error, run.traceback = status.state, status.error, status.traceback
+        run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
+        run.solved_step, run.backend, run.node = status.solved_step, status.backend, status.node
+        run.pid = status.worker.pid if status.worker and status.worker.is_local else None
+        run.provisional = status.state == "running"
+        run.warnings += status.warnings
+        if status.waiting_for:
+            run.warnings.append(f"it waits for {status.waiting_for}")
+        if status.interruption and status.state != "running":
+            outlook = "it will go on by itself" if status.state == "queued" else "resume it to go on"
+            run.warnings.append(f"it was interrupted: {status.interruption}; {outlook}")
+    elif len(run.warnings) > before:
+        run.state = "unknown"
+    if index := attempt(folder, CHECKPOINT_INDEX, lambda _: read_index(folder), run.warnings):
+        run.best = index.find("best")
+    if history := attempt(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
+        add_history(run, history, index.checkpoints if index else [])
+
+
+def describe_own(folder: Path, config: dict[str, Any]) -> Description:
+    warnings: list[str] = []
+    run = attempt(folder, CONFIG, lambda _: _from_config(folder, config), warnings)
+    if run is None:
+        source = "start_run" if config.get("source") == "start_run" else "rlboard"
+        run = Description(source=source, name=clean_text(folder.name), alone=True, warnings=warnings)
+    add_state(run, folder)
+    attempt(folder, CONFIG, lambda _: add_plans(run, config, folder), run.warnings)
+    return run

@@ -1,0 +1,32 @@
+"""Folders in which somebody's script left tables, under any names."""
+
+from pathlib import Path
+
+from rlboard.app.readers.configs import read_config
+from rlboard.app.readers.listing import Listing
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.protocol import Description, Survey
+from rlboard.app.readers.settings import from_config
+from rlboard.app.readers.sources import all_sources, survey_of
+
+
+def _as_td_mpc2_writes(folder: Path) -> dict[str, object]:
+    """It has no file of settings, and logs to task/seed/experiment/eval.csv."""
+    seed, task = folder.parent.name, folder.parent.parent.name
+    if not (seed.isdecimal() and len(seed) < 6 and task[:1].isalpha()):
+        return {}
+    return {"env": clean_text(task), "seed": int(seed), "params": {"exp": clean_text(folder.name)}}
+
+
+class ScriptReader:
+    def survey(self, listing: Listing) -> Survey | None:
+        return survey_of(listing) if all_sources(listing) else None
+
+    def describe(self, folder: Path, survey: Survey) -> Description:
+        warnings: list[str] = []
+        config = read_config(folder, survey, warnings)
+        if not survey.config and [source.files for source in survey.sources] == [("eval.csv",)]:
+            config = _as_td_mpc2_writes(folder)
+        run = from_config(folder, config, survey.sources[0].format)
+        run.warnings = warnings
+        return run
