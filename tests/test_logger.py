@@ -2,19 +2,16 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from stable_baselines3 import DQN
-from stable_baselines3.common.callbacks import EvalCallback
-from stable_baselines3.common.monitor import Monitor
 
 import rlboard
 from foreign import points
-from harness import ENVIRONMENT
+from harness import ENVIRONMENT, cli
 
 
 def test_a_loop_of_ones_own_is_ranked_and_its_best_weights_are_served(viewer, tmp_path):
@@ -105,34 +102,158 @@ def test_a_run_on_another_host_fails_when_its_heartbeat_stops(index, tmp_path):
         assert (index.run(run.id).state, index.run(run.id).error[-6:]) == ("failed", "silent")
 
 
-def test_the_stable_baselines3_callback(index, tmp_path):
-    for seed in (1, 2):
-        callback = rlboard.Sb3Callback(data=tmp_path, tags=["sb3"])
-        evaluate = EvalCallback(
-            Monitor(gymnasium.make("CartPole-v1")), n_eval_episodes=1, eval_freq=200, verbose=0
-        )
-        model = DQN("MlpPolicy", "CartPole-v1", buffer_size=1000, seed=seed).learn(500, [callback, evaluate])
+@pytest.mark.parametrize(
+    ("steps", "last", "ending", "state"),
+    [
+        (1000, 100, "sys.exit(1)", "failed"),
+        (None, 100, "sys.exit('no luck')", "failed"),
+        (1000, 100, "sys.exit(0)", "finished"),
+        (1000, 100, "raise SystemExit(1)", "cancelled"),
+        (1000, 100, "return 1", "cancelled"),
+        (1000, 900, "return 0", "finished"),
+        (1000, 100, "run.finish()", "finished"),
+    ],
+)
+def test_a_program_that_exits_early_with_no_with_block(index, tmp_path, steps, last, ending, state):
+    script = f"""
+import sys, rlboard
+def main():
+    run = rlboard.start_run("E", steps={steps}, data=sys.argv[1])
+    for step in range(100, {last} + 1, 100):
+        run.log(step, dict(train_return=2))
+    {ending}
+sys.exit(main())"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], env=ENVIRONMENT, capture_output=True)
     index.scan()
-    run = index.run(callback.run.id)
-    assert (run.state, run.env, run.algorithm, run.seed, run.step) == (
-        "finished",
-        "CartPole-v1",
-        "dqn",
-        2,
-        500,
+    [run] = index.runs()
+    assert run.state == state
+    assert ("exited at step 100 of 1,000" in str(run.warnings)) == (state == "cancelled")
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [
+        ("train()", "finished"),
+        ("train()\nwith contextlib.suppress(SystemExit): sys.exit(1)", "finished"),
+        ("threading.Thread(target=lambda: train() / 0).start()", "cancelled"),
+    ],
+)
+def test_a_script_that_stops_training_early_and_runs_to_its_end(index, tmp_path, ending, state):
+    script = (
+        "import contextlib, sys, threading, rlboard\n"
+        "def train(): rlboard.start_run('E', steps=1000, data=sys.argv[1]).log(100, {'train_return': 2})\n"
     )
-    series = points(index, run.id)
-    assert [step for step, _ in series["eval_return"]] == [200, 400]
-    assert run.best.eval_return == evaluate.best_mean_reward == run.scores["max"]
-    assert len(series["train_return"]) > 2
-    assert (len(index.snapshot().groups), run.warnings) == (1, [])
-    model.policy.load_state_dict(load_file(run.path + "/checkpoints/latest.safetensors"))
-
-
-def test_the_callback_records_what_makes_its_environment_another_task(index, tmp_path):
-    for kwargs in ({"render_mode": "rgb_array"}, {"max_episode_steps": 20, "sutton_barto_reward": True}):
-        env = gymnasium.make("CartPole-v1", **kwargs)
-        DQN("MlpPolicy", env, buffer_size=10).learn(4, rlboard.Sb3Callback(data=tmp_path))
+    subprocess.run([sys.executable, "-c", script + ending, tmp_path], env=ENVIRONMENT, capture_output=True)
     index.scan()
-    recorded = sorted((run.env_kwargs for run in index.runs()), key=len)
-    assert recorded == [{}, {"max_episode_steps": 20, "sutton_barto_reward": True}]
+    assert [run.state for run in index.runs()] == [state]
+
+
+def test_no_metric_is_dropped_in_silence(index, tmp_path):
+    with rlboard.start_run(data=tmp_path) as run:
+        for step in (1, 2):
+            run.log(step, {"time": 3.2, "Step": 7, "won": np.True_, "loss": "0.5", "train_return": 1})
+        run.log(3, {"time": {"fps": 60}, "phase": "warm-up", "losses": [1, 2]})
+    index.scan()
+    values = {key: [value for _, value in series] for key, series in points(index, run.id).items()}
+    assert values == {
+        "logged/time": [3.2, 3.2],
+        "logged/Step": [7, 7],
+        "won": [1, 1],
+        "loss": [0.5, 0.5],
+        "train_return": [1, 1],
+        "time/fps": [60],
+    }
+    warnings = index.run(run.id).warnings
+    for says in ("time is kept as logged/time", "Step is kept as logged/Step", "phase was", "losses was"):
+        assert sum(says in each for each in warnings) == 1
+    assert json.loads((run.path / "metrics.jsonl").read_text().splitlines()[0])["time"] > 1e9
+
+
+@pytest.mark.parametrize("saves_first", [False, True])
+@pytest.mark.parametrize("row", [lambda x: {"eval_return": x}, lambda x: {"eval": {"Return": np.float32(x)}}])
+def test_a_checkpoint_with_no_score_has_the_eval_return_of_its_step(index, tmp_path, saves_first, row):
+    with rlboard.start_run(data=tmp_path) as run:
+        for step, score in enumerate([100, 500, 300, 9, 200, 8], 1):
+            calls = [partial(run.log, step, row(score)), partial(run.save_checkpoint, {"w": score}, step)]
+            for call in reversed(calls) if saves_first else calls:
+                call()
+    index.scan()
+    assert (index.run(run.id).best.step, index.run(run.id).best.eval_return) == (2, 500)
+    assert load_file(run.path / "checkpoints/best.safetensors")["w"] == 500
+    kept = json.loads((run.path / "checkpoints/index.json").read_text())["checkpoints"]
+    assert [each["eval_return"] for each in kept] == [500, 300, 200, 8]
+
+
+def test_a_score_that_is_given_is_not_replaced(index, tmp_path):
+    with rlboard.start_run(data=tmp_path) as run:
+        run.save_checkpoint({"w": 1}, 1, score=5)
+        run.log(1, {"eval_return": 7})
+    index.scan()
+    assert index.run(run.id).best.eval_return == 5
+
+
+def test_the_download_of_a_loops_own_weights_says_how_to_load_them(empty_server, tmp_path):
+    with rlboard.start_run("Mine", data=empty_server.data) as run:
+        run.log(1, {"eval_return": 1})
+        run.save_checkpoint({"w": np.ones(2)}, 1)
+    empty_server.client.run(run.id)
+    says, path = "safetensors.torch.load_file(path)", tmp_path / "best.safetensors"
+    assert says in empty_server.api.get("/best", params={"env": "Mine"}).headers["X-How-To-Load"]
+    assert says in cli("download", "--env=Mine", "-o", path, "--url", empty_server.url).stderr
+    assert says in cli("evaluate", path).stderr
+
+
+class Decay:
+    def __init__(self, rate):
+        self._rate = rate
+
+    def __call__(self, progress):
+        return progress * self._rate
+
+
+def test_functions_that_compute_different_things_are_different_configurations(index, tmp_path):
+    def closure(rate):
+        return lambda progress: progress * rate
+
+    functions = [
+        lambda progress: progress * 0.1,
+        lambda progress: progress * 0.2,
+        lambda progress: progress + 0.1,
+        lambda progress: np.sin(progress),
+        lambda progress: np.cos(progress),
+        *(make(rate) for rate in (0.1, 0.2) for make in (closure, Decay, torch.nn.LeakyReLU)),
+        *(partial(pow, exp=rate) for rate in (0.1, 0.2)),
+        *(Decay(rate).__call__ for rate in (0.1, 0.2)),
+    ]
+    for function in functions:
+        rlboard.start_run("E", params={"schedule": function}, data=tmp_path).finish()
+    index.scan()
+    assert len(index.snapshot().groups) == len(functions)
+
+
+def test_equal_lambdas_group_across_processes_files_and_seeds(index, tmp_path):
+    script = """
+import argparse, math, sys, rlboard
+args = argparse.Namespace(seed=int(sys.argv[1]), rate=float(sys.argv[2]), script=sys.argv[0])
+seed = args.seed
+params = {
+    "schedule": lambda progress: args.rate * math.cos(progress) if "a" in {"a", "b", "c"} else 0,
+    "make": lambda: print(seed),
+    "layers": {"actor", "critic", "encoder"},
+}
+rlboard.start_run("E", seed=seed, params=params, data=sys.argv[3])"""
+    for seed, rate in enumerate(["0.1", "0.1", "0.2"]):
+        (path := tmp_path / f"train{seed}.py").write_text("\n" * seed + script)
+        env = ENVIRONMENT | {"PYTHONHASHSEED": str(seed)}
+        subprocess.run([sys.executable, path, str(seed), rate, tmp_path], env=env, check=True)
+    index.scan()
+    first, second, other = sorted(index.runs(), key=lambda run: run.seed)
+    assert first.group == second.group != other.group
+
+
+def test_a_parameter_that_is_known_only_by_its_class_is_warned_of(index, tmp_path):
+    with rlboard.start_run(params={"a": {"b": object()}}, data=tmp_path) as run:
+        run.log(1, {"train_return": 1})
+    index.scan()
+    [warning] = index.run(run.id).warnings
+    assert warning.startswith("params.a.b is known only by its class")

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlboard.errors import InvalidInput, NotFound
+from rlboard.rundir.logged_weights import how_to_load
 from rlboard.spec.models import Layers, Stages
 from rlboard.spec.params import Activation
 from rlboard.trainer.envs.normalize import RunningMoments
@@ -83,6 +84,8 @@ def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
         with safetensors.safe_open(path, "pt") as file:
             metadata = (file.metadata() or {}).get(_METADATA_KEY)
             if metadata is None:
+                if advice := how_to_load(file.metadata() or {}):
+                    raise InvalidInput(str(path), f"holds no policy that rlboard can rebuild; {advice}")
                 raise InvalidInput(str(path), "is a safetensors file, but rlboard did not write it")
             version = msgspec.json.decode(metadata, type=_Version).format_version
             if version > FORMAT_VERSION:

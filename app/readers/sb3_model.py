@@ -18,6 +18,7 @@ from rlboard.app.readers.plain import plain, to_whole
 from rlboard.spec.sb3 import (
     NORMALIZE_DEFAULTS,
     SB3_DEFAULTS,
+    SB3_SCHEDULES,
     SB3_SETTINGS,
     changed_settings,
     noise_settings,
@@ -29,7 +30,6 @@ MAX_BYTES = 256 << 20
 """A model's `data` holds the last observations and both spaces' bounds, so with images it can be large."""
 
 _PICKLE = ":serialized:"
-_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 _POLICY_MODULE = re.compile(r"(?:stable_baselines3|sb3_contrib)\.(\w+)\.policies")
 _A2C_OPTIMIZER = {
     "optimizer_class": "RMSprop",
@@ -71,7 +71,7 @@ def _unwrap_schedule(schedule: Any) -> Any:
 
 
 def _from_pickle(key: str, value: Any) -> Any:
-    if key in _SCHEDULES:
+    if key in SB3_SCHEDULES:
         return pickled_setting(_unwrap_schedule(value))
     if key == "train_freq":
         frequency, unit = value.args

@@ -21,6 +21,7 @@ from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
+from rlboard.rundir.logged_weights import how_to_load, read_metadata
 from rlboard.spec.validation import quote, unknown
 
 log = logging.getLogger("rlboard")
@@ -57,6 +58,11 @@ class OpenWeights:
     def filename(self) -> str:
         found = self.checkpoint
         return f"{self.run_id}-step-{found.step}.safetensors" if found.sha256 else Path(found.name).name
+
+    @property
+    def how_to_load(self) -> str | None:
+        """For weights that a user's own code trained, which `load_policy` cannot rebuild."""
+        return how_to_load(read_metadata(self.file)) if self.checkpoint.sha256 else None
 
 
 def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | None:
@@ -153,7 +159,8 @@ class DownloadService:
                 raise failure
         if not listed:
             raise NotFound(f"run {run_id} has no checkpoints")
-        names = ", ".join(["best", "latest", *(each.name for each in listed[:10])])
+        flags = ["best", "latest"] if any(each.best for each in listed) else []
+        names = ", ".join([*flags, *(each.name for each in listed[:10])])
         raise NotFound(f"run {run_id} has no checkpoint {quote(which)}; it has {names}")
 
     def _open_best_of(self, member: Member) -> OpenWeights:

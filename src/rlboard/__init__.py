@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rlboard.trainer.policy import Policy, load_networks, load_policy
     from rlboard.trainer.recording import record_policy
     from rlboard.trainer.sb3 import Sb3Callback as Sb3Callback
+    from rlboard.trainer.sb3 import load_sb3_weights as load_sb3_weights
 
 __version__ = "0.1.0"
 __all__ = [
@@ -64,6 +65,7 @@ _HOMES = {
     "export_onnx": "rlboard.trainer.exporting",
     "load_networks": "rlboard.trainer.policy",
     "load_policy": "rlboard.trainer.policy",
+    "load_sb3_weights": "rlboard.trainer.sb3",
     "make_env": "rlboard.spec.environments",
     "record_policy": "rlboard.trainer.recording",
     "start_run": "rlboard.logger",

@@ -1,14 +1,15 @@
 """Logging from a training loop of your own. It needs no server, and imports no torch."""
 
 import atexit
+import json
 import math
 import os
 import platform
-import re
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -17,10 +18,28 @@ from typing import Any, Self
 
 import rlboard
 from rlboard.errors import InvalidInput, WrongState, summarise
+from rlboard.exits import ExitWatch
+from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
-from rlboard.rundir.layout import DEFAULT_DATA, STATUS, DataFolder, new_run_id
+from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, STATUS, DataFolder, new_run_id
+from rlboard.rundir.logged_weights import STEP_KEY
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import HEARTBEAT_SECONDS, ProcessId, State, Status, now, record_end, write_status
+from rlboard.rundir.status import (
+    HEARTBEAT_SECONDS,
+    ProcessId,
+    State,
+    Status,
+    now,
+    record_end,
+    update_status,
+    write_status,
+)
+from rlboard.spec.metrics import EVAL_RETURN_KEYS
+from rlboard.spec.settings import as_setting
+
+_ROW_KEYS = ("step", "time")
+_MOST_WARNINGS = 50
+_MOST_EVALUATIONS = 10_000
 
 
 def _whole(field: str, value: Any) -> int:
@@ -33,21 +52,18 @@ def _whole(field: str, value: Any) -> int:
     raise InvalidInput(field, f"should be a whole number up to 2^53, got {value!r}")
 
 
-def as_setting(value: Any) -> Any:
-    """A parameter as JSON can hold it, and the same in every process, so that seeds group."""
-    if isinstance(value, Mapping):
-        return {str(key): as_setting(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_setting(item) for item in value]
-    if callable(value):
-        return getattr(value, "__qualname__", type(value).__qualname__)
-    if hasattr(value, "tolist"):
-        return as_setting(value.tolist())
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, bool | int | float | str | None):
-        return value
-    return re.sub(r" at 0x[0-9a-f]+", "", str(value))
+def _to_number(key: str, value: Any) -> Any:
+    """What is no number is returned as it is."""
+    try:
+        value = value.item() if hasattr(value, "item") else value
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InvalidInput(repr(key), f"should be a single number: {error}") from error
+    if isinstance(value, bool):
+        return int(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return float(value)
+    return value
 
 
 def _tensors(state: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -81,54 +97,161 @@ def _to_safetensors(state: Mapping[Any, Any], metadata: dict[str, str]) -> bytes
     return bytes(save_tensors(copies, metadata))
 
 
+class _Evaluations:
+    """A run's `eval_return` at recent steps, which scores the checkpoints that are saved without a score."""
+
+    def __init__(self) -> None:
+        self.key: str | None = None
+        self._recent: deque[tuple[int, float]] = deque(maxlen=_MOST_EVALUATIONS)
+
+    def consider(self, key: str) -> None:
+        """Of the run's keys that may stand for `eval_return`, the first in `EVAL_RETURN_KEYS` does."""
+        place = EVAL_RETURN_KEYS.index(self.key.lower()) if self.key else len(EVAL_RETURN_KEYS)
+        if key.lower() in EVAL_RETURN_KEYS[:place]:
+            self.key = key
+            self._recent.clear()
+
+    def add(self, step: int, value: Any) -> None:
+        number = value.item() if hasattr(value, "item") else value
+        if isinstance(number, int | float) and math.isfinite(number):
+            self._recent.append((step, number))
+
+    def at(self, step: int) -> float | None:
+        returns = [value for each, value in self._recent if each == step]
+        return sum(returns) / len(returns) if returns else None
+
+
 class RunLogger:
     """What `start_run` returns. Use it in a `with` block, or call `finish()`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.id, self.path = folder.name, folder
-        self._metrics, self._checkpoints = MetricsWriter(folder), CheckpointStore(folder)
+    def __init__(self, folder: Path, steps: int | None = None) -> None:
+        self.id, self.path, self.steps = folder.name, folder, steps
+        self._checkpoints, self._evaluations = CheckpointStore(folder), _Evaluations()
+        self._steps_to_score: set[int] = set()
+        self._known_keys: set[str] = set()
+        self._number_types: set[type] = {int, float}
+        self._warnings: list[str] = []
+        self._last_step = self._longest_gap = 0
+        self._begin()
+
+    def _begin(self) -> None:
+        self._metrics, self._exit = MetricsWriter(self.path), ExitWatch()
         self._pid, self._ended = os.getpid(), threading.Event()
-        self._open = True
-        threading.Thread(target=self._beat, name="rlboard heartbeat", daemon=True).start()
-        self._earlier_error = getattr(sys, "last_value", None)
+        threading.Thread(
+            target=self._beat, args=(self._ended,), name="rlboard heartbeat", daemon=True
+        ).start()
         atexit.register(self._at_exit)
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
         """One row. Values are numbers, NumPy's or torch's scalars, or dictionaries of those."""
-        if not self._open:
+        if self._ended.is_set():
             raise WrongState(f"the run {self.id} has ended")
         if type(step) is not int:
             step = _whole("step", step)
+        if self._known_keys.issuperset(metrics) and self._number_types.issuperset(
+            map(type, metrics.values())
+        ):
+            self._metrics.write(step, metrics)
+        else:
+            metrics = self._write_unfamiliar(step, metrics)
+        if (key := self._evaluations.key) and key in metrics:
+            self._evaluations.add(step, metrics[key])
+            if step in self._steps_to_score and (score := self._evaluations.at(step)) is not None:
+                self._checkpoints.set_score(step, score)
+        if step > self._last_step:
+            self._longest_gap = max(self._longest_gap, step - self._last_step)
+            self._last_step = step
+
+    def _write_unfamiliar(self, step: int, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        """For a row with a new key or a new type of value. Returns it as it was written."""
         if "step" in metrics:
             raise InvalidInput("step", "is the first argument, and cannot be a metric too")
-        self._metrics.write(step, metrics)
+        row = dict(self._numbers(metrics))
+        self._metrics.write(step, row)
+        for key in row:
+            if key not in self._known_keys:
+                self._known_keys.add(key)
+                self._evaluations.consider(key)
+        return row
+
+    def _numbers(self, metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Under the names that they will be found by, with nested keys joined by `/`."""
+        for name, value in metrics.items():
+            key = f"{prefix}{name}"
+            if isinstance(value, Mapping):
+                yield from self._numbers(value, f"{key}/")
+                continue
+            if key.lower() in _ROW_KEYS:
+                self.warn(
+                    f"the metric {key} is kept as logged/{key}, since each row has its own {key.lower()}"
+                )
+                key = f"logged/{key}"
+            number = _to_number(key, value)
+            if isinstance(number, str | list | tuple):
+                self.warn(f"{key} was logged as a {type(number).__name__}, not a number, and has no curve")
+            elif hasattr(value, "item") and not isinstance(value, str):
+                self._number_types.add(type(value))
+            yield key, number
+
+    def warn(self, text: str) -> None:
+        """Adds to the warnings on the run's page, once."""
+        if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
+            self._warnings.append(text)
+            update_status(self.path, warnings=self._warnings)
 
     def save_checkpoint(self, state: Mapping[str, Any], step: int, score: float | None = None) -> None:
-        """Keeps the latest, and the three with the highest `score`, as safetensors files."""
+        """Keeps the latest, and the three with the highest `score`, as safetensors files.
+
+        Without a `score`, it is the `eval_return` of that step, whether that is logged before or after.
+        """
+        self.save_with_metadata(state, step, score, {})
+
+    def save_with_metadata(
+        self, state: Mapping[str, Any], step: int, score: float | None, metadata: dict[str, str]
+    ) -> None:
         if not isinstance(state, Mapping):
             raise InvalidInput("state", "should be a dictionary of tensors, such as model.state_dict()")
-        step, score = _whole("step", step), None if score is None else float(score)
-        weights = _to_safetensors(state, {"step": str(step)})
+        step = _whole("step", step)
+        weights = _to_safetensors(state, {STEP_KEY: str(step)} | metadata)
+        if score is None:
+            self._steps_to_score.add(step)
+            score = self._evaluations.at(step)
+        else:
+            self._steps_to_score.discard(step)
+            score = float(score)
         self._checkpoints.save(step, weights, score if score is not None and math.isfinite(score) else None)
 
     def finish(self, error: BaseException | None = None) -> None:
         """Ends the run: as failed, if an error is given. Only the first call counts."""
-        if not self._open or os.getpid() != self._pid:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self._end("finished")
+        elif isinstance(error, KeyboardInterrupt):
+            self._end("cancelled")
+        else:
+            self._end("failed", summarise(error), "".join(traceback.format_exception(error)))
+
+    def _end(self, state: State, error: str | None = None, trace: str | None = None) -> None:
+        if self._ended.is_set() or os.getpid() != self._pid:
             return
-        self._open = False
         self._ended.set()
         atexit.unregister(self._at_exit)
         self._metrics.close()
-        state: State = "cancelled" if isinstance(error, KeyboardInterrupt) else "finished"
-        if error is None or state == "cancelled" or (isinstance(error, SystemExit) and not error.code):
-            record_end(self.path, state)
-        else:
-            record_end(self.path, "failed", summarise(error), "".join(traceback.format_exception(error)))
+        record_end(self.path, state, error, trace)
+
+    def reopen(self, steps: int | None) -> None:
+        """Goes on with a run that has ended, up to `steps` in all."""
+        self.steps = steps
+        self.update_config(steps=steps)
+        cleared = dict.fromkeys(("finished_at", "error", "traceback"))
+        update_status(self.path, state="running", worker=ProcessId.current(), **cleared)
+        self._begin()
+
+    def update_config(self, **changes: Any) -> None:
+        write_json(self.path / CONFIG, json.loads((self.path / CONFIG).read_bytes()) | changes)
 
     def uncaught_error(self) -> BaseException | None:
-        """The exception that is ending the program, if one is."""
-        error = getattr(sys, "last_value", None)
-        return None if error is self._earlier_error else error
+        """The exception that is ending the program, if one is known to be."""
+        return self._exit.cause()
 
     def __enter__(self) -> Self:
         return self
@@ -137,12 +260,36 @@ class RunLogger:
         self.finish(error)
 
     def _at_exit(self) -> None:
-        self.finish(self.uncaught_error())
+        if os.getpid() != self._pid:
+            return
+        cause = self._exit.cause()
+        # A loop that logs at intervals may end up to one interval after its last row.
+        is_short = self.steps is not None and self._last_step + self._longest_gap < self.steps
+        if cause is None and is_short and not self._exit.ran_to_its_end():
+            self.warn(
+                f"its program exited at step {self._last_step:,} of {self.steps:,}, with an unknown "
+                "status; if a run is meant to end early, call finish() or use a with block"
+            )
+            self._end("cancelled")
+        else:
+            self.finish(cause)
 
-    def _beat(self) -> None:
-        while not self._ended.wait(HEARTBEAT_SECONDS):
+    def _beat(self, ended: threading.Event) -> None:
+        while not ended.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):
                 os.utime(self.path / STATUS)
+
+
+def _known_by_class_alone(setting: Any, key: str) -> Iterator[str]:
+    if isinstance(setting, dict):
+        for name, item in setting.items():
+            yield from _known_by_class_alone(item, f"{key}.{name}")
+    elif isinstance(setting, str) and setting.startswith("<") and setting.endswith(" object>"):
+        yield key
+
+
+def own_versions() -> dict[str, str]:
+    return {"rlboard": rlboard.__version__, "python": platform.python_version()}
 
 
 def start_run(
@@ -161,6 +308,7 @@ def start_run(
     """Begins a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`."""
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
     seed = None if seed is None else _whole("seed", seed)
+    steps = None if steps is None else _whole("steps", steps)
     config = {
         "format_version": 1,
         "source": "start_run",
@@ -169,14 +317,19 @@ def start_run(
         "algorithm": algorithm,
         "model": model,
         "seed": seed,
-        "steps": None if steps is None else _whole("steps", steps),
+        "steps": steps,
         "params": params or {},
         "env_kwargs": env_kwargs or {},
         "tags": [tags] if isinstance(tags, str) else list(tags),
         "created_at": now(),
-        "versions": {"rlboard": rlboard.__version__, "python": platform.python_version()},
+        "versions": own_versions(),
     }
     run_id = new_run_id(algorithm, env, seed)
-    folder.stage_run(run_id, as_setting(config))
+    config = as_setting(config)
+    folder.stage_run(run_id, config)
     write_status(folder.hidden(run_id), Status("running", now(), worker=ProcessId.current(), heartbeat=True))
-    return RunLogger(folder.reveal_run(run_id))
+    run = RunLogger(folder.reveal_run(run_id), steps)
+    for section in ("params", "env_kwargs"):
+        for key in _known_by_class_alone(config[section], section):
+            run.warn(f"{key} is known only by its class, so runs that differ in it are taken for seeds")
+    return run

@@ -67,6 +67,8 @@ def _send(weights: OpenWeights, if_none_match: str) -> Response:
     headers = {"ETag": f'"{tag}"', "Cache-Control": "no-cache", "X-Run-Id": weights.run_id}
     if found.step is not None:
         headers["X-Step"] = str(found.step)
+    if advice := weights.how_to_load:
+        headers["X-How-To-Load"] = advice
     if headers["ETag"] in if_none_match:
         weights.file.close()
         return Response(status_code=304, headers=headers)
@@ -121,5 +123,8 @@ async def video(run_id: str, context: Scanned, if_none_match: IfNoneMatch = "") 
 def download_best(
     context: Scanned, query: FilterQuery, scoring: ScoringQuery, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """The weights with the highest validation score on one task. `X-Run-Id` says whose they are."""
+    """The weights with the highest validation score on one task. `X-Run-Id` says whose they are.
+
+    If rlboard did not train them, `X-How-To-Load` says how to load them.
+    """
     return _send(context.downloads.open_best(query, scoring), if_none_match)

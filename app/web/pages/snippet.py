@@ -3,6 +3,7 @@
 import json
 
 from rlboard.app.analytics.runs import Run
+from rlboard.rundir.logged_weights import SB3_KEY
 from rlboard.spec.metrics import PLAYER_RETURN
 
 _FETCH = """\
@@ -33,6 +34,10 @@ print(total)"""
 _READ_TENSORS = """\
 state = safetensors.torch.load_file(path)  # for your model's load_state_dict
 print(*state)"""
+_LOAD_INTO_SB3 = """
+
+# To play them, build the model as for training, in its VecNormalize if it had one. Then:
+# rlboard.load_sb3_weights(model, path)"""
 
 
 def _literal(text: str) -> str:
@@ -45,6 +50,7 @@ def loading_snippet(run: Run, origin: str) -> str:
         origin=_literal(origin), run=_literal(run.id), which="best" if run.best else "latest"
     )
     if run.source != "rlboard":
-        return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}"
+        advice = _LOAD_INTO_SB3 if SB3_KEY in run.versions else ""
+        return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}{advice}"
     has_players = any(key.startswith(PLAYER_RETURN) for key in run.keys)
     return f"import rlboard\n\n{fetch}{_LOAD}{_PLAY_ALL_SIDES if has_players else _PLAY_ALONE}"

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
-from rlboard.cli.output import print_records, progress_bar
+from rlboard.cli.output import print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.streams import output_to_stderr
 from rlboard.collector import lasting
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.logged_weights import how_to_load, read_metadata
 from rlboard.spec.metrics import pct_oracle
 
 _STEP_LIMIT = 1_000_000
@@ -86,6 +87,10 @@ def download(
             weights = downloads.open_weights(run, checkpoint) if run else downloads.open_best(query, scoring)
             with weights.file:
                 path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")
+    if path.is_file():
+        with path.open("rb") as file:
+            if advice := how_to_load(read_metadata(file)):
+                tell(f"{path}: {advice}")
     print_records([{"path": str(path)}], output, ("path",))
 
 

@@ -161,6 +161,13 @@ class CheckpointStore:
         wanted = [new, *self.finalists(), *[each for each in self._kept if each.pinned][-MOST_PINNED:]]
         self._drop([each for each in self._kept if each not in wanted])
 
+    def set_score(self, step: int, eval_return: float) -> None:
+        """For an evaluation that is reported after its weights were saved. They may no longer be kept."""
+        for each in self._kept:
+            if each.step == step:
+                each.eval_return = eval_return
+                self.publish(self.finalists()[0])
+
     def pin(self, step: int | None = None) -> None:
         """That step's checkpoint, or the best."""
         if self._best:

@@ -17,7 +17,8 @@ def _scalar(value: Any) -> Any:
     """NumPy's, torch's and JAX's all have `item`."""
     if not hasattr(value, "item"):
         raise TypeError(f"got {type(value).__name__}")
-    return value.item()
+    number = value.item()
+    return int(number) if isinstance(number, bool) else number
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=_scalar, decimal_format="number")

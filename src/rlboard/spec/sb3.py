@@ -47,6 +47,9 @@ SB3_DEFAULTS: dict[str, Any] = {
 }
 """Attributes that are parameters only where they have another value, which keeps other runs' group ids."""
 
+SB3_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+"""Those that may be functions of the progress that remains."""
+
 _ALGORITHMS_DEFAULTS: dict[str | None, dict[str, Any]] = {
     "a2c": {"normalize_advantage": False},
     "dqn": {"train_freq": "4 step"},
