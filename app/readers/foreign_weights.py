@@ -2,13 +2,14 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from rlboard.app.readers.plain import clean_text
 
-MOST_FILES = 500
 _MOST_ENTRIES = 20_000
 _MAX_DEPTH = 6
 _ENDINGS = (
@@ -29,7 +30,14 @@ _ENDINGS = (
 _NOT_WEIGHTS = ("params.pkl", "error.pkl")
 _CHECKPOINT = re.compile(r"(^|/)(checkpoint|ckpt)", re.IGNORECASE)
 _STEP = re.compile(r"(?<!\d)(?<!-v)(\d{1,15})(?=$|[-_./])(?=.*[./])|(?<=[-_])(\d{1,15})$")
-_BESIDE_WEIGHTS = re.compile(r"optim|buffer|replay|normaliz|metadata|\.json$|\.txt$", re.IGNORECASE)
+_BESIDE_WEIGHTS = re.compile(r"optim|buffer|replay|normaliz|metadata", re.IGNORECASE)
+_OTHER_CONTENT = re.compile(
+    r"args|arguments|opts?|options|flags|cfg|config(uration)?|settings|h(yper)?params|hyperparameters|variant"
+    r"|results?|returns|rewards|scores|losses|metrics|stats|history|logs?|rng|scheduler|scaler|rms"
+    r"|code|source|src|videos?|data(set)?|env|optim(izer)?|buffer|replay|(vec)?normalize|metadata"
+)
+_MODEL = re.compile(r"model|policy|actor|agent|weights|network|checkpoint|ckpt", re.IGNORECASE)
+_TEXT_ENDINGS = (".json", ".jsonl", ".txt", ".yaml", ".yml", ".csv", ".log", ".md")
 
 
 class WeightsFile(NamedTuple):
@@ -38,6 +46,21 @@ class WeightsFile(NamedTuple):
     step: int | None
     size: int
     modified: float
+
+
+def _is_named_best(name: str) -> bool:
+    return "best" in name.lower()
+
+
+def _is_wanted(name: str, file: str) -> bool:
+    has_ending = file.lower().endswith(_ENDINGS) and file not in _NOT_WEIGHTS
+    is_plain = name == clean_text(name) and not file.startswith(".")
+    return is_plain and (has_ending or bool(_CHECKPOINT.search(name)))
+
+
+def _step_in(name: str) -> int | None:
+    numbers = _STEP.findall(name)
+    return int("".join(numbers[-1])) if numbers else None
 
 
 def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[WeightsFile]:
@@ -50,31 +73,48 @@ def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[We
         folders[:] = [
             name for name in sorted(folders) if deeper and not is_another_run(os.path.join(parent, name))
         ]
-        for file in files[:_MOST_ENTRIES]:
-            name = (below / file).as_posix()
-            wanted = _CHECKPOINT.search(name) or (
-                file.lower().endswith(_ENDINGS) and file not in _NOT_WEIGHTS
-            )
-            if (
-                wanted
-                and name == clean_text(name)
-                and not file.startswith(".")
-                and os.path.isfile(folder / name)
-            ):
-                facts, numbers = os.stat(folder / name), _STEP.findall(name)
-                found.append(
-                    WeightsFile(
-                        name, int("".join(numbers[-1])) if numbers else None, facts.st_size, facts.st_mtime
-                    )
-                )
-    return sorted(found, key=lambda each: (each.step is None, each.step or 0, each.modified, each.name))[
-        -MOST_FILES:
-    ]
+        names = [name for file in files if _is_wanted(name := (below / file).as_posix(), file)]
+        # Where there are too many, the best and the latest are among those that are kept.
+        names.sort(key=lambda name: (_is_named_best(name), _step_in(name) is None, _step_in(name) or 0))
+        for name in names[-_MOST_ENTRIES:]:
+            try:
+                facts = os.stat(folder / name)
+            except OSError:
+                # A broken link, or a checkpoint that its trainer has just pruned.
+                continue
+            if stat.S_ISREG(facts.st_mode):
+                found.append(WeightsFile(name, _step_in(name), facts.st_size, facts.st_mtime))
+    return sorted(found, key=lambda each: (each.step is None, each.step or 0, each.modified, each.name))
+
+
+class _Likeness(IntEnum):
+    """How much a file's name says that it holds a model."""
+
+    NONE = 0
+    DOUBTFUL = 1
+    ANY_PICKLE = 2
+    MODEL = 3
+
+
+def _likeness(name: str) -> _Likeness:
+    file = Path(name.lower())
+    words = [word for word in re.findall(r"[a-z]+", file.stem) if word not in ("best", "steps", "state")]
+    is_other = [bool(_OTHER_CONTENT.fullmatch(word)) for word in words]
+    if file.suffix in _TEXT_ENDINGS or (words and all(is_other)):
+        return _Likeness.NONE
+    # As training_args.pt does, and model_config3_2000.pt does not.
+    ends_as_other = bool(words) and is_other[-1] and file.stem.endswith(words[-1])
+    if ends_as_other or _BESIDE_WEIGHTS.search(file.name):
+        return _Likeness.DOUBTFUL
+    is_any_pickle = file.suffix == ".pkl" and not _MODEL.search(name) and file.stem != "best"
+    return _Likeness.ANY_PICKLE if is_any_pickle else _Likeness.MODEL
 
 
 def best_and_latest(files: list[WeightsFile]) -> tuple[WeightsFile | None, WeightsFile | None]:
-    """Going by their names, and passing over what is saved beside weights."""
-    models = [each for each in files if not _BESIDE_WEIGHTS.search(os.path.basename(each.name))] or files
-    best = next((each for each in reversed(models) if "best" in each.name.lower()), None)
+    """Going by their names, and passing over what is saved beside weights. None if that is all there is."""
+    likeness = {each: _likeness(each.name) for each in files}
+    most = max(likeness.values(), default=_Likeness.NONE)
+    models = [each for each in files if likeness[each] == most != _Likeness.NONE]
+    best = next((each for each in reversed(models) if _is_named_best(each.name)), None)
     latest = next((each for each in reversed(models) if each is not best), best)
     return best or latest, latest

@@ -297,8 +297,22 @@ def test_experiments_that_differ_are_never_seeds_of_each_other(runs):
             "checkpoint_2/state.pkl",
             "checkpoint_2/state.pkl",
         ),
+        (["args.pkl", "model_2000.pt", "model_900.pt"], "model_2000.pt", "model_2000.pt"),
+        (
+            ["notes.pkl", "training_args.pt", "best_args.pkl", "rng_state.pth", "2000.pt"],
+            "2000.pt",
+            "2000.pt",
+        ),
+        (
+            ["model_config3_2000.pt", "model_1000.pt", "code.zip"],
+            "model_config3_2000.pt",
+            "model_config3_2000.pt",
+        ),
+        (["args.pkl", "q_table.pkl"], "q_table.pkl", "q_table.pkl"),
+        (["ppo_normalized.zip", "vecnormalize.pkl"], "ppo_normalized.zip", "ppo_normalized.zip"),
+        (["args.pkl", "replay_buffer.pkl"], None, None),
     ],
 )
 def test_best_and_latest_are_weights(tmp_path, names, best, latest):
     files = find_weights(write_files(tmp_path, dict.fromkeys(names, "x")), lambda path: False)
-    assert [each.name for each in best_and_latest(files)] == [best, latest]
+    assert [each and each.name for each in best_and_latest(files)] == [best, latest]
