@@ -58,6 +58,11 @@ def _text(name: Any) -> str:
     return name
 
 
+def _hashable(key: Any) -> Any:
+    """Hashing a tuple visits all that is in it, which references can multiply without bound."""
+    return Call(Name("builtins", "tuple"), key) if isinstance(key, tuple) else key
+
+
 class _Machine:
     """Pickle's stack machine, for protocols 2 to 5."""
 
@@ -84,8 +89,7 @@ class _Machine:
             if isinstance(target, Call):
                 target.items.append((key, value))
             else:
-                # Hashing a tuple visits all that is in it, which references can multiply without bound.
-                target[Call(Name("builtins", "tuple"), key) if isinstance(key, tuple) else key] = value
+                target[_hashable(key)] = value
 
     def _call(self, maker: Any, args: tuple[Any, ...]) -> None:
         if isinstance(maker, Name) and maker.name in ("_function_setstate", "_class_setstate"):
@@ -204,7 +208,7 @@ def _call_view(call: Call) -> Any:
         case "CodeType":
             return code_view(*_code_parts(call)[:3])
         case "set":
-            return {Call(Name("builtins", "tuple"), (item,)) for item in call.items}
+            return set(map(_hashable, call.items))
         case "tuple":
             return call.args
         case "OrderedDict" | "defaultdict" if all(isinstance(key, str | int) for key, _ in call.items):

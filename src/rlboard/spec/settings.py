@@ -111,7 +111,7 @@ class _Describer:
         return value
 
     def _key(self, key: Any) -> str:
-        return str(key if isinstance(key, str) else self.describe(key))
+        return str(key if isinstance(key, str | tuple) else self.describe(key))
 
     def _variables(self, values: Mapping[Any, Any], used: frozenset[str] = frozenset()) -> dict[str, Any]:
         named = {self._key(key): value for key, value in values.items()}
