@@ -95,7 +95,7 @@ def read_runs(path: Path) -> dict[str, MlflowRun]:
     """By their ids, oldest first, with those that are marked as deleted."""
     columns = ["run_uuid", "experiment_id", "name", "status", "start_time", "lifecycle_stage"]
     runs = [dict(zip(columns, row, strict=True)) for row in _read_table(path, "runs", columns, MAX_RUNS)]
-    experiments = dict(_read_table(path, "experiments", ["experiment_id", "name"], MAX_RUNS))
+    experiments: dict[str, str] = dict(_read_table(path, "experiments", ["experiment_id", "name"], MAX_RUNS))
     problems: dict[str, list[str]] = defaultdict(list)
     params, tags = _read_values(path, "params", problems), _read_values(path, "tags", problems)
     found = {}
@@ -122,7 +122,7 @@ def _checksum(row: _Row) -> int:
 
 
 def _metric_columns(database: sqlite3.Connection) -> str:
-    """Run, key, milliseconds, value, step and whether the value is NaN. The oldest stores lack the last two."""
+    """Run, key, milliseconds, value, step and a mark for NaN. The oldest stores lack the last two."""
     present = stored_columns(database, "metrics")
     step = _number("step") if "step" in present else "0"
     is_nan = "is_nan IS 1" if "is_nan" in present else "0"

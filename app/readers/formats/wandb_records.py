@@ -23,6 +23,7 @@ from rlboard.app.readers.plain import clean_text, plain
 MAX_RECORD_BYTES = 64 << 20
 MAX_DEPTH = 32
 MAX_KEY_LENGTH = 1000
+MAX_RECORD_KEYS = 50_000
 
 _MAGIC = b":W&B\xe1\xbe"
 _NEWEST_VERSION = 1
@@ -85,7 +86,8 @@ def _fragments(data: bytes, offset: int) -> Iterator[tuple[int, int, int, bytes]
         page_end = at + _PAGE_BYTES - into_page
         checksum, length, kind = _FRAGMENT.unpack_from(data, at)
         end = content_at + length
-        plausible = _WHOLE <= kind <= _LAST and end <= page_end + _FILE_HEADER_BYTES
+        earliest_end = page_end if kind == _MIDDLE else content_at
+        plausible = _WHOLE <= kind <= _LAST and earliest_end <= end <= page_end + _FILE_HEADER_BYTES
         if plausible and end > size:
             return
         if plausible and zlib.crc32(content := data[content_at:end], _CHECKSUM_OF_KIND[kind]) == checksum:
@@ -147,7 +149,7 @@ def _value(item: Any) -> Any:
 
 
 def _flatten(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> None:
-    if depth > MAX_DEPTH or len(key) > MAX_KEY_LENGTH:
+    if depth > MAX_DEPTH or len(key) > MAX_KEY_LENGTH or len(row) > MAX_RECORD_KEYS:
         raise ValueError
     if type(value) is dict:
         for inner, item in value.items():
@@ -193,9 +195,14 @@ class _Decoder:
         elif (metric := record.metric).step_metric:
             block.step_metrics[_text(metric.name or metric.glob)] = _text(metric.step_metric)
 
+    def _first(self, items: Any, offset: int) -> list[Any]:
+        if len(items) > MAX_RECORD_KEYS:
+            self.skip(f"has more after the first {MAX_RECORD_KEYS:,} keys of the record", offset)
+        return list(items[:MAX_RECORD_KEYS])
+
     def _add_row(self, history: Any, offset: int) -> None:
         row: dict[str, Any] = {"_step": history.step.number} if history.HasField("step") else {}
-        for item in history.items[:]:
+        for item in self._first(history.items, offset):
             try:
                 _flatten(_key(item), _value(item), row)
             except (ValueError, RecursionError):
@@ -204,7 +211,7 @@ class _Decoder:
 
     def _add_config(self, config: Any, offset: int) -> None:
         # A removal has no value, so that its key becomes None.
-        for item in (*config.updates, *config.removals):
+        for item in self._first(config.updates, offset) + self._first(config.removals, offset):
             if (key := _key(item)).partition("/")[0] != "_wandb":
                 try:
                     self._block.config[key] = plain(_value(item))

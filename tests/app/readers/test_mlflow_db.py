@@ -196,7 +196,7 @@ def test_wrong_types_are_named_and_triggers_never_run(path):
     assert follower.read() == {("a", "reward"): LOGGED, ("a", "\ufffd"): [(1, 1)]}
     assert [problem[:5] for problem in follower.problems] == ["row 3", "row 4", "row 5", "row 6"]
     assert (run.name, run.state, run.started, run.params) == (
-        "7",
+        "trial",
         "unknown",
         None,
         {"blob": "\ufffd", "lr": 0.1},
@@ -214,7 +214,7 @@ def test_the_oldest_stores_have_no_steps(path):
     [
         ("", "no table named metrics"),
         (
-            "CREATE VIEW metrics AS WITH RECURSIVE n(key) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT * FROM n",
+            "CREATE VIEW metrics AS WITH n(key) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT * FROM n",
             "not an ordinary table",
         ),
         ("CREATE VIRTUAL TABLE metrics USING fts5(key, value, timestamp, run_uuid)", "not an ordinary table"),

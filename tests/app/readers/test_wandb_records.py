@@ -153,6 +153,13 @@ def test_bad_values_are_named_and_the_rest_of_their_row_is_kept(read):
     assert read(wandb_log([proto(2, items)] * 8)).problems[20:] == ["has 12 more such problems"]
 
 
+def test_a_record_with_too_many_keys(read, monkeypatch):
+    monkeypatch.setattr(wandb_records, "MAX_RECORD_KEYS", 2)
+    found = read(wandb_log([wandb_history({"a": 1, "b": 2, "c": 3})]))
+    assert rows(found) == [{"a": 1, "b": 2}]
+    assert found.problems == ["has more after the first 2 keys of the record at byte 7, which was skipped"]
+
+
 def test_refusals(read, monkeypatch):
     assert read(b"") == read(WANDB_HEADER) == WandbBlock()
     with pytest.raises(ValueError, match="does not start as W&B's logs do"):
