@@ -96,6 +96,9 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
         ((name, survey) for name, reader in READERS.items() if (survey := reader.survey(listing))), None
     )
     survey = run[1] if run else Survey([])
+    if survey.part_of is not None:
+        run = None
+        skipped += [Skipped(path, f"it is read as part of {survey.part_of}")] if survey.part_of else []
     used = {
         *survey.config,
         *survey.described_by,
@@ -107,7 +110,7 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
     skipped += [
         Skipped(f"{path}/{name}", reason, bool(table_format(name))) for name, reason in unread.items()
     ]
-    taken = place.taken.union(name for name in (*used, *unread) if "/" in name)
+    taken = place.taken.union(name for name in (*used, *unread) if "/" in name and name[:2] != "..")
     seen = _Seen(
         None, tuple(files), [], [], run, skipped, [f"{path}/{name}" for name in listing.findings.consulted]
     )

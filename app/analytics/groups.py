@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -80,6 +80,14 @@ def group_id(
     return digest(identity)
 
 
+class Origin(NamedTuple):
+    """What shows that runs with no known environment are of one experiment, and so may be compared."""
+
+    folder: str
+    returns: str
+    """The key of its return, or "" while it has none."""
+
+
 @dataclass(frozen=True, slots=True)
 class Member:
     """A run in its group. An extended run is also a member, up to its earlier end, of the group it was in."""
@@ -101,8 +109,8 @@ class Member:
     """For another tool's run, which has no state: its files are still growing."""
     confirms_sweep: str | None = None
     """For a run on fresh seeds: the sweep that it confirms, "" for none, or None if it does not say."""
-    place: str | None = None
-    """For another tool's run with no known environment: the folder of its experiment."""
+    origin: Origin | None = None
+    """Only for another tool's run with no known environment."""
 
     def own_points(self, series: Series) -> Series:
         """Those of its run that count for this group."""

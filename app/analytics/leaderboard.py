@@ -185,7 +185,21 @@ def warnings_for(board: Board, rows: Sequence[Standing] | None = None) -> list[s
         packages = {package for each in mixed for package in each.group.mixed_packages}
         labels = [board.label(each) for each in mixed]
         warnings.append(f"The seeds of {some_of(labels)} ran on different versions of {some_of(packages)}.")
+    if board.snapshot.envs[board.task.env].mixes_units:
+        warnings += _mixed_units(board, board.rows if rows is None else rows)
     return warnings
+
+
+def _mixed_units(board: Board, rows: Sequence[Standing]) -> list[str]:
+    labels: dict[str, list[str]] = {}
+    for row in rows:
+        members = [each for each in row.group.members.values() if not board.by_run or each.run.id == row.key]
+        for unit in sorted({each.run.step_unit for each in members if each.summary.metric}):
+            labels.setdefault(unit, []).append(board.label(row))
+    if len(labels) < 2:
+        return []
+    counted = "; ".join(f"{unit} for {some_of(rows)}" for unit, rows in labels.items())
+    return [f"The x-axes count different things, so equal steps are not equal training: {counted}."]
 
 
 def outcomes(snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: Ranked = "config") -> list[Outcome]:

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from rlboard.app.analytics.groups import Member, configuration, group_id
+from rlboard.app.analytics.groups import Member, Origin, configuration, group_id
 from rlboard.app.analytics.points import PointStore
 from rlboard.app.analytics.run_log import RunLog
 from rlboard.app.analytics.runs import Generalisation, Run, Weights
 from rlboard.app.analytics.scores import Summary
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description
+from rlboard.naming.names import simple
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.spec.metrics import pct_oracle
 from rlboard.usercode.record import UNRECORDED
@@ -55,6 +56,13 @@ def _named(
     if not about.is_named:
         return None
     return "submitted" if about.own_format else "configured"
+
+
+def _origin(about: Description, log: RunLog) -> Origin | None:
+    if about.place is None:
+        return None
+    returns = next((name for name in ("train_return", "eval_return") if name in log.numbers), "")
+    return Origin(about.place, simple(log.aliases.get(returns, returns)))
 
 
 def members_of(
@@ -119,7 +127,7 @@ def members_of(
             named=_named(about, edits),
             is_writing=time.time() < log.writing_until and about.state == "unknown" and not is_complete,
             confirms_sweep=about.confirms_sweep,
-            place=about.place,
+            origin=_origin(about, log),
         )
 
     parts = []

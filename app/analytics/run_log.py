@@ -9,11 +9,11 @@ import numpy as np
 from rlboard.app.analytics.points import PointStore
 from rlboard.app.analytics.run_parts import Part, RunParts
 from rlboard.app.analytics.scores import RETURNS, SCORED_KEYS, Summary, summarise_run, usable_returns
-from rlboard.app.readers.conventions import Unit
 from rlboard.app.readers.formats.layout import find_key
-from rlboard.app.readers.names import PLAIN_STEP_KEYS, simple
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Facts, Keys, Series
+from rlboard.naming.conventions import Unit
+from rlboard.naming.names import PLAIN_STEP_KEYS, simple
 from rlboard.queries import Scoring
 
 _FEWEST_TO_TELL_A_COUNTER = 10
@@ -209,7 +209,7 @@ def read_log(
         labels=run.labels,
         earlier_launch=None if run.is_last_launch else run.launch,
         is_only=run.is_only,
-        facts=next((share.facts for _, share in parts if share.facts), None),
+        facts=next(filter(None, (share.facts or track.facts for track, share in parts)), None),
         keys=keys.over(parts[0].track.source.keys) if parts else keys,
         files=[name for track, _ in parts for name in track.source.files],
         last_step=_last_step(parts),

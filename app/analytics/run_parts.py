@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlboard.app.analytics.tracks import Share, Track
+from rlboard.app.readers.protocol import ID
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -28,7 +29,7 @@ class RunParts:
     @property
     def name(self) -> str:
         """What tells it from the folder's other runs, and so gives it its id. The first of one has none."""
-        labels = [] if self.is_only else sorted(self.labels.items())
+        labels = [] if self.is_only and ID not in self.labels else sorted(self.labels.items())
         return repr([labels, self.launch]) if labels or self.launch > 1 else ""
 
 
@@ -47,7 +48,7 @@ def _homes(places: dict[Labels, set[int]]) -> dict[Labels, Labels]:
     for labels in places if len(kinds) > 1 else ():
         for kind in kinds:
             fewer = tuple(pair for pair in labels if pair[0] in kind)
-            if len(kind) == len(fewer) < len(labels) and fewer in places:
+            if len(kind) == len(fewer) < len(labels) and fewer in places and ID not in dict(labels):
                 fitting[fewer].append(labels)
     homes: dict[Labels, Labels] = {}
     for labels in sorted(places, key=len, reverse=True):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from rlboard.app.readers.conventions import Unit
+from rlboard.naming.conventions import Unit
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code

@@ -10,6 +10,7 @@ from rlboard.app.analytics.groups import Group
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.analytics.tasks import Task, TaskGroups
+from rlboard.app.readers.guesses import algorithm_name
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery
 from rlboard.spec.validation import quote
@@ -45,9 +46,11 @@ def _confirms_sweep(snapshot: Snapshot, sweep: str) -> Test:
 
 def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
     """For the fields in which the runs of one group may differ."""
-    tests = [
-        _has(name, getattr(query, name)) for name in ("algorithm", "model", "state") if getattr(query, name)
-    ]
+    tests = [_has(name, getattr(query, name)) for name in ("model", "state") if getattr(query, name)]
+    if query.algorithm:
+        # Another tool's PPO is listed as ppo, and found by either name.
+        names = {query.algorithm, algorithm_name(query.algorithm)}
+        tests.append(lambda run: run.algorithm in names)
     if query.sweep:
         tests.append(_confirms_sweep(snapshot, query.sweep) if query.fresh else _has("sweep", query.sweep))
     if query.tag:

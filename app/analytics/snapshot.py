@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rlboard.app.analytics.groups import Group, Member
+from rlboard.app.analytics.groups import Group, Member, Origin
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.tasks import EnvLayout
 from rlboard.app.readers.protocol import Series
@@ -65,12 +65,15 @@ class _Identity(NamedTuple):
     named: str | None
     seed: object
     created_at: str | None
+    origin: Origin | None
+    step_unit: str
 
 
 def _identities(members: Iterable[Member]) -> list[_Identity]:
     return [
-        _Identity(each.run.group, each.run.name, each.named, each.run.seed, each.run.created_at)
-        for each in members
+        _Identity(run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit)
+        for member in members
+        for run in [member.run]
     ]
 
 

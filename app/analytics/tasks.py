@@ -1,11 +1,12 @@
 """Tasks: an environment with its arguments, its time limit and its code. Only runs of one are compared."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import os
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from rlboard.app.analytics.groups import Group, Member, digest, flat_settings
+from rlboard.app.analytics.groups import Group, Member, Origin, digest, flat_settings
 from rlboard.app.analytics.labels import (
     describe_differences,
     label_groups,
@@ -57,6 +58,26 @@ def _code_chosen_at(member: Member) -> str:
     return max([run.created_at or "", *changes])
 
 
+def _origins(groups: Collection[Group]) -> dict[str, str]:
+    """For groups with no known environment: words that tell any unrelated experiments apart."""
+    origins: dict[str, Origin] = {}
+    for group in groups:
+        if known := [member.origin for member in group.members.values() if member.origin]:
+            origins[group.id] = min(known, key=lambda origin: (not origin.returns, origin))
+    returns: dict[str, set[str]] = {}
+    for folder, key in origins.values():
+        returns.setdefault(folder, set()).update(filter(None, [key]))
+    if len(origins) == len(groups) and sum(len(keys) or 1 for keys in returns.values()) < 2:
+        return {}
+    above = os.path.dirname(os.path.commonpath(list(returns))) if returns else ""
+    words = {}
+    for group_id, (folder, key) in origins.items():
+        words[group_id] = f"in {os.path.relpath(folder, above)}"
+        if len(returns[folder]) > 1:
+            words[group_id] += f", by {key or min(returns[folder])}"
+    return words
+
+
 class EnvLayout:
     """How one environment's groups fall into tasks, and their labels.
 
@@ -79,6 +100,14 @@ class EnvLayout:
     def task_of(self) -> dict[str, Task]:
         """For each group, the task that it trains on."""
         return {group: each.task for each in self.tasks() for group in (*each.groups, *each.fresh)}
+
+    @cached_property
+    def mixes_units(self) -> bool:
+        """Whether its runs' steps count different things."""
+        return (
+            len({each.run.step_unit for group in self._groups.values() for each in group.members.values()})
+            > 1
+        )
 
     @property
     def labels(self) -> dict[str, str]:
@@ -130,14 +159,16 @@ class EnvLayout:
         return variants
 
     def _sort_into_tasks(self, tested: bool) -> list[TaskGroups]:
-        by_kwargs: dict[str, list[Group]] = {}
+        origins = _origins(self._groups.values()) if self._env is None else {}
+        alike: dict[tuple[str, str], list[Group]] = {}
         for group in self._groups.values():
-            by_kwargs.setdefault(digest(flat_settings(_kwargs(group.first, tested))), []).append(group)
-        families = [self._versions(groups, tested) for groups in by_kwargs.values()]
+            kwargs = digest(flat_settings(_kwargs(group.first, tested)))
+            alike.setdefault((kwargs, origins.get(group.id, "")), []).append(group)
+        families = [self._versions(groups, tested, origin) for (_, origin), groups in alike.items()]
         families.sort(key=lambda versions: (bool(versions[0].task.env_kwargs), versions[0].task.label))
         return [each for versions in families for each in versions]
 
-    def _versions(self, groups: list[Group], tested: bool) -> list[TaskGroups]:
+    def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
         """The tasks of groups that have the same `env_kwargs`, the newest first."""
         ours = [each for group in groups for each in group.members.values() if each.run.source == "rlboard"]
         # A confirmation repeats older code, and does not make that the current one again.
@@ -147,17 +178,20 @@ class EnvLayout:
         )
         versions = list(dict.fromkeys(code for _, code in history)) or [""]
         kwargs = flat_settings(_kwargs(groups[0].first, tested))
-        tasks = {code: TaskGroups(self._task(kwargs, code or None, code != versions[0])) for code in versions}
+        tasks = {
+            code: TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
+            for code in versions
+        }
         for group in groups:
             each = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
             (each.fresh if group.first.run.confirms else each.groups).append(group.id)
         return list(tasks.values())
 
-    def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool) -> Task:
-        task_id = digest([self._env, kwargs, code])
+    def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> Task:
+        task_id = digest([self._env, kwargs, code, *filter(None, [origin])])
         pairs = " ".join(f"{name}={value}" for name, value in sorted(kwargs.items()))
         shown = pairs if len(pairs) <= 120 else f"{shorten(pairs, 114)} #{task_id[:4]}"
-        words = [shown, f"code {(code or UNRECORDED)[:10]}" if superseded else ""]
+        words = [origin, shown, f"code {(code or UNRECORDED)[:10]}" if superseded else ""]
         details = ", ".join(filter(None, words))
         label = (self._env or "Unknown environment") + (f" ({details})" if details else "")
         return Task(task_id, self._env, kwargs, code, label, superseded)

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from rlboard.app.analytics.points import PointStore
-from rlboard.app.readers.conventions import Unit
 from rlboard.app.readers.formats.registry import FORMATS
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_MANY_KEYS
-from rlboard.app.readers.names import Meaning, meaning_of, simple, unit_of
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import FILE, Batch, Curves, Facts, Reading, Series, Source
 from rlboard.errors import summarise
+from rlboard.naming.conventions import Unit
+from rlboard.naming.names import Meaning, meaning_of, simple, unit_of
 
 log = logging.getLogger("rlboard")
 
@@ -76,6 +76,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
     columns: list[str] = []
     """The keys that it has, for as long as none is known to be the step."""
     aliases: dict[str, str] = {}
+    facts: Facts | None = None
     skipped: list[str] = []
     more_skipped: int = 0
     notes: list[str] = []
@@ -168,6 +169,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
             self.too_many_keys, self.step_key = False, None
         self.cursor, self.step_key = batch.cursor, batch.step_key or self.step_key
         self.aliases, self.other_step_keys, self.unit = batch.aliases, batch.other_step_keys, batch.unit
+        self.facts = batch.facts
         for curves in batch.runs:
             self._add(curves, points, growth)
         self.columns = (

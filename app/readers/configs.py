@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from rlboard.app.readers.conventions import CONVENTIONS
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.plain import clean_text, plain
 from rlboard.app.readers.protocol import Survey
+from rlboard.naming.conventions import CONVENTIONS
 from rlboard.text import decode_text
 
 T = TypeVar("T")

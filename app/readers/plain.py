@@ -10,6 +10,16 @@ from typing import Any
 
 _MAX_DEPTH = 12
 _MAX_VALUES = 100_000
+MAX_LITERAL_LENGTH = 8000
+_WORDS = {"True": True, "False": False, "None": None}
+_NUMBER = r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][-+]?[0-9]++)?"
+_ESCAPE = r"""\\[\\'"nrtxuU]"""
+_SCALAR = re.compile(_NUMBER)
+# Only what `repr` writes reaches Python's parser, which prints warnings about some other text.
+_CONTAINER = re.compile(
+    rf"""(?=[\[({{])(?:[\[\](){{}},: ]|(?:{_NUMBER}|True|False|None)(?![\w.])"""
+    rf"""|'(?:[^'\\]|{_ESCAPE})*+'(?!')|"(?:[^"\\]|{_ESCAPE})*+"(?!"))*+"""
+)
 
 
 def clean_text(text: str) -> str:
@@ -97,10 +107,19 @@ def to_time(value: Any) -> str | None:
 
 
 def to_literal(text: str) -> Any:
-    """A number, a truth value or a list, from the text that Python prints for it. Other text stays text."""
-    if not re.fullmatch(r"[-+\w.,\[\]() ]{1,200}", text):
+    """The value of which this is `str(value)`, if that was a number, a list or the like; or else the text."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if len(text) > MAX_LITERAL_LENGTH:
         return text
     try:
-        return plain(ast.literal_eval(text))
-    except (ValueError, SyntaxError, TypeError):
-        return {"true": True, "false": False}.get(text, text)
+        if number := _SCALAR.fullmatch(text):
+            return plain(float(text) if any(number.groups()) else int(text))
+        if _CONTAINER.fullmatch(text):
+            tree = ast.parse(text, mode="eval")
+            # A set has no order that would be the same at the next reading.
+            if not any(isinstance(node, ast.Set) for node in ast.walk(tree)):
+                return plain(ast.literal_eval(tree))
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        pass
+    return text

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.conventions import Unit
+from rlboard.naming.conventions import Unit
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
@@ -107,6 +107,8 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Its path without the seed, where only that says which runs are its fellow seeds."""
     alone: bool = False
     """Too little is known to say that it is a seed of any other run."""
+    experiment: str | None = None
+    """The project or experiment of a tracker. Runs of different ones are not seeds of one another."""
     place: str | None = None
     """For a run with no known environment: the folder of the experiment that it seems to be part of."""
     frame_skip: int | None = None
@@ -143,6 +145,8 @@ class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 FILE = "file"
 """As a choice of seed, configuration or environment: the name of each file. Also the label that holds it."""
+ID = "id"
+"""The label of a run in a database, which has facts of its own."""
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -181,6 +185,8 @@ class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Subfolders that are part of the run, and hold no other."""
     home: str = ""
     """The subfolder that gives the run its id, if all of its results are in that one."""
+    part_of: str | None = None
+    """For a folder that is no run after all: the one beside it that it belongs to, or "" for none."""
 
 
 Writer = Literal["rlboard", "start_run", "ray", "other"]
@@ -210,6 +216,9 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     started: float | None = None
     error: str | None = None
     tags: list[str] = []
+    experiment: str | None = None
+    group: str | None = None
+    warnings: list[str] = []
 
 
 @dataclass
@@ -249,6 +258,8 @@ class Batch:
     """What the steps count, where the name of their key does not tell."""
     columns: list[str] = field(default_factory=list)
     """The keys to choose from, while none is known to be the step."""
+    facts: Facts | None = None
+    """Of every run in the source."""
     aliases: dict[str, str] = field(default_factory=dict)
     """The keys that this format has for canonical metrics."""
 

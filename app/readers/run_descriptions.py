@@ -1,5 +1,6 @@
 """From what holds for a whole folder to the description of one run in it."""
 
+import copy
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,25 +16,26 @@ from rlboard.app.readers.guesses import (
     without_seed,
 )
 from rlboard.app.readers.plain import clean_text, to_literal, to_time, to_whole
-from rlboard.app.readers.protocol import FILE, Description, Facts, Keys
+from rlboard.app.readers.protocol import FILE, ID, Description, Facts, Keys
 from rlboard.app.readers.settings import from_config
 
-ID = "id"
-"""The label of a run in a database, which has facts of its own."""
 
-
-def _with_facts(about: Description, facts: Facts, folder: Path) -> Description:
-    run = about
-    if facts.config:
-        run = from_config(folder, dict(facts.config), about.source)
-        run.warnings, run.state = about.warnings, about.state
-        run.created_at = about.created_at
-    if facts.name:
-        run.name, run.is_named = clean_text(facts.name), False
-    run.state, run.error = facts.state or run.state, facts.error or run.error
-    run.created_at = to_time(facts.started) or run.created_at
-    run.tags, run.env = facts.tags or run.tags, run.env or facts.env
-    return run
+def with_facts(about: Description, facts: Facts, folder: Path) -> Description:
+    run = from_config(folder, copy.deepcopy(facts.config), about.source) if facts.config else about
+    return msgspec.structs.replace(
+        run,
+        # Trackers make up a name for each run.
+        name=clean_text(facts.name or run.name),
+        is_named=run.is_named and not facts.name,
+        env=run.env or facts.env,
+        state=facts.state or about.state,
+        error=facts.error or about.error,
+        created_at=to_time(facts.started) or about.created_at,
+        tags=facts.tags or run.tags,
+        experiment=facts.experiment,
+        family=facts.group,
+        warnings=about.warnings + facts.warnings,
+    )
 
 
 def _add_file(run: Description, name: str, folder: Path, keys: Keys, has_settings: bool) -> Path:
@@ -97,11 +99,10 @@ def describe_run(
     """`earlier_launch` is the number of a launch that another has followed in the same files."""
     if about.own_format:
         return about
-    run = msgspec.structs.replace(about)
-    run = _with_facts(run, facts, folder) if facts else run
+    run = with_facts(about, facts, folder) if facts else msgspec.structs.replace(about)
     has_settings = bool(run.params or run.algorithm) or run.seed is not None
     path = _add_file(run, labels[FILE], folder, keys, has_settings) if FILE in labels else folder
-    if is_only and has_settings:
+    if is_only and has_settings and ID not in labels:
         # With no other run to tell it from, its columns only say what its settings leave out.
         known = {"env": run.env, "algorithm": run.algorithm, "seed": run.seed}
         labels = {label: value for label, value in labels.items() if known.get(label, "") is None}
@@ -117,6 +118,9 @@ def describe_run(
     if run.env is None:
         is_one_of_several = ID in labels or any(label not in (FILE, "run", "seed") for label in labels)
         run.place = experiment_folder(path / "run" if is_one_of_several and not is_only else path)
+        run.place += f"/{run.experiment}" if run.experiment else ""
+    if run.experiment:
+        run.family = f"{run.experiment}/{run.family or ''}"
     if earlier_launch:
         # The folder's settings are those of the last launch, so this one may have had others.
         run.name, run.is_named = f"{run.name} (launch {earlier_launch})", False

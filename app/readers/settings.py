@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rlboard.app.readers.conventions import CONVENTIONS, Convention
 from rlboard.app.readers.guesses import algorithm_name
 from rlboard.app.readers.plain import clean_text, to_text, to_time, to_whole
 from rlboard.app.readers.protocol import Description, Survey
+from rlboard.naming.conventions import CONVENTIONS, Convention
 
 # They say which run this is or how it was logged, and not what was trained.
 _BOOKKEEPING = re.compile(

@@ -10,9 +10,9 @@ from rlboard.app.readers.configs import config_file
 from rlboard.app.readers.formats.events import opening
 from rlboard.app.readers.guesses import ALGORITHM, has_seed
 from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.names import is_held_out
 from rlboard.app.readers.protocol import Source, Survey
 from rlboard.app.readers.tables import run_in_name, table_sources
+from rlboard.naming.names import is_held_out
 
 RAY_RESULTS = "result.json"
 HPARAMS = "hparams/"

@@ -11,8 +11,8 @@ from rlboard.app.readers.configs import CONFIG_NAMES, config_file
 from rlboard.app.readers.formats.csv_header import MOST_LINES_ABOVE, find_header, numbered_columns
 from rlboard.app.readers.guesses import has_seed
 from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.names import Meaning, is_held_out, is_known, is_return, meaning_of, simple, step_rank
 from rlboard.app.readers.protocol import FILE, Source
+from rlboard.naming.names import Meaning, is_held_out, is_known, is_return, meaning_of, simple, step_rank
 
 MAX_TABLES = 2_000
 MAX_BYTES_WITHOUT_RETURN = 8 << 20

@@ -19,6 +19,7 @@ from typing import Any, Self
 import rlboard
 from rlboard.errors import InvalidInput, WrongState, summarise
 from rlboard.exits import ExitWatch
+from rlboard.naming.names import meaning_of
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, STATUS, DataFolder, new_run_id
@@ -34,7 +35,6 @@ from rlboard.rundir.status import (
     update_status,
     write_status,
 )
-from rlboard.spec.metrics import EVAL_RETURN_KEYS
 from rlboard.spec.settings import as_setting
 
 _ROW_KEYS = ("step", "time")
@@ -105,9 +105,9 @@ class _Evaluations:
         self._recent: deque[tuple[int, float]] = deque(maxlen=_MOST_EVALUATIONS)
 
     def consider(self, key: str) -> None:
-        """Of the run's keys that may stand for `eval_return`, the first in `EVAL_RETURN_KEYS` does."""
-        place = EVAL_RETURN_KEYS.index(self.key.lower()) if self.key else len(EVAL_RETURN_KEYS)
-        if key.lower() in EVAL_RETURN_KEYS[:place]:
+        """Of the run's keys that may stand for `eval_return`, the one that the index would take does."""
+        meaning, so_far = meaning_of(key), meaning_of(self.key or "")
+        if meaning and meaning.canonical == "eval_return" and (so_far is None or meaning.rank < so_far.rank):
             self.key = key
             self._recent.clear()
 

@@ -20,8 +20,8 @@ from rlboard.app.readers.formats.numbers import ColumnReader, Marks
 from rlboard.app.readers.formats.rows import NewRows, read_rows
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Rows, Table
 from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
-from rlboard.app.readers.names import is_known, simple, step_rank
 from rlboard.app.readers.protocol import Batch, Reading
+from rlboard.naming.names import is_known, simple, step_rank
 from rlboard.spec.validation import quote
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))

@@ -6,6 +6,8 @@ from typing import Any
 
 import google_crc32c
 
+from rlboard.app.readers.formats.messages import message_class
+
 MAX_RECORD_BYTES = 256 << 20
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
@@ -49,24 +51,8 @@ class Damaged(Exception):
 
 
 @cache
-def _classes() -> dict[str, Any]:
-    # Imported on first use, since most folders have no event files.
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    file = descriptor_pb2.FileDescriptorProto(name="rlboard_events.proto")
-    kinds = descriptor_pb2.FieldDescriptorProto
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, kind, field_name in map(str.split, fields.split(", ")):
-            label = kinds.LABEL_REPEATED if kind.endswith("*") else kinds.LABEL_OPTIONAL
-            field = message.field.add(name=field_name, number=int(number), label=label)
-            if (kind := kind.rstrip("*")) in _MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
+def _class_of(message: str) -> Any:
+    return message_class(message, _MESSAGES)
 
 
 @cache
@@ -79,7 +65,7 @@ def _decode_error() -> type[Exception]:
 def parse(message: str, data: bytes) -> Any:
     """The message of that name, or None if the bytes are not one."""
     try:
-        return _classes()[message].FromString(data)
+        return _class_of(message).FromString(data)
     except _decode_error():
         return None
 

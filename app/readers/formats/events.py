@@ -16,8 +16,8 @@ from rlboard.app.readers.formats.event_records import Damaged
 from rlboard.app.readers.formats.resumes import Span, falls, is_at_start, span_after
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.formats.tail import Position, Tail, follow
-from rlboard.app.readers.names import event_unit_of, is_return
 from rlboard.app.readers.protocol import Batch, Curves, Reading
+from rlboard.naming.names import event_unit_of, is_return
 
 _OPENING_BYTES = 64 << 10
 Relation = Literal["concurrent", "launch", "resume"]

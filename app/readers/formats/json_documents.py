@@ -9,8 +9,8 @@ from rlboard.app.readers.configs import read_text
 from rlboard.app.readers.formats.json_rows import flatten
 from rlboard.app.readers.formats.rows import NewRows, read_rows
 from rlboard.app.readers.formats.table import Table
-from rlboard.app.readers.names import step_rank
 from rlboard.app.readers.protocol import Batch, Reading
+from rlboard.naming.names import step_rank
 
 MAX_DOCUMENT_BYTES = 64 << 20
 

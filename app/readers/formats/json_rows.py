@@ -24,9 +24,9 @@ from numpy.typing import NDArray
 from rlboard.app.readers.formats.rows import NewRows, read_rows
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Table, text_column
 from rlboard.app.readers.formats.tail import Block, Position, new_lines
-from rlboard.app.readers.names import is_return
 from rlboard.app.readers.plain import clean_text, to_number
 from rlboard.app.readers.protocol import Batch, Reading
+from rlboard.naming.names import is_return
 
 MAX_DEPTH = 32
 _MOST_FAST_KEYS = 200

@@ -15,7 +15,8 @@ from rlboard.app.readers.formats.reshape import (
 )
 from rlboard.app.readers.formats.resumes import is_at_start
 from rlboard.app.readers.formats.table import Rows, Table
-from rlboard.app.readers.names import (
+from rlboard.app.readers.protocol import Keys, Reading
+from rlboard.naming.names import (
     LABELS,
     PLAIN_STEP_KEYS,
     ROW,
@@ -28,7 +29,6 @@ from rlboard.app.readers.names import (
     step_rank,
     unit_of,
 )
-from rlboard.app.readers.protocol import Keys, Reading
 
 SAMPLE_ROWS = 500
 _MOST_COLUMNS_EXAMINED = 200

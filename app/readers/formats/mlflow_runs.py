@@ -1,7 +1,5 @@
 """What MLflow records of a run, which is the same in its folders and in its database."""
 
-import ast
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,13 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.problems import first_few
-from rlboard.app.readers.plain import plain, to_number, to_text
+from rlboard.app.readers.formats.table import MAX_STEP
+from rlboard.app.readers.plain import to_literal, to_number, to_text
 from rlboard.app.readers.protocol import Series
 from rlboard.rundir.status import State
-
-MAX_LITERAL_LENGTH = 8000
-"""MLflow's own limit for a parameter is lower."""
-MAX_STEP = 2**53
 
 # Folders have the number, and databases the name.
 _STATES: dict[str, State] = {
@@ -25,15 +20,6 @@ _STATES: dict[str, State] = {
     **dict.fromkeys(("4", "FAILED"), "failed"),
     **dict.fromkeys(("5", "KILLED"), "cancelled"),
 }
-_WORDS = {"True": True, "False": False, "None": None}
-_NUMBER = r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][-+]?[0-9]++)?"
-_ESCAPE = r"""\\[\\'"nrtxuU]"""
-_SCALAR = re.compile(_NUMBER)
-# Only what `repr` writes reaches Python's parser, which prints warnings about some other text.
-_CONTAINER = re.compile(
-    rf"""(?=[\[({{])(?:[\[\](){{}},: ]|(?:{_NUMBER}|True|False|None)(?![\w.])"""
-    rf"""|'(?:[^'\\]|{_ESCAPE})*+'(?!')|"(?:[^"\\]|{_ESCAPE})*+"(?!"))*+"""
-)
 
 
 class MlflowRun(NamedTuple):
@@ -50,25 +36,6 @@ class MlflowRun(NamedTuple):
     problems: list[str]
 
 
-def literal(text: str) -> Any:
-    """MLflow keeps `str(value)` of a parameter. This is the value, if it was a number, list or the like."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if len(text) > MAX_LITERAL_LENGTH:
-        return text
-    try:
-        if number := _SCALAR.fullmatch(text):
-            return plain(float(text) if any(number.groups()) else int(text))
-        if _CONTAINER.fullmatch(text):
-            tree = ast.parse(text, mode="eval")
-            # A set has no order that would be the same at the next reading.
-            if not any(isinstance(node, ast.Set) for node in ast.walk(tree)):
-                return plain(ast.literal_eval(tree))
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        pass
-    return text
-
-
 def make_run(
     facts: Mapping[str, Any], params: Mapping[str, str], tags: dict[str, str], problems: list[str]
 ) -> MlflowRun:
@@ -78,7 +45,7 @@ def make_run(
     return MlflowRun(
         name=to_text(name),
         experiment=to_text(facts.get("experiment")),
-        params={key: literal(params[key]) for key in sorted(params)},
+        params={key: to_literal(params[key]) for key in sorted(params)},
         tags=tags,
         state=_STATES.get(str(facts.get("status")), "unknown"),
         started=milliseconds / 1000 if milliseconds and 0 < milliseconds < MAX_STEP else None,

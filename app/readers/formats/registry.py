@@ -5,7 +5,10 @@ from rlboard.app.readers.formats.evaluations import read_evaluations
 from rlboard.app.readers.formats.events import read_events
 from rlboard.app.readers.formats.json_documents import read_json_document
 from rlboard.app.readers.formats.json_rows import read_jsonl
+from rlboard.app.readers.formats.mlflow import read_mlflow_database, read_mlflow_files
 from rlboard.app.readers.formats.monitor import read_monitors
+from rlboard.app.readers.formats.sacred import read_sacred
+from rlboard.app.readers.formats.wandb import read_wandb
 from rlboard.app.readers.protocol import Format
 
 FORMATS: dict[str, Format] = {
@@ -15,4 +18,8 @@ FORMATS: dict[str, Format] = {
     "monitor": read_monitors,
     "evaluations": read_evaluations,
     "events": read_events,
+    "wandb": read_wandb,
+    "mlflow": read_mlflow_files,
+    "mlflow_db": read_mlflow_database,
+    "sacred": read_sacred,
 }

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from rlboard.app.readers.formats.layout import Layout
 from rlboard.app.readers.formats.resumes import Span, falls, is_at_start, span_after, surviving
 from rlboard.app.readers.formats.table import MAX_KEYS, MAX_STEP, Table
-from rlboard.app.readers.names import ROW, TIME_KEYS, simple
 from rlboard.app.readers.protocol import Curves, Series, Writer
+from rlboard.naming.names import ROW, TIME_KEYS, simple
 
 Floats = NDArray[np.float64]
 SUMMED_RETURN = "episode_return"

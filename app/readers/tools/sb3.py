@@ -1,23 +1,22 @@
 """Stable-Baselines3, the RL Baselines3 Zoo and OpenAI Baselines."""
 
-import json
 import re
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.readers.configs import MAX_JSON_BYTES, attempt, read_config, read_mapping
+from rlboard.app.readers.configs import attempt, read_config, read_mapping
 from rlboard.app.readers.formats.monitor import monitor_header
-from rlboard.app.readers.formats.tail import open_regular
 from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import plain, to_time, to_whole
+from rlboard.app.readers.plain import to_time, to_whole
 from rlboard.app.readers.protocol import Description, Survey
+from rlboard.app.readers.sb3_model import normalisation_settings, num_timesteps, saved_settings
 from rlboard.app.readers.settings import from_config
 from rlboard.app.readers.sources import all_sources, survey_of
-from rlboard.spec.sb3 import SB3_SETTINGS
 
 _MOST_SUBFOLDERS = 8
+_VEC_NORMALIZE = re.compile(r".*(norm|stats|env).*\.pkl")
+# A saved model does not hold these, so a file that has no more than them adds to the model's settings.
+_ABOUT_THE_TASK = {"env", "env_id", "env_name", "env_kwargs", "seed", "name", "tags"}
 # Options of the Zoo's train.py that do not change what is trained.
 _ZOO_OPTIONS = frozenset(
     {"eval_episodes", "eval_freq", "n_eval_envs", "gym_packages", "log_interval", "num_threads", "save_freq"}
@@ -33,29 +32,6 @@ _ZOO_OPTIONS = frozenset(
     | {"optimize_hyperparameters", "sampler", "storage", "study_name", "trial_id", "save_replay_buffer"}
     | {"truncate_last_trajectory", "vec_env", "conf_file", "yaml_file", "hyperparams", "n_timesteps"}
 )
-_SAVED_SETTINGS = ("seed", *SB3_SETTINGS)
-
-
-def _saved_model(path: Path) -> dict[str, Any]:
-    """The plain settings in a model's zip file. The pickled ones beside them are passed over."""
-    try:
-        with open_regular(path) as file, zipfile.ZipFile(file) as archive, archive.open("data") as data:
-            saved = json.loads(data.read(MAX_JSON_BYTES))
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError):
-        return {}
-    if not isinstance(saved, dict):
-        return {}
-    settings = {
-        key: saved[key] for key in _SAVED_SETTINGS if key in saved and ":serialized:" not in str(saved[key])
-    }
-    # Its policy's module, as in sb3_contrib.tqc.policies. PPO and A2C share theirs, as TD3 and DDPG do.
-    module = re.search(r"'(?:stable_baselines3|sb3_contrib)\.(\w+)\.policies", str(saved.get("policy_class")))
-    algorithm = module[1] if module else None
-    if algorithm == "common":
-        algorithm = "ppo" if "clip_range" in saved else "a2c"
-    elif algorithm == "td3" and saved.get("policy_delay") == 1:
-        algorithm = "ddpg"
-    return dict(plain(settings | {"algorithm": algorithm, "steps": saved.get("_total_timesteps")}))
 
 
 def _zoo_config(folder: Path, args_file: str, warnings: list[str]) -> dict[str, Any]:
@@ -71,6 +47,14 @@ def _zoo_config(folder: Path, args_file: str, warnings: list[str]) -> dict[str, 
     )
     steps = [to_whole(args.get("n_timesteps")), to_whole(config.pop("n_timesteps", None))]
     return config | {"steps": next((each for each in steps if each and each > 0), None)}
+
+
+def _saved_config(folder: Path, survey: Survey, model: str, warnings: list[str]) -> dict[str, Any]:
+    config = attempt(folder, model, saved_settings, warnings) or {}
+    for name in survey.described_by:
+        if config and _VEC_NORMALIZE.fullmatch(name.lower()):
+            config |= attempt(folder, name, normalisation_settings, warnings) or {}
+    return config
 
 
 def _frame_skip(config: dict[str, Any]) -> int | None:
@@ -94,20 +78,26 @@ class Sb3Reader:
             return None
         inner = zoo or listing.folders[:_MOST_SUBFOLDERS]
         models = [name for lower, name in listing.files.items() if lower.endswith(".zip")]
-        watched = (*(f"{name}/{file}" for name in inner for file in ("args.yml", "config.yml")), *models[:1])
+        statistics = [name for lower, name in listing.files.items() if _VEC_NORMALIZE.fullmatch(lower)]
+        # The last that was saved, by its name: the final model before any checkpoint.
+        models.sort(key=lambda name: bool(re.search(r"best|_steps|buffer", name.lower())))
+        settings = [f"{name}/{file}" for name in inner for file in ("args.yml", "config.yml")]
+        watched = (*settings, *models[:1], *statistics[:1])
         return survey_of(listing, watched, owns=zoo)
 
     def describe(self, folder: Path, survey: Survey) -> Description:
         warnings: list[str] = []
         config = read_config(folder, survey, warnings)
         for name in survey.described_by:
-            if name.endswith("/args.yml"):
-                config = config or _zoo_config(folder, name, warnings)
-            elif name.lower().endswith(".zip"):
-                config = config or attempt(folder, name, _saved_model, []) or {}
+            if name.endswith("/args.yml") and (zoo := _zoo_config(folder, name, warnings)):
+                config = config or zoo
+        model = next((name for name in survey.described_by if name.lower().endswith(".zip")), None)
+        if model and config.keys() <= _ABOUT_THE_TASK:
+            config = _saved_config(folder, survey, model, warnings) | config
         frame_skip = _frame_skip(config)
         run = from_config(folder, config, "sb3")
         run.warnings, run.frame_skip = warnings, frame_skip
+        run.trained_steps = attempt(folder, model, num_timesteps, []) if model else None
         monitors = [source for source in survey.sources if source.format == "monitor"]
         headers = [monitor_header(folder / source.files[0]) for source in monitors[:1]]
         for started, env in headers:

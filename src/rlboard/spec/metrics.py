@@ -65,21 +65,3 @@ def pct_oracle(agent: float | None, oracle: float | None) -> float | None:
     if agent is None or oracle is None or not oracle > 0:
         return None
     return share if math.isfinite(share := 100 * agent / oracle) else None
-
-
-EVAL_RETURN_KEYS = (
-    "eval_return",
-    "eval/mean_reward",
-    "evaluation/env_runners/episode_return_mean",
-    "evaluation/episode_reward_mean",
-    "evaluation/env_runners/episode_reward_mean",
-    "evaluation/sampler_results/episode_reward_mean",
-    "averagetestepret",
-    "eval/eval_return",
-    "eval/episode_return",
-    "eval/episodic_return",
-    "eval/episode_reward",
-    "eval/reward",
-    "eval/return",
-)
-"""What a run from `start_run` may call its `eval_return`, in lower case. The first that it uses counts."""

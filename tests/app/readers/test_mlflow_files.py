@@ -8,8 +8,9 @@ import pytest
 
 from rlboard.app.readers.formats import mlflow_files, tail
 from rlboard.app.readers.formats.mlflow_files import key_files, new_points, read_run
-from rlboard.app.readers.formats.mlflow_runs import MlflowRun, literal
+from rlboard.app.readers.formats.mlflow_runs import MlflowRun
 from rlboard.app.readers.formats.tail import Position
+from rlboard.app.readers.plain import to_literal
 from trackers import STARTED, damage, pairs, write_mlflow
 
 
@@ -91,7 +92,7 @@ def test_an_old_run_that_was_copied_out_of_its_experiment(tmp_path):
     "value", [None, True, -3, 0.5, 1e-05, [], [1, "it's", "a\\b\n"], {"a": {"b": [None, -1e30]}, "": False}]
 )
 def test_a_parameter_gets_its_value_back(value):
-    assert repr(literal(str(value))) == repr(value)
+    assert repr(to_literal(str(value))) == repr(value)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_a_parameter_gets_its_value_back(value):
 )
 def test_other_text_stays_text_with_no_warning(text):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        assert literal(text) == text
+        assert to_literal(text) == text
     assert not caught
 
 
@@ -152,7 +153,7 @@ def test_fuzzing(read, tmp_path):
         read(damage(lines, random), [random.randrange(99)])
         with warnings.catch_warnings(record=True, action="always") as caught:
             for _ in range(20):
-                literal("[" + "".join(random.choices(pieces, k=random.randrange(7))) + "]")
+                to_literal("[" + "".join(random.choices(pieces, k=random.randrange(7))) + "]")
         assert not caught
         for path, data in files.items():
             path.write_bytes(damage(data, random))

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from rlboard.app.readers.conventions import CONVENTIONS, Unit
+from rlboard.naming.conventions import CONVENTIONS, Unit
 
 Label = Literal["seed", "run", "algorithm", "config", "env"]
 

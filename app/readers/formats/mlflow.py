@@ -1,0 +1,100 @@
+"""The metrics of MLflow's runs: a file for each in `mlruns`, or rows in its SQLite database."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from rlboard.app.readers.formats.keyed_series import KeySteps
+from rlboard.app.readers.formats.mlflow_db import new_metrics, read_runs
+from rlboard.app.readers.formats.mlflow_files import new_points
+from rlboard.app.readers.formats.mlflow_runs import MlflowRun
+from rlboard.app.readers.formats.tail import Position
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.protocol import ID, Batch, Curves, Facts, Reading
+
+METRICS_FOLDER = "metrics"
+
+
+class _Files(msgspec.Struct, omit_defaults=True):
+    positions: dict[str, Position] = {}
+    steps: KeySteps = msgspec.field(default_factory=KeySteps)
+
+
+class _Database(msgspec.Struct, omit_defaults=True):
+    cursor: dict[str, Any] = {}
+    runs: dict[str, KeySteps] = {}
+    """Those that are not deleted."""
+    deleted: set[str] = set()
+
+
+def _nested(params: dict[str, Any]) -> dict[str, Any]:
+    """Sections are logged as `env.id` or `env/id`."""
+    nested: dict[str, Any] = {}
+    for key, value in params.items():
+        *sections, name = key.replace("/", ".").split(".", 8)
+        inner: Any = nested
+        for section in sections:
+            inner = inner.setdefault(section, {}) if isinstance(inner, dict) else None
+        if not isinstance(inner, dict) or name in inner:
+            return params
+        inner[name] = value
+    return nested
+
+
+def facts_of(run: MlflowRun) -> Facts:
+    return Facts(
+        config=_nested(run.params),
+        name=run.name,
+        # A run whose process was killed says so for ever. The growth of its files tells better.
+        state="unknown" if run.state in ("running", "queued") else run.state,
+        started=run.started,
+        experiment=run.experiment,
+        tags=[f"{key}={value}"[:100] for key, value in run.tags.items() if not key.startswith("mlflow.")],
+        warnings=run.problems,
+    )
+
+
+def read_mlflow_files(reading: Reading, cursor: Any) -> Iterator[Batch]:
+    state = msgspec.convert(cursor, _Files)
+    for name in reading.source.files:
+        key = clean_text(name.removeprefix(f"{METRICS_FOLDER}/"))
+        for block in new_points(reading.folder / name, state.positions.get(name, Position())):
+            if block.restart:
+                yield Batch({}, restart=True)
+                yield from read_mlflow_files(reading, {})
+                return
+            batch = Batch(state, [Curves()], step_key="step")
+            batch.warnings = [f"{name} {problem}" for problem in block.problems]
+            state.steps.add(key, block.series, batch.runs[0], batch.warnings)
+            state.positions[name] = block.end
+            yield batch
+
+
+def _new_in_database(reading: Reading, state: _Database) -> Iterator[Batch]:
+    path, name = reading.paths[0], reading.source.files[0]
+    runs = read_runs(path)
+    present = [run_id for run_id, run in runs.items() if not run.deleted]
+    if state.runs.keys() - present or not state.deleted.isdisjoint(present):
+        state = _Database()
+        yield Batch(state, restart=True)
+    state.deleted = runs.keys() - present
+    for rows in new_metrics(path, state.cursor):
+        batch = Batch(state, restart=rows.restart, step_key="step")
+        batch.warnings = [f"{name} {problem}" for problem in rows.problems]
+        state.cursor, state.runs = rows.cursor, {} if rows.restart else state.runs
+        # A run that is not listed has begun since the list was read.
+        for run_id in (run_id for run_id in rows.series if run_id not in state.deleted):
+            batch.runs.append(curves := Curves({ID: run_id}))
+            for key, points in rows.series[run_id].items():
+                state.runs.setdefault(run_id, KeySteps()).add(key, points, curves, batch.warnings)
+        yield batch
+    state.runs |= {run_id: KeySteps() for run_id in present if run_id not in state.runs}
+    yield Batch(state, [Curves({ID: each}, facts=facts_of(runs[each])) for each in present], step_key="step")
+
+
+def read_mlflow_database(reading: Reading, cursor: Any) -> Iterator[Batch]:
+    try:
+        yield from _new_in_database(reading, msgspec.convert(cursor, _Database))
+    except ValueError as error:
+        yield Batch({}, restart=True, notes=[f"{reading.source.files[0]} could not be read: {error}"])

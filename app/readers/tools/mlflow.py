@@ -1,0 +1,56 @@
+"""MLflow's runs: a folder for each under `mlruns`, or all in one SQLite database."""
+
+import re
+from pathlib import Path
+
+from rlboard.app.readers.configs import attempt
+from rlboard.app.readers.formats.mlflow import METRICS_FOLDER, facts_of
+from rlboard.app.readers.formats.mlflow_files import MAX_ENTRIES, read_run
+from rlboard.app.readers.listing import Listing
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.protocol import Description, Source, Survey
+from rlboard.app.readers.run_descriptions import with_facts
+from rlboard.app.readers.sources import all_sources
+
+_META = "meta.yaml"
+_DATABASE = re.compile(r".*(mlflow|mlruns).*\.(db|sqlite3?)")
+_DELETED = re.compile(r"^lifecycle_stage: *deleted", re.MULTILINE)
+
+
+def _entries(listing: Listing, subfolder: str) -> tuple[list[str], list[str]]:
+    """The files and the folders at any depth, since each `/` in a key makes a folder."""
+    folders = [listing.inside(subfolder)]
+    files: list[str] = []
+    for folder in folders:
+        files += folder.files.values()
+        if len(files) + len(folders) < MAX_ENTRIES:
+            folders += map(
+                folder.inside, folder.folders[:MAX_ENTRIES] if folder.below.count("/") < 20 else ()
+            )
+    return files, [folder.below for folder in folders]
+
+
+class MlflowReader:
+    def survey(self, listing: Listing) -> Survey | None:
+        if databases := [name for lower, name in listing.files.items() if _DATABASE.fullmatch(lower)]:
+            sources = [
+                Source("mlflow_db", (name, f"{name}-wal"), keys=listing.keys(name)) for name in databases
+            ]
+            return Survey(sources + all_sources(listing))
+        if _META not in listing.files or not {METRICS_FOLDER, "params"} & set(listing.folders):
+            return None
+        owns = tuple(listing.folders)
+        if _DELETED.search(listing.peek(listing.files[_META])):
+            listing.findings.unread[listing.files[_META]] = "the run has been deleted in MLflow"
+            return Survey([], owns=owns, part_of="")
+        metrics = tuple(_entries(listing, METRICS_FOLDER)[0])
+        sources = [Source("mlflow", metrics, keys=listing.keys(METRICS_FOLDER))] if metrics else []
+        params, folders = _entries(listing, "params")
+        return Survey(sources, described_by=(_META, "tags", *folders, *params), owns=owns)
+
+    def describe(self, folder: Path, survey: Survey) -> Description:
+        run = Description(source="mlflow", name=clean_text(folder.name))
+        if _META not in survey.described_by:
+            return run
+        found = attempt(folder, _META, lambda _: read_run(folder), run.warnings)
+        return with_facts(run, facts_of(found), folder) if found else run

@@ -1,0 +1,48 @@
+"""The folders of Sacred's `FileStorageObserver`, and so of PyMARL."""
+
+import time
+from pathlib import Path
+
+from rlboard.app.readers.configs import attempt, read_config
+from rlboard.app.readers.formats.sacred import INFO
+from rlboard.app.readers.formats.sacred_json import read_run
+from rlboard.app.readers.listing import Listing
+from rlboard.app.readers.plain import to_time
+from rlboard.app.readers.protocol import Description, Source, Survey
+from rlboard.app.readers.settings import from_config
+from rlboard.app.readers.sources import known_sources
+from rlboard.app.readers.tables import table_sources
+
+_RUN = "run.json"
+SILENCE_SECONDS = 120
+"""Its heartbeat comes every ten seconds by default. PyMARL exits without a word, and so stays RUNNING."""
+
+
+class SacredReader:
+    def survey(self, listing: Listing) -> Survey | None:
+        metrics, info = listing.named("metrics.json"), listing.named(INFO)
+        if not (
+            {_RUN, "config.json"} <= listing.files.keys() and (metrics or info or "cout.txt" in listing.files)
+        ):
+            return None
+        sources = [
+            Source("sacred", files, copy_of=copy_of, keys=listing.keys(files[0]))
+            for files, copy_of in ((metrics, ()), (info, metrics))
+            if files
+        ]
+        sources += known_sources(listing)
+        return Survey(
+            sources + table_sources(listing, sources), listing.named("config.json"), listing.named(_RUN)
+        )
+
+    def describe(self, folder: Path, survey: Survey) -> Description:
+        warnings: list[str] = []
+        run = from_config(folder, read_config(folder, survey, warnings), "sacred")
+        run.warnings = warnings
+        if found := attempt(folder, survey.described_by[0], read_run, warnings):
+            run.error, run.traceback, run.experiment = found.error, found.traceback, found.name
+            run.created_at = run.started_at = to_time(found.started)
+            heard = found.heartbeat or found.started or 0
+            run.provisional = found.state == "running" and time.time() - heard < SILENCE_SECONDS
+            run.state = found.state if found.state != "running" or run.provisional else "unknown"
+        return run

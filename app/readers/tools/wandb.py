@@ -1,0 +1,85 @@
+"""The folders that Weights & Biases keeps for its runs, online or offline."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from rlboard.app.readers.configs import read_config
+from rlboard.app.readers.listing import Listing
+from rlboard.app.readers.protocol import Description, Source, Survey
+from rlboard.app.readers.settings import from_config
+from rlboard.app.readers.sources import event_files
+
+_FOLDER = re.compile(r"(?:offline-|dry)?run-(?P<time>\d{8}_\d{6})-(?P<id>.+)")
+_FILES = "files"
+_MOST_FOLDERS_SEARCHED = 20
+# Its own clocks and counters. `_step` is still the step where there is no other.
+_NOT_METRICS = ("_",)
+
+
+@lru_cache(maxsize=16)
+def _folders_by_run(parent: Path, modified: int) -> dict[str, list[str]]:
+    """Each resume makes a folder with the same id. The earliest is first."""
+    folders: dict[str, list[str]] = {}
+    for found in sorted(
+        filter(None, map(_FOLDER.fullmatch, os.listdir(parent))), key=lambda each: each["time"]
+    ):
+        folders.setdefault(found["id"], []).append(found[0])
+    return folders
+
+
+def _folders_of_run(listing: Listing, run_id: str) -> list[str]:
+    parent = listing.path.parent
+    listing.findings.consulted.add("../")
+    try:
+        names = _folders_by_run(parent, parent.stat().st_mtime_ns).get(run_id, [])
+    except OSError:
+        return []
+    return [name for name in names if (parent / name / f"run-{run_id}.wandb").exists()]
+
+
+def _synced_events(files: Listing) -> tuple[str, ...]:
+    """`sync_tensorboard` links them in under their own folders' names."""
+    folders = [files]
+    for folder in folders:
+        if found := event_files(folder):
+            return found
+        folders += [folder.inside(name) for name in folder.folders[: _MOST_FOLDERS_SEARCHED - len(folders)]]
+    return ()
+
+
+class WandbReader:
+    def survey(self, listing: Listing) -> Survey | None:
+        logs = tuple(name for lower, name in listing.files.items() if re.fullmatch(r"run-.+\.wandb", lower))[
+            :1
+        ]
+        named = _FOLDER.fullmatch(listing.path.name)
+        if not (logs or named):
+            return None
+        folders = _folders_of_run(listing, named["id"]) if named and logs else []
+        if listing.path.name in folders[1:]:
+            return Survey([], owns=tuple(listing.folders), part_of=folders[0])
+        logs += tuple(f"../{folder}/{logs[0]}" for folder in folders[1:])
+        files = listing.inside(_FILES) if _FILES in listing.folders else listing
+        history, events = files.named("wandb-history.jsonl"), _synced_events(files)
+        sources = [
+            Source("wandb", logs, ignore=_NOT_METRICS),
+            Source("jsonl", history, ignore=_NOT_METRICS, copy_of=logs),
+            Source("events", events, copy_of=logs + history),
+        ]
+        sources = [
+            msgspec.structs.replace(each, keys=listing.keys(each.files[0])) for each in sources if each.files
+        ]
+        if not sources:
+            return None
+        home = "" if logs else sources[0].files[0].rpartition("/")[0]
+        return Survey(sources, files.named("config.yaml"), owns=tuple(listing.folders), home=home)
+
+    def describe(self, folder: Path, survey: Survey) -> Description:
+        warnings: list[str] = []
+        run = from_config(folder, read_config(folder, survey, warnings), "wandb")
+        run.warnings = warnings
+        return run
