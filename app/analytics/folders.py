@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ class Skipped(NamedTuple):
     reason: str
     is_table: bool = False
     """The user could say what its columns are."""
+    is_routine: bool = False
+    """Nothing suggests that results were missed."""
 
 
 class _Place(NamedTuple):
@@ -98,7 +100,8 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
     survey = run[1] if run else Survey([])
     if survey.part_of is not None:
         run = None
-        skipped += [Skipped(path, f"it is read as part of {survey.part_of}")] if survey.part_of else []
+        if survey.part_of:
+            skipped.append(Skipped(path, f"it is read as part of {survey.part_of}", is_routine=True))
     used = {
         *survey.config,
         *survey.described_by,
@@ -119,7 +122,9 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
         if not (name.startswith(".") or name in _NEVER_RUNS):
             (seen.links if name in links else seen.children).append(child)
         elif not child.taken:
-            skipped.append(Skipped(child.path, "hidden folders and packages are not searched"))
+            skipped.append(
+                Skipped(child.path, "hidden folders and packages are not searched", is_routine=True)
+            )
     return seen
 
 
@@ -151,7 +156,8 @@ class FolderFinder:
         is_settled = state is not None and abs(time.time_ns() - modified) > _SETTLED_NANOSECONDS
         return seen._replace(stamp=(outside, state)) if is_settled else seen
 
-    def search(self) -> list[Found]:
+    def search(self, only: Container[str] | None = None) -> list[Found]:
+        """Below the roots it enters `only` those folders, if they are given."""
         found, all_seen = [], {}
         # By identity, so that overlapping roots and loops of symlinks give each run once.
         visited: dict[tuple[int, int], str] = {}
@@ -167,9 +173,8 @@ class FolderFinder:
                     facts = os.stat(path)
                     first = visited.setdefault((facts.st_dev, facts.st_ino), path)
                     if first != path or path in all_seen:
-                        skipped.append(
-                            Skipped(path, f"the same folder as {first}, which is already searched")
-                        )
+                        reason = f"the same folder as {first}, which is already searched"
+                        skipped.append(Skipped(path, reason, is_routine=True))
                         continue
                     seen = all_seen[path] = self._visit(place, facts.st_mtime_ns)
                 except OSError as error:
@@ -177,8 +182,8 @@ class FolderFinder:
                     if path != self.own:
                         skipped.append(Skipped(path, f"it could not be read: {error.strerror}"))
                     continue
-                pending += seen.children
-                links += seen.links
+                pending += [each for each in seen.children if only is None or each.path in only]
+                links += [each for each in seen.links if only is None or each.path in only]
                 skipped += seen.skipped
                 if seen.run:
                     found.append(Found(path, root, *seen.run))

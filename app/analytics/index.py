@@ -127,6 +127,11 @@ class Index:
         with self._lock:
             return [(run, self._published[run.id].folder.root) for run in self._runs.values()]
 
+    def entries(self) -> dict[str, Entry]:
+        """What is known of each folder, by the id under which a choice of columns is kept for its runs."""
+        with self._lock:
+            return {folder.id: folder.entry for folder in self._folders.values()}
+
     def is_run(self, path: str) -> bool:
         return path in self._folders
 

@@ -86,6 +86,12 @@ def table_format(name: str) -> str | None:
     return _FORMATS.get(path.suffix)
 
 
+def is_json_lines(text: str) -> bool:
+    """Whether the start of a `.json` file has an object on each line."""
+    lines = text.split("\n", 2)[:2]
+    return len(lines) > 1 and all(line[:1] == "{" for line in lines)
+
+
 def _fields(text: str) -> set[str]:
     fields = {field.strip() for field in _FIELD.findall(text)[:_MOST_FIELDS]}
     named = {field for field in fields if len(field) <= 200 and field[-1:] and not field[0].isdigit()}
@@ -113,8 +119,7 @@ def _without_header(listing: Listing, source: Source, text: str) -> Source | Non
 def _examine(listing: Listing, name: str, kind: str, beside_others: bool) -> _Log | str:
     """The log, or the reason why it is not taken for one."""
     keys, stem, text = listing.keys(name), PurePath(name).stem, listing.peek(name)
-    if kind == "json" and (lines := text.split("\n", 2)[:2]) and all(line[:1] == "{" for line in lines):
-        kind = "jsonl" if len(lines) > 1 else kind
+    kind = "jsonl" if kind == "json" and is_json_lines(text) else kind
     source = Source(kind, (name,), keys=keys)
     if kind == "csv" and (headerless := _without_header(listing, source, text)):
         return _Log(headerless, _best_return([stem]), "")

@@ -36,7 +36,7 @@ def _rows_in(document: Any, problems: list[tuple[int, str]]) -> list[Any]:
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
-def _table(path: Path) -> Table:
+def document_table(path: Path) -> Table:
     """Its rows' numbers stand in for lines."""
     problems: list[tuple[int, str]] = []
     rows = list(enumerate(_rows_in(json.loads(read_text(path, MAX_DOCUMENT_BYTES)), problems), 1))
@@ -51,7 +51,7 @@ def _table(path: Path) -> Table:
 def read_json_document(reading: Reading, cursor: Any) -> Iterator[Batch]:
     [path], [name] = reading.paths, reading.source.files
     try:
-        table = _table(path)
+        table = document_table(path)
     except (ValueError, RecursionError) as error:
         # It may be half written, so the old points stay.
         yield Batch({}, notes=[f"{name} could not be read: {error}"])
