@@ -7,7 +7,7 @@ import re
 import signal
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,7 +46,7 @@ class Settings:
     watch: Sequence[Path] = ()
     demo: bool = False
     root_path: str = ""
-    keys: tuple[str | None, str | None] = (None, None)
+    keys: Mapping[str, str] | None = None
     hosts: Sequence[str] = ()
 
     @property

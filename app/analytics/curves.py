@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -66,6 +66,7 @@ class Curve:
     smoothed: Values | None
     seconds: list[float] | None = None
     """Only against time: the wall time since the run began."""
+    step_unit: str = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ class GroupCurve:
     smoothed: Values | None
     seconds: list[float] | None = None
     """Only against time. The seeds are then averaged at each time, and `step` is their mean step."""
+    step_unit: str = field(kw_only=True)
+    """Where the seeds count different things, each of those, joined by ` or `."""
 
 
 def thin(series: Series, points: int) -> Buckets:
@@ -206,7 +209,8 @@ def run_curves(snapshot: Snapshot, members: Sequence[Member], view: View) -> lis
     curves = []
     for (member, key), series in zip(wanted, found, strict=True):
         run, columns = member.run, _lists(_run_columns(series, view), view)
-        curves.append(Curve(run.id, run.group, snapshot.label(run), run.seed, key, *columns))
+        label = snapshot.label(run)
+        curves.append(Curve(run.id, run.group, label, run.seed, key, *columns, step_unit=run.step_unit))
     return curves
 
 
@@ -218,4 +222,6 @@ def group_curve(snapshot: Snapshot, group: Group, view: View) -> GroupCurve:
         return _group_columns(*_read(snapshot, [(seed.member, key) for seed in seeds], view))
 
     columns = _lists(group.remember(view, average), view)
-    return GroupCurve(group.id, snapshot.label(group.first.run), key, *columns)
+    units = {each.run.step_unit for each in group.members.values() if key in each.run.keys}
+    unit = " or ".join(sorted(units)) or group.first.run.step_unit
+    return GroupCurve(group.id, snapshot.label(group.first.run), key, *columns, step_unit=unit)

@@ -1,4 +1,6 @@
-"""The step and return keys that users have named, for a run or for a watched folder."""
+"""The keys that users have named, for a run, a table or a folder."""
+
+from collections.abc import Mapping
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -6,12 +8,17 @@ from rlboard.app.db import edits
 from rlboard.app.db.tables import key_choices
 
 
-def load(connection: Connection) -> dict[str, tuple[str | None, str | None]]:
-    return {row.scope: (row.step_key, row.return_key) for row in connection.execute(select(key_choices))}
+def load(connection: Connection) -> dict[str, dict[str, str]]:
+    """By scope, the keys that are named."""
+    return {
+        row["scope"]: {field: key for field, key in row.items() if key and field != "scope"}
+        for row in connection.execute(select(key_choices)).mappings()
+    }
 
 
-def save(connection: Connection, scope: str, step_key: str | None, return_key: str | None) -> None:
+def save(connection: Connection, scope: str, keys: Mapping[str, str]) -> None:
+    """In place of all that the scope had. An empty name is not kept."""
     edits.begin(connection)
     connection.execute(delete(key_choices).where(key_choices.c.scope == scope))
-    if step_key or return_key:
-        connection.execute(insert(key_choices).values(scope=scope, step_key=step_key, return_key=return_key))
+    if named := {field: key for field, key in keys.items() if key}:
+        connection.execute(insert(key_choices).values(scope=scope, **named))

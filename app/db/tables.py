@@ -59,10 +59,14 @@ annotations = Table(
 key_choices = Table(
     "key_choices",
     metadata,
-    # A run's id, or the path of a watched folder.
+    # A run's id, or the path of a folder or a table.
     Column("scope", Text, primary_key=True),
     Column("step_key", Text),
     Column("return_key", Text),
+    Column("seed_key", Text),
+    Column("config_key", Text),
+    Column("env_key", Text),
+    Column("env_name", Text),
 )
 
 code_merges = Table(

@@ -1,18 +1,20 @@
-"""The watched folders: what was found in each, what was skipped, and the keys that the user names."""
+"""The watched folders: what was found in each, and what was skipped."""
 
 import os
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlboard.app.analytics.folders import Skipped
+from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.runs import Run
-from rlboard.app.db import edits, key_choices
+from rlboard.app.analytics.table_preview import is_within
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.tools.ray import STATE_FILE, listed_trials
-from rlboard.app.services.workspace import Workspace
+from rlboard.app.services.tables import known_tables, watched_path
+from rlboard.app.services.workspace import Workspace, as_named
 from rlboard.errors import NotFound
-from rlboard.spec.run import KeyChoice
-from rlboard.spec.validation import quote
 
 MOST_LISTED = 500
 
@@ -24,6 +26,10 @@ class Omission:
     reason: str
     run: str | None = None
     """The run, if it is only a part of one that was skipped."""
+    table: str | None = None
+    """The whole path of a table that gives no returns until its columns are chosen."""
+    routine: bool = False
+    """Nothing suggests that results were missed, as for a hidden folder."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,12 @@ class Folder:
     sources: dict[str, int]
     step_key: str | None
     return_key: str | None
+    seed_key: str | None
+    config_key: str | None
+    env_key: str | None
+    env_name: str | None
     skipped: list[Omission]
+    """Tables first, and routine notes last."""
     skipped_total: int
 
 
@@ -57,46 +68,67 @@ def _missing_trials(files: dict[str, tuple[str, ...]], runs: list[Run]) -> list[
     return missing
 
 
-def watched_folders(workspace: Workspace) -> list[Folder]:
-    index, folders = workspace.index, []
+def _files(index: Index, run: Run) -> list[str]:
+    try:
+        return list(map(str, index.files(run.id)))
+    except NotFound:
+        return []
+
+
+def _of_runs(index: Index, root: str, runs: list[Run], tables: Container[str]) -> list[Omission]:
+    omissions = []
+    for run in (each for each in runs if each.warnings):
+        unmapped = [] if run.metric else [path for path in _files(index, run) if path in tables]
+        table = clean_text(unmapped[0]) if unmapped else None
+        path = os.path.relpath(table or run.path, clean_text(root))
+        omissions += [Omission(path, warning, run.id, table) for warning in run.warnings]
+    return omissions
+
+
+def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | None) -> Folder:
+    """`runs` are those under `path`, which is the root or lies below it."""
+    missing = [Skipped(*each) for each in _missing_trials(index.finder.files.get(root, {}), runs)]
+    skipped = [
+        Omission(
+            clean_text(os.path.relpath(each.path, root)),
+            clean_text(each.reason),
+            table=clean_text(each.path) if each.is_table else None,
+            routine=each.is_routine,
+        )
+        for each in (*index.finder.skipped.get(root, ()), *missing)
+        if is_within(each.path, path)
+    ]
+    has_unranked = any(run.warnings and not run.metric for run in runs)
+    skipped += _of_runs(index, root, runs, known_tables(index) if has_unranked else ())
+    skipped.sort(key=lambda each: (each.routine, each.table is None))
+    return Folder(
+        path=clean_text(path),
+        watched=root != index.finder.own,
+        runs=len(runs),
+        sources=dict(Counter(run.source for run in runs)),
+        skipped=skipped[:most],
+        skipped_total=len(skipped),
+        **as_named(index.choices.for_path(path)),
+    )
+
+
+def watched_folders(workspace: Workspace, most: int | None = MOST_LISTED) -> list[Folder]:
+    """Each lists the `most` that were skipped."""
+    index = workspace.index
     roots = index.roots()
-    for root in index.finder.roots:
-        runs = [run for run, home in roots if home == root]
-        whole = [
-            *((each.path, each.reason) for each in index.finder.skipped.get(root, ())),
-            *_missing_trials(index.finder.files.get(root, {}), runs),
-        ]
-        skipped = [
-            Omission(clean_text(os.path.relpath(path, root)), clean_text(reason)) for path, reason in whole
-        ]
-        for run in runs:
-            path = os.path.relpath(run.path, clean_text(root))
-            skipped += [Omission(path, warning, run.id) for warning in run.warnings]
-        sources, watched = dict(Counter(run.source for run in runs)), root != index.finder.own
-        chosen = index.choices.for_path(root)
-        keys = chosen.step, chosen.returns
-        folders.append(
-            Folder(clean_text(root), watched, len(runs), sources, *keys, skipped[:MOST_LISTED], len(skipped))
-        )
-    return folders
+    return [
+        _folder(index, root, root, [run for run, home in roots if home == root], most)
+        for root in index.finder.roots
+    ]
 
 
-def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
-    """For a run's id or a root. A key that is not given stays, and an empty one is guessed again."""
-    with workspace.database.begin() as connection:
-        edits.begin(connection)
-        before, given = (
-            key_choices.load(connection).get(scope, (None, None)),
-            (choice.step_key, choice.return_key),
-        )
-        keys = (old if new is None else new.strip() or None for old, new in zip(before, given, strict=True))
-        key_choices.save(connection, scope, *keys)
-    workspace.take_in_edits()
-
-
-def choose_folder_keys(workspace: Workspace, path: str, choice: KeyChoice) -> Folder:
-    if path not in workspace.index.finder.roots:
-        raise NotFound(f"path: {quote(path)} is not a watched folder")
-    choose_keys(workspace, path, choice)
-    workspace.index.take_in(*workspace.index.search())
-    return next(folder for folder in watched_folders(workspace) if folder.path == path)
+def folder_at(workspace: Workspace, path: str) -> Folder:
+    """The same for any folder or table in a watched one."""
+    index = workspace.index
+    path, root = watched_path(index, path)
+    runs = [
+        run
+        for run in index.runs()
+        if is_within(run.path, path) or any(is_within(each, path) for each in _files(index, run))
+    ]
+    return _folder(index, root, path, runs, MOST_LISTED)

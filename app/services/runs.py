@@ -7,14 +7,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from rlboard.app.analytics.folders import id_in_folder
 from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.table_heads import head_of
 from rlboard.app.db import annotations, jobs, key_choices
 from rlboard.app.readers.protocol import OWN_SOURCES
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
-from rlboard.app.services.folders import choose_keys
+from rlboard.app.services.key_checks import check_columns
+from rlboard.app.services.key_choices import choose_keys
 from rlboard.app.services.submit import submit
+from rlboard.app.services.tables import tables_of_run
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
@@ -24,6 +28,8 @@ from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPa
 from rlboard.spec.validation import unknown
 
 log = logging.getLogger("rlboard")
+
+_OF_ANY_RUN = {"step_key", "return_key"}
 
 
 @dataclass(frozen=True)
@@ -99,14 +105,39 @@ class RunService:
 
     def edit(self, run_id: str, patch: RunPatch) -> Run:
         _check_keys(self.get(run_id), patch)
+        self._check_columns(run_id, patch)
+        scope = self._index.scope_of(run_id)
         # First, since it alone can still be refused.
         if patch.params:
             self.control.change(run_id, patch.params)
-        if patch.step_key is not None or patch.return_key is not None:
-            choose_keys(self._workspace, self._index.scope_of(run_id), patch)
+        if patch.named_keys():
+            choose_keys(self._workspace, scope, patch)
         if changes := patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields}):
             self._workspace.annotate(run_id, changes)
-        return self.get(run_id)
+        self._index.refresh(run_id)
+        return self._run_or_successor(run_id, scope)
+
+    def _check_columns(self, run_id: str, choice: KeyChoice) -> None:
+        run, keys = self._index.run(run_id), {field: key for field, key in choice.named_keys().items() if key}
+        if not keys:
+            return
+        tables = tables_of_run(self._index, run_id)
+        if run.source in OWN_SOURCES and (field := min(keys.keys() - _OF_ANY_RUN, default=None)):
+            raise InvalidInput(field, "rlboard wrote this run's settings, so they come from no other place")
+        if len(tables) < len(self._index.files(run_id)):
+            # Its other files may have these two.
+            keys = {field: key for field, key in keys.items() if field not in _OF_ANY_RUN}
+        if tables:
+            check_columns(keys, [head_of(path, source) for path, source in tables.items()], run.keys)
+        elif field := min(keys.keys() - {*_OF_ANY_RUN, "env_name"}, default=None):
+            raise InvalidInput(field, "this run is not read from a table, so it has no columns")
+
+    def _run_or_successor(self, run_id: str, scope: str) -> Run:
+        """A choice of columns may split a run. The first run of its folder then stands for it."""
+        with suppress(NotFound):
+            return self._index.run(run_id)
+        entry = self._index.entries().get(scope)
+        return self._index.run(id_in_folder(scope, next(iter(entry.logs), "")) if entry else run_id)
 
     @contextmanager
     def retagging(
@@ -137,7 +168,7 @@ class RunService:
                 raise WrongState(f"state: the run is {run.state}; cancel it first")
             jobs.forget(connection, run_id)
             annotations.forget(connection, run_id)
-            key_choices.save(connection, run_id, None, None)
+            key_choices.save(connection, run_id, {})
         self._data.remove_run(self._index.folder(run_id).name)
         log.info("%s deleted", run_id)
         self._index.annotate({run_id: {}})

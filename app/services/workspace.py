@@ -1,11 +1,12 @@
 """A data folder, opened."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from sqlalchemy import Engine
 
 from rlboard.app.analytics.console import Console
@@ -18,6 +19,16 @@ from rlboard.app.services.storage import StorageService
 from rlboard.app.services.videos import VideoService
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.limits import Limits
+from rlboard.spec.run import KeyChoice
+
+
+def as_keys(named: Mapping[str, str]) -> Keys:
+    """From the fields of a `KeyChoice`, which are in the same order."""
+    return Keys(*(named.get(field) or None for field in KeyChoice.model_fields))
+
+
+def as_named(keys: Keys) -> dict[str, str | None]:
+    return dict(zip(KeyChoice.model_fields, msgspec.structs.astuple(keys), strict=True))
 
 
 class Workspace:
@@ -30,17 +41,21 @@ class Workspace:
         imports: Sequence[str] = (),
         serving: bool = False,
         own_runs: bool = True,
-        keys: tuple[str | None, str | None] = (None, None),
+        keys: Mapping[str, str] | None = None,
     ) -> None:
         self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports)
         if has_edits := serving or has_database(data):
             # Before anything is started, since it may fail.
             self.database  # noqa: B018
-        self.index = Index(data.runs if own_runs else None, watch, data.own_cache, serving, Keys(*keys))
+        self.index = Index(
+            data.runs if own_runs else None, watch, data.own_cache, serving, as_keys(keys or {})
+        )
         self._editing, self._edits = threading.Lock(), -1
         self._annotations: dict[str, dict[str, Any]] = {}
         self.merges: dict[tuple[str, str, str], str] = {}
+        self.key_choices: dict[str, dict[str, str]] = {}
+        """Those that are kept, by scope."""
         if has_edits:
             self.take_in_edits()
         self.console = Console(self.index)
@@ -58,13 +73,13 @@ class Workspace:
                 if (count := edits.count(connection)) == self._edits:
                     return
                 known = annotations.load(connection)
-                chosen = {scope: Keys(*choice) for scope, choice in key_choices.load(connection).items()}
+                self.key_choices = key_choices.load(connection)
                 self.merges = code_merges.load(connection)
             self.index.merge_code(self.merges)
             before = self._annotations
             ids = (each for each in known.keys() | before.keys() if known.get(each) != before.get(each))
             self.index.annotate({run_id: known.get(run_id, {}) for run_id in ids})
-            self.index.choices.replace(chosen)
+            self.index.choices.replace({scope: as_keys(each) for scope, each in self.key_choices.items()})
             self._edits, self._annotations = count, known
 
     def annotate(self, run_id: str, changes: dict[str, Any]) -> None:

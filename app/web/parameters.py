@@ -13,6 +13,7 @@ from rlboard.app.analytics.curves import Axis, View
 from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.queries import Options, RunQuery, Scoring
+from rlboard.spec.run import KeyChoice
 
 # An empty field of a form, or `?budget=`, means that none was given.
 BLANK_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
@@ -77,6 +78,19 @@ async def _look(
     return Look(x, y, smoothing)
 
 
+async def _key_choice(
+    step_key: str | None = None,
+    return_key: str | None = None,
+    seed_key: str | None = None,
+    config_key: Annotated[list[str] | None, Query(description="Repeated, or joined by commas.")] = None,
+    env_key: str | None = None,
+    env_name: str | None = None,
+) -> KeyChoice:
+    config = ",".join(dict.fromkeys(filter(None, config_key))) if config_key else None
+    keys = step_key, return_key, seed_key, config, env_key, env_name
+    return KeyChoice.parse(dict(zip(KeyChoice.model_fields, keys, strict=True)))
+
+
 def parse_ids(text: str, field: str, most: int) -> list[str]:
     """Between commas, each once."""
     ids = list(dict.fromkeys(filter(None, text.split(","))))
@@ -101,4 +115,5 @@ ScoringQuery = Annotated[Scoring, from_query_string(Scoring)]
 FilterQuery = Annotated[RunQuery, from_query_string(RunQuery)]
 AcrossEnvsQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env")]
 InSweepQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env", "sweep", "fresh")]
+KeyChoiceQuery = Annotated[KeyChoice, Depends(_key_choice)]
 LookQuery = Annotated[Look, Depends(_look)]

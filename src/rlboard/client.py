@@ -318,6 +318,33 @@ class Client:
         """Takes these versions out of whatever they were merged with."""
         return self._regroup("split", versions, env, algorithm)
 
+    def folders(self) -> list[Record]:
+        """Each watched folder, with what was skipped in it and why."""
+        return list(self._get("/folders").json()["folders"])
+
+    def table(self, path: str | os.PathLike[str], **keys: str) -> Record:
+        """A table's `columns` and first `rows`, and the `runs` that `choose_keys` would make of it."""
+        return dict(self._request("GET", "/folders/table", params={"path": os.fspath(path), **keys}).json())
+
+    def choose_keys(self, path: str | os.PathLike[str], **keys: str) -> Record:
+        """For a table or a folder, by its path on the server. An empty name goes back to guessing.
+
+        The keys are `step_key`, `return_key`, `seed_key`, `config_key`, `env_key` and `env_name`.
+        """
+        body = _json("keys", keys)
+        return dict(self._request("PATCH", "/folders", params={"path": os.fspath(path)}, **body).json())
+
+    def choose_run_keys(self, run: RunRef, **keys: str) -> Record:
+        """The same for a run, and any others in its folder."""
+        return dict(self._request("PATCH", _path(run), **_json("keys", keys)).json())
+
+    def key_choices(self) -> list[Record]:
+        return list(self._get("/folders/choices").json()["choices"])
+
+    def forget_keys(self, scope: str | os.PathLike[str]) -> None:
+        """`scope` is that of one of the `key_choices`."""
+        self._request("DELETE", "/folders/choices", params={"scope": os.fspath(scope)})
+
     def download(
         self,
         run: RunRef | None = None,

@@ -2,9 +2,17 @@
 
 const UNITS = [["hours", 3600, 5], ["minutes", 60, 5], ["seconds", 1, 0]];
 
+/** What the curves' steps count: steps, frames, episodes or iterations. */
+const stepUnits = (curves) => [...new Set(curves.filter((curve) => curve.step.length).flatMap((curve) => curve.step_unit.split(" or ")))].sort();
+
+function stepsTitle(curves) {
+  const units = stepUnits(curves);
+  return units.length > 1 ? `${units.join(" or ")}: the runs count different things` : (units[0] ?? "steps");
+}
+
 /** The horizontal axis. `unit` is how many steps or seconds one on it stands for. */
 export function across(curves, isTimed) {
-  if (!isTimed) return { title: "steps", unit: 1, place: (curve) => curve.step, placeStep: (step) => step };
+  if (!isTimed) return { title: stepsTitle(curves), unit: 1, place: (curve) => curve.step, placeStep: (step) => step };
   const longest = Math.max(0, ...curves.map((curve) => curve.seconds.at(-1) ?? 0));
   const [title, unit] = UNITS.find(([, size, least]) => longest >= size * least);
   const placeStep = (step) => {

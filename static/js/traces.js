@@ -30,12 +30,12 @@ function line(x, y, number, alpha, width) {
   return { x, y, mode: alone ? "lines+markers" : "lines", line: { color, width }, marker: { color, size: 4 } };
 }
 
-function hover({ label, step, value, smoothed, n, seed }, isSmoothed) {
+function hover({ label, step, value, smoothed, n, seed, step_unit: unit }, isSmoothed) {
   const who = n ? "mean over seeds: %{customdata[3]}" : seed === null ? "" : `seed ${asText(String(seed))}`;
   const smooth = isSmoothed ? " (smoothed %{customdata[2]:,.5~g})" : "";
   return {
     customdata: step.map((each, at) => [each, value[at], smoothed?.[at], n?.[at]]),
-    hovertemplate: `${asText(label, 200)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at step %{customdata[0]:,d}<br>${who}<extra></extra>`,
+    hovertemplate: `${asText(label, 200)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at ${unit.replace(/s\b/g, "")} %{customdata[0]:,d}<br>${who}<extra></extra>`,
   };
 }
 

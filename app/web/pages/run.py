@@ -1,5 +1,6 @@
 """A run's page."""
 
+import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +10,9 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.pace import seconds_left
 from rlboard.app.analytics.runs import Run
+from rlboard.app.readers.plain import clean_text
 from rlboard.app.services.downloads import OWN_SOURCES
+from rlboard.app.services.tables import root_of, tables_of_run
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.run_metrics import explain, marks, sort_metrics
 from rlboard.app.web.pages.snippet import loading_snippet
@@ -25,6 +28,7 @@ from rlboard.usercode.data_files import file_digest
 router = APIRouter()
 
 _CHARTS = 24
+_TABLES = 6
 _LOG_BYTES = 50_000
 
 
@@ -64,12 +68,17 @@ def run_page(
     ]
     offset = offset if offset < len(matching) else 0
     keys = matching[offset : offset + _CHARTS]
+    tables = [
+        path for path in tables_of_run(index, run_id) if root_of(index, path) and path == clean_text(path)
+    ]
     return render(
         request,
         "run.html",
         run=run,
         foreign=run.source not in OWN_SOURCES,
         chosen_keys=index.keys_of(run_id),
+        tables={path: os.path.relpath(path, run.path) for path in tables[:_TABLES]},
+        has_only_tables=0 < len(tables) == len(index.files(run_id)),
         own=context.runs.is_own(run_id),
         left=seconds_left(index, run),
         taken=_seconds_taken(run),

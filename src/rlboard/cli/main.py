@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import rlboard
-from rlboard.cli import code, controlling, querying, serving, sweeps, training, weights
+from rlboard.cli import code, controlling, folders, querying, serving, sweeps, training, weights
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -42,6 +42,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": querying.compare,
     "today": querying.today,
     "sql": querying.sql,
+    "folders": folders.folders,
     "code": code.code,
     "download": weights.download,
     "evaluate": weights.evaluate,

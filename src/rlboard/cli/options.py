@@ -40,13 +40,6 @@ ImportOption = Annotated[
     list[str] | None,
     typer.Option("--import", metavar="MODULE", help="A module or .py file that registers your environments."),
 ]
-StepKeyOption = Annotated[
-    str | None, typer.Option(metavar="KEY", help="The step, in other tools' runs that have this key.")
-]
-ReturnKeyOption = Annotated[
-    str | None,
-    typer.Option(metavar="KEY", help="The return to rank on, in other tools' runs that have this key."),
-]
 UrlOption = Annotated[str | None, typer.Option("--url", envvar="RLBOARD_URL", help="The server to use.")]
 
 

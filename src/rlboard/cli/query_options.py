@@ -1,4 +1,4 @@
-"""The options that select and score runs, derived from `RunQuery` and `Scoring`."""
+"""Options that are derived from the fields of a class, such as `RunQuery` and `Scoring`."""
 
 import dataclasses
 import functools
@@ -18,7 +18,11 @@ def _parameters(model: type[Options]) -> Iterator[inspect.Parameter]:
         names = [f"--{field.name.replace('_', '-')}", *_OTHER_SPELLINGS.get(field.name, ())]
         about = field.metadata
         option = typer.Option(
-            *names, help=about["description"], min=about.get("least"), max=about.get("most")
+            *names,
+            help=about["description"],
+            metavar=about.get("metavar"),
+            min=about.get("least"),
+            max=about.get("most"),
         )
         kind, default = (list[str] | None, None) if field.default == () else (field.type, field.default)
         yield inspect.Parameter(
@@ -27,7 +31,7 @@ def _parameters(model: type[Options]) -> Iterator[inspect.Parameter]:
 
 
 def with_query_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command an option for each field of its `RunQuery` and `Scoring` parameters."""
+    """Gives a command an option for each field of those of its parameters that are `Options`."""
     models: dict[str, type[Options]] = {}
     parameters: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():

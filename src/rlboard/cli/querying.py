@@ -1,19 +1,16 @@
 """`list`, `best`, `compare`, `today` and `sql`: straight from the files, with or without a server."""
 
-import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
-from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
-from rlboard.cli.options import DataOption, Format, FormatOption, ReturnKeyOption, StepKeyOption, data_folder
-from rlboard.cli.output import print_records, print_rows, progress_bar, tell
+from rlboard.cli.key_options import KeyOptions
+from rlboard.cli.options import DataOption, Format, FormatOption
+from rlboard.cli.output import print_records, print_rows, tell
 from rlboard.cli.query_options import with_query_options
+from rlboard.cli.scanning import Dirs, scanned
 from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.queries import RunQuery, Scoring
@@ -23,69 +20,10 @@ if TYPE_CHECKING:
     from rlboard.app.analytics.runs import Run
     from rlboard.app.services.workspace import Workspace
 
-
-Dirs = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--dir",
-        "--experiments-dir",
-        exists=True,
-        file_okay=False,
-        show_default="the data folder, experiments/ and results/*/experiments/",
-        help="A folder to search for runs; repeatable.",
-    ),
-]
 Limit = Annotated[int | None, typer.Option(min=0, help="Print at most this many.")]
 
 _ABOUT = ("name", "env", "algorithm", "model", "seed")
 _RANKING = ("rank", "env", "label", "model", "score")
-
-
-@contextmanager
-def _scanned(
-    data: Path | None, dirs: list[Path] | None, wanted: RunQuery, keys: tuple[str | None, str | None]
-) -> Iterator["Workspace"]:
-    from rlboard.app.services.workspace import Workspace
-    from rlboard.spec.validation import unknown
-
-    folder = data_folder(data)
-    watched = dirs or [Path("experiments"), *sorted(Path("results").glob("*/experiments"))]
-    with closing(Workspace(folder, watched, own_runs=not dirs, keys=keys)) as workspace:
-        with progress_bar() as bar:
-            workspace.index.scan(lambda found: bar.track(found, description="reading runs"))
-        runs = workspace.index.runs()
-        _check_keys(runs, keys)
-        if not runs:
-            searched = dirs or [folder.runs, Path("experiments"), Path("results/*/experiments")]
-            tell(f"No runs were found in {', '.join(map(str, searched))}.")
-            for each in chain.from_iterable(workspace.index.finder.skipped.values()):
-                # The default folders need not exist.
-                if os.path.lexists(each.path):
-                    tell(f"Skipped {each.path}: {each.reason}")
-        elif wanted.env and wanted.env not in (envs := {run.env for run in runs if run.env}):
-            tell(f"--env: {unknown('environment', wanted.env, sorted(envs))}")
-        elif wanted.tag and wanted.tag not in (tags := {tag for run in runs for tag in run.tags}):
-            tell(f"--tag: {unknown('tag', wanted.tag, sorted(tags))}")
-        elif troubled := sum(bool(run.warnings) for run in runs):
-            tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
-        yield workspace
-
-
-def _check_keys(runs: list["Run"], keys: tuple[str | None, str | None]) -> None:
-    """Refuses a step or return key that no run can use."""
-    from rlboard.spec.validation import unknown
-
-    step_key, return_key = keys
-    others = [run for run in runs if run.source != "rlboard"]
-    if return_key and runs and not others:
-        raise InvalidInput(
-            "--return-key", "rlboard trained these runs; to rank by another metric, use --rank-by"
-        )
-    logged = {key for run in others for key in run.keys}
-    if return_key and logged and return_key.lower() not in map(str.lower, logged):
-        raise InvalidInput("--return-key", unknown("key", return_key, sorted(logged)))
-    if step_key and runs and not any((run.step_key or "").lower() == step_key.lower() for run in runs):
-        raise InvalidInput("--step-key", f"no run can take its step from {step_key!r}")
 
 
 def _found(workspace: "Workspace", wanted: RunQuery, scoring: Scoring) -> list["Run"]:
@@ -98,15 +36,14 @@ def _found(workspace: "Workspace", wanted: RunQuery, scoring: Scoring) -> list["
 def list_runs(
     wanted: RunQuery,
     scoring: Scoring,
+    keys: KeyOptions,
     dirs: Dirs = None,
     limit: Limit = None,
-    step_key: StepKeyOption = None,
-    return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print runs with their latest step and best return: the newest first, or with any scoring the best."""
-    with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
+    with scanned(data, dirs, wanted, keys) as workspace:
         runs = _found(workspace, wanted, scoring)[:limit]
         records = [
             msgspec.to_builtins(run) | {"best_return": workspace.index.run(run.id).scores["max"]}
@@ -124,10 +61,9 @@ def list_runs(
 def today(
     wanted: RunQuery,
     scoring: Scoring,
+    keys: KeyOptions,
     dirs: Dirs = None,
     limit: Limit = None,
-    step_key: StepKeyOption = None,
-    return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -141,7 +77,7 @@ def today(
 
     local = datetime.combine(datetime.now().astimezone().date(), time.min)
     midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
-    with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
+    with scanned(data, dirs, wanted, keys) as workspace:
         runs = list(filter(is_today, _found(workspace, wanted, scoring)))[:limit]
         records = []
         for run in runs:
@@ -159,16 +95,15 @@ def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> An
     def rank(
         wanted: RunQuery,
         scoring: Scoring,
+        keys: KeyOptions,
         dirs: Dirs = None,
         limit: Limit = None,
-        step_key: StepKeyOption = None,
-        return_key: ReturnKeyOption = None,
         data: DataOption = None,
         output: FormatOption = Format.TABLE,
     ) -> None:
         from rlboard.app.analytics.leaderboard import leaderboard
 
-        with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
+        with scanned(data, dirs, wanted, keys) as workspace:
             snapshot = workspace.index.snapshot()
             board = leaderboard(snapshot, wanted, scoring, by, limit)
         records = []
@@ -209,11 +144,10 @@ def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT.", show_default=False)],
     wanted: RunQuery,
     scoring: Scoring,
+    keys: KeyOptions,
     dirs: Dirs = None,
     limit: Annotated[int, typer.Option(min=0, help="Print at most this many rows.")] = 1_000_000,
     timeout: Annotated[float, typer.Option(min=0.1, max=86_400, help="Seconds before it is stopped.")] = 30,
-    step_key: StepKeyOption = None,
-    return_key: ReturnKeyOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -221,7 +155,7 @@ def sql(
     from rlboard.app.analytics.console import Limits
 
     limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
-    with _scanned(data, dirs, wanted, (step_key, return_key)) as workspace:
+    with scanned(data, dirs, wanted, keys) as workspace:
         try:
             answer = workspace.console.query(query, limits, _found(workspace, wanted, scoring))
         except InvalidInput as error:

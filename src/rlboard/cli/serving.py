@@ -7,16 +7,16 @@ import typer
 
 from rlboard.app.scheduler.executors import EXECUTORS
 from rlboard.app.scheduler.policy import Policy
+from rlboard.cli.key_options import KeyOptions
 from rlboard.cli.options import (
     DataOption,
     ImportOption,
     LogLevel,
-    ReturnKeyOption,
-    StepKeyOption,
     data_folder,
     start_logging,
 )
 from rlboard.cli.output import tell
+from rlboard.cli.query_options import with_query_options
 from rlboard.collector import lasting
 from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
@@ -77,6 +77,7 @@ def _training(
     return Training(data_folder(data), workers, imports or (), policy, executor, address)
 
 
+@with_query_options
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
@@ -85,8 +86,8 @@ def serve(
         list[Path] | None,
         typer.Option(exists=True, file_okay=False, help="Also show the runs under here, read-only."),
     ] = None,
-    step_key: StepKeyOption = None,
-    return_key: ReturnKeyOption = None,
+    *,
+    keys: KeyOptions,
     imports: ImportOption = None,
     demo: Annotated[bool, typer.Option("--demo", help="Queue a small real comparison.")] = False,
     root_path: Annotated[str, typer.Option(help="The path under which a proxy serves the dashboard.")] = "",
@@ -107,8 +108,8 @@ def serve(
 
     start_logging(log_level)
     training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)
-    root_path, keys = f"/{root_path.strip('/')}".rstrip("/"), (step_key, return_key)
-    server.serve(server.Settings(training, host, port, watch or (), demo, root_path, keys, allow_host or ()))
+    root_path, hosts = f"/{root_path.strip('/')}".rstrip("/"), allow_host or ()
+    server.serve(server.Settings(training, host, port, watch or (), demo, root_path, keys.given(), hosts))
 
 
 def worker(

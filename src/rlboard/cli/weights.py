@@ -11,6 +11,7 @@ import typer
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
 from rlboard.cli.output import print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
+from rlboard.cli.scanning import tell_of_skipped
 from rlboard.cli.streams import output_to_stderr
 from rlboard.collector import lasting
 from rlboard.errors import InvalidInput, NotFound, RlboardError
@@ -84,6 +85,8 @@ def download(
         with closing(Workspace(folder, dirs or ())) as workspace:
             downloads = DownloadService(workspace.index)
             workspace.index.scan()
+            if run is None:
+                tell_of_skipped(workspace)
             weights = downloads.open_weights(run, checkpoint) if run else downloads.open_best(query, scoring)
             with weights.file:
                 path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")

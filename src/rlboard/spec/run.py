@@ -154,9 +154,23 @@ class RunConfig(BaseModel):
 
 
 class KeyChoice(Checked):
-    step_key: Name | None = None
     """For another tool's files. An empty name goes back to guessing."""
+
+    step_key: Name | None = None
+    """A column, or `row` for the number of each row."""
     return_key: Name | None = None
+    seed_key: Name | None = None
+    """A column, or `file` for the name of each file. So are the next two."""
+    config_key: Name | None = None
+    """Several columns are joined by commas."""
+    env_key: Name | None = None
+    env_name: Name | None = None
+    """Not a column: the environment of runs whose files name none."""
+
+    def named_keys(self) -> dict[str, str]:
+        """The fields that are given, empty ones too."""
+        given = self.model_dump(include=set(KeyChoice.model_fields), exclude_none=True)
+        return {field: key.strip() for field, key in given.items()}
 
 
 class RunPatch(KeyChoice):

@@ -1,0 +1,120 @@
+"""The user's choices of keys: trying one on a table, keeping it, and forgetting it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from rlboard.app.analytics.table_preview import Preview, PreviewedRun
+from rlboard.app.db import edits, key_choices
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.services.key_checks import check_columns, check_distinct, metrics_from
+from rlboard.app.services.tables import TableFile, known_tables, open_table, preview_runs, watched_path
+from rlboard.app.services.workspace import Workspace, as_keys
+from rlboard.errors import NotFound
+from rlboard.spec.run import KeyChoice
+from rlboard.spec.validation import quote
+
+MOST_PREVIEWED = 100
+
+
+@dataclass(frozen=True)
+class KeptChoice:
+    scope: str
+    """A path, or the id of a run, which stands for all in its folder."""
+    kind: Literal["path", "run"]
+    step_key: str | None = None
+    return_key: str | None = None
+    seed_key: str | None = None
+    config_key: str | None = None
+    env_key: str | None = None
+    env_name: str | None = None
+
+
+@dataclass(frozen=True)
+class TablePreview:
+    path: str
+    columns: list[str]
+    rows: list[list[str]]
+    lines: list[str]
+    """Only where no rows were found: the start of the file as it is."""
+    runs: list[PreviewedRun]
+    total: int
+    partial: bool
+    """Only the file's first megabyte was read, so it may have more runs and points."""
+    reason: str | None
+    """Why it would stay unread."""
+
+
+def kept_choices(workspace: Workspace) -> list[KeptChoice]:
+    return [
+        KeptChoice(scope, "path" if os.path.isabs(scope) else "run", **keys)
+        for scope, keys in sorted(workspace.key_choices.items())
+    ]
+
+
+def try_choices(
+    workspace: Workspace, table: TableFile, scope: str, changes: Mapping[str, Mapping[str, str]]
+) -> Preview:
+    """The runs in `scope`, if the `changes` replaced what is kept for their scopes."""
+    choices = {each: as_keys(keys) for each, keys in {**workspace.key_choices, **changes}.items()}
+    return preview_runs(workspace.index, table, scope, choices)
+
+
+def check_on_table(workspace: Workspace, table: TableFile, keys: Mapping[str, str], tried: Preview) -> None:
+    metrics = metrics_from(workspace.index, table.path).union(*(run.keys for run in tried.runs))
+    check_columns(keys, [table.head], metrics)
+
+
+def preview_table(workspace: Workspace, path: str, choice: KeyChoice) -> TablePreview:
+    """What `choose_for_path` would make of a table. It refuses the same choices, and keeps nothing."""
+    table = open_table(workspace.index, path, known_tables(workspace.index))
+    keys = workspace.key_choices.get(table.path, {}) | choice.named_keys()
+    check_distinct(keys)
+    tried, head = try_choices(workspace, table, table.path, {table.path: keys}), table.head
+    check_on_table(workspace, table, choice.named_keys(), tried)
+    return TablePreview(
+        path=clean_text(table.path),
+        columns=head.columns,
+        rows=head.rows,
+        lines=head.lines,
+        runs=tried.runs[:MOST_PREVIEWED],
+        total=len(tried.runs),
+        partial=tried.partial,
+        reason=tried.reason,
+    )
+
+
+def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
+    """For a run's id or a path. A key that is not given stays, and an empty one is guessed again."""
+    with workspace.database.begin() as connection:
+        edits.begin(connection)
+        keys = key_choices.load(connection).get(scope, {}) | choice.named_keys()
+        check_distinct(keys)
+        key_choices.save(connection, scope, keys)
+    workspace.take_in_edits()
+
+
+def choose_for_path(workspace: Workspace, path: str, choice: KeyChoice) -> str:
+    """Returns the path in its normal form. A folder takes any keys, since its files may be yet to come."""
+    path, root = watched_path(workspace.index, path)
+    if path != root and not os.path.isdir(path):
+        preview_table(workspace, path, choice)
+    choose_keys(workspace, path, choice)
+    return path
+
+
+def forget_choice(workspace: Workspace, scope: str) -> None:
+    """Also for a path that is gone, or no longer watched."""
+    scope = os.path.normpath(scope) if os.path.isabs(scope) else scope
+    with workspace.database.begin() as connection:
+        edits.begin(connection)
+        if scope not in key_choices.load(connection):
+            raise NotFound(f"scope: no choice is kept for {quote(scope)}")
+        key_choices.save(connection, scope, {})
+    workspace.take_in_edits()
+
+
+def read_again(workspace: Workspace) -> None:
+    """Puts changed choices into effect now, and not at the index's next search."""
+    workspace.index.take_in(*workspace.index.search())

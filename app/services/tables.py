@@ -1,0 +1,110 @@
+"""The tables under the watched folders, whether they were read or not."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlboard.app.analytics.entry import Entry
+from rlboard.app.analytics.folders import FolderFinder
+from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.table_heads import TABLE_FORMATS, Head, head_of
+from rlboard.app.analytics.table_preview import MOST_TABLES, Preview, Trial, is_within, preview
+from rlboard.app.readers.protocol import Keys, Source, Survey
+from rlboard.app.readers.tables import table_format
+from rlboard.errors import NotFound
+from rlboard.spec.validation import quote
+
+
+def root_of(index: Index, path: str) -> str | None:
+    """The watched folder that holds a path, unless a link leads from there to outside all of them."""
+    roots = index.finder.roots
+    root = next((each for each in roots if is_within(path, each)), None)
+    if root is None or "\0" in path:
+        return None
+    real = os.path.realpath(path)
+    return root if any(is_within(real, os.path.realpath(each)) for each in roots) else None
+
+
+def watched_path(index: Index, path: str) -> tuple[str, str]:
+    """The path in its normal form, and the watched folder that holds it."""
+    normal = os.path.normpath(path)
+    if root := root_of(index, normal):
+        return normal, root
+    raise NotFound(f"path: {quote(path)} is not a watched folder, nor inside one")
+
+
+def _tables_in(folder: str, survey: Survey) -> dict[str, Source]:
+    return {
+        os.path.join(folder, each.files[0]): each for each in survey.sources if each.format in TABLE_FORMATS
+    }
+
+
+def _unread_tables(finder: FolderFinder) -> dict[str, Source]:
+    return {
+        each.path: Source(kind, (name,))
+        for skipped in list(finder.skipped.values())
+        for each in skipped
+        if each.is_table and (kind := table_format(name := os.path.basename(each.path)))
+    }
+
+
+def known_tables(index: Index) -> dict[str, Source]:
+    """By path, those whose columns the user may choose."""
+    tables = _unread_tables(index.finder)
+    for entry in index.entries().values():
+        if not entry.about.own_format:
+            tables |= _tables_in(entry.path, entry.survey)
+    return tables
+
+
+def _tables_towards(index: Index, path: str, root: str) -> dict[str, Source]:
+    """Those on the way to a path, which the index may not have come to yet."""
+    finder, tables = FolderFinder(None, [Path(root)], index.choices), {}
+    for found in finder.search(only=set(map(str, Path(path).parents))):
+        entry = Entry(found.path, found.reader, found.survey)
+        entry.describe()
+        if not entry.about.own_format:
+            tables |= _tables_in(found.path, found.survey)
+    return tables | _unread_tables(finder)
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: str
+    root: str
+    head: Head
+
+
+def open_table(index: Index, path: str, known: Mapping[str, Source]) -> TableFile:
+    """The text of no other kind of file is ever shown."""
+    path, root = watched_path(index, path)
+    source = known.get(path) or _tables_towards(index, path, root).get(path)
+    if source is None:
+        raise NotFound(f"path: {quote(path)} is not a table of another tool's, in CSV, JSONL or JSON")
+    return TableFile(path, root, head_of(path, source))
+
+
+def tables_of_run(index: Index, run_id: str) -> dict[str, Source]:
+    """Those of its files that are tables."""
+    entry, files = index.entries().get(index.scope_of(run_id)), set(map(str, index.files(run_id)))
+    if entry is None or entry.about.own_format:
+        return {}
+    return {path: each for path, each in _tables_in(entry.path, entry.survey).items() if path in files}
+
+
+def tables_in_scope(index: Index, table: TableFile, scope: str) -> list[str]:
+    """This table, and then those that are named most like it."""
+    name, suffix = os.path.basename(table.path), os.path.splitext(table.path)[1]
+    others = [path for path in known_tables(index) if is_within(path, scope) and path != table.path]
+    others.sort(key=lambda path: (os.path.basename(path) != name, not path.endswith(suffix), path))
+    return [table.path, *others]
+
+
+def preview_runs(index: Index, table: TableFile, scope: str, choices: Mapping[str, Keys]) -> Preview:
+    """The runs of a table, or of some of a folder's tables, if those were all the choices that are kept."""
+    tables = [each for each in tables_in_scope(index, table, scope)[:MOST_TABLES] if root_of(index, each)]
+    entries = index.entries()
+    by_path = tuple((path, keys) for path, keys in choices.items() if os.path.isabs(path))
+    by_folder = tuple((entries[run].path, keys) for run, keys in choices.items() if run in entries)
+    return preview(Trial(table.root, scope, tuple(tables), by_path, by_folder, index.choices.default))
