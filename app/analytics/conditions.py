@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rlboard.app.analytics.fields import TIMES, as_number, known_field
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.fields import as_number, known_field
+from rlboard.app.analytics.runs import TIMES, Run
 from rlboard.errors import InvalidInput
 from rlboard.spec.validation import quote
 

@@ -12,34 +12,12 @@ import msgspec
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.queries import load_query, parquet_source, path_literal
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.runs import SQL_TYPES, Run
 from rlboard.app.readers.plain import to_number
-from rlboard.queries import SCORES
 
 MOST_CONFIGURATION_COLUMNS = 1000
 
 _TEXT, _WHOLE, _TIME = "VARCHAR", "BIGINT", "TIMESTAMPTZ"
-RUN_COLUMNS = {
-    **dict.fromkeys(("id", "name", "env", "algorithm", "model"), _TEXT),
-    "seed": _WHOLE,
-    **dict.fromkeys(("params", "env_kwargs", "evaluation"), "JSON"),
-    "tags": "VARCHAR[]",
-    **dict.fromkeys(("notes", "group", "confirms", "state"), _TEXT),
-    **dict.fromkeys(("step", "steps"), _WHOLE),
-    "metric": _TEXT,
-    "scores": "STRUCT(" + ", ".join(f'"{score}" DOUBLE' for score in SCORES) + ")",
-    **dict.fromkeys(("source", "path"), _TEXT),
-    **dict.fromkeys(("created_at", "started_at", "finished_at"), _TIME),
-    "pid": _WHOLE,
-    "error": _TEXT,
-    "warnings": "VARCHAR[]",
-    **dict.fromkeys(("oracle_return", "pct_oracle"), "DOUBLE"),
-    "solved_step": _WHOLE,
-    "sweep": _TEXT,
-    "node": _TEXT,
-    "member": _WHOLE,
-    "generalisation": "STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)",
-}
 _SERIES_COLUMNS = {
     "series": "INTEGER",
     **dict.fromkeys(("run_id", "key", "experiment_name", "role"), _TEXT),
@@ -129,7 +107,7 @@ def _series_rows(run: Run, name: str, numbers: Mapping[str, int]) -> Iterator[li
 
 
 def _run_row(run: Run) -> list[Any]:
-    row = {name: getattr(run, name) for name in RUN_COLUMNS}
+    row = {name: getattr(run, name) for name in SQL_TYPES}
     return list((row | {"seed": run.seed if isinstance(run.seed, int) else None}).values())
 
 
@@ -140,7 +118,7 @@ def prepare_tables(index: Index, runs: Sequence[Run], folder: Path) -> tuple[lis
     series = (row for run in runs for row in _series_rows(run, names[run.id], numbers.get(run.id, {})))
     statements = [
         "CREATE SCHEMA internal",
-        _load("runs", RUN_COLUMNS, map(_run_row, runs), folder),
+        _load("runs", SQL_TYPES, map(_run_row, runs), folder),
         *_experiments(runs, names, folder),
         _load("internal.series", _SERIES_COLUMNS, series, folder),
         f"CREATE VIEW internal.points AS {parquet_source(segments)}",

@@ -139,7 +139,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     def assemble(self, points: PointStore, growth: Growth) -> None:
         """Makes `logs` anew from the tracks."""
         is_own, logs = self.about.own_format, {}
-        keys = Keys() if self.about.source == "rlboard" else self.keys
+        keys = self.keys if self.about.can.choose_return else Keys()
         for run in runs_in(self.tracks, as_one=is_own):
             before = self.logs.get(run.name)
             logs[run.name] = now = read_log(run, keys, is_own, before, growth.newest, points)
@@ -153,7 +153,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     def _reading(self, source: Source) -> Reading:
         writer: Writer = "ray" if self.reader == "ray" else "other"
         if self.about.own_format and source.files == (METRICS,):
-            writer = "rlboard" if self.about.source == "rlboard" else "start_run"
+            writer = "rlboard" if self.about.can.train else "start_run"
         return Reading(Path(self.path), source, self.keys.over(source.keys), writer, self.frame_skip)
 
     def _read_tracks(self, points: PointStore, growth: Growth) -> None:

@@ -9,18 +9,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.runs import TITLES, Run
 from rlboard.errors import InvalidInput
 from rlboard.queries import SCORES
 from rlboard.spec.algorithms import all_algorithms
 from rlboard.spec.validation import unknown
 
-TIMES = ("created_at", "started_at", "finished_at")
-FIELDS = (
-    *("name", "id", "state", "env", "algorithm", "model", "seed", "step", "steps", "tags", "notes", *TIMES),
-    *("error", "group", "sweep", "member", "source", "metric", "solved_step", "pct_oracle"),
-    *("device", "backend", "node"),
-)
+FIELDS = tuple(TITLES)
 SECTIONS = ("params", "env_kwargs", "evaluation")
 _MOST_VALUES = 30
 

@@ -85,7 +85,7 @@ class Origin(NamedTuple):
 
     folder: str
     returns: str
-    """The key of its return, or "" while it has none."""
+    """The key that was guessed to be its return, if any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +128,7 @@ class Member:
     def is_evaluated(self) -> bool:
         """Whether it has `eval_return`, or is one of ours that was to have it by its end."""
         run = self.run
-        is_awaited = run.source == "rlboard" and run.state != "finished" and bool(run.evaluation.get("every"))
+        is_awaited = run.can.train and run.state != "finished" and bool(run.evaluation.get("every"))
         return "eval_return" in self.summary.returns or (is_awaited and "cut_eval_return" not in run.keys)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -162,7 +163,9 @@ class Index:
         """Names, tags and notes to show in place of a folder's own."""
         with self._lock:
             self._annotations |= annotations
-            for run_id in annotations.keys() & self._published.keys():
+            heirs = (each.run_ids[:1] for each in self._folders.values() if each.id in annotations)
+            unknown = annotations.keys() - self._published.keys()
+            for run_id in {*annotations, *(chain.from_iterable(heirs) if unknown else ())} - unknown:
                 self._repairing(partial(self._put, run_id))
 
     def merge_code(self, merges: Merges) -> None:

@@ -43,7 +43,7 @@ def _generalisation(best: Checkpoint | None) -> Generalisation | None:
 
 def _with_test_of_best(summary: Summary, about: Description) -> Summary:
     """A logged test is of the weights that were best then. An extension may have found others since."""
-    if about.source != "rlboard" or about.best is None or summary.scores["test"] == about.best.test_return:
+    if not about.can.train or about.best is None or summary.scores["test"] == about.best.test_return:
         return summary
     return msgspec.structs.replace(summary, scores=summary.scores | {"test": about.best.test_return})
 
@@ -62,7 +62,9 @@ def _origin(about: Description, log: RunLog) -> Origin | None:
     if about.place is None:
         return None
     returns = next((name for name in ("train_return", "eval_return") if name in log.numbers), "")
-    return Origin(about.place, simple(log.aliases.get(returns, returns)))
+    # A canonical name, or one that the user has chosen, says nothing of which script wrote it.
+    key = simple(log.aliases.get(returns, ""))
+    return Origin(about.place, "" if key == simple(log.keys.returns or "") else key)
 
 
 def members_of(
@@ -77,7 +79,7 @@ def members_of(
     """The whole run, and then its part before each extension. `edits` are the user's name, tags and notes."""
 
     def member(about: Description, summary: Summary, until: int | None, earlier_groups: list[str]) -> Member:
-        is_ours = about.source == "rlboard"
+        is_ours = about.can.name_its_code
         env_code = _merged(merges, "env", about.env, about.code.environment) if is_ours else None
         algorithm_code = (
             _merged(merges, "algorithm", about.algorithm, about.code.algorithm) if is_ours else None

@@ -72,7 +72,9 @@ class RunLog(msgspec.Struct, omit_defaults=True, gc=False):
             warnings.append("it diverged: its returns stopped being finite, or never were")
         elif self.summary.metric is None and not (about.own_format and about.state != "finished"):
             advice = (
-                "" if about.source == "rlboard" else "; name its key with --return-key, or on the run's page"
+                ""
+                if not about.can.choose_return
+                else "; name its key with --return-key, or on the run's page"
             )
             if self.numbers:
                 warnings.append(f"it has no known return, so it is not ranked{advice}")

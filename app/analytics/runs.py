@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, NamedTuple, get_origin
 
+from rlboard.app.readers.abilities import Abilities, abilities_of
 from rlboard.naming.conventions import Unit
+from rlboard.queries import SCORES
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code
@@ -31,62 +33,93 @@ class Generalisation:
     gap: float
 
 
+class Column(NamedTuple):
+    """Where else than in the API a field of a run shows."""
+
+    title: str = ""
+    """With one, runs can be filtered and sorted on it, and the runs page offers it as a column."""
+    sql: str = ""
+    """With a type, it is a column of the SQL console's `runs`."""
+    is_number: bool = False
+
+
+_TEXT, _WHOLE, _TIME = "VARCHAR", "BIGINT", "TIMESTAMPTZ"
+_SCORES = "STRUCT(" + ", ".join(f'"{score}" DOUBLE' for score in SCORES) + ")"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    id: str
-    name: str
-    env: str | None
-    algorithm: str | None
-    model: str | None
-    seed: int | str | None
-    params: dict[str, Any]
-    env_kwargs: dict[str, Any]
-    evaluation: dict[str, Any]
+    """The one table of a run's fields. One that a reader's `Description` also has is taken from there."""
+
+    id: Annotated[str, Column("Id", _TEXT)]
+    name: Annotated[str, Column("Run", _TEXT)]
+    env: Annotated[str | None, Column("Environment", _TEXT)]
+    algorithm: Annotated[str | None, Column("Algorithm", _TEXT)]
+    model: Annotated[str | None, Column("Model", _TEXT)]
+    seed: Annotated[int | str | None, Column("Seed", _WHOLE, is_number=True)]
+    params: Annotated[dict[str, Any], Column(sql="JSON")]
+    env_kwargs: Annotated[dict[str, Any], Column(sql="JSON")]
+    evaluation: Annotated[dict[str, Any], Column(sql="JSON")]
     details: dict[str, Any]
-    tags: list[str]
-    notes: str = ""
-    group: str
+    tags: Annotated[list[str], Column("Tags", "VARCHAR[]")]
+    notes: Annotated[str, Column("Notes", _TEXT)] = ""
+    group: Annotated[str, Column("Group", _TEXT)]
     earlier_groups: list[str]
     """If it has been extended: the groups in which it counts up to each earlier end."""
     code: Code
     versions: dict[str, str]
-    confirms: str | None
-    sweep: str | None
-    member: int | None
+    confirms: Annotated[str | None, Column(sql=_TEXT)]
+    state: Annotated[State, Column("State", _TEXT)]
+    step: Annotated[int, Column("Steps", _WHOLE, is_number=True)]
+    steps: Annotated[int | None, Column("Budget", _WHOLE, is_number=True)]
+    metric: Annotated[str | None, Column("Ranked on", _TEXT)]
+    scores: Annotated[dict[str, float | None], Column(sql=_SCORES)]
+    source: Annotated[str, Column("Source", _TEXT)]
+    path: Annotated[str, Column(sql=_TEXT)]
+    created_at: Annotated[str | None, Column("Created", _TIME)]
+    started_at: Annotated[str | None, Column("Started", _TIME)]
+    finished_at: Annotated[str | None, Column("Ended", _TIME)]
+    pid: Annotated[int | None, Column(sql=_WHOLE)]
+    error: Annotated[str | None, Column("Error", _TEXT)]
+    traceback: str | None
+    warnings: Annotated[list[str], Column(sql="VARCHAR[]")]
+    oracle_return: Annotated[float | None, Column(sql="DOUBLE")]
+    pct_oracle: Annotated[float | None, Column("% of oracle", "DOUBLE", is_number=True)]
+    """Both go with the final score."""
+    solved_step: Annotated[int | None, Column("Solved at", _WHOLE, is_number=True)]
+    sweep: Annotated[str | None, Column("Sweep", _TEXT)]
+    node: Annotated[str | None, Column("Node", _TEXT)]
+    member: Annotated[int | None, Column("Member", _WHOLE, is_number=True)]
     """Its position in the sweep's runs."""
     search: dict[str, Any] | None
     """Only for a member of a population."""
     schedule: list[dict[str, Any]]
-    state: State
-    step: int
-    steps: int | None
-    metric: str | None
-    scores: dict[str, float | None]
-    oracle_return: float | None
-    pct_oracle: float | None
-    """Both go with the final score."""
-    solved_step: int | None
     keys: list[str]
     aliases: dict[str, str]
     step_key: str | None
-    step_unit: Unit
-    """What its steps count: steps of the environment, or only frames, episodes or iterations."""
     best: Weights | None
-    generalisation: Generalisation | None
+    generalisation: Annotated[
+        Generalisation | None, Column(sql="STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)")
+    ]
+    step_unit: Annotated[Unit, Column("Steps count", _TEXT)]
+    """What its steps count: steps of the environment, or only frames, episodes or iterations."""
     events: list[Event]
     changes: list[str]
-    source: str
-    path: str
-    created_at: str | None
-    started_at: str | None
-    finished_at: str | None
-    pid: int | None
-    device: str | None
-    backend: str | None
-    node: str | None
-    error: str | None
-    traceback: str | None
-    warnings: list[str]
+    device: Annotated[str | None, Column("Device")]
+    backend: Annotated[str | None, Column("Backend")]
+
+    @property
+    def can(self) -> Abilities:
+        return abilities_of(self.source)
+
+
+COLUMNS: dict[str, Column] = {
+    name: kind.__metadata__[0] for name, kind in Run.__annotations__.items() if get_origin(kind) is Annotated
+}
+TITLES = {name: column.title for name, column in COLUMNS.items() if column.title}
+SQL_TYPES = {name: column.sql for name, column in COLUMNS.items() if column.sql}
+NUMBERS = tuple(name for name, column in COLUMNS.items() if column.is_number)
+TIMES = tuple(name for name, column in COLUMNS.items() if column.sql == _TIME)
 
 
 def expected_return(run: Run) -> float:

@@ -42,7 +42,7 @@ class TaskGroups:
 def _kwargs(member: Member, tested: bool) -> dict[str, Any]:
     run = member.run
     kwargs = run.env_kwargs
-    if run.source != "rlboard":
+    if not run.can.train:
         # Other programs keep these among their parameters.
         nested = run.params.get("env_kwargs")
         limit = {"max_episode_steps": run.params.get("max_episode_steps")}
@@ -170,7 +170,7 @@ class EnvLayout:
 
     def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
         """The tasks of groups that have the same `env_kwargs`, the newest first."""
-        ours = [each for group in groups for each in group.members.values() if each.run.source == "rlboard"]
+        ours = [each for group in groups for each in group.members.values() if each.run.can.name_its_code]
         # A confirmation repeats older code, and does not make that the current one again.
         history = sorted(
             (("" if each.run.confirms else _code_chosen_at(each), each.env_code or "") for each in ours),
@@ -199,7 +199,7 @@ class EnvLayout:
 
 def _version_of(group: Group, history: Iterable[tuple[str, str]]) -> str:
     """Another tool's runs record no code. They go with the version that was current when they began."""
-    if group.first.run.source == "rlboard":
+    if group.first.run.can.name_its_code:
         return group.first.env_code or ""
     began = min(each.run.created_at or "" for each in group.members.values())
     for submitted_at, code in history:

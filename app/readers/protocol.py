@@ -9,14 +9,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.readers.abilities import Abilities, abilities_of
 from rlboard.naming.conventions import Unit
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code
-
-OWN_SOURCES = ("rlboard", "start_run")
-"""Of runs whose folders rlboard wrote."""
 
 
 class Series(NamedTuple):
@@ -117,8 +115,13 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """The steps that its saved model had taken."""
 
     @property
+    def can(self) -> Abilities:
+        return abilities_of(self.source)
+
+    @property
     def own_format(self) -> bool:
-        return self.source in OWN_SOURCES
+        """Whether rlboard wrote its folder."""
+        return self.can.list_checkpoints
 
 
 class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -24,6 +24,7 @@ _PARTS_BESIDE_SETTINGS = ("log", "logs", "csv", "events", "summary", "tb_logs", 
 _TRAINING = ("train", "training")
 _EVALUATION = re.compile(r"(eval(uation)?s?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
 _SB3_TENSORBOARD = re.compile(rf"{ALGORITHM.pattern}_\d+", re.IGNORECASE)
+_OUTPUT = re.compile(r"nn|params|texts|.*(checkpoint|ckpt|model|weight|polic|video|plot|figure|image).*", re.I)
 _TIME = re.compile(r"\d{10}\.\d+")
 _MOST_SUBFOLDERS = 200
 
@@ -129,8 +130,17 @@ def _writers_parts(listing: Listing) -> list[Source]:
     return lines + [source for _, source in settings if is_one_run]
 
 
+def _is_part_of_a_run(name: str) -> bool:
+    is_listed = name in (*_TRAINING, *_ALWAYS_PARTS, *_PARTS_BESIDE_SETTINGS)
+    return is_listed or name.startswith(".") or bool(_EVALUATION.fullmatch(name) or _OUTPUT.fullmatch(name))
+
+
 def _joined(listing: Listing, own: list[Source]) -> list[Source]:
     """The sources in subfolders that are parts of this folder's run."""
+    is_plainly_one_run = own or config_file(listing) or all(map(_is_part_of_a_run, listing.folders))
+    if not is_plainly_one_run:
+        # Among the folders of runs, one may happen to be named `train`.
+        return []
     formats = {source.format for source in own}
     names = [*_TRAINING, *_ALWAYS_PARTS, *(_PARTS_BESIDE_SETTINGS if config_file(listing) else ())]
     launches = list(filter(_SB3_TENSORBOARD.fullmatch, listing.folders))

@@ -43,7 +43,7 @@ def _was_estimated(workspace: Workspace, config: RunConfig) -> bool:
 
 def spec_again(workspace: Workspace, run: Run) -> Again:
     """With every parameter, since presets change. What was derived is left out, to follow any changes."""
-    if run.source != "rlboard":
+    if not run.can.train:
         raise WrongState("from: rlboard did not train this run, so it cannot train it again")
     try:
         config = RunConfig.model_validate_json((workspace.index.folder(run.id) / CONFIG).read_bytes())

@@ -58,7 +58,7 @@ def _runs_by_version(workspace: Workspace) -> dict[tuple[Kind, str, str], list[R
         members, key=lambda each: (each.run.created_at or "", each.until is None, each.run.id)
     ):
         run = member.run
-        if run.source == "rlboard":
+        if run.can.name_its_code:
             found["env", run.env or "", run.code.environment or UNRECORDED][run.id] = run
             found["algorithm", run.algorithm or "", run.code.algorithm or UNRECORDED][run.id] = run
     recorded = {(kind, name) for kind, name, version in found if version != UNRECORDED}

@@ -74,11 +74,11 @@ def _template(standing: Standing) -> Run:
     runs = [each.member.run for each in standing.counted]
     if runs[0].search:
         return standing.weights[0][1].run if standing.weights else runs[0]
-    return max(runs, key=lambda run: (run.source == "rlboard", run.created_at or "", run.id))
+    return max(runs, key=lambda run: (run.can.train, run.created_at or "", run.id))
 
 
 def _why_not(board: Board, run: Run) -> str | None:
-    if run.source != "rlboard":
+    if not run.can.train:
         return "rlboard did not train it"
     if run.changes:
         return f"it was changed on the way ({'; '.join(run.changes)})"

@@ -95,7 +95,7 @@ class ControlService:
     @contextmanager
     def _ordering(self, run_id: str, what: str | None) -> Iterator[_Order]:
         run, folder = self._get(run_id), self._index.folder(run_id)
-        if run.source != "rlboard" or not self._workspace.data.holds(folder):
+        if not run.can.train or not self._workspace.data.holds(folder):
             raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
         if folder.name != run_id:
             raise WrongState("path: the run's folder has been renamed; give it back the name that it had")
@@ -216,7 +216,7 @@ class ControlService:
 
     def _facts(self, run_id: str) -> Any:
         """Asked for before the queue is locked, since making an environment can be slow."""
-        if self._get(run_id).source != "rlboard":
+        if not self._get(run_id).can.train:
             return None
         config = self._read_config(self._index.folder(run_id))
         return self._workspace.probe.inspect(config.env, config.env_kwargs)
@@ -228,7 +228,7 @@ class ControlService:
         """
         run, data = self._get(run_id), self._workspace.data
         lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
-        if run.source != "rlboard" or (which == "submitted" and not lost):
+        if not run.can.train or (which == "submitted" and not lost):
             return None
         current = current_code(run.algorithm or "", self._facts(run_id))
         if current.fingerprint != run.code.fingerprint:

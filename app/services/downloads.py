@@ -16,7 +16,6 @@ from rlboard.app.analytics.selection import default_task, select_tasks
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
-from rlboard.app.readers.protocol import OWN_SOURCES as OWN_SOURCES
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
@@ -118,7 +117,7 @@ class DownloadService:
 
     def checkpoints(self, run_id: str) -> list[CheckpointInfo]:
         folder = self._folder(run_id)
-        if self._index.run(run_id).source in OWN_SOURCES:
+        if self._index.run(run_id).can.list_checkpoints:
             index = self._read_index(run_id, folder)
             return [
                 CheckpointInfo(

@@ -10,7 +10,6 @@ from typing import Any
 from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.runs import Run
 from rlboard.app.db import annotations, jobs, key_choices
-from rlboard.app.readers.protocol import OWN_SOURCES
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
 from rlboard.app.services.folders import choose_keys
@@ -37,9 +36,9 @@ class Confirmed:
 
 
 def _check_keys(run: Run, choice: KeyChoice) -> None:
-    if run.source in OWN_SOURCES and (choice.step_key or "").strip() not in ("", "step"):
+    if not run.can.choose_columns and (choice.step_key or "").strip() not in ("", "step"):
         raise InvalidInput("step_key", "rlboard wrote this run's steps, so there is no other key for them")
-    if run.source == "rlboard" and (choice.return_key or "").strip():
+    if not run.can.choose_return and (choice.return_key or "").strip():
         raise InvalidInput("return_key", "rlboard trained this run; to rank by another metric, use rank_by")
     wanted = (choice.return_key or "").strip()
     if wanted and run.keys and wanted.lower() not in map(str.lower, [*run.keys, run.step_key or ""]):

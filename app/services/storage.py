@@ -62,7 +62,7 @@ class StorageService:
 
     def _has_ended(self, run: Run, days: float) -> bool:
         """A failed run keeps all that it has, since it can be resumed."""
-        is_ours = run.source == "rlboard" and self._data.holds(run.path)
+        is_ours = run.can.train and self._data.holds(run.path)
         return is_ours and run.state in ("finished", "cancelled") and _days_since_end(run) >= days
 
     def usage(self) -> Usage:

@@ -77,8 +77,10 @@ class VideoService:
     def open_weights(self, run_id: str) -> OpenWeights:
         """The run's best, if rlboard can play them."""
         self._index.refresh(run_id)
-        if (source := self._index.run(run_id).source) != "rlboard":
-            raise WrongState(f"run {run_id} has no video: rlboard did not train it (its source is {source})")
+        if not (run := self._index.run(run_id)).can.play:
+            raise WrongState(
+                f"run {run_id} has no video: rlboard did not train it (its source is {run.source})"
+            )
         return DownloadService(self._index).open_weights(run_id)
 
     def request(self, weights: OpenWeights) -> Future[bytes]:

@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
+from rlboard.app.analytics.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.analytics.scores import SCORE_MEANINGS
 from rlboard.app.analytics.wording import ABSENT, number
 from rlboard.app.web.access import ROLE
@@ -73,6 +74,7 @@ def _environment() -> Environment:
         "scale_of_board": scale_of_board,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
+        "run_fields": {"titles": TITLES, "numbers": NUMBERS, "times": TIMES},
         "meaning_of": lambda scoring: SCORE_MEANINGS[scoring.score_name],
     }
     return environment

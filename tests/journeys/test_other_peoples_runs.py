@@ -7,6 +7,7 @@ from foreign import jsonl, write_files
 from harness import ROOT, Server, cli, cli_json
 
 SAMPLES = ROOT.parent / "shared" / "samples"
+LAYOUTS = SAMPLES.with_name("layouts")
 
 
 @pytest.mark.skipif(not (SAMPLES / "expected.json").exists(), reason="the public sample folders are not here")
@@ -35,6 +36,40 @@ def test_real_folders_give_the_expected_series_through_the_api_and_the_command_l
         for path in ("/", "/folders", "/aggregate", *(f"/runs/{run['id']}" for run in runs.values())):
             assert server.api.get(server.url + path).status_code == 200
         assert "b92c8_00004" in str(server.get("/folders"))
+
+
+@pytest.mark.skipif(not (LAYOUTS / "expected.json").exists(), reason="the folders of each shape are not here")
+def test_folders_of_every_shape_give_the_expected_runs_through_the_api_and_the_command_line(tmp_path):
+    query = """
+        SELECT id, key, [count(*), max(metrics.step), arg_max(value, metrics.step), max(value)] AS summary
+        FROM runs JOIN metrics ON id = run_id WHERE key LIKE '%_return' GROUP BY ALL
+    """
+    rows = cli_json("sql", query, "--dir", LAYOUTS, cwd=tmp_path)
+    printed = {(row["id"], row["key"]): row["summary"] for row in rows}
+
+    def has(run, expected):
+        metric = expected["metric"]
+        if (run["id"], metric) not in printed:
+            return False
+        series = server.client.metrics(run, metric)[metric]
+        served = [len(series["step"]), series["step"][-1], series["value"][-1], max(series["value"])]
+        assert served == printed[run["id"], metric]
+        numbers = [expected[name] for name in ("last_step", "last_value", "max_value")]
+        return (
+            served == pytest.approx([expected["points"] or served[0], *numbers])
+            and all(expected[name] in (None, run[name]) for name in ("env", "algorithm", "seed"))
+            and run["aliases"][metric].endswith(expected["key"])
+        )
+
+    with Server(tmp_path, "--workers=0", "--watch", LAYOUTS) as server:
+        all_runs = server.client.runs()
+        for case in json.loads((LAYOUTS / "expected.json").read_text()):
+            runs = [run for run in all_runs if Path(run["path"]).is_relative_to(LAYOUTS / case["case"])]
+            assert (len(runs), len({run["group"] for run in runs})) == (case["runs"], case["groups"]), case
+            for expected in case["series"]:
+                assert any(has(run, expected) for run in runs), (case["case"], expected)
+        for path in ("/", "/folders", "/aggregate", *(f"/runs/{run['id']}" for run in all_runs[::5])):
+            assert server.api.get(server.url + path).status_code == 200
 
 
 def test_the_user_names_the_keys_by_flag_or_for_one_run_and_the_choice_lasts(tmp_path):

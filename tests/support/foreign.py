@@ -45,14 +45,23 @@ def records(*events):
     return file.getvalue()
 
 
-def scalars(*triples):
+def scalars(*triples, start=1.7e9, pause=0):
     """Each is a tag, a step and a value."""
     summaries = ((step, Summary(value=[Summary.Value(tag=tag, simple_value=x)])) for tag, step, x in triples)
-    return records(*(Event(step=step, wall_time=1.7e9, summary=summary) for step, summary in summaries))
+    return records(
+        *(
+            Event(step=step, wall_time=start + pause * place, summary=summary)
+            for place, (step, summary) in enumerate(summaries)
+        )
+    )
 
 
-def read_in_pieces(files, pieces=()):
-    """The points and warnings of a folder whose files grow to each `(name, size)` in turn, and then whole."""
+def table(header, *rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in [[header], *rows])
+
+
+def runs_in_pieces(files, pieces=()):
+    """Each run and its points, in a folder whose files grow to each `(name, size)`, and then whole."""
     files = {name: data if isinstance(data, bytes) else data.encode() for name, data in files.items()}
     with tempfile.TemporaryDirectory() as name, closing(Index(Path(name))) as index:
         folder = write_files(Path(name, "a"), dict.fromkeys(files, b""))
@@ -61,4 +70,18 @@ def read_in_pieces(files, pieces=()):
                 with (folder / file).open("ab") as growing:
                     growing.write(files[file][growing.tell() : size])
             index.scan()
-        return points(index), index.run("a").warnings
+        return {run.id: (run, points(index, run.id)) for run in index.runs()}
+
+
+def read_in_pieces(files, pieces=()):
+    """The points and warnings of the run that has the folder's id."""
+    run, series = runs_in_pieces(files, pieces)["a"]
+    return series, run.warnings
+
+
+def all_in_pieces(files, pieces=()):
+    """All that does not depend on where and when the folder was written."""
+    return {
+        run_id: (series, run.name, run.env, run.algorithm, run.seed, run.params, run.step_key, run.warnings)
+        for run_id, (run, series) in runs_in_pieces(files, pieces).items()
+    }

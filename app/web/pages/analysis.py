@@ -9,8 +9,8 @@ from starlette.concurrency import run_in_threadpool
 
 from rlboard.app.analytics.aggregate import Normalize, aggregate
 from rlboard.app.analytics.console import Limits
-from rlboard.app.analytics.console_tables import RUN_COLUMNS
 from rlboard.app.analytics.entrants import By
+from rlboard.app.analytics.runs import SQL_TYPES
 from rlboard.app.readers.plain import to_number
 from rlboard.app.web.api.console import answer_query
 from rlboard.app.web.context import Scanned
@@ -112,6 +112,6 @@ async def sql_page(
         problem=problem,
         rows_shown=_ROWS_SHOWN,
         examples=EXAMPLES,
-        run_columns=list(RUN_COLUMNS),
+        run_columns=list(SQL_TYPES),
         limits=Limits(),
     )

@@ -126,7 +126,7 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
     keys = keys_to_draw(drawn, wanted.metric or scoring.rank_by, "pct_oracle")
     also = rows_of(outcome, {*colours, *wanted.picks.hide} - {row.group for row in board.rows})
     listed = {row.group for row in (*board.rows, *also, *(confirmed.rows if confirmed else ()))}
-    versions = {run.code.environment or UNRECORDED for run in runs if run.source == "rlboard"}
+    versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
     return Panel(
         task=selected.task,
         summary=board.boards[0],

@@ -9,7 +9,6 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.pace import seconds_left
 from rlboard.app.analytics.runs import Run
-from rlboard.app.services.downloads import OWN_SOURCES
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.run_metrics import explain, marks, sort_metrics
 from rlboard.app.web.pages.snippet import loading_snippet
@@ -68,7 +67,7 @@ def run_page(
         request,
         "run.html",
         run=run,
-        foreign=run.source not in OWN_SOURCES,
+        foreign=run.can.choose_columns,
         chosen_keys=index.keys_of(run_id),
         own=context.runs.is_own(run_id),
         left=seconds_left(index, run),
@@ -89,6 +88,6 @@ def run_page(
         marks=marks(run),
         changeable=_changeable(run),
         has_newer_code=_has_newer_code(run),
-        size=bytes_under(index.folder(run_id)) if run.source in OWN_SOURCES else None,
+        size=bytes_under(index.folder(run_id)) if run.can.list_checkpoints else None,
         log=context.downloads.log(run_id, _LOG_BYTES),
     )

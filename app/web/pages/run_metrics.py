@@ -47,14 +47,14 @@ class Metrics(NamedTuple):
 
 def sort_metrics(index: Index, run: Run) -> Metrics:
     phases = {}
-    if run.source == "rlboard":
+    if run.can.explain_metrics:
         curves = index.series([(run.id, PHASE_SECONDS + phase) for phase in PHASES])
         latest = {phase: recent_mean(curve, 1) for phase, curve in zip(PHASES, curves, strict=True)}
         phases = {phase: seconds for phase, seconds in latest.items() if seconds is not None}
     found = zip(_MEASURED_ONCE, index.series([(run.id, key) for key in _MEASURED_ONCE]), strict=True)
     once = {key: recent_mean(curve, 1) for key, curve in found if len(curve.step) == 1}
     outdated = set()
-    if run.source == "rlboard" and run.scores["test"] is None:
+    if run.can.explain_metrics and run.scores["test"] is None:
         # They were measured on weights that an extension has since bettered.
         outdated, once = set(_MEASURED_ONCE), {}
     elsewhere = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)} - {
@@ -65,7 +65,7 @@ def sort_metrics(index: Index, run: Run) -> Metrics:
 
 
 def explain(run: Run, key: str) -> str | None:
-    if run.source == "rlboard" and family(key) in METRICS:
+    if run.can.explain_metrics and family(key) in METRICS:
         return METRICS[family(key)]
     name = key.rpartition("/")[2].lower()
     meaning = _USUAL_MEANINGS.get(_OTHER_NAMES.get(name, name))

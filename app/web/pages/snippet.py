@@ -49,7 +49,7 @@ def loading_snippet(run: Run, origin: str) -> str:
     fetch = _FETCH.format(
         origin=_literal(origin), run=_literal(run.id), which="best" if run.best else "latest"
     )
-    if run.source != "rlboard":
+    if not run.can.play:
         advice = _LOAD_INTO_SB3 if SB3_KEY in run.versions else ""
         return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}{advice}"
     has_players = any(key.startswith(PLAYER_RETURN) for key in run.keys)

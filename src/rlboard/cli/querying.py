@@ -76,7 +76,7 @@ def _check_keys(runs: list["Run"], keys: tuple[str | None, str | None]) -> None:
     from rlboard.spec.validation import unknown
 
     step_key, return_key = keys
-    others = [run for run in runs if run.source != "rlboard"]
+    others = [run for run in runs if run.can.choose_return]
     if return_key and runs and not others:
         raise InvalidInput(
             "--return-key", "rlboard trained these runs; to rank by another metric, use --rank-by"

@@ -1,14 +1,18 @@
+import errno
 import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from harness import append_rows, is_alive, wait_until, write_run
 from rlboard import NotFound
-from rlboard.app.analytics import helpers, points
+from rlboard.app.analytics import helpers, points, tracks
 from rlboard.app.analytics.index import Index
 from rlboard.app.readers.formats.json_rows import JsonRows
+from rlboard.app.readers.formats.tail import Tail
 
 
 @pytest.fixture(autouse=True)
@@ -182,3 +186,70 @@ def test_helpers_change_nothing_but_who_reads(tmp_path, monkeypatch, parsed_line
     index.save()
     for each in (index, reopened(tmp_path)):
         assert {run.id: values(each, run.id) for run in each.runs()} == expected
+
+
+def test_a_file_that_is_copied_anew_is_not_parsed_again(index, tmp_path, parsed_lines):
+    path = write_run(tmp_path / "runs" / "a", range(200)) / "metrics.jsonl"
+    index.scan()
+    shutil.copy(path, tmp_path / "copy")
+    (tmp_path / "copy").replace(path)
+    append_rows(path.parent, [{"step": 99_999, "eval_return": 200}])
+    index.scan()
+    assert (sum(parsed_lines), values(index, "a")) == (201, list(range(201)))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_file_is_read_again_after_an_error_of_the_disk(tmp_path, monkeypatch, restart):
+    def fail(*arguments):
+        raise OSError(errno.EIO, "Input/output error")
+
+    write_run(tmp_path / "runs" / "a", range(3))
+    with monkeypatch.context() as patch:
+        patch.setattr(Tail, "peek", fail)
+        patch.setattr(tracks, "RETRY_SECONDS", 0)
+        index = reopened(tmp_path)
+    assert index.run("a").warnings[0] == "metrics.jsonl could not be read: Input/output error"
+    if restart:
+        index.save()
+        index.close()
+        index = reopened(tmp_path)
+    index.scan()
+    assert (values(index, "a"), index.run("a").warnings) == ([0, 1, 2], [])
+
+
+def test_other_runs_can_be_read_and_refreshed_while_a_file_is_being_parsed(index, tmp_path, monkeypatch):
+    small = write_run(tmp_path / "runs" / "small", [1])
+    index.scan()
+    parsing, go_on, parse = threading.Event(), threading.Event(), JsonRows.parse
+
+    def slowly(self, block):
+        if block.line_count > 10:
+            parsing.set()
+            assert go_on.wait(60)
+        return parse(self, block)
+
+    monkeypatch.setattr(JsonRows, "parse", slowly)
+    write_run(tmp_path / "runs" / "large", range(20))
+    with ThreadPoolExecutor(1) as pool:
+        scan = pool.submit(index.scan)
+        assert parsing.wait(60)
+        append_rows(small, [{"step": 200, "eval_return": 2}])
+        index.refresh("small")
+        assert (list(index.snapshot().runs), values(index, "small")) == (["small"], [1, 2])
+        go_on.set()
+        scan.result()
+    assert values(index, "large") == list(range(20))
+
+
+def test_a_table_of_many_runs_goes_on_from_the_cache_and_keeps_its_notes(tmp_path):
+    path = tmp_path / "runs" / "a" / "log.csv"
+    path.parent.mkdir(parents=True)
+    path.write_text("seed,step,eval_return\n1,1,5\n1,2,6\n")
+    first = reopened(tmp_path)
+    first.save()
+    first.close()
+    with path.open("a") as file:
+        file.write("2,1,7\n1,3,8\n")
+    second = reopened(tmp_path)
+    second.annotate({"a": {"notes": "mine"}})
+    assert [(values(second, run.id), run.notes) for run in second.runs()] == [([5, 6, 8], "mine"), ([7], "")]

@@ -4,13 +4,25 @@ import io
 import json
 import logging
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from foreign import EVENTS, jsonl, points, read_in_pieces, records, scalars, write_files
+from foreign import (
+    EVENTS,
+    all_in_pieces,
+    jsonl,
+    points,
+    read_in_pieces,
+    records,
+    runs_in_pieces,
+    scalars,
+    table,
+    write_files,
+)
 from rlboard.app.readers.formats.table import MAX_KEYS
 
 pytestmark = pytest.mark.slow
@@ -30,7 +42,33 @@ steps = st.sampled_from(["1", "2", "3", "30", "1.000", ""])
 def test_a_csv_file_cut_anywhere(rows, encoding, last_newline, cuts):
     text = "\r\n".join(["A title", "step;reward;x", "0;0;0", *map(";".join, rows)]) + "\r\n" * last_newline
     files = {"progress.csv": text.encode(encoding)}
-    assert read_in_pieces(files, [("progress.csv", cut) for cut in cuts]) == read_in_pieces(files)
+    assert all_in_pieces(files, [("progress.csv", cut) for cut in cuts]) == all_in_pieces(files)
+
+
+COLUMNS = {
+    "step": st.integers(0, 6),
+    "steps": st.integers(1, 3),
+    "episode": st.integers(0, 3),
+    "reward": st.integers(0, 9),
+    "loss": st.sampled_from([0.5, 2, None]),
+    "seed": st.sampled_from([1, 2, None]),
+    "agent": st.sampled_from(["a", "b"]),
+    "lr": st.sampled_from([0.1, 0.01]),
+    "phase": st.sampled_from(["train", "eval"]),
+}
+
+
+@pytest.mark.parametrize("sample_rows", [3, 500])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sets(st.sampled_from(list(COLUMNS)), min_size=1), st.booleans(), cuts, st.data())
+def test_a_table_of_many_runs_cut_anywhere(monkeypatch, sample_rows, names, as_json, cuts, data):
+    monkeypatch.setattr("rlboard.app.readers.formats.rows.SAMPLE_ROWS", sample_rows)
+    columns = {name: values for name, values in COLUMNS.items() if name in names | {"reward"}}
+    rows = data.draw(st.lists(st.fixed_dictionaries(columns), min_size=1, max_size=12))
+    cells = [["" if value is None else value for value in map(row.get, columns)] for row in rows]
+    name, text = ("metrics.jsonl", jsonl(*rows)) if as_json else ("log.csv", table(",".join(columns), *cells))
+    pieces = [(name, cut * len(text) // 250) for cut in cuts]
+    assert all_in_pieces({name: text}, pieces) == all_in_pieces({name: text})
 
 
 @given(st.lists(st.lists(st.integers(0, 3), max_size=6), min_size=2, max_size=3), st.data())
@@ -44,17 +82,20 @@ def test_monitor_files_growing_in_any_order(waits, data):
     assert read_in_pieces(files, pieces) == read_in_pieces(files)
 
 
-events = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 6), st.floats(width=32)), max_size=6)
+events = st.lists(
+    st.tuples(st.sampled_from(["reward", "loss"]), st.integers(0, 6), st.floats(width=32)), max_size=6
+)
 
 
 @given(
     events,
     events,
+    st.sampled_from([0.5, 2.5, 100]),
     st.lists(st.tuples(st.sampled_from([EVENTS, EVENTS + "2"]), st.integers(0, 250)), max_size=6),
 )
-def test_event_files_growing_in_any_order(first, second, pieces):
-    files = {EVENTS: scalars(*first), EVENTS + "2": scalars(*second)}
-    assert read_in_pieces(files, pieces) == read_in_pieces(files)
+def test_event_files_growing_in_any_order(first, second, delay, pieces):
+    files = {EVENTS: scalars(*first, pause=1), EVENTS + "2": scalars(*second, start=1.7e9 + delay, pause=1)}
+    assert all_in_pieces(files, pieces) == all_in_pieces(files)
 
 
 def npz():
@@ -81,6 +122,17 @@ FOLDER = {
     "E_1/evaluations.npz": npz(),
     "E_1/E/args.yml": "!!python/object/apply:collections.OrderedDict\n- [[seed, 1], [env, &a E], [b, *a]]",
     f"tb/{EVENTS}": scalars(("reward", 1, 2), ("reward", 2, 3)),
+    "many/curves.csv": "step,seed,agent,lr,phase,reward\n1,1,a,0.1,train,2\n2,1,a,0.1,eval,3\n",
+    "long/log.csv": "step,metric,value\n1,reward,2\n2,loss,3\n",
+    "document/trainer_state.json": '{"log_history": [{"step": 1, "reward": 2}, {"step": 2, "loss": [1]}]}',
+    "mlflow/meta.yaml": "status: 3\nstart_time: 1700000000000\nrun_name: a\n",
+    "mlflow/metrics/reward": "1700000000000 1.5 0\n1700000000001 2.5 10\n",
+    "mlflow/params/a.b": "[1, 2]",
+    "sacred/run.json": '{"status": "RUNNING", "heartbeat": "2020-01-01T00:00:00"}',
+    "sacred/config.json": '{"env_args": {"map_name": "m"}, "name": "qmix"}',
+    "sacred/metrics.json": '{"return_mean": {"steps": [1, 2], "values": [1, 2]}}',
+    "hydra/.hydra/config.yaml": "task_name: a\nlr: 1e-4\nagent: {name: b}\n",
+    "hydra/train.csv": "frame,episode_reward\n1,2\n",
     "jsonl/metrics.jsonl": '{"step": 1, "a": {"reward": 2}}\n',
     "jsonl/config.json": '{"params": {"a": [1]}, "seed": 1, "tags": ["t"], "created_at": "2020-01-01"}',
 }
@@ -102,7 +154,9 @@ def test_a_mangled_file_crashes_nothing_and_hides_no_other_run(index, tmp_path, 
     write_files(tmp_path / "runs", {name: data})
     index.scan()
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR], caplog.text
-    assert len(index.runs()) == 6
+    # A table may come to hold several runs, or none.
+    others = {path.split("/")[0] for path in FOLDER} - {name.split("/")[0]}
+    assert others <= {Path(run.path).relative_to(tmp_path / "runs").parts[0] for run in index.runs()}
     assert points(index, "good")["train_return"] == [(1, 2)]
 
 
@@ -160,3 +214,11 @@ def test_files_that_cannot_be_read_are_survived(index, tmp_path):
     assert ["not a regular file" in run.warnings[0] for run in index.runs()] == [True] * 4
     reasons = [each.reason for each in index.finder.skipped[str(tmp_path / "runs")]]
     assert [reason.split(",")[0][:18] for reason in reasons] == ["a link that leads ", "the same folder as"]
+
+
+def test_a_table_of_too_many_runs_is_cut_off_and_says_so(monkeypatch):
+    monkeypatch.setattr("rlboard.app.readers.formats.rows.MAX_RUNS", 3)
+    text = table("seed,step,reward", *([seed, step, 1] for seed in range(9) for step in (1, 2)))
+    found = runs_in_pieces({"log.csv": text})
+    assert [run.seed for run, _ in found.values()] == [0, 1, 2]
+    assert all("the rest of it was not read" in run.warnings[0] for run, _ in found.values())

@@ -15,16 +15,6 @@ from foreign import EVENTS, jsonl, points, read_in_pieces, records, scalars, wri
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 
 
-@pytest.fixture
-def runs(index, tmp_path):
-    def runs(files):
-        write_files(tmp_path / "runs", files)
-        index.scan()
-        return {run.path.removeprefix(f"{tmp_path}/runs/"): run for run in index.runs()}
-
-    return runs
-
-
 def ray_state(version, *trials, written=1.6e9):
     listed = {
         "0.8": {
@@ -109,6 +99,21 @@ def test_a_live_trial_of_todays_rllib(runs, index):
     state = ray_state("2.7", trial("a", "TERMINATED"))
     run = runs({"x/a/result.json": jsonl(*rows), "x/experiment_state-2.json": state})["x/a"]
     assert (run.state, points(index, run.id)["train_return"]) == ("finished", [(100, None), (200, 5)])
+
+
+def test_a_new_trial_is_live_though_the_state_file_no_longer_says_when_it_was_written(runs):
+    state = ray_state("2.7", trial("a", "RUNNING")) | {"stats": {"start_time": time.time() - 5}}
+    run = runs({"x/experiment_state-1.json": state, "x/a/params.json": {}, "x/a/result.json": ""})["x/a"]
+    assert run.state == "running"
+
+
+def test_rays_steps_are_counted_on_when_they_start_again_and_its_iterations_do_not():
+    rows = [
+        {"training_iteration": n + 1, "timesteps_total": 100 * (n % 3 + 1), "episode_reward_mean": n}
+        for n in range(8)
+    ]
+    series, warnings = read_in_pieces({"result.json": jsonl(*rows)}, [("result.json", 300)])
+    assert (series["train_return"], warnings) == ([(100 * (n + 1), n) for n in range(8)], [])
 
 
 def test_a_state_file_that_is_a_pickle_is_never_loaded(runs):
