@@ -46,11 +46,16 @@ def check_default_keys(index: Index, keys: Mapping[str, str]) -> None:
     if not keys or not (runs or known_tables(index)):
         return
     check_distinct(keys)
-    others = [run for run in runs if run.source != "rlboard"]
+    others = [run for run in runs if run.can.choose_return]
     logged = sorted({key for run in others for key in run.keys})
     if "return_key" in keys and not others and not known_tables(index):
         raise InvalidInput(
             "return_key", "rlboard trained these runs; to rank by another metric, use --rank-by"
+        )
+    of_settings = [field for field in keys if field not in ("step_key", "return_key")]
+    if of_settings and not known_tables(index) and not any(run.can.choose_columns for run in runs):
+        raise InvalidInput(
+            of_settings[0], "rlboard wrote these runs' settings, so they come from no other place"
         )
     for field, name in named_columns(keys):
         metrics = logged if field == "return_key" else []

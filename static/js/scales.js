@@ -7,7 +7,7 @@ const stepUnits = (curves) => [...new Set(curves.filter((curve) => curve.step.le
 
 function stepsTitle(curves) {
   const units = stepUnits(curves);
-  return units.length > 1 ? `${units.join(" or ")}: the runs count different things` : (units[0] ?? "steps");
+  return units.length > 1 ? `${units.join(" or ")} (the runs differ)` : (units[0] ?? "steps");
 }
 
 /** The horizontal axis. `unit` is how many steps or seconds one on it stands for. */

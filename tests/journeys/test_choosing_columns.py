@@ -19,7 +19,6 @@ def server(tmp_path):
 
 def open_folders(page, server, files):
     write_files(server.watched, files)
-    page.set_default_timeout(20_000)
     page.goto(f"{server.url}/folders")
 
 
@@ -42,13 +41,13 @@ def test_a_table_is_previewed_through_live_updates_and_second_thoughts_saved_and
     card.get_by_label("Configuration, column 2").select_option("shape")
     expect(card.locator("h3")).to_contain_text("8 runs of 4 configurations")
 
-    card.get_by_label("Or name it").press_sequentially("Half")
+    card.get_by_label("Environment's name").press_sequentially("Half")
     write_files(server.watched, {"added/first.csv": "a,b\n1,2\n"})
     write_run(server.watched / "known", [1])
     expect(page.locator(".unmapped")).to_have_count(2)
     expect(page.locator("section", has_text="read-only")).to_contain_text("1 run")
-    expect(card.get_by_label("Or name it")).to_be_focused()
-    expect(card.get_by_label("Or name it")).to_have_value("Half")
+    expect(card.get_by_label("Environment's name")).to_be_focused()
+    expect(card.get_by_label("Environment's name")).to_have_value("Half")
     choose(card, Environment="")
     expect(card.locator(".previewed tbody td").nth(1)).to_have_text("Half")
     page.go_back()
@@ -110,7 +109,7 @@ def test_a_files_text_stays_text(server, page):
     open_folders(page, server, {f"{text}/{text}.csv": f"tick,{text},who\n1,2,{text}\n2,3,{text}\n"})
     card = page.locator(".unmapped")
     choose(card, Step="tick", Return=text, Configuration="who")
-    card.get_by_label("Or name it").fill(text)
+    card.get_by_label("Environment's name").fill(text)
     card.get_by_role("button", name="Save").click()
     expect(card.get_by_role("status")).to_have_text("Saved for this file.")
     expect(card.locator(".previewed tbody td").nth(1)).to_have_text(text)
@@ -128,5 +127,5 @@ def test_charts_and_the_runs_page_say_what_the_steps_count(empty_server, page):
     expect(page.locator(".facts dt").nth(3)).to_have_text("Episodes")
     wait_for_chart(page.locator(".chart").first, "chart.layout.xaxis.title.text === 'episodes'")
     page.goto(f"{empty_server.url}/?env=Pole")
-    mixed = "episodes or steps: the runs count different things"
+    mixed = "episodes or steps (the runs differ)"
     expect(page.locator(".chart .xtitle").first).to_have_text(mixed)

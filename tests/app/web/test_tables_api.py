@@ -137,7 +137,9 @@ def test_each_format_shows_its_rows_as_they_are_read(viewer, name, content):
 
 def test_prose_shows_its_lines_and_a_large_table_is_read_only_in_part(viewer):
     rows = "".join(f"{tick},1.5\n" for tick in range(200_000))
-    folder = write_files(viewer.watched / "sizes", {"big.csv": f"tick,gain\n{rows}", "eval.log": "It began\n"})
+    folder = write_files(
+        viewer.watched / "sizes", {"big.csv": f"tick,gain\n{rows}", "eval.log": "It began\n"}
+    )
     assert viewer.client.table(folder / "eval.log")["lines"] == ["It began"]
     table = viewer.client.table(folder / "big.csv", step_key="tick", return_key="gain")
     [run] = table["runs"]
