@@ -60,7 +60,8 @@ def known_tables(index: Index) -> dict[str, Source]:
 
 def _tables_towards(index: Index, path: str, root: str) -> dict[str, Source]:
     """Those on the way to a path, which the index may not have come to yet."""
-    finder, tables = FolderFinder(None, [Path(root)], index.choices), {}
+    finder = FolderFinder(None, [Path(root)], index.choices)
+    tables: dict[str, Source] = {}
     for found in finder.search(only=set(map(str, Path(path).parents))):
         entry = Entry(found.path, found.reader, found.survey)
         entry.describe()

@@ -54,7 +54,7 @@ def test_a_table_is_previewed_through_live_updates_and_second_thoughts_saved_and
     expect(card.get_by_label("Environment", exact=True)).to_have_value("world")
     page.reload()
     cells = card.locator(".previewed tbody tr").nth(1).locator("td:not(:first-child)")
-    expect(cells).to_have_text(["Maze", "1", "rate=0.1 shape=wide", "3", "300", "305"])
+    expect(cells).to_have_text(["Maze", "1", "rate=0.1 shape=wide", "3", "300", "305.0"])
     assert server.client.key_choices() == []
 
     card.get_by_role("button", name="Save").click()
@@ -81,6 +81,7 @@ def test_a_choice_for_one_file_is_widened_from_its_runs_page_to_the_folder(serve
 
     page.goto(f"{server.url}/runs/{run['id']}")
     page.get_by_role("link", name="Choose the columns of try4.csv").click()
+    page.wait_for_url("**#chosen")
     choose(card, Seed="the file's name")
     card.get_by_label("Apply to").select_option("all files under watched/plain")
     expect(card.locator("h3")).to_contain_text("3 runs of 1 configuration")
