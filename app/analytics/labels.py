@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from rlboard.app.analytics.groups import Group, Member, digest
+from rlboard.app.readers.guesses import without_seed
 from rlboard.spec.resolve import default_interval
 
 LONGEST_LABEL = 90
@@ -197,6 +198,12 @@ def label_configurations(
     return make_distinct(labels)
 
 
+def _last_resort(group: Group) -> str:
+    """The name of one of its runs, without the seed if it is also that of others."""
+    name = group.first.run.name
+    return (without_seed(name) or name) if len(group.members) > 1 else name
+
+
 def label_groups(groups: Iterable[Group]) -> tuple[dict[str, str], dict[str, str]]:
     """For the groups of one task, by id: their labels, and their settings in the same few words."""
     groups = sorted(groups, key=lambda group: (bool(group.first.run.confirms), group.id))
@@ -208,7 +215,7 @@ def label_groups(groups: Iterable[Group]) -> tuple[dict[str, str], dict[str, str
     labels = label_configurations(
         {key: given_name(group.members.values()) for key, group in originals.items()},
         settings,
-        {key: shorten(group.first.run.name, _LONGEST_NAME) for key, group in originals.items()},
+        {key: shorten(_last_resort(group), _LONGEST_NAME) for key, group in originals.items()},
     )
     return (
         {group.id: labels[group.first.configuration] for group in groups},

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, get_origin
+from typing import Annotated, Any, NamedTuple
 
 from rlboard.app.readers.abilities import Abilities, abilities_of
 from rlboard.naming.conventions import Unit
@@ -114,7 +114,7 @@ class Run:
 
 
 COLUMNS: dict[str, Column] = {
-    name: kind.__metadata__[0] for name, kind in Run.__annotations__.items() if get_origin(kind) is Annotated
+    name: kind.__metadata__[0] for name, kind in Run.__annotations__.items() if hasattr(kind, "__metadata__")
 }
 TITLES = {name: column.title for name, column in COLUMNS.items() if column.title}
 SQL_TYPES = {name: column.sql for name, column in COLUMNS.items() if column.sql}

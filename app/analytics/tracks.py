@@ -168,7 +168,8 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
             self.shares, self.skipped, self.more_skipped, self.columns = {}, [], 0, []
             self.too_many_keys, self.step_key = False, None
         self.cursor, self.step_key = batch.cursor, batch.step_key or self.step_key
-        self.aliases, self.other_step_keys, self.unit = batch.aliases, batch.other_step_keys, batch.unit
+        self.aliases = dict(self.source.aliases) | batch.aliases
+        self.other_step_keys, self.unit = batch.other_step_keys, batch.unit
         self.facts = batch.facts
         for curves in batch.runs:
             self._add(curves, points, growth)

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from rlboard.app.readers.formats.tail import open_regular
+from rlboard.app.readers.formats.tail import open_regular, peek_text
 from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import clean_text, plain
+from rlboard.app.readers.plain import clean_text, plain, to_literal
 from rlboard.app.readers.protocol import Survey
 from rlboard.naming.conventions import CONVENTIONS
 from rlboard.text import decode_text
@@ -26,6 +26,9 @@ CONFIG_NAMES = (
 )
 MAX_JSON_BYTES = 4 << 20
 MAX_YAML_BYTES = 256 << 10
+_PRINTED = ("args.txt", "log.txt")
+_NAMESPACE = re.compile(r"^Namespace\((.*)\)\s*$", re.MULTILINE)
+_NAMESPACE_BYTES = 16 << 10
 
 
 class _Loader(yaml.SafeLoader):
@@ -58,7 +61,19 @@ def read_text(path: Path, limit: int) -> str:
     return decode_text(data)
 
 
+def _read_namespace(path: Path) -> dict[str, Any]:
+    """The arguments in a line such as `Namespace(env='Maze-v0', seed=1)`, as argparse prints them."""
+    found = _NAMESPACE.search(peek_text(path, _NAMESPACE_BYTES))
+    pairs = re.split(r"(?:^|, )(\w+)=", found[1] if found else "")[1:]
+    return {
+        key: value[1:-1] if value[:1] == "'" == value[-1:] else to_literal(value)
+        for key, value in zip(pairs[::2], pairs[1::2], strict=True)
+    }
+
+
 def read_mapping(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() == ".txt":
+        return _read_namespace(path)
     is_json = path.suffix.lower() == ".json"
     text = read_text(path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES)
     try:
@@ -89,7 +104,8 @@ def config_file(listing: Listing) -> tuple[str, ...]:
                 each.env_settings for each in CONVENTIONS if name in each.settings and each.env_settings
             )
             return found + listing.named(next(second, ""))
-    return ()
+    printed = (name for each in _PRINTED for name in listing.named(each))
+    return tuple(name for name in printed if _NAMESPACE.search(listing.peek(name)[:_NAMESPACE_BYTES]))[:1]
 
 
 def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:

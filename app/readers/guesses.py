@@ -5,18 +5,20 @@ from pathlib import Path
 
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description
+from rlboard.naming.known import ALGORITHMS, CONTROL_DOMAINS, CONTROL_TASKS, TASKS
 
-_ALGORITHMS = (
-    "a2c|a3c|acer|acktr|apex|appo|ars|c51|cql|crossq|ddpg|dqn|dreamerv3|impala|marwil|maskableppo|ppo|ppo1|ppo2"
-    "|qrdqn|rainbow|recurrentppo|sac|td3|tqc|trpo|ddqn|dreamerv2|drqv2|iql|iqn|mappo|qmix|redq|tdmpc|tdmpc2|vpg"
-)
-ALGORITHM = re.compile(rf"(?<![a-z0-9])({_ALGORITHMS})(?![a-z0-9])", re.IGNORECASE)
-_ENV = re.compile(r"[A-Z][A-Za-z0-9]*-v\d+")
+ALGORITHM = re.compile(rf"(?<![a-z0-9])({'|'.join(ALGORITHMS)})(?![a-z0-9])", re.IGNORECASE)
+_ENV = re.compile(r"(MiniGrid|BabyAI|Isaac)(-[A-Za-z0-9]+){1,8}?-v\d+|[A-Z][A-Za-z0-9]*-v\d+")
 _WHOLE_ENV = re.compile(r"[A-Z][\w-]*-v\d+")
-_CONTROL_TASK = re.compile(
-    r"(acrobot|cartpole|cheetah|cup|dog|finger|fish|hopper|humanoid|pendulum|quadruped|reacher|walker)"
-    r"[-_](swingup|balance|run|catch|walk|trot|stand|spin|turn|swim|hop|easy|hard)([-_][a-z]+)?|mw-[a-z-]+"
+_DOMAIN = "|".join(CONTROL_DOMAINS)
+_CONTROL_FILE = re.compile(rf"({_DOMAIN})(-[a-z]+)+")
+_TASK = re.compile(
+    rf"(?<![a-z0-9])(({_DOMAIN})[-_]({'|'.join(CONTROL_TASKS)})([-_](easy|hard|sparse))?"
+    rf"|({'|'.join(TASKS)})((-[a-z]+){{0,4}}-v\d+)?)(?![a-z0-9])",
+    re.IGNORECASE,
 )
+# d3rlpy's benchmarks end a name with the seed and the time.
+_SEED_AND_TIME = re.compile(r"_(\d{1,2})_\d{14}$")
 _SEED = re.compile(r"(?:^|[-_,. ]+)(?:seed[-_= ]?|s)(\d{1,10})(?![A-Za-z0-9])", re.IGNORECASE)
 _DATE = re.compile(r"[\d_.:T -]{6,}")
 
@@ -39,10 +41,37 @@ def without_seed(name: str) -> str:
     return _SEED.sub("", name).strip("-_,. ")
 
 
-def is_task(name: str, folder: Path) -> bool:
+def is_task(name: str, folder: Path, holds_seeds: bool) -> bool:
     """Whether a file's name is that of an environment, as in `sac/walker-walk.csv`."""
-    is_in_an_algorithm = ALGORITHM.fullmatch(folder.name) and not ALGORITHM.search(name)
-    return bool(_WHOLE_ENV.fullmatch(name) or _CONTROL_TASK.fullmatch(name) or is_in_an_algorithm)
+    is_in_an_algorithm = (
+        holds_seeds
+        and ALGORITHM.fullmatch(folder.name)
+        and not ALGORITHM.search(name)
+        and re.fullmatch(r"[A-Za-z_-]+", name)
+    )
+    is_listed = _WHOLE_ENV.fullmatch(name) or _CONTROL_FILE.fullmatch(name) or _TASK.fullmatch(name)
+    return bool(is_listed or is_in_an_algorithm)
+
+
+def _with_the_seed_in_its_name(folder: Path) -> Path:
+    """The path as it would be if the seed were not in a folder above, or beside a time."""
+    above = folder.parent
+    if not _DATE.fullmatch(folder.name):
+        return above / _SEED_AND_TIME.sub(r"_seed\1", folder.name)
+    # Tianshou's examples write task/algorithm/seed/time.
+    is_in_a_task = ALGORITHM.fullmatch(above.parent.name) or _WHOLE_ENV.fullmatch(above.parent.parent.name)
+    if above.name.isdecimal() and is_in_a_task:
+        return above.with_name(f"seed{above.name}")
+    return above if has_seed(above.name) else folder
+
+
+def _task_in(run: Description, name: str, parents: list[str]) -> str | None:
+    found = (
+        _TASK.search(run.name)
+        or _TASK.search(name)
+        or next(filter(None, map(_TASK.fullmatch, parents)), None)
+    )
+    return found[0].lower() if found else None
 
 
 def complete_from_path(run: Description, folder: Path, has_settings: bool) -> None:
@@ -50,15 +79,7 @@ def complete_from_path(run: Description, folder: Path, has_settings: bool) -> No
 
     With no settings to go by, runs are seeds of one another only if their names or their files say so.
     """
-    if _DATE.fullmatch(folder.name) and has_seed(folder.parent.name):
-        folder = folder.parent
-    elif (
-        _DATE.fullmatch(folder.name)
-        and folder.parent.name.isdecimal()
-        and ALGORITHM.fullmatch(folder.parent.parent.name)
-    ):
-        # Tianshou's examples write task/algorithm/seed/time.
-        folder = folder.parent.with_name(f"seed{folder.parent.name}")
+    folder = _with_the_seed_in_its_name(folder)
     name = clean_text(folder.name)
     parents = [clean_text(parent.name) for parent in folder.parents[:2]]
 
@@ -67,11 +88,14 @@ def complete_from_path(run: Description, folder: Path, has_settings: bool) -> No
         return found[0] if found else None
 
     run.env = run.env or next(filter(_WHOLE_ENV.fullmatch, parents), None) or find(_ENV)
-    run.env = run.env or next(filter(_CONTROL_TASK.fullmatch, [without_seed(name), *parents]), None)
+    run.env = run.env or _task_in(run, name, parents)
     is_told_apart = bool(run.params or run.algorithm)
     run.algorithm = run.algorithm or (find(ALGORITHM) or "").lower() or None
     run.seed = seed_in(name) if run.seed is None else run.seed
     if has_settings:
+        # Equal settings that name no environment may be of different ones. A name that the user gave tells.
+        if run.env is None and run.is_named:
+            run.family = run.family or re.sub(r"[\W\d_]+", "", without_seed(run.name))
         return
     if run.seed is None and not is_told_apart:
         run.alone = True

@@ -173,6 +173,8 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The names of the columns, for a table that has none."""
     metric: str = ""
     """For a file of one metric, which it calls only `value` or not at all: the metric's name."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Canonical metrics, each with the key that stands for it in this file and would not in others."""
     keys: Keys = Keys()
 
 

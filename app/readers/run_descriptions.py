@@ -38,28 +38,27 @@ def with_facts(about: Description, facts: Facts, folder: Path) -> Description:
     )
 
 
-def _add_file(run: Description, name: str, folder: Path, keys: Keys, has_settings: bool) -> Path:
+def _seed_and_rest(name: str, is_a_seed: bool) -> tuple[int | str | None, str]:
+    """`is_a_seed` is the user's word that the names of files tell seeds apart, by their last number if any."""
+    if seed_in(name) is not None or not is_a_seed:
+        return seed_in(name), without_seed(name)
+    numbered = re.fullmatch(r"(.*?)[-_. ]*(\d{1,15})(\D*)", name)
+    return (int(numbered[2]), numbered[1] + numbered[3]) if numbered else (name, "")
+
+
+def _add_file(
+    run: Description, labels: Mapping[str, str], folder: Path, keys: Keys, has_settings: bool
+) -> Path:
     """For a run that has a file of its own. Returns the path that a folder for it would have."""
-    rest = without_seed(name)
-    if keys.seed == FILE:
-        numbers = re.findall(r"\d+", name)
-        seed = int(numbers[-1]) if numbers and seed_in(name) is None else seed_in(name)
-        run.seed = name if seed is None else seed
-        rest = (
-            re.sub(r"[-_. ]*\d+(?!.*\d)", "", name)
-            if rest == name and numbers
-            else ""
-            if rest == name
-            else rest
-        )
-    elif seed_in(name) is not None:
-        run.seed = seed_in(name)
-    is_env = keys.env == FILE or (keys.config != FILE and not run.env and is_task(rest, folder))
-    if rest and is_env:
+    seed, rest = _seed_and_rest(labels[FILE], keys.seed == FILE)
+    run.seed = run.seed if seed is None else seed
+    may_be_env = keys.config != FILE and not run.env and "env" not in labels
+    if rest and (keys.env == FILE or (may_be_env and is_task(rest, folder, "seed" in labels))):
         run.env = rest
-    elif rest and has_settings:
+        return folder
+    if rest and has_settings:
         run.params = run.params | {FILE: rest}
-    return folder if is_env or not rest else folder / rest
+    return folder / rest
 
 
 def _add_columns(run: Description, labels: Mapping[str, str], path: Path) -> Path:
@@ -79,11 +78,12 @@ def _add_columns(run: Description, labels: Mapping[str, str], path: Path) -> Pat
     return path
 
 
-def _name(about: Description, labels: Mapping[str, str]) -> str:
+def _name(run: Description, labels: Mapping[str, str]) -> str:
+    """`run` still has its folder's name, which is used where the labels name no configuration."""
     words = [labels[label] for label in (FILE, "run", "algorithm", "env") if label in labels]
     words += [f"{name[1:]}={value}" for name, value in labels.items() if name.startswith("=")]
-    if not words or (words == [labels.get("run")] and words[0].isdecimal()):
-        words.insert(0, about.name)
+    if all(word.isdecimal() or without_seed(word) in (run.env, "") for word in words):
+        words.insert(0, run.name)
     return " ".join([*words, *([f"seed {labels['seed']}"] if "seed" in labels else [])])
 
 
@@ -101,20 +101,20 @@ def describe_run(
         return about
     run = with_facts(about, facts, folder) if facts else msgspec.structs.replace(about)
     has_settings = bool(run.params or run.algorithm) or run.seed is not None
-    path = _add_file(run, labels[FILE], folder, keys, has_settings) if FILE in labels else folder
+    path = _add_file(run, labels, folder, keys, has_settings) if FILE in labels else folder
     if is_only and has_settings and ID not in labels:
         # With no other run to tell it from, its columns only say what its settings leave out.
         known = {"env": run.env, "algorithm": run.algorithm, "seed": run.seed}
         labels = {label: value for label, value in labels.items() if known.get(label, "") is None}
     path = _add_columns(run, labels, path)
+    run.env = run.env or keys.env_name
     if labels and not is_only and ID not in labels:
-        run.name, run.is_named = _name(about, labels), False
+        run.name, run.is_named = _name(run, labels), False
     if ID in labels:
         # Its folder is the database's, whose name says nothing of one run.
         run.alone = not has_settings
     else:
         complete_from_path(run, path, has_settings)
-    run.env = run.env or keys.env_name
     if run.env is None:
         is_one_of_several = ID in labels or any(label not in (FILE, "run", "seed") for label in labels)
         run.place = experiment_folder(path / "run" if is_one_of_several and not is_only else path)

@@ -12,7 +12,7 @@ from rlboard.naming.conventions import CONVENTIONS, Convention
 
 # They say which run this is or how it was logged, and not what was trained.
 _BOOKKEEPING = re.compile(
-    r"format_version|versions|device|gpu(_id)?|log_every|notes|tag|sweep|sweep_name|seeds?|.*_seed|__.*__"
+    r"format_version|versions|(.*_)?device|(use_)?(gpus?|cuda)(_ids?)?|log_every|notes|tag|sweep|sweep_name|seeds?|.*_seed|__.*__"
     r"|(run|experiment|job|slurm_job)_id|uuid|pid|host|hostname|_?wandb.*|use_wandb|mlflow.*"
     r"|timestamp|date|datetime|start_time|started_at|finished_at|updated_at",
     re.IGNORECASE,
@@ -26,6 +26,7 @@ _OUTPUT = re.compile(
 )
 _ANY_PLACE = re.compile(rf".*{_PLACE}", re.IGNORECASE)
 _INPUT_OR_OUTPUT = re.compile(rf"(checkpoint|ckpt|model|config)?{_PLACE}", re.IGNORECASE)
+_NAME_OF_RUN = re.compile(r"(.*_)?(run|exp|experiment)(_name)?")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -81,8 +82,9 @@ class _Separator:
             return isinstance(value, bool)
         if name == "time":
             return isinstance(value, str) or (isinstance(value, int | float) and value > 1e9)
-        if name in ("id", "run", "experiment") and at_top and name not in self._listed:
-            return name == "id" or value == self._folder.name
+        is_own_name = value == self._folder.name and _NAME_OF_RUN.fullmatch(name)
+        if is_own_name or (name == "id" and at_top):
+            return True
         is_known = name in self._listed or _BOOKKEEPING.fullmatch(key) or _OUTPUT.fullmatch(key)
         # Spinning Up writes an open file as a key.
         return bool(is_known) or key.startswith("<_io.") or self._is_own_place(key, value)
@@ -120,7 +122,8 @@ def _take_algorithm(config: dict[str, Any], conventions: list[Convention]) -> st
     named = (_at(config, path) for convention in conventions for path in convention.algorithm)
     in_a_section = next(filter(None, named), None)
     if in_a_section and not any(_at(config, key) for key in ("algorithm", "algo")):
-        return algorithm_name(in_a_section)
+        # Hydra names a class, such as drqv2.DrQV2Agent.
+        return algorithm_name(in_a_section.rpartition(".")[2].removesuffix("Agent") or in_a_section)
     algorithm = to_text(take(config, "algorithm", "algo"))
     return algorithm and algorithm_name(algorithm)
 
@@ -142,6 +145,10 @@ def from_config(folder: Path, config: dict[str, Any], source: str) -> Descriptio
             config[field], config[f"{section}_settings"] = name, config.pop(section)
     conventions = [each for each in CONVENTIONS if not each.recognised_by or each.recognised_by in config]
     env, algorithm = _take_env(config, conventions), _take_algorithm(config, conventions)
+    for section in (each.env_kwargs for each in conventions if isinstance(config.get(each.env_kwargs), dict)):
+        config.setdefault(
+            "env_kwargs", {key: value for key, value in config.pop(section).items() if value != env}
+        )
     params, tags = _take_object(config, "params"), take(config, "tags") or config.get("tag")
     # In RLlib's files, and others, this is a section of parameters and not a name.
     model = None if isinstance(config.get("model"), dict) else take(config, "model")

@@ -1,6 +1,7 @@
 """The files that hold a folder's results, in the order in which they are preferred."""
 
 import re
+import string
 from itertools import groupby
 from pathlib import PurePath
 
@@ -11,7 +12,8 @@ from rlboard.app.readers.formats.events import opening
 from rlboard.app.readers.guesses import ALGORITHM, has_seed
 from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.protocol import Source, Survey
-from rlboard.app.readers.tables import run_in_name, table_sources
+from rlboard.app.readers.table_runs import run_in_name
+from rlboard.app.readers.tables import EVALUATION_MONITOR, table_sources
 from rlboard.naming.names import is_held_out
 
 RAY_RESULTS = "result.json"
@@ -19,12 +21,18 @@ HPARAMS = "hparams/"
 """The prefix of the metrics that were given to `add_hparams`."""
 # Copies of the configuration, and ids that may happen to look like numbers.
 _RAY_NOT_METRICS = ("config/", "trial_id", "experiment_id", "experiment_tag")
-_ALWAYS_PARTS = ("tb", "tensorboard", "summaries", ".summary/0", "scalars")
-_PARTS_BESIDE_SETTINGS = ("log", "logs", "csv", "events", "summary", "tb_logs", "tensorboard_logs")
-_TRAINING = ("train", "training")
-_EVALUATION = re.compile(r"(eval(uation)?s?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
+_PARTS = (
+    *("tb", "tensorboard", "summaries", ".summary/0", "scalars"),
+    *("log", "logs", "csv", "events", "summary", "tb_logs", "tensorboard_logs"),
+)
+_TRAINING = ("train", "training", "actor", "train_loop", "learner")
+_EVALUATION = re.compile(r"(eval(uations?|uator|s)?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
 _SB3_TENSORBOARD = re.compile(rf"{ALGORITHM.pattern}_\d+", re.IGNORECASE)
-_OUTPUT = re.compile(r"nn|params|texts|.*(checkpoint|ckpt|model|weight|polic|video|plot|figure|image).*", re.I)
+_OUTPUT = re.compile(
+    r"nn|params|texts|.*(checkpoint|ckpt|model|weight|polic|video|plot|figure|image).*", re.I
+)
+_CHECKPOINT = re.compile(r"checkpoint-(\d{1,15})")
+_TRAINER_STATE = "trainer_state.json"
 _TIME = re.compile(r"\d{10}\.\d+")
 _MOST_SUBFOLDERS = 200
 
@@ -32,7 +40,12 @@ _MOST_SUBFOLDERS = 200
 def _monitor_run(name: str) -> str:
     """Parallel environments are told apart by numbers, and runs by more than that."""
     stem = run_in_name(PurePath(name).stem)
-    return stem if has_seed(stem) else re.sub(r"[-_. ]*(env|worker|rank)?[-_. ]*\d+", "", stem)
+    if has_seed(stem):
+        return stem
+    words = (
+        word if ALGORITHM.fullmatch(word) else word.rstrip(string.digits) for word in re.split("[-_. ]", stem)
+    )
+    return "_".join(word for word in words if word not in ("", "env", "worker", "rank"))
 
 
 def _monitors(listing: Listing) -> list[Source]:
@@ -89,10 +102,7 @@ def _evaluation_parts(listing: Listing, has_evaluations: bool) -> list[Source]:
         found = _part(listing, name)
         for source in found:
             if source.format == "monitor":
-                reason = (
-                    "it is a monitor of evaluation episodes, which does not say at what step they were played"
-                )
-                listing.findings.unread |= dict.fromkeys(source.files, reason)
+                listing.findings.unread |= dict.fromkeys(source.files, EVALUATION_MONITOR)
             elif source.format == "evaluations" and not has_evaluations:
                 sources.append(source)
                 has_evaluations = True
@@ -131,7 +141,7 @@ def _writers_parts(listing: Listing) -> list[Source]:
 
 
 def _is_part_of_a_run(name: str) -> bool:
-    is_listed = name in (*_TRAINING, *_ALWAYS_PARTS, *_PARTS_BESIDE_SETTINGS)
+    is_listed = name in (*_TRAINING, *_PARTS)
     return is_listed or name.startswith(".") or bool(_EVALUATION.fullmatch(name) or _OUTPUT.fullmatch(name))
 
 
@@ -142,7 +152,8 @@ def _joined(listing: Listing, own: list[Source]) -> list[Source]:
         # Among the folders of runs, one may happen to be named `train`.
         return []
     formats = {source.format for source in own}
-    names = [*_TRAINING, *_ALWAYS_PARTS, *(_PARTS_BESIDE_SETTINGS if config_file(listing) else ())]
+    names = [*_TRAINING, *_PARTS]
+    names += [f"scalars/{name}" for name in listing.inside("scalars").folders[:_MOST_SUBFOLDERS]]
     launches = list(filter(_SB3_TENSORBOARD.fullmatch, listing.folders))
     if len(launches) == 1 and formats & {"monitor", "evaluations"}:
         names += launches
@@ -162,6 +173,21 @@ def _joined(listing: Listing, own: list[Source]) -> list[Source]:
     ]
 
 
+def _checkpoints(listing: Listing) -> list[str]:
+    """Hugging Face's, each of which has a copy of the log so far. The latest is first."""
+    numbered = filter(None, map(_CHECKPOINT.fullmatch, listing.folders))
+    names = [found[0] for found in sorted(numbered, key=lambda found: -int(found[1]))]
+    return names if any(listing.named(f"{name}/{_TRAINER_STATE}") for name in names[:2]) else []
+
+
+def _in_checkpoints(listing: Listing) -> list[Source]:
+    if listing.named(_TRAINER_STATE):
+        return []
+    copies = (listing.named(f"{name}/{_TRAINER_STATE}") for name in _checkpoints(listing))
+    latest = next(filter(None, copies), ())
+    return [Source("json", latest, keys=listing.keys(latest[0]))] if latest else []
+
+
 def _with_evaluations(sources: list[Source]) -> list[Source]:
     """Monitor files are read with `evaluations.npz`, whose episodes they may hold too."""
     evaluations = next((source.files for source in sources if source.format == "evaluations"), ())
@@ -177,11 +203,13 @@ def all_sources(listing: Listing) -> list[Source]:
     """The well-known files, then any other logs, and then those in subfolders that are parts of the run."""
     if listing.findings.sources is None:
         own = _sources_in(listing)
-        listing.findings.sources = _with_evaluations(own + _joined(listing, own))
+        listing.findings.sources = _with_evaluations(own + _joined(listing, own) + _in_checkpoints(listing))
     return listing.findings.sources
 
 
 def survey_of(listing: Listing, described_by: tuple[str, ...] = (), owns: tuple[str, ...] = ()) -> Survey:
     sources = all_sources(listing)
     homes = [source.files[0].rpartition("/")[0] for source in sources]
-    return Survey(sources, config_file(listing), described_by, owns, home=homes[0] if all(homes) else "")
+    checkpoints = tuple(_checkpoints(listing))
+    home = homes[0] if all(homes) and not checkpoints else ""
+    return Survey(sources, config_file(listing), described_by, owns + checkpoints, home)

@@ -75,6 +75,17 @@ def _relation(file: _File, earlier_files: list[_File]) -> Relation:
     return "launch" if 2 * sum(starts) > len(starts) and not file.purges else "resume"
 
 
+def _shared_by_workers(files: list[_File]) -> set[str]:
+    """The returns that a concurrent file has, and an earlier one too."""
+    shared: set[str] = set()
+    seen: set[str] = set()
+    for file in files if any(each.relation == "concurrent" for each in files) else ():
+        returns = set(filter(is_return, file.first_steps))
+        shared |= returns & seen if file.relation == "concurrent" else set()
+        seen |= returns
+    return shared
+
+
 class _Reader:
     def __init__(self, state: _State, reading: Reading) -> None:
         self._state, self._reading = state, reading
@@ -131,11 +142,11 @@ class _Reader:
         if file.relation is None and (scalars or file.purges):
             self._begin(name, file, earlier)
         curves = Curves(launch=state.launch, series=scalars, rewind_all=block.purge_step)
-        for tag in scalars.keys() & new_tags & state.spans.keys():
-            first, (start, _, highest) = file.first_steps[tag], state.spans[tag]
+        for tag in scalars.keys() & new_tags & file.earlier.keys() if file.relation == "resume" else ():
+            first, (start, _, highest) = file.first_steps[tag], file.earlier[tag]
             if first > highest:
                 continue
-            if file.relation == "resume" and (highest == start or not is_at_start(first, start, highest)):
+            if highest == start or not is_at_start(first, start, highest):
                 curves.rewinds[tag] = first
             elif is_return(tag) and not file.purges:
                 state.mixed.add(tag)
@@ -157,7 +168,7 @@ class _Reader:
             notes.append(f"the event files have {TOO_MANY_KEYS}")
         notes += [
             f"{tag} was logged over the same steps more than once, as by several workers; all are kept"
-            for tag in sorted(state.mixed)
+            for tag in sorted(state.mixed | _shared_by_workers(list(state.files.values())))
         ]
         units = {event_unit_of(tag) for tag in state.spans if is_return(tag)}
         return Batch(

@@ -19,7 +19,13 @@ def _rows_in(document: Any, problems: list[tuple[int, str]]) -> list[Any]:
     if isinstance(document, dict) and isinstance(document.get("log_history"), list):
         return list(document["log_history"])
     if isinstance(document, list):
-        return document
+        # TensorBoard exports a list of time, step and value for each point.
+        return [
+            dict(zip(("wall_time", "step", "value"), row, strict=True))
+            if type(row) is list and len(row) == 3
+            else row
+            for row in document
+        ]
     lists = (
         {key: each for key, each in document.items() if isinstance(each, list)}
         if isinstance(document, dict)

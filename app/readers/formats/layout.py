@@ -153,8 +153,19 @@ def _named_labels(sample: _Sample, chosen: dict[str, str]) -> dict[str, str]:
 
 def _may_be_parameter(key: str) -> bool:
     return (
-        step_rank(key) is None and not meaning_of(key, True) and simple(key) not in {*TIME_KEYS, *WORKER_KEYS}
+        step_rank(key) is None
+        and not meaning_of(key, True)
+        and simple(key) not in {*TIME_KEYS, *WORKER_KEYS, *LABELS}
     )
+
+
+def _puts_steps_in_order(sample: _Sample, layout: Layout, keys: list[str]) -> bool:
+    """Whether steps that fall or repeat no longer do once these columns also tell runs apart."""
+    before = sample.changes(sample.step, layout.labels)
+    after = sample.changes(sample.step, [*layout.labels, *keys])
+    mends_falls = (before < 0).any() and (after >= 0).all()
+    mends_repeats = 4 * np.count_nonzero(before == 0) >= len(before) > 0 and (after > 0).all()
+    return bool(mends_falls or mends_repeats) and 2 * len(after) >= len(sample.rows)
 
 
 def _add_parameters(sample: _Sample, layout: Layout) -> None:
@@ -171,18 +182,27 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
             varying[key] = codes
     if not varying:
         return
-    before = sample.changes(sample.step, layout.labels)
-    after = sample.changes(sample.step, [*layout.labels, *varying])
-    mends_falls = (before < 0).any() and (after >= 0).all()
-    mends_repeats = 4 * np.count_nonzero(before == 0) >= len(before) > 0 and (after > 0).all()
-    if (mends_falls or mends_repeats) and 2 * len(after) >= len(sample.rows):
-        layout.labels |= {key: f"={key}" for key in varying}
-        return
+    if _puts_steps_in_order(sample, layout, list(varying)):
+        needed = list(varying)
+        # One with a value for each run, such as the machine's name, is the first to be done without.
+        for key in sorted(varying, key=lambda key: -len(np.unique(varying[key]))):
+            if _puts_steps_in_order(sample, layout, fewer := [each for each in needed if each != key]):
+                needed = fewer
+        layout.labels |= {key: f"={key}" for key in needed}
     runs = len(np.unique(sample.groups(layout.labels)))
     for key, codes in varying.items():
         # Each run has one value, which it shares with some other.
         if not sample.changes(codes, layout.labels).any() and len(np.unique(codes)) < runs:
             layout.labels[key] = f"={key}"
+
+
+def _are_lengths(changes: NDArray[np.float64], step_key: str, episodes_start_again: bool) -> bool:
+    """By the changes of the step from one episode to the next. A total rises, and a length also falls."""
+    rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
+    if rises or falls:
+        return bool(4 * falls >= rises)
+    # Either all episodes are equally long, or they are those of evaluations.
+    return len(changes) > 0 and step_key.lower().endswith("s") and not episodes_start_again
 
 
 def _judge_steps(sample: _Sample, layout: Layout) -> None:
@@ -195,9 +215,9 @@ def _judge_steps(sample: _Sample, layout: Layout) -> None:
         is_one_reward = simple(layout.returns or "") in ("reward", "rewards")
         if is_one_reward and len(within) > len(between) and (within == 1).all():
             layout.rows_are = "transitions"
-        elif is_plain_step and 5 * np.count_nonzero(between <= 0) > len(between):
+        elif is_plain_step and _are_lengths(between, layout.step or "", bool((episodes < 0).any())):
             layout.rows_are = "episodes"
-    elif simple(layout.step or "") == "steps" and falls > 3 and 4 * falls > len(change) > 2 * falls * 0.6:
+    elif simple(layout.step or "") == "steps" and falls > 3 and 0.25 < falls / len(change) < 0.75:
         layout.rows_are = "episodes"
     if layout.rows_are == "points":
         layout.unordered = bool((falls > 3 and 4 * falls > len(change)) or 1 < falls == len(change))

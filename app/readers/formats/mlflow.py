@@ -56,14 +56,17 @@ def facts_of(run: MlflowRun) -> Facts:
 
 
 def read_mlflow_files(reading: Reading, cursor: Any) -> Iterator[Batch]:
-    state = msgspec.convert(cursor, _Files)
-    for name in reading.source.files:
+    state, waiting = msgspec.convert(cursor, _Files), list(reading.source.files)
+    while waiting:
+        name = waiting.pop(0)
         key = clean_text(name.removeprefix(f"{METRICS_FOLDER}/"))
         for block in new_points(reading.folder / name, state.positions.get(name, Position())):
             if block.restart:
-                yield Batch({}, restart=True)
-                yield from read_mlflow_files(reading, {})
-                return
+                # The encodings are kept, or the discovery of one would start it all again for ever.
+                starts = {each: Position(encoding=at.encoding) for each, at in state.positions.items()}
+                state, waiting = _Files(starts | {name: block.end}), list(reading.source.files)
+                yield Batch(state, restart=True)
+                break
             batch = Batch(state, [Curves()], step_key="step")
             batch.warnings = [f"{name} {problem}" for problem in block.problems]
             state.steps.add(key, block.series, batch.runs[0], batch.warnings)

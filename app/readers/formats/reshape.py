@@ -8,7 +8,7 @@ import numpy as np
 from rlboard.app.readers.formats.table import Column, Table
 from rlboard.naming.names import METRIC_NAME_KEYS, PHASE_KEYS, TIME_KEYS, is_held_out, simple, step_rank
 
-_WANDB_COLUMN = re.compile(r"(?P<run>.+?) - (?P<key>.+?)(?P<band>__MIN|__MAX)?")
+_WANDB_COLUMN = re.compile(r"(?P<run>.+) - (?P<key>.+?)(?P<band>__MIN|__MAX)?")
 _SEED_COLUMN = re.compile(r"(?:seed|run|trial)[-_ ]?(\d+)", re.IGNORECASE)
 _TRAINING = re.compile(r"train(ing)?|rollout|collect|expl(oration)?", re.IGNORECASE)
 

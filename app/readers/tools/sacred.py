@@ -21,9 +21,9 @@ SILENCE_SECONDS = 120
 class SacredReader:
     def survey(self, listing: Listing) -> Survey | None:
         metrics, info = listing.named("metrics.json"), listing.named(INFO)
-        if not (
-            {_RUN, "config.json"} <= listing.files.keys() and (metrics or info or "cout.txt" in listing.files)
-        ):
+        if not {_RUN, "config.json"} <= listing.files.keys():
+            return None
+        if not (metrics or info or '"heartbeat"' in listing.peek(listing.files[_RUN])):
             return None
         sources = [
             Source("sacred", files, copy_of=copy_of, keys=listing.keys(files[0]))

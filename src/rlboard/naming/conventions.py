@@ -16,6 +16,8 @@ class Convention(NamedTuple):
     train_return: tuple[str, ...] = ()
     eval_return: tuple[str, ...] = ()
     episode_length: tuple[str, ...] = ()
+    summary_columns: tuple[str, ...] = ()
+    """In a table that has all of these, the first is the return of evaluation."""
     event_unit: Unit = "steps"
     """What the step counts when it writes these returns to an event file."""
     settings: tuple[str, ...] = ()
@@ -26,6 +28,8 @@ class Convention(NamedTuple):
     """A setting that it always has. Without that, the names below are not taken to be its."""
     env: tuple[str, ...] = ()
     """Where its settings name the environment, with sections joined by dots."""
+    env_kwargs: str = ""
+    """The section with the environment's arguments."""
     algorithm: tuple[str, ...] = ()
     bookkeeping: tuple[str, ...] = ()
     """Settings that say where or how a run was logged, and not what was trained."""
@@ -57,7 +61,7 @@ CONVENTIONS = (
     ),
     Convention(
         "Stable-Baselines3 and OpenAI Baselines",
-        steps=("time/total_timesteps", "misc/total_timesteps"),
+        steps=("time/total_timesteps", "misc/total_timesteps", "TimestepsSoFar", "total/steps"),
         train_return=("rollout/ep_rew_mean", "eprewmean", "mean 100 episode reward"),
         eval_return=("eval/mean_reward", "eval_eprewmean"),
         episode_length=("rollout/ep_len_mean", "eplenmean"),
@@ -118,8 +122,8 @@ CONVENTIONS = (
     Convention(
         "Tianshou",
         steps=("train/env_step", "test/env_step"),
-        train_return=("train/reward", "train/returns_stat/mean", "training/returns_stat/mean", "train/rew"),
-        eval_return=("test/reward", "test/returns_stat/mean", "test/rew"),
+        train_return=("train/returns_stat/mean", "training/returns_stat/mean"),
+        eval_return=("test/returns_stat/mean", "test/rew"),
         episode_length=("train/length", "train/lens_stat/mean"),
     ),
     Convention(
@@ -135,6 +139,7 @@ CONVENTIONS = (
         episode_length=("exploration/path length Mean", "expl/path length Mean"),
         settings=("variant.json",),
         env=("expl_environment_kwargs.env_name", "eval_environment_kwargs.env_name"),
+        env_kwargs="expl_environment_kwargs",
         bookkeeping=("unique_id", "exp_id"),
     ),
     Convention(
@@ -169,11 +174,30 @@ CONVENTIONS = (
         "Hydra",
         settings=(".hydra/config.yaml",),
         env=("task_name",),
-        algorithm=("agent.name",),
+        algorithm=("agent.name", "agent._target_"),
         bookkeeping=("hydra", "work_dir", "use_tb", "save_video"),
     ),
-    Convention("d3rlpy", eval_return=("environment",)),
-    Convention("TorchRL", train_return=("r_training",), eval_return=("r_evaluation",)),
+    Convention("TorchRL", eval_return=("total_r_evaluation",)),
+    Convention("PFRL", summary_columns=("mean", "median", "stdev")),
+    Convention("Acme", steps=("actor_steps",)),
+    Convention(
+        "Dopamine",
+        train_return=("Train/AverageReturns",),
+        eval_return=("Eval/AverageReturns",),
+        event_unit="iterations",
+    ),
+    Convention(
+        "Berkeley's CS285",
+        steps=("Train_EnvstepsSoFar",),
+        train_return=("Train_AverageReturn",),
+        eval_return=("Eval_AverageReturn",),
+        event_unit="iterations",
+    ),
+    Convention(
+        "BenchMARL",
+        train_return=("collection/reward/episode_reward_mean",),
+        eval_return=("eval/reward/episode_reward_mean",),
+    ),
     Convention(
         "TF-Agents",
         train_return=("Metrics/AverageReturn",),

@@ -96,7 +96,7 @@ def _listed() -> dict[str, Meaning]:
 
 _LISTED = _listed()
 _EVENT_UNITS = {
-    simple(name): convention.event_unit
+    name: convention.event_unit
     for convention in CONVENTIONS
     for name in (*convention.train_return, *convention.eval_return)
 }
@@ -131,7 +131,7 @@ def _made_up_return(name: str, by_episode: bool) -> Meaning | None:
     if len(nouns) != 1:
         return None
     is_of_episodes = "episode" in words
-    if nouns == ["short"] and not is_of_episodes:
+    if nouns == ["short"] and not is_of_episodes and name != "rew":
         return None
     # A score may be anything's, unless more is said.
     if nouns == ["score"] and not (is_of_episodes or by_episode or {"mean", "held_out"} & set(words)):
@@ -155,7 +155,8 @@ def is_return(key: str) -> bool:
 
 
 def event_unit_of(return_key: str) -> Unit:
-    return _EVENT_UNITS.get(simple(return_key), "steps")
+    """By the very spelling, since other scripts use much the same names with steps."""
+    return _EVENT_UNITS.get(return_key, "steps")
 
 
 def is_known(key: str) -> bool:

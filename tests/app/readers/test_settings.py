@@ -82,6 +82,34 @@ def test_where_each_tool_names_the_task(found, name, text, expected):
     assert (run.env, run.algorithm, run.seed) == expected
 
 
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [
+        ("CQL_walker2d-medium-v0_4_20220509013707", ("walker2d-medium-v0", "cql", 4)),
+        ("Ant-v4/mine/3/240101-120000", ("Ant-v4", None, 3)),
+        ("ppo-hopper/ppo-hopper_s1", ("hopper", "ppo", 1)),
+        ("MiniGrid-DoorKey-5x5-v0_ppo_seed2", ("MiniGrid-DoorKey-5x5-v0", "ppo", 2)),
+        ("variant", (None, None, None)),
+    ],
+)
+def test_what_a_path_says(found, folder, expected):
+    [run] = found({f"{folder}/log.csv": LOG})
+    assert (run.env, run.algorithm, run.seed) == expected
+
+
+def test_equal_settings_with_no_environment_are_not_pooled_across_names(groups):
+    names = ["trading-1", "trading-2", "routing-1"]
+    assert groups(*({"exp_name": name, "lr": 1, "seed": seed} for seed, name in enumerate(names))) == 2
+
+
+def test_a_printed_namespace_is_settings(found):
+    printed = (
+        "train.py --env E\n\nNamespace(algo='ppo', env='E', seed=3, lr=0.001, sizes=[1, 2])\n\nU 1 | F 2\n"
+    )
+    [run] = found({"a/log.txt": printed, "a/log.csv": LOG})
+    assert (run.env, run.algorithm, run.seed, run.params) == ("E", "ppo", 3, {"lr": 0.001, "sizes": [1, 2]})
+
+
 def test_our_own_runs_that_differ_in_a_setting_of_a_later_release_are_not_pooled(found):
     files = {}
     for number in (1, 2):

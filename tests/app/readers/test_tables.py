@@ -203,6 +203,17 @@ def test_a_table_that_was_sorted_by_something_else_loses_no_row():
     assert (series["reward"], warnings) == ([(step, step) for step in sorted(steps)], [])
 
 
+def test_files_with_the_same_columns_never_hide_one_another(found):
+    files = {f"a/{name}.csv": table("step,success", [1, 1]) for name in ("left", "right")}
+    files |= {f"b/{name}.csv": table("step,loss", [1, 1]) for name in ("actor", "critic")}
+    runs = found(files | {"b/reward.csv": table("step,reward", [1, 1])})
+    assert [run.keys for run in runs] == [
+        ["success"],
+        ["success"],
+        ["actor/loss", "critic/loss", "reward", "train_return"],
+    ]
+
+
 def test_the_file_with_the_return_is_read_however_many_others_there_are(found):
     losses = {f"a/loss_{number}.csv": table(f"step,loss{number}", [1, 0]) for number in range(19)}
     [run] = found(losses | {"a/reward.csv": table("step,reward", [1, 5])})
@@ -214,13 +225,33 @@ def test_the_file_with_the_return_is_read_however_many_others_there_are(found):
     [
         ({"run-PPO_1-tag-rollout_ep_rew_mean.csv": "Wall time,Step,Value\n1.7e9,10,5\n"}, "train_return"),
         ({"environment.csv": "1,10,5\n", "loss.csv": "1,10,0.1\n", "params.json": "{}"}, "eval_return"),
-        ({"scalars/r_training.csv": "10,5\n"}, "train_return"),
+        ({"scalars/eval/reward.csv": "10,5\n"}, "eval_return"),
+        ({"scores.txt": "steps\tepisodes\tmean\tmedian\tstdev\n10\t2\t5\t4\t1\n"}, "eval_return"),
+        ({"run-a-tag-charts_episodic_return (1).json": "[[1.7e9, 10, 5]]"}, "train_return"),
+        (
+            {
+                f"checkpoint-{n}/trainer_state.json": {"log_history": [{"step": n, "reward": n / 2}]}
+                for n in (4, 10)
+            },
+            "train_return",
+        ),
         ({"trainer_state.json": json.dumps({"log_history": [{"step": 10, "reward": 5}]})}, "train_return"),
         ({"results.json": json.dumps({"timesteps": [10], "eval_returns": [[4, 6]]})}, "eval_return"),
         ({"eval.csv": "step,episode_reward\n10,5\n"}, "eval_return"),
         ({"progress.txt": "Epoch\taverage-episode-return\ttotal-env-interacts\n0\t5\t10\n"}, "train_return"),
     ],
-    ids=["tensorboard", "d3rlpy", "torchrl", "trl", "lists", "eval.csv", "hyphens"],
+    ids=[
+        "tensorboard",
+        "d3rlpy",
+        "torchrl",
+        "pfrl",
+        "tensorboard json",
+        "checkpoints",
+        "trl",
+        "lists",
+        "eval.csv",
+        "hyphens",
+    ],
 )
 def test_other_shapes_of_file(found, files, metric):
     [run] = found({f"a/{name}": text for name, text in files.items()})
@@ -237,6 +268,9 @@ def test_whatever_looks_like_a_log_and_is_not_read_is_named(found, skipped, monk
         "rewards.pkl": ("", "pickles are never loaded"),
         "results.xlsx": ("", "spreadsheets"),
         "train.log": ("step: 1, reward: 2\nstep: 2, reward: 3\n", "not a table"),
+        "atari.json": ('[{"Iteration": 1, "Value": 2}]', "lacks a known step or a known return"),
+        "numbers.csv": ("1,2\n3,4\n", "no header"),
+        "export.csv": ("Name,State,Created,Runtime,reward,step\na,finished,x,1,2,3\n", "table of runs"),
         "log.csv.gz": ("", "compressed"),
     }
     assert found({name: text for name, (text, _) in files.items()} | {"model.pkl": "", "notes.txt": ""}) == []
