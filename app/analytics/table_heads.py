@@ -21,7 +21,6 @@ from rlboard.naming.names import is_known
 TABLE_FORMATS = ("csv", "jsonl", "json")
 FIRST_ROWS = 5
 _LONGEST_CELL = 200
-_PEEKED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def _columns(table: Table, text: str) -> list[str]:
 
 @lru_cache(maxsize=128)
 def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Head:
-    text, table = peek_text(path, _PEEKED_BYTES), Table.from_rows([])
+    text, table = peek_text(path), Table.from_rows([])
     with suppress(OSError, ValueError, RecursionError):
         table = _start(path, kind, header, text)
     if not table.numeric_keys:

@@ -44,7 +44,7 @@ def test_a_name_for_the_environment_is_refused_where_every_run_has_one(home):
 def test_unread_files_are_told_of_briefly_beside_runs(home):
     lines = cli("list", cwd=home).stderr.splitlines()
     assert len(lines) == 4
-    assert "try3.csv: none of its columns is known" in lines[0]
+    assert "try3.csv: it has no header" in lines[0]
     assert lines[-1].startswith("Skipped 2 more; `rlboard folders`")
 
 

@@ -30,6 +30,7 @@ PAGES = (
     "/sql?query=FROM runs",
     "/sql?query=wrong",
     "/folders",
+    "/folders?table={table}&scope={table}&step_key=tick&return_key=gain",
     "/submit?method=pb2",
 )
 
@@ -60,7 +61,7 @@ def site(tmp_path_factory):
         run.log(100, {"eval_return": 5})
         base = {"env": "CartPole-v1", "algorithm": "ppo"}
         grid = server.client.submit_sweep(method="grid", base=base, space={"gamma": [0.9, 0.99]})
-        server.ids = {"grid": grid["id"], "queued": grid["runs"][0]}
+        server.ids = {"grid": grid["id"], "queued": grid["runs"][0], "table": watched / "mine" / "ticks.csv"}
         yield server
 
 
