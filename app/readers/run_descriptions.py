@@ -39,7 +39,7 @@ def with_facts(about: Description, facts: Facts, folder: Path) -> Description:
 
 
 def _seed_and_rest(name: str, is_a_seed: bool) -> tuple[int | str | None, str]:
-    """`is_a_seed` is the user's word that the names of files tell seeds apart, by their last number if any."""
+    """`is_a_seed` is the user's word that files' names tell seeds apart, by their last number if any."""
     if seed_in(name) is not None or not is_a_seed:
         return seed_in(name), without_seed(name)
     numbered = re.fullmatch(r"(.*?)[-_. ]*(\d{1,15})(\D*)", name)

@@ -1,6 +1,8 @@
 """The metrics of MLflow's runs: a file for each in `mlruns`, or rows in its SQLite database."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,7 +11,7 @@ from rlboard.app.readers.formats.keyed_series import KeySteps
 from rlboard.app.readers.formats.mlflow_db import new_metrics, read_runs
 from rlboard.app.readers.formats.mlflow_files import new_points
 from rlboard.app.readers.formats.mlflow_runs import MlflowRun
-from rlboard.app.readers.formats.tail import Position
+from rlboard.app.readers.formats.tail import Position, open_regular
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import ID, Batch, Curves, Facts, Reading
 
@@ -55,6 +57,12 @@ def facts_of(run: MlflowRun) -> Facts:
     )
 
 
+def _ends_inside_a_line(path: Path) -> bool:
+    with open_regular(path) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+        return file.read().rstrip(b"\0")[-1:] not in (b"", b"\n", b"\r")
+
+
 def read_mlflow_files(reading: Reading, cursor: Any) -> Iterator[Batch]:
     state, waiting = msgspec.convert(cursor, _Files), list(reading.source.files)
     while waiting:
@@ -72,6 +80,12 @@ def read_mlflow_files(reading: Reading, cursor: Any) -> Iterator[Batch]:
             state.steps.add(key, block.series, batch.runs[0], batch.warnings)
             state.positions[name] = block.end
             yield batch
+    notes = [
+        f"{name} has no newline after its last line, which is read once it has"
+        for name, path in zip(reading.source.files, reading.paths, strict=True)
+        if _ends_inside_a_line(path)
+    ]
+    yield Batch(state, notes=notes, step_key="step")
 
 
 def _new_in_database(reading: Reading, state: _Database) -> Iterator[Batch]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,7 +45,9 @@ def _examine(cell: str) -> _Cell | None:
     """None if it is not a number."""
     if len(cell) > _MAX_LENGTH:
         return None
-    cell = _SPACES.sub("", cell.strip().removeprefix("'").replace("\u2212", "-"))
+    cell = _SPACES.sub(
+        "", unicodedata.normalize("NFKC", cell).strip().removeprefix("'").replace("\u2212", "-")
+    )
     if wrapped := _WRAPPED.fullmatch(cell):
         inner = (wrapped[1] or wrapped[2]).strip()
         return _Cell(inner, ".") if _is_float(inner) else None

@@ -87,7 +87,7 @@ def runs_in_columns(table: Table, metric: str) -> list[tuple[dict[str, str], Tab
     shared = {key: column for key, column in table.columns.items() if _is_axis(key) or " - " not in key}
     exported = [_WANDB_COLUMN.fullmatch(key) for key in table.columns if key not in shared]
     runs: dict[tuple[str, str], dict[str, Column]] = {}
-    if len(shared) == 1 and any(found and found["band"] for found in exported):
+    if any(found and found["band"] for found in exported):
         for found in exported:
             if found and not found["band"] and found["key"] != "_step":
                 runs.setdefault(("run", found["run"]), {})[found["key"]] = table.columns[found[0]]

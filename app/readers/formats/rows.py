@@ -1,6 +1,8 @@
 """From the rows of a growing table, in any format, to the curves of the runs in it."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -22,8 +24,10 @@ from rlboard.app.readers.formats.run_rows import Progress, RunRows
 from rlboard.app.readers.formats.table import MAX_KEYS, Table
 from rlboard.app.readers.formats.tail import BLOCK_BYTES
 from rlboard.app.readers.protocol import Batch, Curves, Reading
+from rlboard.spec.validation import quote
 
 MAX_RUNS = 5_000
+_MOST_NOTES = 5
 TOO_MANY_RUNS = f"holds more than {MAX_RUNS:,} runs, and the rest of it was not read"
 
 
@@ -203,6 +207,19 @@ def _layout_for(new: NewRows, state: _State, read: RowReader, reading: Reading) 
     return state.layout
 
 
+def _spelt_twice(runs: Collection[str]) -> list[str]:
+    """About names in one column that differ only as slips of typing make them."""
+    spellings: dict[tuple[str, str], set[str]] = {}
+    for label, value in {pair for labels in runs for pair in msgspec.json.decode(labels).items()}:
+        letters = re.sub(r"[\s\0.*]+(?!\d)", "", unicodedata.normalize("NFKC", value).casefold())
+        spellings.setdefault((label, letters), set()).add(value)
+    return sorted(
+        f"has both {' and '.join(map(quote, sorted(values)[:2]))}, which are taken to be different runs"
+        for values in spellings.values()
+        if len(values) > 1
+    )[:_MOST_NOTES]
+
+
 def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Batch:
     table, name = new.table, reading.source.files[0]
     problems = set(table.problems)
@@ -221,6 +238,7 @@ def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Ba
                 "row" if layout_now.rows_are == "transitions" else f"cumulative {layout_now.step}"
             )
             batch.unit = "steps"
+    batch.notes += [f"{name} {note}" for note in _spelt_twice(state.runs)]
     if state.run_count > MAX_RUNS:
         batch.notes.append(f"{name} {TOO_MANY_RUNS}")
     return batch

@@ -65,6 +65,11 @@ def test_what_changes_within_one_run_does_not_split_it(found, text):
     ]
 
 
+def test_a_name_that_is_spelt_in_two_ways_is_pointed_out(found):
+    runs = found({"log.csv": table("step,agent,reward", [1, "alpha", 1], [1, "b", 1], [2, "Alpha.", 1])})
+    assert runs[0].warnings == ["log.csv has both 'Alpha.' and 'alpha', which are taken to be different runs"]
+
+
 def test_a_label_that_is_written_once_holds_for_the_rows_below(found):
     rows = [[seed if step == 10 else "", step, seed] for seed in (1, 2) for step in STEPS]
     assert by_group(found({"log.csv": table("seed,step,reward", *rows)})) == [[1, 2]]

@@ -55,6 +55,11 @@ def test_mlflow_points_with_no_step_are_numbered(found, curve, tmp_path):
     assert (curve(run), run.env, run.params) == ([(0, 5), (1, 6), (2, 7)], "E", {"env_settings": {"size": 2}})
 
 
+def test_an_mlflow_line_with_no_newline_waits_and_says_so(found, curve):
+    [run] = found({"a/meta.yaml": "status: 3", "a/metrics/reward": "1 5 10\n2 6 2"})
+    assert (curve(run), "no newline" in run.warnings[0]) == ([(10, 5)], True)
+
+
 def test_an_mlflow_database_holds_many_runs_and_a_deleted_one_goes(found, curve, tmp_path):
     path = tmp_path / "runs" / "mlflow.db"
     path.parent.mkdir()
