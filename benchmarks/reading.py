@@ -149,8 +149,9 @@ def waits_during_arrival(server: Started, arriving: Path, runs: Path, rows: int)
     def is_read() -> bool:
         for path in OTHER_REQUESTS:
             timed_get(path).raise_for_status()
-        run = timed_get(f"/api/v1/runs/{arriving.name}")
-        return run.is_success and run.json()["step"] == rows * STEPS_PER_ROW
+        # A request for the new run itself waits for it, since it could otherwise only say that there is none.
+        listed = timed_get("/api/v1/runs").json()["runs"]
+        return any(run["step"] == rows * STEPS_PER_ROW for run in listed if run["id"] == arriving.name)
 
     # The first answers load templates and modules.
     is_read()

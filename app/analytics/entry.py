@@ -71,6 +71,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         files = [name for source in self.survey.sources if not source.copy_of for name in source.files]
         return sum(stamp[1] for stamp in stamps_of(self.path, files) if stamp)
 
+    def unread_bytes(self) -> int:
+        stamps = [stamp for track in self.tracks if not track.source.copy_of for stamp in track.stamps]
+        return self.data_bytes() - sum(stamp[1] for stamp in stamps if stamp)
+
     def can_be_stored(self) -> bool:
         """A name that is not valid Unicode cannot be encoded."""
         try:

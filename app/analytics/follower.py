@@ -33,7 +33,7 @@ class Follower:
     def __init__(self, index: Index) -> None:
         self.ready = threading.Event()
         """Set once the first scan is complete."""
-        self._index = index
+        self._index, index.is_followed = index, True
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="index", daemon=True)
         self._thread.start()

@@ -35,6 +35,7 @@ log = logging.getLogger("rlboard")
 
 LIVE_SECONDS = 60.0
 """A run counts as live, and is checked most often, for this long after its files last changed."""
+_MOST_BYTES_FOR_A_REQUEST = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Index:
         self._lock = threading.Condition()
         self._catalogue = Catalogue(self.series)
         self.listeners: list[Callable[[Change], None]] = []
+        self.is_followed = False
+        """Whether a thread of its own keeps it up to date."""
         self._searching = threading.Lock()
         self.choices = KeyChoices(keys or Keys())
         self.finder = FolderFinder(own, others, self.choices)
@@ -148,12 +151,20 @@ class Index:
     def series(self, wanted: Sequence[tuple[str, str]]) -> list[Series]:
         """One for each pair of run id and key; an empty one where there is no such run or key."""
 
+        def locate() -> tuple[PointStore, list[int | None]]:
+            with self._lock:
+                return self._points, [self._numbers(run_id).get(key) for run_id, key in wanted]
+
         def read() -> list[Series]:
-            numbers = [self._numbers(run_id).get(key) for run_id, key in wanted]
-            found = iter(self._points.read([number for number in numbers if number is not None]))
+            points, numbers = locate()
+            found = iter(points.read([number for number in numbers if number is not None]))
             return [EMPTY_SERIES if number is None else next(found) for number in numbers]
 
-        return self._repairing(read)
+        try:
+            return read()
+        except (KeyError, CacheDamaged):
+            # A series was replaced meanwhile, which cannot happen under the lock; or the cache needs repair.
+            return self._repairing(read)
 
     def export(self, run_ids: Iterable[str], folder: Path) -> tuple[list[str], dict[str, dict[str, int]]]:
         """Parquet files with every point, one of them new in `folder`; and each run's series in them."""
@@ -185,9 +196,17 @@ class Index:
     def refresh(self, run_id: str) -> None:
         """Brings one run up to date now, also one that has only just been made in the data folder."""
         if published := self._published.get(run_id):
-            self._update(published.folder)
+            if not self._is_left_to_the_follower(published.folder):
+                self._update(published.folder)
         elif found := self.finder.own_run(run_id):
             self._add(found)
+
+    def _is_left_to_the_follower(self, folder: _Folder) -> bool:
+        """When much has been added to another tool's files, a request gets the run as it was until then."""
+        entry = folder.entry
+        if not self.is_followed or entry.about.own_format or entry.keys != self._keys_for(folder):
+            return False
+        return entry.unread_bytes() > _MOST_BYTES_FOR_A_REQUEST
 
     def search(self) -> tuple[list[Found], list[str]]:
         """Folders that are new or have other files, and those of which anything else may have changed."""

@@ -7,11 +7,12 @@ reads a server's cache while the server goes on adding to it.
 import secrets
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property, wraps
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import duckdb
 import msgspec
@@ -118,7 +119,7 @@ class PointStore:
         self._unsorted: set[int] = set()
         """Remembered series whose order has not been checked since they grew."""
         if snapshot.recent:
-            columns = self._query(parquet_source([snapshot.recent]))
+            columns = _query(self._duckdb, parquet_source([snapshot.recent]))
             self._size = len(columns["series"])
             for name, values in columns.items():
                 self._recent[name][: self._size] = np.ma.filled(
@@ -190,25 +191,35 @@ class PointStore:
             self._remembered_points += total
             self._trim_memory()
 
-    @_locked
     def read(self, numbers: Sequence[int]) -> list[Series]:
-        if missing := sorted({number for number in numbers if number not in self._remembered}):
-            for number, series in zip(missing, self._fetch(missing), strict=True):
-                self._remembered[number] = [series]
-                self._unsorted.add(number)
-                self._remembered_points += len(series.step)
-        found = []
-        for number in numbers:
-            self._remembered.move_to_end(number)
-            pieces = self._remembered[number]
-            if len(pieces) > 1:
-                pieces[:] = [Series._make(map(np.concatenate, zip(*pieces, strict=True)))]
-            if number in self._unsorted:
-                self._unsorted.remove(number)
-                pieces[0] = _in_order(pieces[0])
-            found.append(pieces[0])
-        self._trim_memory()
-        return found
+        """In order of step. Raises `KeyError` for one that has been dropped.
+
+        Those that are not in memory are fetched without the lock, so that a long one holds up no other.
+        """
+        with self.lock:
+            found = {number: self._recall(number) for number in numbers if number in self._remembered}
+            if not (missing := sorted(set(numbers) - found.keys())):
+                return [found[number] for number in numbers]
+            whereabouts = self._whereabouts(missing)
+        fetched = _fetch(whereabouts)
+        with self.lock:
+            for number, series in zip(missing, fetched, strict=True):
+                if number not in self._remembered and self._counts.get(number) == len(series.step):
+                    self._remembered[number] = [series]
+                    self._remembered_points += len(series.step)
+            self._trim_memory()
+        found |= zip(missing, fetched, strict=True)
+        return [found[number] for number in numbers]
+
+    def _recall(self, number: int) -> Series:
+        self._remembered.move_to_end(number)
+        pieces = self._remembered[number]
+        if len(pieces) > 1:
+            pieces[:] = [Series._make(map(np.concatenate, zip(*pieces, strict=True)))]
+        if number in self._unsorted:
+            self._unsorted.remove(number)
+            pieces[0] = _in_order(pieces[0])
+        return pieces[0]
 
     @_locked
     def forget_remembered(self) -> None:
@@ -237,7 +248,7 @@ class PointStore:
         self._finish_segment()
         paths = sorted({path for homes in self._homes.values() for path in homes})
         if paths:
-            self._query(f"SELECT count(*) {parquet_source(paths)}")
+            _query(self._duckdb, f"SELECT count(*) {parquet_source(paths)}")
         return [*paths, self._write_recent(folder)]
 
     def _note_segment(self, path: str, numbers: Iterable[int]) -> None:
@@ -290,35 +301,64 @@ class PointStore:
                 Path(path).unlink(missing_ok=True)
                 raise OSError(f"the cache could not be written: {error}") from error
 
-    def _query(self, sql: str) -> dict[str, Any]:
-        try:
-            return self._duckdb.execute(sql).fetchnumpy()
-        except (duckdb.Error, UnicodeDecodeError) as error:
-            raise CacheDamaged(str(error)) from error
-
-    def _fetch(self, numbers: list[int]) -> list[Series]:
-        sources = []
+    def _whereabouts(self, numbers: list[int]) -> "_Whereabouts":
+        counts = [self._counts[number] for number in numbers]
         if paths := {path for number in numbers for path in self._homes.get(number, ())}:
             self._finish_segment()
-            sources.append(parquet_source(sorted(paths)))
+        recent = None
         if not self._in_recent.isdisjoint(numbers):
-            self._duckdb.register(
-                "recent", {name: values[: self._size] for name, values in self._recent.items()}
-            )
-            sources.append("FROM recent")
-        sql = load_query("read_points")
-        rows = self._query(
-            sql.format(sources=" UNION ALL ".join(sources), series=", ".join(map(str, numbers)))
-        )
+            rows = np.flatnonzero(np.isin(self._recent["series"][: self._size], numbers))
+            recent = {name: values[rows] for name, values in self._recent.items()}
+        return _Whereabouts(numbers, counts, sorted(paths), recent, self._duckdb.cursor() if paths else None)
+
+
+class _Whereabouts(NamedTuple):
+    """All that it takes to fetch some series as they were at one moment."""
+
+    numbers: list[int]
+    counts: list[int]
+    segments: list[str]
+    recent: Buffer | None
+    cursor: duckdb.DuckDBPyConnection | None
+
+
+def _query(connection: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
+    try:
+        return connection.execute(sql).fetchnumpy()
+    except (duckdb.Error, UnicodeDecodeError) as error:
+        raise CacheDamaged(str(error)) from error
+
+
+def _rows(where: _Whereabouts) -> Iterator[Buffer]:
+    """Many points come a segment at a time, since other threads stand still while DuckDB hands them over."""
+    if where.recent:
+        yield where.recent
+    if where.cursor:
+        is_much = sum(where.counts) > SEGMENT_POINTS
+        numbers = ", ".join(map(str, where.numbers))
+        with where.cursor as cursor:
+            for segments in [[each] for each in where.segments] if is_much else [where.segments]:
+                sql = load_query("read_points").format(sources=parquet_source(segments), series=numbers)
+                yield _query(cursor, sql)
+
+
+def _fetch(where: _Whereabouts) -> list[Series]:
+    starts = np.cumsum([0, *where.counts])
+    whole = {name: np.empty(starts[-1], _COLUMNS[name]) for name in Series._fields}
+    is_filled = np.zeros(starts[-1], bool)
+    fetched = 0
+    for rows in _rows(where):
         # Each row says where it belongs, so the order in which DuckDB returns them does not matter.
-        starts = np.cumsum([0, *(self._counts[number] for number in numbers)])
-        slots = starts[np.searchsorted(numbers, rows["series"])] + rows["position"]
-        order = np.full(starts[-1], -1)
-        if len(slots) == len(order) and slots.min() >= 0 and slots.max() < len(order):
-            order[slots] = np.arange(len(slots))
-        if order.min() < 0:
-            raise CacheDamaged("a segment does not hold the points that it should")
-        return [
-            Series._make(rows[name][part] for name in Series._fields)
-            for part in np.split(order, starts[1:-1])
-        ]
+        slots = starts[np.searchsorted(where.numbers, rows["series"])] + rows["position"]
+        if len(slots) and not 0 <= slots.min() <= slots.max() < len(is_filled):
+            raise CacheDamaged("a segment holds points that it should not")
+        is_filled[slots], fetched = True, fetched + len(slots)
+        for name, values in whole.items():
+            values[slots] = rows[name]
+    if not is_filled.all() or fetched != len(is_filled):
+        raise CacheDamaged("a segment does not hold the points that it should")
+    if len(where.numbers) == 1:
+        return [_in_order(Series(**whole))]
+    # Copies, or one short series that is remembered would keep all the others in memory.
+    parts_of = (slice(start, stop) for start, stop in pairwise(starts))
+    return [_in_order(Series._make(values[part].copy() for values in whole.values())) for part in parts_of]

@@ -57,7 +57,7 @@ def table_format(name: str) -> str | None:
     if path.name in CONFIG_NAMES:
         return None
     if path.suffix in _TEXTS:
-        return "csv" if _MENTIONS_RESULTS.search(path.stem) else None
+        return "csv"
     return "json" if path.suffix == ".json" else _TABLES.get(path.suffix)
 
 
@@ -122,18 +122,26 @@ def _is_chosen(source: Source, text: str, fields: set[str]) -> bool:
     return not set(map(simple, fields)).isdisjoint(map(simple, chosen))
 
 
+def _ends_in_rows_of_numbers(text: str) -> bool:
+    lines = text.splitlines()[1:MOST_LINES_ABOVE]
+    return len(lines) > 1 and all(numbered_columns([line]) for line in lines[-3:-1])
+
+
 def _check_other_text(log: Log, text: str, fields: set[str]) -> None:
     """A `.json`, `.txt` or `.log` file is mostly something else, so it must show both a step and a return."""
+    is_named_like_one = _MENTIONS_RESULTS.search(log.stem.lower())
     if log.source.format == "csv":
         header = find_header(text.splitlines(keepends=True)[:MOST_LINES_ABOVE], is_known)
         if header is None or not all(re.fullmatch(r"[^:=]{0,80}", name) for name in header.names):
-            raise _NoLog("it is not a table with a header")
+            if _ends_in_rows_of_numbers(text):
+                raise _NoLog(NOT_A_LOG)
+            raise _NoLog("it is not a table with a header") if is_named_like_one else _NoLog
         fields = set(header.names)
     has_step = bool(log.source.metric) or any(step_rank(field) is not None for field in fields)
     has_rows = log.source.format != "json" or "[" in text
     if has_rows and has_step and (log.returns or "log_history" in fields):
         return
-    if not (_MENTIONS_RESULTS.search(log.stem.lower()) or (has_rows and (has_step or log.returns))):
+    if not (is_named_like_one or _ends_in_rows_of_numbers(text) or (has_rows and (has_step or log.returns))):
         raise _NoLog
     raise _NoLog("it lacks a known step or a known return" if has_rows else "it has no rows, only a summary")
 
@@ -190,6 +198,12 @@ def _why_not_read(name: str) -> str | None:
     return _NOT_READ.get(path.suffix) if looks_like_a_log else None
 
 
+def _is_something_else(name: str) -> bool:
+    """Beside a tool's own logs, its other JSON and text files are, unless their names say otherwise."""
+    path = PurePath(name.lower())
+    return path.suffix not in _TABLES and not _MENTIONS_RESULTS.search(path.stem)
+
+
 def table_sources(listing: Listing, known: list[Source]) -> list[Source]:
     """The logs beside the `known` files. Whatever else looks like one is noted as unread."""
     used = {name for source in known for name in source.files}
@@ -199,9 +213,7 @@ def table_sources(listing: Listing, known: list[Source]) -> list[Source]:
     tables = [
         (name, kind)
         for name in names
-        if (kind := table_format(name))
-        # Beside a tool's own logs, its other JSON files are of other things.
-        and not (known and kind == "json" and not _MENTIONS_RESULTS.search(PurePath(name.lower()).stem))
+        if (kind := table_format(name)) and not (known and _is_something_else(name))
     ]
     for name, kind in tables[:MAX_TABLES]:
         try:

@@ -12,6 +12,7 @@ from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.table_heads import head_of
 from rlboard.app.db import annotations, jobs, key_choices
+from rlboard.app.readers.protocol import FILE
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
 from rlboard.app.services.key_checks import check_columns
@@ -120,6 +121,10 @@ class RunService:
         run, keys = self._index.run(run_id), {field: key for field, key in choice.named_keys().items() if key}
         if not keys:
             return
+        if field := next((field for field, key in keys.items() if key == FILE and field != "env_name"), None):
+            raise InvalidInput(
+                field, "files' names tell a folder's runs apart, so choose this for the folder"
+            )
         tables = tables_of_run(self._index, run_id)
         if not run.can.choose_columns and (field := min(keys.keys() - _OF_ANY_RUN, default=None)):
             raise InvalidInput(field, "rlboard wrote this run's settings, so they come from no other place")

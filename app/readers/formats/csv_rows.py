@@ -1,12 +1,14 @@
 """Tables of text, as scripts write them and as spreadsheets save them."""
 
 import csv
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.csv_header import (
     MOST_LINES_ABOVE,
@@ -26,6 +28,7 @@ from rlboard.spec.validation import quote
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
 
+_NUMBERS = msgspec.json.Decoder(list[float])
 _REPLACEMENT_CHARACTER = "\ufffd".encode()
 
 
@@ -69,18 +72,15 @@ class _Parser:
 
     def parse(self, text: str, first_line: int) -> Table:
         whole, newline, rest = text.rpartition("\n")
-        if newline and (columns := self._split_regular(whole + newline)):
-            count = len(columns[0])
-            tables = [self._table(np.arange(first_line, first_line + count), columns)]
-            text, first_line = rest, first_line + count
-        else:
-            tables = []
+        tables = []
+        if newline and (regular := self._regular(whole + newline, first_line)):
+            tables, text, first_line = [regular], rest, first_line + len(regular)
         table = Table.joined([*tables, *self._irregular(_lines(text), first_line)])
         table.problems = self.problems
         return table
 
-    def _split_regular(self, text: str) -> list[Sequence[str]] | None:
-        """The columns, if every line is a row with a cell for each. It is far faster than `csv`."""
+    def _regular(self, text: str, first_line: int) -> Table | None:
+        """The table, if every line is a row with a cell for each. It is far faster than `csv`."""
         delimiter, names = self._state.delimiter, self._state.names
         if delimiter == " " or len(names) < 2 or '"' in text or "#" in text:
             return None
@@ -93,8 +93,29 @@ class _Parser:
         has_blank_row = (np.diff(line_ends, prepend=-1) == len(names)).any()
         if has_blank_row or max(names, key=lambda name: (self._is_known(name), len(name))) in text:
             return None
+        lines = np.arange(first_line, first_line + len(line_ends))
+        with_points = np.bincount(np.searchsorted(ends, np.flatnonzero(data == ord("."))) % len(names))
+        if (numbers := self._plain_numbers(text, np.flatnonzero(with_points).tolist())) is not None:
+            return Table(lines, {name: (None, values) for name, values in zip(names, numbers, strict=True)})
         cells = text[:-1].replace("\n", delimiter).split(delimiter)
-        return [cells[place :: len(names)] for place in range(len(names))]
+        return self._table(lines, [cells[place :: len(names)] for place in range(len(names))])
+
+    def _plain_numbers(self, text: str, with_points: list[int]) -> list[NDArray[np.float64]] | None:
+        """Each column, if all cells are numbers as JSON has them, with points known to be decimal."""
+        state = self._state
+        if len(set(filter(None, state.names))) < len(state.names) or len(state.names) > MAX_KEYS:
+            return None
+        if any("." not in state.marks.get(state.names[place], Marks()).decimal for place in with_points):
+            return None
+        if state.delimiter != "," and "," in text:
+            return None
+        cells = text[:-1].replace("\n", ",").replace(state.delimiter, ",")
+        try:
+            numbers = _NUMBERS.decode(f"[{cells}]")
+        except msgspec.DecodeError:
+            return None
+        values = np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
+        return [column.copy() for column in values.reshape(-1, len(state.names)).T]
 
     def _records(self, lines: list[str], first_line: int) -> Iterator[tuple[int, list[str]]]:
         state, ran_out = self._state, []

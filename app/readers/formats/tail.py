@@ -163,6 +163,8 @@ class _Text:
         return self.encoding
 
     def convert(self, data: bytes, at_start: bool) -> bytes:
+        if self.encoding == _UTF8 and self._newline == "\n" and data.isascii():
+            return data
         text = data.decode(self.encoding, "replace")
         if at_start:
             text = text.removeprefix("\ufeff")

@@ -276,9 +276,16 @@ def test_whatever_looks_like_a_log_and_is_not_read_is_named(found, skipped, monk
         "atari.json": ('[{"Iteration": 1, "Value": 2}]', "lacks a known step or a known return"),
         "numbers.csv": ("1,2\n3,4\n", "no header"),
         "export.csv": ("Name,State,Created,Runtime,reward,step\na,finished,x,1,2,3\n", "table of runs"),
+        "run1.dat": ("tick gain\n1 2\n3 4\n5 6\n", "none of its columns"),
         "log.csv.gz": ("", "compressed"),
     }
-    assert found({name: text for name, (text, _) in files.items()} | {"model.pkl": "", "notes.txt": ""}) == []
+    assert (
+        found(
+            {name: text for name, (text, _) in files.items()}
+            | {"model.pkl": "", "notes.txt": "Try 2 seeds,\nthen 5.\n"}
+        )
+        == []
+    )
     assert skipped().keys() == files.keys()
     assert all(cause in skipped()[name] for name, (_, cause) in files.items())
 
