@@ -138,8 +138,8 @@ def select_tasks(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> l
 def default_task(tasks: Sequence[SelectedTask], is_plain_preferred: bool = True) -> SelectedTask:
     """Of some tasks of one environment: the only one, or else the plain one, with its newest code."""
     first = tasks[0]
-    is_only = all(each.task.env_kwargs == first.task.env_kwargs for each in tasks)
-    if is_only or (is_plain_preferred and not first.task.env_kwargs):
+    is_only = all(each.task.is_version_of(first.task) for each in tasks)
+    if is_only or (is_plain_preferred and not (first.task.env_kwargs or first.task.origin)):
         return first
     choices = [f"{each.task.id} for {each.task.label}" for each in tasks[:_MOST_NAMED]]
     if len(tasks) > _MOST_NAMED:

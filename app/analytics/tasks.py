@@ -27,6 +27,12 @@ class Task:
     label: str
     superseded: bool
     """Runs have since been submitted with another version of the code."""
+    origin: str = ""
+    """With no known environment: the words that tell its runs' experiment from unrelated ones."""
+
+    def is_version_of(self, other: "Task") -> bool:
+        """Whether the two differ in nothing but their code."""
+        return (self.env, self.env_kwargs, self.origin) == (other.env, other.env_kwargs, other.origin)
 
 
 @dataclass
@@ -194,7 +200,7 @@ class EnvLayout:
         words = [origin, shown, f"code {(code or UNRECORDED)[:10]}" if superseded else ""]
         details = ", ".join(filter(None, words))
         label = (self._env or "Unknown environment") + (f" ({details})" if details else "")
-        return Task(task_id, self._env, kwargs, code, label, superseded)
+        return Task(task_id, self._env, kwargs, code, label, superseded, origin)
 
 
 def _version_of(group: Group, history: Iterable[tuple[str, str]]) -> str:

@@ -125,3 +125,13 @@ def test_checkpoints_download_as_they_are_and_never_from_outside(tmp_path):
         assert server.client.download(run_id, tmp_path / "saved").read_text() == "ten"
     cli_json("download", run_id, "--dir", watched, "--checkpoint=2", "-o", "saved", cwd=tmp_path)
     assert (tmp_path / "saved").read_text() == "two"
+
+
+def test_each_experiment_with_no_known_environment_has_its_own_panel(tmp_path):
+    log = jsonl({"step": 1, "reward": 1})
+    watched = write_files(tmp_path / "watched", {f"{name}/a/log.jsonl": log for name in ("maze", "trading")})
+    with Server(tmp_path / "data", "--workers=0", "--watch", watched) as server:
+        page = server.api.get(server.url).text
+    assert "Unknown environment (in watched/maze)" in page
+    assert "Unknown environment (in watched/trading)" in page
+    assert "earlier version" not in page

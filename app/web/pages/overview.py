@@ -150,7 +150,7 @@ def _newest_versions(tasks: list[SelectedTask]) -> list[tuple[SelectedTask, list
     found: list[tuple[SelectedTask, list[SelectedTask]]] = []
     for each in tasks:
         last = found[-1][0].task if found else None
-        if last and (last.env, last.env_kwargs) == (each.task.env, each.task.env_kwargs):
+        if last and last.is_version_of(each.task):
             found[-1][1].append(each)
         else:
             found.append((each, []))
