@@ -165,6 +165,8 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Each of its keys gets both."""
     held_out: bool = False
     """Its returns are those of evaluations, whatever they are called."""
+    of_one_seed: bool = False
+    """It evaluates a single run, so that a column of seeds or trials in it numbers the episodes."""
     ignore: tuple[str, ...] = ()
     """Keys that start with one of these are not metrics."""
     copy_of: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ import msgspec
 
 from rlboard.app.readers.guesses import has_seed
 from rlboard.app.readers.protocol import FILE, Source
-from rlboard.naming.names import Meaning, is_held_out
+from rlboard.naming.names import Label, Meaning, is_held_out
 
 # They say what a file holds, and not which run it is of.
 _ROLE_WORDS = re.compile(
@@ -30,6 +30,8 @@ class Log(NamedTuple):
     """What its name says of its run."""
     header: str = ""
     """Its first line."""
+    labels: frozenset[Label] = frozenset()
+    """What its columns may tell runs apart by."""
 
     @property
     def stem(self) -> str:
@@ -75,13 +77,17 @@ def with_runs(logs: list[Log], beside_others: bool) -> list[Source]:
     files = Counter(log.run for log in logs)
     held_out = Counter(log.run for log in logs if log.is_held_out)
     alike = Counter((log.run, log.header) for log in logs if log.header and not log.returns)
+    training = [log for log in logs if log.returns and not log.is_held_out]
+    with_one_seed = {log.run for log in training} - {
+        log.run for log in training if log.labels & {"seed", "run"}
+    }
     sources = []
     for log in sorted(logs, key=lambda log: log.preference):
         if log.is_held_out and held_out[log.run] == 1:
             prefix = "eval/" if files[log.run] > 1 or beside_others else ""
         else:
             prefix = f"{log.stem}/" if log.is_held_out or alike[log.run, log.header] > 1 else ""
-        sources.append(
-            msgspec.structs.replace(log.source, run=log.run, prefix=prefix, held_out=log.is_held_out)
-        )
+        source = msgspec.structs.replace(log.source, run=log.run, prefix=prefix, held_out=log.is_held_out)
+        is_of_one_seed = log.is_held_out and log.run in with_one_seed and (bool(log.run) or not runs)
+        sources.append(msgspec.structs.replace(source, of_one_seed=is_of_one_seed))
     return sources

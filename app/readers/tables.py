@@ -13,7 +13,7 @@ from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.protocol import Source
 from rlboard.app.readers.table_runs import Log, run_in_name, with_runs
 from rlboard.naming.conventions import CONVENTIONS
-from rlboard.naming.names import EPISODE_KEYS, Meaning, is_known, meaning_of, simple, step_rank
+from rlboard.naming.names import EPISODE_KEYS, LABELS, Meaning, is_known, meaning_of, simple, step_rank
 
 MAX_TABLES = 2_000
 MAX_BYTES_WITHOUT_RETURN = 8 << 20
@@ -111,7 +111,11 @@ def _as_log(source: Source, text: str, fields: set[str]) -> Log:
         if convention.summary_columns and fields.issuperset(convention.summary_columns):
             aliases = (("eval_return", convention.summary_columns[0]),)
             source, returns = msgspec.structs.replace(source, aliases=aliases), _CHOSEN
-    return Log(source, returns, run, text.partition("\n")[0] if source.format == "csv" else "")
+    header = text.partition("\n")[0] if source.format == "csv" else ""
+    labels = {LABELS[name] for name in names & LABELS.keys()}
+    if source.keys.seed or any(map(has_seed, fields)):
+        labels.add("seed")
+    return Log(source, returns, run, header, frozenset(labels))
 
 
 def _is_chosen(source: Source, text: str, fields: set[str]) -> bool:

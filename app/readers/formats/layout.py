@@ -136,17 +136,49 @@ def _chosen_labels(table: Table, keys: Keys) -> dict[str, str]:
     return labels
 
 
-def _named_labels(sample: _Sample, chosen: dict[str, str]) -> dict[str, str]:
+def _marks_stages(sample: _Sample, key: str, others: list[str]) -> bool:
+    """Whether each value follows the one before for good while the steps go on, as in a curriculum."""
+    codes, runs = sample.codes(key), sample.groups(others)
+    is_new = sample.changes(codes, others) != 0
+    pairs = len(np.unique(sample.groups([*others, key])))
+    if not is_new.any() or np.count_nonzero(is_new) > pairs - len(np.unique(runs)):
+        return False
+    goes_back = (sample.changes(sample.step, others)[is_new] < 0).any()
+    # Runs whose rows are sorted by step follow one another too, but they all begin at the start.
+    first_steps = sample.step[np.unique(codes, return_index=True)[1]]
+    at_start = np.count_nonzero(is_at_start(first_steps, sample.step.min(), sample.step.max()))
+    return not goes_back and 2 * (at_start - 1) < len(first_steps) - 1
+
+
+def _names_other_rows(sample: _Sample, key: str) -> bool:
+    """Whether only rows between the returns vary it, as a `model` of losses or an evaluation's `seed`."""
+    of_returns = set(sample.codes(key).tolist()) - {-1}
+    between = set(sample.table.categories(key).codes[sample.rows[0] : sample.rows[-1]].tolist()) - {-1}
+    return len(of_returns) < 2 and between > of_returns and bool((np.diff(sample.step) >= 0).all())
+
+
+def _changes_within_a_run(sample: _Sample, key: str, others: list[str]) -> bool:
+    has_several_values = len(set(sample.codes(key).tolist()) - {-1}) > 1
+    if has_several_values and (np.diff(sample.step) > 0).all():
+        return True
+    if has_several_values and (_marks_stages(sample, key, []) or _marks_stages(sample, key, others)):
+        return True
+    return _names_other_rows(sample, key)
+
+
+def _named_labels(sample: _Sample, chosen: dict[str, str], of_one_seed: bool) -> dict[str, str]:
+    """The columns whose names, such as `seed` or `task`, say that they tell runs apart, and that do."""
+    named = {key: LABELS[simple(key)] for key in sample.table.all_keys if simple(key) in LABELS}
     labels = dict(chosen)
-    steps_only_rise = bool((np.diff(sample.step) > 0).all())
-    for key in sample.table.all_keys:
-        label = LABELS.get(simple(key))
-        if label is None or key in labels:
+    for key, label in list(named.items()):
+        if key in chosen:
             continue
-        # Of each episode, as in a curriculum; or the number of one of the parallel environments.
-        varies_in_one_run = steps_only_rise and len(set(sample.codes(key).tolist()) - {-1}) > 1
-        is_index = label == "env" and key not in sample.table.texts
-        if not varies_in_one_run and not is_index:
+        is_parallel_env = label == "env" and key not in sample.table.texts
+        is_episodes_seed = of_one_seed and label in ("seed", "run") and np.ptp(sample.codes(key)) > 0
+        others = [other for other in {**named, **chosen} if other != key]
+        if is_parallel_env or is_episodes_seed or _changes_within_a_run(sample, key, others):
+            del named[key]
+        else:
             labels[key] = f"={key}" if label == "config" or label in labels.values() else label
     return labels
 
@@ -245,7 +277,7 @@ def plan_layout(table: Table, reading: Reading) -> Layout:
     rows = rows[np.isfinite(step[rows])]
     if len(rows):
         sample = _Sample(table, rows, step)
-        layout.labels = _named_labels(sample, layout.labels)
+        layout.labels = _named_labels(sample, layout.labels, reading.source.of_one_seed)
         if not keys.config and layout.step != ROW:
             _add_parameters(sample, layout)
         _judge_steps(sample, layout)

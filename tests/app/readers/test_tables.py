@@ -65,6 +65,50 @@ def test_what_changes_within_one_run_does_not_split_it(found, text):
     ]
 
 
+TIED = [256 * (1 + episode // 3) for episode in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("seed", range(60)),
+        ("task", ["easy"] * 31 + ["hard"] * 29),
+        ("model", [f"at_{step}.pt" for step in TIED]),
+    ],
+)
+def test_tied_steps_do_not_make_runs_of_a_runs_stages(found, curve, column, values):
+    [run] = found({"a/log.csv": table(f"step,{column},reward", *zip(TIED, values, range(60), strict=True))})
+    assert (curve(run), run.warnings) == (list(zip(TIED, range(60), strict=True)), [])
+
+
+def test_each_seed_may_have_a_curriculum(found, curve):
+    rows = [[seed, step, "easy" if step < 30 else "hard", seed] for seed in (1, 2) for step in STEPS]
+    runs = found({"a/log.csv": table("seed,step,task,reward", *rows)})
+    assert [(run.seed, len(curve(run))) for run in runs] == [(1, 3), (2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("training", "other"),
+    [
+        ({}, {"loss": 1, "model": "actor"}),
+        ({}, {"eval_return": 1, "seed": 1000}),
+        ({"env": "maze"}, {"eval_return": 1, "env": "large maze"}),
+    ],
+)
+def test_labels_of_losses_and_evaluations_do_not_split_the_training(found, curve, training, other):
+    rows = [{"step": step} | row for step in STEPS for row in (training | {"return": 5}, other)]
+    [run] = found({"a/metrics.jsonl": jsonl(*rows)})
+    assert curve(run) == [(step, 5) for step in STEPS]
+
+
+def test_the_seeds_of_one_runs_evaluation_episodes_are_not_runs(found, curve):
+    episodes = table("step,seed,return", *([10, seed, seed] for seed in (100, 102)))
+    [run] = found({"a/train.csv": table("step,return", [10, 1]), "a/eval.csv": episodes})
+    assert (curve(run, "eval_return"), run.seed) == ([(10, 100), (10, 102)], None)
+    both = found({"b/train.csv": episodes, "b/eval.csv": episodes})[1:]
+    assert [(run.seed, curve(run, "eval_return")) for run in both] == [(n, [(10, n)]) for n in (100, 102)]
+
+
 def test_a_name_that_is_spelt_in_two_ways_is_pointed_out(found):
     runs = found({"log.csv": table("step,agent,reward", [1, "alpha", 1], [1, "b", 1], [2, "Alpha.", 1])})
     assert runs[0].warnings == ["log.csv has both 'Alpha.' and 'alpha', which are taken to be different runs"]
