@@ -143,7 +143,7 @@ class _Reader:
             self._begin(name, file, earlier)
         curves = Curves(launch=state.launch, series=scalars, rewind_all=block.purge_step)
         for tag in scalars.keys() & new_tags & file.earlier.keys() if file.relation == "resume" else ():
-            first, (start, _, highest) = file.first_steps[tag], file.earlier[tag]
+            first, (start, _, highest, _) = file.first_steps[tag], file.earlier[tag]
             if first > highest:
                 continue
             if highest == start or not is_at_start(first, start, highest):

@@ -32,6 +32,8 @@ from rlboard.naming.names import (
 
 SAMPLE_ROWS = 500
 _MOST_COLUMNS_EXAMINED = 200
+_MAY_BE_LENGTHS = PLAIN_STEP_KEYS | {"frames", "envsteps"}
+_REWARD_OF_A_STEP = ("reward", "rewards")
 
 
 class Layout(msgspec.Struct, omit_defaults=True):
@@ -44,6 +46,8 @@ class Layout(msgspec.Struct, omit_defaults=True):
     """With `episodes` the step column holds each one's length. With `transitions` a row is one step."""
     unordered: bool = False
     """Steps go back too often for resumes to be the reason."""
+    out_of_order: set[str] = set()
+    """Returns that are never taken to be resumed. If the main return is one, no key is."""
     labels: dict[str, str] = {}
     """The columns that tell runs apart, each with what it says: a `names.Label`, or a parameter's name."""
     constants: dict[str, str] = {}
@@ -99,11 +103,20 @@ class _Sample:
     def groups(self, keys: Iterable[str]) -> Rows:
         return group_codes(map(self.codes, keys), len(self.rows))
 
-    def changes(self, values: NDArray[np.float64] | Rows, keys: Iterable[str]) -> NDArray[np.float64]:
-        """From each row to the next one of the same run, where the columns `keys` tell runs apart."""
+    def neighbours(self, keys: Iterable[str]) -> tuple[Rows, Rows]:
+        """Each row that has a next one in its run, and that one. The columns `keys` tell runs apart."""
         groups = self.groups(keys)
         order = np.argsort(groups, kind="stable")
-        return np.asarray(np.diff(values[order])[np.diff(groups[order]) == 0], np.float64)
+        is_same_run = np.diff(groups[order]) == 0
+        return order[:-1][is_same_run], order[1:][is_same_run]
+
+    def changes(self, values: NDArray[np.float64] | Rows, keys: Iterable[str]) -> NDArray[np.float64]:
+        """From each row to the next one of the same run."""
+        earlier, later = self.neighbours(keys)
+        return np.asarray(values[later] - values[earlier], np.float64)
+
+    def changes_of(self, key: str, keys: Iterable[str]) -> NDArray[np.float64]:
+        return self.changes(self.table.dense(key)[self.rows], keys)
 
     def starts_with_each_value(self, codes: Rows) -> bool:
         """As the steps do for a parameter's values, and not for a schedule's."""
@@ -124,6 +137,17 @@ def _choose_step(table: Table, rows: Rows, chosen: str | None) -> str | None:
     counts = {key: np.count_nonzero(np.isfinite(table.dense(key)[rows])) for key in candidates}
     most = max(counts.values(), default=0)
     return next((key for key in candidates if 2 * counts[key] > most), next(iter(candidates), None))
+
+
+def _counter(table: Table, step: str | None) -> str | None:
+    """The best column that counts something coarser than the step does."""
+    others = step_keys(table.numeric_keys)
+    if step and unit_of(step) == "steps":
+        return next((key for key in others if unit_of(key) != "steps"), None)
+    if step and unit_of(step) == "episodes":
+        # Not `iteration`, by which scripts also number the repeats of a whole experiment.
+        return next((key for key in others if simple(key) in ("epoch", "update", "generation")), None)
+    return None
 
 
 def _chosen_labels(table: Table, keys: Keys) -> dict[str, str]:
@@ -228,31 +252,59 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
             layout.labels[key] = f"={key}"
 
 
-def _are_lengths(changes: NDArray[np.float64], step_key: str, episodes_start_again: bool) -> bool:
-    """By the changes of the step from one episode to the next. A total rises, and a length also falls."""
+def _counts_for_each_worker(sample: _Sample, layout: Layout) -> bool:
+    """Whether the step goes back only from one worker's row to another's."""
+    workers = [key for key in sample.table.all_keys if simple(key) in WORKER_KEYS]
+    rises = sample.changes(sample.step, [*layout.labels, *workers])
+    return bool(workers) and 2 * len(rises) >= len(sample.rows) and bool((rises > 0).all())
+
+
+def _reward_of_each_step(sample: _Sample, layout: Layout, keys: Keys) -> str | None:
+    """In a table with a row for each step of each episode, the column whose sums are the returns."""
+    if layout.counter is None or unit_of(layout.counter) != "episodes":
+        return None
+    episodes = sample.changes_of(layout.counter, layout.labels)
+    within = sample.changes(sample.step, layout.labels)[episodes == 0]
+    if len(within) <= np.count_nonzero(episodes > 0) or not (within == 1).all():
+        return None
+    if simple(layout.returns or "") in _REWARD_OF_A_STEP:
+        return layout.returns
+    reward = next((key for key in sample.table.numeric_keys if simple(key) in _REWARD_OF_A_STEP), None)
+    if reward is None or layout.returns is None or keys.returns:
+        return None
+    # A column such as `total_reward` may be only the sum so far, and no return until the episode ends.
+    rewards = sample.table.dense(reward)[sample.rows][sample.neighbours(layout.labels)[1]]
+    gains = sample.changes_of(layout.returns, layout.labels)
+    return reward if np.allclose(gains[episodes == 0], rewards[episodes == 0], atol=0.02) else None
+
+
+def _are_lengths(sample: _Sample, layout: Layout) -> bool:
+    """Whether the step column says how long each row took. A total rises, and a length also falls."""
+    name, changes = simple(layout.step or ""), sample.changes(sample.step, layout.labels)
+    if name not in _MAY_BE_LENGTHS or _counts_for_each_worker(sample, layout):
+        return False
+    if layout.counter is None or unit_of(layout.counter) != "episodes":
+        falls = np.count_nonzero(changes < 0)
+        is_named_so = name == "steps" or (name.endswith("s") and layout.counter is not None)
+        return bool(is_named_so and falls > 3 and 0.25 < falls / len(changes) < 0.75)
+    episodes = sample.changes_of(layout.counter, layout.labels)
+    changes = changes[episodes > 0]
     rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
     if rises or falls:
         return bool(4 * falls >= rises)
     # Either all episodes are equally long, or they are those of evaluations.
-    return len(changes) > 0 and step_key.lower().endswith("s") and not episodes_start_again
+    return len(changes) > 0 and name.endswith("s") and not (episodes < 0).any()
 
 
-def _judge_steps(sample: _Sample, layout: Layout) -> None:
-    change = sample.changes(sample.step, layout.labels)
-    falls = np.count_nonzero(change < 0)
-    is_plain_step = simple(layout.step or "") in PLAIN_STEP_KEYS
-    if layout.counter and unit_of(layout.counter) == "episodes":
-        episodes = sample.changes(sample.table.dense(layout.counter)[sample.rows], layout.labels)
-        within, between = change[episodes == 0], change[episodes > 0]
-        is_one_reward = simple(layout.returns or "") in ("reward", "rewards")
-        if is_one_reward and len(within) > len(between) and (within == 1).all():
-            layout.rows_are = "transitions"
-        elif is_plain_step and _are_lengths(between, layout.step or "", bool((episodes < 0).any())):
-            layout.rows_are = "episodes"
-    elif simple(layout.step or "") == "steps" and falls > 3 and 0.25 < falls / len(change) < 0.75:
+def _judge_steps(sample: _Sample, layout: Layout, keys: Keys) -> None:
+    if reward := _reward_of_each_step(sample, layout, keys):
+        layout.rows_are, layout.returns = "transitions", reward
+    elif _are_lengths(sample, layout):
         layout.rows_are = "episodes"
-    if layout.rows_are == "points":
-        layout.unordered = bool((falls > 3 and 4 * falls > len(change)) or 1 < falls == len(change))
+    else:
+        changes = sample.changes(sample.step, layout.labels)
+        falls = np.count_nonzero(changes < 0)
+        layout.unordered = bool((falls > 3 and 4 * falls > len(changes)) or 1 < falls == len(changes))
 
 
 def plan_layout(table: Table, reading: Reading) -> Layout:
@@ -267,8 +319,7 @@ def plan_layout(table: Table, reading: Reading) -> Layout:
     layout.returns = main_return(table.numeric_keys, keys.returns)
     rows = table.rows_with(layout.returns) if layout.returns else np.arange(len(table))
     layout.step = _choose_step(table, rows, keys.step)
-    if layout.step and unit_of(layout.step) == "steps":
-        layout.counter = next((key for key in step_keys(table.numeric_keys) if unit_of(key) != "steps"), None)
+    layout.counter = _counter(table, layout.step)
     if reading.writer == "ray":
         layout.counter = find_key(table.numeric_keys, "training_iteration") if layout.counter else None
         return layout
@@ -280,5 +331,5 @@ def plan_layout(table: Table, reading: Reading) -> Layout:
         layout.labels = _named_labels(sample, layout.labels, reading.source.of_one_seed)
         if not keys.config and layout.step != ROW:
             _add_parameters(sample, layout)
-        _judge_steps(sample, layout)
+        _judge_steps(sample, layout, keys)
     return layout

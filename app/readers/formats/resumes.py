@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Steps = NDArray[np.int64]
+_FEWEST_POINTS_OF_A_LAUNCH = 5
 
 
 class Span(NamedTuple):
@@ -14,13 +15,17 @@ class Span(NamedTuple):
     first: int
     last: int
     highest: int
+    points: int
+
+
+def span_before(step: Steps) -> Span:
+    """For a key whose first points these are."""
+    return Span(int(step[0]), int(step[0]), int(step[0]), 0)
 
 
 def span_after(span: Span | None, step: Steps) -> Span:
-    highest = int(step.max())
-    if span is None:
-        return Span(int(step[0]), int(step[-1]), highest)
-    return Span(span.first, int(step[-1]), max(span.highest, highest))
+    span = span or span_before(step)
+    return Span(span.first, int(step[-1]), max(span.highest, int(step.max())), span.points + len(step))
 
 
 def is_at_start(step: Any, first: float, highest: Any) -> Any:
@@ -29,13 +34,28 @@ def is_at_start(step: Any, first: float, highest: Any) -> Any:
     return (10 * (step - first) <= way) | ((step < 2 * first) & (first <= way))
 
 
+def begins_anew(step: Any, first: float, highest: Any, points: Any) -> Any:
+    """Whether a step that goes back, after so many points, shows that the count has begun again.
+
+    Parallel environments may report their first episodes out of order. So after only a few points, the
+    step must be the first one again, to within a hundredth.
+    """
+    is_the_first = 100 * abs(step - first) <= abs(first)
+    return is_at_start(step, first, highest) & (is_the_first | (points >= _FEWEST_POINTS_OF_A_LAUNCH))
+
+
+def highest_before(step: Steps, span: Span) -> Steps:
+    """For each point, the highest step of those before it."""
+    return np.maximum.accumulate(np.concatenate(([span.highest], step[:-1])))
+
+
 def falls(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which points go back, and which of those go back to the start."""
-    first, last, highest = span or Span(*[int(step[0])] * 3)
-    went_back = step < np.concatenate(([last], step[:-1]))
+    span = span or span_before(step)
+    went_back = step < np.concatenate(([span.last], step[:-1]))
     if not went_back.any():
         return went_back, went_back
-    return went_back, went_back & is_at_start(step, first, np.maximum.accumulate(np.maximum(step, highest)))
+    return went_back, went_back & is_at_start(step, span.first, highest_before(step, span))
 
 
 def surviving(step: Steps, resumes: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -20,7 +20,7 @@ from rlboard.app.readers.formats.layout import (
 )
 from rlboard.app.readers.formats.reshape import runs_in_columns
 from rlboard.app.readers.formats.resumes import is_at_start
-from rlboard.app.readers.formats.run_rows import Progress, RunRows
+from rlboard.app.readers.formats.run_rows import OutOfOrder, Progress, RunRows
 from rlboard.app.readers.formats.table import MAX_KEYS, Table
 from rlboard.app.readers.formats.tail import BLOCK_BYTES
 from rlboard.app.readers.protocol import Batch, Curves, Reading
@@ -64,6 +64,8 @@ class _State(msgspec.Struct, omit_defaults=True):
     """Some step may not have been higher than the one before."""
     parameters: dict[str, bool] = {}
     """Columns that later rows have shown to be parameters; or after that, not to be."""
+    out_of_order: set[str] = set()
+    """Returns whose steps later rows have shown to be slightly out of order."""
 
     @property
     def run_count(self) -> int:
@@ -80,7 +82,10 @@ class _Splitter:
     def __init__(self, state: _State, layout: Layout, reading: Reading) -> None:
         self._state, self._reading = state, reading
         found = {key: f"={key}" for key, is_parameter in state.parameters.items() if is_parameter}
-        self._layout = msgspec.structs.replace(layout, labels=layout.labels | found)
+        self._layout = msgspec.structs.replace(
+            layout, labels=layout.labels | found, out_of_order=state.out_of_order
+        )
+        self._planned_return = layout.returns
 
     def curves(self, table: Table, problems: set[tuple[int, str]]) -> Iterator[Curves]:
         state, layout, reading = self._state, self._layout, self._reading
@@ -115,7 +120,8 @@ class _Splitter:
             if len(rows := rows[has_any[rows]]):
                 state.seen_keys.add(key)
                 step_key = next(name for name, present in has.items() if present[rows[0]])
-                if step_key and step_key != layout.step and not (layout.step and key == layout.returns):
+                chose_the_step = layout.step and key == self._planned_return
+                if step_key and step_key != layout.step and not chose_the_step:
                     state.other_steps[key] = step_key
 
     def _by_labels(self, table: Table) -> list[tuple[dict[str, str], Table]]:
@@ -257,4 +263,6 @@ def read_rows(read: RowReader, reading: Reading, cursor: Any) -> Iterator[Batch]
             return
         except _OtherLayout:
             state = _State(parameters=state.parameters)
-            yield Batch(state, restart=True)
+        except OutOfOrder as found:
+            state = _State(parameters=state.parameters, out_of_order=state.out_of_order | {found.key})
+        yield Batch(state, restart=True)

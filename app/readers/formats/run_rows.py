@@ -7,14 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.layout import Layout
-from rlboard.app.readers.formats.resumes import Span, falls, is_at_start, span_after, surviving
+from rlboard.app.readers.formats.resumes import (
+    Span,
+    begins_anew,
+    falls,
+    highest_before,
+    span_after,
+    span_before,
+    surviving,
+)
 from rlboard.app.readers.formats.table import MAX_KEYS, MAX_STEP, Table
 from rlboard.app.readers.protocol import Curves, Series, Writer
-from rlboard.naming.names import ROW, TIME_KEYS, simple
+from rlboard.naming.names import ROW, TIME_KEYS, is_return, simple
 
 Floats = NDArray[np.float64]
 SUMMED_RETURN = "episode_return"
 """The key for the sum of each episode's rewards, in a table with a row for each step."""
+_STRAYS_THAT_SHOW_DISORDER = 2
 
 
 class Progress(msgspec.Struct, omit_defaults=True):
@@ -28,6 +37,18 @@ class Progress(msgspec.Struct, omit_defaults=True):
     last_step: float | None = None
     last_counter: float | None = None
     episode_sum: float = 0
+    returns_counted: int = 0
+    just_fell: set[str] = set()
+    """The returns whose last point went back."""
+    strays: dict[str, int] = {}
+    """For each return, how often one point went back and the next was ahead of all again."""
+
+
+class OutOfOrder(Exception):
+    """A return's steps go back for single points, so what was taken for resumes were none."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
 
 
 def _after(last: float | None, values: Floats) -> Floats:
@@ -58,6 +79,7 @@ class RunRows:
         for stop in self._launches(table, step):
             yield self._curves(table.between(start, stop), step[start:stop], labels)
             self._progress.launch, self._progress.spans, start = self._progress.launch + 1, {}, stop
+            self._progress.just_fell.clear()
             cause = f"starts again at step {step[stop]:,.0f}, so the rows from there on are another run"
             self._problems.add((int(table.lines[stop]), cause))
         yield self._curves(table.between(start, len(table)), step[start:], labels)
@@ -75,19 +97,27 @@ class RunRows:
             return self._running_sum(table, step)
         return self._through_resets(table, step) if layout.counter and not layout.unordered else step
 
+    def _evaluations(self, table: Table) -> NDArray[np.bool_]:
+        """The rows that have another return than that of training, and so add no steps."""
+        found = np.zeros(len(table), bool)
+        for key in filter(is_return, table.columns):
+            found[table.rows_with(key)] = True
+        found[table.rows_with(self._layout.returns)] = False
+        return found
+
     def _running_sum(self, table: Table, lengths: Floats) -> Floats:
         progress = self._progress
-        table.columns.setdefault(
-            "episode_length", table.columns.get(self._layout.step or "", (None, lengths))
-        )
-        sums = np.nancumsum(lengths)
+        trained = np.where(self._evaluations(table), np.nan, lengths)
+        rows = np.flatnonzero(~np.isnan(trained))
+        table.columns.setdefault("episode_length", (rows, trained[rows]))
+        sums = np.nancumsum(trained)
         before = np.full(len(table), progress.total)
         episode = table.dense(self._layout.counter)
         # A script that is launched again counts its episodes from the start, and so do the steps.
         for row in np.flatnonzero(
             (episode < _after(progress.last_counter, episode)) & (episode <= 1)
         ).tolist():
-            before[row:] = np.nan_to_num(lengths[row]) - sums[row]
+            before[row:] = np.nan_to_num(trained[row]) - sums[row]
         progress.total, progress.last_counter = float(before[-1] + sums[-1]), float(episode[-1])
         return np.where(np.isnan(lengths), np.nan, before + sums)
 
@@ -114,7 +144,9 @@ class RunRows:
             now, before = step[rows], _after(progress.last_step, step[rows])
             first = float(now[0]) if progress.first_step is None else progress.first_step
             counted = counter[rows] - _after(progress.last_counter, counter[rows])
-            for place in np.flatnonzero((now < before) & is_at_start(now, first, before)).tolist():
+            is_reset = begins_anew(now, first, before, progress.returns_counted + np.arange(len(rows)))
+            progress.returns_counted += len(rows)
+            for place in np.flatnonzero((now < before) & is_reset).tolist():
                 progress.total = progress.total + float(before[place]) if counted[place] > 0 else 0
                 added[rows[place] :] = progress.total
             progress.first_step, progress.last_step = first, float(now[-1])
@@ -153,13 +185,16 @@ class RunRows:
             return
         rows = table.rows_with(key)
         rows = rows[~np.isnan(step[rows])]
-        whole, span = step[rows].astype(np.int64), self._progress.spans.get(key)
-        first, last, highest = span or Span(*[int(whole[0]) if len(whole) else 0] * 3)
-        done = 0
-        for place in np.flatnonzero(whole < np.concatenate(([last], whole))[:-1]).tolist():
+        if not len(rows):
+            return
+        whole = step[rows].astype(np.int64)
+        first, last, highest, earlier_points = self._progress.spans.get(key) or span_before(whole)
+        done, launch_start = 0, -earlier_points
+        for place in np.flatnonzero(whole < np.concatenate(([last], whole[:-1]))).tolist():
             highest, done = int(whole[done:place].max(initial=highest)), place
-            if is_at_start(int(whole[place]), first, highest):
+            if begins_anew(int(whole[place]), first, highest, place - launch_start):
                 first = highest = int(whole[place])
+                launch_start = place
                 yield int(rows[place])
 
     def _is_metric(self, key: str) -> bool:
@@ -210,15 +245,32 @@ class RunRows:
             step[rows[~surviving(whole, went_back)]] = np.nan
         return step
 
+    def _count_strays(self, key: str, step: NDArray[np.int64], span: Span, fell: NDArray[np.bool_]) -> None:
+        """Raises `OutOfOrder`. A run that was resumed has to catch up, which takes more than one point."""
+        progress = self._progress
+        if not (fell.any() or key in progress.just_fell):
+            return
+        follows_a_fall = np.concatenate(([key in progress.just_fell], fell[:-1]))
+        strays = int(np.count_nonzero(follows_a_fall & (step > highest_before(step, span))))
+        progress.strays[key] = progress.strays.get(key, 0) + strays
+        (progress.just_fell.add if fell[-1] else progress.just_fell.discard)(key)
+        if progress.strays[key] >= _STRAYS_THAT_SHOW_DISORDER:
+            raise OutOfOrder(key)
+
     def _resumed(self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves) -> Series:
         """Without the points that a resume has replaced. A key that starts again has a counter of its own."""
         spans = self._progress.spans
         if self._writer in ("rlboard", "start_run") or self._layout.unordered:
             return points
-        went_back, started_again = falls(points.step, spans.get(key))
+        span = spans.get(key) or span_before(points.step)
         if key in spans or len(spans) <= MAX_KEYS:
-            spans[key] = span_after(spans.get(key), points.step)
+            spans[key] = span_after(span, points.step)
+        if not self._layout.out_of_order.isdisjoint([key, self._layout.returns]):
+            return points
+        went_back, started_again = falls(points.step, span)
         resumes = went_back & ~started_again
+        if is_return(key) or key == self._layout.returns:
+            self._count_strays(key, points.step, span, resumes)
         if not resumes.any():
             return points
         self._report_resumes(lines[resumes], points.step[resumes])

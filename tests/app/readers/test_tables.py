@@ -252,6 +252,67 @@ def test_a_table_that_was_sorted_by_something_else_loses_no_row():
     assert (series["reward"], warnings) == ([(step, step) for step in sorted(steps)], [])
 
 
+@pytest.mark.parametrize("header", ["step,reward", "step,reward,episode"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [25, 18, *range(100, 2000, 100)],
+        [40, 95, 60, *range(200, 2000, 100)],
+        [*range(100, 1000, 100), 1100, 1000, 1200, 1300, 1400, 1600, 1500, 1700, 1800],
+    ],
+)
+def test_episodes_that_are_reported_slightly_out_of_order_are_all_kept(header, steps):
+    text = table(header, *([step, step, n][: header.count(",") + 1] for n, step in enumerate(steps)))
+    series, warnings = read_in_pieces({"log.csv": text}, [("log.csv", cut) for cut in range(30, 250, 20)])
+    assert (series["reward"], warnings) == ([(step, step) for step in sorted(steps)], [])
+
+
+def test_evaluations_that_end_out_of_order_are_kept_while_a_resume_still_replaces_training():
+    rows = [
+        *({"step": step, "eval_return": 1} for step in (10, 50, 40, 70, 60, 80)),
+        *({"step": step, "train_return": place} for place, step in enumerate((10, 50, 60, 50, 60))),
+    ]
+    series, _ = read_in_pieces({"metrics.jsonl": jsonl(*rows)})
+    assert (len(series["eval_return"]), series["train_return"]) == (6, [(10, 0), (50, 3), (60, 4)])
+
+
+def test_each_workers_own_count_is_not_a_length(found, curve):
+    steps = [(worker, (100 - 30 * worker) * n) for n in range(1, 9) for worker in (0, 1)]
+    rows = [[episode, worker, step, 1] for episode, (worker, step) in enumerate(steps)]
+    [run] = found({"log.csv": table("episode,worker,step,reward", *rows)})
+    assert (run.step, len(curve(run))) == (800, 16)
+
+
+@pytest.mark.parametrize("header", ["episode,frames,reward", "iteration,timesteps,reward"])
+def test_lengths_by_other_names_are_summed(found, header):
+    [run] = found({"log.csv": table(header, *([n, 100 + n % 2, n] for n in range(20)))})
+    assert run.step == 2010
+
+
+def test_evaluation_episodes_add_no_steps(found, curve):
+    rows = [[0, "train", 30, 1], [1, "train", 10, 2], [1, "eval", 500, 9], [2, "train", 20, 3]]
+    [run] = found({"log.csv": table("episode,phase,steps,reward", *rows)})
+    assert (curve(run), curve(run, "eval_return")) == ([(30, 1), (40, 2), (60, 3)], [(40, 9)])
+
+
+def test_the_sum_so_far_in_an_episode_is_not_its_return(found, curve):
+    rows = [[n, step, 2, 2 * step + 2] for n, length in enumerate([4, 6, 3]) for step in range(length)]
+    [run] = found({"log.csv": table("episode,step,reward,total_reward", *rows)})
+    assert curve(run) == [(5, 8), (11, 12)]
+
+
+def test_episodes_that_are_numbered_within_each_epoch_are_one_run(found, curve):
+    rows = [[epoch, episode, epoch] for epoch in range(3) for episode in range(1, 9)]
+    [run] = found({"log.csv": table("epoch,episode,reward", *rows)})
+    assert (curve(run), run.warnings) == ([(n + 1, n // 8) for n in range(24)], [])
+
+
+def test_a_return_that_comes_late_may_have_a_step_of_its_own(found, curve):
+    rows = [*({"step": n, "loss": 1} for n in range(700)), *({"episode": n, "return": 5} for n in (0, 1))]
+    [run] = found({"a/metrics.jsonl": jsonl(*rows)})
+    assert (curve(run), run.step_unit, run.warnings) == ([(0, 5), (1, 5)], "episodes", [])
+
+
 def test_files_with_the_same_columns_never_hide_one_another(found):
     files = {f"a/{name}.csv": table("step,success", [1, 1]) for name in ("left", "right")}
     files |= {f"b/{name}.csv": table("step,loss", [1, 1]) for name in ("actor", "critic")}
