@@ -67,6 +67,10 @@ class _State(msgspec.Struct, omit_defaults=True):
     out_of_order: set[str] = set()
     """Returns whose steps later rows have shown to be slightly out of order."""
 
+    def at_the_start(self) -> "_State":
+        """To read the file again with what its later rows have shown."""
+        return _State(parameters=self.parameters, out_of_order=set(self.out_of_order))
+
     @property
     def run_count(self) -> int:
         return sum(progress.launch for progress in self.runs.values())
@@ -196,13 +200,14 @@ def _changes_nothing(table: Table, state: _State, layout: Layout) -> bool:
     return is_simple and has_same_keys and never_fell and bool((np.diff(step, prepend=highest) > 0).all())
 
 
-def _layout_for(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Layout:
+def _layout_for(new: NewRows, state: _State, read: RowReader | None, reading: Reading) -> Layout:
+    """With `read`, a layout that rests on few rows is checked against the first rows as they now are."""
     table = new.table
     if state.layout is None:
         state.layout = plan_layout(table.between(0, SAMPLE_ROWS), reading)
         state.constants = dict(state.layout.constants)
     elif not state.is_settled and not _changes_nothing(table, state, state.layout):
-        if plan_layout(_first_rows(read), reading) != state.layout:
+        if read and plan_layout(_first_rows(read), reading) != state.layout:
             raise _OtherLayout
         state.has_repeats = True
     if not state.rows:
@@ -226,7 +231,7 @@ def _spelt_twice(runs: Collection[str]) -> list[str]:
     )[:_MOST_NOTES]
 
 
-def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Batch:
+def _batch(new: NewRows, state: _State, read: RowReader | None, reading: Reading) -> Batch:
     table, name = new.table, reading.source.files[0]
     problems = set(table.problems)
     batch = Batch(state, restart=new.restart, notes=[f"{name} {note}" for note in new.notes])
@@ -253,16 +258,20 @@ def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Ba
 def read_rows(read: RowReader, reading: Reading, cursor: Any) -> Iterator[Batch]:
     state = msgspec.convert(cursor, _State)
     while True:
+        # In a reading from the top, a restart only means another encoding or decimal mark. To forget
+        # there what the rows have shown, or to plan from the rows as first read, would never end.
+        is_from_the_top = not state.cursor
         try:
             for new in read(state.cursor):
                 if new.restart:
-                    state = _State()
+                    state = state.at_the_start() if is_from_the_top else _State()
                 elif state.run_count > MAX_RUNS:
                     return
-                yield _batch(new, state, read, reading)
+                yield _batch(new, state, None if is_from_the_top else read, reading)
             return
         except _OtherLayout:
             state = _State(parameters=state.parameters)
         except OutOfOrder as found:
-            state = _State(parameters=state.parameters, out_of_order=state.out_of_order | {found.key})
+            state = state.at_the_start()
+            state.out_of_order.add(found.key)
         yield Batch(state, restart=True)

@@ -182,6 +182,14 @@ def test_a_late_line_can_show_the_encoding(monkeypatch):
     assert (len(series["reward"]), series["reward"][-1], warnings) == (41, (40, 1234.5), [])
 
 
+def test_a_late_parameter_and_a_later_encoding_are_both_taken_in(found, monkeypatch):
+    monkeypatch.setattr(tail, "BLOCK_BYTES", 64)
+    rows = [[rate, "x", 10 * step, 1 / rate] for rate in (0.5, 0.25) for step in range(1, 601)]
+    text = table("lr,note,step,reward", *rows, [0.25, "un café noir", 6010, 4])
+    runs = found({"log.csv": text.encode("cp1252")})
+    assert [(run.params["lr"], run.step) for run in runs] == [(0.5, 6000), (0.25, 6010)]
+
+
 def test_the_return_of_an_episode_comes_before_the_reward_of_a_step(runs):
     found = runs(
         {
