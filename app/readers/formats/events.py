@@ -1,7 +1,8 @@
 """The scalars of TensorBoard event files, without TensorFlow.
 
 Each writer begins a file. One that overlaps an earlier file in time is a fellow worker's. Any other is
-another launch if its steps start again, and a resume if they go on from the middle.
+another launch if its steps start again, and a resume if they go on from the middle. One that does not
+train, such as that of a later evaluation, is an addition, which replaces nothing.
 """
 
 from collections.abc import Iterator
@@ -10,17 +11,25 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from rlboard.app.readers.formats.event_blocks import EventBlock, next_block
 from rlboard.app.readers.formats.event_records import Damaged
-from rlboard.app.readers.formats.resumes import Span, falls, is_at_start, span_after
+from rlboard.app.readers.formats.resumes import (
+    Span,
+    begins_anew,
+    highest_before,
+    is_at_start,
+    span_after,
+    span_before,
+)
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.formats.tail import Position, Tail, follow
-from rlboard.app.readers.protocol import Batch, Curves, Reading
-from rlboard.naming.names import event_unit_of, is_return
+from rlboard.app.readers.protocol import Batch, Curves, Reading, Series
+from rlboard.naming.names import event_unit_of, is_return, meaning_of
 
 _OPENING_BYTES = 64 << 10
-Relation = Literal["concurrent", "launch", "resume"]
+Relation = Literal["concurrent", "addition", "launch", "resume"]
 
 
 class _File(msgspec.Struct, omit_defaults=True):
@@ -30,6 +39,8 @@ class _File(msgspec.Struct, omit_defaults=True):
     relation: Relation | None = None
     """To the files before it. None until it has a scalar."""
     purges: bool = False
+    has_steps: bool = False
+    """Some scalar was given a step other than 0."""
     first_steps: dict[str, int] = {}
     at_start: set[str] = set()
     """Returns whose latest point went back to the start."""
@@ -60,10 +71,25 @@ def opening(path: Path) -> EventBlock | None:
     return None
 
 
+def _is_training_return(tag: str) -> bool:
+    meaning = meaning_of(tag, by_episode=True)
+    return meaning is not None and meaning.canonical == "train_return"
+
+
+def _only_adds(file: _File) -> bool:
+    """Whether it lacks the training that the files before it have; or steps, as `add_hparams`' metrics do."""
+    if file.purges or not file.earlier:
+        return False
+    had_training = any(map(_is_training_return, file.earlier))
+    return not file.has_steps or (had_training and not any(map(_is_training_return, file.first_steps)))
+
+
 def _relation(file: _File, earlier_files: list[_File]) -> Relation:
     last_times = [each.last_time for each in earlier_files if each.relation and each.last_time is not None]
     if file.begun is not None and last_times and file.begun < max(last_times):
         return "concurrent"
+    if _only_adds(file):
+        return "addition"
     shared = [
         tag for tag in file.first_steps if (span := file.earlier.get(tag)) and span.highest > span.first
     ]
@@ -100,7 +126,7 @@ class _Reader:
                     yield from self._read(name, tail, files[:place], files[place], files[place + 1 :])
             except Damaged:
                 self._notes.append(f"{name} is damaged at byte {tail.offset:,}, and the rest was skipped")
-        yield self._batch()
+        yield self._last_batch()
 
     def _read(
         self, name: str, tail: Tail, earlier: list[_File], file: _File, later: list[_File]
@@ -138,43 +164,62 @@ class _Reader:
         file.first_steps |= {tag: int(scalars[tag].step[0]) for tag in new_tags if tag in scalars}
         file.begun = block.first_time if file.begun is None else file.begun
         file.last_time = file.last_time if block.last_time is None else block.last_time
+        file.has_steps = file.has_steps or any(points.step.any() for points in scalars.values())
         file.purges |= block.purge_step is not None
         if file.relation is None and (scalars or file.purges):
             self._begin(name, file, earlier)
         curves = Curves(launch=state.launch, series=scalars, rewind_all=block.purge_step)
-        for tag in scalars.keys() & new_tags & file.earlier.keys() if file.relation == "resume" else ():
-            first, (start, _, highest, _) = file.first_steps[tag], file.earlier[tag]
-            if first > highest:
-                continue
-            if highest == start or not is_at_start(first, start, highest):
-                curves.rewinds[tag] = first
-            elif is_return(tag) and not file.purges:
-                state.mixed.add(tag)
+        if file.relation == "resume":
+            curves.rewinds = self._rewinds(file, scalars.keys() & new_tags & file.earlier.keys())
         for tag, points in scalars.items():
-            span = state.spans.get(tag)
+            span = state.spans.get(tag) or span_before(points.step)
             if is_return(tag) and not file.purges and file.relation != "concurrent":
-                # One stray point, as from `add_scalar` with no step, is not worth a warning.
-                _, started_again = falls(points.step, None if tag in new_tags else span)
-                was_at_start = tag in file.at_start
-                (file.at_start.add if started_again[-1] else file.at_start.discard)(tag)
-                if was_at_start or started_again[:-1].any():
-                    state.mixed.add(tag)
+                self._note_new_counts(file, tag, points, span, is_new=tag in new_tags)
             state.spans[tag] = span_after(span, points.step)
         return curves
 
-    def _batch(self, *runs: Curves) -> Batch:
-        state, notes = self._state, list(self._notes)
+    def _rewinds(self, file: _File, tags: set[str]) -> dict[str, int]:
+        """For the tags that a resumed run logs again: the step from which it replaces their points."""
+        rewinds = {}
+        for tag in tags:
+            step, earlier = file.first_steps[tag], file.earlier[tag]
+            if step > earlier.highest:
+                continue
+            if earlier.highest == earlier.first or not is_at_start(step, earlier.first, earlier.highest):
+                rewinds[tag] = step
+            elif is_return(tag) and not file.purges:
+                self._state.mixed.add(tag)
+        return rewinds
+
+    def _note_new_counts(self, file: _File, tag: str, points: Series, span: Span, is_new: bool) -> None:
+        """A return that starts again within a file is mixed, but for one last point, as with no step."""
+        step = points.step
+        went_back = step < np.concatenate(([step[0] if is_new else span.last], step[:-1]))
+        if went_back.any():
+            counted = span.points + np.arange(len(step))
+            went_back &= begins_anew(step, span.first, highest_before(step, span), counted)
+        if tag in file.at_start or went_back[:-1].any():
+            self._state.mixed.add(tag)
+        (file.at_start.add if went_back[-1] else file.at_start.discard)(tag)
+
+    def _last_batch(self) -> Batch:
+        """With the notes, which take a look at every file."""
+        state, batch = self._state, self._batch()
+        batch.notes = self._notes
         if state.has_too_many_tags:
-            notes.append(f"the event files have {TOO_MANY_KEYS}")
-        notes += [
+            batch.notes.append(f"the event files have {TOO_MANY_KEYS}")
+        batch.notes += [
             f"{tag} was logged over the same steps more than once, as by several workers; all are kept"
             for tag in sorted(state.mixed | _shared_by_workers(list(state.files.values())))
         ]
+        return batch
+
+    def _batch(self, *runs: Curves) -> Batch:
+        state = self._state
         units = {event_unit_of(tag) for tag in state.spans if is_return(tag)}
         return Batch(
             state,
             list(runs),
-            notes=notes,
             step_key="step",
             # As rsl_rl and rl_games log each return a second time.
             other_step_keys={tag: "seconds" for tag in state.spans if tag.endswith("/time")},

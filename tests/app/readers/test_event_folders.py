@@ -33,6 +33,22 @@ def test_a_resume_is_not_taken_for_a_launch_because_another_counter_starts_again
     )
 
 
+@pytest.mark.parametrize(
+    "later",
+    [[("eval/return", 1000, 2)], [("eval/return", 100, 2)], rising("loss", 5, every=1), [("reward", 0, 99)]],
+    ids=["an evaluation of a checkpoint", "of the first", "only a loss", "the metric of add_hparams"],
+)
+def test_a_later_file_that_does_not_train_is_no_launch_and_replaces_nothing(found, curve, later):
+    first = [point for tag in ("reward", "eval/return", "loss") for point in rising(tag, 20)]
+    [run] = found({f"a/{EVENTS}": scalars(*first), f"a/{EVENTS}2": scalars(*later, start=1.8e9)})
+    assert (len(curve(run, later[0][0])), run.warnings) == (20 + len(later), [])
+
+
+def test_first_episodes_that_are_out_of_order_are_not_several_workers():
+    series, warnings = read_in_pieces({EVENTS: scalars(*(("reward", n, 1) for n in (25, 18, 22, 90, 130)))})
+    assert (len(series["reward"]), warnings) == (5, [])
+
+
 def test_one_point_with_no_step_takes_nothing_back():
     series, warnings = read_in_pieces({EVENTS: scalars(*rising("reward", 20), ("reward", 0, 7))})
     assert (len(series["reward"]), series["reward"][-1], warnings) == (21, (2000, 1), [])
