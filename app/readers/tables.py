@@ -208,6 +208,13 @@ def _is_something_else(name: str) -> bool:
     return path.suffix not in _TABLES and not _MENTIONS_RESULTS.search(path.stem)
 
 
+def _promise(name: str) -> tuple[bool, bool, bool]:
+    """Lower for a file that is more likely, by its name, to hold returns."""
+    stem = PurePath(name.lower()).stem
+    is_named_for_them = re.search("reward|return|score", stem) or _NAMED_LIKE_A_LOG.fullmatch(stem)
+    return not is_named_for_them, _is_something_else(name), "loss" in stem
+
+
 def table_sources(listing: Listing, known: list[Source]) -> list[Source]:
     """The logs beside the `known` files. Whatever else looks like one is noted as unread."""
     used = {name for source in known for name in source.files}
@@ -219,11 +226,14 @@ def table_sources(listing: Listing, known: list[Source]) -> list[Source]:
         for name in names
         if (kind := table_format(name)) and not (known and _is_something_else(name))
     ]
-    for name, kind in tables[:MAX_TABLES]:
+    too_many = f"only {MAX_TABLES:,} tables of a folder are read"
+    left_out = set(sorted((name for name, _ in tables), key=_promise)[MAX_TABLES:])
+    for name, kind in tables:
+        if name in left_out:
+            unread |= {} if _is_something_else(name) else {name: too_many}
+            continue
         try:
             logs.append(_examine(listing, name, kind, bool(known)))
         except _NoLog as reason:
             unread |= {name: str(reason)} if reason.args else {}
-    too_many = f"only the first {MAX_TABLES:,} tables of a folder are read"
-    unread |= {name: too_many for name, _ in tables[MAX_TABLES:]}
     return with_runs(logs, bool(known))

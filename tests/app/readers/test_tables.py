@@ -338,6 +338,14 @@ def test_the_file_with_the_return_is_read_however_many_others_there_are(found):
     assert (run.scores["final"], len(run.keys)) == (5, 21)
 
 
+def test_past_the_limit_of_tables_those_named_for_results_come_first(found, skipped, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_TABLES", 3)
+    files = {f"{number}.json": "{}" for number in range(9)}
+    files |= {f"loss_{number}.csv": table(f"step,loss{number}", [1, 0]) for number in range(3)}
+    [run] = found(files | {"reward.csv": table("step,reward", [1, 5])})
+    assert (run.scores["final"], skipped()) == (5, {"loss_2.csv": "only 3 tables of a folder are read"})
+
+
 @pytest.mark.parametrize(
     ("files", "metric"),
     [
