@@ -358,7 +358,8 @@ class Index:
             entry = known.carried_over(Entry(known.path, reader, survey, keys), growth)
         is_new = entry.description is None
         # The description first: if it says finished, every point is already in the file.
-        in_doubt = entry.is_provisional and (is_new or not (growth_is_life and entry.has_new_data()))
+        may_show_life = growth_is_life and entry.about.state != "unknown"
+        in_doubt = entry.is_provisional and not (may_show_life and entry.has_new_data())
         described = (in_doubt or entry.has_new_description()) and entry.describe()
         if grew := is_new or entry.has_new_data() or (described and reader == "sb3"):
             entry = _read_or_report(entry, points, growth)

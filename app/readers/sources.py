@@ -27,6 +27,7 @@ _PARTS = (
 )
 _TRAINING = ("train", "training", "actor", "train_loop", "learner")
 _EVALUATION = re.compile(r"(eval(uations?|uator|s)?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
+_OF_EVAL_CALLBACK = re.compile(r"results?|best([-_]?models?)?|\w+[-_]eval(uations?|s)?", re.IGNORECASE)
 _SB3_TENSORBOARD = re.compile(rf"{ALGORITHM.pattern}_\d+", re.IGNORECASE)
 _OUTPUT = re.compile(
     r"nn|params|texts|.*(checkpoint|ckpt|model|weight|polic|video|plot|figure|image).*", re.I
@@ -111,6 +112,34 @@ def _evaluation_parts(listing: Listing, has_evaluations: bool) -> list[Source]:
     return sources
 
 
+def _eval_callback_parts(listing: Listing, has_evaluations: bool) -> list[Source]:
+    """`EvalCallback`'s `log_path` is often a subfolder such as `results`, beside the training's files."""
+    names = filter(_OF_EVAL_CALLBACK.fullmatch, listing.folders[:_MOST_SUBFOLDERS])
+    sources = []
+    for name in (name for name in names if not (_EVALUATION.fullmatch(name) or has_seed(name))):
+        found = _part(listing, name)
+        if [source.format for source in found] == ["evaluations"]:
+            further = msgspec.structs.replace(found[0], prefix=f"{name}/", held_out=True)
+            sources.append(further if has_evaluations else found[0])
+            has_evaluations = True
+    return sources
+
+
+def _sb3_tensorboard(listing: Listing) -> list[str]:
+    """The subfolder that `tensorboard_log` made, such as `PPO_1` or `tb/PPO_1`, if there is just one."""
+    folders = [*listing.folders]
+    folders += [f"{part}/{name}" for part in _PARTS for name in listing.inside(part).folders]
+    launches = [name for name in folders if _SB3_TENSORBOARD.fullmatch(name.rpartition("/")[2])]
+    if len(launches) != 1:
+        return []
+    is_another_run = "/" in launches[0] and _monitors(listing.inside(launches[0]))
+    return [] if is_another_run else launches
+
+
+def _has_evaluations(sources: list[Source]) -> bool:
+    return any(source.format == "evaluations" for source in sources)
+
+
 def _writers_parts(listing: Listing) -> list[Source]:
     """`add_scalars` makes a subfolder for each line, and `add_hparams` one for the settings."""
     lines, settings = [], []
@@ -154,13 +183,13 @@ def _joined(listing: Listing, own: list[Source]) -> list[Source]:
     formats = {source.format for source in own}
     names = [*_TRAINING, *_PARTS]
     names += [f"scalars/{name}" for name in listing.inside("scalars").folders[:_MOST_SUBFOLDERS]]
-    launches = list(filter(_SB3_TENSORBOARD.fullmatch, listing.folders))
-    if len(launches) == 1 and formats & {"monitor", "evaluations"}:
-        names += launches
+    if formats & {"monitor", "evaluations"}:
+        names += _sb3_tensorboard(listing)
     sources = [source for name in names for source in _part(listing, name)]
     if own or sources:
-        has_evaluations = any(source.format == "evaluations" for source in own + sources)
-        sources += _evaluation_parts(listing, has_evaluations)
+        sources += _evaluation_parts(listing, _has_evaluations(own + sources))
+    if "monitor" in formats or listing.named("progress.csv"):
+        sources += _eval_callback_parts(listing, _has_evaluations(own + sources))
     if "events" in formats:
         taken = {name for source in sources for name in source.files}
         sources += [source for source in _writers_parts(listing) if taken.isdisjoint(source.files)]

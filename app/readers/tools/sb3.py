@@ -6,6 +6,7 @@ from typing import Any
 
 from rlboard.app.readers.configs import attempt, read_config, read_mapping
 from rlboard.app.readers.formats.monitor import monitor_header
+from rlboard.app.readers.formats.tail import peek_text
 from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.plain import to_time, to_whole
 from rlboard.app.readers.protocol import Description, Survey
@@ -99,8 +100,11 @@ class Sb3Reader:
         run.warnings, run.frame_skip = warnings, frame_skip
         run.trained_steps = attempt(folder, model, num_timesteps, []) if model else None
         monitors = [source for source in survey.sources if source.format == "monitor"]
-        headers = [monitor_header(folder / source.files[0]) for source in monitors[:1]]
-        for started, env in headers:
+        if monitors:
+            first_monitor = folder / monitors[0].files[0]
+            # Its header may be still to come.
+            run.provisional = len(peek_text(first_monitor, 4096).splitlines()) < 2
+            started, env = monitor_header(first_monitor)
             run.created_at = to_time(started) or run.created_at
             run.env = run.env or (env if len(monitors) == 1 else None)
         return run

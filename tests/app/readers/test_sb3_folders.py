@@ -40,6 +40,12 @@ def test_ataris_frames_become_steps_where_the_files_show_how_many_make_one(found
     assert (curve(run)[-1][0], run.step_unit) == (step, unit)
 
 
+def test_a_monitor_that_is_found_before_its_header_is_written_still_names_the_environment(found):
+    found({"a/monitor.csv": ""})
+    [run] = found({"a/monitor.csv": monitor("Maze-v0", 10)})
+    assert run.env == "Maze-v0"
+
+
 def test_monitors_of_different_runs_in_one_folder_are_not_parallel_environments(found):
     files = {f"{name}.monitor.csv": monitor(name[0], 10) for name in ("a2c_0", "a2c_1", "ppo_0")}
     assert [(run.algorithm, run.env, run.step) for run in found(files)] == [
@@ -59,6 +65,20 @@ def test_evaluations_in_subfolders_are_parts_of_the_run(found, curve, skipped, t
         [(5, value)] for value in (1, 2, 3)
     ]
     assert list(skipped()) == ["a/eval/monitor.csv"]
+
+
+@pytest.mark.parametrize("log_path", ["results", "best_model", "hard_eval"])
+def test_the_subfolders_that_sb3s_guide_suggests_are_parts_of_the_run(found, tmp_path, log_path):
+    folder = tmp_path / "runs" / "a"
+    folder.mkdir(parents=True)
+    env, other = Monitor(gymnasium.make("CartPole-v1"), str(folder)), Monitor(gymnasium.make("CartPole-v1"))
+    callback = EvalCallback(
+        other, eval_freq=50, n_eval_episodes=1, log_path=str(folder / log_path), verbose=0
+    )
+    A2C("MlpPolicy", env, seed=0, tensorboard_log=str(folder / "tb")).learn(100, callback)
+    [run] = found({})
+    assert (run.path, run.step, run.metric) == (str(folder), 100, "eval_return")
+    assert {"r", "results", "eval/mean_reward"} <= set(run.keys)
 
 
 def test_evaluation_episodes_in_the_training_monitor_are_not_training(found, curve, tmp_path):
