@@ -85,7 +85,9 @@ class _Separator:
         is_own_name = value == self._folder.name and _NAME_OF_RUN.fullmatch(name)
         if is_own_name or (name == "id" and at_top):
             return True
-        is_known = name in self._listed or _BOOKKEEPING.fullmatch(key) or _OUTPUT.fullmatch(key)
+        # As a number, `run_dir` is a direction.
+        is_output = _OUTPUT.fullmatch(key) and type(value) not in (int, float)
+        is_known = name in self._listed or _BOOKKEEPING.fullmatch(key) or is_output
         # Spinning Up writes an open file as a key.
         return bool(is_known) or key.startswith("<_io.") or self._is_own_place(key, value)
 

@@ -138,3 +138,9 @@ def test_a_board_warns_when_its_runs_count_different_things(found, board):
     [warning] = board().warnings
     assert "steps for a" in warning
     assert "episodes for b" in warning
+
+
+def test_a_number_is_no_place_for_output(found):
+    files = {f"{name}/log.csv": "step,reward\n1,1\n" for name in "ab"}
+    runs = found(files | {"a/config.json": {"run_dir": 1}, "b/config.json": {"run_dir": -1}})
+    assert [run.params for run in runs] == [{"run_dir": 1}, {"run_dir": -1}]
