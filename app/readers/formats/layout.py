@@ -32,6 +32,7 @@ from rlboard.naming.names import (
 
 SAMPLE_ROWS = 500
 _MOST_COLUMNS_EXAMINED = 200
+_FEWEST_STEPS_OF_A_CURVE = 5
 _MAY_BE_LENGTHS = PLAIN_STEP_KEYS | {"frames", "envsteps"}
 _REWARD_OF_A_STEP = ("reward", "rewards")
 
@@ -162,6 +163,10 @@ def _chosen_labels(table: Table, keys: Keys) -> dict[str, str]:
 
 def _marks_stages(sample: _Sample, key: str, others: list[str]) -> bool:
     """Whether each value follows the one before for good while the steps go on, as in a curriculum."""
+    has_curves = len(np.unique(sample.step)) >= _FEWEST_STEPS_OF_A_CURVE
+    if not has_curves or 4 * np.count_nonzero(sample.changes(sample.step, others) < 0) > len(sample.rows):
+        # A table of final scores has a row for each run, and their budgets may happen to rise.
+        return False
     codes, runs = sample.codes(key), sample.groups(others)
     is_new = sample.changes(codes, others) != 0
     pairs = len(np.unique(sample.groups([*others, key])))
@@ -171,7 +176,7 @@ def _marks_stages(sample: _Sample, key: str, others: list[str]) -> bool:
     # Runs whose rows are sorted by step follow one another too, but they all begin at the start.
     first_steps = sample.step[np.unique(codes, return_index=True)[1]]
     at_start = np.count_nonzero(is_at_start(first_steps, sample.step.min(), sample.step.max()))
-    return not goes_back and 2 * (at_start - 1) < len(first_steps) - 1
+    return bool(not goes_back and 2 * (at_start - 1) < len(first_steps) - 1)
 
 
 def _names_other_rows(sample: _Sample, key: str) -> bool:
@@ -185,7 +190,8 @@ def _changes_within_a_run(sample: _Sample, key: str, others: list[str]) -> bool:
     has_several_values = len(set(sample.codes(key).tolist()) - {-1}) > 1
     if has_several_values and (np.diff(sample.step) > 0).all():
         return True
-    if has_several_values and (_marks_stages(sample, key, []) or _marks_stages(sample, key, others)):
+    may_be_stages = has_several_values and LABELS[simple(key)] != "algorithm"
+    if may_be_stages and (_marks_stages(sample, key, []) or _marks_stages(sample, key, others)):
         return True
     return _names_other_rows(sample, key)
 

@@ -82,9 +82,20 @@ def test_tied_steps_do_not_make_runs_of_a_runs_stages(found, curve, column, valu
 
 
 def test_each_seed_may_have_a_curriculum(found, curve):
-    rows = [[seed, step, "easy" if step < 30 else "hard", seed] for seed in (1, 2) for step in STEPS]
+    rows = [
+        [seed, step, "easy" if step < 30 else "hard", seed] for seed in (1, 2) for step in range(0, 60, 10)
+    ]
     runs = found({"a/log.csv": table("seed,step,task,reward", *rows)})
-    assert [(run.seed, len(curve(run))) for run in runs] == [(1, 3), (2, 3)]
+    assert [(run.seed, len(curve(run))) for run in runs] == [(1, 6), (2, 6)]
+
+
+@pytest.mark.parametrize("column", ["algorithm", "env"])
+def test_final_scores_at_rising_budgets_are_not_stages(found, column):
+    rows = [[name, seed, step, step + seed] for name, step in (("a", 100), ("b", 1000)) for seed in (1, 2)]
+    assert by_group(found({"a/log.csv": table(f"{column},seed,step,reward", *rows)})) == [
+        [101, 102],
+        [1001, 1002],
+    ]
 
 
 @pytest.mark.parametrize(
