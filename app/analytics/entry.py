@@ -14,6 +14,7 @@ from rlboard.app.analytics.run_log import RunLog, read_log
 from rlboard.app.analytics.run_parts import RunParts, runs_in
 from rlboard.app.analytics.scores import RETURNS
 from rlboard.app.analytics.tracks import Growth, Stamp, Track, stamps_of
+from rlboard.app.readers.formats.tail import may_pass
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Keys, Reading, Source, Survey, Writer
 from rlboard.app.readers.run_descriptions import describe_run
@@ -62,6 +63,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         blank.logs, blank.frame_skip = self.logs, self.frame_skip
         growth.unused += set(self.stored_series()) - set(blank.stored_series())
         return blank
+
+    def forget_tracks(self, growth: Growth) -> None:
+        growth.unused += [number for track in self.tracks for number in track.stored_series()]
+        self.tracks = [Track(track.source) for track in self.tracks]
 
     def stored_series(self) -> list[int]:
         derived = [log.derived for log in self.logs.values() if log.derived is not None]
@@ -112,11 +117,15 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             self.description = READERS[self.reader].describe(folder, self.survey)
         except Exception as error:
             # Whatever one folder does to a reader, the other runs must still show.
-            log.exception("%s could not be described", folder)
+            if not may_pass(error):
+                log.exception("%s could not be described", folder)
             warning = clean_text(f"its settings could not be read: {summarise(error)}")
             self.description = Description(
                 source=self.reader, name=clean_text(folder.name), warnings=[warning], alone=True
             )
+            if may_pass(error):
+                last_known = before or self.description
+                self.description = msgspec.structs.replace(last_known, warnings=[warning], provisional=True)
         if self.description.created_at is None:
             self.description.created_at = oldest_file_time(folder, self.survey)
         return self.description != before

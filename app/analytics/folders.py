@@ -57,6 +57,7 @@ class _Seen(NamedTuple):
     skipped: list[Skipped]
     consulted: list[str]
     """What the readers looked into. A table may yet become a log, once it has a header."""
+    had_failures: bool
 
 
 def _state_of(paths: list[str]) -> list[int | None] | None:
@@ -107,16 +108,16 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
         *survey.described_by,
         *(name for source in survey.sources for name in source.files),
     }
-    unread = {name: reason for name, reason in listing.findings.unread.items() if name not in used}
+    findings = listing.findings
+    unread = {name: why for name, why in (findings.unread | findings.failed).items() if name not in used}
     # Without a run here, each subfolder accounts for its own files.
     unread = {name: reason for name, reason in unread.items() if run or "/" not in name}
     skipped += [
         Skipped(f"{path}/{name}", reason, bool(table_format(name))) for name, reason in unread.items()
     ]
     taken = place.taken.union(name for name in (*used, *unread) if "/" in name and name[:2] != "..")
-    seen = _Seen(
-        None, tuple(files), [], [], run, skipped, [f"{path}/{name}" for name in listing.findings.consulted]
-    )
+    consulted = [f"{path}/{name}" for name in findings.consulted]
+    seen = _Seen(None, tuple(files), [], [], run, skipped, consulted, bool(findings.failed))
     for name in reversed([name for name in folders if name not in survey.owns]):
         child = _Place(os.path.join(path, name), seen.files, _below(taken, name))
         if not (name.startswith(".") or name in _NEVER_RUNS):
@@ -154,7 +155,7 @@ class FolderFinder:
         seen = _look(place, self._choices)
         state = _state_of(seen.consulted)
         is_settled = state is not None and abs(time.time_ns() - modified) > _SETTLED_NANOSECONDS
-        return seen._replace(stamp=(outside, state)) if is_settled else seen
+        return seen._replace(stamp=(outside, state)) if is_settled and not seen.had_failures else seen
 
     def search(self, only: Container[str] | None = None) -> list[Found]:
         """Below the roots it enters `only` those folders, if they are given."""

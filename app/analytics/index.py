@@ -353,7 +353,7 @@ class Index:
             if self._folders.get(known.path) is not folder:
                 return
         reader, survey = (found.reader, found.survey) if found else (known.reader, known.survey)
-        entry, keys = known, self._keys_for(folder)
+        entry, keys, was_own = known, self._keys_for(folder), known.about.own_format
         if (reader, survey, keys) != (known.reader, known.survey, known.keys):
             entry = known.carried_over(Entry(known.path, reader, survey, keys), growth)
         is_new = entry.description is None
@@ -361,6 +361,9 @@ class Index:
         may_show_life = growth_is_life and entry.about.state != "unknown"
         in_doubt = entry.is_provisional and not (may_show_life and entry.has_new_data())
         described = (in_doubt or entry.has_new_description()) and entry.describe()
+        if entry.about.own_format != was_own:
+            # rlboard's own files are read by other rules.
+            entry.forget_tracks(growth)
         if grew := is_new or entry.has_new_data() or (described and reader == "sb3"):
             entry = _read_or_report(entry, points, growth)
         if not (described or grew or not folder.run_ids or self._gone_quiet(folder)):

@@ -86,4 +86,7 @@ def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Head:
 def head_of(path: str, source: Source) -> Head:
     """It is read again only once the file has changed."""
     [stamp] = stamps_of("", [path])
-    return _head(Path(path), source.format, source.header, stamp)
+    try:
+        return _head(Path(path), source.format, source.header, stamp)
+    except OSError:
+        return Head()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from rlboard.app.readers.formats.tail import open_regular, peek_text
+from rlboard.app.readers.formats.tail import may_pass, open_regular, peek_text
 from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.plain import clean_text, plain, to_literal
 from rlboard.app.readers.protocol import Survey
@@ -86,12 +86,14 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def attempt(folder: Path, name: str, read: Callable[[Path], T], warnings: list[str]) -> T | None:
-    """None if the file is missing. One that is bad also leaves a warning."""
+    """None if the file is missing. One that is bad also leaves a warning, unless its error `may_pass`."""
     try:
         return read(folder / name)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        if may_pass(error):
+            raise
         warnings.append(clean_text(f"{name} could not be read: {getattr(error, 'strerror', error)}")[:300])
         return None
 

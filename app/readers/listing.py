@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from rlboard.app.readers.formats.tail import peek_text
+from rlboard.app.readers.formats.tail import may_pass, peek_text
 from rlboard.app.readers.protocol import Description, Keys, Source, Survey
 
 
@@ -18,6 +18,8 @@ class Findings:
     """The subfolders and files that they looked into. It is surveyed again if one changes."""
     unread: dict[str, str] = field(default_factory=dict)
     """Files that look like logs and are not read, each with the reason."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """Files that the disk would not give this time, each with the reason. They are to be tried again."""
     sources: list[Source] | None = None
     """Kept for the next reader that asks."""
 
@@ -65,7 +67,15 @@ class Listing:
     def peek(self, name: str) -> str:
         """The start of a text file."""
         self.findings.consulted.add(name)
-        return peek_text(self.path / name)
+        try:
+            return peek_text(self.path / name)
+        except OSError as error:
+            self.note_failure(name, error)
+            return ""
+
+    def note_failure(self, name: str, error: OSError) -> None:
+        if may_pass(error):
+            self.findings.failed[name] = f"it could not be read: {error.strerror}"
 
     def size(self, name: str) -> int:
         try:

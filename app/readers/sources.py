@@ -153,7 +153,8 @@ def _writers_parts(listing: Listing) -> list[Source]:
         listing.findings.consulted.add(files[0])
         try:
             block = opening(listing.path / files[0])
-        except OSError:
+        except OSError as error:
+            listing.note_failure(files[0], error)
             continue
         tags = list(block.scalars) if block else []
         line = (

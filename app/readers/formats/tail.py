@@ -1,5 +1,6 @@
 """Following a file that grows, and noticing when it is no longer the same file."""
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ MAX_LINE_BYTES = 16 << 20
 _FINGERPRINT_BYTES = 512
 _PEEK_BYTES = 256 << 10
 _UTF8 = "utf_8"
+_PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Position(NamedTuple):
@@ -42,6 +44,11 @@ class Block(NamedTuple):
     end: Position
     restart: bool = False
     too_long: bool = False
+
+
+def may_pass(error: Exception) -> bool:
+    """Whether the file may be readable next time though it has not changed, as on a network's disk."""
+    return isinstance(error, OSError) and error.errno in _PASSING_ERRORS
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -120,11 +127,16 @@ def _first_encoding(start: bytes) -> str:
 
 
 def peek_text(path: Path, size: int = _PEEK_BYTES) -> str:
-    """The start of a text file, to look for names in; or nothing if it cannot be read."""
+    """The start of a text file, to look for names in; or nothing if it cannot be read.
+
+    It raises an error that `may_pass`.
+    """
     try:
         with open_regular(path) as file:
             data = file.read(size)
-    except OSError:
+    except OSError as error:
+        if may_pass(error):
+            raise
         return ""
     return data.decode(_first_encoding(data), "replace").lstrip("\ufeff")
 

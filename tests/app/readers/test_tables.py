@@ -1,10 +1,12 @@
 """Which runs a table holds, and which of its columns are their steps and returns."""
 
+import errno
 import json
+import os
 
 import pytest
 
-from foreign import jsonl, read_in_pieces, table
+from foreign import jsonl, read_in_pieces, table, write_files
 from rlboard.app.readers import tables
 from rlboard.app.readers.formats import tail
 from rlboard.app.readers.protocol import Keys
@@ -257,6 +259,12 @@ def test_a_run_from_start_run_never_loses_a_point(found, curve):
     assert curve(run) == [(10, 0), (10, 4), (50, 1), (50, 3), (90, 2)]
 
 
+def test_nor_does_it_if_its_settings_arrive_after_its_rows(found, curve):
+    found({"a/metrics.jsonl": jsonl(*({"step": step, "train_return": 1} for step in (10, 50, 90, 50, 10)))})
+    [run] = found({"a/config.json": {"format_version": 1, "versions": {}, "source": "start_run"}})
+    assert ([step for step, _ in curve(run)], run.warnings) == ([10, 10, 50, 50, 90], [])
+
+
 def test_a_script_that_is_launched_again_makes_another_run_and_the_first_keeps_its_id(found):
     first = table("step,reward", *([step, 1] for step in STEPS))
     [before] = found({"a/log.csv": first, "a/config.json": {"lr": 1}})
@@ -420,6 +428,24 @@ def test_whatever_looks_like_a_log_and_is_not_read_is_named(found, skipped, monk
     )
     assert skipped().keys() == files.keys()
     assert all(cause in skipped()[name] for name, (_, cause) in files.items())
+
+
+@pytest.mark.parametrize("failing", ["mine.csv", "config.json"])
+def test_a_disk_error_in_looking_at_a_table_or_its_settings_passes(found, tmp_path, monkeypatch, failing):
+    files = {"a/mine.csv": table("step,reward", [1, 5]), "a/config.json": {"lr": 1}, "a/videos/x": ""}
+    for path in write_files(tmp_path / "runs", files).rglob("*"):
+        os.utime(path, (1.7e9, 1.7e9))
+    real_open = os.open
+
+    def open_or_fail(path, *arguments, **options):
+        if str(path).endswith(failing):
+            raise OSError(errno.EIO, "Input/output error")
+        return real_open(path, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", open_or_fail)
+        assert all("Input/output error" in run.warnings[0] for run in found({}))
+    assert [(run.params, run.scores["final"], run.warnings) for run in found({})] == [({"lr": 1}, 5, [])]
 
 
 def test_the_user_can_name_every_column(found, index, tmp_path):
