@@ -71,13 +71,10 @@ class RunLog(msgspec.Struct, omit_defaults=True, gc=False):
         if self.summary.diverged and (self.summary.metric or about.state != "running"):
             warnings.append("it diverged: its returns stopped being finite, or never were")
         elif self.summary.metric is None and not (about.own_format and about.state != "finished"):
-            advice = (
-                ""
-                if not about.can.choose_return
-                else "; name its key with --return-key, or on the run's page"
-            )
+            advice = "; name its key with --return-key, or on the run's page"
             if self.numbers:
-                warnings.append(f"it has no known return, so it is not ranked{advice}")
+                unranked = "it has no known return, so it is not ranked"
+                warnings.append(unranked + advice if about.can.choose_return else unranked)
             elif not self.has_columns:
                 warnings.append("it has no rows")
         return warnings
@@ -186,10 +183,8 @@ def _unit(ranked: _Choice, points: PointStore) -> Unit:
     if unit != "steps" or simple(track.step_key_of(ranked.key) or "") not in PLAIN_STEP_KEYS:
         return unit
     count = points.count(ranked.number)
-    if count < _FEWEST_TO_TELL_A_COUNTER or ranked.part.share.last_steps[ranked.key] not in (
-        count - 1,
-        count,
-    ):
+    last_step = ranked.part.share.last_steps[ranked.key]
+    if count < _FEWEST_TO_TELL_A_COUNTER or last_step not in (count - 1, count):
         return unit
     return "iterations" if any(word in ranked.key.lower() for word in ("mean", "av")) else "episodes"
 

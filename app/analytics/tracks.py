@@ -115,10 +115,8 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
             is_train = meaning.canonical == "train_return"
             return Meaning("eval_return", (3, *meaning.rank)) if is_train else meaning
         # MPN-RL counts in frames, and each of its rows is an evaluation.
-        if self.source.format == "jsonl" and (simple(self.step_key or ""), simple(key)) == (
-            "frame",
-            "reward",
-        ):
+        counts_frames = self.source.format == "jsonl" and simple(self.step_key or "") == "frame"
+        if counts_frames and simple(key) == "reward":
             return meaning._replace(canonical="eval_return")
         return meaning
 
@@ -229,9 +227,10 @@ def _by_callback(key: str, series: Series, share: Share) -> list[tuple[str, Seri
         return [(key, series)]
     keys = [key, *(key.replace("eval/", f"eval_{number}/") for number in range(2, _MOST_EVAL_CALLBACKS + 1))]
     last_step = share.last_steps.get(key)
-    seen = sum(share.last_steps.get(each) == last_step for each in keys) if last_step is not None else 0
+    points_at_step = 0 if last_step is None else sum(share.last_steps.get(each) == last_step for each in keys)
     callbacks = []
     for step in series.step.tolist():
-        seen, last_step = seen + 1 if step == last_step else 1, step
-        callbacks.append(min(seen, len(keys)) - 1)
+        points_at_step = points_at_step + 1 if step == last_step else 1
+        last_step = step
+        callbacks.append(min(points_at_step, len(keys)) - 1)
     return [(keys[number], series.select(np.equal(callbacks, number))) for number in sorted(set(callbacks))]

@@ -156,8 +156,8 @@ def _chosen_labels(table: Table, keys: Keys) -> dict[str, str]:
     labels = {}
     for name, label in chosen:
         if key := find_key(table.all_keys, name):
-            is_algorithm = LABELS.get(simple(key)) == "algorithm"
-            labels[key] = label if label != "config" else "algorithm" if is_algorithm else f"={key}"
+            as_configuration = "algorithm" if LABELS.get(simple(key)) == "algorithm" else f"={key}"
+            labels[key] = as_configuration if label == "config" else label
     return labels
 
 

@@ -24,6 +24,7 @@ from rlboard.app.readers.formats.run_rows import OutOfOrder, Progress, RunRows
 from rlboard.app.readers.formats.table import MAX_KEYS, Table
 from rlboard.app.readers.formats.tail import BLOCK_BYTES
 from rlboard.app.readers.protocol import Batch, Curves, Reading
+from rlboard.naming.names import ROW
 from rlboard.spec.validation import quote
 
 MAX_RUNS = 5_000
@@ -231,6 +232,12 @@ def _spelt_twice(runs: Collection[str]) -> list[str]:
     )[:_MOST_NOTES]
 
 
+def _name_of_axis(layout: Layout) -> str | None:
+    if layout.rows_are == "transitions":
+        return ROW
+    return f"cumulative {layout.step}" if layout.rows_are == "episodes" else layout.step
+
+
 def _batch(new: NewRows, state: _State, read: RowReader | None, reading: Reading) -> Batch:
     table, name = new.table, reading.source.files[0]
     problems = set(table.problems)
@@ -242,13 +249,9 @@ def _batch(new: NewRows, state: _State, read: RowReader | None, reading: Reading
     state.cursor = new.cursor
     batch.warnings = [f"{name} line {line} {cause}" for line, cause in sorted(problems)]
     batch.other_step_keys = state.other_steps
-    if layout_now := state.layout:
-        batch.step_key = layout_now.step or next(iter(state.other_steps.values()), None)
-        if layout_now.rows_are != "points":
-            batch.step_key = (
-                "row" if layout_now.rows_are == "transitions" else f"cumulative {layout_now.step}"
-            )
-            batch.unit = "steps"
+    if state.layout:
+        batch.step_key = _name_of_axis(state.layout) or next(iter(state.other_steps.values()), None)
+        batch.unit = None if state.layout.rows_are == "points" else "steps"
     batch.notes += [f"{name} {note}" for note in _spelt_twice(state.runs)]
     if state.run_count > MAX_RUNS:
         batch.notes.append(f"{name} {TOO_MANY_RUNS}")
