@@ -13,7 +13,7 @@ from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.protocol import Source
 from rlboard.app.readers.table_runs import Log, run_in_name, with_runs
 from rlboard.naming.conventions import CONVENTIONS
-from rlboard.naming.names import EPISODE_KEYS, Meaning, is_known, meaning_of, simple, step_rank
+from rlboard.naming.names import EPISODE_KEYS, LABELS, Meaning, is_known, meaning_of, simple, step_rank
 
 MAX_TABLES = 2_000
 MAX_BYTES_WITHOUT_RETURN = 8 << 20
@@ -111,7 +111,11 @@ def _as_log(source: Source, text: str, fields: set[str]) -> Log:
         if convention.summary_columns and fields.issuperset(convention.summary_columns):
             aliases = (("eval_return", convention.summary_columns[0]),)
             source, returns = msgspec.structs.replace(source, aliases=aliases), _CHOSEN
-    return Log(source, returns, run, text.partition("\n")[0] if source.format == "csv" else "")
+    header = text.partition("\n")[0] if source.format == "csv" else ""
+    labels = {LABELS[name] for name in names & LABELS.keys()}
+    if source.keys.seed or any(map(has_seed, fields)):
+        labels.add("seed")
+    return Log(source, returns, run, header, frozenset(labels))
 
 
 def _is_chosen(source: Source, text: str, fields: set[str]) -> bool:
@@ -204,6 +208,13 @@ def _is_something_else(name: str) -> bool:
     return path.suffix not in _TABLES and not _MENTIONS_RESULTS.search(path.stem)
 
 
+def _promise(name: str) -> tuple[bool, bool, bool]:
+    """Lower for a file that is more likely, by its name, to hold returns."""
+    stem = PurePath(name.lower()).stem
+    is_named_for_them = re.search("reward|return|score", stem) or _NAMED_LIKE_A_LOG.fullmatch(stem)
+    return not is_named_for_them, _is_something_else(name), "loss" in stem
+
+
 def table_sources(listing: Listing, known: list[Source]) -> list[Source]:
     """The logs beside the `known` files. Whatever else looks like one is noted as unread."""
     used = {name for source in known for name in source.files}
@@ -215,11 +226,14 @@ def table_sources(listing: Listing, known: list[Source]) -> list[Source]:
         for name in names
         if (kind := table_format(name)) and not (known and _is_something_else(name))
     ]
-    for name, kind in tables[:MAX_TABLES]:
+    too_many = f"only {MAX_TABLES:,} tables of a folder are read"
+    left_out = set(sorted((name for name, _ in tables), key=_promise)[MAX_TABLES:])
+    for name, kind in tables:
+        if name in left_out:
+            unread |= {} if _is_something_else(name) else {name: too_many}
+            continue
         try:
             logs.append(_examine(listing, name, kind, bool(known)))
         except _NoLog as reason:
             unread |= {name: str(reason)} if reason.args else {}
-    too_many = f"only the first {MAX_TABLES:,} tables of a folder are read"
-    unread |= {name: too_many for name, _ in tables[MAX_TABLES:]}
     return with_runs(logs, bool(known))

@@ -20,10 +20,11 @@ from rlboard.app.readers.formats.layout import (
 )
 from rlboard.app.readers.formats.reshape import runs_in_columns
 from rlboard.app.readers.formats.resumes import is_at_start
-from rlboard.app.readers.formats.run_rows import Progress, RunRows
+from rlboard.app.readers.formats.run_rows import OutOfOrder, Progress, RunRows
 from rlboard.app.readers.formats.table import MAX_KEYS, Table
 from rlboard.app.readers.formats.tail import BLOCK_BYTES
 from rlboard.app.readers.protocol import Batch, Curves, Reading
+from rlboard.naming.names import ROW
 from rlboard.spec.validation import quote
 
 MAX_RUNS = 5_000
@@ -64,6 +65,12 @@ class _State(msgspec.Struct, omit_defaults=True):
     """Some step may not have been higher than the one before."""
     parameters: dict[str, bool] = {}
     """Columns that later rows have shown to be parameters; or after that, not to be."""
+    out_of_order: set[str] = set()
+    """Returns whose steps later rows have shown to be slightly out of order."""
+
+    def at_the_start(self) -> "_State":
+        """To read the file again with what its later rows have shown."""
+        return _State(parameters=self.parameters, out_of_order=set(self.out_of_order))
 
     @property
     def run_count(self) -> int:
@@ -80,7 +87,10 @@ class _Splitter:
     def __init__(self, state: _State, layout: Layout, reading: Reading) -> None:
         self._state, self._reading = state, reading
         found = {key: f"={key}" for key, is_parameter in state.parameters.items() if is_parameter}
-        self._layout = msgspec.structs.replace(layout, labels=layout.labels | found)
+        self._layout = msgspec.structs.replace(
+            layout, labels=layout.labels | found, out_of_order=state.out_of_order
+        )
+        self._planned_return = layout.returns
 
     def curves(self, table: Table, problems: set[tuple[int, str]]) -> Iterator[Curves]:
         state, layout, reading = self._state, self._layout, self._reading
@@ -115,7 +125,8 @@ class _Splitter:
             if len(rows := rows[has_any[rows]]):
                 state.seen_keys.add(key)
                 step_key = next(name for name, present in has.items() if present[rows[0]])
-                if step_key and step_key != layout.step and not (layout.step and key == layout.returns):
+                chose_the_step = layout.step and key == self._planned_return
+                if step_key and step_key != layout.step and not chose_the_step:
                     state.other_steps[key] = step_key
 
     def _by_labels(self, table: Table) -> list[tuple[dict[str, str], Table]]:
@@ -190,13 +201,14 @@ def _changes_nothing(table: Table, state: _State, layout: Layout) -> bool:
     return is_simple and has_same_keys and never_fell and bool((np.diff(step, prepend=highest) > 0).all())
 
 
-def _layout_for(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Layout:
+def _layout_for(new: NewRows, state: _State, read: RowReader | None, reading: Reading) -> Layout:
+    """With `read`, a layout that rests on few rows is checked against the first rows as they now are."""
     table = new.table
     if state.layout is None:
         state.layout = plan_layout(table.between(0, SAMPLE_ROWS), reading)
         state.constants = dict(state.layout.constants)
     elif not state.is_settled and not _changes_nothing(table, state, state.layout):
-        if plan_layout(_first_rows(read), reading) != state.layout:
+        if read and plan_layout(_first_rows(read), reading) != state.layout:
             raise _OtherLayout
         state.has_repeats = True
     if not state.rows:
@@ -220,7 +232,13 @@ def _spelt_twice(runs: Collection[str]) -> list[str]:
     )[:_MOST_NOTES]
 
 
-def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Batch:
+def _name_of_axis(layout: Layout) -> str | None:
+    if layout.rows_are == "transitions":
+        return ROW
+    return f"cumulative {layout.step}" if layout.rows_are == "episodes" else layout.step
+
+
+def _batch(new: NewRows, state: _State, read: RowReader | None, reading: Reading) -> Batch:
     table, name = new.table, reading.source.files[0]
     problems = set(table.problems)
     batch = Batch(state, restart=new.restart, notes=[f"{name} {note}" for note in new.notes])
@@ -231,13 +249,9 @@ def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Ba
     state.cursor = new.cursor
     batch.warnings = [f"{name} line {line} {cause}" for line, cause in sorted(problems)]
     batch.other_step_keys = state.other_steps
-    if layout_now := state.layout:
-        batch.step_key = layout_now.step or next(iter(state.other_steps.values()), None)
-        if layout_now.rows_are != "points":
-            batch.step_key = (
-                "row" if layout_now.rows_are == "transitions" else f"cumulative {layout_now.step}"
-            )
-            batch.unit = "steps"
+    if state.layout:
+        batch.step_key = _name_of_axis(state.layout) or next(iter(state.other_steps.values()), None)
+        batch.unit = None if state.layout.rows_are == "points" else "steps"
     batch.notes += [f"{name} {note}" for note in _spelt_twice(state.runs)]
     if state.run_count > MAX_RUNS:
         batch.notes.append(f"{name} {TOO_MANY_RUNS}")
@@ -247,14 +261,20 @@ def _batch(new: NewRows, state: _State, read: RowReader, reading: Reading) -> Ba
 def read_rows(read: RowReader, reading: Reading, cursor: Any) -> Iterator[Batch]:
     state = msgspec.convert(cursor, _State)
     while True:
+        # In a reading from the top, a restart only means another encoding or decimal mark. To forget
+        # there what the rows have shown, or to plan from the rows as first read, would never end.
+        is_from_the_top = not state.cursor
         try:
             for new in read(state.cursor):
                 if new.restart:
-                    state = _State()
+                    state = state.at_the_start() if is_from_the_top else _State()
                 elif state.run_count > MAX_RUNS:
                     return
-                yield _batch(new, state, read, reading)
+                yield _batch(new, state, None if is_from_the_top else read, reading)
             return
         except _OtherLayout:
             state = _State(parameters=state.parameters)
-            yield Batch(state, restart=True)
+        except OutOfOrder as found:
+            state = state.at_the_start()
+            state.out_of_order.add(found.key)
+        yield Batch(state, restart=True)

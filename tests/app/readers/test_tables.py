@@ -1,10 +1,12 @@
 """Which runs a table holds, and which of its columns are their steps and returns."""
 
+import errno
 import json
+import os
 
 import pytest
 
-from foreign import jsonl, read_in_pieces, table
+from foreign import jsonl, read_in_pieces, table, write_files
 from rlboard.app.readers import tables
 from rlboard.app.readers.formats import tail
 from rlboard.app.readers.protocol import Keys
@@ -63,6 +65,61 @@ def test_what_changes_within_one_run_does_not_split_it(found, text):
     assert [(run.step, run.scores["final"], run.warnings) for run in found({"a/log.csv": text})] == [
         (30, 1, [])
     ]
+
+
+TIED = [256 * (1 + episode // 3) for episode in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("seed", range(60)),
+        ("task", ["easy"] * 31 + ["hard"] * 29),
+        ("model", [f"at_{step}.pt" for step in TIED]),
+    ],
+)
+def test_tied_steps_do_not_make_runs_of_a_runs_stages(found, curve, column, values):
+    [run] = found({"a/log.csv": table(f"step,{column},reward", *zip(TIED, values, range(60), strict=True))})
+    assert (curve(run), run.warnings) == (list(zip(TIED, range(60), strict=True)), [])
+
+
+def test_each_seed_may_have_a_curriculum(found, curve):
+    rows = [
+        [seed, step, "easy" if step < 30 else "hard", seed] for seed in (1, 2) for step in range(0, 60, 10)
+    ]
+    runs = found({"a/log.csv": table("seed,step,task,reward", *rows)})
+    assert [(run.seed, len(curve(run))) for run in runs] == [(1, 6), (2, 6)]
+
+
+@pytest.mark.parametrize("column", ["algorithm", "env"])
+def test_final_scores_at_rising_budgets_are_not_stages(found, column):
+    rows = [[name, seed, step, step + seed] for name, step in (("a", 100), ("b", 1000)) for seed in (1, 2)]
+    assert by_group(found({"a/log.csv": table(f"{column},seed,step,reward", *rows)})) == [
+        [101, 102],
+        [1001, 1002],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("training", "other"),
+    [
+        ({}, {"loss": 1, "model": "actor"}),
+        ({}, {"eval_return": 1, "seed": 1000}),
+        ({"env": "maze"}, {"eval_return": 1, "env": "large maze"}),
+    ],
+)
+def test_labels_of_losses_and_evaluations_do_not_split_the_training(found, curve, training, other):
+    rows = [{"step": step} | row for step in STEPS for row in (training | {"return": 5}, other)]
+    [run] = found({"a/metrics.jsonl": jsonl(*rows)})
+    assert curve(run) == [(step, 5) for step in STEPS]
+
+
+def test_the_seeds_of_one_runs_evaluation_episodes_are_not_runs(found, curve):
+    episodes = table("step,seed,return", *([10, seed, seed] for seed in (100, 102)))
+    [run] = found({"a/train.csv": table("step,return", [10, 1]), "a/eval.csv": episodes})
+    assert (curve(run, "eval_return"), run.seed) == ([(10, 100), (10, 102)], None)
+    both = found({"b/train.csv": episodes, "b/eval.csv": episodes})[1:]
+    assert [(run.seed, curve(run, "eval_return")) for run in both] == [(n, [(10, n)]) for n in (100, 102)]
 
 
 def test_a_name_that_is_spelt_in_two_ways_is_pointed_out(found):
@@ -138,6 +195,14 @@ def test_a_late_line_can_show_the_encoding(monkeypatch):
     assert (len(series["reward"]), series["reward"][-1], warnings) == (41, (40, 1234.5), [])
 
 
+def test_a_late_parameter_and_a_later_encoding_are_both_taken_in(found, monkeypatch):
+    monkeypatch.setattr(tail, "BLOCK_BYTES", 64)
+    rows = [[rate, "x", 10 * step, 1 / rate] for rate in (0.5, 0.25) for step in range(1, 601)]
+    text = table("lr,note,step,reward", *rows, [0.25, "un café noir", 6010, 4])
+    runs = found({"log.csv": text.encode("cp1252")})
+    assert [(run.params["lr"], run.step) for run in runs] == [(0.5, 6000), (0.25, 6010)]
+
+
 def test_the_return_of_an_episode_comes_before_the_reward_of_a_step(runs):
     found = runs(
         {
@@ -194,6 +259,12 @@ def test_a_run_from_start_run_never_loses_a_point(found, curve):
     assert curve(run) == [(10, 0), (10, 4), (50, 1), (50, 3), (90, 2)]
 
 
+def test_nor_does_it_if_its_settings_arrive_after_its_rows(found, curve):
+    found({"a/metrics.jsonl": jsonl(*({"step": step, "train_return": 1} for step in (10, 50, 90, 50, 10)))})
+    [run] = found({"a/config.json": {"format_version": 1, "versions": {}, "source": "start_run"}})
+    assert ([step for step, _ in curve(run)], run.warnings) == ([10, 10, 50, 50, 90], [])
+
+
 def test_a_script_that_is_launched_again_makes_another_run_and_the_first_keeps_its_id(found):
     first = table("step,reward", *([step, 1] for step in STEPS))
     [before] = found({"a/log.csv": first, "a/config.json": {"lr": 1}})
@@ -206,6 +277,67 @@ def test_a_table_that_was_sorted_by_something_else_loses_no_row():
     steps = [70, 10, 90, 30, 20, 80, 50, 40, 60, 5]
     series, warnings = read_in_pieces({"log.csv": table("step,reward", *([step, step] for step in steps))})
     assert (series["reward"], warnings) == ([(step, step) for step in sorted(steps)], [])
+
+
+@pytest.mark.parametrize("header", ["step,reward", "step,reward,episode"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [25, 18, *range(100, 2000, 100)],
+        [40, 95, 60, *range(200, 2000, 100)],
+        [*range(100, 1000, 100), 1100, 1000, 1200, 1300, 1400, 1600, 1500, 1700, 1800],
+    ],
+)
+def test_episodes_that_are_reported_slightly_out_of_order_are_all_kept(header, steps):
+    text = table(header, *([step, step, n][: header.count(",") + 1] for n, step in enumerate(steps)))
+    series, warnings = read_in_pieces({"log.csv": text}, [("log.csv", cut) for cut in range(30, 250, 20)])
+    assert (series["reward"], warnings) == ([(step, step) for step in sorted(steps)], [])
+
+
+def test_evaluations_that_end_out_of_order_are_kept_while_a_resume_still_replaces_training():
+    rows = [
+        *({"step": step, "eval_return": 1} for step in (10, 50, 40, 70, 60, 80)),
+        *({"step": step, "train_return": place} for place, step in enumerate((10, 50, 60, 50, 60))),
+    ]
+    series, _ = read_in_pieces({"metrics.jsonl": jsonl(*rows)})
+    assert (len(series["eval_return"]), series["train_return"]) == (6, [(10, 0), (50, 3), (60, 4)])
+
+
+def test_each_workers_own_count_is_not_a_length(found, curve):
+    steps = [(worker, (100 - 30 * worker) * n) for n in range(1, 9) for worker in (0, 1)]
+    rows = [[episode, worker, step, 1] for episode, (worker, step) in enumerate(steps)]
+    [run] = found({"log.csv": table("episode,worker,step,reward", *rows)})
+    assert (run.step, len(curve(run))) == (800, 16)
+
+
+@pytest.mark.parametrize("header", ["episode,frames,reward", "iteration,timesteps,reward"])
+def test_lengths_by_other_names_are_summed(found, header):
+    [run] = found({"log.csv": table(header, *([n, 100 + n % 2, n] for n in range(20)))})
+    assert run.step == 2010
+
+
+def test_evaluation_episodes_add_no_steps(found, curve):
+    rows = [[0, "train", 30, 1], [1, "train", 10, 2], [1, "eval", 500, 9], [2, "train", 20, 3]]
+    [run] = found({"log.csv": table("episode,phase,steps,reward", *rows)})
+    assert (curve(run), curve(run, "eval_return")) == ([(30, 1), (40, 2), (60, 3)], [(40, 9)])
+
+
+def test_the_sum_so_far_in_an_episode_is_not_its_return(found, curve):
+    rows = [[n, step, 2, 2 * step + 2] for n, length in enumerate([4, 6, 3]) for step in range(length)]
+    [run] = found({"log.csv": table("episode,step,reward,total_reward", *rows)})
+    assert curve(run) == [(5, 8), (11, 12)]
+
+
+def test_episodes_that_are_numbered_within_each_epoch_are_one_run(found, curve):
+    rows = [[epoch, episode, epoch] for epoch in range(3) for episode in range(1, 9)]
+    [run] = found({"log.csv": table("epoch,episode,reward", *rows)})
+    assert (curve(run), run.warnings) == ([(n + 1, n // 8) for n in range(24)], [])
+
+
+def test_a_return_that_comes_late_may_have_a_step_of_its_own(found, curve):
+    rows = [*({"step": n, "loss": 1} for n in range(700)), *({"episode": n, "return": 5} for n in (0, 1))]
+    [run] = found({"a/metrics.jsonl": jsonl(*rows)})
+    assert (curve(run), run.step_unit, run.warnings) == ([(0, 5), (1, 5)], "episodes", [])
 
 
 def test_files_with_the_same_columns_never_hide_one_another(found):
@@ -223,6 +355,14 @@ def test_the_file_with_the_return_is_read_however_many_others_there_are(found):
     losses = {f"a/loss_{number}.csv": table(f"step,loss{number}", [1, 0]) for number in range(19)}
     [run] = found(losses | {"a/reward.csv": table("step,reward", [1, 5])})
     assert (run.scores["final"], len(run.keys)) == (5, 21)
+
+
+def test_past_the_limit_of_tables_those_named_for_results_come_first(found, skipped, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_TABLES", 3)
+    files = {f"{number}.json": "{}" for number in range(9)}
+    files |= {f"loss_{number}.csv": table(f"step,loss{number}", [1, 0]) for number in range(3)}
+    [run] = found(files | {"reward.csv": table("step,reward", [1, 5])})
+    assert (run.scores["final"], skipped()) == (5, {"loss_2.csv": "only 3 tables of a folder are read"})
 
 
 @pytest.mark.parametrize(
@@ -288,6 +428,24 @@ def test_whatever_looks_like_a_log_and_is_not_read_is_named(found, skipped, monk
     )
     assert skipped().keys() == files.keys()
     assert all(cause in skipped()[name] for name, (_, cause) in files.items())
+
+
+@pytest.mark.parametrize("failing", ["mine.csv", "config.json"])
+def test_a_disk_error_in_looking_at_a_table_or_its_settings_passes(found, tmp_path, monkeypatch, failing):
+    files = {"a/mine.csv": table("step,reward", [1, 5]), "a/config.json": {"lr": 1}, "a/videos/x": ""}
+    for path in write_files(tmp_path / "runs", files).rglob("*"):
+        os.utime(path, (1.7e9, 1.7e9))
+    real_open = os.open
+
+    def open_or_fail(path, *arguments, **options):
+        if str(path).endswith(failing):
+            raise OSError(errno.EIO, "Input/output error")
+        return real_open(path, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", open_or_fail)
+        assert all("Input/output error" in run.warnings[0] for run in found({}))
+    assert [(run.params, run.scores["final"], run.warnings) for run in found({})] == [({"lr": 1}, 5, [])]
 
 
 def test_the_user_can_name_every_column(found, index, tmp_path):
