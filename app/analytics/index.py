@@ -366,7 +366,8 @@ class Index:
             entry.forget_tracks(growth)
         if grew := is_new or entry.has_new_data() or (described and reader == "sb3"):
             entry = _read_or_report(entry, points, growth)
-        if not (described or grew or not folder.run_ids or self._gone_quiet(folder)):
+        is_unpublished = bool(entry.logs) and not folder.run_ids
+        if not (described or grew or is_unpublished or self._gone_quiet(folder)):
             return
         abouts = {name: entry.describe_run(each) for name, each in entry.logs.items()}
         with self._lock:

@@ -35,7 +35,14 @@ class RunParts:
 
 def _shares(track: Track) -> list[Share]:
     """A source with no rows yet still belongs to a run, which can then say so."""
-    return [] if track.is_copy else list(track.shares.values()) or [Share(track.labels)]
+    is_empty_database = track.source.format == "mlflow_db" and not (track.shares or track.notes)
+    if track.is_copy or is_empty_database:
+        return []
+    shares = list(track.shares.values())
+    # One row at the start, such as a final score that was given the step 0, is not yet a launch.
+    last_launches = {tuple(share.labels.items()): share for share in shares}.values()
+    strays = {id(share) for share in last_launches if share.launch > 1 and share.most_points == 1}
+    return [share for share in shares if id(share) not in strays] or [Share(track.labels)]
 
 
 def _homes(places: dict[Labels, set[int]]) -> dict[Labels, Labels]:

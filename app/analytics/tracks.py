@@ -60,6 +60,8 @@ class Share(msgspec.Struct, omit_defaults=True, gc=False):
     last_steps: dict[str, int] = {}
     candidates: dict[str, bool] = {}
     """The keys that may stand for a canonical one, and whether each has had a finite value."""
+    most_points: int = 0
+    """Of any one key."""
     facts: Facts | None = None
 
 
@@ -214,6 +216,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
             if self.meaning(key):
                 share.candidates[key] = False
         points.append(share.series[key], new)
+        share.most_points = max(share.most_points, points.count(share.series[key]))
         highest = int(new.step.max())
         share.last_steps[key] = max(highest, share.last_steps.get(key, highest))
         if share.candidates.get(key) is False:

@@ -12,7 +12,9 @@ from rlboard.naming.conventions import CONVENTIONS, Convention
 
 # They say which run this is or how it was logged, and not what was trained.
 _BOOKKEEPING = re.compile(
-    r"format_version|versions|(.*_)?device|(use_)?(gpus?|cuda)(_ids?)?|log_every|notes|tag|sweep|sweep_name|seeds?|.*_seed|__.*__"
+    r"format_version|versions|(.*_)?device|(use_)?(gpus?|cuda)(_ids?)?|log_every|notes|tag|sweep|sweep_name"
+    # The seed of a map or of a data set chooses the task.
+    r"|seeds?|(?!(map|maze|layout|level|terrain|track|data|dataset|split)_).*_seed|__.*__"
     r"|(run|experiment|job|slurm_job)_id|uuid|pid|host|hostname|_?wandb.*|use_wandb|mlflow.*"
     r"|timestamp|date|datetime|start_time|started_at|finished_at|updated_at",
     re.IGNORECASE,

@@ -80,7 +80,7 @@ class RunRows:
             yield self._curves(table.between(start, stop), step[start:stop], labels)
             self._progress.launch, self._progress.spans, start = self._progress.launch + 1, {}, stop
             self._progress.just_fell.clear()
-            cause = f"starts again at step {step[stop]:,.0f}, so the rows from there on are another run"
+            cause = f"starts again at step {step[stop]:,.0f}, so any further rows are another run"
             self._problems.add((int(table.lines[stop]), cause))
         yield self._curves(table.between(start, len(table)), step[start:], labels)
 

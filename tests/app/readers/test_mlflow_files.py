@@ -24,7 +24,10 @@ def read(tmp_path):
             for cut in (*sorted(cuts), len(data)):
                 file.write(data[file.tell() : cut])
                 for block in new_points(path, position):
-                    assert not block.restart
+                    if block.restart:
+                        # Only for a byte that shows another encoding.
+                        assert not data.isascii() or b"\0" in data
+                        points, problems = [], []
                     position, points = block.end, points + pairs(block.series)
                     problems += block.problems
         return points, problems

@@ -6,13 +6,18 @@ import pytest
 
 from clusters import NoNamespace
 from harness import Server, wait_until
+from rlboard import NotFound
 from tracker_script import FAILING, RUNS, TRACKERS, curve, running
 
 pytestmark = pytest.mark.slow
 
 
 def points(server, run, key):
-    if key not in server.client.run(run)["keys"]:
+    try:
+        if key not in server.client.run(run)["keys"]:
+            return []
+    except NotFound:
+        # A database that is still being made shows as a run with a warning, until it is whole.
         return []
     series = server.client.metrics(run, key)[key]
     return list(zip(series["step"], series["value"], strict=True))

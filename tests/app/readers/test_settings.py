@@ -24,7 +24,9 @@ def board(index):
     return lambda: tabulate(outcomes(index.snapshot(), RunQuery(), Scoring()))
 
 
-@pytest.mark.parametrize("key", ["dataset_path", "track", "wind_dir", "preset", "load_path", "data_dir"])
+@pytest.mark.parametrize(
+    "key", ["dataset_path", "track", "wind_dir", "preset", "load_path", "data_dir", "map_seed"]
+)
 def test_a_setting_that_may_change_the_result_splits_runs(groups, key):
     assert groups({"lr": 1, "seed": 1, key: "a"}, {"lr": 1, "seed": 2, key: "b"}) == 2
 

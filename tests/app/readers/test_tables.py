@@ -273,6 +273,11 @@ def test_a_script_that_is_launched_again_makes_another_run_and_the_first_keeps_i
     assert (earlier.params, later.params) == ({"lr": 1, "launch": 1}, {"lr": 1})
 
 
+def test_a_last_row_at_step_zero_is_not_a_run(found):
+    [run] = found({"log.csv": table("step,reward", *([step, 1] for step in STEPS), [0, 99])})
+    assert (run.scores["final"], run.params, "line 5 starts again" in run.warnings[0]) == (1, {}, True)
+
+
 def test_a_table_that_was_sorted_by_something_else_loses_no_row():
     steps = [70, 10, 90, 30, 20, 80, 50, 40, 60, 5]
     series, warnings = read_in_pieces({"log.csv": table("step,reward", *([step, step] for step in steps))})
