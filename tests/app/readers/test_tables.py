@@ -274,8 +274,8 @@ def test_a_script_that_is_launched_again_makes_another_run_and_the_first_keeps_i
 
 
 def test_a_last_row_at_step_zero_is_not_a_run(found):
-    [run] = found({"log.csv": table("step,reward", *([step, 1] for step in STEPS), [0, 99])})
-    assert (run.scores["final"], run.params, "line 5 starts again" in run.warnings[0]) == (1, {}, True)
+    [run] = found({"log.csv": table("step,reward", *([10 * n, 1] for n in range(1, 7)), [0, 99])})
+    assert (run.scores["final"], run.params, "line 8 starts again" in run.warnings[0]) == (1, {}, True)
 
 
 def test_a_table_that_was_sorted_by_something_else_loses_no_row():
