@@ -4,7 +4,7 @@ FROM python:3.11-slim AS build
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 WORKDIR /source
 COPY constraints.txt .
-RUN python -m venv /opt/rlboard \
+RUN python -m venv --upgrade-deps /opt/rlboard \
     && /opt/rlboard/bin/pip install --no-cache-dir --index-url "$TORCH_INDEX" --requirement constraints.txt
 COPY . .
 RUN /opt/rlboard/bin/pip install --no-cache-dir --constraint constraints.txt '.[postgres]'

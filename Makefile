@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install $(PIP_ARGS) --constraint constraints.txt --editable
-NEUROGYM := $(BIN)/pip install $(PIP_ARGS) --no-deps neurogym==2.3.1
+# Their own requirements cannot be met: an old Gymnasium, and from Python 3.13 on, labmaze.
+WITHOUT_DEPS := $(BIN)/pip install $(PIP_ARGS) --no-deps neurogym==2.3.1 'dm_control>=1.0.30'
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: run install tools kernels test test-all lint
@@ -15,7 +16,7 @@ install: .venv/.installed
 # What test and lint install, with one run of pip.
 tools: | $(BIN)/pip
 	$(INSTALL) '.[test,lint]'
-	$(NEUROGYM)
+	$(WITHOUT_DEPS)
 	touch .venv/.installed .venv/.installed-test .venv/.installed-lint
 
 # Compiled before the tests, or each of pytest's processes would do that.
@@ -36,7 +37,7 @@ lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/hadolint Dockerfile
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --upgrade-deps .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
@@ -44,5 +45,5 @@ $(BIN)/pip:
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[$*]'
-	$(if $(filter test,$*),$(NEUROGYM))
+	$(if $(filter test,$*),$(WITHOUT_DEPS))
 	touch $@ .venv/.installed

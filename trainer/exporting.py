@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 import rlboard
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.installing import extra_command
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.policy import Policy, load_policy
 from rlboard.trainer.saving import checked_target, save
@@ -141,7 +142,7 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
     try:
         onnx, _ = import_module("onnx"), import_module("onnxruntime")
     except ImportError as error:
-        advice = "in rlboard's folder, run pip install '.[onnx]'"
+        advice = f"run {extra_command('onnx')}"
         raise RlboardError(f"exporting needs {error.name or 'onnx'}; {advice}") from error
     from rlboard.trainer.onnx_graph import build_model
 

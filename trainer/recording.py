@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.errors import InvalidInput, RlboardError, summarise
+from rlboard.installing import pip_command
 from rlboard.spec.environments import inspect_env, make_env
 from rlboard.spec.spaces import describe_space, flat_size
 from rlboard.trainer.evaluation import play
@@ -75,7 +76,7 @@ def _cannot_draw(env: str, error: BaseException) -> RlboardError:
     cause = summarise(error).partition(" was raised from the environment creator")[0]
     missing = error if isinstance(error, ImportError) else error.__cause__
     if isinstance(missing, ImportError) and "pygame" in str(missing):
-        return RlboardError(f"drawing {env} needs pygame; in rlboard's folder, run pip install '.[render]'")
+        return RlboardError(f"drawing {env} needs pygame; run {pip_command('pygame-ce')}")
     if any(word in cause.lower() for word in _GRAPHICS_WORDS):
         return RlboardError(
             f"drawing {env} needs OpenGL, which did not start with MUJOCO_GL={os.environ.get('MUJOCO_GL')} "

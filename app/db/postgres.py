@@ -8,6 +8,7 @@ from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.db.engine import bring_up_to_date, cause_of, lock_seconds
 from rlboard.errors import RlboardError
+from rlboard.installing import extra_command
 
 # A server that has vanished must be noticed in seconds, and not after the kernel's quarter of an hour.
 _CONNECTION = {
@@ -42,7 +43,7 @@ def open_postgres(url: URL) -> Engine:
             max_overflow=-1,
         )
     except ImportError as error:
-        advice = "in rlboard's folder, run pip install '.[postgres]'"
+        advice = f"run {extra_command('postgres')}"
         raise RlboardError(f"PostgreSQL needs psycopg; {advice}") from error
     event.listen(engine, "connect", partial(_limit_waiting, lock_seconds()))
     try:

@@ -90,17 +90,17 @@ def test_an_mlp_can_be_sized_as_a_memory_is():
 @pytest.mark.parametrize(
     ("env", "missing", "says"),
     [
-        ("LunarLander-v3", "Box2D", "pip install '.[box2d]'"),
-        ("Hopper-v5", "mujoco", "pip install '.[mujoco]'"),
-        ("mpe/simple_spread-v4", "mpe2", "pip install '.[mpe]'"),
+        ("LunarLander-v3", "Box2D", "-m pip install 'gymnasium[box2d]'"),
+        ("Hopper-v5", "mujoco", "-m pip install 'gymnasium[mujoco]'"),
+        ("mpe/simple_spread-v4", "mpe2", "-m pip install 'mpe2>="),
         ("neurogym/GoNogo-v0", "neurogym", "pip install --no-deps neurogym"),
         (
             "procgen/StarpilotEasy-v0",
             "envpool",
-            "pip install '.[procgen]', and on Debian apt install libqt5gui5",
+            "apt install libqt5gui5, and run ",
         ),
-        ("dmc/cartpole-balance-v0", "dm_control", "pip install '.[dmc]'"),
-        ("ALE/Pong-v5", "ale_py", "pip install '.[atari]'"),
+        ("dmc/cartpole-balance-v0", "dm_control", "'dm_control>="),
+        ("ALE/Pong-v5", "ale_py", "-m pip install 'ale-py>="),
     ],
 )
 def test_a_missing_extra_is_named_with_its_command(env, missing, says):

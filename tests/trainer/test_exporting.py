@@ -121,5 +121,5 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
     with pytest.raises(rlboard.RlboardError, match=r"p\.onnx could not be written: Not a directory"):
         rlboard.export_onnx(weights, weights / "below" / "p.onnx")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(rlboard.RlboardError, match=r"needs onnxruntime.*pip install '\.\[onnx\]'"):
+    with pytest.raises(rlboard.RlboardError, match=r"needs onnxruntime.*-m pip install 'onnx>="):
         rlboard.export_onnx(weights, tmp_path / "p.onnx")

@@ -107,7 +107,7 @@ def test_the_users_drivers_stand_and_nothing_is_left_set(monkeypatch):
         ("Counter-v0", {"env_kwargs": {"typo": 3}}, "env_kwargs: .*typo"),
         ("Counter-v0", {"width": 0}, "width: should be"),
         ("Counter-v0", {"max_megabytes": float("nan")}, "max_megabytes: should be"),
-        ("CartPole-v1", {}, r"needs pygame.*pip install '\.\[render\]'"),
+        ("CartPole-v1", {}, r"needs pygame.*-m pip install pygame-ce"),
     ],
 )
 def test_what_cannot_be_drawn_says_why(tmp_path, monkeypatch, env, options, says):

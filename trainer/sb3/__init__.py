@@ -3,9 +3,10 @@
 from importlib.util import find_spec
 
 from rlboard.errors import RlboardError
+from rlboard.installing import extra_command
 
 if find_spec("stable_baselines3") is None:
-    raise RlboardError("Sb3Callback needs Stable-Baselines3: pip install stable-baselines3")
+    raise RlboardError(f"Sb3Callback needs Stable-Baselines3; run {extra_command('sb3')}")
 
 from rlboard.trainer.sb3.callback import Sb3Callback
 from rlboard.trainer.sb3.weights import load_sb3_weights

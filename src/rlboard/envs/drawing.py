@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.errors import RlboardError
+from rlboard.installing import pip_command
 
 Colour = tuple[int, int, int]
 
@@ -33,7 +34,7 @@ class Window:
         try:
             import pygame
         except ImportError as error:
-            raise RlboardError("render_mode='human' needs pygame: pip install pygame-ce") from error
+            raise RlboardError(f"render_mode='human' needs pygame; run {pip_command('pygame-ce')}") from error
         self._pygame, self._title, self._rate = pygame, title, frames_per_second
         self._clock = pygame.time.Clock()
 

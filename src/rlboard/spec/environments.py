@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
+from rlboard.installing import extra_command
 from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
@@ -19,13 +20,12 @@ from rlboard.usercode.record import Code
 if TYPE_CHECKING:
     from gymnasium import Space
 
-_INSTALL = "in rlboard's folder, run pip install '.[{}]'"
 _FAMILIES = {
-    "mpe": _INSTALL.format("mpe"),
-    "neurogym": _INSTALL.format("neurogym") + " && pip install --no-deps neurogym",
-    "ALE": _INSTALL.format("atari"),
-    "dmc": _INSTALL.format("dmc"),
-    "procgen": _INSTALL.format("procgen") + ", and on Debian apt install libqt5gui5",
+    "mpe": f"run {extra_command('mpe')}",
+    "neurogym": f"run {extra_command('neurogym')}",
+    "ALE": f"run {extra_command('atari')}",
+    "dmc": f"run {extra_command('dmc')}",
+    "procgen": f"on Debian, apt install libqt5gui5, and run {extra_command('procgen')}",
 }
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
@@ -95,7 +95,7 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
     except gymnasium.error.DependencyNotInstalled as error:
         for package, extra in _EXTRAS.items():
             if str(specs[env].entry_point).startswith(package):
-                raise InvalidInput("env", f"{env} needs {extra}; {_INSTALL.format(extra)}") from error
+                raise InvalidInput("env", f"{env} needs {extra}; run {extra_command(extra)}") from error
         raise
 
 

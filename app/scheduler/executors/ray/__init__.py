@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from rlboard.errors import RlboardError
+from rlboard.installing import extra_command
 
 if find_spec("ray") is None:
-    raise RlboardError("--executor ray needs Ray; in rlboard's folder, run pip install '.[ray]'")
+    raise RlboardError(f"--executor ray needs Ray; run {extra_command('ray')}")
