@@ -93,7 +93,7 @@ def test_a_run_on_another_host_fails_when_its_heartbeat_stops(index, tmp_path):
     with rlboard.start_run(data=tmp_path) as run:
         path = run.path / "status.json"
         status = json.loads(path.read_text())
-        status["worker"]["host"] = "elsewhere"
+        status["worker"] |= {"host": "elsewhere", "space": "another boot", "machine": "another"}
         path.write_text(json.dumps(status))
         index.scan()
         assert index.run(run.id).state == "running"

@@ -12,12 +12,12 @@ from types import FrameType
 import torch
 from threadpoolctl import ThreadpoolController
 
-from rlboard.errors import summarise
+from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.code_copies import importing_copies
 from rlboard.rundir.commands import latest_code
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import CONFIG, LOG, DataFolder
-from rlboard.rundir.lease import Ending, Lease, Replaced
+from rlboard.rundir.lease import Ending, FolderGone, Lease, Replaced
 from rlboard.rundir.status import ProcessId, record_end, update_status
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.judging import Row
@@ -97,6 +97,8 @@ class _Attempt:
             self._lease.check()
             record_end(self._folder, "finished")
             self._log("finished")
+        finally:
+            self._lease.close()
         return Ending.RECORDED
 
 
@@ -114,7 +116,9 @@ def work(
     torch.set_flush_denormal(True)
     try:
         return attempt.run(imports)
-    except Replaced:
+    except Replaced as lost:
+        if isinstance(lost, FolderGone) and not supervisor:
+            raise RlboardError(f"{folder} was removed or moved, so its training has ended") from None
         return Ending.STOPPED
     except OSError as error:
         if supervisor and is_lack_of_room(error):

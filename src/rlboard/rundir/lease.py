@@ -5,11 +5,15 @@ it on one machine. A worker on another one finds out from `check`.
 """
 
 import os
+import threading
 import time
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 
-from rlboard.rundir.status import ProcessId, Status, now, status_or_none, write_status
+from rlboard.rundir.atomic import look_again
+from rlboard.rundir.layout import CONFIG, STATUS
+from rlboard.rundir.status import HEARTBEAT_SECONDS, ProcessId, Status, now, status_or_none, write_status
 
 
 class Ending(Enum):
@@ -25,17 +29,43 @@ class Replaced(BaseException):
     """The run is no longer this worker's. Like an interrupt, it is not for an environment to catch."""
 
 
+class FolderGone(Replaced):
+    """The run's folder has been removed or moved."""
+
+
+def is_folder_gone(folder: Path) -> bool:
+    """Judged by the configuration, since `rm -r` leaves a folder behind if a file appears in it meanwhile."""
+    look_again(folder)
+    try:
+        (folder / CONFIG).stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 class Lease:
     def __init__(self, folder: Path) -> None:
         self._folder, self._me = folder, ProcessId.current()
+        self._closed = threading.Event()
 
     def _is_mine(self, status: Status) -> bool:
         return status.worker is not None and status.worker.is_local and status.worker.pid == os.getpid()
 
     def take(self) -> Status:
         """For a run that no queue holds."""
-        write_status(self._folder, status := Status("running", now(), worker=self._me, node=self._me.host))
+        status = Status("running", now(), worker=self._me, node=self._me.host, heartbeat=True)
+        write_status(self._folder, status)
+        threading.Thread(target=self._beat, daemon=True).start()
         return status
+
+    def _beat(self) -> None:
+        """A reader on another machine, or in another container, has no other sign of this process."""
+        while not self._closed.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(self._folder / STATUS)
+
+    def close(self) -> None:
+        self._closed.set()
 
     def wait_for_it(self) -> Status:
         while not ((status := status_or_none(self._folder)) and self._is_mine(status)):
@@ -43,6 +73,8 @@ class Lease:
         return status
 
     def check(self) -> None:
-        """A file that somebody has damaged or removed takes nothing away."""
+        """A status that somebody has damaged or removed takes nothing away."""
+        if is_folder_gone(self._folder):
+            raise FolderGone
         if (status := status_or_none(self._folder)) and not self._is_mine(status):
             raise Replaced

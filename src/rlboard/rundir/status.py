@@ -14,6 +14,7 @@ import psutil
 from rlboard.rundir.atomic import look_again, write_json
 from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
+from rlboard.rundir.machine import machine_id, pid_space
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
 HEARTBEAT_SECONDS = 10.0
@@ -26,12 +27,15 @@ def _seconds_after_boot(process: psutil.Process) -> float:
     return process.create_time() - psutil.boot_time()
 
 
-class ProcessId(msgspec.Struct, frozen=True):
+class ProcessId(msgspec.Struct, frozen=True, omit_defaults=True):
     """A process, told apart from any later one that gets its pid."""
 
     host: str
     pid: int
     started: float
+    space: str | None = None
+    """The boot and the namespace in which `pid` has its meaning. Without it, `host` has to do."""
+    machine: str | None = None
 
     @classmethod
     def of(cls, pid: int) -> Self:
@@ -39,7 +43,7 @@ class ProcessId(msgspec.Struct, frozen=True):
         started = -1000.0
         with suppress(psutil.NoSuchProcess):
             started = round(_seconds_after_boot(psutil.Process(pid)), 2)
-        return cls(socket.gethostname(), pid, started)
+        return cls(socket.gethostname(), pid, started, pid_space(), machine_id())
 
     @classmethod
     def current(cls) -> Self:
@@ -47,12 +51,16 @@ class ProcessId(msgspec.Struct, frozen=True):
 
     @property
     def is_local(self) -> bool:
-        return self.host == socket.gethostname()
+        """Whether its pid means the same here."""
+        if self.space is None:
+            return self.host == socket.gethostname()
+        return self.space == pid_space()
 
     def is_gone(self) -> bool:
-        """True only when that is certain, so never for a process on another host."""
+        """True only when that is certain, so never for a process on another host or in another container."""
         if not self.is_local:
-            return False
+            # If it was on this very machine, that has been rebooted since.
+            return self.machine is not None and self.machine == machine_id()
         try:
             process = psutil.Process(self.pid)
             reused = abs(_seconds_after_boot(process) - self.started) > 1.5
@@ -118,6 +126,7 @@ def current_status(folder: Path) -> Status | None:
         and status.heartbeat
         and status.worker
         and not status.worker.is_local
+        and not status.worker.is_gone()
     )
     if status and far_away and time.time() - (folder / STATUS).stat().st_mtime > SILENCE_SECONDS:
         return Status("failed", status.started_at, error="its process, on another host, has gone silent")
