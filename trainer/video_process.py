@@ -6,7 +6,7 @@ Where it knows why it cannot, it writes the cause there instead. It ends when st
 import os
 import sys
 
-from rlboard.children import take_pipes
+from rlboard.children import lower_priority, take_pipes
 from rlboard.collector import lasting
 from rlboard.errors import summarise
 
@@ -23,7 +23,7 @@ def _gif(weights: str, imports: list[str]) -> bytes:
         from rlboard.usercode.registrations import import_modules
 
     # Only now, or on a busy machine loading torch would keep even the shortest video waiting for a minute.
-    os.nice(_NICENESS)
+    lower_priority(_NICENESS)
     torch.set_num_threads(1)
     with no_screen():
         import_modules(imports)

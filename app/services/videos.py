@@ -20,6 +20,7 @@ from typing import IO
 from rlboard.app.analytics.index import Index
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.probe import without_secrets
+from rlboard.children import end_family
 from rlboard.errors import TooBusy, WrongState
 from rlboard.rundir.atomic import write_bytes
 
@@ -47,11 +48,6 @@ def _is_whole_gif(data: bytes) -> bool:
 def _last_line(output: IO[bytes]) -> str:
     output.seek(max(0, output.seek(0, os.SEEK_END) - _LONGEST_CAUSE))
     return output.read().decode(errors="replace").strip().rpartition("\n")[2]
-
-
-def _kill_group(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
 
 
 class VideoService:
@@ -109,7 +105,7 @@ class VideoService:
         with self._lock:
             self._closed = True
             if self._process:
-                _kill_group(self._process)
+                end_family(self._process.pid)
         self._maker.shutdown()
 
     def _cached(self, name: str) -> bytes | None:
@@ -175,7 +171,7 @@ class VideoService:
                     raise WrongState(f"it took more than {self._time_limit:g} s; {advice}") from None
                 finally:
                     with self._lock:
-                        _kill_group(process)
+                        end_family(process.pid)
                         self._process = None
             answer.seek(0)
             data = answer.read()

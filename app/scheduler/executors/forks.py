@@ -21,6 +21,7 @@ import psutil
 
 from rlboard.app.scheduler.executors.protocol import Signs
 from rlboard.app.scheduler.orphans import signal_when_orphaned
+from rlboard.children import end_family, end_own_family, lower_priority, mark_family
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import LOG
 from rlboard.rundir.lease import Ending
@@ -32,10 +33,10 @@ _NICENESS = 10
 _NO_ROOM_STATUS = 122
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(purpose: str) -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
-        os.killpg(0, signal.SIGKILL)
+        end_own_family(purpose)
 
 
 def _work(
@@ -48,9 +49,10 @@ def _work(
 ) -> None:
     # In a group of its own it misses the terminal's Ctrl-C, and can be ended along with its children.
     os.setsid()
-    os.nice(_NICENESS)
+    lower_priority(_NICENESS)
+    mark_family(purpose := str(folder.resolve()))
     signal_when_orphaned(signal.SIGKILL)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(purpose,), daemon=True).start()
     try:
         with (folder / LOG).open("ab") as log:
             for descriptor in (1, 2):
@@ -68,6 +70,7 @@ def _work(
     ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
     with suppress(OSError):
         sys.stdout.flush()
+    end_family(os.getpid(), purpose)
     if ending is Ending.STOPPED:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
@@ -89,10 +92,10 @@ def is_frozen(pid: int) -> bool:
 class ForkedWorker:
     waiting_for = None
 
-    def __init__(self, process: BaseProcess, pulse: Sequence[int]) -> None:
+    def __init__(self, process: BaseProcess, pulse: Sequence[int], folder: Path) -> None:
         assert process.pid
         self.process, self._pulse, self.identity = process, pulse, ProcessId.of(process.pid)
-        self._is_killed = False
+        self.folder, self._purpose, self._is_killed = folder, str(folder.resolve()), False
 
     def signs(self) -> Signs:
         return Signs(self._pulse[0], bool(self._pulse[1]), is_frozen(self.identity.pid))
@@ -121,9 +124,9 @@ class ForkedWorker:
         if self._is_killed:
             return
         self._is_killed = True
+        end_family(self.identity.pid, self._purpose)
+        # One that has only just been forked leads no session yet.
         self.process.kill()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.identity.pid, signal.SIGKILL)
         self.process.join(5)
 
 
@@ -156,4 +159,4 @@ class Forks:
         pulse: Any = self._context.RawArray("q", 2)
         arguments = folder, self._imports, supervisor, pulse, gpu, visible_gpus
         (process := self._context.Process(target=_work, args=arguments)).start()
-        return ForkedWorker(process, pulse)
+        return ForkedWorker(process, pulse, folder)
