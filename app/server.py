@@ -11,9 +11,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import uvicorn
 from sqlalchemy.exc import DatabaseError
+from starlette.types import ASGIApp
 
 from rlboard.app.analytics.follower import Follower
 from rlboard.app.db.engine import describe_trouble
@@ -27,6 +29,7 @@ from rlboard.app.web.access import Access, Role, is_loopback
 from rlboard.app.web.application import create_app
 from rlboard.app.web.context import Context
 from rlboard.app.web.events import EventHub
+from rlboard.app.web.writes import WritesUnderWay
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
 from rlboard.rundir.layout import DataFolder
@@ -34,6 +37,7 @@ from rlboard.rundir.token import generate_token, stored_token
 
 _HOUSEKEEPING_SECONDS = 30.0
 _EDITS_SECONDS = 1.0
+_LAST_WRITE_SECONDS = 60
 
 log = logging.getLogger("rlboard")
 
@@ -60,6 +64,7 @@ class HttpServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, context: Context, listener: socket.socket) -> None:
         super().__init__(config)
         self.context, self.url, self._listener = context, _url(listener), listener
+        self._writes = config.app = WritesUnderWay(cast(ASGIApp, config.app))
 
     def answer_requests(self) -> None:
         self.run([self._listener])
@@ -69,6 +74,9 @@ class HttpServer(uvicorn.Server):
         self.context.events.close()
         self.context.feeds.close()
         self.context.workspace.interrupt()
+        if self._writes.count:
+            # Its thread would finish the change anyway, after the client had been told that it failed.
+            self.config.timeout_graceful_shutdown = _LAST_WRITE_SECONDS
         await super().shutdown(sockets)
 
 

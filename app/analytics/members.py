@@ -77,6 +77,7 @@ def members_of(
     merges: Merges,
 ) -> list[Member]:
     """The whole run, and then its part before each extension. `edits` are the user's name, tags and notes."""
+    edits = {**whole.edits, **edits}
 
     def member(about: Description, summary: Summary, until: int | None, earlier_groups: list[str]) -> Member:
         is_ours = about.can.name_its_code

@@ -13,7 +13,7 @@ from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
 
-NEWEST_REVISION = "0007"
+NEWEST_REVISION = "0008"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 

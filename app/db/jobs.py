@@ -4,11 +4,11 @@ A supervisor that was presumed dead and wakes up therefore changes nothing. Each
 connection, so that its caller can write the run's folder inside the same transaction.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, update
 
 from rlboard.app.db.dialects import DATABASE_NOW, lock_queue
 from rlboard.app.db.tables import jobs
@@ -60,9 +60,10 @@ def _fence(job: Job) -> ColumnElement[bool]:
 
 def change(connection: Connection, job: Job, **values: Any) -> Job | None:
     """The job as it now is, or None if somebody else has moved it on."""
-    return _job(
-        connection.execute(update(jobs).where(_fence(job)).values(values).returning(*_FIELDS)).first()
-    )
+    if not connection.execute(update(jobs).where(_fence(job)).values(values)).rowcount:
+        return None
+    # SQLite has RETURNING only from 3.35. The update has locked the row, so this reads the same.
+    return _job(connection.execute(select(*_FIELDS).where(jobs.c.id == job.id)).first())
 
 
 def enqueue(connection: Connection, runs: Mapping[str, Needs], sweep_id: str | None = None) -> None:
@@ -146,6 +147,10 @@ def active_run_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(select(jobs.c.run_id).where(_ACTIVE)))
 
 
-def forget(connection: Connection, run_id: str) -> None:
+def forget(connection: Connection, run_ids: Collection[str]) -> None:
+    """A supervisor that finds its job gone kills the worker."""
     lock_queue(connection)
-    connection.execute(delete(jobs).where(jobs.c.run_id == run_id))
+    # Written into the statement, since an old SQLite takes only 999 parameters.
+    theirs = jobs.c.run_id.in_(bindparam("run_ids", list(run_ids), expanding=True, literal_execute=True))
+    connection.execute(select(jobs.c.id).where(theirs).order_by(jobs.c.id).with_for_update())
+    connection.execute(delete(jobs).where(theirs))

@@ -6,7 +6,7 @@ from sqlalchemy import URL, Connection, delete, func, insert, select
 from sqlalchemy.exc import OperationalError
 
 from rlboard.app.db import edits
-from rlboard.app.db.dialects import lock_queue
+from rlboard.app.db.changes import lock_and_recover
 from rlboard.app.db.engine import open_database
 from rlboard.app.db.location import lock_pairing, pair, paired_id
 from rlboard.app.db.postgres import open_postgres, shown
@@ -50,7 +50,7 @@ def move_database(data: DataFolder, url: URL) -> dict[str, int]:
         stack.callback((old := open_database(data.database)).dispose)
         with old.connect() as source, new.begin() as target:
             _close_alone(source, data)
-            lock_queue(source)
+            lock_and_recover(source, data)
             folder_id = lock_pairing(target)
             # Only a supervisor leaves an offer, and only a server an edit: a move leaves neither.
             was_used = edits.count(target) or target.scalar(select(func.count()).select_from(offers))

@@ -94,4 +94,6 @@ service = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("folder_id", String(64)),
     Column("edits", BigInteger, nullable=False),
+    # The id of the last journal whose change was committed.
+    Column("last_change", String(64)),
 )

@@ -70,6 +70,8 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Keys of its configuration file that are ids, times or paths, and so no part of what was trained."""
     confirms: str | None = None
     """The group that it repeats on a fresh seed."""
+    edits: dict[str, Any] = {}
+    """The name, tags and notes that were given after submission, as its folder has them."""
     confirms_sweep: str | None = None
     """The sweep that it does so for, "" for none, or None if it does not say."""
     code: Code = Code()

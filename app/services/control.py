@@ -6,17 +6,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import Connection
-
 from rlboard.app.analytics.runs import Run
 from rlboard.app.db import jobs
+from rlboard.app.db.changes import Change, recover
 from rlboard.app.db.jobs import Job
+from rlboard.app.db.submissions import Submission
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import look_again
 from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, read_commands, withdraw_extension
-from rlboard.rundir.layout import CONFIG
+from rlboard.rundir.layout import COMMANDS, CONFIG, STATUS
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
 from rlboard.rundir.writers import end_worker
 from rlboard.spec.changes import check_change
@@ -44,8 +44,9 @@ log = logging.getLogger("rlboard")
 class _Order:
     """One command to one run, while the queue is locked against all others."""
 
-    def __init__(self, connection: Connection, run: Run, folder: Path, job: Job | None) -> None:
-        self.connection, self.run, self.folder, self.job = connection, run, folder, job
+    def __init__(self, change: Change, run: Run, folder: Path, job: Job | None) -> None:
+        self.change, self.connection = change, change.connection
+        self.run, self.folder, self.job = run, folder, job
 
     @property
     def is_being_paused(self) -> bool:
@@ -67,6 +68,7 @@ class _Order:
     def add(self, kind: Kind, **details: Any) -> None:
         if kind not in ("pause", "resume", "cancel") and len(read_commands(self.folder)) >= MOST_COMMANDS:
             raise WrongState(f"state: the run has had {MOST_COMMANDS:,} commands, which is the limit")
+        self.change.files.keep(self.folder / COMMANDS)
         add_command(self.folder, kind, **details)
 
     def is_training(self) -> bool:
@@ -79,9 +81,11 @@ class _Order:
         return self.job not in jobs.silent_for(self.connection, jobs.LEASE_SECONDS)
 
     def end_job(self, state: State) -> None:
+        """From then on the run's status is this order's to write."""
         if self.job:
             jobs.change(self.connection, self.job, state=state)
             end_worker(self.folder)
+        self.change.files.keep(self.folder / COMMANDS, self.folder / STATUS)
 
 
 class ControlService:
@@ -99,15 +103,15 @@ class ControlService:
             raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
         if folder.name != run_id:
             raise WrongState("path: the run's folder has been renamed; give it back the name that it had")
-        with self._workspace.database.begin() as connection:
-            job = jobs.lock_active(connection, run_id)
+        with self._workspace.changing() as change:
+            job = jobs.lock_active(change.connection, run_id)
             look_again(folder)
-            order = _Order(connection, self._get(run_id), folder, job)
+            order = _Order(change, self._get(run_id), folder, job)
             if order.run.state == "running" and job is None:
                 raise WrongState("state: the run is running, but is not in this service's queue")
             if job and job.state == "running" and order.run.state in ("finished", "failed"):
                 # Its worker has recorded the end, which the supervisor has yet to hear of.
-                jobs.change(connection, job, state=order.run.state)
+                jobs.change(change.connection, job, state=order.run.state)
                 order.job = None
             yield order
         if what:
@@ -164,11 +168,21 @@ class ControlService:
                 self._queue_again(order, "resume", code=new_code)
         return self._get(run_id)
 
-    def extend(self, run_id: str, more: int, code: str = "submitted") -> Run:
-        """Trains a finished run for `more` steps."""
+    def extend(
+        self, run_id: str, more: int, code: str = "submitted", idempotency_key: str | None = None
+    ) -> Run:
+        """Trains a finished run for `more` steps, unless the same key has asked for that before."""
+        submission = Submission(idempotency_key, ["extend", run_id, more, code])
+        with self._workspace.database.connect() as connection:
+            if submission.earlier_runs(connection):
+                return self._get(run_id)
         facts, new_code = self._facts(run_id), self._code_to_go_on_with(run_id, code)
         with self._ordering(run_id, f"{more:,} more steps") as order:
+            # Again, now that no other request can come between.
+            if submission.earlier_runs(order.connection):
+                return order.run
             order.require("extend")
+            submission.remember(order.connection, [run_id])
             steps = max(order.run.steps or 0, order.run.step) + more
             if steps > MAX_STEPS:
                 raise InvalidInput("steps", f"would take the run past {MAX_STEPS:,} steps")
@@ -189,7 +203,9 @@ class ControlService:
     def evaluate(self, run_id: str) -> Run:
         return self._request(run_id, "evaluate")
 
-    def change(self, run_id: str, params: dict[str, Any]) -> Run:
+    @contextmanager
+    def changing_params(self, run_id: str, params: dict[str, Any]) -> Iterator[Change]:
+        """What the block adds to the change is made together with the new parameters, or not at all."""
         facts = self._facts(run_id)
         with self._ordering(run_id, f"a change of {', '.join(sorted(params))}") as order:
             order.require("params")
@@ -201,8 +217,10 @@ class ControlService:
                 self._workspace.limits.check_size(
                     self._config(order, params=order.run.params | changed), facts
                 )
+            yield order.change
+            # Last, since a worker acts on it at once.
+            if changed:
                 order.add("params", params=changed)
-        return self._get(run_id)
 
     def _read_config(self, folder: Path) -> RunConfig:
         try:
@@ -246,15 +264,17 @@ class ControlService:
     def settle_orphans(self) -> None:
         """A run that waits with no job, as after the database was lost, would wait for ever.
 
-        It is paused and not queued, since it may be from a request that was never acknowledged.
+        It is paused and not queued, since it may be a copy of one that trains elsewhere.
         """
         data = self._workspace.data
+        recover(data, self._workspace.database)
         data.remove_leftovers()
+        self._workspace.copy_edits_to_folders()
         waiting = [run.id for run in self._index.runs() if run.state == "queued" and data.holds(run.path)]
         if not waiting:
             return
-        with self._workspace.database.begin() as connection:
-            for run_id in set(waiting) - jobs.active_run_ids(connection):
+        with self._workspace.changing() as change:
+            for run_id in set(waiting) - jobs.active_run_ids(change.connection):
                 with suppress(NotFound):
                     if self._get(run_id).state == "queued":
                         record_waiting(self._index.folder(run_id), "paused", _NO_JOB)

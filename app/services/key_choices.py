@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from sqlalchemy import Connection
+
 from rlboard.app.analytics.table_preview import Preview, PreviewedRun
 from rlboard.app.db import edits, key_choices
 from rlboard.app.readers.plain import clean_text
@@ -85,13 +87,17 @@ def preview_table(workspace: Workspace, path: str, choice: KeyChoice) -> TablePr
     )
 
 
-def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
+def save_choice(connection: Connection, scope: str, choice: KeyChoice) -> None:
     """For a run's id or a path. A key that is not given stays, and an empty one is guessed again."""
+    edits.begin(connection)
+    keys = key_choices.load(connection).get(scope, {}) | choice.named_keys()
+    check_distinct(keys)
+    key_choices.save(connection, scope, keys)
+
+
+def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
     with workspace.database.begin() as connection:
-        edits.begin(connection)
-        keys = key_choices.load(connection).get(scope, {}) | choice.named_keys()
-        check_distinct(keys)
-        key_choices.save(connection, scope, keys)
+        save_choice(connection, scope, choice)
     workspace.take_in_edits()
 
 

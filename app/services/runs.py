@@ -12,17 +12,20 @@ from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.table_heads import head_of
 from rlboard.app.db import annotations, jobs, key_choices
+from rlboard.app.db.changes import Change
 from rlboard.app.readers.protocol import FILE
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
 from rlboard.app.services.key_checks import check_columns
-from rlboard.app.services.key_choices import choose_keys
+from rlboard.app.services.key_choices import save_choice
 from rlboard.app.services.submit import submit
 from rlboard.app.services.tables import tables_of_run
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.atomic import look_again
 from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.rundir.writers import end_worker
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
 from rlboard.spec.validation import unknown
@@ -107,13 +110,18 @@ class RunService:
         _check_keys(self.get(run_id), patch)
         self._check_columns(run_id, patch)
         scope = self._index.scope_of(run_id)
-        # First, since it alone can still be refused.
-        if patch.params:
-            self.control.change(run_id, patch.params)
-        if patch.named_keys():
-            choose_keys(self._workspace, scope, patch)
-        if changes := patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields}):
-            self._workspace.annotate(run_id, changes)
+        workspace, keys = self._workspace, patch.named_keys()
+        fields = patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields})
+        changing = (
+            self.control.changing_params(run_id, patch.params) if patch.params else workspace.changing()
+        )
+        with changing as change:
+            if keys:
+                save_choice(change.connection, scope, patch)
+            workspace.annotate(change, {run_id: fields} if fields else {})
+        if keys:
+            workspace.take_in_edits()
+        workspace.show_annotations([run_id])
         self._index.refresh(run_id)
         return self._run_or_successor(run_id, scope)
 
@@ -160,20 +168,35 @@ class RunService:
 
         with self._tagging:
             yield retag
-            self._workspace.annotate_each(changes)
+            with self._workspace.changing() as change:
+                self._workspace.annotate(change, changes)
+            self._workspace.show_annotations(changes)
 
     def delete(self, run_id: str) -> None:
-        run = self.get(run_id)
+        self.get(run_id)
         if not self.is_own(run_id):
             raise WrongState("source: the run is not directly in the data folder, and others are read-only")
-        with self._workspace.database.begin() as connection:
+        with self._workspace.changing() as change:
+            look_again(self._index.folder(run_id))
+            run = self.get(run_id)
             # A folder that was copied here while it trained says so for ever, with no job and no process.
-            if run.state in ACTIVE_STATES and (run.pid or run_id in jobs.active_run_ids(connection)):
+            if run.state in ACTIVE_STATES and (run.pid or run_id in jobs.active_run_ids(change.connection)):
                 raise WrongState(f"state: the run is {run.state}; cancel it first")
-            jobs.forget(connection, run_id)
-            annotations.forget(connection, run_id)
-            key_choices.save(connection, run_id, {})
-        self._data.remove_run(self._index.folder(run_id).name)
-        log.info("%s deleted", run_id)
-        self._index.annotate({run_id: {}})
-        self._index.refresh(run_id)
+            self.remove(change, [run_id])
+        self.show_removed([run_id])
+
+    def remove(self, change: Change, run_ids: Sequence[str]) -> None:
+        """Removes all that is stored of these runs of the data folder, and ends any that still trains."""
+        folders = [self._index.folder(run_id) for run_id in run_ids]
+        jobs.forget(change.connection, run_ids)
+        for run_id, folder in zip(run_ids, folders, strict=True):
+            annotations.forget(change.connection, run_id)
+            key_choices.save(change.connection, run_id, {})
+            end_worker(folder)
+        change.files.remove(*folders)
+
+    def show_removed(self, run_ids: Sequence[str]) -> None:
+        for run_id in run_ids:
+            log.info("%s deleted", run_id)
+            self._index.refresh(run_id)
+        self._workspace.show_annotations(run_ids)

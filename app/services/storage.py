@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +15,8 @@ from sqlalchemy import Engine
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.runs import Run
 from rlboard.app.db import jobs
+from rlboard.app.db.changes import changing
+from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
 from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, STATES, DataFolder
 
@@ -98,11 +101,11 @@ class StorageService:
 
     def _remove(self, run_id: str, spare: list[Path], days: float) -> bool:
         # With the queue locked, so that the run is not being extended.
-        with self._database().begin() as connection:
-            if jobs.lock_active(connection, run_id):
+        with changing(self._data, self._database()) as change, suppress(NotFound):
+            if jobs.lock_active(change.connection, run_id):
                 return False
             self._index.refresh(run_id)
-            if has_ended := self._has_ended(self._index.run(run_id), days):
-                for path in spare:
-                    shutil.rmtree(path, ignore_errors=True)
-            return has_ended
+            if self._has_ended(self._index.run(run_id), days):
+                change.files.remove(*spare)
+                return True
+        return False

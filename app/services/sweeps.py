@@ -8,6 +8,7 @@ from contextlib import suppress
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.db import jobs
+from rlboard.app.db.changes import Change
 from rlboard.app.services.runs import Confirmed, RunService
 from rlboard.app.services.submit import submit
 from rlboard.app.services.sweep_views import Sweep, view
@@ -96,8 +97,8 @@ class SweepService:
 
     def cancel(self, sweep_id: str) -> Sweep:
         run_ids = self._members(sweep_id, "cancelled", *ACTIVE_STATES)
-        with self._workspace.database.begin() as connection:
-            jobs.lock_sweep(connection, sweep_id)
+        with self._workspace.changing() as change:
+            jobs.lock_sweep(change.connection, sweep_id)
             record = read_sweep(self._data, sweep_id)
             record.cancelled = True
             write_sweep(self._data, record)
@@ -127,16 +128,31 @@ class SweepService:
             confirmation, dataclasses.replace(query, sweep=sweep_id), scoring, idempotency_key
         )
 
-    def delete(self, sweep_id: str) -> None:
-        """With its runs, also if its file is damaged. Those that confirmed it stay."""
+    def _trials_and_confirmations(self, sweep_id: str, change: Change) -> tuple[list[Run], list[Run]]:
+        """Those in the data folder, as they are at this moment; also if the sweep's file is damaged."""
+        index = self._workspace.index
+        # Another server may have only just queued some.
+        for run_id in jobs.active_run_ids(change.connection) - {run.id for run in index.runs()}:
+            index.refresh(run_id)
         try:
-            run_ids = [each.run for each in self.get(sweep_id).members]
+            record, snapshot = self.read(sweep_id)
+            trials = [snapshot.runs[run_id] for run_id in record.runs if run_id in snapshot.runs]
         except WrongState:
-            run_ids = [run.id for run in self.runs.find(RunQuery(sweep=sweep_id))]
-        if any(self.runs.get(run_id).state in ACTIVE_STATES for run_id in run_ids):
-            raise WrongState("state: the sweep has runs that have not ended; cancel it first")
-        for run_id in run_ids:
-            with suppress(NotFound):
-                self.runs.delete(run_id)
-        sweep_path(self._data, sweep_id).unlink(missing_ok=True)
+            trials, snapshot = self.runs.find(RunQuery(sweep=sweep_id)), index.snapshot()
+        confirming = [
+            run for run in snapshot.runs.values() if snapshot.member(run).confirms_sweep == sweep_id
+        ]
+        is_own = self.runs.is_own
+        return [run for run in trials if is_own(run.id)], [run for run in confirming if is_own(run.id)]
+
+    def delete(self, sweep_id: str) -> None:
+        """With its runs, and those that confirm it, which are stopped if they have not ended."""
+        with self._workspace.changing() as change:
+            trials, confirming = self._trials_and_confirmations(sweep_id, change)
+            if any(run.state in ACTIVE_STATES for run in trials):
+                raise WrongState("state: the sweep has runs that have not ended; cancel it first")
+            run_ids = [run.id for run in (*trials, *confirming)]
+            self.runs.remove(change, run_ids)
+            change.files.remove(sweep_path(self._data, sweep_id))
+        self.runs.show_removed(run_ids)
         log.info("%s deleted", sweep_id)

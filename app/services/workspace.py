@@ -1,25 +1,35 @@
 """A data folder, opened."""
 
+import logging
+import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from sqlalchemy import Engine
+from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.analytics.console import Console
 from rlboard.app.analytics.index import Index
 from rlboard.app.db import annotations, code_merges, edits, key_choices
+from rlboard.app.db.changes import Change, changing, recover
+from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.location import has_database, open_for
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
 from rlboard.app.services.videos import VideoService
-from rlboard.rundir.layout import DataFolder
+from rlboard.errors import NotFound, RlboardError
+from rlboard.rundir.edits import update_edits
+from rlboard.rundir.layout import EDITS, DataFolder
 from rlboard.spec.limits import Limits
 from rlboard.spec.run import KeyChoice
+
+log = logging.getLogger("rlboard")
 
 
 def as_keys(named: Mapping[str, str]) -> Keys:
@@ -48,6 +58,7 @@ class Workspace:
         if has_edits := serving or has_database(data):
             # Before anything is started, since it may fail.
             self.database  # noqa: B018
+            self._recover()
         self.index = Index(
             data.runs if own_runs else None, watch, data.own_cache, serving, as_keys(keys or {})
         )
@@ -82,19 +93,55 @@ class Workspace:
             self.index.choices.replace({scope: as_keys(each) for scope, each in self.key_choices.items()})
             self._edits, self._annotations = count, known
 
-    def annotate(self, run_id: str, changes: dict[str, Any]) -> None:
-        self.annotate_each({run_id: changes})
+    def changing(self) -> AbstractContextManager[Change]:
+        return changing(self.data, self.database)
 
-    def annotate_each(self, changes: dict[str, dict[str, Any]]) -> None:
+    def _recover(self) -> None:
+        """Reading goes on without it. Every change tries again, and is refused if that fails."""
+        try:
+            recover(self.data, self.database)
+        except (DatabaseError, OSError, RlboardError) as error:
+            cause = describe_trouble(error) if isinstance(error, DatabaseError) else error
+            log.warning("a change may have been interrupted, and cannot be undone yet: %s", cause)
+
+    def _folder_for_edits(self, run_id: str) -> Path | None:
+        """None for a watched folder or another tool's, which is never written to."""
+        with suppress(NotFound):
+            folder = self.index.folder(run_id)
+            is_ours = self.data.holds(folder) and not self.index.run(run_id).can.choose_columns
+            return folder if is_ours else None
+        return None
+
+    def annotate(self, change: Change, edited: Mapping[str, dict[str, Any]]) -> None:
+        """Saves names, tags and notes, by run. Once that is committed, call `show_annotations`."""
+        folders = {run_id: folder for run_id in edited if (folder := self._folder_for_edits(run_id))}
+        change.files.keep(*(folder / EDITS for folder in folders.values()))
+        for run_id, fields in edited.items():
+            folder = folders.get(run_id)
+            if folder and not folder.is_dir():
+                # It was deleted while this change waited for the lock.
+                continue
+            annotations.save(change.connection, run_id, fields)
+            if folder:
+                update_edits(folder, annotations.load(change.connection, run_id)[run_id])
+
+    def show_annotations(self, run_ids: Iterable[str]) -> None:
         """It reads back these runs' alone, so that tagging many runs does not read all of them each time."""
         with self._editing:
-            saved: dict[str, dict[str, Any]] = {}
-            with self.database.begin() as connection:
-                for run_id, own in changes.items():
-                    annotations.save(connection, run_id, own)
-                    saved |= annotations.load(connection, run_id)
+            with self.database.connect() as connection:
+                saved = {each: annotations.load(connection, each).get(each, {}) for each in run_ids}
             self._annotations |= saved
             self.index.annotate(saved)
+
+    def copy_edits_to_folders(self) -> None:
+        """For runs whose name, tags or notes are only in the database, as an earlier release left them."""
+        with self._editing:
+            annotated = [run_id for run_id, fields in self._annotations.items() if fields]
+        for run_id in annotated:
+            folder = self._folder_for_edits(run_id)
+            if folder and os.access(folder, os.W_OK) and not (folder / EDITS).exists():
+                with self.changing() as change:
+                    self.annotate(change, annotations.load(change.connection, run_id))
 
     def interrupt(self) -> None:
         """Ends the child processes."""

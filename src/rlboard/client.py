@@ -232,7 +232,7 @@ class Client:
 
     def extend(self, run: RunRef, steps: int, code: str = "submitted") -> Record:
         """Trains a finished run for that many more steps. `code` is as for `resume`."""
-        return self._command(run, "extend", **_json("steps", {"steps": steps, "code": code}))
+        return self._post_once(f"{_path(run)}/extend", {"steps": steps, "code": code})
 
     def change(self, run: RunRef, params: Mapping[str, Any] | None = None, /, **more: Any) -> Record:
         """Gives new parameters, such as `learning_rate`, to a run that is queued, running or paused."""

@@ -196,6 +196,6 @@ def test_half_made_folders_are_removed_once_they_are_old(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 4000)
     data.remove_leftovers()
     assert len(list(data.runs.iterdir())) == 2
-    monkeypatch.setattr(DataFolder, "_now", lambda self: now + 4000)
+    monkeypatch.setattr(DataFolder, "now", lambda self: now + 4000)
     data.remove_leftovers()
     assert [path.name for path in data.runs.iterdir()] == [".git"]

@@ -16,6 +16,7 @@ from rlboard.rundir.layout import (
     CHECKPOINTS,
     COMMANDS,
     CONFIG,
+    EDITS,
     EVENTS,
     METRICS,
     SELECTION,
@@ -27,7 +28,7 @@ class JsonlReader:
     def survey(self, listing: Listing) -> Survey | None:
         if METRICS not in listing.files:
             return None
-        watched = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION)
+        watched = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
         survey = survey_of(listing, watched, owns=(ATTEMPTS, CHECKPOINTS))
         return msgspec.structs.replace(survey, config=config_file(listing) or (CONFIG,))
 

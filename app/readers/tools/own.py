@@ -12,7 +12,8 @@ from rlboard.app.readers.protocol import Description
 from rlboard.app.readers.tools.history import add_history, add_plans
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.commands import read_history
-from rlboard.rundir.layout import CHECKPOINT_INDEX, COMMANDS, CONFIG, EVENTS, STATUS
+from rlboard.rundir.edits import read_edits
+from rlboard.rundir.layout import CHECKPOINT_INDEX, COMMANDS, CONFIG, EDITS, EVENTS, STATUS
 from rlboard.rundir.status import current_status
 from rlboard.usercode.record import Code
 
@@ -104,5 +105,6 @@ def describe_own(folder: Path, config: dict[str, Any]) -> Description:
         source = "start_run" if config.get("source") == "start_run" else "rlboard"
         run = Description(source=source, name=clean_text(folder.name), alone=True, warnings=warnings)
     add_state(run, folder)
+    run.edits = attempt(folder, EDITS, lambda _: read_edits(folder), run.warnings) or {}
     attempt(folder, CONFIG, lambda _: add_plans(run, config, folder), run.warnings)
     return run

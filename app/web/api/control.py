@@ -9,6 +9,7 @@ from rlboard.app.analytics.runs import Run
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.failures import documented
 from rlboard.app.web.known_parameters import NO_BODY, has_body
+from rlboard.app.web.parameters import IdempotencyKey
 from rlboard.rundir.commands import Kind
 from rlboard.spec.run import Extension, Resumption
 
@@ -56,6 +57,8 @@ def evaluate_run(run_id: str, context: Scanned) -> Run:
 
 
 @router.post("/extend", status_code=202, responses=documented(429))
-def extend_run(run_id: str, extension: Extension, context: Scanned) -> Run:
-    """Queues a finished run, to train for `steps` more."""
-    return context.runs.control.extend(run_id, extension.steps, extension.code)
+def extend_run(
+    run_id: str, extension: Extension, context: Scanned, idempotency_key: IdempotencyKey = None
+) -> Run:
+    """Queues a finished run, to train for `steps` more. A repeated `Idempotency-Key` adds none."""
+    return context.runs.control.extend(run_id, extension.steps, extension.code, idempotency_key)

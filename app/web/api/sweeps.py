@@ -95,5 +95,5 @@ def confirm_sweep(
 
 @router.delete("/{sweep_id}", status_code=204)
 def delete_sweep(sweep_id: str, context: Scanned) -> None:
-    """Removes it with its runs, weights included. One that has not ended must be cancelled first."""
+    """Removes it with its runs and those that confirm it. One that has not ended must be cancelled first."""
     context.sweeps.delete(sweep_id)

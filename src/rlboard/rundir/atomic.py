@@ -1,6 +1,7 @@
 """Replacing a file so that readers see the old one or the new one, and never a part."""
 
 import errno
+import glob
 import os
 import secrets
 import shutil
@@ -31,10 +32,20 @@ def look_again(folder: Path) -> None:
         os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
 
 
+def _unfinished_prefix(path: Path) -> str:
+    return f".{path.name[:40]}."
+
+
+def remove_unfinished(path: Path) -> None:
+    """Removes what a process left that was killed while it replaced `path`. Nobody may be doing so now."""
+    for aside in path.parent.glob(f"{glob.escape(_unfinished_prefix(path))}*.tmp"):
+        aside.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path beside `path`. What the block leaves there is synced and takes its place."""
-    aside = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    aside = path.with_name(f"{_unfinished_prefix(path)}{secrets.token_hex(6)}.tmp")
     try:
         yield aside
         sync(aside)

@@ -70,12 +70,13 @@ def read_history(folder: Path) -> list[Event]:
 
 
 def read_commands(folder: Path) -> list[Event]:
-    """If their file is damaged or gone, those that were carried out are still known."""
+    """Those that were carried out are known even if their file is damaged or no longer has them."""
+    commands: list[Event] = []
     for name in (COMMANDS, EVENTS):
+        last = max((each.command or 0 for each in commands), default=0)
         with suppress(msgspec.MsgspecError):
-            if commands := [each for each in _read(folder / name) if each.command]:
-                return commands
-    return []
+            commands += [each for each in _read(folder / name) if (each.command or 0) > last]
+    return commands
 
 
 def add_command(folder: Path, kind: Kind, **details: Any) -> None:

@@ -24,6 +24,7 @@ CHECKPOINT_INDEX = f"{CHECKPOINTS}/index.json"
 STATES = f"{CHECKPOINTS}/state"
 COMMANDS = "commands.json"
 EVENTS = "events.json"
+EDITS = "edits.json"
 SEGMENT = "segment.json"
 SELECTION = "selection.json"
 ATTEMPTS = "attempts"
@@ -42,6 +43,12 @@ def new_run_id(algorithm: str | None, env: str | None, seed: int | None) -> str:
     return f"{about}-s{abs(seed or 0)}-{secrets.token_hex(4)}"
 
 
+def write_new_run(folder: Path, config: Mapping[str, Any]) -> None:
+    folder.mkdir(parents=True)
+    write_json(folder / CONFIG, config)
+    (folder / METRICS).touch()
+
+
 @dataclass(frozen=True)
 class DataFolder:
     path: Path
@@ -53,6 +60,10 @@ class DataFolder:
     @property
     def sweeps(self) -> Path:
         return self.path / "sweeps"
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal"
 
     @property
     def code(self) -> Path:
@@ -95,34 +106,23 @@ class DataFolder:
         return Path(folder).parent == self.runs
 
     def hidden(self, run_id: str) -> Path:
-        """Where a run's folder is put together or taken apart, so that it appears and vanishes whole."""
+        """Where a run's folder is put together, so that it appears whole."""
         return self.runs / f".{run_id}"
 
     def stage_run(self, run_id: str, config: Mapping[str, Any]) -> None:
-        folder = self.hidden(run_id)
-        folder.mkdir(parents=True)
-        write_json(folder / CONFIG, config)
-        (folder / METRICS).touch()
+        write_new_run(self.hidden(run_id), config)
 
     def reveal_run(self, run_id: str) -> Path:
         return self.hidden(run_id).rename(self.runs / run_id)
 
-    def remove_run(self, run_id: str) -> None:
-        hidden = self.hidden(run_id)
-        with suppress(FileNotFoundError):
-            (self.runs / run_id).rename(hidden)
-        if hidden.is_symlink():
-            hidden.unlink()
-        shutil.rmtree(hidden, ignore_errors=True)
-
     def remove_leftovers(self) -> None:
-        """Hidden folders that a process was killed in the middle of making or removing, over an hour ago."""
+        """Hidden folders that a process was killed in the middle of making, over an hour ago."""
         for hidden in self.runs.glob(".*"):
             with suppress(OSError):
-                if RUN_ID.fullmatch(hidden.name[1:]) and self._now() - hidden.lstat().st_ctime > 3600:
+                if RUN_ID.fullmatch(hidden.name[1:]) and self.now() - hidden.lstat().st_ctime > 3600:
                     shutil.rmtree(hidden, ignore_errors=True)
 
-    def _now(self) -> float:
+    def now(self) -> float:
         """On the storage's clock, which stamps the files and may not agree with this machine's."""
         with tempfile.TemporaryFile(dir=self.path) as file:
             return os.fstat(file.fileno()).st_ctime

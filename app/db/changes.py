@@ -1,0 +1,86 @@
+"""Changes to the database and the data folder together, which are whole or undone after a kill at any point.
+
+The folder is changed first, under the queue's lock and with a journal. The transaction then commits the
+journal's id with its other rows. Whoever next takes the lock and finds the journal keeps the change if the
+database has that id, and undoes it if not. Since every change starts that way, only the last can be in doubt.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, select, update
+from sqlalchemy.exc import DatabaseError
+
+from rlboard.app.db.dialects import lock_queue
+from rlboard.app.db.tables import service
+from rlboard.errors import RlboardError
+from rlboard.rundir.journal import Journal, has_journals
+from rlboard.rundir.layout import DataFolder
+
+log = logging.getLogger("rlboard")
+
+
+@dataclass(frozen=True)
+class Change:
+    connection: Connection
+    files: Journal
+
+
+def lock_and_recover(connection: Connection, data: DataFolder) -> None:
+    """Takes the queue's lock. The folder then agrees with the database."""
+    lock_queue(connection)
+    for journal in Journal.left_open(data):
+        if journal.id != connection.scalar(select(service.c.last_change)):
+            journal.undo()
+            log.info("a change that was interrupted has been undone")
+        journal.close()
+
+
+def recover(data: DataFolder, database: Engine) -> None:
+    """Finishes or undoes what a process was killed in the middle of. With no journal, it takes no lock."""
+    if has_journals(data):
+        with database.begin() as connection:
+            lock_and_recover(connection, data)
+        Journal.clear_closed(data)
+
+
+@contextmanager
+def preparing(data: DataFolder, database: Engine, folders: Iterable[Path]) -> Iterator[Journal]:
+    """For new folders, which are too slow to write under the lock. Unless revealed, they are deleted."""
+    journal = Journal(data)
+    try:
+        with database.begin() as connection:
+            lock_queue(connection)
+            journal.prepare(folders)
+        yield journal
+    finally:
+        if journal.is_unrevealed:
+            journal.close()
+            Journal.clear_closed(data)
+
+
+@contextmanager
+def changing(data: DataFolder, database: Engine, prepared: Journal | None = None) -> Iterator[Change]:
+    """A transaction that holds the queue's lock, and covers the paths that are named to its `files`."""
+    journal = prepared or Journal(data)
+    try:
+        with database.begin() as connection:
+            lock_and_recover(connection, data)
+            yield Change(connection, journal)
+            if journal.has_changes:
+                connection.execute(update(service).values(last_change=journal.id))
+                journal.sync()
+    except BaseException:
+        # Only the database knows whether a failed commit has counted. If it cannot say now, it will later.
+        if journal.has_changes:
+            with suppress(DatabaseError, OSError, RlboardError):
+                recover(data, database)
+        raise
+    # The change has been made, whatever becomes of the tidying.
+    with suppress(OSError):
+        if journal.has_changes:
+            journal.close()
+        Journal.clear_closed(data)

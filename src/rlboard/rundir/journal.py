@@ -1,0 +1,180 @@
+"""`journal/<id>.json`: how to take back a change to the data folder that the database has yet to commit.
+
+What the change replaces or removes is kept under a hidden name beside it. Undoing therefore only renames,
+needs no room on the disk, and can be repeated if it is itself interrupted.
+"""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+import msgspec
+
+from rlboard.errors import RlboardError
+from rlboard.rundir.atomic import link_or_copy, look_again, remove_unfinished, sync, write_json
+from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.status import ProcessId
+
+FORMAT_VERSION = 1
+_OPEN, _CLOSED = ".json", ".closed"
+_LONGEST_PREPARATION_SECONDS = 3600
+
+
+class _Record(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    existed: dict[str, bool] = {}
+    """By path within the data folder: whether it was there before the change."""
+    preparer: ProcessId | None = None
+    """The process that is still writing new folders under their hidden names, without the queue's lock."""
+
+    def __post_init__(self) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError("it is from a newer rlboard")
+        for parts in (PurePosixPath(name).parts for name in self.existed):
+            if len(parts) < 2 or parts[0] not in ("runs", "sweeps") or ".." in parts:
+                raise ValueError("it names a path outside runs/ and sweeps/")
+
+
+def _names(data: DataFolder) -> list[str]:
+    look_again(data.journal)
+    try:
+        return sorted(os.listdir(data.journal))
+    except FileNotFoundError:
+        return []
+
+
+def has_journals(data: DataFolder) -> bool:
+    return bool(_names(data))
+
+
+def _discard(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+class Journal:
+    """Each path is recorded, on the disk, before it is touched. It is written only under the queue's lock."""
+
+    def __init__(self, data: DataFolder, change_id: str | None = None, record: _Record | None = None) -> None:
+        self.id = change_id or secrets.token_hex(8)
+        self._data, self._record = data, record or _Record()
+
+    @classmethod
+    def _read_all(cls, data: DataFolder, suffix: str) -> list[Self]:
+        found = []
+        for path in (data.journal / name for name in _names(data) if name.endswith(suffix)):
+            try:
+                found.append(cls(data, path.stem, msgspec.json.decode(path.read_bytes(), type=_Record)))
+            except FileNotFoundError:
+                continue
+            except msgspec.MsgspecError as error:
+                raise RlboardError(f"{path} cannot be used ({error}); remove it to go on") from error
+        return found
+
+    @classmethod
+    def left_open(cls, data: DataFolder) -> list[Self]:
+        """Those whose transaction has ended, or will never begin. The caller holds the queue's lock."""
+        for name in _names(data):
+            if name.endswith(".tmp"):
+                (data.journal / name).unlink(missing_ok=True)
+        return [each for each in cls._read_all(data, _OPEN) if not each._is_being_prepared()]
+
+    @classmethod
+    def clear_closed(cls, data: DataFolder) -> None:
+        """Deletes what closed changes have put aside. That may be slow, and needs no lock."""
+        for journal in cls._read_all(data, _CLOSED):
+            for path in journal._paths():
+                _discard(journal.aside(path))
+            journal._file(_CLOSED).unlink(missing_ok=True)
+
+    @property
+    def is_unrevealed(self) -> bool:
+        return self._record.preparer is not None
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._record.existed) and not self.is_unrevealed
+
+    def aside(self, path: Path) -> Path:
+        return path.with_name(f".{path.name[:200]}.{self.id}")
+
+    def prepare(self, paths: Iterable[Path]) -> None:
+        """Announces new folders. The caller may then write each at `aside(path)`, with no lock."""
+        self._record.preparer = ProcessId.current()
+        self._note(paths)
+
+    def reveal(self) -> None:
+        """Puts the prepared folders in their places."""
+        if not self._file(_OPEN).exists():
+            raise RlboardError("the change took so long to prepare that it was given up; nothing was changed")
+        self._write(msgspec.structs.replace(self._record, preparer=None))
+        for path in self._paths():
+            self.aside(path).rename(path)
+
+    def keep(self, *paths: Path) -> None:
+        """Call it before these files are created or atomically replaced."""
+        for path in self._note(paths):
+            with suppress(FileNotFoundError):
+                link_or_copy(path, self.aside(path))
+
+    def remove(self, *paths: Path) -> None:
+        """Files or folders. One that is gone already is passed over."""
+        for path in self._note(paths):
+            with suppress(FileNotFoundError):
+                path.rename(self.aside(path))
+
+    def sync(self) -> None:
+        for folder in {path.parent for path in self._paths()}:
+            with suppress(FileNotFoundError):
+                sync(folder)
+
+    def undo(self) -> None:
+        for path, existed in reversed(self._paths().items()):
+            source, target = (self.aside(path), path) if existed else (path, self.aside(path))
+            with suppress(FileNotFoundError):
+                source.replace(target)
+            if path.suffix == ".json":
+                remove_unfinished(path)
+                remove_unfinished(self.aside(path))
+        self.sync()
+
+    def close(self) -> None:
+        """The change has been committed or undone, and only what it put aside is left to delete."""
+        with suppress(FileNotFoundError):
+            self._file(_OPEN).rename(self._file(_CLOSED))
+
+    def _file(self, suffix: str) -> Path:
+        return self._data.journal / f"{self.id}{suffix}"
+
+    def _paths(self) -> dict[Path, bool]:
+        return {self._data.path / name: existed for name, existed in self._record.existed.items()}
+
+    def _note(self, paths: Iterable[Path]) -> list[Path]:
+        """Returns those that had not been recorded yet."""
+        names = {path.relative_to(self._data.path).as_posix(): path for path in paths}
+        new = {name: path for name, path in names.items() if name not in self._record.existed}
+        if new:
+            existed = self._record.existed | {name: os.path.lexists(path) for name, path in new.items()}
+            self._write(msgspec.structs.replace(self._record, existed=existed))
+        return list(new.values())
+
+    def _write(self, record: _Record) -> None:
+        self._data.journal.mkdir(exist_ok=True)
+        write_json(self._file(_OPEN), record)
+        self._record = record
+        sync(self._data.journal)
+
+    def _is_being_prepared(self) -> bool:
+        """Of a process on another machine, only the journal's age can tell."""
+        preparer = self._record.preparer
+        if preparer is None or preparer.is_gone():
+            return False
+        with suppress(FileNotFoundError):
+            return self._data.now() - self._file(_OPEN).stat().st_mtime < _LONGEST_PREPARATION_SECONDS
+        return False
