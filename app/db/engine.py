@@ -9,9 +9,11 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from rlboard.app.db.dialects import lock_queue
+from rlboard.app.db.read_only import open_read_only
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
-from rlboard.rundir.disk import NO_ROOM
+from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room, is_read_only
+from rlboard.rundir.reserve import using_reserve
 
 NEWEST_REVISION = "0008"
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -23,6 +25,27 @@ def lock_seconds() -> float:
 
 
 def open_database(path: Path) -> Engine:
+    """Read-only if it cannot be written."""
+    try:
+        if is_read_only(path.parent) or is_read_only(path):
+            return open_read_only(path, f"{path.parent} is read-only", bring_up_to_date)
+        try:
+            with using_reserve(path.parent):
+                return _open_for_writing(path)
+        except (OperationalError, OSError):
+            if not is_full(path.parent):
+                raise
+        cause = f"{NO_ROOM}; free some room, and start rlboard again"
+        return open_read_only(path, cause, bring_up_to_date)
+    except (DatabaseError, OSError) as error:
+        failure = NO_ROOM if is_lack_of_room(error) else getattr(error, "orig", error)
+        advice = ""
+        if type(error) is DatabaseError:
+            advice = "; restore a backup, or move it away to start with an empty queue"
+        raise RlboardError(f"{path} cannot be opened: {failure}{advice}") from error
+
+
+def _open_for_writing(path: Path) -> Engine:
     engine = create_engine(
         URL.create("sqlite", database=str(path)), connect_args={"timeout": lock_seconds()}, max_overflow=-1
     )
@@ -31,12 +54,9 @@ def open_database(path: Path) -> Engine:
         with engine.connect() as connection:
             _use_write_ahead_log(connection)
         bring_up_to_date(engine)
-    except (DatabaseError, OSError) as error:
-        cause = getattr(error, "orig", error)
-        advice = "; restore a backup, or move it away to start with an empty queue" * (
-            type(error) is DatabaseError
-        )
-        raise RlboardError(f"{path} cannot be opened: {cause}{advice}") from error
+    except BaseException:
+        engine.dispose()
+        raise
     _insist_on_the_same_file(engine, path)
     return engine
 
@@ -52,8 +72,8 @@ def cause_of(error: DatabaseError) -> str:
 
 
 def describe_trouble(error: DatabaseError) -> str:
-    is_full = getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
-    return NO_ROOM if is_full else f"the database cannot be used ({cause_of(error)})"
+    has_no_room = getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
+    return NO_ROOM if has_no_room else f"the database cannot be used ({cause_of(error)})"
 
 
 def _insist_on_the_same_file(engine: Engine, path: Path) -> None:
@@ -79,9 +99,12 @@ def _revision(connection: Connection) -> str | None:
 def _use_write_ahead_log(connection: Connection) -> None:
     # SQLite does not wait for the lock that this needs, so two first starts can collide.
     for _ in range(100):
-        with suppress(OperationalError):
+        try:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             return
+        except OperationalError as error:
+            if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR_SHM")):
+                raise
         time.sleep(0.05)
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 # dm_control requires labmaze, which has no wheel from Python 3.13 on, and which its suite never imports.
 _HAS_LABMAZE = sys.version_info < (3, 13)
 _DM_CONTROL = "dm_control>=1.0.30"
-_DM_CONTROL_IMPORTS = (
+_DMC_IMPORTS = (
     "absl-py",
     "dm-env",
     "dm-tree",
@@ -22,7 +22,7 @@ _DM_CONTROL_IMPORTS = (
 EXTRAS = {
     "atari": ("ale-py>=0.11",),
     "box2d": ("gymnasium[box2d]",),
-    "dmc": (_DM_CONTROL,) if _HAS_LABMAZE else _DM_CONTROL_IMPORTS,
+    "dmc": (_DM_CONTROL,) if _HAS_LABMAZE else _DMC_IMPORTS,
     "mpe": ("mpe2>=1.2",),
     "mujoco": ("gymnasium[mujoco]",),
     "neurogym": ("loguru", "matplotlib", "natsort", "pydantic-settings", "tomlkit", "tqdm"),

@@ -23,6 +23,11 @@ def is_full(path: Path) -> bool:
     return False
 
 
+def is_read_only(path: Path) -> bool:
+    """It exists, and its mode or its mount keeps this process from writing."""
+    return os.access(path, os.F_OK) and not os.access(path, os.W_OK)
+
+
 def bytes_under(path: Path) -> int:
     """A file with several names counts once, and links are not followed."""
     sizes = {}
