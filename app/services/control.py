@@ -17,6 +17,7 @@ from rlboard.rundir.atomic import look_again
 from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, read_commands, withdraw_extension
 from rlboard.rundir.layout import COMMANDS, CONFIG, STATUS
+from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
 from rlboard.rundir.writers import end_worker
 from rlboard.spec.changes import check_change
@@ -119,11 +120,11 @@ class ControlService:
 
     def check(self, run_id: str, kind: Kind) -> None:
         """Raises what the command would for the run's state, and does nothing."""
-        with self._ordering(run_id, None) as order:
+        with using_reserve(self._workspace.data.path), self._ordering(run_id, None) as order:
             order.require(kind)
 
     def _stop(self, run_id: str, kind: Literal["pause", "cancel"], state: State) -> Run:
-        with self._ordering(run_id, kind) as order:
+        with using_reserve(self._workspace.data.path), self._ordering(run_id, kind) as order:
             order.require(kind)
             if order.job and order.job.cancel_requested and kind == "pause":
                 raise WrongState("state: the run is being cancelled")

@@ -24,6 +24,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.atomic import look_again
+from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.rundir.writers import end_worker
 from rlboard.spec.resolve import resolve
@@ -176,7 +177,7 @@ class RunService:
         self.get(run_id)
         if not self.is_own(run_id):
             raise WrongState("source: the run is not directly in the data folder, and others are read-only")
-        with self._workspace.changing() as change:
+        with using_reserve(self._data.path), self._workspace.changing() as change:
             look_again(self._index.folder(run_id))
             run = self.get(run_id)
             # A folder that was copied here while it trained says so for ever, with no job and no process.

@@ -19,6 +19,7 @@ from rlboard.app.db.changes import changing
 from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
 from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, STATES, DataFolder
+from rlboard.rundir.reserve import using_reserve
 
 log = logging.getLogger("rlboard")
 
@@ -101,7 +102,11 @@ class StorageService:
 
     def _remove(self, run_id: str, spare: list[Path], days: float) -> bool:
         # With the queue locked, so that the run is not being extended.
-        with changing(self._data, self._database()) as change, suppress(NotFound):
+        with (
+            using_reserve(self._data.path),
+            changing(self._data, self._database()) as change,
+            suppress(NotFound),
+        ):
             if jobs.lock_active(change.connection, run_id):
                 return False
             self._index.refresh(run_id)

@@ -15,6 +15,7 @@ from rlboard.app.services.sweep_views import Sweep, view
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.status import ACTIVE_STATES, State, now
 from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep, sweep_ids, sweep_path, write_sweep
 from rlboard.search.plan import plan
@@ -147,7 +148,7 @@ class SweepService:
 
     def delete(self, sweep_id: str) -> None:
         """With its runs, and those that confirm it, which are stopped if they have not ended."""
-        with self._workspace.changing() as change:
+        with using_reserve(self._data.path), self._workspace.changing() as change:
             trials, confirming = self._trials_and_confirmations(sweep_id, change)
             if any(run.state in ACTIVE_STATES for run in trials):
                 raise WrongState("state: the sweep has runs that have not ended; cancel it first")

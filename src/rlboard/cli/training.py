@@ -45,6 +45,7 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
 
 def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
     from rlboard.rundir.code_copies import keep_copies
+    from rlboard.rundir.reserve import keep_reserve
     from rlboard.rundir.status import ProcessId, Status, now, write_status
 
     with lasting():
@@ -54,6 +55,7 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
     # Running from the moment that it can be seen, since no queue holds it.
     data.stage_run(run_id, config.model_dump())
     write_status(data.hidden(run_id), Status("running", now(), worker=ProcessId.current()))
+    keep_reserve(data.path)
     with progress_bar() as bar:
         task = bar.add_task(run_id, total=config.steps)
         work(data.reveal_run(run_id), report=lambda step, row: bar.update(task, completed=step))
