@@ -6,7 +6,6 @@ An environment's code may import torch, hang or crash. None of that may happen i
 import json
 import os
 import select
-import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +16,7 @@ from typing import Any
 
 import msgspec
 
+from rlboard.children import end_family
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
 from rlboard.usercode.data_files import Stamp, stamp_of
@@ -54,8 +54,7 @@ class EnvProbe:
     def _kill(self) -> None:
         process, self._process = self._process, None
         if process:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            end_family(process.pid)
             process.wait()
 
     def _ask(self, request: str) -> Any:
