@@ -9,7 +9,7 @@ import socket
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -24,6 +24,7 @@ from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.troubles import troubles, why_only_shown
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.access import Access, Role, is_loopback
 from rlboard.app.web.application import create_app
@@ -33,6 +34,7 @@ from rlboard.app.web.writes import WritesUnderWay
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.reserve import keep_reserve
 from rlboard.rundir.token import generate_token, stored_token
 
 _HOUSEKEEPING_SECONDS = 30.0
@@ -158,6 +160,7 @@ def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None
         if demo:
             queue_demo(context.runs)
     while not stopping.wait(_HOUSEKEEPING_SECONDS):
+        keep_reserve(context.workspace.data.path)
         with _logging_trouble():
             context.runs.control.settle_orphans()
 
@@ -169,10 +172,15 @@ def _start_probe(context: Context) -> None:
         context.workspace.probe.registered()
 
 
-def _follow_edits(workspace: Workspace, stopping: threading.Event) -> None:
+def _follow_edits(context: Context, stopping: threading.Event) -> None:
+    """Shows what other processes have changed outside the runs' folders."""
+    workspace, shown = context.workspace, list[str]()
     while not stopping.wait(_EDITS_SECONDS):
+        if (current := troubles(workspace.data, workspace.database)) != shown:
+            shown = current
+            context.feeds.notice(None)
         # Trouble with the database is reported by whatever writes to it.
-        with suppress(DatabaseError, RlboardError):
+        with suppress(DatabaseError, OSError, RlboardError):
             workspace.take_in_edits()
 
 
@@ -189,13 +197,19 @@ def open_server(settings: Settings) -> Iterator[HttpServer]:
         if imports:
             workspace.probe.registered()
         context = stack.enter_context(open_context(workspace))
+        if only_shown := why_only_shown(data, workspace.database):
+            log.warning("nothing can be changed or trained, since %s", only_shown)
+            training = replace(training, slots=0)
+        else:
+            keep_reserve(data.path)
         if training.slots:
             stack.enter_context(supervisor_process(training))
         url = _url(listener)
         stack.enter_context(announce_server(data, url))
         stack.callback((stopping := threading.Event()).set)
-        threading.Thread(target=_keep_house, args=(context, settings.demo, stopping), daemon=True).start()
-        threading.Thread(target=_follow_edits, args=(workspace, stopping), daemon=True).start()
+        if not only_shown:
+            threading.Thread(target=_keep_house, args=(context, settings.demo, stopping), daemon=True).start()
+        threading.Thread(target=_follow_edits, args=(context, stopping), daemon=True).start()
         config = uvicorn.Config(
             create_app(context, access, workspace.limits.streams),
             root_path=settings.root_path,

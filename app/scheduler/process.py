@@ -17,6 +17,7 @@ import psutil
 
 from rlboard.app.db import location
 from rlboard.app.db.engine import lock_seconds
+from rlboard.app.db.read_only import why_read_only
 from rlboard.app.scheduler.executors import EXECUTORS
 from rlboard.app.scheduler.executors.forks import is_frozen
 from rlboard.app.scheduler.executors.protocol import Training
@@ -24,6 +25,7 @@ from rlboard.app.scheduler.orphans import signal_when_orphaned
 from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 from rlboard.app.scheduler.supervisor import Supervisor
 from rlboard.errors import RlboardError
+from rlboard.rundir.reserve import keep_reserve
 
 _LOOK_SECONDS = 0.25
 
@@ -58,6 +60,9 @@ def supervise(training: Training, until_stdin_closes: bool = False) -> None:
         signal_when_orphaned(signal.SIGCONT)
         threading.Thread(target=_stop_when_stdin_closes, args=(stopping,), daemon=True).start()
     database = location.open_for(training.data)
+    if cause := why_read_only(database):
+        raise RlboardError(f"nothing can be trained, since {cause}")
+    keep_reserve(training.data.path)
     # Workers need no database, and users' environments are not to see its password.
     os.environ.pop(location.VARIABLE, None)
     with closing(pkgutil.resolve_name(EXECUTORS[training.executor])(training)) as executor:

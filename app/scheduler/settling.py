@@ -12,12 +12,15 @@ from rlboard.app.scheduler.policy import Policy
 from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.disk import is_lack_of_room
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.lease import is_folder_gone
+from rlboard.rundir.notices import post_notice
 from rlboard.rundir.segments import is_held
 from rlboard.rundir.status import State, record_end, record_waiting, status_or_none
 from rlboard.rundir.writers import end_worker
 
 AT_REST = ("paused", "finished", "failed", "cancelled")
 """For these, the folder's word counts over the job's, which may be from an older backup of the database."""
+FOLDER_GONE = "its folder was removed or moved"
 
 log = logging.getLogger("rlboard")
 
@@ -68,7 +71,12 @@ def settle(
         status = status_or_none(folder)
         state: State = "queued"
         given_up = lost and policy.why_give_up(current.lost_in_a_row, current.times_lost)
-        if status and status.state in AT_REST and not (status.state == "paused" and current.cancel_requested):
+        if is_folder_gone(folder):
+            state, cause = "failed", FOLDER_GONE
+            post_notice(data, job.run_id, f"Run {job.run_id} has been ended, because {cause}.")
+        elif (
+            status and status.state in AT_REST and not (status.state == "paused" and current.cancel_requested)
+        ):
             state, cause = status.state, status.error
         else:
             if current.cancel_requested or current.pause_requested:

@@ -18,11 +18,14 @@ from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Executor
 from rlboard.app.scheduler.policy import NO_ROOM_SECONDS, Policy
 from rlboard.app.scheduler.populations import advance_populations
-from rlboard.app.scheduler.settling import AT_REST, settle
+from rlboard.app.scheduler.settling import AT_REST, FOLDER_GONE, settle
 from rlboard.app.scheduler.slot import Slot
+from rlboard.app.scheduler.warm_up import WarmUpNotice
 from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
 from rlboard.rundir.layout import CONFIG, DataFolder
+from rlboard.rundir.lease import is_folder_gone
+from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.segments import is_held
 from rlboard.rundir.status import ProcessId, now, status_or_none, update_status
 from rlboard.spec.resources import Needs, Offer
@@ -49,12 +52,19 @@ class Supervisor:
             # The database may have only just come back, and the others have yet to renew their leases.
             self._steady_since = time.monotonic()
         self._trouble: str | None = None
+        self._warm_up, self._began = WarmUpNotice(data, database), time.monotonic()
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """On stopping, runs that were training save and go back to the queue."""
         while not should_stop():
             self._watch()
             with self._bearing_trouble():
+                if self._slots and is_full(self._data.runs):
+                    # A heartbeat may find no room, which must not hold up a cancel.
+                    self._follow_jobs()
+                    self._reap()
+                if time.monotonic() >= self._next_heartbeat:
+                    self._beat()
                 self._follow_jobs()
                 self._reap()
                 self._select()
@@ -69,6 +79,7 @@ class Supervisor:
         # What cannot be recorded now is found by the next supervisor.
         with self._bearing_trouble():
             self._reap()
+            self._warm_up.withdraw()
 
     @contextmanager
     def _bearing_trouble(self) -> Iterator[None]:
@@ -89,15 +100,17 @@ class Supervisor:
     def _watch(self) -> None:
         before, self._last_look = self._last_look, time.monotonic()
         for slot in self._slots:
+            if not slot.verdict and is_folder_gone(self._data.runs / slot.job.run_id):
+                slot.verdict = FOLDER_GONE
+                slot.worker.kill()
             if slot.worker.exit_reason() is None:
                 slot.watch(min(self._last_look - before, _LONGEST_TICK), self._policy)
             else:
+                slot.worker.kill()
                 # It may be long until this can be recorded, and by then there is room again.
                 slot.disk_was_full |= is_full(self._data.runs)
 
     def _follow_jobs(self) -> None:
-        if time.monotonic() >= self._next_heartbeat:
-            self._beat()
         if not self._slots:
             return
         with self._database.connect() as connection:
@@ -142,6 +155,9 @@ class Supervisor:
                     # Waiting does not help if it is some other disk, or a quota.
                     was_ours = slot.disk_was_full or is_full(self._data.runs)
                     self._settle(slot.job, "the disk was full", lost=not was_ours)
+                elif slot.verdict == FOLDER_GONE:
+                    # If it is back by now, the run goes on.
+                    self._settle(slot.job, FOLDER_GONE, lost=False)
                 elif slot.stopping:
                     was_cut = slot.hurried and slot.is_named
                     self._settle(slot.job, "the service was stopped" if was_cut else None, lost=False)
@@ -169,7 +185,10 @@ class Supervisor:
 
     def _fill(self) -> None:
         if (offer := self._executor.offer) is None:
+            if self._capacity and time.monotonic() - self._began > _WAIT_WORTH_TELLING:
+                self._warm_up.post()
             return
+        self._warm_up.withdraw()
         if self._capacity:
             self._announce(offer)
         # Not for long at a time, or the leases would run out.
@@ -183,7 +202,8 @@ class Supervisor:
                 return
             recover(self._data, self._database)
             folder = self._data.runs / job.run_id
-            if is_held(folder) or ((status := status_or_none(folder)) and status.state in AT_REST):
+            status = status_or_none(folder)
+            if is_folder_gone(folder) or is_held(folder) or (status and status.state in AT_REST):
                 self._settle(job, None, lost=False)
                 continue
             if self._learn_device(job):
@@ -252,5 +272,7 @@ class Supervisor:
             log.info("%s started, in process %d%s", slot.job.run_id, worker.pid, place)
 
     def _settle(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
-        if settle(self._data, self._database, self._policy, job, cause, lost, hopeless):
+        with using_reserve(self._data.path):
+            ended_segment = settle(self._data, self._database, self._policy, job, cause, lost, hopeless)
+        if ended_segment:
             self._next_selection = 0.0

@@ -15,6 +15,7 @@ import rlboard
 from rlboard.app.analytics.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.analytics.scores import SCORE_MEANINGS
 from rlboard.app.analytics.wording import ABSENT, number
+from rlboard.app.services.troubles import troubles
 from rlboard.app.web.access import ROLE
 from rlboard.app.web.pages.drawing import scale_of_board
 from rlboard.rundir.disk import is_full
@@ -82,6 +83,7 @@ def _environment() -> Environment:
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     state = request.app.state
+    workspace = state.context.workspace
     page = (
         _environment()
         .get_template(template)
@@ -91,7 +93,8 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
             here=partial(_here, request),
             role=request.scope.get(ROLE),
             has_login=bool(state.access.tokens),
-            disk_is_full=ROLE in request.scope and is_full(state.context.workspace.data.path),
+            disk_is_full=ROLE in request.scope and is_full(workspace.data.path),
+            troubles=troubles(workspace.data, workspace.database) if ROLE in request.scope else [],
             **values,
         )
     )

@@ -11,6 +11,7 @@ from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
 from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.gpus import choose_gpu
 from rlboard.rundir.status import ProcessId
+from rlboard.rundir.worker_log import trim_log
 from rlboard.spec.resources import Needs, Offer
 
 
@@ -40,6 +41,8 @@ class LocalExecutor:
         return worker
 
     def wait(self, seconds: float) -> None:
+        for worker in self._workers:
+            trim_log(worker.folder)
         self._workers = {each: place for each, place in self._workers.items() if each.exit_reason() is None}
         multiprocessing.connection.wait([worker.process.sentinel for worker in self._workers], seconds)
 

@@ -21,6 +21,7 @@ from rlboard.app.scheduler.executors.ray.board import CONTACT_SECONDS, REPORT_SE
 from rlboard.rundir.atomic import look_again, sync
 from rlboard.rundir.layout import CONFIG, LOG, METRICS
 from rlboard.rundir.status import ProcessId
+from rlboard.rundir.worker_log import trim_log
 
 _APPEARING_SECONDS = 3.0
 _FLUSH_SECONDS = 0.5
@@ -87,6 +88,7 @@ class _Task:
 
     def _flush(self) -> None:
         """A network file system holds appended lines back, for as long as half a minute."""
+        trim_log(self._folder)
         for name in (METRICS, LOG):
             with suppress(OSError):
                 if (size := (self._folder / name).stat().st_size) != self._sizes.get(name):

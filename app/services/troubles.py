@@ -1,0 +1,28 @@
+"""What is wrong with the data folder, as every page tells it."""
+
+from sqlalchemy import Engine
+
+from rlboard.app.db.read_only import why_read_only
+from rlboard.rundir.disk import is_read_only
+from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.notices import recent_notices
+
+
+def why_only_shown(data: DataFolder, database: Engine) -> str | None:
+    """Why a server can neither change nor train anything here."""
+    return why_read_only(database) or (f"{data.path} is read-only" if is_read_only(data.path) else None)
+
+
+def troubles(data: DataFolder, database: Engine) -> list[str]:
+    try:
+        data.path.stat()
+    except FileNotFoundError:
+        return [
+            f"The data folder, {data.path}, has been moved or removed, so training has stopped. "
+            "Put it back, or start rlboard with --data at its new place, and its runs go on."
+        ]
+    except OSError as error:
+        return [f"The data folder, {data.path}, cannot be read: {error.strerror}."]
+    if cause := why_only_shown(data, database):
+        return [f"Nothing can be changed or trained here, since {cause}."]
+    return recent_notices(data)

@@ -1,0 +1,25 @@
+"""Keeping `worker.log` small, whatever an environment or its children print."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from rlboard.rundir.layout import LOG
+
+MOST_BYTES = 16 << 20
+HEAD_BYTES, TAIL_BYTES = 1 << 20, 4 << 20
+_GAP = f"\n[output is left out here, to keep {LOG} under {MOST_BYTES >> 20} MB]\n".encode()
+
+
+def trim_log(folder: Path) -> None:
+    """Cuts the middle out of a log that is too large. In place, since its writers go on appending to it."""
+    with suppress(OSError):
+        if (folder / LOG).lstat().st_size <= MOST_BYTES:
+            return
+        log = os.open(folder / LOG, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW)
+        try:
+            tail = os.pread(log, TAIL_BYTES, max(HEAD_BYTES, os.fstat(log).st_size - TAIL_BYTES))
+            os.ftruncate(log, HEAD_BYTES)
+            os.write(log, _GAP + tail)
+        finally:
+            os.close(log)
