@@ -6,14 +6,11 @@ import torch
 
 from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import TUNED, why_not_tuned
+from rlboard.spec.resources import WEIGHTS_WORTH_A_GPU
 from rlboard.spec.run import RunConfig
 
-# Below about this size, moving each step's data to a GPU costs more than the GPU saves.
-_WEIGHTS_WORTH_A_GPU = 1_000_000
-
-
 assigned_gpu: int | None = None
-"""The one that `auto` and `cuda` stand for in this process, if its supervisor has chosen."""
+"""The supervisor's number for the GPU that it has chosen, which is then the only one that torch sees."""
 
 
 def gpu_memories() -> tuple[int, ...]:
@@ -24,9 +21,9 @@ def gpu_memories() -> tuple[int, ...]:
 
 def choose_device(wanted: str, weights: int) -> torch.device:
     if wanted == "auto":
-        wanted = "cuda" if weights >= _WEIGHTS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
-    is_assigned = wanted == "cuda" and assigned_gpu is not None
-    device = torch.device(f"cuda:{assigned_gpu}" if is_assigned else wanted)
+        wanted = "cuda" if weights >= WEIGHTS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+    is_assigned = wanted.startswith("cuda") and assigned_gpu is not None
+    device = torch.device("cuda:0" if is_assigned else wanted)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         found = torch.cuda.device_count()
         raise RlboardError(f"device: {wanted} was asked for, but torch finds {found} GPUs on this worker")
@@ -34,6 +31,11 @@ def choose_device(wanted: str, weights: int) -> torch.device:
         # Otherwise cuDNN adds up a convolution's gradients in any order, and no run repeats exactly.
         torch.backends.cudnn.deterministic = True
     return device
+
+
+def device_name(device: torch.device) -> str:
+    """With the number that the user knows the GPU by."""
+    return f"cuda:{assigned_gpu}" if device.type == "cuda" and assigned_gpu is not None else str(device)
 
 
 def find_tuned(config: RunConfig, device: torch.device) -> tuple[type | None, list[str]]:

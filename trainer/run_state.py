@@ -18,6 +18,7 @@ from rlboard.spec.environments import make_env, players_of
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import pulse, state
 from rlboard.trainer.agent import Agent, params_of
+from rlboard.trainer.backends import device_name
 from rlboard.trainer.envs.parallel import ParallelEnvs
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
 from rlboard.trainer.evaluation import Evaluator
@@ -164,7 +165,7 @@ class RunState:
                 progress.solved_step = status.solved_step
         if progress.step:
             self.judge.keep(agent, progress.step)
-        self.show(device=str(agent.device), backend=agent.backend, solved_step=progress.solved_step)
+        self.show(device=device_name(agent.device), backend=agent.backend, solved_step=progress.solved_step)
         if cause or warnings:
             self.orders.record_recovery(progress.step, cause, warnings)
         for line in [f"going on from step {progress.step:,}"] * bool(progress.step) + warnings:

@@ -1,29 +1,59 @@
 """Sharing one machine's GPUs among its slots."""
 
+import os
 from collections.abc import Sequence
 
 from rlboard.spec.resources import Needs, Offer
 
 
 def choose_gpu(offer: Offer, taken: Sequence[tuple[int | None, Needs]], needs: Needs) -> int | None:
-    """The least busy of those that have room. A run with `auto` is given one in case, and counts for less."""
+    """The least busy of those that have room. A small run with `auto` gets one in case, as no load."""
 
     def sharing(number: int) -> list[Needs]:
         return [each for place, each in taken if place == number]
 
     def has_room(number: int) -> bool:
-        together = [*sharing(number), needs]
-        memory, share = (
-            sum(each.gpu_memory_mb or 0 for each in together),
-            sum(each.gpus or 0 for each in together),
-        )
+        together, capacity = [*sharing(number), needs], offer.gpu_memories[number]
+        memory = sum(_memory_set_aside(each, capacity) for each in together)
+        share = sum(each.gpus or 0 for each in together)
         # A run that names no share takes what is left, if anything is.
         most = 1 + 1e-9 if needs.gpus else 1 - 1e-9
-        return memory <= offer.gpu_memories[number] and share <= most
+        return memory <= capacity and share <= most
 
     def load(number: int) -> tuple[int, int]:
-        return sum(each.wants_gpu for each in sharing(number)), len(sharing(number))
+        return sum(waits_for_gpu(offer, each) for each in sharing(number)), len(sharing(number))
 
     if needs.device == "cpu":
         return None
-    return min(filter(has_room, offer.gpus_for(needs)), key=load, default=None)
+    suitable = offer.gpus_for(needs)
+    # An estimate refuses nothing: a run that no card seems to hold gets one of the largest to itself.
+    largest = max((offer.gpu_memories[number] for number in suitable), default=0)
+    least = _memory_set_aside(needs, largest)
+    roomy = [number for number in suitable if offer.gpu_memories[number] >= least and has_room(number)]
+    return min(roomy, key=load, default=None)
+
+
+def _memory_set_aside(needs: Needs, capacity: int) -> int:
+    """In MB. The estimate counts only for a run that has asked for neither memory nor a share."""
+    if needs.gpu_memory_mb:
+        return needs.gpu_memory_mb
+    if needs.gpus:
+        return int(needs.gpus * capacity)
+    return min(needs.expected_gpu_mb or 0, capacity)
+
+
+def waits_for_gpu(offer: Offer, needs: Needs) -> bool:
+    """Whether it is to wait for room on one. With `auto`, a large network would crawl on a CPU."""
+    return needs.wants_gpu or bool(offer.gpu_memories and needs.expected_gpu_mb)
+
+
+def visible_devices(offer: Offer, gpu: int | None) -> str | None:
+    """`CUDA_VISIBLE_DEVICES` for a worker that has been given `gpu`, or None to leave it as it is."""
+    if not offer.gpu_memories:
+        return None
+    if gpu is None:
+        return ""
+    # Torch has numbered the cards that this process was given.
+    if given := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return given.split(",")[gpu].strip()
+    return str(gpu)

@@ -41,7 +41,7 @@ class _Config(msgspec.Struct):
 
 
 _READ_ELSEWHERE = ("schedule", "sweep")
-_NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources")
+_NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources", "expected_gpu_mb")
 _KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS_TRAINED))
 
 

@@ -9,7 +9,7 @@ import psutil
 
 from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
 from rlboard.app.scheduler.executors.protocol import Training
-from rlboard.app.scheduler.gpus import choose_gpu
+from rlboard.app.scheduler.gpus import choose_gpu, visible_devices, waits_for_gpu
 from rlboard.rundir.status import ProcessId
 from rlboard.rundir.worker_log import trim_log
 from rlboard.spec.resources import Needs, Offer
@@ -30,13 +30,11 @@ class LocalExecutor:
         return choose_gpu(self.offer or Offer(), taken, needs)
 
     def has_room(self, needs: Needs) -> bool:
-        return not needs.wants_gpu or self._gpu_for(needs) is not None
+        return not waits_for_gpu(self.offer or Offer(), needs) or self._gpu_for(needs) is not None
 
     def start(self, folder: Path, needs: Needs) -> ForkedWorker:
         gpu = self._gpu_for(needs)
-        # If all are set aside, a run with `auto` is not to find one by itself.
-        is_shut_out = gpu is None and self.offer and self.offer.gpu_memories and needs.device == "auto"
-        worker = self._forks.start(folder, self._identity, gpu, "" if is_shut_out else None)
+        worker = self._forks.start(folder, self._identity, gpu, visible_devices(self.offer or Offer(), gpu))
         self._workers[worker] = gpu, needs
         return worker
 

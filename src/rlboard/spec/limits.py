@@ -8,11 +8,13 @@ from typing import Any, Self
 from rlboard.errors import InvalidInput, TooBusy
 from rlboard.spec.environments import EnvFacts
 from rlboard.spec.frames import Layout, chunk_size, layout_of, stage_areas
+from rlboard.spec.resources import WEIGHTS_WORTH_A_GPU
 from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import flat_size
 
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 _PROCESS_MB = 500
+_CUDA_CONTEXT_MB = 750
 # Up to five networks of the acting one's size, with gradients and two moments.
 _FLOATS_FOR_A_WEIGHT = 20
 
@@ -38,15 +40,18 @@ def _count_impala_weights(params: dict[str, Any], layout: Layout, outputs: int) 
     }
 
 
+def _impala_units(layout: Layout, channels: list[int]) -> int:
+    """The outputs of the convolutional layers, for one frame."""
+    areas = pairwise(stage_areas(layout, len(channels)))
+    # A stage's first convolution, and then the pooling, its indices and the layers of the two blocks.
+    return sum(each * (wide + 9 * narrow) for each, (wide, narrow) in zip(channels, areas, strict=True))
+
+
 def _frame_buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int) -> dict[str, int]:
     """As `_buffer_sizes`, where four values of a frame take the room of one float."""
     params = {name: value for name, value in config.params.items() if isinstance(value, int)}
     layout, channels = layout_of(facts.observation_space["shape"]), config.params["channels"]
-    areas = pairwise(stage_areas(layout, len(channels)))
-    # A stage's first convolution, and then the pooling, its indices and the layers of the two blocks.
-    units = inputs + sum(
-        each * (wide + 9 * narrow) for each, (wide, narrow) in zip(channels, areas, strict=True)
-    )
+    units = inputs + _impala_units(layout, channels)
     if "buffer_size" in params:
         held = min(params["buffer_size"], config.steps * facts.players)
         return {
@@ -101,6 +106,31 @@ def expected_memory_mb(config: RunConfig, facts: EnvFacts) -> int:
     weights, _, buffers = _sizes(config, facts)
     floats = _FLOATS_FOR_A_WEIGHT * weights + 2 * sum(buffers.values())
     return _PROCESS_MB + 250 * -(-4 * floats // 250_000_000)
+
+
+def expected_gpu_mb(config: RunConfig, facts: EnvFacts) -> int | None:
+    """The networks and one update's activations, in steps of 250. None if the run would stay on the CPU."""
+    if config.device == "cpu" or config.backend == "numba":
+        return None
+    weights, _, buffers = _sizes(config, facts)
+    products, activations = weights, sum(size for name, size in buffers.items() if name != "buffer_size")
+    if config.model == "impala":
+        layout, channels = layout_of(facts.observation_space["shape"]), config.params["channels"]
+        # Each of a stage's five convolutions uses its weights at every pixel.
+        stages = zip(
+            pairwise([layout.channels, *channels]), pairwise(stage_areas(layout, len(channels))), strict=True
+        )
+        products += sum(9 * b * (a * wide + 4 * b * narrow) for (a, b), (wide, narrow) in stages)
+        frames = config.params.get("batch_size") or config.params.get("n_steps", 1) * config.params["n_envs"]
+        if "buffer_size" not in config.params:
+            frames = min(frames, chunk_size(layout, channels, on_gpu=True))
+        activations = (
+            2 * frames * (layout.channels * layout.height * layout.width + _impala_units(layout, channels))
+        )
+    if config.device == "auto" and products < WEIGHTS_WORTH_A_GPU:
+        return None
+    floats = _FLOATS_FOR_A_WEIGHT * weights + activations
+    return _CUDA_CONTEXT_MB + 250 * -(-4 * floats // 250_000_000)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from rlboard.spec.changes import check_schedule
 from rlboard.spec.env_names import default_model
 from rlboard.spec.environments import EnvFacts, check_request, inspect_env
 from rlboard.spec.frames import why_no_image
-from rlboard.spec.limits import expected_memory_mb
+from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
 from rlboard.spec.models import Layers, mlp_shorthand
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
@@ -196,6 +196,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     schedule = check_schedule(config, spec.schedule)
     memory_mb = spec.resources.memory_mb or expected_memory_mb(config, facts)
     resources = spec.resources.model_copy(update={"memory_mb": memory_mb})
+    config = config.model_copy(update={"expected_gpu_mb": expected_gpu_mb(config, facts)})
     return [
         config.model_copy(update={"seed": seed, "schedule": schedule, "resources": resources})
         for seed in spec.seeds or [spec.seed or 0]

@@ -16,7 +16,11 @@ class Resources(Checked):
     gpus: Number | None = Field(None, ge=0.01, le=1)
     """The share of one GPU that is set aside. By default Ray sets a whole one aside, and one machine none."""
     gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
-    """What is set aside of a GPU's memory. Not for Ray."""
+    """What is set aside of a GPU's memory. The default is an estimate. Not for Ray."""
+
+
+WEIGHTS_WORTH_A_GPU = 1_000_000
+"""Below about this size, moving each step's data to a GPU costs more than the GPU saves."""
 
 
 class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -27,6 +31,7 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
     memory_mb: int | None = None
     gpus: float | None = None
     gpu_memory_mb: int | None = None
+    expected_gpu_mb: int | None = None
 
     @classmethod
     def decode(cls, text: str) -> Self:

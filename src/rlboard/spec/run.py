@@ -147,10 +147,12 @@ class RunConfig(BaseModel):
     schedule: list[Stage] = []
     sweep: Membership | None = None
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
+    expected_gpu_mb: int | None = None
+    """An estimate of what it takes of a GPU's memory. None if it would not train on one."""
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.device, **self.resources.model_dump())
+        return Needs(self.device, expected_gpu_mb=self.expected_gpu_mb, **self.resources.model_dump())
 
 
 class KeyChoice(Checked):

@@ -1,6 +1,7 @@
 """Slots and devices. No GPU is needed, and none is used."""
 
 import socket
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,7 +9,8 @@ import torch
 from harness import QUICK, Server
 from rlboard import InvalidInput
 from rlboard.app.db import jobs, offers
-from rlboard.app.scheduler.gpus import choose_gpu
+from rlboard.app.scheduler.gpus import choose_gpu, visible_devices, waits_for_gpu
+from rlboard.spec.environments import inspect_env
 from rlboard.spec.resolve import resolve
 from rlboard.spec.resources import Needs, Offer
 from rlboard.spec.run import RunSpec
@@ -69,7 +71,7 @@ def test_resources_are_resolved():
         return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "dqn", **spec}))[0].needs
 
     assert needs() == Needs(memory_mb=750)
-    assert needs(resources={"gpus": 0.5, "memory_mb": 90}) == Needs("cuda", 1, 90, 0.5)
+    assert needs(resources={"gpus": 0.5, "memory_mb": 90}) == Needs("cuda", 1, 90, 0.5, expected_gpu_mb=1000)
     assert needs(steps=10**7, params={"buffer_size": 10**7}).memory_mb > 10**7 * 13 * 4 / 1e6 + 500
     with pytest.raises(InvalidInput, match=r"resources\.gpus: would not be used"):
         needs(device="cpu", resources={"gpus": 1})
@@ -94,10 +96,46 @@ def test_a_run_that_an_earlier_release_queued_for_a_missing_gpu_fails_with_the_c
 
 
 def test_a_worker_trains_on_the_gpu_that_it_was_given(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(backends, "assigned_gpu", 1)
     chosen = [
-        backends.choose_device(*each) for each in (("cuda", 1), ("auto", 10**7), ("auto", 1), ("cuda:0", 1))
+        backends.choose_device(*each) for each in (("cuda", 1), ("auto", 10**7), ("auto", 1), ("cuda:1", 1))
     ]
-    assert list(map(str, chosen)) == ["cuda:1", "cuda:1", "cpu", "cuda:0"]
+    assert list(map(str, chosen)) == ["cuda:0", "cuda:0", "cpu", "cuda:0"]
+    assert list(map(backends.device_name, chosen)) == ["cuda:1", "cuda:1", "cpu", "cuda:1"]
+
+
+def test_a_worker_sees_only_its_own_gpu(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert [visible_devices(TWO, gpu) for gpu in places(CUDA, CUDA, Needs("cpu"))] == ["0", "1", ""]
+    assert visible_devices(Offer(), None) is None
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, GPU-8f6a")
+    assert [visible_devices(TWO, gpu) for gpu in (0, 1)] == ["3", "GPU-8f6a"]
+
+
+def test_pixel_seeds_wait_for_memory_by_default():
+    params = {"channels": [16, 32, 32], "n_envs": 64, "n_steps": 256, "batch_size": 2048}
+    spec = RunSpec.parse(
+        {"env": "rlboard/Harvest-v0", "algorithm": "ppo", "model": "impala", "params": params}
+    )
+    image = {"shape": [64, 64, 3]}
+
+    def as_procgen(*arguments):
+        facts = inspect_env(*arguments)
+        return replace(facts, observation_space=facts.observation_space | image)
+
+    pixels, small = resolve(spec, as_procgen)[0].needs, Needs()
+    assert 5000 <= pixels.expected_gpu_mb <= 8000
+    assert places(*[pixels] * 5, small) == [0, 1, 1, 1, None, 0]
+    assert [waits_for_gpu(*each) for each in ((TWO, pixels), (TWO, small), (Offer(), pixels))] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_run_that_no_gpu_seems_to_hold_gets_the_largest_to_itself():
+    huge = Needs("cuda", expected_gpu_mb=50_000)
+    assert TWO.why_not(huge) is None
+    assert places(huge, huge, Needs("cuda", expected_gpu_mb=1000)) == [1, None, 0]
