@@ -35,6 +35,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
     if not isinstance(head, Mlp):
         raise RlboardError(f"{config.algorithm}'s acting network should be made by task.network(params)")
     return Card(
+        format_version=weights.FORMAT_VERSION if coder.rescaled else weights.UNSCALED_FORMAT_VERSION,
         **config.model_dump(include={"env", "env_kwargs", "algorithm", "model", "seed"}),
         **coder.describe(),
         step=0,
@@ -44,6 +45,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
         acting_network=algorithm.acting_network,
         outputs=head.linears[-1].out_features,
         squashed=getattr(algorithm, "squashed", False),
+        rescaled=coder.rescaled,
     )
 
 

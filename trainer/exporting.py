@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 import rlboard
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.spec.action_bounds import bounds_of
+from rlboard.spec.spaces import SpaceDescription, build_space
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.policy import Policy, load_policy
 from rlboard.trainer.saving import checked_target, save
@@ -38,6 +40,16 @@ class Export:
     """The number of observations."""
     largest_error: float
     bytes: int
+
+
+def _sampleable(space: SpaceDescription) -> SpaceDescription:
+    """With infinity for the huge bounds that stand for it, since the range between those overflows."""
+    if "parts" in space:
+        return space | {"parts": [_sampleable(part) for part in space["parts"]]}
+    if space["type"] != "box" or np.dtype(space["dtype"]).kind != "f":
+        return space
+    bounds = bounds_of(space)
+    return space | {"low": [low for low, _ in bounds], "high": [high for _, high in bounds]}
 
 
 def _observations(space: spaces.Space[Any], moments: RunningMoments | None) -> NDArray[Any]:
@@ -149,10 +161,10 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
         raise InvalidInput(str(weights), "has weights that are not finite")
     card, tensors = read_weights(Path(weights))
     moments = read_moments(tensors, spaces.flatdim(policy.observation_space))
-    model = build_model(policy, moments, card.squashed)
+    model = build_model(policy, moments, card)
     model.producer_name, model.producer_version = "rlboard", rlboard.__version__
     onnx.helper.set_model_props(model, _metadata(card))
-    error_seen = _check(model, policy, _observations(policy.observation_space, moments))
+    error_seen = _check(model, policy, _observations(build_space(_sampleable(card.observation_space)), moments))
     save(path, data := model.SerializeToString())
     inputs, outputs = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
     return Export(str(path), card.env, card.step, inputs, outputs, _STEPS * _ROWS, error_seen, len(data))

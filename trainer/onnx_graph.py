@@ -14,12 +14,14 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from rlboard.errors import RlboardError
+from rlboard.spec.action_bounds import centres_and_scales
 from rlboard.spec.models import MAX_LAMBDA
 from rlboard.trainer.envs.normalize import CLIP, EPSILON, RunningMoments
 from rlboard.trainer.networks.impala import Impala, Residual, Stage
 from rlboard.trainer.networks.memory import MemoryNetwork, Plastic, PlasticLayer, Recurrent
 from rlboard.trainer.networks.mlp import Mlp
 from rlboard.trainer.policy import Policy
+from rlboard.trainer.weights import Card
 
 OPSET = 17
 _IR_VERSION = 8
@@ -169,7 +171,7 @@ def _value(name: str, dtype: Any, *shape: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _element(dtype), ["batch", *shape])
 
 
-def _action(graph: _Graph, outputs: str, space: Any, squashed: bool) -> onnx.ValueInfoProto:
+def _action(graph: _Graph, outputs: str, space: Any, card: Card) -> onnx.ValueInfoProto:
     [used] = graph.split(outputs, [spaces.flatdim(space)])
     choice = graph("Identity", used, name=NETWORK_OUTPUTS)
     if isinstance(space, spaces.Discrete):
@@ -177,11 +179,14 @@ def _action(graph: _Graph, outputs: str, space: Any, squashed: bool) -> onnx.Val
         graph("Add", best, graph.constant(space.start, np.int64), name="action")
         return _value("action", np.int64)
     low, high = (bound.reshape(-1).astype(np.float64) for bound in (space.low, space.high))
-    if squashed:
+    if card.squashed:
         choice = graph("Add", graph("Mul", graph("Tanh", choice), high / 2 - low / 2), high / 2 + low / 2)
     # Wider bounds than float32's are applied in float64, or rounding could take an action outside them.
     exact = np.result_type(np.float32, space.dtype)
     choice = graph("Cast", choice, to=_element(exact))
+    if card.rescaled:
+        centres, scales = (graph.constant(each, exact) for each in centres_and_scales(card.action_space))
+        choice = graph("Add", graph("Mul", choice, scales), centres)
     choice = graph("Min", graph("Max", choice, graph.constant(low, exact)), graph.constant(high, exact))
     if space.dtype.kind != "f":
         choice = graph("Round", choice)
@@ -193,12 +198,12 @@ def state_size(policy: Policy) -> int:
     return policy.network.memory.state_size if isinstance(policy.network, MemoryNetwork) else 0
 
 
-def build_model(policy: Policy, moments: RunningMoments | None, squashed: bool) -> onnx.ModelProto:
+def build_model(policy: Policy, moments: RunningMoments | None, card: Card) -> onnx.ModelProto:
     graph = _Graph()
     x = _standardise(graph, "observation", moments) if moments else "observation"
     dtype = np.uint8 if isinstance(policy.network, Impala) else np.float32
     inputs = [_value("observation", dtype, spaces.flatdim(policy.observation_space))]
-    outputs = [_action(graph, _network(graph, x, policy), policy.action_space, squashed)]
+    outputs = [_action(graph, _network(graph, x, policy), policy.action_space, card)]
     if size := state_size(policy):
         inputs.append(_value("state", np.float32, size))
         outputs.append(_value("next_state", np.float32, size))

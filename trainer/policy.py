@@ -43,7 +43,9 @@ class Policy:
         self.action_space = build_space(card.action_space)
         self.network = network
         self._moments, self._squashed = moments, card.squashed
-        self._coder = SpaceCoder(self.observation_space, self.action_space, frames=card.model == "impala")
+        self._coder = SpaceCoder(
+            self.observation_space, self.action_space, frames=card.model == "impala", rescaled=card.rescaled
+        )
         self._device = next(network.parameters()).device
         self._steppers: dict[Hashable, Step] = {}
 

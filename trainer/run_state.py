@@ -15,6 +15,7 @@ from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
 from rlboard.spec.environments import make_env, players_of
+from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import pulse, state
 from rlboard.trainer.agent import Agent, params_of
@@ -88,7 +89,8 @@ class RunState:
             saved, warnings = find_checkpoint(folder)
         whole, step = (saved.state, saved.card.step) if saved else (None, 0)
         self.orders.go_back(step, whole["commands_done"] if whole else None if step else 0)
-        self.n_envs = params_of(config).n_envs
+        params = params_of(config)
+        self.n_envs = params.n_envs
         self.stages = Stages(folder, config, whole.get("stage", 0) if whole else step - self.n_envs)
         self.config = self.stages.apply_to(self.orders.apply_to(config))
 
@@ -99,7 +101,10 @@ class RunState:
             envs.append(resources.enter_context(closing(make_env(config.env, config.env_kwargs))))
         together = SelfPlayEnvs if players_of(envs[0]) else ParallelEnvs
         self.envs: ParallelEnvs | SelfPlayEnvs = together(
-            envs, stream_seed(config.seed, Stream.TRAINING), frames=config.model == "impala"
+            envs,
+            stream_seed(config.seed, Stream.TRAINING),
+            frames=config.model == "impala",
+            rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         )
         self.agent = self._new_agent(self.config, whole["agent"]["backend"] if whole else None)
         self.progress, self.phases, self.clock = Progress(step, step), Phases(), SaveClock()

@@ -13,6 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# JSON's keys are text. A dictionary with other keys is stored as a list of pairs under this one.
+_ITEMS, _BYTES = "$items", "$bytes"
+
 
 def has_state(value: object) -> bool:
     return hasattr(value, "STATE_FIELDS")
@@ -37,16 +40,58 @@ def capture(value: Any, rows: int | None = None) -> Any:
         case np.random.Generator():
             return capture(value.bit_generator.state)
         case torch.optim.Optimizer():
-            return capture(value.state_dict()["state"])
+            return {str(number): capture(each) for number, each in value.state_dict()["state"].items()}
+        case Mapping() if all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: capture(item) for key, item in value.items()}
         case Mapping():
-            return {str(key): capture(item) for key, item in value.items()}
+            return {_ITEMS: [[_capture_key(key), capture(item)] for key, item in value.items()]}
         case list() | tuple() | deque():
             return [capture(item, rows) for item in value]
     raise TypeError(f"a {type(value).__name__} cannot be saved, so it cannot be among STATE_FIELDS")
 
 
+def _capture_key(key: Any) -> Any:
+    match key:
+        case None | bool() | int() | float() | str():
+            return key
+        case bytes():
+            return {_BYTES: key.hex()}
+        case np.generic():
+            return _capture_key(key.item())
+        case tuple():
+            return [_capture_key(part) for part in key]
+    raise TypeError(f"a {type(key).__name__} cannot be saved as the key of a dictionary in STATE_FIELDS")
+
+
+def _restore_key(saved: Any) -> Any:
+    match saved:
+        case list():
+            return tuple(map(_restore_key, saved))
+        case dict():
+            return bytes.fromhex(saved[_BYTES])
+    return saved
+
+
+def _items(saved: dict[str, Any]) -> list[tuple[Any, Any]]:
+    if _ITEMS in saved:
+        return [(_restore_key(key), item) for key, item in saved[_ITEMS]]
+    return list(saved.items())
+
+
+def _restore_dictionary(live: dict[Any, Any], saved: dict[str, Any], device: torch.device) -> None:
+    """With the saved keys and no others, in their order."""
+    fresh = dict(live)
+    # Earlier checkpoints hold every key as text.
+    own_keys = {} if _ITEMS in saved else {str(key): key for key in fresh}
+    make_default = getattr(live, "default_factory", None) or (lambda: None)
+    live.clear()
+    for saved_key, item in _items(saved):
+        key = own_keys.get(saved_key, saved_key)
+        live[key] = restore(fresh[key] if key in fresh else make_default(), item, device)
+
+
 def restore(live: Any, saved: Any, device: torch.device) -> Any:
-    """Returns `live`, which is newly made, as it was captured. Its arrays are filled where they are."""
+    """Returns `live`, which is newly made, as it was captured. Arrays and trained tensors stay in place."""
     if has_state(live):
         for name in live.STATE_FIELDS:
             setattr(live, name, restore(getattr(live, name), saved[name.lstrip("_")], device))
@@ -55,16 +100,20 @@ def restore(live: Any, saved: Any, device: torch.device) -> Any:
         case np.ndarray():
             # A buffer is longer than it was if the run has been extended.
             live[slice(len(saved)) if live.ndim else ()] = saved
+        case Tensor() if live.requires_grad and live.is_leaf:
+            # An optimiser holds this very tensor, and would go on training it if another took its place.
+            if live.shape != saved.shape:
+                raise ValueError(f"a trained tensor has shape {list(live.shape)}, not {list(saved.shape)}")
+            with torch.no_grad():
+                live.copy_(saved)
         case np.random.Generator():
             live.bit_generator.state = saved
         case torch.optim.Optimizer():
             # Its settings stay, since they follow the run's parameters.
             state = {int(key): _adopt(each, torch.device("cpu")) for key, each in saved.items()}
             live.load_state_dict(live.state_dict() | {"state": state})
-        case dict():
-            for key, each in saved.items():
-                known = key in live or hasattr(live, "default_factory")
-                live[key] = restore(live[key] if known else None, each, device)
+        case dict() if isinstance(saved, dict):
+            _restore_dictionary(live, saved, device)
         case deque():
             live.clear()
             live.extend(_adopt(saved, device))
@@ -84,7 +133,7 @@ def _adopt(saved: Any, device: torch.device) -> Any:
         case np.ndarray():
             return saved.copy()
         case dict():
-            return {key: _adopt(item, device) for key, item in saved.items()}
+            return {key: _adopt(item, device) for key, item in _items(saved)}
         case list():
             return [_adopt(item, device) for item in saved]
     return saved

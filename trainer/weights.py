@@ -16,14 +16,16 @@ from rlboard.spec.models import Layers, Stages
 from rlboard.spec.params import Activation
 from rlboard.trainer.envs.normalize import RunningMoments
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+UNSCALED_FORMAT_VERSION = 2
+"""Weights whose actions are not `rescaled` keep this version, which earlier releases play rightly."""
 # One key, because safetensors writes several in a random order, and equal weights should be equal bytes.
 _METADATA_KEY = "rlboard"
 _MOMENTS = "observation_moments"
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = UNSCALED_FORMAT_VERSION
     env: str
     env_kwargs: dict[str, Any]
     algorithm: str
@@ -39,6 +41,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     outputs: int | None = None
     """The acting network's, where they may be more than the actions need. The first ones are used."""
     squashed: bool = False
+    rescaled: bool = False
+    """Outputs of -1 to 1 span the bounds of the actions."""
 
     def settings(self) -> dict[str, Any]:
         if self.model == "impala":

@@ -7,13 +7,23 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.action_bounds import centres_and_scales
 from rlboard.spec.spaces import describe_space
 
 
 class SpaceCoder:
-    """Discrete values become one-hot, and everything is flattened. With `frames`, the vector is of bytes."""
+    """Discrete values become one-hot, and everything is flattened. With `frames`, the vector is of bytes.
 
-    def __init__(self, observation_space: Space[Any], action_space: Space[Any], frames: bool = False) -> None:
+    With `rescaled`, a choice of -1 to 1 spans the bounds of a box of actions.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        frames: bool = False,
+        rescaled: bool = False,
+    ) -> None:
         if not isinstance(action_space, spaces.Discrete | spaces.Box):
             raise InvalidInput("env", f"{action_space} is not a supported action space")
         self.observation_space = observation_space
@@ -24,6 +34,7 @@ class SpaceCoder:
         self.discrete = isinstance(action_space, spaces.Discrete)
         self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else None
         """An array of this shape needs no encoding. It is None where every observation does."""
+        self.rescaled = rescaled
         if isinstance(action_space, spaces.Discrete):
             self._start = int(action_space.start)
         else:
@@ -33,6 +44,7 @@ class SpaceCoder:
             with np.errstate(over="ignore"):
                 self._low, self._radius = low, (high - low) / 2
             self._whole = np.dtype(action_space.dtype).kind != "f"
+            self._centres, self._scales = map(np.array, centres_and_scales(describe_space(action_space)))
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -76,6 +88,8 @@ class SpaceCoder:
         if self.discrete:
             return int(choice) + self._start
         space: Any = self.action_space
+        if self.rescaled:
+            choice = self._centres + self._scales * np.ravel(choice)
         action = np.asarray(np.maximum(np.asarray(choice).reshape(space.shape), space.low))
         np.minimum(action, space.high, out=action)
         return np.asarray(np.rint(action) if self._whole else action, dtype=space.dtype)

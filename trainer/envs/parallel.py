@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,11 @@ class ParallelEnvs(Together):
     Where the environment's metadata has `clip_rewards`, that is done to the transition's, and not to returns.
     """
 
-    def __init__(self, envs: Sequence[Env[Any, Any]], seed: int, frames: bool = False) -> None:
-        super().__init__(envs, SpaceCoder(envs[0].observation_space, envs[0].action_space, frames), len(envs))
+    def __init__(
+        self, envs: Sequence[Env[Any, Any]], seed: int, frames: bool = False, rescaled: bool = False
+    ) -> None:
+        coder = SpaceCoder(envs[0].observation_space, envs[0].action_space, frames, rescaled)
+        super().__init__(envs, coder, len(envs))
         self._clips = bool(envs[0].metadata.get("clip_rewards"))
         self._returns = [0.0] * len(envs)
         self._meters = [reward_meter(env) for env in envs]
@@ -42,7 +46,9 @@ class ParallelEnvs(Together):
         coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
         decode, plain, notes, meters = coder.decode, coder.plain_shape, self._notes, self._meters
         for i, env in enumerate(self._envs):
-            notes[i](action := decode(choices[i]))
+            action = decode(choices[i])
+            # The journal gets a copy, since an environment may change its action in place.
+            notes[i](action if coder.discrete else action.copy())
             observation, reward, terminated, truncated, _ = env.step(action)
             if type(observation) is not np.ndarray or observation.shape != plain:
                 observation = coder.encode(observation)
@@ -60,7 +66,8 @@ class ParallelEnvs(Together):
         return into
 
     def _repeat(self, number: int, action: Any) -> bool:
-        self._notes[number](action := int(action) if self.coder.discrete else np.asarray(action))
+        action = int(action) if self.coder.discrete else np.asarray(action)
+        self._notes[number](copy(action))
         observation, reward, terminated, truncated, _ = self._envs[number].step(action)
         self.observations[number] = self.coder.encode(observation)
         meter = self._meters[number]

@@ -21,9 +21,9 @@ class SelfPlayEnvs(Together):
     and shows what it last saw. An environment is reset once all of its players have finished.
     """
 
-    def __init__(self, envs: Sequence[Any], seed: int, frames: bool = False) -> None:
+    def __init__(self, envs: Sequence[Any], seed: int, frames: bool = False, rescaled: bool = False) -> None:
         players = players_of(envs[0])
-        super().__init__(envs, SpaceCoder(*spaces_of(envs[0]), frames), len(envs) * len(players))
+        super().__init__(envs, SpaceCoder(*spaces_of(envs[0]), frames, rescaled), len(envs) * len(players))
         self._score, self._width = scorer_of(envs[0]), len(players)
         self._places = {player: place for place, player in enumerate(players)}
         self._returns: list[dict[Any, float]] = [{} for _ in envs]

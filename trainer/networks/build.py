@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlboard.spec.models import RECURRENT_MODELS
+from rlboard.spec.models import RECURRENT_MODELS, automatic_map_dim
 from rlboard.trainer.networks.impala import Impala
 from rlboard.trainer.networks.memory import MemoryNetwork, Plastic, Recurrent
 from rlboard.trainer.networks.mlp import Mlp
-
-_LEAST_MAP_DIM = 16
 
 Network = Mlp | MemoryNetwork | Impala
 
@@ -26,9 +24,7 @@ def build_network(
     if model in RECURRENT_MODELS:
         memory = Recurrent(model, inputs, width, layers)
     else:
-        map_dim = (
-            max(_LEAST_MAP_DIM, inputs + 1) if params["input_map_dim"] is None else params["input_map_dim"]
-        )
+        map_dim = automatic_map_dim(inputs) if params["input_map_dim"] is None else params["input_map_dim"]
         rates = params["eta_init"], params["lambda_init"]
         memory = Plastic(inputs, map_dim, [width] * layers, *rates, frozen=model == "mpn-frozen")
     return MemoryNetwork(memory, Mlp(width, params["net_arch"], outputs, params["activation"]))

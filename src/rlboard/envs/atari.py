@@ -10,12 +10,11 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 from PIL import Image
 
-from rlboard.envs.families import bound_spec
+from rlboard.envs.families import ATARI_FRAME_SKIP, ATARI_FRAMES, bound_spec
 from rlboard.envs.options import FrameStack, drawing_mode, flag, whole
 from rlboard.errors import InvalidInput
 
-# Half an hour of play.
-_MOST_STEPS = 108_000 // 4
+_MOST_STEPS = ATARI_FRAMES // ATARI_FRAME_SKIP
 
 unadapted_ids: set[str] = set()
 """What ale_py itself registered when it was imported here. A worker that has not done so lacks them."""
@@ -48,7 +47,7 @@ class Atari(gymnasium.Env[NDArray[np.uint8], Any]):
         game: str,
         /,
         noop_max: int = 30,
-        frame_skip: int = 4,
+        frame_skip: int = ATARI_FRAME_SKIP,
         frame_stack: int = 4,
         size: int = 84,
         repeat_action_probability: float = 0.25,

@@ -54,10 +54,13 @@ class ControlStates(gymnasium.Env[NDArray[Any], Any]):
         camera: int | None = None,
         effects: bool = True,
         render_mode: str | None = None,
+        suite_time_limit: bool = True,
     ) -> None:
+        """Without `suite_time_limit`, it is for a `TimeLimit` wrapper to end episodes."""
         self._repeat = whole("action_repeat", action_repeat, 1, 100)
         self._effects, self.render_mode = flag("effects", effects), drawing_mode(render_mode)
-        self._env = env = load_suite().load(domain, task, task_kwargs={"random": 0})
+        limit = {} if suite_time_limit else {"time_limit": float("inf")}
+        self._env = env = load_suite().load(domain, task, task_kwargs={"random": 0, **limit})
         model = env.physics.model
         # The quadruped's first camera is too far away to show its legs.
         usual = 2 if domain == "quadruped" else 0

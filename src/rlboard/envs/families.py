@@ -1,5 +1,8 @@
 """The ids of Procgen and DeepMind Control. Listing them imports neither package."""
 
+import math
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -45,6 +48,9 @@ _CONTROL = {
     "walker": "stand walk run",
 }
 _CONTROL_STEPS = 1000
+ATARI_FRAMES = 108_000
+"""Half an hour of play."""
+ATARI_FRAME_SKIP = 4
 
 
 def _create(entry_point: str, /, *arguments: str, **kwargs: Any) -> Any:
@@ -55,6 +61,16 @@ def _create(entry_point: str, /, *arguments: str, **kwargs: Any) -> Any:
 def bound_spec(env: str, entry_point: str, *arguments: str, limit: int) -> EnvSpec:
     """The arguments are bound by position, so that `env_kwargs` cannot make it another game."""
     return EnvSpec(env, partial(_create, entry_point, *arguments), max_episode_steps=limit)
+
+
+def with_time_limit(spec: EnvSpec, kwargs: Mapping[str, Any]) -> EnvSpec:
+    """A family's spec, with the time limit that goes with these `env_kwargs`."""
+    skip = kwargs.get("frame_skip")
+    if spec.namespace == "ALE" and isinstance(skip, int) and skip > 0:
+        return replace(spec, max_episode_steps=math.ceil(ATARI_FRAMES / skip))
+    if spec.namespace == "dmc" and kwargs.get("max_episode_steps") and callable(spec.entry_point):
+        return replace(spec, entry_point=partial(spec.entry_point, suite_time_limit=False))
+    return spec
 
 
 @cache

@@ -1,10 +1,12 @@
 """Making environments from untrusted names. Every one in the project is made here."""
 
 import importlib
+import math
 import warnings
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
@@ -79,6 +81,8 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
     """A Gymnasium environment, or a PettingZoo parallel one."""
     import gymnasium
 
+    from rlboard.envs.families import with_time_limit
+
     check_request(env, kwargs or {})
     kwargs = {**(kwargs or {}), **({"render_mode": render_mode} if render_mode else {})}
     _load_family(env)
@@ -91,7 +95,8 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
     try:
         # The families' specs are not in Gymnasium's registry, or are there without their preprocessing.
         by_name = specs[env] is gymnasium.registry.get(env) or is_raw_atari(env, kwargs)
-        return gymnasium.make(env if by_name else specs[env], **{"disable_env_checker": True, **kwargs})
+        wanted = env if by_name else with_time_limit(specs[env], kwargs)
+        return gymnasium.make(wanted, **{"disable_env_checker": True, **kwargs})
     except gymnasium.error.DependencyNotInstalled as error:
         for package, extra in _EXTRAS.items():
             if str(specs[env].entry_point).startswith(package):
@@ -155,11 +160,30 @@ def _observation_normalizer(env: Any) -> str | None:
     return None
 
 
+def _max_cycles(env: Any) -> int | None:
+    """PettingZoo's SISL environments keep it in the game that they hold as `env`."""
+    for holder in (env.unwrapped, getattr(env.unwrapped, "env", None)):
+        limit = getattr(holder, "max_cycles", None)
+        if isinstance(limit, Integral) and int(limit) > 0:
+            return int(limit)
+    return None
+
+
+def _emulator_limit(kwargs: Mapping[str, Any]) -> int | None:
+    """ale-py's own environments count frames, and tell Gymnasium of no limit."""
+    frames, skip = kwargs.get("max_num_frames_per_episode"), kwargs.get("frameskip", 1)
+    if not frames:
+        return None
+    return int(math.ceil(frames / (skip if isinstance(skip, int) else min(skip))))
+
+
 def time_limit(env: Any) -> int | None:
+    """The most steps that an episode can have, if the environment says so."""
     if players_of(env):
-        limit = getattr(env.unwrapped, "max_cycles", None)
-        return limit if isinstance(limit, int) and limit > 0 else None
-    return env.spec.max_episode_steps if env.spec else None
+        return _max_cycles(env)
+    if not env.spec:
+        return None
+    return env.spec.max_episode_steps or _emulator_limit(env.spec.kwargs)
 
 
 def reward_threshold(env: Any) -> float | None:

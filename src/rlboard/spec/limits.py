@@ -8,6 +8,7 @@ from typing import Any, Self
 from rlboard.errors import InvalidInput, TooBusy
 from rlboard.spec.environments import EnvFacts
 from rlboard.spec.frames import Layout, chunk_size, layout_of, stage_areas
+from rlboard.spec.models import automatic_map_dim
 from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import flat_size
 
@@ -26,6 +27,13 @@ def _count_weights(model: str, params: dict[str, Any], inputs: int, outputs: int
         memory = _GATES[model] * width * (read + layers * width) if model in _GATES else width * read
         inputs = width
     return memory + sum(a * b for a, b in pairwise([inputs, *params["net_arch"], outputs]))
+
+
+def _plastic_state_size(params: dict[str, Any], inputs: int) -> int:
+    """The numbers in an `mpn`'s matrices M, for one sequence at one step."""
+    width, mapped = params["hidden_dim"], params["input_map_dim"]
+    read = automatic_map_dim(inputs) if mapped is None else mapped or inputs
+    return int(width * read + (params["num_layers"] - 1) * width * width)
 
 
 def _count_impala_weights(params: dict[str, Any], layout: Layout, outputs: int) -> dict[str, int]:
@@ -81,6 +89,10 @@ def _buffer_sizes(config: RunConfig, facts: EnvFacts, inputs: int, outputs: int)
     sizes["batch_size" if "batch_size" in params else "n_steps"] = max(
         2 * batch * units, 0 if "batch_size" in params else sizes["n_steps"]
     )
+    if config.model == "mpn" and "input_map_dim" in config.params:
+        # Backpropagation keeps M and W * M for every step, and a rollout keeps M for each of its sequences.
+        sequences = rows + held["n_steps"] // params["sequence_length"]
+        sizes["hidden_dim"] = (2 * batch + sequences) * _plastic_state_size(config.params, inputs)
     return sizes
 
 

@@ -14,6 +14,11 @@ PLASTIC_MODELS = ("mpn", "mpn-frozen")
 MEMORY_MODELS = (*RECURRENT_MODELS, *PLASTIC_MODELS)
 MODELS = ("mlp", *MEMORY_MODELS, "impala")
 MAX_LAMBDA = 0.99
+_LEAST_MAP_DIM = 16
+
+
+def automatic_map_dim(inputs: int) -> int:
+    return max(_LEAST_MAP_DIM, inputs + 1)
 
 
 class Layers(Checked):

@@ -64,6 +64,8 @@ class OnPolicyParams(Params):
     """Weight of the critic's loss."""
     log_std_init: Number = Field(0.0, ge=-10, le=5)
     """Log of the first standard deviation of continuous actions."""
+    rescale_actions: bool | None = None
+    """Map outputs of -1 to 1 onto the bounds of continuous actions. Automatic: where they are far from it."""
     normalize_advantage: bool = True
     """Standardise advantages in each batch."""
     normalize_observations: bool = False

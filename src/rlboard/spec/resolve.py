@@ -1,6 +1,5 @@
 """From a spec to one complete configuration for each seed."""
 
-import math
 import platform
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 import rlboard
 from rlboard.errors import InvalidInput
+from rlboard.spec.action_bounds import is_unbounded, rescaling_matters, suits_standard_normal
 from rlboard.spec.algorithms import (
     AlgorithmEntry,
     all_algorithms,
@@ -24,10 +24,10 @@ from rlboard.spec.environments import EnvFacts, check_request, inspect_env
 from rlboard.spec.frames import why_no_image
 from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.models import Layers, mlp_shorthand
-from rlboard.spec.params import Params
+from rlboard.spec.params import OnPolicyParams, Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
-from rlboard.spec.spaces import flat_size
+from rlboard.spec.spaces import SpaceDescription, flat_size
 from rlboard.spec.validation import unknown
 from rlboard.usercode.fingerprint import with_plugin
 from rlboard.usercode.packages import package_versions
@@ -70,7 +70,7 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         raise InvalidInput("model", f"impala needs images, {needs}, but {spec.env} has {shown}; use mlp")
     space = facts.action_space
     kind = space["type"]
-    unbounded = kind == "box" and not all(math.isfinite(float(each)) for each in space["low"] + space["high"])
+    unbounded = is_unbounded(space)
 
     def fits(entry: AlgorithmEntry) -> bool:
         return kind in entry.action_spaces and not (unbounded and entry.needs_bounds)
@@ -82,6 +82,22 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         raise InvalidInput(
             "algorithm", f"{spec.algorithm} does not fit the {actions} action space of {spec.env}; {advice}"
         )
+
+
+def _with_action_scaling(params: Params, env: str, actions: SpaceDescription) -> Params:
+    """Decides `rescale_actions`. It stays null where it changes nothing, and so splits no group."""
+    if not isinstance(params, OnPolicyParams):
+        return params
+    wanted = params.rescale_actions
+    if wanted and actions["type"] != "box":
+        raise InvalidInput("params.rescale_actions", f"needs continuous actions, which {env} lacks")
+    if not rescaling_matters(actions):
+        wanted = None
+    elif suits_standard_normal(actions):
+        wanted = wanted or None
+    elif wanted is None:
+        wanted = True
+    return params.model_copy(update={"rescale_actions": wanted})
 
 
 def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
@@ -168,6 +184,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     _check_wrappers(spec, facts)
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
+    params = _with_action_scaling(params, spec.env, facts.action_space)
 
     steps = spec.steps or preset.steps
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
