@@ -3,10 +3,11 @@
 import math
 import statistics
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from rlboard.errors import RlboardError
+from rlboard.spec.env_api import as_reward
 from rlboard.spec.environments import make_env, players_of, time_limit
 from rlboard.spec.metrics import pct_oracle
 from rlboard.spec.run import RunConfig
@@ -67,7 +68,7 @@ def _play_alone(policy: Player, env: Any, seed: int, steps: Iterator[int]) -> Ep
     total, length = 0.0, 0
     for length in steps:
         observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
-        total += float(reward) if meter is None else meter.take()
+        total += as_reward(reward) if meter is None else meter.take()
         if terminated or truncated:
             return Episode(total, length, is_cut=False)
     return Episode(total, length, is_cut=True)
@@ -119,6 +120,16 @@ def play(
         seed_globals(seed + episode)
         policy.reset()
         yield play_one(policy, env, seed + episode, steps())
+
+
+@contextmanager
+def _naming(occasion: str) -> Iterator[None]:
+    """Has a failure say which of a run's environments it came from."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"during {occasion}")
+        raise
 
 
 class Evaluator:
@@ -179,12 +190,20 @@ class Evaluator:
         with own_random_state(seed):
             return make_env(config.env, config.env_kwargs | (changes or {}))
 
+    def _occasion(self, stream: Stream, held_out: bool) -> str:
+        if stream is not Stream.TEST:
+            return stream.name.lower()
+        if held_out and self._config.evaluation.test_env_kwargs is not None:
+            return "the held-out test, with evaluation.test_env_kwargs"
+        return "the test"
+
     def _play(
         self, player_in: Callable[[Any], Player], stream: Stream, episodes: int, held_out: bool
     ) -> MeanReturn:
         seed = self._first_seed(stream)
         limit = max(LEAST_STEP_LIMIT, _TIMES_LONGEST_TRAINING_EPISODE * self._longest_training_episode())
-        with ExitStack() as stack:
+        occasion = self._occasion(stream, held_out)
+        with _naming(occasion), ExitStack() as stack:
             if stream is Stream.EVALUATION:
                 if self._evaluation_env is None:
                     self._evaluation_env = self._make_env(seed)
@@ -196,7 +215,7 @@ class Evaluator:
                 played = list(play(player_in(env), env, episodes, seed, self._each_step, limit))
             self._has_oracle = Oracle.exists(env)
         if not all(math.isfinite(episode.score) for episode in played):
-            raise RlboardError(f"{self._config.env} gave a reward that is not finite during evaluation")
+            raise RlboardError(f"{self._config.env} gave a reward that is not finite during {occasion}")
         is_cut = any(episode.is_cut for episode in played)
         self.cut_short |= is_cut
         return MeanReturn(statistics.fmean(episode.score for episode in played), is_cut)

@@ -1,6 +1,7 @@
 """Evaluating and saving a run's weights, and choosing the best of them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path, standing
@@ -48,14 +49,15 @@ class Judge:
         if not self.store.has(step):
             self.save(agent, step)
 
-    def evaluate(self, agent: Agent, step: int) -> Row:
-        """Also saves the weights.
+    def evaluate(self, agent: Agent, step: int, playing: AbstractContextManager[None]) -> Row:
+        """Also saves the weights. The episodes are played inside `playing`.
 
         In a run with no regular evaluation the latest stay the best, and the score has a name of its own, or
         the leaderboard would rank the run by that one point.
         """
-        episodes = self._settings.episodes
-        played = self._evaluator.mean_return(agent.policy(), Stream.EVALUATION, episodes)
+        episodes, policy = self._settings.episodes, agent.policy()
+        with playing:
+            played = self._evaluator.mean_return(policy, Stream.EVALUATION, episodes)
         self.save(agent, step, played if self._settings.every else None)
         if played.score is None:
             return {"cut_eval_return": played.so_far}

@@ -17,6 +17,7 @@ from rlboard.spec.run import RunConfig, Stage
 from rlboard.trainer import pulse
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimise import Diverged
+from rlboard.trainer.cancel_guard import CancelGuard
 from rlboard.trainer.judging import Row
 from rlboard.trainer.resuming import find_donor
 from rlboard.trainer.run_state import RunState
@@ -53,6 +54,7 @@ class Training:
         self._save_every = config.evaluation.every or default_interval(config.steps)
         self._evaluation_asked: Event | None = None
         self._run = RunState(folder, config, resources, self._check_stop, self._watch)
+        self._guard = CancelGuard()
 
     @property
     def agent(self) -> Agent:
@@ -66,7 +68,8 @@ class Training:
     def run(self, report: Report) -> None:
         run = self._run
         try:
-            self._train(report)
+            with self._guard.watching(self._keep_if_cancelled):
+                self._train(report)
         except Stopped as stop:
             self._obey(stopping=True)
             run.judge.keep(run.agent, run.progress.step)
@@ -83,6 +86,13 @@ class Training:
             if not isinstance(error, Replaced) and not is_lack_of_room(error):
                 self._validate_early()
             raise
+
+    def _keep_if_cancelled(self) -> None:
+        """Runs in the guard's thread. If it fails, the loop meets the same cause when its step returns."""
+        run = self._run
+        with suppress(Diverged, OSError, Replaced):
+            if any(command.kind == "cancel" for command in run.orders.waiting()):
+                run.judge.keep(run.agent, run.progress.step)
 
     def _validate_early(self) -> None:
         """Lets the saved weights of a run that is cancelled or fails compete with those of finished runs."""
@@ -169,6 +179,7 @@ class Training:
         envs, progress, into, should_stop = run.envs, run.progress, run.agent.outcome, self._should_stop
         act, learn, clock = run.agent.algorithm.act, run.agent.algorithm.learn, time.perf_counter
         episodes, solved, learned = envs.episodes, envs.episodes.solved, progress.learned
+        release, acquire = self._guard.lock.release, self._guard.lock.acquire
         acting = stepping = started = 0.0
         look_at = clock() + _LOOK_SECONDS
         pulse.beat()
@@ -179,7 +190,12 @@ class Training:
                 started = clock()
                 choices = act(envs.observations, progress.step)
                 acted = clock()
-                outcome = envs.step(choices, into)
+                # As `CancelGuard.waiting`, which would slow a loop that takes microseconds.
+                release()
+                try:
+                    outcome = envs.step(choices, into)
+                finally:
+                    acquire()
                 acting, stepping = acting + acted - started, stepping + clock() - acted
                 progress.step += run.n_envs
                 if metrics := learn(outcome, progress.step):
@@ -196,7 +212,7 @@ class Training:
         is_due, row = is_last or step >= self._next_save(), {}
         with run.phases.timing("evaluation"):
             if self._evaluation_asked or (is_due and run.config.evaluation.every):
-                row = run.judge.evaluate(run.agent, step)
+                row = run.judge.evaluate(run.agent, step, self._guard.waiting())
             elif is_due:
                 run.judge.save(run.agent, step)
             if is_last:

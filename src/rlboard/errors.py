@@ -36,4 +36,6 @@ class NotAllowed(RlboardError):
 
 def summarise(error: BaseException) -> str:
     """One line for any exception, keeping the class name only where the message needs it."""
-    return str(error) if isinstance(error, RlboardError) else f"{type(error).__name__}: {error}"
+    message = str(error) if isinstance(error, RlboardError) else f"{type(error).__name__}: {error}"
+    notes = (" ".join(str(note).split()) for note in getattr(error, "__notes__", ()))
+    return message + "".join(f" ({note})" for note in notes)

@@ -13,7 +13,8 @@ from rlboard.spec.run import RunSpec
 
 FITTING = {
     "procgen/*Easy-v0": "procgen/StarpilotEasy-v0",
-    "procgen/*": "procgen/StarpilotHard-v0",
+    "procgen/*Hard-v0": "procgen/StarpilotHard-v0",
+    "procgen/*": "procgen/StarpilotExtreme-v0",
     "ALE/*": "ALE/Pong-v5",
     "dmc/*": "dmc/cartpole-balance-v0",
     "dmc/*-pixels-v0": "dmc/cartpole-balance-pixels-v0",
@@ -42,7 +43,8 @@ def test_every_preset_is_valid(algorithm):
     for model in entry.models:
         for env, preset in entry.presets_for(model).items():
             skip_without_libraries(env)
-            [run] = resolved(env=FITTING.get(env, env), algorithm=algorithm, model=model)
+            kwargs = {"continuous": True} if env == "LunarLander-v3" and entry.needs_bounds else {}
+            [run] = resolved(env=FITTING.get(env, env), env_kwargs=kwargs, algorithm=algorithm, model=model)
             assert run.params.items() >= preset.params.items()
             assert run.evaluation.model_dump().items() >= preset.evaluation.items()
             assert run.steps == preset.steps

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.env_api import as_reward
 from rlboard.spec.metrics import PLAYER_RETURN
 
 RECENT_EPISODES = 100
@@ -28,8 +29,8 @@ def add_rewards(returns: dict[Any, float], rewards: Mapping[Any, Any], players: 
     for player in players:
         returns.setdefault(player, 0.0)
     for player, reward in rewards.items():
-        if reward:
-            returns[player] = returns.get(player, 0.0) + float(reward)
+        if reward is not None and (paid := as_reward(reward)):
+            returns[player] = returns.get(player, 0.0) + paid
 
 
 def finished_players(

@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import ClipReward
 
+from rlboard.spec.env_api import as_reward
 from rlboard.spec.environments import wrappers_of
 
 _STATISTICS = ("mean", "var", "count")
@@ -29,7 +30,7 @@ class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self._total += float(result[1])
+        self._total += as_reward(result[1])
         return result
 
     def take(self) -> float:

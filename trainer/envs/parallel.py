@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import Env
 from numpy.typing import NDArray
 
+from rlboard.spec.env_api import as_reward
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.own_rewards import reward_meter
@@ -53,7 +54,7 @@ class ParallelEnvs(Together):
             if type(observation) is not np.ndarray or observation.shape != plain:
                 observation = coder.encode(observation)
             following[i] = observations[i] = observation
-            rewards[i] = reward = float(reward)
+            rewards[i] = reward = float(reward) if isinstance(reward, float) else as_reward(reward)
             terminations[i], truncations[i] = bool(terminated), bool(truncated)
             meter = meters[i]
             returns[i] += reward if meter is None else meter.take()
@@ -71,7 +72,7 @@ class ParallelEnvs(Together):
         observation, reward, terminated, truncated, _ = self._envs[number].step(action)
         self.observations[number] = self.coder.encode(observation)
         meter = self._meters[number]
-        self._returns[number] += float(reward) if meter is None else meter.take()
+        self._returns[number] += as_reward(reward) if meter is None else meter.take()
         self._lengths[number] += 1
         return not (terminated or truncated)
 

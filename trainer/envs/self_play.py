@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from rlboard.errors import RlboardError
+from rlboard.spec.env_api import as_reward
 from rlboard.spec.environments import players_of, spaces_of
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
@@ -65,7 +66,7 @@ class SelfPlayEnvs(Together):
             row = self._row(number, player)
             result.next_observation[row] = self.observations[row] = coder.encode(observations[player])
         for player in actions:
-            row, reward = self._row(number, player), float(rewards.get(player, 0))
+            row, reward = self._row(number, player), as_reward(rewards.get(player, 0))
             result.present[row], result.reward[row] = True, reward
             result.truncated[row] = cut = bool(truncated.get(player))
             # A player who is dropped without a word has ended too.

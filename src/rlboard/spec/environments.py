@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
+from rlboard.spec.env_api import check_api, check_keys
 from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
@@ -196,7 +197,7 @@ def reward_threshold(env: Any) -> float | None:
 
 
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
-    """Makes the environment once, to learn its spaces and that it can be made at all."""
+    """Makes the environment once, to learn its spaces and that it can be made, reset and stepped."""
     try:
         with warnings.catch_warnings(action="ignore"), watching_make() as making:
             instance = make_env(env, kwargs)
@@ -204,7 +205,7 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
             observations, actions = spaces_of(instance)
             layers = [instance, *wrappers_of(instance), instance.unwrapped]
             code = environment_code(env, _registry(), layers, making)
-            return EnvFacts(
+            facts = EnvFacts(
                 describe_space(observations),
                 describe_space(actions),
                 time_limit(instance),
@@ -213,6 +214,10 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
                 code=code,
                 versions=package_versions(defining_modules(layers), code),
             )
+            check_keys(env, facts.observation_space)
+            with warnings.catch_warnings(action="ignore"):
+                check_api(env, instance, actions, is_parallel=bool(players_of(instance)))
+            return facts
     except InvalidInput:
         raise
     except Exception as error:

@@ -1,7 +1,7 @@
 """Tuned settings for each algorithm and environment.
 
 Unless marked as ours, the values are those of the RL Baselines3 Zoo, with its target-network interval
-converted from environment steps to gradient updates. Its MuJoCo values were tuned on earlier versions.
+converted from environment steps to gradient updates. Its MuJoCo values serve both `-v4` and `-v5`.
 """
 
 from dataclasses import dataclass, field
@@ -15,12 +15,19 @@ class Preset:
     steps: int
     params: dict[str, Any]
     evaluation: dict[str, Any] = field(default_factory=dict)
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+def _mujoco(*names: str) -> list[str]:
+    return [f"{name}-v{version}" for name in names for version in (4, 5)]
 
 
 _NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
 
 _NO_VELOCITY = "rlboard/CartPoleNoVel-v1"
-_WALKERS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5")
+_WALKERS = _mujoco("HalfCheetah", "Hopper", "Walker2d", "Ant")
+_SWIMMERS, _HUMANOIDS = _mujoco("Swimmer"), _mujoco("Humanoid")
+# `LunarLander-v3` with `continuous: true` is the other one, so both have the presets for continuous actions.
 _LANDERS = ("LunarLander-v3", "LunarLanderContinuous-v3")
 # A trial is short, and its return is nearly a coin's toss, so ten of them say little.
 _MANY_TRIALS = {"episodes": 100, "validation_episodes": 500, "test_episodes": 1000}
@@ -41,11 +48,11 @@ DQN_PRESETS = {
         "train_freq": 256, "gradient_steps": 128, "target_sync_updates": 128, "net_arch": [256, 256],
         "exploration_fraction": 0.16, "exploration_final_eps": 0.04,
     }),
-    "Acrobot-v1": Preset(100_000, {
+    **dict.fromkeys(("Acrobot-v1", "LunarLander-v3"), Preset(100_000, {
         "learning_rate": 6.3e-4, "batch_size": 128, "buffer_size": 50_000, "learning_starts": 0,
         "train_freq": 4, "gradient_steps": 4, "target_sync_updates": 250, "net_arch": [256, 256],
         "exploration_fraction": 0.12, "exploration_final_eps": 0.1,
-    }),
+    })),
     "MountainCar-v0": Preset(120_000, {
         "learning_rate": 4e-3, "gamma": 0.98, "batch_size": 128, "buffer_size": 10_000,
         "learning_starts": 1000, "train_freq": 16, "gradient_steps": 8, "target_sync_updates": 300,
@@ -70,10 +77,11 @@ PPO_PRESETS = {
     "BipedalWalker-v3": Preset(5_000_000, {"gamma": 0.999, "clip_range": 0.18, "n_envs": 32, **_NORMALIZED}),
     # The Zoo's general values for MuJoCo, and not those that it tuned for single tasks.
     **dict.fromkeys(_WALKERS, Preset(1_000_000, _NORMALIZED)),
-    "Swimmer-v5": Preset(1_000_000, {"gamma": 0.9999, **_NORMALIZED}),
-    "InvertedPendulum-v5": Preset(100_000, _NORMALIZED),
-    _CONTROL: Preset(1_000_000, _NORMALIZED, _LONG_EPISODES),
+    **dict.fromkeys(_SWIMMERS, Preset(1_000_000, {"gamma": 0.9999, **_NORMALIZED})),
+    **dict.fromkeys(_HUMANOIDS, Preset(2_000_000, _NORMALIZED)),
     # Ours. The Zoo explores the two continuous classic tasks with state-dependent noise.
+    **dict.fromkeys(_mujoco("InvertedPendulum"), Preset(100_000, _NORMALIZED)),
+    _CONTROL: Preset(1_000_000, _NORMALIZED, _LONG_EPISODES),
     _NO_VELOCITY: Preset(150_000, _BLIND_POLE),
     "mpe/simple_spread-v4": Preset(100_000, {
         "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.9, "gae_lambda": 0.9,
@@ -96,12 +104,15 @@ A2C_PRESETS = {
         "learning_rate": 8.3e-4, "learning_rate_schedule": "linear", "gamma": 0.995, "ent_coef": 1e-5,
         "n_envs": 8,
     }),
+    **dict.fromkeys(_WALKERS, Preset(1_000_000, _NORMALIZED)),
+    **dict.fromkeys(_SWIMMERS, Preset(1_000_000, {"gamma": 0.9999, **_NORMALIZED})),
+    **dict.fromkeys(_HUMANOIDS, Preset(2_000_000, _NORMALIZED)),
 }
 
 TD3_PRESETS = DDPG_PRESETS = {
     "MountainCarContinuous-v0": Preset(300_000, {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5}),
     # The Zoo's for DDPG, with an update after each step where it makes as many after each episode.
-    "LunarLanderContinuous-v3": Preset(300_000, _BOX2D),
+    **dict.fromkeys(_LANDERS, Preset(300_000, _BOX2D)),
     "BipedalWalker-v3": Preset(1_000_000, _BOX2D),
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
     _CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
@@ -114,13 +125,13 @@ TD3_PRESETS = DDPG_PRESETS = {
 }
 
 SAC_PRESETS = {
-    "LunarLanderContinuous-v3": Preset(500_000, {
+    **dict.fromkeys(_LANDERS, Preset(500_000, {
         "learning_rate": 7.3e-4, "learning_rate_schedule": "linear", "tau": 0.01, "learning_starts": 10_000,
         "net_arch": [400, 300],
-    }),
+    })),
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
-    "Swimmer-v5": Preset(1_000_000, {"gamma": 0.9999, "learning_starts": 10_000}),
-    "Humanoid-v5": Preset(2_000_000, {"learning_starts": 10_000}),
+    **dict.fromkeys(_SWIMMERS, Preset(1_000_000, {"gamma": 0.9999, "learning_starts": 10_000})),
+    **dict.fromkeys(_HUMANOIDS, Preset(2_000_000, {"learning_starts": 10_000})),
     _CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
     # Ours.
     "Pendulum-v1": Preset(20_000, _SMALL_PENDULUM),
@@ -168,10 +179,12 @@ _PROCGEN = {
     "learning_rate": 5e-4, "gamma": 0.999, "ent_coef": 0.01, "n_envs": 64, "n_steps": 256, "batch_size": 2048,
     "n_epochs": 3, "normalize_rewards": True,
 }
+_FOUR_WORKERS = _PROCGEN | {"n_envs": 256, "batch_size": 8192}
 
 PPO_PIXEL_PRESETS = {
     "procgen/*Easy-v0": Preset(25_000_000, _PROCGEN, _ALL_LEVELS),
-    "procgen/*": Preset(200_000_000, _PROCGEN | {"n_envs": 256, "batch_size": 8192}, _ALL_LEVELS),
+    "procgen/*Hard-v0": Preset(200_000_000, _FOUR_WORKERS, _ALL_LEVELS, env_kwargs={"num_levels": 500}),
+    "procgen/*": Preset(200_000_000, _FOUR_WORKERS, _ALL_LEVELS),
     "ALE/*": Preset(10_000_000, {
         "learning_rate": 2.5e-4, "learning_rate_schedule": "linear", "clip_range": 0.1,
         "clip_range_schedule": "linear", "ent_coef": 0.01, "n_envs": 8, "n_steps": 128, "batch_size": 256,

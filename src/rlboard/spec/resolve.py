@@ -36,7 +36,13 @@ from rlboard.usercode.record import Code
 DEFAULT_STEPS = 100_000
 _IMAGE = ("shape", "dtype")
 
-Inspector = Callable[[str, Mapping[str, Any]], EnvFacts]
+Inspector = Callable[[str, Mapping[str, Any], float | None], EnvFacts]
+"""Takes the id, the `env_kwargs`, and the run's `resources.env_seconds`."""
+
+
+def _inspect_here(env: str, kwargs: Mapping[str, Any], seconds: float | None) -> EnvFacts:
+    """In this process, where nothing limits the time."""
+    return inspect_env(env, kwargs)
 
 
 def default_interval(steps: int) -> int:
@@ -132,7 +138,7 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         raise InvalidInput(field, "needs evaluation.test_episodes above 0")
     try:
         check_request(spec.env, kwargs)
-        other = inspect(spec.env, kwargs)
+        other = inspect(spec.env, kwargs, spec.resources.env_seconds)
     except InvalidInput as error:
         name, cause = error.problems[0]
         raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
@@ -154,12 +160,19 @@ def _device(spec: RunSpec) -> str:
     return spec.device
 
 
+def params_as_trained(algorithm: str, model: str, params: dict[str, Any]) -> dict[str, Any]:
+    """A stored run's, for repeating it. One that does not mention `rescale_actions` trained without it."""
+    if issubclass(find_algorithm(algorithm).params_for(model), OnPolicyParams):
+        return params | {"rescale_actions": bool(params.get("rescale_actions"))}
+    return params
+
+
 def current_code(algorithm: str, facts: EnvFacts) -> Code:
     """The code that a run would train on if it were submitted now."""
     return with_plugin(facts.code, plugin_modules(algorithm))
 
 
-def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
+def resolve(spec: RunSpec, inspect: Inspector = _inspect_here) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     algorithm = find_algorithm(spec.algorithm)
     if "model" not in spec.model_fields_set:
@@ -170,6 +183,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
     found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
     preset = found or Preset(DEFAULT_STEPS, {})
+    spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
     kind = algorithm.params_for(spec.model)
     given = spec.params if Layers.model_fields.keys() & kind.model_fields else mlp_shorthand(spec.params)
     # A preset's utd would otherwise overrule the user's gradient_steps.
@@ -179,7 +193,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     _check_augmentation(spec, kind)
     params = kind.parse(tuned | given, within="params")
     check_request(spec.env, spec.env_kwargs)
-    facts = inspect(spec.env, spec.env_kwargs)
+    facts = inspect(spec.env, spec.env_kwargs, spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     _check_wrappers(spec, facts)
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":

@@ -17,6 +17,8 @@ class Resources(Checked):
     """The share of one GPU that is set aside. By default Ray sets a whole one aside, and one machine none."""
     gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
     """What is set aside of a GPU's memory. Not for Ray."""
+    env_seconds: Number | None = Field(None, ge=1, le=86_400)
+    """How long a slow environment may take to be made, reset or stepped. The default is 60."""
 
 
 class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -27,6 +29,7 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
     memory_mb: int | None = None
     gpus: float | None = None
     gpu_memory_mb: int | None = None
+    env_seconds: float | None = None
 
     @classmethod
     def decode(cls, text: str) -> Self:
