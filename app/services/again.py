@@ -36,7 +36,7 @@ def _caveat(run: Run, config: RunConfig) -> str | None:
 
 def _was_estimated(workspace: Workspace, config: RunConfig) -> bool:
     with suppress(RlboardError):
-        facts = workspace.probe.inspect(config.env, config.env_kwargs)
+        facts = workspace.probe.facts_of(config)
         return config.resources.memory_mb == expected_memory_mb(config, facts)
     return False
 

@@ -20,7 +20,7 @@ from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
 from rlboard.search.history import ancestry
 from rlboard.spec.files import read_spec
-from rlboard.spec.resolve import resolve
+from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
 from rlboard.usercode.data_files import changed_data
@@ -112,6 +112,7 @@ def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
         fields["name"] = f"schedule of {record.name}"
+    fields["params"] = params_as_trained(fields["algorithm"], fields["model"], fields["params"])
     return RunSpec.parse(fields | {"name": fields["name"][:200]})
 
 

@@ -219,7 +219,7 @@ class ControlService:
         if not self._get(run_id).can.train:
             return None
         config = self._read_config(self._index.folder(run_id))
-        return self._workspace.probe.inspect(config.env, config.env_kwargs)
+        return self._workspace.probe.facts_of(config)
 
     def _code_to_go_on_with(self, run_id: str, which: str) -> Code | None:
         """The user's present code if that is asked for, or if it stands in for a copy or data that is gone.

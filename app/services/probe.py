@@ -20,6 +20,7 @@ import msgspec
 
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
+from rlboard.spec.resources import ENV_CALLS
 from rlboard.spec.run import RunConfig
 from rlboard.spec.sweep import MAX_RUNS
 from rlboard.usercode.data_files import Stamp, stamp_of
@@ -88,8 +89,8 @@ class EnvProbe:
 
     def inspect(self, env: str, kwargs: Mapping[str, Any], seconds: float | None = None) -> EnvFacts:
         request = json.dumps({"env": env, "kwargs": kwargs})
-        # It is asked to make the environment, to reset it and to step it.
-        return msgspec.convert(self._ask(request, 3 * seconds if seconds else self._timeout), EnvFacts)
+        limit = max(self._timeout, ENV_CALLS * (seconds or 0))
+        return msgspec.convert(self._ask(request, limit), EnvFacts)
 
     def facts_of(self, config: RunConfig) -> EnvFacts:
         return self.inspect(config.env, config.env_kwargs, config.resources.env_seconds)

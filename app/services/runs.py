@@ -75,7 +75,7 @@ class RunService:
         return Confirmed(runs, len(runs), plan.repeated, plan.skipped, [str(each) for each in plan.skipped])
 
     def check_size(self, config: RunConfig) -> None:
-        facts, params = self._workspace.probe.inspect(config.env, config.env_kwargs), config.params
+        facts, params = self._workspace.probe.facts_of(config), config.params
         for changes in ({}, *(stage.params for stage in config.schedule)):
             params = params | changes
             self._workspace.limits.check_size(config.model_copy(update={"params": params}), facts)

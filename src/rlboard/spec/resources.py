@@ -7,6 +7,9 @@ from pydantic import Field
 
 from rlboard.spec.validation import Checked, Number, Whole
 
+ENV_CALLS = 3
+"""Making, resetting and stepping an environment can follow one another with no sign of life between."""
+
 
 class Resources(Checked):
     cpus: Whole = Field(1, ge=1, le=256)
@@ -18,7 +21,7 @@ class Resources(Checked):
     gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
     """What is set aside of a GPU's memory. Not for Ray."""
     env_seconds: Number | None = Field(None, ge=1, le=86_400)
-    """How long a slow environment may take to be made, reset or stepped. The default is 60."""
+    """How long a slow environment takes, at most, to be made, reset or stepped. Rarely needed under 20 s."""
 
 
 class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
