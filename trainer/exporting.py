@@ -164,7 +164,9 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
     model = build_model(policy, moments, card)
     model.producer_name, model.producer_version = "rlboard", rlboard.__version__
     onnx.helper.set_model_props(model, _metadata(card))
-    error_seen = _check(model, policy, _observations(build_space(_sampleable(card.observation_space)), moments))
+    error_seen = _check(
+        model, policy, _observations(build_space(_sampleable(card.observation_space)), moments)
+    )
     save(path, data := model.SerializeToString())
     inputs, outputs = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
     return Export(str(path), card.env, card.step, inputs, outputs, _STEPS * _ROWS, error_seen, len(data))

@@ -4,14 +4,24 @@ import dataclasses
 import json
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from rlboard.children import take_pipes
 from rlboard.errors import InvalidInput
 from rlboard.spec.environments import inspect_env, registered_envs
-from rlboard.usercode.data_files import stamp_of
+from rlboard.usercode.data_files import Stamp, stamp_of
 from rlboard.usercode.modules import loaded_own_modules, source_file
 from rlboard.usercode.registrations import import_and_note, imported
+
+_stamps: dict[str, Stamp] = {}
+
+
+def _note_files(more: Iterable[object] = ()) -> None:
+    """Each keeps its first stamp, so that an edit while a slow environment is being made is noticed."""
+    for path in map(str, [*more, *filter(None, map(source_file, loaded_own_modules()))]):
+        if path not in _stamps:
+            _stamps[path] = stamp_of(path)
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -19,6 +29,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     files: list[object] = []
     try:
         import_and_note(module for module in sys.argv[1:] if module not in imported.arguments)
+        _note_files()
         if "env" in request:
             facts = inspect_env(request["env"], request["kwargs"])
             answer: dict[str, Any] = {"result": dataclasses.asdict(facts)}
@@ -27,8 +38,8 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
             answer = {"result": registered_envs()}
     except InvalidInput as error:
         answer = {"problem": error.problems[0]}
-    files += filter(None, map(source_file, loaded_own_modules()))
-    return answer | {"stamps": {path: stamp_of(path) for path in map(str, files)}}
+    _note_files(files)
+    return answer | {"stamps": _stamps}
 
 
 def main() -> None:

@@ -175,7 +175,8 @@ def _emulator_limit(kwargs: Mapping[str, Any]) -> int | None:
     frames, skip = kwargs.get("max_num_frames_per_episode"), kwargs.get("frameskip", 1)
     if not frames:
         return None
-    return int(math.ceil(frames / (skip if isinstance(skip, int) else min(skip))))
+    least_skip: int = skip if isinstance(skip, int) else min(skip)
+    return math.ceil(int(frames) / least_skip)
 
 
 def time_limit(env: Any) -> int | None:
