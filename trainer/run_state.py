@@ -106,6 +106,7 @@ class RunState:
             frames=config.model == "impala",
             rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         )
+        self.envs.is_slow = config.resources.env_seconds is not None
         self.agent = self._new_agent(self.config, whole["agent"]["backend"] if whole else None)
         self.progress, self.phases, self.clock = Progress(step, step), Phases(), SaveClock()
         evaluator = Evaluator(config, check_stop, self.envs.episodes.longest)

@@ -1,6 +1,7 @@
 """Odd environments train rightly, or are refused by name when they are submitted."""
 
 import json
+import shutil
 from collections import defaultdict
 from contextlib import closing
 
@@ -12,7 +13,7 @@ from gymnasium import spaces
 
 import awkward_envs
 import rlboard
-from harness import QUICK, new_folder, read_rows, train_here, train_in, weights_of
+from harness import QUICK, ROOT, new_folder, read_rows, train_here, train_in, weights_of
 from made_weights import weights_file
 from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput, RlboardError
@@ -24,7 +25,7 @@ from rlboard.spec.environments import inspect_env, make_env, time_limit
 from rlboard.spec.limits import Limits
 from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import RunSpec
-from rlboard.trainer import state
+from rlboard.trainer import pulse, state
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.loop import Stopped
 from rlboard.trainer.state_files import read_state, write_state
@@ -105,6 +106,22 @@ def test_two_pauses_in_one_episode_change_nothing(tmp_path, env):
     folder = train_in(pause(pause(new_folder(tmp_path, spec), 53), 3))
     assert [warning for event in read_events(folder) for warning in event.warnings] == []
     assert weights_of(folder) == weights_of(train_here(tmp_path, spec))
+
+
+def test_each_copy_of_a_slow_environment_gives_a_sign_of_life(tmp_path):
+    before, spec = pulse.cells[0], QUICK | {"steps": 400, "resources": {"env_seconds": 5}}
+    train_here(tmp_path, spec | {"params": {"n_envs": 8}, "evaluation": {"every": 0, "test_episodes": 0}})
+    assert pulse.cells[0] - before > 400
+
+
+def test_stored_weights_of_version_3_play_and_resume(tmp_path):
+    [stored] = (ROOT / "tests/formats/weights3/runs").iterdir()
+    folder = shutil.copytree(stored, tmp_path / stored.name)
+    policy = rlboard.load_policy(best_file(folder))
+    output = policy.network(torch.ones(1, 3)).item()
+    assert policy.act(np.ones(3)) == pytest.approx([2 * output], abs=1e-6)
+    assert read_rows(train_in(folder))[-1]["step"] == 100
+    assert [warning for event in read_events(folder) for warning in event.warnings] == []
 
 
 class Learner:

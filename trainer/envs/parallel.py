@@ -10,6 +10,7 @@ from gymnasium import Env
 from numpy.typing import NDArray
 
 from rlboard.spec.env_api import as_reward
+from rlboard.trainer import pulse
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.own_rewards import reward_meter
@@ -47,6 +48,8 @@ class ParallelEnvs(Together):
         coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
         decode, plain, notes, meters = coder.decode, coder.plain_shape, self._notes, self._meters
         for i, env in enumerate(self._envs):
+            if self.is_slow:
+                pulse.beat()
             action = decode(choices[i])
             # The journal gets a copy, since an environment may change its action in place.
             notes[i](action if coder.discrete else action.copy())

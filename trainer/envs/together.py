@@ -22,6 +22,8 @@ class Together(ABC):
         self._lengths = [0] * len(envs)
         self.observations = np.zeros((rows, coder.inputs), coder.dtype)
         self.episodes = Episodes(reward_threshold(envs[0]))
+        self.is_slow = False
+        """Whether each copy's step is a sign of life, as a step of them all may take too long for one."""
 
     @abstractmethod
     def _begin(self, number: int, shown: Any) -> None:
