@@ -11,12 +11,13 @@ import msgspec
 
 import rlboard
 from rlboard.app.analytics.entry import Entry
-from rlboard.app.analytics.points import CacheDamaged, PointStore, Snapshot
+from rlboard.app.analytics.points import PointStore, Snapshot
+from rlboard.app.analytics.segments import CacheDamaged
 from rlboard.rundir.atomic import write_bytes
 
 # Raise the number when a reader or a score gives other results than before for the same files.
 # The time zone is there because it decides what a time with no offset means.
-_VERSION = f"{rlboard.__version__}/13/{time.timezone}"
+_VERSION = f"{rlboard.__version__}/14/{time.timezone}"
 
 
 class _Manifest(msgspec.Struct):

@@ -21,9 +21,10 @@ from rlboard.app.analytics.folders import FolderFinder, Found, id_in_folder
 from rlboard.app.analytics.helpers import helpers_worth_starting, read_anew, start_helpers, unclaimed
 from rlboard.app.analytics.key_choices import KeyChoices
 from rlboard.app.analytics.members import Merges, members_of
-from rlboard.app.analytics.points import CacheDamaged, PointStore
+from rlboard.app.analytics.points import PointStore
 from rlboard.app.analytics.run_log import RunLog
 from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.segments import CacheDamaged
 from rlboard.app.analytics.snapshot import Catalogue, Snapshot
 from rlboard.app.analytics.tracks import Growth
 from rlboard.app.readers.protocol import EMPTY_SERIES, Description, Keys, Series

@@ -4,24 +4,20 @@ Segments never change once written. So, unlike a DuckDB file, they lock nobody o
 reads a server's cache while the server goes on adding to it.
 """
 
-import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, cached_property, wraps
+from functools import wraps
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
-import duckdb
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from rlboard.app.analytics.queries import load_query, parquet_source
+from rlboard.app.analytics.segments import COLUMNS, Buffer, CacheDamaged, Segments, new_path
 from rlboard.app.readers.protocol import Series
-from rlboard.cores import usable_cores
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,23 +25,6 @@ T = TypeVar("T")
 SEGMENT_POINTS = 1 << 19
 REMEMBERED_POINTS = 1 << 21
 """Series that were read lately stay in memory, up to about 50 MB, because live charts ask again and again."""
-
-_SETTINGS: dict[str, Any] = {
-    "memory_limit": "256MB",
-    "temp_directory": "",
-    "autoinstall_known_extensions": False,
-}
-_COLUMNS = {
-    "series": np.int32,
-    "position": np.int32,
-    "step": np.int64,
-    "time": np.float64,
-    "value": np.float64,
-}
-
-
-class CacheDamaged(Exception):
-    """A segment is missing or wrong, and the index has to be built again from the run folders."""
 
 
 class Snapshot(msgspec.Struct):
@@ -55,6 +34,8 @@ class Snapshot(msgspec.Struct):
     segments: dict[str, list[int]] = {}
     """The series in each segment."""
     recent: str | None = None
+    checksums: dict[str, int] = {}
+    """Of each of its files."""
 
     def is_mostly_stale(self) -> bool:
         """Replaced and deleted runs leave their points in segments, until the index is built again."""
@@ -64,21 +45,8 @@ class Snapshot(msgspec.Struct):
         return [*self.segments, *([self.recent] if self.recent else [])]
 
 
-Buffer = dict[str, NDArray[Any]]
-
-
-@cache
-def _writing_duckdb() -> duckdb.DuckDBPyConnection:
-    """With one thread, so that writing does not compete with parsing on a small machine."""
-    return duckdb.connect(config=_SETTINGS | {"threads": 1})
-
-
 def _new_buffer() -> Buffer:
-    return {name: np.empty(SEGMENT_POINTS, dtype) for name, dtype in _COLUMNS.items()}
-
-
-def _new_path(folder: Path) -> str:
-    return str(folder / f"{secrets.token_hex(8)}.parquet")
+    return {name: np.empty(SEGMENT_POINTS, dtype) for name, dtype in COLUMNS.items()}
 
 
 def _in_order(series: Series) -> Series:
@@ -105,6 +73,7 @@ class PointStore:
         self.folder, self.lock = folder, threading.Lock()
         self._next_series, self._stride = snapshot.next_series, 1
         self._counts = snapshot.counts
+        self._segments = Segments(snapshot.checksums)
         self._homes: dict[int, list[str]] = {}
         for path, numbers in snapshot.segments.items():
             self._note_segment(path, numbers)
@@ -119,24 +88,16 @@ class PointStore:
         self._unsorted: set[int] = set()
         """Remembered series whose order has not been checked since they grew."""
         if snapshot.recent:
-            columns = _query(self._duckdb, parquet_source([snapshot.recent]))
+            columns = self._segments.read([snapshot.recent])
             self._size = len(columns["series"])
             for name, values in columns.items():
-                self._recent[name][: self._size] = np.ma.filled(
-                    values, np.nan if values.dtype.kind == "f" else 0
-                )
+                self._recent[name][: self._size] = values
             self._in_recent = set(np.unique(columns["series"]).tolist())
 
     @_locked
     def close(self) -> None:
         self._writer.shutdown()
-        if "_duckdb" in vars(self):
-            self._duckdb.close()
-
-    @cached_property
-    def _duckdb(self) -> duckdb.DuckDBPyConnection:
-        connection = duckdb.connect(config=_SETTINGS | {"threads": min(4, usable_cores())})
-        return connection.execute("SET parquet_metadata_cache = true; SET enable_external_file_cache = false")
+        self._segments.close()
 
     @_locked
     def create(self) -> int:
@@ -158,6 +119,7 @@ class PointStore:
     def adopt(self, other: Snapshot) -> None:
         self._next_series = max(self._next_series, other.next_series)
         self._counts |= other.counts
+        self._segments.checksums |= other.checksums
         for path, numbers in other.segments.items():
             self._note_segment(path, numbers)
 
@@ -201,7 +163,7 @@ class PointStore:
             if not (missing := sorted(set(numbers) - found.keys())):
                 return [found[number] for number in numbers]
             whereabouts = self._whereabouts(missing)
-        fetched = _fetch(whereabouts)
+        fetched = _fetch(whereabouts, self._segments)
         with self.lock:
             for number, series in zip(missing, fetched, strict=True):
                 if number not in self._remembered and self._counts.get(number) == len(series.step):
@@ -240,16 +202,19 @@ class PointStore:
         for number, paths in self._homes.items():
             for path in paths:
                 segments.setdefault(path, []).append(number)
-        return Snapshot(self._next_series, dict(self._counts), segments, self._recent_file)
+        snapshot = Snapshot(self._next_series, dict(self._counts), segments, self._recent_file)
+        snapshot.checksums = {path: self._segments.checksums[path] for path in snapshot.files()}
+        return snapshot
 
     @_locked
     def export(self, folder: Path) -> list[str]:
         """Every segment, and the recent points as a file in `folder`."""
         self._finish_segment()
         paths = sorted({path for homes in self._homes.values() for path in homes})
-        if paths:
-            _query(self._duckdb, f"SELECT count(*) {parquet_source(paths)}")
-        return [*paths, self._write_recent(folder)]
+        self._segments.check(paths)
+        recent = self._write_recent(folder)
+        del self._segments.checksums[recent]
+        return [*paths, recent]
 
     def _note_segment(self, path: str, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -269,8 +234,8 @@ class PointStore:
         """Swaps the buffers. The full one is written on another core, while this one goes on parsing."""
         self._finish_segment()
         self._recent, self._spare = self._spare, self._recent
-        path = _new_path(self.folder)
-        self._writing = path, self._writer.submit(self._write, self._spare, SEGMENT_POINTS, path)
+        path = new_path(self.folder)
+        self._writing = path, self._writer.submit(self._segments.write, self._spare, SEGMENT_POINTS, path)
         self._note_segment(path, self._in_recent)
         self._size, self._in_recent = 0, set()
 
@@ -279,27 +244,13 @@ class PointStore:
         if self._writing:
             path, written = self._writing
             if written.exception():
-                self._write(self._spare, SEGMENT_POINTS, path)
+                self._segments.write(self._spare, SEGMENT_POINTS, path)
             self._writing = None
 
     def _write_recent(self, folder: Path) -> str:
-        path = _new_path(folder)
-        self._write(self._recent, self._size, path)
+        path = new_path(folder)
+        self._segments.write(self._recent, self._size, path)
         return path
-
-    def _write(self, buffer: Buffer, size: int, path: str) -> None:
-        numbers = buffer["series"][:size]
-        # Runs read one after another are nearly in order already. Live ones are interleaved.
-        interleaved = np.count_nonzero(numbers[1:] < numbers[:-1]) > 64
-        order = np.argsort(numbers, kind="stable") if interleaved else slice(size)
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with _writing_duckdb().cursor() as cursor:
-            cursor.register("recent", {name: values[order] for name, values in buffer.items()})
-            try:
-                cursor.execute(load_query("write_segment"), {"path": path})
-            except duckdb.IOException as error:
-                Path(path).unlink(missing_ok=True)
-                raise OSError(f"the cache could not be written: {error}") from error
 
     def _whereabouts(self, numbers: list[int]) -> "_Whereabouts":
         counts = [self._counts[number] for number in numbers]
@@ -309,7 +260,7 @@ class PointStore:
         if not self._in_recent.isdisjoint(numbers):
             rows = np.flatnonzero(np.isin(self._recent["series"][: self._size], numbers))
             recent = {name: values[rows] for name, values in self._recent.items()}
-        return _Whereabouts(numbers, counts, sorted(paths), recent, self._duckdb.cursor() if paths else None)
+        return _Whereabouts(numbers, counts, sorted(paths), recent)
 
 
 class _Whereabouts(NamedTuple):
@@ -319,35 +270,24 @@ class _Whereabouts(NamedTuple):
     counts: list[int]
     segments: list[str]
     recent: Buffer | None
-    cursor: duckdb.DuckDBPyConnection | None
 
 
-def _query(connection: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
-    try:
-        return connection.execute(sql).fetchnumpy()
-    except (duckdb.Error, UnicodeDecodeError) as error:
-        raise CacheDamaged(str(error)) from error
-
-
-def _rows(where: _Whereabouts) -> Iterator[Buffer]:
+def _rows(where: _Whereabouts, files: Segments) -> Iterator[Buffer]:
     """Many points come a segment at a time, since other threads stand still while DuckDB hands them over."""
     if where.recent:
         yield where.recent
-    if where.cursor:
-        is_much = sum(where.counts) > SEGMENT_POINTS
-        numbers = ", ".join(map(str, where.numbers))
-        with where.cursor as cursor:
-            for segments in [[each] for each in where.segments] if is_much else [where.segments]:
-                sql = load_query("read_points").format(sources=parquet_source(segments), series=numbers)
-                yield _query(cursor, sql)
+    if sum(where.counts) > SEGMENT_POINTS:
+        yield from (files.read([path], where.numbers) for path in where.segments)
+    elif where.segments:
+        yield files.read(where.segments, where.numbers)
 
 
-def _fetch(where: _Whereabouts) -> list[Series]:
+def _fetch(where: _Whereabouts, files: Segments) -> list[Series]:
     starts = np.cumsum([0, *where.counts])
-    whole = {name: np.empty(starts[-1], _COLUMNS[name]) for name in Series._fields}
+    whole = {name: np.empty(starts[-1], COLUMNS[name]) for name in Series._fields}
     is_filled = np.zeros(starts[-1], bool)
     fetched = 0
-    for rows in _rows(where):
+    for rows in _rows(where, files):
         # Each row says where it belongs, so the order in which DuckDB returns them does not matter.
         slots = starts[np.searchsorted(where.numbers, rows["series"])] + rows["position"]
         if len(slots) and not 0 <= slots.min() <= slots.max() < len(is_filled):

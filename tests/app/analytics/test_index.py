@@ -3,7 +3,9 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
+import duckdb
 import psutil
 import pytest
 
@@ -253,3 +255,29 @@ def test_a_table_of_many_runs_goes_on_from_the_cache_and_keeps_its_notes(tmp_pat
     second = reopened(tmp_path)
     second.annotate({"a": {"notes": "mine"}})
     assert [(values(second, run.id), run.notes) for run in second.runs()] == [([5, 6, 8], "mine"), ([7], "")]
+
+
+@pytest.mark.slow
+def test_a_hundred_flipped_bits_give_no_wrong_number(tmp_path, monkeypatch):
+    monkeypatch.setattr(points, "SEGMENT_POINTS", 128)
+    random = Random(0)
+    expected = {name: [random.uniform(-500, 500) for _ in range(150)] for name in "ab"}
+    for name, returns in expected.items():
+        write_run(tmp_path / "runs" / name, returns)
+    index = reopened(tmp_path)
+    for flip in range(100):
+        index.save()
+        path = random.choice(sorted((tmp_path / "cache" / "index").iterdir()))
+        before, data = path.stat(), bytearray(path.read_bytes())
+        data[random.randrange(len(data))] ^= 1 << random.randrange(8)
+        path.write_bytes(data)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if flip % 2:
+            index.close()
+            index = reopened(tmp_path)
+        if flip % 3 == 0:
+            files, _ = index.export(expected, tmp_path / "export")
+            queried = duckdb.read_parquet(files).select("value").fetchnumpy()["value"]
+            assert sorted(queried) == sorted(expected["a"] + expected["b"])
+        assert {name: values(index, name) for name in expected} == expected
+        assert index.run("a").scores["max"] == max(expected["a"])
