@@ -43,6 +43,8 @@ class Listing:
     def named(self, lower_case: str) -> tuple[str, ...]:
         """The path of a file, which may be in a subfolder; or nothing."""
         folder, _, name = lower_case.rpartition("/")
+        if folder and folder.partition("/")[0] not in self.folders:
+            return ()
         files = self.inside(folder).files if folder else self.files
         return (files[name],) if name in files else ()
 

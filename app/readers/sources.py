@@ -93,6 +93,8 @@ def _sources_in(listing: Listing) -> list[Source]:
 
 def _part(listing: Listing, subfolder: str) -> list[Source]:
     """The sources of a subfolder, unless it has settings, and so is a run in its own right."""
+    if subfolder.partition("/")[0] not in listing.folders:
+        return []
     inner = listing.inside(subfolder)
     return [] if config_file(inner) else _sources_in(inner)
 
@@ -177,6 +179,8 @@ def _is_part_of_a_run(name: str) -> bool:
 
 def _joined(listing: Listing, own: list[Source]) -> list[Source]:
     """The sources in subfolders that are parts of this folder's run."""
+    if not listing.folders:
+        return []
     is_plainly_one_run = own or config_file(listing) or all(map(_is_part_of_a_run, listing.folders))
     if not is_plainly_one_run:
         # Among the folders of runs, one may happen to be named `train`.

@@ -119,6 +119,11 @@ class _Sample:
     def changes_of(self, key: str, keys: Iterable[str]) -> NDArray[np.float64]:
         return self.changes(self.table.dense(key)[self.rows], keys)
 
+    def is_a_metric(self, key: str) -> bool:
+        """Whether it has too many different numbers to be a parameter, which is quick to tell."""
+        distinct = np.unique(self.table.dense(key)[self.rows])
+        return len(distinct) > 1 and 2 * len(distinct) > len(self.rows)
+
     def starts_with_each_value(self, codes: Rows) -> bool:
         """As the steps do for a parameter's values, and not for a schedule's."""
         first_steps = self.step[np.unique(codes, return_index=True)[1]]
@@ -235,6 +240,8 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
     keys = [key for key in sample.table.all_keys if key not in layout.labels and key != layout.returns]
     varying = {}
     for key in list(filter(_may_be_parameter, keys))[:_MOST_COLUMNS_EXAMINED]:
+        if sample.is_a_metric(key):
+            continue
         categories = sample.table.categories(key)
         codes = categories.codes[sample.rows]
         distinct = np.unique(codes)
