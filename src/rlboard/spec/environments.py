@@ -1,14 +1,17 @@
 """Making environments from untrusted names. Every one in the project is made here."""
 
 import importlib
+import math
 import warnings
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from rlboard.errors import InvalidInput, summarise
 from rlboard.installing import extra_command
+from rlboard.spec.env_api import check_api, check_keys
 from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
 from rlboard.spec.spaces import SpaceDescription, describe_space
@@ -79,6 +82,8 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
     """A Gymnasium environment, or a PettingZoo parallel one."""
     import gymnasium
 
+    from rlboard.envs.families import with_time_limit
+
     check_request(env, kwargs or {})
     kwargs = {**(kwargs or {}), **({"render_mode": render_mode} if render_mode else {})}
     _load_family(env)
@@ -91,7 +96,8 @@ def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: 
     try:
         # The families' specs are not in Gymnasium's registry, or are there without their preprocessing.
         by_name = specs[env] is gymnasium.registry.get(env) or is_raw_atari(env, kwargs)
-        return gymnasium.make(env if by_name else specs[env], **{"disable_env_checker": True, **kwargs})
+        wanted = env if by_name else with_time_limit(specs[env], kwargs)
+        return gymnasium.make(wanted, **{"disable_env_checker": True, **kwargs})
     except gymnasium.error.DependencyNotInstalled as error:
         for package, extra in _EXTRAS.items():
             if str(specs[env].entry_point).startswith(package):
@@ -155,11 +161,31 @@ def _observation_normalizer(env: Any) -> str | None:
     return None
 
 
+def _max_cycles(env: Any) -> int | None:
+    """PettingZoo's SISL environments keep it in the game that they hold as `env`."""
+    for holder in (env.unwrapped, getattr(env.unwrapped, "env", None)):
+        limit = getattr(holder, "max_cycles", None)
+        if isinstance(limit, Integral) and int(limit) > 0:
+            return int(limit)
+    return None
+
+
+def _emulator_limit(kwargs: Mapping[str, Any]) -> int | None:
+    """ale-py's own environments count frames, and tell Gymnasium of no limit."""
+    frames, skip = kwargs.get("max_num_frames_per_episode"), kwargs.get("frameskip", 1)
+    if not frames:
+        return None
+    least_skip: int = skip if isinstance(skip, int) else min(skip)
+    return math.ceil(int(frames) / least_skip)
+
+
 def time_limit(env: Any) -> int | None:
+    """The most steps that an episode can have, if the environment says so."""
     if players_of(env):
-        limit = getattr(env.unwrapped, "max_cycles", None)
-        return limit if isinstance(limit, int) and limit > 0 else None
-    return env.spec.max_episode_steps if env.spec else None
+        return _max_cycles(env)
+    if not env.spec:
+        return None
+    return env.spec.max_episode_steps or _emulator_limit(env.spec.kwargs)
 
 
 def reward_threshold(env: Any) -> float | None:
@@ -172,7 +198,7 @@ def reward_threshold(env: Any) -> float | None:
 
 
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
-    """Makes the environment once, to learn its spaces and that it can be made at all."""
+    """Makes the environment once, to learn its spaces and that it can be made, reset and stepped."""
     try:
         with warnings.catch_warnings(action="ignore"), watching_make() as making:
             instance = make_env(env, kwargs)
@@ -180,7 +206,7 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
             observations, actions = spaces_of(instance)
             layers = [instance, *wrappers_of(instance), instance.unwrapped]
             code = environment_code(env, _registry(), layers, making)
-            return EnvFacts(
+            facts = EnvFacts(
                 describe_space(observations),
                 describe_space(actions),
                 time_limit(instance),
@@ -189,6 +215,10 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
                 code=code,
                 versions=package_versions(defining_modules(layers), code),
             )
+            check_keys(env, facts.observation_space)
+            with warnings.catch_warnings(action="ignore"):
+                check_api(env, instance, actions, is_parallel=bool(players_of(instance)))
+            return facts
     except InvalidInput:
         raise
     except Exception as error:

@@ -7,6 +7,11 @@ from pydantic import Field
 
 from rlboard.spec.validation import Checked, Number, Whole
 
+WEIGHTS_WORTH_A_GPU = 1_000_000
+"""Below about this size, moving each step's data to a GPU costs more than the GPU saves."""
+ENV_CALLS = 3
+"""Making, resetting and stepping an environment can follow one another with no sign of life between."""
+
 
 class Resources(Checked):
     cpus: Whole = Field(1, ge=1, le=256)
@@ -17,10 +22,8 @@ class Resources(Checked):
     """The share of one GPU that is set aside. By default Ray sets a whole one aside, and one machine none."""
     gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
     """What is set aside of a GPU's memory. The default is an estimate. Not for Ray."""
-
-
-WEIGHTS_WORTH_A_GPU = 1_000_000
-"""Below about this size, moving each step's data to a GPU costs more than the GPU saves."""
+    env_seconds: Number | None = Field(None, ge=1, le=86_400)
+    """How long a slow environment takes, at most, to be made, reset or stepped. Rarely needed under 20 s."""
 
 
 class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,6 +35,7 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
     gpus: float | None = None
     gpu_memory_mb: int | None = None
     expected_gpu_mb: int | None = None
+    env_seconds: float | None = None
 
     @classmethod
     def decode(cls, text: str) -> Self:
