@@ -6,7 +6,7 @@ Where it knows why it cannot, it writes the cause there instead. It ends when st
 import os
 import sys
 
-from rlboard.children import lower_priority, take_pipes
+from rlboard.children import end_family, lower_priority, take_pipes
 from rlboard.collector import lasting
 from rlboard.errors import summarise
 
@@ -39,6 +39,7 @@ def main() -> None:
         data, status = summarise(error).replace(weights, "the weights file").encode(errors="replace"), 1
     answer.write(data)
     answer.flush()
+    end_family(os.getpid())
     os._exit(status)
 
 

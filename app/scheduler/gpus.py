@@ -28,7 +28,7 @@ def choose_gpu(offer: Offer, taken: Sequence[tuple[int | None, Needs]], needs: N
     suitable = offer.gpus_for(needs)
     # An estimate refuses nothing: a run that no card seems to hold gets one of the largest to itself.
     largest = max((offer.gpu_memories[number] for number in suitable), default=0)
-    least = _memory_set_aside(needs, largest)
+    least = 0 if needs.gpus else _memory_set_aside(needs, largest)
     roomy = [number for number in suitable if offer.gpu_memories[number] >= least and has_room(number)]
     return min(roomy, key=load, default=None)
 

@@ -260,7 +260,7 @@ class Supervisor:
                     update_status(folder, waiting_for=slot.worker.waiting_for)
                     return
                 started_at = ((earlier := status_or_none(folder)) and earlier.started_at) or now()
-                names = {"worker": worker, "supervisor": self._me, "node": worker.host}
+                names = {"worker": worker, "supervisor": self._me, "node": worker.host, "heartbeat": False}
                 update_status(folder, state="running", started_at=started_at, waiting_for=None, **names)
                 slot.is_named = True
         except OSError as error:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from rlboard.children import take_pipes
+from rlboard.children import end_family, take_pipes
 from rlboard.errors import InvalidInput
 from rlboard.spec.environments import inspect_env, registered_envs
 from rlboard.usercode.data_files import Stamp, stamp_of
@@ -49,6 +49,7 @@ def main() -> None:
         answer = _answer(json.loads(line))
         # An environment may be registered with NumPy's numbers.
         print(json.dumps(answer, default=lambda number: number.item()), file=answers, flush=True)
+    end_family(os.getpid())
     os._exit(0)
 
 

@@ -121,8 +121,8 @@ def test_pixel_seeds_wait_for_memory_by_default():
     )
     image = {"shape": [64, 64, 3]}
 
-    def as_procgen(*arguments):
-        facts = inspect_env(*arguments)
+    def as_procgen(env, kwargs, seconds):
+        facts = inspect_env(env, kwargs)
         return replace(facts, observation_space=facts.observation_space | image)
 
     pixels, small = resolve(spec, as_procgen)[0].needs, Needs()

@@ -125,7 +125,7 @@ def test_a_queued_run_says_that_the_kernels_are_compiling(tmp_path, monkeypatch)
 def test_training_in_the_foreground_ends_with_its_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *arguments: None)
     monkeypatch.setattr(torch, "set_flush_denormal", lambda mode: None)
-    folder = new_folder(tmp_path, QUICK)
+    folder = new_folder(tmp_path, QUICK | {"env": "CartPole-v1"})
     with pytest.raises(RlboardError, match="was removed or moved"):
         work(folder, report=lambda step, row: shutil.rmtree(folder, ignore_errors=True))
     assert not folder.exists()
