@@ -16,7 +16,7 @@ from urllib.parse import quote
 import httpx
 
 from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
-from rlboard.rundir.atomic import write_bytes
+from rlboard.rundir.atomic import unused_path, write_bytes
 from rlboard.rundir.status import ACTIVE_STATES
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -348,13 +348,14 @@ class Client:
     def download(
         self,
         run: RunRef | None = None,
-        path: str | os.PathLike[str] = "best.safetensors",
+        path: str | os.PathLike[str] = ".",
         *,
         checkpoint: str | int = "best",
         **options: Any,
     ) -> Path:
         """Saves a checkpoint of `run`, or the best weights of a task, and returns the path.
 
+        In a folder it is `best.safetensors`, or `best-2.safetensors` and so on if another file has that name.
         For the latter give `env`, and any other option that `leaderboard` takes to select and score runs.
         """
         options = _given(options)
@@ -381,7 +382,7 @@ def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) 
         )
     path = Path(target)
     if path.is_dir() or os.fspath(target).endswith(os.sep):
-        path /= "best.safetensors"
+        path = unused_path(path / "best.safetensors", weights)
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_symlink() or (path.exists() and not path.is_file()):
         # A link, pipe or device is written through. Renaming over it would destroy it.

@@ -16,6 +16,7 @@ from rlboard.cli.streams import output_to_stderr
 from rlboard.collector import lasting
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.atomic import unused_path
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
 from rlboard.spec.metrics import pct_oracle
 
@@ -45,6 +46,19 @@ def _parse_kwargs(text: str | None) -> dict[str, Any]:
     return kwargs
 
 
+def _tell_if_taken(usual: Path, chosen: Path) -> None:
+    if chosen != usual:
+        tell(f"{usual} is another file, and stays; this one is {chosen}. To replace a file, name it with -o.")
+
+
+def _output_file(target: str | None, default: str) -> str:
+    """Only a file that the user has named is replaced."""
+    if target is not None:
+        return target
+    _tell_if_taken(Path(default), chosen := unused_path(Path(default)))
+    return str(chosen)
+
+
 @with_query_options
 def download(
     query: RunQuery,
@@ -53,7 +67,9 @@ def download(
         str | None, typer.Argument(metavar="[RUN]", help="A run's id.", show_default=False)
     ] = None,
     checkpoint: Annotated[str, typer.Option(help="With RUN: best, latest, a step or a name.")] = "best",
-    target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "best.safetensors",
+    target: Annotated[
+        str, typer.Option("-o", "--output", help="The file to write, or a folder to add best.safetensors to.")
+    ] = ".",
     dirs: Annotated[
         list[Path] | None,
         typer.Option("--dir", exists=True, file_okay=False, help="Also search here for the run."),
@@ -90,6 +106,8 @@ def download(
             weights = downloads.open_weights(run, checkpoint) if run else downloads.open_best(query, scoring)
             with weights.file:
                 path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")
+    if Path(target).is_dir():
+        _tell_if_taken(path.with_name("best.safetensors"), path)
     if path.is_file():
         with path.open("rb") as file:
             if advice := how_to_load(read_metadata(file)):
@@ -153,7 +171,7 @@ def evaluate(
 
 def record(
     file: FileArgument,
-    target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "policy.gif",
+    target: Annotated[str | None, typer.Option("-o", "--output", help="By default policy.gif.")] = None,
     episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 1,
     seed: SeedOption = 0,
     env_kwargs: EnvKwargsOption = None,
@@ -175,7 +193,7 @@ def record(
         task = bar.add_task("recording", total=episodes)
         recording = record_policy(
             file,
-            target,
+            _output_file(target, "policy.gif"),
             episodes=episodes,
             seed=seed,
             env_kwargs=changes,
@@ -189,7 +207,7 @@ def record(
 
 def export(
     file: FileArgument,
-    target: Annotated[str, typer.Option("-o", "--output", help="Where to save.")] = "policy.onnx",
+    target: Annotated[str | None, typer.Option("-o", "--output", help="By default policy.onnx.")] = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -197,5 +215,5 @@ def export(
     _load_torch()
     from rlboard.trainer.exporting import export_onnx
 
-    exported = export_onnx(file, target)
+    exported = export_onnx(file, _output_file(target, "policy.onnx"))
     print_records([exported], output, ("path", "inputs", "outputs", "checked", "largest_error", "bytes"))

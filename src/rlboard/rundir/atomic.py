@@ -2,6 +2,7 @@
 
 import errno
 import glob
+import itertools
 import os
 import secrets
 import shutil
@@ -61,6 +62,18 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def unused_path(path: Path, contents: bytes | None = None) -> Path:
+    """`path`, or else `name-2.suffix` and so on: the first that is free or already has these `contents`."""
+
+    def is_usable(candidate: Path) -> bool:
+        if contents is not None and candidate.is_file() and candidate.stat().st_size == len(contents):
+            return candidate.read_bytes() == contents
+        return not os.path.lexists(candidate)
+
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(filter(is_usable, itertools.chain([path], numbered)))
 
 
 def link_or_copy(source: Path, path: Path) -> None:

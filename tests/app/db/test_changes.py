@@ -1,0 +1,246 @@
+"""Whatever changes both the database and the folder is whole or undone after a kill at any write."""
+
+import copy
+import itertools
+import os
+import re
+import shutil
+import signal
+from contextlib import closing, contextmanager
+
+import pytest
+from sqlalchemy import delete, event, insert, select
+from sqlalchemy.exc import OperationalError
+
+from killing import is_killed
+from made_runs import make_run
+from rlboard.app.db import jobs, tables
+from rlboard.app.db.changes import preparing, recover
+from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.app.services.probe import EnvProbe
+from rlboard.app.services.runs import RunService
+from rlboard.app.services.sweeps import SweepService
+from rlboard.app.services.workspace import Workspace
+from rlboard.errors import RlboardError
+from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.layout import DataFolder
+from rlboard.spec.run import Confirmation, RunPatch, RunSpec
+from rlboard.spec.sweep import SweepSpec
+
+pytestmark = pytest.mark.slow
+
+SPEC = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
+GRID = {"method": "grid", "base": SPEC, "space": {"gamma": [0.9]}}
+KEPT = (tables.jobs, tables.submissions, tables.annotations, tables.key_choices)
+# Random ids, and times.
+VARYING = re.compile(r"(?<=-)[0-9a-f]{8}\b|\d{4}-\d\d-\d\dT[\d:.+]+")
+
+
+class Lab:
+    """A data folder with a little of everything, which can be put back as it was."""
+
+    def __init__(self, path, probe):
+        self.data, self._probe, self._original = DataFolder(path / "data"), probe, path / "original"
+        for seed, name in enumerate(("done", "other")):
+            make_run(self.data.runs, 100, seed=seed, run_id=name)
+        for spare in ("done/checkpoints/state", "done/attempts/1/checkpoints"):
+            (self.data.runs / spare).mkdir(parents=True)
+            (self.data.runs / spare / "step-1000.safetensors").write_text("weights")
+        with self.opened() as lab:
+            self.sweep = lab.sweeps.cancel(lab.sweeps.submit(SweepSpec.parse(GRID)).id).id
+            make_run(self.data.runs, None, run_id="confirming", confirms="x", confirms_sweep=self.sweep)
+            [self.queued] = [run.id for run in lab.runs.submit(RunSpec.parse(SPEC | {"seed": 7}))]
+            lab.runs.edit("done", RunPatch(name="mine", tags=["old"], notes="kept"))
+        self.database = open_for(self.data)
+        with self.database.connect() as connection:
+            self._rows = {each: connection.execute(select(each)).mappings().all() for each in KEPT}
+        for name in ("runs", "sweeps"):
+            shutil.copytree(self.data.path / name, self._original / name)
+
+    def open(self):
+        self.workspace = Workspace(self.data)
+        self.workspace.probe = self._probe
+        self.workspace.index.scan()
+        self.runs = RunService(self.workspace)
+        self.sweeps = SweepService(self.workspace, self.runs)
+        return self
+
+    @contextmanager
+    def opened(self):
+        try:
+            yield self.open()
+        finally:
+            self.workspace.probe = EnvProbe()
+            self.workspace.close()
+
+    def reset(self):
+        for name in ("runs", "sweeps"):
+            shutil.rmtree(self.data.path / name)
+            shutil.copytree(self._original / name, self.data.path / name)
+        with self.database.begin() as connection:
+            for table, rows in self._rows.items():
+                connection.execute(delete(table))
+                if rows:
+                    connection.execute(insert(table), list(map(dict, rows)))
+        # A connection must not be carried into a fork.
+        self.database.dispose()
+
+    def contents(self):
+        paths = (
+            path for name in ("runs", "sweeps", "journal") for path in self.data.path.glob(f"{name}/**/*")
+        )
+        found = [f"{path} {path.read_text() if path.is_file() else ''}" for path in paths]
+        with self.database.connect() as connection:
+            for table in KEPT:
+                columns = [each for each in table.c if each.name not in ("id", "created_at")]
+                found += map(str, connection.execute(select(*columns)))
+        return sorted(VARYING.sub("*", each) for each in found)
+
+
+def tag(lab):
+    with lab.runs.retagging(["new"]) as retag:
+        retag("done")
+        retag("other")
+
+
+ACTIONS = {
+    "submit": lambda lab: lab.runs.submit(RunSpec.parse(SPEC | {"seeds": [3, 4]}), "key"),
+    "sweep": lambda lab: lab.sweeps.submit(SweepSpec.parse(GRID), "key"),
+    "confirm": lambda lab: lab.runs.confirm(
+        Confirmation(env="CartPole-v1", top=1, seeds=2), RunQuery(), Scoring(), "key"
+    ),
+    "extend": lambda lab: lab.runs.control.extend("done", 500, idempotency_key="key"),
+    "cancel": lambda lab: lab.runs.control.cancel(lab.queued),
+    "edit": lambda lab: lab.runs.edit(lab.queued, RunPatch(name="new", params={"learning_rate": 0.01})),
+    "tag": tag,
+    "delete": lambda lab: lab.runs.delete("done"),
+    "delete sweep": lambda lab: lab.sweeps.delete(lab.sweep),
+    "prune": lambda lab: lab.workspace.storage.prune(0),
+}
+
+
+@pytest.fixture(scope="module")
+def shared_lab(new_database, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch, closing(EnvProbe()) as probe:
+        patch.setenv(VARIABLE, new_database())
+        lab = Lab(tmp_path_factory.mktemp("changes"), probe)
+        yield lab
+        lab.database.dispose()
+
+
+@pytest.fixture
+def lab(shared_lab):
+    shared_lab.reset()
+    return shared_lab
+
+
+def before_and_after(lab, action):
+    before = lab.contents()
+    with lab.opened():
+        action(lab)
+    after = lab.contents()
+    assert before != after
+    assert not list(lab.data.path.glob("runs/**/.*")) + list(lab.data.journal.iterdir())
+    lab.reset()
+    return before, after
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_a_kill_at_any_write_leaves_it_whole_or_undone(lab, name):
+    before, after = before_and_after(lab, ACTIONS[name])
+    are_whole = []
+    for write in itertools.count(1):
+        if not is_killed(write, lab.open, ACTIONS[name]):
+            break
+        recover(lab.data, lab.database)
+        now = lab.contents()
+        assert now in (before, after), (write, set(now) ^ set(before))
+        are_whole.append(now == after)
+        lab.reset()
+    assert are_whole == sorted(are_whole)
+    assert set(are_whole) == {False, True}
+
+
+def die_before_commit(lab):
+    """Returns a lab whose next change kills the process once the folder has been changed."""
+    lab.open()
+
+    def die(_):
+        if any(lab.data.journal.iterdir()):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    event.listen(lab.workspace.database, "commit", die)
+    return lab
+
+
+def interrupt(lab, name):
+    assert is_killed(0, lambda: die_before_commit(lab), ACTIONS[name])
+
+
+def test_undoing_may_itself_be_killed(lab):
+    before = lab.contents()
+    for write in itertools.count(1):
+        lab.reset()
+        interrupt(lab, "extend")
+        was_killed = is_killed(write, lambda: lab, lambda lab: recover(lab.data, lab.database))
+        recover(lab.data, lab.database)
+        assert lab.contents() == before
+        if not was_killed:
+            break
+    assert write > 3
+
+
+def test_opening_the_folder_undoes_a_deletion(lab):
+    interrupt(lab, "delete")
+    assert not (lab.data.runs / "done").exists()
+    with lab.opened():
+        run = lab.runs.get("done")
+    assert (run.name, run.tags, run.notes) == ("mine", ["old"], "kept")
+
+
+def test_another_server_that_extends_again_extends_once(lab):
+    other = copy.copy(lab)
+    with other.opened():
+        # Its index may stay, but its connections must not be carried into a fork.
+        other.workspace.database.dispose()
+        interrupt(lab, "extend")
+        run = other.runs.control.extend("done", 500)
+    assert (run.state, run.steps, [each.kind for each in run.events]) == ("queued", 1500, ["extend"])
+    with lab.database.begin() as connection:
+        assert jobs.active_run_ids(connection) == {"done", lab.queued}
+
+
+@pytest.mark.parametrize("name", ["submit", "extend", "delete sweep"])
+def test_a_commit_that_fails_is_undone_at_once(lab, name):
+    before, failures = lab.contents(), [OperationalError("COMMIT", None, Exception("disk I/O error"))]
+
+    def fail(connection):
+        if failures and connection.scalar(select(tables.service.c.last_change)) != last:
+            connection.connection.rollback()
+            raise failures.pop()
+
+    with lab.opened():
+        with lab.database.connect() as connection:
+            last = connection.scalar(select(tables.service.c.last_change))
+        event.listen(lab.workspace.database, "commit", fail)
+        with pytest.raises(OperationalError):
+            ACTIONS[name](lab)
+    assert lab.contents() == before
+
+
+def test_folders_that_a_live_process_prepares_are_left_to_it(lab):
+    before, folder = lab.contents(), lab.data.runs / "new"
+    with preparing(lab.data, lab.database, [folder]) as journal:
+        journal.aside(folder).mkdir()
+        recover(lab.data, lab.database)
+        assert journal.aside(folder).exists()
+    assert lab.contents() == before
+
+
+def test_a_journal_cannot_name_a_path_outside_the_runs(lab):
+    (outside := lab.data.path.parent / "outside").write_text("mine")
+    (journal := lab.data.journal / "1.json").write_text('{"existed": {"runs/../../outside": false}}')
+    with pytest.raises(RlboardError, match=r"1\.json cannot be used .*; remove it"):
+        recover(lab.data, lab.database)
+    journal.unlink()
+    assert outside.read_text() == "mine"
