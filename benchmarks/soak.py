@@ -1,10 +1,13 @@
-"""Kills and freezes workers, supervisors and the server at random, while runs train and clients download.
+"""Kills and freezes workers, supervisors and the server at random, while clients are at work.
+
+They submit runs and sweeps, tag, extend and delete them, and download weights.
 
 It signals only processes of the servers that it started. The seed settles which faults come, and how far into
 the training; the clock settles the rest.
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -22,6 +25,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +33,8 @@ import httpx
 import psutil
 
 import rlboard
-from rlboard.rundir.status import status_or_none
+from rlboard.rundir.edits import read_edits
+from rlboard.rundir.status import ACTIVE_STATES, status_or_none
 from serving import wait_until
 
 REPLAY = {"net_arch": [32, 32], "batch_size": 64, "buffer_size": 5000}
@@ -42,6 +47,15 @@ SPECS: list[dict[str, Any]] = [
     {"env": "MountainCarContinuous-v0", "algorithm": "ddpg", "steps": 30_000, "params": REPLAY},
 ]
 EVALUATION = {"episodes": 1, "validation_episodes": 1, "test_episodes": 1}
+POPULATION: dict[str, Any] = {
+    "method": "pbt",
+    "population": 3,
+    "space": {"learning_rate": {"log_uniform": [1e-4, 1e-2]}},
+}
+GRID: dict[str, Any] = {"method": "grid", "space": {"gamma": [0.9, 0.95, 0.99]}}
+FATES = ("kept", "extended", "deleted")
+CLIENTS = 4
+RUNS_FOR_A_SWEEP = 25
 VICTIMS = {"worker": 6, "supervisor": 2, "server": 2}
 
 
@@ -55,6 +69,8 @@ class Service:
         self._command = [sys.executable, "-m", "rlboard", "serve", f"--data={data}", f"--port={port}"]
         self._command += ["--workers=2", f"--retries={retries}"]
         self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+        self.doomed: set[str] = set()
+        """The runs that a client has set out to delete."""
         self.start()
 
     def start(self) -> None:
@@ -89,17 +105,28 @@ class Service:
                 done[folder] = json.loads(file.read().split(b"\n")[-2])["step"]
         return done
 
-    def submit(self, spec: dict[str, Any]) -> str:
-        """Until it is acknowledged, as a careful client would."""
-        headers, answers = {"Idempotency-Key": uuid.uuid4().hex}, []
+    def ask(self, method: str, path: str, body: Any = None, if_done: int | None = None) -> Any:
+        """Until it is acknowledged, as a careful client would.
+
+        `if_done` is the status for a request that was carried out before, when its answer was lost.
+        """
+        headers, tries, answers = {"Idempotency-Key": uuid.uuid4().hex}, itertools.count(), []
 
         def acknowledged() -> bool:
-            answers.append(self.api.post("/runs", json=spec, headers=headers))
-            assert answers[-1].status_code in (201, 503), answers[-1].text
-            return answers[-1].is_success
+            is_repeat = next(tries) > 0
+            answers.append(answer := self.api.request(method, path, json=body, headers=headers))
+            is_done = answer.is_success or (is_repeat and answer.status_code == if_done)
+            assert is_done or answer.status_code == 503, f"{method} {path}: {answer.text}"
+            return is_done
 
         wait_until(acknowledged, pause=0.2)
-        return answers[-1].json()["runs"][0]["id"]
+        return answers[-1].json() if answers[-1].content else None
+
+    def submit(self, spec: dict[str, Any]) -> str:
+        return self.ask("POST", "/runs", spec)["runs"][0]["id"]
+
+    def wait(self, run: str) -> None:
+        wait_until(lambda: self.ask("GET", f"/runs/{run}")["state"] not in ACTIVE_STATES, 3600, pause=0.3)
 
     def stop(self) -> list[str]:
         """Returns the processes that were left."""
@@ -153,6 +180,8 @@ def download(service: Service, stopping: threading.Event, seed: int) -> Counter[
                 Path(file.name).write_bytes(response.content)
                 assert rlboard.load_policy(file.name).step == int(response.headers["x-step"])
                 counts["loaded"] += 1
+            elif response.status_code == 404 and run in service.doomed:
+                counts["came too late"] += 1
             else:
                 assert response.status_code == 503 or "has no checkpoints" in response.text, response.text
                 counts["came too early"] += 1
@@ -213,64 +242,156 @@ def outcome(folder: Path) -> tuple[Any, ...]:
     )
 
 
-def faults_of(folder: Path, alone: Path, jobs: list[str]) -> list[str]:
+def faults_of(folder: Path, alone: Path, jobs: list[str], spells: int) -> list[str]:
+    """A run that was extended has had two `spells` in the queue."""
     status, faults = status_or_none(folder), []
-    if not status or status.state != "finished" or jobs != ["finished"]:
+    if not status or status.state != "finished" or jobs != ["finished"] * spells:
         return [f"its status is {status}, and its jobs are {jobs}"]
+    if read_edits(folder) != {"notes": folder.name}:
+        faults.append("its notes are lost")
     for path in folder.glob("**/metrics.jsonl"):
         steps = [json.loads(line)["step"] for line in path.read_text().split("\n")[:-1]]
         if steps != sorted(set(steps)):
             faults.append(f"the steps in {path} do not only rise")
-    if (folder / "worker.log").read_text().count("Z finished\n") > 1:
-        faults.append("it finished more than once")
+    if (folder / "worker.log").read_text().count("Z finished\n") > spells:
+        faults.append("it finished more often than it was queued")
     if outcome(folder) != outcome(alone):
         faults.append("its metrics or weights are not those of a run that was left alone")
     return faults
 
 
-def soak(service: Service, options: argparse.Namespace) -> dict[str, str]:
-    """Returns each acknowledged run, with its twin that was left alone."""
-    client = rlboard.Client(service.url, token="")
-    specs = [
-        each | {"steps": int(each["steps"] * options.length), "evaluation": EVALUATION} for each in SPECS
-    ]
-    alone = [service.submit(spec) for spec in specs[: options.runs]]
-    client.wait(alone)
+@dataclass(frozen=True)
+class Errand:
+    """What one client does from a submission to its end. Equal ones must give equal weights."""
+
+    kind: int
+    """A place in `SPECS`."""
+    fate: str
+    """One of `FATES`, or `population`."""
+
+    @classmethod
+    def numbered(cls, number: int) -> "Errand":
+        if number % RUNS_FOR_A_SWEEP == 3:
+            return cls(0, "population")
+        return cls(number % len(SPECS), FATES[(number + number // len(SPECS)) % len(FATES)])
+
+    def spec(self, length: float) -> dict[str, Any]:
+        return SPECS[self.kind] | {"steps": int(SPECS[self.kind]["steps"] * length), "evaluation": EVALUATION}
+
+    def steps(self, length: float) -> float:
+        times = {"extended": 1.5, "population": POPULATION["population"]}.get(self.fate, 1)
+        return times * self.spec(length)["steps"]
+
+    def carry_out(self, service: Service, length: float) -> list[str]:
+        """Returns the runs that are to stay, once they have ended."""
+        spec = self.spec(length)
+        if self.fate == "population":
+            sweep = POPULATION | {"base": spec, "interval": spec["steps"] // 4}
+            runs = service.ask("POST", "/sweeps", sweep)["runs"]
+        else:
+            runs = [service.submit(spec)]
+        for run in runs:
+            service.ask("PATCH", f"/runs/{run}", {"notes": run})
+            service.wait(run)
+        if self.fate == "extended":
+            service.ask("POST", f"/runs/{runs[0]}/extend", {"steps": spec["steps"] // 2})
+            service.wait(runs[0])
+        if self.fate == "deleted":
+            service.doomed.update(runs)
+            service.ask("DELETE", f"/runs/{runs[0]}", if_done=404)
+            abandon_sweep(service, spec)
+            return []
+        return runs
+
+
+def abandon_sweep(service: Service, spec: dict[str, Any]) -> None:
+    sweep = service.ask("POST", "/sweeps", GRID | {"base": spec | {"steps": 10**8}})
+    service.doomed.update(sweep["runs"])
+    service.ask("POST", f"/sweeps/{sweep['id']}/cancel", if_done=409)
+    for run in sweep["runs"]:
+        service.wait(run)
+    service.ask("DELETE", f"/sweeps/{sweep['id']}", if_done=404)
+
+
+@dataclass
+class Ledger:
+    """The runs that were acknowledged and are to stay."""
+
+    alone: dict[Errand, list[str]]
+    """Those that were trained before the faults began."""
+    tormented: list[tuple[Errand, list[str]]] = field(default_factory=list)
+
+
+def soak(service: Service, options: argparse.Namespace) -> Ledger:
+    errands = [Errand.numbered(number) for number in range(options.runs)]
+    to_stay = [each for each in dict.fromkeys(errands) if each.fate != "deleted"]
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        twins = clients.map(lambda each: each.carry_out(service, options.length), to_stay)
+        ledger = Ledger(dict(zip(to_stay, twins, strict=True)))
     if options.timed_kills:
         time_recovery(service, options.timed_kills)
-    kinds = [number % len(specs) for number in range(options.runs)]
-    before, total = sum(service.steps_done().values()), sum(specs[kind]["steps"] for kind in kinds)
+    done = service.steps_done()
+    before = sum(done.values())
+    total = sum(each.steps(options.length) for each in errands)
+    numbers, faults_over, stopping = itertools.count(), threading.Event(), threading.Event()
 
-    def submit_slowly(kind: int) -> str:
-        time.sleep(0.5)
-        return service.submit(specs[kind])
+    def work() -> None:
+        """Goes on past `--runs` while there are faults to come, so that each has something to hit."""
+        while not stopping.is_set() and (
+            (number := next(numbers)) < options.runs or not faults_over.is_set()
+        ):
+            errand = errands[number % len(errands)]
+            ledger.tormented.append((errand, errand.carry_out(service, options.length)))
 
     def progress() -> float:
-        return (sum(service.steps_done().values()) - before) / total
+        for ended in (each for each in (*working, *downloads) if each.done()):
+            ended.result()
+        done.update(service.steps_done())
+        return (sum(done.values()) - before) / total
 
-    stopping = threading.Event()
-    with ThreadPoolExecutor(2) as readers, ThreadPoolExecutor(1) as submitters:
-        downloads = [readers.submit(download, service, stopping, seed) for seed in (1, 2)]
+    with ThreadPoolExecutor(2 + CLIENTS) as clients:
+        downloads = [clients.submit(download, service, stopping, seed) for seed in (1, 2)]
+        working = [clients.submit(work) for _ in range(CLIENTS)]
         try:
-            submitted = submitters.map(submit_slowly, kinds)
             print("faults:", dict(sorted(torment(service, options.faults, progress, options.seed).items())))
-            runs = list(submitted)
-            wait_until(lambda: service.api.get("/runs").is_success)
-            ended = client.wait(runs, timeout=600)
+            faults_over.set()
+            for each in working:
+                each.result()
         finally:
             stopping.set()
     print("downloads:", dict(sum((each.result() for each in downloads), Counter())))
-    recoveries = [len(run["events"]) for run in ended]
-    print(f"{len(runs)} runs were resumed {sum(recoveries)} times, and one of them {max(recoveries)} times")
-    others = [run for run in client.runs() if run["id"] not in alone + runs]
-    # A server that is killed in the middle of a submission may leave its folder, which is never trained.
-    assert all((run["state"], run["step"]) == ("paused", 0) for run in others), others
-    return {run: alone[kind] for run, kind in zip(runs, kinds, strict=True)}
+    print("errands:", dict(Counter(errand.fate for errand, _ in ledger.tormented)))
+    ended = [service.ask("GET", f"/runs/{run}") for _, runs in ledger.tormented for run in runs]
+    recoveries = [sum(event["kind"] == "recover" for event in run["events"]) for run in ended]
+    print(f"{len(ended)} runs were resumed {sum(recoveries)} times, and one of them {max(recoveries)} times")
+    return ledger
+
+
+def faults_in(data: Path, ledger: Ledger) -> list[str]:
+    jobs: dict[str, list[str]] = {}
+    with closing(sqlite3.connect(data / "rlboard.db")) as database:
+        for run, state in database.execute("SELECT run_id, state FROM jobs"):
+            jobs.setdefault(run, []).append(state)
+        annotated = {run for (run,) in database.execute("SELECT run_id FROM annotations")}
+    faults = []
+    for errand, runs in ledger.tormented:
+        for run, twin in zip(runs, ledger.alone.get(errand, []), strict=True):
+            spells = 2 if errand.fate == "extended" else 1
+            found = faults_of(data / "runs" / run, data / "runs" / twin, jobs.get(run, []), spells)
+            faults += [f"{run}: {each}" for each in found]
+    everything = [*ledger.alone.items(), *ledger.tormented]
+    expected = {run for _, runs in everything for run in runs}
+    for place, found in (("runs/", os.listdir(data / "runs")), ("jobs", jobs), ("annotations", annotated)):
+        faults += [f"{each} is left over or missing in {place}" for each in expected ^ set(found)]
+    sweeps = [path.name for path in data.glob("sweeps/*")]
+    if len(sweeps) != sum(errand.fate == "population" for errand, _ in everything):
+        faults.append(f"sweeps/ has too many or too few files: {sweeps}")
+    return faults + [f"{path} is left over" for path in data.glob("journal/*")]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=50, help="submissions, of a run or a population")
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--length", type=float, default=1, help="scales each run's steps")
@@ -282,17 +403,10 @@ def main() -> int:
         (data := options.data or Path(temporary)).mkdir(exist_ok=True)
         service = Service(data, options.retries)
         try:
-            twins = soak(service, options)
+            ledger = soak(service, options)
         finally:
             faults = [f"a process was left: {each}" for each in service.stop()]
-        with closing(sqlite3.connect(data / "rlboard.db")) as database:
-            for run, twin in twins.items():
-                jobs = [
-                    state for (state,) in database.execute("SELECT state FROM jobs WHERE run_id = ?", [run])
-                ]
-                faults += [
-                    f"{run}: {each}" for each in faults_of(data / "runs" / run, data / "runs" / twin, jobs)
-                ]
+        faults += faults_in(data, ledger)
         if "Traceback" in (log := (data / "log").read_text()):
             faults.append(log[log.index("Traceback") :][:3000])
     print("\n".join(faults) or f"all is well, after {time.monotonic() - started:.0f} s")

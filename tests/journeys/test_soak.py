@@ -9,10 +9,11 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_short_soak():
-    options = ["--runs=6", "--faults=12", "--length=0.2", "--timed-kills=0", "--seed=1"]
+    options = ["--runs=6", "--faults=12", "--length=0.1", "--timed-kills=0", "--seed=1"]
     command = [sys.executable, ROOT / "benchmarks/soak.py", *options]
     result = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
     assert result.returncode == 0, result.stdout + result.stderr
     for fault in ("worker", "supervisor", "server"):
         assert f"{fault} SIG" in result.stdout
-    assert "'loaded'" in result.stdout
+    for seen in ("loaded", "extended", "deleted", "population"):
+        assert f"'{seen}'" in result.stdout

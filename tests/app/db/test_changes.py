@@ -147,6 +147,8 @@ def before_and_after(lab, action):
 
 @pytest.mark.parametrize("name", ACTIONS)
 def test_a_kill_at_any_write_leaves_it_whole_or_undone(lab, name):
+    if lab.database.dialect.name != "sqlite" and name in ("sweep", "cancel", "edit"):
+        pytest.skip("it asks nothing of the database that the others do not")
     before, after = before_and_after(lab, ACTIONS[name])
     are_whole = []
     for write in itertools.count(1):

@@ -1,10 +1,10 @@
 """RHEL 9 has SQLite 3.34, which lacks RETURNING among other things."""
 
-import os
 import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from harness import ENVIRONMENT, QUICK, ROOT, TOY_ENVS, ServerProcess
@@ -30,7 +30,9 @@ def with_old_sqlite(tmp_path_factory):
         )
     except subprocess.SubprocessError:
         pytest.skip(f"SQLite {VERSION} could not be installed from conda-forge")
-    variables = {"LD_LIBRARY_PATH": os.fspath(prefix / "lib")}
+    # The newer library comes second, only for the names that Python links to and rlboard never calls.
+    newer = [each.path for each in psutil.Process().memory_maps() if "libsqlite3" in each.path]
+    variables = {"LD_PRELOAD": ":".join([f"{prefix}/lib/libsqlite3.so", *newer])}
     ask = [sys.executable, "-c", "import sqlite3; print(sqlite3.sqlite_version)"]
     used = subprocess.run(ask, capture_output=True, text=True, env=ENVIRONMENT | variables)
     if used.stdout.strip() != VERSION:

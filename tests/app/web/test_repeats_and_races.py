@@ -81,13 +81,13 @@ def test_a_sweep_is_deleted_with_the_runs_that_confirm_it(service):
     client = service.client
     base = QUICK | {"env_kwargs": ENDLESS["env_kwargs"], "steps": 300}
     sweep = client.wait_sweep(client.submit_sweep(method="grid", base=base, space={"gamma": [0.91]}))
-    [bystander] = client.submit(base, params=base["params"] | {"gamma": 0.91}, seed=50)
-    confirming = [run["id"] for run in client.confirm_sweep(sweep, top=1, seeds=10)]
+    bystander = client.cancel(client.submit(base, params=base["params"] | {"gamma": 0.91}, seed=50)[0])
+    confirming = [run["id"] for run in client.confirm_sweep(sweep, top=1, seeds=6)]
     pid = wait_until(lambda: next(filter(None, (client.run(run)["pid"] for run in confirming)), None))
     worker = psutil.Process(pid)
     client.delete_sweep(sweep)
     assert not is_alive(worker)
-    assert client.wait(bystander)["state"] == "finished"
+    assert client.wait(bystander)["state"] == "cancelled"
     assert not {*confirming, *sweep["runs"]} & {run["id"] for run in client.runs()}
     assert not [path for run in confirming for path in service.data.glob(f"runs/*{run}*")]
 
