@@ -17,6 +17,8 @@ from made_runs import make_run
 from rlboard.app.db import jobs, tables
 from rlboard.app.db.changes import preparing, recover
 from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.app.scheduler.policy import Policy
+from rlboard.app.scheduler.settling import settle
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.sweeps import SweepService
@@ -24,6 +26,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import RlboardError
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.status import read_status
 from rlboard.spec.run import Confirmation, RunPatch, RunSpec
 from rlboard.spec.sweep import SweepSpec
 
@@ -210,6 +213,17 @@ def test_another_server_that_extends_again_extends_once(lab):
     assert (run.state, run.steps, [each.kind for each in run.events]) == ("queued", 1500, ["extend"])
     with lab.database.begin() as connection:
         assert jobs.active_run_ids(connection) == {"done", lab.queued}
+
+
+def test_a_supervisor_undoes_a_cancellation_before_it_believes_the_folder(lab):
+    interrupt(lab, "cancel")
+    assert read_status(lab.data.runs / lab.queued).state == "cancelled"
+    with lab.database.begin() as connection:
+        job = jobs.claim(connection)
+    settle(lab.data, lab.database, Policy(), job, None, lost=False, hopeless=False)
+    assert read_status(lab.data.runs / lab.queued).state == "queued"
+    with lab.database.begin() as connection:
+        assert jobs.claim(connection).run_id == lab.queued
 
 
 @pytest.mark.parametrize("name", ["submit", "extend", "delete sweep"])
