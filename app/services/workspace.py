@@ -24,6 +24,7 @@ from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
 from rlboard.app.services.videos import VideoService
 from rlboard.errors import NotFound, RlboardError
+from rlboard.rundir.atomic import for_each_at_once
 from rlboard.rundir.edits import update_edits
 from rlboard.rundir.layout import EDITS, DataFolder
 from rlboard.spec.limits import Limits
@@ -116,6 +117,7 @@ class Workspace:
         """Saves names, tags and notes, by run. Once that is committed, call `show_annotations`."""
         folders = {run_id: folder for run_id in edited if (folder := self._folder_for_edits(run_id))}
         change.files.keep(*(folder / EDITS for folder in folders.values()))
+        saved: dict[Path, dict[str, Any]] = {}
         for run_id, fields in edited.items():
             folder = folders.get(run_id)
             if folder and not folder.is_dir():
@@ -123,7 +125,8 @@ class Workspace:
                 continue
             annotations.save(change.connection, run_id, fields)
             if folder:
-                update_edits(folder, annotations.load(change.connection, run_id)[run_id])
+                saved[folder] = annotations.load(change.connection, run_id)[run_id]
+        for_each_at_once(lambda folder: update_edits(folder, saved[folder]), saved)
 
     def show_annotations(self, run_ids: Iterable[str]) -> None:
         """It reads back these runs' alone, so that tagging many runs does not read all of them each time."""

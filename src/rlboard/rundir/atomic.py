@@ -6,12 +6,17 @@ import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
+
+_FEW_WRITES, _WRITERS = 4, 16
 
 
 def sync(path: Path) -> None:
@@ -25,6 +30,16 @@ def sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def for_each_at_once(write: Callable[[T], object], items: Collection[T]) -> None:
+    """For writes that each wait for the disk, which serves many together in little more time than one."""
+    if len(items) <= _FEW_WRITES:
+        for item in items:
+            write(item)
+        return
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        list(writers.map(write, items))
 
 
 def look_again(folder: Path) -> None:

@@ -15,7 +15,14 @@ from typing import Self
 import msgspec
 
 from rlboard.errors import RlboardError
-from rlboard.rundir.atomic import link_or_copy, look_again, remove_unfinished, sync, write_json
+from rlboard.rundir.atomic import (
+    for_each_at_once,
+    link_or_copy,
+    look_again,
+    remove_unfinished,
+    sync,
+    write_json,
+)
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import ProcessId
 
@@ -119,9 +126,12 @@ class Journal:
 
     def keep(self, *paths: Path) -> None:
         """Call it before these files are created or atomically replaced."""
-        for path in self._note(paths):
+
+        def keep(path: Path) -> None:
             with suppress(FileNotFoundError):
                 link_or_copy(path, self.aside(path))
+
+        for_each_at_once(keep, self._note(paths))
 
     def remove(self, *paths: Path) -> None:
         """Files or folders. One that is gone already is passed over."""
@@ -130,9 +140,7 @@ class Journal:
                 path.rename(self.aside(path))
 
     def sync(self) -> None:
-        for folder in {path.parent for path in self._paths()}:
-            with suppress(FileNotFoundError):
-                sync(folder)
+        for_each_at_once(sync, [each for each in {path.parent for path in self._paths()} if each.is_dir()])
 
     def undo(self) -> None:
         for path, existed in reversed(self._paths().items()):

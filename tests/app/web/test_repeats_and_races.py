@@ -11,6 +11,7 @@ import pytest
 
 from harness import ENDLESS, QUICK, ROOT, Server, ServerProcess, cli, cli_json, is_alive, wait_until
 from made_runs import make_run
+from rlboard.rundir.edits import read_edits
 
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
 KEY = {"Idempotency-Key": "once"}
@@ -121,6 +122,13 @@ def test_a_copy_of_a_runs_folder_has_its_name_tags_and_notes(empty_server, tmp_p
         other.api.patch("/runs/a", json={"notes": ""})
     shutil.copytree(tmp_path / "other/runs/a", empty_server.data / "runs/back")
     assert edits_of(empty_server.client.run("back")) == ("mine", ["good"], "")
+
+
+def test_tagging_many_runs_reaches_each_folder(empty_server):
+    runs = empty_server.client.submit(SPEC, seeds=list(range(20)))
+    for tag in ("a", "b"):
+        empty_server.client.bulk("tag", runs, tag)
+    assert [read_edits(folder) for folder in empty_server.data.glob("runs/*")] == [{"tags": ["a", "b"]}] * 20
 
 
 def test_edits_that_are_only_in_the_database_are_copied_to_the_folder(tmp_path):
