@@ -2,15 +2,21 @@
 
 import errno
 import glob
+import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
+
+_FEW_WRITES, _WRITERS = 4, 16
 
 
 def sync(path: Path) -> None:
@@ -24,6 +30,16 @@ def sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def for_each_at_once(write: Callable[[T], object], items: Collection[T]) -> None:
+    """For writes that each wait for the disk, which serves many together in little more time than one."""
+    if len(items) <= _FEW_WRITES:
+        for item in items:
+            write(item)
+        return
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        list(writers.map(write, items))
 
 
 def look_again(folder: Path) -> None:
@@ -61,6 +77,18 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def unused_path(path: Path, contents: bytes | None = None) -> Path:
+    """`path`, or else `name-2.suffix` and so on: the first that is free or already has these `contents`."""
+
+    def is_usable(candidate: Path) -> bool:
+        if contents is not None and candidate.is_file() and candidate.stat().st_size == len(contents):
+            return candidate.read_bytes() == contents
+        return not os.path.lexists(candidate)
+
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(filter(is_usable, itertools.chain([path], numbered)))
 
 
 def link_or_copy(source: Path, path: Path) -> None:
