@@ -6,6 +6,7 @@ import msgspec
 import torch
 from torch import Tensor
 
+from rlboard.credentials import without_credentials
 from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.params import Params
@@ -35,12 +36,13 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
     if not isinstance(head, Mlp):
         raise RlboardError(f"{config.algorithm}'s acting network should be made by task.network(params)")
     return Card(
-        **config.model_dump(include={"env", "env_kwargs", "algorithm", "model", "seed"}),
+        **config.model_dump(include={"env", "algorithm", "model", "seed"}),
+        env_kwargs=without_credentials(config.env_kwargs),
         **coder.describe(),
         step=0,
         net_arch=params.net_arch,
         activation=params.activation,
-        params=params.model_dump(mode="json"),
+        params=without_credentials(params.model_dump(mode="json")),
         acting_network=algorithm.acting_network,
         outputs=head.linears[-1].out_features,
         squashed=getattr(algorithm, "squashed", False),

@@ -1,8 +1,10 @@
 """The child side of the server's videos: `video_process WEIGHTS [MODULE]...` writes a GIF to standard output.
 
 Where it knows why it cannot, it writes the cause there instead. It ends when standard input closes.
+The variable `PRIVATE_ENV_KWARGS` has, as JSON, the environment's arguments that the weights leave out.
 """
 
+import json
 import os
 import sys
 
@@ -25,9 +27,10 @@ def _gif(weights: str, imports: list[str]) -> bytes:
     # Only now, or on a busy machine loading torch would keep even the shortest video waiting for a minute.
     os.nice(_NICENESS)
     torch.set_num_threads(1)
+    env_kwargs = json.loads(os.environ.pop("PRIVATE_ENV_KWARGS", "{}"))
     with no_screen():
         import_modules(imports)
-        return film(load_policy(weights))[0].data
+        return film(load_policy(weights), env_kwargs=env_kwargs)[0].data
 
 
 def main() -> None:

@@ -6,15 +6,18 @@ import traceback
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
 import torch
 from threadpoolctl import ThreadpoolController
 
+from rlboard.credentials import hide_in_text, hiding_in_output
 from rlboard.errors import summarise
 from rlboard.rundir.code_copies import importing_copies
 from rlboard.rundir.commands import latest_code
+from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import CONFIG, LOG, DataFolder
 from rlboard.rundir.lease import Ending, Lease, Replaced
@@ -49,12 +52,13 @@ class _Attempt:
     def __init__(self, folder: Path, supervisor: ProcessId | None, report: Report) -> None:
         self._folder, self._supervisor, self._report = folder, supervisor, report
         self._should_stop, self._lease = _StopSignal(), Lease(folder)
+        self._hide = partial(hide_in_text, known=run_credentials(folder))
 
     def _log(self, message: str) -> None:
         with suppress(OSError):
             sys.stdout.flush()
             with (self._folder / LOG).open("a", encoding="utf-8", errors="replace") as file:
-                file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {message}\n")
+                file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {self._hide(message)}\n")
 
     def _log_and_report(self, step: int, row: Row) -> None:
         if "eval_return" in row or "test_return" in row:
@@ -92,7 +96,7 @@ class _Attempt:
             self._lease.check()
             self._log(f"failed\n{traceback.format_exc()}")
             cause = f"{NO_ROOM} ({error})" if is_lack_of_room(error) else summarise(error)
-            record_end(self._folder, "failed", cause, traceback.format_exc())
+            record_end(self._folder, "failed", self._hide(cause), self._hide(traceback.format_exc()))
         else:
             self._lease.check()
             record_end(self._folder, "finished")
@@ -113,7 +117,8 @@ def work(
     _THREAD_POOLS.limit(limits=1)
     torch.set_flush_denormal(True)
     try:
-        return attempt.run(imports)
+        with hiding_in_output(run_credentials(folder)):
+            return attempt.run(imports)
     except Replaced:
         return Ending.STOPPED
     except OSError as error:

@@ -12,6 +12,7 @@ import msgspec
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.scores import Summary
 from rlboard.app.readers.protocol import Description, Series
+from rlboard.credentials import HIDDEN
 
 T = TypeVar("T")
 
@@ -40,8 +41,8 @@ def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def flat_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """With nested names joined by dots, and without those that are null."""
-    return {key: _canonical(value) for key, value in _leaves(values) if value is not None}
+    """With nested names joined by dots, and without those that are null or are credentials."""
+    return {key: _canonical(value) for key, value in _leaves(values) if value not in (None, HIDDEN)}
 
 
 def configuration(run: Description | Run, algorithm_code: str | None = None) -> dict[str, Any]:

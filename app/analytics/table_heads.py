@@ -16,6 +16,7 @@ from rlboard.app.readers.formats.tail import Position, new_lines, peek_text
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Source
 from rlboard.app.readers.tables import is_json_lines
+from rlboard.credentials import hide_credentials, hide_in_text
 from rlboard.naming.names import is_known
 
 TABLE_FORMATS = ("csv", "jsonl", "json")
@@ -59,7 +60,9 @@ def _start(path: Path, kind: str, header: tuple[str, ...], text: str) -> Table:
 
 def _cells(table: Table, column: str) -> list[str]:
     codes, names = table.categories(column)
-    return [names[code][:_LONGEST_CELL] if code >= 0 else "" for code in codes.tolist()]
+    return [
+        hide_credentials(names[code], column)[:_LONGEST_CELL] if code >= 0 else "" for code in codes.tolist()
+    ]
 
 
 def _columns(table: Table, text: str) -> list[str]:
@@ -77,7 +80,8 @@ def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Head:
     with suppress(OSError, ValueError, RecursionError):
         table = _start(path, kind, header, text)
     if not table.numeric_keys:
-        return Head(lines=[clean_text(line[:_LONGEST_CELL]) for line in text.splitlines()[:FIRST_ROWS]])
+        lines = map(hide_in_text, text.splitlines()[:FIRST_ROWS])
+        return Head(lines=[clean_text(line[:_LONGEST_CELL]) for line in lines])
     columns, first = _columns(table, text), table.between(0, FIRST_ROWS)
     rows = zip(*(_cells(first, column) for column in columns), strict=True)
     return Head(columns, table.numeric_keys, list(map(list, rows)))

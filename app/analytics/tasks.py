@@ -14,6 +14,7 @@ from rlboard.app.analytics.labels import (
     make_distinct,
     shorten,
 )
+from rlboard.credentials import without_credentials
 from rlboard.usercode.record import UNRECORDED
 
 
@@ -54,7 +55,7 @@ def _kwargs(member: Member, tested: bool) -> dict[str, Any]:
         limit = {"max_episode_steps": run.params.get("max_episode_steps")}
         kwargs = limit | (nested if isinstance(nested, dict) else {}) | kwargs
     held_out = run.evaluation.get("test_env_kwargs") if tested else None
-    return kwargs | held_out if isinstance(held_out, dict) else kwargs
+    return without_credentials(kwargs | held_out if isinstance(held_out, dict) else kwargs)
 
 
 def _code_chosen_at(member: Member) -> str:

@@ -12,6 +12,7 @@ from rlboard.app.db.dialects import lock_queue
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
+from rlboard.rundir.layout import DataFolder
 
 NEWEST_REVISION = "0007"
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -27,7 +28,7 @@ def open_database(path: Path) -> Engine:
         URL.create("sqlite", database=str(path)), connect_args={"timeout": lock_seconds()}, max_overflow=-1
     )
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        DataFolder(path.parent).create()
         with engine.connect() as connection:
             _use_write_ahead_log(connection)
         bring_up_to_date(engine)

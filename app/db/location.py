@@ -77,7 +77,7 @@ def lock_pairing(connection: Connection) -> str | None:
 def pair(connection: Connection, data: DataFolder, url: URL) -> None:
     """The file comes first: if the transaction then fails, the next start takes the id from it."""
     note = _Note(paired_id(data) or secrets.token_hex(8), shown(url))
-    data.path.mkdir(parents=True, exist_ok=True)
+    data.create()
     write_json(data.database_note, note)
     sync(data.path)
     connection.execute(update(service).values(folder_id=note.id))

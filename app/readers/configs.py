@@ -11,9 +11,11 @@ import yaml
 
 from rlboard.app.readers.formats.tail import may_pass, open_regular, peek_text
 from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import clean_text, plain, to_literal
+from rlboard.app.readers.plain import PAST_LIMITS, clean_text, is_abridged, plain, to_literal
 from rlboard.app.readers.protocol import Survey
+from rlboard.credentials import hide_credentials
 from rlboard.naming.conventions import CONVENTIONS
+from rlboard.spec.files import load_yaml
 from rlboard.text import decode_text
 
 T = TypeVar("T")
@@ -73,16 +75,16 @@ def _read_namespace(path: Path) -> dict[str, Any]:
 
 def read_mapping(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".txt":
-        return _read_namespace(path)
+        return hide_credentials(_read_namespace(path))
     is_json = path.suffix.lower() == ".json"
     text = read_text(path, MAX_JSON_BYTES if is_json else MAX_YAML_BYTES)
     try:
-        config = json.loads(text) if is_json else yaml.load(text, _Loader)
-    except (yaml.YAMLError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        config = json.loads(text) if is_json else load_yaml(text, _Loader)
+    except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise ValueError(" ".join(str(error).split())) from error
     if not isinstance(config, dict):
         raise ValueError("it should hold one object")
-    return dict(plain(config))
+    return hide_credentials(dict(plain(config)))
 
 
 def attempt(folder: Path, name: str, read: Callable[[Path], T], warnings: list[str]) -> T | None:
@@ -123,4 +125,6 @@ def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:
 
 def read_config(folder: Path, survey: Survey, warnings: list[str]) -> dict[str, Any]:
     config, *others = [attempt(folder, name, read_mapping, warnings) or {} for name in survey.config] or [{}]
+    if is_abridged([config, others]):
+        warnings.append(PAST_LIMITS)
     return _unwrapped(config) | ({"env_settings": others[0]} if any(others) else {})

@@ -8,8 +8,15 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from rlboard.spec.files import MAX_CHARACTERS, MAX_VALUES
+
 _MAX_DEPTH = 12
-_MAX_VALUES = 100_000
+_SHORT_TEXT = 100
+_LEFT_OUT = re.compile(r"\.\.\. \([0-9a-f]{12}\)")
+PAST_LIMITS = (
+    f"some settings are shown only as a digest, past the limits of {_MAX_DEPTH} levels, {MAX_VALUES:,} values "
+    f"and {MAX_CHARACTERS:,} characters of texts and full names"
+)
 MAX_LITERAL_LENGTH = 8000
 _WORDS = {"True": True, "False": False, "None": None}
 _NUMBER = r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][-+]?[0-9]++)?"
@@ -29,10 +36,18 @@ def clean_text(text: str) -> str:
 
 def plain(value: Any) -> Any:
     """JSON's types only. A digest stands for what is too deep or too much, as YAML's references can be."""
-    budget = _MAX_VALUES
+    budget, characters = MAX_VALUES, MAX_CHARACTERS
+    long_texts: dict[int, str] = {}
     digests: dict[int, str] = {}
 
+    def digest_of_text(text: str) -> str:
+        if id(text) not in long_texts:
+            long_texts[id(text)] = hashlib.sha256(ascii(text).encode()).hexdigest()[:12]
+        return long_texts[id(text)]
+
     def digest(value: Any) -> str:
+        if isinstance(value, str) and len(value) > MAX_LITERAL_LENGTH:
+            return digest_of_text(value)
         if not isinstance(value, dict | list | tuple):
             return repr(value)
         if id(value) not in digests:
@@ -45,8 +60,8 @@ def plain(value: Any) -> Any:
             digests[id(value)] = hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
         return digests[id(value)]
 
-    def convert(value: Any, depth: int) -> Any:
-        nonlocal budget
+    def convert(value: Any, depth: int, name_length: int = 0) -> Any:
+        nonlocal budget, characters
         budget -= 1
         match value:
             case None | bool():
@@ -60,14 +75,28 @@ def plain(value: Any) -> Any:
             case dict() | list() | tuple() if depth >= _MAX_DEPTH or budget < 0:
                 return f"... ({digest(value)})"
             case dict():
-                return {
-                    str(convert(key, _MAX_DEPTH)): convert(item, depth + 1) for key, item in value.items()
-                }
+                # Tables and labels repeat a section's name before that of each setting in it.
+                if name_length * len(value) > max(characters, 0):
+                    return f"... ({digest(value)})"
+                characters -= name_length * len(value)
+                named = ((str(convert(key, _MAX_DEPTH)), item) for key, item in value.items())
+                return {name: convert(item, depth + 1, name_length + len(name)) for name, item in named}
+            case str() if len(value) > _SHORT_TEXT:
+                characters -= len(value)
+                if characters < 0:
+                    return f"... ({digest_of_text(value)})"
             case list() | tuple():
                 return [convert(item, depth + 1) for item in value]
         return clean_text(str(value))
 
     return convert(value, 0)
+
+
+def is_abridged(value: Any) -> bool:
+    """Whether `plain` has put a digest in place of some of it."""
+    if isinstance(value, dict | list):
+        return any(map(is_abridged, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(_LEFT_OUT.fullmatch(value))
 
 
 def to_text(value: Any) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.abilities import Abilities, abilities_of
+from rlboard.credentials import hide_in_text
 from rlboard.naming.conventions import Unit
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
@@ -122,6 +123,11 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     def own_format(self) -> bool:
         """Whether rlboard wrote its folder."""
         return self.can.list_checkpoints
+
+    def hide_credentials(self) -> None:
+        """In its texts. Its settings have lost theirs as they were read."""
+        self.error, self.traceback = (text and hide_in_text(text) for text in (self.error, self.traceback))
+        self.warnings = list(map(hide_in_text, self.warnings))
 
 
 class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -8,6 +8,7 @@ from typing import Any
 from rlboard.app.readers.guesses import algorithm_name
 from rlboard.app.readers.plain import clean_text, to_text, to_time, to_whole
 from rlboard.app.readers.protocol import Description, Survey
+from rlboard.credentials import hide_credentials
 from rlboard.naming.conventions import CONVENTIONS, Convention
 
 # They say which run this is or how it was logged, and not what was trained.
@@ -142,6 +143,7 @@ def oldest_file_time(folder: Path, survey: Survey) -> str | None:
 
 def from_config(folder: Path, config: dict[str, Any], source: str) -> Description:
     """Takes the known fields out of `config`. The rest are parameters, or else ids, times or paths."""
+    config = hide_credentials(config)
     for section, field in (("env", "env_id"), ("algorithm", "algo"), ("algo", "algorithm")):
         # As Hydra writes them: a section with a name, whose other keys are parameters.
         inner = config.get(section)

@@ -23,6 +23,7 @@ from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.orphans import signal_when_orphaned
 from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 from rlboard.app.scheduler.supervisor import Supervisor
+from rlboard.credentials import forget_service_variables
 from rlboard.errors import RlboardError
 
 _LOOK_SECONDS = 0.25
@@ -58,8 +59,8 @@ def supervise(training: Training, until_stdin_closes: bool = False) -> None:
         signal_when_orphaned(signal.SIGCONT)
         threading.Thread(target=_stop_when_stdin_closes, args=(stopping,), daemon=True).start()
     database = location.open_for(training.data)
-    # Workers need no database, and users' environments are not to see its password.
-    os.environ.pop(location.VARIABLE, None)
+    # Workers need no database, and users' environments are not to see its password or a token.
+    forget_service_variables()
     with closing(pkgutil.resolve_name(EXECUTORS[training.executor])(training)) as executor:
         _heed_signals(stopping)
         if until_stdin_closes:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from rlboard.app.analytics.runs import Run
 from rlboard.app.services.workspace import Workspace
+from rlboard.credentials import hide_credentials
 from rlboard.errors import RlboardError, WrongState
 from rlboard.rundir.layout import CONFIG
 from rlboard.spec.algorithms import find_algorithm
@@ -63,4 +64,4 @@ def spec_again(workspace: Workspace, run: Run) -> Again:
         del spec["evaluation"]["every"]
     if config.resources.memory_mb and _was_estimated(workspace, config):
         del spec["resources"]["memory_mb"]
-    return Again(spec, _caveat(run, config))
+    return Again(hide_credentials(spec), _caveat(run, config))

@@ -13,6 +13,7 @@ from rlboard.app.analytics.selection import default_task, select_tasks
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.analytics.standings import Standing
 from rlboard.app.services.workspace import Workspace
+from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.code_copies import missing_copies
@@ -112,6 +113,7 @@ def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
         fields["name"] = f"schedule of {record.name}"
+    fields["params"] = fields["params"] | holding_credentials(recorded["params"])
     return RunSpec.parse(fields | {"name": fields["name"][:200]})
 
 

@@ -16,9 +16,11 @@ from rlboard.app.analytics.selection import default_task, select_tasks
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
+from rlboard.credentials import hide_in_text
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
+from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
 from rlboard.spec.validation import quote, unknown
@@ -186,7 +188,7 @@ class DownloadService:
         try:
             with self._open_inside(run_id, folder / LOG) as file:
                 start = file.seek(max(0, os.fstat(file.fileno()).st_size - tail))
-                text = file.read(tail).decode(errors="replace")
+                text = hide_in_text(file.read(tail).decode(errors="replace"), run_credentials(folder))
         except FileNotFoundError:
             return ""
         except OSError as error:

@@ -17,17 +17,17 @@ from typing import Any
 
 import msgspec
 
+from rlboard.credentials import SERVICE_VARIABLES
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
 from rlboard.usercode.data_files import Stamp, stamp_of
 
 TIMEOUT_SECONDS = 60.0
-_SECRETS = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
 
 
 def without_secrets() -> dict[str, str]:
     """The variables for a process that runs users' environments."""
-    return {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return {name: value for name, value in os.environ.items() if name not in SERVICE_VARIABLES}
 
 
 class EnvProbe:

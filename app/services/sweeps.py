@@ -12,6 +12,7 @@ from rlboard.app.services.runs import Confirmed, RunService
 from rlboard.app.services.submit import submit
 from rlboard.app.services.sweep_views import Sweep, view
 from rlboard.app.services.workspace import Workspace
+from rlboard.credentials import hide_credentials
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State, now
@@ -36,7 +37,7 @@ class SweepService:
             id=sweep_id,
             name=planned.name,
             created_at=now(),
-            spec=stored | {"base": spec.base.model_dump(mode="json", exclude_unset=True)},
+            spec=hide_credentials(stored | {"base": spec.base.model_dump(mode="json", exclude_unset=True)}),
             steps=planned.configs[0].steps,
             runs=[],
             initial=planned.points,

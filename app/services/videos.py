@@ -3,6 +3,7 @@
 Drawing runs an environment's code and a graphics driver. Neither may harm the server or a run.
 """
 
+import json
 import logging
 import os
 import signal
@@ -15,13 +16,15 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.probe import without_secrets
+from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import TooBusy, WrongState
 from rlboard.rundir.atomic import write_bytes
+from rlboard.rundir.credentials import private_env_kwargs
 
 log = logging.getLogger("rlboard")
 
@@ -86,6 +89,7 @@ class VideoService:
     def request(self, weights: OpenWeights) -> Future[bytes]:
         """Never waits for the work. All who ask for one video share one future, so none may cancel it."""
         name = video_name(weights)
+        env_kwargs = private_env_kwargs(self._index.folder(weights.run_id))
         with self._lock:
             if name in self._wanted:
                 return self._wanted[name]
@@ -102,7 +106,9 @@ class VideoService:
             if len(self._wanted) > MAX_WAITING:
                 raise TooBusy("video: too many are waiting to be made; try again shortly")
             # A descriptor of its own, since the run may prune the checkpoint before its turn comes.
-            self._wanted[name] = self._maker.submit(self._make, name, os.dup(weights.file.fileno()))
+            self._wanted[name] = self._maker.submit(
+                self._make, name, os.dup(weights.file.fileno()), env_kwargs
+            )
             return self._wanted[name]
 
     def close(self) -> None:
@@ -131,16 +137,16 @@ class VideoService:
                 path.unlink(missing_ok=True)
         write_bytes(self._folder / f"{name}.gif", gif)
 
-    def _make(self, name: str, weights: int) -> bytes:
+    def _make(self, name: str, weights: int, env_kwargs: dict[str, Any]) -> bytes:
         try:
-            gif = self._film(weights)
+            gif = self._film(weights, env_kwargs)
             try:
                 self._keep(name, gif)
             except OSError as error:
                 log.warning("a video could not be kept in the cache: %s", error)
             return gif
         except (WrongState, OSError) as error:
-            cause = f"no video could be made: {error}"
+            cause = hide_in_text(f"no video could be made: {error}", credentials_in(env_kwargs))
             with self._lock:
                 self._failures[name] = time.monotonic() + FAILURE_SECONDS, cause
             raise WrongState(cause) from error
@@ -149,7 +155,9 @@ class VideoService:
             with self._lock:
                 del self._wanted[name]
 
-    def _start(self, weights: int, answer: IO[bytes], output: IO[bytes]) -> "subprocess.Popen[bytes]":
+    def _start(
+        self, weights: int, env_kwargs: dict[str, Any], answer: IO[bytes], output: IO[bytes]
+    ) -> "subprocess.Popen[bytes]":
         command = [sys.executable, "-P", "-m", "rlboard.trainer.video_process", f"/dev/fd/{weights}"]
         with self._lock:
             if self._closed:
@@ -160,14 +168,14 @@ class VideoService:
                 stdout=answer,
                 stderr=output,
                 pass_fds=[weights],
-                env=without_secrets() | _ONE_THREAD,
+                env=without_secrets() | _ONE_THREAD | {"PRIVATE_ENV_KWARGS": json.dumps(env_kwargs)},
                 start_new_session=True,
             )
             return self._process
 
-    def _film(self, weights: int) -> bytes:
+    def _film(self, weights: int, env_kwargs: dict[str, Any]) -> bytes:
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as output:
-            with self._start(weights, answer, output) as process:
+            with self._start(weights, env_kwargs, answer, output) as process:
                 try:
                     status = process.wait(self._time_limit)
                 except subprocess.TimeoutExpired:

@@ -1,6 +1,17 @@
 """The errors that a user can cause. Each has a message that can be shown as it is."""
 
+import re
 from collections.abc import Iterable
+
+from rlboard.credentials import HIDDEN, hide_in_text, is_credential
+
+_QUOTED_VALUE = re.compile(r"""(?:^|(?<=got ))(['"])(.*?)\1""")
+
+
+def _without_the_value(field: str, cause: str) -> str:
+    """A refusal may quote the value that it refuses, unless that is a credential."""
+    cause = _QUOTED_VALUE.sub(lambda found: HIDDEN if is_credential(field, found[2]) else found[0], cause)
+    return hide_in_text(cause)
 
 
 class RlboardError(Exception):
@@ -11,8 +22,8 @@ class InvalidInput(RlboardError, ValueError):
     """One or more values are wrong. `problems` pairs each field with its cause."""
 
     def __init__(self, field: str, cause: str, more: Iterable[tuple[str, str]] = ()) -> None:
-        self.problems = [(field, cause), *more]
-        super().__init__(field, cause, self.problems[1:])
+        self.problems = [(name, _without_the_value(name, why)) for name, why in [(field, cause), *more]]
+        super().__init__(*self.problems[0], self.problems[1:])
 
     def __str__(self) -> str:
         return "; ".join(f"{field}: {cause}" if field else cause for field, cause in self.problems)

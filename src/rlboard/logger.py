@@ -17,6 +17,7 @@ from types import TracebackType
 from typing import Any, Self
 
 import rlboard
+from rlboard.credentials import credentials_in, hide_credentials, hide_in_text
 from rlboard.errors import InvalidInput, WrongState, summarise
 from rlboard.exits import ExitWatch
 from rlboard.naming.names import meaning_of
@@ -124,7 +125,10 @@ class _Evaluations:
 class RunLogger:
     """What `start_run` returns. Use it in a `with` block, or call `finish()`."""
 
-    def __init__(self, folder: Path, steps: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, steps: int | None = None, credentials: frozenset[str] = frozenset()
+    ) -> None:
+        self._credentials = credentials
         self.id, self.path, self.steps = folder.name, folder, steps
         self._checkpoints, self._evaluations = CheckpointStore(folder), _Evaluations()
         self._steps_to_score: set[int] = set()
@@ -191,7 +195,7 @@ class RunLogger:
                 self.warn(f"{key} was logged as a {type(number).__name__}, not a number, and has no curve")
             elif hasattr(value, "item") and not isinstance(value, str):
                 self._number_types.add(type(value))
-            yield key, number
+            yield key, hide_credentials(number, key) if isinstance(number, str | list) else number
 
     def warn(self, text: str) -> None:
         """Adds to the warnings on the run's page, once."""
@@ -236,6 +240,7 @@ class RunLogger:
         self._ended.set()
         atexit.unregister(self._at_exit)
         self._metrics.close()
+        error, trace = (text and hide_in_text(text, self._credentials) for text in (error, trace))
         record_end(self.path, state, error, trace)
 
     def reopen(self, steps: int | None) -> None:
@@ -326,9 +331,9 @@ def start_run(
     }
     run_id = new_run_id(algorithm, env, seed)
     config = as_setting(config)
-    folder.stage_run(run_id, config)
+    folder.stage_run(run_id, hide_credentials(config))
     write_status(folder.hidden(run_id), Status("running", now(), worker=ProcessId.current(), heartbeat=True))
-    run = RunLogger(folder.reveal_run(run_id), steps)
+    run = RunLogger(folder.reveal_run(run_id), steps, credentials_in(config))
     for section in ("params", "env_kwargs"):
         for key in _known_by_class_alone(config[section], section):
             run.warn(f"{key} is known only by its class, so runs that differ in it are taken for seeds")

@@ -16,6 +16,7 @@ from rlboard.app.readers.formats.reshape import (
 from rlboard.app.readers.formats.resumes import is_at_start
 from rlboard.app.readers.formats.table import Rows, Table
 from rlboard.app.readers.protocol import Keys, Reading
+from rlboard.credentials import holding_credentials
 from rlboard.naming.names import (
     LABELS,
     PLAIN_STEP_KEYS,
@@ -238,6 +239,8 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
         categories = sample.table.categories(key)
         codes = categories.codes[sample.rows]
         distinct = np.unique(codes)
+        if distinct[-1] >= 0 and holding_credentials({key: categories.names[distinct[-1]]}):
+            continue
         if len(distinct) == 1 and distinct[0] >= 0:
             layout.constants[key] = categories.names[distinct[0]]
         elif distinct[0] >= 0 and 2 * len(distinct) <= len(codes) and sample.starts_with_each_value(codes):

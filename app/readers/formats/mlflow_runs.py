@@ -10,6 +10,7 @@ from rlboard.app.readers.formats.problems import first_few
 from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.app.readers.plain import to_literal, to_number, to_text
 from rlboard.app.readers.protocol import Series
+from rlboard.credentials import hide_credentials
 from rlboard.rundir.status import State
 
 # Folders have the number, and databases the name.
@@ -45,8 +46,8 @@ def make_run(
     return MlflowRun(
         name=to_text(name),
         experiment=to_text(facts.get("experiment")),
-        params={key: to_literal(params[key]) for key in sorted(params)},
-        tags=tags,
+        params=hide_credentials({key: to_literal(params[key]) for key in sorted(params)}),
+        tags=hide_credentials(tags),
         state=_STATES.get(str(facts.get("status")), "unknown"),
         started=milliseconds / 1000 if milliseconds and 0 < milliseconds < MAX_STEP else None,
         deleted=facts.get("lifecycle_stage") == "deleted",

@@ -19,6 +19,7 @@ from rlboard.app.readers.formats.messages import message_class
 from rlboard.app.readers.formats.problems import first_few, quoted
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
 from rlboard.app.readers.plain import clean_text, plain
+from rlboard.credentials import hide_credentials
 
 MAX_RECORD_BYTES = 64 << 20
 MAX_DEPTH = 32
@@ -214,7 +215,7 @@ class _Decoder:
         for item in self._first(config.updates, offset) + self._first(config.removals, offset):
             if (key := _key(item)).partition("/")[0] != "_wandb":
                 try:
-                    self._block.config[key] = plain(_value(item))
+                    self._block.config[key] = hide_credentials(plain(_value(item)), key)
                 except (ValueError, RecursionError):
                     self._skip_item(item, offset)
 

@@ -21,6 +21,7 @@ import psutil
 
 from rlboard.app.scheduler.executors.protocol import Signs
 from rlboard.app.scheduler.orphans import signal_when_orphaned
+from rlboard.credentials import forget_service_variables
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import LOG
 from rlboard.rundir.lease import Ending
@@ -61,6 +62,8 @@ def _work(
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR1, 2)
     del os.environ["PYTHONSAFEPATH"]
+    # A node of a cluster has the variables of whoever started it.
+    forget_service_variables()
     if visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_gpus
     pkgutil.resolve_name("rlboard.trainer.backends").assigned_gpu = gpu

@@ -1,5 +1,6 @@
 """Records go to standard output. Messages and progress go to standard error."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,19 @@ RUN_COLUMNS = ("id", "env", "algorithm", "seed", "state", "step", "scores.final"
 def printable(text: str) -> str:
     """Names come from other people's files, and must not be able to drive the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _write_csv(text: str) -> None:
+    """Exactly into a file or a pipe, and to a terminal with its control characters spelled out."""
+    if sys.stdout.isatty():
+        text = "\n".join(map(printable, re.split("\r?\n", text)))
+    sys.stdout.write(text)
+
+
+def _print_json(value: Any) -> None:
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    # JSON escapes only the controls below a space, and a terminal obeys these as well.
+    print(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
 def tell(message: str) -> None:
@@ -69,7 +83,7 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Fo
     if output is Format.JSON:
         print_records([dict(zip(columns, row, strict=True)) for row in rows], output, columns)
     elif output is Format.CSV:
-        sys.stdout.write(rows_to_csv(columns, rows))
+        _write_csv(rows_to_csv(columns, rows))
     else:
         print_table(columns, rows)
 
@@ -78,9 +92,9 @@ def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]
     """A table shows `columns`. JSON and CSV have every field."""
     plain = msgspec.to_builtins(records)
     if output is Format.JSON:
-        print(msgspec.json.format(msgspec.json.encode(plain)).decode())
+        _print_json(plain)
     elif output is Format.CSV:
-        sys.stdout.write(records_to_csv(plain, columns))
+        _write_csv(records_to_csv(plain, columns))
     else:
         rows = [[flat.get(name) for name in columns] for flat in map(flatten, plain)]
         print_table([name.rpartition(".")[2] for name in columns], rows)

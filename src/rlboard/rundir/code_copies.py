@@ -59,7 +59,8 @@ def keep_copies(data: DataFolder, code: Code) -> Code:
         text = Path(module.path).read_bytes()
         if hashlib.sha256(text).hexdigest() != module.sha256:
             raise WrongState(f"{module.path} changed while the run was being submitted; submit it again")
-        data.code.mkdir(parents=True, exist_ok=True)
+        data.create()
+        data.code.mkdir(exist_ok=True)
         write_bytes(_copy_path(data, module), text)
     return _with_commit(code) if code.files else code
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlboard.credentials import credentials_in
 from rlboard.rundir.atomic import write_json
 
 DEFAULT_DATA = Path("rlboard-data")
@@ -90,6 +91,10 @@ class DataFolder:
     def token(self) -> Path:
         return self.path / "token"
 
+    def create(self) -> None:
+        """A new one is its owner's alone. One that is there keeps its permissions."""
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+
     def holds(self, folder: Path | str) -> bool:
         """Whether a run's folder is the service's to change. Any other is read-only."""
         return Path(folder).parent == self.runs
@@ -100,7 +105,9 @@ class DataFolder:
 
     def stage_run(self, run_id: str, config: Mapping[str, Any]) -> None:
         folder = self.hidden(run_id)
-        folder.mkdir(parents=True)
+        self.create()
+        # The configuration keeps the credentials that the run's environment needs.
+        folder.mkdir(0o700 if credentials_in(dict(config)) else 0o777, parents=True)
         write_json(folder / CONFIG, config)
         (folder / METRICS).touch()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from rlboard.credentials import hide_credentials
 from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.atomic import look_again, sync, write_json
 from rlboard.rundir.layout import DataFolder, slug
@@ -79,7 +80,7 @@ def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
         raise WrongState(f"the file of sweep {sweep_id} is damaged: {error}") from error
     if record.format_version > FORMAT_VERSION:
         raise WrongState(f"sweep {sweep_id} has format version {record.format_version}; upgrade rlboard")
-    return msgspec.structs.replace(record, id=sweep_id)
+    return msgspec.structs.replace(record, id=sweep_id, spec=hide_credentials(record.spec))
 
 
 def write_sweep(data: DataFolder, record: SweepRecord) -> None:

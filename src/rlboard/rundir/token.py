@@ -16,7 +16,7 @@ def stored_token(data: DataFolder) -> str | None:
 def generate_token(data: DataFolder) -> str:
     # Hexadecimal, since one that began with a dash would be taken for an option.
     token = secrets.token_hex(24)
-    data.path.mkdir(parents=True, exist_ok=True)
+    data.create()
     with replacing(data.token) as aside:
         aside.touch(0o600)
         aside.write_text(f"{token}\n")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlboard.credentials import hide_credentials
 from rlboard.errors import InvalidInput
 from rlboard.search.space import Point, count_points, distinct_points, draw_point, from_unit, grid_points
 from rlboard.spec.changes import changeable
@@ -149,6 +150,9 @@ def _check_extremes(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
 
 def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Plan:
     """Every extreme that could be chosen is tried now, also with `check`, so that none is refused later."""
+    for field, dimension in spec.space.items():
+        if hide_credentials(dimension.choice, field) != dimension.choice:
+            raise InvalidInput(f"space.{field}", "is a credential, and runs are never told apart by one")
     name = spec.name or spec.base.name or f"{spec.method} of {spec.base.algorithm} on {spec.base.env}"
     if spec.method == "random":
         spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_requests import check_request as check_request
@@ -173,8 +174,13 @@ def reward_threshold(env: Any) -> float | None:
 
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Makes the environment once, to learn its spaces and that it can be made at all."""
+    credentials = credentials_in(dict(kwargs))
     try:
-        with warnings.catch_warnings(action="ignore"), watching_make() as making:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            hiding_in_output(credentials),
+            watching_make() as making,
+        ):
             instance = make_env(env, kwargs)
         with closing(instance):
             observations, actions = spaces_of(instance)
@@ -192,7 +198,9 @@ def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     except InvalidInput:
         raise
     except Exception as error:
-        cause = summarise(error).partition(" was raised from the environment creator")[0]
+        cause = hide_in_text(summarise(error), credentials).partition(
+            " was raised from the environment creator"
+        )[0]
         raise InvalidInput("env_kwargs" if kwargs else "env", f"{env} could not be made: {cause}") from error
 
 

@@ -11,11 +11,84 @@ import yaml
 from rlboard.errors import InvalidInput
 from rlboard.text import decode_text
 
+MAX_SPEC_BYTES = 1 << 20
+MAX_YAML_SPEC_BYTES = 256 << 10
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 5_000_000
+"""Of a document's texts and full names, such as `env_kwargs.map.size`."""
+_TOO_MANY = f"it has more than the limit of {MAX_VALUES:,} values, with each alias counted in full"
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+class _TooLarge(ValueError):
+    pass
+
+
+def _check_merges(root: yaml.Node) -> None:
+    """PyYAML copies the entries that `<<` merges, so that a few lines can ask for billions of them."""
+    entries: dict[yaml.Node, int] = {}
+    total = 0
+
+    def count(node: yaml.Node) -> int:
+        """The entries that merging this node would add."""
+        nonlocal total
+        if node not in entries:
+            entries[node] = 0
+            if isinstance(node, yaml.SequenceNode):
+                entries[node] = sum(map(count, node.value))
+            elif isinstance(node, yaml.MappingNode):
+                for key, value in node.value:
+                    count(key)
+                    merged = count(value)
+                    entries[node] += merged if key.tag == _MERGE else 1
+                total += entries[node]
+                if total > MAX_VALUES:
+                    raise _TooLarge(_TOO_MANY)
+        return entries[node]
+
+    count(root)
+
+
+def load_yaml(text: str, loader_class: type[yaml.SafeLoader] = yaml.SafeLoader) -> Any:
+    """Raises `ValueError`, which gives the place and does not quote the line: that may hold a credential."""
+    try:
+        loader = loader_class(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check_merges(root)
+        return loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise ValueError(", ".join(filter(None, (error.context, error.problem))) + place) from error
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from error
+
+
+def _check_size(spec: Any) -> None:
+    """Stops at the limit, however much the aliases of a short file stand for."""
+    waiting: list[tuple[Any, int]] = [(spec, 0)]
+    values, characters = 1, 0
+    while waiting:
+        value, name_length = waiting.pop()
+        characters += name_length + (len(value) if isinstance(value, str | bytes) else 0)
+        if isinstance(value, dict):
+            values += len(value)
+            waiting += [(item, name_length + len(str(key))) for key, item in value.items()]
+        elif isinstance(value, list | tuple | set):
+            values += len(value)
+            waiting += [(item, name_length) for item in value]
+        if values > MAX_VALUES:
+            raise _TooLarge(_TOO_MANY)
+        if characters > MAX_CHARACTERS:
+            raise _TooLarge(f"its texts and full names pass the limit of {MAX_CHARACTERS:,} characters")
+
+
 _PARSERS: dict[str, Callable[[str], Any]] = {
     ".json": json.loads,
     ".toml": tomllib.loads,
-    ".yaml": yaml.safe_load,
-    ".yml": yaml.safe_load,
+    ".yaml": load_yaml,
+    ".yml": load_yaml,
 }
 
 
@@ -23,11 +96,19 @@ def read_spec(path: Path) -> dict[str, Any]:
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise InvalidInput(str(path), f"a spec's name should end in one of {', '.join(_PARSERS)}")
+    limit = MAX_YAML_SPEC_BYTES if parse is load_yaml else MAX_SPEC_BYTES
     try:
-        spec = parse(decode_text(path.read_bytes()))
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+        if len(data) > limit:
+            raise _TooLarge(f"it has more than the limit of {limit >> 10:,} kB")
+        spec = parse(decode_text(data))
+        _check_size(spec)
+    except _TooLarge as error:
+        raise InvalidInput(str(path), f"is too large: {error}") from error
     except OSError as error:
         raise InvalidInput(str(path), error.strerror or str(error)) from error
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
+    except (ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise InvalidInput(str(path), f"is not valid {path.suffix[1:].upper()}: {cause}") from error
     if not isinstance(spec, dict):

@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from rlboard.credentials import hide_credentials, hide_in_text
+
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # Variables that differ between the seeds of one configuration.
 _OF_ONE_RUN = re.compile(
@@ -116,7 +118,7 @@ class _Describer:
     def _variables(self, values: Mapping[Any, Any], used: frozenset[str] = frozenset()) -> dict[str, Any]:
         named = {self._key(key): value for key, value in values.items()}
         kept = [name for name in named if not _OF_ONE_RUN.fullmatch(name)]
-        return {name: self.describe(named[name], used) for name in kept}
+        return hide_credentials({name: self.describe(named[name], used) for name in kept})
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -167,7 +169,7 @@ def _callable(value: Any) -> Function | Instance:
         return Instance(name, attributes, value.__qualname__)
     if repr(value) == object.__repr__(value):
         return Instance(name, {key: item for key, item in attributes.items() if _is_simple(item)})
-    text = _ADDRESS.sub("", repr(value)).removesuffix("()")
+    text = hide_in_text(_ADDRESS.sub("", repr(value))).removesuffix("()")
     return Instance(name, attributes, text if len(text) <= _LONGEST_TEXT else f"{name} #{short_digest(text)}")
 
 

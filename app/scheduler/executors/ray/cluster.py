@@ -17,6 +17,7 @@ from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.executors.ray import node
 from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError, summarise
+from rlboard.rundir.layout import DataFolder
 
 NODE_ID = "ray.io/node-id"
 """The label by which a task is sent to a node, or kept from it."""
@@ -102,7 +103,7 @@ def connect(address: str | None) -> None:
 def check_nodes(call: Any, training: Training) -> None:
     nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
     data, faults = training.data.path, []
-    data.mkdir(parents=True, exist_ok=True)
+    DataFolder(data).create()
     with tempfile.TemporaryDirectory(prefix=".check-", dir=data) as scratch:
         # As any run's folder is, and not private.
         Path(scratch).chmod(data.stat().st_mode)

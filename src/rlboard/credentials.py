@@ -1,0 +1,201 @@
+"""What is a credential, and how it is kept out of all that rlboard shows, groups on or hands out.
+
+A setting is one by its name, as `api_key` is, or by the shape of its value, as a URL with a password is.
+To hide an ordinary setting would pool two configurations, so an ambiguous name such as `token` or `obs_key`
+also needs a value that looks the part.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import lru_cache
+from typing import Any, Literal, TextIO, TypeVar, cast
+
+T = TypeVar("T")
+
+HIDDEN = "[hidden]"
+SERVICE_VARIABLES = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
+"""rlboard's own credentials, which users' environments and algorithms are not given."""
+
+_Kind = Literal["password", "certain", "token", "key"]
+
+_SERVICES = (
+    "api|access|auth|bearer|oauth|refresh|session|license|hf|hub|huggingface|wandb|comet|neptune|mlflow|"
+    "openai|anthropic|aws|azure|github|gitlab|slack|telegram|discord|bot|rlboard"
+)
+# Each is matched against the end of a name whose words are joined by underscores.
+_KINDS: dict[_Kind, re.Pattern[str]] = {
+    "password": re.compile(r"(password|passwd|passphrase)s?$|(^|_)(db|smtp|ftp|user)_(pass|pwd)$"),
+    "certain": re.compile(
+        rf"(^|_)(({_SERVICES})_?(token|key|secret)s?|(secret|private|ssh|signing|encryption)_?keys?"
+        r"|access_key_id|(client|app|webhook)_?secret|credentials?|authorization|secrets)$"
+    ),
+    "token": re.compile(r"(^|_)(tokens?|secret|auth|cookie)$"),
+    "key": re.compile(r"(^|_)keys?$"),
+}
+_OF_A_TOKENIZER = re.compile(
+    r"(^|_)(eos|bos|pad|unk|sep|cls|mask|start|end|stop|special|action|image)_tokens?$"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+_ORDINARY_WORD = re.compile(r"[A-Za-z]{1,11}|[<\[].*[>\]]|.{,5}")
+_RANDOM_RUN = re.compile(r"(?=[A-Za-z]{,40}\d)(?=\d{,40}[A-Za-z])[A-Za-z0-9]{20}")
+_LONGEST_NAME = 80
+_SHORTEST_SEARCHED = 4
+
+_SHAPES = re.compile(
+    # The user and password of a URL.
+    r"(?<=://)[^\s/:@]{0,200}:(?!\d+/)[^\s]{1,500}?(?=@[^\s@/]*(?:[/\s]|$))"
+    r"|(?<=https://)[\w-]{20,200}(?=@)"
+    r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=discord\.com/api/webhooks/)[\w/-]+"
+    r"|(?<=\bBearer )[\w.~+/=-]{12,}"
+    # Keys whose issuers give them a prefix, and JSON web tokens.
+    r"|(?<![\w-])(?:sk-[\w-]{20,}|hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}"
+    r"|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}|wandb_v1_\w{30,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"
+    r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
+)
+_HINT = re.compile("pass|pwd|token|key|secret|credential|auth|cookie", re.IGNORECASE)
+# As in a command line, a query, a connection string, or the text of a dictionary.
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])(?=(?:--(?P<option>[\w.-]{1,80}+) +(?!-)"""
+    r"""|(?P<name>[\w.-]{1,80}+)(?:=|["']: ?|: (?=["'])))"""
+    r"""(?:"(?P<double>[^"\n]{1,4000})"|'(?P<single>[^'\n]{1,4000})'|(?P<bare>[^\s"'&;,(){}]{1,4000})))"""
+)
+
+
+@lru_cache(maxsize=4096)
+def _kind_of(name: str) -> _Kind | None:
+    words = _WORD_BREAK.sub("_", name).lower().strip("_")
+    if _OF_A_TOKENIZER.search(words):
+        return None
+    return next((kind for kind, pattern in _KINDS.items() if pattern.search(words)), None)
+
+
+def names_a_credential(name: str) -> bool:
+    """Whether the name alone is enough."""
+    return _kind_of(name[-_LONGEST_NAME:]) in ("password", "certain")
+
+
+def is_credential(name: str, value: Any) -> bool:
+    """Whether the whole value is one, by its name."""
+    kind = _kind_of(name[-_LONGEST_NAME:])
+    if not isinstance(value, str):
+        return kind == "password" and type(value) is int
+    if kind is None or value in ("", "None", "null", "True", "False", "true", "false"):
+        return False
+    if kind == "token":
+        return not _ORDINARY_WORD.fullmatch(value)
+    return kind != "key" or bool(_RANDOM_RUN.search(value))
+
+
+def _spans(text: str) -> list[tuple[int, int]]:
+    spans = [found.span() for found in _SHAPES.finditer(text)]
+    if _HINT.search(text):
+        for found in _ASSIGNMENT.finditer(text):
+            group = next(each for each in ("double", "single", "bare") if found[each])
+            if is_credential(found["option"] or found["name"], found[group]):
+                spans.append(found.span(group))
+    return sorted(spans)
+
+
+def hide_in_text(text: str, known: frozenset[str] = frozenset()) -> str:
+    """Hides what has the shape of a credential or is assigned to the name of one, and the `known` values."""
+    for value in sorted(known, key=len, reverse=True):
+        text = text.replace(value, HIDDEN)
+    pieces, position = [], 0
+    for start, end in _spans(text):
+        if start >= position:
+            pieces += [text[position:start], HIDDEN]
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
+
+
+def _hide(value: Any, name: str, found: list[str]) -> Any:
+    if isinstance(value, dict):
+        # All in a section such as `credentials` is one. W&B puts each setting under `value`.
+        is_section = names_a_credential(name)
+        return {
+            key: _hide(item, name if is_section or key == "value" else str(key), found)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        # In a list of arguments, a value follows its option.
+        return [
+            _hide(item, before if isinstance(before, str) and before.startswith("--") else name, found)
+            for before, item in zip([None, *value], value, strict=False)
+        ]
+    if is_credential(name, value):
+        found.append(str(value))
+        return HIDDEN
+    if isinstance(value, str) and (spans := _spans(value)):
+        found += [value[start:end] for start, end in spans]
+        # A URL's password may be printed without its user.
+        found += [value[start:end].partition(":")[2] for start, end in spans if value[:start].endswith("://")]
+        return hide_in_text(value)
+    return value
+
+
+def hide_credentials(settings: T, name: str = "") -> T:
+    """A copy of plain JSON values, with `HIDDEN` in place of each credential."""
+    return cast(T, _hide(settings, name, []))
+
+
+def credentials_in(settings: Any) -> frozenset[str]:
+    """Their values, for `hide_in_text`. The shortest are left out, since any text has them by chance."""
+    found: list[str] = []
+    _hide(settings, "", found)
+    return frozenset(value for value in found if len(value) >= _SHORTEST_SEARCHED and value != HIDDEN)
+
+
+def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out the settings that are credentials, or have been hidden as such."""
+
+    def drop(values: dict[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in values.items() if value != HIDDEN}
+        return {key: drop(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+    return drop(hide_credentials(dict(settings)))
+
+
+def holding_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries that are credentials, or have one somewhere inside, as they are."""
+    return {key: value for key, value in settings.items() if hide_credentials(value, key) != value}
+
+
+def hidden_fields(value: Any, field: str = "") -> Iterator[str]:
+    """The dotted names of the values that have been hidden, in whole or in part."""
+    if isinstance(value, str) and HIDDEN in value:
+        yield field
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from hidden_fields(item, f"{field}.{key}" if field else str(key))
+
+
+def forget_service_variables() -> None:
+    for name in SERVICE_VARIABLES:
+        os.environ.pop(name, None)
+
+
+class _HidingStream:
+    def __init__(self, stream: TextIO, known: frozenset[str]) -> None:
+        self._stream, self._known = stream, known
+
+    def write(self, text: str) -> int:
+        self._stream.write(hide_in_text(text, self._known))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def hiding_in_output(known: frozenset[str]) -> Iterator[None]:
+    """Keeps these values out of what Python code prints in the block."""
+    if not known:
+        yield
+        return
+    stdout, stderr = (cast(TextIO, _HidingStream(each, known)) for each in (sys.stdout, sys.stderr))
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        yield
