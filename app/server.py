@@ -27,10 +27,12 @@ from rlboard.app.web.access import Access, Role, is_loopback
 from rlboard.app.web.application import create_app
 from rlboard.app.web.context import Context
 from rlboard.app.web.events import EventHub
+from rlboard.app.web.peers import Peers
+from rlboard.app.web.sessions import Sessions
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.token import generate_token, stored_token
+from rlboard.rundir.token import generate_token, new_token, stored_token
 
 _HOUSEKEEPING_SECONDS = 30.0
 _EDITS_SECONDS = 1.0
@@ -103,19 +105,35 @@ def _take_token(name: str) -> str | None:
     return token
 
 
+def _own_token(data: DataFolder, is_needed: bool) -> str:
+    """`is_needed` if the server's own user must give it too. It is printed only then."""
+    try:
+        token, where = stored_token(data) or generate_token(data), f"kept in {data.token}"
+    except OSError as error:
+        token, where = new_token(), f"until a restart, since {data.token} cannot be written: {error.strerror}"
+    if is_needed:
+        log.info("the token is %s (%s)", token, where)
+    else:
+        log.info("other users of this machine need a token (%s)", where)
+    return token
+
+
 def _access(settings: Settings, listener: socket.socket) -> Access:
     full, read = _take_token("RLBOARD_TOKEN"), _take_token("RLBOARD_READ_TOKEN")
-    tokens: dict[Role, str] = {}
-    if full is not None or read or not is_loopback(listener.getsockname()[0]):
-        tokens["full"] = full or stored_token(settings.data) or generate_token(settings.data)
-        if not full:
-            log.info("the token is %s (kept in %s)", tokens["full"], settings.data.token)
+    host = listener.getsockname()[0]
+    peers = Peers(host) if full is None and not read and is_loopback(host) else None
+    if peers and not peers.can_tell:
+        log.warning("this system does not say which user a connection is from, so all need the token")
+        peers = None
+    tokens: dict[Role, str] = {"full": full or _own_token(settings.data, is_needed=peers is None)}
     if read == tokens.get("full") and read:
         raise InvalidInput("RLBOARD_READ_TOKEN", "is the same as the token with full access")
     if read:
         tokens["read"] = read
     return Access(
         tokens,
+        peers,
+        Sessions(settings.data.logouts),
         [host.lower().strip("[]") for host in settings.hosts],
         settings.host.lower(),
         str(settings.data.path),
@@ -193,6 +211,8 @@ def open_server(settings: Settings) -> Iterator[HttpServer]:
             root_path=settings.root_path,
             log_level="warning",
             lifespan="off",
+            # The gate reads them, once it has seen who really calls.
+            proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
         slots = (

@@ -14,8 +14,8 @@ _MAX_DEPTH = 12
 _SHORT_TEXT = 100
 _LEFT_OUT = re.compile(r"\.\.\. \([0-9a-f]{12}\)")
 PAST_LIMITS = (
-    f"some settings are shown only as a digest, past the limits of {_MAX_DEPTH} levels, {MAX_VALUES:,} values "
-    f"and {MAX_CHARACTERS:,} characters of texts and full names"
+    f"some settings are shown only as a digest, past the limits of {_MAX_DEPTH} levels, "
+    f"{MAX_VALUES:,} values and {MAX_CHARACTERS:,} characters of texts and full names"
 )
 MAX_LITERAL_LENGTH = 8000
 _WORDS = {"True": True, "False": False, "None": None}

@@ -7,9 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rlboard.app.web.peers import Peers
+from rlboard.app.web.sessions import Sessions, session_in
+
 Role = Literal["full", "read"]
 ROLE = "rlboard.role"
 """The key under which a request's scope holds its role, once it has been let in."""
+SESSION = "rlboard.session"
+"""Likewise for the id of the login whose cookie let it in."""
 
 
 def _same(given: str, known: str) -> bool:
@@ -27,6 +32,9 @@ def is_loopback(host: str) -> bool:
 class Access:
     tokens: dict[Role, str] = field(default_factory=dict, repr=False)
     """With none, there is no login."""
+    peers: Peers | None = None
+    """If it is given, the server's own user and root need no token."""
+    sessions: Sessions = field(default_factory=Sessions)
     hosts: Sequence[str] = ()
     """Names besides loopback's under which the pages are served."""
     name: str = "localhost"
@@ -38,16 +46,21 @@ class Access:
     def cookie(self) -> str:
         return "rlboard-" + hashlib.sha256(self.realm.encode(errors="replace")).hexdigest()[:8]
 
-    def session(self, role: Role) -> str:
-        """What the cookie holds. It does not give the token away, and lapses when the token changes."""
-        return hmac.new(self.tokens[role].encode(), b"rlboard login", "sha256").hexdigest()
+    @property
+    def asks_everybody(self) -> bool:
+        """Whether every caller needs a token."""
+        return bool(self.tokens) and self.peers is None
 
     def role_of_token(self, token: str) -> Role | None:
         return next((role for role, known in self.tokens.items() if _same(token, known)), None)
 
-    def role_of_session(self, session: str) -> Role | None:
-        return next((role for role in self.tokens if _same(session, self.session(role))), None)
+    def login_of(self, cookie: str) -> tuple[Role, str] | None:
+        """The role and the session's id, unless the cookie is wrong, has expired or has logged out."""
+        for role, token in self.tokens.items():
+            if (session := session_in(cookie, token)) and self.sessions.is_open(session):
+                return role, session
+        return None
 
     def serves(self, host: str) -> bool:
-        """A site can point its own name at 127.0.0.1. That gains it nothing where there is a login."""
-        return bool(self.tokens) or is_loopback(host) or host in (*self.hosts, self.name)
+        """A site can point its own name at 127.0.0.1. That gains it nothing where all must log in."""
+        return self.asks_everybody or is_loopback(host) or host in (*self.hosts, self.name)

@@ -25,6 +25,7 @@ from rlboard.app.web.api import (
     sweeps,
     weights,
 )
+from rlboard.app.web.conditional import EntityTags, Head, Preconditions
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
 from rlboard.app.web.gate import Gate
@@ -78,7 +79,10 @@ def create_app(context: Context, access: Access | None = None, most_streams: int
     app.state.context, app.state.access = context, access or Access()
     # A request passes these from the last to the first.
     app.add_middleware(BodyLimit)
+    app.add_middleware(EntityTags)
+    app.add_middleware(Preconditions)
     app.add_middleware(streams)
+    app.add_middleware(Head)
     app.add_middleware(Gate, app.state.access)
     app.add_middleware(Counting, monitor)
     handle_failures(app)

@@ -17,7 +17,8 @@ QUERIES_WAITING = 8
 MAX_BODY_BYTES = 1 << 20
 TOO_LARGE = f"body: is larger than the limit of {MAX_BODY_BYTES >> 20} MB"
 RETRY_LATER = {"Retry-After": "5"}
-_STREAMS = ("/api/v1/events", "/live")
+STREAMS = ("/api/v1/events", "/live")
+END_OF_BODY = {"type": "http.response.body", "body": b""}
 
 
 def route_path(scope: Scope) -> str:
@@ -41,7 +42,7 @@ class StreamLimit:
 
     def __call__(self, app: ASGIApp) -> ASGIApp:
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-            if scope["type"] != "http" or route_path(scope) not in _STREAMS:
+            if scope["type"] != "http" or route_path(scope) not in STREAMS:
                 await app(scope, receive, send)
             elif self.open >= self._most:
                 detail = f"streams: {self._most:,} are open, which is the limit (RLBOARD_MAX_STREAMS)"

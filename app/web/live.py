@@ -8,7 +8,7 @@ import msgspec
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
-from rlboard.app.web.access import ROLE
+from rlboard.app.web.access import ROLE, SESSION
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.feeds import Source
 from rlboard.errors import InvalidInput
@@ -26,8 +26,8 @@ def _source(request: Request, url: str) -> Source:
     path, _, query = url.partition("?")
     app, root = request.app, request.scope.get("root_path", "")
     # As the subscriber's own request for that URL would look.
-    inherited = ("type", "asgi", "http_version", "method", "scheme", "server", "client", "root_path", ROLE)
-    scope = {key: request.scope[key] for key in inherited if key in request.scope} | {
+    inherited = ("type", "asgi", "http_version", "method", "scheme", "server", "client", "root_path")
+    scope = {key: request.scope[key] for key in (*inherited, ROLE, SESSION) if key in request.scope} | {
         "path": root + path,
         "query_string": query.encode(),
         "headers": [(b"accept", b"text/html"), (b"host", request.headers.get("host", "").encode("latin-1"))],
@@ -56,7 +56,7 @@ async def live(
 ) -> StreamingResponse:
     if refused := [each for each in url if not _WATCHABLE.fullmatch(each)]:
         raise InvalidInput("url", f"{quote(refused[0])} cannot be watched")
-    viewer = str(request.base_url), request.scope[ROLE]
+    viewer = str(request.base_url), request.scope[ROLE], SESSION in request.scope
     sources: dict[Hashable, Source] = {(viewer, each): _source(request, each) for each in url}
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return StreamingResponse(context.feeds.stream(sources), headers=headers, media_type="text/event-stream")

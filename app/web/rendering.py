@@ -15,7 +15,7 @@ import rlboard
 from rlboard.app.analytics.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.analytics.scores import SCORE_MEANINGS
 from rlboard.app.analytics.wording import ABSENT, number
-from rlboard.app.web.access import ROLE
+from rlboard.app.web.access import ROLE, SESSION
 from rlboard.app.web.pages.drawing import scale_of_board
 from rlboard.rundir.disk import is_full
 
@@ -90,7 +90,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
             origin=str(request.base_url).rstrip("/"),
             here=partial(_here, request),
             role=request.scope.get(ROLE),
-            has_login=bool(state.access.tokens),
+            has_login=state.access.asks_everybody or SESSION in request.scope,
             disk_is_full=ROLE in request.scope and is_full(state.context.workspace.data.path),
             **values,
         )

@@ -7,14 +7,14 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from rlboard.app.web.access import Access
+from rlboard.app.web.access import SESSION, Access
 from rlboard.app.web.guards import client_of
 from rlboard.app.web.rendering import render
+from rlboard.app.web.sessions import LIFETIME_SECONDS, new_cookie
 
 router = APIRouter()
 log = logging.getLogger("rlboard")
 
-_DAYS = 30
 _ON_THIS_SERVER = re.compile(r"/(?![/\\])[!-~]*")
 
 
@@ -43,8 +43,8 @@ async def log_in(request: Request) -> Response:
     response = RedirectResponse(_root(request) + then, 303)
     response.set_cookie(
         access.cookie,
-        access.session(role),
-        max_age=_DAYS * 86_400,
+        new_cookie(access.tokens[role]),
+        max_age=LIFETIME_SECONDS,
         path=_root(request) or "/",
         secure=request.scope["scheme"] == "https",
         httponly=True,
@@ -55,6 +55,8 @@ async def log_in(request: Request) -> Response:
 
 @router.post("/logout")
 def log_out(request: Request) -> Response:
+    if session := request.scope.get(SESSION):
+        request.app.state.access.sessions.end(session)
     response = RedirectResponse(f"{_root(request)}/", 303)
     response.delete_cookie(request.app.state.access.cookie, _root(request) or "/")
     return response

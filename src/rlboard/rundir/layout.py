@@ -91,6 +91,10 @@ class DataFolder:
     def token(self) -> Path:
         return self.path / "token"
 
+    @property
+    def logouts(self) -> Path:
+        return self.path / "logouts"
+
     def create(self) -> None:
         """A new one is its owner's alone. One that is there keeps its permissions."""
         self.path.mkdir(0o700, parents=True, exist_ok=True)

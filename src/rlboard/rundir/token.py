@@ -13,9 +13,13 @@ def stored_token(data: DataFolder) -> str | None:
     return None
 
 
-def generate_token(data: DataFolder) -> str:
+def new_token() -> str:
     # Hexadecimal, since one that began with a dash would be taken for an option.
-    token = secrets.token_hex(24)
+    return secrets.token_hex(24)
+
+
+def generate_token(data: DataFolder) -> str:
+    token = new_token()
     data.create()
     with replacing(data.token) as aside:
         aside.touch(0o600)

@@ -10,6 +10,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import rlboard
+from rlboard.credentials import HIDDEN, hidden_fields
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import (
     AlgorithmEntry,
@@ -128,6 +129,12 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
 
 
+def _check_nothing_hidden(spec: RunSpec) -> None:
+    """As in a spec that was copied from a run's page."""
+    if field := next(hidden_fields(spec.model_dump(include={"params", "env_kwargs", "evaluation"})), None):
+        raise InvalidInput(field, f"is a credential, which is shown as {HIDDEN}; give its value again")
+
+
 def _device(spec: RunSpec) -> str:
     """To ask for a part of a GPU is to ask to train on it."""
     for name in ("gpus", "gpu_memory_mb"):
@@ -145,6 +152,7 @@ def current_code(algorithm: str, facts: EnvFacts) -> Code:
 
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
+    _check_nothing_hidden(spec)
     algorithm = find_algorithm(spec.algorithm)
     if "model" not in spec.model_fields_set:
         spec = spec.model_copy(update={"model": default_model(spec.env, spec.env_kwargs)})

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from rlboard.credentials import HIDDEN, hidden_fields
 from rlboard.errors import InvalidInput
 from rlboard.spec.resources import Needs, Resources
 from rlboard.spec.validation import WHOLE, Checked, Whole
@@ -111,14 +110,6 @@ class RunSpec(Checked):
         if re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", device):
             return device
         raise ValueError("should be auto, cpu, cuda or cuda:N")
-
-    @model_validator(mode="after")
-    def _nothing_hidden(self) -> Self:
-        held_out = {"test_env_kwargs": self.evaluation.test_env_kwargs}
-        settings = {"params": self.params, "env_kwargs": self.env_kwargs, "evaluation": held_out}
-        if field := next(hidden_fields(settings), None):
-            raise InvalidInput(field, f"is a credential, which is shown as {HIDDEN}; give its value again")
-        return self
 
     @model_validator(mode="after")
     def _one_way_to_seed(self) -> Self:
