@@ -21,7 +21,7 @@ import rlboard
 from rlboard.spec.params import PpoParams
 
 class KeyedParams(PpoParams):
-    hf_token: str
+    hf_token: str = ""
 
 ENTRY = rlboard.AlgorithmEntry("Keyed", "keyed_learner:KeyedPpo", KeyedParams, ("discrete",))
 """
@@ -70,10 +70,22 @@ def test_a_credential_by_its_shape(value, shown):
 
 def test_ordinary_settings_are_left_alone():
     settings = {
-        "max_tokens": 512, "n_tokens": "1024", "tokenizer": "gpt2-medium", "eos_token": "<|endoftext|>",
-        "token": "X", "secret": "elephant", "obs_key": "robot0_eye_in_hand_image", "key": "reward",
-        "use_auth_token": True, "api_key": None, "hf_token": "", "n_pass": 2, "task": "risk-averse" * 4,
-        "url": "http://db:5432/a@b", "repo": "ssh://git@a.test/b", "commit": "0a1b" * 10,
+        "max_tokens": 512,
+        "n_tokens": "1024",
+        "tokenizer": "gpt2-medium",
+        "eos_token": "<|endoftext|>",
+        "token": "X",
+        "secret": "elephant",
+        "obs_key": "robot0_eye_in_hand_image",
+        "key": "reward",
+        "use_auth_token": True,
+        "api_key": None,
+        "hf_token": "",
+        "n_pass": 2,
+        "task": "risk-averse" * 4,
+        "url": "http://db:5432/a@b",
+        "repo": "ssh://git@a.test/b",
+        "commit": "0a1b" * 10,
     }
     assert hide_credentials(settings) == settings
     traceback = "KeyError: 'reward'\n    client = connect(api_key, key=name)\n"
@@ -102,7 +114,9 @@ def leaks_in_answers(server):
             f"/api/v1/runs/{run['id']}{end}" for end in ("", "/logs", "/metrics", "/checkpoints/latest")
         ]
     answers = {path: server.api.get(server.url + path).content for path in paths}
-    for (table,) in server.client.sql("SELECT table_name FROM information_schema.tables")["rows"]:
+    for (table,) in server.client.sql(
+        "SELECT table_name FROM information_schema.tables WHERE table_schema = 'main'"
+    )["rows"]:
         answers[table] = json.dumps(server.client.sql(f"SELECT * FROM {table}")).encode()
     return [path for path, answer in answers.items() if PLANTED.search(answer)]
 
@@ -201,7 +215,7 @@ def test_a_submitted_run_gets_its_keys_and_only_its_configuration_has_them(tmp_p
             assert stat.S_IMODE(Path(first["path"]).stat().st_mode) == 0o700
 
             sweep = {"method": "grid", "base": spec(3), "space": {"gamma": {"choice": [0.5]}}}
-            confirmed = server.api.post("/runs/confirm", json={"env": "Keyed-v0", "top": 1, "seeds": 1})
+            confirmed = server.api.post("/confirm", json={"env": "Keyed-v0", "top": 1, "seeds": 1})
             assert confirmed.status_code == server.api.post("/sweeps", json=sweep).status_code == 201
             client.extend(first, 100)
             wait_until(lambda: not client.runs(state="queued") and not client.runs(state="running"))

@@ -12,6 +12,7 @@ from rlboard.app.analytics.runs import Run
 from rlboard.app.db import jobs
 from rlboard.app.db.jobs import Job
 from rlboard.app.services.workspace import Workspace
+from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import look_again
 from rlboard.rundir.code_copies import keep_copies, missing_copies
@@ -211,8 +212,9 @@ class ControlService:
             raise WrongState(f"state: the run's {CONFIG} is damaged or gone") from error
 
     def _config(self, order: _Order, **changes: Any) -> RunConfig:
-        now = {"params": order.run.params, "steps": order.run.steps}
-        return self._read_config(order.folder).model_copy(update=now | changes)
+        config = self._read_config(order.folder)
+        now = {"params": order.run.params | holding_credentials(config.params), "steps": order.run.steps}
+        return config.model_copy(update=now | changes)
 
     def _facts(self, run_id: str) -> Any:
         """Asked for before the queue is locked, since making an environment can be slow."""

@@ -40,13 +40,13 @@ _OF_A_TOKENIZER = re.compile(
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 _ORDINARY_WORD = re.compile(r"[A-Za-z]{1,11}|[<\[].*[>\]]|.{,5}")
-_RANDOM_RUN = re.compile(r"(?=[A-Za-z]{,40}\d)(?=\d{,40}[A-Za-z])[A-Za-z0-9]{20}")
+_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20,}")
 _LONGEST_NAME = 80
 _SHORTEST_SEARCHED = 4
 
 _SHAPES = re.compile(
     # The user and password of a URL.
-    r"(?<=://)[^\s/:@]{0,200}:(?!\d+/)[^\s]{1,500}?(?=@[^\s@/]*(?:[/\s]|$))"
+    r"(?<=://)[^\s/:@]{0,200}:(?!\d+/)[^\s,]{1,500}(?=@)"
     r"|(?<=https://)[\w-]{20,200}(?=@)"
     r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=discord\.com/api/webhooks/)[\w/-]+"
     r"|(?<=\bBearer )[\w.~+/=-]{12,}"
@@ -56,13 +56,17 @@ _SHAPES = re.compile(
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
 )
-_HINT = re.compile("pass|pwd|token|key|secret|credential|auth|cookie", re.IGNORECASE)
+_SHAPE_HINTS = (
+    *("://", "bearer ", "sk-", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox"),
+    *("wandb_v1_", "akia", "asia", "aiza", "eyj", "-----begin"),
+)
+_NAME_HINTS = ("pass", "pwd", "token", "key", "secret", "credential", "auth", "cookie")
 # As in a command line, a query, a connection string, or the text of a dictionary.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])(?=(?:--(?P<option>[\w.-]{1,80}+) +(?!-)"""
-    r"""|(?P<name>[\w.-]{1,80}+)(?:=|["']: ?|: (?=["'])))"""
-    r"""(?:"(?P<double>[^"\n]{1,4000})"|'(?P<single>[^'\n]{1,4000})'|(?P<bare>[^\s"'&;,(){}]{1,4000})))"""
+    r"""(?<![\w.-])(?:--(?P<option>[\w.-]{1,80}+) +(?!-)|(?P<name>[\w.-]{1,80}+)(?:=|["']: ?|: (?=["'])))"""
 )
+_VALUE = re.compile(r""""([^"\n]+)|'([^'\n]+)|([^\s"'&;,(){}]+)""")
+_JUDGED_CHARACTERS = 200
 
 
 @lru_cache(maxsize=4096)
@@ -87,16 +91,29 @@ def is_credential(name: str, value: Any) -> bool:
         return False
     if kind == "token":
         return not _ORDINARY_WORD.fullmatch(value)
-    return kind != "key" or bool(_RANDOM_RUN.search(value))
+    return kind != "key" or any(not (run.isalpha() or run.isdigit()) for run in _RANDOM_RUN.findall(value))
+
+
+def _has_any(text: str, hints: tuple[str, ...]) -> bool:
+    return any(map(text.__contains__, hints))
+
+
+def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
+    position = 0
+    while found := _ASSIGNMENT.search(text, position):
+        name, position = found["option"] or found["name"], found.end()
+        start = _kind_of(name) and _VALUE.match(text, position, position + _JUDGED_CHARACTERS)
+        if start and is_credential(name, start[0].lstrip("\"'")) and (value := _VALUE.match(text, position)):
+            yield value.span(value.lastindex or 0)
+            position = value.end()
 
 
 def _spans(text: str) -> list[tuple[int, int]]:
-    spans = [found.span() for found in _SHAPES.finditer(text)]
-    if _HINT.search(text):
-        for found in _ASSIGNMENT.finditer(text):
-            group = next(each for each in ("double", "single", "bare") if found[each])
-            if is_credential(found["option"] or found["name"], found[group]):
-                spans.append(found.span(group))
+    lower = text.lower()
+    # Most texts have no hint, and looking for one is many times quicker than the patterns.
+    spans = [found.span() for found in _SHAPES.finditer(text)] if _has_any(lower, _SHAPE_HINTS) else []
+    if _has_any(lower, _NAME_HINTS):
+        spans += _assigned_spans(text)
     return sorted(spans)
 
 

@@ -29,6 +29,8 @@ from rlboard.app.readers.protocol import Batch, Reading
 from rlboard.naming.names import is_return
 
 MAX_DEPTH = 32
+MAX_SECTION_NAME = 1000
+"""Characters, which are repeated in the name of each key under it."""
 _MOST_FAST_KEYS = 200
 _MOST_LAYOUTS = 256
 _NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE)
@@ -60,7 +62,7 @@ def _cell(value: str | bool) -> float | str:
 
 def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float | str]:
     """The numbers and texts of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
-    if depth > MAX_DEPTH:
+    if depth > MAX_DEPTH or len(prefix) > MAX_SECTION_NAME + 1:
         raise RecursionError
     cells: dict[str, float | str] = {}
     for key, value in row.items():
@@ -170,7 +172,8 @@ class JsonRows:
             try:
                 yield number, flatten(row)
             except RecursionError:
-                problems.append((number, f"is nested more than {MAX_DEPTH} deep, and was skipped"))
+                limits = f"{MAX_DEPTH} deep, or under a name of over {MAX_SECTION_NAME:,} characters"
+                problems.append((number, f"is nested more than {limits}, and was skipped"))
 
     def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _Layout | None) -> None:
         numeric = dict(known.numeric) if known else {}
