@@ -36,6 +36,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
     if not isinstance(head, Mlp):
         raise RlboardError(f"{config.algorithm}'s acting network should be made by task.network(params)")
     return Card(
+        format_version=weights.FORMAT_VERSION if coder.rescaled else weights.UNSCALED_FORMAT_VERSION,
         **config.model_dump(include={"env", "algorithm", "model", "seed"}),
         env_kwargs=without_credentials(config.env_kwargs),
         **coder.describe(),
@@ -46,6 +47,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
         acting_network=algorithm.acting_network,
         outputs=head.linears[-1].out_features,
         squashed=getattr(algorithm, "squashed", False),
+        rescaled=coder.rescaled,
     )
 
 

@@ -1,6 +1,5 @@
 """From a spec to one complete configuration for each seed."""
 
-import math
 import platform
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 import rlboard
 from rlboard.credentials import HIDDEN, hidden_fields
 from rlboard.errors import InvalidInput
+from rlboard.spec.action_bounds import is_unbounded, rescaling_matters, suits_standard_normal
 from rlboard.spec.algorithms import (
     AlgorithmEntry,
     all_algorithms,
@@ -25,10 +25,10 @@ from rlboard.spec.environments import EnvFacts, check_request, inspect_env
 from rlboard.spec.frames import why_no_image
 from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.models import Layers, mlp_shorthand
-from rlboard.spec.params import Params
+from rlboard.spec.params import OnPolicyParams, Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
-from rlboard.spec.spaces import flat_size
+from rlboard.spec.spaces import SpaceDescription, flat_size
 from rlboard.spec.validation import unknown
 from rlboard.usercode.fingerprint import with_plugin
 from rlboard.usercode.packages import package_versions
@@ -37,7 +37,13 @@ from rlboard.usercode.record import Code
 DEFAULT_STEPS = 100_000
 _IMAGE = ("shape", "dtype")
 
-Inspector = Callable[[str, Mapping[str, Any]], EnvFacts]
+Inspector = Callable[[str, Mapping[str, Any], float | None], EnvFacts]
+"""Takes the id, the `env_kwargs`, and the run's `resources.env_seconds`."""
+
+
+def _inspect_here(env: str, kwargs: Mapping[str, Any], seconds: float | None) -> EnvFacts:
+    """In this process, where nothing limits the time."""
+    return inspect_env(env, kwargs)
 
 
 def default_interval(steps: int) -> int:
@@ -71,7 +77,7 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         raise InvalidInput("model", f"impala needs images, {needs}, but {spec.env} has {shown}; use mlp")
     space = facts.action_space
     kind = space["type"]
-    unbounded = kind == "box" and not all(math.isfinite(float(each)) for each in space["low"] + space["high"])
+    unbounded = is_unbounded(space)
 
     def fits(entry: AlgorithmEntry) -> bool:
         return kind in entry.action_spaces and not (unbounded and entry.needs_bounds)
@@ -83,6 +89,22 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         raise InvalidInput(
             "algorithm", f"{spec.algorithm} does not fit the {actions} action space of {spec.env}; {advice}"
         )
+
+
+def _with_action_scaling(params: Params, env: str, actions: SpaceDescription) -> Params:
+    """Decides `rescale_actions`. It stays null where it changes nothing, and so splits no group."""
+    if not isinstance(params, OnPolicyParams):
+        return params
+    wanted = params.rescale_actions
+    if wanted and actions["type"] != "box":
+        raise InvalidInput("params.rescale_actions", f"needs continuous actions, which {env} lacks")
+    if not rescaling_matters(actions):
+        wanted = None
+    elif suits_standard_normal(actions):
+        wanted = wanted or None
+    elif wanted is None:
+        wanted = True
+    return params.model_copy(update={"rescale_actions": wanted})
 
 
 def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
@@ -117,7 +139,7 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         raise InvalidInput(field, "needs evaluation.test_episodes above 0")
     try:
         check_request(spec.env, kwargs)
-        other = inspect(spec.env, kwargs)
+        other = inspect(spec.env, kwargs, spec.resources.env_seconds)
     except InvalidInput as error:
         name, cause = error.problems[0]
         raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
@@ -145,12 +167,19 @@ def _device(spec: RunSpec) -> str:
     return spec.device
 
 
+def params_as_trained(algorithm: str, model: str, params: dict[str, Any]) -> dict[str, Any]:
+    """A stored run's, for repeating it. One that does not mention `rescale_actions` trained without it."""
+    if issubclass(find_algorithm(algorithm).params_for(model), OnPolicyParams):
+        return params | {"rescale_actions": bool(params.get("rescale_actions"))}
+    return params
+
+
 def current_code(algorithm: str, facts: EnvFacts) -> Code:
     """The code that a run would train on if it were submitted now."""
     return with_plugin(facts.code, plugin_modules(algorithm))
 
 
-def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
+def resolve(spec: RunSpec, inspect: Inspector = _inspect_here) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     _check_nothing_hidden(spec)
     algorithm = find_algorithm(spec.algorithm)
@@ -162,6 +191,7 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
     found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
     preset = found or Preset(DEFAULT_STEPS, {})
+    spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
     kind = algorithm.params_for(spec.model)
     given = spec.params if Layers.model_fields.keys() & kind.model_fields else mlp_shorthand(spec.params)
     # A preset's utd would otherwise overrule the user's gradient_steps.
@@ -171,11 +201,12 @@ def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     _check_augmentation(spec, kind)
     params = kind.parse(tuned | given, within="params")
     check_request(spec.env, spec.env_kwargs)
-    facts = inspect(spec.env, spec.env_kwargs)
+    facts = inspect(spec.env, spec.env_kwargs, spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     _check_wrappers(spec, facts)
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
+    params = _with_action_scaling(params, spec.env, facts.action_space)
 
     steps = spec.steps or preset.steps
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
