@@ -1,8 +1,10 @@
 """The stream that pages listen to. It is not part of the API; programs use `/api/v1/events`."""
 
+import asyncio
 import re
 from collections.abc import Hashable
 from typing import Annotated, Any
+from urllib.parse import parse_qs
 
 import msgspec
 from fastapi import APIRouter, Query, Request
@@ -22,6 +24,11 @@ _WATCHABLE = re.compile(
 _MOST_URLS = 64
 
 
+def _is_watchable(url: str) -> bool:
+    """A file to download is not: it may be of any size."""
+    return bool(_WATCHABLE.fullmatch(url)) and "csv" not in parse_qs(url.partition("?")[2]).get("format", ())
+
+
 def _source(request: Request, url: str) -> Source:
     path, _, query = url.partition("?")
     app, root = request.app, request.scope.get("root_path", "")
@@ -36,13 +43,14 @@ def _source(request: Request, url: str) -> Source:
     async def render() -> bytes:
         sent: list[Any] = []
 
-        async def receive() -> dict[str, Any]:
-            return {"type": "http.request"}
+        # A streamed answer listens for the client's leaving, so after the request nothing more may come.
+        received: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        received.put_nowait({"type": "http.request"})
 
         async def send(message: Any) -> None:
             sent.append(message)
 
-        await app(dict(scope), receive, send)
+        await app(dict(scope), received.get, send)
         status, body = sent[0]["status"], b"".join(message["body"] for message in sent[1:])
         content = msgspec.Raw(body) if path.startswith("/api/") else body.decode()
         return b"data: " + msgspec.json.encode({"url": url, "status": status, "body": content}) + b"\n\n"
@@ -54,7 +62,7 @@ def _source(request: Request, url: str) -> Source:
 async def live(
     request: Request, context: Scanned, url: Annotated[list[str], Query(max_length=_MOST_URLS)]
 ) -> StreamingResponse:
-    if refused := [each for each in url if not _WATCHABLE.fullmatch(each)]:
+    if refused := [each for each in url if not _is_watchable(each)]:
         raise InvalidInput("url", f"{quote(refused[0])} cannot be watched")
     viewer = str(request.base_url), request.scope[ROLE]
     sources: dict[Hashable, Source] = {(viewer, each): _source(request, each) for each in url}
