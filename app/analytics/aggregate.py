@@ -200,13 +200,16 @@ def _estimate(
     thresholds = np.unique(np.linspace(min(0.0, everything.min()), everything.max(), _THRESHOLDS))
     pairs = list(combinations(range(len(samples[:_ROWS_COMPARED])), 2))
 
-    def measure(weights: list[ByEnv]) -> list[Array]:
+    iqms = [bootstrap.interquartile_mean(scores, whole_runs) for scores in samples]
+    profiles = [bootstrap.shares_above(scores, thresholds) for scores in samples]
+    chances = {(a, b): bootstrap.probability_of_improvement(samples[a], samples[b]) for a, b in pairs}
+
+    def measure(weights: list[Array]) -> list[Array]:
         """Each entrant's IQM, then each one's profile, then each pair's probability."""
-        both = list(zip(samples, weights, strict=True))
         return [
-            *(bootstrap.interquartile_mean(*each, whole_runs) for each in both),
-            *(bootstrap.shares_above(*each, thresholds) for each in both),
-            *(bootstrap.probability_of_improvement(*both[a], *both[b]) for a, b in pairs),
+            *(iqm(own) for iqm, own in zip(iqms, weights, strict=True)),
+            *(profile(own) for profile, own in zip(profiles, weights, strict=True)),
+            *(chance(weights[a], weights[b]) for (a, b), chance in chances.items()),
         ]
 
     exact = [values[0] for values in measure([bootstrap.unit_weights(scores) for scores in samples])]
@@ -285,7 +288,7 @@ def aggregate(
     samples = _normalised(complete, boards, normalize, baselines or {})
     whole_runs = len(boards) == 1 or len({len(values) for each in samples for values in each.values()}) == 1
     iqms = [
-        bootstrap.interquartile_mean(each, bootstrap.unit_weights(each), whole_runs)[0] for each in samples
+        bootstrap.interquartile_mean(each, whole_runs)(bootstrap.unit_weights(each))[0] for each in samples
     ]
     order = sorted(range(len(complete)), key=lambda place: -_without_rounding_noise(iqms[place]))[:MOST_ROWS]
     rows: list[AggregateRow] = []

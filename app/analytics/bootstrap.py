@@ -1,11 +1,12 @@
 """Statistics over several environments (Agarwal et al. 2021), with a stratified bootstrap.
 
-A resample is held as weights: how many times each run was drawn. Scores are then sorted only once, and
-each statistic is a running sum. Weights of 1 give the statistic of the sample itself.
+A resample is held as weights: how many times each run was drawn. Each statistic is then a running sum, and
+weights of 1 give that of the sample itself. A row of weights has the runs of all environments side by side,
+so that the work on resamples has no loop over environments.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from rlboard.app.analytics.intervals import t_quantile
 
 Array = NDArray[np.float64]
 ByEnv = Mapping[str, Array]
+Statistic = Callable[[Array], Array]
+"""Gives a value for each row of weights. What does not depend on them was worked out beforehand."""
 
 RESAMPLES = 2000
 ENOUGH_SEEDS = 10
@@ -21,23 +24,30 @@ ENOUGH_SEEDS = 10
 _WEIGHTS_AT_ONCE = 1_000_000
 
 
-def unit_weights(scores: ByEnv) -> ByEnv:
-    return {env: np.ones((1, len(values))) for env, values in scores.items()}
+def _sizes(scores: ByEnv) -> NDArray[np.int64]:
+    return np.array([len(values) for values in scores.values()])
 
 
-def resample(samples: Sequence[ByEnv]) -> Iterator[list[ByEnv]]:
+def unit_weights(scores: ByEnv) -> Array:
+    return np.ones((1, _sizes(scores).sum()))
+
+
+def resample(samples: Sequence[ByEnv]) -> Iterator[list[Array]]:
     """Chunks of weights for each sample. Runs are drawn within each environment, from a fixed seed."""
     random = np.random.default_rng(0)
-    runs = sum(len(values) for scores in samples for values in scores.values())
-    chunk = max(1, _WEIGHTS_AT_ONCE // max(1, runs))
+    sizes = [_sizes(scores) for scores in samples]
+    # For each run: where its environment's runs start, and how many they are.
+    strata = [(np.repeat(each.cumsum() - each, each), np.repeat(each, each)) for each in sizes]
+    chunk = max(1, _WEIGHTS_AT_ONCE // max(1, sum(len(starts) for starts, _ in strata)))
 
-    def draw(size: int, count: int) -> Array:
-        drawn = random.integers(size, size=(count, size)) + size * np.arange(count)[:, np.newaxis]
-        return np.bincount(drawn.ravel(), minlength=count * size).reshape(count, size).astype(np.float64)
+    def draw(starts: NDArray[np.int64], size: NDArray[np.int64], count: int) -> Array:
+        runs = len(starts)
+        drawn = (random.random((count, runs)) * size).astype(np.int64)
+        drawn += starts + runs * np.arange(count)[:, np.newaxis]
+        return np.bincount(drawn.ravel(), minlength=count * runs).reshape(count, runs).astype(np.float64)
 
     for done in range(0, RESAMPLES, chunk):
-        count = min(chunk, RESAMPLES - done)
-        yield [{env: draw(len(values), count) for env, values in scores.items()} for scores in samples]
+        yield [draw(starts, size, min(chunk, RESAMPLES - done)) for starts, size in strata]
 
 
 def interval(estimate: Array, resampled: Sequence[Array], samples: Sequence[ByEnv]) -> Array | None:
@@ -58,38 +68,65 @@ def interval(estimate: Array, resampled: Sequence[Array], samples: Sequence[ByEn
     return np.array([estimate - half, estimate + half])
 
 
-def _running(values: Array, weights: Array) -> tuple[Array, Array]:
-    """The sorted values; and for each resample, how much weight lies before each, and in all."""
+def _running(weights: Array) -> Array:
+    """For each resample, how much weight lies before each run, and in all."""
+    before = np.zeros((len(weights), weights.shape[1] + 1))
+    np.cumsum(weights, axis=1, out=before[:, 1:])
+    return before
+
+
+def _pooled(scores: ByEnv) -> tuple[Array, Statistic]:
+    """The sorted scores, and what gives the running weights in that order.
+
+    Each environment weighs the same however many runs it has. The weights add up to the number of runs.
+    """
+    values, sizes = np.concatenate(list(scores.values())), _sizes(scores)
     order = np.argsort(values, kind="stable")
-    return values[order], np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    shares = np.repeat(len(values) / len(sizes) / sizes, sizes)[order]
+    return values[order], lambda weights: _running(weights.take(order, axis=1) * shares)
 
 
-def _pooled(scores: ByEnv, weights: ByEnv) -> tuple[Array, Array]:
-    """Each environment weighs the same however many runs it has. The weights add up to the number of runs."""
-    values = np.concatenate(list(scores.values()))
-    share = len(values) / len(scores)
-    return _running(values, np.hstack([weights[env] * (share / len(scores[env])) for env in scores]))
-
-
-def interquartile_mean(scores: ByEnv, weights: ByEnv, whole_runs: bool) -> Array:
+def interquartile_mean(scores: ByEnv, whole_runs: bool) -> Statistic:
     """The mean without the lowest and the highest quarter. `whole_runs` rounds those down."""
-    values, before = _pooled(scores, weights)
+    values, running = _pooled(scores)
     cut = len(values) // 4 if whole_runs else len(values) / 4
-    kept = np.diff(before.clip(cut, len(values) - cut), axis=1)
-    return np.asarray(kept @ values / kept.sum(axis=1))
+
+    def statistic(weights: Array) -> Array:
+        kept = np.diff(running(weights).clip(cut, len(values) - cut), axis=1)
+        return np.asarray(kept @ values / kept.sum(axis=1))
+
+    return statistic
 
 
-def shares_above(scores: ByEnv, weights: ByEnv, thresholds: Array) -> Array:
+def shares_above(scores: ByEnv, thresholds: Array) -> Statistic:
     """The performance profile."""
-    values, before = _pooled(scores, weights)
-    return np.asarray(1 - before[:, np.searchsorted(values, thresholds, "right")] / before[:, -1:])
+    values, running = _pooled(scores)
+    places = np.searchsorted(values, thresholds, "right")
+
+    def statistic(weights: Array) -> Array:
+        before = running(weights)
+        return np.asarray(1 - before[:, places] / before[:, -1:])
+
+    return statistic
 
 
-def probability_of_improvement(a: ByEnv, a_weights: ByEnv, b: ByEnv, b_weights: ByEnv) -> Array:
-    """P(a > b) + P(a = b) / 2, averaged over the environments that both have."""
-    chances = []
-    for env in (env for env in a if env in b):
-        values, before = _running(b[env], b_weights[env])
-        below, up_to = (before[:, np.searchsorted(values, a[env], side)] for side in ("left", "right"))
-        chances.append((a_weights[env] * (below + up_to) / 2).sum(axis=1) / (len(a[env]) * len(values)))
-    return np.asarray(np.mean(chances, axis=0))
+def probability_of_improvement(a: ByEnv, b: ByEnv) -> Callable[[Array, Array], Array]:
+    """P(a > b) + P(a = b) / 2, averaged over the environments, which both have in the same order."""
+    a_sizes, b_sizes = _sizes(a), _sizes(b)
+    starts = b_sizes.cumsum() - b_sizes
+    order = np.concatenate([start + np.argsort(b[env]) for env, start in zip(a, starts, strict=True)])
+    # For each run of a, the places in that order of b's first equal run and of its first higher one.
+    own_start = np.repeat(starts, a_sizes)
+    below, up_to = (
+        own_start + np.concatenate([np.searchsorted(np.sort(b[env]), a[env], side) for env in a])
+        for side in ("left", "right")
+    )
+
+    def statistic(a_weights: Array, b_weights: Array) -> Array:
+        before = _running(b_weights.take(order, axis=1))
+        # The weights of each environment add up to its number of runs, so those before it are constant.
+        beaten = (before.take(below, axis=1) + before.take(up_to, axis=1)) / 2 - own_start
+        wins = np.add.reduceat(a_weights * beaten, a_sizes.cumsum() - a_sizes, axis=1)
+        return np.asarray((wins / (a_sizes * b_sizes)).mean(axis=1))
+
+    return statistic

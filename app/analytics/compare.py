@@ -33,6 +33,8 @@ class Side:
     n: int
     failed: int
     training: int
+    queued: int
+    """Of those in `training`, the ones that wait for a slot."""
     cancelled: int
     cut_short: int
     steps: int
@@ -117,6 +119,7 @@ def _side(board: Board, standing: Standing, sample: Sample) -> Side:
         n=sample.n,
         failed=len(standing.failed),
         training=standing.endings["training"],
+        queued=standing.queued,
         cancelled=standing.endings["cancelled"],
         cut_short=standing.endings["cut_short"],
         steps=standing.lengths[0],
@@ -141,7 +144,7 @@ def _verdict(lead: Lead, ahead: Letter, behind: Letter) -> str:
 
 def _chance_of_improvement(a: Standing, b: Standing, sign: int) -> float:
     ours, theirs = ({"": sign * np.array(list(each.scores.values()))} for each in (a, b))
-    return float(probability_of_improvement(ours, unit_weights(ours), theirs, unit_weights(theirs))[0])
+    return float(probability_of_improvement(ours, theirs)(unit_weights(ours), unit_weights(theirs))[0])
 
 
 def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, scoring: Scoring) -> Comparison:

@@ -54,6 +54,8 @@ class Row:
     """Those of which `score` is the mean, in ascending order."""
     name: str
     training: int
+    queued: int
+    """Of those in `training`, the ones that wait for a slot."""
     cancelled: int
     cut_short: int
     has_weights: bool
@@ -130,6 +132,7 @@ def row_at(outcome: Outcome, place: int) -> Row:
         seed_scores=sorted(standing.scores.values()) if sample else [],
         name=run.name if board.by_run or not run.search else run.name.rpartition(", member ")[0] or run.name,
         training=standing.endings["training"],
+        queued=standing.queued,
         cancelled=standing.endings["cancelled"],
         cut_short=standing.endings["cut_short"],
         has_weights=bool(standing.weights),

@@ -60,6 +60,8 @@ class Standing:
     provisional: bool
     lacks_metric: bool
     endings: Counter[Ending]
+    queued: int
+    """Of the seeds whose ending is `training`, those that wait for a slot and are not in `scores`."""
     left_out: int
     """Seeds with returns that give no score here: they are short of the budget, or lack the metric."""
     repeats: int
@@ -259,6 +261,7 @@ def _stand(
         provisional=provisional,
         lacks_metric=lacks_metric,
         endings=Counter({ending: len(each) for ending, each in ended.items()}),
+        queued=sum(each.run.state == "queued" and each.run.id not in scores for each in ended["training"]),
         left_out=left_out,
         repeats=repeats,
         population=population,

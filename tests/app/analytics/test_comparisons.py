@@ -130,6 +130,12 @@ def test_an_unfair_aggregate_is_made_fair_or_is_refused(add, across):
         across(baselines={"A": (0, 1), "B": (5, 5)}, envs=["A", "B"])
 
 
+def runs_drawn(scores, weights):
+    """For each of two environments."""
+    counts = np.split(weights.astype(int), [len(scores["A"])])
+    return list(map(np.repeat, scores.values(), counts))
+
+
 @pytest.mark.parametrize("sizes", [(1, 1), (3, 3), (10, 10)])
 def test_each_resample_gives_what_scipy_gives_for_the_runs_that_it_drew(sizes):
     random = np.random.default_rng(0)
@@ -139,15 +145,12 @@ def test_each_resample_gives_what_scipy_gives_for_the_runs_that_it_drew(sizes):
     )
     a_weights, b_weights = next(bootstrap.resample([a, b]))
     iqm, shares = (
-        bootstrap.interquartile_mean(a, a_weights, whole_runs=True),
-        bootstrap.shares_above(a, a_weights, np.array([2.0])),
+        bootstrap.interquartile_mean(a, whole_runs=True)(a_weights),
+        bootstrap.shares_above(a, np.array([2.0]))(a_weights),
     )
-    chance = bootstrap.probability_of_improvement(a, a_weights, b, b_weights)
+    chance = bootstrap.probability_of_improvement(a, b)(a_weights, b_weights)
     for draw in range(20):
-        ours, theirs = (
-            [np.repeat(s[env], w[env][draw].astype(int)) for env in s]
-            for s, w in [(a, a_weights), (b, b_weights)]
-        )
+        ours, theirs = runs_drawn(a, a_weights[draw]), runs_drawn(b, b_weights[draw])
         assert tuple(map(len, ours)) == sizes, "runs are drawn within each environment"
         assert iqm[draw] == pytest.approx(stats.trim_mean(np.concatenate(ours), 0.25))
         assert shares[draw, 0] == pytest.approx(np.mean(np.concatenate(ours) > 2))
@@ -175,14 +178,11 @@ def test_environments_with_more_runs_weigh_no_more_in_any_resample():
     random = np.random.default_rng(0)
     scores = {"A": random.integers(6, size=3) * 1.0, "B": random.integers(6, size=4) * 1.0}
     [weights] = next(bootstrap.resample([scores]))
-    iqm = bootstrap.interquartile_mean(scores, weights, whole_runs=False)
-    shares = bootstrap.shares_above(scores, weights, np.array([2.0]))
+    iqm = bootstrap.interquartile_mean(scores, whole_runs=False)(weights)
+    shares = bootstrap.shares_above(scores, np.array([2.0]))(weights)
     for draw in range(20):
         # Four copies of each of A's three runs, and three of each of B's four, weigh the same.
-        copies = [
-            np.repeat(scores[env], times * weights[env][draw].astype(int))
-            for env, times in [("A", 4), ("B", 3)]
-        ]
+        copies = list(map(np.repeat, runs_drawn(scores, weights[draw]), (4, 3)))
         assert iqm[draw] == pytest.approx(stats.trim_mean(np.concatenate(copies), 0.25))
         assert shares[draw, 0] == pytest.approx(np.mean(np.concatenate(copies) > 2))
 
@@ -192,10 +192,8 @@ def test_the_interval_of_an_iqm_of_three_seeds_covers_the_true_one_about_95_time
     [weights] = next(bootstrap.resample([dict.fromkeys("ABC", np.zeros(3))]))
     for _ in range(300):
         scores = {env: random.normal(size=3) for env in "ABC"}
-        iqm = bootstrap.interquartile_mean(scores, bootstrap.unit_weights(scores), whole_runs=True)[0]
-        low, high = bootstrap.interval(
-            iqm, [bootstrap.interquartile_mean(scores, weights, whole_runs=True)], [scores]
-        )
+        iqm = bootstrap.interquartile_mean(scores, whole_runs=True)
+        low, high = bootstrap.interval(iqm(bootstrap.unit_weights(scores))[0], [iqm(weights)], [scores])
         covered.append(low <= 0 <= high)
     assert 0.92 <= np.mean(covered) <= 0.98
 
