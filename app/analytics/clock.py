@@ -1,12 +1,13 @@
 """Curves against wall time. Milliseconds stand in for steps, so the same thinning and averaging serve."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.analytics.batches import in_batches
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.scores import RETURNS, finite_only
 from rlboard.app.analytics.snapshot import Snapshot
@@ -20,16 +21,13 @@ def milliseconds(seconds: int) -> int:
     return max(-_LONGEST, min(seconds * 1000, _LONGEST))
 
 
-def beginnings(snapshot: Snapshot, runs: Sequence[Run]) -> list[float]:
+def beginnings(snapshot: Snapshot, runs: Sequence[Run]) -> Iterator[float]:
     """When each run started if it says so, or else when it first logged a return. Infinite if unknown."""
-    returns = iter(snapshot.series([(run.id, key) for run in runs for key in RETURNS]))
-    return [
-        min(
-            datetime.fromisoformat(started).timestamp() if (started := to_time(run.started_at)) else math.inf,
-            *(float(np.fmin.reduce(next(returns).time, initial=math.inf)) for _ in RETURNS),
-        )
-        for run in runs
-    ]
+    returns = in_batches(snapshot.series, [(run.id, key) for run in runs for key in RETURNS])
+    for run in runs:
+        first_returns = [float(np.fmin.reduce(next(returns).time, initial=math.inf)) for _ in RETURNS]
+        started = to_time(run.started_at)
+        yield min(datetime.fromisoformat(started).timestamp() if started else math.inf, *first_returns)
 
 
 def by_time(series: Series, began: float) -> Series:

@@ -1,19 +1,42 @@
-"""One result as JSON, or with `format=csv` as a file for a spreadsheet."""
+"""One result as JSON, or with `format=csv` as a file for a spreadsheet. A long one is streamed."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, islice
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from fastapi import Depends, Response
+from fastapi.responses import StreamingResponse
 
 from rlboard.errors import InvalidInput
-from rlboard.tabular import records_to_csv, rows_to_csv
+from rlboard.tabular import stream_records
 
 T = TypeVar("T")
 
 DEFAULT_LIMIT = 100
+_CHUNK_BYTES = 1 << 20
+
+
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Few and large, since each one is fetched from a thread."""
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)
+
+
+def _response(pieces: Iterable[bytes], media_type: str, headers: dict[str, str] | None = None) -> Response:
+    """A short answer is sent whole, with its length. The rest of a long one is made as the client reads."""
+    chunks = _chunks(pieces)
+    first = list(islice(chunks, 2))
+    if len(first) < 2:
+        return Response(b"".join(first), headers=headers, media_type=media_type)
+    return StreamingResponse(chain(first, chunks), headers=headers, media_type=media_type)
 
 
 @dataclass(frozen=True)
@@ -30,11 +53,17 @@ class Export:
             raise InvalidInput("table", "goes with format=csv; JSON has every table")
         return asked or default
 
-    def respond(self, result: object, filename: str, to_csv: Callable[[], str]) -> Response:
+    def respond(self, result: object, filename: str, to_csv: Callable[[], Iterator[str]]) -> Response:
+        return self.stream(lambda: [msgspec.json.encode(result)], filename, to_csv)
+
+    def stream(
+        self, to_json: Callable[[], Iterable[bytes]], filename: str, to_csv: Callable[[], Iterator[str]]
+    ) -> Response:
+        """For a result that may be too large to hold in memory, in either format."""
         if not self.csv:
-            return Response(msgspec.json.encode(result), media_type="application/json")
+            return _response(to_json(), "application/json")
         headers = {"Content-Disposition": f'attachment; filename="{filename}.csv"'}
-        return Response(to_csv(), headers=headers, media_type="text/csv")
+        return _response(map(str.encode, to_csv()), "text/csv", headers)
 
 
 async def _export(format: Literal["json", "csv"] = "json") -> Export:
@@ -44,14 +73,5 @@ async def _export(format: Literal["json", "csv"] = "json") -> Export:
 ExportQuery = Annotated[Export, Depends(_export)]
 
 
-def records_csv(records: Sequence[Any], first: Sequence[str]) -> str:
-    return records_to_csv(msgspec.to_builtins(records), first)
-
-
-def columns_csv(curves: Iterable[Mapping[str, Any]], names: Sequence[str]) -> str:
-    """One row for each point. A field that is not a list is the same in each of its curve's rows."""
-    columns = (
-        [curve[name] if isinstance(curve[name], list) else repeat(curve[name]) for name in names]
-        for curve in curves
-    )
-    return rows_to_csv(names, (row for each in columns for row in zip(*each, strict=False)))
+def records_csv(records: Iterable[Any], first: Sequence[str]) -> Iterator[str]:
+    return stream_records(map(msgspec.to_builtins, records), first)

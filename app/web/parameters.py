@@ -9,7 +9,7 @@ from fastapi import Depends, Header, Query
 from pydantic import BeforeValidator, Field
 
 from rlboard.app.analytics.aggregate import Baselines
-from rlboard.app.analytics.curves import Axis, View
+from rlboard.app.analytics.curves import MOST_POINTS, Axis, View
 from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.queries import Options, RunQuery, Scoring
@@ -53,15 +53,21 @@ def from_query_string(model: type[Options], *without: str) -> Any:
 
 async def _view(
     key: Text = None,
-    points: Annotated[int, Query(ge=1, le=10_000)] = 500,
+    points: Annotated[int | None, Query(ge=1, le=MOST_POINTS, description="500 by default.")] = None,
     start: Step = None,
     end: Step = None,
     smoothing: Smoothing = 0.0,
     x: Annotated[
         Axis, Query(description="With `time`, points are placed by `seconds`, as are `start` and `end`.")
     ] = "steps",
+    neighbours: Annotated[
+        bool, Query(description="Adds the nearest point before `start`, and the nearest after `end`.")
+    ] = False,
+    every_point: Annotated[bool, Query(description="Thins nothing. Only for runs, as CSV.")] = False,
 ) -> View:
-    return View(key, points, start, end, smoothing, x)
+    if every_point and points:
+        raise InvalidInput("points", "cannot go with every_point")
+    return View(key, points or View().points, start, end, smoothing, x, neighbours, every_point)
 
 
 class Look(NamedTuple):

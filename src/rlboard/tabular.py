@@ -4,10 +4,15 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, repeat
 from typing import Any
 
+import msgspec
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_ROWS_AT_ONCE = 1000
+_LINE_END = csv.excel.lineterminator
 
 
 def _cell(value: Any) -> Any:
@@ -22,12 +27,38 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def rows_to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def _lines(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows(map(_cell, row) for row in rows)
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
+
+
+def stream_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """The header, and then some lines at a time."""
+    yield _lines([columns])
+    rows = iter(rows)
+    while lines := _lines(islice(rows, _ROWS_AT_ONCE)):
+        yield lines
+
+
+def rows_to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    return "".join(stream_rows(columns, rows))
+
+
+def _cells(column: Any) -> Iterable[str]:
+    if isinstance(column, list):
+        # JSON spells numbers as CSV does, with null for those that are not finite, and is far quicker.
+        return msgspec.json.encode(column).decode()[1:-1].replace("null", "").split(",") if column else []
+    return repeat(_lines([[column, None]]).removesuffix("," + _LINE_END))
+
+
+def stream_columns(names: Sequence[str], blocks: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """Each block has lists of numbers, with a row for each place. Its other values are in all those rows."""
+    yield _lines([names])
+    for block in blocks:
+        rows = zip(*(_cells(block[name]) for name in names), strict=False)
+        if lines := _LINE_END.join(map(",".join, rows)):
+            yield lines + _LINE_END
 
 
 def flatten(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,8 +73,12 @@ def flatten(record: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def records_to_csv(records: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
+def stream_records(records: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> Iterator[str]:
     """`columns` come first, and are there even if there are no records."""
     flat = [flatten(record) for record in records]
     names = list(dict.fromkeys([*columns, *(key for record in flat for key in record)]))
-    return rows_to_csv(names, ([record.get(name) for name in names] for record in flat))
+    return stream_rows(names, ([record.get(name) for name in names] for record in flat))
+
+
+def records_to_csv(records: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
+    return "".join(stream_records(records, columns))

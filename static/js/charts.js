@@ -20,6 +20,7 @@ class Chart {
     this.inView = false;
     element.addEventListener("pointerdown", () => (this.isHeld = true));
     element.addEventListener("keydown", (event) => this.pressed(event));
+    element.addEventListener("move", ({ detail }) => this.move(detail));
     element.addEventListener("unzoom", () => setZoom(this.settings.name, {}));
     element.addEventListener("png", () => savePng(element, this.settings.name));
   }
@@ -29,17 +30,33 @@ class Chart {
     const settings = JSON.parse(this.element.dataset.chart);
     const zoom = zoomOf(settings.name);
     const source = JSON.stringify([settings, zoom]);
-    if (source === this.source) return;
-    Object.assign(this, { source, settings, zoom });
-    this.element.toggleAttribute("data-zoomed", Boolean(zoom.x || zoom.y));
-    this.follow();
+    if (source !== this.source) {
+      Object.assign(this, { source, settings, zoom });
+      this.element.toggleAttribute("data-zoomed", Boolean(zoom.x || zoom.y));
+      this.follow();
+    }
+    this.pointCsvAtView();
   }
 
-  /** When zoomed, it fetches finer points for what is visible, with a margin so that lines reach the edges. */
+  /** The API's `start` and `end` for the zoom, which are whole numbers. */
+  span() {
+    if (!this.zoom.x) return {};
+    const [from, to] = this.zoom.x.map((end) => Math.min(Math.max(end, -MOST_STEPS / 4), MOST_STEPS / 4));
+    return { start: Math.floor(from), end: Math.ceil(to) };
+  }
+
+  /** The server renders the link without the zoom, of which it knows nothing. */
+  pointCsvAtView() {
+    const csv = this.element.closest("figure").querySelector("a[download]");
+    const params = new URLSearchParams(csv.search);
+    for (const name of ["start", "end"]) params.delete(name);
+    csv.search = readable([...params, ...Object.entries(this.span())]);
+  }
+
+  /** When zoomed, it fetches finer points for what is visible, and the next one on each side so that lines reach the edges. */
   follow() {
     const { query, layers } = this.settings;
-    const [from, to] = (this.zoom.x ?? []).map((end) => Math.min(Math.max(end, -MOST_STEPS / 4), MOST_STEPS / 4));
-    const finer = this.zoom.x && { start: Math.floor(from - (to - from) / 2), end: Math.ceil(to + (to - from) / 2), points: 1000 };
+    const finer = this.zoom.x && { ...this.span(), neighbours: true, points: 1000 };
     const urls = layers.map((by) => `/api/v1/curves${readable({ ...query, by, ...finer })}`);
     this.curves = layers.map(() => null);
     this.isCurrent = false;
@@ -75,22 +92,22 @@ class Chart {
     const { colours, legend, marks, names, query, scale } = this.settings;
     const isNew = !element.data;
     const x = across(curves.flat(), query.x === "time");
-    const y = upward(curves.flat(), marks, scale === "log");
+    const y = upward(curves.flat(), marks, scale === "log", zoom.y);
     const named = (layer) => layer.map((curve) => ({ ...curve, label: names[curve.run ?? curve.group] ?? curve.label }));
     const traces = curves
       .flatMap((layer, at) => curveTraces(named(layer), { x, y, colours, behind: at < curves.length - 1, overSeeds: at > 0 }))
       .sort((a, b) => Boolean(b.fill) - Boolean(a.fill))
       .map((trace, at) => ({ ...trace, uid: `n${at}` }));
     const placed = marks.map(({ step, value, label }) => (step === undefined ? { y: y.place(value), label } : { x: x.placeStep(step), label }));
-    const limited = (range, unit = 1) => range && { range: range.map((end) => end / unit), autorange: false };
+    const limited = zoom.x && { range: zoom.x.map((end) => end / x.unit), autorange: false };
     const lacking = query.x === "time" ? "No points with a time were logged." : "No points yet.";
-    this.unit = x.unit;
+    Object.assign(this, { unit: x.unit, valueAt: y.valueAt });
     await plot(element, traces, {
       legend,
       marks: placed.filter((mark) => mark.x !== null),
       note: traces.length || zoom.x ? undefined : lacking,
-      x: { title: { text: x.title, standoff: 4 }, autorange: true, ...limited(zoom.x, x.unit) },
-      y: { ...y.axis, ...limited(zoom.y) },
+      x: { title: { text: x.title, standoff: 4 }, autorange: true, ...limited },
+      y: y.axis,
     });
     if (isNew && element.data) {
       element.on("plotly_relayout", (change) => this.dragged(change));
@@ -103,13 +120,22 @@ class Chart {
     return this.element.layout.xaxis.range.map((end) => end * this.unit);
   }
 
+  shownValues() {
+    return this.element.layout.yaxis.range.map(this.valueAt);
+  }
+
   dragged(change) {
     const has = (axis) => Object.keys(change).some((key) => key.startsWith(`${axis}.range`));
     const { name } = this.settings;
     if (change["xaxis.autorange"]) setZoom(name, {});
     else if (has("xaxis") || has("yaxis")) {
-      setZoom(name, { x: has("xaxis") ? this.shownSteps() : this.zoom.x, y: has("yaxis") ? this.element.layout.yaxis.range : this.zoom.y });
+      setZoom(name, { x: has("xaxis") ? this.shownSteps() : this.zoom.x, y: has("yaxis") ? this.shownValues() : this.zoom.y });
     }
+  }
+
+  /** A button does what its key does. */
+  move(key) {
+    if (this.element.data) setZoom(this.settings.name, { x: afterKey(key, this.zoom.x ?? this.shownSteps()) });
   }
 
   pressed(event) {

@@ -2,6 +2,7 @@
 
 import { asText, colour, erase, plot, savePng } from "./plot.js";
 import { profileTraces } from "./traces.js";
+import { afterKey } from "./zoom.js";
 
 const drawn = new Map();
 const GREY = 6;
@@ -49,7 +50,16 @@ const sourceOf = (element) => element.dataset.figure ?? element.dataset.profiles
 
 function draw(element) {
   const [traces, options] = ("figure" in element.dataset ? laidOut : profiles)(JSON.parse(sourceOf(element)));
+  if (element.movedTo) options.x = { ...options.x, range: [...element.movedTo], autorange: false };
   return plot(element, traces, { ...options, revision: element.revision });
+}
+
+/** To a horizontal range; or with none, back to the whole. */
+function moveTo(element, range) {
+  element.movedTo = range;
+  element.revision++;
+  element.toggleAttribute("data-zoomed", Boolean(range));
+  draw(element);
 }
 
 async function start(element) {
@@ -57,14 +67,12 @@ async function start(element) {
   await draw(element);
   element.on?.("plotly_relayout", (change) => {
     const keys = Object.keys(change).join();
+    if (keys.includes("xaxis.")) element.movedTo = undefined;
     if (keys.includes("axis.")) element.toggleAttribute("data-zoomed", !keys.includes("autorange"));
   });
   element.addEventListener("png", () => savePng(element, element.ariaLabel));
-  element.addEventListener("unzoom", () => {
-    element.revision++;
-    element.removeAttribute("data-zoomed");
-    draw(element);
-  });
+  element.addEventListener("unzoom", () => moveTo(element, undefined));
+  element.addEventListener("move", ({ detail }) => moveTo(element, afterKey(detail, element.layout.xaxis.range)));
 }
 
 /** Call whenever the page's elements may have changed, and with `again` if its colours have. */

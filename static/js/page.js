@@ -19,8 +19,8 @@ function decorate() {
 
 main.addEventListener("patched", decorate);
 main.addEventListener("click", ({ target }) => {
-  const { chartAction } = target.dataset;
-  if (chartAction) target.closest("figure").querySelector(".chart").dispatchEvent(new Event(chartAction));
+  const { chartAction, move } = target.dataset;
+  if (chartAction) target.closest("figure").querySelector(".chart").dispatchEvent(new CustomEvent(chartAction, { detail: move }));
 });
 document.addEventListener("themechange", () => {
   redrawCharts();

@@ -37,6 +37,7 @@ function signedLog(values) {
   const top = Math.ceil(Math.log10(largest));
   const bottom = Math.max(Math.floor(Math.log10(smallest)), top - 4);
   const place = (value) => Math.asinh(value / 10 ** bottom);
+  const valueAt = (height) => Math.sinh(height) * 10 ** bottom;
   const [least, most] = limits(values).map(place);
   const span = most - least;
   const digits = span < 1.2 ? [1, 1.5, 2, 3, 4, 5, 6, 7, 8, 9] : span < 7 ? [1, 2, 5] : [1];
@@ -44,26 +45,31 @@ function signedLog(values) {
   const ticks = [0, ...sizes, ...sizes.map((size) => -size)];
   const ticktext = ticks.map((tick) => `${tick.toLocaleString("en", { maximumSignificantDigits: 2 }).replace("-", "−")} `);
   // Over a narrow range no round number may lie, and the scale would make no difference.
-  return span < 0.5 ? null : { place, axis: { type: "linear", tickvals: ticks.map(place), ticktext } };
+  return span < 0.5 ? null : { place, valueAt, axis: { type: "linear", tickvals: ticks.map(place), ticktext } };
 }
 
-/** The vertical axis, which holds every value. */
-export function upward(curves, marks, isLog) {
-  const drawn = curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max]);
-  const values = drawn.concat(marks.map((mark) => mark.value ?? null)).filter((value) => value !== null);
+/**
+ * The vertical axis, which holds every value, or else the `zoom`. That is two values, and not two heights on the
+ * axis, since the kind of axis depends on the points in view. `valueAt` turns a height into a value.
+ */
+export function upward(curves, marks, isLog, zoom) {
+  const drawn = curves.flatMap((curve) => [...curve.value, ...curve.min, ...curve.max, ...(curve.smoothed ?? [])]);
+  const values = drawn.concat(marks.map((mark) => mark.value ?? null), zoom ?? []).filter((value) => value !== null);
   const [least, most] = limits(values);
   const same = (value) => value;
   if (isLog && least > 0 && most > least) {
     const room = (most / least) ** 0.06;
-    const range = [least / room, most * room].map(Math.log10);
+    const range = (zoom ?? [least / room, most * room]).map(Math.log10);
     const dtick = most / least > 1000 ? undefined : most / least > 10 ? "D2" : undefined;
-    return { place: same, placeEdge: (value) => Math.max(value, least / 100), axis: { type: "log", range, autorange: false, dtick } };
+    const placeEdge = (value) => Math.max(value, least / 100);
+    return { place: same, placeEdge, valueAt: (height) => 10 ** height, axis: { type: "log", range, autorange: false, dtick } };
   }
-  const { place, axis } = (isLog && most > least && signedLog(values)) || { place: same, axis: { type: "linear" } };
+  const { place, valueAt, axis } = (isLog && most > least && signedLog(values)) || { place: same, valueAt: same, axis: { type: "linear" } };
   let autorangeoptions = {};
   if (least === most && least !== 0) {
     // Plotly gives a constant a range of 1 either way, in which a learning rate reads as zero.
     autorangeoptions = { clipmin: least - Math.abs(least) / 2, clipmax: most + Math.abs(most) / 2 };
   }
-  return { place, placeEdge: place, axis: { ...axis, autorange: true, autorangeoptions } };
+  const extent = zoom ? { range: zoom.map(place), autorange: false } : { autorange: true, autorangeoptions };
+  return { place, placeEdge: place, valueAt, axis: { ...axis, ...extent } };
 }

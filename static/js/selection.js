@@ -4,6 +4,7 @@
 import { api, root } from "./api.js";
 import { carryOut, GONE, mayDo, report } from "./bulk.js";
 import { counted, words } from "./forms.js";
+import { downloadRuns } from "./run_export.js";
 
 const MOST_COMPARED = 50;
 
@@ -67,6 +68,25 @@ export function startSelection(list) {
     if (!selected.size) parts.none.focus();
   }
 
+  async function download() {
+    if (isBusy) return;
+    isBusy = true;
+    try {
+      const gone = await downloadRuns(new Set(selected), list.dataset);
+      say(gone ? `The file lacks ${counted(gone, "run")} that no longer exist${gone === 1 ? "s" : ""}.` : "");
+    } catch (error) {
+      say(error.message, true);
+    }
+    isBusy = false;
+    show();
+  }
+
+  parts.download.addEventListener("click", download);
+  list.parentElement.addEventListener("click", (event) => {
+    if (event.target.id !== "runs-csv" || !selected.size || !list.isConnected) return;
+    event.preventDefault();
+    download();
+  });
   list.addEventListener("click", ({ target, shiftKey }) => {
     if (target.dataset.action) act(target.dataset.action);
     if (!target.matches(".tick input")) return;

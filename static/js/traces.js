@@ -3,6 +3,8 @@
 import { asText, colour } from "./plot.js";
 
 const UNLISTED = { hoverinfo: "skip", showlegend: false };
+/** For when the colours start to repeat. */
+const DASHES = ["solid", "dash", "dot"];
 const placed = (values, place) => values.map((value) => (value === null ? null : place(value)));
 
 /** The area between two edges, as one closed shape for each stretch without a gap. */
@@ -27,7 +29,7 @@ function line(x, y, number, alpha, width) {
   // A point with no neighbour makes no line.
   const alone = y.some((value, at) => value !== null && (y[at - 1] ?? null) === null && (y[at + 1] ?? null) === null);
   const color = colour(number, alpha);
-  return { x, y, mode: alone ? "lines+markers" : "lines", line: { color, width }, marker: { color, size: 4 } };
+  return { x, y, mode: alone ? "lines+markers" : "lines", line: { color, width, dash: DASHES[Math.floor(number / 8) % DASHES.length] }, marker: { color, size: 4 } };
 }
 
 function hover({ label, step, value, smoothed, n, seed, step_unit: unit }, isSmoothed) {

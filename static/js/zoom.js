@@ -15,6 +15,12 @@ function showRange(range) {
   return range ? range.map((end) => Number(end.toFixed(decimals))).join("..") : "";
 }
 
+/** On a logarithmic axis the end nearer to zero needs digits of its own. */
+function showValues(range) {
+  const digits = (end) => Math.min(Math.max(4 + Math.ceil(Math.log10(Math.abs(end) / (range[1] - range[0]))), 4), 17);
+  return range.map((end) => Number(end.toPrecision(digits(end)))).join("..");
+}
+
 const zooms = () => new URLSearchParams(location.search).getAll("zoom").map((each) => PATTERN.exec(each)).filter(Boolean);
 
 /** `{x, y}`, each a range or undefined. */
@@ -27,7 +33,7 @@ export function setZoom(name, { x, y }) {
   const params = new URLSearchParams(location.search);
   params.delete("zoom");
   for (const [whole, other] of zooms()) if (other !== name) params.append("zoom", whole);
-  if (x || y) params.append("zoom", `${name}:${showRange(x)}${y ? `,${showRange(y)}` : ""}`);
+  if (x || y) params.append("zoom", `${name}:${showRange(x)}${y ? `,${showValues(y)}` : ""}`);
   go(params);
 }
 

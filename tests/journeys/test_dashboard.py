@@ -164,7 +164,7 @@ def test_any_of_many_configurations_can_be_drawn_and_keeps_its_row(viewer, page)
     page.get_by_label("Environment").select_option("")
     panel = page.locator(".panel", has_text="Crowd")
     expect(panel.locator(".rank")).to_have_text([*map(str, range(1, 11)), "12"])
-    wait_for_chart(panel.locator(".chart"), "lines.length === 8 && lines.some(line => line.name === 'a0')")
+    wait_for_chart(panel.locator(".chart"), "lines.length === 9 && lines.some(line => line.name === 'a0')")
 
 
 def test_a_chart_is_saved_as_a_picture_and_as_a_table(race, page):

@@ -9,7 +9,7 @@ from rlboard.app.web.failures import documented
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import Checked
-from rlboard.tabular import rows_to_csv
+from rlboard.tabular import stream_rows
 
 router = APIRouter(prefix="/sql", tags=["results"], responses=documented(429))
 
@@ -33,7 +33,7 @@ async def link_to_query(
     """The same as the POST, as a link. `X-Truncated` says whether a CSV file is complete."""
     answer = await answer_query(context, query, wanted, scoring)
     name = "query-first-rows" if answer.truncated else "query"
-    response = export.respond(answer, name, lambda: rows_to_csv(answer.columns, answer.rows))
+    response = export.respond(answer, name, lambda: stream_rows(answer.columns, answer.rows))
     response.headers["X-Truncated"] = str(answer.truncated).lower()
     return response
 

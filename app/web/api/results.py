@@ -1,6 +1,6 @@
 """Curves, rankings and comparisons."""
 
-import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ from rlboard.app.analytics.entrants import By
 from rlboard.app.analytics.leaderboard import Leaderboard, Ranked, leaderboard
 from rlboard.app.services.runs import Confirmed
 from rlboard.app.web.context import Scanned
-from rlboard.app.web.export import ExportQuery, columns_csv, records_csv
+from rlboard.app.web.export import ExportQuery, records_csv
 from rlboard.app.web.failures import documented
 from rlboard.app.web.parameters import (
     BLANK_IS_NONE,
@@ -27,7 +27,10 @@ from rlboard.app.web.parameters import (
     parse_baselines,
     parse_ids,
 )
+from rlboard.app.web.point_exports import export_curves
+from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
+from rlboard.tabular import stream_columns
 
 router = APIRouter(tags=["results"])
 
@@ -38,7 +41,7 @@ MAX_CURVES = 200
 class Curves:
     curves: list[Curve] | list[GroupCurve]
     total: int
-    """How many there are. Past the limit, the newest are given; or with any scoring, the best."""
+    """How many there are. JSON has the 200 newest, or with any scoring the best. CSV has all."""
 
 
 @router.get("/curves", response_model=Curves)
@@ -55,15 +58,15 @@ def get_curves(
     """For comma-separated `runs` or `groups`, or for a filter. `by=config` averages each group's seeds."""
     snapshot, view = context.workspace.index.snapshot(), view._replace(key=view.key or scoring.rank_by)
     named = parse_ids(runs or "", "runs", MAX_CURVES), parse_ids(groups or "", "groups", MAX_CURVES)
+    if view.every_point and not (export.csv and by == "run"):
+        raise InvalidInput("every_point", "goes with by=run and format=csv")
+    most = None if export.csv else MAX_CURVES
     if by == "run":
         members = runs_to_draw(snapshot, query, scoring, *named)
-        result = Curves(run_curves(snapshot, members[:MAX_CURVES], view), len(members))
-    else:
-        wanted = groups_to_draw(snapshot, query, scoring, *named)
-        result = Curves([group_curve(snapshot, group, view) for group in wanted[:MAX_CURVES]], len(wanted))
-    fields = dataclasses.fields(Curve if by == "run" else GroupCurve)
-    names = [each.name for each in fields if each.name != "seconds" or view.x == "time"]
-    return export.respond(result, "curves", lambda: columns_csv(map(vars, result.curves), names))
+        return export_curves(export, Curve, run_curves(snapshot, members[:most], view), len(members), view.x)
+    wanted = groups_to_draw(snapshot, query, scoring, *named)
+    curves = (group_curve(snapshot, group, view) for group in wanted[:most])
+    return export_curves(export, GroupCurve, curves, len(wanted), view.x)
 
 
 @router.get("/leaderboard", response_model=Leaderboard)
@@ -122,10 +125,10 @@ def aggregate_environments(
     envs = list(filter(None, env or ()))
     result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), envs)
 
-    def to_csv() -> str:
+    def to_csv() -> Iterator[str]:
         if table == "profiles":
             profiles = ({"label": row.label, **vars(row.profile)} for row in result.rows if row.profile)
-            return columns_csv(profiles, ("label", "threshold", "share", "low", "high"))
+            return stream_columns(("label", "threshold", "share", "low", "high"), profiles)
         if table == "improvements":
             return records_csv(result.improvements, ("a", "b"))
         rows = [{key: value for key, value in vars(row).items() if key != "profile"} for row in result.rows]

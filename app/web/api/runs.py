@@ -9,9 +9,11 @@ from fastapi.responses import PlainTextResponse
 from rlboard.app.analytics.runs import Run
 from rlboard.app.services.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AnyTime, Scanned
-from rlboard.app.web.export import ExportQuery, columns_csv, records_csv
+from rlboard.app.web.export import ExportQuery
 from rlboard.app.web.failures import documented
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
+from rlboard.app.web.point_exports import export_metrics
+from rlboard.app.web.run_columns import ColumnsQuery, runs_csv
 from rlboard.spec.run import RunPatch, RunSpec
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -47,6 +49,8 @@ def list_runs(
     wanted: FilterQuery,
     scoring: ScoringQuery,
     export: ExportQuery,
+    columns: ColumnsQuery,
+    runs: Annotated[Text, Query(description="Only these ids, between commas.")] = None,
     sort: Text = None,
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
@@ -55,9 +59,13 @@ def list_runs(
 
     By default the newest come first; or with any scoring, the best.
     """
-    runs = context.runs.find(wanted, scoring, sort)
-    page = runs[offset:][: export.limit(limit)]
-    return export.respond(RunList(page, len(runs)), "runs", lambda: records_csv(page, ("id", "name")))
+    found = context.runs.find(wanted, scoring, sort)
+    if runs:
+        named = set(runs.split(","))
+        found = [run for run in found if run.id in named]
+    page = found[offset:][: export.limit(limit)]
+    to_csv = runs_csv(export, page, columns, context.workspace.index.runs)
+    return export.respond(RunList(page, len(found)), "runs", to_csv)
 
 
 @router.get("/{run_id}")
@@ -87,12 +95,7 @@ def get_metrics(
     """Every point past the step `after`, for the given keys or for all."""
     run = context.runs.get(run_id)
     keys = list(dict.fromkeys(key or run.keys))
-    found = context.workspace.index.series([(run_id, each) for each in keys])
-    wanted = (series.between(None if after is None else after + 1, None) for series in found)
-    points = (Points(series.step.tolist(), series.value.tolist()) for series in wanted)
-    series = dict(zip(keys, points, strict=True))
-    curves = ({"key": name, **vars(each)} for name, each in series.items())
-    return export.respond(Metrics(series), run_id, lambda: columns_csv(curves, ("key", "step", "value")))
+    return export_metrics(export, context.workspace.index.series, run_id, keys, after)
 
 
 @router.get("/{run_id}/logs", response_class=PlainTextResponse)

@@ -32,6 +32,8 @@ router = APIRouter()
 _PANELS = 6
 _ROWS = 10
 _ROWS_FOR_ONE_ENV = 100
+_MOST_PICKS = 190
+"""With the usual ones, they have to fit in one request for curves."""
 _LATEST_RUNS = 10
 _RUNNING_CARDS = 4
 _RUNS_BESIDE_MEANS = 15
@@ -45,14 +47,15 @@ class Picks(NamedTuple):
 
     draw: list[str]
     hide: list[str]
+    usual: frozenset[str] = frozenset()
+    """On one panel, those that are drawn without being asked for."""
 
     def toggled(self, group: str, is_drawn: bool) -> dict[str, list[str]]:
-        draw, hide = ([each for each in groups if each != group] for groups in self)
-        if not is_drawn and group not in self.hide:
-            draw.append(group)
-        elif is_drawn and group not in self.draw:
-            hide.append(group)
-        return {"draw": draw, "hide": hide}
+        """A group that is hidden stays in `draw`, so that those after it keep their colours."""
+        if is_drawn:
+            return {"draw": self.draw, "hide": [*self.hide, group]}
+        draw = self.draw if group in self.usual or group in self.draw else [*self.draw, group]
+        return {"draw": draw, "hide": [each for each in self.hide if each != group]}
 
 
 class Wanted(NamedTuple):
@@ -73,6 +76,7 @@ class Panel:
     """The rows of those that are drawn and are not among the top, since the table is the charts' legend."""
     confirmed: Leaderboard | None
     colours: dict[str, int]
+    picks: Picks
     layers: list[str]
     note: str
     keys: list[str]
@@ -86,16 +90,20 @@ class Panel:
     """The versions of its code, if the user has merged several."""
 
 
-def _colours(runs: list[Run], board: Leaderboard, picks: Picks) -> dict[str, int]:
-    """Drawn are the groups asked for, those in training, the best, and then those first in `runs`."""
-    newest = dict.fromkeys(run.group for run in runs)
-    asked = [group for group in reversed(picks.draw) if group in newest]
+def _usually_drawn(runs: list[Run], board: Leaderboard) -> list[str]:
+    """A group for each colour: those in training, the best, and then those first in `runs`."""
     training = list(dict.fromkeys(run.group for run in runs if run.state == "running"))[: COLOURS // 2]
-    candidates = dict.fromkeys([*asked, *training, *(row.group for row in board.rows), *newest])
+    candidates = dict.fromkeys([*training, *(row.group for row in board.rows), *(run.group for run in runs)])
     chosen = set(islice(candidates, COLOURS))
-    # Colours go by age, so that they stay put while ranks change and when a group is hidden.
-    oldest = dict.fromkeys(run.group for run in reversed(runs) if run.group in chosen)
-    return {group: place for place, group in enumerate(oldest) if group not in picks.hide}
+    # Colours go by age, so that they stay put while ranks change.
+    return list(dict.fromkeys(run.group for run in reversed(runs) if run.group in chosen))
+
+
+def _colours(runs: list[Run], usual: list[str], picks: Picks) -> dict[str, int]:
+    """What the reader picks is added or taken away, and makes no difference to any other line."""
+    here = {run.group for run in runs}
+    groups = dict.fromkeys([*usual, *(group for group in picks.draw if group in here)])
+    return {group: place for place, group in enumerate(groups) if group not in picks.hide}
 
 
 def _runs_of(selected: SelectedTask) -> list[Run]:
@@ -118,7 +126,8 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
     board, confirmed = tabulate([outcome], wanted.rows), None
     if outcome.fresh:
         confirmed = tabulate([Outcome(snapshot, selected._replace(groups=[]), scoring, by_run)], wanted.rows)
-    colours = _colours(runs, board, wanted.picks)
+    usual = _usually_drawn(runs, board)
+    colours = _colours(runs, usual, wanted.picks)
     drawn = [run for run in runs if run.group in colours]
     layers = {"means": ["config"], "seeds": ["run"], "auto": ["config"]}[wanted.lines]
     if wanted.lines == "auto" and len(drawn) <= _RUNS_BESIDE_MEANS:
@@ -134,6 +143,7 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
         also=also,
         confirmed=confirmed,
         colours=colours,
+        picks=wanted.picks._replace(usual=frozenset(usual)),
         layers=layers,
         note=band_note(Counter(run.group for run in drawn).values()) if "config" in layers else "each seed",
         keys=keys,
@@ -167,7 +177,7 @@ def overview(
     by: Ranked = "config",
     lines: Lines = "auto",
     metric: Text = None,
-    draw: Annotated[list[str] | None, Query()] = None,
+    draw: Annotated[list[str] | None, Query(max_length=_MOST_PICKS)] = None,
     hide: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
     index, snapshot = context.workspace.index, context.workspace.index.snapshot()

@@ -8,20 +8,21 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.conditions import Condition, compile_condition, parse_condition
-from rlboard.app.analytics.fields import Field, field
+from rlboard.app.analytics.fields import SECTIONS, Field, field
 from rlboard.app.analytics.listing import default_order
 from rlboard.app.analytics.pace import seconds_left
 from rlboard.app.analytics.runs import Run
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.parameters import FilterQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render
+from rlboard.app.web.run_columns import ColumnsQuery
 from rlboard.errors import InvalidInput
+from rlboard.queries import Scoring
 from rlboard.rundir.status import State
 
 router = APIRouter()
 
 _PAGE = 50
-_MOST_COLUMNS = 100
 _USUAL_COLUMNS = ("state", "env", "algorithm", "seed", "step", "final", "test", "created_at")
 _WITH_THE_NAME = ("name", "tags", "notes")
 
@@ -43,18 +44,26 @@ def _chip(text: str, runs: Sequence[Run]) -> _Chip:
     return _Chip(text, condition, None)
 
 
-def _columns(chosen: Sequence[str], in_use: Sequence[str]) -> list[Field]:
-    """With none chosen, the usual ones and whatever the runs are filtered or sorted on.
-
-    One value is names between commas. Where a name has a comma, the parameter is repeated instead.
-    """
-    if chosen:
-        names = [name.strip() for name in chosen[0].split(",")] if len(chosen) == 1 else list(chosen)
-    else:
+def _columns(names: Sequence[str], in_use: Sequence[str]) -> list[Field]:
+    """With none chosen, the usual ones and whatever the runs are filtered or sorted on."""
+    if not names:
         more = [name for name in in_use if field(name).name not in (*_USUAL_COLUMNS, *_WITH_THE_NAME)]
         names = [*_USUAL_COLUMNS[:-1], *more, _USUAL_COLUMNS[-1]]
-    fields = {each.name: each for each in map(field, filter(None, names)) if each.name != "name"}
-    return list(fields.values())[:_MOST_COLUMNS]
+    return list({each.name: each for each in map(field, names) if each.name != "name"}.values())
+
+
+def _in_full(column: Field) -> str:
+    """With its section, the API also takes a parameter that no run has."""
+    section, dot, _ = column.name.partition(".")
+    is_bare = column.kind == "parameter" and not (dot and section in SECTIONS)
+    return f"params.{column.name}" if is_bare else column.name
+
+
+def _with_its_metric(scoring: Scoring, runs: Sequence[Run]) -> Scoring:
+    """A selection is exported without the filters, and other runs must not then change the metric."""
+    if not scoring.given() or scoring.rank_by or scoring.is_test:
+        return scoring
+    return dataclasses.replace(scoring, rank_by=next((run.metric for run in runs if run.metric), None))
 
 
 @router.get("/runs")
@@ -63,8 +72,8 @@ def run_list(
     context: Scanned,
     wanted: FilterQuery,
     scoring: ScoringQuery,
+    columns: ColumnsQuery,
     sort: Text = None,
-    columns: Annotated[list[str] | None, Query(max_length=_MOST_COLUMNS)] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = _PAGE,
     offset: Offset = 0,
 ) -> HTMLResponse:
@@ -78,6 +87,7 @@ def run_list(
     sorted_on = field(order.removeprefix("-")).name
     names = [each.name for model in (wanted, scoring) for each in dataclasses.fields(model)]
     in_use = [chip.condition.name for chip in chips if chip.condition and not chip.problem]
+    fields = _columns(columns, [*in_use, sorted_on])
     return render(
         request,
         "runs.html",
@@ -89,7 +99,9 @@ def run_list(
         page_size=limit,
         sort=sort,
         sorting=(sorted_on, order.startswith("-")),
-        columns=_columns(list(filter(None, columns or ())), [*in_use, sorted_on]),
+        columns=fields,
+        csv_columns=["name", *map(_in_full, fields)],
+        csv_scoring=_with_its_metric(scoring, runs).given(),
         filters=dict.fromkeys(names) | wanted.given() | scoring.given(),
         chips=chips,
         states=get_args(State),

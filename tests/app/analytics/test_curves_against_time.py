@@ -10,7 +10,7 @@ T = 1_700_000_000
 
 def curves_of(index, runs, view):
     snapshot = index.snapshot()
-    return run_curves(snapshot, list(map(snapshot.member, runs)), view)
+    return list(run_curves(snapshot, list(map(snapshot.member, runs)), view))
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlboard.app.analytics.curves import View, band, smooth, thin
+from rlboard.app.analytics.curves import View, band, even_edges, smooth, thin
 from rlboard.app.analytics.intervals import (
     Sample,
     holm_level,
@@ -109,7 +109,7 @@ def test_five_seeds_could_miss_a_failure_that_strikes_45_runs_in_100():
 
 
 def test_thinning_by_hand():
-    buckets = thin(series(range(6), [1, 3, math.nan, math.nan, math.nan, 7]), 3)
+    buckets = thin(series(range(6), [1, 3, math.nan, math.nan, math.nan, 7]), even_edges(6, 3))
     np.testing.assert_equal(buckets, [[1, 3, 5], [2, math.nan, 7], [1, math.nan, 7], [3, math.nan, 7]])
 
 
@@ -117,7 +117,7 @@ def test_thinning_keeps_all_twenty_spikes():
     values = np.random.default_rng(0).normal(size=200_000)
     spikes = {9973 * n: (100 + n) * (-1) ** n for n in range(1, 21)}
     values[list(spikes)] = list(spikes.values())
-    buckets = thin(series(range(len(values)), values), 500)
+    buckets = thin(series(range(len(values)), values), even_edges(len(values), 500))
     assert len(buckets.step) == 500
     assert set(spikes.values()) <= {*buckets.min, *buckets.max}
     group = band([series(range(len(values)), values), series([0, 10**5], [0, 0])], View(points=200))
@@ -129,7 +129,8 @@ def test_the_mean_of_extreme_values_does_not_overflow():
 
 
 def test_smoothing_is_debiased_and_steps_over_what_is_not_finite():
-    assert smooth([8, 2, math.nan, math.inf, 11], 0.5) == [8, 4, None, None, 8]
+    smoothed = smooth(np.array([8, 2, math.nan, math.inf, 11]), 0.5)
+    np.testing.assert_equal(smoothed, [8, 4, math.nan, math.nan, 8])
 
 
 def test_a_groups_curve_by_hand():

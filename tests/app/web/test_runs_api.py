@@ -146,7 +146,7 @@ def test_metrics_and_curves_of_a_folder_that_anybody_wrote(viewer):
         "value": [1, 4],
         "min": [1, 3],
         "max": [1, 5],
-        "smoothed": [1, 3],
+        "smoothed": [1, 27 / 7],
     }
     assert {name: curve[name] for name in expected} == expected
     assert viewer.get("/curves", runs="mine", start=300, end=300)["curves"][0]["value"] == [3]

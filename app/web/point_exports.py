@@ -1,0 +1,74 @@
+"""Curves and metrics as JSON or CSV, made a block of points at a time however many there are."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from fastapi import Response
+from msgspec.json import encode
+from numpy.typing import NDArray
+
+from rlboard.app.analytics.batches import in_batches
+from rlboard.app.analytics.curves import Axis, Curve, GroupCurve
+from rlboard.app.analytics.snapshot import SeriesReader
+from rlboard.app.readers.protocol import Series
+from rlboard.app.web.export import Export
+from rlboard.tabular import stream_columns
+
+_POINTS_AT_ONCE = 20_000
+
+
+def _blocks(values: NDArray[Any]) -> Iterator[list[Any]]:
+    for start in range(0, len(values), _POINTS_AT_ONCE):
+        yield values[start : start + _POINTS_AT_ONCE].tolist()
+
+
+def _between_commas(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for place, piece in enumerate(pieces):
+        yield b"," + piece if place else piece
+
+
+def _json_items(values: NDArray[Any]) -> Iterator[bytes]:
+    return _between_commas(encode(block)[1:-1] for block in _blocks(values))
+
+
+def _metrics_json(found: Iterable[tuple[str, Series]]) -> Iterator[bytes]:
+    yield b'{"series":{'
+    for place, (key, series) in enumerate(found):
+        yield (b"," if place else b"") + encode(key) + b':{"step":['
+        yield from _json_items(series.step)
+        yield b'],"value":['
+        yield from _json_items(series.value)
+        yield b"]}"
+    yield b"}}"
+
+
+def _metrics_csv(found: Iterable[tuple[str, Series]]) -> Iterator[str]:
+    blocks = (
+        {"key": key, "step": step, "value": value}
+        for key, series in found
+        for step, value in zip(_blocks(series.step), _blocks(series.value), strict=True)
+    )
+    return stream_columns(("key", "step", "value"), blocks)
+
+
+def export_metrics(
+    export: Export, read: SeriesReader, run_id: str, keys: Sequence[str], after: int | None
+) -> Response:
+    """Every point of these keys past the step `after`."""
+    whole = in_batches(read, [(run_id, key) for key in keys])
+    start = None if after is None else after + 1
+    found = zip(keys, (series.between(start, None) for series in whole), strict=True)
+    return export.stream(lambda: _metrics_json(found), run_id, lambda: _metrics_csv(found))
+
+
+def export_curves(
+    export: Export, kind: type[Curve | GroupCurve], curves: Iterable[Curve | GroupCurve], total: int, x: Axis
+) -> Response:
+    def to_json() -> Iterator[bytes]:
+        yield b'{"curves":['
+        yield from _between_commas(map(encode, curves))
+        yield b'],"total":%d}' % total
+
+    names = [each.name for each in dataclasses.fields(kind) if each.name != "seconds" or x == "time"]
+    return export.stream(to_json, "curves", lambda: stream_columns(names, map(vars, curves)))
