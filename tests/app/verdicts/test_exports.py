@@ -166,6 +166,7 @@ def test_the_seeds_cell_tells_queued_seeds_from_unfinished_ones(lab):
     lab.add(None, None, None, state="queued", first_seed=3)
     assert lab.rows("n", "training", "queued") == [(2, 4, 3)]
     assert "2 +1 unfinished +3 queued" in lab.page()
+    assert "mean over seeds, with their range" in lab.page(), "only three have a line"
 
 
 def test_single_runs_are_ranked_with_no_verdict(lab):
