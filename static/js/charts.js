@@ -9,6 +9,8 @@ import { curveTraces } from "./traces.js";
 import { afterKey, setZoom, zoomOf } from "./zoom.js";
 
 const MOST_STEPS = 2 ** 53;
+/** With the neighbour on each side. */
+const ZOOMED_POINTS = 1000;
 const charts = new Map();
 /** Updates are drawn in at most a quarter of the time, however many charts there are and however slow the machine. */
 const REST = 3;
@@ -56,7 +58,7 @@ class Chart {
   /** When zoomed, it fetches finer points for what is visible, and the next one on each side so that lines reach the edges. */
   follow() {
     const { query, layers } = this.settings;
-    const finer = this.zoom.x && { ...this.span(), neighbours: true, points: 1000 };
+    const finer = this.zoom.x && { ...this.span(), neighbours: true, points: ZOOMED_POINTS - 2 };
     const urls = layers.map((by) => `/api/v1/curves${readable({ ...query, by, ...finer })}`);
     this.curves = layers.map(() => null);
     this.isCurrent = false;
