@@ -13,6 +13,7 @@ from rlboard.app.db.read_only import open_read_only
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room, is_read_only
+from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.reserve import using_reserve
 
 NEWEST_REVISION = "0008"
@@ -50,7 +51,7 @@ def _open_for_writing(path: Path) -> Engine:
         URL.create("sqlite", database=str(path)), connect_args={"timeout": lock_seconds()}, max_overflow=-1
     )
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        DataFolder(path.parent).create()
         with engine.connect() as connection:
             _use_write_ahead_log(connection)
         bring_up_to_date(engine)

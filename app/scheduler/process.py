@@ -24,6 +24,7 @@ from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.orphans import signal_when_orphaned
 from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 from rlboard.app.scheduler.supervisor import Supervisor
+from rlboard.credentials import forget_service_variables
 from rlboard.errors import RlboardError
 from rlboard.rundir.reserve import keep_reserve
 
@@ -63,8 +64,8 @@ def supervise(training: Training, until_stdin_closes: bool = False) -> None:
     if cause := why_read_only(database):
         raise RlboardError(f"nothing can be trained, since {cause}")
     keep_reserve(training.data.path)
-    # Workers need no database, and users' environments are not to see its password.
-    os.environ.pop(location.VARIABLE, None)
+    # Workers need no database, and users' environments are not to see its password or a token.
+    forget_service_variables()
     with closing(pkgutil.resolve_name(EXECUTORS[training.executor])(training)) as executor:
         _heed_signals(stopping)
         if until_stdin_closes:
