@@ -13,6 +13,7 @@ from rlboard.app.analytics.selection import default_task, select_tasks
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.analytics.standings import Standing
 from rlboard.app.services.workspace import Workspace
+from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.code_copies import missing_copies
@@ -20,7 +21,7 @@ from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
 from rlboard.search.history import ancestry
 from rlboard.spec.files import read_spec
-from rlboard.spec.resolve import resolve
+from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
 from rlboard.usercode.data_files import changed_data
@@ -112,6 +113,8 @@ def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
         fields["name"] = f"schedule of {record.name}"
+    fields["params"] = fields["params"] | holding_credentials(recorded["params"])
+    fields["params"] = params_as_trained(fields["algorithm"], fields["model"], fields["params"])
     return RunSpec.parse(fields | {"name": fields["name"][:200]})
 
 
