@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -113,7 +114,7 @@ class Quiet:
 
 
 def seconds_to_live(worker, stop=None, beating=False, hang_seconds=60):
-    slot = Slot(None, worker, is_named=True)
+    slot = Slot(SimpleNamespace(needs="{}"), worker, is_named=True)
     if stop:
         slot.stop(hurry=stop == "cancel")
     for second in range(1, 1000):
