@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,8 +19,9 @@ from rlboard.app.db.engine import open_database
 from rlboard.app.scheduler import supervisor
 from rlboard.app.services.probe import EnvProbe
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import read_status
+from rlboard.rundir.status import ProcessId, Status, read_status, write_status
 from rlboard.rundir.worker_log import MOST_BYTES
+from rlboard.rundir.writers import end_worker
 from rlboard.spec.resources import Needs, Offer
 from rlboard.trainer.worker import work
 
@@ -129,3 +131,20 @@ def test_training_in_the_foreground_ends_with_its_folder(tmp_path, monkeypatch):
     with pytest.raises(RlboardError, match="was removed or moved"):
         work(folder, report=lambda step, row: shutil.rmtree(folder, ignore_errors=True))
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("is_from_its_time", [True, False])
+def test_a_dead_workers_session_is_ended_unless_it_is_a_later_one(tmp_path, is_from_its_time):
+    script = "sleep 120 >/dev/null 2>&1 & echo $!"
+    with subprocess.Popen(script, shell=True, stdout=subprocess.PIPE, start_new_session=True) as worker:
+        write_status(tmp_path, Status("running", worker=ProcessId.of(worker.pid)))
+        child = psutil.Process(int(worker.stdout.read()))
+    for name in ("worker.log", "metrics.jsonl"):
+        (tmp_path / name).touch()
+    last_row = child.create_time() + (5 if is_from_its_time else -5)
+    os.utime(tmp_path / "metrics.jsonl", (last_row, last_row))
+    end_worker(tmp_path)
+    has_survived = is_alive(child)
+    if has_survived:
+        child.kill()
+    assert has_survived != is_from_its_time
