@@ -161,7 +161,10 @@ class ControlService:
                 order.add("resume")
                 jobs.change(order.connection, order.job, pause_requested=False)
             else:
-                self._queue_again(order, "resume", code=new_code)
+                failure = (
+                    (order.run.error or "no cause was recorded") if order.run.state == "failed" else None
+                )
+                self._queue_again(order, "resume", code=new_code, cause=failure)
         return self._get(run_id)
 
     def extend(self, run_id: str, more: int, code: str = "submitted") -> Run:

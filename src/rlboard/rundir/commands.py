@@ -34,6 +34,7 @@ class Event:
     steps: int | None = None
     """The length that the run was extended to."""
     cause: str | None = None
+    """What interrupted the run; for `resume`, what it had failed of."""
     warnings: list[str] = field(default_factory=list)
     code: Code | None = None
     """The code that the run goes on with, in place of the copy that it had."""
