@@ -35,9 +35,15 @@ export function asText(label, most = 60) {
   return short.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** A labelled line across the chart, at an `x` or at a `y`. The label is on the side towards `middle`. */
-function markShape({ x, y, label }, number, middle) {
-  const where = x === undefined ? { xref: "paper", x0: 0, x1: 1, y0: y, y1: y } : { yref: "paper", y0: 0, y1: 1, x0: x, x1: x };
+/** A mark's label in short lines, broken between words. */
+const labelLines = (label) => label.match(/\S.{0,23}(\s+|$)|\S{24}/g)?.slice(0, 4) ?? [];
+
+/** A labelled line across the chart, at an `x` or at a `y`. The label is on the side towards `middle`.
+ * An upright one starts below the labels of the `earlier` marks, so that it crosses none of them. */
+function markShape({ x, y, label }, earlier, middle, height) {
+  const linesAbove = earlier.filter((mark) => mark.x !== undefined).flatMap((mark) => labelLines(mark.label)).length;
+  const top = 1 - ((linesAbove % 8) * 15) / Math.max(height - 50, 150);
+  const where = x === undefined ? { xref: "paper", x0: 0, x1: 1, y0: y, y1: y } : { yref: "paper", y0: 0, y1: top, x0: x, x1: x };
   const place = x === undefined
     ? { textposition: "start", xanchor: "left" }
     : { textposition: "end", xanchor: x < middle ? "left" : "right" };
@@ -45,8 +51,7 @@ function markShape({ x, y, label }, number, middle) {
     type: "line",
     ...where,
     line: { color: style("muted"), width: 1, dash: "dash" },
-    // Each a line lower than the one before, since they may be close together.
-    label: { text: "<br>".repeat(x === undefined ? 0 : number % 8) + asText(label, 32), textangle: 0, yanchor: "top", ...place },
+    label: { text: labelLines(label).map((line) => asText(line)).join("<br>"), textangle: 0, yanchor: "top", ...place },
   };
 }
 
@@ -65,7 +70,7 @@ export async function plot(element, traces, { x = {}, y = {}, legend = false, ma
     font: { color: style("muted"), size: 11, family: getComputedStyle(document.body).fontFamily },
     xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", visible: !note, ...x },
     yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", visible: !note, ...y },
-    shapes: marks.map((mark, number) => markShape(mark, number, middle)),
+    shapes: marks.map((mark, number) => markShape(mark, marks.slice(0, number), middle, element.clientHeight)),
     annotations: note ? [{ text: note, xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false }] : [],
     hovermode: "closest",
     hoverdistance: 40,
