@@ -14,6 +14,7 @@ from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.queries import Options, RunQuery, Scoring
 from rlboard.spec.run import KeyChoice
+from rlboard.spec.validation import WHOLE
 
 # An empty field of a form, or `?budget=`, means that none was given.
 BLANK_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
@@ -33,7 +34,7 @@ def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
     else:
         kind: Any = field.type
         if "least" in about:
-            kind = Annotated[int, Field(ge=about["least"], le=about["most"])]
+            kind = Annotated[int, Field(ge=about["least"], le=about["most"]), WHOLE]
         annotation, default = Annotated[kind | None, BLANK_IS_NONE, described], field.default
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rlboard.cli.numbers import whole_number
 from rlboard.queries import Options
 
 _OTHER_SPELLINGS = {"model": ["--model-type"]}
@@ -20,9 +21,8 @@ def _parameters(model: type[Options]) -> Iterator[inspect.Parameter]:
         option = typer.Option(
             *names,
             help=about["description"],
-            metavar=about.get("metavar"),
-            min=about.get("least"),
-            max=about.get("most"),
+            metavar="N" if "least" in about else about.get("metavar"),
+            parser=whole_number(about["least"], about["most"]) if "least" in about else None,
         )
         kind, default = (list[str] | None, None) if field.default == () else (field.type, field.default)
         yield inspect.Parameter(

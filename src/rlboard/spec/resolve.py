@@ -28,7 +28,7 @@ from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
 from rlboard.spec.spaces import flat_size
-from rlboard.spec.validation import unknown
+from rlboard.spec.validation import as_spelled, unknown
 from rlboard.usercode.fingerprint import with_plugin
 from rlboard.usercode.packages import package_versions
 from rlboard.usercode.record import Code
@@ -145,6 +145,7 @@ def current_code(algorithm: str, facts: EnvFacts) -> Code:
 
 def resolve(spec: RunSpec, inspect: Inspector = inspect_env) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
+    spec = spec.model_copy(update={"algorithm": as_spelled(spec.algorithm, all_algorithms())})
     algorithm = find_algorithm(spec.algorithm)
     if "model" not in spec.model_fields_set:
         spec = spec.model_copy(update={"model": default_model(spec.env, spec.env_kwargs)})

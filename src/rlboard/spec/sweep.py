@@ -30,6 +30,13 @@ class Dimension(Checked):
     def bounds(self) -> tuple[float, float] | None:
         return self.uniform or self.log_uniform or self.int_uniform
 
+    @field_validator("uniform", "log_uniform", "int_uniform", mode="before")
+    @classmethod
+    def _two_ends(cls, bounds: Any) -> Any:
+        if bounds is not None and not (isinstance(bounds, list | tuple) and len(bounds) == 2):
+            raise ValueError("should be two numbers, the lowest and the highest (choice takes any values)")
+        return bounds
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if len(self.model_dump(exclude_none=True)) != 1:

@@ -1,6 +1,7 @@
 """Validation that names the field, the cause and the nearest valid name."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Self
@@ -31,7 +32,14 @@ _SYNONYMS = {
     "total_timesteps": "steps",
 }
 _MOST_CHOICES_LISTED = 8
-_MOST_PROBLEMS_LISTED = 10
+_MOST_LISTED_WITH_NONE_NEAR = 40
+_LEAST_LIKENESS = 0.7
+_SHORTEST_PART = 3
+_MOST_PROBLEMS_LISTED = 50
+_THOUSANDS_WITH_POINTS = re.compile(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*")
+_PYDANTICS_WORDS = re.compile(
+    r"^(Value error, |(Input|List|Tuple|Dictionary|String) (?=should))| after validation(, not \d+)?"
+)
 _OURS = "invalid_input"
 
 _short = reprlib.Repr()
@@ -39,17 +47,32 @@ _short.maxstring = _short.maxother = 80
 quote = _short.repr
 
 
-def unknown(kind: str, name: str, valid: Collection[str]) -> str:
-    """The message for a name that is not among `valid`."""
+def as_spelled(name: str, valid: Collection[str]) -> str:
+    """The valid name that differs from this one only in case, or else the name as it is."""
+    return name if name in valid else next((each for each in valid if each.lower() == name.lower()), name)
+
+
+def _nearest(name: str, valid: Collection[str]) -> str | None:
+    """A synonym, a misspelling, or a longer name that has it as a part. None if nothing is near."""
     by_lower_case = {choice.lower(): choice for choice in valid}
     wanted = name[:100].lower()
     if _SYNONYMS.get(wanted) in by_lower_case:
         wanted = _SYNONYMS[wanted]
-    message = f"unknown {kind} {quote(name)}"
     swapped = [choice for choice in by_lower_case if sorted(choice) == sorted(wanted)]
-    if nearest := difflib.get_close_matches(wanted, swapped or by_lower_case, n=1, cutoff=0):
-        message += f", the nearest is {by_lower_case[nearest[0]]!r}"
-    if 1 < len(valid) <= _MOST_CHOICES_LISTED:
+    longer = [choice for choice in by_lower_case if len(wanted) >= _SHORTEST_PART and wanted in choice]
+    for choices, cutoff in ((swapped, 0), (list(by_lower_case), _LEAST_LIKENESS), (longer, 0)):
+        if found := difflib.get_close_matches(wanted, choices, n=1, cutoff=cutoff):
+            return by_lower_case[found[0]]
+    return None
+
+
+def unknown(kind: str, name: str, valid: Collection[str]) -> str:
+    """The message for a name that is not among `valid`."""
+    message = f"unknown {kind} {quote(name)}"
+    if nearest := _nearest(name, valid):
+        message += f", the nearest is {nearest!r}"
+    fewest, most = (2, _MOST_CHOICES_LISTED) if nearest else (1, _MOST_LISTED_WITH_NONE_NEAR)
+    if fewest <= len(valid) <= most:
         message += f" (choose from {', '.join(valid)})"
     return message
 
@@ -61,6 +84,8 @@ def _no_boolean(value: Any) -> Any:
 
 
 def _whole(value: Any) -> Any:
+    if isinstance(value, str) and _THOUSANDS_WITH_POINTS.fullmatch(value):
+        raise ValueError(f"should be a whole number with no point, such as {value.replace('.', '').strip()}")
     # YAML reads 1e5 as a string.
     if isinstance(value, str) and "e" in value.lower():
         try:
@@ -90,7 +115,7 @@ def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> Inva
     for error in list(errors)[:_MOST_PROBLEMS_LISTED]:
         kind, place, message = _parts(error)
         field = ".".join(str(part)[:100] for part in (within, *place) if part != "")
-        cause = message.removeprefix("Value error, ").removeprefix("Input ")
+        cause = _PYDANTICS_WORDS.sub("", message)
         if kind == "missing":
             cause = "is required"
         elif kind not in ("extra_forbidden", _OURS) and place and "input" in error:

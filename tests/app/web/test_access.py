@@ -229,7 +229,7 @@ def test_open_streams_have_a_limit(guarded):
             },
             "params.batch_size: needs a buffer of",
         ),
-        ({"seeds": list(range(1001))}, "seeds: List should have at most 1000 items"),
+        ({"seeds": list(range(1001))}, "seeds: should have at most 1000 items"),
     ],
 )
 def test_what_is_too_large_is_refused(viewer, spec, message):
