@@ -4,6 +4,7 @@ import glob
 import os
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import duckdb
 import msgspec
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+_CONTEXT = 60
 
 
 def _open(request: dict[str, Any]) -> duckdb.DuckDBPyConnection:
@@ -42,9 +44,30 @@ def _encode(row: tuple[Any, ...]) -> bytes:
         return _ENCODER.encode([str(value) if isinstance(value, dict | list) else value for value in row])
 
 
+def _position(connection: duckdb.DuckDBPyConnection, query: str) -> str:
+    """Where a query's mistake is, which query() does not say. Planning it runs nothing."""
+    with suppress(duckdb.Error, KeyError, ValueError):
+        [(plan,)] = connection.execute("SELECT json_serialize_plan(?::VARCHAR)", [query]).fetchall()
+        offset = int(msgspec.json.decode(plan)["position"])
+        before = query.encode()[:offset].decode(errors="ignore")
+        row, column = before.count("\n"), len(before.rpartition("\n")[2])
+        line, start = query.split("\n")[row].replace("\t", " "), max(0, column - _CONTEXT)
+        excerpt = line[start : column + _CONTEXT].rstrip()
+        return f"\n\nAt line {row + 1}, column {column + 1}:\n{excerpt}\n{' ' * (column - start)}^"
+    return ""
+
+
+def _describe(error: Exception) -> str:
+    return str(error).partition("\n\nLINE 1: FROM query(?)")[0]
+
+
 def _run(request: dict[str, Any]) -> dict[str, Any]:
-    # Through query(), which takes one SELECT and nothing else, not even a COPY inside a CTE.
-    cursor = _open(request).execute("FROM query(?)", [request["query"]])
+    connection = _open(request)
+    try:
+        # Through query(), which takes one SELECT and nothing else, not even a COPY inside a CTE.
+        cursor = connection.execute("FROM query(?)", [request["query"]])
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        return {"error": _describe(error) + _position(connection, request["query"])}
     rows: list[msgspec.Raw] = []
     size, truncated = 0, False
     while (row := cursor.fetchone()) is not None:
@@ -72,7 +95,7 @@ def main() -> None:
     except (duckdb.OutOfMemoryException, MemoryError):
         answer = {"out_of_memory": True}
     except Exception as error:
-        answer = {"error": str(error).partition("\n\nLINE 1: FROM query(?)")[0]}
+        answer = {"error": _describe(error)}
     (folder / "answer.json").write_bytes(_ENCODER.encode(answer))
     os._exit(0)
 
