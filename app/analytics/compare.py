@@ -146,6 +146,9 @@ def _chance_of_improvement(a: Standing, b: Standing, sign: int) -> float:
 
 def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, scoring: Scoring) -> Comparison:
     check_metric(snapshot, scoring)
+    if a_group == b_group:
+        snapshot.group(a_group, "a")
+        raise InvalidInput("b", "is the same configuration as a; choose two different ones")
     board = _board(snapshot, query, (a_group, b_group), scoring)
     (a, a_sample), (b, b_sample) = _scored(board, a_group, "a"), _scored(board, b_group, "b")
     difference = a_sample.mean - b_sample.mean
@@ -168,5 +171,5 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         config_diff={key: {"a": ours.get(key), "b": theirs.get(key)} for key in differing},
         a=_side(board, a, a_sample),
         b=_side(board, b, b_sample),
-        warnings=warnings_for(board, [a] if a is b else [a, b]),
+        warnings=warnings_for(board, [a, b]),
     )

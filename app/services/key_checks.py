@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import combinations
 
 from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.table_heads import Head
+from rlboard.app.analytics.table_heads import Head, head_of
+from rlboard.app.analytics.table_preview import is_within
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys
+from rlboard.app.services.tables import known_tables
 from rlboard.errors import InvalidInput
 from rlboard.naming.names import ROW, simple
 from rlboard.spec.validation import quote
@@ -50,6 +53,34 @@ def check_columns(keys: Mapping[str, str], heads: Sequence[Head], metrics: Colle
         if find_key(columns, name):
             raise InvalidInput(field, f"{quote(name)} holds no numbers; those that do are {listed(numeric)}")
         raise InvalidInput(field, f"there is no column {quote(name)}; the columns are {listed(columns)}")
+
+
+def check_in_folder(index: Index, folder: str, keys: Mapping[str, str]) -> None:
+    """A folder that holds no run or table yet takes any keys."""
+    names: dict[str, None] = {}
+    for run in index.runs():
+        if run.can.choose_return and is_within(run.path, folder):
+            step = (run.step_key or "").removeprefix("cumulative ")
+            names |= dict.fromkeys(filter(None, [step, *run.aliases.values(), *run.keys]))
+    missing = [(field, name) for field, name in named_columns(keys) if not find_key(names, name)]
+    for path, source in known_tables(index).items():
+        if missing and is_within(path, folder):
+            columns = head_of(path, source).columns
+            names |= dict.fromkeys(columns)
+            missing = [(field, name) for field, name in missing if not find_key(columns, name)]
+    if names and missing:
+        first, *more = (
+            (
+                field,
+                f"no run here has the key {quote(name)}; the keys are {listed(_nearest_first(name, names))}",
+            )
+            for field, name in missing
+        )
+        raise InvalidInput(*first, more)
+
+
+def _nearest_first(wanted: str, names: Collection[str]) -> list[str]:
+    return list(dict.fromkeys([*get_close_matches(wanted, names), *names]))
 
 
 def metrics_from(index: Index, path: str) -> set[str]:

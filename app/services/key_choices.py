@@ -8,7 +8,7 @@ from typing import Literal
 from rlboard.app.analytics.table_preview import Preview, PreviewedRun
 from rlboard.app.db import edits, key_choices
 from rlboard.app.readers.plain import clean_text
-from rlboard.app.services.key_checks import check_columns, check_distinct, metrics_from
+from rlboard.app.services.key_checks import check_columns, check_distinct, check_in_folder, metrics_from
 from rlboard.app.services.tables import TableFile, known_tables, open_table, preview_runs, watched_path
 from rlboard.app.services.workspace import Workspace, as_keys
 from rlboard.errors import NotFound
@@ -96,10 +96,17 @@ def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
 
 
 def choose_for_path(workspace: Workspace, path: str, choice: KeyChoice) -> str:
-    """Returns the path in its normal form. A folder takes any keys, since its files may be yet to come."""
+    """Returns the path in its normal form."""
     path, root = watched_path(workspace.index, path)
     if path != root and not os.path.isdir(path):
         preview_table(workspace, path, choice)
+    else:
+        kept = workspace.key_choices.get(path, {})
+        changed = {field: key for field, key in choice.named_keys().items() if key != kept.get(field)}
+        if changed:
+            # The files that the keys are meant for may have only just come.
+            read_again(workspace)
+        check_in_folder(workspace.index, path, changed)
     choose_keys(workspace, path, choice)
     return path
 

@@ -45,6 +45,7 @@ class Workspace:
     ) -> None:
         self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports)
+        self.imports = tuple(imports)
         if has_edits := serving or has_database(data):
             # Before anything is started, since it may fail.
             self.database  # noqa: B018

@@ -11,8 +11,13 @@ const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|res
 const DECIDING = ["env", "algorithm", "model", "sweep.method"];
 const USUAL_SPACE = "learning_rate:log_uniform:1e-5, 1e-2";
 const start = new Map();
+let namesInSource;
 
-const fields = () => [...form.querySelectorAll("[name]:enabled")];
+// Each algorithm and model has its own fields for the parameters, and those of one name hold one value.
+const allFields = () => [...form.querySelectorAll("[name]")];
+const fields = () => allFields().filter((field) => field.matches(":enabled"));
+const isParameter = (name) => name.startsWith("params.");
+const shortName = (name) => name.replace(/^params\./, "");
 const textOf = (field) => (field.type === "checkbox" ? String(field.checked) : field.value.trim());
 const nameInAddress = (name) => (name === "sweep.method" ? "method" : name);
 
@@ -20,6 +25,20 @@ function put(field, text) {
   if (text === null || text === undefined) return;
   if (field.type === "checkbox") field.checked = text !== "false";
   else if (!field.options || [...field.options].some((option) => option.value === text)) field.value = text;
+  else if (isParameter(field.name)) field.value = "";
+}
+
+/** Gives what was typed into a parameter to the other algorithms and models that have it. */
+export function shareValue(source) {
+  if (!source.matches("[name^='params.']")) return;
+  for (const field of allFields()) if (field.name === source.name && field !== source) put(field, source.value);
+}
+
+/** The text of each name, from the field that is in use if there is one. */
+function texts() {
+  const found = new Map();
+  for (const field of allFields()) if (field.matches(":enabled") || !found.get(field.name)) found.set(field.name, textOf(field));
+  return found;
 }
 
 /** A few fields decide which of the others there are, so they go first. */
@@ -28,35 +47,56 @@ function fill(textFor, refresh) {
     put(form.elements[name], textFor(name));
     refresh();
   }
-  for (const field of fields()) put(field, textFor(field.name));
+  for (const field of allFields()) put(field, textFor(field.name));
   refresh();
 }
 
 function isSame(before, now) {
-  return before === now || (before !== "" && now !== "" && Number(before) === Number(now));
+  const plain = (text) => text.replace(/[\s[\]]/g, "");
+  return plain(before) === plain(now) || (before !== "" && now !== "" && Number(before) === Number(now));
+}
+
+/** As `name: before → now`, or nothing if the field gives what the run had. */
+function differenceOf(field) {
+  const [before, text, { shown }] = [filled[field.name] ?? "", textOf(field), field.dataset];
+  const now = text || (shown ? `default (${shown})` : "default");
+  if (!namesInSource.has(field.name)) return `${shortName(field.name)}: not used → ${now}`;
+  if (isSame(before, text) || (!text && shown && isSame(before, shown))) return;
+  return `${shortName(field.name)}: ${before || "default"} → ${now}`;
 }
 
 function showDifferences() {
-  const before = (field) => filled[field.name] ?? "";
-  const changed = fields().filter((field) => !NOT_CONFIGURATION.test(field.name) && !isSame(before(field), textOf(field)));
-  for (const field of fields()) field.classList.toggle("changed", changed.includes(field));
-  // Another algorithm or model has fields of its own, which are empty until they are typed in.
-  const listed = changed.filter((field) => textOf(field) || start.get(field));
-  const list = document.createElement("ul");
-  for (const field of listed) {
-    const text = `${field.name.replace(/^params\./, "")}: ${before(field) || "default"} → ${textOf(field) || "default"}`;
-    list.append(Object.assign(document.createElement("li"), { textContent: text }));
+  const listed = [];
+  for (const field of fields().filter((each) => !NOT_CONFIGURATION.test(each.name))) {
+    const difference = differenceOf(field);
+    field.classList.toggle("changed", Boolean(difference));
+    if (difference) listed.push(difference);
   }
+  const inUse = new Set(fields().map((field) => field.name));
+  for (const name of [...namesInSource].filter((each) => isParameter(each) && !inUse.has(each))) {
+    listed.push(`${shortName(name)}: ${filled[name] ?? "default"} → not used`);
+  }
+  const list = document.createElement("ul");
+  list.append(...listed.map((text) => Object.assign(document.createElement("li"), { textContent: text })));
   const title = listed.length ? "It differs from that run in:" : "The settings are those of that run. For more seeds of it, change only the seeds.";
   differences.replaceChildren(Object.assign(document.createElement("p"), { className: "muted", textContent: title }), list);
 }
 
+function showUnused(changed) {
+  const inUse = new Set(fields().map((field) => field.name));
+  const unused = changed.filter(([name, text]) => text && isParameter(name) && !inUse.has(name));
+  const note = document.getElementById("unused");
+  const { algorithm, model } = form.elements;
+  note.textContent = `Not sent, since ${algorithm.value} with ${model.value} has no such parameter: ${unused.map(([name, text]) => `${shortName(name)} = ${text}`).join(", ")}.`;
+  note.hidden = !unused.length;
+}
+
 export function saveDraft() {
+  const changed = [...texts()].filter(([name, text]) => text !== start.get(name));
   if (differences) showDifferences();
+  showUnused(changed);
   const params = new URLSearchParams([...new URLSearchParams(location.search)].filter(([name]) => name === "from"));
-  for (const field of fields()) {
-    if (textOf(field) !== (start.get(field) ?? "")) params.set(nameInAddress(field.name), textOf(field));
-  }
+  for (const [name, text] of changed) params.set(nameInAddress(name), text);
   const space = spaceAsText();
   if (params.has("method") && String(space) !== USUAL_SPACE) for (const row of space) params.append("space", row);
   history.replaceState(null, "", location.pathname + readable(params));
@@ -68,8 +108,9 @@ export function restoreDraft(refresh) {
   // After Back, the browser has put back some fields and not others.
   form.reset();
   fill((name) => filled[name], refresh);
-  for (const field of fields()) start.set(field, textOf(field));
-  start.set(form.elements["sweep.method"], "none");
+  for (const [name, text] of texts()) start.set(name, text);
+  start.set("sweep.method", "none");
+  namesInSource = new Set(fields().map((field) => field.name));
   setSpace(params.has("space") ? params.getAll("space") : [USUAL_SPACE]);
   if (params.has("env")) {
     form.elements.env.value = params.get("env");

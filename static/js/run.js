@@ -1,7 +1,9 @@
 // A run's page: the form for its name, tags and notes.
 // A field that has been typed in keeps its text through live updates, and the others follow them.
 
+import { announce } from "./actions.js";
 import { api } from "./api.js";
+import { once } from "./busy.js";
 import { words } from "./forms.js";
 import "./typing.js";
 
@@ -20,13 +22,18 @@ async function save(form) {
     return (problem.textContent = error.message);
   }
   form.reset();
+  announce("Saved.");
 }
 
-main.addEventListener("input", (event) => editorOf(event) && typedIn.add(event.target));
+main.addEventListener("input", (event) => {
+  if (!editorOf(event)) return;
+  typedIn.add(event.target);
+  editorOf(event).querySelector(".problem").textContent = "";
+});
 main.addEventListener("submit", (event) => {
   if (!editorOf(event)) return;
   event.preventDefault();
-  save(event.target);
+  once(event.target.querySelector("button"), () => save(event.target));
 });
 main.addEventListener("reset", (event) => {
   const form = editorOf(event);

@@ -1,6 +1,6 @@
 // The part of the submit form that makes it a sweep: the method, and the rows of the search space.
 
-import { typed } from "./api.js";
+import { typed, whole } from "./api.js";
 
 const form = document.getElementById("spec");
 const space = document.getElementById("space");
@@ -30,9 +30,34 @@ export function setSpace(texts) {
 }
 
 /** As JSON if it reads as that, which lists of lists need; else words between commas. */
-function readValues(text) {
-  const whole = typed(`[${text}]`);
-  return Array.isArray(whole) ? whole : text.split(",").map((word) => word.trim()).filter(Boolean).map(typed);
+function readValues(name, text) {
+  const words = text.split(",").map((word) => word.trim()).filter(Boolean);
+  const field = form.querySelector(`[name="${CSS.escape(name === "steps" ? name : `params.${name}`)}"]`);
+  const list = typed(`[${text}]`);
+  if (field?.dataset.kind === "integer" && !text.includes("null")) return words.map(whole);
+  return Array.isArray(list) ? list : words.map(typed);
+}
+
+/** How many configurations a grid or a random search has, or 0 while the form does not say. */
+export function countTrials({ method, trials = 10 }, space) {
+  const size = ({ choice, int_uniform: ends }) => choice?.length ?? (ends ? ends[1] - ends[0] + 1 : Infinity);
+  const sizes = Object.values(space).map(size);
+  if (rowProblems().length || !sizes.length || !sizes.every((each) => each > 0)) return 0;
+  const count = Math.min(sizes.reduce((product, each) => product * each), method === "random" ? trials : Infinity);
+  return Number.isInteger(count) ? count : 0;
+}
+
+/** The mistakes that a request cannot carry to the server: rows with no name, or with another's. */
+export function rowProblems() {
+  if (method() === "none") return [];
+  const names = rows().map(([name]) => name.value.trim());
+  return names.flatMap((name, place) => {
+    const row = space.children[place];
+    if (!name) return [{ row, cause: "Name this row's parameter, or remove the row." }];
+    if (names.indexOf(name) === place) return [];
+    const example = name === "net_arch" ? ", as [64, 64], [128, 128]" : "";
+    return [{ row, cause: `${name} has a row already. Put all of its values there${example}.` }];
+  });
 }
 
 export function showSearch() {
@@ -50,22 +75,35 @@ export function request({ sweep, ...base }) {
   if (sweep.method === "none") return ["/runs", base];
   const dimensions = rows()
     .filter(([name]) => name.value.trim())
-    .map(([name, kind, values]) => [name.value.trim(), { [kind.value]: readValues(values.value) }]);
+    .map(([name, kind, values]) => [name.value.trim(), { [kind.value]: readValues(name.value.trim(), values.value) }])
+    .filter(([name], place, all) => all.findIndex(([other]) => other === name) === place);
   return ["/sweeps", { ...sweep, base, space: Object.fromEntries(dimensions) }];
 }
 
-/** Shows the problems of the space, and returns the others under the names of the form's fields. */
+/** Shows the problems of the space. Returns the others, each with the name that its field has `inForm`. */
 export function showSearchProblems(problems) {
-  for (const [name, , values, , message] of rows()) {
-    const own = problems.filter((each) => `${each.field}.`.startsWith(`space.${name.value.trim()}.`));
+  for (const row of space.children) {
+    const [name, , values, , message] = row.children;
+    const isOfName = (each) => `${each.field}.`.startsWith(`space.${name.value.trim()}.`);
+    const own = problems.filter((each) => each.row === row || isOfName(each));
     problems = problems.filter((each) => !own.includes(each));
+    for (const each of own) each.place = row;
     message.textContent = own.map((each) => each.cause).join("; ");
-    values.ariaInvalid = own.length ? "true" : null;
+    name.ariaInvalid = own.some((each) => each.row) ? "true" : null;
+    values.ariaInvalid = own.some((each) => !each.row) ? "true" : null;
   }
-  const isEmpty = rows().every(([name]) => !name.value.trim());
-  problems = problems.map((each) => (isEmpty && each.field === "space" ? { field: "", cause: "Add a parameter to the search space." } : each));
-  const rename = (field) => (form.elements[`sweep.${field}`] && method() !== "none" ? `sweep.${field}` : field.replace(/^base\./, ""));
-  return problems.map((each) => ({ ...each, field: rename(each.field) }));
+  const hasNoNames = rows().every(([name]) => !name.value.trim());
+  return problems.flatMap((each) => {
+    const { field } = each;
+    // Its row has been removed or renamed, or there is no search any more.
+    if (field.startsWith("space.") || (field === "space" && method() === "none")) return [];
+    if (field === "space" && hasNoNames) return rows().length ? [] : [{ inForm: "", cause: "Add a parameter to the search space." }];
+    each.inForm = form.elements[`sweep.${field}`] && method() !== "none" ? `sweep.${field}` : field.replace(/^base\./, "");
+    return [each];
+  });
 }
 
-document.getElementById("add-dimension").addEventListener("click", () => addRow().firstElementChild.focus());
+document.getElementById("add-dimension").addEventListener("click", () => {
+  addRow("", method() === "grid" ? "choice" : "log_uniform").firstElementChild.focus();
+  changed();
+});

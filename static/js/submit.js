@@ -1,14 +1,15 @@
 // The form that submits runs and sweeps. The server does the checking, and its errors are shown beside their fields.
 
-import { api, root } from "./api.js";
-import { restoreDraft, saveDraft } from "./draft.js";
-import { words } from "./forms.js";
-import { request, showSearch, showSearchProblems } from "./search.js";
+import { api, root, whole } from "./api.js";
+import { once, STAYS_BUSY } from "./busy.js";
+import { restoreDraft, saveDraft, shareValue } from "./draft.js";
+import { counted, words } from "./forms.js";
+import { reviewProblems, showProblems } from "./problems.js";
+import { countTrials, request, rowProblems, showSearch } from "./search.js";
 
 const form = document.getElementById("spec");
 const presets = JSON.parse(form.dataset.presets);
 const usePreset = document.getElementById("preset");
-const otherProblems = document.getElementById("other-problems");
 const fields = () => [...form.querySelectorAll("[data-kind]:enabled")];
 
 /** The id itself, or else the longest of the patterns with a `*` that it fits. */
@@ -24,7 +25,7 @@ const usualModel = () => (closest(form.elements.env.value.trim(), JSON.parse(for
 function parse(text, kind) {
   const number = (word) => (word !== "" && Number.isFinite(Number(word)) ? Number(word) : word);
   if (text === "null" && !["string", "words"].includes(kind)) return null;
-  if (kind === "integer") return number(text.replace(/[,_ ](?=\d{3}(\D|$))/g, ""));
+  if (kind === "integer") return whole(text);
   if (kind === "number") return number(text);
   if (kind === "boolean") return text === "true";
   if (kind === "array") return text.split(/[\s,[\]]+/).filter(Boolean).map(number);
@@ -49,12 +50,24 @@ function readSpec() {
   return usePreset.checked ? spec : { ...spec, preset: false };
 }
 
+function describeRuns({ sweep, seeds }, space) {
+  const perTrial = seeds?.length || 1;
+  if (sweep.method === "none") return counted(perTrial);
+  if (["pbt", "pb2"].includes(sweep.method)) return `A ${sweep.method} population: ${counted(sweep.population ?? 4)}`;
+  const trials = countTrials(sweep, space);
+  if (!trials) return `A ${sweep.method} search`;
+  return `A ${sweep.method} search, ${counted(trials, "trial")} on ${counted(perTrial, "seed")}: ${counted(trials * perTrial)}`;
+}
+
 function showOutline(spec) {
-  const seeds = spec.seeds?.length || 1;
-  const what = spec.sweep.method === "none" ? `${seeds} ${seeds === 1 ? "run" : "runs"}` : `A ${spec.sweep.method} search`;
-  const steps = spec.steps ?? Number(form.elements.steps.placeholder);
-  document.getElementById("outline").textContent =
-    `${what} of ${spec.algorithm} on ${spec.env ?? "…"}, for ${steps.toLocaleString("en")} steps${spec.sweep.method === "none" && seeds === 1 ? "" : " each"}.`;
+  const { space = {} } = request(spec)[1];
+  const searched = (name) => space[name] && (space[name].choice?.join(" or ") ?? Object.values(space[name])[0].join(" to "));
+  const algorithm = searched("algorithm") || spec.algorithm;
+  const steps = searched("steps") || (spec.steps ?? Number(form.elements.steps.placeholder)).toLocaleString("en");
+  const runs = describeRuns(spec, space);
+  // Each algorithm's preset has its own length.
+  const length = space.algorithm && !space.steps && !spec.steps ? "" : `, for ${steps} steps${runs === "1 run" ? "" : " each"}`;
+  document.getElementById("outline").textContent = `${runs} of ${algorithm} on ${spec.env ?? "…"}${length}.`;
 }
 
 function showDefaults() {
@@ -75,6 +88,7 @@ function showDefaults() {
     const [section, name] = field.name.split(".");
     const tuned = name ? preset?.[section]?.[name] : preset?.[section];
     const shown = tuned === undefined ? field.dataset.default : JSON.stringify(tuned).replaceAll('"', "");
+    field.dataset.shown = shown;
     if (field.options) field.options[0].textContent = `default (${shown})`;
     else field.placeholder = shown;
   }
@@ -92,47 +106,32 @@ function showDefaults() {
   curl.replaceChildren(...command.split(/(?<=[,{])/).flatMap((part) => [part, document.createElement("wbr")]));
 }
 
-function showProblems(problems) {
-  problems = showSearchProblems(problems);
-  for (const field of fields()) {
-    const own = problems.filter((each) => `${each.field}.`.startsWith(`${field.name}.`));
-    problems = problems.filter((each) => !own.includes(each));
-    field.nextElementSibling.textContent = own.map((each) => each.cause).join("; ");
-    field.ariaInvalid = own.length ? "true" : null;
-    if (own.length) field.closest("details")?.setAttribute("open", "");
+async function submit() {
+  const asked = request(readSpec());
+  if (rowProblems().length) return showProblems([], asked);
+  try {
+    const { id, runs } = await api(asked[0], { method: "POST", body: asked[1] });
+    location.assign(root + (id ? `/sweeps/${id}` : runs.length > 1 ? "/" : `/runs/${runs[0].id}`));
+    return STAYS_BUSY;
+  } catch (error) {
+    if (error.problems?.length) await showProblems(error.problems, asked);
+    else await showProblems([{ field: "", cause: error.message }]);
   }
-  form.querySelector("[aria-invalid]:enabled")?.focus();
-  otherProblems.textContent = problems.map((each) => [each.field, each.cause].filter(Boolean).join(": ")).join("; ");
-  otherProblems.hidden = !problems.length;
 }
 
 form.elements.env.addEventListener("input", () => {
   if (["mlp", "impala"].includes(form.elements.model.value)) form.elements.model.value = usualModel();
 });
 form.addEventListener("input", ({ target }) => {
-  if (target.ariaInvalid) {
-    target.ariaInvalid = null;
-    target.parentElement.querySelector(".problem").textContent = "";
-  }
+  shareValue(target);
   showDefaults();
   saveDraft();
+  reviewProblems(target, request(readSpec()));
 });
-form.addEventListener("submit", async (event) => {
+form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const button = form.querySelector("[type=submit]");
-  button.disabled = true;
-  try {
-    const [path, body] = request(readSpec());
-    const { id, runs } = await api(path, { method: "POST", body });
-    location.assign(root + (id ? `/sweeps/${id}` : runs.length > 1 ? "/" : `/runs/${runs[0].id}`));
-  } catch (error) {
-    showProblems(error.problems?.length ? error.problems : [{ field: "", cause: error.message }]);
-    button.disabled = false;
-  }
+  once(form.querySelector("[type=submit]"), submit);
 });
 // Also when Back brings the page out of the browser's cache.
-addEventListener("pageshow", () => {
-  form.querySelector("[type=submit]").disabled = false;
-  showDefaults();
-});
+addEventListener("pageshow", showDefaults);
 restoreDraft(showDefaults);

@@ -1,6 +1,7 @@
 // The Folders page: saving and forgetting the choice of a table's columns.
 
 import { api, readable } from "./api.js";
+import { once } from "./busy.js";
 import { go } from "./navigation.js";
 
 const KEYS = ["step_key", "return_key", "seed_key", "config_key", "env_key", "env_name"];
@@ -16,13 +17,10 @@ async function save(fields, replaced) {
   if (replaced && replaced !== fields.get("scope")) await forget(replaced);
 }
 
-main.addEventListener("click", async ({ target }) => {
-  const button = target.closest("[data-choice]");
-  if (!button || button.isBusy) return;
+async function carryOut(button) {
   const card = button.closest("section");
   const fields = new FormData(card.querySelector("form"));
   const problem = card.querySelector(".problem");
-  button.isBusy = true;
   try {
     await (button.dataset.choice === "save" ? save(fields, button.dataset.ownChoice) : forget(fields.get("scope")));
     problem.textContent = "";
@@ -30,7 +28,11 @@ main.addEventListener("click", async ({ target }) => {
   } catch (error) {
     problem.textContent = error.message;
   }
-  button.isBusy = false;
+}
+
+main.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-choice]");
+  if (button) once(button, () => carryOut(button));
 });
 
 main.addEventListener("change", ({ target }) => target.closest(".unmapped")?.querySelector(".problem").replaceChildren());

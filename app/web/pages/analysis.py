@@ -1,6 +1,7 @@
 """The pages that aggregate over environments and run SQL."""
 
 import json
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -26,6 +27,7 @@ from rlboard.app.web.parameters import (
 )
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
+from rlboard.spec.validation import unknown
 
 router = APIRouter()
 
@@ -50,6 +52,14 @@ EXAMPLES = {
 }
 
 
+def _baseline_problems(typed: dict[str, list[str]], envs: list[str]) -> Iterator[str]:
+    for name, (low, high) in typed.items():
+        if name not in envs:
+            yield f"A baseline is for an {unknown('environment', name, envs)}."
+        elif low and not high:
+            yield f"{name} has a score for 0, and needs one for 1."
+
+
 @router.get("/aggregate")
 def aggregate_page(
     request: Request,
@@ -62,17 +72,18 @@ def aggregate_page(
 ) -> HTMLResponse:
     snapshot = context.workspace.index.snapshot()
     envs = sorted(filter(None, snapshot.envs))
-    typed = {
-        name: [request.query_params.get(f"{end}:{name}", "") for end in ("low", "high")] for name in envs
-    }
+    asked = request.query_params
+    named = [name.partition(":")[2] for name in asked if name.startswith(("low:", "high:"))]
+    typed = {name: [asked.get(f"{end}:{name}", "") for end in ("low", "high")] for name in (*envs, *named)}
     given = {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
-    usual_normalize: Normalize = "baselines" if given else "minmax"
+    usual_normalize: Normalize = "baselines" if any(map(any, typed.values())) else "minmax"
     normalize = normalize or usual_normalize
     # What was typed stays in the form while another way to normalise is tried.
     baselines = json.dumps(given) if normalize == "baselines" else None
-    result, problem = None, None
+    result, problem = None, " ".join(_baseline_problems(typed, envs)) if baselines else None
     try:
-        result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), env or ())
+        if not problem:
+            result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), env or ())
     except InvalidInput as error:
         problem = str(error).partition("; give")[0]
     rows = result.rows if result else []

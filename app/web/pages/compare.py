@@ -126,7 +126,10 @@ def compare_page(
     chosen = _pair(by_task, *(group if group in given else None for group in (a, b)))
     result, problem = None, None
     try:
-        result = compare(snapshot, query, chosen[0], chosen[1], scoring) if len(chosen) == 2 else None
+        if len(chosen) == 2 and chosen[0] == chosen[1]:
+            problem = "A and B are the same configuration. Choose two different ones."
+        elif len(chosen) == 2:
+            result = compare(snapshot, query, chosen[0], chosen[1], scoring)
     except RlboardError as error:
         problem = str(error)
     listed = [*(group for groups in by_task for group in groups[:_CHOICES]), *chosen]

@@ -29,9 +29,13 @@ router = APIRouter()
 _CHARTS = 24
 _TABLES = 6
 _LOG_BYTES = 50_000
+_RESTARTS = ("resume", "recover", "extend")
 
 
-def _seconds_taken(run: Run) -> float | None:
+def _seconds_taken(run: Run, phases: dict[str, float]) -> float | None:
+    """A run that stopped on the way has idle time between its start and its end, so its own clock counts."""
+    if run.finished_at and (run.search or any(event.kind in _RESTARTS for event in run.events)):
+        return sum(phases.values()) or None
     with suppress(TypeError, ValueError):
         start, end = (datetime.fromisoformat(each or "") for each in (run.started_at, run.finished_at))
         return (end - start).total_seconds()
@@ -80,7 +84,7 @@ def run_page(
         has_only_tables=0 < len(tables) == len(index.files(run_id)),
         own=context.runs.is_own(run_id),
         left=seconds_left(index, run),
-        taken=_seconds_taken(run),
+        taken=_seconds_taken(run, metrics.phases),
         tags_text=as_words(run.tags),
         metrics=metrics,
         keys=keys,
@@ -93,7 +97,7 @@ def run_page(
         oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
         phase_meanings=PHASES,
         checkpoints=checkpoints,
-        snippet=loading_snippet(run, str(request.base_url).rstrip("/")),
+        snippet=loading_snippet(run, str(request.base_url).rstrip("/"), context.workspace.imports),
         marks=marks(run),
         changeable=_changeable(run),
         has_newer_code=_has_newer_code(run),

@@ -79,7 +79,8 @@ def marks(run: Run) -> list[dict[str, object]]:
     for event in run.events:
         stopped = event.kind in ("pause", "cancel") and run.state != "running"
         if step := event.step if event.step is not None or not stopped else run.step:
-            labels.setdefault(step, []).append(event.label)
+            had_failed = event.kind == "resume" and event.cause
+            labels.setdefault(step, []).append(f"failed, {event.label}" if had_failed else event.label)
     for stage in run.schedule:
         if stage["step"] <= run.step:
             labels.setdefault(stage["step"], []).append("schedule")

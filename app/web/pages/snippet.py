@@ -1,6 +1,11 @@
 """A whole Python program that fetches a run's weights and uses them."""
 
 import json
+import keyword
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 from rlboard.app.analytics.runs import Run
 from rlboard.rundir.logged_weights import SB3_KEY
@@ -45,7 +50,33 @@ def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def loading_snippet(run: Run, origin: str) -> str:
+@cache
+def _distributions(module: str) -> list[str]:
+    return packages_distributions().get(module.partition(".")[0], [])
+
+
+def _import_root(name: str, path: Path) -> str:
+    """The folder from which the module at `path` is imported as `name`."""
+    return str(path.parents[min(name.count(".") + (path.stem == "__init__"), len(path.parents) - 1)])
+
+
+def _import_statement(name: str) -> str:
+    if all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split(".")):
+        return f"import {name}"
+    return f"__import__({_literal(name)})"
+
+
+def _registration(run: Run, imports: Sequence[str]) -> str:
+    """Imports the user's modules behind the run, and those of the server's `--import` that are installed."""
+    own = run.code.modules
+    installed = [name for name in imports if not run.versions.keys().isdisjoint(_distributions(name))]
+    roots = dict.fromkeys(_import_root(name, Path(module.path)) for name, module in own.items())
+    lines = [f"sys.path.append({_literal(root)})" for root in roots]
+    lines += map(_import_statement, dict.fromkeys([*installed, *own]))
+    return "\n".join(["# The code behind the environment.", *lines, "\n"]) if lines else ""
+
+
+def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
     fetch = _FETCH.format(
         origin=_literal(origin), run=_literal(run.id), which="best" if run.best else "latest"
     )
@@ -53,4 +84,5 @@ def loading_snippet(run: Run, origin: str) -> str:
         advice = _LOAD_INTO_SB3 if SB3_KEY in run.versions else ""
         return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}{advice}"
     has_players = any(key.startswith(PLAYER_RETURN) for key in run.keys)
-    return f"import rlboard\n\n{fetch}{_LOAD}{_PLAY_ALL_SIDES if has_players else _PLAY_ALONE}"
+    head = "import sys\n\n" * bool(run.code.modules) + f"import rlboard\n\n{_registration(run, imports)}"
+    return f"{head}{fetch}{_LOAD}{_PLAY_ALL_SIDES if has_players else _PLAY_ALONE}"

@@ -11,15 +11,17 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.services.again import spec_again
 from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.services.spec_problems import Problem, all_problems
 from rlboard.app.web.context import AnyTime
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
+from rlboard.search.plan import check_base, plan
 from rlboard.spec.env_names import SHOW_PIXELS
 from rlboard.spec.models import MODELS
-from rlboard.spec.resolve import DEFAULT_STEPS
+from rlboard.spec.resolve import DEFAULT_STEPS, resolve
 from rlboard.spec.resources import Resources
-from rlboard.spec.run import Evaluation
-from rlboard.spec.sweep import Method
+from rlboard.spec.run import Evaluation, RunSpec
+from rlboard.spec.sweep import Method, SweepSpec
 
 router = APIRouter()
 
@@ -50,6 +52,34 @@ def _range(schema: Mapping[str, Any]) -> str | None:
     if start is None or most is None or most > 10**6:
         return start and f"{start}."
     return f"{start}{' to' if above is None else ', up to'} {most:,.10g}."
+
+
+def _listed(problems: list[Problem]) -> dict[str, list[dict[str, str]]]:
+    return {"problems": [{"field": field, "cause": cause} for field, cause in problems]}
+
+
+@router.post("/submit/problems/runs")
+def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+    """Every mistake in the form. Nothing is queued."""
+
+    def check(fields: dict[str, Any]) -> None:
+        context.runs.check_size(resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
+
+    return _listed(all_problems(spec, check))
+
+
+@router.post("/submit/problems/sweeps")
+def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+    def check(fields: dict[str, Any]) -> None:
+        inspect = context.workspace.probe.inspect
+        if fields.get("space") or not isinstance(fields.get("base"), dict):
+            plan(SweepSpec.parse(fields), "", inspect, context.runs.check_size)
+        else:
+            check_base(fields["base"], inspect)
+            if not spec.get("space"):
+                SweepSpec.parse(fields)
+
+    return _listed(all_problems(spec, check))
 
 
 @router.get("/submit")

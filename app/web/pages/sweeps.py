@@ -32,6 +32,7 @@ router = APIRouter()
 _PAGE = 50
 _ROWS = 50
 _MOST_POINTS = 2000
+_MOST_CAUSES = 5
 
 
 def _labels(snapshot: Snapshot, sweep: Sweep, tasks: list[SelectedTask]) -> dict[str, str]:
@@ -123,6 +124,15 @@ def _confirm_question(sweep: Sweep, outcomes: list[Outcome]) -> str | None:
     )
 
 
+def _failures(sweep: Sweep) -> list[tuple[str, list[str]]]:
+    """Each cause with the runs that failed of it, the commonest first."""
+    by_cause: dict[str, list[str]] = {}
+    for member in sweep.members:
+        if member.state == "failed":
+            by_cause.setdefault(member.error or "no cause was recorded", []).append(member.run)
+    return sorted(by_cause.items(), key=lambda each: -len(each[1]))
+
+
 @router.get("/sweeps")
 def sweep_list(request: Request, context: Scanned, offset: Offset = 0) -> HTMLResponse:
     sweeps = context.sweeps.all()
@@ -160,7 +170,8 @@ def sweep_page(
     parts = (
         _population(sweep, record, runs) if is_population else _trials(sweep, runs, outcomes, labels, query)
     )
-    repeats = [each.run for task in tasks for group in task.fresh for each in group.members.values()]
+    repeats = select_runs(snapshot, RunQuery(sweep=sweep_id, fresh=True))
+    failures = _failures(sweep)
     return render(
         request,
         "sweep.html",
@@ -172,6 +183,9 @@ def sweep_page(
         look=look,
         confirm_question=_confirm_question(sweep, outcomes),
         confirmed=tabulate(retrials, _ROWS).rows,
+        failures=failures[:_MOST_CAUSES],
+        causes=len(failures),
+        repeats=len(repeats),
         confirming=sum(run.state in ("queued", "running") for run in repeats),
         **filter_values(runs.values(), wanted, scoring),
         **parts,

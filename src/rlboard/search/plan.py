@@ -41,13 +41,16 @@ def _naming_fields(point: Point) -> Iterator[None]:
         found = (name for prefix, name in searched.items() if f"{field}.".startswith(f"{prefix}."))
         return next(found, f"base.{field}".rstrip("."))
 
+    def explain(field: str, cause: str) -> str:
+        cause += "; use int_uniform or choice" * ("fractional part" in cause)
+        # Which parameters there are depends on these two.
+        deciding = " with ".join(str(point[name]) for name in ("algorithm", "model") if name in point)
+        return f"for {deciding}: {cause}" if deciding and field.startswith("params.") else cause
+
     try:
         yield
     except InvalidInput as error:
-        first, *more = dict.fromkeys(
-            (place(field), cause + "; use int_uniform or choice" * ("fractional part" in cause))
-            for field, cause in error.problems
-        )
+        first, *more = dict.fromkeys((place(field), explain(field, cause)) for field, cause in error.problems)
         raise InvalidInput(*first, more) from error
 
 
@@ -58,6 +61,12 @@ def _resolve(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> li
         fields[section] = {**fields.get(section, {}), key: value} if key else value
     with _naming_fields(point):
         return resolve(RunSpec.parse(fields), inspect)
+
+
+def check_base(base: dict[str, Any], inspect: Inspector) -> None:
+    """For a sweep whose space is of no use, so that its other mistakes can still be told."""
+    with _naming_fields({}):
+        resolve(RunSpec.parse(base), inspect)
 
 
 def _extremes(dimension: Dimension) -> list[Any]:
@@ -147,9 +156,15 @@ def _check_extremes(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
             check(config)
 
 
+def _usual_name(spec: SweepSpec) -> str:
+    searched = spec.space["algorithm"].choice if "algorithm" in spec.space else None
+    algorithms = "/".join(map(str, searched or [spec.base.algorithm]))
+    return f"{spec.method} of {algorithms} on {spec.base.env}"
+
+
 def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Plan:
     """Every extreme that could be chosen is tried now, also with `check`, so that none is refused later."""
-    name = spec.name or spec.base.name or f"{spec.method} of {spec.base.algorithm} on {spec.base.env}"
+    name = spec.name or spec.base.name or _usual_name(spec)
     if spec.method == "random":
         spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})
     trials = [] if spec.is_population else _trials(spec)
