@@ -26,6 +26,9 @@ export function announce(message = "") {
   if (message) reportTimer = setTimeout(announce, REPORT_MS);
 }
 
+/** Only the server knows whether the parameter is a whole number, for which `1.000` is ambiguous. */
+const valueOf = (text) => (/^\s*[1-9]\d*\.\d{3}\s*$/.test(text) ? text : typed(text));
+
 const nextUpdate = () => new Promise((resolve) => {
   main.addEventListener("patched", resolve, { once: true });
   setTimeout(resolve, UPDATE_PATIENCE_MS);
@@ -69,7 +72,7 @@ main.addEventListener("submit", (event) => {
   const fields = Object.fromEntries(new FormData(form));
   const button = form.querySelector("button");
   if (patch) send(form, button, patch, { method: "PATCH", body: fields });
-  if (change) send(form, button, change, { method: "PATCH", body: { params: { [fields.name]: typed(fields.value) } } });
+  if (change) send(form, button, change, { method: "PATCH", body: { params: { [fields.name]: valueOf(fields.value) } } });
   if (extend) send(form, button, extend, { method: "POST", body: { ...fields, steps: whole(fields.steps) } });
 });
 

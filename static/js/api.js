@@ -38,7 +38,7 @@ export async function api(path, { method = "GET", body, state } = {}) {
     response = await fetch(`${root}/api/v1${path}`, { method, headers, body: JSON.stringify(body) });
     text = await response.text();
   } catch {
-    throw new Error(change ? `${NO_ANSWER} It is safe to try again: nothing is done twice.` : NO_ANSWER);
+    throw new Error(change ? `${NO_ANSWER} It is safe to try again.` : NO_ANSWER);
   }
   try {
     answer = JSON.parse(text);

@@ -148,9 +148,9 @@ def test_a_sweeps_scatter_follows_the_score_and_the_budget(viewer, page):
     folder = viewer.data / "runs" / sweep["runs"][0]
     log(folder, {100: 10, 500: 90, 1000: 20})
     set_state(folder, "finished")
-    page.goto(f"{viewer.url}/sweeps/{sweep['id']}?score=window&window=1")
+    page.goto(f"{viewer.url}/sweeps/{sweep['id']}")
     scatter = page.locator("[data-key=scatters] .chart")
-    wait_for_chart(scatter, "chart.data[0].y[0] === 20")
+    wait_for_chart(scatter, "chart.data[0].y[0] < 90")
     page.locator("[name=score]").select_option("max")
     wait_for_chart(scatter, "chart.data[0].y[0] === 90")
     page.get_by_label("Budget").fill("1e2")

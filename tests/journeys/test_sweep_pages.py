@@ -12,7 +12,8 @@ def traces(chart):
 
 
 def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
-    page.on("dialog", lambda dialog: dialog.accept())
+    questions = []
+    page.on("dialog", lambda dialog: questions.append(dialog.message) or dialog.accept())
     page.goto(f"{service.url}/submit?method=pb2")
     page.get_by_label("Environment").first.fill("Recall-v0")
     page.locator("[name=steps]").fill("6144")
@@ -39,19 +40,24 @@ def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
     ) == [(each["step"], each["donor"], each["member"]) for each in sweep["lineage"]]
     winner = traces(page.locator("[data-key=schedules] [data-key=learning_rate] .chart"))[0]
     assert winner["y"][:-1] == [stage["params"]["learning_rate"] for stage in sweep["schedule"]]
+    steps = [f"{stage['step']:,}" for stage in sweep["schedule"]]
+    expect(page.locator("table.schedule td:first-child")).to_have_text(steps)
     assert sum(len(each["x"]) for each in traces(page.locator("[data-key=scatters] .chart").first)) == 4
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download best weights").click()
     download.value.save_as(tmp_path / "best")
     assert (tmp_path / "best").read_bytes() == weights_of(service.data / "runs" / sweep["best"], "best")
-    page.get_by_role("button", name="Confirm on fresh seeds").click()
+    page.get_by_role("button", name="Confirm on fresh seeds").dblclick()
+    expect(page.locator("#report")).to_have_text("Queued 5 runs.")
     expect(page.locator("[data-key=confirmed] tbody td").nth(4)).to_have_text("5")
 
     page.get_by_role("link", name="member 1").click()
     page.locator(f"main a[href$='/sweeps/{sweep['id']}']").click()
     page.get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{service.url}/sweeps")
+    assert len(questions) == 2
+    assert "The 5 runs that confirm it go too" in questions[1]
 
 
 def test_a_grid_with_text_that_stays_text(service, page):

@@ -46,8 +46,8 @@ def test_an_algorithm_may_be_in_capitals_and_a_budget_have_an_exponent(viewer, t
     assert viewer.api.get("/leaderboard?budget=1e4").status_code == 200
     assert viewer.api.get("/leaderboard?budget=100.000").status_code == 422
     write_run(tmp_path / "run", [1, 2], env="E")
-    assert cli("rank", tmp_path, "--budget=1e2").returncode == 0
-    assert cli("rank", tmp_path, "--budget=100.000").returncode == 2
+    assert cli("compare", tmp_path, "--budget=1e2").returncode == 0
+    assert cli("compare", tmp_path, "--budget=100.000").returncode == 2
 
 
 @pytest.mark.parametrize(
