@@ -65,7 +65,7 @@ def test_rows_of_a_search_are_refused_and_not_dropped_and_its_runs_are_counted(e
     expect(unnamed).to_contain_text("Name this row's parameter")
     assert empty_server.client.runs() == []
     repeated.get_by_role("button", name="Remove").click()
-    unnamed.get_by_label("Parameter").fill("n_epochs")
+    page.get_by_label("Parameter", exact=True).last.fill("n_epochs")
     expect(page.locator(".problem:visible, #other-problems:visible")).to_have_count(0)
     expect(page.locator("#outline")).to_contain_text("4 trials on 3 seeds: 12 runs")
     page.get_by_role("button", name="Submit").dblclick()

@@ -45,9 +45,9 @@ def test_an_algorithm_may_be_in_capitals_and_a_budget_have_an_exponent(viewer, t
     assert (run["algorithm"], run["name"]) == ("dqn", "dqn on CartPole-v1")
     assert viewer.api.get("/leaderboard?budget=1e4").status_code == 200
     assert viewer.api.get("/leaderboard?budget=100.000").status_code == 422
-    write_run(tmp_path / "run", [1, 2], env="E")
-    assert cli("compare", tmp_path, "--budget=1e2").returncode == 0
-    assert cli("compare", tmp_path, "--budget=100.000").returncode == 2
+    write_run(tmp_path / "runs" / "one", [1, 2], env="E")
+    assert cli("compare", "--data", tmp_path, "--budget=1e2").returncode == 0
+    assert cli("compare", "--data", tmp_path, "--budget=100.000").returncode == 2
 
 
 @pytest.mark.parametrize(
