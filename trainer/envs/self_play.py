@@ -7,7 +7,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from rlboard.errors import RlboardError
+from rlboard.spec.env_api import as_reward
 from rlboard.spec.environments import players_of, spaces_of
+from rlboard.trainer import pulse
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.coding import SpaceCoder
 from rlboard.trainer.envs.episodes import add_rewards, finished_players, scorer_of
@@ -21,9 +23,9 @@ class SelfPlayEnvs(Together):
     and shows what it last saw. An environment is reset once all of its players have finished.
     """
 
-    def __init__(self, envs: Sequence[Any], seed: int, frames: bool = False) -> None:
+    def __init__(self, envs: Sequence[Any], seed: int, frames: bool = False, rescaled: bool = False) -> None:
         players = players_of(envs[0])
-        super().__init__(envs, SpaceCoder(*spaces_of(envs[0]), frames), len(envs) * len(players))
+        super().__init__(envs, SpaceCoder(*spaces_of(envs[0]), frames, rescaled), len(envs) * len(players))
         self._score, self._width = scorer_of(envs[0]), len(players)
         self._places = {player: place for place, player in enumerate(players)}
         self._returns: list[dict[Any, float]] = [{} for _ in envs]
@@ -49,6 +51,8 @@ class SelfPlayEnvs(Together):
         result.next_observation[:] = self.observations
         result.reward[:], result.terminated[:], result.truncated[:], result.present[:] = 0, 1, 0, 0
         for number in range(len(self._envs)):
+            if self.is_slow:
+                pulse.beat()
             if not self._play(number, choices[number * self._width :][: self._width].copy(), result):
                 returns = self._returns[number]
                 self.episodes.add(self._score(returns.values()), self._lengths[number], returns)
@@ -65,7 +69,7 @@ class SelfPlayEnvs(Together):
             row = self._row(number, player)
             result.next_observation[row] = self.observations[row] = coder.encode(observations[player])
         for player in actions:
-            row, reward = self._row(number, player), float(rewards.get(player, 0))
+            row, reward = self._row(number, player), as_reward(rewards.get(player, 0))
             result.present[row], result.reward[row] = True, reward
             result.truncated[row] = cut = bool(truncated.get(player))
             # A player who is dropped without a word has ended too.
