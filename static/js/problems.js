@@ -8,7 +8,7 @@ const form = document.getElementById("spec");
 const otherProblems = document.getElementById("other-problems");
 let shown = [];
 let edits = 0;
-let timer;
+let timer, checking;
 
 function show(problems) {
   // Each remembers where it is shown, so that typing there takes it away.
@@ -44,7 +44,9 @@ export async function showProblems(problems, request) {
     form.querySelector("[aria-invalid]:enabled")?.focus();
   };
   showAll(problems);
-  const found = request && (await check(request));
+  // Making the environment comes last, and to fail at it again may take a minute.
+  const isLastStage = form.elements.env.value.trim() && problems.some(({ field }) => /^(base\.)?env$/.test(field));
+  const found = request && !isLastStage && (await check(request));
   if (found?.length > problems.length && edits === before) showAll(found);
 }
 
@@ -56,7 +58,9 @@ export function reviewProblems(target, request) {
   const remaining = shown.filter((each) => each.field && !each.row && !each.place?.contains(target));
   show([...rowProblems().filter(({ row }) => shown.some((each) => each.row === row)), ...remaining]);
   timer = remaining.length && setTimeout(async () => {
-    const found = await check(request);
+    // One at a time, since each may make an environment.
+    await checking;
+    const found = edits === before && (await (checking = check(request)));
     if (!found || edits !== before) return;
     const stillHolding = found.filter(({ field }) => remaining.some((each) => each.field === field));
     show([...shown.filter((each) => each.row), ...stillHolding]);
