@@ -200,20 +200,20 @@ def test_the_verdict_is_in_plain_words(viewer, page):
     page.goto(f"{viewer.url}/compare?env=Words")
     verdict = page.locator(".verdict")
     expect(verdict).to_contain_text("A scores 38.0 more than B: 50.0 against 12.0. That says little yet")
-    page.locator("[name=a]").select_option(label="low")
+    page.locator("select[name=a]").select_option(label="low")
     # Welch's interval on 4 degrees of freedom: 10 ± 2.776 · sqrt(2 / 3).
     expect(verdict).to_contain_text("B scores 10.0 more than A: 12.0 against 2.00.")
     expect(verdict).to_contain_text("its lead is 7.73 to 12.3")
     expect(verdict).to_contain_text("A run of B beats a run of A in 100%")
     expect(page.locator(".differences tbody td")).to_have_text(["algorithm", "low", "high"])
-    page.locator("[name=a]").focus()
+    page.locator("select[name=a]").focus()
     page.keyboard.press("ArrowDown")
     expect(verdict).to_contain_text("That may be luck")
-    expect(page.locator("[name=a]")).to_be_focused()
+    expect(page.locator("select[name=a]")).to_be_focused()
     page.go_back()
     expect(page.get_by_role("heading", name="high is better")).to_be_visible()
-    page.locator("[name=a]").select_option(label="high")
-    expect(verdict).to_contain_text("Both score 12.0. That may be luck")
+    page.locator("select[name=a]").select_option(label="high")
+    expect(page.locator("[data-key=problem]")).to_contain_text("the same configuration")
 
 
 def test_chosen_runs_are_drawn_and_their_configurations_judged(viewer, race, page):
