@@ -18,6 +18,7 @@ from typing import Any
 
 import msgspec
 
+from rlboard.credentials import SERVICE_VARIABLES
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
 from rlboard.spec.resources import ENV_CALLS
@@ -30,12 +31,11 @@ MOST_CHILDREN = 8
 _SHARING_SECONDS = 1.0
 # The largest sweep, with a held-out environment for each trial, and its extremes.
 _MOST_RESULTS = 4 * MAX_RUNS
-_SECRETS = ("RLBOARD_TOKEN", "RLBOARD_READ_TOKEN", "RLBOARD_DATABASE_URL")
 
 
 def without_secrets() -> dict[str, str]:
     """The variables for a process that runs users' environments."""
-    return {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return {name: value for name, value in os.environ.items() if name not in SERVICE_VARIABLES}
 
 
 class _Child:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.env_api import check_api, check_keys
 from rlboard.spec.env_names import is_raw_atari
@@ -199,6 +200,16 @@ def reward_threshold(env: Any) -> float | None:
 
 def inspect_env(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Makes the environment once, to learn its spaces and that it can be made, reset and stepped."""
+    credentials = credentials_in(dict(kwargs))
+    try:
+        with hiding_in_output(credentials):
+            return _inspect(env, kwargs)
+    except InvalidInput as error:
+        first, *more = [(field, hide_in_text(cause, credentials)) for field, cause in error.problems]
+        raise InvalidInput(*first, more) from None
+
+
+def _inspect(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     try:
         with warnings.catch_warnings(action="ignore"), watching_make() as making:
             instance = make_env(env, kwargs)
