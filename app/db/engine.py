@@ -14,7 +14,7 @@ from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM
 from rlboard.rundir.layout import DataFolder
 
-NEWEST_REVISION = "0007"
+NEWEST_REVISION = "0008"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
