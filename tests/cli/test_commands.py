@@ -36,6 +36,7 @@ def test_train_download_and_evaluate_with_no_server(tmp_path):
     assert result["episodes"] == "20"
 
 
+@pytest.mark.slow
 def test_submit_finds_the_data_folders_server_and_waits(service, tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps(QUICK | {"seeds": [10, 11]}))
     runs = cli_json("submit", tmp_path / "spec.json", "--wait", "--data", service.data)

@@ -16,7 +16,7 @@ facts = cache(lambda env: inspect_env(env, {}))
 
 def planned(method, space=RATE, base=(), **more):
     spec = SweepSpec.parse({"method": method, "base": BASE | dict(base), "space": space, **more})
-    return plan(spec, "s", lambda env, kwargs: facts(env), lambda config: None)
+    return plan(spec, "s", lambda env, kwargs, seconds: facts(env), lambda config: None)
 
 
 def test_a_grid_has_every_point_on_every_seed():

@@ -37,6 +37,7 @@ def test_each_seed_is_a_run():
     assert [run.seed for run in resolved(seed=7)] == [7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_preset_is_valid(algorithm):
     entry = ALGORITHMS[algorithm]

@@ -7,7 +7,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,6 +37,9 @@ def for_each_at_once(write: Callable[[T], object], items: Collection[T]) -> None
         for item in items:
             write(item)
         return
+    # Its import fails in a thread that outlives the main one, as one that calls `start_run` may.
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(_WRITERS) as writers:
         list(writers.map(write, items))
 

@@ -24,6 +24,8 @@ from harness import (
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.trainer.weights import read_weights
 
+pytestmark = pytest.mark.slow
+
 SPACE = {"learning_rate": {"log_uniform": [1e-4, 1e-1]}, "n_epochs": {"choice": [1, 2, 4]}}
 HELD_OUT = QUICK["evaluation"] | {"test_env_kwargs": {"max_episode_steps": 1}}
 BASE = QUICK | {"env": "Fingerprint-v0", "env_kwargs": {"max_episode_steps": 7}, "evaluation": HELD_OUT}
@@ -62,7 +64,6 @@ def test_a_population_of_eight_on_two_slots(service, eight):
     assert not list((service.data / "runs").glob("*/checkpoints/state/donor-*"))
 
 
-@pytest.mark.slow
 def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, database_url, tmp_path):
     options = ("--workers=1", "--import", TOY_ENVS)
     with ServerProcess(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:

@@ -50,6 +50,7 @@ def with_a_checkpoint(server, spec=SLOW):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "cause"),
     [
@@ -67,6 +68,7 @@ def test_a_run_outlives_its_worker(service, alone, number, cause):
     assert not is_alive(worker)
 
 
+@pytest.mark.slow
 def test_a_worker_that_keeps_dying_is_given_up_on_and_an_error_is_not_retried(service):
     [dying] = service.client.wait(service.client.submit(QUICK, env_kwargs={"fault": "exit"}))
     assert dying["error"] == "its worker exited with status 7, and it was interrupted 6 times in a row"

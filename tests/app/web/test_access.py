@@ -239,6 +239,7 @@ def test_what_is_too_large_is_refused(viewer, spec, message):
     assert refusal.json()["detail"].startswith(message)
 
 
+@pytest.mark.slow
 def test_fifty_clients_at_once_lose_and_duplicate_nothing(viewer):
     def submit(number):
         spec = SPEC | {"seeds": [number, 100 + number], "tags": ["crowd"]}

@@ -33,6 +33,7 @@ def done(server, run):
     return wait_until(lambda: (now := server.client.run(run))["events"][-1]["step"] is not None and now)
 
 
+@pytest.mark.slow
 def test_a_pause_frees_the_slot_and_changes_nothing(service, tmp_path):
     client, other, run = service.client, service.training(ENDLESS), service.training(SLOW)
     [waiting], worker = client.submit(QUICK), psutil.Process(run["pid"])
@@ -89,6 +90,7 @@ def test_a_running_run_checkpoints_evaluates_and_takes_a_new_learning_rate(servi
         client.resume(run)
 
 
+@pytest.mark.slow
 def test_seeds_that_are_extended_alike_stay_together(service):
     client = service.client
     runs = client.wait(client.submit(QUICK, env="Extended-v0", seeds=[0, 1, 2]))
@@ -218,6 +220,7 @@ def test_commands_that_do_not_fit_the_state_are_refused(viewer):
     assert viewer.api.post("/runs/nobody/pause").status_code == 404
 
 
+@pytest.mark.slow
 def test_every_command_from_the_command_line(service):
     run, data = service.training(ENDLESS), f"--data={service.data}"
     for words in (["checkpoint"], ["evaluate-now"], ["set", "learning_rate=1e-3"]):

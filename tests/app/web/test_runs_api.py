@@ -90,6 +90,7 @@ anything = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     st.dictionaries(st.sampled_from(list(RunSpec.model_fields)), anything, max_size=2)
