@@ -33,7 +33,7 @@ def test_finding_out_why_a_run_failed_and_running_it_again_without_the_cause(ser
     page.get_by_text("Evaluation, environment").click()
     expect(page.locator("[name=env_kwargs]")).to_have_value('{"fault": "raise"}')
     page.locator("[name=env_kwargs]").fill("")
-    expect(page.locator("#differences li")).to_have_text(['env_kwargs: {"fault": "raise"} → default'])
+    expect(page.locator("#differences li")).to_have_text(['env_kwargs: {"fault": "raise"} → default ({})'])
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("h1")).to_have_text("wobbly finished")
     assert service.client.run(page.url.rpartition("/")[2])["params"] == run["params"]

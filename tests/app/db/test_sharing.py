@@ -46,6 +46,7 @@ def test_four_supervisors_run_each_of_1000_jobs_once_through_a_crash(
     names, tally = [f"run-{number:03}" for number in range(1000)], tmp_path / "tally"
     for name in names:
         (tmp_path / "runs" / name).mkdir(parents=True)
+        (tmp_path / "runs" / name / "config.json").write_text("{}")
     tally.touch()
     command = [sys.executable, ROOT / "tests/support/tallying_supervisor.py", tmp_path]
     with ExitStack() as stack:

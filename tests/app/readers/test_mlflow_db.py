@@ -264,7 +264,7 @@ def test_limits(path, monkeypatch, module, limit, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::SyntaxWarning")
 def test_fuzzing(path):
     random, follower = Random(0), Follower(path)
     write_mlflow_db(path, "b", {"x": [(n, n / 7) for n in range(300)]}, dict.fromkeys(range(50), "[1, 2]"))

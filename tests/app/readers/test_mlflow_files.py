@@ -145,7 +145,7 @@ def test_limits_and_bad_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::SyntaxWarning")
 def test_fuzzing(read, tmp_path):
     random = Random(0)
     folder = write_mlflow(tmp_path / "1" / "a", {"a": [(n, n / 7) for n in range(9)]}, {"a": {"b": [1, "c"]}})

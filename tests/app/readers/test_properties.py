@@ -192,7 +192,8 @@ def test_yaml_that_expands_or_names_code_is_only_data(index, tmp_path):
         write_files(tmp_path / "runs" / name, {"config.yaml": text, "metrics.jsonl": RESULT})
     index.scan()
     assert index.run("lists").params["a29"].startswith("... (")
-    assert index.run("merges").params["a59"] == {"x": 1}
+    assert "100,000" in index.run("merges").warnings[0]
+    assert index.run("merges").scores["final"] == 2
     assert index.run("code").params["y"] == "torch.nn.ReLU"
     assert not (tmp_path / "ran").exists()
 

@@ -36,6 +36,8 @@ def test_stable_baselines3_while_it_trains(index, tmp_path):
     )
     model.learn(900, [Watch(), evaluate])
     model.save(folder / "model")
+    model.env.close()
+    model.logger.close()
     index.scan()
     series, run = points(index), index.run("a")
     assert len({len(each) for each in seen}) > 5

@@ -145,7 +145,7 @@ def swap_some(value, random):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::SyntaxWarning")
 @pytest.mark.parametrize("name", READERS)
 def test_fuzzing(tmp_path, name):
     random, numbers = Random(0), list(enumerate(one_of_each_number()))

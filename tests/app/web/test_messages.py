@@ -140,4 +140,5 @@ def test_the_snippet_of_a_run_on_an_imported_environment_runs(service, tmp_path)
     command = [sys.executable, "-c", html.unescape(snippet)]
     done = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.endswith("10.0\n")
+    # The snippet plays an episode with no seed, in which each of ten steps pays 0 or 1.
+    assert 0 <= float(done.stdout.splitlines()[-1]) <= 10
