@@ -25,6 +25,7 @@ def played(env, seed, steps):
     return np.array([first] + [env.step(env.action_space.sample())[0] for _ in range(steps)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kwargs", "shape", "steps"),
     [

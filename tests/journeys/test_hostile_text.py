@@ -127,6 +127,7 @@ def test_in_what_was_skipped(viewer, page, text):
     expect_as_text(page, text.replace("/", ""))
 
 
+@pytest.mark.slow
 def test_a_submitted_name_never_reaches_a_path_or_a_header(service):
     name = "../../" + "".join(TEXTS.values())
     [run] = service.client.wait(service.client.submit(QUICK, name=name, tags=list(TEXTS.values())))

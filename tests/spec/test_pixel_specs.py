@@ -28,6 +28,7 @@ def test_other_models_gain_no_parameter_which_would_change_their_groups(model):
     assert resolved().params.keys() - resolved(model=model).params.keys() == added
 
 
+@pytest.mark.slow
 def test_procgen_trains_on_200_levels_and_is_tested_on_all():
     run = resolved(env="procgen/StarpilotEasy-v0")
     assert (run.steps, run.env_kwargs, run.evaluation.test_env_kwargs) == (25_000_000, {}, {"num_levels": 0})
