@@ -110,21 +110,20 @@ class Index:
             return run
         raise NotFound(f"there is no run {quote(run_id)}")
 
-    def _folder_of(self, run_id: str) -> _Folder:
+    def _published_run(self, run_id: str) -> _Published:
         with self._lock:
-            return self._published[self.run(run_id).id].folder
+            return self._published[self.run(run_id).id]
 
     def folder(self, run_id: str) -> Path:
-        return Path(self._folder_of(run_id).entry.path)
+        return Path(self._published_run(run_id).folder.entry.path)
 
     def root(self, run_id: str) -> Path:
         """The watched folder, or the data folder's `runs`, that a run was found under."""
-        return Path(self._folder_of(run_id).root)
+        return Path(self._published_run(run_id).folder.root)
 
     def files(self, run_id: str) -> list[Path]:
         """Those that the run's results are read from."""
-        with self._lock:
-            folder, log, _ = self._published[self.run(run_id).id]
+        folder, log, _ = self._published_run(run_id)
         return [Path(folder.entry.path, name) for name in log.files]
 
     def roots(self) -> list[tuple[Run, str]]:
@@ -142,12 +141,11 @@ class Index:
 
     def keys_of(self, run_id: str) -> Keys:
         """The user's choice of columns that holds for a run."""
-        with self._lock:
-            return self._published[self.run(run_id).id].log.keys
+        return self._published_run(run_id).log.keys
 
     def scope_of(self, run_id: str) -> str:
         """The id under which a choice of columns is kept for a run, and for any others in its folder."""
-        return self._folder_of(run_id).id
+        return self._published_run(run_id).folder.id
 
     def series(self, wanted: Sequence[tuple[str, str]]) -> list[Series]:
         """One for each pair of run id and key; an empty one where there is no such run or key."""

@@ -1,10 +1,12 @@
 """A folder as a reader sees it, and what the index needs of a reader."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
+
+import msgspec
 
 from rlboard.app.readers.formats.tail import may_pass, peek_text
 from rlboard.app.readers.protocol import Description, Keys, Source, Survey
@@ -87,6 +89,14 @@ class Listing:
 
     def keys(self, name: str) -> Keys:
         return self.keys_for(os.path.join(self.path, name))
+
+    def present(self, candidates: Iterable[Source]) -> list[Source]:
+        """Those sources that have files here, each with the user's choice of columns for it."""
+        return [
+            msgspec.structs.replace(source, keys=self.keys(source.files[0]))
+            for source in candidates
+            if source.files
+        ]
 
 
 class Reader(Protocol):

@@ -205,6 +205,7 @@ class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 Writer = Literal["rlboard", "start_run", "ray", "other"]
+OWN_WRITERS: tuple[Writer, ...] = ("rlboard", "start_run")
 
 
 class Reading(NamedTuple):

@@ -79,11 +79,7 @@ def known_sources(listing: Listing, ray: bool = False) -> list[Source]:
         Source("jsonl", progress_json, copy_of=progress_csv),
         Source("events", event_files(listing), copy_of=(*results, *progress_csv, *progress_json)),
     ]
-    return [
-        msgspec.structs.replace(source, keys=listing.keys(source.files[0]))
-        for source in candidates
-        if source.files
-    ]
+    return listing.present(candidates)
 
 
 def _sources_in(listing: Listing) -> list[Source]:
@@ -219,7 +215,7 @@ def _in_checkpoints(listing: Listing) -> list[Source]:
         return []
     copies = (listing.named(f"{name}/{_TRAINER_STATE}") for name in _checkpoints(listing))
     latest = next(filter(None, copies), ())
-    return [Source("json", latest, keys=listing.keys(latest[0]))] if latest else []
+    return listing.present([Source("json", latest)])
 
 
 def _with_evaluations(sources: list[Source]) -> list[Source]:

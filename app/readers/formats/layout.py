@@ -15,7 +15,7 @@ from rlboard.app.readers.formats.reshape import (
 )
 from rlboard.app.readers.formats.resumes import is_at_start
 from rlboard.app.readers.formats.table import Rows, Table
-from rlboard.app.readers.protocol import Keys, Reading
+from rlboard.app.readers.protocol import OWN_WRITERS, Keys, Reading
 from rlboard.credentials import holding_credentials
 from rlboard.naming.names import (
     LABELS,
@@ -325,7 +325,7 @@ def _judge_steps(sample: _Sample, layout: Layout, keys: Keys) -> None:
 
 def plan_layout(table: Table, reading: Reading) -> Layout:
     """From the first rows of a file."""
-    if reading.writer in ("rlboard", "start_run"):
+    if reading.writer in OWN_WRITERS:
         return Layout(step="step")
     layout, keys = Layout(), reading.keys
     if reading.writer != "ray":

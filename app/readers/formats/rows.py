@@ -23,7 +23,7 @@ from rlboard.app.readers.formats.resumes import is_at_start
 from rlboard.app.readers.formats.run_rows import OutOfOrder, Progress, RunRows
 from rlboard.app.readers.formats.table import MAX_KEYS, Table
 from rlboard.app.readers.formats.tail import BLOCK_BYTES
-from rlboard.app.readers.protocol import Batch, Curves, Reading
+from rlboard.app.readers.protocol import OWN_WRITERS, Batch, Curves, Reading
 from rlboard.naming.names import ROW
 from rlboard.spec.validation import quote
 
@@ -100,7 +100,7 @@ class _Splitter:
         if not by_column:
             self._watch_parameters(table)
         for labels, rows in by_column or self._by_labels(table):
-            if reading.writer not in ("rlboard", "start_run"):
+            if reading.writer not in OWN_WRITERS:
                 layout.returns = layout.returns or main_return(rows.numeric_keys, reading.keys.returns)
                 self._find_other_steps(rows)
             progress = state.runs.setdefault(msgspec.json.encode(labels).decode(), Progress())
@@ -214,7 +214,7 @@ def _layout_for(new: NewRows, state: _State, read: RowReader | None, reading: Re
     if not state.rows:
         state.has_repeats = not (np.diff(table.dense(state.layout.step)) > 0).all()
     state.rows += len(table)
-    is_own = reading.writer in ("rlboard", "start_run")
+    is_own = reading.writer in OWN_WRITERS
     state.is_settled = is_own or state.rows >= SAMPLE_ROWS or new.offset >= BLOCK_BYTES
     return state.layout
 

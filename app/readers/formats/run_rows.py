@@ -17,7 +17,7 @@ from rlboard.app.readers.formats.resumes import (
     surviving,
 )
 from rlboard.app.readers.formats.table import MAX_KEYS, MAX_STEP, Table
-from rlboard.app.readers.protocol import Curves, Series, Writer
+from rlboard.app.readers.protocol import OWN_WRITERS, Curves, Series, Writer
 from rlboard.naming.names import ROW, TIME_KEYS, is_return, simple
 
 Floats = NDArray[np.float64]
@@ -260,7 +260,7 @@ class RunRows:
     def _resumed(self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves) -> Series:
         """Without the points that a resume has replaced. A key that starts again has a counter of its own."""
         spans = self._progress.spans
-        if self._writer in ("rlboard", "start_run") or self._layout.unordered:
+        if self._writer in OWN_WRITERS or self._layout.unordered:
             return points
         span = spans.get(key) or span_before(points.step)
         if key in spans or len(spans) <= MAX_KEYS:

@@ -33,9 +33,7 @@ def _entries(listing: Listing, subfolder: str) -> tuple[list[str], list[str]]:
 class MlflowReader:
     def survey(self, listing: Listing) -> Survey | None:
         if databases := [name for lower, name in listing.files.items() if _DATABASE.fullmatch(lower)]:
-            sources = [
-                Source("mlflow_db", (name, f"{name}-wal"), keys=listing.keys(name)) for name in databases
-            ]
+            sources = listing.present(Source("mlflow_db", (name, f"{name}-wal")) for name in databases)
             return Survey(sources + all_sources(listing))
         if _META not in listing.files or not {METRICS_FOLDER, "params"} & set(listing.folders):
             return None

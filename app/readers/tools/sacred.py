@@ -25,11 +25,7 @@ class SacredReader:
             return None
         if not (metrics or info or '"heartbeat"' in listing.peek(listing.files[_RUN])):
             return None
-        sources = [
-            Source("sacred", files, copy_of=copy_of, keys=listing.keys(files[0]))
-            for files, copy_of in ((metrics, ()), (info, metrics))
-            if files
-        ]
+        sources = listing.present([Source("sacred", metrics), Source("sacred", info, copy_of=metrics)])
         sources += known_sources(listing)
         return Survey(
             sources + table_sources(listing, sources), listing.named("config.json"), listing.named(_RUN)

@@ -5,8 +5,6 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-import msgspec
-
 from rlboard.app.readers.configs import read_config
 from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.protocol import Description, Source, Survey
@@ -70,9 +68,7 @@ class WandbReader:
             Source("jsonl", history, ignore=_NOT_METRICS, copy_of=logs),
             Source("events", events, copy_of=logs + history),
         ]
-        sources = [
-            msgspec.structs.replace(each, keys=listing.keys(each.files[0])) for each in sources if each.files
-        ]
+        sources = listing.present(sources)
         if not sources:
             return None
         home = "" if logs else sources[0].files[0].rpartition("/")[0]
