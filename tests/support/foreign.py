@@ -85,3 +85,10 @@ def all_in_pieces(files, pieces=()):
         run_id: (series, run.name, run.env, run.algorithm, run.seed, run.params, run.step_key, run.warnings)
         for run_id, (run, series) in runs_in_pieces(files, pieces).items()
     }
+
+
+def by_group(runs):
+    groups = {}
+    for run in runs:
+        groups.setdefault(run.group, []).append(run.scores["final"])
+    return sorted(map(sorted, groups.values()))
