@@ -17,7 +17,7 @@ from sqlalchemy.exc import DatabaseError
 from rlboard.app.db.dialects import lock_queue
 from rlboard.app.db.tables import service
 from rlboard.errors import RlboardError
-from rlboard.rundir.journal import Journal, has_journals
+from rlboard.rundir.journal import Journal, clear_discarded, has_journals
 from rlboard.rundir.layout import DataFolder
 
 log = logging.getLogger("rlboard")
@@ -39,12 +39,21 @@ def lock_and_recover(connection: Connection, data: DataFolder) -> None:
         journal.close()
 
 
-def recover(data: DataFolder, database: Engine) -> None:
-    """Finishes or undoes what a process was killed in the middle of. With no journal, it takes no lock."""
+def keep_or_undo(data: DataFolder, database: Engine) -> None:
+    """Settles what a process was killed in the middle of. With no journal, it takes no lock.
+
+    It deletes nothing, which could take longer than a supervisor's lease lasts.
+    """
     if has_journals(data):
         with database.begin() as connection:
             lock_and_recover(connection, data)
-        Journal.clear_closed(data)
+
+
+def recover(data: DataFolder, database: Engine) -> None:
+    """Settles what a process was killed in the middle of, and deletes what it left."""
+    clear_discarded(data)
+    keep_or_undo(data, database)
+    Journal.clear_closed(data)
 
 
 @contextmanager
@@ -59,7 +68,7 @@ def preparing(data: DataFolder, database: Engine, folders: Iterable[Path]) -> It
     finally:
         if journal.is_unrevealed:
             journal.close()
-            Journal.clear_closed(data)
+            journal.clear()
 
 
 @contextmanager
@@ -80,7 +89,7 @@ def changing(data: DataFolder, database: Engine, prepared: Journal | None = None
                 recover(data, database)
         raise
     # The change has been made, whatever becomes of the tidying.
-    with suppress(OSError):
-        if journal.has_changes:
+    if journal.has_changes:
+        with suppress(OSError):
             journal.close()
-        Journal.clear_closed(data)
+            journal.clear()

@@ -9,7 +9,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from rlboard.app.db.dialects import lock_queue
-from rlboard.app.db.read_only import open_read_only
+from rlboard.app.db.read_only import open_read_only, why_read_only
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room, is_read_only
@@ -18,6 +18,7 @@ from rlboard.rundir.reserve import using_reserve
 
 NEWEST_REVISION = "0008"
 MIGRATIONS = Path(__file__).parent / "migrations"
+_NO_ROOM_TO_OPEN = f"{NO_ROOM}; free some room, as by deleting or pruning runs, and start rlboard again"
 
 
 def lock_seconds() -> float:
@@ -36,14 +37,17 @@ def open_database(path: Path) -> Engine:
         except (OperationalError, OSError):
             if not is_full(path.parent):
                 raise
-        cause = f"{NO_ROOM}; free some room, and start rlboard again"
-        return open_read_only(path, cause, bring_up_to_date)
+        return open_read_only(path, _NO_ROOM_TO_OPEN, bring_up_to_date)
     except (DatabaseError, OSError) as error:
         failure = NO_ROOM if is_lack_of_room(error) else getattr(error, "orig", error)
         advice = ""
         if type(error) is DatabaseError:
             advice = "; restore a backup, or move it away to start with an empty queue"
         raise RlboardError(f"{path} cannot be opened: {failure}{advice}") from error
+
+
+def had_no_room_to_open(engine: Engine) -> bool:
+    return why_read_only(engine) == _NO_ROOM_TO_OPEN
 
 
 def _open_for_writing(path: Path) -> Engine:

@@ -144,6 +144,10 @@ def count_interruptions(connection: Connection) -> int:
 def active_run_ids(connection: Connection) -> set[str]:
     """It waits for a submission that has shown its folders, but not yet committed."""
     lock_queue(connection)
+    return active_run_ids_unlocked(connection)
+
+
+def active_run_ids_unlocked(connection: Connection) -> set[str]:
     return set(connection.scalars(select(jobs.c.run_id).where(_ACTIVE)))
 
 

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.db import jobs
+from rlboard.app.db.changes import lock_and_recover
 from rlboard.app.db.jobs import Job
 from rlboard.errors import summarise
 from rlboard.rundir.atomic import link_or_copy
@@ -102,6 +103,7 @@ def _advance(data: DataFolder, database: Engine, sweep_id: str) -> None:
     ended = population.ended_round(active) if active else None
     decided = ended and population.decide(ended)
     with database.begin() as connection:
+        lock_and_recover(connection, data)
         active, population = jobs.lock_sweep(connection, sweep_id), _Population(data, sweep_id)
         if decided and population.ended_round(active) == ended:
             population.enter(decided)
@@ -110,6 +112,7 @@ def _advance(data: DataFolder, database: Engine, sweep_id: str) -> None:
 
 def _pause(data: DataFolder, database: Engine, sweep_id: str, cause: str) -> None:
     with database.begin() as connection:
+        lock_and_recover(connection, data)
         for job in jobs.lock_sweep(connection, sweep_id).values():
             if job.state == jobs.HELD:
                 with suppress(FileNotFoundError):

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from rlboard.app.db import jobs
-from rlboard.app.db.changes import recover
+from rlboard.app.db.changes import keep_or_undo
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.policy import Policy
 from rlboard.rundir.checkpoints import state_steps
@@ -58,7 +58,7 @@ def settle(
     An attempt that was `lost` counts against the run's retries, and a `hopeless` one fails it at once.
     Returns whether the run is at the end of a segment, so that its population may be ready for selection.
     """
-    recover(data, database)
+    keep_or_undo(data, database)
     folder = data.runs / job.run_id
     if ended_segment := is_held(folder):
         cause, lost = None, False

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.db import jobs, offers
-from rlboard.app.db.changes import recover
+from rlboard.app.db.changes import keep_or_undo
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.executors.protocol import Executor
@@ -200,7 +200,7 @@ class Supervisor:
                 job = jobs.claim(connection, partial(self._accepts, connection, offer))
             if job is None:
                 return
-            recover(self._data, self._database)
+            keep_or_undo(self._data, self._database)
             folder = self._data.runs / job.run_id
             status = status_or_none(folder)
             if is_folder_gone(folder) or is_held(folder) or (status and status.state in AT_REST):

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from rlboard.app.analytics.index import Index
+from rlboard.app.db.removing import Removal
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.spec.run import Tags
 from rlboard.spec.validation import Checked
@@ -66,11 +69,30 @@ def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkOu
     return BulkOutcome(done, [Refusal(cause, ids) for cause, ids in failed.items()])
 
 
-def carry_out(order: BulkOrder, runs: RunService, index: Index) -> BulkOutcome:
+def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkOutcome:
+    """Those that can be deleted go in one change."""
+    outcome = BulkOutcome([], [])
+
+    def choose(with_jobs: set[str]) -> Removal:
+        nonlocal outcome
+        folders: dict[str, Path] = {}
+
+        def add(run_id: str) -> None:
+            folders[run_id] = runs.folder_to_delete(run_id, with_jobs)
+
+        outcome = _for_each(run_ids, add)
+        return Removal(folders)
+
+    workspace.remove(choose)
+    return outcome
+
+
+def carry_out(order: BulkOrder, runs: RunService, workspace: Workspace) -> BulkOutcome:
     if order.action == "delete":
-        return _for_each(order.runs, runs.delete)
+        return _delete(order.runs, runs, workspace)
     if order.action == "cancel":
         # Running ones last, or the slots that they free would start runs that are about to be cancelled.
-        return _for_each(sorted(order.runs, key=partial(_is_running, index)), runs.control.cancel)
+        in_order = sorted(order.runs, key=partial(_is_running, workspace.index))
+        return _for_each(in_order, runs.control.cancel)
     with runs.retagging(order.tags) if order.action == "tag" else runs.retagging(remove=order.tags) as retag:
         return _for_each(order.runs, retag)

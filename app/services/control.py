@@ -29,6 +29,7 @@ from rlboard.usercode.record import Code
 
 MOST_COMMANDS = 1000
 """For one run. Beyond it, a run can still be paused, resumed and cancelled."""
+BEING_CANCELLED = "state: the run is being cancelled"
 _NO_JOB = "the queue has no job for this run"
 _ALLOWED: dict[Kind, tuple[str, tuple[State, ...]]] = {
     "pause": ("paused", ("queued", "running")),
@@ -128,7 +129,7 @@ class ControlService:
         with using_reserve(self._workspace.data.path), self._ordering(run_id, kind) as order:
             order.require(kind)
             if order.job and order.job.cancel_requested and kind == "pause":
-                raise WrongState("state: the run is being cancelled")
+                raise WrongState(BEING_CANCELLED)
             if not (order.job and getattr(order.job, f"{kind}_requested")):
                 order.add(kind)
             if order.job and order.is_training():

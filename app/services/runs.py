@@ -1,18 +1,17 @@
 """Submitting, finding, changing and removing runs."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rlboard.app.analytics.folders import id_in_folder
 from rlboard.app.analytics.listing import find_runs
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.table_heads import head_of
-from rlboard.app.db import annotations, jobs, key_choices
-from rlboard.app.db.changes import Change
+from rlboard.app.db.removing import Removal
 from rlboard.app.readers.protocol import FILE
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
@@ -24,14 +23,10 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.atomic import look_again
-from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.status import ACTIVE_STATES
-from rlboard.rundir.writers import end_worker
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
 from rlboard.spec.validation import unknown
-
-log = logging.getLogger("rlboard")
 
 _OF_ANY_RUN = {"step_key", "return_key"}
 
@@ -173,31 +168,17 @@ class RunService:
                 self._workspace.annotate(change, changes)
             self._workspace.show_annotations(changes)
 
-    def delete(self, run_id: str) -> None:
-        self.get(run_id)
+    def folder_to_delete(self, run_id: str, with_jobs: set[str]) -> Path:
+        """Refuses a run that cannot be deleted. The caller holds the queue's lock."""
+        with suppress(NotFound):
+            look_again(self._index.folder(run_id))
+        run = self.get(run_id)
         if not self.is_own(run_id):
             raise WrongState("source: the run is not directly in the data folder, and others are read-only")
-        with using_reserve(self._data.path), self._workspace.changing() as change:
-            look_again(self._index.folder(run_id))
-            run = self.get(run_id)
-            # A folder that was copied here while it trained says so for ever, with no job and no process.
-            if run.state in ACTIVE_STATES and (run.pid or run_id in jobs.active_run_ids(change.connection)):
-                raise WrongState(f"state: the run is {run.state}; cancel it first")
-            self.remove(change, [run_id])
-        self.show_removed([run_id])
+        # A folder that was copied here while it trained says so for ever, with no job and no process.
+        if run.state in ACTIVE_STATES and (run.pid or run_id in with_jobs):
+            raise WrongState(f"state: the run is {run.state}; cancel it first")
+        return self._index.folder(run_id)
 
-    def remove(self, change: Change, run_ids: Sequence[str]) -> None:
-        """Removes all that is stored of these runs of the data folder, and ends any that still trains."""
-        folders = [self._index.folder(run_id) for run_id in run_ids]
-        jobs.forget(change.connection, run_ids)
-        for run_id, folder in zip(run_ids, folders, strict=True):
-            annotations.forget(change.connection, run_id)
-            key_choices.save(change.connection, run_id, {})
-            end_worker(folder)
-        change.files.remove(*folders)
-
-    def show_removed(self, run_ids: Sequence[str]) -> None:
-        for run_id in run_ids:
-            log.info("%s deleted", run_id)
-            self._index.refresh(run_id)
-        self._workspace.show_annotations(run_ids)
+    def delete(self, run_id: str) -> None:
+        self._workspace.remove(lambda with_jobs: Removal({run_id: self.folder_to_delete(run_id, with_jobs)}))

@@ -8,23 +8,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Engine
 
 from rlboard.app.analytics.index import Index
 from rlboard.app.analytics.runs import Run
-from rlboard.app.db import jobs
-from rlboard.app.db.changes import changing
+from rlboard.app.db.removing import Removal, remove
 from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
 from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, STATES, DataFolder
-from rlboard.rundir.reserve import using_reserve
 
 log = logging.getLogger("rlboard")
 
 _FRESH_SECONDS = 5.0
 _SHARE_OF_CORE = 0.01
+_RUNS_IN_A_CHANGE = 1000
+"""More would hold the queue's lock for long, and their journal might not fit in the reserve."""
 
 
 @dataclass(frozen=True)
@@ -89,28 +90,30 @@ class StorageService:
 
     def prune(self, days: float, dry_run: bool = False) -> list[Pruned]:
         """Removes the full checkpoints and interrupted attempts' weights of runs that ended that long ago."""
-        pruned = []
-        for run in self._index.runs():
-            if self._has_ended(run, days) and (spare := _spare(Path(run.path))):
-                size = sum(map(bytes_under, spare))
-                if dry_run or self._remove(run.id, spare, days):
-                    pruned.append(Pruned(run.id, size))
-        if not dry_run:
-            self._stale_at = 0.0
-            log.info("pruned %d runs, which freed %d bytes", len(pruned), sum(each.bytes for each in pruned))
+        spare = {
+            run.id: paths
+            for run in self._index.runs()
+            if self._has_ended(run, days) and (paths := _spare(Path(run.path)))
+        }
+        prunable = [Pruned(run_id, sum(map(bytes_under, paths))) for run_id, paths in spare.items()]
+        if dry_run:
+            return prunable
+        run_ids, removed = list(spare), set[Path]()
+        for start in range(0, len(run_ids), _RUNS_IN_A_CHANGE):
+            batch = {run_id: spare[run_id] for run_id in run_ids[start : start + _RUNS_IN_A_CHANGE]}
+            removal = remove(self._data, self._database(), partial(self._still_spare, batch, days))
+            removed.update(removal.paths)
+        pruned = [each for each in prunable if removed.intersection(spare[each.run])]
+        self._stale_at = 0.0
+        log.info("pruned %d runs, which freed %d bytes", len(pruned), sum(each.bytes for each in pruned))
         return pruned
 
-    def _remove(self, run_id: str, spare: list[Path], days: float) -> bool:
-        # With the queue locked, so that the run is not being extended.
-        with (
-            using_reserve(self._data.path),
-            changing(self._data, self._database()) as change,
-            suppress(NotFound),
-        ):
-            if jobs.lock_active(change.connection, run_id):
-                return False
-            self._index.refresh(run_id)
-            if self._has_ended(self._index.run(run_id), days):
-                change.files.remove(*spare)
-                return True
-        return False
+    def _still_spare(self, spare: dict[str, list[Path]], days: float, with_jobs: set[str]) -> Removal:
+        """A run may have been extended or deleted meanwhile."""
+        removal = Removal()
+        for run_id, paths in spare.items():
+            with suppress(NotFound):
+                self._index.refresh(run_id)
+                if run_id not in with_jobs and self._has_ended(self._index.run(run_id), days):
+                    removal.paths.extend(paths)
+        return removal

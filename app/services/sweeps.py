@@ -4,11 +4,13 @@ import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.db import jobs
-from rlboard.app.db.changes import Change
+from rlboard.app.db.removing import Removal
+from rlboard.app.services.control import BEING_CANCELLED
 from rlboard.app.services.runs import Confirmed, RunService
 from rlboard.app.services.submit import submit
 from rlboard.app.services.sweep_views import Sweep, view
@@ -90,29 +92,43 @@ class SweepService:
             raise WrongState(f"state: the sweep is {sweep.state}, and has no run that can be {verb}")
         return [each.run for each in sorted(members, key=lambda each: each.state == "running")]
 
-    def _command(self, sweep_id: str, run_ids: list[str], command: Callable[[str], Run]) -> Sweep:
+    def _command(
+        self, sweep_id: str, verb: str, run_ids: list[str], command: Callable[[str], Run], *states: State
+    ) -> Sweep:
+        """Run by run, so that the queue is never locked for long. One that refuses holds up no other."""
+        causes = []
         for run_id in run_ids:
-            # It may have ended meanwhile.
-            with suppress(NotFound, WrongState):
-                command(run_id)
+            with suppress(NotFound):
+                try:
+                    command(run_id)
+                except WrongState as error:
+                    # It may have ended meanwhile, or be about to.
+                    if self.runs.get(run_id).state in states and str(error) != BEING_CANCELLED:
+                        causes.append(str(error).split(": ", 1)[-1])
+        if causes:
+            share = f"{len(causes):,} of {len(run_ids):,}"
+            raise WrongState(f"state: of the sweep's runs, {share} could not be {verb}: {causes[0]}")
         return self.get(sweep_id)
 
     def cancel(self, sweep_id: str) -> Sweep:
         run_ids = self._members(sweep_id, "cancelled", *ACTIVE_STATES)
-        with self._workspace.changing() as change:
+        with using_reserve(self._data.path), self._workspace.changing() as change:
             jobs.lock_sweep(change.connection, sweep_id)
             record = read_sweep(self._data, sweep_id)
             record.cancelled = True
+            change.files.keep(sweep_path(self._data, sweep_id))
             write_sweep(self._data, record)
-        return self._command(sweep_id, run_ids, self.runs.control.cancel)
+        return self._command(sweep_id, "cancelled", run_ids, self.runs.control.cancel, *ACTIVE_STATES)
 
     def pause(self, sweep_id: str) -> Sweep:
-        return self._command(
-            sweep_id, self._members(sweep_id, "paused", "queued", "running"), self.runs.control.pause
-        )
+        run_ids = self._members(sweep_id, "paused", "queued", "running")
+        return self._command(sweep_id, "paused", run_ids, self.runs.control.pause, "queued", "running")
 
     def resume(self, sweep_id: str) -> Sweep:
-        return self._command(sweep_id, self._members(sweep_id, "resumed", "paused"), self.runs.control.resume)
+        run_ids = self._members(sweep_id, "resumed", "paused")
+        with self._workspace.database.connect() as connection:
+            self._workspace.limits.check_queue(jobs.count_waiting(connection), len(run_ids))
+        return self._command(sweep_id, "resumed", run_ids, self.runs.control.resume, "paused")
 
     def confirm(
         self,
@@ -130,11 +146,11 @@ class SweepService:
             confirmation, dataclasses.replace(query, sweep=sweep_id), scoring, idempotency_key
         )
 
-    def _trials_and_confirmations(self, sweep_id: str, change: Change) -> tuple[list[Run], list[Run]]:
+    def _trials_and_confirmations(self, sweep_id: str, with_jobs: set[str]) -> tuple[list[Run], list[Run]]:
         """Those in the data folder, as they are at this moment; also if the sweep's file is damaged."""
         index = self._workspace.index
         # Another server may have only just queued some.
-        for run_id in jobs.active_run_ids(change.connection) - {run.id for run in index.runs()}:
+        for run_id in with_jobs - {run.id for run in index.runs()}:
             index.refresh(run_id)
         try:
             record, snapshot = self.read(sweep_id)
@@ -147,14 +163,14 @@ class SweepService:
         is_own = self.runs.is_own
         return [run for run in trials if is_own(run.id)], [run for run in confirming if is_own(run.id)]
 
+    def _removal(self, sweep_id: str, with_jobs: set[str]) -> Removal:
+        trials, confirming = self._trials_and_confirmations(sweep_id, with_jobs)
+        if any(run.state in ACTIVE_STATES for run in trials):
+            raise WrongState("state: the sweep has runs that have not ended; cancel it first")
+        folders = {run.id: self._workspace.index.folder(run.id) for run in (*trials, *confirming)}
+        return Removal(folders, [sweep_path(self._data, sweep_id)])
+
     def delete(self, sweep_id: str) -> None:
         """With its runs, and those that confirm it, which are stopped if they have not ended."""
-        with using_reserve(self._data.path), self._workspace.changing() as change:
-            trials, confirming = self._trials_and_confirmations(sweep_id, change)
-            if any(run.state in ACTIVE_STATES for run in trials):
-                raise WrongState("state: the sweep has runs that have not ended; cancel it first")
-            run_ids = [run.id for run in (*trials, *confirming)]
-            self.runs.remove(change, run_ids)
-            change.files.remove(sweep_path(self._data, sweep_id))
-        self.runs.show_removed(run_ids)
+        self._workspace.remove(partial(self._removal, sweep_id))
         log.info("%s deleted", sweep_id)

@@ -19,6 +19,7 @@ from rlboard.app.db import annotations, code_merges, edits, key_choices
 from rlboard.app.db.changes import Change, changing, recover
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.location import has_database, open_for
+from rlboard.app.db.removing import Chooser, Removal, remove
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
@@ -97,6 +98,14 @@ class Workspace:
 
     def changing(self) -> AbstractContextManager[Change]:
         return changing(self.data, self.database)
+
+    def remove(self, choose: Chooser) -> Removal:
+        removal = remove(self.data, self.database, choose)
+        for run_id in removal.runs:
+            log.info("%s deleted", run_id)
+            self.index.refresh(run_id)
+        self.show_annotations(removal.runs)
+        return removal
 
     def _recover(self) -> None:
         """Reading goes on without it. Every change tries again, and is refused if that fails."""

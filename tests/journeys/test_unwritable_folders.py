@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from harness import QUICK, ROOT, TOY_ENVS, Server, cli, cli_json, train_here, wait_until
+from harness import QUICK, ROOT, TOY_ENVS, Server, cli_json, train_here, wait_until
 from rlboard import WrongState
+from rlboard.app.db import annotations
 from rlboard.app.db.engine import open_database
 from rlboard.rundir.status import record_end
 
@@ -53,6 +54,12 @@ def test_the_cures_work_on_a_disk_with_no_free_byte(disk, tmp_path):
     pruned = finished_run(data)
     with Server(data, "--workers=0", "--import", TOY_ENVS, output=log) as server:
         first, second = server.client.submit(QUICK, seeds=[1, 2])
+        grid = {"method": "grid", "base": QUICK, "space": {"gamma": [0.9]}}
+        sweep = f"/sweeps/{server.api.post('/sweeps', json=grid).json()['id']}"
+        fill(disk)
+        assert server.api.post(f"{sweep}/cancel").json()["state"] == "cancelled"
+        fill(disk)
+        assert server.api.delete(sweep).status_code == 204
         fill(disk)
         assert server.client.cancel(first)["state"] == "cancelled"
         fill(disk)
@@ -85,12 +92,37 @@ def test_a_run_that_trains_can_be_cancelled_on_a_full_disk(disk, tmp_path):
 
 
 @pytest.mark.slow
-def test_with_no_reserve_a_full_disk_is_read_and_named(disk):
-    finished_run(data := disk / "data")
+def test_a_disk_that_was_full_before_it_had_a_reserve_is_pruned(disk):
+    folder = finished_run(data := disk / "data")
     open_database(data / "rlboard.db").dispose()
     fill(disk)
     assert len(cli_json("list", f"--data={data}")) == 1
-    assert "the disk is full" in cli("prune", "--days=0", f"--data={data}").stderr
+    assert [each["run"] for each in cli_json("prune", "--days=0", f"--data={data}")] == [folder.name]
+    assert not (folder / "checkpoints/state").exists()
+    assert (folder / "checkpoints/best.safetensors").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_full_at_the_start", [True, False])
+def test_runs_are_deleted_on_a_full_disk_with_no_reserve(disk, tmp_path, is_full_at_the_start):
+    data = shutil.copytree(ROOT / "tests/formats/v1", disk / "data")
+    run_id = "dqn-cartpole-v1-s0-02cbeb4f"
+    (data / "runs" / run_id / "worker.log").write_bytes(bytes(1 << 20))
+    if is_full_at_the_start:
+        fill(disk)
+    with Server(data, "--workers=0", output=tmp_path / "log") as server:
+        if not is_full_at_the_start:
+            wait_until(lambda: (data / "runs" / run_id / "edits.json").exists())
+            wait_until(lambda: not any((data / "journal").iterdir()))
+            (data / "reserve").unlink()
+        fill(disk)
+        server.client.delete(run_id)
+        assert server.api.get(f"/runs/{run_id}").status_code == 404
+    assert not list(data.glob(f"runs/*{run_id}*")) + list(data.glob("runs/.*"))
+    (disk / "filler").unlink()
+    with (database := open_database(data / "rlboard.db")).connect() as connection:
+        assert not annotations.load(connection, run_id)
+    database.dispose()
 
 
 @pytest.mark.slow

@@ -37,4 +37,4 @@ def list_run_fields(context: Scanned, wanted: FilterQuery, scoring: ScoringQuery
 @router.post("/runs/bulk")
 def act_on_runs(order: BulkOrder, context: Scanned) -> BulkOutcome:
     """Cancels, deletes, tags or untags each run that allows it, and lists the others by cause."""
-    return carry_out(order, context.runs, context.workspace.index)
+    return carry_out(order, context.runs, context.workspace)

@@ -28,6 +28,7 @@ from rlboard.rundir.status import ProcessId
 
 FORMAT_VERSION = 1
 _OPEN, _CLOSED = ".json", ".closed"
+_DISCARDED = ".discarded-"
 _LONGEST_PREPARATION_SECONDS = 3600
 
 
@@ -65,6 +66,23 @@ def _discard(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def discard_outright(data: DataFolder, paths: Iterable[Path]) -> None:
+    """For a disk with no room for a journal. Each path is whole or gone after a kill, in the order given."""
+    for path in paths:
+        hidden = path
+        if path.is_dir():
+            hidden = data.runs / f"{_DISCARDED}{secrets.token_hex(4)}"
+            with suppress(FileNotFoundError):
+                path.rename(hidden)
+        _discard(hidden)
+
+
+def clear_discarded(data: DataFolder) -> None:
+    """What a process was killed in the middle of discarding."""
+    for hidden in data.runs.glob(f"{_DISCARDED}*"):
+        _discard(hidden)
+
+
 class Journal:
     """Each path is recorded, on the disk, before it is touched. It is written only under the queue's lock."""
 
@@ -96,9 +114,7 @@ class Journal:
     def clear_closed(cls, data: DataFolder) -> None:
         """Deletes what closed changes have put aside. That may be slow, and needs no lock."""
         for journal in cls._read_all(data, _CLOSED):
-            for path in journal._paths():
-                _discard(journal.aside(path))
-            journal._file(_CLOSED).unlink(missing_ok=True)
+            journal.clear()
 
     @property
     def is_unrevealed(self) -> bool:
@@ -156,6 +172,12 @@ class Journal:
         """The change has been committed or undone, and only what it put aside is left to delete."""
         with suppress(FileNotFoundError):
             self._file(_OPEN).rename(self._file(_CLOSED))
+
+    def clear(self) -> None:
+        """Deletes what this change has put aside, once it is closed."""
+        for path in self._paths():
+            _discard(self.aside(path))
+        self._file(_CLOSED).unlink(missing_ok=True)
 
     def _file(self, suffix: str) -> Path:
         return self._data.journal / f"{self.id}{suffix}"

@@ -1,6 +1,8 @@
 """Whatever changes both the database and the folder is whole or undone after a kill at any write."""
 
 import copy
+import dataclasses
+import errno
 import itertools
 import os
 import re
@@ -19,12 +21,14 @@ from rlboard.app.db.changes import preparing, recover
 from rlboard.app.db.location import VARIABLE, open_for
 from rlboard.app.scheduler.policy import Policy
 from rlboard.app.scheduler.settling import settle
+from rlboard.app.services.bulk import BulkOrder, carry_out
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
-from rlboard.errors import RlboardError
+from rlboard.errors import RlboardError, TooBusy, WrongState
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.journal import Journal
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import read_status
 from rlboard.spec.run import Confirmation, RunPatch, RunSpec
@@ -46,7 +50,7 @@ class Lab:
         self.data, self._probe, self._original = DataFolder(path / "data"), probe, path / "original"
         for seed, name in enumerate(("done", "other")):
             make_run(self.data.runs, 100, seed=seed, run_id=name)
-        for spare in ("done/checkpoints/state", "done/attempts/1/checkpoints"):
+        for spare in ("done/checkpoints/state", "done/attempts/1/checkpoints", "other/checkpoints/state"):
             (self.data.runs / spare).mkdir(parents=True)
             (self.data.runs / spare / "step-1000.safetensors").write_text("weights")
         with self.opened() as lab:
@@ -116,7 +120,9 @@ ACTIONS = {
     "cancel": lambda lab: lab.runs.control.cancel(lab.queued),
     "edit": lambda lab: lab.runs.edit(lab.queued, RunPatch(name="new", params={"learning_rate": 0.01})),
     "tag": tag,
-    "delete": lambda lab: lab.runs.delete("done"),
+    "delete": lambda lab: carry_out(
+        BulkOrder(action="delete", runs=["done", "absent", lab.queued, "other"]), lab.runs, lab.workspace
+    ),
     "delete sweep": lambda lab: lab.sweeps.delete(lab.sweep),
     "prune": lambda lab: lab.workspace.storage.prune(0),
 }
@@ -242,6 +248,53 @@ def test_a_commit_that_fails_is_undone_at_once(lab, name):
         with pytest.raises(OperationalError):
             ACTIONS[name](lab)
     assert lab.contents() == before
+
+
+def test_a_supervisor_leaves_the_slow_deleting_to_others(lab):
+    interrupt(lab, "submit")
+    with lab.database.begin() as connection:
+        job = jobs.claim(connection)
+    settle(lab.data, lab.database, Policy(), job, None, lost=False, hopeless=False)
+    assert len(list(lab.data.runs.glob(".*"))) == 2
+    recover(lab.data, lab.database)
+    assert not list(lab.data.runs.glob(".*"))
+
+
+def test_with_no_room_for_a_journal_each_deleted_run_is_whole_or_gone(lab, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    def files():
+        return {path.name: sorted(path.rglob("*")) for path in lab.data.runs.iterdir()}
+
+    before, after = before_and_after(lab, ACTIONS["delete"])
+    whole = files()
+    monkeypatch.setattr(Journal, "_write", refuse)
+    for write in (2, 4, 8):
+        assert is_killed(write, lab.open, ACTIONS["delete"])
+        recover(lab.data, lab.database)
+        assert all(paths == whole.get(name) for name, paths in files().items())
+        lab.reset()
+    with lab.opened():
+        assert ACTIONS["delete"](lab).done == ["done", "other"]
+    assert lab.contents() == after != before
+
+
+def test_a_sweep_says_when_its_runs_refuse_a_command(lab):
+    with lab.opened():
+        sweep = lab.sweeps.submit(SweepSpec.parse(GRID | {"space": {"gamma": [0.8, 0.9]}}))
+        first, second = (each.run for each in lab.sweeps.pause(sweep.id).members)
+        limits = lab.workspace.limits
+        lab.workspace.limits = dataclasses.replace(limits, queue=2)
+        with pytest.raises(TooBusy, match="2 more were asked for"):
+            lab.sweeps.resume(sweep.id)
+        assert [lab.runs.get(each).state for each in (first, second)] == ["paused", "paused"]
+        lab.workspace.limits = limits
+        config = lab.data.runs / first / "config.json"
+        config.write_text(config.read_text().replace('"steps": 1000', '"steps": "many"'))
+        with pytest.raises(WrongState, match=r"1 of 2 could not be resumed: the run's config\.json is"):
+            lab.sweeps.resume(sweep.id)
+        assert [lab.runs.get(each).state for each in (first, second)] == ["paused", "queued"]
 
 
 def test_folders_that_a_live_process_prepares_are_left_to_it(lab):
