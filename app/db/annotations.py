@@ -1,10 +1,12 @@
 """Names, tags and notes given after submission. They are here because a watched folder is read-only."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
 from rlboard.app.db import edits
+from rlboard.app.db.dialects import is_among
 from rlboard.app.db.tables import annotations
 
 
@@ -27,6 +29,6 @@ def save(connection: Connection, run_id: str, changes: dict[str, Any]) -> None:
         connection.execute(insert(annotations).values(run_id=run_id, **changes))
 
 
-def forget(connection: Connection, run_id: str) -> None:
+def forget(connection: Connection, run_ids: Iterable[str]) -> None:
     edits.begin(connection)
-    connection.execute(delete(annotations).where(annotations.c.run_id == run_id))
+    connection.execute(delete(annotations).where(is_among(annotations.c.run_id, run_ids)))

@@ -1,6 +1,8 @@
 """The little SQL that differs between SQLite and PostgreSQL."""
 
-from sqlalchemy import Connection, Double, false, func, select, update
+from collections.abc import Iterable
+
+from sqlalchemy import ColumnElement, Connection, Double, bindparam, false, func, select, update
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -26,6 +28,11 @@ def _now_in_postgresql(*_: object, **__: object) -> str:
 
 DATABASE_NOW = _Now()
 """Seconds since 1970 on the database's clock, the only one that all supervisors share."""
+
+
+def is_among(column: ColumnElement[str], values: Iterable[str]) -> ColumnElement[bool]:
+    """They are written into the statement, since an old SQLite takes only 999 parameters."""
+    return column.in_(bindparam("among", list(values), expanding=True, literal_execute=True))
 
 
 def lock_queue(connection: Connection) -> None:

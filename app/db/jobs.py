@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from rlboard.app.db.dialects import DATABASE_NOW, lock_queue
+from rlboard.app.db.dialects import DATABASE_NOW, is_among, lock_queue
 from rlboard.app.db.tables import jobs
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.spec.resources import Needs
@@ -154,7 +154,6 @@ def active_run_ids_unlocked(connection: Connection) -> set[str]:
 def forget(connection: Connection, run_ids: Collection[str]) -> None:
     """A supervisor that finds its job gone kills the worker."""
     lock_queue(connection)
-    # Written into the statement, since an old SQLite takes only 999 parameters.
-    theirs = jobs.c.run_id.in_(bindparam("run_ids", list(run_ids), expanding=True, literal_execute=True))
+    theirs = is_among(jobs.c.run_id, run_ids)
     connection.execute(select(jobs.c.id).where(theirs).order_by(jobs.c.id).with_for_update())
     connection.execute(delete(jobs).where(theirs))

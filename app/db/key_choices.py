@@ -1,10 +1,11 @@
 """The keys that users have named, for a run, a table or a folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection, delete, insert, select
 
 from rlboard.app.db import edits
+from rlboard.app.db.dialects import is_among
 from rlboard.app.db.tables import key_choices
 
 
@@ -22,3 +23,8 @@ def save(connection: Connection, scope: str, keys: Mapping[str, str]) -> None:
     connection.execute(delete(key_choices).where(key_choices.c.scope == scope))
     if named := {field: key for field, key in keys.items() if key}:
         connection.execute(insert(key_choices).values(scope=scope, **named))
+
+
+def forget(connection: Connection, scopes: Iterable[str]) -> None:
+    edits.begin(connection)
+    connection.execute(delete(key_choices).where(is_among(key_choices.c.scope, scopes)))

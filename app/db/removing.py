@@ -55,10 +55,10 @@ def _is_for_lack_of_room(data: DataFolder, error: Exception) -> bool:
 
 
 def _forget(connection: Connection, removal: Removal) -> None:
-    jobs.forget(connection, removal.runs)
-    for run_id in removal.runs:
-        annotations.forget(connection, run_id)
-        key_choices.save(connection, run_id, {})
+    if removal.runs:
+        jobs.forget(connection, removal.runs)
+        annotations.forget(connection, removal.runs)
+        key_choices.forget(connection, removal.runs)
 
 
 def _remove_whole(data: DataFolder, database: Engine, choose: Chooser) -> Removal:

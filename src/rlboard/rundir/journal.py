@@ -4,6 +4,7 @@ What the change replaces or removes is kept under a hidden name beside it. Undoi
 needs no room on the disk, and can be repeated if it is itself interrupted.
 """
 
+import logging
 import os
 import secrets
 import shutil
@@ -21,6 +22,7 @@ from rlboard.rundir.atomic import (
     look_again,
     remove_unfinished,
     sync,
+    unused_path,
     write_json,
 )
 from rlboard.rundir.layout import DataFolder
@@ -30,6 +32,8 @@ FORMAT_VERSION = 1
 _OPEN, _CLOSED = ".json", ".closed"
 _DISCARDED = ".discarded-"
 _LONGEST_PREPARATION_SECONDS = 3600
+
+log = logging.getLogger("rlboard")
 
 
 class _Record(msgspec.Struct, kw_only=True):
@@ -161,6 +165,10 @@ class Journal:
     def undo(self) -> None:
         for path, existed in reversed(self._paths().items()):
             source, target = (self.aside(path), path) if existed else (path, self.aside(path))
+            if existed and source.is_dir() and os.path.lexists(target):
+                # As when it was restored from a backup. Failing here would hold up every later change.
+                target = unused_path(path)
+                log.warning("%s has been made anew, so the earlier one is put back as %s", path, target.name)
             with suppress(FileNotFoundError):
                 source.replace(target)
             if path.suffix == ".json":

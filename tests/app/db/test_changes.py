@@ -81,6 +81,8 @@ class Lab:
             self.workspace.close()
 
     def reset(self):
+        for journal in self.data.journal.iterdir():
+            journal.unlink()
         for name in ("runs", "sweeps"):
             shutil.rmtree(self.data.path / name)
             shutil.copytree(self._original / name, self.data.path / name)
@@ -251,13 +253,23 @@ def test_a_commit_that_fails_is_undone_at_once(lab, name):
 
 
 def test_a_supervisor_leaves_the_slow_deleting_to_others(lab):
-    interrupt(lab, "submit")
+    interrupt(lab, "cancel")
     with lab.database.begin() as connection:
         job = jobs.claim(connection)
     settle(lab.data, lab.database, Policy(), job, None, lost=False, hopeless=False)
-    assert len(list(lab.data.runs.glob(".*"))) == 2
+    assert list(lab.data.runs.glob("*/.*"))
     recover(lab.data, lab.database)
-    assert not list(lab.data.runs.glob(".*"))
+    assert not list(lab.data.runs.glob("*/.*"))
+
+
+def test_a_folder_that_was_restored_after_an_interrupted_deletion_holds_nothing_up(lab):
+    interrupt(lab, "delete")
+    make_run(lab.data.runs, 5, run_id="done")
+    restored = (lab.data.runs / "done/metrics.jsonl").read_text()
+    recover(lab.data, lab.database)
+    assert (lab.data.runs / "done/metrics.jsonl").read_text() == restored
+    assert (lab.data.runs / "done-2/checkpoints/state/step-1000.safetensors").read_text() == "weights"
+    assert not any(lab.data.journal.iterdir())
 
 
 def test_with_no_room_for_a_journal_each_deleted_run_is_whole_or_gone(lab, monkeypatch):
