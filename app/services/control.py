@@ -195,18 +195,22 @@ class ControlService:
             self._queue_again(order, "extend", steps=steps, code=new_code)
         return self._get(run_id)
 
-    def _request(self, run_id: str, kind: Literal["checkpoint", "evaluate"]) -> Run:
+    def _request(self, run_id: str, kind: Literal["checkpoint", "evaluate"], key: str | None) -> Run:
         """The worker does it within a tenth of a second, or once the update that it is in has ended."""
+        submission = Submission(key, [kind, run_id])
         with self._ordering(run_id, kind) as order:
+            if submission.earlier_runs(order.connection):
+                return order.run
             order.require(kind)
+            submission.remember(order.connection, [run_id])
             order.add(kind)
         return self._get(run_id)
 
-    def checkpoint(self, run_id: str) -> Run:
-        return self._request(run_id, "checkpoint")
+    def checkpoint(self, run_id: str, idempotency_key: str | None = None) -> Run:
+        return self._request(run_id, "checkpoint", idempotency_key)
 
-    def evaluate(self, run_id: str) -> Run:
-        return self._request(run_id, "evaluate")
+    def evaluate(self, run_id: str, idempotency_key: str | None = None) -> Run:
+        return self._request(run_id, "evaluate", idempotency_key)
 
     @contextmanager
     def changing_params(self, run_id: str, params: dict[str, Any]) -> Iterator[Change]:

@@ -45,15 +45,18 @@ def cancel_run(run_id: str, context: Scanned) -> Run:
 
 
 @router.post("/checkpoint", status_code=202, dependencies=[_state_first("checkpoint"), NO_BODY])
-def checkpoint_run(run_id: str, context: Scanned) -> Run:
-    """Saves a running run now. Those weights are kept whatever they score."""
-    return context.runs.control.checkpoint(run_id)
+def checkpoint_run(run_id: str, context: Scanned, idempotency_key: IdempotencyKey = None) -> Run:
+    """Saves a running run now. Those weights are kept whatever they score.
+
+    A repeated `Idempotency-Key` saves nothing more.
+    """
+    return context.runs.control.checkpoint(run_id, idempotency_key)
 
 
 @router.post("/evaluate", status_code=202, dependencies=[_state_first("evaluate"), NO_BODY])
-def evaluate_run(run_id: str, context: Scanned) -> Run:
-    """Adds a point to a running run's `eval_return` now."""
-    return context.runs.control.evaluate(run_id)
+def evaluate_run(run_id: str, context: Scanned, idempotency_key: IdempotencyKey = None) -> Run:
+    """Adds a point to a running run's `eval_return` now. A repeated `Idempotency-Key` adds none."""
+    return context.runs.control.evaluate(run_id, idempotency_key)
 
 
 @router.post("/extend", status_code=202, responses=documented(429))

@@ -75,6 +75,11 @@ def test_a_running_run_checkpoints_evaluates_and_takes_a_new_learning_rate(servi
     assert load_policy(client.download(run, tmp_path, checkpoint=saved["step"])).step == saved["step"]
     assert client.metrics(run)["eval_return"]["step"] == [evaluated["step"]]
 
+    for kind in ("checkpoint", "checkpoint", "evaluate", "evaluate"):
+        key = {"Idempotency-Key": f"{kind} {run['id']}"}
+        assert service.api.post(f"/runs/{run['id']}/{kind}", headers=key).status_code == 202
+    assert [event["kind"] for event in done(service, run)["events"][3:]] == ["checkpoint", "evaluate"]
+
     service.further(run, changed["step"] + 200)
     rates = client.metrics(run)["learning_rate"]
     assert rates["value"] == [0.0003 if step <= changed["step"] else 0.02 for step in rates["step"]]
