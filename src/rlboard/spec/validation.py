@@ -36,6 +36,7 @@ _MOST_LISTED_WITH_NONE_NEAR = 40
 _LEAST_LIKENESS = 0.7
 _SHORTEST_PART = 3
 _MOST_PROBLEMS_LISTED = 50
+_RANGE = re.compile(r"\s*\d+-\d+\s*")
 _THOUSANDS_WITH_POINTS = re.compile(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*")
 _PYDANTICS_WORDS = re.compile(
     r"^(Value error, |(Input|List|Tuple|Dictionary|String) (?=should))| after validation(, not \d+)?"
@@ -86,6 +87,9 @@ def _no_boolean(value: Any) -> Any:
 def _whole(value: Any) -> Any:
     if isinstance(value, str) and _THOUSANDS_WITH_POINTS.fullmatch(value):
         raise ValueError(f"should be a whole number with no point, such as {value.replace('.', '').strip()}")
+    # Pydantic would drop the leading zero, and read 0-2 as -2.
+    if isinstance(value, str) and _RANGE.fullmatch(value):
+        raise ValueError("should be one whole number, not a range")
     # YAML reads 1e5 as a string.
     if isinstance(value, str) and "e" in value.lower():
         try:
