@@ -1,5 +1,6 @@
 // What the submit form holds: first the settings of the run that it repeats, if any, and then the address,
-// which names each field that has been changed since.
+// which names each field that has been changed since. Free text may hold a credential, whole or half typed,
+// so the address only says where there is some, and the tab's history entry keeps it for Back and reload.
 
 import { readable } from "./api.js";
 import { setSpace, spaceAsText } from "./search.js";
@@ -10,8 +11,11 @@ const differences = document.getElementById("differences");
 const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|resources\..*|sweep\..*)$/;
 const DECIDING = ["env", "algorithm", "model", "sweep.method"];
 const USUAL_SPACE = "learning_rate:log_uniform:1e-5, 1e-2";
+const OWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...ownWords()]);
 const start = new Map();
 let namesInSource;
+// The fields whose text was left out of the link that this page was opened from.
+let missing;
 
 // Each algorithm and model has its own fields for the parameters, and those of one name hold one value.
 const allFields = () => [...form.querySelectorAll("[name]")];
@@ -20,6 +24,18 @@ const isParameter = (name) => name.startsWith("params.");
 const shortName = (name) => name.replace(/^params\./, "");
 const textOf = (field) => (field.type === "checkbox" ? String(field.checked) : field.value.trim());
 const nameInAddress = (name) => (name === "sweep.method" ? "method" : name);
+
+/** The names and the choices that the form itself shows. */
+function ownWords() {
+  const names = [...form.querySelectorAll("[name^='params.']")].map((field) => field.name.replace("params.", ""));
+  const options = [form, document.getElementById("dimension").content].flatMap((each) => [...each.querySelectorAll("option")]);
+  return [...names, ...options.map((option) => option.value)];
+}
+
+function isFreeText(text) {
+  const isPlain = (word) => OWN_WORDS.has(word) || Number.isFinite(Number(word));
+  return !OWN_WORDS.has(text) && !text.split(/[\s,:[\]]+/).every(isPlain);
+}
 
 function put(field, text) {
   if (text === null || text === undefined) return;
@@ -91,6 +107,12 @@ function showUnused(changed) {
   note.hidden = !unused.length;
 }
 
+function showMissing() {
+  const note = document.getElementById("missing");
+  note.textContent = `Links leave out free text, which may hold a credential. Fill in again: ${missing.map(shortName).join(", ")}.`;
+  note.hidden = !missing.length;
+}
+
 export function saveDraft() {
   const changed = [...texts()].filter(([name, text]) => text !== start.get(name));
   if (differences) showDifferences();
@@ -99,12 +121,20 @@ export function saveDraft() {
   for (const [name, text] of changed) params.set(nameInAddress(name), text);
   const space = spaceAsText();
   if (params.has("method") && String(space) !== USUAL_SPACE) for (const row of space) params.append("space", row);
-  history.replaceState(null, "", location.pathname + readable(params));
+  const draft = String(params);
+  const withheld = new Set([...params].filter(([name, text]) => name !== "from" && isFreeText(text)).map(([name]) => name));
+  for (const name of withheld) params.delete(name);
+  missing = missing.filter((name) => !withheld.has(name) && !params.has(name));
+  showMissing();
+  if (withheld.size || missing.length) params.set("without", [...withheld, ...missing].join());
+  history.replaceState({ draft, missing }, "", location.pathname + readable(params));
 }
 
 /** `refresh` shows the fields that go with the present algorithm and model. */
 export function restoreDraft(refresh) {
-  const params = new URLSearchParams(location.search);
+  const params = new URLSearchParams(history.state?.draft ?? location.search);
+  const isField = (name) => name === "space" || form.elements.namedItem(name);
+  missing = history.state?.missing ?? params.get("without")?.split(",").filter(isField) ?? [];
   // After Back, the browser has put back some fields and not others.
   form.reset();
   fill((name) => filled[name], refresh);
