@@ -1,7 +1,8 @@
 """The spec that would train a run's configuration again."""
 
+import re
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from rlboard.app.analytics.runs import Run
 from rlboard.app.services.workspace import Workspace
@@ -12,6 +13,7 @@ from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.resolve import default_interval, default_log_interval
 from rlboard.spec.run import RunConfig
+from rlboard.spec.sweep import Method
 
 
 class Again(NamedTuple):
@@ -35,6 +37,14 @@ def _caveat(run: Run, config: RunConfig) -> str | None:
     return None
 
 
+def _chosen_name(run: Run, config: RunConfig) -> str | None:
+    """The name that a person gave. An automatic one would be untrue of the new runs."""
+    name = re.sub(r", member \d+$", "", run.name) if run.search else run.name
+    of_a_sweep = rf"(schedule of )?({'|'.join(get_args(Method))}) of \S+ on {re.escape(config.env)}"
+    is_automatic = name == f"{config.algorithm} on {config.env}" or re.fullmatch(of_a_sweep, name)
+    return None if is_automatic else name
+
+
 def _was_estimated(workspace: Workspace, config: RunConfig) -> bool:
     with suppress(RlboardError):
         facts = workspace.probe.facts_of(config)
@@ -56,8 +66,8 @@ def spec_again(workspace: Workspace, run: Run) -> Again:
     )
     spec |= {"steps": steps, "seeds": [config.seed], "params": run.params, "tags": run.tags, "preset": False}
     spec["resources"] = config.resources.model_dump(exclude_defaults=True)
-    if run.name != f"{config.algorithm} on {config.env}":
-        spec["name"] = run.name[:200]
+    if name := _chosen_name(run, config):
+        spec["name"] = name[:200]
     if config.log_every != default_log_interval(config.steps):
         spec["log_every"] = config.log_every
     if config.evaluation.every == default_interval(steps):
