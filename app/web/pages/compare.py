@@ -131,10 +131,12 @@ def compare_page(
         elif len(chosen) == 2:
             result = compare(snapshot, query, chosen[0], chosen[1], scoring)
     except RlboardError as error:
-        problem = str(error)
+        side, _, cause = str(error).partition(": ")
+        problem = f"{side.upper()}: {cause}" if side in ("a", "b") else str(error)
     listed = [*(group for groups in by_task for group in groups[:_CHOICES]), *chosen]
     seeds = {id_: each.run for group in chosen for id_, each in snapshot.groups[group].members.items()}
     drawn = among.runs if among else list(seeds.values())
+    selected = select_runs(snapshot, in_env, scoring.is_test) if query.given() else seeds.values()
     sides = (result.a, result.b) if result else ()
     seed_scores = [score for side in sides for score in side.scores.values()]
     return render(
@@ -154,7 +156,7 @@ def compare_page(
             if any(each.run.best for each in snapshot.groups[group].members.values())
         ],
         scale=scale_for([(side.score, side.low, side.high) for side in sides], seed_scores),
-        note=band_note(side.n + side.training + side.cancelled for side in sides),
+        note=band_note(snapshot, (run for run in selected if run.group in chosen)),
         keys=keys_to_draw(drawn, metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(drawn, metric),

@@ -1,12 +1,16 @@
 """What the pages with charts share: which metrics they draw, and in what colours and on what scale."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median_low
 
 from rlboard.app.analytics.curves import SEEDS_FOR_AN_INTERVAL
+from rlboard.app.analytics.groups import Member
 from rlboard.app.analytics.leaderboard import Row
 from rlboard.app.analytics.runs import Run
 from rlboard.app.analytics.scores import RETURNS
+from rlboard.app.analytics.seeds import seeds_of
+from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.spec.metrics import METRICS
 
 COLOURS = 8
@@ -24,9 +28,13 @@ def metric_choices(runs: Iterable[Run], chosen: str | None) -> dict[str, str]:
     return {"": "returns"} | {key: key for key in (*_logged(runs)[:_MOST_METRICS], chosen) if key}
 
 
-def band_note(seeds: Iterable[int]) -> str:
-    """What a chart of means says of its bands, given each curve's number of seeds."""
-    kinds = {count >= SEEDS_FOR_AN_INTERVAL for count in seeds if count > 1}
+def band_note(snapshot: Snapshot, runs: Iterable[Run]) -> str:
+    """What a chart of these runs' means says of its bands. A seed that has logged nothing is in none."""
+    groups: dict[str, list[Member]] = defaultdict(list)
+    for run in runs:
+        groups[run.group].append(snapshot.member(run))
+    counts = (sum(bool(seed.member.run.keys) for seed in seeds_of(each)[0]) for each in groups.values())
+    kinds = {count >= SEEDS_FOR_AN_INTERVAL for count in counts if count > 1}
     if kinds == {False}:
         return "mean over seeds, with their range"
     if kinds == {True}:

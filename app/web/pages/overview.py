@@ -136,7 +136,6 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
     also = rows_of(outcome, {*colours, *wanted.picks.hide} - {row.group for row in board.rows})
     listed = {row.group for row in (*board.rows, *also, *(confirmed.rows if confirmed else ()))}
     versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
-    seeds_drawn = Counter(run.group for run in drawn if run.keys)
     return Panel(
         task=selected.task,
         summary=board.boards[0],
@@ -146,7 +145,7 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
         colours=colours,
         picks=wanted.picks._replace(usual=frozenset(usual)),
         layers=layers,
-        note=band_note(seeds_drawn.values()) if "config" in layers else "each seed",
+        note=band_note(snapshot, drawn) if "config" in layers else "each seed",
         keys=keys,
         needs_legend=any(run.group not in listed and key in run.keys for run in drawn for key in keys),
         oracle=next((run.oracle_return for run in drawn if run.oracle_return is not None), None),

@@ -80,12 +80,17 @@ def _are_comparable(outcomes: list[Outcome]) -> bool:
 
 
 def _trials(
-    sweep: Sweep, runs: dict[str, Run], outcomes: list[Outcome], labels: dict[str, str], query: RunQuery
+    snapshot: Snapshot,
+    sweep: Sweep,
+    runs: dict[str, Run],
+    outcomes: list[Outcome],
+    labels: dict[str, str],
+    query: RunQuery,
 ) -> dict[str, Any]:
     """The best configurations are drawn, with colours by their order in the sweep."""
     board = tabulate(outcomes, _ROWS)
-    sizes = {group.id: len(group.members) for each in outcomes for group in each.board.groups}
-    drawn = list(dict.fromkeys([*(row.group for row in board.rows), *sizes]))[:COLOURS]
+    groups = {group.id: group for each in outcomes for group in each.board.groups}
+    drawn = list(dict.fromkeys([*(row.group for row in board.rows), *groups]))[:COLOURS]
     colours = {group: place for place, group in enumerate(group for group in labels if group in drawn)}
     scores = {
         id_: score for each in outcomes for row in each.board.ranked for id_, score in row.scores.items()
@@ -98,12 +103,12 @@ def _trials(
     return {
         "source": {"groups": ",".join(colours), **dataclasses.replace(query, task=None).given()},
         "layers": ["config"],
-        "note": band_note(sizes[group] for group in colours),
+        "note": band_note(snapshot, (each.run for id_ in colours for each in groups[id_].members.values())),
         "colours": colours,
         "names": {group: labels[group] for group in colours},
         "board": board,
         "summary": board.boards[0] if _are_comparable(outcomes) else None,
-        "configurations": len(sizes),
+        "configurations": len(groups),
         "scatters": figures.against_score(sweep, points, "score") if points else {},
     }
 
@@ -168,7 +173,9 @@ def sweep_page(
     ]
     is_population = sweep.method in POPULATION_METHODS
     parts = (
-        _population(sweep, record, runs) if is_population else _trials(sweep, runs, outcomes, labels, query)
+        _population(sweep, record, runs)
+        if is_population
+        else _trials(snapshot, sweep, runs, outcomes, labels, query)
     )
     repeats = select_runs(snapshot, RunQuery(sweep=sweep_id, fresh=True))
     failures = _failures(sweep)
