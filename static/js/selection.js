@@ -131,7 +131,9 @@ export function startSelection(list) {
   });
   parts.tags.addEventListener("submit", (event) => {
     event.preventDefault();
-    act(event.submitter.value, words(parts.tags.elements.tags.value));
+    const tags = words(parts.tags.elements.tags.value);
+    if (tags.length) act(event.submitter.value, tags);
+    else say("Type at least one tag.", true);
   });
   return show;
 }

@@ -4,5 +4,13 @@ const button = form.querySelector("button");
 form.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
 });
-form.addEventListener("submit", () => (button.textContent = "Running…"));
-addEventListener("pageshow", () => (button.textContent = "Run"));
+form.addEventListener("submit", () => {
+  button.textContent = "Running…";
+  history.replaceState({ wasRun: true }, "");
+});
+addEventListener("pageshow", () => {
+  button.textContent = "Run";
+  // After Back the browser puts back the next page's query, above this page's answer. One that was never run stays.
+  if (history.state?.wasRun) form.reset();
+  history.replaceState(null, "");
+});

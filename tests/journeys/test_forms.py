@@ -1,10 +1,13 @@
 """Every form keeps what was typed, tells all its mistakes at once, and is safe to send twice."""
 
+import json
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from browsing import wait_for_chart, write_groups
-from harness import wait_until
+from harness import Server, wait_until
 from made_runs import log, make_run, set_state
 
 CARTPOLE = {"env": "CartPole-v1", "algorithm": "ppo"}
@@ -182,3 +185,98 @@ def test_compare_keeps_its_pair_tells_of_unfinished_seeds_and_refuses_a_twin(riv
     page.locator("select[name=b]").select_option(pair[0])
     expect(page.locator("[data-key=problem]")).to_contain_text("the same configuration")
     assert rivals.api.get("/compare", params={"a": pair[0], "b": pair[0]}).status_code == 422
+
+
+def test_free_text_outlasts_back_and_a_reload_and_never_reaches_the_address(viewer, page):
+    addresses, typed = [], '{"api_key": "hunter2"}'
+    page.on("framenavigated", lambda frame: addresses.append(frame.url))
+    page.goto(f"{viewer.url}/submit?method=grid&seeds=7")
+    page.locator("summary", has_text="Evaluation").click()
+    field(page, "env_kwargs").fill(typed[:-2])
+    field(page, "env_kwargs").fill(typed)
+    add_row(page, "env_kwargs.password", "hunter2")
+    link = f"{viewer.url}/submit?seeds=7&method=grid&without=env_kwargs,space"
+    expect(page).to_have_url(link)
+    page.goto(f"{viewer.url}/healthz")
+    page.go_back()
+    page.reload()
+    expect(field(page, "env_kwargs")).to_have_value(typed)
+    expect(page.get_by_label("Values", exact=True).last).to_have_value("hunter2")
+    expect(page.locator("#missing")).to_be_hidden()
+    assert not [each for each in addresses if "hunter" in each]
+
+    page.goto(f"{viewer.url}/healthz")
+    page.goto(link)
+    expect(page.locator("#missing")).to_contain_text("Fill in again: env_kwargs, space.")
+    page.locator("summary", has_text="Evaluation").click()
+    field(page, "env_kwargs").fill(typed)
+    expect(page.locator("#missing")).to_contain_text("Fill in again: space.")
+
+
+def test_a_range_of_seeds_is_refused_as_one(viewer, page):
+    page.goto(f"{viewer.url}/submit?seeds=0-2")
+    submit(page)
+    expect(page.locator("label", has=field(page, "seeds"))).to_contain_text("not a range")
+
+
+def test_back_after_a_mistyped_token_shows_a_page(tmp_path, page):
+    with Server(tmp_path, "--workers=0", RLBOARD_TOKEN="a-token-for-this-test") as server:
+        page.goto(f"{server.url}/sweeps")
+        field(page, "token").fill("wrong")
+        page.get_by_role("button", name="Log in").click()
+        expect(page.locator(".problem")).to_contain_text("not this server's token")
+        page.wait_for_load_state()
+        field(page, "token").fill(server.token)
+        page.get_by_role("button", name="Log in").click()
+        page.wait_for_url("**/sweeps")
+        page.go_back()
+        expect(page.locator("h1")).to_have_text("Log in")
+
+
+def test_back_shows_the_query_that_goes_with_the_answer(viewer, page):
+    page.goto(f"{viewer.url}/sql?query=nonsense")
+    field(page, "query").fill("more nonsense")
+    page.get_by_role("button", name="Run").click()
+    page.wait_for_url("**more*")
+    page.go_back()
+    expect(field(page, "query")).to_have_value("nonsense")
+
+
+def test_commas_alone_are_no_tags(viewer, page):
+    viewer.client.submit(CARTPOLE)
+    page.goto(f"{viewer.url}/runs")
+    page.locator("tbody .tick input").first.check()
+    page.get_by_role("button", name="Tag", exact=True).click()
+    field(page, "tags").fill(" , ")
+    page.get_by_role("button", name="Add", exact=True).click()
+    expect(page.locator("[data-part=report]")).to_have_text("Type at least one tag.")
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "copied"),
+    [("grid", None, None), ("pbt", None, None), ("grid", "mine", "mine"), ("pbt", "mine", "mine")],
+)
+def test_running_a_trial_again_copies_only_a_name_that_was_chosen(viewer, method, given, copied):
+    sweep = viewer.client.submit_sweep(method=method, name=given, base=CARTPOLE, space={"gamma": [0.9, 0.8]})
+    text = viewer.api.get(f"{viewer.url}/submit?from={sweep['runs'][0]}").text
+    assert json.loads(re.search("data-filled='(.*?)'", text)[1]).get("name") == copied
+
+
+def test_a_bands_caption_counts_only_the_seeds_that_are_drawn(empty_server):
+    base = CARTPOLE | {"steps": 1000, "seeds": [0, 1, 2, 3, 4]}
+    sweep = empty_server.client.submit_sweep(method="grid", base=base, space={"gamma": [0.9, 0.8]})
+
+    def captions_after_finishing(*seeds):
+        for run in map(empty_server.client.run, sweep["runs"]):
+            if run["seed"] in seeds:
+                log(empty_server.data / "runs" / run["id"], {1000: run["seed"]})
+                set_state(empty_server.data / "runs" / run["id"], "finished")
+                empty_server.until(run, state="finished", step=1000)
+        pages = [
+            empty_server.api.get(empty_server.url + path)
+            for path in ("/", "/compare", f"/sweeps/{sweep['id']}")
+        ]
+        return [set(re.findall(r"mean over seeds, with ([\w% ]*\w)", each.text)) for each in pages]
+
+    assert captions_after_finishing(0, 1) == [{"their range"}] * 3
+    assert captions_after_finishing(2, 3, 4) == [{"its 95% interval"}] * 3
