@@ -3,14 +3,13 @@
 // so the address only says where there is some, and the tab's history entry keeps it for Back and reload.
 
 import { readable } from "./api.js";
-import { setSpace, spaceAsText } from "./search.js";
+import { setSpace, spaceAsText, usualRow } from "./search.js";
 
 const form = document.getElementById("spec");
 const filled = JSON.parse(form.dataset.filled);
 const differences = document.getElementById("differences");
 const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|resources\..*|sweep\..*)$/;
 const DECIDING = ["env", "algorithm", "model", "sweep.method"];
-const USUAL_SPACE = "learning_rate:log_uniform:1e-5, 1e-2";
 const OWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...ownWords()]);
 const start = new Map();
 let namesInSource;
@@ -120,7 +119,7 @@ export function saveDraft() {
   const params = new URLSearchParams([...new URLSearchParams(location.search)].filter(([name]) => name === "from"));
   for (const [name, text] of changed) params.set(nameInAddress(name), text);
   const space = spaceAsText();
-  if (params.has("method") && String(space) !== USUAL_SPACE) for (const row of space) params.append("space", row);
+  if (params.has("method") && String(space) !== usualRow()) for (const row of space) params.append("space", row);
   const draft = String(params);
   const withheld = new Set([...params].filter(([name, text]) => name !== "from" && isFreeText(text)).map(([name]) => name));
   for (const name of withheld) params.delete(name);
@@ -141,7 +140,8 @@ export function restoreDraft(refresh) {
   for (const [name, text] of texts()) start.set(name, text);
   start.set("sweep.method", "none");
   namesInSource = new Set(fields().map((field) => field.name));
-  setSpace(params.has("space") ? params.getAll("space") : [USUAL_SPACE]);
+  put(form.elements["sweep.method"], params.get("method"));
+  setSpace(params.has("space") ? params.getAll("space") : [usualRow()]);
   if (params.has("env")) {
     form.elements.env.value = params.get("env");
     if (!differences) form.elements.env.dispatchEvent(new Event("input"));

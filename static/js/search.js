@@ -2,6 +2,8 @@
 
 import { typed, whole } from "./api.js";
 
+const RANGE_ROW = "learning_rate:log_uniform:1e-5, 1e-2";
+const GRID_ROW = "learning_rate:choice:1e-4, 3e-4, 1e-3";
 const form = document.getElementById("spec");
 const space = document.getElementById("space");
 const method = () => form.elements["sweep.method"].value;
@@ -27,6 +29,14 @@ export const spaceAsText = () => rows().map((row) => row.slice(0, 3).map((field)
 export function setSpace(texts) {
   space.replaceChildren();
   for (const text of texts) addRow(...(/^([^:]*):([^:]*):(.*)$/.exec(text)?.slice(1) ?? [text]));
+}
+
+/** The row that a search starts with. A grid takes no range. */
+export const usualRow = () => (method() === "grid" ? GRID_ROW : RANGE_ROW);
+
+/** Until it is edited, that row follows the method. */
+export function fitUsualRow() {
+  if ([GRID_ROW, RANGE_ROW].includes(String(spaceAsText()))) setSpace([usualRow()]);
 }
 
 /** As JSON if it reads as that, which lists of lists need; else words between commas. */
@@ -89,8 +99,9 @@ export function showSearchProblems(problems) {
     problems = problems.filter((each) => !own.includes(each));
     for (const each of own) each.place = row;
     message.textContent = own.map((each) => each.cause).join("; ");
-    name.ariaInvalid = own.some((each) => each.row) ? "true" : null;
-    values.ariaInvalid = own.some((each) => !each.row) ? "true" : null;
+    const isAboutName = (each) => each.row || each.cause.startsWith("unknown name");
+    name.ariaInvalid = own.some(isAboutName) ? "true" : null;
+    values.ariaInvalid = own.every(isAboutName) ? null : "true";
   }
   const hasNoNames = rows().every(([name]) => !name.value.trim());
   return problems.flatMap((each) => {

@@ -5,7 +5,7 @@ import { once, STAYS_BUSY } from "./busy.js";
 import { restoreDraft, saveDraft, shareValue } from "./draft.js";
 import { counted, words } from "./forms.js";
 import { reviewProblems, showProblems } from "./problems.js";
-import { countTrials, request, rowProblems, showSearch } from "./search.js";
+import { countTrials, fitUsualRow, request, rowProblems, showSearch } from "./search.js";
 
 const form = document.getElementById("spec");
 const presets = JSON.parse(form.dataset.presets);
@@ -123,6 +123,7 @@ form.elements.env.addEventListener("input", () => {
   if (["mlp", "impala"].includes(form.elements.model.value)) form.elements.model.value = usualModel();
 });
 form.addEventListener("input", ({ target }) => {
+  if (target.name === "sweep.method") fitUsualRow();
   shareValue(target);
   showDefaults();
   saveDraft();

@@ -280,3 +280,14 @@ def test_a_bands_caption_counts_only_the_seeds_that_are_drawn(empty_server):
 
     assert captions_after_finishing(0, 1) == [{"their range"}] * 3
     assert captions_after_finishing(2, 3, 4) == [{"its 95% interval"}] * 3
+
+
+def test_a_grid_starts_with_a_row_that_it_takes_and_an_unknown_name_is_marked(viewer, page):
+    page.goto(f"{viewer.url}/submit?method=pb2")
+    field(page, "sweep.method").select_option("grid")
+    expect(page.locator("#outline")).to_contain_text("3 trials on 3 seeds")
+    page.reload()
+    row = add_row(page, "gama", "0.9")
+    submit(page)
+    expect(row.get_by_label("Parameter")).to_have_attribute("aria-invalid", "true")
+    expect(page.locator("[aria-invalid]")).to_have_count(1)
