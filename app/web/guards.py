@@ -80,7 +80,8 @@ class QueryQueue:
 
     async def run(self, query: Callable[[], T]) -> T:
         if self._admitted >= QUERIES_AT_ONCE + QUERIES_WAITING:
-            raise HTTPException(429, "query: too many are waiting; try again shortly", RETRY_LATER)
+            detail = f"query: too many are waiting, and the limit is {QUERIES_WAITING}; try again shortly"
+            raise HTTPException(429, detail, RETRY_LATER)
         self._admitted += 1
         try:
             return await anyio.to_thread.run_sync(query, limiter=self._limiter)

@@ -10,6 +10,7 @@ import msgspec
 import typer
 
 from rlboard.cli.connecting import connect, fetch_from, open_folder, require_finished, wait_with_progress
+from rlboard.cli.numbers import whole_number
 from rlboard.cli.options import (
     DataOption,
     Format,
@@ -94,7 +95,12 @@ def resume(
 
 def extend(
     runs: RunsArgument,
-    steps: Annotated[int, typer.Option(min=1, help="How many more to train for.", show_default=False)],
+    steps: Annotated[
+        int,
+        typer.Option(
+            parser=whole_number(1), metavar="N", help="How many more to train for.", show_default=False
+        ),
+    ],
     code: CodeOption = WhichCode.SUBMITTED,
     wait: WaitOption = False,
     url: UrlOption = None,

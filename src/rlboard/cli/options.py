@@ -11,6 +11,7 @@ import typer
 
 from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DEFAULT_DATA, DataFolder
+from rlboard.spec.written_numbers import parse_float, settle
 
 
 class Format(StrEnum):
@@ -53,9 +54,10 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     if not equals or not key:
         raise InvalidInput("--set", f"should be key=value, got {setting!r}")
     try:
-        return key, json.loads(text.lower() if text in ("True", "False") else text)
+        value = json.loads(text.lower() if text in ("True", "False") else text, parse_float=parse_float)
     except ValueError:
         return key, text
+    return key, settle(value, key)
 
 
 def start_logging(level: LogLevel) -> None:

@@ -8,6 +8,7 @@ import msgspec
 import typer
 
 from rlboard.cli.connecting import connect, fetch_from, open_folder, require_finished, wait_with_progress
+from rlboard.cli.numbers import whole_number
 from rlboard.cli.options import (
     DataOption,
     Format,
@@ -70,7 +71,9 @@ def train(
         str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="mlp, rnn, gru, lstm, mpn, mpn-frozen or impala.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Environment steps to train for.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(parser=whole_number(1), metavar="N", help="Environment steps to train for.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The default is 0.")] = None,
     settings: Annotated[
         list[str] | None,

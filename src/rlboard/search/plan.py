@@ -81,16 +81,38 @@ def _check_count(field: str, points: float, seeds: int) -> None:
         raise InvalidInput(field, f"gives {size}, and a sweep may have {MAX_RUNS:,} runs")
 
 
-def _trials(spec: SweepSpec) -> list[Point]:
+def _check_trials(spec: SweepSpec) -> None:
     seeds = len(spec.base.seeds or [0])
     if spec.trials:
         _check_count("trials", spec.trials, seeds)
-        return distinct_points(spec.space, spec.trials, np.random.default_rng([spec.seed, 0]))
+        return
     for name, dimension in spec.space.items():
         if not (dimension.choice or dimension.int_uniform):
             raise InvalidInput(f"space.{name}", "a grid needs a choice of values, or int_uniform")
     _check_count("space", count_points(spec.space), seeds)
+
+
+def _trials(spec: SweepSpec) -> list[Point]:
+    if spec.trials:
+        return distinct_points(spec.space, spec.trials, np.random.default_rng([spec.seed, 0]))
     return list(grid_points(spec.space))
+
+
+def _with_texts_read(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
+    """A number may come as text, as `1e-4` does from YAML. A choice then holds what its parameter reads."""
+    some = {name: _extremes(dimension)[0] for name, dimension in spec.space.items()}
+
+    def read(name: str, value: Any) -> Any:
+        if not (isinstance(value, str) and value.lstrip("+-.")[:1].isdigit()):
+            return value
+        return _resolve(spec.base, some | {name: value}, inspect, seeds=None)[0].params.get(name, value)
+
+    space = dict(spec.space)
+    for name, dimension in spec.space.items():
+        if dimension.choice and _field_of(name).startswith("params."):
+            choice = [read(name, value) for value in dimension.choice]
+            space[name] = Dimension.parse({"choice": choice}, within=f"space.{name}")
+    return spec.model_copy(update={"space": space})
 
 
 def _check_population(spec: SweepSpec, config: RunConfig) -> int:
@@ -171,13 +193,15 @@ def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Pl
     name = spec.name or spec.base.name or _usual_name(spec)
     if spec.method == "random":
         spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})
-    trials = [] if spec.is_population else _trials(spec)
+    if not spec.is_population:
+        _check_trials(spec)
     # A grid's own points are all that it will ever try.
     if spec.method != "grid":
         _check_extremes(spec, inspect, check)
+    spec = _with_texts_read(spec, inspect)
     if spec.is_population:
         return _members(spec, sweep_id, name, inspect, check)
-    runs = [(point, config) for point in trials for config in _resolve(spec.base, point, inspect)]
+    runs = [(point, config) for point in _trials(spec) for config in _resolve(spec.base, point, inspect)]
     for point, config in runs:
         with _naming_fields(point):
             check(config)

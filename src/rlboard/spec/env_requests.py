@@ -14,6 +14,7 @@ _LOADING_KEY = re.compile(
 _LOADING_VALUE = re.compile(r"[/\\]|^~|^\.+$|^[\w.]+:[A-Za-z_][\w.-]*$|^[\w -]*(\.[\w-]+)*\.[A-Za-z]\w*$")
 _MAX_KWARG_DEPTH = 6
 _MAX_KWARG_TEXT = 1000
+_MAX_KWARG_KEY = 100
 _REGISTER_IT = "register the environment in a module of your own and start rlboard with --import MODULE"
 
 
@@ -36,8 +37,9 @@ def _check_plain(field: str, value: Any, depth: int = 0) -> None:
                 _check_plain(f"{field}.{position}", item, depth + 1)
         case dict():
             for key, item in value.items():
-                if not isinstance(key, str) or not key.isprintable() or len(key) > 100:
-                    raise InvalidInput(field, f"{quote(key)} is not a usable key")
+                if not isinstance(key, str) or not key.isprintable() or len(key) > _MAX_KWARG_KEY:
+                    usable = f"text of at most {_MAX_KWARG_KEY} printable characters"
+                    raise InvalidInput(field, f"{quote(key)} is not a usable key, which is {usable}")
                 if _LOADING_KEY.search(key.lower()) and isinstance(item, str | list | dict):
                     raise InvalidInput(f"{field}.{key}", f"may name a file or code to load; {_REGISTER_IT}")
                 _check_plain(f"{field}.{key}", item, depth + 1)

@@ -3,12 +3,14 @@
 import json
 import tomllib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.written_numbers import is_ambiguous, parse_float, settle
 from rlboard.text import decode_text
 
 MAX_SPEC_BYTES = 1 << 20
@@ -84,11 +86,19 @@ def _check_size(spec: Any) -> None:
             raise _TooLarge(f"its texts and full names pass the limit of {MAX_CHARACTERS:,} characters")
 
 
+class _SpecLoader(yaml.SafeLoader):
+    def construct_float(self, node: yaml.ScalarNode) -> float | str:
+        text = self.construct_scalar(node)
+        return parse_float(text) if is_ambiguous(text) else self.construct_yaml_float(node)
+
+
+_SpecLoader.add_constructor("tag:yaml.org,2002:float", _SpecLoader.construct_float)
+_parse_yaml = partial(load_yaml, loader_class=_SpecLoader)
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    ".json": json.loads,
-    ".toml": tomllib.loads,
-    ".yaml": load_yaml,
-    ".yml": load_yaml,
+    ".json": partial(json.loads, parse_float=parse_float),
+    ".toml": partial(tomllib.loads, parse_float=parse_float),
+    ".yaml": _parse_yaml,
+    ".yml": _parse_yaml,
 }
 
 
@@ -96,7 +106,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise InvalidInput(str(path), f"a spec's name should end in one of {', '.join(_PARSERS)}")
-    limit = MAX_YAML_SPEC_BYTES if parse is load_yaml else MAX_SPEC_BYTES
+    limit = MAX_YAML_SPEC_BYTES if parse is _parse_yaml else MAX_SPEC_BYTES
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -104,6 +114,7 @@ def read_spec(path: Path) -> dict[str, Any]:
             raise _TooLarge(f"it has more than the limit of {limit >> 10:,} kB")
         spec = parse(decode_text(data))
         _check_size(spec)
+        spec = settle(spec)
     except _TooLarge as error:
         raise InvalidInput(str(path), f"is too large: {error}") from error
     except OSError as error:
