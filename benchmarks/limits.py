@@ -5,11 +5,15 @@
 Exits with 1 if a refusal is missing, does not name its limit or takes over a second, if anything takes over
 1 GB, or if /aggregate grows faster than the number of environments. Processor time and memory are those of
 the server with its children, or for a spec's file those of `rlboard submit`, start-up included.
+
+A watched file waits to be noticed, so it is judged by processor time. One that is not refused, but read up to
+its limit, may take as long as that reading does.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +21,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,12 +30,13 @@ import httpx
 import numpy as np
 import psutil
 
-from serving import Started, rlboard_server
+from serving import Started, rlboard_server, wait_until
 
 MOST_SECONDS, MOST_MB = 1.0, 1000
 API = "/api/v1"
 RUN = {"env": "CartPole-v1", "algorithm": "ppo"}
 LONG_RUN_ROWS = 2_000_000
+READ_UP_TO_THE_LIMIT = ("watched: keys", "watched: settings", "watched: runs in a table")
 
 
 class Case(NamedTuple):
@@ -127,6 +132,20 @@ def files_past_limits() -> Iterator[tuple[str, str, str]]:
     yield "characters.json", "5000000 characters", json.dumps({"x" * 20_000: dict.fromkeys(names(250), 0)})
 
 
+def watched_past_limits() -> Iterator[tuple[str, str, str, str]]:
+    """Each one's name, limit, file and text."""
+    row = {"step": 1, "eval_return": 1}
+    yield "line", "16 MB", "metrics.jsonl", json.dumps(row | {"a": "x" * (16 << 20)}) + "\n"
+    deep = '{"a":' * 33 + "1" + "}" * 33
+    yield "nesting", "32 deep", "metrics.jsonl", f'{{"step": 1, "eval_return": 1, "a": {deep}}}\n'
+    yield "keys", "20000", "metrics.jsonl", json.dumps(row | dict.fromkeys(names(20_000), 1)) + "\n"
+    yield "JSON configuration", "4096 kB", "config.json", "{}".ljust((4 << 20) + 1)
+    yield "YAML configuration", "256 kB", "config.yaml", "a: 0".ljust((256 << 10) + 1)
+    yield "settings", "100000 values", "config.json", json.dumps({name: [0] for name in names(50_001)})
+    rows = (f"{seed},{step},1\n" for seed in range(5001) for step in (1, 2))
+    yield "runs in a table", "5000", "results.csv", "".join(["seed,step,eval_return\n", *rows])
+
+
 def write_run(folder: Path, env: str, algorithm: str, seed: int, rows: int) -> None:
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps({"env": env, "algorithm": algorithm, "seed": seed}))
@@ -150,7 +169,7 @@ class Bench:
     http: httpx.Client
     only: str
     by_processor: bool
-    failures: int = 0
+    failed: list[str] = field(default_factory=list)
 
     def processor_seconds(self) -> float:
         seconds = 0.0
@@ -174,12 +193,13 @@ class Bench:
 
     def report(self, name: str, cost: Cost, fault: str = "") -> None:
         fault = fault or ("over 1 GB" if cost.megabytes > MOST_MB else "")
-        self.failures += bool(fault)
+        if fault:
+            self.failed.append(name)
         figures = f"{cost.wall:8.3f}{cost.processor:13.2f}{cost.megabytes:9.0f}"
         print(f"{name:<44}{figures}  {fault and 'FAILED: ' + fault}", flush=True)
 
     def judge(self, name: str, limit: str, is_refused: bool, message: str, cost: Cost) -> None:
-        fault = "over 1 s" if self.seconds(cost) > MOST_SECONDS else ""
+        fault = "over 1 s" if self.seconds(cost) > MOST_SECONDS and name not in READ_UP_TO_THE_LIMIT else ""
         if not is_refused or limit not in message.replace(",", "").partition(" got ")[0]:
             fault = f"no refusal that names the limit: {message[:200]}"
         self.report(f"{name} ({limit})", cost, fault)
@@ -198,6 +218,7 @@ class Bench:
             assert process.stderr
             message = " ".join(process.stderr.read().split())
             _, status, usage = os.wait4(process.pid, 0)
+        # Linux starts a child's highest memory at its parent's, so this errs on the high side.
         cost = Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 976.6)
         self.judge(f"file: {path.name}", limit, os.waitstatus_to_exitcode(status) == 2, message, cost)
 
@@ -235,6 +256,30 @@ def fill_sql_queue(bench: Bench) -> None:
     bench.judge("SQL: waiting", "limit is 8", answer.status_code == 429, answer.text, cost)
 
 
+def watch_files(bench: Bench, watched: Path) -> None:
+    def said() -> str:
+        runs = bench.http.get(f"{API}/runs?no_env=true&limit=1").json()["runs"]
+        skipped = bench.http.get(f"{API}/folders?format=csv").text
+        return str([run["warnings"] for run in runs]) + skipped
+
+    def arrive(made: Path, limit: str) -> str:
+        made.rename(watched / made.name)
+        with suppress(TimeoutError):
+            wait_until(lambda: limit in said().replace(",", ""), seconds=20, pause=0.5)
+        return said()
+
+    for name, limit, filename, text in watched_past_limits():
+        made = watched.with_name(name)
+        made.mkdir()
+        if filename.startswith("config"):
+            (made / "metrics.jsonl").write_text('{"step": 1, "eval_return": 1}\n')
+        (made / filename).write_text(text)
+        message, cost = bench.measure(partial(arrive, made, limit))
+        replace(bench, by_processor=True).judge(f"watched: {name}", limit, True, message, cost)
+        shutil.rmtree(watched / name)
+        wait_until(lambda: not bench.http.get(f"{API}/runs?no_env=true&limit=0").json()["total"], pause=0.5)
+
+
 def time_exports(bench: Bench, run_id: str) -> None:
     for kind in ("json", "csv"):
         bench.download(f"2 million rows as {kind}", f"/runs/{run_id}/metrics?format={kind}", LONG_RUN_ROWS)
@@ -247,7 +292,8 @@ def time_exports(bench: Bench, run_id: str) -> None:
             bench.seconds(bench.download(f"/aggregate, {count} environments", f"/aggregate?{envs}"))
         )
     ratio = seconds[1] / max(seconds[0], 0.01)
-    bench.failures += ratio > 10
+    if ratio > 10:
+        bench.failed.append("/aggregate")
     print(f"ten times the environments take {ratio:.1f} times as long{'  FAILED' * (ratio > 10)}")
 
 
@@ -281,6 +327,8 @@ def main() -> int:
                 bench.refuse_file(folder / name, limit)
         if options.only in "exports":
             time_exports(bench, run_id)
+        if options.only in "watched":
+            watch_files(bench, watched)
         for name, fill in {
             "streams": fill_streams,
             "SQL: waiting": fill_sql_queue,
@@ -288,7 +336,7 @@ def main() -> int:
         }.items():
             if options.only in name:
                 fill(bench)
-    return int(bench.failures > 0)
+    return 1 if bench.failed else 0
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ LONG_KEY = {"k" * 20_000: {f"c{n}": n for n in range(5000)}}
         ("merges.yaml", MERGES, "100,000 values"),
         ("itself.yaml", "a: &a [*a]", "100,000 values"),
         ("past.json", json.dumps({"a": [0] * 99_999}), "100,000 values"),
+        ("past.yaml", f"a: [{'0,' * 99_999}]", "100,000 values"),
         ("key.json", json.dumps(LONG_KEY), "5,000,000 characters"),
         ("long.yaml", "#" * (256 * 1024 + 1), "256 kB"),
     ],

@@ -100,9 +100,7 @@ class VideoService:
             if self._closed:
                 raise TooBusy(_STOPPING)
             if len(self._wanted) > MAX_WAITING:
-                raise TooBusy(
-                    f"video: too many are waiting to be made, and the limit is {MAX_WAITING}; try again shortly"
-                )
+                raise TooBusy(f"video: too many are waiting (the limit is {MAX_WAITING}); try again shortly")
             # A descriptor of its own, since the run may prune the checkpoint before its turn comes.
             self._wanted[name] = self._maker.submit(
                 self._make, name, os.dup(weights.file.fileno()), env_kwargs

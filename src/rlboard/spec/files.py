@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ MAX_VALUES = 100_000
 MAX_CHARACTERS = 5_000_000
 """Of a document's texts and full names, such as `env_kwargs.map.size`."""
 _TOO_MANY = f"it has more than the limit of {MAX_VALUES:,} values, with each alias counted in full"
+_DEEPEST_COUNTED = 1000
+_QUICK_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -93,7 +96,32 @@ class _SpecLoader(yaml.SafeLoader):
 
 
 _SpecLoader.add_constructor("tag:yaml.org,2002:float", _SpecLoader.construct_float)
-_parse_yaml = partial(load_yaml, loader_class=_SpecLoader)
+
+
+def _count_written_values(text: str) -> None:
+    """libyaml counts in a tenth of a second what takes seconds to build. Other faults are left to loading."""
+    values = 0.0
+    shares = [1.0]
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(text, _QUICK_LOADER):
+            if isinstance(event, yaml.NodeEvent):
+                values += shares[-1]
+            if isinstance(event, yaml.CollectionStartEvent):
+                # A key and its value are one entry.
+                shares.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1.0)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                shares.pop()
+            if values > MAX_VALUES:
+                raise _TooLarge(_TOO_MANY)
+            if len(shares) > _DEEPEST_COUNTED:
+                return
+
+
+def _parse_yaml(text: str) -> Any:
+    _count_written_values(text)
+    return load_yaml(text, _SpecLoader)
+
+
 _PARSERS: dict[str, Callable[[str], Any]] = {
     ".json": partial(json.loads, parse_float=parse_float),
     ".toml": partial(tomllib.loads, parse_float=parse_float),
