@@ -265,7 +265,7 @@ def watch_files(bench: Bench, watched: Path) -> None:
     def arrive(made: Path, limit: str) -> str:
         made.rename(watched / made.name)
         with suppress(TimeoutError):
-            wait_until(lambda: limit in said().replace(",", ""), seconds=20, pause=0.5)
+            wait_until(lambda: limit in said().replace(",", ""), seconds=60, pause=0.5)
         return said()
 
     for name, limit, filename, text in watched_past_limits():
@@ -328,7 +328,13 @@ def main() -> int:
         if options.only in "exports":
             time_exports(bench, run_id)
         if options.only in "watched":
-            watch_files(bench, watched)
+            # On a server of its own, since among thousands of runs a new folder waits long to be noticed.
+            (few := folder / "few").mkdir()
+            with (
+                rlboard_server(folder / "other-data", "--workers=0", f"--watch={few}") as other,
+                httpx.Client(base_url=other.url, timeout=600) as other_http,
+            ):
+                watch_files(replace(bench, server=other, http=other_http), few)
         for name, fill in {
             "streams": fill_streams,
             "SQL: waiting": fill_sql_queue,
