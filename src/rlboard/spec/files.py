@@ -3,12 +3,15 @@
 import json
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.written_numbers import is_ambiguous, parse_float, settle
 from rlboard.text import decode_text
 
 MAX_SPEC_BYTES = 1 << 20
@@ -17,6 +20,8 @@ MAX_VALUES = 100_000
 MAX_CHARACTERS = 5_000_000
 """Of a document's texts and full names, such as `env_kwargs.map.size`."""
 _TOO_MANY = f"it has more than the limit of {MAX_VALUES:,} values, with each alias counted in full"
+_DEEPEST_COUNTED = 1000
+_QUICK_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -84,11 +89,44 @@ def _check_size(spec: Any) -> None:
             raise _TooLarge(f"its texts and full names pass the limit of {MAX_CHARACTERS:,} characters")
 
 
+class _SpecLoader(yaml.SafeLoader):
+    def construct_float(self, node: yaml.ScalarNode) -> float | str:
+        text = self.construct_scalar(node)
+        return parse_float(text) if is_ambiguous(text) else self.construct_yaml_float(node)
+
+
+_SpecLoader.add_constructor("tag:yaml.org,2002:float", _SpecLoader.construct_float)
+
+
+def _count_written_values(text: str) -> None:
+    """libyaml counts in a tenth of a second what takes seconds to build. Other faults are left to loading."""
+    values = 0.0
+    shares = [1.0]
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(text, _QUICK_LOADER):
+            if isinstance(event, yaml.NodeEvent):
+                values += shares[-1]
+            if isinstance(event, yaml.CollectionStartEvent):
+                # A key and its value are one entry.
+                shares.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1.0)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                shares.pop()
+            if values > MAX_VALUES:
+                raise _TooLarge(_TOO_MANY)
+            if len(shares) > _DEEPEST_COUNTED:
+                return
+
+
+def _parse_yaml(text: str) -> Any:
+    _count_written_values(text)
+    return load_yaml(text, _SpecLoader)
+
+
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    ".json": json.loads,
-    ".toml": tomllib.loads,
-    ".yaml": load_yaml,
-    ".yml": load_yaml,
+    ".json": partial(json.loads, parse_float=parse_float),
+    ".toml": partial(tomllib.loads, parse_float=parse_float),
+    ".yaml": _parse_yaml,
+    ".yml": _parse_yaml,
 }
 
 
@@ -96,7 +134,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise InvalidInput(str(path), f"a spec's name should end in one of {', '.join(_PARSERS)}")
-    limit = MAX_YAML_SPEC_BYTES if parse is load_yaml else MAX_SPEC_BYTES
+    limit = MAX_YAML_SPEC_BYTES if parse is _parse_yaml else MAX_SPEC_BYTES
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -104,6 +142,7 @@ def read_spec(path: Path) -> dict[str, Any]:
             raise _TooLarge(f"it has more than the limit of {limit >> 10:,} kB")
         spec = parse(decode_text(data))
         _check_size(spec)
+        spec = settle(spec)
     except _TooLarge as error:
         raise InvalidInput(str(path), f"is too large: {error}") from error
     except OSError as error:
