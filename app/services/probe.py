@@ -8,6 +8,7 @@ import os
 import select
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections import OrderedDict
@@ -18,7 +19,7 @@ from typing import Any
 import msgspec
 
 from rlboard.children import end_family
-from rlboard.credentials import SERVICE_VARIABLES
+from rlboard.credentials import SERVICE_VARIABLES, credentials_in, hide_in_text
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.spec.environments import EnvFacts
 from rlboard.spec.resources import ENV_CALLS
@@ -29,6 +30,7 @@ from rlboard.usercode.data_files import Stamp, stamp_of
 TIMEOUT_SECONDS = 60.0
 MOST_CHILDREN = 8
 _SHARING_SECONDS = 1.0
+_MOST_OUTPUT_BYTES = 1 << 20
 # The largest sweep, with a held-out environment for each trial, and its extremes.
 _MOST_RESULTS = 4 * MAX_RUNS
 
@@ -43,8 +45,15 @@ class _Child:
 
     def __init__(self, command: Sequence[str]) -> None:
         pipe = subprocess.PIPE
+        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._credentials: frozenset[str] = frozenset()
         self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, env=without_secrets(), start_new_session=True
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=self._output,
+            env=without_secrets(),
+            start_new_session=True,
         )
 
     @property
@@ -54,8 +63,26 @@ class _Child:
     def kill(self) -> None:
         end_family(self._process.pid)
         self._process.wait()
+        self._output.close()
+
+    def _pass_on_output(self) -> None:
+        """To the server's own log. Only here can what compiled code has printed be rid of credentials."""
+        # The file is closed if the child has been killed meanwhile.
+        with suppress(OSError, ValueError):
+            printed = os.pread(self._output.fileno(), _MOST_OUTPUT_BYTES, 0).decode(errors="replace")
+            is_cut = os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT_BYTES
+            self._output.truncate(0)
+            rest = "\n[the rest of the environment's output is left out]\n" if is_cut else ""
+            print(hide_in_text(printed, self._credentials), end=rest, file=sys.stderr, flush=True)
 
     def ask(self, request: str, seconds: float) -> dict[str, Any]:
+        self._credentials |= credentials_in(json.loads(request))
+        try:
+            return self._exchange(request, seconds)
+        finally:
+            self._pass_on_output()
+
+    def _exchange(self, request: str, seconds: float) -> dict[str, Any]:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests
         assert answers
