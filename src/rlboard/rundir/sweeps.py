@@ -80,7 +80,8 @@ def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
         raise WrongState(f"the file of sweep {sweep_id} is damaged: {error}") from error
     if record.format_version > FORMAT_VERSION:
         raise WrongState(f"sweep {sweep_id} has format version {record.format_version}; upgrade rlboard")
-    return msgspec.structs.replace(record, id=sweep_id, spec=hide_credentials(record.spec))
+    spec, initial = hide_credentials(record.spec), hide_credentials(record.initial)
+    return msgspec.structs.replace(record, id=sweep_id, spec=spec, initial=initial)
 
 
 def write_sweep(data: DataFolder, record: SweepRecord) -> None:
