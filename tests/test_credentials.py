@@ -1,17 +1,20 @@
 """What counts as a credential, and that planted ones come out nowhere. All of them are made up."""
 
+import hashlib
 import json
 import re
+import shutil
 import stat
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 
 import rlboard
 from harness import ENVIRONMENT, QUICK, RLBOARD, Server, ServerProcess, cli, wait_until, write_run
-from rlboard.credentials import HIDDEN, hide_credentials, hide_in_text
+from rlboard.credentials import HIDDEN, credentials_in, hide_credentials, hide_in_text
 from trackers import write_mlflow, write_mlflow_db, write_wandb
 
 SUPPORT = Path(__file__).with_name("support")
@@ -92,6 +95,20 @@ def test_ordinary_settings_are_left_alone():
     assert hide_in_text(traceback) == traceback
 
 
+@pytest.mark.parametrize(
+    ("printed", "shown"),
+    [
+        ("cut short: made/up\\value-01...", "cut short: [hidden]..."),
+        ("made/up\\value-0step 1\n123456789abcdef", "[hidden]step 1\n[hidden]"),
+        ("'made/up\\\\value-0123456789abcdef'", "'[hidden]'"),
+        ("GET /made%2Fup%5Cvalue-0123456789abcdef", "GET /[hidden]"),
+        ("made up, with the value-0 of 0123456789", "made up, with the value-0 of 0123456789"),
+    ],
+)
+def test_a_known_value_is_hidden_in_pieces_and_in_other_spellings(printed, shown):
+    assert hide_in_text(printed, credentials_in({"api_key": "made/up\\value-0123456789abcdef"})) == shown
+
+
 def settings_of(seed):
     return {
         "api_key": f"planted-key-{seed}",
@@ -163,6 +180,69 @@ def test_those_in_watched_configurations_and_in_start_run_come_out_nowhere(tmp_p
     assert "planted" not in cli("list", f"--data={data}", "--format=csv").stdout
 
 
+@pytest.mark.parametrize("config", ['{"api_key": "ZZZZ-ZZZZ"}', '{"api_key": "ZZZZ-ZZZZ", "damaged'])
+def test_the_tail_of_a_log_may_start_inside_a_credential(tmp_path, config):
+    folder = write_run(tmp_path / "runs" / "a", [1])
+    (folder / "config.json").write_text(config)
+    (folder / "worker.log").write_text(log := "with ZZZZ-ZZZZ password=ZZZZZ.ZZ end")
+    with Server(tmp_path, "--workers=0") as server:
+        [run] = server.client.runs()
+        url = f"/runs/{run['id']}/logs"
+        tails = [server.api.get(url, params={"tail": size + 1}).text for size in range(len(log))]
+    assert [each for each in tails if "Z" in each] == []
+    assert tails[-1] == "with [hidden] password=[hidden] end"
+    assert tails[4].endswith("has them]\n[hidden] end")
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def plant_as_an_early_release_did(folder, kwargs):
+    edit_json(folder / "config.json", env_kwargs=kwargs)
+    edit_json(folder / "status.json", error="planted-1 has expired", traceback="OSError: planted-1")
+    resumed = {"kind": "resume", "at": "2026-01-01T00:00:00+00:00", "step": 0, "cause": "planted-1 is old"}
+    (folder / "events.json").write_text(json.dumps([resumed | {"warnings": ["planted-1 is old"]}]))
+    (folder / "worker.log").write_text("connecting with planted-1\n")
+    index = json.loads((folder / "checkpoints" / "index.json").read_text())
+    for each in index["checkpoints"]:
+        path = folder / "checkpoints" / f"step-{each['step']}.safetensors"
+        with safetensors.safe_open(path, "numpy") as file:
+            card = json.loads(file.metadata()["rlboard"]) | {"env_kwargs": kwargs}
+        weights = safetensors.numpy.save(safetensors.numpy.load_file(path), {"rlboard": json.dumps(card)})
+        path.write_bytes(weights)
+        each.update(size=len(weights), sha256=hashlib.sha256(weights).hexdigest())
+    edit_json(folder / "checkpoints" / "index.json", **index)
+
+
+@pytest.mark.slow
+def test_those_that_an_early_release_stored_are_not_served_and_its_files_stay(tmp_path):
+    data = shutil.copytree(Path(__file__).with_name("formats") / "v5", tmp_path / "data")
+    run, untouched = "ppo-cartpole-v1-s1-51a155f8", "ppo-cartpole-v1-s0-dd0194fe"
+    plant_as_an_early_release_did(data / "runs" / run, {"api_key": "planted-1", "level": 2})
+    sweep = data / "sweeps" / "pb2-cartpole-v1-0fd122a2.json"
+    searched = {"method": "grid", "space": {"env_kwargs.token": {"choice": ["planted-1", "planted-2"]}}}
+    initial = [{"env_kwargs.token": f"planted-{number}"} for number in (1, 2)]
+    edit_json(sweep, spec=json.loads(sweep.read_text())["spec"] | searched, initial=initial, rounds=[])
+    stored = {path: path.read_bytes() for path in [sweep, *(data / "runs" / run).glob("**/*.*")]}
+
+    with Server(data, "--workers=0") as server:
+        assert leaks_in_answers(server) == []
+        assert server.client.run(run)["error"] == "[hidden] has expired"
+        downloaded = server.client.download(run, tmp_path / "served.safetensors")
+        as_it_is = (data / "runs" / untouched / "checkpoints" / "best.safetensors").read_bytes()
+        assert server.api.get(f"/runs/{untouched}/checkpoints/best").content == as_it_is
+    cli("download", run, f"--data={data}", "-o", tmp_path / "copied.safetensors")
+    assert (tmp_path / "copied.safetensors").read_bytes() == downloaded.read_bytes()
+    assert rlboard.load_policy(downloaded).env_kwargs == {"level": 2}
+    original = data / "runs" / run / "checkpoints" / "best.safetensors"
+    assert safetensors.numpy.save(safetensors.numpy.load_file(downloaded)) == safetensors.numpy.save(
+        safetensors.numpy.load_file(original)
+    )
+    assert leaks_in_files(data / "cache") == set()
+    assert {path: path.read_bytes() for path in stored} == stored
+
+
 @pytest.mark.slow
 def test_those_of_sb3_callback_are_not_written(tmp_path, monkeypatch):
     import gymnasium
@@ -232,6 +312,8 @@ def test_a_submitted_run_gets_its_keys_and_only_its_configuration_has_them(tmp_p
                 assert (refusal.status_code, "planted" in refusal.text) == (422, False), refusal.text
                 assert says in refusal.text
             assert leaks_in_answers(server) == []
+            assert "compiled code has [hidden]" in server.output
+            assert "planted" not in server.output
         finally:
             process.terminate()
     assert leaks_in_files(data) == {"config.json"}

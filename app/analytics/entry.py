@@ -126,7 +126,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             if may_pass(error):
                 last_known = before or self.description
                 self.description = msgspec.structs.replace(last_known, warnings=[warning], provisional=True)
-        self.description.hide_credentials()
+        self.description.hide_credentials(folder)
         if self.description.created_at is None:
             self.description.created_at = oldest_file_time(folder, self.survey)
         return self.description != before

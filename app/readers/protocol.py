@@ -1,7 +1,8 @@
 """What the index needs of a reader, and what it gets back."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from rlboard.credentials import hide_in_text
 from rlboard.naming.conventions import Unit
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
+from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code
 
@@ -126,10 +128,17 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         """Whether rlboard wrote its folder."""
         return self.can.list_checkpoints
 
-    def hide_credentials(self) -> None:
+    def hide_credentials(self, folder: Path) -> None:
         """In its texts. Its settings have lost theirs as they were read."""
-        self.error, self.traceback = (text and hide_in_text(text) for text in (self.error, self.traceback))
-        self.warnings = list(map(hide_in_text, self.warnings))
+        if not (self.error or self.traceback or self.warnings or self.events):
+            return
+        hide = partial(hide_in_text, known=run_credentials(folder))
+        self.error, self.traceback = (text and hide(text) for text in (self.error, self.traceback))
+        self.warnings = list(map(hide, self.warnings))
+        self.events = [
+            replace(each, cause=each.cause and hide(each.cause), warnings=list(map(hide, each.warnings)))
+            for each in self.events
+        ]
 
 
 class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,11 +16,11 @@ from rlboard.app.analytics.selection import default_task, select_tasks
 from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
-from rlboard.credentials import hide_in_text
+from rlboard.credentials import LONGEST_IN_PIECES, hide_in_text
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
-from rlboard.rundir.credentials import run_credentials
+from rlboard.rundir.credentials import copy_without_credentials, run_credentials
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
 from rlboard.spec.validation import quote, unknown
@@ -64,6 +64,16 @@ class OpenWeights:
     def how_to_load(self) -> str | None:
         """For weights that a user's own code trained, which `load_policy` cannot rebuild."""
         return how_to_load(read_metadata(self.file)) if self.checkpoint.sha256 else None
+
+
+def _fit_to_hand_out(stored: OpenWeights) -> OpenWeights:
+    """Without the credentials that early releases put into the metadata. The stored file stays as it is."""
+    copy = copy_without_credentials(stored.file) if stored.checkpoint.sha256 else None
+    if copy is None:
+        return stored
+    stored.file.close()
+    checkpoint = replace(stored.checkpoint, size=os.fstat(copy.fileno()).st_size, sha256=digest_of(copy))
+    return OpenWeights(stored.run_id, checkpoint, copy)
 
 
 def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | None:
@@ -147,7 +157,7 @@ class DownloadService:
                 failure = NotFound(f"the checkpoint {quote(found.name)}: {error.strerror}")
             else:
                 if not found.sha256 or digest_of(file) == found.sha256:
-                    return OpenWeights(run_id, found, file)
+                    return _fit_to_hand_out(OpenWeights(run_id, found, file))
                 file.close()
                 others = ", ".join(each.name for each in listed if each is not found) or "none"
                 failure = WrongState(
@@ -187,8 +197,10 @@ class DownloadService:
         folder = self._folder(run_id)
         try:
             with self._open_inside(run_id, folder / LOG) as file:
-                start = file.seek(max(0, os.fstat(file.fileno()).st_size - tail))
-                text = hide_in_text(file.read(tail).decode(errors="replace"), run_credentials(folder))
+                start = max(0, os.fstat(file.fileno()).st_size - tail)
+                earlier = start - file.seek(max(0, start - LONGEST_IN_PIECES))
+                before, text = (file.read(size).decode(errors="replace") for size in (earlier, tail))
+                text = hide_in_text(text, run_credentials(folder), before)
         except FileNotFoundError:
             return ""
         except OSError as error:

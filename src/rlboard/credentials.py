@@ -5,6 +5,7 @@ To hide an ordinary setting would pool two configurations, so an ambiguous name 
 also needs a value that looks the part.
 """
 
+import json
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import lru_cache
 from typing import Any, Literal, TextIO, TypeVar, cast
+from urllib.parse import quote, unquote
 
 T = TypeVar("T")
 
@@ -43,6 +45,9 @@ _ORDINARY_WORD = re.compile(r"[A-Za-z]{1,11}|[<\[].*[>\]]|.{,5}")
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20,}")
 _LONGEST_NAME = 80
 _SHORTEST_SEARCHED = 4
+_SHORTEST_PIECE = 12
+LONGEST_IN_PIECES = 4096
+"""Room for a private key. Past so many characters, a value is found only with its start."""
 
 _SHAPES = re.compile(
     # The user and password of a URL.
@@ -117,24 +122,53 @@ def _spans(text: str) -> list[tuple[int, int]]:
     return sorted(spans)
 
 
-def hide_in_text(text: str, known: frozenset[str] = frozenset()) -> str:
-    """Hides what has the shape of a credential or is assigned to the name of one, and the `known` values."""
-    for value in sorted(known, key=len, reverse=True):
-        text = text.replace(value, HIDDEN)
-    pieces, position = [], 0
-    for start, end in _spans(text):
-        if start >= position:
-            pieces += [text[position:start], HIDDEN]
-        position = max(position, end)
-    return "".join([*pieces, text[position:]])
+def _shared_length(first: str, second: str) -> int:
+    return len(os.path.commonprefix([first, second]))  # noqa: RUF071  They are texts, not paths.
+
+
+def spans_of_value(text: str, value: str) -> Iterator[tuple[int, int]]:
+    """Also of its long pieces: a message may be cut short, and two writers' output may be mixed."""
+    # Every piece that is long enough holds one of these blocks whole.
+    size = len(value) if len(value) <= _SHORTEST_PIECE else _SHORTEST_PIECE // 2
+    for offset in range(0, min(len(value) - size + 1, LONGEST_IN_PIECES), size):
+        block, position = value[offset : offset + size], 0
+        while (found := text.find(block, position)) >= 0:
+            # A piece that reaches further back has been found from an earlier block.
+            back = min(size, offset, found)
+            start = found - _shared_length(
+                text[found - back : found][::-1], value[offset - back : offset][::-1]
+            )
+            end = found + _shared_length(text[found : found + len(value) - offset], value[offset:])
+            is_long = end - start >= min(len(value), _SHORTEST_PIECE)
+            if is_long:
+                yield start, end
+            position = end if is_long else found + 1
+
+
+def hide_in_text(text: str, known: frozenset[str] = frozenset(), before: str = "") -> str:
+    """Hides what has the shape of a credential or is assigned to the name of one, and the `known` values.
+
+    If the text is the end of a longer one, a credential may have begun in what came `before` it.
+    """
+    whole = before + text
+    spans = _spans(whole) + [span for value in known for span in spans_of_value(whole, value)]
+    pieces: list[str] = []
+    position = len(before)
+    for start, end in sorted(spans):
+        if end > position:
+            if start >= position or not pieces:
+                pieces += [whole[position:start], HIDDEN]
+            position = end
+    return "".join([*pieces, whole[position:]])
 
 
 def _hide(value: Any, name: str, found: list[str]) -> Any:
     if isinstance(value, dict):
-        # All in a section such as `credentials` is one. W&B puts each setting under `value`.
+        # All in a section such as `credentials` is one. W&B puts each setting under `value`,
+        # and a sweep's space under `choice`.
         is_section = names_a_credential(name)
         return {
-            key: _hide(item, name if is_section or key == "value" else str(key), found)
+            key: _hide(item, name if is_section or key in ("value", "choice") else str(key), found)
             for key, item in value.items()
         }
     if isinstance(value, list):
@@ -159,11 +193,18 @@ def hide_credentials(settings: T, name: str = "") -> T:
     return cast(T, _hide(settings, name, []))
 
 
+def _spellings(value: str) -> set[str]:
+    """As it is, and as Python, JSON and URLs write it."""
+    in_url = quote(value, safe="", errors="replace")
+    return {value, repr(value)[1:-1], json.dumps(value)[1:-1], in_url, unquote(value)}
+
+
 def credentials_in(settings: Any) -> frozenset[str]:
     """Their values, for `hide_in_text`. The shortest are left out, since any text has them by chance."""
     found: list[str] = []
     _hide(settings, "", found)
-    return frozenset(value for value in found if len(value) >= _SHORTEST_SEARCHED and value != HIDDEN)
+    spellings = (each for value in found if value != HIDDEN for each in _spellings(value))
+    return frozenset(each for each in spellings if len(each) >= _SHORTEST_SEARCHED)
 
 
 def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from drawn_envs import Counter
 class Keyed(Counter):
     def __init__(self, api_key, fails_at=None, render_mode=None):
         print(f"connecting with {api_key}")
+        os.write(2, f"compiled code has {api_key}\n".encode())
         print("variables:", sorted(name for name in os.environ if name.startswith("RLBOARD_")))
         if not api_key.startswith("planted"):
             raise PermissionError(f"{api_key} is not accepted")

@@ -1,23 +1,37 @@
-"""The credentials that a run was submitted with. Its `config.json` is the only place that has them."""
+"""The credentials that a run was submitted with.
+
+Its `config.json` has them. Early releases also wrote them into weights files.
+"""
 
 import json
+import shutil
+import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from rlboard.credentials import credentials_in, holding_credentials
+from rlboard.credentials import credentials_in, holding_credentials, without_credentials
 from rlboard.rundir.layout import CONFIG
+from rlboard.rundir.logged_weights import read_metadata
 
 _MAX_CONFIG_BYTES = 4 << 20
+_CARD = "rlboard"
+_SETTINGS_IN_CARD = ("env_kwargs", "params")
+_LENGTH_BYTES = 8
+"""A safetensors file starts with the length of its header, which is padded to a multiple of as many."""
 
 
-def _config(folder: Path) -> dict[str, Any]:
+def _config(folder: Path) -> Any:
+    """Its text, if that is not JSON."""
     path = folder / CONFIG
-    try:
-        is_readable = path.is_file() and path.stat().st_size <= _MAX_CONFIG_BYTES
-        config = json.loads(path.read_bytes()) if is_readable else {}
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return config if isinstance(config, dict) else {}
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= _MAX_CONFIG_BYTES:
+            written = path.read_bytes()
+            try:
+                return json.loads(written)
+            except (ValueError, RecursionError):
+                return written.decode(errors="replace")
+    return {}
 
 
 def run_credentials(folder: Path) -> frozenset[str]:
@@ -27,4 +41,29 @@ def run_credentials(folder: Path) -> frozenset[str]:
 
 def private_env_kwargs(folder: Path) -> dict[str, Any]:
     """The arguments of its environment that its weights files leave out."""
-    return holding_credentials(_config(folder).get("env_kwargs", {}))
+    config = _config(folder)
+    return holding_credentials(config.get("env_kwargs", {})) if isinstance(config, dict) else {}
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def copy_without_credentials(weights: BinaryIO) -> BinaryIO | None:
+    """A temporary file with the same tensors, or None if the metadata has no credential to leave out."""
+    try:
+        card = json.loads(read_metadata(weights)[_CARD])
+        public = card | {key: without_credentials(card[key]) for key in _SETTINGS_IN_CARD if key in card}
+    except (KeyError, TypeError, ValueError):
+        return None
+    if _compact(public) == _compact(card):
+        return None
+    header = json.loads(weights.read(int.from_bytes(weights.read(_LENGTH_BYTES), "little")))
+    header["__metadata__"][_CARD] = _compact(public)
+    written = _compact(header).encode()
+    written += b" " * (-len(written) % _LENGTH_BYTES)
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    copy.write(len(written).to_bytes(_LENGTH_BYTES, "little") + written)
+    shutil.copyfileobj(weights, copy)
+    copy.seek(0)
+    return copy

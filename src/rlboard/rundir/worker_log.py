@@ -1,9 +1,10 @@
-"""Keeping `worker.log` small, whatever an environment or its children print."""
+"""Keeping `worker.log` small and free of credentials, whatever an environment or its children print."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
+from rlboard.credentials import HIDDEN, spans_of_value
 from rlboard.rundir.layout import LOG
 
 MOST_BYTES = 16 << 20
@@ -23,3 +24,18 @@ def trim_log(folder: Path) -> None:
             os.write(log, _GAP + tail)
         finally:
             os.close(log)
+
+
+def overwrite_in_log(folder: Path, credentials: frozenset[str]) -> None:
+    """Those that compiled code or a child process has printed. No byte moves, since they may still write."""
+    if not credentials:
+        return
+    trim_log(folder)
+    with suppress(OSError), open(os.open(folder / LOG, os.O_RDWR | os.O_NOFOLLOW), "r+b") as log:
+        # In Latin-1 a character is a byte.
+        text = log.read(MOST_BYTES).decode("latin-1")
+        values = [each.encode(errors="replace").decode("latin-1") for each in credentials]
+        for start, end in sorted(span for value in values for span in spans_of_value(text, value)):
+            size = end - start
+            log.seek(start)
+            log.write(HIDDEN.ljust(size).encode() if size >= len(HIDDEN) else b"*" * size)
