@@ -22,6 +22,7 @@ from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import CONFIG, LOG, DataFolder
 from rlboard.rundir.lease import Ending, FolderGone, Lease, Replaced
 from rlboard.rundir.status import ProcessId, record_end, update_status
+from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.judging import Row
 from rlboard.trainer.loop import Held, Report, Stopped, Watch, train
@@ -52,7 +53,8 @@ class _Attempt:
     def __init__(self, folder: Path, supervisor: ProcessId | None, report: Report) -> None:
         self._folder, self._supervisor, self._report = folder, supervisor, report
         self._should_stop, self._lease = _StopSignal(), Lease(folder)
-        self._hide = partial(hide_in_text, known=run_credentials(folder))
+        self._credentials = run_credentials(folder)
+        self._hide = partial(hide_in_text, known=self._credentials)
 
     def _log(self, message: str) -> None:
         with suppress(OSError):
@@ -102,6 +104,7 @@ class _Attempt:
             record_end(self._folder, "finished")
             self._log("finished")
         finally:
+            overwrite_in_log(self._folder, self._credentials)
             self._lease.close()
         return Ending.RECORDED
 
