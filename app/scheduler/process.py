@@ -80,8 +80,10 @@ def _launch(training: Training) -> tuple["subprocess.Popen[bytes]", socket.socke
     """Its standard input is a socket, on which it sends a byte once it has its executor."""
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-P", "-m", "rlboard", "worker", "--until-stdin-closes", *training.options()]
+    # In a group of its own it misses the terminal's Ctrl-C. It stays in this session, because the kernel then
+    # wakes it if the server dies while it is stopped, even before it has had the time to ask for that.
     with theirs:
-        return subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True), ours
+        return subprocess.Popen(command, stdin=theirs.fileno(), process_group=0), ours
 
 
 def _keep(

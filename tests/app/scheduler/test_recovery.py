@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -157,6 +158,29 @@ def test_a_frozen_supervisor_is_replaced_and_nothing_of_it_is_left(tmp_path):
         server.process.kill()
         server.process.wait()
         wait_until(lambda: not any(map(is_alive, family)))
+
+
+@pytest.mark.slow
+def test_a_supervisor_that_is_frozen_as_it_starts_ends_with_its_server(tmp_path):
+    with ServerProcess(tmp_path, "--workers=1") as server:
+
+        def supervisor(other_than=None):
+            with suppress(psutil.Error):
+                children = psutil.Process(server.process.pid).children()
+                return next(
+                    (each for each in children if each != other_than and "worker" in each.cmdline()), None
+                )
+
+        (first := wait_until(supervisor)).kill()
+        (second := wait_until(lambda: supervisor(other_than=first))).suspend()
+        try:
+            wait_until(lambda: second.status() == psutil.STATUS_STOPPED)
+            server.process.kill()
+            server.process.wait()
+            wait_until(lambda: not is_alive(second), 20)
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                second.kill()
 
 
 @pytest.mark.slow

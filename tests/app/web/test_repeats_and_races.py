@@ -86,6 +86,8 @@ def test_a_sweep_is_deleted_with_the_runs_that_confirm_it(service):
     confirming = [run["id"] for run in client.confirm_sweep(sweep, top=1, seeds=6)]
     pid = wait_until(lambda: next(filter(None, (client.run(run)["pid"] for run in confirming)), None))
     worker = psutil.Process(pid)
+    # One that has not opened its log yet is not killed. It finds its folder gone, and exits by itself.
+    wait_until(lambda: any(file.path.endswith("worker.log") for file in worker.open_files()))
     client.delete_sweep(sweep)
     assert not is_alive(worker)
     assert client.wait(bystander)["state"] == "cancelled"
