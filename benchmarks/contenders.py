@@ -52,7 +52,7 @@ def config_of(workload: Workload) -> RunConfig:
 def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
     import torch
 
-    from rlboard.trainer.loop import Training
+    from rlboard.trainer.run.loop import Training
 
     torch.set_flush_denormal(True)
     marks = []

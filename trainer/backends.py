@@ -1,20 +1,23 @@
-"""Where a run trains, and on which path."""
+"""Choosing a run's device and backend, and building its algorithm for them."""
 
 import pkgutil
 
 import torch
 
 from rlboard.errors import RlboardError
-from rlboard.spec.algorithms import TUNED, why_not_tuned
+from rlboard.spec.algorithms import COMPILED, AlgorithmEntry, why_not_compiled
+from rlboard.spec.params import Params
 from rlboard.spec.resources import WEIGHTS_WORTH_A_GPU
 from rlboard.spec.run import RunConfig
+from rlboard.spec.spaces import describe_space
+from rlboard.trainer.algorithms.protocol import Algorithm, Task
 
 assigned_gpu: int | None = None
 """The supervisor's number for the GPU that it has chosen, which is then the only one that torch sees."""
 
 
 def gpu_memories() -> tuple[int, ...]:
-    """In MB, for each GPU."""
+    """The memory of each GPU, in MB."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return tuple(torch.cuda.get_device_properties(number).total_memory // 10**6 for number in range(count))
 
@@ -34,18 +37,27 @@ def choose_device(wanted: str, weights: int) -> torch.device:
 
 
 def device_name(device: torch.device) -> str:
-    """With the number that the user knows the GPU by."""
+    """The device's name, with the number that the user knows the GPU by."""
     return f"cuda:{assigned_gpu}" if device.type == "cuda" and assigned_gpu is not None else str(device)
 
 
-def find_tuned(config: RunConfig, device: torch.device) -> tuple[type | None, list[str]]:
-    """The tuned class of the run's algorithm if it is to be used, and a warning if it should have been."""
-    if config.backend == "torch" or why_not_tuned(config.algorithm, config.model, device.type):
+def find_compiled(config: RunConfig, task: Task) -> tuple[type | None, list[str]]:
+    """The `numba` backend's class if the run is to use it, and a warning if it should have but cannot."""
+    action_space = describe_space(task.coder.action_space)["type"]
+    if config.backend == "torch" or why_not_compiled(
+        config.algorithm, config.model, task.device.type, action_space
+    ):
         return None, []
     try:
         # By name, since the import compiles the kernels, and fails on a host that forbids such code.
-        return pkgutil.resolve_name(TUNED[config.algorithm]), []
+        return pkgutil.resolve_name(COMPILED[config.algorithm]), []
     except Exception as error:
         if config.backend == "numba":
             raise RlboardError(f"backend: numba was asked for, but cannot be used: {error}") from error
         return None, [f"it trains on torch, which is slower, since numba cannot be used: {error}"]
+
+
+def build_algorithm(entry: AlgorithmEntry, params: Params, task: Task) -> Algorithm:
+    """The algorithm on the `torch` backend."""
+    algorithm: Algorithm = pkgutil.resolve_name(entry.implementation)(params, task)
+    return algorithm

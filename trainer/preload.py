@@ -10,19 +10,21 @@ with lasting():
     import torch
 
     import rlboard.trainer.worker  # noqa: F401
-    from rlboard.spec.algorithms import ALGORITHMS, ENTRY_POINT_GROUP, TUNED
+    from rlboard.spec.algorithms import ALGORITHMS, COMPILED, ENTRY_POINT_GROUP
     from rlboard.spec.environments import make_env
+    from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
 
     # The first environment of a process imports the adapters of every family.
     make_env("CartPole-v1").close()
 
     for _entry in ALGORITHMS.values():
-        for _model in _entry.models:
-            pkgutil.resolve_name(_entry.implementation_for(_model))
+        pkgutil.resolve_name(_entry.implementation)
+    for _name in ACTION_DISTRIBUTIONS.values():
+        pkgutil.resolve_name(_name)
 
     # This compiles the kernels, or loads them. Where numba cannot be used, each run says so.
     with suppress(Exception):
-        for _name in TUNED.values():
+        for _name in COMPILED.values():
             pkgutil.resolve_name(_name)
 
     # A plug-in is likely to use torch's own optimisers, and the first of those imports torch's compiler.

@@ -24,8 +24,8 @@ from rlboard.rundir.lease import Ending, FolderGone, Lease, Replaced
 from rlboard.rundir.status import ProcessId, record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.spec.run import RunConfig
-from rlboard.trainer.judging import Row
-from rlboard.trainer.loop import Held, Report, Stopped, Watch, train
+from rlboard.trainer.run.best_weights import Row
+from rlboard.trainer.run.loop import Held, Report, Stopped, Watch, train
 from rlboard.usercode.registrations import import_modules
 
 _LOGGED = ("train_return", "eval_return", "test_return")

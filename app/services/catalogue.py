@@ -38,7 +38,14 @@ def _describe(name: str, entry: AlgorithmEntry) -> AlgorithmInfo:
     presets = {model: entry.presets_for(model) for model in entry.models}
     first = entry.models[0]
     return AlgorithmInfo(
-        name, entry.title, entry.action_spaces, entry.models, params[first], presets[first], params, presets
+        name,
+        entry.title,
+        tuple(entry.action_spaces),
+        entry.models,
+        params[first],
+        presets[first],
+        params,
+        presets,
     )
 
 

@@ -154,7 +154,7 @@ class VideoService:
     def _start(
         self, weights: int, env_kwargs: dict[str, Any], answer: IO[bytes], output: IO[bytes]
     ) -> "subprocess.Popen[bytes]":
-        command = [sys.executable, "-P", "-m", "rlboard.trainer.video_process", f"/dev/fd/{weights}"]
+        command = [sys.executable, "-P", "-m", "rlboard.trainer.playing.video_process", f"/dev/fd/{weights}"]
         with self._lock:
             if self._closed:
                 raise TooBusy(_STOPPING)

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from rlboard.spec.environments import make_env
     from rlboard.spec.params import Params
     from rlboard.spec.presets import Preset
-    from rlboard.trainer.algorithms.dqn import DqnLearner
+    from rlboard.trainer.algorithms.dqn_learner import DqnLearner
     from rlboard.trainer.algorithms.protocol import Task
     from rlboard.trainer.buffers.replay import ReplayBuffer
     from rlboard.trainer.buffers.transitions import Outcome
-    from rlboard.trainer.exporting import export_onnx
-    from rlboard.trainer.policy import Policy, load_networks, load_policy
-    from rlboard.trainer.recording import record_policy
+    from rlboard.trainer.playing.onnx_export import export_onnx
+    from rlboard.trainer.playing.policy import Policy, load_networks, load_policy
+    from rlboard.trainer.playing.video import record_policy
     from rlboard.trainer.sb3 import Sb3Callback as Sb3Callback
     from rlboard.trainer.sb3 import load_sb3_weights as load_sb3_weights
 
@@ -53,21 +53,21 @@ __all__ = [
 _HOMES = {
     "AlgorithmEntry": "rlboard.spec.algorithms",
     "Client": "rlboard.client",
-    "DqnLearner": "rlboard.trainer.algorithms.dqn",
+    "DqnLearner": "rlboard.trainer.algorithms.dqn_learner",
     "Outcome": "rlboard.trainer.buffers.transitions",
     "Params": "rlboard.spec.params",
-    "Policy": "rlboard.trainer.policy",
+    "Policy": "rlboard.trainer.playing.policy",
     "Preset": "rlboard.spec.presets",
     "ReplayBuffer": "rlboard.trainer.buffers.replay",
     "RunLogger": "rlboard.logger",
     "Sb3Callback": "rlboard.trainer.sb3",
     "Task": "rlboard.trainer.algorithms.protocol",
-    "export_onnx": "rlboard.trainer.exporting",
-    "load_networks": "rlboard.trainer.policy",
-    "load_policy": "rlboard.trainer.policy",
+    "export_onnx": "rlboard.trainer.playing.onnx_export",
+    "load_networks": "rlboard.trainer.playing.policy",
+    "load_policy": "rlboard.trainer.playing.policy",
     "load_sb3_weights": "rlboard.trainer.sb3",
     "make_env": "rlboard.spec.environments",
-    "record_policy": "rlboard.trainer.recording",
+    "record_policy": "rlboard.trainer.playing.video",
     "start_run": "rlboard.logger",
 }
 

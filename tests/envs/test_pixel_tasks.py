@@ -11,7 +11,7 @@ from rlboard import load_policy, make_env
 from rlboard.envs.families import family_specs
 from rlboard.envs.harvest import BARE, FRUIT, THORN
 from rlboard.rundir.commands import read_events
-from rlboard.trainer.loop import Stopped
+from rlboard.trainer.run.loop import Stopped
 
 HARVEST, STARPILOT, BREAKOUT = "rlboard/Harvest-v0", "procgen/StarpilotEasy-v0", "ALE/Breakout-v5"
 STATES, PIXELS = "dmc/cartpole-swingup-v0", "dmc/cartpole-swingup-pixels-v0"

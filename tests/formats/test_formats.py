@@ -10,8 +10,9 @@ import psycopg
 import pytest
 import torch
 from safetensors.numpy import load_file
+from safetensors.torch import load
 
-from harness import Server, read_rows, train_in
+from harness import Server, read_rows, train_in, weights_of
 from rlboard import load_networks, load_policy
 from rlboard.app.db import jobs
 from rlboard.app.db.location import open_for
@@ -19,8 +20,8 @@ from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.resources import Needs
-from rlboard.trainer.loop import Stopped
-from rlboard.trainer.state_files import read_state
+from rlboard.trainer.checkpoints.full import read_state
+from rlboard.trainer.run.loop import Stopped
 
 DQN, PPO = "dqn-cartpole-v1-s0-02cbeb4f", "ppo-pendulum-v1-s0-4387a28e"
 FAILED, QUEUED = "ppo-cartpole-v1-s0-83682679", "ppo-cartpole-v1-s0-ceab66f4"
@@ -108,6 +109,12 @@ def test_version_4_full_checkpoints_are_restored_whole(tmp_path, run):
     assert before.items() <= leaves(read_state(state_path(folder, 60)).state["agent"]).items()
     assert read_rows(train_in(folder))[-1]["step"] == 100
     assert [(event.kind, event.warnings) for event in read_events(folder)] == [("pause", [])]
+
+    # A wrong conversion of the optimiser or the buffer would lead away from a run that was never paused.
+    (twin := tmp_path / "twin").mkdir()
+    shutil.copy(folder / "config.json", twin)
+    ended, expected = (load(weights_of(each)) for each in (folder, train_in(twin)))
+    torch.testing.assert_close(ended, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.slow

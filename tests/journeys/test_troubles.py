@@ -87,7 +87,7 @@ def test_a_full_disk_shows_and_runs_go_on_when_there_is_room(small_disk, tmp_pat
 
 def test_a_replay_that_does_not_fit_on_the_disk_does_not_stop_its_run(small_disk, monkeypatch):
     # On a slow machine a timed checkpoint of a shorter replay would fit, and take the room of the weights.
-    monkeypatch.setattr("rlboard.trainer.resuming.LEAST_SECONDS", 60.0)
+    monkeypatch.setattr("rlboard.trainer.run.resume.LEAST_SECONDS", 60.0)
     os.truncate(fill(small_disk) or small_disk / "filler", (40 << 20) - 600_000)
     params = {"learning_starts": 10**6, "net_arch": [4]}
     spec = {"env": "CartPole-v1", "algorithm": "dqn", "steps": 20_000, "params": params}

@@ -113,7 +113,7 @@ def new_folder(data, spec):
 
 def train_in(folder, **options):
     """Trains in this process, from the folder's checkpoint if it has one."""
-    from rlboard.trainer.loop import train
+    from rlboard.trainer.run.loop import train
 
     train(folder, RunConfig.model_validate_json((folder / "config.json").read_bytes()), **options)
     return folder

@@ -10,8 +10,8 @@ from harness import write_run
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.spec.environments import make_env, spaces_of
 from rlboard.spec.spaces import describe_space
+from rlboard.trainer.checkpoints.weights import Metadata, dump_weights, gather
 from rlboard.trainer.networks.build import build_network
-from rlboard.trainer.weights import Card, dump_weights, gather
 
 PARAMS = {"hidden_dim": 5, "num_layers": 2, "input_map_dim": None, "eta_init": 0.3, "lambda_init": 0.8}
 
@@ -21,7 +21,7 @@ def random_weights(env, model="mlp", kwargs=None, spaces=None, moments=None, par
         with closing(make_env(env, kwargs)) as instance:
             spaces = spaces_of(instance)
     observations, actions = spaces
-    card = Card(
+    card = Metadata(
         **{"algorithm": "ppo", "activation": "tanh", "net_arch": [8], "acting_network": "actor"} | card,
         env=env,
         env_kwargs=kwargs or {},

@@ -123,6 +123,9 @@ class Constant(Toy):
 class Keyboard(Toy):
     action_space = spaces.MultiBinary(3)
 
+    def reward(self, action):
+        return float(np.mean(action == [self.x > 0, self.x <= 0, True]))
+
 
 class Unbounded(Toy):
     action_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)

@@ -6,12 +6,14 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from torch.testing import assert_close
 
 from rlboard.spec.models import Augmentation
-from rlboard.trainer.algorithms.augmentations import AUGMENTATIONS
-from rlboard.trainer.algorithms.from_pixels import drac_terms
-from rlboard.trainer.networks.distributions import Categorical, Gaussian
+from rlboard.trainer.algorithms.actor_critic.augmentations import AUGMENTATIONS
+from rlboard.trainer.algorithms.actor_critic.images import drac_terms
+from rlboard.trainer.distributions.categorical import Categorical
+from rlboard.trainer.distributions.gaussian import DiagGaussian
 
 NINE = [[[1, 2, 3], [4, 5, 6], [7, 8, 9]]]
 
@@ -137,7 +139,7 @@ def test_dracs_terms_for_discrete_actions():
     """From (1/2, 1/2) to (1/4, 3/4) the divergence is ln(4/3) / 2. The other way it would be 0.131."""
     plain = leaves([[0, 0], [1, 2]], [1, 5])
     changed = leaves([[0, math.log(3)], [3, 4]], [4, 4])
-    terms = drac_terms(Categorical(), plain, changed)
+    terms = drac_terms(Categorical(spaces.Discrete(2)), plain, changed)
     assert terms["drac_policy_loss"].item() == pytest.approx(math.log(4 / 3) / 2 / 2)
     assert terms["drac_value_loss"].item() == (9 + 1) / 2
 
@@ -149,7 +151,7 @@ def test_dracs_terms_for_discrete_actions():
 
 def test_dracs_terms_for_continuous_actions():
     """With a spread of 2, means that are 2 and 4 apart diverge by 1/2 and 2."""
-    distribution = Gaussian(2, math.log(2))
+    distribution = DiagGaussian(spaces.Box(-1, 1, (2,)), math.log(2))
     plain, changed = leaves([[0, 1]], [0]), leaves([[2, -3]], [0])
     divergence = drac_terms(distribution, plain, changed)["drac_policy_loss"]
     assert divergence.item() == pytest.approx(2.5)

@@ -25,11 +25,12 @@ from rlboard.spec.environments import inspect_env, make_env, time_limit
 from rlboard.spec.limits import Limits
 from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import RunSpec
-from rlboard.trainer import pulse, state
-from rlboard.trainer.envs.coding import SpaceCoder
-from rlboard.trainer.loop import Stopped
-from rlboard.trainer.state_files import read_state, write_state
-from rlboard.trainer.weights import read_weights
+from rlboard.trainer import liveness
+from rlboard.trainer.checkpoints import capture
+from rlboard.trainer.checkpoints.full import read_state, write_state
+from rlboard.trainer.checkpoints.weights import read_weights
+from rlboard.trainer.envs.space_encoding import SpaceCoder
+from rlboard.trainer.run.loop import Stopped
 
 THERMOSTAT = QUICK | {"env": "Thermostat-v0"}
 OBSERVATION = np.zeros(1, np.float32)
@@ -109,9 +110,9 @@ def test_two_pauses_in_one_episode_change_nothing(tmp_path, env):
 
 
 def test_each_copy_of_a_slow_environment_gives_a_sign_of_life(tmp_path):
-    before, spec = pulse.cells[0], QUICK | {"steps": 400, "resources": {"env_seconds": 5}}
+    before, spec = liveness.cells[0], QUICK | {"steps": 400, "resources": {"env_seconds": 5}}
     train_here(tmp_path, spec | {"params": {"n_envs": 8}, "evaluation": {"every": 0, "test_episodes": 0}})
-    assert pulse.cells[0] - before > 400
+    assert liveness.cells[0] - before > 400
 
 
 def test_stored_weights_of_version_3_play_and_resume(tmp_path):
@@ -146,8 +147,8 @@ def test_a_trained_tensor_and_any_keys_go_on_exactly_from_a_file(tmp_path):
     for step in range(4):
         first.update(step)
     card, tensors = read_weights(weights_file(tmp_path, "CartPole-v1"))
-    write_state(tmp_path, card, tensors, {"learner": state.capture(first)}, keep=1)
-    state.restore(second, read_state(state_path(tmp_path, card.step)).state["learner"], torch.device("cpu"))
+    write_state(tmp_path, card, tensors, {"learner": capture.capture(first)}, keep=1)
+    capture.restore(second, read_state(state_path(tmp_path, card.step)).state["learner"], torch.device("cpu"))
     assert second.pending == {}
     for step in range(4, 8):
         first.update(step)
@@ -157,7 +158,7 @@ def test_a_trained_tensor_and_any_keys_go_on_exactly_from_a_file(tmp_path):
 
 
 def test_number_keys_that_were_stored_as_text_find_their_places():
-    assert state.restore({0: 0, 1: 0}, {"0": 5, "1": 7}, torch.device("cpu")) == {0: 5, 1: 7}
+    assert capture.restore({0: 0, 1: 0}, {"0": 5, "1": 7}, torch.device("cpu")) == {0: 5, 1: 7}
 
 
 def test_a_reward_in_an_array_of_one_counts(tmp_path):

@@ -1,6 +1,7 @@
 """DDPG, TD3 and SAC against numbers worked out by hand, on networks with no hidden layer."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,19 +12,21 @@ from rlboard import Outcome, Task
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.params import DqnParams
 from rlboard.trainer.algorithms.a2c import policy_gradient_loss
-from rlboard.trainer.algorithms.off_policy import Batch, updates_due
-from rlboard.trainer.algorithms.protocol import build_algorithm
+from rlboard.trainer.algorithms.continuous import ReplaySamples
+from rlboard.trainer.algorithms.off_policy import updates_due
 from rlboard.trainer.algorithms.td3 import smoothed
-from rlboard.trainer.envs.coding import SpaceCoder
-from rlboard.trainer.networks.distributions import squashed_gaussian
+from rlboard.trainer.backends import build_algorithm
+from rlboard.trainer.distributions.gaussian import squashed_gaussian
+from rlboard.trainer.envs.space_encoding import SpaceCoder
 
 CODER = SpaceCoder(spaces.Box(-9, 9, (1,)), spaces.Box(2, 6, (1,)))
-BATCH = Batch(*map(torch.tensor, ([[1.0]], [[0.5]], [1.0], [[2.0]], [False])))
+BATCH = ReplaySamples(*map(torch.tensor, ([[1.0]], [[0.5]], [1.0], [[2.0]], [False], [False])))
 
 
 def build(name, weights, **params):
     """`weights` gives each network's numbers, in the order of its parameters."""
-    params = ALGORITHMS[name].params.parse({"net_arch": [], "gamma": 0.5, "learning_rate": 0.1} | params)
+    shared = {"net_arch": [], "gamma": 0.5, "learning_rate": 0.1, "batch_size": 1}
+    params = ALGORITHMS[name].params.parse(shared | params)
     algorithm = build_algorithm(ALGORITHMS[name], params, Task(CODER, 100, 0, torch.device("cpu")))
     for network, values in weights.items():
         parameters = algorithm.networks[network].parameters()
@@ -70,7 +73,7 @@ def test_target_noise_is_clipped_and_so_is_the_action():
 def test_sac_by_hand(target_entropy, moves_to):
     weights = {"actor": [0, 0, 0, 0], "critic": [1, 2, 0, 0, 0, 9], "critic_target": [3, 0, 0, 2, 0, 0]}
     sac = build("sac", weights, target_entropy=target_entropy)
-    sac.noise = lambda rows: torch.zeros(rows, 1)
+    sac.random = SimpleNamespace(standard_normal=lambda dtype, out: out.fill(0))
     metrics, surprise = sac.update(BATCH), math.log(2 * math.pi) / 2
     target = 1 + 0.5 * (min(6, 4) + surprise)
     assert metrics["loss"] == pytest.approx(((2 - target) ** 2 + (9 - target) ** 2) / 2)
@@ -102,7 +105,7 @@ def test_targets_start_as_copies_and_replay_holds_unstretched_actions(name):
 
 
 def test_drifting_noise_drifts_and_starts_again_with_each_episode():
-    ddpg = build("ddpg", {"actor": [0, 0]}, noise_type="ornstein-uhlenbeck", learning_starts=0)
+    ddpg = build("ddpg", {"actor": [0, 0]}, noise_type="ornstein-uhlenbeck", learning_starts=0, batch_size=9)
     seen, yes = np.zeros((1, 1), np.float32), np.array([True])
     actions = np.ravel([ddpg.act(seen, 0) for _ in range(2000)])
     assert np.corrcoef(actions[1:], actions[:-1])[0, 1] > 0.95

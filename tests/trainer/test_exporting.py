@@ -11,8 +11,8 @@ import rlboard
 from harness import ROOT, train_here
 from made_weights import weights_file
 from rlboard.cli.main import app
-from rlboard.trainer import onnx_graph
 from rlboard.trainer.envs.normalize import RunningMoments
+from rlboard.trainer.playing import onnx_graph
 
 VECTOR, THREE = spaces.Box(-2, 2, (4,)), spaces.Discrete(3, start=-1)
 LOPSIDED = spaces.Box(np.float32([[-0.1, 0], [-3, -1]]), np.float32([[0.2, 5], [-2, 1]]))

@@ -26,7 +26,7 @@ from rlboard.rundir.status import read_status
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.models import Augmentation
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.loop import Stopped
+from rlboard.trainer.run.loop import Stopped
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),

@@ -9,9 +9,9 @@ import pytest
 
 from harness import ENVIRONMENT, ROOT, ServerProcess, cli, cli_json, train_here
 from rlboard.rundir.status import read_status
-from rlboard.trainer.kernels import dense, experience, optimise, values
+from rlboard.trainer.compiled.networks import zeros
+from rlboard.trainer.kernels import buffers, dense, optimizers, values
 from rlboard.trainer.kernels.compiling import bind
-from rlboard.trainer.tuned.flat import zeros
 
 
 def test_tanh_is_within_rounding_and_keeps_what_is_not_a_number():
@@ -25,7 +25,7 @@ def test_tanh_is_within_rounding_and_keeps_what_is_not_a_number():
 
 def test_a_gradient_is_clipped_and_one_that_is_not_finite_changes_nothing():
     weights, gradient, mean, square = np.float32([[1, 1], [3, -4], [0, 0], [0, 0]])
-    step = bind(optimise.descend, weights, gradient, mean, square, 0.5, 0.75, 0.0, 2.5)
+    step = bind(optimizers.adam_step, weights, gradient, mean, square, 0.5, 0.75, 0.0, 2.5)
     # Clipped to (1.5, -2). The mean is half of that, and so is the root of the square.
     assert step(0.1, 1.0) == 5
     assert [*mean, *square, *weights] == pytest.approx([0.75, -1, 0.5625, 1, 0.9, 1.1], rel=1e-5)
@@ -37,21 +37,21 @@ def test_a_gradient_is_clipped_and_one_that_is_not_finite_changes_nothing():
 def test_picks_are_uniform_and_new_for_each_update_and_seed():
     picks = np.zeros((3, 70_000), np.int64)
     for row, (seed, update) in zip(picks, [(1, 0), (1, 1), (2, 0)], strict=True):
-        experience.pick(row, seed, update, 7)
+        buffers.sample_indices(row, seed, update, 7)
         assert np.bincount(row) == pytest.approx([10_000] * 7, abs=400)
     assert np.corrcoef(picks) == pytest.approx(np.eye(3), abs=0.02)
 
 
 def test_the_greedy_action_is_numpys_also_among_ties_and_what_is_not_a_number():
     outputs = np.float32([[1, 3, 2], [2, 2, 1], [-np.inf] * 3, [0, 1, np.inf], [9, np.nan, np.nan]])
-    values.choose(outputs, rows := zeros(len(outputs), 1), np.ones(len(outputs)), 0, 0.0)
-    assert rows[:, 0].tolist() == outputs.argmax(axis=1).tolist()
+    values.epsilon_greedy(outputs, np.ones(5), actions := np.zeros(5, np.int64), 0.0)
+    assert actions.tolist() == outputs.argmax(axis=1).tolist()
 
 
 def test_an_array_of_another_kind_is_refused_before_a_kernel_reads_it():
     for wrong in (np.zeros(4), zeros(8)[::2]):
         with pytest.raises(TypeError, match="argument 1"):
-            bind(optimise.trail, zeros(4), wrong)
+            bind(optimizers.polyak_update, zeros(4), wrong)
 
 
 @pytest.mark.slow
@@ -60,7 +60,7 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     shutil.copytree(ROOT / "src" / "rlboard", package, ignore=shutil.ignore_patterns("__pycache__", "app"))
     # Permissions would not stop root, but a file in the folder's place does.
     (package / "trainer" / "kernels" / "__pycache__").touch()
-    code = "from rlboard.trainer.kernels.optimise import trail; print(len(trail.stats.cache_misses))"
+    code = "from rlboard.trainer.kernels.optimizers import adam_step as k; print(len(k.stats.cache_misses))"
 
     def compiles(cache=cache):
         places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
@@ -73,9 +73,10 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     for path in cache.rglob("*.nb?"):
         path.write_bytes(path.read_bytes()[:50])
     assert [compiles(), compiles()] == [(1, False), (0, False)]
-    with (package / "trainer" / "envs" / "normalize.py").open("a") as file:
-        file.write("# A later release.\n")
-    assert compiles() == (1, False)
+    for edited, expected in (("algorithms/ppo.py", 0), ("constants.py", 1)):
+        with (package / "trainer" / edited).open("a") as file:
+            file.write("# A later release.\n")
+        assert compiles() == (expected, False)
     assert compiles(cache=package / "py.typed") == (1, True)
 
 

@@ -10,9 +10,9 @@ from rlboard import RlboardError, load_policy
 from rlboard.rundir.checkpoints import checkpoint_path, read_index
 from rlboard.rundir.status import read_status
 from rlboard.trainer.backends import choose_device
-from rlboard.trainer.envs.parallel import ParallelEnvs
+from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.loop import Stopped
+from rlboard.trainer.run.loop import Stopped
 from rlboard.trainer.seeding import Stream, stream_seed
 
 
@@ -44,7 +44,7 @@ def test_no_two_uses_share_an_episode_seed():
 
 
 def test_a_transition_holds_the_true_last_observation():
-    envs = ParallelEnvs([gymnasium.make("CartPole-v1", max_episode_steps=2)], seed=3)
+    envs = SerialEnvs([gymnasium.make("CartPole-v1", max_episode_steps=2)], seed=3)
     twin = gymnasium.make("CartPole-v1")
     twin.reset(seed=3)
     for _ in range(2):

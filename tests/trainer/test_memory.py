@@ -74,19 +74,21 @@ def test_an_update_starts_from_the_memory_that_acted(tmp_path, monkeypatch, mode
     from rlboard.trainer.algorithms.a2c import A2c
 
     acted, compared = [], []
-    step, improve = Stepper.__call__, A2c.improve
+    step, train = Stepper.__call__, A2c.train
 
-    def spy(self, samples, whole, progress):
-        places = whole.places[whole.mask]
-        chances = torch.cat(acted).log_softmax(-1)[places, samples.action[places]]
-        assert torch.allclose(self.judge(samples, whole).log_prob, chances, atol=1e-5)
-        assert torch.allclose(samples.log_prob[places], chances, atol=1e-5)
-        compared.extend(set(places.tolist()))
+    def spy(self, progress):
+        actor_critic, samples = self.actor_critic, self.actor_critic.samples
+        indices, features = actor_critic.batch_features(actor_critic.whole_rollout)
+        evaluated, _ = actor_critic.evaluate_actions(indices, features, samples.advantage[indices])
+        log_prob = torch.cat(acted).log_softmax(-1)[indices, samples.action[indices]]
+        assert torch.allclose(evaluated.log_prob, log_prob, atol=1e-5)
+        assert torch.allclose(evaluated.old_log_prob, log_prob, atol=1e-5)
+        compared.extend(set(indices.tolist()))
         acted.clear()
-        return improve(self, samples, whole, progress)
+        return train(self, progress)
 
     monkeypatch.setattr(Stepper, "__call__", lambda self, x: acted.append(step(self, x)) or acted[-1])
-    monkeypatch.setattr(A2c, "improve", spy)
+    monkeypatch.setattr(A2c, "train", spy)
     params = {"n_envs": 2, "n_steps": 7, "sequence_length": 3, "learning_rate": 0.01}
     params["normalize_observations"] = True
     spec = {"env": env, "algorithm": "a2c", "model": model, "steps": 160, "params": params}
@@ -103,7 +105,7 @@ def test_replay_gives_each_step_once_after_its_burn_in():
         present = np.array([True, now[1, 1] > 0 or random.random() < 0.5])
         ended = ~present | (random.random(2) < 0.15)
         code = now @ np.float32([100, 1])
-        replay.extend(Outcome(now, code.astype(int), code, now + later, ended, ended & False, present))
+        replay.add_step(Outcome(now, code.astype(int), code, now + later, ended, ended & False, present))
         history.append(set(code[present].tolist()))
         now = now + later
         for row in np.flatnonzero(ended):

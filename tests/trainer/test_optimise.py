@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from harness import ENVIRONMENT, ROOT
-from rlboard.trainer.algorithms.optimise import adam, rms_prop
+from rlboard.trainer.algorithms.optimizers import adam, rms_prop
 
 EVERY_KIND_OF_RUN = """
 import pathlib, sys

@@ -11,9 +11,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.kernels import tiles
 from rlboard.trainer.networks.mlp import Mlp
-from rlboard.trainer.tuned.flat import Pass, Weights, zeros
 
 WIDTHS = st.sampled_from([1, 2, 3, 8, 15, 16, 17, 33, 64, 65, 130])
 
@@ -27,11 +27,11 @@ def test_passes_agree_with_autograd_and_touch_no_other_row(sizes, count, activat
     y = network(x)
     d_x, *d_weights = torch.autograd.grad(y, [x, *network.parameters()], d_y)
 
-    weights = Weights(network)
-    passes = Pass(network, weights, zeros(count + 2, sizes[0]))
+    weights = FlatWeights(network)
+    passes = MlpPass(network, weights, zeros(count + 2, sizes[0]))
     passes.inputs[:] = passes.d_outputs[:] = np.nan
     passes.inputs[:count], passes.d_outputs[:count] = x.detach().numpy(), d_y.numpy()
-    for step in (passes.forward, passes.backward, passes.to_inputs):
+    for step in (passes.forward, passes.backward, passes.backward_to_inputs):
         step(count)
     expected = torch.cat([each.t().flatten() for each in d_weights]).numpy()
     for got, wanted in [

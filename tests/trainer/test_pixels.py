@@ -15,12 +15,13 @@ from rlboard.rundir.commands import add_command, read_events
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
 from rlboard.trainer.agent import Agent
-from rlboard.trainer.algorithms.on_policy import Judged
-from rlboard.trainer.algorithms.ppo import ppo_terms
-from rlboard.trainer.envs.parallel import ParallelEnvs
+from rlboard.trainer.algorithms.actor_critic.feedforward import EvaluatedActions, RolloutSamples
+from rlboard.trainer.algorithms.optimizers import parameters_of
+from rlboard.trainer.algorithms.ppo import PpoLoss
+from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.loop import Stopped
 from rlboard.trainer.networks.impala import Impala
+from rlboard.trainer.run.loop import Stopped
 from rlboard.trainer.seeding import Stream, seed_globals, stream_seed
 
 SHARED = {"channels": [4], "net_arch": [16], "n_envs": 8, "learning_rate": 0.005, "gamma": 0.5}
@@ -40,7 +41,7 @@ def spec_of(algorithm="ppo", params=None, **fields):
 
 def agent_and_envs(spec):
     [config] = resolve(RunSpec.parse(spec))
-    envs = ParallelEnvs([make_env(config.env, config.env_kwargs) for _ in range(8)], 0, frames=True)
+    envs = SerialEnvs([make_env(config.env, config.env_kwargs) for _ in range(8)], 0, frames=True)
     seed_globals(0)
     return Agent(config, envs.coder, 8), envs
 
@@ -144,7 +145,7 @@ def test_truncation_bootstraps_and_termination_does_not(tmp_path, algorithm, end
 
 
 def test_rewards_are_clipped_for_learning_but_not_in_returns():
-    envs = ParallelEnvs([make_env("Lamp-v0", {"pay": 7, "clip": True, "ends": "terminated"})], 0, frames=True)
+    envs = SerialEnvs([make_env("Lamp-v0", {"pay": 7, "clip": True, "ends": "terminated"})], 0, frames=True)
     assert envs.step(np.array([0])).reward.tolist() == [1]
     assert envs.episodes.metrics()["train_return"] == 7
 
@@ -204,17 +205,19 @@ def test_an_agent_takes_over_from_one_with_another_augmentation():
     assert member.take_over(donor.weights(), donor.state()) is None
     assert_close(member.weights(), donor.weights(), rtol=0, atol=0)
     for part in ("optimizer", "rollout"):
-        assert_close(member.state()["algorithm"][part], donor.state()["algorithm"][part], rtol=0, atol=0)
+        ours, theirs = (agent.state()["algorithm"]["actor_critic"][part] for agent in (member, donor))
+        assert_close(ours, theirs, rtol=0, atol=0)
 
 
 def test_drac_is_ppo_on_plain_frames_plus_its_weighted_terms():
     spec = spec_of(params={"augmentation": "grayscale", "augmentation_coef": 30.0})
     agent, envs = agent_and_envs(spec)
-    ppo, zeros = agent.algorithm, torch.zeros(8)
+    ppo, zeros = agent.algorithm.actor_critic, torch.zeros(8)
     images = ppo.actor.images(torch.from_numpy(envs.observations))
     outputs, value = ppo.outputs_and_values(images)
     log_prob, entropy = ppo.distribution.log_prob_and_entropy(outputs, zeros.long())
-    now = Judged(log_prob, entropy, value, log_prob.detach(), zeros + 1, zeros)
+    recorded = log_prob.detach(), zeros + 1, zeros
+    ppo.samples = RolloutSamples(torch.from_numpy(envs.observations), zeros.long(), *recorded)
 
     grey = (images * torch.tensor([0.299, 0.587, 0.114])[:, None, None]).sum(dim=1, keepdim=True)
     grey_outputs, grey_value = ppo.outputs_and_values(grey.expand_as(images))
@@ -222,11 +225,13 @@ def test_drac_is_ppo_on_plain_frames_plus_its_weighted_terms():
     terms = (
         torch.distributions.kl_divergence(*policies).mean() + (grey_value - value.detach()).square().mean()
     )
-    plain = ppo_terms(now, ppo.params, 0.2)["loss"]
-    loss, expected = ppo.objective(0.2, now, images, outputs)["loss"], plain + 30 * terms
+    ppo_loss = PpoLoss(ppo.params, 0.2)
+    plain = ppo_loss(EvaluatedActions(log_prob, entropy, value, *recorded))["loss"]
+    loss, expected = ppo.loss_terms(torch.arange(8), zeros + 1, ppo_loss)["loss"], plain + 30 * terms
+    parameters = parameters_of(ppo.optimizer)
     assert loss.item() == pytest.approx(expected.item())
     assert loss.item() != pytest.approx(plain.item())
-    assert_close(*(torch.autograd.grad(each, ppo.parameters, retain_graph=True) for each in (loss, expected)))
+    assert_close(*(torch.autograd.grad(each, parameters, retain_graph=True) for each in (loss, expected)))
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c"])
@@ -234,10 +239,10 @@ def test_a_batch_gives_the_same_gradient_in_chunks(algorithm):
     def first_update(chunk):
         agent, envs = agent_and_envs(spec_of(algorithm, {"n_epochs": 1} if algorithm == "ppo" else {}))
         learner, step, metrics = agent.algorithm, 0, {}
-        learner.chunk = chunk
+        learner.actor_critic.chunk_size = chunk
         while not metrics:
             metrics = learner.learn(envs.step(learner.act(envs.observations, step)), step := step + 8)
-        return metrics, [each.grad for each in learner.parameters]
+        return metrics, [each.grad for each in parameters_of(learner.actor_critic.optimizer)]
 
     assert_close(first_update(5), first_update(1000), rtol=1e-4, atol=1e-6)
 

@@ -14,8 +14,8 @@ from harness import cli
 from made_weights import weights_file
 from rlboard.cli.main import app
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.gif import END_PAUSE_MS
-from rlboard.trainer.recording import no_screen
+from rlboard.trainer.playing.gif import END_PAUSE_MS
+from rlboard.trainer.playing.video import no_screen
 
 
 def read_gif(path):

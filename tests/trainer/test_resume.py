@@ -15,8 +15,8 @@ from rlboard.rundir.lease import Replaced
 from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.models import MEMORY_MODELS
-from rlboard.trainer import state, state_files
-from rlboard.trainer.loop import Stopped, Watch
+from rlboard.trainer.checkpoints import capture, full
+from rlboard.trainer.run.loop import Stopped, Watch
 
 # Replay wraps around, rollouts straddle the stops, and every schedule moves.
 REPLAY = {"batch_size": 8, "buffer_size": 150, "learning_starts": 40, "train_freq": 3}
@@ -210,7 +210,7 @@ def test_damaged_weights_are_not_chosen_as_the_best(tmp_path):
 def test_a_checkpoint_from_a_later_release_is_left_as_it_is(tmp_path, monkeypatch):
     folder = new_folder(tmp_path, QUICK)
     with monkeypatch.context() as patch:
-        patch.setattr(state_files, "FORMAT_VERSION", 99)
+        patch.setattr(full, "FORMAT_VERSION", 99)
         step = stop(folder, 30)
     with pytest.raises(RlboardError, match="upgrade rlboard"):
         train_in(folder)
@@ -342,10 +342,10 @@ def test_state_is_put_back_into_the_arrays_that_are_there():
     old, new = Learner(), Learner()
     old._table[:2], old.count, old.episodes[1] = (5, 6), 2, [(np.float32([1]), 2.0)]
     old.random.random()
-    saved, table = state.capture(old), new._table
+    saved, table = capture.capture(old), new._table
     assert saved["table"].tolist() == [5, 6]
-    state.restore(new, saved, torch.device("cpu"))
+    capture.restore(new, saved, torch.device("cpu"))
     assert (new._table is table, table.tolist(), new.episodes) == (True, [5, 6, 0, 0], [[], [[[1], 2.0]]])
     assert new.random.random() == old.random.random()
     with pytest.raises(TypeError, match="a set cannot be saved"):
-        state.capture(type("Odd", (), {"STATE_FIELDS": ("x",), "x": {1}})())
+        capture.capture(type("Odd", (), {"STATE_FIELDS": ("x",), "x": {1}})())

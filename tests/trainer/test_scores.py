@@ -17,11 +17,11 @@ from rlboard import InvalidInput, load_policy, make_env
 from rlboard.rundir.checkpoints import checkpoint_path, read_index
 from rlboard.rundir.commands import add_command
 from rlboard.rundir.status import read_status
-from rlboard.trainer import loop
-from rlboard.trainer.algorithms.optimise import Diverged
-from rlboard.trainer.envs.parallel import ParallelEnvs
+from rlboard.trainer.algorithms.optimizers import Diverged
+from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.loop import Stopped, Watch
+from rlboard.trainer.run import loop
+from rlboard.trainer.run.loop import Stopped, Watch
 from rlboard.trainer.seeding import Stream, stream_seed
 
 ONE_OF_EACH = {"every": 10**6, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
@@ -279,7 +279,7 @@ def test_returns_are_from_before_rewards_are_normalised_or_clipped(tmp_path, nam
 
 
 def test_the_learner_still_gets_the_wrappers_rewards():
-    envs, twin = ParallelEnvs([make_env("NormalizedWage-v0")], seed=0), make_env("NormalizedWage-v0")
+    envs, twin = SerialEnvs([make_env("NormalizedWage-v0")], seed=0), make_env("NormalizedWage-v0")
     twin.reset(seed=0)
     for _ in range(5):
         assert envs.step(np.array([0])).reward[0] == pytest.approx(twin.step(0)[1])

@@ -12,11 +12,11 @@ from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.segments import Handover, Selection, donor_path, read_segment, write_selection
 from rlboard.spec.run import Membership, RunConfig
+from rlboard.trainer.checkpoints.full import read_state
+from rlboard.trainer.checkpoints.weights import read_weights
 from rlboard.trainer.evaluation import Evaluator
-from rlboard.trainer.loop import Held, Stopped
+from rlboard.trainer.run.loop import Held, Stopped
 from rlboard.trainer.seeding import Stream
-from rlboard.trainer.state_files import read_state
-from rlboard.trainer.weights import read_weights
 
 PARAMS = {
     "ppo": {"n_steps": 50, "n_epochs": 1, "batch_size": 50, "normalize_observations": True},

@@ -1,1 +1,4 @@
-"""One file for each algorithm, behind the protocol in `protocol.py`."""
+"""The algorithms, each written once, in torch.
+
+`trainer/compiled` has faster versions of the methods that act and compute gradients, and nothing else.
+"""

@@ -1,4 +1,4 @@
-"""Deep deterministic policy gradient (Lillicrap et al. 2016)."""
+"""Deep deterministic policy gradient (Lillicrap et al. 2016). `Ddpg.update` follows its algorithm 1."""
 
 import math
 from typing import TypeVar
@@ -9,28 +9,30 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rlboard.spec.params import DdpgParams
-from rlboard.trainer.algorithms.off_policy import Batch, ContinuousOffPolicy, bellman_target
-from rlboard.trainer.algorithms.optimise import adam, descend, scheduled
-from rlboard.trainer.algorithms.protocol import Task
+from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, ReplaySamples
+from rlboard.trainer.algorithms.optimizers import adam, minimize, scheduled
+from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.critics import Critics, target_of, trail
+from rlboard.trainer.networks.critics import Critics, target_of
 
 P = TypeVar("P", bound=DdpgParams)
 
 # The Ornstein-Uhlenbeck process, with the constants that the Zoo's values of noise_std were tuned for.
-_PULL, _TIME_STEP = 0.15, 0.01
+_OU_THETA, _OU_DT = 0.15, 0.01
 
 
 class Ddpg(ContinuousOffPolicy[P]):
-    squashed = True
+    """A deterministic actor that explores with added noise, and is trained to maximise the critic."""
+
     n_critics = 1
-    STATE_FIELDS: tuple[str, ...] = (*ContinuousOffPolicy.STATE_FIELDS, "_drift")
+    STATE_FIELDS = (*ContinuousOffPolicy.STATE_FIELDS, "ou_noise")
 
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         self.actor = task.network(params).to(task.device)
-        pair = task.coder.inputs + task.coder.outputs
-        self.critic = Critics(self.n_critics, pair, params.net_arch, params.activation).to(task.device)
+        critic_inputs = task.coder.inputs + task.coder.outputs
+        self.critic = Critics(self.n_critics, critic_inputs, params.net_arch, params.activation)
+        self.critic.to(task.device)
         self.actor_target, self.critic_target = target_of(self.actor), target_of(self.critic)
         self.networks = {
             "actor": self.actor,
@@ -38,47 +40,50 @@ class Ddpg(ContinuousOffPolicy[P]):
             "actor_target": self.actor_target,
             "critic_target": self.critic_target,
         }
-        self._weights = {name: list(network.parameters()) for name, network in self.networks.items()}
-        self.optimizers = [adam(self._weights[name], params.learning_rate) for name in ("actor", "critic")]
-        self._drift = np.zeros((task.rows, task.coder.outputs))
+        self.actor_optimizer = adam(self.actor.parameters(), params.learning_rate)
+        self.critic_optimizer = adam(self.critic.parameters(), params.learning_rate)
+        self.optimizers = [self.actor_optimizer, self.critic_optimizer]
+        self.ou_noise = np.zeros(self.actions.shape)
 
-    def exploration_noise(self, step: int) -> NDArray[np.float64]:
-        """Valid until the next call."""
+    def action_noise(self, step: int) -> NDArray[np.float64]:
         std = scheduled(self.params.noise_std, self.params.noise_std_schedule, step / self.task.steps)
-        noise = self.random.standard_normal(out=self._draws)
-        noise *= std
+        noise = std * self.random.standard_normal(self.actions.shape)
         if self.params.noise_type == "normal":
             return noise
-        noise *= math.sqrt(_TIME_STEP)
-        self._drift *= 1 - _PULL * _TIME_STEP
-        self._drift += noise
-        return self._drift
+        self.ou_noise *= 1 - _OU_THETA * _OU_DT
+        self.ou_noise += noise * math.sqrt(_OU_DT)
+        return self.ou_noise
 
-    def explore(self, observations: Tensor, step: int) -> NDArray[np.float32]:
-        noise = self.exploration_noise(step)
-        return np.asarray(self.actor(observations).tanh().numpy(force=True) + noise, np.float32).clip(-1, 1)
+    @torch.no_grad()
+    def explore(self, observations: NDArray[np.float32], step: int) -> None:
+        action = self.actor(self.task.tensor(observations)).tanh().numpy(force=True)
+        self.actions[:] = (action + self.action_noise(step)).clip(-1, 1)
 
-    def learn(self, outcome: Outcome, step: int) -> dict[str, float]:
-        self._drift[outcome.ended] = 0
+    def learn(self, outcome: Outcome, step: int) -> Metrics:
+        if self.params.noise_type != "normal":
+            self.ou_noise[outcome.ended] = 0
         return super().learn(outcome, step)
 
-    def update(self, batch: Batch) -> dict[str, float]:
+    def update(self, batch: ReplaySamples) -> Metrics:
+        metrics = self.update_critics(batch)
+        metrics["policy_loss"] = self.update_actor(batch)
+        self.update_target("actor")
+        self.update_target("critic")
+        return metrics
+
+    def target_action(self, next_observation: Tensor) -> Tensor:
+        action: Tensor = self.actor_target(next_observation).tanh()
+        return action
+
+    def update_critics(self, batch: ReplaySamples) -> Metrics:
+        """Regresses on the target critic's value of the target action, or on the lowest of several."""
         with torch.no_grad():
-            next_action = self.actor_target(batch.next_observation).tanh()
-            next_value = self.critic_target(batch.next_observation, next_action)[0]
-        return self.update_critic(batch, next_value) | self.update_actor_and_targets(batch)
+            next_action = self.target_action(batch.next_observation)
+            next_value = self.critic_target(batch.next_observation, next_action).amin(dim=0)
+        return self.fit_critics(batch, next_value, scale=1.0)
 
-    def update_critic(self, batch: Batch, next_value: Tensor) -> dict[str, float]:
-        q = self.critic(batch.observation, batch.action)
-        target = bellman_target(batch.reward, batch.terminated, next_value, self.params.gamma)
-        loss = (q - target).square().mean(dim=1).sum()
-        value = descend(loss, self.optimizers[1], self._weights["critic"], self.params.max_grad_norm)
-        return {"loss": value, "mean_q": q.mean().item()}
-
-    def update_actor_and_targets(self, batch: Batch) -> dict[str, float]:
-        """The actor climbs the first critic."""
-        loss = -self.critic(batch.observation, self.actor(batch.observation).tanh(), count=1).mean()
-        value = descend(loss, self.optimizers[0], self._weights["actor"], self.params.max_grad_norm)
-        for name in ("actor", "critic"):
-            trail(self._weights[f"{name}_target"], self._weights[name], self.params.tau)
-        return {"policy_loss": value}
+    def update_actor(self, batch: ReplaySamples) -> float:
+        """The deterministic policy gradient, through the first critic. Returns the actor's loss."""
+        action = self.actor(batch.observation).tanh()
+        loss = -self.critic(batch.observation, action, count=1).mean()
+        return minimize(loss, self.actor_optimizer, self.params.max_grad_norm)

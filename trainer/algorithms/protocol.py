@@ -1,6 +1,6 @@
-"""What the shared loop needs of an algorithm, and what it gives one."""
+"""What the training loop needs of an algorithm, built-in or plug-in, and what it gives one."""
 
-import pkgutil
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,15 +9,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rlboard.spec.algorithms import AlgorithmEntry
 from rlboard.spec.params import Params
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.envs.coding import SpaceCoder
+from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.build import Network, build_network
+
+Metrics = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Task:
+    """What an algorithm is told about its run: the spaces, the number of steps, the seed and the device."""
+
     coder: SpaceCoder
     steps: int
     seed: int
@@ -32,29 +35,36 @@ class Task:
         return build_network(self.model, params.model_dump(), coder.inputs, outputs or coder.outputs, shape)
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
+        """The array as a tensor on the run's device."""
         return torch.from_numpy(values).to(self.device)
 
 
 class Algorithm(Protocol):
-    """Built as `Algorithm(params, task)`. A `step` counts the steps of all environments so far.
+    """An algorithm is built as `Algorithm(params, task)`. A `step` counts the steps of all environments.
 
-    It may also have `observation_moments`, with which a policy standardises its input, and `squashed`, which
-    says that the policy's action is the tanh of the outputs, stretched to the action space's bounds. With
-    `STATE_FIELDS`, as `trainer/state.py` describes them, it is resumed exactly, not from its weights alone.
+    Three more attributes are optional. A policy standardises its input with `observation_moments`.
+    `squashed` says that the action is the tanh of the outputs, stretched to the action space's bounds.
+    With `STATE_FIELDS`, which `checkpoints/capture.py` describes, a run resumes exactly.
     """
 
     networks: dict[str, nn.Module]
-    """All that a checkpoint holds, by name."""
+    """The networks that a checkpoint holds, by name."""
     acting_network: str
-    """The one that a downloaded policy runs."""
+    """The name of the network that a downloaded policy runs."""
 
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
-        """Exploring choices, one for each row."""
+        """An action for each row of observations, with exploration."""
 
-    def learn(self, outcome: Outcome, step: int) -> dict[str, float]:
-        """Takes in the result of the last `act`. Returns metrics whenever it updated the networks."""
+    def learn(self, outcome: Outcome, step: int) -> Metrics:
+        """Stores the result of the last `act`, and trains if that is due. Returns metrics if it trained."""
 
 
-def build_algorithm(entry: AlgorithmEntry, params: Params, task: Task) -> Algorithm:
-    algorithm: Algorithm = pkgutil.resolve_name(entry.implementation_for(task.model))(params, task)
-    return algorithm
+def mean_metrics(updates: list[Metrics]) -> Metrics:
+    """The mean of each metric over the updates that have it."""
+    if len(updates) == 1:
+        return updates[0]
+    series = defaultdict(list)
+    for update in updates:
+        for name, value in update.items():
+            series[name].append(value)
+    return {name: sum(values) / len(values) for name, values in series.items()}

@@ -1,4 +1,8 @@
-"""Soft actor-critic, with a trained temperature (Haarnoja et al. 2018)."""
+"""Soft actor-critic, with a trained temperature (Haarnoja et al. 2018, "Algorithms and applications").
+
+`Sac.update` is the gradient step of the paper's algorithm 1. `off_policy.py` decides when to take one.
+The temperature, alpha, is called `ent_coef`, as in Stable-Baselines3.
+"""
 
 import numpy as np
 import torch
@@ -6,80 +10,89 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlboard.spec.params import SacParams
-from rlboard.trainer.algorithms.off_policy import Batch, ContinuousOffPolicy, bellman_target
-from rlboard.trainer.algorithms.optimise import adam, descend
-from rlboard.trainer.algorithms.protocol import Task
-from rlboard.trainer.networks.critics import Critics, target_of, trail
-from rlboard.trainer.networks.distributions import squashed_gaussian
+from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, ReplaySamples
+from rlboard.trainer.algorithms.optimizers import adam, minimize
+from rlboard.trainer.algorithms.protocol import Metrics, Task
+from rlboard.trainer.distributions.gaussian import squashed_gaussian
+from rlboard.trainer.networks.critics import Critics, target_of
 
 
 def soft_value(q_values: Tensor, log_prob: Tensor, ent_coef: float) -> Tensor:
-    """The lower of the critics' values, plus a bonus for an unlikely action."""
+    """The soft value of a sampled action: the lower of the critics' values, less alpha log pi(a | s)."""
     return q_values.amin(dim=0) - ent_coef * log_prob
 
 
-def temperature_loss(log_ent_coef: Tensor, log_prob: Tensor, target_entropy: float) -> Tensor:
-    """Raises the temperature while the entropy is under its target, and lowers it above."""
-    return -log_ent_coef * (log_prob.detach() + target_entropy).mean()
-
-
 class Temperature(nn.Module):
+    """The logarithm of alpha, as a module so that it is saved with the networks."""
+
     def __init__(self) -> None:
         super().__init__()
         self.log_ent_coef = nn.Parameter(torch.zeros(()))
 
 
 class Sac(ContinuousOffPolicy[SacParams]):
-    squashed = True
+    """A squashed Gaussian actor and two critics, trained on the return plus the policy's entropy."""
 
     def __init__(self, params: SacParams, task: Task) -> None:
         super().__init__(params, task)
-        inputs, actions = task.coder.inputs, task.coder.outputs
-        self.actor = task.network(params, outputs=2 * actions).to(task.device)
-        self.critic = Critics(2, inputs + actions, params.net_arch, params.activation).to(task.device)
-        self.critic_target, self.temperature = target_of(self.critic), Temperature().to(task.device)
-        trained: dict[str, nn.Module] = {"actor": self.actor, "critic": self.critic}
+        inputs, action_dim = task.coder.inputs, task.coder.outputs
+        self.actor = task.network(params, outputs=2 * action_dim).to(task.device)
+        self.critic = Critics(2, inputs + action_dim, params.net_arch, params.activation).to(task.device)
+        self.critic_target = target_of(self.critic)
+        self.networks = {"actor": self.actor, "critic": self.critic, "critic_target": self.critic_target}
+        self.actor_optimizer = adam(self.actor.parameters(), params.learning_rate)
+        self.critic_optimizer = adam(self.critic.parameters(), params.learning_rate)
+        self.optimizers = [self.actor_optimizer, self.critic_optimizer]
+
         if params.ent_coef == "auto":
-            trained["temperature"] = self.temperature
-        self.networks = trained | {"critic_target": self.critic_target}
-        self._weights = {name: list(network.parameters()) for name, network in self.networks.items()}
-        self._optimizers = {name: adam(self._weights[name], params.learning_rate) for name in trained}
-        self.optimizers = list(self._optimizers.values())
-        self.target_entropy = -actions if params.target_entropy == "auto" else params.target_entropy
+            self.temperature = self.networks["temperature"] = Temperature().to(task.device)
+            self.temperature_optimizer = adam(self.temperature.parameters(), params.learning_rate)
+            self.optimizers.append(self.temperature_optimizer)
+        self.target_entropy = -action_dim if params.target_entropy == "auto" else params.target_entropy
+        # The reparameterisation trick's noise, for a batch's observations and for its next observations.
+        self.noise, self.next_noise = np.zeros((2, params.batch_size, action_dim), np.float32)
 
-    def _sample(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        return squashed_gaussian(self.actor(observations), self.noise(len(observations)))
+    def sample_action(self, observation: Tensor, noise: NDArray[np.float32]) -> tuple[Tensor, Tensor]:
+        """An action of the policy, and its log probability."""
+        return squashed_gaussian(self.actor(observation), self.task.tensor(noise))
 
-    def _descend(self, name: str, loss: Tensor) -> float:
-        return descend(loss, self._optimizers[name], self._weights[name], self.params.max_grad_norm)
+    @torch.no_grad()
+    def explore(self, observations: NDArray[np.float32], step: int) -> None:
+        noise = self.random.standard_normal(self.actions.shape, np.float32)
+        action, _ = self.sample_action(self.task.tensor(observations), noise)
+        self.actions[:] = action.numpy(force=True)
 
-    def explore(self, observations: Tensor, step: int) -> NDArray[np.float32]:
-        return self._sample(observations)[0].numpy(force=True)
+    def ent_coef(self) -> float:
+        if self.params.ent_coef == "auto":
+            return float(np.exp(self.temperature.log_ent_coef.numpy(force=True)))
+        return self.params.ent_coef
 
-    def update(self, batch: Batch) -> dict[str, float]:
-        params, log_ent_coef = self.params, self.temperature.log_ent_coef
-        action, log_prob = self._sample(batch.observation)
-        if params.ent_coef == "auto":
-            ent_coef = log_ent_coef.exp().item()
-            self._descend("temperature", temperature_loss(log_ent_coef, log_prob, self.target_entropy))
-        else:
-            ent_coef = params.ent_coef
+    def update(self, batch: ReplaySamples) -> Metrics:
+        self.random.standard_normal(dtype=np.float32, out=self.noise)
+        self.random.standard_normal(dtype=np.float32, out=self.next_noise)
+        ent_coef = self.ent_coef()
+        metrics = self.update_critics(batch, ent_coef)
+        policy_loss, entropy = self.update_actor(batch, ent_coef)
+        if self.params.ent_coef == "auto":
+            self.update_temperature(entropy)
+        self.update_target("critic")
+        return metrics | {"policy_loss": policy_loss, "entropy": entropy, "ent_coef": ent_coef}
 
+    def update_critics(self, batch: ReplaySamples, ent_coef: float) -> Metrics:
+        """Minimises the soft Bellman residual, J_Q."""
         with torch.no_grad():
-            next_action, next_log_prob = self._sample(batch.next_observation)
-            next_q = self.critic_target(batch.next_observation, next_action)
-            next_value = soft_value(next_q, next_log_prob, ent_coef)
-            target = bellman_target(batch.reward, batch.terminated, next_value, params.gamma)
-        q = self.critic(batch.observation, batch.action)
-        loss = self._descend("critic", 0.5 * (q - target).square().mean(dim=1).sum())
+            next_action, next_log_prob = self.sample_action(batch.next_observation, self.next_noise)
+            next_q_values = self.critic_target(batch.next_observation, next_action)
+            next_value = soft_value(next_q_values, next_log_prob, ent_coef)
+        return self.fit_critics(batch, next_value, scale=0.5)
 
-        value = soft_value(self.critic(batch.observation, action), log_prob, ent_coef)
-        policy_loss = self._descend("actor", -value.mean())
-        trail(self._weights["critic_target"], self._weights["critic"], params.tau)
-        return {
-            "loss": loss,
-            "policy_loss": policy_loss,
-            "mean_q": q.mean().item(),
-            "entropy": -log_prob.mean().item(),
-            "ent_coef": ent_coef,
-        }
+    def update_actor(self, batch: ReplaySamples, ent_coef: float) -> tuple[float, float]:
+        """Minimises J_pi, which is minus the soft value. Returns it, and the policy's entropy."""
+        action, log_prob = self.sample_action(batch.observation, self.noise)
+        loss = -soft_value(self.critic(batch.observation, action), log_prob, ent_coef).mean()
+        return minimize(loss, self.actor_optimizer, self.params.max_grad_norm), -log_prob.mean().item()
+
+    def update_temperature(self, entropy: float) -> None:
+        """Minimises J(alpha), which raises alpha while the entropy is under its target."""
+        loss = self.temperature.log_ent_coef * (entropy - self.target_entropy)
+        minimize(loss, self.temperature_optimizer, self.params.max_grad_norm)

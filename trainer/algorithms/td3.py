@@ -1,32 +1,34 @@
 """Twin delayed DDPG (Fujimoto et al. 2018): DDPG with three remedies for a critic that overestimates."""
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from rlboard.spec.params import Td3Params
+from rlboard.trainer.algorithms.continuous import ReplaySamples
 from rlboard.trainer.algorithms.ddpg import Ddpg
-from rlboard.trainer.algorithms.off_policy import Batch
+from rlboard.trainer.algorithms.protocol import Metrics, Task
 
 
 def smoothed(action: Tensor, noise: Tensor, std: float, clip: float) -> Tensor:
-    """A nearby action, so that the target cannot rest on a narrow peak of the critic."""
+    """Target policy smoothing: a nearby action, so that the target cannot rest on a narrow peak."""
     return (action + (std * noise).clamp(-clip, clip)).clamp(-1, 1)
 
 
 class Td3(Ddpg[Td3Params]):
+    """Trusts the lower of two critics, smooths the target action, and delays the actor's updates."""
+
     n_critics = 2
 
-    def update(self, batch: Batch) -> dict[str, float]:
-        params = self.params
-        with torch.no_grad():
-            best = self.actor_target(batch.next_observation).tanh()
-            next_action = smoothed(
-                best, self.noise(len(best)), params.target_policy_noise, params.target_noise_clip
-            )
-            # The lower of two critics.
-            next_value = self.critic_target(batch.next_observation, next_action).amin(dim=0)
-        metrics = self.update_critic(batch, next_value)
-        # The actor waits for the critics to settle.
-        if self.updates % params.policy_delay == 0:
-            metrics |= self.update_actor_and_targets(batch)
-        return metrics
+    def __init__(self, params: Td3Params, task: Task) -> None:
+        super().__init__(params, task)
+        self.target_noise = np.zeros((params.batch_size, task.coder.outputs), np.float32)
+
+    def update(self, batch: ReplaySamples) -> Metrics:
+        self.random.standard_normal(dtype=np.float32, out=self.target_noise)
+        if self.updates % self.params.policy_delay == 0:
+            return super().update(batch)
+        return self.update_critics(batch)
+
+    def target_action(self, next_observation: Tensor) -> Tensor:
+        action, noise = super().target_action(next_observation), self.task.tensor(self.target_noise)
+        return smoothed(action, noise, self.params.target_policy_noise, self.params.target_noise_clip)

@@ -1,4 +1,4 @@
-"""Experience replay."""
+"""The replay buffer of DQN, DDPG, TD3 and SAC."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlboard.errors import InvalidInput
-from rlboard.trainer.buffers.transitions import Transitions, allocate
+from rlboard.trainer.buffers.transitions import Outcome, Transitions, allocate
 
 
 class Replay(Protocol):
@@ -22,14 +22,14 @@ class Replay(Protocol):
 
 
 def sample_indices(seed: int, update: int, size: int, batch_size: int) -> NDArray[np.int64]:
-    """Uniform, with replacement. No generator is carried along, so nothing else can change the draw."""
+    """A uniform batch, with replacement. It depends on these arguments alone, and on no generator's state."""
     return np.random.default_rng([seed, update]).integers(size, size=batch_size)
 
 
 class ReplayBuffer:
     """A ring of transitions: when it is full, the oldest makes room. An action with no shape is an index."""
 
-    STATE_FIELDS = ("_stored", "_added")
+    STATE_FIELDS = ("stored", "added")
 
     def __init__(
         self,
@@ -42,14 +42,14 @@ class ReplayBuffer:
             raise InvalidInput("capacity", f"should be at least 1, got {capacity}")
         self.capacity = capacity
         self.observation_shape = tuple(observation_shape)
-        self._stored = allocate((capacity,), self.observation_shape, tuple(action_shape), observation_dtype)
-        self._added = 0
+        self.stored = allocate((capacity,), self.observation_shape, tuple(action_shape), observation_dtype)
+        self.added = 0
 
     def __len__(self) -> int:
-        return min(self._added, self.capacity)
+        return min(self.added, self.capacity)
 
     def rows_in_use(self) -> dict[str, int]:
-        return {"_stored": len(self)}
+        return {"stored": len(self)}
 
     def add(
         self,
@@ -60,20 +60,24 @@ class ReplayBuffer:
         terminated: bool,
         truncated: bool = False,
     ) -> None:
+        """Checks one transition, and adds it."""
         values: tuple[Any, ...] = (observation, action, reward, next_observation, terminated, truncated)
         row = [np.asarray(value) for value in values]
-        for name, column, value in zip(Transitions._fields, self._stored, row, strict=True):
+        for name, column, value in zip(Transitions._fields, self.stored, row, strict=True):
             if value.shape != column.shape[1:]:
                 raise InvalidInput(name, f"should have shape {column.shape[1:]}, got {value.shape}")
             if value.dtype.kind not in ("iu" if column.dtype.kind in "iu" else "biuf"):
                 raise InvalidInput(name, f"should hold {column.dtype} values, got {value.dtype}")
         self.extend(Transitions(*(value[np.newaxis] for value in row)))
 
+    def add_step(self, outcome: Outcome) -> None:
+        self.extend(outcome.transitions())
+
     def extend(self, batch: Transitions) -> None:
-        slots = np.arange(self._added, self._added + len(batch.reward)) % self.capacity
-        for column, values in zip(self._stored, batch, strict=True):
+        slots = np.arange(self.added, self.added + len(batch.reward)) % self.capacity
+        for column, values in zip(self.stored, batch, strict=True):
             column[slots] = values
-        self._added += len(slots)
+        self.added += len(slots)
 
     def gather(self, indices: NDArray[np.int64]) -> Transitions:
-        return Transitions._make(column[indices] for column in self._stored)
+        return Transitions._make(column[indices] for column in self.stored)

@@ -1,54 +1,70 @@
-"""On-policy experience, and the advantages computed from it."""
+"""The rollout buffer of PPO and A2C, and the advantages that are computed from it."""
+
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.trainer.buffers.frames import FrameSteps
-from rlboard.trainer.buffers.transitions import Outcome, Transitions, allocate
+from rlboard.trainer.buffers.transitions import Outcome, Transitions
 
 
-class Rollout:
-    """Arrays of shape (steps, rows, ...)."""
+class ImageSteps(NamedTuple):
+    """A rollout's columns for images. It has the next frame's value in place of that frame."""
 
-    STATE_FIELDS = ("_stored", "_steps")
+    observation: NDArray[np.uint8]
+    action: NDArray[Any]
+    outputs: NDArray[np.float32]
+    """The actor's outputs, from which the action was drawn."""
+    value: NDArray[np.float32]
+    next_value: NDArray[np.float32]
+    reward: NDArray[np.float32]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    present: NDArray[np.bool_]
 
-    def __init__(self, n_steps: int, rows: int, inputs: int, action_shape: tuple[int, ...]) -> None:
-        shape = (n_steps, rows)
-        self._stored = Outcome(*allocate(shape, (inputs,), action_shape), present=np.ones(shape, np.bool_))
-        self._steps = 0
 
-    @property
-    def full(self) -> bool:
-        return self._steps == len(self._stored.reward)
+Columns = TypeVar("Columns", Outcome, ImageSteps)
+
+
+class RolloutBuffer(Generic[Columns]):
+    """Fills `stored`, whose arrays have the shape (n_steps, rows, ...), one step at a time."""
+
+    STATE_FIELDS = ("stored", "steps")
+
+    def __init__(self, stored: Columns) -> None:
+        self.stored: Columns = stored
+        self.n_steps = len(stored.reward)
+        self.steps = 0
 
     def rows_in_use(self) -> dict[str, int]:
-        return {"_stored": self._steps}
+        return {"stored": self.steps}
 
-    def add(self, step: Outcome) -> None:
-        for column, values in zip(self._stored, step, strict=True):
-            column[self._steps] = values
-        self._steps += 1
+    def add(self, step: Columns) -> None:
+        columns: tuple[NDArray[Any], ...] = self.stored
+        for column, values in zip(columns, step, strict=True):
+            column[self.steps] = values
+        self.steps += 1
 
-    def drain(self) -> Outcome:
-        """Views of what was added, valid until the next `add`."""
-        steps, self._steps = self._steps, 0
-        return Outcome._make(column[:steps] for column in self._stored)
+    def drain(self) -> Columns:
+        """Empties the buffer. Returns views of what it held, which are valid until the next `add`."""
+        steps, self.steps = self.steps, 0
+        return type(self.stored)._make(column[:steps] for column in self.stored)
 
 
 def generalised_advantages(
-    rollout: Transitions | Outcome | FrameSteps,
+    rollout: Transitions | Outcome | ImageSteps,
     value: NDArray[np.float32],
     next_value: NDArray[np.float32],
     gamma: float,
     gae_lambda: float,
 ) -> NDArray[np.float32]:
-    """GAE (Schulman et al. 2016).
+    """Generalised advantage estimation (Schulman et al. 2016).
 
     A time limit is not an ending, so only `terminated` stops the bootstrap. Either flag stops the sum,
-    because the next row belongs to another episode.
+    because the next step belongs to another episode.
     """
     advantages = np.asarray(rollout.reward + gamma * ~rollout.terminated * next_value - value, np.float32)
-    carry = gamma * gae_lambda * ~(rollout.terminated | rollout.truncated)
+    decay = gamma * gae_lambda * ~(rollout.terminated | rollout.truncated)
     for t in reversed(range(len(advantages) - 1)):
-        advantages[t] += carry[t] * advantages[t + 1]
+        advantages[t] += decay[t] * advantages[t + 1]
     return advantages

@@ -11,21 +11,21 @@ from rlboard.trainer.buffers.transitions import Outcome, allocate
 
 
 class Sequences(NamedTuple):
-    """Columns of steps, padded at their ends."""
+    """A rollout's steps as sequences, one in each column, padded at their ends."""
 
-    places: Tensor
-    """Each step's place in the flattened rollout, of shape (steps, sequences)."""
+    indices: Tensor
+    """Each step's index in the flattened rollout, of shape (steps, sequences)."""
     lengths: Tensor
     state: Tensor
     """The memory before each sequence."""
 
     @property
     def mask(self) -> Tensor:
-        return torch.arange(len(self.places), device=self.places.device)[:, None] < self.lengths
+        return torch.arange(len(self.indices), device=self.indices.device)[:, None] < self.lengths
 
     def select(self, columns: Tensor) -> "Sequences":
         lengths = self.lengths[columns]
-        return Sequences(self.places[: int(lengths.max()), columns], lengths, self.state[columns])
+        return Sequences(self.indices[: int(lengths.max()), columns], lengths, self.state[columns])
 
 
 class RolloutCutter:
@@ -36,13 +36,14 @@ class RolloutCutter:
     def __init__(self, rows: int, length: int) -> None:
         self._rows, self._length = rows, length
         self._open = np.full(rows, -1)
+        """The sequence that each row is in, or -1 if its next step begins one."""
         self._firsts: list[int] = []
         self._lengths: list[int] = []
         self._states: list[Tensor] = []
         self._steps = 0
 
     def add(self, state: Tensor, outcome: Outcome) -> None:
-        """`state` is from before the step."""
+        """Notes one step. `state` is the memory from before it."""
         beginning = np.flatnonzero((self._open < 0) & outcome.present)
         if len(beginning):
             self._open[beginning] = len(self._firsts) + np.arange(len(beginning))
@@ -66,6 +67,8 @@ class RolloutCutter:
 
 
 class SequenceBatch(NamedTuple):
+    """A batch of sequences from replay, padded at their ends."""
+
     inputs: NDArray[np.float32]
     """Shape (steps + 1, sequences, inputs): each sequence's observations, and the one after its last."""
     learned: NDArray[np.bool_]
@@ -91,6 +94,7 @@ class SequenceReplay:
         self._steps = -(-capacity // rows) + length
         self._stored = allocate((self._steps, rows), (inputs,), ())
         self._age = np.full((self._steps, rows), -1, np.int64)
+        """Each stored step's number within its episode, or -1 if its player was absent."""
         self._next_age = np.zeros(rows, np.int64)
         # A ring of each sequence's first step, as step * rows + row, in order.
         self._firsts = np.zeros(self._steps * rows, np.int64)
@@ -102,7 +106,7 @@ class SequenceReplay:
     def rows_in_use(self) -> dict[str, int]:
         return {"_stored": self._added, "_age": self._added, "_firsts": self._newest}
 
-    def extend(self, outcome: Outcome) -> None:
+    def add_step(self, outcome: Outcome) -> None:
         slot, rows, ring = self._added % self._steps, len(self._next_age), len(self._firsts)
         while len(self) and self._firsts[self._oldest % ring] // rows <= self._added - self._steps:
             self._oldest += 1
@@ -116,19 +120,19 @@ class SequenceReplay:
         self._added += 1
 
     def gather(self, indices: NDArray[np.int64]) -> SequenceBatch:
-        first, row = np.divmod(
-            self._firsts[(self._oldest + indices) % len(self._firsts)], len(self._next_age)
-        )
+        """The sequences with those indices, each after as much burn-in as its episode and the ring have."""
+        starts = self._firsts[(self._oldest + indices) % len(self._firsts)]
+        first, row = np.divmod(starts, len(self._next_age))
         age = self._age[first % self._steps, row]
-        warm = np.minimum(np.minimum(age, self._burn_in), first - max(0, self._added - self._steps))
-        offset = np.arange(warm.max() + self._length)[:, np.newaxis] - warm
+        oldest_step = max(0, self._added - self._steps)
+        burn_in = np.minimum(np.minimum(age, self._burn_in), first - oldest_step)
+        # From each sequence's first step, so it is negative in the burn-in.
+        offset = np.arange(burn_in.max() + self._length)[:, np.newaxis] - burn_in
         slots = (first + offset) % self._steps
         same_episode = (self._age[slots, row] == age + offset) & (first + offset < self._added)
-        real = np.logical_and.accumulate(same_episode & (offset < self._length))
-        longest = real.sum(axis=0).max()
-        slots, learned, stored = slots[:longest], (real & (offset >= 0))[:longest], self._stored
+        is_real = np.logical_and.accumulate(same_episode & (offset < self._length))
+        longest = is_real.sum(axis=0).max()
+        slots, learned, stored = slots[:longest], (is_real & (offset >= 0))[:longest], self._stored
         inputs = np.concatenate([stored.observation[slots[:1], row], stored.next_observation[slots, row]])
-        columns = (
-            column[slots, row][learned] for column in (stored.action, stored.reward, stored.terminated)
-        )
-        return SequenceBatch(inputs, learned, *columns)
+        columns = (stored.action, stored.reward, stored.terminated)
+        return SequenceBatch(inputs, learned, *(column[slots, row][learned] for column in columns))

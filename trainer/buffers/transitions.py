@@ -1,4 +1,4 @@
-"""The unit of experience."""
+"""Batches of transitions, as named arrays."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ class Transitions(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What one step did in each row: the fields of `Transitions`, and `present`."""
+    """The result of one step of all environments: a transition for each row, and whether it is `present`."""
 
     observation: NDArray[np.float32]
     action: NDArray[Any]
@@ -36,14 +36,21 @@ class Outcome(NamedTuple):
     def transitions(self) -> Transitions:
         """The rows that are present."""
         columns = self[: len(Transitions._fields)]
-        return Transitions._make(columns if self.present.all() else (each[self.present] for each in columns))
+        if self.present.all():
+            return Transitions._make(columns)
+        return Transitions._make(column[self.present] for column in columns)
 
 
 def new_outcome(observation: NDArray[np.float32], action: NDArray[Any]) -> Outcome:
-    """With room for the results of taking `action`."""
+    """An outcome with room for the results of taking `action`."""
     count = len(observation)
     flags = np.empty(count, np.bool_), np.empty(count, np.bool_), np.ones(count, np.bool_)
     return Outcome(observation, action, np.empty(count, np.float32), np.empty_like(observation), *flags)
+
+
+def allocate_actions(leading: tuple[int, ...], action_shape: tuple[int, ...]) -> NDArray[Any]:
+    """An action with no shape is an index, and any other is a vector of floats."""
+    return np.zeros(leading + action_shape, np.float32 if action_shape else np.int64)
 
 
 def allocate(
@@ -52,12 +59,15 @@ def allocate(
     action_shape: tuple[int, ...],
     observation_dtype: DTypeLike = np.float32,
 ) -> Transitions:
-    """An action with no shape is an index."""
     return Transitions(
         observation=np.zeros(leading + observation_shape, observation_dtype),
-        action=np.zeros(leading + action_shape, np.float32 if action_shape else np.int64),
+        action=allocate_actions(leading, action_shape),
         reward=np.zeros(leading, np.float32),
         next_observation=np.zeros(leading + observation_shape, observation_dtype),
         terminated=np.zeros(leading, np.bool_),
         truncated=np.zeros(leading, np.bool_),
     )
+
+
+def allocate_outcome(leading: tuple[int, ...], inputs: int, action_shape: tuple[int, ...]) -> Outcome:
+    return Outcome(*allocate(leading, (inputs,), action_shape), present=np.ones(leading, np.bool_))

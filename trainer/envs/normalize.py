@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-EPSILON = 1e-8
-CLIP = 10.0
+from rlboard.trainer.constants import NORMALIZE_CLIP, NORMALIZE_EPSILON
 
 
 class RunningMoments:
@@ -29,25 +28,25 @@ class RunningMoments:
         self.count = total
 
     def standardise(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        scaled = (values - self.mean) / np.sqrt(self.variance + EPSILON)
-        return np.asarray(scaled.clip(-CLIP, CLIP), np.float32)
+        scaled = (values - self.mean) / np.sqrt(self.variance + NORMALIZE_EPSILON)
+        return np.asarray(scaled.clip(-NORMALIZE_CLIP, NORMALIZE_CLIP), np.float32)
 
 
 class RewardScaler:
-    """Divides rewards by the spread of the discounted return. Shifting them would change the task."""
+    """Divides rewards by the standard deviation of the discounted return. It does not shift them."""
 
-    STATE_FIELDS = ("_returns", "_moments")
+    STATE_FIELDS = ("returns", "moments")
 
     def __init__(self, n_envs: int, gamma: float) -> None:
         self._gamma = gamma
-        self._returns = np.zeros(n_envs)
-        self._moments = RunningMoments()
+        self.returns = np.zeros(n_envs)
+        self.moments = RunningMoments()
 
     def scale(
         self, reward: NDArray[np.float32], ended: NDArray[np.bool_], present: NDArray[np.bool_] | None = None
     ) -> NDArray[np.float32]:
-        self._returns = self._returns * self._gamma + reward
-        self._moments.update(self._returns if present is None else self._returns[present])
-        self._returns[ended] = 0
-        scaled = reward / np.sqrt(self._moments.variance + EPSILON)
-        return np.asarray(scaled.clip(-CLIP, CLIP), np.float32)
+        self.returns = self.returns * self._gamma + reward
+        self.moments.update(self.returns if present is None else self.returns[present])
+        self.returns[ended] = 0
+        scaled = reward / np.sqrt(self.moments.variance + NORMALIZE_EPSILON)
+        return np.asarray(scaled.clip(-NORMALIZE_CLIP, NORMALIZE_CLIP), np.float32)

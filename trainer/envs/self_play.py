@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from rlboard.errors import RlboardError
 from rlboard.spec.env_api import as_reward
 from rlboard.spec.environments import players_of, spaces_of
-from rlboard.trainer import pulse
+from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
-from rlboard.trainer.envs.coding import SpaceCoder
+from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.envs.episodes import add_rewards, finished_players, scorer_of
-from rlboard.trainer.envs.together import Together
+from rlboard.trainer.envs.space_encoding import SpaceCoder
 
 
-class SelfPlayEnvs(Together):
+class SelfPlayEnvs(EnvBatch):
     """Each player of each environment is a row.
 
     A player who has left, or has yet to join, keeps its row. The row is then not `present`, counts as ended,
@@ -52,7 +52,7 @@ class SelfPlayEnvs(Together):
         result.reward[:], result.terminated[:], result.truncated[:], result.present[:] = 0, 1, 0, 0
         for number in range(len(self._envs)):
             if self.is_slow:
-                pulse.beat()
+                liveness.beat()
             if not self._play(number, choices[number * self._width :][: self._width].copy(), result):
                 returns = self._returns[number]
                 self.episodes.add(self._score(returns.values()), self._lengths[number], returns)

@@ -1,1 +1,1 @@
-"""Compiled arithmetic over float32 buffers. No kernel allocates: each writes into arrays that it is given."""
+"""The arithmetic of `trainer/compiled`, as functions that numba compiles. Kernels check no bounds."""

@@ -25,6 +25,10 @@ Vector = Annotated[NDArray[np.float32], numba.float32[::1]]
 Matrix = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
 Indices = Annotated[NDArray[np.int64], numba.int64[::1]]
 Doubles = Annotated[NDArray[np.float64], numba.float64[::1]]
+Flags = Annotated[NDArray[np.bool_], numba.boolean[::1]]
+Bytes = Annotated[NDArray[np.uint8], numba.uint8[:, ::1]]
+TransitionBytes = Annotated[tuple[Bytes, ...], numba.types.UniTuple(numba.uint8[:, ::1], 6)]
+"""The six columns of `Transitions`, each as rows of bytes."""
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 # Sums may be reordered, so that they fill vector registers. NaN and infinity keep their meaning, so that a
@@ -36,10 +40,11 @@ _OPTIONS: dict[str, Any] = {
     # Without numba's runtime there is no counting of references, and code that allocates does not compile.
     "_nrt": False,
 }
-# Numba notices a change only in a kernel's own file, and kernels take in each other, and constants from other
-# files. With this in their names, any change to the trainer renews them all.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
-_REVISION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+# Numba notices a change only in a kernel's own file, but kernels inline each other and the shared constants.
+# With this digest in their names, a change to any of those files compiles them all again.
+_FOLDER = Path(__file__).parent
+_SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "constants.py"]
+_REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:8]
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -53,18 +58,18 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
-    """A small piece of kernels, for any types."""
+    """Compiles a helper into each kernel that calls it, for whatever types it is given there."""
     compiled: Callable[P, R] = numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return compiled
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compiles now, for the annotated types, or loads what was compiled before.
+    """Compiles a function now, for its annotated types, or loads what was compiled before.
 
     Numba's cache is beside the source, or in the user's cache folder where that is read-only.
     """
-    annotations = [each.annotation for each in inspect.signature(function).parameters.values()]
-    signature = tuple(_SCALARS.get(each) or get_args(each)[1] for each in annotations)
+    annotations = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    signature = tuple(_SCALARS.get(kind) or get_args(kind)[1] for kind in annotations)
     function.__qualname__ += f"-{_REVISION}"
     dispatcher: Any = numba.njit(function, **_OPTIONS)
     try:
@@ -88,6 +93,6 @@ def bind(compiled: Callable[..., R], *fixed: Any) -> Callable[..., R]:
     """Fixes the first arguments, which must include all arrays. Their types are checked now, and only now."""
     [(signature, result)] = compiled.overloads.items()  # type: ignore[attr-defined]
     for place, wanted in enumerate(signature):
-        if isinstance(wanted, numba.types.Array) and numba.typeof(fixed[place]) != wanted:
+        if wanted not in _SCALARS.values() and numba.typeof(fixed[place]) != wanted:
             raise TypeError(f"argument {place} of {compiled} should be {wanted}")
     return partial(result.entry_point, *fixed)

@@ -70,7 +70,7 @@ def _transpose(source: Vector, target: Vector, rows: int, columns: int) -> None:
 
 
 @inlined
-def _weigh(values: Vector, weights: Vector, outputs: Matrix, count: int) -> None:
+def _single_output_layer(values: Vector, weights: Vector, outputs: Matrix, count: int) -> None:
     """A layer with one output, which would fill one lane of a tile."""
     width = len(weights) - 1
     for row in range(count):
@@ -94,7 +94,7 @@ def forward(
     for layer in range(1, len(sizes)):
         n_in, n_out, last = sizes[layer - 1], sizes[layer], layer == len(sizes) - 1
         if last and n_out == 1 and layer > 1:
-            _weigh(hidden[place - len(inputs) * n_in :], weights[at:], outputs, count)
+            _single_output_layer(hidden[place - len(inputs) * n_in :], weights[at:], outputs, count)
             return
         y = _address(outputs, 0) if last else _address(hidden, place)
         _product(
@@ -151,14 +151,14 @@ def backward(
         _product(d_y, n_out, 1, _address(scratch, 0), 0, d_x, count, n_out, n_in)
         if first:
             return
-        values, slopes = hidden[place : place + count * n_in], d_hidden[place : place + count * n_in]
+        values, gradients = hidden[place : place + count * n_in], d_hidden[place : place + count * n_in]
         if uses_tanh:
             for i in range(len(values)):
-                slopes[i] *= F(1) - values[i] * values[i]
+                gradients[i] *= F(1) - values[i] * values[i]
         else:
             for i in range(len(values)):
-                slope = slopes[i]
-                slopes[i] = F(0) if values[i] <= 0 else slope
+                slope = gradients[i]
+                gradients[i] = F(0) if values[i] <= 0 else slope
         d_y = d_x
 
 

@@ -1,67 +1,111 @@
-"""Losses of networks that value actions. Each writes the gradient with respect to the network's outputs."""
+"""Kernels for values: advantages, and the losses of Q-networks and critics.
+
+A loss writes its gradient with respect to the network's outputs into the array whose name starts with `d_`.
+"""
+
+import math
 
 import numpy as np
 
-from rlboard.trainer.kernels.compiling import Doubles, Indices, Matrix, kernel
-from rlboard.trainer.kernels.experience import argmax, bellman_target
+from rlboard.trainer.kernels.compiling import Doubles, Flags, Indices, Matrix, Vector, inlined, kernel
 
 F = np.float32
 
 
+@inlined
+def argmax(values: Vector) -> int:
+    """As NumPy's, where the first NaN wins. To load a kernel that calls NumPy's, numba imports SciPy."""
+    best = 0
+    for i in range(len(values)):
+        if math.isnan(values[i]):
+            return i
+        if values[i] > values[best]:
+            best = i
+    return best
+
+
+@inlined
+def _bellman_target(reward: np.float32, terminated: bool, next_value: np.float32, gamma: float) -> np.float32:
+    return F(reward if terminated else reward + F(gamma) * next_value)
+
+
 @kernel
-def choose(outputs: Matrix, rows: Matrix, draws: Doubles, action: int, epsilon: float) -> None:
-    """Epsilon-greedy. A draw under epsilon is uniform below it, so it also says which action."""
-    for row in range(len(rows)):
+def generalised_advantages(
+    reward: Vector,
+    terminated: Flags,
+    truncated: Flags,
+    value: Vector,
+    next_value: Vector,
+    advantage: Vector,
+    rows: int,
+    gamma: float,
+    gae_lambda: float,
+    count: int,
+) -> None:
+    """For the first `count` entries of a flattened rollout, in which each step is `rows` entries."""
+    for i in range(count - 1, -1, -1):
+        advantage[i] = _bellman_target(reward[i], terminated[i], next_value[i], gamma) - value[i]
+        if i + rows < count and not (terminated[i] or truncated[i]):
+            advantage[i] += F(gamma * gae_lambda) * advantage[i + rows]
+
+
+@kernel
+def epsilon_greedy(q_values: Matrix, draws: Doubles, actions: Indices, epsilon: float) -> None:
+    """A uniform draw that is under epsilon is uniform below it, so it also chooses the random action."""
+    n_actions = q_values.shape[1]
+    for row in range(len(actions)):
         if draws[row] < epsilon:
-            rows[row, action] = min(int(draws[row] / epsilon * outputs.shape[1]), outputs.shape[1] - 1)
+            actions[row] = min(int(draws[row] / epsilon * n_actions), n_actions - 1)
         else:
-            rows[row, action] = argmax(outputs[row])
+            actions[row] = argmax(q_values[row])
 
 
 @kernel
-def q_loss(
-    replay: Matrix,
-    picks: Indices,
+def dqn_loss(
+    actions: Indices,
+    reward: Vector,
+    terminated: Flags,
     q: Matrix,
     d_q: Matrix,
-    next_q: Matrix,
-    chooser: Matrix,
-    action: int,
+    target_q: Matrix,
+    selecting_q: Matrix,
     gamma: float,
 ) -> tuple[float, float]:
-    """DQN's mean Smooth-L1 error, and the mean value of the actions that were taken."""
-    loss, total, count = 0.0, 0.0, len(picks)
+    """`QLearner.loss`. Returns the mean Huber loss, and the mean value of the actions that were taken."""
+    loss, total, count = 0.0, 0.0, len(actions)
     for i in range(count):
-        row = replay[picks[i]]
-        taken = int(row[action])
-        error = q[i, taken] - bellman_target(row, next_q[i, argmax(chooser[i])], gamma)
-        slope = F(1) if error > 1 else F(-1) if error < -1 else error
-        for each in range(q.shape[1]):
-            d_q[i, each] = slope / F(count) if each == taken else F(0)
-        loss, total = loss + slope * (error - 0.5 * slope), total + q[i, taken]
+        taken = actions[i]
+        next_value = target_q[i, argmax(selecting_q[i])]
+        error = q[i, taken] - _bellman_target(reward[i], terminated[i], next_value, gamma)
+        clipped = F(1) if error > 1 else F(-1) if error < -1 else error
+        for action in range(q.shape[1]):
+            d_q[i, action] = clipped / F(count) if action == taken else F(0)
+        loss += clipped * (error - 0.5 * clipped)
+        total += q[i, taken]
     return loss / count, total / count
 
 
 @kernel
 def critic_loss(
-    replay: Matrix, picks: Indices, q: Matrix, d_q: Matrix, next_value: Matrix, gamma: float, weight: float
+    reward: Vector, terminated: Flags, q: Matrix, d_q: Matrix, next_value: Matrix, gamma: float, scale: float
 ) -> tuple[float, float]:
-    """`weight` times the mean squared error, and the mean value."""
-    loss, total, count = 0.0, 0.0, len(picks)
+    """Returns `scale` times the mean squared Bellman error, and the mean value."""
+    loss, total, count = 0.0, 0.0, len(reward)
     for i in range(count):
-        error = q[i, 0] - bellman_target(replay[picks[i]], next_value[i, 0], gamma)
-        d_q[i, 0] = 2 * weight * error / count
-        loss, total = loss + error * error, total + q[i, 0]
-    return weight * loss / count, total / count
+        error = q[i, 0] - _bellman_target(reward[i], terminated[i], next_value[i, 0], gamma)
+        d_q[i, 0] = 2 * scale * error / count
+        loss += error * error
+        total += q[i, 0]
+    return scale * loss / count, total / count
 
 
 @kernel
-def climb_lower(first: Matrix, second: Matrix, d_first: Matrix, d_second: Matrix) -> float:
-    """Minus the mean of the lower of two critics' values."""
+def min_q_loss(first: Matrix, second: Matrix, d_first: Matrix, d_second: Matrix) -> float:
+    """Returns minus the mean of the lower of two critics' values. A tie shares the gradient."""
     total, count = 0.0, len(first)
     for i in range(count):
         a, b = first[i, 0], second[i, 0]
-        share = 0.5 if a == b else 1.0 if a < b else 0.0
-        d_first[i, 0], d_second[i, 0] = -share / count, (share - 1) / count
+        first_share = 0.5 if a == b else 1.0 if a < b else 0.0
+        d_first[i, 0], d_second[i, 0] = -first_share / count, (first_share - 1) / count
         total += np.minimum(a, b)
     return -total / count

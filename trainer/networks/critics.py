@@ -1,4 +1,4 @@
-"""Critics of continuous actions, and the targets that trail them."""
+"""Critics of continuous actions, and their target networks."""
 
 import copy
 from collections.abc import Sequence
@@ -28,8 +28,7 @@ def target_of(network: Network) -> Network:
     return copy.deepcopy(network).requires_grad_(False)
 
 
-@torch.no_grad()
-def trail(target: Sequence[Tensor], trained: Sequence[Tensor], tau: float) -> None:
-    """Polyak averaging: target <- (1 - tau) target + tau trained."""
-    for behind, ahead in zip(target, trained, strict=True):
-        behind.lerp_(ahead, tau)
+def polyak_update(source: nn.Module, target: nn.Module, tau: float) -> None:
+    """target <- (1 - tau) target + tau source"""
+    for target_parameter, parameter in zip(target.parameters(), source.parameters(), strict=True):
+        target_parameter.data.lerp_(parameter.data, tau)

@@ -17,10 +17,19 @@ _ZERO = np.zeros((), np.float32)
 class Mlp(nn.Module):
     def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> None:
         super().__init__()
+        self.sizes = [inputs, *hidden, outputs]
         # The list is kept beside the ModuleList because walking that costs more than a small layer does.
-        self.linears = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise([inputs, *hidden, outputs])]
+        self.linears = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise(self.sizes)]
         self.layers = nn.ModuleList(self.linears)
         self.activation, self._activation = activation, ACTIVATIONS[activation]
+
+    @property
+    def head(self) -> "Mlp":
+        return self
+
+    def features(self, observations: Tensor) -> Tensor:
+        """An MLP is all head, so its features are its input."""
+        return observations
 
     def initialise_orthogonal(self, output_gain: float) -> None:
         for layer in self.linears:

@@ -69,7 +69,7 @@ def _work(
     if visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_gpus
     pkgutil.resolve_name("rlboard.trainer.backends").assigned_gpu = gpu
-    pkgutil.resolve_name("rlboard.trainer.pulse").cells = pulse
+    pkgutil.resolve_name("rlboard.trainer.liveness").cells = pulse
     ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
     with suppress(OSError):
         sys.stdout.flush()

@@ -129,8 +129,8 @@ def evaluate(
     _load_torch()
     from rlboard.spec.environments import make_env
     from rlboard.trainer.evaluation import Oracle, play
-    from rlboard.trainer.policy import load_policy
-    from rlboard.trainer.recording import playable_kwargs
+    from rlboard.trainer.playing.policy import load_policy
+    from rlboard.trainer.playing.video import playable_kwargs
     from rlboard.trainer.seeding import seed_globals
     from rlboard.usercode.registrations import import_modules
 
@@ -185,7 +185,7 @@ def record(
     """Play a weights file with no screen, and save it as a GIF at the environment's own speed."""
     changes = _parse_kwargs(env_kwargs)
     _load_torch()
-    from rlboard.trainer.recording import no_screen, record_policy
+    from rlboard.trainer.playing.video import no_screen, record_policy
     from rlboard.usercode.registrations import import_modules
 
     with output_to_stderr(), no_screen(), progress_bar() as bar:
@@ -213,7 +213,7 @@ def export(
 ) -> None:
     """Save a weights file as ONNX, once onnxruntime has been seen to act as the policy does."""
     _load_torch()
-    from rlboard.trainer.exporting import export_onnx
+    from rlboard.trainer.playing.onnx_export import export_onnx
 
     exported = export_onnx(file, _output_file(target, "policy.onnx"))
     print_records([exported], output, ("path", "inputs", "outputs", "checked", "largest_error", "bytes"))

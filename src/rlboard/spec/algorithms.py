@@ -1,6 +1,7 @@
 """The table of algorithms. It names each implementation, so reading it imports no torch."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
@@ -12,6 +13,7 @@ from rlboard.spec.models import MODELS, PLASTIC_MODELS, with_plasticity
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import RunSpec
+from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
 from rlboard.spec.validation import unknown
 
 ENTRY_POINT_GROUP = "rlboard.algorithms"
@@ -23,7 +25,7 @@ class AlgorithmEntry:
     implementation: str
     """`module:Class`, which only workers import."""
     params: type[Params] = Params
-    action_spaces: tuple[str, ...] = ("discrete",)
+    action_spaces: Collection[str] = ("discrete",)
     presets: dict[str, Preset] = field(default_factory=dict)
     """For `mlp`, by environment. In an id, `*` stands for any text."""
     models: tuple[str, ...] = ("mlp",)
@@ -34,11 +36,7 @@ class AlgorithmEntry:
     """Its actions are squashed into the space's bounds, which must be finite."""
     pixel_params: type[Params] | None = None
     pixel_presets: dict[str, Preset] = field(default_factory=dict)
-    pixel_implementation: str | None = None
-    """These three are for `impala`. Without the last, it is trained by `implementation`."""
-
-    def implementation_for(self, model: str) -> str:
-        return (model == "impala" and self.pixel_implementation) or self.implementation
+    """These two are for `impala`."""
 
     def params_for(self, model: str) -> type[Params]:
         if model == "impala":
@@ -58,7 +56,7 @@ class AlgorithmEntry:
         return None if found is None else self.presets_for(model)[found]
 
 
-_HERE, _EITHER = "rlboard.trainer.algorithms", ("discrete", "box")
+_HERE, _ANY_ACTIONS = "rlboard.trainer.algorithms", ACTION_DISTRIBUTIONS.keys()
 
 # fmt: off
 ALGORITHMS = {
@@ -68,16 +66,14 @@ ALGORITHMS = {
         pixel_params=models.DqnPixelParams, pixel_presets=presets.DQN_PIXEL_PRESETS,
     ),
     "ppo": AlgorithmEntry(
-        "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _EITHER, presets.PPO_PRESETS,
-        MODELS, models.PpoMemoryParams, presets.PPO_MEMORY_PRESETS,
+        "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
+        presets.PPO_PRESETS, MODELS, models.PpoMemoryParams, presets.PPO_MEMORY_PRESETS,
         pixel_params=models.PpoPixelParams, pixel_presets=presets.PPO_PIXEL_PRESETS,
-        pixel_implementation=f"{_HERE}.from_pixels:PixelPpo",
     ),
     "a2c": AlgorithmEntry(
-        "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _EITHER, presets.A2C_PRESETS,
+        "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
         MODELS, models.A2cMemoryParams, presets.A2C_MEMORY_PRESETS,
         pixel_params=models.A2cPixelParams, pixel_presets=presets.A2C_PIXEL_PRESETS,
-        pixel_implementation=f"{_HERE}.from_pixels:PixelA2c",
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
@@ -94,21 +90,25 @@ ALGORITHMS = {
 }
 # fmt: on
 
-TUNED = {
-    "dqn": "rlboard.trainer.tuned.dqn:TunedDqn",
-    "ppo": "rlboard.trainer.tuned.on_policy:TunedPpo",
-    "a2c": "rlboard.trainer.tuned.on_policy:TunedA2c",
-    "ddpg": "rlboard.trainer.tuned.continuous:TunedDdpg",
-    "td3": "rlboard.trainer.tuned.continuous:TunedTd3",
-    "sac": "rlboard.trainer.tuned.continuous:TunedSac",
+COMPILED = {
+    "dqn": "rlboard.trainer.compiled.dqn:CompiledDqn",
+    "ppo": "rlboard.trainer.compiled.actor_critic:CompiledPpo",
+    "a2c": "rlboard.trainer.compiled.actor_critic:CompiledA2c",
+    "ddpg": "rlboard.trainer.compiled.continuous:CompiledDdpg",
+    "td3": "rlboard.trainer.compiled.continuous:CompiledTd3",
+    "sac": "rlboard.trainer.compiled.continuous:CompiledSac",
 }
+"""The `numba` backend's subclass of each algorithm."""
 
 
-def why_not_tuned(algorithm: str, model: str, device: str) -> str | None:
-    if algorithm not in TUNED:
+def why_not_compiled(algorithm: str, model: str, device: str, action_space: str) -> str | None:
+    """Why the `numba` backend cannot train such a run, or None if it can."""
+    if algorithm not in COMPILED:
         return f"trains only the built-in algorithms, not {algorithm}"
     if model != "mlp":
         return f"trains only mlp, not {model}"
+    if action_space not in ("discrete", "box"):
+        return f"trains only discrete and box actions, not {action_space}"
     return f"runs only on the CPU, not on {device}" if device.startswith("cuda") else None
 
 
@@ -125,8 +125,8 @@ def _check_plugin(entry: object) -> AlgorithmEntry:
         raise TypeError(f"it should be an rlboard.AlgorithmEntry, but is a {type(entry).__name__}")
     if not entry.models or not set(entry.models) <= set(MODELS):
         raise ValueError(f"its models should be among {', '.join(MODELS)}")
-    if not entry.action_spaces or not set(entry.action_spaces) <= set(_EITHER):
-        raise ValueError(f"its action_spaces should be among {', '.join(_EITHER)}")
+    if not entry.action_spaces or not set(entry.action_spaces) <= set(_ANY_ACTIONS):
+        raise ValueError(f"its action_spaces should be among {', '.join(_ANY_ACTIONS)}")
     if not (isinstance(entry.title, str) and isinstance(entry.implementation, str)):
         raise TypeError("its title and implementation should be text")
     for model in entry.models:
@@ -162,9 +162,8 @@ def plugin_modules(name: str) -> tuple[str, ...]:
     """The modules that define a plug-in's entry and its implementations. A built-in algorithm has none."""
     if name in ALGORITHMS:
         return ()
-    entry = find_algorithm(name)
-    implementations = (entry.implementation_for(model).partition(":")[0] for model in entry.models)
-    return (*(point.module for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), *implementations)
+    implementation, _, _ = find_algorithm(name).implementation.partition(":")
+    return (*(point.module for point in entry_points(group=ENTRY_POINT_GROUP, name=name)), implementation)
 
 
 def all_algorithms() -> dict[str, AlgorithmEntry]:

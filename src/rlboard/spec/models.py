@@ -44,16 +44,16 @@ class Plasticity(Checked):
     """The first share of that change which lasts to the next step. It is trained, and stays under 0.99."""
 
 
-class _OnPolicyMemory(Memory):
+class OnPolicyMemory(Memory):
     first_action_bias: Number = Field(0.0, ge=-20, le=20)
     """Added to the first discrete action's logit at the start. In the cognitive tasks it means fixating."""
 
 
-class A2cMemoryParams(_OnPolicyMemory, A2cParams):
+class A2cMemoryParams(OnPolicyMemory, A2cParams):
     n_steps: Whole = changed(A2cParams, "n_steps", 64)
 
 
-class PpoMemoryParams(_OnPolicyMemory, PpoParams):
+class PpoMemoryParams(OnPolicyMemory, PpoParams):
     batch_size: Whole = Field(256, ge=1, le=65_536)
     """Transitions in one gradient update, roughly, since sequences are kept whole."""
 

@@ -17,7 +17,7 @@ from rlboard.spec.algorithms import (
     all_algorithms,
     find_algorithm,
     plugin_modules,
-    why_not_tuned,
+    why_not_compiled,
 )
 from rlboard.spec.changes import check_schedule
 from rlboard.spec.env_names import default_model
@@ -107,6 +107,12 @@ def _with_action_scaling(params: Params, env: str, actions: SpaceDescription) ->
     return params.model_copy(update={"rescale_actions": wanted})
 
 
+def _check_backend(spec: RunSpec, facts: EnvFacts) -> None:
+    reason = why_not_compiled(spec.algorithm, spec.model, spec.device, facts.action_space["type"])
+    if spec.backend == "numba" and reason:
+        raise InvalidInput("backend", f"numba {reason}; use auto or torch")
+
+
 def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
     if wrapper := facts.observation_normalizer:
         raise InvalidInput(
@@ -188,8 +194,6 @@ def resolve(spec: RunSpec, inspect: Inspector = _inspect_here) -> list[RunConfig
         spec = spec.model_copy(update={"model": default_model(spec.env, spec.env_kwargs)})
     _check_model(spec, algorithm)
     spec = spec.model_copy(update={"device": _device(spec)})
-    if spec.backend == "numba" and (reason := why_not_tuned(spec.algorithm, spec.model, spec.device)):
-        raise InvalidInput("backend", f"numba {reason}; use auto or torch")
     found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
     preset = found or Preset(DEFAULT_STEPS, {})
     spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
@@ -204,6 +208,7 @@ def resolve(spec: RunSpec, inspect: Inspector = _inspect_here) -> list[RunConfig
     check_request(spec.env, spec.env_kwargs)
     facts = inspect(spec.env, spec.env_kwargs, spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
+    _check_backend(spec, facts)
     _check_wrappers(spec, facts)
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")

@@ -8,6 +8,12 @@ if TYPE_CHECKING:
 
 SpaceDescription = dict[str, Any]
 
+ACTION_DISTRIBUTIONS = {
+    "discrete": "rlboard.trainer.distributions.categorical:Categorical",
+    "box": "rlboard.trainer.distributions.gaussian:DiagGaussian",
+}
+"""The kinds of action space that can be trained on, each with the distribution that PPO and A2C give it."""
+
 
 def _describe_bound(bound: Any) -> Any:
     # Strings, since JSON has no infinity; a single one where all agree, as for images.

@@ -22,7 +22,7 @@ from harness import (
     weights_of,
 )
 from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.trainer.weights import read_weights
+from rlboard.trainer.checkpoints.weights import read_weights
 
 pytestmark = pytest.mark.slow
 

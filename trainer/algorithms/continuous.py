@@ -1,0 +1,89 @@
+"""What DDPG, TD3 and SAC share: random warm-up, batches from replay, the critics' step, and the targets."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from rlboard.spec.params import ContinuousParams
+from rlboard.trainer.algorithms.off_policy import OffPolicy, bellman_target, replay_capacity
+from rlboard.trainer.algorithms.optimizers import minimize
+from rlboard.trainer.algorithms.protocol import Metrics, Task
+from rlboard.trainer.buffers.replay import ReplayBuffer, sample_indices
+from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.networks.critics import Critics, polyak_update
+
+P = TypeVar("P", bound=ContinuousParams)
+
+
+class ReplaySamples(NamedTuple):
+    """A batch of transitions, as tensors."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    next_observation: Tensor
+    terminated: Tensor
+    truncated: Tensor
+
+
+class ContinuousOffPolicy(OffPolicy[P]):
+    """Networks and replay see actions from -1 to 1, which are stretched to the bounds on the way out."""
+
+    acting_network = "actor"
+    squashed = True
+    STATE_FIELDS: tuple[str, ...] = ("random", "replay", "updates", "optimizers")
+    replay: ReplayBuffer
+    networks: dict[str, nn.Module]
+    critic: Critics
+    actor_optimizer: Optimizer
+    critic_optimizer: Optimizer
+
+    def __init__(self, params: P, task: Task) -> None:
+        super().__init__(params, task)
+        self.replay = ReplayBuffer(replay_capacity(params, task), (task.coder.inputs,), (task.coder.outputs,))
+        self.updates = 0
+        self.actions = np.zeros((task.rows, task.coder.outputs), np.float32)
+        """The last step's actions, before they were stretched."""
+
+    @abstractmethod
+    def explore(self, observations: NDArray[np.float32], step: int) -> None:
+        """Fills `actions` with the actor's, with exploration."""
+
+    @abstractmethod
+    def update(self, batch: ReplaySamples) -> Metrics:
+        """Updates the networks from one batch. `updates` already counts this update."""
+
+    def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
+        if step < self.params.learning_starts:
+            self.actions[:] = 2 * self.random.random(self.actions.shape) - 1
+        else:
+            self.explore(observations, step)
+        return self.task.coder.stretch(self.actions)
+
+    def store(self, outcome: Outcome) -> None:
+        self.replay.add_step(outcome._replace(action=self.actions))
+
+    def train_step(self, step: int) -> Metrics:
+        batch = self.sample_batch()
+        self.updates += 1
+        return self.update(batch)
+
+    def sample_batch(self) -> ReplaySamples:
+        indices = sample_indices(self.task.seed + 1, self.updates, len(self.replay), self.params.batch_size)
+        return ReplaySamples._make(map(self.task.tensor, self.replay.gather(indices)))
+
+    def fit_critics(self, batch: ReplaySamples, next_value: Tensor, scale: float) -> Metrics:
+        """One gradient step on `scale` times the sum of the critics' mean squared Bellman errors."""
+        target = bellman_target(batch.reward, batch.terminated, next_value, self.params.gamma)
+        q = self.critic(batch.observation, batch.action)
+        loss = scale * (q - target).square().mean(dim=1).sum()
+        value = minimize(loss, self.critic_optimizer, self.params.max_grad_norm)
+        return {"loss": value, "mean_q": q.mean().item()}
+
+    def update_target(self, name: str) -> None:
+        """Moves the target of the `actor` or the `critic` toward it, by `tau`."""
+        polyak_update(self.networks[name], self.networks[f"{name}_target"], self.params.tau)

@@ -1,0 +1,8 @@
+"""The `numba` backend: the algorithms' arithmetic for MLPs on a CPU, as calls of `trainer/kernels`.
+
+A class here overrides only the methods that act, store a step, or compute a gradient. Loops, schedules and
+metrics stay in `trainer/algorithms`. The kernels work in place on the algorithm's own weights, optimiser
+state and buffers, so this backend has no state to save, and a checkpoint resumes on either backend.
+
+Each algorithm has an `outcome`, into which the training loop has the environments write every step.
+"""

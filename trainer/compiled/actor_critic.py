@@ -1,0 +1,169 @@
+"""`algorithms/actor_critic/feedforward.py` on kernels, and PPO and A2C with it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.trainer.algorithms.a2c import A2c
+from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
+from rlboard.trainer.algorithms.on_policy import OnPolicy, P
+from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
+from rlboard.trainer.algorithms.protocol import Metrics
+from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
+from rlboard.trainer.compiled.buffers import bind_append, bind_gather
+from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
+from rlboard.trainer.compiled.optimizer import FlatOptimizer
+from rlboard.trainer.kernels import normalize, policies, values
+from rlboard.trainer.kernels.compiling import bind
+from rlboard.trainer.networks.build import Network
+
+_A2C_METRICS = ("loss", "policy_loss", "value_loss", "entropy")
+_PPO_METRICS = (*_A2C_METRICS, "approx_kl", "clip_fraction")
+
+
+class CompiledActorCritic(ActorCritic):
+    """Knows the losses of PPO and A2C, and the categorical and Gaussian distributions."""
+
+    def setup(self) -> None:
+        params, task = self.params, self.task
+        self.weights = FlatWeights(*self.networks.values())
+        self._optimizer = FlatOptimizer(self.optimizer, self.weights, params.max_grad_norm)
+
+        outcome = allocate_outcome((task.rows,), task.coder.inputs, task.coder.action_shape)
+        self.outcome = outcome._replace(present=self.present)
+        self._acting = MlpPass(self.actor, self.weights, self.outcome.observation)
+        flat = Outcome._make(column.reshape(-1, *column.shape[2:]) for column in self.rollout.stored)
+        self._append = bind_append(flat, self.outcome, keep=np.ones(task.rows, np.bool_))
+
+        rollout_size = len(flat.reward)
+        self._old_log_prob, self._old_value, self._next_value, advantage = zeros(4, rollout_size)
+        self._estimate_advantages = bind(
+            values.generalised_advantages,
+            *(flat.reward, flat.terminated, flat.truncated, self._old_value, self._next_value, advantage),
+            *(task.rows, params.gamma, params.gae_lambda),
+        )
+
+        batch_size = min(rollout_size, getattr(params, "batch_size", rollout_size))
+        self._indices, batch = np.zeros(batch_size, np.int64), zeros(batch_size, task.coder.inputs)
+        self._gather = bind_gather(flat.observation, self._indices, batch)
+        self._gather_next = bind_gather(flat.next_observation, self._indices, batch)
+        self._actor = MlpPass(self.actor, self.weights, batch)
+        self._critic = MlpPass(self.critic, self.weights, batch)
+        self._log_prob, self._entropy, self._d_log_prob = zeros(3, batch_size)
+        self._loss = bind(
+            policies.actor_critic_loss,
+            *(self._log_prob, self._entropy, self._critic.outputs, self._d_log_prob, self._critic.d_outputs),
+            *(self._old_log_prob, self._old_value, advantage, self._indices),
+            *(params.normalize_advantage, params.vf_coef, params.ent_coef),
+        )
+        self._bind_distribution(flat.action)
+        self._bind_normalization()
+
+    def _bind_distribution(self, actions: NDArray[Any]) -> None:
+        outputs, ent_coef = self._acting.outputs, self.params.ent_coef
+        batch = (self._actor.outputs, self._actor.d_outputs, actions, self._indices)
+        if self.task.coder.discrete:
+            draws = np.zeros(outputs.size)
+            self._draw = partial(self.random.random, out=draws)
+            self._sample = bind(policies.sample_categorical, outputs, draws, self.outcome.action)
+            self._evaluate = bind(policies.evaluate_categorical, *batch, self._log_prob, self._entropy)
+            self._backward = bind(
+                policies.categorical_backward, *batch, self._d_log_prob, self._entropy, ent_coef
+            )
+        else:
+            noise = zeros(*outputs.shape)
+            log_std, d_log_std = self.weights.of(self.distribution)
+            self._draw = partial(self.random.standard_normal, dtype=np.float32, out=noise)
+            self._sample = bind(policies.sample_gaussian, outputs, noise, log_std, self.outcome.action)
+            self._evaluate = bind(policies.evaluate_gaussian, *batch, self._log_prob, self._entropy, log_std)
+            self._backward = bind(
+                policies.gaussian_backward, batch[1], self._d_log_prob, log_std, d_log_std, ent_coef
+            )
+
+    def _bind_normalization(self) -> None:
+        outcome = self.outcome
+        if moments := self.observation_moments:
+            arrays = (moments.mean, moments.variance)
+            self._update_moments = bind(normalize.update_moments, outcome.observation, self.present, *arrays)
+            self._standardise = bind(normalize.standardise, outcome.observation, *arrays)
+            self._standardise_next = bind(normalize.standardise, outcome.next_observation, *arrays)
+        if scaler := self.reward_scaler:
+            self._scale_rewards = bind(
+                normalize.scale_rewards,
+                *(outcome.reward, outcome.terminated, outcome.truncated, outcome.present, scaler.returns),
+                *(scaler.moments.mean.reshape(1), scaler.moments.variance.reshape(1), self.params.gamma),
+            )
+
+    def act(self, observations: NDArray[np.float32]) -> NDArray[Any]:
+        self.outcome.observation[:] = observations
+        if moments := self.observation_moments:
+            moments.count = self._update_moments(moments.count)
+            self._standardise()
+        self._acting.forward(len(observations))
+        self._draw()
+        self._sample()
+        return self.outcome.action
+
+    def store(self, outcome: Outcome, ends_rollout: bool) -> None:
+        assert outcome is self.outcome
+        if self.observation_moments:
+            self._standardise_next()
+        if scaler := self.reward_scaler:
+            scaler.moments.count = self._scale_rewards(scaler.moments.count)
+        rollout = self.rollout
+        self._append(rollout.steps * self.task.rows)
+        rollout.stored.present[rollout.steps] = self.present
+        rollout.steps += 1
+
+    def compute_advantages(self) -> None:
+        size, self.rollout.steps = self.rollout.steps * self.task.rows, 0
+        batch_size, value = len(self._indices), self._critic.outputs[:, 0]
+        for start in range(0, size, batch_size):
+            end = min(start + batch_size, size)
+            count = self._forward(np.arange(start, end))
+            self._old_log_prob[start:end] = self._log_prob[:count]
+            self._old_value[start:end] = value[:count]
+            self._gather_next(count)
+            self._critic.forward(count)
+            self._next_value[start:end] = value[:count]
+        self._estimate_advantages(size)
+        [self.whole_rollout] = self.rollout.stored.present.ravel()[:size].nonzero()
+
+    def _forward(self, batch: Indices) -> int:
+        """Fills the log probabilities, entropies and values of a batch, and returns its size."""
+        count = len(batch)
+        self._indices[:count] = batch
+        self._gather(count)
+        self._actor.forward(count)
+        self._critic.forward(count)
+        self._evaluate(count)
+        return count
+
+    def update(self, batch: Indices, loss: Loss) -> Metrics:
+        count = self._forward(batch)
+        if isinstance(loss, PpoLoss):
+            metrics = dict(zip(_PPO_METRICS, self._loss(True, loss.clip_range, count), strict=True))
+        else:
+            metrics = dict(zip(_A2C_METRICS, self._loss(False, 0.0, count), strict=False))
+        self._backward(count)
+        self._actor.backward(count)
+        self._critic.backward(count)
+        self._optimizer.step(metrics["loss"])
+        return metrics
+
+
+class CompiledOnPolicy(OnPolicy[P]):
+    def make_actor_critic(self, actor: Network) -> ActorCritic:
+        actor_critic = CompiledActorCritic(actor, self.params, self.task, self.make_optimizer)
+        self.outcome = actor_critic.outcome
+        return actor_critic
+
+
+class CompiledPpo(CompiledOnPolicy[Any], Ppo):
+    """`Ppo`, with a `CompiledActorCritic`."""
+
+
+class CompiledA2c(CompiledOnPolicy[Any], A2c):
+    """`A2c`, with a `CompiledActorCritic`."""

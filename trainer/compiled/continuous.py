@@ -1,0 +1,218 @@
+"""The arithmetic of DDPG, TD3 and SAC on kernels.
+
+A critic reads `pairs`: rows of an observation followed by an action. The methods that take a batch are
+always given the one that `sample_batch` has filled, to whose arrays the kernels are bound.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rlboard.spec.params import SacParams, Td3Params
+from rlboard.trainer.algorithms import ddpg
+from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, P, ReplaySamples
+from rlboard.trainer.algorithms.protocol import Metrics, Task
+from rlboard.trainer.algorithms.sac import Sac
+from rlboard.trainer.algorithms.td3 import Td3
+from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
+from rlboard.trainer.compiled.buffers import ReplaySampler, ReplayWriter
+from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
+from rlboard.trainer.compiled.optimizer import FlatOptimizer
+from rlboard.trainer.kernels import optimizers, squashing, values
+from rlboard.trainer.kernels.compiling import Matrix, bind
+from rlboard.trainer.networks.critics import Critics
+
+
+class CompiledContinuous(ContinuousOffPolicy[P]):
+    """What the three share: storing, sampling, the critics' step, and the targets."""
+
+    def __init__(self, params: P, task: Task) -> None:
+        super().__init__(params, task)
+        self._mlps = {
+            name: list(network.q) if isinstance(network, Critics) else [network]
+            for name, network in self.networks.items()
+        }
+        self.weights = {name: FlatWeights(*mlps) for name, mlps in self._mlps.items()}
+        self._actor_optimizer = self._flatten(self.actor_optimizer, "actor")
+        self._critic_optimizer = self._flatten(self.critic_optimizer, "critic")
+
+        inputs, action_dim, batch_size = task.coder.inputs, task.coder.outputs, params.batch_size
+        self.outcome = allocate_outcome((task.rows,), inputs, (action_dim,))._replace(action=self.actions)
+        self._writer = ReplayWriter(self.replay, self.outcome)
+        [self._acting] = self._passes("actor", self.outcome.observation)
+        self._acting_noise = zeros(*self.actions.shape)
+
+        self._sampler = ReplaySampler(self.replay, batch_size, task.seed + 1)
+        batch = self._sampler.batch
+        self._batch = ReplaySamples._make(map(torch.from_numpy, batch))
+        self._pairs = zeros(batch_size, inputs + action_dim)
+        self._next_pairs = zeros(batch_size, inputs + action_dim)
+        self._next_value = zeros(batch_size, 1)
+        [self._actor] = self._passes("actor", batch.observation)
+        self._critics = self._passes("critic", self._pairs)
+        self._critic_targets = self._passes("critic_target", self._next_pairs)
+        self._critic_losses = [
+            bind(values.critic_loss, batch.reward, batch.terminated, q.outputs, q.d_outputs, self._next_value)
+            for q in self._critics
+        ]
+
+    def _flatten(self, optimizer: torch.optim.Optimizer, name: str) -> FlatOptimizer:
+        return FlatOptimizer(optimizer, self.weights[name], self.params.max_grad_norm)
+
+    def _passes(self, name: str, inputs: Matrix) -> list[MlpPass]:
+        return [MlpPass(mlp, self.weights[name], inputs) for mlp in self._mlps[name]]
+
+    def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
+        self.outcome.observation[:] = observations
+        return super().act(observations, step)
+
+    def store(self, outcome: Outcome) -> None:
+        assert outcome is self.outcome
+        self._writer.add_step()
+
+    def sample_batch(self) -> ReplaySamples:
+        self._sampler.sample(self.updates)
+        batch, inputs = self._sampler.batch, self.task.coder.inputs
+        self._pairs[:, :inputs] = batch.observation
+        self._pairs[:, inputs:] = batch.action
+        self._next_pairs[:, :inputs] = batch.next_observation
+        return self._batch
+
+    def _value_next_pairs(self) -> None:
+        """Fills `_next_value` with the lowest of the target critics' values."""
+        for target in self._critic_targets:
+            target.forward(self.params.batch_size)
+        np.minimum(self._critic_targets[0].outputs, self._critic_targets[-1].outputs, out=self._next_value)
+
+    def _fit_critics(self, scale: float) -> Metrics:
+        batch_size, loss, mean_q = self.params.batch_size, 0.0, 0.0
+        for critic, critic_loss in zip(self._critics, self._critic_losses, strict=True):
+            critic.forward(batch_size)
+            error, value = critic_loss(self.params.gamma, scale)
+            critic.backward(batch_size)
+            loss += error
+            mean_q += value / len(self._critics)
+        self._critic_optimizer.step(loss)
+        return {"loss": loss, "mean_q": mean_q}
+
+    def update_target(self, name: str) -> None:
+        source, target = self.weights[name], self.weights[f"{name}_target"]
+        optimizers.polyak_update(source.values, target.values, self.params.tau)
+
+
+class CompiledDdpg(CompiledContinuous[ddpg.P], ddpg.Ddpg[ddpg.P]):
+    """`Ddpg` on kernels."""
+
+    def __init__(self, params: ddpg.P, task: Task) -> None:
+        super().__init__(params, task)
+        [self._actor_target] = self._passes("actor_target", self._sampler.batch.next_observation)
+        actor, squash = self._actor, squashing.squash
+        no_noise = zeros(*actor.outputs.shape)
+        self._explore = bind(squash, self._acting.outputs, self._acting_noise, self.actions, 1.0, math.inf)
+        self._squash_target = bind(squash, self._actor_target.outputs, no_noise, self._next_pairs, 0.0, 0.0)
+        self._squash = bind(squash, actor.outputs, no_noise, self._pairs, 0.0, 0.0)
+        self._squash_backward = bind(
+            squashing.squash_backward, self._pairs, self._critics[0].d_inputs, actor.d_outputs
+        )
+
+    def explore(self, observations: NDArray[np.float32], step: int) -> None:
+        self._acting.forward(len(observations))
+        self._acting_noise[:] = self.action_noise(step)
+        self._explore()
+
+    def update_critics(self, batch: ReplaySamples) -> Metrics:
+        self._actor_target.forward(self.params.batch_size)
+        self._squash_target()
+        self._value_next_pairs()
+        return self._fit_critics(scale=1.0)
+
+    def update_actor(self, batch: ReplaySamples) -> float:
+        batch_size, critic = self.params.batch_size, self._critics[0]
+        self._actor.forward(batch_size)
+        self._squash()
+        critic.forward(batch_size)
+        loss = -float(critic.outputs.sum()) / batch_size
+        critic.d_outputs.fill(-1 / batch_size)
+        critic.backward_to_inputs(batch_size)
+        self._squash_backward()
+        self._actor.backward(batch_size)
+        self._actor_optimizer.step(loss)
+        return loss
+
+
+class CompiledTd3(CompiledDdpg[Td3Params], Td3):
+    """`Td3` on kernels: DDPG's, with noise on the target action."""
+
+    def __init__(self, params: Td3Params, task: Task) -> None:
+        super().__init__(params, task)
+        self._squash_target = bind(
+            squashing.squash,
+            *(self._actor_target.outputs, self.target_noise, self._next_pairs),
+            *(params.target_policy_noise, params.target_noise_clip),
+        )
+
+
+class CompiledSac(CompiledContinuous[SacParams], Sac):
+    """`Sac` on kernels."""
+
+    def __init__(self, params: SacParams, task: Task) -> None:
+        super().__init__(params, task)
+        if params.ent_coef == "auto":
+            self._temperature_optimizer = self._flatten(self.temperature_optimizer, "temperature")
+        [self._next_actor] = self._passes("actor", self._sampler.batch.next_observation)
+        actor, sample = self._actor, squashing.sample_squashed
+        self._log_prob = zeros(params.batch_size, 1)
+        unused_log_prob = zeros(task.rows, 1)
+        self._explore = bind(sample, self._acting.outputs, self._acting_noise, self.actions, unused_log_prob)
+        self._sample = bind(sample, actor.outputs, self.noise, self._pairs, self._log_prob)
+        self._sample_next = bind(
+            sample, self._next_actor.outputs, self.next_noise, self._next_pairs, self._log_prob
+        )
+
+        first, second = self._critics
+        self._min_q_loss = bind(
+            values.min_q_loss, first.outputs, second.outputs, first.d_outputs, second.d_outputs
+        )
+        # Only the lower critic of each row passes a gradient on, which halves this part of the work.
+        self._d_pairs = zeros(*self._pairs.shape)
+        self._add_input_gradients = [q.bind_add_input_gradient(self._d_pairs) for q in self._critics]
+        self._sample_backward = bind(
+            squashing.sample_squashed_backward,
+            *(actor.outputs, self.noise, self._pairs, self._d_pairs, actor.d_outputs),
+        )
+
+    def explore(self, observations: NDArray[np.float32], step: int) -> None:
+        self._acting.forward(len(observations))
+        self.random.standard_normal(dtype=np.float32, out=self._acting_noise)
+        self._explore()
+
+    def update_critics(self, batch: ReplaySamples, ent_coef: float) -> Metrics:
+        self._next_actor.forward(self.params.batch_size)
+        self._sample_next()
+        self._value_next_pairs()
+        self._log_prob *= ent_coef
+        self._next_value -= self._log_prob
+        return self._fit_critics(scale=0.5)
+
+    def update_actor(self, batch: ReplaySamples, ent_coef: float) -> tuple[float, float]:
+        batch_size = self.params.batch_size
+        self._actor.forward(batch_size)
+        mean_log_prob = self._sample()
+        for critic in self._critics:
+            critic.forward(batch_size)
+        loss = self._min_q_loss() + ent_coef * mean_log_prob
+        self._d_pairs.fill(0)
+        for add_input_gradient in self._add_input_gradients:
+            add_input_gradient()
+        self._sample_backward(ent_coef / batch_size)
+        self._actor.backward(batch_size)
+        self._actor_optimizer.step(loss)
+        return loss, -mean_log_prob
+
+    def update_temperature(self, entropy: float) -> None:
+        temperature = self.weights["temperature"]
+        temperature.gradient[0] = gradient = entropy - self.target_entropy
+        self._temperature_optimizer.step(float(temperature.values[0]) * gradient)

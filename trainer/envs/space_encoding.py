@@ -1,0 +1,99 @@
+"""Observations as the vectors that networks read, and networks' choices as actions."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.action_bounds import centres_and_scales
+from rlboard.spec.spaces import ACTION_DISTRIBUTIONS, describe_space
+
+
+class SpaceCoder:
+    """Discrete values become one-hot, and everything is flattened. With `frames`, the vector is of bytes.
+
+    With `rescaled`, a choice of -1 to 1 spans the bounds of a box of actions.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        frames: bool = False,
+        rescaled: bool = False,
+    ) -> None:
+        if describe_space(action_space)["type"] not in ACTION_DISTRIBUTIONS:
+            raise InvalidInput("env", f"{action_space} is not a supported action space")
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.inputs = int(spaces.flatdim(observation_space))
+        self.dtype: type[Any] = np.uint8 if frames else np.float32
+        self.outputs = int(spaces.flatdim(action_space))
+        self.discrete = isinstance(action_space, spaces.Discrete)
+        self.action_shape = () if self.discrete else (math.prod(action_space.shape or ()),)
+        """The shape in which buffers store an action: an index, or a vector."""
+        self._is_box = isinstance(action_space, spaces.Box)
+        self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else None
+        """An array of this shape needs no encoding. It is None where every observation does."""
+        self.rescaled = rescaled
+        if isinstance(action_space, spaces.Discrete):
+            self._start = int(action_space.start)
+        elif isinstance(action_space, spaces.Box):
+            low, high = (
+                each.reshape(-1).astype(np.float64) for each in (action_space.low, action_space.high)
+            )
+            with np.errstate(over="ignore"):
+                self._low, self._radius = low, (high - low) / 2
+            self._whole = np.dtype(action_space.dtype).kind != "f"
+            self._centres, self._scales = map(np.array, centres_and_scales(describe_space(action_space)))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "observation_space": describe_space(self.observation_space),
+            "action_space": describe_space(self.action_space),
+        }
+
+    def encode(self, observation: Any) -> NDArray[Any]:
+        """A new array, since some environments go on writing into the one that they returned."""
+        space = self.observation_space
+        if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
+            raise InvalidInput("observation", f"{observation!r} is not in {space}")
+        flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
+        if self.dtype is np.uint8:
+            flat = self._checked_frame(np.asarray(flat))
+        vector = np.array(flat, dtype=self.dtype, order="C").reshape(-1)
+        if vector.size != self.inputs:
+            raise InvalidInput("observation", f"has shape {np.shape(observation)}, but the space is {space}")
+        return vector
+
+    def _checked_frame(self, frame: NDArray[Any]) -> NDArray[Any]:
+        """Another order of axes has the right size too, and would be read as noise."""
+        space = self.observation_space
+        if frame.ndim > 1 and [n for n in frame.shape if n != 1] != [n for n in space.shape or () if n != 1]:
+            raise InvalidInput("observation", f"has shape {frame.shape}, but the space is {space}")
+        if frame.dtype != np.uint8 and not ((frame >= 0) & (frame <= 255) & (frame == np.rint(frame))).all():
+            raise InvalidInput("observation", "should hold whole numbers from 0 to 255")
+        return frame
+
+    def stretch(self, unit: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Maps actions from -1 to 1 onto the bounds of a box."""
+        stretched: NDArray[np.float64] = np.add(unit, 1, dtype=np.float64)
+        stretched *= self._radius
+        stretched += self._low
+        return stretched
+
+    def decode(self, choice: Any) -> Any:
+        """An index, or a vector of any size, as a new member of the action space, which may be kept."""
+        if self.discrete:
+            return int(choice) + self._start
+        space: Any = self.action_space
+        if not self._is_box:
+            return np.array(choice, space.dtype).reshape(space.shape)
+        if self.rescaled:
+            choice = self._centres + self._scales * np.ravel(choice)
+        action = np.asarray(np.maximum(np.asarray(choice).reshape(space.shape), space.low))
+        np.minimum(action, space.high, out=action)
+        return np.asarray(np.rint(action) if self._whole else action, dtype=space.dtype)

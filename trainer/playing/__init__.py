@@ -1,0 +1,1 @@
+"""Using trained weights: loading a policy, recording a video, and exporting to ONNX."""

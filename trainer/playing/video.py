@@ -1,0 +1,202 @@
+"""Playing a policy with no screen, and keeping what its environment draws."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import count
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.errors import InvalidInput, RlboardError, summarise
+from rlboard.installing import pip_command
+from rlboard.spec.environments import inspect_env, make_env
+from rlboard.spec.spaces import describe_space, flat_size
+from rlboard.trainer.evaluation import play
+from rlboard.trainer.playing.gif import Gif, Reel
+from rlboard.trainer.playing.output_files import checked_target, save
+from rlboard.trainer.playing.policy import Policy, load_policy
+from rlboard.trainer.seeding import own_random_state
+
+_USUAL_RATE = 30.0
+_HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
+if sys.platform == "linux":
+    _HEADLESS["MUJOCO_GL"] = "egl"
+_GRAPHICS_WORDS = ("egl", "opengl", "osmesa", "glfw", "mujoco_gl", "gladloadgl")
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: str
+    env: str
+    step: int
+    returns: list[float | None]
+    frames: int
+    width: int
+    height: int
+    seconds: float
+    bytes: int
+
+
+@contextmanager
+def no_screen() -> Iterator[None]:
+    """Libraries read these when they are imported. A choice that the user made stands."""
+    added = {name: value for name, value in _HEADLESS.items() if not os.environ.get(name)}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+def playable_kwargs(policy: Policy, changes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The policy's own `env_kwargs` with `changes` put over them, once it is known that it can play there."""
+    kwargs = {**policy.env_kwargs, **(changes or {})}
+    facts = inspect_env(policy.env, kwargs)
+    for kind, found, space in (
+        ("observations", facts.observation_space, policy.observation_space),
+        ("actions", facts.action_space, policy.action_space),
+    ):
+        known = describe_space(space)
+        sizes = [f"{each['type']}, of size {flat_size(each)}" for each in (found, known)]
+        if sizes[0] != sizes[1]:
+            cause = f"the {kind} of {policy.env} are {sizes[0]}, but the policy's are {sizes[1]}"
+            raise InvalidInput("env_kwargs" if changes else "env", cause)
+    return kwargs
+
+
+def _cannot_draw(env: str, error: BaseException) -> RlboardError:
+    cause = summarise(error).partition(" was raised from the environment creator")[0]
+    missing = error if isinstance(error, ImportError) else error.__cause__
+    if isinstance(missing, ImportError) and "pygame" in str(missing):
+        return RlboardError(f"drawing {env} needs pygame; run {pip_command('pygame-ce')}")
+    if any(word in cause.lower() for word in _GRAPHICS_WORDS):
+        return RlboardError(
+            f"drawing {env} needs OpenGL, which did not start with MUJOCO_GL={os.environ.get('MUJOCO_GL')} "
+            f"({cause}); on Debian, run apt-get install libegl1 libopengl0 libgl1-mesa-dri"
+        )
+    if isinstance(error, RlboardError):
+        return error
+    if "render_mode" in cause or isinstance(error, NotImplementedError):
+        return RlboardError(f"{env} cannot be drawn: it does not offer render_mode='rgb_array'")
+    return RlboardError(f"{env} cannot be drawn: {cause}")
+
+
+def _open(policy: Policy, env_kwargs: Mapping[str, Any] | None) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return make_env(policy.env, playable_kwargs(policy, env_kwargs), render_mode="rgb_array")
+    except Exception as error:
+        raise _cannot_draw(policy.env, error) from error
+
+
+def _picture(name: str, env: Any) -> NDArray[np.uint8]:
+    try:
+        drawn = env.render()
+        if drawn is None:
+            raise NotImplementedError
+        pixels = np.asarray(drawn)
+    except Exception as error:
+        raise _cannot_draw(name, error) from error
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    is_image = pixels.size and pixels.ndim >= 2 and pixels.shape[2:] in ((), (3,), (4,))
+    if not is_image or pixels.dtype.kind not in "uif":
+        found = f"{pixels.dtype} of shape {pixels.shape}"
+        raise RlboardError(f"{name} cannot be drawn: render() gave {found}, not (height, width, 3) bytes")
+    if pixels.dtype.kind == "f" and pixels.max() <= 1:
+        pixels = pixels * 255
+    return np.ascontiguousarray(pixels if pixels.dtype == np.uint8 else pixels.clip(0, 255), np.uint8)
+
+
+def _steps_per_second(env: Any) -> float:
+    rate = getattr(env, "metadata", {}).get("render_fps")
+    return float(rate) if isinstance(rate, Real) and 0 < float(rate) < math.inf else _USUAL_RATE
+
+
+def film(
+    policy: Policy,
+    *,
+    episodes: int = 1,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    max_frames: int = 400,
+    width: int = 480,
+    max_megabytes: float = 8.0,
+    each_episode: Callable[[], None] = lambda: None,
+) -> tuple[Gif, list[float | None]]:
+    """The GIF, and the return of each episode in it. One that is cut at the step limit has none."""
+    for name, value, least, most in (
+        ("episodes", episodes, 1, 10**6),
+        ("seed", seed, 0, 2**62),
+        ("max_frames", max_frames, 2, 2000),
+        ("width", width, 16, 1920),
+    ):
+        if not isinstance(value, int) or not least <= value <= most:
+            raise InvalidInput(name, f"should be a whole number from {least} to {most:,}, got {value!r}")
+    if not 0 < max_megabytes < math.inf:
+        raise InvalidInput("max_megabytes", f"should be a number above 0, got {max_megabytes!r}")
+    with no_screen(), own_random_state(seed), closing(_open(policy, env_kwargs)) as env:
+        reel, moments, returns = Reel(_steps_per_second(env), max_frames, width), count(), []
+
+        def look(always: bool = False) -> None:
+            # Drawing costs far more than a step, so what would be skipped is never drawn.
+            if reel.wants(moment := next(moments)) or always:
+                reel.add(moment, _picture(policy.env, env))
+
+        try:
+            for episode in play(policy, env, episodes, seed, look):
+                returns.append(None if episode.is_cut else episode.score)
+                look(always=len(returns) == episodes)
+                each_episode()
+        except RlboardError:
+            raise
+        except Exception as error:
+            # Some environments draw as they step.
+            raise _cannot_draw(policy.env, error) from error
+    return reel.finish(int(max_megabytes * 1e6)), returns
+
+
+def record_policy(
+    weights: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    episodes: int = 1,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    max_frames: int = 400,
+    width: int = 480,
+    max_megabytes: float = 8.0,
+    each_episode: Callable[[], None] = lambda: None,
+) -> Recording:
+    """Plays a weights file, and saves what its environment draws as a GIF. Episode i has `seed + i`."""
+    path, policy = checked_target(output, weights), load_policy(weights)
+    gif, returns = film(
+        policy,
+        episodes=episodes,
+        seed=seed,
+        env_kwargs=env_kwargs,
+        max_frames=max_frames,
+        width=width,
+        max_megabytes=max_megabytes,
+        each_episode=each_episode,
+    )
+    save(path, gif.data)
+    return Recording(
+        str(path),
+        policy.env,
+        policy.step,
+        returns,
+        gif.frames,
+        gif.width,
+        gif.height,
+        gif.seconds,
+        len(gif.data),
+    )
