@@ -17,8 +17,9 @@ import uvicorn
 from sqlalchemy.exc import DatabaseError
 from starlette.types import ASGIApp
 
-from rlboard.app.analytics.follower import Follower
+from rlboard.app.analytics.stats.intervals import t_quantile
 from rlboard.app.db.engine import describe_trouble
+from rlboard.app.index.poller import Poller
 from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.demo import queue_demo
@@ -26,12 +27,12 @@ from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.troubles import troubles, why_only_shown
 from rlboard.app.services.workspace import Workspace
-from rlboard.app.web.access import Access, Role, is_loopback
 from rlboard.app.web.application import create_app
+from rlboard.app.web.auth.local_user import Peers
+from rlboard.app.web.auth.permissions import Access, Role, is_loopback
+from rlboard.app.web.auth.sessions import Sessions
 from rlboard.app.web.context import Context
-from rlboard.app.web.events import EventHub
-from rlboard.app.web.peers import Peers
-from rlboard.app.web.sessions import Sessions
+from rlboard.app.web.live.events import EventHub
 from rlboard.app.web.writes import WritesUnderWay
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
@@ -153,9 +154,10 @@ def _access(settings: Settings, listener: socket.socket) -> Access:
 @contextmanager
 def open_context(workspace: Workspace) -> Iterator[Context]:
     """The services, over an index that follows the files."""
-    with closing(Follower(workspace.index)) as follower:
+    # The t distribution's import is slow, and is better paid for early than by the first leaderboard.
+    with closing(Poller(workspace.index, after_first_scan=lambda: t_quantile(1))) as poller:
         context = Context(
-            workspace, RunService(workspace), DownloadService(workspace.index), EventHub(), follower.ready
+            workspace, RunService(workspace), DownloadService(workspace.index), EventHub(), poller.ready
         )
         workspace.index.listeners += [context.events.publish, context.feeds.notice]
         yield context

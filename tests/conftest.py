@@ -6,8 +6,8 @@ from hypothesis import settings
 
 from harness import TOY_ENVS, Server, ServerProcess
 from postgres import Postgres, programs
-from rlboard.app.analytics.index import Index
 from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.app.index.index import Index
 from rlboard.collector import lasting
 from rlboard.rundir.layout import DataFolder
 

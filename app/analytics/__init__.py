@@ -1,1 +1,1 @@
-"""The index over run folders, and the curves and rankings computed from it."""
+"""What is computed from a snapshot of the index: leaderboards, comparisons, aggregates and curves."""

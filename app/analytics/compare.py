@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rlboard.app.analytics.board import Board
-from rlboard.app.analytics.bootstrap import probability_of_improvement, unit_weights
-from rlboard.app.analytics.headline import ONE_SEED, PROVISIONAL, TOO_CLOSE, equal_seeds
-from rlboard.app.analytics.intervals import Sample, mean_interval, welch_interval
+from rlboard.app.analytics.filters.selection import SelectedTask, select_tasks
 from rlboard.app.analytics.leaderboard import warnings_for
-from rlboard.app.analytics.rescoring import check_metric
-from rlboard.app.analytics.selection import SelectedTask, select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
-from rlboard.app.analytics.standings import Standing
-from rlboard.app.analytics.verdicts import Finding, Lead, Referee
+from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.headline import ONE_SEED, PROVISIONAL, TOO_CLOSE, equal_seeds
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.analytics.ranking.standings import Standing
+from rlboard.app.analytics.ranking.verdicts import Finding, Lead, Referee
+from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, unit_weights
+from rlboard.app.analytics.stats.intervals import Sample, mean_interval, welch_interval
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, WrongState
 from rlboard.queries import RunQuery, Scoring
 

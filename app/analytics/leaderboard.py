@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
-from rlboard.app.analytics.board import Board
-from rlboard.app.analytics.headline import equal_seeds, headline, row_verdict
-from rlboard.app.analytics.intervals import mean_interval, missed_failure_rate
-from rlboard.app.analytics.outcome import Outcome, Result
-from rlboard.app.analytics.rescoring import check_metric
-from rlboard.app.analytics.selection import select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
-from rlboard.app.analytics.standings import Standing
-from rlboard.app.analytics.tasks import Task
+from rlboard.app.analytics.filters.selection import select_tasks
+from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict
+from rlboard.app.analytics.ranking.outcome import Outcome, Result
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.analytics.ranking.standings import Standing
+from rlboard.app.analytics.stats.intervals import mean_interval, missed_failure_rate
 from rlboard.app.analytics.wording import count, some_of
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.index.tasks import Task
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 

@@ -8,8 +8,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlboard.app.analytics.index import Index
 from rlboard.app.db.removing import Removal
+from rlboard.app.index.index import Index
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState

@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlboard.app.analytics.runs import Run
 from rlboard.app.db import code_merges, edits
+from rlboard.app.index.runs import Run
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.spec.validation import Checked, quote, unknown

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
-from rlboard.app.analytics.board import Board
-from rlboard.app.analytics.rescoring import check_metric
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.selection import default_task, select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
-from rlboard.app.analytics.standings import Standing
+from rlboard.app.analytics.filters.selection import default_task, select_tasks
+from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.analytics.ranking.standings import Standing
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState

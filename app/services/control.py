@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from rlboard.app.analytics.runs import Run
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change, recover
 from rlboard.app.db.jobs import Job
 from rlboard.app.db.submissions import Submission
+from rlboard.app.index.runs import Run
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState

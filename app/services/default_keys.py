@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.table_heads import head_of
+from rlboard.app.index.index import Index
+from rlboard.app.index.table_heads import head_of
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.services.key_checks import check_distinct, listed, named_columns
 from rlboard.app.services.tables import known_tables

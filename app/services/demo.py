@@ -2,7 +2,7 @@
 
 import threading
 
-from rlboard.app.analytics.runs import Run
+from rlboard.app.index.runs import Run
 from rlboard.app.services.catalogue import demo_specs
 from rlboard.app.services.runs import RunService
 from rlboard.queries import RunQuery

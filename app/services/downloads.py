@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 import msgspec
 
-from rlboard.app.analytics.groups import Member
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.outcome import Outcome
-from rlboard.app.analytics.rescoring import check_metric
-from rlboard.app.analytics.selection import default_task, select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.filters.selection import default_task, select_tasks
+from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.index.groups import Member
+from rlboard.app.index.index import Index
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.credentials import LONGEST_IN_PIECES, hide_in_text

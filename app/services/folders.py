@@ -6,10 +6,10 @@ from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlboard.app.analytics.folders import Skipped
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.table_preview import is_within
+from rlboard.app.index.discovery import Skipped
+from rlboard.app.index.index import Index
+from rlboard.app.index.runs import Run
+from rlboard.app.index.table_preview import is_within
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.tools.ray import STATE_FILE, listed_trials
 from rlboard.app.services.tables import known_tables, watched_path

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import combinations
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.table_heads import Head, head_of
-from rlboard.app.analytics.table_preview import is_within
+from rlboard.app.index.index import Index
+from rlboard.app.index.table_heads import Head, head_of
+from rlboard.app.index.table_preview import is_within
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys
 from rlboard.app.services.tables import known_tables

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.analytics.folders import id_in_folder
-from rlboard.app.analytics.listing import find_runs
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.table_heads import head_of
+from rlboard.app.analytics.filters.listing import find_runs
 from rlboard.app.db.removing import Removal
+from rlboard.app.index.discovery import id_in_folder
+from rlboard.app.index.runs import Run
+from rlboard.app.index.table_heads import head_of
 from rlboard.app.readers.protocol import FILE
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.runs import Run
 from rlboard.app.db.removing import Removal, remove
+from rlboard.app.index.index import Index
+from rlboard.app.index.runs import Run
 from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
 from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, STATES, DataFolder

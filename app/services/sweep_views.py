@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from rlboard.app.analytics.listing import find_runs
-from rlboard.app.analytics.outcome import Outcome
-from rlboard.app.analytics.runs import Run, standing_in_population
-from rlboard.app.analytics.selection import select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.filters.listing import find_runs
+from rlboard.app.analytics.filters.selection import select_tasks
+from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.index.runs import Run, standing_in_population
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import schedule_of
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring

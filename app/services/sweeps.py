@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.snapshot import Snapshot
 from rlboard.app.db import jobs
 from rlboard.app.db.removing import Removal
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.control import BEING_CANCELLED
 from rlboard.app.services.runs import Confirmed, RunService
 from rlboard.app.services.submit import submit

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlboard.app.analytics.entry import Entry
-from rlboard.app.analytics.folders import FolderFinder
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.table_heads import TABLE_FORMATS, Head, head_of
-from rlboard.app.analytics.table_preview import MOST_TABLES, Preview, Trial, is_within, preview
+from rlboard.app.index.discovery import FolderFinder
+from rlboard.app.index.entry import Entry
+from rlboard.app.index.index import Index
+from rlboard.app.index.table_heads import TABLE_FORMATS, Head, head_of
+from rlboard.app.index.table_preview import MOST_TABLES, Preview, Trial, is_within, preview
 from rlboard.app.readers.protocol import Keys, Source, Survey
 from rlboard.app.readers.tables import table_format
 from rlboard.errors import NotFound

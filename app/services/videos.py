@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from rlboard.app.analytics.index import Index
+from rlboard.app.index.index import Index
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.probe import without_secrets
 from rlboard.children import end_family

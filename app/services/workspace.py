@@ -13,13 +13,13 @@ import msgspec
 from sqlalchemy import Engine
 from sqlalchemy.exc import DatabaseError
 
-from rlboard.app.analytics.console import Console
-from rlboard.app.analytics.index import Index
+from rlboard.app.console.service import Console
 from rlboard.app.db import annotations, code_merges, edits, key_choices
 from rlboard.app.db.changes import Change, changing, recover
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.location import has_database, open_for
 from rlboard.app.db.removing import Chooser, Removal, remove
+from rlboard.app.index.index import Index
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService

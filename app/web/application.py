@@ -11,8 +11,6 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import Scope
 
 import rlboard
-from rlboard.app.web import live
-from rlboard.app.web.access import Access
 from rlboard.app.web.api import (
     code,
     console,
@@ -25,18 +23,20 @@ from rlboard.app.web.api import (
     sweeps,
     weights,
 )
+from rlboard.app.web.auth.middleware import Gate
+from rlboard.app.web.auth.permissions import Access
 from rlboard.app.web.conditional import EntityTags, Head, Preconditions
 from rlboard.app.web.context import AnyTime, Context
 from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
-from rlboard.app.web.gate import Gate
-from rlboard.app.web.guards import BodyLimit, StreamLimit
 from rlboard.app.web.known_parameters import only_known_parameters
+from rlboard.app.web.live import stream
 from rlboard.app.web.monitoring import Counting, Monitor
 from rlboard.app.web.pages import analysis, compare, login, overview, run, submit
 from rlboard.app.web.pages import folders as folder_pages
 from rlboard.app.web.pages import runs as run_pages
 from rlboard.app.web.pages import sweeps as sweep_pages
 from rlboard.app.web.rendering import PACKAGE, render
+from rlboard.app.web.request_limits import BodyLimit, StreamLimit
 from rlboard.spec.limits import Limits
 
 
@@ -90,7 +90,7 @@ def create_app(context: Context, access: Access | None = None, most_streams: int
     for routes in (runs, selection, control, sweeps, weights, results, code, console, folders, service):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=known, responses=failures)
     known_to_pages = [only_known_parameters("zoom", "low:", "high:")]
-    for pages in (overview, run_pages, run, folder_pages, sweep_pages, analysis, compare, live, login):
+    for pages in (overview, run_pages, run, folder_pages, sweep_pages, analysis, compare, stream, login):
         app.include_router(pages.router, dependencies=known_to_pages, include_in_schema=False)
     # The form keeps its draft in the address, under the names of its fields.
     app.include_router(submit.router, include_in_schema=False)

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rlboard.app.web.failures import API_PREFIX, respond
-from rlboard.app.web.guards import END_OF_BODY, route_path
+from rlboard.app.web.request_limits import END_OF_BODY, route_path
 
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"')
 

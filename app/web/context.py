@@ -11,9 +11,9 @@ from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
-from rlboard.app.web.events import EventHub
-from rlboard.app.web.feeds import Feeds
-from rlboard.app.web.guards import RETRY_LATER, QueryQueue
+from rlboard.app.web.live.events import EventHub
+from rlboard.app.web.live.page_updates import Feeds
+from rlboard.app.web.request_limits import RETRY_LATER, QueryQueue
 
 _FIRST_SCAN_PATIENCE_SECONDS = 20
 

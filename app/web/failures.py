@@ -13,8 +13,8 @@ from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
 from rlboard.app.db.engine import cause_of
-from rlboard.app.web.guards import RETRY_LATER, TOO_LARGE, route_path
 from rlboard.app.web.rendering import render
+from rlboard.app.web.request_limits import RETRY_LATER, TOO_LARGE, route_path
 from rlboard.errors import InvalidInput, NotFound, RlboardError, TooBusy, WrongState
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.spec.validation import invalid_input

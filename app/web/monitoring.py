@@ -15,9 +15,9 @@ from sqlalchemy.exc import DatabaseError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rlboard.app.db import jobs
-from rlboard.app.web.access import ROLE
+from rlboard.app.web.auth.permissions import ROLE
 from rlboard.app.web.context import Context
-from rlboard.app.web.guards import StreamLimit
+from rlboard.app.web.request_limits import StreamLimit
 from rlboard.errors import RlboardError
 from rlboard.rundir.status import State
 from rlboard.spec.validation import quote

@@ -8,8 +8,8 @@ import msgspec
 from fastapi import Depends, Header, Query
 from pydantic import BeforeValidator, Field
 
-from rlboard.app.analytics.aggregate import Baselines
-from rlboard.app.analytics.curves import MOST_POINTS, Axis, View
+from rlboard.app.analytics.aggregate.aggregate import Baselines
+from rlboard.app.analytics.curves.curves import MOST_POINTS, Axis, View
 from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.queries import Options, RunQuery, Scoring

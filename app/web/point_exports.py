@@ -8,9 +8,9 @@ from fastapi import Response
 from msgspec.json import encode
 from numpy.typing import NDArray
 
-from rlboard.app.analytics.batches import in_batches
-from rlboard.app.analytics.curves import Axis, Curve, GroupCurve
-from rlboard.app.analytics.snapshot import SeriesReader
+from rlboard.app.analytics.curves.batches import in_batches
+from rlboard.app.analytics.curves.curves import Axis, Curve, GroupCurve
+from rlboard.app.index.snapshot import SeriesReader
 from rlboard.app.readers.protocol import Series
 from rlboard.app.web.export import Export
 from rlboard.tabular import stream_columns

@@ -12,11 +12,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
-from rlboard.app.analytics.runs import NUMBERS, TIMES, TITLES
-from rlboard.app.analytics.scores import SCORE_MEANINGS
 from rlboard.app.analytics.wording import ABSENT, number
+from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
+from rlboard.app.index.scores import SCORE_MEANINGS
 from rlboard.app.services.troubles import troubles
-from rlboard.app.web.access import ROLE, SESSION
+from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.drawing import scale_of_board
 from rlboard.rundir.disk import is_full
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from rlboard.app.analytics.fields import field, known_field
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.filters.fields import field, known_field
+from rlboard.app.index.runs import Run
 from rlboard.app.web.export import Export, records_csv
 from rlboard.errors import InvalidInput
 from rlboard.tabular import stream_rows

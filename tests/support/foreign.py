@@ -11,7 +11,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from rlboard.app.analytics.index import Index
+from rlboard.app.index.index import Index
 
 EVENTS = "events.out.tfevents.1.host"
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from rlboard.app.analytics.console import Answer, Limits
+from rlboard.app.console.service import Answer, Limits
 from rlboard.app.web.context import Context, Scanned
 from rlboard.app.web.export import ExportQuery
 from rlboard.app.web.failures import documented

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
-from rlboard.app.analytics.runs import Run
+from rlboard.app.index.runs import Run
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.failures import documented
 from rlboard.app.web.known_parameters import NO_BODY, has_body

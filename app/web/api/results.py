@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from rlboard.app.analytics.aggregate import Aggregate, Normalize, aggregate
+from rlboard.app.analytics.aggregate.aggregate import Aggregate, Normalize, aggregate
+from rlboard.app.analytics.aggregate.entrants import By
 from rlboard.app.analytics.compare import Comparison, compare
-from rlboard.app.analytics.curve_selection import groups_to_draw, runs_to_draw
-from rlboard.app.analytics.curves import Curve, GroupCurve, group_curve, run_curves
-from rlboard.app.analytics.entrants import By
+from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
+from rlboard.app.analytics.curves.selection import groups_to_draw, runs_to_draw
 from rlboard.app.analytics.leaderboard import Leaderboard, Ranked, leaderboard
 from rlboard.app.services.runs import Confirmed
 from rlboard.app.web.context import Scanned

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from rlboard.app.analytics.runs import Run
+from rlboard.app.index.runs import Run
 from rlboard.app.services.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.export import ExportQuery

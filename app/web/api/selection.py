@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from rlboard.app.analytics.fields import FieldInfo, describe_fields
+from rlboard.app.analytics.filters.fields import FieldInfo, describe_fields
 from rlboard.app.services.bulk import BulkOrder, BulkOutcome, carry_out
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text

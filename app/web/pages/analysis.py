@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from rlboard.app.analytics.aggregate import Normalize, aggregate
-from rlboard.app.analytics.console import Limits
-from rlboard.app.analytics.entrants import By
-from rlboard.app.analytics.runs import SQL_TYPES
+from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
+from rlboard.app.analytics.aggregate.entrants import By
+from rlboard.app.console.service import Limits
+from rlboard.app.index.runs import SQL_TYPES
 from rlboard.app.readers.plain import to_number
 from rlboard.app.web.api.console import answer_query
 from rlboard.app.web.context import Scanned

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.compare import compare
-from rlboard.app.analytics.labels import make_distinct
+from rlboard.app.analytics.filters.selection import select_runs
 from rlboard.app.analytics.leaderboard import outcomes
-from rlboard.app.analytics.rescoring import check_metric, rescored
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.selection import select_runs
-from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.ranking.rescoring import check_metric, rescored
+from rlboard.app.index.labels import make_distinct
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices, scale_for
 from rlboard.app.web.pages.filters import filter_values

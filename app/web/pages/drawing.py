@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median_low
 
-from rlboard.app.analytics.curves import SEEDS_FOR_AN_INTERVAL
-from rlboard.app.analytics.groups import Member
+from rlboard.app.analytics.curves.curves import SEEDS_FOR_AN_INTERVAL
 from rlboard.app.analytics.leaderboard import Row
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import RETURNS
-from rlboard.app.analytics.seeds import seeds_of
-from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.ranking.seeds import seeds_of
+from rlboard.app.index.groups import Member
+from rlboard.app.index.runs import Run
+from rlboard.app.index.scores import RETURNS
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.spec.metrics import METRICS
 
 COLOURS = 8

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection
 from typing import Any
 
-from rlboard.app.analytics.runs import Run
+from rlboard.app.index.runs import Run
 from rlboard.app.web.pages.drawing import metric_choices
 from rlboard.queries import RunQuery, Scoring
 

@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from rlboard.app.web.access import SESSION, Access
-from rlboard.app.web.guards import client_of
+from rlboard.app.web.auth.permissions import SESSION, Access
+from rlboard.app.web.auth.sessions import LIFETIME_SECONDS, new_cookie
 from rlboard.app.web.rendering import render
-from rlboard.app.web.sessions import LIFETIME_SECONDS, new_cookie
+from rlboard.app.web.request_limits import client_of
 
 router = APIRouter()
 log = logging.getLogger("rlboard")

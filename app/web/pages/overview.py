@@ -8,15 +8,15 @@ from typing import Annotated, Literal, NamedTuple
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
+from rlboard.app.analytics.eta import seconds_left
+from rlboard.app.analytics.filters.listing import NEWEST_FIRST, sort_runs
+from rlboard.app.analytics.filters.selection import SelectedTask, select_runs, select_tasks
 from rlboard.app.analytics.leaderboard import BoardSummary, Leaderboard, Ranked, Row, rows_of, tabulate
-from rlboard.app.analytics.listing import NEWEST_FIRST, sort_runs
-from rlboard.app.analytics.outcome import Outcome
-from rlboard.app.analytics.pace import seconds_left
-from rlboard.app.analytics.rescoring import check_metric
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.selection import SelectedTask, select_runs, select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
-from rlboard.app.analytics.tasks import Task
+from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.index.tasks import Task
 from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices

@@ -8,8 +8,8 @@ from pathlib import Path
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.pace import seconds_left
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.eta import seconds_left
+from rlboard.app.index.runs import Run
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.services.tables import root_of, tables_of_run
 from rlboard.app.web.context import Scanned

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.scores import recent_mean
+from rlboard.app.index.index import Index
+from rlboard.app.index.runs import Run
+from rlboard.app.index.scores import recent_mean
 from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family
 
 _MARKS = 30

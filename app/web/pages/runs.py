@@ -7,11 +7,11 @@ from typing import Annotated, NamedTuple, get_args
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.conditions import Condition, compile_condition, parse_condition
-from rlboard.app.analytics.fields import SECTIONS, Field, field
-from rlboard.app.analytics.listing import default_order
-from rlboard.app.analytics.pace import seconds_left
-from rlboard.app.analytics.runs import Run
+from rlboard.app.analytics.eta import seconds_left
+from rlboard.app.analytics.filters.conditions import Condition, compile_condition, parse_condition
+from rlboard.app.analytics.filters.fields import SECTIONS, Field, field
+from rlboard.app.analytics.filters.listing import default_order
+from rlboard.app.index.runs import Run
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.parameters import FilterQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render

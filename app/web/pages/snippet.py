@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
-from rlboard.app.analytics.runs import Run
+from rlboard.app.index.runs import Run
 from rlboard.rundir.logged_weights import SB3_KEY
 from rlboard.spec.metrics import PLAYER_RETURN
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.services.again import spec_again
 from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.services.rerun import spec_again
 from rlboard.app.services.spec_problems import Problem, all_problems
 from rlboard.app.web.context import AnyTime
 from rlboard.app.web.parameters import BLANK_IS_NONE

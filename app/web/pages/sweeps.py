@@ -6,13 +6,13 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.labels import describe_differences, make_distinct
+from rlboard.app.analytics.filters.selection import SelectedTask, select_runs, select_tasks
 from rlboard.app.analytics.leaderboard import tabulate
-from rlboard.app.analytics.outcome import Outcome
-from rlboard.app.analytics.rescoring import check_metric
-from rlboard.app.analytics.runs import Run
-from rlboard.app.analytics.selection import SelectedTask, select_runs, select_tasks
-from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.index.labels import describe_differences, make_distinct
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.services.sweep_views import Sweep, view
 from rlboard.app.web.context import Scanned

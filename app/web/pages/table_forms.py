@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rlboard.app.analytics.table_heads import Head
-from rlboard.app.analytics.table_preview import Preview, is_within
+from rlboard.app.index.table_heads import Head
+from rlboard.app.index.table_preview import Preview, is_within
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys, Source
 from rlboard.app.services.folders import Folder

@@ -40,7 +40,7 @@ class Action(StrEnum):
 
 
 def _skipped(workspace: "Workspace") -> list[dict[str, Any]]:
-    from rlboard.app.analytics.table_heads import Head, head_of
+    from rlboard.app.index.table_heads import Head, head_of
     from rlboard.app.services.folders import watched_folders
     from rlboard.app.services.tables import known_tables
 

@@ -17,7 +17,7 @@ from rlboard.queries import RunQuery, Scoring
 
 if TYPE_CHECKING:
     from rlboard.app.analytics.leaderboard import Ranked
-    from rlboard.app.analytics.runs import Run
+    from rlboard.app.index.runs import Run
     from rlboard.app.services.workspace import Workspace
 
 Limit = Annotated[int | None, typer.Option(min=0, help="Print at most this many.")]
@@ -27,7 +27,7 @@ _RANKING = ("rank", "env", "label", "model", "score")
 
 
 def _found(workspace: "Workspace", wanted: RunQuery, scoring: Scoring) -> list["Run"]:
-    from rlboard.app.analytics.listing import find_runs
+    from rlboard.app.analytics.filters.listing import find_runs
 
     return find_runs(workspace.index.snapshot(), wanted, scoring)
 
@@ -68,7 +68,7 @@ def today(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print the runs that were created today, by this machine's clock, with their recent returns."""
-    from rlboard.app.analytics.scores import recent_mean
+    from rlboard.app.index.scores import recent_mean
 
     def is_today(run: "Run") -> bool:
         return (
@@ -152,7 +152,7 @@ def sql(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Query the views runs, metrics, experiments and training_history, in DuckDB's SQL."""
-    from rlboard.app.analytics.console import Limits
+    from rlboard.app.console.service import Limits
 
     limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
     with scanned(data, dirs, wanted, keys) as workspace:

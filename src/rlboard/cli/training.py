@@ -84,7 +84,7 @@ def train(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
-    from rlboard.app.analytics.index import Index
+    from rlboard.app.index.index import Index
     from rlboard.spec.files import read_spec
     from rlboard.spec.resolve import resolve
     from rlboard.spec.run import RunSpec

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from made_runs import extend, make_run, set_state
-from rlboard.app.analytics.aggregate import aggregate
-from rlboard.app.analytics.groups import Group
-from rlboard.app.analytics.index import Index
+from rlboard.app.analytics.aggregate.aggregate import aggregate
+from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.leaderboard import leaderboard, tabulate
-from rlboard.app.analytics.outcome import Outcome
-from rlboard.app.analytics.selection import select_tasks
+from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.index.groups import Group
+from rlboard.app.index.index import Index
 from rlboard.queries import RunQuery, Scoring
 
 SCORINGS = [Scoring(), Scoring(score="mean", goal="min"), Scoring(budget=500)]

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from rlboard import InvalidInput, WrongState
-from rlboard.app.analytics import bootstrap
-from rlboard.app.analytics.aggregate import aggregate
+from rlboard.app.analytics.aggregate.aggregate import aggregate
+from rlboard.app.analytics.aggregate.improvements import stratified_z
 from rlboard.app.analytics.compare import compare
-from rlboard.app.analytics.improvements import stratified_z
+from rlboard.app.analytics.stats import bootstrap
 from rlboard.queries import RunQuery, Scoring
 
 

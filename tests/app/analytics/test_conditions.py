@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from harness import write_run
 from rlboard import InvalidInput
-from rlboard.app.analytics.fields import describe_fields
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.listing import find_runs, sort_runs
+from rlboard.app.analytics.filters.fields import describe_fields
+from rlboard.app.analytics.filters.listing import find_runs, sort_runs
+from rlboard.app.index.index import Index
 from rlboard.queries import RunQuery, Scoring
 
 RUNS = {

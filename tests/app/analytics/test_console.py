@@ -6,14 +6,14 @@ import pytest
 
 from harness import append_rows, write_mpn_run, write_run
 from rlboard import InvalidInput, RlboardError
-from rlboard.app.analytics import points
-from rlboard.app.analytics.console import Console, Limits
-from rlboard.app.analytics.index import Index
+from rlboard.app.console.service import Console, Limits
+from rlboard.app.index import point_store
+from rlboard.app.index.index import Index
 
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    monkeypatch.setattr(points, "SEGMENT_POINTS", 8)
+    monkeypatch.setattr(point_store, "SEGMENT_POINTS", 8)
     index = Index(tmp_path / "runs", cache=tmp_path / "it's [a] cache" / "step=1", own_cache=True)
     yield index
     index.close()

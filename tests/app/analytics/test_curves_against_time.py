@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harness import append_rows, write_run
-from rlboard.app.analytics.curves import View, group_curve, run_curves
+from rlboard.app.analytics.curves.curves import View, group_curve, run_curves
 
 T = 1_700_000_000
 

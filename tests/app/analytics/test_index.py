@@ -11,8 +11,8 @@ import pytest
 
 from harness import append_rows, is_alive, wait_until, write_run
 from rlboard import NotFound
-from rlboard.app.analytics import helpers, points, tracks
-from rlboard.app.analytics.index import Index
+from rlboard.app.index import parallel_scan, point_store, source_state
+from rlboard.app.index.index import Index
 from rlboard.app.readers.formats.json_rows import JsonRows
 from rlboard.app.readers.formats.tail import Tail
 
@@ -20,8 +20,8 @@ from rlboard.app.readers.formats.tail import Tail
 @pytest.fixture(autouse=True)
 def small_segments(monkeypatch):
     """So that a few rows are spread over several files, and every read goes through DuckDB."""
-    monkeypatch.setattr(points, "SEGMENT_POINTS", 8)
-    monkeypatch.setattr(points, "REMEMBERED_POINTS", 0)
+    monkeypatch.setattr(point_store, "SEGMENT_POINTS", 8)
+    monkeypatch.setattr(point_store, "REMEMBERED_POINTS", 0)
 
 
 @pytest.fixture
@@ -164,8 +164,8 @@ def test_runs_come_back_once_the_cache_can_be_written_again(index, tmp_path):
 
 @pytest.mark.parametrize("helper", ["works", "dies"])
 def test_helpers_change_nothing_but_who_reads(tmp_path, monkeypatch, parsed_lines, helper):
-    monkeypatch.setattr(helpers, "BYTES_PER_HELPER", 1)
-    monkeypatch.setattr(helpers, "usable_cores", lambda: 3)
+    monkeypatch.setattr(parallel_scan, "BYTES_PER_HELPER", 1)
+    monkeypatch.setattr(parallel_scan, "usable_cores", lambda: 3)
     expected = {f"run{number:02}": list(range(number + 1)) for number in range(40)}
     for name, returns in expected.items():
         write_run(tmp_path / "runs" / name, returns)
@@ -208,7 +208,7 @@ def test_a_file_is_read_again_after_an_error_of_the_disk(tmp_path, monkeypatch, 
     write_run(tmp_path / "runs" / "a", range(3))
     with monkeypatch.context() as patch:
         patch.setattr(Tail, "peek", fail)
-        patch.setattr(tracks, "RETRY_SECONDS", 0)
+        patch.setattr(source_state, "RETRY_SECONDS", 0)
         index = reopened(tmp_path)
     assert index.run("a").warnings[0] == "metrics.jsonl could not be read: Input/output error"
     if restart:
@@ -259,7 +259,7 @@ def test_a_table_of_many_runs_goes_on_from_the_cache_and_keeps_its_notes(tmp_pat
 
 @pytest.mark.slow
 def test_a_hundred_flipped_bits_give_no_wrong_number(tmp_path, monkeypatch):
-    monkeypatch.setattr(points, "SEGMENT_POINTS", 128)
+    monkeypatch.setattr(point_store, "SEGMENT_POINTS", 128)
     random = Random(0)
     expected = {name: [random.uniform(-500, 500) for _ in range(150)] for name in "ab"}
     for name, returns in expected.items():

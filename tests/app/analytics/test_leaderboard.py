@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 from harness import append_rows, write_run
-from rlboard.app.analytics.index import Index
-from rlboard.app.analytics.labels import describe_settings
+from rlboard.app.analytics.filters.listing import sort_runs
 from rlboard.app.analytics.leaderboard import leaderboard
-from rlboard.app.analytics.listing import sort_runs
+from rlboard.app.index.index import Index
+from rlboard.app.index.labels import describe_settings
 from rlboard.queries import RunQuery, Scoring
 
 

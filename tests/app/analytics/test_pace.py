@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from harness import append_rows, write_run
-from rlboard.app.analytics.pace import seconds_left
+from rlboard.app.analytics.eta import seconds_left
 from rlboard.rundir.commands import Event
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlboard.app.analytics.curves import View, band, even_edges, smooth, thin
-from rlboard.app.analytics.intervals import (
+from rlboard.app.analytics.curves.curves import View, band, even_edges, smooth, thin
+from rlboard.app.analytics.stats.intervals import (
     Sample,
     holm_level,
     mean_interval,
@@ -13,7 +13,7 @@ from rlboard.app.analytics.intervals import (
     p_value,
     welch_interval,
 )
-from rlboard.app.analytics.scores import summarise_run, usable_returns
+from rlboard.app.index.scores import summarise_run, usable_returns
 from rlboard.app.readers.protocol import Series
 from rlboard.queries import Scoring
 

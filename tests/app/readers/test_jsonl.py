@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from foreign import points
 from harness import write_mpn_run, write_run
-from rlboard.app.analytics.index import Index
+from rlboard.app.index.index import Index
 from rlboard.app.readers.formats import tail
 from rlboard.app.readers.formats.json_rows import JsonRows
 

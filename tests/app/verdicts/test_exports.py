@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from made_runs import log
-from rlboard.app.analytics.batches import in_batches
-from rlboard.app.analytics.snapshot import Snapshot
+from rlboard.app.analytics.curves.batches import in_batches
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.app.web import export
 from rlboard.tabular import rows_to_csv, stream_columns

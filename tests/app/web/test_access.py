@@ -15,8 +15,8 @@ from starlette.responses import PlainTextResponse
 import rlboard
 from harness import Server, ServerProcess, cli, cli_json, http_client, wait_until
 from rlboard.app.server import Settings, _access
-from rlboard.app.web.access import Access
-from rlboard.app.web.gate import Gate
+from rlboard.app.web.auth.middleware import Gate
+from rlboard.app.web.auth.permissions import Access
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.environments import inspect_env
 from rlboard.spec.limits import Limits

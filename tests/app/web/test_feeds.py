@@ -1,6 +1,6 @@
 import asyncio
 
-from rlboard.app.web.feeds import Feeds, Source
+from rlboard.app.web.live.page_updates import Feeds, Source
 
 
 def test_fifty_watchers_share_each_rendering_and_leave_nothing_behind():

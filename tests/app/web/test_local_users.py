@@ -12,7 +12,7 @@ import pytest
 
 import rlboard
 from harness import ROOT, Server, cli, http_client, wait_until, write_run
-from rlboard.app.web import peers
+from rlboard.app.web.auth import local_user
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as a second user")
@@ -57,7 +57,7 @@ def test_the_owners_proxy_lends_nobody_its_rights_unless_its_name_is_allowed(vie
             assert curl(f"{server.url}/api/v1/runs", "-H", "Host: lab", user=NOBODY) == 401
 
 
-@pytest.mark.parametrize("way", [peers._ask_linux, peers._search_processes])
+@pytest.mark.parametrize("way", [local_user._ask_linux, local_user._search_processes])
 def test_a_closed_socket_is_nobodys(way):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         with socket.create_connection(listener.getsockname()) as client:
@@ -68,7 +68,7 @@ def test_a_closed_socket_is_nobodys(way):
 
 
 def test_where_the_user_cannot_be_known_everybody_needs_the_token(tmp_path, monkeypatch):
-    monkeypatch.setattr(peers, "_NETLINK_SOCK_DIAG", -1)
+    monkeypatch.setattr(local_user, "_NETLINK_SOCK_DIAG", -1)
     monkeypatch.setattr(psutil, "process_iter", list)
     with Server(tmp_path, "--workers=0") as server, http_client() as anonymous:
         assert "does not say which user" in server.output

@@ -1,0 +1,1 @@
+"""Ranking algorithms over several environments, as rliable does."""

@@ -1,0 +1,1 @@
+"""Learning curves for charts and exports: thinned, smoothed, and averaged over seeds."""

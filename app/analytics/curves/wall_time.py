@@ -1,0 +1,48 @@
+"""Curves against wall time. Milliseconds stand in for steps, so the same thinning and averaging serve."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.analytics.curves.batches import in_batches
+from rlboard.app.index.runs import Run
+from rlboard.app.index.scores import RETURNS, finite_only
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.readers.plain import to_time
+from rlboard.app.readers.protocol import Series
+
+_LONGEST = 2**53
+
+
+def milliseconds(seconds: int) -> int:
+    return max(-_LONGEST, min(seconds * 1000, _LONGEST))
+
+
+def beginnings(snapshot: Snapshot, runs: Sequence[Run]) -> Iterator[float]:
+    """When each run started if it says so, or else when it first logged a return. Infinite if unknown."""
+    returns = in_batches(snapshot.series, [(run.id, key) for run in runs for key in RETURNS])
+    for run in runs:
+        first_returns = [float(np.fmin.reduce(next(returns).time, initial=math.inf)) for _ in RETURNS]
+        started = to_time(run.started_at)
+        yield min(datetime.fromisoformat(started).timestamp() if started else math.inf, *first_returns)
+
+
+def by_time(series: Series, began: float) -> Series:
+    """With `step` and `time` changed over. Points with no time are left out, and time never runs back."""
+    step, time, value = series.select(np.isfinite(series.time))
+    with np.errstate(over="ignore"):
+        elapsed = (np.maximum.accumulate(time) - min([began, *time[:1]])) * 1000
+    return Series(elapsed.clip(0, _LONGEST).round().astype(np.int64), step.astype(float), value)
+
+
+def mean_steps(moments: NDArray[np.int64], seeds: Sequence[Series]) -> NDArray[np.int64]:
+    """The mean step, at each moment, of those of the series from `by_time` that span it."""
+    steps = np.full((len(seeds), len(moments)), np.nan)
+    for row, seed in zip(steps, map(finite_only, seeds), strict=True):
+        if len(seed.step):
+            row[:] = np.interp(moments, seed.step, seed.time, np.nan, np.nan)
+    means = np.nansum(steps, axis=0) / np.isfinite(steps).sum(axis=0).clip(1)
+    return np.asarray(means.round(), np.int64)

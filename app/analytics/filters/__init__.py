@@ -1,0 +1,1 @@
+"""Selecting and sorting the runs that a query asks for."""

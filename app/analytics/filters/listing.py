@@ -1,0 +1,68 @@
+"""Lists of runs: those that a query selects, with the scores that are asked for, in order."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from rlboard.app.analytics.filters.fields import as_number, known_field
+from rlboard.app.analytics.filters.selection import select_runs
+from rlboard.app.analytics.ranking.board import usual_metric
+from rlboard.app.analytics.ranking.rescoring import rescored
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.queries import RunQuery, Scoring
+
+NEWEST_FIRST = "-created_at"
+
+
+def default_order(scoring: Scoring) -> str:
+    """The newest first; or the best first, once any scoring is asked for."""
+    if not scoring.given():
+        return NEWEST_FIRST
+    return ("-" if scoring.goal == "max" else "") + scoring.score_name
+
+
+def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str | None = None) -> list[Run]:
+    """With any scoring, they are all scored on one metric, and by default those that failed come last."""
+    runs = select_runs(snapshot, query, scoring.is_test)
+    if scoring.given():
+        metric = scoring.rank_by or usual_metric(
+            [snapshot.groups[id_] for id_ in {run.group for run in runs}]
+        )
+        runs = rescored(
+            snapshot, runs, scoring if scoring.is_test else dataclasses.replace(scoring, rank_by=metric)
+        )
+    runs = sort_runs(runs, sort or default_order(scoring), list(snapshot.runs.values()))
+    if scoring.given() and not sort:
+        runs.sort(key=lambda run: snapshot.member(run).has_failed)
+    return runs
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, int | float) for each in value)
+
+
+def sort_runs(runs: Iterable[Run], sort: str, among: Sequence[Run] | None = None) -> list[Run]:
+    """By a field, or by `-field` for descending. Numbers sort as numbers, and missing values come last.
+
+    A parameter has to be one that an algorithm, or a run `among` these, has.
+    """
+    descending, runs = sort.startswith("-"), sorted(runs, key=attrgetter("id"))
+    field = known_field(sort.removeprefix("-"), among or runs, "sort")
+    numbers: list[tuple[Any, Run]] = []
+    lists, texts, missing = [], [], []
+    for run in runs:
+        value = field.get(run)
+        if value is None or value == "" or (field.name == "tags" and not value):
+            missing.append(run)
+        elif isinstance(value, int | float):
+            numbers.append((value, run))
+        elif field.kind == "parameter" and (number := as_number(value)) is not None:
+            numbers.append((number, run))
+        elif _is_numbers(value):
+            lists.append((value, run))
+        else:
+            texts.append((str(value).casefold(), run))
+    kinds = (sorted(each, key=itemgetter(0), reverse=descending) for each in (numbers, lists, texts))
+    return [run for kind in kinds for _, run in kind] + missing

@@ -1,0 +1,154 @@
+"""Selecting the runs, groups and tasks that a `RunQuery` asks for."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from rlboard.app.analytics.filters.conditions import compile_condition
+from rlboard.app.index.groups import Group
+from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.index.tasks import Task, TaskGroups
+from rlboard.app.readers.guesses import algorithm_name
+from rlboard.errors import NotFound, WrongState
+from rlboard.queries import RunQuery
+from rlboard.spec.validation import quote
+
+Test = Callable[[Run], bool]
+
+_MOST_NAMED = 5
+
+
+class SelectedTask(NamedTuple):
+    task: Task
+    groups: list[Group]
+    """Each with only the runs that were selected."""
+    fresh: list[Group]
+    """Those that confirm them on fresh seeds."""
+    has_fresh_weights: bool = True
+    """False where a sweep or a group was asked for, of whose runs those on fresh seeds are no part."""
+
+
+def _has(name: str, wanted: object) -> Test:
+    return lambda run: bool(getattr(run, name) == wanted)
+
+
+def _confirms_sweep(snapshot: Snapshot, sweep: str) -> Test:
+    tried = snapshot.groups_of_sweeps.get(sweep, set())
+
+    def test(run: Run) -> bool:
+        recorded = snapshot.member(run).confirms_sweep
+        return run.confirms in tried if recorded is None else recorded == sweep
+
+    return test
+
+
+def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
+    """For the fields in which the runs of one group may differ."""
+    tests = [_has(name, getattr(query, name)) for name in ("model", "state") if getattr(query, name)]
+    if query.algorithm:
+        # Another tool's PPO is listed as ppo, and found by either name.
+        names = {query.algorithm, algorithm_name(query.algorithm)}
+        tests.append(lambda run: run.algorithm in names)
+    if query.sweep:
+        tests.append(_confirms_sweep(snapshot, query.sweep) if query.fresh else _has("sweep", query.sweep))
+    if query.tag:
+        tests.append(lambda run: query.tag in run.tags)
+    if query.where:
+        everything = list(snapshot.runs.values())
+        tests += [compile_condition(each, everything) for each in query.where]
+    if words := (query.q or "").casefold().split():
+        tests.append(lambda run: all(map(_searched_text(run).__contains__, words)))
+    return tests
+
+
+def _envs(snapshot: Snapshot, query: RunQuery) -> list[str | None]:
+    if query.env or query.no_env:
+        return [query.env] if query.env in snapshot.envs else []
+    return sorted(snapshot.envs, key=lambda env: env or "")
+
+
+def _groups_of_task(snapshot: Snapshot, task_id: str, tested: bool = False) -> set[str]:
+    """Those that trained on it; or with `tested`, or if none did, those that were tested on it."""
+    for is_tested in (tested, not tested):
+        for layout in snapshot.envs.values():
+            for each in layout.tasks(is_tested):
+                if each.task.id == task_id:
+                    return {*each.groups, *each.fresh}
+    raise NotFound(f"task: there is no task {quote(task_id)}; a leaderboard lists them under `boards`")
+
+
+def select_runs(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[Run]:
+    """A group also has the runs that were its seeds until they were extended."""
+    tests = _tests(snapshot, query)
+    if query.env or query.no_env:
+        tests.append(_has("env", query.env))
+    if query.task:
+        of_task = _groups_of_task(snapshot, query.task, tested)
+        tests.append(lambda run: not of_task.isdisjoint([run.group, *run.earlier_groups]))
+    if query.group:
+        tests.append(lambda run: query.group in (run.group, *run.earlier_groups))
+    if query.fresh:
+        tests.append(lambda run: bool(run.confirms))
+    runs = list(snapshot.runs.values())
+    for test in tests:
+        runs = list(filter(test, runs))
+    return runs
+
+
+def _narrowed(groups: Iterable[Group], tests: list[Test], memo_key: str | None) -> Iterator[Group]:
+    def narrow(group: Group) -> Group:
+        members = {id_: each for id_, each in group.members.items() if all(test(each.run) for test in tests)}
+        return Group(group.id, members)
+
+    for group in groups:
+        narrowed = group.remember(memo_key, partial(narrow, group)) if memo_key else narrow(group)
+        if narrowed.members:
+            yield narrowed
+
+
+def select_tasks(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[SelectedTask]:
+    """By environment, and within one the plain task first. `tested` goes by where the test was played."""
+    allowed = _groups_of_task(snapshot, query.task, tested) if query.task else None
+    tried = snapshot.groups_of_sweeps.get(query.sweep, set()) if query.sweep else set()
+    tests = _tests(snapshot, dataclasses.replace(query, fresh=False))
+    fresh_tests = _tests(snapshot, dataclasses.replace(query, fresh=True))
+
+    def groups_in(ids: list[str]) -> list[Group]:
+        return list(
+            map(snapshot.groups.__getitem__, ids if allowed is None else filter(allowed.__contains__, ids))
+        )
+
+    def select(each: TaskGroups) -> SelectedTask:
+        ids = list(filter(tried.__contains__, each.groups)) if query.sweep else each.groups
+        groups, fresh = groups_in(ids), groups_in(each.fresh)
+        if query.group:
+            groups = [group for group in groups if group.id == query.group]
+            fresh = [group for group in fresh if query.group in (group.id, *group.confirms)]
+        if tests:
+            groups = list(_narrowed(groups, tests, repr(query)))
+            fresh = list(_narrowed(fresh, fresh_tests, None))
+        return SelectedTask(each.task, [] if query.fresh else groups, fresh, not (query.sweep or query.group))
+
+    selected = (select(each) for env in _envs(snapshot, query) for each in snapshot.envs[env].tasks(tested))
+    return [each for each in selected if each.groups or each.fresh]
+
+
+def default_task(tasks: Sequence[SelectedTask], is_plain_preferred: bool = True) -> SelectedTask:
+    """Of some tasks of one environment: the only one, or else the plain one, with its newest code."""
+    first = tasks[0]
+    is_only = all(each.task.is_version_of(first.task) for each in tasks)
+    if is_only or (is_plain_preferred and not (first.task.env_kwargs or first.task.origin)):
+        return first
+    choices = [f"{each.task.id} for {each.task.label}" for each in tasks[:_MOST_NAMED]]
+    if len(tasks) > _MOST_NAMED:
+        choices.append(f"or one of {len(tasks) - _MOST_NAMED:,} more")
+    raise WrongState(
+        f"task: these runs are on {len(tasks):,} tasks, whose returns cannot be compared; "
+        f"name one: {'; '.join(choices)}"
+    )
+
+
+def _searched_text(run: Run) -> str:
+    return " ".join([run.id, run.name, run.env or "", run.algorithm or "", *run.tags, run.notes]).casefold()

@@ -1,0 +1,82 @@
+"""Scoring runs from their points, where the scores that the index keeps are not the ones asked for."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import msgspec
+
+from rlboard.app.index.groups import Member
+from rlboard.app.index.runs import Run
+from rlboard.app.index.scores import RETURNS, SCORED_KEYS, Summary, summarise_run
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.readers.protocol import Series
+from rlboard.errors import InvalidInput
+from rlboard.queries import DEFAULT_WINDOW, Scoring
+from rlboard.spec.metrics import METRICS, pct_oracle
+from rlboard.spec.validation import unknown
+
+_RUNS_PER_READ = 200
+
+
+def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
+    """Refuses to rank by a metric that no run has logged, unless it is one that rlboard logs."""
+    metric = scoring.rank_by
+    if metric and metric not in METRICS and not any(metric in run.keys for run in snapshot.runs.values()):
+        logged = {key for run in snapshot.runs.values() for key in run.keys}
+        raise InvalidInput("rank_by", unknown("metric", metric, sorted(logged | set(RETURNS))))
+
+
+def _is_kept(member: Member, scoring: Scoring) -> bool:
+    """Whether the member's own summary is the one for this scoring."""
+    is_usual = scoring.budget is None and scoring.window == DEFAULT_WINDOW and scoring.goal == "max"
+    return is_usual and (scoring.is_test or scoring.rank_by in (None, member.summary.metric))
+
+
+def _read_and_score(
+    snapshot: Snapshot, members: Sequence[Member], scoring: Scoring, until: int | None
+) -> list[Summary]:
+    keys = {*SCORED_KEYS, scoring.rank_by}
+    wanted = [(member, key) for member in members for key in member.run.keys if key in keys]
+    curves: dict[int, dict[str, Series]] = {id(member): {} for member in members}
+    for (member, key), curve in zip(wanted, snapshot.curves(wanted), strict=True):
+        if len(curve.step):
+            curves[id(member)][key] = curve
+    summaries = []
+    for member in members:
+        summary = summarise_run(curves[id(member)], scoring, member.summary.returns, until)
+        if scoring.budget is None or scoring.budget >= member.run.step:
+            # The test of the run's present best weights, which may not be the last one that was logged.
+            summary = msgspec.structs.replace(
+                summary, scores=summary.scores | {"test": member.run.scores["test"]}
+            )
+        summaries.append(summary)
+    return summaries
+
+
+def summaries_of(
+    snapshot: Snapshot, members: Sequence[Member], scoring: Scoring, until: int | None = None
+) -> list[Summary]:
+    """Each member's scores. With `until`, as they were when it had come to that step."""
+    stale = [member for member in members if until is not None or not _is_kept(member, scoring)]
+    found: dict[int, Summary] = {}
+    for start in range(0, len(stale), _RUNS_PER_READ):
+        batch = stale[start : start + _RUNS_PER_READ]
+        found |= zip(map(id, batch), _read_and_score(snapshot, batch, scoring, until), strict=True)
+    return [found.get(id(member), member.summary) for member in members]
+
+
+def rescored(snapshot: Snapshot, runs: Sequence[Run], scoring: Scoring) -> list[Run]:
+    """The runs, with the `metric` and `scores` of this scoring."""
+    check_metric(snapshot, scoring)
+    members = list(map(snapshot.member, runs))
+
+    def with_scores(member: Member, summary: Summary) -> Run:
+        if summary is member.summary:
+            return member.run
+        oracle = summary.oracles.get("final")
+        share = pct_oracle(summary.scores["final"], oracle)
+        return dataclasses.replace(
+            member.run, metric=summary.metric, scores=summary.scores, oracle_return=oracle, pct_oracle=share
+        )
+
+    return list(map(with_scores, members, summaries_of(snapshot, members, scoring)))

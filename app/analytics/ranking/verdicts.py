@@ -1,0 +1,129 @@
+"""Whether one row of a board is ahead of another, allowing for luck, failures and cost."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cached_property
+from itertools import combinations
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+from rlboard.app.analytics.ranking.board import Board, usual_metric
+from rlboard.app.analytics.ranking.standings import Scored, Standing, scored_until, standings
+from rlboard.app.analytics.stats.intervals import ALPHA, Sample, holm_level, p_value
+from rlboard.app.analytics.wording import times
+
+EQUAL_LENGTHS = 1.1
+"""Lengths whose ratio is at most this are equal."""
+
+# Holm's correction needs every pair's test. With more rows, the stricter Bonferroni's stands in for it.
+_MOST_ROWS_FOR_HOLM = 50
+
+Finding = Literal["clear", "close", "failures", "steps", "one seed", "provisional"]
+
+
+class Lead(NamedTuple):
+    """What can be said of a row's lead over another.
+
+    It is `clear`; too `close` to call; there only with the `failures` counted, or only after more `steps`;
+    or not to be judged, since a row has `one seed` or is `provisional`.
+    """
+
+    finding: Finding
+    steps_ratio: float = 1.0
+
+    @property
+    def after_more_steps(self) -> str:
+        return f"only after {times(self.steps_ratio)} the steps"
+
+
+class _Family:
+    """The tests of all pairs of a board's rows. Their level keeps the chance of any false finding to 5%."""
+
+    def __init__(self, board: Board, sample_of: Callable[[Standing], Sample | None]) -> None:
+        self._board, self._sample_of, self._sign = board, sample_of, board.scoring.sign
+        self._size = board.ranking.testable + len(self._samples(board.failing))
+        self._strictest = ALPHA / max(self._size * (self._size - 1) // 2, 1)
+
+    def _samples(self, rows: list[Standing]) -> list[Sample]:
+        samples = (self._sample_of(each) for each in rows if each.is_testable)
+        return [each for each in samples if each and each.n > 1]
+
+    @cached_property
+    def _level(self) -> float:
+        if self._size > _MOST_ROWS_FOR_HOLM:
+            return self._strictest
+        return holm_level([p_value(*pair) for pair in combinations(self._samples(self._board.ranked), 2)])
+
+    def is_ahead(self, a: Sample | None, b: Sample | None) -> bool:
+        if a is None or b is None or self._sign * (a.mean - b.mean) <= 0:
+            return False
+        p = p_value(a, b)
+        return p <= self._strictest or (p <= ALPHA and p <= self._level)
+
+
+def took_longer(a: Standing, b: Standing) -> bool:
+    return bool(a.lengths and b.lengths) and a.lengths[-1] > EQUAL_LENGTHS * b.usual_length
+
+
+def at_equal_length(board: Board, longer: Standing, shorter: Standing) -> tuple[list[float], list[float]]:
+    """The scores of both rows' finished seeds, with the longer stopped at the shorter's length.
+
+    A test is played only at the end, so on a board of tests the two rows' curves are compared instead.
+    """
+    scoring = board.scoring
+    seeds: list[list[Scored]] = [longer.counted, shorter.counted]
+    if scoring.is_test:
+        groups = [longer.group, shorter.group]
+        scoring = dataclasses.replace(scoring, score="final", rank_by=usual_metric(groups))
+        seeds = [each.counted for each in standings(board.snapshot, groups, scoring, by_run=False)]
+    seeds[0] = scored_until(board.snapshot, seeds[0], scoring, shorter.usual_length // longer.population)
+    return [each.score for each in seeds[0]], [each.score for each in seeds[1]]
+
+
+class Referee:
+    """Judges the leads on one board."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._with_failures = _Family(board, attrgetter("sample"))
+        self._without_failures = _Family(board, attrgetter("survivors"))
+
+    def lead(self, a: Standing, b: Standing) -> Lead:
+        """Of `a` over `b`. Both have a score."""
+        if a.provisional or b.provisional:
+            return Lead("provisional")
+        if len(a.scores) < 2 or len(b.scores) < 2:
+            return Lead("one seed")
+        if not self._with_failures.is_ahead(a.sample, b.sample):
+            return Lead("close")
+        if (a.failed or b.failed) and not self._without_failures.is_ahead(a.survivors, b.survivors):
+            return Lead("failures" if b.failed else "close")
+        if took_longer(a, b) and not self._holds_at_equal_length(a, b):
+            return Lead("steps", a.lengths[-1] / max(b.usual_length, 1))
+        return Lead("clear")
+
+    def _holds_at_equal_length(self, a: Standing, b: Standing) -> bool:
+        ours, theirs = at_equal_length(self._board, a, b)
+        if not (ours and theirs and self._without_failures.is_ahead(Sample.of(ours), Sample.of(theirs))):
+            return False
+        if self._board.scoring.is_test or not (a.failed or b.failed):
+            return True
+        ours += [a.scores[each.run.id] for each in a.failed]
+        return self._with_failures.is_ahead(Sample.of(ours), b.sample)
+
+    @cached_property
+    def main_doubt(self) -> tuple[Lead, Standing] | None:
+        """Why the leader is not clear of the rest, and the row that is the cause. None if it is clear.
+
+        A row that was tested and stays level matters more than one that could not be tested.
+        """
+        leader, untested = self._board.leader, None
+        for other in self._board.ranked:
+            if leader is None or other is leader:
+                continue
+            lead = self.lead(leader, other)
+            if lead.finding in ("one seed", "provisional"):
+                untested = untested or (lead, other)
+            elif lead.finding != "clear":
+                return lead, other
+        return untested

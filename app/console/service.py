@@ -1,0 +1,109 @@
+"""Users' SQL, over a snapshot of the index.
+
+Looking at a statement cannot make it safe. So each query gets a process of its own that can be killed,
+with a database of its own, no access to other files or the network, and a locked configuration.
+"""
+
+import dataclasses
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psutil
+
+from rlboard.app.console.tables import prepare_tables
+from rlboard.app.index.index import Index
+from rlboard.app.index.runs import Run
+from rlboard.app.readers.plain import clean_text
+from rlboard.errors import InvalidInput, RlboardError
+
+MAX_QUERY_LENGTH = 50_000
+# For the interpreter, and for what DuckDB allocates without counting it against its own limit.
+_MEMORY_MARGIN = 256 << 20
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 10.0
+    rows: int = 10_000
+    answer_bytes: int = 16 << 20
+    memory_bytes: int = 1 << 30
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[str]
+    rows: list[list[Any]]
+    truncated: bool
+
+
+class Console:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+
+    def close(self) -> None:
+        self._closed = True
+        for process in list(self._running):
+            process.kill()
+            process.wait()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RlboardError("the service is shutting down")
+
+    def query(self, sql: str, limits: Limits, runs: Sequence[Run]) -> Answer:
+        """Over `runs`. A query that fails or is stopped raises `InvalidInput`."""
+        if not sql.strip() or len(sql) > MAX_QUERY_LENGTH or "\0" in sql or sql != clean_text(sql):
+            raise InvalidInput(
+                "query", f"should be one SELECT, as text of up to {MAX_QUERY_LENGTH:,} characters"
+            )
+        self._check_open()
+        with tempfile.TemporaryDirectory(prefix="rlboard-sql-") as name:
+            folder = Path(name)
+            statements, files = prepare_tables(self._index, runs, folder)
+            request = {"query": sql, "statements": statements, "files": files, **dataclasses.asdict(limits)}
+            (folder / "request.json").write_bytes(msgspec.json.encode(request))
+            answer = self._execute(folder, limits)
+        if answer.get("out_of_memory"):
+            raise InvalidInput(
+                "query", f"was stopped at the memory limit of {limits.memory_bytes >> 20:,} MB"
+            )
+        if "error" in answer:
+            raise InvalidInput("query", answer["error"])
+        return Answer(**answer)
+
+    def _execute(self, folder: Path, limits: Limits) -> dict[str, Any]:
+        command = [sys.executable, "-P", "-m", "rlboard.app.console.process", str(folder)]
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd=folder)
+        self._running.add(process)
+        deadline = time.monotonic() + limits.seconds
+        try:
+            with suppress(psutil.Error):
+                watched = psutil.Process(process.pid)
+                while process.poll() is None:
+                    # It may have been started just after `close` killed the others.
+                    self._check_open()
+                    if time.monotonic() > deadline:
+                        raise InvalidInput("query", f"was stopped at the time limit of {limits.seconds:g} s")
+                    if watched.memory_info().rss > limits.memory_bytes + _MEMORY_MARGIN:
+                        return {"out_of_memory": True}
+                    time.sleep(0.01)
+        finally:
+            process.kill()
+            process.communicate()
+            self._running.discard(process)
+        try:
+            return dict(msgspec.json.decode((folder / "answer.json").read_bytes()))
+        except (OSError, msgspec.MsgspecError, RecursionError):
+            return {"error": f"ended without an answer (exit status {process.returncode})"}

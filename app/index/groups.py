@@ -1,0 +1,178 @@
+"""The groups that runs form: those that differ only in seed."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from rlboard.app.index.runs import Run
+from rlboard.app.index.scores import Summary
+from rlboard.app.readers.protocol import Description, Series
+from rlboard.credentials import HIDDEN
+
+T = TypeVar("T")
+
+_MOST_MEMOS = 24
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
+
+
+def _canonical(value: Any) -> Any:
+    """So that 1 and 1.0 are one configuration."""
+    match value:
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return int(value)
+        case dict():
+            return {key: _canonical(item) for key, item in value.items()}
+        case list():
+            return [_canonical(item) for item in value]
+    return value
+
+
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def flat_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With nested names joined by dots, and without those that are null or are credentials."""
+    return {key: _canonical(value) for key, value in _leaves(values) if value not in (None, HIDDEN)}
+
+
+def configuration(run: Description | Run, algorithm_code: str | None = None) -> dict[str, Any]:
+    """What was trained: all but the seed, names, tags, times and paths."""
+    settings = {"algorithm": run.algorithm, "model": run.model, "steps": run.steps}
+    settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
+    for section in ("env_kwargs", "evaluation"):
+        settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
+    if run.schedule:
+        settings["schedule"] = f"{len(run.schedule)} stages ({digest(run.schedule)[:6]})"
+    if run.search:
+        # What was trained is the search, of which each member is a part.
+        settings |= run.search.get("space", {})
+        settings["search"] = "{} of {} every {}".format(
+            *map(run.search.get, ("method", "population", "interval"))
+        )
+    if run.changes:
+        settings["changes"] = "; ".join(run.changes)
+    if algorithm_code:
+        settings["algorithm_code"] = algorithm_code
+    return flat_settings(settings)
+
+
+def group_id(
+    run_id: str, about: Description, settings: dict[str, Any], env_code: str | None, fresh: bool
+) -> str:
+    """It is stored in runs and in users' links, so the same run must always give the same one."""
+    # Runs that say nothing of themselves are not known to be seeds of one another.
+    identity: object = [about.env, settings] if (settings or about.env) and not about.alone else run_id
+    if about.family:
+        identity = [identity, about.family]
+    if env_code:
+        identity = [identity, {"code": env_code}]
+    if fresh:
+        identity = [identity, "fresh seeds"]
+    return digest(identity)
+
+
+class Origin(NamedTuple):
+    """What shows that runs with no known environment are of one experiment, and so may be compared."""
+
+    folder: str
+    returns: str
+    """The key that was guessed to be its return, if any."""
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A run in its group. An extended run is also a member, up to its earlier end, of the group it was in."""
+
+    run: Run
+    summary: Summary
+    settings: dict[str, Any]
+    env_code: str | None
+    """The version of the environment's code, after any merges."""
+    configuration: str
+    """The id of its group; or for a run on fresh seeds, of the group with the same settings."""
+    until: int | None = None
+    """For the part of a run before an extension, its last step."""
+    since: int | None = None
+    """For a run that went on with other code for its environment, its last step on the task before."""
+    named: Literal["renamed", "submitted", "configured"] | None = None
+    """How it got its name, unless that was made up from its folder or its spec."""
+    is_writing: bool = False
+    """For another tool's run, which has no state: its files are still growing."""
+    confirms_sweep: str | None = None
+    """For a run on fresh seeds: the sweep that it confirms, "" for none, or None if it does not say."""
+    origin: Origin | None = None
+    """Only for another tool's run with no known environment."""
+
+    def own_points(self, series: Series) -> Series:
+        """Those of its run that count for this group."""
+        if self.since is None and self.until is None:
+            return series
+        return series.between(None if self.since is None else self.since + 1, self.until)
+
+    @property
+    def has_failed(self) -> bool:
+        # RLlib logs NaN until the first episode has ended.
+        may_yet_score = self.summary.metric is None and (self.run.state == "running" or self.is_writing)
+        return self.run.state == "failed" or (self.summary.diverged and not may_yet_score)
+
+    @property
+    def is_evaluated(self) -> bool:
+        """Whether it has `eval_return`, or is one of ours that was to have it by its end."""
+        run = self.run
+        is_awaited = run.can.train and run.state != "finished" and bool(run.evaluation.get("every"))
+        return "eval_return" in self.summary.returns or (is_awaited and "cut_eval_return" not in run.keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """It never changes: a change of a member makes a new one. So what is computed from it can be kept."""
+
+    id: str
+    members: dict[str, Member]
+    """By run id."""
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @cached_property
+    def first(self) -> Member:
+        """Any member would do for what they share. This is the same one whatever order they were found in."""
+        return self.members[min(self.members)]
+
+    @cached_property
+    def preferred_return(self) -> str | None:
+        """`eval_return` if at least half of the runs with a return have it."""
+        evaluated = [each.is_evaluated for each in self.members.values() if each.summary.returns]
+        if not evaluated:
+            return None
+        return "eval_return" if 2 * sum(evaluated) >= len(evaluated) else "train_return"
+
+    @cached_property
+    def confirms(self) -> set[str]:
+        """For runs on fresh seeds, the groups whose result they confirm."""
+        runs = [each for each in self.members.values() if each.run.confirms]
+        return {group for each in runs for group in (each.run.confirms, each.configuration) if group}
+
+    @cached_property
+    def mixed_packages(self) -> list[str]:
+        """The installed packages of which its runs recorded different versions."""
+        recorded = {pair for each in self.members.values() for pair in each.run.versions.items()}
+        return sorted(name for name, uses in Counter(name for name, _ in recorded).items() if uses > 1)
+
+    def keep(self, key: Hashable, value: T) -> T:
+        if len(self.memo) >= _MOST_MEMOS:
+            self.memo.clear()
+        self.memo[key] = value
+        return value
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        known: T | None = self.memo.get(key)
+        return self.keep(key, compute()) if known is None else known

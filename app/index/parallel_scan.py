@@ -1,0 +1,120 @@
+"""Reading many folders for the first time, on more than one core.
+
+Parsing holds Python's interpreter lock, so the work is shared with helper processes. Each writes segments
+of its own, and hands back entries that the index takes as if they had come from its cache. What a helper
+fails to deliver is simply read afterwards.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from rlboard.app.index.entry import Entry
+from rlboard.app.index.point_store import PointStore, Snapshot
+from rlboard.app.index.source_state import Growth
+from rlboard.cores import usable_cores
+
+BYTES_PER_HELPER = 150 << 20
+"""Less would not repay the half second and the hundred megabytes that a helper costs."""
+MOST_HELPERS = 3
+_FOLDERS_PER_CLAIM = 8
+
+
+class _Task(msgspec.Struct):
+    entries: list[Entry]
+    segments: str
+    first_series: int
+    stride: int
+
+
+class Delivery(msgspec.Struct):
+    entries: list[Entry]
+    points: Snapshot
+
+
+def helpers_worth_starting(entries: Sequence[Entry]) -> int:
+    size = sum(entry.data_bytes() for entry in entries)
+    return min(usable_cores() - 1, MOST_HELPERS, size // BYTES_PER_HELPER, len(entries) // _FOLDERS_PER_CLAIM)
+
+
+def unclaimed(entries: Iterable[Entry], folder: Path) -> Iterator[Entry]:
+    """Those that this process reaches first. Making a folder is the claim, since only one can succeed."""
+    mine = False
+    for place, entry in enumerate(entries):
+        if place % _FOLDERS_PER_CLAIM == 0:
+            mine = False
+            with suppress(OSError):
+                (folder / str(place)).mkdir()
+                mine = True
+        if mine:
+            yield entry
+
+
+def read_anew(entry: Entry, points: PointStore) -> None:
+    growth = Growth()
+    entry.describe()
+    entry.read(points, growth)
+    points.drop(growth.unused)
+    # Memory that is used again is much faster than new memory.
+    points.forget_remembered()
+
+
+class Helpers:
+    def __init__(self, entries: list[Entry], points: PointStore, count: int, folder: Path) -> None:
+        self.folder = folder
+        first = points.share_numbers(count + 1)
+        (folder / "task").write_bytes(
+            msgspec.msgpack.encode(_Task(entries, str(points.folder), first, count + 1))
+        )
+        command = [sys.executable, "-P", "-m", __spec__.name, str(folder)]
+        self.processes = [
+            subprocess.Popen([*command, str(number)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            for number in range(1, count + 1)
+        ]
+
+    def deliveries(self) -> Iterator[Delivery]:
+        # From now on every claim fails, which also ends the helpers soon if this process stopped early.
+        self.folder.rename(self.folder.with_name("closed"))
+        for process in self.processes:
+            with suppress(msgspec.MsgspecError):
+                yield msgspec.msgpack.decode(process.communicate()[0], type=Delivery)
+
+
+@contextmanager
+def start_helpers(entries: list[Entry], points: PointStore, count: int) -> Iterator[Helpers]:
+    with tempfile.TemporaryDirectory(prefix="rlboard-") as name:
+        folder = Path(name, "claims")
+        folder.mkdir()
+        helpers = Helpers(entries, points, count, folder)
+        try:
+            yield helpers
+        finally:
+            for process in helpers.processes:
+                process.kill()
+                process.wait()
+
+
+def main() -> None:
+    folder, number, parent = Path(sys.argv[1]), int(sys.argv[2]), os.getppid()
+    task = msgspec.msgpack.decode((folder / "task").read_bytes(), type=_Task)
+    points = PointStore(Path(task.segments), Snapshot(task.first_series + number))
+    points.share_numbers(task.stride)
+    done = []
+    for entry in unclaimed(task.entries, folder):
+        if os.getppid() != parent:
+            return
+        read_anew(entry, points)
+        done.append(entry)
+    sys.stdout.buffer.write(msgspec.msgpack.encode(Delivery(done, points.snapshot(all_in_segments=True))))
+    sys.stdout.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""The columns and first rows of a table, as the readers parse them."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from rlboard.app.index.source_state import Stamp, stamps_of
+from rlboard.app.readers.formats.csv_rows import CsvFile
+from rlboard.app.readers.formats.json_documents import document_table
+from rlboard.app.readers.formats.json_rows import parse_lines
+from rlboard.app.readers.formats.numbers import is_number
+from rlboard.app.readers.formats.table import Table
+from rlboard.app.readers.formats.tail import Position, new_lines, peek_text
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.protocol import Source
+from rlboard.app.readers.tables import is_json_lines
+from rlboard.credentials import hide_credentials, hide_in_text
+from rlboard.naming.names import is_known
+
+TABLE_FORMATS = ("csv", "jsonl", "json")
+FIRST_ROWS = 5
+_LONGEST_CELL = 200
+
+
+@dataclass(frozen=True)
+class Head:
+    columns: list[str] = field(default_factory=list)
+    numeric: list[str] = field(default_factory=list)
+    """The columns that hold numbers."""
+    rows: list[list[str]] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    """Only where no rows were found: the start of the file as it is."""
+
+
+def _csv_start(path: Path, header: tuple[str, ...], text: str) -> Table:
+    """Under unknown names a header may not stand out until one is chosen, so the first line is tried too."""
+    first_line = text.strip("# \r\n").partition("\n")[0]
+    cells = re.split("[,;\t|]" if re.search("[,;\t|]", first_line) else " ", first_line)
+    first_names = {name for cell in cells if (name := cell.strip('" \r')) and not is_number(name)}
+    for marks_header in (is_known, first_names.__contains__):
+        for rows in CsvFile(path, marks_header, header).new_rows({}):
+            if len(rows.table):
+                return rows.table
+            if not rows.restart:
+                break
+    return Table.from_rows([])
+
+
+def _start(path: Path, kind: str, header: tuple[str, ...], text: str) -> Table:
+    """The first block of a file. A JSON document can only be parsed whole."""
+    if kind == "csv":
+        return _csv_start(path, header, text)
+    if kind == "json" and not is_json_lines(text):
+        return document_table(path)
+    blocks = (block for block in new_lines(path, Position(), lambda _: True) if not block.restart)
+    return next(map(parse_lines, blocks), Table.from_rows([]))
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    codes, names = table.categories(column)
+    return [
+        hide_credentials(names[code], column)[:_LONGEST_CELL] if code >= 0 else "" for code in codes.tolist()
+    ]
+
+
+def _columns(table: Table, text: str) -> list[str]:
+    """In the file's order. Rows of JSON keep their texts apart from their numbers, which loses that."""
+    filled = set(table.all_keys)
+    if table.columns.keys() >= filled:
+        return [key for key in table.columns if key in filled]
+    places = {key: text.find(f'"{key.partition("/")[0]}"') for key in table.all_keys}
+    return sorted(places, key=lambda key: (places[key] < 0, places[key]))
+
+
+@lru_cache(maxsize=128)
+def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Head:
+    text, table = peek_text(path), Table.from_rows([])
+    with suppress(OSError, ValueError, RecursionError):
+        table = _start(path, kind, header, text)
+    if not table.numeric_keys:
+        lines = map(hide_in_text, text.splitlines()[:FIRST_ROWS])
+        return Head(lines=[clean_text(line[:_LONGEST_CELL]) for line in lines])
+    columns, first = _columns(table, text), table.between(0, FIRST_ROWS)
+    rows = zip(*(_cells(first, column) for column in columns), strict=True)
+    return Head(columns, table.numeric_keys, list(map(list, rows)))
+
+
+def head_of(path: str, source: Source) -> Head:
+    """It is read again only once the file has changed."""
+    [stamp] = stamps_of("", [path])
+    try:
+        return _head(Path(path), source.format, source.header, stamp)
+    except OSError:
+        return Head()

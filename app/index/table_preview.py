@@ -1,0 +1,176 @@
+"""The runs that tables would give under a choice of columns, read apart from the index."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rlboard.app.index.discovery import FolderFinder, Found
+from rlboard.app.index.entry import Entry
+from rlboard.app.index.key_choices import KeyChoices
+from rlboard.app.index.members import members_of
+from rlboard.app.index.point_store import PointStore
+from rlboard.app.index.run_log import RunLog
+from rlboard.app.index.source_state import Growth, Stamp, stamps_of
+from rlboard.app.index.table_heads import TABLE_FORMATS
+from rlboard.app.readers.formats.tail import BLOCK_BYTES, Position, new_lines
+from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.protocol import Keys, Source
+from rlboard.naming.conventions import Unit
+
+MOST_TABLES = 12
+
+
+@dataclass(frozen=True)
+class PreviewedRun:
+    name: str
+    env: str | None
+    seed: int | str | None
+    algorithm: str | None
+    params: dict[str, Any]
+    configuration: int
+    """Runs with the same number are seeds of one another."""
+    points: int
+    step: int
+    step_unit: Unit
+    final_return: float | None
+    step_key: str | None
+    return_key: str | None
+    keys: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Preview:
+    runs: list[PreviewedRun]
+    tables: int
+    """How many of those in the scope were read."""
+    partial: bool
+    """Only the first megabyte of some table was read, so there may be more runs and points."""
+    reason: str | None
+    """Why the first table would stay unread."""
+
+
+class Trial(NamedTuple):
+    root: str
+    scope: str
+    """The table or folder whose runs are wanted."""
+    tables: tuple[str, ...]
+    """Some of those in the scope, the most wanted first."""
+    by_path: tuple[tuple[str, Keys], ...]
+    by_folder: tuple[tuple[str, Keys], ...]
+    """The choices for runs, by their folders."""
+    default: Keys
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def _copy_start(path: str, source: Source, target: Path) -> bool:
+    """Whether some of the file is left out. A small one, or a JSON document, is only linked to."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):
+        if source.format != "json" and os.path.getsize(path) > BLOCK_BYTES:
+            blocks = (each for each in new_lines(Path(path), Position(), lambda _: False) if not each.restart)
+            target.write_bytes(next((block.lines for block in blocks), b""))
+            return True
+    target.symlink_to(path)
+    return False
+
+
+class _Previewer:
+    def __init__(self, trial: Trial, scratch: Path, points: PointStore) -> None:
+        self._trial, self._scratch, self._points = trial, scratch, points
+        self._run_keys: Mapping[str, Keys] = dict(trial.by_folder)
+        self._groups: dict[str, int] = {}
+        self.read: list[str] = []
+        self.partial = False
+
+    def _is_wanted(self, folder: str, name: str) -> bool:
+        return is_within(os.path.join(folder, name), self._trial.scope)
+
+    def _sources(self, found: Found) -> list[Source]:
+        """Tables outside the scope come last, and are read since they may be parts of the same runs."""
+
+        def preference(source: Source) -> tuple[bool, bool]:
+            is_first = os.path.join(found.path, source.files[0]) == self._trial.tables[0]
+            return not is_first, not self._is_wanted(found.path, source.files[0])
+
+        tables = [each for each in found.survey.sources if each.format in TABLE_FORMATS]
+        taken = sorted(tables, key=preference)[: MOST_TABLES - len(self.read)]
+        return [each for each in tables if each in taken]
+
+    def runs(self, found: Found) -> Iterator[PreviewedRun]:
+        """The folder is described where it is, and its tables are read from copies of their starts."""
+        sources = self._sources(found)
+        entry = Entry(found.path, found.reader, found.survey)
+        entry.describe()
+        copy = tempfile.mkdtemp(dir=self._scratch)
+        for source in sources:
+            path = os.path.join(found.path, source.files[0])
+            is_cut = _copy_start(path, source, Path(copy, source.files[0]))
+            self.partial |= is_cut and is_within(path, self._trial.scope)
+            self.read.append(path)
+        survey = msgspec.structs.replace(found.survey, sources=sources)
+        copied = Entry(copy, found.reader, survey, self._run_keys.get(found.path, Keys()), entry.description)
+        copied.read(self._points, Growth())
+        for name, log in copied.logs.items():
+            if any(self._is_wanted(found.path, each) for each in log.files):
+                yield self._previewed(entry, name, log)
+
+    def _previewed(self, entry: Entry, name: str, log: RunLog) -> PreviewedRun:
+        about = entry.describe_run(log)
+        run = members_of(clean_text(entry.path + name), entry.path, log, about, self._points, {}, {})[0].run
+        return PreviewedRun(
+            name=run.name,
+            env=run.env,
+            seed=run.seed,
+            algorithm=run.algorithm,
+            params=run.params,
+            configuration=self._groups.setdefault(run.group, len(self._groups) + 1),
+            points=self._points.count(log.numbers[run.metric]) if run.metric else 0,
+            step=run.step,
+            step_unit=run.step_unit,
+            final_return=run.scores["final"],
+            step_key=run.step_key,
+            return_key=run.metric and run.aliases.get(run.metric, run.metric),
+            keys=run.keys,
+            warnings=run.warnings,
+        )
+
+
+def _holds(found: Found, path: str) -> bool:
+    return any(os.path.join(found.path, source.files[0]) == path for source in found.survey.sources)
+
+
+@lru_cache(maxsize=16)
+def _preview(trial: Trial, stamps: tuple[Stamp, ...]) -> Preview:
+    choices = KeyChoices(trial.default)
+    choices.replace(dict(trial.by_path))
+    finder = FolderFinder(None, [Path(trial.root)], choices)
+    found = finder.search(only={str(folder) for path in trial.tables for folder in Path(path).parents})
+    holders = {each.path: each for path in trial.tables for each in found if _holds(each, path)}
+    reasons = {each.path: clean_text(each.reason) for each in finder.skipped[trial.root]}
+    runs: list[PreviewedRun] = []
+    with (
+        tempfile.TemporaryDirectory(prefix="rlboard-") as scratch,
+        closing(PointStore(Path(scratch))) as points,
+    ):
+        previewer = _Previewer(trial, Path(scratch), points)
+        for each in holders.values():
+            if len(previewer.read) < MOST_TABLES:
+                runs += previewer.runs(each)
+    tables = sum(is_within(path, trial.scope) for path in previewer.read)
+    return Preview(runs, tables, previewer.partial, reasons.get(trial.tables[0]))
+
+
+def preview(trial: Trial) -> Preview:
+    """An open page asks again and again, so it is worked out anew only when a table or its folder changes."""
+    return _preview(trial, tuple(stamps_of("", [*trial.tables, *map(os.path.dirname, trial.tables)])))

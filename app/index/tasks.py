@@ -1,0 +1,215 @@
+"""Tasks: an environment with its arguments, its time limit and its code. Only runs of one are compared."""
+
+import os
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rlboard.app.index.groups import Group, Member, Origin, digest, flat_settings
+from rlboard.app.index.labels import (
+    describe_differences,
+    label_groups,
+    label_runs,
+    make_distinct,
+    shorten,
+)
+from rlboard.credentials import without_credentials
+from rlboard.usercode.record import UNRECORDED
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    env: str | None
+    env_kwargs: dict[str, Any]
+    code: str | None
+    """The version of the user's code for the environment, where one is recorded."""
+    label: str
+    superseded: bool
+    """Runs have since been submitted with another version of the code."""
+    origin: str = ""
+    """With no known environment: the words that tell its runs' experiment from unrelated ones."""
+
+    def is_version_of(self, other: "Task") -> bool:
+        """Whether the two differ in nothing but their code."""
+        return (self.env, self.env_kwargs, self.origin) == (other.env, other.env_kwargs, other.origin)
+
+
+@dataclass
+class TaskGroups:
+    """A task, and the ids of its groups."""
+
+    task: Task
+    groups: list[str] = field(default_factory=list)
+    fresh: list[str] = field(default_factory=list)
+    """Those that confirm a result on fresh seeds."""
+
+
+def _kwargs(member: Member, tested: bool) -> dict[str, Any]:
+    run = member.run
+    kwargs = run.env_kwargs
+    if not run.can.train:
+        # Other programs keep these among their parameters.
+        nested = run.params.get("env_kwargs")
+        limit = {"max_episode_steps": run.params.get("max_episode_steps")}
+        kwargs = limit | (nested if isinstance(nested, dict) else {}) | kwargs
+    held_out = run.evaluation.get("test_env_kwargs") if tested else None
+    return without_credentials(kwargs | held_out if isinstance(held_out, dict) else kwargs)
+
+
+def _code_chosen_at(member: Member) -> str:
+    """When the run was submitted, or last told to go on with the current code."""
+    run = member.run
+    changes = [event.at for event in run.events if event.code and member.until is None]
+    return max([run.created_at or "", *changes])
+
+
+def _origins(groups: Collection[Group]) -> dict[str, str]:
+    """For groups with no known environment: words that tell any unrelated experiments apart."""
+    origins: dict[str, Origin] = {}
+    for group in groups:
+        if known := [member.origin for member in group.members.values() if member.origin]:
+            origins[group.id] = min(known, key=lambda origin: (not origin.returns, origin))
+    returns: dict[str, set[str]] = {}
+    for folder, key in origins.values():
+        returns.setdefault(folder, set()).update(filter(None, [key]))
+    if len(origins) == len(groups) and sum(len(keys) or 1 for keys in returns.values()) < 2:
+        return {}
+    above = os.path.dirname(os.path.commonpath(list(returns))) if returns else ""
+    words = {}
+    for group_id, (folder, key) in origins.items():
+        words[group_id] = f"in {os.path.relpath(folder, above)}"
+        if len(returns[folder]) > 1:
+            words[group_id] += f", by {key or min(returns[folder])}"
+    return words
+
+
+class EnvLayout:
+    """How one environment's groups fall into tasks, and their labels.
+
+    It depends only on which runs there are and what they are called, so it outlasts their new points.
+    """
+
+    def __init__(self, env: str | None, groups: Mapping[str, Group]) -> None:
+        self._env, self._groups = env, groups
+        self._tasks: dict[bool, list[TaskGroups]] = {}
+        self.rankings: dict[Hashable, Any] = {}
+        """Kept here by `ranking.py`, since they too outlast new points."""
+
+    def tasks(self, tested: bool = False) -> list[TaskGroups]:
+        """The plain task first, and the newest code first. `tested` goes by where the test was played."""
+        if tested not in self._tasks:
+            self._tasks[tested] = self._sort_into_tasks(tested)
+        return self._tasks[tested]
+
+    @cached_property
+    def task_of(self) -> dict[str, Task]:
+        """For each group, the task that it trains on."""
+        return {group: each.task for each in self.tasks() for group in (*each.groups, *each.fresh)}
+
+    @cached_property
+    def mixes_units(self) -> bool:
+        """Whether its runs' steps count different things."""
+        return (
+            len({each.run.step_unit for group in self._groups.values() for each in group.members.values()})
+            > 1
+        )
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self._labels[0]
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """For each group, the settings that tell it from the others."""
+        return self._labels[1]
+
+    @cached_property
+    def run_labels(self) -> dict[str, str]:
+        labels: dict[str, str] = {}
+        for each in self.tasks():
+            groups = [self._groups[id_] for id_ in (*each.groups, *each.fresh)]
+            variant = self._suffixes[each.task.id]
+            plain = {group.id: self.labels[group.id].replace(variant, "") for group in groups}
+            labels |= {id_: label + variant for id_, label in label_runs(groups, plain).items()}
+        return labels
+
+    @cached_property
+    def _suffixes(self) -> dict[str, str]:
+        variants = self._variants([each.task for each in self.tasks()])
+        return {task: f" ({words})" if words else "" for task, words in variants.items()}
+
+    @cached_property
+    def _labels(self) -> tuple[dict[str, str], dict[str, str]]:
+        labels: dict[str, str] = {}
+        settings: dict[str, str] = {}
+        for each in self.tasks():
+            own_labels, own_settings = label_groups(self._groups[id_] for id_ in (*each.groups, *each.fresh))
+            variant = self._suffixes[each.task.id]
+            labels |= {id_: own_labels[id_] + variant for id_ in each.groups}
+            labels |= {id_: f"{own_labels[id_]}{variant} (fresh seeds)" for id_ in each.fresh}
+            settings |= own_settings
+        return labels, settings
+
+    @staticmethod
+    def _variants(tasks: list[Task]) -> dict[str, str]:
+        """For each task, the words that tell it from the environment's others. The plain one needs none."""
+        kwargs = {digest(flat_settings(task.env_kwargs)): flat_settings(task.env_kwargs) for task in tasks}
+        differences = make_distinct(describe_differences(kwargs))
+        variants = {}
+        for task in tasks:
+            words = [differences[digest(flat_settings(task.env_kwargs))] if task.env_kwargs else ""]
+            if task.superseded:
+                words.append(f"code {(task.code or UNRECORDED)[:10]}")
+            variants[task.id] = ", ".join(filter(None, words))
+        return variants
+
+    def _sort_into_tasks(self, tested: bool) -> list[TaskGroups]:
+        origins = _origins(self._groups.values()) if self._env is None else {}
+        alike: dict[tuple[str, str], list[Group]] = {}
+        for group in self._groups.values():
+            kwargs = digest(flat_settings(_kwargs(group.first, tested)))
+            alike.setdefault((kwargs, origins.get(group.id, "")), []).append(group)
+        families = [self._versions(groups, tested, origin) for (_, origin), groups in alike.items()]
+        families.sort(key=lambda versions: (bool(versions[0].task.env_kwargs), versions[0].task.label))
+        return [each for versions in families for each in versions]
+
+    def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
+        """The tasks of groups that have the same `env_kwargs`, the newest first."""
+        ours = [each for group in groups for each in group.members.values() if each.run.can.name_its_code]
+        # A confirmation repeats older code, and does not make that the current one again.
+        history = sorted(
+            (("" if each.run.confirms else _code_chosen_at(each), each.env_code or "") for each in ours),
+            reverse=True,
+        )
+        versions = list(dict.fromkeys(code for _, code in history)) or [""]
+        kwargs = flat_settings(_kwargs(groups[0].first, tested))
+        tasks = {
+            code: TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
+            for code in versions
+        }
+        for group in groups:
+            each = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
+            (each.fresh if group.first.run.confirms else each.groups).append(group.id)
+        return list(tasks.values())
+
+    def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> Task:
+        task_id = digest([self._env, kwargs, code, *filter(None, [origin])])
+        pairs = " ".join(f"{name}={value}" for name, value in sorted(kwargs.items()))
+        shown = pairs if len(pairs) <= 120 else f"{shorten(pairs, 114)} #{task_id[:4]}"
+        words = [origin, shown, f"code {(code or UNRECORDED)[:10]}" if superseded else ""]
+        details = ", ".join(filter(None, words))
+        label = (self._env or "Unknown environment") + (f" ({details})" if details else "")
+        return Task(task_id, self._env, kwargs, code, label, superseded, origin)
+
+
+def _version_of(group: Group, history: Iterable[tuple[str, str]]) -> str:
+    """Another tool's runs record no code. They go with the version that was current when they began."""
+    if group.first.run.can.name_its_code:
+        return group.first.env_code or ""
+    began = min(each.run.created_at or "" for each in group.members.values())
+    for submitted_at, code in history:
+        if submitted_at <= began:
+            return code
+    return code

@@ -1,0 +1,75 @@
+"""Passing the index's changes on to open event streams. Each is encoded once, however many listen."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+import msgspec
+from fastapi.sse import ServerSentEvent
+
+from rlboard.app.index.index import Change
+
+_MOST_POINTS_PER_KEY = 100
+_MOST_KEYS = 100
+_BACKLOG = 1000
+
+
+def _event(name: str, data: dict[str, Any]) -> ServerSentEvent:
+    return ServerSentEvent(event=name, raw_data=msgspec.json.encode(data).decode())
+
+
+def _events_for(change: Change) -> Iterator[ServerSentEvent]:
+    before, run = change.before, change.after
+    if run is None:
+        if before:
+            yield _event("removed", {"run": before.id, "env": before.env})
+        return
+    about = {"run": run.id, "env": run.env, "state": run.state, "step": run.step}
+    if change.points or change.replaced:
+        last = slice(-_MOST_POINTS_PER_KEY, None)
+        series = {
+            key: {"step": points.step[last].tolist(), "value": points.value[last].tolist()}
+            for key, points in list(change.points.items())[:_MOST_KEYS]
+        }
+        yield _event("points", about | {"series": series, "replaced": change.replaced})
+    if before is None or before.state != run.state:
+        yield _event("state", about)
+    elif not change.points and not change.replaced:
+        yield _event("changed", about)
+
+
+class EventHub:
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._queues: set[asyncio.Queue[ServerSentEvent | None]] = set()
+
+    def publish(self, change: Change) -> None:
+        """From any thread."""
+        if self._queues and self._loop:
+            self._loop.call_soon_threadsafe(self._deliver, list(_events_for(change)))
+
+    def close(self) -> None:
+        """Ends every stream, or shutting down would wait for them."""
+        if self._queues and self._loop:
+            self._loop.call_soon_threadsafe(self._deliver, [None])
+
+    def _deliver(self, events: list[ServerSentEvent] | list[None]) -> None:
+        for queue in self._queues:
+            if queue.qsize() >= _BACKLOG:
+                # A client that has fallen this far behind is better off asking again.
+                while not queue.empty():
+                    queue.get_nowait()
+                queue.put_nowait(_event("resync", {}))
+            for event in events:
+                queue.put_nowait(event)
+
+    async def stream(self) -> AsyncIterator[ServerSentEvent]:
+        self._loop = asyncio.get_running_loop()
+        queue: asyncio.Queue[ServerSentEvent | None] = asyncio.Queue()
+        self._queues.add(queue)
+        try:
+            yield ServerSentEvent(event="resync", raw_data="{}", retry=1000)
+            while event := await queue.get():
+                yield event
+        finally:
+            self._queues.discard(queue)

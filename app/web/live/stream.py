@@ -1,0 +1,70 @@
+"""The stream that pages listen to. It is not part of the API; programs use `/api/v1/events`."""
+
+import asyncio
+import re
+from collections.abc import Hashable
+from typing import Annotated, Any
+from urllib.parse import parse_qs
+
+import msgspec
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
+
+from rlboard.app.web.auth.permissions import ROLE, SESSION
+from rlboard.app.web.context import Scanned
+from rlboard.app.web.live.page_updates import Source
+from rlboard.errors import InvalidInput
+from rlboard.spec.validation import quote
+
+router = APIRouter()
+
+_WATCHABLE = re.compile(
+    r"(/|/(runs|sweeps)(/[\w.-]+)?|/compare|/folders|/api/v1/curves)(\?[!-~]*)?", re.ASCII
+)
+_MOST_URLS = 64
+
+
+def _is_watchable(url: str) -> bool:
+    """A file to download is not: it may be of any size."""
+    return bool(_WATCHABLE.fullmatch(url)) and "csv" not in parse_qs(url.partition("?")[2]).get("format", ())
+
+
+def _source(request: Request, url: str) -> Source:
+    path, _, query = url.partition("?")
+    app, root = request.app, request.scope.get("root_path", "")
+    # As the subscriber's own request for that URL would look.
+    inherited = ("type", "asgi", "http_version", "method", "scheme", "server", "client", "root_path")
+    scope = {key: request.scope[key] for key in (*inherited, ROLE, SESSION) if key in request.scope} | {
+        "path": root + path,
+        "query_string": query.encode(),
+        "headers": [(b"accept", b"text/html"), (b"host", request.headers.get("host", "").encode("latin-1"))],
+    }
+
+    async def render() -> bytes:
+        sent: list[Any] = []
+
+        # A streamed answer listens for the client's leaving, so after the request nothing more may come.
+        received: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        received.put_nowait({"type": "http.request"})
+
+        async def send(message: Any) -> None:
+            sent.append(message)
+
+        await app(dict(scope), received.get, send)
+        status, body = sent[0]["status"], b"".join(message["body"] for message in sent[1:])
+        content = msgspec.Raw(body) if path.startswith("/api/") else body.decode()
+        return b"data: " + msgspec.json.encode({"url": url, "status": status, "body": content}) + b"\n\n"
+
+    return Source(render, changes_quietly=path.startswith(("/runs/", "/sweeps", "/folders")))
+
+
+@router.get("/live")
+async def live(
+    request: Request, context: Scanned, url: Annotated[list[str], Query(max_length=_MOST_URLS)]
+) -> StreamingResponse:
+    if refused := [each for each in url if not _is_watchable(each)]:
+        raise InvalidInput("url", f"{quote(refused[0])} cannot be watched")
+    viewer = str(request.base_url), request.scope[ROLE], SESSION in request.scope
+    sources: dict[Hashable, Source] = {(viewer, each): _source(request, each) for each in url}
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(context.feeds.stream(sources), headers=headers, media_type="text/event-stream")
