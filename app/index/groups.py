@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -13,6 +13,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import Summary
 from rlboard.app.readers.protocol import Description, Series
 from rlboard.credentials import HIDDEN
+from rlboard.nested import flatten
 
 T = TypeVar("T")
 
@@ -35,14 +36,9 @@ def _canonical(value: Any) -> Any:
     return value
 
 
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-
-
 def flat_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """With nested names joined by dots, and without those that are null or are credentials."""
-    return {key: _canonical(value) for key, value in _leaves(values) if value not in (None, HIDDEN)}
+    return {key: _canonical(value) for key, value in flatten(values) if value not in (None, HIDDEN)}
 
 
 def configuration(run: Description | Run, algorithm_code: str | None = None) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from rlboard.credentials import credentials_in, hide_credentials, hide_in_text
 from rlboard.errors import InvalidInput, WrongState, summarise
 from rlboard.exits import ExitWatch
 from rlboard.naming.names import meaning_of
+from rlboard.nested import flatten
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, STATUS, DataFolder, new_run_id
@@ -67,18 +68,12 @@ def _to_number(key: str, value: Any) -> Any:
     return value
 
 
-def _tensors(state: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in state.items():
-        if isinstance(value, Mapping):
-            found |= _tensors(value, f"{prefix}{key}.")
-        elif hasattr(value, "detach") or hasattr(value, "__array__") or isinstance(value, int | float):
-            found[f"{prefix}{key}"] = value
-        else:
-            raise InvalidInput(
-                f"{prefix}{key}", f"should be a tensor, an array or a number, not {type(value).__name__}"
-            )
-    return found
+def _tensors(state: Mapping[Any, Any]) -> dict[str, Any]:
+    tensors = dict(flatten(state))
+    for key, value in tensors.items():
+        if not (hasattr(value, "detach") or hasattr(value, "__array__") or isinstance(value, int | float)):
+            raise InvalidInput(key, f"should be a tensor, an array or a number, not {type(value).__name__}")
+    return tensors
 
 
 def _to_safetensors(state: Mapping[Any, Any], metadata: dict[str, str]) -> bytes:
@@ -178,13 +173,9 @@ class RunLogger:
                 self._evaluations.consider(key)
         return row
 
-    def _numbers(self, metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    def _numbers(self, metrics: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
         """Under the names that they will be found by, with nested keys joined by `/`."""
-        for name, value in metrics.items():
-            key = f"{prefix}{name}"
-            if isinstance(value, Mapping):
-                yield from self._numbers(value, f"{key}/")
-                continue
+        for key, value in flatten(metrics, "/"):
             if key.lower() in _ROW_KEYS:
                 self.warn(
                     f"the metric {key} is kept as logged/{key}, since each row has its own {key.lower()}"
@@ -285,14 +276,6 @@ class RunLogger:
                 os.utime(self.path / STATUS)
 
 
-def _known_by_class_alone(setting: Any, key: str) -> Iterator[str]:
-    if isinstance(setting, dict):
-        for name, item in setting.items():
-            yield from _known_by_class_alone(item, f"{key}.{name}")
-    elif isinstance(setting, str) and setting.startswith("<") and setting.endswith(" object>"):
-        yield key
-
-
 def own_versions() -> dict[str, str]:
     return {"rlboard": rlboard.__version__, "python": platform.python_version()}
 
@@ -334,7 +317,7 @@ def start_run(
     folder.stage_run(run_id, hide_credentials(config))
     write_status(folder.hidden(run_id), Status("running", now(), worker=ProcessId.current(), heartbeat=True))
     run = RunLogger(folder.reveal_run(run_id), steps, credentials_in(config))
-    for section in ("params", "env_kwargs"):
-        for key in _known_by_class_alone(config[section], section):
+    for key, setting in flatten({section: config[section] for section in ("params", "env_kwargs")}):
+        if isinstance(setting, str) and setting.startswith("<") and setting.endswith(" object>"):
             run.warn(f"{key} is known only by its class, so runs that differ in it are taken for seeds")
     return run

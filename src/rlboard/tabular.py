@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from rlboard.nested import flatten
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _ROWS_AT_ONCE = 1000
 _LINE_END = csv.excel.lineterminator
@@ -61,21 +63,9 @@ def stream_columns(names: Sequence[str], blocks: Iterable[Mapping[str, Any]]) ->
             yield lines + _LINE_END
 
 
-def flatten(record: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"scores": {"final": 1}}` becomes `{"scores.final": 1}`."""
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        flat |= (
-            {f"{key}.{name}": item for name, item in value.items()}
-            if isinstance(value, dict)
-            else {key: value}
-        )
-    return flat
-
-
 def stream_records(records: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> Iterator[str]:
     """`columns` come first, and are there even if there are no records."""
-    flat = [flatten(record) for record in records]
+    flat = [dict(flatten(record, levels=1)) for record in records]
     names = list(dict.fromkeys([*columns, *(key for record in flat for key in record)]))
     return stream_rows(names, ([record.get(name) for name in names] for record in flat))
 

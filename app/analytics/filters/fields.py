@@ -1,7 +1,7 @@
 """A run's values by name, for filters, sorting and columns."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
@@ -11,6 +11,7 @@ import msgspec
 
 from rlboard.app.index.runs import TITLES, Run
 from rlboard.errors import InvalidInput
+from rlboard.nested import flatten
 from rlboard.queries import SCORES
 from rlboard.spec.algorithms import all_algorithms
 from rlboard.spec.validation import unknown
@@ -65,14 +66,6 @@ def _nested(values: dict[str, Any], path: str) -> Any:
     return None
 
 
-def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield prefix + key, value
-
-
 def _is_reserved(name: str) -> bool:
     section, dot, _ = name.partition(".")
     return name in (*FIELDS, *SCORES, "score") or bool(dot and section in (*SECTIONS, "scores"))
@@ -121,8 +114,9 @@ def _parameters(runs: Sequence[Run]) -> dict[str, list[Any]]:
         found: dict[str, list[Any]] = {}
         # Seeds share their settings, so that far fewer have to be looked into.
         for values in {msgspec.json.encode(each): each for each in map(attrgetter(section), runs)}.values():
-            for path, value in _leaves(values):
-                found.setdefault(path, []).append(value)
+            for path, value in flatten(values):
+                if value is not None:
+                    found.setdefault(path, []).append(value)
         named |= {_short_name(section, path): found[path] for path in sorted(found)}
     return named
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from rlboard.cli.options import Format
-from rlboard.tabular import flatten, records_to_csv, rows_to_csv
+from rlboard.nested import flatten
+from rlboard.tabular import records_to_csv, rows_to_csv
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -96,5 +97,6 @@ def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]
     elif output is Format.CSV:
         _write_csv(records_to_csv(plain, columns))
     else:
-        rows = [[flat.get(name) for name in columns] for flat in map(flatten, plain)]
+        flat = (dict(flatten(record, levels=1)) for record in plain)
+        rows = [[record.get(name) for name in columns] for record in flat]
         print_table([name.rpartition(".")[2] for name in columns], rows)
