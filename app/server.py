@@ -17,7 +17,7 @@ import uvicorn
 from sqlalchemy.exc import DatabaseError
 from starlette.types import ASGIApp
 
-from rlboard.app.analytics.stats.intervals import t_quantile
+from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.index.poller import Poller
 from rlboard.app.scheduler.executors.protocol import Training

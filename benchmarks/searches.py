@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import rlboard
-from rlboard.app.analytics.stats.intervals import Sample, mean_interval
+from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
 from rlboard.cores import usable_cores
 from serving import rlboard_server
 

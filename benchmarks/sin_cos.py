@@ -10,7 +10,7 @@ import statistics
 
 import numpy as np
 
-from rlboard.app.analytics.stats.intervals import Sample, mean_interval
+from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
 from rlboard.rundir.sweeps import Round
 from rlboard.search.population import select
 from rlboard.search.space import Point, draw_point

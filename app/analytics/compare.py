@@ -11,10 +11,10 @@ from rlboard.app.analytics.leaderboard import warnings_for
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.headline import ONE_SEED, PROVISIONAL, TOO_CLOSE, equal_seeds
 from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.analytics.ranking.standings import Standing
-from rlboard.app.analytics.ranking.verdicts import Finding, Lead, Referee
+from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.verdicts import Finding, Lead, LeadTests
 from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, unit_weights
-from rlboard.app.analytics.stats.intervals import Sample, mean_interval, welch_interval
+from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval, welch_interval
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, WrongState
 from rlboard.queries import RunQuery, Scoring
@@ -94,7 +94,7 @@ def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: S
     return board
 
 
-def _scored(board: Board, group_id: str, field: str) -> tuple[Standing, Sample]:
+def _scored(board: Board, group_id: str, field: str) -> tuple[RowResult, Sample]:
     standing = next(each for each in board.standings if each.key == group_id)
     if standing.sample is not None:
         return standing, standing.sample
@@ -107,7 +107,7 @@ def _scored(board: Board, group_id: str, field: str) -> tuple[Standing, Sample]:
     raise WrongState(f"{field}: {board.label(standing)} has no score, because {why}")
 
 
-def _side(board: Board, standing: Standing, sample: Sample) -> Side:
+def _side(board: Board, standing: RowResult, sample: Sample) -> Side:
     low, high = mean_interval(sample) or (None, None)
     return Side(
         group=standing.key,
@@ -142,7 +142,7 @@ def _verdict(lead: Lead, ahead: Letter, behind: Letter) -> str:
     return f"{TOO_CLOSE}: the difference may be chance, and more seeds would narrow it"
 
 
-def _chance_of_improvement(a: Standing, b: Standing, sign: int) -> float:
+def _chance_of_improvement(a: RowResult, b: RowResult, sign: int) -> float:
     ours, theirs = ({"": sign * np.array(list(each.scores.values()))} for each in (a, b))
     return float(probability_of_improvement(ours, theirs)(unit_weights(ours), unit_weights(theirs))[0])
 
@@ -156,7 +156,7 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
     (a, a_sample), (b, b_sample) = _scored(board, a_group, "a"), _scored(board, b_group, "b")
     difference = a_sample.mean - b_sample.mean
     ahead: Letter = "a" if scoring.sign * difference >= 0 else "b"
-    lead = Referee(board).lead(a, b) if ahead == "a" else Referee(board).lead(b, a)
+    lead = LeadTests(board).lead(a, b) if ahead == "a" else LeadTests(board).lead(b, a)
     low, high = welch_interval(a_sample, b_sample) or (None, None)
     ours, theirs = a.group.first.settings, b.group.first.settings
     differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]

@@ -9,17 +9,17 @@ from typing import Literal
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict
-from rlboard.app.analytics.ranking.outcome import Outcome, Result
 from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.analytics.ranking.standings import Standing
-from rlboard.app.analytics.stats.intervals import mean_interval, missed_failure_rate
+from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
+from rlboard.app.analytics.stats.confidence_intervals import mean_interval, missed_failure_rate
 from rlboard.app.analytics.wording import count, some_of
+from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.index.tasks import Task
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 
-Ranked = Literal["config", "run"]
+RowKind = Literal["config", "run"]
 
 
 @dataclass(slots=True)
@@ -65,7 +65,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class BestWeights:
+class BestRun:
     run: str
     group: str
     label: str
@@ -74,13 +74,13 @@ class BestWeights:
 
 @dataclass(frozen=True)
 class BoardSummary:
-    task: Task
+    task: EnvTask
     metric: str
     headline: str
     total: int
-    weights: BestWeights | None
+    weights: BestRun | None
     """What `/best` gives."""
-    fresh_seeds: Result | None
+    fresh_seeds: FreshSeedStatus | None
     """How the leader did on them."""
     missed_failure_rate: float | None
     """How often the leader could fail without any of its seeds having done so."""
@@ -97,7 +97,7 @@ class Leaderboard:
     left_out: int
 
 
-def row_at(outcome: Outcome, place: int) -> Row:
+def row_at(outcome: TaskResult, place: int) -> Row:
     """`place` counts from 0."""
     board = outcome.board
     standing, leader = board.rows[place], board.leader
@@ -142,7 +142,7 @@ def row_at(outcome: Outcome, place: int) -> Row:
     )
 
 
-def rows_of(outcome: Outcome, groups: Iterable[str]) -> list[Row]:
+def rows_of(outcome: TaskResult, groups: Iterable[str]) -> list[Row]:
     """The highest row of each of these groups, wherever on the board it is."""
     wanted, rows = set(groups), []
     for place, standing in enumerate(outcome.board.rows if wanted else ()):
@@ -152,13 +152,11 @@ def rows_of(outcome: Outcome, groups: Iterable[str]) -> list[Row]:
     return rows
 
 
-def summarise_board(outcome: Outcome) -> BoardSummary:
-    board, best, leader = outcome.board, outcome.best_weights, outcome.board.leader
+def summarise_board(outcome: TaskResult) -> BoardSummary:
+    board, best, leader = outcome.board, outcome.best_run, outcome.board.leader
     weights = None
     if best and best.run.best:
-        weights = BestWeights(
-            best.run.id, best.run.group, board.group_labels[best.run.group], best.run.best.step
-        )
+        weights = BestRun(best.run.id, best.run.group, board.group_labels[best.run.group], best.run.best.step)
     has_not_failed = leader is not None and not leader.failed and not board.by_run
     return BoardSummary(
         task=board.task,
@@ -172,7 +170,7 @@ def summarise_board(outcome: Outcome) -> BoardSummary:
     )
 
 
-def warnings_for(board: Board, rows: Sequence[Standing] | None = None) -> list[str]:
+def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[str]:
     """What the numbers of these rows, or of all, leave out or mix without showing it."""
     standings = list(board.ranking.warned_of.values()) if rows is None else rows
     warnings = []
@@ -193,7 +191,7 @@ def warnings_for(board: Board, rows: Sequence[Standing] | None = None) -> list[s
     return warnings
 
 
-def _mixed_units(board: Board, rows: Sequence[Standing]) -> list[str]:
+def _mixed_units(board: Board, rows: Sequence[RowResult]) -> list[str]:
     labels: dict[str, list[str]] = {}
     for row in rows:
         members = [each for each in row.group.members.values() if not board.by_run or each.run.id == row.key]
@@ -205,16 +203,18 @@ def _mixed_units(board: Board, rows: Sequence[Standing]) -> list[str]:
     return [f"The x-axes count different things, so equal steps are not equal training: {counted}."]
 
 
-def outcomes(snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: Ranked = "config") -> list[Outcome]:
+def task_results(
+    snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: RowKind = "config"
+) -> list[TaskResult]:
     """One for each task that has selected runs. Runs on fresh seeds are ranked only if asked for."""
     check_metric(snapshot, scoring)
     tasks = select_tasks(snapshot, query, scoring.is_test)
     # A group on fresh seeds is also asked for by naming it.
     wanted = [each for each in tasks if each.groups or query.fresh or query.group]
-    return [Outcome(snapshot, each, scoring, by == "run") for each in wanted]
+    return [TaskResult(snapshot, each, scoring, by == "run") for each in wanted]
 
 
-def tabulate(found: Sequence[Outcome], limit: int | None = None) -> Leaderboard:
+def build_leaderboard(found: Sequence[TaskResult], limit: int | None = None) -> Leaderboard:
     """A limit keeps the top ranks of every task, rather than all the rows of the first."""
     warnings: list[str] = []
     places: list[tuple[int, int]] = []
@@ -237,6 +237,6 @@ def tabulate(found: Sequence[Outcome], limit: int | None = None) -> Leaderboard:
 
 
 def leaderboard(
-    snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: Ranked = "config", limit: int | None = None
+    snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: RowKind = "config", limit: int | None = None
 ) -> Leaderboard:
-    return tabulate(outcomes(snapshot, query, scoring, by), limit)
+    return build_leaderboard(task_results(snapshot, query, scoring, by), limit)

@@ -30,7 +30,7 @@ _MEMORY_MARGIN = 256 << 20
 
 
 @dataclass(frozen=True)
-class Limits:
+class QueryLimits:
     seconds: float = 10.0
     rows: int = 10_000
     answer_bytes: int = 16 << 20
@@ -39,7 +39,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool
@@ -61,7 +61,7 @@ class Console:
         if self._closed:
             raise RlboardError("the service is shutting down")
 
-    def query(self, sql: str, limits: Limits, runs: Sequence[Run]) -> Answer:
+    def query(self, sql: str, limits: QueryLimits, runs: Sequence[Run]) -> QueryResult:
         """Over `runs`. A query that fails or is stopped raises `InvalidInput`."""
         if not sql.strip() or len(sql) > MAX_QUERY_LENGTH or "\0" in sql or sql != clean_text(sql):
             raise InvalidInput(
@@ -80,9 +80,9 @@ class Console:
             )
         if "error" in answer:
             raise InvalidInput("query", answer["error"])
-        return Answer(**answer)
+        return QueryResult(**answer)
 
-    def _execute(self, folder: Path, limits: Limits) -> dict[str, Any]:
+    def _execute(self, folder: Path, limits: QueryLimits) -> dict[str, Any]:
         command = [sys.executable, "-P", "-m", "rlboard.app.console.process", str(folder)]
         quiet = subprocess.DEVNULL
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd=folder)

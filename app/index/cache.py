@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 import rlboard
-from rlboard.app.index.entry import Entry
-from rlboard.app.index.point_store import PointStore, Snapshot
-from rlboard.app.index.segments import CacheDamaged
+from rlboard.app.index.ingest.folder_state import FolderState
+from rlboard.app.index.storage.point_store import PointStore, StoreManifest
+from rlboard.app.index.storage.segments import CacheDamaged
 from rlboard.rundir.atomic import write_bytes
 
 # Raise the number when a reader or a score gives other results than before for the same files.
@@ -22,8 +22,8 @@ _VERSION = f"{rlboard.__version__}/15/{time.timezone}"
 
 class _Manifest(msgspec.Struct):
     version: str
-    entries: list[Entry]
-    points: Snapshot
+    entries: list[FolderState]
+    points: StoreManifest
     sizes: dict[str, int]
 
     def is_usable(self) -> bool:
@@ -59,7 +59,7 @@ class Cache:
     def empty_store(self) -> PointStore:
         return PointStore(self._segments)
 
-    def load(self) -> tuple[list[Entry], PointStore]:
+    def load(self) -> tuple[list[FolderState], PointStore]:
         if self._manifest:
             with suppress(OSError, msgspec.MsgspecError, CacheDamaged):
                 data = self._manifest.read_bytes()
@@ -71,7 +71,7 @@ class Cache:
                         return manifest.entries, PointStore(self._segments, manifest.points)
         return [], self.empty_store()
 
-    def save(self, entries: list[Entry], points: PointStore) -> None:
+    def save(self, entries: list[FolderState], points: PointStore) -> None:
         if not self.owned or not self._manifest:
             return
         entries = [entry for entry in entries if entry.can_be_stored()]

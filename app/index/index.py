@@ -16,17 +16,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from rlboard.app.index.cache import Cache
-from rlboard.app.index.discovery import FolderFinder, Found, id_in_folder
-from rlboard.app.index.entry import Entry
-from rlboard.app.index.key_choices import KeyChoices
-from rlboard.app.index.members import Merges, members_of
-from rlboard.app.index.parallel_scan import helpers_worth_starting, read_anew, start_helpers, unclaimed
-from rlboard.app.index.point_store import PointStore
-from rlboard.app.index.run_log import RunLog
+from rlboard.app.index.grouping.members import CodeMerges, members_of
+from rlboard.app.index.ingest.discovery import DiscoveredFolder, FolderFinder, id_in_folder
+from rlboard.app.index.ingest.folder_state import FolderState
+from rlboard.app.index.ingest.key_choices import KeyChoices
+from rlboard.app.index.ingest.parallel_scan import helpers_worth_starting, read_anew, start_helpers, unclaimed
+from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
+from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.runs import Run
-from rlboard.app.index.segments import CacheDamaged
-from rlboard.app.index.snapshot import Catalogue, Snapshot
-from rlboard.app.index.source_state import Growth
+from rlboard.app.index.snapshot import Snapshot, SnapshotBuilder
+from rlboard.app.index.storage.point_store import PointStore
+from rlboard.app.index.storage.segments import CacheDamaged
 from rlboard.app.readers.protocol import EMPTY_SERIES, Description, Keys, Series
 from rlboard.errors import NotFound
 from rlboard.spec.validation import quote
@@ -40,7 +40,7 @@ _MOST_BYTES_FOR_A_REQUEST = 8 << 20
 
 
 @dataclass(frozen=True)
-class Change:
+class RunChange:
     before: Run | None
     after: Run | None
     points: dict[str, Series] = field(default_factory=dict)
@@ -52,14 +52,14 @@ class _Folder:
     id: str
     """Also that of its run, if it has only one."""
     root: str
-    entry: Entry
+    entry: FolderState
     run_ids: list[str] = field(default_factory=list)
     is_being_read: bool = False
 
 
 class _Published(NamedTuple):
     folder: _Folder
-    log: RunLog
+    log: RunMetrics
     about: Description
 
 
@@ -75,8 +75,8 @@ class Index:
         keys: Keys | None = None,
     ) -> None:
         self._lock = threading.Condition()
-        self._catalogue = Catalogue(self.series)
-        self.listeners: list[Callable[[Change], None]] = []
+        self._catalogue = SnapshotBuilder(self.series)
+        self.listeners: list[Callable[[RunChange], None]] = []
         self.is_followed = False
         """Whether a thread of its own keeps it up to date."""
         self._searching = threading.Lock()
@@ -91,7 +91,7 @@ class Index:
         self._published: dict[str, _Published] = {}
         """By run id."""
         self._runs = self._catalogue.runs
-        self._merges: Merges = {}
+        self._merges: CodeMerges = {}
         self._writing: set[str] = set()
         self._annotations: dict[str, dict[str, Any]] = {}
         self._changed_at: dict[_Folder, float] = {}
@@ -131,7 +131,7 @@ class Index:
         with self._lock:
             return [(run, self._published[run.id].folder.root) for run in self._runs.values()]
 
-    def entries(self) -> dict[str, Entry]:
+    def folder_states(self) -> dict[str, FolderState]:
         """What is known of each folder, by the id under which a choice of columns is kept for its runs."""
         with self._lock:
             return {folder.id: folder.entry for folder in self._folders.values()}
@@ -183,7 +183,7 @@ class Index:
             for run_id in {*annotations, *(chain.from_iterable(heirs) if unknown else ())} - unknown:
                 self._repairing(partial(self._put, run_id))
 
-    def merge_code(self, merges: Merges) -> None:
+    def merge_code(self, merges: CodeMerges) -> None:
         """Regroups the runs whose versions of code the user has merged, or split again."""
         with self._lock:
             changed = {(kind, name) for (kind, name, _), _ in merges.items() ^ self._merges.items()}
@@ -203,11 +203,11 @@ class Index:
     def _is_left_to_the_follower(self, folder: _Folder) -> bool:
         """When much has been added to another tool's files, a request gets the run as it was until then."""
         entry = folder.entry
-        if not self.is_followed or entry.about.own_format or entry.keys != self._keys_for(folder):
+        if not self.is_followed or entry.description.own_format or entry.keys != self._keys_for(folder):
             return False
         return entry.unread_bytes() > _MOST_BYTES_FOR_A_REQUEST
 
-    def search(self) -> tuple[list[Found], list[str]]:
+    def search(self) -> tuple[list[DiscoveredFolder], list[str]]:
         """Folders that are new or have other files, and those of which anything else may have changed."""
         with self._searching:
             known = self._idle_folders()
@@ -243,7 +243,7 @@ class Index:
             live = [folder.entry for folder in self._changed_at if not folder.is_being_read]
         return [entry.path for entry in live if entry.has_new_data() or entry.has_new_description()]
 
-    def take_in(self, new: Iterable[Found] = (), changed: Iterable[str] = ()) -> None:
+    def take_in(self, new: Iterable[DiscoveredFolder] = (), changed: Iterable[str] = ()) -> None:
         """`changed` are the paths of folders."""
         for path in changed:
             if folder := self._folders.get(path):
@@ -251,10 +251,13 @@ class Index:
         for found in new:
             self._add(found)
 
+    def rescan_folders(self) -> None:
+        self.take_in(*self.search())
+
     def scan(self, track: Callable[[list[Any]], Iterable[Any]] = iter) -> None:
         """Brings everything up to date. `track` wraps long lists of work, to show progress or stop early."""
         new, changed = self.search()
-        entries = (Entry(each.path, each.reader, each.survey) for each in new)
+        entries = (FolderState(each.path, each.reader, each.survey) for each in new)
         unread = [
             each
             for each in entries
@@ -287,7 +290,10 @@ class Index:
             self._cache.close()
 
     def _read_with_helpers(
-        self, entries: list[Entry], count: int, track: Callable[[list[Entry]], Iterable[Entry]]
+        self,
+        entries: list[FolderState],
+        count: int,
+        track: Callable[[list[FolderState]], Iterable[FolderState]],
     ) -> None:
         points, read = self._points, []
         with start_helpers(entries, points, count) as helpers:
@@ -324,18 +330,22 @@ class Index:
                 folder.is_being_read = False
                 self._lock.notify_all()
 
-    def _add(self, found: Found) -> None:
+    def _add(self, found: DiscoveredFolder) -> None:
         with self._lock:
             if (folder := self._folders.get(found.path)) is None:
                 folder_id = next(
                     each for each in self.finder.possible_ids(found) if each not in self._folder_ids
                 )
-                entry = self._cached.pop(found.path, None) or Entry(found.path, found.reader, found.survey)
+                entry = self._cached.pop(found.path, None) or FolderState(
+                    found.path, found.reader, found.survey
+                )
                 folder = self._folders[found.path] = _Folder(folder_id, found.root, entry)
                 self._folder_ids.add(folder_id)
         self._update(folder, found)
 
-    def _update(self, folder: _Folder, found: Found | None = None, growth_is_life: bool = False) -> None:
+    def _update(
+        self, folder: _Folder, found: DiscoveredFolder | None = None, growth_is_life: bool = False
+    ) -> None:
         with self._reading(folder):
             points = self._points
             try:
@@ -345,30 +355,32 @@ class Index:
                     if points is self._points:
                         self._repair(error)
 
-    def _read(self, folder: _Folder, found: Found | None = None, growth_is_life: bool = False) -> None:
+    def _read(
+        self, folder: _Folder, found: DiscoveredFolder | None = None, growth_is_life: bool = False
+    ) -> None:
         """With `growth_is_life`, a run that has just written is not asked whether its process lives."""
         with self._lock:
-            points, known, growth = self._points, folder.entry, Growth()
+            points, known, growth = self._points, folder.entry, SeriesChanges()
             if self._folders.get(known.path) is not folder:
                 return
         reader, survey = (found.reader, found.survey) if found else (known.reader, known.survey)
-        entry, keys, was_own = known, self._keys_for(folder), known.about.own_format
+        entry, keys, was_own = known, self._keys_for(folder), known.description.own_format
         if (reader, survey, keys) != (known.reader, known.survey, known.keys):
-            entry = known.carried_over(Entry(known.path, reader, survey, keys), growth)
-        is_new = entry.description is None
+            entry = known.carried_over(FolderState(known.path, reader, survey, keys), growth)
+        is_new = entry.last_description is None
         # The description first: if it says finished, every point is already in the file.
-        may_show_life = growth_is_life and entry.about.state != "unknown"
+        may_show_life = growth_is_life and entry.description.state != "unknown"
         in_doubt = entry.is_provisional and not (may_show_life and entry.has_new_data())
         described = (in_doubt or entry.has_new_description()) and entry.describe()
-        if entry.about.own_format != was_own:
+        if entry.description.own_format != was_own:
             # rlboard's own files are read by other rules.
             entry.forget_tracks(growth)
         if grew := is_new or entry.has_new_data() or (described and reader == "sb3"):
             entry = _read_or_report(entry, points, growth)
-        is_unpublished = bool(entry.logs) and not folder.run_ids
+        is_unpublished = bool(entry.runs) and not folder.run_ids
         if not (described or grew or is_unpublished or self._gone_quiet(folder)):
             return
-        abouts = {name: entry.describe_run(each) for name, each in entry.logs.items()}
+        abouts = {name: entry.describe_run(each) for name, each in entry.runs.items()}
         with self._lock:
             # A repair of the cache, for another thread, has read the folder into a new store.
             if points is not self._points:
@@ -381,7 +393,7 @@ class Index:
                 self._publish(folder, abouts, growth)
             points.drop(growth.unused)
 
-    def _publish(self, folder: _Folder, abouts: dict[str, Description], growth: Growth) -> None:
+    def _publish(self, folder: _Folder, abouts: dict[str, Description], growth: SeriesChanges) -> None:
         if folder.run_ids or folder.entry.is_provisional:
             self._changed_at[folder] = time.monotonic()
         names = {id_in_folder(folder.id, name): name for name in abouts}
@@ -391,7 +403,7 @@ class Index:
         quiet, unused = self._gone_quiet(folder), set(growth.unused)
         for run_id, name in names.items():
             before = self._published.get(run_id)
-            now = self._published[run_id] = _Published(folder, folder.entry.logs[name], abouts[name])
+            now = self._published[run_id] = _Published(folder, folder.entry.runs[name], abouts[name])
             grown = {
                 key: growth.newest[each] for key, each in now.log.numbers.items() if each in growth.newest
             }
@@ -410,7 +422,7 @@ class Index:
             run_id, folder.entry.path, run_log, about, self._points, edits or {}, self._merges
         )
         self._catalogue.put(run_id, members)
-        self._announce(Change(before, members[0].run, points or {}, replaced))
+        self._announce(RunChange(before, members[0].run, points or {}, replaced))
 
     def _gone_quiet(self, folder: _Folder) -> set[str]:
         """Those of its runs that were taken to be training, and have not written for too long."""
@@ -425,7 +437,7 @@ class Index:
         self._writing.discard(run_id)
         if before := self._runs.get(run_id):
             self._catalogue.put(run_id, [])
-            self._announce(Change(before, None))
+            self._announce(RunChange(before, None))
 
     def _remove(self, folder: _Folder) -> None:
         if self._folders.get(folder.entry.path) is not folder:
@@ -439,7 +451,7 @@ class Index:
             self._withdraw(run_id)
         folder.run_ids = []
 
-    def _announce(self, change: Change) -> None:
+    def _announce(self, change: RunChange) -> None:
         for listener in self.listeners:
             listener(change)
 
@@ -460,7 +472,7 @@ class Index:
             return action()
 
 
-def _read_or_report(entry: Entry, points: PointStore, growth: Growth) -> Entry:
+def _read_or_report(entry: FolderState, points: PointStore, growth: SeriesChanges) -> FolderState:
     """If the points cannot be stored, a blank entry that says why, and that is read again next time."""
     try:
         entry.read(points, growth)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
-from rlboard.app.index.discovery import Found
 from rlboard.app.index.index import Index
+from rlboard.app.index.ingest.discovery import DiscoveredFolder
 
 log = logging.getLogger("rlboard")
 
@@ -22,7 +22,7 @@ _SAVE_SECONDS = 120.0
 
 @dataclass
 class _Check:
-    look: Callable[[], tuple[list[Found], list[str]]]
+    look: Callable[[], tuple[list[DiscoveredFolder], list[str]]]
     least_seconds: float
     share_of_core: float
     due: float = 0.0

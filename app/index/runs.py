@@ -13,7 +13,7 @@ from rlboard.usercode.record import Code
 
 
 @dataclass(frozen=True, slots=True)
-class Weights:
+class BestCheckpoint:
     """A run's best checkpoint."""
 
     step: int
@@ -97,7 +97,7 @@ class Run:
     keys: list[str]
     aliases: dict[str, str]
     step_key: str | None
-    best: Weights | None
+    best: BestCheckpoint | None
     generalisation: Annotated[
         Generalisation | None, Column(sql="STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)")
     ]
@@ -128,7 +128,7 @@ def expected_return(run: Run) -> float:
     return next((each for each in (*known, run.scores["final"]) if each is not None), -math.inf)
 
 
-def standing_in_population(run: Run) -> tuple[object, ...]:
+def rank_in_population(run: Run) -> tuple[object, ...]:
     """The highest is its population's winner. With evaluation off, it is found by `train_return`."""
     has_ended_well = run.state != "failed", run.state != "cancelled"
     final = run.scores["final"]

@@ -24,7 +24,7 @@ SCORED_KEYS = (*RETURNS, "test_return", "oracle_return", "test_oracle_return")
 _CURVE_SCORES = [score for score in SCORES if score != "test"]
 
 
-class Summary(msgspec.Struct, frozen=True, gc=False):
+class ScoreSummary(msgspec.Struct, frozen=True, gc=False):
     """A run's scores on one metric."""
 
     metric: str | None = None
@@ -116,7 +116,7 @@ def _oracles(series: Mapping[str, Series], budget: int | None, end: int) -> dict
 
 def summarise_run(
     series: Mapping[str, Series], scoring: Scoring, returns: tuple[str, ...], until: int | None = None
-) -> Summary:
+) -> ScoreSummary:
     """`series` holds those of `SCORED_KEYS` that the run has, and the metric to rank by.
 
     `returns` are its usable ones. With `until`, it is scored as it stood at that step.
@@ -131,18 +131,18 @@ def summarise_run(
         logged_returns = [series[key].value for key in RETURNS if key in series]
         never_finite = bool(logged_returns) and not any(np.isfinite(each).any() for each in logged_returns)
         oracles = _oracles(series, budget, 0)
-        return Summary(scores=scores, returns=returns, diverged=never_finite, oracles=oracles)
+        return ScoreSummary(scores=scores, returns=returns, diverged=never_finite, oracles=oracles)
 
     logged = series[metric].between(None, budget)
     curve = finite_only(logged)
     if not len(curve.step):
-        return Summary(metric, returns=returns, diverged=bool(len(logged.step)))
+        return ScoreSummary(metric, returns=returns, diverged=bool(len(logged.step)))
     diverged = not len(_last_tenth(curve, int(logged.step[-1])).step)
     worst = scoring.sign * float((scoring.sign * curve.value).min())
     end = budget or int(curve.step[-1])
     if not len(_last_tenth(curve, end).step):
-        return Summary(metric, worst=worst, returns=returns, diverged=diverged)
-    return Summary(
+        return ScoreSummary(metric, worst=worst, returns=returns, diverged=diverged)
+    return ScoreSummary(
         metric=metric,
         steps=int(curve.step[-1]),
         scores=scores | {score: score_curve(curve, score, scoring, end) for score in _CURVE_SCORES},

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rlboard.app.index.groups import Group, Member, Origin
+from rlboard.app.index.grouping.groups import ExperimentOrigin, Group, GroupMember
+from rlboard.app.index.grouping.tasks import EnvTasks
 from rlboard.app.index.runs import Run
-from rlboard.app.index.tasks import EnvLayout
 from rlboard.app.readers.protocol import Series
 from rlboard.errors import NotFound
 from rlboard.spec.validation import quote
@@ -22,7 +22,7 @@ class Snapshot:
 
     runs: Mapping[str, Run]
     groups: Mapping[str, Group]
-    envs: Mapping[str | None, EnvLayout]
+    envs: Mapping[str | None, EnvTasks]
     series: SeriesReader
 
     @cached_property
@@ -44,14 +44,14 @@ class Snapshot:
             raise NotFound(f"{field}: there is no group {quote(group_id)}")
         return self.groups[group_id]
 
-    def member(self, run: Run) -> Member:
+    def member(self, run: Run) -> GroupMember:
         return self.groups[run.group].members[run.id]
 
     def label(self, run: Run) -> str:
         """Of the run's configuration."""
         return self.envs[run.env].labels[run.group]
 
-    def curves(self, wanted: Sequence[tuple[Member, str]]) -> list[Series]:
+    def curves(self, wanted: Sequence[tuple[GroupMember, str]]) -> list[Series]:
         """For each member and key, the points that count for the member's group."""
         found = self.series([(member.run.id, key) for member, key in wanted])
         return [member.own_points(series) for (member, _), series in zip(wanted, found, strict=True)]
@@ -65,11 +65,11 @@ class _Identity(NamedTuple):
     named: str | None
     seed: object
     created_at: str | None
-    origin: Origin | None
+    origin: ExperimentOrigin | None
     step_unit: str
 
 
-def _identities(members: Iterable[Member]) -> list[_Identity]:
+def _identities(members: Iterable[GroupMember]) -> list[_Identity]:
     return [
         _Identity(run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit)
         for member in members
@@ -77,19 +77,19 @@ def _identities(members: Iterable[Member]) -> list[_Identity]:
     ]
 
 
-class Catalogue:
+class SnapshotBuilder:
     """The index's current runs and groups, from which it hands out snapshots. It is not thread-safe."""
 
     def __init__(self, series: SeriesReader) -> None:
         self.runs: dict[str, Run] = {}
         self._series = series
-        self._members: dict[str, Sequence[Member]] = {}
+        self._members: dict[str, Sequence[GroupMember]] = {}
         self._groups: dict[str, Group] = {}
         self._by_env: dict[str | None, dict[str, Group]] = {}
-        self._layouts: dict[str | None, EnvLayout] = {}
+        self._layouts: dict[str | None, EnvTasks] = {}
         self._snapshot: Snapshot | None = None
 
-    def put(self, run_id: str, members: Sequence[Member]) -> None:
+    def put(self, run_id: str, members: Sequence[GroupMember]) -> None:
         """The whole run first, and then its parts before any extensions. With none, the run is removed."""
         before = self._members.pop(run_id, ())
         self._snapshot = None
@@ -107,7 +107,7 @@ class Catalogue:
         else:
             self.runs.pop(run_id, None)
 
-    def _change(self, run: Run, member: Member | None) -> None:
+    def _change(self, run: Run, member: GroupMember | None) -> None:
         groups = self._by_env.setdefault(run.env, {})
         members = dict(groups[run.group].members) if run.group in groups else {}
         if member:
@@ -124,7 +124,7 @@ class Catalogue:
     def snapshot(self) -> Snapshot:
         if self._snapshot is None:
             for env in self._by_env.keys() - self._layouts.keys():
-                self._layouts[env] = EnvLayout(env, self._by_env[env].copy())
+                self._layouts[env] = EnvTasks(env, self._by_env[env].copy())
             self._snapshot = Snapshot(
                 self.runs.copy(), self._groups.copy(), self._layouts.copy(), self._series
             )

@@ -9,7 +9,7 @@ from typing import Any
 from rlboard.app.analytics.filters.selection import default_task, select_tasks
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.analytics.ranking.standings import Standing
+from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.workspace import Workspace
@@ -70,11 +70,11 @@ def schedule_of(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
     return [{"step": step, "member": holder, "params": params} for step, holder, params in stages]
 
 
-def _template(standing: Standing) -> Run:
+def _template(row: RowResult) -> Run:
     """Of a population, the winner. Otherwise the newest run, since merged versions of code may differ."""
-    runs = [each.member.run for each in standing.counted]
+    runs = [each.member.run for each in row.counted]
     if runs[0].search:
-        return standing.weights[0][1].run if standing.weights else runs[0]
+        return row.weights[0][1].run if row.weights else runs[0]
     return max(runs, key=lambda run: (run.can.train, run.created_at or "", run.id))
 
 
@@ -90,14 +90,14 @@ def _why_not(board: Board, run: Run) -> str | None:
 
 def plan_confirmation(board: Board, top: int) -> Plan:
     plan = Plan([], [], [])
-    for rank, standing in enumerate(board.ranked, 1):
+    for rank, row in enumerate(board.ranked, 1):
         if len(plan.repeated) == top:
             break
-        run = _template(standing)
+        run = _template(row)
         if cause := _why_not(board, run):
-            plan.skipped.append(Skipped(rank, standing.key, board.label(standing), cause))
+            plan.skipped.append(Skipped(rank, row.key, board.label(row), cause))
         else:
-            plan.repeated.append(Repeated(rank, standing.key, board.label(standing)))
+            plan.repeated.append(Repeated(rank, row.key, board.label(row)))
             plan.templates.append(run)
     return plan
 

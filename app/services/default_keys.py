@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
 from rlboard.app.index.index import Index
-from rlboard.app.index.table_heads import head_of
+from rlboard.app.index.preview.table_head import read_head
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.services.key_checks import check_distinct, listed, named_columns
 from rlboard.app.services.tables import known_tables
@@ -16,7 +16,7 @@ _MOST_TABLES_NAMED = 50
 
 
 def _columns(index: Index) -> Iterator[list[str]]:
-    return (head_of(path, source).columns for path, source in known_tables(index).items())
+    return (read_head(path, source).columns for path, source in known_tables(index).items())
 
 
 def _no_such_key(index: Index, name: str, logged: list[str]) -> str:

@@ -9,9 +9,9 @@ from typing import BinaryIO
 import msgspec
 
 from rlboard.app.analytics.filters.selection import default_task, select_tasks
-from rlboard.app.analytics.ranking.outcome import Outcome
 from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.index.groups import Member
+from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.index import Index
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
@@ -82,17 +82,17 @@ def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | Non
     return next(matches, None) or next((each for each in checkpoints if str(each.step) == which), None)
 
 
-def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[Member]:
+def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[GroupMember]:
     """The runs that have weights, on the task that the query names or else on the default one."""
     if not (query.env or query.no_env or query.task or query.group or query.sweep):
         raise InvalidInput("env", "is required, unless a task, a group or a sweep is named")
     check_metric(snapshot, scoring)
     if tasks := select_tasks(snapshot, query, scoring.is_test):
         chosen = default_task(tasks, is_plain_preferred=not query.sweep)
-        if found := Outcome(snapshot, chosen, scoring).all_weights():
+        if found := TaskResult(snapshot, chosen, scoring).runs_by_weights():
             return found
         for other in tasks:
-            if Outcome(snapshot, other, scoring).best_weights:
+            if TaskResult(snapshot, other, scoring).best_run:
                 raise NotFound(
                     f"no run of {chosen.task.label} has saved any weights yet; "
                     f"for those of {other.task.label}, ask for the task {other.task.id}"
@@ -174,7 +174,7 @@ class DownloadService:
         names = ", ".join([*flags, *(each.name for each in listed[:10])])
         raise NotFound(f"run {run_id} has no checkpoint {quote(which)}; it has {names}")
 
-    def _open_best_of(self, member: Member) -> OpenWeights:
+    def _open_best_of(self, member: GroupMember) -> OpenWeights:
         """Of a run as it was before an extension, the weights that were its best then."""
         run = member.run
         return self.open_weights(

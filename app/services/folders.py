@@ -6,10 +6,10 @@ from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlboard.app.index.discovery import Skipped
 from rlboard.app.index.index import Index
+from rlboard.app.index.ingest.discovery import SkippedPath
+from rlboard.app.index.preview.table_runs import is_within
 from rlboard.app.index.runs import Run
-from rlboard.app.index.table_preview import is_within
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.tools.ray import STATE_FILE, listed_trials
 from rlboard.app.services.tables import known_tables, watched_path
@@ -87,7 +87,7 @@ def _of_runs(index: Index, root: str, runs: list[Run], tables: Container[str]) -
 
 def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | None) -> Folder:
     """`runs` are those under `path`, which is the root or lies below it."""
-    missing = [Skipped(*each) for each in _missing_trials(index.finder.files.get(root, {}), runs)]
+    missing = [SkippedPath(*each) for each in _missing_trials(index.finder.files.get(root, {}), runs)]
     skipped = [
         Omission(
             clean_text(os.path.relpath(each.path, root)),

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from itertools import combinations
 
 from rlboard.app.index.index import Index
-from rlboard.app.index.table_heads import Head, head_of
-from rlboard.app.index.table_preview import is_within
+from rlboard.app.index.preview.table_head import TableHead, read_head
+from rlboard.app.index.preview.table_runs import is_within
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys
 from rlboard.app.services.tables import known_tables
@@ -38,7 +38,7 @@ def check_distinct(keys: Mapping[str, str]) -> None:
             raise InvalidInput(second, f"{quote(other)} is already the {first.removesuffix('_key')}")
 
 
-def check_columns(keys: Mapping[str, str], heads: Sequence[Head], metrics: Collection[str] = ()) -> None:
+def check_columns(keys: Mapping[str, str], heads: Sequence[TableHead], metrics: Collection[str] = ()) -> None:
     """`metrics` are the keys of the tables' runs, which later rows, or a column of names, may add to."""
     columns = list(dict.fromkeys(name for head in heads for name in head.columns))
     numeric = list(dict.fromkeys(name for head in heads for name in head.numeric))
@@ -65,7 +65,7 @@ def check_in_folder(index: Index, folder: str, keys: Mapping[str, str]) -> None:
     missing = [(field, name) for field, name in named_columns(keys) if not find_key(names, name)]
     for path, source in known_tables(index).items():
         if missing and is_within(path, folder):
-            columns = head_of(path, source).columns
+            columns = read_head(path, source).columns
             names |= dict.fromkeys(columns)
             missing = [(field, name) for field, name in missing if not find_key(columns, name)]
     if names and missing:
@@ -87,9 +87,9 @@ def metrics_from(index: Index, path: str) -> set[str]:
     """The keys of the runs that a table is now read into."""
     return {
         key
-        for entry in index.entries().values()
-        if path.startswith(entry.path)
-        for log in entry.logs.values()
-        if os.path.relpath(path, entry.path) in log.files
+        for state in index.folder_states().values()
+        if path.startswith(state.path)
+        for log in state.runs.values()
+        if os.path.relpath(path, state.path) in log.files
         for key in log.numbers
     }

@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from rlboard.app.db import edits, key_choices
-from rlboard.app.index.table_preview import Preview, PreviewedRun
+from rlboard.app.index.preview.table_runs import Preview, PreviewedRun
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.services.key_checks import check_columns, check_distinct, check_in_folder, metrics_from
 from rlboard.app.services.tables import TableFile, known_tables, open_table, preview_runs, watched_path
@@ -130,4 +130,4 @@ def forget_choice(workspace: Workspace, scope: str) -> None:
 
 def read_again(workspace: Workspace) -> None:
     """Puts changed choices into effect now, and not at the index's next search."""
-    workspace.index.take_in(*workspace.index.search())
+    workspace.index.rescan_folders()

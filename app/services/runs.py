@@ -9,9 +9,9 @@ from typing import Any
 
 from rlboard.app.analytics.filters.listing import find_runs
 from rlboard.app.db.removing import Removal
-from rlboard.app.index.discovery import id_in_folder
+from rlboard.app.index.ingest.discovery import id_in_folder
+from rlboard.app.index.preview.table_head import read_head
 from rlboard.app.index.runs import Run
-from rlboard.app.index.table_heads import head_of
 from rlboard.app.readers.protocol import FILE
 from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
@@ -136,7 +136,7 @@ class RunService:
             # Its other files may have these two.
             keys = {field: key for field, key in keys.items() if field not in _OF_ANY_RUN}
         if tables:
-            check_columns(keys, [head_of(path, source) for path, source in tables.items()], run.keys)
+            check_columns(keys, [read_head(path, source) for path, source in tables.items()], run.keys)
         elif field := min(keys.keys() - {*_OF_ANY_RUN, "env_name"}, default=None):
             raise InvalidInput(field, "this run is not read from a table, so it has no columns")
 
@@ -144,8 +144,8 @@ class RunService:
         """A choice of columns may split a run. The first run of its folder then stands for it."""
         with suppress(NotFound):
             return self._index.run(run_id)
-        entry = self._index.entries().get(scope)
-        return self._index.run(id_in_folder(scope, next(iter(entry.logs), "")) if entry else run_id)
+        state = self._index.folder_states().get(scope)
+        return self._index.run(id_in_folder(scope, next(iter(state.runs), "")) if state else run_id)
 
     @contextmanager
     def retagging(

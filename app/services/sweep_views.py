@@ -8,8 +8,8 @@ import msgspec
 
 from rlboard.app.analytics.filters.listing import find_runs
 from rlboard.app.analytics.filters.selection import select_tasks
-from rlboard.app.analytics.ranking.outcome import Outcome
-from rlboard.app.index.runs import Run, standing_in_population
+from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.index.runs import Run, rank_in_population
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import schedule_of
 from rlboard.errors import InvalidInput
@@ -101,7 +101,7 @@ def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | No
     tasks = [each for each in select_tasks(snapshot, query, scoring.is_test) if each.groups]
     if not tasks or any(each.task.env_kwargs != tasks[0].task.env_kwargs for each in tasks):
         return None
-    best = Outcome(snapshot, tasks[0], scoring).best_weights
+    best = TaskResult(snapshot, tasks[0], scoring).best_run
     return best.run if best else None
 
 
@@ -125,7 +125,7 @@ def view(
             refused[0], "cannot go with a population, which chooses its winner on validation episodes"
         )
     else:
-        best = max((run for run in runs.values() if run.best), key=standing_in_population, default=None)
+        best = max((run for run in runs.values() if run.best), key=rank_in_population, default=None)
     return Sweep(
         id=record.id,
         name=record.name,

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlboard.app.index.discovery import FolderFinder
-from rlboard.app.index.entry import Entry
 from rlboard.app.index.index import Index
-from rlboard.app.index.table_heads import TABLE_FORMATS, Head, head_of
-from rlboard.app.index.table_preview import MOST_TABLES, Preview, Trial, is_within, preview
+from rlboard.app.index.ingest.discovery import FolderFinder
+from rlboard.app.index.ingest.folder_state import FolderState
+from rlboard.app.index.preview.table_head import TABLE_FORMATS, TableHead, read_head
+from rlboard.app.index.preview.table_runs import MOST_TABLES, Preview, PreviewRequest, is_within, preview
 from rlboard.app.readers.protocol import Keys, Source, Survey
 from rlboard.app.readers.tables import table_format
 from rlboard.errors import NotFound
@@ -52,9 +52,9 @@ def _unread_tables(finder: FolderFinder) -> dict[str, Source]:
 def known_tables(index: Index) -> dict[str, Source]:
     """By path, those whose columns the user may choose."""
     tables = _unread_tables(index.finder)
-    for entry in index.entries().values():
-        if not entry.about.own_format:
-            tables |= _tables_in(entry.path, entry.survey)
+    for state in index.folder_states().values():
+        if not state.description.own_format:
+            tables |= _tables_in(state.path, state.survey)
     return tables
 
 
@@ -63,9 +63,9 @@ def _tables_towards(index: Index, path: str, root: str) -> dict[str, Source]:
     finder = FolderFinder(None, [Path(root)], index.choices)
     tables: dict[str, Source] = {}
     for found in finder.search(only=set(map(str, Path(path).parents))):
-        entry = Entry(found.path, found.reader, found.survey)
-        entry.describe()
-        if not entry.about.own_format:
+        state = FolderState(found.path, found.reader, found.survey)
+        state.describe()
+        if not state.description.own_format:
             tables |= _tables_in(found.path, found.survey)
     return tables | _unread_tables(finder)
 
@@ -74,7 +74,7 @@ def _tables_towards(index: Index, path: str, root: str) -> dict[str, Source]:
 class TableFile:
     path: str
     root: str
-    head: Head
+    head: TableHead
 
 
 def open_table(index: Index, path: str, known: Mapping[str, Source]) -> TableFile:
@@ -83,15 +83,15 @@ def open_table(index: Index, path: str, known: Mapping[str, Source]) -> TableFil
     source = known.get(path) or _tables_towards(index, path, root).get(path)
     if source is None:
         raise NotFound(f"path: {quote(path)} is not a table of another tool's, in CSV, JSONL or JSON")
-    return TableFile(path, root, head_of(path, source))
+    return TableFile(path, root, read_head(path, source))
 
 
 def tables_of_run(index: Index, run_id: str) -> dict[str, Source]:
     """Those of its files that are tables."""
-    entry, files = index.entries().get(index.scope_of(run_id)), set(map(str, index.files(run_id)))
-    if entry is None or entry.about.own_format:
+    state, files = index.folder_states().get(index.scope_of(run_id)), set(map(str, index.files(run_id)))
+    if state is None or state.description.own_format:
         return {}
-    return {path: each for path, each in _tables_in(entry.path, entry.survey).items() if path in files}
+    return {path: each for path, each in _tables_in(state.path, state.survey).items() if path in files}
 
 
 def tables_in_scope(index: Index, table: TableFile, scope: str) -> list[str]:
@@ -105,7 +105,9 @@ def tables_in_scope(index: Index, table: TableFile, scope: str) -> list[str]:
 def preview_runs(index: Index, table: TableFile, scope: str, choices: Mapping[str, Keys]) -> Preview:
     """The runs of a table, or of some of a folder's tables, if those were all the choices that are kept."""
     tables = [each for each in tables_in_scope(index, table, scope)[:MOST_TABLES] if root_of(index, each)]
-    entries = index.entries()
+    states = index.folder_states()
     by_path = tuple((path, keys) for path, keys in choices.items() if os.path.isabs(path))
-    by_folder = tuple((entries[run].path, keys) for run, keys in choices.items() if run in entries)
-    return preview(Trial(table.root, scope, tuple(tables), by_path, by_folder, index.choices.default))
+    by_folder = tuple((states[run].path, keys) for run, keys in choices.items() if run in states)
+    return preview(
+        PreviewRequest(table.root, scope, tuple(tables), by_path, by_folder, index.choices.default)
+    )

@@ -9,7 +9,7 @@ from fastapi import Depends, Header, Query
 from pydantic import BeforeValidator, Field
 
 from rlboard.app.analytics.aggregate.aggregate import Baselines
-from rlboard.app.analytics.curves.curves import MOST_POINTS, Axis, View
+from rlboard.app.analytics.curves.curves import MOST_POINTS, Axis, CurveOptions
 from rlboard.app.readers.formats.table import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.queries import Options, RunQuery, Scoring
@@ -65,10 +65,12 @@ async def _view(
         bool, Query(description="Adds the nearest point before `start`, and the nearest after `end`.")
     ] = False,
     every_point: Annotated[bool, Query(description="Thins nothing. Only for runs, as CSV.")] = False,
-) -> View:
+) -> CurveOptions:
     if every_point and points:
         raise InvalidInput("points", "cannot go with every_point")
-    return View(key, points or View().points, start, end, smoothing, x, neighbours, every_point)
+    return CurveOptions(
+        key, points or CurveOptions().points, start, end, smoothing, x, neighbours, every_point
+    )
 
 
 class Look(NamedTuple):
@@ -117,7 +119,7 @@ def parse_baselines(text: str | None) -> Baselines:
     return {env: pair if isinstance(pair, tuple) else (0.0, pair) for env, pair in given.items()}
 
 
-ViewQuery = Annotated[View, Depends(_view)]
+ViewQuery = Annotated[CurveOptions, Depends(_view)]
 ScoringQuery = Annotated[Scoring, from_query_string(Scoring)]
 FilterQuery = Annotated[RunQuery, from_query_string(RunQuery)]
 AcrossEnvsQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env")]

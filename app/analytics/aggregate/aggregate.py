@@ -8,7 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rlboard.app.analytics.aggregate.entrants import By, Entrant, entrants_of, has_result, widest_envs
+from rlboard.app.analytics.aggregate.competitors import (
+    AggregateBy,
+    Competitor,
+    competitors_of,
+    has_result,
+    widest_envs,
+)
 from rlboard.app.analytics.aggregate.improvements import pair_verdicts
 from rlboard.app.analytics.filters.selection import SelectedTask, select_tasks
 from rlboard.app.analytics.leaderboard import warnings_for
@@ -133,7 +139,7 @@ def _boards(
 
 
 def _ends(
-    board: Board, env: str, ranked: Sequence[Entrant], normalize: Normalize, baselines: Baselines
+    board: Board, env: str, ranked: Sequence[Competitor], normalize: Normalize, baselines: Baselines
 ) -> tuple[float, float]:
     """The scores that become 0 and 1."""
     sign = board.scoring.sign
@@ -155,7 +161,7 @@ def _ends(
 
 
 def _normalised(
-    entrants: Sequence[Entrant], boards: Mapping[str, Board], normalize: Normalize, baselines: Baselines
+    entrants: Sequence[Competitor], boards: Mapping[str, Board], normalize: Normalize, baselines: Baselines
 ) -> list[ByEnv]:
     if normalize == "baselines" and (missing := boards.keys() - baselines.keys()):
         example = '{"CartPole-v1": [22, 500]}'
@@ -175,7 +181,7 @@ def _normalised(
     return list(samples)
 
 
-def _described(entrant: Entrant, boards: Mapping[str, Board]) -> dict[str, Any]:
+def _described(entrant: Competitor, boards: Mapping[str, Board]) -> dict[str, Any]:
     """The fields that a row has whether or not it is ranked."""
     own = {env: entrant.standings[env] for env in boards if env in entrant.standings}
     return {
@@ -190,7 +196,7 @@ def _described(entrant: Entrant, boards: Mapping[str, Board]) -> dict[str, Any]:
 
 
 def _estimate(
-    entrants: Sequence[Entrant],
+    entrants: Sequence[Competitor],
     samples: Sequence[ByEnv],
     boards: Mapping[str, Board],
     sign: int,
@@ -263,7 +269,7 @@ def aggregate(
     snapshot: Snapshot,
     query: RunQuery,
     scoring: Scoring,
-    by: By = "algorithm",
+    by: AggregateBy = "algorithm",
     normalize: Normalize | None = None,
     baselines: Baselines | None = None,
     envs: Collection[str] = (),
@@ -274,7 +280,7 @@ def aggregate(
     check_metric(snapshot, scoring)
     warnings: list[str] = []
     boards = _boards(snapshot, query, scoring, envs, warnings)
-    entrants = entrants_of(boards, by)
+    entrants = competitors_of(boards, by)
     scored = {env for each in entrants for env in each.standings}
     if absent := set(envs) - scored:
         warnings.append(f"No run has a score on {some_of(absent)}.")

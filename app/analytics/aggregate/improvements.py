@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from rlboard.app.analytics.aggregate.entrants import Entrant
+from rlboard.app.analytics.aggregate.competitors import Competitor
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.headline import PROVISIONAL, TOO_CLOSE
-from rlboard.app.analytics.ranking.standings import Standing
+from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.verdicts import at_equal_length, took_longer
-from rlboard.app.analytics.stats.intervals import holm_level
+from rlboard.app.analytics.stats.confidence_intervals import holm_level
 
 ENOUGH_RUNS = 10
 """On each side, for the normal approximation of the test."""
@@ -41,12 +41,12 @@ def _p_value(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
-def _survivors(standing: Standing) -> list[float]:
+def _survivors(standing: RowResult) -> list[float]:
     return [each.score for each in standing.counted]
 
 
 class _Pair:
-    def __init__(self, boards: Mapping[str, Board], a: Entrant, b: Entrant) -> None:
+    def __init__(self, boards: Mapping[str, Board], a: Competitor, b: Competitor) -> None:
         self._rows = [(board, a.standings[env], b.standings[env]) for env, board in boards.items()]
         self.has_enough_runs = all(
             sum(len(each.standings[env].scores) for env in boards) >= ENOUGH_RUNS for each in (a, b)
@@ -82,7 +82,7 @@ class _Pair:
 
 
 def pair_verdicts(
-    boards: Mapping[str, Board], pairs: Sequence[tuple[Entrant, Entrant]], sign: int
+    boards: Mapping[str, Board], pairs: Sequence[tuple[Competitor, Competitor]], sign: int
 ) -> list[str]:
     """Whether a run of the first beats a run of the second, with Holm's correction over the pairs."""
     tested = [_Pair(boards, *pair) for pair in pairs]

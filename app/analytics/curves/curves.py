@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rlboard.app.analytics.curves import wall_time
 from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.analytics.ranking.seeds import seeds_of
-from rlboard.app.analytics.stats.intervals import t_quantile
-from rlboard.app.index.groups import Group, Member
+from rlboard.app.analytics.stats.confidence_intervals import t_quantile
+from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.scores import finite_only
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
@@ -26,7 +26,7 @@ MOST_POINTS = 10_000
 _MOST_POINTS_REMEMBERED = 1000
 
 
-class View(NamedTuple):
+class CurveOptions(NamedTuple):
     key: str | None = None
     """None for the metric that is ranked on."""
     points: int = 500
@@ -149,14 +149,14 @@ def smooth(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
     return smoothed
 
 
-def _span(series: Series, view: View) -> tuple[int, int]:
+def _span(series: Series, view: CurveOptions) -> tuple[int, int]:
     """The place of the first point in view, and of the one after the last."""
     first = 0 if view.start is None else int(np.searchsorted(series.step, view.start, "left"))
     stop = len(series.step) if view.end is None else int(np.searchsorted(series.step, view.end, "right"))
     return first, max(first, stop)
 
 
-def _grid(seeds: Sequence[Series], view: View) -> NDArray[np.int64]:
+def _grid(seeds: Sequence[Series], view: CurveOptions) -> NDArray[np.int64]:
     """The steps that were logged, if there are few enough; otherwise evenly spaced ones."""
     logged = [step for seed in seeds if len(step := seed.between(view.start, view.end).step)]
     if not logged:
@@ -170,7 +170,9 @@ def _grid(seeds: Sequence[Series], view: View) -> NDArray[np.int64]:
     return np.unique(np.linspace(last, first, view.points).round().astype(np.int64))
 
 
-def _with_neighbours(grid: NDArray[np.int64], seeds: Sequence[Series], view: View) -> NDArray[np.int64]:
+def _with_neighbours(
+    grid: NDArray[np.int64], seeds: Sequence[Series], view: CurveOptions
+) -> NDArray[np.int64]:
     before, after = [], []
     for seed in seeds:
         first, stop = _span(seed, view)
@@ -188,7 +190,7 @@ def _interpolated(seeds: Sequence[Series], grid: NDArray[np.int64]) -> NDArray[n
     return values
 
 
-def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], view: View) -> NDArray[np.float64]:
+def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], view: CurveOptions) -> NDArray[np.float64]:
     low, high = extremes = np.full((2, len(grid)), np.nan)
     shown = [seed.between(view.start, view.end) for seed in seeds]
     if any(len(seed.step) > len(grid) or not np.isin(seed.step, grid).all() for seed in shown):
@@ -200,7 +202,7 @@ def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], view: View) -> N
     return extremes
 
 
-def band(seeds: Sequence[Series], view: View) -> Band:
+def band(seeds: Sequence[Series], view: CurveOptions) -> Band:
     """Each seed is interpolated onto one grid, and never past its ends.
 
     Averaging rows as they were logged would zigzag between the seeds whenever their steps differ.
@@ -221,7 +223,7 @@ def band(seeds: Sequence[Series], view: View) -> Band:
         return Band(grid, mean, low, high, n, *_extremes(seeds, grid, view))
 
 
-def _edges(series: Series, view: View) -> NDArray[np.int64]:
+def _edges(series: Series, view: CurveOptions) -> NDArray[np.int64]:
     """The bounds of a run's buckets, as places in its whole series. A neighbour is a bucket of its own."""
     first, stop = _span(series, view)
     edges = first + even_edges(stop - first, stop - first if view.every_point else view.points)
@@ -237,7 +239,7 @@ def _last_of_each(values: NDArray[np.float64], edges: NDArray[np.int64]) -> NDAr
     return np.where(last >= edges[:-1], values[last], np.nan)
 
 
-def _run_columns(logged: _Logged, view: View) -> Columns:
+def _run_columns(logged: _Logged, view: CurveOptions) -> Columns:
     edges = _edges(logged.raw, view)
     in_view, edges = slice(edges[0], edges[-1]), edges - edges[0]
     shown = logged.raw.select(in_view)
@@ -250,7 +252,7 @@ def _run_columns(logged: _Logged, view: View) -> Columns:
     return columns
 
 
-def _group_columns(seeds: Sequence[_Logged], view: View) -> Columns:
+def _group_columns(seeds: Sequence[_Logged], view: CurveOptions) -> Columns:
     raw = [seed.raw for seed in seeds]
     means = band(raw, view)
     columns: Columns = means._asdict()
@@ -268,7 +270,7 @@ def _as_lists(columns: Columns, part: slice = slice(None)) -> dict[str, Any]:
     return {"smoothed": None} | {name: column[part].tolist() for name, column in columns.items()}
 
 
-def _along_its_axis(view: View) -> View:
+def _along_its_axis(view: CurveOptions) -> CurveOptions:
     """Against time, with its ends in milliseconds, as the series have them."""
     if view.x == "steps":
         return view
@@ -276,7 +278,9 @@ def _along_its_axis(view: View) -> View:
     return view._replace(start=start, end=end)
 
 
-def _read(snapshot: Snapshot, wanted: Sequence[tuple[Member, str]], view: View) -> Iterator[_Logged]:
+def _read(
+    snapshot: Snapshot, wanted: Sequence[tuple[GroupMember, str]], view: CurveOptions
+) -> Iterator[_Logged]:
     """Smoothing comes before any zoom or thinning, so that neither changes its value at a step."""
     began = wall_time.beginnings(snapshot, [member.run for member, _ in wanted] if view.x == "time" else [])
     for raw in in_batches(snapshot.curves, wanted):
@@ -287,7 +291,7 @@ def _read(snapshot: Snapshot, wanted: Sequence[tuple[Member, str]], view: View) 
         yield _Logged(raw, smoothed)
 
 
-def run_curves(snapshot: Snapshot, members: Sequence[Member], view: View) -> Iterator[Curve]:
+def run_curves(snapshot: Snapshot, members: Sequence[GroupMember], view: CurveOptions) -> Iterator[Curve]:
     """One for each member. With `every_point`, a long one comes as several, each going on from the last."""
     wanted = [(member, view.key or member.run.metric or "train_return") for member in members]
     for (member, key), logged in zip(wanted, _read(snapshot, wanted, view), strict=True):
@@ -301,7 +305,7 @@ def run_curves(snapshot: Snapshot, members: Sequence[Member], view: View) -> Ite
             yield Curve(*about, **_as_lists(columns, part), step_unit=run.step_unit)
 
 
-def group_curve(snapshot: Snapshot, group: Group, view: View) -> GroupCurve:
+def group_curve(snapshot: Snapshot, group: Group, view: CurveOptions) -> GroupCurve:
     key = view.key or group.preferred_return or "train_return"
 
     def average() -> Columns:

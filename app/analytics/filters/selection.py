@@ -6,10 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 from rlboard.app.analytics.filters.conditions import compile_condition
-from rlboard.app.index.groups import Group
+from rlboard.app.index.grouping.groups import Group
+from rlboard.app.index.grouping.tasks import EnvTask, TaskGroups
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.index.tasks import Task, TaskGroups
 from rlboard.app.readers.guesses import algorithm_name
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery
@@ -21,7 +21,7 @@ _MOST_NAMED = 5
 
 
 class SelectedTask(NamedTuple):
-    task: Task
+    task: EnvTask
     groups: list[Group]
     """Each with only the runs that were selected."""
     fresh: list[Group]

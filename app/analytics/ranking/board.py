@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 
-from rlboard.app.analytics.ranking.order import ORDER, rank
-from rlboard.app.analytics.ranking.standings import Standing, with_failures
-from rlboard.app.index.groups import Group
+from rlboard.app.analytics.ranking.row_results import RowResult, with_failures
+from rlboard.app.analytics.ranking.sorted_rows import ORDER, rank
+from rlboard.app.index.grouping.groups import Group
+from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.index.tasks import Task
 from rlboard.queries import Scoring
 
 
@@ -25,7 +25,7 @@ class Board:
     def __init__(
         self,
         snapshot: Snapshot,
-        task: Task,
+        task: EnvTask,
         groups: Sequence[Group],
         scoring: Scoring,
         by_run: bool = False,
@@ -50,11 +50,11 @@ class Board:
         self.rows = self.ranked + [each for each in self.standings[len(self.ranked) :] if each.is_listed]
 
     @cached_property
-    def leader(self) -> Standing | None:
+    def leader(self) -> RowResult | None:
         """The best row that is not provisional. The others' verdicts are against it."""
         return next((each for each in self.ranked if not each.provisional), None)
 
-    def label(self, standing: Standing) -> str:
+    def label(self, standing: RowResult) -> str:
         labels = self.snapshot.envs[self.task.env].run_labels if self.by_run else self.group_labels
         return labels[standing.key]
 

@@ -1,11 +1,11 @@
 """A board in words: its headline, and each row's verdict."""
 
 from rlboard.app.analytics.ranking.board import Board
-from rlboard.app.analytics.ranking.outcome import Outcome, Retrial
-from rlboard.app.analytics.ranking.standings import Standing
+from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.task_result import FreshSeedCheck, TaskResult
 from rlboard.app.analytics.ranking.verdicts import Lead
 from rlboard.app.analytics.wording import count, number
-from rlboard.app.index.labels import shorten
+from rlboard.app.index.grouping.labels import shorten
 
 ONE_SEED = "one seed: no verdict"
 PROVISIONAL = "provisional: no verdict"
@@ -15,7 +15,7 @@ _WORTH_REPEATING = 40
 """The longest label that a headline gives twice."""
 
 
-def equal_seeds(standing: Standing) -> str | None:
+def equal_seeds(standing: RowResult) -> str | None:
     """What stands in place of the interval, where the seeds give none because they are all equal."""
     sample = standing.sample
     if sample is None or sample.variance != 0:
@@ -28,11 +28,11 @@ def equal_seeds(standing: Standing) -> str | None:
     return f"all {sample.n:,} seeds scored {score}"
 
 
-def _score(standing: Standing) -> str:
+def _score(standing: RowResult) -> str:
     return number(standing.sample.mean if standing.sample else None)
 
 
-def _verdict_on_leader(outcome: Outcome) -> str | None:
+def _verdict_on_leader(outcome: TaskResult) -> str | None:
     if outcome.retrial and outcome.retrial.result == "lost":
         return "did not hold on fresh seeds"
     if (doubt := outcome.referee.main_doubt) is None:
@@ -60,7 +60,7 @@ def _verdict_on_follower(lead: Lead) -> str:
     return TOO_CLOSE
 
 
-def row_verdict(outcome: Outcome, standing: Standing, lead: Lead | None) -> str | None:
+def row_verdict(outcome: TaskResult, standing: RowResult, lead: Lead | None) -> str | None:
     """`lead` is the leader's over this row. None where there is nothing to say."""
     if standing.sample is None:
         if standing.failed:
@@ -75,7 +75,7 @@ def row_verdict(outcome: Outcome, standing: Standing, lead: Lead | None) -> str 
     return _verdict_on_leader(outcome) if lead is None else _verdict_on_follower(lead)
 
 
-def _how_sure(outcome: Outcome, leader: Standing, mentioned: Standing | None = None) -> str:
+def _how_sure(outcome: TaskResult, leader: RowResult, mentioned: RowResult | None = None) -> str:
     """`mentioned` is a provisional row of which the sentence speaks anyway."""
     board, doubt = outcome.board, outcome.referee.main_doubt
     if len(leader.scores) == 1:
@@ -98,7 +98,7 @@ def _how_sure(outcome: Outcome, leader: Standing, mentioned: Standing | None = N
     return ahead if others == 1 and mentioned else f"{ahead}, with no verdict on {untested}"
 
 
-def _on_fresh_seeds(fresh: Board, retrial: Retrial) -> str:
+def _on_fresh_seeds(fresh: Board, retrial: FreshSeedCheck) -> str:
     own = _score(retrial.own)
     match retrial.result:
         case "training":
@@ -115,7 +115,7 @@ def _on_fresh_seeds(fresh: Board, retrial: Retrial) -> str:
     return f", but it did not hold on fresh seeds, where {winner} scored {_score(retrial.top)} to its {own}"
 
 
-def _who_leads(outcome: Outcome) -> str:
+def _who_leads(outcome: TaskResult) -> str:
     board = outcome.board
     if not board.ranked:
         if any(each.failed for each in board.rows):
@@ -145,8 +145,8 @@ def _who_leads(outcome: Outcome) -> str:
     return f"{label} leads the finished rows {score}{_how_sure(outcome, leader, top)}{fresh}, {unfinished}"
 
 
-def _whose_weights(outcome: Outcome) -> str:
-    member, board = outcome.best_weights, outcome.board
+def _whose_weights(outcome: TaskResult) -> str:
+    member, board = outcome.best_run, outcome.board
     if member is None or board.task.env is None:
         return ""
     run = member.run
@@ -158,6 +158,6 @@ def _whose_weights(outcome: Outcome) -> str:
     return f"; the best weights are those of {label}{seed}{failure}"
 
 
-def headline(outcome: Outcome) -> str:
+def headline(outcome: TaskResult) -> str:
     """One sentence: who leads, how sure that is, and whose weights are the best."""
     return f"{_who_leads(outcome)}{_whose_weights(outcome)}."

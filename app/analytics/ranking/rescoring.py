@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from rlboard.app.index.groups import Member
+from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS, SCORED_KEYS, Summary, summarise_run
+from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.errors import InvalidInput
@@ -26,15 +26,15 @@ def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
         raise InvalidInput("rank_by", unknown("metric", metric, sorted(logged | set(RETURNS))))
 
 
-def _is_kept(member: Member, scoring: Scoring) -> bool:
+def _is_kept(member: GroupMember, scoring: Scoring) -> bool:
     """Whether the member's own summary is the one for this scoring."""
     is_usual = scoring.budget is None and scoring.window == DEFAULT_WINDOW and scoring.goal == "max"
     return is_usual and (scoring.is_test or scoring.rank_by in (None, member.summary.metric))
 
 
 def _read_and_score(
-    snapshot: Snapshot, members: Sequence[Member], scoring: Scoring, until: int | None
-) -> list[Summary]:
+    snapshot: Snapshot, members: Sequence[GroupMember], scoring: Scoring, until: int | None
+) -> list[ScoreSummary]:
     keys = {*SCORED_KEYS, scoring.rank_by}
     wanted = [(member, key) for member in members for key in member.run.keys if key in keys]
     curves: dict[int, dict[str, Series]] = {id(member): {} for member in members}
@@ -54,11 +54,11 @@ def _read_and_score(
 
 
 def summaries_of(
-    snapshot: Snapshot, members: Sequence[Member], scoring: Scoring, until: int | None = None
-) -> list[Summary]:
+    snapshot: Snapshot, members: Sequence[GroupMember], scoring: Scoring, until: int | None = None
+) -> list[ScoreSummary]:
     """Each member's scores. With `until`, as they were when it had come to that step."""
     stale = [member for member in members if until is not None or not _is_kept(member, scoring)]
-    found: dict[int, Summary] = {}
+    found: dict[int, ScoreSummary] = {}
     for start in range(0, len(stale), _RUNS_PER_READ):
         batch = stale[start : start + _RUNS_PER_READ]
         found |= zip(map(id, batch), _read_and_score(snapshot, batch, scoring, until), strict=True)
@@ -70,7 +70,7 @@ def rescored(snapshot: Snapshot, runs: Sequence[Run], scoring: Scoring) -> list[
     check_metric(snapshot, scoring)
     members = list(map(snapshot.member, runs))
 
-    def with_scores(member: Member, summary: Summary) -> Run:
+    def with_scores(member: GroupMember, summary: ScoreSummary) -> Run:
         if summary is member.summary:
             return member.run
         oracle = summary.oracles.get("final")

@@ -5,22 +5,22 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Literal, NamedTuple
 
-from rlboard.app.index.groups import Member
-from rlboard.app.index.runs import Run, standing_in_population
+from rlboard.app.index.grouping.groups import GroupMember
+from rlboard.app.index.runs import Run, rank_in_population
 from rlboard.rundir.status import ACTIVE_STATES
 
-Ending = Literal["finished", "failed", "training", "cancelled", "cut_short"]
+SeedStatus = Literal["finished", "failed", "training", "cancelled", "cut_short"]
 """`training` is also a seed that is queued or paused. `cut_short` is another tool's, which stopped early."""
 
 
 class Seed(NamedTuple):
-    member: Member
+    member: GroupMember
     """Its run; or for a population, whose members copy one another and so are one seed, the winner."""
-    ending: Ending
+    ending: SeedStatus
     population: int = 1
 
 
-def _ending(member: Member) -> Ending:
+def _ending(member: GroupMember) -> SeedStatus:
     if member.has_failed:
         return "failed"
     if member.run.state in ACTIVE_STATES or member.is_writing:
@@ -28,12 +28,12 @@ def _ending(member: Member) -> Ending:
     return "cancelled" if member.run.state == "cancelled" else "finished"
 
 
-def as_seed(member: Member) -> Seed:
+def as_seed(member: GroupMember) -> Seed:
     return Seed(member, _ending(member))
 
 
-def _population_as_seed(members: list[Member]) -> Seed:
-    winner = max(members, key=lambda each: standing_in_population(each.run))
+def _population_as_seed(members: list[GroupMember]) -> Seed:
+    winner = max(members, key=lambda each: rank_in_population(each.run))
     is_training = any(each.run.state in ACTIVE_STATES for each in members)
     size = (winner.run.search or {}).get("population")
     return Seed(winner, "training" if is_training else _ending(winner), size or len(members))
@@ -67,7 +67,7 @@ def _marking_short_ones(seeds: list[Seed]) -> list[Seed]:
     return [seed._replace(ending="cut_short") if is_short(seed) else seed for seed in seeds]
 
 
-def seeds_of(members: Iterable[Member]) -> tuple[list[Seed], int]:
+def seeds_of(members: Iterable[GroupMember]) -> tuple[list[Seed], int]:
     """One for each seed, in the order of their ids; and the number of runs that only repeat a seed."""
     candidates = []
     populations = defaultdict(list)

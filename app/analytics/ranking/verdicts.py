@@ -8,8 +8,8 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from rlboard.app.analytics.ranking.board import Board, usual_metric
-from rlboard.app.analytics.ranking.standings import Scored, Standing, scored_until, standings
-from rlboard.app.analytics.stats.intervals import ALPHA, Sample, holm_level, p_value
+from rlboard.app.analytics.ranking.row_results import RowResult, ScoredRun, score_rows, scored_until
+from rlboard.app.analytics.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
 from rlboard.app.analytics.wording import times
 
 EQUAL_LENGTHS = 1.1
@@ -39,12 +39,12 @@ class Lead(NamedTuple):
 class _Family:
     """The tests of all pairs of a board's rows. Their level keeps the chance of any false finding to 5%."""
 
-    def __init__(self, board: Board, sample_of: Callable[[Standing], Sample | None]) -> None:
+    def __init__(self, board: Board, sample_of: Callable[[RowResult], Sample | None]) -> None:
         self._board, self._sample_of, self._sign = board, sample_of, board.scoring.sign
         self._size = board.ranking.testable + len(self._samples(board.failing))
         self._strictest = ALPHA / max(self._size * (self._size - 1) // 2, 1)
 
-    def _samples(self, rows: list[Standing]) -> list[Sample]:
+    def _samples(self, rows: list[RowResult]) -> list[Sample]:
         samples = (self._sample_of(each) for each in rows if each.is_testable)
         return [each for each in samples if each and each.n > 1]
 
@@ -61,26 +61,26 @@ class _Family:
         return p <= self._strictest or (p <= ALPHA and p <= self._level)
 
 
-def took_longer(a: Standing, b: Standing) -> bool:
+def took_longer(a: RowResult, b: RowResult) -> bool:
     return bool(a.lengths and b.lengths) and a.lengths[-1] > EQUAL_LENGTHS * b.usual_length
 
 
-def at_equal_length(board: Board, longer: Standing, shorter: Standing) -> tuple[list[float], list[float]]:
+def at_equal_length(board: Board, longer: RowResult, shorter: RowResult) -> tuple[list[float], list[float]]:
     """The scores of both rows' finished seeds, with the longer stopped at the shorter's length.
 
     A test is played only at the end, so on a board of tests the two rows' curves are compared instead.
     """
     scoring = board.scoring
-    seeds: list[list[Scored]] = [longer.counted, shorter.counted]
+    seeds: list[list[ScoredRun]] = [longer.counted, shorter.counted]
     if scoring.is_test:
         groups = [longer.group, shorter.group]
         scoring = dataclasses.replace(scoring, score="final", rank_by=usual_metric(groups))
-        seeds = [each.counted for each in standings(board.snapshot, groups, scoring, by_run=False)]
+        seeds = [each.counted for each in score_rows(board.snapshot, groups, scoring, by_run=False)]
     seeds[0] = scored_until(board.snapshot, seeds[0], scoring, shorter.usual_length // longer.population)
     return [each.score for each in seeds[0]], [each.score for each in seeds[1]]
 
 
-class Referee:
+class LeadTests:
     """Judges the leads on one board."""
 
     def __init__(self, board: Board) -> None:
@@ -88,7 +88,7 @@ class Referee:
         self._with_failures = _Family(board, attrgetter("sample"))
         self._without_failures = _Family(board, attrgetter("survivors"))
 
-    def lead(self, a: Standing, b: Standing) -> Lead:
+    def lead(self, a: RowResult, b: RowResult) -> Lead:
         """Of `a` over `b`. Both have a score."""
         if a.provisional or b.provisional:
             return Lead("provisional")
@@ -102,7 +102,7 @@ class Referee:
             return Lead("steps", a.lengths[-1] / max(b.usual_length, 1))
         return Lead("clear")
 
-    def _holds_at_equal_length(self, a: Standing, b: Standing) -> bool:
+    def _holds_at_equal_length(self, a: RowResult, b: RowResult) -> bool:
         ours, theirs = at_equal_length(self._board, a, b)
         if not (ours and theirs and self._without_failures.is_ahead(Sample.of(ours), Sample.of(theirs))):
             return False
@@ -112,7 +112,7 @@ class Referee:
         return self._with_failures.is_ahead(Sample.of(ours), b.sample)
 
     @cached_property
-    def main_doubt(self) -> tuple[Lead, Standing] | None:
+    def main_doubt(self) -> tuple[Lead, RowResult] | None:
         """Why the leader is not clear of the rest, and the row that is the cause. None if it is clear.
 
         A row that was tested and stays level matters more than one that could not be tested.

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from rlboard.app.console.service import Answer, Limits
+from rlboard.app.console.service import QueryLimits, QueryResult
 from rlboard.app.web.context import Context, Scanned
 from rlboard.app.web.export import ExportQuery
 from rlboard.app.web.failures import documented
@@ -19,14 +19,14 @@ class SqlRequest(Checked):
     """One SELECT over the views runs, metrics, experiments and training_history."""
 
 
-async def answer_query(context: Context, sql: str, wanted: RunQuery, scoring: Scoring) -> Answer:
-    def answer() -> Answer:
-        return context.workspace.console.query(sql, Limits(), context.runs.find(wanted, scoring))
+async def answer_query(context: Context, sql: str, wanted: RunQuery, scoring: Scoring) -> QueryResult:
+    def answer() -> QueryResult:
+        return context.workspace.console.query(sql, QueryLimits(), context.runs.find(wanted, scoring))
 
     return await context.queries.run(answer)
 
 
-@router.get("", response_model=Answer)
+@router.get("", response_model=QueryResult)
 async def link_to_query(
     query: str, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, export: ExportQuery
 ) -> Response:
@@ -38,7 +38,7 @@ async def link_to_query(
     return response
 
 
-@router.post("", response_model=Answer)
+@router.post("", response_model=QueryResult)
 async def run_query(
     body: SqlRequest, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, export: ExportQuery
 ) -> Response:

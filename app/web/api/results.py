@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from rlboard.app.analytics.aggregate.aggregate import Aggregate, Normalize, aggregate
-from rlboard.app.analytics.aggregate.entrants import By
+from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
-from rlboard.app.analytics.curves.selection import groups_to_draw, runs_to_draw
-from rlboard.app.analytics.leaderboard import Leaderboard, Ranked, leaderboard
+from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
+from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
 from rlboard.app.services.runs import Confirmed
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, records_csv
@@ -53,7 +53,7 @@ def get_curves(
     export: ExportQuery,
     runs: Text = None,
     groups: Text = None,
-    by: Ranked = "run",
+    by: RowKind = "run",
 ) -> Response:
     """For comma-separated `runs` or `groups`, or for a filter. `by=config` averages each group's seeds."""
     snapshot, view = context.workspace.index.snapshot(), view._replace(key=view.key or scoring.rank_by)
@@ -75,7 +75,7 @@ def get_leaderboard(
     query: FilterQuery,
     scoring: ScoringQuery,
     export: ExportQuery,
-    by: Ranked = "config",
+    by: RowKind = "config",
     limit: Annotated[int | None, Query(ge=1, le=100_000, description="100, or all for CSV.")] = None,
 ) -> Response:
     """Ranks are within a task. `low` and `high` bound the mean over seeds with 95% confidence."""
@@ -110,7 +110,7 @@ def aggregate_environments(
     query: AcrossEnvsQuery,
     scoring: ScoringQuery,
     export: ExportQuery,
-    by: By = "algorithm",
+    by: AggregateBy = "algorithm",
     normalize: Annotated[
         Normalize | None, BLANK_IS_NONE, Query(description="`baselines` if any are given, or else `minmax`.")
     ] = None,

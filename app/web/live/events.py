@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from fastapi.sse import ServerSentEvent
 
-from rlboard.app.index.index import Change
+from rlboard.app.index.index import RunChange
 
 _MOST_POINTS_PER_KEY = 100
 _MOST_KEYS = 100
@@ -18,7 +18,7 @@ def _event(name: str, data: dict[str, Any]) -> ServerSentEvent:
     return ServerSentEvent(event=name, raw_data=msgspec.json.encode(data).decode())
 
 
-def _events_for(change: Change) -> Iterator[ServerSentEvent]:
+def _events_for(change: RunChange) -> Iterator[ServerSentEvent]:
     before, run = change.before, change.after
     if run is None:
         if before:
@@ -43,7 +43,7 @@ class EventHub:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._queues: set[asyncio.Queue[ServerSentEvent | None]] = set()
 
-    def publish(self, change: Change) -> None:
+    def publish(self, change: RunChange) -> None:
         """From any thread."""
         if self._queues and self._loop:
             self._loop.call_soon_threadsafe(self._deliver, list(_events_for(change)))

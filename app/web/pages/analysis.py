@@ -9,8 +9,8 @@ from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
 from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
-from rlboard.app.analytics.aggregate.entrants import By
-from rlboard.app.console.service import Limits
+from rlboard.app.analytics.aggregate.competitors import AggregateBy
+from rlboard.app.console.service import QueryLimits
 from rlboard.app.index.runs import SQL_TYPES
 from rlboard.app.readers.plain import to_number
 from rlboard.app.web.api.console import answer_query
@@ -66,7 +66,7 @@ def aggregate_page(
     context: Scanned,
     query: AcrossEnvsQuery,
     scoring: ScoringQuery,
-    by: By = "algorithm",
+    by: AggregateBy = "algorithm",
     normalize: Annotated[Normalize | None, BLANK_IS_NONE] = None,
     env: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
@@ -124,5 +124,5 @@ async def sql_page(
         rows_shown=_ROWS_SHOWN,
         examples=EXAMPLES,
         run_columns=list(SQL_TYPES),
-        limits=Limits(),
+        limits=QueryLimits(),
     )

@@ -9,9 +9,9 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.compare import compare
 from rlboard.app.analytics.filters.selection import select_runs
-from rlboard.app.analytics.leaderboard import outcomes
+from rlboard.app.analytics.leaderboard import task_results
 from rlboard.app.analytics.ranking.rescoring import check_metric, rescored
-from rlboard.app.index.labels import make_distinct
+from rlboard.app.index.grouping.labels import make_distinct
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.web.context import Scanned
@@ -73,8 +73,8 @@ def _choices(
     """For each task, the groups that have a score, the best first."""
     allowed = {run.group for run in among.runs} if among else None
     choices = []
-    for outcome in outcomes(snapshot, query, scoring):
-        boards = [outcome.board, outcome.fresh] if outcome.fresh else [outcome.board]
+    for result in task_results(snapshot, query, scoring):
+        boards = [result.board, result.fresh] if result.fresh else [result.board]
         groups = [each.key for board in boards for each in board.rows if each.sample or each.lacks_metric]
         choices.append([group for group in groups if allowed is None or group in allowed])
     return choices

@@ -7,7 +7,7 @@ from statistics import median_low
 from rlboard.app.analytics.curves.curves import SEEDS_FOR_AN_INTERVAL
 from rlboard.app.analytics.leaderboard import Row
 from rlboard.app.analytics.ranking.seeds import seeds_of
-from rlboard.app.index.groups import Member
+from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
@@ -30,7 +30,7 @@ def metric_choices(runs: Iterable[Run], chosen: str | None) -> dict[str, str]:
 
 def band_note(snapshot: Snapshot, runs: Iterable[Run]) -> str:
     """What a chart of these runs' means says of its bands. A seed that has logged nothing is in none."""
-    groups: dict[str, list[Member]] = defaultdict(list)
+    groups: dict[str, list[GroupMember]] = defaultdict(list)
     for run in runs:
         groups[run.group].append(snapshot.member(run))
     counts = (sum(bool(seed.member.run.keys) for seed in seeds_of(each)[0]) for each in groups.values())

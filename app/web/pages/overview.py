@@ -11,12 +11,19 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.analytics.filters.listing import NEWEST_FIRST, sort_runs
 from rlboard.app.analytics.filters.selection import SelectedTask, select_runs, select_tasks
-from rlboard.app.analytics.leaderboard import BoardSummary, Leaderboard, Ranked, Row, rows_of, tabulate
-from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.analytics.leaderboard import (
+    BoardSummary,
+    Leaderboard,
+    Row,
+    RowKind,
+    build_leaderboard,
+    rows_of,
+)
 from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.index.tasks import Task
 from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices
@@ -60,7 +67,7 @@ class Picks(NamedTuple):
 
 class Wanted(NamedTuple):
     scoring: Scoring
-    by: Ranked
+    by: RowKind
     rows: int
     lines: Lines
     metric: str | None
@@ -69,7 +76,7 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    task: Task
+    task: EnvTask
     summary: BoardSummary
     board: Leaderboard
     also: list[Row]
@@ -84,7 +91,7 @@ class Panel:
     """A group with no return has lines and no row."""
     oracle: float | None
     confirm_question: str | None
-    older: list[tuple[Task, int]]
+    older: list[tuple[EnvTask, int]]
     """The same task with earlier versions of its code, each with its number of runs."""
     merged: list[str]
     """The versions of its code, if the user has merged several."""
@@ -111,8 +118,8 @@ def _runs_of(selected: SelectedTask) -> list[Run]:
     return sort_runs((each.run for group in groups for each in group.members.values()), NEWEST_FIRST)
 
 
-def _confirm_question(outcome: Outcome) -> str | None:
-    board = outcome.board
+def _confirm_question(result: TaskResult) -> str | None:
+    board = result.board
     if board.by_run or board.task.env is None or board.groups[0].first.run.confirms:
         return None
     wanted = Confirmation.parse({"env": board.task.env})
@@ -122,10 +129,12 @@ def _confirm_question(outcome: Outcome) -> str | None:
 
 def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask], wanted: Wanted) -> Panel:
     scoring, by_run, runs = wanted.scoring, wanted.by == "run", _runs_of(selected)
-    outcome = Outcome(snapshot, selected, scoring, by_run)
-    board, confirmed = tabulate([outcome], wanted.rows), None
-    if outcome.fresh:
-        confirmed = tabulate([Outcome(snapshot, selected._replace(groups=[]), scoring, by_run)], wanted.rows)
+    result = TaskResult(snapshot, selected, scoring, by_run)
+    board, confirmed = build_leaderboard([result], wanted.rows), None
+    if result.fresh:
+        confirmed = build_leaderboard(
+            [TaskResult(snapshot, selected._replace(groups=[]), scoring, by_run)], wanted.rows
+        )
     usual = _usually_drawn(runs, board)
     colours = _colours(runs, usual, wanted.picks)
     drawn = [run for run in runs if run.group in colours]
@@ -133,7 +142,7 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
     if wanted.lines == "auto" and len(drawn) <= _RUNS_BESIDE_MEANS:
         layers = ["run", "config"] if len(colours) < len(drawn) else ["run"]
     keys = keys_to_draw(drawn, wanted.metric or scoring.rank_by, "pct_oracle")
-    also = rows_of(outcome, {*colours, *wanted.picks.hide} - {row.group for row in board.rows})
+    also = rows_of(result, {*colours, *wanted.picks.hide} - {row.group for row in board.rows})
     listed = {row.group for row in (*board.rows, *also, *(confirmed.rows if confirmed else ()))}
     versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
     return Panel(
@@ -149,7 +158,7 @@ def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask]
         keys=keys,
         needs_legend=any(run.group not in listed and key in run.keys for run in drawn for key in keys),
         oracle=next((run.oracle_return for run in drawn if run.oracle_return is not None), None),
-        confirm_question=_confirm_question(outcome),
+        confirm_question=_confirm_question(result),
         older=[(each.task, len(_runs_of(each))) for each in older],
         merged=sorted(versions) if len(versions) > 1 else [],
     )
@@ -174,7 +183,7 @@ def overview(
     query: FilterQuery,
     scoring: ScoringQuery,
     look: LookQuery,
-    by: Ranked = "config",
+    by: RowKind = "config",
     lines: Lines = "auto",
     metric: Text = None,
     draw: Annotated[list[str] | None, Query(max_length=_MOST_PICKS)] = None,

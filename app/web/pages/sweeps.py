@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.filters.selection import SelectedTask, select_runs, select_tasks
-from rlboard.app.analytics.leaderboard import tabulate
-from rlboard.app.analytics.ranking.outcome import Outcome
+from rlboard.app.analytics.leaderboard import build_leaderboard
 from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.index.labels import describe_differences, make_distinct
+from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.index.grouping.labels import describe_differences, make_distinct
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
@@ -74,26 +74,26 @@ def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict
     }
 
 
-def _are_comparable(outcomes: list[Outcome]) -> bool:
+def _are_comparable(results: list[TaskResult]) -> bool:
     """Whether the trials are on one task, apart from any that went on with newer code."""
-    return len({repr(each.board.task.env_kwargs) for each in outcomes}) == 1
+    return len({repr(each.board.task.env_kwargs) for each in results}) == 1
 
 
 def _trials(
     snapshot: Snapshot,
     sweep: Sweep,
     runs: dict[str, Run],
-    outcomes: list[Outcome],
+    results: list[TaskResult],
     labels: dict[str, str],
     query: RunQuery,
 ) -> dict[str, Any]:
     """The best configurations are drawn, with colours by their order in the sweep."""
-    board = tabulate(outcomes, _ROWS)
-    groups = {group.id: group for each in outcomes for group in each.board.groups}
+    board = build_leaderboard(results, _ROWS)
+    groups = {group.id: group for each in results for group in each.board.groups}
     drawn = list(dict.fromkeys([*(row.group for row in board.rows), *groups]))[:COLOURS]
     colours = {group: place for place, group in enumerate(group for group in labels if group in drawn)}
     scores = {
-        id_: score for each in outcomes for row in each.board.ranked for id_, score in row.scores.items()
+        id_: score for each in results for row in each.board.ranked for id_, score in row.scores.items()
     }
     points = [
         (colours.get(group := runs[each.run].group, -1), labels[group], each.params, scores[each.run])
@@ -107,18 +107,18 @@ def _trials(
         "colours": colours,
         "names": {group: labels[group] for group in colours},
         "board": board,
-        "summary": board.boards[0] if _are_comparable(outcomes) else None,
+        "summary": board.boards[0] if _are_comparable(results) else None,
         "configurations": len(groups),
         "scatters": figures.against_score(sweep, points, "score") if points else {},
     }
 
 
-def _confirm_question(sweep: Sweep, outcomes: list[Outcome]) -> str | None:
+def _confirm_question(sweep: Sweep, results: list[TaskResult]) -> str | None:
     """None if there is nothing to confirm: no score yet, or trials on tasks that cannot be compared."""
-    if not _are_comparable(outcomes):
+    if not _are_comparable(results):
         return None
     wanted = SweepConfirmation.parse({})
-    plan = plan_confirmation(outcomes[0].board, wanted.top)
+    plan = plan_confirmation(results[0].board, wanted.top)
     if not plan.repeated:
         return None
     if sweep.method not in POPULATION_METHODS:
@@ -167,15 +167,15 @@ def sweep_page(
     runs = {run.id: run for run in select_runs(snapshot, query, scoring.is_test)}
     tasks = select_tasks(snapshot, query, scoring.is_test)
     labels = _labels(snapshot, sweep, tasks)
-    outcomes = [Outcome(snapshot, each, scoring, labels=labels) for each in tasks if each.groups]
-    retrials = [
-        Outcome(snapshot, each._replace(groups=[]), scoring, labels=labels) for each in tasks if each.fresh
+    results = [TaskResult(snapshot, each, scoring, labels=labels) for each in tasks if each.groups]
+    fresh_results = [
+        TaskResult(snapshot, each._replace(groups=[]), scoring, labels=labels) for each in tasks if each.fresh
     ]
     is_population = sweep.method in POPULATION_METHODS
     parts = (
         _population(sweep, record, runs)
         if is_population
-        else _trials(snapshot, sweep, runs, outcomes, labels, query)
+        else _trials(snapshot, sweep, runs, results, labels, query)
     )
     repeats = select_runs(snapshot, RunQuery(sweep=sweep_id, fresh=True))
     failures = _failures(sweep)
@@ -188,8 +188,8 @@ def sweep_page(
         metric=metric,
         metrics=metric_choices(runs.values(), metric),
         look=look,
-        confirm_question=_confirm_question(sweep, outcomes),
-        confirmed=tabulate(retrials, _ROWS).rows,
+        confirm_question=_confirm_question(sweep, results),
+        confirmed=build_leaderboard(fresh_results, _ROWS).rows,
         failures=failures[:_MOST_CAUSES],
         causes=len(failures),
         repeats=len(repeats),

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rlboard.app.index.table_heads import Head
-from rlboard.app.index.table_preview import Preview, is_within
+from rlboard.app.index.preview.table_head import TableHead
+from rlboard.app.index.preview.table_runs import Preview, is_within
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys, Source
 from rlboard.app.services.folders import Folder
@@ -51,7 +51,7 @@ class Role(NamedTuple):
 class TableForm:
     path: str
     name: str
-    head: Head
+    head: TableHead
     scope: str
     scopes: dict[str, str]
     keys: dict[str, str]
@@ -130,9 +130,9 @@ def _nearer_choices(workspace: Workspace, form: TableForm) -> list[str]:
     paths = list(form.scopes)[1 : list(form.scopes).index(form.scope)]
     runs = [
         scope
-        for scope, entry in workspace.index.entries().items()
+        for scope, state in workspace.index.folder_states().items()
         if scope in workspace.key_choices
-        if any(os.path.join(entry.path, each.files[0]) == form.path for each in entry.survey.sources)
+        if any(os.path.join(state.path, each.files[0]) == form.path for each in state.survey.sources)
     ]
     return [*runs, *(each for each in paths if each in workspace.key_choices)]
 

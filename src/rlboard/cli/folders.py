@@ -40,14 +40,14 @@ class Action(StrEnum):
 
 
 def _skipped(workspace: "Workspace") -> list[dict[str, Any]]:
-    from rlboard.app.index.table_heads import Head, head_of
+    from rlboard.app.index.preview.table_head import TableHead, read_head
     from rlboard.app.services.folders import watched_folders
     from rlboard.app.services.tables import known_tables
 
     tables, records = known_tables(workspace.index), []
     for folder in watched_folders(workspace, None):
         for each in folder.skipped:
-            head = head_of(each.table, tables[each.table]) if each.table in tables else Head()
+            head = read_head(each.table, tables[each.table]) if each.table in tables else TableHead()
             start = {"columns": head.columns, "rows": head.rows, "lines": head.lines}
             records.append({"folder": folder.path, **vars(each), **start})
     return records

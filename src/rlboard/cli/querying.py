@@ -16,7 +16,7 @@ from rlboard.errors import InvalidInput, RlboardError
 from rlboard.queries import RunQuery, Scoring
 
 if TYPE_CHECKING:
-    from rlboard.app.analytics.leaderboard import Ranked
+    from rlboard.app.analytics.leaderboard import RowKind
     from rlboard.app.index.runs import Run
     from rlboard.app.services.workspace import Workspace
 
@@ -91,7 +91,7 @@ def today(
     )
 
 
-def _ranking_command(by: "Ranked", summary: str, columns: tuple[str, ...]) -> Any:
+def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> Any:
     def rank(
         wanted: RunQuery,
         scoring: Scoring,
@@ -152,9 +152,9 @@ def sql(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Query the views runs, metrics, experiments and training_history, in DuckDB's SQL."""
-    from rlboard.app.console.service import Limits
+    from rlboard.app.console.service import QueryLimits
 
-    limits = Limits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
+    limits = QueryLimits(timeout, limit, answer_bytes=1 << 30, memory_bytes=4 << 30, threads=usable_cores())
     with scanned(data, dirs, wanted, keys) as workspace:
         try:
             answer = workspace.console.query(query, limits, _found(workspace, wanted, scoring))

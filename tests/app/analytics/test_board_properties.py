@@ -13,9 +13,9 @@ import pytest
 from made_runs import extend, make_run, set_state
 from rlboard.app.analytics.aggregate.aggregate import aggregate
 from rlboard.app.analytics.filters.selection import select_tasks
-from rlboard.app.analytics.leaderboard import leaderboard, tabulate
-from rlboard.app.analytics.ranking.outcome import Outcome
-from rlboard.app.index.groups import Group
+from rlboard.app.analytics.leaderboard import build_leaderboard, leaderboard
+from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.index import Index
 from rlboard.queries import RunQuery, Scoring
 
@@ -119,7 +119,7 @@ def test_ten_identical_configurations_name_a_loser_on_at_most_one_board_in_twent
             Group(each.id, {id_: with_new_score(member) for id_, member in each.members.items()})
             for each in task.groups
         ]
-        board = tabulate([Outcome(snapshot, task._replace(groups=groups), Scoring())])
+        board = build_leaderboard([TaskResult(snapshot, task._replace(groups=groups), Scoring())])
         return not all(row.tied_with_best for row in board.rows)
 
     assert 0 < np.mean([names_a_loser() for _ in range(1000)]) <= 0.05

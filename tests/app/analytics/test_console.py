@@ -6,9 +6,9 @@ import pytest
 
 from harness import append_rows, write_mpn_run, write_run
 from rlboard import InvalidInput, RlboardError
-from rlboard.app.console.service import Console, Limits
-from rlboard.app.index import point_store
+from rlboard.app.console.service import Console, QueryLimits
 from rlboard.app.index.index import Index
+from rlboard.app.index.storage import point_store
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def index(tmp_path, monkeypatch):
 def ask(index):
     def ask(sql, **limits):
         index.scan()
-        return Console(index).query(sql, Limits(**{"seconds": 60} | limits), index.runs())
+        return Console(index).query(sql, QueryLimits(**{"seconds": 60} | limits), index.runs())
 
     return ask
 
@@ -178,4 +178,4 @@ def test_a_query_that_starts_as_the_console_closes_is_ended_too(index, monkeypat
     closing, export = Console(index), index.export
     monkeypatch.setattr(index, "export", lambda *wanted: closing.close() or export(*wanted))
     with pytest.raises(RlboardError, match="shutting down"):
-        closing.query("SELECT sum(hash(range)) FROM range(10000000000000)", Limits(), [])
+        closing.query("SELECT sum(hash(range)) FROM range(10000000000000)", QueryLimits(), [])

@@ -11,8 +11,9 @@ import pytest
 
 from harness import append_rows, is_alive, wait_until, write_run
 from rlboard import NotFound
-from rlboard.app.index import parallel_scan, point_store, source_state
 from rlboard.app.index.index import Index
+from rlboard.app.index.ingest import parallel_scan, read_new_metrics
+from rlboard.app.index.storage import point_store
 from rlboard.app.readers.formats.json_rows import JsonRows
 from rlboard.app.readers.formats.tail import Tail
 
@@ -172,7 +173,7 @@ def test_helpers_change_nothing_but_who_reads(tmp_path, monkeypatch, parsed_line
 
     def let_the_helpers_read(entries):
         yield entries[0]
-        children = [each for each in psutil.Process().children() if "helpers" in str(each.cmdline())]
+        children = [each for each in psutil.Process().children() if "parallel_scan" in str(each.cmdline())]
         if helper == "dies":
             for child in children:
                 child.kill()
@@ -208,7 +209,7 @@ def test_a_file_is_read_again_after_an_error_of_the_disk(tmp_path, monkeypatch, 
     write_run(tmp_path / "runs" / "a", range(3))
     with monkeypatch.context() as patch:
         patch.setattr(Tail, "peek", fail)
-        patch.setattr(source_state, "RETRY_SECONDS", 0)
+        patch.setattr(read_new_metrics, "RETRY_SECONDS", 0)
         index = reopened(tmp_path)
     assert index.run("a").warnings[0] == "metrics.jsonl could not be read: Input/output error"
     if restart:

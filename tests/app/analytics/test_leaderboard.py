@@ -9,8 +9,8 @@ import pytest
 from harness import append_rows, write_run
 from rlboard.app.analytics.filters.listing import sort_runs
 from rlboard.app.analytics.leaderboard import leaderboard
+from rlboard.app.index.grouping.labels import describe_settings
 from rlboard.app.index.index import Index
-from rlboard.app.index.labels import describe_settings
 from rlboard.queries import RunQuery, Scoring
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlboard.app.analytics.curves.curves import View, band, even_edges, smooth, thin
-from rlboard.app.analytics.stats.intervals import (
+from rlboard.app.analytics.curves.curves import CurveOptions, band, even_edges, smooth, thin
+from rlboard.app.analytics.stats.confidence_intervals import (
     Sample,
     holm_level,
     mean_interval,
@@ -120,7 +120,7 @@ def test_thinning_keeps_all_twenty_spikes():
     buckets = thin(series(range(len(values)), values), even_edges(len(values), 500))
     assert len(buckets.step) == 500
     assert set(spikes.values()) <= {*buckets.min, *buckets.max}
-    group = band([series(range(len(values)), values), series([0, 10**5], [0, 0])], View(points=200))
+    group = band([series(range(len(values)), values), series([0, 10**5], [0, 0])], CurveOptions(points=200))
     assert set(spikes.values()) <= {*group.min, *group.max}
 
 
@@ -134,7 +134,7 @@ def test_smoothing_is_debiased_and_steps_over_what_is_not_finite():
 
 
 def test_a_groups_curve_by_hand():
-    result = band([series([0, 10, 20], [0, 10, 20]), series([5, 8, 15], [7, math.nan, 17])], View())
+    result = band([series([0, 10, 20], [0, 10, 20]), series([5, 8, 15], [7, math.nan, 17])], CurveOptions())
     assert result.step.tolist() == [0, 5, 10, 15, 20]
     assert result.n.tolist() == [1, 2, 2, 2, 1]
     assert result.mean.tolist() == [0, 6, 11, 16, 20]
@@ -144,14 +144,16 @@ def test_a_groups_curve_by_hand():
 
 def test_a_band_is_the_seeds_range_under_five_seeds_and_the_interval_from_five():
     seeds = [series([1, 2], [value, value]) for value in (1, 2, 3, 4)] + [series([1], [5])]
-    result = band(seeds, View())
+    result = band(seeds, CurveOptions())
     # The standard error of 1 to 5 is the root of a half, and t for 4 degrees of freedom is 2.776445.
     np.testing.assert_allclose([result.low, result.high], [[3 - 1.963243, 1], [3 + 1.963243, 4]], rtol=1e-6)
 
 
 def test_the_mean_of_seeds_whose_steps_differ_does_not_zigzag():
     steps = [np.arange(start, 30_000, every) for start, every in [(0, 7), (3, 10), (5, 13)]]
-    result = band([series(each, each + 1000 * seed) for seed, each in enumerate(steps)], View(points=200))
+    result = band(
+        [series(each, each + 1000 * seed) for seed, each in enumerate(steps)], CurveOptions(points=200)
+    )
     assert len(result.step) == 200
     all_three = result.n == 3
     assert all_three.sum() == 198

@@ -3,7 +3,7 @@
 import pytest
 
 from foreign import table
-from rlboard.app.analytics.leaderboard import outcomes, tabulate
+from rlboard.app.analytics.leaderboard import build_leaderboard, task_results
 from rlboard.queries import RunQuery, Scoring
 
 LOG = table("step,reward", [10, 1])
@@ -21,7 +21,7 @@ def groups(found):
 
 @pytest.fixture
 def board(index):
-    return lambda: tabulate(outcomes(index.snapshot(), RunQuery(), Scoring()))
+    return lambda: build_leaderboard(task_results(index.snapshot(), RunQuery(), Scoring()))
 
 
 @pytest.mark.parametrize(

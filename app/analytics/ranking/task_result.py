@@ -7,28 +7,28 @@ from typing import Literal, NamedTuple
 
 from rlboard.app.analytics.filters.selection import SelectedTask
 from rlboard.app.analytics.ranking.board import Board
-from rlboard.app.analytics.ranking.standings import Merit, Standing
-from rlboard.app.analytics.ranking.verdicts import Referee
-from rlboard.app.index.groups import Member
+from rlboard.app.analytics.ranking.row_results import RowResult, WeightsRank
+from rlboard.app.analytics.ranking.verdicts import LeadTests
+from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring
 
-Result = Literal["training", "held", "first", "alone", "lost"]
+FreshSeedStatus = Literal["training", "held", "first", "alone", "lost"]
 
 
-class Retrial(NamedTuple):
+class FreshSeedCheck(NamedTuple):
     """How the leader did on fresh seeds.
 
     Those are still `training`; it `held` clearly; it came `first`, but not clearly; it was trained `alone`;
     or it `lost` to `top`.
     """
 
-    result: Result
-    own: Standing
-    top: Standing
+    result: FreshSeedStatus
+    own: RowResult
+    top: RowResult
 
 
-class Outcome:
+class TaskResult:
     def __init__(
         self,
         snapshot: Snapshot,
@@ -41,14 +41,14 @@ class Outcome:
         self.board = Board(
             snapshot, selected.task, selected.groups or selected.fresh, scoring, by_run, labels
         )
-        self.referee = Referee(self.board)
+        self.referee = LeadTests(self.board)
         self._has_fresh_weights = selected.has_fresh_weights
         self.fresh: Board | None = None
         if selected.groups and selected.fresh:
             self.fresh = Board(snapshot, selected.task, selected.fresh, scoring, by_run, labels)
 
     @cached_property
-    def retrial(self) -> Retrial | None:
+    def retrial(self) -> FreshSeedCheck | None:
         """None if the leader has not been trained on fresh seeds."""
         leader, fresh = self.board.leader, self.fresh
         if leader is None or fresh is None or fresh.by_run:
@@ -57,15 +57,17 @@ class Outcome:
         if own is None:
             return None
         if any(each.endings["training"] for each in fresh.standings):
-            return Retrial("training", own, own)
+            return FreshSeedCheck("training", own, own)
         if own.provisional or not (own.sample or own.failed):
             return None
         top = fresh.leader or own
         if not own.sample or (top.sample and top.sample.mean != own.sample.mean):
-            return Retrial("lost", own, top)
+            return FreshSeedCheck("lost", own, top)
         if len(fresh.ranked) == 1:
-            return Retrial("alone", own, own)
-        return Retrial("held" if top is own and Referee(fresh).main_doubt is None else "first", own, own)
+            return FreshSeedCheck("alone", own, own)
+        return FreshSeedCheck(
+            "held" if top is own and LeadTests(fresh).main_doubt is None else "first", own, own
+        )
 
     @cached_property
     def has_clear_lead(self) -> bool:
@@ -74,7 +76,7 @@ class Outcome:
             return False
         return self.referee.main_doubt is None and not (self.retrial and self.retrial.result == "lost")
 
-    def _by_preference(self) -> list[Standing]:
+    def _by_preference(self) -> list[RowResult]:
         """The rows, in the order that decides among equal weights. Fresh seeds have the last word."""
         originals = self.board.standings
         if self.fresh is None:
@@ -90,14 +92,14 @@ class Outcome:
         return sorted(rows, key=lambda each: places[each.group.id])
 
     @cached_property
-    def best_weights(self) -> Member | None:
-        """The first of `all_weights`, found where possible without sorting them."""
+    def best_run(self) -> GroupMember | None:
+        """The first of `runs_by_weights`, found where possible without sorting them."""
         best = max(self._by_preference(), key=attrgetter("merit"), default=None)
         if best is None or not best.weights:
             return None
-        return best.weights[0][1] if best.merit.is_validated else self.all_weights()[0]
+        return best.weights[0][1] if best.merit.is_validated else self.runs_by_weights()[0]
 
-    def all_weights(self) -> list[Member]:
+    def runs_by_weights(self) -> list[GroupMember]:
         """The runs that have weights, the best first. A tie goes to the better configuration.
 
         Luck inflates the evaluation that weights were picked on. So until they are validated, they are
@@ -106,7 +108,7 @@ class Outcome:
         rows = self._by_preference()
         loss = max(map(attrgetter("validation_loss"), rows), default=0.0)
 
-        def expected(weights: tuple[Merit, Member]) -> Merit:
+        def expected(weights: tuple[WeightsRank, GroupMember]) -> WeightsRank:
             merit = weights[0]
             return merit if merit.is_validated else merit._replace(score=merit.score - loss)
 

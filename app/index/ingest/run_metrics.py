@@ -6,9 +6,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from rlboard.app.index.point_store import PointStore
-from rlboard.app.index.run_parts import Part, RunParts
-from rlboard.app.index.scores import RETURNS, SCORED_KEYS, Summary, summarise_run, usable_returns
+from rlboard.app.index.ingest.run_parts import Part, RunParts
+from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run, usable_returns
+from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Facts, Keys, Series
@@ -19,7 +19,7 @@ from rlboard.queries import Scoring
 _FEWEST_TO_TELL_A_COUNTER = 10
 
 
-class RunLog(msgspec.Struct, omit_defaults=True, gc=False):
+class RunMetrics(msgspec.Struct, omit_defaults=True, gc=False):
     """Once the index has published it, it does not change."""
 
     labels: dict[str, str] = {}
@@ -36,7 +36,7 @@ class RunLog(msgspec.Struct, omit_defaults=True, gc=False):
     last_step: int = 0
     step_key: str | None = None
     step_unit: Unit = "steps"
-    summary: Summary = Summary()
+    summary: ScoreSummary = ScoreSummary()
     problems: list[str] = []
     has_columns: bool = False
     """It has rows, though perhaps no step."""
@@ -51,7 +51,7 @@ class RunLog(msgspec.Struct, omit_defaults=True, gc=False):
 
     def summarise(
         self, points: PointStore, is_own: bool, until: int | None = None, since: int | None = None
-    ) -> Summary:
+    ) -> ScoreSummary:
         """Of its points after the step `since`, up to `until`."""
         series = self.scored(points)
         if until is not None or since is not None:
@@ -189,20 +189,20 @@ def _unit(ranked: _Choice, points: PointStore) -> Unit:
     return "iterations" if any(word in ranked.key.lower() for word in ("mean", "av")) else "episodes"
 
 
-def read_log(
+def build_run_metrics(
     run: RunParts,
     keys: Keys,
     is_own: bool,
-    before: RunLog | None,
+    before: RunMetrics | None,
     grown: Mapping[int, object],
     points: PointStore,
-) -> RunLog:
+) -> RunMetrics:
     """`keys` are the user's choice for this run, and `grown` has the series that have new points."""
     parts = run.parts
     candidates = _candidates(parts)
     chosen = _choose(parts, candidates, keys.returns)
     numbers = {key: number for _, share in reversed(parts) for key, number in share.series.items()}
-    log = RunLog(
+    log = RunMetrics(
         labels=run.labels,
         earlier_launch=None if run.is_last_launch else run.launch,
         is_only=run.is_only,

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from rlboard.app.index.groups import Member, Origin, configuration, group_id
-from rlboard.app.index.point_store import PointStore
-from rlboard.app.index.run_log import RunLog
-from rlboard.app.index.runs import Generalisation, Run, Weights
-from rlboard.app.index.scores import Summary
+from rlboard.app.index.grouping.groups import ExperimentOrigin, GroupMember, configuration, group_id
+from rlboard.app.index.ingest.run_metrics import RunMetrics
+from rlboard.app.index.runs import BestCheckpoint, Generalisation, Run
+from rlboard.app.index.scores import ScoreSummary
+from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description
 from rlboard.naming.names import simple
@@ -18,21 +18,23 @@ from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.spec.metrics import pct_oracle
 from rlboard.usercode.record import UNRECORDED
 
-Merges = Mapping[tuple[str, str, str], str]
+CodeMerges = Mapping[tuple[str, str, str], str]
 """By kind (`env` or `algorithm`), name and version of the code: the version that it counts as."""
 
 _SHOWN = [name for name in Description.__struct_fields__ if name in Run.__dataclass_fields__]
 
 
-def _merged(merges: Merges, kind: str, name: str | None, version: str | None) -> str | None:
+def _merged(merges: CodeMerges, kind: str, name: str | None, version: str | None) -> str | None:
     same_as = merges.get((kind, name or "", version or UNRECORDED), version)
     return None if same_as == UNRECORDED else same_as
 
 
-def _weights(best: Checkpoint | None) -> Weights | None:
+def _weights(best: Checkpoint | None) -> BestCheckpoint | None:
     if best is None:
         return None
-    return Weights(best.step, best.eval_return, best.validation_return, best.test_return, best.cut_return)
+    return BestCheckpoint(
+        best.step, best.eval_return, best.validation_return, best.test_return, best.cut_return
+    )
 
 
 def _generalisation(best: Checkpoint | None) -> Generalisation | None:
@@ -41,7 +43,7 @@ def _generalisation(best: Checkpoint | None) -> Generalisation | None:
     return Generalisation(best.seen_return, best.test_return, best.seen_return - best.test_return)
 
 
-def _with_test_of_best(summary: Summary, about: Description) -> Summary:
+def _with_test_of_best(summary: ScoreSummary, about: Description) -> ScoreSummary:
     """A logged test is of the weights that were best then. An extension may have found others since."""
     if not about.can.train or about.best is None or summary.scores["test"] == about.best.test_return:
         return summary
@@ -58,28 +60,30 @@ def _named(
     return "submitted" if about.own_format else "configured"
 
 
-def _origin(about: Description, log: RunLog) -> Origin | None:
+def _origin(about: Description, log: RunMetrics) -> ExperimentOrigin | None:
     if about.place is None:
         return None
     returns = next((name for name in ("train_return", "eval_return") if name in log.numbers), "")
     # A canonical name, or one that the user has chosen, says nothing of which script wrote it.
     key = simple(log.aliases.get(returns, ""))
-    return Origin(about.place, "" if key == simple(log.keys.returns or "") else key)
+    return ExperimentOrigin(about.place, "" if key == simple(log.keys.returns or "") else key)
 
 
 def members_of(
     run_id: str,
     path: str,
-    log: RunLog,
+    log: RunMetrics,
     whole: Description,
     points: PointStore,
     edits: Mapping[str, Any],
-    merges: Merges,
-) -> list[Member]:
+    merges: CodeMerges,
+) -> list[GroupMember]:
     """The whole run, and then its part before each extension. `edits` are the user's name, tags and notes."""
     edits = {**whole.edits, **edits}
 
-    def member(about: Description, summary: Summary, until: int | None, earlier_groups: list[str]) -> Member:
+    def member(
+        about: Description, summary: ScoreSummary, until: int | None, earlier_groups: list[str]
+    ) -> GroupMember:
         is_ours = about.can.name_its_code
         env_code = _merged(merges, "env", about.env, about.code.environment) if is_ours else None
         algorithm_code = (
@@ -119,7 +123,7 @@ def members_of(
             "path": clean_text(path),
         }
         is_complete = about.steps is not None and step >= about.steps
-        return Member(
+        return GroupMember(
             run=Run(**{**fields, **edits}),
             summary=summary,
             settings=settings,

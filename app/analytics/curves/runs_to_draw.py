@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rlboard.app.analytics.filters.listing import default_order, find_runs, sort_runs
 from rlboard.app.analytics.filters.selection import select_runs, select_tasks
-from rlboard.app.analytics.leaderboard import outcomes
+from rlboard.app.analytics.leaderboard import task_results
 from rlboard.app.analytics.ranking.rescoring import rescored
-from rlboard.app.index.groups import Group, Member
+from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
@@ -28,7 +28,7 @@ def _selected_groups(snapshot: Snapshot, query: RunQuery, ids: Sequence[str], te
 
 def runs_to_draw(
     snapshot: Snapshot, query: RunQuery, scoring: Scoring, runs: Sequence[str], groups: Sequence[str]
-) -> list[Member]:
+) -> list[GroupMember]:
     """In the order in which they are named; or else as a list of runs would have them."""
     if runs and groups:
         raise InvalidInput("groups", "cannot go with runs")
@@ -66,7 +66,7 @@ def groups_to_draw(
         groups = list(dict.fromkeys([*(run.group for run in drawn), *earlier]))
     found = _selected_groups(snapshot, query, groups, scoring.is_test)
     if scoring.given():
-        rows = (row for outcome in outcomes(snapshot, query, scoring) for row in outcome.board.standings)
+        rows = (row for outcome in task_results(snapshot, query, scoring) for row in outcome.board.standings)
         places = {row.key: place for place, row in enumerate(rows)}
         found.sort(key=lambda group: places.get(group.id, len(places)))
     return found

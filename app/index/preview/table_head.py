@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from rlboard.app.index.source_state import Stamp, stamps_of
+from rlboard.app.index.ingest.read_new_metrics import Stamp, stamps_of
 from rlboard.app.readers.formats.csv_rows import CsvFile
 from rlboard.app.readers.formats.json_documents import document_table
 from rlboard.app.readers.formats.json_rows import parse_lines
@@ -25,7 +25,7 @@ _LONGEST_CELL = 200
 
 
 @dataclass(frozen=True)
-class Head:
+class TableHead:
     columns: list[str] = field(default_factory=list)
     numeric: list[str] = field(default_factory=list)
     """The columns that hold numbers."""
@@ -75,22 +75,22 @@ def _columns(table: Table, text: str) -> list[str]:
 
 
 @lru_cache(maxsize=128)
-def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Head:
+def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> TableHead:
     text, table = peek_text(path), Table.from_rows([])
     with suppress(OSError, ValueError, RecursionError):
         table = _start(path, kind, header, text)
     if not table.numeric_keys:
         lines = map(hide_in_text, text.splitlines()[:FIRST_ROWS])
-        return Head(lines=[clean_text(line[:_LONGEST_CELL]) for line in lines])
+        return TableHead(lines=[clean_text(line[:_LONGEST_CELL]) for line in lines])
     columns, first = _columns(table, text), table.between(0, FIRST_ROWS)
     rows = zip(*(_cells(first, column) for column in columns), strict=True)
-    return Head(columns, table.numeric_keys, list(map(list, rows)))
+    return TableHead(columns, table.numeric_keys, list(map(list, rows)))
 
 
-def head_of(path: str, source: Source) -> Head:
+def read_head(path: str, source: Source) -> TableHead:
     """It is read again only once the file has changed."""
     [stamp] = stamps_of("", [path])
     try:
         return _head(Path(path), source.format, source.header, stamp)
     except OSError:
-        return Head()
+        return TableHead()

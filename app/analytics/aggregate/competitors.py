@@ -6,24 +6,24 @@ from itertools import combinations
 from typing import Literal
 
 from rlboard.app.analytics.ranking.board import Board
-from rlboard.app.analytics.ranking.standings import Standing
-from rlboard.app.index.groups import Group, digest
-from rlboard.app.index.labels import describe_settings, given_name, label_configurations, shorten
+from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.index.grouping.groups import Group, digest
+from rlboard.app.index.grouping.labels import describe_settings, given_name, label_configurations, shorten
 
-By = Literal["algorithm", "model", "config"]
+AggregateBy = Literal["algorithm", "model", "config"]
 
 _ENOUGH_TO_STAND_FOR_AN_ALGORITHM = 3
 _MOST_SETS_INTERSECTED = 100
 
 
 @dataclass
-class Entrant:
+class Competitor:
     label: str
-    standings: dict[str, Standing] = field(default_factory=dict)
+    standings: dict[str, RowResult] = field(default_factory=dict)
     """By environment."""
 
 
-def has_result(standing: Standing) -> bool:
+def has_result(standing: RowResult) -> bool:
     """A row whose seeds all failed has one, or failing would be a way to skip an environment.
 
     One that was abandoned has none, since no later result will take the place of its early one.
@@ -32,7 +32,7 @@ def has_result(standing: Standing) -> bool:
     return bool(standing.scores) and not is_abandoned
 
 
-def _doubts(standing: Standing) -> tuple[bool, bool, bool]:
+def _doubts(standing: RowResult) -> tuple[bool, bool, bool]:
     return (
         standing.sample is None,
         standing.provisional,
@@ -40,19 +40,19 @@ def _doubts(standing: Standing) -> tuple[bool, bool, bool]:
     )
 
 
-def _best_of_each(boards: Mapping[str, Board], setting: str) -> list[Entrant]:
+def _best_of_each(boards: Mapping[str, Board], setting: str) -> list[Competitor]:
     """An algorithm stands for its best configuration, and not for one that was lucky on a seed or two."""
-    entrants: dict[str, Entrant] = {}
+    entrants: dict[str, Competitor] = {}
     for env, board in boards.items():
         for standing in sorted(filter(has_result, board.rows), key=_doubts):
             name = str(standing.group.first.settings.get(setting, "unknown"))
-            entrants.setdefault(name, Entrant(name)).standings.setdefault(env, standing)
+            entrants.setdefault(name, Competitor(name)).standings.setdefault(env, standing)
     return list(entrants.values())
 
 
-def _each_configuration(boards: Mapping[str, Board]) -> list[Entrant]:
+def _each_configuration(boards: Mapping[str, Board]) -> list[Competitor]:
     """A configuration is the same in two environments if all of its settings are."""
-    found: dict[str, dict[str, Standing]] = {}
+    found: dict[str, dict[str, RowResult]] = {}
     for env, board in boards.items():
         for standing in sorted(filter(has_result, board.rows), key=lambda each: each.key):
             key = digest(standing.group.first.settings)
@@ -69,15 +69,15 @@ def _each_configuration(boards: Mapping[str, Board]) -> list[Entrant]:
         describe_settings({key: own[0].first.settings for key, own in groups.items()}),
         {key: shorten(own[0].first.run.name, 48) for key, own in groups.items()},
     )
-    return [Entrant(labels[key], rows) for key, rows in found.items()]
+    return [Competitor(labels[key], rows) for key, rows in found.items()]
 
 
-def entrants_of(boards: Mapping[str, Board], by: By) -> list[Entrant]:
+def competitors_of(boards: Mapping[str, Board], by: AggregateBy) -> list[Competitor]:
     found = _each_configuration(boards) if by == "config" else _best_of_each(boards, by)
     return sorted(found, key=lambda each: each.label)
 
 
-def widest_envs(entrants: Sequence[Entrant]) -> list[str]:
+def widest_envs(entrants: Sequence[Competitor]) -> list[str]:
     """The set of environments that covers the most runs, counting only the entrants that have all of it."""
 
     def coverage(envs: Collection[str]) -> tuple[int, int, list[str]]:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from rlboard.app.index.point_store import PointStore
-from rlboard.app.index.run_log import RunLog, read_log
-from rlboard.app.index.run_parts import RunParts, runs_in
+from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, SourceState, Stamp, stamps_of
+from rlboard.app.index.ingest.run_metrics import RunMetrics, build_run_metrics
+from rlboard.app.index.ingest.run_parts import RunParts, runs_in
 from rlboard.app.index.scores import RETURNS
-from rlboard.app.index.source_state import Growth, Stamp, Track, stamps_of
+from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.formats.tail import may_pass
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Description, Keys, Reading, Source, Survey, Writer
@@ -32,7 +32,7 @@ _ATARI = re.compile(r"NoFrameskip|^ALE/")
 _ATARI_FRAME_SKIP = 4
 
 
-class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
     """One thread at a time may read it, and needs no lock for that."""
 
     path: str
@@ -40,36 +40,36 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     survey: Survey
     keys: Keys = Keys()
     """What the user has chosen on the page of one of its runs."""
-    description: Description | None = None
+    last_description: Description | None = None
     description_stamps: list[Stamp] | None = None
-    tracks: list[Track] = []
-    logs: dict[str, RunLog] = {}
+    tracks: list[SourceState] = []
+    runs: dict[str, RunMetrics] = {}
     """Its runs, by what tells them apart."""
     frame_skip: int = 1
     index_error: str | None = None
 
     def __post_init__(self) -> None:
-        self.tracks = self.tracks or [Track(source) for source in self.survey.sources]
+        self.tracks = self.tracks or [SourceState(source) for source in self.survey.sources]
 
-    def blank(self) -> "Entry":
-        return Entry(self.path, self.reader, self.survey, self.keys)
+    def blank(self) -> "FolderState":
+        return FolderState(self.path, self.reader, self.survey, self.keys)
 
-    def carried_over(self, blank: "Entry", growth: Growth) -> "Entry":
+    def carried_over(self, blank: "FolderState", growth: SeriesChanges) -> "FolderState":
         """This entry, for its folder as that now is. Sources that are as they were are not read again."""
         if (self.reader, self.survey, self.keys) == (blank.reader, blank.survey, blank.keys):
             return self
         same = {track.source: track for track in self.tracks if self.keys == blank.keys}
         blank.tracks = [same.get(track.source, track) for track in blank.tracks]
-        blank.logs, blank.frame_skip = self.logs, self.frame_skip
+        blank.runs, blank.frame_skip = self.runs, self.frame_skip
         growth.unused += set(self.stored_series()) - set(blank.stored_series())
         return blank
 
-    def forget_tracks(self, growth: Growth) -> None:
+    def forget_tracks(self, growth: SeriesChanges) -> None:
         growth.unused += [number for track in self.tracks for number in track.stored_series()]
-        self.tracks = [Track(track.source) for track in self.tracks]
+        self.tracks = [SourceState(track.source) for track in self.tracks]
 
     def stored_series(self) -> list[int]:
-        derived = [log.derived for log in self.logs.values() if log.derived is not None]
+        derived = [log.derived for log in self.runs.values() if log.derived is not None]
         return derived + [number for track in self.tracks for number in track.stored_series()]
 
     def data_bytes(self) -> int:
@@ -102,43 +102,51 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def is_provisional(self) -> bool:
-        return self.description is None or self.description.provisional
+        return self.last_description is None or self.last_description.provisional
 
     @property
-    def about(self) -> Description:
+    def description(self) -> Description:
         """What holds for each of its runs."""
-        return self.description or Description(source=self.reader, name="")
+        return self.last_description or Description(source=self.reader, name="")
 
     def describe(self) -> bool:
         """Whether the description changed."""
-        folder, before = Path(self.path), self.description
+        folder, before = Path(self.path), self.last_description
         self.description_stamps = self._description_stamps()
         try:
-            self.description = READERS[self.reader].describe(folder, self.survey)
+            self.last_description = READERS[self.reader].describe(folder, self.survey)
         except Exception as error:
             # Whatever one folder does to a reader, the other runs must still show.
             if not may_pass(error):
                 log.exception("%s could not be described", folder)
             warning = clean_text(f"its settings could not be read: {summarise(error)}")
-            self.description = Description(
+            self.last_description = Description(
                 source=self.reader, name=clean_text(folder.name), warnings=[warning], alone=True
             )
             if may_pass(error):
-                last_known = before or self.description
-                self.description = msgspec.structs.replace(last_known, warnings=[warning], provisional=True)
-        self.description.hide_credentials(folder)
-        if self.description.created_at is None:
-            self.description.created_at = oldest_file_time(folder, self.survey)
-        return self.description != before
+                last_known = before or self.last_description
+                self.last_description = msgspec.structs.replace(
+                    last_known, warnings=[warning], provisional=True
+                )
+        self.last_description.hide_credentials(folder)
+        if self.last_description.created_at is None:
+            self.last_description.created_at = oldest_file_time(folder, self.survey)
+        return self.last_description != before
 
-    def describe_run(self, run: RunLog) -> Description:
+    def describe_run(self, run: RunMetrics) -> Description:
         about = describe_run(
-            self.about, Path(self.path), run.labels, run.facts, run.keys, run.earlier_launch, run.is_only
+            self.description,
+            Path(self.path),
+            run.labels,
+            run.facts,
+            run.keys,
+            run.earlier_launch,
+            run.is_only,
         )
         warnings = [self.index_error] if self.index_error else run.warnings(about)
         return msgspec.structs.replace(about, warnings=warnings)
 
-    def read(self, points: PointStore, growth: Growth) -> None:
+    def read(self, points: PointStore, growth: SeriesChanges) -> None:
         self.index_error = None
         self._read_tracks(points, growth)
         if (frame_skip := self._frame_skip()) != self.frame_skip:
@@ -146,46 +154,46 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             for place, track in enumerate(self.tracks):
                 if track.source.format == "monitor":
                     growth.unused += track.stored_series()
-                    self.tracks[place] = Track(track.source)
+                    self.tracks[place] = SourceState(track.source)
             self._read_tracks(points, growth)
         self.assemble(points, growth)
 
-    def assemble(self, points: PointStore, growth: Growth) -> None:
+    def assemble(self, points: PointStore, growth: SeriesChanges) -> None:
         """Makes `logs` anew from the tracks."""
-        is_own, logs = self.about.own_format, {}
-        keys = self.keys if self.about.can.choose_return else Keys()
+        is_own, logs = self.description.own_format, {}
+        keys = self.keys if self.description.can.choose_return else Keys()
         for run in runs_in(self.tracks, as_one=is_own):
-            before = self.logs.get(run.name)
-            logs[run.name] = now = read_log(run, keys, is_own, before, growth.newest, points)
+            before = self.runs.get(run.name)
+            logs[run.name] = now = build_run_metrics(run, keys, is_own, before, growth.newest, points)
             if self._counts_frames() and now.step_key == "cumulative l":
                 now.step_unit = "frames"
-            if self.about.state == "unknown" and run.is_last_launch:
+            if self.description.state == "unknown" and run.is_last_launch:
                 self._note_write(run, now, before, growth)
-        growth.unused += [each.derived for each in self.logs.values() if each.derived is not None]
-        self.logs = logs
+        growth.unused += [each.derived for each in self.runs.values() if each.derived is not None]
+        self.runs = logs
 
     def _reading(self, source: Source) -> Reading:
         writer: Writer = "ray" if self.reader == "ray" else "other"
-        if self.about.own_format and source.files == (METRICS,):
-            writer = "rlboard" if self.about.can.train else "start_run"
+        if self.description.own_format and source.files == (METRICS,):
+            writer = "rlboard" if self.description.can.train else "start_run"
         return Reading(Path(self.path), source, self.keys.over(source.keys), writer, self.frame_skip)
 
-    def _read_tracks(self, points: PointStore, growth: Growth) -> None:
+    def _read_tracks(self, points: PointStore, growth: SeriesChanges) -> None:
         filled: set[str] = set()
         for place, track in enumerate(self.tracks):
             if not filled.isdisjoint(track.source.copy_of):
                 growth.unused += track.stored_series()
-                self.tracks[place] = Track(
+                self.tracks[place] = SourceState(
                     track.source, stamps_of(self.path, track.source.files), is_copy=True
                 )
                 continue
             if track.is_copy:
-                track = self.tracks[place] = Track(track.source)
+                track = self.tracks[place] = SourceState(track.source)
             track.read(self._reading(track.source), points, growth)
             if self._has_results(track):
                 filled.update(track.source.files)
 
-    def _has_results(self, track: Track) -> bool:
+    def _has_results(self, track: SourceState) -> bool:
         if self.reader == "ray":
             return any(share.series for share in track.shares.values())
         meanings = (track.meaning(key) for share in track.shares.values() for key in share.candidates)
@@ -193,7 +201,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     def _frames_for_each_step(self) -> float | None:
         """The monitors' count, over that of the other files or of the saved model."""
-        last_steps = {True: [0], False: [self.about.trained_steps or 0]}
+        last_steps = {True: [0], False: [self.description.trained_steps or 0]}
         for track in self.tracks:
             for share in track.shares.values():
                 last_steps[track.source.format == "monitor"] += share.last_steps.values()
@@ -202,14 +210,22 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
     def _frame_skip(self) -> int:
         """SB3 puts the monitor inside `AtariWrapper`, so that it counts frames."""
-        if self.about.frame_skip or self.frame_skip > 1 or not _ATARI.search(self.about.env or ""):
-            return self.about.frame_skip or self.frame_skip
+        if (
+            self.description.frame_skip
+            or self.frame_skip > 1
+            or not _ATARI.search(self.description.env or "")
+        ):
+            return self.description.frame_skip or self.frame_skip
         # Unfinished episodes lower the ratio, and evaluations that lag behind raise it.
         return _ATARI_FRAME_SKIP if 2.1 < (self._frames_for_each_step() or 0) < 4.6 else 1
 
     def _counts_frames(self) -> bool:
         """Whether the monitors' steps are frames, of which it is not known how many make a step."""
-        if self.about.frame_skip or self.frame_skip > 1 or "NoFrameskip" not in (self.about.env or ""):
+        if (
+            self.description.frame_skip
+            or self.frame_skip > 1
+            or "NoFrameskip" not in (self.description.env or "")
+        ):
             return False
         return not 0.8 < (self._frames_for_each_step() or 0) < 1.15
 
@@ -220,7 +236,9 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
                 times.append(os.stat(f"{self.path}/{name}").st_mtime)
         return times
 
-    def _note_write(self, run: RunParts, now: RunLog, before: RunLog | None, growth: Growth) -> None:
+    def _note_write(
+        self, run: RunParts, now: RunMetrics, before: RunMetrics | None, growth: SeriesChanges
+    ) -> None:
         """A run has gone quiet after three of its pauses between writes, from one to ten minutes."""
         if before:
             now.first_write, now.last_write = before.first_write, before.last_write

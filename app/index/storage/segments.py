@@ -17,7 +17,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.index.sql_files import load_query, parquet_source
+from rlboard.app.index.storage.sql_files import load_query, parquet_source
 from rlboard.cores import usable_cores
 
 TRUST_SECONDS = 60.0

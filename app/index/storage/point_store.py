@@ -16,7 +16,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 import msgspec
 import numpy as np
 
-from rlboard.app.index.segments import COLUMNS, Buffer, CacheDamaged, Segments, new_path
+from rlboard.app.index.storage.segments import COLUMNS, Buffer, CacheDamaged, Segments, new_path
 from rlboard.app.readers.protocol import Series
 
 P = ParamSpec("P")
@@ -27,7 +27,7 @@ REMEMBERED_POINTS = 1 << 21
 """Series that were read lately stay in memory, up to about 50 MB, because live charts ask again and again."""
 
 
-class Snapshot(msgspec.Struct):
+class StoreManifest(msgspec.Struct):
     next_series: int = 0
     counts: dict[int, int] = {}
     """The points in each series that is still in use."""
@@ -68,8 +68,8 @@ def _locked(method: Callable[Concatenate["PointStore", P], T]) -> Callable[Conca
 class PointStore:
     """Series are numbered, and only ever grow. It is thread-safe."""
 
-    def __init__(self, folder: Path, snapshot: Snapshot | None = None) -> None:
-        snapshot = snapshot or Snapshot()
+    def __init__(self, folder: Path, snapshot: StoreManifest | None = None) -> None:
+        snapshot = snapshot or StoreManifest()
         self.folder, self.lock = folder, threading.Lock()
         self._next_series, self._stride = snapshot.next_series, 1
         self._counts = snapshot.counts
@@ -116,7 +116,7 @@ class PointStore:
         return self._next_series
 
     @_locked
-    def adopt(self, other: Snapshot) -> None:
+    def adopt(self, other: StoreManifest) -> None:
         self._next_series = max(self._next_series, other.next_series)
         self._counts |= other.counts
         self._segments.checksums |= other.checksums
@@ -190,7 +190,7 @@ class PointStore:
         self._remembered_points = 0
 
     @_locked
-    def snapshot(self, all_in_segments: bool = False) -> Snapshot:
+    def snapshot(self, all_in_segments: bool = False) -> StoreManifest:
         """Puts the recent points on disk as well, and says where everything is."""
         if all_in_segments and self._size:
             self._note_segment(self._write_recent(self.folder), self._in_recent)
@@ -202,7 +202,7 @@ class PointStore:
         for number, paths in self._homes.items():
             for path in paths:
                 segments.setdefault(path, []).append(number)
-        snapshot = Snapshot(self._next_series, dict(self._counts), segments, self._recent_file)
+        snapshot = StoreManifest(self._next_series, dict(self._counts), segments, self._recent_file)
         snapshot.checksums = {path: self._segments.checksums[path] for path in snapshot.files()}
         return snapshot
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rlboard.app.index.source_state import Share, Track
+from rlboard.app.index.ingest.read_new_metrics import RunSeries, SourceState
 from rlboard.app.readers.protocol import ID
 
 Labels = tuple[tuple[str, str], ...]
 
 
 class Part(NamedTuple):
-    track: Track
-    share: Share
+    track: SourceState
+    share: RunSeries
 
 
 @dataclass
@@ -33,7 +33,7 @@ class RunParts:
         return repr([labels, self.launch]) if labels or self.launch > 1 else ""
 
 
-def _shares(track: Track) -> list[Share]:
+def _shares(track: SourceState) -> list[RunSeries]:
     """A source with no rows yet still belongs to a run, which can then say so."""
     is_empty_database = track.source.format == "mlflow_db" and not (track.shares or track.notes)
     if track.is_copy or is_empty_database:
@@ -42,7 +42,7 @@ def _shares(track: Track) -> list[Share]:
     # One row at the start, such as a final score that was given the step 0, is not yet a launch.
     last_launches = {tuple(share.labels.items()): share for share in shares}.values()
     strays = {id(share) for share in last_launches if share.launch > 1 and share.most_points == 1}
-    return [share for share in shares if id(share) not in strays] or [Share(track.labels)]
+    return [share for share in shares if id(share) not in strays] or [RunSeries(track.labels)]
 
 
 def _homes(places: dict[Labels, set[int]]) -> dict[Labels, Labels]:
@@ -65,7 +65,7 @@ def _homes(places: dict[Labels, set[int]]) -> dict[Labels, Labels]:
     return homes
 
 
-def runs_in(tracks: Sequence[Track], as_one: bool) -> list[RunParts]:
+def runs_in(tracks: Sequence[SourceState], as_one: bool) -> list[RunParts]:
     """`as_one` is for a folder that is known to be one run."""
     if as_one or not tracks:
         return [RunParts({}, parts=[Part(track, share) for track in tracks for share in _shares(track)])]

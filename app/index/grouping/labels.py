@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from rlboard.app.index.groups import Group, Member, digest
+from rlboard.app.index.grouping.groups import Group, GroupMember, digest
 from rlboard.app.readers.guesses import without_seed
 from rlboard.spec.resolve import default_interval
 
@@ -135,7 +135,7 @@ def describe_settings(configurations: Mapping[str, Settings]) -> dict[str, str]:
     }
 
 
-def given_name(members: Iterable[Member]) -> str | None:
+def given_name(members: Iterable[GroupMember]) -> str | None:
     """The name that the user has given a configuration's runs, if they have one between them."""
     members = list(members)
     for source in ("renamed", "submitted", "configured"):
@@ -149,7 +149,7 @@ def given_name(members: Iterable[Member]) -> str | None:
     return None
 
 
-def _shared_name(member: Member) -> str:
+def _shared_name(member: GroupMember) -> str:
     run = member.run
     is_numbered = run.search and member.named != "renamed"
     return (run.name.rpartition(", member ")[0] or run.name) if is_numbered else run.name

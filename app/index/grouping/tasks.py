@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from rlboard.app.index.groups import Group, Member, Origin, digest, flat_settings
-from rlboard.app.index.labels import (
+from rlboard.app.index.grouping.groups import ExperimentOrigin, Group, GroupMember, digest, flat_settings
+from rlboard.app.index.grouping.labels import (
     describe_differences,
     label_groups,
     label_runs,
@@ -19,7 +19,7 @@ from rlboard.usercode.record import UNRECORDED
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class EnvTask:
     id: str
     env: str | None
     env_kwargs: dict[str, Any]
@@ -31,7 +31,7 @@ class Task:
     origin: str = ""
     """With no known environment: the words that tell its runs' experiment from unrelated ones."""
 
-    def is_version_of(self, other: "Task") -> bool:
+    def is_version_of(self, other: "EnvTask") -> bool:
         """Whether the two differ in nothing but their code."""
         return (self.env, self.env_kwargs, self.origin) == (other.env, other.env_kwargs, other.origin)
 
@@ -40,13 +40,13 @@ class Task:
 class TaskGroups:
     """A task, and the ids of its groups."""
 
-    task: Task
+    task: EnvTask
     groups: list[str] = field(default_factory=list)
     fresh: list[str] = field(default_factory=list)
     """Those that confirm a result on fresh seeds."""
 
 
-def _kwargs(member: Member, tested: bool) -> dict[str, Any]:
+def _kwargs(member: GroupMember, tested: bool) -> dict[str, Any]:
     run = member.run
     kwargs = run.env_kwargs
     if not run.can.train:
@@ -58,7 +58,7 @@ def _kwargs(member: Member, tested: bool) -> dict[str, Any]:
     return without_credentials(kwargs | held_out if isinstance(held_out, dict) else kwargs)
 
 
-def _code_chosen_at(member: Member) -> str:
+def _code_chosen_at(member: GroupMember) -> str:
     """When the run was submitted, or last told to go on with the current code."""
     run = member.run
     changes = [event.at for event in run.events if event.code and member.until is None]
@@ -67,7 +67,7 @@ def _code_chosen_at(member: Member) -> str:
 
 def _origins(groups: Collection[Group]) -> dict[str, str]:
     """For groups with no known environment: words that tell any unrelated experiments apart."""
-    origins: dict[str, Origin] = {}
+    origins: dict[str, ExperimentOrigin] = {}
     for group in groups:
         if known := [member.origin for member in group.members.values() if member.origin]:
             origins[group.id] = min(known, key=lambda origin: (not origin.returns, origin))
@@ -85,7 +85,7 @@ def _origins(groups: Collection[Group]) -> dict[str, str]:
     return words
 
 
-class EnvLayout:
+class EnvTasks:
     """How one environment's groups fall into tasks, and their labels.
 
     It depends only on which runs there are and what they are called, so it outlasts their new points.
@@ -104,7 +104,7 @@ class EnvLayout:
         return self._tasks[tested]
 
     @cached_property
-    def task_of(self) -> dict[str, Task]:
+    def task_of(self) -> dict[str, EnvTask]:
         """For each group, the task that it trains on."""
         return {group: each.task for each in self.tasks() for group in (*each.groups, *each.fresh)}
 
@@ -153,7 +153,7 @@ class EnvLayout:
         return labels, settings
 
     @staticmethod
-    def _variants(tasks: list[Task]) -> dict[str, str]:
+    def _variants(tasks: list[EnvTask]) -> dict[str, str]:
         """For each task, the words that tell it from the environment's others. The plain one needs none."""
         kwargs = {digest(flat_settings(task.env_kwargs)): flat_settings(task.env_kwargs) for task in tasks}
         differences = make_distinct(describe_differences(kwargs))
@@ -194,14 +194,14 @@ class EnvLayout:
             (each.fresh if group.first.run.confirms else each.groups).append(group.id)
         return list(tasks.values())
 
-    def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> Task:
+    def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> EnvTask:
         task_id = digest([self._env, kwargs, code, *filter(None, [origin])])
         pairs = " ".join(f"{name}={value}" for name, value in sorted(kwargs.items()))
         shown = pairs if len(pairs) <= 120 else f"{shorten(pairs, 114)} #{task_id[:4]}"
         words = [origin, shown, f"code {(code or UNRECORDED)[:10]}" if superseded else ""]
         details = ", ".join(filter(None, words))
         label = (self._env or "Unknown environment") + (f" ({details})" if details else "")
-        return Task(task_id, self._env, kwargs, code, label, superseded, origin)
+        return EnvTask(task_id, self._env, kwargs, code, label, superseded, origin)
 
 
 def _version_of(group: Group, history: Iterable[tuple[str, str]]) -> str:

@@ -9,17 +9,17 @@ from statistics import median_low
 from typing import NamedTuple, get_args
 
 from rlboard.app.analytics.ranking.rescoring import summaries_of
-from rlboard.app.analytics.ranking.seeds import Ending, Seed, as_seed, seeds_of
-from rlboard.app.analytics.stats.intervals import Sample
-from rlboard.app.index.groups import Group, Member
-from rlboard.app.index.runs import expected_return, standing_in_population
-from rlboard.app.index.scores import RETURNS, Summary
+from rlboard.app.analytics.ranking.seeds import Seed, SeedStatus, as_seed, seeds_of
+from rlboard.app.analytics.stats.confidence_intervals import Sample
+from rlboard.app.index.grouping.groups import Group, GroupMember
+from rlboard.app.index.runs import expected_return, rank_in_population
+from rlboard.app.index.scores import RETURNS, ScoreSummary
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring
 from rlboard.rundir import checkpoints
 
 
-class Merit(NamedTuple):
+class WeightsRank(NamedTuple):
     """Of a run's best weights. The highest is the best."""
 
     exists: bool
@@ -30,26 +30,26 @@ class Merit(NamedTuple):
     is_validated: bool
 
 
-NO_WEIGHTS = Merit(False, False, False, -math.inf, False)
+NO_WEIGHTS = WeightsRank(False, False, False, -math.inf, False)
 
 
-class Scored(NamedTuple):
-    member: Member
-    summary: Summary
+class ScoredRun(NamedTuple):
+    member: GroupMember
+    summary: ScoreSummary
     score: float
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class RowResult:
     key: str
     """The id of its group; or on a board of single runs, of its run."""
     group: Group
-    members: list[Member]
+    members: list[GroupMember]
     """All that it stands for, scored or not, in the order of their seeds."""
     run_ids: list[str]
-    counted: list[Scored]
+    counted: list[ScoredRun]
     """Its finished seeds; or if it is provisional, its unfinished ones at the step that they share."""
-    failed: list[Member]
+    failed: list[GroupMember]
     scores: dict[str, float]
     """By run id. On a board, those of the failed seeds are among them."""
     sample: Sample | None
@@ -59,7 +59,7 @@ class Standing:
     """The oracle's mean return, if it is known for each seed that is counted."""
     provisional: bool
     lacks_metric: bool
-    endings: Counter[Ending]
+    endings: Counter[SeedStatus]
     queued: int
     """Of the seeds whose ending is `training`, those that wait for a slot and are not in `scores`."""
     left_out: int
@@ -70,9 +70,9 @@ class Standing:
     """For each seed that is counted, in ascending order: its steps, with those of its population."""
     worst: float
     """The worst value that any of its runs has logged, times the scoring's sign; infinite if none has."""
-    weights: list[tuple[Merit, Member]]
+    weights: list[tuple[WeightsRank, GroupMember]]
     """Its runs that have weights, the best first."""
-    merit: Merit
+    merit: WeightsRank
     validation_loss: float
     """The most by which any of its runs' weights scored lower in validation than in their evaluation."""
     is_listed: bool
@@ -88,11 +88,11 @@ class Standing:
         return median_low(self.lengths)
 
 
-def _score(summary: Summary, scoring: Scoring) -> float | None:
+def _score(summary: ScoreSummary, scoring: Scoring) -> float | None:
     return summary.scores[scoring.score_name]
 
 
-def _ending(seed: Seed, summary: Summary, scoring: Scoring) -> Ending:
+def _ending(seed: Seed, summary: ScoreSummary, scoring: Scoring) -> SeedStatus:
     """What becomes of a seed after the budget makes no difference."""
     if summary.diverged and summary.metric:
         return "failed"
@@ -100,7 +100,7 @@ def _ending(seed: Seed, summary: Summary, scoring: Scoring) -> Ending:
     return "finished" if is_past_budget and summary.metric and not scoring.is_test else seed.ending
 
 
-def _lacks_metric(member: Member, scoring: Scoring) -> bool:
+def _lacks_metric(member: GroupMember, scoring: Scoring) -> bool:
     """Whether it has results, but not the metric that is ranked, nor is it still to log that."""
     if scoring.is_test:
         return bool(member.summary.returns) and member.run.scores["test"] is None
@@ -115,7 +115,7 @@ def _goes_by_validation(scoring: Scoring) -> bool:
     return scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None
 
 
-def _validation_loss(members: list[Member]) -> float:
+def _validation_loss(members: list[GroupMember]) -> float:
     losses = [0.0]
     for best in (member.run.best for member in members):
         if best and best.eval_return is not None and best.validation_return is not None:
@@ -123,7 +123,7 @@ def _validation_loss(members: list[Member]) -> float:
     return max(losses)
 
 
-def _merit(member: Member, summary: Summary, scoring: Scoring) -> Merit:
+def _merit(member: GroupMember, summary: ScoreSummary, scoring: Scoring) -> WeightsRank:
     run = member.run
     if _goes_by_validation(scoring):
         is_validated = run.best is not None and run.best.validation_return is not None
@@ -134,14 +134,16 @@ def _merit(member: Member, summary: Summary, scoring: Scoring) -> Merit:
             and run.best.eval_return is None
             and run.best.cut_return is not None
         )
-        return Merit(True, not member.has_failed, *checkpoints.standing(expected, is_cut), is_validated)
+        return WeightsRank(True, not member.has_failed, *checkpoints.standing(expected, is_cut), is_validated)
     score = _score(summary, scoring)
-    return Merit(
+    return WeightsRank(
         True, not member.has_failed, True, -math.inf if score is None else scoring.sign * score, False
     )
 
 
-def scored_until(snapshot: Snapshot, seeds: Sequence[Scored], scoring: Scoring, step: int) -> list[Scored]:
+def scored_until(
+    snapshot: Snapshot, seeds: Sequence[ScoredRun], scoring: Scoring, step: int
+) -> list[ScoredRun]:
     """As they stood at that step, without those that had no value yet."""
     longer = [each.member for each in seeds if (each.summary.steps or 0) > step]
     earlier = iter(summaries_of(snapshot, longer, dataclasses.replace(scoring, budget=None), step))
@@ -149,11 +151,11 @@ def scored_until(snapshot: Snapshot, seeds: Sequence[Scored], scoring: Scoring, 
     for member, summary, _ in seeds:
         then = next(earlier) if (summary.steps or 0) > step else summary
         if (score := _score(then, scoring)) is not None:
-            found.append(Scored(member, then, score))
+            found.append(ScoredRun(member, then, score))
     return found
 
 
-def _worst(members: list[Member], summaries: dict[str, Summary], scoring: Scoring) -> float:
+def _worst(members: list[GroupMember], summaries: dict[str, ScoreSummary], scoring: Scoring) -> float:
     """A test is a return too, so on the task that was trained, a curve's worst value counts for it."""
     values = []
     for run in (member.run for member in members):
@@ -164,7 +166,7 @@ def _worst(members: list[Member], summaries: dict[str, Summary], scoring: Scorin
     return min((scoring.sign * value for value in values if value is not None), default=math.inf)
 
 
-def _oracle(counted: list[Scored], scoring: Scoring) -> float | None:
+def _oracle(counted: list[ScoredRun], scoring: Scoring) -> float | None:
     oracles = [each.summary.oracles.get(scoring.score_name) for each in counted]
     known = [each for each in oracles if each is not None]
     return sum(each / len(known) for each in known) if known and len(known) == len(oracles) else None
@@ -174,43 +176,48 @@ def _order(key: str, sample: Sample | None, failed: int, scoring: Scoring) -> tu
     return (-scoring.sign * sample.mean, failed, -sample.n, key) if sample else (math.inf, failed, 0, key)
 
 
-def _by_seed(member: Member) -> tuple[int, str, str]:
+def _by_seed(member: GroupMember) -> tuple[int, str, str]:
     seed = str(member.run.seed)
     return len(seed), seed, member.run.id
 
 
-def _with_weights(members: list[Member]) -> list[Member]:
+def _with_weights(members: list[GroupMember]) -> list[GroupMember]:
     """Of a population, only the winner."""
     saved = [each for each in members if each.run.best]
     ranked = sorted(
-        (each for each in saved if each.run.search), key=lambda each: standing_in_population(each.run)
+        (each for each in saved if each.run.search), key=lambda each: rank_in_population(each.run)
     )
     winners = {each.run.sweep: each for each in ranked}
     return [each for each in saved if not each.run.search or each is winners[each.run.sweep]]
 
 
 def _by_ending(
-    seeds: list[Seed], summaries: dict[str, Summary], scoring: Scoring
-) -> dict[Ending, list[Member]]:
-    ended: dict[Ending, list[Member]] = {ending: [] for ending in get_args(Ending)}
+    seeds: list[Seed], summaries: dict[str, ScoreSummary], scoring: Scoring
+) -> dict[SeedStatus, list[GroupMember]]:
+    ended: dict[SeedStatus, list[GroupMember]] = {ending: [] for ending in get_args(SeedStatus)}
     for seed in seeds:
         ended[_ending(seed, summaries[seed.member.run.id], scoring)].append(seed.member)
     return ended
 
 
-def _scored(members: list[Member], summaries: dict[str, Summary], scoring: Scoring) -> list[Scored]:
+def _scored(
+    members: list[GroupMember], summaries: dict[str, ScoreSummary], scoring: Scoring
+) -> list[ScoredRun]:
     """Those of them that have a score."""
     found = []
     for member in members:
         summary = summaries[member.run.id]
         if (score := _score(summary, scoring)) is not None:
-            found.append(Scored(member, summary, score))
+            found.append(ScoredRun(member, summary, score))
     return found
 
 
 def _so_far(
-    snapshot: Snapshot, ended: dict[Ending, list[Member]], summaries: dict[str, Summary], scoring: Scoring
-) -> list[Scored]:
+    snapshot: Snapshot,
+    ended: dict[SeedStatus, list[GroupMember]],
+    summaries: dict[str, ScoreSummary],
+    scoring: Scoring,
+) -> list[ScoredRun]:
     """Unfinished seeds at the step that they share. Those that have stopped count only if none trains."""
     for members in (ended["training"], ended["cancelled"], ended["cut_short"]):
         if unfinished := _scored(members, summaries, scoring):
@@ -220,8 +227,8 @@ def _so_far(
 
 
 def _stand(
-    snapshot: Snapshot, group: Group, summaries: dict[str, Summary], scoring: Scoring, by_run: bool
-) -> Standing:
+    snapshot: Snapshot, group: Group, summaries: dict[str, ScoreSummary], scoring: Scoring, by_run: bool
+) -> RowResult:
     """For those of the group's runs that are in `summaries`."""
     members = sorted(map(group.members.__getitem__, summaries), key=_by_seed)
     seeds, repeats = ([as_seed(members[0])], 0) if by_run else seeds_of(members)
@@ -247,7 +254,7 @@ def _stand(
     weights = [(_merit(each, summaries[each.run.id], scoring), each) for each in _with_weights(members)]
     weights.sort(key=lambda each: each[0], reverse=True)
     key = members[0].run.id if by_run else group.id
-    return Standing(
+    return RowResult(
         key=key,
         group=group,
         members=members,
@@ -275,7 +282,7 @@ def _stand(
     )
 
 
-def with_failures(standing: Standing, worst: float, scoring: Scoring) -> Standing:
+def with_failures(standing: RowResult, worst: float, scoring: Scoring) -> RowResult:
     """Each failed seed scores the board's worst value. A row with no finished seed still has no score."""
     scores = standing.scores | {each.run.id: worst for each in standing.failed}
     sample = Sample.of(scores.values()) if standing.counted else None
@@ -291,7 +298,9 @@ def _for_each_run(group: Group, scoring: Scoring) -> Scoring:
     return dataclasses.replace(scoring, budget=max(scoring.budget // size, 1))
 
 
-def standings(snapshot: Snapshot, groups: Sequence[Group], scoring: Scoring, by_run: bool) -> list[Standing]:
+def score_rows(
+    snapshot: Snapshot, groups: Sequence[Group], scoring: Scoring, by_run: bool
+) -> list[RowResult]:
     """One for each group, or for each run. Only groups that have changed are worked out again.
 
     The scoring names its metric.

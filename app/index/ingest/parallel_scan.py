@@ -15,9 +15,9 @@ from pathlib import Path
 
 import msgspec
 
-from rlboard.app.index.entry import Entry
-from rlboard.app.index.point_store import PointStore, Snapshot
-from rlboard.app.index.source_state import Growth
+from rlboard.app.index.ingest.folder_state import FolderState
+from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
+from rlboard.app.index.storage.point_store import PointStore, StoreManifest
 from rlboard.cores import usable_cores
 
 BYTES_PER_HELPER = 150 << 20
@@ -27,23 +27,23 @@ _FOLDERS_PER_CLAIM = 8
 
 
 class _Task(msgspec.Struct):
-    entries: list[Entry]
+    entries: list[FolderState]
     segments: str
     first_series: int
     stride: int
 
 
 class Delivery(msgspec.Struct):
-    entries: list[Entry]
-    points: Snapshot
+    entries: list[FolderState]
+    points: StoreManifest
 
 
-def helpers_worth_starting(entries: Sequence[Entry]) -> int:
+def helpers_worth_starting(entries: Sequence[FolderState]) -> int:
     size = sum(entry.data_bytes() for entry in entries)
     return min(usable_cores() - 1, MOST_HELPERS, size // BYTES_PER_HELPER, len(entries) // _FOLDERS_PER_CLAIM)
 
 
-def unclaimed(entries: Iterable[Entry], folder: Path) -> Iterator[Entry]:
+def unclaimed(entries: Iterable[FolderState], folder: Path) -> Iterator[FolderState]:
     """Those that this process reaches first. Making a folder is the claim, since only one can succeed."""
     mine = False
     for place, entry in enumerate(entries):
@@ -56,8 +56,8 @@ def unclaimed(entries: Iterable[Entry], folder: Path) -> Iterator[Entry]:
             yield entry
 
 
-def read_anew(entry: Entry, points: PointStore) -> None:
-    growth = Growth()
+def read_anew(entry: FolderState, points: PointStore) -> None:
+    growth = SeriesChanges()
     entry.describe()
     entry.read(points, growth)
     points.drop(growth.unused)
@@ -66,7 +66,7 @@ def read_anew(entry: Entry, points: PointStore) -> None:
 
 
 class Helpers:
-    def __init__(self, entries: list[Entry], points: PointStore, count: int, folder: Path) -> None:
+    def __init__(self, entries: list[FolderState], points: PointStore, count: int, folder: Path) -> None:
         self.folder = folder
         first = points.share_numbers(count + 1)
         (folder / "task").write_bytes(
@@ -87,7 +87,7 @@ class Helpers:
 
 
 @contextmanager
-def start_helpers(entries: list[Entry], points: PointStore, count: int) -> Iterator[Helpers]:
+def start_helpers(entries: list[FolderState], points: PointStore, count: int) -> Iterator[Helpers]:
     with tempfile.TemporaryDirectory(prefix="rlboard-") as name:
         folder = Path(name, "claims")
         folder.mkdir()
@@ -103,7 +103,7 @@ def start_helpers(entries: list[Entry], points: PointStore, count: int) -> Itera
 def main() -> None:
     folder, number, parent = Path(sys.argv[1]), int(sys.argv[2]), os.getppid()
     task = msgspec.msgpack.decode((folder / "task").read_bytes(), type=_Task)
-    points = PointStore(Path(task.segments), Snapshot(task.first_series + number))
+    points = PointStore(Path(task.segments), StoreManifest(task.first_series + number))
     points.share_numbers(task.stride)
     done = []
     for entry in unclaimed(task.entries, folder):

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import Summary
+from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.readers.protocol import Description, Series
 from rlboard.credentials import HIDDEN
 from rlboard.nested import flatten
@@ -77,7 +77,7 @@ def group_id(
     return digest(identity)
 
 
-class Origin(NamedTuple):
+class ExperimentOrigin(NamedTuple):
     """What shows that runs with no known environment are of one experiment, and so may be compared."""
 
     folder: str
@@ -86,11 +86,11 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class GroupMember:
     """A run in its group. An extended run is also a member, up to its earlier end, of the group it was in."""
 
     run: Run
-    summary: Summary
+    summary: ScoreSummary
     settings: dict[str, Any]
     env_code: str | None
     """The version of the environment's code, after any merges."""
@@ -106,7 +106,7 @@ class Member:
     """For another tool's run, which has no state: its files are still growing."""
     confirms_sweep: str | None = None
     """For a run on fresh seeds: the sweep that it confirms, "" for none, or None if it does not say."""
-    origin: Origin | None = None
+    origin: ExperimentOrigin | None = None
     """Only for another tool's run with no known environment."""
 
     def own_points(self, series: Series) -> Series:
@@ -134,12 +134,12 @@ class Group:
     """It never changes: a change of a member makes a new one. So what is computed from it can be kept."""
 
     id: str
-    members: dict[str, Member]
+    members: dict[str, GroupMember]
     """By run id."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
-    def first(self) -> Member:
+    def first(self) -> GroupMember:
         """Any member would do for what they share. This is the same one whatever order they were found in."""
         return self.members[min(self.members)]
 

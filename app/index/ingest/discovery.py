@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlboard.app.index.key_choices import KeyChoices
+from rlboard.app.index.ingest.key_choices import KeyChoices
 from rlboard.app.readers.listing import Listing
 from rlboard.app.readers.protocol import Survey
 from rlboard.app.readers.tables import table_format
@@ -22,14 +22,14 @@ _NEVER_RUNS = ("__pycache__", "node_modules", "site-packages")
 _PEEKED_BYTES = 1 << 16
 
 
-class Found(NamedTuple):
+class DiscoveredFolder(NamedTuple):
     path: str
     root: str
     reader: str
     survey: Survey
 
 
-class Skipped(NamedTuple):
+class SkippedPath(NamedTuple):
     path: str
     reason: str
     is_table: bool = False
@@ -54,7 +54,7 @@ class _Seen(NamedTuple):
     children: list[_Place]
     links: list[_Place]
     run: tuple[str, Survey] | None
-    skipped: list[Skipped]
+    skipped: list[SkippedPath]
     consulted: list[str]
     """What the readers looked into. A table may yet become a log, once it has a header."""
     had_failures: bool
@@ -87,7 +87,7 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
     with os.scandir(path) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
             if entry.is_symlink() and not os.path.exists(entry.path):
-                skipped.append(Skipped(entry.path, "a link that leads nowhere, or in a circle"))
+                skipped.append(SkippedPath(entry.path, "a link that leads nowhere, or in a circle"))
             elif entry.is_dir():
                 folders.append(entry.name)
                 links.update([entry.name] if entry.is_symlink() else [])
@@ -102,7 +102,7 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
     if survey.part_of is not None:
         run = None
         if survey.part_of:
-            skipped.append(Skipped(path, f"it is read as part of {survey.part_of}", is_routine=True))
+            skipped.append(SkippedPath(path, f"it is read as part of {survey.part_of}", is_routine=True))
     used = {
         *survey.config,
         *survey.described_by,
@@ -113,7 +113,7 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
     # Without a run here, each subfolder accounts for its own files.
     unread = {name: reason for name, reason in unread.items() if run or "/" not in name}
     skipped += [
-        Skipped(f"{path}/{name}", reason, bool(table_format(name))) for name, reason in unread.items()
+        SkippedPath(f"{path}/{name}", reason, bool(table_format(name))) for name, reason in unread.items()
     ]
     taken = place.taken.union(name for name in (*used, *unread) if "/" in name and name[:2] != "..")
     consulted = [f"{path}/{name}" for name in findings.consulted]
@@ -124,7 +124,7 @@ def _look(place: _Place, choices: KeyChoices) -> _Seen:
             (seen.links if name in links else seen.children).append(child)
         elif not child.taken:
             skipped.append(
-                Skipped(child.path, "hidden folders and packages are not searched", is_routine=True)
+                SkippedPath(child.path, "hidden folders and packages are not searched", is_routine=True)
             )
     return seen
 
@@ -142,7 +142,7 @@ class FolderFinder:
     def __init__(self, own: Path | None, others: Sequence[Path], choices: KeyChoices) -> None:
         self.own = os.path.abspath(own) if own else None
         self.roots = list(dict.fromkeys(os.path.abspath(root) for root in (own, *others) if root))
-        self.skipped: dict[str, list[Skipped]] = {}
+        self.skipped: dict[str, list[SkippedPath]] = {}
         self.files: dict[str, dict[str, tuple[str, ...]]] = {}
         """For each root, the files of each folder that is not a run."""
         self._choices = choices
@@ -157,7 +157,7 @@ class FolderFinder:
         is_settled = state is not None and abs(time.time_ns() - modified) > _SETTLED_NANOSECONDS
         return seen._replace(stamp=(outside, state)) if is_settled and not seen.had_failures else seen
 
-    def search(self, only: Container[str] | None = None) -> list[Found]:
+    def search(self, only: Container[str] | None = None) -> list[DiscoveredFolder]:
         """Below the roots it enters `only` those folders, if they are given."""
         found, all_seen = [], {}
         # By identity, so that overlapping roots and loops of symlinks give each run once.
@@ -175,26 +175,26 @@ class FolderFinder:
                     first = visited.setdefault((facts.st_dev, facts.st_ino), path)
                     if first != path or path in all_seen:
                         reason = f"the same folder as {first}, which is already searched"
-                        skipped.append(Skipped(path, reason, is_routine=True))
+                        skipped.append(SkippedPath(path, reason, is_routine=True))
                         continue
                     seen = all_seen[path] = self._visit(place, facts.st_mtime_ns)
                 except OSError as error:
                     self._seen.pop(path, None)
                     if path != self.own:
-                        skipped.append(Skipped(path, f"it could not be read: {error.strerror}"))
+                        skipped.append(SkippedPath(path, f"it could not be read: {error.strerror}"))
                     continue
                 pending += [each for each in seen.children if only is None or each.path in only]
                 links += [each for each in seen.links if only is None or each.path in only]
                 skipped += seen.skipped
                 if seen.run:
-                    found.append(Found(path, root, *seen.run))
+                    found.append(DiscoveredFolder(path, root, *seen.run))
                 else:
                     files[path] = seen.files
             self.skipped[root], self.files[root] = skipped, files
         self._seen = all_seen
         return found
 
-    def own_run(self, run_id: str) -> Found | None:
+    def own_run(self, run_id: str) -> DiscoveredFolder | None:
         """A run in the data folder, without waiting for the next search."""
         if self.own is None or not _SAFE_ID.fullmatch(run_id):
             return None
@@ -203,9 +203,9 @@ class FolderFinder:
             run = _look(_Place(path), self._choices).run
         except OSError:
             return None
-        return Found(path, self.own, *run) if run else None
+        return DiscoveredFolder(path, self.own, *run) if run else None
 
-    def possible_ids(self, found: Found) -> Iterator[str]:
+    def possible_ids(self, found: DiscoveredFolder) -> Iterator[str]:
         """Best first. They come from the path below the root, so they survive moving the root."""
         parts = os.path.join(found.path, found.survey.home).rstrip(os.sep).split(os.sep)
         depth = max(1, len(parts) - len(found.root.rstrip(os.sep).split(os.sep)))

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rlboard.app.index.discovery import FolderFinder, Found
-from rlboard.app.index.entry import Entry
-from rlboard.app.index.key_choices import KeyChoices
-from rlboard.app.index.members import members_of
-from rlboard.app.index.point_store import PointStore
-from rlboard.app.index.run_log import RunLog
-from rlboard.app.index.source_state import Growth, Stamp, stamps_of
-from rlboard.app.index.table_heads import TABLE_FORMATS
+from rlboard.app.index.grouping.members import members_of
+from rlboard.app.index.ingest.discovery import DiscoveredFolder, FolderFinder
+from rlboard.app.index.ingest.folder_state import FolderState
+from rlboard.app.index.ingest.key_choices import KeyChoices
+from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, Stamp, stamps_of
+from rlboard.app.index.ingest.run_metrics import RunMetrics
+from rlboard.app.index.preview.table_head import TABLE_FORMATS
+from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Position, new_lines
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Keys, Source
@@ -57,7 +57,7 @@ class Preview:
     """Why the first table would stay unread."""
 
 
-class Trial(NamedTuple):
+class PreviewRequest(NamedTuple):
     root: str
     scope: str
     """The table or folder whose runs are wanted."""
@@ -86,7 +86,7 @@ def _copy_start(path: str, source: Source, target: Path) -> bool:
 
 
 class _Previewer:
-    def __init__(self, trial: Trial, scratch: Path, points: PointStore) -> None:
+    def __init__(self, trial: PreviewRequest, scratch: Path, points: PointStore) -> None:
         self._trial, self._scratch, self._points = trial, scratch, points
         self._run_keys: Mapping[str, Keys] = dict(trial.by_folder)
         self._groups: dict[str, int] = {}
@@ -96,7 +96,7 @@ class _Previewer:
     def _is_wanted(self, folder: str, name: str) -> bool:
         return is_within(os.path.join(folder, name), self._trial.scope)
 
-    def _sources(self, found: Found) -> list[Source]:
+    def _sources(self, found: DiscoveredFolder) -> list[Source]:
         """Tables outside the scope come last, and are read since they may be parts of the same runs."""
 
         def preference(source: Source) -> tuple[bool, bool]:
@@ -107,10 +107,10 @@ class _Previewer:
         taken = sorted(tables, key=preference)[: MOST_TABLES - len(self.read)]
         return [each for each in tables if each in taken]
 
-    def runs(self, found: Found) -> Iterator[PreviewedRun]:
+    def runs(self, found: DiscoveredFolder) -> Iterator[PreviewedRun]:
         """The folder is described where it is, and its tables are read from copies of their starts."""
         sources = self._sources(found)
-        entry = Entry(found.path, found.reader, found.survey)
+        entry = FolderState(found.path, found.reader, found.survey)
         entry.describe()
         copy = tempfile.mkdtemp(dir=self._scratch)
         for source in sources:
@@ -119,13 +119,15 @@ class _Previewer:
             self.partial |= is_cut and is_within(path, self._trial.scope)
             self.read.append(path)
         survey = msgspec.structs.replace(found.survey, sources=sources)
-        copied = Entry(copy, found.reader, survey, self._run_keys.get(found.path, Keys()), entry.description)
-        copied.read(self._points, Growth())
-        for name, log in copied.logs.items():
+        copied = FolderState(
+            copy, found.reader, survey, self._run_keys.get(found.path, Keys()), entry.last_description
+        )
+        copied.read(self._points, SeriesChanges())
+        for name, log in copied.runs.items():
             if any(self._is_wanted(found.path, each) for each in log.files):
                 yield self._previewed(entry, name, log)
 
-    def _previewed(self, entry: Entry, name: str, log: RunLog) -> PreviewedRun:
+    def _previewed(self, entry: FolderState, name: str, log: RunMetrics) -> PreviewedRun:
         about = entry.describe_run(log)
         run = members_of(clean_text(entry.path + name), entry.path, log, about, self._points, {}, {})[0].run
         return PreviewedRun(
@@ -146,12 +148,12 @@ class _Previewer:
         )
 
 
-def _holds(found: Found, path: str) -> bool:
+def _holds(found: DiscoveredFolder, path: str) -> bool:
     return any(os.path.join(found.path, source.files[0]) == path for source in found.survey.sources)
 
 
 @lru_cache(maxsize=16)
-def _preview(trial: Trial, stamps: tuple[Stamp, ...]) -> Preview:
+def _preview(trial: PreviewRequest, stamps: tuple[Stamp, ...]) -> Preview:
     choices = KeyChoices(trial.default)
     choices.replace(dict(trial.by_path))
     finder = FolderFinder(None, [Path(trial.root)], choices)
@@ -171,6 +173,6 @@ def _preview(trial: Trial, stamps: tuple[Stamp, ...]) -> Preview:
     return Preview(runs, tables, previewer.partial, reasons.get(trial.tables[0]))
 
 
-def preview(trial: Trial) -> Preview:
+def preview(trial: PreviewRequest) -> Preview:
     """An open page asks again and again, so it is worked out anew only when a table or its folder changes."""
     return _preview(trial, tuple(stamps_of("", [*trial.tables, *map(os.path.dirname, trial.tables)])))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import compress, count
 from operator import attrgetter, is_not
 
-from rlboard.app.analytics.ranking.standings import Standing, standings
-from rlboard.app.index.groups import Group
+from rlboard.app.analytics.ranking.row_results import RowResult, score_rows
+from rlboard.app.index.grouping.groups import Group
+from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.index.tasks import Task
 from rlboard.queries import Scoring
 
 ORDER = attrgetter("order")
@@ -23,22 +23,22 @@ class Ranking:
 
     def __init__(self, groups: Sequence[Group], before: "Ranking | None" = None) -> None:
         self.groups = groups
-        self.sound: list[Standing] = before.sound.copy() if before else []
+        self.sound: list[RowResult] = before.sound.copy() if before else []
         """Those with no failed seed, the best first. The others' places depend on the board's worst value."""
-        self.failing: dict[str, Standing] = before.failing.copy() if before else {}
-        self.warned_of: dict[str, Standing] = before.warned_of.copy() if before else {}
+        self.failing: dict[str, RowResult] = before.failing.copy() if before else {}
+        self.warned_of: dict[str, RowResult] = before.warned_of.copy() if before else {}
         """Those whose runs are left out, repeated, or from different versions of a package."""
         self.testable: int = before.testable if before else 0
         """How many of the sound ones a test can be made of."""
         self._worst_values: list[float] = before._worst_values.copy() if before else []
-        self._by_group: dict[str, list[Standing]] = before._by_group.copy() if before else {}
+        self._by_group: dict[str, list[RowResult]] = before._by_group.copy() if before else {}
 
     @property
     def worst(self) -> float:
         """Times the scoring's sign; infinite if nothing has been logged."""
         return self._worst_values[0] if self._worst_values else math.inf
 
-    def add(self, standing: Standing) -> None:
+    def add(self, standing: RowResult) -> None:
         self._by_group.setdefault(standing.group.id, []).append(standing)
         insort(self._worst_values, standing.worst)
         if standing.left_out or standing.repeats or standing.group.mixed_packages:
@@ -60,7 +60,9 @@ class Ranking:
                 self.testable -= standing.is_testable
 
 
-def rank(snapshot: Snapshot, task: Task, groups: Sequence[Group], scoring: Scoring, by_run: bool) -> Ranking:
+def rank(
+    snapshot: Snapshot, task: EnvTask, groups: Sequence[Group], scoring: Scoring, by_run: bool
+) -> Ranking:
     """Starts from the last ranking of as many groups, and replaces those that are no longer the same."""
     kept = snapshot.envs[task.env].rankings
     key = (task.id, scoring, by_run, len(groups), groups[0].id if groups else None)
@@ -71,7 +73,7 @@ def rank(snapshot: Snapshot, task: Task, groups: Sequence[Group], scoring: Scori
         new = [groups[place] for place in changed]
         for place in changed:
             ranking.remove(before.groups[place])
-    for standing in sorted(standings(snapshot, new, scoring, by_run), key=ORDER):
+    for standing in sorted(score_rows(snapshot, new, scoring, by_run), key=ORDER):
         ranking.add(standing)
     if len(kept) >= _MOST_KEPT:
         kept.clear()

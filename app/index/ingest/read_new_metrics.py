@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rlboard.app.index.point_store import PointStore
+from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.formats.registry import FORMATS
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.plain import clean_text
@@ -41,7 +41,7 @@ def stamps_of(folder: str, names: Iterable[str]) -> list[Stamp]:
     return found
 
 
-class Growth(msgspec.Struct):
+class SeriesChanges(msgspec.Struct):
     """What one reading of a folder changed."""
 
     newest: dict[int, Series] = {}
@@ -50,7 +50,7 @@ class Growth(msgspec.Struct):
     """Series that were replaced. Requests may still be reading them, so the index drops them afterwards."""
 
 
-class Share(msgspec.Struct, omit_defaults=True, gc=False):
+class RunSeries(msgspec.Struct, omit_defaults=True, gc=False):
     """What one source holds of one run."""
 
     labels: dict[str, str] = {}
@@ -65,11 +65,11 @@ class Share(msgspec.Struct, omit_defaults=True, gc=False):
     facts: Facts | None = None
 
 
-class Track(msgspec.Struct, omit_defaults=True, gc=False):
+class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
     source: Source
     stamps: list[Stamp] = []
     cursor: Any = {}
-    shares: dict[str, Share] = {}
+    shares: dict[str, RunSeries] = {}
     is_copy: bool = False
     """It is not read, since it repeats another source."""
     step_key: str | None = None
@@ -135,7 +135,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
         is_due = self.failures and time.time() >= self.retry_at
         return bool(is_due) or stamps_of(folder, self.source.files) != self.stamps
 
-    def read(self, reading: Reading, points: PointStore, growth: Growth) -> None:
+    def read(self, reading: Reading, points: PointStore, growth: SeriesChanges) -> None:
         folder = str(reading.folder)
         stamps, failure = stamps_of(folder, self.source.files), None
         if stamps == self.stamps and not self.failures:
@@ -162,7 +162,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
             self._apply(Batch({}, restart=True), points, growth)
             self.notes = [clean_text(f"{self.source.files[0]} could not be read: {summarise(failure)}")]
 
-    def _apply(self, batch: Batch, points: PointStore, growth: Growth) -> None:
+    def _apply(self, batch: Batch, points: PointStore, growth: SeriesChanges) -> None:
         if batch.restart:
             growth.unused += self.stored_series()
             self.shares, self.skipped, self.more_skipped, self.columns = {}, [], 0, []
@@ -181,10 +181,10 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
         self.more_skipped += len(batch.warnings[room:])
         self.notes = [clean_text(note) for note in batch.notes]
 
-    def _add(self, curves: Curves, points: PointStore, growth: Growth) -> None:
+    def _add(self, curves: Curves, points: PointStore, growth: SeriesChanges) -> None:
         labels, source = self.labels | curves.labels, self.source
         name = msgspec.json.encode([labels, curves.launch], order="sorted").decode()
-        share = self.shares.get(name) or self.shares.setdefault(name, Share(labels, curves.launch))
+        share = self.shares.get(name) or self.shares.setdefault(name, RunSeries(labels, curves.launch))
         share.facts = curves.facts or share.facts
         rewinds = {} if curves.rewind_all is None else dict.fromkeys(share.series, curves.rewind_all)
         for key, step in curves.rewinds.items():
@@ -205,7 +205,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
                 if (number := self._append(share, key, new, points)) is not None:
                     growth.newest[number] = new
 
-    def _append(self, share: Share, key: str, new: Series, points: PointStore) -> int | None:
+    def _append(self, share: RunSeries, key: str, new: Series, points: PointStore) -> int | None:
         if not len(new.step):
             return None
         if key not in share.series:
@@ -224,7 +224,7 @@ class Track(msgspec.Struct, omit_defaults=True, gc=False):
         return share.series[key]
 
 
-def _by_callback(key: str, series: Series, share: Share) -> list[tuple[str, Series]]:
+def _by_callback(key: str, series: Series, share: RunSeries) -> list[tuple[str, Series]]:
     """Two of SB3's `EvalCallback`s log one key at one step. The second's becomes `eval_2/...`, and so on."""
     if key not in _OF_EVAL_CALLBACK:
         return [(key, series)]

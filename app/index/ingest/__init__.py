@@ -1,0 +1,1 @@
+"""Finding run folders, and reading what is new in their files."""

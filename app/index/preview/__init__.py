@@ -1,0 +1,1 @@
+"""Previews of tables, for the form on which a user says what their columns mean."""

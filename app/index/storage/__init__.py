@@ -1,0 +1,1 @@
+"""Where the index keeps the points of every metric: in memory, and in Parquet files."""
