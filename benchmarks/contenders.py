@@ -60,9 +60,10 @@ def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
     def report(step: int, row: dict[str, Any]) -> None:
         if step in (workload.warm, workload.steps):
             algorithm: Any = training.agent.algorithm
-            optimiser = getattr(algorithm, "optimiser", None) or algorithm.optimisers["actor"]
+            optimizer = (getattr(algorithm, "optimizers", None) or [algorithm.actor_critic.optimizer])[0]
+            updates = int(next(iter(optimizer.state.values()))["step"])
             phases = {key: value for key, value in row.items() if key.startswith("seconds/")}
-            marks.append(Mark(time.process_time(), step, optimiser.steps, phases))
+            marks.append(Mark(time.process_time(), step, updates, phases))
 
     with ExitStack() as resources:
         training = Training(folder, config_of(workload), resources, lambda: False)
