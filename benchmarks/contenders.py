@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
 
@@ -46,7 +47,7 @@ def config_of(workload: Workload) -> RunConfig:
     """It goes on a little past the last mark, so that no library's end is timed."""
     evaluation = {"every": 10**9, "episodes": 1, "validation_episodes": 1, "test_episodes": 0}
     lengths = {"steps": workload.steps + 16, "log_every": 256, "evaluation": evaluation}
-    return resolve(RunSpec.parse(workload.spec | lengths))[0]
+    return resolve(RunSpec.parse(workload.spec | lengths), inspect_here)[0]
 
 
 def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:

@@ -17,6 +17,7 @@ import rlboard
 import sb3_peer
 from goals import GOALS, SPREAD, TENNIS, Goal, Run, baseline
 from rlboard.cores import usable_cores
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
 from serving import rlboard_server, wait_until
@@ -29,7 +30,7 @@ def spec_of(goal: Goal) -> dict[str, Any]:
 
 
 def config_of(goal: Goal, seed: int) -> RunConfig:
-    return resolve(RunSpec.parse(spec_of(goal) | {"seed": seed}))[0]
+    return resolve(RunSpec.parse(spec_of(goal) | {"seed": seed}), inspect_here)[0]
 
 
 def find(client: rlboard.Client, config: RunConfig, algorithm: str) -> Run | None:

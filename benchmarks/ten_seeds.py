@@ -12,6 +12,7 @@ import torch
 
 import rlboard
 import sb3_peer
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.layout import CONFIG, METRICS
 from rlboard.spec.metrics import PHASE_SECONDS, PHASES
 from rlboard.spec.resolve import resolve
@@ -47,7 +48,7 @@ def with_sb3() -> float:
     """Training alone: no imports, evaluations or files."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1]}))
+    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1]}), inspect_here)
     sb3_peer.build(configs[0]).learn(1)
     started = time.perf_counter()
     for config in configs:
@@ -66,7 +67,7 @@ def _train_alone(config: RunConfig) -> None:
 
 def with_no_service(processes: int) -> float:
     """Four of the same runs in bare processes, which shows what the machine's second core is worth."""
-    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1, 2, 3]}))
+    configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1, 2, 3]}), inspect_here)
     with multiprocessing.get_context("fork").Pool(processes, maxtasksperchild=1) as pool:
         started = time.perf_counter()
         pool.map(_train_alone, configs, chunksize=1)

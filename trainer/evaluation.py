@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple, Protocol
 
+from rlboard.env_factory.api_check import as_reward
+from rlboard.env_factory.make import build_env
+from rlboard.env_factory.properties import players_of, time_limit
 from rlboard.errors import RlboardError
-from rlboard.spec.env_api import as_reward
-from rlboard.spec.environments import make_env, players_of, time_limit
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.metrics import pct_oracle
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.envs.episodes import add_rewards, finished_players, scorer_of
@@ -188,7 +191,7 @@ class Evaluator:
         changes = config.evaluation.test_env_kwargs if held_out else None
         check_data(config.code)
         with own_random_state(seed):
-            return make_env(config.env, config.env_kwargs | (changes or {}))
+            return build_env(EnvSpec.of(config).with_kwargs(changes), UNTRUSTED)
 
     def _occasion(self, stream: Stream, held_out: bool) -> str:
         if stream is not Stream.TEST:

@@ -10,8 +10,8 @@ with lasting():
     import torch
 
     import rlboard.trainer.worker  # noqa: F401
+    from rlboard.env_factory.make import make_env
     from rlboard.spec.algorithms import ALGORITHMS, COMPILED, ENTRY_POINT_GROUP
-    from rlboard.spec.environments import make_env
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
 
     # The first environment of a process imports the adapters of every family.

@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +21,8 @@ import msgspec
 from rlboard.children import end_family
 from rlboard.credentials import SERVICE_VARIABLES, credentials_in, hide_in_text
 from rlboard.errors import InvalidInput, RlboardError
-from rlboard.spec.environments import EnvFacts
+from rlboard.spec.env_spec import EnvFacts, EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.resources import ENV_CALLS
 from rlboard.spec.run import RunConfig
 from rlboard.spec.sweep import MAX_RUNS
@@ -113,13 +114,15 @@ class EnvProbe:
         self._edits = 0
         """How often the user's files have been found changed."""
 
-    def inspect(self, env: str, kwargs: Mapping[str, Any], seconds: float | None = None) -> EnvFacts:
-        request = json.dumps({"env": env, "kwargs": kwargs})
+    def inspect(self, env: EnvSpec, seconds: float | None = None) -> EnvFacts:
+        # The child checks too, but what is refused may not even be JSON.
+        UNTRUSTED.check(env)
+        request = json.dumps(vars(env))
         limit = max(self._timeout, ENV_CALLS * (seconds or 0))
         return msgspec.convert(self._ask(request, limit), EnvFacts)
 
     def facts_of(self, config: RunConfig) -> EnvFacts:
-        return self.inspect(config.env, config.env_kwargs, config.resources.env_seconds)
+        return self.inspect(EnvSpec.of(config), config.resources.env_seconds)
 
     def registered(self) -> list[dict[str, Any]]:
         """Raises `InvalidInput` if one of the user's modules cannot be imported."""

@@ -8,8 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from rlboard.children import end_family, take_pipes
+from rlboard.env_factory.inspection import inspect_env
+from rlboard.env_factory.registry import registered_envs
 from rlboard.errors import InvalidInput
-from rlboard.spec.environments import inspect_env, registered_envs
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.usercode.data_files import Stamp, stamp_of
 from rlboard.usercode.modules import loaded_own_modules, source_file
 from rlboard.usercode.registrations import import_and_note, imported
@@ -30,8 +33,8 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
         import_and_note(module for module in sys.argv[1:] if module not in imported.arguments)
         _note_files()
-        if "env" in request:
-            facts = inspect_env(request["env"], request["kwargs"])
+        if request:
+            facts = inspect_env(EnvSpec(**request), UNTRUSTED)
             answer: dict[str, Any] = {"result": dataclasses.asdict(facts)}
             files += facts.code.files
         else:

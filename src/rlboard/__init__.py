@@ -8,9 +8,9 @@ from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, Too
 
 if TYPE_CHECKING:
     from rlboard.client import Client
+    from rlboard.env_factory.make import make_env
     from rlboard.logger import RunLogger, start_run
     from rlboard.spec.algorithms import AlgorithmEntry
-    from rlboard.spec.environments import make_env
     from rlboard.spec.params import Params
     from rlboard.spec.presets import Preset
     from rlboard.trainer.algorithms.dqn_learner import DqnLearner
@@ -66,7 +66,7 @@ _HOMES = {
     "load_networks": "rlboard.trainer.playing.policy",
     "load_policy": "rlboard.trainer.playing.policy",
     "load_sb3_weights": "rlboard.trainer.sb3",
-    "make_env": "rlboard.spec.environments",
+    "make_env": "rlboard.env_factory.make",
     "record_policy": "rlboard.trainer.playing.video",
     "start_run": "rlboard.logger",
 }

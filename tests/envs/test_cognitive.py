@@ -8,7 +8,8 @@ from gymnasium.utils.env_checker import check_env
 
 from harness import cli_json, read_rows, train_here
 from rlboard import InvalidInput, make_env
-from rlboard.spec.environments import inspect_env
+from rlboard.env_factory.inspection import inspect_here
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.metrics import pct_oracle
 from rlboard.trainer.evaluation import Oracle, play
 from rlboard.trainer.seeding import own_random_state
@@ -86,7 +87,7 @@ def test_timing_can_be_changed_and_is_checked():
         (MOTION, {"coherences": []}, "coherences"),
     ]:
         with pytest.raises(InvalidInput, match=says):
-            inspect_env(name, kwargs)
+            inspect_here(EnvSpec(name, kwargs))
 
 
 def test_cartpole_without_velocities_is_cartpole():
@@ -137,7 +138,7 @@ def test_every_neurogym_task_is_refused_or_repeats_itself():
     refused = set()
     for name in [name for name in gymnasium.registry if name.startswith("neurogym/")]:
         try:
-            inspect_env(name, {})
+            inspect_here(EnvSpec(name))
         except InvalidInput:
             refused.add(name)
             continue

@@ -4,19 +4,20 @@ from functools import cache
 
 import pytest
 
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.errors import InvalidInput
 from rlboard.search.plan import plan
-from rlboard.spec.environments import inspect_env
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.sweep import SweepSpec
 
 BASE = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 10_000}
 RATE = {"learning_rate": {"log_uniform": [1e-5, 1e-2]}}
-facts = cache(lambda env: inspect_env(env, {}))
+facts = cache(lambda env: inspect_here(EnvSpec(env)))
 
 
 def planned(method, space=RATE, base=(), **more):
     spec = SweepSpec.parse({"method": method, "base": BASE | dict(base), "space": space, **more})
-    return plan(spec, "s", lambda env, kwargs, seconds: facts(env), lambda config: None)
+    return plan(spec, "s", lambda env, seconds: facts(env.id), lambda config: None)
 
 
 def test_a_grid_has_every_point_on_every_seed():

@@ -1,6 +1,7 @@
 import pytest
 
 from rlboard import InvalidInput
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.files import read_spec
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -16,7 +17,7 @@ TEXTS = {
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_each_format_as_any_editor_saves_it(tmp_path, name, encoding):
     (tmp_path / name).write_text(TEXTS[name], encoding, newline="\r\n")
-    [run] = resolve(RunSpec.parse(read_spec(tmp_path / name)))
+    [run] = resolve(RunSpec.parse(read_spec(tmp_path / name)), inspect_here)
     assert (run.steps, run.params["learning_rate"]) == (10_000, 1e-4)
 
 

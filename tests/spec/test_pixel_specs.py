@@ -2,8 +2,9 @@ import pytest
 
 from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.algorithms import ALGORITHMS
-from rlboard.spec.environments import inspect_env
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -13,7 +14,7 @@ LAMP = {"env": "Lamp-v0", "model": "impala"}
 
 def resolved(**fields):
     skip_without_libraries(fields.get("env", ""))
-    return resolve(RunSpec.parse({"env": "rlboard/Harvest-v0", "algorithm": "ppo"} | fields))[0]
+    return resolve(RunSpec.parse({"env": "rlboard/Harvest-v0", "algorithm": "ppo"} | fields), inspect_here)[0]
 
 
 def test_only_the_known_pixel_tasks_default_to_impala():
@@ -94,7 +95,7 @@ def test_limits_count_frames_as_bytes_and_convolutions_as_weights(algorithm, par
     kwargs = {"shape": [4, 84, 84]}
     run = resolved(**LAMP, algorithm=algorithm, params=params, env_kwargs=kwargs, steps=10**7)
     if says is None:
-        Limits().check_size(run, inspect_env(run.env, kwargs))
+        Limits().check_size(run, inspect_here(EnvSpec(run.env, kwargs)))
     else:
         with pytest.raises(InvalidInput, match=says):
-            Limits().check_size(run, inspect_env(run.env, kwargs))
+            Limits().check_size(run, inspect_here(EnvSpec(run.env, kwargs)))

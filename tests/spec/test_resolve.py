@@ -6,6 +6,7 @@ import pytest
 import toy_envs  # noqa: F401
 from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.algorithms import ALGORITHMS, AlgorithmEntry, _check_plugin
 from rlboard.spec.presets import Preset
 from rlboard.spec.resolve import resolve
@@ -22,7 +23,7 @@ FITTING = {
 
 
 def resolved(**fields):
-    return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"} | fields))
+    return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"} | fields), inspect_here)
 
 
 def test_params_override_the_preset_which_overrides_the_defaults():

@@ -4,6 +4,7 @@ import pytest
 
 from harness import cli, cli_json
 from rlboard.cli.options import parse_setting
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.errors import InvalidInput
 from rlboard.spec.files import read_spec
 from rlboard.spec.resolve import resolve
@@ -23,7 +24,7 @@ FILES = {
 def test_a_point_before_three_zeros_is_refused_only_for_a_whole_number(tmp_path, name):
     def read(steps, n_steps):
         (tmp_path / name).write_text(FILES[name] % (steps, n_steps))
-        return resolve(RunSpec.parse(read_spec(tmp_path / name)))
+        return resolve(RunSpec.parse(read_spec(tmp_path / name)), inspect_here)
 
     with pytest.raises(InvalidInput, match=r"^steps: .*no point, such as 100000"):
         read("100.000", "64")

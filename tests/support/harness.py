@@ -17,6 +17,7 @@ import psutil
 
 import rlboard
 from in_process import run_command, serving
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.layout import DataFolder, new_run_id
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
@@ -105,7 +106,7 @@ def read_rows(folder):
 def new_folder(data, spec):
     import toy_envs  # noqa: F401
 
-    [config] = resolve(RunSpec.parse(spec))
+    [config] = resolve(RunSpec.parse(spec), inspect_here)
     run_id = new_run_id(config.algorithm, config.env, config.seed)
     DataFolder(data).stage_run(run_id, config.model_dump())
     return DataFolder(data).reveal_run(run_id)

@@ -6,6 +6,7 @@ import json
 from functools import cache
 
 from harness import append_rows
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
 
@@ -14,7 +15,9 @@ _numbers = itertools.count()
 
 @cache
 def _config(algorithm):
-    [config] = resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": algorithm, "steps": 1000}))
+    [config] = resolve(
+        RunSpec.parse({"env": "CartPole-v1", "algorithm": algorithm, "steps": 1000}), inspect_here
+    )
     return config.model_dump(mode="json")
 
 

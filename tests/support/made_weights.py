@@ -7,8 +7,9 @@ from gymnasium.spaces import flatdim
 
 import drawn_envs  # noqa: F401
 from harness import write_run
+from rlboard.env_factory.make import make_env
+from rlboard.env_factory.properties import spaces_of
 from rlboard.rundir.checkpoints import CheckpointStore
-from rlboard.spec.environments import make_env, spaces_of
 from rlboard.spec.spaces import describe_space
 from rlboard.trainer.checkpoints.weights import Metadata, dump_weights, gather
 from rlboard.trainer.networks.build import build_network

@@ -7,6 +7,7 @@ from unittest import mock
 
 import gymnasium
 
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec import algorithms
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -135,7 +136,7 @@ class Project:
     def resolve(self, **fields):
         with self.new_process():
             import_and_note(self.imports)
-            [config] = resolve(RunSpec.parse(SPEC | fields))
+            [config] = resolve(RunSpec.parse(SPEC | fields), inspect_here)
         return config
 
     def code(self, **fields):

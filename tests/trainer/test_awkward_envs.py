@@ -17,11 +17,14 @@ from harness import QUICK, ROOT, new_folder, read_rows, train_here, train_in, we
 from made_weights import weights_file
 from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput, RlboardError
+from rlboard.env_factory.inspection import inspect_here
+from rlboard.env_factory.make import make_env
+from rlboard.env_factory.properties import time_limit
 from rlboard.errors import summarise
 from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
 from rlboard.spec.algorithms import ALGORITHMS
-from rlboard.spec.environments import inspect_env, make_env, time_limit
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
 from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import RunSpec
@@ -37,7 +40,7 @@ OBSERVATION = np.zeros(1, np.float32)
 
 
 def resolved(**fields):
-    return resolve(RunSpec.parse({"algorithm": "ppo"} | fields))[0]
+    return resolve(RunSpec.parse({"algorithm": "ppo"} | fields), inspect_here)[0]
 
 
 def pause(folder, calls):
@@ -197,7 +200,7 @@ def test_a_failure_in_the_held_out_test_says_so(tmp_path, pay):
 
 
 def test_the_plastic_state_of_an_update_counts_toward_the_limit():
-    task, facts = {"env": "CartPole-v1", "algorithm": "dqn"}, inspect_env("CartPole-v1", {})
+    task, facts = {"env": "CartPole-v1", "algorithm": "dqn"}, inspect_here(EnvSpec("CartPole-v1"))
     params = {"hidden_dim": 1024, "num_layers": 2}
     Limits().check_size(resolved(**task, model="mpn-frozen", params=params), facts)
     Limits().check_size(resolved(**task, model="mpn", params={"num_layers": 2}), facts)

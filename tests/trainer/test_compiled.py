@@ -12,10 +12,10 @@ from safetensors.torch import load
 import toy_envs  # noqa: F401
 from harness import new_folder, read_rows, train_here, train_in, weights_of
 from rlboard import InvalidInput, make_env
+from rlboard.env_factory.properties import players_of
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
 from rlboard.spec.algorithms import ALGORITHMS, COMPILED
-from rlboard.spec.environments import players_of
 from rlboard.trainer.algorithms import continuous, dqn
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.compiled.optimizer import FlatOptimizer

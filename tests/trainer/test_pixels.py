@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import pixel_envs  # noqa: F401
 from harness import new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
 from rlboard import InvalidInput, RlboardError, load_networks, load_policy, make_env
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.checkpoints import state_path, state_steps
 from rlboard.rundir.commands import add_command, read_events
 from rlboard.spec.resolve import resolve
@@ -40,7 +41,7 @@ def spec_of(algorithm="ppo", params=None, **fields):
 
 
 def agent_and_envs(spec):
-    [config] = resolve(RunSpec.parse(spec))
+    [config] = resolve(RunSpec.parse(spec), inspect_here)
     envs = SerialEnvs([make_env(config.env, config.env_kwargs) for _ in range(8)], 0, frames=True)
     seed_globals(0)
     return Agent(config, envs.coder, 8), envs

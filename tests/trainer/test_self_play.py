@@ -5,8 +5,10 @@ from safetensors.numpy import load_file
 import toy_envs
 from harness import read_rows, train_here
 from rlboard import InvalidInput, make_env
+from rlboard.env_factory.inspection import inspect_here
+from rlboard.env_factory.registry import registered_envs
 from rlboard.rundir.status import read_status
-from rlboard.spec.environments import inspect_env, registered_envs
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.envs.episodes import Episodes, scorer_of
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
 from rlboard.trainer.evaluation import play
@@ -85,7 +87,7 @@ def test_the_step_at_which_a_run_was_solved_is_recorded_and_has_a_row(tmp_path):
 )
 def test_what_cannot_be_played_is_refused(env, kwargs, says):
     with pytest.raises(InvalidInput, match=says):
-        inspect_env(env, kwargs)
+        inspect_here(EnvSpec(env, kwargs))
 
 
 def test_an_environment_of_mpe2_trains(tmp_path):

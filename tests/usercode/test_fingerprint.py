@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.algorithms import ALGORITHMS
-from rlboard.spec.environments import inspect_env
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.usercode import packages
 from rlboard.usercode.record import Code
 from rlboard.usercode.registrations import import_and_note
@@ -89,7 +90,7 @@ def test_a_module_whose_name_is_computed_counts_each_time(project):
     project.edit("shop.py", "class Shop", "level = __import__(f'shop_level_{1}')\n\n\nclass Shop")
     with project.new_process():
         import_and_note(project.imports)
-        first, second = (inspect_env("Shop-v0", {}).code for _ in range(2))
+        first, second = (inspect_here(EnvSpec("Shop-v0")).code for _ in range(2))
     assert "shop_level_1.py" in names(first.files)
     assert second == first
 

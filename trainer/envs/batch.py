@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlboard.spec.environments import reward_threshold
+from rlboard.env_factory.properties import reward_threshold
 from rlboard.trainer import liveness
 from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.envs.episode_replay import EpisodeReplay

@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from rlboard.env_factory.api_check import as_reward
 from rlboard.errors import InvalidInput
-from rlboard.spec.env_api import as_reward
 from rlboard.spec.metrics import PLAYER_RETURN
 
 RECENT_EPISODES = 100

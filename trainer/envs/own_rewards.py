@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import ClipReward
 
-from rlboard.spec.env_api import as_reward
-from rlboard.spec.environments import wrappers_of
+from rlboard.env_factory.api_check import as_reward
+from rlboard.env_factory.properties import wrappers_of
 
 _STATISTICS = ("mean", "var", "count")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from rlboard.env_factory.api_check import as_reward
+from rlboard.env_factory.properties import players_of, spaces_of
 from rlboard.errors import RlboardError
-from rlboard.spec.env_api import as_reward
-from rlboard.spec.environments import players_of, spaces_of
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.batch import EnvBatch

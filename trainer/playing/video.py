@@ -14,9 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.env_factory.inspection import inspect_env
+from rlboard.env_factory.make import build_env
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.installing import pip_command
-from rlboard.spec.environments import inspect_env, make_env
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.spaces import describe_space, flat_size
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.playing.gif import Gif, Reel
@@ -56,10 +59,10 @@ def no_screen() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
-def playable_kwargs(policy: Policy, changes: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The policy's own `env_kwargs` with `changes` put over them, once it is known that it can play there."""
-    kwargs = {**policy.env_kwargs, **(changes or {})}
-    facts = inspect_env(policy.env, kwargs)
+def playable_env(policy: Policy, changes: Mapping[str, Any] | None) -> EnvSpec:
+    """The policy's own environment with `changes` to its arguments. Raises if the spaces do not fit."""
+    env = EnvSpec.of(policy).with_kwargs(changes)
+    facts = inspect_env(env, UNTRUSTED)
     for kind, found, space in (
         ("observations", facts.observation_space, policy.observation_space),
         ("actions", facts.action_space, policy.action_space),
@@ -69,7 +72,7 @@ def playable_kwargs(policy: Policy, changes: Mapping[str, Any] | None) -> dict[s
         if sizes[0] != sizes[1]:
             cause = f"the {kind} of {policy.env} are {sizes[0]}, but the policy's are {sizes[1]}"
             raise InvalidInput("env_kwargs" if changes else "env", cause)
-    return kwargs
+    return env
 
 
 def _cannot_draw(env: str, error: BaseException) -> RlboardError:
@@ -92,7 +95,7 @@ def _cannot_draw(env: str, error: BaseException) -> RlboardError:
 def _open(policy: Policy, env_kwargs: Mapping[str, Any] | None) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return make_env(policy.env, playable_kwargs(policy, env_kwargs), render_mode="rgb_array")
+            return build_env(playable_env(policy, env_kwargs), UNTRUSTED, render_mode="rgb_array")
     except Exception as error:
         raise _cannot_draw(policy.env, error) from error
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from rlboard.env_factory.make import build_env
+from rlboard.env_factory.properties import players_of
 from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.attempts import rewind
 from rlboard.rundir.checkpoints import drop_states
@@ -14,7 +16,8 @@ from rlboard.rundir.commands import Event, latest_code
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
-from rlboard.spec.environments import make_env, players_of
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
@@ -100,7 +103,7 @@ class RunState:
         envs = []
         for _ in range(self.n_envs):
             liveness.beat()
-            envs.append(resources.enter_context(closing(make_env(config.env, config.env_kwargs))))
+            envs.append(resources.enter_context(closing(build_env(EnvSpec.of(config), UNTRUSTED))))
         together = SelfPlayEnvs if players_of(envs[0]) else SerialEnvs
         self.envs: SerialEnvs | SelfPlayEnvs = together(
             envs,

@@ -85,6 +85,7 @@ def train(
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.index.index import Index
+    from rlboard.env_factory.inspection import inspect_here
     from rlboard.spec.files import read_spec
     from rlboard.spec.resolve import resolve
     from rlboard.spec.run import RunSpec
@@ -103,7 +104,7 @@ def train(
     folder, runs = data_folder(data), []
     with output_to_stderr(), closing(Index(folder.runs)) as index:
         import_and_note(imports or ())
-        for config in resolve(RunSpec.parse(fields)):
+        for config in resolve(RunSpec.parse(fields), inspect_here):
             run_id = new_run_id(config.algorithm, config.env, config.seed)
             _train_one(folder, run_id, config)
             index.refresh(run_id)

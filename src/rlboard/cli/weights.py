@@ -127,19 +127,20 @@ def evaluate(
     """Play a weights file in the environment that it was trained on, and print its returns."""
     changes = _parse_kwargs(env_kwargs)
     _load_torch()
-    from rlboard.spec.environments import make_env
+    from rlboard.env_factory.make import build_env
+    from rlboard.spec.env_trust import UNTRUSTED
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.playing.policy import load_policy
-    from rlboard.trainer.playing.video import playable_kwargs
+    from rlboard.trainer.playing.video import playable_env
     from rlboard.trainer.seeding import seed_globals
     from rlboard.usercode.registrations import import_modules
 
     policy = load_policy(file)
     with output_to_stderr(), progress_bar() as bar:
         import_modules(imports or ())
-        kwargs = playable_kwargs(policy, changes)
+        env_spec = playable_env(policy, changes)
         seed_globals(seed)
-        with closing(make_env(policy.env, kwargs)) as env:
+        with closing(build_env(env_spec, UNTRUSTED)) as env:
             returns, lengths = [], []
             played = play(policy, env, episodes, seed, step_limit=_STEP_LIMIT)
             for episode in bar.track(played, episodes, description="playing"):

@@ -1,8 +1,9 @@
 """What an environment's id alone says: which presets fit it, and its usual model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Any
+
+from rlboard.spec.env_spec import EnvSpec
 
 SHOW_PIXELS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
 
@@ -13,10 +14,11 @@ def closest_pattern(env: str, patterns: Iterable[str]) -> str | None:
     return max(fitting, key=lambda each: (each == env, len(each)), default=None)
 
 
-def is_raw_atari(env: str, kwargs: Mapping[str, Any]) -> bool:
-    return env.startswith("ALE/") and "obs_type" in kwargs
+def is_raw_atari(env: EnvSpec) -> bool:
+    """Whether this is ale-py's own environment, without preprocessing. Giving `obs_type` asks for that."""
+    return env.id.startswith("ALE/") and "obs_type" in env.kwargs
 
 
-def default_model(env: str, kwargs: Mapping[str, Any]) -> str:
+def default_model(env: EnvSpec) -> str:
     """By name and not by space, so that a spec for any other environment means what it always has."""
-    return "impala" if closest_pattern(env, SHOW_PIXELS) and not is_raw_atari(env, kwargs) else "mlp"
+    return "impala" if closest_pattern(env.id, SHOW_PIXELS) and not is_raw_atari(env) else "mlp"

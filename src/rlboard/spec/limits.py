@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from rlboard.errors import InvalidInput, TooBusy
-from rlboard.spec.environments import EnvFacts
+from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.frames import Layout, chunk_size, layout_of, stage_areas
 from rlboard.spec.models import automatic_map_dim
 from rlboard.spec.resources import WEIGHTS_WORTH_A_GPU

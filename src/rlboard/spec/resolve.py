@@ -1,7 +1,7 @@
 """From a spec to one complete configuration for each seed."""
 
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -21,7 +21,7 @@ from rlboard.spec.algorithms import (
 )
 from rlboard.spec.changes import check_schedule
 from rlboard.spec.env_names import default_model
-from rlboard.spec.environments import EnvFacts, check_request, inspect_env
+from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.frames import why_no_image
 from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
 from rlboard.spec.models import Layers, mlp_shorthand
@@ -37,13 +37,8 @@ from rlboard.usercode.record import Code
 DEFAULT_STEPS = 100_000
 _IMAGE = ("shape", "dtype")
 
-Inspector = Callable[[str, Mapping[str, Any], float | None], EnvFacts]
-"""Takes the id, the `env_kwargs`, and the run's `resources.env_seconds`."""
-
-
-def _inspect_here(env: str, kwargs: Mapping[str, Any], seconds: float | None) -> EnvFacts:
-    """In this process, where nothing limits the time."""
-    return inspect_env(env, kwargs)
+Inspector = Callable[[EnvSpec, float | None], EnvFacts]
+"""Makes an environment under its own trust policy. The number is the run's `resources.env_seconds`."""
 
 
 def default_interval(steps: int) -> int:
@@ -140,12 +135,11 @@ def _check_augmentation(spec: RunSpec, kind: type[Params]) -> None:
 
 
 def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector) -> None:
-    field, kwargs = "evaluation.test_env_kwargs", spec.env_kwargs | (evaluation.test_env_kwargs or {})
+    field = "evaluation.test_env_kwargs"
     if spec.evaluation.test_env_kwargs is not None and not evaluation.test_episodes:
         raise InvalidInput(field, "needs evaluation.test_episodes above 0")
     try:
-        check_request(spec.env, kwargs)
-        other = inspect(spec.env, kwargs, spec.resources.env_seconds)
+        other = inspect(EnvSpec.of(spec).with_kwargs(evaluation.test_env_kwargs), spec.resources.env_seconds)
     except InvalidInput as error:
         name, cause = error.problems[0]
         raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
@@ -185,13 +179,13 @@ def current_code(algorithm: str, facts: EnvFacts) -> Code:
     return with_plugin(facts.code, plugin_modules(algorithm))
 
 
-def resolve(spec: RunSpec, inspect: Inspector = _inspect_here) -> list[RunConfig]:
+def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
     spec = spec.model_copy(update={"algorithm": as_spelled(spec.algorithm, all_algorithms())})
     _check_nothing_hidden(spec)
     algorithm = find_algorithm(spec.algorithm)
     if "model" not in spec.model_fields_set:
-        spec = spec.model_copy(update={"model": default_model(spec.env, spec.env_kwargs)})
+        spec = spec.model_copy(update={"model": default_model(EnvSpec.of(spec))})
     _check_model(spec, algorithm)
     spec = spec.model_copy(update={"device": _device(spec)})
     found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
@@ -205,8 +199,7 @@ def resolve(spec: RunSpec, inspect: Inspector = _inspect_here) -> list[RunConfig
     }
     _check_augmentation(spec, kind)
     params = kind.parse(tuned | given, within="params")
-    check_request(spec.env, spec.env_kwargs)
-    facts = inspect(spec.env, spec.env_kwargs, spec.resources.env_seconds)
+    facts = inspect(EnvSpec.of(spec), spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     _check_backend(spec, facts)
     _check_wrappers(spec, facts)

@@ -10,7 +10,7 @@ from harness import QUICK, Server
 from rlboard import InvalidInput
 from rlboard.app.db import jobs, offers
 from rlboard.app.scheduler.gpus import choose_gpu, visible_devices, waits_for_gpu
-from rlboard.spec.environments import inspect_env
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.resolve import resolve
 from rlboard.spec.resources import Needs, Offer
 from rlboard.spec.run import RunSpec
@@ -68,7 +68,9 @@ def test_a_request_is_refused_only_if_no_supervisor_can_meet_it(database):
 
 def test_resources_are_resolved():
     def needs(**spec):
-        return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "dqn", **spec}))[0].needs
+        return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "dqn", **spec}), inspect_here)[
+            0
+        ].needs
 
     assert needs() == Needs(memory_mb=750)
     assert needs(resources={"gpus": 0.5, "memory_mb": 90}) == Needs("cuda", 1, 90, 0.5, expected_gpu_mb=1000)
@@ -121,8 +123,8 @@ def test_pixel_seeds_wait_for_memory_by_default():
     )
     image = {"shape": [64, 64, 3]}
 
-    def as_procgen(env, kwargs, seconds):
-        facts = inspect_env(env, kwargs)
+    def as_procgen(env, seconds):
+        facts = inspect_here(env)
         return replace(facts, observation_space=facts.observation_space | image)
 
     pixels, small = resolve(spec, as_procgen)[0].needs, Needs()

@@ -9,6 +9,7 @@ import awkward_envs
 from harness import QUICK, TOY_ENVS, Server, wait_until
 from rlboard import InvalidInput, load_policy
 from rlboard.app.services.probe import EnvProbe
+from rlboard.spec.env_spec import EnvSpec
 
 pytestmark = pytest.mark.slow
 
@@ -29,23 +30,23 @@ def test_an_edit_of_a_constructor_that_failed_counts(tmp_path):
     (module := tmp_path / "mine.py").write_text(BROKEN)
     with closing(EnvProbe([str(module)])) as probe:
         with pytest.raises(InvalidInput, match="a slip"):
-            probe.inspect("Mine-v0", {})
+            probe.inspect(EnvSpec("Mine-v0"))
         module.write_text(BROKEN.replace('raise ValueError("a slip")', "pass"))
-        assert probe.inspect("Mine-v0", {}).action_space["n"] == 2
+        assert probe.inspect(EnvSpec("Mine-v0")).action_space["n"] == 2
 
 
 def test_nobody_waits_for_an_environment_that_has_been_given_more_time(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (gate := tmp_path / "closed").touch()
     with ThreadPoolExecutor() as pool, closing(EnvProbe([awkward_envs.__file__], timeout=0.001)) as probe:
-        slow = [pool.submit(probe.inspect, "Gated-v0", {}, 100) for _ in range(2)]
+        slow = [pool.submit(probe.inspect, EnvSpec("Gated-v0"), 100) for _ in range(2)]
         wait_until((tmp_path / "made").exists)
-        assert probe.inspect("Toy-v0", {}, 100).max_episode_steps == 10
+        assert probe.inspect(EnvSpec("Toy-v0"), 100).max_episode_steps == 10
         gate.unlink()
         assert slow[0].result() == slow[1].result()
         assert (tmp_path / "made").read_text() == "0\n"
         with pytest.raises(InvalidInput, match=r"set resources\.env_seconds"):
-            probe.inspect("Gated-v0", {"seconds": 600})
+            probe.inspect(EnvSpec("Gated-v0", {"seconds": 600}))
 
 
 def test_a_sweep_makes_each_environment_once(tmp_path, monkeypatch):

@@ -27,6 +27,7 @@ from rlboard.app.scheduler.process import default_slots
 from rlboard.app.services.probe import EnvProbe
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
+from rlboard.spec.env_spec import EnvSpec
 
 HANGS = ENDLESS | {"env_kwargs": {"fault": "hang"}}
 
@@ -89,7 +90,7 @@ def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
         service.client.submit(QUICK, env_kwargs={"fault": "crash_at_start"})
     assert service.client.wait(service.client.submit(QUICK, seed=77))[0]["state"] == "finished"
     with pytest.raises(InvalidInput, match="took more than"):
-        EnvProbe([TOY_ENVS], timeout=1).inspect("Toy-v0", {"fault": "hang_at_start"})
+        EnvProbe([TOY_ENVS], timeout=1).inspect(EnvSpec("Toy-v0", {"fault": "hang_at_start"}))
 
 
 @pytest.mark.slow

@@ -22,6 +22,7 @@ from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import ProcessId, Status, read_status, write_status
 from rlboard.rundir.worker_log import MOST_BYTES
 from rlboard.rundir.writers import end_worker
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.resources import Needs, Offer
 from rlboard.trainer.worker import work
 
@@ -100,7 +101,7 @@ def test_children_outside_the_workers_group_end_with_it(server, ending):
 def test_so_do_those_of_the_probe(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     probe = EnvProbe([UNRULY])
-    probe.inspect("Escaping-v0", {"at_once": True})
+    probe.inspect(EnvSpec("Escaping-v0", {"at_once": True}))
     children = children_in((tmp_path / "children.txt").read_text())
     probe.close()
     assert not any(map(is_alive, children))

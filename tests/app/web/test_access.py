@@ -17,8 +17,9 @@ from harness import Server, ServerProcess, cli, cli_json, http_client, wait_unti
 from rlboard.app.server import Settings, _access
 from rlboard.app.web.auth.middleware import Gate
 from rlboard.app.web.auth.permissions import Access
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.layout import DataFolder
-from rlboard.spec.environments import inspect_env
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -301,7 +302,7 @@ def test_another_port_of_an_allowed_host_is_another_site(host, origin, site, sta
 
 
 def test_a_plug_in_may_use_a_known_name_for_something_that_is_no_count():
-    [config] = resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"}))
+    [config] = resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"}), inspect_here)
     config.params.update(batch_size="auto", buffer_size=None, n_steps=10**7)
     with pytest.raises(rlboard.InvalidInput, match="needs a buffer"):
-        Limits(buffer_mb=1).check_size(config, inspect_env("CartPole-v1", {}))
+        Limits(buffer_mb=1).check_size(config, inspect_here(EnvSpec("CartPole-v1")))

@@ -1,11 +1,14 @@
-"""What a spec or a weights file may ask of an environment."""
+"""The trust policy: which ids and arguments an environment may be made with.
+
+Specs arrive over HTTP and weights files are passed around, so neither may make rlboard load code or files.
+"""
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.validation import quote
 
 _LOADING_KEY = re.compile(
@@ -19,13 +22,15 @@ _REGISTER_IT = "register the environment in a module of your own and start rlboa
 
 
 def _check_plain(field: str, value: Any, depth: int = 0) -> None:
+    """Refuse anything but small JSON values, and any text that looks like a path, a URL or a module."""
     if depth > _MAX_KWARG_DEPTH:
         raise InvalidInput(field, f"is nested more than {_MAX_KWARG_DEPTH} deep")
     match value:
         case None | bool():
             pass
         case int() | float():
-            if abs(value) >= 2**63 if isinstance(value, int) else not math.isfinite(value):
+            fits = abs(value) < 2**63 if isinstance(value, int) else math.isfinite(value)
+            if not fits:
                 raise InvalidInput(field, "should be a finite number that fits in 64 bits")
         case str():
             if len(value) > _MAX_KWARG_TEXT or not value.isprintable():
@@ -47,17 +52,22 @@ def _check_plain(field: str, value: Any, depth: int = 0) -> None:
             raise InvalidInput(field, f"should be a plain JSON value, got {quote(value)}")
 
 
-def check_request(env: str, kwargs: Mapping[str, Any]) -> None:
-    """Refuses what would let a spec or a weights file load code or files."""
-    if ":" in env:
-        raise InvalidInput(
-            "env", f"{quote(env)} is a module:Env id, which would import that module; {_REGISTER_IT}"
-        )
-    _check_plain("env_kwargs", dict(kwargs))
-    limit = kwargs.get("max_episode_steps")
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise InvalidInput(
-            "env_kwargs.max_episode_steps", f"should be a whole number above 0, got {quote(limit)}"
-        )
-    if kwargs.get("render_mode") is not None:
-        raise InvalidInput("env_kwargs.render_mode", "training has no screen to draw on; leave it out")
+class TrustPolicy:
+    """Decides whether an environment may be made. Whoever makes one passes the policy for its source."""
+
+    def check(self, env: EnvSpec) -> None:
+        """Raise `InvalidInput` if the id or the arguments are not allowed."""
+        if ":" in env.id:
+            cause = f"{quote(env.id)} is a module:Env id, which would import that module"
+            raise InvalidInput("env", f"{cause}; {_REGISTER_IT}")
+        _check_plain("env_kwargs", env.kwargs)
+        limit = env.kwargs.get("max_episode_steps")
+        if limit is not None and (type(limit) is not int or limit < 1):
+            cause = f"should be a whole number above 0, got {quote(limit)}"
+            raise InvalidInput("env_kwargs.max_episode_steps", cause)
+        if env.kwargs.get("render_mode") is not None:
+            raise InvalidInput("env_kwargs.render_mode", "training has no screen to draw on; leave it out")
+
+
+UNTRUSTED = TrustPolicy()
+"""Allows only registered ids and plain arguments. A weights file must never be given more than this."""

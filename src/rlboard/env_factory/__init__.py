@@ -1,0 +1,4 @@
+"""Making environments, and learning what they are like. `rlboard.envs` holds the built-in ones.
+
+The server imports none of this. It asks a child process, `app/services/probe.py`.
+"""
