@@ -24,8 +24,8 @@ from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.downloads import DownloadService
+from rlboard.app.services.health import data_folder_warnings, read_only_reason
 from rlboard.app.services.runs import RunService
-from rlboard.app.services.troubles import troubles, why_only_shown
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.application import create_app
 from rlboard.app.web.auth.local_user import Peers
@@ -176,13 +176,13 @@ def _logging_trouble() -> Iterator[None]:
 def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None:
     context.ready.wait()
     with _logging_trouble():
-        context.runs.control.settle_orphans()
+        context.runs.control.reconcile_with_queue()
         if demo:
-            queue_demo(context.runs)
+            queue_demo(context.workspace)
     while not stopping.wait(_HOUSEKEEPING_SECONDS):
         keep_reserve(context.workspace.data.path)
         with _logging_trouble():
-            context.runs.control.settle_orphans()
+            context.runs.control.reconcile_with_queue()
 
 
 def _start_probe(context: Context) -> None:
@@ -196,12 +196,12 @@ def _follow_edits(context: Context, stopping: threading.Event) -> None:
     """Shows what other processes have changed outside the runs' folders."""
     workspace, shown = context.workspace, list[str]()
     while not stopping.wait(_EDITS_SECONDS):
-        if (current := troubles(workspace.data, workspace.database)) != shown:
+        if (current := data_folder_warnings(workspace.data, workspace.database)) != shown:
             shown = current
             context.feeds.notice(None)
         # Trouble with the database is reported by whatever writes to it.
         with suppress(DatabaseError, OSError, RlboardError):
-            workspace.take_in_edits()
+            workspace.load_edits()
 
 
 @contextmanager
@@ -217,7 +217,7 @@ def open_server(settings: Settings) -> Iterator[HttpServer]:
         if imports:
             workspace.probe.registered()
         context = stack.enter_context(open_context(workspace))
-        if only_shown := why_only_shown(data, workspace.database):
+        if only_shown := read_only_reason(data, workspace.database):
             log.warning("nothing can be changed or trained, since %s", only_shown)
             training = replace(training, slots=0)
         else:

@@ -19,7 +19,7 @@ from rlboard.spec.validation import Checked
 GONE = "there is no such run"
 
 
-class BulkOrder(Checked):
+class BulkRequest(Checked):
     action: Literal["cancel", "delete", "tag", "untag"]
     runs: list[str] = Field(min_length=1, max_length=1000)
     """Their ids."""
@@ -40,7 +40,7 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class BulkOutcome:
+class BulkResult:
     done: list[str]
     failed: list[Refusal]
     """One for each cause."""
@@ -53,7 +53,7 @@ def _is_running(index: Index, run_id: str) -> bool:
         return False
 
 
-def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkOutcome:
+def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkResult:
     done: list[str] = []
     failed: dict[str, list[str]] = {}
     for run_id in dict.fromkeys(run_ids):
@@ -66,12 +66,12 @@ def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkOu
             failed.setdefault(str(error).split(": ", 1)[-1], []).append(run_id)
         else:
             done.append(run_id)
-    return BulkOutcome(done, [Refusal(cause, ids) for cause, ids in failed.items()])
+    return BulkResult(done, [Refusal(cause, ids) for cause, ids in failed.items()])
 
 
-def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkOutcome:
+def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkResult:
     """Those that can be deleted go in one change."""
-    outcome = BulkOutcome([], [])
+    outcome = BulkResult([], [])
 
     def choose(with_jobs: set[str]) -> Removal:
         nonlocal outcome
@@ -87,7 +87,7 @@ def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkO
     return outcome
 
 
-def carry_out(order: BulkOrder, runs: RunService, workspace: Workspace) -> BulkOutcome:
+def apply_bulk_action(order: BulkRequest, runs: RunService, workspace: Workspace) -> BulkResult:
     if order.action == "delete":
         return _delete(order.runs, runs, workspace)
     if order.action == "cancel":

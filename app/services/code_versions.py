@@ -108,7 +108,7 @@ def _regroup(workspace: Workspace, wanted: Versions, is_merge: bool) -> list[Cod
                 for version in others:
                     targets[version] = others[0]
         code_merges.save(connection, *wanted.owner, {each: to for each, to in targets.items() if each != to})
-    workspace.take_in_edits()
+    workspace.load_edits()
     return code_versions(workspace)
 
 

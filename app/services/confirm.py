@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
@@ -12,6 +13,7 @@ from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.submit import submit_configs
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
@@ -25,6 +27,8 @@ from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
 from rlboard.usercode.data_files import changed_data
+
+_confirming = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,18 @@ class Plan:
         return "\n\n".join(
             [f"Train these again, on {seeds} unused seeds each?{chosen}", *map(str, self.skipped)]
         )
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """The runs that a confirmation queued, and the leaderboard's rows that they repeat."""
+
+    runs: list[Run]
+    total: int
+    repeated: list[Repeated]
+    skipped: list[Skipped]
+    """The rows that were passed over, because they cannot be trained again."""
+    warnings: list[str]
 
 
 def schedule_of(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
@@ -167,3 +183,19 @@ def fresh_seed_configs(
     for row, run in zip(plan.repeated, plan.templates, strict=True):
         configs += _repeats(workspace, row, run, seeds, query.sweep)
     return configs, plan
+
+
+def confirm_top(
+    workspace: Workspace,
+    wanted: Confirmation,
+    query: RunQuery,
+    scoring: Scoring,
+    idempotency_key: str | None = None,
+) -> Confirmed:
+    """Queue the top configurations again, on seeds that no run of the environment has used."""
+    request = [wanted.model_dump(), query.given(), scoring.given()]
+    # One at a time, or two requests would pick the same seeds.
+    with _confirming:
+        configs, plan = fresh_seed_configs(workspace, wanted, query, scoring)
+        runs = submit_configs(workspace, configs, request, idempotency_key)
+    return Confirmed(runs, len(runs), plan.repeated, plan.skipped, [str(row) for row in plan.skipped])

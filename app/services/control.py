@@ -272,7 +272,7 @@ class ControlService:
             return None
         return keep_copies(data, current)
 
-    def settle_orphans(self) -> None:
+    def reconcile_with_queue(self) -> None:
         """A run that waits with no job, as after the database was lost, would wait for ever.
 
         It is paused and not queued, since it may be a copy of one that trains elsewhere.

@@ -1,6 +1,5 @@
 """A run's files: its weights and its log."""
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,24 +7,16 @@ from typing import BinaryIO
 
 import msgspec
 
-from rlboard.app.analytics.filters.selection import default_task, select_tasks
-from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.index import Index
-from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.credentials import LONGEST_IN_PIECES, hide_in_text
-from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.queries import RunQuery, Scoring
+from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
 from rlboard.rundir.credentials import copy_without_credentials, run_credentials
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
-from rlboard.spec.validation import quote, unknown
-
-log = logging.getLogger("rlboard")
+from rlboard.spec.validation import quote
 
 MAX_LOG_BYTES = 8 << 20
 
@@ -80,27 +71,6 @@ def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | Non
     flags = {"best": lambda each: each.best, "latest": lambda each: each.latest}
     matches = filter(flags.get(which, lambda each: which == each.name), checkpoints)
     return next(matches, None) or next((each for each in checkpoints if str(each.step) == which), None)
-
-
-def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[GroupMember]:
-    """The runs that have weights, on the task that the query names or else on the default one."""
-    if not (query.env or query.no_env or query.task or query.group or query.sweep):
-        raise InvalidInput("env", "is required, unless a task, a group or a sweep is named")
-    check_metric(snapshot, scoring)
-    if tasks := select_tasks(snapshot, query, scoring.is_test):
-        chosen = default_task(tasks, is_plain_preferred=not query.sweep)
-        if found := TaskResult(snapshot, chosen, scoring).runs_by_weights():
-            return found
-        for other in tasks:
-            if TaskResult(snapshot, other, scoring).best_run:
-                raise NotFound(
-                    f"no run of {chosen.task.label} has saved any weights yet; "
-                    f"for those of {other.task.label}, ask for the task {other.task.id}"
-                )
-    envs = sorted({run.env for run in snapshot.runs.values() if run.best and run.env})
-    if query.env and envs and query.env not in envs:
-        raise NotFound(f"env: among runs with weights, {unknown('environment', query.env, envs)}")
-    raise NotFound("no run that matches has saved any weights yet")
 
 
 class DownloadService:
@@ -173,24 +143,6 @@ class DownloadService:
         flags = ["best", "latest"] if any(each.best for each in listed) else []
         names = ", ".join([*flags, *(each.name for each in listed[:10])])
         raise NotFound(f"run {run_id} has no checkpoint {quote(which)}; it has {names}")
-
-    def _open_best_of(self, member: GroupMember) -> OpenWeights:
-        """Of a run as it was before an extension, the weights that were its best then."""
-        run = member.run
-        return self.open_weights(
-            run.id, str(run.best.step) if run.best and member.until is not None else "best"
-        )
-
-    def open_best(self, query: RunQuery, scoring: Scoring) -> OpenWeights:
-        """Those that the leaderboard's headline names, or the next if they are damaged."""
-        failures = []
-        for member in _best_first(self._index.snapshot(), query, scoring):
-            try:
-                return self._open_best_of(member)
-            except (NotFound, WrongState) as error:
-                log.warning("%s is passed over for the best weights: %s", member.run.id, error)
-                failures.append(error)
-        raise failures[0]
 
     def log(self, run_id: str, tail: int = MAX_LOG_BYTES) -> str:
         """The last `tail` bytes."""

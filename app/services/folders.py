@@ -13,14 +13,14 @@ from rlboard.app.index.runs import Run
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.tools.ray import STATE_FILE, listed_trials
 from rlboard.app.services.tables import known_tables, watched_path
-from rlboard.app.services.workspace import Workspace, as_named
+from rlboard.app.services.workspace import Workspace, keys_to_fields
 from rlboard.errors import NotFound
 
 MOST_LISTED = 500
 
 
 @dataclass(frozen=True)
-class Omission:
+class SkippedItem:
     path: str
     """Below the watched folder."""
     reason: str
@@ -45,7 +45,7 @@ class Folder:
     config_key: str | None
     env_key: str | None
     env_name: str | None
-    skipped: list[Omission]
+    skipped: list[SkippedItem]
     """Tables first, and routine notes last."""
     skipped_total: int
 
@@ -75,13 +75,13 @@ def _files(index: Index, run: Run) -> list[str]:
         return []
 
 
-def _of_runs(index: Index, root: str, runs: list[Run], tables: Container[str]) -> list[Omission]:
+def _of_runs(index: Index, root: str, runs: list[Run], tables: Container[str]) -> list[SkippedItem]:
     omissions = []
     for run in (each for each in runs if each.warnings):
         unmapped = [] if run.metric else [path for path in _files(index, run) if path in tables]
         table = clean_text(unmapped[0]) if unmapped else None
         path = os.path.relpath(table or run.path, clean_text(root))
-        omissions += [Omission(path, warning, run.id, table) for warning in run.warnings]
+        omissions += [SkippedItem(path, warning, run.id, table) for warning in run.warnings]
     return omissions
 
 
@@ -89,7 +89,7 @@ def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | Non
     """`runs` are those under `path`, which is the root or lies below it."""
     missing = [SkippedPath(*each) for each in _missing_trials(index.finder.files.get(root, {}), runs)]
     skipped = [
-        Omission(
+        SkippedItem(
             clean_text(os.path.relpath(each.path, root)),
             clean_text(each.reason),
             table=clean_text(each.path) if each.is_table else None,
@@ -108,7 +108,7 @@ def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | Non
         sources=dict(Counter(run.source for run in runs)),
         skipped=skipped[:most],
         skipped_total=len(skipped),
-        **as_named(index.choices.for_path(path)),
+        **keys_to_fields(index.choices.for_path(path)),
     )
 
 

@@ -83,7 +83,7 @@ def _nearest_first(wanted: str, names: Collection[str]) -> list[str]:
     return list(dict.fromkeys([*get_close_matches(wanted, names), *names]))
 
 
-def metrics_from(index: Index, path: str) -> set[str]:
+def metrics_read_from(index: Index, path: str) -> set[str]:
     """The keys of the runs that a table is now read into."""
     return {
         key

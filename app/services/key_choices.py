@@ -10,9 +10,9 @@ from sqlalchemy import Connection
 from rlboard.app.db import edits, key_choices
 from rlboard.app.index.preview.table_runs import Preview, PreviewedRun
 from rlboard.app.readers.plain import clean_text
-from rlboard.app.services.key_checks import check_columns, check_distinct, check_in_folder, metrics_from
+from rlboard.app.services.key_checks import check_columns, check_distinct, check_in_folder, metrics_read_from
 from rlboard.app.services.tables import TableFile, known_tables, open_table, preview_runs, watched_path
-from rlboard.app.services.workspace import Workspace, as_keys
+from rlboard.app.services.workspace import Workspace, keys_from_fields
 from rlboard.errors import NotFound
 from rlboard.spec.run import KeyChoice
 from rlboard.spec.validation import quote
@@ -55,16 +55,18 @@ def kept_choices(workspace: Workspace) -> list[KeptChoice]:
     ]
 
 
-def try_choices(
+def preview_choices(
     workspace: Workspace, table: TableFile, scope: str, changes: Mapping[str, Mapping[str, str]]
 ) -> Preview:
     """The runs in `scope`, if the `changes` replaced what is kept for their scopes."""
-    choices = {each: as_keys(keys) for each, keys in {**workspace.key_choices, **changes}.items()}
+    choices = {each: keys_from_fields(keys) for each, keys in {**workspace.key_choices, **changes}.items()}
     return preview_runs(workspace.index, table, scope, choices)
 
 
-def check_on_table(workspace: Workspace, table: TableFile, keys: Mapping[str, str], tried: Preview) -> None:
-    metrics = metrics_from(workspace.index, table.path).union(*(run.keys for run in tried.runs))
+def check_keys_on_table(
+    workspace: Workspace, table: TableFile, keys: Mapping[str, str], tried: Preview
+) -> None:
+    metrics = metrics_read_from(workspace.index, table.path).union(*(run.keys for run in tried.runs))
     check_columns(keys, [table.head], metrics)
 
 
@@ -73,8 +75,8 @@ def preview_table(workspace: Workspace, path: str, choice: KeyChoice) -> TablePr
     table = open_table(workspace.index, path, known_tables(workspace.index))
     keys = workspace.key_choices.get(table.path, {}) | choice.named_keys()
     check_distinct(keys)
-    tried, head = try_choices(workspace, table, table.path, {table.path: keys}), table.head
-    check_on_table(workspace, table, choice.named_keys(), tried)
+    tried, head = preview_choices(workspace, table, table.path, {table.path: keys}), table.head
+    check_keys_on_table(workspace, table, choice.named_keys(), tried)
     return TablePreview(
         path=clean_text(table.path),
         columns=head.columns,
@@ -98,7 +100,7 @@ def save_choice(connection: Connection, scope: str, choice: KeyChoice) -> None:
 def choose_keys(workspace: Workspace, scope: str, choice: KeyChoice) -> None:
     with workspace.database.begin() as connection:
         save_choice(connection, scope, choice)
-    workspace.take_in_edits()
+    workspace.load_edits()
 
 
 def choose_for_path(workspace: Workspace, path: str, choice: KeyChoice) -> str:
@@ -111,7 +113,7 @@ def choose_for_path(workspace: Workspace, path: str, choice: KeyChoice) -> str:
         changed = {field: key for field, key in choice.named_keys().items() if key != kept.get(field)}
         if changed:
             # The files that the keys are meant for may have only just come.
-            read_again(workspace)
+            rescan(workspace)
         check_in_folder(workspace.index, path, changed)
     choose_keys(workspace, path, choice)
     return path
@@ -125,9 +127,9 @@ def forget_choice(workspace: Workspace, scope: str) -> None:
         if scope not in key_choices.load(connection):
             raise NotFound(f"scope: no choice is kept for {quote(scope)}")
         key_choices.save(connection, scope, {})
-    workspace.take_in_edits()
+    workspace.load_edits()
 
 
-def read_again(workspace: Workspace) -> None:
+def rescan(workspace: Workspace) -> None:
     """Puts changed choices into effect now, and not at the index's next search."""
     workspace.index.rescan_folders()

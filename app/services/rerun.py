@@ -52,7 +52,7 @@ def _was_estimated(workspace: Workspace, config: RunConfig) -> bool:
     return False
 
 
-def spec_again(workspace: Workspace, run: Run) -> Again:
+def rerun_spec(workspace: Workspace, run: Run) -> Again:
     """With every parameter, since presets change. What was derived is left out, to follow any changes."""
     if not run.can.train:
         raise WrongState("from: rlboard did not train this run, so it cannot train it again")

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +12,19 @@ from rlboard.app.index.ingest.discovery import id_in_folder
 from rlboard.app.index.preview.table_head import read_head
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.protocol import FILE
-from rlboard.app.services.confirm import Repeated, Skipped, fresh_seed_configs
 from rlboard.app.services.control import ControlService
 from rlboard.app.services.key_checks import check_columns
 from rlboard.app.services.key_choices import save_choice
-from rlboard.app.services.submit import submit
 from rlboard.app.services.tables import tables_of_run
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.atomic import look_again
 from rlboard.rundir.status import ACTIVE_STATES
-from rlboard.spec.resolve import resolve
-from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
+from rlboard.spec.run import MAX_TAGS, KeyChoice, RunPatch
 from rlboard.spec.validation import unknown
 
 _OF_ANY_RUN = {"step_key", "return_key"}
-
-
-@dataclass(frozen=True)
-class Confirmed:
-    runs: list[Run]
-    total: int
-    repeated: list[Repeated]
-    skipped: list[Skipped]
-    """The rows that were passed over, because they cannot be trained again."""
-    warnings: list[str]
 
 
 def _check_keys(run: Run, choice: KeyChoice) -> None:
@@ -55,41 +41,7 @@ class RunService:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._index, self._data = workspace, workspace.index, workspace.data
         self.control = ControlService(workspace)
-        self._confirming, self._tagging = threading.Lock(), threading.Lock()
-
-    def submit(self, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
-        configs = resolve(spec, self._workspace.probe.inspect)
-        return self._queue(configs, spec.model_dump(exclude_defaults=True), idempotency_key)
-
-    def confirm(
-        self, wanted: Confirmation, query: RunQuery, scoring: Scoring, idempotency_key: str | None = None
-    ) -> Confirmed:
-        """Queues the top configurations again, on seeds that no run of the environment has used."""
-        # One at a time, or two requests would pick the same seeds.
-        with self._confirming:
-            configs, plan = fresh_seed_configs(self._workspace, wanted, query, scoring)
-            runs = self._queue(
-                configs, [wanted.model_dump(), query.given(), scoring.given()], idempotency_key
-            )
-        return Confirmed(runs, len(runs), plan.repeated, plan.skipped, [str(each) for each in plan.skipped])
-
-    def check_size(self, config: RunConfig) -> None:
-        facts, params = self._workspace.probe.facts_of(config), config.params
-        for changes in ({}, *(stage.params for stage in config.schedule)):
-            params = params | changes
-            self._workspace.limits.check_size(config.model_copy(update={"params": params}), facts)
-
-    def _queue(self, configs: list[RunConfig], request: object, idempotency_key: str | None) -> list[Run]:
-        workspace = self._workspace
-        for config in configs:
-            self.check_size(config)
-        run_ids = submit(self._data, workspace.database, configs, request, idempotency_key, workspace.limits)
-        runs = []
-        for run_id in run_ids:
-            # For a repeated key, some may have been deleted since.
-            with suppress(NotFound):
-                runs.append(self.get(run_id))
-        return runs
+        self._tagging = threading.Lock()
 
     def get(self, run_id: str) -> Run:
         """As its files are at this moment."""
@@ -116,7 +68,7 @@ class RunService:
                 save_choice(change.connection, scope, patch)
             workspace.annotate(change, {run_id: fields} if fields else {})
         if keys:
-            workspace.take_in_edits()
+            workspace.load_edits()
         workspace.show_annotations([run_id])
         self._index.refresh(run_id)
         return self._run_or_successor(run_id, scope)

@@ -1,46 +1,82 @@
-"""Queueing runs: all of them, or none."""
+"""Submitting runs: a spec is resolved, its run folders are written, and their jobs are queued.
+
+`submit_runs` is what `POST /runs` and `rlboard submit` call. Sweeps and confirmations make their own
+configs, and then go through `queue_runs` too. Either all runs of a submission are queued, or none is.
+"""
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 import msgspec
-from sqlalchemy import Engine
 
 from rlboard.app.db import jobs, offers
 from rlboard.app.db.changes import changing, preparing
 from rlboard.app.db.submissions import Submission
-from rlboard.errors import InvalidInput, WrongState
+from rlboard.app.index.runs import Run
+from rlboard.app.services.workspace import Workspace
+from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.code_copies import keep_copies
 from rlboard.rundir.layout import DataFolder, new_run_id, write_new_run
 from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
-from rlboard.spec.limits import Limits
-from rlboard.spec.run import RunConfig
+from rlboard.spec.resolve import resolve
+from rlboard.spec.run import RunConfig, RunSpec
 
 log = logging.getLogger("rlboard")
 
 
+def submit_runs(workspace: Workspace, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
+    """Fill in the spec from its defaults and preset, and queue one run for each seed."""
+    configs = resolve(spec, workspace.probe.inspect)
+    return submit_configs(workspace, configs, spec.model_dump(exclude_defaults=True), idempotency_key)
+
+
+def submit_configs(
+    workspace: Workspace, configs: list[RunConfig], request: object, idempotency_key: str | None
+) -> list[Run]:
+    """Check resolved configs against the service's limits, queue them, and return the new runs."""
+    for config in configs:
+        check_size(workspace, config)
+    runs = []
+    for run_id in queue_runs(workspace, configs, request, idempotency_key):
+        # For a repeated key, some may have been deleted since.
+        with suppress(NotFound):
+            runs.append(workspace.current_run(run_id))
+    return runs
+
+
+def check_size(workspace: Workspace, config: RunConfig) -> None:
+    """Refuse a run that exceeds the service's limits, at its start or anywhere in its schedule."""
+    facts, params = workspace.probe.facts_of(config), config.params
+    for changes in ({}, *(stage.params for stage in config.schedule)):
+        params = params | changes
+        workspace.limits.check_size(config.model_copy(update={"params": params}), facts)
+
+
 def _with_copied_code(data: DataFolder, configs: dict[str, RunConfig]) -> dict[str, RunConfig]:
-    """A run that confirms another has that one's code, which has been copied already."""
-    distinct = {repr(config.code): config for config in configs.values()}
-    kept = {
-        key: each.code if each.confirms else keep_copies(data, each.code) for key, each in distinct.items()
-    }
-    return {id_: each.model_copy(update={"code": kept[repr(each.code)]}) for id_, each in configs.items()}
+    """Copy the user's code into the data folder, once for each version, and point the configs at it."""
+    copies, updated = {}, {}
+    for run_id, config in configs.items():
+        version = repr(config.code)
+        if version not in copies:
+            # A run that confirms another has that one's code, which has been copied already.
+            copies[version] = config.code if config.confirms else keep_copies(data, config.code)
+        updated[run_id] = config.model_copy(update={"code": copies[version]})
+    return updated
 
 
-def submit(
-    data: DataFolder,
-    database: Engine,
+def queue_runs(
+    workspace: Workspace,
     runs: Iterable[RunConfig],
     request: object,
     idempotency_key: str | None,
-    limits: Limits,
     sweep: SweepRecord | None = None,
 ) -> list[str]:
-    """Returns the runs' ids. For a key that came with the same `request` before, the earlier ones.
+    """Write the run folders, the `sweep`'s file and the jobs in one change, and return the runs' ids.
 
-    A `sweep` is stored with them.
+    If the key came with the same `request` before, nothing is queued and the earlier ids are returned.
     """
+    data, database, limits = workspace.data, workspace.database, workspace.limits
     configs = {new_run_id(config.algorithm, config.env, config.seed): config for config in runs}
     submission = Submission(idempotency_key, request)
     with database.connect() as connection:
@@ -49,7 +85,7 @@ def submit(
         limits.check_queue(jobs.count_waiting(connection), len(configs))
         for needs in {config.needs for config in configs.values()}:
             if cause := offers.why_not(connection, needs):
-                raise InvalidInput("base." * bool(sweep) + cause[0], cause[1])
+                raise InvalidInput(f"base.{cause[0]}" if sweep else cause[0], cause[1])
     # The slow writing comes before the transaction, which then only has to rename.
     with preparing(data, database, [data.runs / run_id for run_id in configs]) as journal:
         for run_id, config in _with_copied_code(data, configs).items():

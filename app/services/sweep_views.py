@@ -105,7 +105,7 @@ def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | No
     return best.run if best else None
 
 
-def view(
+def describe_sweep(
     snapshot: Snapshot, record: SweepRecord, query: RunQuery | None = None, scoring: Scoring | None = None
 ) -> Sweep:
     """The query and the scoring go for its `members` and its `best`."""

@@ -10,10 +10,11 @@ from rlboard.app.db import jobs
 from rlboard.app.db.removing import Removal
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.services.control import BEING_CANCELLED
-from rlboard.app.services.runs import Confirmed, RunService
-from rlboard.app.services.submit import submit
-from rlboard.app.services.sweep_views import Sweep, view
+from rlboard.app.services.runs import RunService
+from rlboard.app.services.submit import check_size, queue_runs
+from rlboard.app.services.sweep_views import Sweep, describe_sweep
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
 from rlboard.errors import NotFound, WrongState
@@ -35,7 +36,7 @@ class SweepService:
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
         """Queues all of its runs, or none."""
         workspace, sweep_id = self._workspace, new_sweep_id(spec.method, spec.base.env)
-        planned = plan(spec, sweep_id, workspace.probe.inspect, self.runs.check_size)
+        planned = plan(spec, sweep_id, workspace.probe.inspect, partial(check_size, workspace))
         stored = planned.spec.model_dump(mode="json", exclude_none=True)
         record = SweepRecord(
             id=sweep_id,
@@ -47,15 +48,7 @@ class SweepService:
             initial=planned.points,
         )
         request = spec.model_dump(exclude_defaults=True)
-        run_ids = submit(
-            self._data,
-            workspace.database,
-            planned.configs,
-            request,
-            idempotency_key,
-            workspace.limits,
-            record,
-        )
+        run_ids = queue_runs(workspace, planned.configs, request, idempotency_key, record)
         if not sweep_path(self._data, sweep_id).exists():
             earlier = (each.id for each in self._records() if each.runs == run_ids)
             if not (sweep_id := next(earlier, "")):
@@ -76,13 +69,13 @@ class SweepService:
 
     def get(self, sweep_id: str, query: RunQuery | None = None, scoring: Scoring | None = None) -> Sweep:
         record, snapshot = self.read(sweep_id)
-        return view(snapshot, record, query, scoring)
+        return describe_sweep(snapshot, record, query, scoring)
 
     def all(self) -> list[Sweep]:
         """The newest first."""
         records = sorted(self._records(), key=lambda record: record.created_at, reverse=True)
         snapshot = self._workspace.index.snapshot()
-        return [view(snapshot, record) for record in records]
+        return [describe_sweep(snapshot, record) for record in records]
 
     def _members(self, sweep_id: str, verb: str, *states: State) -> list[str]:
         """Those that wait come first, so that none is started in the slot of one that has been stopped."""
@@ -142,9 +135,8 @@ class SweepService:
         if sweep.method in POPULATION_METHODS and sweep.state in ACTIVE_STATES:
             raise WrongState(f"state: the population is {sweep.state}, and has no winner until it has ended")
         confirmation = Confirmation(env=sweep.env, top=wanted.top, seeds=wanted.seeds)
-        return self.runs.confirm(
-            confirmation, dataclasses.replace(query, sweep=sweep_id), scoring, idempotency_key
-        )
+        query = dataclasses.replace(query, sweep=sweep_id)
+        return confirm_top(self._workspace, confirmation, query, scoring, idempotency_key)
 
     def _trials_and_confirmations(self, sweep_id: str, with_jobs: set[str]) -> tuple[list[Run], list[Run]]:
         """Those in the data folder, as they are at this moment; also if the sweep's file is damaged."""

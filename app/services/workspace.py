@@ -20,6 +20,7 @@ from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.location import has_database, open_for
 from rlboard.app.db.removing import Chooser, Removal, remove
 from rlboard.app.index.index import Index
+from rlboard.app.index.runs import Run
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
@@ -34,12 +35,12 @@ from rlboard.spec.run import KeyChoice
 log = logging.getLogger("rlboard")
 
 
-def as_keys(named: Mapping[str, str]) -> Keys:
+def keys_from_fields(named: Mapping[str, str]) -> Keys:
     """From the fields of a `KeyChoice`, which are in the same order."""
     return Keys(*(named.get(field) or None for field in KeyChoice.model_fields))
 
 
-def as_named(keys: Keys) -> dict[str, str | None]:
+def keys_to_fields(keys: Keys) -> dict[str, str | None]:
     return dict(zip(KeyChoice.model_fields, msgspec.structs.astuple(keys), strict=True))
 
 
@@ -63,7 +64,7 @@ class Workspace:
             self.database  # noqa: B018
             self._recover()
         self.index = Index(
-            data.runs if own_runs else None, watch, data.own_cache, serving, as_keys(keys or {})
+            data.runs if own_runs else None, watch, data.own_cache, serving, keys_from_fields(keys or {})
         )
         self._editing, self._edits = threading.Lock(), -1
         self._annotations: dict[str, dict[str, Any]] = {}
@@ -71,7 +72,7 @@ class Workspace:
         self.key_choices: dict[str, dict[str, str]] = {}
         """Those that are kept, by scope."""
         if has_edits:
-            self.take_in_edits()
+            self.load_edits()
         self.console = Console(self.index)
         self.videos = VideoService(self.index, data.cache / "videos", imports)
         self.storage = StorageService(data, self.index, lambda: self.database)
@@ -80,7 +81,7 @@ class Workspace:
     def database(self) -> Engine:
         return open_for(self.data)
 
-    def take_in_edits(self) -> None:
+    def load_edits(self) -> None:
         """Shows the names, tags, notes, keys and merges of code that this server or any other has set."""
         with self._editing:
             with self.database.connect() as connection:
@@ -93,8 +94,15 @@ class Workspace:
             before = self._annotations
             ids = (each for each in known.keys() | before.keys() if known.get(each) != before.get(each))
             self.index.annotate({run_id: known.get(run_id, {}) for run_id in ids})
-            self.index.choices.replace({scope: as_keys(each) for scope, each in self.key_choices.items()})
+            self.index.choices.replace(
+                {scope: keys_from_fields(each) for scope, each in self.key_choices.items()}
+            )
             self._edits, self._annotations = count, known
+
+    def current_run(self, run_id: str) -> Run:
+        """Read a run's latest changes from its files, and return it."""
+        self.index.refresh(run_id)
+        return self.index.run(run_id)
 
     def changing(self) -> AbstractContextManager[Change]:
         return changing(self.data, self.database)

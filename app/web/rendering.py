@@ -15,7 +15,7 @@ import rlboard
 from rlboard.app.analytics.wording import ABSENT, number
 from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.index.scores import SCORE_MEANINGS
-from rlboard.app.services.troubles import troubles
+from rlboard.app.services.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.drawing import scale_of_board
 from rlboard.rundir.disk import is_full
@@ -93,7 +93,9 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
             here=partial(_here, request),
             role=request.scope.get(ROLE),
             disk_is_full=ROLE in request.scope and is_full(workspace.data.path),
-            troubles=troubles(workspace.data, workspace.database) if ROLE in request.scope else [],
+            troubles=data_folder_warnings(workspace.data, workspace.database)
+            if ROLE in request.scope
+            else [],
             has_login=state.access.asks_everybody or SESSION in request.scope,
             **values,
         )

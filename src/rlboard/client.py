@@ -1,6 +1,5 @@
 """The REST API, from Python. Records are the API's own JSON, as dictionaries."""
 
-import hashlib
 import json
 import math
 import os
@@ -16,7 +15,7 @@ from urllib.parse import quote
 import httpx
 
 from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
-from rlboard.rundir.atomic import unused_path, write_bytes
+from rlboard.output_files import save_weights, write_output
 from rlboard.rundir.status import ACTIVE_STATES
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -179,8 +178,8 @@ class Client:
 
     def video(self, run: RunRef, path: str | os.PathLike[str] = "best.gif") -> Path:
         """Saves a GIF of the run's best policy, and returns the path."""
-        (target := Path(path)).write_bytes(self._get(f"{_path(run)}/video").content)
-        return target
+        write_output(Path(path), self._get(f"{_path(run)}/video").content)
+        return Path(path)
 
     def run(self, run: RunRef) -> Record:
         return dict(self._get(_path(run)).json())
@@ -370,26 +369,6 @@ class Client:
         else:
             response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}")
         return save_weights(path, response.content, response.headers.get("ETag", ""))
-
-
-def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) -> Path:
-    # Another tool's file has no recorded checksum.
-    if (recorded := re.search(r"[0-9a-f]{64}", checksum)) and hashlib.sha256(weights).hexdigest() != recorded[
-        0
-    ]:
-        raise RlboardError(
-            "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
-        )
-    path = Path(target)
-    if path.is_dir() or os.fspath(target).endswith(os.sep):
-        path = unused_path(path / "best.safetensors", weights)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        # A link, pipe or device is written through. Renaming over it would destroy it.
-        path.write_bytes(weights)
-    else:
-        write_bytes(path, weights)
-    return path
 
 
 def _pause(runs: list[Record], waited: float) -> float:

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 import rlboard
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.installing import extra_command
+from rlboard.output_files import checked_target, write_output
 from rlboard.spec.action_bounds import bounds_of
 from rlboard.spec.spaces import SpaceDescription, build_space
 from rlboard.trainer.checkpoints.weights import Metadata, read_moments, read_weights
 from rlboard.trainer.envs.normalize import RunningMoments
-from rlboard.trainer.playing.output_files import checked_target, save
 from rlboard.trainer.playing.policy import Policy, load_policy
 
 if TYPE_CHECKING:
@@ -170,6 +170,6 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
     error_seen = _check(
         model, policy, _observations(build_space(_sampleable(card.observation_space)), moments)
     )
-    save(path, data := model.SerializeToString())
+    write_output(path, data := model.SerializeToString())
     inputs, outputs = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
     return Export(str(path), card.env, card.step, inputs, outputs, _STEPS * _ROWS, error_seen, len(data))

@@ -18,12 +18,12 @@ from rlboard.env_factory.inspection import inspect_env
 from rlboard.env_factory.make import build_env
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.installing import pip_command
+from rlboard.output_files import checked_target, write_output
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.spaces import describe_space, flat_size
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.playing.gif import Gif, Reel
-from rlboard.trainer.playing.output_files import checked_target, save
 from rlboard.trainer.playing.policy import Policy, load_policy
 from rlboard.trainer.seeding import own_random_state
 
@@ -191,7 +191,7 @@ def record_policy(
         max_megabytes=max_megabytes,
         each_episode=each_episode,
     )
-    save(path, gif.data)
+    write_output(path, gif.data)
     return Recording(
         str(path),
         policy.env,

@@ -12,7 +12,7 @@ from rlboard.app.services.key_choices import (
     forget_choice,
     kept_choices,
     preview_table,
-    read_again,
+    rescan,
 )
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, records_csv
@@ -46,7 +46,7 @@ def list_folders(context: Scanned, export: ExportQuery) -> Response:
 def name_keys(path: str, choice: KeyChoice, context: Scanned) -> Folder:
     """Names the keys for a watched folder, or for any folder or table in one. The nearest choice holds."""
     path = choose_for_path(context.workspace, path, choice)
-    read_again(context.workspace)
+    rescan(context.workspace)
     return folder_at(context.workspace, path)
 
 
@@ -70,4 +70,4 @@ def list_choices(context: Scanned, export: ExportQuery) -> Response:
 def delete_choice(scope: str, context: Scanned) -> None:
     """Forgets the keys that were named for a path or a run."""
     forget_choice(context.workspace, scope)
-    read_again(context.workspace)
+    rescan(context.workspace)

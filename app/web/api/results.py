@@ -12,7 +12,7 @@ from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
 from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
-from rlboard.app.services.runs import Confirmed
+from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.export import ExportQuery, records_csv
 from rlboard.app.web.failures import documented
@@ -92,7 +92,7 @@ def confirm_on_fresh_seeds(
     idempotency_key: IdempotencyKey = None,
 ) -> Confirmed:
     """Queues the top configurations on unused seeds. `/leaderboard?fresh=true` ranks those runs."""
-    return context.runs.confirm(wanted, query, scoring, idempotency_key)
+    return confirm_top(context.workspace, wanted, query, scoring, idempotency_key)
 
 
 @router.get("/compare", response_model=Comparison, responses=documented(409))

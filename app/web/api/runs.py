@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
 from rlboard.app.index.runs import Run
+from rlboard.app.services import submit
 from rlboard.app.services.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.export import ExportQuery
@@ -39,7 +40,7 @@ class Metrics:
 @router.post("", status_code=201, responses=documented(409, 413, 429))
 def submit_runs(spec: RunSpec, context: AnyTime, idempotency_key: IdempotencyKey = None) -> RunList:
     """Queues one run for each seed, or none. A repeated `Idempotency-Key` gives the same runs again."""
-    runs = context.runs.submit(spec, idempotency_key)
+    runs = submit.submit_runs(context.workspace, spec, idempotency_key)
     return RunList(runs, len(runs))
 
 

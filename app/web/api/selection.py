@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 
 from rlboard.app.analytics.filters.fields import FieldInfo, describe_fields
-from rlboard.app.services.bulk import BulkOrder, BulkOutcome, carry_out
+from rlboard.app.services.bulk import BulkRequest, BulkResult, apply_bulk_action
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
 
@@ -35,6 +35,6 @@ def list_run_fields(context: Scanned, wanted: FilterQuery, scoring: ScoringQuery
 
 
 @router.post("/runs/bulk")
-def act_on_runs(order: BulkOrder, context: Scanned) -> BulkOutcome:
+def act_on_runs(order: BulkRequest, context: Scanned) -> BulkResult:
     """Cancels, deletes, tags or untags each run that allows it, and lists the others by cause."""
-    return carry_out(order, context.runs, context.workspace)
+    return apply_bulk_action(order, context.runs, context.workspace)

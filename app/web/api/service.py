@@ -43,7 +43,7 @@ class PrunedList:
 @router.post("/demo", status_code=201, dependencies=[NO_BODY])
 def start_demo(context: Scanned) -> RunList:
     """Queues a small real comparison on CartPole, unless runs tagged `demo` are there already."""
-    runs = queue_demo(context.runs)
+    runs = queue_demo(context.workspace)
     return RunList(runs, len(runs))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from rlboard.app.services.runs import Confirmed
+from rlboard.app.services.confirm import Confirmed
 from rlboard.app.services.sweep_views import Sweep
 from rlboard.app.web.context import AnyTime, Scanned
 from rlboard.app.web.export import ExportQuery, records_csv

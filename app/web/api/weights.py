@@ -12,6 +12,7 @@ from fastapi.responses import FileResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.types import Receive, Scope, Send
 
+from rlboard.app.services.best_weights import open_best_weights
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
 from rlboard.app.services.videos import VideoService, video_name
 from rlboard.app.web.context import Scanned
@@ -127,4 +128,4 @@ def download_best(
 
     If rlboard did not train them, `X-How-To-Load` says how to load them.
     """
-    return _send(context.downloads.open_best(query, scoring), if_none_match)
+    return _send(open_best_weights(context.workspace.index, query, scoring), if_none_match)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.services.folders import Folder, Omission, watched_folders
+from rlboard.app.services.folders import Folder, SkippedItem, watched_folders
 from rlboard.app.services.key_choices import kept_choices
 from rlboard.app.services.tables import known_tables
 from rlboard.app.web.context import Scanned
@@ -21,15 +21,15 @@ _FEWEST_FOLDED, _MOST_UNFOLDED = 6, 15
 
 
 class _Omissions(NamedTuple):
-    listed: list[Omission]
-    by_reason: dict[str, list[Omission]]
+    listed: list[SkippedItem]
+    by_reason: dict[str, list[SkippedItem]]
     """Those that many share."""
-    more: list[Omission]
-    routine: list[Omission]
+    more: list[SkippedItem]
+    routine: list[SkippedItem]
 
 
 def _folded(folder: Folder, with_forms: Container[str | None]) -> _Omissions:
-    by_reason: dict[str, list[Omission]] = {}
+    by_reason: dict[str, list[SkippedItem]] = {}
     for each in folder.skipped:
         if not each.routine and each.table not in with_forms:
             by_reason.setdefault(each.reason, []).append(each)

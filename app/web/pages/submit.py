@@ -4,14 +4,16 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.services.catalogue import algorithms, environments
-from rlboard.app.services.rerun import spec_again
+from rlboard.app.services.rerun import rerun_spec
 from rlboard.app.services.spec_problems import Problem, all_problems
+from rlboard.app.services.submit import check_size
 from rlboard.app.web.context import AnyTime
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
@@ -63,7 +65,7 @@ def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[d
     """Every mistake in the form. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
-        context.runs.check_size(resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
+        check_size(context.workspace, resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
 
     return _listed(all_problems(spec, check))
 
@@ -73,7 +75,7 @@ def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[
     def check(fields: dict[str, Any]) -> None:
         inspect = context.workspace.probe.inspect
         if fields.get("space") or not isinstance(fields.get("base"), dict):
-            plan(SweepSpec.parse(fields), "", inspect, context.runs.check_size)
+            plan(SweepSpec.parse(fields), "", inspect, partial(check_size, context.workspace))
         else:
             check_base(fields["base"], inspect)
             if not spec.get("space"):
@@ -90,7 +92,7 @@ def submit_form(
     source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
 ) -> HTMLResponse:
     run = context.runs.get(source) if source else None
-    again = run and spec_again(context.workspace, run)
+    again = run and rerun_spec(context.workspace, run)
     return render(
         request,
         "submit.html",

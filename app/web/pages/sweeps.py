@@ -14,7 +14,7 @@ from rlboard.app.index.grouping.labels import describe_differences, make_distinc
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
-from rlboard.app.services.sweep_views import Sweep, view
+from rlboard.app.services.sweep_views import Sweep, describe_sweep
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages import sweep_figures as figures
 from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices
@@ -162,7 +162,10 @@ def sweep_page(
     metric: Text = None,
 ) -> HTMLResponse:
     record, snapshot = context.sweeps.read(sweep_id)
-    sweep, query = view(snapshot, record, wanted, scoring), dataclasses.replace(wanted, sweep=sweep_id)
+    sweep, query = (
+        describe_sweep(snapshot, record, wanted, scoring),
+        dataclasses.replace(wanted, sweep=sweep_id),
+    )
     check_metric(snapshot, scoring)
     runs = {run.id: run for run in select_runs(snapshot, query, scoring.is_test)}
     tasks = select_tasks(snapshot, query, scoring.is_test)

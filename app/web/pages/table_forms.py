@@ -13,10 +13,10 @@ from rlboard.app.index.preview.table_runs import Preview, is_within
 from rlboard.app.readers.formats.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys, Source
 from rlboard.app.services.folders import Folder
-from rlboard.app.services.key_checks import check_distinct, metrics_from, named_columns
-from rlboard.app.services.key_choices import check_on_table, try_choices
+from rlboard.app.services.key_checks import check_distinct, metrics_read_from, named_columns
+from rlboard.app.services.key_choices import check_keys_on_table, preview_choices
 from rlboard.app.services.tables import TableFile, known_tables, open_table, tables_in_scope
-from rlboard.app.services.workspace import Workspace, as_named
+from rlboard.app.services.workspace import Workspace, keys_to_fields
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.naming.names import ROW
 
@@ -116,11 +116,11 @@ def _form(workspace: Workspace, table: TableFile, draft: Draft | None = None) ->
     else:
         scope = next((each for each in scopes if each in kept), table.path)
         keys = kept.get(scope, {})
-    inherited = as_named(workspace.index.choices.for_path(os.path.dirname(scope)))
+    inherited = keys_to_fields(workspace.index.choices.for_path(os.path.dirname(scope)))
     form = TableForm(
         table.path, os.path.relpath(table.path, table.root), table.head, scope, scopes, keys, inherited
     )
-    form.kept, form.metrics = kept.get(scope), metrics_from(workspace.index, table.path)
+    form.kept, form.metrics = kept.get(scope), metrics_read_from(workspace.index, table.path)
     form.has_own_choice = table.path in kept
     return form
 
@@ -139,14 +139,14 @@ def _nearer_choices(workspace: Workspace, form: TableForm) -> list[str]:
 
 def _previewed_form(workspace: Workspace, table: TableFile, draft: Draft) -> TableForm:
     form = _form(workspace, table, draft)
-    form.preview = try_choices(workspace, table, form.scope, {table.path: {}, form.scope: form.keys})
+    form.preview = preview_choices(workspace, table, form.scope, {table.path: {}, form.scope: form.keys})
     form.metrics.update(*(run.keys for run in form.preview.runs))
     form.tables_in_scope = len(tables_in_scope(workspace.index, table, form.scope))
     form.overridden_by = _nearer_choices(workspace, form)
     try:
         check_distinct(form.keys)
         if form.scope == table.path:
-            check_on_table(workspace, table, form.keys, form.preview)
+            check_keys_on_table(workspace, table, form.keys, form.preview)
     except InvalidInput as error:
         name, cause = error.problems[0]
         form.problem = f"{_TITLES[name]}: {cause}."

@@ -139,8 +139,13 @@ def submit(
         if client := connect(stack, url, data, by_default=True):
             runs, fetch = client.submit(fields), fetch_from(client)
         else:
+            from rlboard.app.services.submit import submit_runs
+
             service = open_folder(stack, data, imports)
-            runs, fetch = msgspec.to_builtins(service.submit(RunSpec.parse(fields))), fetch_from(service)
+            runs, fetch = (
+                msgspec.to_builtins(submit_runs(service._workspace, RunSpec.parse(fields))),
+                fetch_from(service),
+            )
             tell(f"Queued in {data_folder(data).path}, for `rlboard serve` or `rlboard worker` to train.")
         if wait:
             runs = wait_with_progress(fetch, runs)

@@ -79,7 +79,8 @@ def download(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Save a run's weights, or with --env the best of all, from the data folder or the server at --url."""
-    from rlboard.client import Client, save_weights
+    from rlboard.client import Client
+    from rlboard.output_files import save_weights
 
     options = query.given() | scoring.given()
     if (run is None) != bool(options):
@@ -92,6 +93,7 @@ def download(
         with Client(url) as client:
             path = client.download(run, target, checkpoint=checkpoint, **options)
     else:
+        from rlboard.app.services.best_weights import open_best_weights
         from rlboard.app.services.downloads import DownloadService
         from rlboard.app.services.workspace import Workspace
 
@@ -103,7 +105,11 @@ def download(
             workspace.index.scan()
             if run is None:
                 tell_of_skipped(workspace)
-            weights = downloads.open_weights(run, checkpoint) if run else downloads.open_best(query, scoring)
+            weights = (
+                downloads.open_weights(run, checkpoint)
+                if run
+                else open_best_weights(workspace.index, query, scoring)
+            )
             with weights.file:
                 path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")
     if Path(target).is_dir():

@@ -21,9 +21,11 @@ from rlboard.app.db.changes import preparing, recover
 from rlboard.app.db.location import VARIABLE, open_for
 from rlboard.app.scheduler.policy import Policy
 from rlboard.app.scheduler.settling import settle
-from rlboard.app.services.bulk import BulkOrder, carry_out
+from rlboard.app.services.bulk import BulkRequest, apply_bulk_action
+from rlboard.app.services.confirm import confirm_top
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.submit import submit_runs
 from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import RlboardError, TooBusy, WrongState
@@ -56,7 +58,7 @@ class Lab:
         with self.opened() as lab:
             self.sweep = lab.sweeps.cancel(lab.sweeps.submit(SweepSpec.parse(GRID)).id).id
             make_run(self.data.runs, None, run_id="confirming", confirms="x", confirms_sweep=self.sweep)
-            [self.queued] = [run.id for run in lab.runs.submit(RunSpec.parse(SPEC | {"seed": 7}))]
+            [self.queued] = [run.id for run in submit_runs(lab.workspace, RunSpec.parse(SPEC | {"seed": 7}))]
             lab.runs.edit("done", RunPatch(name="mine", tags=["old"], notes="kept"))
         self.database = open_for(self.data)
         with self.database.connect() as connection:
@@ -113,17 +115,17 @@ def tag(lab):
 
 
 ACTIONS = {
-    "submit": lambda lab: lab.runs.submit(RunSpec.parse(SPEC | {"seeds": [3, 4]}), "key"),
+    "submit": lambda lab: submit_runs(lab.workspace, RunSpec.parse(SPEC | {"seeds": [3, 4]}), "key"),
     "sweep": lambda lab: lab.sweeps.submit(SweepSpec.parse(GRID), "key"),
-    "confirm": lambda lab: lab.runs.confirm(
-        Confirmation(env="CartPole-v1", top=1, seeds=2), RunQuery(), Scoring(), "key"
+    "confirm": lambda lab: confirm_top(
+        lab.workspace, Confirmation(env="CartPole-v1", top=1, seeds=2), RunQuery(), Scoring(), "key"
     ),
     "extend": lambda lab: lab.runs.control.extend("done", 500, idempotency_key="key"),
     "cancel": lambda lab: lab.runs.control.cancel(lab.queued),
     "edit": lambda lab: lab.runs.edit(lab.queued, RunPatch(name="new", params={"learning_rate": 0.01})),
     "tag": tag,
-    "delete": lambda lab: carry_out(
-        BulkOrder(action="delete", runs=["done", "absent", lab.queued, "other"]), lab.runs, lab.workspace
+    "delete": lambda lab: apply_bulk_action(
+        BulkRequest(action="delete", runs=["done", "absent", lab.queued, "other"]), lab.runs, lab.workspace
     ),
     "delete sweep": lambda lab: lab.sweeps.delete(lab.sweep),
     "prune": lambda lab: lab.workspace.storage.prune(0),

@@ -12,7 +12,7 @@ from rlboard import RlboardError
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.web.application import create_app
 from rlboard.app.web.context import Context
-from rlboard.client import save_weights
+from rlboard.output_files import save_weights
 from rlboard.rundir.checkpoints import CheckpointStore, checkpoint_path
 
 

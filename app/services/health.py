@@ -8,12 +8,12 @@ from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.notices import recent_notices
 
 
-def why_only_shown(data: DataFolder, database: Engine) -> str | None:
+def read_only_reason(data: DataFolder, database: Engine) -> str | None:
     """Why a server can neither change nor train anything here."""
     return why_read_only(database) or (f"{data.path} is read-only" if is_read_only(data.path) else None)
 
 
-def troubles(data: DataFolder, database: Engine) -> list[str]:
+def data_folder_warnings(data: DataFolder, database: Engine) -> list[str]:
     try:
         data.path.stat()
     except FileNotFoundError:
@@ -23,6 +23,6 @@ def troubles(data: DataFolder, database: Engine) -> list[str]:
         ]
     except OSError as error:
         return [f"The data folder, {data.path}, cannot be read: {error.strerror}."]
-    if cause := why_only_shown(data, database):
+    if cause := read_only_reason(data, database):
         return [f"Nothing can be changed or trained here, since {cause}."]
     return recent_notices(data)

@@ -1,0 +1,55 @@
+"""Choosing the best weights of a task for download: `GET /best` and `rlboard download --env`.
+
+The order is the leaderboard's own, from `analytics/ranking`, so the file is the one that its headline names.
+"""
+
+import logging
+
+from rlboard.app.analytics.filters.selection import default_task, select_tasks
+from rlboard.app.analytics.ranking.rescoring import check_metric
+from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.index.grouping.groups import GroupMember
+from rlboard.app.index.index import Index
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.downloads import DownloadService, OpenWeights
+from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.queries import RunQuery, Scoring
+from rlboard.spec.validation import unknown
+
+log = logging.getLogger("rlboard")
+
+
+def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[GroupMember]:
+    """List the runs that have weights, best first, on the task that the query names or on the default one."""
+    if not (query.env or query.no_env or query.task or query.group or query.sweep):
+        raise InvalidInput("env", "is required, unless a task, a group or a sweep is named")
+    check_metric(snapshot, scoring)
+    if tasks := select_tasks(snapshot, query, scoring.is_test):
+        chosen = default_task(tasks, is_plain_preferred=not query.sweep)
+        if found := TaskResult(snapshot, chosen, scoring).runs_by_weights():
+            return found
+        for other in tasks:
+            if TaskResult(snapshot, other, scoring).best_run:
+                raise NotFound(
+                    f"no run of {chosen.task.label} has saved any weights yet; "
+                    f"for those of {other.task.label}, ask for the task {other.task.id}"
+                )
+    envs = sorted({run.env for run in snapshot.runs.values() if run.best and run.env})
+    if query.env and envs and query.env not in envs:
+        raise NotFound(f"env: among runs with weights, {unknown('environment', query.env, envs)}")
+    raise NotFound("no run that matches has saved any weights yet")
+
+
+def open_best_weights(index: Index, query: RunQuery, scoring: Scoring) -> OpenWeights:
+    """Open the best weights among the selected runs. If they are damaged, fall back to the next best."""
+    failures = []
+    for member in _best_first(index.snapshot(), query, scoring):
+        run = member.run
+        # A run that is ranked as it was before an extension offers the weights that were its best then.
+        checkpoint = str(run.best.step) if run.best and member.until is not None else "best"
+        try:
+            return DownloadService(index).open_weights(run.id, checkpoint)
+        except (NotFound, WrongState) as error:
+            log.warning("%s is passed over for the best weights: %s", run.id, error)
+            failures.append(error)
+    raise failures[0]

@@ -1,0 +1,53 @@
+"""Writing a file where the user asked for it: downloaded weights, a GIF or an ONNX export."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from rlboard.errors import InvalidInput, RlboardError
+from rlboard.rundir.atomic import unused_path, write_bytes
+
+
+def _is_folder(target: str | os.PathLike[str]) -> bool:
+    return Path(target).is_dir() or os.fspath(target).endswith(os.sep)
+
+
+def checked_target(target: str | os.PathLike[str], weights: str | os.PathLike[str]) -> Path:
+    """Refuse a target that is a folder or the weights file itself.
+
+    Call this before the work, so that a typo costs neither time nor the weights.
+    """
+    path = Path(target)
+    if _is_folder(target):
+        raise InvalidInput("output", f"{os.fspath(target)} is a folder; name a file")
+    if path.exists() and Path(weights).exists() and path.samefile(weights):
+        raise InvalidInput("output", f"{path} is the weights file itself; name another")
+    return path
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """Write the file atomically, and create its folder if necessary."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            # A link, pipe or device is written through. Renaming over it would destroy it.
+            path.write_bytes(data)
+        else:
+            write_bytes(path, data)
+    except OSError as error:
+        # Its own message may name a temporary file, which the user never asked for.
+        raise RlboardError(f"{path} could not be written: {error.strerror}") from error
+
+
+def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) -> Path:
+    """Verify downloaded weights and write them. In a folder they get a name that no other file has."""
+    # Another tool's file has no recorded checksum.
+    recorded = re.search(r"[0-9a-f]{64}", checksum)
+    if recorded and hashlib.sha256(weights).hexdigest() != recorded[0]:
+        raise RlboardError(
+            "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
+        )
+    path = unused_path(Path(target, "best.safetensors"), weights) if _is_folder(target) else Path(target)
+    write_output(path, weights)
+    return path
