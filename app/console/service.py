@@ -21,7 +21,7 @@ import psutil
 from rlboard.app.console.tables import prepare_tables
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
-from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.values import clean_text
 from rlboard.errors import InvalidInput, RlboardError
 
 MAX_QUERY_LENGTH = 50_000

@@ -27,7 +27,8 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot, SnapshotBuilder
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.index.storage.segments import CacheDamaged
-from rlboard.app.readers.protocol import EMPTY_SERIES, Description, Keys, Series
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.protocol import EMPTY_SERIES, Keys, Series
 from rlboard.errors import NotFound
 from rlboard.spec.validation import quote
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
-from rlboard.app.readers.abilities import Abilities, abilities_of
+from rlboard.app.readers.description import Abilities, abilities_of
 from rlboard.naming.conventions import Unit
 from rlboard.queries import SCORES
 from rlboard.rundir.commands import Event

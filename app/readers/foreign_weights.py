@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.values import clean_text
 
 _MOST_ENTRIES = 20_000
 _MAX_DEPTH = 6

@@ -1,8 +1,7 @@
 """What the index needs of a reader, and what it gets back."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -10,14 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.abilities import Abilities, abilities_of
-from rlboard.credentials import hide_in_text
 from rlboard.naming.conventions import Unit
-from rlboard.rundir.checkpoints import Checkpoint
-from rlboard.rundir.commands import Event
-from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.status import State
-from rlboard.usercode.record import Code
 
 
 class Series(NamedTuple):
@@ -38,107 +31,6 @@ class Series(NamedTuple):
 
 
 EMPTY_SERIES = Series(np.empty(0, np.int64), np.empty(0), np.empty(0))
-
-
-class Part(msgspec.Struct, frozen=True, gc=False):
-    """A run as it was when it first finished, or finished again, before it was extended."""
-
-    until: int | None
-    """Its last step then. None while the extension has not begun."""
-    steps: int | None
-    params: dict[str, Any]
-    changes: list[str]
-    code: Code
-    earlier_code: list[tuple[str | None, int | None]]
-    best: Checkpoint | None
-
-
-class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """All that a folder says about its run, apart from the points."""
-
-    source: str
-    name: str
-    is_named: bool = False
-    """Its configuration has that name, and rlboard did not make it up."""
-    state: State = "unknown"
-    env: str | None = None
-    algorithm: str | None = None
-    model: str | None = None
-    seed: int | str | None = None
-    steps: int | None = None
-    params: dict[str, Any] = {}
-    env_kwargs: dict[str, Any] = {}
-    evaluation: dict[str, Any] = {}
-    details: dict[str, Any] = {}
-    """Keys of its configuration file that are ids, times or paths, and so no part of what was trained."""
-    confirms: str | None = None
-    """The group that it repeats on a fresh seed."""
-    edits: dict[str, Any] = {}
-    """The name, tags and notes that were given after submission, as its folder has them."""
-    confirms_sweep: str | None = None
-    """The sweep that it does so for, "" for none, or None if it does not say."""
-    code: Code = Code()
-    earlier_code: list[tuple[str | None, int | None]] = []
-    """Each version of the environment's code that it has left, and at what step, once that has happened."""
-    versions: dict[str, str] = {}
-    """Of the packages that were installed at submission."""
-    parts: list[Part] = []
-    sweep: str | None = None
-    member: int | None = None
-    search: dict[str, Any] | None = None
-    """For a member of a population: the method and its settings."""
-    schedule: list[dict[str, Any]] = []
-    tags: list[str] = []
-    created_at: str | None = None
-    started_at: str | None = None
-    finished_at: str | None = None
-    pid: int | None = None
-    device: str | None = None
-    backend: str | None = None
-    node: str | None = None
-    solved_step: int | None = None
-    error: str | None = None
-    traceback: str | None = None
-    best: Checkpoint | None = None
-    events: list[Event] = []
-    changes: list[str] = []
-    """How it has differed from its present `params` and `steps`."""
-    warnings: list[str] = []
-    provisional: bool = False
-    """It may stop being true while no file changes, as when a process dies."""
-    family: str | None = None
-    """Its path without the seed, where only that says which runs are its fellow seeds."""
-    alone: bool = False
-    """Too little is known to say that it is a seed of any other run."""
-    experiment: str | None = None
-    """The project or experiment of a tracker. Runs of different ones are not seeds of one another."""
-    place: str | None = None
-    """For a run with no known environment: the folder of the experiment that it seems to be part of."""
-    frame_skip: int | None = None
-    """For monitor files that count Atari's frames: how many make a step, where the settings say."""
-    trained_steps: int | None = None
-    """The steps that its saved model had taken."""
-
-    @property
-    def can(self) -> Abilities:
-        return abilities_of(self.source)
-
-    @property
-    def own_format(self) -> bool:
-        """Whether rlboard wrote its folder."""
-        return self.can.list_checkpoints
-
-    def hide_credentials(self, folder: Path) -> None:
-        """In its texts. Its settings have lost theirs as they were read."""
-        if not (self.error or self.traceback or self.warnings or self.events):
-            return
-        hide = partial(hide_in_text, known=run_credentials(folder))
-        self.error, self.traceback = (text and hide(text) for text in (self.error, self.traceback))
-        self.warnings = list(map(hide, self.warnings))
-        self.events = [
-            replace(each, cause=each.cause and hide(each.cause), warnings=list(map(hide, each.warnings)))
-            for each in self.events
-        ]
 
 
 class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -169,7 +61,7 @@ ID = "id"
 """The label of a run in a database, which has facts of its own."""
 
 
-class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class LogSource(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Some files that one format reads together."""
 
     format: str
@@ -200,7 +92,7 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Which files of a folder, and of its subfolders, hold its runs."""
 
-    sources: list[Source]
+    sources: list[LogSource]
     """In order of preference."""
     config: tuple[str, ...] = ()
     described_by: tuple[str, ...] = ()
@@ -217,11 +109,11 @@ Writer = Literal["rlboard", "start_run", "ray", "other"]
 OWN_WRITERS: tuple[Writer, ...] = ("rlboard", "start_run")
 
 
-class Reading(NamedTuple):
+class ReadRequest(NamedTuple):
     """What a format is asked to read."""
 
     folder: Path
-    source: Source
+    source: LogSource
     keys: Keys = Keys()
     writer: Writer = "other"
     frame_skip: int = 1
@@ -264,7 +156,7 @@ class Curves:
 
 
 @dataclass
-class Batch:
+class Chunk:
     """What is new in a source."""
 
     cursor: Any
@@ -289,5 +181,5 @@ class Batch:
     """The keys that this format has for canonical metrics."""
 
 
-Format = Callable[[Reading, Any], Iterator[Batch]]
+Format = Callable[[ReadRequest, Any], Iterator[Chunk]]
 """Gives what is new in a source since a cursor, which is empty at first."""

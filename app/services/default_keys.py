@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from rlboard.app.index.index import Index
 from rlboard.app.index.preview.table_head import read_head
-from rlboard.app.readers.formats.layout import find_key
+from rlboard.app.readers.formats.tables.layout import find_key
 from rlboard.app.services.key_checks import check_distinct, listed, named_columns
 from rlboard.app.services.tables import known_tables
 from rlboard.errors import InvalidInput

@@ -14,8 +14,8 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.index import Index
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.readers.files import open_regular
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
-from rlboard.app.readers.formats.tail import open_regular
 from rlboard.credentials import LONGEST_IN_PIECES, hide_in_text
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring

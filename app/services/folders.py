@@ -10,8 +10,8 @@ from rlboard.app.index.index import Index
 from rlboard.app.index.ingest.discovery import SkippedPath
 from rlboard.app.index.preview.table_runs import is_within
 from rlboard.app.index.runs import Run
-from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.tools.ray import STATE_FILE, listed_trials
+from rlboard.app.readers.values import clean_text
 from rlboard.app.services.tables import known_tables, watched_path
 from rlboard.app.services.workspace import Workspace, as_named
 from rlboard.errors import NotFound

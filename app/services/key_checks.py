@@ -8,7 +8,7 @@ from itertools import combinations
 from rlboard.app.index.index import Index
 from rlboard.app.index.preview.table_head import TableHead, read_head
 from rlboard.app.index.preview.table_runs import is_within
-from rlboard.app.readers.formats.layout import find_key
+from rlboard.app.readers.formats.tables.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys
 from rlboard.app.services.tables import known_tables
 from rlboard.errors import InvalidInput

@@ -10,8 +10,8 @@ from rlboard.app.index.ingest.discovery import FolderFinder
 from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.preview.table_head import TABLE_FORMATS, TableHead, read_head
 from rlboard.app.index.preview.table_runs import MOST_TABLES, Preview, PreviewRequest, is_within, preview
-from rlboard.app.readers.protocol import Keys, Source, Survey
-from rlboard.app.readers.tables import table_format
+from rlboard.app.readers.folders.tables import table_format
+from rlboard.app.readers.protocol import Keys, LogSource, Survey
 from rlboard.errors import NotFound
 from rlboard.spec.validation import quote
 
@@ -34,22 +34,22 @@ def watched_path(index: Index, path: str) -> tuple[str, str]:
     raise NotFound(f"path: {quote(path)} is not a watched folder, nor inside one")
 
 
-def _tables_in(folder: str, survey: Survey) -> dict[str, Source]:
+def _tables_in(folder: str, survey: Survey) -> dict[str, LogSource]:
     return {
         os.path.join(folder, each.files[0]): each for each in survey.sources if each.format in TABLE_FORMATS
     }
 
 
-def _unread_tables(finder: FolderFinder) -> dict[str, Source]:
+def _unread_tables(finder: FolderFinder) -> dict[str, LogSource]:
     return {
-        each.path: Source(kind, (name,))
+        each.path: LogSource(kind, (name,))
         for skipped in list(finder.skipped.values())
         for each in skipped
         if each.is_table and (kind := table_format(name := os.path.basename(each.path)))
     }
 
 
-def known_tables(index: Index) -> dict[str, Source]:
+def known_tables(index: Index) -> dict[str, LogSource]:
     """By path, those whose columns the user may choose."""
     tables = _unread_tables(index.finder)
     for state in index.folder_states().values():
@@ -58,10 +58,10 @@ def known_tables(index: Index) -> dict[str, Source]:
     return tables
 
 
-def _tables_towards(index: Index, path: str, root: str) -> dict[str, Source]:
+def _tables_towards(index: Index, path: str, root: str) -> dict[str, LogSource]:
     """Those on the way to a path, which the index may not have come to yet."""
     finder = FolderFinder(None, [Path(root)], index.choices)
-    tables: dict[str, Source] = {}
+    tables: dict[str, LogSource] = {}
     for found in finder.search(only=set(map(str, Path(path).parents))):
         state = FolderState(found.path, found.reader, found.survey)
         state.describe()
@@ -77,7 +77,7 @@ class TableFile:
     head: TableHead
 
 
-def open_table(index: Index, path: str, known: Mapping[str, Source]) -> TableFile:
+def open_table(index: Index, path: str, known: Mapping[str, LogSource]) -> TableFile:
     """The text of no other kind of file is ever shown."""
     path, root = watched_path(index, path)
     source = known.get(path) or _tables_towards(index, path, root).get(path)
@@ -86,7 +86,7 @@ def open_table(index: Index, path: str, known: Mapping[str, Source]) -> TableFil
     return TableFile(path, root, read_head(path, source))
 
 
-def tables_of_run(index: Index, run_id: str) -> dict[str, Source]:
+def tables_of_run(index: Index, run_id: str) -> dict[str, LogSource]:
     """Those of its files that are tables."""
     state, files = index.folder_states().get(index.scope_of(run_id)), set(map(str, index.files(run_id)))
     if state is None or state.description.own_format:

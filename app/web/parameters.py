@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from rlboard.app.analytics.aggregate.aggregate import Baselines
 from rlboard.app.analytics.curves.curves import MOST_POINTS, Axis, CurveOptions
-from rlboard.app.readers.formats.table import MAX_STEP
+from rlboard.app.readers.formats.limits import MAX_STEP
 from rlboard.errors import InvalidInput
 from rlboard.queries import Options, RunQuery, Scoring
 from rlboard.spec.run import KeyChoice

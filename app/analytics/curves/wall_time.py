@@ -11,8 +11,8 @@ from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS, finite_only
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.readers.plain import to_time
 from rlboard.app.readers.protocol import Series
+from rlboard.app.readers.values import to_time
 
 _LONGEST = 2**53
 

@@ -10,7 +10,7 @@ from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.grouping.tasks import EnvTask, TaskGroups
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.readers.guesses import algorithm_name
+from rlboard.app.readers.settings.from_paths import algorithm_name
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery
 from rlboard.spec.validation import quote

@@ -11,7 +11,8 @@ import msgspec
 
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import ScoreSummary
-from rlboard.app.readers.protocol import Description, Series
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.protocol import Series
 from rlboard.credentials import HIDDEN
 from rlboard.nested import flatten
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from rlboard.app.index.grouping.groups import Group, GroupMember, digest
-from rlboard.app.readers.guesses import without_seed
+from rlboard.app.readers.settings.from_paths import without_seed
 from rlboard.spec.resolve import default_interval
 
 LONGEST_LABEL = 90

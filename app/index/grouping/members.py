@@ -11,8 +11,8 @@ from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.runs import BestCheckpoint, Generalisation, Run
 from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.index.storage.point_store import PointStore
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Description
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.values import clean_text
 from rlboard.naming.names import simple
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.spec.metrics import pct_oracle

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlboard.app.index.ingest.key_choices import KeyChoices
-from rlboard.app.readers.listing import Listing
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.tables import table_format
 from rlboard.app.readers.protocol import Survey
-from rlboard.app.readers.tables import table_format
 from rlboard.app.readers.tools import READERS
 from rlboard.rundir.layout import RUN_ID, slug
 

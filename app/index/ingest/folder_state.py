@@ -14,12 +14,13 @@ from rlboard.app.index.ingest.run_metrics import RunMetrics, build_run_metrics
 from rlboard.app.index.ingest.run_parts import RunParts, runs_in
 from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.storage.point_store import PointStore
-from rlboard.app.readers.formats.tail import may_pass
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Description, Keys, Reading, Source, Survey, Writer
-from rlboard.app.readers.run_descriptions import describe_run
-from rlboard.app.readers.settings import oldest_file_time
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import is_transient
+from rlboard.app.readers.protocol import Keys, LogSource, ReadRequest, Survey, Writer
+from rlboard.app.readers.settings.fields import oldest_file_time
+from rlboard.app.readers.settings.per_run import describe_run
 from rlboard.app.readers.tools import READERS
+from rlboard.app.readers.values import clean_text
 from rlboard.errors import summarise
 from rlboard.rundir.layout import METRICS
 
@@ -117,13 +118,13 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
             self.last_description = READERS[self.reader].describe(folder, self.survey)
         except Exception as error:
             # Whatever one folder does to a reader, the other runs must still show.
-            if not may_pass(error):
+            if not is_transient(error):
                 log.exception("%s could not be described", folder)
             warning = clean_text(f"its settings could not be read: {summarise(error)}")
             self.last_description = Description(
                 source=self.reader, name=clean_text(folder.name), warnings=[warning], alone=True
             )
-            if may_pass(error):
+            if is_transient(error):
                 last_known = before or self.last_description
                 self.last_description = msgspec.structs.replace(
                     last_known, warnings=[warning], provisional=True
@@ -172,11 +173,11 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
         growth.unused += [each.derived for each in self.runs.values() if each.derived is not None]
         self.runs = logs
 
-    def _reading(self, source: Source) -> Reading:
+    def _reading(self, source: LogSource) -> ReadRequest:
         writer: Writer = "ray" if self.reader == "ray" else "other"
         if self.description.own_format and source.files == (METRICS,):
             writer = "rlboard" if self.description.can.train else "start_run"
-        return Reading(Path(self.path), source, self.keys.over(source.keys), writer, self.frame_skip)
+        return ReadRequest(Path(self.path), source, self.keys.over(source.keys), writer, self.frame_skip)
 
     def _read_tracks(self, points: PointStore, growth: SeriesChanges) -> None:
         filled: set[str] = set()

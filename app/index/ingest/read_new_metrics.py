@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from rlboard.app.index.storage.point_store import PointStore
+from rlboard.app.readers.formats.limits import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.formats.registry import FORMATS
-from rlboard.app.readers.formats.table import MAX_KEYS, TOO_MANY_KEYS
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import FILE, Batch, Curves, Facts, Reading, Series, Source
+from rlboard.app.readers.protocol import FILE, Chunk, Curves, Facts, LogSource, ReadRequest, Series
+from rlboard.app.readers.values import clean_text
 from rlboard.errors import summarise
 from rlboard.naming.conventions import Unit
 from rlboard.naming.names import Meaning, meaning_of, simple, unit_of
@@ -66,7 +66,7 @@ class RunSeries(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
-    source: Source
+    source: LogSource
     stamps: list[Stamp] = []
     cursor: Any = {}
     shares: dict[str, RunSeries] = {}
@@ -135,7 +135,7 @@ class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
         is_due = self.failures and time.time() >= self.retry_at
         return bool(is_due) or stamps_of(folder, self.source.files) != self.stamps
 
-    def read(self, reading: Reading, points: PointStore, growth: SeriesChanges) -> None:
+    def read(self, reading: ReadRequest, points: PointStore, growth: SeriesChanges) -> None:
         folder = str(reading.folder)
         stamps, failure = stamps_of(folder, self.source.files), None
         if stamps == self.stamps and not self.failures:
@@ -159,10 +159,10 @@ class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
         elif failure:
             # Whatever one file does to a parser, the other runs must still show.
             log.error("%s could not be read", reading.paths[0], exc_info=failure)
-            self._apply(Batch({}, restart=True), points, growth)
+            self._apply(Chunk({}, restart=True), points, growth)
             self.notes = [clean_text(f"{self.source.files[0]} could not be read: {summarise(failure)}")]
 
-    def _apply(self, batch: Batch, points: PointStore, growth: SeriesChanges) -> None:
+    def _apply(self, batch: Chunk, points: PointStore, growth: SeriesChanges) -> None:
         if batch.restart:
             growth.unused += self.stored_series()
             self.shares, self.skipped, self.more_skipped, self.columns = {}, [], 0, []

@@ -9,9 +9,10 @@ import numpy as np
 from rlboard.app.index.ingest.run_parts import Part, RunParts
 from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run, usable_returns
 from rlboard.app.index.storage.point_store import PointStore
-from rlboard.app.readers.formats.layout import find_key
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Description, Facts, Keys, Series
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.formats.tables.layout import find_key
+from rlboard.app.readers.protocol import Facts, Keys, Series
+from rlboard.app.readers.values import clean_text
 from rlboard.naming.conventions import Unit
 from rlboard.naming.names import PLAIN_STEP_KEYS, simple
 from rlboard.queries import Scoring

@@ -7,15 +7,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from rlboard.app.index.ingest.read_new_metrics import Stamp, stamps_of
-from rlboard.app.readers.formats.csv_rows import CsvFile
-from rlboard.app.readers.formats.json_documents import document_table
-from rlboard.app.readers.formats.json_rows import parse_lines
-from rlboard.app.readers.formats.numbers import is_number
-from rlboard.app.readers.formats.table import Table
-from rlboard.app.readers.formats.tail import Position, new_lines, peek_text
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Source
-from rlboard.app.readers.tables import is_json_lines
+from rlboard.app.readers.files import peek_text
+from rlboard.app.readers.folders.tables import is_json_lines
+from rlboard.app.readers.formats.tables.csv_numbers import is_number
+from rlboard.app.readers.formats.tables.csv_rows import CsvFile
+from rlboard.app.readers.formats.tables.json_documents import document_table
+from rlboard.app.readers.formats.tables.json_rows import parse_lines
+from rlboard.app.readers.formats.tables.table import Table
+from rlboard.app.readers.formats.tail import Position, new_lines
+from rlboard.app.readers.protocol import LogSource
+from rlboard.app.readers.values import clean_text
 from rlboard.credentials import hide_credentials, hide_in_text
 from rlboard.naming.names import is_known
 
@@ -87,7 +88,7 @@ def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Table
     return TableHead(columns, table.numeric_keys, list(map(list, rows)))
 
 
-def read_head(path: str, source: Source) -> TableHead:
+def read_head(path: str, source: LogSource) -> TableHead:
     """It is read again only once the file has changed."""
     [stamp] = stamps_of("", [path])
     try:

@@ -20,8 +20,8 @@ from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.preview.table_head import TABLE_FORMATS
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Position, new_lines
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Keys, Source
+from rlboard.app.readers.protocol import Keys, LogSource
+from rlboard.app.readers.values import clean_text
 from rlboard.naming.conventions import Unit
 
 MOST_TABLES = 12
@@ -73,7 +73,7 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
-def _copy_start(path: str, source: Source, target: Path) -> bool:
+def _copy_start(path: str, source: LogSource, target: Path) -> bool:
     """Whether some of the file is left out. A small one, or a JSON document, is only linked to."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):
@@ -96,10 +96,10 @@ class _Previewer:
     def _is_wanted(self, folder: str, name: str) -> bool:
         return is_within(os.path.join(folder, name), self._trial.scope)
 
-    def _sources(self, found: DiscoveredFolder) -> list[Source]:
+    def _sources(self, found: DiscoveredFolder) -> list[LogSource]:
         """Tables outside the scope come last, and are read since they may be parts of the same runs."""
 
-        def preference(source: Source) -> tuple[bool, bool]:
+        def preference(source: LogSource) -> tuple[bool, bool]:
             is_first = os.path.join(found.path, source.files[0]) == self._trial.tables[0]
             return not is_first, not self._is_wanted(found.path, source.files[0])
 

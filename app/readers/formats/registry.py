@@ -1,14 +1,14 @@
 """One function for each format of file, which turns what is new in it into points."""
 
-from rlboard.app.readers.formats.csv_rows import read_csv
-from rlboard.app.readers.formats.evaluations import read_evaluations
-from rlboard.app.readers.formats.events import read_events
-from rlboard.app.readers.formats.json_documents import read_json_document
-from rlboard.app.readers.formats.json_rows import read_jsonl
-from rlboard.app.readers.formats.mlflow import read_mlflow_database, read_mlflow_files
-from rlboard.app.readers.formats.monitor import read_monitors
+from rlboard.app.readers.formats.mlflow.metrics import read_mlflow_database, read_mlflow_files
 from rlboard.app.readers.formats.sacred import read_sacred
-from rlboard.app.readers.formats.wandb import read_wandb
+from rlboard.app.readers.formats.sb3.evaluations import read_evaluations
+from rlboard.app.readers.formats.sb3.monitor import read_monitors
+from rlboard.app.readers.formats.tables.csv_rows import read_csv
+from rlboard.app.readers.formats.tables.json_documents import read_json_document
+from rlboard.app.readers.formats.tables.json_rows import read_jsonl
+from rlboard.app.readers.formats.tensorboard.events import read_events
+from rlboard.app.readers.formats.wandb.history import read_wandb
 from rlboard.app.readers.protocol import Format
 
 FORMATS: dict[str, Format] = {

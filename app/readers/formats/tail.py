@@ -1,24 +1,20 @@
 """Following a file that grows, and noticing when it is no longer the same file."""
 
-import errno
 import os
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import google_crc32c
 import numpy as np
 
+from rlboard.app.readers.files import UTF8, initial_encoding, open_regular
 from rlboard.text import encoding_of
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 16 << 20
 _FINGERPRINT_BYTES = 512
-_PEEK_BYTES = 256 << 10
-_UTF8 = "utf_8"
-_PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Position(NamedTuple):
@@ -44,20 +40,6 @@ class Block(NamedTuple):
     end: Position
     restart: bool = False
     too_long: bool = False
-
-
-def may_pass(error: Exception) -> bool:
-    """Whether the file may be readable next time though it has not changed, as on a network's disk."""
-    return isinstance(error, OSError) and error.errno in _PASSING_ERRORS
-
-
-def open_regular(path: Path) -> BinaryIO:
-    """Opening a named pipe in the usual way would wait for a writer for ever."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(0, "not a regular file", str(path))
-    return os.fdopen(descriptor, "rb", buffering=0)
 
 
 class Tail:
@@ -120,27 +102,6 @@ def follow(path: Path, position: Position) -> Iterator[Tail]:
         yield Tail(file.fileno(), position)
 
 
-def _first_encoding(start: bytes) -> str:
-    """From a file's first bytes. They may end inside a character, so they cannot speak against UTF-8."""
-    found = encoding_of(start[: min(len(start), 32) // 4 * 4])
-    return found if found and found.startswith("utf") else _UTF8
-
-
-def peek_text(path: Path, size: int = _PEEK_BYTES) -> str:
-    """The start of a text file, to look for names in; or nothing if it cannot be read.
-
-    It raises an error that `may_pass`.
-    """
-    try:
-        with open_regular(path) as file:
-            data = file.read(size)
-    except OSError as error:
-        if may_pass(error):
-            raise
-        return ""
-    return data.decode(_first_encoding(data), "replace").lstrip("\ufeff")
-
-
 class _Text:
     """How a file spells its characters and ends its lines."""
 
@@ -166,16 +127,16 @@ class _Text:
 
     def better_encoding(self, lines: bytes) -> str:
         """Lines in ASCII fit several encodings, so a later one may show that the answer was wrong."""
-        if self.encoding == _UTF8 and not lines.isascii():
+        if self.encoding == UTF8 and not lines.isascii():
             try:
                 lines.decode()
             except UnicodeDecodeError as error:
                 around = lines[max(0, error.start - 200) : error.end + 200]
-                return "cp1252" if encoding_of(around) == "cp1252" else _UTF8
+                return "cp1252" if encoding_of(around) == "cp1252" else UTF8
         return self.encoding
 
     def convert(self, data: bytes, at_start: bool) -> bytes:
-        if self.encoding == _UTF8 and self._newline == "\n" and data.isascii():
+        if self.encoding == UTF8 and self._newline == "\n" and data.isascii():
             return data
         text = data.decode(self.encoding, "replace")
         if at_start:
@@ -220,9 +181,9 @@ def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool])
     """
     with follow(path, position) as tail:
         start = tail.start()
-        encoding = position.encoding if position.encoding == "cp1252" else _first_encoding(start)
+        encoding = position.encoding if position.encoding == "cp1252" else initial_encoding(start)
         if tail.restarted or position.encoding not in ("", encoding):
             tail.rewind()
-            position, encoding = Position(), _first_encoding(start)
+            position, encoding = Position(), initial_encoding(start)
             yield Block(b"", 1, 0, position, restart=True)
         yield from _blocks(tail, _Text(start, encoding), position, is_whole)

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from rlboard.app.readers.protocol import Batch, Curves, Reading, Series
+from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
 
 
-def read_whole(reading: Reading, parse: Callable[[Path], dict[str, Series]], step_key: str) -> Batch:
+def read_whole(reading: ReadRequest, parse: Callable[[Path], dict[str, Series]], step_key: str) -> Chunk:
     [path] = reading.paths
     try:
-        return Batch({}, [Curves(series=parse(path))], restart=True, step_key=step_key)
+        return Chunk({}, [Curves(series=parse(path))], restart=True, step_key=step_key)
     except FileNotFoundError:
-        return Batch({}, restart=True)
+        return Chunk({}, restart=True)
     except (ValueError, RecursionError) as error:
         # It may be half written, so the old points stay.
-        return Batch({}, step_key=step_key, notes=[f"{reading.source.files[0]} could not be read: {error}"])
+        return Chunk({}, step_key=step_key, notes=[f"{reading.source.files[0]} could not be read: {error}"])

@@ -1,6 +1,6 @@
 """A reader for each tool whose folders differ from others in more than names."""
 
-from rlboard.app.readers.listing import Reader
+from rlboard.app.readers.folders.listing import Reader
 from rlboard.app.readers.tools.jsonl import JsonlReader
 from rlboard.app.readers.tools.mlflow import MlflowReader
 from rlboard.app.readers.tools.ray import RayReader

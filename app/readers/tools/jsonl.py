@@ -4,11 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from rlboard.app.readers.configs import config_file, read_config
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.protocol import Description, Survey
-from rlboard.app.readers.settings import from_config, take
-from rlboard.app.readers.sources import survey_of
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import survey_of
+from rlboard.app.readers.protocol import Survey
+from rlboard.app.readers.settings.config_files import config_file, read_config
+from rlboard.app.readers.settings.fields import from_config, take
 from rlboard.app.readers.tools.own import add_state, describe_own, is_own
 from rlboard.rundir.layout import (
     ATTEMPTS,

@@ -3,14 +3,15 @@
 import re
 from pathlib import Path
 
-from rlboard.app.readers.configs import attempt
-from rlboard.app.readers.formats.mlflow import METRICS_FOLDER, facts_of
-from rlboard.app.readers.formats.mlflow_files import MAX_ENTRIES, read_run
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Description, Source, Survey
-from rlboard.app.readers.run_descriptions import with_facts
-from rlboard.app.readers.sources import all_sources
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import attempt
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import all_sources
+from rlboard.app.readers.formats.mlflow.file_store import MAX_ENTRIES, read_run
+from rlboard.app.readers.formats.mlflow.metrics import METRICS_FOLDER, facts_of
+from rlboard.app.readers.protocol import LogSource, Survey
+from rlboard.app.readers.settings.per_run import with_facts
+from rlboard.app.readers.values import clean_text
 
 _META = "meta.yaml"
 _DATABASE = re.compile(r".*(mlflow|mlruns).*\.(db|sqlite3?)")
@@ -33,7 +34,7 @@ def _entries(listing: Listing, subfolder: str) -> tuple[list[str], list[str]]:
 class MlflowReader:
     def survey(self, listing: Listing) -> Survey | None:
         if databases := [name for lower, name in listing.files.items() if _DATABASE.fullmatch(lower)]:
-            sources = listing.present(Source("mlflow_db", (name, f"{name}-wal")) for name in databases)
+            sources = listing.present(LogSource("mlflow_db", (name, f"{name}-wal")) for name in databases)
             return Survey(sources + all_sources(listing))
         if _META not in listing.files or not {METRICS_FOLDER, "params"} & set(listing.folders):
             return None
@@ -42,7 +43,7 @@ class MlflowReader:
             listing.findings.unread[listing.files[_META]] = "the run has been deleted in MLflow"
             return Survey([], owns=owns, part_of="")
         metrics = tuple(_entries(listing, METRICS_FOLDER)[0])
-        sources = [Source("mlflow", metrics, keys=listing.keys(METRICS_FOLDER))] if metrics else []
+        sources = [LogSource("mlflow", metrics, keys=listing.keys(METRICS_FOLDER))] if metrics else []
         params, folders = _entries(listing, "params")
         return Survey(sources, described_by=(_META, "tags", *folders, *params), owns=owns)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from rlboard.app.readers.configs import attempt
-from rlboard.app.readers.plain import clean_text, to_text, to_time
-from rlboard.app.readers.protocol import Description
-from rlboard.app.readers.tools.history import add_history, add_plans
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import attempt
+from rlboard.app.readers.tools.own_history import add_history, add_plans
+from rlboard.app.readers.values import clean_text, to_text, to_time
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.commands import read_history
 from rlboard.rundir.edits import read_edits

@@ -9,14 +9,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlboard.app.readers.configs import attempt, read_config, read_text
-from rlboard.app.readers.formats.json_rows import parse_object
-from rlboard.app.readers.formats.tail import open_regular
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import clean_text, plain, to_number, to_text, to_time, to_whole
-from rlboard.app.readers.protocol import Description, Survey
-from rlboard.app.readers.settings import from_config, take
-from rlboard.app.readers.sources import RAY_RESULTS, known_sources
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import attempt, open_regular, read_text
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import RAY_RESULTS, known_sources
+from rlboard.app.readers.formats.tables.json_rows import parse_object
+from rlboard.app.readers.protocol import Survey
+from rlboard.app.readers.settings.config_files import read_config
+from rlboard.app.readers.settings.fields import from_config, take
+from rlboard.app.readers.values import clean_text, plain, to_number, to_text, to_time, to_whole
 from rlboard.rundir.status import State
 
 STATE_FILE = re.compile(r"experiment_state.*\.json")

@@ -3,15 +3,16 @@
 import time
 from pathlib import Path
 
-from rlboard.app.readers.configs import attempt, read_config
-from rlboard.app.readers.formats.sacred import INFO
-from rlboard.app.readers.formats.sacred_json import read_run
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import to_time
-from rlboard.app.readers.protocol import Description, Source, Survey
-from rlboard.app.readers.settings import from_config
-from rlboard.app.readers.sources import known_sources
-from rlboard.app.readers.tables import table_sources
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import attempt
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import known_sources
+from rlboard.app.readers.folders.tables import table_sources
+from rlboard.app.readers.formats.sacred import INFO, read_run
+from rlboard.app.readers.protocol import LogSource, Survey
+from rlboard.app.readers.settings.config_files import read_config
+from rlboard.app.readers.settings.fields import from_config
+from rlboard.app.readers.values import to_time
 
 _RUN = "run.json"
 SILENCE_SECONDS = 120
@@ -25,7 +26,7 @@ class SacredReader:
             return None
         if not (metrics or info or '"heartbeat"' in listing.peek(listing.files[_RUN])):
             return None
-        sources = listing.present([Source("sacred", metrics), Source("sacred", info, copy_of=metrics)])
+        sources = listing.present([LogSource("sacred", metrics), LogSource("sacred", info, copy_of=metrics)])
         sources += known_sources(listing)
         return Survey(
             sources + table_sources(listing, sources), listing.named("config.json"), listing.named(_RUN)

@@ -4,15 +4,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.readers.configs import attempt, read_config, read_mapping
-from rlboard.app.readers.formats.monitor import monitor_header
-from rlboard.app.readers.formats.tail import peek_text
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import to_time, to_whole
-from rlboard.app.readers.protocol import Description, Survey
-from rlboard.app.readers.sb3_model import normalisation_settings, num_timesteps, saved_settings
-from rlboard.app.readers.settings import from_config
-from rlboard.app.readers.sources import all_sources, survey_of
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import attempt, peek_text
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import all_sources, survey_of
+from rlboard.app.readers.formats.sb3.monitor import monitor_header
+from rlboard.app.readers.formats.sb3.saved_model import normalisation_settings, num_timesteps, saved_settings
+from rlboard.app.readers.protocol import Survey
+from rlboard.app.readers.settings.config_files import read_config, read_mapping
+from rlboard.app.readers.settings.fields import from_config
+from rlboard.app.readers.values import to_time, to_whole
 
 _MOST_SUBFOLDERS = 8
 _VEC_NORMALIZE = re.compile(r".*(norm|stats|env).*\.pkl")

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from rlboard.app.readers.configs import read_config
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import clean_text
-from rlboard.app.readers.protocol import Description, Survey
-from rlboard.app.readers.settings import from_config
-from rlboard.app.readers.sources import all_sources, survey_of
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import all_sources, survey_of
+from rlboard.app.readers.protocol import Survey
+from rlboard.app.readers.settings.config_files import read_config
+from rlboard.app.readers.settings.fields import from_config
+from rlboard.app.readers.values import clean_text
 
 
 def _as_td_mpc2_writes(folder: Path) -> dict[str, object]:

@@ -4,13 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.readers.configs import attempt, read_config, read_mapping
-from rlboard.app.readers.formats.events import opening
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import plain, to_literal, to_time
-from rlboard.app.readers.protocol import Description, Survey
-from rlboard.app.readers.settings import from_config, take
-from rlboard.app.readers.sources import HPARAMS, all_sources, survey_of
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.files import attempt
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import HPARAMS, all_sources, survey_of
+from rlboard.app.readers.formats.tensorboard.events import opening
+from rlboard.app.readers.protocol import Survey
+from rlboard.app.readers.settings.config_files import read_config, read_mapping
+from rlboard.app.readers.settings.fields import from_config, take
+from rlboard.app.readers.values import plain, to_literal, to_time
 
 _UNITY_CONFIG = "../configuration.yaml"
 _CLEANRL_NAME = re.compile(r"(?P<env_id>.+)__(?P<algorithm>.+?)__(?P<seed>\d+)__\d+")

@@ -5,11 +5,12 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from rlboard.app.readers.configs import read_config
-from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.protocol import Description, Source, Survey
-from rlboard.app.readers.settings import from_config
-from rlboard.app.readers.sources import event_files
+from rlboard.app.readers.description import Description
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.sources import event_files
+from rlboard.app.readers.protocol import LogSource, Survey
+from rlboard.app.readers.settings.config_files import read_config
+from rlboard.app.readers.settings.fields import from_config
 
 _FOLDER = re.compile(r"(?:offline-|dry)?run-(?P<time>\d{8}_\d{6})-(?P<id>.+)")
 _FILES = "files"
@@ -64,9 +65,9 @@ class WandbReader:
         files = listing.inside(_FILES) if _FILES in listing.folders else listing
         history, events = files.named("wandb-history.jsonl"), _synced_events(files)
         sources = [
-            Source("wandb", logs, ignore=_NOT_METRICS),
-            Source("jsonl", history, ignore=_NOT_METRICS, copy_of=logs),
-            Source("events", events, copy_of=logs + history),
+            LogSource("wandb", logs, ignore=_NOT_METRICS),
+            LogSource("jsonl", history, ignore=_NOT_METRICS, copy_of=logs),
+            LogSource("events", events, copy_of=logs + history),
         ]
         sources = listing.present(sources)
         if not sources:

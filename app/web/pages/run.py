@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.index.runs import Run
-from rlboard.app.readers.plain import clean_text
+from rlboard.app.readers.values import clean_text
 from rlboard.app.services.tables import root_of, tables_of_run
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.run_metrics import explain, marks, sort_metrics

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from rlboard.app.index.preview.table_head import TableHead
 from rlboard.app.index.preview.table_runs import Preview, is_within
-from rlboard.app.readers.formats.layout import find_key
-from rlboard.app.readers.protocol import FILE, Keys, Source
+from rlboard.app.readers.formats.tables.layout import find_key
+from rlboard.app.readers.protocol import FILE, Keys, LogSource
 from rlboard.app.services.folders import Folder
 from rlboard.app.services.key_checks import check_distinct, metrics_from, named_columns
 from rlboard.app.services.key_choices import check_on_table, try_choices
@@ -154,7 +154,7 @@ def _previewed_form(workspace: Workspace, table: TableFile, draft: Draft) -> Tab
 
 
 def _with_columns(
-    workspace: Workspace, paths: Iterable[str], known: Mapping[str, Source]
+    workspace: Workspace, paths: Iterable[str], known: Mapping[str, LogSource]
 ) -> Iterator[TableFile]:
     for path in islice(filter(known.__contains__, paths), _MOST_TRIED):
         with suppress(NotFound):

@@ -14,7 +14,7 @@ from rlboard import NotFound
 from rlboard.app.index.index import Index
 from rlboard.app.index.ingest import parallel_scan, read_new_metrics
 from rlboard.app.index.storage import point_store
-from rlboard.app.readers.formats.json_rows import JsonRows
+from rlboard.app.readers.formats.tables.json_rows import JsonRows
 from rlboard.app.readers.formats.tail import Tail
 
 

@@ -17,10 +17,10 @@ from tensorboard.summary.writer.record_writer import masked_crc32c
 from tensorboard.util.tensor_util import make_tensor_proto
 from torch.utils.tensorboard import SummaryWriter
 
-from rlboard.app.readers.formats import event_blocks, event_frames, event_layouts, event_records
-from rlboard.app.readers.formats.event_blocks import next_block
-from rlboard.app.readers.formats.event_records import MAX_RECORD_BYTES, Damaged
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Position, Tail, follow
+from rlboard.app.readers.formats.tensorboard import event_blocks, event_frames, event_layouts, event_records
+from rlboard.app.readers.formats.tensorboard.event_blocks import next_block
+from rlboard.app.readers.formats.tensorboard.event_records import MAX_RECORD_BYTES, Damaged
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -12,7 +12,7 @@ from foreign import points
 from harness import write_mpn_run, write_run
 from rlboard.app.index.index import Index
 from rlboard.app.readers.formats import tail
-from rlboard.app.readers.formats.json_rows import JsonRows
+from rlboard.app.readers.formats.tables.json_rows import JsonRows
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from random import Random
 
 import pytest
 
-from rlboard.app.readers.formats import mlflow_db, sqlite_file
-from rlboard.app.readers.formats.mlflow_db import new_metrics, read_runs
-from rlboard.app.readers.formats.mlflow_runs import MlflowRun
+from rlboard.app.readers.formats.mlflow import database_store, sqlite_file
+from rlboard.app.readers.formats.mlflow.database_store import new_metrics, read_runs
+from rlboard.app.readers.formats.mlflow.run_record import MlflowRun
 from trackers import STARTED, damage, pairs, write_mlflow_db
 
 WRITER = """
@@ -103,7 +103,7 @@ def test_any_cutting_gives_the_result_of_one_read(path, monkeypatch, seed):
     for _ in range(15):
         points = [(random.randrange(99), random.random()) for _ in range(random.randrange(9))]
         write_mlflow_db(path, random.choice("abc"), {random.choice("xy"): points}, {random.choice("pq"): 1})
-        monkeypatch.setattr(mlflow_db, "ROWS_AT_ONCE", random.randint(1, 9))
+        monkeypatch.setattr(database_store, "ROWS_AT_ONCE", random.randint(1, 9))
         follower.read()
     runs = read_runs(path)
     monkeypatch.undo()
@@ -133,7 +133,7 @@ def test_deleted_rows_or_a_new_file_mean_a_restart(path, script):
 
 
 def test_a_large_table_that_grows_is_still_counted_now_and_then(path, monkeypatch):
-    monkeypatch.setattr(mlflow_db, "_ROWS_COUNTED_AT_EACH_CALL", 2)
+    monkeypatch.setattr(database_store, "_ROWS_COUNTED_AT_EACH_CALL", 2)
     follower = Follower(path)
     follower.read()
     change(path, "DELETE FROM metrics WHERE step = 10")
@@ -144,7 +144,7 @@ def test_a_large_table_that_grows_is_still_counted_now_and_then(path, monkeypatc
 
 
 def test_neither_side_waits_long_for_the_other(path, monkeypatch):
-    monkeypatch.setattr(mlflow_db, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(database_store, "ROWS_AT_ONCE", 1)
     monkeypatch.setattr(sqlite_file, "MAX_WAIT_SECONDS", 0.01)
     with writer(path) as execute:
         blocks = new_metrics(path, {})
@@ -249,9 +249,9 @@ def test_files_that_are_not_databases_are_refused(path):
 @pytest.mark.parametrize(
     ("module", "limit", "cause"),
     [
-        (mlflow_db, "MAX_RUNS", "more than 0 runs"),
-        (mlflow_db, "MAX_VALUES", "more than 0 params"),
-        (mlflow_db, "MAX_TEXT_LENGTH", "larger than 0 MB"),
+        (database_store, "MAX_RUNS", "more than 0 runs"),
+        (database_store, "MAX_VALUES", "more than 0 params"),
+        (database_store, "MAX_TEXT_LENGTH", "larger than 0 MB"),
         (sqlite_file, "MAX_SECONDS", "more than 0 seconds"),
     ],
 )

@@ -6,11 +6,12 @@ from random import Random
 
 import pytest
 
-from rlboard.app.readers.formats import mlflow_files, tail
-from rlboard.app.readers.formats.mlflow_files import key_files, new_points, read_run
-from rlboard.app.readers.formats.mlflow_runs import MlflowRun
+from rlboard.app.readers.formats import tail
+from rlboard.app.readers.formats.mlflow import file_store
+from rlboard.app.readers.formats.mlflow.file_store import key_files, new_points, read_run
+from rlboard.app.readers.formats.mlflow.run_record import MlflowRun
 from rlboard.app.readers.formats.tail import Position
-from rlboard.app.readers.plain import to_literal
+from rlboard.app.readers.values import to_literal
 from trackers import STARTED, damage, pairs, write_mlflow
 
 
@@ -136,7 +137,7 @@ def test_limits_and_bad_files(tmp_path, monkeypatch):
         "'params/loop' could not be read: not a regular file",
         "'params/pipe' could not be read: not a regular file",
     ]
-    monkeypatch.setattr(mlflow_files, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(file_store, "MAX_ENTRIES", 3)
     with pytest.raises(ValueError, match="params has more than 3 files"):
         read_run(folder)
     (folder / "meta.yaml").write_text("")

@@ -23,7 +23,7 @@ from foreign import (
     table,
     write_files,
 )
-from rlboard.app.readers.formats.table import MAX_KEYS
+from rlboard.app.readers.formats.limits import MAX_KEYS
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +62,7 @@ COLUMNS = {
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sets(st.sampled_from(list(COLUMNS)), min_size=1), st.booleans(), cuts, st.data())
 def test_a_table_of_many_runs_cut_anywhere(monkeypatch, sample_rows, names, as_json, cuts, data):
-    monkeypatch.setattr("rlboard.app.readers.formats.rows.SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr("rlboard.app.readers.formats.tables.runs.SAMPLE_ROWS", sample_rows)
     columns = {name: values for name, values in COLUMNS.items() if name in names | {"reward"}}
     rows = data.draw(st.lists(st.fixed_dictionaries(columns), min_size=1, max_size=12))
     cells = [["" if value is None else value for value in map(row.get, columns)] for row in rows]
@@ -218,7 +218,7 @@ def test_files_that_cannot_be_read_are_survived(index, tmp_path):
 
 
 def test_a_table_of_too_many_runs_is_cut_off_and_says_so(monkeypatch):
-    monkeypatch.setattr("rlboard.app.readers.formats.rows.MAX_RUNS", 3)
+    monkeypatch.setattr("rlboard.app.readers.formats.tables.runs.MAX_RUNS", 3)
     text = table("seed,step,reward", *([seed, step, 1] for seed in range(9) for step in (1, 2)))
     found = runs_in_pieces({"log.csv": text})
     assert [run.seed for run, _ in found.values()] == [0, 1, 2]

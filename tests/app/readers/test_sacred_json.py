@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from rlboard.app.readers.formats import sacred_json
-from rlboard.app.readers.formats.sacred_json import HalfWritten, SacredRun, read_info, read_metrics, read_run
+from rlboard.app.readers.formats import sacred
+from rlboard.app.readers.formats.sacred import HalfWritten, SacredRun, read_info, read_metrics, read_run
 from trackers import STARTED, damage, pairs, write_sacred
 
 LOGGED = {"return_mean": [(10, 1.5), (10, math.nan), (5, -math.inf), (20, 2)], "é": [(1, -1e-07)]}
@@ -128,8 +128,8 @@ def test_a_file_cut_anywhere_is_known_to_be_half_written(tmp_path, name):
     ids=lambda text: text[:20],
 )
 def test_refusals(tmp_path, monkeypatch, text, cause):
-    monkeypatch.setattr(sacred_json, "MAX_KEYS", 3)
-    monkeypatch.setattr(sacred_json, "MAX_SERIES_BYTES", 64 << 10)
+    monkeypatch.setattr(sacred, "MAX_KEYS", 3)
+    monkeypatch.setattr(sacred, "MAX_SERIES_BYTES", 64 << 10)
     (tmp_path / "metrics.json").write_text(text)
     with pytest.raises(ValueError, match=cause) as caught:
         read_metrics(tmp_path / "metrics.json")

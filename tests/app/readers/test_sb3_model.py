@@ -18,8 +18,8 @@ from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckA
 from stable_baselines3.common.utils import LinearSchedule, get_schedule_fn
 from stable_baselines3.common.vec_env import VecNormalize
 
-from rlboard.app.readers import sb3_model
-from rlboard.app.readers.sb3_model import normalisation_settings, num_timesteps, saved_settings
+from rlboard.app.readers.formats.sb3 import saved_model
+from rlboard.app.readers.formats.sb3.saved_model import normalisation_settings, num_timesteps, saved_settings
 from rlboard.spec.sb3 import SB3_SETTINGS
 
 
@@ -171,7 +171,7 @@ def test_a_model_whose_data_is_over_4_mb(saved, tmp_path, monkeypatch):
     settings, path = saved(model.learn(3)), tmp_path / "model.zip"
     assert zipfile.ZipFile(path).getinfo("data").file_size > 4 << 20
     assert (settings["gamma"], settings["steps"], num_timesteps(path)) == (0.5, 3, 4)
-    monkeypatch.setattr(sb3_model, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(saved_model, "MAX_BYTES", 1 << 20)
     with pytest.raises(ValueError, match="more than 1 MB"):
         saved_settings(path)
 

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from foreign import by_group, table, write_files
-from rlboard.app.readers import tables
+from rlboard.app.readers.folders import tables
 from rlboard.app.readers.protocol import Keys
 from rlboard.naming.names import meaning_of
 

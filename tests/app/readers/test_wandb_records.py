@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from rlboard.app.readers.formats import wandb_records
 from rlboard.app.readers.formats.tail import Position, follow
-from rlboard.app.readers.formats.wandb_records import WandbBlock, next_block
+from rlboard.app.readers.formats.wandb import wandb_records
+from rlboard.app.readers.formats.wandb.wandb_records import WandbBlock, next_block
 from trackers import (
     STARTED,
     WANDB_HEADER,

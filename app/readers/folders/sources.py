@@ -1,0 +1,245 @@
+"""The files that hold a folder's results, in the order in which they are preferred."""
+
+import re
+import string
+from itertools import groupby
+from pathlib import PurePath
+
+import msgspec
+
+from rlboard.app.readers.folders.listing import Listing
+from rlboard.app.readers.folders.table_runs import run_in_name
+from rlboard.app.readers.folders.tables import EVALUATION_MONITOR, table_sources
+from rlboard.app.readers.formats.tensorboard.events import opening
+from rlboard.app.readers.protocol import LogSource, Survey
+from rlboard.app.readers.settings.config_files import config_file
+from rlboard.app.readers.settings.from_paths import ALGORITHM, has_seed
+from rlboard.naming.names import is_held_out
+
+RAY_RESULTS = "result.json"
+HPARAMS = "hparams/"
+"""The prefix of the metrics that were given to `add_hparams`."""
+# Copies of the configuration, and ids that may happen to look like numbers.
+_RAY_NOT_METRICS = ("config/", "trial_id", "experiment_id", "experiment_tag")
+_PARTS = (
+    *("tb", "tensorboard", "summaries", ".summary/0", "scalars"),
+    *("log", "logs", "csv", "events", "summary", "tb_logs", "tensorboard_logs"),
+)
+_TRAINING = ("train", "training", "actor", "train_loop", "learner")
+_EVALUATION = re.compile(r"(eval(uations?|uator|s)?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
+_OF_EVAL_CALLBACK = re.compile(r"results?|best([-_]?models?)?|\w+[-_]eval(uations?|s)?", re.IGNORECASE)
+_SB3_TENSORBOARD = re.compile(rf"{ALGORITHM.pattern}_\d+", re.IGNORECASE)
+_OUTPUT = re.compile(
+    r"nn|params|texts|.*(checkpoint|ckpt|model|weight|polic|video|plot|figure|image).*", re.I
+)
+_CHECKPOINT = re.compile(r"checkpoint-(\d{1,15})")
+_TRAINER_STATE = "trainer_state.json"
+_TIME = re.compile(r"\d{10}\.\d+")
+_MOST_SUBFOLDERS = 200
+
+
+def _monitor_run(name: str) -> str:
+    """Parallel environments are told apart by numbers, and runs by more than that."""
+    stem = run_in_name(PurePath(name).stem)
+    if has_seed(stem):
+        return stem
+    words = (
+        word if ALGORITHM.fullmatch(word) else word.rstrip(string.digits) for word in re.split("[-_. ]", stem)
+    )
+    return "_".join(word for word in words if word not in ("", "env", "worker", "rank"))
+
+
+def _monitors(listing: Listing) -> list[LogSource]:
+    found = [name for lower, name in listing.files.items() if lower.endswith("monitor.csv")]
+    training = [name for name in found if not is_held_out(PurePath(name).name)] or found
+    runs = {run: tuple(names) for run, names in groupby(sorted(training, key=_monitor_run), _monitor_run)}
+    return [LogSource("monitor", files, run=run if len(runs) > 1 else "") for run, files in runs.items()]
+
+
+def event_files(listing: Listing) -> tuple[str, ...]:
+    """Their names start with the time, so this is the order in which they were begun."""
+    return tuple(
+        name
+        for lower, name in listing.files.items()
+        if "tfevents" in lower and not lower.endswith((".profile-empty", ".gz", ".zip"))
+    )
+
+
+def known_sources(listing: Listing, ray: bool = False) -> list[LogSource]:
+    """The files whose names say what they are."""
+    ignore = _RAY_NOT_METRICS if ray else ()
+    results = listing.named(RAY_RESULTS) if ray else ()
+    progress_csv, progress_json = listing.named("progress.csv"), listing.named("progress.json")
+    candidates = [
+        LogSource("jsonl", results, ignore=ignore),
+        LogSource("jsonl", listing.named("metrics.jsonl")),
+        *_monitors(listing),
+        LogSource("evaluations", listing.named("evaluations.npz")),
+        LogSource("csv", progress_csv, ignore=ignore, copy_of=results),
+        LogSource("jsonl", progress_json, copy_of=progress_csv),
+        LogSource("events", event_files(listing), copy_of=(*results, *progress_csv, *progress_json)),
+    ]
+    return listing.present(candidates)
+
+
+def _sources_in(listing: Listing) -> list[LogSource]:
+    known = known_sources(listing)
+    return known + table_sources(listing, known)
+
+
+def _part(listing: Listing, subfolder: str) -> list[LogSource]:
+    """The sources of a subfolder, unless it has settings, and so is a run in its own right."""
+    if subfolder.partition("/")[0] not in listing.folders:
+        return []
+    inner = listing.inside(subfolder)
+    return [] if config_file(inner) else _sources_in(inner)
+
+
+def _evaluation_parts(listing: Listing, has_evaluations: bool) -> list[LogSource]:
+    sources: list[LogSource] = []
+    for name in filter(_EVALUATION.fullmatch, listing.folders[:_MOST_SUBFOLDERS]):
+        found = _part(listing, name)
+        for source in found:
+            if source.format == "monitor":
+                listing.findings.unread |= dict.fromkeys(source.files, EVALUATION_MONITOR)
+            elif source.format == "evaluations" and not has_evaluations:
+                sources.append(source)
+                has_evaluations = True
+            else:
+                sources.append(msgspec.structs.replace(source, prefix=f"{name}/", held_out=True))
+    return sources
+
+
+def _eval_callback_parts(listing: Listing, has_evaluations: bool) -> list[LogSource]:
+    """`EvalCallback`'s `log_path` is often a subfolder such as `results`, beside the training's files."""
+    names = filter(_OF_EVAL_CALLBACK.fullmatch, listing.folders[:_MOST_SUBFOLDERS])
+    sources = []
+    for name in (name for name in names if not (_EVALUATION.fullmatch(name) or has_seed(name))):
+        found = _part(listing, name)
+        if [source.format for source in found] == ["evaluations"]:
+            further = msgspec.structs.replace(found[0], prefix=f"{name}/", held_out=True)
+            sources.append(further if has_evaluations else found[0])
+            has_evaluations = True
+    return sources
+
+
+def _sb3_tensorboard(listing: Listing) -> list[str]:
+    """The subfolder that `tensorboard_log` made, such as `PPO_1` or `tb/PPO_1`, if there is just one."""
+    folders = [*listing.folders]
+    folders += [f"{part}/{name}" for part in _PARTS for name in listing.inside(part).folders]
+    launches = [name for name in folders if _SB3_TENSORBOARD.fullmatch(name.rpartition("/")[2])]
+    if len(launches) != 1:
+        return []
+    is_another_run = "/" in launches[0] and _monitors(listing.inside(launches[0]))
+    return [] if is_another_run else launches
+
+
+def _has_evaluations(sources: list[LogSource]) -> bool:
+    return any(source.format == "evaluations" for source in sources)
+
+
+def _writers_parts(listing: Listing) -> list[LogSource]:
+    """`add_scalars` makes a subfolder for each line, and `add_hparams` one for the settings."""
+    lines, settings = [], []
+    pending = [(name, listing.inside(name)) for name in listing.folders[:_MOST_SUBFOLDERS]]
+    for name, inner in pending:
+        if not (files := event_files(inner)):
+            # tensorboardX nests them.
+            if len(pending) < _MOST_SUBFOLDERS and name.count("/") < 3 and not inner.files:
+                pending += [(f"{name}/{each}", inner.inside(each)) for each in inner.folders]
+            continue
+        listing.findings.consulted.add(files[0])
+        try:
+            block = opening(listing.path / files[0])
+        except OSError as error:
+            listing.note_failure(files[0], error)
+            continue
+        tags = list(block.scalars) if block else []
+        line = (
+            name.replace("/", "_").removeprefix(f"{tags[0].replace('/', '_')}_") if len(tags) == 1 else name
+        )
+        is_summary = block and all(len(points.step) == 1 for points in block.scalars.values())
+        if block and is_summary and (block.hparams or _TIME.fullmatch(name)):
+            settings.append((block.hparams, LogSource("events", files, prefix=HPARAMS)))
+        elif len(line) < len(name):
+            lines.append(LogSource("events", files, suffix=f"/{line}"))
+    # With other settings in each, they are the trials of a sweep.
+    is_one_run = all(hparams == settings[0][0] for hparams, _ in settings)
+    return lines + [source for _, source in settings if is_one_run]
+
+
+def _is_part_of_a_run(name: str) -> bool:
+    is_listed = name in (*_TRAINING, *_PARTS)
+    return is_listed or name.startswith(".") or bool(_EVALUATION.fullmatch(name) or _OUTPUT.fullmatch(name))
+
+
+def _joined(listing: Listing, own: list[LogSource]) -> list[LogSource]:
+    """The sources in subfolders that are parts of this folder's run."""
+    if not listing.folders:
+        return []
+    is_plainly_one_run = own or config_file(listing) or all(map(_is_part_of_a_run, listing.folders))
+    if not is_plainly_one_run:
+        # Among the folders of runs, one may happen to be named `train`.
+        return []
+    formats = {source.format for source in own}
+    names = [*_TRAINING, *_PARTS]
+    names += [f"scalars/{name}" for name in listing.inside("scalars").folders[:_MOST_SUBFOLDERS]]
+    if formats & {"monitor", "evaluations"}:
+        names += _sb3_tensorboard(listing)
+    sources = [source for name in names for source in _part(listing, name)]
+    if own or sources:
+        sources += _evaluation_parts(listing, _has_evaluations(own + sources))
+    if "monitor" in formats or listing.named("progress.csv"):
+        sources += _eval_callback_parts(listing, _has_evaluations(own + sources))
+    if "events" in formats:
+        taken = {name for source in sources for name in source.files}
+        sources += [source for source in _writers_parts(listing) if taken.isdisjoint(source.files)]
+    progress = listing.named("progress.csv") + listing.named("progress.json")
+    return [
+        msgspec.structs.replace(source, copy_of=source.copy_of + progress)
+        if source.format == "events" and not (source.prefix or source.suffix)
+        else source
+        for source in sources
+    ]
+
+
+def _checkpoints(listing: Listing) -> list[str]:
+    """Hugging Face's, each of which has a copy of the log so far. The latest is first."""
+    numbered = filter(None, map(_CHECKPOINT.fullmatch, listing.folders))
+    names = [found[0] for found in sorted(numbered, key=lambda found: -int(found[1]))]
+    return names if any(listing.named(f"{name}/{_TRAINER_STATE}") for name in names[:2]) else []
+
+
+def _in_checkpoints(listing: Listing) -> list[LogSource]:
+    if listing.named(_TRAINER_STATE):
+        return []
+    copies = (listing.named(f"{name}/{_TRAINER_STATE}") for name in _checkpoints(listing))
+    latest = next(filter(None, copies), ())
+    return listing.present([LogSource("json", latest)])
+
+
+def _with_evaluations(sources: list[LogSource]) -> list[LogSource]:
+    """Monitor files are read with `evaluations.npz`, whose episodes they may hold too."""
+    evaluations = next((source.files for source in sources if source.format == "evaluations"), ())
+    return [
+        msgspec.structs.replace(source, files=source.files + evaluations)
+        if source.format == "monitor"
+        else source
+        for source in sources
+    ]
+
+
+def all_sources(listing: Listing) -> list[LogSource]:
+    """The well-known files, then any other logs, and then those in subfolders that are parts of the run."""
+    if listing.findings.sources is None:
+        own = _sources_in(listing)
+        listing.findings.sources = _with_evaluations(own + _joined(listing, own) + _in_checkpoints(listing))
+    return listing.findings.sources
+
+
+def survey_of(listing: Listing, described_by: tuple[str, ...] = (), owns: tuple[str, ...] = ()) -> Survey:
+    sources = all_sources(listing)
+    homes = [source.files[0].rpartition("/")[0] for source in sources]
+    checkpoints = tuple(_checkpoints(listing))
+    home = homes[0] if all(homes) and not checkpoints else ""
+    return Survey(sources, config_file(listing), described_by, owns + checkpoints, home)

@@ -1,0 +1,118 @@
+"""The metrics of MLflow's runs: a file for each in `mlruns`, or rows in its SQLite database."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rlboard.app.readers.files import open_regular
+from rlboard.app.readers.formats.mlflow.database_store import new_metrics, read_runs
+from rlboard.app.readers.formats.mlflow.file_store import new_points
+from rlboard.app.readers.formats.mlflow.run_record import MlflowRun
+from rlboard.app.readers.formats.resumes import KeySteps
+from rlboard.app.readers.formats.tail import Position
+from rlboard.app.readers.protocol import ID, Chunk, Curves, Facts, ReadRequest
+from rlboard.app.readers.values import clean_text
+
+METRICS_FOLDER = "metrics"
+
+
+class _Files(msgspec.Struct, omit_defaults=True):
+    positions: dict[str, Position] = {}
+    steps: KeySteps = msgspec.field(default_factory=KeySteps)
+
+
+class _Database(msgspec.Struct, omit_defaults=True):
+    cursor: dict[str, Any] = {}
+    runs: dict[str, KeySteps] = {}
+    """Those that are not deleted."""
+    deleted: set[str] = set()
+
+
+def _nested(params: dict[str, Any]) -> dict[str, Any]:
+    """Sections are logged as `env.id` or `env/id`."""
+    nested: dict[str, Any] = {}
+    for key, value in params.items():
+        *sections, name = key.replace("/", ".").split(".", 8)
+        inner: Any = nested
+        for section in sections:
+            inner = inner.setdefault(section, {}) if isinstance(inner, dict) else None
+        if not isinstance(inner, dict) or name in inner:
+            return params
+        inner[name] = value
+    return nested
+
+
+def facts_of(run: MlflowRun) -> Facts:
+    return Facts(
+        config=_nested(run.params),
+        name=run.name,
+        # A run whose process was killed says so for ever. The growth of its files tells better.
+        state="unknown" if run.state in ("running", "queued") else run.state,
+        started=run.started,
+        experiment=run.experiment,
+        tags=[f"{key}={value}"[:100] for key, value in run.tags.items() if not key.startswith("mlflow.")],
+        warnings=run.problems,
+    )
+
+
+def _ends_inside_a_line(path: Path) -> bool:
+    with open_regular(path) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+        return file.read().rstrip(b"\0")[-1:] not in (b"", b"\n", b"\r")
+
+
+def read_mlflow_files(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    state, waiting = msgspec.convert(cursor, _Files), list(reading.source.files)
+    while waiting:
+        name = waiting.pop(0)
+        key = clean_text(name.removeprefix(f"{METRICS_FOLDER}/"))
+        for block in new_points(reading.folder / name, state.positions.get(name, Position())):
+            if block.restart:
+                # The encodings are kept, or the discovery of one would start it all again for ever.
+                starts = {each: Position(encoding=at.encoding) for each, at in state.positions.items()}
+                state, waiting = _Files(starts | {name: block.end}), list(reading.source.files)
+                yield Chunk(state, restart=True)
+                break
+            batch = Chunk(state, [Curves()], step_key="step")
+            batch.warnings = [f"{name} {problem}" for problem in block.problems]
+            state.steps.add(key, block.series, batch.runs[0], batch.warnings)
+            state.positions[name] = block.end
+            yield batch
+    notes = [
+        f"{name} has no newline after its last line, which is read once it has"
+        for name, path in zip(reading.source.files, reading.paths, strict=True)
+        if _ends_inside_a_line(path)
+    ]
+    yield Chunk(state, notes=notes, step_key="step")
+
+
+def _new_in_database(reading: ReadRequest, state: _Database) -> Iterator[Chunk]:
+    path, name = reading.paths[0], reading.source.files[0]
+    runs = read_runs(path)
+    present = [run_id for run_id, run in runs.items() if not run.deleted]
+    if state.runs.keys() - present or not state.deleted.isdisjoint(present):
+        state = _Database()
+        yield Chunk(state, restart=True)
+    state.deleted = runs.keys() - present
+    for rows in new_metrics(path, state.cursor):
+        batch = Chunk(state, restart=rows.restart, step_key="step")
+        batch.warnings = [f"{name} {problem}" for problem in rows.problems]
+        state.cursor, state.runs = rows.cursor, {} if rows.restart else state.runs
+        # A run that is not listed has begun since the list was read.
+        for run_id in (run_id for run_id in rows.series if run_id not in state.deleted):
+            batch.runs.append(curves := Curves({ID: run_id}))
+            for key, points in rows.series[run_id].items():
+                state.runs.setdefault(run_id, KeySteps()).add(key, points, curves, batch.warnings)
+        yield batch
+    state.runs |= {run_id: KeySteps() for run_id in present if run_id not in state.runs}
+    yield Chunk(state, [Curves({ID: each}, facts=facts_of(runs[each])) for each in present], step_key="step")
+
+
+def read_mlflow_database(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    try:
+        yield from _new_in_database(reading, msgspec.convert(cursor, _Database))
+    except ValueError as error:
+        yield Chunk({}, restart=True, notes=[f"{reading.source.files[0]} could not be read: {error}"])

@@ -1,0 +1,1 @@
+"""Stable-Baselines3's files: monitor files, `evaluations.npz` and saved models."""

@@ -1,0 +1,173 @@
+"""Monitor files: one row for each episode, and one file for each parallel environment."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.readers.files import peek_text
+from rlboard.app.readers.formats.sb3.evaluations import read_episodes
+from rlboard.app.readers.formats.tables.csv_rows import CsvFile
+from rlboard.app.readers.protocol import Chunk, Curves, Facts, ReadRequest, Series
+from rlboard.app.readers.values import to_number
+
+_COLUMNS = ("r", "l", "t")
+_LONGEST_EPISODE = 2**40
+# Not parsed as JSON, which the line no longer is once a spreadsheet has split and quoted it.
+_STARTED = re.compile(r't_start"*: *"*(\d+(?:[.,]\d+)?)')
+_ENV = re.compile(r'env_id"*: *"+([^"\r\n]+)')
+
+
+def monitor_header(path: Path) -> tuple[float | None, str | None]:
+    """When the file was begun, and the environment's id."""
+    text = peek_text(path, 4096)
+    started, env = _STARTED.search(text), _ENV.search(text)
+    return started and to_number(started[1].replace(",", ".")), env[1] if env and env[1] != "None" else None
+
+
+Episodes = dict[str, NDArray[np.float64]]
+"""Columns, with `when` each episode ended and the `file` that it is in."""
+
+
+class _File(msgspec.Struct, omit_defaults=True):
+    cursor: Any = {}
+    latest: float = 0
+    notes: list[str] = []
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    files: dict[str, _File] = {}
+    last: tuple[float, float] | None = None
+    """When the last episode ended, and in which file."""
+    step: int = 0
+    is_shared: bool | None = None
+    """Whether `EvalCallback` plays on the training environment. None until it has evaluated."""
+
+
+class _Restart(Exception):
+    """An episode that was read before has changed, or a new one belongs before it."""
+
+
+def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Episodes]:
+    """It moves `file` on."""
+    started, read_before = monitor_header(folder / name)[0], bool(file.cursor)
+    parts: list[Episodes] = []
+    warnings: list[str] = []
+    for rows in CsvFile(folder / name, lambda cell: cell.lower() in _COLUMNS).new_rows(file.cursor):
+        if rows.restart:
+            if read_before:
+                raise _Restart
+            parts, warnings, file.latest = [], [], 0
+        table = rows.table
+        file.cursor, file.notes = rows.cursor, [f"{name} {note}" for note in rows.notes]
+        columns = {
+            key.lower() if key.lower() in _COLUMNS else key: table.dense(key) for key in table.numeric_keys
+        }
+        length, elapsed = (columns.setdefault(key, table.dense(key)) for key in ("l", "t"))
+        is_whole = (length >= 0) & (length < _LONGEST_EPISODE) & (length == np.floor(length))
+        usable = is_whole & ~np.isnan(elapsed)
+        problems = [
+            (line, "lacks a whole l or a t, and was skipped") for line in table.lines[~usable].tolist()
+        ]
+        warnings += [f"{name} line {line} {cause}" for line, cause in sorted(table.problems + problems)]
+        if usable.any():
+            # A resumed run appends to the file, with a clock that starts again.
+            when = np.maximum.accumulate(np.maximum(elapsed[usable] + (started or 0), file.latest))
+            file.latest = float(when[-1])
+            parts.append({key: values[usable] for key, values in columns.items()} | {"when": when})
+    batch.warnings += warnings
+    batch.notes += file.notes
+    if started is None and file.latest:
+        batch.notes.append(f"{name} has no t_start, so its episodes may be out of order")
+    return parts
+
+
+def _in_order_of_ending(parts: list[Episodes]) -> Episodes:
+    def column(key: str) -> NDArray[np.float64]:
+        return np.concatenate([each.get(key, np.full(len(each["when"]), np.nan)) for each in parts])
+
+    order = np.argsort(column("when"), kind="stable")
+    return {key: column(key)[order] for key in dict.fromkeys(key for each in parts for key in each)}
+
+
+def _steps_between_evaluations(episodes: Episodes, path: Path) -> NDArray[np.int64] | None:
+    """The step of each training episode, and -1 for those of `evaluations.npz`. None if it lacks those."""
+    timesteps, played = read_episodes(path)
+    if not len(timesteps) or "ep_lengths" not in played or "r" not in episodes:
+        return None
+    lengths, rewards = episodes["l"].astype(np.int64), episodes["r"]
+    sums, step = np.concatenate(([0], lengths.cumsum())), np.full(len(lengths), -1)
+    start, so_far, count = 0, 0, played["results"].shape[1]
+    for timestep, results, ep_lengths in zip(
+        timesteps.tolist(), played["results"], played["ep_lengths"], strict=True
+    ):
+        # Its episodes come after the last training episode that had ended by then.
+        latest = int(np.searchsorted(sums, sums[start] + timestep - so_far, "right")) - 1
+        matches = (
+            first
+            for first in range(min(latest, len(lengths) - count), start - 1, -1)
+            if np.array_equal(lengths[first : first + count], ep_lengths)
+            and np.allclose(rewards[first : first + count], results, atol=1e-4)
+        )
+        if (first := next(matches, None)) is None:
+            return None
+        step[start:first] = so_far + lengths[start:first].cumsum()
+        start, so_far = first + count, timestep
+    step[start:] = so_far + lengths[start:].cumsum()
+    # Episodes that are all alike match anywhere, so they show nothing.
+    return step if np.ptp(lengths) or np.ptp(rewards) else None
+
+
+def _read(reading: ReadRequest, state: _State) -> Chunk:
+    names = [name for name in reading.source.files if not name.lower().endswith(".npz")]
+    evaluations = [reading.folder / name for name in reading.source.files if name not in names]
+    if evaluations and state.last and state.is_shared is not False:
+        raise _Restart
+    batch = Chunk(state, step_key="cumulative l", aliases={"train_return": "r", "episode_length": "l"})
+    parts = [
+        episodes | {"file": np.full(len(episodes["when"]), float(place))}
+        for place, name in enumerate(names)
+        for episodes in _new_episodes(reading.folder, name, state.files.setdefault(name, _File()), batch)
+    ]
+    if not parts:
+        return batch
+    episodes = _in_order_of_ending(parts)
+    when, files = episodes.pop("when"), episodes.pop("file")
+    if state.last and (when[0], files[0]) < state.last:
+        raise _Restart
+    step = state.step + episodes["l"].astype(np.int64).cumsum()
+    state.last, state.step = (float(when[-1]), float(files[-1])), int(step[-1])
+    kept: Any = slice(None)
+    if evaluations and state.is_shared is None:
+        # It may be half written. Its own source says so, and it is tried again when it changes.
+        with suppress(OSError, ValueError):
+            shared = _steps_between_evaluations(episodes, evaluations[0])
+            state.is_shared = shared is not None
+            if shared is not None:
+                step, kept = shared, shared >= 0
+    step = step[kept] // reading.frame_skip
+    curves = Curves(series={key: Series(step, when[kept], each[kept]) for key, each in episodes.items()})
+    if reading.source.run:
+        # Each of the folder's runs has a header of its own.
+        curves.facts = Facts(env=monitor_header(reading.paths[0])[1])
+    batch.runs = [curves]
+    return batch
+
+
+def read_monitors(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Episodes in the order in which they ended. The step is the running sum of their lengths."""
+    try:
+        batch = _read(reading, msgspec.convert(cursor, _State))
+    except _Restart:
+        batch = _read(reading, _State())
+        batch.restart = True
+    except OSError:
+        # Some files' cursors have moved past episodes that were never handed on.
+        yield Chunk({}, restart=True)
+        raise
+    yield batch

@@ -1,0 +1,212 @@
+"""Parsing lines of JSON into a table of numbers.
+
+There are two ways, with one result. The careful way takes anything, a line at a time. Once it has
+seen a file's keys, a decoder made for exactly those keys reads such files about ten times faster,
+and hands back any block that holds a surprise.
+"""
+
+import codecs
+import json
+import math
+import re
+import struct
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.readers.formats.limits import MAX_KEYS
+from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
+from rlboard.app.readers.formats.tables.table import TOO_LONG, Table, text_column
+from rlboard.app.readers.formats.tail import Block, Position, new_lines
+from rlboard.app.readers.protocol import Chunk, ReadRequest
+from rlboard.app.readers.values import clean_text, to_number
+from rlboard.naming.names import is_return
+
+MAX_DEPTH = 32
+MAX_SECTION_NAME = 1000
+"""Characters, which are repeated in the name of each key under it."""
+_MOST_FAST_KEYS = 200
+_MOST_LAYOUTS = 256
+_NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE)
+
+
+def parse_object(line: bytes) -> dict[str, Any] | None:
+    try:
+        try:
+            row = msgspec.json.decode(line)
+        except msgspec.DecodeError:
+            # Python writes NaN and Infinity, which only its own parser takes.
+            row = json.loads(line.decode("utf-8", "replace"))
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def _finite(value: Any) -> float:
+    number = to_number(value)
+    return number if number is not None and math.isfinite(number) else math.nan
+
+
+def _cell(value: str | bool) -> float | str:
+    """A number in quotes is a number."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return _finite(value) if _NUMBER.fullmatch(value) else clean_text(value)
+
+
+def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float | str]:
+    """The numbers and texts of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
+    if depth > MAX_DEPTH or len(prefix) > MAX_SECTION_NAME + 1:
+        raise RecursionError
+    cells: dict[str, float | str] = {}
+    for key, value in row.items():
+        if len(cells) > 2 * MAX_KEYS:
+            break
+        kind, name = type(value), clean_text(prefix + key)
+        if kind is dict:
+            cells.update(flatten(value, f"{name}/", depth + 1))
+        elif kind is float or kind is int:
+            cells[name] = _finite(value)
+        elif kind is str or kind is bool:
+            cells[name] = _cell(value)
+        elif kind is list and value and is_return(name) and {int, float}.issuperset(map(type, value)):
+            # The returns of several episodes, as of one evaluation.
+            cells[name] = _finite(sum(map(_finite, value)) / len(value))
+    return cells
+
+
+class _Layout:
+    """The keys of flat rows: those that hold numbers, and those that hold text."""
+
+    def __init__(self, numeric: dict[str, bool]) -> None:
+        self.numeric = numeric
+        names = {key: f"f{position}" for position, key in enumerate(numeric)}
+        fields = [
+            (names[key], float | None, math.nan) if numeric[key] else (names[key], str | bool | None, None)
+            for key in numeric
+        ]
+        rename = {name: key for key, name in names.items()}
+        row = msgspec.defstruct("Row", fields, rename=rename, forbid_unknown_fields=True, gc=False)
+        self._decoder = msgspec.json.Decoder(row)
+        self._keys = [key for key in numeric if numeric[key]]
+        self._texts = {key: attrgetter(names[key]) for key in numeric if not numeric[key]}
+        self._cells = (
+            attrgetter(*map(names.__getitem__, self._keys)) if self._texts else msgspec.structs.astuple
+        )
+
+    def _to_array(self, rows: list[Any]) -> NDArray[np.float64]:
+        """One row for each key."""
+        cells = tuple(chain.from_iterable(map(self._cells, rows)))
+        try:
+            # Twice as fast as NumPy, but it takes no null.
+            values = np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+        except struct.error:
+            values = np.array(cells, np.float64)
+        return values.reshape(len(rows), len(self._keys)).T.copy()
+
+    def parse(self, block: Block) -> Table | None:
+        try:
+            rows = self._decoder.decode_lines(block.lines)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        if len(rows) != block.line_count:
+            return None
+        table = Table(np.arange(block.first_line, block.first_line + len(rows)), {})
+        cells = self._to_array(rows)
+        # A literal NaN would not have been decoded, so here NaN can only be a missing value.
+        for key, values, gaps in zip(self._keys, cells, np.isnan(cells), strict=True):
+            table.columns[key] = (
+                (np.flatnonzero(~gaps), values[~gaps]) if gaps.any() else (None, values.copy())
+            )
+        for key, text_of in self._texts.items():
+            _add_texts(table, key, list(map(text_of, rows)))
+        return table
+
+
+def _add_texts(table: Table, key: str, written: list[str | bool | None]) -> None:
+    read: dict[object, Any] = {value: _cell(value) for value in set(written) if value is not None}
+    cells = np.array(list(map(read.get, written)), object)
+    kinds = np.array(list(map(type, cells)), object)
+    if (where := np.flatnonzero(kinds == np.array([float], object))).size:
+        table.columns[key] = where, cells[where].astype(np.float64)
+    if (where := np.flatnonzero(kinds == np.array([str], object))).size:
+        table.texts[key] = text_column(where, cells[where].tolist())
+
+
+class JsonRows:
+    def __init__(self) -> None:
+        self._layouts: dict[tuple[str, ...], _Layout] = {}
+
+    def parse(self, block: Block) -> Table:
+        first_keys = tuple(parse_object(block.lines[: block.lines.find(b"\n") + 1 or None]) or ())
+        layout = self._layouts.get(first_keys)
+        if layout and (table := layout.parse(block)):
+            return table
+        seen: dict[str, type] = {}
+        problems: list[tuple[int, str]] = []
+        table = Table.from_rows(self._rows(block, seen, problems))
+        table.problems = problems
+        self._learn(first_keys, seen, layout)
+        return table
+
+    def _rows(
+        self, block: Block, seen: dict[str, type], problems: list[tuple[int, str]]
+    ) -> Iterator[tuple[int, dict[str, float | str]]]:
+        for number, line in enumerate(block.lines.split(b"\n"), block.first_line):
+            line = line.removeprefix(codecs.BOM_UTF8)
+            if not line.strip():
+                continue
+            row = parse_object(line)
+            if row is None:
+                problems.append((number, "is not a JSON object, and was skipped"))
+                continue
+            seen.update(
+                {key: type(value) for key, value in row.items() if value is not None or key not in seen}
+            )
+            try:
+                yield number, flatten(row)
+            except RecursionError:
+                limits = f"{MAX_DEPTH} deep, or under a name of over {MAX_SECTION_NAME:,} characters"
+                problems.append((number, f"is nested more than {limits}, and was skipped"))
+
+    def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _Layout | None) -> None:
+        numeric = dict(known.numeric) if known else {}
+        numeric |= {key: kind not in (str, bool) for key, kind in seen.items()}
+        flat = {dict, list}.isdisjoint(seen.values())
+        plain_keys = all(key.isprintable() and '"' not in key and "\\" not in key for key in numeric)
+        if (
+            flat
+            and plain_keys
+            and 1 < sum(numeric.values()) <= _MOST_FAST_KEYS
+            and (not known or numeric != known.numeric)
+        ):
+            if len(self._layouts) >= _MOST_LAYOUTS:
+                self._layouts.clear()
+            self._layouts[first_keys] = _Layout(numeric)
+
+
+_rows = JsonRows()
+
+
+def parse_lines(block: Block) -> Table:
+    table = _rows.parse(block)
+    if block.too_long:
+        table.problems.append((block.first_line, TOO_LONG))
+    return table
+
+
+def _new_rows(path: Path, cursor: Any) -> Iterator[NewRows]:
+    for block in new_lines(path, Position(*cursor), lambda line: parse_object(line) is not None):
+        yield NewRows(parse_lines(block), block.end, block.restart, offset=block.end.offset)
+
+
+def read_jsonl(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    [path] = reading.paths
+    return read_rows(partial(_new_rows, path), reading, cursor)

@@ -1,0 +1,191 @@
+"""What a block of a TensorBoard event file holds, with its many scalars decoded together."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.app.readers.formats.limits import MAX_STEP
+from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
+from rlboard.app.readers.formats.tensorboard.event_frames import (
+    Offsets,
+    each_record,
+    record_bounds,
+    sound_records,
+)
+from rlboard.app.readers.formats.tensorboard.event_layouts import find_alike, read_heads
+from rlboard.app.readers.formats.tensorboard.event_records import (
+    HEADER_BYTES,
+    Damaged,
+    frame_size,
+    hparams,
+    is_purge,
+    parse,
+    scalar,
+    sound_payload,
+    text,
+)
+from rlboard.app.readers.protocol import Series
+
+_FEW_BYTES = 8 << 10
+"""Fewer than these are quicker to decode a record at a time."""
+_BYTES_AFTER_PURGE = 64 << 10
+"""What was decoded beyond a purge is wasted. So that a file full of purges is still read in linear time,
+this much after each is decoded a record at a time."""
+
+
+class EventBlock(NamedTuple):
+    scalars: dict[str, Series]
+    """Tags and points are in the file's order, so steps may fall. What is not finite is NaN."""
+    first_time: float | None
+    """Of the first sound event of any kind."""
+    last_time: float | None
+    purge_step: int | None
+    """The writer resumed at this step before it wrote any of these scalars."""
+    texts: dict[str, str]
+    """The first string of each tag's latest text summary."""
+    hparams: dict[str, str | float | bool]
+    damaged: list[int]
+    """Offsets in the file of records that were skipped."""
+
+
+class _Points(NamedTuple):
+    """Some of one tag's points, in order."""
+
+    place: Offsets
+    """Each one's record's offset in the block, plus its place among that record's values."""
+    step: NDArray[np.int64]
+    time: NDArray[np.float64]
+    value: NDArray[Any]
+
+
+def _event(data: bytes, start: int, end: int) -> Any:
+    """None if the record is damaged."""
+    payload = sound_payload(data, start, end)
+    event = None if payload is None else parse("Event", payload)
+    return None if event is None or abs(event.step) > MAX_STEP else event
+
+
+def _series(parts: list[_Points]) -> Series:
+    place, step, time, value = parts[0]
+    if len(parts) > 1:
+        place, step, time, value = (np.concatenate(column) for column in zip(*parts, strict=True))
+        order = np.argsort(place, kind="stable")
+        step, time, value = step[order], time[order], value[order]
+    value[~np.isfinite(value)] = np.nan
+    return Series(step, time, value)
+
+
+class _Decoder:
+    """Gathers one block, whose first record starts at the first byte of `data`."""
+
+    def __init__(self, data: bytes, offset: int) -> None:
+        self._data, self._offset = data, offset
+        self.end = 0
+        """Of the block's last record."""
+        self._parts: dict[str, list[_Points]] = defaultdict(list)
+        self._times: dict[int, float] = {}
+        """By their records' offsets. The first and last sound events are among them."""
+        self._purge_step: int | None = None
+        self._texts: dict[str, str] = {}
+        self._hparams: dict[str, str | float | bool] = {}
+        self._damaged: list[int] = []
+
+    def one_by_one(self, records: Iterable[tuple[int, int]]) -> bool:
+        """Whether it took them all. If not, the block ends before a purge."""
+        points: dict[bytes, list[tuple[int, int, float, float]]] = defaultdict(list)
+        took_all = True
+        for start, end in records:
+            self.end = end
+            if (event := _event(self._data, start, self.end)) is None:
+                self._damaged.append(self._offset + start)
+                continue
+            if is_purge(event):
+                if start:
+                    self.end, took_all = start, False
+                    break
+                self._purge_step = event.step
+            self._times[start] = time = event.wall_time
+            # A slice is a list, which is much quicker to go through than protobuf's own sequence.
+            for place, value in enumerate(event.summary.value[:], start):
+                if (number := scalar(value)) is not None:
+                    points[value.tag].append((place, event.step, time, number))
+                elif (string := text(value)) is not None:
+                    self._texts[value.tag.decode(errors="replace")] = string
+                else:
+                    self._hparams |= hparams(value)
+        for tag, rows in points.items():
+            self._parts[tag.decode(errors="replace")].append(_Points(*map(np.array, zip(*rows, strict=True))))
+        return took_all
+
+    def together(self) -> None:
+        data = self._data
+        bounds = record_bounds(data)
+        starts, ends, heads = bounds[:-1], bounds[1:], read_heads(data, bounds)
+        found = list(find_alike(data, heads, sound_records(data, bounds)))
+        unusual = np.ones(len(starts), np.bool_)
+        for alike in found:
+            unusual[alike.records] = False
+        if self.one_by_one(zip(starts[unusual].tolist(), ends[unusual].tolist(), strict=True)):
+            self.end = int(bounds[-1])
+        count = starts.searchsorted(self.end)
+        for records, values in found:
+            if not len(records := records[: records.searchsorted(count)]):
+                continue
+            for record in (records[0], records[-1]):
+                self._times[int(starts[record])] = float(heads.time[record])
+            for place, (tag, numbers) in enumerate(values):
+                # Widening a signalling NaN would warn.
+                with np.errstate(invalid="ignore"):
+                    value = numbers[: len(records)].astype(np.float64)
+                points = _Points(starts[records] + place, heads.step[records], heads.time[records], value)
+                self._parts[tag.decode(errors="replace")].append(points)
+
+    def block(self) -> EventBlock:
+        parts, times = self._parts, self._times
+        tags = sorted(parts, key=lambda tag: min(part.place[0] for part in parts[tag]))
+        return EventBlock(
+            scalars={tag: _series(parts[tag]) for tag in tags},
+            first_time=times[min(times)] if times else None,
+            last_time=times[max(times)] if times else None,
+            purge_step=self._purge_step,
+            texts=self._texts,
+            hparams=self._hparams,
+            damaged=self._damaged,
+        )
+
+
+def _starts_with_purge(data: bytes, size: int) -> bool:
+    event = _event(data, 0, size)
+    return event is not None and is_purge(event)
+
+
+def next_block(tail: Tail) -> EventBlock | None:
+    """Consumes about a block of whole records, or gives None if no whole record is left.
+
+    Raises `Damaged` if the first record's length is wrong.
+    """
+    data = tail.peek(_BYTES_AFTER_PURGE)
+    if len(data) < HEADER_BYTES:
+        return None
+    if not (size := frame_size(data[:HEADER_BYTES])):
+        raise Damaged
+    if len(data) < size <= tail.left:
+        data = tail.peek(size)
+    if len(data) < size:
+        return None
+    in_bulk = len(data) >= _FEW_BYTES and size < len(data) and not _starts_with_purge(data, size)
+    if in_bulk:
+        data = tail.peek(BLOCK_BYTES)
+    decoder = _Decoder(data, tail.offset)
+    if in_bulk:
+        decoder.together()
+    else:
+        decoder.one_by_one(each_record(data))
+    # The file may have been cut between the two looks at it.
+    if not decoder.end:
+        return None
+    tail.consume(data[: decoder.end])
+    return decoder.block()

@@ -1,0 +1,69 @@
+"""What commands, schedules and selection have made of one of rlboard's own runs."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rlboard.app.readers.description import Description, Part
+from rlboard.rundir.checkpoints import Checkpoint
+from rlboard.rundir.commands import Event
+from rlboard.rundir.segments import read_selection
+from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.spec.run import Membership, Stage
+from rlboard.usercode.record import UNRECORDED
+
+_MOST_WARNINGS = 5
+
+
+def _best_until(checkpoints: list[Checkpoint], step: int | None) -> Checkpoint | None:
+    """The best weights of a run that was extended at that step, which were pinned then."""
+    kept = [each for each in checkpoints if step is None or (each.pinned and each.step <= step)]
+    validated = [each for each in kept if each.validation_return is not None]
+    if validated:
+        return max(validated, key=lambda each: (each.validation_return, each.step))
+    return max(kept, key=lambda each: each.step, default=None)
+
+
+def add_history(run: Description, history: list[Event], checkpoints: list[Checkpoint]) -> None:
+    """Its `params`, `steps` and `code` become those that it now has, and `changes` says what they were."""
+    run.events = history
+    for event in history:
+        if event.step is None and run.state not in (*ACTIVE_STATES, "failed"):
+            continue
+        if event.steps:
+            best = _best_until(checkpoints, event.step)
+            run.parts.append(
+                Part(event.step, run.steps, run.params, list(run.changes), run.code, run.earlier_code, best)
+            )
+            run.changes.append(f"extended from {run.steps}")
+            run.steps = event.steps
+        if event.code:
+            if event.code.fingerprint != run.code.fingerprint and event.step != 0:
+                run.changes.append(f"code {run.code.fingerprint or UNRECORDED} until {event.step or 'now'}")
+                run.earlier_code = [*run.earlier_code, (run.code.environment, event.step)]
+            run.code = event.code
+        # Before the first step, a change makes it simply another configuration.
+        if event.params and event.step != 0 and (event.step or run.started_at):
+            old = replace(event, params={name: run.params.get(name) for name in event.params})
+            run.changes.append(f"{old.label} until {event.step or 'now'}")
+        run.params = run.params | event.params
+    run.warnings += [warning for event in history for warning in event.warnings][-_MOST_WARNINGS:]
+
+
+def add_plans(run: Description, config: dict[str, Any], folder: Path) -> None:
+    """A member of a population has the `params` that it was last given. A schedule leaves the first ones."""
+    run.schedule = [Stage.parse(each, "schedule").model_dump() for each in config.get("schedule") or ()]
+    if not config.get("sweep"):
+        return
+    place = Membership.model_validate(config["sweep"])
+    run.sweep, run.member, run.search = place.id, place.member, place.search or None
+    if place.interval:
+        for each in read_selection(folder).handovers:
+            cause = f"took over from {each.donor}"
+            run.events = [
+                *run.events,
+                Event("copy", each.at, step=each.step, params=each.params, cause=cause),
+            ]
+            run.params = run.params | each.params
+        run.events = sorted(run.events, key=lambda event: math.inf if event.step is None else event.step)
