@@ -8,8 +8,8 @@ from typing import BinaryIO
 import msgspec
 
 from rlboard.app.index.index import Index
+from rlboard.app.readers.files import open_regular
 from rlboard.app.readers.foreign_weights import best_and_latest, find_weights
-from rlboard.app.readers.formats.tail import open_regular
 from rlboard.credentials import LONGEST_IN_PIECES, hide_in_text
 from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_of, read_index
