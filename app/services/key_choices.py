@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from rlboard.app.db import edits, key_choices
 from rlboard.app.index.preview.table_runs import Preview, PreviewedRun
-from rlboard.app.services.key_checks import check_columns, check_distinct, check_in_folder, metrics_read_from
 from rlboard.app.readers.values import clean_text
+from rlboard.app.services.key_checks import check_columns, check_distinct, check_in_folder, metrics_read_from
 from rlboard.app.services.tables import TableFile, known_tables, open_table, preview_runs, watched_path
 from rlboard.app.services.workspace import Workspace, keys_from_fields
 from rlboard.errors import NotFound
