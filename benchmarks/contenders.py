@@ -52,7 +52,7 @@ def config_of(workload: Workload) -> RunConfig:
 def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
     import torch
 
-    from rlboard.trainer.run.loop import Training
+    from rlboard.trainer.run.loop import TrainingLoop
 
     torch.set_flush_denormal(True)
     marks = []
@@ -66,7 +66,7 @@ def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
             marks.append(Mark(time.process_time(), step, updates, phases))
 
     with ExitStack() as resources:
-        training = Training(folder, config_of(workload), resources, lambda: False)
+        training = TrainingLoop(folder, config_of(workload), resources, lambda: False)
         training.run(report)
     return marks
 

@@ -77,17 +77,17 @@ class Agent:
             self.outcome = compiled.outcome
         else:
             self.algorithm = build_algorithm(find_algorithm(config.algorithm), params, task)
-        self._card = _describe(config, params, coder, self.algorithm)
+        self._metadata = _describe(config, params, coder, self.algorithm)
 
     @property
     def _moments(self) -> RunningMoments | None:
         return getattr(self.algorithm, "observation_moments", None)
 
-    def card(self, step: int) -> Metadata:
-        return msgspec.structs.replace(self._card, step=step)
+    def metadata(self, step: int) -> Metadata:
+        return msgspec.structs.replace(self._metadata, step=step)
 
     def policy(self) -> Policy:
-        return Policy(self._card, self.algorithm.networks[self.algorithm.acting_network], self._moments)
+        return Policy(self._metadata, self.algorithm.networks[self.algorithm.acting_network], self._moments)
 
     def weights(self) -> dict[str, Tensor]:
         return weights.gather(self.algorithm.networks, self._moments)
@@ -96,7 +96,7 @@ class Agent:
         """What resuming needs besides the weights: the optimisers, the buffers and the generators."""
         return {"algorithm": capture.capture(self.algorithm) if capture.has_state(self.algorithm) else None}
 
-    def take_over(self, tensors: dict[str, Tensor], saved: dict[str, Any] | None) -> str | None:
+    def load_state(self, tensors: dict[str, Tensor], saved: dict[str, Any] | None) -> str | None:
         """Loads the weights and, if it can, a saved `state`. Returns why that was skipped, or None."""
         weights.restore(self.algorithm.networks, tensors)
         if self._moments:

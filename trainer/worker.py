@@ -25,7 +25,7 @@ from rlboard.rundir.status import ProcessId, record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.run.best_weights import Row
-from rlboard.trainer.run.loop import Held, Report, Stopped, Watch, train
+from rlboard.trainer.run.loop import Held, Report, Stopped, WorkerHooks, train
 from rlboard.usercode.registrations import import_modules
 
 _LOGGED = ("train_return", "eval_return", "test_return")
@@ -75,10 +75,12 @@ class _Attempt:
         config = RunConfig.model_validate_json((self._folder / CONFIG).read_bytes())
         self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
         torch.set_num_threads(config.resources.cpus)
-        watch = Watch(self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor)
+        hooks = WorkerHooks(
+            self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor
+        )
         with importing_copies(DataFolder(self._folder.parent.parent), latest_code(self._folder, config.code)):
             import_modules(imports)
-            train(self._folder, config, self._should_stop, self._log_and_report, watch)
+            train(self._folder, config, self._should_stop, self._log_and_report, hooks)
 
     def run(self, imports: Iterable[str]) -> Ending:
         try:

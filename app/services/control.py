@@ -12,13 +12,13 @@ from rlboard.app.db.jobs import Job
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.workspace import Workspace
-from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import look_again
 from rlboard.rundir.code_copies import keep_copies, missing_copies
-from rlboard.rundir.commands import Kind, add_command, read_commands, withdraw_extension
+from rlboard.rundir.commands import Kind, add_command, present_config, read_commands, withdraw_extension
 from rlboard.rundir.layout import COMMANDS, CONFIG, STATUS
 from rlboard.rundir.reserve import using_reserve
+from rlboard.rundir.segments import read_selection
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
 from rlboard.rundir.writers import end_worker
 from rlboard.spec.changes import check_change
@@ -221,12 +221,11 @@ class ControlService:
             order.require("params")
             if order.run.search:
                 raise WrongState("params: the run is a member of a population, which chooses its parameters")
-            if changed := check_change(self._config(order), params):
+            config = self._config(order)
+            if changed := check_change(config, params):
                 for name in changed.keys() & {name for each in order.run.schedule for name in each["params"]}:
                     raise WrongState(f"params.{name}: it follows the run's schedule")
-                self._workspace.limits.check_size(
-                    self._config(order, params=order.run.params | changed), facts
-                )
+                self._workspace.limits.check_size(self._config(order, params=config.params | changed), facts)
             yield order.change
             # Last, since a worker acts on it at once.
             if changed:
@@ -239,9 +238,8 @@ class ControlService:
             raise WrongState(f"state: the run's {CONFIG} is damaged or gone") from error
 
     def _config(self, order: _Order, **changes: Any) -> RunConfig:
-        config = self._read_config(order.folder)
-        now = {"params": order.run.params | holding_credentials(config.params), "steps": order.run.steps}
-        return config.model_copy(update=now | changes)
+        commands, handovers = read_commands(order.folder), read_selection(order.folder).handovers
+        return present_config(self._read_config(order.folder), commands, handovers).model_copy(update=changes)
 
     def _facts(self, run_id: str) -> Any:
         """Asked for before the queue is locked, since making an environment can be slow."""

@@ -20,7 +20,7 @@ from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.resources import Needs
-from rlboard.trainer.checkpoints.full import read_state
+from rlboard.trainer.checkpoints.full import read_full_checkpoint
 from rlboard.trainer.run.loop import Stopped
 
 DQN, PPO = "dqn-cartpole-v1-s0-02cbeb4f", "ppo-pendulum-v1-s0-4387a28e"
@@ -103,10 +103,10 @@ def test_version_5_with_populations_a_schedule_and_pixels(tmp_path):
 )
 def test_version_4_full_checkpoints_are_restored_whole(tmp_path, run):
     folder = shutil.copytree(Path(__file__).with_name("v4") / "runs" / run, tmp_path / run)
-    before = leaves(read_state(state_path(folder, 60)).state["agent"])
+    before = leaves(read_full_checkpoint(state_path(folder, 60)).state["agent"])
     with pytest.raises(Stopped):
         train_in(folder, should_stop=lambda: True)
-    assert before.items() <= leaves(read_state(state_path(folder, 60)).state["agent"]).items()
+    assert before.items() <= leaves(read_full_checkpoint(state_path(folder, 60)).state["agent"]).items()
     assert read_rows(train_in(folder))[-1]["step"] == 100
     assert [(event.kind, event.warnings) for event in read_events(folder)] == [("pause", [])]
 

@@ -27,7 +27,7 @@ from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import RunSpec
 from rlboard.trainer import liveness
 from rlboard.trainer.checkpoints import capture
-from rlboard.trainer.checkpoints.full import read_state, write_state
+from rlboard.trainer.checkpoints.full import read_full_checkpoint, write_full_checkpoint
 from rlboard.trainer.checkpoints.weights import read_weights
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.run.loop import Stopped
@@ -147,8 +147,10 @@ def test_a_trained_tensor_and_any_keys_go_on_exactly_from_a_file(tmp_path):
     for step in range(4):
         first.update(step)
     card, tensors = read_weights(weights_file(tmp_path, "CartPole-v1"))
-    write_state(tmp_path, card, tensors, {"learner": capture.capture(first)}, keep=1)
-    capture.restore(second, read_state(state_path(tmp_path, card.step)).state["learner"], torch.device("cpu"))
+    write_full_checkpoint(tmp_path, card, tensors, {"learner": capture.capture(first)}, keep=1)
+    capture.restore(
+        second, read_full_checkpoint(state_path(tmp_path, card.step)).state["learner"], torch.device("cpu")
+    )
     assert second.pending == {}
     for step in range(4, 8):
         first.update(step)

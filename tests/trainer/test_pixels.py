@@ -202,7 +202,7 @@ def test_an_agent_takes_over_from_one_with_another_augmentation():
     for step in range(0, 48, 8):
         donor.algorithm.learn(envs.step(donor.algorithm.act(envs.observations, step)), step + 8)
     member, _ = agent_and_envs(spec_of(params={"augmentation": "none"}))
-    assert member.take_over(donor.weights(), donor.state()) is None
+    assert member.load_state(donor.weights(), donor.state()) is None
     assert_close(member.weights(), donor.weights(), rtol=0, atol=0)
     for part in ("optimizer", "rollout"):
         ours, theirs = (agent.state()["algorithm"]["actor_critic"][part] for agent in (member, donor))

@@ -16,7 +16,7 @@ from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer.checkpoints import capture, full
-from rlboard.trainer.run.loop import Stopped, Watch
+from rlboard.trainer.run.loop import Stopped, WorkerHooks
 
 # Replay wraps around, rollouts straddle the stops, and every schedule moves.
 REPLAY = {"batch_size": 8, "buffer_size": 150, "learning_starts": 40, "train_freq": 3}
@@ -235,7 +235,7 @@ def test_a_worker_that_has_been_replaced_writes_no_checkpoint(tmp_path):
 
     folder, replaced = new_folder(tmp_path, QUICK), {}
     with pytest.raises(Replaced):
-        train_in(folder, report=report, watch=Watch(fence=fence))
+        train_in(folder, report=report, hooks=WorkerHooks(fence=fence))
     assert {path: path.read_bytes() for path in folder.glob("checkpoints/**/*.*")} == replaced
 
 

@@ -21,7 +21,7 @@ from rlboard.trainer.algorithms.optimizers import Diverged
 from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.run import loop
-from rlboard.trainer.run.loop import Stopped, Watch
+from rlboard.trainer.run.loop import Stopped, WorkerHooks
 from rlboard.trainer.seeding import Stream, stream_seed
 
 ONE_OF_EACH = {"every": 10**6, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
@@ -188,7 +188,7 @@ def stop_at(folder, at_step, command=None, **options):
 
 
 @pytest.mark.parametrize(
-    "how", [{"command": "cancel"}, {"watch": Watch(stop_cancels=True)}], ids=["command", "ctrl-c"]
+    "how", [{"command": "cancel"}, {"hooks": WorkerHooks(stop_cancels=True)}], ids=["command", "ctrl-c"]
 )
 def test_a_cancelled_run_chooses_its_best_on_validation(tmp_path, how):
     folder = new_folder(tmp_path, QUICK | {"env": "Fingerprint-v0", "seed": 3})
@@ -215,7 +215,7 @@ def test_a_paused_run_does_not_wait_for_validation(tmp_path):
 def test_a_cancelled_run_gives_up_a_slow_validation_and_keeps_its_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_EARLY_VALIDATION_SECONDS", -1)
     folder, log = new_folder(tmp_path, QUICK), []
-    stop_at(folder, 300, "cancel", watch=Watch(log.append))
+    stop_at(folder, 300, "cancel", hooks=WorkerHooks(log.append))
     assert validations_of(folder) == {200: None, 300: None}
     assert "validation was given up" in log[-1]
 

@@ -7,7 +7,7 @@ from harness import read_rows, train_here
 from rlboard import InvalidInput, make_env
 from rlboard.rundir.status import read_status
 from rlboard.spec.environments import inspect_env, registered_envs
-from rlboard.trainer.envs.episodes import Episodes, scorer_of
+from rlboard.trainer.envs.episodes import EpisodeStats, scorer_of
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
 from rlboard.trainer.evaluation import play
 
@@ -53,7 +53,7 @@ def test_a_player_who_comes_back_is_evaluated_with_a_new_memory():
 
 
 def test_tennis_takes_the_larger_return_of_each_episode_and_then_the_mean():
-    score, episodes, solved = scorer_of(make_env("rlboard/Tennis-v0")), Episodes(0.5), []
+    score, episodes, solved = scorer_of(make_env("rlboard/Tennis-v0")), EpisodeStats(0.5), []
     for number in range(100):
         returns = {"left": 0.5 * (number % 2), "right": 0.5 * (1 - number % 2)}
         episodes.add(score(returns.values()), 1, returns)

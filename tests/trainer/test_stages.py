@@ -12,7 +12,7 @@ from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.segments import Handover, Selection, donor_path, read_segment, write_selection
 from rlboard.spec.run import Membership, RunConfig
-from rlboard.trainer.checkpoints.full import read_state
+from rlboard.trainer.checkpoints.full import read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import read_weights
 from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.run.loop import Held, Stopped
@@ -53,7 +53,7 @@ def arrays(state):
 
 def distance(a, b):
     """Between the acting networks."""
-    names = [name for name in a.tensors if name.startswith(f"{a.card.acting_network}.")]
+    names = [name for name in a.tensors if name.startswith(f"{a.metadata.acting_network}.")]
     return max((a.tensors[name] - b.tensors[name]).abs().max().item() for name in names)
 
 
@@ -61,14 +61,14 @@ def distance(a, b):
 @pytest.mark.parametrize("algorithm", PARAMS)
 def test_after_a_copy_the_weights_are_the_donors_and_the_learning_rate_is_new(tmp_path, algorithm, backend):
     donor, folder = (member(tmp_path, algorithm, backend, seed) for seed in (0, 1))
-    theirs = read_state(state_path(donor, 100))
-    assert distance(read_state(state_path(folder, 100)), theirs) > 0.1
+    theirs = read_full_checkpoint(state_path(donor, 100))
+    assert distance(read_full_checkpoint(state_path(folder, 100)), theirs) > 0.1
 
     hand_over(donor, folder, learning_rate=1e-7)
     with pytest.raises(Stopped):
         train_in(folder, should_stop=lambda: True)
-    ours = read_state(state_path(folder, 100))
-    assert ours.card.seed == 1
+    ours = read_full_checkpoint(state_path(folder, 100))
+    assert ours.metadata.seed == 1
     for name, tensor in theirs.tensors.items():
         assert name.startswith("state.") or torch.equal(ours.tensors[name], tensor), name
     assert arrays(ours.state["agent"]) == arrays(theirs.state["agent"]) != []
@@ -78,19 +78,19 @@ def test_after_a_copy_the_weights_are_the_donors_and_the_learning_rate_is_new(tm
     for each in (folder, donor):
         with pytest.raises(Held):
             train_in(each)
-    assert 0 < distance(read_state(state_path(folder, 200)), theirs) < 1e-5
-    assert distance(read_state(state_path(donor, 200)), theirs) > 1e-3
+    assert 0 < distance(read_full_checkpoint(state_path(folder, 200)), theirs) < 1e-5
+    assert distance(read_full_checkpoint(state_path(donor, 200)), theirs) > 1e-3
 
 
 def test_a_member_reports_its_evaluation_and_goes_on_if_its_donors_file_is_damaged(tmp_path):
     donor, folder = (member(tmp_path, "ppo", "auto", seed) for seed in (0, 1))
     assert read_segment(folder).score == read_rows(folder)[-1]["eval_return"]
-    before = read_state(state_path(folder, 100))
+    before = read_full_checkpoint(state_path(folder, 100))
     hand_over(donor, folder, learning_rate=1e-7)
     donor_path(folder, 100).write_bytes(b"torn")
     with pytest.raises(Held):
         train_in(folder)
-    assert 0 < distance(read_state(state_path(folder, 200)), before) < 1e-5
+    assert 0 < distance(read_full_checkpoint(state_path(folder, 200)), before) < 1e-5
     assert "kept its own weights" in read_events(folder)[-1].warnings[0]
 
 
@@ -99,11 +99,11 @@ def test_a_schedule_takes_effect_at_its_step_also_across_an_interruption(tmp_pat
     schedule = [{"step": 200, "params": {"learning_rate": 1e-8}}, {"step": 400, "params": {"n_epochs": 1}}]
     steady = train_here(tmp_path, spec | {"steps": 200})
     whole = train_here(tmp_path, spec | {"schedule": schedule})
-    (_, early), (card, late) = (
+    (_, early), (metadata, late) = (
         read_weights(each / "checkpoints/latest.safetensors") for each in (steady, whole)
     )
     assert 0 < max((early[name] - late[name]).abs().max() for name in early) < 1e-6
-    assert (card.params["learning_rate"], card.params["n_epochs"]) == (1e-8, 1)
+    assert (metadata.params["learning_rate"], metadata.params["n_epochs"]) == (1e-8, 1)
 
     broken, steps = new_folder(tmp_path, spec | {"schedule": schedule}), [0]
     for stop in (200, 400):

@@ -26,22 +26,24 @@ _STATE_KEY, _CHECKSUM_KEY = "rlboard.state", "rlboard.crc32"
 _TENSOR, _ARRAY = "$tensor", "$array"
 
 
-class Saved(NamedTuple):
-    card: Metadata
+class LoadedCheckpoint(NamedTuple):
+    metadata: Metadata
     tensors: dict[str, Tensor]
     state: dict[str, Any] | None
     """None for a file with weights alone."""
 
 
-def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Tensor]) -> str:
+def _checksum(header: Mapping[str, str], tensors: Mapping[str, Tensor]) -> str:
     outline = [(name, str(each.dtype), list(each.shape)) for name, each in sorted(tensors.items())]
-    total = zlib.crc32(json.dumps([sorted(metadata.items()), outline]).encode())
+    total = zlib.crc32(json.dumps([sorted(header.items()), outline]).encode())
     for name in sorted(tensors):
         total = zlib.crc32(np.ascontiguousarray(tensors[name].numpy()).reshape(-1).data, total)
     return f"{total:08x}"
 
 
-def write_state(folder: Path, card: Metadata, weights: dict[str, Tensor], state: Any, keep: int) -> None:
+def write_full_checkpoint(
+    folder: Path, metadata: Metadata, weights: dict[str, Tensor], state: Any, keep: int
+) -> None:
     """Then removes all but the latest `keep`."""
     tensors = dict(weights)
 
@@ -54,15 +56,15 @@ def write_state(folder: Path, card: Metadata, weights: dict[str, Tensor], state:
         return {_ARRAY: name}
 
     text = json.dumps({"format_version": FORMAT_VERSION, **state}, default=set_apart)
-    metadata = encode_metadata(card) | {_STATE_KEY: text}
-    metadata[_CHECKSUM_KEY] = _checksum(metadata, tensors)
-    path = state_path(folder, card.step)
+    header = encode_metadata(metadata) | {_STATE_KEY: text}
+    header[_CHECKSUM_KEY] = _checksum(header, tensors)
+    path = state_path(folder, metadata.step)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as aside:
         aside.touch()
         mode = aside.stat().st_mode
         try:
-            safetensors.torch.save_file(tensors, aside, metadata)
+            safetensors.torch.save_file(tensors, aside, header)
         except safetensors.SafetensorError as error:
             if found := re.search(r"os error (\d+)", str(error)):
                 raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
@@ -74,12 +76,12 @@ def write_state(folder: Path, card: Metadata, weights: dict[str, Tensor], state:
         state_path(folder, step).unlink(missing_ok=True)
 
 
-def read_state(path: Path) -> Saved:
+def read_full_checkpoint(path: Path) -> LoadedCheckpoint:
     """Raises `InvalidInput` if it is damaged."""
-    card, tensors = read_weights(path)
+    metadata, tensors = read_weights(path)
     with safetensors.safe_open(path, "pt") as file:
-        metadata = file.metadata()
-    if metadata.pop(_CHECKSUM_KEY, None) != _checksum(metadata, tensors):
+        header = file.metadata()
+    if header.pop(_CHECKSUM_KEY, None) != _checksum(header, tensors):
         raise InvalidInput(str(path), "is damaged: its checksum is not the one that it was saved with")
 
     def put_back(item: dict[str, Any]) -> Any:
@@ -87,9 +89,9 @@ def read_state(path: Path) -> Saved:
             return tensors[item[_TENSOR]]
         return tensors[item[_ARRAY]].numpy() if item.keys() == {_ARRAY} else item
 
-    state = json.loads(metadata[_STATE_KEY], object_hook=put_back)
+    state = json.loads(header[_STATE_KEY], object_hook=put_back)
     if (version := state["format_version"]) > FORMAT_VERSION:
         raise NewerFormat(str(path), f"has format version {version}; upgrade rlboard to resume from it")
     if version == 1:
-        state["agent"] = upgrade_agent(state["agent"], card, tensors)
-    return Saved(card, tensors, state)
+        state["agent"] = upgrade_agent(state["agent"], metadata, tensors)
+    return LoadedCheckpoint(metadata, tensors, state)

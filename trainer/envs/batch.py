@@ -11,7 +11,7 @@ from rlboard.spec.environments import reward_threshold
 from rlboard.trainer import liveness
 from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.envs.episode_replay import EpisodeReplay
-from rlboard.trainer.envs.episodes import Episodes
+from rlboard.trainer.envs.episodes import EpisodeStats
 from rlboard.trainer.envs.own_rewards import restore_reward_statistics, reward_statistics
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 
@@ -22,7 +22,7 @@ class EnvBatch(ABC):
         self._journals = [EpisodeReplay(env) for env in envs]
         self._lengths = [0] * len(envs)
         self.observations = np.zeros((rows, coder.inputs), coder.dtype)
-        self.episodes = Episodes(reward_threshold(envs[0]))
+        self.episodes = EpisodeStats(reward_threshold(envs[0]))
         self.is_slow = False
         """Whether each copy's step is a sign of life, as a step of them all may take too long for one."""
 

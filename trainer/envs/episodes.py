@@ -46,7 +46,7 @@ def finished_players(
     }
 
 
-class Episodes:
+class EpisodeStats:
     STATE_FIELDS = ("_scores", "_lengths", "_players", "count", "solved")
 
     def __init__(self, threshold: float | None) -> None:

@@ -38,7 +38,7 @@ class BestWeights:
                     "training diverged: the weights or the observations' statistics are no longer finite. "
                     "Check that the environment's observations are finite"
                 )
-            weights = dump_weights(agent.card(step), tensors)
+            weights = dump_weights(agent.metadata(step), tensors)
             if evaluation and evaluation.is_cut:
                 self.store.save(step, weights, cut_return=evaluation.so_far)
             else:

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from rlboard.rundir.commands import Event, changed_by, read_commands, read_events, write_events
+from rlboard.rundir.commands import Event, read_commands, read_events, write_events
 from rlboard.rundir.layout import COMMANDS
 from rlboard.rundir.status import now
-from rlboard.spec.run import RunConfig
 from rlboard.usercode.record import Code
 
 
@@ -31,10 +30,8 @@ class LiveCommands:
         self.done = max(before, default=0) if done is None else done
         self._events = [each for each in self._events if (each.command or 0) <= self.done]
 
-    def apply_to(self, config: RunConfig, more: Event | None = None) -> RunConfig:
-        """The recorded configuration, with the changes so far."""
-        done = [each for each in self._commands if (each.command or 0) <= self.done or each is more]
-        return config.model_copy(update=changed_by(done, config.params, config.steps))
+    def carried_out(self) -> list[Event]:
+        return [each for each in self._commands if (each.command or 0) <= self.done]
 
     def waiting(self) -> list[Event]:
         with suppress(FileNotFoundError):

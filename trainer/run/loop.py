@@ -21,7 +21,7 @@ from rlboard.trainer.run.best_weights import Row
 from rlboard.trainer.run.cancel_guard import CancelGuard
 from rlboard.trainer.run.resume import find_donor
 from rlboard.trainer.run.state import RunState
-from rlboard.trainer.run.state import Watch as Watch
+from rlboard.trainer.run.state import WorkerHooks as WorkerHooks
 
 Report = Callable[[int, Row], None]
 
@@ -41,19 +41,19 @@ class Held(Stopped):
     """It has ended a segment, and waits for the rest of its population."""
 
 
-class Training:
+class TrainingLoop:
     def __init__(
         self,
         folder: Path,
         config: RunConfig,
         resources: ExitStack,
         should_stop: Callable[[], bool],
-        watch: Watch | None = None,
+        hooks: WorkerHooks | None = None,
     ) -> None:
-        self._folder, self._should_stop, self._watch = folder, should_stop, watch or Watch()
+        self._folder, self._should_stop, self._hooks = folder, should_stop, hooks or WorkerHooks()
         self._save_every = config.evaluation.every or default_interval(config.steps)
         self._evaluation_asked: Event | None = None
-        self._run = RunState(folder, config, resources, self._check_stop, self._watch)
+        self._run = RunState(folder, config, resources, self._check_stop, self._hooks)
         self._guard = CancelGuard()
 
     @property
@@ -76,7 +76,7 @@ class Training:
             run.save(is_needed=isinstance(stop, Held))
             if isinstance(stop, Held):
                 self._end_segment()
-            elif self._watch.stop_cancels or run.orders.is_cancelled():
+            elif self._hooks.stop_cancels or run.orders.is_cancelled():
                 self._validate_early()
             raise
         except Exception as error:
@@ -101,11 +101,11 @@ class Training:
         try:
             self._run.judge.validate()
         except Stopped:
-            self._watch.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
+            self._hooks.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
         except Replaced:
             raise
         except Exception as error:
-            self._watch.log(f"its weights could not be validated: {summarise(error)}")
+            self._hooks.log(f"its weights could not be validated: {summarise(error)}")
         else:
             self._warn_if_cut()
 
@@ -151,7 +151,7 @@ class Training:
         else:
             score = run.envs.episodes.metrics().get("train_return")
         score = score if score is not None and math.isfinite(score) else None
-        self._watch.fence()
+        self._hooks.fence()
         write_segment(self._folder, Segment(int(run.stages.hold_at), step, score))
 
     def _follow(self, stage: Stage | Handover) -> None:
@@ -165,7 +165,7 @@ class Training:
         else:
             what, warnings = "followed its schedule", []
         warnings += run.rebuild(donor=donor)
-        self._watch.log(f"step {run.progress.step:,}: {what}: {stage.params}")
+        self._hooks.log(f"step {run.progress.step:,}: {what}: {stage.params}")
         if warnings:
             run.orders.record_recovery(run.progress.step, None, warnings)
         run.save()
@@ -281,7 +281,7 @@ class Training:
     def _record(self, command: Event, warnings: list[str]) -> None:
         run = self._run
         run.orders.record(command, run.progress.step, warnings)
-        self._watch.log(f"step {run.progress.step:,}: {command.label}")
+        self._hooks.log(f"step {run.progress.step:,}: {command.label}")
 
 
 def train(
@@ -289,11 +289,11 @@ def train(
     config: RunConfig,
     should_stop: Callable[[], bool] = lambda: False,
     report: Report = lambda step, row: None,
-    watch: Watch | None = None,
+    hooks: WorkerHooks | None = None,
 ) -> None:
     """Trains one run in its folder, from its checkpoint if it has one.
 
     Raises `Stopped`, after saving, once `should_stop()` is true.
     """
     with ExitStack() as resources:
-        Training(folder, config, resources, should_stop, watch).run(report)
+        TrainingLoop(folder, config, resources, should_stop, hooks).run(report)

@@ -25,11 +25,8 @@ class ParamSchedule:
     def next(self) -> Stage | Handover | None:
         return next((each for each in self._changes if each.step > self.done), None)
 
-    def apply_to(self, config: RunConfig) -> RunConfig:
-        params = dict(config.params)
-        for each in self._changes:
-            params |= each.params if each.step <= self.done else {}
-        return config.model_copy(update={"params": params})
+    def followed(self) -> list[Stage | Handover]:
+        return [each for each in self._changes if each.step <= self.done]
 
 
 def with_own_randomness(donor: Any, own: Any) -> Any:

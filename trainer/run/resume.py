@@ -9,32 +9,32 @@ from pathlib import Path
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.rundir.checkpoints import checkpoint_path, sound_checkpoints, state_path, state_steps
 from rlboard.rundir.segments import donor_path
-from rlboard.trainer.checkpoints.full import Saved, read_state
+from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
 
 LEAST_SECONDS, MOST_SECONDS = 1.0, 60.0
 MOST_SHARE_SAVING = 0.02
 
 
-def find_checkpoint(folder: Path) -> tuple[Saved | None, list[str]]:
+def find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
     """The latest sound full checkpoint, or else the latest sound weights; and what was wrong on the way."""
     warnings: list[str] = []
     for step in state_steps(folder):
         try:
-            return read_state(state_path(folder, step)), warnings
+            return read_full_checkpoint(state_path(folder, step)), warnings
         except NewerFormat:
             raise
         except InvalidInput:
             warnings.append(f"the full checkpoint of step {step:,} was damaged, and could not be used")
     for latest in sound_checkpoints(folder)[-1:]:
-        return Saved(*read_weights(checkpoint_path(folder, latest.step)), None), warnings
+        return LoadedCheckpoint(*read_weights(checkpoint_path(folder, latest.step)), None), warnings
     return None, warnings
 
 
-def find_donor(folder: Path, end: int, step: int) -> Saved | None:
+def find_donor(folder: Path, end: int, step: int) -> LoadedCheckpoint | None:
     """The full checkpoint that a member is to take over after that interval, if it is sound."""
     with suppress(InvalidInput, NotFound):
-        if (saved := read_state(donor_path(folder, end))).card.step == step:
+        if (saved := read_full_checkpoint(donor_path(folder, end))).metadata.step == step:
             return saved
     return None
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.attempts import rewind
 from rlboard.rundir.checkpoints import drop_states
-from rlboard.rundir.commands import Event, latest_code
+from rlboard.rundir.commands import Event, latest_code, present_config
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
@@ -21,7 +21,7 @@ from rlboard.trainer import liveness
 from rlboard.trainer.agent import Agent, params_of
 from rlboard.trainer.backends import device_name
 from rlboard.trainer.checkpoints import capture
-from rlboard.trainer.checkpoints.full import Saved, write_state
+from rlboard.trainer.checkpoints.full import LoadedCheckpoint, write_full_checkpoint
 from rlboard.trainer.envs.self_play import SelfPlayEnvs
 from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import Evaluator
@@ -46,7 +46,7 @@ _NOT_SAVED = f"{NO_ROOM}, so a full checkpoint could not be saved; an interrupti
 
 
 @dataclass(frozen=True)
-class Watch:
+class WorkerHooks:
     """Whoever watches over the run."""
 
     log: Callable[[str], None] = lambda message: None
@@ -79,22 +79,22 @@ class RunState:
         config: RunConfig,
         resources: ExitStack,
         check_stop: Callable[[], None],
-        watch: Watch,
+        hooks: WorkerHooks,
     ) -> None:
         """`check_stop` is called at each step of evaluation, which it may end by raising."""
-        self._folder, self._watch = folder, watch
+        self._folder, self._hooks = folder, hooks
         self.submitted_code = config.code
         config = config.model_copy(update={"code": latest_code(folder, config.code)})
         check_data(config.code)
-        self._recorded, self.orders = config, LiveCommands(folder, self._watch.fence)
+        self._recorded, self.orders = config, LiveCommands(folder, self._hooks.fence)
         with liveness.long_transfer():
             saved, warnings = find_checkpoint(folder)
-        whole, step = (saved.state, saved.card.step) if saved else (None, 0)
+        whole, step = (saved.state, saved.metadata.step) if saved else (None, 0)
         self.orders.go_back(step, whole["commands_done"] if whole else None if step else 0)
         params = params_of(config)
         self.n_envs = params.n_envs
         self.stages = ParamSchedule(folder, config, whole.get("stage", 0) if whole else step - self.n_envs)
-        self.config = self.stages.apply_to(self.orders.apply_to(config))
+        self.config = present_config(config, self.orders.carried_out(), self.stages.followed())
 
         seed_run(stream_seed(config.seed, Stream.NETWORKS))
         envs = []
@@ -113,7 +113,7 @@ class RunState:
         self.progress, self.phases, self.clock = Progress(step, step), Timings(), SaveClock()
         evaluator = Evaluator(config, check_stop, self.envs.episodes.longest)
         self.evaluator = resources.enter_context(closing(evaluator))
-        self.judge = BestWeights(folder, config.evaluation, self.evaluator, self.phases, self._watch.fence)
+        self.judge = BestWeights(folder, config.evaluation, self.evaluator, self.phases, self._hooks.fence)
         self._warnings = list(self.agent.warnings)
 
         if saved and step:
@@ -132,11 +132,11 @@ class RunState:
     def _parts(self) -> dict[str, Any]:
         return {"progress": self.progress, "phases": self.phases, "evaluator": self.evaluator}
 
-    def _restore(self, saved: Saved) -> list[str]:
-        whole, step, warnings = saved.state, saved.card.step, []
+    def _restore(self, saved: LoadedCheckpoint) -> list[str]:
+        whole, step, warnings = saved.state, saved.metadata.step, []
         try:
             with liveness.long_transfer():
-                lack = self.agent.take_over(saved.tensors, whole and whole["agent"])
+                lack = self.agent.load_state(saved.tensors, whole and whole["agent"])
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
             cause = f"the checkpoint of step {step:,} does not fit the run as it now is ({summarise(error)})"
             raise RlboardError(f"{cause}; has its environment or algorithm been changed?") from error
@@ -158,9 +158,9 @@ class RunState:
             return []
         return [f"at step {step:,} the episodes under way could not be restored, and began again"]
 
-    def _rewind(self, saved: Saved | None, warnings: list[str]) -> None:
-        progress, agent, cause = self.progress, self.agent, self._watch.interruption
-        self._watch.fence()
+    def _rewind(self, saved: LoadedCheckpoint | None, warnings: list[str]) -> None:
+        progress, agent, cause = self.progress, self.agent, self._hooks.interruption
+        self._hooks.fence()
         with liveness.long_transfer():
             row = rewind(self._folder, self.judge.store, progress.step, progress.row_step)
         drop_states(self._folder, after=progress.step if saved and saved.state else -1)
@@ -176,16 +176,16 @@ class RunState:
         if cause or warnings:
             self.orders.record_recovery(progress.step, cause, warnings)
         for line in [f"going on from step {progress.step:,}"] * bool(progress.step) + warnings:
-            self._watch.log(line)
+            self._hooks.log(line)
 
     def show(self, **changes: Any) -> None:
-        self._watch.fence()
+        self._hooks.fence()
         update_status(self._folder, warnings=self._warnings, **changes)
 
     def warn(self, warning: str) -> None:
         if warning not in self._warnings:
             self._warnings.append(warning)
-            self._watch.log(warning)
+            self._hooks.log(warning)
             self.show()
 
     def forget_scores(self) -> None:
@@ -207,10 +207,12 @@ class RunState:
                 "stage": self.stages.done,
             }
             self.metrics.sync()
-            self._watch.fence()
+            self._hooks.fence()
             try:
-                card = self.agent.card(self.progress.step)
-                write_state(self._folder, card, self.agent.weights(), whole, keep=1 if is_last else 2)
+                metadata = self.agent.metadata(self.progress.step)
+                write_full_checkpoint(
+                    self._folder, metadata, self.agent.weights(), whole, keep=1 if is_last else 2
+                )
             except OSError as error:
                 if is_needed or not is_lack_of_room(error):
                     raise
@@ -223,7 +225,7 @@ class RunState:
             self._warnings.remove(_NOT_SAVED)
             self.show()
 
-    def rebuild(self, command: Event | None = None, donor: Saved | None = None) -> list[str]:
+    def rebuild(self, command: Event | None = None, donor: LoadedCheckpoint | None = None) -> list[str]:
         """Builds the agent anew, so that whatever an algorithm derives from its parameters follows them.
 
         Those follow the stages and commands so far, and `command`, which is yet to be recorded.
@@ -231,15 +233,16 @@ class RunState:
         """
         step, old = self.progress.step, self.agent
         with own_random_state(0), liveness.long_transfer():
-            self.config = self.stages.apply_to(self.orders.apply_to(self._recorded, command))
+            commands = self.orders.carried_out() + ([command] if command else [])
+            self.config = present_config(self._recorded, commands, self.stages.followed())
             self.agent = self._new_agent()
             if donor and donor.state:
-                lack = self.agent.take_over(
+                lack = self.agent.load_state(
                     donor.tensors, with_own_randomness(donor.state["agent"], old.state())
                 )
                 count = self.envs.episodes.count
                 self._resume_episodes(donor.state["envs"], step)
                 self.envs.episodes.count = count
             else:
-                lack = self.agent.take_over(old.weights(), old.state())
+                lack = self.agent.load_state(old.weights(), old.state())
         return [from_weights_alone(step, lack)] if lack and step else []

@@ -10,6 +10,7 @@ from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.segments import read_selection
 from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.spec.changes import params_after
 from rlboard.spec.run import Membership, Stage
 from rlboard.usercode.record import UNRECORDED
 
@@ -47,7 +48,7 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
         if event.params and event.step != 0 and (event.step or run.started_at):
             old = replace(event, params={name: run.params.get(name) for name in event.params})
             run.changes.append(f"{old.label} until {event.step or 'now'}")
-        run.params = run.params | event.params
+        run.params = params_after(run.params, [event])
     run.warnings += [warning for event in history for warning in event.warnings][-_MOST_WARNINGS:]
 
 
@@ -59,11 +60,12 @@ def add_plans(run: Description, config: dict[str, Any], folder: Path) -> None:
     place = Membership.model_validate(config["sweep"])
     run.sweep, run.member, run.search = place.id, place.member, place.search or None
     if place.interval:
-        for each in read_selection(folder).handovers:
+        handovers = read_selection(folder).handovers
+        run.params = params_after(run.params, handovers)
+        for each in handovers:
             cause = f"took over from {each.donor}"
             run.events = [
                 *run.events,
                 Event("copy", each.at, step=each.step, params=each.params, cause=cause),
             ]
-            run.params = run.params | each.params
         run.events = sorted(run.events, key=lambda event: math.inf if event.step is None else event.step)

@@ -15,6 +15,8 @@ import msgspec
 from rlboard.rundir.atomic import sync, write_json
 from rlboard.rundir.layout import COMMANDS, EVENTS
 from rlboard.rundir.status import now
+from rlboard.spec.changes import ParamChange, params_after
+from rlboard.spec.run import RunConfig
 from rlboard.usercode.record import Code
 
 Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", "extend", "recover", "copy"]
@@ -103,8 +105,10 @@ def latest_code(folder: Path, submitted: Code) -> Code:
     return next((each.code for each in reversed(read_commands(folder)) if each.code), submitted)
 
 
-def changed_by(commands: Iterable[Event], params: dict[str, Any], steps: int) -> dict[str, Any]:
-    """A run's `params` and `steps` after these commands."""
-    for command in commands:
-        params, steps = params | command.params, command.steps or steps
-    return {"params": params, "steps": steps}
+def present_config(
+    config: RunConfig, commands: list[Event], scheduled: Iterable[ParamChange] = ()
+) -> RunConfig:
+    """The submitted configuration, with the `params` and `steps` that these changes have given the run."""
+    steps = next((command.steps for command in reversed(commands) if command.steps), config.steps)
+    params = params_after(config.params, [*commands, *scheduled])
+    return config.model_copy(update={"params": params, "steps": steps})

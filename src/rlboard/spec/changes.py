@@ -1,7 +1,7 @@
 """The parameters that may change while a run trains: those that the size of nothing stored depends on."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol
 
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
@@ -15,6 +15,20 @@ _CHANGEABLE = (
     *("noise_std", "noise_std_schedule", "policy_delay", "target_policy_noise", "target_noise_clip"),
     *("target_entropy", "augmentation", "augmentation_coef"),
 )
+
+
+class ParamChange(Protocol):
+    """New values for some parameters: a command, a stage of a schedule, or a population's handover."""
+
+    @property
+    def params(self) -> dict[str, Any]: ...
+
+
+def params_after(params: dict[str, Any], changes: Iterable[ParamChange]) -> dict[str, Any]:
+    """A run's parameters once these changes have been made, in order."""
+    for change in changes:
+        params = params | change.params
+    return params
 
 
 def changeable(names: Iterable[str]) -> list[str]:
