@@ -1,4 +1,4 @@
-"""A run as the API shows it."""
+"""A run as the API shows it, and the one table of its fields."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class BestCheckpoint:
     validation_return: float | None
     test_return: float | None
     cut_return: float | None = None
-    """Its evaluation's return as far as that was played, where an episode did not end."""
+    """The return of its evaluation so far, where an episode was cut off before it ended."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +34,12 @@ class Generalisation:
 
 
 class Column(NamedTuple):
-    """Where else than in the API a field of a run shows."""
+    """How a field of a run shows outside the API."""
 
     title: str = ""
-    """With one, runs can be filtered and sorted on it, and the runs page offers it as a column."""
+    """A field with a title can be filtered and sorted on, and the runs page offers it as a column."""
     sql: str = ""
-    """With a type, it is a column of the SQL console's `runs`."""
+    """A field with an SQL type is a column of the SQL console's `runs`."""
     is_number: bool = False
 
 
@@ -47,9 +47,10 @@ _TEXT, _WHOLE, _TIME = "VARCHAR", "BIGINT", "TIMESTAMPTZ"
 _SCORES = "STRUCT(" + ", ".join(f'"{score}" DOUBLE' for score in SCORES) + ")"
 
 
+# This is the one table of a run's fields. A field that a reader's `Description` also has is taken from there.
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    """The one table of a run's fields. One that a reader's `Description` also has is taken from there."""
+    """One training run: its settings, state and scores."""
 
     id: Annotated[str, Column("Id", _TEXT)]
     name: Annotated[str, Column("Run", _TEXT)]
@@ -65,7 +66,7 @@ class Run:
     notes: Annotated[str, Column("Notes", _TEXT)] = ""
     group: Annotated[str, Column("Group", _TEXT)]
     earlier_groups: list[str]
-    """If it has been extended: the groups in which it counts up to each earlier end."""
+    """For a run that has been extended, the groups in which it counts up to each earlier end."""
     code: Code
     versions: dict[str, str]
     confirms: Annotated[str | None, Column(sql=_TEXT)]
@@ -85,14 +86,14 @@ class Run:
     warnings: Annotated[list[str], Column(sql="VARCHAR[]")]
     oracle_return: Annotated[float | None, Column(sql="DOUBLE")]
     pct_oracle: Annotated[float | None, Column("% of oracle", "DOUBLE", is_number=True)]
-    """Both go with the final score."""
+    """The final score as a percentage of `oracle_return`."""
     solved_step: Annotated[int | None, Column("Solved at", _WHOLE, is_number=True)]
     sweep: Annotated[str | None, Column("Sweep", _TEXT)]
     node: Annotated[str | None, Column("Node", _TEXT)]
     member: Annotated[int | None, Column("Member", _WHOLE, is_number=True)]
     """Its position in the sweep's runs."""
     search: dict[str, Any] | None
-    """Only for a member of a population."""
+    """The settings of the search, for a member of a population."""
     schedule: list[dict[str, Any]]
     keys: list[str]
     aliases: dict[str, str]
@@ -110,6 +111,7 @@ class Run:
 
     @property
     def can(self) -> Abilities:
+        """What rlboard can do with this run, which depends on who wrote it."""
         return abilities_of(self.source)
 
 

@@ -1,4 +1,4 @@
-"""One number for a run's curve. Only finite values count."""
+"""Scoring: turning a run's learning curve into one number. Only finite values count."""
 
 import math
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ SCORE_MEANINGS: dict[Score, str] = {
     "test": "the best weights' return on test episodes",
 }
 RETURNS = ("eval_return", "train_return")
-"""What a run is ranked by unless another metric is asked for, in order of preference."""
+"""The metrics that a run is ranked by unless another is asked for, in order of preference."""
 SCORED_KEYS = (*RETURNS, "test_return", "oracle_return", "test_oracle_return")
 _CURVE_SCORES = [score for score in SCORES if score != "test"]
 
@@ -34,13 +34,13 @@ class ScoreSummary(msgspec.Struct, frozen=True, gc=False):
     worst: float | None = None
     """The metric's worst value."""
     returns: tuple[str, ...] = ()
-    """Those of `RETURNS` that the run could be ranked by."""
+    """The metrics among `RETURNS` that the run could be ranked by."""
     diverged: bool = False
-    """The curve went on for its last tenth, or all along, without a finite value."""
+    """Whether the curve has no finite value in its last tenth, or none at all."""
     stuck: bool = False
-    """It has several values, all at one step."""
+    """Whether the curve has several values, all at one step."""
     oracles: dict[str, float] = {}
-    """For each score, the oracle's mean return over the steps that it rests on."""
+    """For each score, the oracle's mean return over the steps that the score rests on."""
 
 
 def _last_tenth(curve: Series, end: int) -> Series:
@@ -49,12 +49,13 @@ def _last_tenth(curve: Series, end: int) -> Series:
 
 
 def area_per_step(step: NDArray[np.int64], value: NDArray[np.float64]) -> float:
+    """The area under a curve, by trapezoids, divided by the steps that it spans."""
     span = step[-1] - step[0]
     return float((np.diff(step) * (value[1:] + value[:-1])).sum() / (2 * span) if span else value.mean())
 
 
 def best_window(value: NDArray[np.float64], window: int) -> float:
-    """A curve shorter than the window is one window."""
+    """The highest mean of `window` values in a row. A shorter curve is one window."""
     window = min(window, len(value))
     sums = np.concatenate(([0.0], value.cumsum()))
     # Running sums only find the place. The mean is taken there afresh, free of their rounding.
@@ -68,13 +69,17 @@ def finite_only(series: Series) -> Series:
 
 
 def recent_mean(series: Series, last: int) -> float | None:
+    """The mean of the `last` finite values, or None if there are none."""
     values = finite_only(series).value[-last:]
     return float(values.mean()) if len(values) else None
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def score_curve(curve: Series, score: Score, scoring: Scoring, end: int) -> float | None:
-    """Of finite values that stop in the last tenth before step `end`. None if the result overflows."""
+    """One score of a curve of finite values that ends in the last tenth before step `end`.
+
+    Returns None if the result overflows.
+    """
     match score:
         case "max":
             result = scoring.sign * (scoring.sign * curve.value).max()
@@ -90,9 +95,10 @@ def score_curve(curve: Series, score: Score, scoring: Scoring, end: int) -> floa
 
 
 def usable_returns(series: Mapping[str, Series], last_step: int = 0) -> tuple[str, ...]:
-    """An evaluation that stops in the first half of a run says nothing of how the run ended.
+    """The metrics among `RETURNS` that a run could be ranked by.
 
-    `last_step` is how far the run has come, for one that has no `train_return` to tell that by.
+    An evaluation that stops in the first half of a run says nothing of how the run ended. `last_step` is how
+    far the run has come, for a run that has no `train_return` to tell that by.
     """
     usable = [key for key in RETURNS if key in series and np.isfinite(series[key].value).any()]
     if "train_return" in usable:
@@ -104,6 +110,7 @@ def usable_returns(series: Mapping[str, Series], last_step: int = 0) -> tuple[st
 
 @np.errstate(over="ignore", invalid="ignore")
 def _oracles(series: Mapping[str, Series], budget: int | None, end: int) -> dict[str, float]:
+    """For each score, the oracle's mean return over the steps that the score rests on."""
     found = {}
     if "test_oracle_return" in series:
         found["test"] = finite_only(series["test_oracle_return"].between(None, budget)).value[-1:]
@@ -117,19 +124,21 @@ def _oracles(series: Mapping[str, Series], budget: int | None, end: int) -> dict
 def summarise_run(
     series: Mapping[str, Series], scoring: Scoring, returns: tuple[str, ...], until: int | None = None
 ) -> ScoreSummary:
-    """`series` holds those of `SCORED_KEYS` that the run has, and the metric to rank by.
+    """Compute all the scores of a run. With `until`, it is scored as it stood at that step.
 
-    `returns` are its usable ones. With `until`, it is scored as it stood at that step.
+    `series` holds the run's `SCORED_KEYS` and the metric to rank by. `returns` are its `usable_returns`.
     """
     budget = scoring.budget
     if until is not None:
-        series = {key: each.between(None, until) for key, each in series.items()}
+        series = {key: whole.between(None, until) for key, whole in series.items()}
     scores: dict[str, float | None] = dict.fromkeys(SCORES)
     scores["test"] = recent_mean(series.get("test_return", EMPTY_SERIES).between(None, budget), last=1)
     metric = next(iter(returns), "") if scoring.is_test or not scoring.rank_by else scoring.rank_by
     if metric not in series or (metric in RETURNS and metric not in returns):
         logged_returns = [series[key].value for key in RETURNS if key in series]
-        never_finite = bool(logged_returns) and not any(np.isfinite(each).any() for each in logged_returns)
+        never_finite = bool(logged_returns) and not any(
+            np.isfinite(values).any() for values in logged_returns
+        )
         oracles = _oracles(series, budget, 0)
         return ScoreSummary(scores=scores, returns=returns, diverged=never_finite, oracles=oracles)
 

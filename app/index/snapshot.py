@@ -1,11 +1,10 @@
 """The runs as they were at one moment. Everything that lists, ranks or draws them works from one of these."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from rlboard.app.index.grouping.groups import ExperimentOrigin, Group, GroupMember
+from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.grouping.tasks import EnvTasks
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.protocol import Series
@@ -13,12 +12,22 @@ from rlboard.errors import NotFound
 from rlboard.spec.validation import quote
 
 SeriesReader = Callable[[Sequence[tuple[str, str]]], list[Series]]
-"""Gives a series for each pair of run id and key; an empty one where there is no such run or key."""
+"""Gives the points for each pair of run id and key. A series is empty if there is no such run or key."""
+
+
+def find_run(runs: Mapping[str, Run], run_id: str) -> Run:
+    if run := runs.get(run_id):
+        return run
+    raise NotFound(f"there is no run {quote(run_id)}")
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """It needs no lock, and nothing in it changes. Only `series` may have points that have come since."""
+    """The runs, groups and tasks of one moment.
+
+    It never changes, so it needs no lock. The exception is `series`, which may give points that were logged
+    since.
+    """
 
     runs: Mapping[str, Run]
     groups: Mapping[str, Group]
@@ -35,11 +44,10 @@ class Snapshot:
         return groups
 
     def run(self, run_id: str) -> Run:
-        if run_id not in self.runs:
-            raise NotFound(f"there is no run {quote(run_id)}")
-        return self.runs[run_id]
+        return find_run(self.runs, run_id)
 
     def group(self, group_id: str, field: str) -> Group:
+        """The group with this id. `field` names the request's parameter in the error."""
         if group_id not in self.groups:
             raise NotFound(f"{field}: there is no group {quote(group_id)}")
         return self.groups[group_id]
@@ -48,7 +56,7 @@ class Snapshot:
         return self.groups[run.group].members[run.id]
 
     def label(self, run: Run) -> str:
-        """Of the run's configuration."""
+        """The label of the run's configuration."""
         return self.envs[run.env].labels[run.group]
 
     def curves(self, wanted: Sequence[tuple[GroupMember, str]]) -> list[Series]:
@@ -57,28 +65,14 @@ class Snapshot:
         return [member.own_points(series) for (member, _), series in zip(wanted, found, strict=True)]
 
 
-class _Identity(NamedTuple):
-    """All that tasks and labels depend on."""
-
-    group: str
-    name: str
-    named: str | None
-    seed: object
-    created_at: str | None
-    origin: ExperimentOrigin | None
-    step_unit: str
-
-
-def _identities(members: Iterable[GroupMember]) -> list[_Identity]:
-    return [
-        _Identity(run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit)
-        for member in members
-        for run in [member.run]
-    ]
+def _identity(member: GroupMember) -> tuple[object, ...]:
+    """Everything about a member that tasks and labels depend on."""
+    run = member.run
+    return run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit
 
 
 class SnapshotBuilder:
-    """The index's current runs and groups, from which it hands out snapshots. It is not thread-safe."""
+    """The index's current runs and groups, from which it makes snapshots. It is not thread-safe."""
 
     def __init__(self, series: SeriesReader) -> None:
         self.runs: dict[str, Run] = {}
@@ -86,28 +80,33 @@ class SnapshotBuilder:
         self._members: dict[str, Sequence[GroupMember]] = {}
         self._groups: dict[str, Group] = {}
         self._by_env: dict[str | None, dict[str, Group]] = {}
-        self._layouts: dict[str | None, EnvTasks] = {}
+        self._env_tasks: dict[str | None, EnvTasks] = {}
         self._snapshot: Snapshot | None = None
 
-    def put(self, run_id: str, members: Sequence[GroupMember]) -> None:
-        """The whole run first, and then its parts before any extensions. With none, the run is removed."""
+    def put(self, run_id: str, members: Sequence[GroupMember]) -> Run | None:
+        """Replace a run's members, or remove the run if there are none. Returns the run as it was before.
+
+        `members` has the whole run first, and then its part before each extension.
+        """
         before = self._members.pop(run_id, ())
         self._snapshot = None
-        if _identities(before) != _identities(members):
-            for each in (*before, *members):
-                self._layouts.pop(each.run.env, None)
-        staying = {each.run.group for each in members}
-        for each in before:
-            if each.run.group not in staying:
-                self._change(each.run, None)
-        for each in members:
-            self._change(each.run, each)
+        if list(map(_identity, before)) != list(map(_identity, members)):
+            for member in (*before, *members):
+                self._env_tasks.pop(member.run.env, None)
+        staying = {member.run.group for member in members}
+        for member in before:
+            if member.run.group not in staying:
+                self._replace_in_group(member.run, None)
+        for member in members:
+            self._replace_in_group(member.run, member)
         if members:
             self._members[run_id], self.runs[run_id] = members, members[0].run
         else:
             self.runs.pop(run_id, None)
+        return before[0].run if before else None
 
-    def _change(self, run: Run, member: GroupMember | None) -> None:
+    def _replace_in_group(self, run: Run, member: GroupMember | None) -> None:
+        """Make the run's group anew, with this member in place of the run's, or without the run."""
         groups = self._by_env.setdefault(run.env, {})
         members = dict(groups[run.group].members) if run.group in groups else {}
         if member:
@@ -123,9 +122,9 @@ class SnapshotBuilder:
 
     def snapshot(self) -> Snapshot:
         if self._snapshot is None:
-            for env in self._by_env.keys() - self._layouts.keys():
-                self._layouts[env] = EnvTasks(env, self._by_env[env].copy())
+            for env in self._by_env.keys() - self._env_tasks.keys():
+                self._env_tasks[env] = EnvTasks(env, self._by_env[env].copy())
             self._snapshot = Snapshot(
-                self.runs.copy(), self._groups.copy(), self._layouts.copy(), self._series
+                self.runs.copy(), self._groups.copy(), self._env_tasks.copy(), self._series
             )
         return self._snapshot

@@ -43,36 +43,40 @@ def _generalisation(best: Checkpoint | None) -> Generalisation | None:
     return Generalisation(best.seen_return, best.test_return, best.seen_return - best.test_return)
 
 
-def _with_test_of_best(summary: ScoreSummary, about: Description) -> ScoreSummary:
+def _with_test_of_best(summary: ScoreSummary, description: Description) -> ScoreSummary:
     """A logged test is of the weights that were best then. An extension may have found others since."""
-    if not about.can.train or about.best is None or summary.scores["test"] == about.best.test_return:
+    if (
+        not description.can.train
+        or description.best is None
+        or summary.scores["test"] == description.best.test_return
+    ):
         return summary
-    return msgspec.structs.replace(summary, scores=summary.scores | {"test": about.best.test_return})
+    return msgspec.structs.replace(summary, scores=summary.scores | {"test": description.best.test_return})
 
 
 def _named(
-    about: Description, edits: Mapping[str, Any]
+    description: Description, edits: Mapping[str, Any]
 ) -> Literal["renamed", "submitted", "configured"] | None:
     if "name" in edits:
         return "renamed"
-    if not about.is_named:
+    if not description.is_named:
         return None
-    return "submitted" if about.own_format else "configured"
+    return "submitted" if description.own_format else "configured"
 
 
-def _origin(about: Description, log: RunMetrics) -> ExperimentOrigin | None:
-    if about.place is None:
+def _origin(description: Description, metrics: RunMetrics) -> ExperimentOrigin | None:
+    if description.place is None:
         return None
-    returns = next((name for name in ("train_return", "eval_return") if name in log.numbers), "")
+    returns = next((name for name in ("train_return", "eval_return") if name in metrics.series_ids), "")
     # A canonical name, or one that the user has chosen, says nothing of which script wrote it.
-    key = simple(log.aliases.get(returns, ""))
-    return ExperimentOrigin(about.place, "" if key == simple(log.keys.returns or "") else key)
+    key = simple(metrics.aliases.get(returns, ""))
+    return ExperimentOrigin(description.place, "" if key == simple(metrics.keys.returns or "") else key)
 
 
 def members_of(
     run_id: str,
     path: str,
-    log: RunMetrics,
+    metrics: RunMetrics,
     whole: Description,
     points: PointStore,
     edits: Mapping[str, Any],
@@ -82,47 +86,54 @@ def members_of(
     edits = {**whole.edits, **edits}
 
     def member(
-        about: Description, summary: ScoreSummary, until: int | None, earlier_groups: list[str]
+        description: Description, summary: ScoreSummary, until: int | None, earlier_groups: list[str]
     ) -> GroupMember:
-        is_ours = about.can.name_its_code
-        env_code = _merged(merges, "env", about.env, about.code.environment) if is_ours else None
+        is_ours = description.can.name_its_code
+        env_code = _merged(merges, "env", description.env, description.code.environment) if is_ours else None
         algorithm_code = (
-            _merged(merges, "algorithm", about.algorithm, about.code.algorithm) if is_ours else None
+            _merged(merges, "algorithm", description.algorithm, description.code.algorithm)
+            if is_ours
+            else None
         )
-        settings = configuration(about, algorithm_code)
-        original = group_id(run_id, about, settings, env_code, fresh=False)
-        step = until or log.last_step
+        settings = configuration(description, algorithm_code)
+        original = group_id(run_id, description, settings, env_code, fresh=False)
+        step = until or metrics.last_step
         other_tasks = [
-            left for code, left in about.earlier_code if _merged(merges, "env", about.env, code) != env_code
+            left
+            for code, left in description.earlier_code
+            if _merged(merges, "env", description.env, code) != env_code
         ]
         since = max((step if left is None else left for left in other_tasks), default=None)
         if since is not None:
-            summary = log.summarise(points, whole.own_format, until, since)
-        if None in other_tasks and about.best:
+            summary = metrics.summarise(points, whole.own_format, until, since)
+        if None in other_tasks and description.best:
             # Its weights still have the old task's scores, until a worker takes it up.
-            about = msgspec.structs.replace(
-                about, best=Checkpoint(about.best.step, about.best.size, about.best.sha256)
+            description = msgspec.structs.replace(
+                description,
+                best=Checkpoint(description.best.step, description.best.size, description.best.sha256),
             )
-        summary = _with_test_of_best(summary, about)
+        summary = _with_test_of_best(summary, description)
         oracle = summary.oracles.get("final")
-        fields: dict[str, Any] = {name: getattr(about, name) for name in _SHOWN} | {
+        fields: dict[str, Any] = {name: getattr(description, name) for name in _SHOWN} | {
             "id": run_id,
-            "group": group_id(run_id, about, settings, env_code, fresh=True) if about.confirms else original,
+            "group": group_id(run_id, description, settings, env_code, fresh=True)
+            if description.confirms
+            else original,
             "earlier_groups": earlier_groups,
             "step": step,
             "metric": summary.metric,
             "scores": summary.scores,
             "oracle_return": oracle,
             "pct_oracle": pct_oracle(summary.scores["final"], oracle),
-            "keys": sorted(log.numbers),
-            "aliases": log.aliases,
-            "step_key": log.step_key,
-            "step_unit": log.step_unit,
-            "best": _weights(about.best),
-            "generalisation": _generalisation(about.best),
+            "keys": sorted(metrics.series_ids),
+            "aliases": metrics.aliases,
+            "step_key": metrics.step_key,
+            "step_unit": metrics.step_unit,
+            "best": _weights(description.best),
+            "generalisation": _generalisation(description.best),
             "path": clean_text(path),
         }
-        is_complete = about.steps is not None and step >= about.steps
+        is_complete = description.steps is not None and step >= description.steps
         return GroupMember(
             run=Run(**{**fields, **edits}),
             summary=summary,
@@ -131,23 +142,25 @@ def members_of(
             configuration=original,
             until=until,
             since=since,
-            named=_named(about, edits),
-            is_writing=time.time() < log.writing_until and about.state == "unknown" and not is_complete,
-            confirms_sweep=about.confirms_sweep,
-            origin=_origin(about, log),
+            named=_named(description, edits),
+            is_writing=time.time() < metrics.writing_until
+            and description.state == "unknown"
+            and not is_complete,
+            confirms_sweep=description.confirms_sweep,
+            origin=_origin(description, metrics),
         )
 
     parts = []
     for part in whole.parts:
         then = msgspec.structs.asdict(part) | {"state": "finished", "error": None, "traceback": None}
         del then["until"]
-        until = part.until or log.last_step
+        until = part.until or metrics.last_step
         parts.append(
             member(
                 msgspec.structs.replace(whole, **then),
-                log.summarise(points, whole.own_format, until),
+                metrics.summarise(points, whole.own_format, until),
                 until,
                 [],
             )
         )
-    return [member(whole, log.summary, None, [each.run.group for each in parts]), *parts]
+    return [member(whole, metrics.summary, None, [each.run.group for each in parts]), *parts]

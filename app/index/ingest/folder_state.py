@@ -1,4 +1,4 @@
-"""What the index knows of one folder, and how that is brought up to date."""
+"""What the index has read from one folder, and how that is brought up to date."""
 
 import logging
 import os
@@ -34,66 +34,75 @@ _ATARI_FRAME_SKIP = 4
 
 
 class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
-    """One thread at a time may read it, and needs no lock for that."""
+    """One folder's description, log sources and runs, as far as they have been read. It is kept in the cache.
+
+    One thread at a time may update it, and needs no lock for that.
+    """
 
     path: str
     reader: str
     survey: Survey
     keys: Keys = Keys()
-    """What the user has chosen on the page of one of its runs."""
+    """The columns that the user has chosen on the page of one of its runs."""
     last_description: Description | None = None
     description_stamps: list[Stamp] | None = None
-    tracks: list[SourceState] = []
+    sources: list[SourceState] = []
     runs: dict[str, RunMetrics] = {}
-    """Its runs, by what tells them apart."""
+    """Its runs, by `RunParts.name`."""
     frame_skip: int = 1
     index_error: str | None = None
 
     def __post_init__(self) -> None:
-        self.tracks = self.tracks or [SourceState(source) for source in self.survey.sources]
+        self.sources = self.sources or [SourceState(source) for source in self.survey.sources]
 
     def blank(self) -> "FolderState":
+        """A state for the same folder, of which nothing has been read."""
         return FolderState(self.path, self.reader, self.survey, self.keys)
 
-    def carried_over(self, blank: "FolderState", growth: SeriesChanges) -> "FolderState":
-        """This entry, for its folder as that now is. Sources that are as they were are not read again."""
-        if (self.reader, self.survey, self.keys) == (blank.reader, blank.survey, blank.keys):
+    def carried_over(self, reader: str, survey: Survey, keys: Keys, changes: SeriesChanges) -> "FolderState":
+        """The state for the folder's present files and keys. Unchanged sources are not read again."""
+        if (self.reader, self.survey, self.keys) == (reader, survey, keys):
             return self
-        same = {track.source: track for track in self.tracks if self.keys == blank.keys}
-        blank.tracks = [same.get(track.source, track) for track in blank.tracks]
-        blank.runs, blank.frame_skip = self.runs, self.frame_skip
-        growth.unused += set(self.stored_series()) - set(blank.stored_series())
-        return blank
+        new = FolderState(self.path, reader, survey, keys, runs=self.runs, frame_skip=self.frame_skip)
+        unchanged = {state.source: state for state in self.sources if self.keys == keys}
+        new.sources = [unchanged.get(state.source, state) for state in new.sources]
+        changes.unused += set(self.stored_series()) - set(new.stored_series())
+        return new
 
-    def forget_tracks(self, growth: SeriesChanges) -> None:
-        growth.unused += [number for track in self.tracks for number in track.stored_series()]
-        self.tracks = [SourceState(track.source) for track in self.tracks]
+    def _restart_sources(self, changes: SeriesChanges, only_format: str | None = None) -> None:
+        """Forget what has been read from every source, or from those of one format."""
+        for position, state in enumerate(self.sources):
+            if only_format in (None, state.source.format):
+                changes.unused += state.stored_series()
+                self.sources[position] = SourceState(state.source)
 
     def stored_series(self) -> list[int]:
-        derived = [log.derived for log in self.runs.values() if log.derived is not None]
-        return derived + [number for track in self.tracks for number in track.stored_series()]
+        """The ids of all its series in the point store."""
+        derived = [run.derived for run in self.runs.values() if run.derived is not None]
+        return derived + [series_id for state in self.sources for series_id in state.stored_series()]
 
     def data_bytes(self) -> int:
         files = [name for source in self.survey.sources if not source.copy_of for name in source.files]
         return sum(stamp[1] for stamp in stamps_of(self.path, files) if stamp)
 
     def unread_bytes(self) -> int:
-        stamps = [stamp for track in self.tracks if not track.source.copy_of for stamp in track.stamps]
+        stamps = [stamp for state in self.sources if not state.source.copy_of for stamp in state.stamps]
         return self.data_bytes() - sum(stamp[1] for stamp in stamps if stamp)
 
     def can_be_stored(self) -> bool:
-        """A name that is not valid Unicode cannot be encoded."""
+        """Whether it can be cached. A name that is not valid Unicode cannot be encoded."""
         try:
             return bool(msgspec.msgpack.encode([self.path, self.survey]))
         except UnicodeEncodeError:
             return False
 
     def is_gone(self) -> bool:
-        stamps = [stamp for track in self.tracks for stamp in track.stamps]
+        """Whether all its files of metrics have been deleted."""
+        stamps = [stamp for state in self.sources for stamp in state.stamps]
         return bool(stamps) and not any(stamps)
 
     def has_new_data(self) -> bool:
-        return any(track.has_new_data(self.path) for track in self.tracks)
+        return any(state.has_new_data(self.path) for state in self.sources)
 
     def _description_stamps(self) -> list[Stamp]:
         return stamps_of(self.path, self.survey.config + self.survey.described_by)
@@ -103,15 +112,16 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def is_provisional(self) -> bool:
+        """Whether the description may change although no file does, as when a process dies."""
         return self.last_description is None or self.last_description.provisional
 
     @property
     def description(self) -> Description:
-        """What holds for each of its runs."""
+        """The settings and state that hold for each of its runs."""
         return self.last_description or Description(source=self.reader, name="")
 
     def describe(self) -> bool:
-        """Whether the description changed."""
+        """Read the folder's settings and state. Returns whether they have changed."""
         folder, before = Path(self.path), self.last_description
         self.description_stamps = self._description_stamps()
         try:
@@ -121,9 +131,8 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
             if not is_transient(error):
                 log.exception("%s could not be described", folder)
             warning = clean_text(f"its settings could not be read: {summarise(error)}")
-            self.last_description = Description(
-                source=self.reader, name=clean_text(folder.name), warnings=[warning], alone=True
-            )
+            name = clean_text(folder.name)
+            self.last_description = Description(source=self.reader, name=name, warnings=[warning], alone=True)
             if is_transient(error):
                 last_known = before or self.last_description
                 self.last_description = msgspec.structs.replace(
@@ -135,7 +144,8 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
         return self.last_description != before
 
     def describe_run(self, run: RunMetrics) -> Description:
-        about = describe_run(
+        """The description of one of its runs, with that run's warnings."""
+        description = describe_run(
             self.description,
             Path(self.path),
             run.labels,
@@ -144,79 +154,107 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
             run.earlier_launch,
             run.is_only,
         )
-        warnings = [self.index_error] if self.index_error else run.warnings(about)
-        return msgspec.structs.replace(about, warnings=warnings)
+        warnings = [self.index_error] if self.index_error else run.warnings(description)
+        return msgspec.structs.replace(description, warnings=warnings)
 
-    def read(self, points: PointStore, growth: SeriesChanges) -> None:
+    def update(
+        self, points: PointStore, changes: SeriesChanges, was_own_format: bool, trust_new_data: bool
+    ) -> bool:
+        """Read whatever is new in the folder's files. Returns whether anything was.
+
+        With `trust_new_data`, a run that has just written metrics is not asked whether its process lives.
+        """
+        is_new = self.last_description is None
+        # The description first: if it says finished, every point is already in the file.
+        may_show_life = trust_new_data and self.description.state != "unknown"
+        in_doubt = self.is_provisional and not (may_show_life and self.has_new_data())
+        described = (in_doubt or self.has_new_description()) and self.describe()
+        if self.description.own_format != was_own_format:
+            # rlboard's own files are read by other rules.
+            self._restart_sources(changes)
+        # SB3's settings and saved model give the frame skip, on which the steps of its monitors depend.
+        steps_may_change = described and self.reader == "sb3"
+        if not (is_new or steps_may_change or self.has_new_data()):
+            return described
+        try:
+            self.read(points, changes)
+        except OSError as error:
+            self._report_unstored(error, points, changes)
+        return True
+
+    def _report_unstored(self, error: OSError, points: PointStore, changes: SeriesChanges) -> None:
+        """Forget points that could not be stored, and say why. The folder is read again next time."""
+        log.warning("%s could not be indexed: %s", self.path, error)
+        changes.unused, changes.newest = list({*changes.unused, *self.stored_series()}), {}
+        self.sources, self.runs, self.frame_skip = self.blank().sources, {}, 1
+        self._assemble_runs(points, changes)
+        self.index_error = f"it could not be indexed: {error}"
+
+    def read(self, points: PointStore, changes: SeriesChanges) -> None:
+        """Read the new points of every source, and put the runs together again."""
         self.index_error = None
-        self._read_tracks(points, growth)
+        self._read_sources(points, changes)
         if (frame_skip := self._frame_skip()) != self.frame_skip:
             self.frame_skip = frame_skip
-            for place, track in enumerate(self.tracks):
-                if track.source.format == "monitor":
-                    growth.unused += track.stored_series()
-                    self.tracks[place] = SourceState(track.source)
-            self._read_tracks(points, growth)
-        self.assemble(points, growth)
+            self._restart_sources(changes, only_format="monitor")
+            self._read_sources(points, changes)
+        self._assemble_runs(points, changes)
 
-    def assemble(self, points: PointStore, growth: SeriesChanges) -> None:
-        """Makes `logs` anew from the tracks."""
-        is_own, logs = self.description.own_format, {}
+    def _assemble_runs(self, points: PointStore, changes: SeriesChanges) -> None:
+        """Make `runs` anew from the sources."""
+        is_own, runs = self.description.own_format, {}
         keys = self.keys if self.description.can.choose_return else Keys()
-        for run in runs_in(self.tracks, as_one=is_own):
+        for run in runs_in(self.sources, as_one=is_own):
             before = self.runs.get(run.name)
-            logs[run.name] = now = build_run_metrics(run, keys, is_own, before, growth.newest, points)
-            if self._counts_frames() and now.step_key == "cumulative l":
-                now.step_unit = "frames"
+            runs[run.name] = metrics = build_run_metrics(run, keys, is_own, before, changes.newest, points)
+            if self._counts_frames() and metrics.step_key == "cumulative l":
+                metrics.step_unit = "frames"
             if self.description.state == "unknown" and run.is_last_launch:
-                self._note_write(run, now, before, growth)
-        growth.unused += [each.derived for each in self.runs.values() if each.derived is not None]
-        self.runs = logs
+                self._note_write(run, metrics, before, changes)
+        changes.unused += [run.derived for run in self.runs.values() if run.derived is not None]
+        self.runs = runs
 
-    def _reading(self, source: LogSource) -> ReadRequest:
+    def _read_request(self, source: LogSource) -> ReadRequest:
         writer: Writer = "ray" if self.reader == "ray" else "other"
         if self.description.own_format and source.files == (METRICS,):
             writer = "rlboard" if self.description.can.train else "start_run"
         return ReadRequest(Path(self.path), source, self.keys.over(source.keys), writer, self.frame_skip)
 
-    def _read_tracks(self, points: PointStore, growth: SeriesChanges) -> None:
-        filled: set[str] = set()
-        for place, track in enumerate(self.tracks):
-            if not filled.isdisjoint(track.source.copy_of):
-                growth.unused += track.stored_series()
-                self.tracks[place] = SourceState(
-                    track.source, stamps_of(self.path, track.source.files), is_copy=True
-                )
+    def _read_sources(self, points: PointStore, changes: SeriesChanges) -> None:
+        """Read each source, except one that only copies another which has results."""
+        files_with_results: set[str] = set()
+        for position, state in enumerate(self.sources):
+            if not files_with_results.isdisjoint(state.source.copy_of):
+                changes.unused += state.stored_series()
+                stamps = stamps_of(self.path, state.source.files)
+                self.sources[position] = SourceState(state.source, stamps, is_copy=True)
                 continue
-            if track.is_copy:
-                track = self.tracks[place] = SourceState(track.source)
-            track.read(self._reading(track.source), points, growth)
-            if self._has_results(track):
-                filled.update(track.source.files)
+            if state.is_copy:
+                state = self.sources[position] = SourceState(state.source)
+            state.read(self._read_request(state.source), points, changes)
+            if self._has_results(state):
+                files_with_results.update(state.source.files)
 
-    def _has_results(self, track: SourceState) -> bool:
+    def _has_results(self, state: SourceState) -> bool:
         if self.reader == "ray":
-            return any(share.series for share in track.shares.values())
-        meanings = (track.meaning(key) for share in track.shares.values() for key in share.candidates)
+            return any(series.ids for series in state.runs.values())
+        meanings = (state.meaning(key) for series in state.runs.values() for key in series.candidates)
         return any(meaning and meaning.canonical in RETURNS for meaning in meanings)
 
     def _frames_for_each_step(self) -> float | None:
-        """The monitors' count, over that of the other files or of the saved model."""
-        last_steps = {True: [0], False: [self.description.trained_steps or 0]}
-        for track in self.tracks:
-            for share in track.shares.values():
-                last_steps[track.source.format == "monitor"] += share.last_steps.values()
-        frames, steps = max(last_steps[True]) * self.frame_skip, max(last_steps[False])
+        """The monitors' last step, divided by that of the other files or of the saved model."""
+        monitor_steps, other_steps = [0], [self.description.trained_steps or 0]
+        for state in self.sources:
+            last_steps = monitor_steps if state.source.format == "monitor" else other_steps
+            last_steps += [step for series in state.runs.values() for step in series.last_steps.values()]
+        frames, steps = max(monitor_steps) * self.frame_skip, max(other_steps)
         return frames / steps if steps else None
 
     def _frame_skip(self) -> int:
-        """SB3 puts the monitor inside `AtariWrapper`, so that it counts frames."""
-        if (
-            self.description.frame_skip
-            or self.frame_skip > 1
-            or not _ATARI.search(self.description.env or "")
-        ):
-            return self.description.frame_skip or self.frame_skip
+        """How many frames make a step. SB3's monitor sits inside `AtariWrapper`, so it counts frames."""
+        stated = self.description.frame_skip
+        if stated or self.frame_skip > 1 or not _ATARI.search(self.description.env or ""):
+            return stated or self.frame_skip
         # Unfinished episodes lower the ratio, and evaluations that lag behind raise it.
         return _ATARI_FRAME_SKIP if 2.1 < (self._frames_for_each_step() or 0) < 4.6 else 1
 
@@ -230,7 +268,7 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
             return False
         return not 0.8 < (self._frames_for_each_step() or 0) < 1.15
 
-    def _modified(self, names: list[str]) -> list[float]:
+    def _modification_times(self, names: list[str]) -> list[float]:
         times = []
         for name in names:
             with suppress(OSError):
@@ -238,21 +276,24 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
         return times
 
     def _note_write(
-        self, run: RunParts, now: RunMetrics, before: RunMetrics | None, growth: SeriesChanges
+        self, run: RunParts, metrics: RunMetrics, before: RunMetrics | None, changes: SeriesChanges
     ) -> None:
-        """A run has gone quiet after three of its pauses between writes, from one to ten minutes."""
+        """Work out until when a run with no state counts as training.
+
+        That is for three of its pauses between writes, but for at least one minute and at most ten.
+        """
         if before:
-            now.first_write, now.last_write = before.first_write, before.last_write
-            if growth.newest.keys().isdisjoint(now.numbers.values()):
-                now.writing_until = before.writing_until
+            metrics.first_write, metrics.last_write = before.first_write, before.last_write
+            if changes.newest.keys().isdisjoint(metrics.series_ids.values()):
+                metrics.writing_until = before.writing_until
                 return
-        writes = self._modified([name for track, _ in run.parts for name in track.source.files])
-        last_write, now.last_write = now.last_write, max(writes, default=0.0)
-        if time.time() - now.last_write > _MOST_SILENCE_SECONDS:
+        writes = self._modification_times([name for state, _ in run.parts for name in state.source.files])
+        last_write, metrics.last_write = metrics.last_write, max(writes, default=0.0)
+        if time.time() - metrics.last_write > _MOST_SILENCE_SECONDS:
             return
-        earlier = self._modified([".", *self.survey.config])
-        now.first_write = min([*writes, *earlier, now.first_write or now.last_write])
-        if now.last_write - now.first_write > _ONE_GO_SECONDS:
-            pause = now.last_write - (last_write or now.last_write)
+        earlier = self._modification_times([".", *self.survey.config])
+        metrics.first_write = min([*writes, *earlier, metrics.first_write or metrics.last_write])
+        if metrics.last_write - metrics.first_write > _ONE_GO_SECONDS:
+            pause = metrics.last_write - (last_write or metrics.last_write)
             silence = min(max(3 * pause, _LEAST_SILENCE_SECONDS), _MOST_SILENCE_SECONDS)
-            now.writing_until = now.last_write + silence
+            metrics.writing_until = metrics.last_write + silence

@@ -1,4 +1,4 @@
-"""The columns that the user has chosen, for a run, a file or a folder."""
+"""The user's choices of which columns hold the step, the return and so on, for runs, files and folders."""
 
 import os
 from collections.abc import Mapping
@@ -7,27 +7,28 @@ from rlboard.app.readers.protocol import Keys
 
 
 class KeyChoices:
+    """The choices in memory, by path and by run id."""
+
     def __init__(self, default: Keys) -> None:
         self.default = default
-        """From the command line."""
+        """The choice that was made on the command line."""
         self.version = 0
-        """It goes up when a choice for a path changes."""
+        """A counter that goes up when a choice for a path changes."""
         self._by_path: dict[str, Keys] = {}
         self.by_run: dict[str, Keys] = {}
 
     def replace(self, chosen: Mapping[str, Keys]) -> None:
-        """All of them, by absolute path or by run id."""
+        """Replace all the choices. Each is keyed by an absolute path or by a run id."""
         by_path = {scope: keys for scope, keys in chosen.items() if os.path.isabs(scope)}
         self.by_run = {scope: keys for scope, keys in chosen.items() if scope not in by_path}
         if by_path != self._by_path:
             self._by_path, self.version = by_path, self.version + 1
 
     def for_path(self, path: str) -> Keys:
-        """Each column by the nearest choice: the file's own, a folder's above it, or the command line's."""
-        keys = Keys()
-        while self._by_path:
-            keys, parent = keys.over(self._by_path.get(path, Keys())), os.path.dirname(path)
-            if parent == path:
-                break
-            path = parent
-        return keys.over(self.default) if self._by_path else self.default
+        """The columns for a file, each by the nearest choice: its own, a folder's above it, or the default."""
+        if not self._by_path:
+            return self.default
+        keys = self._by_path.get(path, Keys())
+        while (parent := os.path.dirname(path)) != path:
+            keys, path = keys.over(self._by_path.get(parent, Keys())), parent
+        return keys.over(self.default)

@@ -1,7 +1,7 @@
 """Reading many folders for the first time, on more than one core.
 
-Parsing holds Python's interpreter lock, so the work is shared with helper processes. Each writes segments
-of its own, and hands back entries that the index takes as if they had come from its cache. What a helper
+Parsing holds Python's interpreter lock, so the work is shared with helper processes. Each writes segments of
+its own, and hands back folder states that the index takes as if they had come from its cache. What a helper
 fails to deliver is simply read afterwards.
 """
 
@@ -9,9 +9,10 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -20,98 +21,101 @@ from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
 from rlboard.app.index.storage.point_store import PointStore, StoreManifest
 from rlboard.cores import usable_cores
 
+Progress = Callable[[list[Any]], Iterable[Any]]
+"""Wraps a long list of work, to show a progress bar or to stop early."""
+
 BYTES_PER_HELPER = 150 << 20
-"""Less would not repay the half second and the hundred megabytes that a helper costs."""
+"""With less to read, a helper would not repay the half second and the hundred megabytes that it costs."""
 MOST_HELPERS = 3
 _FOLDERS_PER_CLAIM = 8
 
 
-class _Task(msgspec.Struct):
-    entries: list[FolderState]
-    segments: str
-    first_series: int
-    stride: int
+class _Assignment(msgspec.Struct):
+    """What every helper is told."""
+
+    states: list[FolderState]
+    segment_folder: str
+    first_series_id: int
+    process_count: int
 
 
-class Delivery(msgspec.Struct):
-    entries: list[FolderState]
+class _Delivery(msgspec.Struct):
+    """What one helper has read."""
+
+    states: list[FolderState]
     points: StoreManifest
 
 
-def helpers_worth_starting(entries: Sequence[FolderState]) -> int:
-    size = sum(entry.data_bytes() for entry in entries)
-    return min(usable_cores() - 1, MOST_HELPERS, size // BYTES_PER_HELPER, len(entries) // _FOLDERS_PER_CLAIM)
+def helpers_worth_starting(states: Sequence[FolderState]) -> int:
+    size = sum(state.data_bytes() for state in states)
+    return min(usable_cores() - 1, MOST_HELPERS, size // BYTES_PER_HELPER, len(states) // _FOLDERS_PER_CLAIM)
 
 
-def unclaimed(entries: Iterable[FolderState], folder: Path) -> Iterator[FolderState]:
-    """Those that this process reaches first. Making a folder is the claim, since only one can succeed."""
-    mine = False
-    for place, entry in enumerate(entries):
-        if place % _FOLDERS_PER_CLAIM == 0:
-            mine = False
+def _read_unclaimed(states: Iterable[FolderState], claims: Path, points: PointStore) -> Iterator[FolderState]:
+    """Read the folders that this process claims first. A claim is a `mkdir`, which only one can win."""
+    is_claimed = False
+    for position, state in enumerate(states):
+        if position % _FOLDERS_PER_CLAIM == 0:
+            is_claimed = False
             with suppress(OSError):
-                (folder / str(place)).mkdir()
-                mine = True
-        if mine:
-            yield entry
+                (claims / str(position)).mkdir()
+                is_claimed = True
+        if is_claimed:
+            changes = SeriesChanges()
+            state.describe()
+            state.read(points, changes)
+            points.drop(changes.unused)
+            # Memory that is used again is much faster than new memory.
+            points.clear_cache()
+            yield state
 
 
-def read_anew(entry: FolderState, points: PointStore) -> None:
-    growth = SeriesChanges()
-    entry.describe()
-    entry.read(points, growth)
-    points.drop(growth.unused)
-    # Memory that is used again is much faster than new memory.
-    points.forget_remembered()
+def read_in_parallel(
+    states: list[FolderState], points: PointStore, helper_count: int, progress: Progress
+) -> tuple[list[FolderState], list[StoreManifest]]:
+    """Read folders in this process and in helpers.
 
-
-class Helpers:
-    def __init__(self, entries: list[FolderState], points: PointStore, count: int, folder: Path) -> None:
-        self.folder = folder
-        first = points.share_numbers(count + 1)
-        (folder / "task").write_bytes(
-            msgspec.msgpack.encode(_Task(entries, str(points.folder), first, count + 1))
-        )
-        command = [sys.executable, "-P", "-m", __spec__.name, str(folder)]
-        self.processes = [
+    Returns the states of the folders that were read, and the helpers' manifests for `points` to adopt.
+    """
+    first_series_id = points.interleave_ids(helper_count + 1)
+    assignment = _Assignment(states, str(points.folder), first_series_id, helper_count + 1)
+    with tempfile.TemporaryDirectory(prefix="rlboard-") as scratch:
+        claims = Path(scratch, "claims")
+        claims.mkdir()
+        (claims / "assignment").write_bytes(msgspec.msgpack.encode(assignment))
+        command = [sys.executable, "-P", "-m", __spec__.name, str(claims)]
+        helpers = [
             subprocess.Popen([*command, str(number)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-            for number in range(1, count + 1)
+            for number in range(1, helper_count + 1)
         ]
-
-    def deliveries(self) -> Iterator[Delivery]:
-        # From now on every claim fails, which also ends the helpers soon if this process stopped early.
-        self.folder.rename(self.folder.with_name("closed"))
-        for process in self.processes:
-            with suppress(msgspec.MsgspecError):
-                yield msgspec.msgpack.decode(process.communicate()[0], type=Delivery)
-
-
-@contextmanager
-def start_helpers(entries: list[FolderState], points: PointStore, count: int) -> Iterator[Helpers]:
-    with tempfile.TemporaryDirectory(prefix="rlboard-") as name:
-        folder = Path(name, "claims")
-        folder.mkdir()
-        helpers = Helpers(entries, points, count, folder)
         try:
-            yield helpers
+            read, manifests = list(_read_unclaimed(progress(states), claims, points)), []
+            # From now on every claim fails, which also ends the helpers soon if this process stopped early.
+            claims.rename(claims.with_name("closed"))
+            for helper in helpers:
+                with suppress(msgspec.MsgspecError):
+                    delivery = msgspec.msgpack.decode(helper.communicate()[0], type=_Delivery)
+                    read += delivery.states
+                    manifests.append(delivery.points)
+            return read, manifests
         finally:
-            for process in helpers.processes:
-                process.kill()
-                process.wait()
+            for helper in helpers:
+                helper.kill()
+                helper.wait()
 
 
 def main() -> None:
-    folder, number, parent = Path(sys.argv[1]), int(sys.argv[2]), os.getppid()
-    task = msgspec.msgpack.decode((folder / "task").read_bytes(), type=_Task)
-    points = PointStore(Path(task.segments), StoreManifest(task.first_series + number))
-    points.share_numbers(task.stride)
-    done = []
-    for entry in unclaimed(task.entries, folder):
+    """Run a helper. Its arguments are the folder of claims and its own number."""
+    claims, number, parent = Path(sys.argv[1]), int(sys.argv[2]), os.getppid()
+    assignment = msgspec.msgpack.decode((claims / "assignment").read_bytes(), type=_Assignment)
+    points = PointStore(Path(assignment.segment_folder), StoreManifest(assignment.first_series_id + number))
+    points.interleave_ids(assignment.process_count)
+    read = []
+    for state in _read_unclaimed(assignment.states, claims, points):
         if os.getppid() != parent:
             return
-        read_anew(entry, points)
-        done.append(entry)
-    sys.stdout.buffer.write(msgspec.msgpack.encode(Delivery(done, points.snapshot(all_in_segments=True))))
+        read.append(state)
+    sys.stdout.buffer.write(msgspec.msgpack.encode(_Delivery(read, points.flush(all_in_segments=True))))
     sys.stdout.flush()
     os._exit(0)
 

@@ -1,4 +1,4 @@
-"""One run of a folder as it has been read: its series, which of them are its returns, and their scores."""
+"""The metrics of one run: its series, which of them are its returns, and their scores."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from rlboard.app.index.ingest.read_new_metrics import RunSeries, SourceState
 from rlboard.app.index.ingest.run_parts import Part, RunParts
 from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run, usable_returns
 from rlboard.app.index.storage.point_store import PointStore
@@ -21,7 +22,7 @@ _FEWEST_TO_TELL_A_COUNTER = 10
 
 
 class RunMetrics(msgspec.Struct, omit_defaults=True, gc=False):
-    """Once the index has published it, it does not change."""
+    """What has been read of one run's metrics. Once the index has published it, it does not change."""
 
     labels: dict[str, str] = {}
     earlier_launch: int | None = None
@@ -29,104 +30,109 @@ class RunMetrics(msgspec.Struct, omit_defaults=True, gc=False):
     facts: Facts | None = None
     keys: Keys = Keys()
     files: list[str] = []
-    numbers: dict[str, int] = {}
-    """Each key's series, canonical ones too. Where two sources have a key, the preferred one's."""
+    series_ids: dict[str, int] = {}
+    """The id of each key's series, canonical keys included. Of two sources with a key, the preferred wins."""
     aliases: dict[str, str] = {}
+    """For each canonical key, the key that was logged, where the two differ."""
     derived: int | None = None
-    """A series that was worked out from others, and so is in no source."""
+    """The id of a series that was computed from others, and so is in no source."""
     last_step: int = 0
     step_key: str | None = None
     step_unit: Unit = "steps"
     summary: ScoreSummary = ScoreSummary()
     problems: list[str] = []
     has_columns: bool = False
-    """It has rows, though perhaps no step."""
+    """Whether it has rows, though perhaps no step."""
     first_write: float | None = None
     last_write: float | None = None
     writing_until: float = 0.0
-    """For a run with no state: the time until which it is taken to be training, unless it writes again."""
-
-    def scored(self, points: PointStore) -> dict[str, Series]:
-        numbers = {key: self.numbers[key] for key in SCORED_KEYS if key in self.numbers}
-        return dict(zip(numbers, points.read(list(numbers.values())), strict=True))
+    """For a run with no state, the time until which it counts as training, unless it writes again."""
 
     def summarise(
         self, points: PointStore, is_own: bool, until: int | None = None, since: int | None = None
     ) -> ScoreSummary:
-        """Of its points after the step `since`, up to `until`."""
-        series = self.scored(points)
+        """Score the points after the step `since`, up to the step `until`."""
+        keys = [key for key in SCORED_KEYS if key in self.series_ids]
+        series = dict(zip(keys, points.read([self.series_ids[key] for key in keys]), strict=True))
         if until is not None or since is not None:
             first = None if since is None else since + 1
-            parts = {key: each.between(first, until) for key, each in series.items()}
+            parts = {key: whole.between(first, until) for key, whole in series.items()}
             series = {key: part for key, part in parts.items() if len(part.step)}
         # Another tool's other metrics may count something else, such as updates.
         returns = usable_returns(series, (until or self.last_step) if is_own else 0)
         return summarise_run(series, Scoring(), returns)
 
-    def warnings(self, about: Description) -> list[str]:
-        warnings = [*about.warnings, *self.problems]
+    def warnings(self, description: Description) -> list[str]:
+        warnings = [*description.warnings, *self.problems]
         if self.summary.stuck:
-            warnings.append(
-                "all of its returns have the same step; if that key is not the step, name another"
-            )
-        if self.summary.diverged and (self.summary.metric or about.state != "running"):
+            advice = "if that key is not the step, name another"
+            warnings.append(f"all of its returns have the same step; {advice}")
+        if self.summary.diverged and (self.summary.metric or description.state != "running"):
             warnings.append("it diverged: its returns stopped being finite, or never were")
-        elif self.summary.metric is None and not (about.own_format and about.state != "finished"):
+        elif self.summary.metric is None and not (description.own_format and description.state != "finished"):
             advice = "; name its key with --return-key, or on the run's page"
-            if self.numbers:
+            if self.series_ids:
                 unranked = "it has no known return, so it is not ranked"
-                warnings.append(unranked + advice if about.can.choose_return else unranked)
+                warnings.append(unranked + advice if description.can.choose_return else unranked)
             elif not self.has_columns:
                 warnings.append("it has no rows")
         return warnings
 
 
 class _Choice(NamedTuple):
-    part: Part
+    """A key in one of a run's sources, as a candidate for a canonical metric such as `train_return`."""
+
+    state: SourceState
+    series: RunSeries
     key: str
 
     @property
-    def number(self) -> int:
-        return self.part.share.series[self.key]
+    def series_id(self) -> int:
+        return self.series.ids[self.key]
 
     @property
-    def has_numbers(self) -> bool:
-        return self.part.share.candidates.get(self.key, True)
+    def last_step(self) -> int:
+        return self.series.last_steps[self.key]
+
+    @property
+    def has_values(self) -> bool:
+        return self.series.candidates.get(self.key, True)
 
 
 def _candidates(parts: list[Part]) -> dict[str, list[_Choice]]:
-    """For each canonical name, best first. The preferred source decides, and within it the best name."""
+    """The candidates for each canonical key, best first: by the preferred source, and then the best name."""
     found: dict[str, list[_Choice]] = {}
     for part in parts:
-        meanings = {key: meaning for key in part.share.candidates if (meaning := part.track.meaning(key))}
+        meanings = {key: meaning for key in part.series.candidates if (meaning := part.state.meaning(key))}
         for key in sorted(meanings, key=lambda key: meanings[key].rank):
-            found.setdefault(meanings[key].canonical, []).append(_Choice(part, key))
+            found.setdefault(meanings[key].canonical, []).append(_Choice(*part, key))
     return found
 
 
 def _named_return(parts: list[Part], wanted: str | None) -> _Choice | None:
+    """Find the key that the user, or else a source, has named as the return."""
     for part in parts:
-        name = wanted or part.track.source.keys.returns
-        prefixed = name and part.track.source.prefix + name
-        if key := find_key(part.share.series, name) or find_key(part.share.series, prefixed):
-            return _Choice(part, key)
+        name = wanted or part.state.source.keys.returns
+        prefixed = name and part.state.source.prefix + name
+        if key := find_key(part.series.ids, name) or find_key(part.series.ids, prefixed):
+            return _Choice(*part, key)
     return None
 
 
 def _choose(
     parts: list[Part], candidates: Mapping[str, list[_Choice]], returns: str | None
 ) -> dict[str, _Choice]:
-    """The first that holds a number stands for each canonical name, unless the user has named the return."""
+    """Choose a key for each canonical one: the first that has values, unless the user named the return."""
     chosen = {
-        canonical: next((choice for choice in choices if choice.has_numbers), choices[0])
+        canonical: next((choice for choice in choices if choice.has_values), choices[0])
         for canonical, choices in candidates.items()
     }
     # RLlib logs NaN for evaluations that it never ran. Returns with no number count only if all are so.
-    if any(chosen[name].has_numbers for name in RETURNS if name in chosen):
-        chosen = {name: each for name, each in chosen.items() if name not in RETURNS or each.has_numbers}
-    name = returns or next(filter(None, (part.track.source.keys.returns for part in parts)), "")
+    if any(chosen[name].has_values for name in RETURNS if name in chosen):
+        chosen = {name: choice for name, choice in chosen.items() if name not in RETURNS or choice.has_values}
+    name = returns or next(filter(None, (part.state.source.keys.returns for part in parts)), "")
     wanted = _named_return(parts, returns) or chosen.get(name.lower())
-    if wanted is None or ("eval_return" in chosen and wanted.number == chosen["eval_return"].number):
+    if wanted is None or ("eval_return" in chosen and wanted.series_id == chosen["eval_return"].series_id):
         return chosen
     # It is to be ranked on, which an evaluation under its canonical name would prevent.
     chosen.pop("eval_return", None)
@@ -134,17 +140,17 @@ def _choose(
 
 
 def _final_test(chosen: Mapping[str, _Choice], points: PointStore) -> Series | None:
-    """CleanRL plays some episodes once it has trained, and logs their returns at steps 0, 1, 2 and so on."""
+    """CleanRL's test as one point, or None.
+
+    It plays some episodes once it has trained, and logs their returns at steps 0, 1, 2 and so on.
+    """
     if "test_return" in chosen or not all(name in chosen for name in RETURNS):
         return None
     evaluation, training = (chosen[name] for name in RETURNS)
-    last_episode = evaluation.part.share.last_steps[evaluation.key]
-    if (
-        evaluation.part.track.source.format != "events"
-        or 2 * last_episode >= training.part.share.last_steps[training.key]
-    ):
+    last_episode = evaluation.last_step
+    if evaluation.state.source.format != "events" or 2 * last_episode >= training.last_step:
         return None
-    episodes, curve = points.read([evaluation.number, training.number])
+    episodes, curve = points.read([evaluation.series_id, training.series_id])
     if not np.array_equal(episodes.step, np.arange(last_episode + 1)) or episodes.time[0] < curve.time[-1]:
         return None
     if len(episodes.step) == 1 and not episodes.time[0] > curve.time[-1]:
@@ -153,39 +159,36 @@ def _final_test(chosen: Mapping[str, _Choice], points: PointStore) -> Series | N
 
 
 def _last_step(parts: list[Part]) -> int:
-    """Keys that are logged against another step than their source's count only if there is no other."""
+    """A run's last step. Keys with another step key than their source's count only if there are no others."""
     steps = [
-        (key not in track.other_step_keys, step)
-        for track, share in parts
-        for key, step in share.last_steps.items()
+        (key not in state.other_step_keys, step)
+        for state, series in parts
+        for key, step in series.last_steps.items()
     ]
     return max(steps, default=(False, 0))[1]
 
 
 def _unused_returns(candidates: Mapping[str, list[_Choice]], chosen: Mapping[str, _Choice]) -> list[str]:
-    """Where two tables of one run have the very same return, only one can be its curve."""
-    used = chosen.get("train_return")
-    others = [
-        choice.part.track.source.files[0]
-        for choice in candidates.get("train_return", ())
-        if used and choice.key == used.key and choice.part.track is not used.part.track
-        if choice.part.track.source.format == used.part.track.source.format
-        if choice.part.share.last_steps[choice.key] != used.part.share.last_steps[used.key]
-    ]
-    if not used or not others:
+    """A warning for when two tables of one run have the same return key, since only one is its curve."""
+    if (used := chosen.get("train_return")) is None:
         return []
-    source = used.part.track.source.files[0]
-    return [clean_text(f"its returns are those in {source}, and not those in {', '.join(others)}")]
+    others = [
+        choice.state.source.files[0]
+        for choice in candidates.get("train_return", ())
+        if choice.key == used.key and choice.state.source.format == used.state.source.format
+        if choice.state is not used.state and choice.last_step != used.last_step
+    ]
+    warning = f"its returns are those in {used.track.source.files[0]}, and not those in {', '.join(others)}"
+    return [clean_text(warning)] if others else []
 
 
-def _unit(ranked: _Choice, points: PointStore) -> Unit:
-    """A `step` that goes up by one for each return counts episodes or iterations, whatever it is called."""
-    track, unit = ranked.part.track, ranked.part.track.unit_of(ranked.key)
-    if unit != "steps" or simple(track.step_key_of(ranked.key) or "") not in PLAIN_STEP_KEYS:
+def _step_unit(ranked: _Choice, points: PointStore) -> Unit:
+    """What a run's steps count. One that goes up by one for each return counts episodes or iterations."""
+    unit = ranked.state.unit_of(ranked.key)
+    if unit != "steps" or simple(ranked.state.step_key_of(ranked.key) or "") not in PLAIN_STEP_KEYS:
         return unit
-    count = points.count(ranked.number)
-    last_step = ranked.part.share.last_steps[ranked.key]
-    if count < _FEWEST_TO_TELL_A_COUNTER or last_step not in (count - 1, count):
+    count = points.count(ranked.series_id)
+    if count < _FEWEST_TO_TELL_A_COUNTER or ranked.last_step not in (count - 1, count):
         return unit
     return "iterations" if any(word in ranked.key.lower() for word in ("mean", "av")) else "episodes"
 
@@ -198,41 +201,49 @@ def build_run_metrics(
     grown: Mapping[int, object],
     points: PointStore,
 ) -> RunMetrics:
-    """`keys` are the user's choice for this run, and `grown` has the series that have new points."""
+    """Put a run's metrics together from its parts, and score them.
+
+    `keys` are the user's choice for this run. `grown` has the ids of the series with new points. If no scored
+    series has changed, the scores are taken from `before`.
+    """
     parts = run.parts
     candidates = _candidates(parts)
     chosen = _choose(parts, candidates, keys.returns)
-    numbers = {key: number for _, share in reversed(parts) for key, number in share.series.items()}
-    log = RunMetrics(
+    series_ids = {key: series_id for _, series in reversed(parts) for key, series_id in series.ids.items()}
+    metrics = RunMetrics(
         labels=run.labels,
         earlier_launch=None if run.is_last_launch else run.launch,
         is_only=run.is_only,
-        facts=next(filter(None, (share.facts or track.facts for track, share in parts)), None),
-        keys=keys.over(parts[0].track.source.keys) if parts else keys,
-        files=[name for track, _ in parts for name in track.source.files],
+        facts=next(filter(None, (series.facts or state.facts for state, series in parts)), None),
+        keys=keys.over(parts[0].state.source.keys) if parts else keys,
+        files=[name for state, _ in parts for name in state.source.files],
         last_step=_last_step(parts),
-        problems=[warning for track, _ in parts for warning in track.warnings()],
-        has_columns=any(track.columns for track, _ in parts),
+        problems=[warning for state, _ in parts for warning in state.warnings()],
+        has_columns=any(state.columns for state, _ in parts),
     )
-    log.problems += _unused_returns(candidates, chosen)
+    metrics.problems += _unused_returns(candidates, chosen)
     if test := _final_test(chosen, points):
-        log.derived = numbers["test_return"] = points.create()
-        points.append(log.derived, test)
-        log.aliases["test_return"] = chosen.pop("eval_return").key
+        metrics.derived = series_ids["test_return"] = points.create()
+        points.append(metrics.derived, test)
+        metrics.aliases["test_return"] = chosen.pop("eval_return").key
     # A canonical name that another key has taken, or that holds no number, must not be scored.
-    numbers = {key: number for key, number in numbers.items() if key not in RETURNS or key in chosen}
-    log.numbers = numbers | {canonical: choice.number for canonical, choice in chosen.items()}
-    log.aliases |= {canonical: choice.key for canonical, choice in chosen.items() if choice.key != canonical}
-    scored = [log.numbers.get(key) for key in SCORED_KEYS]
-    is_as_before = before and scored == [before.numbers.get(key) for key in SCORED_KEYS]
+    series_ids = {
+        key: series_id for key, series_id in series_ids.items() if key not in RETURNS or key in chosen
+    }
+    metrics.series_ids = series_ids | {canonical: choice.series_id for canonical, choice in chosen.items()}
+    metrics.aliases |= {
+        canonical: choice.key for canonical, choice in chosen.items() if choice.key != canonical
+    }
+    scored = [metrics.series_ids.get(key) for key in SCORED_KEYS]
+    is_as_before = before and scored == [before.series_ids.get(key) for key in SCORED_KEYS]
     if before and is_as_before and "train_return" in chosen and grown.keys().isdisjoint(scored):
-        log.summary = before.summary
+        metrics.summary = before.summary
     else:
-        log.summary = log.summarise(points, is_own)
-    if ranked := chosen.get(log.summary.metric or ""):
-        log.step_key = ranked.part.track.step_key_of(ranked.key)
-        log.step_unit = "steps" if is_own else _unit(ranked, points)
+        metrics.summary = metrics.summarise(points, is_own)
+    if ranked := chosen.get(metrics.summary.metric or ""):
+        metrics.step_key = ranked.state.step_key_of(ranked.key)
+        metrics.step_unit = "steps" if is_own else _step_unit(ranked, points)
     elif parts:
-        track = next((track for track, share in parts if share.series), parts[0].track)
-        log.step_key, log.step_unit = track.step_key, track.unit_of(None)
-    return log
+        state = next((state for state, series in parts if series.ids), parts[0].state)
+        metrics.step_key, metrics.step_unit = state.step_key, state.unit_of(None)
+    return metrics

@@ -12,84 +12,91 @@ Labels = tuple[tuple[str, str], ...]
 
 
 class Part(NamedTuple):
-    track: SourceState
-    share: RunSeries
+    """One source's contribution to a run."""
+
+    state: SourceState
+    series: RunSeries
 
 
 @dataclass
 class RunParts:
+    """The parts that make up one run.
+
+    A folder's runs differ in their labels, such as a seed, or in their launch.
+    """
+
     labels: dict[str, str]
     launch: int = 1
     is_last_launch: bool = True
     is_only: bool = True
-    """Apart from other launches, its folder has no other run."""
+    """Whether its folder has no other run, apart from other launches."""
     parts: list[Part] = field(default_factory=list)
-    """In order of preference."""
+    """Its parts, in order of preference."""
 
     @property
     def name(self) -> str:
-        """What tells it from the folder's other runs, and so gives it its id. The first of one has none."""
+        """What tells it from the folder's other runs, and so gives it its id. An only run's name is empty."""
         labels = [] if self.is_only and ID not in self.labels else sorted(self.labels.items())
         return repr([labels, self.launch]) if labels or self.launch > 1 else ""
 
 
-def _shares(track: SourceState) -> list[RunSeries]:
-    """A source with no rows yet still belongs to a run, which can then say so."""
-    is_empty_database = track.source.format == "mlflow_db" and not (track.shares or track.notes)
-    if track.is_copy or is_empty_database:
+def _series_of(state: SourceState) -> list[RunSeries]:
+    """A source's series for each run. A source with no rows yet still belongs to a run, which can say so."""
+    is_empty_database = state.source.format == "mlflow_db" and not (state.runs or state.notes)
+    if state.is_copy or is_empty_database:
         return []
-    shares = list(track.shares.values())
+    all_series = list(state.runs.values())
     # One row at the start, such as a final score that was given the step 0, is not yet a launch.
-    last_launches = {tuple(share.labels.items()): share for share in shares}.values()
-    strays = {id(share) for share in last_launches if share.launch > 1 and share.most_points == 1}
-    return [share for share in shares if id(share) not in strays] or [RunSeries(track.labels)]
+    last_launches = {tuple(series.labels.items()): series for series in all_series}.values()
+    strays = {id(series) for series in last_launches if series.launch > 1 and series.most_points == 1}
+    return [series for series in all_series if id(series) not in strays] or [RunSeries(state.labels)]
 
 
-def _homes(places: dict[Labels, set[int]]) -> dict[Labels, Labels]:
-    """For the labels of each share, those of its run.
+def _run_labels(sources: dict[Labels, set[int]]) -> dict[Labels, Labels]:
+    """Map each set of labels to those of the run that it belongs to. `sources` says which sources have each.
 
     A file that says less, such as `eval.csv` beside a table with a seed, goes with the one run that it fits.
     """
-    kinds = {tuple(name for name, _ in labels) for labels in places}
+    label_sets = {tuple(name for name, _ in labels) for labels in sources}
     fitting: dict[Labels, list[Labels]] = defaultdict(list)
-    for labels in places if len(kinds) > 1 else ():
-        for kind in kinds:
-            fewer = tuple(pair for pair in labels if pair[0] in kind)
-            if len(kind) == len(fewer) < len(labels) and fewer in places and ID not in dict(labels):
+    for labels in sources if len(label_sets) > 1 else ():
+        for label_names in label_sets:
+            fewer = tuple(pair for pair in labels if pair[0] in label_names)
+            if len(label_names) == len(fewer) < len(labels) and fewer in sources and ID not in dict(labels):
                 fitting[fewer].append(labels)
-    homes: dict[Labels, Labels] = {}
-    for labels in sorted(places, key=len, reverse=True):
-        found = {homes[each] for each in fitting.get(labels, ())}
-        is_apart = len(found) != 1 or any(places[labels] & places[each] for each in fitting[labels])
-        homes[labels] = labels if is_apart else found.pop()
-    return homes
+    run_labels: dict[Labels, Labels] = {}
+    for labels in sorted(sources, key=len, reverse=True):
+        found = {run_labels[fuller] for fuller in fitting.get(labels, ())}
+        is_apart = len(found) != 1 or any(sources[labels] & sources[fuller] for fuller in fitting[labels])
+        run_labels[labels] = labels if is_apart else found.pop()
+    return run_labels
 
 
-def runs_in(tracks: Sequence[SourceState], as_one: bool) -> list[RunParts]:
-    """`as_one` is for a folder that is known to be one run."""
-    if as_one or not tracks:
-        return [RunParts({}, parts=[Part(track, share) for track in tracks for share in _shares(track)])]
-    shares = [
-        (place, tuple(sorted(share.labels.items())), share)
-        for place, track in enumerate(tracks)
-        for share in _shares(track)
+def runs_in(states: Sequence[SourceState], as_one: bool) -> list[RunParts]:
+    """Sort the series of a folder's sources into runs. `as_one` is for a folder known to be one run."""
+    if as_one or not states:
+        return [RunParts({}, parts=[Part(state, series) for state in states for series in _series_of(state)])]
+    all_series = [
+        (source, tuple(sorted(series.labels.items())), series)
+        for source, state in enumerate(states)
+        for series in _series_of(state)
     ]
-    places: dict[Labels, set[int]] = defaultdict(set)
+    sources: dict[Labels, set[int]] = defaultdict(set)
     launches: dict[tuple[int, Labels], int] = defaultdict(int)
-    for place, labels, share in shares:
-        places[labels].add(place)
-        launches[place, labels] = max(launches[place, labels], share.launch)
-    homes = _homes(places)
-    is_only = len(set(homes.values())) == 1
+    for source, labels, series in all_series:
+        sources[labels].add(source)
+        launches[source, labels] = max(launches[source, labels], series.launch)
+    run_labels = _run_labels(sources)
+    is_only = len(set(run_labels.values())) == 1
     last_launch: dict[Labels, int] = defaultdict(int)
     for (_, labels), count in launches.items():
-        last_launch[homes[labels]] = max(last_launch[homes[labels]], count)
+        last_launch[run_labels[labels]] = max(last_launch[run_labels[labels]], count)
     runs: dict[tuple[Labels, int], RunParts] = {}
-    for place, labels, share in shares:
+    for source, labels, series in all_series:
         # A file that each launch overwrites has only the last, so they are matched from the end.
-        home = homes[labels]
-        launch = last_launch[home] - (launches[place, labels] - share.launch)
-        if (home, launch) not in runs:
-            runs[home, launch] = RunParts(dict(home), launch, launch == last_launch[home], is_only)
-        runs[home, launch].parts.append(Part(tracks[place], share))
+        own = run_labels[labels]
+        launch = last_launch[own] - (launches[source, labels] - series.launch)
+        if (own, launch) not in runs:
+            runs[own, launch] = RunParts(dict(own), launch, launch == last_launch[own], is_only)
+        runs[own, launch].parts.append(Part(states[source], series))
     return list(runs.values())

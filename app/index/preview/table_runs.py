@@ -86,21 +86,21 @@ def _copy_start(path: str, source: LogSource, target: Path) -> bool:
 
 
 class _Previewer:
-    def __init__(self, trial: PreviewRequest, scratch: Path, points: PointStore) -> None:
-        self._trial, self._scratch, self._points = trial, scratch, points
-        self._run_keys: Mapping[str, Keys] = dict(trial.by_folder)
+    def __init__(self, request: PreviewRequest, scratch: Path, points: PointStore) -> None:
+        self._request, self._scratch, self._points = request, scratch, points
+        self._run_keys: Mapping[str, Keys] = dict(request.by_folder)
         self._groups: dict[str, int] = {}
         self.read: list[str] = []
         self.partial = False
 
     def _is_wanted(self, folder: str, name: str) -> bool:
-        return is_within(os.path.join(folder, name), self._trial.scope)
+        return is_within(os.path.join(folder, name), self._request.scope)
 
     def _sources(self, found: DiscoveredFolder) -> list[LogSource]:
         """Tables outside the scope come last, and are read since they may be parts of the same runs."""
 
         def preference(source: LogSource) -> tuple[bool, bool]:
-            is_first = os.path.join(found.path, source.files[0]) == self._trial.tables[0]
+            is_first = os.path.join(found.path, source.files[0]) == self._request.tables[0]
             return not is_first, not self._is_wanted(found.path, source.files[0])
 
         tables = [each for each in found.survey.sources if each.format in TABLE_FORMATS]
@@ -110,26 +110,28 @@ class _Previewer:
     def runs(self, found: DiscoveredFolder) -> Iterator[PreviewedRun]:
         """The folder is described where it is, and its tables are read from copies of their starts."""
         sources = self._sources(found)
-        entry = FolderState(found.path, found.reader, found.survey)
-        entry.describe()
+        state = FolderState(found.path, found.reader, found.survey)
+        state.describe()
         copy = tempfile.mkdtemp(dir=self._scratch)
         for source in sources:
             path = os.path.join(found.path, source.files[0])
             is_cut = _copy_start(path, source, Path(copy, source.files[0]))
-            self.partial |= is_cut and is_within(path, self._trial.scope)
+            self.partial |= is_cut and is_within(path, self._request.scope)
             self.read.append(path)
         survey = msgspec.structs.replace(found.survey, sources=sources)
         copied = FolderState(
-            copy, found.reader, survey, self._run_keys.get(found.path, Keys()), entry.last_description
+            copy, found.reader, survey, self._run_keys.get(found.path, Keys()), state.last_description
         )
         copied.read(self._points, SeriesChanges())
-        for name, log in copied.runs.items():
-            if any(self._is_wanted(found.path, each) for each in log.files):
-                yield self._previewed(entry, name, log)
+        for name, metrics in copied.runs.items():
+            if any(self._is_wanted(found.path, each) for each in metrics.files):
+                yield self._previewed(state, name, metrics)
 
-    def _previewed(self, entry: FolderState, name: str, log: RunMetrics) -> PreviewedRun:
-        about = entry.describe_run(log)
-        run = members_of(clean_text(entry.path + name), entry.path, log, about, self._points, {}, {})[0].run
+    def _previewed(self, state: FolderState, name: str, metrics: RunMetrics) -> PreviewedRun:
+        description = state.describe_run(metrics)
+        run = members_of(
+            clean_text(state.path + name), state.path, metrics, description, self._points, {}, {}
+        )[0].run
         return PreviewedRun(
             name=run.name,
             env=run.env,
@@ -137,7 +139,7 @@ class _Previewer:
             algorithm=run.algorithm,
             params=run.params,
             configuration=self._groups.setdefault(run.group, len(self._groups) + 1),
-            points=self._points.count(log.numbers[run.metric]) if run.metric else 0,
+            points=self._points.count(metrics.series_ids[run.metric]) if run.metric else 0,
             step=run.step,
             step_unit=run.step_unit,
             final_return=run.scores["final"],
@@ -153,26 +155,26 @@ def _holds(found: DiscoveredFolder, path: str) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _preview(trial: PreviewRequest, stamps: tuple[Stamp, ...]) -> Preview:
-    choices = KeyChoices(trial.default)
-    choices.replace(dict(trial.by_path))
-    finder = FolderFinder(None, [Path(trial.root)], choices)
-    found = finder.search(only={str(folder) for path in trial.tables for folder in Path(path).parents})
-    holders = {each.path: each for path in trial.tables for each in found if _holds(each, path)}
-    reasons = {each.path: clean_text(each.reason) for each in finder.skipped[trial.root]}
+def _preview(request: PreviewRequest, stamps: tuple[Stamp, ...]) -> Preview:
+    choices = KeyChoices(request.default)
+    choices.replace(dict(request.by_path))
+    finder = FolderFinder(None, [Path(request.root)], choices)
+    found = finder.search(only={str(folder) for path in request.tables for folder in Path(path).parents})
+    holders = {each.path: each for path in request.tables for each in found if _holds(each, path)}
+    reasons = {each.path: clean_text(each.reason) for each in finder.skipped[request.root]}
     runs: list[PreviewedRun] = []
     with (
         tempfile.TemporaryDirectory(prefix="rlboard-") as scratch,
         closing(PointStore(Path(scratch))) as points,
     ):
-        previewer = _Previewer(trial, Path(scratch), points)
+        previewer = _Previewer(request, Path(scratch), points)
         for each in holders.values():
             if len(previewer.read) < MOST_TABLES:
                 runs += previewer.runs(each)
-    tables = sum(is_within(path, trial.scope) for path in previewer.read)
-    return Preview(runs, tables, previewer.partial, reasons.get(trial.tables[0]))
+    tables = sum(is_within(path, request.scope) for path in previewer.read)
+    return Preview(runs, tables, previewer.partial, reasons.get(request.tables[0]))
 
 
-def preview(trial: PreviewRequest) -> Preview:
+def preview(request: PreviewRequest) -> Preview:
     """An open page asks again and again, so it is worked out anew only when a table or its folder changes."""
-    return _preview(trial, tuple(stamps_of("", [*trial.tables, *map(os.path.dirname, trial.tables)])))
+    return _preview(request, tuple(stamps_of("", [*request.tables, *map(os.path.dirname, request.tables)])))

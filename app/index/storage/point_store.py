@@ -1,17 +1,16 @@
-"""Every point of every run, in DuckDB: recent ones in memory, and older ones in Parquet segments.
+"""Every point of every run: recent ones in memory, and older ones in Parquet segments read by DuckDB.
 
-Segments never change once written. So, unlike a DuckDB file, they lock nobody out: the command line
-reads a server's cache while the server goes on adding to it.
+Segments never change once written. So, unlike a DuckDB file, they lock nobody out: the command line reads a
+server's cache while the server goes on adding to it.
 """
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import wraps
 from itertools import pairwise
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,26 +18,26 @@ import numpy as np
 from rlboard.app.index.storage.segments import COLUMNS, Buffer, CacheDamaged, Segments, new_path
 from rlboard.app.readers.protocol import Series
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 SEGMENT_POINTS = 1 << 19
-REMEMBERED_POINTS = 1 << 21
+CACHED_POINTS = 1 << 21
 """Series that were read lately stay in memory, up to about 50 MB, because live charts ask again and again."""
 
 
 class StoreManifest(msgspec.Struct):
-    next_series: int = 0
+    """Where a store's points are on disk. A store can be opened again from it."""
+
+    next_id: int = 0
     counts: dict[int, int] = {}
-    """The points in each series that is still in use."""
+    """The number of points in each series that is still in use."""
     segments: dict[str, list[int]] = {}
-    """The series in each segment."""
+    """The ids of the series in each segment, by its path."""
     recent: str | None = None
+    """The file with the points that do not yet fill a segment."""
     checksums: dict[str, int] = {}
-    """Of each of its files."""
+    """The checksum of each file, by its path."""
 
     def is_mostly_stale(self) -> bool:
-        """Replaced and deleted runs leave their points in segments, until the index is built again."""
+        """Whether to rebuild the index, as replaced and deleted runs leave their points in the segments."""
         return (len(self.segments) - 4) * SEGMENT_POINTS > 3 * sum(self.counts.values())
 
     def files(self) -> list[str]:
@@ -50,188 +49,185 @@ def _new_buffer() -> Buffer:
 
 
 def _in_order(series: Series) -> Series:
-    """Points are stored as they were logged, and some writers' steps go back."""
+    """Sort a series by step. Points are stored as they were logged, and some writers' steps go back."""
     if (series.step[1:] >= series.step[:-1]).all():
         return series
     return series.select(np.lexsort((series.time, series.step)))
 
 
-def _locked(method: Callable[Concatenate["PointStore", P], T]) -> Callable[Concatenate["PointStore", P], T]:
-    @wraps(method)
-    def locked(store: "PointStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with store.lock:
-            return method(store, *args, **kwargs)
-
-    return locked
-
-
 class PointStore:
-    """Series are numbered, and only ever grow. It is thread-safe."""
+    """Append-only series of points, each with an integer id. It is thread-safe."""
 
-    def __init__(self, folder: Path, snapshot: StoreManifest | None = None) -> None:
-        snapshot = snapshot or StoreManifest()
-        self.folder, self.lock = folder, threading.Lock()
-        self._next_series, self._stride = snapshot.next_series, 1
-        self._counts = snapshot.counts
-        self._segments = Segments(snapshot.checksums)
-        self._homes: dict[int, list[str]] = {}
-        for path, numbers in snapshot.segments.items():
-            self._note_segment(path, numbers)
+    def __init__(self, folder: Path, manifest: StoreManifest | None = None) -> None:
+        manifest = manifest or StoreManifest()
+        self.folder, self._lock = folder, threading.Lock()
+        self._next_id, self._stride = manifest.next_id, 1
+        self._counts = manifest.counts
+        self._segments = Segments(manifest.checksums)
+        self._segments_of: dict[int, list[str]] = {}
+        for path, series_ids in manifest.segments.items():
+            self._note_segment(path, series_ids)
         self._recent, self._spare = _new_buffer(), _new_buffer()
         self._size = 0
         self._writer = ThreadPoolExecutor(1, "segments")
         self._writing: tuple[str, Future[None]] | None = None
         self._in_recent: set[int] = set()
-        self._recent_file = snapshot.recent
-        self._remembered: OrderedDict[int, list[Series]] = OrderedDict()
-        self._remembered_points = 0
+        self._recent_file = manifest.recent
+        self._cached: OrderedDict[int, list[Series]] = OrderedDict()
+        self._cached_points = 0
         self._unsorted: set[int] = set()
-        """Remembered series whose order has not been checked since they grew."""
-        if snapshot.recent:
-            columns = self._segments.read([snapshot.recent])
+        """The cached series whose order has not been checked since they grew."""
+        if manifest.recent:
+            columns = self._segments.read([manifest.recent])
             self._size = len(columns["series"])
             for name, values in columns.items():
                 self._recent[name][: self._size] = values
             self._in_recent = set(np.unique(columns["series"]).tolist())
 
-    @_locked
     def close(self) -> None:
-        self._writer.shutdown()
-        self._segments.close()
+        with self._lock:
+            self._writer.shutdown()
+            self._segments.close()
 
-    @_locked
     def create(self) -> int:
-        number, self._next_series = self._next_series, self._next_series + self._stride
-        self._counts[number] = 0
-        self._remembered[number] = []
-        return number
+        """Make an empty series, and return its id."""
+        with self._lock:
+            series_id, self._next_id = self._next_id, self._next_id + self._stride
+            self._counts[series_id] = 0
+            self._cached[series_id] = []
+            return series_id
 
-    def count(self, number: int) -> int:
-        return self._counts[number]
+    def count(self, series_id: int) -> int:
+        return self._counts[series_id]
 
-    @_locked
-    def share_numbers(self, stores: int) -> int:
-        """Leaves room between new series' numbers for those of other stores. Returns the next number."""
-        self._stride = stores
-        return self._next_series
+    def interleave_ids(self, store_count: int) -> int:
+        """Leave room between the ids of new series for those of other stores. Returns the next id."""
+        with self._lock:
+            self._stride = store_count
+            return self._next_id
 
-    @_locked
     def adopt(self, other: StoreManifest) -> None:
-        self._next_series = max(self._next_series, other.next_series)
-        self._counts |= other.counts
-        self._segments.checksums |= other.checksums
-        for path, numbers in other.segments.items():
-            self._note_segment(path, numbers)
+        """Take over the series and segments of a helper's store."""
+        with self._lock:
+            self._next_id = max(self._next_id, other.next_id)
+            self._counts |= other.counts
+            self._segments.checksums |= other.checksums
+            for path, series_ids in other.segments.items():
+                self._note_segment(path, series_ids)
 
-    @_locked
-    def drop(self, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            self._forget(number)
-            del self._counts[number]
-            self._homes.pop(number, None)
+    def drop(self, series_ids: Iterable[int]) -> None:
+        with self._lock:
+            for series_id in series_ids:
+                self._evict(series_id)
+                del self._counts[series_id]
+                self._segments_of.pop(series_id, None)
 
-    @_locked
-    def append(self, number: int, points: Series) -> None:
-        done, total = 0, len(points.step)
-        while done < total:
-            if self._size == SEGMENT_POINTS:
-                self._start_segment()
-            count = min(total - done, SEGMENT_POINTS - self._size)
-            slots, position = slice(self._size, self._size + count), self._counts[number] + done
-            self._recent["series"][slots] = number
-            self._recent["position"][slots] = np.arange(position, position + count, dtype=np.int32)
-            for name, values in zip(Series._fields, points, strict=True):
-                self._recent[name][slots] = values[done : done + count]
-            self._size += count
-            self._in_recent.add(number)
-            self._recent_file = None
-            done += count
-        self._counts[number] += total
-        if number in self._remembered:
-            self._remembered[number].append(points)
-            self._unsorted.add(number)
-            self._remembered_points += total
-            self._trim_memory()
+    def append(self, series_id: int, points: Series) -> None:
+        with self._lock:
+            done, total = 0, len(points.step)
+            while done < total:
+                if self._size == SEGMENT_POINTS:
+                    self._start_segment()
+                count = min(total - done, SEGMENT_POINTS - self._size)
+                slots, position = slice(self._size, self._size + count), self._counts[series_id] + done
+                self._recent["series"][slots] = series_id
+                self._recent["position"][slots] = np.arange(position, position + count, dtype=np.int32)
+                for name, values in zip(Series._fields, points, strict=True):
+                    self._recent[name][slots] = values[done : done + count]
+                self._size += count
+                self._in_recent.add(series_id)
+                self._recent_file = None
+                done += count
+            self._counts[series_id] += total
+            if series_id in self._cached:
+                self._cached[series_id].append(points)
+                self._unsorted.add(series_id)
+                self._cached_points += total
+                self._trim_cache()
 
-    def read(self, numbers: Sequence[int]) -> list[Series]:
-        """In order of step. Raises `KeyError` for one that has been dropped.
+    def read(self, series_ids: Sequence[int]) -> list[Series]:
+        """Read some series, each in order of step. Raises `KeyError` for one that has been dropped.
 
-        Those that are not in memory are fetched without the lock, so that a long one holds up no other.
+        Series that are not cached are fetched without the lock, so that a long one holds up no other.
         """
-        with self.lock:
-            found = {number: self._recall(number) for number in numbers if number in self._remembered}
-            if not (missing := sorted(set(numbers) - found.keys())):
-                return [found[number] for number in numbers]
-            whereabouts = self._whereabouts(missing)
-        fetched = _fetch(whereabouts, self._segments)
-        with self.lock:
-            for number, series in zip(missing, fetched, strict=True):
-                if number not in self._remembered and self._counts.get(number) == len(series.step):
-                    self._remembered[number] = [series]
-                    self._remembered_points += len(series.step)
-            self._trim_memory()
+        with self._lock:
+            found = {
+                series_id: self._from_cache(series_id)
+                for series_id in series_ids
+                if series_id in self._cached
+            }
+            if not (missing := sorted(set(series_ids) - found.keys())):
+                return [found[series_id] for series_id in series_ids]
+            locations = self._locate(missing)
+        fetched = _fetch(locations, self._segments)
+        with self._lock:
+            for series_id, series in zip(missing, fetched, strict=True):
+                if series_id not in self._cached and self._counts.get(series_id) == len(series.step):
+                    self._cached[series_id] = [series]
+                    self._cached_points += len(series.step)
+            self._trim_cache()
         found |= zip(missing, fetched, strict=True)
-        return [found[number] for number in numbers]
+        return [found[series_id] for series_id in series_ids]
 
-    def _recall(self, number: int) -> Series:
-        self._remembered.move_to_end(number)
-        pieces = self._remembered[number]
+    def _from_cache(self, series_id: int) -> Series:
+        self._cached.move_to_end(series_id)
+        pieces = self._cached[series_id]
         if len(pieces) > 1:
             pieces[:] = [Series._make(map(np.concatenate, zip(*pieces, strict=True)))]
-        if number in self._unsorted:
-            self._unsorted.remove(number)
+        if series_id in self._unsorted:
+            self._unsorted.remove(series_id)
             pieces[0] = _in_order(pieces[0])
         return pieces[0]
 
-    @_locked
-    def forget_remembered(self) -> None:
-        self._remembered.clear()
-        self._unsorted.clear()
-        self._remembered_points = 0
+    def clear_cache(self) -> None:
+        with self._lock:
+            self._cached.clear()
+            self._unsorted.clear()
+            self._cached_points = 0
 
-    @_locked
-    def snapshot(self, all_in_segments: bool = False) -> StoreManifest:
-        """Puts the recent points on disk as well, and says where everything is."""
-        if all_in_segments and self._size:
-            self._note_segment(self._write_recent(self.folder), self._in_recent)
-            self._size, self._in_recent = 0, set()
-        self._finish_segment()
-        if self._size and not (self._recent_file and Path(self._recent_file).exists()):
-            self._recent_file = self._write_recent(self.folder)
-        segments: dict[str, list[int]] = {}
-        for number, paths in self._homes.items():
-            for path in paths:
-                segments.setdefault(path, []).append(number)
-        snapshot = StoreManifest(self._next_series, dict(self._counts), segments, self._recent_file)
-        snapshot.checksums = {path: self._segments.checksums[path] for path in snapshot.files()}
-        return snapshot
+    def flush(self, all_in_segments: bool = False) -> StoreManifest:
+        """Write the recent points to disk as well, and return where everything is."""
+        with self._lock:
+            if all_in_segments and self._size:
+                self._note_segment(self._write_recent(self.folder), self._in_recent)
+                self._size, self._in_recent = 0, set()
+            self._finish_segment()
+            if self._size and not (self._recent_file and Path(self._recent_file).exists()):
+                self._recent_file = self._write_recent(self.folder)
+            segments: dict[str, list[int]] = {}
+            for series_id, paths in self._segments_of.items():
+                for path in paths:
+                    segments.setdefault(path, []).append(series_id)
+            manifest = StoreManifest(self._next_id, dict(self._counts), segments, self._recent_file)
+            manifest.checksums = {path: self._segments.checksums[path] for path in manifest.files()}
+            return manifest
 
-    @_locked
     def export(self, folder: Path) -> list[str]:
-        """Every segment, and the recent points as a file in `folder`."""
-        self._finish_segment()
-        paths = sorted({path for homes in self._homes.values() for path in homes})
-        self._segments.check(paths)
-        recent = self._write_recent(folder)
-        del self._segments.checksums[recent]
-        return [*paths, recent]
+        """The paths of every segment, and of a new file in `folder` with the recent points."""
+        with self._lock:
+            self._finish_segment()
+            paths = sorted({path for own in self._segments_of.values() for path in own})
+            self._segments.check(paths)
+            recent = self._write_recent(folder)
+            del self._segments.checksums[recent]
+            return [*paths, recent]
 
-    def _note_segment(self, path: str, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            if number in self._counts:
-                self._homes.setdefault(number, []).append(path)
+    def _note_segment(self, path: str, series_ids: Iterable[int]) -> None:
+        for series_id in series_ids:
+            if series_id in self._counts:
+                self._segments_of.setdefault(series_id, []).append(path)
 
-    def _forget(self, number: int) -> None:
-        self._unsorted.discard(number)
-        self._remembered_points -= sum(len(piece.step) for piece in self._remembered.pop(number, ()))
+    def _evict(self, series_id: int) -> None:
+        self._unsorted.discard(series_id)
+        self._cached_points -= sum(len(piece.step) for piece in self._cached.pop(series_id, ()))
 
-    def _trim_memory(self) -> None:
+    def _trim_cache(self) -> None:
         # The last one stays even if it alone is over the limit, or a huge live run is fetched each time.
-        while self._remembered_points > REMEMBERED_POINTS and len(self._remembered) > 1:
-            self._forget(next(iter(self._remembered)))
+        while self._cached_points > CACHED_POINTS and len(self._cached) > 1:
+            self._evict(next(iter(self._cached)))
 
     def _start_segment(self) -> None:
-        """Swaps the buffers. The full one is written on another core, while this one goes on parsing."""
+        """Swap the buffers. The full one is written on another core, while this one goes on parsing."""
         self._finish_segment()
         self._recent, self._spare = self._spare, self._recent
         path = new_path(self.folder)
@@ -240,7 +236,10 @@ class PointStore:
         self._size, self._in_recent = 0, set()
 
     def _finish_segment(self) -> None:
-        """After a failure, such as a full disk, the points stay in their buffer and each call tries again."""
+        """Wait for the segment that is being written.
+
+        After a failure, such as a full disk, the points stay in their buffer and each call tries again.
+        """
         if self._writing:
             path, written = self._writing
             if written.exception():
@@ -252,44 +251,47 @@ class PointStore:
         self._segments.write(self._recent, self._size, path)
         return path
 
-    def _whereabouts(self, numbers: list[int]) -> "_Whereabouts":
-        counts = [self._counts[number] for number in numbers]
-        if paths := {path for number in numbers for path in self._homes.get(number, ())}:
+    def _locate(self, series_ids: list[int]) -> "_Locations":
+        counts = [self._counts[series_id] for series_id in series_ids]
+        if paths := {path for series_id in series_ids for path in self._segments_of.get(series_id, ())}:
             self._finish_segment()
         recent = None
-        if not self._in_recent.isdisjoint(numbers):
-            rows = np.flatnonzero(np.isin(self._recent["series"][: self._size], numbers))
+        if not self._in_recent.isdisjoint(series_ids):
+            rows = np.flatnonzero(np.isin(self._recent["series"][: self._size], series_ids))
             recent = {name: values[rows] for name, values in self._recent.items()}
-        return _Whereabouts(numbers, counts, sorted(paths), recent)
+        return _Locations(series_ids, counts, sorted(paths), recent)
 
 
-class _Whereabouts(NamedTuple):
-    """All that it takes to fetch some series as they were at one moment."""
+class _Locations(NamedTuple):
+    """Where some series were at one moment, which is all that it takes to fetch them without the lock."""
 
-    numbers: list[int]
+    series_ids: list[int]
     counts: list[int]
     segments: list[str]
     recent: Buffer | None
 
 
-def _rows(where: _Whereabouts, files: Segments) -> Iterator[Buffer]:
-    """Many points come a segment at a time, since other threads stand still while DuckDB hands them over."""
-    if where.recent:
-        yield where.recent
-    if sum(where.counts) > SEGMENT_POINTS:
-        yield from (files.read([path], where.numbers) for path in where.segments)
-    elif where.segments:
-        yield files.read(where.segments, where.numbers)
+def _rows(locations: _Locations, files: Segments) -> Iterator[Buffer]:
+    """Read the rows of some series.
+
+    Many points come a segment at a time, since other threads stand still while DuckDB hands them over.
+    """
+    if locations.recent:
+        yield locations.recent
+    if sum(locations.counts) > SEGMENT_POINTS:
+        yield from (files.read([path], locations.series_ids) for path in locations.segments)
+    elif locations.segments:
+        yield files.read(locations.segments, locations.series_ids)
 
 
-def _fetch(where: _Whereabouts, files: Segments) -> list[Series]:
-    starts = np.cumsum([0, *where.counts])
+def _fetch(locations: _Locations, files: Segments) -> list[Series]:
+    starts = np.cumsum([0, *locations.counts])
     whole = {name: np.empty(starts[-1], COLUMNS[name]) for name in Series._fields}
     is_filled = np.zeros(starts[-1], bool)
     fetched = 0
-    for rows in _rows(where, files):
+    for rows in _rows(locations, files):
         # Each row says where it belongs, so the order in which DuckDB returns them does not matter.
-        slots = starts[np.searchsorted(where.numbers, rows["series"])] + rows["position"]
+        slots = starts[np.searchsorted(locations.series_ids, rows["series"])] + rows["position"]
         if len(slots) and not 0 <= slots.min() <= slots.max() < len(is_filled):
             raise CacheDamaged("a segment holds points that it should not")
         is_filled[slots], fetched = True, fetched + len(slots)
@@ -297,8 +299,8 @@ def _fetch(where: _Whereabouts, files: Segments) -> list[Series]:
             values[slots] = rows[name]
     if not is_filled.all() or fetched != len(is_filled):
         raise CacheDamaged("a segment does not hold the points that it should")
-    if len(where.numbers) == 1:
+    if len(locations.series_ids) == 1:
         return [_in_order(Series(**whole))]
-    # Copies, or one short series that is remembered would keep all the others in memory.
+    # Copies, or one short series that is cached would keep all the others in memory.
     parts_of = (slice(start, stop) for start, stop in pairwise(starts))
     return [_in_order(Series._make(values[part].copy() for values in whole.values())) for part in parts_of]

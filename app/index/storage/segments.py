@@ -23,7 +23,7 @@ from rlboard.cores import usable_cores
 TRUST_SECONDS = 60.0
 """A file that has not been written to is checked again after this long, since disks also fail silently."""
 # A write within the same tick of the file system's clock leaves a file's time as it was.
-_SETTLED_NANOSECONDS = 2 * 10**9
+SETTLED_NANOSECONDS = 2 * 10**9
 
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "256MB",
@@ -48,7 +48,7 @@ class CacheDamaged(Exception):
 
 @cache
 def _writing_duckdb() -> duckdb.DuckDBPyConnection:
-    """With one thread, so that writing does not compete with parsing on a small machine."""
+    """The connection that writes. It has one thread, so as not to compete with parsing on a small machine."""
     return duckdb.connect(config=_SETTINGS | {"threads": 1})
 
 
@@ -65,12 +65,12 @@ def _checksum(path: str) -> int:
 
 
 class Segments:
-    """It is thread-safe."""
+    """Writes, checks and reads the Parquet files. It is thread-safe."""
 
     def __init__(self, checksums: Mapping[str, int]) -> None:
         self.checksums = dict(checksums)
         self._trusted: dict[str, tuple[int, float]] = {}
-        """For each file that was found whole: its time of change then, and until when that holds."""
+        """For each file that passed its check, its time of change then, and until when the check holds."""
         self._connecting = threading.Lock()
         self._duckdb: duckdb.DuckDBPyConnection | None = None
 
@@ -79,10 +79,11 @@ class Segments:
             self._duckdb.close()
 
     def write(self, buffer: Buffer, size: int, path: str) -> None:
-        numbers = buffer["series"][:size]
+        """Write the first `size` rows of a buffer as a new file."""
+        series_ids = buffer["series"][:size]
         # Runs read one after another are nearly in order already. Live ones are interleaved.
-        interleaved = np.count_nonzero(numbers[1:] < numbers[:-1]) > 64
-        order = np.argsort(numbers, kind="stable") if interleaved else slice(size)
+        interleaved = np.count_nonzero(series_ids[1:] < series_ids[:-1]) > 64
+        order = np.argsort(series_ids, kind="stable") if interleaved else slice(size)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with _writing_duckdb().cursor() as cursor:
             cursor.register("recent", {name: values[order] for name, values in buffer.items()})
@@ -94,7 +95,7 @@ class Segments:
         self.checksums[path] = _checksum(path)
 
     def check(self, paths: Iterable[str]) -> None:
-        """Raises `CacheDamaged` unless each file is as it was written."""
+        """Raise `CacheDamaged` unless each file is as it was written."""
         for path in paths:
             try:
                 changed = os.stat(path).st_ctime_ns
@@ -105,7 +106,7 @@ class Segments:
                     raise CacheDamaged(f"{path} is not as it was written")
             except OSError as error:
                 raise CacheDamaged(str(error)) from error
-            if time.time_ns() - changed > _SETTLED_NANOSECONDS:
+            if time.time_ns() - changed > SETTLED_NANOSECONDS:
                 self._trusted[path] = changed, time.monotonic() + TRUST_SECONDS
 
     def read(self, paths: Sequence[str], series: Sequence[int] | None = None) -> Buffer:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from fastapi.sse import ServerSentEvent
 
-from rlboard.app.index.index import RunChange
+from rlboard.app.index.published_runs import RunChange
 
 _MOST_POINTS_PER_KEY = 100
 _MOST_KEYS = 100

@@ -22,7 +22,7 @@ from rlboard.app.readers.formats.tail import Tail
 def small_segments(monkeypatch):
     """So that a few rows are spread over several files, and every read goes through DuckDB."""
     monkeypatch.setattr(point_store, "SEGMENT_POINTS", 8)
-    monkeypatch.setattr(point_store, "REMEMBERED_POINTS", 0)
+    monkeypatch.setattr(point_store, "CACHED_POINTS", 0)
 
 
 @pytest.fixture
