@@ -28,12 +28,11 @@ from rlboard.app.services.runs import RunService
 from rlboard.app.services.troubles import troubles, why_only_shown
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.application import create_app
-from rlboard.app.web.auth.local_user import Peers
-from rlboard.app.web.auth.permissions import Access, Role, is_loopback
+from rlboard.app.web.auth.local_user import LocalUserCheck
+from rlboard.app.web.auth.permissions import AuthConfig, Role, is_loopback
 from rlboard.app.web.auth.sessions import Sessions
 from rlboard.app.web.context import Context
-from rlboard.app.web.live.events import EventHub
-from rlboard.app.web.writes import WritesUnderWay
+from rlboard.app.web.write_counter import WriteCounter
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
 from rlboard.rundir.layout import DataFolder
@@ -69,7 +68,7 @@ class HttpServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, context: Context, listener: socket.socket) -> None:
         super().__init__(config)
         self.context, self.url, self._listener = context, _url(listener), listener
-        self._writes = config.app = WritesUnderWay(cast(ASGIApp, config.app))
+        self._writes = config.app = WriteCounter(cast(ASGIApp, config.app))
 
     def answer_requests(self) -> None:
         self.run([self._listener])
@@ -77,7 +76,7 @@ class HttpServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Ends what requests could be waiting on, so that they finish instead of holding up the exit."""
         self.context.events.close()
-        self.context.feeds.close()
+        self.context.page_updates.close()
         self.context.workspace.interrupt()
         if self._writes.count:
             # Its thread would finish the change anyway, after the client had been told that it failed.
@@ -129,11 +128,11 @@ def _own_token(data: DataFolder, is_needed: bool) -> str:
     return token
 
 
-def _access(settings: Settings, listener: socket.socket) -> Access:
+def _access(settings: Settings, listener: socket.socket) -> AuthConfig:
     full, read = _take_token("RLBOARD_TOKEN"), _take_token("RLBOARD_READ_TOKEN")
     host = listener.getsockname()[0]
-    peers = Peers(host) if full is None and not read and is_loopback(host) else None
-    if peers and not peers.can_tell:
+    peers = LocalUserCheck(host) if full is None and not read and is_loopback(host) else None
+    if peers and not peers.is_supported:
         log.warning("this system does not say which user a connection is from, so all need the token")
         peers = None
     tokens: dict[Role, str] = {"full": full or _own_token(settings.data, is_needed=peers is None)}
@@ -141,7 +140,7 @@ def _access(settings: Settings, listener: socket.socket) -> Access:
         raise InvalidInput("RLBOARD_READ_TOKEN", "is the same as the token with full access")
     if read:
         tokens["read"] = read
-    return Access(
+    return AuthConfig(
         tokens,
         peers,
         Sessions(settings.data.logouts),
@@ -156,10 +155,8 @@ def open_context(workspace: Workspace) -> Iterator[Context]:
     """The services, over an index that follows the files."""
     # The t distribution's import is slow, and is better paid for early than by the first leaderboard.
     with closing(Poller(workspace.index, after_first_scan=lambda: t_quantile(1))) as poller:
-        context = Context(
-            workspace, RunService(workspace), DownloadService(workspace.index), EventHub(), poller.ready
-        )
-        workspace.index.listeners += [context.events.publish, context.feeds.notice]
+        context = Context(workspace, RunService(workspace), DownloadService(workspace.index), poller.ready)
+        workspace.index.listeners += [context.events.publish, context.page_updates.notify]
         yield context
 
 
@@ -198,7 +195,7 @@ def _follow_edits(context: Context, stopping: threading.Event) -> None:
     while not stopping.wait(_EDITS_SECONDS):
         if (current := troubles(workspace.data, workspace.database)) != shown:
             shown = current
-            context.feeds.notice(None)
+            context.page_updates.notify(None)
         # Trouble with the database is reported by whatever writes to it.
         with suppress(DatabaseError, OSError, RlboardError):
             workspace.take_in_edits()
@@ -235,7 +232,7 @@ def open_server(settings: Settings) -> Iterator[HttpServer]:
             root_path=settings.root_path,
             log_level="warning",
             lifespan="off",
-            # The gate reads them, once it has seen who really calls.
+            # AuthMiddleware applies them itself, after noting the socket's real peer.
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )

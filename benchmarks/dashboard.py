@@ -36,7 +36,8 @@ RLBOARD = [sys.executable, "-m", "rlboard"]
 HURRIED = [
     sys.executable,
     "-c",
-    "from rlboard.app.web import feeds; feeds.PAUSE_SECONDS = 0; from rlboard.cli.main import main; main()",
+    "from rlboard.app.web.live import page_updates; page_updates.PAUSE_SECONDS = 0; "
+    "from rlboard.cli.main import main; main()",
 ]
 
 

@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 from harness import Server, cli
-from rlboard.app.web.monitoring import Monitor
+from rlboard.app.web.monitoring import PrometheusMetrics
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from rlboard.app.web.monitoring import Monitor
     [(lambda: 1 / 0, "Traceback"), (lambda: warnings.warn("odd", RuntimeWarning, 1), "RuntimeWarning: odd")],
 )
 def test_a_fault_in_the_server_fails_its_test(tmp_path, monkeypatch, recwarn, fault, says):
-    monkeypatch.setattr(Monitor, "_queue", lambda self: fault() or [])
+    monkeypatch.setattr(PrometheusMetrics, "_queue_metrics", lambda self: fault() or [])
     with pytest.raises(AssertionError, match=says), Server(tmp_path, "--workers=0") as server:
         server.api.get(f"{server.url}/metrics")
 

@@ -11,32 +11,22 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import Scope
 
 import rlboard
-from rlboard.app.web.api import (
-    code,
-    console,
-    control,
-    folders,
-    results,
-    runs,
-    selection,
-    service,
-    sweeps,
-    weights,
-)
-from rlboard.app.web.auth.middleware import Gate
-from rlboard.app.web.auth.permissions import Access
-from rlboard.app.web.conditional import EntityTags, Head, Preconditions
-from rlboard.app.web.context import AnyTime, Context
-from rlboard.app.web.failures import API_PREFIX, documented, handle_failures
+from rlboard.app.web.api import bulk, code, control, folders, results, runs, service, sql, sweeps, weights
+from rlboard.app.web.auth.middleware import AuthMiddleware
+from rlboard.app.web.auth.permissions import AuthConfig
+from rlboard.app.web.conditional import ETagMiddleware, HeadMiddleware, PreconditionMiddleware
+from rlboard.app.web.context import AppContext, Context
+from rlboard.app.web.error_responses import API_PREFIX, add_error_handlers, error_docs
 from rlboard.app.web.known_parameters import only_known_parameters
 from rlboard.app.web.live import stream
-from rlboard.app.web.monitoring import Counting, Monitor
-from rlboard.app.web.pages import analysis, compare, login, overview, run, submit
-from rlboard.app.web.pages import folders as folder_pages
-from rlboard.app.web.pages import runs as run_pages
+from rlboard.app.web.monitoring import PrometheusMetrics, RequestMetricsMiddleware
+from rlboard.app.web.pages import aggregate, compare, login, overview, run, submit
+from rlboard.app.web.pages import folders as folder_page
+from rlboard.app.web.pages import runs as run_list
+from rlboard.app.web.pages import sql as sql_page
 from rlboard.app.web.pages import sweeps as sweep_pages
 from rlboard.app.web.rendering import PACKAGE, render
-from rlboard.app.web.request_limits import BodyLimit, StreamLimit
+from rlboard.app.web.request_limits import BodyLimitMiddleware, StreamLimit
 from rlboard.spec.limits import Limits
 
 
@@ -48,7 +38,7 @@ class _Assets(StaticFiles):
         return response
 
 
-async def health(context: AnyTime) -> JSONResponse:
+async def health(context: AppContext) -> JSONResponse:
     """200 once the first scan of the run folders is complete, and 503 before."""
     ready = context.ready.is_set()
     return JSONResponse({"status": "ok" if ready else "scanning"}, 200 if ready else 503)
@@ -65,7 +55,9 @@ def api_docs(request: Request) -> HTMLResponse:
     return render(request, "docs.html")
 
 
-def create_app(context: Context, access: Access | None = None, most_streams: int = Limits.streams) -> FastAPI:
+def create_app(
+    context: Context, access: AuthConfig | None = None, most_streams: int = Limits.streams
+) -> FastAPI:
     app = FastAPIOffline(
         title="rlboard",
         version=rlboard.__version__,
@@ -75,23 +67,24 @@ def create_app(context: Context, access: Access | None = None, most_streams: int
         static_url="/docs-assets",
     )
     streams = StreamLimit(most_streams)
-    monitor = Monitor(context, streams)
-    app.state.context, app.state.access = context, access or Access()
+    monitor = PrometheusMetrics(context, streams)
+    app.state.context, app.state.access = context, access or AuthConfig()
     # A request passes these from the last to the first.
-    app.add_middleware(BodyLimit)
-    app.add_middleware(EntityTags)
-    app.add_middleware(Preconditions)
+    app.add_middleware(BodyLimitMiddleware)
+    app.add_middleware(ETagMiddleware)
+    app.add_middleware(PreconditionMiddleware)
     app.add_middleware(streams)
-    app.add_middleware(Head)
-    app.add_middleware(Gate, app.state.access)
-    app.add_middleware(Counting, monitor)
-    handle_failures(app)
-    known, failures = [only_known_parameters()], documented(401, 403, 404, 422, 503)
-    for routes in (runs, selection, control, sweeps, weights, results, code, console, folders, service):
+    app.add_middleware(HeadMiddleware)
+    app.add_middleware(AuthMiddleware, app.state.access)
+    app.add_middleware(RequestMetricsMiddleware, monitor)
+    add_error_handlers(app)
+    known, failures = [only_known_parameters()], error_docs(401, 403, 404, 422, 503)
+    for routes in (runs, bulk, control, sweeps, weights, results, code, sql, folders, service):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=known, responses=failures)
     known_to_pages = [only_known_parameters("zoom", "low:", "high:")]
-    for pages in (overview, run_pages, run, folder_pages, sweep_pages, analysis, compare, stream, login):
-        app.include_router(pages.router, dependencies=known_to_pages, include_in_schema=False)
+    pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)
+    for page in pages:
+        app.include_router(page.router, dependencies=known_to_pages, include_in_schema=False)
     # The form keeps its draft in the address, under the names of its fields.
     app.include_router(submit.router, include_in_schema=False)
     app.get("/docs", include_in_schema=False)(api_docs)

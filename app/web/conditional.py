@@ -8,7 +8,7 @@ from fastapi import HTTPException, Request, Response
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rlboard.app.web.failures import API_PREFIX, respond
+from rlboard.app.web.error_responses import API_PREFIX, error_response
 from rlboard.app.web.request_limits import END_OF_BODY, route_path
 
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"')
@@ -30,7 +30,7 @@ async def _start_of_answer(app: ASGIApp, scope: Scope, receive: Receive) -> Mess
     return starts[0]
 
 
-class Head:
+class HeadMiddleware:
     """Answers `HEAD` with the status and headers that `GET` would have."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -48,7 +48,7 @@ class Head:
         await send(END_OF_BODY)
 
 
-class EntityTags:
+class ETagMiddleware:
     """Gives an `ETag` to each answer of the API that is not streamed, and has none."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -100,10 +100,10 @@ def _refusal(request: Request, answer: Message) -> Response | None:
     tag = Headers(raw=answer["headers"]).get("etag")
     if if_match and not _matches(if_match, answer, weakly=False):
         cause = f"it has changed, and its ETag is now {tag}" if tag else "there is no ETag at this address"
-        return respond(request, HTTPException(412, f"If-Match: {cause}"))
+        return error_response(request, HTTPException(412, f"If-Match: {cause}"))
     if if_none_match and _matches(if_none_match, answer, weakly=True):
         if request.method != "GET":
-            return respond(request, HTTPException(412, "If-None-Match: it matches what is there"))
+            return error_response(request, HTTPException(412, "If-None-Match: it matches what is there"))
         headers = Headers(raw=answer["headers"])
         return Response(
             None, 304, {name: headers[name] for name in ("etag", "cache-control") if name in headers}
@@ -111,7 +111,7 @@ def _refusal(request: Request, answer: Message) -> Response | None:
     return None
 
 
-class Preconditions:
+class PreconditionMiddleware:
     """`If-Match` and `If-None-Match`, against the `ETag` that `GET` gives for the same address."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -12,8 +12,8 @@ from rlboard.app.services.runs import RunService
 from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.live.events import EventHub
-from rlboard.app.web.live.page_updates import Feeds
-from rlboard.app.web.request_limits import RETRY_LATER, QueryQueue
+from rlboard.app.web.live.page_updates import PageUpdates
+from rlboard.app.web.request_limits import RETRY_LATER, SqlQueue
 
 _FIRST_SCAN_PATIENCE_SECONDS = 20
 
@@ -23,10 +23,10 @@ class Context:
     workspace: Workspace
     runs: RunService
     downloads: DownloadService
-    events: EventHub
     ready: threading.Event
-    feeds: Feeds = field(default_factory=Feeds)
-    queries: QueryQueue = field(default_factory=QueryQueue)
+    events: EventHub = field(default_factory=EventHub)
+    page_updates: PageUpdates = field(default_factory=PageUpdates)
+    sql_queue: SqlQueue = field(default_factory=SqlQueue)
 
     @property
     def sweeps(self) -> SweepService:
@@ -48,5 +48,5 @@ async def scanned(request: Request) -> Context:
     raise HTTPException(503, "the run folders are still being read; try again shortly", RETRY_LATER)
 
 
-AnyTime = Annotated[Context, Depends(current)]
-Scanned = Annotated[Context, Depends(scanned)]
+AppContext = Annotated[Context, Depends(current)]
+ScannedContext = Annotated[Context, Depends(scanned)]

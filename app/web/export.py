@@ -40,7 +40,7 @@ def _response(pieces: Iterable[bytes], media_type: str, headers: dict[str, str] 
 
 
 @dataclass(frozen=True)
-class Export:
+class ResponseFormat:
     csv: bool
 
     def limit(self, asked: int | None) -> int | None:
@@ -66,11 +66,11 @@ class Export:
         return _response(map(str.encode, to_csv()), "text/csv", headers)
 
 
-async def _export(format: Literal["json", "csv"] = "json") -> Export:
-    return Export(format == "csv")
+async def _export(format: Literal["json", "csv"] = "json") -> ResponseFormat:
+    return ResponseFormat(format == "csv")
 
 
-ExportQuery = Annotated[Export, Depends(_export)]
+FormatQuery = Annotated[ResponseFormat, Depends(_export)]
 
 
 def records_csv(records: Iterable[Any], first: Sequence[str]) -> Iterator[str]:

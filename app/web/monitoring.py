@@ -31,7 +31,7 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"rlboard_{name}", meaning, value)
 
 
-class Monitor:
+class PrometheusMetrics:
     def __init__(self, context: Context, streams: StreamLimit) -> None:
         self._context, self._streams = context, streams
         self._registry = registry = CollectorRegistry()
@@ -62,9 +62,9 @@ class Monitor:
         yield _gauge("disk_free_bytes", "Room on the data folder's disk.", storage.free)
         yield _gauge("ready", "Whether the first scan is complete.", context.ready.is_set())
         yield _gauge("open_streams", "Event streams and live pages.", self._streams.open)
-        yield from self._queue()
+        yield from self._queue_metrics()
 
-    def _queue(self) -> list[Metric]:
+    def _queue_metrics(self) -> list[Metric]:
         figures = []
         with suppress(DatabaseError, RlboardError), self._context.workspace.database.connect() as connection:
             waiting, lost = jobs.count_waiting(connection), jobs.count_interruptions(connection)
@@ -80,8 +80,8 @@ class Monitor:
         return Response(encode(self._registry), media_type=media_type)
 
 
-class Counting:
-    def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
+class RequestMetricsMiddleware:
+    def __init__(self, app: ASGIApp, monitor: PrometheusMetrics) -> None:
         self._app, self._monitor = app, monitor
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

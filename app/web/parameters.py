@@ -73,7 +73,7 @@ async def _view(
     )
 
 
-class Look(NamedTuple):
+class ChartOptions(NamedTuple):
     """How a page draws its charts."""
 
     x: Axis
@@ -83,8 +83,8 @@ class Look(NamedTuple):
 
 async def _look(
     x: Axis = "steps", y: Literal["linear", "log"] = "linear", smoothing: Smoothing = 0.0
-) -> Look:
-    return Look(x, y, smoothing)
+) -> ChartOptions:
+    return ChartOptions(x, y, smoothing)
 
 
 async def _key_choice(
@@ -125,4 +125,4 @@ FilterQuery = Annotated[RunQuery, from_query_string(RunQuery)]
 AcrossEnvsQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env")]
 InSweepQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env", "sweep", "fresh")]
 KeyChoiceQuery = Annotated[KeyChoice, Depends(_key_choice)]
-LookQuery = Annotated[Look, Depends(_look)]
+ChartOptionsQuery = Annotated[ChartOptions, Depends(_look)]

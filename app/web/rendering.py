@@ -17,7 +17,7 @@ from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.index.scores import SCORE_MEANINGS
 from rlboard.app.services.troubles import troubles
 from rlboard.app.web.auth.permissions import ROLE, SESSION
-from rlboard.app.web.pages.drawing import scale_of_board
+from rlboard.app.web.pages.charts import scale_of_board
 from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
@@ -94,7 +94,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
             role=request.scope.get(ROLE),
             disk_is_full=ROLE in request.scope and is_full(workspace.data.path),
             troubles=troubles(workspace.data, workspace.database) if ROLE in request.scope else [],
-            has_login=state.access.asks_everybody or SESSION in request.scope,
+            has_login=state.access.always_needs_token or SESSION in request.scope,
             **values,
         )
     )

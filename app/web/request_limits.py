@@ -17,7 +17,7 @@ QUERIES_WAITING = 8
 MAX_BODY_BYTES = 1 << 20
 TOO_LARGE = f"body: is larger than the limit of {MAX_BODY_BYTES >> 20} MB"
 RETRY_LATER = {"Retry-After": "5"}
-STREAMS = ("/api/v1/events", "/live")
+STREAM_PATHS = ("/api/v1/events", "/live")
 END_OF_BODY = {"type": "http.response.body", "body": b""}
 
 
@@ -26,7 +26,7 @@ def route_path(scope: Scope) -> str:
     return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
-def client_of(request: Request) -> str:
+def client_host(request: Request) -> str:
     return request.client.host if request.client else "a client"
 
 
@@ -42,7 +42,7 @@ class StreamLimit:
 
     def __call__(self, app: ASGIApp) -> ASGIApp:
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-            if scope["type"] != "http" or route_path(scope) not in STREAMS:
+            if scope["type"] != "http" or route_path(scope) not in STREAM_PATHS:
                 await app(scope, receive, send)
             elif self.open >= self._most:
                 detail = f"streams: {self._most:,} are open, which is the limit (RLBOARD_MAX_STREAMS)"
@@ -57,7 +57,7 @@ class StreamLimit:
         return limited
 
 
-class BodyLimit(RequestBodyLimitMiddleware):
+class BodyLimitMiddleware(RequestBodyLimitMiddleware):
     """Starlette's limit, which would answer a declared length in plain text rather than in JSON."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -71,7 +71,7 @@ class BodyLimit(RequestBodyLimitMiddleware):
             await super().__call__(scope, receive, send)
 
 
-class QueryQueue:
+class SqlQueue:
     """Users' SQL waits its turn here, without holding any of the threads that serve other requests."""
 
     def __init__(self) -> None:

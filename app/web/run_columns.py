@@ -7,7 +7,7 @@ from fastapi import Depends, Query
 
 from rlboard.app.analytics.filters.fields import field, known_field
 from rlboard.app.index.runs import Run
-from rlboard.app.web.export import Export, records_csv
+from rlboard.app.web.export import ResponseFormat, records_csv
 from rlboard.errors import InvalidInput
 from rlboard.tabular import stream_rows
 
@@ -33,7 +33,7 @@ ColumnsQuery = Annotated[list[str], Depends(_names)]
 
 
 def runs_csv(
-    export: Export, runs: Sequence[Run], names: Sequence[str], all_runs: Callable[[], Sequence[Run]]
+    export: ResponseFormat, runs: Sequence[Run], names: Sequence[str], all_runs: Callable[[], Sequence[Run]]
 ) -> Callable[[], Iterator[str]]:
     """What writes each run's id and name, and then the columns that are named, or else all."""
     if not names:

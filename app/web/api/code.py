@@ -11,7 +11,7 @@ from rlboard.app.services.code_versions import (
     merge_versions,
     split_versions,
 )
-from rlboard.app.web.context import Scanned
+from rlboard.app.web.context import ScannedContext
 
 router = APIRouter(prefix="/code", tags=["results"])
 
@@ -22,18 +22,18 @@ class VersionList:
 
 
 @router.get("")
-def list_code_versions(context: Scanned) -> VersionList:
+def list_code_versions(context: ScannedContext) -> VersionList:
     """Each version of an environment's or a plug-in's code that a run has trained on."""
     return VersionList(code_versions(context.workspace))
 
 
 @router.post("/merge")
-def merge_code_versions(wanted: Versions, context: Scanned) -> VersionList:
+def merge_code_versions(wanted: Versions, context: ScannedContext) -> VersionList:
     """Declares that these versions are the same, so that their runs are ranked together."""
     return VersionList(merge_versions(context.workspace, wanted))
 
 
 @router.post("/split")
-def split_code_versions(wanted: Versions, context: Scanned) -> VersionList:
+def split_code_versions(wanted: Versions, context: ScannedContext) -> VersionList:
     """Takes these versions out of whatever they were merged with."""
     return VersionList(split_versions(context.workspace, wanted))

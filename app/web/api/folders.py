@@ -14,8 +14,8 @@ from rlboard.app.services.key_choices import (
     preview_table,
     read_again,
 )
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.export import ExportQuery, records_csv
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.export import FormatQuery, records_csv
 from rlboard.app.web.parameters import KeyChoiceQuery
 from rlboard.spec.run import KeyChoice
 
@@ -33,7 +33,7 @@ class ChoiceList:
 
 
 @router.get("", response_model=FolderList)
-def list_folders(context: Scanned, export: ExportQuery) -> Response:
+def list_folders(context: ScannedContext, export: FormatQuery) -> Response:
     """What was found in each, and what was skipped and why."""
     folders = watched_folders(context.workspace, None if export.csv else MOST_LISTED)
     skipped = [{"folder": folder.path, **vars(each)} for folder in folders for each in folder.skipped]
@@ -43,7 +43,7 @@ def list_folders(context: Scanned, export: ExportQuery) -> Response:
 
 
 @router.patch("")
-def name_keys(path: str, choice: KeyChoice, context: Scanned) -> Folder:
+def name_keys(path: str, choice: KeyChoice, context: ScannedContext) -> Folder:
     """Names the keys for a watched folder, or for any folder or table in one. The nearest choice holds."""
     path = choose_for_path(context.workspace, path, choice)
     read_again(context.workspace)
@@ -51,7 +51,7 @@ def name_keys(path: str, choice: KeyChoice, context: Scanned) -> Folder:
 
 
 @router.get("/table")
-def get_table(path: str, choice: KeyChoiceQuery, context: Scanned) -> TablePreview:
+def get_table(path: str, choice: KeyChoiceQuery, context: ScannedContext) -> TablePreview:
     """Its columns and first rows, and the runs that naming these keys would give. Nothing is kept.
 
     Only the first megabyte of a CSV or JSONL file is read.
@@ -60,14 +60,14 @@ def get_table(path: str, choice: KeyChoiceQuery, context: Scanned) -> TablePrevi
 
 
 @router.get("/choices", response_model=ChoiceList)
-def list_choices(context: Scanned, export: ExportQuery) -> Response:
+def list_choices(context: ScannedContext, export: FormatQuery) -> Response:
     """The keys that have been named, for paths and for runs."""
     choices = kept_choices(context.workspace)
     return export.respond(ChoiceList(choices), "choices", lambda: records_csv(choices, ("scope", "kind")))
 
 
 @router.delete("/choices", status_code=204)
-def delete_choice(scope: str, context: Scanned) -> None:
+def delete_choice(scope: str, context: ScannedContext) -> None:
     """Forgets the keys that were named for a path or a run."""
     forget_choice(context.workspace, scope)
     read_again(context.workspace)

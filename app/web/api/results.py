@@ -13,9 +13,10 @@ from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, 
 from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
 from rlboard.app.services.runs import Confirmed
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.export import ExportQuery, records_csv
-from rlboard.app.web.failures import documented
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery, records_csv
+from rlboard.app.web.export_points import export_curves
 from rlboard.app.web.parameters import (
     BLANK_IS_NONE,
     AcrossEnvsQuery,
@@ -27,7 +28,6 @@ from rlboard.app.web.parameters import (
     parse_baselines,
     parse_ids,
 )
-from rlboard.app.web.point_exports import export_curves
 from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
 from rlboard.tabular import stream_columns
@@ -46,11 +46,11 @@ class Curves:
 
 @router.get("/curves", response_model=Curves)
 def get_curves(
-    context: Scanned,
+    context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
     view: ViewQuery,
-    export: ExportQuery,
+    export: FormatQuery,
     runs: Text = None,
     groups: Text = None,
     by: RowKind = "run",
@@ -71,10 +71,10 @@ def get_curves(
 
 @router.get("/leaderboard", response_model=Leaderboard)
 def get_leaderboard(
-    context: Scanned,
+    context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
-    export: ExportQuery,
+    export: FormatQuery,
     by: RowKind = "config",
     limit: Annotated[int | None, Query(ge=1, le=100_000, description="100, or all for CSV.")] = None,
 ) -> Response:
@@ -83,10 +83,10 @@ def get_leaderboard(
     return export.respond(board, "leaderboard", lambda: records_csv(board.rows, ("rank", "env", "label")))
 
 
-@router.post("/confirm", status_code=201, responses=documented(409))
+@router.post("/confirm", status_code=201, responses=error_docs(409))
 def confirm_on_fresh_seeds(
     wanted: Confirmation,
-    context: Scanned,
+    context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
     idempotency_key: IdempotencyKey = None,
@@ -95,9 +95,9 @@ def confirm_on_fresh_seeds(
     return context.runs.confirm(wanted, query, scoring, idempotency_key)
 
 
-@router.get("/compare", response_model=Comparison, responses=documented(409))
+@router.get("/compare", response_model=Comparison, responses=error_docs(409))
 def compare_groups(
-    a: str, b: str, context: Scanned, query: FilterQuery, scoring: ScoringQuery, export: ExportQuery
+    a: str, b: str, context: ScannedContext, query: FilterQuery, scoring: ScoringQuery, export: FormatQuery
 ) -> Response:
     """Two groups of one task, judged as on their leaderboard. The difference is a's mean minus b's."""
     result = compare(context.workspace.index.snapshot(), query, a, b, scoring)
@@ -106,10 +106,10 @@ def compare_groups(
 
 @router.get("/aggregate", response_model=Aggregate)
 def aggregate_environments(
-    context: Scanned,
+    context: ScannedContext,
     query: AcrossEnvsQuery,
     scoring: ScoringQuery,
-    export: ExportQuery,
+    export: FormatQuery,
     by: AggregateBy = "algorithm",
     normalize: Annotated[
         Normalize | None, BLANK_IS_NONE, Query(description="`baselines` if any are given, or else `minmax`.")

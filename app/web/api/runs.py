@@ -8,11 +8,11 @@ from fastapi.responses import PlainTextResponse
 
 from rlboard.app.index.runs import Run
 from rlboard.app.services.downloads import MAX_LOG_BYTES
-from rlboard.app.web.context import AnyTime, Scanned
-from rlboard.app.web.export import ExportQuery
-from rlboard.app.web.failures import documented
+from rlboard.app.web.context import AppContext, ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery
+from rlboard.app.web.export_points import export_metrics
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
-from rlboard.app.web.point_exports import export_metrics
 from rlboard.app.web.run_columns import ColumnsQuery, runs_csv
 from rlboard.spec.run import RunPatch, RunSpec
 
@@ -36,8 +36,8 @@ class Metrics:
     series: dict[str, Points]
 
 
-@router.post("", status_code=201, responses=documented(409, 413, 429))
-def submit_runs(spec: RunSpec, context: AnyTime, idempotency_key: IdempotencyKey = None) -> RunList:
+@router.post("", status_code=201, responses=error_docs(409, 413, 429))
+def submit_runs(spec: RunSpec, context: AppContext, idempotency_key: IdempotencyKey = None) -> RunList:
     """Queues one run for each seed, or none. A repeated `Idempotency-Key` gives the same runs again."""
     runs = context.runs.submit(spec, idempotency_key)
     return RunList(runs, len(runs))
@@ -45,10 +45,10 @@ def submit_runs(spec: RunSpec, context: AnyTime, idempotency_key: IdempotencyKey
 
 @router.get("", response_model=RunList)
 def list_runs(
-    context: Scanned,
+    context: ScannedContext,
     wanted: FilterQuery,
     scoring: ScoringQuery,
-    export: ExportQuery,
+    export: FormatQuery,
     columns: ColumnsQuery,
     runs: Annotated[Text, Query(description="Only these ids, between commas.")] = None,
     sort: Text = None,
@@ -69,17 +69,17 @@ def list_runs(
 
 
 @router.get("/{run_id}")
-def get_run(run_id: str, context: Scanned) -> Run:
+def get_run(run_id: str, context: ScannedContext) -> Run:
     return context.runs.get(run_id)
 
 
-@router.patch("/{run_id}", responses=documented(409))
-def edit_run(run_id: str, patch: RunPatch, context: Scanned) -> Run:
+@router.patch("/{run_id}", responses=error_docs(409))
+def edit_run(run_id: str, patch: RunPatch, context: ScannedContext) -> Run:
     return context.runs.edit(run_id, patch)
 
 
-@router.delete("/{run_id}", status_code=204, responses=documented(409))
-def delete_run(run_id: str, context: Scanned) -> None:
+@router.delete("/{run_id}", status_code=204, responses=error_docs(409))
+def delete_run(run_id: str, context: ScannedContext) -> None:
     """Removes the run's folder, weights included. A run that is queued or running must be cancelled first."""
     context.runs.delete(run_id)
 
@@ -87,8 +87,8 @@ def delete_run(run_id: str, context: Scanned) -> None:
 @router.get("/{run_id}/metrics", response_model=Metrics)
 def get_metrics(
     run_id: str,
-    context: Scanned,
-    export: ExportQuery,
+    context: ScannedContext,
+    export: FormatQuery,
     key: Annotated[list[str] | None, Query()] = None,
     after: Step = None,
 ) -> Response:
@@ -100,7 +100,7 @@ def get_metrics(
 
 @router.get("/{run_id}/logs", response_class=PlainTextResponse)
 def get_logs(
-    run_id: str, context: Scanned, tail: Annotated[int, Query(ge=1, le=MAX_LOG_BYTES)] = MAX_LOG_BYTES
+    run_id: str, context: ScannedContext, tail: Annotated[int, Query(ge=1, le=MAX_LOG_BYTES)] = MAX_LOG_BYTES
 ) -> PlainTextResponse:
     """The worker's output; its last `tail` bytes."""
     return PlainTextResponse(context.downloads.log(run_id, tail))

@@ -11,8 +11,8 @@ from rlboard.app.services.catalogue import AlgorithmInfo, EnvInfo, algorithms, e
 from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.storage import Pruned, Usage
 from rlboard.app.web.api.runs import RunList
-from rlboard.app.web.context import AnyTime, Scanned
-from rlboard.app.web.failures import documented
+from rlboard.app.web.context import AppContext, ScannedContext
+from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.spec.validation import Checked, Number
 
@@ -41,19 +41,19 @@ class PrunedList:
 
 
 @router.post("/demo", status_code=201, dependencies=[NO_BODY])
-def start_demo(context: Scanned) -> RunList:
+def start_demo(context: ScannedContext) -> RunList:
     """Queues a small real comparison on CartPole, unless runs tagged `demo` are there already."""
     runs = queue_demo(context.runs)
     return RunList(runs, len(runs))
 
 
 @router.get("/storage")
-def disk_use(context: Scanned) -> Usage:
+def disk_use(context: ScannedContext) -> Usage:
     return context.workspace.storage.usage()
 
 
 @router.post("/storage/prune")
-def prune(wanted: Pruning, context: Scanned) -> PrunedList:
+def prune(wanted: Pruning, context: ScannedContext) -> PrunedList:
     """Removes the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
     return PrunedList(context.workspace.storage.prune(wanted.days, wanted.dry_run))
 
@@ -64,13 +64,13 @@ def list_algorithms() -> AlgorithmList:
 
 
 @router.get("/envs")
-def list_envs(context: AnyTime) -> EnvList:
+def list_envs(context: AppContext) -> EnvList:
     """Every registered id. Some need a package that is not installed, and say so when submitted."""
     return EnvList(environments(context.workspace.probe))
 
 
-@router.get("/events", response_class=EventSourceResponse, responses=documented(429))
-async def stream_events(context: AnyTime) -> AsyncIterable[ServerSentEvent]:
+@router.get("/events", response_class=EventSourceResponse, responses=error_docs(429))
+async def stream_events(context: AppContext) -> AsyncIterable[ServerSentEvent]:
     """`points`, `state`, `changed` and `removed`; and `resync`, first and whenever some were missed."""
     async for event in context.events.stream():
         yield event

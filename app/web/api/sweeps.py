@@ -7,14 +7,14 @@ from fastapi import APIRouter, Query, Response
 
 from rlboard.app.services.runs import Confirmed
 from rlboard.app.services.sweep_views import Sweep
-from rlboard.app.web.context import AnyTime, Scanned
-from rlboard.app.web.export import ExportQuery, records_csv
-from rlboard.app.web.failures import documented
+from rlboard.app.web.context import AppContext, ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery, records_csv
 from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.app.web.parameters import IdempotencyKey, InSweepQuery, Offset, ScoringQuery
 from rlboard.spec.sweep import SweepConfirmation, SweepSpec
 
-router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=documented(409))
+router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=error_docs(409))
 
 _LISTED = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at")
 
@@ -25,16 +25,16 @@ class SweepList:
     total: int
 
 
-@router.post("", status_code=201, responses=documented(413, 429))
-def submit_sweep(spec: SweepSpec, context: AnyTime, idempotency_key: IdempotencyKey = None) -> Sweep:
+@router.post("", status_code=201, responses=error_docs(413, 429))
+def submit_sweep(spec: SweepSpec, context: AppContext, idempotency_key: IdempotencyKey = None) -> Sweep:
     """Queues all of its runs, or none. A repeated `Idempotency-Key` gives the same sweep again."""
     return context.sweeps.submit(spec, idempotency_key)
 
 
 @router.get("", response_model=SweepList)
 def list_sweeps(
-    context: Scanned,
-    export: ExportQuery,
+    context: ScannedContext,
+    export: FormatQuery,
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
@@ -48,10 +48,10 @@ def list_sweeps(
 @router.get("/{sweep_id}", response_model=Sweep)
 def get_sweep(
     sweep_id: str,
-    context: Scanned,
+    context: ScannedContext,
     query: InSweepQuery,
     scoring: ScoringQuery,
-    export: ExportQuery,
+    export: FormatQuery,
     table: Annotated[
         Literal["members", "lineage", "schedule"] | None, Query(description="Which, for CSV.")
     ] = None,
@@ -62,26 +62,26 @@ def get_sweep(
 
 
 @router.post("/{sweep_id}/cancel", status_code=202, dependencies=[NO_BODY])
-def cancel_sweep(sweep_id: str, context: Scanned) -> Sweep:
+def cancel_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
     """Cancels each of its runs that has not ended."""
     return context.sweeps.cancel(sweep_id)
 
 
 @router.post("/{sweep_id}/pause", status_code=202, dependencies=[NO_BODY])
-def pause_sweep(sweep_id: str, context: Scanned) -> Sweep:
+def pause_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
     return context.sweeps.pause(sweep_id)
 
 
-@router.post("/{sweep_id}/resume", status_code=202, dependencies=[NO_BODY], responses=documented(429))
-def resume_sweep(sweep_id: str, context: Scanned) -> Sweep:
+@router.post("/{sweep_id}/resume", status_code=202, dependencies=[NO_BODY], responses=error_docs(429))
+def resume_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
     """Resumes each of its runs that is paused."""
     return context.sweeps.resume(sweep_id)
 
 
-@router.post("/{sweep_id}/confirm", status_code=201, responses=documented(429))
+@router.post("/{sweep_id}/confirm", status_code=201, responses=error_docs(429))
 def confirm_sweep(
     sweep_id: str,
-    context: Scanned,
+    context: ScannedContext,
     query: InSweepQuery,
     scoring: ScoringQuery,
     wanted: SweepConfirmation | None = None,
@@ -94,6 +94,6 @@ def confirm_sweep(
 
 
 @router.delete("/{sweep_id}", status_code=204)
-def delete_sweep(sweep_id: str, context: Scanned) -> None:
+def delete_sweep(sweep_id: str, context: ScannedContext) -> None:
     """Removes it with its runs and those that confirm it. One that has not ended must be cancelled first."""
     context.sweeps.delete(sweep_id)

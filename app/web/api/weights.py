@@ -14,9 +14,9 @@ from starlette.types import Receive, Scope, Send
 
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
 from rlboard.app.services.videos import VideoService, video_name
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.export import ExportQuery, records_csv
-from rlboard.app.web.failures import documented
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery, records_csv
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.errors import TooBusy
 
@@ -76,7 +76,7 @@ def _send(weights: OpenWeights, if_none_match: str) -> Response:
 
 
 @router.get("/runs/{run_id}/checkpoints", response_model=CheckpointList)
-def list_checkpoints(run_id: str, context: Scanned, export: ExportQuery) -> Response:
+def list_checkpoints(run_id: str, context: ScannedContext, export: FormatQuery) -> Response:
     found = context.downloads.checkpoints(run_id)
     return export.respond(
         CheckpointList(found), f"{run_id}-checkpoints", lambda: records_csv(found, ("name", "step"))
@@ -85,7 +85,7 @@ def list_checkpoints(run_id: str, context: Scanned, export: ExportQuery) -> Resp
 
 @router.get("/runs/{run_id}/checkpoints/{which:file}", response_class=Response, responses=_FILE)
 def download_checkpoint(
-    run_id: str, which: str, context: Scanned, if_none_match: IfNoneMatch = ""
+    run_id: str, which: str, context: ScannedContext, if_none_match: IfNoneMatch = ""
 ) -> Response:
     """`which` is `best`, `latest`, a step, or the name of another tool's file, sent as it is."""
     return _send(context.downloads.open_weights(run_id, which), if_none_match)
@@ -101,8 +101,8 @@ def _order_video(
         return headers, None if tag in if_none_match else videos.request(weights)
 
 
-@router.get("/runs/{run_id}/video", response_class=Response, responses=_GIF | documented(409, 429))
-async def video(run_id: str, context: Scanned, if_none_match: IfNoneMatch = "") -> Response:
+@router.get("/runs/{run_id}/video", response_class=Response, responses=_GIF | error_docs(409, 429))
+async def video(run_id: str, context: ScannedContext, if_none_match: IfNoneMatch = "") -> Response:
     """A GIF of one episode of the best weights. The first request waits while it is made.
 
     After a 429 the work goes on, so ask again.
@@ -121,7 +121,7 @@ async def video(run_id: str, context: Scanned, if_none_match: IfNoneMatch = "") 
 
 @router.get("/best", response_class=Response, responses=_FILE)
 def download_best(
-    context: Scanned, query: FilterQuery, scoring: ScoringQuery, if_none_match: IfNoneMatch = ""
+    context: ScannedContext, query: FilterQuery, scoring: ScoringQuery, if_none_match: IfNoneMatch = ""
 ) -> Response:
     """The weights with the highest validation score on one task. `X-Run-Id` says whose they are.
 

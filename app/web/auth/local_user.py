@@ -57,7 +57,7 @@ def _search_processes(client: Address, server: Address) -> int | None:
     return None
 
 
-class Peers:
+class LocalUserCheck:
     """Tells the server's own user, and root, from everybody else. In doubt, a caller is somebody else."""
 
     def __init__(self, host: str) -> None:
@@ -77,7 +77,7 @@ class Peers:
                         break
 
     @property
-    def can_tell(self) -> bool:
+    def is_supported(self) -> bool:
         return self._find_uid is not None
 
     @property

@@ -12,9 +12,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from rlboard.app.web.auth.permissions import ROLE, SESSION, Access, Role
-from rlboard.app.web.failures import API_PREFIX, respond
-from rlboard.app.web.request_limits import END_OF_BODY, STREAMS, client_of, route_path
+from rlboard.app.web.auth.permissions import ROLE, SESSION, AuthConfig, Role
+from rlboard.app.web.error_responses import API_PREFIX, error_response
+from rlboard.app.web.request_limits import END_OF_BODY, STREAM_PATHS, client_host, route_path
 from rlboard.spec.validation import quote
 
 log = logging.getLogger("rlboard")
@@ -47,8 +47,8 @@ def _split(authority: str) -> _Authority | None:
     return found and (found[1] or found[2].removesuffix("."), None if found[3] in ("80", "443") else found[3])
 
 
-class Gate:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, access: AuthConfig) -> None:
         self._app, self._access = app, access
         proxies = os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1")
         self._check_as_forwarded = cast(ASGIApp, ProxyHeadersMiddleware(cast(Any, self._check), proxies))
@@ -73,16 +73,16 @@ class Gate:
         try:
             self._check_source(request)
             scope[ROLE] = await self._admit(request)
-            if SESSION in scope and route_path(scope) in STREAMS:
+            if SESSION in scope and route_path(scope) in STREAM_PATHS:
                 app = self._stream_until_logout
         except HTTPException as refusal:
             # A browser's first visit has no token, which is not worth a line.
             if refusal.status_code != 401 or "authorization" in request.headers:
-                client = client_of(request)
+                client = client_host(request)
                 log.warning(
                     "refused %s %s from %s: %s", request.method, quote(scope["path"]), client, refusal.detail
                 )
-            app = respond(request, refusal)
+            app = error_response(request, refusal)
         await app(scope, receive, send_with_headers)
 
     async def _stream_until_logout(self, scope: Scope, receive: Receive, send: Send) -> None:

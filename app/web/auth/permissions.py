@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rlboard.app.web.auth.local_user import Peers
+from rlboard.app.web.auth.local_user import LocalUserCheck
 from rlboard.app.web.auth.sessions import Sessions, session_in
 
 Role = Literal["full", "read"]
@@ -29,10 +29,10 @@ def is_loopback(host: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Access:
+class AuthConfig:
     tokens: dict[Role, str] = field(default_factory=dict, repr=False)
     """With none, there is no login."""
-    peers: Peers | None = None
+    peers: LocalUserCheck | None = None
     """If it is given, the server's own user and root need no token."""
     sessions: Sessions = field(default_factory=Sessions)
     hosts: Sequence[str] = ()
@@ -47,7 +47,7 @@ class Access:
         return "rlboard-" + hashlib.sha256(self.realm.encode(errors="replace")).hexdigest()[:8]
 
     @property
-    def asks_everybody(self) -> bool:
+    def always_needs_token(self) -> bool:
         """Whether every caller needs a token."""
         return bool(self.tokens) and self.peers is None
 
@@ -63,4 +63,4 @@ class Access:
 
     def serves(self, host: str) -> bool:
         """A site can point its own name at 127.0.0.1. That gains it nothing where all must log in."""
-        return self.asks_everybody or is_loopback(host) or host in (*self.hosts, self.name)
+        return self.always_needs_token or is_loopback(host) or host in (*self.hosts, self.name)

@@ -20,14 +20,14 @@ _KEEP_ALIVE_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
-class Source:
+class WatchedUrl:
     render: Callable[[], Awaitable[bytes]]
     changes_quietly: bool = False
 
 
 @dataclass(eq=False)
 class _Feed:
-    source: Source
+    source: WatchedUrl
     watchers: set[asyncio.Event] = field(default_factory=set)
     message: bytes = b""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -47,14 +47,14 @@ class _Feed:
                 watcher.set()
 
 
-class Feeds:
+class PageUpdates:
     def __init__(self) -> None:
         self._feeds: dict[Hashable, _Feed] = {}
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._closed = False
 
-    def notice(self, change: object) -> None:
+    def notify(self, change: object) -> None:
         """From any thread."""
         if (task := self._task) and not self._changed.is_set():
             with suppress(RuntimeError):
@@ -79,7 +79,7 @@ class Feeds:
             await asyncio.sleep(max(PAUSE_SECONDS, time.monotonic() - started))
         self._task = None
 
-    async def stream(self, sources: Mapping[Hashable, Source]) -> AsyncIterator[bytes]:
+    async def stream(self, sources: Mapping[Hashable, WatchedUrl]) -> AsyncIterator[bytes]:
         """Each source's message now, and again when it changes. A slow reader just skips to the latest."""
         woken = asyncio.Event()
         feeds = {key: self._feeds.setdefault(key, _Feed(source)) for key, source in sources.items()}

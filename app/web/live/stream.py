@@ -11,8 +11,8 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
 from rlboard.app.web.auth.permissions import ROLE, SESSION
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.live.page_updates import Source
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.live.page_updates import WatchedUrl
 from rlboard.errors import InvalidInput
 from rlboard.spec.validation import quote
 
@@ -29,7 +29,7 @@ def _is_watchable(url: str) -> bool:
     return bool(_WATCHABLE.fullmatch(url)) and "csv" not in parse_qs(url.partition("?")[2]).get("format", ())
 
 
-def _source(request: Request, url: str) -> Source:
+def _source(request: Request, url: str) -> WatchedUrl:
     path, _, query = url.partition("?")
     app, root = request.app, request.scope.get("root_path", "")
     # As the subscriber's own request for that URL would look.
@@ -55,16 +55,18 @@ def _source(request: Request, url: str) -> Source:
         content = msgspec.Raw(body) if path.startswith("/api/") else body.decode()
         return b"data: " + msgspec.json.encode({"url": url, "status": status, "body": content}) + b"\n\n"
 
-    return Source(render, changes_quietly=path.startswith(("/runs/", "/sweeps", "/folders")))
+    return WatchedUrl(render, changes_quietly=path.startswith(("/runs/", "/sweeps", "/folders")))
 
 
 @router.get("/live")
 async def live(
-    request: Request, context: Scanned, url: Annotated[list[str], Query(max_length=_MOST_URLS)]
+    request: Request, context: ScannedContext, url: Annotated[list[str], Query(max_length=_MOST_URLS)]
 ) -> StreamingResponse:
     if refused := [each for each in url if not _is_watchable(each)]:
         raise InvalidInput("url", f"{quote(refused[0])} cannot be watched")
     viewer = str(request.base_url), request.scope[ROLE], SESSION in request.scope
-    sources: dict[Hashable, Source] = {(viewer, each): _source(request, each) for each in url}
+    sources: dict[Hashable, WatchedUrl] = {(viewer, each): _source(request, each) for each in url}
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(context.feeds.stream(sources), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(
+        context.page_updates.stream(sources), headers=headers, media_type="text/event-stream"
+    )

@@ -14,10 +14,16 @@ from rlboard.app.analytics.ranking.rescoring import check_metric, rescored
 from rlboard.app.index.grouping.labels import make_distinct
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices, scale_for
-from rlboard.app.web.pages.filters import filter_values
-from rlboard.app.web.parameters import FilterQuery, LookQuery, ScoringQuery, Text, parse_ids
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.charts import (
+    COLOURS,
+    band_note,
+    filter_values,
+    keys_to_draw,
+    metric_choices,
+    scale_for,
+)
+from rlboard.app.web.parameters import ChartOptionsQuery, FilterQuery, ScoringQuery, Text, parse_ids
 from rlboard.app.web.rendering import render, setting
 from rlboard.errors import RlboardError
 from rlboard.queries import RunQuery, Scoring
@@ -91,10 +97,10 @@ def _pair(choices: list[list[str]], a: str | None, b: str | None) -> list[str]:
 @router.get("/compare")
 def compare_page(
     request: Request,
-    context: Scanned,
+    context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
-    look: LookQuery,
+    chart_options: ChartOptionsQuery,
     a: Text = None,
     b: Text = None,
     runs: Text = None,
@@ -160,6 +166,6 @@ def compare_page(
         keys=keys_to_draw(drawn, metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(drawn, metric),
-        look=look,
+        chart_options=chart_options,
         **filter_values(drawn, query, scoring),
     )

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.services.folders import Folder, Omission, watched_folders
 from rlboard.app.services.key_choices import kept_choices
 from rlboard.app.services.tables import known_tables
-from rlboard.app.web.context import Scanned
+from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.table_forms import Draft, table_forms
 from rlboard.app.web.parameters import KeyChoiceQuery, Text
 from rlboard.app.web.rendering import render
@@ -44,7 +44,7 @@ def _folded(folder: Folder, with_forms: Container[str | None]) -> _Omissions:
 
 @router.get("/folders")
 def folders_page(
-    request: Request, context: Scanned, choice: KeyChoiceQuery, table: Text = None, scope: Text = None
+    request: Request, context: ScannedContext, choice: KeyChoiceQuery, table: Text = None, scope: Text = None
 ) -> HTMLResponse:
     workspace, problem = context.workspace, None
     folders = sorted(watched_folders(workspace), key=lambda folder: not folder.watched)

@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from rlboard.app.web.auth.permissions import SESSION, Access
+from rlboard.app.web.auth.permissions import SESSION, AuthConfig
 from rlboard.app.web.auth.sessions import LIFETIME_SECONDS, new_cookie
 from rlboard.app.web.rendering import render
-from rlboard.app.web.request_limits import client_of
+from rlboard.app.web.request_limits import client_host
 
 router = APIRouter()
 log = logging.getLogger("rlboard")
@@ -31,11 +31,11 @@ def login_form(request: Request) -> Response:
 
 @router.post("/login")
 async def log_in(request: Request) -> Response:
-    access: Access = request.app.state.access
+    access: AuthConfig = request.app.state.access
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
     then = then if _ON_THIS_SERVER.fullmatch(then := form.get("then", "")) else "/"
     role = access.role_of_token(form.get("token", "").strip())
-    client = client_of(request)
+    client = client_host(request)
     if role is None:
         log.warning("refused a login from %s: the token is wrong", client)
         return render(request, "login.html", 401, then=then, wrong=True)

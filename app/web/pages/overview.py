@@ -25,10 +25,9 @@ from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices
-from rlboard.app.web.pages.filters import filter_values
-from rlboard.app.web.parameters import FilterQuery, LookQuery, ScoringQuery, Text
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
+from rlboard.app.web.parameters import ChartOptionsQuery, FilterQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.queries import Scoring
 from rlboard.spec.run import Confirmation
@@ -179,10 +178,10 @@ def _newest_versions(tasks: list[SelectedTask]) -> list[tuple[SelectedTask, list
 @router.get("/")
 def overview(
     request: Request,
-    context: Scanned,
+    context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
-    look: LookQuery,
+    chart_options: ChartOptionsQuery,
     by: RowKind = "config",
     lines: Lines = "auto",
     metric: Text = None,
@@ -213,7 +212,7 @@ def overview(
         env=query.env,
         is_narrowed=is_narrowed,
         unrecorded=UNRECORDED,
-        look=look,
+        chart_options=chart_options,
         **wanted._asdict() | filter_values(snapshot.runs.values(), query, scoring),
         runs=snapshot.runs,
         running=[(run, seconds_left(index, run)) for run in running[:_RUNNING_CARDS]],

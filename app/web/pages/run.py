@@ -12,11 +12,11 @@ from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.plain import clean_text
 from rlboard.app.services.tables import root_of, tables_of_run
-from rlboard.app.web.context import Scanned
+from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.run_metrics import explain, marks, sort_metrics
 from rlboard.app.web.pages.snippet import loading_snippet
 from rlboard.app.web.pages.submit import as_words
-from rlboard.app.web.parameters import LookQuery, Offset, Text
+from rlboard.app.web.parameters import ChartOptionsQuery, Offset, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
 from rlboard.rundir.disk import bytes_under
@@ -56,7 +56,12 @@ def _has_newer_code(run: Run) -> bool:
 
 @router.get("/runs/{run_id}")
 def run_page(
-    request: Request, run_id: str, context: Scanned, look: LookQuery, key: Text = None, offset: Offset = 0
+    request: Request,
+    run_id: str,
+    context: ScannedContext,
+    chart_options: ChartOptionsQuery,
+    key: Text = None,
+    offset: Offset = 0,
 ) -> HTMLResponse:
     run, index = context.runs.get(run_id), context.workspace.index
     checkpoints = []
@@ -92,7 +97,7 @@ def run_page(
         matching=len(matching),
         offset=offset,
         page_size=_CHARTS,
-        look=look,
+        chart_options=chart_options,
         explanations={each: explain(run, each) for each in (*keys, *metrics.once)},
         oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
         phase_meanings=PHASES,

@@ -12,7 +12,7 @@ from rlboard.app.analytics.filters.conditions import Condition, compile_conditio
 from rlboard.app.analytics.filters.fields import SECTIONS, Field, field
 from rlboard.app.analytics.filters.listing import default_order
 from rlboard.app.index.runs import Run
-from rlboard.app.web.context import Scanned
+from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.app.web.run_columns import ColumnsQuery
@@ -69,7 +69,7 @@ def _with_its_metric(scoring: Scoring, runs: Sequence[Run]) -> Scoring:
 @router.get("/runs")
 def run_list(
     request: Request,
-    context: Scanned,
+    context: ScannedContext,
     wanted: FilterQuery,
     scoring: ScoringQuery,
     columns: ColumnsQuery,

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.services.catalogue import algorithms, environments
 from rlboard.app.services.rerun import spec_again
 from rlboard.app.services.spec_problems import Problem, all_problems
-from rlboard.app.web.context import AnyTime
+from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
 from rlboard.search.plan import check_base, plan
@@ -59,7 +59,7 @@ def _listed(problems: list[Problem]) -> dict[str, list[dict[str, str]]]:
 
 
 @router.post("/submit/problems/runs")
-def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+def problems_of_runs(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
     """Every mistake in the form. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
@@ -69,7 +69,7 @@ def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[d
 
 
 @router.post("/submit/problems/sweeps")
-def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
     def check(fields: dict[str, Any]) -> None:
         inspect = context.workspace.probe.inspect
         if fields.get("space") or not isinstance(fields.get("base"), dict):
@@ -85,7 +85,7 @@ def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[
 @router.get("/submit")
 def submit_form(
     request: Request,
-    context: AnyTime,
+    context: AppContext,
     method: Method | None = None,
     source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
 ) -> HTMLResponse:

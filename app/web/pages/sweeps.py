@@ -15,11 +15,10 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.services.sweep_views import Sweep, view
-from rlboard.app.web.context import Scanned
+from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages import sweep_figures as figures
-from rlboard.app.web.pages.drawing import COLOURS, band_note, keys_to_draw, metric_choices
-from rlboard.app.web.pages.filters import filter_values
-from rlboard.app.web.parameters import InSweepQuery, LookQuery, Offset, ScoringQuery, Text
+from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
+from rlboard.app.web.parameters import ChartOptionsQuery, InSweepQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.queries import RunQuery
 from rlboard.rundir.status import ACTIVE_STATES
@@ -139,7 +138,7 @@ def _failures(sweep: Sweep) -> list[tuple[str, list[str]]]:
 
 
 @router.get("/sweeps")
-def sweep_list(request: Request, context: Scanned, offset: Offset = 0) -> HTMLResponse:
+def sweep_list(request: Request, context: ScannedContext, offset: Offset = 0) -> HTMLResponse:
     sweeps = context.sweeps.all()
     return render(
         request,
@@ -155,10 +154,10 @@ def sweep_list(request: Request, context: Scanned, offset: Offset = 0) -> HTMLRe
 def sweep_page(
     request: Request,
     sweep_id: str,
-    context: Scanned,
+    context: ScannedContext,
     wanted: InSweepQuery,
     scoring: ScoringQuery,
-    look: LookQuery,
+    chart_options: ChartOptionsQuery,
     metric: Text = None,
 ) -> HTMLResponse:
     record, snapshot = context.sweeps.read(sweep_id)
@@ -187,7 +186,7 @@ def sweep_page(
         keys=keys_to_draw(runs.values(), metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(runs.values(), metric),
-        look=look,
+        chart_options=chart_options,
         confirm_question=_confirm_question(sweep, results),
         confirmed=build_leaderboard(fresh_results, _ROWS).rows,
         failures=failures[:_MOST_CAUSES],

@@ -15,8 +15,8 @@ from starlette.responses import PlainTextResponse
 import rlboard
 from harness import Server, ServerProcess, cli, cli_json, http_client, wait_until
 from rlboard.app.server import Settings, _access
-from rlboard.app.web.auth.middleware import Gate
-from rlboard.app.web.auth.permissions import Access
+from rlboard.app.web.auth.middleware import AuthMiddleware
+from rlboard.app.web.auth.permissions import AuthConfig
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_spec import EnvSpec
@@ -86,7 +86,7 @@ def test_any_other_address_needs_a_token_which_is_made_once_and_kept_private(tmp
             monkeypatch.setenv(name, value)
         listener = SimpleNamespace(getsockname=lambda: (address, 8000))
         access = _access(Settings(SimpleNamespace(data=DataFolder(tmp_path)), address, 8000), listener)
-        return access.tokens if access.asks_everybody else {}
+        return access.tokens if access.always_needs_token else {}
 
     assert tokens("127.0.0.1") == {}
     made = tokens("0.0.0.0")
@@ -295,10 +295,10 @@ def test_prometheus_can_read_the_metrics(guarded):
     ],
 )
 def test_another_port_of_an_allowed_host_is_another_site(host, origin, site, status):
-    gate = httpx.ASGITransport(Gate(PlainTextResponse("in"), Access(hosts=["lab"])))
+    transport = httpx.ASGITransport(AuthMiddleware(PlainTextResponse("in"), AuthConfig(hosts=["lab"])))
     headers = {"Host": host, "Origin": origin} | ({"Sec-Fetch-Site": site} if site else {})
     request = httpx.Request("POST", "http://localhost/api/v1/runs", headers=headers)
-    assert asyncio.run(gate.handle_async_request(request)).status_code == status
+    assert asyncio.run(transport.handle_async_request(request)).status_code == status
 
 
 def test_a_plug_in_may_use_a_known_name_for_something_that_is_no_count():

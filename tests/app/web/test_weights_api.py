@@ -128,7 +128,7 @@ def test_a_download_survives_the_pruning_of_its_checkpoint(index, tmp_path):
             return weights
 
     ready = threading.Event()
-    transport = httpx.ASGITransport(create_app(Context(None, None, Pruned(index), None, ready)))
+    transport = httpx.ASGITransport(create_app(Context(None, None, Pruned(index), ready)))
 
     def get(path):
         return asyncio.run(httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1").get(path))

@@ -34,7 +34,7 @@ class Failure(BaseModel):
     problems: list[Problem] = []
 
 
-def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def error_docs(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Failure} for status in statuses}
 
 
@@ -84,7 +84,7 @@ def _page(request: Request, status: int, detail: str) -> Response:
     return render(request, "login.html", 401, then=path + f"?{query}" * bool(query), wrong=False)
 
 
-def respond(request: Request, error: Exception) -> Response:
+def error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = _from_validation(error)
     elif isinstance(error, HTTPException) and isinstance(error.__cause__, ValueError | RecursionError):
@@ -104,6 +104,6 @@ def respond(request: Request, error: Exception) -> Response:
     return Response(json.dumps(body), status, headers, "application/json")
 
 
-def handle_failures(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     for kind in (RlboardError, RequestValidationError, HTTPException, DatabaseError, OSError):
-        app.add_exception_handler(kind, respond)
+        app.add_exception_handler(kind, error_response)

@@ -3,15 +3,15 @@
 from fastapi import APIRouter, Response
 
 from rlboard.app.console.service import QueryLimits, QueryResult
-from rlboard.app.web.context import Context, Scanned
-from rlboard.app.web.export import ExportQuery
-from rlboard.app.web.failures import documented
+from rlboard.app.web.context import Context, ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import Checked
 from rlboard.tabular import stream_rows
 
-router = APIRouter(prefix="/sql", tags=["results"], responses=documented(429))
+router = APIRouter(prefix="/sql", tags=["results"], responses=error_docs(429))
 
 
 class SqlRequest(Checked):
@@ -23,12 +23,12 @@ async def answer_query(context: Context, sql: str, wanted: RunQuery, scoring: Sc
     def answer() -> QueryResult:
         return context.workspace.console.query(sql, QueryLimits(), context.runs.find(wanted, scoring))
 
-    return await context.queries.run(answer)
+    return await context.sql_queue.run(answer)
 
 
 @router.get("", response_model=QueryResult)
 async def link_to_query(
-    query: str, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, export: ExportQuery
+    query: str, context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, export: FormatQuery
 ) -> Response:
     """The same as the POST, as a link. `X-Truncated` says whether a CSV file is complete."""
     answer = await answer_query(context, query, wanted, scoring)
@@ -40,7 +40,7 @@ async def link_to_query(
 
 @router.post("", response_model=QueryResult)
 async def run_query(
-    body: SqlRequest, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, export: ExportQuery
+    body: SqlRequest, context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, export: FormatQuery
 ) -> Response:
     """Read-only, with no access to files or the network, and limits on time, memory and rows.
 

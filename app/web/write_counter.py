@@ -3,7 +3,7 @@
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
-class WritesUnderWay:
+class WriteCounter:
     """Counts them, but not while they only wait for a client to send its body."""
 
     def __init__(self, app: ASGIApp) -> None:

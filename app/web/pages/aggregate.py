@@ -1,4 +1,4 @@
-"""The pages that aggregate over environments and run SQL."""
+"""The Aggregate page, which ranks algorithms over several environments."""
 
 import json
 from collections.abc import Iterator
@@ -6,23 +6,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
-from starlette.concurrency import run_in_threadpool
 
 from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
-from rlboard.app.console.service import QueryLimits
-from rlboard.app.index.runs import SQL_TYPES
 from rlboard.app.readers.plain import to_number
-from rlboard.app.web.api.console import answer_query
-from rlboard.app.web.context import Scanned
-from rlboard.app.web.pages.drawing import COLOURS, scale_for
-from rlboard.app.web.pages.filters import filter_values
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.charts import COLOURS, filter_values, scale_for
 from rlboard.app.web.parameters import (
     BLANK_IS_NONE,
     AcrossEnvsQuery,
-    FilterQuery,
     ScoringQuery,
-    Text,
     parse_baselines,
 )
 from rlboard.app.web.rendering import render
@@ -30,26 +23,6 @@ from rlboard.errors import InvalidInput
 from rlboard.spec.validation import unknown
 
 router = APIRouter()
-
-_ROWS_SHOWN = 1000
-
-EXAMPLES = {
-    "Runs by final return": (
-        "SELECT name, env, seed, state, scores.final\nFROM runs\nORDER BY scores.final DESC\nLIMIT 20"
-    ),
-    "Mean for each learning rate": (
-        "SELECT env, algorithm, params.learning_rate::DOUBLE AS learning_rate,\n"
-        "       count(*) AS runs, avg(scores.final) AS mean\nFROM runs\nGROUP BY ALL\nORDER BY env, mean DESC"
-    ),
-    "Steps to reach a return": (
-        "SELECT run_id, min(step) AS step\nFROM metrics\nWHERE key = 'eval_return' AND value >= 475\n"
-        "GROUP BY run_id\nORDER BY step"
-    ),
-    "Best reward for each model": (
-        "SELECT env_name, model_type, max(reward) AS best\n"
-        "FROM experiments JOIN training_history USING (experiment_name)\nGROUP BY ALL\nORDER BY ALL"
-    ),
-}
 
 
 def _baseline_problems(typed: dict[str, list[str]], envs: list[str]) -> Iterator[str]:
@@ -63,7 +36,7 @@ def _baseline_problems(typed: dict[str, list[str]], envs: list[str]) -> Iterator
 @router.get("/aggregate")
 def aggregate_page(
     request: Request,
-    context: Scanned,
+    context: ScannedContext,
     query: AcrossEnvsQuery,
     scoring: ScoringQuery,
     by: AggregateBy = "algorithm",
@@ -101,28 +74,4 @@ def aggregate_page(
         profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS] if row.profile],
         **filter_values(snapshot.runs.values(), query, scoring),
         settings=choices | query.given() | scoring.given(),
-    )
-
-
-@router.get("/sql")
-async def sql_page(
-    request: Request, context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, query: Text = None
-) -> HTMLResponse:
-    answer, problem = None, None
-    try:
-        answer = await answer_query(context, query, wanted, scoring) if query else None
-    except InvalidInput as error:
-        problem = error.problems[0][1]
-    return await run_in_threadpool(
-        render,
-        request,
-        "sql.html",
-        sql=query or next(iter(EXAMPLES.values())),
-        answer=answer,
-        filters=wanted.given() | scoring.given(),
-        problem=problem,
-        rows_shown=_ROWS_SHOWN,
-        examples=EXAMPLES,
-        run_columns=list(SQL_TYPES),
-        limits=QueryLimits(),
     )

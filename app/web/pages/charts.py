@@ -1,8 +1,10 @@
 """What the pages with charts share: which metrics they draw, and in what colours and on what scale."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import median_low
+from typing import Any
 
 from rlboard.app.analytics.curves.curves import SEEDS_FOR_AN_INTERVAL
 from rlboard.app.analytics.leaderboard import Row
@@ -11,11 +13,13 @@ from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.metrics import METRICS
 
 COLOURS = 8
 """How many the style sheet has."""
 _MOST_METRICS = 500
+_MOST_TAGS = 200
 
 
 def _logged(runs: Iterable[Run]) -> list[str]:
@@ -69,3 +73,17 @@ def scale_for(
 def scale_of_board(rows: Sequence[Row]) -> tuple[float, float]:
     seeds = [score for row in rows for score in row.seed_scores]
     return scale_for([(row.score, row.low, row.high) for row in rows], seeds)
+
+
+def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> dict[str, Any]:
+    """`runs` are those whose tags and metrics can be chosen."""
+    tags = sorted({tag for run in runs for tag in run.tags})[:_MOST_TAGS]
+    return {
+        "filters": query.given(),
+        # A chart names its groups, so it needs only the filters that choose among a group's runs.
+        "curve_filters": dataclasses.replace(query, env=None, no_env=False, task=None).given(),
+        "scoring": scoring,
+        "selection": query.given() | scoring.given(),
+        "tags": {"": "any"} | {tag: tag for tag in (*tags, query.tag) if tag},
+        "rankings": metric_choices(runs, scoring.rank_by) | {"": "the return"},
+    }

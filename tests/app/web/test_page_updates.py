@@ -1,6 +1,6 @@
 import asyncio
 
-from rlboard.app.web.live.page_updates import Feeds, Source
+from rlboard.app.web.live.page_updates import PageUpdates, WatchedUrl
 
 
 def test_fifty_watchers_share_each_rendering_and_leave_nothing_behind():
@@ -12,8 +12,8 @@ def test_fifty_watchers_share_each_rendering_and_leave_nothing_behind():
         return renderings[-1]
 
     async def watch():
-        feeds = Feeds()
-        streams = [feeds.stream({"page": Source(render)}) for _ in range(50)]
+        updates = PageUpdates()
+        streams = [updates.stream({"page": WatchedUrl(render)}) for _ in range(50)]
 
         async def receive():
             return set(await asyncio.gather(*map(anext, streams)))
@@ -21,11 +21,11 @@ def test_fifty_watchers_share_each_rendering_and_leave_nothing_behind():
         await receive()
         assert await receive() == {b"0"}
         for _ in range(100):
-            feeds.notice(None)
+            updates.notify(None)
         assert await receive() == {b"1"}
         for stream in streams:
             await stream.aclose()
-        feeds.notice(None)
+        updates.notify(None)
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
     asyncio.run(watch())

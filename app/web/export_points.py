@@ -12,7 +12,7 @@ from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.analytics.curves.curves import Axis, Curve, GroupCurve
 from rlboard.app.index.snapshot import SeriesReader
 from rlboard.app.readers.protocol import Series
-from rlboard.app.web.export import Export
+from rlboard.app.web.export import ResponseFormat
 from rlboard.tabular import stream_columns
 
 _POINTS_AT_ONCE = 20_000
@@ -53,7 +53,7 @@ def _metrics_csv(found: Iterable[tuple[str, Series]]) -> Iterator[str]:
 
 
 def export_metrics(
-    export: Export, read: SeriesReader, run_id: str, keys: Sequence[str], after: int | None
+    export: ResponseFormat, read: SeriesReader, run_id: str, keys: Sequence[str], after: int | None
 ) -> Response:
     """Every point of these keys past the step `after`."""
     whole = in_batches(read, [(run_id, key) for key in keys])
@@ -63,7 +63,11 @@ def export_metrics(
 
 
 def export_curves(
-    export: Export, kind: type[Curve | GroupCurve], curves: Iterable[Curve | GroupCurve], total: int, x: Axis
+    export: ResponseFormat,
+    kind: type[Curve | GroupCurve],
+    curves: Iterable[Curve | GroupCurve],
+    total: int,
+    x: Axis,
 ) -> Response:
     def to_json() -> Iterator[bytes]:
         yield b'{"curves":['

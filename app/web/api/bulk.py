@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from rlboard.app.analytics.filters.fields import FieldInfo, describe_fields
 from rlboard.app.services.bulk import BulkOrder, BulkOutcome, carry_out
-from rlboard.app.web.context import Scanned
+from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
 
 router = APIRouter(tags=["runs"])
@@ -23,18 +23,20 @@ class FieldList:
 
 
 @router.get("/run-ids")
-def list_run_ids(context: Scanned, wanted: FilterQuery, scoring: ScoringQuery, sort: Text = None) -> RunIds:
+def list_run_ids(
+    context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, sort: Text = None
+) -> RunIds:
     """Of all that match at one moment, however many."""
     return RunIds([run.id for run in context.runs.find(wanted, scoring, sort)])
 
 
 @router.get("/run-fields")
-def list_run_fields(context: Scanned, wanted: FilterQuery, scoring: ScoringQuery) -> FieldList:
+def list_run_fields(context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery) -> FieldList:
     """The names that `where` and `sort` take, with their values among the runs that match."""
     return FieldList(describe_fields(context.runs.find(wanted, scoring, "id")))
 
 
 @router.post("/runs/bulk")
-def act_on_runs(order: BulkOrder, context: Scanned) -> BulkOutcome:
+def act_on_runs(order: BulkOrder, context: ScannedContext) -> BulkOutcome:
     """Cancels, deletes, tags or untags each run that allows it, and lists the others by cause."""
     return carry_out(order, context.runs, context.workspace)
