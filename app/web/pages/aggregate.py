@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
-from rlboard.app.readers.plain import to_number
+from rlboard.app.readers.values import to_number
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import COLOURS, filter_values, scale_for
 from rlboard.app.web.parameters import (

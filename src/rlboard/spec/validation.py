@@ -42,6 +42,9 @@ _PYDANTICS_WORDS = re.compile(
     r"^(Value error, |(Input|List|Tuple|Dictionary|String) (?=should))| after validation(, not \d+)?"
 )
 _OURS = "invalid_input"
+_WRONG_TYPE = re.compile(r"_(type|parsing|from_float|attributes_type)$")
+_TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "string": "text"}
+_TYPE_NAMES |= {"list": "a list", "tuple": "a list", "dict": "a JSON object", "model": "a JSON object"}
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -119,7 +122,8 @@ def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> Inva
     for error in list(errors)[:_MOST_PROBLEMS_LISTED]:
         kind, place, message = _parts(error)
         field = ".".join(str(part)[:100] for part in (within, *place) if part != "")
-        cause = _PYDANTICS_WORDS.sub("", message)
+        expected = _TYPE_NAMES.get(_WRONG_TYPE.sub("", kind))
+        cause = f"should be {expected}" if expected else _PYDANTICS_WORDS.sub("", message)
         if kind == "missing":
             cause = "is required"
         elif kind not in ("extra_forbidden", _OURS) and place and "input" in error:
