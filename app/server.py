@@ -20,7 +20,7 @@ from starlette.types import ASGIApp
 from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.index.poller import Poller
-from rlboard.app.scheduler.executors.protocol import Training
+from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.process import supervisor_process
 from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.downloads import DownloadService
@@ -48,8 +48,8 @@ log = logging.getLogger("rlboard")
 
 
 @dataclass(frozen=True)
-class Settings:
-    training: Training
+class ServerConfig:
+    training: SupervisorConfig
     host: str
     port: int
     watch: Sequence[Path] = ()
@@ -129,7 +129,7 @@ def _own_token(data: DataFolder, is_needed: bool) -> str:
     return token
 
 
-def _access(settings: Settings, listener: socket.socket) -> Access:
+def _access(settings: ServerConfig, listener: socket.socket) -> Access:
     full, read = _take_token("RLBOARD_TOKEN"), _take_token("RLBOARD_READ_TOKEN")
     host = listener.getsockname()[0]
     peers = Peers(host) if full is None and not read and is_loopback(host) else None
@@ -205,7 +205,7 @@ def _follow_edits(context: Context, stopping: threading.Event) -> None:
 
 
 @contextmanager
-def open_server(settings: Settings) -> Iterator[HttpServer]:
+def open_server(settings: ServerConfig) -> Iterator[HttpServer]:
     """Starts everything but the answering of requests, and stops it all at the end of the block."""
     training, data, imports = settings.training, settings.data, settings.training.imports
     with ExitStack() as stack:
@@ -248,7 +248,7 @@ def open_server(settings: Settings) -> Iterator[HttpServer]:
         yield HttpServer(config, context, listener)
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: ServerConfig) -> None:
     # uvicorn raises the signal again once it has stopped. SIGTERM would then skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), open_server(settings) as server:

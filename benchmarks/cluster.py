@@ -25,9 +25,10 @@ import rlboard
 from corpus import as_jsonl, make_rows
 from rlboard.app.db import jobs
 from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import ProcessId, Status, read_status, write_status
+from rlboard.rundir.status import Status, read_status, write_status
 from serving import rlboard_server, wait_until
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))

@@ -16,8 +16,8 @@ from typing import Any
 import rlboard
 import sb3_peer
 from goals import GOALS, SPREAD, TENNIS, Goal, Run, baseline
-from rlboard.cores import usable_cores
 from rlboard.env_factory.inspection import inspect_here
+from rlboard.processes.cores import usable_cores
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
 from serving import rlboard_server, wait_until

@@ -12,7 +12,7 @@ from typing import Any
 
 import rlboard
 from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
-from rlboard.cores import usable_cores
+from rlboard.processes.cores import usable_cores
 from serving import rlboard_server
 
 SIZE = 4

@@ -8,7 +8,7 @@ from harness import TOY_ENVS, Server, ServerProcess
 from postgres import Postgres, programs
 from rlboard.app.db.location import VARIABLE, open_for
 from rlboard.app.index.index import Index
-from rlboard.collector import lasting
+from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.rundir.layout import DataFolder
 
 for name in [name for name in os.environ if name.startswith("RLBOARD_")]:
@@ -36,7 +36,7 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    with lasting():
+    with long_lived_objects():
         return (yield)
 
 

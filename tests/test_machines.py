@@ -13,12 +13,13 @@ import pytest
 from packaging.requirements import Requirement
 
 from harness import QUICK, ROOT, new_folder
-from rlboard import cores, installing
+from rlboard import installing
+from rlboard.processes import cores
+from rlboard.processes.identity import ProcessId, machine_id
 from rlboard.rundir import lease, worker_log
 from rlboard.rundir.address import announce_server, find_server
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.machine import machine_id
-from rlboard.rundir.status import ProcessId, Status, current_status, write_status
+from rlboard.rundir.status import Status, current_status, write_status
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 

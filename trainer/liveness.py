@@ -1,4 +1,4 @@
-"""Signs of progress, by which a supervisor tells a slow worker from one that hangs."""
+"""Liveness of progress, by which a supervisor tells a slow worker from one that hangs."""
 
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager

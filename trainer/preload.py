@@ -4,9 +4,9 @@ import pkgutil
 from contextlib import suppress
 from importlib.metadata import entry_points
 
-from rlboard.collector import lasting
+from rlboard.processes.garbage_collection import long_lived_objects
 
-with lasting():
+with long_lived_objects():
     import torch
 
     import rlboard.trainer.worker  # noqa: F401

@@ -15,15 +15,16 @@ from threadpoolctl import ThreadpoolController
 
 from rlboard.credentials import hide_in_text, hiding_in_output
 from rlboard.errors import RlboardError, summarise
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.code_copies import importing_copies
 from rlboard.rundir.commands import latest_code
+from rlboard.rundir.config import read_run_config
 from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
-from rlboard.rundir.layout import CONFIG, LOG, DataFolder
+from rlboard.rundir.layout import LOG, DataFolder
 from rlboard.rundir.lease import Ending, FolderGone, Lease, Replaced
-from rlboard.rundir.status import ProcessId, record_end, update_status
+from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
-from rlboard.spec.run import RunConfig
 from rlboard.trainer.run.best_weights import Row
 from rlboard.trainer.run.loop import Held, Report, Stopped, WorkerHooks, train
 from rlboard.usercode.registrations import import_modules
@@ -72,7 +73,7 @@ class _Attempt:
         status = self._lease.wait_for_it() if self._supervisor else self._lease.take()
         if status.interruption:
             self._log(f"interrupted: {status.interruption}")
-        config = RunConfig.model_validate_json((self._folder / CONFIG).read_bytes())
+        config = read_run_config(self._folder)
         self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
         torch.set_num_threads(config.resources.cpus)
         hooks = WorkerHooks(

@@ -3,13 +3,14 @@
 import glob
 import os
 import sys
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
+
+from rlboard.processes.parent import watch_parent
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 _CONTEXT = 60
@@ -79,17 +80,12 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
     return {"columns": [column[0] for column in cursor.description], "rows": rows, "truncated": truncated}
 
 
-def _exit_with_parent() -> None:
-    """It is the parent that enforces the limits. Standard input closes when it dies."""
-    os.read(0, 1)
-    os._exit(1)
-
-
 def main() -> None:
     folder = Path(sys.argv[1])
     request = msgspec.json.decode((folder / "request.json").read_bytes())
     os.nice(10)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # The parent enforces the limits on time and memory, so the query must not outlive it.
+    watch_parent()
     try:
         answer = _run(request)
     except (duckdb.OutOfMemoryException, MemoryError):

@@ -16,8 +16,8 @@ from rlboard.errors import WrongState
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
 from rlboard.rundir.journal import discard_outright
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.reserve import using_reserve
-from rlboard.rundir.writers import end_worker
 
 log = logging.getLogger("rlboard")
 
@@ -65,7 +65,7 @@ def _remove_whole(data: DataFolder, database: Engine, choose: Chooser) -> Remova
     with changing(data, database) as change:
         removal = choose(jobs.active_run_ids(change.connection))
         _forget(change.connection, removal)
-        end_worker(*removal.runs.values())
+        kill_workers(*removal.runs.values())
         change.files.remove(*removal.runs.values(), *removal.paths)
     return removal
 
@@ -77,7 +77,7 @@ def _remove_without_room(data: DataFolder, database: Engine, choose: Chooser) ->
         if not had_no_room_to_open(database):
             lock_and_recover(connection, data)
         removal = choose(jobs.active_run_ids_unlocked(connection))
-        end_worker(*removal.runs.values())
+        kill_workers(*removal.runs.values())
         discard_outright(data, [*removal.runs.values(), *removal.paths])
     if removal.runs:
         try:

@@ -19,13 +19,13 @@ from rlboard.rundir.atomic import link_or_copy
 from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.disk import is_lack_of_room
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.segments import (
-    Handover,
-    Selection,
+from rlboard.rundir.population import (
+    Exploit,
+    MemberPlan,
     donor_path,
     drop_donors,
     read_segment,
-    write_selection,
+    write_member_plan,
 )
 from rlboard.rundir.status import ACTIVE_STATES, now, record_waiting, status_or_none
 from rlboard.rundir.sweeps import Round, SweepRecord, read_sweep, write_sweep
@@ -81,14 +81,14 @@ class _Population:
             if job and job.state == jobs.HELD:
                 end = read_segment(folder).end
                 if end <= len(self.record.rounds) * self._interval:
-                    write_selection(folder, Selection(end, _handovers(self.record, member, end)))
+                    write_member_plan(folder, MemberPlan(end, _handovers(self.record, member, end)))
                     drop_donors(folder, but=end)
                     jobs.change(connection, job, state="queued")
 
 
-def _handovers(record: SweepRecord, member: int, until: int) -> list[Handover]:
+def _handovers(record: SweepRecord, member: int, until: int) -> list[Exploit]:
     return [
-        Handover(copy.step, record.runs[copy.donor], copy.params, each.at)
+        Exploit(copy.step, record.runs[copy.donor], copy.params, each.at)
         for each in record.rounds
         for copy in each.copies
         if copy.member == member and copy.step <= until

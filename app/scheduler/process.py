@@ -18,14 +18,13 @@ import psutil
 from rlboard.app.db import location
 from rlboard.app.db.engine import lock_seconds
 from rlboard.app.db.read_only import why_read_only
+from rlboard.app.scheduler.config import LAST_GRACE_SECONDS, FailureConfig, SupervisorConfig
 from rlboard.app.scheduler.executors import EXECUTORS
 from rlboard.app.scheduler.executors.forks import is_frozen
-from rlboard.app.scheduler.executors.protocol import Training
-from rlboard.app.scheduler.orphans import signal_when_orphaned
-from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 from rlboard.app.scheduler.supervisor import Supervisor
 from rlboard.credentials import forget_service_variables
 from rlboard.errors import RlboardError
+from rlboard.processes.parent import signal_when_parent_dies, watch_parent
 from rlboard.rundir.reserve import keep_reserve
 
 _LOOK_SECONDS = 0.25
@@ -45,21 +44,14 @@ def _heed_signals(stopping: list[object]) -> None:
             signal.signal(number, lambda *received: stopping.append(received))
 
 
-def _stop_when_stdin_closes(stopping: list[object]) -> None:
-    # It is reset if the server dies without having read from it.
-    with suppress(OSError):
-        os.read(0, 1)
-    stopping.append(None)
-
-
-def supervise(training: Training, until_stdin_closes: bool = False) -> None:
+def supervise(training: SupervisorConfig, until_stdin_closes: bool = False) -> None:
     stopping: list[object] = []
     # Joining a cluster can take long, and until then an interrupt has nothing to wait for.
     if training.executor == "local":
         _heed_signals(stopping)
     if until_stdin_closes:
-        signal_when_orphaned(signal.SIGCONT)
-        threading.Thread(target=_stop_when_stdin_closes, args=(stopping,), daemon=True).start()
+        signal_when_parent_dies(signal.SIGCONT)
+        watch_parent(on_exit=lambda: stopping.append(None))
     database = location.open_for(training.data)
     if cause := why_read_only(database):
         raise RlboardError(f"nothing can be trained, since {cause}")
@@ -71,12 +63,12 @@ def supervise(training: Training, until_stdin_closes: bool = False) -> None:
         if until_stdin_closes:
             with suppress(OSError):
                 os.write(0, b"!")
-        supervisor = Supervisor(training.data, database, executor, training.slots, training.policy)
+        supervisor = Supervisor(training.data, database, executor, training.slots, training.failures)
         supervisor.run(lambda: bool(stopping))
     database.dispose()
 
 
-def _launch(training: Training) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+def _launch(training: SupervisorConfig) -> tuple["subprocess.Popen[bytes]", socket.socket]:
     """Its standard input is a socket, on which it sends a byte once it has its executor."""
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-P", "-m", "rlboard", "worker", "--until-stdin-closes", *training.options()]
@@ -87,15 +79,18 @@ def _launch(training: Training) -> tuple["subprocess.Popen[bytes]", socket.socke
 
 
 def _keep(
-    process: "subprocess.Popen[bytes]", line: socket.socket, stopping: threading.Event, policy: Policy
+    process: "subprocess.Popen[bytes]",
+    line: socket.socket,
+    stopping: threading.Event,
+    failures: FailureConfig,
 ) -> None:
     """Until it has exited, is frozen, or has had its time to stop. Then whatever is left of it is killed."""
     frozen = overdue = 0.0
     helpers: list[int] = []
-    while frozen < policy.frozen_seconds and overdue < LAST_GRACE_SECONDS + lock_seconds():
+    while frozen < failures.frozen_seconds and overdue < LAST_GRACE_SECONDS + lock_seconds():
         if stopping.is_set():
             with suppress(OSError):
-                line.shutdown(socket.SHUT_WR)
+                line.shutdown(socket.SHUT_RDWR)
             overdue += _LOOK_SECONDS
         with suppress(subprocess.TimeoutExpired):
             process.wait(_LOOK_SECONDS)
@@ -110,13 +105,13 @@ def _keep(
     line.close()
     status = process.wait()
     if not stopping.is_set():
-        was_frozen = frozen >= policy.frozen_seconds
+        was_frozen = frozen >= failures.frozen_seconds
         what = "was stopped by a signal" if was_frozen else f"ended with status {status}"
         log.warning("the supervisor %s; starting another", what)
 
 
 @contextmanager
-def supervisor_process(training: Training) -> Iterator[None]:
+def supervisor_process(training: SupervisorConfig) -> Iterator[None]:
     """Runs a supervisor for the length of the block, and starts it again if it dies.
 
     It is told to stop by the closing of its standard input, which also happens if this process is killed.
@@ -127,7 +122,7 @@ def supervisor_process(training: Training) -> Iterator[None]:
         launched = first
         while True:
             started = time.monotonic()
-            _keep(*launched, stopping, training.policy)
+            _keep(*launched, stopping, training.failures)
             if stopping.wait(2 - (time.monotonic() - started)):
                 return
             launched = _launch(training)

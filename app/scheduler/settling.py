@@ -8,15 +8,14 @@ from sqlalchemy import Engine
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import keep_or_undo
 from rlboard.app.db.jobs import Job
-from rlboard.app.scheduler.policy import Policy
+from rlboard.app.scheduler.config import FailureConfig
 from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.disk import is_lack_of_room
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.lease import is_folder_gone
+from rlboard.rundir.lease import is_folder_gone, kill_workers
 from rlboard.rundir.notices import post_notice
-from rlboard.rundir.segments import is_held
+from rlboard.rundir.population import is_held
 from rlboard.rundir.status import State, record_end, record_waiting, status_or_none
-from rlboard.rundir.writers import end_worker
 
 AT_REST = ("paused", "finished", "failed", "cancelled")
 """For these, the folder's word counts over the job's, which may be from an older backup of the database."""
@@ -47,7 +46,7 @@ def _record(folder: Path, state: State, cause: str | None) -> None:
 def settle(
     data: DataFolder,
     database: Engine,
-    policy: Policy,
+    failures: FailureConfig,
     job: Job,
     cause: str | None,
     lost: bool,
@@ -67,10 +66,10 @@ def settle(
         current = jobs.change(connection, job, **(_after_loss(folder, job) if lost else {"state": job.state}))
         if current is None:
             return ended_segment
-        end_worker(folder)
+        kill_workers(folder)
         status = status_or_none(folder)
         state: State = "queued"
-        given_up = lost and policy.why_give_up(current.lost_in_a_row, current.times_lost)
+        given_up = lost and failures.why_give_up(current.lost_in_a_row, current.times_lost)
         if is_folder_gone(folder):
             state, cause = "failed", FOLDER_GONE
             post_notice(data, job.run_id, f"Run {job.run_id} has been ended, because {cause}.")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlboard.app.db.jobs import Job
+from rlboard.app.scheduler.config import LAST_GRACE_SECONDS, FailureConfig
 from rlboard.app.scheduler.executors.protocol import Worker
-from rlboard.app.scheduler.policy import LAST_GRACE_SECONDS, Policy
 from rlboard.spec.resources import ENV_CALLS, Needs
 
 # Saving or loading a large replay buffer makes no beats.
@@ -48,23 +48,23 @@ class Slot:
     def _env_seconds(self) -> float:
         return Needs.decode(self.job.needs).env_seconds or 0.0
 
-    def _hang_seconds(self, policy: Policy) -> float:
+    def _hang_seconds(self, failures: FailureConfig) -> float:
         """A run with a slow environment may ask for longer. 0 is never."""
-        return policy.hang_seconds and max(policy.hang_seconds, ENV_CALLS * self._env_seconds)
+        return failures.hang_seconds and max(failures.hang_seconds, ENV_CALLS * self._env_seconds)
 
-    def watch(self, seconds: float, policy: Policy) -> None:
+    def watch(self, seconds: float, failures: FailureConfig) -> None:
         if not self.is_named:
             self.waited += seconds
             return
         if self.verdict:
             return
-        signs = self.worker.signs()
+        signs = self.worker.liveness()
         self._silent = self._silent + seconds if signs.beats == self._beats else 0.0
         self._frozen = self._frozen + seconds if signs.frozen else 0.0
         self._beats, self._since_hurried = signs.beats, self._since_hurried + seconds * self.hurried
-        limit = self._hang_seconds(policy) * (_PATIENCE_WITH_TRANSFERS if signs.transferring else 1)
-        is_quiet = min(self._silent, self._since_hurried) > policy.grace_seconds and not signs.transferring
-        if self._frozen > policy.frozen_seconds:
+        limit = self._hang_seconds(failures) * (_PATIENCE_WITH_TRANSFERS if signs.transferring else 1)
+        is_quiet = min(self._silent, self._since_hurried) > failures.grace_seconds and not signs.transferring
+        if self._frozen > failures.frozen_seconds:
             self.verdict = "was stopped by a signal"
         elif 0 < limit < self._silent:
             self.verdict = f"hung: it made no progress for {limit:g} s (see --hang-seconds)"

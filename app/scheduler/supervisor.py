@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-import msgspec
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DatabaseError
 
@@ -15,23 +14,26 @@ from rlboard.app.db import jobs, offers
 from rlboard.app.db.changes import keep_or_undo
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
+from rlboard.app.scheduler.config import FailureConfig
 from rlboard.app.scheduler.executors.protocol import Executor
-from rlboard.app.scheduler.policy import NO_ROOM_SECONDS, Policy
 from rlboard.app.scheduler.populations import advance_populations
 from rlboard.app.scheduler.settling import AT_REST, FOLDER_GONE, settle
 from rlboard.app.scheduler.slot import Slot
 from rlboard.app.scheduler.warm_up import WarmUpNotice
 from rlboard.errors import RlboardError, summarise
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
-from rlboard.rundir.layout import CONFIG, DataFolder
+from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import is_folder_gone
+from rlboard.rundir.population import is_held
 from rlboard.rundir.reserve import using_reserve
-from rlboard.rundir.segments import is_held
-from rlboard.rundir.status import ProcessId, now, status_or_none, update_status
+from rlboard.rundir.status import now, status_or_none, update_status
 from rlboard.spec.resources import Needs, Offer
 
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 1.0
+NO_ROOM_SECONDS = 5.0
+"""How long no run is started after one has found the disk full."""
 # A longer gap between two looks means that the supervisor itself was held up.
 _LONGEST_TICK = 1.0
 _WAIT_WORTH_TELLING = 3.0
@@ -41,10 +43,15 @@ log = logging.getLogger("rlboard")
 
 class Supervisor:
     def __init__(
-        self, data: DataFolder, database: Engine, executor: Executor, slots: int, policy: Policy | None = None
+        self,
+        data: DataFolder,
+        database: Engine,
+        executor: Executor,
+        slots: int,
+        failures: FailureConfig | None = None,
     ) -> None:
         self._data, self._database, self._executor, self._capacity = data, database, executor, slots
-        self._policy, self._me = policy or Policy(), ProcessId.current()
+        self._failures, self._me = failures or FailureConfig(), ProcessId.current()
         self._slots: list[Slot] = []
         self._next_heartbeat = self._next_selection = self._next_offer = self._start_from = 0.0
         self._last_look, self._last_heartbeat, self._steady_since = time.monotonic(), time.time(), -math.inf
@@ -104,7 +111,7 @@ class Supervisor:
                 slot.verdict = FOLDER_GONE
                 slot.worker.kill()
             if slot.worker.exit_reason() is None:
-                slot.watch(min(self._last_look - before, _LONGEST_TICK), self._policy)
+                slot.watch(min(self._last_look - before, _LONGEST_TICK), self._failures)
             else:
                 slot.worker.kill()
                 # It may be long until this can be recorded, and by then there is room again.
@@ -206,8 +213,6 @@ class Supervisor:
             if is_folder_gone(folder) or is_held(folder) or (status and status.state in AT_REST):
                 self._settle(job, None, lost=False)
                 continue
-            if self._learn_device(job):
-                continue
             if refusal := offer.why_not(needs := Needs.decode(job.needs)):
                 self._settle(job, ": ".join(refusal), lost=False, hopeless=True)
                 continue
@@ -219,21 +224,6 @@ class Supervisor:
                 self._settle(
                     job, f"no worker could be started ({summarise(error)})", not is_lack_of_room(error)
                 )
-
-    def _learn_device(self, job: Job) -> bool:
-        """A job from an earlier release has no needs. If its run names a device, it is put back with that."""
-        if job.needs != Needs().encode():
-            return False
-        try:
-            device = msgspec.json.decode(
-                (self._data.runs / job.run_id / CONFIG).read_bytes(), type=Needs
-            ).device
-        except (OSError, msgspec.MsgspecError):
-            return False
-        if device != Needs().device:
-            with self._database.begin() as connection:
-                jobs.change(connection, job, state="queued", needs=Needs(device).encode())
-        return device != Needs().device
 
     def _start(self, slot: Slot) -> None:
         self._slots.append(slot)
@@ -273,6 +263,6 @@ class Supervisor:
 
     def _settle(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
         with using_reserve(self._data.path):
-            ended_segment = settle(self._data, self._database, self._policy, job, cause, lost, hopeless)
+            ended_segment = settle(self._data, self._database, self._failures, job, cause, lost, hopeless)
         if ended_segment:
             self._next_selection = 0.0

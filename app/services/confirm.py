@@ -17,10 +17,9 @@ from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.code_copies import missing_copies
-from rlboard.rundir.layout import CONFIG
+from rlboard.rundir.config import read_run_config
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
 from rlboard.search.history import ancestry
-from rlboard.spec.files import read_spec
 from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
@@ -103,8 +102,8 @@ def plan_confirmation(board: Board, top: int) -> Plan:
 
 
 def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
-    recorded = read_spec(workspace.index.folder(run.id) / CONFIG)
-    fields = {key: value for key, value in recorded.items() if key in RunSpec.model_fields}
+    recorded = read_run_config(workspace.index.folder(run.id))
+    fields = recorded.model_dump(include=set(RunSpec.model_fields), exclude_unset=True)
     fields |= {"params": run.params, "seed": None, "seeds": seeds, "preset": False}
     fields |= {"name": run.name, "tags": run.tags}
     if run.search and run.sweep:
@@ -113,7 +112,7 @@ def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
         fields["name"] = f"schedule of {record.name}"
-    fields["params"] = fields["params"] | holding_credentials(recorded["params"])
+    fields["params"] = fields["params"] | holding_credentials(recorded.params)
     fields["params"] = params_as_trained(fields["algorithm"], fields["model"], fields["params"])
     return RunSpec.parse(fields | {"name": fields["name"][:200]})
 
@@ -126,7 +125,7 @@ def _repeats(
         if lost := [each.path for each in missing_copies(workspace.data, run.code)] + changed_data(run.code):
             raise NotFound(f"{lost[0]} is no longer as it was when the run was submitted")
         configs = resolve(_spec(workspace, run, seeds), workspace.probe.inspect)
-    except (InvalidInput, NotFound) as error:
+    except (InvalidInput, NotFound, WrongState) as error:
         raise WrongState(f"{row.label} cannot be repeated here: {error}") from error
     origin = {"confirms": row.group, "confirms_sweep": sweep, "code": run.code}
     return [config.model_copy(update=origin) for config in configs]

@@ -13,14 +13,15 @@ from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.rundir.atomic import look_again
+from rlboard.rundir.atomic import refresh_folder
 from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, present_config, read_commands, withdraw_extension
-from rlboard.rundir.layout import COMMANDS, CONFIG, STATUS
+from rlboard.rundir.config import read_run_config
+from rlboard.rundir.layout import COMMANDS, STATUS
+from rlboard.rundir.lease import kill_workers
+from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.reserve import using_reserve
-from rlboard.rundir.segments import read_selection
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
-from rlboard.rundir.writers import end_worker
 from rlboard.spec.changes import check_change
 from rlboard.spec.resolve import current_code
 from rlboard.spec.run import MAX_STEPS, RunConfig
@@ -87,7 +88,7 @@ class _Order:
         """From then on the run's status is this order's to write."""
         if self.job:
             jobs.change(self.connection, self.job, state=state)
-            end_worker(self.folder)
+            kill_workers(self.folder)
         self.change.files.keep(self.folder / COMMANDS, self.folder / STATUS)
 
 
@@ -108,7 +109,7 @@ class ControlService:
             raise WrongState("path: the run's folder has been renamed; give it back the name that it had")
         with self._workspace.changing() as change:
             job = jobs.lock_active(change.connection, run_id)
-            look_again(folder)
+            refresh_folder(folder)
             order = _Order(change, self._get(run_id), folder, job)
             if order.run.state == "running" and job is None:
                 raise WrongState("state: the run is running, but is not in this service's queue")
@@ -154,7 +155,9 @@ class ControlService:
         order.end_job("paused")
         self._workspace.limits.check_queue(jobs.count_waiting(order.connection), 1)
         order.add(kind, **details)
-        jobs.enqueue(order.connection, {order.run.id: self._read_config(order.folder).needs}, order.run.sweep)
+        jobs.enqueue(
+            order.connection, {order.run.id: read_run_config(order.folder, "state").needs}, order.run.sweep
+        )
         record_waiting(order.folder, "queued")
 
     def resume(self, run_id: str, code: str = "submitted") -> Run:
@@ -231,21 +234,17 @@ class ControlService:
             if changed:
                 order.add("params", params=changed)
 
-    def _read_config(self, folder: Path) -> RunConfig:
-        try:
-            return RunConfig.model_validate_json((folder / CONFIG).read_bytes())
-        except (FileNotFoundError, ValueError) as error:
-            raise WrongState(f"state: the run's {CONFIG} is damaged or gone") from error
-
     def _config(self, order: _Order, **changes: Any) -> RunConfig:
-        commands, handovers = read_commands(order.folder), read_selection(order.folder).handovers
-        return present_config(self._read_config(order.folder), commands, handovers).model_copy(update=changes)
+        commands, handovers = read_commands(order.folder), read_member_plan(order.folder).exploits
+        return present_config(read_run_config(order.folder, "state"), commands, handovers).model_copy(
+            update=changes
+        )
 
     def _facts(self, run_id: str) -> Any:
         """Asked for before the queue is locked, since making an environment can be slow."""
         if not self._get(run_id).can.train:
             return None
-        config = self._read_config(self._index.folder(run_id))
+        config = read_run_config(self._index.folder(run_id), "state")
         return self._workspace.probe.facts_of(config)
 
     def _code_to_go_on_with(self, run_id: str, which: str) -> Code | None:

@@ -18,9 +18,9 @@ from typing import Any
 
 import msgspec
 
-from rlboard.children import end_family
 from rlboard.credentials import SERVICE_VARIABLES, credentials_in, hide_in_text
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.processes.tree import kill_tree
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.resources import ENV_CALLS
@@ -62,7 +62,7 @@ class _Child:
         return self._process.poll() is None
 
     def kill(self) -> None:
-        end_family(self._process.pid)
+        kill_tree(self._process.pid)
         self._process.wait()
         self._output.close()
 

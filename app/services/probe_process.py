@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from rlboard.children import end_family, take_pipes
 from rlboard.env_factory.inspection import inspect_env
 from rlboard.env_factory.registry import registered_envs
 from rlboard.errors import InvalidInput
+from rlboard.processes.tree import kill_tree, take_pipes
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.usercode.data_files import Stamp, stamp_of
@@ -52,7 +52,7 @@ def main() -> None:
         answer = _answer(json.loads(line))
         # An environment may be registered with NumPy's numbers.
         print(json.dumps(answer, default=lambda number: number.item()), file=answers, flush=True)
-    end_family(os.getpid())
+    kill_tree(os.getpid())
     os._exit(0)
 
 

@@ -8,7 +8,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
 from rlboard.errors import RlboardError, WrongState
-from rlboard.rundir.layout import CONFIG
+from rlboard.rundir.config import read_run_config
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.resolve import default_interval, default_log_interval
@@ -56,10 +56,7 @@ def spec_again(workspace: Workspace, run: Run) -> Again:
     """With every parameter, since presets change. What was derived is left out, to follow any changes."""
     if not run.can.train:
         raise WrongState("from: rlboard did not train this run, so it cannot train it again")
-    try:
-        config = RunConfig.model_validate_json((workspace.index.folder(run.id) / CONFIG).read_bytes())
-    except (OSError, ValueError) as error:
-        raise WrongState(f"from: the run's {CONFIG} is damaged or gone") from error
+    config = read_run_config(workspace.index.folder(run.id), "from")
     steps = run.steps or config.steps
     spec = config.model_dump(
         include={"env", "algorithm", "model", "env_kwargs", "evaluation", "schedule", "device", "backend"}

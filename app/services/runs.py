@@ -22,7 +22,7 @@ from rlboard.app.services.tables import tables_of_run
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
-from rlboard.rundir.atomic import look_again
+from rlboard.rundir.atomic import refresh_folder
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import MAX_TAGS, Confirmation, KeyChoice, RunConfig, RunPatch, RunSpec
@@ -171,7 +171,7 @@ class RunService:
     def folder_to_delete(self, run_id: str, with_jobs: set[str]) -> Path:
         """Refuses a run that cannot be deleted. The caller holds the queue's lock."""
         with suppress(NotFound):
-            look_again(self._index.folder(run_id))
+            refresh_folder(self._index.folder(run_id))
         run = self.get(run_id)
         if not self.is_own(run_id):
             raise WrongState("source: the run is not directly in the data folder, and others are read-only")

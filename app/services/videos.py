@@ -21,9 +21,9 @@ from typing import IO, Any
 from rlboard.app.index.index import Index
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.probe import without_secrets
-from rlboard.children import end_family
 from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import TooBusy, WrongState
+from rlboard.processes.tree import kill_tree
 from rlboard.rundir.atomic import write_bytes
 from rlboard.rundir.credentials import private_env_kwargs
 
@@ -111,7 +111,7 @@ class VideoService:
         with self._lock:
             self._closed = True
             if self._process:
-                end_family(self._process.pid)
+                kill_tree(self._process.pid)
         self._maker.shutdown()
 
     def _cached(self, name: str) -> bytes | None:
@@ -179,7 +179,7 @@ class VideoService:
                     raise WrongState(f"it took more than {self._time_limit:g} s; {advice}") from None
                 finally:
                     with self._lock:
-                        end_family(process.pid)
+                        kill_tree(process.pid)
                         self._process = None
             answer.seek(0)
             data = answer.read()

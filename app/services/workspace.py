@@ -25,7 +25,7 @@ from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
 from rlboard.app.services.videos import VideoService
 from rlboard.errors import NotFound, RlboardError
-from rlboard.rundir.atomic import for_each_at_once
+from rlboard.rundir.atomic import write_in_parallel
 from rlboard.rundir.edits import update_edits
 from rlboard.rundir.layout import EDITS, DataFolder
 from rlboard.spec.limits import Limits
@@ -136,7 +136,7 @@ class Workspace:
             annotations.save(change.connection, run_id, fields)
             if folder:
                 saved[folder] = annotations.load(change.connection, run_id)[run_id]
-        for_each_at_once(lambda folder: update_edits(folder, saved[folder]), saved)
+        write_in_parallel(lambda folder: update_edits(folder, saved[folder]), saved)
 
     def show_annotations(self, run_ids: Iterable[str]) -> None:
         """It reads back these runs' alone, so that tagging many runs does not read all of them each time."""

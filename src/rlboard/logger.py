@@ -19,9 +19,10 @@ from typing import Any, Self
 import rlboard
 from rlboard.credentials import credentials_in, hide_credentials, hide_in_text
 from rlboard.errors import InvalidInput, WrongState, summarise
-from rlboard.exits import ExitWatch
 from rlboard.naming.names import meaning_of
 from rlboard.nested import flatten
+from rlboard.processes.exit_watch import ExitWatch
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, STATUS, DataFolder, new_run_id
@@ -29,7 +30,6 @@ from rlboard.rundir.logged_weights import STEP_KEY
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import (
     HEARTBEAT_SECONDS,
-    ProcessId,
     State,
     Status,
     now,

@@ -35,8 +35,8 @@ COMMANDS = typer.main.get_command(app).commands
 # As separate programs, but with one import of torch.
 EACH_IN_A_FORK = """
 import os, runpy, sys
-from rlboard.collector import lasting
-with lasting():
+from rlboard.processes.garbage_collection import long_lived_objects
+with long_lived_objects():
     import torch._dynamo
 for path in sys.argv[1:]:
     if not os.fork():

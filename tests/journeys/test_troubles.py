@@ -26,9 +26,10 @@ from harness import (
     weights_of,
 )
 from rlboard import load_policy
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId, Status, record_end, write_status
-from rlboard.rundir.writers import end_worker
+from rlboard.rundir.lease import kill_workers
+from rlboard.rundir.status import Status, record_end, write_status
 
 SLOW = QUICK | {"steps": 2000, "log_every": 20, "env_kwargs": {"delay": 0.002}}
 
@@ -164,7 +165,7 @@ def test_a_copy_of_a_live_data_folder_leaves_the_original_alone(service, tmp_pat
     (copy := tmp_path / "copy").mkdir()
     for name in ("status.json", "worker.log"):
         shutil.copy(Path(run["path"], name), copy)
-    end_worker(copy)
+    kill_workers(copy)
     assert service.further(run, service.client.run(run)["step"])["pid"] == run["pid"]
     assert service.client.wait(service.client.cancel(run))["events"][0]["kind"] == "cancel"
 
@@ -177,7 +178,7 @@ def test_what_a_dead_worker_started_is_ended_too(tmp_path):
     worker.wait()
     child = psutil.Process(int((tmp_path / "child").read_text()))
     assert is_alive(child)
-    end_worker(tmp_path)
+    kill_workers(tmp_path)
     assert not is_alive(child)
 
 

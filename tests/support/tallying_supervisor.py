@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 from rlboard.app.db.location import open_for
-from rlboard.app.scheduler.executors.protocol import Signs
+from rlboard.app.scheduler.executors.protocol import Liveness
 from rlboard.app.scheduler.supervisor import Supervisor
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId, record_end, status_or_none
+from rlboard.rundir.status import record_end, status_or_none
 from rlboard.spec.resources import Offer
 
 ME = ProcessId.current()
@@ -30,8 +31,8 @@ class Worker:
             self.reason = "exited with status 0"
         return self.reason
 
-    def signs(self):
-        return Signs(0, False, False)
+    def liveness(self):
+        return Liveness(0, False, False)
 
     def kill(self):
         self.reason = self.reason or "was killed"

@@ -10,7 +10,7 @@ from harness import QUICK, new_folder, read_rows, rows_without_times, train_here
 from rlboard import load_policy
 from rlboard.rundir.checkpoints import state_path
 from rlboard.rundir.commands import read_events
-from rlboard.rundir.segments import Handover, Selection, donor_path, read_segment, write_selection
+from rlboard.rundir.population import Exploit, MemberPlan, donor_path, read_segment, write_member_plan
 from rlboard.spec.run import Membership, RunConfig
 from rlboard.trainer.checkpoints.full import read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import read_weights
@@ -40,7 +40,7 @@ def member(data, algorithm, backend, seed, learning_rate=0.01):
 
 def hand_over(donor, folder, **params):
     shutil.copy(state_path(donor, 100), donor_path(folder, 100))
-    write_selection(folder, Selection(100, [Handover(100, donor.name, params, "")]))
+    write_member_plan(folder, MemberPlan(100, [Exploit(100, donor.name, params, "")]))
 
 
 def arrays(state):
@@ -74,7 +74,7 @@ def test_after_a_copy_the_weights_are_the_donors_and_the_learning_rate_is_new(tm
     assert arrays(ours.state["agent"]) == arrays(theirs.state["agent"]) != []
 
     # Adam moves a weight by about the learning rate in each update, and there are at most ten.
-    write_selection(donor, Selection(100))
+    write_member_plan(donor, MemberPlan(100))
     for each in (folder, donor):
         with pytest.raises(Held):
             train_in(each)

@@ -8,11 +8,12 @@ import pytest
 
 from harness import read_rows
 from rlboard.errors import WrongState
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.code_copies import keep_copies
 from rlboard.rundir.commands import add_command, read_events
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId, Status, now, read_status, write_status
+from rlboard.rundir.status import Status, now, read_status, write_status
 from rlboard.trainer.worker import work
 from user_project import Project
 

@@ -8,16 +8,17 @@ import json
 import os
 import sys
 
-from rlboard.children import end_family, lower_priority, take_pipes
-from rlboard.collector import lasting
 from rlboard.errors import summarise
+from rlboard.processes.garbage_collection import long_lived_objects
+from rlboard.processes.priority import lower_priority
+from rlboard.processes.tree import kill_tree, take_pipes
 
 _NICENESS = 12
 """Training, at 10, comes first. Lower still, a video would run out of time while every core trains."""
 
 
 def _gif(weights: str, imports: list[str]) -> bytes:
-    with lasting():
+    with long_lived_objects():
         import torch
 
         from rlboard.trainer.playing.policy import load_policy
@@ -42,7 +43,7 @@ def main() -> None:
         data, status = summarise(error).replace(weights, "the weights file").encode(errors="replace"), 1
     answer.write(data)
     answer.flush()
-    end_family(os.getpid())
+    kill_tree(os.getpid())
     os._exit(status)
 
 

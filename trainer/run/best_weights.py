@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path, standing
+from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path, rank_key
 from rlboard.spec.run import Evaluation
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimizers import Diverged
@@ -78,7 +78,7 @@ class BestWeights:
         for finalist in self.store.finalists():
             played = self._validation_of(finalist)
             finalist.validation_return = played.score
-            returns.append((standing(played.so_far, played.is_cut), finalist))
+            returns.append((rank_key(played.so_far, played.is_cut), finalist))
             # After each one, since a cancelled run may not have the time for all.
             best = max(returns, key=lambda pair: (pair[0], pair[1].step))[1]
             self.store.publish(best)

@@ -11,7 +11,7 @@ from rlboard.errors import summarise
 from rlboard.rundir.commands import Event
 from rlboard.rundir.disk import is_lack_of_room
 from rlboard.rundir.lease import Replaced
-from rlboard.rundir.segments import Handover, Segment, drop_donors, write_segment
+from rlboard.rundir.population import Exploit, SegmentResult, drop_donors, write_segment
 from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig, Stage
 from rlboard.trainer import liveness
@@ -152,12 +152,12 @@ class TrainingLoop:
             score = run.envs.episodes.metrics().get("train_return")
         score = score if score is not None and math.isfinite(score) else None
         self._hooks.fence()
-        write_segment(self._folder, Segment(int(run.stages.hold_at), step, score))
+        write_segment(self._folder, SegmentResult(int(run.stages.hold_at), step, score))
 
-    def _follow(self, stage: Stage | Handover) -> None:
+    def _follow(self, stage: Stage | Exploit) -> None:
         run = self._run
         run.stages.done, donor = stage.step, None
-        if isinstance(stage, Handover):
+        if isinstance(stage, Exploit):
             with liveness.long_transfer():
                 donor = find_donor(self._folder, stage.step, run.progress.step)
             what = f"copied {stage.donor}" if donor else f"kept its own weights, for lack of {stage.donor}'s"

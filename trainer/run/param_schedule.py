@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from rlboard.rundir.segments import Handover, read_selection
+from rlboard.rundir.population import Exploit, read_member_plan
 from rlboard.spec.run import RunConfig, Stage
 
 
@@ -15,17 +15,17 @@ class ParamSchedule:
         self.interval = config.sweep.interval if config.sweep else None
         self.hold_at: float = math.inf
         """Where it has to wait for the rest of its population."""
-        self._changes: list[Stage | Handover] = list(config.schedule)
+        self._changes: list[Stage | Exploit] = list(config.schedule)
         if self.interval:
-            selection = read_selection(folder)
-            self._changes += selection.handovers
+            selection = read_member_plan(folder)
+            self._changes += selection.exploits
             if selection.released + self.interval < config.steps:
                 self.hold_at = selection.released + self.interval
 
-    def next(self) -> Stage | Handover | None:
+    def next(self) -> Stage | Exploit | None:
         return next((each for each in self._changes if each.step > self.done), None)
 
-    def followed(self) -> list[Stage | Handover]:
+    def followed(self) -> list[Stage | Exploit]:
         return [each for each in self._changes if each.step <= self.done]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.rundir.checkpoints import checkpoint_path, sound_checkpoints, state_path, state_steps
-from rlboard.rundir.segments import donor_path
+from rlboard.rundir.population import donor_path
 from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
 

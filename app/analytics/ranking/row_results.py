@@ -134,7 +134,7 @@ def _merit(member: GroupMember, summary: ScoreSummary, scoring: Scoring) -> Weig
             and run.best.eval_return is None
             and run.best.cut_return is not None
         )
-        return WeightsRank(True, not member.has_failed, *checkpoints.standing(expected, is_cut), is_validated)
+        return WeightsRank(True, not member.has_failed, *checkpoints.rank_key(expected, is_cut), is_validated)
     score = _score(summary, scoring)
     return WeightsRank(
         True, not member.has_failed, True, -math.inf if score is None else scoring.sign * score, False

@@ -6,19 +6,20 @@ fails to deliver is simply read afterwards.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import msgspec
 
 from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
 from rlboard.app.index.storage.point_store import PointStore, StoreManifest
-from rlboard.cores import usable_cores
+from rlboard.processes.cores import usable_cores
+from rlboard.processes.parent import watch_parent
 
 BYTES_PER_HELPER = 150 << 20
 """Less would not repay the half second and the hundred megabytes that a helper costs."""
@@ -74,7 +75,7 @@ class Helpers:
         )
         command = [sys.executable, "-P", "-m", __spec__.name, str(folder)]
         self.processes = [
-            subprocess.Popen([*command, str(number)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            Popen([*command, str(number)], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
             for number in range(1, count + 1)
         ]
 
@@ -82,8 +83,10 @@ class Helpers:
         # From now on every claim fails, which also ends the helpers soon if this process stopped early.
         self.folder.rename(self.folder.with_name("closed"))
         for process in self.processes:
+            # Not `communicate`, which closes standard input, and so would tell the child to exit.
+            assert process.stdout
             with suppress(msgspec.MsgspecError):
-                yield msgspec.msgpack.decode(process.communicate()[0], type=Delivery)
+                yield msgspec.msgpack.decode(process.stdout.read(), type=Delivery)
 
 
 @contextmanager
@@ -96,19 +99,18 @@ def start_helpers(entries: list[FolderState], points: PointStore, count: int) ->
             yield helpers
         finally:
             for process in helpers.processes:
-                process.kill()
-                process.wait()
+                with process:
+                    process.kill()
 
 
 def main() -> None:
-    folder, number, parent = Path(sys.argv[1]), int(sys.argv[2]), os.getppid()
+    folder, number = Path(sys.argv[1]), int(sys.argv[2])
+    watch_parent()
     task = msgspec.msgpack.decode((folder / "task").read_bytes(), type=_Task)
     points = PointStore(Path(task.segments), StoreManifest(task.first_series + number))
     points.share_numbers(task.stride)
     done = []
     for entry in unclaimed(task.entries, folder):
-        if os.getppid() != parent:
-            return
         read_anew(entry, points)
         done.append(entry)
     sys.stdout.buffer.write(msgspec.msgpack.encode(Delivery(done, points.snapshot(all_in_segments=True))))

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.index.storage.sql_files import load_query, parquet_source
-from rlboard.cores import usable_cores
+from rlboard.processes.cores import usable_cores
 
 TRUST_SECONDS = 60.0
 """A file that has not been written to is checked again after this long, since disks also fail silently."""

@@ -8,7 +8,7 @@ from typing import Any
 from rlboard.app.readers.description import Description, Part
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
-from rlboard.rundir.segments import read_selection
+from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.changes import params_after
 from rlboard.spec.run import Membership, Stage
@@ -60,7 +60,7 @@ def add_plans(run: Description, config: dict[str, Any], folder: Path) -> None:
     place = Membership.model_validate(config["sweep"])
     run.sweep, run.member, run.search = place.id, place.member, place.search or None
     if place.interval:
-        handovers = read_selection(folder).handovers
+        handovers = read_member_plan(folder).exploits
         run.params = params_after(run.params, handovers)
         for each in handovers:
             cause = f"took over from {each.donor}"

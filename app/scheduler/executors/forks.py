@@ -9,7 +9,6 @@ import os
 import pkgutil
 import signal
 import sys
-import threading
 import time
 from collections.abc import MutableSequence, Sequence
 from contextlib import suppress
@@ -19,14 +18,15 @@ from typing import Any
 
 import psutil
 
-from rlboard.app.scheduler.executors.protocol import Signs
-from rlboard.app.scheduler.orphans import signal_when_orphaned
-from rlboard.children import end_family, end_own_family, lower_priority, mark_family
+from rlboard.app.scheduler.executors.protocol import Liveness
 from rlboard.credentials import forget_service_variables
+from rlboard.processes.identity import ProcessId
+from rlboard.processes.parent import signal_when_parent_dies
+from rlboard.processes.priority import lower_priority
+from rlboard.processes.tree import die_with_parent, kill_tree
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
 from rlboard.rundir.layout import LOG
 from rlboard.rundir.lease import Ending
-from rlboard.rundir.status import ProcessId
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # Training yields to the server, so the dashboard stays quick with every core in use.
@@ -34,26 +34,21 @@ _NICENESS = 10
 _NO_ROOM_STATUS = 122
 
 
-def _exit_with_parent(purpose: str) -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        end_own_family(purpose)
-
-
 def _work(
     folder: Path,
     imports: Sequence[str],
     supervisor: ProcessId,
-    pulse: MutableSequence[int],
+    progress: MutableSequence[int],
     gpu: int | None,
     visible_gpus: str | None,
 ) -> None:
     # In a group of its own it misses the terminal's Ctrl-C, and can be ended along with its children.
     os.setsid()
     lower_priority(_NICENESS)
-    mark_family(purpose := str(folder.resolve()))
-    signal_when_orphaned(signal.SIGKILL)
-    threading.Thread(target=_exit_with_parent, args=(purpose,), daemon=True).start()
+    label, parent = str(folder.resolve()), multiprocessing.parent_process()
+    assert parent
+    die_with_parent(parent.sentinel, label)
+    signal_when_parent_dies(signal.SIGKILL)
     try:
         with (folder / LOG).open("ab") as log:
             for descriptor in (1, 2):
@@ -69,11 +64,11 @@ def _work(
     if visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_gpus
     pkgutil.resolve_name("rlboard.trainer.backends").assigned_gpu = gpu
-    pkgutil.resolve_name("rlboard.trainer.liveness").cells = pulse
+    pkgutil.resolve_name("rlboard.trainer.liveness").cells = progress
     ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
     with suppress(OSError):
         sys.stdout.flush()
-    end_family(os.getpid(), purpose)
+    kill_tree(os.getpid(), label)
     if ending is Ending.STOPPED:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
@@ -95,13 +90,13 @@ def is_frozen(pid: int) -> bool:
 class ForkedWorker:
     waiting_for = None
 
-    def __init__(self, process: BaseProcess, pulse: Sequence[int], folder: Path) -> None:
+    def __init__(self, process: BaseProcess, progress: Sequence[int], folder: Path) -> None:
         assert process.pid
-        self.process, self._pulse, self.identity = process, pulse, ProcessId.of(process.pid)
-        self.folder, self._purpose, self._is_killed = folder, str(folder.resolve()), False
+        self.process, self._progress, self.identity = process, progress, ProcessId.of(process.pid)
+        self.folder, self._label, self._is_killed = folder, str(folder.resolve()), False
 
-    def signs(self) -> Signs:
-        return Signs(self._pulse[0], bool(self._pulse[1]), is_frozen(self.identity.pid))
+    def liveness(self) -> Liveness:
+        return Liveness(self._progress[0], bool(self._progress[1]), is_frozen(self.identity.pid))
 
     def show_stack(self) -> None:
         with suppress(ProcessLookupError):
@@ -127,7 +122,7 @@ class ForkedWorker:
         if self._is_killed:
             return
         self._is_killed = True
-        end_family(self.identity.pid, self._purpose)
+        kill_tree(self.identity.pid, self._label)
         # One that has only just been forked leads no session yet.
         self.process.kill()
         self.process.join(5)
@@ -159,7 +154,7 @@ class Forks:
     def start(
         self, folder: Path, supervisor: ProcessId, gpu: int | None, visible_gpus: str | None = None
     ) -> ForkedWorker:
-        pulse: Any = self._context.RawArray("q", 2)
-        arguments = folder, self._imports, supervisor, pulse, gpu, visible_gpus
+        progress: Any = self._context.RawArray("q", 2)
+        arguments = folder, self._imports, supervisor, progress, gpu, visible_gpus
         (process := self._context.Process(target=_work, args=arguments)).start()
-        return ForkedWorker(process, pulse, folder)
+        return ForkedWorker(process, progress, folder)

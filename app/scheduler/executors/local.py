@@ -7,16 +7,16 @@ from pathlib import Path
 
 import psutil
 
+from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
-from rlboard.app.scheduler.executors.protocol import Training
 from rlboard.app.scheduler.gpus import choose_gpu, visible_devices, waits_for_gpu
-from rlboard.rundir.status import ProcessId
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.worker_log import trim_log
 from rlboard.spec.resources import Needs, Offer
 
 
 class LocalExecutor:
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: SupervisorConfig) -> None:
         self._forks, self._identity = Forks(training.imports), ProcessId.current()
         self._workers: dict[ForkedWorker, tuple[int | None, Needs]] = {}
         self.offer: Offer | None = None

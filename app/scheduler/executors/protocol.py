@@ -1,40 +1,18 @@
 """What the supervisor needs of a place to run workers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from rlboard.app.scheduler.policy import Policy
 from rlboard.errors import RlboardError
-from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId
+from rlboard.processes.identity import ProcessId
 from rlboard.spec.resources import Needs, Offer
-
-
-@dataclass(frozen=True)
-class Training:
-    """How a supervisor is to work."""
-
-    data: DataFolder
-    slots: int
-    imports: Sequence[str] = ()
-    policy: Policy = field(default_factory=Policy)
-    executor: str = "local"
-    ray_address: str | None = None
-
-    def options(self) -> list[str]:
-        """For `rlboard worker`."""
-        options = [f"--data={self.data.path}", f"--workers={self.slots}", f"--executor={self.executor}"]
-        options += [f"--ray-address={self.ray_address}"] * bool(self.ray_address)
-        return [*self.policy.options(), *options, *(f"--import={module}" for module in self.imports)]
 
 
 class ExecutorLost(RlboardError):
     """It can run nothing more, and its workers end by themselves."""
 
 
-class Signs(NamedTuple):
+class Liveness(NamedTuple):
     beats: int
     """It changes whenever the worker makes progress."""
     transferring: bool
@@ -54,7 +32,7 @@ class Worker(Protocol):
     def exit_reason(self) -> str | None:
         """None while it runs; then how it ended, as in "was killed by SIGKILL", or `NO_ROOM`."""
 
-    def signs(self) -> Signs: ...
+    def liveness(self) -> Liveness: ...
 
     def show_stack(self) -> None:
         """Has it write where it is to its log."""

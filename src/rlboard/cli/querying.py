@@ -11,8 +11,8 @@ from rlboard.cli.options import DataOption, Format, FormatOption
 from rlboard.cli.output import print_records, print_rows, tell
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.scanning import Dirs, scanned
-from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.processes.cores import usable_cores
 from rlboard.queries import RunQuery, Scoring
 
 if TYPE_CHECKING:

@@ -1,12 +1,12 @@
 """`serve`, `worker` and `move-database`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from rlboard.app.scheduler.config import FailureConfig, SupervisorConfig
 from rlboard.app.scheduler.executors import EXECUTORS
-from rlboard.app.scheduler.policy import Policy
 from rlboard.cli.key_options import KeyOptions
 from rlboard.cli.options import (
     DataOption,
@@ -17,12 +17,9 @@ from rlboard.cli.options import (
 )
 from rlboard.cli.output import tell
 from rlboard.cli.query_options import with_query_options
-from rlboard.collector import lasting
-from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError
-
-if TYPE_CHECKING:
-    from rlboard.app.scheduler.executors.protocol import Training
+from rlboard.processes.cores import usable_cores
+from rlboard.processes.garbage_collection import long_lived_objects
 
 MOST_SLOTS = 1024
 
@@ -61,11 +58,10 @@ def _training(
     data: Path | None,
     workers: int | None,
     imports: list[str] | None,
-    policy: Policy,
+    failures: FailureConfig,
     executor: str,
     address: str | None,
-) -> "Training":
-    from rlboard.app.scheduler.executors.protocol import Training
+) -> SupervisorConfig:
     from rlboard.app.scheduler.process import default_slots
 
     if executor not in EXECUTORS:
@@ -74,7 +70,7 @@ def _training(
         raise InvalidInput("--ray-address", "goes with --executor ray")
     if workers is None:
         workers = default_slots(usable_cores()) if executor == "local" else MOST_SLOTS
-    return Training(data_folder(data), workers, imports or (), policy, executor, address)
+    return SupervisorConfig(data_folder(data), workers, imports or (), failures, executor, address)
 
 
 @with_query_options
@@ -96,20 +92,20 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A name under which a proxy serves the dashboard."),
     ] = None,
-    retries: RetriesOption = Policy.retries,
-    hang_seconds: HangOption = Policy.hang_seconds,
+    retries: RetriesOption = FailureConfig.retries,
+    hang_seconds: HangOption = FailureConfig.hang_seconds,
     log_level: LogLevelOption = LogLevel.INFO,
     executor: ExecutorOption = "local",
     ray_address: RayAddressOption = None,
 ) -> None:
     """Serve the dashboard and the API, and train what is submitted."""
-    with lasting():
+    with long_lived_objects():
         from rlboard.app import server
 
     start_logging(log_level)
-    training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)
+    training = _training(data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address)
     root_path, hosts = f"/{root_path.strip('/')}".rstrip("/"), allow_host or ()
-    server.serve(server.Settings(training, host, port, watch or (), demo, root_path, keys.given(), hosts))
+    server.serve(server.ServerConfig(training, host, port, watch or (), demo, root_path, keys.given(), hosts))
 
 
 def worker(
@@ -117,8 +113,8 @@ def worker(
     imports: ImportOption = None,
     data: DataOption = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
-    retries: RetriesOption = Policy.retries,
-    hang_seconds: HangOption = Policy.hang_seconds,
+    retries: RetriesOption = FailureConfig.retries,
+    hang_seconds: HangOption = FailureConfig.hang_seconds,
     log_level: LogLevelOption = LogLevel.INFO,
     executor: ExecutorOption = "local",
     ray_address: RayAddressOption = None,
@@ -127,12 +123,12 @@ def worker(
     import logging
     from contextlib import closing
 
-    with lasting():
+    with long_lived_objects():
         from rlboard.app.scheduler.process import supervise
         from rlboard.app.services.probe import EnvProbe
 
     start_logging(log_level)
-    training = _training(data, workers, imports, Policy(retries, hang_seconds), executor, ray_address)
+    training = _training(data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address)
     if not until_stdin_closes:
         # Better to hear of a bad --import now than from every run in the queue failing.
         with closing(EnvProbe(imports or ())) as probe:

@@ -21,8 +21,8 @@ from rlboard.cli.options import (
 from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
 from rlboard.cli.streams import output_to_stderr
 from rlboard.cli.sweeps import is_sweep, submit_sweep
-from rlboard.collector import lasting
 from rlboard.errors import InvalidInput
+from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.rundir.layout import DataFolder, new_run_id
 
 if TYPE_CHECKING:
@@ -45,11 +45,12 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
 
 
 def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
+    from rlboard.processes.identity import ProcessId
     from rlboard.rundir.code_copies import keep_copies
     from rlboard.rundir.reserve import keep_reserve
-    from rlboard.rundir.status import ProcessId, Status, now, write_status
+    from rlboard.rundir.status import Status, now, write_status
 
-    with lasting():
+    with long_lived_objects():
         from rlboard.trainer.worker import work
 
     config = config.model_copy(update={"code": keep_copies(data, config.code)})

@@ -13,8 +13,8 @@ from rlboard.cli.output import print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.scanning import tell_of_skipped
 from rlboard.cli.streams import output_to_stderr
-from rlboard.collector import lasting
 from rlboard.errors import InvalidInput, NotFound, RlboardError
+from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.atomic import unused_path
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
@@ -30,7 +30,7 @@ EnvKwargsOption = Annotated[
 
 
 def _load_torch() -> None:
-    with lasting():
+    with long_lived_objects():
         import torch
 
     torch.set_num_threads(1)

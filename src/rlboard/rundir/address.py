@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId
 
 _SERVERS = "servers"
 

@@ -31,7 +31,7 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def for_each_at_once(write: Callable[[T], object], items: Collection[T]) -> None:
+def write_in_parallel(write: Callable[[T], object], items: Collection[T]) -> None:
     """For writes that each wait for the disk, which serves many together in little more time than one."""
     if len(items) <= _FEW_WRITES:
         for item in items:
@@ -44,7 +44,7 @@ def for_each_at_once(write: Callable[[T], object], items: Collection[T]) -> None
         list(writers.map(write, items))
 
 
-def look_again(folder: Path) -> None:
+def refresh_folder(folder: Path) -> None:
     """Opening a folder makes an NFS client ask the server what is in it now, and not trust its cache."""
     with suppress(OSError):
         os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))

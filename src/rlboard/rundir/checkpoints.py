@@ -15,7 +15,7 @@ FINALISTS = 3
 MOST_PINNED = 10
 
 
-def standing(mean_return: float, is_cut: bool) -> tuple[bool, float]:
+def rank_key(mean_return: float, is_cut: bool) -> tuple[bool, float]:
     """Sorts the best last. A loss that was cut would have gone on growing, so it is below whole returns."""
     return not (is_cut and mean_return < 0), mean_return
 
@@ -134,7 +134,7 @@ class CheckpointStore:
     def finalists(self) -> list[Checkpoint]:
         """Best first. A tie goes to the later one, which has trained longer."""
         scored = [
-            (standing(each.evaluation, is_cut=each.eval_return is None), each.step, each)
+            (rank_key(each.evaluation, is_cut=each.eval_return is None), each.step, each)
             for each in self._kept
             if each.evaluation is not None
         ]

@@ -16,17 +16,17 @@ from typing import Self
 import msgspec
 
 from rlboard.errors import RlboardError
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import (
-    for_each_at_once,
     link_or_copy,
-    look_again,
+    refresh_folder,
     remove_unfinished,
     sync,
     unused_path,
+    write_in_parallel,
     write_json,
 )
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId
 
 FORMAT_VERSION = 1
 _OPEN, _CLOSED = ".json", ".closed"
@@ -52,7 +52,7 @@ class _Record(msgspec.Struct, kw_only=True):
 
 
 def _names(data: DataFolder) -> list[str]:
-    look_again(data.journal)
+    refresh_folder(data.journal)
     try:
         return sorted(os.listdir(data.journal))
     except FileNotFoundError:
@@ -151,7 +151,7 @@ class Journal:
             with suppress(FileNotFoundError):
                 link_or_copy(path, self.aside(path))
 
-        for_each_at_once(keep, self._note(paths))
+        write_in_parallel(keep, self._note(paths))
 
     def remove(self, *paths: Path) -> None:
         """Files or folders. One that is gone already is passed over."""
@@ -160,7 +160,7 @@ class Journal:
                 path.rename(self.aside(path))
 
     def sync(self) -> None:
-        for_each_at_once(sync, [each for each in {path.parent for path in self._paths()} if each.is_dir()])
+        write_in_parallel(sync, [each for each in {path.parent for path in self._paths()} if each.is_dir()])
 
     def undo(self) -> None:
         for path, existed in reversed(self._paths().items()):

@@ -11,9 +11,11 @@ from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 
-from rlboard.rundir.atomic import look_again
-from rlboard.rundir.layout import CONFIG, STATUS
-from rlboard.rundir.status import HEARTBEAT_SECONDS, ProcessId, Status, now, status_or_none, write_status
+from rlboard.processes.identity import ProcessId
+from rlboard.processes.stale_workers import RecordedWorker, kill_stale_workers
+from rlboard.rundir.atomic import refresh_folder
+from rlboard.rundir.layout import CONFIG, LOG, METRICS, STATUS
+from rlboard.rundir.status import HEARTBEAT_SECONDS, Status, now, status_or_none, write_status
 
 
 class Ending(Enum):
@@ -35,12 +37,35 @@ class FolderGone(Replaced):
 
 def is_folder_gone(folder: Path) -> bool:
     """Judged by the configuration, since `rm -r` leaves a folder behind if a file appears in it meanwhile."""
-    look_again(folder)
+    refresh_folder(folder)
     try:
         (folder / CONFIG).stat()
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
+
+
+def _last_write_if_dead(worker: ProcessId, folder: Path) -> float:
+    """When a worker that died during this boot last wrote a row. 0 if it lives, or its pid was reused."""
+    if worker.space and ProcessId.of(worker.pid).is_gone():
+        with suppress(OSError):
+            return (folder / METRICS).stat().st_mtime
+    return 0.0
+
+
+def kill_workers(*folders: Path) -> None:
+    """Kill each run's worker and whatever it started, even if only its children are still alive.
+
+    Pass all the runs at once: each call looks at every process, and callers hold the queue's lock.
+    """
+    folder_by_log = {str(log): log.parent for folder in folders if (log := folder.resolve() / LOG).exists()}
+    workers = []
+    for folder in folder_by_log.values():
+        if (status := status_or_none(folder)) and status.worker and status.worker.is_local:
+            last_write = _last_write_if_dead(status.worker, folder)
+            workers.append(RecordedWorker(folder, status.worker.pid, last_write))
+    if folder_by_log:
+        kill_stale_workers(folder_by_log, workers)
 
 
 class Lease:

@@ -1,74 +1,23 @@
 """`status.json`: a run's state, kept with the run so that the folder is whole without the database."""
 
-import os
-import socket
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import msgspec
-import psutil
 
-from rlboard.rundir.atomic import look_again, write_json
+from rlboard.processes.identity import ProcessId
+from rlboard.rundir.atomic import refresh_folder, write_json
 from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
-from rlboard.rundir.machine import machine_id, pid_space
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
 """Long, since two hosts' clocks may differ."""
 ACTIVE_STATES: tuple[State, ...] = ("queued", "running", "paused")
-
-
-def _seconds_after_boot(process: psutil.Process) -> float:
-    return process.create_time() - psutil.boot_time()
-
-
-class ProcessId(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A process, told apart from any later one that gets its pid."""
-
-    host: str
-    pid: int
-    started: float
-    space: str | None = None
-    """The boot and the namespace in which `pid` has its meaning. Without it, `host` has to do."""
-    machine: str | None = None
-
-    @classmethod
-    def of(cls, pid: int) -> Self:
-        """One that has already exited is gone from the start."""
-        started = -1000.0
-        with suppress(psutil.NoSuchProcess):
-            started = round(_seconds_after_boot(psutil.Process(pid)), 2)
-        return cls(socket.gethostname(), pid, started, pid_space(), machine_id())
-
-    @classmethod
-    def current(cls) -> Self:
-        return cls.of(os.getpid())
-
-    @property
-    def is_local(self) -> bool:
-        """Whether its pid means the same here."""
-        if self.space is None:
-            return self.host == socket.gethostname()
-        return self.space == pid_space()
-
-    def is_gone(self) -> bool:
-        """True only when that is certain, so never for a process on another host or in another container."""
-        if not self.is_local:
-            # If it was on this very machine, that has been rebooted since.
-            return self.machine is not None and self.machine == machine_id()
-        try:
-            process = psutil.Process(self.pid)
-            reused = abs(_seconds_after_boot(process) - self.started) > 1.5
-            return reused or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.AccessDenied:
-            return False
-        except (psutil.Error, ValueError, OverflowError):
-            return True
 
 
 class Status(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -111,7 +60,7 @@ def read_status(folder: Path) -> Status | None:
 
 def status_or_none(folder: Path) -> Status | None:
     """For whoever acts on it, so it is read afresh. The folder's other files then are too."""
-    look_again(folder)
+    refresh_folder(folder)
     with suppress(OSError, msgspec.MsgspecError):
         return read_status(folder)
     return None
@@ -147,7 +96,7 @@ def write_status(folder: Path, status: Status) -> None:
 
 
 def update_status(folder: Path, **changes: Any) -> None:
-    look_again(folder)
+    refresh_folder(folder)
     try:
         status = read_status(folder)
     except msgspec.MsgspecError:

@@ -12,7 +12,7 @@ import msgspec
 
 from rlboard.credentials import hide_credentials
 from rlboard.errors import NotFound, WrongState
-from rlboard.rundir.atomic import look_again, sync, write_json
+from rlboard.rundir.atomic import refresh_folder, sync, write_json
 from rlboard.rundir.layout import DataFolder, slug
 from rlboard.spec.validation import quote
 
@@ -71,7 +71,7 @@ def sweep_ids(data: DataFolder) -> list[str]:
 
 def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
     path = sweep_path(data, sweep_id)
-    look_again(data.sweeps)
+    refresh_folder(data.sweeps)
     if not (_ID.fullmatch(sweep_id) and path.is_file()):
         raise NotFound(f"there is no sweep {quote(sweep_id)}")
     try:

@@ -2,14 +2,14 @@ import pytest
 
 from harness import cli
 from rlboard.app.db.engine import lock_seconds
-from rlboard.app.scheduler.policy import Policy
+from rlboard.app.scheduler.config import FailureConfig
 
 
 def test_a_variable_overrides_its_default(monkeypatch):
-    assert (lock_seconds(), Policy().grace_seconds, Policy().frozen_seconds) == (10, 4, 4)
+    assert (lock_seconds(), FailureConfig().grace_seconds, FailureConfig().frozen_seconds) == (10, 4, 4)
     for name, value in {"LOCK": "0.5", "GRACE": "30", "FROZEN": " "}.items():
         monkeypatch.setenv(f"RLBOARD_{name}_SECONDS", value)
-    assert (lock_seconds(), Policy().grace_seconds, Policy().frozen_seconds) == (0.5, 30, 4)
+    assert (lock_seconds(), FailureConfig().grace_seconds, FailureConfig().frozen_seconds) == (0.5, 30, 4)
 
 
 @pytest.mark.parametrize("value", ["soon", "0", "-1", "nan", "inf"])

@@ -1,7 +1,10 @@
 """Slots and devices. No GPU is needed, and none is used."""
 
+import json
+import shutil
 import socket
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -89,10 +92,10 @@ def test_the_service_refuses_a_gpu_that_it_lacks(service):
 
 @pytest.mark.slow
 def test_a_run_that_an_earlier_release_queued_for_a_missing_gpu_fails_with_the_cause(tmp_path):
-    with Server(tmp_path, "--workers=0") as server:
-        [run] = server.client.submit(env="CartPole-v1", algorithm="ppo", device="cuda:99")
-        with server.database_locked() as database:
-            database.executescript("UPDATE jobs SET needs = '{}'")
+    shutil.copytree(Path(__file__).parents[2] / "formats" / "v1", tmp_path, dirs_exist_ok=True)
+    run = "ppo-cartpole-v1-s0-ceab66f4"
+    config = tmp_path / "runs" / run / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"device": "cuda:99"}))
     with Server(tmp_path, "--workers=1") as server:
         assert "where the runs train" in server.until(run, state="failed")["error"]
 

@@ -23,8 +23,8 @@ from harness import (
     wait_until,
     weights_of,
 )
-from rlboard.app.scheduler.executors.protocol import Signs
-from rlboard.app.scheduler.policy import Policy
+from rlboard.app.scheduler.config import FailureConfig
+from rlboard.app.scheduler.executors.protocol import Liveness
 from rlboard.app.scheduler.slot import Slot
 from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.status import read_status
@@ -82,7 +82,7 @@ def test_a_worker_that_keeps_dying_is_given_up_on_and_an_error_is_not_retried(se
 
 
 def test_restarts_are_bounded_also_where_each_gains_a_little():
-    policy = Policy(retries=2)
+    policy = FailureConfig(retries=2)
     assert [policy.why_give_up(*counts) for counts in ((2, 2), (1, 8))] == [None, None]
     assert policy.why_give_up(3, 3) == "it was interrupted 3 times in a row"
     assert policy.why_give_up(1, 9) == "it was interrupted 9 times"
@@ -100,11 +100,11 @@ def test_a_worker_that_hangs_is_killed_and_its_log_says_where(tmp_path):
 class Quiet:
     def __init__(self, **signs):
         self.current, self.killed = (
-            Signs(**{"beats": 0, "transferring": False, "frozen": False} | signs),
+            Liveness(**{"beats": 0, "transferring": False, "frozen": False} | signs),
             False,
         )
 
-    def signs(self):
+    def liveness(self):
         return self.current
 
     def kill(self):
@@ -122,7 +122,7 @@ def seconds_to_live(worker, stop=None, beating=False, hang_seconds=60):
         slot.stop(hurry=stop == "cancel")
     for second in range(1, 1000):
         worker.current = worker.current._replace(beats=second * beating)
-        slot.watch(1, Policy(hang_seconds=hang_seconds))
+        slot.watch(1, FailureConfig(hang_seconds=hang_seconds))
         if worker.killed:
             return second
     return None

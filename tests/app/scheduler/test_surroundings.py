@@ -18,10 +18,11 @@ from rlboard.app.db import jobs
 from rlboard.app.db.engine import open_database
 from rlboard.app.scheduler import supervisor
 from rlboard.app.services.probe import EnvProbe
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId, Status, read_status, write_status
+from rlboard.rundir.lease import kill_workers
+from rlboard.rundir.status import Status, read_status, write_status
 from rlboard.rundir.worker_log import MOST_BYTES
-from rlboard.rundir.writers import end_worker
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.resources import Needs, Offer
 from rlboard.trainer.worker import work
@@ -144,7 +145,7 @@ def test_a_dead_workers_session_is_ended_unless_it_is_a_later_one(tmp_path, is_f
         (tmp_path / name).touch()
     last_row = child.create_time() + (5 if is_from_its_time else -5)
     os.utime(tmp_path / "metrics.jsonl", (last_row, last_row))
-    end_worker(tmp_path)
+    kill_workers(tmp_path)
     has_survived = is_alive(child)
     if has_survived:
         child.kill()

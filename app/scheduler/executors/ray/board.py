@@ -6,8 +6,8 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
-from rlboard.app.scheduler.executors.protocol import Signs
-from rlboard.rundir.status import ProcessId
+from rlboard.app.scheduler.executors.protocol import Liveness
+from rlboard.processes.identity import ProcessId
 
 REPORT_SECONDS = 0.25
 CONTACT_SECONDS = 10.0
@@ -30,7 +30,7 @@ class Report(NamedTuple):
     host: str
     identity: ProcessId | None = None
     """None until the node has forked the worker."""
-    signs: Signs = Signs(0, False, False)
+    signs: Liveness = Liveness(0, False, False)
 
 
 class Board:

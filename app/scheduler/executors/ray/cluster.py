@@ -13,10 +13,10 @@ import ray
 from ray.exceptions import RayError
 
 import rlboard
-from rlboard.app.scheduler.executors.protocol import Training
+from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.executors.ray import node
-from rlboard.cores import usable_cores
 from rlboard.errors import InvalidInput, RlboardError, summarise
+from rlboard.processes.cores import usable_cores
 from rlboard.rundir.layout import DataFolder
 
 NODE_ID = "ray.io/node-id"
@@ -100,7 +100,7 @@ def connect(address: str | None) -> None:
         raise RlboardError(f"cannot {what}: {summarise(error)}") from error
 
 
-def check_nodes(call: Any, training: Training) -> None:
+def check_nodes(call: Any, training: SupervisorConfig) -> None:
     nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
     data, faults = training.data.path, []
     DataFolder(data).create()

@@ -11,11 +11,12 @@ from typing import Any
 import ray
 from ray.exceptions import NodeDiedError, OutOfMemoryError, RayError, WorkerCrashedError
 
-from rlboard.app.scheduler.executors.protocol import ExecutorLost, Signs, Training
+from rlboard.app.scheduler.config import SupervisorConfig
+from rlboard.app.scheduler.executors.protocol import ExecutorLost, Liveness
 from rlboard.app.scheduler.executors.ray.board import SILENCE_SECONDS, Board, Order, Report
 from rlboard.app.scheduler.executors.ray.cluster import NODE_ID, Reply, check_nodes, connect, remote_call
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import CONFIG
-from rlboard.rundir.status import ProcessId
 from rlboard.spec.resources import Needs, Offer
 
 MOST_WAITING = 16
@@ -51,7 +52,7 @@ class RayWorker:
     def exit_reason(self) -> str | None:
         return self.reason
 
-    def signs(self) -> Signs:
+    def liveness(self) -> Liveness:
         return (self.report or Report("")).signs
 
     def show_stack(self) -> None:
@@ -71,7 +72,7 @@ class RayWorker:
 class RayExecutor:
     offer = Offer(is_cluster=True)
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: SupervisorConfig) -> None:
         connect(training.ray_address)
         self._training, self._identity, self._call = training, ProcessId.current(), remote_call()
         check_nodes(self._call, training)

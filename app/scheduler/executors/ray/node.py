@@ -18,9 +18,9 @@ from ray.exceptions import RayError
 
 from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
 from rlboard.app.scheduler.executors.ray.board import CONTACT_SECONDS, REPORT_SECONDS, Order, Report
-from rlboard.rundir.atomic import look_again, sync
+from rlboard.processes.identity import ProcessId
+from rlboard.rundir.atomic import refresh_folder, sync
 from rlboard.rundir.layout import CONFIG, LOG, METRICS
-from rlboard.rundir.status import ProcessId
 from rlboard.rundir.worker_log import trim_log
 
 _APPEARING_SECONDS = 3.0
@@ -36,7 +36,7 @@ def appears(path: Path) -> bool:
     deadline = time.monotonic() + _APPEARING_SECONDS
     while time.monotonic() < deadline:
         for folder in (path.parent.parent, path.parent):
-            look_again(folder)
+            refresh_folder(folder)
         if os.access(path, os.R_OK):
             return True
         time.sleep(0.1)
@@ -98,7 +98,7 @@ class _Task:
     def _watch(self, worker: ForkedWorker, helper: ThreadPoolExecutor) -> str:
         is_stopping, flushing = False, None
         while (reason := worker.exit_reason()) is None:
-            order = self._ask(worker.identity, worker.signs())
+            order = self._ask(worker.identity, worker.liveness())
             if order is None:
                 return "lost touch with its supervisor"
             if order is Order.SHOW_STACK_AND_KILL:

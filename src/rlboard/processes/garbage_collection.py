@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lasting() -> Iterator[None]:
+def long_lived_objects() -> Iterator[None]:
     """For large imports, a quarter of whose time would go on searching them for garbage again and again.
 
     Whatever exists at the end is never searched afterwards, so a fork also goes on sharing its memory.

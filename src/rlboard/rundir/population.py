@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from rlboard.rundir.atomic import look_again, write_json
+from rlboard.rundir.atomic import refresh_folder, write_json
 from rlboard.rundir.layout import SEGMENT, SELECTION, STATES
 
 
-class Segment(msgspec.Struct, frozen=True):
+class SegmentResult(msgspec.Struct, frozen=True):
     end: int = 0
     """A multiple of the interval."""
     step: int = 0
@@ -22,44 +22,44 @@ class Segment(msgspec.Struct, frozen=True):
     score: float | None = None
 
 
-class Handover(msgspec.Struct, frozen=True):
+class Exploit(msgspec.Struct, frozen=True):
     step: int
     donor: str
     params: dict[str, Any]
     at: str
 
 
-class Selection(msgspec.Struct, frozen=True):
+class MemberPlan(msgspec.Struct, frozen=True):
     released: int = 0
     """The last end of an interval that the member may pass."""
-    handovers: list[Handover] = []
+    exploits: list[Exploit] = msgspec.field(default_factory=list, name="handovers")
 
 
-def read_segment(folder: Path) -> Segment:
+def read_segment(folder: Path) -> SegmentResult:
     """Either file is written again if it is damaged or gone."""
-    look_again(folder)
+    refresh_folder(folder)
     with suppress(OSError, msgspec.MsgspecError):
-        return msgspec.json.decode((folder / SEGMENT).read_bytes(), type=Segment)
-    return Segment()
+        return msgspec.json.decode((folder / SEGMENT).read_bytes(), type=SegmentResult)
+    return SegmentResult()
 
 
-def read_selection(folder: Path) -> Selection:
+def read_member_plan(folder: Path) -> MemberPlan:
     with suppress(OSError, msgspec.MsgspecError):
-        return msgspec.json.decode((folder / SELECTION).read_bytes(), type=Selection)
-    return Selection()
+        return msgspec.json.decode((folder / SELECTION).read_bytes(), type=MemberPlan)
+    return MemberPlan()
 
 
-def write_segment(folder: Path, segment: Segment) -> None:
+def write_segment(folder: Path, segment: SegmentResult) -> None:
     write_json(folder / SEGMENT, segment)
 
 
-def write_selection(folder: Path, selection: Selection) -> None:
+def write_member_plan(folder: Path, selection: MemberPlan) -> None:
     write_json(folder / SELECTION, selection)
 
 
 def is_held(folder: Path) -> bool:
     """Whether it has to wait for the rest of its population."""
-    return read_segment(folder).end > read_selection(folder).released
+    return read_segment(folder).end > read_member_plan(folder).released
 
 
 def donor_path(folder: Path, step: int) -> Path:
