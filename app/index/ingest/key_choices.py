@@ -25,7 +25,7 @@ class KeyChoices:
             self._by_path, self.version = by_path, self.version + 1
 
     def for_path(self, path: str) -> Keys:
-        """The columns for a file, each by the nearest choice: its own, a folder's above it, or the default."""
+        """The columns for a file, each by the nearest choice: its own, a folder's above, or the default."""
         if not self._by_path:
             return self.default
         keys = self._by_path.get(path, Keys())

@@ -6,12 +6,12 @@ fails to deliver is simply read afterwards.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 import msgspec
@@ -19,7 +19,8 @@ import msgspec
 from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
 from rlboard.app.index.storage.point_store import PointStore, StoreManifest
-from rlboard.cores import usable_cores
+from rlboard.processes.cores import usable_cores
+from rlboard.processes.parent import watch_parent
 
 Progress = Callable[[list[Any]], Iterable[Any]]
 """Wraps a long list of work, to show a progress bar or to stop early."""
@@ -85,7 +86,7 @@ def read_in_parallel(
         (claims / "assignment").write_bytes(msgspec.msgpack.encode(assignment))
         command = [sys.executable, "-P", "-m", __spec__.name, str(claims)]
         helpers = [
-            subprocess.Popen([*command, str(number)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            Popen([*command, str(number)], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
             for number in range(1, helper_count + 1)
         ]
         try:
@@ -93,28 +94,27 @@ def read_in_parallel(
             # From now on every claim fails, which also ends the helpers soon if this process stopped early.
             claims.rename(claims.with_name("closed"))
             for helper in helpers:
+                # Not `communicate`, which closes standard input, and so would tell the helper to exit.
+                assert helper.stdout
                 with suppress(msgspec.MsgspecError):
-                    delivery = msgspec.msgpack.decode(helper.communicate()[0], type=_Delivery)
+                    delivery = msgspec.msgpack.decode(helper.stdout.read(), type=_Delivery)
                     read += delivery.states
                     manifests.append(delivery.points)
             return read, manifests
         finally:
             for helper in helpers:
-                helper.kill()
-                helper.wait()
+                with helper:
+                    helper.kill()
 
 
 def main() -> None:
     """Run a helper. Its arguments are the folder of claims and its own number."""
-    claims, number, parent = Path(sys.argv[1]), int(sys.argv[2]), os.getppid()
+    claims, number = Path(sys.argv[1]), int(sys.argv[2])
+    watch_parent()
     assignment = msgspec.msgpack.decode((claims / "assignment").read_bytes(), type=_Assignment)
     points = PointStore(Path(assignment.segment_folder), StoreManifest(assignment.first_series_id + number))
     points.interleave_ids(assignment.process_count)
-    read = []
-    for state in _read_unclaimed(assignment.states, claims, points):
-        if os.getppid() != parent:
-            return
-        read.append(state)
+    read = list(_read_unclaimed(assignment.states, claims, points))
     sys.stdout.buffer.write(msgspec.msgpack.encode(_Delivery(read, points.flush(all_in_segments=True))))
     sys.stdout.flush()
     os._exit(0)

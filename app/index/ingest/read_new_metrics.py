@@ -201,7 +201,7 @@ class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
         self.notes = [clean_text(note) for note in chunk.notes]
 
     def _add_curves(self, curves: Curves, points: PointStore, changes: SeriesChanges) -> None:
-        """Append one run's new points, after cutting its series back to any step that it has restarted from."""
+        """Append one run's new points, after cutting its series back to any step that it resumed from."""
         labels, source = self.labels | curves.labels, self.source
         name = msgspec.json.encode([labels, curves.launch], order="sorted").decode()
         run = self.runs.get(name) or self.runs.setdefault(name, RunSeries(labels, curves.launch))
