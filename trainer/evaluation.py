@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple, Protocol
 
-from rlboard.env_factory.api_check import as_reward
 from rlboard.env_factory.make import build_env
-from rlboard.env_factory.properties import players_of, time_limit
+from rlboard.env_factory.properties import as_reward, players_of, time_limit
 from rlboard.errors import RlboardError
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED

@@ -14,7 +14,7 @@ with long_lived_objects():
     from rlboard.spec.algorithms import ALGORITHMS, COMPILED, ENTRY_POINT_GROUP
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
 
-    # The first environment of a process imports the adapters of every family.
+    # Making the first environment of a process imports more of Gymnasium.
     make_env("CartPole-v1").close()
 
     for _entry in ALGORITHMS.values():

@@ -1,6 +1,8 @@
 """The versions of the user's code that runs have trained on, and merging those that are the same."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -17,10 +19,12 @@ Kind = Literal["env", "algorithm"]
 
 
 class Versions(Checked):
+    """Some versions of the code of one environment, or of one plug-in."""
+
     env: str | None = None
     """The environment whose code it is."""
     algorithm: str | None = None
-    """Or the plug-in whose code it is."""
+    """The plug-in whose code it is, in place of `env`."""
     versions: list[str] = Field(min_length=1, max_length=1000)
 
     @model_validator(mode="after")
@@ -36,9 +40,11 @@ class Versions(Checked):
 
 @dataclass(frozen=True)
 class CodeVersion:
+    """One version of an environment's or a plug-in's code, and the runs that trained on it."""
+
     kind: Kind
     name: str
-    """Of the environment or the plug-in."""
+    """The name of the environment or the plug-in."""
     version: str
     same_as: str | None
     """The version that it has been merged into."""
@@ -49,15 +55,12 @@ class CodeVersion:
 
 
 def _runs_by_version(workspace: Workspace) -> dict[tuple[Kind, str, str], list[Run]]:
-    """The oldest first. A run that went on with other code counts for each version that it had."""
-    members = [
-        each for group in workspace.index.snapshot().groups.values() for each in group.members.values()
-    ]
+    """The runs of each version, oldest first. A run that changed its code counts for each version it had."""
+    groups = workspace.index.snapshot().groups.values()
+    members = [member for group in groups for member in group.members.values()]
+    members.sort(key=lambda member: (member.run.created_at or "", member.until is None, member.run.id))
     found: dict[tuple[Kind, str, str], dict[str, Run]] = defaultdict(dict)
-    for member in sorted(
-        members, key=lambda each: (each.run.created_at or "", each.until is None, each.run.id)
-    ):
-        run = member.run
+    for run in (member.run for member in members):
         if run.can.name_its_code:
             found["env", run.env or "", run.code.environment or UNRECORDED][run.id] = run
             found["algorithm", run.algorithm or "", run.code.algorithm or UNRECORDED][run.id] = run
@@ -66,59 +69,53 @@ def _runs_by_version(workspace: Workspace) -> dict[tuple[Kind, str, str], list[R
 
 
 def code_versions(workspace: Workspace) -> list[CodeVersion]:
-    """By environment or plug-in, the oldest first."""
+    """List the versions by environment and then by plug-in, the oldest of each first."""
     versions = []
     for key, runs in _runs_by_version(workspace).items():
-        first = runs[0]
-        same_as = workspace.merges.get(key)
-        versions.append(
-            CodeVersion(*key, same_as, len(runs), first.created_at, first.code.commit, list(first.code.files))
-        )
-    return sorted(versions, key=lambda each: (each.kind != "env", each.name))
+        same_as, created_at, code = workspace.merges.get(key), runs[0].created_at, runs[0].code
+        versions.append(CodeVersion(*key, same_as, len(runs), created_at, code.commit, list(code.files)))
+    return sorted(versions, key=lambda version: (version.kind != "env", version.name))
 
 
-def _known_versions(workspace: Workspace, wanted: Versions) -> list[str]:
-    known = [each.version for each in code_versions(workspace) if (each.kind, each.name) == wanted.owner]
+@contextmanager
+def _editing_merges(workspace: Workspace, wanted: Versions) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """Yield the owner's versions, oldest first, and the version that each counts as. The latter is saved."""
+    known = [found.version for found in code_versions(workspace) if (found.kind, found.name) == wanted.owner]
     if not known:
         raise NotFound(f"{wanted.owner[0]}: no run of {quote(wanted.owner[1])} has recorded any code")
     for version in wanted.versions:
         if version not in known:
             raise InvalidInput("versions", unknown("version", version, known))
-    return known
-
-
-def _regroup(workspace: Workspace, wanted: Versions, is_merge: bool) -> list[CodeVersion]:
-    known, named = _known_versions(workspace, wanted), set(wanted.versions)
     with workspace.database.begin() as connection:
         edits.begin(connection)
         stored = code_merges.load(connection)
-        targets = {
-            version: target for (*owner, version), target in stored.items() if tuple(owner) == wanted.owner
-        }
-        targets |= {version: version for version in known if version not in targets}
-        if is_merge:
-            joined = {targets[version] for version in named}
-            # The oldest, so that its groups keep their ids.
-            oldest = next(version for version in known if targets[version] in joined)
-            targets |= {version: oldest for version, target in targets.items() if target in joined}
-        else:
-            for gone in named:
-                others = [version for version in known if targets[version] == gone and version not in named]
-                targets[gone] = gone
-                for version in others:
-                    targets[version] = others[0]
-        code_merges.save(connection, *wanted.owner, {each: to for each, to in targets.items() if each != to})
+        same_as = {version: version for version in known}
+        same_as |= {key[2]: target for key, target in stored.items() if key[:2] == wanted.owner}
+        yield known, same_as
+        merged = {version: target for version, target in same_as.items() if version != target}
+        code_merges.save(connection, *wanted.owner, merged)
     workspace.load_edits()
-    return code_versions(workspace)
 
 
 def merge_versions(workspace: Workspace, wanted: Versions) -> list[CodeVersion]:
-    """Their runs are then one task, and those with the same settings are seeds of one configuration."""
+    """Declare versions the same. Their runs are then one task, and pool as seeds where settings agree."""
     if len(set(wanted.versions)) < 2:
         raise InvalidInput("versions", "name at least two to merge")
-    return _regroup(workspace, wanted, is_merge=True)
+    with _editing_merges(workspace, wanted) as (known, same_as):
+        joined = {same_as[version] for version in wanted.versions}
+        # The others count as the oldest, so that its groups keep their ids.
+        oldest = next(version for version in known if same_as[version] in joined)
+        same_as |= {version: oldest for version, target in same_as.items() if target in joined}
+    return code_versions(workspace)
 
 
 def split_versions(workspace: Workspace, wanted: Versions) -> list[CodeVersion]:
-    """Each of them stands alone again."""
-    return _regroup(workspace, wanted, is_merge=False)
+    """Take versions out of their merges. The versions that they leave behind stay merged together."""
+    with _editing_merges(workspace, wanted) as (known, same_as):
+        staying = [version for version in known if version not in wanted.versions]
+        for leaving in wanted.versions:
+            followers = [version for version in staying if same_as[version] == leaving]
+            same_as[leaving] = leaving
+            for version in followers:
+                same_as[version] = followers[0]
+    return code_versions(workspace)

@@ -1,4 +1,4 @@
-"""Asking about environments, in child processes.
+"""Inspecting and listing environments for the server, in child processes that run `probe_process.py`.
 
 An environment's code may import torch, hang or crash. None of that may happen inside the server.
 """
@@ -14,7 +14,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any, cast
 
 import msgspec
 
@@ -28,93 +28,96 @@ from rlboard.spec.run import RunConfig
 from rlboard.spec.sweep import MAX_RUNS
 from rlboard.usercode.data_files import Stamp, stamp_of
 
-TIMEOUT_SECONDS = 60.0
-MOST_CHILDREN = 8
-_SHARING_SECONDS = 1.0
-_MOST_OUTPUT_BYTES = 1 << 20
-# The largest sweep, with a held-out environment for each trial, and its extremes.
-_MOST_RESULTS = 4 * MAX_RUNS
+_TIMEOUT_SECONDS = 60.0
+_MAX_PROCESSES = 8
+_WAIT_FOR_IDLE_SECONDS = 1.0
+_MAX_OUTPUT_BYTES = 1 << 20
+# Enough for the largest sweep, with a held-out environment for each trial, and the ends of its ranges.
+_MAX_CACHED = 4 * MAX_RUNS
 
 
 def without_secrets() -> dict[str, str]:
-    """The variables for a process that runs users' environments."""
+    """The environment variables for a process that runs users' code: ours, without the service's secrets."""
     return {name: value for name, value in os.environ.items() if name not in SERVICE_VARIABLES}
 
 
-class _Child:
-    """One process, which answers one request at a time."""
+class _Reply(msgspec.Struct):
+    """A child's answer: a result or a problem, with the stamps of the user's files that it depends on."""
+
+    stamps: dict[str, Stamp]
+    result: Any = None
+    problem: tuple[str, str] | None = None
+
+
+class _ProbeProcess:
+    """One child process, which answers one request at a time."""
 
     def __init__(self, command: Sequence[str]) -> None:
-        pipe = subprocess.PIPE
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._credentials: frozenset[str] = frozenset()
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             command,
-            stdin=pipe,
-            stdout=pipe,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             stderr=self._output,
             env=without_secrets(),
             start_new_session=True,
         )
 
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
-
     def kill(self) -> None:
-        kill_tree(self._process.pid)
-        self._process.wait()
+        kill_tree(self.process.pid)
+        self.process.wait()
         self._output.close()
 
-    def _pass_on_output(self) -> None:
-        """To the server's own log. Only here can what compiled code has printed be rid of credentials."""
+    def _forward_output(self) -> None:
+        """Copy the child's output to the server's log, hiding credentials that compiled code has printed."""
         # The file is closed if the child has been killed meanwhile.
         with suppress(OSError, ValueError):
-            printed = os.pread(self._output.fileno(), _MOST_OUTPUT_BYTES, 0).decode(errors="replace")
-            is_cut = os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT_BYTES
+            printed = os.pread(self._output.fileno(), _MAX_OUTPUT_BYTES, 0).decode(errors="replace")
+            is_cut = os.fstat(self._output.fileno()).st_size > _MAX_OUTPUT_BYTES
             self._output.truncate(0)
             rest = "\n[the rest of the environment's output is left out]\n" if is_cut else ""
             print(hide_in_text(printed, self._credentials), end=rest, file=sys.stderr, flush=True)
 
-    def ask(self, request: str, seconds: float) -> dict[str, Any]:
+    def ask(self, request: str, seconds: float) -> _Reply:
+        """Send a line of JSON and wait for the reply. Raises `InvalidInput` if the child hangs or crashes."""
         self._credentials |= credentials_in(json.loads(request))
+        requests, replies = cast(IO[bytes], self.process.stdin), cast(IO[bytes], self.process.stdout)
         try:
-            return self._exchange(request, seconds)
+            with suppress(BrokenPipeError):
+                requests.write(f"{request}\n".encode())
+                requests.flush()
+            if not select.select([replies], [], [], seconds)[0]:
+                cause = f"making the environment, with a reset and a step, took more than {seconds:g} s"
+                raise InvalidInput("env", f"{cause}; if it needs longer, set resources.env_seconds")
+            if not (line := replies.readline()):
+                raise InvalidInput("env", "making the environment, or its first step, crashed its process")
+            return msgspec.convert(json.loads(line), _Reply)
         finally:
-            self._pass_on_output()
-
-    def _exchange(self, request: str, seconds: float) -> dict[str, Any]:
-        requests, answers = self._process.stdin, self._process.stdout
-        assert requests
-        assert answers
-        with suppress(BrokenPipeError):
-            requests.write(f"{request}\n".encode())
-            requests.flush()
-        if not select.select([answers], [], [], seconds)[0]:
-            cause = f"making the environment, with a reset and a step, took more than {seconds:g} s"
-            raise InvalidInput("env", f"{cause}; if it needs longer, set resources.env_seconds")
-        if not (line := answers.readline()):
-            raise InvalidInput("env", "making the environment, or its first step, crashed its process")
-        return dict(json.loads(line))
+            self._forward_output()
 
 
 class EnvProbe:
-    """Remembers its answers. A request that finds every child busy gets a new one."""
+    """A pool of child processes that inspect environments, with a cache of their results.
 
-    def __init__(self, imports: Sequence[str] = (), timeout: float = TIMEOUT_SECONDS) -> None:
+    One child is kept idle. A request that finds every child busy waits a moment, and then starts another.
+    """
+
+    def __init__(self, imports: Sequence[str] = (), timeout: float = _TIMEOUT_SECONDS) -> None:
         self._command = [sys.executable, "-P", "-m", "rlboard.app.services.probe_process", *imports]
         self._timeout = timeout
         self._changed = threading.Condition()
         self._closed = False
-        self._idle: _Child | None = None
-        self._busy: dict[str, _Child] = {}
-        """By the request that each works on."""
-        self._results: OrderedDict[str, Any] = OrderedDict()
+        self._idle: _ProbeProcess | None = None
+        self._busy: dict[str, _ProbeProcess] = {}
+        """The children that are at work, by their request."""
+        self._cache: OrderedDict[str, Any] = OrderedDict()
         self._stamps: dict[str, Stamp] = {}
         self._edits = 0
         """How often the user's files have been found changed."""
 
     def inspect(self, env: EnvSpec, seconds: float | None = None) -> EnvFacts:
+        """Make the environment in a child. `seconds` is a run's `env_seconds`, and may raise the timeout."""
         # The child checks too, but what is refused may not even be JSON.
         UNTRUSTED.check(env)
         request = json.dumps(vars(env))
@@ -122,10 +125,11 @@ class EnvProbe:
         return msgspec.convert(self._ask(request, limit), EnvFacts)
 
     def facts_of(self, config: RunConfig) -> EnvFacts:
+        """Inspect the environment that a run trains on."""
         return self.inspect(EnvSpec.of(config), config.resources.env_seconds)
 
     def registered(self) -> list[dict[str, Any]]:
-        """Raises `InvalidInput` if one of the user's modules cannot be imported."""
+        """List the environments. Raises `InvalidInput` if one of the user's modules cannot be imported."""
         return list(self._ask("{}", self._timeout))
 
     def close(self) -> None:
@@ -141,63 +145,67 @@ class EnvProbe:
             self._idle.kill()
         self._idle = None
 
-    def _forget_if_edited(self) -> None:
-        """Once the user has edited a file, the children and all of their answers are out of date."""
+    def _clear_cache_if_edited(self) -> None:
+        """Drop the cache and the idle child if the user has edited a file, which makes both stale."""
         if any(stamp_of(path) != stamp for path, stamp in self._stamps.items()):
             self._drop_idle()
-            self._results.clear()
+            self._cache.clear()
             self._stamps = {}
             self._edits += 1
 
     def _wait_for_turn(self, request: str) -> None:
-        """Until the result is known or a child can be had. Most are free sooner than another could start."""
-        start_at = time.monotonic() + _SHARING_SECONDS
+        """Wait until the result is cached or a child is free. That is usually quicker than starting one."""
+        start_at = time.monotonic() + _WAIT_FOR_IDLE_SECONDS
         while not self._closed:
-            self._forget_if_edited()
-            if request in self._results:
+            self._clear_cache_if_edited()
+            if request in self._cache:
                 return
             has_waited = time.monotonic() >= start_at
-            may_start = not self._busy or (has_waited and len(self._busy) < MOST_CHILDREN)
+            may_start = not self._busy or (has_waited and len(self._busy) < _MAX_PROCESSES)
             if request not in self._busy and (self._idle or may_start):
                 return
-            self._changed.wait(_SHARING_SECONDS)
+            self._changed.wait(_WAIT_FOR_IDLE_SECONDS)
         raise RlboardError("the service is shutting down")
 
     def _ask(self, request: str, seconds: float) -> Any:
         with self._changed:
             self._wait_for_turn(request)
-            if request in self._results:
-                self._results.move_to_end(request)
-                return self._results[request]
-            if self._idle and not self._idle.is_alive:
+            if request in self._cache:
+                self._cache.move_to_end(request)
+                return self._cache[request]
+            if self._idle and self._idle.process.poll() is not None:
                 self._drop_idle()
-            child = self._busy[request] = self._idle or _Child(self._command)
+            child = self._busy[request] = self._idle or _ProbeProcess(self._command)
             self._idle, edits = None, self._edits
-        answer: dict[str, Any] = {}
+        reply = None
         try:
-            answer = child.ask(request, seconds)
+            reply = child.ask(request, seconds)
         finally:
             with self._changed:
-                self._take_back(request, answer if edits == self._edits else {})
-        if "problem" in answer:
-            raise InvalidInput(*answer["problem"])
-        return answer["result"]
+                self._release(request, reply if edits == self._edits else None)
+        if reply.problem:
+            raise InvalidInput(*reply.problem)
+        return reply.result
 
-    def _take_back(self, request: str, answer: dict[str, Any]) -> None:
-        """`answer` is empty if there was none, or if it is out of date already."""
+    def _release(self, request: str, reply: _Reply | None) -> None:
+        """Cache a reply, and keep its child as the idle one or kill it. None is a missing or stale reply."""
         child = self._busy.pop(request)
-        stamps = {path: stamp and tuple(stamp) for path, stamp in answer.get("stamps", {}).items()}
-        # Two children that have seen different versions of a file cannot both be right.
-        is_current = bool(answer) and all(self._stamps.get(path, new) == new for path, new in stamps.items())
-        self._stamps = stamps | self._stamps
-        if is_current and "result" in answer:
-            self._results[request] = answer["result"]
-            if len(self._results) > _MOST_RESULTS:
-                self._results.popitem(last=False)
-        # A module that failed halfway has left a part of itself behind.
-        is_sound = is_current and answer.get("problem", [None])[0] != "--import"
-        if is_sound and not self._idle and not self._closed:
+        if reply and self._accept(request, reply) and not self._idle and not self._closed:
             self._idle = child
         else:
             child.kill()
         self._changed.notify_all()
+
+    def _accept(self, request: str, reply: _Reply) -> bool:
+        """Cache the result if it is up to date. Returns whether its child is fit to be used again."""
+        self._stamps = reply.stamps | self._stamps
+        # Two children that have seen different versions of a file cannot both be right.
+        if any(self._stamps[path] != stamp for path, stamp in reply.stamps.items()):
+            return False
+        if reply.problem:
+            # A module that failed halfway through its import has left a part of itself behind.
+            return reply.problem[0] != "--import"
+        self._cache[request] = reply.result
+        if len(self._cache) > _MAX_CACHED:
+            self._cache.popitem(last=False)
+        return True

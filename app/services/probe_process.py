@@ -18,40 +18,39 @@ from rlboard.usercode.modules import loaded_own_modules, source_file
 from rlboard.usercode.registrations import import_and_note, imported
 
 _stamps: dict[str, Stamp] = {}
+"""The stamps of the user's files. They go with every reply, so that the server knows when it is stale."""
 
 
-def _note_files(more: Iterable[object] = ()) -> None:
-    """Each keeps its first stamp, so that an edit while a slow environment is being made is noticed."""
-    for path in map(str, [*more, *filter(None, map(source_file, loaded_own_modules()))]):
-        if path not in _stamps:
-            _stamps[path] = stamp_of(path)
+def _note_files(more: Iterable[str] = ()) -> None:
+    """Stamp the user's files. Each keeps its first stamp, so that an edit during a slow make is noticed."""
+    modules = filter(None, map(source_file, loaded_own_modules()))
+    for path in [*more, *map(str, modules)]:
+        _stamps.setdefault(path, stamp_of(path))
 
 
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    """With the stamps of the user's files that it rests on, by which the server knows when it is stale."""
-    files: list[object] = []
+def _reply_to(request: dict[str, Any]) -> dict[str, Any]:
+    """Inspect the environment whose `EnvSpec` is given, or list them all if the request is empty."""
     try:
         import_and_note(module for module in sys.argv[1:] if module not in imported.arguments)
         _note_files()
-        if request:
-            facts = inspect_env(EnvSpec(**request), UNTRUSTED)
-            answer: dict[str, Any] = {"result": dataclasses.asdict(facts)}
-            files += facts.code.files
-        else:
-            answer = {"result": registered_envs()}
+        if not request:
+            return {"result": registered_envs()}
+        facts = inspect_env(EnvSpec(**request), UNTRUSTED)
+        _note_files(facts.code.files)
+        return {"result": dataclasses.asdict(facts)}
     except InvalidInput as error:
-        answer = {"problem": error.problems[0]}
-    _note_files(files)
-    return answer | {"stamps": _stamps}
+        _note_files()
+        return {"problem": error.problems[0]}
 
 
 def main() -> None:
+    """Reply to each request, and then end whatever processes the environments have started."""
     from_parent, to_parent = take_pipes()
-    requests, answers = os.fdopen(from_parent), os.fdopen(to_parent, "w")
-    for line in requests:
-        answer = _answer(json.loads(line))
+    replies = os.fdopen(to_parent, "w")
+    for line in os.fdopen(from_parent):
+        reply = _reply_to(json.loads(line)) | {"stamps": _stamps}
         # An environment may be registered with NumPy's numbers.
-        print(json.dumps(answer, default=lambda number: number.item()), file=answers, flush=True)
+        print(json.dumps(reply, default=lambda number: number.item()), file=replies, flush=True)
     kill_tree(os.getpid())
     os._exit(0)
 

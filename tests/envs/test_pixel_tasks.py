@@ -112,13 +112,13 @@ def test_the_listed_games_and_tasks_are_those_of_their_packages():
     skip_without_libraries(STARPILOT)
     import envpool
 
-    from rlboard.envs.control import load_suite
+    from rlboard.envs.control import suite
 
     assert {env.removeprefix("procgen/") for env in family_specs() if "procgen/" in env} <= {
         *envpool.list_all_envs()
     }
     # The LQR tasks have no time limit and no bounds on their actions.
-    tasks = {f"dmc/{domain}-{task}-v0" for domain, task in load_suite().ALL_TASKS if domain != "lqr"}
+    tasks = {f"dmc/{domain}-{task}-v0" for domain, task in suite.ALL_TASKS if domain != "lqr"}
     assert {env for env in family_specs() if "dmc/" in env and "-pixels" not in env} == tasks
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from rlboard.env_factory.api_check import as_reward
+from rlboard.env_factory.properties import as_reward
 from rlboard.errors import InvalidInput
 from rlboard.spec.metrics import PLAYER_RETURN
 

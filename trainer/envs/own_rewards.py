@@ -10,8 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import ClipReward
 
-from rlboard.env_factory.api_check import as_reward
-from rlboard.env_factory.properties import wrappers_of
+from rlboard.env_factory.properties import as_reward, wrappers_of
 
 _STATISTICS = ("mean", "var", "count")
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from rlboard.env_factory.api_check import as_reward
-from rlboard.env_factory.properties import players_of, spaces_of
+from rlboard.env_factory.properties import as_reward, players_of, spaces_of
 from rlboard.errors import RlboardError
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome

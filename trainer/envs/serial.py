@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import Env
 from numpy.typing import NDArray
 
-from rlboard.env_factory.api_check import as_reward
+from rlboard.env_factory.properties import as_reward
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.batch import EnvBatch

@@ -2,3 +2,5 @@
 
 The server imports none of this. It asks a child process, `app/services/probe.py`.
 """
+
+import rlboard.envs  # noqa: F401  Before any import of PettingZoo, which would overwrite SDL_AUDIODRIVER.

@@ -2,19 +2,31 @@
 
 import warnings
 from contextlib import closing
+from copy import deepcopy
+from numbers import Number
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
+
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
-from rlboard.env_factory.api_check import check_api, check_keys
 from rlboard.env_factory.make import build_env
-from rlboard.env_factory.properties import players_of, spaces_of, time_limit, wrappers_of
+from rlboard.env_factory.properties import as_reward, players_of, spaces_of, time_limit, wrappers_of
 from rlboard.env_factory.registry import registry_entries
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
-from rlboard.spec.spaces import describe_space
-from rlboard.usercode.fingerprint import defining_modules, environment_code, watching_make
+from rlboard.spec.spaces import SpaceDescription, describe_space
+from rlboard.usercode.data_files import watching
+from rlboard.usercode.fingerprint import defining_modules, environment_code
 from rlboard.usercode.packages import package_versions
+
+_OLD_API = (
+    "follows the old Gym API: reset(seed=None, options=None) should return (observation, info), and step "
+    "(observation, reward, terminated, truncated, info)"
+)
+_OLD_API_ERRORS = ("unexpected keyword argument 'seed'", "unexpected keyword argument 'options'")
+_SHORT_STEP_ERROR = "not enough values to unpack (expected 5, got 4)"
 
 
 def inspect_here(spec: EnvSpec, seconds: float | None = None) -> EnvFacts:
@@ -35,12 +47,12 @@ def inspect_env(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
 
 def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
     try:
-        with warnings.catch_warnings(action="ignore"), watching_make() as making:
+        with warnings.catch_warnings(action="ignore"), watching() as activity:
             env = build_env(spec, trust)
         with closing(env):
             observations, actions = spaces_of(env)
             layers = [env, *wrappers_of(env), env.unwrapped]
-            code = environment_code(spec.id, registry_entries(), layers, making)
+            code = environment_code(spec.id, registry_entries(), layers, activity)
             facts = EnvFacts(
                 describe_space(observations),
                 describe_space(actions),
@@ -50,9 +62,10 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
                 code=code,
                 versions=package_versions(defining_modules(layers), code),
             )
-            check_keys(spec.id, facts.observation_space)
+            _check_dict_keys(spec.id, facts.observation_space)
             with warnings.catch_warnings(action="ignore"):
-                check_api(spec.id, env, actions, is_parallel=bool(players_of(env)))
+                if _follows_old_api(env, actions):
+                    raise InvalidInput("env", f"{spec.id} {_OLD_API}")
             return facts
     except InvalidInput:
         raise
@@ -68,3 +81,45 @@ def _observation_normalizer(env: Any) -> str | None:
         if "obs_rms" in vars(wrapper) and getattr(wrapper, "update_running_mean", True):
             return type(wrapper).__name__
     return None
+
+
+def _check_dict_keys(env_id: str, space: SpaceDescription) -> None:
+    """Refuse keys of a `Dict` space that JSON cannot hold, since the space is stored with the weights."""
+    for key in space.get("keys", ()):
+        if not isinstance(key, str | int | float | None):
+            cause = f"has the key {key!r} in a Dict space; keys should be text or numbers"
+            raise InvalidInput("env", f"{env_id} {cause}")
+    for part in space.get("parts", ()):
+        _check_dict_keys(env_id, part)
+
+
+def _neutral_action(space: Any) -> Any:
+    """The first discrete action, or the point of a box that is nearest to zero."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.start)
+    if isinstance(space, spaces.Box):
+        return np.asarray(np.clip(np.zeros(space.shape), space.low, space.high), space.dtype)
+    return deepcopy(space).sample()
+
+
+def _follows_old_api(env: Any, actions: Any) -> bool:
+    """Reset the environment and take one step, which also checks the reward.
+
+    Any other failure of the environment is left to the run, which records its traceback.
+    """
+    is_parallel = bool(players_of(env))
+    try:
+        first = env.reset(seed=0)
+        if not isinstance(first, tuple | list) or len(first) != 2 or isinstance(first[1], Number):
+            return True
+        if is_parallel:
+            result = env.step({player: _neutral_action(actions) for player in env.agents})
+        else:
+            result = env.step(_neutral_action(actions))
+    except Exception as error:
+        return any(text in str(error) for text in (*_OLD_API_ERRORS, _SHORT_STEP_ERROR))
+    if len(result) != 5:
+        return True
+    for reward in result[1].values() if is_parallel else [result[1]]:
+        as_reward(reward)
+    return False

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import pettingzoo
 
 from rlboard.env_factory.registry import find_entry
 from rlboard.envs.families import with_time_limit
@@ -14,6 +15,7 @@ from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
 
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+"""The extra that each of Gymnasium's own packages of environments needs."""
 
 
 def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: str | None = None) -> Any:
@@ -30,7 +32,9 @@ def build_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = None)
     kwargs = spec.kwargs | {"render_mode": render_mode} if render_mode else spec.kwargs
     entry = find_entry(spec.id)
     if not isinstance(entry, gymnasium.envs.registration.EnvSpec):
-        return _make_parallel(spec.id, kwargs)
+        if "max_episode_steps" in kwargs:
+            raise InvalidInput("env_kwargs.max_episode_steps", "PettingZoo calls its time limit max_cycles")
+        return pettingzoo.make("parallel", spec.id, **kwargs)
     try:
         # The families' entries are not in Gymnasium's registry, or are there without their preprocessing.
         by_id = entry is gymnasium.registry.get(spec.id) or is_raw_atari(spec)
@@ -41,11 +45,3 @@ def build_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = None)
             if str(entry.entry_point).startswith(package):
                 raise InvalidInput("env", f"{spec.id} needs {extra}; run {extra_command(extra)}") from error
         raise
-
-
-def _make_parallel(env_id: str, kwargs: Mapping[str, Any]) -> Any:
-    import pettingzoo
-
-    if "max_episode_steps" in kwargs:
-        raise InvalidInput("env_kwargs.max_episode_steps", "PettingZoo calls its time limit max_cycles")
-    return pettingzoo.make("parallel", env_id, **kwargs)

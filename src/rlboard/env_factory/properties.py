@@ -1,4 +1,4 @@
-"""Properties of an environment that has been made, read alike from Gymnasium's and PettingZoo's."""
+"""Reading an environment's players, spaces, limits and rewards alike from Gymnasium and PettingZoo."""
 
 import math
 from collections.abc import Mapping
@@ -72,3 +72,13 @@ def reward_threshold(env: Any) -> float | None:
     else:
         threshold = env.spec and env.spec.reward_threshold
     return None if threshold is None else float(threshold)
+
+
+def as_reward(value: Any) -> float:
+    """Convert a reward to a float. It may be a number, or an array or tensor that holds just one."""
+    try:
+        return float(value.item() if hasattr(value, "item") else value)
+    except (RuntimeError, TypeError, ValueError) as error:
+        shape = getattr(value, "shape", None)
+        given = f"is a {type(value).__name__}" if shape is None else f"has shape {tuple(shape)}"
+        raise InvalidInput("env", f"its reward should be one number, but {given}") from error

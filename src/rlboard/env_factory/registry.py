@@ -5,55 +5,48 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import gymnasium
+import pettingzoo
+
+from rlboard.envs.families import atari_specs, family_specs, unadapted_ids
+from rlboard.envs.tennis import Tennis
 from rlboard.errors import InvalidInput
 from rlboard.installing import extra_command
 from rlboard.spec.validation import unknown
 
-_HOW_TO_INSTALL = {
-    "mpe": f"run {extra_command('mpe')}",
-    "neurogym": f"run {extra_command('neurogym')}",
-    "ALE": f"run {extra_command('atari')}",
-    "dmc": f"run {extra_command('dmc')}",
-    "procgen": f"on Debian, apt install libqt5gui5, and run {extra_command('procgen')}",
+_FAMILIES = {
+    "mpe": ("mpe2", "mpe"),
+    "neurogym": ("rlboard.envs.neurogym", "neurogym"),
+    "ALE": ("rlboard.envs.atari", "atari"),
+    "dmc": ("rlboard.envs.control", "dmc"),
+    "procgen": ("rlboard.envs.procgen", "procgen"),
 }
+"""By the namespace of an id: the module to import before it is made, and the extra that the module needs."""
 
 
-def _load_family(env_id: str) -> None:
-    """Import the package behind an id. They are slow to import, so each waits until it is asked for."""
+def _import_family(env_id: str) -> None:
+    """Import the package behind an id. These are slow to import, so each waits until it is asked for."""
+    namespace, slash, _ = env_id.partition("/")
+    if not slash or namespace not in _FAMILIES:
+        return
+    module, extra = _FAMILIES[namespace]
     try:
-        if env_id.startswith("mpe/"):
-            importlib.import_module("mpe2")
-        elif env_id.startswith("neurogym/"):
-            importlib.import_module("rlboard.envs.neurogym").register_tasks()
-        elif env_id.startswith("ALE/"):
-            importlib.import_module("rlboard.envs.atari").load_games()
-        elif env_id.startswith("dmc/"):
-            importlib.import_module("rlboard.envs.control").load_suite()
-        elif env_id.startswith("procgen/"):
-            # envpool holds back the lack of Qt until this name is asked for.
-            importlib.import_module("envpool.procgen").ProcgenEnvSpec  # noqa: B018
+        importlib.import_module(module)
     except ImportError as error:
         package = (error.name or "a package").partition(".")[0]
-        advice = _HOW_TO_INSTALL[env_id.partition("/")[0]]
-        raise InvalidInput("env", f"{env_id} needs {package}; {advice}") from error
+        first = "on Debian, apt install libqt5gui5, and " if extra == "procgen" else ""
+        raise InvalidInput("env", f"{env_id} needs {package}; {first}run {extra_command(extra)}") from error
 
 
 def registry_entries() -> dict[str, Any]:
     """Gymnasium's and PettingZoo's registry entries by id, with rlboard's adapters in place of raw games."""
-    import gymnasium
-    import pettingzoo
-
-    from rlboard.envs import atari, neurogym
-    from rlboard.envs.families import family_specs
-
-    unadapted = neurogym.unadapted_ids | atari.unadapted_ids
-    single_agent = {env_id: entry for env_id, entry in gymnasium.registry.items() if env_id not in unadapted}
-    return {**family_specs(), **pettingzoo.parallel_registry, **single_agent, **atari.adapted_specs}
+    single_agent = {name: entry for name, entry in gymnasium.registry.items() if name not in unadapted_ids}
+    return {**family_specs(), **pettingzoo.parallel_registry, **single_agent, **atari_specs}
 
 
 def find_entry(env_id: str) -> Any:
     """The registry's entry for an id. The error for an unknown id suggests similar ones."""
-    _load_family(env_id)
+    _import_family(env_id)
     entries = registry_entries()
     if env_id not in entries:
         hint = "; environments of your own need --import MODULE"
@@ -72,10 +65,8 @@ def _ids_to_suggest(wanted: str, entries: Mapping[str, Any]) -> list[str]:
 
 def registered_envs() -> list[dict[str, Any]]:
     """The id, time limit and reward threshold of every environment, as `GET /envs` lists them."""
-    from rlboard.envs.tennis import Tennis
-
     with suppress(InvalidInput):
-        _load_family("ALE/")
+        _import_family("ALE/")
     # PettingZoo's registry has no place for a threshold.
     thresholds = {"rlboard/Tennis-v0": Tennis.metadata["reward_threshold"]}
     return [

@@ -23,7 +23,7 @@ Observation = NDArray[np.float32]
 
 
 class Trial(Env[Observation, Any], ABC):
-    """`timing` changes the length of periods, in ms."""
+    """A task whose episode is one trial, made of named periods. `timing` changes their lengths, in ms."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 1000 // STEP_MS}
     TIMING: ClassVar[dict[str, int]]
@@ -47,21 +47,20 @@ class Trial(Env[Observation, Any], ABC):
         self._decision_starts: int = self._periods["decision"].start
 
     @abstractmethod
-    def _draw(self, stimulus: Observation) -> int:
-        """Fills in the two stimulus channels for a new trial, and returns the right answer."""
+    def _sample_trial(self, stimulus: Observation) -> int:
+        """Fill in the two stimulus channels for a new trial, and return the right answer."""
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         # The whole trial is drawn now, so that it is the same for the oracle whatever the agent does.
         self._frames = np.zeros((self._length + 1, 3), np.float32)
         self._frames[: self._decision_starts, 0] = 1
-        self._answer, self._now = self._draw(self._frames[:, 1:]), 0
-        self._moves: list[tuple[int, float]] = []
+        self._answer, self._now = self._sample_trial(self._frames[:, 1:]), 0
+        self._history: list[tuple[int, float]] = []
         return self._frames[0].copy(), {}
 
     def oracle_action(self) -> int:
+        """The right action for the coming step."""
         return self._answer if self._now >= self._decision_starts else FIXATE
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -72,13 +71,13 @@ class Trial(Env[Observation, Any], ABC):
         else:
             reward, ended = (0.0 if action == FIXATE else BROKE_FIXATION), False
         if self.render_mode:
-            self._moves.append((int(action), reward))
+            self._history.append((int(action), reward))
         return self._frames[self._now].copy(), reward, ended, False, {}
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return draw_trial(self._frames[: self._now + 1], self._moves, self._periods)
+        return draw_trial(self._frames[: self._now + 1], self._history, self._periods)
 
 
 def _check_noise(noise: float) -> float:
@@ -93,7 +92,7 @@ class GoNogo(Trial):
     TIMING = {"stimulus": 500, "delay": 500, "decision": 500}
     N_ACTIONS = 2
 
-    def _draw(self, stimulus: Observation) -> int:
+    def _sample_trial(self, stimulus: Observation) -> int:
         go = int(self.np_random.integers(2))
         stimulus[self._periods["stimulus"], go] = 1
         return go
@@ -111,7 +110,7 @@ class DelayMatchSample(Trial):
         super().__init__(timing, render_mode)
         self._noise = _check_noise(noise)
 
-    def _draw(self, stimulus: Observation) -> int:
+    def _sample_trial(self, stimulus: Observation) -> int:
         sample, test = self.np_random.integers(2, size=2)
         for period, channel in (("sample", sample), ("test", test)):
             shown = stimulus[self._periods[period]]
@@ -134,13 +133,11 @@ class PerceptualDecisionMaking(Trial):
         render_mode: str | None = None,
     ) -> None:
         super().__init__(timing, render_mode)
-        if not coherences or not all(
-            isinstance(each, int | float) and 0 <= each <= 100 for each in coherences
-        ):
+        if not coherences or not all(isinstance(pct, int | float) and 0 <= pct <= 100 for pct in coherences):
             raise ValueError("coherences should be a list of percentages")
         self._noise, self._coherences = _check_noise(noise), coherences
 
-    def _draw(self, stimulus: Observation) -> int:
+    def _sample_trial(self, stimulus: Observation) -> int:
         stronger = int(self.np_random.integers(2))
         difference = self._coherences[int(self.np_random.integers(len(self._coherences)))] / 100
         shown = stimulus[self._periods["stimulus"]]

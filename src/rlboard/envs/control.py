@@ -4,7 +4,6 @@ import importlib
 import logging
 import os
 import sys
-from functools import cache
 from typing import Any
 
 import gymnasium
@@ -12,17 +11,17 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from rlboard.envs.options import FrameStack, drawing_mode, flag, whole
+from rlboard.envs.pixel_utils import Frame, FrameStack, Info, array_render_mode, boolean, whole_number
 from rlboard.errors import InvalidInput, summarise
 
-# Those of Hafner et al. (2019), which later work on pixels kept.
-_ACTION_REPEATS, _USUAL_REPEAT = {"cartpole": 8, "finger": 2, "walker": 2}, 4
+# The action repeats of Hafner et al. (2019), which later work on pixels kept.
+_ACTION_REPEATS = {"cartpole": 8, "finger": 2, "walker": 2}
+_DEFAULT_REPEAT = 4
 _RENDER_SIZE = 240
 
 
-@cache
-def load_suite() -> Any:
-    """dm_control chooses how it draws when it is imported. EGL needs no screen."""
+def _import_suite() -> Any:
+    """Import dm_control, which chooses its renderer as it loads. EGL is preferred, as it needs no screen."""
     # Otherwise each worker's software renderer starts a thread for every core.
     os.environ.setdefault("LP_NUM_THREADS", "0")
     # MuJoCo's remarks on the suite's own models are nothing that a user can act on.
@@ -40,8 +39,11 @@ def load_suite() -> Any:
         del os.environ["MUJOCO_GL"]
 
 
+suite = _import_suite()
+
+
 class ControlStates(gymnasium.Env[NDArray[Any], Any]):
-    """Shows the task's own observations as one vector."""
+    """A DeepMind Control task whose observations are joined into one vector."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}
 
@@ -56,47 +58,44 @@ class ControlStates(gymnasium.Env[NDArray[Any], Any]):
         render_mode: str | None = None,
         suite_time_limit: bool = True,
     ) -> None:
-        """Without `suite_time_limit`, it is for a `TimeLimit` wrapper to end episodes."""
-        self._repeat = whole("action_repeat", action_repeat, 1, 100)
-        self._effects, self.render_mode = flag("effects", effects), drawing_mode(render_mode)
+        """If `suite_time_limit` is false, episodes end only by a `TimeLimit` wrapper."""
+        self._repeat = whole_number("action_repeat", action_repeat, 1, 100)
+        self._effects, self.render_mode = boolean("effects", effects), array_render_mode(render_mode)
         limit = {} if suite_time_limit else {"time_limit": float("inf")}
-        self._env = env = load_suite().load(domain, task, task_kwargs={"random": 0, **limit})
+        self._env = env = suite.load(domain, task, task_kwargs={"random": 0, **limit})
         model = env.physics.model
         # The quadruped's first camera is too far away to show its legs.
-        usual = 2 if domain == "quadruped" else 0
-        self._camera = whole("camera", usual if camera is None else camera, 0, model.ncam - 1)
+        default = 2 if domain == "quadruped" else 0
+        self._camera = whole_number("camera", default if camera is None else camera, 0, model.ncam - 1)
         if not effects:
             model.vis.quality.offsamples = 0
-        self.metadata = self.metadata | {
-            "render_fps": max(1, round(1 / env.control_timestep() / self._repeat))
-        }
+        steps_per_second = 1 / env.control_timestep() / self._repeat
+        self.metadata = self.metadata | {"render_fps": max(1, round(steps_per_second))}
         actions = env.action_spec()
-        low, high = (np.broadcast_to(each, actions.shape) for each in (actions.minimum, actions.maximum))
+        low, high = (np.broadcast_to(bound, actions.shape) for bound in (actions.minimum, actions.maximum))
         self.action_space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
-        size = sum(int(np.prod(each.shape)) for each in env.observation_spec().values())
+        size = sum(int(np.prod(part.shape)) for part in env.observation_spec().values())
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
-    def _observe(self, moment: Any) -> NDArray[Any]:
-        return np.concatenate([np.ravel(each) for each in moment.observation.values()], dtype=np.float32)
+    def _observe(self, time_step: Any) -> NDArray[Any]:
+        return np.concatenate([np.ravel(part) for part in time_step.observation.values()], dtype=np.float32)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray[Any], dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray[Any], Info]:
         super().reset(seed=seed)
         self._env.task.random.seed(self.np_random.integers(2**32))
         return self._observe(self._env.reset()), {}
 
-    def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, Info]:
         reward = 0.0
         for _ in range(self._repeat):
-            moment = self._env.step(action)
-            reward += float(moment.reward)
-            if ended := bool(moment.last()):
+            time_step = self._env.step(action)
+            reward += float(time_step.reward)
+            if ended := bool(time_step.last()):
                 break
-        terminated = bool(ended and moment.discount == 0)
-        return self._observe(moment), reward, terminated, ended and not terminated, {}
+        terminated = bool(ended and time_step.discount == 0)
+        return self._observe(time_step), reward, terminated, ended and not terminated, {}
 
-    def _draw(self, size: int) -> NDArray[np.uint8]:
+    def _draw(self, size: int) -> Frame:
         flags = None if self._effects else {"shadow": False, "reflection": False}
         try:
             picture = self._env.physics.render(size, size, self._camera, render_flag_overrides=flags)
@@ -113,7 +112,7 @@ class ControlStates(gymnasium.Env[NDArray[Any], Any]):
 
 
 class ControlPixels(ControlStates):
-    """Shows the last frames from a camera, channels first."""
+    """A DeepMind Control task whose observation is the last frames from a camera, channels first."""
 
     def __init__(
         self,
@@ -123,15 +122,15 @@ class ControlPixels(ControlStates):
         action_repeat: int | None = None,
         frame_stack: int = 3,
         size: int = 84,
-        **others: Any,
+        **kwargs: Any,
     ) -> None:
         self._stack = FrameStack(frame_stack, 3, size)
-        usual = _ACTION_REPEATS.get(domain, _USUAL_REPEAT)
-        super().__init__(domain, task, usual if action_repeat is None else action_repeat, **others)
+        default = _ACTION_REPEATS.get(domain, _DEFAULT_REPEAT)
+        super().__init__(domain, task, default if action_repeat is None else action_repeat, **kwargs)
         self.observation_space = self._stack.space
-        # That nothing can be drawn should be known before a run is queued.
+        # Draw once, so that a missing renderer is reported before a run is queued.
         self._draw(self._stack.size)
 
-    def _observe(self, moment: Any) -> NDArray[Any]:
+    def _observe(self, time_step: Any) -> NDArray[Any]:
         frame = self._draw(self._stack.size).transpose(2, 0, 1)
-        return self._stack.start(frame) if moment.first() else self._stack.push(frame)
+        return self._stack.start(frame) if time_step.first() else self._stack.push(frame)

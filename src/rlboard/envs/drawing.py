@@ -12,7 +12,7 @@ Colour = tuple[int, int, int]
 
 
 class Canvas:
-    """Coordinates are the scene's, with y upward."""
+    """An RGB image to draw on, in the scene's own coordinates, with y upward."""
 
     def __init__(
         self, left: float, right: float, bottom: float, top: float, pixels_per_unit: int, colour: Colour
@@ -30,6 +30,8 @@ class Canvas:
 
 
 class Window:
+    """A pygame window for `render_mode="human"`, which shows frames at the environment's speed."""
+
     def __init__(self, title: str, frames_per_second: int) -> None:
         try:
             import pygame

@@ -1,12 +1,17 @@
-"""The ids of Procgen and DeepMind Control. Listing them imports neither package."""
+"""Registry entries for the third-party families: Procgen, DeepMind Control, Atari and NeuroGym.
 
+The ids of the first two are listed here, so that listing them imports neither package. The other two add
+theirs when their adapter is imported.
+"""
+
+import importlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator, registry
 
 # Each game's time limit, and its modes besides Easy and Hard.
 _PROCGEN = {
@@ -27,6 +32,7 @@ _PROCGEN = {
     "Plunder": (4000, ""),
     "Starpilot": (1000, "Extreme"),
 }
+# Each domain's tasks.
 _CONTROL = {
     "acrobot": "swingup swingup_sparse",
     "ball_in_cup": "catch",
@@ -49,8 +55,21 @@ _CONTROL = {
 }
 _CONTROL_STEPS = 1000
 ATARI_FRAMES = 108_000
-"""Half an hour of play."""
+"""The time limit of an Atari episode, which is half an hour of play."""
 ATARI_FRAME_SKIP = 4
+
+unadapted_ids: set[str] = set()
+"""The ids that a family's package registered for itself. No run may use them, since a worker lacks them."""
+atari_specs: dict[str, EnvSpec] = {}
+"""The preprocessed games. They stay out of Gymnasium's registry, where `ALE/Pong-v5` means the raw game."""
+
+
+def import_unadapted(package: str) -> Any:
+    """Import a family's package, and note the ids that it registers in `unadapted_ids`."""
+    before = set(registry)
+    module = importlib.import_module(package)
+    unadapted_ids.update(registry.keys() - before)
+    return module
 
 
 def _create(entry_point: str, /, *arguments: str, **kwargs: Any) -> Any:
@@ -59,12 +78,12 @@ def _create(entry_point: str, /, *arguments: str, **kwargs: Any) -> Any:
 
 
 def bound_spec(env: str, entry_point: str, *arguments: str, limit: int) -> EnvSpec:
-    """The arguments are bound by position, so that `env_kwargs` cannot make it another game."""
+    """A registry entry with `arguments` bound by position, so that `env_kwargs` cannot change the game."""
     return EnvSpec(env, partial(_create, entry_point, *arguments), max_episode_steps=limit)
 
 
 def with_time_limit(spec: EnvSpec, kwargs: Mapping[str, Any]) -> EnvSpec:
-    """A family's spec, with the time limit that goes with these `env_kwargs`."""
+    """A family's registry entry, with the time limit that goes with these `env_kwargs`."""
     skip = kwargs.get("frame_skip")
     if spec.namespace == "ALE" and isinstance(skip, int) and skip > 0:
         return replace(spec, max_episode_steps=math.ceil(ATARI_FRAMES / skip))
@@ -75,6 +94,7 @@ def with_time_limit(spec: EnvSpec, kwargs: Mapping[str, Any]) -> EnvSpec:
 
 @cache
 def family_specs() -> dict[str, EnvSpec]:
+    """The registry entries of Procgen and DeepMind Control, by id."""
     specs = []
     for game, (limit, modes) in _PROCGEN.items():
         for mode in ("Easy", "Hard", *modes.split()):

@@ -5,9 +5,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
-from rlboard.envs.options import drawing_mode, level_range
+from rlboard.envs.pixel_utils import Frame, Info, array_render_mode, level_range
 
 SIDE, FRUITS, THORNS = 7, 5, 5
 BARE, FRUIT, THORN = range(3)
@@ -25,31 +24,31 @@ def _cell(row: int, column: int) -> tuple[slice, slice]:
     return slice(row * _CELL, (row + 1) * _CELL), slice(column * _CELL, (column + 1) * _CELL)
 
 
-class Harvest(gymnasium.Env[NDArray[np.uint8], Any]):
-    """The picker is always in the middle of the view, and the field wraps around at its edges.
+class Harvest(gymnasium.Env[Frame, Any]):
+    """Pick the fruits and avoid the thorns, on a field that wraps around at its edges.
 
-    A level fixes where the fruits and thorns are, and the colour and pattern of the ground.
+    The agent is always in the middle of the view. A level fixes where the fruits and thorns are, and the
+    colour and pattern of the ground.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}
 
     def __init__(self, start_level: int = 0, num_levels: int = 50, render_mode: str | None = None) -> None:
-        self._levels, self.render_mode = level_range(start_level, num_levels), drawing_mode(render_mode)
+        self._levels, self.render_mode = level_range(start_level, num_levels), array_render_mode(render_mode)
         self.observation_space = spaces.Box(0, 255, (SIDE * _CELL, SIDE * _CELL, 3), np.uint8)
         self.action_space = spaces.Discrete(len(MOVES))
         self._lay_out(self._levels[0])
 
     def _lay_out(self, level: int) -> None:
         random = np.random.default_rng(level)
-        others = random.permutation(
-            np.repeat([FRUIT, THORN, BARE], [FRUITS, THORNS, SIDE**2 - 1 - FRUITS - THORNS])
-        )
+        bare_cells = SIDE**2 - 1 - FRUITS - THORNS
+        others = random.permutation(np.repeat([FRUIT, THORN, BARE], [FRUITS, THORNS, bare_cells]))
         self.field = np.insert(others, SIDE**2 // 2, BARE).reshape(SIDE, SIDE)
-        """What is in each cell, as the picker sees it."""
+        """What is in each cell, as the agent sees it."""
         patches = random.integers(20, 110, 3) + random.integers(-20, 20, (SIDE, SIDE, 3))
         self._ground = patches.astype(np.uint8)
 
-    def _observe(self) -> NDArray[np.uint8]:
+    def _observe(self) -> Frame:
         picture = self._ground.repeat(_CELL, axis=0).repeat(_CELL, axis=1)
         for row, column in np.argwhere(self.field).tolist():
             shape, colour = _SPRITES[self.field[row, column]]
@@ -57,16 +56,14 @@ class Harvest(gymnasium.Env[NDArray[np.uint8], Any]):
         picture[_cell(_MIDDLE, _MIDDLE)] = 255
         return picture
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Frame, Info]:
         super().reset(seed=seed)
         level = self._levels[self.np_random.integers(len(self._levels))]
         self._lay_out(level)
         return self._observe(), {"level": level}
 
-    def step(self, action: Any) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
-        rows, columns = ((np.arange(SIDE) + each) % SIDE for each in MOVES[action])
+    def step(self, action: Any) -> tuple[Frame, float, bool, bool, Info]:
+        rows, columns = ((np.arange(SIDE) + shift) % SIDE for shift in MOVES[action])
         self.field, self._ground = self.field[rows][:, columns], self._ground[rows][:, columns]
         reward = _REWARDS[self.field[_MIDDLE, _MIDDLE]]
         self.field[_MIDDLE, _MIDDLE] = BARE

@@ -1,24 +1,26 @@
-"""NeuroGym's own tasks, as Gymnasium environments with one trial an episode."""
+"""NeuroGym's own tasks, as Gymnasium environments with one trial an episode.
 
-from functools import cache, partial
+Importing this module imports NeuroGym, and registers each of its tasks as `neurogym/<id>`.
+"""
+
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-unadapted_ids: set[str] = set()
-"""What NeuroGym itself registered when it was imported here. A worker that has not done so lacks them."""
+from rlboard.envs.families import import_unadapted
 
-# Their ground truth is a place to steer to, or ignores the wager that is paid for.
+# These have no oracle: their ground truth is a place to steer to, or ignores the wager that is paid for.
 _TRUTH_IS_NO_ACTION = {"Reaching1D", "Reaching1DWithSelfDistraction", "PostDecisionWager"}
 
 
 class NeuroGymTrial(gymnasium.Env[Any, Any]):
-    """NeuroGym's episodes never end, and it ignores the seed that `reset` is given.
+    """A NeuroGym task that ends the episode after each trial and honours `reset(seed=...)`.
 
-    Its rewards and observations are kept. It shows a moment's observation only after the action for that
-    moment, so a trial's first action is chosen on zeros.
+    NeuroGym itself does neither. Its rewards and observations are kept. It shows a time step's observation
+    only after the action for that step, so a trial's first action is chosen on zeros.
     """
 
     def __init__(self, task: str, /, render_mode: None = None, **kwargs: Any) -> None:
@@ -33,12 +35,10 @@ class NeuroGymTrial(gymnasium.Env[Any, Any]):
 
     @property
     def _task(self) -> Any:
-        """Where several tasks take turns, the one that this trial is from."""
+        """The task of the present trial, which changes where several tasks take turns."""
         return self._env.unwrapped
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None and hasattr(self._env, "next_i_env"):
             self._seed_each_task()
@@ -54,15 +54,15 @@ class NeuroGymTrial(gymnasium.Env[Any, Any]):
         return np.zeros(self.observation_space.shape or (), np.float32), {}
 
     def _seed_each_task(self) -> None:
-        """The seed also says which of them goes first."""
-        turns = self._env
-        for env in turns.envs:
+        """Seed the tasks that take turns, and their schedule, and draw the one that goes first."""
+        scheduled = self._env
+        for env in scheduled.envs:
             env.unwrapped.seed(int(self.np_random.integers(2**32)))
             env.unwrapped.t = env.unwrapped.t_ind = 0
-        turns.schedule.reset()
-        turns.schedule.seed(int(self.np_random.integers(2**32)))
-        turns.next_i_env = int(self.np_random.integers(len(turns.envs)))
-        turns.set_i(turns.next_i_env)
+        scheduled.schedule.reset()
+        scheduled.schedule.seed(int(self.np_random.integers(2**32)))
+        scheduled.next_i_env = int(self.np_random.integers(len(scheduled.envs)))
+        scheduled.set_i(scheduled.next_i_env)
 
     def _right_answer(self) -> Any:
         return self._task.gt_now
@@ -73,15 +73,9 @@ class NeuroGymTrial(gymnasium.Env[Any, Any]):
         return np.array(observation, np.float32), float(reward), self._between_trials, False, info
 
 
-@cache
-def register_tasks() -> None:
-    """Registers each task as `neurogym/<id>`."""
-    before = set(gymnasium.registry)
-    import neurogym  # noqa: F401
-
-    unadapted_ids.update(gymnasium.registry.keys() - before)
-    for spec in list(gymnasium.registry.values()):
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("neurogym."):
-            # Bound by position, so that env_kwargs cannot name other code to load.
-            creator: Any = partial(NeuroGymTrial, spec.entry_point)
-            gymnasium.register(f"neurogym/{spec.id}", creator, kwargs=spec.kwargs)
+import_unadapted("neurogym")
+for _spec in list(gymnasium.registry.values()):
+    if isinstance(_spec.entry_point, str) and _spec.entry_point.startswith("neurogym."):
+        # Bound by position, so that env_kwargs cannot name other code to load.
+        _creator: Any = partial(NeuroGymTrial, _spec.entry_point)
+        gymnasium.register(f"neurogym/{_spec.id}", _creator, kwargs=_spec.kwargs)

@@ -32,6 +32,8 @@ Observations = dict[str, NDArray[np.float32]]
 
 @dataclass(slots=True)
 class Body:
+    """The position and velocity of a racket or of the ball."""
+
     x: float
     y: float
     vx: float = 0.0
@@ -44,7 +46,10 @@ class Body:
 
 
 class Tennis(ParallelEnv):  # type: ignore[misc]
-    """An action is (move, jump). Positive moves go toward the net, and a jump above 0.5 leaves the ground."""
+    """Cooperative tennis for two players, who are rewarded for each ball that they hit over the net.
+
+    An action is (move, jump). Positive moves go toward the net, and a jump above 0.5 leaves the ground.
+    """
 
     metadata = {
         "name": "tennis_v0",
@@ -62,9 +67,8 @@ class Tennis(ParallelEnv):  # type: ignore[misc]
         self.max_cycles, self.render_mode = max_cycles, render_mode
         self.possible_agents = list(PLAYERS)
         self.agents: list[str] = []
-        self._observation_spaces = {
-            name: spaces.Box(-np.inf, np.inf, (FRAMES * len(SCALE),), np.float32) for name in PLAYERS
-        }
+        shape = (FRAMES * len(SCALE),)
+        self._observation_spaces = {name: spaces.Box(-np.inf, np.inf, shape, np.float32) for name in PLAYERS}
         self._action_spaces = {name: spaces.Box(-1, 1, (2,), np.float32) for name in PLAYERS}
         self._random = np.random.default_rng()
         self._window = Window("Tennis", round(1 / STEP_SECONDS)) if render_mode == "human" else None
@@ -75,9 +79,7 @@ class Tennis(ParallelEnv):  # type: ignore[misc]
     def action_space(self, agent: str) -> spaces.Box:
         return self._action_spaces[agent]
 
-    def reset(
-        self, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observations, dict[str, Any]]:
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Observations, dict[str, Any]]:
         if seed is not None:
             self._random = np.random.default_rng(seed)
         uniform = self._random.uniform
@@ -109,11 +111,11 @@ class Tennis(ParallelEnv):  # type: ignore[misc]
         if terminated or truncated:
             self.agents = []
         self._frames = np.concatenate((self._frames[:, len(SCALE) :], self._frame()), axis=1)
-        endings = dict.fromkeys(PLAYERS, terminated), dict.fromkeys(PLAYERS, truncated)
-        return self._observe(), rewards, *endings, {name: {} for name in PLAYERS}
+        terminations, truncations = dict.fromkeys(PLAYERS, terminated), dict.fromkeys(PLAYERS, truncated)
+        return self._observe(), rewards, terminations, truncations, {name: {} for name in PLAYERS}
 
     def _advance(self, seconds: float, rewards: dict[str, float]) -> int | None:
-        """Returns the player who has lost the point, if one has."""
+        """Move the rackets and the ball, and add to `rewards`. Returns the player at fault, if any."""
         for racket in self.rackets:
             racket.fly(seconds)
             if racket.y <= REST_HEIGHT:

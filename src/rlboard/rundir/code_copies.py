@@ -32,10 +32,12 @@ def _copy_path(data: DataFolder, module: ModuleFile) -> Path:
 
 
 def missing_copies(data: DataFolder, code: Code) -> list[ModuleFile]:
-    return [each for each in code.modules.values() if file_digest(_copy_path(data, each)) != each.sha256]
+    """The modules of `code` whose copy is missing or damaged."""
+    return [file for file in code.modules.values() if file_digest(_copy_path(data, file)) != file.sha256]
 
 
 def _git(folder: Path, *arguments: str) -> str | None:
+    """The output of a git command, or None if it fails or git is not installed."""
     with suppress(OSError, subprocess.SubprocessError):
         command = ["git", "--no-optional-locks", "--literal-pathspecs", "-C", str(folder), *arguments]
         answer = subprocess.run(command, capture_output=True, check=True, timeout=_GIT_SECONDS)
@@ -44,6 +46,7 @@ def _git(folder: Path, *arguments: str) -> str | None:
 
 
 def _with_commit(code: Code) -> Code:
+    """Add the commit of the repository that holds the files, and whether they differ from it."""
     folder = Path(next(iter(code.files))).parent
     commit, top = _git(folder, "rev-parse", "HEAD"), _git(folder, "rev-parse", "--show-toplevel")
     if not commit or not top:
@@ -54,7 +57,7 @@ def _with_commit(code: Code) -> Code:
 
 
 def keep_copies(data: DataFolder, code: Code) -> Code:
-    """Copies the modules of code that has just been fingerprinted, and returns it with its git commit."""
+    """Copy the modules of code that has just been fingerprinted, and return it with its git commit."""
     for module in missing_copies(data, code):
         text = Path(module.path).read_bytes()
         if hashlib.sha256(text).hexdigest() != module.sha256:
@@ -66,7 +69,7 @@ def keep_copies(data: DataFolder, code: Code) -> Code:
 
 
 class _CopyImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """A module's `__file__` stays the original's, so that it finds the files beside it."""
+    """Imports modules from their copies. `__file__` names the original, so that data beside it is found."""
 
     is_copy = True
 

@@ -5,7 +5,7 @@ import math
 from rlboard.spec.spaces import SpaceDescription
 
 UNBOUNDED = 1e18
-"""A bound of this size, such as the largest number of its type, stands for none."""
+"""A bound at least this large, such as the largest float32, counts as no bound."""
 _WIDEST_PLAIN_BOUND, _NARROWEST_PLAIN_RANGE = 3.0, 0.5
 
 
@@ -22,13 +22,14 @@ def bounds_of(box: SpaceDescription) -> list[tuple[float, float]]:
 
 
 def is_unbounded(space: SpaceDescription) -> bool:
+    """Whether the space is a box in which some dimension lacks a bound."""
     return space["type"] == "box" and any(math.isinf(high - low) for low, high in bounds_of(space))
 
 
 def centres_and_scales(box: SpaceDescription) -> tuple[list[float], list[float]]:
-    """`centre + scale * output` takes -1 and 1 to a dimension's bounds.
+    """Each dimension's centre and scale, so that `centre + scale * output` maps -1 and 1 to its bounds.
 
-    One that lacks a bound keeps its scale, and is centred on its value that is nearest to zero.
+    A dimension that lacks a bound has a scale of 1, and is centred on its value that is nearest to zero.
     """
     centres, scales = [], []
     for low, high in bounds_of(box):
@@ -39,6 +40,7 @@ def centres_and_scales(box: SpaceDescription) -> tuple[list[float], list[float]]
 
 
 def rescaling_matters(space: SpaceDescription) -> bool:
+    """Whether rescaling would change any action. It would not for a box from -1 to 1."""
     if space["type"] != "box":
         return False
     centres, scales = centres_and_scales(space)

@@ -9,9 +9,9 @@ SHOW_PIXELS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
 
 
 def closest_pattern(env: str, patterns: Iterable[str]) -> str | None:
-    """The id itself, or else the longest of the patterns with a `*` that it fits."""
-    fitting = [each for each in patterns if each == env or ("*" in each and fnmatchcase(env, each))]
-    return max(fitting, key=lambda each: (each == env, len(each)), default=None)
+    """The id itself if it is among `patterns`, or else the longest pattern with a `*` that matches it."""
+    matching = [name for name in patterns if name == env or ("*" in name and fnmatchcase(env, name))]
+    return max(matching, key=lambda name: (name == env, len(name)), default=None)
 
 
 def is_raw_atari(env: EnvSpec) -> bool:

@@ -5,20 +5,18 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Set
 from enum import Enum
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlboard.usercode.data_files import OUTPUT_ARGUMENT, OpenedFiles, file_digest, files_named, watching_files
-from rlboard.usercode.modules import Source, loaded_own_modules, with_imports
+from rlboard.usercode.data_files import OUTPUT_ARGUMENT, Activity, file_digest, files_named
+from rlboard.usercode.modules import ParsedModule, loaded_own_modules, with_imports
 from rlboard.usercode.record import Code, ModuleFile
 from rlboard.usercode.registrations import imported
 
-_REGISTRATION_FIELDS = ("kwargs", "max_episode_steps", "max_cycles", "additional_wrappers")
+_REGISTRATION_FIELDS = ("entry_point", "kwargs", "max_episode_steps", "max_cycles", "additional_wrappers")
 _MOST_DEPTH = 8
 
 
@@ -26,43 +24,26 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _meanings(sources: Mapping[str, Source]) -> dict[str, str]:
-    return {name: source.meaning for name, source in sources.items()}
+def _code_digests(sources: Mapping[str, ParsedModule]) -> dict[str, str]:
+    return {name: source.code_digest for name, source in sources.items()}
 
 
-def _files(sources: Mapping[str, Source]) -> dict[str, str]:
+def _files(sources: Mapping[str, ParsedModule]) -> dict[str, str]:
     return {str(source.path): source.sha256 for source in sources.values()}
 
 
-def _module_files(sources: Mapping[str, Source]) -> dict[str, ModuleFile]:
+def _module_files(sources: Mapping[str, ParsedModule]) -> dict[str, ModuleFile]:
     return {name: ModuleFile(str(source.path), source.sha256) for name, source in sources.items()}
 
 
-@dataclass
-class Making:
-    """What happened while an environment was made."""
+class _RegistrationReader:
+    """Turns a registration's arguments into plain values that are the same in every process.
 
-    opened: OpenedFiles
-    loaded: set[str] = field(default_factory=set)
-    """The user's modules that were imported only then."""
+    On the way it collects the modules and the data files that the arguments name.
+    """
 
-
-@contextmanager
-def watching_make() -> Iterator[Making]:
-    before = set(sys.modules)
-    with watching_files() as opened:
-        making = Making(opened)
-        try:
-            yield making
-        finally:
-            making.loaded = loaded_own_modules(among=sys.modules.keys() - before)
-
-
-class _Registration:
-    """Turns a registration's arguments into plain values that are the same in every process."""
-
-    def __init__(self, folders: list[Path], opened: OpenedFiles) -> None:
-        self._folders, self._opened = folders, opened
+    def __init__(self, folders: list[Path], activity: Activity) -> None:
+        self._folders, self._activity = folders, activity
         self.modules: set[str] = set()
         self.data_files: dict[str, str] = {}
 
@@ -71,15 +52,12 @@ class _Registration:
             self.modules.add(spec.entry_point.partition(":")[0])
         for wrapper in getattr(spec, "additional_wrappers", ()):
             self.modules.add(wrapper.entry_point.partition(":")[0])
-        return self._plain(
-            {name: getattr(spec, name, None) for name in ("entry_point", *_REGISTRATION_FIELDS)}
-        )
+        return self._plain({name: getattr(spec, name, None) for name in _REGISTRATION_FIELDS})
 
     def _text(self, text: str) -> object:
-        """A data file stands for its contents, so that moving a project changes nothing."""
-        files = {
-            str(path): file_digest(path) or "" for path in files_named(text, self._folders, self._opened)
-        }
+        """Replace the path of a data file by its digest, so that moving a project changes nothing."""
+        paths = files_named(text, self._folders, self._activity)
+        files = {str(path): file_digest(path) or "" for path in paths}
         self.data_files |= files
         return list(files.values()) or text
 
@@ -119,26 +97,21 @@ def _is_output(name: object, value: object) -> bool:
 
 
 def defining_modules(layers: Iterable[object]) -> set[str]:
-    """The modules of these objects' classes, and of those that they extend."""
+    """The modules of these objects' classes, and of their base classes."""
     return {kind.__module__ for layer in layers for kind in type(layer).__mro__}
 
 
-def _forget_if_untraced(loaded: set[str], roots: set[str]) -> None:
-    """A module whose name is computed shows only as it is loaded, so the next environment must do so too."""
-    if loaded - with_imports(roots).keys():
-        for name in loaded:
-            sys.modules.pop(name, None)
+def environment_code(env: str, specs: Mapping[str, Any], layers: Iterable[object], made: Activity) -> Code:
+    """The user's code and data behind a registered environment, which has just been made.
 
-
-def environment_code(env: str, specs: Mapping[str, Any], layers: Iterable[object], making: Making) -> Code:
-    """Of a registered environment, which has just been made. `layers` are its wrappers and itself."""
-    roots = defining_modules(layers)
-    sources = with_imports(roots | making.loaded | imported.registrars.get(env, set()))
+    `specs` is the registry, `layers` are the environment and its wrappers, and `made` is what making it did.
+    """
+    roots, imported_late = defining_modules(layers), loaded_own_modules(among=made.imported)
+    sources = with_imports(roots | imported_late | imported.registrars.get(env, set()))
     if not sources:
         return Code()
-    registration = _Registration(
-        [Path.cwd(), *(each.path.parent for each in sources.values())], making.opened
-    )
+    folders = [Path.cwd(), *(source.path.parent for source in sources.values())]
+    registration = _RegistrationReader(folders, made)
     described: dict[str, object] = {}
     pending = {env}
     # One of the user's environments may be built on another, which it makes by its id.
@@ -146,11 +119,15 @@ def environment_code(env: str, specs: Mapping[str, Any], layers: Iterable[object
         for name in pending:
             described[name] = registration.describe(specs[name])
             roots |= imported.registrars.get(name, set())
-        sources = with_imports(roots | making.loaded | registration.modules)
-        made = {name for source in sources.values() for name in source.makes}
-        pending = (made & imported.registrars.keys()) - described.keys()
-    _forget_if_untraced(making.loaded & sources.keys(), roots | registration.modules)
-    fingerprint = _digest([_meanings(sources), described])
+        sources = with_imports(roots | imported_late | registration.modules)
+        inner_ids = {name for source in sources.values() for name in source.made_env_ids}
+        pending = (inner_ids & imported.registrars.keys()) - described.keys()
+    # A module whose name is computed is seen only as it is imported, so the next make must import it again.
+    imported_late &= sources.keys()
+    if imported_late - with_imports(roots | registration.modules).keys():
+        for name in imported_late:
+            sys.modules.pop(name, None)
+    fingerprint = _digest([_code_digests(sources), described])
     return Code(
         fingerprint,
         files=_files(sources) | registration.data_files,
@@ -160,12 +137,12 @@ def environment_code(env: str, specs: Mapping[str, Any], layers: Iterable[object
 
 
 def with_plugin(code: Code, modules: Iterable[str]) -> Code:
-    """Adds the code of a plug-in, by the modules that define it. They count even if they are installed."""
+    """Add a plug-in's modules, and what they import, to `code`. They count even if they are installed."""
     modules = list(modules)
     sources = with_imports(modules, also_own={name.partition(".")[0] for name in modules})
     if not sources:
         return code
-    algorithm = _digest(_meanings(sources))
+    algorithm = _digest(_code_digests(sources))
     return dataclasses.replace(
         code,
         fingerprint=_digest([code.environment, algorithm]),

@@ -15,15 +15,17 @@ _PRELOADED = ("rlboard", "gymnasium", "pettingzoo", "numpy", "numba", "torch", "
 _IMPORTING_CALLS = ("import_module", "__import__")
 
 
-class Source(NamedTuple):
+class ParsedModule(NamedTuple):
+    """What is read from a module's source file without running it."""
+
     path: Path
     sha256: str
-    meaning: str
+    code_digest: str
     """A digest of its code without comments, docstrings and layout."""
     imports: frozenset[str]
-    """Names that it imports anywhere, also inside functions. Some are attributes, and not modules."""
-    makes: frozenset[str]
-    """The ids of the environments that it makes by name."""
+    """The names that it imports anywhere, even inside functions. Some are attributes and not modules."""
+    made_env_ids: frozenset[str]
+    """The ids that it passes to a `make`, as in `gymnasium.make("Shop-v0")`."""
 
 
 @cache
@@ -50,9 +52,8 @@ def source_file(name: str) -> Path | None:
     top, *rest = name.split(".")
     file, folders = _top_level(top)
     for part in rest:
-        candidates = (
-            each for folder in folders for each in (folder / part / "__init__.py", folder / f"{part}.py")
-        )
+        names = (f"{part}/__init__.py", f"{part}.py")
+        candidates = (folder / file_name for folder in folders for file_name in names)
         file = next(filter(Path.is_file, candidates), None)
         folders = [folder / part for folder in folders]
     return file if file and file.suffix == ".py" and file.is_file() else None
@@ -74,13 +75,14 @@ def is_installed(name: str) -> bool:
 
 
 def loaded_own_modules(among: Iterable[str] | None = None) -> set[str]:
-    """Of all that this process has imported, or of those named."""
+    """The user's own modules among the given names, or among all that this process has imported."""
     names = list(sys.modules if among is None else among)
     own = set(filter(is_own, {name.partition(".")[0] for name in names}))
     return {name for name in names if name.partition(".")[0] in own}
 
 
-def _first_text_of_calls(tree: ast.AST, functions: Iterable[str]) -> Iterator[str]:
+def _first_string_arguments(tree: ast.AST, functions: Iterable[str]) -> Iterator[str]:
+    """The first argument of each call to one of these functions, where that is a string literal."""
     for node in ast.walk(tree):
         match node:
             case ast.Call(ast.Name(called) | ast.Attribute(attr=called), [ast.Constant(str(text)), *_]):
@@ -89,7 +91,7 @@ def _first_text_of_calls(tree: ast.AST, functions: Iterable[str]) -> Iterator[st
 
 
 def _imported_names(tree: ast.AST, package: str) -> Iterator[str]:
-    yield from _first_text_of_calls(tree, _IMPORTING_CALLS)
+    yield from _first_string_arguments(tree, _IMPORTING_CALLS)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -107,29 +109,28 @@ class _WithoutDocstrings(ast.NodeTransformer):
 
 
 @lru_cache(maxsize=4096)
-def _parse(path: Path, text: bytes, package: str) -> Source:
+def _parse(path: Path, text: bytes, package: str) -> ParsedModule:
     sha256 = hashlib.sha256(text).hexdigest()
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
         # It may be a module that no run ever imports.
-        return Source(path, sha256, sha256, frozenset(), frozenset())
-    imports, makes = (
-        frozenset(_imported_names(tree, package)),
-        frozenset(_first_text_of_calls(tree, ["make"])),
-    )
+        return ParsedModule(path, sha256, sha256, frozenset(), frozenset())
+    imports = frozenset(_imported_names(tree, package))
+    made_env_ids = frozenset(_first_string_arguments(tree, ["make"]))
     # Unlike `ast.dump`, `ast.unparse` seldom differs between versions of Python.
-    meaning = hashlib.sha256(ast.unparse(_WithoutDocstrings().visit(tree)).encode()).hexdigest()
-    return Source(path, sha256, meaning, imports, makes)
+    code_digest = hashlib.sha256(ast.unparse(_WithoutDocstrings().visit(tree)).encode()).hexdigest()
+    return ParsedModule(path, sha256, code_digest, imports, made_env_ids)
 
 
-def with_imports(names: Iterable[str], also_own: Iterable[str] = ()) -> dict[str, Source]:
-    """Those of the modules that are the user's, with their packages and all of the user's that they import.
+def with_imports(names: Iterable[str], also_own: Iterable[str] = ()) -> dict[str, ParsedModule]:
+    """Parse the user's modules among `names`, their packages, and the user's modules that they import.
 
     The top-level packages in `also_own` count as the user's even if they are installed.
     """
-    found: dict[str, Source] = {}
-    pending, seen, also_own = list(names), set(), set(also_own).difference(_PRELOADED)
+    found: dict[str, ParsedModule] = {}
+    pending, seen = list(names), set()
+    also_own = set(also_own).difference(_PRELOADED)
     while pending:
         name = pending.pop()
         if name in seen or not (name.partition(".")[0] in also_own or is_own(name)):

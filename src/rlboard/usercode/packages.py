@@ -1,6 +1,6 @@
 """Installed packages, which a run records by version and not by fingerprint."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
@@ -26,10 +26,8 @@ def _version(package: str) -> str | None:
     return None
 
 
-@cache
-def _distributions() -> Mapping[str, list[str]]:
-    """By top-level module. It reads the records of all that is installed, so it is the last resort."""
-    return packages_distributions()
+_distributions = cache(packages_distributions)
+"""The packages by top-level module. It reads every installed package's record, so it is the last resort."""
 
 
 def _packages_of(top_level: str) -> list[str]:
@@ -39,7 +37,7 @@ def _packages_of(top_level: str) -> list[str]:
 
 
 def package_versions(modules: Iterable[str], code: Code) -> dict[str, str]:
-    """Of the packages that hold these modules or simulate for them, and of those that `code` imports."""
+    """The versions of the packages behind these modules, of their simulators, and of what `code` imports."""
     covered = [name for name, module in code.modules.items() if module.path in code.files]
     sources = with_imports(covered, also_own={name.partition(".")[0] for name in covered})
     packages: set[str] = set()

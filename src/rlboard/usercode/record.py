@@ -3,23 +3,25 @@
 from dataclasses import dataclass, field
 
 UNRECORDED = "unrecorded"
-"""The name of the version that has no fingerprint: that of runs from a release which kept none."""
+"""The name of the code version of runs from a release that recorded no fingerprint."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModuleFile:
+    """Where one of the user's modules was at submission, and the digest that names its copy."""
+
     path: str
     sha256: str
 
 
 @dataclass(frozen=True, slots=True)
 class Code:
-    """It is empty for a built-in algorithm on an environment from an installed package."""
+    """The user's code behind a run. It is empty for a built-in algorithm on an installed environment."""
 
     fingerprint: str | None = None
-    """Of the environment's and the algorithm's code together."""
+    """The fingerprint of the environment's and the algorithm's code together."""
     commit: str | None = None
-    """Of the git repository that holds the files, at submission."""
+    """The commit of the git repository that holds the files, at submission."""
     dirty: bool | None = None
     """Whether the files differed from that commit."""
     files: dict[str, str] = field(default_factory=dict)
@@ -29,9 +31,10 @@ class Code:
     algorithm: str | None = None
     """The fingerprint of a plug-in's modules. It is part of the configuration."""
     modules: dict[str, ModuleFile] = field(default_factory=dict)
-    """By name, the modules of which the run trains on a copy."""
+    """The modules that were copied at submission, by name. The run trains on the copies."""
 
     @property
     def data_files(self) -> dict[str, str]:
+        """The SHA-256 of each of `files` that is not a module, by path."""
         sources = {module.path for module in self.modules.values()}
         return {path: digest for path, digest in self.files.items() if path not in sources}

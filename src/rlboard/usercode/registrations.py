@@ -21,9 +21,9 @@ class Imported:
     """What `import_and_note` has seen in this process."""
 
     arguments: set[str] = field(default_factory=set)
-    """Those that it has been given, and could import."""
+    """The values of `--import` that have been imported."""
     modules: set[str] = field(default_factory=set)
-    """Those of the user's that it has loaded."""
+    """The names of the user's modules that importing them has loaded."""
     registrars: dict[str, set[str]] = field(default_factory=dict)
     """For each environment that the user registered, the modules that did so."""
 
@@ -51,7 +51,11 @@ def _registered_specs() -> dict[str, Any]:
 
 @contextmanager
 def _noting_registrars() -> Iterator[dict[str, set[str]]]:
-    """The user's module may import a package that registers environments too, which are not the user's."""
+    """Patch the `register` functions to record, for each new id, the user's modules that registered it.
+
+    Comparing the registry before and after would not do: a user's module may import a package that registers
+    environments of its own.
+    """
     registrars: dict[str, set[str]] = {}
 
     def noting(register: Callable[..., None]) -> Callable[..., None]:
@@ -77,10 +81,11 @@ def _noting_registrars() -> Iterator[dict[str, set[str]]]:
 
 
 def _import(module: str) -> str:
-    """Returns the module's name."""
+    """Import a dotted name or the path of a .py file, and return the module's name."""
     path = Path(module)
-    folder, name = (path.resolve().parent, path.stem) if path.suffix == ".py" else (Path.cwd(), module)
-    # Last, so that a stray random.py in that folder hides nothing.
+    is_file = path.suffix == ".py"
+    folder, name = (path.resolve().parent, path.stem) if is_file else (Path.cwd(), module)
+    # It goes last, so that a stray random.py in that folder hides nothing.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
@@ -88,19 +93,19 @@ def _import(module: str) -> str:
     except (Exception, SystemExit) as error:
         raise InvalidInput("--import", f"could not import {module!r}: {summarise(error)}") from error
     is_copy = getattr(loaded.__loader__, "is_copy", False)
-    if path.suffix == ".py" and not is_copy and Path(loaded.__file__ or "").resolve() != path.resolve():
+    if is_file and not is_copy and Path(loaded.__file__ or "").resolve() != path.resolve():
         raise InvalidInput("--import", f"{module!r} has the name of another module; rename the file")
     return name
 
 
 def import_modules(modules: Iterable[str]) -> None:
-    """Imports the user's modules, each a dotted name or the path of a .py file, for what they register."""
+    """Import the user's modules, each a dotted name or the path of a .py file, for what they register."""
     for module in modules:
         _import(module)
 
 
 def import_and_note(modules: Iterable[str]) -> None:
-    """As `import_modules`, in a process that is to take the fingerprints of their environments."""
+    """Import the user's modules, and record in `imported` what their environments' fingerprints need."""
     for module in modules:
         before = loaded_own_modules()
         with _noting_registrars() as registrars:
