@@ -1,79 +1,57 @@
-"""Where a command that changes runs is carried out: on a server, or in the data folder itself."""
+"""Choosing a command's client: a server's `Client`, or a `LocalClient` on the data folder itself."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import TYPE_CHECKING, TypeAlias
 
 from rlboard.cli.options import data_folder
-from rlboard.cli.output import progress_bar
-from rlboard.errors import RlboardError
+from rlboard.errors import NotFound
 
 if TYPE_CHECKING:
-    from rlboard.app.services.runs import RunService
-    from rlboard.app.services.sweeps import SweepService
+    from rlboard.cli.local_client import LocalClient
     from rlboard.client import Client
 
-Record = dict[str, Any]
+AnyClient: TypeAlias = "Client | LocalClient"
 
 
 def connect(
-    stack: ExitStack, url: str | None, data: Path | None, by_default: bool = False
-) -> "Client | None":
-    """To `url`, or the data folder's server. `by_default` tries the usual address if no folder is named."""
+    url: str | None, data: Path | None, imports: Sequence[str] | None = None, submitting: bool = False
+) -> closing[AnyClient]:
+    """Open a client for `url`, or else for the data folder's server, or else for the folder itself.
+
+    If no folder was named, the default address takes the place of the default folder: always when
+    `submitting`, and otherwise if that folder has no runs.
+    """
     from rlboard.client import DEFAULT_URL, Client
     from rlboard.rundir.address import find_server
     from rlboard.rundir.token import stored_token
 
-    folder, token = data_folder(data), None
-    if not url and (url := find_server(folder)):
+    folder = data_folder(data)
+    if url:
+        return closing(Client(url))
+    if url := find_server(folder):
         # The folder's token goes to its own server, and to no other.
-        token = os.environ.get("RLBOARD_TOKEN") or stored_token(folder)
-    url = url or (DEFAULT_URL if by_default and not data else None)
-    return stack.enter_context(Client(url, token=token)) if url else None
+        return closing(Client(url, token=os.environ.get("RLBOARD_TOKEN") or stored_token(folder)))
+    if not data and (submitting or not folder.runs.is_dir()):
+        return closing(Client(DEFAULT_URL))
+    from rlboard.cli.local_client import LocalClient
+
+    return closing(LocalClient(folder, imports or ()))
 
 
-def open_folder(stack: ExitStack, data: Path | None, imports: Sequence[str] | None) -> "RunService":
-    from rlboard.app.services.runs import RunService
-    from rlboard.app.services.workspace import Workspace
+def connect_to_url_or_files(
+    url: str | None, data: Path | None, dirs: Sequence[Path] = ()
+) -> closing[AnyClient]:
+    """Open a client for `url`, or else for the files of the data folder and `dirs`, even if a server runs."""
+    from rlboard.client import Client
 
-    return RunService(stack.enter_context(closing(Workspace(data_folder(data), imports=imports or ()))))
+    if url:
+        return closing(Client(url))
+    folder = data_folder(data)
+    if not dirs and not folder.runs.is_dir():
+        raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
+    from rlboard.cli.local_client import LocalClient
 
-
-def open_sweeps(
-    stack: ExitStack, data: Path | None, imports: Sequence[str] | None, scanned: bool = False
-) -> "SweepService":
-    from rlboard.app.services.runs import RunService
-    from rlboard.app.services.sweeps import SweepService
-    from rlboard.app.services.workspace import Workspace
-
-    workspace = stack.enter_context(closing(Workspace(data_folder(data), imports=imports or ())))
-    if scanned:
-        workspace.index.scan()
-    return SweepService(workspace, RunService(workspace))
-
-
-def fetch_from(source: "Client | RunService") -> Callable[[str], Record]:
-    get = source.run if hasattr(source, "run") else source.get
-    return lambda run_id: dict(msgspec.to_builtins(get(run_id)))
-
-
-def wait_with_progress(fetch: Callable[[str], Record], runs: list[Record]) -> list[Record]:
-    from rlboard.client import wait_for
-
-    with progress_bar() as bar:
-        task = bar.add_task("training", total=sum(run["steps"] for run in runs))
-        return wait_for(
-            fetch, runs, None, lambda now: bar.update(task, completed=sum(run["step"] for run in now))
-        )
-
-
-def require_finished(runs: list[Record]) -> None:
-    ended = [run for run in runs if run["state"] != "finished"]
-    if ended:
-        raise RlboardError(
-            "\n".join(f"{run['id']} {run['state']}: {run['error'] or 'stopped early'}" for run in ended)
-        )
+    return closing(LocalClient(folder, dirs=dirs))

@@ -1,33 +1,33 @@
 """`pause`, `resume`, `cancel`, `checkpoint`, `evaluate-now`, `set`, `extend` and `prune`."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 import typer
 
-from rlboard.cli.connecting import connect, fetch_from, open_folder, require_finished, wait_with_progress
-from rlboard.cli.numbers import whole_number
+from rlboard.cli.connecting import AnyClient, connect, connect_to_url_or_files
 from rlboard.cli.options import (
     DataOption,
     Format,
     FormatOption,
     ImportOption,
     UrlOption,
-    data_folder,
+    WaitOption,
     parse_setting,
+    whole_number,
 )
 from rlboard.cli.output import RUN_COLUMNS, print_records, tell
-from rlboard.errors import InvalidInput, NotFound, RlboardError
+from rlboard.cli.waiting import Record, require_finished, wait_with_progress
+from rlboard.errors import InvalidInput, RlboardError
 
 RunsArgument = Annotated[list[str], typer.Argument(metavar="RUN...", help="Runs' ids.", show_default=False)]
-WaitOption = Annotated[bool, typer.Option("--wait", help="Return when every run has ended.")]
 
 
 class WhichCode(StrEnum):
+    """The values of `--code`."""
+
     SUBMITTED = "submitted"
     CURRENT = "current"
 
@@ -39,25 +39,23 @@ CodeOption = Annotated[
 
 def _command(
     runs: list[str],
-    order: Callable[[Any, str], object],
+    action: Callable[[AnyClient, str], Record],
     url: str | None,
     data: Path | None,
     output: Format,
     imports: list[str] | None = None,
     wait: bool = False,
 ) -> None:
-    """`order` is given a `Client` or a `ControlService`. One run that refuses does not stop the others."""
+    """Apply `action` to each run and print the results. One run that refuses does not stop the others."""
     done, refusals = [], []
-    with ExitStack() as stack:
-        source = connect(stack, url, data, by_default=not data_folder(data).runs.is_dir())
-        service = source or open_folder(stack, data, imports)
+    with connect(url, data, imports) as client:
         for run in runs:
             try:
-                done.append(msgspec.to_builtins(order(getattr(service, "control", service), run)))
+                done.append(action(client, run))
             except RlboardError as error:
                 refusals.append((run, error))
         if wait:
-            done = wait_with_progress(fetch_from(service), done)
+            done = wait_with_progress(client.run, done)
     if done:
         print_records(done, output, RUN_COLUMNS)
     if refusals:
@@ -67,14 +65,16 @@ def _command(
         require_finished(done)
 
 
-def plain_command(name: str, summary: str) -> Callable[..., None]:
+def plain_command(method: str, summary: str) -> Callable[..., None]:
+    """Make a command that calls the client's `method` on each run. `summary` is its help."""
+
     def command(
         runs: RunsArgument,
         url: UrlOption = None,
         data: DataOption = None,
         output: FormatOption = Format.TABLE,
     ) -> None:
-        _command(runs, lambda service, run: getattr(service, name)(run), url, data, output)
+        _command(runs, lambda client, run: getattr(client, method)(run), url, data, output)
 
     command.__doc__ = summary
     return command
@@ -90,7 +90,7 @@ def resume(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Queue paused or failed runs, to go on from their last full checkpoint."""
-    _command(runs, lambda service, run: service.resume(run, code.value), url, data, output, imports, wait)
+    _command(runs, lambda client, run: client.resume(run, code.value), url, data, output, imports, wait)
 
 
 def extend(
@@ -110,7 +110,7 @@ def extend(
 ) -> None:
     """Train finished runs for more steps."""
     _command(
-        runs, lambda service, run: service.extend(run, steps, code.value), url, data, output, imports, wait
+        runs, lambda client, run: client.extend(run, steps, code.value), url, data, output, imports, wait
     )
 
 
@@ -127,7 +127,7 @@ def set_params(
     params = {key.removeprefix("params."): value for key, value in settings}
     if not runs or not params:
         raise InvalidInput("", "give a run and a parameter, as in: rlboard set RUN learning_rate=1e-4")
-    _command(runs, lambda service, run: service.change(run, params), url, data, output, imports)
+    _command(runs, lambda client, run: client.change(run, params), url, data, output, imports)
 
 
 def prune(
@@ -138,18 +138,7 @@ def prune(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Remove the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
-    from rlboard.client import Client
-
-    if url:
-        with Client(url) as client:
-            pruned = client.prune(days, dry_run)
-    else:
-        from rlboard.app.services.workspace import Workspace
-
-        if not (folder := data_folder(data)).runs.is_dir():
-            raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
-        with closing(Workspace(folder)) as workspace:
-            workspace.index.scan()
-            pruned = msgspec.to_builtins(workspace.storage.prune(days, dry_run))
+    with connect_to_url_or_files(url, data) as client:
+        pruned = client.prune(days, dry_run)
     print_records(pruned, output, ("run", "bytes"))
-    tell(f"{'Would free' if dry_run else 'Freed'} {sum(each['bytes'] for each in pruned) / 1e6:,.1f} MB.")
+    tell(f"{'Would free' if dry_run else 'Freed'} {sum(run['bytes'] for run in pruned) / 1e6:,.1f} MB.")

@@ -1,4 +1,4 @@
-"""`folders`: what was skipped, and the choice of columns for tables that no rule knows."""
+"""`folders`: listing what was skipped, and choosing the columns of tables that are not recognised."""
 
 import os
 from contextlib import AbstractContextManager, closing
@@ -8,30 +8,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlboard.cli.key_options import KeyOptions, option_name
 from rlboard.cli.options import DataOption, Format, FormatOption, data_folder
 from rlboard.cli.output import print_records, print_table, printable, tell
-from rlboard.cli.query_options import with_query_options
-from rlboard.cli.scanning import Dirs, keys_as_options, opened
+from rlboard.cli.query_options import KeyOptions, option_name, with_query_options
+from rlboard.cli.scanning import DirsOption, keys_as_options, open_scanned
 from rlboard.errors import InvalidInput
 
 if TYPE_CHECKING:
     from rlboard.app.services.workspace import Workspace
 
-_PREVIEWED = (
-    "name",
-    "env",
-    "seed",
-    "algorithm",
-    "configuration",
-    "points",
-    "step",
-    "step_unit",
-    "final_return",
-)
+_IDENTITY = ("name", "env", "seed", "algorithm", "configuration")
+_PREVIEW_COLUMNS = (*_IDENTITY, "points", "step", "step_unit", "final_return")
 
 
 class Action(StrEnum):
+    """The subcommands of `folders`."""
+
     SKIPPED = "skipped"
     PREVIEW = "preview"
     KEEP = "keep"
@@ -39,36 +31,40 @@ class Action(StrEnum):
     FORGET = "forget"
 
 
-def _skipped(workspace: "Workspace") -> list[dict[str, Any]]:
+def _skipped_records(workspace: "Workspace") -> list[dict[str, Any]]:
     from rlboard.app.index.preview.table_head import TableHead, read_head
     from rlboard.app.services.folders import watched_folders
     from rlboard.app.services.tables import known_tables
 
     tables, records = known_tables(workspace.index), []
     for folder in watched_folders(workspace, None):
-        for each in folder.skipped:
-            head = read_head(each.table, tables[each.table]) if each.table in tables else TableHead()
+        for skipped in folder.skipped:
+            head = read_head(skipped.table, tables[skipped.table]) if skipped.table in tables else TableHead()
             start = {"columns": head.columns, "rows": head.rows, "lines": head.lines}
-            records.append({"folder": folder.path, **vars(each), **start})
+            records.append({"folder": folder.path, **vars(skipped), **start})
     return records
 
 
 def _print_skipped(workspace: "Workspace", output: Format) -> None:
-    records = _skipped(workspace)
+    records = _skipped_records(workspace)
     if output is not Format.TABLE:
         print_records(records, output, ("folder", "path", "reason"))
         return
-    for each in records:
-        print(printable(f"{os.path.normpath(os.path.join(each['folder'], each['path']))}: {each['reason']}"))
-        if each["columns"]:
-            print_table(each["columns"], each["rows"])
-        for line in each["lines"]:
+    for skipped in records:
+        print(
+            printable(
+                f"{os.path.normpath(os.path.join(skipped['folder'], skipped['path']))}: {skipped['reason']}"
+            )
+        )
+        if skipped["columns"]:
+            print_table(skipped["columns"], skipped["rows"])
+        for line in skipped["lines"]:
             print(f"  {printable(line)}")
-        if each["table"]:
+        if skipped["table"]:
             print()
     if not records:
         tell("Nothing was skipped.")
-    elif any(each["columns"] for each in records):
+    elif any(skipped["columns"] for skipped in records):
         tell("To try a choice of columns: rlboard folders preview TABLE --step-key KEY --return-key KEY")
 
 
@@ -81,7 +77,7 @@ def _print_preview(workspace: "Workspace", path: str, keys: KeyOptions, output: 
     if output is Format.TABLE and table.columns:
         print_table(table.columns, table.rows)
         print()
-    print_records(table.runs, output, _PREVIEWED)
+    print_records(table.runs, output, _PREVIEW_COLUMNS)
     if table.reason:
         tell(f"It is not read: {table.reason}.")
     for warning in dict.fromkeys(warning for run in table.runs for warning in run.warnings):
@@ -118,12 +114,14 @@ def _print_choices(workspace: "Workspace", output: Format) -> None:
     print_records(kept_choices(workspace), output, ("scope", *vars(KeyOptions())))
 
 
-def _around(data: Path | None, dirs: list[Path] | None, path: Path) -> AbstractContextManager["Workspace"]:
-    """Only named folders are searched, since a table's own may be as large as the user's home."""
+def _open_around(
+    data: Path | None, dirs: list[Path] | None, path: Path
+) -> AbstractContextManager["Workspace"]:
+    """Open a workspace that holds `path`. Only `dirs` are scanned, since its folder may be a whole home."""
     from rlboard.app.services.workspace import Workspace
 
     if dirs:
-        return opened(data, dirs, KeyOptions())
+        return open_scanned(data, dirs, KeyOptions())
     return closing(Workspace(data_folder(data), [path if path.is_dir() else path.parent], own_runs=False))
 
 
@@ -133,8 +131,8 @@ def _check_usage(action: Action, path: str | None, dirs: list[Path] | None, keys
     if action is Action.KEEP and not keys.given():
         raise InvalidInput("", "give the keys to keep, such as --step-key and --return-key")
     if action in (Action.CHOICES, Action.FORGET):
-        if unused := [*map(option_name, keys.given()), *(["--dir"] if dirs else [])]:
-            raise InvalidInput(unused[0], f"cannot go with {action}")
+        if keys.given() or dirs:
+            raise InvalidInput(option_name(next(iter(keys.given()), "dir")), f"cannot go with {action}")
     elif path and not os.path.exists(path):
         raise InvalidInput("PATH", f"there is no {path}")
 
@@ -146,7 +144,7 @@ def folders(
     path: Annotated[
         str | None, typer.Argument(metavar="[PATH]", help="A table, or a folder.", show_default=False)
     ] = None,
-    dirs: Dirs = None,
+    dirs: DirsOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -155,13 +153,13 @@ def folders(
     if action in (Action.CHOICES, Action.FORGET):
         _list_or_forget(data, path, output)
     elif path is None:
-        with opened(data, dirs, keys) as workspace:
+        with open_scanned(data, dirs, keys) as workspace:
             _print_skipped(workspace, output)
     else:
-        whole = Path(os.path.abspath(path))
-        with _around(data, dirs, whole) as workspace:
+        absolute = Path(os.path.abspath(path))
+        with _open_around(data, dirs, absolute) as workspace:
             if action is Action.PREVIEW:
-                _print_preview(workspace, str(whole), keys, output)
+                _print_preview(workspace, str(absolute), keys, output)
             else:
-                _keep(workspace, str(whole), keys)
+                _keep(workspace, str(absolute), keys)
                 _print_choices(workspace, output)

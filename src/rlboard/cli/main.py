@@ -1,4 +1,4 @@
-"""The `rlboard` command."""
+"""The `rlboard` command: the table of its subcommands, and its exit statuses."""
 
 import gc
 import os
@@ -69,6 +69,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command. An error prints one message, and exits with 2 for bad input or otherwise with 1."""
     # Nothing here gains from a pool of BLAS threads, and they spin while they wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # So that being terminated also removes temporary files and ends child processes.

@@ -1,26 +1,33 @@
-"""Options that several commands take."""
+"""Options that several commands take, and the parsers of their values."""
 
 import json
 import logging
 import os
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import Field, TypeAdapter, ValidationError
 
 from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DEFAULT_DATA, DataFolder
+from rlboard.spec.validation import WHOLE, invalid_input
 from rlboard.spec.written_numbers import parse_float, settle
 
 
 class Format(StrEnum):
+    """The values of `--format`."""
+
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
 
 
 class LogLevel(StrEnum):
+    """The values of `--log-level`."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
@@ -41,6 +48,7 @@ ImportOption = Annotated[
     list[str] | None,
     typer.Option("--import", metavar="MODULE", help="A module or .py file that registers your environments."),
 ]
+WaitOption = Annotated[bool, typer.Option("--wait", help="Return when every run has ended.")]
 UrlOption = Annotated[str | None, typer.Option("--url", envvar="RLBOARD_URL", help="The server to use.")]
 
 
@@ -48,8 +56,20 @@ def data_folder(path: Path | None) -> DataFolder:
     return DataFolder((path or DEFAULT_DATA).expanduser().resolve())
 
 
+def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    """Make an option's parser for whole numbers in a range. As in a spec, `1e4` is one."""
+
+    def parse(text: str) -> int:
+        try:
+            return TypeAdapter[int](Annotated[int, Field(ge=least, le=most), WHOLE]).validate_python(text)
+        except ValidationError as failure:
+            raise typer.BadParameter(f"{invalid_input(failure.errors())}, got {text!r}") from None
+
+    return parse
+
+
 def parse_setting(setting: str) -> tuple[str, Any]:
-    """`key=value`, where the value is JSON or else plain text."""
+    """Split `key=value`. The value is read as JSON if it is valid JSON, and otherwise as plain text."""
     key, equals, text = setting.partition("=")
     if not equals or not key:
         raise InvalidInput("--set", f"should be key=value, got {setting!r}")

@@ -1,8 +1,10 @@
-"""Records go to standard output. Messages and progress go to standard error."""
+"""Printing: records go to standard output, and messages and progress go to standard error."""
 
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,15 +17,16 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 RUN_COLUMNS = ("id", "env", "algorithm", "seed", "state", "step", "scores.final", "scores.test")
+SWEEP_COLUMNS = ("id", "method", "env", "state", "step", "steps", "best")
 
 
 def printable(text: str) -> str:
-    """Names come from other people's files, and must not be able to drive the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    """Escape control characters. Names come from other people's files, and must not drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _write_csv(text: str) -> None:
-    """Exactly into a file or a pipe, and to a terminal with its control characters spelled out."""
+    """Write CSV unchanged to a file or a pipe, and with control characters escaped to a terminal."""
     if sys.stdout.isatty():
         text = "\n".join(map(printable, re.split("\r?\n", text)))
     sys.stdout.write(text)
@@ -36,11 +39,26 @@ def _print_json(value: Any) -> None:
 
 
 def tell(message: str) -> None:
+    """Print a message for the user on standard error."""
     print("\n".join(map(printable, message.splitlines())), file=sys.stderr)
 
 
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Redirect standard output while an environment runs, since it may print from Python or from C."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def progress_bar() -> "Progress":
-    """It shows only on a terminal."""
+    """Make a progress bar on standard error. It is hidden unless that is a terminal."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -55,10 +73,10 @@ def _cell(value: Any) -> str:
             return ""
         case bool():
             return "yes" if value else "no"
+        case float() if abs(value) < 1e5:
+            return f"{value:.5g}"
         case float():
-            return (
-                f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}" if abs(value) < 1e15 else f"{value:g}"
-            )
+            return f"{value:.0f}" if abs(value) < 1e15 else f"{value:g}"
         case list() | dict():
             value = msgspec.json.encode(value).decode()
     return printable(str(value))
@@ -90,7 +108,7 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Fo
 
 
 def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]) -> None:
-    """A table shows `columns`. JSON and CSV have every field."""
+    """Print records in the chosen format. A table shows `columns`, and JSON and CSV have every field."""
     plain = msgspec.to_builtins(records)
     if output is Format.JSON:
         _print_json(plain)

@@ -1,4 +1,4 @@
-"""Reading the run folders for a command, and telling of what was not read."""
+"""Reading the run folders for a command, and reporting the files that were not read."""
 
 import os
 from collections.abc import Iterator
@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlboard.cli.key_options import KeyOptions, option_name
 from rlboard.cli.options import data_folder
 from rlboard.cli.output import progress_bar, tell
+from rlboard.cli.query_options import KeyOptions, option_name
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery
 
 if TYPE_CHECKING:
     from rlboard.app.services.workspace import Workspace
 
-Dirs = Annotated[
+DirsOption = Annotated[
     list[Path] | None,
     typer.Option(
         "--dir",
@@ -35,7 +35,7 @@ _NAMED_BESIDE_RUNS, _NAMED_WITHOUT_RUNS = 3, 20
 
 @contextmanager
 def keys_as_options() -> Iterator[None]:
-    """A refusal names the option, where it would have named the API's field."""
+    """Reword errors to name the option, such as `--step-key`, instead of the API's field."""
     try:
         yield
     except InvalidInput as error:
@@ -44,18 +44,14 @@ def keys_as_options() -> Iterator[None]:
 
 
 @contextmanager
-def opened(data: Path | None, dirs: list[Path] | None, keys: KeyOptions) -> Iterator["Workspace"]:
+def open_scanned(data: Path | None, dirs: list[Path] | None, keys: KeyOptions) -> Iterator["Workspace"]:
+    """Open a workspace on `dirs`, or on the usual folders, and read all of its runs."""
     from rlboard.app.services.default_keys import check_default_keys
     from rlboard.app.services.workspace import Workspace
 
-    usual = [
-        path
-        for path in (Path("experiments"), *sorted(Path("results").glob("*/experiments")))
-        if path.exists()
-    ]
-    with closing(
-        Workspace(data_folder(data), dirs or usual, own_runs=not dirs, keys=keys.given())
-    ) as workspace:
+    usual = [Path("experiments"), *sorted(Path("results").glob("*/experiments"))]
+    watched = dirs or [path for path in usual if path.exists()]
+    with closing(Workspace(data_folder(data), watched, own_runs=not dirs, keys=keys.given())) as workspace:
         with progress_bar() as bar:
             workspace.index.scan(lambda found: bar.track(found, description="reading runs"))
         with keys_as_options():
@@ -63,28 +59,29 @@ def opened(data: Path | None, dirs: list[Path] | None, keys: KeyOptions) -> Iter
         yield workspace
 
 
-def tell_of_skipped(workspace: "Workspace") -> None:
-    """Routine notes matter only where they may be why nothing was found."""
+def report_skipped(workspace: "Workspace") -> None:
+    """Name the first few skipped files. Routine ones are named only if no run was found at all."""
     has_runs = bool(workspace.index.runs())
     found = chain.from_iterable(workspace.index.finder.skipped.values())
-    skipped = [each for each in found if not (has_runs and each.is_routine) and os.path.lexists(each.path)]
-    skipped.sort(key=lambda each: (each.is_routine, not each.is_table))
+    skipped = [file for file in found if not (has_runs and file.is_routine) and os.path.lexists(file.path)]
+    skipped.sort(key=lambda file: (file.is_routine, not file.is_table))
     named = skipped[: _NAMED_BESIDE_RUNS if has_runs else _NAMED_WITHOUT_RUNS]
-    for each in named:
-        tell(f"Skipped {each.path}: {each.reason}")
+    for file in named:
+        tell(f"Skipped {file.path}: {file.reason}")
     if more := len(skipped) - len(named):
         tell(f"Skipped {more:,} more; `rlboard folders` lists them all, with each table's first rows.")
-    elif any(each.is_table for each in skipped):
+    elif any(file.is_table for file in skipped):
         tell("`rlboard folders` shows a table's first rows; --step-key and --return-key name its columns.")
 
 
 @contextmanager
-def scanned(
+def open_for_query(
     data: Path | None, dirs: list[Path] | None, wanted: RunQuery, keys: KeyOptions
 ) -> Iterator["Workspace"]:
+    """Open a scanned workspace, and warn of whatever may explain an empty or incomplete answer."""
     from rlboard.spec.validation import unknown
 
-    with opened(data, dirs, keys) as workspace:
+    with open_scanned(data, dirs, keys) as workspace:
         runs = workspace.index.runs()
         if not runs:
             searched = dirs or [workspace.data.runs, Path("experiments"), Path("results/*/experiments")]
@@ -95,5 +92,5 @@ def scanned(
             tell(f"--tag: {unknown('tag', wanted.tag, sorted(tags))}")
         elif troubled := sum(bool(run.warnings) for run in runs):
             tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
-        tell_of_skipped(workspace)
+        report_skipped(workspace)
         yield workspace

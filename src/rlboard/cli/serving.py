@@ -1,4 +1,4 @@
-"""`serve`, `worker` and `move-database`."""
+"""The commands that run the service: `serve`, `worker` and `move-database`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,16 +7,9 @@ import typer
 
 from rlboard.app.scheduler.config import FailureConfig, SupervisorConfig
 from rlboard.app.scheduler.executors import EXECUTORS
-from rlboard.cli.key_options import KeyOptions
-from rlboard.cli.options import (
-    DataOption,
-    ImportOption,
-    LogLevel,
-    data_folder,
-    start_logging,
-)
+from rlboard.cli.options import DataOption, ImportOption, LogLevel, data_folder, start_logging
 from rlboard.cli.output import tell
-from rlboard.cli.query_options import with_query_options
+from rlboard.cli.query_options import KeyOptions, with_query_options
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.cores import usable_cores
 from rlboard.processes.garbage_collection import long_lived_objects
@@ -54,7 +47,7 @@ RayAddressOption = Annotated[
 ]
 
 
-def _training(
+def _supervisor_config(
     data: Path | None,
     workers: int | None,
     imports: list[str] | None,
@@ -103,9 +96,14 @@ def serve(
         from rlboard.app import server
 
     start_logging(log_level)
-    training = _training(data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address)
-    root_path, hosts = f"/{root_path.strip('/')}".rstrip("/"), allow_host or ()
-    server.serve(server.ServerConfig(training, host, port, watch or (), demo, root_path, keys.given(), hosts))
+    supervisor = _supervisor_config(
+        data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address
+    )
+    root_path = f"/{root_path.strip('/')}".rstrip("/")
+    hosts = allow_host or ()
+    server.serve(
+        server.ServerConfig(supervisor, host, port, watch or (), demo, root_path, keys.given(), hosts)
+    )
 
 
 def worker(
@@ -128,14 +126,16 @@ def worker(
         from rlboard.app.services.probe import EnvProbe
 
     start_logging(log_level)
-    training = _training(data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address)
+    supervisor = _supervisor_config(
+        data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address
+    )
     if not until_stdin_closes:
         # Better to hear of a bad --import now than from every run in the queue failing.
         with closing(EnvProbe(imports or ())) as probe:
             probe.registered()
-        who = "Ray is" if executor == "ray" else f"{training.slots} training slots are"
-        logging.getLogger("rlboard").info("%s taking runs from %s", who, training.data.path)
-    supervise(training, until_stdin_closes)
+        who = "Ray is" if executor == "ray" else f"{supervisor.slots} training slots are"
+        logging.getLogger("rlboard").info("%s taking runs from %s", who, supervisor.data.path)
+    supervise(supervisor, until_stdin_closes)
 
 
 def move_database(

@@ -1,27 +1,27 @@
-"""`train` and `submit`."""
+"""`train`, which trains in the foreground, and `submit`, which queues runs or a sweep."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
-from rlboard.cli.connecting import connect, fetch_from, open_folder, require_finished, wait_with_progress
-from rlboard.cli.numbers import whole_number
+from rlboard.cli.connecting import connect
 from rlboard.cli.options import (
     DataOption,
     Format,
     FormatOption,
     ImportOption,
     UrlOption,
+    WaitOption,
     data_folder,
     parse_setting,
+    whole_number,
 )
-from rlboard.cli.output import RUN_COLUMNS, print_records, progress_bar, tell
-from rlboard.cli.streams import output_to_stderr
-from rlboard.cli.sweeps import is_sweep, submit_sweep
-from rlboard.errors import InvalidInput
+from rlboard.cli.output import RUN_COLUMNS, SWEEP_COLUMNS, output_to_stderr, print_records, progress_bar
+from rlboard.cli.waiting import print_runs, require_finished, wait_with_progress
+from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.rundir.layout import DataFolder, new_run_id
 
@@ -31,7 +31,12 @@ if TYPE_CHECKING:
 _SPEC_HELP = "A JSON, YAML or TOML file."
 
 
+def _is_sweep(fields: dict[str, Any]) -> bool:
+    return bool({"method", "base", "space"} & fields.keys())
+
+
 def _apply_setting(spec: dict[str, Any], setting: str) -> None:
+    """Put one `--set KEY=VALUE` into the spec. A key that is no field of a spec is a parameter."""
     from rlboard.spec.run import RunSpec
 
     key, value = parse_setting(setting)
@@ -93,7 +98,7 @@ def train(
     from rlboard.usercode.registrations import import_and_note
 
     fields = read_spec(spec) if spec else {}
-    if is_sweep(fields):
+    if _is_sweep(fields):
         raise InvalidInput(str(spec), "is a sweep, which needs a queue; use `rlboard submit`")
     if seed is not None:
         fields.pop("seeds", None)
@@ -119,7 +124,7 @@ def train(
 def submit(
     spec: Annotated[Path, typer.Argument(metavar="SPEC", help=_SPEC_HELP, show_default=False)],
     url: UrlOption = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Return when every run has ended.")] = False,
+    wait: WaitOption = False,
     imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
@@ -130,26 +135,16 @@ def submit(
     they are queued in it directly, for `rlboard worker`. With neither, they go to http://127.0.0.1:8000.
     """
     from rlboard.spec.files import read_spec
-    from rlboard.spec.run import RunSpec
 
     fields = read_spec(spec)
-    if is_sweep(fields):
-        submit_sweep(fields, url, wait, imports, data, output)
-        return
-    with ExitStack() as stack:
-        if client := connect(stack, url, data, by_default=True):
-            runs, fetch = client.submit(fields), fetch_from(client)
-        else:
-            from rlboard.app.services.submit import submit_runs
-
-            service = open_folder(stack, data, imports)
-            runs, fetch = (
-                msgspec.to_builtins(submit_runs(service._workspace, RunSpec.parse(fields))),
-                fetch_from(service),
-            )
-            tell(f"Queued in {data_folder(data).path}, for `rlboard serve` or `rlboard worker` to train.")
+    with connect(url, data, imports, submitting=True) as client:
+        if not _is_sweep(fields):
+            print_runs(client, client.submit(fields), wait, output)
+            return
+        sweep = client.submit_sweep(fields)
         if wait:
-            runs = wait_with_progress(fetch, runs)
-    print_records(runs, output, RUN_COLUMNS)
-    if wait:
-        require_finished(runs)
+            [sweep] = wait_with_progress(client.sweep, [sweep])
+    print_records([sweep], output, SWEEP_COLUMNS)
+    if wait and sweep["state"] != "finished":
+        errors = dict.fromkeys(member["error"] for member in sweep["members"] if member["error"])
+        raise RlboardError("\n".join([f"{sweep['id']} {sweep['state']}", *errors]))

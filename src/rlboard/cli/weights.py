@@ -1,4 +1,4 @@
-"""`download`, `evaluate`, `record` and `export`."""
+"""The commands for weights: `download`, `evaluate`, `record` and `export`."""
 
 import json
 import statistics
@@ -8,12 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, data_folder
-from rlboard.cli.output import print_records, progress_bar, tell
+from rlboard.cli.connecting import connect_to_url_or_files
+from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
+from rlboard.cli.output import output_to_stderr, print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
-from rlboard.cli.scanning import tell_of_skipped
-from rlboard.cli.streams import output_to_stderr
-from rlboard.errors import InvalidInput, NotFound, RlboardError
+from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.atomic import unused_path
@@ -23,9 +22,9 @@ from rlboard.spec.metrics import pct_oracle
 _STEP_LIMIT = 1_000_000
 
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A weights file.", show_default=False)]
-SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's; each next one is one higher.")]
+SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's seed; each next is one higher.")]
 EnvKwargsOption = Annotated[
-    str | None, typer.Option(metavar="JSON", help="Put over the file's own, as for held-out levels.")
+    str | None, typer.Option(metavar="JSON", help="Overrides the file's env_kwargs, as for held-out levels.")
 ]
 
 
@@ -52,10 +51,11 @@ def _tell_if_taken(usual: Path, chosen: Path) -> None:
 
 
 def _output_file(target: str | None, default: str) -> str:
-    """Only a file that the user has named is replaced."""
+    """Choose the file to write. An existing file is replaced only if the user has named it."""
     if target is not None:
         return target
-    _tell_if_taken(Path(default), chosen := unused_path(Path(default)))
+    chosen = unused_path(Path(default))
+    _tell_if_taken(Path(default), chosen)
     return str(chosen)
 
 
@@ -79,9 +79,6 @@ def download(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Save a run's weights, or with --env the best of all, from the data folder or the server at --url."""
-    from rlboard.client import Client
-    from rlboard.output_files import save_weights
-
     options = query.given() | scoring.given()
     if (run is None) != bool(options):
         raise InvalidInput("", "give either RUN or --env; the filters and the scoring go with --env")
@@ -89,29 +86,8 @@ def download(
         raise InvalidInput("--checkpoint", "goes with RUN")
     if url and dirs:
         raise InvalidInput("--dir", "cannot go with --url, since the server has its own folders")
-    if url:
-        with Client(url) as client:
-            path = client.download(run, target, checkpoint=checkpoint, **options)
-    else:
-        from rlboard.app.services.best_weights import open_best_weights
-        from rlboard.app.services.downloads import DownloadService
-        from rlboard.app.services.workspace import Workspace
-
-        folder = data_folder(data)
-        if not dirs and not folder.runs.is_dir():
-            raise NotFound(f"there are no runs in {folder.path}; use --data for another folder, or --url")
-        with closing(Workspace(folder, dirs or ())) as workspace:
-            downloads = DownloadService(workspace.index)
-            workspace.index.scan()
-            if run is None:
-                tell_of_skipped(workspace)
-            weights = (
-                downloads.open_weights(run, checkpoint)
-                if run
-                else open_best_weights(workspace.index, query, scoring)
-            )
-            with weights.file:
-                path = save_weights(target, weights.file.read(), weights.checkpoint.sha256 or "")
+    with connect_to_url_or_files(url, data, dirs or ()) as client:
+        path = client.download(run, target, checkpoint=checkpoint, **options)
     if Path(target).is_dir():
         _tell_if_taken(path.with_name("best.safetensors"), path)
     if path.is_file():
@@ -183,7 +159,7 @@ def record(
     seed: SeedOption = 0,
     env_kwargs: EnvKwargsOption = None,
     max_frames: Annotated[int, typer.Option(min=2, max=2000, help="A longer recording skips frames.")] = 400,
-    width: Annotated[int, typer.Option(min=16, max=1920, help="The most, in pixels.")] = 480,
+    width: Annotated[int, typer.Option(min=16, max=1920, help="The greatest width, in pixels.")] = 480,
     max_megabytes: Annotated[float, typer.Option(help="A larger GIF skips more frames.")] = 8.0,
     imports: ImportOption = None,
     data: DataOption = None,
@@ -218,7 +194,7 @@ def export(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Save a weights file as ONNX, once onnxruntime has been seen to act as the policy does."""
+    """Save a weights file as ONNX, after checking that onnxruntime gives the policy's actions."""
     _load_torch()
     from rlboard.trainer.playing.onnx_export import export_onnx
 

@@ -1,0 +1,163 @@
+"""`LocalClient`: the methods of `Client` that commands use, carried out on a data folder with no server.
+
+Each method parses its arguments with the model that the route uses, calls the same service, and returns
+the same record. A service is imported when it is first needed, so that a command starts quickly.
+"""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from rlboard.app.services import code_versions
+from rlboard.app.services.workspace import Workspace
+from rlboard.cli.output import tell
+from rlboard.cli.scanning import report_skipped
+from rlboard.client import Record
+from rlboard.output_files import save_weights
+from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.layout import DataFolder
+from rlboard.spec.run import Extension, RunPatch, RunSpec
+
+if TYPE_CHECKING:
+    from rlboard.app.services.runs import RunService
+    from rlboard.app.services.sweeps import SweepService
+
+
+def _record(result: object) -> Record:
+    return dict(msgspec.to_builtins(result))
+
+
+def _records(results: Iterable[object]) -> list[Record]:
+    return list(map(_record, results))
+
+
+def _query_and_scoring(options: Mapping[str, Any]) -> tuple[RunQuery, Scoring]:
+    """Split a method's keywords into filters and scoring, as a route does with its query string."""
+    filters = dict(options)
+    scoring = {field.name: filters.pop(field.name, None) for field in dataclasses.fields(Scoring)}
+    return RunQuery.of(filters), Scoring.of(scoring)
+
+
+class LocalClient:
+    """Stands in for `Client`, whose methods of the same names are documented there."""
+
+    def __init__(self, data: DataFolder, imports: Sequence[str] = (), dirs: Sequence[Path] = ()) -> None:
+        self._workspace = Workspace(data, dirs, imports)
+        self._queued = f"Queued in {data.path}, for `rlboard serve` or `rlboard worker` to train."
+
+    def close(self) -> None:
+        self._workspace.close()
+
+    @cached_property
+    def _scanned(self) -> Workspace:
+        """The workspace after all its runs have been read. A command to a single run does without that."""
+        self._workspace.index.scan()
+        return self._workspace
+
+    @cached_property
+    def _runs(self) -> "RunService":
+        from rlboard.app.services.runs import RunService
+
+        return RunService(self._workspace)
+
+    def _sweeps(self, scanned: bool = True) -> "SweepService":
+        from rlboard.app.services.sweeps import SweepService
+
+        return SweepService(self._scanned if scanned else self._workspace, self._runs)
+
+    def submit(self, spec: Mapping[str, Any], /) -> list[Record]:
+        from rlboard.app.services.submit import submit_runs
+
+        runs = submit_runs(self._workspace, RunSpec.parse(spec))
+        tell(self._queued)
+        return _records(runs)
+
+    def run(self, run: str) -> Record:
+        return _record(self._workspace.current_run(run))
+
+    def pause(self, run: str) -> Record:
+        return _record(self._runs.control.pause(run))
+
+    def resume(self, run: str, code: str = "submitted") -> Record:
+        return _record(self._runs.control.resume(run, code))
+
+    def cancel(self, run: str) -> Record:
+        return _record(self._runs.control.cancel(run))
+
+    def checkpoint(self, run: str) -> Record:
+        return _record(self._runs.control.checkpoint(run))
+
+    def evaluate(self, run: str) -> Record:
+        return _record(self._runs.control.evaluate(run))
+
+    def extend(self, run: str, steps: int, code: str = "submitted") -> Record:
+        extension = Extension.parse({"steps": steps, "code": code})
+        return _record(self._runs.control.extend(run, extension.steps, extension.code))
+
+    def change(self, run: str, params: Mapping[str, Any], /) -> Record:
+        return _record(self._runs.edit(run, RunPatch.parse({"params": params})))
+
+    def prune(self, days: float = 7, dry_run: bool = False) -> list[Record]:
+        return _records(self._scanned.storage.prune(days, dry_run))
+
+    def submit_sweep(self, spec: Mapping[str, Any], /) -> Record:
+        from rlboard.spec.sweep import SweepSpec
+
+        sweep = self._sweeps(scanned=False).submit(SweepSpec.parse(spec))
+        tell(self._queued)
+        return _record(sweep)
+
+    def sweep(self, sweep: str, **options: Any) -> Record:
+        return _record(self._sweeps().get(sweep, *_query_and_scoring(options)))
+
+    def sweeps(self) -> list[Record]:
+        return _records(self._sweeps().all())
+
+    def pause_sweep(self, sweep: str) -> Record:
+        return _record(self._sweeps().pause(sweep))
+
+    def resume_sweep(self, sweep: str) -> Record:
+        return _record(self._sweeps().resume(sweep))
+
+    def cancel_sweep(self, sweep: str) -> Record:
+        return _record(self._sweeps().cancel(sweep))
+
+    def confirm_sweep(self, sweep: str, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
+        from rlboard.spec.sweep import SweepConfirmation
+
+        wanted = SweepConfirmation.parse({"top": top, "seeds": seeds})
+        confirmed = self._sweeps().confirm(sweep, wanted, *_query_and_scoring(options))
+        for warning in confirmed.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return _records(confirmed.runs)
+
+    def code_versions(self) -> list[Record]:
+        return _records(code_versions.code_versions(self._scanned))
+
+    def merge_code(self, versions: Iterable[str], **owner: str | None) -> list[Record]:
+        wanted = code_versions.Versions.parse(owner | {"versions": list(versions)})
+        return _records(code_versions.merge_versions(self._scanned, wanted))
+
+    def split_code(self, versions: Iterable[str], **owner: str | None) -> list[Record]:
+        wanted = code_versions.Versions.parse(owner | {"versions": list(versions)})
+        return _records(code_versions.split_versions(self._scanned, wanted))
+
+    def download(
+        self, run: str | None, path: str | os.PathLike[str], *, checkpoint: str = "best", **options: Any
+    ) -> Path:
+        from rlboard.app.services.best_weights import open_best_weights
+        from rlboard.app.services.downloads import DownloadService
+
+        if run:
+            weights = DownloadService(self._scanned.index).open_weights(run, checkpoint)
+        else:
+            report_skipped(self._scanned)
+            weights = open_best_weights(self._scanned.index, *_query_and_scoring(options))
+        with weights.file:
+            return save_weights(path, weights.file.read(), weights.checkpoint.sha256 or "")
