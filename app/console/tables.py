@@ -13,7 +13,7 @@ import msgspec
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import SQL_TYPES, Run
 from rlboard.app.index.storage.sql_files import load_query, parquet_source, path_literal
-from rlboard.app.readers.plain import to_number
+from rlboard.numeric import to_number
 
 MOST_CONFIGURATION_COLUMNS = 1000
 

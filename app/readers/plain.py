@@ -8,6 +8,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from rlboard.numeric import to_number
 from rlboard.spec.files import MAX_CHARACTERS, MAX_VALUES
 
 _MAX_DEPTH = 12
@@ -104,17 +105,6 @@ def to_text(value: Any) -> str | None:
     if value is None or value == "":
         return None
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-
-
-def to_number(value: Any) -> float | None:
-    if isinstance(value, bool):
-        return None
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-    except (TypeError, ValueError):
-        return None
 
 
 def to_whole(value: Any) -> int | None:

@@ -22,6 +22,7 @@ from rlboard.errors import InvalidInput, WrongState, summarise
 from rlboard.exits import ExitWatch
 from rlboard.naming.names import meaning_of
 from rlboard.nested import flatten
+from rlboard.numeric import to_number
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, STATUS, DataFolder, new_run_id
@@ -62,9 +63,8 @@ def _to_number(key: str, value: Any) -> Any:
         raise InvalidInput(repr(key), f"should be a single number: {error}") from error
     if isinstance(value, bool):
         return int(value)
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return float(value)
+    if isinstance(value, str) and (number := to_number(value)) is not None:
+        return number
     return value
 
 

@@ -13,7 +13,7 @@ from rlboard.rundir.sweeps import Copy, Round
 from rlboard.search import pb2, pbt
 from rlboard.search.bandit import Bandit, dependent_round
 from rlboard.search.gaussian_process import Inputs, Kernel, beta, fit_kernel, upper_bound
-from rlboard.search.history import Spell, ancestry, spells
+from rlboard.search.history import MemberInterval, ancestry, member_intervals
 from rlboard.search.population import choose_pairs
 from rlboard.search.space import draw, from_unit, to_unit
 from rlboard.spec.sweep import Dimension
@@ -60,7 +60,7 @@ def test_time_is_counted_in_intervals_so_that_pb2_forgets():
     """High x paid for 30 intervals, and low x for the last 4."""
     places, seen = [0.05, 0.35, 0.65, 0.95], []
     for time in range(34):
-        seen += [Spell(time, 0, {"x": x}, 0.0, x if time < 30 else 1 - x) for x in places]
+        seen += [MemberInterval(time, 0, {"x": x}, 0.0, x if time < 30 else 1 - x) for x in places]
     model = pb2._Model(UNIT, seen, 34)
     assert model._known.time.max() == 33
     assert model.best({"x": 0.5}, 0.0, [({"x": 0.5}, 0.0)], np.random.default_rng(0))["x"] < 0.2
@@ -69,13 +69,13 @@ def test_time_is_counted_in_intervals_so_that_pb2_forgets():
 def test_a_change_in_return_is_measured_from_the_donors_return():
     initial, new = [{"x": 0}, {"x": 1}, {"x": 2}], {"x": 3}
     rounds = [Round(10, [1, 50, 7], copies=[Copy(10, 0, 1, new)]), Round(20, [52, 60, None], failed=[2])]
-    assert list(spells(initial, rounds)) == [
-        Spell(0, 0, {"x": 0}, start=1, change=0),
-        Spell(0, 1, {"x": 1}, start=1, change=49),
-        Spell(0, 2, {"x": 2}, start=1, change=6),
-        Spell(1, 0, new, start=50, change=2),
-        Spell(1, 1, {"x": 1}, start=50, change=10),
-        Spell(1, 2, {"x": 2}, start=7, change=None),
+    assert list(member_intervals(initial, rounds)) == [
+        MemberInterval(0, 0, {"x": 0}, start=1, change=0),
+        MemberInterval(0, 1, {"x": 1}, start=1, change=49),
+        MemberInterval(0, 2, {"x": 2}, start=1, change=6),
+        MemberInterval(1, 0, new, start=50, change=2),
+        MemberInterval(1, 1, {"x": 1}, start=50, change=10),
+        MemberInterval(1, 2, {"x": 2}, start=7, change=None),
     ]
 
 

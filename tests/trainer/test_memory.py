@@ -12,7 +12,7 @@ from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer.buffers.sequences import SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.networks.build import build_network
-from rlboard.trainer.networks.memory import PlasticLayer, Stepper
+from rlboard.trainer.networks.memory import PlasticLayer, StepwiseRunner
 
 
 def network(model, **params):
@@ -57,10 +57,10 @@ def test_synapses_are_read_only_through_the_input(map_dim, recalls):
 @pytest.mark.parametrize("model", MEMORY_MODELS)
 def test_stepping_gives_what_a_whole_sequence_does_and_forgets_only_ended_rows(model):
     net, inputs = network(model, num_layers=2, hidden_dim=5), torch.randn(6, 2, 3)
-    stepper, outputs = Stepper(net, 2), []
+    stepper, outputs = StepwiseRunner(net, 2), []
     for now, observations in enumerate(inputs):
         outputs.append(stepper(observations))
-        stepper.forget(np.array([False, now == 2]))
+        stepper.reset(np.array([False, now == 2]))
     outputs, whole = torch.stack(outputs), net(inputs)[0]
     assert torch.allclose(outputs[:, 0], whole[:, 0], atol=1e-6)
     assert torch.allclose(outputs[3:, 1], net(inputs[3:])[0][:, 1], atol=1e-6)
@@ -74,7 +74,7 @@ def test_an_update_starts_from_the_memory_that_acted(tmp_path, monkeypatch, mode
     from rlboard.trainer.algorithms.a2c import A2c
 
     acted, compared = [], []
-    step, train = Stepper.__call__, A2c.train
+    step, train = StepwiseRunner.__call__, A2c.train
 
     def spy(self, progress):
         actor_critic, samples = self.actor_critic, self.actor_critic.samples
@@ -87,7 +87,7 @@ def test_an_update_starts_from_the_memory_that_acted(tmp_path, monkeypatch, mode
         acted.clear()
         return train(self, progress)
 
-    monkeypatch.setattr(Stepper, "__call__", lambda self, x: acted.append(step(self, x)) or acted[-1])
+    monkeypatch.setattr(StepwiseRunner, "__call__", lambda self, x: acted.append(step(self, x)) or acted[-1])
     monkeypatch.setattr(A2c, "train", spy)
     params = {"n_envs": 2, "n_steps": 7, "sequence_length": 3, "learning_rate": 0.01}
     params["normalize_observations"] = True

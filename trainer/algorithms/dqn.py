@@ -23,7 +23,7 @@ from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.buffers.replay import Replay, ReplayBuffer, sample_indices
 from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.memory import Stepper
+from rlboard.trainer.networks.memory import StepwiseRunner
 
 _LEARNER_PARAMS = {"batch_size", "gamma", "target_sync_updates", "double_q", "max_grad_norm"}
 
@@ -136,7 +136,7 @@ class Dqn(OffPolicy[DqnParams]):
     def __init__(self, params: DqnParams, task: Task) -> None:
         super().__init__(params, task)
         network = task.network(params).to(task.device)
-        self.stepper = Stepper(network, task.rows)
+        self.stepper = StepwiseRunner(network, task.rows)
         self.optimizers = [adam(network.parameters(), params.learning_rate)]
         capacity, inputs = replay_capacity(params, task), task.coder.inputs
         if isinstance(params, DqnMemoryParams):
@@ -170,7 +170,7 @@ class Dqn(OffPolicy[DqnParams]):
 
     def store(self, outcome: Outcome) -> None:
         self.replay.add_step(outcome)
-        self.stepper.forget(outcome.ended)
+        self.stepper.reset(outcome.ended)
 
     def train_step(self, step: int) -> Metrics:
         update = self.learner.update()

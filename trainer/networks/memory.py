@@ -111,7 +111,7 @@ class MemoryNetwork(nn.Module):
         return self.head(features), state
 
 
-class Stepper:
+class StepwiseRunner:
     """Runs either kind of network one step at a time, and keeps each row's state."""
 
     STATE_FIELDS = ("state",)
@@ -127,6 +127,6 @@ class Stepper:
         outputs, self.state = self._network(observations.unsqueeze(0), self.state)
         return cast(Tensor, outputs[0])
 
-    def forget(self, rows: NDArray[np.bool_]) -> None:
+    def reset(self, rows: NDArray[np.bool_]) -> None:
         if self.state is not None and rows.any():
             self.state = self.state.masked_fill(torch.as_tensor(rows, device=self.state.device)[:, None], 0)

@@ -31,7 +31,7 @@ _AS_GOOD_AS_UNBOUNDED = 1e6
 
 
 @dataclass(frozen=True)
-class Export:
+class OnnxExport:
     path: str
     env: str
     step: int
@@ -148,7 +148,7 @@ def _metadata(card: Metadata) -> dict[str, str]:
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
 
 
-def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str]) -> Export:
+def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str]) -> OnnxExport:
     """Saves one ONNX file that maps a batch of raw, flattened observations to the policy's actions."""
     path, policy = checked_target(output, weights), load_policy(weights)
     try:
@@ -172,4 +172,4 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
     )
     save(path, data := model.SerializeToString())
     inputs, outputs = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
-    return Export(str(path), card.env, card.step, inputs, outputs, _STEPS * _ROWS, error_seen, len(data))
+    return OnnxExport(str(path), card.env, card.step, inputs, outputs, _STEPS * _ROWS, error_seen, len(data))

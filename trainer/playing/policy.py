@@ -23,14 +23,14 @@ from rlboard.trainer.distributions.base import make_distribution
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.build import build_network
-from rlboard.trainer.networks.memory import Stepper
+from rlboard.trainer.networks.memory import StepwiseRunner
 from rlboard.trainer.networks.mlp import ArrayMlp, Mlp
 
 Step = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 
 def _step_in_torch(
-    stepper: Stepper, device: torch.device, vector: NDArray[np.float32]
+    stepper: StepwiseRunner, device: torch.device, vector: NDArray[np.float32]
 ) -> NDArray[np.float32]:
     return stepper(torch.from_numpy(vector[np.newaxis]).to(device))[0].numpy(force=True)
 
@@ -76,7 +76,7 @@ class Policy:
     def _new_stepper(self) -> Step:
         if ArrayMlp.can_stand_for(self.network):
             return ArrayMlp(cast(Mlp, self.network))
-        return partial(_step_in_torch, Stepper(self.network, rows=1), self._device)
+        return partial(_step_in_torch, StepwiseRunner(self.network, rows=1), self._device)
 
 
 @contextmanager

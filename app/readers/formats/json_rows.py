@@ -24,9 +24,10 @@ from numpy.typing import NDArray
 from rlboard.app.readers.formats.rows import NewRows, read_rows
 from rlboard.app.readers.formats.table import MAX_KEYS, TOO_LONG, Table, text_column
 from rlboard.app.readers.formats.tail import Block, Position, new_lines
-from rlboard.app.readers.plain import clean_text, to_number
+from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Batch, Reading
 from rlboard.naming.names import is_return
+from rlboard.numeric import to_number
 
 MAX_DEPTH = 32
 MAX_SECTION_NAME = 1000

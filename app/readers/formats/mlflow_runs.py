@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.problems import first_few
 from rlboard.app.readers.formats.table import MAX_STEP
-from rlboard.app.readers.plain import to_literal, to_number, to_text
+from rlboard.app.readers.plain import to_literal, to_text
 from rlboard.app.readers.protocol import Series
 from rlboard.credentials import hide_credentials
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 
 # Folders have the number, and databases the name.

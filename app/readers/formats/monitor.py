@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from rlboard.app.readers.formats.csv_rows import CsvFile
 from rlboard.app.readers.formats.evaluations import read_episodes
 from rlboard.app.readers.formats.tail import peek_text
-from rlboard.app.readers.plain import to_number
 from rlboard.app.readers.protocol import Batch, Curves, Facts, Reading, Series
+from rlboard.numeric import to_number
 
 _COLUMNS = ("r", "l", "t")
 _LONGEST_EPISODE = 2**40

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from rlboard.app.readers.formats.table import Column, text_column
+from rlboard.numeric import to_number
 
 _MISSING = frozenset({"", "-", "--", "na", "n/a", "null", "none"})
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
@@ -62,11 +63,7 @@ def _examine(cell: str) -> _Cell | None:
 
 
 def _is_float(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return "_" not in text
+    return to_number(text) is not None and "_" not in text
 
 
 def is_number(cell: str) -> bool:

@@ -18,8 +18,9 @@ import numpy as np
 
 from rlboard.app.readers.configs import read_text
 from rlboard.app.readers.formats.problems import first_few, quoted
-from rlboard.app.readers.plain import clean_text, to_number
+from rlboard.app.readers.plain import clean_text
 from rlboard.app.readers.protocol import Series
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 
 MAX_SERIES_BYTES = 64 << 20

@@ -13,10 +13,11 @@ from rlboard.app.readers.configs import attempt, read_config, read_text
 from rlboard.app.readers.formats.json_rows import parse_object
 from rlboard.app.readers.formats.tail import open_regular
 from rlboard.app.readers.listing import Listing
-from rlboard.app.readers.plain import clean_text, plain, to_number, to_text, to_time, to_whole
+from rlboard.app.readers.plain import clean_text, plain, to_text, to_time, to_whole
 from rlboard.app.readers.protocol import Description, Survey
 from rlboard.app.readers.settings import from_config, take
 from rlboard.app.readers.sources import RAY_RESULTS, known_sources
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 
 STATE_FILE = re.compile(r"experiment_state.*\.json")

@@ -12,7 +12,6 @@ from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.console.service import QueryLimits
 from rlboard.app.index.runs import SQL_TYPES
-from rlboard.app.readers.plain import to_number
 from rlboard.app.web.api.console import answer_query
 from rlboard.app.web.context import Scanned
 from rlboard.app.web.pages.drawing import COLOURS, scale_for
@@ -27,6 +26,7 @@ from rlboard.app.web.parameters import (
 )
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
 from rlboard.spec.validation import unknown
 
 router = APIRouter()

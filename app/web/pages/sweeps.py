@@ -24,7 +24,7 @@ from rlboard.app.web.rendering import render
 from rlboard.queries import RunQuery
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.rundir.sweeps import SweepRecord
-from rlboard.search.history import spells
+from rlboard.search.history import member_intervals
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation
 
 router = APIRouter()
@@ -55,7 +55,7 @@ def _labels(snapshot: Snapshot, sweep: Sweep, tasks: list[SelectedTask]) -> dict
 
 
 def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict[str, Any]:
-    seen = list(spells(record.initial, record.rounds))[-_MOST_POINTS:]
+    seen = list(member_intervals(record.initial, record.rounds))[-_MOST_POINTS:]
     points = [
         (each.member, f"member {each.member}", each.params, each.change)
         for each in seen

@@ -7,7 +7,7 @@ from rlboard.rundir.sweeps import Copy, Round
 from rlboard.search.space import Point
 
 
-class Spell(NamedTuple):
+class MemberInterval(NamedTuple):
     """One member's interval."""
 
     time: int
@@ -26,7 +26,7 @@ def current_params(initial: Sequence[Point], rounds: Sequence[Round]) -> list[Po
     return params
 
 
-def spells(initial: Sequence[Point], rounds: Sequence[Round]) -> Iterator[Spell]:
+def member_intervals(initial: Sequence[Point], rounds: Sequence[Round]) -> Iterator[MemberInterval]:
     """Nothing is scored before it has trained, so the lowest first score stands for everybody's start."""
     params = list(initial)
     lowest = min((score for each in rounds[:1] for score in each.scores if score is not None), default=None)
@@ -34,7 +34,9 @@ def spells(initial: Sequence[Point], rounds: Sequence[Round]) -> Iterator[Spell]
     for time, ended in enumerate(rounds):
         for member, (start, score) in enumerate(zip(starts, ended.scores, strict=True)):
             if start is not None and (score is not None or member in ended.failed):
-                yield Spell(time, member, params[member], start, None if score is None else score - start)
+                yield MemberInterval(
+                    time, member, params[member], start, None if score is None else score - start
+                )
         starts = list(ended.scores)
         for copy in ended.copies:
             params[copy.member], starts[copy.member] = copy.params, ended.scores[copy.donor]

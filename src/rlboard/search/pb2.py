@@ -13,7 +13,7 @@ from numpy.random import Generator
 from rlboard.rundir.sweeps import Round
 from rlboard.search.bandit import Bandit
 from rlboard.search.gaussian_process import Array, Inputs, fit_kernel, upper_bound
-from rlboard.search.history import Spell, current_params, spells
+from rlboard.search.history import MemberInterval, current_params, member_intervals
 from rlboard.search.space import Point, draw_point, from_unit, to_unit
 from rlboard.spec.sweep import Space
 
@@ -25,14 +25,14 @@ _HUGE = 1e100
 _REFINEMENTS = (0.1, 0.02)
 
 
-def _changes(seen: Sequence[Spell]) -> Array:
+def _changes(seen: Sequence[MemberInterval]) -> Array:
     """A failure counts as the worst that has been seen. All intervals are equally long."""
     worst = min((each.change for each in seen if each.change is not None), default=0.0)
     return np.array([worst if each.change is None else each.change for each in seen]).clip(-_HUGE, _HUGE)
 
 
 def _bandit(
-    name: str, values: list[Any], seen: Sequence[Spell], rounds: Sequence[Round], horizon: int
+    name: str, values: list[Any], seen: Sequence[MemberInterval], rounds: Sequence[Round], horizon: int
 ) -> Bandit:
     """It has learned from its own plays, each by the share of the others that it outdid in that interval."""
     bandit = Bandit(len(values), horizon)
@@ -51,7 +51,7 @@ def _bandit(
 
 
 class _Model:
-    def __init__(self, space: Space, seen: Sequence[Spell], time: int) -> None:
+    def __init__(self, space: Space, seen: Sequence[MemberInterval], time: int) -> None:
         self._ranges = {name: space[name] for name in sorted(space) if space[name].bounds}
         self._choices = {name: values for name in sorted(space) if (values := space[name].choice)}
         starts, changes = [each.start for each in seen], _changes(seen)
@@ -107,7 +107,7 @@ def explore(
     random: Generator,
 ) -> list[Point]:
     """New parameters for each pair of member and donor. The last round has its scores, and no copies yet."""
-    seen, scores = list(spells(initial, rounds)), rounds[-1].scores
+    seen, scores = list(member_intervals(initial, rounds)), rounds[-1].scores
     points = [draw_point(space, random) for _ in pairs]
     for name in sorted(space):
         if (values := space[name].choice) and len(values) > 1:

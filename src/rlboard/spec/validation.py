@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
 
 # Names from other libraries, which spelling alone would not connect to ours.
 _SYNONYMS = {
@@ -91,11 +92,8 @@ def _whole(value: Any) -> Any:
     if isinstance(value, str) and _RANGE.fullmatch(value):
         raise ValueError("should be one whole number, not a range")
     # YAML reads 1e5 as a string.
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            return value
+    if isinstance(value, str) and "e" in value.lower() and (number := to_number(value)) is not None:
+        return number
     return _no_boolean(value)
 
 

@@ -9,7 +9,7 @@ from rlboard.spec.models import OnPolicyMemory
 from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices
 from rlboard.trainer.buffers.sequences import RolloutCutter, Sequences
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.memory import MemoryNetwork, Stepper
+from rlboard.trainer.networks.memory import MemoryNetwork, StepwiseRunner
 
 
 class RecurrentActorCritic(ActorCritic):
@@ -23,7 +23,7 @@ class RecurrentActorCritic(ActorCritic):
         assert isinstance(self.params, OnPolicyMemory)
         if self.task.coder.discrete:
             self.actor.head.linears[-1].bias.data[0] += self.params.first_action_bias
-        self.stepper = Stepper(self.actor, self.task.rows)
+        self.stepper = StepwiseRunner(self.actor, self.task.rows)
         self.cutter = RolloutCutter(self.task.rows, self.params.sequence_length)
 
     def actor_outputs(self, observations: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -34,7 +34,7 @@ class RecurrentActorCritic(ActorCritic):
         super().store(outcome, ends_rollout)
         assert self._state_before_step is not None
         self.cutter.add(self._state_before_step, outcome)
-        self.stepper.forget(outcome.ended)
+        self.stepper.reset(outcome.ended)
 
     def compute_advantages(self) -> None:
         self.sequences = self.cutter.drain()
