@@ -15,17 +15,18 @@ from threadpoolctl import ThreadpoolController
 
 from rlboard.credentials import hide_in_text, hiding_in_output
 from rlboard.errors import RlboardError, summarise
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.code_copies import importing_copies
 from rlboard.rundir.commands import latest_code
+from rlboard.rundir.config import read_run_config
 from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
-from rlboard.rundir.layout import CONFIG, LOG, DataFolder
+from rlboard.rundir.layout import LOG, DataFolder
 from rlboard.rundir.lease import Ending, FolderGone, Lease, Replaced
-from rlboard.rundir.status import ProcessId, record_end, update_status
+from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
-from rlboard.spec.run import RunConfig
 from rlboard.trainer.run.best_weights import Row
-from rlboard.trainer.run.loop import Held, Report, Stopped, Watch, train
+from rlboard.trainer.run.loop import Held, Report, Stopped, WorkerHooks, train
 from rlboard.usercode.registrations import import_modules
 
 _LOGGED = ("train_return", "eval_return", "test_return")
@@ -72,13 +73,15 @@ class _Attempt:
         status = self._lease.wait_for_it() if self._supervisor else self._lease.take()
         if status.interruption:
             self._log(f"interrupted: {status.interruption}")
-        config = RunConfig.model_validate_json((self._folder / CONFIG).read_bytes())
+        config = read_run_config(self._folder)
         self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
         torch.set_num_threads(config.resources.cpus)
-        watch = Watch(self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor)
+        hooks = WorkerHooks(
+            self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor
+        )
         with importing_copies(DataFolder(self._folder.parent.parent), latest_code(self._folder, config.code)):
             import_modules(imports)
-            train(self._folder, config, self._should_stop, self._log_and_report, watch)
+            train(self._folder, config, self._should_stop, self._log_and_report, hooks)
 
     def run(self, imports: Iterable[str]) -> Ending:
         try:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
@@ -12,19 +13,21 @@ from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.submit import submit_configs
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import holding_credentials
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.code_copies import missing_copies
-from rlboard.rundir.layout import CONFIG
+from rlboard.rundir.config import read_run_config
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
 from rlboard.search.history import ancestry
-from rlboard.spec.files import read_spec
 from rlboard.spec.resolve import params_as_trained, resolve
 from rlboard.spec.run import Confirmation, RunConfig, RunSpec
 from rlboard.spec.validation import quote
 from rlboard.usercode.data_files import changed_data
+
+_confirming = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,18 @@ class Plan:
         return "\n\n".join(
             [f"Train these again, on {seeds} unused seeds each?{chosen}", *map(str, self.skipped)]
         )
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """The runs that a confirmation queued, and the leaderboard's rows that they repeat."""
+
+    runs: list[Run]
+    total: int
+    repeated: list[Repeated]
+    skipped: list[Skipped]
+    """The rows that were passed over, because they cannot be trained again."""
+    warnings: list[str]
 
 
 def schedule_of(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
@@ -103,8 +118,8 @@ def plan_confirmation(board: Board, top: int) -> Plan:
 
 
 def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
-    recorded = read_spec(workspace.index.folder(run.id) / CONFIG)
-    fields = {key: value for key, value in recorded.items() if key in RunSpec.model_fields}
+    recorded = read_run_config(workspace.index.folder(run.id))
+    fields = recorded.model_dump(include=set(RunSpec.model_fields), exclude_unset=True)
     fields |= {"params": run.params, "seed": None, "seeds": seeds, "preset": False}
     fields |= {"name": run.name, "tags": run.tags}
     if run.search and run.sweep:
@@ -113,7 +128,7 @@ def _spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
         fields["params"] = run.params | first["params"]
         fields["schedule"] = [{"step": each["step"], "params": each["params"]} for each in later]
         fields["name"] = f"schedule of {record.name}"
-    fields["params"] = fields["params"] | holding_credentials(recorded["params"])
+    fields["params"] = fields["params"] | holding_credentials(recorded.params)
     fields["params"] = params_as_trained(fields["algorithm"], fields["model"], fields["params"])
     return RunSpec.parse(fields | {"name": fields["name"][:200]})
 
@@ -126,7 +141,7 @@ def _repeats(
         if lost := [each.path for each in missing_copies(workspace.data, run.code)] + changed_data(run.code):
             raise NotFound(f"{lost[0]} is no longer as it was when the run was submitted")
         configs = resolve(_spec(workspace, run, seeds), workspace.probe.inspect)
-    except (InvalidInput, NotFound) as error:
+    except (InvalidInput, NotFound, WrongState) as error:
         raise WrongState(f"{row.label} cannot be repeated here: {error}") from error
     origin = {"confirms": row.group, "confirms_sweep": sweep, "code": run.code}
     return [config.model_copy(update=origin) for config in configs]
@@ -167,3 +182,19 @@ def fresh_seed_configs(
     for row, run in zip(plan.repeated, plan.templates, strict=True):
         configs += _repeats(workspace, row, run, seeds, query.sweep)
     return configs, plan
+
+
+def confirm_top(
+    workspace: Workspace,
+    wanted: Confirmation,
+    query: RunQuery,
+    scoring: Scoring,
+    idempotency_key: str | None = None,
+) -> Confirmed:
+    """Queue the top configurations again, on seeds that no run of the environment has used."""
+    request = [wanted.model_dump(), query.given(), scoring.given()]
+    # One at a time, or two requests would pick the same seeds.
+    with _confirming:
+        configs, plan = fresh_seed_configs(workspace, wanted, query, scoring)
+        runs = submit_configs(workspace, configs, request, idempotency_key)
+    return Confirmed(runs, len(runs), plan.repeated, plan.skipped, [str(row) for row in plan.skipped])

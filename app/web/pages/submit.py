@@ -4,15 +4,17 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.services.catalogue import algorithms, environments
-from rlboard.app.services.rerun import spec_again
+from rlboard.app.services.rerun import rerun_spec
 from rlboard.app.services.spec_problems import Problem, all_problems
-from rlboard.app.web.context import AnyTime
+from rlboard.app.services.submit import check_size
+from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
 from rlboard.search.plan import check_base, plan
@@ -59,21 +61,21 @@ def _listed(problems: list[Problem]) -> dict[str, list[dict[str, str]]]:
 
 
 @router.post("/submit/problems/runs")
-def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+def problems_of_runs(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
     """Every mistake in the form. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
-        context.runs.check_size(resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
+        check_size(context.workspace, resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
 
     return _listed(all_problems(spec, check))
 
 
 @router.post("/submit/problems/sweeps")
-def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
     def check(fields: dict[str, Any]) -> None:
         inspect = context.workspace.probe.inspect
         if fields.get("space") or not isinstance(fields.get("base"), dict):
-            plan(SweepSpec.parse(fields), "", inspect, context.runs.check_size)
+            plan(SweepSpec.parse(fields), "", inspect, partial(check_size, context.workspace))
         else:
             check_base(fields["base"], inspect)
             if not spec.get("space"):
@@ -85,12 +87,12 @@ def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[
 @router.get("/submit")
 def submit_form(
     request: Request,
-    context: AnyTime,
+    context: AppContext,
     method: Method | None = None,
     source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
 ) -> HTMLResponse:
     run = context.runs.get(source) if source else None
-    again = run and spec_again(context.workspace, run)
+    again = run and rerun_spec(context.workspace, run)
     return render(
         request,
         "submit.html",
