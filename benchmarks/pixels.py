@@ -18,7 +18,7 @@ from PIL import Image
 
 import rlboard
 from goals import Run, Scripted
-from rlboard.spec.models import Augmentation
+from rlboard.spec.model_params import Augmentation
 from rlboard.trainer.evaluation import play
 from serving import Started, rlboard_server
 

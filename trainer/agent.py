@@ -11,15 +11,13 @@ from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.params import Params
 from rlboard.spec.run import RunConfig
-from rlboard.trainer.algorithms.protocol import Algorithm, Task
+from rlboard.trainer.algorithms.protocol import Algorithm, Task, model_size
 from rlboard.trainer.backends import build_algorithm, choose_device, find_compiled
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.checkpoints import capture, weights
 from rlboard.trainer.checkpoints.weights import Metadata
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.envs.space_encoding import SpaceCoder
-from rlboard.trainer.networks.build import build_network
-from rlboard.trainer.networks.impala import Impala
 from rlboard.trainer.networks.mlp import Mlp
 from rlboard.trainer.playing.policy import Policy
 from rlboard.trainer.seeding import Stream, stream_seed
@@ -51,11 +49,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
 
 
 def _device_for(config: RunConfig, params: Params, coder: SpaceCoder) -> torch.device:
-    with torch.device("meta"):
-        shape = coder.observation_space.shape
-        outline = build_network(config.model, params.model_dump(), coder.inputs, coder.outputs, shape)
-    # A convolution uses each of its weights at every pixel.
-    work = outline.products if isinstance(outline, Impala) else sum(map(torch.numel, outline.parameters()))
+    work = model_size(config.model, params, coder).multiplications
     return choose_device("cpu" if config.backend == "numba" else config.device, work)
 
 

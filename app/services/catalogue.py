@@ -16,12 +16,10 @@ class AlgorithmInfo:
     title: str
     action_spaces: tuple[str, ...]
     models: tuple[str, ...]
-    params: dict[str, dict[str, Any]]
-    """Each parameter's JSON schema: its type, range, default and description."""
-    presets: dict[str, Preset]
     model_params: dict[str, dict[str, dict[str, Any]]]
+    """For each model, each parameter's JSON schema: its type, range, default and description."""
     model_presets: dict[str, dict[str, Preset]]
-    """The two above are for the first of `models`. These are the same for each."""
+    """For each model, the presets by environment."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +34,7 @@ class EnvInfo:
 def _describe(name: str, entry: AlgorithmEntry) -> AlgorithmInfo:
     params = {model: entry.params_for(model).model_json_schema()["properties"] for model in entry.models}
     presets = {model: entry.presets_for(model) for model in entry.models}
-    first = entry.models[0]
-    return AlgorithmInfo(
-        name,
-        entry.title,
-        tuple(entry.action_spaces),
-        entry.models,
-        params[first],
-        presets[first],
-        params,
-        presets,
-    )
+    return AlgorithmInfo(name, entry.title, tuple(entry.action_spaces), tuple(entry.models), params, presets)
 
 
 @cache

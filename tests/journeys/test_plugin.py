@@ -29,7 +29,7 @@ def test_it_trains_through_the_service_beside_broken_ones(tmp_path):
         tmp_path / "data", "--workers=1", "--import", TOY_ENVS, PYTHONPATH=str(site)
     ) as server:
         listed = {each["name"]: each for each in server.get("/algorithms")["algorithms"]}
-        assert listed["reinforce"]["params"]["batch_size"]["default"] == 200
+        assert listed["reinforce"]["model_params"]["mlp"]["batch_size"]["default"] == 200
         assert listed["ppo"]["title"] != "REINFORCE"
         assert 'data-algorithm="reinforce"' in server.api.get(f"{server.url}/submit").text
         for algorithm, params, says in [

@@ -19,8 +19,11 @@ import rlboard
 from in_process import run_command, serving
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.layout import DataFolder, new_run_id
+from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
+
+MEMORY_MODELS = [name for name, entry in MODELS.items() if entry.inputs == "sequences"]
 
 ROOT = Path(__file__).parents[2]
 TOY_ENVS = str(Path(__file__).with_name("toy_envs.py"))

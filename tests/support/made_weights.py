@@ -12,7 +12,7 @@ from rlboard.env_factory.properties import spaces_of
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.spec.spaces import describe_space
 from rlboard.trainer.checkpoints.weights import Metadata, dump_weights, gather
-from rlboard.trainer.networks.build import build_network
+from rlboard.trainer.networks.base import build_network
 
 PARAMS = {"hidden_dim": 5, "num_layers": 2, "input_map_dim": None, "eta_init": 0.3, "lambda_init": 0.8}
 
@@ -36,7 +36,7 @@ def random_weights(env, model="mlp", kwargs=None, spaces=None, moments=None, par
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(step)
         sizes = flatdim(observations), card.outputs or flatdim(actions)
-        network = build_network(model, card.settings(), *sizes, observations.shape)
+        network = build_network(model, card.network_params(), *sizes, observations.shape)
         for parameter in network.parameters():
             parameter *= 3 if parameter.ndim == 2 else 1
     return dump_weights(card, gather({"actor": network}, moments))

@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from torch.testing import assert_close
 
-from rlboard.spec.models import Augmentation
+from rlboard.spec.model_params import Augmentation
 from rlboard.trainer.algorithms.actor_critic.augmentations import AUGMENTATIONS
 from rlboard.trainer.algorithms.actor_critic.images import drac_terms
 from rlboard.trainer.distributions.categorical import Categorical

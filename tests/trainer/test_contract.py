@@ -8,12 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import read_rows, train_here
+from harness import MEMORY_MODELS, read_rows, train_here
 from rlboard import InvalidInput, RlboardError, load_networks, load_policy, make_env
 from rlboard.rundir.checkpoints import read_index
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.metrics import PHASE_SECONDS, PHASES
-from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.seeding import Stream, stream_seed
 

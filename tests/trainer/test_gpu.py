@@ -24,7 +24,7 @@ from harness import (
 from rlboard import load_policy, make_env
 from rlboard.rundir.status import read_status
 from rlboard.spec.algorithms import ALGORITHMS
-from rlboard.spec.models import Augmentation
+from rlboard.spec.model_params import Augmentation
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.run.loop import Stopped
 

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from harness import train_here
+from harness import MEMORY_MODELS, train_here
 from rlboard import load_policy
 from rlboard.spec.algorithms import ALGORITHMS
-from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer.buffers.sequences import SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.build import build_network
+from rlboard.trainer.networks.base import build_network
 from rlboard.trainer.networks.memory import PlasticLayer, StepwiseRunner
 
 

@@ -7,14 +7,22 @@ import numpy as np
 import pytest
 import torch
 
-from harness import QUICK, new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
+from harness import (
+    MEMORY_MODELS,
+    QUICK,
+    new_folder,
+    read_rows,
+    rows_without_times,
+    train_here,
+    train_in,
+    weights_of,
+)
 from rlboard import RlboardError, load_policy
 from rlboard.rundir.checkpoints import checkpoint_path, read_index, state_path, state_steps
 from rlboard.rundir.commands import add_command, read_events
 from rlboard.rundir.lease import Replaced
 from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
-from rlboard.spec.models import MEMORY_MODELS
 from rlboard.trainer.checkpoints import capture, full
 from rlboard.trainer.run.loop import Stopped, WorkerHooks
 

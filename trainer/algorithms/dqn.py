@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from rlboard.spec.models import DqnMemoryParams
+from rlboard.spec.model_params import DqnMemoryParams
 from rlboard.spec.params import DqnParams
 from rlboard.trainer.algorithms.off_policy import OffPolicy, bellman_target, replay_capacity
 from rlboard.trainer.algorithms.optimizers import adam, minimize, parameters_of

@@ -15,9 +15,7 @@ from rlboard.trainer.algorithms.actor_critic.recurrent import RecurrentActorCrit
 from rlboard.trainer.algorithms.optimizers import scheduled, set_learning_rate
 from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.build import Network
-from rlboard.trainer.networks.impala import Impala
-from rlboard.trainer.networks.memory import MemoryNetwork
+from rlboard.trainer.networks.base import ImageNetwork, MemoryNetwork, Network
 
 P = TypeVar("P", bound=OnPolicyParams)
 
@@ -37,7 +35,7 @@ class OnPolicy(ABC, Generic[P]):
     def make_actor_critic(self, actor: Network) -> ActorCritic:
         if isinstance(actor, MemoryNetwork):
             return RecurrentActorCritic(actor, self.params, self.task, self.make_optimizer)
-        if isinstance(actor, Impala):
+        if isinstance(actor, ImageNetwork):
             return ImageActorCritic(actor, self.params, self.task, self.make_optimizer)
         return ActorCritic(actor, self.params, self.task, self.make_optimizer)
 

@@ -9,10 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlboard.spec.model_sizes import ModelSize
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import Params
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.space_encoding import SpaceCoder
-from rlboard.trainer.networks.build import Network, build_network
+from rlboard.trainer.networks.base import Network, build_network
 
 Metrics = dict[str, float]
 
@@ -37,6 +39,12 @@ class Task:
     def tensor(self, values: NDArray[Any]) -> Tensor:
         """The array as a tensor on the run's device."""
         return torch.from_numpy(values).to(self.device)
+
+
+def model_size(model: str, params: Params, coder: SpaceCoder) -> ModelSize:
+    """The size of the network that `Task.network` would build."""
+    shape = coder.observation_space.shape or ()
+    return MODELS[model].size(params.model_dump(), coder.inputs, coder.outputs, shape)
 
 
 class Algorithm(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import safetensors
@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.rundir.logged_weights import how_to_load
-from rlboard.spec.models import Layers, Stages
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import Activation
+from rlboard.spec.validation import quote
 from rlboard.trainer.envs.normalize import RunningMoments
 
 FORMAT_VERSION = 3
@@ -31,7 +32,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     algorithm: str
     seed: int
     step: int
-    model: Literal["mlp", "rnn", "gru", "lstm", "mpn", "mpn-frozen", "impala"]
+    model: str
     net_arch: list[int]
     activation: Activation
     acting_network: str
@@ -44,11 +45,14 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     rescaled: bool = False
     """Outputs of -1 to 1 span the bounds of the actions."""
 
-    def settings(self) -> dict[str, Any]:
-        if self.model == "impala":
-            Stages.parse({"channels": self.params["channels"]})
-        elif self.model != "mlp":
-            Layers.parse({name: self.params[name] for name in Layers.model_fields})
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise ValueError(f"unknown model {quote(self.model)}")
+
+    def network_params(self) -> dict[str, Any]:
+        """The parameters to rebuild the network from. The model's own are checked: a file may be forged."""
+        if own := MODELS[self.model].params:
+            own.parse({name: self.params[name] for name in own.model_fields})
         return self.params | {"net_arch": self.net_arch, "activation": self.activation}
 
 

@@ -17,7 +17,7 @@ from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
 from rlboard.trainer.kernels import normalize, policies, values
 from rlboard.trainer.kernels.compiling import bind
-from rlboard.trainer.networks.build import Network
+from rlboard.trainer.networks.base import Network
 
 _A2C_METRICS = ("loss", "policy_loss", "value_loss", "entropy")
 _PPO_METRICS = (*_A2C_METRICS, "approx_kl", "clip_fraction")

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from rlboard.trainer.networks.mlp import Mlp
 
-Network = TypeVar("Network", bound=nn.Module)
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class Critics(nn.Module):
-    """Values of shape (critics, batch) for observations and actions, where actions span -1 to 1."""
+    """One or more Q-networks. They take actions from -1 to 1, and give values of shape (critics, batch)."""
 
     def __init__(self, count: int, inputs: int, hidden: Sequence[int], activation: str) -> None:
         super().__init__()
@@ -24,11 +24,12 @@ class Critics(nn.Module):
         return torch.stack([q(pair).squeeze(-1) for q in list(self.q)[:count]])
 
 
-def target_of(network: Network) -> Network:
+def target_of(network: Module) -> Module:
+    """Make a target network: a copy that takes no gradients."""
     return copy.deepcopy(network).requires_grad_(False)
 
 
 def polyak_update(source: nn.Module, target: nn.Module, tau: float) -> None:
-    """target <- (1 - tau) target + tau source"""
+    """Move a target network toward its source: target <- (1 - tau) target + tau source."""
     for target_parameter, parameter in zip(target.parameters(), source.parameters(), strict=True):
         target_parameter.data.lerp_(parameter.data, tau)

@@ -1,11 +1,10 @@
-"""Networks with memory. They read sequences of shape (steps, rows, inputs), none of which spans two episodes.
-
-A row's state is one flat vector, which is zero when an episode starts.
-"""
+"""The models with memory, and running any network one step at a time."""
 
 import math
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,18 +12,19 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlboard.spec.models import MAX_LAMBDA
-from rlboard.trainer.networks.mlp import Mlp
-
-_CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
+from rlboard.spec.model_params import MAX_LAMBDA, input_map_width
+from rlboard.trainer.networks.base import MemoryNetwork
+from rlboard.trainer.networks.mlp import build_mlp
 
 
 class Recurrent(nn.Module):
-    def __init__(self, kind: str, inputs: int, hidden_dim: int, num_layers: int) -> None:
+    """torch's RNN, GRU or LSTM. The flat state is each layer's h, and then for an LSTM each layer's c."""
+
+    def __init__(self, cell: Any, inputs: int, hidden_dim: int, num_layers: int) -> None:
         super().__init__()
-        self.cells = _CELLS[kind](inputs, hidden_dim, num_layers)
-        self._lstm, self._hidden_dim = kind == "lstm", hidden_dim
-        self.state_size = (1 + self._lstm) * num_layers * hidden_dim
+        self.cells = cell(inputs, hidden_dim, num_layers)
+        self._lstm, self._hidden_dim = cell is nn.LSTM, hidden_dim
+        self.state_size = (2 if self._lstm else 1) * num_layers * hidden_dim
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         layers = state.reshape(len(state), -1, self._hidden_dim).transpose(0, 1).contiguous()
@@ -63,25 +63,26 @@ class PlasticLayer(nn.Module):
 
 def _normal(*shape: int, divisor: float) -> Tensor:
     values = torch.empty(shape)
-    # An outline has no values to draw, and arithmetic on it would import torch's compiler.
+    # A tensor on the meta device has no values to draw, and arithmetic on it imports torch's compiler.
     return values if values.is_meta else values.normal_() / divisor
 
 
 class Plastic(nn.Module):
-    """M is read only through the input, and a task may show zeros just when the answer is due.
+    """The memory of a multi-plasticity network: a fixed random affine map, and then plastic layers.
 
-    So the input first goes through a fixed random affine map, whose offset is never zero.
+    M is read only through the input, and a task may show zeros just when the answer is due. The map's offset
+    keeps the input from being zero.
     """
 
-    def __init__(
-        self, inputs: int, map_dim: int, widths: list[int], eta: float, decay: float, frozen: bool
-    ) -> None:
+    def __init__(self, params: Mapping[str, Any], inputs: int, frozen: bool) -> None:
         super().__init__()
+        map_dim = input_map_width(params, inputs)
         self._mapped = bool(map_dim)
         if map_dim:
             self.map_weight = nn.Buffer(_normal(map_dim, inputs, divisor=math.sqrt(inputs)))
             self.map_bias = nn.Buffer(_normal(map_dim, divisor=2))
-        layers = [PlasticLayer(*pair, eta, decay, frozen) for pair in pairwise([map_dim or inputs, *widths])]
+        shapes = pairwise([map_dim or inputs] + [params["hidden_dim"]] * params["num_layers"])
+        layers = [PlasticLayer(*shape, params["eta_init"], params["lambda_init"], frozen) for shape in shapes]
         self.layers = nn.ModuleList(layers)
         self._sizes = [layer.state_size for layer in layers]
         self.state_size = sum(self._sizes)
@@ -96,23 +97,27 @@ class Plastic(nn.Module):
         return x, torch.cat(after, dim=1)
 
 
-class MemoryNetwork(nn.Module):
-    """`memory` turns the episode so far into features, and `head` turns those into outputs."""
+def _build_recurrent(
+    cell: type[nn.RNNBase], params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int]
+) -> MemoryNetwork:
+    memory = Recurrent(cell, inputs, params["hidden_dim"], params["num_layers"])
+    return MemoryNetwork(memory, build_mlp(params, params["hidden_dim"], outputs))
 
-    def __init__(self, memory: Recurrent | Plastic, head: Mlp) -> None:
-        super().__init__()
-        self.memory, self.head = memory, head
 
-    def initial_state(self, rows: int) -> Tensor:
-        return next(self.head.parameters()).new_zeros(rows, self.memory.state_size)
+def build_mpn(
+    params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int], frozen: bool = False
+) -> MemoryNetwork:
+    return MemoryNetwork(Plastic(params, inputs, frozen), build_mlp(params, params["hidden_dim"], outputs))
 
-    def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        features, state = self.memory(x, self.initial_state(x.shape[1]) if state is None else state)
-        return self.head(features), state
+
+build_rnn = partial(_build_recurrent, nn.RNN)
+build_gru = partial(_build_recurrent, nn.GRU)
+build_lstm = partial(_build_recurrent, nn.LSTM)
+build_frozen_mpn = partial(build_mpn, frozen=True)
 
 
 class StepwiseRunner:
-    """Runs either kind of network one step at a time, and keeps each row's state."""
+    """Runs a network one step at a time, without gradients. It keeps each row's memory, if there is any."""
 
     STATE_FIELDS = ("state",)
 
@@ -128,5 +133,6 @@ class StepwiseRunner:
         return cast(Tensor, outputs[0])
 
     def reset(self, rows: NDArray[np.bool_]) -> None:
+        """Clear the memory of the rows whose episode has ended."""
         if self.state is not None and rows.any():
             self.state = self.state.masked_fill(torch.as_tensor(rows, device=self.state.device)[:, None], 0)

@@ -1,8 +1,9 @@
 """The multilayer perceptron."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ _ZERO = np.zeros((), np.float32)
 
 
 class Mlp(nn.Module):
+    """Dense layers with an activation between them. It is the model `mlp`, and every other model's head."""
+
     def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> None:
         super().__init__()
         self.sizes = [inputs, *hidden, outputs]
@@ -32,6 +35,7 @@ class Mlp(nn.Module):
         return observations
 
     def initialise_orthogonal(self, output_gain: float) -> None:
+        """Initialise as Stable-Baselines3's on-policy networks are: orthogonal weights, and zero biases."""
         for layer in self.linears:
             nn.init.orthogonal_(layer.weight, output_gain if layer is self.linears[-1] else math.sqrt(2))
             nn.init.zeros_(layer.bias)
@@ -43,7 +47,11 @@ class Mlp(nn.Module):
         return functional.linear(x, output.weight, output.bias)
 
 
-class ArrayMlp:
+def build_mlp(params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int] = ()) -> Mlp:
+    return Mlp(inputs, params["net_arch"], outputs, params["activation"])
+
+
+class NumpyMlp:
     """An `Mlp` for one observation at a time, in NumPy, whose calls cost a tenth of torch's."""
 
     def __init__(self, network: Mlp) -> None:
@@ -55,10 +63,12 @@ class ArrayMlp:
         self._uses_tanh = network.activation == "tanh"
 
     @staticmethod
-    def can_stand_for(network: nn.Module) -> bool:
-        """Not where someone listens to the module, or has made it another."""
+    def can_replace(network: nn.Module) -> bool:
+        """Whether the network is a plain `Mlp` in float32 on the CPU, with no hooks that would be missed."""
         plain = type(network) is Mlp and not (network._forward_hooks or network._forward_pre_hooks)
-        return plain and all(each.is_cpu and each.dtype == torch.float32 for each in network.parameters())
+        return plain and all(
+            weight.is_cpu and weight.dtype == torch.float32 for weight in network.parameters()
+        )
 
     def __call__(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
         for weight, bias in self._hidden:

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from rlboard.errors import RlboardError
 from rlboard.spec.action_bounds import centres_and_scales
-from rlboard.spec.models import MAX_LAMBDA
+from rlboard.spec.model_params import MAX_LAMBDA
 from rlboard.trainer.checkpoints.weights import Metadata
 from rlboard.trainer.constants import NORMALIZE_CLIP, NORMALIZE_EPSILON
 from rlboard.trainer.envs.normalize import RunningMoments
-from rlboard.trainer.networks.impala import Impala, Residual, Stage
-from rlboard.trainer.networks.memory import MemoryNetwork, Plastic, PlasticLayer, Recurrent
+from rlboard.trainer.networks.base import MemoryNetwork
+from rlboard.trainer.networks.impala import ConvStage, Impala, Residual
+from rlboard.trainer.networks.memory import Plastic, PlasticLayer, Recurrent
 from rlboard.trainer.networks.mlp import Mlp
 from rlboard.trainer.playing.policy import Policy
 
@@ -141,7 +142,7 @@ def _impala(graph: _Graph, frames: str, network: Impala) -> str:
     x = graph.reshape(graph("Transpose", x, perm=[0, 1, 4, 2, 3]), stack * depth, height, width)
     x = graph("Div", x, 255)
     for part in network.stages.modules():
-        if isinstance(part, Stage):
+        if isinstance(part, ConvStage):
             x = graph("MaxPool", convolve(x, part.entry), strides=[2, 2], **window)
         elif isinstance(part, Residual):
             x = graph("Add", x, convolve(graph("Relu", convolve(graph("Relu", x), part.first)), part.second))
@@ -158,7 +159,7 @@ def _network(graph: _Graph, x: str, policy: Policy) -> str:
         return _mlp(graph, x, network)
     if isinstance(network, Impala):
         return _impala(graph, x, network)
-    if not isinstance(network, MemoryNetwork):
+    if not (isinstance(network, MemoryNetwork) and isinstance(network.memory, Recurrent | Plastic)):
         raise RlboardError(f"the model {policy.model} cannot be exported to ONNX")
     if isinstance(network.memory, Recurrent):
         features, state = _recurrent(graph, x, "state", network.memory)
@@ -201,7 +202,7 @@ def _action(graph: _Graph, outputs: str, space: Any, card: Metadata) -> onnx.Val
 
 
 def state_size(policy: Policy) -> int:
-    return policy.network.memory.state_size if isinstance(policy.network, MemoryNetwork) else 0
+    return int(policy.network.memory.state_size) if isinstance(policy.network, MemoryNetwork) else 0
 
 
 def build_model(policy: Policy, moments: RunningMoments | None, card: Metadata) -> onnx.ModelProto:

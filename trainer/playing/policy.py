@@ -15,6 +15,7 @@ from torch import Tensor, nn
 import rlboard.envs  # noqa: F401  So that `gymnasium.make(policy.env)` knows the built-in ones.
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.models import MODELS
 from rlboard.spec.spaces import build_space, flat_size
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.backends import build_algorithm
@@ -22,9 +23,9 @@ from rlboard.trainer.checkpoints.weights import Metadata, named, read_moments, r
 from rlboard.trainer.distributions.base import make_distribution
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.envs.space_encoding import SpaceCoder
-from rlboard.trainer.networks.build import build_network
+from rlboard.trainer.networks.base import build_network
 from rlboard.trainer.networks.memory import StepwiseRunner
-from rlboard.trainer.networks.mlp import ArrayMlp, Mlp
+from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
 
 Step = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
@@ -46,7 +47,10 @@ class Policy:
         self.network = network
         self._moments, self._squashed = moments, card.squashed
         self._coder = SpaceCoder(
-            self.observation_space, self.action_space, frames=card.model == "impala", rescaled=card.rescaled
+            self.observation_space,
+            self.action_space,
+            frames=MODELS[card.model].takes_images,
+            rescaled=card.rescaled,
         )
         self._mode = make_distribution(self.action_space).mode
         self._device = next(network.parameters()).device
@@ -74,8 +78,8 @@ class Policy:
         return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)
 
     def _new_stepper(self) -> Step:
-        if ArrayMlp.can_stand_for(self.network):
-            return ArrayMlp(cast(Mlp, self.network))
+        if NumpyMlp.can_replace(self.network):
+            return NumpyMlp(cast(Mlp, self.network))
         return partial(_step_in_torch, StepwiseRunner(self.network, rows=1), self._device)
 
 
@@ -96,7 +100,7 @@ def rebuild_policy(card: Metadata, tensors: dict[str, Tensor]) -> Policy:
     # It starts with no storage and adopts the file's, so that a small file cannot ask for a huge network.
     with torch.device("meta"):
         shape = card.observation_space.get("shape")
-        network = build_network(card.model, card.settings(), inputs, outputs, shape)
+        network = build_network(card.model, card.network_params(), inputs, outputs, shape)
     network.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
     return Policy(card, network.requires_grad_(False), read_moments(tensors, inputs))
 
@@ -114,8 +118,10 @@ def load_networks(path: str | os.PathLike[str]) -> dict[str, nn.Module]:
     entry = find_algorithm(card.algorithm)
     with _rebuilding(path):
         policy = rebuild_policy(card, tensors)
-        params = entry.params_for(card.model).parse(card.settings())
-        coder = SpaceCoder(policy.observation_space, policy.action_space, frames=card.model == "impala")
+        params = entry.params_for(card.model).parse(card.network_params())
+        coder = SpaceCoder(
+            policy.observation_space, policy.action_space, frames=MODELS[card.model].takes_images
+        )
         algorithm = build_algorithm(entry, params, Task(coder, 1, 0, torch.device("cpu"), model=card.model))
         restore(algorithm.networks, tensors)
     return algorithm.networks

@@ -18,6 +18,7 @@ from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
@@ -108,7 +109,7 @@ class RunState:
         self.envs: SerialEnvs | SelfPlayEnvs = together(
             envs,
             stream_seed(config.seed, Stream.TRAINING),
-            frames=config.model == "impala",
+            frames=MODELS[config.model].takes_images,
             rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         )
         self.envs.is_slow = config.resources.env_seconds is not None

@@ -98,7 +98,7 @@ def submit_form(
         "submit.html",
         algorithms=algorithms(),
         presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
-        models=MODELS,
+        models=list(MODELS),
         pixel_envs=SHOW_PIXELS,
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),

@@ -5,75 +5,87 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
+from typing import cast
+
+from pydantic import create_model
 
 from rlboard.errors import InvalidInput, summarise
-from rlboard.spec import models, params, presets
+from rlboard.spec import model_params, params, presets
 from rlboard.spec.env_names import closest_pattern
-from rlboard.spec.models import MODELS, PLASTIC_MODELS, with_plasticity
+from rlboard.spec.models import DEFAULT_MODEL, MODELS, ModelInputs
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import RunSpec
 from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
-from rlboard.spec.validation import unknown
+from rlboard.spec.validation import Checked, unknown
 
 ENTRY_POINT_GROUP = "rlboard.algorithms"
 
 
 @dataclass(frozen=True)
 class AlgorithmEntry:
+    """One algorithm, built-in or from a plug-in: its class, its parameters, and what it can train."""
+
     title: str
     implementation: str
     """`module:Class`, which only workers import."""
     params: type[Params] = Params
     action_spaces: Collection[str] = ("discrete",)
     presets: dict[str, Preset] = field(default_factory=dict)
-    """For `mlp`, by environment. In an id, `*` stands for any text."""
-    models: tuple[str, ...] = ("mlp",)
-    memory_params: type[Params] | None = None
-    memory_presets: dict[str, dict[str, Preset]] = field(default_factory=dict)
-    """By model, and then by environment."""
+    """The presets for `mlp`, by environment. In an id, `*` stands for any text."""
+    models: Collection[str] = (DEFAULT_MODEL,)
+    params_by_inputs: dict[ModelInputs, type[Params]] = field(default_factory=dict)
+    """What takes the place of `params` when the model reads sequences or images."""
+    model_presets: dict[str, dict[str, Preset]] = field(default_factory=dict)
+    """The presets for other models, by model and then by environment."""
     needs_bounds: bool = False
-    """Its actions are squashed into the space's bounds, which must be finite."""
-    pixel_params: type[Params] | None = None
-    pixel_presets: dict[str, Preset] = field(default_factory=dict)
-    """These two are for `impala`."""
+    """Whether its actions are squashed into the space's bounds, which must then be finite."""
 
     def params_for(self, model: str) -> type[Params]:
-        if model == "impala":
-            return self.pixel_params or self.params
-        if model == "mlp" or self.memory_params is None:
-            return self.params
-        return with_plasticity(self.memory_params) if model in PLASTIC_MODELS else self.memory_params
+        """The class of a run's parameters: the algorithm's, together with the model's own."""
+        if model not in MODELS:
+            raise InvalidInput("model", unknown("model", model, self.models))
+        entry = MODELS[model]
+        params_class = self.params_by_inputs.get(entry.inputs, self.params)
+        return _combined(entry.params, params_class) if entry.params else params_class
 
     def presets_for(self, model: str) -> dict[str, Preset]:
-        return (self.memory_presets | {"mlp": self.presets, "impala": self.pixel_presets}).get(model, {})
+        return (self.model_presets | {DEFAULT_MODEL: self.presets}).get(model, {})
 
     def preset_for(self, model: str, env: str) -> Preset | None:
-        # Those for a family's states would otherwise also fit the ids of its pixels.
-        if model != "impala" and closest_pattern(env, ["dmc/*-pixels-v0"]):
+        """The preset whose id is the environment's, or else the longest that matches it with a `*`."""
+        # The presets for DeepMind Control's states, `dmc/*`, would otherwise also match its pixel tasks.
+        if not MODELS[model].takes_images and closest_pattern(env, ["dmc/*-pixels-v0"]):
             return None
         found = closest_pattern(env, self.presets_for(model))
         return None if found is None else self.presets_for(model)[found]
 
 
-_HERE, _ANY_ACTIONS = "rlboard.trainer.algorithms", ACTION_DISTRIBUTIONS.keys()
+@cache
+def _combined(models_own: type[Checked], algorithms_own: type[Params]) -> type[Params]:
+    name = f"{algorithms_own.__name__}With{models_own.__name__}"
+    return cast(type[Params], create_model(name, __base__=(models_own, algorithms_own)))
+
+
+_HERE = "rlboard.trainer.algorithms"
+_ANY_ACTIONS, _ANY_MODEL = ACTION_DISTRIBUTIONS.keys(), MODELS.keys()
 
 # fmt: off
 ALGORITHMS = {
     "dqn": AlgorithmEntry(
         "Deep Q-network", f"{_HERE}.dqn:Dqn", params.DqnParams, ("discrete",), presets.DQN_PRESETS,
-        MODELS, models.DqnMemoryParams, presets.DQN_MEMORY_PRESETS,
-        pixel_params=models.DqnPixelParams, pixel_presets=presets.DQN_PIXEL_PRESETS,
+        models=_ANY_MODEL, model_presets=presets.DQN_MODEL_PRESETS,
+        params_by_inputs={"sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams},
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
-        presets.PPO_PRESETS, MODELS, models.PpoMemoryParams, presets.PPO_MEMORY_PRESETS,
-        pixel_params=models.PpoPixelParams, pixel_presets=presets.PPO_PIXEL_PRESETS,
+        presets.PPO_PRESETS, models=_ANY_MODEL, model_presets=presets.PPO_MODEL_PRESETS,
+        params_by_inputs={"sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams},
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
-        MODELS, models.A2cMemoryParams, presets.A2C_MEMORY_PRESETS,
-        pixel_params=models.A2cPixelParams, pixel_presets=presets.A2C_PIXEL_PRESETS,
+        models=_ANY_MODEL, model_presets=presets.A2C_MODEL_PRESETS,
+        params_by_inputs={"sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams},
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
@@ -105,18 +117,19 @@ def why_not_compiled(algorithm: str, model: str, device: str, action_space: str)
     """Why the `numba` backend cannot train such a run, or None if it can."""
     if algorithm not in COMPILED:
         return f"trains only the built-in algorithms, not {algorithm}"
-    if model != "mlp":
-        return f"trains only mlp, not {model}"
+    if not MODELS[model].compiled:
+        compiled = ", ".join(name for name, entry in MODELS.items() if entry.compiled)
+        return f"trains only {compiled}, not {model}"
     if action_space not in ("discrete", "box"):
         return f"trains only discrete and box actions, not {action_space}"
     return f"runs only on the CPU, not on {device}" if device.startswith("cuda") else None
 
 
-def _check_presets(found: object, kind: type[Params]) -> None:
-    if not isinstance(found, dict) or not all(isinstance(each, Preset) for each in found.values()):
+def _check_presets(found: object, params_class: type[Params]) -> None:
+    if not isinstance(found, dict) or not all(isinstance(preset, Preset) for preset in found.values()):
         raise TypeError("its presets should map environments to rlboard.Preset")
     for env, preset in found.items():
-        kind.parse(preset.params, within=f"presets.{env}.params")
+        params_class.parse(preset.params, within=f"presets.{env}.params")
         RunSpec.parse({"env": env, "algorithm": "", "steps": preset.steps, "evaluation": preset.evaluation})
 
 
@@ -130,20 +143,22 @@ def _check_plugin(entry: object) -> AlgorithmEntry:
     if not (isinstance(entry.title, str) and isinstance(entry.implementation, str)):
         raise TypeError("its title and implementation should be text")
     for model in entry.models:
-        kind = entry.params_for(model)
-        base = {"mlp": Params, "impala": models.Pixels}.get(model, models.Memory)
-        if not (issubclass(kind, Params) and issubclass(kind, base)):
+        params_class = entry.params_for(model)
+        base = {"sequences": model_params.Memory, "images": model_params.Pixels}.get(
+            MODELS[model].inputs, Params
+        )
+        if not (issubclass(params_class, Params) and issubclass(params_class, base)):
             raise TypeError(f"its parameters for {model} do not extend rlboard's")
-        kind.parse({}, within="params")
-        kind.model_json_schema()
-    for model in ("mlp", "impala", *entry.memory_presets):
+        params_class.parse({}, within="params")
+        params_class.model_json_schema()
+    for model in (DEFAULT_MODEL, *entry.model_presets):
         _check_presets(entry.presets_for(model), entry.params_for(model))
     return entry
 
 
 @cache
 def _plugins() -> dict[str, AlgorithmEntry | str]:
-    """Other packages' algorithms, or why each could not be loaded."""
+    """Load other packages' algorithms. One that cannot be loaded maps to the reason."""
     found: dict[str, AlgorithmEntry | str] = {}
     for point in entry_points(group=ENTRY_POINT_GROUP):
         try:
@@ -167,6 +182,7 @@ def plugin_modules(name: str) -> tuple[str, ...]:
 
 
 def all_algorithms() -> dict[str, AlgorithmEntry]:
+    """The built-in algorithms, and the plug-ins that could be loaded."""
     return ALGORITHMS | {
         name: entry
         for name, entry in _plugins().items()
@@ -175,6 +191,7 @@ def all_algorithms() -> dict[str, AlgorithmEntry]:
 
 
 def find_algorithm(name: str) -> AlgorithmEntry:
+    """Look an algorithm up. Raises `InvalidInput` if it is unknown, or its plug-in failed to load."""
     found = ALGORITHMS.get(name) or _plugins().get(name) or unknown("algorithm", name, all_algorithms())
     if isinstance(found, str):
         raise InvalidInput("algorithm", found)

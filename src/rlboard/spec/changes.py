@@ -37,11 +37,11 @@ def changeable(names: Iterable[str]) -> list[str]:
 
 def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "params") -> dict[str, Any]:
     """Those of `wanted` that differ from the run's, as they are to be recorded."""
-    kind = find_algorithm(config.algorithm).params_for(config.model)
+    params_class = find_algorithm(config.algorithm).params_for(config.model)
     # A rate of updates would otherwise overrule the new number of them.
     overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
-    before = kind.parse(config.params, within="params").model_dump(mode="json")
-    after = kind.parse(before | overruled | wanted, within=within).model_dump(mode="json")
+    before = params_class.parse(config.params, within="params").model_dump(mode="json")
+    after = params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
     changed = {name: value for name, value in after.items() if value != before[name]}
     for name, value in changed.items():
         if name not in _CHANGEABLE:

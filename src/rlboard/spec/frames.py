@@ -12,7 +12,7 @@ _CHUNK_FLOATS, _GPU_CHUNK_FLOATS = 2**21, 2**27
 
 
 class Layout(NamedTuple):
-    """An observation as `stack` pictures, each with `depth` values side by side for a pixel."""
+    """How an observation holds its images: `stack` of them, with `depth` adjacent values for a pixel."""
 
     stack: int
     height: int
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 
 
 def layout_of(shape: Sequence[int]) -> Layout:
-    """With three axes, the channels are the shorter of the first and the last."""
+    """Work out an observation's layout. Of three axes, the shorter of the outer two is the channels."""
     match tuple(shape):
         case (height, width):
             return Layout(1, height, width, 1)
@@ -39,6 +39,7 @@ def layout_of(shape: Sequence[int]) -> Layout:
 
 
 def why_no_image(space: SpaceDescription) -> str | None:
+    """Describe the observations if they are not images. Returns None if they are."""
     if space["type"] != "box":
         return f"{space['type']} observations"
     shape = tuple(space["shape"])
@@ -48,13 +49,10 @@ def why_no_image(space: SpaceDescription) -> str | None:
 
 
 def stage_areas(layout: Layout, stages: int) -> list[int]:
-    """Pixels in the image, and after each stage, which halves its sides."""
+    """The number of pixels in the image, and after each stage that halves its sides."""
     return [math.ceil(layout.height / 2**n) * math.ceil(layout.width / 2**n) for n in range(stages + 1)]
 
 
-def chunk_size(layout: Layout, channels: Sequence[int], on_gpu: bool = False) -> int:
-    """Frames that go through the network together. Larger batches are split, and their gradients added."""
-    widest = max(
-        area * each for area, each in zip(stage_areas(layout, len(channels)), channels, strict=False)
-    )
-    return max(1, (_GPU_CHUNK_FLOATS if on_gpu else _CHUNK_FLOATS) // widest)
+def chunk_size(widest_layer: int, on_gpu: bool = False) -> int:
+    """How many frames the network takes at once. Larger batches are split, and their gradients added."""
+    return max(1, (_GPU_CHUNK_FLOATS if on_gpu else _CHUNK_FLOATS) // widest_layer)

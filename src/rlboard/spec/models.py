@@ -1,143 +1,56 @@
-"""The models, and the parameters that those with memory or convolutions add to an algorithm's own."""
+"""The table of models. It names each network's builder, so reading it imports no torch.
 
-from functools import cache
-from typing import Annotated, Any, Literal, Self
+Other code asks a model's entry what it needs to know, and does not compare the model's name.
+"""
 
-from pydantic import Field, create_model, field_validator, model_validator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
 
-from rlboard.errors import InvalidInput
-from rlboard.spec.params import A2cParams, Activation, DqnParams, Params, PpoParams, Width, changed
-from rlboard.spec.validation import WHOLE, Checked, Number, Whole
+from rlboard.spec.model_params import ImpalaChannels, Layers, Plasticity
+from rlboard.spec.model_sizes import ModelSize, impala_size, mlp_size, plastic_size, recurrent_size
+from rlboard.spec.validation import Checked
 
-RECURRENT_MODELS = ("rnn", "gru", "lstm")
-PLASTIC_MODELS = ("mpn", "mpn-frozen")
-MEMORY_MODELS = (*RECURRENT_MODELS, *PLASTIC_MODELS)
-MODELS = ("mlp", *MEMORY_MODELS, "impala")
-MAX_LAMBDA = 0.99
-_LEAST_MAP_DIM = 16
+ModelInputs = Literal["vectors", "sequences", "images"]
 
 
-def automatic_map_dim(inputs: int) -> int:
-    return max(_LEAST_MAP_DIM, inputs + 1)
+@dataclass(frozen=True)
+class ModelEntry:
+    """One kind of network. Every algorithm that has parameters for its `inputs` can train it."""
+
+    network: str
+    """`module:name` of its builder, which is called as `build(params, inputs, outputs, shape)`.
+
+    `inputs` is the length of a flattened observation, and `shape` is the observation's own. The builder
+    returns the kind of network that `trainer/networks/base.py` defines for the model's `inputs`.
+    """
+    size: Callable[[Mapping[str, Any], int, int, Sequence[int]], ModelSize]
+    """Takes the builder's arguments, and estimates the network's size."""
+    inputs: ModelInputs = "vectors"
+    params: type[Checked] | None = None
+    """Its own parameters, which are added to the algorithm's."""
+    compiled: bool = False
+    """Whether the `numba` backend can train it."""
+
+    @property
+    def takes_images(self) -> bool:
+        return self.inputs == "images"
 
 
-class Layers(Checked):
-    hidden_dim: Width = 64
-    """Units in each layer of memory."""
-    num_layers: Whole = Field(1, ge=1, le=8)
-    """Layers of memory, each reading the one before."""
+_MEMORY = "rlboard.trainer.networks.memory"
 
-
-class Memory(Layers):
-    net_arch: list[Width] = Field([], max_length=8)
-    """Width of each plain layer after the memory."""
-    sequence_length: Whole = Field(64, ge=1, le=10_000)
-    """Episodes are cut into sequences of this many steps for learning."""
-
-
-class Plasticity(Checked):
-    input_map_dim: Annotated[int, Field(ge=0, le=4096), WHOLE] | None = None
-    """Width of the fixed random map that the input goes through; 0 for none. Automatic is at least 16."""
-    eta_init: Number = Field(0.01, ge=-100, le=100)
-    """The first rate at which activity changes the synapses. It is trained."""
-    lambda_init: Number = Field(0.95, gt=0, lt=MAX_LAMBDA)
-    """The first share of that change which lasts to the next step. It is trained, and stays under 0.99."""
-
-
-class OnPolicyMemory(Memory):
-    first_action_bias: Number = Field(0.0, ge=-20, le=20)
-    """Added to the first discrete action's logit at the start. In the cognitive tasks it means fixating."""
-
-
-class A2cMemoryParams(OnPolicyMemory, A2cParams):
-    n_steps: Whole = changed(A2cParams, "n_steps", 64)
-
-
-class PpoMemoryParams(OnPolicyMemory, PpoParams):
-    batch_size: Whole = Field(256, ge=1, le=65_536)
-    """Transitions in one gradient update, roughly, since sequences are kept whole."""
-
-
-class DqnMemoryParams(Memory, DqnParams):
-    batch_size: Whole = Field(32, ge=1, le=65_536)
-    """Sequences in one gradient update."""
-    burn_in: Whole = Field(16, ge=0, le=10_000)
-    """Earlier steps that rebuild the memory before a sequence from the middle of an episode."""
-
-    @model_validator(mode="after")
-    def _sequences_fit_in_replay(self) -> Self:
-        if (needed := self.batch_size * self.sequence_length) > self.buffer_size:
-            raise InvalidInput(
-                "", f"batch_size times sequence_length ({needed}) exceeds buffer_size ({self.buffer_size})"
-            )
-        return self
-
-
-Augmentation = Literal[
-    "none", "crop", "grayscale", "cutout", "cutout-color", "flip", "rotate", "random-conv", "color-jitter"
-]
-
-
-class Stages(Checked):
-    channels: list[Annotated[int, Field(ge=1, le=1024), WHOLE]] = Field(
-        [16, 32, 32], min_length=1, max_length=8
-    )
-    """Channels of each stage: a convolution, a pooling that halves the image, and two residual blocks."""
-
-
-class Pixels(Stages):
-    net_arch: list[Width] = Field([256], max_length=8)
-    """Width of each dense layer after the convolutions."""
-    activation: Activation = "relu"
-    """Non-linearity of the dense layers. That of the convolutions is always relu."""
-
-
-class OnPolicyPixels(Pixels):
-    normalize_observations: bool = False
-    """Not for frames, which are divided by 255."""
-    mixed_precision: bool = False
-    """Train the trunk in bfloat16. That is faster only on GPUs and CPUs that have instructions for it."""
-
-    @field_validator("normalize_observations")
-    @classmethod
-    def _frames_stay_bytes(cls, wanted: bool) -> bool:
-        if wanted:
-            raise ValueError("is not for impala, which stores frames as bytes and divides them by 255")
-        return wanted
-
-
-class A2cPixelParams(OnPolicyPixels, A2cParams):
-    n_envs: Whole = changed(Params, "n_envs", 16)
-
-
-class PpoPixelParams(OnPolicyPixels, PpoParams):
-    n_envs: Whole = changed(Params, "n_envs", 8)
-    n_steps: Whole = changed(PpoParams, "n_steps", 128)
-    batch_size: Whole = changed(PpoParams, "batch_size", 256)
-    n_epochs: Whole = changed(PpoParams, "n_epochs", 3)
-    augmentation: Augmentation = "none"
-    """DrAC: the policy and the value are also trained to be the same on frames that are changed this way."""
-    augmentation_coef: Number = Field(0.1, ge=0, le=100)
-    """Weight of DrAC's two terms."""
-
-
-class DqnPixelParams(Pixels, DqnParams):
-    buffer_size: Whole = changed(DqnParams, "buffer_size", 50_000)
-
-
-@cache
-def with_plasticity(params: type[Params]) -> type[Params]:
-    combined: Any = create_model(f"Plastic{params.__name__}", __base__=(Plasticity, params))
-    return combined  # type: ignore[no-any-return]
-
-
-def mlp_shorthand(params: dict[str, Any]) -> dict[str, Any]:
-    """For `mlp`, `hidden_dim` and `num_layers` spell `net_arch`, so that one spec can try every model."""
-    given = {name: params[name] for name in Layers.model_fields if name in params}
-    if not given:
-        return params
-    if "net_arch" in params:
-        raise InvalidInput("params.net_arch", "for mlp, give either this or hidden_dim and num_layers")
-    layers = Layers.parse(given, within="params")
-    others = {name: value for name, value in params.items() if name not in given}
-    return others | {"net_arch": [layers.hidden_dim] * layers.num_layers}
+DEFAULT_MODEL = "mlp"
+MODELS = {
+    "mlp": ModelEntry("rlboard.trainer.networks.mlp:build_mlp", mlp_size, compiled=True),
+    "rnn": ModelEntry(f"{_MEMORY}:build_rnn", recurrent_size, "sequences", Layers),
+    "gru": ModelEntry(f"{_MEMORY}:build_gru", partial(recurrent_size, gates=3), "sequences", Layers),
+    "lstm": ModelEntry(f"{_MEMORY}:build_lstm", partial(recurrent_size, gates=4), "sequences", Layers),
+    "mpn": ModelEntry(f"{_MEMORY}:build_mpn", plastic_size, "sequences", Plasticity),
+    "mpn-frozen": ModelEntry(
+        f"{_MEMORY}:build_frozen_mpn", partial(plastic_size, frozen=True), "sequences", Plasticity
+    ),
+    "impala": ModelEntry(
+        "rlboard.trainer.networks.impala:build_impala", impala_size, "images", ImpalaChannels
+    ),
+}

@@ -26,7 +26,7 @@ def _auto_or(least: int, most: int) -> WrapValidator:
     return WrapValidator(check)
 
 
-def changed(model: type[Checked], name: str, default: Any) -> Any:
+def with_default(model: type[Checked], name: str, default: Any) -> Any:
     """An inherited field with another default."""
     field = model.model_fields[name]
     limits = {key: getattr(each, key) for each in field.metadata for key in _LIMITS if hasattr(each, key)}
@@ -86,17 +86,17 @@ class PpoParams(OnPolicyParams):
 
 
 class A2cParams(OnPolicyParams):
-    learning_rate: Number = changed(Params, "learning_rate", 7e-4)
-    n_steps: Whole = changed(OnPolicyParams, "n_steps", 5)
-    gae_lambda: Number = changed(OnPolicyParams, "gae_lambda", 1.0)
-    normalize_advantage: bool = changed(OnPolicyParams, "normalize_advantage", False)
+    learning_rate: Number = with_default(Params, "learning_rate", 7e-4)
+    n_steps: Whole = with_default(OnPolicyParams, "n_steps", 5)
+    gae_lambda: Number = with_default(OnPolicyParams, "gae_lambda", 1.0)
+    normalize_advantage: bool = with_default(OnPolicyParams, "normalize_advantage", False)
     use_rms_prop: bool = True
     """Optimise with RMSprop, as the paper does, and not with Adam."""
 
 
 class OffPolicyParams(Params):
-    activation: Activation = changed(Params, "activation", "relu")
-    max_grad_norm: Number = changed(Params, "max_grad_norm", 1e9)
+    activation: Activation = with_default(Params, "activation", "relu")
+    max_grad_norm: Number = with_default(Params, "max_grad_norm", 1e9)
     batch_size: Whole = Field(256, ge=1, le=65_536)
     """Transitions in one gradient update."""
     buffer_size: Whole = Field(1_000_000, ge=1, le=100_000_000)
@@ -118,10 +118,10 @@ class OffPolicyParams(Params):
 
 
 class DqnParams(OffPolicyParams):
-    learning_rate: Number = changed(Params, "learning_rate", 1e-4)
-    max_grad_norm: Number = changed(Params, "max_grad_norm", 10.0)
-    batch_size: Whole = changed(OffPolicyParams, "batch_size", 32)
-    train_freq: Whole = changed(OffPolicyParams, "train_freq", 4)
+    learning_rate: Number = with_default(Params, "learning_rate", 1e-4)
+    max_grad_norm: Number = with_default(Params, "max_grad_norm", 10.0)
+    batch_size: Whole = with_default(OffPolicyParams, "batch_size", 32)
+    train_freq: Whole = with_default(OffPolicyParams, "train_freq", 4)
     target_sync_updates: Whole = Field(100, ge=1, le=10**9)
     """Gradient updates between copies to the target network."""
     exploration_fraction: Number = Field(0.1, ge=0, le=1)
@@ -135,14 +135,14 @@ class DqnParams(OffPolicyParams):
 
 
 class ContinuousParams(OffPolicyParams):
-    net_arch: list[Width] = changed(Params, "net_arch", [256, 256])
+    net_arch: list[Width] = with_default(Params, "net_arch", [256, 256])
     tau: Number = Field(0.005, gt=0, le=1)
     """How far each update moves the target networks toward the trained ones."""
 
 
 class DdpgParams(ContinuousParams):
-    learning_rate: Number = changed(Params, "learning_rate", 1e-3)
-    net_arch: list[Width] = changed(Params, "net_arch", [400, 300])
+    learning_rate: Number = with_default(Params, "learning_rate", 1e-3)
+    net_arch: list[Width] = with_default(Params, "net_arch", [400, 300])
     noise_type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
     """Exploration noise: independent at each step, or drifting."""
     noise_std: Number = Field(0.1, ge=0, le=10)

@@ -7,11 +7,11 @@ converted from environment steps to gradient updates. Its MuJoCo values serve bo
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlboard.spec.models import MEMORY_MODELS, PLASTIC_MODELS, RECURRENT_MODELS
-
 
 @dataclass(frozen=True)
 class Preset:
+    """Tuned settings for one algorithm, model and environment. A spec's own values override them."""
+
     steps: int
     params: dict[str, Any]
     evaluation: dict[str, Any] = field(default_factory=dict)
@@ -31,13 +31,13 @@ _SWIMMERS, _HUMANOIDS = _mujoco("Swimmer"), _mujoco("Humanoid")
 _LANDERS = ("LunarLander-v3", "LunarLanderContinuous-v3")
 # A trial is short, and its return is nearly a coin's toss, so ten of them say little.
 _MANY_TRIALS = {"episodes": 100, "validation_episodes": 500, "test_episodes": 1000}
-_CONTROL = "dmc/*"
+_DM_CONTROL = "dmc/*"
 _LONG_EPISODES = {"episodes": 5, "validation_episodes": 10, "test_episodes": 30}
 
 # fmt: off
 _SMALL_PENDULUM = {"learning_rate": 2e-3, "gamma": 0.98, "net_arch": [64, 64]}
 _BOX2D = {"gamma": 0.98, "buffer_size": 200_000, "learning_starts": 10_000}
-_BLIND_POLE = {
+_CARTPOLE_NO_VELOCITY = {
     "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.98, "gae_lambda": 0.8,
     "n_envs": 16, "n_steps": 32, "batch_size": 256, "n_epochs": 8, **_NORMALIZED,
 }
@@ -81,8 +81,8 @@ PPO_PRESETS = {
     **dict.fromkeys(_HUMANOIDS, Preset(2_000_000, _NORMALIZED)),
     # Ours. The Zoo explores the two continuous classic tasks with state-dependent noise.
     **dict.fromkeys(_mujoco("InvertedPendulum"), Preset(100_000, _NORMALIZED)),
-    _CONTROL: Preset(1_000_000, _NORMALIZED, _LONG_EPISODES),
-    _NO_VELOCITY: Preset(150_000, _BLIND_POLE),
+    _DM_CONTROL: Preset(1_000_000, _NORMALIZED, _LONG_EPISODES),
+    _NO_VELOCITY: Preset(150_000, _CARTPOLE_NO_VELOCITY),
     "mpe/simple_spread-v4": Preset(100_000, {
         "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.9, "gae_lambda": 0.9,
         "n_envs": 16, "n_steps": 50, "batch_size": 256, "n_epochs": 8, "log_std_init": -0.5, **_NORMALIZED,
@@ -115,7 +115,7 @@ TD3_PRESETS = DDPG_PRESETS = {
     **dict.fromkeys(_LANDERS, Preset(300_000, _BOX2D)),
     "BipedalWalker-v3": Preset(1_000_000, _BOX2D),
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
-    _CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
+    _DM_CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
     # Ours.
     "Pendulum-v1": Preset(20_000, {**_SMALL_PENDULUM, "learning_starts": 1000}),
     "rlboard/Tennis-v0": Preset(40_000, {
@@ -132,18 +132,18 @@ SAC_PRESETS = {
     **dict.fromkeys(_WALKERS, Preset(1_000_000, {"learning_starts": 10_000})),
     **dict.fromkeys(_SWIMMERS, Preset(1_000_000, {"gamma": 0.9999, "learning_starts": 10_000})),
     **dict.fromkeys(_HUMANOIDS, Preset(2_000_000, {"learning_starts": 10_000})),
-    _CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
+    _DM_CONTROL: Preset(1_000_000, {"learning_starts": 10_000}, _LONG_EPISODES),
     # Ours.
     "Pendulum-v1": Preset(20_000, _SMALL_PENDULUM),
 }
 
-# Those for models with memory are all ours.
+# The presets for models with memory are all ours.
 _TRIALS = {
     "learning_rate": 3e-3, "use_rms_prop": False, "n_envs": 16, "n_steps": 50, "ent_coef": 0.01,
     "first_action_bias": 3.0,
 }
 # The answer is due for one step only, so a policy that seldom stops fixating never finds it.
-_ONE_CHANCE = {"first_action_bias": 1.0, "ent_coef": 0.02, "n_steps": 44, "learning_rate_schedule": "linear"}
+_ONE_ANSWER = {"first_action_bias": 1.0, "ent_coef": 0.02, "n_steps": 44, "learning_rate_schedule": "linear"}
 # Matching is an exclusive or. Without a layer after the memory, some seeds settle for three cases of four.
 _COMPARISON = {"net_arch": [64], "gae_lambda": 0.8}
 
@@ -153,23 +153,13 @@ def _cognitive(params: dict[str, Any]) -> dict[str, Preset]:
         "rlboard/GoNogo-v0": Preset(300_000, params, _MANY_TRIALS),
         "neurogym/GoNogo-v0": Preset(200_000, params, _MANY_TRIALS),
         "rlboard/DelayMatchSample-v0": Preset(700_000, params | _COMPARISON, _MANY_TRIALS),
-        "rlboard/PerceptualDecisionMaking-v0": Preset(500_000, params | _ONE_CHANCE, _MANY_TRIALS),
+        "rlboard/PerceptualDecisionMaking-v0": Preset(500_000, params | _ONE_ANSWER, _MANY_TRIALS),
     }
 
 
-A2C_MEMORY_PRESETS = {
-    model: _cognitive(_TRIALS | ({"eta_init": 0.1} if model in PLASTIC_MODELS else {}))
-    for model in MEMORY_MODELS
-}
-PPO_MEMORY_PRESETS = {
-    model: {_NO_VELOCITY: Preset(150_000, {**_BLIND_POLE, "net_arch": [64]})} for model in MEMORY_MODELS
-}
-DQN_MEMORY_PRESETS = {
-    model: {"rlboard/GoNogo-v0": Preset(10_000, {
-        "learning_rate": 2e-3, "utd": 0.1, "learning_starts": 1000,
-    }, _MANY_TRIALS)}
-    for model in RECURRENT_MODELS
-}
+_RECURRENT, _PLASTIC = ("rnn", "gru", "lstm"), ("mpn", "mpn-frozen")
+_PPO_NO_VELOCITY = Preset(150_000, {**_CARTPOLE_NO_VELOCITY, "net_arch": [64]})
+_DQN_GO_NOGO = Preset(10_000, {"learning_rate": 2e-3, "utd": 0.1, "learning_starts": 1000}, _MANY_TRIALS)
 
 _HARVEST = "rlboard/Harvest-v0"
 _ALL_LEVELS = {"test_env_kwargs": {"num_levels": 0}}
@@ -181,7 +171,7 @@ _PROCGEN = {
 }
 _FOUR_WORKERS = _PROCGEN | {"n_envs": 256, "batch_size": 8192}
 
-PPO_PIXEL_PRESETS = {
+_PPO_PIXELS = {
     "procgen/*Easy-v0": Preset(25_000_000, _PROCGEN, _ALL_LEVELS),
     "procgen/*Hard-v0": Preset(200_000_000, _FOUR_WORKERS, _ALL_LEVELS, env_kwargs={"num_levels": 500}),
     "procgen/*": Preset(200_000_000, _FOUR_WORKERS, _ALL_LEVELS),
@@ -201,7 +191,7 @@ PPO_PIXEL_PRESETS = {
         "ent_coef": 0.02, "n_envs": 32, "n_steps": 16, "batch_size": 128, "n_epochs": 2,
     }, _ALL_LEVELS),
 }
-A2C_PIXEL_PRESETS = {
+_A2C_PIXELS = {
     "ALE/*": Preset(10_000_000, {"ent_coef": 0.01, "vf_coef": 0.25}, _LONG_EPISODES),
     # Ours.
     _HARVEST: Preset(40_000, {
@@ -209,7 +199,7 @@ A2C_PIXEL_PRESETS = {
         "n_steps": 4,
     }, _ALL_LEVELS),
 }
-DQN_PIXEL_PRESETS = {
+_DQN_PIXELS = {
     "ALE/*": Preset(10_000_000, {
         "buffer_size": 100_000, "learning_starts": 100_000, "target_sync_updates": 250,
         "exploration_final_eps": 0.01,
@@ -219,5 +209,20 @@ DQN_PIXEL_PRESETS = {
         **_ONE_STAGE, "learning_rate": 1e-3, "gamma": 0.8, "n_envs": 8, "train_freq": 1,
         "learning_starts": 500, "target_sync_updates": 50, "exploration_fraction": 0.3,
     }, _ALL_LEVELS),
+}
+
+# The presets of the models other than `mlp`, by model and then by environment.
+A2C_MODEL_PRESETS = {
+    **dict.fromkeys(_RECURRENT, _cognitive(_TRIALS)),
+    **dict.fromkeys(_PLASTIC, _cognitive(_TRIALS | {"eta_init": 0.1})),
+    "impala": _A2C_PIXELS,
+}
+PPO_MODEL_PRESETS = {
+    **{model: {_NO_VELOCITY: _PPO_NO_VELOCITY} for model in _RECURRENT + _PLASTIC},
+    "impala": _PPO_PIXELS,
+}
+DQN_MODEL_PRESETS = {
+    **{model: {"rlboard/GoNogo-v0": _DQN_GO_NOGO} for model in _RECURRENT},
+    "impala": _DQN_PIXELS,
 }
 # fmt: on

@@ -24,7 +24,8 @@ from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.frames import why_no_image
 from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
-from rlboard.spec.models import Layers, mlp_shorthand
+from rlboard.spec.model_params import Layers, layers_as_net_arch
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams, Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
@@ -67,9 +68,11 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
     if not flat_size(facts.observation_space):
         kind = facts.observation_space["type"]
         raise InvalidInput("env", f"{spec.env} has {kind} observations, which do not form a fixed vector")
-    if spec.model == "impala" and (shown := why_no_image(facts.observation_space)):
+    if MODELS[spec.model].takes_images and (shown := why_no_image(facts.observation_space)):
         needs = "a uint8 Box of (height, width), or with channels first or last"
-        raise InvalidInput("model", f"impala needs images, {needs}, but {spec.env} has {shown}; use mlp")
+        raise InvalidInput(
+            "model", f"{spec.model} needs images, {needs}, but {spec.env} has {shown}; use mlp"
+        )
     space = facts.action_space
     kind = space["type"]
     unbounded = is_unbounded(space)
@@ -145,7 +148,7 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
     # Bounds of observations may differ, as with another speed limit.
     same_size = flat_size(other.observation_space) == flat_size(facts.observation_space)
-    if spec.model == "impala":
+    if MODELS[spec.model].takes_images:
         same_size = all(other.observation_space.get(key) == facts.observation_space[key] for key in _IMAGE)
     if not same_size or other.action_space != facts.action_space:
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
@@ -192,7 +195,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     preset = found or Preset(DEFAULT_STEPS, {})
     spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
     kind = algorithm.params_for(spec.model)
-    given = spec.params if Layers.model_fields.keys() & kind.model_fields else mlp_shorthand(spec.params)
+    given = spec.params if Layers.model_fields.keys() & kind.model_fields else layers_as_net_arch(spec.params)
     # A preset's utd would otherwise overrule the user's gradient_steps.
     tuned = {
         key: value for key, value in preset.params.items() if key != "utd" or "gradient_steps" not in given

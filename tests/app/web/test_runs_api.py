@@ -201,10 +201,10 @@ def test_events_carry_new_points_and_state_changes(viewer):
 def test_the_catalogue_gives_types_ranges_and_defaults(viewer):
     ppo = next(each for each in viewer.get("/algorithms")["algorithms"] if each["name"] == "ppo")
     assert (
-        ppo["params"]["gamma"].items()
+        ppo["model_params"]["mlp"]["gamma"].items()
         >= {"type": "number", "minimum": 0, "maximum": 1, "default": 0.99}.items()
     )
-    assert all(each["description"] for each in ppo["params"].values())
+    assert all(each["description"] for each in ppo["model_params"]["mlp"].values())
     cartpole = next(env for env in viewer.get("/envs")["envs"] if env["id"] == "CartPole-v1")
     assert (cartpole["presets"], cartpole["max_episode_steps"]) == (["dqn", "ppo", "a2c"], 500)
 

@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from rlboard.spec.frames import chunk_size
-from rlboard.spec.models import A2cPixelParams, PpoPixelParams
+from rlboard.spec.model_params import A2cPixelParams, PpoPixelParams
 from rlboard.trainer import liveness
 from rlboard.trainer.algorithms.actor_critic.augmentations import AUGMENTATIONS
 from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
 from rlboard.trainer.algorithms.optimizers import clip_and_step
-from rlboard.trainer.algorithms.protocol import Metrics
+from rlboard.trainer.algorithms.protocol import Metrics, model_size
 from rlboard.trainer.buffers.rollout import ImageSteps, RolloutBuffer
 from rlboard.trainer.buffers.transitions import Outcome, allocate_actions
 from rlboard.trainer.distributions.base import Distribution
-from rlboard.trainer.networks.impala import Impala
+from rlboard.trainer.networks.base import ImageNetwork
 
 
 def drac_terms(
@@ -39,12 +39,12 @@ class ImageActorCritic(ActorCritic):
     in chunks that fit the cache, and their gradients are added up.
     """
 
-    actor: Impala
+    actor: ImageNetwork
     params: A2cPixelParams | PpoPixelParams
 
     def setup(self) -> None:
-        on_gpu = self.task.device.type == "cuda"
-        self.chunk_size = chunk_size(self.actor.layout, self.params.channels, on_gpu)
+        size = model_size(self.task.model, self.params, self.task.coder)
+        self.chunk_size = chunk_size(size.widest_layer, on_gpu=self.task.device.type == "cuda")
 
     def make_rollout(self, shape: tuple[int, int]) -> RolloutBuffer[Any]:
         coder = self.task.coder

@@ -5,11 +5,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rlboard.spec.models import OnPolicyMemory
+from rlboard.spec.model_params import OnPolicyMemory
 from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices
 from rlboard.trainer.buffers.sequences import RolloutCutter, Sequences
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.memory import MemoryNetwork, StepwiseRunner
+from rlboard.trainer.networks.base import MemoryNetwork
+from rlboard.trainer.networks.memory import StepwiseRunner
 
 
 class RecurrentActorCritic(ActorCritic):
