@@ -9,6 +9,7 @@ from pydantic import Field
 from harness import ROOT, new_folder, read_rows, train_here, train_in, weights_of
 from rlboard import InvalidInput, RlboardError, export_onnx, load_networks, load_policy
 from rlboard.env_factory.inspection import inspect_here
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
 from rlboard.spec.model_sizes import ModelSize
 from rlboard.spec.models import MODELS, ModelEntry
@@ -71,7 +72,7 @@ def test_its_parameters_are_checked_and_its_size_counts(tmp_path):
     [config] = resolve(RunSpec.parse(spec_of(gate_dim=20_000_000)), inspect_here)
     assert config.expected_gpu_mb
     with pytest.raises(InvalidInput, match=r"params\.gate_dim: gives a network of 80,000,000 weights"):
-        Limits().check_size(config, inspect_here(config.env_spec))
+        Limits().check_size(config, inspect_here(EnvSpec(config.env)))
 
 
 @pytest.mark.usefixtures("_table")
