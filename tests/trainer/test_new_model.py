@@ -76,6 +76,7 @@ def test_its_parameters_are_checked_and_its_size_counts(tmp_path):
 
 
 @pytest.mark.usefixtures("_table")
+@pytest.mark.slow
 def test_what_has_no_code_for_it_refuses_it_by_name(tmp_path):
     with pytest.raises(InvalidInput, match="sac takes only mlp; gated goes with 'dqn' or 'ppo' or 'a2c'"):
         new_folder(tmp_path, spec_of() | {"algorithm": "sac", "params": {}})
@@ -86,7 +87,8 @@ def test_what_has_no_code_for_it_refuses_it_by_name(tmp_path):
         export_onnx(folder / "checkpoints/best.safetensors", tmp_path / "policy.onnx")
 
 
-def test_weights_of_a_model_that_the_table_lacks_are_refused_by_name(tmp_path, monkeypatch, _table):
+@pytest.mark.usefixtures("_table")
+def test_weights_of_a_model_that_the_table_lacks_are_refused_by_name(tmp_path, monkeypatch):
     folder = train_here(tmp_path, spec_of(steps=8))
     monkeypatch.delitem(MODELS, "gated")
     with pytest.raises(InvalidInput, match="unknown model 'gated'"):
