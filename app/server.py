@@ -35,8 +35,8 @@ from rlboard.app.web.context import Context
 from rlboard.app.web.write_counter import WriteCounter
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.address import announce_server
+from rlboard.rundir.disk import keep_reserve
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.reserve import keep_reserve
 from rlboard.rundir.token import generate_token, new_token, stored_token
 
 _HOUSEKEEPING_SECONDS = 30.0

@@ -20,9 +20,9 @@ from rlboard.rundir.code_copies import importing_copies
 from rlboard.rundir.commands import latest_code
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.credentials import run_credentials
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.layout import LOG, DataFolder
-from rlboard.rundir.lease import Ending, FolderGone, Lease, Replaced
+from rlboard.rundir.lease import AttemptEnd, FolderGone, Lease, LeaseLost
 from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.trainer.run.best_weights import Row
@@ -70,7 +70,7 @@ class _Attempt:
         self._report(step, row)
 
     def _train(self, imports: Iterable[str]) -> None:
-        status = self._lease.wait_for_it() if self._supervisor else self._lease.take()
+        status = self._lease.wait_until_granted() if self._supervisor else self._lease.take()
         if status.interruption:
             self._log(f"interrupted: {status.interruption}")
         config = read_run_config(self._folder)
@@ -83,7 +83,7 @@ class _Attempt:
             import_modules(imports)
             train(self._folder, config, self._should_stop, self._log_and_report, hooks)
 
-    def run(self, imports: Iterable[str]) -> Ending:
+    def run(self, imports: Iterable[str]) -> AttemptEnd:
         try:
             self._train(imports)
         except (Stopped, KeyboardInterrupt) as stop:
@@ -94,13 +94,13 @@ class _Attempt:
                 update_status(self._folder, worker=None)
             else:
                 record_end(self._folder, "cancelled")
-            return Ending.STOPPED
+            return AttemptEnd.STOPPED
         except BaseException as error:
-            if isinstance(error, Replaced) or (self._supervisor and is_lack_of_room(error)):
+            if isinstance(error, LeaseLost) or (self._supervisor and is_out_of_space(error)):
                 raise
             self._lease.check()
             self._log(f"failed\n{traceback.format_exc()}")
-            cause = f"{NO_ROOM} ({error})" if is_lack_of_room(error) else summarise(error)
+            cause = f"{NO_ROOM} ({error})" if is_out_of_space(error) else summarise(error)
             record_end(self._folder, "failed", self._hide(cause), self._hide(traceback.format_exc()))
         else:
             self._lease.check()
@@ -109,7 +109,7 @@ class _Attempt:
         finally:
             overwrite_in_log(self._folder, self._credentials)
             self._lease.close()
-        return Ending.RECORDED
+        return AttemptEnd.RECORDED
 
 
 def work(
@@ -117,7 +117,7 @@ def work(
     imports: Iterable[str] = (),
     supervisor: ProcessId | None = None,
     report: Report = lambda step, row: None,
-) -> Ending:
+) -> AttemptEnd:
     """A run that is stopped is `cancelled`, unless it has a supervisor, who knows why and records that."""
     attempt = _Attempt(folder, supervisor, report)
     # Small networks gain nothing from more threads, and denormal numbers slow Adam severalfold.
@@ -127,11 +127,11 @@ def work(
     try:
         with hiding_in_output(run_credentials(folder)):
             return attempt.run(imports)
-    except Replaced as lost:
+    except LeaseLost as lost:
         if isinstance(lost, FolderGone) and not supervisor:
             raise RlboardError(f"{folder} was removed or moved, so its training has ended") from None
-        return Ending.STOPPED
+        return AttemptEnd.STOPPED
     except OSError as error:
-        if supervisor and is_lack_of_room(error):
-            return Ending.NO_ROOM
+        if supervisor and is_out_of_space(error):
+            return AttemptEnd.NO_ROOM
         raise

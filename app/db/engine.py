@@ -12,9 +12,8 @@ from rlboard.app.db.dialects import lock_queue
 from rlboard.app.db.read_only import open_read_only, why_read_only
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.errors import RlboardError
-from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room, is_read_only
+from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, is_read_only, using_reserve
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.reserve import using_reserve
 
 NEWEST_REVISION = "0008"
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -39,7 +38,7 @@ def open_database(path: Path) -> Engine:
                 raise
         return open_read_only(path, _NO_ROOM_TO_OPEN, bring_up_to_date)
     except (DatabaseError, OSError) as error:
-        failure = NO_ROOM if is_lack_of_room(error) else getattr(error, "orig", error)
+        failure = NO_ROOM if is_out_of_space(error) else getattr(error, "orig", error)
         advice = ""
         if type(error) is DatabaseError:
             advice = "; restore a backup, or move it away to start with an empty queue"

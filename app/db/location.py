@@ -50,18 +50,20 @@ def configured_url() -> URL | None:
 
 def has_database(data: DataFolder) -> bool:
     """Whether there is one that can be opened without creating anything."""
-    if not configured_url() and data.database_note.exists():
+    if not configured_url() and data.database_pointer.exists():
         log.warning("%s is not set, so edited names, tags and notes are not shown", VARIABLE)
-    return (data.database_note if configured_url() else data.database).exists()
+    return (data.database_pointer if configured_url() else data.database).exists()
 
 
 def _read_note(data: DataFolder) -> _Note | None:
     try:
-        return msgspec.json.decode(data.database_note.read_bytes(), type=_Note)
+        return msgspec.json.decode(data.database_pointer.read_bytes(), type=_Note)
     except FileNotFoundError:
         return None
     except msgspec.MsgspecError as error:
-        raise RlboardError(f"{data.database_note} is damaged ({error}); remove it to be told more") from error
+        raise RlboardError(
+            f"{data.database_pointer} is damaged ({error}); remove it to be told more"
+        ) from error
 
 
 def paired_id(data: DataFolder) -> str | None:
@@ -78,7 +80,7 @@ def pair(connection: Connection, data: DataFolder, url: URL) -> None:
     """The file comes first: if the transaction then fails, the next start takes the id from it."""
     note = _Note(paired_id(data) or secrets.token_hex(8), shown(url))
     data.create()
-    write_json(data.database_note, note)
+    write_json(data.database_pointer, note)
     sync(data.path)
     connection.execute(update(service).values(folder_id=note.id))
 
@@ -88,7 +90,7 @@ def _check_pairing(connection: Connection, data: DataFolder, url: URL) -> None:
     if folder_id is None and note and note.confirmed:
         raise RlboardError(
             f"{shown(url)} is empty, and the queue of {data.path} is in {note.url}; correct {VARIABLE}, "
-            f"or remove {data.database_note.name} to start with an empty queue"
+            f"or remove {data.database_pointer.name} to start with an empty queue"
         )
     if folder_id is None:
         pair(connection, data, url)
@@ -96,7 +98,7 @@ def _check_pairing(connection: Connection, data: DataFolder, url: URL) -> None:
         raise RlboardError(
             f"{shown(url)} holds the queue of another data folder than {data.path}. Every server and worker "
             "needs the same folder, on storage that they share. If this is that folder, restored without its "
-            f'{data.database_note.name}, write {{"id": "{folder_id}"}} to that file'
+            f'{data.database_pointer.name}, write {{"id": "{folder_id}"}} to that file'
         )
 
 
@@ -106,7 +108,7 @@ def open_for(data: DataFolder) -> Engine:
         if note := _read_note(data):
             raise RlboardError(
                 f"the queue of {data.path} is in {note.url or 'PostgreSQL'}; set {VARIABLE}, "
-                f"or remove {data.database_note.name} to start with an empty one in SQLite"
+                f"or remove {data.database_pointer.name} to start with an empty one in SQLite"
             )
         return open_database(data.database)
     if data.database.exists():
@@ -119,7 +121,7 @@ def open_for(data: DataFolder) -> Engine:
         with engine.begin() as connection:
             _check_pairing(connection, data, url)
         if (note := _read_note(data)) and not note.confirmed:
-            write_json(data.database_note, _Note(note.id, shown(url), confirmed=True))
+            write_json(data.database_pointer, _Note(note.id, shown(url), confirmed=True))
     except BaseException:
         engine.dispose()
         raise

@@ -13,11 +13,10 @@ from rlboard.app.db import annotations, jobs, key_choices
 from rlboard.app.db.changes import changing, lock_and_recover
 from rlboard.app.db.engine import describe_trouble, had_no_room_to_open, open_database
 from rlboard.errors import WrongState
-from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, using_reserve
 from rlboard.rundir.journal import discard_outright
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import kill_workers
-from rlboard.rundir.reserve import using_reserve
 
 log = logging.getLogger("rlboard")
 
@@ -51,7 +50,7 @@ def _is_for_lack_of_room(data: DataFolder, error: Exception) -> bool:
     if isinstance(error, OperationalError):
         # SQLite may tell it as an I/O error.
         return describe_trouble(error) == NO_ROOM or is_full(data.path)
-    return is_lack_of_room(error)
+    return is_out_of_space(error)
 
 
 def _forget(connection: Connection, removal: Removal) -> None:

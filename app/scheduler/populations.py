@@ -17,7 +17,7 @@ from rlboard.app.db.jobs import Job
 from rlboard.errors import summarise
 from rlboard.rundir.atomic import link_or_copy
 from rlboard.rundir.checkpoints import state_path
-from rlboard.rundir.disk import is_lack_of_room
+from rlboard.rundir.disk import is_out_of_space
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.population import (
     Exploit,
@@ -128,7 +128,7 @@ def advance_populations(data: DataFolder, database: Engine) -> None:
         try:
             _advance(data, database, sweep_id)
         except Exception as error:
-            if isinstance(error, DatabaseError) or is_lack_of_room(error):
+            if isinstance(error, DatabaseError) or is_out_of_space(error):
                 raise
             # One population must not stop the supervisor, and every other run with it.
             _pause(data, database, sweep_id, f"its population cannot go on ({summarise(error)})")

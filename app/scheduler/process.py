@@ -25,7 +25,7 @@ from rlboard.app.scheduler.supervisor import Supervisor
 from rlboard.credentials import forget_service_variables
 from rlboard.errors import RlboardError
 from rlboard.processes.parent import signal_when_parent_dies, watch_parent
-from rlboard.rundir.reserve import keep_reserve
+from rlboard.rundir.disk import keep_reserve
 
 _LOOK_SECONDS = 0.25
 

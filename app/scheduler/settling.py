@@ -10,7 +10,7 @@ from rlboard.app.db.changes import keep_or_undo
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.config import FailureConfig
 from rlboard.rundir.checkpoints import state_steps
-from rlboard.rundir.disk import is_lack_of_room
+from rlboard.rundir.disk import is_out_of_space
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import is_folder_gone, kill_workers
 from rlboard.rundir.notices import post_notice
@@ -38,7 +38,7 @@ def _record(folder: Path, state: State, cause: str | None) -> None:
         else:
             record_end(folder, state, cause if state == "failed" else None)
     except OSError as error:
-        if is_lack_of_room(error):
+        if is_out_of_space(error):
             raise
         log.warning("%s: its state could not be written: %s", folder.name, error)
 

@@ -22,11 +22,10 @@ from rlboard.app.scheduler.slot import Slot
 from rlboard.app.scheduler.warm_up import WarmUpNotice
 from rlboard.errors import RlboardError, summarise
 from rlboard.processes.identity import ProcessId
-from rlboard.rundir.disk import NO_ROOM, is_full, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, using_reserve
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import is_folder_gone
 from rlboard.rundir.population import is_held
-from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.status import now, status_or_none, update_status
 from rlboard.spec.resources import Needs, Offer
 
@@ -97,7 +96,7 @@ class Supervisor:
         except DatabaseError as error:
             self._trouble = describe_trouble(error)
         except (OSError, RlboardError) as error:
-            self._trouble = NO_ROOM if is_lack_of_room(error) else str(error)
+            self._trouble = NO_ROOM if is_out_of_space(error) else str(error)
         if self._trouble != before:
             if self._trouble:
                 log.warning("%s; no run is started until that has passed", self._trouble)
@@ -219,10 +218,10 @@ class Supervisor:
             try:
                 self._start(Slot(job, self._executor.start(folder, needs)))
             except (OSError, EOFError) as error:
-                if is_lack_of_room(error):
+                if is_out_of_space(error):
                     self._start_from = time.monotonic() + NO_ROOM_SECONDS
                 self._settle(
-                    job, f"no worker could be started ({summarise(error)})", not is_lack_of_room(error)
+                    job, f"no worker could be started ({summarise(error)})", not is_out_of_space(error)
                 )
 
     def _start(self, slot: Slot) -> None:
@@ -254,8 +253,8 @@ class Supervisor:
                 update_status(folder, state="running", started_at=started_at, waiting_for=None, **names)
                 slot.is_named = True
         except OSError as error:
-            slot.verdict = NO_ROOM if is_lack_of_room(error) else f"could not be started ({summarise(error)})"
-            slot.disk_was_full |= is_lack_of_room(error)
+            slot.verdict = NO_ROOM if is_out_of_space(error) else f"could not be started ({summarise(error)})"
+            slot.disk_was_full |= is_out_of_space(error)
             slot.worker.kill()
         else:
             place = "" if worker.is_local else f" on {worker.host}"

@@ -17,10 +17,10 @@ from rlboard.rundir.atomic import refresh_folder
 from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, present_config, read_commands, withdraw_extension
 from rlboard.rundir.config import read_run_config
+from rlboard.rundir.disk import using_reserve
 from rlboard.rundir.layout import COMMANDS, STATUS
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.population import read_member_plan
-from rlboard.rundir.reserve import using_reserve
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
 from rlboard.spec.changes import check_change
 from rlboard.spec.resolve import current_code

@@ -19,7 +19,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
-from rlboard.rundir.reserve import using_reserve
+from rlboard.rundir.disk import using_reserve
 from rlboard.rundir.status import ACTIVE_STATES, State, now
 from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep, sweep_ids, sweep_path, write_sweep
 from rlboard.search.plan import plan

@@ -16,7 +16,7 @@ from rlboard.app.db.engine import cause_of
 from rlboard.app.web.rendering import render
 from rlboard.app.web.request_limits import RETRY_LATER, TOO_LARGE, route_path
 from rlboard.errors import InvalidInput, NotFound, RlboardError, TooBusy, WrongState
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.spec.validation import invalid_input
 
 API_PREFIX = "/api/v1"
@@ -67,7 +67,7 @@ def _classify(error: Exception) -> tuple[int, str]:
             if error.connection_invalidated:
                 return 503, "the connection to the database was lost, so this may or may not have been done"
             return 503, f"the database cannot be used, so nothing was changed: {cause_of(error)}"
-        case OSError() if is_lack_of_room(error):
+        case OSError() if is_out_of_space(error):
             return 507, f"{NO_ROOM}, so nothing was changed"
         case OSError():
             return 503, f"the data folder cannot be used: {error}"

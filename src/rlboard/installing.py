@@ -1,4 +1,4 @@
-"""The commands that install optional packages. They work from any folder, with no environment activated."""
+"""The commands that messages suggest for optional packages. They work with no environment activated."""
 
 import shlex
 import sys
@@ -32,7 +32,7 @@ EXTRAS = {
     "ray": ("ray>=2.60",),
     "sb3": ("stable-baselines3>=2.5",),
 }
-"""As in `pyproject.toml`. A command names these and not `rlboard[extra]`, which would reinstall rlboard."""
+"""Each extra's packages, as in `pyproject.toml`. Installing `rlboard[extra]` would reinstall rlboard."""
 _WITHOUT_DEPENDENCIES = {"neurogym": "neurogym"} | ({} if _HAS_LABMAZE else {"dmc": _DM_CONTROL})
 
 

@@ -11,7 +11,7 @@ from harness import QUICK, new_folder, read_rows, rows_without_times, train_here
 from rlboard import RlboardError, load_policy
 from rlboard.rundir.checkpoints import checkpoint_path, read_index, state_path, state_steps
 from rlboard.rundir.commands import add_command, read_events
-from rlboard.rundir.lease import Replaced
+from rlboard.rundir.lease import LeaseLost
 from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.models import MEMORY_MODELS
@@ -59,7 +59,7 @@ CASES = [
 ]
 
 
-class Killed(Replaced):
+class Killed(LeaseLost):
     """Ends training with no chance to save."""
 
 
@@ -227,14 +227,14 @@ def test_an_episode_that_cannot_be_replayed_begins_again(tmp_path):
 def test_a_worker_that_has_been_replaced_writes_no_checkpoint(tmp_path):
     def fence():
         if replaced:
-            raise Replaced
+            raise LeaseLost
 
     def report(step, row):
         if step == 210:
             replaced.update({path: path.read_bytes() for path in folder.glob("checkpoints/**/*.*")})
 
     folder, replaced = new_folder(tmp_path, QUICK), {}
-    with pytest.raises(Replaced):
+    with pytest.raises(LeaseLost):
         train_in(folder, report=report, hooks=WorkerHooks(fence=fence))
     assert {path: path.read_bytes() for path in folder.glob("checkpoints/**/*.*")} == replaced
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rlboard.errors import summarise
 from rlboard.rundir.commands import Event
-from rlboard.rundir.disk import is_lack_of_room
-from rlboard.rundir.lease import Replaced
+from rlboard.rundir.disk import is_out_of_space
+from rlboard.rundir.lease import LeaseLost
 from rlboard.rundir.population import Exploit, SegmentResult, drop_donors, write_segment
 from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig, Stage
@@ -83,14 +83,14 @@ class TrainingLoop:
             if isinstance(error, Diverged):
                 with suppress(Diverged):
                     run.judge.keep(run.agent, run.progress.step)
-            if not isinstance(error, Replaced) and not is_lack_of_room(error):
+            if not isinstance(error, LeaseLost) and not is_out_of_space(error):
                 self._validate_early()
             raise
 
     def _keep_if_cancelled(self) -> None:
         """Runs in the guard's thread. If it fails, the loop meets the same cause when its step returns."""
         run = self._run
-        with suppress(Diverged, OSError, Replaced):
+        with suppress(Diverged, OSError, LeaseLost):
             if any(command.kind == "cancel" for command in run.orders.waiting()):
                 run.judge.keep(run.agent, run.progress.step)
 
@@ -102,7 +102,7 @@ class TrainingLoop:
             self._run.judge.validate()
         except Stopped:
             self._hooks.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
-        except Replaced:
+        except LeaseLost:
             raise
         except Exception as error:
             self._hooks.log(f"its weights could not be validated: {summarise(error)}")

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rlboard.errors import InvalidInput, NotFound
-from rlboard.rundir.checkpoints import checkpoint_path, sound_checkpoints, state_path, state_steps
+from rlboard.rundir.checkpoints import checkpoint_path, intact_checkpoints, state_path, state_steps
 from rlboard.rundir.population import donor_path
 from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
@@ -26,7 +26,7 @@ def find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
             raise
         except InvalidInput:
             warnings.append(f"the full checkpoint of step {step:,} was damaged, and could not be used")
-    for latest in sound_checkpoints(folder)[-1:]:
+    for latest in intact_checkpoints(folder)[-1:]:
         return LoadedCheckpoint(*read_weights(checkpoint_path(folder, latest.step)), None), warnings
     return None, warnings
 

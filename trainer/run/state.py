@@ -13,7 +13,7 @@ from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.attempts import rewind
 from rlboard.rundir.checkpoints import drop_states
 from rlboard.rundir.commands import Event, latest_code, present_config
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
 from rlboard.spec.env_spec import EnvSpec
@@ -217,7 +217,7 @@ class RunState:
                     self._folder, metadata, self.agent.weights(), whole, keep=1 if is_last else 2
                 )
             except OSError as error:
-                if is_needed or not is_lack_of_room(error):
+                if is_needed or not is_out_of_space(error):
                     raise
                 # What is small may still fit. An older state would take the run back if it were extended.
                 if is_last:

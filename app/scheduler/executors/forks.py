@@ -24,9 +24,9 @@ from rlboard.processes.identity import ProcessId
 from rlboard.processes.parent import signal_when_parent_dies
 from rlboard.processes.priority import lower_priority
 from rlboard.processes.tree import die_with_parent, kill_tree
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.layout import LOG
-from rlboard.rundir.lease import Ending
+from rlboard.rundir.lease import AttemptEnd
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # Training yields to the server, so the dashboard stays quick with every core in use.
@@ -54,7 +54,7 @@ def _work(
             for descriptor in (1, 2):
                 os.dup2(log.fileno(), descriptor)
     except OSError as error:
-        os._exit(_NO_ROOM_STATUS if is_lack_of_room(error) else 1)
+        os._exit(_NO_ROOM_STATUS if is_out_of_space(error) else 1)
     sys.stdout = open(1, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR1, 2)
@@ -69,11 +69,11 @@ def _work(
     with suppress(OSError):
         sys.stdout.flush()
     kill_tree(os.getpid(), label)
-    if ending is Ending.STOPPED:
+    if ending is AttemptEnd.STOPPED:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
     # At once, since a thread that the environment left running would otherwise hold the slot.
-    os._exit(_NO_ROOM_STATUS if ending is Ending.NO_ROOM else 0)
+    os._exit(_NO_ROOM_STATUS if ending is AttemptEnd.NO_ROOM else 0)
 
 
 def _tell_gpus(pipe: "multiprocessing.connection.Connection") -> None:

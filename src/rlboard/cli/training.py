@@ -47,7 +47,7 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
 def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
     from rlboard.processes.identity import ProcessId
     from rlboard.rundir.code_copies import keep_copies
-    from rlboard.rundir.reserve import keep_reserve
+    from rlboard.rundir.disk import keep_reserve
     from rlboard.rundir.status import Status, now, write_status
 
     with long_lived_objects():

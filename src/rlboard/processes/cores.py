@@ -23,7 +23,7 @@ def _control_groups() -> Iterator[Path]:
 
 
 def _quota(group: Path) -> int | None:
-    """In cores. With none, version 2 says "max" and version 1 says -1."""
+    """A control group's CPU quota in cores, or None. For none, version 2 says "max" and version 1 says -1."""
     with suppress(OSError, ValueError):
         if (group / "cpu.max").exists():
             quota, period = (group / "cpu.max").read_text().split()
@@ -35,6 +35,6 @@ def _quota(group: Path) -> int | None:
 
 
 def usable_cores() -> int:
-    """A container or a systemd unit sees all the host's cores, whatever its quota."""
+    """Count the cores that this process may use, within the CPU quota of its container or systemd unit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([cores, *filter(None, map(_quota, _control_groups()))])

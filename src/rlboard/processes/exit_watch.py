@@ -1,4 +1,4 @@
-"""How the program is ending, for `atexit` functions, which Python does not tell."""
+"""Finding out why the program is exiting, which Python does not tell `atexit` functions."""
 
 import dis
 import functools
@@ -25,7 +25,7 @@ def _watch_sys_exit() -> None:
 
 
 class ExitWatch:
-    """Made in the thread whose ending matters, and asked at exit."""
+    """Tells at exit why the program is ending. Create it in the thread whose ending matters."""
 
     def __init__(self) -> None:
         _watch_sys_exit()
@@ -37,7 +37,7 @@ class ExitWatch:
                 self._script = self._script.f_back
 
     def ran_to_its_end(self) -> bool:
-        """Whether the script's last instruction was its return. Of another thread, that is never known."""
+        """Whether the main script has returned normally. Always False for another thread."""
         if self._script is None:
             return False
         return dis.opname[self._script.f_code.co_code[self._script.f_lasti]].startswith("RETURN")

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def long_lived_objects() -> Iterator[None]:
-    """For large imports, a quarter of whose time would go on searching them for garbage again and again.
+    """Turn the garbage collector off for a block of large imports, and exempt what they create from it.
 
-    Whatever exists at the end is never searched afterwards, so a fork also goes on sharing its memory.
+    A quarter of their time would otherwise go on searching the same objects for garbage. Since those are
+    never searched afterwards, a fork also goes on sharing their memory.
     """
     was_enabled = gc.isenabled()
     gc.disable()

@@ -1,4 +1,7 @@
-"""Which processes share their pids. A host's name cannot say: it changes, and containers share one."""
+"""Identifying a process across reuse of its pid, reboots, containers and machines.
+
+A host's name is not enough: it can change, and containers can share one.
+"""
 
 import hashlib
 import os
@@ -25,7 +28,7 @@ def _pid_namespace() -> int | None:
 
 @cache
 def pid_space() -> str | None:
-    """Names this boot of the kernel and the pid namespace, where the system tells them."""
+    """An id of this boot of the kernel and this pid namespace, or None if the system does not tell."""
     with suppress(OSError, subprocess.CalledProcessError):
         if sys.platform == "darwin":
             command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
@@ -36,7 +39,7 @@ def pid_space() -> str | None:
 
 
 def machine_id() -> str | None:
-    """Names this machine across reboots. A container has none, since another may look just the same."""
+    """An id of this machine that lasts across reboots. A container has none, as another may look the same."""
     if _pid_namespace() not in (None, _HOST_PID_NAMESPACE):
         return None
     installation = b""
@@ -56,13 +59,14 @@ class ProcessId(msgspec.Struct, frozen=True, omit_defaults=True):
     host: str
     pid: int
     started: float
+    """Seconds after the boot."""
     space: str | None = None
-    """The boot and the namespace in which `pid` has its meaning. Without it, `host` has to do."""
+    """The boot and the namespace in which `pid` has its meaning. If None, `host` stands in for it."""
     machine: str | None = None
 
     @classmethod
     def of(cls, pid: int) -> Self:
-        """One that has already exited is gone from the start."""
+        """Identify a process on this machine. If it has already exited, the result `is_gone`."""
         started = -1000.0
         with suppress(psutil.NoSuchProcess):
             started = round(_seconds_after_boot(psutil.Process(pid)), 2)
@@ -74,13 +78,13 @@ class ProcessId(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_local(self) -> bool:
-        """Whether its pid means the same here."""
+        """Whether it belongs to this boot and pid namespace, so that its pid can be looked up here."""
         if self.space is None:
             return self.host == socket.gethostname()
         return self.space == pid_space()
 
     def is_gone(self) -> bool:
-        """True only when that is certain, so never for a process on another host or in another container."""
+        """Whether it has certainly exited. That is never known of one on another host or container."""
         if not self.is_local:
             # If it was on this very machine, that has been rebooted since.
             return self.machine is not None and self.machine == machine_id()

@@ -1,1 +1,1 @@
-"""The data folder and the files of a run. These files are the record of what happened."""
+"""The data folder and the files of a run, one module a file. They are the record of what happened."""

@@ -1,6 +1,6 @@
 """Where the servers of a data folder listen, so that commands given the folder can find one.
 
-Each has a file in `servers/`. `server.json` repeats that of the latest one that still runs.
+Each server has a file in `servers/`. `server.json` is a copy of the file of the latest one that still runs.
 """
 
 import secrets
@@ -11,10 +11,8 @@ from pathlib import Path
 import msgspec
 
 from rlboard.processes.identity import ProcessId
-from rlboard.rundir.atomic import write_json
+from rlboard.rundir.atomic import read_json_or_none, write_json
 from rlboard.rundir.layout import DataFolder
-
-_SERVERS = "servers"
 
 
 class _Address(msgspec.Struct):
@@ -22,30 +20,26 @@ class _Address(msgspec.Struct):
     process: ProcessId
 
 
-def _read(path: Path) -> _Address | None:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=_Address)
-    except (OSError, msgspec.MsgspecError):
-        return None
-
-
 def _first_alive(paths: list[Path]) -> _Address | None:
-    addresses = filter(None, map(_read, paths))
-    return next((each for each in addresses if each.process.is_local and not each.process.is_gone()), None)
+    for path in paths:
+        address = read_json_or_none(path, _Address)
+        if address and address.process.is_local and not address.process.is_gone():
+            return address
+    return None
 
 
 def _announcements(data: DataFolder) -> list[Path]:
     with suppress(OSError):
-        return sorted((data.path / _SERVERS).glob("*.json"))
+        return sorted(data.servers.glob("*.json"))
     return []
 
 
 def _withdraw(data: DataFolder, own_file: Path, own: _Address) -> None:
     own_file.unlink(missing_ok=True)
     for path in _announcements(data):
-        if (address := _read(path)) and address.process.is_gone():
+        if (address := read_json_or_none(path, _Address)) and address.process.is_gone():
             path.unlink(missing_ok=True)
-    if _read(data.server_address) == own:
+    if read_json_or_none(data.server_address, _Address) == own:
         if successor := _first_alive(_announcements(data)):
             write_json(data.server_address, successor)
         else:
@@ -56,7 +50,9 @@ def _withdraw(data: DataFolder, own_file: Path, own: _Address) -> None:
 
 @contextmanager
 def announce_server(data: DataFolder, url: str) -> Iterator[None]:
-    own_file, own = data.path / _SERVERS / f"{secrets.token_hex(6)}.json", _Address(url, ProcessId.current())
+    """Publish this server's address in the data folder for the length of the block."""
+    own_file = data.servers / f"{secrets.token_hex(6)}.json"
+    own = _Address(url, ProcessId.current())
     with suppress(OSError):
         write_json(data.server_address, own)
         own_file.parent.mkdir(exist_ok=True)
@@ -69,5 +65,6 @@ def announce_server(data: DataFolder, url: str) -> Iterator[None]:
 
 
 def find_server(data: DataFolder) -> str | None:
+    """The URL of a server of this data folder that is running on this machine, if there is one."""
     address = _first_alive([data.server_address, *_announcements(data)])
     return address.url if address else None

@@ -1,4 +1,4 @@
-"""Replacing a file so that readers see the old one or the new one, and never a part."""
+"""Reading and replacing files, so that a reader sees the old contents or the new, and never a part."""
 
 import errno
 import glob
@@ -15,11 +15,12 @@ import msgspec
 
 T = TypeVar("T")
 
-_FEW_WRITES, _WRITERS = 4, 16
+_FEW_WRITES = 4
+_WRITERS = 16
 
 
 def sync(path: Path) -> None:
-    """Puts a file on the disk, or for a folder, the names in it."""
+    """Flush a file to the disk or, for a folder, the names in it."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -32,7 +33,7 @@ def sync(path: Path) -> None:
 
 
 def write_in_parallel(write: Callable[[T], object], items: Collection[T]) -> None:
-    """For writes that each wait for the disk, which serves many together in little more time than one."""
+    """Call `write` on each item in threads: a disk syncs many files in little more time than one."""
     if len(items) <= _FEW_WRITES:
         for item in items:
             write(item)
@@ -45,7 +46,7 @@ def write_in_parallel(write: Callable[[T], object], items: Collection[T]) -> Non
 
 
 def refresh_folder(folder: Path) -> None:
-    """Opening a folder makes an NFS client ask the server what is in it now, and not trust its cache."""
+    """Open a folder, which makes an NFS client ask the server for its contents and drop its cache."""
     with suppress(OSError):
         os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
 
@@ -55,34 +56,49 @@ def _unfinished_prefix(path: Path) -> str:
 
 
 def remove_unfinished(path: Path) -> None:
-    """Removes what a process left that was killed while it replaced `path`. Nobody may be doing so now."""
-    for aside in path.parent.glob(f"{glob.escape(_unfinished_prefix(path))}*.tmp"):
-        aside.unlink(missing_ok=True)
+    """Remove the temporary files of killed writers of `path`. No process may be writing it now."""
+    for temporary in path.parent.glob(f"{glob.escape(_unfinished_prefix(path))}*.tmp"):
+        temporary.unlink(missing_ok=True)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path beside `path`. What the block leaves there is synced and takes its place."""
-    aside = path.with_name(f"{_unfinished_prefix(path)}{secrets.token_hex(6)}.tmp")
+    """Yield a temporary path to write to. When the block ends, that file is synced and replaces `path`."""
+    temporary = path.with_name(f"{_unfinished_prefix(path)}{secrets.token_hex(6)}.tmp")
     try:
-        yield aside
-        sync(aside)
-        aside.replace(path)
+        yield temporary
+        sync(temporary)
+        temporary.replace(path)
     finally:
-        aside.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as aside:
-        aside.write_bytes(data)
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
 
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
+def read_json(path: Path, schema: type[T]) -> T | None:
+    """Decode a JSON file, or return None if it is missing. A damaged one raises `msgspec.MsgspecError`."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=schema)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def read_json_or_none(path: Path, schema: type[T]) -> T | None:
+    """Decode a JSON file, or return None if it is missing, unreadable or damaged."""
+    with suppress(OSError, msgspec.MsgspecError):
+        return read_json(path, schema)
+    return None
+
+
 def unused_path(path: Path, contents: bytes | None = None) -> Path:
-    """`path`, or else `name-2.suffix` and so on: the first that is free or already has these `contents`."""
+    """The first of `path`, `name-2.suffix` and so on that is free or already has these `contents`."""
 
     def is_usable(candidate: Path) -> bool:
         if contents is not None and candidate.is_file() and candidate.stat().st_size == len(contents):
@@ -94,8 +110,9 @@ def unused_path(path: Path, contents: bytes | None = None) -> Path:
 
 
 def link_or_copy(source: Path, path: Path) -> None:
-    with replacing(path) as aside:
+    """Replace `path` atomically with a hard link to `source`, or with a copy where links fail."""
+    with replacing(path) as temporary:
         try:
-            aside.hardlink_to(source)
+            temporary.hardlink_to(source)
         except OSError:
-            shutil.copyfile(source, aside)
+            shutil.copyfile(source, temporary)

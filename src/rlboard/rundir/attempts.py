@@ -1,4 +1,4 @@
-"""Taking a run's files back to the step that it is resumed from.
+"""Rewinding a run's files to the step that it is resumed from.
 
 What an interrupted attempt wrote after that step moves to `attempts/N`. So curves never double back, nothing
 is lost, and a stale writer holds only the old file.
@@ -40,12 +40,13 @@ def _new_attempt(folder: Path) -> Path:
 
 
 def rewind(folder: Path, store: CheckpointStore, step: int, row_step: int) -> dict[str, Any]:
-    """Keeps the checkpoints up to `step` and the rows up to `row_step`, and returns the last of those."""
+    """Keep the checkpoints up to `step` and the metrics up to `row_step`. Return the last row kept."""
     metrics = folder / METRICS
     if not metrics.exists():
         metrics.touch()
     row, end = _last_row(metrics, row_step)
-    size, surplus = metrics.stat().st_size, store.reopen(step)
+    size = metrics.stat().st_size
+    surplus = store.reopen(step)
     if surplus or end < size:
         attempt = _new_attempt(folder)
         # The metrics file never goes missing, or the run would vanish from the dashboard for a moment.
@@ -54,7 +55,7 @@ def rewind(folder: Path, store: CheckpointStore, step: int, row_step: int) -> di
             (attempt / CHECKPOINTS).mkdir(exist_ok=True)
             path.rename(attempt / CHECKPOINTS / path.name)
     if size:
-        with replacing(metrics) as aside:
-            shutil.copyfile(metrics, aside)
-            os.truncate(aside, end)
+        with replacing(metrics) as temporary:
+            shutil.copyfile(metrics, temporary)
+            os.truncate(temporary, end)
     return row

@@ -3,24 +3,31 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, cast
 
 import msgspec
 
-from rlboard.rundir.atomic import link_or_copy, write_bytes, write_json
+from rlboard.rundir.atomic import link_or_copy, read_json, write_bytes, write_json
 from rlboard.rundir.layout import CHECKPOINT_INDEX, CHECKPOINTS, STATES
 
 FINALISTS = 3
+"""How many of the best-evaluated checkpoints are kept, to be validated at the end of the run."""
 MOST_PINNED = 10
 
 
 def rank_key(mean_return: float, is_cut: bool) -> tuple[bool, float]:
-    """Sorts the best last. A loss that was cut would have gone on growing, so it is below whole returns."""
+    """A sort key that puts the best return last.
+
+    A negative return of an episode that was cut off would have gone on falling, so it ranks below all others.
+    """
     return not (is_cut and mean_return < 0), mean_return
 
 
 class Checkpoint(msgspec.Struct, omit_defaults=True):
+    """One saved weights file and its scores, as `index.json` lists it."""
+
     step: int
     size: int
     sha256: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -28,60 +35,62 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     validation_return: float | None = None
     test_return: float | None = None
     pinned: bool = False
-    """Somebody asked for it, so it is kept whatever its score."""
+    """Whether a user asked for this checkpoint, which is then kept whatever its score."""
     seen_return: float | None = None
-    """Where the test is held out: the same on the environment that it was trained on."""
+    """The test return on the training environment, for a run that is tested on a held-out one."""
     cut_return: float | None = None
-    """The mean return as far as its episodes were played, where one did not end. It is no score."""
+    """The mean return so far, if an evaluation episode was cut off before it ended. It is not a score."""
 
     @property
     def evaluation(self) -> float | None:
-        """What it is ranked on until it has been validated."""
+        """The return that it is ranked on until it has been validated."""
         return self.cut_return if self.eval_return is None else self.eval_return
 
 
 class CheckpointIndex(msgspec.Struct):
+    """`checkpoints/index.json`: the checkpoints that are kept, and the steps of the best and the latest."""
+
     best: int | None = None
     latest: int | None = None
     checkpoints: list[Checkpoint] = []
 
     def find(self, which: str) -> Checkpoint | None:
-        """`which` is `best`, `latest` or a step."""
+        """The checkpoint that `which` names: `best`, `latest` or a step."""
         step = str({"best": self.best, "latest": self.latest}.get(which, which))
         return next((checkpoint for checkpoint in self.checkpoints if str(checkpoint.step) == step), None)
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:
+    """The weights file of a step."""
     return folder / CHECKPOINTS / f"step-{step}.safetensors"
 
 
 def state_path(folder: Path, step: int) -> Path:
+    """The full checkpoint of a step, from which training can resume."""
     return folder / STATES / f"step-{step}.safetensors"
 
 
 def state_steps(folder: Path) -> list[int]:
-    """Of the full checkpoints, the latest first."""
+    """The steps of the run's full checkpoints, the latest first."""
     names = (path.stem.removeprefix("step-") for path in (folder / STATES).glob("step-*.safetensors"))
     return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
 
 def drop_states(folder: Path, after: int = -1) -> None:
-    """Also what a worker that was killed left half written."""
+    """Delete the full checkpoints later than step `after`, and what a killed worker left half written."""
     later = [state_path(folder, step) for step in state_steps(folder) if step > after]
     for path in [*later, *(folder / STATES).glob(".*"), *(folder / CHECKPOINTS).glob(".*.tmp")]:
         path.unlink(missing_ok=True)
 
 
 def digest_of(file: BinaryIO) -> str:
-    """Leaves the file at its start."""
-    digest = hashlib.sha256()
-    while chunk := file.read(1 << 20):
-        digest.update(chunk)
+    """The SHA-256 of an open file, which is then rewound to its start."""
+    digest = hashlib.file_digest(cast(BufferedReader, file), "sha256")
     file.seek(0)
     return digest.hexdigest()
 
 
-def _is_sound(folder: Path, checkpoint: Checkpoint) -> bool:
+def _is_intact(folder: Path, checkpoint: Checkpoint) -> bool:
     try:
         with checkpoint_path(folder, checkpoint.step).open("rb") as file:
             return digest_of(file) == checkpoint.sha256
@@ -89,23 +98,23 @@ def _is_sound(folder: Path, checkpoint: Checkpoint) -> bool:
         return False
 
 
-def sound_checkpoints(folder: Path) -> list[Checkpoint]:
-    """Those that the index lists, and that are as they were saved."""
+def intact_checkpoints(folder: Path) -> list[Checkpoint]:
+    """The checkpoints in the index whose files still match their checksums."""
     with suppress(msgspec.MsgspecError):
-        return [each for each in read_index(folder).checkpoints if _is_sound(folder, each)]
+        return [listed for listed in read_index(folder).checkpoints if _is_intact(folder, listed)]
     return []
 
 
 def read_index(folder: Path) -> CheckpointIndex:
-    """Raises `msgspec.MsgspecError` for a damaged file."""
-    try:
-        return msgspec.json.decode((folder / CHECKPOINT_INDEX).read_bytes(), type=CheckpointIndex)
-    except (FileNotFoundError, NotADirectoryError):
-        return CheckpointIndex()
+    """Read the index, which is empty if there is none. A damaged one raises `msgspec.MsgspecError`."""
+    return read_json(folder / CHECKPOINT_INDEX, CheckpointIndex) or CheckpointIndex()
 
 
 class CheckpointStore:
-    """Keeps the latest checkpoint, the three with the highest `eval_return`, and the last ten pinned ones."""
+    """Writes a run's weights files and their index.
+
+    It keeps the latest checkpoint, the three with the highest `eval_return`, and the last ten pinned ones.
+    """
 
     def __init__(self, folder: Path, fence: Callable[[], None] = lambda: None) -> None:
         """`fence` is called before each change, and may raise to prevent it."""
@@ -114,29 +123,35 @@ class CheckpointStore:
         self._best: Checkpoint | None = None
 
     def reopen(self, step: int) -> list[Path]:
-        """Goes on from the sound checkpoints up to `step`. Returns the files that are no longer listed."""
-        self._kept = [each for each in sound_checkpoints(self._folder) if each.step <= step]
+        """Continue from the intact checkpoints up to `step`. Return the files that are no longer listed."""
+        self._kept = [kept for kept in intact_checkpoints(self._folder) if kept.step <= step]
         if self._kept:
             best = read_index(self._folder).find("best")
-            self.publish(next((each for each in self._kept if each == best), self.finalists()[0]))
+            self.publish(next((kept for kept in self._kept if kept == best), self.finalists()[0]))
         else:
             for name in ("index.json", "best.safetensors", "latest.safetensors"):
                 (self._folder / CHECKPOINTS / name).unlink(missing_ok=True)
-        listed = {checkpoint_path(self._folder, each.step) for each in self._kept}
+        listed = {checkpoint_path(self._folder, kept.step) for kept in self._kept}
         return sorted(set((self._folder / CHECKPOINTS).glob("step-*.safetensors")) - listed)
 
+    def _at(self, step: int) -> Checkpoint | None:
+        return next((kept for kept in self._kept if kept.step == step), None)
+
     def has(self, step: int) -> bool:
-        return any(each.step == step for each in self._kept)
+        return self._at(step) is not None
 
     def evaluation(self, step: int) -> float | None:
-        return next((each.evaluation for each in self._kept if each.step == step), None)
+        return kept.evaluation if (kept := self._at(step)) else None
 
     def finalists(self) -> list[Checkpoint]:
-        """Best first. A tie goes to the later one, which has trained longer."""
+        """The best-evaluated checkpoints, best first, or the latest if none has been evaluated.
+
+        A tie goes to the later one, which has trained longer.
+        """
         scored = [
-            (rank_key(each.evaluation, is_cut=each.eval_return is None), each.step, each)
-            for each in self._kept
-            if each.evaluation is not None
+            (rank_key(kept.evaluation, is_cut=kept.eval_return is None), kept.step, kept)
+            for kept in self._kept
+            if kept.evaluation is not None
         ]
         scored.sort(key=lambda entry: entry[:2], reverse=True)
         return [checkpoint for _, _, checkpoint in scored[:FINALISTS]] or self._kept[-1:]
@@ -144,62 +159,66 @@ class CheckpointStore:
     def save(
         self, step: int, weights: bytes, eval_return: float | None = None, cut_return: float | None = None
     ) -> None:
-        """Saving a step again replaces it, and keeps its scores if the weights are the same."""
+        """Save a step's weights, and delete the checkpoints that are no longer worth keeping.
+
+        Saving a step again replaces it, unless the weights are the same and there is no new score.
+        """
         new = Checkpoint(
             step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return, cut_return=cut_return
         )
-        if new.evaluation is None and any(
-            (each.step, each.sha256) == (step, new.sha256) for each in self._kept
-        ):
-            return
-        new.pinned = any(each.pinned for each in self._kept if each.step == step)
+        if earlier := self._at(step):
+            if new.evaluation is None and new.sha256 == earlier.sha256:
+                return
+            new.pinned = earlier.pinned
         self._fence()
         path = checkpoint_path(self._folder, step)
         path.parent.mkdir(exist_ok=True)
         write_bytes(path, weights)
-        self._kept = [*(each for each in self._kept if each.step != step), new]
-        wanted = [new, *self.finalists(), *[each for each in self._kept if each.pinned][-MOST_PINNED:]]
-        self._drop([each for each in self._kept if each not in wanted])
+        self._kept = [*(kept for kept in self._kept if kept.step != step), new]
+        pinned = [kept for kept in self._kept if kept.pinned]
+        wanted = [new, *self.finalists(), *pinned[-MOST_PINNED:]]
+        self._drop([kept for kept in self._kept if kept not in wanted])
 
     def set_score(self, step: int, eval_return: float) -> None:
-        """For an evaluation that is reported after its weights were saved. They may no longer be kept."""
-        for each in self._kept:
-            if each.step == step:
-                each.eval_return = eval_return
-                self.publish(self.finalists()[0])
+        """Record an evaluation that was reported after its weights were saved, if they are still kept."""
+        if kept := self._at(step):
+            kept.eval_return = eval_return
+            self.publish(self.finalists()[0])
 
     def pin(self, step: int | None = None) -> None:
-        """That step's checkpoint, or the best."""
+        """Keep the checkpoint of `step`, or by default the best, whatever its score."""
         if self._best:
-            for each in self._kept:
-                each.pinned |= each.step == (self._best.step if step is None else step)
+            if kept := self._at(self._best.step if step is None else step):
+                kept.pinned = True
             self.publish(self._best)
 
     def forget_scores(self) -> None:
-        """For when the task has changed, so that earlier scores do not compete with later ones."""
-        for each in self._kept:
-            each.eval_return = each.cut_return = each.validation_return = None
-            each.test_return = each.seen_return = None
+        """Clear all scores after the task has changed, so that they do not compete with later ones."""
+        for kept in self._kept:
+            kept.eval_return = kept.cut_return = kept.validation_return = None
+            kept.test_return = kept.seen_return = None
         if self._kept:
             self.publish(self._kept[-1])
 
     def drop_damaged(self) -> list[Checkpoint]:
-        """The latest is taken on trust, having only just been written."""
-        damaged = [each for each in self._kept[:-1] if not _is_sound(self._folder, each)]
+        """Delete and return the damaged checkpoints. The latest was just written, and is not checked."""
+        damaged = [kept for kept in self._kept[:-1] if not _is_intact(self._folder, kept)]
         if damaged:
             self._drop(damaged)
         return damaged
 
     def _drop(self, dropped: list[Checkpoint]) -> None:
-        self._kept = [each for each in self._kept if each not in dropped]
+        self._kept = [kept for kept in self._kept if kept not in dropped]
         self.publish(self.finalists()[0])
         # Only now, so that the index never names a missing file.
         for checkpoint in dropped:
             checkpoint_path(self._folder, checkpoint.step).unlink(missing_ok=True)
 
     def publish(self, best: Checkpoint) -> None:
+        """Write the index with this `best`, and update `best.safetensors` and `latest.safetensors`."""
         self._fence()
-        self._best, index = best, CheckpointIndex(best.step, self._kept[-1].step, self._kept)
+        self._best = best
+        index = CheckpointIndex(best.step, self._kept[-1].step, self._kept)
         for name, checkpoint in (("best", best), ("latest", self._kept[-1])):
             path = checkpoint_path(self._folder, checkpoint.step)
             with suppress(FileNotFoundError):

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from rlboard.rundir.atomic import sync, write_json
+from rlboard.rundir.atomic import read_json, sync, write_json
 from rlboard.rundir.layout import COMMANDS, EVENTS
 from rlboard.rundir.status import now
 from rlboard.spec.changes import ParamChange, params_after
@@ -24,25 +24,26 @@ Kind = Literal["pause", "resume", "cancel", "checkpoint", "evaluate", "params", 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A command, a start after an interruption (`recover`), or taking over from a donor (`copy`)."""
+    """An entry in a run's history: a command, a restart (`recover`), or a PBT exploit step (`copy`)."""
 
     kind: Kind
     at: str
     command: int | None = None
     """Commands are numbered from 1, and are carried out in that order."""
     step: int | None = None
-    """Where it took effect, if it has."""
+    """The step at which it took effect. None while it is waiting."""
     params: dict[str, Any] = field(default_factory=dict)
     steps: int | None = None
     """The length that the run was extended to."""
     cause: str | None = None
-    """What interrupted the run; for `resume`, what it had failed of."""
+    """What interrupted the run or, for `resume`, the error that it had failed with."""
     warnings: list[str] = field(default_factory=list)
     code: Code | None = None
     """The code that the run goes on with, in place of the copy that it had."""
 
     @property
     def label(self) -> str:
+        """A few words that describe it, for charts and tables."""
         if self.kind == "params":
             return ", ".join(f"{name}={value}" for name, value in self.params.items())
         action = f"extend to {self.steps:,}" if self.steps else self.kind
@@ -50,14 +51,15 @@ class Event:
 
 
 def _read(path: Path) -> list[Event]:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=list[Event])
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    return read_json(path, list[Event]) or []
+
+
+def _last_command_number(events: list[Event]) -> int:
+    return max((event.command or 0 for event in events), default=0)
 
 
 def read_events(folder: Path) -> list[Event]:
-    """Raises `msgspec.MsgspecError` for a damaged file, as does `read_history`."""
+    """Read what has happened to the run. A damaged file raises `msgspec.MsgspecError`."""
     return _read(folder / EVENTS)
 
 
@@ -66,31 +68,32 @@ def write_events(folder: Path, events: list[Event]) -> None:
 
 
 def read_history(folder: Path) -> list[Event]:
-    """What has happened, and then the commands that are waiting."""
+    """Read the events, and then the commands that are waiting. A damaged file raises as in `read_events`."""
     events = read_events(folder)
-    done = max((each.command or 0 for each in events), default=0)
-    return events + [each for each in _read(folder / COMMANDS) if (each.command or 0) > done]
+    done = _last_command_number(events)
+    return events + [event for event in _read(folder / COMMANDS) if (event.command or 0) > done]
 
 
 def read_commands(folder: Path) -> list[Event]:
-    """Those that were carried out are known even if their file is damaged or no longer has them."""
+    """Read all commands. If their file is damaged or short, those carried out come from the events."""
     commands: list[Event] = []
     for name in (COMMANDS, EVENTS):
-        last = max((each.command or 0 for each in commands), default=0)
+        last = _last_command_number(commands)
         with suppress(msgspec.MsgspecError):
-            commands += [each for each in _read(folder / name) if (each.command or 0) > last]
+            commands += [event for event in _read(folder / name) if (event.command or 0) > last]
     return commands
 
 
 def add_command(folder: Path, kind: Kind, **details: Any) -> None:
+    """Append a command for the run's worker. The caller holds the queue's lock."""
     commands = read_commands(folder)
-    number = max((each.command or 0 for each in commands), default=0) + 1
+    number = _last_command_number(commands) + 1
     write_json(folder / COMMANDS, [*commands, Event(kind, now(), number, **details)])
     sync(folder)
 
 
 def withdraw_extension(folder: Path) -> bool:
-    """Takes back an extension that no worker has begun, with all that came after it, if there is one."""
+    """Remove an extension that no worker has begun, and all later commands. Return whether there was one."""
     with suppress(msgspec.MsgspecError):
         for waiting in read_history(folder):
             if waiting.kind == "extend" and waiting.step is None:
@@ -101,8 +104,11 @@ def withdraw_extension(folder: Path) -> bool:
 
 
 def latest_code(folder: Path, submitted: Code) -> Code:
-    """What the run trains on. Only a run at rest is given other code, so that counts from the next start."""
-    return next((each.code for each in reversed(read_commands(folder)) if each.code), submitted)
+    """The user's code that the run trains on: that of the last command that gave any, or `submitted`.
+
+    Only a run that is not training can be given other code, so a change counts from the next start.
+    """
+    return next((event.code for event in reversed(read_commands(folder)) if event.code), submitted)
 
 
 def present_config(

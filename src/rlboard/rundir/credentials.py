@@ -15,14 +15,14 @@ from rlboard.rundir.layout import CONFIG
 from rlboard.rundir.logged_weights import read_metadata
 
 _MAX_CONFIG_BYTES = 4 << 20
-_CARD = "rlboard"
-_SETTINGS_IN_CARD = ("env_kwargs", "params")
+_METADATA_KEY = "rlboard"
+_SETTINGS_KEYS = ("env_kwargs", "params")
 _LENGTH_BYTES = 8
 """A safetensors file starts with the length of its header, which is padded to a multiple of as many."""
 
 
 def _config(folder: Path) -> Any:
-    """Its text, if that is not JSON."""
+    """The `config.json` of any tool's run, unvalidated: its value, or its text if that is not JSON."""
     path = folder / CONFIG
     with suppress(OSError):
         if path.is_file() and path.stat().st_size <= _MAX_CONFIG_BYTES:
@@ -35,12 +35,12 @@ def _config(folder: Path) -> Any:
 
 
 def run_credentials(folder: Path) -> frozenset[str]:
-    """Their values, to hide in what the run has printed or raised."""
+    """The values of the run's credentials, to hide in whatever it has printed or raised."""
     return credentials_in(_config(folder))
 
 
 def private_env_kwargs(folder: Path) -> dict[str, Any]:
-    """The arguments of its environment that its weights files leave out."""
+    """The environment's arguments that hold credentials, which the run's weights files leave out."""
     config = _config(folder)
     return holding_credentials(config.get("env_kwargs", {})) if isinstance(config, dict) else {}
 
@@ -50,16 +50,17 @@ def _compact(value: Any) -> str:
 
 
 def copy_without_credentials(weights: BinaryIO) -> BinaryIO | None:
-    """A temporary file with the same tensors, or None if the metadata has no credential to leave out."""
+    """Copy a weights file to a temporary one without credentials. Return None if it has none."""
     try:
-        card = json.loads(read_metadata(weights)[_CARD])
-        public = card | {key: without_credentials(card[key]) for key in _SETTINGS_IN_CARD if key in card}
+        metadata = json.loads(read_metadata(weights)[_METADATA_KEY])
+        cleaned = {key: without_credentials(metadata[key]) for key in _SETTINGS_KEYS if key in metadata}
+        public = metadata | cleaned
     except (KeyError, TypeError, ValueError):
         return None
-    if _compact(public) == _compact(card):
+    if _compact(public) == _compact(metadata):
         return None
     header = json.loads(weights.read(int.from_bytes(weights.read(_LENGTH_BYTES), "little")))
-    header["__metadata__"][_CARD] = _compact(public)
+    header["__metadata__"][_METADATA_KEY] = _compact(public)
     written = _compact(header).encode()
     written += b" " * (-len(written) % _LENGTH_BYTES)
     copy = tempfile.TemporaryFile()  # noqa: SIM115

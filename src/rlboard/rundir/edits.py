@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from rlboard.rundir.atomic import write_json
+from rlboard.rundir.atomic import read_json, write_json
 from rlboard.rundir.layout import EDITS
 
 
@@ -17,14 +17,12 @@ class _Edits(TypedDict, total=False):
 
 
 def read_edits(folder: Path) -> dict[str, Any]:
-    """Raises `msgspec.MsgspecError` for a damaged file."""
-    try:
-        return dict(msgspec.json.decode((folder / EDITS).read_bytes(), type=_Edits))
-    except FileNotFoundError:
-        return {}
+    """Read the fields that were edited. A damaged file raises `msgspec.MsgspecError`."""
+    return dict(read_json(folder / EDITS, _Edits) or {})
 
 
 def update_edits(folder: Path, changes: dict[str, Any]) -> None:
+    """Merge `changes` into the file. A damaged file is replaced."""
     with suppress(msgspec.MsgspecError):
         changes = read_edits(folder) | changes
     write_json(folder / EDITS, changes)

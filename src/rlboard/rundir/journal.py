@@ -1,7 +1,8 @@
-"""`journal/<id>.json`: how to take back a change to the data folder that the database has yet to commit.
+"""`journal/<id>.json`: an undo log for a change to the data folder that the database has yet to commit.
 
 What the change replaces or removes is kept under a hidden name beside it. Undoing therefore only renames,
-needs no room on the disk, and can be repeated if it is itself interrupted.
+needs no room on the disk, and can be repeated if it is itself interrupted. `app/db/changes.py` decides
+whether a change is kept or undone.
 """
 
 import logging
@@ -19,6 +20,7 @@ from rlboard.errors import RlboardError
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import (
     link_or_copy,
+    read_json,
     refresh_folder,
     remove_unfinished,
     sync,
@@ -71,7 +73,7 @@ def _discard(path: Path) -> None:
 
 
 def discard_outright(data: DataFolder, paths: Iterable[Path]) -> None:
-    """For a disk with no room for a journal. Each path is whole or gone after a kill, in the order given."""
+    """Delete paths in order without a journal, for a full disk. After a kill, each is whole or gone."""
     for path in paths:
         hidden = path
         if path.is_dir():
@@ -82,13 +84,17 @@ def discard_outright(data: DataFolder, paths: Iterable[Path]) -> None:
 
 
 def clear_discarded(data: DataFolder) -> None:
-    """What a process was killed in the middle of discarding."""
+    """Finish deleting what a process was killed in the middle of discarding."""
     for hidden in data.runs.glob(f"{_DISCARDED}*"):
         _discard(hidden)
 
 
 class Journal:
-    """Each path is recorded, on the disk, before it is touched. It is written only under the queue's lock."""
+    """The undo log of one change, which records each path on the disk before it is touched.
+
+    It is written only under the queue's lock. Its file is open until the change is committed or undone, and
+    then closed until what it put aside has been deleted.
+    """
 
     def __init__(self, data: DataFolder, change_id: str | None = None, record: _Record | None = None) -> None:
         self.id = change_id or secrets.token_hex(8)
@@ -99,45 +105,47 @@ class Journal:
         found = []
         for path in (data.journal / name for name in _names(data) if name.endswith(suffix)):
             try:
-                found.append(cls(data, path.stem, msgspec.json.decode(path.read_bytes(), type=_Record)))
-            except FileNotFoundError:
-                continue
+                if record := read_json(path, _Record):
+                    found.append(cls(data, path.stem, record))
             except msgspec.MsgspecError as error:
                 raise RlboardError(f"{path} cannot be used ({error}); remove it to go on") from error
         return found
 
     @classmethod
     def left_open(cls, data: DataFolder) -> list[Self]:
-        """Those whose transaction has ended, or will never begin. The caller holds the queue's lock."""
+        """The open journals whose transaction has ended or will never begin. Hold the queue's lock."""
         for name in _names(data):
             if name.endswith(".tmp"):
                 (data.journal / name).unlink(missing_ok=True)
-        return [each for each in cls._read_all(data, _OPEN) if not each._is_being_prepared()]
+        return [journal for journal in cls._read_all(data, _OPEN) if not journal._is_being_prepared()]
 
     @classmethod
     def clear_closed(cls, data: DataFolder) -> None:
-        """Deletes what closed changes have put aside. That may be slow, and needs no lock."""
+        """Delete what closed journals have put aside. That may be slow, and needs no lock."""
         for journal in cls._read_all(data, _CLOSED):
             journal.clear()
 
     @property
     def is_unrevealed(self) -> bool:
+        """Whether it has prepared folders that are still under their hidden names."""
         return self._record.preparer is not None
 
     @property
     def has_changes(self) -> bool:
+        """Whether it has touched any visible path."""
         return bool(self._record.existed) and not self.is_unrevealed
 
     def aside(self, path: Path) -> Path:
+        """The hidden name under which this change keeps the other version of `path`."""
         return path.with_name(f".{path.name[:200]}.{self.id}")
 
     def prepare(self, paths: Iterable[Path]) -> None:
-        """Announces new folders. The caller may then write each at `aside(path)`, with no lock."""
+        """Record new folders. The caller may then write each at `aside(path)`, with no lock."""
         self._record.preparer = ProcessId.current()
         self._note(paths)
 
     def reveal(self) -> None:
-        """Puts the prepared folders in their places."""
+        """Rename the prepared folders to their real names."""
         if not self._file(_OPEN).exists():
             raise RlboardError("the change took so long to prepare that it was given up; nothing was changed")
         self._write(msgspec.structs.replace(self._record, preparer=None))
@@ -145,7 +153,7 @@ class Journal:
             self.aside(path).rename(path)
 
     def keep(self, *paths: Path) -> None:
-        """Call it before these files are created or atomically replaced."""
+        """Back up files that are about to be created or atomically replaced."""
 
         def keep(path: Path) -> None:
             with suppress(FileNotFoundError):
@@ -154,21 +162,26 @@ class Journal:
         write_in_parallel(keep, self._note(paths))
 
     def remove(self, *paths: Path) -> None:
-        """Files or folders. One that is gone already is passed over."""
+        """Move files or folders aside, to be deleted after the commit. Missing ones are skipped."""
         for path in self._note(paths):
             with suppress(FileNotFoundError):
                 path.rename(self.aside(path))
 
     def sync(self) -> None:
-        write_in_parallel(sync, [each for each in {path.parent for path in self._paths()} if each.is_dir()])
+        """Flush the folders that hold the changed paths to the disk."""
+        parents = {path.parent for path in self._paths()}
+        write_in_parallel(sync, [parent for parent in parents if parent.is_dir()])
 
     def undo(self) -> None:
+        """Put every recorded path back as it was before the change."""
         for path, existed in reversed(self._paths().items()):
             source, target = (self.aside(path), path) if existed else (path, self.aside(path))
             if existed and source.is_dir() and os.path.lexists(target):
                 # As when it was restored from a backup. Failing here would hold up every later change.
                 target = unused_path(path)
-                log.warning("%s has been made anew, so the earlier one is put back as %s", path, target.name)
+                log.warning(
+                    "%s has been created again, so the earlier one is restored as %s", path, target.name
+                )
             with suppress(FileNotFoundError):
                 source.replace(target)
             if path.suffix == ".json":
@@ -177,12 +190,12 @@ class Journal:
         self.sync()
 
     def close(self) -> None:
-        """The change has been committed or undone, and only what it put aside is left to delete."""
+        """Mark the change as committed or undone, so that only what it put aside is left to delete."""
         with suppress(FileNotFoundError):
             self._file(_OPEN).rename(self._file(_CLOSED))
 
     def clear(self) -> None:
-        """Deletes what this change has put aside, once it is closed."""
+        """Delete what this change has put aside, once it is closed."""
         for path in self._paths():
             _discard(self.aside(path))
         self._file(_CLOSED).unlink(missing_ok=True)
@@ -194,7 +207,7 @@ class Journal:
         return {self._data.path / name: existed for name, existed in self._record.existed.items()}
 
     def _note(self, paths: Iterable[Path]) -> list[Path]:
-        """Returns those that had not been recorded yet."""
+        """Record these paths, and return the ones that had not been recorded yet."""
         names = {path.relative_to(self._data.path).as_posix(): path for path in paths}
         new = {name: path for name, path in names.items() if name not in self._record.existed}
         if new:
@@ -209,7 +222,7 @@ class Journal:
         sync(self._data.journal)
 
     def _is_being_prepared(self) -> bool:
-        """Of a process on another machine, only the journal's age can tell."""
+        """Whether its preparer may still be writing. For one on another machine, only its age can tell."""
         preparer = self._record.preparer
         if preparer is None or preparer.is_gone():
             return False

@@ -1,4 +1,4 @@
-"""Where everything lives."""
+"""The names of the files in a data folder and in a run's folder, and the creation of new runs' folders."""
 
 import os
 import re
@@ -31,11 +31,11 @@ SELECTION = "selection.json"
 ATTEMPTS = "attempts"
 
 RUN_ID = re.compile(r"[a-z0-9-]+-s\d+-[0-9a-f]{8}")
-"""What `new_run_id` gives. A folder with such a name keeps it as its id, wherever it is found."""
+"""Matches the ids from `new_run_id`. A folder with such a name keeps it as its id, wherever it is found."""
 
 
 def slug(text: str) -> str:
-    """At most 40 characters that are safe in a URL, a header and a file name."""
+    """Reduce text to at most 40 characters that are safe in a URL, a header and a file name."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "run"
 
 
@@ -45,74 +45,56 @@ def new_run_id(algorithm: str | None, env: str | None, seed: int | None) -> str:
 
 
 def write_new_run(folder: Path, config: Mapping[str, Any]) -> None:
+    """Create a run's folder, with its configuration and an empty file of metrics."""
     # The configuration keeps the credentials that the run's environment needs.
     folder.mkdir(0o700 if credentials_in(dict(config)) else 0o777, parents=True)
     write_json(folder / CONFIG, config)
     (folder / METRICS).touch()
 
 
+class _Entry:
+    """A property of `DataFolder` that gives the path of one of its files or folders."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, data: "DataFolder", owner: type) -> Path:
+        return data.path / self._name
+
+
 @dataclass(frozen=True)
 class DataFolder:
+    """The folder that `--data` names. `docs/files.md` says what each entry holds."""
+
     path: Path
 
-    @property
-    def runs(self) -> Path:
-        return self.path / "runs"
-
-    @property
-    def sweeps(self) -> Path:
-        return self.path / "sweeps"
-
-    @property
-    def journal(self) -> Path:
-        return self.path / "journal"
-
-    @property
-    def code(self) -> Path:
-        return self.path / "code"
-
-    @property
-    def cache(self) -> Path:
-        return self.path / "cache"
-
-    @property
-    def database(self) -> Path:
-        return self.path / "rlboard.db"
-
-    @property
-    def moved_database(self) -> Path:
-        return self.path / "moved-rlboard.db"
-
-    @property
-    def database_note(self) -> Path:
-        """It is there if the database is not."""
-        return self.path / "database.json"
+    runs = _Entry("runs")
+    sweeps = _Entry("sweeps")
+    journal = _Entry("journal")
+    code = _Entry("code")
+    cache = _Entry("cache")
+    database = _Entry("rlboard.db")
+    moved_database = _Entry("moved-rlboard.db")
+    database_pointer = _Entry("database.json")
+    """Takes the place of `database` when the queue is in PostgreSQL."""
+    servers = _Entry("servers")
+    server_address = _Entry("server.json")
+    token = _Entry("token")
+    logouts = _Entry("logouts")
 
     @property
     def own_cache(self) -> Path:
-        """Machines that share the folder each have one, since its lock may not reach from one to another."""
-        return (
-            self.cache / "hosts" / slug(socket.gethostname()) if self.database_note.exists() else self.cache
-        )
-
-    @property
-    def server_address(self) -> Path:
-        return self.path / "server.json"
-
-    @property
-    def token(self) -> Path:
-        return self.path / "token"
-
-    @property
-    def logouts(self) -> Path:
-        return self.path / "logouts"
+        """This machine's cache. Machines that share the folder have one each, as locks may not span them."""
+        if self.database_pointer.exists():
+            return self.cache / "hosts" / slug(socket.gethostname())
+        return self.cache
 
     def create(self) -> None:
-        """A new one is its owner's alone. One that is there keeps its permissions."""
+        """Create the folder, private to its owner. An existing one keeps its permissions."""
         self.path.mkdir(0o700, parents=True, exist_ok=True)
 
     def holds(self, folder: Path | str) -> bool:
-        """Whether a run's folder is the service's to change. Any other is read-only."""
+        """Whether a run's folder is in `runs/`, so that the service may change it. Others are read-only."""
         return Path(folder).parent == self.runs
 
     def hidden(self, run_id: str) -> Path:
@@ -120,20 +102,22 @@ class DataFolder:
         return self.runs / f".{run_id}"
 
     def stage_run(self, run_id: str, config: Mapping[str, Any]) -> None:
+        """Write a new run's folder under its hidden name."""
         self.create()
         write_new_run(self.hidden(run_id), config)
 
     def reveal_run(self, run_id: str) -> Path:
+        """Rename a staged run's folder to its real name, and return that path."""
         return self.hidden(run_id).rename(self.runs / run_id)
 
     def remove_leftovers(self) -> None:
-        """Hidden folders that a process was killed in the middle of making, over an hour ago."""
+        """Delete staged runs that are over an hour old, whose process must have been killed."""
         for hidden in self.runs.glob(".*"):
             with suppress(OSError):
                 if RUN_ID.fullmatch(hidden.name[1:]) and self.now() - hidden.lstat().st_ctime > 3600:
                     shutil.rmtree(hidden, ignore_errors=True)
 
     def now(self) -> float:
-        """On the storage's clock, which stamps the files and may not agree with this machine's."""
+        """The time on the storage's clock, which stamps the files and may differ from this machine's."""
         with tempfile.TemporaryFile(dir=self.path) as file:
             return os.fstat(file.fileno()).st_ctime

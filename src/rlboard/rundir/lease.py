@@ -1,7 +1,7 @@
 """A worker's right to write a run's folder, which it has for as long as `status.json` names it.
 
-A supervisor names a worker before it may start, and ends the named one before it names another. That settles
-it on one machine. A worker on another one finds out from `check`.
+A supervisor names a worker before it may start, and kills the named one before it names another. On one
+machine that is enough. A worker on another machine cannot be killed, and finds out from `Lease.check`.
 """
 
 import os
@@ -18,8 +18,8 @@ from rlboard.rundir.layout import CONFIG, LOG, METRICS, STATUS
 from rlboard.rundir.status import HEARTBEAT_SECONDS, Status, now, status_or_none, write_status
 
 
-class Ending(Enum):
-    """How a worker's attempt ended, if it lived to say."""
+class AttemptEnd(Enum):
+    """How a worker's attempt at a run ended, unless the worker was killed."""
 
     RECORDED = auto()
     """The run has finished or failed, and its folder says so."""
@@ -27,16 +27,20 @@ class Ending(Enum):
     NO_ROOM = auto()
 
 
-class Replaced(BaseException):
-    """The run is no longer this worker's. Like an interrupt, it is not for an environment to catch."""
+class LeaseLost(BaseException):
+    """The run is no longer this worker's. Like `KeyboardInterrupt`, it passes through `except Exception`."""
 
 
-class FolderGone(Replaced):
+class FolderGone(LeaseLost):
     """The run's folder has been removed or moved."""
 
 
 def is_folder_gone(folder: Path) -> bool:
-    """Judged by the configuration, since `rm -r` leaves a folder behind if a file appears in it meanwhile."""
+    """Whether a run's folder has been removed or moved.
+
+    The test is whether `config.json` is there, since `rm -r` leaves a folder behind if a file appears in it
+    meanwhile.
+    """
     refresh_folder(folder)
     try:
         (folder / CONFIG).stat()
@@ -69,6 +73,8 @@ def kill_workers(*folders: Path) -> None:
 
 
 class Lease:
+    """The worker's side of the right to write a run's folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._me = folder, ProcessId.current()
         self._closed = threading.Event()
@@ -77,29 +83,31 @@ class Lease:
         return status.worker is not None and status.worker.is_local and status.worker.pid == os.getpid()
 
     def take(self) -> Status:
-        """For a run that no queue holds."""
+        """Name this process as the worker of a run that has no supervisor, and start a heartbeat."""
         status = Status("running", now(), worker=self._me, node=self._me.host, heartbeat=True)
         write_status(self._folder, status)
         threading.Thread(target=self._beat, daemon=True).start()
         return status
 
     def _beat(self) -> None:
-        """A reader on another machine, or in another container, has no other sign of this process."""
+        """Touch the status file, since a reader on another machine has no other sign of this process."""
         while not self._closed.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):
                 os.utime(self._folder / STATUS)
 
     def close(self) -> None:
+        """Stop the heartbeat."""
         self._closed.set()
 
-    def wait_for_it(self) -> Status:
+    def wait_until_granted(self) -> Status:
+        """Block until the supervisor has named this process as the run's worker."""
         while not ((status := status_or_none(self._folder)) and self._is_mine(status)):
             time.sleep(0.005)
         return status
 
     def check(self) -> None:
-        """A status that somebody has damaged or removed takes nothing away."""
+        """Raise `LeaseLost` if the run is no longer this worker's. A damaged or missing status is ignored."""
         if is_folder_gone(self._folder):
             raise FolderGone
         if (status := status_or_none(self._folder)) and not self._is_mine(status):
-            raise Replaced
+            raise LeaseLost

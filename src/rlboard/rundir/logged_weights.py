@@ -16,7 +16,7 @@ _LARGEST_HEADER = 100_000_000
 
 
 def how_to_load(metadata: Mapping[str, str]) -> str | None:
-    """One line of ASCII, or None if the metadata is not that of such a file."""
+    """One line of ASCII that tells the user how to load such a file, or None for other metadata."""
     if SB3_KEY in metadata:
         wrapped = ", on an environment in a VecNormalize," if NORMALIZE_KEY in metadata else ""
         return (
@@ -32,7 +32,7 @@ def how_to_load(metadata: Mapping[str, str]) -> str | None:
 
 
 def read_metadata(file: BinaryIO) -> dict[str, str]:
-    """Empty for anything but a safetensors file. The file's position stays as it is."""
+    """Read a safetensors file's metadata without moving its position. Any other file gives `{}`."""
     size = int.from_bytes(os.pread(file.fileno(), 8, 0), "little")
     if size > _LARGEST_HEADER:
         return {}

@@ -14,7 +14,7 @@ from rlboard.rundir.layout import METRICS
 
 
 def _scalar(value: Any) -> Any:
-    """NumPy's, torch's and JAX's all have `item`."""
+    """Convert a NumPy, torch or JAX scalar to a Python number."""
     if not hasattr(value, "item"):
         raise TypeError(f"got {type(value).__name__}")
     number = value.item()
@@ -40,13 +40,16 @@ class MetricsWriter:
         self._file = (folder / METRICS).open("ab", buffering=0)
 
     def write(self, step: int, metrics: Mapping[str, Any]) -> None:
+        """Append a row. A value that JSON cannot hold raises `InvalidInput`."""
         row = {"step": step, "time": round(time.time(), 3), **metrics}
         try:
             line = _ENCODER.encode(row)
-            # What is not finite has come out as null, which would hide a run that diverged.
-            line = (json.dumps(row, default=_scalar).encode() if b"null" in line else line) + b"\n"
+            if b"null" in line:
+                # msgspec writes NaN and infinity as null, which would hide a run that diverged.
+                line = json.dumps(row, default=_scalar).encode()
         except (TypeError, ValueError, RuntimeError) as error:
             raise InvalidInput(_first_bad_key(metrics), f"should be a single number: {error}") from error
+        line += b"\n"
         while line:
             line = line[self._file.write(line) :]
 

@@ -1,4 +1,4 @@
-"""What a supervisor has to tell the pages of a run that has no folder left to say it in."""
+"""Messages from a supervisor to the dashboard, about runs that have no folder left to record them in."""
 
 import time
 from contextlib import suppress
@@ -22,6 +22,7 @@ def _newest_first(data: DataFolder) -> list[tuple[float, Path]]:
 
 
 def post_notice(data: DataFolder, run_id: str, text: str) -> None:
+    """Leave a message for the dashboard. Only the newest few are kept, and a failure to write is ignored."""
     with suppress(OSError):
         for folder in (data.cache, _folder(data)):
             folder.mkdir(exist_ok=True)
@@ -31,6 +32,7 @@ def post_notice(data: DataFolder, run_id: str, text: str) -> None:
 
 
 def recent_notices(data: DataFolder) -> list[str]:
+    """The messages of the last hour, newest first."""
     texts = []
     for posted, path in _newest_first(data):
         if time.time() - posted < SHOWN_SECONDS:

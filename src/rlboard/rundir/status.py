@@ -1,7 +1,6 @@
 """`status.json`: a run's state, kept with the run so that the folder is whole without the database."""
 
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -9,18 +8,20 @@ from typing import Any, Literal
 import msgspec
 
 from rlboard.processes.identity import ProcessId
-from rlboard.rundir.atomic import refresh_folder, write_json
+from rlboard.rundir.atomic import read_json, read_json_or_none, refresh_folder, write_json
 from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
-"""Long, since two hosts' clocks may differ."""
+"""A run with no heartbeat for this long has failed. It is long, since two hosts' clocks may differ."""
 ACTIVE_STATES: tuple[State, ...] = ("queued", "running", "paused")
 
 
 class Status(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The contents of `status.json`."""
+
     state: State
     started_at: str | None = None
     finished_at: str | None = None
@@ -29,55 +30,55 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     node: str | None = None
     """The machine that trains it, or last did."""
     waiting_for: str | None = None
+    """Why a queued run has not started, in words that follow "waiting for"."""
     device: str | None = None
     backend: str | None = None
     solved_step: int | None = None
     error: str | None = None
     traceback: str | None = None
     interruption: str | None = None
-    """What ended the last attempt, where nobody asked for that."""
+    """What ended the last attempt, if no user asked for that."""
     warnings: list[str] = []
     heartbeat: bool = False
-    """Its writer keeps touching the file, which is all that another host can know of that process."""
+    """Whether the worker keeps touching the file, which is all that another host can know of it."""
 
     def is_abandoned(self) -> bool:
-        """Says that it is running, but its worker or its supervisor is gone."""
+        """Whether the run is recorded as running, although its worker or its supervisor is gone."""
         processes = filter(None, (self.worker, self.supervisor))
-        return self.state == "running" and any(each.is_gone() for each in processes)
+        return self.state == "running" and any(process.is_gone() for process in processes)
 
 
 def now() -> str:
+    """The time as run folders record it: ISO 8601, in UTC."""
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def read_status(folder: Path) -> Status | None:
-    """Raises `msgspec.MsgspecError` for a damaged file."""
-    try:
-        return msgspec.json.decode((folder / STATUS).read_bytes(), type=Status)
-    except FileNotFoundError:
-        return None
+    """Read the status as recorded, or None if there is none. A damaged file raises `msgspec.MsgspecError`."""
+    return read_json(folder / STATUS, Status)
 
 
 def status_or_none(folder: Path) -> Status | None:
-    """For whoever acts on it, so it is read afresh. The folder's other files then are too."""
+    """Read the status in order to act on it, or None if it cannot be read.
+
+    It first drops any NFS cache of the folder, so later reads of the run's other files are fresh too.
+    """
     refresh_folder(folder)
-    with suppress(OSError, msgspec.MsgspecError):
-        return read_status(folder)
-    return None
+    return read_json_or_none(folder / STATUS, Status)
+
+
+def _has_gone_silent(status: Status, folder: Path) -> bool:
+    """Whether its worker is on another host, where it cannot be checked, and its heartbeat has stopped."""
+    worker = status.worker
+    if status.state != "running" or not status.heartbeat or not worker or worker.is_local or worker.is_gone():
+        return False
+    return time.time() - (folder / STATUS).stat().st_mtime > SILENCE_SECONDS
 
 
 def current_status(folder: Path) -> Status | None:
     """The recorded status, corrected if the process that should have updated it has died."""
     status = read_status(folder)
-    far_away = (
-        status
-        and status.state == "running"
-        and status.heartbeat
-        and status.worker
-        and not status.worker.is_local
-        and not status.worker.is_gone()
-    )
-    if status and far_away and time.time() - (folder / STATUS).stat().st_mtime > SILENCE_SECONDS:
+    if status and _has_gone_silent(status, folder):
         return Status("failed", status.started_at, error="its process, on another host, has gone silent")
     if status is None or not status.is_abandoned():
         return status
@@ -96,6 +97,7 @@ def write_status(folder: Path, status: Status) -> None:
 
 
 def update_status(folder: Path, **changes: Any) -> None:
+    """Change some fields of the status. A missing or damaged one starts again as `queued`."""
     refresh_folder(folder)
     try:
         status = read_status(folder)
@@ -105,12 +107,13 @@ def update_status(folder: Path, **changes: Any) -> None:
 
 
 def record_waiting(folder: Path, state: State, interruption: str | None = None) -> None:
-    """`state` is `queued` or `paused`."""
+    """Record that the run is `queued` or `paused`, and clear what its last attempt left."""
     cleared = dict.fromkeys(("finished_at", "worker", "supervisor", "waiting_for", "error", "traceback"))
     update_status(folder, state=state, interruption=interruption, **cleared)
 
 
 def record_end(folder: Path, state: State, error: str | None = None, traceback: str | None = None) -> None:
+    """Record that the run has `finished`, `failed` or been `cancelled`."""
     error, traceback = (text and text.encode(errors="replace").decode() for text in (error, traceback))
     cleared = dict.fromkeys(("worker", "supervisor", "waiting_for", "interruption"))
     update_status(folder, state=state, finished_at=now(), error=error, traceback=traceback, **cleared)

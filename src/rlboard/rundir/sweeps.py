@@ -21,7 +21,7 @@ _ID = re.compile(r"[a-z0-9-]{1,60}")
 
 
 class Copy(msgspec.Struct, frozen=True):
-    """`member` and `donor` are positions in the sweep's runs."""
+    """A member's copying of a donor, and its new parameters. Both are positions in the sweep's runs."""
 
     step: int
     member: int
@@ -30,7 +30,7 @@ class Copy(msgspec.Struct, frozen=True):
 
 
 class Round(msgspec.Struct, frozen=True):
-    """The end of an interval. A member that was out, or had no return yet, has no score."""
+    """One selection, at the end of an interval. A member that had ended or had no return has no score."""
 
     step: int
     scores: list[float | None]
@@ -40,6 +40,8 @@ class Round(msgspec.Struct, frozen=True):
 
 
 class SweepRecord(msgspec.Struct, kw_only=True):
+    """The contents of a sweep's file."""
+
     format_version: int = FORMAT_VERSION
     id: str
     name: str
@@ -48,13 +50,14 @@ class SweepRecord(msgspec.Struct, kw_only=True):
     steps: int
     runs: list[str]
     initial: list[dict[str, Any]]
-    """What each run was given of the space at its start."""
+    """Each run's starting values of the parameters that are searched."""
     rounds: list[Round] = []
     cancelled: bool = False
 
     @property
     def lineage(self) -> list[Copy]:
-        return [copy for each in self.rounds for copy in each.copies]
+        """Every copy that has been made, in order."""
+        return [copy for past in self.rounds for copy in past.copies]
 
 
 def new_sweep_id(method: str, env: str) -> str:
@@ -70,6 +73,7 @@ def sweep_ids(data: DataFolder) -> list[str]:
 
 
 def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
+    """Read a sweep, with credentials hidden. Raises `NotFound`, or `WrongState` for an unusable file."""
     path = sweep_path(data, sweep_id)
     refresh_folder(data.sweeps)
     if not (_ID.fullmatch(sweep_id) and path.is_file()):

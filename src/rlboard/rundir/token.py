@@ -19,9 +19,10 @@ def new_token() -> str:
 
 
 def generate_token(data: DataFolder) -> str:
+    """Make a new token, and store it in a file that only its owner can read."""
     token = new_token()
     data.create()
-    with replacing(data.token) as aside:
-        aside.touch(0o600)
-        aside.write_text(f"{token}\n")
+    with replacing(data.token) as temporary:
+        temporary.touch(0o600)
+        temporary.write_text(f"{token}\n")
     return token

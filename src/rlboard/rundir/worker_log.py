@@ -13,7 +13,7 @@ _GAP = f"\n[output is left out here, to keep {LOG} under {MOST_BYTES >> 20} MB]\
 
 
 def trim_log(folder: Path) -> None:
-    """Cuts the middle out of a log that is too large. In place, since its writers go on appending to it."""
+    """Cut the middle out of a log that is too large. It is done in place, as its writers keep appending."""
     with suppress(OSError):
         if (folder / LOG).lstat().st_size <= MOST_BYTES:
             return
@@ -27,14 +27,17 @@ def trim_log(folder: Path) -> None:
 
 
 def overwrite_in_log(folder: Path, credentials: frozenset[str]) -> None:
-    """Those that compiled code or a child process has printed. No byte moves, since they may still write."""
+    """Blank out the credentials that compiled code or a child process has printed to the log.
+
+    No byte moves, since they may still be writing.
+    """
     if not credentials:
         return
     trim_log(folder)
     with suppress(OSError), open(os.open(folder / LOG, os.O_RDWR | os.O_NOFOLLOW), "r+b") as log:
         # In Latin-1 a character is a byte.
         text = log.read(MOST_BYTES).decode("latin-1")
-        values = [each.encode(errors="replace").decode("latin-1") for each in credentials]
+        values = [value.encode(errors="replace").decode("latin-1") for value in credentials]
         for start, end in sorted(span for value in values for span in spans_of_value(text, value)):
             size = end - start
             log.seek(start)
