@@ -22,7 +22,8 @@ from rlboard.app.readers.formats.limits import MAX_KEYS, MAX_STEP, first_few
 from rlboard.app.readers.formats.resumes import KeySteps
 from rlboard.app.readers.formats.whole_files import read_whole
 from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
-from rlboard.app.readers.values import clean_text, to_number
+from rlboard.app.readers.values import clean_text
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 from rlboard.spec.validation import quote
 
