@@ -17,7 +17,8 @@ from rlboard.app.readers.formats.tables.json_rows import parse_object
 from rlboard.app.readers.protocol import Survey
 from rlboard.app.readers.settings.config_files import read_config
 from rlboard.app.readers.settings.fields import from_config, take
-from rlboard.app.readers.values import clean_text, plain, to_number, to_text, to_time, to_whole
+from rlboard.app.readers.values import clean_text, plain, to_text, to_time, to_whole
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 
 STATE_FILE = re.compile(r"experiment_state.*\.json")
