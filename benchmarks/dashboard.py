@@ -161,8 +161,8 @@ def updates(server: Started, data: Path, endings: ExitStack) -> Iterator[None]:
 def unrested(route: Route) -> None:
     """Charts rest between updates, which would take as long again."""
     script = route.fetch()
-    assert "REST = 3" in script.text()
-    route.fulfill(response=script, body=script.text().replace("REST = 3", "REST = 0"))
+    assert "IDLE_PER_DRAW = 3" in script.text()
+    route.fulfill(response=script, body=script.text().replace("IDLE_PER_DRAW = 3", "IDLE_PER_DRAW = 0"))
 
 
 def memory(browser: Browser, folder: Path) -> None:

@@ -1,58 +1,63 @@
-// Buttons and forms that call the API, as their `data-` attributes say.
+// Sends the API requests of buttons and forms. Their `data-` attributes give the method, path and body.
 
-import { api, root, typed, whole } from "./api.js";
-import { isBusy, once, STAYS_BUSY } from "./busy.js";
-import { counted } from "./forms.js";
+import { api, parseInteger, parseValue, root } from "./api.js";
+import { isBusy, STAYS_BUSY, whileBusy } from "./busy.js";
+import { pluralize } from "./forms.js";
 
-const REPORT_MS = 6000;
-const UPDATE_PATIENCE_MS = 1000;
+const TOAST_MS = 6000;
+const UPDATE_TIMEOUT_MS = 1000;
 const main = document.querySelector("main");
-const failure = document.getElementById("failure");
-const report = document.getElementById("report");
-let refused, reportTimer;
+const errorBanner = document.getElementById("failure");
+const toast = document.getElementById("report");
+let failedSource, toastTimer;
 
-/** Shows a message above the page, or with none takes it away. */
-export function fail(message) {
-  refused = undefined;
-  failure.textContent = message ?? "";
-  failure.hidden = !message;
-  if (message) failure.scrollIntoView({ block: "nearest" });
+/** Shows an error above the page. With no message, hides the error. */
+export function showError(message) {
+  failedSource = undefined;
+  errorBanner.textContent = message ?? "";
+  errorBanner.hidden = !message;
+  if (message) errorBanner.scrollIntoView({ block: "nearest" });
 }
 
-/** Says for a few seconds what was done. */
-export function announce(message = "") {
-  clearTimeout(reportTimer);
-  report.textContent = message;
-  if (message) reportTimer = setTimeout(announce, REPORT_MS);
+/** Shows a success message for a few seconds. */
+export function showToast(message = "") {
+  clearTimeout(toastTimer);
+  toast.textContent = message;
+  if (message) toastTimer = setTimeout(showToast, TOAST_MS);
 }
 
-/** Only the server knows whether the parameter is a whole number, for which `1.000` is ambiguous. */
-const valueOf = (text) => (/^\s*[1-9]\d*\.\d{3}\s*$/.test(text) ? text : typed(text));
+/**
+ * Parses a parameter's value. `1.000` stays text: it is ambiguous for an integer, and only the server knows the type.
+ */
+const parseParameter = (text) => (/^\s*[1-9]\d*\.\d{3}\s*$/.test(text) ? text : parseValue(text));
 
 const nextUpdate = () => new Promise((resolve) => {
   main.addEventListener("patched", resolve, { once: true });
-  setTimeout(resolve, UPDATE_PATIENCE_MS);
+  setTimeout(resolve, UPDATE_TIMEOUT_MS);
 });
 
-/** `source` is the button or its form. Its `data-then` is a page to go to afterwards, and `data-done` the report. */
+/**
+ * Sends the request of `source`, a button or its form. Afterwards it opens the page in `data-then`, or else shows the
+ * message in `data-done`.
+ */
 function send(source, button, path, options) {
   const { then, done, state } = source.dataset;
-  return once(button, async () => {
-    fail();
-    announce();
+  return whileBusy(button, async () => {
+    showError();
+    showToast();
     let answer;
     try {
       answer = await api(path, { ...options, state });
     } catch (error) {
-      fail(error.message);
-      refused = source;
+      showError(error.message);
+      failedSource = source;
       return;
     }
     if (then) {
       location.assign(root + then);
       return STAYS_BUSY;
     }
-    announce(done ?? (answer?.runs?.[0]?.id ? `Queued ${counted(answer.runs.length)}.` : "Done."));
+    showToast(done ?? (answer?.runs?.[0]?.id ? `Queued ${pluralize(answer.runs.length)}.` : "Done."));
     await nextUpdate();
   });
 }
@@ -72,8 +77,8 @@ main.addEventListener("submit", (event) => {
   const fields = Object.fromEntries(new FormData(form));
   const button = form.querySelector("button");
   if (patch) send(form, button, patch, { method: "PATCH", body: fields });
-  if (change) send(form, button, change, { method: "PATCH", body: { params: { [fields.name]: valueOf(fields.value) } } });
-  if (extend) send(form, button, extend, { method: "POST", body: { ...fields, steps: whole(fields.steps) } });
+  if (change) send(form, button, change, { method: "PATCH", body: { params: { [fields.name]: parseParameter(fields.value) } } });
+  if (extend) send(form, button, extend, { method: "POST", body: { ...fields, steps: parseInteger(fields.steps) } });
 });
 
-main.addEventListener("input", ({ target }) => refused?.contains(target) && fail());
+main.addEventListener("input", ({ target }) => failedSource?.contains(target) && showError());

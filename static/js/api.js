@@ -1,23 +1,25 @@
+// Calls to the REST API, and the parsing and formatting of what goes into them.
+
 export const root = document.body.dataset.root;
 
 const NO_ANSWER = "The server is not answering.";
-const unanswered = new Map();
+const pendingKeys = new Map();
 
-/** The key of a change, which lasts until it is answered, also through a reload. */
-function keyFor(change) {
+/** Returns the `Idempotency-Key` of a write. It stays the same until the server answers, even across a reload. */
+function idempotencyKey(change) {
   // There is no `randomUUID` on plain HTTP, except on loopback.
-  let key = unanswered.get(change) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  let key = pendingKeys.get(change) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   try {
     sessionStorage.setItem(change, (key = sessionStorage.getItem(change) ?? key));
   } catch {
     // The storage is off or full, so the key lasts as long as the page.
   }
-  unanswered.set(change, key);
+  pendingKeys.set(change, key);
   return key;
 }
 
 function forgetKey(change) {
-  unanswered.delete(change);
+  pendingKeys.delete(change);
   try {
     sessionStorage.removeItem(change);
   } catch {
@@ -25,14 +27,15 @@ function forgetKey(change) {
   }
 }
 
-/** Calls the API. A refusal throws an Error with the server's message and its `problems`.
- * A change that is sent again for lack of an answer has the same `Idempotency-Key`, unless it is now
- * asked of another `state`. */
+/**
+ * Calls the API. An error response throws an Error with the server's message and its `problems`. A write that is
+ * retried after a lost response reuses its `Idempotency-Key`, unless `state` has changed.
+ */
 export async function api(path, { method = "GET", body, state } = {}) {
   const change = method === "GET" ? undefined : JSON.stringify(["unanswered", method, root + path, body, state]);
   const headers = {};
   if (body !== undefined) headers["Content-Type"] = "application/json";
-  if (change) headers["Idempotency-Key"] = keyFor(change);
+  if (change) headers["Idempotency-Key"] = idempotencyKey(change);
   let response, text, answer;
   try {
     response = await fetch(`${root}/api/v1${path}`, { method, headers, body: JSON.stringify(body) });
@@ -52,15 +55,17 @@ export async function api(path, { method = "GET", body, state } = {}) {
   throw Object.assign(new Error(message), { problems: answer?.problems });
 }
 
-/** A whole number such as `100,000` or `1e5`. Anything else stays text, for the server to name what is wrong.
- * So does `100.000`, which is a hundred to some and a hundred thousand to others. */
-export function whole(text) {
+/**
+ * Parses an integer such as `100,000` or `1e5`. Anything else stays text, so that the server can say what is wrong.
+ * That includes `100.000`, which is a hundred in some countries and a hundred thousand in others.
+ */
+export function parseInteger(text) {
   const digits = text.trim().replace(/[,_ ](?=\d{3}(\D|$))/g, "");
   return digits && Number.isFinite(Number(digits)) && !/\.\d{3}$/.test(digits) ? Number(digits) : text;
 }
 
-/** A number, `null` or the like if it reads as one, and else the text. */
-export function typed(text) {
+/** Parses a number or a JSON value such as `null`. Anything else stays text. */
+export function parseValue(text) {
   if (text.trim() && Number.isFinite(Number(text))) return Number(text);
   try {
     return JSON.parse(text);
@@ -69,10 +74,10 @@ export function typed(text) {
   }
 }
 
-/** A query with its question mark, and with signs such as commas, slashes and colons left as they are. */
-export function readable(params) {
+/** Formats a query string, with its question mark. Commas, slashes, colons and the like stay unescaped. */
+export function queryString(params) {
   // In an object, a list stands for a parameter that is repeated.
-  const pairs = Symbol.iterator in params ? params : Object.entries(params).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const pairs = Symbol.iterator in params ? params : Object.entries(params).flatMap(([name, value]) => [value].flat().map((item) => [name, item]));
   const query = String(new URLSearchParams(pairs)).replace(/%(21|2C|2F|3A|3D|7E)/g, (escape) => decodeURIComponent(escape));
   return query && `?${query}`;
 }

@@ -1,36 +1,36 @@
-// One action on many runs: the question before it, its requests, and the report after it.
+// Applies one action to many runs: asks for confirmation, sends the requests in batches, and describes the result.
 
 import { api } from "./api.js";
-import { counted } from "./forms.js";
+import { pluralize } from "./forms.js";
 
-const BATCH = 100;
-const PAST = { cancel: "Cancelled", delete: "Deleted", tag: "Tagged", untag: "Untagged" };
-export const GONE = "there is no such run";
+const BATCH_SIZE = 100;
+const PAST_TENSE = { cancel: "Cancelled", delete: "Deleted", tag: "Tagged", untag: "Untagged" };
+export const NO_SUCH_RUN = "there is no such run";
 
-/** `unseen` of them are not on this page. */
-export function mayDo(action, count, unseen) {
-  const runs = counted(count) + (unseen ? `, ${unseen.toLocaleString("en")} of them not on this page` : "");
+/** Asks before cancelling or deleting `count` runs, of which `offPage` are not on this page. */
+export function confirmAction(action, count, offPage) {
+  const runs = pluralize(count) + (offPage ? `, ${offPage.toLocaleString("en")} of them not on this page` : "");
   if (action === "cancel") return confirm(`Cancel ${runs}? A cancelled run cannot be resumed, but its weights stay.`);
   return action !== "delete" || confirm(`Delete ${runs}? Weights and metrics are removed, and this cannot be undone.`);
 }
 
-/** Gives the ids that it was done to, those that refused by cause, and the error that ended it, if any did. */
-export async function carryOut(action, ids, tags, onProgress) {
-  const outcome = { done: [], failed: new Map() };
-  for (let start = 0; start < ids.length; start += BATCH) {
-    onProgress(`Done with ${start.toLocaleString("en")} of ${counted(ids.length)}. Leaving this page stops it.`);
+/** Returns the ids that are `done`, those that `failed` by cause, and the error that `stopped` the work, if any. */
+export async function runBulkAction(action, ids, tags, onProgress) {
+  const result = { done: [], failed: new Map() };
+  for (let start = 0; start < ids.length; start += BATCH_SIZE) {
+    onProgress(`Done with ${start.toLocaleString("en")} of ${pluralize(ids.length)}. Leaving this page stops the rest.`);
     try {
-      const { done, failed } = await api("/runs/bulk", { method: "POST", body: { action, tags, runs: ids.slice(start, start + BATCH) } });
-      outcome.done.push(...done);
-      for (const { cause, runs } of failed) outcome.failed.set(cause, [...(outcome.failed.get(cause) ?? []), ...runs]);
+      const { done, failed } = await api("/runs/bulk", { method: "POST", body: { action, tags, runs: ids.slice(start, start + BATCH_SIZE) } });
+      result.done.push(...done);
+      for (const { cause, runs } of failed) result.failed.set(cause, [...(result.failed.get(cause) ?? []), ...runs]);
     } catch (error) {
-      return { ...outcome, stopped: `Stopped with ${counted(ids.length - start)} to go: ${error.message}` };
+      return { ...result, stopped: `Stopped with ${pluralize(ids.length - start)} to go: ${error.message}` };
     }
   }
-  return outcome;
+  return result;
 }
 
-export function report(action, { done, failed, stopped }) {
-  const refusals = [...failed].map(([cause, runs]) => `${counted(runs.length)} not ${PAST[action].toLowerCase()}: ${cause}.`);
-  return [done.length && `${PAST[action]} ${counted(done.length)}.`, ...refusals, stopped].filter(Boolean).join("\n");
+export function describeResult(action, { done, failed, stopped }) {
+  const refusals = [...failed].map(([cause, runs]) => `${pluralize(runs.length)} not ${PAST_TENSE[action].toLowerCase()}: ${cause}.`);
+  return [done.length && `${PAST_TENSE[action]} ${pluralize(done.length)}.`, ...refusals, stopped].filter(Boolean).join("\n");
 }

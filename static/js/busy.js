@@ -1,8 +1,8 @@
-// A button whose request is under way shows that, and does nothing more until it is over.
+// Dims a button while its request is in flight, and ignores further clicks on it.
 
 const busy = new Set();
 
-function mark() {
+function markBusy() {
   for (const button of busy) button.ariaBusy = button.ariaDisabled = "true";
 }
 
@@ -13,29 +13,31 @@ function release(button) {
 
 export const isBusy = (button) => busy.has(button);
 
-/** Runs `work`, unless the button is busy. If that gives `STAYS_BUSY`, the button waits for the next page. */
-export async function once(button, work) {
+/**
+ * Runs `work`, unless the button is busy. If `work` returns `STAYS_BUSY`, the button stays busy until the next page.
+ */
+export async function whileBusy(button, work) {
   if (busy.has(button)) return;
   busy.add(button);
-  mark();
-  let outcome;
+  markBusy();
+  let result;
   try {
-    outcome = await work();
+    result = await work();
   } finally {
-    if (outcome !== STAYS_BUSY) release(button);
+    if (result !== STAYS_BUSY) release(button);
   }
 }
 
 export const STAYS_BUSY = Symbol("stays busy");
 
-// The answer to the first click of two may come before the second, and put another button in its place.
-const CHANGING = "button:is([data-method], [data-action], [data-choice]), form:not([data-auto-submit]) button:not([type=button])";
+// Ignore the second click of a double click. The response to the first may already have put another button there.
+const WRITE_BUTTONS = "button:is([data-method], [data-action], [data-choice]), form:not([data-auto-submit]) button:not([type=button])";
 document.addEventListener("click", (event) => {
-  if (event.detail < 2 || !event.target.closest(CHANGING)) return;
+  if (event.detail < 2 || !event.target.closest(WRITE_BUTTONS)) return;
   event.preventDefault();
   event.stopPropagation();
 }, true);
 // A live update takes away attributes that the server did not render.
-document.querySelector("main").addEventListener("patched", mark);
+document.querySelector("main").addEventListener("patched", markBusy);
 // Back may bring the page out of the browser's cache.
 addEventListener("pageshow", ({ persisted }) => persisted && busy.forEach(release));

@@ -1,33 +1,33 @@
-// Elements with `data-chart`: following their curves, and drawing them while they are in view.
+// Learning curves. Each element with `data-chart` subscribes to its curves, and is redrawn while it is in view.
 
-import { readable } from "./api.js";
-import { link, showLinks } from "./linking.js";
+import { queryString } from "./api.js";
+import { applyHighlight, highlightOnHover } from "./highlight.js";
 import { watch } from "./live.js";
 import { erase, loadPlotly, plot, savePng } from "./plot.js";
-import { across, upward } from "./scales.js";
+import { xAxis, yAxis } from "./axes.js";
 import { curveTraces } from "./traces.js";
-import { afterKey, setZoom, zoomOf } from "./zoom.js";
+import { rangeAfterKey, setZoom, zoomOf } from "./zoom.js";
 
-const MOST_STEPS = 2 ** 53;
-/** With the neighbour on each side. */
+const MAX_STEP = 2 ** 53;
+/** How many points a zoomed chart fetches, counting the neighbour beyond each edge. */
 const ZOOMED_POINTS = 1000;
 const charts = new Map();
-/** Updates are drawn in at most a quarter of the time, however many charts there are and however slow the machine. */
-const REST = 3;
-let restingUntil = 0;
+/** After an update, charts idle this many times as long as it took. So drawing takes a quarter of the time at most. */
+const IDLE_PER_DRAW = 3;
+let idleUntil = 0;
 
 class Chart {
   constructor(element) {
     this.element = element;
     this.inView = false;
-    element.addEventListener("pointerdown", () => (this.isHeld = true));
-    element.addEventListener("keydown", (event) => this.pressed(event));
+    element.addEventListener("pointerdown", () => (this.isDragging = true));
+    element.addEventListener("keydown", (event) => this.onKey(event));
     element.addEventListener("move", ({ detail }) => this.move(detail));
     element.addEventListener("unzoom", () => setZoom(this.settings.name, {}));
     element.addEventListener("png", () => savePng(element, this.settings.name));
   }
 
-  /** Takes up any change in the element's settings or in the address. */
+  /** Applies any change in the element's settings or in the URL's zoom. */
   sync() {
     const settings = JSON.parse(this.element.dataset.chart);
     const zoom = zoomOf(settings.name);
@@ -35,31 +35,31 @@ class Chart {
     if (source !== this.source) {
       Object.assign(this, { source, settings, zoom });
       this.element.toggleAttribute("data-zoomed", Boolean(zoom.x || zoom.y));
-      this.follow();
+      this.subscribe();
     }
-    this.pointCsvAtView();
+    this.updateCsvLink();
   }
 
   /** The API's `start` and `end` for the zoom, which are whole numbers. */
-  span() {
+  zoomQuery() {
     if (!this.zoom.x) return {};
-    const [from, to] = this.zoom.x.map((end) => Math.min(Math.max(end, -MOST_STEPS / 4), MOST_STEPS / 4));
+    const [from, to] = this.zoom.x.map((end) => Math.min(Math.max(end, -MAX_STEP / 4), MAX_STEP / 4));
     return { start: Math.floor(from), end: Math.ceil(to) };
   }
 
-  /** The server renders the link without the zoom, of which it knows nothing. */
-  pointCsvAtView() {
+  /** Adds the zoom to the CSV link. The server does not know the zoom, so it renders the link without it. */
+  updateCsvLink() {
     const csv = this.element.closest("figure").querySelector("a[download]");
     const params = new URLSearchParams(csv.search);
     for (const name of ["start", "end"]) params.delete(name);
-    csv.search = readable([...params, ...Object.entries(this.span())]);
+    csv.search = queryString([...params, ...Object.entries(this.zoomQuery())]);
   }
 
-  /** When zoomed, it fetches finer points for what is visible, and the next one on each side so that lines reach the edges. */
-  follow() {
+  /** Subscribes to the curves. A zoomed chart fetches finer points, and one beyond each edge so that lines reach it. */
+  subscribe() {
     const { query, layers } = this.settings;
-    const finer = this.zoom.x && { ...this.span(), neighbours: true, points: ZOOMED_POINTS - 2 };
-    const urls = layers.map((by) => `/api/v1/curves${readable({ ...query, by, ...finer })}`);
+    const finer = this.zoom.x && { ...this.zoomQuery(), neighbours: true, points: ZOOMED_POINTS - 2 };
+    const urls = layers.map((by) => `/api/v1/curves${queryString({ ...query, by, ...finer })}`);
     this.curves = layers.map(() => null);
     this.isCurrent = false;
     watch(this, urls, ({ url, status, body }) => {
@@ -71,19 +71,19 @@ class Chart {
     });
   }
 
-  /** Layers arrive one after another, and are drawn together. A drawing would end a drag, so it waits for that. */
+  /** Schedules one drawing for all layers, which arrive one by one. Drawing would end a drag, so it waits for that. */
   drawSoon(isUpdate = false) {
     if (isUpdate && this.timer) return;
     clearTimeout(this.timer);
-    const delay = Math.max(this.inView ? 20 : 150, isUpdate ? restingUntil - performance.now() : 0);
+    const delay = Math.max(this.inView ? 20 : 150, isUpdate ? idleUntil - performance.now() : 0);
     this.timer = setTimeout(async () => {
       await loadPlotly();
       this.timer = undefined;
-      if (!this.element.isConnected || !this.curves.every(Boolean) || this.isHeld) return;
+      if (!this.element.isConnected || !this.curves.every(Boolean) || this.isDragging) return;
       const started = performance.now();
       await this.draw();
       const now = performance.now();
-      if (isUpdate) restingUntil = Math.max(restingUntil, now) + REST * (now - started);
+      if (isUpdate) idleUntil = Math.max(idleUntil, now) + IDLE_PER_DRAW * (now - started);
     }, delay);
   }
 
@@ -93,29 +93,29 @@ class Chart {
     const { element, curves, zoom } = this;
     const { colours, legend, marks, names, query, scale } = this.settings;
     const isNew = !element.data;
-    const x = across(curves.flat(), query.x === "time");
-    const y = upward(curves.flat(), marks, scale === "log", zoom.y);
-    const named = (layer) => layer.map((curve) => ({ ...curve, label: names[curve.run ?? curve.group] ?? curve.label }));
+    const x = xAxis(curves.flat(), query.x === "time");
+    const y = yAxis(curves.flat(), marks, scale === "log", zoom.y);
+    const withLabels = (layer) => layer.map((curve) => ({ ...curve, label: names[curve.run ?? curve.group] ?? curve.label }));
     const traces = curves
-      .flatMap((layer, at) => curveTraces(named(layer), { x, y, colours, behind: at < curves.length - 1, overSeeds: at > 0 }))
+      .flatMap((layer, at) => curveTraces(withLabels(layer), { x, y, colours, behind: at < curves.length - 1, overSeeds: at > 0 }))
       .sort((a, b) => Boolean(b.fill) - Boolean(a.fill))
       .map((trace, at) => ({ ...trace, uid: `n${at}` }));
-    const placed = marks.map(({ step, value, label }) => (step === undefined ? { y: y.place(value), label } : { x: x.placeStep(step), label }));
-    const limited = zoom.x && { range: zoom.x.map((end) => end / x.unit), autorange: false };
-    const lacking = query.x === "time" ? "No points with a time were logged." : "No points yet.";
+    const placedMarks = marks.map(({ step, value, label }) => (step === undefined ? { y: y.place(value), label } : { x: x.placeStep(step), label }));
+    const zoomedRange = zoom.x && { range: zoom.x.map((end) => end / x.unit), autorange: false };
+    const emptyNote = query.x === "time" ? "No points with a time were logged." : "No points yet.";
     Object.assign(this, { unit: x.unit, valueAt: y.valueAt });
     await plot(element, traces, {
       legend,
-      marks: placed.filter((mark) => mark.x !== null),
-      note: traces.length || zoom.x ? undefined : lacking,
-      x: { title: { text: x.title, standoff: 4 }, autorange: true, ...limited },
+      marks: placedMarks.filter((mark) => mark.x !== null),
+      note: traces.length || zoom.x ? undefined : emptyNote,
+      x: { title: { text: x.title, standoff: 4 }, autorange: true, ...zoomedRange },
       y: y.axis,
     });
     if (isNew && element.data) {
-      element.on("plotly_relayout", (change) => this.dragged(change));
-      link(element);
+      element.on("plotly_relayout", (change) => this.onDrag(change));
+      highlightOnHover(element);
     }
-    showLinks();
+    applyHighlight();
   }
 
   shownSteps() {
@@ -126,7 +126,7 @@ class Chart {
     return this.element.layout.yaxis.range.map(this.valueAt);
   }
 
-  dragged(change) {
+  onDrag(change) {
     const has = (axis) => Object.keys(change).some((key) => key.startsWith(`${axis}.range`));
     const { name } = this.settings;
     if (change["xaxis.autorange"]) setZoom(name, {});
@@ -135,14 +135,14 @@ class Chart {
     }
   }
 
-  /** A button does what its key does. */
+  /** Zooms or pans as that key would. The buttons above the chart call this. */
   move(key) {
-    if (this.element.data) setZoom(this.settings.name, { x: afterKey(key, this.zoom.x ?? this.shownSteps()) });
+    if (this.element.data) setZoom(this.settings.name, { x: rangeAfterKey(key, this.zoom.x ?? this.shownSteps()) });
   }
 
-  pressed(event) {
+  onKey(event) {
     if (!this.element.data || event.ctrlKey || event.metaKey || event.altKey) return;
-    const x = afterKey(event.key, this.zoom.x ?? this.shownSteps());
+    const x = rangeAfterKey(event.key, this.zoom.x ?? this.shownSteps());
     if (!x && event.key !== "Escape") return;
     event.preventDefault();
     setZoom(this.settings.name, { x });
@@ -164,13 +164,13 @@ const observer = new IntersectionObserver(
 for (const type of ["pointerup", "pointercancel"]) {
   document.addEventListener(type, () => {
     for (const chart of charts.values()) {
-      if (chart.isHeld && chart.stale) chart.drawSoon();
-      chart.isHeld = false;
+      if (chart.isDragging && chart.stale) chart.drawSoon();
+      chart.isDragging = false;
     }
   });
 }
 
-/** Call whenever the page's elements or its address may have changed. */
+/** Creates, updates and removes charts. Call it whenever the page's elements or its URL may have changed. */
 export function syncCharts() {
   for (const [element, chart] of charts) {
     if (element.isConnected) continue;
@@ -187,7 +187,7 @@ export function syncCharts() {
     }
     charts.get(element).sync();
   }
-  showLinks();
+  applyHighlight();
 }
 
 export function redrawCharts() {

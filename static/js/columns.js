@@ -1,23 +1,24 @@
 // The menu that chooses the columns of the table of runs.
 
 import { api } from "./api.js";
-import { counted } from "./forms.js";
-import { go } from "./navigation.js";
+import { pluralize } from "./forms.js";
+import { navigate } from "./navigation.js";
 
 const TITLES = { parameter: "Parameters", score: "Scores", field: "Fields" };
-const MOST_COLUMNS = 100;
+const MAX_COLUMNS = 100;
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-function choice({ name, kind, distinct }) {
+function checkbox({ name, kind, distinct }) {
   const label = element("label");
   label.append(element("input", { type: "checkbox", value: name }), element("span", { textContent: name }));
-  if (kind === "parameter" && distinct > 1) label.append(element("small", { className: "muted", textContent: counted(distinct, "value") }));
+  if (kind === "parameter" && distinct > 1) label.append(element("small", { className: "muted", textContent: pluralize(distinct, "value") }));
   return label;
 }
 
+/** Sets up the menu. Returns the function to call after each live update. */
 export function startColumns(list) {
   const menu = list.querySelector("#pick-columns");
-  const [search, problem, choices] = ["[type=search]", ".problem", ".column-choices"].map((each) => menu.querySelector(each));
+  const [search, problem, choices] = ["[type=search]", ".problem", ".column-choices"].map((selector) => menu.querySelector(selector));
   let loading = Promise.resolve([]);
   let chosen = [];
 
@@ -29,16 +30,16 @@ export function startColumns(list) {
     for (const set of choices.children) set.hidden = !set.querySelector("label:not([hidden])");
   }
 
-  /** With no names, the usual columns. */
+  /** Puts these columns into the URL. With no names, goes back to the default columns. */
   function choose(names) {
     const params = new URLSearchParams(location.search);
     params.delete("columns");
     if (names) {
-      chosen = [...new Set(names)].slice(0, MOST_COLUMNS - 1);
+      chosen = [...new Set(names)].slice(0, MAX_COLUMNS - 1);
       const values = chosen.some((name) => name.includes(",")) ? ["name", ...chosen] : [chosen.join(",") || "name"];
       for (const value of values) params.append("columns", value);
     }
-    go(params);
+    navigate(params);
   }
 
   function add(names) {
@@ -55,12 +56,12 @@ export function startColumns(list) {
       problem.textContent = error.message;
     }
     // A column that no run here has a value for can still be taken away.
-    const absent = chosen.filter((name) => !fields.some((each) => each.name === name)).map((name) => ({ name, kind: "parameter" }));
+    const absent = chosen.filter((name) => !fields.some((field) => field.name === name)).map((name) => ({ name, kind: "parameter" }));
     const sets = Object.entries(TITLES).map(([kind, title]) => {
-      const own = [...fields, ...absent].filter((each) => each.kind === kind && each.name !== "name");
-      if (kind === "parameter") own.sort((a, b) => (b.distinct > 1) - (a.distinct > 1));
+      const ofKind = [...fields, ...absent].filter((field) => field.kind === kind && field.name !== "name");
+      if (kind === "parameter") ofKind.sort((a, b) => (b.distinct > 1) - (a.distinct > 1));
       const set = element("fieldset");
-      set.append(element("legend", { textContent: title }), ...own.map(choice));
+      set.append(element("legend", { textContent: title }), ...ofKind.map(checkbox));
       return set;
     });
     choices.replaceChildren(...sets);
@@ -77,8 +78,8 @@ export function startColumns(list) {
   choices.addEventListener("change", ({ target }) => (target.checked ? add([target.value]) : choose(chosen.filter((name) => name !== target.value))));
   menu.querySelector("[value=usual]").addEventListener("click", () => choose());
   menu.querySelector("[value=differing]").addEventListener("click", async () => {
-    const differing = (await loading).filter((each) => each.kind === "parameter" && each.distinct > 1);
-    if (differing.length) add(differing.map((each) => each.name));
+    const differing = (await loading).filter((field) => field.kind === "parameter" && field.distinct > 1);
+    if (differing.length) add(differing.map((field) => field.name));
     else problem.textContent ||= "No parameter has two values among these runs.";
   });
   return () => {

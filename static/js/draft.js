@@ -1,17 +1,17 @@
-// What the submit form holds: first the settings of the run that it repeats, if any, and then the address,
-// which names each field that has been changed since. Free text may hold a credential, whole or half typed,
-// so the address only says where there is some, and the tab's history entry keeps it for Back and reload.
+// Saves and restores the contents of the submit form. They start as the settings of the run that is repeated, if any,
+// and the URL names each field that has changed since. Free text may hold a credential, so the URL only lists the
+// fields that have some. The text is kept in the tab's history entry, for Back and reload.
 
-import { readable } from "./api.js";
-import { setSpace, spaceAsText, usualRow } from "./search.js";
+import { queryString } from "./api.js";
+import { defaultRow, setSpace, spaceAsText } from "./sweep_form.js";
 
 const form = document.getElementById("spec");
 const filled = JSON.parse(form.dataset.filled);
 const differences = document.getElementById("differences");
 const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|resources\..*|sweep\..*)$/;
-const DECIDING = ["env", "algorithm", "model", "sweep.method"];
-const OWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...ownWords()]);
-const start = new Map();
+const CONTROLLING_FIELDS = ["env", "algorithm", "model", "sweep.method"];
+const KNOWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...wordsInForm()]);
+const initialTexts = new Map();
 let namesInSource;
 // The fields whose text was left out of the link that this page was opened from.
 let missing;
@@ -22,47 +22,47 @@ const fields = () => allFields().filter((field) => field.matches(":enabled"));
 const isParameter = (name) => name.startsWith("params.");
 const shortName = (name) => name.replace(/^params\./, "");
 const textOf = (field) => (field.type === "checkbox" ? String(field.checked) : field.value.trim());
-const nameInAddress = (name) => (name === "sweep.method" ? "method" : name);
+const nameInUrl = (name) => (name === "sweep.method" ? "method" : name);
 
-/** The names and the choices that the form itself shows. */
-function ownWords() {
+/** Returns the parameter names and the options that the form itself shows, which cannot be credentials. */
+function wordsInForm() {
   const names = [...form.querySelectorAll("[name^='params.']")].map((field) => field.name.replace("params.", ""));
-  const options = [form, document.getElementById("dimension").content].flatMap((each) => [...each.querySelectorAll("option")]);
+  const options = [form, document.getElementById("dimension").content].flatMap((parent) => [...parent.querySelectorAll("option")]);
   return [...names, ...options.map((option) => option.value)];
 }
 
 function isFreeText(text) {
-  const isPlain = (word) => OWN_WORDS.has(word) || Number.isFinite(Number(word));
-  return !OWN_WORDS.has(text) && !text.split(/[\s,:[\]]+/).every(isPlain);
+  const isPlain = (word) => KNOWN_WORDS.has(word) || Number.isFinite(Number(word));
+  return !KNOWN_WORDS.has(text) && !text.split(/[\s,:[\]]+/).every(isPlain);
 }
 
-function put(field, text) {
+function setField(field, text) {
   if (text === null || text === undefined) return;
   if (field.type === "checkbox") field.checked = text !== "false";
   else if (!field.options || [...field.options].some((option) => option.value === text)) field.value = text;
   else if (isParameter(field.name)) field.value = "";
 }
 
-/** Gives what was typed into a parameter to the other algorithms and models that have it. */
+/** Copies a parameter's value to the fields of the same name that belong to other algorithms and models. */
 export function shareValue(source) {
   if (!source.matches("[name^='params.']")) return;
-  for (const field of allFields()) if (field.name === source.name && field !== source) put(field, source.value);
+  for (const field of allFields()) if (field.name === source.name && field !== source) setField(field, source.value);
 }
 
-/** The text of each name, from the field that is in use if there is one. */
+/** Maps each field name to its text. Of several fields with one name, the enabled one wins. */
 function texts() {
   const found = new Map();
   for (const field of allFields()) if (field.matches(":enabled") || !found.get(field.name)) found.set(field.name, textOf(field));
   return found;
 }
 
-/** A few fields decide which of the others there are, so they go first. */
+/** Fills the form. The fields that decide which others are shown go first. */
 function fill(textFor, refresh) {
-  for (const name of DECIDING) {
-    put(form.elements[name], textFor(name));
+  for (const name of CONTROLLING_FIELDS) {
+    setField(form.elements[name], textFor(name));
     refresh();
   }
-  for (const field of allFields()) put(field, textFor(field.name));
+  for (const field of allFields()) setField(field, textFor(field.name));
   refresh();
 }
 
@@ -71,7 +71,7 @@ function isSame(before, now) {
   return plain(before) === plain(now) || (before !== "" && now !== "" && Number(before) === Number(now));
 }
 
-/** As `name: before → now`, or nothing if the field gives what the run had. */
+/** Describes a change as `name: before → now`. Returns nothing if the field matches the original run. */
 function differenceOf(field) {
   const [before, text, { shown }] = [filled[field.name] ?? "", textOf(field), field.dataset];
   const now = text || (shown ? `default (${shown})` : "default");
@@ -82,13 +82,13 @@ function differenceOf(field) {
 
 function showDifferences() {
   const listed = [];
-  for (const field of fields().filter((each) => !NOT_CONFIGURATION.test(each.name))) {
+  for (const field of fields().filter((field) => !NOT_CONFIGURATION.test(field.name))) {
     const difference = differenceOf(field);
     field.classList.toggle("changed", Boolean(difference));
     if (difference) listed.push(difference);
   }
   const inUse = new Set(fields().map((field) => field.name));
-  for (const name of [...namesInSource].filter((each) => isParameter(each) && !inUse.has(each))) {
+  for (const name of [...namesInSource].filter((name) => isParameter(name) && !inUse.has(name))) {
     listed.push(`${shortName(name)}: ${filled[name] ?? "default"} → not used`);
   }
   const list = document.createElement("ul");
@@ -113,23 +113,23 @@ function showMissing() {
 }
 
 export function saveDraft() {
-  const changed = [...texts()].filter(([name, text]) => text !== start.get(name));
+  const changed = [...texts()].filter(([name, text]) => text !== initialTexts.get(name));
   if (differences) showDifferences();
   showUnused(changed);
   const params = new URLSearchParams([...new URLSearchParams(location.search)].filter(([name]) => name === "from"));
-  for (const [name, text] of changed) params.set(nameInAddress(name), text);
+  for (const [name, text] of changed) params.set(nameInUrl(name), text);
   const space = spaceAsText();
-  if (params.has("method") && String(space) !== usualRow()) for (const row of space) params.append("space", row);
+  if (params.has("method") && String(space) !== defaultRow()) for (const row of space) params.append("space", row);
   const draft = String(params);
   const withheld = new Set([...params].filter(([name, text]) => name !== "from" && isFreeText(text)).map(([name]) => name));
   for (const name of withheld) params.delete(name);
   missing = missing.filter((name) => !withheld.has(name) && !params.has(name));
   showMissing();
   if (withheld.size || missing.length) params.set("without", [...withheld, ...missing].join());
-  history.replaceState({ draft, missing }, "", location.pathname + readable(params));
+  history.replaceState({ draft, missing }, "", location.pathname + queryString(params));
 }
 
-/** `refresh` shows the fields that go with the present algorithm and model. */
+/** Fills the form from the original run and the URL. `refresh` shows the fields of the current algorithm and model. */
 export function restoreDraft(refresh) {
   const params = new URLSearchParams(history.state?.draft ?? location.search);
   const isField = (name) => name === "space" || form.elements.namedItem(name);
@@ -137,16 +137,16 @@ export function restoreDraft(refresh) {
   // After Back, the browser has put back some fields and not others.
   form.reset();
   fill((name) => filled[name], refresh);
-  for (const [name, text] of texts()) start.set(name, text);
-  start.set("sweep.method", "none");
+  for (const [name, text] of texts()) initialTexts.set(name, text);
+  initialTexts.set("sweep.method", "none");
   namesInSource = new Set(fields().map((field) => field.name));
-  put(form.elements["sweep.method"], params.get("method"));
-  setSpace(params.has("space") ? params.getAll("space") : [usualRow()]);
+  setField(form.elements["sweep.method"], params.get("method"));
+  setSpace(params.has("space") ? params.getAll("space") : [defaultRow()]);
   if (params.has("env")) {
     form.elements.env.value = params.get("env");
     if (!differences) form.elements.env.dispatchEvent(new Event("input"));
   }
-  fill((name) => params.get(nameInAddress(name)), refresh);
-  for (const field of fields().filter((each) => params.has(each.name))) field.closest("details")?.setAttribute("open", "");
+  fill((name) => params.get(nameInUrl(name)), refresh);
+  for (const field of fields().filter((field) => params.has(field.name))) field.closest("details")?.setAttribute("open", "");
   saveDraft();
 }

@@ -1,35 +1,36 @@
 // The menu that adds a condition to the table of runs, or changes one. The server checks it first.
 
 import { api } from "./api.js";
-import { go } from "./navigation.js";
+import { navigate } from "./navigation.js";
 
 const quotedName = (name) => (/[<>=!~]|^"/.test(name) ? JSON.stringify(name) : name);
 const asValue = (value) => (typeof value === "string" && !/\||^["\s<>=]|\s$|^null$/.test(value) ? value : JSON.stringify(value));
 
+/** Sets up the menu. Returns the function to call after each live update. */
 export function startFilters(list) {
   const menu = list.querySelector("#add-filter");
   const form = menu.querySelector("form");
   const { field, sign, value } = form.elements;
   const problem = form.querySelector(".problem");
-  let known = [];
-  let replacing;
+  let knownFields = [];
+  let editedCondition;
 
   function suggestValues() {
-    const values = known.find((each) => each.name === field.value.trim())?.values ?? [];
-    value.list.replaceChildren(...values.map((each) => new Option("", asValue(each))));
+    const values = knownFields.find((info) => info.name === field.value.trim())?.values ?? [];
+    value.list.replaceChildren(...values.map((item) => new Option("", asValue(item))));
   }
 
   async function suggest() {
-    known = (await api("/run-fields").catch(() => null))?.fields ?? [];
-    const useful = known.filter((each) => each.distinct).sort((a, b) => (b.kind === "parameter") - (a.kind === "parameter"));
-    field.list.replaceChildren(...useful.map((each) => new Option(each.kind, each.name)));
+    knownFields = (await api("/run-fields").catch(() => null))?.fields ?? [];
+    const useful = knownFields.filter((info) => info.distinct).sort((a, b) => (b.kind === "parameter") - (a.kind === "parameter"));
+    field.list.replaceChildren(...useful.map((info) => new Option(info.kind, info.name)));
     suggestValues();
   }
 
-  /** A whole condition may be typed or pasted into the first field. */
+  /** Returns the condition as text. A whole condition may also be typed or pasted into the first field. */
   function condition() {
     const name = field.value.trim();
-    const isWhole = !value.value.trim() && /[<>=~]/.test(name) && !known.some((each) => each.name === name);
+    const isWhole = !value.value.trim() && /[<>=~]/.test(name) && !knownFields.some((info) => info.name === name);
     return isWhole ? name : quotedName(name) + sign.value + value.value.trim();
   }
 
@@ -45,26 +46,26 @@ export function startFilters(list) {
       return;
     }
     const params = new URLSearchParams(location.search);
-    const all = params.getAll("where").map((each) => (each === replacing ? where : each));
+    const all = params.getAll("where").map((text) => (text === editedCondition ? where : text));
     for (const name of ["where", "offset"]) params.delete(name);
-    for (const each of new Set([...all, where])) params.append("where", each);
+    for (const text of new Set([...all, where])) params.append("where", text);
     menu.open = false;
     menu.firstElementChild.focus();
-    go(params);
+    navigate(params);
   });
   menu.addEventListener("toggle", () => {
     if (menu.open) {
-      (replacing ? value : field).focus();
+      (editedCondition ? value : field).focus();
       return suggest();
     }
     form.reset();
     problem.textContent = "";
-    replacing = undefined;
+    editedCondition = undefined;
   });
   list.addEventListener("click", ({ target }) => {
     if (target.matches(".chips a")) menu.firstElementChild.focus();
     if (!target.dataset.where) return;
-    [replacing, [field.value, sign.value, value.value]] = JSON.parse(target.dataset.where);
+    [editedCondition, [field.value, sign.value, value.value]] = JSON.parse(target.dataset.where);
     menu.open = true;
   });
   return () => {};

@@ -1,7 +1,7 @@
-// What the pages of runs share: lists of words, and buttons that copy.
+// Small helpers for forms: comma-separated lists, plurals, and Copy buttons.
 
-/** The words between commas. One that holds a comma is written in JSON's quotes. */
-export function words(text) {
+/** Splits text at commas. A word that contains a comma is written as a JSON string. */
+export function parseWords(text) {
   const found = text.match(/\s*"(?:[^"\\]|\\.)*"\s*(?=,|$)|[^,]+/g) ?? [];
   const unquoted = (word) => {
     try {
@@ -13,7 +13,7 @@ export function words(text) {
   return [...new Set(found.map((word) => unquoted(word.trim())).filter(Boolean))];
 }
 
-export const counted = (count, noun = "run") => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const pluralize = (count, noun = "run") => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 async function copy(element) {
   try {

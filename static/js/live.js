@@ -1,13 +1,13 @@
-// One stream from the server, which sends the content of each watched URL whenever it changes.
+// The page's single event stream, on which the server sends the content of each watched URL whenever it changes.
 
-import { readable, root } from "./api.js";
+import { queryString, root } from "./api.js";
 
 const status = document.getElementById("connection");
 const watchers = new Map();
 let source;
 let connectedTo;
 
-/** A stream does not say why it was refused. If the login has lapsed, a reload asks for the token. */
+/** Reconnects after a refusal. An EventSource hides the status, so a fetch checks whether the login has expired. */
 async function reconnect() {
   const answer = await fetch(`${root}/api/v1/runs?limit=0`).catch(() => null);
   if (answer?.status === 401) location.reload();
@@ -17,7 +17,7 @@ async function reconnect() {
 function connect() {
   const urls = new Set([...watchers.values()].flatMap((watcher) => watcher.urls));
   // A browser allows six connections to a host, so tabs in the background give theirs up.
-  const query = document.hidden ? "" : readable([...urls].map((url) => ["url", url]));
+  const query = document.hidden ? "" : queryString([...urls].map((url) => ["url", url]));
   if (query === connectedTo && source?.readyState !== EventSource.CLOSED) return;
   source?.close();
   connectedTo = query;
@@ -40,7 +40,7 @@ function connect() {
   };
 }
 
-/** Replaces what `owner` watches. `receive` is given `{url, status, body}` for each, now and on changes. */
+/** Sets the URLs that `owner` watches. `receive` gets `{url, status, body}` for each, now and after every change. */
 export function watch(owner, urls, receive) {
   if (urls.length) watchers.set(owner, { urls, receive, seen: new Map() });
   else watchers.delete(owner);

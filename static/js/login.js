@@ -1,2 +1,3 @@
-// A refused token is answered in place. Back should ask for this page anew, and not offer to send that token again.
+// A wrong token is answered at the same URL. Back should reload this page, and not offer to send that token again.
+
 history.replaceState(null, "", location.href);

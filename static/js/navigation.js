@@ -1,9 +1,9 @@
-// The address is the whole view. Forms with `data-auto-submit`, and links to the same page, change it in place.
-// A form with `data-reloads` loads the page anew, at an address that is as tidy.
-// `main` gets the event `patched` whenever its content or the address has changed.
+// The URL holds the whole state of a view. Forms with `data-auto-submit`, and links to the same page, change it without
+// a reload. A form with `data-reloads` builds the URL the same way, and then loads it. `main` gets the event `patched`
+// whenever its content or the URL has changed.
 
-import { fail } from "./actions.js";
-import { readable, root } from "./api.js";
+import { showError } from "./actions.js";
+import { queryString, root } from "./api.js";
 import { watch } from "./live.js";
 import { morph } from "./morph.js";
 
@@ -11,20 +11,21 @@ const main = document.querySelector("main");
 const isLive = "live" in main.dataset;
 let watched;
 
-/** After Back, the fields still hold what was chosen later. What is being typed is left alone. */
+/** Resets fields to the rendered values, since Back leaves later choices in them. A field being typed in is kept. */
 function resetFields(isTyping) {
   for (const form of main.querySelectorAll("form[data-auto-submit]")) {
-    const field = isTyping && [...form.elements].find((each) => each.matches("input:focus:not([type=checkbox], [type=radio])"));
+    const field = isTyping && [...form.elements].find((element) => element.matches("input:focus:not([type=checkbox], [type=radio])"));
     const text = field?.value;
     form.reset();
     if (field && field.value !== text) field.value = text;
   }
 }
 
-function follow(cause) {
+/** Subscribes to the current URL. `cause` is "link", "form" or "history", and is undefined on the first load. */
+function subscribe(cause) {
   const params = new URLSearchParams(location.search);
   params.delete("zoom");
-  const url = (location.pathname.slice(root.length) || "/") + readable(params);
+  const url = (location.pathname.slice(root.length) || "/") + queryString(params);
   if (url === watched) return main.dispatchEvent(new Event("patched"));
   watched = url;
   if (cause) main.ariaBusy = "true";
@@ -33,26 +34,26 @@ function follow(cause) {
     if (status === 200 || status === 404) {
       morph(main, page.querySelector("main"));
       if (document.title !== page.title) document.title = page.title;
-      if (cause) fail();
+      if (cause) showError();
       if (cause) resetFields(cause === "form");
     } else if (cause) {
-      fail(page.querySelector("[data-detail]")?.textContent ?? `The server answered ${status}.`);
+      showError(page.querySelector("[data-detail]")?.textContent ?? `The server answered ${status}.`);
     }
     cause = main.ariaBusy = null;
     main.dispatchEvent(new Event("patched"));
   });
 }
 
-/** Makes `params` this page's query, as a step that Back undoes, or with `replaces` as a part of the last one. */
-export function go(params, cause = "link", replaces = false) {
+/** Makes `params` the page's query, in a new history entry or, with `replaces`, in the current one. */
+export function navigate(params, cause = "link", replaces = false) {
   const now = new URLSearchParams(location.search);
   if (["x", "y"].some((axis) => params.get(axis) !== now.get(axis))) params.delete("zoom");
-  if (readable(params) === readable(now)) return;
-  history[replaces ? "replaceState" : "pushState"](null, "", location.pathname + readable(params));
-  follow(cause);
+  if (queryString(params) === queryString(now)) return;
+  history[replaces ? "replaceState" : "pushState"](null, "", location.pathname + queryString(params));
+  subscribe(cause);
 }
 
-/** The form's fields over the present query, without those that are empty or at their `data-default`. */
+/** Merges the form's fields into the current query, leaving out those that are empty or at their `data-default`. */
 function queryOf(form) {
   const params = new URLSearchParams(location.search);
   const fields = new Map([...form.elements].map((field) => [field.name, field]));
@@ -60,7 +61,7 @@ function queryOf(form) {
   for (const [name, value] of new FormData(form)) {
     if (value !== "" && value !== fields.get(name).dataset.default) params.append(name, value);
   }
-  // A choice takes with it those that made sense only beside the one before.
+  // Drop the parameters that applied only to an earlier choice.
   if (params.get("score") !== "window") params.delete("window");
   if (params.get("score") === "test") params.delete("rank_by");
   const now = new URLSearchParams(location.search);
@@ -76,14 +77,14 @@ function followLink(event) {
   event.preventDefault();
   const params = new URLSearchParams(link.search);
   for (const zoom of new URLSearchParams(location.search).getAll("zoom")) params.append("zoom", zoom);
-  go(params);
+  navigate(params);
   if ("top" in link.dataset || link.closest(".pager")) scrollTo(0, 0);
 }
 
 main.addEventListener("submit", (event) => {
   if (!event.target.matches("[data-reloads]")) return;
   event.preventDefault();
-  location.assign(location.pathname + readable(queryOf(event.target)));
+  location.assign(location.pathname + queryString(queryOf(event.target)));
 });
 
 if (isLive) {
@@ -91,9 +92,9 @@ if (isLive) {
   main.addEventListener("submit", (event) => {
     if (!event.target.matches("[data-auto-submit]")) return;
     event.preventDefault();
-    go(queryOf(event.target), "form");
+    navigate(queryOf(event.target), "form");
   });
   main.addEventListener("click", followLink);
-  addEventListener("popstate", () => follow("history"));
-  follow();
+  addEventListener("popstate", () => subscribe("history"));
+  subscribe();
 }

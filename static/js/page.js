@@ -1,5 +1,5 @@
-// A page with charts. The server renders all of its text; on a live page it sends that again after each
-// change, and the difference is patched in.
+// The entry point of every page with charts. The server renders all of the text. On a live page it sends the HTML again
+// after each change, and the difference is patched in.
 
 import { redrawCharts, syncCharts } from "./charts.js";
 import { syncFigures } from "./figures.js";
@@ -8,7 +8,7 @@ import "./navigation.js";
 const main = document.querySelector("main");
 const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-function decorate() {
+function hydrate() {
   for (const time of main.querySelectorAll("time:not([data-local])")) {
     time.textContent = localTime.format(new Date(time.dateTime));
     time.dataset.local = "";
@@ -17,7 +17,7 @@ function decorate() {
   syncFigures();
 }
 
-main.addEventListener("patched", decorate);
+main.addEventListener("patched", hydrate);
 main.addEventListener("click", ({ target }) => {
   const { chartAction, move } = target.dataset;
   if (chartAction) target.closest("figure").querySelector(".chart").dispatchEvent(new CustomEvent(chartAction, { detail: move }));
@@ -26,4 +26,4 @@ document.addEventListener("themechange", () => {
   redrawCharts();
   syncFigures(true);
 });
-decorate();
+hydrate();

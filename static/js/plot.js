@@ -6,7 +6,7 @@ const style = (name) => getComputedStyle(document.documentElement).getPropertyVa
 const isTouch = matchMedia("(pointer: coarse)");
 let loading;
 
-/** The library is several megabytes, so only a page with a chart fetches it. */
+/** Loads Plotly once. The library is several megabytes, so only a page with a chart fetches it. */
 export function loadPlotly() {
   return (loading ??= new Promise((resolve) => {
     const attempt = () => {
@@ -29,17 +29,19 @@ export const colour = (number, alpha = 1) => {
   return `rgba(${red},${green},${blue},${alpha})`;
 };
 
-/** Plotly reads some HTML in labels, and `%{...}` in hover text. */
-export function asText(label, most = 60) {
+/** Shortens and escapes a label. Plotly reads some HTML in labels, and `%{...}` in hover text. */
+export function escapeLabel(label, most = 60) {
   const short = label.length > most ? `${label.slice(0, most - 1)}…` : label;
   return short.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** A mark's label in short lines, broken between words. */
+/** Wraps a mark's label into at most four short lines. */
 const labelLines = (label) => label.match(/\S.{0,23}(\s+|$)|\S{24}/g)?.slice(0, 4) ?? [];
 
-/** A labelled line across the chart, at an `x` or at a `y`. The label is on the side towards `middle`.
- * An upright one starts below the labels of the `earlier` marks, so that it crosses none of them. */
+/**
+ * Returns a labelled line across the chart, at an `x` or at a `y`. The label is on the side towards `middle`. A
+ * vertical line starts below the labels of the `earlier` marks, so that it crosses none of them.
+ */
 function markShape({ x, y, label }, earlier, middle, height) {
   const linesAbove = earlier.filter((mark) => mark.x !== undefined).flatMap((mark) => labelLines(mark.label)).length;
   const top = 1 - ((linesAbove % 8) * 15) / Math.max(height - 50, 150);
@@ -51,11 +53,11 @@ function markShape({ x, y, label }, earlier, middle, height) {
     type: "line",
     ...where,
     line: { color: style("muted"), width: 1, dash: "dash" },
-    label: { text: labelLines(label).map((line) => asText(line)).join("<br>"), textangle: 0, yanchor: "top", ...place },
+    label: { text: labelLines(label).map((line) => escapeLabel(line)).join("<br>"), textangle: 0, yanchor: "top", ...place },
   };
 }
 
-/** The zoom that the reader made is kept for as long as `revision` is the same. `note` is written across the chart. */
+/** Draws a chart. The user's zoom is kept while `revision` stays the same. `note` is written across the chart. */
 export async function plot(element, traces, { x = {}, y = {}, legend = false, marks = [], note, revision } = {}) {
   await loadPlotly();
   if (!element.isConnected) return;
@@ -88,12 +90,12 @@ export function erase(element) {
   if (element.data) Plotly.purge(element);
 }
 
-/** With a title and a legend, since the page's own do not go with the picture. */
+/** Downloads the chart as a PNG. It adds a title and a legend, since the page's own are not in the picture. */
 export function savePng(element, name) {
   if (!element.data) return;
   const { data, layout } = structuredClone({ data: element.data, layout: element.layout });
   const legend = { ...layout.legend, y: -0.12 };
-  const titled = { title: { text: asText(name, 120), x: 0.02 }, margin: { l: 60, r: 24, t: 48, b: 48 }, font: { ...layout.font, size: 13 } };
+  const titled = { title: { text: escapeLabel(name, 120), x: 0.02 }, margin: { l: 60, r: 24, t: 48, b: 48 }, font: { ...layout.font, size: 13 } };
   const showlegend = data.filter((trace) => trace.name && trace.showlegend !== false).length <= 24;
   const options = { format: "png", filename: name.replace(/[^\w.-]+/g, "-"), width: 960, height: 600, scale: 2 };
   return Plotly.downloadImage({ data, layout: { ...layout, ...titled, legend, showlegend } }, options);

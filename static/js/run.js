@@ -1,11 +1,11 @@
 // A run's page: the form for its name, tags and notes.
 // A field that has been typed in keeps its text through live updates, and the others follow them.
 
-import { announce } from "./actions.js";
+import { showToast } from "./actions.js";
 import { api } from "./api.js";
-import { once } from "./busy.js";
-import { words } from "./forms.js";
-import "./typing.js";
+import { whileBusy } from "./busy.js";
+import { parseWords } from "./forms.js";
+import "./search_field.js";
 
 const main = document.querySelector("main");
 const typedIn = new Set();
@@ -13,7 +13,7 @@ const editorOf = (event) => event.target.closest("form[data-edit]");
 
 async function save(form) {
   // Only what was typed is sent, so that somebody else's change to another field stands.
-  const body = Object.fromEntries([...typedIn].map(({ name, value }) => [name, name === "tags" ? words(value) : value]));
+  const body = Object.fromEntries([...typedIn].map(({ name, value }) => [name, name === "tags" ? parseWords(value) : value]));
   const problem = form.querySelector(".problem");
   if (body.name?.trim() === "") return (problem.textContent = "A run needs a name.");
   try {
@@ -22,7 +22,7 @@ async function save(form) {
     return (problem.textContent = error.message);
   }
   form.reset();
-  announce("Saved.");
+  showToast("Saved.");
 }
 
 main.addEventListener("input", (event) => {
@@ -33,7 +33,7 @@ main.addEventListener("input", (event) => {
 main.addEventListener("submit", (event) => {
   if (!editorOf(event)) return;
   event.preventDefault();
-  once(event.target.querySelector("button"), () => save(event.target));
+  whileBusy(event.target.querySelector("button"), () => save(event.target));
 });
 main.addEventListener("reset", (event) => {
   const form = editorOf(event);

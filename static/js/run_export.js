@@ -1,8 +1,8 @@
-// The selected runs as a CSV file, in the table's columns and order.
+// Downloads the selected runs as a CSV file, in the table's columns and order.
 
 import { api, root } from "./api.js";
 
-/** As many ids as fit in an address that any proxy takes. */
+/** How many ids go into one request, so that its URL is short enough for any proxy. */
 const IDS_AT_ONCE = 50;
 
 async function csvOf(query, ids) {
@@ -11,7 +11,7 @@ async function csvOf(query, ids) {
   return response.text();
 }
 
-/** `order` and `csv` are the queries for the ids and for the file. Returns how many of the runs no longer exist. */
+/** Saves the file. `order` and `csv` are the query strings for the ids and the rows. Returns how many runs are gone. */
 export async function downloadRuns(selected, { order, csv }) {
   const ids = (await api(`/run-ids${order}`)).runs.filter((id) => selected.has(id));
   if (!ids.length) throw new Error("The selected runs no longer exist.");

@@ -3,18 +3,18 @@
 import { startColumns } from "./columns.js";
 import { startFilters } from "./filters.js";
 import { startSelection } from "./selection.js";
-import "./typing.js";
+import "./search_field.js";
 
 const main = document.querySelector("main");
 const openMenus = () => main.querySelectorAll(".menu[open]");
 let list;
-let updates = [];
+let refreshers = [];
 
 function update() {
   const found = main.querySelector(".run-list");
-  if (found !== list) updates = found ? [startFilters, startColumns, startSelection].map((start) => start(found)) : [];
+  if (found !== list) refreshers = found ? [startFilters, startColumns, startSelection].map((start) => start(found)) : [];
   list = found;
-  for (const each of updates) each();
+  for (const refresh of refreshers) refresh();
 }
 
 document.addEventListener("pointerdown", ({ target }) => {

@@ -1,39 +1,40 @@
-// The selected runs, and the bar that acts on them. It is a set of ids, so it outlasts updates, pages and filters,
-// and what is acted on is what was counted. Back and a reload bring it back.
+// The selected runs, and the bar of actions on them. The selection is a set of ids, so it survives updates, paging and
+// filters, and an action applies to exactly the runs that were counted. Back and a reload restore it.
 
 import { api, root } from "./api.js";
-import { carryOut, GONE, mayDo, report } from "./bulk.js";
-import { counted, words } from "./forms.js";
+import { confirmAction, describeResult, NO_SUCH_RUN, runBulkAction } from "./bulk.js";
+import { parseWords, pluralize } from "./forms.js";
 import { downloadRuns } from "./run_export.js";
 
 const MOST_COMPARED = 50;
 
+/** Sets up the selection. Returns the function to call after each live update. */
 export function startSelection(list) {
   const bar = list.querySelector("#selection");
-  const parts = Object.fromEntries([...bar.querySelectorAll("[data-part]")].map((each) => [each.dataset.part, each]));
+  const parts = Object.fromEntries([...bar.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]));
   const selected = new Set(history.state?.selected);
   const boxes = () => [...list.querySelectorAll("tbody .tick input")];
-  const unseen = () => selected.size - boxes().filter((box) => selected.has(box.value)).length;
-  let anchor, allOf, savedFor;
+  const countOffPage = () => selected.size - boxes().filter((box) => selected.has(box.value)).length;
+  let anchor, selectedAllFor, savedForUrl;
   let isBusy = false;
 
-  function say(text = "", isBad = false) {
+  function setStatus(text = "", isError = false) {
     parts.report.textContent = text;
-    parts.report.className = isBad ? "danger" : "";
+    parts.report.className = isError ? "danger" : "";
   }
 
   function show() {
-    const here = boxes();
-    for (const box of here) box.checked = selected.has(box.value);
-    const [count, elsewhere, total] = [selected.size, unseen(), Number(list.dataset.total)];
+    const onPage = boxes();
+    for (const box of onPage) box.checked = selected.has(box.value);
+    const [count, elsewhere, total] = [selected.size, countOffPage(), Number(list.dataset.total)];
     const all = list.querySelector("#pick-page");
-    if (all) all.checked = count - elsewhere === here.length;
+    if (all) all.checked = count - elsewhere === onPage.length;
     if (all) all.indeterminate = count > elsewhere && !all.checked;
     bar.classList.toggle("shown", Boolean(count || parts.report.textContent));
-    for (const each of parts.tools.children) each.hidden = !count;
+    for (const tool of parts.tools.children) tool.hidden = !count;
     parts.count.textContent = `${count.toLocaleString("en")} selected${elsewhere ? `, ${elsewhere.toLocaleString("en")} not on this page` : ""}`;
     parts.all.textContent = `Select all ${total.toLocaleString("en")} that match`;
-    parts.all.hidden ||= allOf === `${total}${list.dataset.filters}` || (total <= here.length && (all?.checked ?? true));
+    parts.all.hidden ||= selectedAllFor === `${total}${list.dataset.filters}` || (total <= onPage.length && (all?.checked ?? true));
     parts.none.hidden = false;
     parts.none.textContent = count ? "Deselect" : "Close";
     const canCompare = count >= 2 && count <= MOST_COMPARED;
@@ -41,14 +42,14 @@ export function startSelection(list) {
     parts.hint.hidden ||= canCompare;
     if (canCompare) parts.compare.href = `${root}/compare?runs=${[...selected].map(encodeURIComponent).join(",")}`;
     if (!count) showTagging(false);
-    if (savedFor !== location.href) history.replaceState({ ...history.state, selected: [...selected] }, "");
-    savedFor = location.href;
+    if (savedForUrl !== location.href) history.replaceState({ ...history.state, selected: [...selected] }, "");
+    savedForUrl = location.href;
   }
 
   function select(ids, wanted) {
     for (const id of ids) selected[wanted ? "add" : "delete"](id);
-    allOf = savedFor = undefined;
-    if (!isBusy) say();
+    selectedAllFor = savedForUrl = undefined;
+    if (!isBusy) setStatus();
   }
 
   function showTagging(wanted) {
@@ -57,13 +58,13 @@ export function startSelection(list) {
   }
 
   async function act(action, tags = []) {
-    if (isBusy || !mayDo(action, selected.size, unseen())) return;
+    if (isBusy || !confirmAction(action, selected.size, countOffPage())) return;
     isBusy = true;
-    const outcome = await carryOut(action, [...selected], tags, say);
+    const result = await runBulkAction(action, [...selected], tags, setStatus);
     isBusy = false;
-    const gone = [...(action === "delete" ? outcome.done : []), ...(outcome.failed.get(GONE) ?? [])];
+    const gone = [...(action === "delete" ? result.done : []), ...(result.failed.get(NO_SUCH_RUN) ?? [])];
     if (gone.length) select(gone, false);
-    say(report(action, outcome), outcome.failed.size || outcome.stopped);
+    setStatus(describeResult(action, result), result.failed.size || result.stopped);
     show();
     if (!selected.size) parts.none.focus();
   }
@@ -73,9 +74,9 @@ export function startSelection(list) {
     isBusy = true;
     try {
       const gone = await downloadRuns(new Set(selected), list.dataset);
-      say(gone ? `The file lacks ${counted(gone, "run")} that no longer exist${gone === 1 ? "s" : ""}.` : "");
+      setStatus(gone ? `The file lacks ${pluralize(gone, "run")} that no longer exist${gone === 1 ? "s" : ""}.` : "");
     } catch (error) {
-      say(error.message, true);
+      setStatus(error.message, true);
     }
     isBusy = false;
     show();
@@ -114,9 +115,9 @@ export function startSelection(list) {
       const { runs } = await api(`/run-ids${filters}`);
       selected.clear();
       select(runs, true);
-      allOf = `${runs.length}${filters}`;
+      selectedAllFor = `${runs.length}${filters}`;
     } catch (error) {
-      say(error.message, true);
+      setStatus(error.message, true);
     }
     show();
     parts.none.focus();
@@ -126,14 +127,14 @@ export function startSelection(list) {
     if (parts.tags.hidden) return;
     const field = parts.tags.elements.tags;
     field.focus();
-    const known = (await api("/run-fields").catch(() => null))?.fields.find((each) => each.name === "tags");
+    const known = (await api("/run-fields").catch(() => null))?.fields.find((info) => info.name === "tags");
     field.list.replaceChildren(...(known?.values ?? []).map((tag) => new Option("", /[,"]/.test(tag) ? JSON.stringify(tag) : tag)));
   });
   parts.tags.addEventListener("submit", (event) => {
     event.preventDefault();
-    const tags = words(parts.tags.elements.tags.value);
+    const tags = parseWords(parts.tags.elements.tags.value);
     if (tags.length) act(event.submitter.value, tags);
-    else say("Type at least one tag.", true);
+    else setStatus("Type at least one tag.", true);
   });
   return show;
 }

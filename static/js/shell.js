@@ -6,8 +6,8 @@
   const system = matchMedia("(prefers-color-scheme: dark)");
   const systemTheme = () => (system.matches ? "dark" : "light");
 
-  /** A browser may refuse storage, and then the choice lasts for this page alone. */
-  const stored = (use) => {
+  /** Calls `use` with the local storage. If the browser refuses, a chosen theme lasts only for this page. */
+  const withStorage = (use) => {
     try {
       return use(localStorage);
     } catch {
@@ -15,7 +15,7 @@
     }
   };
 
-  const show = (theme = stored((storage) => storage.getItem("theme")) ?? systemTheme()) => {
+  const show = (theme = withStorage((storage) => storage.getItem("theme")) ?? systemTheme()) => {
     page.dataset.theme = theme;
     // Swagger's style sheet goes by this class.
     page.classList.toggle("dark-mode", theme === "dark");
@@ -34,8 +34,8 @@
     opener?.setAttribute("aria-expanded", opener.ariaExpanded !== "true");
     if (!target.closest("#theme")) return;
     const theme = page.dataset.theme === "dark" ? "light" : "dark";
-    // Choosing what the system has is a return to following it.
-    stored((storage) => (theme === systemTheme() ? storage.removeItem("theme") : storage.setItem("theme", theme)));
+    // Choosing the system's theme goes back to following the system.
+    withStorage((storage) => (theme === systemTheme() ? storage.removeItem("theme") : storage.setItem("theme", theme)));
     show(theme);
   });
 

@@ -1,3 +1,5 @@
+// The SQL page: Ctrl+Enter, and keeping the query in step with its result.
+
 const form = document.querySelector("main form");
 const button = form.querySelector("button");
 
@@ -10,7 +12,7 @@ form.addEventListener("submit", () => {
 });
 addEventListener("pageshow", () => {
   button.textContent = "Run";
-  // After Back the browser puts back the next page's query, above this page's answer. One that was never run stays.
+  // After Back the browser restores the next page's query above this page's result. A query that was never run stays.
   if (history.state?.wasRun) form.reset();
   history.replaceState(null, "");
 });

@@ -1,11 +1,11 @@
 // The form that submits runs and sweeps. The server does the checking, and its errors are shown beside their fields.
 
-import { api, root, whole } from "./api.js";
-import { once, STAYS_BUSY } from "./busy.js";
+import { api, parseInteger, root } from "./api.js";
+import { STAYS_BUSY, whileBusy } from "./busy.js";
 import { restoreDraft, saveDraft, shareValue } from "./draft.js";
-import { counted, words } from "./forms.js";
-import { reviewProblems, showProblems } from "./problems.js";
-import { countTrials, fitUsualRow, request, rowProblems, showSearch } from "./search.js";
+import { parseWords, pluralize } from "./forms.js";
+import { recheckProblems, showProblems } from "./form_errors.js";
+import { buildRequest, countTrials, rowProblems, showSearch, updateDefaultRow } from "./sweep_form.js";
 
 const form = document.getElementById("spec");
 const presets = JSON.parse(form.dataset.presets);
@@ -25,11 +25,11 @@ const usualModel = () => (closest(form.elements.env.value.trim(), JSON.parse(for
 function parse(text, kind) {
   const number = (word) => (word !== "" && Number.isFinite(Number(word)) ? Number(word) : word);
   if (text === "null" && !["string", "words"].includes(kind)) return null;
-  if (kind === "integer") return whole(text);
+  if (kind === "integer") return parseInteger(text);
   if (kind === "number") return number(text);
   if (kind === "boolean") return text === "true";
   if (kind === "array") return text.split(/[\s,[\]]+/).filter(Boolean).map(number);
-  if (kind === "words") return words(text);
+  if (kind === "words") return parseWords(text);
   if (kind !== "object") return text;
   try {
     return JSON.parse(text);
@@ -52,15 +52,15 @@ function readSpec() {
 
 function describeRuns({ sweep, seeds }, space) {
   const perTrial = seeds?.length || 1;
-  if (sweep.method === "none") return counted(perTrial);
-  if (["pbt", "pb2"].includes(sweep.method)) return `A ${sweep.method} population: ${counted(sweep.population ?? 4)}`;
+  if (sweep.method === "none") return pluralize(perTrial);
+  if (["pbt", "pb2"].includes(sweep.method)) return `A ${sweep.method} population: ${pluralize(sweep.population ?? 4)}`;
   const trials = countTrials(sweep, space);
   if (!trials) return `A ${sweep.method} search`;
-  return `A ${sweep.method} search, ${counted(trials, "trial")} on ${counted(perTrial, "seed")}: ${counted(trials * perTrial)}`;
+  return `A ${sweep.method} search, ${pluralize(trials, "trial")} on ${pluralize(perTrial, "seed")}: ${pluralize(trials * perTrial)}`;
 }
 
 function showOutline(spec) {
-  const { space = {} } = request(spec)[1];
+  const { space = {} } = buildRequest(spec)[1];
   const searched = (name) => space[name] && (space[name].choice?.join(" or ") ?? Object.values(space[name])[0].join(" to "));
   const algorithm = searched("algorithm") || spec.algorithm;
   const steps = searched("steps") || (spec.steps ?? Number(form.elements.steps.placeholder)).toLocaleString("en");
@@ -94,7 +94,7 @@ function showDefaults() {
   }
   showSearch();
   showOutline(readSpec());
-  const [path, spec] = request(readSpec());
+  const [path, spec] = buildRequest(readSpec());
   const body = JSON.stringify(spec).replaceAll("'", "'\\''");
   const curl = document.getElementById("curl");
   const command = [
@@ -107,7 +107,7 @@ function showDefaults() {
 }
 
 async function submit() {
-  const asked = request(readSpec());
+  const asked = buildRequest(readSpec());
   if (rowProblems().length) return showProblems([], asked);
   try {
     const { id, runs } = await api(asked[0], { method: "POST", body: asked[1] });
@@ -123,15 +123,15 @@ form.elements.env.addEventListener("input", () => {
   if (["mlp", "impala"].includes(form.elements.model.value)) form.elements.model.value = usualModel();
 });
 form.addEventListener("input", ({ target }) => {
-  if (target.name === "sweep.method") fitUsualRow();
+  if (target.name === "sweep.method") updateDefaultRow();
   shareValue(target);
   showDefaults();
   saveDraft();
-  reviewProblems(target, request(readSpec()));
+  recheckProblems(target, buildRequest(readSpec()));
 });
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  once(form.querySelector("[type=submit]"), submit);
+  whileBusy(form.querySelector("[type=submit]"), submit);
 });
 // Also when Back brings the page out of the browser's cache.
 addEventListener("pageshow", showDefaults);

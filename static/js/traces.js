@@ -1,23 +1,23 @@
-// From the API's curves to Plotly's traces.
+// Converts the API's curves to Plotly's traces.
 
-import { asText, colour } from "./plot.js";
+import { colour, escapeLabel } from "./plot.js";
 
 const UNLISTED = { hoverinfo: "skip", showlegend: false };
-/** For when the colours start to repeat. */
+/** Line styles, which tell lines apart once the eight colours repeat. */
 const DASHES = ["solid", "dash", "dot"];
 const placed = (values, place) => values.map((value) => (value === null ? null : place(value)));
 
-/** The area between two edges, as one closed shape for each stretch without a gap. */
-function band(along, low, high, fill) {
+/** Returns the shaded area between two edges, as one closed shape for each stretch without a gap. */
+function band(xs, low, high, fill) {
   const x = [];
   const y = [];
   let stretch = [];
-  for (let at = 0; at <= along.length; at++) {
-    if (at < along.length && low[at] !== null && high[at] !== null) {
+  for (let at = 0; at <= xs.length; at++) {
+    if (at < xs.length && low[at] !== null && high[at] !== null) {
       stretch.push(at);
     } else if (stretch.length) {
       const back = [...stretch].reverse();
-      x.push(...stretch.map((i) => along[i]), ...back.map((i) => along[i]), null);
+      x.push(...stretch.map((i) => xs[i]), ...back.map((i) => xs[i]), null);
       y.push(...stretch.map((i) => high[i]), ...back.map((i) => low[i]), null);
       stretch = [];
     }
@@ -27,49 +27,49 @@ function band(along, low, high, fill) {
 
 function line(x, y, number, alpha, width) {
   // A point with no neighbour makes no line.
-  const alone = y.some((value, at) => value !== null && (y[at - 1] ?? null) === null && (y[at + 1] ?? null) === null);
+  const hasLonePoint = y.some((value, at) => value !== null && (y[at - 1] ?? null) === null && (y[at + 1] ?? null) === null);
   const color = colour(number, alpha);
-  return { x, y, mode: alone ? "lines+markers" : "lines", line: { color, width, dash: DASHES[Math.floor(number / 8) % DASHES.length] }, marker: { color, size: 4 } };
+  return { x, y, mode: hasLonePoint ? "lines+markers" : "lines", line: { color, width, dash: DASHES[Math.floor(number / 8) % DASHES.length] }, marker: { color, size: 4 } };
 }
 
 function hover({ label, step, value, smoothed, n, seed, step_unit: unit }, isSmoothed) {
-  const who = n ? "mean over seeds: %{customdata[3]}" : seed === null ? "" : `seed ${asText(String(seed))}`;
+  const seedText = n ? "mean over seeds: %{customdata[3]}" : seed === null ? "" : `seed ${escapeLabel(String(seed))}`;
   const smooth = isSmoothed ? " (smoothed %{customdata[2]:,.5~g})" : "";
   return {
-    customdata: step.map((each, at) => [each, value[at], smoothed?.[at], n?.[at]]),
-    hovertemplate: `${asText(label, 200)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at ${unit.replace(/s\b/g, "")} %{customdata[0]:,d}<br>${who}<extra></extra>`,
+    customdata: step.map((x, at) => [x, value[at], smoothed?.[at], n?.[at]]),
+    hovertemplate: `${escapeLabel(label, 200)}<br><b>%{customdata[1]:,.5~g}</b>${smooth} at ${unit.replace(/s\b/g, "")} %{customdata[0]:,d}<br>${seedText}<extra></extra>`,
   };
 }
 
 /**
- * For runs' or groups' curves, on the axes `x` and `y`. `behind` draws them faintly, as the background of others.
- * Each trace's `owners` are the run and the group that it belongs to.
+ * Returns the traces for runs' or groups' curves, on the axes `x` and `y`. `behind` draws them faintly, as a
+ * background. Each trace's `owners` are the run and the group that it belongs to.
  */
 export function curveTraces(curves, { x, y, colours, behind, overSeeds }) {
   const listed = new Set();
   // Intervals overlap, and together should not hide the lines.
-  const shade = Math.min(Math.max(0.26 / curves.length, 0.05), 0.13);
+  const bandOpacity = Math.min(Math.max(0.26 / curves.length, 0.05), 0.13);
   return curves.flatMap((curve) => {
     if (!curve.step.length) return [];
     const { run, group, label, n } = curve;
-    const along = x.place(curve);
+    const xs = x.place(curve);
     const number = colours[run] ?? colours[group] ?? 0;
-    const draw = (values, alpha, width) => line(along, placed(values, y.place), number, alpha, width);
+    const draw = (values, alpha, width) => line(xs, placed(values, y.place), number, alpha, width);
     const [low, high] = n ? [curve.low, curve.high] : [curve.min, curve.max];
     const isSmoothed = Boolean(curve.smoothed) && !behind;
     const traces = [];
     if (low.some((edge, at) => edge !== high[at])) {
-      traces.push(band(along, placed(low, y.placeEdge), placed(high, y.placeEdge), colour(number, behind ? 0.05 : n ? shade : 0.18)));
+      traces.push(band(xs, placed(low, y.placeEdge), placed(high, y.placeEdge), colour(number, behind ? 0.05 : n ? bandOpacity : 0.18)));
     }
-    // Where a mean was thinned and no seeds are drawn behind it, their extremes are, so that spikes show.
-    for (const edge of n && !overSeeds && curve.min.some((each) => each !== null) ? [curve.min, curve.max] : []) {
+    // If a mean was downsampled and no seeds are drawn behind it, draw the seeds' extremes, so that spikes show.
+    for (const edge of n && !overSeeds && curve.min.some((extreme) => extreme !== null) ? [curve.min, curve.max] : []) {
       traces.push({ ...draw(edge, 0.25, 0.6), mode: "lines", connectgaps: true, ...UNLISTED });
     }
     if (isSmoothed) traces.push({ ...draw(curve.value, 0.3, 1), ...UNLISTED });
     traces.push({
       ...(behind ? draw(curve.value, 0.35, 0.9) : draw(curve.smoothed ?? curve.value, 1, n ? 2.4 : 1.6)),
       ...hover(curve, isSmoothed),
-      name: asText(label, 200),
+      name: escapeLabel(label, 200),
       meta: run ?? group,
       showlegend: !behind && !listed.has(label),
     });
@@ -81,9 +81,9 @@ export function curveTraces(curves, { x, y, colours, behind, overSeeds }) {
 export function profileTraces({ label, threshold, share, low, high }, number) {
   const trace = {
     ...line(threshold, share, number, 1, 2),
-    name: asText(label, 200),
-    hovertemplate: `${asText(label, 200)}<br>%{y:.0%} of runs score above %{x:.3~g}<extra></extra>`,
+    name: escapeLabel(label, 200),
+    hovertemplate: `${escapeLabel(label, 200)}<br>%{y:.0%} of runs score above %{x:.3~g}<extra></extra>`,
   };
   const traces = low ? [band(threshold, low, high, colour(number, 0.13)), trace] : [trace];
-  return traces.map((each) => ({ ...each, legendgroup: String(number) }));
+  return traces.map((trace) => ({ ...trace, legendgroup: String(number) }));
 }

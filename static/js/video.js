@@ -2,11 +2,11 @@
 
 import { root } from "./api.js";
 
-const calm = matchMedia("(prefers-reduced-motion: reduce)");
+const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 const label = "The best policy, playing one episode";
-const whole = (step) => Number(step).toLocaleString("en");
+const formatStep = (step) => Number(step).toLocaleString("en");
 
-/** Asks again while the server says that it is busy with this video or others. */
+/** Fetches the GIF, and retries while the server answers that it is busy. */
 async function fetchGif(card) {
   while (card.isConnected) {
     const response = await fetch(`${root}/api/v1${card.dataset.video}`).catch(() => null);
@@ -19,7 +19,7 @@ async function fetchGif(card) {
   throw new Error("The run is gone.");
 }
 
-/** A GIF cannot be paused, so its first frame stands in for it. */
+/** Returns a canvas with the first frame, which stands in for a paused GIF. */
 function stillOf(image) {
   const still = Object.assign(document.createElement("canvas"), { width: image.naturalWidth, height: image.naturalHeight });
   still.setAttribute("role", "img");
@@ -28,16 +28,16 @@ function stillOf(image) {
   return still;
 }
 
-/** Takes over a card, and returns what to call when its attributes have changed. */
+/** Sets up a video card. Returns the function to call when the card's attributes change. */
 function player(card) {
-  const parts = Object.fromEntries([...card.querySelectorAll("[data-part]")].map((each) => [each.dataset.part, each]));
+  const parts = Object.fromEntries([...card.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]));
   let shown, failure;
   let loading = false;
-  let playing = !calm.matches;
+  let playing = !reducedMotion.matches;
 
   function describe() {
     if (loading) return "The video is being made. That takes from a few seconds to a minute or so.";
-    if (shown) return `One episode with seed 0, by the weights of step ${whole(shown.step)}.`;
+    if (shown) return `One episode with seed 0, by the weights of step ${formatStep(shown.step)}.`;
     return "The best weights change as the run trains, so their video is made when you ask.";
   }
 
@@ -80,7 +80,7 @@ function player(card) {
 
   parts.load.addEventListener("click", load);
   parts.toggle.addEventListener("click", () => play(!playing));
-  calm.addEventListener("change", () => play(!calm.matches));
+  reducedMotion.addEventListener("change", () => play(!reducedMotion.matches));
   return () => (card.dataset.ended === "true" && !(shown || failure || loading) ? load() : draw());
 }
 

@@ -32,7 +32,7 @@ _PLAIN_WORD = re.compile(r'[^\s,"]([^,"\r\n]*[^\s,"])?')
 
 
 def as_words(words: Iterable[str]) -> str:
-    """Between commas, as `words` in forms.js reads them. One that would not survive that is quoted."""
+    """Between commas, as `parseWords` in forms.js reads them. One that would not survive that is quoted."""
     return ", ".join(
         word if _PLAIN_WORD.fullmatch(word) else json.dumps(word, ensure_ascii=False) for word in words
     )

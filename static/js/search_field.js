@@ -1,11 +1,11 @@
-// Search fields with `data-as-typed`, which change the address while they are typed in.
+// Search fields with `data-as-typed`, which update the URL as the user types.
 
-import { go } from "./navigation.js";
+import { navigate } from "./navigation.js";
 
-const PAUSE_MS = 150;
+const DEBOUNCE_MS = 150;
 const main = document.querySelector("main");
 let timer;
-let typedTo;
+let lastSearchUrl;
 
 function search(field) {
   const params = new URLSearchParams(location.search);
@@ -13,22 +13,22 @@ function search(field) {
   if (field.value) params.set(field.name, field.value);
   else params.delete(field.name);
   // Back undoes the whole search, and not one letter of it.
-  go(params, "form", location.href === typedTo);
-  typedTo = field.value ? location.href : undefined;
+  navigate(params, "form", location.href === lastSearchUrl);
+  lastSearchUrl = field.value ? location.href : undefined;
 }
 
 main.addEventListener("input", ({ target }) => {
   if (!target.matches("[data-as-typed]")) return;
   clearTimeout(timer);
-  timer = setTimeout(search, PAUSE_MS, target);
+  timer = setTimeout(search, DEBOUNCE_MS, target);
 });
 main.addEventListener("change", ({ target }) => {
   if (!target.matches("[data-as-typed]")) return;
   clearTimeout(timer);
   search(target);
-  typedTo = undefined;
+  lastSearchUrl = undefined;
 }, true);
 addEventListener("popstate", () => {
   clearTimeout(timer);
-  typedTo = undefined;
+  lastSearchUrl = undefined;
 });

@@ -1,30 +1,30 @@
 // The Folders page: saving and forgetting the choice of a table's columns.
 
-import { api, readable } from "./api.js";
-import { once } from "./busy.js";
-import { go } from "./navigation.js";
+import { api, queryString } from "./api.js";
+import { whileBusy } from "./busy.js";
+import { navigate } from "./navigation.js";
 
 const KEYS = ["step_key", "return_key", "seed_key", "config_key", "env_key", "env_name"];
 const main = document.querySelector("main");
 
-const forget = (scope) => api(`/folders/choices${readable({ scope })}`, { method: "DELETE" });
+const forget = (scope) => api(`/folders/choices${queryString({ scope })}`, { method: "DELETE" });
 
-/** From the fields as they are now, which the preview may not have caught up with. */
+/** Saves the current fields, which the preview may not show yet. `replaced` is a scope whose choice it replaces. */
 async function save(fields, replaced) {
   const body = Object.fromEntries(KEYS.map((name) => [name, [...new Set(fields.getAll(name))].filter(Boolean).join()]));
   if (!Object.values(body).some(Boolean)) throw new Error("Choose a column first.");
-  await api(`/folders${readable({ path: fields.get("scope") })}`, { method: "PATCH", body });
+  await api(`/folders${queryString({ path: fields.get("scope") })}`, { method: "PATCH", body });
   if (replaced && replaced !== fields.get("scope")) await forget(replaced);
 }
 
-async function carryOut(button) {
+async function saveOrForget(button) {
   const card = button.closest("section");
   const fields = new FormData(card.querySelector("form"));
   const problem = card.querySelector(".problem");
   try {
     await (button.dataset.choice === "save" ? save(fields, button.dataset.ownChoice) : forget(fields.get("scope")));
     problem.textContent = "";
-    go(new URLSearchParams({ table: fields.get("table") }), "link");
+    navigate(new URLSearchParams({ table: fields.get("table") }), "link");
   } catch (error) {
     problem.textContent = error.message;
   }
@@ -32,7 +32,7 @@ async function carryOut(button) {
 
 main.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-choice]");
-  if (button) once(button, () => carryOut(button));
+  if (button) whileBusy(button, () => saveOrForget(button));
 });
 
 main.addEventListener("change", ({ target }) => target.closest(".unmapped")?.querySelector(".problem").replaceChildren());

@@ -1,6 +1,6 @@
 // The part of the submit form that makes it a sweep: the method, and the rows of the search space.
 
-import { typed, whole } from "./api.js";
+import { parseInteger, parseValue } from "./api.js";
 
 const RANGE_ROW = "learning_rate:log_uniform:1e-5, 1e-2";
 const GRID_ROW = "learning_rate:choice:1e-4, 3e-4, 1e-3";
@@ -23,7 +23,7 @@ function addRow(...values) {
   return row;
 }
 
-/** Each row as `name:kind:values`, for the address. */
+/** Returns each row as `name:kind:values`, for the URL. */
 export const spaceAsText = () => rows().map((row) => row.slice(0, 3).map((field) => field.value).join(":"));
 
 export function setSpace(texts) {
@@ -31,33 +31,33 @@ export function setSpace(texts) {
   for (const text of texts) addRow(...(/^([^:]*):([^:]*):(.*)$/.exec(text)?.slice(1) ?? [text]));
 }
 
-/** The row that a search starts with. A grid takes no range. */
-export const usualRow = () => (method() === "grid" ? GRID_ROW : RANGE_ROW);
+/** Returns the row that a search space starts with. A grid needs choices and not a range. */
+export const defaultRow = () => (method() === "grid" ? GRID_ROW : RANGE_ROW);
 
-/** Until it is edited, that row follows the method. */
-export function fitUsualRow() {
-  if ([GRID_ROW, RANGE_ROW].includes(String(spaceAsText()))) setSpace([usualRow()]);
+/** Switches the default row to suit the method, unless the user has edited it. */
+export function updateDefaultRow() {
+  if ([GRID_ROW, RANGE_ROW].includes(String(spaceAsText()))) setSpace([defaultRow()]);
 }
 
-/** As JSON if it reads as that, which lists of lists need; else words between commas. */
+/** Parses a row's values as JSON, which lists of lists need, or else as comma-separated words. */
 function readValues(name, text) {
   const words = text.split(",").map((word) => word.trim()).filter(Boolean);
   const field = form.querySelector(`[name="${CSS.escape(name === "steps" ? name : `params.${name}`)}"]`);
-  const list = typed(`[${text}]`);
-  if (field?.dataset.kind === "integer" && !text.includes("null")) return words.map(whole);
-  return Array.isArray(list) ? list : words.map(typed);
+  const list = parseValue(`[${text}]`);
+  if (field?.dataset.kind === "integer" && !text.includes("null")) return words.map(parseInteger);
+  return Array.isArray(list) ? list : words.map(parseValue);
 }
 
 /** How many configurations a grid or a random search has, or 0 while the form does not say. */
 export function countTrials({ method, trials = 10 }, space) {
   const size = ({ choice, int_uniform: ends }) => choice?.length ?? (ends ? ends[1] - ends[0] + 1 : Infinity);
   const sizes = Object.values(space).map(size);
-  if (rowProblems().length || !sizes.length || !sizes.every((each) => each > 0)) return 0;
-  const count = Math.min(sizes.reduce((product, each) => product * each), method === "random" ? trials : Infinity);
+  if (rowProblems().length || !sizes.length || !sizes.every((length) => length > 0)) return 0;
+  const count = Math.min(sizes.reduce((product, length) => product * length), method === "random" ? trials : Infinity);
   return Number.isInteger(count) ? count : 0;
 }
 
-/** The mistakes that a request cannot carry to the server: rows with no name, or with another's. */
+/** Returns the errors that the server cannot see in a request: rows with no name, or with a repeated name. */
 export function rowProblems() {
   if (method() === "none") return [];
   const names = rows().map(([name]) => name.value.trim());
@@ -80,8 +80,8 @@ export function showSearch() {
   document.getElementById("searchable").replaceChildren(...options);
 }
 
-/** The route and the body for what the form holds. */
-export function request({ sweep, ...base }) {
+/** Returns the API route and the body for the form's contents. */
+export function buildRequest({ sweep, ...base }) {
   if (sweep.method === "none") return ["/runs", base];
   const dimensions = rows()
     .filter(([name]) => name.value.trim())
@@ -90,27 +90,27 @@ export function request({ sweep, ...base }) {
   return ["/sweeps", { ...sweep, base, space: Object.fromEntries(dimensions) }];
 }
 
-/** Shows the problems of the space. Returns the others, each with the name that its field has `inForm`. */
+/** Shows the problems of the search space. Returns the others, each with its field's name in the form as `inForm`. */
 export function showSearchProblems(problems) {
   for (const row of space.children) {
     const [name, , values, , message] = row.children;
-    const isOfName = (each) => `${each.field}.`.startsWith(`space.${name.value.trim()}.`);
-    const own = problems.filter((each) => each.row === row || isOfName(each));
-    problems = problems.filter((each) => !own.includes(each));
-    for (const each of own) each.place = row;
-    message.textContent = own.map((each) => each.cause).join("; ");
-    const isAboutName = (each) => each.row || each.cause.startsWith("unknown name");
-    name.ariaInvalid = own.some(isAboutName) ? "true" : null;
-    values.ariaInvalid = own.every(isAboutName) ? null : "true";
+    const isOfName = (problem) => `${problem.field}.`.startsWith(`space.${name.value.trim()}.`);
+    const ofRow = problems.filter((problem) => problem.row === row || isOfName(problem));
+    problems = problems.filter((problem) => !ofRow.includes(problem));
+    for (const problem of ofRow) problem.place = row;
+    message.textContent = ofRow.map((problem) => problem.cause).join("; ");
+    const isAboutName = (problem) => problem.row || problem.cause.startsWith("unknown name");
+    name.ariaInvalid = ofRow.some(isAboutName) ? "true" : null;
+    values.ariaInvalid = ofRow.every(isAboutName) ? null : "true";
   }
   const hasNoNames = rows().every(([name]) => !name.value.trim());
-  return problems.flatMap((each) => {
-    const { field } = each;
+  return problems.flatMap((problem) => {
+    const { field } = problem;
     // Its row has been removed or renamed, or there is no search any more.
     if (field.startsWith("space.") || (field === "space" && method() === "none")) return [];
     if (field === "space" && hasNoNames) return rows().length ? [] : [{ inForm: "", cause: "Add a parameter to the search space." }];
-    each.inForm = form.elements[`sweep.${field}`] && method() !== "none" ? `sweep.${field}` : field.replace(/^base\./, "");
-    return [each];
+    problem.inForm = form.elements[`sweep.${field}`] && method() !== "none" ? `sweep.${field}` : field.replace(/^base\./, "");
+    return [problem];
   });
 }
 
