@@ -13,11 +13,12 @@ from rlboard.errors import RlboardError, summarise
 from rlboard.rundir.attempts import rewind
 from rlboard.rundir.checkpoints import drop_states
 from rlboard.rundir.commands import Event, latest_code, present_config
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none, update_status
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
@@ -108,7 +109,7 @@ class RunState:
         self.envs: SerialEnvs | SelfPlayEnvs = together(
             envs,
             stream_seed(config.seed, Stream.TRAINING),
-            frames=config.model == "impala",
+            frames=MODELS[config.model].takes_images,
             rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         )
         self.envs.is_slow = config.resources.env_seconds is not None
@@ -217,7 +218,7 @@ class RunState:
                     self._folder, metadata, self.agent.weights(), whole, keep=1 if is_last else 2
                 )
             except OSError as error:
-                if is_needed or not is_lack_of_room(error):
+                if is_needed or not is_out_of_space(error):
                     raise
                 # What is small may still fit. An older state would take the run back if it were extended.
                 if is_last:

@@ -26,8 +26,9 @@ from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
 from rlboard.app.readers.formats.tables.table import TOO_LONG, Table, text_column
 from rlboard.app.readers.formats.tail import Block, Position, new_lines
 from rlboard.app.readers.protocol import Chunk, ReadRequest
-from rlboard.app.readers.values import clean_text, to_number
+from rlboard.app.readers.values import clean_text
 from rlboard.naming.names import is_return
+from rlboard.numeric import to_number
 
 MAX_DEPTH = 32
 MAX_SECTION_NAME = 1000
