@@ -1,4 +1,4 @@
-"""What can be run."""
+"""The catalogue of what can be trained: algorithms with their parameters and presets, and environments."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +12,8 @@ from rlboard.spec.run import RunSpec
 
 @dataclass(frozen=True)
 class AlgorithmInfo:
+    """One algorithm, as the API lists it."""
+
     name: str
     title: str
     action_spaces: tuple[str, ...]
@@ -24,6 +26,8 @@ class AlgorithmInfo:
 
 @dataclass(frozen=True)
 class EnvInfo:
+    """One environment, as the API lists it."""
+
     id: str
     max_episode_steps: int | None
     reward_threshold: float | None
@@ -42,15 +46,22 @@ def algorithms() -> list[AlgorithmInfo]:
     return [_describe(name, entry) for name, entry in all_algorithms().items()]
 
 
+def presets_of(env: str) -> dict[str, dict[str, Preset | None]]:
+    """The preset that a run on this environment would start from, by algorithm and then by model."""
+    return {
+        name: {model: entry.preset_for(model, env) for model in entry.models}
+        for name, entry in all_algorithms().items()
+    }
+
+
 @cache
 def _tuned_for(env: str) -> tuple[str, ...]:
-    entries = all_algorithms().items()
-    return tuple(name for name, entry in entries if any(entry.preset_for(each, env) for each in entry.models))
+    return tuple(name for name, by_model in presets_of(env).items() if any(by_model.values()))
 
 
 def environments(probe: EnvProbe) -> list[EnvInfo]:
-    """Those with a preset are listed even if their package registers them only on demand."""
-    tuned = {id_ for each in algorithms() for presets in each.model_presets.values() for id_ in presets}
+    """List the registered environments, and those with a preset that their package registers on demand."""
+    tuned = {id_ for info in algorithms() for presets in info.model_presets.values() for id_ in presets}
     unloaded = {"max_episode_steps": None, "reward_threshold": None}
     envs: dict[str, Any] = {id_: {"id": id_, **unloaded} for id_ in tuned if "*" not in id_}
     envs |= {env["id"]: env for env in probe.registered()}

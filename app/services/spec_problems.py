@@ -1,4 +1,4 @@
-"""Every mistake in a spec at once, though its checks come in stages and stop at the first that fails."""
+"""Finding every mistake in a spec at once, although its validation stops at the first stage that fails."""
 
 import copy
 from collections.abc import Callable
@@ -11,7 +11,9 @@ Problem = tuple[str, str]
 _MOST_ROUNDS = 12
 _SECTIONS = ("base", "params", "evaluation", "resources", "space")
 _DEPENDS_ON = {"schedule": ("steps", "params"), "interval": ("steps", "params"), "params": ("params",)}
-"""With a mistake in one of these left out, a check would judge defaults that the user never asked for."""
+"""The sections that each section's check reads. Once a wrong value is removed from one of those, the check
+would judge a default that the user never asked for, so its problems are not reported.
+"""
 
 
 def _section(field: str) -> str:
@@ -19,7 +21,7 @@ def _section(field: str) -> str:
 
 
 def _leave_out(spec: dict[str, Any], field: str) -> bool:
-    """Removes the value that a problem is in, and says whether the checks can go on without it."""
+    """Remove the value that a problem is in, and return whether the checks can go on without it."""
     name, _, rest = field.partition(".")
     if name in _SECTIONS and rest and isinstance(spec.get(name), dict):
         return _leave_out(spec[name], rest)
@@ -35,7 +37,7 @@ def _leave_out(spec: dict[str, Any], field: str) -> bool:
 
 
 def all_problems(spec: dict[str, Any], check: Callable[[dict[str, Any]], object]) -> list[Problem]:
-    """`check` raises `InvalidInput`. It is called again without the values that it refused."""
+    """Call `check` again and again, without the values that it has refused, and collect its problems."""
     spec, found = copy.deepcopy(spec), list[Problem]()
     for _ in range(_MOST_ROUNDS):
         try:

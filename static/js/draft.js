@@ -144,7 +144,7 @@ export function restoreDraft(refresh) {
   setSpace(params.has("space") ? params.getAll("space") : [defaultRow()]);
   if (params.has("env")) {
     form.elements.env.value = params.get("env");
-    if (!differences) form.elements.env.dispatchEvent(new Event("input"));
+    if (!differences && !params.has("model")) form.elements.env.dispatchEvent(new Event("input"));
   }
   fill((name) => params.get(nameInUrl(name)), refresh);
   for (const field of fields().filter((field) => params.has(field.name))) field.closest("details")?.setAttribute("open", "");

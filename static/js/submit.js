@@ -8,18 +8,32 @@ import { recheckProblems, showProblems } from "./form_errors.js";
 import { buildRequest, countTrials, rowProblems, showSearch, updateDefaultRow } from "./sweep_form.js";
 
 const form = document.getElementById("spec");
-const presets = JSON.parse(form.dataset.presets);
 const usePreset = document.getElementById("preset");
 const fields = () => [...form.querySelectorAll("[data-kind]:enabled")];
+// The environment's default model and its presets, as the server last gave them.
+let defaults = { model: form.elements.model.querySelector("[selected]").value, presets: {} };
+let loading;
+// Whether the environment has been edited since the model last was.
+let modelFollowsEnv = false;
 
-/** The id itself, or else the longest of the patterns with a `*` that it fits. */
-function closest(env, patterns) {
-  const fits = ([start, end]) => end !== undefined && env.startsWith(start) && env.endsWith(end);
-  const fitting = patterns.filter((each) => fits(each.split("*"))).sort((a, b) => b.length - a.length);
-  return patterns.includes(env) ? env : fitting[0];
+/** Asks the server for the defaults of the environment in the form, unless it has been asked already. */
+function loadDefaults() {
+  const env = form.elements.env.value.trim();
+  if (loading?.env === env) return;
+  const ask = async () => {
+    const response = await fetch(`${root}/submit/defaults?${new URLSearchParams({ env })}`).catch(() => null);
+    const found = response?.ok && (await response.json().catch(() => null));
+    if (loading.env !== env) return;
+    // Without an answer, the next edit asks again.
+    if (!found) return void (loading.env = null);
+    const { model } = form.elements;
+    if (modelFollowsEnv && model.value === defaults.model) model.value = found.model;
+    defaults = { ...found, env };
+    showDefaults();
+    saveDraft();
+  };
+  loading = { env, done: ask() };
 }
-
-const usualModel = () => (closest(form.elements.env.value.trim(), JSON.parse(form.dataset.pixelEnvs)) ? "impala" : "mlp");
 
 /** Text that does not parse is sent as it is, for the server to name what is wrong with it. */
 function parse(text, kind) {
@@ -46,7 +60,7 @@ function readSpec() {
     const value = parse(field.value.trim(), field.dataset.kind);
     spec[section] = name ? { ...spec[section], [name]: value } : value;
   }
-  if (spec.model === "mlp" && usualModel() === "mlp") delete spec.model;
+  if (form.elements.model.selectedOptions[0].defaultSelected && spec.model === defaults.model) delete spec.model;
   return usePreset.checked ? spec : { ...spec, preset: false };
 }
 
@@ -72,19 +86,17 @@ function showOutline(spec) {
 
 function showDefaults() {
   const algorithm = form.elements.algorithm.value;
-  const env = form.elements.env.value.trim();
   const models = form.elements.model;
-  for (const option of models.options) option.disabled = !Object.hasOwn(presets[algorithm], option.value);
-  if (models.selectedOptions[0].disabled) models.value = [...models.options].find((each) => !each.disabled).value;
-  for (const set of form.querySelectorAll("[data-algorithm]")) {
-    const fits = set.dataset.algorithm === algorithm && set.dataset.models.split(" ").includes(models.value);
-    set.hidden = set.disabled = !fits;
-  }
-  const tunedFor = presets[algorithm][models.value];
-  const preset = usePreset.checked ? tunedFor[closest(env, Object.keys(tunedFor))] : null;
-  const defaults = preset ? `tuned for ${env}` : `${algorithm}'s defaults`;
-  document.getElementById("preset-note").textContent = document.getElementById("differences") ? `where empty, ${defaults}` : defaults;
-  for (const field of fields().filter((each) => each.dataset.default)) {
+  const sets = [...form.querySelectorAll("[data-algorithm]")];
+  const isFor = (set, model) => set.dataset.algorithm === algorithm && set.dataset.models.split(" ").includes(model);
+  loadDefaults();
+  for (const option of models.options) option.disabled = !sets.some((set) => isFor(set, option.value));
+  if (models.selectedOptions[0].disabled) models.value = [...models.options].find((option) => !option.disabled).value;
+  for (const set of sets) set.hidden = set.disabled = !isFor(set, models.value);
+  const preset = usePreset.checked ? defaults.presets[algorithm]?.[models.value] : null;
+  const source = preset ? `tuned for ${defaults.env}` : `${algorithm}'s defaults`;
+  document.getElementById("preset-note").textContent = document.getElementById("differences") ? `where empty, ${source}` : source;
+  for (const field of fields().filter(({ dataset }) => dataset.default)) {
     const [section, name] = field.name.split(".");
     const tuned = name ? preset?.[section]?.[name] : preset?.[section];
     const shown = tuned === undefined ? field.dataset.default : JSON.stringify(tuned).replaceAll('"', "");
@@ -107,6 +119,8 @@ function showDefaults() {
 }
 
 async function submit() {
+  // The answer may change the model.
+  await loading.done;
   const asked = buildRequest(readSpec());
   if (rowProblems().length) return showProblems([], asked);
   try {
@@ -119,9 +133,8 @@ async function submit() {
   }
 }
 
-form.elements.env.addEventListener("input", () => {
-  if (["mlp", "impala"].includes(form.elements.model.value)) form.elements.model.value = usualModel();
-});
+form.elements.env.addEventListener("input", () => (modelFollowsEnv = true));
+form.elements.model.addEventListener("input", () => (modelFollowsEnv = false));
 form.addEventListener("input", ({ target }) => {
   if (target.name === "sweep.method") updateDefaultRow();
   shareValue(target);

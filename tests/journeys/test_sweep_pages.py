@@ -80,3 +80,13 @@ def test_the_form_takes_the_model_and_preset_of_a_family_of_environments(viewer,
     expect(page.locator("[name=steps]")).to_have_attribute("placeholder", "25000000")
     page.locator("[name=model]").select_option("mlp")
     expect(page.locator("#curl")).to_contain_text('"model":"mlp"')
+    # The presets for DeepMind Control's states, `dmc/*`, are not for its pixels.
+    page.get_by_label("Environment").first.fill("dmc/walker-walk-v0")
+    expect(page.locator("#preset-note")).to_have_text("tuned for dmc/walker-walk-v0")
+    page.get_by_label("Environment").first.fill("dmc/walker-walk-pixels-v0")
+    expect(page.locator("[name=model]")).to_have_value("impala")
+    page.locator("[name=model]").select_option("mlp")
+    expect(page.locator("#preset-note")).to_have_text("ppo's defaults")
+    for query, model in [("env=ALE/Pong-v5", "impala"), ("env=ALE/Pong-v5&model=gru", "gru")]:
+        page.goto(f"{viewer.url}/submit?{query}", wait_until="networkidle")
+        expect(page.locator("[name=model]")).to_have_value(model)

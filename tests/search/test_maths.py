@@ -125,13 +125,13 @@ def test_the_bandit():
     # It explores with a share of sqrt(2 ln 2 / (10 (e - 1))) = 0.28404. The gain counts as 1 / 0.5, so the
     # weights are exp(0.28404 / 2 * 2) = 1.32849 and 1, and each gets e / 10 / 2 of their former sum of 2.
     assert bandit.weights == pytest.approx(np.array([1.60032, 1.27183]) / 2.87215, abs=1e-5)
-    assert bandit.chances(1) == pytest.approx([0.54094, 0.45906], abs=1e-5)
+    assert bandit.probabilities(1) == pytest.approx([0.54094, 0.45906], abs=1e-5)
 
 
 def test_no_arm_is_played_twice_in_a_round():
     bandit = Bandit(arms=4, horizon=1000)
     bandit.weights = np.array([100.0, 2, 1, 1])
-    chances = bandit.chances(2)
+    chances = bandit.probabilities(2)
     assert (chances[0], chances.sum()) == pytest.approx((1, 2))
     random = np.random.default_rng(0)
     plays = [dependent_round(chances, random) for _ in range(3000)]
@@ -145,7 +145,7 @@ def test_the_bandit_leaves_an_arm_that_has_gone_bad():
     for good in (0, 1):
         for _ in range(200):
             bandit.learn([(arm, float(arm == good)) for arm in bandit.play(1, random)])
-        chances.append(bandit.chances(1)[good])
+        chances.append(bandit.probabilities(1)[good])
     assert min(chances) > 0.75
 
 

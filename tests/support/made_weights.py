@@ -17,13 +17,15 @@ from rlboard.trainer.networks.base import build_network
 PARAMS = {"hidden_dim": 5, "num_layers": 2, "input_map_dim": None, "eta_init": 0.3, "lambda_init": 0.8}
 
 
-def random_weights(env, model="mlp", kwargs=None, spaces=None, moments=None, params=None, step=100, **card):
+def random_weights(
+    env, model="mlp", kwargs=None, spaces=None, moments=None, params=None, step=100, **metadata
+):
     if spaces is None:
         with closing(make_env(env, kwargs)) as instance:
             spaces = spaces_of(instance)
     observations, actions = spaces
-    card = Metadata(
-        **{"algorithm": "ppo", "activation": "tanh", "net_arch": [8], "acting_network": "actor"} | card,
+    metadata = Metadata(
+        **{"algorithm": "ppo", "activation": "tanh", "net_arch": [8], "acting_network": "actor"} | metadata,
         env=env,
         env_kwargs=kwargs or {},
         seed=0,
@@ -35,11 +37,11 @@ def random_weights(env, model="mlp", kwargs=None, spaces=None, moments=None, par
     )
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(step)
-        sizes = flatdim(observations), card.outputs or flatdim(actions)
-        network = build_network(model, card.network_params(), *sizes, observations.shape)
+        sizes = flatdim(observations), metadata.outputs or flatdim(actions)
+        network = build_network(model, metadata.network_params(), *sizes, observations.shape)
         for parameter in network.parameters():
             parameter *= 3 if parameter.ndim == 2 else 1
-    return dump_weights(card, gather({"actor": network}, moments))
+    return dump_weights(metadata, gather({"actor": network}, moments))
 
 
 def weights_file(folder, env, model="mlp", **options):

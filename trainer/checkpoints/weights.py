@@ -19,13 +19,15 @@ from rlboard.trainer.envs.normalize import RunningMoments
 
 FORMAT_VERSION = 3
 UNSCALED_FORMAT_VERSION = 2
-"""Weights whose actions are not `rescaled` keep this version, which earlier releases play rightly."""
+"""Weights whose actions are not `rescaled` keep this version, which earlier releases play correctly."""
 # One key, because safetensors writes several in a random order, and equal weights should be equal bytes.
 _METADATA_KEY = "rlboard"
 _MOMENTS = "observation_moments"
 
 
 class Metadata(msgspec.Struct, frozen=True, kw_only=True):
+    """What a weights file says of itself: where it came from, and how to rebuild and play its policy."""
+
     format_version: int = UNSCALED_FORMAT_VERSION
     env: str
     env_kwargs: dict[str, Any]
@@ -40,10 +42,11 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     action_space: dict[str, Any]
     params: dict[str, Any] = {}
     outputs: int | None = None
-    """The acting network's, where they may be more than the actions need. The first ones are used."""
+    """The number of the acting network's outputs. If the actions need fewer, the first ones are used."""
     squashed: bool = False
+    """Whether the action is the tanh of the outputs, stretched to its bounds."""
     rescaled: bool = False
-    """Outputs of -1 to 1 span the bounds of the actions."""
+    """Whether outputs of -1 to 1 span the bounds of the actions."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -65,7 +68,7 @@ class NewerFormat(InvalidInput):
 
 
 def gather(networks: Mapping[str, nn.Module], moments: RunningMoments | None) -> dict[str, Tensor]:
-    """Copies of all that a weights file holds."""
+    """Copy the networks' tensors and the observation statistics to the CPU, under their names in the file."""
     tensors = {
         f"{name}.{key}": tensor.cpu().clone(memory_format=torch.contiguous_format)
         for name, network in networks.items()
@@ -77,49 +80,50 @@ def gather(networks: Mapping[str, nn.Module], moments: RunningMoments | None) ->
     return tensors
 
 
-def encode_metadata(card: Metadata) -> dict[str, str]:
-    return {_METADATA_KEY: msgspec.json.encode(card).decode()}
+def encode_metadata(metadata: Metadata) -> dict[str, str]:
+    return {_METADATA_KEY: msgspec.json.encode(metadata).decode()}
 
 
-def dump_weights(card: Metadata, tensors: dict[str, Tensor]) -> bytes:
-    return safetensors.torch.save(tensors, encode_metadata(card))
+def dump_weights(metadata: Metadata, tensors: dict[str, Tensor]) -> bytes:
+    """The bytes of a weights file."""
+    return safetensors.torch.save(tensors, encode_metadata(metadata))
 
 
 def read_weights(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
+    """Read a weights file. Raises `InvalidInput` if it is damaged, too new, or not rlboard's."""
     if not path.is_file():
         raise NotFound(f"{path}: no such file")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            metadata = (file.metadata() or {}).get(_METADATA_KEY)
-            if metadata is None:
+            text = (file.metadata() or {}).get(_METADATA_KEY)
+            if text is None:
                 if advice := how_to_load(file.metadata() or {}):
                     raise InvalidInput(str(path), f"holds no policy that rlboard can rebuild; {advice}")
                 raise InvalidInput(str(path), "is a safetensors file, but rlboard did not write it")
-            version = msgspec.json.decode(metadata, type=_Version).format_version
+            version = msgspec.json.decode(text, type=_Version).format_version
             if version > FORMAT_VERSION:
                 raise NewerFormat(str(path), f"has format version {version}; upgrade rlboard to read it")
             names = file.keys()
-            return msgspec.json.decode(metadata, type=Metadata), {
-                name: file.get_tensor(name) for name in names
-            }
+            return msgspec.json.decode(text, type=Metadata), {name: file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
         raise InvalidInput(str(path), f"is damaged, or is not a safetensors file ({error})") from error
 
 
-def named(tensors: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
-    """The state of one network."""
+def state_dict_of(tensors: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
+    """One network's `state_dict`, from among all of a file's tensors."""
     prefix = f"{name}."
     return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
 def restore(networks: Mapping[str, nn.Module], tensors: Mapping[str, Tensor]) -> None:
-    """Loads each network, targets included, from the tensors under its name."""
+    """Load each network, targets included, from the tensors under its name."""
     for name, network in networks.items():
-        network.load_state_dict(named(tensors, name))
+        network.load_state_dict(state_dict_of(tensors, name))
 
 
 def read_moments(tensors: Mapping[str, Tensor], size: int) -> RunningMoments | None:
-    stored = named(tensors, _MOMENTS)
+    """The running statistics of observations, or None if the run did not normalise them."""
+    stored = state_dict_of(tensors, _MOMENTS)
     if not stored:
         return None
     moments = RunningMoments()

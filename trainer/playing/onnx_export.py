@@ -1,4 +1,4 @@
-"""A weights file as ONNX, which is written only once onnxruntime has been seen to act as the policy does."""
+"""Exporting weights to ONNX. The file is written only if onnxruntime acts as the policy does."""
 
 import json
 import os
@@ -25,26 +25,28 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 TOLERANCE = 1e-3
-"""Of a value's size, or of 1 if it is smaller. Rounding in float32 is usually a thousandth of this."""
+"""The error allowed, relative to values above 1. Rounding in float32 is usually a thousandth of this."""
 _STEPS, _ROWS = 32, 3
-_AS_GOOD_AS_UNBOUNDED = 1e6
+_LARGEST_SAMPLE = 1e6
 
 
 @dataclass(frozen=True)
 class OnnxExport:
+    """What `export_onnx` wrote, and how closely it matched the policy."""
+
     path: str
     env: str
     step: int
     inputs: list[str]
     outputs: list[str]
     checked: int
-    """The number of observations."""
+    """How many observations the export was checked on."""
     largest_error: float
     bytes: int
 
 
 def _sampleable(space: SpaceDescription) -> SpaceDescription:
-    """With infinity for the huge bounds that stand for it, since the range between those overflows."""
+    """The space with its huge bounds made infinite, since sampling between huge bounds overflows."""
     if "parts" in space:
         return space | {"parts": [_sampleable(part) for part in space["parts"]]}
     if space["type"] != "box" or np.dtype(space["dtype"]).kind != "f":
@@ -54,14 +56,14 @@ def _sampleable(space: SpaceDescription) -> SpaceDescription:
 
 
 def _observations(space: spaces.Space[Any], moments: RunningMoments | None) -> NDArray[Any]:
-    """Flattened, in the shape (steps, rows, size). They need no environment."""
+    """Random flattened observations, of shape (steps, rows, size). No environment is needed."""
     random = np.random.default_rng(0)
     space.seed(0)
     with np.errstate(over="ignore", invalid="ignore"):
         flat = np.array([spaces.flatten(space, space.sample()) for _ in range(_STEPS * _ROWS)])
     if flat.dtype.kind == "f":
-        wild = ~(np.abs(flat) < _AS_GOOD_AS_UNBOUNDED)
-        flat[wild] = random.normal(size=wild.sum())
+        too_large = ~(np.abs(flat) < _LARGEST_SAMPLE)
+        flat[too_large] = random.normal(size=too_large.sum())
         if moments and isinstance(space, spaces.Box):
             # Half are like those of training, since normalisation may clip all of the others.
             flat[::2] = random.normal(moments.mean, np.sqrt(moments.variance), flat[::2].shape)
@@ -69,20 +71,19 @@ def _observations(space: spaces.Space[Any], moments: RunningMoments | None) -> N
 
 
 def _error(found: Any, wanted: Any) -> float:
-    """Over the largest value of its row, since a sum's rounding goes with the size of its terms."""
-    found, wanted = (np.asarray(each, np.float64).reshape(_ROWS, -1) for each in (found, wanted))
+    """The largest difference, relative to the largest value in its row, as a sum's rounding error is."""
+    found, wanted = (np.asarray(side, np.float64).reshape(_ROWS, -1) for side in (found, wanted))
     errors = np.abs(found - wanted) / np.maximum(1, np.abs(wanted).max(axis=1, keepdims=True))
     return float(np.nan_to_num(errors, nan=np.inf).max())
 
 
 def _action_error(space: Any, found: Any, wanted: Any, outputs: NDArray[np.float32]) -> float:
-    """Rounding may break a tie between two actions either way."""
+    """How far two batches of actions differ. Discrete ones differ by their logits, since ties may flip."""
     if isinstance(space, spaces.Discrete):
         if not all(map(space.contains, found)):
             return np.inf
-        return _error(
-            *(outputs[np.arange(_ROWS), np.asarray(each) - space.start] for each in (found, wanted))
-        )
+        rows = np.arange(_ROWS)
+        return _error(outputs[rows, found - space.start], outputs[rows, np.asarray(wanted) - space.start])
     if space.dtype.kind != "f":
         # A wrong rule would miss in far more than one of an action's numbers.
         misses = np.abs(found.astype(np.float64) - np.asarray(wanted, np.float64))
@@ -98,39 +99,41 @@ def _session(model: "ModelProto") -> Any:
 
 
 def _check(model: "ModelProto", policy: Policy, observations: NDArray[Any]) -> float:
-    """The largest error in actions, states and the network's outputs, which an argmax would hide."""
+    """Compare onnxruntime with the policy, and return the largest error. Raises if it is too large.
+
+    It compares actions, states, and the network's outputs, whose errors an argmax would hide.
+    """
     import onnx
 
     from rlboard.trainer.playing.onnx_graph import NETWORK_OUTPUTS, state_size
 
     onnx.checker.check_model(model, full_check=True)
-    opened = onnx.ModelProto()
-    opened.CopyFrom(model)
-    opened.graph.output.add().name = NETWORK_OUTPUTS
-    session, inside, size = _session(model), _session(opened), state_size(policy)
+    probe = onnx.ModelProto()
+    probe.CopyFrom(model)
+    probe.graph.output.add().name = NETWORK_OUTPUTS
+    session, probe_session = _session(model), _session(probe)
+    size, n_outputs = state_size(policy), spaces.flatdim(policy.action_space)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(model.graph.input[0].type.tensor_type.elem_type)
-    heard: list[Any] = []
+    calls: list[Any] = []
     policy.network.register_forward_hook(
-        lambda network, given, result: heard.append(result if isinstance(result, tuple) else (result,))
+        lambda network, given, result: calls.append(result if isinstance(result, tuple) else (result,))
     )
     policy.reset()
     state, largest = np.zeros((_ROWS, size), np.float32), 0.0
     for step, batch in enumerate(observations):
-        heard.clear()
+        calls.clear()
         raw = (spaces.unflatten(policy.observation_space, row) for row in batch)
         actions = [policy.act(observation, player) for player, observation in enumerate(raw)]
-        outputs = np.array(
-            [each[0].numpy().reshape(-1)[: spaces.flatdim(policy.action_space)] for each in heard]
-        )
+        outputs = np.array([result[0].numpy().reshape(-1)[:n_outputs] for result in calls])
         given = {"observation": batch.astype(dtype)} | ({"state": state} if size else {})
         action, *after = session.run(None, given)
         errors = {
-            "the network's outputs": _error(inside.run([NETWORK_OUTPUTS], given)[0], outputs),
+            "the network's outputs": _error(probe_session.run([NETWORK_OUTPUTS], given)[0], outputs),
             "the action": _action_error(policy.action_space, action, actions, outputs),
         }
         if size:
             # Each step starts from the policy's state, since a memory may amplify mere rounding.
-            state = np.concatenate([each[1].numpy() for each in heard])
+            state = np.concatenate([result[1].numpy() for result in calls])
             errors["the state"] = _error(after[0], state)
         for what, error in errors.items():
             if error > TOLERANCE:
@@ -142,14 +145,14 @@ def _check(model: "ModelProto", policy: Policy, observations: NDArray[Any]) -> f
     return largest
 
 
-def _metadata(card: Metadata) -> dict[str, str]:
+def _model_properties(metadata: Metadata) -> dict[str, str]:
     names = ("env", "env_kwargs", "algorithm", "model", "seed", "step", "observation_space", "action_space")
-    values = {name: getattr(card, name) for name in names}
+    values = {name: getattr(metadata, name) for name in names}
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
 
 
 def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str]) -> OnnxExport:
-    """Saves one ONNX file that maps a batch of raw, flattened observations to the policy's actions."""
+    """Save one ONNX file that maps a batch of raw, flattened observations to the policy's actions."""
     path, policy = checked_target(output, weights), load_policy(weights)
     try:
         onnx, _ = import_module("onnx"), import_module("onnxruntime")
@@ -162,14 +165,15 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
         raise InvalidInput(str(weights), f"has actions of {policy.action_space}, which cannot be exported")
     if not all(tensor.isfinite().all() for tensor in policy.network.state_dict().values()):
         raise InvalidInput(str(weights), "has weights that are not finite")
-    card, tensors = read_weights(Path(weights))
+    metadata, tensors = read_weights(Path(weights))
     moments = read_moments(tensors, spaces.flatdim(policy.observation_space))
-    model = build_model(policy, moments, card)
+    model = build_model(policy, moments, metadata)
     model.producer_name, model.producer_version = "rlboard", rlboard.__version__
-    onnx.helper.set_model_props(model, _metadata(card))
-    error_seen = _check(
-        model, policy, _observations(build_space(_sampleable(card.observation_space)), moments)
-    )
-    write_output(path, data := model.SerializeToString())
-    inputs, outputs = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
-    return OnnxExport(str(path), card.env, card.step, inputs, outputs, _STEPS * _ROWS, error_seen, len(data))
+    onnx.helper.set_model_props(model, _model_properties(metadata))
+    observations = _observations(build_space(_sampleable(metadata.observation_space)), moments)
+    largest_error = _check(model, policy, observations)
+    data = model.SerializeToString()
+    write_output(path, data)
+    inputs, outputs = ([value.name for value in side] for side in (model.graph.input, model.graph.output))
+    checked = _STEPS * _ROWS
+    return OnnxExport(str(path), policy.env, policy.step, inputs, outputs, checked, largest_error, len(data))

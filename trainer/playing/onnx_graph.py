@@ -32,6 +32,8 @@ NETWORK_OUTPUTS = "network_outputs"
 
 
 class _Graph:
+    """An ONNX graph under construction. Values are passed around by name."""
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -44,7 +46,7 @@ class _Graph:
 
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         """Adds a node, and returns the name of its result. An input that is not a name is a constant."""
-        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         name = name or f"{operator.lower()}_{next(self._numbers)}"
         self.nodes.append(helper.make_node(operator, names, [name], **attributes))
         return name
@@ -53,13 +55,13 @@ class _Graph:
         return self("Gemm", x, weight, bias, transB=1)
 
     def reshape(self, x: str, *shape: int) -> str:
-        """Of each row."""
+        """Reshape each row, keeping the batch axis."""
         return self("Reshape", x, self.constant([0, *shape], np.int64))
 
     def split(self, x: str, sizes: Sequence[int]) -> list[str]:
         ends = np.cumsum(sizes)
         return [
-            self("Slice", x, *(self.constant([each], np.int64) for each in (end - size, end, 1)))
+            self("Slice", x, *(self.constant([index], np.int64) for index in (end - size, end, 1)))
             for size, end in zip(sizes, ends, strict=True)
         ]
 
@@ -68,12 +70,8 @@ def _standardise(graph: _Graph, x: str, moments: RunningMoments) -> str:
     # The mean goes in two parts, since one that is far from zero has more digits than float32 holds.
     coarse = moments.mean.astype(np.float32)
     centred = graph("Sub", graph("Sub", x, coarse), moments.mean - coarse)
-    return graph(
-        "Clip",
-        graph("Div", centred, np.sqrt(moments.variance + NORMALIZE_EPSILON)),
-        -NORMALIZE_CLIP,
-        NORMALIZE_CLIP,
-    )
+    scaled = graph("Div", centred, np.sqrt(moments.variance + NORMALIZE_EPSILON))
+    return graph("Clip", scaled, -NORMALIZE_CLIP, NORMALIZE_CLIP)
 
 
 def _mlp(graph: _Graph, x: str, network: Mlp) -> str:
@@ -84,50 +82,52 @@ def _mlp(graph: _Graph, x: str, network: Mlp) -> str:
 
 
 def _recurrent(graph: _Graph, x: str, state: str, memory: Recurrent) -> tuple[str, list[str]]:
-    """A state is each layer's h, and then for an LSTM each layer's c."""
+    """Add one step of an RNN, GRU or LSTM. The state is each layer's h, and then an LSTM's c for each."""
     cells = memory.cells
     width, layers = cells.hidden_size, cells.num_layers
     parts = graph.split(state, [width] * (memory.state_size // width))
     for layer in range(layers):
-        fed, carried = (
+        from_x, from_h = (
             graph.linear(value, *(getattr(cells, f"{kind}_{side}_l{layer}") for kind in ("weight", "bias")))
             for value, side in ((x, "ih"), (parts[layer], "hh"))
         )
         if isinstance(cells, nn.LSTM):
-            enter, forget, new, show = graph.split(graph("Add", fed, carried), [width] * 4)
+            input_gate, forget, new, output_gate = graph.split(graph("Add", from_x, from_h), [width] * 4)
             kept = graph("Mul", graph("Sigmoid", forget), parts[layers + layer])
-            cell = graph("Add", kept, graph("Mul", graph("Sigmoid", enter), graph("Tanh", new)))
-            parts[layers + layer], x = cell, graph("Mul", graph("Sigmoid", show), graph("Tanh", cell))
+            cell = graph("Add", kept, graph("Mul", graph("Sigmoid", input_gate), graph("Tanh", new)))
+            parts[layers + layer] = cell
+            x = graph("Mul", graph("Sigmoid", output_gate), graph("Tanh", cell))
         elif isinstance(cells, nn.GRU):
-            first, second = graph.split(fed, [width] * 3), graph.split(carried, [width] * 3)
-            reset, keep = (graph("Sigmoid", graph("Add", first[gate], second[gate])) for gate in (0, 1))
+            first, second = graph.split(from_x, [width] * 3), graph.split(from_h, [width] * 3)
+            reset, update = (graph("Sigmoid", graph("Add", first[gate], second[gate])) for gate in (0, 1))
             new = graph("Tanh", graph("Add", first[2], graph("Mul", reset, second[2])))
-            x = graph("Add", new, graph("Mul", keep, graph("Sub", parts[layer], new)))
+            x = graph("Add", new, graph("Mul", update, graph("Sub", parts[layer], new)))
         else:
-            x = graph("Tanh", graph("Add", fed, carried))
+            x = graph("Tanh", graph("Add", from_x, from_h))
         parts[layer] = x
     return x, parts
 
 
 def _plastic(graph: _Graph, x: str, state: str, memory: Plastic) -> tuple[str, list[str]]:
-    """A state is each layer's matrix M, row by row."""
+    """Add one step of a plastic network. The state is each layer's matrix M, row by row."""
     if hasattr(memory, "map_weight"):
         x = graph.linear(x, memory.map_weight, memory.map_bias)
-    layers = [each for each in memory.layers if isinstance(each, PlasticLayer)]
-    parts = graph.split(state, [each.state_size for each in layers]) if memory.state_size else []
-    for place, layer in enumerate(layers):
+    layers = [layer for layer in memory.layers if isinstance(layer, PlasticLayer)]
+    parts = graph.split(state, [layer.state_size for layer in layers]) if memory.state_size else []
+    for index, layer in enumerate(layers):
         weight = layer.linear.weight
-        (outputs, inputs), steady = weight.shape, graph.linear(x, weight, layer.linear.bias)
+        outputs, inputs = weight.shape
+        steady = graph.linear(x, weight, layer.linear.bias)
         if not layer.state_size:
             x = graph("Tanh", steady)
             continue
-        modulation = graph.reshape(parts[place], outputs, inputs)
+        modulation = graph.reshape(parts[index], outputs, inputs)
         added = graph("MatMul", graph("Mul", modulation, weight), graph.reshape(x, inputs, 1))
         row = graph.reshape(graph("Mul", x, layer.eta), 1, inputs)
         x = graph("Tanh", graph("Add", steady, graph.reshape(added, outputs)))
         decayed = graph("Mul", modulation, MAX_LAMBDA * layer.lambda_logit.sigmoid())
         changed = graph("Add", decayed, graph("Mul", graph.reshape(x, outputs, 1), row))
-        parts[place] = graph.reshape(changed, layer.state_size)
+        parts[index] = graph.reshape(changed, layer.state_size)
     return x, parts
 
 
@@ -178,7 +178,8 @@ def _value(name: str, dtype: Any, *shape: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _element(dtype), ["batch", *shape])
 
 
-def _action(graph: _Graph, outputs: str, space: Any, card: Metadata) -> onnx.ValueInfoProto:
+def _action(graph: _Graph, outputs: str, space: Any, metadata: Metadata) -> onnx.ValueInfoProto:
+    """Add the choice of an action from the network's outputs, as `Policy.act` makes it."""
     [used] = graph.split(outputs, [spaces.flatdim(space)])
     choice = graph("Identity", used, name=NETWORK_OUTPUTS)
     if isinstance(space, spaces.Discrete):
@@ -186,13 +187,13 @@ def _action(graph: _Graph, outputs: str, space: Any, card: Metadata) -> onnx.Val
         graph("Add", best, graph.constant(space.start, np.int64), name="action")
         return _value("action", np.int64)
     low, high = (bound.reshape(-1).astype(np.float64) for bound in (space.low, space.high))
-    if card.squashed:
+    if metadata.squashed:
         choice = graph("Add", graph("Mul", graph("Tanh", choice), high / 2 - low / 2), high / 2 + low / 2)
     # Wider bounds than float32's are applied in float64, or rounding could take an action outside them.
     exact = np.result_type(np.float32, space.dtype)
     choice = graph("Cast", choice, to=_element(exact))
-    if card.rescaled:
-        centres, scales = (graph.constant(each, exact) for each in centres_and_scales(card.action_space))
+    if metadata.rescaled:
+        centres, scales = (graph.constant(part, exact) for part in centres_and_scales(metadata.action_space))
         choice = graph("Add", graph("Mul", choice, scales), centres)
     choice = graph("Min", graph("Max", choice, graph.constant(low, exact)), graph.constant(high, exact))
     if space.dtype.kind != "f":
@@ -202,15 +203,17 @@ def _action(graph: _Graph, outputs: str, space: Any, card: Metadata) -> onnx.Val
 
 
 def state_size(policy: Policy) -> int:
+    """The length of one row's memory, or 0 if the model has none."""
     return int(policy.network.memory.state_size) if isinstance(policy.network, MemoryNetwork) else 0
 
 
-def build_model(policy: Policy, moments: RunningMoments | None, card: Metadata) -> onnx.ModelProto:
+def build_model(policy: Policy, moments: RunningMoments | None, metadata: Metadata) -> onnx.ModelProto:
+    """The whole graph: normalising the observation, the network, and choosing the action."""
     graph = _Graph()
     x = _standardise(graph, "observation", moments) if moments else "observation"
     dtype = np.uint8 if isinstance(policy.network, Impala) else np.float32
     inputs = [_value("observation", dtype, spaces.flatdim(policy.observation_space))]
-    outputs = [_action(graph, _network(graph, x, policy), policy.action_space, card)]
+    outputs = [_action(graph, _network(graph, x, policy), policy.action_space, metadata)]
     if size := state_size(policy):
         inputs.append(_value("state", np.float32, size))
         outputs.append(_value("next_state", np.float32, size))

@@ -19,7 +19,7 @@ from rlboard.spec.models import MODELS
 from rlboard.spec.spaces import build_space, flat_size
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.backends import build_algorithm
-from rlboard.trainer.checkpoints.weights import Metadata, named, read_moments, read_weights, restore
+from rlboard.trainer.checkpoints.weights import Metadata, read_moments, read_weights, restore, state_dict_of
 from rlboard.trainer.distributions.base import make_distribution
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.envs.space_encoding import SpaceCoder
@@ -27,41 +27,37 @@ from rlboard.trainer.networks.base import build_network
 from rlboard.trainer.networks.memory import StepwiseRunner
 from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
 
-Step = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+Vector = NDArray[np.float32]
+Forward = Callable[[Vector], Vector]
+"""Runs the network on one observation, and keeps one player's memory."""
 
 
-def _step_in_torch(
-    stepper: StepwiseRunner, device: torch.device, vector: NDArray[np.float32]
-) -> NDArray[np.float32]:
-    return stepper(torch.from_numpy(vector[np.newaxis]).to(device))[0].numpy(force=True)
+def _forward_in_torch(runner: StepwiseRunner, device: torch.device, vector: Vector) -> Vector:
+    return runner(torch.from_numpy(vector[np.newaxis]).to(device))[0].numpy(force=True)
 
 
 class Policy:
-    """Takes the best action that it knows, with no exploration."""
+    """A trained policy. It acts deterministically, as `predict(deterministic=True)` does in SB3."""
 
-    def __init__(self, card: Metadata, network: nn.Module, moments: RunningMoments | None) -> None:
-        self.env, self.env_kwargs = card.env, card.env_kwargs
-        self.algorithm, self.model, self.step = card.algorithm, card.model, card.step
-        self.observation_space = build_space(card.observation_space)
-        self.action_space = build_space(card.action_space)
+    def __init__(self, metadata: Metadata, network: nn.Module, moments: RunningMoments | None) -> None:
+        self.env, self.env_kwargs = metadata.env, metadata.env_kwargs
+        self.algorithm, self.model, self.step = metadata.algorithm, metadata.model, metadata.step
+        self.observation_space = build_space(metadata.observation_space)
+        self.action_space = build_space(metadata.action_space)
         self.network = network
-        self._moments, self._squashed = moments, card.squashed
-        self._coder = SpaceCoder(
-            self.observation_space,
-            self.action_space,
-            frames=MODELS[card.model].takes_images,
-            rescaled=card.rescaled,
-        )
+        self._moments, self._squashed = moments, metadata.squashed
+        frames = MODELS[metadata.model].takes_images
+        self._coder = SpaceCoder(self.observation_space, self.action_space, frames, metadata.rescaled)
         self._mode = make_distribution(self.action_space).mode
         self._device = next(network.parameters()).device
-        self._steppers: dict[Hashable, Step] = {}
+        self._forwards: dict[Hashable, Forward] = {}
 
     def __repr__(self) -> str:
         return f"<Policy: {self.algorithm} on {self.env} at step {self.step}>"
 
     def reset(self) -> None:
-        """Call at the start of each episode. It clears the model's memory, for every player."""
-        self._steppers.clear()
+        """Clear the model's memory, for every player. Call it at the start of each episode."""
+        self._forwards.clear()
 
     def act(self, observation: Any, player: Hashable = None) -> Any:
         """The action for one observation as the environment gave it, ready for `env.step`.
@@ -72,19 +68,20 @@ class Policy:
         vector = coder.encode(observation)
         if self._moments:
             vector = self._moments.standardise(vector)
-        if player not in self._steppers:
-            self._steppers[player] = self._new_stepper()
-        choice = self._mode(self._steppers[player](vector)[: coder.outputs])
+        if player not in self._forwards:
+            self._forwards[player] = self._new_forward()
+        choice = self._mode(self._forwards[player](vector)[: coder.outputs])
         return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)
 
-    def _new_stepper(self) -> Step:
+    def _new_forward(self) -> Forward:
         if NumpyMlp.can_replace(self.network):
             return NumpyMlp(cast(Mlp, self.network))
-        return partial(_step_in_torch, StepwiseRunner(self.network, rows=1), self._device)
+        return partial(_forward_in_torch, StepwiseRunner(self.network, rows=1), self._device)
 
 
 @contextmanager
-def _rebuilding(path: str | os.PathLike[str]) -> Iterator[None]:
+def _reporting_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn errors from rebuilding networks into `InvalidInput`, and leave torch's generator alone."""
     try:
         with torch.random.fork_rng(devices=[]):
             yield
@@ -92,36 +89,37 @@ def _rebuilding(path: str | os.PathLike[str]) -> Iterator[None]:
         raise InvalidInput(str(path), f"is damaged ({summarise(error)})") from error
 
 
-def rebuild_policy(card: Metadata, tensors: dict[str, Tensor]) -> Policy:
-    state = named(tensors, card.acting_network)
-    inputs, actions = flat_size(card.observation_space) or 0, flat_size(card.action_space) or 0
-    if not 0 < actions <= (outputs := card.outputs or actions):
+def rebuild_policy(metadata: Metadata, tensors: dict[str, Tensor]) -> Policy:
+    """Build the policy from what `read_weights` returned."""
+    state = state_dict_of(tensors, metadata.acting_network)
+    inputs, actions = flat_size(metadata.observation_space) or 0, flat_size(metadata.action_space) or 0
+    outputs = metadata.outputs or actions
+    if not 0 < actions <= outputs:
         raise ValueError("the network has too few outputs for its actions")
-    # It starts with no storage and adopts the file's, so that a small file cannot ask for a huge network.
+    # The network has no storage until it adopts the file's, so a small file cannot ask for a huge one.
     with torch.device("meta"):
-        shape = card.observation_space.get("shape")
-        network = build_network(card.model, card.network_params(), inputs, outputs, shape)
+        shape = metadata.observation_space.get("shape")
+        network = build_network(metadata.model, metadata.network_params(), inputs, outputs, shape)
     network.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
-    return Policy(card, network.requires_grad_(False), read_moments(tensors, inputs))
+    return Policy(metadata, network.requires_grad_(False), read_moments(tensors, inputs))
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Rebuilds a policy from its weights file alone. Nothing in the file is ever run."""
-    card, tensors = read_weights(Path(path))
-    with _rebuilding(path):
-        return rebuild_policy(card, tensors)
+    """Rebuild a policy from its weights file alone. Nothing in the file is ever run."""
+    metadata, tensors = read_weights(Path(path))
+    with _reporting_damage(path):
+        return rebuild_policy(metadata, tensors)
 
 
 def load_networks(path: str | os.PathLike[str]) -> dict[str, nn.Module]:
     """Every network of a checkpoint, by name: actors, critics and their targets."""
-    card, tensors = read_weights(Path(path))
-    entry = find_algorithm(card.algorithm)
-    with _rebuilding(path):
-        policy = rebuild_policy(card, tensors)
-        params = entry.params_for(card.model).parse(card.network_params())
-        coder = SpaceCoder(
-            policy.observation_space, policy.action_space, frames=MODELS[card.model].takes_images
-        )
-        algorithm = build_algorithm(entry, params, Task(coder, 1, 0, torch.device("cpu"), model=card.model))
+    metadata, tensors = read_weights(Path(path))
+    entry = find_algorithm(metadata.algorithm)
+    with _reporting_damage(path):
+        policy = rebuild_policy(metadata, tensors)
+        params = entry.params_for(metadata.model).parse(metadata.network_params())
+        coder = SpaceCoder(policy.observation_space, policy.action_space, MODELS[metadata.model].takes_images)
+        task = Task(coder, steps=1, seed=0, device=torch.device("cpu"), model=metadata.model)
+        algorithm = build_algorithm(entry, params, task)
         restore(algorithm.networks, tensors)
     return algorithm.networks

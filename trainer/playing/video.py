@@ -1,4 +1,4 @@
-"""Playing a policy with no screen, and keeping what its environment draws."""
+"""Recording a video: playing a policy with no screen, and saving what its environment renders as a GIF."""
 
 import math
 import os
@@ -23,11 +23,11 @@ from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.spaces import describe_space, flat_size
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.playing.gif import Gif, Reel
+from rlboard.trainer.playing.gif import Gif, GifBuilder
 from rlboard.trainer.playing.policy import Policy, load_policy
 from rlboard.trainer.seeding import own_random_state
 
-_USUAL_RATE = 30.0
+_DEFAULT_FPS = 30.0
 _HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
 if sys.platform == "linux":
     _HEADLESS["MUJOCO_GL"] = "egl"
@@ -36,6 +36,8 @@ _GRAPHICS_WORDS = ("egl", "opengl", "osmesa", "glfw", "mujoco_gl", "gladloadgl")
 
 @dataclass(frozen=True)
 class Recording:
+    """What `record_policy` saved. An episode that was cut at the step limit has a return of None."""
+
     path: str
     env: str
     step: int
@@ -49,7 +51,10 @@ class Recording:
 
 @contextmanager
 def no_screen() -> Iterator[None]:
-    """Libraries read these when they are imported. A choice that the user made stands."""
+    """Set the variables that make rendering libraries headless, unless the user has set them.
+
+    The libraries read them when they are imported.
+    """
     added = {name: value for name, value in _HEADLESS.items() if not os.environ.get(name)}
     os.environ.update(added)
     try:
@@ -68,7 +73,7 @@ def playable_env(policy: Policy, changes: Mapping[str, Any] | None) -> EnvSpec:
         ("actions", facts.action_space, policy.action_space),
     ):
         known = describe_space(space)
-        sizes = [f"{each['type']}, of size {flat_size(each)}" for each in (found, known)]
+        sizes = [f"{side['type']}, of size {flat_size(side)}" for side in (found, known)]
         if sizes[0] != sizes[1]:
             cause = f"the {kind} of {policy.env} are {sizes[0]}, but the policy's are {sizes[1]}"
             raise InvalidInput("env_kwargs" if changes else "env", cause)
@@ -76,6 +81,7 @@ def playable_env(policy: Policy, changes: Mapping[str, Any] | None) -> EnvSpec:
 
 
 def _cannot_draw(env: str, error: BaseException) -> RlboardError:
+    """An error that says why the environment did not render, and what to install if that would help."""
     cause = summarise(error).partition(" was raised from the environment creator")[0]
     missing = error if isinstance(error, ImportError) else error.__cause__
     if isinstance(missing, ImportError) and "pygame" in str(missing):
@@ -92,7 +98,7 @@ def _cannot_draw(env: str, error: BaseException) -> RlboardError:
     return RlboardError(f"{env} cannot be drawn: {cause}")
 
 
-def _open(policy: Policy, env_kwargs: Mapping[str, Any] | None) -> Any:
+def _make_rendering_env(policy: Policy, env_kwargs: Mapping[str, Any] | None) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             return build_env(playable_env(policy, env_kwargs), UNTRUSTED, render_mode="rgb_array")
@@ -100,7 +106,7 @@ def _open(policy: Policy, env_kwargs: Mapping[str, Any] | None) -> Any:
         raise _cannot_draw(policy.env, error) from error
 
 
-def _picture(name: str, env: Any) -> NDArray[np.uint8]:
+def _render(name: str, env: Any) -> NDArray[np.uint8]:
     try:
         drawn = env.render()
         if drawn is None:
@@ -121,10 +127,10 @@ def _picture(name: str, env: Any) -> NDArray[np.uint8]:
 
 def _steps_per_second(env: Any) -> float:
     rate = getattr(env, "metadata", {}).get("render_fps")
-    return float(rate) if isinstance(rate, Real) and 0 < float(rate) < math.inf else _USUAL_RATE
+    return float(rate) if isinstance(rate, Real) and 0 < float(rate) < math.inf else _DEFAULT_FPS
 
 
-def film(
+def record_gif(
     policy: Policy,
     *,
     episodes: int = 1,
@@ -135,7 +141,7 @@ def film(
     max_megabytes: float = 8.0,
     each_episode: Callable[[], None] = lambda: None,
 ) -> tuple[Gif, list[float | None]]:
-    """The GIF, and the return of each episode in it. One that is cut at the step limit has none."""
+    """Play some episodes. Returns the GIF and each episode's return, which is None if it was cut short."""
     for name, value, least, most in (
         ("episodes", episodes, 1, 10**6),
         ("seed", seed, 0, 2**62),
@@ -146,25 +152,26 @@ def film(
             raise InvalidInput(name, f"should be a whole number from {least} to {most:,}, got {value!r}")
     if not 0 < max_megabytes < math.inf:
         raise InvalidInput("max_megabytes", f"should be a number above 0, got {max_megabytes!r}")
-    with no_screen(), own_random_state(seed), closing(_open(policy, env_kwargs)) as env:
-        reel, moments, returns = Reel(_steps_per_second(env), max_frames, width), count(), []
+    with no_screen(), own_random_state(seed), closing(_make_rendering_env(policy, env_kwargs)) as env:
+        builder = GifBuilder(_steps_per_second(env), max_frames, width)
+        steps, returns = count(), []
 
-        def look(always: bool = False) -> None:
+        def capture(always: bool = False) -> None:
             # Drawing costs far more than a step, so what would be skipped is never drawn.
-            if reel.wants(moment := next(moments)) or always:
-                reel.add(moment, _picture(policy.env, env))
+            if builder.wants(step := next(steps)) or always:
+                builder.add(step, _render(policy.env, env))
 
         try:
-            for episode in play(policy, env, episodes, seed, look):
+            for episode in play(policy, env, episodes, seed, capture):
                 returns.append(None if episode.is_cut else episode.score)
-                look(always=len(returns) == episodes)
+                capture(always=len(returns) == episodes)
                 each_episode()
         except RlboardError:
             raise
         except Exception as error:
             # Some environments draw as they step.
             raise _cannot_draw(policy.env, error) from error
-    return reel.finish(int(max_megabytes * 1e6)), returns
+    return builder.finish(int(max_megabytes * 1e6)), returns
 
 
 def record_policy(
@@ -179,9 +186,9 @@ def record_policy(
     max_megabytes: float = 8.0,
     each_episode: Callable[[], None] = lambda: None,
 ) -> Recording:
-    """Plays a weights file, and saves what its environment draws as a GIF. Episode i has `seed + i`."""
+    """Play a weights file, and save what its environment renders as a GIF. Episode i has `seed + i`."""
     path, policy = checked_target(output, weights), load_policy(weights)
-    gif, returns = film(
+    gif, returns = record_gif(
         policy,
         episodes=episodes,
         seed=seed,

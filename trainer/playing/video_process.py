@@ -1,7 +1,7 @@
-"""The child side of the server's videos: `video_process WEIGHTS [MODULE]...` writes a GIF to standard output.
+"""The child process that makes the server's videos: `video_process WEIGHTS [MODULE]...`.
 
-Where it knows why it cannot, it writes the cause there instead. It ends when standard input closes.
-The variable `PRIVATE_ENV_KWARGS` has, as JSON, the environment's arguments that the weights leave out.
+It writes a GIF to standard output, or the cause of its failure. It ends when standard input closes.
+The variable `PRIVATE_ENV_KWARGS` holds, as JSON, the environment's arguments that the weights leave out.
 """
 
 import json
@@ -14,7 +14,7 @@ from rlboard.processes.priority import lower_priority
 from rlboard.processes.tree import kill_tree, take_pipes
 
 _NICENESS = 12
-"""Training, at 10, comes first. Lower still, a video would run out of time while every core trains."""
+"""Just below training's priority, which is 10. Any lower, a video would time out while every core trains."""
 
 
 def _gif(weights: str, imports: list[str]) -> bytes:
@@ -22,16 +22,16 @@ def _gif(weights: str, imports: list[str]) -> bytes:
         import torch
 
         from rlboard.trainer.playing.policy import load_policy
-        from rlboard.trainer.playing.video import film, no_screen
+        from rlboard.trainer.playing.video import no_screen, record_gif
         from rlboard.usercode.registrations import import_modules
 
-    # Only now, or on a busy machine loading torch would keep even the shortest video waiting for a minute.
+    # After the imports: on a busy machine, loading torch at a low priority would take a minute.
     lower_priority(_NICENESS)
     torch.set_num_threads(1)
     env_kwargs = json.loads(os.environ.pop("PRIVATE_ENV_KWARGS", "{}"))
     with no_screen():
         import_modules(imports)
-        return film(load_policy(weights), env_kwargs=env_kwargs)[0].data
+        return record_gif(load_policy(weights), env_kwargs=env_kwargs)[0].data
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """The form that submits runs and sweeps."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.services.catalogue import algorithms, environments, presets_of
 from rlboard.app.services.rerun import rerun_spec
 from rlboard.app.services.spec_problems import Problem, all_problems
 from rlboard.app.services.submit import check_size
@@ -18,7 +17,8 @@ from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
 from rlboard.search.plan import check_base, plan
-from rlboard.spec.env_names import SHOW_PIXELS
+from rlboard.spec.env_names import default_model
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS, resolve
 from rlboard.spec.resources import Resources
@@ -32,7 +32,7 @@ _PLAIN_WORD = re.compile(r'[^\s,"]([^,"\r\n]*[^\s,"])?')
 
 
 def as_words(words: Iterable[str]) -> str:
-    """Between commas, as `parseWords` in forms.js reads them. One that would not survive that is quoted."""
+    """Join words with commas, for `words` in forms.js to split. A word that would not survive is quoted."""
     return ", ".join(
         word if _PLAIN_WORD.fullmatch(word) else json.dumps(word, ensure_ascii=False) for word in words
     )
@@ -47,13 +47,13 @@ def _form_values(spec: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _range(schema: Mapping[str, Any]) -> str | None:
-    """Of a number, as the form tells it."""
+    """A numeric field's range, in words."""
     schema = schema.get("anyOf", [schema])[0]
     above, least, most = (schema.get(name) for name in ("exclusiveMinimum", "minimum", "maximum"))
-    start = f"Above {above:,g}" if above is not None else f"From {least:,g}" if least is not None else None
-    if start is None or most is None or most > 10**6:
-        return start and f"{start}."
-    return f"{start}{' to' if above is None else ', up to'} {most:,.10g}."
+    if above is None and least is None:
+        return None
+    start, until = (f"From {least:,g}", " to") if above is None else (f"Above {above:,g}", ", up to")
+    return f"{start}." if most is None or most > 10**6 else f"{start}{until} {most:,.10g}."
 
 
 def _listed(problems: list[Problem]) -> dict[str, list[dict[str, str]]]:
@@ -62,7 +62,7 @@ def _listed(problems: list[Problem]) -> dict[str, list[dict[str, str]]]:
 
 @router.post("/submit/problems/runs")
 def problems_of_runs(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
-    """Every mistake in the form. Nothing is queued."""
+    """List every mistake in the form for runs. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
         check_size(context.workspace, resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
@@ -72,6 +72,8 @@ def problems_of_runs(spec: dict[str, Any], context: AppContext) -> dict[str, lis
 
 @router.post("/submit/problems/sweeps")
 def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
+    """List every mistake in the form for a sweep. Nothing is queued."""
+
     def check(fields: dict[str, Any]) -> None:
         inspect = context.workspace.probe.inspect
         if fields.get("space") or not isinstance(fields.get("base"), dict):
@@ -84,6 +86,12 @@ def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, li
     return _listed(all_problems(spec, check))
 
 
+@router.get("/submit/defaults")
+def defaults_of_env(env: str = "") -> dict[str, Any]:
+    """An environment's default model and its presets, which the form shows in the fields that are empty."""
+    return {"model": default_model(EnvSpec(env)), "presets": presets_of(env)}
+
+
 @router.get("/submit")
 def submit_form(
     request: Request,
@@ -91,15 +99,14 @@ def submit_form(
     method: Method | None = None,
     source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
 ) -> HTMLResponse:
+    """Show the form. With `from`, it is filled in with the settings of that run."""
     run = context.runs.get(source) if source else None
     again = run and rerun_spec(context.workspace, run)
     return render(
         request,
         "submit.html",
         algorithms=algorithms(),
-        presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
         models=list(MODELS),
-        pixel_envs=SHOW_PIXELS,
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],

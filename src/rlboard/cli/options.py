@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import DEFAULT_DATA, DataFolder
 from rlboard.spec.validation import WHOLE, invalid_input
-from rlboard.spec.written_numbers import parse_float, settle
+from rlboard.spec.written_numbers import parse_float, resolve_ambiguous
 
 
 class Format(StrEnum):
@@ -77,7 +77,7 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         value = json.loads(text.lower() if text in ("True", "False") else text, parse_float=parse_float)
     except ValueError:
         return key, text
-    return key, settle(value, key)
+    return key, resolve_ambiguous(value, key)
 
 
 def start_logging(level: LogLevel) -> None:

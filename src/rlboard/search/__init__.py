@@ -1,1 +1,1 @@
-"""Choosing parameters: at the start of a sweep, and between the segments of a population."""
+"""Hyperparameter search: planning a sweep's runs, and PBT's and PB2's selection between intervals."""

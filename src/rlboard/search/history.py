@@ -1,4 +1,4 @@
-"""What a population's rounds say: who trained with what and gained how much, and a member's ancestry."""
+"""Reading a population's history: each member's parameters and gain in each interval, and its ancestry."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,42 +8,46 @@ from rlboard.search.space import Point
 
 
 class MemberInterval(NamedTuple):
-    """One member's interval."""
+    """What one member trained with in one interval, and what it gained."""
 
     time: int
-    """Counted in intervals, from 0."""
+    """The interval's number, from 0."""
     member: int
     params: Point
     start: float
     change: float | None
-    """None if the member failed in it."""
+    """The score at its end, less that at its `start`. None if the member failed in it."""
 
 
 def current_params(initial: Sequence[Point], rounds: Sequence[Round]) -> list[Point]:
+    """Each member's parameters after these rounds."""
     params = list(initial)
-    for copy in (copy for each in rounds for copy in each.copies):
+    for copy in (copy for round_ in rounds for copy in round_.copies):
         params[copy.member] = copy.params
     return params
 
 
 def member_intervals(initial: Sequence[Point], rounds: Sequence[Round]) -> Iterator[MemberInterval]:
-    """Nothing is scored before it has trained, so the lowest first score stands for everybody's start."""
+    """Each member's intervals, in order of time.
+
+    No member is scored before it has trained, so the lowest first score stands for every member's start.
+    """
     params = list(initial)
-    lowest = min((score for each in rounds[:1] for score in each.scores if score is not None), default=None)
+    first_scores = rounds[0].scores if rounds else []
+    lowest = min((score for score in first_scores if score is not None), default=None)
     starts = [lowest] * len(params)
     for time, ended in enumerate(rounds):
         for member, (start, score) in enumerate(zip(starts, ended.scores, strict=True)):
             if start is not None and (score is not None or member in ended.failed):
-                yield MemberInterval(
-                    time, member, params[member], start, None if score is None else score - start
-                )
+                change = None if score is None else score - start
+                yield MemberInterval(time, member, params[member], start, change)
         starts = list(ended.scores)
         for copy in ended.copies:
             params[copy.member], starts[copy.member] = copy.params, ended.scores[copy.donor]
 
 
 def ancestry(member: int, lineage: Sequence[Copy], before: float = float("inf")) -> tuple[int, list[Copy]]:
-    """The member in whom these weights began, and the copies through which they came, the earliest first."""
+    """The member in which these weights began, and the copies that they came through, earliest first."""
     copies = []
     for copy in reversed(lineage):
         if copy.member == member and copy.step < before:

@@ -18,27 +18,30 @@ from rlboard.search.space import Point, draw_point, from_unit, to_unit
 from rlboard.spec.sweep import Space
 
 MOST_OBSERVATIONS = 200
-"""The latest. Older ones are mostly forgotten, and a fit takes time as the cube of their number."""
+"""Only the latest are fitted. Older ones are mostly forgotten, and a fit takes time cubic in the count."""
 _CANDIDATES = 500
-# Its square is still finite.
+# Changes are clipped to this, so that their squares stay finite.
 _HUGE = 1e100
 _REFINEMENTS = (0.1, 0.02)
 
 
 def _changes(seen: Sequence[MemberInterval]) -> Array:
-    """A failure counts as the worst that has been seen. All intervals are equally long."""
-    worst = min((each.change for each in seen if each.change is not None), default=0.0)
-    return np.array([worst if each.change is None else each.change for each in seen]).clip(-_HUGE, _HUGE)
+    """The change in return over each interval. A failure counts as the worst change that has been seen."""
+    worst = min((past.change for past in seen if past.change is not None), default=0.0)
+    return np.array([worst if past.change is None else past.change for past in seen]).clip(-_HUGE, _HUGE)
 
 
 def _bandit(
     name: str, values: list[Any], seen: Sequence[MemberInterval], rounds: Sequence[Round], horizon: int
 ) -> Bandit:
-    """It has learned from its own plays, each by the share of the others that it outdid in that interval."""
+    """One parameter's bandit, trained on its past plays.
+
+    A play's gain is the fraction of the other members that it outdid in that interval.
+    """
     bandit = Bandit(len(values), horizon)
     by_time: dict[int, dict[int, float]] = {}
-    for spell, change in zip(seen, _changes(seen), strict=True):
-        by_time.setdefault(spell.time, {})[spell.member] = change
+    for past, change in zip(seen, _changes(seen), strict=True):
+        by_time.setdefault(past.time, {})[past.member] = change
     for time, before in enumerate(rounds, 1):
         changes, gains = by_time.get(time, {}), []
         for copy in before.copies:
@@ -51,51 +54,46 @@ def _bandit(
 
 
 class _Model:
+    """The Gaussian process, fitted to the history, which predicts the change in return at `time`."""
+
     def __init__(self, space: Space, seen: Sequence[MemberInterval], time: int) -> None:
         self._ranges = {name: space[name] for name in sorted(space) if space[name].bounds}
         self._choices = {name: values for name in sorted(space) if (values := space[name].choice)}
-        starts, changes = [each.start for each in seen], _changes(seen)
+        starts, changes = [past.start for past in seen], _changes(seen)
         starts += (starts + changes).tolist()
-        self._lowest, self._span, self._time = min(starts), (max(starts) - min(starts)) or 1.0, time
-        self._known = self.inputs([(each.params, each.start) for each in seen], [each.time for each in seen])
+        self._lowest, self._span = min(starts), (max(starts) - min(starts)) or 1.0
+        self._time = time
+        self._known = self.inputs([(past.params, past.start) for past in seen], [past.time for past in seen])
         self._values = (changes - changes.mean()) / (changes.std() or 1.0)
         self._kernel = fit_kernel(self._known, self._values)
 
     def inputs(self, points: Sequence[tuple[Point, float]], times: Sequence[int] | None = None) -> Inputs:
-        """For parameters, each with the return that it starts from."""
-        numbers = [
-            [
-                *(to_unit(each, params[name]) for name, each in self._ranges.items()),
-                (start - self._lowest) / self._span,
-            ]
-            for params, start in points
-        ]
-        categories = [
-            [each.index(params[name]) for name, each in self._choices.items()] for params, _ in points
-        ]
-        return Inputs(
-            np.array(numbers),
-            np.array(categories, float),
-            np.array(times or [self._time] * len(points), float),
-        )
+        """The process's inputs for some parameters, each with the return that it starts from."""
+        numbers, categories = [], []
+        for params, start in points:
+            scaled = [to_unit(dimension, params[name]) for name, dimension in self._ranges.items()]
+            numbers.append([*scaled, (start - self._lowest) / self._span])
+            categories.append([values.index(params[name]) for name, values in self._choices.items()])
+        time = np.array(times or [self._time] * len(points), float)
+        return Inputs(np.array(numbers), np.array(categories, float), time)
 
     def best(
         self, point: Point, start: float, pending: Sequence[tuple[Point, float]], random: Generator
     ) -> Point:
-        """`point`, with the most promising numbers."""
-        wanted = Inputs._make(each.repeat(_CANDIDATES, axis=0) for each in self.inputs([(point, start)]))
-        shares, coming = wanted.numbers[:, :-1], self.inputs(pending)
+        """`point`, with its numeric parameters set to maximise the upper confidence bound."""
+        wanted = Inputs._make(array.repeat(_CANDIDATES, axis=0) for array in self.inputs([(point, start)]))
+        unit_values, pending_inputs = wanted.numbers[:, :-1], self.inputs(pending)
 
         def best_of(candidates: Array) -> Array:
-            shares[:] = candidates.clip(0, 1)
-            bound = upper_bound(self._kernel, self._known, self._values, coming, wanted)
-            return np.array(shares[bound.argmax()])
+            unit_values[:] = candidates.clip(0, 1)
+            bound = upper_bound(self._kernel, self._known, self._values, pending_inputs, wanted)
+            return np.array(unit_values[bound.argmax()])
 
-        found = best_of(random.random(shares.shape))
-        for spread in _REFINEMENTS:
-            found = best_of(np.vstack([found, random.normal(found, spread, shares[1:].shape)]))
+        found = best_of(random.random(unit_values.shape))
+        for std in _REFINEMENTS:
+            found = best_of(np.vstack([found, random.normal(found, std, unit_values[1:].shape)]))
         chosen = zip(self._ranges.items(), found.tolist(), strict=True)
-        return point | {name: from_unit(dimension, share) for (name, dimension), share in chosen}
+        return point | {name: from_unit(dimension, unit_value) for (name, dimension), unit_value in chosen}
 
 
 def explore(
@@ -114,7 +112,7 @@ def explore(
             arms = _bandit(name, values, seen, rounds, horizon).play(len(pairs), random)
             for point, arm in zip(points, arms, strict=True):
                 point[name] = values[arm]
-    if not seen or not any(each.bounds for each in space.values()):
+    if not seen or not any(dimension.bounds for dimension in space.values()):
         return points
     model = _Model(space, seen[-MOST_OBSERVATIONS:], len(rounds))
     pending = [

@@ -1,5 +1,6 @@
-"""From a sweep's spec to its runs."""
+"""Turning a sweep's spec into its runs, and refusing a space that holds values which a run would refuse."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,9 +22,11 @@ FIELDS = ("algorithm", "model", "steps")
 Check = Callable[[RunConfig], None]
 
 
-class Plan(NamedTuple):
+class SweepPlan(NamedTuple):
+    """The runs that a sweep will queue, each with its point of the search space."""
+
     spec: SweepSpec
-    """With its defaults filled in."""
+    """The spec, with its defaults filled in."""
     name: str
     points: list[Point]
     configs: list[RunConfig]
@@ -34,16 +37,17 @@ def _field_of(name: str) -> str:
 
 
 @contextmanager
-def _naming_fields(point: Point) -> Iterator[None]:
-    """A run's problems, by where they are in the sweep's spec."""
+def _as_sweep_errors(point: Point) -> Iterator[None]:
+    """Rename the fields in a run's errors to where they are in the sweep's spec."""
     searched = {_field_of(name): f"space.{name}" for name in point}
 
-    def place(field: str) -> str:
+    def sweep_field(field: str) -> str:
         found = (name for prefix, name in searched.items() if f"{field}.".startswith(f"{prefix}."))
         return next(found, f"base.{field}".rstrip("."))
 
     def explain(field: str, cause: str) -> str:
-        cause += "; use int_uniform or choice" * ("fractional part" in cause)
+        if "fractional part" in cause:
+            cause += "; use int_uniform or choice"
         # Which parameters there are depends on these two.
         deciding = " with ".join(str(point[name]) for name in ("algorithm", "model") if name in point)
         return f"for {deciding}: {cause}" if deciding and field.startswith("params.") else cause
@@ -51,7 +55,9 @@ def _naming_fields(point: Point) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        first, *more = dict.fromkeys((place(field), explain(field, cause)) for field, cause in error.problems)
+        first, *more = dict.fromkeys(
+            (sweep_field(field), explain(field, cause)) for field, cause in error.problems
+        )
         raise InvalidInput(*first, more) from error
 
 
@@ -60,19 +66,19 @@ def _resolve(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> li
     for name, value in point.items():
         section, _, key = _field_of(name).partition(".")
         fields[section] = {**fields.get(section, {}), key: value} if key else value
-    with _naming_fields(point):
+    with _as_sweep_errors(point):
         return resolve(RunSpec.parse(fields), inspect)
 
 
 def check_base(base: dict[str, Any], inspect: Inspector) -> None:
-    """For a sweep whose space is of no use, so that its other mistakes can still be told."""
-    with _naming_fields({}):
+    """Check the base run alone, so that its mistakes can be shown even when the space is wrong."""
+    with _as_sweep_errors({}):
         resolve(RunSpec.parse(base), inspect)
 
 
-def _extremes(dimension: Dimension) -> list[Any]:
-    """Also a value inside a range, which a whole-number parameter would refuse."""
-    return dimension.choice or [from_unit(dimension, share) for share in (0, 1, 2**-0.5, 3**-0.5)]
+def _test_values(dimension: Dimension) -> list[Any]:
+    """Every choice, or else a range's ends and two values inside it, which an integer field would refuse."""
+    return dimension.choice or [from_unit(dimension, fraction) for fraction in (0, 1, 2**-0.5, 3**-0.5)]
 
 
 def _check_count(field: str, points: float, seeds: int) -> None:
@@ -98,14 +104,16 @@ def _trials(spec: SweepSpec) -> list[Point]:
     return list(grid_points(spec.space))
 
 
-def _with_texts_read(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
-    """A number may come as text, as `1e-4` does from YAML. A choice then holds what its parameter reads."""
-    some = {name: _extremes(dimension)[0] for name, dimension in spec.space.items()}
+def _with_parsed_choices(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
+    """Replace each choice that is a number as text, such as YAML's `1e-4`, with the number."""
+    first_values = {name: _test_values(dimension)[0] for name, dimension in spec.space.items()}
 
     def read(name: str, value: Any) -> Any:
         if not (isinstance(value, str) and value.lstrip("+-.")[:1].isdigit()):
             return value
-        return _resolve(spec.base, some | {name: value}, inspect, seeds=None)[0].params.get(name, value)
+        return _resolve(spec.base, first_values | {name: value}, inspect, seeds=None)[0].params.get(
+            name, value
+        )
 
     space = dict(spec.space)
     for name, dimension in spec.space.items():
@@ -116,18 +124,17 @@ def _with_texts_read(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
 
 
 def _check_population(spec: SweepSpec, config: RunConfig) -> int:
-    """Returns the interval."""
+    """Check what only PBT and PB2 require, and return the interval between selections."""
     if spec.base.seeds:
         raise InvalidInput(
             "base.seeds", "members are not seeds; to repeat a population, give the sweep another seed"
         )
     if spec.base.schedule:
-        raise InvalidInput("base.schedule", "a population finds its own")
+        raise InvalidInput("base.schedule", "cannot be given, since a population finds its own schedule")
     for name, dimension in spec.space.items():
-        if name not in (free := changeable(config.params)):
-            cause = (
-                f"cannot change while a run trains, as it must in a population; these can: {', '.join(free)}"
-            )
+        if name not in changeable(config.params):
+            advice = f"these can: {', '.join(changeable(config.params))}"
+            cause = f"cannot change while a run trains, as it must in a population; {advice}"
             raise InvalidInput(f"space.{name}", cause)
         if name == "ent_coef" and "auto" in (dimension.choice or ()):
             raise InvalidInput("space.ent_coef", "cannot change between 'auto' and a number")
@@ -135,10 +142,10 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
         raise InvalidInput("space.gradient_steps", "would have no effect, since utd is set")
     # In less than a rollout nothing is learned, and the new parameters would be credited with noise.
     rollout = config.params["n_envs"] * config.params.get("n_steps", 1)
-    least = max(rollout, -(-config.steps // MAX_STAGES))
-    interval = spec.interval or max(least, -(-config.steps // DEFAULT_INTERVALS))
+    least = max(rollout, math.ceil(config.steps / MAX_STAGES))
+    interval = spec.interval or max(least, math.ceil(config.steps / DEFAULT_INTERVALS))
     if not least <= interval < config.steps:
-        bound = f"{least:,}" + ", which is one rollout" * (least == rollout)
+        bound = f"{least:,}, which is one rollout" if least == rollout else f"{least:,}"
         raise InvalidInput("interval", f"should be at least {bound}, and under the {config.steps:,} steps")
     return interval
 
@@ -148,7 +155,9 @@ def _describe(dimension: Dimension) -> str:
     return f"{kind}[{','.join(map(str, values))}]"
 
 
-def _members(spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector, check: Check) -> Plan:
+def _plan_population(
+    spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector, check: Check
+) -> SweepPlan:
     random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
     points = [draw_point(spec.space, random) for _ in range(size)]
     interval = _check_population(spec, _resolve(spec.base, points[0], inspect)[0])
@@ -161,52 +170,57 @@ def _members(spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector, chec
     configs = []
     for member, point in enumerate(points):
         [config] = _resolve(spec.base, point, inspect, seed=(first + member) % 2**32, evaluation=evaluation)
-        with _naming_fields(point):
+        with _as_sweep_errors(point):
             check(config)
-        place = Membership(id=sweep_id, member=member, interval=interval, search=search)
-        configs.append(config.model_copy(update={"name": f"{name}, member {member}", "sweep": place}))
-    return Plan(spec.model_copy(update={"population": size, "interval": interval}), name, points, configs)
+        membership = Membership(id=sweep_id, member=member, interval=interval, search=search)
+        configs.append(config.model_copy(update={"name": f"{name}, member {member}", "sweep": membership}))
+    return SweepPlan(
+        spec.model_copy(update={"population": size, "interval": interval}), name, points, configs
+    )
 
 
-def _check_extremes(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
-    extremes = {name: _extremes(dimension) for name, dimension in spec.space.items()}
-    if sum(map(len, extremes.values())) > MAX_RUNS:
+def _check_test_values(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
+    tested = {name: _test_values(dimension) for name, dimension in spec.space.items()}
+    if sum(map(len, tested.values())) > MAX_RUNS:
         raise InvalidInput("space", f"lists over {MAX_RUNS:,} values")
-    some = {name: values[0] for name, values in extremes.items()}
-    for point in (some | {name: value} for name, values in extremes.items() for value in values):
+    first_values = {name: values[0] for name, values in tested.items()}
+    for point in (first_values | {name: value} for name, values in tested.items() for value in values):
         config = _resolve(spec.base, point, inspect, seeds=None)[0]
-        with _naming_fields(point):
+        with _as_sweep_errors(point):
             check(config)
 
 
-def _usual_name(spec: SweepSpec) -> str:
+def _default_name(spec: SweepSpec) -> str:
     searched = spec.space["algorithm"].choice if "algorithm" in spec.space else None
     algorithms = "/".join(map(str, searched or [spec.base.algorithm]))
     return f"{spec.method} of {algorithms} on {spec.base.env}"
 
 
-def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Plan:
-    """Every extreme that could be chosen is tried now, also with `check`, so that none is refused later."""
+def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> SweepPlan:
+    """Resolve a sweep into its runs. `check` may refuse a run, as for its size.
+
+    The ends of every range are tried now, so that no value is refused once the sweep is under way.
+    """
     for field, dimension in spec.space.items():
         if hide_credentials(dimension.choice, field) != dimension.choice:
             raise InvalidInput(f"space.{field}", "is a credential, and runs are never told apart by one")
-    name = spec.name or spec.base.name or _usual_name(spec)
+    name = spec.name or spec.base.name or _default_name(spec)
     if spec.method == "random":
         spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})
     if not spec.is_population:
         _check_trials(spec)
     # A grid's own points are all that it will ever try.
     if spec.method != "grid":
-        _check_extremes(spec, inspect, check)
-    spec = _with_texts_read(spec, inspect)
+        _check_test_values(spec, inspect, check)
+    spec = _with_parsed_choices(spec, inspect)
     if spec.is_population:
-        return _members(spec, sweep_id, name, inspect, check)
+        return _plan_population(spec, sweep_id, name, inspect, check)
     runs = [(point, config) for point in _trials(spec) for config in _resolve(spec.base, point, inspect)]
     for point, config in runs:
-        with _naming_fields(point):
+        with _as_sweep_errors(point):
             check(config)
     configs = [
         config.model_copy(update={"name": name, "sweep": Membership(id=sweep_id, member=member)})
         for member, (_, config) in enumerate(runs)
     ]
-    return Plan(spec, name, [point for point, _ in runs], configs)
+    return SweepPlan(spec, name, [point for point, _ in runs], configs)

@@ -1,6 +1,6 @@
-"""One selection: the bottom quarter take the places of members of the top quarter, with new parameters.
+"""One round of selection in PBT or PB2: the worst quarter copy members of the best quarter, and explore.
 
-It depends on nothing but the sweep's seed and the scores so far, so not on who finished first.
+The result depends only on the sweep's seed and the scores so far, and not on which member finished first.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from rlboard.spec.sweep import SweepSpec
 
 
 def choose_pairs(scores: Sequence[float | None], random: Generator) -> list[tuple[int, int]]:
-    """Members and their donors. Chance breaks ties, or the same member would always lose them."""
+    """The exploit step: pairs of a member and its donor. Ties break at random, so no member always loses."""
     ranked = [int(member) for member in random.permutation(len(scores)) if scores[member] is not None]
     ranked.sort(key=lambda member: scores[member] or 0.0)
     if len(ranked) < 2:
@@ -29,7 +29,7 @@ def choose_pairs(scores: Sequence[float | None], random: Generator) -> list[tupl
 def select(
     spec: SweepSpec, initial: Sequence[Point], earlier: Sequence[Round], ended: Round, horizon: int
 ) -> Round:
-    """`ended`, with its copies. `horizon` is the number of intervals in all."""
+    """The round `ended`, with its copies filled in. `horizon` is the number of intervals in all."""
     random = np.random.default_rng([spec.seed, len(earlier) + 1])
     pairs = choose_pairs(ended.scores, random)
     if spec.method == "pb2" and pairs:

@@ -1,1 +1,1 @@
-"""What can be asked for: specs, parameters, presets and the checks on them."""
+"""Descriptions of what can be trained: specs, parameters, presets, and the checks on them."""

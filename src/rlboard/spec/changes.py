@@ -1,4 +1,4 @@
-"""The parameters that may change while a run trains: those that the size of nothing stored depends on."""
+"""Checking changes to a run's parameters. One may change if no stored array's size depends on it."""
 
 from collections.abc import Iterable
 from typing import Any, Protocol
@@ -32,13 +32,14 @@ def params_after(params: dict[str, Any], changes: Iterable[ParamChange]) -> dict
 
 
 def changeable(names: Iterable[str]) -> list[str]:
+    """The parameters among `names` that may change while a run trains."""
     return [name for name in _CHANGEABLE if name in names]
 
 
 def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "params") -> dict[str, Any]:
-    """Those of `wanted` that differ from the run's, as they are to be recorded."""
+    """Validate new values for a run's parameters, and return those that differ from the present ones."""
     params_class = find_algorithm(config.algorithm).params_for(config.model)
-    # A rate of updates would otherwise overrule the new number of them.
+    # `utd` would otherwise override the new `gradient_steps`.
     overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
     before = params_class.parse(config.params, within="params").model_dump(mode="json")
     after = params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
@@ -53,14 +54,14 @@ def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "param
 
 
 def check_schedule(config: RunConfig, stages: Iterable[Stage]) -> list[Stage]:
-    """As it is to be recorded, without what changes nothing."""
+    """Validate a schedule, and return it without the values and stages that change nothing."""
     checked, last = [], 0
-    for place, stage in enumerate(stages):
+    for index, stage in enumerate(stages):
         if not last < stage.step < config.steps:
             raise InvalidInput(
-                f"schedule.{place}.step", f"should be above {last:,} and under {config.steps:,}"
+                f"schedule.{index}.step", f"should be above {last:,} and under {config.steps:,}"
             )
-        if changed := check_change(config, stage.params, f"schedule.{place}.params"):
+        if changed := check_change(config, stage.params, f"schedule.{index}.params"):
             checked.append(Stage(step=stage.step, params=changed))
             config = config.model_copy(update={"params": config.params | changed})
         last = stage.step

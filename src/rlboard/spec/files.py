@@ -11,14 +11,14 @@ from typing import Any
 import yaml
 
 from rlboard.errors import InvalidInput
-from rlboard.spec.written_numbers import is_ambiguous, parse_float, settle
+from rlboard.spec.written_numbers import is_ambiguous, parse_float, resolve_ambiguous
 from rlboard.text import decode_text
 
 MAX_SPEC_BYTES = 1 << 20
 MAX_YAML_SPEC_BYTES = 256 << 10
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 5_000_000
-"""Of a document's texts and full names, such as `env_kwargs.map.size`."""
+"""The limit on a document's strings and full key names together, such as `env_kwargs.map.size`."""
 _TOO_MANY = f"it has more than the limit of {MAX_VALUES:,} values, with each alias counted in full"
 _DEEPEST_COUNTED = 1000
 _QUICK_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -30,7 +30,10 @@ class _TooLarge(ValueError):
 
 
 def _check_merges(root: yaml.Node) -> None:
-    """PyYAML copies the entries that `<<` merges, so that a few lines can ask for billions of them."""
+    """Refuse a document whose merges are too large.
+
+    PyYAML copies the entries that `<<` merges, so a few lines can ask for billions of them.
+    """
     entries: dict[yaml.Node, int] = {}
     total = 0
 
@@ -55,7 +58,7 @@ def _check_merges(root: yaml.Node) -> None:
 
 
 def load_yaml(text: str, loader_class: type[yaml.SafeLoader] = yaml.SafeLoader) -> Any:
-    """Raises `ValueError`, which gives the place and does not quote the line: that may hold a credential."""
+    """Parse YAML safely. A `ValueError` gives the position but not the line, which may hold a credential."""
     try:
         loader = loader_class(text)
         if (root := loader.get_single_node()) is None:
@@ -71,18 +74,18 @@ def load_yaml(text: str, loader_class: type[yaml.SafeLoader] = yaml.SafeLoader) 
 
 
 def _check_size(spec: Any) -> None:
-    """Stops at the limit, however much the aliases of a short file stand for."""
-    waiting: list[tuple[Any, int]] = [(spec, 0)]
+    """Refuse a spec with too many values or characters. It stops at the limit, however large its aliases."""
+    pending: list[tuple[Any, int]] = [(spec, 0)]
     values, characters = 1, 0
-    while waiting:
-        value, name_length = waiting.pop()
+    while pending:
+        value, name_length = pending.pop()
         characters += name_length + (len(value) if isinstance(value, str | bytes) else 0)
         if isinstance(value, dict):
             values += len(value)
-            waiting += [(item, name_length + len(str(key))) for key, item in value.items()]
+            pending += [(item, name_length + len(str(key))) for key, item in value.items()]
         elif isinstance(value, list | tuple | set):
             values += len(value)
-            waiting += [(item, name_length) for item in value]
+            pending += [(item, name_length) for item in value]
         if values > MAX_VALUES:
             raise _TooLarge(_TOO_MANY)
         if characters > MAX_CHARACTERS:
@@ -99,21 +102,24 @@ _SpecLoader.add_constructor("tag:yaml.org,2002:float", _SpecLoader.construct_flo
 
 
 def _count_written_values(text: str) -> None:
-    """libyaml counts in a tenth of a second what takes seconds to build. Other faults are left to loading."""
+    """Refuse YAML with too many values before it is built. Other faults are left to the loader.
+
+    libyaml counts in a tenth of a second what takes seconds to build.
+    """
     values = 0.0
-    shares = [1.0]
+    weights = [1.0]
     with suppress(yaml.YAMLError):
         for event in yaml.parse(text, _QUICK_LOADER):
             if isinstance(event, yaml.NodeEvent):
-                values += shares[-1]
+                values += weights[-1]
             if isinstance(event, yaml.CollectionStartEvent):
                 # A key and its value are one entry.
-                shares.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1.0)
+                weights.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1.0)
             elif isinstance(event, yaml.CollectionEndEvent):
-                shares.pop()
+                weights.pop()
             if values > MAX_VALUES:
                 raise _TooLarge(_TOO_MANY)
-            if len(shares) > _DEEPEST_COUNTED:
+            if len(weights) > _DEEPEST_COUNTED:
                 return
 
 
@@ -131,6 +137,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def read_spec(path: Path) -> dict[str, Any]:
+    """Read a spec file, in the format that its suffix names. The fields are not validated here."""
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise InvalidInput(str(path), f"a spec's name should end in one of {', '.join(_PARSERS)}")
@@ -142,7 +149,7 @@ def read_spec(path: Path) -> dict[str, Any]:
             raise _TooLarge(f"it has more than the limit of {limit >> 10:,} kB")
         spec = parse(decode_text(data))
         _check_size(spec)
-        spec = settle(spec)
+        spec = resolve_ambiguous(spec)
     except _TooLarge as error:
         raise InvalidInput(str(path), f"is too large: {error}") from error
     except OSError as error:

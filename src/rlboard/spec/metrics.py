@@ -3,10 +3,10 @@
 import math
 
 PLAYER_RETURN = "player_return/"
-"""Followed by the player's name."""
+"""The prefix of a player's return. The player's name follows it."""
 
 PHASE_SECONDS = "seconds/"
-"""Followed by the name of a phase. Each counts from the start of the run."""
+"""The prefix of a phase's total time since the start of the run. The phase's name follows it."""
 PHASES = {
     "environment": "Stepping and resetting the training environments.",
     "acting": "Choosing actions in training.",
@@ -42,7 +42,7 @@ METRICS = {
     "drac_value_loss": "Mean squared difference between the values of a frame and of its augmentation.",
     "mean_q": "Mean value that the network gives to replayed actions.",
     "ent_coef": "Weight of the entropy bonus.",
-    "epsilon": "Chance of a random action.",
+    "epsilon": "Probability of a random action.",
     "learning_rate": "The optimiser's step size.",
     "episodes": "Training episodes completed.",
     "steps_per_second": "Environment steps for each second of training so far, evaluation aside.",
@@ -61,7 +61,7 @@ def family(key: str) -> str:
 
 
 def pct_oracle(agent: float | None, oracle: float | None) -> float | None:
-    """A share of nothing, or of a loss, has no meaning."""
+    """A return as a percentage of the oracle's. None unless the oracle's return is positive."""
     if agent is None or oracle is None or not oracle > 0:
         return None
     return share if math.isfinite(share := 100 * agent / oracle) else None

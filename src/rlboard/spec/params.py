@@ -10,10 +10,11 @@ from rlboard.spec.validation import NUMBER, WHOLE, Checked, Number, Whole
 Activation = Literal["relu", "tanh"]
 Schedule = Literal["constant", "linear"]
 Width = Annotated[int, Field(ge=1, le=4096), WHOLE]
+_LIMITS = ("gt", "ge", "le", "max_length")
 
 
 def _auto_or(least: int, most: int) -> WrapValidator:
-    """One message for the two alternatives, where pydantic would give one for each."""
+    """A validator of `auto` or a number in a range. It gives one message, where pydantic would give two."""
 
     def check(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         try:
@@ -27,16 +28,15 @@ def _auto_or(least: int, most: int) -> WrapValidator:
 
 
 def with_default(model: type[Checked], name: str, default: Any) -> Any:
-    """An inherited field with another default."""
+    """Redeclare an inherited field with another default, keeping its range and description."""
     field = model.model_fields[name]
-    limits = {key: getattr(each, key) for each in field.metadata for key in _LIMITS if hasattr(each, key)}
+    limits = {key: getattr(rule, key) for rule in field.metadata for key in _LIMITS if hasattr(rule, key)}
     return Field(default, description=field.description, **limits)
 
 
-_LIMITS = ("gt", "ge", "le", "max_length")
-
-
 class Params(Checked):
+    """The parameters that every algorithm has. A plug-in's parameters extend this class."""
+
     learning_rate: Number = Field(3e-4, gt=0, le=1)
     """The optimiser's step size."""
     learning_rate_schedule: Schedule = "constant"
@@ -54,16 +54,18 @@ class Params(Checked):
 
 
 class OnPolicyParams(Params):
+    """The parameters that PPO and A2C share."""
+
     n_steps: Whole = Field(2048, ge=1, le=1_000_000)
     """Steps of each environment in one rollout."""
     gae_lambda: Number = Field(0.95, ge=0, le=1)
-    """Advantages from one step (0) to whole returns (1)."""
+    """GAE's trade-off between one-step advantages (0) and whole returns (1)."""
     ent_coef: Number = Field(0.0, ge=0, le=100)
     """Weight of the entropy bonus."""
     vf_coef: Number = Field(0.5, ge=0, le=100)
     """Weight of the critic's loss."""
     log_std_init: Number = Field(0.0, ge=-10, le=5)
-    """Log of the first standard deviation of continuous actions."""
+    """Log of the initial standard deviation of continuous actions."""
     rescale_actions: bool | None = None
     """Map outputs of -1 to 1 onto the bounds of continuous actions. Automatic: where they are far from it."""
     normalize_advantage: bool = True
@@ -71,10 +73,12 @@ class OnPolicyParams(Params):
     normalize_observations: bool = False
     """Standardise observations with running statistics, which are saved with the weights."""
     normalize_rewards: bool = False
-    """Scale rewards for learning by the spread of the discounted return. Reported returns stay raw."""
+    """Divide rewards by the discounted return's standard deviation. Reported returns stay raw."""
 
 
 class PpoParams(OnPolicyParams):
+    """PPO's parameters."""
+
     batch_size: Whole = Field(64, ge=1, le=65_536)
     """Transitions in one gradient update."""
     n_epochs: Whole = Field(10, ge=1, le=1000)
@@ -86,6 +90,8 @@ class PpoParams(OnPolicyParams):
 
 
 class A2cParams(OnPolicyParams):
+    """A2C's parameters."""
+
     learning_rate: Number = with_default(Params, "learning_rate", 7e-4)
     n_steps: Whole = with_default(OnPolicyParams, "n_steps", 5)
     gae_lambda: Number = with_default(OnPolicyParams, "gae_lambda", 1.0)
@@ -95,12 +101,14 @@ class A2cParams(OnPolicyParams):
 
 
 class OffPolicyParams(Params):
+    """The parameters of every algorithm that learns from a replay buffer."""
+
     activation: Activation = with_default(Params, "activation", "relu")
     max_grad_norm: Number = with_default(Params, "max_grad_norm", 1e9)
     batch_size: Whole = Field(256, ge=1, le=65_536)
     """Transitions in one gradient update."""
     buffer_size: Whole = Field(1_000_000, ge=1, le=100_000_000)
-    """Transitions that replay holds."""
+    """Transitions that the replay buffer holds."""
     learning_starts: Whole = Field(100, ge=0, le=10**12)
     """Steps of random play before the first update."""
     train_freq: Whole = Field(1, ge=1, le=1_000_000)
@@ -118,6 +126,8 @@ class OffPolicyParams(Params):
 
 
 class DqnParams(OffPolicyParams):
+    """DQN's parameters."""
+
     learning_rate: Number = with_default(Params, "learning_rate", 1e-4)
     max_grad_norm: Number = with_default(Params, "max_grad_norm", 10.0)
     batch_size: Whole = with_default(OffPolicyParams, "batch_size", 32)
@@ -125,42 +135,50 @@ class DqnParams(OffPolicyParams):
     target_sync_updates: Whole = Field(100, ge=1, le=10**9)
     """Gradient updates between copies to the target network."""
     exploration_fraction: Number = Field(0.1, ge=0, le=1)
-    """Share of the run over which epsilon falls."""
+    """Fraction of the run over which epsilon falls."""
     exploration_initial_eps: Number = Field(1.0, ge=0, le=1)
-    """Chance of a random action at the start."""
+    """Probability of a random action at the start."""
     exploration_final_eps: Number = Field(0.05, ge=0, le=1)
-    """Chance of a random action once epsilon has fallen."""
+    """Probability of a random action once epsilon has fallen."""
     double_q: bool = False
     """Double DQN: the online network picks the next action and the target network values it."""
 
 
 class ContinuousParams(OffPolicyParams):
+    """The parameters that DDPG, TD3 and SAC share."""
+
     net_arch: list[Width] = with_default(Params, "net_arch", [256, 256])
     tau: Number = Field(0.005, gt=0, le=1)
     """How far each update moves the target networks toward the trained ones."""
 
 
 class DdpgParams(ContinuousParams):
+    """DDPG's parameters."""
+
     learning_rate: Number = with_default(Params, "learning_rate", 1e-3)
     net_arch: list[Width] = with_default(Params, "net_arch", [400, 300])
     noise_type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
     """Exploration noise: independent at each step, or drifting."""
     noise_std: Number = Field(0.1, ge=0, le=10)
-    """Its standard deviation, where actions span -1 to 1."""
+    """Standard deviation of the exploration noise, where actions span -1 to 1."""
     noise_std_schedule: Schedule = "constant"
     """`linear` lowers the noise to zero over the run."""
 
 
 class Td3Params(DdpgParams):
+    """TD3's parameters."""
+
     policy_delay: Whole = Field(2, ge=1, le=1000)
-    """Updates of the critics for each one of the actor and the targets."""
+    """Updates of the critics for each update of the actor and the targets."""
     target_policy_noise: Number = Field(0.2, ge=0, le=10)
     """Standard deviation of the noise on the target's action."""
     target_noise_clip: Number = Field(0.5, ge=0, le=10)
-    """The most that this noise may be."""
+    """The noise on the target's action is clipped to this size."""
 
 
 class SacParams(ContinuousParams):
+    """SAC's parameters."""
+
     ent_coef: Annotated[Number | Literal["auto"], _auto_or(0, 100)] = "auto"
     """Weight of the entropy bonus. `auto` starts at 1 and is trained to reach `target_entropy`."""
     target_entropy: Annotated[Number | Literal["auto"], _auto_or(-10_000, 10_000)] = "auto"

@@ -1,4 +1,4 @@
-"""From a spec to one complete configuration for each seed."""
+"""Turning a spec into one complete `RunConfig` for each seed: defaults, preset, and checks of what fits."""
 
 import platform
 from collections.abc import Callable
@@ -36,7 +36,6 @@ from rlboard.usercode.packages import package_versions
 from rlboard.usercode.record import Code
 
 DEFAULT_STEPS = 100_000
-_IMAGE = ("shape", "dtype")
 
 Inspector = Callable[[EnvSpec, float | None], EnvFacts]
 """Makes an environment under its own trust policy. The number is the run's `resources.env_seconds`."""
@@ -48,6 +47,7 @@ def default_interval(steps: int) -> int:
 
 
 def default_log_interval(steps: int) -> int:
+    """Steps between rows of metrics."""
     return min(1000, max(1, steps // 200))
 
 
@@ -69,10 +69,8 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         kind = facts.observation_space["type"]
         raise InvalidInput("env", f"{spec.env} has {kind} observations, which do not form a fixed vector")
     if MODELS[spec.model].takes_images and (shown := why_no_image(facts.observation_space)):
-        needs = "a uint8 Box of (height, width), or with channels first or last"
-        raise InvalidInput(
-            "model", f"{spec.model} needs images, {needs}, but {spec.env} has {shown}; use mlp"
-        )
+        needs = "images, a uint8 Box of (height, width), or with channels first or last"
+        raise InvalidInput("model", f"{spec.model} needs {needs}, but {spec.env} has {shown}; use mlp")
     space = facts.action_space
     kind = space["type"]
     unbounded = is_unbounded(space)
@@ -83,14 +81,16 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
     if not fits(algorithm):
         fitting = [name for name, entry in all_algorithms().items() if fits(entry)]
         advice = f"use {' or '.join(map(repr, fitting))}" if fitting else "no algorithm handles them"
-        actions = f"{'unbounded ' * unbounded}continuous (box)" if kind == "box" else kind
+        actions = "continuous (box)" if kind == "box" else kind
+        if unbounded:
+            actions = f"unbounded {actions}"
         raise InvalidInput(
             "algorithm", f"{spec.algorithm} does not fit the {actions} action space of {spec.env}; {advice}"
         )
 
 
 def _with_action_scaling(params: Params, env: str, actions: SpaceDescription) -> Params:
-    """Decides `rescale_actions`. It stays null where it changes nothing, and so splits no group."""
+    """Decide `rescale_actions`. It stays None where it changes nothing, so that it splits no group."""
     if not isinstance(params, OnPolicyParams):
         return params
     wanted = params.rescale_actions
@@ -129,15 +129,23 @@ def _check_model(spec: RunSpec, algorithm: AlgorithmEntry) -> None:
     raise InvalidInput("model", unknown("model", spec.model, algorithm.models))
 
 
-def _check_augmentation(spec: RunSpec, kind: type[Params]) -> None:
+def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -> Params:
+    """Merge the class's defaults, the preset and the spec's own parameters. The later one wins."""
+    given, tuned = spec.params, dict(preset.params)
+    if Layers.model_fields.keys().isdisjoint(params_class.model_fields):
+        given = layers_as_net_arch(given)
+    if "gradient_steps" in given:
+        # A preset's utd would otherwise override it.
+        tuned.pop("utd", None)
     for name in ("augmentation", "augmentation_coef"):
-        if name in spec.params and name not in kind.model_fields:
-            raise InvalidInput(
-                f"params.{name}", f"is for ppo with impala, not {spec.algorithm} with {spec.model}"
-            )
+        if name in given and name not in params_class.model_fields:
+            cause = f"is for ppo with impala, not {spec.algorithm} with {spec.model}"
+            raise InvalidInput(f"params.{name}", cause)
+    return params_class.parse(tuned | given, within="params")
 
 
 def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector) -> None:
+    """Check that the test environment can be made, and that the trained policy will be able to play it."""
     field = "evaluation.test_env_kwargs"
     if spec.evaluation.test_env_kwargs is not None and not evaluation.test_episodes:
         raise InvalidInput(field, "needs evaluation.test_episodes above 0")
@@ -147,21 +155,23 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         name, cause = error.problems[0]
         raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
     # Bounds of observations may differ, as with another speed limit.
-    same_size = flat_size(other.observation_space) == flat_size(facts.observation_space)
+    trained, tested = facts.observation_space, other.observation_space
     if MODELS[spec.model].takes_images:
-        same_size = all(other.observation_space.get(key) == facts.observation_space[key] for key in _IMAGE)
+        same_size = all(tested.get(key) == trained[key] for key in ("shape", "dtype"))
+    else:
+        same_size = flat_size(tested) == flat_size(trained)
     if not same_size or other.action_space != facts.action_space:
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
 
 
 def _check_nothing_hidden(spec: RunSpec) -> None:
-    """As in a spec that was copied from a run's page."""
+    """Refuse the mask of a credential, as in a spec that was copied from a run's page."""
     if field := next(hidden_fields(spec.model_dump(include={"params", "env_kwargs", "evaluation"})), None):
         raise InvalidInput(field, f"is a credential, which is shown as {HIDDEN}; give its value again")
 
 
 def _device(spec: RunSpec) -> str:
-    """To ask for a part of a GPU is to ask to train on it."""
+    """The run's device. Reserving part of a GPU turns `auto` into `cuda`."""
     for name in ("gpus", "gpu_memory_mb"):
         if getattr(spec.resources, name):
             if spec.device == "cpu":
@@ -171,7 +181,7 @@ def _device(spec: RunSpec) -> str:
 
 
 def params_as_trained(algorithm: str, model: str, params: dict[str, Any]) -> dict[str, Any]:
-    """A stored run's, for repeating it. One that does not mention `rescale_actions` trained without it."""
+    """A stored run's parameters, for training it again. A run without `rescale_actions` did not rescale."""
     if issubclass(find_algorithm(algorithm).params_for(model), OnPolicyParams):
         return params | {"rescale_actions": bool(params.get("rescale_actions"))}
     return params
@@ -183,7 +193,7 @@ def current_code(algorithm: str, facts: EnvFacts) -> Code:
 
 
 def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
-    """Checks the spec, and fills it in from the algorithm's defaults and the environment's preset."""
+    """Check a spec, and fill it in from the algorithm's defaults and the environment's preset."""
     spec = spec.model_copy(update={"algorithm": as_spelled(spec.algorithm, all_algorithms())})
     _check_nothing_hidden(spec)
     algorithm = find_algorithm(spec.algorithm)
@@ -194,14 +204,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     found = algorithm.preset_for(spec.model, spec.env) if spec.preset else None
     preset = found or Preset(DEFAULT_STEPS, {})
     spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
-    kind = algorithm.params_for(spec.model)
-    given = spec.params if Layers.model_fields.keys() & kind.model_fields else layers_as_net_arch(spec.params)
-    # A preset's utd would otherwise overrule the user's gradient_steps.
-    tuned = {
-        key: value for key, value in preset.params.items() if key != "utd" or "gradient_steps" not in given
-    }
-    _check_augmentation(spec, kind)
-    params = kind.parse(tuned | given, within="params")
+    params = _resolve_params(spec, algorithm.params_for(spec.model), preset)
     facts = inspect(EnvSpec.of(spec), spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     _check_backend(spec, facts)

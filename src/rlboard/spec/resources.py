@@ -10,18 +10,20 @@ from rlboard.spec.validation import Checked, Number, Whole
 WEIGHTS_WORTH_A_GPU = 1_000_000
 """Below about this size, moving each step's data to a GPU costs more than the GPU saves."""
 ENV_CALLS = 3
-"""Making, resetting and stepping an environment can follow one another with no sign of life between."""
+"""How many calls of an environment can come between two heartbeats: making, resetting and stepping it."""
 
 
 class Resources(Checked):
+    """What a run asks of the machine that trains it."""
+
     cpus: Whole = Field(1, ge=1, le=256)
-    """Threads for torch. Ray sets as many CPUs aside."""
+    """Threads for torch. Ray reserves as many CPUs."""
     memory_mb: Whole | None = Field(None, ge=1, le=10**7)
-    """What Ray sets aside. The default is an estimate from the run's buffers."""
+    """The memory that Ray reserves. The default is an estimate from the run's buffers."""
     gpus: Number | None = Field(None, ge=0.01, le=1)
-    """The share of one GPU that is set aside. By default Ray sets a whole one aside, and one machine none."""
+    """The fraction of one GPU to reserve. By default Ray reserves a whole GPU, and a single machine none."""
     gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
-    """What is set aside of a GPU's memory. The default is an estimate. Not for Ray."""
+    """The GPU memory to reserve. The default is an estimate. It cannot be used with Ray."""
     env_seconds: Number | None = Field(None, ge=1, le=86_400)
     """How long a slow environment takes, at most, to be made, reset or stepped. Rarely needed under 20 s."""
 
@@ -50,19 +52,21 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def gpu_number(self) -> int | None:
-        """If it is to be that one and no other."""
+        """The N of `cuda:N`, or None if the run names no particular GPU."""
         number = self.device.partition(":")[2]
         return int(number) if number else None
 
 
 class Offer(msgspec.Struct, frozen=True):
+    """The hardware that a supervisor can give to runs."""
+
     gpu_memories: tuple[int, ...] = ()
-    """In MB, for each GPU of the machine."""
+    """The memory of each of the machine's GPUs, in MB."""
     is_cluster: bool = False
-    """A cluster may grow, so what it lacks now is waited for."""
+    """Whether it is a Ray cluster. A cluster may grow, so a run waits for what it lacks now."""
 
     def gpus_for(self, needs: Needs) -> list[int]:
-        """Those that would do, were they free."""
+        """The numbers of the GPUs that would suit a run if they were free."""
         return [
             number
             for number, memory in enumerate(self.gpu_memories)
@@ -70,7 +74,7 @@ class Offer(msgspec.Struct, frozen=True):
         ]
 
     def why_not(self, needs: Needs) -> tuple[str, str] | None:
-        """The field of the spec that cannot be met, and the cause."""
+        """Why the run could never train here, as the spec's field and the cause. None if it could."""
         if self.is_cluster:
             if needs.gpu_number is not None:
                 return "device", f"Ray chooses the GPU, so ask for cuda and not {needs.device}"

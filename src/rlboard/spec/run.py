@@ -16,7 +16,7 @@ MAX_STAGES = 1000
 MAX_TAGS = 50
 
 
-def _encodable(text: str) -> str:
+def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("should not hold a NUL character")
     return text
@@ -26,13 +26,15 @@ Backend = Literal["auto", "numba", "torch"]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1), WHOLE]
 Steps = Annotated[int, Field(ge=1, le=MAX_STEPS), WHOLE]
 Interval = Annotated[int, Field(ge=0, le=MAX_STEPS), WHOLE]
-Name = Annotated[str, Field(max_length=200), AfterValidator(_encodable)]
-Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_encodable)]
-Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_encodable)]
+Name = Annotated[str, Field(max_length=200), AfterValidator(_without_nul)]
+Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_without_nul)]
+Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_without_nul)]
 Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
 
 
 class Evaluation(Checked):
+    """When and how a run is evaluated, and how its best weights are chosen and tested."""
+
     every: Interval | None = None
     """Steps between evaluations; 0 for none. The default is a twentieth of the run."""
     episodes: Whole = Field(10, ge=1, le=10_000)
@@ -42,13 +44,15 @@ class Evaluation(Checked):
     test_episodes: Whole = Field(100, ge=0, le=10_000)
     """Episodes on which the best weights are scored once; 0 for none."""
     test_env_kwargs: dict[str, Any] | None = None
-    """Put over `env_kwargs` for the test, such as other levels. The gap to the training ones is reported."""
+    """Overrides `env_kwargs` in the test, as for held-out levels. The generalisation gap is reported."""
 
 
 class Stage(Checked):
+    """One entry of a run's schedule: a change of parameters at a given step."""
+
     step: Steps
     params: dict[str, Any] = Field(min_length=1)
-    """Their values from that step on."""
+    """The parameters' values from that step on."""
 
 
 class Membership(BaseModel):
@@ -59,12 +63,14 @@ class Membership(BaseModel):
     id: str
     member: int
     interval: int | None = None
-    """Only in a population: it waits for the others after each such number of steps."""
+    """In a population, the steps between selections. The member waits for the others at each."""
     search: dict[str, Any] = {}
-    """Only in a population: the method and its settings."""
+    """In a population, the method and its settings."""
 
 
 class RunSpec(Checked):
+    """A request to train one run, or one for each of several seeds."""
+
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"env": "CartPole-v1", "algorithm": "ppo", "seeds": [0, 1, 2]}]}
     )
@@ -76,7 +82,7 @@ class RunSpec(Checked):
     """Environment steps to train for. The default is the preset's, or 100,000."""
     seed: Seed | None = None
     seeds: list[Seed] | None = Field(None, min_length=1, max_length=MAX_SEEDS)
-    """One run for each."""
+    """One run is trained for each of these seeds."""
     model: str = Field("mlp", max_length=200)
     params: dict[str, Any] = {}
     """Overrides the algorithm's defaults and the preset."""
@@ -94,7 +100,7 @@ class RunSpec(Checked):
     device: str = Field("auto", max_length=20)
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     backend: Backend = "auto"
-    """`auto` is `numba`, the tuned path, for a built-in algorithm with `mlp` on the CPU, and else `torch`."""
+    """`auto` is `numba` for a built-in algorithm with `mlp` on the CPU, and otherwise `torch`."""
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
 
     @field_validator("seeds")
@@ -142,13 +148,13 @@ class RunConfig(BaseModel):
     confirms: str | None = None
     """The group that this run repeats on a fresh seed."""
     confirms_sweep: str | None = None
-    """The sweep that it does so for, if it was one that was confirmed."""
+    """The sweep whose result this run confirms, if it confirms a sweep's."""
     code: Code = Code()
     schedule: list[Stage] = []
     sweep: Membership | None = None
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
     expected_gpu_mb: int | None = None
-    """An estimate of what it takes of a GPU's memory. None if it would not train on one."""
+    """An estimate of the GPU memory that the run takes. None if it would not train on a GPU."""
 
     @property
     def needs(self) -> Needs:
@@ -156,26 +162,28 @@ class RunConfig(BaseModel):
 
 
 class KeyChoice(Checked):
-    """For another tool's files. An empty name goes back to guessing."""
+    """Which columns of another tool's files hold the step, the return and so on. An empty one is guessed."""
 
     step_key: Name | None = None
     """A column, or `row` for the number of each row."""
     return_key: Name | None = None
     seed_key: Name | None = None
-    """A column, or `file` for the name of each file. So are the next two."""
+    """A column, or `file` for the name of each file. The same goes for `config_key` and `env_key`."""
     config_key: Name | None = None
     """Several columns are joined by commas."""
     env_key: Name | None = None
     env_name: Name | None = None
-    """Not a column: the environment of runs whose files name none."""
+    """The environment of runs whose files name none. It is a name and not a column."""
 
     def named_keys(self) -> dict[str, str]:
-        """The fields that are given, empty ones too."""
+        """The fields that were given, including empty ones."""
         given = self.model_dump(include=set(KeyChoice.model_fields), exclude_none=True)
         return {field: key.strip() for field, key in given.items()}
 
 
 class RunPatch(KeyChoice):
+    """An edit of a run. Fields that are left out stay as they are."""
+
     name: Name | None = Field(None, pattern=r"\S")
     tags: Tags | None = None
     notes: Notes | None = None
@@ -184,16 +192,22 @@ class RunPatch(KeyChoice):
 
 
 class Resumption(Checked):
+    """A request to resume a run."""
+
     code: Literal["submitted", "current"] = "submitted"
     """`current` goes on with your code and data as they are now, in place of the copy from submission."""
 
 
 class Extension(Resumption):
+    """A request to train a run for more steps."""
+
     steps: Steps
-    """How many more to train for."""
+    """How many more steps to train for."""
 
 
 class Confirmation(Checked):
+    """A request to train a leaderboard's best configurations again, on fresh seeds."""
+
     env: str
     top: Whole = Field(3, ge=1, le=20)
     """How many of the leaderboard's configurations to repeat."""

@@ -22,6 +22,7 @@ def _describe_bound(bound: Any) -> Any:
 
 
 def describe_space(space: "Space[Any]") -> SpaceDescription:
+    """Turn a Gymnasium space into JSON values. An unsupported space keeps only the name of its type."""
     from gymnasium import spaces
 
     match space:
@@ -43,6 +44,7 @@ def describe_space(space: "Space[Any]") -> SpaceDescription:
 
 
 def build_space(description: SpaceDescription) -> "Space[Any]":
+    """Rebuild the Gymnasium space that `describe_space` described."""
     import numpy as np
     from gymnasium import spaces
 

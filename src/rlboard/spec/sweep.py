@@ -1,4 +1,4 @@
-"""A sweep as it is asked for."""
+"""The spec of a sweep: its method, the base run, and the search space."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +18,7 @@ _Count = Annotated[int, Field(ge=-(10**15), le=10**15), WHOLE]
 
 
 class Dimension(Checked):
-    """One of these. A plain list is a `choice`."""
+    """The values that one parameter may take. Give exactly one field. A plain list is a `choice`."""
 
     uniform: tuple[_Real, _Real] | None = None
     log_uniform: tuple[_Real, _Real] | None = None
@@ -45,7 +45,7 @@ class Dimension(Checked):
             raise ValueError("should have its lower bound first, and under the upper")
         if self.log_uniform and self.log_uniform[0] <= 0:
             raise ValueError("should be above 0, since it is logarithmic")
-        if self.choice and any(each in self.choice[:place] for place, each in enumerate(self.choice)):
+        if self.choice and any(value in self.choice[:index] for index, value in enumerate(self.choice)):
             raise ValueError("should not repeat a value")
         return self
 
@@ -60,21 +60,23 @@ _EXAMPLE: dict[str, Any] = {
 
 
 class SweepSpec(Checked):
+    """A request to search over parameters, by grid search, random search, PBT or PB2."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     method: Method
     base: RunSpec
     """What every run has in common. In `grid` and `random`, each trial is trained on each of its seeds."""
     space: Space = Field(min_length=1, max_length=20)
-    """By parameter. `grid` and `random` also take `algorithm`, `model`, `steps` and `env_kwargs.NAME`."""
+    """Values by parameter. `grid` and `random` also take `algorithm`, `model`, `steps`, `env_kwargs.NAME`."""
     trials: Whole | None = Field(None, ge=1, le=MAX_RUNS)
-    """For `random`; 10 by default."""
+    """For `random`: the number of configurations to draw, 10 by default."""
     population: Whole | None = Field(None, ge=2, le=MAX_POPULATION)
-    """For `pbt` and `pb2`; 4 by default."""
+    """For `pbt` and `pb2`: the number of members, 4 by default."""
     interval: Steps | None = None
     """For `pbt` and `pb2`: steps between selections. The default is a tenth of the run."""
     seed: Seed = 0
-    """Of the search's own choices, and of a population's members."""
+    """Seeds the search's own choices, and a population's members."""
     name: Name | None = None
 
     @property
@@ -86,7 +88,9 @@ class SweepSpec(Checked):
     def _plain_lists(cls, space: Any) -> Any:
         if not isinstance(space, dict):
             return space
-        return {name: {"choice": each} if isinstance(each, list) else each for name, each in space.items()}
+        return {
+            name: {"choice": given} if isinstance(given, list) else given for name, given in space.items()
+        }
 
     @field_validator("space")
     @classmethod
@@ -97,14 +101,20 @@ class SweepSpec(Checked):
 
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:
-        takers = {"trials": ("random",), "population": POPULATION_METHODS, "interval": POPULATION_METHODS}
-        for field, methods in takers.items():
+        methods_by_field = {
+            "trials": ("random",),
+            "population": POPULATION_METHODS,
+            "interval": POPULATION_METHODS,
+        }
+        for field, methods in methods_by_field.items():
             if getattr(self, field) is not None and self.method not in methods:
                 raise InvalidInput(field, f"goes with {' or '.join(methods)}, not with {self.method}")
         return self
 
 
 class SweepConfirmation(Checked):
+    """A request to train a sweep's best configurations again, on fresh seeds."""
+
     top: Whole = Field(3, ge=1, le=20)
     """How many configurations of a grid or random search to repeat. A population has one winner."""
     seeds: Whole = Field(5, ge=1, le=50)

@@ -34,7 +34,7 @@ _SYNONYMS = {
 }
 _MOST_CHOICES_LISTED = 8
 _MOST_LISTED_WITH_NONE_NEAR = 40
-_LEAST_LIKENESS = 0.7
+_LEAST_SIMILARITY = 0.7
 _SHORTEST_PART = 3
 _MOST_PROBLEMS_LISTED = 50
 _RANGE = re.compile(r"\s*\d+-\d+\s*")
@@ -54,18 +54,20 @@ quote = _short.repr
 
 def as_spelled(name: str, valid: Collection[str]) -> str:
     """The valid name that differs from this one only in case, or else the name as it is."""
-    return name if name in valid else next((each for each in valid if each.lower() == name.lower()), name)
+    return (
+        name if name in valid else next((choice for choice in valid if choice.lower() == name.lower()), name)
+    )
 
 
 def _nearest(name: str, valid: Collection[str]) -> str | None:
-    """A synonym, a misspelling, or a longer name that has it as a part. None if nothing is near."""
+    """The valid name that was probably meant: a synonym, a misspelling, or a name that contains this one."""
     by_lower_case = {choice.lower(): choice for choice in valid}
     wanted = name[:100].lower()
     if _SYNONYMS.get(wanted) in by_lower_case:
         wanted = _SYNONYMS[wanted]
     swapped = [choice for choice in by_lower_case if sorted(choice) == sorted(wanted)]
     longer = [choice for choice in by_lower_case if len(wanted) >= _SHORTEST_PART and wanted in choice]
-    for choices, cutoff in ((swapped, 0), (list(by_lower_case), _LEAST_LIKENESS), (longer, 0)):
+    for choices, cutoff in ((swapped, 0), (list(by_lower_case), _LEAST_SIMILARITY), (longer, 0)):
         if found := difflib.get_close_matches(wanted, choices, n=1, cutoff=cutoff):
             return by_lower_case[found[0]]
     return None
@@ -107,7 +109,7 @@ Whole = Annotated[int, WHOLE]
 
 
 def _parts(error: Mapping[str, Any]) -> tuple[Any, tuple[str | int, ...], str]:
-    """Its type, place and message. A check of several fields at once says itself which one is wrong."""
+    """An error's type, location and message. A validator of several fields names the wrong one itself."""
     if isinstance(ours := error.get("ctx", {}).get("error"), InvalidInput):
         field, cause = ours.problems[0]
         return _OURS, (*error["loc"], field), cause
@@ -115,23 +117,23 @@ def _parts(error: Mapping[str, Any]) -> tuple[Any, tuple[str | int, ...], str]:
 
 
 def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> InvalidInput:
-    """Turns pydantic's errors into ours, with fields written as `params.net_arch.0`."""
+    """Turn pydantic's errors into an `InvalidInput`, with fields written as `params.net_arch.0`."""
     problems = []
     for error in list(errors)[:_MOST_PROBLEMS_LISTED]:
-        kind, place, message = _parts(error)
-        field = ".".join(str(part)[:100] for part in (within, *place) if part != "")
+        kind, location, message = _parts(error)
+        field = ".".join(str(part)[:100] for part in (within, *location) if part != "")
         expected = _TYPE_NAMES.get(_WRONG_TYPE.sub("", kind))
         cause = f"should be {expected}" if expected else _PYDANTICS_WORDS.sub("", message)
         if kind == "missing":
             cause = "is required"
-        elif kind not in ("extra_forbidden", _OURS) and place and "input" in error:
+        elif kind not in ("extra_forbidden", _OURS) and location and "input" in error:
             cause += f", got {quote(error['input'])}"
         problems.append((field, cause))
     return InvalidInput(*problems[0], problems[1:])
 
 
 class Checked(BaseModel):
-    """A model that refuses unknown keys and numbers that are not finite."""
+    """A pydantic model that refuses unknown keys and numbers that are not finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True)
 
@@ -143,15 +145,16 @@ class Checked(BaseModel):
         except ValidationError as failure:
             details = []
             for error in failure.errors()[:_MOST_PROBLEMS_LISTED]:
-                name, place, message = _parts(error)
+                name, location, message = _parts(error)
                 if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
                     message = unknown("name", str(error["loc"][0]), cls.model_fields)
                 kind = PydanticCustomError(name, "{message}", {"message": message})
-                details.append(InitErrorDetails(type=kind, loc=place, input=error["input"]))
+                details.append(InitErrorDetails(type=kind, loc=location, input=error["input"]))
             raise ValidationError.from_exception_data(cls.__name__, details) from None
 
     @classmethod
     def parse(cls, data: Any, within: str = "") -> Self:
+        """Validate `data`, or raise `InvalidInput`. `within` is put before the name of choice wrong field."""
         try:
             return cls.model_validate(data)
         except ValidationError as failure:

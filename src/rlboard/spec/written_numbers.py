@@ -1,7 +1,7 @@
-"""Numbers written as `100.000`, which is a hundred to some and a hundred thousand to others.
+"""Numbers written as `100.000`, which means a hundred to some people and a hundred thousand to others.
 
-Only the field knows whether that matters. So they reach it as text, as from a form: a field for any number
-reads 100, and one for a whole number refuses it.
+Only the spec's field knows whether the difference matters, so such a number reaches the field as text.
+A field for any number reads 100, and a field for a whole number refuses it.
 """
 
 import re
@@ -20,17 +20,19 @@ def is_ambiguous(text: str) -> bool:
 
 
 def parse_float(text: str) -> float | str:
-    """For a parser, whose result then goes through `settle`."""
+    """A parser's hook for floats, which marks ambiguous ones. Pass the result to `resolve_ambiguous`."""
     return _Ambiguous(text) if is_ambiguous(text) else float(text)
 
 
-def settle(value: Any, name: str = "", is_typed: bool = True) -> Any:
-    """An environment's arguments have no fields to read a text, so there it is the number."""
+def resolve_ambiguous(value: Any, name: str = "", is_typed: bool = True) -> Any:
+    """Turn each marked number into text, or into a float inside `env_kwargs`, which has no typed fields."""
     is_typed = is_typed and _UNTYPED.isdisjoint(name.split("."))
     if isinstance(value, dict):
-        return {settle(key): settle(item, str(key), is_typed) for key, item in value.items()}
+        return {
+            resolve_ambiguous(key): resolve_ambiguous(item, str(key), is_typed) for key, item in value.items()
+        }
     if isinstance(value, list):
-        return [settle(item, is_typed=is_typed) for item in value]
+        return [resolve_ambiguous(item, is_typed=is_typed) for item in value]
     if isinstance(value, _Ambiguous):
         return str(value) if is_typed else float(value)
     return value
