@@ -1,78 +1,107 @@
-"""What the two ways of stepping copies of an environment share: starting them, and resuming them."""
+"""`EnvBatch`, the protocol for stepping copies of an environment, and the table of its implementations."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+import pkgutil
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
-from rlboard.env_factory.properties import reward_threshold
+from rlboard.env_factory.properties import spaces_of
 from rlboard.trainer import liveness
-from rlboard.trainer.checkpoints import capture
-from rlboard.trainer.envs.episode_replay import EpisodeReplay
-from rlboard.trainer.envs.episodes import EpisodeStats
-from rlboard.trainer.envs.own_rewards import restore_reward_statistics, reward_statistics
+from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.envs.episodes import Episode, EpisodeStats, Player
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 
+ENV_BATCHES = {
+    "serial": "rlboard.trainer.envs.serial:SerialEnvs",
+    "self_play": "rlboard.trainer.envs.self_play:SelfPlayEnvs",
+}
+"""The ways of stepping environments, from the general to the special. The last that `accepts` is used."""
 
-class EnvBatch(ABC):
-    def __init__(self, envs: Sequence[Any], coder: SpaceCoder, rows: int) -> None:
-        self._envs, self.coder = envs, coder
-        self._journals = [EpisodeReplay(env) for env in envs]
-        self._lengths = [0] * len(envs)
-        self.observations = np.zeros((rows, coder.inputs), coder.dtype)
-        self.episodes = EpisodeStats(reward_threshold(envs[0]))
-        self.is_slow = False
-        """Whether each copy's step is a sign of life, as a step of them all may take too long for one."""
 
-    @abstractmethod
-    def _begin(self, number: int, shown: Any) -> None:
-        """Takes in what an environment shows after a reset."""
+@dataclass
+class EnvSetup:
+    """What an `EnvBatch` is built from. `frames` and `rescaled` are as in `SpaceCoder`."""
 
-    @abstractmethod
-    def _repeat(self, number: int, action: Any) -> bool:
-        """Takes an action from the journal again, and says whether the episode goes on."""
+    make_env: Callable[[], Any]
+    """Makes one copy. A run's can be pickled, so that another process can call it."""
+    n_envs: int = 1
+    frames: bool = False
+    rescaled: bool = False
+    is_slow: bool = False
+    """Whether to send a heartbeat for each copy's step, as a step of them all may take too long for one."""
+    resources: ExitStack = field(default_factory=ExitStack)
+    """Closes whatever the batch opens, when the run ends."""
 
-    @abstractmethod
-    def _position(self, number: int) -> list[Any]:
-        """What the environment shows and has paid so far, by which to know that it is back where it was."""
+    def open_env(self) -> Any:
+        """Make one copy in this process, to be closed with `resources`."""
+        liveness.beat()
+        return self.resources.enter_context(closing(self.make_env()))
 
-    def start_afresh(self, seed: int) -> None:
-        for number, journal in enumerate(self._journals):
-            liveness.beat()
-            self._begin(number, journal.reset(seed + number))
+    @cached_property
+    def first_env(self) -> Any:
+        """The copy that shows the spaces and the kind of environment. A batch may step it as its first."""
+        return self.open_env()
+
+    @cached_property
+    def coder(self) -> SpaceCoder:
+        return SpaceCoder(*spaces_of(self.first_env), self.frames, self.rescaled)
+
+
+class EnvBatch(Protocol):
+    """Copies of an environment that are stepped together, like Stable-Baselines3's `VecEnv`.
+
+    An implementation is built as `Batch(setup)`. It has a row for each player of each copy. The caller owns
+    the arrays that a step is written into, and on the numba backend they are the same at every step. So a
+    compiled environment can bind its kernels to them once, and so can one that shares them with subprocesses.
+    """
+
+    observations: NDArray[Any]
+    """What each row sees now, encoded by `setup.coder`. Each step overwrites it."""
+    episodes: EpisodeStats
+    """The batch adds each training episode that ends."""
+
+    @staticmethod
+    def accepts(setup: EnvSetup) -> bool:
+        """Whether this implementation should step these environments."""
+
+    def reset(self, seed: int) -> None:
+        """Begin a new episode in every copy. Copy i gets `seed + i`."""
+
+    def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
+        """Take the networks' action for each row, and write what follows into `outcome`.
+
+        The caller has filled in its `observation` and `action`, and `present` starts out true. An episode
+        that ends is reset within the step, so every step is a real transition: `outcome` gets the episode's
+        true last observation, and `observations` the first of the next episode.
+        """
+
+    def infos(self) -> list[Mapping[str, Any]]:
+        """The `info` that the last step returned for each row."""
+
+    def action_masks(self) -> NDArray[np.bool_] | None:
+        """The actions that each row may take next, or None if the environment does not say."""
 
     def state(self) -> dict[str, Any]:
-        envs = [
-            journal.state() | {"length": self._lengths[number], "position": self._position(number)}
-            for number, journal in enumerate(self._journals)
-        ]
-        return {
-            "envs": envs,
-            "observations": self.observations,
-            "episodes": capture.capture(self.episodes),
-            "reward_statistics": [reward_statistics(env) for env in self._envs],
-        }
+        """The episodes under way and `episodes`, as plain data and arrays for a full checkpoint."""
 
-    def _replay(self, number: int, saved: dict[str, Any]) -> bool:
-        if len(saved["actions"]) != saved["length"]:
-            return False
-        self._begin(number, self._journals[number].reset_as(saved))
-        for action in saved["actions"]:
-            liveness.beat()
-            if not self._repeat(number, action.copy()):
-                return False
-        return bool(self._position(number) == saved["position"])
+    def restore(self, state: dict[str, Any], seed: int) -> bool:
+        """Go back to a `state`. If its episodes cannot be restored, reset with `seed` and return False."""
 
-    def resume(self, saved: dict[str, Any], seed: int) -> bool:
-        """Whether the episodes are as they were. If not, new ones start from `seed`."""
-        capture.restore(self.episodes, saved["episodes"], torch.device("cpu"))
-        is_restored = all(self._replay(number, each) for number, each in enumerate(saved["envs"]))
-        if is_restored:
-            self.observations[:] = saved["observations"]
-        else:
-            self.start_afresh(seed)
-        for env, statistics in zip(self._envs, saved.get("reward_statistics", ()), strict=False):
-            restore_reward_statistics(env, statistics)
-        return is_restored
+    def play_episode(self, player: Player, seed: int, limit: int, before_step: Callable[[], None]) -> Episode:
+        """Play one episode of at most `limit` steps in a batch of one copy, for evaluation.
+
+        The player gets the environment's own observations, and gives its own actions. The environment is
+        not reset afterwards, and the episode is not added to `episodes`.
+        """
+
+
+def make_env_batch(setup: EnvSetup) -> EnvBatch:
+    """Build the implementation that the table chooses. It has yet to be reset."""
+    implementations = map(pkgutil.resolve_name, reversed(ENV_BATCHES.values()))
+    batch: EnvBatch = next(kind for kind in implementations if kind.accepts(setup))(setup)
+    return batch

@@ -1,87 +1,134 @@
 """Copies of a PettingZoo parallel environment, in which one policy plays every side."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
 from rlboard.env_factory.api_check import as_reward
-from rlboard.env_factory.properties import players_of, spaces_of
+from rlboard.env_factory.properties import players_of
 from rlboard.errors import RlboardError
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
-from rlboard.trainer.envs.batch import EnvBatch
-from rlboard.trainer.envs.episodes import add_rewards, finished_players, scorer_of
-from rlboard.trainer.envs.space_encoding import SpaceCoder
+from rlboard.trainer.envs.batch import EnvSetup
+from rlboard.trainer.envs.episodes import Episode, Player, scorer_of
+from rlboard.trainer.envs.in_process import InProcessEnvs
 
 
-class SelfPlayEnvs(EnvBatch):
-    """Each player of each environment is a row.
+class SelfPlayEnvs(InProcessEnvs):
+    """An `EnvBatch` with a row for each player of each copy.
 
     A player who has left, or has yet to join, keeps its row. The row is then not `present`, counts as ended,
-    and shows what it last saw. An environment is reset once all of its players have finished.
+    and shows what it last saw. A copy is reset once all of its players have finished.
     """
 
-    def __init__(self, envs: Sequence[Any], seed: int, frames: bool = False, rescaled: bool = False) -> None:
-        players = players_of(envs[0])
-        super().__init__(envs, SpaceCoder(*spaces_of(envs[0]), frames, rescaled), len(envs) * len(players))
-        self._score, self._width = scorer_of(envs[0]), len(players)
-        self._places = {player: place for place, player in enumerate(players)}
-        self._returns: list[dict[Any, float]] = [{} for _ in envs]
-        self._finished: list[set[Any]] = [set() for _ in envs]
-        self.start_afresh(seed)
+    @staticmethod
+    def accepts(setup: EnvSetup) -> bool:
+        return bool(players_of(setup.first_env))
 
-    def _row(self, number: int, player: Any) -> int:
-        return number * self._width + self._places[player]
+    def __init__(self, setup: EnvSetup) -> None:
+        self._slots = {player: slot for slot, player in enumerate(players_of(setup.first_env))}
+        super().__init__(setup, rows_per_env=len(self._slots))
+        self._score = scorer_of(setup.first_env)
+        self._returns: list[dict[Any, float]] = [{} for _ in self._envs]
+        self._finished: list[set[Any]] = [set() for _ in self._envs]
 
-    def _begin(self, number: int, shown: Any) -> None:
-        env = self._envs[number]
-        if not env.agents:
+    def _row(self, index: int, player: Any) -> int:
+        return index * len(self._slots) + self._slots[player]
+
+    def _by_row(self, infos: list[Any]) -> list[Mapping[str, Any]]:
+        return [by_player.get(player, {}) for by_player in infos for player in self._slots]
+
+    def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
+        if not self._envs[index].agents:
             raise RlboardError("the environment has no agents after reset")
-        self._returns[number], self._lengths[number], self._finished[number] = {}, 0, set()
-        for player in env.agents:
-            self.observations[self._row(number, player)] = self.coder.encode(shown[player])
+        self._returns[index], self._finished[index] = {}, set()
+        self._lengths[index], self._reset_infos[index] = 0, info
+        for player in self._envs[index].agents:
+            self.observations[self._row(index, player)] = self._coder.encode(observation[player])
 
-    def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
-        """Makes new arrays, or with `into`, fills in its results and overwrites `observations`."""
-        result = into or new_outcome(self.observations, choices)
-        if into is None:
-            self.observations = self.observations.copy()
-        result.next_observation[:] = self.observations
-        result.reward[:], result.terminated[:], result.truncated[:], result.present[:] = 0, 1, 0, 0
-        for number in range(len(self._envs)):
-            if self.is_slow:
-                liveness.beat()
-            if not self._play(number, choices[number * self._width :][: self._width].copy(), result):
-                returns = self._returns[number]
-                self.episodes.add(self._score(returns.values()), self._lengths[number], returns)
-                self._begin(number, self._journals[number].reset())
-        return result
+    def _step_env(self, index: int, actions: dict[Any, Any]) -> tuple[Any, Any, set[Any], set[Any]]:
+        """Step one copy, and add to its players' returns. Training, replay and evaluation all do.
 
-    def _play(self, number: int, choices: NDArray[Any], result: Outcome) -> bool:
-        """Takes one step, and returns whether the episode goes on."""
-        env, coder, returns = self._envs[number], self.coder, self._returns[number]
-        self._journals[number].actions.append(choices)
-        actions = {player: coder.decode(choices[self._places[player]]) for player in env.agents}
-        observations, rewards, terminated, truncated, _ = env.step(actions)
-        for player in observations.keys() & self._places.keys():
-            row = self._row(number, player)
-            result.next_observation[row] = self.observations[row] = coder.encode(observations[player])
+        Returns the observations, the rewards, and who of those that acted was terminated, and truncated.
+        """
+        env, returns = self._envs[index], self._returns[index]
+        observations, rewards, terminations, truncations, self._step_infos[index] = env.step(actions)
+        self._lengths[index] += 1
+        terminated, truncated = set(), set()
         for player in actions:
-            row, reward = self._row(number, player), as_reward(rewards.get(player, 0))
-            result.present[row], result.reward[row] = True, reward
-            result.truncated[row] = cut = bool(truncated.get(player))
-            # A player who is dropped without a word has ended too.
-            result.terminated[row] = bool(terminated.get(player)) or not (cut or player in env.agents)
-        add_rewards(returns, rewards, actions)
-        self._lengths[number] += 1
-        self._finished[number] = finished_players(env, self._finished[number], terminated, truncated)
-        return not self._finished[number].issuperset(env.agents)
+            returns.setdefault(player, 0.0)
+            if truncations.get(player):
+                truncated.add(player)
+            # A player who is dropped without being told has ended too.
+            if terminations.get(player) or not (player in truncated or player in env.agents):
+                terminated.add(player)
+        # A player who did not act may be paid as well.
+        for player, reward in rewards.items():
+            if reward is not None and (paid := as_reward(reward)):
+                returns[player] = returns.get(player, 0.0) + paid
+        # Some environments leave a player in `agents` after it has ended, and never mention it again.
+        self._finished[index] = {
+            player
+            for player in env.agents
+            if terminations.get(player)
+            or truncations.get(player)
+            or (player in self._finished[index] and player not in terminations and player not in truncations)
+        }
+        return observations, rewards, terminated, truncated
 
-    def _repeat(self, number: int, action: Any) -> bool:
-        return self._play(number, action, new_outcome(self.observations, action))
+    def _is_over(self, index: int) -> bool:
+        return self._finished[index].issuperset(self._envs[index].agents)
 
-    def _position(self, number: int) -> list[Any]:
-        shown = self.observations[[self._row(number, player) for player in self._envs[number].agents]]
-        return [zlib.crc32(shown.tobytes()), *self._returns[number].values()]
+    def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
+        outcome.next_observation[:] = self.observations
+        outcome.reward[:], outcome.terminated[:], outcome.truncated[:], outcome.present[:] = 0, 1, 0, 0
+        n_players = len(self._slots)
+        for index, replay in enumerate(self._replays):
+            if self._is_slow:
+                liveness.beat()
+            self._step_rows(index, actions[index * n_players : (index + 1) * n_players].copy(), outcome)
+            if self._is_over(index):
+                returns = self._returns[index]
+                self.episodes.add(self._score(returns.values()), self._lengths[index], returns)
+                self._begin_episode(index, *replay.reset())
+
+    def _step_rows(self, index: int, choices: NDArray[Any], outcome: Outcome) -> None:
+        """Step one copy with the networks' action for each of its rows, and write those rows of `outcome`."""
+        coder = self._coder
+        self._replays[index].actions.append(choices)
+        actions = {player: coder.decode(choices[self._slots[player]]) for player in self._envs[index].agents}
+        observations, rewards, terminated, truncated = self._step_env(index, actions)
+        for player in observations.keys() & self._slots.keys():
+            row = self._row(index, player)
+            outcome.next_observation[row] = self.observations[row] = coder.encode(observations[player])
+        for player in actions:
+            row = self._row(index, player)
+            outcome.present[row], outcome.reward[row] = True, as_reward(rewards.get(player, 0))
+            outcome.terminated[row], outcome.truncated[row] = player in terminated, player in truncated
+
+    def play_episode(self, player: Player, seed: int, limit: int, before_step: Callable[[], None]) -> Episode:
+        env = self._envs[0]
+        observations, _ = env.reset(seed=seed)
+        self._returns[0], self._finished[0] = {}, set()
+        # As in training, a side that leaves and comes back starts with a new memory.
+        memory_keys: dict[Any, Any] = {}
+        for length in range(1, limit + 1):
+            before_step()
+            actions = {side: player.act(observations[side], memory_keys.get(side, side)) for side in env.agents}
+            new_observations, _, terminated, truncated = self._step_env(0, actions)
+            observations = {**observations, **new_observations}
+            for side in terminated | truncated:
+                memory_keys[side] = side, length
+            if self._is_over(0):
+                break
+        return Episode(self._score(self._returns[0].values()), length, is_cut=not self._is_over(0))
+
+    def _replay_action(self, index: int, action: Any) -> bool:
+        self._step_rows(index, action, new_outcome(self.observations, action))
+        return not self._is_over(index)
+
+    def _position(self, index: int) -> list[Any]:
+        shown = self.observations[[self._row(index, player) for player in self._envs[index].agents]]
+        return [zlib.crc32(shown.tobytes()), *self._returns[index].values()]

@@ -1,83 +1,88 @@
-"""Copies of one environment, stepped together."""
+"""Copies of a Gymnasium environment, stepped one after another."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from copy import copy
 from typing import Any
 
 import numpy as np
-from gymnasium import Env
 from numpy.typing import NDArray
 
 from rlboard.env_factory.api_check import as_reward
+from rlboard.env_factory.properties import players_of
 from rlboard.trainer import liveness
-from rlboard.trainer.buffers.transitions import Outcome, new_outcome
-from rlboard.trainer.envs.batch import EnvBatch
+from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.envs.batch import EnvSetup
+from rlboard.trainer.envs.episodes import Episode, Player
+from rlboard.trainer.envs.in_process import InProcessEnvs
 from rlboard.trainer.envs.own_rewards import reward_meter
-from rlboard.trainer.envs.space_encoding import SpaceCoder
 
 
-class SerialEnvs(EnvBatch):
-    """An episode that ends is reset within the same step, so every step is a real transition.
+class SerialEnvs(InProcessEnvs):
+    """An `EnvBatch` with a row for each copy, like Stable-Baselines3's `DummyVecEnv`.
 
-    The transition carries the true last observation, and `observations` the first of the next episode.
-    Where the environment's metadata has `clip_rewards`, that is done to the transition's, and not to returns.
+    If the environment's metadata has `clip_rewards`, the rewards for learning are clipped. Returns never are.
     """
 
-    def __init__(
-        self, envs: Sequence[Env[Any, Any]], seed: int, frames: bool = False, rescaled: bool = False
-    ) -> None:
-        coder = SpaceCoder(envs[0].observation_space, envs[0].action_space, frames, rescaled)
-        super().__init__(envs, coder, len(envs))
-        self._clips = bool(envs[0].metadata.get("clip_rewards"))
-        self._returns = [0.0] * len(envs)
-        self._meters = [reward_meter(env) for env in envs]
-        self._notes = [journal.actions.append for journal in self._journals]
-        self.start_afresh(seed)
+    @staticmethod
+    def accepts(setup: EnvSetup) -> bool:
+        return not players_of(setup.first_env)
 
-    def _begin(self, number: int, shown: Any) -> None:
-        self._returns[number], self._lengths[number] = 0.0, 0
-        self.observations[number] = self.coder.encode(shown)
+    def __init__(self, setup: EnvSetup) -> None:
+        super().__init__(setup)
+        self._clips_rewards = bool(setup.first_env.metadata.get("clip_rewards"))
+        self._returns = [0.0] * setup.n_envs
+        self._meters = [reward_meter(env) for env in self._envs]
 
-    def step(self, choices: NDArray[Any], into: Outcome | None = None) -> Outcome:
-        """Makes new arrays, or with `into`, fills in its results and overwrites `observations`."""
-        if into is None:
-            into = new_outcome(self.observations, choices)
-            self.observations = np.empty_like(self.observations)
-        _, _, rewards, following, terminations, truncations, _ = into
-        coder, observations, returns, lengths = self.coder, self.observations, self._returns, self._lengths
-        decode, plain, notes, meters = coder.decode, coder.plain_shape, self._notes, self._meters
-        for i, env in enumerate(self._envs):
-            if self.is_slow:
+    def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
+        self._returns[index], self._lengths[index], self._reset_infos[index] = 0.0, 0, info
+        self.observations[index] = self._coder.encode(observation)
+
+    def _step_env(self, index: int, action: Any) -> tuple[Any, float, Any, Any]:
+        """Step one copy, and add its own reward to its return. Training, replay and evaluation all do."""
+        observation, reward, terminated, truncated, self._step_infos[index] = self._envs[index].step(action)
+        reward = float(reward) if isinstance(reward, float) else as_reward(reward)
+        meter = self._meters[index]
+        self._returns[index] += reward if meter is None else meter.take()
+        self._lengths[index] += 1
+        return observation, reward, terminated, truncated
+
+    def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
+        _, _, rewards, next_observations, terminations, truncations, _ = outcome
+        coder = self._coder
+        for index, replay in enumerate(self._replays):
+            if self._is_slow:
                 liveness.beat()
-            action = decode(choices[i])
-            # The journal gets a copy, since an environment may change its action in place.
-            notes[i](action if coder.discrete else action.copy())
-            observation, reward, terminated, truncated, _ = env.step(action)
-            if type(observation) is not np.ndarray or observation.shape != plain:
+            action = coder.decode(actions[index])
+            # A copy is recorded, since an environment may change its action in place.
+            replay.actions.append(action if coder.discrete else action.copy())
+            observation, rewards[index], terminated, truncated = self._step_env(index, action)
+            if type(observation) is not np.ndarray or observation.shape != coder.plain_shape:
                 observation = coder.encode(observation)
-            following[i] = observations[i] = observation
-            rewards[i] = reward = float(reward) if isinstance(reward, float) else as_reward(reward)
-            terminations[i], truncations[i] = bool(terminated), bool(truncated)
-            meter = meters[i]
-            returns[i] += reward if meter is None else meter.take()
-            lengths[i] += 1
+            next_observations[index] = self.observations[index] = observation
+            terminations[index], truncations[index] = bool(terminated), bool(truncated)
             if terminated or truncated:
-                self.episodes.add(returns[i], lengths[i])
-                self._begin(i, self._journals[i].reset())
-        if self._clips:
+                self.episodes.add(self._returns[index], self._lengths[index])
+                self._begin_episode(index, *replay.reset())
+        if self._clips_rewards:
             rewards.clip(-1, 1, out=rewards)
-        return into
 
-    def _repeat(self, number: int, action: Any) -> bool:
-        action = int(action) if self.coder.discrete else np.asarray(action)
-        self._notes[number](copy(action))
-        observation, reward, terminated, truncated, _ = self._envs[number].step(action)
-        self.observations[number] = self.coder.encode(observation)
-        meter = self._meters[number]
-        self._returns[number] += as_reward(reward) if meter is None else meter.take()
-        self._lengths[number] += 1
+    def play_episode(self, player: Player, seed: int, limit: int, before_step: Callable[[], None]) -> Episode:
+        observation, _ = self._envs[0].reset(seed=seed)
+        self._returns[0] = 0.0
+        for length in range(1, limit + 1):
+            before_step()
+            observation, _, terminated, truncated = self._step_env(0, player.act(observation))
+            if terminated or truncated:
+                return Episode(self._returns[0], length, is_cut=False)
+        return Episode(self._returns[0], limit, is_cut=True)
+
+    def _replay_action(self, index: int, action: Any) -> bool:
+        action = int(action) if self._coder.discrete else np.asarray(action)
+        self._replays[index].actions.append(copy(action))
+        observation, _, terminated, truncated = self._step_env(index, action)
+        self.observations[index] = self._coder.encode(observation)
         return not (terminated or truncated)
 
-    def _position(self, number: int) -> list[Any]:
-        return [zlib.crc32(self.observations[number].tobytes()), self._returns[number]]
+    def _position(self, index: int) -> list[Any]:
+        return [zlib.crc32(self.observations[index].tobytes()), self._returns[index]]

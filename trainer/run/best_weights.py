@@ -1,111 +1,133 @@
-"""Evaluating and saving a run's weights, and choosing the best of them."""
+"""Evaluating a run's weights as it trains, and at the end choosing and testing the best of them."""
 
-from collections.abc import Callable
+import time
 from contextlib import AbstractContextManager
-from pathlib import Path
 
-from rlboard.rundir.checkpoints import Checkpoint, CheckpointStore, checkpoint_path, rank_key
-from rlboard.spec.run import Evaluation
-from rlboard.trainer.agent import Agent
-from rlboard.trainer.algorithms.optimizers import Diverged
-from rlboard.trainer.checkpoints.weights import dump_weights
-from rlboard.trainer.evaluation import Evaluator, MeanReturn
-from rlboard.trainer.playing.policy import Policy, load_policy
-from rlboard.trainer.run.timings import Timings
+from rlboard.errors import summarise
+from rlboard.rundir.checkpoints import Checkpoint, checkpoint_path, rank_key
+from rlboard.rundir.lease import Replaced
+from rlboard.trainer import liveness
+from rlboard.trainer.evaluation import MeanReturn
+from rlboard.trainer.playing.policy import load_policy
+from rlboard.trainer.run.save_checkpoint import save_weights
+from rlboard.trainer.run.state import RunState
 from rlboard.trainer.seeding import Stream
 
 Row = dict[str, float | None]
 
+_EARLY_VALIDATION_SECONDS = 10.0
+_EPISODE_CUT = (
+    "an episode did not end, so the evaluation, validation or test that it was part of has no score; "
+    "set env_kwargs.max_episode_steps, or PettingZoo's max_cycles, to give the task a time limit"
+)
+
+
+class _OutOfTime(Exception):
+    """The validation of a run that ends early has used up its time."""
+
 
 class BestWeights:
-    def __init__(
-        self,
-        folder: Path,
-        settings: Evaluation,
-        evaluator: Evaluator,
-        phases: Timings,
-        fence: Callable[[], None],
-    ) -> None:
-        self._folder, self._settings, self._evaluator, self._phases = folder, settings, evaluator, phases
-        self.store = CheckpointStore(folder, fence)
+    """Scores a run's checkpoints in three rounds: evaluation, validation of the finalists, and a test."""
+
+    def __init__(self, run: RunState) -> None:
+        self._run, self._settings = run, run.config.evaluation
         self._validations: dict[str, MeanReturn] = {}
 
-    def save(self, agent: Agent, step: int, evaluation: MeanReturn | None = None) -> None:
-        with self._phases.timing("writing"):
-            tensors = agent.weights()
-            if not all(each.isfinite().all() for each in tensors.values()):
-                raise Diverged(
-                    "training diverged: the weights or the observations' statistics are no longer finite. "
-                    "Check that the environment's observations are finite"
-                )
-            weights = dump_weights(agent.metadata(step), tensors)
-            if evaluation and evaluation.is_cut:
-                self.store.save(step, weights, cut_return=evaluation.so_far)
-            else:
-                self.store.save(step, weights, evaluation.score if evaluation else None)
+    def score_if_due(self, while_playing: AbstractContextManager[None]) -> Row:
+        """Save and evaluate the weights if that is due, and at the last step choose and test the best.
 
-    def keep(self, agent: Agent, step: int) -> None:
-        """Saves them, unless this step has been saved already, perhaps with a score."""
-        if not self.store.has(step):
-            self.save(agent, step)
+        Returns the scores for this step's row. The evaluation's episodes are played inside `while_playing`.
+        """
+        run, row = self._run, {}
+        is_last = run.progress.step >= run.config.steps
+        is_due = is_last or run.progress.step >= run.next_weights_step()
+        with run.timings.timing("evaluation"):
+            if run.commands.requested_evaluation or (is_due and self._settings.every):
+                row = self._evaluate(while_playing)
+            elif is_due:
+                save_weights(run)
+            if is_last:
+                for damaged in run.store.drop_damaged():
+                    run.warn(f"the checkpoint of step {damaged.step:,} was damaged, and has been dropped")
+                best = self._validate()
+                if best and self._settings.test_episodes:
+                    row |= self._test(best)
+                    run.store.publish(best)
+        self._warn_if_cut()
+        return row
 
-    def evaluate(self, agent: Agent, step: int, playing: AbstractContextManager[None]) -> Row:
-        """Also saves the weights. The episodes are played inside `playing`.
+    def validate_early(self) -> None:
+        """Validate a cancelled or failed run for a limited time, so that it can compete with finished ones."""
+        deadline = time.monotonic() + _EARLY_VALIDATION_SECONDS
+
+        def check_deadline() -> None:
+            liveness.beat()
+            if time.monotonic() > deadline:
+                raise _OutOfTime
+
+        self._run.evaluator.before_step = check_deadline
+        try:
+            self._validate()
+        except _OutOfTime:
+            self._run.hooks.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
+        except Replaced:
+            raise
+        except Exception as error:
+            self._run.hooks.log(f"its weights could not be validated: {summarise(error)}")
+        else:
+            self._warn_if_cut()
+
+    def _warn_if_cut(self) -> None:
+        if self._run.evaluator.cut_short:
+            self._run.warn(_EPISODE_CUT)
+
+    def _evaluate(self, while_playing: AbstractContextManager[None]) -> Row:
+        """Play the present weights, and save them with their score.
 
         In a run with no regular evaluation the latest stay the best, and the score has a name of its own, or
         the leaderboard would rank the run by that one point.
         """
-        episodes, policy = self._settings.episodes, agent.policy()
-        with playing:
-            played = self._evaluator.mean_return(policy, Stream.EVALUATION, episodes)
-        self.save(agent, step, played if self._settings.every else None)
-        if played.score is None:
+        run, episodes, is_regular = self._run, self._settings.episodes, self._settings.every
+        policy = run.agent.policy()
+        with while_playing:
+            played = run.evaluator.mean_return(policy, Stream.EVALUATION, episodes)
+        if played.is_cut:
+            save_weights(run, cut_return=played.so_far if is_regular else None)
             return {"cut_eval_return": played.so_far}
-        if not self._settings.every:
+        if not is_regular:
+            save_weights(run)
             return {"requested_eval_return": played.score}
-        oracle = self._evaluator.against_oracle(played.score, Stream.EVALUATION, episodes)
+        save_weights(run, eval_return=played.score)
+        oracle = run.evaluator.against_oracle(played.so_far, Stream.EVALUATION, episodes)
         return {"eval_return": played.score, **oracle}
 
-    def validate(self) -> Checkpoint | None:
-        """Plays the finalists on new episodes, since the highest of many noisy evaluations is partly luck.
+    def _validate(self) -> Checkpoint | None:
+        """Play the finalists on new episodes, since the highest of many noisy evaluations is partly luck.
 
         The winner becomes `best`. There is none if evaluation is off, or if no weights have been saved.
         """
-        settings = self._settings
+        run, settings = self._run, self._settings
         if not settings.every and not settings.test_episodes:
             return None
-        best, returns = None, []
-        for finalist in self.store.finalists():
-            played = self._validation_of(finalist)
+        best, ranked = None, []
+        for finalist in run.store.finalists():
+            # Played once, so that a run which is cancelled during its test keeps the winner that it had.
+            if finalist.sha256 not in self._validations:
+                policy = load_policy(checkpoint_path(run.folder, finalist.step))
+                played = run.evaluator.mean_return(policy, Stream.VALIDATION, settings.validation_episodes)
+                self._validations[finalist.sha256] = played
+            played = self._validations[finalist.sha256]
             finalist.validation_return = played.score
-            returns.append((rank_key(played.so_far, played.is_cut), finalist))
-            # After each one, since a cancelled run may not have the time for all.
-            best = max(returns, key=lambda pair: (pair[0], pair[1].step))[1]
-            self.store.publish(best)
+            ranked.append((rank_key(played.so_far, played.is_cut), finalist.step, finalist))
+            # Published after each one, since a cancelled run may not have the time for all.
+            best = max(ranked, key=lambda entry: entry[:2])[2]
+            run.store.publish(best)
         return best
 
-    def choose_best(self) -> Row:
-        """Validates the finalists, and tests the winner."""
-        best = self.validate()
-        if best is None or not self._settings.test_episodes:
-            return {}
-        row = self._test(best)
-        self.store.publish(best)
-        return row
-
-    def _validation_of(self, finalist: Checkpoint) -> MeanReturn:
-        """Played once, so that a run which is cancelled during its test keeps the winner that it had."""
-        if finalist.sha256 not in self._validations:
-            self._validations[finalist.sha256] = self._evaluator.mean_return(
-                self._policy(finalist), Stream.VALIDATION, self._settings.validation_episodes
-            )
-        return self._validations[finalist.sha256]
-
-    def _policy(self, checkpoint: Checkpoint) -> Policy:
-        return load_policy(checkpoint_path(self._folder, checkpoint.step))
-
     def _test(self, best: Checkpoint) -> Row:
-        policy, evaluator, episodes = self._policy(best), self._evaluator, self._settings.test_episodes
+        """Play the test episodes. A held-out test is also played in the training environment."""
+        evaluator, episodes = self._run.evaluator, self._settings.test_episodes
+        policy = load_policy(checkpoint_path(self._run.folder, best.step))
         row: Row = {}
         if self._settings.test_env_kwargs is not None:
             best.seen_return = evaluator.mean_return(policy, Stream.TEST, episodes).score

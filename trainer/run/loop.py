@@ -1,36 +1,29 @@
-"""The one training loop: act, step, learn, and now and then log, evaluate, save and take commands."""
+"""The one training loop, for every algorithm: act, step the environments, learn, and log."""
 
-import math
 import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from rlboard.errors import summarise
-from rlboard.rundir.commands import Event
 from rlboard.rundir.disk import is_lack_of_room
 from rlboard.rundir.lease import Replaced
-from rlboard.rundir.population import Exploit, SegmentResult, drop_donors, write_segment
-from rlboard.spec.resolve import default_interval
-from rlboard.spec.run import RunConfig, Stage
+from rlboard.rundir.population import drop_donors
+from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
-from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimizers import Diverged
-from rlboard.trainer.run.best_weights import Row
+from rlboard.trainer.buffers.transitions import new_outcome
+from rlboard.trainer.run.best_weights import BestWeights, Row
 from rlboard.trainer.run.cancel_guard import CancelGuard
-from rlboard.trainer.run.resume import find_donor
-from rlboard.trainer.run.state import RunState
-from rlboard.trainer.run.state import WorkerHooks as WorkerHooks
+from rlboard.trainer.run.live_commands import carry_out_commands, finish_requested_evaluation
+from rlboard.trainer.run.param_schedule import follow_schedule, report_segment
+from rlboard.trainer.run.resume import start_or_resume
+from rlboard.trainer.run.save_checkpoint import save_full_checkpoint, save_weights_if_new
+from rlboard.trainer.run.state import RunState, WorkerHooks
 
 Report = Callable[[int, Row], None]
 
-_LOOK_SECONDS = 0.1
-_EARLY_VALIDATION_SECONDS = 10.0
-_EPISODE_CUT = (
-    "an episode did not end, so the evaluation, validation or test that it was part of has no score; "
-    "set env_kwargs.max_episode_steps, or PettingZoo's max_cycles, to give the task a time limit"
-)
+_POLL_SECONDS = 0.1
 
 
 class Stopped(Exception):
@@ -38,250 +31,7 @@ class Stopped(Exception):
 
 
 class Held(Stopped):
-    """It has ended a segment, and waits for the rest of its population."""
-
-
-class TrainingLoop:
-    def __init__(
-        self,
-        folder: Path,
-        config: RunConfig,
-        resources: ExitStack,
-        should_stop: Callable[[], bool],
-        hooks: WorkerHooks | None = None,
-    ) -> None:
-        self._folder, self._should_stop, self._hooks = folder, should_stop, hooks or WorkerHooks()
-        self._save_every = config.evaluation.every or default_interval(config.steps)
-        self._evaluation_asked: Event | None = None
-        self._run = RunState(folder, config, resources, self._check_stop, self._hooks)
-        self._guard = CancelGuard()
-
-    @property
-    def agent(self) -> Agent:
-        return self._run.agent
-
-    def _check_stop(self) -> None:
-        liveness.beat()
-        if self._should_stop():
-            raise Stopped
-
-    def run(self, report: Report) -> None:
-        run = self._run
-        try:
-            with self._guard.watching(self._keep_if_cancelled):
-                self._train(report)
-        except Stopped as stop:
-            self._obey(stopping=True)
-            run.judge.keep(run.agent, run.progress.step)
-            run.save(is_needed=isinstance(stop, Held))
-            if isinstance(stop, Held):
-                self._end_segment()
-            elif self._hooks.stop_cancels or run.orders.is_cancelled():
-                self._validate_early()
-            raise
-        except Exception as error:
-            if isinstance(error, Diverged):
-                with suppress(Diverged):
-                    run.judge.keep(run.agent, run.progress.step)
-            if not isinstance(error, Replaced) and not is_lack_of_room(error):
-                self._validate_early()
-            raise
-
-    def _keep_if_cancelled(self) -> None:
-        """Runs in the guard's thread. If it fails, the loop meets the same cause when its step returns."""
-        run = self._run
-        with suppress(Diverged, OSError, Replaced):
-            if any(command.kind == "cancel" for command in run.orders.waiting()):
-                run.judge.keep(run.agent, run.progress.step)
-
-    def _validate_early(self) -> None:
-        """Lets the saved weights of a run that is cancelled or fails compete with those of finished runs."""
-        deadline = time.monotonic() + _EARLY_VALIDATION_SECONDS
-        self._should_stop = lambda: time.monotonic() > deadline
-        try:
-            self._run.judge.validate()
-        except Stopped:
-            self._hooks.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
-        except Replaced:
-            raise
-        except Exception as error:
-            self._hooks.log(f"its weights could not be validated: {summarise(error)}")
-        else:
-            self._warn_if_cut()
-
-    def _warn_if_cut(self) -> None:
-        if self._run.evaluator.cut_short:
-            self._run.warn(_EPISODE_CUT)
-
-    def _train(self, report: Report) -> None:
-        run = self._run
-        progress = run.progress
-        while True:
-            self._obey()
-            config, stage = run.config, run.stages.next()
-            due = min(
-                progress.next(config.log_every), self._next_save(), stage.step if stage else config.steps
-            )
-            due = min(due, config.steps)
-            is_new = progress.step > progress.row_step
-            if is_new and (progress.step >= due or self._evaluation_asked or self._is_newly_solved()):
-                self._write_row(report)
-            elif progress.step >= config.steps:
-                break
-            elif stage and progress.step >= stage.step:
-                self._follow(stage)
-            elif progress.step >= run.stages.hold_at:
-                raise Held
-            else:
-                if run.clock.due:
-                    run.save()
-                self._advance(progress.step + 1 if self._evaluation_asked else due)
-        run.save(is_last=True)
-        drop_donors(self._folder)
-
-    def _next_save(self) -> int:
-        intervals = self._save_every, self._run.stages.interval or self._save_every
-        return min(map(self._run.progress.next, intervals))
-
-    def _end_segment(self) -> None:
-        run = self._run
-        step = run.progress.step
-        if run.config.evaluation.every:
-            score = run.judge.store.evaluation(step)
-        else:
-            score = run.envs.episodes.metrics().get("train_return")
-        score = score if score is not None and math.isfinite(score) else None
-        self._hooks.fence()
-        write_segment(self._folder, SegmentResult(int(run.stages.hold_at), step, score))
-
-    def _follow(self, stage: Stage | Exploit) -> None:
-        run = self._run
-        run.stages.done, donor = stage.step, None
-        if isinstance(stage, Exploit):
-            with liveness.long_transfer():
-                donor = find_donor(self._folder, stage.step, run.progress.step)
-            what = f"copied {stage.donor}" if donor else f"kept its own weights, for lack of {stage.donor}'s"
-            warnings = [] if donor else [f"at step {stage.step:,} it {what}"]
-        else:
-            what, warnings = "followed its schedule", []
-        warnings += run.rebuild(donor=donor)
-        self._hooks.log(f"step {run.progress.step:,}: {what}: {stage.params}")
-        if warnings:
-            run.orders.record_recovery(run.progress.step, None, warnings)
-        run.save()
-
-    def _is_newly_solved(self) -> bool:
-        return self._run.envs.episodes.solved and self._run.progress.solved_step is None
-
-    def _advance(self, until: int) -> None:
-        """Trains to that step, or to the one that solves the task, or until it is time to look up."""
-        run = self._run
-        envs, progress, into, should_stop = run.envs, run.progress, run.agent.outcome, self._should_stop
-        act, learn, clock = run.agent.algorithm.act, run.agent.algorithm.learn, time.perf_counter
-        episodes, solved, learned = envs.episodes, envs.episodes.solved, progress.learned
-        release, acquire = self._guard.lock.release, self._guard.lock.acquire
-        acting = stepping = started = 0.0
-        look_at = clock() + _LOOK_SECONDS
-        liveness.beat()
-        with run.phases.timing("learning"):
-            while progress.step < until and episodes.solved == solved and started < look_at:
-                if stopped := should_stop():
-                    break
-                started = clock()
-                choices = act(envs.observations, progress.step)
-                acted = clock()
-                # As `CancelGuard.waiting`, which would slow a loop that takes microseconds.
-                release()
-                try:
-                    outcome = envs.step(choices, into)
-                finally:
-                    acquire()
-                acting, stepping = acting + acted - started, stepping + clock() - acted
-                progress.step += run.n_envs
-                if metrics := learn(outcome, progress.step):
-                    for key, value in metrics.items():
-                        learned[key].append(value)
-            run.phases.seconds["acting"] += acting
-            run.phases.seconds["environment"] += stepping
-        if stopped:
-            raise Stopped
-
-    def _scores(self) -> Row:
-        run = self._run
-        step, is_last = run.progress.step, run.progress.step >= run.config.steps
-        is_due, row = is_last or step >= self._next_save(), {}
-        with run.phases.timing("evaluation"):
-            if self._evaluation_asked or (is_due and run.config.evaluation.every):
-                row = run.judge.evaluate(run.agent, step, self._guard.waiting())
-            elif is_due:
-                run.judge.save(run.agent, step)
-            if is_last:
-                for each in run.judge.store.drop_damaged():
-                    run.warn(f"the checkpoint of step {each.step:,} was damaged, and has been dropped")
-                row |= run.judge.choose_best()
-        self._warn_if_cut()
-        return row
-
-    def _write_row(self, report: Report) -> None:
-        """If the run is stopped on the way, nothing is written, and all is done again when it goes on."""
-        run = self._run
-        progress, step = run.progress, run.progress.step
-        with run.phases.timing("writing"):
-            row: Row = {**run.envs.episodes.metrics()}
-            row |= {key: statistics.fmean(each) for key, each in progress.learned.items()}
-            try:
-                row |= self._scores()
-            except (Stopped, KeyboardInterrupt):
-                raise
-            except Exception:
-                run.metrics.write(step, row | run.phases.metrics(step))
-                raise
-            if self._is_newly_solved():
-                progress.solved_step = step
-                run.show(solved_step=step)
-            row |= run.phases.metrics(step)
-            run.metrics.write(step, row)
-            progress.row_step = step
-            progress.learned.clear()
-            if self._evaluation_asked:
-                self._record(self._evaluation_asked, [])
-                self._evaluation_asked = None
-                run.save()
-            report(step, row)
-
-    def _obey(self, stopping: bool = False) -> None:
-        """Carries out the waiting commands, up to one that has to wait for something else."""
-        run = self._run
-        before, waiting = run.orders.done, run.orders.waiting()
-        for command in waiting:
-            if command.kind == "evaluate" and run.progress.row_step < run.config.steps:
-                self._evaluation_asked = command
-                break
-            # It is the supervisor who stops a run, and the step at which it does is the one to record.
-            if command.kind in ("pause", "cancel") and command is waiting[-1] and not stopping:
-                break
-            self._record(command, self._carry_out(command))
-        if run.orders.done != before and not stopping:
-            run.save()
-
-    def _carry_out(self, command: Event) -> list[str]:
-        run = self._run
-        step = run.progress.step
-        if command.kind == "checkpoint":
-            run.judge.keep(run.agent, step)
-            run.judge.store.pin(step)
-        if command.kind == "extend":
-            run.judge.store.pin()
-        if command.code and command.code.environment != run.orders.code(run.submitted_code).environment:
-            run.forget_scores()
-        if command.params or command.steps:
-            return run.rebuild(command)
-        return []
-
-    def _record(self, command: Event, warnings: list[str]) -> None:
-        run = self._run
-        run.orders.record(command, run.progress.step, warnings)
-        self._hooks.log(f"step {run.progress.step:,}: {command.label}")
+    """The run has ended a segment, and waits for the rest of its population."""
 
 
 def train(
@@ -291,9 +41,143 @@ def train(
     report: Report = lambda step, row: None,
     hooks: WorkerHooks | None = None,
 ) -> None:
-    """Trains one run in its folder, from its checkpoint if it has one.
+    """Train one run in its folder, from its checkpoint if it has one. `report` gets each row of metrics.
 
     Raises `Stopped`, after saving, once `should_stop()` is true.
     """
+
+    def check_stop() -> None:
+        liveness.beat()
+        if should_stop():
+            raise Stopped
+
     with ExitStack() as resources:
-        TrainingLoop(folder, config, resources, should_stop, hooks).run(report)
+        run = start_or_resume(folder, config, resources, hooks or WorkerHooks(), check_stop)
+        TrainingLoop(run, should_stop, report).train()
+
+
+class TrainingLoop:
+    """Trains a run that has been started or resumed."""
+
+    def __init__(self, run: RunState, should_stop: Callable[[], bool], report: Report) -> None:
+        self._run, self._should_stop, self._report = run, should_stop, report
+        self._best_weights, self._guard = BestWeights(run), CancelGuard(run)
+
+    def train(self) -> None:
+        """Train to the last step. A run that is stopped or fails on the way first saves what it can."""
+        run = self._run
+        try:
+            with self._guard:
+                self._train_to_the_end()
+        except Stopped as stop:
+            carry_out_commands(run, is_stopping=True)
+            save_weights_if_new(run)
+            save_full_checkpoint(run, is_required=isinstance(stop, Held))
+            if isinstance(stop, Held):
+                report_segment(run)
+            elif run.hooks.stop_cancels or run.commands.is_cancelled():
+                self._best_weights.validate_early()
+            raise
+        except Exception as error:
+            if isinstance(error, Diverged):
+                with suppress(Diverged):
+                    save_weights_if_new(run)
+            if not isinstance(error, Replaced) and not is_lack_of_room(error):
+                self._best_weights.validate_early()
+            raise
+
+    def _train_to_the_end(self) -> None:
+        """Each turn does the one thing that is most pressing, and the least pressing is to train."""
+        run, progress = self._run, self._run.progress
+        while True:
+            carry_out_commands(run)
+            last_step, change = run.config.steps, run.schedule.next_change()
+            row_due = min(progress.next_multiple(run.config.log_every), run.next_weights_step(), last_step)
+            if change:
+                row_due = min(row_due, change.step)
+            if run.commands.requested_evaluation or self._is_newly_solved():
+                row_due = progress.row_step + 1
+
+            if progress.step >= row_due and progress.step > progress.row_step:
+                self._log_row()
+            elif progress.step >= last_step:
+                break
+            elif change and progress.step >= change.step:
+                follow_schedule(run, change)
+            elif progress.step >= run.schedule.hold_at:
+                raise Held
+            else:
+                if run.save_timer.is_due():
+                    save_full_checkpoint(run)
+                self._act_step_learn(until=row_due)
+        save_full_checkpoint(run, is_last=True)
+        drop_donors(run.folder)
+
+    def _is_newly_solved(self) -> bool:
+        return self._run.envs.episodes.solved and self._run.progress.solved_step is None
+
+    def _act_step_learn(self, until: int) -> None:
+        """Train to that step, or to the one that solves the task, or until it is time to poll for commands.
+
+        A step may take only 20 microseconds, so what it uses is looked up once, beforehand.
+        """
+        run, should_stop, clock = self._run, self._should_stop, time.perf_counter
+        envs, episodes, progress = run.envs, run.envs.episodes, run.progress
+        act, learn, own_outcome = run.agent.algorithm.act, run.agent.algorithm.learn, run.agent.outcome
+        release, acquire = self._guard.lock.release, self._guard.lock.acquire
+        n_envs, was_solved = run.agent.params.n_envs, episodes.solved
+        acting = stepping = started = 0.0
+        poll_at = clock() + _POLL_SECONDS
+        liveness.beat()
+        with run.timings.timing("learning"):
+            while progress.step < until and episodes.solved == was_solved and started < poll_at:
+                if is_stopped := should_stop():
+                    break
+                started = clock()
+                # A compiled algorithm has arrays of its own. Any other gets new ones, which it may keep.
+                observations = envs.observations if own_outcome else envs.observations.copy()
+                actions = act(observations, progress.step)
+                acted = clock()
+                outcome = own_outcome or new_outcome(observations, actions)
+                # As `CancelGuard.unlocked`, without the cost of a context manager.
+                release()
+                try:
+                    envs.step(actions, outcome)
+                finally:
+                    acquire()
+                acting += acted - started
+                stepping += clock() - acted
+                progress.step += n_envs
+                if metrics := learn(outcome, progress.step):
+                    for key, value in metrics.items():
+                        progress.learned[key].append(value)
+            run.timings.seconds["acting"] += acting
+            run.timings.seconds["environment"] += stepping
+        if is_stopped:
+            raise Stopped
+
+    def _log_row(self) -> None:
+        """Write a row of metrics, with any scores that are due.
+
+        If the run is stopped on the way, nothing is written, and all is done again when it resumes.
+        """
+        run, progress, step = self._run, self._run.progress, self._run.progress.step
+        with run.timings.timing("writing"):
+            row: Row = {**run.envs.episodes.metrics()}
+            row |= {key: statistics.fmean(values) for key, values in progress.learned.items()}
+            try:
+                row |= self._best_weights.score_if_due(while_playing=self._guard.unlocked())
+            except Stopped:
+                raise
+            except Exception:
+                run.metrics.write(step, row | run.timings.metrics(step))
+                raise
+            if self._is_newly_solved():
+                progress.solved_step = step
+                run.write_status(solved_step=step)
+            row |= run.timings.metrics(step)
+            run.metrics.write(step, row)
+            progress.row_step = step
+            progress.learned.clear()
+            finish_requested_evaluation(run)
+            self._report(step, row)

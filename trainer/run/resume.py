@@ -1,23 +1,89 @@
-"""Finding what a run can go on from, and deciding when to leave something new for that."""
+"""Starting a run: from its latest checkpoint if it has one, and otherwise from its spec."""
 
-import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
-from rlboard.errors import InvalidInput, NotFound
-from rlboard.rundir.checkpoints import checkpoint_path, sound_checkpoints, state_path, state_steps
-from rlboard.rundir.population import donor_path
+from rlboard.env_factory.make import build_env
+from rlboard.errors import InvalidInput, RlboardError, summarise
+from rlboard.rundir.attempts import rewind
+from rlboard.rundir.checkpoints import (
+    CheckpointStore,
+    checkpoint_path,
+    drop_states,
+    sound_checkpoints,
+    state_path,
+    state_steps,
+)
+from rlboard.rundir.commands import latest_code, present_config
+from rlboard.rundir.metrics import MetricsWriter
+from rlboard.rundir.status import status_or_none
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.params import OnPolicyParams
+from rlboard.spec.run import RunConfig
+from rlboard.trainer import liveness, seeding
+from rlboard.trainer.agent import Agent, params_of
+from rlboard.trainer.backends import device_name
+from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
+from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
+from rlboard.trainer.evaluation import Evaluator
+from rlboard.trainer.run.live_commands import LiveCommands
+from rlboard.trainer.run.param_schedule import ParamSchedule
+from rlboard.trainer.run.save_checkpoint import save_full_checkpoint, save_weights_if_new
+from rlboard.trainer.run.state import Progress, RunState, WorkerHooks
+from rlboard.usercode.data_files import check_data
 
-LEAST_SECONDS, MOST_SECONDS = 1.0, 60.0
-MOST_SHARE_SAVING = 0.02
+
+def start_or_resume(
+    folder: Path, submitted: RunConfig, resources: ExitStack, hooks: WorkerHooks, check_stop: Callable[[], None]
+) -> RunState:
+    """Build the run's state, and take its folder back to the step that it goes on from.
+
+    `check_stop` is called before each step of evaluation, which it may end by raising.
+    """
+    commands = LiveCommands(folder, hooks.fence, submitted.code)
+    submitted = submitted.model_copy(update={"code": latest_code(folder, submitted.code)})
+    check_data(submitted.code)
+    with liveness.long_transfer():
+        checkpoint, warnings = _find_checkpoint(folder)
+    step = checkpoint.metadata.step if checkpoint else 0
+    setup = _env_setup(submitted, resources)
+    if checkpoint and checkpoint.state:
+        commands.rewind(checkpoint.state["commands_done"])
+        schedule = ParamSchedule(folder, submitted, done=checkpoint.state.get("stage", 0))
+    else:
+        commands.rewind(commands.last_done_by(step) if step else 0)
+        schedule = ParamSchedule(folder, submitted, done=step - setup.n_envs)
+    config = present_config(submitted, commands.carried_out(), schedule.followed())
+
+    seeding.seed_run(seeding.stream_seed(config.seed, seeding.Stream.NETWORKS))
+    envs = make_env_batch(setup)
+    envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
+    agent = Agent(config, setup.coder, len(envs.observations))
+    evaluator = resources.enter_context(closing(Evaluator(submitted, check_stop, envs.episodes.longest)))
+    store, progress = CheckpointStore(folder, hooks.fence), Progress(step, row_step=step)
+    run = RunState(folder, hooks, submitted, config, commands, schedule, envs, agent, evaluator, store, progress)
+    run.warnings += agent.warnings
+
+    if checkpoint and step:
+        warnings += _restore(run, checkpoint)
+    _rewind_folder(run, checkpoint)
+    _announce_start(run, warnings)
+    run.metrics = resources.enter_context(closing(MetricsWriter(folder)))
+    if step:
+        run.save_timer.restart()
+    else:
+        # So that a run which is interrupted at once starts afresh, and not from some early weights.
+        save_full_checkpoint(run)
+    return run
 
 
-def find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
-    """The latest sound full checkpoint, or else the latest sound weights; and what was wrong on the way."""
+def _find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
+    """The latest sound full checkpoint, or else the latest sound weights; and a warning for each damaged."""
     warnings: list[str] = []
     for step in state_steps(folder):
         try:
@@ -26,43 +92,66 @@ def find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
             raise
         except InvalidInput:
             warnings.append(f"the full checkpoint of step {step:,} was damaged, and could not be used")
-    for latest in sound_checkpoints(folder)[-1:]:
-        return LoadedCheckpoint(*read_weights(checkpoint_path(folder, latest.step)), None), warnings
+    if sound := sound_checkpoints(folder):
+        return LoadedCheckpoint(*read_weights(checkpoint_path(folder, sound[-1].step)), None), warnings
     return None, warnings
 
 
-def find_donor(folder: Path, end: int, step: int) -> LoadedCheckpoint | None:
-    """The full checkpoint that a member is to take over after that interval, if it is sound."""
-    with suppress(InvalidInput, NotFound):
-        if (saved := read_full_checkpoint(donor_path(folder, end))).metadata.step == step:
-            return saved
-    return None
+def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
+    params = params_of(config)
+    return EnvSetup(
+        partial(build_env, EnvSpec.of(config), UNTRUSTED),
+        params.n_envs,
+        frames=config.model == "impala",
+        rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
+        is_slow=config.resources.env_seconds is not None,
+        resources=resources,
+    )
 
 
-def from_weights_alone(step: int, reason: str) -> str:
-    return f"at step {step:,} it went on from its weights alone, with a new optimiser and replay: {reason}"
+def _restore(run: RunState, checkpoint: LoadedCheckpoint) -> list[str]:
+    """Load a checkpoint into a new run. Returns warnings about what could not be restored."""
+    state, step = checkpoint.state, run.progress.step
+    try:
+        with liveness.long_transfer():
+            why_skipped = run.agent.load_state(checkpoint.tensors, state and state["agent"])
+    except (LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = f"the checkpoint of step {step:,} does not fit the run as it now is ({summarise(error)})"
+        raise RlboardError(f"{cause}; has its environment or algorithm been changed?") from error
+    if state is None:
+        run.envs.reset(seeding.resumed_seed(run.config.seed, step))
+        return [run.weights_only_warning("there was no sound full checkpoint")]
+    warnings = [run.weights_only_warning(why_skipped)] if why_skipped else []
+    warnings += run.restore_episodes(state["envs"])
+    capture.restore(run.saved_parts(), state["parts"], run.agent.device)
+    seeding.set_global_state(state["globals"], run.agent.device)
+    return warnings
 
 
-class SaveClock:
-    """A crash costs a fifth of the attempt or a minute, whichever is less, unless saving itself is slow."""
+def _rewind_folder(run: RunState, checkpoint: LoadedCheckpoint | None) -> None:
+    """Set aside the metrics and checkpoints that an earlier attempt wrote after this step."""
+    progress = run.progress
+    run.hooks.fence()
+    with liveness.long_transfer():
+        last_row = rewind(run.folder, run.store, progress.step, progress.row_step)
+    drop_states(run.folder, after=progress.step if checkpoint and checkpoint.state else -1)
+    if checkpoint and checkpoint.state is None:
+        # With weights alone, the counters come from what was logged.
+        progress.row_step = last_row.get("step", 0)
+        run.timings.resume_from_row(last_row)
+        run.envs.episodes.count = last_row.get("episodes", 0)
+        if (status := status_or_none(run.folder)) and (status.solved_step or 0) <= progress.step:
+            progress.solved_step = status.solved_step
+    if progress.step:
+        save_weights_if_new(run)
 
-    def __init__(self) -> None:
-        self._started = time.monotonic()
-        self._next = math.inf
 
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
-
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        before = time.monotonic()
-        try:
-            yield
-        finally:
-            self.wait(time.monotonic() - before)
-
-    def wait(self, cost: float = 0.0) -> None:
-        age = time.monotonic() - self._started
-        pause = max(min(max(age / 4, LEAST_SECONDS), MOST_SECONDS), cost / MOST_SHARE_SAVING)
-        self._next = time.monotonic() + pause
+def _announce_start(run: RunState, warnings: list[str]) -> None:
+    agent, progress = run.agent, run.progress
+    run.write_status(device=device_name(agent.device), backend=agent.backend, solved_step=progress.solved_step)
+    if run.hooks.interruption or warnings:
+        run.commands.record_recovery(progress.step, run.hooks.interruption, warnings)
+    if progress.step:
+        run.hooks.log(f"going on from step {progress.step:,}")
+    for warning in warnings:
+        run.hooks.log(warning)

@@ -1,56 +1,36 @@
-"""All that a run holds in memory: made from its spec or its checkpoint, saved, and made anew on a change."""
+"""`RunState`: everything that a run holds in memory while it trains. `resume.py` builds it."""
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from rlboard.env_factory.make import build_env
-from rlboard.env_factory.properties import players_of
-from rlboard.errors import RlboardError, summarise
-from rlboard.rundir.attempts import rewind
-from rlboard.rundir.checkpoints import drop_states
-from rlboard.rundir.commands import Event, latest_code, present_config
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.checkpoints import CheckpointStore
+from rlboard.rundir.commands import Event, present_config
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import status_or_none, update_status
-from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
-from rlboard.spec.params import OnPolicyParams
+from rlboard.rundir.status import update_status
+from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
-from rlboard.trainer.agent import Agent, params_of
-from rlboard.trainer.backends import device_name
-from rlboard.trainer.checkpoints import capture
-from rlboard.trainer.checkpoints.full import LoadedCheckpoint, write_full_checkpoint
-from rlboard.trainer.envs.self_play import SelfPlayEnvs
-from rlboard.trainer.envs.serial import SerialEnvs
+from rlboard.trainer.agent import Agent
+from rlboard.trainer.checkpoints.capture import with_own_generators
+from rlboard.trainer.checkpoints.full import LoadedCheckpoint
+from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.evaluation import Evaluator
-from rlboard.trainer.run.best_weights import BestWeights
-from rlboard.trainer.run.live_commands import LiveCommands
-from rlboard.trainer.run.param_schedule import ParamSchedule, with_own_randomness
-from rlboard.trainer.run.resume import SaveClock, find_checkpoint, from_weights_alone
-from rlboard.trainer.run.timings import Timings
-from rlboard.trainer.seeding import (
-    Stream,
-    global_state,
-    own_random_state,
-    resumed_seed,
-    seed_run,
-    set_global_state,
-    stream_seed,
-)
-from rlboard.usercode.data_files import check_data
+from rlboard.trainer.run.timings import SaveTimer, Timings
+from rlboard.trainer.seeding import own_random_state, resumed_seed
 
-_EPISODES_CUT = "its episodes cannot be restored, so those under way begin again with each segment"
-_NOT_SAVED = f"{NO_ROOM}, so a full checkpoint could not be saved; an interruption would cost more"
+if TYPE_CHECKING:
+    from rlboard.trainer.run.live_commands import LiveCommands
+    from rlboard.trainer.run.param_schedule import ParamSchedule
+
+_EPISODES_RESTART = "its episodes cannot be restored, so those under way begin again with each segment"
 
 
 @dataclass(frozen=True)
 class WorkerHooks:
-    """Whoever watches over the run."""
+    """What the worker process gives the run that it trains."""
 
     log: Callable[[str], None] = lambda message: None
     fence: Callable[[], None] = lambda: None
@@ -63,189 +43,99 @@ class WorkerHooks:
 
 @dataclass
 class Progress:
+    """How far the run has come, and what it has yet to log."""
+
     STATE_FIELDS: ClassVar = ("step", "row_step", "solved_step", "learned")
 
     step: int = 0
     row_step: int = 0
-    """Of the last row of metrics. What has fallen due since then is still to be done."""
+    """The step of the last row of metrics. What has fallen due since then is still to be done."""
     solved_step: int | None = None
     learned: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """The algorithm's metrics since the last row."""
 
-    def next(self, interval: int) -> int:
+    def next_multiple(self, interval: int) -> int:
+        """The first multiple of `interval` after the last row."""
         return (self.row_step // interval + 1) * interval
 
 
+@dataclass
 class RunState:
-    def __init__(
-        self,
-        folder: Path,
-        config: RunConfig,
-        resources: ExitStack,
-        check_stop: Callable[[], None],
-        hooks: WorkerHooks,
-    ) -> None:
-        """`check_stop` is called at each step of evaluation, which it may end by raising."""
-        self._folder, self._hooks = folder, hooks
-        self.submitted_code = config.code
-        config = config.model_copy(update={"code": latest_code(folder, config.code)})
-        check_data(config.code)
-        self._recorded, self.orders = config, LiveCommands(folder, self._hooks.fence)
-        with liveness.long_transfer():
-            saved, warnings = find_checkpoint(folder)
-        whole, step = (saved.state, saved.metadata.step) if saved else (None, 0)
-        self.orders.go_back(step, whole["commands_done"] if whole else None if step else 0)
-        params = params_of(config)
-        self.n_envs = params.n_envs
-        self.stages = ParamSchedule(folder, config, whole.get("stage", 0) if whole else step - self.n_envs)
-        self.config = present_config(config, self.orders.carried_out(), self.stages.followed())
+    """The parts of a run, which the loop and its helpers share."""
 
-        seed_run(stream_seed(config.seed, Stream.NETWORKS))
-        envs = []
-        for _ in range(self.n_envs):
-            liveness.beat()
-            envs.append(resources.enter_context(closing(build_env(EnvSpec.of(config), UNTRUSTED))))
-        together = SelfPlayEnvs if players_of(envs[0]) else SerialEnvs
-        self.envs: SerialEnvs | SelfPlayEnvs = together(
-            envs,
-            stream_seed(config.seed, Stream.TRAINING),
-            frames=config.model == "impala",
-            rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
-        )
-        self.envs.is_slow = config.resources.env_seconds is not None
-        self.agent = self._new_agent()
-        self.progress, self.phases, self.clock = Progress(step, step), Timings(), SaveClock()
-        evaluator = Evaluator(config, check_stop, self.envs.episodes.longest)
-        self.evaluator = resources.enter_context(closing(evaluator))
-        self.judge = BestWeights(folder, config.evaluation, self.evaluator, self.phases, self._hooks.fence)
-        self._warnings = list(self.agent.warnings)
+    folder: Path
+    hooks: WorkerHooks
+    submitted: RunConfig
+    """The configuration before any change of parameters or steps."""
+    config: RunConfig
+    """The configuration now."""
+    commands: "LiveCommands"
+    schedule: "ParamSchedule"
+    envs: EnvBatch
+    agent: Agent
+    evaluator: Evaluator
+    store: CheckpointStore
+    progress: Progress
+    warnings: list[str] = field(default_factory=list)
+    """The warnings in the run's status. A warning about one step goes with an event instead."""
+    timings: Timings = field(default_factory=Timings)
+    save_timer: SaveTimer = field(default_factory=SaveTimer)
+    metrics: MetricsWriter = field(init=False)
+    """Opened once the file has been rewound to the checkpoint."""
 
-        if saved and step:
-            warnings += self._restore(saved)
-        self._rewind(saved, warnings)
-        self.metrics = resources.enter_context(closing(MetricsWriter(folder)))
-        if saved and step:
-            self.clock.wait()
-        else:
-            # So that a run which is interrupted at once starts afresh, and not from some early weights.
-            self.save()
+    def saved_parts(self) -> dict[str, Any]:
+        """The small parts that a full checkpoint holds, by their stored names."""
+        return {"progress": self.progress, "phases": self.timings, "evaluator": self.evaluator}
 
-    def _new_agent(self) -> Agent:
-        return Agent(self.config, self.envs.coder, len(self.envs.observations))
+    def next_weights_step(self) -> int:
+        """The step at which the weights are next saved, and evaluated if evaluation is on."""
+        every = self.submitted.evaluation.every or default_interval(self.submitted.steps)
+        return min(map(self.progress.next_multiple, (every, self.schedule.interval or every)))
 
-    def _parts(self) -> dict[str, Any]:
-        return {"progress": self.progress, "phases": self.phases, "evaluator": self.evaluator}
-
-    def _restore(self, saved: LoadedCheckpoint) -> list[str]:
-        whole, step, warnings = saved.state, saved.metadata.step, []
-        try:
-            with liveness.long_transfer():
-                lack = self.agent.load_state(saved.tensors, whole and whole["agent"])
-        except (LookupError, RuntimeError, TypeError, ValueError) as error:
-            cause = f"the checkpoint of step {step:,} does not fit the run as it now is ({summarise(error)})"
-            raise RlboardError(f"{cause}; has its environment or algorithm been changed?") from error
-        if whole is None:
-            self.envs.start_afresh(resumed_seed(self.config.seed, step))
-            return [from_weights_alone(step, "there was no sound full checkpoint")]
-        if lack:
-            warnings.append(from_weights_alone(step, lack))
-        warnings += self._resume_episodes(whole["envs"], step)
-        capture.restore(self._parts(), whole["parts"], self.agent.device)
-        set_global_state(whole["globals"], self.agent.device)
-        return warnings
-
-    def _resume_episodes(self, saved: dict[str, Any], step: int) -> list[str]:
-        if self.envs.resume(saved, resumed_seed(self.config.seed, step)):
-            return []
-        if self.stages.interval:
-            self._warnings += [_EPISODES_CUT] * (_EPISODES_CUT not in self._warnings)
-            return []
-        return [f"at step {step:,} the episodes under way could not be restored, and began again"]
-
-    def _rewind(self, saved: LoadedCheckpoint | None, warnings: list[str]) -> None:
-        progress, agent, cause = self.progress, self.agent, self._hooks.interruption
-        self._hooks.fence()
-        with liveness.long_transfer():
-            row = rewind(self._folder, self.judge.store, progress.step, progress.row_step)
-        drop_states(self._folder, after=progress.step if saved and saved.state else -1)
-        if saved and saved.state is None:
-            progress.row_step = row.get("step", 0)
-            self.phases.go_on_from(row)
-            self.envs.episodes.count = row.get("episodes", 0)
-            if (status := status_or_none(self._folder)) and (status.solved_step or 0) <= progress.step:
-                progress.solved_step = status.solved_step
-        if progress.step:
-            self.judge.keep(agent, progress.step)
-        self.show(device=device_name(agent.device), backend=agent.backend, solved_step=progress.solved_step)
-        if cause or warnings:
-            self.orders.record_recovery(progress.step, cause, warnings)
-        for line in [f"going on from step {progress.step:,}"] * bool(progress.step) + warnings:
-            self._hooks.log(line)
-
-    def show(self, **changes: Any) -> None:
-        self._hooks.fence()
-        update_status(self._folder, warnings=self._warnings, **changes)
+    def write_status(self, **changes: Any) -> None:
+        self.hooks.fence()
+        update_status(self.folder, warnings=self.warnings, **changes)
 
     def warn(self, warning: str) -> None:
-        if warning not in self._warnings:
-            self._warnings.append(warning)
-            self._hooks.log(warning)
-            self.show()
+        """Show a warning in the run's status and log, once."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            self.hooks.log(warning)
+            self.write_status()
 
-    def forget_scores(self) -> None:
-        """For when the run goes on with other code, since what it has achieved was on another task."""
-        self.judge.store.forget_scores()
-        self.envs.episodes.forget_scores()
-        self.progress.solved_step, self.evaluator.cut_short = None, False
-        self.show(solved_step=None)
+    def restore_episodes(self, saved: dict[str, Any]) -> list[str]:
+        """Put the environments back as they were saved. Returns a warning if new episodes began instead."""
+        step = self.progress.step
+        if self.envs.restore(saved, resumed_seed(self.config.seed, step)):
+            return []
+        if not self.schedule.interval:
+            return [f"at step {step:,} the episodes under way could not be restored, and began again"]
+        # A member of a population resumes after every segment, and is warned only once.
+        if _EPISODES_RESTART not in self.warnings:
+            self.warnings.append(_EPISODES_RESTART)
+        return []
 
-    def save(self, is_last: bool = False, is_needed: bool = False) -> None:
-        """The one before is kept too while the run trains, in case this one gets damaged."""
-        with self.phases.timing("writing"), self.clock.saving(), liveness.long_transfer():
-            whole = {
-                "agent": self.agent.state(),
-                "envs": self.envs.state(),
-                "parts": capture.capture(self._parts()),
-                "globals": global_state(self.agent.device),
-                "commands_done": self.orders.done,
-                "stage": self.stages.done,
-            }
-            self.metrics.sync()
-            self._hooks.fence()
-            try:
-                metadata = self.agent.metadata(self.progress.step)
-                write_full_checkpoint(
-                    self._folder, metadata, self.agent.weights(), whole, keep=1 if is_last else 2
-                )
-            except OSError as error:
-                if is_needed or not is_lack_of_room(error):
-                    raise
-                # What is small may still fit. An older state would take the run back if it were extended.
-                if is_last:
-                    drop_states(self._folder)
-                self.warn(_NOT_SAVED)
-                return
-        if _NOT_SAVED in self._warnings:
-            self._warnings.remove(_NOT_SAVED)
-            self.show()
+    def rebuild_agent(self, *new_commands: Event, donor: LoadedCheckpoint | None = None) -> list[str]:
+        """Build the agent anew with the run's present parameters, so that all it derives from them follows.
 
-    def rebuild(self, command: Event | None = None, donor: LoadedCheckpoint | None = None) -> list[str]:
-        """Builds the agent anew, so that whatever an algorithm derives from its parameters follows them.
-
-        Those follow the stages and commands so far, and `command`, which is yet to be recorded.
-        With a `donor`, the run takes its place: its experience too, which fits its weights.
+        `new_commands` are being carried out, and are yet to be recorded. The agent keeps its own weights and
+        state, or takes a `donor`'s, with the donor's episodes too. Returns warnings about what was lost.
         """
-        step, old = self.progress.step, self.agent
+        old = self.agent
         with own_random_state(0), liveness.long_transfer():
-            commands = self.orders.carried_out() + ([command] if command else [])
-            self.config = present_config(self._recorded, commands, self.stages.followed())
-            self.agent = self._new_agent()
+            commands = [*self.commands.carried_out(), *new_commands]
+            self.config = present_config(self.submitted, commands, self.schedule.followed())
+            self.agent = Agent(self.config, old.coder, len(self.envs.observations))
             if donor and donor.state:
-                lack = self.agent.load_state(
-                    donor.tensors, with_own_randomness(donor.state["agent"], old.state())
-                )
-                count = self.envs.episodes.count
-                self._resume_episodes(donor.state["envs"], step)
-                self.envs.episodes.count = count
+                agent_state = with_own_generators(donor.state["agent"], old.state())
+                why_skipped = self.agent.load_state(donor.tensors, agent_state)
+                own_count = self.envs.episodes.count
+                self.restore_episodes(donor.state["envs"])
+                self.envs.episodes.count = own_count
             else:
-                lack = self.agent.load_state(old.weights(), old.state())
-        return [from_weights_alone(step, lack)] if lack and step else []
+                why_skipped = self.agent.load_state(old.weights(), old.state())
+        return [self.weights_only_warning(why_skipped)] if why_skipped and self.progress.step else []
+
+    def weights_only_warning(self, reason: str) -> str:
+        step = self.progress.step
+        return f"at step {step:,} it went on from its weights alone, with a new optimiser and replay: {reason}"
