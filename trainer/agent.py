@@ -3,7 +3,6 @@
 from typing import Any
 
 import msgspec
-import torch
 from torch import Tensor
 
 from rlboard.credentials import without_credentials
@@ -11,25 +10,25 @@ from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.params import Params
 from rlboard.spec.run import RunConfig
-from rlboard.trainer.algorithms.protocol import Algorithm, Task
+from rlboard.trainer.algorithms.protocol import Algorithm, Task, model_size
 from rlboard.trainer.backends import build_algorithm, choose_device, find_compiled
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.checkpoints import capture, weights
 from rlboard.trainer.checkpoints.weights import Metadata
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.envs.space_encoding import SpaceCoder
-from rlboard.trainer.networks.build import build_network
-from rlboard.trainer.networks.impala import Impala
 from rlboard.trainer.networks.mlp import Mlp
 from rlboard.trainer.playing.policy import Policy
 from rlboard.trainer.seeding import Stream, stream_seed
 
 
 def params_of(config: RunConfig) -> Params:
+    """The run's parameters, parsed by its algorithm's class."""
     return find_algorithm(config.algorithm).params_for(config.model).parse(config.params, within="params")
 
 
 def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: Algorithm) -> Metadata:
+    """The metadata of the run's weights files, at step 0."""
     network = algorithm.networks[algorithm.acting_network]
     head = getattr(network, "head", None)
     if not isinstance(head, Mlp):
@@ -50,21 +49,14 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
     )
 
 
-def _device_for(config: RunConfig, params: Params, coder: SpaceCoder) -> torch.device:
-    with torch.device("meta"):
-        shape = coder.observation_space.shape
-        outline = build_network(config.model, params.model_dump(), coder.inputs, coder.outputs, shape)
-    # A convolution uses each of its weights at every pixel.
-    work = outline.products if isinstance(outline, Impala) else sum(map(torch.numel, outline.parameters()))
-    return choose_device("cpu" if config.backend == "numba" else config.device, work)
-
-
 class Agent:
-    """What Stable-Baselines3 calls the model, less its environments. `rows` is as in `Task`."""
+    """What Stable-Baselines3 calls the model, less its environments. `rows` is the size of a step's batch."""
 
     def __init__(self, config: RunConfig, coder: SpaceCoder, rows: int) -> None:
-        params, self._inputs = params_of(config), coder.inputs
-        self.device = _device_for(config, params, coder)
+        self.params = params = params_of(config)
+        self.coder = coder
+        multiplications = model_size(config.model, params, coder).multiplications
+        self.device = choose_device("cpu" if config.backend == "numba" else config.device, multiplications)
         seed = stream_seed(config.seed, Stream.LEARNING)
         task = Task(coder, config.steps, seed, self.device, rows, config.model)
         compiled_class, self.warnings = find_compiled(config, task)
@@ -87,9 +79,11 @@ class Agent:
         return msgspec.structs.replace(self._metadata, step=step)
 
     def policy(self) -> Policy:
+        """The policy for evaluation. It shares the live network."""
         return Policy(self._metadata, self.algorithm.networks[self.algorithm.acting_network], self._moments)
 
     def weights(self) -> dict[str, Tensor]:
+        """Copies of the tensors that a weights file holds."""
         return weights.gather(self.algorithm.networks, self._moments)
 
     def state(self) -> dict[str, Any]:
@@ -97,10 +91,10 @@ class Agent:
         return {"algorithm": capture.capture(self.algorithm) if capture.has_state(self.algorithm) else None}
 
     def load_state(self, tensors: dict[str, Tensor], saved: dict[str, Any] | None) -> str | None:
-        """Loads the weights and, if it can, a saved `state`. Returns why that was skipped, or None."""
+        """Load the weights and, if possible, the optimiser and replay. Returns why those were skipped."""
         weights.restore(self.algorithm.networks, tensors)
         if self._moments:
-            moments = capture.capture(weights.read_moments(tensors, self._inputs))
+            moments = capture.capture(weights.read_moments(tensors, self.coder.inputs))
             capture.restore(self._moments, moments, self.device)
         if saved is None:
             return None

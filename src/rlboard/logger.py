@@ -21,6 +21,7 @@ from rlboard.credentials import credentials_in, hide_credentials, hide_in_text
 from rlboard.errors import InvalidInput, WrongState, summarise
 from rlboard.naming.names import meaning_of
 from rlboard.nested import flatten
+from rlboard.numeric import to_number
 from rlboard.processes.exit_watch import ExitWatch
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import write_json
@@ -62,9 +63,8 @@ def _to_number(key: str, value: Any) -> Any:
         raise InvalidInput(repr(key), f"should be a single number: {error}") from error
     if isinstance(value, bool):
         return int(value)
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return float(value)
+    if isinstance(value, str) and (number := to_number(value)) is not None:
+        return number
     return value
 
 

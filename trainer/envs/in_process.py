@@ -22,12 +22,12 @@ class InProcessEnvs(EnvBatch):
 
     def __init__(self, setup: EnvSetup, rows_per_env: int = 1) -> None:
         self._envs = [setup.first_env] + [setup.open_env() for _ in range(setup.n_envs - 1)]
-        self._coder, self._is_slow = setup.coder, setup.is_slow
+        self.coder, self._is_slow = setup.coder, setup.is_slow
         self._replays = [EpisodeReplay(env) for env in self._envs]
         self._lengths = [0] * setup.n_envs
         self._step_infos: list[Any] = [{}] * setup.n_envs
         self._reset_infos: list[Any] = [{}] * setup.n_envs
-        self.observations = np.zeros((setup.n_envs * rows_per_env, self._coder.inputs), self._coder.dtype)
+        self.observations = np.zeros((setup.n_envs * rows_per_env, self.coder.inputs), self.coder.dtype)
         self.episodes = EpisodeStats(reward_threshold(setup.first_env))
 
     @abstractmethod
@@ -56,10 +56,12 @@ class InProcessEnvs(EnvBatch):
     def action_masks(self) -> NDArray[np.bool_] | None:
         """The masks in `info["action_mask"]`, which is where Gymnasium and PettingZoo put them."""
         copies = zip(self._step_infos, self._reset_infos, self._lengths, strict=True)
-        infos = self._by_row([step_info if length else reset_info for step_info, reset_info, length in copies])
+        infos = self._by_row(
+            [step_info if length else reset_info for step_info, reset_info, length in copies]
+        )
         if not any("action_mask" in info for info in infos):
             return None
-        return np.array([info.get("action_mask", np.ones(self._coder.outputs)) for info in infos], np.bool_)
+        return np.array([info.get("action_mask", np.ones(self.coder.outputs)) for info in infos], np.bool_)
 
     def state(self) -> dict[str, Any]:
         envs = [

@@ -46,7 +46,7 @@ class SelfPlayEnvs(InProcessEnvs):
         self._returns[index], self._finished[index] = {}, set()
         self._lengths[index], self._reset_infos[index] = 0, info
         for player in self._envs[index].agents:
-            self.observations[self._row(index, player)] = self._coder.encode(observation[player])
+            self.observations[self._row(index, player)] = self.coder.encode(observation[player])
 
     def _step_env(self, index: int, actions: dict[Any, Any]) -> tuple[Any, Any, set[Any], set[Any]]:
         """Step one copy, and add to its players' returns. Training, replay and evaluation all do.
@@ -96,7 +96,7 @@ class SelfPlayEnvs(InProcessEnvs):
 
     def _step_rows(self, index: int, choices: NDArray[Any], outcome: Outcome) -> None:
         """Step one copy with the networks' action for each of its rows, and write those rows of `outcome`."""
-        coder = self._coder
+        coder = self.coder
         self._replays[index].actions.append(choices)
         actions = {player: coder.decode(choices[self._slots[player]]) for player in self._envs[index].agents}
         observations, rewards, terminated, truncated = self._step_env(index, actions)
@@ -116,7 +116,9 @@ class SelfPlayEnvs(InProcessEnvs):
         memory_keys: dict[Any, Any] = {}
         for length in range(1, limit + 1):
             before_step()
-            actions = {side: player.act(observations[side], memory_keys.get(side, side)) for side in env.agents}
+            actions = {
+                side: player.act(observations[side], memory_keys.get(side, side)) for side in env.agents
+            }
             new_observations, _, terminated, truncated = self._step_env(0, actions)
             observations = {**observations, **new_observations}
             for side in terminated | truncated:

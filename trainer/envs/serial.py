@@ -36,7 +36,7 @@ class SerialEnvs(InProcessEnvs):
 
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
         self._returns[index], self._lengths[index], self._reset_infos[index] = 0.0, 0, info
-        self.observations[index] = self._coder.encode(observation)
+        self.observations[index] = self.coder.encode(observation)
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, float, Any, Any]:
         """Step one copy, and add its own reward to its return. Training, replay and evaluation all do."""
@@ -49,7 +49,7 @@ class SerialEnvs(InProcessEnvs):
 
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
         _, _, rewards, next_observations, terminations, truncations, _ = outcome
-        coder = self._coder
+        coder = self.coder
         for index, replay in enumerate(self._replays):
             if self._is_slow:
                 liveness.beat()
@@ -78,10 +78,10 @@ class SerialEnvs(InProcessEnvs):
         return Episode(self._returns[0], limit, is_cut=True)
 
     def _replay_action(self, index: int, action: Any) -> bool:
-        action = int(action) if self._coder.discrete else np.asarray(action)
+        action = int(action) if self.coder.discrete else np.asarray(action)
         self._replays[index].actions.append(copy(action))
         observation, _, terminated, truncated = self._step_env(index, action)
-        self.observations[index] = self._coder.encode(observation)
+        self.observations[index] = self.coder.encode(observation)
         return not (terminated or truncated)
 
     def _position(self, index: int) -> list[Any]:

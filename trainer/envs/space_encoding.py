@@ -13,9 +13,11 @@ from rlboard.spec.spaces import ACTION_DISTRIBUTIONS, describe_space
 
 
 class SpaceCoder:
-    """Discrete values become one-hot, and everything is flattened. With `frames`, the vector is of bytes.
+    """Converts between an environment's spaces and the flat vectors of a network.
 
-    With `rescaled`, a choice of -1 to 1 spans the bounds of a box of actions.
+    Discrete observations become one-hot, and everything is flattened. With `frames`, the vector is of bytes.
+    A choice is what the network chose: an index, or a vector. With `rescaled`, a choice of -1 to 1 spans the
+    bounds of a box of actions.
     """
 
     def __init__(
@@ -42,12 +44,10 @@ class SpaceCoder:
         if isinstance(action_space, spaces.Discrete):
             self._start = int(action_space.start)
         elif isinstance(action_space, spaces.Box):
-            low, high = (
-                each.reshape(-1).astype(np.float64) for each in (action_space.low, action_space.high)
-            )
+            self._low = action_space.low.reshape(-1).astype(np.float64)
             with np.errstate(over="ignore"):
-                self._low, self._radius = low, (high - low) / 2
-            self._whole = np.dtype(action_space.dtype).kind != "f"
+                self._radius = (action_space.high.reshape(-1).astype(np.float64) - self._low) / 2
+            self._is_integer = np.dtype(action_space.dtype).kind != "f"
             self._centres, self._scales = map(np.array, centres_and_scales(describe_space(action_space)))
 
     def describe(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class SpaceCoder:
         }
 
     def encode(self, observation: Any) -> NDArray[Any]:
-        """A new array, since some environments go on writing into the one that they returned."""
+        """Flatten an observation into a new array, since some environments reuse the one they returned."""
         space = self.observation_space
         if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
             raise InvalidInput("observation", f"{observation!r} is not in {space}")
@@ -70,7 +70,7 @@ class SpaceCoder:
         return vector
 
     def _checked_frame(self, frame: NDArray[Any]) -> NDArray[Any]:
-        """Another order of axes has the right size too, and would be read as noise."""
+        """Check an image's shape and values. Another order of axes has the right size, but is noise."""
         space = self.observation_space
         if frame.ndim > 1 and [n for n in frame.shape if n != 1] != [n for n in space.shape or () if n != 1]:
             raise InvalidInput("observation", f"has shape {frame.shape}, but the space is {space}")
@@ -79,14 +79,14 @@ class SpaceCoder:
         return frame
 
     def stretch(self, unit: NDArray[np.float32]) -> NDArray[np.float64]:
-        """Maps actions from -1 to 1 onto the bounds of a box."""
+        """Map actions from -1 to 1 onto the bounds of a box."""
         stretched: NDArray[np.float64] = np.add(unit, 1, dtype=np.float64)
         stretched *= self._radius
         stretched += self._low
         return stretched
 
     def decode(self, choice: Any) -> Any:
-        """An index, or a vector of any size, as a new member of the action space, which may be kept."""
+        """Turn a choice into an action of the space, clipped to its bounds. The action is a new object."""
         if self.discrete:
             return int(choice) + self._start
         space: Any = self.action_space
@@ -96,4 +96,4 @@ class SpaceCoder:
             choice = self._centres + self._scales * np.ravel(choice)
         action = np.asarray(np.maximum(np.asarray(choice).reshape(space.shape), space.low))
         np.minimum(action, space.high, out=action)
-        return np.asarray(np.rint(action) if self._whole else action, dtype=space.dtype)
+        return np.asarray(np.rint(action) if self._is_integer else action, dtype=space.dtype)

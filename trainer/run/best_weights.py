@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from rlboard.errors import summarise
 from rlboard.rundir.checkpoints import Checkpoint, checkpoint_path, rank_key
-from rlboard.rundir.lease import Replaced
+from rlboard.rundir.lease import LeaseLost
 from rlboard.trainer import liveness
 from rlboard.trainer.evaluation import MeanReturn
 from rlboard.trainer.playing.policy import load_policy
@@ -57,7 +57,7 @@ class BestWeights:
         return row
 
     def validate_early(self) -> None:
-        """Validate a cancelled or failed run for a limited time, so that it can compete with finished ones."""
+        """Validate a cancelled or failed run for a limited time, so that it competes with finished ones."""
         deadline = time.monotonic() + _EARLY_VALIDATION_SECONDS
 
         def check_deadline() -> None:
@@ -70,7 +70,7 @@ class BestWeights:
             self._validate()
         except _OutOfTime:
             self._run.hooks.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
-        except Replaced:
+        except LeaseLost:
             raise
         except Exception as error:
             self._run.hooks.log(f"its weights could not be validated: {summarise(error)}")

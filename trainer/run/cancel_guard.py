@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from rlboard.rundir.lease import Replaced
+from rlboard.rundir.lease import LeaseLost
 from rlboard.trainer import liveness
 from rlboard.trainer.algorithms.optimizers import Diverged
 from rlboard.trainer.run.save_checkpoint import save_weights_if_new
@@ -47,7 +47,7 @@ class CancelGuard:
             if is_silent and self.lock.acquire(blocking=False):
                 try:
                     # If saving fails, the loop meets the same cause when its step returns.
-                    with suppress(Diverged, OSError, Replaced):
+                    with suppress(Diverged, OSError, LeaseLost):
                         if any(command.kind == "cancel" for command in self._run.commands.waiting()):
                             save_weights_if_new(self._run)
                 finally:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from rlboard.rundir.disk import is_lack_of_room
-from rlboard.rundir.lease import Replaced
+from rlboard.rundir.disk import is_out_of_space
+from rlboard.rundir.lease import LeaseLost
 from rlboard.rundir.population import drop_donors
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
@@ -82,7 +82,7 @@ class TrainingLoop:
             if isinstance(error, Diverged):
                 with suppress(Diverged):
                     save_weights_if_new(run)
-            if not isinstance(error, Replaced) and not is_lack_of_room(error):
+            if not isinstance(error, LeaseLost) and not is_out_of_space(error):
                 self._best_weights.validate_early()
             raise
 
@@ -95,10 +95,10 @@ class TrainingLoop:
             row_due = min(progress.next_multiple(run.config.log_every), run.next_weights_step(), last_step)
             if change:
                 row_due = min(row_due, change.step)
-            if run.commands.requested_evaluation or self._is_newly_solved():
+            if run.commands.requested_evaluation:
                 row_due = progress.row_step + 1
 
-            if progress.step >= row_due and progress.step > progress.row_step:
+            if progress.step > progress.row_step and (progress.step >= row_due or self._is_newly_solved()):
                 self._log_row()
             elif progress.step >= last_step:
                 break

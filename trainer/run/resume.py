@@ -12,7 +12,7 @@ from rlboard.rundir.checkpoints import (
     CheckpointStore,
     checkpoint_path,
     drop_states,
-    sound_checkpoints,
+    intact_checkpoints,
     state_path,
     state_steps,
 )
@@ -21,6 +21,7 @@ from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness, seeding
@@ -39,7 +40,11 @@ from rlboard.usercode.data_files import check_data
 
 
 def start_or_resume(
-    folder: Path, submitted: RunConfig, resources: ExitStack, hooks: WorkerHooks, check_stop: Callable[[], None]
+    folder: Path,
+    submitted: RunConfig,
+    resources: ExitStack,
+    hooks: WorkerHooks,
+    check_stop: Callable[[], None],
 ) -> RunState:
     """Build the run's state, and take its folder back to the step that it goes on from.
 
@@ -66,7 +71,9 @@ def start_or_resume(
     agent = Agent(config, setup.coder, len(envs.observations))
     evaluator = resources.enter_context(closing(Evaluator(submitted, check_stop, envs.episodes.longest)))
     store, progress = CheckpointStore(folder, hooks.fence), Progress(step, row_step=step)
-    run = RunState(folder, hooks, submitted, config, commands, schedule, envs, agent, evaluator, store, progress)
+    run = RunState(
+        folder, hooks, submitted, config, commands, schedule, envs, agent, evaluator, store, progress
+    )
     run.warnings += agent.warnings
 
     if checkpoint and step:
@@ -83,7 +90,7 @@ def start_or_resume(
 
 
 def _find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
-    """The latest sound full checkpoint, or else the latest sound weights; and a warning for each damaged."""
+    """The latest intact full checkpoint, or else the latest intact weights, with warnings of damage."""
     warnings: list[str] = []
     for step in state_steps(folder):
         try:
@@ -92,8 +99,8 @@ def _find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
             raise
         except InvalidInput:
             warnings.append(f"the full checkpoint of step {step:,} was damaged, and could not be used")
-    if sound := sound_checkpoints(folder):
-        return LoadedCheckpoint(*read_weights(checkpoint_path(folder, sound[-1].step)), None), warnings
+    if intact := intact_checkpoints(folder):
+        return LoadedCheckpoint(*read_weights(checkpoint_path(folder, intact[-1].step)), None), warnings
     return None, warnings
 
 
@@ -102,7 +109,7 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
     return EnvSetup(
         partial(build_env, EnvSpec.of(config), UNTRUSTED),
         params.n_envs,
-        frames=config.model == "impala",
+        frames=MODELS[config.model].takes_images,
         rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         is_slow=config.resources.env_seconds is not None,
         resources=resources,
@@ -148,7 +155,9 @@ def _rewind_folder(run: RunState, checkpoint: LoadedCheckpoint | None) -> None:
 
 def _announce_start(run: RunState, warnings: list[str]) -> None:
     agent, progress = run.agent, run.progress
-    run.write_status(device=device_name(agent.device), backend=agent.backend, solved_step=progress.solved_step)
+    run.write_status(
+        device=device_name(agent.device), backend=agent.backend, solved_step=progress.solved_step
+    )
     if run.hooks.interruption or warnings:
         run.commands.record_recovery(progress.step, run.hooks.interruption, warnings)
     if progress.step:

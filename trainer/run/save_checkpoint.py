@@ -7,7 +7,7 @@ A weights file is what users download and play. A full checkpoint also holds all
 import time
 
 from rlboard.rundir.checkpoints import drop_states
-from rlboard.rundir.disk import NO_ROOM, is_lack_of_room
+from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.trainer import liveness
 from rlboard.trainer.algorithms.optimizers import Diverged
 from rlboard.trainer.checkpoints.capture import capture
@@ -59,7 +59,7 @@ def save_full_checkpoint(run: RunState, is_last: bool = False, is_required: bool
         try:
             write_full_checkpoint(run.folder, metadata, run.agent.weights(), state, keep=1 if is_last else 2)
         except OSError as error:
-            if is_required or not is_lack_of_room(error):
+            if is_required or not is_out_of_space(error):
                 raise
             # What is small may still fit. An older state would take the run back if it were extended.
             if is_last:

@@ -138,4 +138,6 @@ class RunState:
 
     def weights_only_warning(self, reason: str) -> str:
         step = self.progress.step
-        return f"at step {step:,} it went on from its weights alone, with a new optimiser and replay: {reason}"
+        return (
+            f"at step {step:,} it went on from its weights alone, with a new optimiser and replay: {reason}"
+        )

@@ -9,7 +9,6 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
-from rlboard.app.readers.values import to_number
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import COLOURS, filter_values, scale_for
 from rlboard.app.web.parameters import (
@@ -20,6 +19,7 @@ from rlboard.app.web.parameters import (
 )
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
 from rlboard.spec.validation import unknown
 
 router = APIRouter()

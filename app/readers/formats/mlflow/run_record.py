@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.limits import MAX_STEP, first_few
 from rlboard.app.readers.protocol import Series
-from rlboard.app.readers.values import to_literal, to_number, to_text
+from rlboard.app.readers.values import to_literal, to_text
 from rlboard.credentials import hide_credentials
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 
 # Folders have the number, and databases the name.

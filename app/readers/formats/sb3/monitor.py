@@ -14,7 +14,7 @@ from rlboard.app.readers.files import peek_text
 from rlboard.app.readers.formats.sb3.evaluations import read_episodes
 from rlboard.app.readers.formats.tables.csv_rows import CsvFile
 from rlboard.app.readers.protocol import Chunk, Curves, Facts, ReadRequest, Series
-from rlboard.app.readers.values import to_number
+from rlboard.numeric import to_number
 
 _COLUMNS = ("r", "l", "t")
 _LONGEST_EPISODE = 2**40
