@@ -15,7 +15,7 @@ with long_lived_objects():
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
     from rlboard.trainer.envs.batch import ENV_BATCHES
 
-    # The first environment of a process imports the adapters of every family.
+    # Making the first environment of a process imports more of Gymnasium.
     make_env("CartPole-v1").close()
 
     _algorithms = [entry.implementation for entry in ALGORITHMS.values()]

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.env_factory.api_check import as_reward
-from rlboard.env_factory.properties import players_of
+from rlboard.env_factory.properties import as_reward, players_of
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.batch import EnvSetup
