@@ -54,21 +54,23 @@ def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
     import torch
 
     from rlboard.trainer.run.loop import TrainingLoop
+    from rlboard.trainer.run.resume import start_or_resume
+    from rlboard.trainer.run.state import WorkerHooks
 
     torch.set_flush_denormal(True)
     marks = []
 
     def report(step: int, row: dict[str, Any]) -> None:
         if step in (workload.warm, workload.steps):
-            algorithm: Any = training.agent.algorithm
+            algorithm: Any = run.agent.algorithm
             optimizer = (getattr(algorithm, "optimizers", None) or [algorithm.actor_critic.optimizer])[0]
             updates = int(next(iter(optimizer.state.values()))["step"])
             phases = {key: value for key, value in row.items() if key.startswith("seconds/")}
             marks.append(Mark(time.process_time(), step, updates, phases))
 
     with ExitStack() as resources:
-        training = TrainingLoop(folder, config_of(workload), resources, lambda: False)
-        training.run(report)
+        run = start_or_resume(folder, config_of(workload), resources, WorkerHooks(), lambda: None)
+        TrainingLoop(run, lambda: False, report).train()
     return marks
 
 

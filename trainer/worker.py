@@ -26,7 +26,8 @@ from rlboard.rundir.lease import AttemptEnd, FolderGone, Lease, LeaseLost
 from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.trainer.run.best_weights import Row
-from rlboard.trainer.run.loop import Held, Report, Stopped, WorkerHooks, train
+from rlboard.trainer.run.loop import Held, Report, Stopped, train
+from rlboard.trainer.run.state import WorkerHooks
 from rlboard.usercode.registrations import import_modules
 
 _LOGGED = ("train_return", "eval_return", "test_return")

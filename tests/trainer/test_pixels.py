@@ -19,11 +19,11 @@ from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.actor_critic.feedforward import EvaluatedActions, RolloutSamples
 from rlboard.trainer.algorithms.optimizers import parameters_of
 from rlboard.trainer.algorithms.ppo import PpoLoss
-from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.networks.impala import Impala
 from rlboard.trainer.run.loop import Stopped
 from rlboard.trainer.seeding import Stream, seed_globals, stream_seed
+from stepping import new_batch, step_envs
 
 SHARED = {"channels": [4], "net_arch": [16], "n_envs": 8, "learning_rate": 0.005, "gamma": 0.5}
 PARAMS = {
@@ -42,7 +42,7 @@ def spec_of(algorithm="ppo", params=None, **fields):
 
 def agent_and_envs(spec):
     [config] = resolve(RunSpec.parse(spec), inspect_here)
-    envs = SerialEnvs([make_env(config.env, config.env_kwargs) for _ in range(8)], 0, frames=True)
+    envs = new_batch(lambda: make_env(config.env, config.env_kwargs), 8, frames=True)
     seed_globals(0)
     return Agent(config, envs.coder, 8), envs
 
@@ -146,8 +146,8 @@ def test_truncation_bootstraps_and_termination_does_not(tmp_path, algorithm, end
 
 
 def test_rewards_are_clipped_for_learning_but_not_in_returns():
-    envs = SerialEnvs([make_env("Lamp-v0", {"pay": 7, "clip": True, "ends": "terminated"})], 0, frames=True)
-    assert envs.step(np.array([0])).reward.tolist() == [1]
+    envs = new_batch(lambda: make_env("Lamp-v0", {"pay": 7, "clip": True, "ends": "terminated"}), frames=True)
+    assert step_envs(envs, np.array([0])).reward.tolist() == [1]
     assert envs.episodes.metrics()["train_return"] == 7
 
 
@@ -201,7 +201,7 @@ def test_an_agent_takes_over_from_one_with_another_augmentation():
     """As the member of a population does from its donor."""
     donor, envs = agent_and_envs(spec_of(params={"augmentation": "random-conv"}))
     for step in range(0, 48, 8):
-        donor.algorithm.learn(envs.step(donor.algorithm.act(envs.observations, step)), step + 8)
+        donor.algorithm.learn(step_envs(envs, donor.algorithm.act(envs.observations, step)), step + 8)
     member, _ = agent_and_envs(spec_of(params={"augmentation": "none"}))
     assert member.load_state(donor.weights(), donor.state()) is None
     assert_close(member.weights(), donor.weights(), rtol=0, atol=0)
@@ -242,7 +242,7 @@ def test_a_batch_gives_the_same_gradient_in_chunks(algorithm):
         learner, step, metrics = agent.algorithm, 0, {}
         learner.actor_critic.chunk_size = chunk
         while not metrics:
-            metrics = learner.learn(envs.step(learner.act(envs.observations, step)), step := step + 8)
+            metrics = learner.learn(step_envs(envs, learner.act(envs.observations, step)), step := step + 8)
         return metrics, [each.grad for each in parameters_of(learner.actor_critic.optimizer)]
 
     assert_close(first_update(5), first_update(1000), rtol=1e-4, atol=1e-6)

@@ -1,7 +1,7 @@
 """Bringing an environment back to the middle of an episode, without knowing what is inside it.
 
 Its random generators are put back to where they were before the reset, and the episode's actions are taken
-again. Whoever asks then checks that it shows what it showed before.
+again. The batch then checks that the environment shows what it showed before.
 """
 
 from collections import deque
@@ -13,13 +13,13 @@ import gymnasium
 import numpy as np
 import pettingzoo
 
-LONGEST_EPISODE = 100_000
-_MOST_ITEMS, _MOST_DEPTH = 256, 12
+_MAX_ACTIONS = 100_000
+_MAX_ITEMS, _MAX_DEPTH = 256, 12
 
 
 def _find_generators(value: Any, path: str, seen: set[int], depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """NumPy's, in an environment, its wrappers, and the environments that it holds."""
-    if id(value) in seen or depth > _MOST_DEPTH:
+    """Find NumPy's random generators in an environment, its wrappers, and the environments that it holds."""
+    if id(value) in seen or depth > _MAX_DEPTH:
         return
     seen.add(id(value))
     parts: Any = ()
@@ -34,33 +34,36 @@ def _find_generators(value: Any, path: str, seen: set[int], depth: int = 0) -> I
             parts = value.items()
         case list() | tuple():
             parts = enumerate(value)
-    for name, part in islice(parts, _MOST_ITEMS):
+    for name, part in islice(parts, _MAX_ITEMS):
         yield from _find_generators(part, f"{path}/{name}", seen, depth + 1)
 
 
 class EpisodeReplay:
+    """The record of one environment's episode under way. The batch appends each action to `actions`."""
+
     def __init__(self, env: Any) -> None:
         self._env = env
         self._seed: int | None = None
         self._generators: dict[str, Any] = {}
-        self._before: dict[str, Any] = {}
-        self.actions: deque[Any] = deque(maxlen=LONGEST_EPISODE)
+        self._reset_states: dict[str, Any] = {}
+        self.actions: deque[Any] = deque(maxlen=_MAX_ACTIONS)
 
     def reset(self, seed: int | None = None) -> Any:
-        """Resets the environment, and returns what it shows."""
+        """Reset the environment and start a new record. Returns the observation and the `info`."""
         self._seed = seed
         self.actions.clear()
         if seed is None:
-            self._before = {path: generator.state for path, generator in self._generators.items()}
-            return self._env.reset()[0]
-        observation = self._env.reset(seed=seed)[0]
-        self._generators, self._before = dict(_find_generators(self._env, "", set())), {}
-        return observation
+            self._reset_states = {path: generator.state for path, generator in self._generators.items()}
+            return self._env.reset()
+        result = self._env.reset(seed=seed)
+        self._generators, self._reset_states = dict(_find_generators(self._env, "", set())), {}
+        return result
 
     def state(self) -> dict[str, Any]:
-        return {"seed": self._seed, "generators": self._before, "actions": np.array(self.actions)}
+        return {"seed": self._seed, "generators": self._reset_states, "actions": np.array(self.actions)}
 
     def reset_as(self, state: dict[str, Any]) -> Any:
+        """Repeat the reset with which a saved episode began."""
         for path in self._generators.keys() & state["generators"].keys():
             self._generators[path].state = state["generators"][path]
         return self.reset(state["seed"])

@@ -9,7 +9,7 @@ from rlboard.trainer.constants import NORMALIZE_CLIP, NORMALIZE_EPSILON
 
 
 class RunningMoments:
-    """Mean and variance of everything seen, merged batch by batch (Chan et al.)."""
+    """A running mean and variance, like Stable-Baselines3's `RunningMeanStd` (Chan et al.)."""
 
     STATE_FIELDS = ("mean", "variance", "count")
 
@@ -28,6 +28,7 @@ class RunningMoments:
         self.count = total
 
     def standardise(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        """Subtract the mean, divide by the standard deviation, and clip."""
         scaled = (values - self.mean) / np.sqrt(self.variance + NORMALIZE_EPSILON)
         return np.asarray(scaled.clip(-NORMALIZE_CLIP, NORMALIZE_CLIP), np.float32)
 
@@ -45,6 +46,7 @@ class RewardScaler:
     def scale(
         self, reward: NDArray[np.float32], ended: NDArray[np.bool_], present: NDArray[np.bool_] | None = None
     ) -> NDArray[np.float32]:
+        """Scale one step's rewards, after updating the statistics from the rows that are `present`."""
         self.returns = self.returns * self._gamma + reward
         self.moments.update(self.returns if present is None else self.returns[present])
         self.returns[ended] = 0
