@@ -144,7 +144,7 @@ def test_a_missing_extra_is_named_with_its_command(env, missing, says):
         ({"params": {"net_arch": [64, 0]}}, "params.net_arch.1", "greater than or equal to 1"),
         ({"algorithm": "dqn", "params": {"buffer_size": 8}}, "params", "exceeds buffer_size"),
         ({"steps": 0}, "steps", "greater than or equal to 1"),
-        ({"steps": 1.5}, "steps", "fractional"),
+        ({"steps": 1.5}, "steps", "should be a whole number, got 1.5"),
         ({"seeds": []}, "seeds", "at least 1"),
         ({"seeds": [1, 1]}, "seeds", "repeat"),
         ({"seed": 1, "seeds": [2]}, "seed", "not both"),

@@ -40,13 +40,14 @@ def _field_of(name: str) -> str:
 def _as_sweep_errors(point: Point) -> Iterator[None]:
     """Rename the fields in a run's errors to where they are in the sweep's spec."""
     searched = {_field_of(name): f"space.{name}" for name in point}
+    float_fields = {_field_of(name) for name, value in point.items() if isinstance(value, float)}
 
     def sweep_field(field: str) -> str:
         found = (name for prefix, name in searched.items() if f"{field}.".startswith(f"{prefix}."))
         return next(found, f"base.{field}".rstrip("."))
 
     def explain(field: str, cause: str) -> str:
-        if "fractional part" in cause:
+        if field in float_fields and cause.startswith("should be a whole number"):
             cause += "; use int_uniform or choice"
         # Which parameters there are depends on these two.
         deciding = " with ".join(str(point[name]) for name in ("algorithm", "model") if name in point)
