@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rlboard.env_factory.inspection import inspect_env
-from rlboard.env_factory.registry import registered_envs
+from rlboard.env_factory.make import registered_envs
 from rlboard.errors import InvalidInput
 from rlboard.processes.tree import kill_tree, take_pipes
 from rlboard.spec.env_spec import EnvSpec

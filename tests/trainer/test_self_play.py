@@ -6,7 +6,7 @@ import toy_envs
 from harness import read_rows, train_here
 from rlboard import InvalidInput, make_env
 from rlboard.env_factory.inspection import inspect_here
-from rlboard.env_factory.registry import registered_envs
+from rlboard.env_factory.make import registered_envs
 from rlboard.rundir.status import read_status
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.envs.episodes import EpisodeStats, scorer_of

@@ -18,7 +18,7 @@ from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
 from rlboard.search.plan import check_base, plan
-from rlboard.spec.env_names import SHOW_PIXELS
+from rlboard.spec.env_names import PIXEL_ENVS
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS, resolve
 from rlboard.spec.resources import Resources
@@ -99,7 +99,7 @@ def submit_form(
         algorithms=algorithms(),
         presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
         models=list(MODELS),
-        pixel_envs=SHOW_PIXELS,
+        pixel_envs=PIXEL_ENVS,
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],

@@ -10,9 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
-from rlboard.env_factory.make import build_env
+from rlboard.env_factory.make import build_env, registry_entries
 from rlboard.env_factory.properties import as_reward, players_of, spaces_of, time_limit, wrappers_of
-from rlboard.env_factory.registry import registry_entries
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy

@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import Env, spaces
 from numpy.typing import NDArray
 
-from rlboard.envs.timeline import draw_trial
+from rlboard.envs.drawing import draw_trial
 
 STEP_MS = 100
 FIXATE = 0

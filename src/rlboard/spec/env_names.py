@@ -1,11 +1,12 @@
-"""What an environment's id alone says: which presets fit it, and its usual model."""
+"""What follows from an environment's id alone: which presets match it, and its default model."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from rlboard.spec.env_spec import EnvSpec
 
-SHOW_PIXELS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
+PIXEL_ENVS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
+"""The patterns of the ids whose observations are images."""
 
 
 def closest_pattern(env: str, patterns: Iterable[str]) -> str | None:
@@ -20,5 +21,5 @@ def is_raw_atari(env: EnvSpec) -> bool:
 
 
 def default_model(env: EnvSpec) -> str:
-    """By name and not by space, so that a spec for any other environment means what it always has."""
-    return "impala" if closest_pattern(env.id, SHOW_PIXELS) and not is_raw_atari(env) else "mlp"
+    """The model of a spec that names none. It goes by id, not by space, so old specs keep their meaning."""
+    return "impala" if closest_pattern(env.id, PIXEL_ENVS) and not is_raw_atari(env) else "mlp"
