@@ -12,17 +12,15 @@ from safetensors.torch import load
 import toy_envs  # noqa: F401
 from harness import new_folder, read_rows, train_here, train_in, weights_of
 from rlboard import InvalidInput, make_env
-from rlboard.env_factory.properties import players_of
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
 from rlboard.spec.algorithms import ALGORITHMS, COMPILED
 from rlboard.trainer.algorithms import continuous, dqn
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
-from rlboard.trainer.envs.self_play import SelfPlayEnvs
-from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.kernels.buffers import sample_indices
 from rlboard.trainer.run.loop import Stopped
+from stepping import new_batch, step_envs
 
 STEPS = 72
 POLE, PENDULUM = ("CartPole-v1", {"max_episode_steps": 13}), ("Pendulum-v1", {"max_episode_steps": 7})
@@ -51,8 +49,7 @@ CASES = [
 
 def build(implementation, name, env, params):
     params = ALGORITHMS[name].params.parse({"n_envs": 2, "net_arch": [70, 19]} | params)
-    envs = [make_env(*env) for _ in range(params.n_envs)]
-    envs = (SelfPlayEnvs if players_of(envs[0]) else SerialEnvs)(envs, seed=1)
+    envs = new_batch(lambda: make_env(*env), params.n_envs, seed=1)
     torch.manual_seed(0)
     task = Task(envs.coder, STEPS, 2, torch.device("cpu"), len(envs.observations))
     return pkgutil.resolve_name(implementation)(params, task), envs, params
@@ -81,8 +78,9 @@ def test_actions_losses_gradients_and_weights_are_those_of_autograd(monkeypatch,
         # DQN alone draws its random actions in another way.
         if name != "dqn":
             assert choices == pytest.approx(wanted, abs=1e-4)
-        outcome = twins.step(choices.astype(wanted.dtype))
-        learned = compiled.learn(envs.step(choices, compiled.outcome), step + parsed.n_envs)
+        outcome = step_envs(twins, choices.astype(wanted.dtype))
+        envs.step(choices, compiled.outcome)
+        learned = compiled.learn(compiled.outcome, step + parsed.n_envs)
         expected = plain.learn(outcome, step + parsed.n_envs)
         assert learned == pytest.approx(expected, rel=2e-4, abs=2e-6)
         rounds += bool(expected)
@@ -155,8 +153,8 @@ def test_steps_make_no_array_of_a_batch_or_a_layer(name, env, params):
     compiled, envs, _ = build(COMPILED[name], name, env, params)
     most = 0
     for step in range(0, STEPS, 2):
-        outcome = envs.step(compiled.act(envs.observations, step), compiled.outcome)
-        assert outcome is compiled.outcome
+        outcome = compiled.outcome
+        envs.step(compiled.act(envs.observations, step), outcome)
         tracemalloc.start()
         compiled.learn(outcome, step + 2)
         compiled.act(envs.observations, step)

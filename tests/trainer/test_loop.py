@@ -10,10 +10,10 @@ from rlboard import RlboardError, load_policy
 from rlboard.rundir.checkpoints import checkpoint_path, read_index
 from rlboard.rundir.status import read_status
 from rlboard.trainer.backends import choose_device
-from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.run.loop import Stopped
 from rlboard.trainer.seeding import Stream, stream_seed
+from stepping import new_batch, step_envs
 
 
 def test_the_best_is_chosen_on_validation_and_then_tested_once(tmp_path):
@@ -44,11 +44,11 @@ def test_no_two_uses_share_an_episode_seed():
 
 
 def test_a_transition_holds_the_true_last_observation():
-    envs = SerialEnvs([gymnasium.make("CartPole-v1", max_episode_steps=2)], seed=3)
+    envs = new_batch(lambda: gymnasium.make("CartPole-v1", max_episode_steps=2), seed=3)
     twin = gymnasium.make("CartPole-v1")
     twin.reset(seed=3)
     for _ in range(2):
-        transitions, last = envs.step(np.array([1])), twin.step(1)[0]
+        transitions, last = step_envs(envs, np.array([1])), twin.step(1)[0]
     assert (transitions.truncated[0], transitions.terminated[0]) == (True, False)
     assert np.array_equal(transitions.next_observation[0], last)
     assert np.array_equal(envs.observations[0], twin.reset()[0])

@@ -22,7 +22,10 @@ def has_state(value: object) -> bool:
 
 
 def capture(value: Any, rows: int | None = None) -> Any:
-    """Dictionaries, lists, numbers, text, tensors and arrays. Arrays are views, and not copies."""
+    """The state of `value` as dictionaries, lists, numbers, text, tensors and arrays.
+
+    Arrays are views, and not copies. With `rows`, only that many of an array's rows are taken.
+    """
     if has_state(value):
         used = value.rows_in_use() if hasattr(value, "rows_in_use") else {}
         return {
@@ -40,7 +43,7 @@ def capture(value: Any, rows: int | None = None) -> Any:
         case np.random.Generator():
             return capture(value.bit_generator.state)
         case torch.optim.Optimizer():
-            return {str(number): capture(each) for number, each in value.state_dict()["state"].items()}
+            return capture({str(number): moments for number, moments in value.state_dict()["state"].items()})
         case Mapping() if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: capture(item) for key, item in value.items()}
         case Mapping():
@@ -79,7 +82,7 @@ def _items(saved: dict[str, Any]) -> list[tuple[Any, Any]]:
 
 
 def _restore_dictionary(live: dict[Any, Any], saved: dict[str, Any], device: torch.device) -> None:
-    """With the saved keys and no others, in their order."""
+    """Refill `live` with the saved keys and no others, in their order."""
     fresh = dict(live)
     # Earlier checkpoints hold every key as text.
     own_keys = {} if _ITEMS in saved else {str(key): key for key in fresh}
@@ -91,7 +94,7 @@ def _restore_dictionary(live: dict[Any, Any], saved: dict[str, Any], device: tor
 
 
 def restore(live: Any, saved: Any, device: torch.device) -> Any:
-    """Returns `live`, which is newly made, as it was captured. Arrays and trained tensors stay in place."""
+    """Put captured state into the newly made `live`, and return it. Arrays and parameters stay in place."""
     if has_state(live):
         for name in live.STATE_FIELDS:
             setattr(live, name, restore(getattr(live, name), saved[name.lstrip("_")], device))
@@ -115,30 +118,39 @@ def restore(live: Any, saved: Any, device: torch.device) -> Any:
                     moments[name].copy_(tensor)
         case torch.optim.Optimizer():
             # Its settings stay, since they follow the run's parameters.
-            state = {int(key): _adopt(each, torch.device("cpu")) for key, each in saved.items()}
+            state = {int(key): _copy_saved(moments, torch.device("cpu")) for key, moments in saved.items()}
             live.load_state_dict(live.state_dict() | {"state": state})
         case dict() if isinstance(saved, dict):
             _restore_dictionary(live, saved, device)
         case deque():
             live.clear()
-            live.extend(_adopt(saved, device))
+            live.extend(_copy_saved(saved, device))
         case list() | tuple() if len(live) == len(saved):
             items = [restore(*pair, device) for pair in zip(live, saved, strict=True)]
             return getattr(type(live), "_make", type(live))(items)
         case _:
-            return _adopt(saved, device)
+            return _copy_saved(saved, device)
     return live
 
 
-def _adopt(saved: Any, device: torch.device) -> Any:
-    """A copy, since what was read from a file is a view of it."""
+def _copy_saved(saved: Any, device: torch.device) -> Any:
+    """Copy a saved value that has no live counterpart, since what was read from a file is a view of it."""
     match saved:
         case Tensor():
             return saved.to(device, copy=True)
         case np.ndarray():
             return saved.copy()
         case dict():
-            return {key: _adopt(item, device) for key, item in _items(saved)}
+            return {key: _copy_saved(item, device) for key, item in _items(saved)}
         case list():
-            return [_adopt(item, device) for item in saved]
+            return [_copy_saved(item, device) for item in saved]
     return saved
+
+
+def with_own_generators(donor: Any, own: Any) -> Any:
+    """A donor's captured state with the copier's random generators in it, or the two would explore alike."""
+    if not (isinstance(donor, dict) and isinstance(own, dict)):
+        return donor
+    if "bit_generator" in donor:
+        return own
+    return {key: with_own_generators(value, own.get(key)) for key, value in donor.items()}

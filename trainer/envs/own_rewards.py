@@ -16,12 +16,12 @@ _STATISTICS = ("mean", "var", "count")
 
 
 def _normalizes_rewards(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
-    """Gymnasium's `NormalizeReward`, or one of the many copies of it."""
+    """Whether it is Gymnasium's `NormalizeReward`, or one of the many copies of it."""
     return "return_rms" in vars(wrapper)
 
 
 class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Adds up the rewards that pass through it."""
+    """A wrapper that adds up the rewards that pass through it."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -39,7 +39,7 @@ class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def reward_meter(env: Any) -> RewardMeter | None:
-    """Puts a meter under the innermost wrapper that normalises or clips rewards. None if there is none."""
+    """Put a meter under the innermost wrapper that normalises or clips rewards. None if there is none."""
     for wrapper in reversed(wrappers_of(env)):
         if _normalizes_rewards(wrapper) or isinstance(wrapper, ClipReward):
             if not isinstance(wrapper.env, RewardMeter):
