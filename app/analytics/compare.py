@@ -1,4 +1,4 @@
-"""Is one configuration better than another, and how sure is that?"""
+"""Comparing two configurations: whether one is better than the other, and how sure that is."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ Letter = Literal["a", "b"]
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two configurations, with its mean score and that mean's 95% confidence interval."""
+
     group: str
     label: str
     score: float
@@ -34,16 +36,18 @@ class Side:
     failed: int
     training: int
     queued: int
-    """Of those in `training`, the ones that wait for a slot."""
+    """How many of the seeds in `training` wait for a slot."""
     cancelled: int
     cut_short: int
     steps: int
     scores: dict[str, float]
-    """Each seed's, by run id. A failed seed has the board's worst value."""
+    """Each seed's score, by run id. A failed seed has the board's worst value."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The difference between two configurations of one task, and the verdict on it."""
+
     env: str | None
     task: str
     metric: str
@@ -86,44 +90,45 @@ def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: S
     else:
         groups = [*ours.groups, *(group for group in ours.fresh if group.id in ids)]
     board = Board(snapshot, ours.task, groups, scoring)
-    both = [each for each in board.standings if each.key in ids]
-    if any(each.lacks_metric for each in both) and not (scoring.rank_by or scoring.is_test):
+    both = [row for row in board.all_rows if row.key in ids]
+    if any(row.lacks_metric for row in both) and not (scoring.rank_by or scoring.is_test):
         other = "train_return" if board.metric == "eval_return" else "eval_return"
-        if all(any(other in member.summary.returns for member in each.members) for each in both):
+        if all(any(other in member.summary.returns for member in row.members) for row in both):
             return Board(snapshot, ours.task, groups, dataclasses.replace(scoring, rank_by=other))
     return board
 
 
 def _scored(board: Board, group_id: str, field: str) -> tuple[RowResult, Sample]:
-    standing = next(each for each in board.standings if each.key == group_id)
-    if standing.sample is not None:
-        return standing, standing.sample
-    if standing.failed:
+    """One side's row and its seeds' scores. Raises `WrongState` if it has no score."""
+    found = next(row for row in board.all_rows if row.key == group_id)
+    if found.sample is not None:
+        return found, found.sample
+    if found.failed:
         why = "its runs failed"
-    elif standing.lacks_metric:
+    elif found.lacks_metric:
         why = f"its runs have no {board.metric}"
     else:
         why = "none of its runs has a value for this score and budget"
-    raise WrongState(f"{field}: {board.label(standing)} has no score, because {why}")
+    raise WrongState(f"{field}: {board.label(found)} has no score, because {why}")
 
 
-def _side(board: Board, standing: RowResult, sample: Sample) -> Side:
+def _side(board: Board, row: RowResult, sample: Sample) -> Side:
     low, high = mean_interval(sample) or (None, None)
     return Side(
-        group=standing.key,
-        label=board.label(standing),
+        group=row.key,
+        label=board.label(row),
         score=sample.mean,
         low=low,
         high=high,
-        equal_seeds=equal_seeds(standing),
+        equal_seeds=equal_seeds(row),
         n=sample.n,
-        failed=len(standing.failed),
-        training=standing.endings["training"],
-        queued=standing.queued,
-        cancelled=standing.endings["cancelled"],
-        cut_short=standing.endings["cut_short"],
-        steps=standing.lengths[0],
-        scores=standing.scores,
+        failed=len(row.failed),
+        training=row.statuses["training"],
+        queued=row.queued,
+        cancelled=row.statuses["cancelled"],
+        cut_short=row.statuses["cut_short"],
+        steps=row.lengths[0],
+        scores=row.scores,
     )
 
 
@@ -142,12 +147,13 @@ def _verdict(lead: Lead, ahead: Letter, behind: Letter) -> str:
     return f"{TOO_CLOSE}: the difference may be chance, and more seeds would narrow it"
 
 
-def _chance_of_improvement(a: RowResult, b: RowResult, sign: int) -> float:
-    ours, theirs = ({"": sign * np.array(list(each.scores.values()))} for each in (a, b))
+def _probability_of_improvement(a: RowResult, b: RowResult, sign: int) -> float:
+    ours, theirs = ({"": sign * np.array(list(row.scores.values()))} for row in (a, b))
     return float(probability_of_improvement(ours, theirs)(unit_weights(ours), unit_weights(theirs))[0])
 
 
 def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, scoring: Scoring) -> Comparison:
+    """Compare two groups of one task, by the rules of the leaderboard that they are on."""
     check_metric(snapshot, scoring)
     if a_group == b_group:
         snapshot.group(a_group, "a")
@@ -167,7 +173,7 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         difference=difference,
         low=low,
         high=high,
-        probability_of_improvement=_chance_of_improvement(a, b, scoring.sign),
+        probability_of_improvement=_probability_of_improvement(a, b, scoring.sign),
         verdict=_verdict(lead, ahead, "b" if ahead == "a" else "a"),
         finding=lead.finding,
         winner=ahead if lead.finding == "clear" else None,

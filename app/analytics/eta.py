@@ -12,10 +12,11 @@ _OFTEN_LOGGED = ("steps_per_second", "train_return")
 
 
 def seconds_left(index: Index, run: Run) -> float | None:
-    """At the pace of its latest rows. None unless it is running, has a budget, and has two timed rows.
+    """Estimate a run's remaining time. None unless it is running, has a budget, and has two timed rows.
 
-    The rows are those of the last tenth of the budget, which takes in two evaluations by default. Those
-    from before it last started again are left out, since the wait between says nothing of its pace.
+    The speed is taken from the rows in the last tenth of the budget, which takes in two evaluations by
+    default. Rows from before it last restarted are left out, since the wait between says nothing of its
+    speed.
     """
     if run.state != "running" or not run.steps or not run.keys:
         return None

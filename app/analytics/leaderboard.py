@@ -1,4 +1,7 @@
-"""Ranking configurations, or single runs, within each task."""
+"""The leaderboard as the API gives it: configurations, or single runs, ranked within each task.
+
+The ranking itself is in `ranking/`, and a row's interval comes from `stats/confidence_intervals.py`.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,6 +17,7 @@ from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
 from rlboard.app.analytics.stats.confidence_intervals import mean_interval, missed_failure_rate
 from rlboard.app.analytics.wording import count, some_of
+from rlboard.app.index.grouping.labels import name_without_member
 from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import RunQuery, Scoring
@@ -24,6 +28,8 @@ RowKind = Literal["config", "run"]
 
 @dataclass(slots=True)
 class Row:
+    """One configuration or run. `low` and `high` are the 95% confidence interval of its mean `score`."""
+
     rank: int | None
     env: str | None
     task: str
@@ -39,23 +45,23 @@ class Row:
     low: float | None
     high: float | None
     equal_seeds: str | None
-    """Such as "all 3 seeds scored 500", where there is no interval for that reason."""
+    """A text such as "all 3 seeds scored 500", where there is no interval for that reason."""
     n: int
     failed: int
     steps: int | None
     verdict: str | None
     tied_with_best: bool
-    """It has a rank, and is not shown to be behind the leader."""
+    """Whether it has a rank, and is not shown to be behind the leader."""
     clear_lead: bool
-    """Every other ranked row is shown to be behind it, and it has not lost on fresh seeds."""
+    """Whether every other ranked row is shown to be behind it, and it has not lost on fresh seeds."""
     provisional: bool
     runs: list[str]
     seed_scores: list[float]
-    """Those of which `score` is the mean, in ascending order."""
+    """The scores of which `score` is the mean, in ascending order."""
     name: str
     training: int
     queued: int
-    """Of those in `training`, the ones that wait for a slot."""
+    """How many of the seeds in `training` wait for a slot."""
     cancelled: int
     cut_short: int
     has_weights: bool
@@ -66,6 +72,8 @@ class Row:
 
 @dataclass(frozen=True)
 class BestRun:
+    """The run with a task's best weights, and the step at which they were saved."""
+
     run: str
     group: str
     label: str
@@ -74,6 +82,8 @@ class BestRun:
 
 @dataclass(frozen=True)
 class BoardSummary:
+    """What one task's board comes to."""
+
     task: EnvTask
     metric: str
     headline: str
@@ -81,7 +91,7 @@ class BoardSummary:
     weights: BestRun | None
     """What `/best` gives."""
     fresh_seeds: FreshSeedStatus | None
-    """How the leader did on them."""
+    """How the leader did on fresh seeds."""
     missed_failure_rate: float | None
     """How often the leader could fail without any of its seeds having done so."""
     shared_metric: str | None
@@ -90,6 +100,8 @@ class BoardSummary:
 
 @dataclass(frozen=True)
 class Leaderboard:
+    """The rows of one or more tasks' boards, with a summary of each board."""
+
     rows: list[Row]
     boards: list[BoardSummary]
     warnings: list[str]
@@ -97,20 +109,21 @@ class Leaderboard:
     left_out: int
 
 
-def row_at(outcome: TaskResult, place: int) -> Row:
-    """`place` counts from 0."""
-    board = outcome.board
-    standing, leader = board.rows[place], board.leader
-    sample, run = standing.sample, standing.members[0].run
-    is_judged = sample and leader and standing is not leader and not board.by_run
-    lead = outcome.referee.lead(leader, standing) if leader and is_judged else None
+def row_at(result: TaskResult, place: int) -> Row:
+    """The row at a place on a board, counted from 0."""
+    board = result.board
+    row, leader = board.rows[place], board.leader
+    sample, run = row.sample, row.members[0].run
+    lead = None
+    if sample and leader and row is not leader and not board.by_run:
+        lead = result.lead_tests.lead(leader, row)
     low, high = (sample and mean_interval(sample)) or (None, None)
-    oracle = standing.oracle
+    oracle = row.oracle
     return Row(
         rank=place + 1 if sample else None,
         env=run.env,
         task=board.task.id,
-        label=board.label(standing),
+        label=board.label(row),
         settings=board.snapshot.envs[run.env].settings[run.group],
         group=run.group,
         algorithm=run.algorithm,
@@ -120,71 +133,73 @@ def row_at(outcome: TaskResult, place: int) -> Row:
         std=None if not sample or sample.variance is None else math.sqrt(sample.variance),
         low=low,
         high=high,
-        equal_seeds=equal_seeds(standing),
+        equal_seeds=equal_seeds(row),
         n=sample.n if sample else 0,
-        failed=len(standing.failed),
-        steps=standing.lengths[0] if standing.lengths else None,
-        verdict=row_verdict(outcome, standing, lead),
+        failed=len(row.failed),
+        steps=row.lengths[0] if row.lengths else None,
+        verdict=row_verdict(result, row, lead),
         tied_with_best=bool(sample) and not (lead and lead.finding == "clear"),
-        clear_lead=standing is leader and outcome.has_clear_lead,
-        provisional=standing.provisional,
-        runs=standing.run_ids,
-        seed_scores=sorted(standing.scores.values()) if sample else [],
-        name=run.name if board.by_run or not run.search else run.name.rpartition(", member ")[0] or run.name,
-        training=standing.endings["training"],
-        queued=standing.queued,
-        cancelled=standing.endings["cancelled"],
-        cut_short=standing.endings["cut_short"],
-        has_weights=bool(standing.weights),
+        clear_lead=row is leader and result.has_clear_lead,
+        provisional=row.provisional,
+        runs=row.run_ids,
+        seed_scores=sorted(row.scores.values()) if sample else [],
+        name=run.name if board.by_run else name_without_member(run),
+        training=row.statuses["training"],
+        queued=row.queued,
+        cancelled=row.statuses["cancelled"],
+        cut_short=row.statuses["cut_short"],
+        has_weights=bool(row.weights.runs),
         oracle_return=oracle,
         pct_oracle=pct_oracle(sample.mean if sample else None, oracle),
         oracle_note=None if oracle is None else ORACLE_NOTES.get(run.env or ""),
     )
 
 
-def rows_of(outcome: TaskResult, groups: Iterable[str]) -> list[Row]:
+def rows_of(result: TaskResult, groups: Iterable[str]) -> list[Row]:
     """The highest row of each of these groups, wherever on the board it is."""
     wanted, rows = set(groups), []
-    for place, standing in enumerate(outcome.board.rows if wanted else ()):
-        if standing.group.id in wanted:
-            wanted.remove(standing.group.id)
-            rows.append(row_at(outcome, place))
+    for place, row in enumerate(result.board.rows if wanted else ()):
+        if row.group.id in wanted:
+            wanted.remove(row.group.id)
+            rows.append(row_at(result, place))
     return rows
 
 
-def summarise_board(outcome: TaskResult) -> BoardSummary:
-    board, best, leader = outcome.board, outcome.best_run, outcome.board.leader
+def summarise_board(result: TaskResult) -> BoardSummary:
+    board, best, leader = result.board, result.best_run, result.board.leader
     weights = None
-    if best and best.run.best:
-        weights = BestRun(best.run.id, best.run.group, board.group_labels[best.run.group], best.run.best.step)
+    if best and (run := best.run).best:
+        weights = BestRun(run.id, run.group, board.group_labels[run.group], run.best.step)
     has_not_failed = leader is not None and not leader.failed and not board.by_run
     return BoardSummary(
         task=board.task,
         metric=board.metric,
-        headline=headline(outcome),
+        headline=headline(result),
         total=len(board.rows),
         weights=weights,
-        fresh_seeds=outcome.retrial.result if outcome.retrial else None,
+        fresh_seeds=result.fresh_check.status if result.fresh_check else None,
         missed_failure_rate=missed_failure_rate(len(leader.scores)) if leader and has_not_failed else None,
         shared_metric=board.shared_metric(),
     )
 
 
 def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[str]:
-    """What the numbers of these rows, or of all, leave out or mix without showing it."""
-    standings = list(board.ranking.warned_of.values()) if rows is None else rows
+    """Warnings of what the numbers of these rows, or of all rows, leave out or mix without showing it."""
+    all_rows = list(board.sorted_rows.warned_of.values()) if rows is None else rows
     warnings = []
-    short = filter(attrgetter("left_out"), standings)
-    if left_out := sum(each.left_out for each in short if not each.lacks_metric):
+    incomplete = filter(attrgetter("left_out"), all_rows)
+    if left_out := sum(row.left_out for row in incomplete if not row.lacks_metric):
         budget = board.scoring.budget
         where = "" if budget is None else f" in the last tenth of the budget of {budget:,} steps"
-        lacking = "a test score" if board.scoring.is_test else "a value" if budget else board.metric
+        lacking = "a value" if budget else board.metric
+        if board.scoring.is_test:
+            lacking = "a test score"
         warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
-    if repeats := sum(map(attrgetter("repeats"), standings)):
+    if repeats := sum(map(attrgetter("repeats"), all_rows)):
         warnings.append(f"{count(repeats, 'run')} not counted, for repeating the seed of another.")
-    if not board.by_run and (mixed := list(filter(attrgetter("group.mixed_packages"), standings))):
-        packages = {package for each in mixed for package in each.group.mixed_packages}
-        labels = [board.label(each) for each in mixed]
+    if not board.by_run and (mixed := list(filter(attrgetter("group.mixed_packages"), all_rows))):
+        packages = {package for row in mixed for package in row.group.mixed_packages}
+        labels = [board.label(row) for row in mixed]
         warnings.append(f"The seeds of {some_of(labels)} ran on different versions of {some_of(packages)}.")
     if board.snapshot.envs[board.task.env].mixes_units:
         warnings += _mixed_units(board, board.rows if rows is None else rows)
@@ -194,8 +209,10 @@ def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[
 def _mixed_units(board: Board, rows: Sequence[RowResult]) -> list[str]:
     labels: dict[str, list[str]] = {}
     for row in rows:
-        members = [each for each in row.group.members.values() if not board.by_run or each.run.id == row.key]
-        for unit in sorted({each.run.step_unit for each in members if each.summary.metric}):
+        members = [
+            member for member in row.group.members.values() if not board.by_run or member.run.id == row.key
+        ]
+        for unit in sorted({member.run.step_unit for member in members if member.summary.metric}):
             labels.setdefault(unit, []).append(board.label(row))
     if len(labels) < 2:
         return []
@@ -206,37 +223,40 @@ def _mixed_units(board: Board, rows: Sequence[RowResult]) -> list[str]:
 def task_results(
     snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: RowKind = "config"
 ) -> list[TaskResult]:
-    """One for each task that has selected runs. Runs on fresh seeds are ranked only if asked for."""
+    """The result of each task that has selected runs. Runs on fresh seeds are ranked only if asked for."""
     check_metric(snapshot, scoring)
     tasks = select_tasks(snapshot, query, scoring.is_test)
     # A group on fresh seeds is also asked for by naming it.
-    wanted = [each for each in tasks if each.groups or query.fresh or query.group]
-    return [TaskResult(snapshot, each, scoring, by == "run") for each in wanted]
+    wanted = [task for task in tasks if task.groups or query.fresh or query.group]
+    return [TaskResult(snapshot, task, scoring, by == "run") for task in wanted]
 
 
-def build_leaderboard(found: Sequence[TaskResult], limit: int | None = None) -> Leaderboard:
-    """A limit keeps the top ranks of every task, rather than all the rows of the first."""
+def build_leaderboard(results: Sequence[TaskResult], limit: int | None = None) -> Leaderboard:
+    """Join some tasks' boards. A limit keeps the top ranks of every task, not all rows of the first."""
     warnings: list[str] = []
     places: list[tuple[int, int]] = []
-    for number, outcome in enumerate(found):
-        board = outcome.board
-        prefix = f"{board.task.label}: " if len(found) > 1 else ""
+    for number, result in enumerate(results):
+        board = result.board
+        prefix = f"{board.task.label}: " if len(results) > 1 else ""
         warnings += [prefix + warning for warning in warnings_for(board)]
         places += [(place, number) for place in range(len(board.rows))[:limit]]
     shown = sorted((number, place) for place, number in sorted(places)[:limit])
-    rows = [row_at(found[number], place) for number, place in shown]
-    if rows and found[0].board.scoring.score == "max":
+    rows = [row_at(results[number], place) for number, place in shown]
+    if rows and results[0].board.scoring.score == "max":
         warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
     return Leaderboard(
         rows=rows,
-        boards=[summarise_board(each) for each in found],
+        boards=[summarise_board(result) for result in results],
         warnings=warnings,
-        total=sum(len(each.board.rows) for each in found),
-        left_out=sum(row.left_out for each in found for row in each.board.ranking.warned_of.values()),
+        total=sum(len(result.board.rows) for result in results),
+        left_out=sum(
+            row.left_out for result in results for row in result.board.sorted_rows.warned_of.values()
+        ),
     )
 
 
 def leaderboard(
     snapshot: Snapshot, query: RunQuery, scoring: Scoring, by: RowKind = "config", limit: int | None = None
 ) -> Leaderboard:
+    """Rank the runs that a query selects, by configuration or by run."""
     return build_leaderboard(task_results(snapshot, query, scoring, by), limit)

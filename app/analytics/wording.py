@@ -10,7 +10,7 @@ _SMALL_NUMBERS = {3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "ei
 
 
 def number(value: float | None) -> str:
-    """About four significant digits."""
+    """Write a number with about four significant digits."""
     if value is None or not math.isfinite(value):
         return ABSENT
     size = abs(value)
@@ -24,11 +24,12 @@ def number(value: float | None) -> str:
 
 
 def count(amount: int, noun: str) -> str:
+    """Write an amount with its noun, such as "1 run" or "3 runs"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def times(ratio: float) -> str:
-    """Such as "twice", "ten times" or "2.5 times"."""
+    """Write a ratio, such as "twice", "ten times" or "2.5 times"."""
     whole = round(ratio)
     if ratio < 10 and abs(ratio - whole) > 0.05 * whole:
         return f"{ratio:.1f} times"
@@ -36,6 +37,6 @@ def times(ratio: float) -> str:
 
 
 def some_of(names: Collection[str]) -> str:
-    """The first few in alphabetical order, and how many more there are."""
+    """List the first few names in alphabetical order, and say how many more there are."""
     more = len(names) - _MOST_NAMED
     return ", ".join(sorted(names)[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,4 +1,4 @@
-"""The child side of `console.py`: runs the query in a folder's `request.json`, into `answer.json`."""
+"""The child process of `service.py`. It runs the query in a folder's `request.json`, into `answer.json`."""
 
 import glob
 import os
@@ -17,6 +17,7 @@ _CONTEXT = 60
 
 
 def _open(request: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+    """Load the tables into a new database, and then lock it away from other files and the network."""
     config = {
         "threads": request["threads"],
         "memory_limit": f"{request['memory_bytes']}B",
@@ -46,7 +47,7 @@ def _encode(row: tuple[Any, ...]) -> bytes:
 
 
 def _position(connection: duckdb.DuckDBPyConnection, query: str) -> str:
-    """Where a query's mistake is, which query() does not say. Planning it runs nothing."""
+    """Show where a query's mistake is, which query() does not say. Planning a query runs nothing."""
     with suppress(duckdb.Error, KeyError, ValueError):
         [(plan,)] = connection.execute("SELECT json_serialize_plan(?::VARCHAR)", [query]).fetchall()
         offset = int(msgspec.json.decode(plan)["position"])

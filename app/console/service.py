@@ -1,7 +1,7 @@
-"""Users' SQL, over a snapshot of the index.
+"""Running users' SQL over a snapshot of the index.
 
-Looking at a statement cannot make it safe. So each query gets a process of its own that can be killed,
-with a database of its own, no access to other files or the network, and a locked configuration.
+Looking at a statement cannot make it safe. So each query gets a process of its own that can be killed, with a
+database of its own, no access to other files or the network, and a locked configuration.
 """
 
 import dataclasses
@@ -31,6 +31,8 @@ _MEMORY_MARGIN = 256 << 20
 
 @dataclass(frozen=True)
 class QueryLimits:
+    """What one query may use. The defaults are the server's."""
+
     seconds: float = 10.0
     rows: int = 10_000
     answer_bytes: int = 16 << 20
@@ -40,12 +42,16 @@ class QueryLimits:
 
 @dataclass(frozen=True)
 class QueryResult:
+    """A query's rows. They are `truncated` if there were more than the limits allow."""
+
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool
 
 
 class Console:
+    """Runs each query in a child process, and kills that process if it passes a limit."""
+
     def __init__(self, index: Index) -> None:
         self._index = index
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -62,11 +68,10 @@ class Console:
             raise RlboardError("the service is shutting down")
 
     def query(self, sql: str, limits: QueryLimits, runs: Sequence[Run]) -> QueryResult:
-        """Over `runs`. A query that fails or is stopped raises `InvalidInput`."""
+        """Run a query over these runs. Raises `InvalidInput` if it fails or is stopped."""
         if not sql.strip() or len(sql) > MAX_QUERY_LENGTH or "\0" in sql or sql != clean_text(sql):
-            raise InvalidInput(
-                "query", f"should be one SELECT, as text of up to {MAX_QUERY_LENGTH:,} characters"
-            )
+            wanted = f"one SELECT, as text of up to {MAX_QUERY_LENGTH:,} characters"
+            raise InvalidInput("query", f"should be {wanted}")
         self._check_open()
         with tempfile.TemporaryDirectory(prefix="rlboard-sql-") as name:
             folder = Path(name)
@@ -75,9 +80,8 @@ class Console:
             (folder / "request.json").write_bytes(msgspec.json.encode(request))
             answer = self._execute(folder, limits)
         if answer.get("out_of_memory"):
-            raise InvalidInput(
-                "query", f"was stopped at the memory limit of {limits.memory_bytes >> 20:,} MB"
-            )
+            megabytes = limits.memory_bytes >> 20
+            raise InvalidInput("query", f"was stopped at the memory limit of {megabytes:,} MB")
         if "error" in answer:
             raise InvalidInput("query", answer["error"])
         return QueryResult(**answer)

@@ -17,10 +17,10 @@ from rlboard.numeric import to_number
 
 MOST_CONFIGURATION_COLUMNS = 1000
 
-_TEXT, _WHOLE, _TIME = "VARCHAR", "BIGINT", "TIMESTAMPTZ"
+_COLUMN_TYPES = {"BIGINT": {int}, "DOUBLE": {int, float}, "BOOLEAN": {bool}, "JSON": {list, dict}}
 _SERIES_COLUMNS = {
     "series": "INTEGER",
-    **dict.fromkeys(("run_id", "key", "experiment_name", "role"), _TEXT),
+    **dict.fromkeys(("run_id", "key", "experiment_name", "role"), "VARCHAR"),
     "makes_a_row": "BOOLEAN",
 }
 _ROLES = {
@@ -36,7 +36,10 @@ def _identifier(name: str) -> str:
 
 
 def _load(table: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]], folder: Path) -> str:
-    """Columns are numbered in the file, so that users' names reach SQL only as quoted identifiers."""
+    """Write rows to a file, and return the statement that loads them as a table.
+
+    Columns are numbered in the file, so that users' names reach SQL only as quoted identifiers.
+    """
     path, keys = folder / f"{table}.jsonl", [f"c{place}" for place in range(len(columns))]
     cells = ({key: value for key, value in zip(keys, row, strict=True) if value is not None} for row in rows)
     path.write_bytes(msgspec.json.Encoder().encode_lines(list(cells)))
@@ -47,33 +50,24 @@ def _load(table: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]],
 
 
 def _experiment_names(runs: Sequence[Run]) -> dict[str, str]:
-    """The two MPN-RL views are joined on this name, so runs that share one are told apart by their ids."""
+    """A distinct name for each run, since the two MPN-RL views are joined on it."""
     uses = Counter(run.name for run in runs)
     return {run.id: run.name if uses[run.name] == 1 else f"{run.name} ({run.id})" for run in runs}
 
 
 def _column_type(values: Iterable[Any]) -> str:
     kinds = {type(value) for value in values if value is not None}
-    for allowed, name in (
-        ({int}, _WHOLE),
-        ({int, float}, "DOUBLE"),
-        ({bool}, "BOOLEAN"),
-        ({list, dict}, "JSON"),
-    ):
-        if kinds <= allowed:
-            return name
-    return _TEXT
+    return next((name for name, allowed in _COLUMN_TYPES.items() if kinds <= allowed), "VARCHAR")
 
 
 def _experiments(runs: Sequence[Run], names: Mapping[str, str], folder: Path) -> list[str]:
-    columns = dict.fromkeys(("experiment_name", "algorithm", "model_type", "env_name"), _TEXT) | {
-        "created_at": _TIME
-    }
+    """The statements that make `experiments`, which has a column for each common configuration key."""
+    columns = dict.fromkeys(("experiment_name", "algorithm", "model_type", "env_name"), "VARCHAR")
+    columns["created_at"] = "TIMESTAMPTZ"
     configs = [{**run.params, **run.details, "seed": run.seed, "steps": run.steps} for run in runs]
     taken, keys = {*columns, "run_id"}, []
-    for key, _ in Counter(key for config in configs for key in config).most_common(
-        MOST_CONFIGURATION_COLUMNS
-    ):
+    uses = Counter(key for config in configs for key in config)
+    for key, _ in uses.most_common(MOST_CONFIGURATION_COLUMNS):
         name = key
         # SQL does not tell names apart by case.
         while name.lower() in taken:
@@ -83,7 +77,7 @@ def _experiments(runs: Sequence[Run], names: Mapping[str, str], folder: Path) ->
         columns[name] = _column_type(config.get(key) for config in configs)
         # Numbers that YAML or JSON could only hold as text, such as 1e-3 and inf, must not sort as text.
         present = [config for config in configs if config.get(key) is not None]
-        if columns[name] == _TEXT and any(not isinstance(config[key], str) for config in present):
+        if columns[name] == "VARCHAR" and any(not isinstance(config[key], str) for config in present):
             numbers = [to_number(config[key]) for config in present]
             if None not in numbers:
                 columns[name] = "DOUBLE"
@@ -93,17 +87,18 @@ def _experiments(runs: Sequence[Run], names: Mapping[str, str], folder: Path) ->
         [names[run.id], run.algorithm, run.model, run.env, run.created_at, *map(config.get, keys), run.id]
         for run, config in zip(runs, configs, strict=True)
     )
-    load = _load("experiments", columns | {"run_id": _TEXT}, rows, folder)
+    load = _load("experiments", columns | {"run_id": "VARCHAR"}, rows, folder)
     # Local time with no offset, as MPN-RL wrote it.
     return [load, "ALTER TABLE experiments ALTER created_at TYPE TIMESTAMP"]
 
 
-def _series_rows(run: Run, name: str, numbers: Mapping[str, int]) -> Iterator[list[Any]]:
-    reward = run.metric or ("eval_return" if "eval_return" in numbers else "train_return")
-    every_row_counts = reward not in numbers or run.aliases.get(reward) == "reward"
-    for key, number in numbers.items():
+def _series_rows(run: Run, name: str, series_ids: Mapping[str, int]) -> Iterator[list[Any]]:
+    """A run's rows of `internal.series`, which says what each series of points is."""
+    reward = run.metric or ("eval_return" if "eval_return" in series_ids else "train_return")
+    every_row_counts = reward not in series_ids or run.aliases.get(reward) == "reward"
+    for key, series_id in series_ids.items():
         role = "reward" if key == reward else _ROLES.get(key)
-        yield [number, run.id, key, name, role, every_row_counts or role == "reward"]
+        yield [series_id, run.id, key, name, role, every_row_counts or role == "reward"]
 
 
 def _run_row(run: Run) -> list[Any]:
@@ -112,10 +107,10 @@ def _run_row(run: Run) -> list[Any]:
 
 
 def prepare_tables(index: Index, runs: Sequence[Run], folder: Path) -> tuple[list[str], list[str]]:
-    """The statements that make the views, and the files that those go on reading."""
-    segments, numbers = index.export([run.id for run in runs], folder)
+    """Write the tables into `folder`. Returns the statements that load them, and the files that they read."""
+    segments, series_ids = index.export([run.id for run in runs], folder)
     names = _experiment_names(runs)
-    series = (row for run in runs for row in _series_rows(run, names[run.id], numbers.get(run.id, {})))
+    series = (row for run in runs for row in _series_rows(run, names[run.id], series_ids.get(run.id, {})))
     statements = [
         "CREATE SCHEMA internal",
         _load("runs", SQL_TYPES, map(_run_row, runs), folder),

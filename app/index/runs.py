@@ -1,6 +1,5 @@
 """A run as the API shows it, and the one table of its fields."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -122,16 +121,3 @@ TITLES = {name: column.title for name, column in COLUMNS.items() if column.title
 SQL_TYPES = {name: column.sql for name, column in COLUMNS.items() if column.sql}
 NUMBERS = tuple(name for name, column in COLUMNS.items() if column.is_number)
 TIMES = tuple(name for name, column in COLUMNS.items() if column.sql == _TIME)
-
-
-def expected_return(run: Run) -> float:
-    """What is best known of its best weights' return, apart from the test, on which nothing is chosen."""
-    known = [run.best.validation_return, run.best.eval_return, run.best.cut_return] if run.best else []
-    return next((each for each in (*known, run.scores["final"]) if each is not None), -math.inf)
-
-
-def rank_in_population(run: Run) -> tuple[object, ...]:
-    """The highest is its population's winner. With evaluation off, it is found by `train_return`."""
-    has_ended_well = run.state != "failed", run.state != "cancelled"
-    final = run.scores["final"]
-    return *has_ended_well, expected_return(run), -math.inf if final is None else final, -(run.member or 0)

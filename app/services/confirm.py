@@ -89,7 +89,7 @@ def _template(row: RowResult) -> Run:
     """Of a population, the winner. Otherwise the newest run, since merged versions of code may differ."""
     runs = [each.member.run for each in row.counted]
     if runs[0].search:
-        return row.weights[0][1].run if row.weights else runs[0]
+        return row.weights.runs[0][1].run if row.weights.runs else runs[0]
     return max(runs, key=lambda run: (run.can.train, run.created_at or "", run.id))
 
 

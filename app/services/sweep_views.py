@@ -8,8 +8,9 @@ import msgspec
 
 from rlboard.app.analytics.filters.listing import find_runs
 from rlboard.app.analytics.filters.selection import select_tasks
+from rlboard.app.analytics.ranking.best_run import rank_in_population
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.index.runs import Run, rank_in_population
+from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import schedule_of
 from rlboard.errors import InvalidInput

@@ -26,9 +26,11 @@ def _option(default: Any, description: str, **bounds: int) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The base of the two sets of options."""
+
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        """From a request or a command, where what was not given is None or empty, and a list is a tuple."""
+        """Make one from a request's or a command's values. None and "" mean that a value was not given."""
         given = {name: value for name, value in values.items() if value not in (None, "")}
         lists = {name: tuple(filter(None, value)) for name, value in given.items() if isinstance(value, list)}
         return cls(**given | lists)
@@ -36,12 +38,14 @@ class Options:
     def given(self) -> dict[str, Any]:
         """The fields that are not at their defaults, as a link or a request would name them."""
         fields = dataclasses.fields(self)
-        return {each.name: value for each in fields if (value := getattr(self, each.name)) != each.default}
+        return {
+            field.name: value for field in fields if (value := getattr(self, field.name)) != field.default
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunQuery(Options):
-    """A run is selected if it meets all of these. Runs are selected first, and grouped afterwards."""
+    """Which runs to look at. A run must meet every condition. Runs are selected first, and then grouped."""
 
     env: str | None = _option(None, "Only runs of this environment.")
     no_env: bool = _option(False, "Only runs that do not say their environment.")
@@ -61,7 +65,7 @@ class RunQuery(Options):
     def __post_init__(self) -> None:
         if self.env and self.no_env:
             raise InvalidInput("no_env", "cannot go with env")
-        if len(self.where) > _MOST_CONDITIONS or any(len(each) > _LONGEST_CONDITION for each in self.where):
+        if len(self.where) > _MOST_CONDITIONS or any(len(text) > _LONGEST_CONDITION for text in self.where):
             limit = f"{_MOST_CONDITIONS} conditions of {_LONGEST_CONDITION:,} characters"
             raise InvalidInput("where", f"takes at most {limit}")
 
@@ -86,7 +90,7 @@ class Scoring(Options):
 
     @property
     def score_name(self) -> Score:
-        """Which of a run's `scores` it means."""
+        """Which of a run's `scores` is meant."""
         return "test" if self.is_test else self.score
 
     @property
@@ -95,5 +99,5 @@ class Scoring(Options):
 
     @property
     def sign(self) -> int:
-        """A score times this is higher where it is better."""
+        """1 or -1, so that a score times this is higher where it is better."""
         return 1 if self.goal == "max" else -1

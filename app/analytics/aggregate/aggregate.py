@@ -1,4 +1,4 @@
-"""Which algorithm is better over several environments."""
+"""Ranking algorithms over several environments by the interquartile mean of their normalised scores."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -39,7 +39,7 @@ _THRESHOLDS = 51
 
 @dataclass(frozen=True)
 class Profile:
-    """The share of scores above each threshold, with its 95% interval."""
+    """A performance profile: the share of scores above each threshold, with its 95% interval."""
 
     threshold: list[float]
     share: list[float]
@@ -49,7 +49,7 @@ class Profile:
 
 @dataclass(frozen=True, kw_only=True)
 class AggregateRow:
-    """One that lacks some of the environments has no rank and no statistics."""
+    """An algorithm, model or configuration. If it lacks an environment, it has no rank and no statistics."""
 
     rank: int | None = None
     label: str
@@ -62,11 +62,11 @@ class AggregateRow:
     n: int
     failed: int
     provisional: bool
-    """On some environment, none of its seeds has finished."""
+    """Whether on some environment none of its seeds has finished."""
     envs: list[str]
     missing: list[str]
     configurations: dict[str, str]
-    """By environment, the label of the configuration that stands for it."""
+    """For each environment, the label of the configuration that stands for it."""
     profile: Profile | None = None
 
 
@@ -84,30 +84,31 @@ class Improvement:
 
 @dataclass(frozen=True)
 class Aggregate:
+    """A ranking over several environments."""
+
     rows: list[AggregateRow]
     improvements: list[Improvement]
     envs: list[str]
-    """Those that the rows are ranked on."""
+    """The environments that the rows are ranked on."""
     warnings: list[str]
 
 
 def _one_task(tasks: Sequence[SelectedTask]) -> SelectedTask:
     """Of an environment's tasks, the plain one with its newest code; or else the one with the most runs."""
-    scored = [
-        each for each in tasks if any(group.preferred_return for group in each.groups or each.fresh)
-    ] or tasks
-    current = [each for each in scored if not each.task.superseded] or scored
+    scored = [task for task in tasks if any(group.preferred_return for group in task.ranked_groups)] or tasks
+    current = [task for task in scored if not task.task.superseded] or scored
     if not current[0].task.env_kwargs:
         return current[0]
-    return max(current, key=lambda each: sum(len(group.members) for group in each.groups or each.fresh))
+    return max(current, key=lambda task: sum(len(group.members) for group in task.ranked_groups))
 
 
 def _boards(
     snapshot: Snapshot, query: RunQuery, scoring: Scoring, envs: Collection[str], warnings: list[str]
 ) -> dict[str, Board]:
+    """The board of one task for each environment. What is left out is added to `warnings`."""
     boards = {}
-    selected = [each for each in select_tasks(snapshot, query, scoring.is_test) if each.groups or query.fresh]
-    for env, found in groupby(selected, key=lambda each: each.task.env):
+    selected = [task for task in select_tasks(snapshot, query, scoring.is_test) if task.groups or query.fresh]
+    for env, found in groupby(selected, key=lambda task: task.task.env):
         if env is None and not envs:
             warnings.append("Runs that do not say their environment are left out.")
         if env is None or (envs and env not in envs):
@@ -118,27 +119,26 @@ def _boards(
             is_plain = not (chosen.task.env_kwargs or chosen.task.superseded)
             which = "the plain one" if is_plain else chosen.task.label
             warnings.append(f"{env} has {len(tasks):,} tasks, and only {which} counts here.")
-        board = Board(snapshot, chosen.task, chosen.groups or chosen.fresh, scoring)
+        board = Board(snapshot, chosen.task, chosen.ranked_groups, scoring)
         warnings += [f"{env}: {warning}" for warning in warnings_for(board)]
-        if unscored := [board.label(each) for each in board.rows if not has_result(each)]:
-            warnings.append(
-                f"{env}: {some_of(unscored)} left out, for lack of a finished seed with {board.metric}."
-            )
-        if huge := [
-            each for each in board.rows if max(map(abs, each.scores.values()), default=0) >= _LARGEST
-        ]:
-            labels, keys = [board.label(each) for each in huge], {each.key for each in huge}
-            warnings.append(
-                f"{env}: left out, since the scores are too large to compute with: {some_of(labels)}."
-            )
-            board = Board(
-                snapshot, board.task, [each for each in board.groups if each.id not in keys], scoring
-            )
+        if unscored := [board.label(row) for row in board.rows if not has_result(row)]:
+            lacking = f"a finished seed with {board.metric}"
+            warnings.append(f"{env}: {some_of(unscored)} left out, for lack of {lacking}.")
+        huge = {
+            row.key: board.label(row)
+            for row in board.rows
+            if any(abs(score) >= _LARGEST for score in row.scores.values())
+        }
+        if huge:
+            labels = some_of(huge.values())
+            warnings.append(f"{env}: left out, since the scores are too large to compute with: {labels}.")
+            groups = [group for group in board.groups if group.id not in huge]
+            board = Board(snapshot, board.task, groups, scoring)
         boards[env] = board
     return boards
 
 
-def _ends(
+def _normalisation_range(
     board: Board, env: str, ranked: Sequence[Competitor], normalize: Normalize, baselines: Baselines
 ) -> tuple[float, float]:
     """The scores that become 0 and 1."""
@@ -149,31 +149,31 @@ def _ends(
         scores = {sign * score for row in board.rows if not row.provisional for score in row.scores.values()}
         if len(scores) < 2:
             # Seeds that are still training set the scale only until finished ones can.
-            scores |= {sign * score for each in ranked for score in each.standings[env].scores.values()}
+            scores |= {
+                sign * score for competitor in ranked for score in competitor.rows[env].scores.values()
+            }
         return sign * min(scores), sign * max(scores)
     low, high = baselines[env]
     if not sign * low < sign * high:
         side = "above" if sign > 0 else "below"
-        raise InvalidInput(
-            "baselines", f"for {env}, the score for 1 ({high:g}) should be {side} that for 0 ({low:g})"
-        )
+        problem = f"for {env}, the score for 1 ({high:g}) should be {side} that for 0 ({low:g})"
+        raise InvalidInput("baselines", problem)
     return low, high
 
 
 def _normalised(
-    entrants: Sequence[Competitor], boards: Mapping[str, Board], normalize: Normalize, baselines: Baselines
+    competitors: Sequence[Competitor], boards: Mapping[str, Board], normalize: Normalize, baselines: Baselines
 ) -> list[ByEnv]:
+    """Each competitor's normalised scores, by environment."""
     if normalize == "baselines" and (missing := boards.keys() - baselines.keys()):
-        example = '{"CartPole-v1": [22, 500]}'
-        raise InvalidInput(
-            "baselines", f"none for {some_of(missing)}; give the scores for 0 and 1, as {example}"
-        )
-    samples: list[dict[str, Array]] = [{} for _ in entrants]
+        advice = 'give the scores for 0 and 1, as {"CartPole-v1": [22, 500]}'
+        raise InvalidInput("baselines", f"none for {some_of(missing)}; {advice}")
+    samples: list[dict[str, Array]] = [{} for _ in competitors]
     for env, board in boards.items():
-        low, high = _ends(board, env, entrants, normalize, baselines)
-        for entrant, sample in zip(entrants, samples, strict=True):
+        low, high = _normalisation_range(board, env, competitors, normalize, baselines)
+        for competitor, sample in zip(competitors, samples, strict=True):
             # Sorted, so that the bootstrap does not depend on the order in which folders were found.
-            scores = np.sort(list(entrant.standings[env].scores.values()))
+            scores = np.sort(list(competitor.rows[env].scores.values()))
             # Where every run has the same score, each has reached the best that was seen.
             sample[env] = (scores - low) / (high - low) if high != low else np.ones_like(scores)
             if not (np.abs(sample[env]) < _LARGEST).all():
@@ -181,41 +181,42 @@ def _normalised(
     return list(samples)
 
 
-def _described(entrant: Competitor, boards: Mapping[str, Board]) -> dict[str, Any]:
+def _common_fields(competitor: Competitor, boards: Mapping[str, Board]) -> dict[str, Any]:
     """The fields that a row has whether or not it is ranked."""
-    own = {env: entrant.standings[env] for env in boards if env in entrant.standings}
+    own = {env: competitor.rows[env] for env in boards if env in competitor.rows}
     return {
-        "label": entrant.label,
-        "n": sum(len(each.scores) for each in own.values()),
-        "failed": sum(len(each.failed) for each in own.values()),
-        "provisional": any(each.provisional for each in own.values()),
+        "label": competitor.label,
+        "n": sum(len(row.scores) for row in own.values()),
+        "failed": sum(len(row.failed) for row in own.values()),
+        "provisional": any(row.provisional for row in own.values()),
         "envs": list(own),
         "missing": [env for env in boards if env not in own],
-        "configurations": {env: boards[env].label(each) for env, each in own.items()},
+        "configurations": {env: boards[env].label(row) for env, row in own.items()},
     }
 
 
 def _estimate(
-    entrants: Sequence[Competitor],
+    competitors: Sequence[Competitor],
     samples: Sequence[ByEnv],
     boards: Mapping[str, Board],
     sign: int,
     whole_runs: bool,
 ) -> tuple[list[AggregateRow], list[Improvement]]:
+    """Compute the ranked rows and the pairs' probabilities of improvement, with bootstrap intervals."""
     everything = np.concatenate([values for scores in samples for values in scores.values()])
     thresholds = np.unique(np.linspace(min(0.0, everything.min()), everything.max(), _THRESHOLDS))
     pairs = list(combinations(range(len(samples[:_ROWS_COMPARED])), 2))
 
     iqms = [bootstrap.interquartile_mean(scores, whole_runs) for scores in samples]
     profiles = [bootstrap.shares_above(scores, thresholds) for scores in samples]
-    chances = {(a, b): bootstrap.probability_of_improvement(samples[a], samples[b]) for a, b in pairs}
+    probabilities = {(a, b): bootstrap.probability_of_improvement(samples[a], samples[b]) for a, b in pairs}
 
     def measure(weights: list[Array]) -> list[Array]:
         """Each entrant's IQM, then each one's profile, then each pair's probability."""
         return [
             *(iqm(own) for iqm, own in zip(iqms, weights, strict=True)),
             *(profile(own) for profile, own in zip(profiles, weights, strict=True)),
-            *(chance(weights[a], weights[b]) for (a, b), chance in chances.items()),
+            *(probability(weights[a], weights[b]) for (a, b), probability in probabilities.items()),
         ]
 
     exact = [values[0] for values in measure([bootstrap.unit_weights(scores) for scores in samples])]
@@ -229,8 +230,9 @@ def _estimate(
         return [exact[place].tolist(), *(ends.clip(0, 1) if is_share else ends).tolist()]
 
     rows = []
-    for place, (entrant, scores) in enumerate(zip(entrants, samples, strict=True)):
+    for place, (competitor, scores) in enumerate(zip(competitors, samples, strict=True)):
         means = [values.mean() for values in scores.values()]
+        gaps = [np.maximum(0, 1 - values).mean() for values in scores.values()]
         iqm, low, high = estimate(place, scores, is_share=False)
         rows.append(
             AggregateRow(
@@ -240,18 +242,18 @@ def _estimate(
                 iqm_high=high,
                 mean=float(np.mean(means)),
                 median=float(np.median(means)),
-                optimality_gap=float(
-                    np.mean([np.maximum(0, 1 - values).mean() for values in scores.values()])
-                ),
-                profile=Profile(thresholds.tolist(), *estimate(len(entrants) + place, scores)),
-                **_described(entrant, boards),
+                optimality_gap=float(np.mean(gaps)),
+                profile=Profile(thresholds.tolist(), *estimate(len(competitors) + place, scores)),
+                **_common_fields(competitor, boards),
             )
         )
-    verdicts = pair_verdicts(boards, [(entrants[a], entrants[b]) for a, b in pairs], sign)
+    verdicts = pair_verdicts(boards, [(competitors[a], competitors[b]) for a, b in pairs], sign)
     improvements = []
-    for place, ((a, b), verdict) in enumerate(zip(pairs, verdicts, strict=True), 2 * len(entrants)):
-        chance, low, high = estimate(place, samples[a], samples[b])
-        improvements.append(Improvement(entrants[a].label, entrants[b].label, chance, low, high, verdict))
+    for place, ((a, b), verdict) in enumerate(zip(pairs, verdicts, strict=True), 2 * len(competitors)):
+        probability, low, high = estimate(place, samples[a], samples[b])
+        improvements.append(
+            Improvement(competitors[a].label, competitors[b].label, probability, low, high, verdict)
+        )
     return rows, improvements
 
 
@@ -259,9 +261,8 @@ def _check_choices(scoring: Scoring, normalize: Normalize, baselines: Baselines)
     if baselines and normalize != "baselines":
         raise InvalidInput("baselines", f"go with normalize=baselines, not with {normalize}")
     if normalize == "none" and scoring.goal == "min":
-        raise InvalidInput(
-            "normalize", "none cannot go with goal=min, since these statistics take 1 as the best"
-        )
+        reason = "since these statistics take 1 as the best"
+        raise InvalidInput("normalize", f"none cannot go with goal=min, {reason}")
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -274,38 +275,39 @@ def aggregate(
     baselines: Baselines | None = None,
     envs: Collection[str] = (),
 ) -> Aggregate:
-    """Over `envs`, or the set that covers the most runs. Any `baselines` are what it normalises by."""
+    """Rank over `envs`, or over the set that covers the most runs. Any `baselines` normalise the scores."""
     normalize = normalize or ("baselines" if baselines else "minmax")
     _check_choices(scoring, normalize, baselines or {})
     check_metric(snapshot, scoring)
     warnings: list[str] = []
     boards = _boards(snapshot, query, scoring, envs, warnings)
-    entrants = competitors_of(boards, by)
-    scored = {env for each in entrants for env in each.standings}
+    competitors = competitors_of(boards, by)
+    scored = {env for competitor in competitors for env in competitor.rows}
     if absent := set(envs) - scored:
         warnings.append(f"No run has a score on {some_of(absent)}.")
-    boards = {env: boards[env] for env in (sorted(scored) if envs else widest_envs(entrants))}
+    boards = {env: boards[env] for env in (sorted(scored) if envs else widest_envs(competitors))}
     if passed_over := scored - boards.keys():
         warnings.append(f"Left out, since too few rows were trained there: {some_of(passed_over)}.")
     if normalize == "none" and len(boards) > 1:
         warnings.append("Scores are not normalised, so the environments with the largest returns decide.")
 
-    complete = [each for each in entrants if each.standings.keys() >= boards.keys()]
+    complete = [competitor for competitor in competitors if competitor.rows.keys() >= boards.keys()]
     samples = _normalised(complete, boards, normalize, baselines or {})
-    whole_runs = len(boards) == 1 or len({len(values) for each in samples for values in each.values()}) == 1
-    iqms = [
-        bootstrap.interquartile_mean(each, whole_runs)(bootstrap.unit_weights(each))[0] for each in samples
-    ]
+    whole_runs = len(boards) == 1 or len({len(values) for own in samples for values in own.values()}) == 1
+    iqms = [bootstrap.interquartile_mean(own, whole_runs)(bootstrap.unit_weights(own))[0] for own in samples]
     order = sorted(range(len(complete)), key=lambda place: -_without_rounding_noise(iqms[place]))[:MOST_ROWS]
     rows: list[AggregateRow] = []
     improvements: list[Improvement] = []
     if order:
         top, top_samples = [complete[place] for place in order], [samples[place] for place in order]
         rows, improvements = _estimate(top, top_samples, boards, scoring.sign, whole_runs)
-    incomplete = [each for each in entrants if not each.standings.keys() >= boards.keys()]
-    rows += [AggregateRow(**_described(each, boards)) for each in incomplete[: MOST_ROWS - len(rows)]]
-    if len(entrants) > MOST_ROWS:
-        warnings.append(f"Only the top {MOST_ROWS} of {count(len(entrants), by)} are shown.")
+    incomplete = [competitor for competitor in competitors if not competitor.rows.keys() >= boards.keys()]
+    rows += [
+        AggregateRow(**_common_fields(competitor, boards))
+        for competitor in incomplete[: MOST_ROWS - len(rows)]
+    ]
+    if len(competitors) > MOST_ROWS:
+        warnings.append(f"Only the top {MOST_ROWS} of {count(len(competitors), by)} are shown.")
     return Aggregate(rows, improvements, list(boards), warnings)
 
 

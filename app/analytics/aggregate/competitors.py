@@ -1,4 +1,4 @@
-"""Who is ranked across environments: each algorithm's, model's or configuration's row on each one's board."""
+"""What is ranked across environments: algorithms, models or configurations, each with a row on every board."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Literal
 
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.row_results import RowResult
-from rlboard.app.index.grouping.groups import Group, digest
+from rlboard.app.index.grouping.groups import digest
 from rlboard.app.index.grouping.labels import describe_settings, given_name, label_configurations, shorten
 
 AggregateBy = Literal["algorithm", "model", "config"]
@@ -18,74 +18,73 @@ _MOST_SETS_INTERSECTED = 100
 
 @dataclass
 class Competitor:
+    """An algorithm, a model or a configuration."""
+
     label: str
-    standings: dict[str, RowResult] = field(default_factory=dict)
-    """By environment."""
+    rows: dict[str, RowResult] = field(default_factory=dict)
+    """The row that stands for it on each environment's board."""
 
 
-def has_result(standing: RowResult) -> bool:
-    """A row whose seeds all failed has one, or failing would be a way to skip an environment.
+def has_result(row: RowResult) -> bool:
+    """Whether a row counts.
 
-    One that was abandoned has none, since no later result will take the place of its early one.
+    One whose seeds all failed does, or failing would be a way to skip an environment.
+
+    One that was abandoned does not, since no later result will take the place of its early one.
     """
-    is_abandoned = standing.provisional and not standing.endings["training"]
-    return bool(standing.scores) and not is_abandoned
+    is_abandoned = row.provisional and not row.statuses["training"]
+    return bool(row.scores) and not is_abandoned
 
 
-def _doubts(standing: RowResult) -> tuple[bool, bool, bool]:
-    return (
-        standing.sample is None,
-        standing.provisional,
-        len(standing.scores) < _ENOUGH_TO_STAND_FOR_AN_ALGORITHM,
-    )
+def _doubts(row: RowResult) -> tuple[bool, bool, bool]:
+    has_few_seeds = len(row.scores) < _ENOUGH_TO_STAND_FOR_AN_ALGORITHM
+    return row.sample is None, row.provisional, has_few_seeds
 
 
 def _best_of_each(boards: Mapping[str, Board], setting: str) -> list[Competitor]:
-    """An algorithm stands for its best configuration, and not for one that was lucky on a seed or two."""
-    entrants: dict[str, Competitor] = {}
+    """A competitor for each algorithm or model.
+
+    Its best configuration stands for it, but not one that was lucky on a seed or two.
+    """
+    competitors: dict[str, Competitor] = {}
     for env, board in boards.items():
-        for standing in sorted(filter(has_result, board.rows), key=_doubts):
-            name = str(standing.group.first.settings.get(setting, "unknown"))
-            entrants.setdefault(name, Competitor(name)).standings.setdefault(env, standing)
-    return list(entrants.values())
+        for row in sorted(filter(has_result, board.rows), key=_doubts):
+            name = str(row.group.first.settings.get(setting, "unknown"))
+            competitors.setdefault(name, Competitor(name)).rows.setdefault(env, row)
+    return list(competitors.values())
 
 
 def _each_configuration(boards: Mapping[str, Board]) -> list[Competitor]:
-    """A configuration is the same in two environments if all of its settings are."""
+    """A competitor for each configuration. It is the same in two environments if all of its settings are."""
     found: dict[str, dict[str, RowResult]] = {}
     for env, board in boards.items():
-        for standing in sorted(filter(has_result, board.rows), key=lambda each: each.key):
-            key = digest(standing.group.first.settings)
+        for row in sorted(filter(has_result, board.rows), key=lambda row: row.key):
+            key = digest(row.group.first.settings)
             # Groups that say too little of themselves to be told apart by their settings stay apart.
-            found.setdefault(standing.key if env in found.get(key, ()) else key, {})[env] = standing
-    groups: dict[str, list[Group]] = {
-        key: [row.group for row in rows.values()] for key, rows in found.items()
-    }
-    labels = label_configurations(
-        {
-            key: given_name(each for group in own for each in group.members.values())
-            for key, own in groups.items()
-        },
-        describe_settings({key: own[0].first.settings for key, own in groups.items()}),
-        {key: shorten(own[0].first.run.name, 48) for key, own in groups.items()},
-    )
+            found.setdefault(row.key if env in found.get(key, ()) else key, {})[env] = row
+    names, settings, fallbacks = {}, {}, {}
+    for key, rows in found.items():
+        groups = [row.group for row in rows.values()]
+        names[key] = given_name(member for group in groups for member in group.members.values())
+        settings[key], fallbacks[key] = groups[0].first.settings, shorten(groups[0].first.run.name, 48)
+    labels = label_configurations(names, describe_settings(settings), fallbacks)
     return [Competitor(labels[key], rows) for key, rows in found.items()]
 
 
 def competitors_of(boards: Mapping[str, Board], by: AggregateBy) -> list[Competitor]:
     found = _each_configuration(boards) if by == "config" else _best_of_each(boards, by)
-    return sorted(found, key=lambda each: each.label)
+    return sorted(found, key=lambda competitor: competitor.label)
 
 
-def widest_envs(entrants: Sequence[Competitor]) -> list[str]:
-    """The set of environments that covers the most runs, counting only the entrants that have all of it."""
+def widest_envs(competitors: Sequence[Competitor]) -> list[str]:
+    """The set of environments that covers the most runs, counting only competitors that have all of it."""
 
     def coverage(envs: Collection[str]) -> tuple[int, int, list[str]]:
-        complete = [each for each in entrants if each.standings.keys() >= set(envs)]
-        runs = sum(len(each.standings[env].scores) for each in complete for env in envs)
+        complete = [one for one in competitors if one.rows.keys() >= set(envs)]
+        runs = sum(len(one.rows[env].scores) for one in complete for env in envs)
         return runs, len(complete), sorted(envs)
 
-    own = sorted({frozenset(each.standings) for each in entrants}, key=coverage, reverse=True)
+    own = sorted({frozenset(one.rows) for one in competitors}, key=coverage, reverse=True)
     likely = own[:_MOST_SETS_INTERSECTED]
     shared = {a & b for a, b in combinations(likely, 2)}
     singles = {frozenset([env]) for envs in own for env in envs}

@@ -1,4 +1,4 @@
-"""Verdicts on pairs of entrants over several environments, by the rules that a board's verdicts follow."""
+"""Verdicts on pairs of competitors over several environments, by the rules that a board's verdicts follow."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,16 +13,16 @@ from rlboard.app.analytics.ranking.verdicts import at_equal_length, took_longer
 from rlboard.app.analytics.stats.confidence_intervals import holm_level
 
 ENOUGH_RUNS = 10
-"""On each side, for the normal approximation of the test."""
+"""The runs needed on each side, for the normal approximation of the test."""
 
 Stratum = tuple[Sequence[float], Sequence[float]]
-"""Two entrants' scores on one environment."""
+"""Two competitors' scores on one environment."""
 
 
 def stratified_z(strata: Iterable[Stratum]) -> float:
     """Mann and Whitney's statistic, summed over environments of equal weight, in standard errors.
 
-    It is positive where the first entrant's scores are the higher.
+    It is positive where the first competitor's scores are the higher.
     """
     excess = variance = 0.0
     for ours, theirs in strata:
@@ -41,16 +41,17 @@ def _p_value(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
-def _survivors(standing: RowResult) -> list[float]:
-    return [each.score for each in standing.counted]
+def _survivors(row: RowResult) -> list[float]:
+    return [seed.score for seed in row.counted]
 
 
 class _Pair:
+    """The stratified test of two competitors."""
+
     def __init__(self, boards: Mapping[str, Board], a: Competitor, b: Competitor) -> None:
-        self._rows = [(board, a.standings[env], b.standings[env]) for env, board in boards.items()]
-        self.has_enough_runs = all(
-            sum(len(each.standings[env].scores) for env in boards) >= ENOUGH_RUNS for each in (a, b)
-        )
+        self._rows = [(board, a.rows[env], b.rows[env]) for env, board in boards.items()]
+        fewest_runs = min(sum(len(side.rows[env].scores) for env in boards) for side in (a, b))
+        self.has_enough_runs = fewest_runs >= ENOUGH_RUNS
         self.z = stratified_z((list(a.scores.values()), list(b.scores.values())) for _, a, b in self._rows)
 
     def _holds(self, z: float, level: float) -> bool:
@@ -86,5 +87,5 @@ def pair_verdicts(
 ) -> list[str]:
     """Whether a run of the first beats a run of the second, with Holm's correction over the pairs."""
     tested = [_Pair(boards, *pair) for pair in pairs]
-    level = holm_level([_p_value(each.z) for each in tested if each.has_enough_runs])
-    return [each.verdict(level, sign) for each in tested]
+    level = holm_level([_p_value(test.z) for test in tested if test.has_enough_runs])
+    return [test.verdict(level, sign) for test in tested]

@@ -12,7 +12,7 @@ _GROWTH = 8
 
 
 def in_batches(read: Callable[[Sequence[T]], list[Series]], wanted: Sequence[T]) -> Iterator[Series]:
-    """A series for each of `wanted`. Their lengths are not known beforehand, so batches start small."""
+    """Yield a series for each of `wanted`. Their lengths are not known beforehand, so batches start small."""
     done, size, longest = 0, 1, 1
     while done < len(wanted):
         found = read(wanted[done : done + size])

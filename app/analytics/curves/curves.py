@@ -1,4 +1,4 @@
-"""Curves small enough to draw, which hide nothing: for single runs, and for groups over their seeds."""
+"""Learning curves that are small enough to draw and hide no spike: of runs, and of groups over their seeds."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -21,14 +21,16 @@ Values = list[float | None]
 Axis = Literal["steps", "time"]
 
 SEEDS_FOR_AN_INTERVAL = 5
-"""With fewer, a band is the seeds' range, since their interval would fill the chart."""
+"""With fewer seeds a band shows their range, since their confidence interval would fill the chart."""
 MOST_POINTS = 10_000
 _MOST_POINTS_REMEMBERED = 1000
 
 
 class CurveOptions(NamedTuple):
+    """Which metric to draw, over which range, and in how much detail."""
+
     key: str | None = None
-    """None for the metric that is ranked on."""
+    """The metric, or None for the one that is ranked on."""
     points: int = 500
     start: int | None = None
     end: int | None = None
@@ -37,10 +39,12 @@ class CurveOptions(NamedTuple):
     neighbours: bool = False
     """Whether to add the nearest point before `start` and after `end`, so that a line reaches both edges."""
     every_point: bool = False
-    """In place of `points`, and only for runs."""
+    """Whether to give all of a run's points, whatever `points` says. It does not apply to groups."""
 
 
 class Buckets(NamedTuple):
+    """A thinned series: the last step, the mean and the extremes of each bucket of consecutive points."""
+
     step: NDArray[np.int64]
     mean: NDArray[np.float64]
     min: NDArray[np.float64]
@@ -48,6 +52,8 @@ class Buckets(NamedTuple):
 
 
 class Band(NamedTuple):
+    """The mean over `n` seeds at each step, with its band from `low` to `high`."""
+
     step: NDArray[np.int64]
     mean: NDArray[np.float64]
     low: NDArray[np.float64]
@@ -59,7 +65,7 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    """Buckets of consecutive points: the last step of each, its mean, and its exact extremes."""
+    """A run's curve, in buckets of consecutive points: each one's last step, mean and exact extremes."""
 
     run: str
     group: str
@@ -73,13 +79,13 @@ class Curve:
     smoothed: Values | None
     """The moving average of all the run's points, as it stood at that step."""
     seconds: list[float] | None = None
-    """Only against time: the wall time since the run began."""
+    """The wall time since the run began, for a curve against time."""
     step_unit: str = field(kw_only=True)
 
 
 @dataclass(frozen=True)
 class GroupCurve:
-    """At each step, the mean of the `n` seeds that have reached it.
+    """A group's curve: at each step, the mean of the `n` seeds that have reached it.
 
     `low` and `high` are its 95% interval, or under five seeds the lowest and the highest of them.
     """
@@ -93,14 +99,14 @@ class GroupCurve:
     high: Values
     n: list[int]
     min: Values
-    """With `max`, the exact extremes of the points since the step before, where the grid passes over some."""
+    """`min` and `max` are the exact extremes since the step before, where the grid passes over points."""
     max: Values
     smoothed: Values | None
     """The mean of the seeds' moving averages."""
     seconds: list[float] | None = None
-    """Only against time. The seeds are then averaged at each time, and `step` is their mean step."""
+    """The times, for a curve against time. Seeds are averaged at each time, and `step` is their mean step."""
     step_unit: str = field(kw_only=True)
-    """Where the seeds count different things, each of those, joined by ` or `."""
+    """What the steps count. If the seeds count different things, those are joined by ` or `."""
 
 
 class _Logged(NamedTuple):
@@ -111,7 +117,7 @@ class _Logged(NamedTuple):
 
 
 Columns = dict[str, NDArray[Any]]
-"""Those of a curve's fields that have a value for each point."""
+"""The fields of a curve that have a value for each point."""
 
 
 def even_edges(count: int, points: int) -> NDArray[np.int64]:
@@ -121,7 +127,7 @@ def even_edges(count: int, points: int) -> NDArray[np.int64]:
 
 
 def thin(series: Series, edges: NDArray[np.int64]) -> Buckets:
-    """A bucket with no finite value is a gap. In any other, the values that are not finite are ignored."""
+    """Reduce a series to buckets. A bucket with no finite value is a gap, and others ignore such values."""
     step, _, value = series
     if len(edges) > len(step):
         return Buckets(step, value, value, value)
@@ -149,33 +155,34 @@ def smooth(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
     return smoothed
 
 
-def _span(series: Series, view: CurveOptions) -> tuple[int, int]:
+def _span(series: Series, options: CurveOptions) -> tuple[int, int]:
     """The place of the first point in view, and of the one after the last."""
-    first = 0 if view.start is None else int(np.searchsorted(series.step, view.start, "left"))
-    stop = len(series.step) if view.end is None else int(np.searchsorted(series.step, view.end, "right"))
+    first = 0 if options.start is None else int(np.searchsorted(series.step, options.start, "left"))
+    stop = (
+        len(series.step) if options.end is None else int(np.searchsorted(series.step, options.end, "right"))
+    )
     return first, max(first, stop)
 
 
-def _grid(seeds: Sequence[Series], view: CurveOptions) -> NDArray[np.int64]:
+def _grid(seeds: Sequence[Series], options: CurveOptions) -> NDArray[np.int64]:
     """The steps that were logged, if there are few enough; otherwise evenly spaced ones."""
-    logged = [step for seed in seeds if len(step := seed.between(view.start, view.end).step)]
+    logged = [step for seed in seeds if len(step := seed.between(options.start, options.end).step)]
     if not logged:
         return np.empty(0, np.int64)
-    if (
-        max(map(len, logged)) <= view.points
-        and len(steps := np.unique(np.concatenate(logged))) <= view.points
-    ):
-        return steps
+    if max(map(len, logged)) <= options.points:
+        steps = np.unique(np.concatenate(logged))
+        if len(steps) <= options.points:
+            return steps
     first, last = min(step[0] for step in logged), max(step[-1] for step in logged)
-    return np.unique(np.linspace(last, first, view.points).round().astype(np.int64))
+    return np.unique(np.linspace(last, first, options.points).round().astype(np.int64))
 
 
 def _with_neighbours(
-    grid: NDArray[np.int64], seeds: Sequence[Series], view: CurveOptions
+    grid: NDArray[np.int64], seeds: Sequence[Series], options: CurveOptions
 ) -> NDArray[np.int64]:
     before, after = [], []
     for seed in seeds:
-        first, stop = _span(seed, view)
+        first, stop = _span(seed, options)
         before += seed.step[:first][-1:].tolist()
         after += seed.step[stop:][:1].tolist()
     return np.array([*sorted(before)[-1:], *grid, *sorted(after)[:1]], np.int64)
@@ -190,9 +197,9 @@ def _interpolated(seeds: Sequence[Series], grid: NDArray[np.int64]) -> NDArray[n
     return values
 
 
-def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], view: CurveOptions) -> NDArray[np.float64]:
+def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], options: CurveOptions) -> NDArray[np.float64]:
     low, high = extremes = np.full((2, len(grid)), np.nan)
-    shown = [seed.between(view.start, view.end) for seed in seeds]
+    shown = [seed.between(options.start, options.end) for seed in seeds]
     if any(len(seed.step) > len(grid) or not np.isin(seed.step, grid).all() for seed in shown):
         for step, _, value in shown:
             edges = np.concatenate(([0], np.searchsorted(step, grid, "right")))
@@ -202,15 +209,15 @@ def _extremes(seeds: Sequence[Series], grid: NDArray[np.int64], view: CurveOptio
     return extremes
 
 
-def band(seeds: Sequence[Series], view: CurveOptions) -> Band:
-    """Each seed is interpolated onto one grid, and never past its ends.
+def band(seeds: Sequence[Series], options: CurveOptions) -> Band:
+    """Average seeds, after interpolating each onto one grid of steps, and never past its ends.
 
     Averaging rows as they were logged would zigzag between the seeds whenever their steps differ.
     """
     seeds = [finite for seed in seeds if len((finite := finite_only(seed)).step)]
-    grid = _grid(seeds, view)
-    if view.neighbours:
-        grid = _with_neighbours(grid, seeds, view)
+    grid = _grid(seeds, options)
+    if options.neighbours:
+        grid = _with_neighbours(grid, seeds, options)
     values = _interpolated(seeds, grid)
     n = np.isfinite(values).sum(axis=0)
     quantiles = np.array([math.nan, math.nan, *map(t_quantile, range(1, len(seeds)))])
@@ -220,14 +227,14 @@ def band(seeds: Sequence[Series], view: CurveOptions) -> Band:
         is_range = (n > 1) & (n < SEEDS_FOR_AN_INTERVAL)
         low = np.where(is_range, np.fmin.reduce(values, axis=0, initial=math.inf), mean - half)
         high = np.where(is_range, np.fmax.reduce(values, axis=0, initial=-math.inf), mean + half)
-        return Band(grid, mean, low, high, n, *_extremes(seeds, grid, view))
+        return Band(grid, mean, low, high, n, *_extremes(seeds, grid, options))
 
 
-def _edges(series: Series, view: CurveOptions) -> NDArray[np.int64]:
+def _edges(series: Series, options: CurveOptions) -> NDArray[np.int64]:
     """The bounds of a run's buckets, as places in its whole series. A neighbour is a bucket of its own."""
-    first, stop = _span(series, view)
-    edges = first + even_edges(stop - first, stop - first if view.every_point else view.points)
-    if view.neighbours:
+    first, stop = _span(series, options)
+    edges = first + even_edges(stop - first, stop - first if options.every_point else options.points)
+    if options.neighbours:
         edges = np.union1d(edges, [max(first - 1, 0), min(stop + 1, len(series.step))])
     return edges
 
@@ -239,30 +246,33 @@ def _last_of_each(values: NDArray[np.float64], edges: NDArray[np.int64]) -> NDAr
     return np.where(last >= edges[:-1], values[last], np.nan)
 
 
-def _run_columns(logged: _Logged, view: CurveOptions) -> Columns:
-    edges = _edges(logged.raw, view)
+def _run_columns(logged: _Logged, options: CurveOptions) -> Columns:
+    edges = _edges(logged.raw, options)
     in_view, edges = slice(edges[0], edges[-1]), edges - edges[0]
     shown = logged.raw.select(in_view)
     buckets = thin(shown, edges)
     columns: Columns = {"step": buckets.step, "value": buckets.mean, "min": buckets.min, "max": buckets.max}
     if logged.smoothed:
         columns["smoothed"] = _last_of_each(logged.smoothed.value[in_view], edges)
-    if view.x == "time":
+    if options.x == "time":
         columns |= {"step": shown.time[edges[1:] - 1].astype(np.int64), "seconds": buckets.step / 1000}
     return columns
 
 
-def _group_columns(seeds: Sequence[_Logged], view: CurveOptions) -> Columns:
+def _group_columns(seeds: Sequence[_Logged], options: CurveOptions) -> Columns:
     raw = [seed.raw for seed in seeds]
-    means = band(raw, view)
+    means = band(raw, options)
     columns: Columns = means._asdict()
     columns["value"] = columns.pop("mean")
-    if view.smoothing:
+    if options.smoothing:
         smoothed = _interpolated([seed.smoothed for seed in seeds if seed.smoothed], means.step)
         with np.errstate(all="ignore"):
             columns["smoothed"] = np.nansum(smoothed, axis=0) / means.n
-    if view.x == "time":
-        columns |= {"step": wall_time.mean_steps(means.step, raw), "seconds": means.step / 1000}
+    if options.x == "time":
+        # Against time, a series has its steps in `time`.
+        steps = _interpolated([seed._replace(value=seed.time) for seed in map(finite_only, raw)], means.step)
+        mean_steps = np.nansum(steps, axis=0) / np.isfinite(steps).sum(axis=0).clip(1)
+        columns |= {"step": mean_steps.round().astype(np.int64), "seconds": means.step / 1000}
     return columns
 
 
@@ -270,50 +280,55 @@ def _as_lists(columns: Columns, part: slice = slice(None)) -> dict[str, Any]:
     return {"smoothed": None} | {name: column[part].tolist() for name, column in columns.items()}
 
 
-def _along_its_axis(view: CurveOptions) -> CurveOptions:
-    """Against time, with its ends in milliseconds, as the series have them."""
-    if view.x == "steps":
-        return view
-    start, end = (None if edge is None else wall_time.milliseconds(edge) for edge in (view.start, view.end))
-    return view._replace(start=start, end=end)
+def _along_its_axis(options: CurveOptions) -> CurveOptions:
+    """For a curve against time, turn the range into milliseconds, as the series have them."""
+    if options.x == "steps":
+        return options
+    start, end = (
+        None if edge is None else wall_time.milliseconds(edge) for edge in (options.start, options.end)
+    )
+    return options._replace(start=start, end=end)
 
 
 def _read(
-    snapshot: Snapshot, wanted: Sequence[tuple[GroupMember, str]], view: CurveOptions
+    snapshot: Snapshot, wanted: Sequence[tuple[GroupMember, str]], options: CurveOptions
 ) -> Iterator[_Logged]:
-    """Smoothing comes before any zoom or thinning, so that neither changes its value at a step."""
-    began = wall_time.beginnings(snapshot, [member.run for member, _ in wanted] if view.x == "time" else [])
+    """Read and smooth whole series. Smoothing comes first, so that zoom and thinning do not change it."""
+    began = wall_time.beginnings(
+        snapshot, [member.run for member, _ in wanted] if options.x == "time" else []
+    )
     for raw in in_batches(snapshot.curves, wanted):
-        smoothed = raw._replace(value=smooth(raw.value, view.smoothing)) if view.smoothing else None
-        if view.x == "time":
+        smoothed = raw._replace(value=smooth(raw.value, options.smoothing)) if options.smoothing else None
+        if options.x == "time":
             start = next(began)
             raw, smoothed = wall_time.by_time(raw, start), smoothed and wall_time.by_time(smoothed, start)
         yield _Logged(raw, smoothed)
 
 
-def run_curves(snapshot: Snapshot, members: Sequence[GroupMember], view: CurveOptions) -> Iterator[Curve]:
-    """One for each member. With `every_point`, a long one comes as several, each going on from the last."""
-    wanted = [(member, view.key or member.run.metric or "train_return") for member in members]
-    for (member, key), logged in zip(wanted, _read(snapshot, wanted, view), strict=True):
-        run, columns = member.run, _run_columns(logged, _along_its_axis(view))
+def run_curves(snapshot: Snapshot, members: Sequence[GroupMember], options: CurveOptions) -> Iterator[Curve]:
+    """A curve for each member. With `every_point`, a long one comes in several consecutive pieces."""
+    wanted = [(member, options.key or member.run.metric or "train_return") for member in members]
+    for (member, key), logged in zip(wanted, _read(snapshot, wanted, options), strict=True):
+        run, columns = member.run, _run_columns(logged, _along_its_axis(options))
         about = run.id, run.group, snapshot.label(run), run.seed, key
         parts = [slice(None)]
-        if view.every_point:
+        if options.every_point:
             starts = range(0, len(columns["step"]), MOST_POINTS)
             parts = [slice(start, start + MOST_POINTS) for start in starts]
         for part in parts:
             yield Curve(*about, **_as_lists(columns, part), step_unit=run.step_unit)
 
 
-def group_curve(snapshot: Snapshot, group: Group, view: CurveOptions) -> GroupCurve:
-    key = view.key or group.preferred_return or "train_return"
+def group_curve(snapshot: Snapshot, group: Group, options: CurveOptions) -> GroupCurve:
+    """The mean curve of a group's seeds, with its band."""
+    key = options.key or group.preferred_return or "train_return"
 
     def average() -> Columns:
         seeds, _ = seeds_of(group.members.values())
-        logged = _read(snapshot, [(seed.member, key) for seed in seeds], view)
-        return _group_columns(list(logged), _along_its_axis(view))
+        logged = _read(snapshot, [(seed.member, key) for seed in seeds], options)
+        return _group_columns(list(logged), _along_its_axis(options))
 
-    columns = group.remember(view, average) if view.points <= _MOST_POINTS_REMEMBERED else average()
-    units = {each.run.step_unit for each in group.members.values() if key in each.run.keys}
+    columns = group.remember(options, average) if options.points <= _MOST_POINTS_REMEMBERED else average()
+    units = {member.run.step_unit for member in group.members.values() if key in member.run.keys}
     unit = " or ".join(sorted(units)) or group.first.run.step_unit
     return GroupCurve(group.id, snapshot.label(group.first.run), key, **_as_lists(columns), step_unit=unit)

@@ -14,22 +14,19 @@ from rlboard.queries import RunQuery, Scoring
 
 
 def _selected_groups(snapshot: Snapshot, query: RunQuery, ids: Sequence[str], tested: bool) -> list[Group]:
-    """Those of these groups that have runs which the query selects, with only those runs."""
+    """The named groups that have runs which the query selects, each with only those runs."""
     whole = [snapshot.group(group_id, "groups") for group_id in ids]
     if not query.given():
         return whole
-    selected = {
-        group.id: group
-        for task in select_tasks(snapshot, query, tested)
-        for group in (*task.groups, *task.fresh)
-    }
+    tasks = select_tasks(snapshot, query, tested)
+    selected = {group.id: group for task in tasks for group in (*task.groups, *task.fresh)}
     return [selected[group_id] for group_id in ids if group_id in selected]
 
 
 def runs_to_draw(
     snapshot: Snapshot, query: RunQuery, scoring: Scoring, runs: Sequence[str], groups: Sequence[str]
 ) -> list[GroupMember]:
-    """In the order in which they are named; or else as a list of runs would have them."""
+    """The runs to draw, in the order in which they are named, or else in that of a list of runs."""
     if runs and groups:
         raise InvalidInput("groups", "cannot go with runs")
     if runs:
@@ -37,22 +34,21 @@ def runs_to_draw(
         members = [dataclasses.replace(snapshot.member(snapshot.run(run_id)), since=None) for run_id in runs]
         if query.given():
             selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
-            members = [each for each in members if each.run.id in selected]
+            members = [member for member in members if member.run.id in selected]
     elif groups:
         members = []
         for group in _selected_groups(snapshot, query, groups, scoring.is_test):
-            by_seed = sort_runs((each.run for each in group.members.values()), "seed")
+            by_seed = sort_runs((member.run for member in group.members.values()), "seed")
             members += [group.members[run.id] for run in by_seed]
     elif query.given():
         return [snapshot.member(run) for run in find_runs(snapshot, query, scoring)]
     else:
         raise InvalidInput("runs", "give runs, groups or env")
     if scoring.given():
-        best_first = sort_runs(
-            rescored(snapshot, [each.run for each in members], scoring), default_order(scoring)
-        )
+        scored = rescored(snapshot, [member.run for member in members], scoring)
+        best_first = sort_runs(scored, default_order(scoring))
         places = {run.id: place for place, run in enumerate(best_first)}
-        members.sort(key=lambda each: places[each.run.id])
+        members.sort(key=lambda member: places[member.run.id])
     return members
 
 
@@ -61,12 +57,12 @@ def groups_to_draw(
 ) -> list[Group]:
     """The groups that are named, or those of the runs; with any scoring, in the leaderboard's order."""
     if runs or not groups:
-        drawn = [each.run for each in runs_to_draw(snapshot, query, scoring, runs, groups)]
+        drawn = [member.run for member in runs_to_draw(snapshot, query, scoring, runs, groups)]
         earlier = [] if runs else [group for run in drawn for group in run.earlier_groups]
         groups = list(dict.fromkeys([*(run.group for run in drawn), *earlier]))
     found = _selected_groups(snapshot, query, groups, scoring.is_test)
     if scoring.given():
-        rows = (row for outcome in task_results(snapshot, query, scoring) for row in outcome.board.standings)
+        rows = (row for result in task_results(snapshot, query, scoring) for row in result.board.all_rows)
         places = {row.key: place for place, row in enumerate(rows)}
         found.sort(key=lambda group: places.get(group.id, len(places)))
     return found

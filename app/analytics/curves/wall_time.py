@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS, finite_only
+from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.app.readers.values import to_time
@@ -31,18 +30,8 @@ def beginnings(snapshot: Snapshot, runs: Sequence[Run]) -> Iterator[float]:
 
 
 def by_time(series: Series, began: float) -> Series:
-    """With `step` and `time` changed over. Points with no time are left out, and time never runs back."""
+    """Swap a series' `step` and `time`. Points with no time are left out, and time never runs back."""
     step, time, value = series.select(np.isfinite(series.time))
     with np.errstate(over="ignore"):
         elapsed = (np.maximum.accumulate(time) - min([began, *time[:1]])) * 1000
     return Series(elapsed.clip(0, _LONGEST).round().astype(np.int64), step.astype(float), value)
-
-
-def mean_steps(moments: NDArray[np.int64], seeds: Sequence[Series]) -> NDArray[np.int64]:
-    """The mean step, at each moment, of those of the series from `by_time` that span it."""
-    steps = np.full((len(seeds), len(moments)), np.nan)
-    for row, seed in zip(steps, map(finite_only, seeds), strict=True):
-        if len(seed.step):
-            row[:] = np.interp(moments, seed.step, seed.time, np.nan, np.nan)
-    means = np.nansum(steps, axis=0) / np.isfinite(steps).sum(axis=0).clip(1)
-    return np.asarray(means.round(), np.int64)

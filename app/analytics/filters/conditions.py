@@ -24,13 +24,15 @@ Test = Callable[[Any], bool]
 
 
 class Condition(NamedTuple):
+    """A parsed condition. `value` may hold alternatives, separated by `|`."""
+
     name: str
     operator: str
     value: str
 
 
 def _json(text: str) -> Any:
-    """The text itself if it is not JSON."""
+    """Parse a text as JSON, or return it unchanged if it is not JSON."""
     try:
         return msgspec.json.decode(text)
     except (msgspec.MsgspecError, RecursionError, UnicodeError):
@@ -75,7 +77,7 @@ def _holding(text: str) -> Test:
 
 
 def _utc(text: str) -> str | None:
-    """As a run's times are written, so that they compare as text."""
+    """A time in the form that a run's times have, so that they compare as text."""
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat(timespec="milliseconds")
@@ -99,16 +101,16 @@ def _any_of(tests: list[Test]) -> Test:
 
 
 def compile_condition(text: str, runs: Sequence[Run]) -> Callable[[Run], bool]:
-    """`runs` are all that there are, which tell a parameter from a misspelling."""
+    """Turn a condition into a test of a run. `runs` are all runs, which tell a parameter from a typo."""
     name, sign, value = parse_condition(text)
     field = known_field(name, runs, "where")
     if sign in _ORDERS:
         test = _ordered(field.name, sign, value)
     else:
-        alternatives = [each.strip() for each in _ALTERNATIVE.findall(value)]
+        alternatives = [part.strip() for part in _ALTERNATIVE.findall(value)]
         if not all(alternatives) or value.startswith("|"):
             raise InvalidInput("where", f"{quote(text)} has nothing on one side of a |")
-        test = _any_of([(_holding if "~" in sign else _equal_to)(each) for each in alternatives])
+        test = _any_of([(_holding if "~" in sign else _equal_to)(part) for part in alternatives])
     negated, get = sign.startswith("!"), field.get
     if field.name == "tags":
         return lambda run: (any(map(test, run.tags)) if run.tags else test(None)) != negated

@@ -25,24 +25,28 @@ Kind = Literal["field", "score", "parameter"]
 
 @dataclass(frozen=True)
 class Field:
+    """A field, score or parameter, and how to get it from a run."""
+
     name: str
-    """The shortest that means it: `gamma` for `params.gamma`, and `final` for `scores.final`."""
+    """Its shortest name: `gamma` for `params.gamma`, and `final` for `scores.final`."""
     kind: Kind
     get: Callable[[Run], Any]
 
 
 @dataclass(frozen=True)
 class FieldInfo:
+    """A field, score or parameter, and the values that it has among some runs."""
+
     name: str
     kind: Kind
     distinct: int
-    """How many values it has among the runs. Lacking it is not one."""
+    """How many different values it has among the runs. A missing value does not count."""
     values: list[Any]
     """The first 30 of them, in order."""
 
 
 def as_number(value: Any) -> int | float | None:
-    """Also of a text, since YAML reads 1e-3 as one."""
+    """A number, or a text as a number, since YAML reads 1e-3 as text. None for anything else."""
     if type(value) in (int, float):
         return value  # type: ignore[no-any-return]
     if not isinstance(value, str):
@@ -56,7 +60,7 @@ def as_number(value: Any) -> int | float | None:
 
 
 def _nested(values: dict[str, Any], path: str) -> Any:
-    """A key may itself hold dots."""
+    """Look up a dotted path in nested dictionaries. A key may itself hold dots."""
     if path in values or "." not in path:
         return values.get(path)
     for key, inner in values.items():
@@ -77,7 +81,7 @@ def _short_name(section: str, path: str) -> str:
 
 
 def field(name: str) -> Field:
-    """A name that is no field or score is taken for a parameter's."""
+    """The field with a name. A name that is no field or score is taken for a parameter's."""
     if name in FIELDS:
         return Field(name, "field", attrgetter(name))
     if (score := "final" if name == "score" else name.removeprefix("scores.")) in SCORES:
@@ -95,25 +99,23 @@ def _trainable_params() -> frozenset[str]:
 
 
 def known_field(name: str, runs: Sequence[Run], within: str) -> Field:
-    """Refuses a parameter that no run and no algorithm has, unless it is spelled with its section."""
+    """Like `field`, but refuse a parameter that no run or algorithm has, unless its section is given."""
     found, (section, dot, _) = field(name), name.partition(".")
     if found.kind != "parameter" or (dot and section in SECTIONS):
         return found
-    if any(found.get(run) is not None for run in runs) or name in _trainable_params():
-        return found
-    if any(name in run.params for run in runs):
+    if any(found.get(run) is not None or name in run.params for run in runs) or name in _trainable_params():
         return found
     names = {*FIELDS, *SCORES, *_trainable_params(), *_parameters(runs)}
     raise InvalidInput(within, unknown("field", name, names))
 
 
 def _parameters(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """The values of each, by its name."""
+    """The values of each parameter among the runs, by its name."""
     named: dict[str, list[Any]] = {}
     for section in SECTIONS:
         found: dict[str, list[Any]] = {}
         # Seeds share their settings, so that far fewer have to be looked into.
-        for values in {msgspec.json.encode(each): each for each in map(attrgetter(section), runs)}.values():
+        for values in {msgspec.json.encode(own): own for own in map(attrgetter(section), runs)}.values():
             for path, value in flatten(values):
                 if value is not None:
                     found.setdefault(path, []).append(value)
@@ -126,10 +128,10 @@ def _describe(name: str, kind: Kind, values: Iterable[Any]) -> FieldInfo:
     try:
         lists, distinct = {}, set(values)
     except TypeError:
-        lists = {str(each): each for each in values if isinstance(each, list)}
-        distinct = {each for each in values if not isinstance(each, list)}
+        lists = {str(value): value for value in values if isinstance(value, list)}
+        distinct = {value for value in values if not isinstance(value, list)}
     distinct -= {None, ""}
-    texts = {each for each in distinct if isinstance(each, str)}
+    texts = {value for value in distinct if isinstance(value, str)}
     ordered = [*sorted(distinct - texts), *sorted(texts), *(lists[text] for text in sorted(lists))]
     return FieldInfo(name, kind, len(ordered), ordered[:_MOST_VALUES])
 

@@ -24,15 +24,16 @@ def default_order(scoring: Scoring) -> str:
 
 
 def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str | None = None) -> list[Run]:
-    """With any scoring, they are all scored on one metric, and by default those that failed come last."""
+    """Select, score and sort runs.
+
+    With any scoring, all are scored on one metric, and by default those that failed come last.
+    """
     runs = select_runs(snapshot, query, scoring.is_test)
     if scoring.given():
-        metric = scoring.rank_by or usual_metric(
-            [snapshot.groups[id_] for id_ in {run.group for run in runs}]
-        )
-        runs = rescored(
-            snapshot, runs, scoring if scoring.is_test else dataclasses.replace(scoring, rank_by=metric)
-        )
+        if not (scoring.rank_by or scoring.is_test):
+            groups = [snapshot.groups[id_] for id_ in {run.group for run in runs}]
+            scoring = dataclasses.replace(scoring, rank_by=usual_metric(groups))
+        runs = rescored(snapshot, runs, scoring)
     runs = sort_runs(runs, sort or default_order(scoring), list(snapshot.runs.values()))
     if scoring.given() and not sort:
         runs.sort(key=lambda run: snapshot.member(run).has_failed)
@@ -40,11 +41,11 @@ def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str |
 
 
 def _is_numbers(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(each, int | float) for each in value)
+    return isinstance(value, list) and all(isinstance(item, int | float) for item in value)
 
 
 def sort_runs(runs: Iterable[Run], sort: str, among: Sequence[Run] | None = None) -> list[Run]:
-    """By a field, or by `-field` for descending. Numbers sort as numbers, and missing values come last.
+    """Sort by a field, or by `-field` for descending. Numbers sort as numbers, and missing values come last.
 
     A parameter has to be one that an algorithm, or a run `among` these, has.
     """
@@ -64,5 +65,5 @@ def sort_runs(runs: Iterable[Run], sort: str, among: Sequence[Run] | None = None
             lists.append((value, run))
         else:
             texts.append((str(value).casefold(), run))
-    kinds = (sorted(each, key=itemgetter(0), reverse=descending) for each in (numbers, lists, texts))
+    kinds = (sorted(pairs, key=itemgetter(0), reverse=descending) for pairs in (numbers, lists, texts))
     return [run for kind in kinds for _, run in kind] + missing

@@ -21,13 +21,20 @@ _MOST_NAMED = 5
 
 
 class SelectedTask(NamedTuple):
+    """A task, and those of its groups that a query selects."""
+
     task: EnvTask
     groups: list[Group]
-    """Each with only the runs that were selected."""
+    """The groups, each with only the runs that were selected."""
     fresh: list[Group]
-    """Those that confirm them on fresh seeds."""
+    """The groups that confirm them on fresh seeds."""
     has_fresh_weights: bool = True
-    """False where a sweep or a group was asked for, of whose runs those on fresh seeds are no part."""
+    """Whether a run on fresh seeds may be the best. Not if a sweep or a group was asked for."""
+
+    @property
+    def ranked_groups(self) -> list[Group]:
+        """The groups on its main board, which are those on fresh seeds if no others were selected."""
+        return self.groups or self.fresh
 
 
 def _has(name: str, wanted: object) -> Test:
@@ -45,7 +52,7 @@ def _confirms_sweep(snapshot: Snapshot, sweep: str) -> Test:
 
 
 def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
-    """For the fields in which the runs of one group may differ."""
+    """The query's tests of the fields in which the runs of one group may differ."""
     tests = [_has(name, getattr(query, name)) for name in ("model", "state") if getattr(query, name)]
     if query.algorithm:
         # Another tool's PPO is listed as ppo, and found by either name.
@@ -57,7 +64,7 @@ def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
         tests.append(lambda run: query.tag in run.tags)
     if query.where:
         everything = list(snapshot.runs.values())
-        tests += [compile_condition(each, everything) for each in query.where]
+        tests += [compile_condition(condition, everything) for condition in query.where]
     if words := (query.q or "").casefold().split():
         tests.append(lambda run: all(map(_searched_text(run).__contains__, words)))
     return tests
@@ -70,17 +77,20 @@ def _envs(snapshot: Snapshot, query: RunQuery) -> list[str | None]:
 
 
 def _groups_of_task(snapshot: Snapshot, task_id: str, tested: bool = False) -> set[str]:
-    """Those that trained on it; or with `tested`, or if none did, those that were tested on it."""
+    """The ids of the groups that trained on a task. With `tested`, or if none did, of those tested on it."""
     for is_tested in (tested, not tested):
         for layout in snapshot.envs.values():
-            for each in layout.tasks(is_tested):
-                if each.task.id == task_id:
-                    return {*each.groups, *each.fresh}
+            for of_task in layout.tasks(is_tested):
+                if of_task.task.id == task_id:
+                    return set(of_task.all_ids)
     raise NotFound(f"task: there is no task {quote(task_id)}; a leaderboard lists them under `boards`")
 
 
 def select_runs(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[Run]:
-    """A group also has the runs that were its seeds until they were extended."""
+    """The runs that a query selects.
+
+    A group also has the runs that were its seeds until they were extended.
+    """
     tests = _tests(snapshot, query)
     if query.env or query.no_env:
         tests.append(_has("env", query.env))
@@ -98,8 +108,14 @@ def select_runs(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> li
 
 
 def _narrowed(groups: Iterable[Group], tests: list[Test], memo_key: str | None) -> Iterator[Group]:
+    """The groups with only the runs that pass the tests, leaving out groups that then have none."""
+
     def narrow(group: Group) -> Group:
-        members = {id_: each for id_, each in group.members.items() if all(test(each.run) for test in tests)}
+        members = {
+            run_id: member
+            for run_id, member in group.members.items()
+            if all(test(member.run) for test in tests)
+        }
         return Group(group.id, members)
 
     for group in groups:
@@ -109,39 +125,41 @@ def _narrowed(groups: Iterable[Group], tests: list[Test], memo_key: str | None) 
 
 
 def select_tasks(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[SelectedTask]:
-    """By environment, and within one the plain task first. `tested` goes by where the test was played."""
+    """The tasks with selected runs, by environment and the plain one first.
+
+    `tested` goes by where the test was played.
+    """
     allowed = _groups_of_task(snapshot, query.task, tested) if query.task else None
     tried = snapshot.groups_of_sweeps.get(query.sweep, set()) if query.sweep else set()
     tests = _tests(snapshot, dataclasses.replace(query, fresh=False))
     fresh_tests = _tests(snapshot, dataclasses.replace(query, fresh=True))
 
     def groups_in(ids: list[str]) -> list[Group]:
-        return list(
-            map(snapshot.groups.__getitem__, ids if allowed is None else filter(allowed.__contains__, ids))
-        )
+        wanted = ids if allowed is None else filter(allowed.__contains__, ids)
+        return list(map(snapshot.groups.__getitem__, wanted))
 
-    def select(each: TaskGroups) -> SelectedTask:
-        ids = list(filter(tried.__contains__, each.groups)) if query.sweep else each.groups
-        groups, fresh = groups_in(ids), groups_in(each.fresh)
+    def select(task: TaskGroups) -> SelectedTask:
+        ids = list(filter(tried.__contains__, task.groups)) if query.sweep else task.groups
+        groups, fresh = groups_in(ids), groups_in(task.fresh)
         if query.group:
             groups = [group for group in groups if group.id == query.group]
             fresh = [group for group in fresh if query.group in (group.id, *group.confirms)]
         if tests:
             groups = list(_narrowed(groups, tests, repr(query)))
             fresh = list(_narrowed(fresh, fresh_tests, None))
-        return SelectedTask(each.task, [] if query.fresh else groups, fresh, not (query.sweep or query.group))
+        return SelectedTask(task.task, [] if query.fresh else groups, fresh, not (query.sweep or query.group))
 
-    selected = (select(each) for env in _envs(snapshot, query) for each in snapshot.envs[env].tasks(tested))
-    return [each for each in selected if each.groups or each.fresh]
+    selected = (select(task) for env in _envs(snapshot, query) for task in snapshot.envs[env].tasks(tested))
+    return [task for task in selected if task.groups or task.fresh]
 
 
 def default_task(tasks: Sequence[SelectedTask], is_plain_preferred: bool = True) -> SelectedTask:
-    """Of some tasks of one environment: the only one, or else the plain one, with its newest code."""
+    """Choose among one environment's tasks: the only one, or else the plain one, with its newest code."""
     first = tasks[0]
-    is_only = all(each.task.is_version_of(first.task) for each in tasks)
+    is_only = all(other.task.is_version_of(first.task) for other in tasks)
     if is_only or (is_plain_preferred and not (first.task.env_kwargs or first.task.origin)):
         return first
-    choices = [f"{each.task.id} for {each.task.label}" for each in tasks[:_MOST_NAMED]]
+    choices = [f"{other.task.id} for {other.task.label}" for other in tasks[:_MOST_NAMED]]
     if len(tasks) > _MOST_NAMED:
         choices.append(f"or one of {len(tasks) - _MOST_NAMED:,} more")
     raise WrongState(

@@ -16,12 +16,18 @@ from rlboard.queries import Scoring
 
 
 def usual_metric(groups: Sequence[Group]) -> str:
-    """`eval_return` if at least half of the groups that have a return have that one."""
+    """The metric to rank by: `eval_return` if at least half of the groups with a return have it."""
     votes = list(map(attrgetter("preferred_return"), groups))
     return "eval_return" if votes.count("eval_return") >= votes.count("train_return") else "train_return"
 
 
 class Board:
+    """One task's rows, the best first. A row is a group, or with `by_run` a single run.
+
+    `ranked` has the rows with a score. `rows` also has those that are listed without one. `all_rows` also has
+    those with nothing to show yet. `labels` stand in for the groups' usual ones.
+    """
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -31,36 +37,34 @@ class Board:
         by_run: bool = False,
         labels: Mapping[str, str] | None = None,
     ) -> None:
-        """`labels` stand in for the groups' usual ones."""
         self.group_labels = labels or snapshot.envs[task.env].labels
         self.snapshot, self.task, self.groups, self.by_run = snapshot, task, groups, by_run
         self.metric = "test_return" if scoring.is_test else scoring.rank_by or usual_metric(groups)
         self.scoring = dataclasses.replace(scoring, rank_by=self.metric)
-        self.ranking = rank(snapshot, task, groups, self.scoring, by_run)
-        self.failing = list(self.ranking.failing.values())
+        self.sorted_rows = rank(snapshot, task, groups, self.scoring, by_run)
+        self.failing = list(self.sorted_rows.failing.values())
         """The rows with failed seeds, each of which scores the worst value that any run here has logged."""
-        if math.isfinite(self.ranking.worst) and not by_run:
-            worst = scoring.sign * self.ranking.worst
-            self.failing = [with_failures(each, worst, scoring) for each in self.failing]
-        self.standings = self.ranking.sound.copy()
-        """The best first. The last may have nothing to show yet."""
-        for standing in self.failing:
-            insort(self.standings, standing, key=ORDER)
-        self.ranked = self.standings[: bisect_left(self.standings, (math.inf,), key=ORDER)]
-        self.rows = self.ranked + [each for each in self.standings[len(self.ranked) :] if each.is_listed]
+        if math.isfinite(self.sorted_rows.worst) and not by_run:
+            worst = scoring.sign * self.sorted_rows.worst
+            self.failing = [with_failures(row, worst, scoring) for row in self.failing]
+        self.all_rows = self.sorted_rows.unfailed.copy()
+        for row in self.failing:
+            insort(self.all_rows, row, key=ORDER)
+        self.ranked = self.all_rows[: bisect_left(self.all_rows, (math.inf,), key=ORDER)]
+        self.rows = self.ranked + [row for row in self.all_rows[len(self.ranked) :] if row.is_listed]
 
     @cached_property
     def leader(self) -> RowResult | None:
         """The best row that is not provisional. The others' verdicts are against it."""
-        return next((each for each in self.ranked if not each.provisional), None)
+        return next((row for row in self.ranked if not row.provisional), None)
 
-    def label(self, standing: RowResult) -> str:
+    def label(self, row: RowResult) -> str:
         labels = self.snapshot.envs[self.task.env].run_labels if self.by_run else self.group_labels
-        return labels[standing.key]
+        return labels[row.key]
 
     def shared_metric(self) -> str | None:
-        """Where some rows lack the board's metric: a return that would rank more of them, if there is one."""
-        if not any(each.lacks_metric for each in self.rows[len(self.ranked) :]):
+        """If some rows lack the board's metric, a return that would rank more of them."""
+        if not any(row.lacks_metric for row in self.rows[len(self.ranked) :]):
             return None
         returns = [{key for member in row.members for key in member.summary.returns} for row in self.rows]
         shared = set.intersection(*filter(None, returns), {"eval_return", "train_return"}) - {self.metric}

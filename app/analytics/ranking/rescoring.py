@@ -19,7 +19,7 @@ _RUNS_PER_READ = 200
 
 
 def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
-    """Refuses to rank by a metric that no run has logged, unless it is one that rlboard logs."""
+    """Refuse to rank by a metric that no run has logged, unless it is one that rlboard logs."""
     metric = scoring.rank_by
     if metric and metric not in METRICS and not any(metric in run.keys for run in snapshot.runs.values()):
         logged = {key for run in snapshot.runs.values() for key in run.keys}
@@ -46,9 +46,8 @@ def _read_and_score(
         summary = summarise_run(curves[id(member)], scoring, member.summary.returns, until)
         if scoring.budget is None or scoring.budget >= member.run.step:
             # The test of the run's present best weights, which may not be the last one that was logged.
-            summary = msgspec.structs.replace(
-                summary, scores=summary.scores | {"test": member.run.scores["test"]}
-            )
+            scores = summary.scores | {"test": member.run.scores["test"]}
+            summary = msgspec.structs.replace(summary, scores=scores)
         summaries.append(summary)
     return summaries
 
@@ -56,7 +55,7 @@ def _read_and_score(
 def summaries_of(
     snapshot: Snapshot, members: Sequence[GroupMember], scoring: Scoring, until: int | None = None
 ) -> list[ScoreSummary]:
-    """Each member's scores. With `until`, as they were when it had come to that step."""
+    """Score each member. With `until`, they are scored as they stood at that step."""
     stale = [member for member in members if until is not None or not _is_kept(member, scoring)]
     found: dict[int, ScoreSummary] = {}
     for start in range(0, len(stale), _RUNS_PER_READ):

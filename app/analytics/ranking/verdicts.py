@@ -13,7 +13,7 @@ from rlboard.app.analytics.stats.confidence_intervals import ALPHA, Sample, holm
 from rlboard.app.analytics.wording import times
 
 EQUAL_LENGTHS = 1.1
-"""Lengths whose ratio is at most this are equal."""
+"""Two runs count as equally long if the ratio of their steps is at most this."""
 
 # Holm's correction needs every pair's test. With more rows, the stricter Bonferroni's stands in for it.
 _MOST_ROWS_FOR_HOLM = 50
@@ -36,17 +36,17 @@ class Lead(NamedTuple):
         return f"only after {times(self.steps_ratio)} the steps"
 
 
-class _Family:
+class _PairwiseTests:
     """The tests of all pairs of a board's rows. Their level keeps the chance of any false finding to 5%."""
 
     def __init__(self, board: Board, sample_of: Callable[[RowResult], Sample | None]) -> None:
         self._board, self._sample_of, self._sign = board, sample_of, board.scoring.sign
-        self._size = board.ranking.testable + len(self._samples(board.failing))
+        self._size = board.sorted_rows.testable + len(self._samples(board.failing))
         self._strictest = ALPHA / max(self._size * (self._size - 1) // 2, 1)
 
     def _samples(self, rows: list[RowResult]) -> list[Sample]:
-        samples = (self._sample_of(each) for each in rows if each.is_testable)
-        return [each for each in samples if each and each.n > 1]
+        samples = (self._sample_of(one) for one in rows if one.is_testable)
+        return [one for one in samples if one and one.n > 1]
 
     @cached_property
     def _level(self) -> float:
@@ -62,6 +62,7 @@ class _Family:
 
 
 def took_longer(a: RowResult, b: RowResult) -> bool:
+    """Whether some seed of `a` trained for clearly more steps than the usual seed of `b`."""
     return bool(a.lengths and b.lengths) and a.lengths[-1] > EQUAL_LENGTHS * b.usual_length
 
 
@@ -81,15 +82,15 @@ def at_equal_length(board: Board, longer: RowResult, shorter: RowResult) -> tupl
 
 
 class LeadTests:
-    """Judges the leads on one board."""
+    """Tests whether leads on one board are significant: with and without failed seeds, and at equal steps."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._with_failures = _Family(board, attrgetter("sample"))
-        self._without_failures = _Family(board, attrgetter("survivors"))
+        self._with_failures = _PairwiseTests(board, attrgetter("sample"))
+        self._without_failures = _PairwiseTests(board, attrgetter("survivors"))
 
     def lead(self, a: RowResult, b: RowResult) -> Lead:
-        """Of `a` over `b`. Both have a score."""
+        """Judge the lead of `a` over `b`. Both have a score."""
         if a.provisional or b.provisional:
             return Lead("provisional")
         if len(a.scores) < 2 or len(b.scores) < 2:
@@ -108,7 +109,7 @@ class LeadTests:
             return False
         if self._board.scoring.is_test or not (a.failed or b.failed):
             return True
-        ours += [a.scores[each.run.id] for each in a.failed]
+        ours += [a.scores[member.run.id] for member in a.failed]
         return self._with_failures.is_ahead(Sample.of(ours), b.sample)
 
     @cached_property

@@ -16,11 +16,11 @@ from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 Array = NDArray[np.float64]
 ByEnv = Mapping[str, Array]
 Statistic = Callable[[Array], Array]
-"""Gives a value for each row of weights. What does not depend on them was worked out beforehand."""
+"""Gives a value for each row of weights. What does not depend on them was computed beforehand."""
 
 RESAMPLES = 2000
 ENOUGH_SEEDS = 10
-"""In each environment, for the percentile interval."""
+"""The seeds needed in each environment, for the percentile interval."""
 _WEIGHTS_AT_ONCE = 1_000_000
 
 
@@ -29,15 +29,16 @@ def _sizes(scores: ByEnv) -> NDArray[np.int64]:
 
 
 def unit_weights(scores: ByEnv) -> Array:
+    """The weights that give a statistic of the sample itself."""
     return np.ones((1, _sizes(scores).sum()))
 
 
 def resample(samples: Sequence[ByEnv]) -> Iterator[list[Array]]:
-    """Chunks of weights for each sample. Runs are drawn within each environment, from a fixed seed."""
+    """Yield chunks of weights for each sample. Runs are drawn within each environment, from a fixed seed."""
     random = np.random.default_rng(0)
     sizes = [_sizes(scores) for scores in samples]
     # For each run: where its environment's runs start, and how many they are.
-    strata = [(np.repeat(each.cumsum() - each, each), np.repeat(each, each)) for each in sizes]
+    strata = [(np.repeat(counts.cumsum() - counts, counts), np.repeat(counts, counts)) for counts in sizes]
     chunk = max(1, _WEIGHTS_AT_ONCE // max(1, sum(len(starts) for starts, _ in strata)))
 
     def draw(starts: NDArray[np.int64], size: NDArray[np.int64], count: int) -> Array:

@@ -1,7 +1,7 @@
-"""95% intervals over seeds, and tests of the difference between two sets of seeds.
+"""The 95% confidence interval of a leaderboard's mean score, and tests of the difference between two means.
 
-They are Student's t, because with 3 to 10 seeds the normal approximation and the bootstrap both cover
-the true mean far less often than they claim.
+They use Student's t, because with 3 to 10 seeds the normal approximation and the bootstrap both cover the
+true mean far less often than they claim.
 """
 
 import math
@@ -17,10 +17,12 @@ _ROUNDING = 1e-12
 
 
 class Sample(NamedTuple):
+    """The size, mean and variance of some seeds' scores."""
+
     n: int
     mean: float
     variance: float | None
-    """Unbiased; None for one value."""
+    """The unbiased variance, or None for one value."""
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Sample":
@@ -38,6 +40,7 @@ class Sample(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def t_quantile(degrees: float) -> float:
+    """The factor of a two-sided 95% interval, by Student's t with these degrees of freedom."""
     # Imported on first use, because it would add a quarter of a second to every start.
     from scipy.special import stdtrit
 
@@ -45,7 +48,7 @@ def t_quantile(degrees: float) -> float:
 
 
 def mean_interval(sample: Sample) -> tuple[float, float] | None:
-    """None for one seed, and for equal ones, which say nothing of how much the next might differ."""
+    """The 95% interval of a mean. None for one seed, and for equal ones, which show no variation."""
     if not sample.variance:
         return None
     half = t_quantile(sample.n - 1) * math.sqrt(sample.variance / sample.n)
@@ -64,7 +67,7 @@ def _welch(a: Sample, b: Sample) -> tuple[float, float] | None:
 
 
 def welch_interval(a: Sample, b: Sample) -> tuple[float, float] | None:
-    """For a's mean minus b's, without assuming that their variances are equal."""
+    """The 95% interval of a's mean minus b's, without assuming that their variances are equal."""
     if (found := _welch(a, b)) is None:
         return None
     error, degrees = found
@@ -74,7 +77,10 @@ def welch_interval(a: Sample, b: Sample) -> tuple[float, float] | None:
 
 @lru_cache(maxsize=8192)
 def p_value(a: Sample, b: Sample) -> float:
-    """Two-sided, by Welch's test; or where neither varies, by an exact permutation test. 1 for one seed."""
+    """The two-sided p-value of Welch's test, or if neither varies, of an exact permutation test.
+
+    It is 1 if either has one seed.
+    """
     from scipy.special import stdtr
 
     if a.variance is None or b.variance is None or math.isclose(a.mean, b.mean, rel_tol=_ROUNDING):

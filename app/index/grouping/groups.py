@@ -1,4 +1,4 @@
-"""The groups that runs form: those that differ only in seed."""
+"""Groups of runs: the seeds of one configuration, which differ in nothing else."""
 
 import hashlib
 from collections import Counter
@@ -18,15 +18,18 @@ from rlboard.nested import flatten
 
 T = TypeVar("T")
 
+NameSource = Literal["renamed", "submitted", "configured"]
+
 _MOST_MEMOS = 24
 
 
 def digest(value: object) -> str:
+    """A short hash of a value that JSON can hold. The order of a dictionary's keys makes no difference."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
 
 
 def _canonical(value: Any) -> Any:
-    """So that 1 and 1.0 are one configuration."""
+    """Turn whole floats into integers, so that 1 and 1.0 are one configuration."""
     match value:
         case float() if value.is_integer() and abs(value) < 2**53:
             return int(value)
@@ -38,12 +41,12 @@ def _canonical(value: Any) -> Any:
 
 
 def flat_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """With nested names joined by dots, and without those that are null or are credentials."""
+    """Flatten settings to names joined by dots, leaving out nulls and credentials."""
     return {key: _canonical(value) for key, value in flatten(values) if value not in (None, HIDDEN)}
 
 
 def configuration(run: Description | Run, algorithm_code: str | None = None) -> dict[str, Any]:
-    """What was trained: all but the seed, names, tags, times and paths."""
+    """The settings that say what a run trained: everything but its seed, names, tags, times and paths."""
     settings = {"algorithm": run.algorithm, "model": run.model, "steps": run.steps}
     settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
     for section in ("env_kwargs", "evaluation"):
@@ -53,9 +56,8 @@ def configuration(run: Description | Run, algorithm_code: str | None = None) -> 
     if run.search:
         # What was trained is the search, of which each member is a part.
         settings |= run.search.get("space", {})
-        settings["search"] = "{} of {} every {}".format(
-            *map(run.search.get, ("method", "population", "interval"))
-        )
+        method, population, interval = map(run.search.get, ("method", "population", "interval"))
+        settings["search"] = f"{method} of {population} every {interval}"
     if run.changes:
         settings["changes"] = "; ".join(run.changes)
     if algorithm_code:
@@ -64,13 +66,15 @@ def configuration(run: Description | Run, algorithm_code: str | None = None) -> 
 
 
 def group_id(
-    run_id: str, about: Description, settings: dict[str, Any], env_code: str | None, fresh: bool
+    run_id: str, description: Description, settings: dict[str, Any], env_code: str | None, fresh: bool
 ) -> str:
-    """It is stored in runs and in users' links, so the same run must always give the same one."""
+    """The id of a run's group. It is stored in runs and in users' links, so it must never change."""
     # Runs that say nothing of themselves are not known to be seeds of one another.
-    identity: object = [about.env, settings] if (settings or about.env) and not about.alone else run_id
-    if about.family:
-        identity = [identity, about.family]
+    identity: object = (
+        [description.env, settings] if (settings or description.env) and not description.alone else run_id
+    )
+    if description.family:
+        identity = [identity, description.family]
     if env_code:
         identity = [identity, {"code": env_code}]
     if fresh:
@@ -83,7 +87,7 @@ class ExperimentOrigin(NamedTuple):
 
     folder: str
     returns: str
-    """The key that was guessed to be its return, if any."""
+    """The key that was guessed to be the run's return, if any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,22 +100,22 @@ class GroupMember:
     env_code: str | None
     """The version of the environment's code, after any merges."""
     configuration: str
-    """The id of its group; or for a run on fresh seeds, of the group with the same settings."""
+    """The id of its group. For a run on fresh seeds, that of the original group with the same settings."""
     until: int | None = None
     """For the part of a run before an extension, its last step."""
     since: int | None = None
     """For a run that went on with other code for its environment, its last step on the task before."""
-    named: Literal["renamed", "submitted", "configured"] | None = None
-    """How it got its name, unless that was made up from its folder or its spec."""
+    named: NameSource | None = None
+    """How the run got its name, or None if the name was made up from its folder or its spec."""
     is_writing: bool = False
-    """For another tool's run, which has no state: its files are still growing."""
+    """For another tool's run, which has no state: whether its files are still growing."""
     confirms_sweep: str | None = None
     """For a run on fresh seeds: the sweep that it confirms, "" for none, or None if it does not say."""
     origin: ExperimentOrigin | None = None
-    """Only for another tool's run with no known environment."""
+    """Where it came from, for another tool's run with no known environment."""
 
     def own_points(self, series: Series) -> Series:
-        """Those of its run that count for this group."""
+        """The part of one of the run's series that counts for this group."""
         if self.since is None and self.until is None:
             return series
         return series.between(None if self.since is None else self.since + 1, self.until)
@@ -124,7 +128,7 @@ class GroupMember:
 
     @property
     def is_evaluated(self) -> bool:
-        """Whether it has `eval_return`, or is one of ours that was to have it by its end."""
+        """Whether the run has `eval_return`, or is one of rlboard's that is due to log it."""
         run = self.run
         is_awaited = run.can.train and run.state != "finished" and bool(run.evaluation.get("every"))
         return "eval_return" in self.summary.returns or (is_awaited and "cut_eval_return" not in run.keys)
@@ -132,44 +136,50 @@ class GroupMember:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """It never changes: a change of a member makes a new one. So what is computed from it can be kept."""
+    """The seeds of one configuration.
+
+    A group never changes: a change to a member makes a new one. So whatever is computed from it can be cached
+    in its `memo`.
+    """
 
     id: str
     members: dict[str, GroupMember]
-    """By run id."""
+    """Its members, by run id."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
     def first(self) -> GroupMember:
-        """Any member would do for what they share. This is the same one whatever order they were found in."""
+        """One member, for the settings that all share. It is the same in whatever order they were found."""
         return self.members[min(self.members)]
 
     @cached_property
     def preferred_return(self) -> str | None:
-        """`eval_return` if at least half of the runs with a return have it."""
-        evaluated = [each.is_evaluated for each in self.members.values() if each.summary.returns]
+        """`eval_return` if at least half of the runs with a return have it, and otherwise `train_return`."""
+        evaluated = [member.is_evaluated for member in self.members.values() if member.summary.returns]
         if not evaluated:
             return None
         return "eval_return" if 2 * sum(evaluated) >= len(evaluated) else "train_return"
 
     @cached_property
     def confirms(self) -> set[str]:
-        """For runs on fresh seeds, the groups whose result they confirm."""
-        runs = [each for each in self.members.values() if each.run.confirms]
-        return {group for each in runs for group in (each.run.confirms, each.configuration) if group}
+        """For runs on fresh seeds, the ids of the groups whose result they confirm."""
+        members = [member for member in self.members.values() if member.run.confirms]
+        return {group for member in members for group in (member.run.confirms, member.configuration) if group}
 
     @cached_property
     def mixed_packages(self) -> list[str]:
         """The installed packages of which its runs recorded different versions."""
-        recorded = {pair for each in self.members.values() for pair in each.run.versions.items()}
+        recorded = {pair for member in self.members.values() for pair in member.run.versions.items()}
         return sorted(name for name, uses in Counter(name for name, _ in recorded).items() if uses > 1)
 
     def keep(self, key: Hashable, value: T) -> T:
+        """Cache a value that was computed from this group, and return it."""
         if len(self.memo) >= _MOST_MEMOS:
             self.memo.clear()
         self.memo[key] = value
         return value
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return a cached value, after computing it if need be."""
         known: T | None = self.memo.get(key)
         return self.keep(key, compute()) if known is None else known

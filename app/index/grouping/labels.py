@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from rlboard.app.index.grouping.groups import Group, GroupMember, digest
+from rlboard.app.index.runs import Run
 from rlboard.app.readers.settings.from_paths import without_seed
 from rlboard.spec.resolve import default_interval
 
@@ -21,7 +22,7 @@ Settings = Mapping[str, Any]
 
 
 def shorten(text: str, most: int) -> str:
-    """From the middle, since names often differ only at their ends."""
+    """Cut a text to a length in the middle, since names often differ only at their ends."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
 
 
@@ -36,34 +37,31 @@ def _pair(key: str, value: str) -> str:
 
 
 def _as_text(settings: Settings) -> dict[str, str]:
-    """Without an interval between evaluations that merely follows from the steps that were submitted."""
+    """The settings as text, without an evaluation interval that merely follows from the number of steps."""
     extended = re.search(r"extended from (\d+)", str(settings.get("changes", "")))
     steps = int(extended[1]) if extended else settings.get("steps")
-    follows = isinstance(steps, int) and settings.get("evaluation.every") == default_interval(steps)
-    return {
-        key: _text(value) for key, value in settings.items() if not (follows and key == "evaluation.every")
-    }
+    texts = {key: _text(value) for key, value in settings.items()}
+    if isinstance(steps, int) and settings.get("evaluation.every") == default_interval(steps):
+        del texts["evaluation.every"]
+    return texts
 
 
 class _Differences:
     """Which settings tell each of some configurations from the others. The cost is linear in their number."""
 
     def __init__(self, configurations: Sequence[Settings]) -> None:
-        self._texts = [_as_text(each) for each in configurations]
-        keys = sorted(
-            {key for each in self._texts for key in each},
-            key=lambda key: (key not in _SHOWN_FIRST, key != "steps", key),
-        )
+        self._texts = [_as_text(one) for one in configurations]
+        keys = {key for texts in self._texts for key in texts}
         self._holders: dict[str, dict[str | None, set[int]]] = {}
         """For each setting that differs, and each of its values, the configurations that have that value."""
-        for key in keys:
+        for key in sorted(keys, key=lambda key: (key not in _SHOWN_FIRST, key != "steps", key)):
             holders = defaultdict(set)
             for place, texts in enumerate(self._texts):
                 holders[texts.get(key)].add(place)
             if len(holders) > 1:
                 self._holders[key] = holders
         self._usual = {key: self._commonest(holders) for key, holders in self._holders.items()}
-        self._sums = [sum(hash((key, each.get(key))) for key in self._holders) for each in self._texts]
+        self._sums = [sum(hash((key, one.get(key))) for key in self._holders) for one in self._texts]
         self._without = Counter(
             self._all_but(key, place) for place in range(len(self._texts)) for key in self._holders
         )
@@ -78,16 +76,17 @@ class _Differences:
         return commonest if len(commonest) == 1 else []
 
     def _all_but(self, key: str, place: int) -> tuple[str, int]:
-        """The same for any two configurations that differ in nothing but this setting."""
+        """A key that is the same for any two configurations that differ in nothing but this setting."""
         return key, self._sums[place] - hash((key, self._texts[place].get(key)))
 
     def _needed(self, place: int) -> Iterator[str]:
-        """Those in which it differs from its nearest neighbours, then enough more to rule out the rest."""
+        """The settings in which one differs from its nearest neighbours, and enough more to rule out the
+        rest.
+        """
         texts = self._texts[place]
         alike = {key: holders[texts.get(key)] for key, holders in self._holders.items()}
-        nearest = [
-            key for key in alike if key in _SHOWN_FIRST or self._without[self._all_but(key, place)] > 1
-        ]
+        has_neighbour = {key for key in alike if self._without[self._all_but(key, place)] > 1}
+        nearest = [key for key in alike if key in _SHOWN_FIRST or key in has_neighbour]
         yield from nearest
         remaining = set.intersection(*sorted((alike[key] for key in nearest), key=len)) if nearest else None
         others = sorted(
@@ -102,7 +101,7 @@ class _Differences:
                 yield key
 
     def describe(self, place: int) -> str:
-        """After the settings that are needed, while there is room, come those that are swept or unusual."""
+        """Describe one configuration by the settings that are needed, and then by swept or unusual ones."""
         texts = self._texts[place]
         needed = [key for key in self._needed(place) if key in texts]
         pairs = [_pair(key, texts[key]) for key in needed]
@@ -118,13 +117,13 @@ class _Differences:
 
 
 def describe_differences(configurations: Mapping[str, Settings]) -> dict[str, str]:
-    """For each, the `name=value` pairs that tell it from the others, the most telling first."""
+    """For each configuration, the `name=value` pairs that tell it from the others, the most telling first."""
     differences = _Differences(list(configurations.values()))
     return {key: differences.describe(place) for place, key in enumerate(configurations)}
 
 
 def describe_settings(configurations: Mapping[str, Settings]) -> dict[str, str]:
-    """Each one's algorithm, and what tells it from that algorithm's other configurations."""
+    """For each configuration, its algorithm and what tells it from that algorithm's other configurations."""
     by_algorithm: dict[str, dict[str, Settings]] = defaultdict(dict)
     for key, settings in configurations.items():
         by_algorithm[_text(settings.get("algorithm", ""))][key] = settings
@@ -139,7 +138,8 @@ def given_name(members: Iterable[GroupMember]) -> str | None:
     """The name that the user has given a configuration's runs, if they have one between them."""
     members = list(members)
     for source in ("renamed", "submitted", "configured"):
-        names = Counter(_shared_name(each) for each in members if each.named == source)
+        runs = [member.run for member in members if member.named == source]
+        names = Counter(run.name if source == "renamed" else name_without_member(run) for run in runs)
         if not names:
             continue
         name = min(names, key=lambda name: (-names[name], name))
@@ -149,10 +149,13 @@ def given_name(members: Iterable[GroupMember]) -> str | None:
     return None
 
 
-def _shared_name(member: GroupMember) -> str:
-    run = member.run
-    is_numbered = run.search and member.named != "renamed"
-    return (run.name.rpartition(", member ")[0] or run.name) if is_numbered else run.name
+def name_without_member(run: Run) -> str:
+    """A run's name. For a member of a population, that is without its number."""
+    return (run.name.rpartition(", member ")[0] or run.name) if run.search else run.name
+
+
+def seed_suffix(run: Run) -> str:
+    return "" if run.seed is None else f", seed {shorten(str(run.seed), 20)}"
 
 
 def _repeated(labels: Mapping[str, str]) -> list[str]:
@@ -163,10 +166,10 @@ def _repeated(labels: Mapping[str, str]) -> list[str]:
 
 
 def make_distinct(labels: Mapping[str, str]) -> dict[str, str]:
-    """Cuts each to length. Where that is needed, it ends with a part of its key, or a digest of that."""
-    distinct = {
-        key: label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"
-        for key, label in labels.items()
+    """Cut labels to length, and add a digest of its key to each that would read the same as another."""
+    distinct = dict(labels)
+    distinct |= {
+        key: f"{label[: LONGEST_LABEL - 1]}…" for key, label in labels.items() if len(label) > LONGEST_LABEL
     }
     for length in (4, 12):
         for key in _repeated(distinct):
@@ -175,7 +178,7 @@ def make_distinct(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def _with_name(name: str, settings: str) -> str:
-    """The settings are what tells it from others of that name, so it is the name that gives way."""
+    """Join a name and settings. The settings tell it from others of that name, so the name is shortened."""
     if settings.startswith(name):
         return settings
     return f"{shorten(name, max(LONGEST_LABEL - len(settings) - 2, _SHORTEST_NAME))}: {settings}"
@@ -184,7 +187,7 @@ def _with_name(name: str, settings: str) -> str:
 def label_configurations(
     names: Mapping[str, str | None], settings: Mapping[str, str], fallback: Mapping[str, str]
 ) -> dict[str, str]:
-    """The user's name if there is one, with the settings too if it is shared; or else the settings.
+    """Label each configuration by the user's name for it, or else by its settings. A shared name gets both.
 
     Runs of which too little is known stand alone, and only the `fallback` tells them apart.
     """
@@ -205,7 +208,7 @@ def _last_resort(group: Group) -> str:
 
 
 def label_groups(groups: Iterable[Group]) -> tuple[dict[str, str], dict[str, str]]:
-    """For the groups of one task, by id: their labels, and their settings in the same few words."""
+    """Label the groups of one task. Returns their labels and their short settings, both by group id."""
     groups = sorted(groups, key=lambda group: (bool(group.first.run.confirms), group.id))
     # A group on fresh seeds goes by the label of the one that it repeats.
     originals: dict[str, Group] = {}
@@ -224,12 +227,11 @@ def label_groups(groups: Iterable[Group]) -> tuple[dict[str, str], dict[str, str
 
 
 def label_runs(groups: Iterable[Group], group_labels: Mapping[str, str]) -> dict[str, str]:
-    """By run id: a run's name if no other has it, or else its configuration and seed."""
-    runs = {
-        each.run.id: each.run for group in groups for each in group.members.values() if each.until is None
-    }
+    """Label each run, by id: with its name if no other has that, or else with its configuration and seed."""
+    members = (member for group in groups for member in group.members.values())
+    runs = {member.run.id: member.run for member in members if member.until is None}
     labels = {run.id: shorten(run.name, LONGEST_LABEL) for run in runs.values()}
     for run in map(runs.__getitem__, _repeated(labels)):
-        seed = "" if run.seed is None else f", seed {shorten(str(run.seed), 20)}"
+        seed = seed_suffix(run)
         labels[run.id] = shorten(group_labels[run.group], LONGEST_LABEL - len(seed)) + seed
     return make_distinct(labels)

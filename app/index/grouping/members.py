@@ -1,12 +1,18 @@
-"""From a run's log and description to the run that the API shows, and its places in groups."""
+"""Building the `Run` that the API shows, and its membership of groups, from its metrics and description."""
 
 import time
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
-from rlboard.app.index.grouping.groups import ExperimentOrigin, GroupMember, configuration, group_id
+from rlboard.app.index.grouping.groups import (
+    ExperimentOrigin,
+    GroupMember,
+    NameSource,
+    configuration,
+    group_id,
+)
 from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.runs import BestCheckpoint, Generalisation, Run
 from rlboard.app.index.scores import ScoreSummary
@@ -19,12 +25,13 @@ from rlboard.spec.metrics import pct_oracle
 from rlboard.usercode.record import UNRECORDED
 
 CodeMerges = Mapping[tuple[str, str, str], str]
-"""By kind (`env` or `algorithm`), name and version of the code: the version that it counts as."""
+"""For a kind (`env` or `algorithm`), a name and a version of the code: the version that it counts as."""
 
 _SHOWN = [name for name in Description.__struct_fields__ if name in Run.__dataclass_fields__]
 
 
 def _merged(merges: CodeMerges, kind: str, name: str | None, version: str | None) -> str | None:
+    """The version of code that one counts as, after the user's merges."""
     same_as = merges.get((kind, name or "", version or UNRECORDED), version)
     return None if same_as == UNRECORDED else same_as
 
@@ -44,7 +51,7 @@ def _generalisation(best: Checkpoint | None) -> Generalisation | None:
 
 
 def _with_test_of_best(summary: ScoreSummary, description: Description) -> ScoreSummary:
-    """A logged test is of the weights that were best then. An extension may have found others since."""
+    """Use the test of the present best weights. After an extension, the logged one may be of others."""
     if (
         not description.can.train
         or description.best is None
@@ -54,9 +61,7 @@ def _with_test_of_best(summary: ScoreSummary, description: Description) -> Score
     return msgspec.structs.replace(summary, scores=summary.scores | {"test": description.best.test_return})
 
 
-def _named(
-    description: Description, edits: Mapping[str, Any]
-) -> Literal["renamed", "submitted", "configured"] | None:
+def _named(description: Description, edits: Mapping[str, Any]) -> NameSource | None:
     if "name" in edits:
         return "renamed"
     if not description.is_named:
@@ -82,44 +87,42 @@ def members_of(
     edits: Mapping[str, Any],
     merges: CodeMerges,
 ) -> list[GroupMember]:
-    """The whole run, and then its part before each extension. `edits` are the user's name, tags and notes."""
-    edits = {**whole.edits, **edits}
+    """A run's group members: the whole run, and then its part before each extension.
 
-    def member(
-        description: Description, summary: ScoreSummary, until: int | None, earlier_groups: list[str]
-    ) -> GroupMember:
-        is_ours = description.can.name_its_code
-        env_code = _merged(merges, "env", description.env, description.code.environment) if is_ours else None
-        algorithm_code = (
-            _merged(merges, "algorithm", description.algorithm, description.code.algorithm)
-            if is_ours
-            else None
-        )
+    `edits` are the user's name, tags and notes.
+    """
+    edits = {**whole.edits, **edits}
+    parts: list[GroupMember] = []
+
+    def member(description: Description, summary: ScoreSummary, until: int | None) -> GroupMember:
+        env, env_code, algorithm_code = description.env, None, None
+        if description.can.name_its_code:
+            env_code = _merged(merges, "env", env, description.code.environment)
+            algorithm_code = _merged(merges, "algorithm", description.algorithm, description.code.algorithm)
         settings = configuration(description, algorithm_code)
         original = group_id(run_id, description, settings, env_code, fresh=False)
+        group = (
+            group_id(run_id, description, settings, env_code, fresh=True)
+            if description.confirms
+            else original
+        )
         step = until or metrics.last_step
-        other_tasks = [
-            left
-            for code, left in description.earlier_code
-            if _merged(merges, "env", description.env, code) != env_code
-        ]
+        earlier_code = description.earlier_code
+        other_tasks = [left for code, left in earlier_code if _merged(merges, "env", env, code) != env_code]
         since = max((step if left is None else left for left in other_tasks), default=None)
         if since is not None:
             summary = metrics.summarise(points, whole.own_format, until, since)
-        if None in other_tasks and description.best:
+        if None in other_tasks and (best := description.best):
             # Its weights still have the old task's scores, until a worker takes it up.
             description = msgspec.structs.replace(
-                description,
-                best=Checkpoint(description.best.step, description.best.size, description.best.sha256),
+                description, best=Checkpoint(best.step, best.size, best.sha256)
             )
         summary = _with_test_of_best(summary, description)
         oracle = summary.oracles.get("final")
         fields: dict[str, Any] = {name: getattr(description, name) for name in _SHOWN} | {
             "id": run_id,
-            "group": group_id(run_id, description, settings, env_code, fresh=True)
-            if description.confirms
-            else original,
-            "earlier_groups": earlier_groups,
+            "group": group,
+            "earlier_groups": [part.run.group for part in parts] if until is None else [],
             "step": step,
             "metric": summary.metric,
             "scores": summary.scores,
@@ -150,17 +153,9 @@ def members_of(
             origin=_origin(description, metrics),
         )
 
-    parts = []
     for part in whole.parts:
         then = msgspec.structs.asdict(part) | {"state": "finished", "error": None, "traceback": None}
-        del then["until"]
-        until = part.until or metrics.last_step
-        parts.append(
-            member(
-                msgspec.structs.replace(whole, **then),
-                metrics.summarise(points, whole.own_format, until),
-                until,
-                [],
-            )
-        )
-    return [member(whole, metrics.summary, None, [each.run.group for each in parts]), *parts]
+        until = then.pop("until") or metrics.last_step
+        summary = metrics.summarise(points, whole.own_format, until)
+        parts.append(member(msgspec.structs.replace(whole, **then), summary, until))
+    return [member(whole, metrics.summary, None), *parts]

@@ -20,6 +20,8 @@ from rlboard.usercode.record import UNRECORDED
 
 @dataclass(frozen=True, slots=True)
 class EnvTask:
+    """A task: an environment with its arguments and the version of its code. Each has its own leaderboard."""
+
     id: str
     env: str | None
     env_kwargs: dict[str, Any]
@@ -27,9 +29,9 @@ class EnvTask:
     """The version of the user's code for the environment, where one is recorded."""
     label: str
     superseded: bool
-    """Runs have since been submitted with another version of the code."""
+    """Whether runs have since been submitted with another version of the code."""
     origin: str = ""
-    """With no known environment: the words that tell its runs' experiment from unrelated ones."""
+    """If the environment is unknown, the words that tell its runs' experiment from unrelated ones."""
 
     def is_version_of(self, other: "EnvTask") -> bool:
         """Whether the two differ in nothing but their code."""
@@ -43,10 +45,15 @@ class TaskGroups:
     task: EnvTask
     groups: list[str] = field(default_factory=list)
     fresh: list[str] = field(default_factory=list)
-    """Those that confirm a result on fresh seeds."""
+    """The groups that confirm a result on fresh seeds."""
+
+    @property
+    def all_ids(self) -> list[str]:
+        return [*self.groups, *self.fresh]
 
 
 def _kwargs(member: GroupMember, tested: bool) -> dict[str, Any]:
+    """The arguments of the environment that a run trained on, or with `tested`, that it was tested on."""
     run = member.run
     kwargs = run.env_kwargs
     if not run.can.train:
@@ -66,7 +73,7 @@ def _code_chosen_at(member: GroupMember) -> str:
 
 
 def _origins(groups: Collection[Group]) -> dict[str, str]:
-    """For groups with no known environment: words that tell any unrelated experiments apart."""
+    """For groups with no known environment, the words that tell any unrelated experiments apart, by group id."""
     origins: dict[str, ExperimentOrigin] = {}
     for group in groups:
         if known := [member.origin for member in group.members.values() if member.origin]:
@@ -85,8 +92,16 @@ def _origins(groups: Collection[Group]) -> dict[str, str]:
     return words
 
 
+def _in_brackets(*phrases: str) -> str:
+    return f" ({', '.join(filter(None, phrases))})" if any(phrases) else ""
+
+
+def _code_words(code: str | None, superseded: bool) -> str:
+    return f"code {(code or UNRECORDED)[:10]}" if superseded else ""
+
+
 class EnvTasks:
-    """How one environment's groups fall into tasks, and their labels.
+    """The tasks of one environment, with the groups in each and their labels.
 
     It depends only on which runs there are and what they are called, so it outlasts their new points.
     """
@@ -95,10 +110,13 @@ class EnvTasks:
         self._env, self._groups = env, groups
         self._tasks: dict[bool, list[TaskGroups]] = {}
         self.rankings: dict[Hashable, Any] = {}
-        """Kept here by `ranking.py`, since they too outlast new points."""
+        """A cache for `analytics/ranking/sorted_rows.py`, whose entries also outlast new points."""
 
     def tasks(self, tested: bool = False) -> list[TaskGroups]:
-        """The plain task first, and the newest code first. `tested` goes by where the test was played."""
+        """The tasks, with the plain one and the newest code first.
+
+        `tested` goes by where the test was played.
+        """
         if tested not in self._tasks:
             self._tasks[tested] = self._sort_into_tasks(tested)
         return self._tasks[tested]
@@ -106,18 +124,17 @@ class EnvTasks:
     @cached_property
     def task_of(self) -> dict[str, EnvTask]:
         """For each group, the task that it trains on."""
-        return {group: each.task for each in self.tasks() for group in (*each.groups, *each.fresh)}
+        return {group: of_task.task for of_task in self.tasks() for group in of_task.all_ids}
 
     @cached_property
     def mixes_units(self) -> bool:
         """Whether its runs' steps count different things."""
-        return (
-            len({each.run.step_unit for group in self._groups.values() for each in group.members.values()})
-            > 1
-        )
+        members = (member for group in self._groups.values() for member in group.members.values())
+        return len({member.run.step_unit for member in members}) > 1
 
     @property
     def labels(self) -> dict[str, str]:
+        """The label of each group, by its id."""
         return self._labels[0]
 
     @property
@@ -127,43 +144,38 @@ class EnvTasks:
 
     @cached_property
     def run_labels(self) -> dict[str, str]:
+        """The label of each run, by its id."""
         labels: dict[str, str] = {}
-        for each in self.tasks():
-            groups = [self._groups[id_] for id_ in (*each.groups, *each.fresh)]
-            variant = self._suffixes[each.task.id]
-            plain = {group.id: self.labels[group.id].replace(variant, "") for group in groups}
-            labels |= {id_: label + variant for id_, label in label_runs(groups, plain).items()}
+        for of_task in self.tasks():
+            groups = [self._groups[id_] for id_ in of_task.all_ids]
+            suffix = self._suffixes[of_task.task.id]
+            plain = {group.id: self.labels[group.id].replace(suffix, "") for group in groups}
+            labels |= {id_: label + suffix for id_, label in label_runs(groups, plain).items()}
         return labels
 
     @cached_property
     def _suffixes(self) -> dict[str, str]:
-        variants = self._variants([each.task for each in self.tasks()])
-        return {task: f" ({words})" if words else "" for task, words in variants.items()}
+        """For each task, the words that tell it from the environment's others. The plain one needs none."""
+        tasks = [of_task.task for of_task in self.tasks()]
+        kwargs = {digest(flat_settings(task.env_kwargs)): flat_settings(task.env_kwargs) for task in tasks}
+        differences = make_distinct(describe_differences(kwargs))
+        suffixes = {}
+        for task in tasks:
+            arguments = differences[digest(flat_settings(task.env_kwargs))] if task.env_kwargs else ""
+            suffixes[task.id] = _in_brackets(arguments, _code_words(task.code, task.superseded))
+        return suffixes
 
     @cached_property
     def _labels(self) -> tuple[dict[str, str], dict[str, str]]:
         labels: dict[str, str] = {}
         settings: dict[str, str] = {}
-        for each in self.tasks():
-            own_labels, own_settings = label_groups(self._groups[id_] for id_ in (*each.groups, *each.fresh))
-            variant = self._suffixes[each.task.id]
-            labels |= {id_: own_labels[id_] + variant for id_ in each.groups}
-            labels |= {id_: f"{own_labels[id_]}{variant} (fresh seeds)" for id_ in each.fresh}
+        for of_task in self.tasks():
+            own_labels, own_settings = label_groups(self._groups[id_] for id_ in of_task.all_ids)
+            suffix = self._suffixes[of_task.task.id]
+            labels |= {id_: own_labels[id_] + suffix for id_ in of_task.groups}
+            labels |= {id_: f"{own_labels[id_]}{suffix} (fresh seeds)" for id_ in of_task.fresh}
             settings |= own_settings
         return labels, settings
-
-    @staticmethod
-    def _variants(tasks: list[EnvTask]) -> dict[str, str]:
-        """For each task, the words that tell it from the environment's others. The plain one needs none."""
-        kwargs = {digest(flat_settings(task.env_kwargs)): flat_settings(task.env_kwargs) for task in tasks}
-        differences = make_distinct(describe_differences(kwargs))
-        variants = {}
-        for task in tasks:
-            words = [differences[digest(flat_settings(task.env_kwargs))] if task.env_kwargs else ""]
-            if task.superseded:
-                words.append(f"code {(task.code or UNRECORDED)[:10]}")
-            variants[task.id] = ", ".join(filter(None, words))
-        return variants
 
     def _sort_into_tasks(self, tested: bool) -> list[TaskGroups]:
         origins = _origins(self._groups.values()) if self._env is None else {}
@@ -173,42 +185,46 @@ class EnvTasks:
             alike.setdefault((kwargs, origins.get(group.id, "")), []).append(group)
         families = [self._versions(groups, tested, origin) for (_, origin), groups in alike.items()]
         families.sort(key=lambda versions: (bool(versions[0].task.env_kwargs), versions[0].task.label))
-        return [each for versions in families for each in versions]
+        return [of_task for versions in families for of_task in versions]
 
     def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
         """The tasks of groups that have the same `env_kwargs`, the newest first."""
-        ours = [each for group in groups for each in group.members.values() if each.run.can.name_its_code]
+        ours = [
+            member for group in groups for member in group.members.values() if member.run.can.name_its_code
+        ]
         # A confirmation repeats older code, and does not make that the current one again.
-        history = sorted(
-            (("" if each.run.confirms else _code_chosen_at(each), each.env_code or "") for each in ours),
-            reverse=True,
-        )
+        history = [
+            ("" if member.run.confirms else _code_chosen_at(member), member.env_code or "") for member in ours
+        ]
+        history.sort(reverse=True)
         versions = list(dict.fromkeys(code for _, code in history)) or [""]
         kwargs = flat_settings(_kwargs(groups[0].first, tested))
-        tasks = {
-            code: TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
-            for code in versions
-        }
+        tasks = {}
+        for code in versions:
+            tasks[code] = TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
         for group in groups:
-            each = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
-            (each.fresh if group.first.run.confirms else each.groups).append(group.id)
+            member = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
+            (member.fresh if group.first.run.confirms else member.groups).append(group.id)
         return list(tasks.values())
 
     def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> EnvTask:
         task_id = digest([self._env, kwargs, code, *filter(None, [origin])])
         pairs = " ".join(f"{name}={value}" for name, value in sorted(kwargs.items()))
         shown = pairs if len(pairs) <= 120 else f"{shorten(pairs, 114)} #{task_id[:4]}"
-        words = [origin, shown, f"code {(code or UNRECORDED)[:10]}" if superseded else ""]
-        details = ", ".join(filter(None, words))
-        label = (self._env or "Unknown environment") + (f" ({details})" if details else "")
+        label = (self._env or "Unknown environment") + _in_brackets(
+            origin, shown, _code_words(code, superseded)
+        )
         return EnvTask(task_id, self._env, kwargs, code, label, superseded, origin)
 
 
 def _version_of(group: Group, history: Iterable[tuple[str, str]]) -> str:
-    """Another tool's runs record no code. They go with the version that was current when they began."""
+    """The version of code that a group counts under.
+
+    Another tool's runs record no code, so they go with the version that was current when they began.
+    """
     if group.first.run.can.name_its_code:
         return group.first.env_code or ""
-    began = min(each.run.created_at or "" for each in group.members.values())
+    began = min(member.run.created_at or "" for member in group.members.values())
     for submitted_at, code in history:
         if submitted_at <= began:
             return code

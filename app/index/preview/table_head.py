@@ -27,16 +27,21 @@ _LONGEST_CELL = 200
 
 @dataclass(frozen=True)
 class TableHead:
+    """A table's columns and first rows."""
+
     columns: list[str] = field(default_factory=list)
     numeric: list[str] = field(default_factory=list)
     """The columns that hold numbers."""
     rows: list[list[str]] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
-    """Only where no rows were found: the start of the file as it is."""
+    """The start of the file as it is, if no rows were found."""
 
 
 def _csv_start(path: Path, header: tuple[str, ...], text: str) -> Table:
-    """Under unknown names a header may not stand out until one is chosen, so the first line is tried too."""
+    """Parse the start of a CSV file.
+
+    A header of unknown names may not stand out, so line one is tried too.
+    """
     first_line = text.strip("# \r\n").partition("\n")[0]
     cells = re.split("[,;\t|]" if re.search("[,;\t|]", first_line) else " ", first_line)
     first_names = {name for cell in cells if (name := cell.strip('" \r')) and not is_number(name)}
@@ -50,7 +55,7 @@ def _csv_start(path: Path, header: tuple[str, ...], text: str) -> Table:
 
 
 def _start(path: Path, kind: str, header: tuple[str, ...], text: str) -> Table:
-    """The first block of a file. A JSON document can only be parsed whole."""
+    """Parse the first block of a file, or the whole of a JSON document."""
     if kind == "csv":
         return _csv_start(path, header, text)
     if kind == "json" and not is_json_lines(text):
@@ -67,7 +72,7 @@ def _cells(table: Table, column: str) -> list[str]:
 
 
 def _columns(table: Table, text: str) -> list[str]:
-    """In the file's order. Rows of JSON keep their texts apart from their numbers, which loses that."""
+    """The columns in the file's order. Rows of JSON keep texts apart from numbers, which loses that order."""
     filled = set(table.all_keys)
     if table.columns.keys() >= filled:
         return [key for key in table.columns if key in filled]
@@ -89,7 +94,7 @@ def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Table
 
 
 def read_head(path: str, source: LogSource) -> TableHead:
-    """It is read again only once the file has changed."""
+    """Read the head of a table. The result is cached until the file changes."""
     [stamp] = stamps_of("", [path])
     try:
         return _head(Path(path), source.format, source.header, stamp)

@@ -1,4 +1,4 @@
-"""The runs that tables would give under a choice of columns, read apart from the index."""
+"""A preview of the runs that tables would give under a choice of columns. It does not touch the index."""
 
 import os
 import tempfile
@@ -29,6 +29,8 @@ MOST_TABLES = 12
 
 @dataclass(frozen=True)
 class PreviewedRun:
+    """A run as it would be read."""
+
     name: str
     env: str | None
     seed: int | str | None
@@ -48,21 +50,25 @@ class PreviewedRun:
 
 @dataclass(frozen=True)
 class Preview:
+    """The runs that some tables would give."""
+
     runs: list[PreviewedRun]
     tables: int
-    """How many of those in the scope were read."""
+    """How many of the tables in the scope were read."""
     partial: bool
-    """Only the first megabyte of some table was read, so there may be more runs and points."""
+    """Whether only the first megabyte of some table was read, so that there may be more runs and points."""
     reason: str | None
     """Why the first table would stay unread."""
 
 
 class PreviewRequest(NamedTuple):
+    """The tables to preview, and the choices of columns to read them with."""
+
     root: str
     scope: str
     """The table or folder whose runs are wanted."""
     tables: tuple[str, ...]
-    """Some of those in the scope, the most wanted first."""
+    """Some of the tables in the scope, the most wanted first."""
     by_path: tuple[tuple[str, Keys], ...]
     by_folder: tuple[tuple[str, Keys], ...]
     """The choices for runs, by their folders."""
@@ -74,11 +80,13 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def _copy_start(path: str, source: LogSource, target: Path) -> bool:
-    """Whether some of the file is left out. A small one, or a JSON document, is only linked to."""
+    """Copy the start of a table, or link to a small one or a JSON document. Returns whether it was cut."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):
         if source.format != "json" and os.path.getsize(path) > BLOCK_BYTES:
-            blocks = (each for each in new_lines(Path(path), Position(), lambda _: False) if not each.restart)
+            blocks = (
+                block for block in new_lines(Path(path), Position(), lambda _: False) if not block.restart
+            )
             target.write_bytes(next((block.lines for block in blocks), b""))
             return True
     target.symlink_to(path)
@@ -86,6 +94,8 @@ def _copy_start(path: str, source: LogSource, target: Path) -> bool:
 
 
 class _Previewer:
+    """Reads up to `MOST_TABLES` tables into a point store of its own."""
+
     def __init__(self, request: PreviewRequest, scratch: Path, points: PointStore) -> None:
         self._request, self._scratch, self._points = request, scratch, points
         self._run_keys: Mapping[str, Keys] = dict(request.by_folder)
@@ -97,18 +107,21 @@ class _Previewer:
         return is_within(os.path.join(folder, name), self._request.scope)
 
     def _sources(self, found: DiscoveredFolder) -> list[LogSource]:
-        """Tables outside the scope come last, and are read since they may be parts of the same runs."""
+        """The tables to read. Those outside the scope come last, as they may be parts of the same runs."""
 
         def preference(source: LogSource) -> tuple[bool, bool]:
             is_first = os.path.join(found.path, source.files[0]) == self._request.tables[0]
             return not is_first, not self._is_wanted(found.path, source.files[0])
 
-        tables = [each for each in found.survey.sources if each.format in TABLE_FORMATS]
+        tables = [table for table in found.survey.sources if table.format in TABLE_FORMATS]
         taken = sorted(tables, key=preference)[: MOST_TABLES - len(self.read)]
-        return [each for each in tables if each in taken]
+        return [table for table in tables if table in taken]
 
     def runs(self, found: DiscoveredFolder) -> Iterator[PreviewedRun]:
-        """The folder is described where it is, and its tables are read from copies of their starts."""
+        """A folder's runs.
+
+        It is described where it is, and its tables are read from copies of their starts.
+        """
         sources = self._sources(found)
         state = FolderState(found.path, found.reader, found.survey)
         state.describe()
@@ -124,7 +137,7 @@ class _Previewer:
         )
         copied.read(self._points, SeriesChanges())
         for name, metrics in copied.runs.items():
-            if any(self._is_wanted(found.path, each) for each in metrics.files):
+            if any(self._is_wanted(found.path, file) for file in metrics.files):
                 yield self._previewed(state, name, metrics)
 
     def _previewed(self, state: FolderState, name: str, metrics: RunMetrics) -> PreviewedRun:
@@ -176,5 +189,5 @@ def _preview(request: PreviewRequest, stamps: tuple[Stamp, ...]) -> Preview:
 
 
 def preview(request: PreviewRequest) -> Preview:
-    """An open page asks again and again, so it is worked out anew only when a table or its folder changes."""
+    """Preview some tables. An open page asks again and again, so this is cached until one of them changes."""
     return _preview(request, tuple(stamps_of("", [*request.tables, *map(os.path.dirname, request.tables)])))
