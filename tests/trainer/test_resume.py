@@ -24,7 +24,8 @@ from rlboard.rundir.lease import LeaseLost
 from rlboard.rundir.status import read_status, update_status
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.trainer.checkpoints import capture, full
-from rlboard.trainer.run.loop import Stopped, WorkerHooks
+from rlboard.trainer.run.loop import Stopped
+from rlboard.trainer.run.state import WorkerHooks
 
 # Replay wraps around, rollouts straddle the stops, and every schedule moves.
 REPLAY = {"batch_size": 8, "buffer_size": 150, "learning_starts": 40, "train_freq": 3}

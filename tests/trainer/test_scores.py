@@ -18,11 +18,12 @@ from rlboard.rundir.checkpoints import checkpoint_path, read_index
 from rlboard.rundir.commands import add_command
 from rlboard.rundir.status import read_status
 from rlboard.trainer.algorithms.optimizers import Diverged
-from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.evaluation import play
-from rlboard.trainer.run import loop
-from rlboard.trainer.run.loop import Stopped, WorkerHooks
+from rlboard.trainer.run import best_weights
+from rlboard.trainer.run.loop import Stopped
+from rlboard.trainer.run.state import WorkerHooks
 from rlboard.trainer.seeding import Stream, stream_seed
+from stepping import new_batch, step_envs
 
 ONE_OF_EACH = {"every": 10**6, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
 RETURNS = ("train_return", "eval_return", "test_return")
@@ -213,7 +214,7 @@ def test_a_paused_run_does_not_wait_for_validation(tmp_path):
 
 
 def test_a_cancelled_run_gives_up_a_slow_validation_and_keeps_its_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_EARLY_VALIDATION_SECONDS", -1)
+    monkeypatch.setattr(best_weights, "_EARLY_VALIDATION_SECONDS", -1)
     folder, log = new_folder(tmp_path, QUICK), []
     stop_at(folder, 300, "cancel", hooks=WorkerHooks(log.append))
     assert validations_of(folder) == {200: None, 300: None}
@@ -279,10 +280,10 @@ def test_returns_are_from_before_rewards_are_normalised_or_clipped(tmp_path, nam
 
 
 def test_the_learner_still_gets_the_wrappers_rewards():
-    envs, twin = SerialEnvs([make_env("NormalizedWage-v0")], seed=0), make_env("NormalizedWage-v0")
+    envs, twin = new_batch(lambda: make_env("NormalizedWage-v0")), make_env("NormalizedWage-v0")
     twin.reset(seed=0)
     for _ in range(5):
-        assert envs.step(np.array([0])).reward[0] == pytest.approx(twin.step(0)[1])
+        assert step_envs(envs, np.array([0])).reward[0] == pytest.approx(twin.step(0)[1])
 
 
 def test_a_wrappers_reward_statistics_are_resumed(tmp_path):

@@ -10,13 +10,13 @@ from rlboard.env_factory.registry import registered_envs
 from rlboard.rundir.status import read_status
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.envs.episodes import EpisodeStats, scorer_of
-from rlboard.trainer.envs.self_play import SelfPlayEnvs
 from rlboard.trainer.evaluation import play
+from stepping import new_batch, step_envs
 
 
 def test_rows_follow_players_who_come_and_go():
-    envs = SelfPlayEnvs([make_env("Relay-v0")], seed=0)
-    outcomes = [envs.step((envs.observations[:, 0] > 0).astype(int)) for _ in range(9)]
+    envs = new_batch(lambda: make_env("Relay-v0"))
+    outcomes = [step_envs(envs, (envs.observations[:, 0] > 0).astype(int)) for _ in range(9)]
     present, terminated, truncated, reward = (
         np.array([getattr(each, name) for each in outcomes], int).T.tolist()
         for name in ("present", "terminated", "truncated", "reward")

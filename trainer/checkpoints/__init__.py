@@ -1,1 +1,1 @@
-"""The files that hold a run's weights, and those that hold all it needs to resume."""
+"""The file formats of weights and of full checkpoints. A run saves both in `run/save_checkpoint.py`."""

@@ -1,12 +1,11 @@
-"""The scores of recent training episodes."""
+"""Episodes: who plays one, how it is scored, and the statistics of the recent ones in training."""
 
 import math
 import statistics
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from rlboard.env_factory.properties import as_reward
 from rlboard.errors import InvalidInput
 from rlboard.spec.metrics import PLAYER_RETURN
 
@@ -16,37 +15,34 @@ Scorer = Callable[[Iterable[float]], float]
 _SCORERS: dict[str, Scorer] = {"mean": statistics.fmean, "max": max, "min": min, "sum": sum}
 
 
+class Player(Protocol):
+    """What plays evaluation episodes: a `Policy`, an `Oracle` or a script."""
+
+    def reset(self) -> None: ...
+
+    def act(self, observation: Any, player: Any = None) -> Any: ...
+
+
+class Episode(NamedTuple):
+    """The result of one evaluation episode."""
+
+    score: float
+    length: int
+    is_cut: bool
+    """The environment had not ended it at the step limit, so `score` is only a part of its return."""
+
+
 def scorer_of(env: Any) -> Scorer:
-    """How the players' returns make one episode's score."""
+    """The function that combines the players' returns into one episode's score."""
     name = getattr(env, "metadata", {}).get("episode_score", "sum")
     if name not in _SCORERS:
         raise InvalidInput("env", f"its metadata's episode_score should be one of {', '.join(_SCORERS)}")
     return _SCORERS[name]
 
 
-def add_rewards(returns: dict[Any, float], rewards: Mapping[Any, Any], players: Iterable[Any]) -> None:
-    """Adds one step's rewards to the players' returns, also those paid to a player who did not act."""
-    for player in players:
-        returns.setdefault(player, 0.0)
-    for player, reward in rewards.items():
-        if reward is not None and (paid := as_reward(reward)):
-            returns[player] = returns.get(player, 0.0) + paid
-
-
-def finished_players(
-    env: Any, before: set[Any], terminated: Mapping[Any, Any], truncated: Mapping[Any, Any]
-) -> set[Any]:
-    """Those that an environment leaves in `agents`, though its last word on them is that they have ended."""
-    return {
-        player
-        for player in env.agents
-        if terminated.get(player)
-        or truncated.get(player)
-        or (player in before and player not in terminated and player not in truncated)
-    }
-
-
 class EpisodeStats:
+    """The scores and lengths of the last 100 training episodes, and whether they have solved the task."""
+
     STATE_FIELDS = ("_scores", "_lengths", "_players", "count", "solved")
 
     def __init__(self, threshold: float | None) -> None:
@@ -69,7 +65,7 @@ class EpisodeStats:
             self.solved = mean >= self._threshold or math.isclose(mean, self._threshold)
 
     def forget_scores(self) -> None:
-        """For when the task has changed, so that no mean mixes the two."""
+        """Drop the scores because the task has changed, so that no mean mixes the two tasks."""
         self._scores.clear()
         self._players.clear()
         self.solved = False
