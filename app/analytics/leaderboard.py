@@ -141,7 +141,7 @@ def row_at(result: TaskResult, place: int) -> Row:
         tied_with_best=bool(sample) and not (lead and lead.finding == "clear"),
         clear_lead=row is leader and result.has_clear_lead,
         provisional=row.provisional,
-        runs=row.run_ids,
+        runs=[member.run.id for member in row.members],
         seed_scores=sorted(row.scores.values()) if sample else [],
         name=run.name if board.by_run else name_without_member(run),
         training=row.statuses["training"],
@@ -209,10 +209,7 @@ def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[
 def _mixed_units(board: Board, rows: Sequence[RowResult]) -> list[str]:
     labels: dict[str, list[str]] = {}
     for row in rows:
-        members = [
-            member for member in row.group.members.values() if not board.by_run or member.run.id == row.key
-        ]
-        for unit in sorted({member.run.step_unit for member in members if member.summary.metric}):
+        for unit in sorted({member.run.step_unit for member in row.members if member.summary.metric}):
             labels.setdefault(unit, []).append(board.label(row))
     if len(labels) < 2:
         return []
@@ -235,23 +232,21 @@ def build_leaderboard(results: Sequence[TaskResult], limit: int | None = None) -
     """Join some tasks' boards. A limit keeps the top ranks of every task, not all rows of the first."""
     warnings: list[str] = []
     places: list[tuple[int, int]] = []
-    for number, result in enumerate(results):
-        board = result.board
+    boards = [result.board for result in results]
+    for number, board in enumerate(boards):
         prefix = f"{board.task.label}: " if len(results) > 1 else ""
         warnings += [prefix + warning for warning in warnings_for(board)]
         places += [(place, number) for place in range(len(board.rows))[:limit]]
     shown = sorted((number, place) for place, number in sorted(places)[:limit])
     rows = [row_at(results[number], place) for number, place in shown]
-    if rows and results[0].board.scoring.score == "max":
+    if rows and boards[0].scoring.score == "max":
         warnings.append("The max score rewards noise: one lucky evaluation can put a run on top.")
     return Leaderboard(
         rows=rows,
         boards=[summarise_board(result) for result in results],
         warnings=warnings,
-        total=sum(len(result.board.rows) for result in results),
-        left_out=sum(
-            row.left_out for result in results for row in result.board.sorted_rows.warned_of.values()
-        ),
+        total=sum(len(board.rows) for board in boards),
+        left_out=sum(row.left_out for board in boards for row in board.sorted_rows.warned_of.values()),
     )
 
 

@@ -17,7 +17,7 @@ from rlboard.numeric import to_number
 
 MOST_CONFIGURATION_COLUMNS = 1000
 
-_COLUMN_TYPES = {"BIGINT": {int}, "DOUBLE": {int, float}, "BOOLEAN": {bool}, "JSON": {list, dict}}
+_COLUMN_TYPES = {"BIGINT": (int,), "DOUBLE": (int, float), "BOOLEAN": (bool,), "JSON": (list, dict)}
 _SERIES_COLUMNS = {
     "series": "INTEGER",
     **dict.fromkeys(("run_id", "key", "experiment_name", "role"), "VARCHAR"),
@@ -57,7 +57,7 @@ def _experiment_names(runs: Sequence[Run]) -> dict[str, str]:
 
 def _column_type(values: Iterable[Any]) -> str:
     kinds = {type(value) for value in values if value is not None}
-    return next((name for name, allowed in _COLUMN_TYPES.items() if kinds <= allowed), "VARCHAR")
+    return next((name for name, allowed in _COLUMN_TYPES.items() if kinds.issubset(allowed)), "VARCHAR")
 
 
 def _experiments(runs: Sequence[Run], names: Mapping[str, str], folder: Path) -> list[str]:

@@ -139,9 +139,8 @@ class Index:
     def merge_code(self, merges: CodeMerges) -> None:
         """Regroup the runs whose versions of code the user has merged, or split again."""
         with self._lock:
-            changed = {
-                (kind, name) for (kind, name, _), _ in merges.items() ^ self._published.code_merges.items()
-            }
+            differing = merges.items() ^ self._published.code_merges.items()
+            changed = {(kind, name) for (kind, name, _), _ in differing}
             self._published.code_merges = merges
             for run in self.runs():
                 if ("env", run.env) in changed or ("algorithm", run.algorithm) in changed:

@@ -43,6 +43,10 @@ class ScoreSummary(msgspec.Struct, frozen=True, gc=False):
     """For each score, the oracle's mean return over the steps that the score rests on."""
 
 
+Summaries = Mapping[str, ScoreSummary]
+"""The scores of some runs, by run id."""
+
+
 def _last_tenth(curve: Series, end: int) -> Series:
     # Whole numbers, since 0.9 * end can round to either side of a step. The `min` is for an end of 0.
     return curve.between(min(end * 9 // 10 + 1, end), end)
@@ -136,9 +140,7 @@ def summarise_run(
     metric = next(iter(returns), "") if scoring.is_test or not scoring.rank_by else scoring.rank_by
     if metric not in series or (metric in RETURNS and metric not in returns):
         logged_returns = [series[key].value for key in RETURNS if key in series]
-        never_finite = bool(logged_returns) and not any(
-            np.isfinite(values).any() for values in logged_returns
-        )
+        never_finite = bool(logged_returns) and not np.isfinite(np.concatenate(logged_returns)).any()
         oracles = _oracles(series, budget, 0)
         return ScoreSummary(scores=scores, returns=returns, diverged=never_finite, oracles=oracles)
 

@@ -97,9 +97,8 @@ class Updater:
     def refresh(self, folder: IndexedFolder) -> None:
         """Read a folder for a request. A large addition to another tool's files is left to the poller."""
         state = folder.state
-        may_wait = (
-            self.is_polled and not state.description.own_format and state.keys == self._keys_for(folder)
-        )
+        has_same_keys = state.keys == self._keys_for(folder)
+        may_wait = self.is_polled and has_same_keys and not state.description.own_format
         if not (may_wait and state.unread_bytes() > _MOST_BYTES_FOR_A_REQUEST):
             self._update(folder)
 
@@ -107,7 +106,7 @@ class Updater:
         """Bring every folder up to date, with helper processes if there is much to read."""
         new, changed = self.search()
         unread = [found for found in new if found.path not in self._cached and found.path not in self.folders]
-        states = [FolderState(found.path, found.reader, found.survey) for found in unread]
+        states = [found.blank_state() for found in unread]
         # Whatever is not read here is read, or reported, one folder at a time below.
         with suppress(OSError, CacheDamaged):
             self._read_in_parallel([state for state in states if state.can_be_stored()], progress)
@@ -193,12 +192,9 @@ class Updater:
         """Start to follow a folder, unless it is followed already."""
         with self._lock:
             if found.path not in self.folders:
-                folder_id = next(
-                    id_ for id_ in self._finder.possible_ids(found) if id_ not in self._folder_ids
-                )
-                state = self._cached.pop(found.path, None) or FolderState(
-                    found.path, found.reader, found.survey
-                )
+                possible_ids = self._finder.possible_ids(found)
+                folder_id = next(id_ for id_ in possible_ids if id_ not in self._folder_ids)
+                state = self._cached.pop(found.path, None) or found.blank_state()
                 self.folders[found.path] = IndexedFolder(folder_id, found.root, state)
                 self._folder_ids.add(folder_id)
             return self.folders[found.path]

@@ -91,5 +91,5 @@ def metrics_read_from(index: Index, path: str) -> set[str]:
         if path.startswith(state.path)
         for log in state.runs.values()
         if os.path.relpath(path, state.path) in log.files
-        for key in log.numbers
+        for key in log.series_ids
     }

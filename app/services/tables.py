@@ -7,7 +7,6 @@ from pathlib import Path
 
 from rlboard.app.index.index import Index
 from rlboard.app.index.ingest.discovery import FolderFinder
-from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.preview.table_head import TABLE_FORMATS, TableHead, read_head
 from rlboard.app.index.preview.table_runs import MOST_TABLES, Preview, PreviewRequest, is_within, preview
 from rlboard.app.readers.folders.tables import table_format
@@ -63,7 +62,7 @@ def _tables_towards(index: Index, path: str, root: str) -> dict[str, LogSource]:
     finder = FolderFinder(None, [Path(root)], index.choices)
     tables: dict[str, LogSource] = {}
     for found in finder.search(only=set(map(str, Path(path).parents))):
-        state = FolderState(found.path, found.reader, found.survey)
+        state = found.blank_state()
         state.describe()
         if not state.description.own_format:
             tables |= _tables_in(found.path, found.survey)

@@ -149,9 +149,8 @@ def _normalisation_range(
         scores = {sign * score for row in board.rows if not row.provisional for score in row.scores.values()}
         if len(scores) < 2:
             # Seeds that are still training set the scale only until finished ones can.
-            scores |= {
-                sign * score for competitor in ranked for score in competitor.rows[env].scores.values()
-            }
+            rows = [competitor.rows[env] for competitor in ranked]
+            scores |= {sign * score for row in rows for score in row.scores.values()}
         return sign * min(scores), sign * max(scores)
     low, high = baselines[env]
     if not sign * low < sign * high:
@@ -251,9 +250,8 @@ def _estimate(
     improvements = []
     for place, ((a, b), verdict) in enumerate(zip(pairs, verdicts, strict=True), 2 * len(competitors)):
         probability, low, high = estimate(place, samples[a], samples[b])
-        improvements.append(
-            Improvement(competitors[a].label, competitors[b].label, probability, low, high, verdict)
-        )
+        labels = competitors[a].label, competitors[b].label
+        improvements.append(Improvement(*labels, probability, low, high, verdict))
     return rows, improvements
 
 

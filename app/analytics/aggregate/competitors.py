@@ -1,4 +1,4 @@
-"""What is ranked across environments: algorithms, models or configurations, each with a row on every board."""
+"""What is ranked across environments: algorithms, models or configurations, with their rows on each board."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -80,11 +80,11 @@ def widest_envs(competitors: Sequence[Competitor]) -> list[str]:
     """The set of environments that covers the most runs, counting only competitors that have all of it."""
 
     def coverage(envs: Collection[str]) -> tuple[int, int, list[str]]:
-        complete = [one for one in competitors if one.rows.keys() >= set(envs)]
-        runs = sum(len(one.rows[env].scores) for one in complete for env in envs)
+        complete = [competitor for competitor in competitors if competitor.rows.keys() >= set(envs)]
+        runs = sum(len(competitor.rows[env].scores) for competitor in complete for env in envs)
         return runs, len(complete), sorted(envs)
 
-    own = sorted({frozenset(one.rows) for one in competitors}, key=coverage, reverse=True)
+    own = sorted({frozenset(competitor.rows) for competitor in competitors}, key=coverage, reverse=True)
     likely = own[:_MOST_SETS_INTERSECTED]
     shared = {a & b for a, b in combinations(likely, 2)}
     singles = {frozenset([env]) for envs in own for env in envs}

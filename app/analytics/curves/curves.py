@@ -1,4 +1,4 @@
-"""Learning curves that are small enough to draw and hide no spike: of runs, and of groups over their seeds."""
+"""Learning curves of runs, and of groups over their seeds, thinned for drawing without hiding a spike."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.analytics.curves import wall_time
 from rlboard.app.analytics.curves.batches import in_batches
+from rlboard.app.analytics.curves.wall_time import beginnings, by_time, milliseconds
 from rlboard.app.analytics.ranking.seeds import seeds_of
 from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.index.grouping.groups import Group, GroupMember
@@ -157,10 +157,9 @@ def smooth(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
 
 def _span(series: Series, options: CurveOptions) -> tuple[int, int]:
     """The place of the first point in view, and of the one after the last."""
-    first = 0 if options.start is None else int(np.searchsorted(series.step, options.start, "left"))
-    stop = (
-        len(series.step) if options.end is None else int(np.searchsorted(series.step, options.end, "right"))
-    )
+    start, end = options.start, options.end
+    first = 0 if start is None else int(np.searchsorted(series.step, start, "left"))
+    stop = len(series.step) if end is None else int(np.searchsorted(series.step, end, "right"))
     return first, max(first, stop)
 
 
@@ -284,24 +283,19 @@ def _along_its_axis(options: CurveOptions) -> CurveOptions:
     """For a curve against time, turn the range into milliseconds, as the series have them."""
     if options.x == "steps":
         return options
-    start, end = (
-        None if edge is None else wall_time.milliseconds(edge) for edge in (options.start, options.end)
-    )
-    return options._replace(start=start, end=end)
+    return options._replace(start=milliseconds(options.start), end=milliseconds(options.end))
 
 
 def _read(
     snapshot: Snapshot, wanted: Sequence[tuple[GroupMember, str]], options: CurveOptions
 ) -> Iterator[_Logged]:
     """Read and smooth whole series. Smoothing comes first, so that zoom and thinning do not change it."""
-    began = wall_time.beginnings(
-        snapshot, [member.run for member, _ in wanted] if options.x == "time" else []
-    )
+    began = beginnings(snapshot, [member.run for member, _ in wanted] if options.x == "time" else [])
     for raw in in_batches(snapshot.curves, wanted):
         smoothed = raw._replace(value=smooth(raw.value, options.smoothing)) if options.smoothing else None
         if options.x == "time":
             start = next(began)
-            raw, smoothed = wall_time.by_time(raw, start), smoothed and wall_time.by_time(smoothed, start)
+            raw, smoothed = by_time(raw, start), smoothed and by_time(smoothed, start)
         yield _Logged(raw, smoothed)
 
 

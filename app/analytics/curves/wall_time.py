@@ -16,8 +16,8 @@ from rlboard.app.readers.values import to_time
 _LONGEST = 2**53
 
 
-def milliseconds(seconds: int) -> int:
-    return max(-_LONGEST, min(seconds * 1000, _LONGEST))
+def milliseconds(seconds: int | None) -> int | None:
+    return None if seconds is None else max(-_LONGEST, min(seconds * 1000, _LONGEST))
 
 
 def beginnings(snapshot: Snapshot, runs: Sequence[Run]) -> Iterator[float]:

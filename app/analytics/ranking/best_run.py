@@ -4,13 +4,13 @@
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS, ScoreSummary
+from rlboard.app.index.scores import RETURNS, Summaries
 from rlboard.queries import Scoring
 from rlboard.rundir import checkpoints
 
@@ -60,9 +60,7 @@ def _rank_by_validation(member: GroupMember) -> WeightsRank:
     return WeightsRank(True, not member.has_failed, is_bounded, score, is_validated)
 
 
-def _rank_by_score(
-    member: GroupMember, summaries: Mapping[str, ScoreSummary], scoring: Scoring
-) -> WeightsRank:
+def _rank_by_score(member: GroupMember, summaries: Summaries, scoring: Scoring) -> WeightsRank:
     score = summaries[member.run.id].scores[scoring.score_name]
     signed = -math.inf if score is None else scoring.sign * score
     return WeightsRank(True, not member.has_failed, True, signed, False)
@@ -77,9 +75,7 @@ def _candidates(members: list[GroupMember]) -> list[GroupMember]:
     return [member for member in saved if not member.run.search or member is winners[member.run.sweep]]
 
 
-def rank_weights(
-    members: list[GroupMember], summaries: Mapping[str, ScoreSummary], scoring: Scoring
-) -> RowWeights:
+def rank_weights(members: list[GroupMember], summaries: Summaries, scoring: Scoring) -> RowWeights:
     """Rank a row's weights by validation, unless something other than a high final return is asked for."""
     drops = [0.0]
     if scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None:

@@ -39,7 +39,7 @@ class Board:
     ) -> None:
         self.group_labels = labels or snapshot.envs[task.env].labels
         self.snapshot, self.task, self.groups, self.by_run = snapshot, task, groups, by_run
-        self.metric = "test_return" if scoring.is_test else scoring.rank_by or usual_metric(groups)
+        self.metric = "test_return" if scoring.is_test else (scoring.rank_by or usual_metric(groups))
         self.scoring = dataclasses.replace(scoring, rank_by=self.metric)
         self.sorted_rows = rank(snapshot, task, groups, self.scoring, by_run)
         self.failing = list(self.sorted_rows.failing.values())

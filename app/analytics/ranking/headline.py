@@ -108,10 +108,8 @@ def _on_fresh_seeds(fresh: Board, fresh_check: FreshSeedCheck) -> str:
             return f", and it scored {own} on fresh seeds"
     if fresh_check.own.sample is None:
         return ", but it did not hold on fresh seeds, where it failed"
-    winner = fresh.label(fresh_check.top).removesuffix(" (fresh seeds)")
-    return (
-        f", but it did not hold on fresh seeds, where {winner} scored {_score(fresh_check.top)} to its {own}"
-    )
+    winner, top = fresh.label(fresh_check.top).removesuffix(" (fresh seeds)"), _score(fresh_check.top)
+    return f", but it did not hold on fresh seeds, where {winner} scored {top} to its {own}"
 
 
 def _who_leads(result: TaskResult) -> str:

@@ -13,12 +13,11 @@ from rlboard.app.analytics.ranking.rescoring import summaries_of
 from rlboard.app.analytics.ranking.seeds import Seed, SeedStatus, as_seed, seeds_of
 from rlboard.app.analytics.stats.confidence_intervals import Sample
 from rlboard.app.index.grouping.groups import Group, GroupMember
-from rlboard.app.index.scores import RETURNS, ScoreSummary
+from rlboard.app.index.scores import RETURNS, ScoreSummary, Summaries
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring
 
-_Summaries = dict[str, ScoreSummary]
-"""The scores of some runs, by run id."""
+_ByStatus = dict[SeedStatus, list[GroupMember]]
 
 
 class ScoredRun(NamedTuple):
@@ -38,7 +37,6 @@ class RowResult:
     group: Group
     members: list[GroupMember]
     """All its runs, scored or not, in the order of their seeds."""
-    run_ids: list[str]
     counted: list[ScoredRun]
     """Its finished seeds. If it is provisional, its unfinished ones at the step that they share."""
     failed: list[GroupMember]
@@ -96,7 +94,7 @@ def _lacks_metric(member: GroupMember, scoring: Scoring) -> bool:
     return bool(member.summary.returns) and scoring.rank_by not in member.summary.returns and not is_awaited
 
 
-def _with_scores(members: list[GroupMember], summaries: _Summaries, scoring: Scoring) -> list[ScoredRun]:
+def _with_scores(members: list[GroupMember], summaries: Summaries, scoring: Scoring) -> list[ScoredRun]:
     """The members that have a score, each with that score."""
     found = []
     for member in members:
@@ -117,7 +115,7 @@ def scored_until(
     return _with_scores([seed.member for seed in seeds], summaries, scoring)
 
 
-def _worst(members: list[GroupMember], summaries: _Summaries, scoring: Scoring) -> float:
+def _worst(members: list[GroupMember], summaries: Summaries, scoring: Scoring) -> float:
     """The worst value that any of the runs has logged, times the scoring's sign.
 
     A test is a return too, so a curve's worst value counts for a test on the task that was trained.
@@ -146,12 +144,7 @@ def _by_seed(member: GroupMember) -> tuple[int, str, str]:
     return len(seed), seed, member.run.id
 
 
-def _so_far(
-    snapshot: Snapshot,
-    ended: dict[SeedStatus, list[GroupMember]],
-    summaries: _Summaries,
-    scoring: Scoring,
-) -> list[ScoredRun]:
+def _so_far(snapshot: Snapshot, ended: _ByStatus, summaries: Summaries, scoring: Scoring) -> list[ScoredRun]:
     """Score unfinished seeds at the step that they share. Stopped ones count only if none is training."""
     for members in (ended["training"], ended["cancelled"], ended["cut_short"]):
         if unfinished := _with_scores(members, summaries, scoring):
@@ -161,13 +154,13 @@ def _so_far(
 
 
 def _row_result(
-    snapshot: Snapshot, group: Group, summaries: _Summaries, scoring: Scoring, by_run: bool
+    snapshot: Snapshot, group: Group, summaries: Summaries, scoring: Scoring, by_run: bool
 ) -> RowResult:
     """The result of a row, which has those of the group's runs that are in `summaries`."""
     members = sorted(map(group.members.__getitem__, summaries), key=_by_seed)
     seeds, repeats = ([as_seed(members[0])], 0) if by_run else seeds_of(members)
     every_seed = [seed.member for seed in seeds]
-    ended: dict[SeedStatus, list[GroupMember]] = {status: [] for status in get_args(SeedStatus)}
+    ended: _ByStatus = {status: [] for status in get_args(SeedStatus)}
     for seed in seeds:
         ended[_status(seed, summaries[seed.member.run.id], scoring)].append(seed.member)
 
@@ -188,12 +181,12 @@ def _row_result(
     sample = Sample.of(scores.values()) if scores else None
     population = max(seed.population for seed in seeds)
     steps = (seed.member.run.step if scoring.is_test else seed.summary.steps or 0 for seed in counted)
+    waiting = (member for member in ended["training"] if member.run.state == "queued")
     key = members[0].run.id if by_run else group.id
     return RowResult(
         key=key,
         group=group,
         members=members,
-        run_ids=[member.run.id for member in members],
         counted=counted,
         failed=failed,
         scores=scores,
@@ -203,9 +196,7 @@ def _row_result(
         provisional=provisional,
         lacks_metric=lacks_metric,
         statuses=Counter({status: len(runs) for status, runs in ended.items()}),
-        queued=sum(
-            member.run.state == "queued" and member.run.id not in scores for member in ended["training"]
-        ),
+        queued=sum(member.run.id not in scores for member in waiting),
         left_out=left_out,
         repeats=repeats,
         population=population,

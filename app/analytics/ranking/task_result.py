@@ -68,9 +68,8 @@ class TaskResult:
             return FreshSeedCheck("lost", own, top)
         if len(fresh.ranked) == 1:
             return FreshSeedCheck("alone", own, own)
-        return FreshSeedCheck(
-            "held" if top is own and LeadTests(fresh).main_doubt is None else "first", own, own
-        )
+        has_held = top is own and LeadTests(fresh).main_doubt is None
+        return FreshSeedCheck("held" if has_held else "first", own, own)
 
     @property
     def leader_lost(self) -> bool:

@@ -45,8 +45,8 @@ class _PairwiseTests:
         self._strictest = ALPHA / max(self._size * (self._size - 1) // 2, 1)
 
     def _samples(self, rows: list[RowResult]) -> list[Sample]:
-        samples = (self._sample_of(one) for one in rows if one.is_testable)
-        return [one for one in samples if one and one.n > 1]
+        samples = (self._sample_of(row) for row in rows if row.is_testable)
+        return [sample for sample in samples if sample and sample.n > 1]
 
     @cached_property
     def _level(self) -> float:
@@ -76,9 +76,9 @@ def at_equal_length(board: Board, longer: RowResult, shorter: RowResult) -> tupl
     if scoring.is_test:
         groups = [longer.group, shorter.group]
         scoring = dataclasses.replace(scoring, score="final", rank_by=usual_metric(groups))
-        seeds = [each.counted for each in score_rows(board.snapshot, groups, scoring, by_run=False)]
+        seeds = [row.counted for row in score_rows(board.snapshot, groups, scoring, by_run=False)]
     seeds[0] = scored_until(board.snapshot, seeds[0], scoring, shorter.usual_length // longer.population)
-    return [each.score for each in seeds[0]], [each.score for each in seeds[1]]
+    return [seed.score for seed in seeds[0]], [seed.score for seed in seeds[1]]
 
 
 class LeadTests:

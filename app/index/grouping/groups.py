@@ -18,7 +18,7 @@ from rlboard.nested import flatten
 
 T = TypeVar("T")
 
-NameSource = Literal["renamed", "submitted", "configured"]
+Naming = Literal["renamed", "submitted", "configured"]
 
 _MOST_MEMOS = 24
 
@@ -70,9 +70,8 @@ def group_id(
 ) -> str:
     """The id of a run's group. It is stored in runs and in users' links, so it must never change."""
     # Runs that say nothing of themselves are not known to be seeds of one another.
-    identity: object = (
-        [description.env, settings] if (settings or description.env) and not description.alone else run_id
-    )
+    is_described = (settings or description.env) and not description.alone
+    identity: object = [description.env, settings] if is_described else run_id
     if description.family:
         identity = [identity, description.family]
     if env_code:
@@ -105,7 +104,7 @@ class GroupMember:
     """For the part of a run before an extension, its last step."""
     since: int | None = None
     """For a run that went on with other code for its environment, its last step on the task before."""
-    named: NameSource | None = None
+    named: Naming | None = None
     """How the run got its name, or None if the name was made up from its folder or its spec."""
     is_writing: bool = False
     """For another tool's run, which has no state: whether its files are still growing."""

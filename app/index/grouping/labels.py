@@ -50,7 +50,7 @@ class _Differences:
     """Which settings tell each of some configurations from the others. The cost is linear in their number."""
 
     def __init__(self, configurations: Sequence[Settings]) -> None:
-        self._texts = [_as_text(one) for one in configurations]
+        self._texts = [_as_text(settings) for settings in configurations]
         keys = {key for texts in self._texts for key in texts}
         self._holders: dict[str, dict[str | None, set[int]]] = {}
         """For each setting that differs, and each of its values, the configurations that have that value."""
@@ -61,7 +61,7 @@ class _Differences:
             if len(holders) > 1:
                 self._holders[key] = holders
         self._usual = {key: self._commonest(holders) for key, holders in self._holders.items()}
-        self._sums = [sum(hash((key, one.get(key))) for key in self._holders) for one in self._texts]
+        self._sums = [sum(hash((key, texts.get(key))) for key in self._holders) for texts in self._texts]
         self._without = Counter(
             self._all_but(key, place) for place in range(len(self._texts)) for key in self._holders
         )
@@ -168,9 +168,9 @@ def _repeated(labels: Mapping[str, str]) -> list[str]:
 def make_distinct(labels: Mapping[str, str]) -> dict[str, str]:
     """Cut labels to length, and add a digest of its key to each that would read the same as another."""
     distinct = dict(labels)
-    distinct |= {
-        key: f"{label[: LONGEST_LABEL - 1]}…" for key, label in labels.items() if len(label) > LONGEST_LABEL
-    }
+    for key, label in labels.items():
+        if len(label) > LONGEST_LABEL:
+            distinct[key] = f"{label[: LONGEST_LABEL - 1]}…"
     for length in (4, 12):
         for key in _repeated(distinct):
             distinct[key] = f"{labels[key][:LONGEST_LABEL]} #{digest(key)[:length]}".strip()

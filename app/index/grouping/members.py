@@ -4,15 +4,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 
-from rlboard.app.index.grouping.groups import (
-    ExperimentOrigin,
-    GroupMember,
-    NameSource,
-    configuration,
-    group_id,
-)
+from rlboard.app.index.grouping.groups import ExperimentOrigin, GroupMember, Naming, configuration, group_id
 from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.runs import BestCheckpoint, Generalisation, Run
 from rlboard.app.index.scores import ScoreSummary
@@ -36,7 +30,7 @@ def _merged(merges: CodeMerges, kind: str, name: str | None, version: str | None
     return None if same_as == UNRECORDED else same_as
 
 
-def _weights(best: Checkpoint | None) -> BestCheckpoint | None:
+def _best_checkpoint(best: Checkpoint | None) -> BestCheckpoint | None:
     if best is None:
         return None
     return BestCheckpoint(
@@ -52,16 +46,13 @@ def _generalisation(best: Checkpoint | None) -> Generalisation | None:
 
 def _with_test_of_best(summary: ScoreSummary, description: Description) -> ScoreSummary:
     """Use the test of the present best weights. After an extension, the logged one may be of others."""
-    if (
-        not description.can.train
-        or description.best is None
-        or summary.scores["test"] == description.best.test_return
-    ):
+    best = description.best
+    if not description.can.train or best is None or summary.scores["test"] == best.test_return:
         return summary
-    return msgspec.structs.replace(summary, scores=summary.scores | {"test": description.best.test_return})
+    return replace(summary, scores=summary.scores | {"test": best.test_return})
 
 
-def _named(description: Description, edits: Mapping[str, Any]) -> NameSource | None:
+def _named(description: Description, edits: Mapping[str, Any]) -> Naming | None:
     if "name" in edits:
         return "renamed"
     if not description.is_named:
@@ -100,12 +91,9 @@ def members_of(
             env_code = _merged(merges, "env", env, description.code.environment)
             algorithm_code = _merged(merges, "algorithm", description.algorithm, description.code.algorithm)
         settings = configuration(description, algorithm_code)
-        original = group_id(run_id, description, settings, env_code, fresh=False)
-        group = (
-            group_id(run_id, description, settings, env_code, fresh=True)
-            if description.confirms
-            else original
-        )
+        group = original = group_id(run_id, description, settings, env_code, fresh=False)
+        if description.confirms:
+            group = group_id(run_id, description, settings, env_code, fresh=True)
         step = until or metrics.last_step
         earlier_code = description.earlier_code
         other_tasks = [left for code, left in earlier_code if _merged(merges, "env", env, code) != env_code]
@@ -114,9 +102,7 @@ def members_of(
             summary = metrics.summarise(points, whole.own_format, until, since)
         if None in other_tasks and (best := description.best):
             # Its weights still have the old task's scores, until a worker takes it up.
-            description = msgspec.structs.replace(
-                description, best=Checkpoint(best.step, best.size, best.sha256)
-            )
+            description = replace(description, best=Checkpoint(best.step, best.size, best.sha256))
         summary = _with_test_of_best(summary, description)
         oracle = summary.oracles.get("final")
         fields: dict[str, Any] = {name: getattr(description, name) for name in _SHOWN} | {
@@ -132,11 +118,11 @@ def members_of(
             "aliases": metrics.aliases,
             "step_key": metrics.step_key,
             "step_unit": metrics.step_unit,
-            "best": _weights(description.best),
+            "best": _best_checkpoint(description.best),
             "generalisation": _generalisation(description.best),
             "path": clean_text(path),
         }
-        is_complete = description.steps is not None and step >= description.steps
+        may_train = description.state == "unknown" and (description.steps is None or step < description.steps)
         return GroupMember(
             run=Run(**{**fields, **edits}),
             summary=summary,
@@ -146,16 +132,15 @@ def members_of(
             until=until,
             since=since,
             named=_named(description, edits),
-            is_writing=time.time() < metrics.writing_until
-            and description.state == "unknown"
-            and not is_complete,
+            is_writing=may_train and time.time() < metrics.writing_until,
             confirms_sweep=description.confirms_sweep,
             origin=_origin(description, metrics),
         )
 
     for part in whole.parts:
-        then = msgspec.structs.asdict(part) | {"state": "finished", "error": None, "traceback": None}
-        until = then.pop("until") or metrics.last_step
+        then = asdict(part) | {"state": "finished", "error": None, "traceback": None}
+        del then["until"]
+        until = part.until or metrics.last_step
         summary = metrics.summarise(points, whole.own_format, until)
-        parts.append(member(msgspec.structs.replace(whole, **then), summary, until))
+        parts.append(member(replace(whole, **then), summary, until))
     return [member(whole, metrics.summary, None), *parts]

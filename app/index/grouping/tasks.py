@@ -65,15 +65,16 @@ def _kwargs(member: GroupMember, tested: bool) -> dict[str, Any]:
     return without_credentials(kwargs | held_out if isinstance(held_out, dict) else kwargs)
 
 
-def _code_chosen_at(member: GroupMember) -> str:
-    """When the run was submitted, or last told to go on with the current code."""
+def _code_choice(member: GroupMember) -> tuple[str, str]:
+    """When a run was submitted, or last told to go on with the current code; and its version of the code."""
     run = member.run
     changes = [event.at for event in run.events if event.code and member.until is None]
-    return max([run.created_at or "", *changes])
+    # A confirmation repeats older code, and does not make that the current one again.
+    return "" if run.confirms else max([run.created_at or "", *changes]), member.env_code or ""
 
 
 def _origins(groups: Collection[Group]) -> dict[str, str]:
-    """For groups with no known environment, the words that tell any unrelated experiments apart, by group id."""
+    """For each group with no known environment, the words that tell its experiment from others."""
     origins: dict[str, ExperimentOrigin] = {}
     for group in groups:
         if known := [member.origin for member in group.members.values() if member.origin]:
@@ -189,13 +190,8 @@ class EnvTasks:
 
     def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
         """The tasks of groups that have the same `env_kwargs`, the newest first."""
-        ours = [
-            member for group in groups for member in group.members.values() if member.run.can.name_its_code
-        ]
-        # A confirmation repeats older code, and does not make that the current one again.
-        history = [
-            ("" if member.run.confirms else _code_chosen_at(member), member.env_code or "") for member in ours
-        ]
+        members = (member for group in groups for member in group.members.values())
+        history = [_code_choice(member) for member in members if member.run.can.name_its_code]
         history.sort(reverse=True)
         versions = list(dict.fromkeys(code for _, code in history)) or [""]
         kwargs = flat_settings(_kwargs(groups[0].first, tested))
@@ -203,17 +199,16 @@ class EnvTasks:
         for code in versions:
             tasks[code] = TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
         for group in groups:
-            member = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
-            (member.fresh if group.first.run.confirms else member.groups).append(group.id)
+            task = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
+            (task.fresh if group.first.run.confirms else task.groups).append(group.id)
         return list(tasks.values())
 
     def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> EnvTask:
         task_id = digest([self._env, kwargs, code, *filter(None, [origin])])
         pairs = " ".join(f"{name}={value}" for name, value in sorted(kwargs.items()))
         shown = pairs if len(pairs) <= 120 else f"{shorten(pairs, 114)} #{task_id[:4]}"
-        label = (self._env or "Unknown environment") + _in_brackets(
-            origin, shown, _code_words(code, superseded)
-        )
+        details = _in_brackets(origin, shown, _code_words(code, superseded))
+        label = (self._env or "Unknown environment") + details
         return EnvTask(task_id, self._env, kwargs, code, label, superseded, origin)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.ingest.key_choices import KeyChoices
 from rlboard.app.index.storage.segments import SETTLED_NANOSECONDS
 from rlboard.app.readers.folders.listing import Listing
@@ -28,6 +29,10 @@ class DiscoveredFolder(NamedTuple):
     root: str
     reader: str
     survey: Survey
+
+    def blank_state(self) -> FolderState:
+        """A state for this folder, of which nothing has been read yet."""
+        return FolderState(self.path, self.reader, self.survey)
 
 
 class SkippedPath(NamedTuple):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, SourceState, Stamp, stamps_of
 from rlboard.app.index.ingest.run_metrics import RunMetrics, build_run_metrics
@@ -125,37 +126,28 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
         folder, before = Path(self.path), self.last_description
         self.description_stamps = self._description_stamps()
         try:
-            self.last_description = READERS[self.reader].describe(folder, self.survey)
+            description = READERS[self.reader].describe(folder, self.survey)
         except Exception as error:
             # Whatever one folder does to a reader, the other runs must still show.
-            if not is_transient(error):
-                log.exception("%s could not be described", folder)
             warning = clean_text(f"its settings could not be read: {summarise(error)}")
             name = clean_text(folder.name)
-            self.last_description = Description(source=self.reader, name=name, warnings=[warning], alone=True)
+            description = Description(source=self.reader, name=name, warnings=[warning], alone=True)
             if is_transient(error):
-                last_known = before or self.last_description
-                self.last_description = msgspec.structs.replace(
-                    last_known, warnings=[warning], provisional=True
-                )
-        self.last_description.hide_credentials(folder)
-        if self.last_description.created_at is None:
-            self.last_description.created_at = oldest_file_time(folder, self.survey)
-        return self.last_description != before
+                description = replace(before or description, warnings=[warning], provisional=True)
+            else:
+                log.exception("%s could not be described", folder)
+        description.hide_credentials(folder)
+        if description.created_at is None:
+            description.created_at = oldest_file_time(folder, self.survey)
+        self.last_description = description
+        return description != before
 
     def describe_run(self, run: RunMetrics) -> Description:
         """The description of one of its runs, with that run's warnings."""
-        description = describe_run(
-            self.description,
-            Path(self.path),
-            run.labels,
-            run.facts,
-            run.keys,
-            run.earlier_launch,
-            run.is_only,
-        )
-        warnings = [self.index_error] if self.index_error else run.warnings(description)
-        return msgspec.structs.replace(description, warnings=warnings)
+        shared, folder = self.description, Path(self.path)
+        own = describe_run(shared, folder, run.labels, run.facts, run.keys, run.earlier_launch, run.is_only)
+        warnings = [self.index_error] if self.index_error else run.warnings(own)
+        return replace(own, warnings=warnings)
 
     def update(
         self, points: PointStore, changes: SeriesChanges, was_own_format: bool, trust_new_data: bool
@@ -260,11 +252,8 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
 
     def _counts_frames(self) -> bool:
         """Whether the monitors' steps are frames, of which it is not known how many make a step."""
-        if (
-            self.description.frame_skip
-            or self.frame_skip > 1
-            or "NoFrameskip" not in (self.description.env or "")
-        ):
+        is_skip_known = self.description.frame_skip or self.frame_skip > 1
+        if is_skip_known or "NoFrameskip" not in (self.description.env or ""):
             return False
         return not 0.8 < (self._frames_for_each_step() or 0) < 1.15
 

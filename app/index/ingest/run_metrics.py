@@ -178,7 +178,7 @@ def _unused_returns(candidates: Mapping[str, list[_Choice]], chosen: Mapping[str
         if choice.key == used.key and choice.state.source.format == used.state.source.format
         if choice.state is not used.state and choice.last_step != used.last_step
     ]
-    warning = f"its returns are those in {used.track.source.files[0]}, and not those in {', '.join(others)}"
+    warning = f"its returns are those in {used.state.source.files[0]}, and not those in {', '.join(others)}"
     return [clean_text(warning)] if others else []
 
 
@@ -227,13 +227,10 @@ def build_run_metrics(
         points.append(metrics.derived, test)
         metrics.aliases["test_return"] = chosen.pop("eval_return").key
     # A canonical name that another key has taken, or that holds no number, must not be scored.
-    series_ids = {
-        key: series_id for key, series_id in series_ids.items() if key not in RETURNS or key in chosen
-    }
-    metrics.series_ids = series_ids | {canonical: choice.series_id for canonical, choice in chosen.items()}
-    metrics.aliases |= {
-        canonical: choice.key for canonical, choice in chosen.items() if choice.key != canonical
-    }
+    for key in set(RETURNS) - chosen.keys():
+        series_ids.pop(key, None)
+    metrics.series_ids = series_ids | {name: choice.series_id for name, choice in chosen.items()}
+    metrics.aliases |= {name: choice.key for name, choice in chosen.items() if choice.key != name}
     scored = [metrics.series_ids.get(key) for key in SCORED_KEYS]
     is_as_before = before and scored == [before.series_ids.get(key) for key in SCORED_KEYS]
     if before and is_as_before and "train_return" in chosen and grown.keys().isdisjoint(scored):

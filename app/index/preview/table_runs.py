@@ -84,10 +84,8 @@ def _copy_start(path: str, source: LogSource, target: Path) -> bool:
     target.parent.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):
         if source.format != "json" and os.path.getsize(path) > BLOCK_BYTES:
-            blocks = (
-                block for block in new_lines(Path(path), Position(), lambda _: False) if not block.restart
-            )
-            target.write_bytes(next((block.lines for block in blocks), b""))
+            blocks = new_lines(Path(path), Position(), lambda _: False)
+            target.write_bytes(next((block.lines for block in blocks if not block.restart), b""))
             return True
     target.symlink_to(path)
     return False
@@ -123,7 +121,7 @@ class _Previewer:
         It is described where it is, and its tables are read from copies of their starts.
         """
         sources = self._sources(found)
-        state = FolderState(found.path, found.reader, found.survey)
+        state = found.blank_state()
         state.describe()
         copy = tempfile.mkdtemp(dir=self._scratch)
         for source in sources:
@@ -132,9 +130,8 @@ class _Previewer:
             self.partial |= is_cut and is_within(path, self._request.scope)
             self.read.append(path)
         survey = msgspec.structs.replace(found.survey, sources=sources)
-        copied = FolderState(
-            copy, found.reader, survey, self._run_keys.get(found.path, Keys()), state.last_description
-        )
+        keys = self._run_keys.get(found.path, Keys())
+        copied = FolderState(copy, found.reader, survey, keys, state.last_description)
         copied.read(self._points, SeriesChanges())
         for name, metrics in copied.runs.items():
             if any(self._is_wanted(found.path, file) for file in metrics.files):
@@ -142,9 +139,8 @@ class _Previewer:
 
     def _previewed(self, state: FolderState, name: str, metrics: RunMetrics) -> PreviewedRun:
         description = state.describe_run(metrics)
-        run = members_of(
-            clean_text(state.path + name), state.path, metrics, description, self._points, {}, {}
-        )[0].run
+        run_id = clean_text(state.path + name)
+        run = members_of(run_id, state.path, metrics, description, self._points, {}, {})[0].run
         return PreviewedRun(
             name=run.name,
             env=run.env,
@@ -173,17 +169,17 @@ def _preview(request: PreviewRequest, stamps: tuple[Stamp, ...]) -> Preview:
     choices.replace(dict(request.by_path))
     finder = FolderFinder(None, [Path(request.root)], choices)
     found = finder.search(only={str(folder) for path in request.tables for folder in Path(path).parents})
-    holders = {each.path: each for path in request.tables for each in found if _holds(each, path)}
-    reasons = {each.path: clean_text(each.reason) for each in finder.skipped[request.root]}
+    holders = {folder.path: folder for path in request.tables for folder in found if _holds(folder, path)}
+    reasons = {skipped.path: clean_text(skipped.reason) for skipped in finder.skipped[request.root]}
     runs: list[PreviewedRun] = []
     with (
         tempfile.TemporaryDirectory(prefix="rlboard-") as scratch,
         closing(PointStore(Path(scratch))) as points,
     ):
         previewer = _Previewer(request, Path(scratch), points)
-        for each in holders.values():
+        for folder in holders.values():
             if len(previewer.read) < MOST_TABLES:
-                runs += previewer.runs(each)
+                runs += previewer.runs(folder)
     tables = sum(is_within(path, request.scope) for path in previewer.read)
     return Preview(runs, tables, previewer.partial, reasons.get(request.tables[0]))
 
