@@ -1,4 +1,4 @@
-"""The runs that tables would give under a choice of columns, read apart from the index."""
+"""A preview of the runs that tables would give under a choice of columns. It does not touch the index."""
 
 import os
 import tempfile
@@ -29,6 +29,8 @@ MOST_TABLES = 12
 
 @dataclass(frozen=True)
 class PreviewedRun:
+    """A run as it would be read."""
+
     name: str
     env: str | None
     seed: int | str | None
@@ -48,21 +50,25 @@ class PreviewedRun:
 
 @dataclass(frozen=True)
 class Preview:
+    """The runs that some tables would give."""
+
     runs: list[PreviewedRun]
     tables: int
-    """How many of those in the scope were read."""
+    """How many of the tables in the scope were read."""
     partial: bool
-    """Only the first megabyte of some table was read, so there may be more runs and points."""
+    """Whether only the first megabyte of some table was read, so that there may be more runs and points."""
     reason: str | None
     """Why the first table would stay unread."""
 
 
 class PreviewRequest(NamedTuple):
+    """The tables to preview, and the choices of columns to read them with."""
+
     root: str
     scope: str
     """The table or folder whose runs are wanted."""
     tables: tuple[str, ...]
-    """Some of those in the scope, the most wanted first."""
+    """Some of the tables in the scope, the most wanted first."""
     by_path: tuple[tuple[str, Keys], ...]
     by_folder: tuple[tuple[str, Keys], ...]
     """The choices for runs, by their folders."""
@@ -74,18 +80,20 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def _copy_start(path: str, source: LogSource, target: Path) -> bool:
-    """Whether some of the file is left out. A small one, or a JSON document, is only linked to."""
+    """Copy the start of a table, or link to a small one or a JSON document. Returns whether it was cut."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):
         if source.format != "json" and os.path.getsize(path) > BLOCK_BYTES:
-            blocks = (each for each in new_lines(Path(path), Position(), lambda _: False) if not each.restart)
-            target.write_bytes(next((block.lines for block in blocks), b""))
+            blocks = new_lines(Path(path), Position(), lambda _: False)
+            target.write_bytes(next((block.lines for block in blocks if not block.restart), b""))
             return True
     target.symlink_to(path)
     return False
 
 
 class _Previewer:
+    """Reads up to `MOST_TABLES` tables into a point store of its own."""
+
     def __init__(self, request: PreviewRequest, scratch: Path, points: PointStore) -> None:
         self._request, self._scratch, self._points = request, scratch, points
         self._run_keys: Mapping[str, Keys] = dict(request.by_folder)
@@ -97,20 +105,23 @@ class _Previewer:
         return is_within(os.path.join(folder, name), self._request.scope)
 
     def _sources(self, found: DiscoveredFolder) -> list[LogSource]:
-        """Tables outside the scope come last, and are read since they may be parts of the same runs."""
+        """The tables to read. Those outside the scope come last, as they may be parts of the same runs."""
 
         def preference(source: LogSource) -> tuple[bool, bool]:
             is_first = os.path.join(found.path, source.files[0]) == self._request.tables[0]
             return not is_first, not self._is_wanted(found.path, source.files[0])
 
-        tables = [each for each in found.survey.sources if each.format in TABLE_FORMATS]
+        tables = [table for table in found.survey.sources if table.format in TABLE_FORMATS]
         taken = sorted(tables, key=preference)[: MOST_TABLES - len(self.read)]
-        return [each for each in tables if each in taken]
+        return [table for table in tables if table in taken]
 
     def runs(self, found: DiscoveredFolder) -> Iterator[PreviewedRun]:
-        """The folder is described where it is, and its tables are read from copies of their starts."""
+        """A folder's runs.
+
+        It is described where it is, and its tables are read from copies of their starts.
+        """
         sources = self._sources(found)
-        state = FolderState(found.path, found.reader, found.survey)
+        state = found.blank_state()
         state.describe()
         copy = tempfile.mkdtemp(dir=self._scratch)
         for source in sources:
@@ -119,19 +130,17 @@ class _Previewer:
             self.partial |= is_cut and is_within(path, self._request.scope)
             self.read.append(path)
         survey = msgspec.structs.replace(found.survey, sources=sources)
-        copied = FolderState(
-            copy, found.reader, survey, self._run_keys.get(found.path, Keys()), state.last_description
-        )
+        keys = self._run_keys.get(found.path, Keys())
+        copied = FolderState(copy, found.reader, survey, keys, state.last_description)
         copied.read(self._points, SeriesChanges())
         for name, metrics in copied.runs.items():
-            if any(self._is_wanted(found.path, each) for each in metrics.files):
+            if any(self._is_wanted(found.path, file) for file in metrics.files):
                 yield self._previewed(state, name, metrics)
 
     def _previewed(self, state: FolderState, name: str, metrics: RunMetrics) -> PreviewedRun:
         description = state.describe_run(metrics)
-        run = members_of(
-            clean_text(state.path + name), state.path, metrics, description, self._points, {}, {}
-        )[0].run
+        run_id = clean_text(state.path + name)
+        run = members_of(run_id, state.path, metrics, description, self._points, {}, {})[0].run
         return PreviewedRun(
             name=run.name,
             env=run.env,
@@ -160,21 +169,21 @@ def _preview(request: PreviewRequest, stamps: tuple[Stamp, ...]) -> Preview:
     choices.replace(dict(request.by_path))
     finder = FolderFinder(None, [Path(request.root)], choices)
     found = finder.search(only={str(folder) for path in request.tables for folder in Path(path).parents})
-    holders = {each.path: each for path in request.tables for each in found if _holds(each, path)}
-    reasons = {each.path: clean_text(each.reason) for each in finder.skipped[request.root]}
+    holders = {folder.path: folder for path in request.tables for folder in found if _holds(folder, path)}
+    reasons = {skipped.path: clean_text(skipped.reason) for skipped in finder.skipped[request.root]}
     runs: list[PreviewedRun] = []
     with (
         tempfile.TemporaryDirectory(prefix="rlboard-") as scratch,
         closing(PointStore(Path(scratch))) as points,
     ):
         previewer = _Previewer(request, Path(scratch), points)
-        for each in holders.values():
+        for folder in holders.values():
             if len(previewer.read) < MOST_TABLES:
-                runs += previewer.runs(each)
+                runs += previewer.runs(folder)
     tables = sum(is_within(path, request.scope) for path in previewer.read)
     return Preview(runs, tables, previewer.partial, reasons.get(request.tables[0]))
 
 
 def preview(request: PreviewRequest) -> Preview:
-    """An open page asks again and again, so it is worked out anew only when a table or its folder changes."""
+    """Preview some tables. An open page asks again and again, so this is cached until one of them changes."""
     return _preview(request, tuple(stamps_of("", [*request.tables, *map(os.path.dirname, request.tables)])))
