@@ -86,7 +86,7 @@ def report_speed(results: dict[str, list[dict[str, Costs]]]) -> bool:
 
 
 def report_phases(results: dict[str, list[dict[str, Costs]]]) -> None:
-    print("\n| workload | environment | it alone | acting | learning | writing | GFLOP/s in learning |")
+    print("\n| workload | environment | bare step | acting | learning | writing | GFLOP/s in learning |")
     print("|---" * 7 + "|")
     for name, rounds in results.items():
         workload, ours = WORKLOADS[name], [each["rlboard"] for each in rounds]
