@@ -178,7 +178,7 @@ def _unused_returns(candidates: Mapping[str, list[_Choice]], chosen: Mapping[str
         if choice.key == used.key and choice.state.source.format == used.state.source.format
         if choice.state is not used.state and choice.last_step != used.last_step
     ]
-    warning = f"its returns are those in {used.track.source.files[0]}, and not those in {', '.join(others)}"
+    warning = f"its returns are those in {used.state.source.files[0]}, and not those in {', '.join(others)}"
     return [clean_text(warning)] if others else []
 
 
