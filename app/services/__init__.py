@@ -1,1 +1,1 @@
-"""What the routes and the command line both call."""
+"""The operations that the routes and the command line both call, one subject to a file."""

@@ -1,30 +1,30 @@
-"""One action on many runs. Those that refuse it do not hold up the others."""
+"""Bulk actions: cancelling, deleting or tagging many runs. A run that refuses does not stop the others."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from rlboard.app.db.removing import Removal
-from rlboard.app.index.index import Index
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.spec.run import Tags
 from rlboard.spec.validation import Checked
 
-GONE = "there is no such run"
+_NO_SUCH_RUN = "there is no such run"
 
 
 class BulkRequest(Checked):
+    """One action, and the runs to apply it to."""
+
     action: Literal["cancel", "delete", "tag", "untag"]
     runs: list[str] = Field(min_length=1, max_length=1000)
-    """Their ids."""
+    """The runs' ids."""
     tags: Tags = []
-    """To add, or with `untag` to remove."""
+    """The tags to add, or with `untag` to remove."""
 
     @model_validator(mode="after")
     def _tags_go_with_tagging(self) -> Self:
@@ -35,22 +35,19 @@ class BulkRequest(Checked):
 
 @dataclass(frozen=True)
 class Refusal:
+    """The runs that refused an action for one cause."""
+
     cause: str
     runs: list[str]
 
 
 @dataclass(frozen=True)
 class BulkResult:
+    """Which runs took the action, and which refused it."""
+
     done: list[str]
     failed: list[Refusal]
-    """One for each cause."""
-
-
-def _is_running(index: Index, run_id: str) -> bool:
-    try:
-        return index.run(run_id).state == "running"
-    except NotFound:
-        return False
+    """The runs that refused, grouped by cause."""
 
 
 def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkResult:
@@ -60,7 +57,7 @@ def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkRe
         try:
             action(run_id)
         except NotFound:
-            failed.setdefault(GONE, []).append(run_id.encode(errors="replace").decode())
+            failed.setdefault(_NO_SUCH_RUN, []).append(run_id.encode(errors="replace").decode())
         except (InvalidInput, WrongState) as error:
             # Without the field's name, which is no part of this request.
             failed.setdefault(str(error).split(": ", 1)[-1], []).append(run_id)
@@ -70,29 +67,32 @@ def _for_each(run_ids: Iterable[str], action: Callable[[str], object]) -> BulkRe
 
 
 def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkResult:
-    """Those that can be deleted go in one change."""
-    outcome = BulkResult([], [])
+    """Delete all the runs that allow it, in one change."""
+    result = BulkResult([], [])
 
     def choose(with_jobs: set[str]) -> Removal:
-        nonlocal outcome
+        nonlocal result
         folders: dict[str, Path] = {}
 
         def add(run_id: str) -> None:
             folders[run_id] = runs.folder_to_delete(run_id, with_jobs)
 
-        outcome = _for_each(run_ids, add)
+        result = _for_each(run_ids, add)
         return Removal(folders)
 
     workspace.remove(choose)
-    return outcome
+    return result
 
 
-def apply_bulk_action(order: BulkRequest, runs: RunService, workspace: Workspace) -> BulkResult:
-    if order.action == "delete":
-        return _delete(order.runs, runs, workspace)
-    if order.action == "cancel":
+def apply_bulk_action(request: BulkRequest, runs: RunService, workspace: Workspace) -> BulkResult:
+    """Apply the action to each run that allows it, and report the others by cause."""
+    if request.action == "delete":
+        return _delete(request.runs, runs, workspace)
+    if request.action == "cancel":
         # Running ones last, or the slots that they free would start runs that are about to be cancelled.
-        in_order = sorted(order.runs, key=partial(_is_running, workspace.index))
+        running = {run.id for run in workspace.index.runs() if run.state == "running"}
+        in_order = sorted(request.runs, key=lambda run_id: run_id in running)
         return _for_each(in_order, runs.control.cancel)
-    with runs.retagging(order.tags) if order.action == "tag" else runs.retagging(remove=order.tags) as retag:
-        return _for_each(order.runs, retag)
+    add, remove = (request.tags, []) if request.action == "tag" else ([], request.tags)
+    with runs.retagging(add, remove) as retag:
+        return _for_each(request.runs, retag)

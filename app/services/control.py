@@ -1,4 +1,4 @@
-"""Telling a run what to do: pausing, resuming, cancelling, and changing it as it trains."""
+"""Commands to a run: pause, resume, cancel, extend, checkpoint, evaluate, and changes of parameters."""
 
 import logging
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from rlboard.usercode.data_files import changed_data
 from rlboard.usercode.record import Code
 
 MOST_COMMANDS = 1000
-"""For one run. Beyond it, a run can still be paused, resumed and cancelled."""
+"""The limit for one run. Beyond it, the run can still be paused, resumed and cancelled."""
 BEING_CANCELLED = "state: the run is being cancelled"
 _NO_JOB = "the queue has no job for this run"
 _ALLOWED: dict[Kind, tuple[str, tuple[State, ...]]] = {
@@ -45,8 +45,8 @@ _ALLOWED: dict[Kind, tuple[str, tuple[State, ...]]] = {
 log = logging.getLogger("rlboard")
 
 
-class _Order:
-    """One command to one run, while the queue is locked against all others."""
+class _LockedRun:
+    """A run and its job, while one command holds the queue's lock."""
 
     def __init__(self, change: Change, run: Run, folder: Path, job: Job | None) -> None:
         self.change, self.connection = change, change.connection
@@ -58,25 +58,35 @@ class _Order:
         return bool(job and job.pause_requested and not job.cancel_requested and self.run.state != "paused")
 
     def require(self, kind: Kind) -> None:
-        """Refuses a command that the run's state does not allow."""
+        """Refuse a command that the run's state does not allow."""
         has_lost_its_job = self.run.state == "queued" and self.job is None
         if kind == "resume" and (self.is_being_paused or has_lost_its_job):
             return
         verb, states = _ALLOWED[kind]
         if self.run.state not in states:
-            wanted = " or ".join(filter(None, [", ".join(states[:-1]), states[-1]]))
+            *others, last = states
+            wanted = f"{', '.join(others)} or {last}" if others else last
             raise WrongState(
                 f"state: the run is {self.run.state}, and only one that is {wanted} can be {verb}"
             )
 
     def add(self, kind: Kind, **details: Any) -> None:
+        """Append a command to the run's folder, where its worker will read it."""
         if kind not in ("pause", "resume", "cancel") and len(read_commands(self.folder)) >= MOST_COMMANDS:
             raise WrongState(f"state: the run has had {MOST_COMMANDS:,} commands, which is the limit")
         self.change.files.keep(self.folder / COMMANDS)
         add_command(self.folder, kind, **details)
 
+    def config(self, **changes: Any) -> RunConfig:
+        """Return the run's configuration after its commands so far, with these further `changes`."""
+        submitted = read_run_config(self.folder, "state")
+        current = present_config(
+            submitted, read_commands(self.folder), read_member_plan(self.folder).exploits
+        )
+        return current.model_copy(update=changes)
+
     def is_training(self) -> bool:
-        """Whether a supervisor holds it, who will stop it on request."""
+        """Whether a live supervisor holds the run, and so will stop it on request."""
         if self.job is None or self.job.state != "running":
             return False
         status = status_or_none(self.folder)
@@ -85,7 +95,7 @@ class _Order:
         return self.job not in jobs.silent_for(self.connection, jobs.LEASE_SECONDS)
 
     def end_job(self, state: State) -> None:
-        """From then on the run's status is this order's to write."""
+        """End the run's job and kill its worker. From then on this command may write the run's status."""
         if self.job:
             jobs.change(self.connection, self.job, state=state)
             kill_workers(self.folder)
@@ -93,16 +103,15 @@ class _Order:
 
 
 class ControlService:
+    """Gives commands to runs. Each method returns the run as it is afterwards."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._index = workspace, workspace.index
 
-    def _get(self, run_id: str) -> Run:
-        self._index.refresh(run_id)
-        return self._index.run(run_id)
-
     @contextmanager
-    def _ordering(self, run_id: str, what: str | None) -> Iterator[_Order]:
-        run, folder = self._get(run_id), self._index.folder(run_id)
+    def _locking(self, run_id: str, what: str | None) -> Iterator[_LockedRun]:
+        """Lock the queue for one command to one run. `what` describes the command for the log."""
+        run, folder = self._workspace.current_run(run_id), self._index.folder(run_id)
         if not run.can.train or not self._workspace.data.holds(folder):
             raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
         if folder.name != run_id:
@@ -110,153 +119,149 @@ class ControlService:
         with self._workspace.changing() as change:
             job = jobs.lock_active(change.connection, run_id)
             refresh_folder(folder)
-            order = _Order(change, self._get(run_id), folder, job)
-            if order.run.state == "running" and job is None:
+            locked = _LockedRun(change, self._workspace.current_run(run_id), folder, job)
+            if locked.run.state == "running" and job is None:
                 raise WrongState("state: the run is running, but is not in this service's queue")
-            if job and job.state == "running" and order.run.state in ("finished", "failed"):
+            if job and job.state == "running" and locked.run.state in ("finished", "failed"):
                 # Its worker has recorded the end, which the supervisor has yet to hear of.
-                jobs.change(change.connection, job, state=order.run.state)
-                order.job = None
-            yield order
+                jobs.change(change.connection, job, state=locked.run.state)
+                locked.job = None
+            yield locked
         if what:
             log.info("%s: %s was asked for", run_id, what)
 
     def check(self, run_id: str, kind: Kind) -> None:
-        """Raises what the command would for the run's state, and does nothing."""
-        with using_reserve(self._workspace.data.path), self._ordering(run_id, None) as order:
-            order.require(kind)
+        """Raise the error that the command would raise for the run's state, and change nothing."""
+        with using_reserve(self._workspace.data.path), self._locking(run_id, None) as locked:
+            locked.require(kind)
 
     def _stop(self, run_id: str, kind: Literal["pause", "cancel"], state: State) -> Run:
-        with using_reserve(self._workspace.data.path), self._ordering(run_id, kind) as order:
-            order.require(kind)
-            if order.job and order.job.cancel_requested and kind == "pause":
+        with using_reserve(self._workspace.data.path), self._locking(run_id, kind) as locked:
+            locked.require(kind)
+            if locked.job and locked.job.cancel_requested and kind == "pause":
                 raise WrongState(BEING_CANCELLED)
-            if not (order.job and getattr(order.job, f"{kind}_requested")):
-                order.add(kind)
-            if order.job and order.is_training():
-                jobs.change(order.connection, order.job, **{f"{kind}_requested": True})
+            if not (locked.job and getattr(locked.job, f"{kind}_requested")):
+                locked.add(kind)
+            if locked.job and locked.is_training():
+                jobs.change(locked.connection, locked.job, **{f"{kind}_requested": True})
             else:
-                order.end_job(state)
+                locked.end_job(state)
                 if kind == "pause":
-                    record_waiting(order.folder, state)
+                    record_waiting(locked.folder, state)
                 else:
-                    record_end(order.folder, "finished" if withdraw_extension(order.folder) else state)
-        return self._get(run_id)
+                    record_end(locked.folder, "finished" if withdraw_extension(locked.folder) else state)
+        return self._workspace.current_run(run_id)
 
     def pause(self, run_id: str) -> Run:
-        """A run that is training saves all that it needs to go on, and then frees its slot."""
+        """Pause a run. If it is training, it saves a full checkpoint and then frees its slot."""
         return self._stop(run_id, "pause", "paused")
 
     def cancel(self, run_id: str) -> Run:
-        """A run that is training saves its weights first. One that waits to be extended is finished again."""
+        """End a run. If it is training, it saves its weights; a queued extension is just withdrawn."""
         return self._stop(run_id, "cancel", "cancelled")
 
-    def _queue_again(self, order: _Order, kind: Kind, **details: Any) -> None:
-        order.end_job("paused")
-        self._workspace.limits.check_queue(jobs.count_waiting(order.connection), 1)
-        order.add(kind, **details)
-        jobs.enqueue(
-            order.connection, {order.run.id: read_run_config(order.folder, "state").needs}, order.run.sweep
-        )
-        record_waiting(order.folder, "queued")
+    def _queue_again(self, locked: _LockedRun, kind: Kind, **details: Any) -> None:
+        locked.end_job("paused")
+        self._workspace.limits.check_queue(jobs.count_waiting(locked.connection), 1)
+        locked.add(kind, **details)
+        needs = read_run_config(locked.folder, "state").needs
+        jobs.enqueue(locked.connection, {locked.run.id: needs}, locked.run.sweep)
+        record_waiting(locked.folder, "queued")
 
     def resume(self, run_id: str, code: str = "submitted") -> Run:
-        """It goes to the back of the queue. A pause that is still under way is called off."""
-        new_code = self._code_to_go_on_with(run_id, code)
-        with self._ordering(run_id, "resume") as order:
-            order.require("resume")
-            if order.job and order.is_being_paused:
+        """Put a paused or failed run at the back of the queue, or call off a pause that is under way."""
+        new_code = self._code_to_resume_with(run_id, code)
+        with self._locking(run_id, "resume") as locked:
+            locked.require("resume")
+            if locked.job and locked.is_being_paused:
                 if new_code:
                     raise WrongState("code: the run has not stopped yet; wait until it is paused")
-                order.add("resume")
-                jobs.change(order.connection, order.job, pause_requested=False)
+                locked.add("resume")
+                jobs.change(locked.connection, locked.job, pause_requested=False)
+            elif locked.run.state == "failed":
+                cause = locked.run.error or "no cause was recorded"
+                self._queue_again(locked, "resume", code=new_code, cause=cause)
             else:
-                failure = (
-                    (order.run.error or "no cause was recorded") if order.run.state == "failed" else None
-                )
-                self._queue_again(order, "resume", code=new_code, cause=failure)
-        return self._get(run_id)
+                self._queue_again(locked, "resume", code=new_code)
+        return self._workspace.current_run(run_id)
 
     def extend(
         self, run_id: str, more: int, code: str = "submitted", idempotency_key: str | None = None
     ) -> Run:
-        """Trains a finished run for `more` steps, unless the same key has asked for that before."""
+        """Train a finished run for `more` steps, unless the same key has asked for that before."""
         submission = Submission(idempotency_key, ["extend", run_id, more, code])
         with self._workspace.database.connect() as connection:
             if submission.earlier_runs(connection):
-                return self._get(run_id)
-        facts, new_code = self._facts(run_id), self._code_to_go_on_with(run_id, code)
-        with self._ordering(run_id, f"{more:,} more steps") as order:
+                return self._workspace.current_run(run_id)
+        facts = self._env_facts(run_id)
+        new_code = self._code_to_resume_with(run_id, code)
+        with self._locking(run_id, f"{more:,} more steps") as locked:
             # Again, now that no other request can come between.
-            if submission.earlier_runs(order.connection):
-                return order.run
-            order.require("extend")
-            submission.remember(order.connection, [run_id])
-            steps = max(order.run.steps or 0, order.run.step) + more
+            if submission.earlier_runs(locked.connection):
+                return locked.run
+            locked.require("extend")
+            submission.remember(locked.connection, [run_id])
+            steps = max(locked.run.steps or 0, locked.run.step) + more
             if steps > MAX_STEPS:
                 raise InvalidInput("steps", f"would take the run past {MAX_STEPS:,} steps")
-            self._workspace.limits.check_size(self._config(order, steps=steps), facts)
-            self._queue_again(order, "extend", steps=steps, code=new_code)
-        return self._get(run_id)
+            self._workspace.limits.check_size(locked.config(steps=steps), facts)
+            self._queue_again(locked, "extend", steps=steps, code=new_code)
+        return self._workspace.current_run(run_id)
 
-    def _request(self, run_id: str, kind: Literal["checkpoint", "evaluate"], key: str | None) -> Run:
-        """The worker does it within a tenth of a second, or once the update that it is in has ended."""
+    def _ask_worker(self, run_id: str, kind: Literal["checkpoint", "evaluate"], key: str | None) -> Run:
+        """Leave a command that the worker obeys within a tenth of a second, or after its current update."""
         submission = Submission(key, [kind, run_id])
-        with self._ordering(run_id, kind) as order:
-            if submission.earlier_runs(order.connection):
-                return order.run
-            order.require(kind)
-            submission.remember(order.connection, [run_id])
-            order.add(kind)
-        return self._get(run_id)
+        with self._locking(run_id, kind) as locked:
+            if submission.earlier_runs(locked.connection):
+                return locked.run
+            locked.require(kind)
+            submission.remember(locked.connection, [run_id])
+            locked.add(kind)
+        return self._workspace.current_run(run_id)
 
     def checkpoint(self, run_id: str, idempotency_key: str | None = None) -> Run:
-        return self._request(run_id, "checkpoint", idempotency_key)
+        """Ask a running run to save now, and to keep those weights."""
+        return self._ask_worker(run_id, "checkpoint", idempotency_key)
 
     def evaluate(self, run_id: str, idempotency_key: str | None = None) -> Run:
-        return self._request(run_id, "evaluate", idempotency_key)
+        """Ask a running run to add a point to its `eval_return` now."""
+        return self._ask_worker(run_id, "evaluate", idempotency_key)
 
     @contextmanager
     def changing_params(self, run_id: str, params: dict[str, Any]) -> Iterator[Change]:
-        """What the block adds to the change is made together with the new parameters, or not at all."""
-        facts = self._facts(run_id)
-        with self._ordering(run_id, f"a change of {', '.join(sorted(params))}") as order:
-            order.require("params")
-            if order.run.search:
+        """Give a run new parameters, in one change with whatever else the block adds to that change."""
+        facts = self._env_facts(run_id)
+        with self._locking(run_id, f"a change of {', '.join(sorted(params))}") as locked:
+            locked.require("params")
+            if locked.run.search:
                 raise WrongState("params: the run is a member of a population, which chooses its parameters")
-            config = self._config(order)
+            config = locked.config()
             if changed := check_change(config, params):
-                for name in changed.keys() & {name for each in order.run.schedule for name in each["params"]}:
+                scheduled = {name for change in locked.run.schedule for name in change["params"]}
+                for name in changed.keys() & scheduled:
                     raise WrongState(f"params.{name}: it follows the run's schedule")
-                self._workspace.limits.check_size(self._config(order, params=config.params | changed), facts)
-            yield order.change
+                self._workspace.limits.check_size(locked.config(params=config.params | changed), facts)
+            yield locked.change
             # Last, since a worker acts on it at once.
             if changed:
-                order.add("params", params=changed)
+                locked.add("params", params=changed)
 
-    def _config(self, order: _Order, **changes: Any) -> RunConfig:
-        commands, handovers = read_commands(order.folder), read_member_plan(order.folder).exploits
-        return present_config(read_run_config(order.folder, "state"), commands, handovers).model_copy(
-            update=changes
-        )
-
-    def _facts(self, run_id: str) -> Any:
-        """Asked for before the queue is locked, since making an environment can be slow."""
-        if not self._get(run_id).can.train:
+    def _env_facts(self, run_id: str) -> Any:
+        """Inspect the run's environment. Call this before locking the queue, since it can be slow."""
+        if not self._workspace.current_run(run_id).can.train:
             return None
-        config = read_run_config(self._index.folder(run_id), "state")
-        return self._workspace.probe.facts_of(config)
+        return self._workspace.probe.facts_of(read_run_config(self._index.folder(run_id), "state"))
 
-    def _code_to_go_on_with(self, run_id: str, which: str) -> Code | None:
-        """The user's present code if that is asked for, or if it stands in for a copy or data that is gone.
+    def _code_to_resume_with(self, run_id: str, which: str) -> Code | None:
+        """Return a copy of the user's current code, or None if the run keeps the code that it has.
 
-        None if the run keeps what it has.
+        The current code is used if it is asked for, or if it is identical to a copy or data that is gone.
         """
-        run, data = self._get(run_id), self._workspace.data
+        run, data = self._workspace.current_run(run_id), self._workspace.data
         lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
         if not run.can.train or (which == "submitted" and not lost):
             return None
-        current = current_code(run.algorithm or "", self._facts(run_id))
+        current = current_code(run.algorithm or "", self._env_facts(run_id))
         if current.fingerprint != run.code.fingerprint:
             if run.search:
                 raise WrongState("code: the run is a member of a population, whose members share one task")
@@ -270,9 +275,10 @@ class ControlService:
         return keep_copies(data, current)
 
     def reconcile_with_queue(self) -> None:
-        """A run that waits with no job, as after the database was lost, would wait for ever.
+        """Clean up after interrupted changes, and pause runs that are queued but have no job.
 
-        It is paused and not queued, since it may be a copy of one that trains elsewhere.
+        Such a run, as after the database was lost, would wait for ever. It is paused and not queued again,
+        since it may be a copy of a run that trains elsewhere.
         """
         data = self._workspace.data
         recover(data, self._workspace.database)
@@ -284,6 +290,6 @@ class ControlService:
         with self._workspace.changing() as change:
             for run_id in set(waiting) - jobs.active_run_ids(change.connection):
                 with suppress(NotFound):
-                    if self._get(run_id).state == "queued":
+                    if self._workspace.current_run(run_id).state == "queued":
                         record_waiting(self._index.folder(run_id), "paused", _NO_JOB)
-                        log.warning("%s %s: %s", run_id, self._get(run_id).state, _NO_JOB)
+                        log.warning("%s %s: %s", run_id, self._workspace.current_run(run_id).state, _NO_JOB)

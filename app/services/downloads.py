@@ -1,4 +1,4 @@
-"""A run's files: its weights and its log."""
+"""Opening one run's checkpoints and log for download. `best_weights.py` chooses among runs."""
 
 import os
 from dataclasses import dataclass, replace
@@ -23,8 +23,10 @@ MAX_LOG_BYTES = 8 << 20
 
 @dataclass(frozen=True)
 class CheckpointInfo:
+    """One weights file of a run, with its scores."""
+
     name: str
-    """What to ask for: its step, or for another tool's file, its path."""
+    """The name to download it by: its step, or the path of another tool's file."""
     step: int | None
     best: bool
     latest: bool
@@ -40,7 +42,7 @@ class CheckpointInfo:
 
 @dataclass(frozen=True)
 class OpenWeights:
-    """Already open, so a run that is training can prune the checkpoint without spoiling the download."""
+    """A weights file that is already open, so that a run can prune it without spoiling the download."""
 
     run_id: str
     checkpoint: CheckpointInfo
@@ -53,12 +55,12 @@ class OpenWeights:
 
     @property
     def how_to_load(self) -> str | None:
-        """For weights that a user's own code trained, which `load_policy` cannot rebuild."""
+        """Advice on loading weights that the user's own code trained, which `load_policy` cannot rebuild."""
         return how_to_load(read_metadata(self.file)) if self.checkpoint.sha256 else None
 
 
-def _fit_to_hand_out(stored: OpenWeights) -> OpenWeights:
-    """Without the credentials that early releases put into the metadata. The stored file stays as it is."""
+def _without_credentials(stored: OpenWeights) -> OpenWeights:
+    """Swap in a copy without the credentials that early releases put into the metadata, if it has any."""
     copy = copy_without_credentials(stored.file) if stored.checkpoint.sha256 else None
     if copy is None:
         return stored
@@ -67,13 +69,18 @@ def _fit_to_hand_out(stored: OpenWeights) -> OpenWeights:
     return OpenWeights(stored.run_id, checkpoint, copy)
 
 
-def _pick(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | None:
-    flags = {"best": lambda each: each.best, "latest": lambda each: each.latest}
-    matches = filter(flags.get(which, lambda each: which == each.name), checkpoints)
-    return next(matches, None) or next((each for each in checkpoints if str(each.step) == which), None)
+def _find_checkpoint(checkpoints: list[CheckpointInfo], which: str) -> CheckpointInfo | None:
+    """Find the checkpoint that `which` means: `best`, `latest`, a name, or else a step."""
+    if which in ("best", "latest"):
+        return next((checkpoint for checkpoint in checkpoints if getattr(checkpoint, which)), None)
+    by_name = (checkpoint for checkpoint in checkpoints if checkpoint.name == which)
+    by_step = (checkpoint for checkpoint in checkpoints if str(checkpoint.step) == which)
+    return next(by_name, None) or next(by_step, None)
 
 
 class DownloadService:
+    """Lists and opens the files of the index's runs, and nothing outside their folders."""
+
     def __init__(self, index: Index) -> None:
         self._index = index
 
@@ -91,34 +98,37 @@ class DownloadService:
         # Users may link a run's folder into the data folder. A watched folder's links lead nowhere else.
         folder, root = self._index.folder(run_id), self._index.root(run_id)
         bounds = [folder] if str(root) == self._index.finder.own else [folder, root]
-        if not all(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(each)) for each in bounds):
+        if not all(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(bound)) for bound in bounds):
             raise PermissionError(
                 0, "it is reached by a link that leaves the run's folder or the watched one"
             )
         return open_regular(path)
 
     def checkpoints(self, run_id: str) -> list[CheckpointInfo]:
+        """List a run's checkpoints. For another tool's run, these are the weights files in its folder."""
         folder = self._folder(run_id)
         if self._index.run(run_id).can.list_checkpoints:
             index = self._read_index(run_id, folder)
             return [
                 CheckpointInfo(
-                    str(each.step),
-                    best=each.step == index.best,
-                    latest=each.step == index.latest,
-                    **msgspec.structs.asdict(each),
+                    str(saved.step),
+                    best=saved.step == index.best,
+                    latest=saved.step == index.latest,
+                    **msgspec.structs.asdict(saved),
                 )
-                for each in index.checkpoints
+                for saved in index.checkpoints
             ]
         files = find_weights(folder, self._index.is_run)
         best, latest = best_and_latest(files)
         return [
-            CheckpointInfo(each.name, each.step, each is best, each is latest, each.size) for each in files
+            CheckpointInfo(saved.name, saved.step, saved is best, saved is latest, saved.size)
+            for saved in files
         ]
 
     def open_weights(self, run_id: str, which: str = "best") -> OpenWeights:
+        """Open a checkpoint and verify its checksum. `which` is `best`, `latest`, a step or a name."""
         listed, folder = self.checkpoints(run_id), self._index.folder(run_id)
-        while found := _pick(listed, which):
+        while found := _find_checkpoint(listed, which):
             path = checkpoint_path(folder, int(found.name)) if found.sha256 else folder / found.name
             failure: NotFound | WrongState
             try:
@@ -127,9 +137,9 @@ class DownloadService:
                 failure = NotFound(f"the checkpoint {quote(found.name)}: {error.strerror}")
             else:
                 if not found.sha256 or digest_of(file) == found.sha256:
-                    return _fit_to_hand_out(OpenWeights(run_id, found, file))
+                    return _without_credentials(OpenWeights(run_id, found, file))
                 file.close()
-                others = ", ".join(each.name for each in listed if each is not found) or "none"
+                others = ", ".join(other.name for other in listed if other is not found) or "none"
                 failure = WrongState(
                     f"the checkpoint {found.name} of run {run_id} is damaged: its checksum is not the one "
                     f"recorded when it was saved; the run's others are: {others}"
@@ -140,12 +150,12 @@ class DownloadService:
                 raise failure
         if not listed:
             raise NotFound(f"run {run_id} has no checkpoints")
-        flags = ["best", "latest"] if any(each.best for each in listed) else []
-        names = ", ".join([*flags, *(each.name for each in listed[:10])])
+        flags = ["best", "latest"] if any(other.best for other in listed) else []
+        names = ", ".join([*flags, *(other.name for other in listed[:10])])
         raise NotFound(f"run {run_id} has no checkpoint {quote(which)}; it has {names}")
 
     def log(self, run_id: str, tail: int = MAX_LOG_BYTES) -> str:
-        """The last `tail` bytes."""
+        """Return the last `tail` bytes of the worker's output, with credentials hidden."""
         folder = self._folder(run_id)
         try:
             with self._open_inside(run_id, folder / LOG) as file:
@@ -156,9 +166,6 @@ class DownloadService:
         except FileNotFoundError:
             return ""
         except OSError as error:
-            return (
-                f"[{LOG} could not be read: {error.strerror}]\n"
-                if (folder / LOG).is_symlink() or (folder / LOG).exists()
-                else ""
-            )
+            exists = os.path.lexists(folder / LOG)
+            return f"[{LOG} could not be read: {error.strerror}]\n" if exists else ""
         return f"[the first {start:,} bytes are left out; {LOG} has them]\n{text}" if start else text

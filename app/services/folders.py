@@ -1,4 +1,4 @@
-"""The watched folders: what was found in each, and what was skipped."""
+"""The watched folders as the API shows them: what was found in each, and what was skipped."""
 
 import os
 from collections import Counter
@@ -21,19 +21,23 @@ MOST_LISTED = 500
 
 @dataclass(frozen=True)
 class SkippedItem:
+    """A file, a folder or a part of a run that was not read, with the reason."""
+
     path: str
-    """Below the watched folder."""
+    """Relative to the watched folder."""
     reason: str
     run: str | None = None
-    """The run, if it is only a part of one that was skipped."""
+    """The run's id, if only a part of that run was skipped."""
     table: str | None = None
-    """The whole path of a table that gives no returns until its columns are chosen."""
+    """The absolute path of a table that gives no returns until its columns are chosen."""
     routine: bool = False
-    """Nothing suggests that results were missed, as for a hidden folder."""
+    """True if nothing suggests that results were missed, as for a hidden folder."""
 
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder that is searched for runs: its counts, its chosen keys, and what was skipped in it."""
+
     path: str
     watched: bool
     """False for the data folder's own runs."""
@@ -51,14 +55,13 @@ class Folder:
 
 
 def _missing_trials(files: dict[str, tuple[str, ...]], runs: list[Run]) -> list[tuple[str, str]]:
-    """Those that a Ray experiment lists, but whose folders are gone."""
+    """List the trials that a Ray experiment names but whose folders are gone, as (path, reason)."""
     found = {(os.path.dirname(run.path), run.details.get("trial_id")) for run in runs if run.source == "ray"}
     missing = []
     for experiment in (path for path, names in files.items() if any(map(STATE_FILE.fullmatch, names))):
         warnings: list[str] = []
-        for trial in {
-            trial.id: trial for trial in reversed(listed_trials(Path(experiment), warnings))
-        }.values():
+        trials = {trial.id: trial for trial in reversed(listed_trials(Path(experiment), warnings))}
+        for trial in trials.values():
             if (clean_text(experiment), trial.id) not in found:
                 reason = (
                     f"Ray lists the trial {trial.id} as {trial.status}, but it has no folder with results"
@@ -75,32 +78,32 @@ def _files(index: Index, run: Run) -> list[str]:
         return []
 
 
-def _of_runs(index: Index, root: str, runs: list[Run], tables: Container[str]) -> list[SkippedItem]:
-    omissions = []
-    for run in (each for each in runs if each.warnings):
+def _run_warnings(index: Index, root: str, runs: list[Run], tables: Container[str]) -> list[SkippedItem]:
+    items = []
+    for run in filter(lambda run: run.warnings, runs):
         unmapped = [] if run.metric else [path for path in _files(index, run) if path in tables]
         table = clean_text(unmapped[0]) if unmapped else None
         path = os.path.relpath(table or run.path, clean_text(root))
-        omissions += [SkippedItem(path, warning, run.id, table) for warning in run.warnings]
-    return omissions
+        items += [SkippedItem(path, warning, run.id, table) for warning in run.warnings]
+    return items
 
 
 def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | None) -> Folder:
-    """`runs` are those under `path`, which is the root or lies below it."""
-    missing = [SkippedPath(*each) for each in _missing_trials(index.finder.files.get(root, {}), runs)]
+    """Describe `path`, which is `root` or lies below it. `runs` are the runs under `path`."""
+    missing = [SkippedPath(*item) for item in _missing_trials(index.finder.files.get(root, {}), runs)]
     skipped = [
         SkippedItem(
-            clean_text(os.path.relpath(each.path, root)),
-            clean_text(each.reason),
-            table=clean_text(each.path) if each.is_table else None,
-            routine=each.is_routine,
+            clean_text(os.path.relpath(item.path, root)),
+            clean_text(item.reason),
+            table=clean_text(item.path) if item.is_table else None,
+            routine=item.is_routine,
         )
-        for each in (*index.finder.skipped.get(root, ()), *missing)
-        if is_within(each.path, path)
+        for item in (*index.finder.skipped.get(root, ()), *missing)
+        if is_within(item.path, path)
     ]
     has_unranked = any(run.warnings and not run.metric for run in runs)
-    skipped += _of_runs(index, root, runs, known_tables(index) if has_unranked else ())
-    skipped.sort(key=lambda each: (each.routine, each.table is None))
+    skipped += _run_warnings(index, root, runs, known_tables(index) if has_unranked else ())
+    skipped.sort(key=lambda item: (item.routine, item.table is None))
     return Folder(
         path=clean_text(path),
         watched=root != index.finder.own,
@@ -113,7 +116,7 @@ def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | Non
 
 
 def watched_folders(workspace: Workspace, most: int | None = MOST_LISTED) -> list[Folder]:
-    """Each lists the `most` that were skipped."""
+    """Describe each watched folder, listing at most `most` of its skipped items."""
     index = workspace.index
     roots = index.roots()
     return [
@@ -123,12 +126,12 @@ def watched_folders(workspace: Workspace, most: int | None = MOST_LISTED) -> lis
 
 
 def folder_at(workspace: Workspace, path: str) -> Folder:
-    """The same for any folder or table in a watched one."""
+    """Describe any folder or table inside a watched folder."""
     index = workspace.index
     path, root = watched_path(index, path)
     runs = [
         run
         for run in index.runs()
-        if is_within(run.path, path) or any(is_within(each, path) for each in _files(index, run))
+        if is_within(run.path, path) or any(is_within(file, path) for file in _files(index, run))
     ]
     return _folder(index, root, path, runs, MOST_LISTED)

@@ -1,4 +1,4 @@
-"""What is wrong with the data folder, as every page tells it."""
+"""The data folder's health: the warnings that the dashboard shows at the top of every page."""
 
 from sqlalchemy import Engine
 
@@ -9,11 +9,12 @@ from rlboard.rundir.notices import recent_notices
 
 
 def read_only_reason(data: DataFolder, database: Engine) -> str | None:
-    """Why a server can neither change nor train anything here."""
+    """Say why a server can neither change nor train anything in this folder, or None if it can."""
     return why_read_only(database) or (f"{data.path} is read-only" if is_read_only(data.path) else None)
 
 
 def data_folder_warnings(data: DataFolder, database: Engine) -> list[str]:
+    """List what is wrong: the folder is gone, unreadable or read-only, or else its recent notices."""
     try:
         data.path.stat()
     except FileNotFoundError:

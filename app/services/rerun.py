@@ -1,74 +1,101 @@
-"""The spec that would train a run's configuration again."""
+"""Training a run's configuration again: turning a stored run back into a spec.
+
+`rerun_spec` fills in the submit form for a person to edit, and `fresh_seed_spec` is what a confirmation
+queues. Both start from `_recorded_spec`.
+"""
 
 import re
 from contextlib import suppress
 from typing import Any, NamedTuple, get_args
 
 from rlboard.app.index.runs import Run
+from rlboard.app.services.sweep_views import winning_schedule
 from rlboard.app.services.workspace import Workspace
-from rlboard.credentials import hide_credentials
+from rlboard.credentials import hide_credentials, holding_credentials
 from rlboard.errors import RlboardError, WrongState
 from rlboard.rundir.config import read_run_config
+from rlboard.rundir.sweeps import read_sweep
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.limits import expected_memory_mb
-from rlboard.spec.resolve import default_interval, default_log_interval
-from rlboard.spec.run import RunConfig
+from rlboard.spec.resolve import default_interval, default_log_interval, params_as_trained
+from rlboard.spec.run import RunConfig, RunSpec
 from rlboard.spec.sweep import Method
 
+_LONGEST_NAME = 200
 
-class Again(NamedTuple):
+
+class Rerun(NamedTuple):
+    """The values with which the submit form trains a run's configuration again."""
+
     spec: dict[str, Any]
     caveat: str | None
-    """Why its runs would not join the run's group, if they would not."""
+    """Why new runs of this spec would not be seeds of the run's configuration. None if they would be."""
+
+
+def _recorded_spec(run: Run, config: RunConfig, seeds: list[int]) -> dict[str, Any]:
+    """Turn a run's config back into a spec. It names every parameter, since presets change."""
+    spec = config.model_dump(include=RunSpec.model_fields.keys() - {"seed"})
+    spec["resources"] = config.resources.model_dump(exclude_defaults=True)
+    edited = {"name": run.name[:_LONGEST_NAME], "tags": run.tags, "params": run.params}
+    return spec | edited | {"seeds": seeds, "preset": False}
 
 
 def _caveat(run: Run, config: RunConfig) -> str | None:
     if run.search:
         return "It was a member of a population. These are its last parameters, to be used from the start."
     if run.changes:
-        return f"It was changed on the way ({'; '.join(run.changes)}). These are its last settings."
+        return f"It was changed during training ({'; '.join(run.changes)}). These are its last settings."
     if run.confirms:
         return "It confirmed a result on a fresh seed. New runs join the configuration that it confirmed."
     fields = find_algorithm(config.algorithm).params_for(config.model).model_fields
-    if newer := [
-        name for name, each in fields.items() if name not in run.params and each.default is not None
-    ]:
+    with_defaults = [name for name, field in fields.items() if field.default is not None]
+    if newer := [name for name in with_defaults if name not in run.params]:
         return f"It is from before there was {', '.join(newer)}, so new runs form a group of their own."
     return None
 
 
 def _chosen_name(run: Run, config: RunConfig) -> str | None:
-    """The name that a person gave. An automatic one would be untrue of the new runs."""
+    """Return the run's name if a person gave it. An automatic name would be untrue of the new runs."""
     name = re.sub(r", member \d+$", "", run.name) if run.search else run.name
     of_a_sweep = rf"(schedule of )?({'|'.join(get_args(Method))}) of \S+ on {re.escape(config.env)}"
     is_automatic = name == f"{config.algorithm} on {config.env}" or re.fullmatch(of_a_sweep, name)
-    return None if is_automatic else name
+    return None if is_automatic else name[:_LONGEST_NAME]
 
 
 def _was_estimated(workspace: Workspace, config: RunConfig) -> bool:
+    """Whether `memory_mb` is rlboard's own estimate, and not a value that the user gave."""
     with suppress(RlboardError):
         facts = workspace.probe.facts_of(config)
         return config.resources.memory_mb == expected_memory_mb(config, facts)
     return False
 
 
-def rerun_spec(workspace: Workspace, run: Run) -> Again:
-    """With every parameter, since presets change. What was derived is left out, to follow any changes."""
+def rerun_spec(workspace: Workspace, run: Run) -> Rerun:
+    """Make the spec for the submit form. Derived values are left out, so that they follow any edits."""
     if not run.can.train:
         raise WrongState("from: rlboard did not train this run, so it cannot train it again")
     config = read_run_config(workspace.index.folder(run.id), "from")
-    steps = run.steps or config.steps
-    spec = config.model_dump(
-        include={"env", "algorithm", "model", "env_kwargs", "evaluation", "schedule", "device", "backend"}
-    )
-    spec |= {"steps": steps, "seeds": [config.seed], "params": run.params, "tags": run.tags, "preset": False}
-    spec["resources"] = config.resources.model_dump(exclude_defaults=True)
-    if name := _chosen_name(run, config):
-        spec["name"] = name[:200]
-    if config.log_every != default_log_interval(config.steps):
-        spec["log_every"] = config.log_every
-    if config.evaluation.every == default_interval(steps):
+    spec = _recorded_spec(run, config, [config.seed])
+    spec["steps"] = run.steps or config.steps
+    spec["name"] = _chosen_name(run, config)
+    if config.log_every == default_log_interval(config.steps):
+        del spec["log_every"]
+    if config.evaluation.every == default_interval(spec["steps"]):
         del spec["evaluation"]["every"]
     if config.resources.memory_mb and _was_estimated(workspace, config):
         del spec["resources"]["memory_mb"]
-    return Again(hide_credentials(spec), _caveat(run, config))
+    return Rerun(hide_credentials(spec), _caveat(run, config))
+
+
+def fresh_seed_spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
+    """Make the spec that repeats a run on other seeds. A population's member is repeated as its schedule."""
+    config = read_run_config(workspace.index.folder(run.id))
+    spec, params = _recorded_spec(run, config, seeds), run.params
+    if run.search and run.sweep:
+        record = read_sweep(workspace.data, run.sweep)
+        first, *later = winning_schedule(record, run)
+        params = params | first["params"]
+        spec["schedule"] = [{"step": change["step"], "params": change["params"]} for change in later]
+        spec["name"] = f"schedule of {record.name}"[:_LONGEST_NAME]
+    params = params | holding_credentials(config.params)
+    return RunSpec.parse(spec | {"params": params_as_trained(config.algorithm, config.model, params)})

@@ -1,4 +1,4 @@
-"""What the data folder takes of its disk, and removing what finished runs no longer need."""
+"""Disk usage of the data folder, and pruning: removing what only resuming a run would need."""
 
 import logging
 import shutil
@@ -30,22 +30,26 @@ _RUNS_IN_A_CHANGE = 1000
 
 @dataclass(frozen=True)
 class Usage:
+    """The bytes that the data folder takes, and the free and total bytes of its disk."""
+
     parts: dict[str, int]
     """Bytes in `runs`, `database` and `cache`."""
     prunable: int
-    """The bytes among those that pruning would free."""
+    """The bytes that pruning would free."""
     free: int
     total: int
 
 
 @dataclass(frozen=True)
 class Pruned:
+    """The bytes that pruning freed, or would free, in one run."""
+
     run: str
     bytes: int
 
 
-def _spare(folder: Path) -> list[Path]:
-    """Links are left alone, since they may lead out of the run's folder."""
+def _prunable_paths(folder: Path) -> list[Path]:
+    """List a run's folders that pruning removes. Links are left alone, since they may lead out of the run."""
     found = [folder / STATES, *folder.glob(f"{ATTEMPTS}/*/{CHECKPOINTS}")]
     inside = folder.resolve()
     return [path for path in found if path.is_dir() and path.resolve() == inside / path.relative_to(folder)]
@@ -59,6 +63,8 @@ def _days_since_end(run: Run) -> float:
 
 
 class StorageService:
+    """Measures and prunes one data folder."""
+
     def __init__(self, data: DataFolder, index: Index, database: Callable[[], Engine]) -> None:
         self._data, self._index, self._database = data, index, database
         self._lock = threading.Lock()
@@ -66,12 +72,12 @@ class StorageService:
         self._stale_at = 0.0
 
     def _has_ended(self, run: Run, days: float) -> bool:
-        """A failed run keeps all that it has, since it can be resumed."""
+        """Whether a run of ours ended at least `days` ago. A failed run has not, since it can be resumed."""
         is_ours = run.can.train and self._data.holds(run.path)
         return is_ours and run.state in ("finished", "cancelled") and _days_since_end(run) >= days
 
     def usage(self) -> Usage:
-        """With many runs the sizes may be some minutes old, since measuring them is slow."""
+        """Measure the folder. With many runs the sizes may be some minutes old, since measuring is slow."""
         data = self._data
         with self._lock:
             if time.monotonic() >= self._stale_at:
@@ -82,36 +88,38 @@ class StorageService:
                     "database": database,
                     "cache": bytes_under(data.cache),
                 }
-                self._measured = parts, sum(each.bytes for each in self.prune(0, dry_run=True))
+                self._measured = parts, sum(item.bytes for item in self.prune(0, dry_run=True))
                 cost = time.monotonic() - started
                 self._stale_at = time.monotonic() + max(_FRESH_SECONDS, cost / _SHARE_OF_CORE)
         disk = shutil.disk_usage(data.path)
         return Usage(*self._measured, disk.free, disk.total)
 
     def prune(self, days: float, dry_run: bool = False) -> list[Pruned]:
-        """Removes the full checkpoints and interrupted attempts' weights of runs that ended that long ago."""
-        spare = {
+        """Remove the full checkpoints and interrupted attempts' weights of runs that ended `days` ago."""
+        paths_by_run = {
             run.id: paths
             for run in self._index.runs()
-            if self._has_ended(run, days) and (paths := _spare(Path(run.path)))
+            if self._has_ended(run, days) and (paths := _prunable_paths(Path(run.path)))
         }
-        prunable = [Pruned(run_id, sum(map(bytes_under, paths))) for run_id, paths in spare.items()]
+        prunable = [Pruned(run_id, sum(map(bytes_under, paths))) for run_id, paths in paths_by_run.items()]
         if dry_run:
             return prunable
-        run_ids, removed = list(spare), set[Path]()
+        run_ids, removed = list(paths_by_run), set[Path]()
         for start in range(0, len(run_ids), _RUNS_IN_A_CHANGE):
-            batch = {run_id: spare[run_id] for run_id in run_ids[start : start + _RUNS_IN_A_CHANGE]}
-            removal = remove(self._data, self._database(), partial(self._still_spare, batch, days))
+            batch = {run_id: paths_by_run[run_id] for run_id in run_ids[start : start + _RUNS_IN_A_CHANGE]}
+            removal = remove(self._data, self._database(), partial(self._still_prunable, batch, days))
             removed.update(removal.paths)
-        pruned = [each for each in prunable if removed.intersection(spare[each.run])]
+        pruned = [item for item in prunable if removed.intersection(paths_by_run[item.run])]
         self._stale_at = 0.0
-        log.info("pruned %d runs, which freed %d bytes", len(pruned), sum(each.bytes for each in pruned))
+        log.info("pruned %d runs, which freed %d bytes", len(pruned), sum(item.bytes for item in pruned))
         return pruned
 
-    def _still_spare(self, spare: dict[str, list[Path]], days: float, with_jobs: set[str]) -> Removal:
-        """A run may have been extended or deleted meanwhile."""
+    def _still_prunable(
+        self, paths_by_run: dict[str, list[Path]], days: float, with_jobs: set[str]
+    ) -> Removal:
+        """Choose again under the queue's lock, since a run may have been extended or deleted meanwhile."""
         removal = Removal()
-        for run_id, paths in spare.items():
+        for run_id, paths in paths_by_run.items():
             with suppress(NotFound):
                 self._index.refresh(run_id)
                 if run_id not in with_jobs and self._has_ended(self._index.run(run_id), days):

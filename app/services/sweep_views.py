@@ -1,6 +1,7 @@
-"""A sweep as the API shows it: its file, with what its runs have come to."""
+"""A sweep as the API shows it: its stored record, together with the states and scores of its runs."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,24 +12,25 @@ from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run, rank_in_population
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.confirm import schedule_of
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.rundir.sweeps import SweepRecord
-from rlboard.search.history import current_params
+from rlboard.search.history import ancestry, current_params
 from rlboard.spec.sweep import POPULATION_METHODS
 
 
 @dataclass(frozen=True)
-class Member:
+class SweepMember:
+    """One run of a sweep: a trial, or a member of a population."""
+
     member: int
     run: str
     seed: int | str | None
     state: State
     step: int
     params: dict[str, Any]
-    """Its present values of what is searched."""
+    """Its current values of the searched parameters."""
     score: float | None
     best_step: int | None
     validation_return: float | None
@@ -50,6 +52,8 @@ class Copied:
 
 @dataclass(frozen=True)
 class Sweep:
+    """A search over parameters, or a population, with its progress and results."""
+
     id: str
     name: str
     method: str
@@ -57,20 +61,30 @@ class Sweep:
     state: State
     step: int
     steps: int
-    """Both are sums over its runs."""
+    """`step` and `steps` are sums over its runs."""
     runs: list[str]
-    members: list[Member]
-    """Those of `runs` that have not been deleted."""
+    members: list[SweepMember]
+    """The runs among `runs` that have not been deleted."""
     lineage: list[Copied]
     best: str | None
     """The run with the best weights, or a population's winner."""
     schedule: list[dict[str, Any]]
-    """What the winner's weights were trained with from each `step`, and in which `member`."""
+    """The parameters that trained the winner's weights from each `step`, and in which `member`."""
     spec: dict[str, Any]
     created_at: str
 
 
+def winning_schedule(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
+    """List the parameters that a member's best weights were trained with, from step 0, through its donors."""
+    # The weights of an interval's last step, which is rounded up to `n_envs`, are saved before any copy.
+    before = run.best.step - run.params["n_envs"] + 1 if run.best else math.inf
+    origin, copies = ancestry(run.member or 0, record.lineage, before)
+    later = [{"step": copy.step, "member": copy.member, "params": copy.params} for copy in copies]
+    return [{"step": 0, "member": origin, "params": record.initial[origin]}, *later]
+
+
 def _state(record: SweepRecord, runs: list[Run]) -> State:
+    """Derive a sweep's state from the states of its runs."""
     states = {run.state for run in runs}
     if "running" in states:
         return "running"
@@ -83,10 +97,20 @@ def _state(record: SweepRecord, runs: list[Run]) -> State:
     return "finished" if "finished" in states else "failed"
 
 
-def _member(place: int, run: Run, params: dict[str, Any], scoring: Scoring) -> Member:
+def _final_step(run: Run) -> int:
+    return max(run.step, run.steps or 0) if run.state in ACTIVE_STATES else run.step
+
+
+def _member(position: int, run: Run, params: dict[str, Any], scoring: Scoring) -> SweepMember:
     held_out = run.generalisation
-    return Member(
-        *(place, run.id, run.seed, run.state, run.step, params, run.scores[scoring.score_name]),
+    return SweepMember(
+        member=position,
+        run=run.id,
+        seed=run.seed,
+        state=run.state,
+        step=run.step,
+        params=params,
+        score=run.scores[scoring.score_name],
         best_step=run.best.step if run.best else None,
         validation_return=run.best.validation_return if run.best else None,
         seen_return=held_out.train if held_out else None,
@@ -97,9 +121,9 @@ def _member(place: int, run: Run, params: dict[str, Any], scoring: Scoring) -> M
 
 
 def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | None:
-    """None also if its runs are on different tasks, whose returns cannot be compared."""
-    tasks = [each for each in select_tasks(snapshot, query, scoring.is_test) if each.groups]
-    if not tasks or any(each.task.env_kwargs != tasks[0].task.env_kwargs for each in tasks):
+    """Find the run with the best weights. None if there is none, or if the runs' tasks are not comparable."""
+    tasks = [selected for selected in select_tasks(snapshot, query, scoring.is_test) if selected.groups]
+    if not tasks or any(selected.task.env_kwargs != tasks[0].task.env_kwargs for selected in tasks):
         return None
     best = TaskResult(snapshot, tasks[0], scoring).best_run
     return best.run if best else None
@@ -108,18 +132,18 @@ def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | No
 def describe_sweep(
     snapshot: Snapshot, record: SweepRecord, query: RunQuery | None = None, scoring: Scoring | None = None
 ) -> Sweep:
-    """The query and the scoring go for its `members` and its `best`."""
+    """Build the API's record of a sweep. The query and the scoring apply to its `members` and `best`."""
     query, scoring = query or RunQuery(), scoring or Scoring()
-    runs = {place: snapshot.runs[id_] for place, id_ in enumerate(record.runs) if id_ in snapshot.runs}
-    own = dataclasses.replace(query, env=record.spec["base"]["env"], sweep=record.id)
+    runs = {position: snapshot.runs[id_] for position, id_ in enumerate(record.runs) if id_ in snapshot.runs}
+    own_runs = dataclasses.replace(query, env=record.spec["base"]["env"], sweep=record.id)
     shown = runs
     if query.given() or scoring.given():
-        found = {run.id: run for run in find_runs(snapshot, own, scoring)}
-        shown = {place: found[run.id] for place, run in runs.items() if run.id in found}
+        found = {run.id: run for run in find_runs(snapshot, own_runs, scoring)}
+        shown = {position: found[run.id] for position, run in runs.items() if run.id in found}
     params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
     if not is_population:
-        best = _best_run(snapshot, own, scoring)
+        best = _best_run(snapshot, own_runs, scoring)
     elif refused := [*query.given(), *scoring.given().keys() & {"goal"}]:
         raise InvalidInput(
             refused[0], "cannot go with a population, which chooses its winner on validation episodes"
@@ -133,12 +157,12 @@ def describe_sweep(
         env=record.spec["base"]["env"],
         state=_state(record, list(runs.values())),
         step=sum(run.step for run in runs.values()),
-        steps=sum(max(run.step, (run.steps or 0) * (run.state in ACTIVE_STATES)) for run in runs.values()),
+        steps=sum(map(_final_step, runs.values())),
         runs=record.runs,
-        members=[_member(place, run, params[place], scoring) for place, run in shown.items()],
+        members=[_member(position, run, params[position], scoring) for position, run in shown.items()],
         lineage=[Copied(**msgspec.structs.asdict(copy)) for copy in record.lineage],
         best=best.id if best else None,
-        schedule=schedule_of(record, best) if is_population and best else [],
+        schedule=winning_schedule(record, best) if is_population and best else [],
         spec=record.spec,
         created_at=record.created_at,
     )

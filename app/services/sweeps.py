@@ -1,4 +1,4 @@
-"""Submitting, following and controlling sweeps."""
+"""Submitting, reading, controlling and deleting sweeps. `sweep_views.py` builds their records."""
 
 import dataclasses
 import logging
@@ -30,11 +30,13 @@ log = logging.getLogger("rlboard")
 
 
 class SweepService:
+    """The sweeps of a workspace. A command to a sweep is given to each of its runs."""
+
     def __init__(self, workspace: Workspace, runs: RunService) -> None:
         self._workspace, self._data, self.runs = workspace, workspace.data, runs
 
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
-        """Queues all of its runs, or none."""
+        """Plan the sweep's runs, and queue all of them or none."""
         workspace, sweep_id = self._workspace, new_sweep_id(spec.method, spec.base.env)
         planned = plan(spec, sweep_id, workspace.probe.inspect, partial(check_size, workspace))
         stored = planned.spec.model_dump(mode="json", exclude_none=True)
@@ -50,7 +52,7 @@ class SweepService:
         request = spec.model_dump(exclude_defaults=True)
         run_ids = queue_runs(workspace, planned.configs, request, idempotency_key, record)
         if not sweep_path(self._data, sweep_id).exists():
-            earlier = (each.id for each in self._records() if each.runs == run_ids)
+            earlier = (other.id for other in self._records() if other.runs == run_ids)
             if not (sweep_id := next(earlier, "")):
                 raise WrongState("Idempotency-Key: the sweep that was queued with this key has been deleted")
         return self.get(sweep_id)
@@ -61,7 +63,7 @@ class SweepService:
                 yield read_sweep(self._data, sweep_id)
 
     def read(self, sweep_id: str) -> tuple[SweepRecord, Snapshot]:
-        """Its file, and a snapshot in which its runs are as their files are at this moment."""
+        """Return the sweep's stored record, and a snapshot in which its runs are up to date."""
         record, index = read_sweep(self._data, sweep_id), self._workspace.index
         for run_id in record.runs:
             index.refresh(run_id)
@@ -72,23 +74,26 @@ class SweepService:
         return describe_sweep(snapshot, record, query, scoring)
 
     def all(self) -> list[Sweep]:
-        """The newest first."""
+        """List all sweeps, the newest first."""
         records = sorted(self._records(), key=lambda record: record.created_at, reverse=True)
         snapshot = self._workspace.index.snapshot()
         return [describe_sweep(snapshot, record) for record in records]
 
-    def _members(self, sweep_id: str, verb: str, *states: State) -> list[str]:
-        """Those that wait come first, so that none is started in the slot of one that has been stopped."""
+    def _runs_in_states(self, sweep_id: str, verb: str, *states: State) -> list[str]:
+        """List the sweep's runs in these states, with the running ones last.
+
+        In that order no waiting run is started in the slot of one that has just been stopped.
+        """
         sweep = self.get(sweep_id)
-        members = [each for each in sweep.members if each.state in states]
+        members = [member for member in sweep.members if member.state in states]
         if not members:
             raise WrongState(f"state: the sweep is {sweep.state}, and has no run that can be {verb}")
-        return [each.run for each in sorted(members, key=lambda each: each.state == "running")]
+        return [member.run for member in sorted(members, key=lambda member: member.state == "running")]
 
     def _command(
         self, sweep_id: str, verb: str, run_ids: list[str], command: Callable[[str], Run], *states: State
     ) -> Sweep:
-        """Run by run, so that the queue is never locked for long. One that refuses holds up no other."""
+        """Give a command run by run, so that the queue is never locked for long. Refusals come at the end."""
         causes = []
         for run_id in run_ids:
             with suppress(NotFound):
@@ -104,7 +109,7 @@ class SweepService:
         return self.get(sweep_id)
 
     def cancel(self, sweep_id: str) -> Sweep:
-        run_ids = self._members(sweep_id, "cancelled", *ACTIVE_STATES)
+        run_ids = self._runs_in_states(sweep_id, "cancelled", *ACTIVE_STATES)
         with using_reserve(self._data.path), self._workspace.changing() as change:
             jobs.lock_sweep(change.connection, sweep_id)
             record = read_sweep(self._data, sweep_id)
@@ -114,11 +119,11 @@ class SweepService:
         return self._command(sweep_id, "cancelled", run_ids, self.runs.control.cancel, *ACTIVE_STATES)
 
     def pause(self, sweep_id: str) -> Sweep:
-        run_ids = self._members(sweep_id, "paused", "queued", "running")
+        run_ids = self._runs_in_states(sweep_id, "paused", "queued", "running")
         return self._command(sweep_id, "paused", run_ids, self.runs.control.pause, "queued", "running")
 
     def resume(self, sweep_id: str) -> Sweep:
-        run_ids = self._members(sweep_id, "resumed", "paused")
+        run_ids = self._runs_in_states(sweep_id, "resumed", "paused")
         with self._workspace.database.connect() as connection:
             self._workspace.limits.check_queue(jobs.count_waiting(connection), len(run_ids))
         return self._command(sweep_id, "resumed", run_ids, self.runs.control.resume, "paused")
@@ -131,6 +136,7 @@ class SweepService:
         scoring: Scoring,
         idempotency_key: str | None = None,
     ) -> Confirmed:
+        """Queue the sweep's top configurations, or a population's winning schedule, on fresh seeds."""
         sweep = self.get(sweep_id)
         if sweep.method in POPULATION_METHODS and sweep.state in ACTIVE_STATES:
             raise WrongState(f"state: the population is {sweep.state}, and has no winner until it has ended")
@@ -139,7 +145,7 @@ class SweepService:
         return confirm_top(self._workspace, confirmation, query, scoring, idempotency_key)
 
     def _trials_and_confirmations(self, sweep_id: str, with_jobs: set[str]) -> tuple[list[Run], list[Run]]:
-        """Those in the data folder, as they are at this moment; also if the sweep's file is damaged."""
+        """List the sweep's runs and its confirming runs in the data folder, even if its file is damaged."""
         index = self._workspace.index
         # Another server may have only just queued some.
         for run_id in with_jobs - {run.id for run in index.runs()}:
@@ -163,6 +169,6 @@ class SweepService:
         return Removal(folders, [sweep_path(self._data, sweep_id)])
 
     def delete(self, sweep_id: str) -> None:
-        """With its runs, and those that confirm it, which are stopped if they have not ended."""
+        """Delete a sweep with its runs, and with its confirming runs, which are stopped if necessary."""
         self._workspace.remove(partial(self._removal, sweep_id))
         log.info("%s deleted", sweep_id)

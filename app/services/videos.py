@@ -33,15 +33,16 @@ TIME_LIMIT_SECONDS = 300.0
 FAILURE_SECONDS = 120.0
 MAX_CACHE_BYTES = 256 << 20
 MAX_WAITING = 8
-_EDITION = 1
-"""Raise it when the same weights give another picture than before."""
+_CACHE_VERSION = 1
+"""Increase this when the same weights would give a different GIF than before."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LP_NUM_THREADS"), "1")
 _LONGEST_CAUSE = 1000
 _STOPPING = "video: the service is shutting down; try again shortly"
 
 
 def video_name(weights: OpenWeights) -> str:
-    return f"{(weights.checkpoint.sha256 or '')[:40]}-{_EDITION}"
+    """Name the video of these weights, for the cache and for its ETag."""
+    return f"{(weights.checkpoint.sha256 or '')[:40]}-{_CACHE_VERSION}"
 
 
 def _is_whole_gif(data: bytes) -> bool:
@@ -54,7 +55,7 @@ def _last_line(output: IO[bytes]) -> str:
 
 
 class VideoService:
-    """Makes one at a time. Nothing is started or written until a video is asked for."""
+    """Makes one video at a time. Nothing is started or written until a video is asked for."""
 
     def __init__(
         self,
@@ -66,15 +67,15 @@ class VideoService:
     ) -> None:
         self._index, self._folder, self._imports = index, folder, imports
         self._time_limit, self._max_bytes = time_limit, max_bytes
-        self._maker = ThreadPoolExecutor(1, "video")
+        self._executor = ThreadPoolExecutor(1, "video")
         self._lock = threading.Lock()
-        self._wanted: dict[str, Future[bytes]] = {}
+        self._pending: dict[str, Future[bytes]] = {}
         self._failures: dict[str, tuple[float, str]] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
     def open_weights(self, run_id: str) -> OpenWeights:
-        """The run's best, if rlboard can play them."""
+        """Open the run's best weights. Refuses a run whose weights rlboard cannot play."""
         self._index.refresh(run_id)
         if not (run := self._index.run(run_id)).can.play:
             raise WrongState(
@@ -83,36 +84,36 @@ class VideoService:
         return DownloadService(self._index).open_weights(run_id)
 
     def request(self, weights: OpenWeights) -> Future[bytes]:
-        """Never waits for the work. All who ask for one video share one future, so none may cancel it."""
+        """Return a future for the GIF at once. All callers share one future, so none may cancel it."""
         name = video_name(weights)
         env_kwargs = private_env_kwargs(self._index.folder(weights.run_id))
         with self._lock:
-            if name in self._wanted:
-                return self._wanted[name]
+            if name in self._pending:
+                return self._pending[name]
             if gif := self._cached(name):
                 ready: Future[bytes] = Future()
                 ready.set_result(gif)
                 return ready
             now = time.monotonic()
-            self._failures = {each: found for each, found in self._failures.items() if found[0] > now}
+            self._failures = {video: failure for video, failure in self._failures.items() if failure[0] > now}
             if name in self._failures:
                 raise WrongState(self._failures[name][1])
             if self._closed:
                 raise TooBusy(_STOPPING)
-            if len(self._wanted) > MAX_WAITING:
+            if len(self._pending) > MAX_WAITING:
                 raise TooBusy(f"video: too many are waiting (the limit is {MAX_WAITING}); try again shortly")
             # A descriptor of its own, since the run may prune the checkpoint before its turn comes.
-            self._wanted[name] = self._maker.submit(
+            self._pending[name] = self._executor.submit(
                 self._make, name, os.dup(weights.file.fileno()), env_kwargs
             )
-            return self._wanted[name]
+            return self._pending[name]
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             if self._process:
                 kill_tree(self._process.pid)
-        self._maker.shutdown()
+        self._executor.shutdown()
 
     def _cached(self, name: str) -> bytes | None:
         path = self._folder / f"{name}.gif"
@@ -125,19 +126,20 @@ class VideoService:
             os.utime(path)
         return gif if _is_whole_gif(gif) else None
 
-    def _keep(self, name: str, gif: bytes) -> None:
+    def _add_to_cache(self, name: str, gif: bytes) -> None:
+        """Store a GIF, and evict the least recently watched ones to make room."""
         self._folder.mkdir(parents=True, exist_ok=True)
         room = self._max_bytes - len(gif)
-        for path in sorted(self._folder.iterdir(), key=lambda each: each.stat().st_mtime_ns, reverse=True):
+        for path in sorted(self._folder.iterdir(), key=lambda file: file.stat().st_mtime_ns, reverse=True):
             if (room := room - path.stat().st_size) < 0:
                 path.unlink(missing_ok=True)
         write_bytes(self._folder / f"{name}.gif", gif)
 
     def _make(self, name: str, weights: int, env_kwargs: dict[str, Any]) -> bytes:
         try:
-            gif = self._film(weights, env_kwargs)
+            gif = self._record(weights, env_kwargs)
             try:
-                self._keep(name, gif)
+                self._add_to_cache(name, gif)
             except OSError as error:
                 log.warning("a video could not be kept in the cache: %s", error)
             return gif
@@ -149,7 +151,7 @@ class VideoService:
         finally:
             os.close(weights)
             with self._lock:
-                del self._wanted[name]
+                del self._pending[name]
 
     def _start(
         self, weights: int, env_kwargs: dict[str, Any], answer: IO[bytes], output: IO[bytes]
@@ -169,7 +171,8 @@ class VideoService:
             )
             return self._process
 
-    def _film(self, weights: int, env_kwargs: dict[str, Any]) -> bytes:
+    def _record(self, weights: int, env_kwargs: dict[str, Any]) -> bytes:
+        """Run the child process, and return its GIF or raise its failure."""
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as output:
             with self._start(weights, env_kwargs, answer, output) as process:
                 try:

@@ -1,4 +1,4 @@
-"""A data folder, opened."""
+"""`Workspace`: an open data folder, with its index, database and child processes. Services work on one."""
 
 import logging
 import os
@@ -36,7 +36,7 @@ log = logging.getLogger("rlboard")
 
 
 def keys_from_fields(named: Mapping[str, str]) -> Keys:
-    """From the fields of a `KeyChoice`, which are in the same order."""
+    """Make the readers' `Keys` from the fields of a `KeyChoice`, which are in the same order."""
     return Keys(*(named.get(field) or None for field in KeyChoice.model_fields))
 
 
@@ -45,7 +45,7 @@ def keys_to_fields(keys: Keys) -> dict[str, str | None]:
 
 
 class Workspace:
-    """Merely reading through one creates nothing on disk, unless it is `serving`."""
+    """An open data folder. Reading through it creates nothing on disk, unless it is `serving`."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Workspace:
         self._annotations: dict[str, dict[str, Any]] = {}
         self.merges: dict[tuple[str, str, str], str] = {}
         self.key_choices: dict[str, dict[str, str]] = {}
-        """Those that are kept, by scope."""
+        """The kept choices of keys, by path or run id."""
         if has_edits:
             self.load_edits()
         self.console = Console(self.index)
@@ -82,7 +82,7 @@ class Workspace:
         return open_for(self.data)
 
     def load_edits(self) -> None:
-        """Shows the names, tags, notes, keys and merges of code that this server or any other has set."""
+        """Put the database's names, tags, notes, keys and merges of code into the index, whoever set them."""
         with self._editing:
             with self.database.connect() as connection:
                 if (count := edits.count(connection)) == self._edits:
@@ -92,11 +92,10 @@ class Workspace:
                 self.merges = code_merges.load(connection)
             self.index.merge_code(self.merges)
             before = self._annotations
-            ids = (each for each in known.keys() | before.keys() if known.get(each) != before.get(each))
-            self.index.annotate({run_id: known.get(run_id, {}) for run_id in ids})
-            self.index.choices.replace(
-                {scope: keys_from_fields(each) for scope, each in self.key_choices.items()}
-            )
+            changed = (run_id for run_id in known | before if known.get(run_id) != before.get(run_id))
+            self.index.annotate({run_id: known.get(run_id, {}) for run_id in changed})
+            choices = {scope: keys_from_fields(keys) for scope, keys in self.key_choices.items()}
+            self.index.choices.replace(choices)
             self._edits, self._annotations = count, known
 
     def current_run(self, run_id: str) -> Run:
@@ -105,9 +104,11 @@ class Workspace:
         return self.index.run(run_id)
 
     def changing(self) -> AbstractContextManager[Change]:
+        """Take the queue's lock, for one atomic change to the database and the folder."""
         return changing(self.data, self.database)
 
     def remove(self, choose: Chooser) -> Removal:
+        """Delete what `choose` picks under the queue's lock, and drop those runs from the index."""
         removal = remove(self.data, self.database, choose)
         for run_id in removal.runs:
             log.info("%s deleted", run_id)
@@ -116,7 +117,7 @@ class Workspace:
         return removal
 
     def _recover(self) -> None:
-        """Reading goes on without it. Every change tries again, and is refused if that fails."""
+        """Undo an interrupted change. If that fails, reading goes on, and every change tries again first."""
         try:
             recover(self.data, self.database)
         except (DatabaseError, OSError, RlboardError) as error:
@@ -124,7 +125,7 @@ class Workspace:
             log.warning("a change may have been interrupted, and cannot be undone yet: %s", cause)
 
     def _folder_for_edits(self, run_id: str) -> Path | None:
-        """None for a watched folder or another tool's, which is never written to."""
+        """Return the run's folder, or None for a watched folder or another tool's, which are read-only."""
         with suppress(NotFound):
             folder = self.index.folder(run_id)
             is_ours = self.data.holds(folder) and not self.index.run(run_id).can.choose_columns
@@ -132,7 +133,7 @@ class Workspace:
         return None
 
     def annotate(self, change: Change, edited: Mapping[str, dict[str, Any]]) -> None:
-        """Saves names, tags and notes, by run. Once that is committed, call `show_annotations`."""
+        """Save names, tags and notes, by run. Once that is committed, call `show_annotations`."""
         folders = {run_id: folder for run_id in edited if (folder := self._folder_for_edits(run_id))}
         change.files.keep(*(folder / EDITS for folder in folders.values()))
         saved: dict[Path, dict[str, Any]] = {}
@@ -147,15 +148,15 @@ class Workspace:
         write_in_parallel(lambda folder: update_edits(folder, saved[folder]), saved)
 
     def show_annotations(self, run_ids: Iterable[str]) -> None:
-        """It reads back these runs' alone, so that tagging many runs does not read all of them each time."""
+        """Load only these runs' names, tags and notes into the index, which is quicker than `load_edits`."""
         with self._editing:
             with self.database.connect() as connection:
-                saved = {each: annotations.load(connection, each).get(each, {}) for each in run_ids}
+                saved = {run_id: annotations.load(connection, run_id).get(run_id, {}) for run_id in run_ids}
             self._annotations |= saved
             self.index.annotate(saved)
 
     def copy_edits_to_folders(self) -> None:
-        """For runs whose name, tags or notes are only in the database, as an earlier release left them."""
+        """Write names, tags and notes that an earlier release kept only in the database to runs' folders."""
         with self._editing:
             annotated = [run_id for run_id, fields in self._annotations.items() if fields]
         for run_id in annotated:
@@ -165,7 +166,7 @@ class Workspace:
                     self.annotate(change, annotations.load(change.connection, run_id))
 
     def interrupt(self) -> None:
-        """Ends the child processes."""
+        """End the child processes, so that no request goes on waiting for one."""
         self.probe.close()
         self.console.close()
         self.videos.close()

@@ -1,4 +1,4 @@
-"""The REST API, from Python. Records are the API's own JSON, as dictionaries."""
+"""`Client`: the REST API from Python. Records are the API's own JSON, as dictionaries."""
 
 import json
 import math
@@ -24,38 +24,46 @@ Record = dict[str, Any]
 RunRef = str | Mapping[str, Any]
 """A run, or its id."""
 
-_PAGE = 1000
-_BULK = 100
+_PAGE_SIZE = 1000
+_BULK_SIZE = 100
 _RETRY_DELAYS = (0.2, 0.5, 1.0)
 _ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
 
+def _id(run: RunRef) -> str:
+    return run if isinstance(run, str) else run["id"]
+
+
 def _path(run: RunRef, kind: str = "runs") -> str:
-    return f"/{kind}/{quote(run if isinstance(run, str) else run['id'], safe='') or '-'}"
+    return f"/{kind}/{quote(_id(run), safe='') or '-'}"
 
 
-def _given(options: Mapping[str, Any]) -> Record:
+def _without_nones(options: Mapping[str, Any]) -> Record:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     if isinstance(value, range):
         return list(value)
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"{value!r} is not one")
+    raise TypeError(f"{value!r} is not a JSON value")
 
 
-def _json(name: str, body: Record) -> Record:
-    """The options of a request that sends it."""
+def _json_body(name: str, body: Record) -> Record:
+    """Encode a request's body, as options for httpx. `name` is the field that an error blames."""
     try:
         # NaN is let through, for the server to name its field. NumPy's values become plain ones.
-        return {"content": json.dumps(body, default=_plain), "headers": {"Content-Type": "application/json"}}
+        return {
+            "content": json.dumps(body, default=_to_json_value),
+            "headers": {"Content-Type": "application/json"},
+        }
     except (TypeError, ValueError) as error:
         raise InvalidInput(name, f"should hold only JSON values: {error}") from error
 
 
-def _failure(response: httpx.Response) -> RlboardError:
+def _error_from(response: httpx.Response) -> RlboardError:
+    """Turn an error response into the exception that the server raised."""
     try:
         body = response.json()
         detail = str(body["detail"])
@@ -69,10 +77,13 @@ def _failure(response: httpx.Response) -> RlboardError:
 
 
 class Client:
-    """Raises `InvalidInput`, `NotFound`, `WrongState`, `NotAllowed`, `TooBusy` or else `RlboardError`."""
+    """A connection to an rlboard server.
+
+    Methods raise `InvalidInput`, `NotFound`, `WrongState`, `NotAllowed`, `TooBusy` or else `RlboardError`.
+    """
 
     def __init__(self, url: str = DEFAULT_URL, timeout: float = 90.0, token: str | None = None) -> None:
-        """The token is `RLBOARD_TOKEN` unless one is given."""
+        """Prepare a client. The token is `RLBOARD_TOKEN` unless one is given."""
         token = (os.environ.get("RLBOARD_TOKEN", "") if token is None else token).strip()
         if not re.fullmatch(r"[!-~]*", token):
             raise InvalidInput("token", "should be ASCII with no spaces")
@@ -97,6 +108,7 @@ class Client:
         self._http.close()
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Send a request, and retry it after a lost connection if repeating it is safe."""
         repeatable = method == "GET" or "Idempotency-Key" in options.get("headers", ())
         delays = list(_RETRY_DELAYS if repeatable else ())
         while True:
@@ -111,50 +123,65 @@ class Client:
                     raise RlboardError(message) from error
             time.sleep(delays.pop(0))
         if not response.is_success:
-            raise _failure(response)
+            raise _error_from(response)
         return response
 
     def _get(self, path: str, **query: Any) -> httpx.Response:
-        return self._request("GET", path, params=_given(query))
+        return self._request("GET", path, params=_without_nones(query))
+
+    def _send(self, method: str, path: str, field: str, body: Record, **options: Any) -> Record:
+        """Send `body` as JSON, and return the answer. `field` is blamed if the body is not valid JSON."""
+        return dict(self._request(method, path, **_json_body(field, body), **options).json())
+
+    def _list(self, name: str, limit: int | None = None, **filters: Any) -> list[Record]:
+        """Fetch all `runs` or `sweeps`, or the first `limit`, a page at a time."""
+        found: list[Record] = []
+        page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)
+        while True:
+            page = self._get(f"/{name}", **filters, limit=page_size, offset=len(found)).json()
+            found += page[name]
+            if not page[name] or len(found) >= min(page["total"], limit or page["total"]):
+                return found[:limit]
 
     def submit(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
-        """Queues one run for each seed. The spec is a dictionary, keywords, or both."""
+        """Queue one run for each seed. The spec is a dictionary, keywords, or both."""
         return self._queue("/runs", {**(spec or {}), **fields})
 
     def confirm(self, env: str, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
-        """Queues the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result.
+        """Queue the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result.
 
-        It warns of each that it passes over because it cannot be trained again.
+        It warns of each configuration that it skips because it cannot be trained again.
         """
-        return self._queue("/confirm", {"env": env, "top": top, "seeds": seeds}, params=_given(options))
+        return self._queue(
+            "/confirm", {"env": env, "top": top, "seeds": seeds}, params=_without_nones(options)
+        )
 
-    def _post_once(self, path: str, request: Record, **options: Any) -> Record:
-        body = _json("spec", request)
+    def _post_idempotent(self, path: str, request: Record, **options: Any) -> Record:
+        """POST with an `Idempotency-Key`, so that a retry cannot do the work twice."""
+        body = _json_body("spec", request)
         body["headers"]["Idempotency-Key"] = str(uuid.uuid4())
         return dict(self._request("POST", path, **body, **options).json())
 
     def _queue(self, path: str, request: Record, **options: Any) -> list[Record]:
-        answer = self._post_once(path, request, **options)
+        answer = self._post_idempotent(path, request, **options)
         for warning in answer.get("warnings", ()):
             warnings.warn(warning, stacklevel=3)
         return list(answer["runs"])
 
     def submit_sweep(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
-        return self._post_once("/sweeps", {**(spec or {}), **fields})
+        """Queue a sweep. The spec is a dictionary, keywords, or both."""
+        return self._post_idempotent("/sweeps", {**(spec or {}), **fields})
 
     def sweep(self, sweep: RunRef, **options: Any) -> Record:
-        """Filters and scoring go for its `members` and its `best`."""
+        """Get a sweep. Filters and scoring options apply to its `members` and its `best`."""
         return dict(self._get(_path(sweep, "sweeps"), **options).json())
 
     def sweeps(self) -> list[Record]:
-        """The newest first."""
-        found: list[Record] = []
-        while page := self._get("/sweeps", limit=_PAGE, offset=len(found)).json()["sweeps"]:
-            found += page
-        return found
+        """List all sweeps, the newest first."""
+        return self._list("sweeps")
 
     def wait_sweep(self, sweep: RunRef, timeout: float | None = None) -> Record:
-        """Until it has ended; see its `state`. May raise `TimeoutError`."""
+        """Wait until the sweep has ended, and return it; check its `state`. May raise `TimeoutError`."""
         return wait_for(self.sweep, [sweep], timeout)[0]
 
     def pause_sweep(self, sweep: RunRef) -> Record:
@@ -167,17 +194,17 @@ class Client:
         return dict(self._request("POST", f"{_path(sweep, 'sweeps')}/cancel").json())
 
     def confirm_sweep(self, sweep: RunRef, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
-        """Queues its top configurations, or a population's winning schedule, on unused seeds."""
+        """Queue the sweep's top configurations, or a population's winning schedule, on unused seeds."""
         return self._queue(
-            f"{_path(sweep, 'sweeps')}/confirm", {"top": top, "seeds": seeds}, params=_given(options)
+            f"{_path(sweep, 'sweeps')}/confirm", {"top": top, "seeds": seeds}, params=_without_nones(options)
         )
 
     def delete_sweep(self, sweep: RunRef) -> None:
-        """With its runs."""
+        """Delete a sweep together with its runs."""
         self._request("DELETE", _path(sweep, "sweeps"))
 
     def video(self, run: RunRef, path: str | os.PathLike[str] = "best.gif") -> Path:
-        """Saves a GIF of the run's best policy, and returns the path."""
+        """Save a GIF of the run's best policy, and return the path."""
         write_output(Path(path), self._get(f"{_path(run)}/video").content)
         return Path(path)
 
@@ -185,17 +212,11 @@ class Client:
         return dict(self._get(_path(run)).json())
 
     def runs(self, **filters: Any) -> list[Record]:
-        """All that match filters such as `env`, `algorithm`, `state`, `sweep`, `tag` and `q`, by `sort`.
+        """List the runs that match filters such as `env`, `algorithm`, `state`, `sweep`, `tag` and `q`.
 
-        `where` is a condition such as `"learning_rate>=0.001"`, or a list of them.
+        `where` is a condition such as `"learning_rate>=0.001"`, or a list of them. `sort` names the order.
         """
-        limit = filters.pop("limit", None)
-        found: list[Record] = []
-        while True:
-            page = self._get("/runs", **filters, limit=min(limit or _PAGE, _PAGE), offset=len(found)).json()
-            found += page["runs"]
-            if not page["runs"] or len(found) >= min(page["total"], limit or page["total"]):
-                return found[:limit]
+        return self._list("runs", **filters)
 
     @overload
     def wait(self, runs: RunRef, timeout: float | None = None) -> Record: ...
@@ -204,7 +225,7 @@ class Client:
     def wait(self, runs: list[Record] | list[str], timeout: float | None = None) -> list[Record]: ...
 
     def wait(self, runs: RunRef | Iterable[RunRef], timeout: float | None = None) -> Record | list[Record]:
-        """Until each has finished, failed or been cancelled; see its `state`. May raise `TimeoutError`."""
+        """Wait until each run has finished, failed or been cancelled. May raise `TimeoutError`."""
         if isinstance(runs, str | Mapping):
             return wait_for(self.run, [runs], timeout)[0]
         return wait_for(self.run, runs, timeout)
@@ -213,135 +234,137 @@ class Client:
         return dict(self._request("POST", f"{_path(run)}/{name}", **options).json())
 
     def cancel(self, run: RunRef) -> Record:
+        """End a run for good. If it is training, it saves its weights first."""
         return self._command(run, "cancel")
 
     def pause(self, run: RunRef) -> Record:
-        """One that is training saves first, so its state follows shortly."""
+        """Pause a run. If it is training it saves first, so its state changes a moment later."""
         return self._command(run, "pause")
 
     def resume(self, run: RunRef, code: str = "submitted") -> Record:
-        """With `code="current"` it goes on with your code and data as they are now."""
-        return self._command(run, "resume", **_json("code", {"code": code}))
+        """Queue a paused or failed run. `code="current"` uses your code and data as they are now."""
+        return self._command(run, "resume", **_json_body("code", {"code": code}))
 
     def checkpoint(self, run: RunRef) -> Record:
+        """Ask a running run to save now, and to keep those weights."""
         return self._command(run, "checkpoint")
 
     def evaluate(self, run: RunRef) -> Record:
+        """Ask a running run to add a point to its `eval_return` now."""
         return self._command(run, "evaluate")
 
     def extend(self, run: RunRef, steps: int, code: str = "submitted") -> Record:
-        """Trains a finished run for that many more steps. `code` is as for `resume`."""
-        return self._post_once(f"{_path(run)}/extend", {"steps": steps, "code": code})
+        """Train a finished run for `steps` more steps. `code` is as for `resume`."""
+        return self._post_idempotent(f"{_path(run)}/extend", {"steps": steps, "code": code})
 
     def change(self, run: RunRef, params: Mapping[str, Any] | None = None, /, **more: Any) -> Record:
-        """Gives new parameters, such as `learning_rate`, to a run that is queued, running or paused."""
-        body = _json("params", {"params": {**(params or {}), **more}})
-        return dict(self._request("PATCH", _path(run), **body).json())
+        """Give new parameters, such as `learning_rate`, to a run that is queued, running or paused."""
+        return self._send("PATCH", _path(run), "params", {"params": {**(params or {}), **more}})
 
     def prune(self, days: float = 7, dry_run: bool = False) -> list[Record]:
-        """Removes the full checkpoints of runs that finished, or were cancelled, at least that long ago."""
-        body = _json("days", {"days": days, "dry_run": dry_run})
-        return list(self._request("POST", "/storage/prune", **body).json()["pruned"])
+        """Remove the full checkpoints of runs that finished, or were cancelled, at least `days` ago."""
+        body = {"days": days, "dry_run": dry_run}
+        return list(self._send("POST", "/storage/prune", "days", body)["pruned"])
 
     def delete(self, run: RunRef) -> None:
         self._request("DELETE", _path(run))
 
     def bulk(self, action: str, runs: Iterable[RunRef], tags: Iterable[str] | str = ()) -> Record:
-        """`cancel`, `delete`, `tag` or `untag`. Gives `{"done": [ids], "failed": [{"cause", "runs"}]}`."""
-        ids = [run if isinstance(run, str) else run["id"] for run in runs]
-        order = {"action": action, "tags": [tags] if isinstance(tags, str) else list(tags)}
+        """Apply `cancel`, `delete`, `tag` or `untag` to many runs.
+
+        Returns `{"done": [ids], "failed": [{"cause": ..., "runs": [ids]}]}`.
+        """
+        ids = [_id(run) for run in runs]
+        request = {"action": action, "tags": [tags] if isinstance(tags, str) else list(tags)}
         done: list[str] = []
         failed: dict[str, list[str]] = {}
-        for start in range(0, len(ids), _BULK):
-            body = _json("runs", order | {"runs": ids[start : start + _BULK]})
-            outcome = self._request("POST", "/runs/bulk", **body).json()
-            done += outcome["done"]
-            for each in outcome["failed"]:
-                failed.setdefault(each["cause"], []).extend(each["runs"])
-        return {"done": done, "failed": [{"cause": cause, "runs": each} for cause, each in failed.items()]}
+        for start in range(0, len(ids), _BULK_SIZE):
+            batch = ids[start : start + _BULK_SIZE]
+            result = self._send("POST", "/runs/bulk", "runs", request | {"runs": batch})
+            done += result["done"]
+            for refusal in result["failed"]:
+                failed.setdefault(refusal["cause"], []).extend(refusal["runs"])
+        return {"done": done, "failed": [{"cause": cause, "runs": ids} for cause, ids in failed.items()]}
 
     def metrics(
         self, run: RunRef, key: str | Iterable[str] | None = None, after: int | None = None
     ) -> Record:
-        """`{key: {"step": [...], "value": [...]}}`, for one key, several or all."""
+        """Get one metric, several or all, as `{key: {"step": [...], "value": [...]}}`."""
         keys = key if key is None or isinstance(key, str) else list(key)
         return dict(self._get(f"{_path(run)}/metrics", key=keys, after=after).json()["series"])
 
     def logs(self, run: RunRef) -> str:
+        """Get the output of the run's worker."""
         return self._get(f"{_path(run)}/logs").text
 
     def leaderboard(self, env: str | None = None, **options: Any) -> Record:
-        """`{"rows": [...], "boards": [...], "warnings": [...]}`, with a board and a headline for each task.
+        """Rank configurations or runs, with a board and a headline for each task.
 
-        Options: the filters of `runs`; `score`, `rank_by`, `goal`, `budget` and `window`; `by` and `limit`.
+        Returns `{"rows": [...], "boards": [...], "warnings": [...]}`. The options are the filters of `runs`;
+        `score`, `rank_by`, `goal`, `budget` and `window`; and `by` and `limit`.
         """
         return dict(self._get("/leaderboard", env=env, **options).json())
 
     def compare(self, a: str, b: str, **options: Any) -> Record:
-        """Two groups of one task: a's lead over b, its interval and the verdict."""
+        """Compare two groups of one task: a's lead over b, its interval and the verdict."""
         return dict(self._get("/compare", a=a, b=b, **options).json())
 
     def aggregate(self, baselines: Mapping[str, Any] | None = None, **options: Any) -> Record:
-        """Over environments. `baselines` gives each one the pair of scores that become 0 and 1."""
+        """Aggregate scores over environments. `baselines` gives each the two scores that become 0 and 1."""
         if baselines is not None:
-            options = {
-                "normalize": "baselines",
-                "baselines": json.dumps(baselines, default=_plain),
-                **options,
-            }
+            encoded = json.dumps(baselines, default=_to_json_value)
+            options = {"normalize": "baselines", "baselines": encoded} | options
         return dict(self._get("/aggregate", **options).json())
 
     def sql(self, query: str, **filters: Any) -> Record:
-        """`{"columns": [...], "rows": [[...]], "truncated": False}`, over the runs that match."""
-        return dict(self._request("POST", "/sql", json={"query": query}, params=_given(filters)).json())
+        """Query the runs that match. Returns `{"columns": [...], "rows": [[...]], "truncated": False}`."""
+        return dict(
+            self._request("POST", "/sql", json={"query": query}, params=_without_nones(filters)).json()
+        )
 
     def code_versions(self) -> list[Record]:
-        """Each version of an environment's or a plug-in's code that a run has trained on."""
+        """List each version of an environment's or a plug-in's code that a run has trained on."""
         return list(self._get("/code").json()["versions"])
-
-    def _regroup(
-        self, action: str, versions: Iterable[str], env: str | None, algorithm: str | None
-    ) -> list[Record]:
-        body = _json("versions", {"env": env, "algorithm": algorithm, "versions": list(versions)})
-        return list(self._request("POST", f"/code/{action}", **body).json()["versions"])
 
     def merge_code(
         self, versions: Iterable[str], *, env: str | None = None, algorithm: str | None = None
     ) -> list[Record]:
-        """Declares these versions of an environment's or a plug-in's code to be the same."""
-        return self._regroup("merge", versions, env, algorithm)
+        """Declare these versions of an environment's or a plug-in's code to be the same."""
+        body = {"env": env, "algorithm": algorithm, "versions": list(versions)}
+        return list(self._send("POST", "/code/merge", "versions", body)["versions"])
 
     def split_code(
         self, versions: Iterable[str], *, env: str | None = None, algorithm: str | None = None
     ) -> list[Record]:
-        """Takes these versions out of whatever they were merged with."""
-        return self._regroup("split", versions, env, algorithm)
+        """Separate these versions from whatever they were merged with."""
+        body = {"env": env, "algorithm": algorithm, "versions": list(versions)}
+        return list(self._send("POST", "/code/split", "versions", body)["versions"])
 
     def folders(self) -> list[Record]:
-        """Each watched folder, with what was skipped in it and why."""
+        """List the watched folders, with what was skipped in each and why."""
         return list(self._get("/folders").json()["folders"])
 
     def table(self, path: str | os.PathLike[str], **keys: str) -> Record:
-        """A table's `columns` and first `rows`, and the `runs` that `choose_keys` would make of it."""
+        """Preview a table: its `columns`, its first `rows`, and the `runs` that these keys would give."""
         return dict(self._request("GET", "/folders/table", params={"path": os.fspath(path), **keys}).json())
 
     def choose_keys(self, path: str | os.PathLike[str], **keys: str) -> Record:
-        """For a table or a folder, by its path on the server. An empty name goes back to guessing.
+        """Name the keys of a table or a folder, by its path on the server. An empty key is guessed again.
 
         The keys are `step_key`, `return_key`, `seed_key`, `config_key`, `env_key` and `env_name`.
         """
-        body = _json("keys", keys)
-        return dict(self._request("PATCH", "/folders", params={"path": os.fspath(path)}, **body).json())
+        return self._send("PATCH", "/folders", "keys", keys, params={"path": os.fspath(path)})
 
     def choose_run_keys(self, run: RunRef, **keys: str) -> Record:
-        """The same for a run, and any others in its folder."""
-        return dict(self._request("PATCH", _path(run), **_json("keys", keys)).json())
+        """Name the keys of a run, and of any others in its folder, as `choose_keys` does for a path."""
+        return self._send("PATCH", _path(run), "keys", keys)
 
     def key_choices(self) -> list[Record]:
+        """List the choices of keys that are kept."""
         return list(self._get("/folders/choices").json()["choices"])
 
     def forget_keys(self, scope: str | os.PathLike[str]) -> None:
-        """`scope` is that of one of the `key_choices`."""
+        """Forget one of the `key_choices`, named by its `scope`."""
         self._request("DELETE", "/folders/choices", params={"scope": os.fspath(scope)})
 
     def download(
@@ -352,12 +375,12 @@ class Client:
         checkpoint: str | int = "best",
         **options: Any,
     ) -> Path:
-        """Saves a checkpoint of `run`, or the best weights of a task, and returns the path.
+        """Save a checkpoint of `run`, or the best weights of a task, and return the path.
 
-        In a folder it is `best.safetensors`, or `best-2.safetensors` and so on if another file has that name.
-        For the latter give `env`, and any other option that `leaderboard` takes to select and score runs.
+        For a task, give `env`, and any other option that `leaderboard` takes to select and score runs.
+        If `path` is a folder, the file is `best.safetensors`, or `best-2.safetensors` if that name is taken.
         """
-        options = _given(options)
+        options = _without_nones(options)
         if run is not None and options:
             raise InvalidInput(next(iter(options)), "cannot go with a run; give either a run or env")
         if run is None and not options:
@@ -371,8 +394,8 @@ class Client:
         return save_weights(path, response.content, response.headers.get("ETag", ""))
 
 
-def _pause(runs: list[Record], waited: float) -> float:
-    """Longer while the end is far off, since every question takes processor time from training."""
+def _poll_interval(runs: list[Record], waited: float) -> float:
+    """Choose how long to sleep: longer while the end is far off, since polling takes time from training."""
     done = sum(run["step"] for run in runs)
     left = sum(max(0, (run["steps"] or 0) - run["step"]) for run in runs if run["state"] in ACTIVE_STATES)
     return min(1.0, max(0.2, waited * min(1, left / max(done, 1)) / 4))
@@ -384,17 +407,20 @@ def wait_for(
     timeout: float | None = None,
     on_progress: Callable[[list[Record]], None] = lambda runs: None,
 ) -> list[Record]:
+    """Poll runs or sweeps with `fetch` until all have ended, and return their last records."""
     started = time.monotonic()
-    latest = [fetch(run if isinstance(run, str) else run["id"]) for run in runs]
-    while active := [place for place, run in enumerate(latest) if run["state"] in ACTIVE_STATES]:
+    latest = [fetch(_id(run)) for run in runs]
+    while active := [position for position, run in enumerate(latest) if run["state"] in ACTIVE_STATES]:
         on_progress(latest)
         if timeout is not None and time.monotonic() - started > timeout:
             raise TimeoutError(f"{len(active)} of {len(latest)} runs have not ended after {timeout:g} s")
         waited = time.monotonic() - started
-        time.sleep(min(_pause(latest, waited), math.inf if timeout is None else max(0, timeout - waited)))
-        for place in active:
-            latest[place] = fetch(latest[place]["id"])
+        time.sleep(
+            min(_poll_interval(latest, waited), math.inf if timeout is None else max(0, timeout - waited))
+        )
+        for position in active:
+            latest[position] = fetch(latest[position]["id"])
             # Runs start in order, so there is no need to ask after the rest of a long queue.
-            if latest[place]["state"] == "queued":
+            if latest[position]["state"] == "queued":
                 break
     return latest

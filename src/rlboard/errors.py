@@ -9,7 +9,7 @@ _QUOTED_VALUE = re.compile(r"""(?:^|(?<=got ))(['"])(.*?)\1""")
 
 
 def _without_the_value(field: str, cause: str) -> str:
-    """A refusal may quote the value that it refuses, unless that is a credential."""
+    """Hide a value that an error quotes, if that value is a credential."""
     cause = _QUOTED_VALUE.sub(lambda found: HIDDEN if is_credential(field, found[2]) else found[0], cause)
     return hide_in_text(cause)
 
@@ -46,7 +46,7 @@ class NotAllowed(RlboardError):
 
 
 def summarise(error: BaseException) -> str:
-    """One line for any exception, keeping the class name only where the message needs it."""
+    """Describe any exception in one line, with its class's name unless it is an `RlboardError`."""
     message = str(error) if isinstance(error, RlboardError) else f"{type(error).__name__}: {error}"
     notes = (" ".join(str(note).split()) for note in getattr(error, "__notes__", ()))
     return message + "".join(f" ({note})" for note in notes)

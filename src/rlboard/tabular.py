@@ -1,4 +1,4 @@
-"""Records as CSV that a spreadsheet cannot mistake for formulas."""
+"""Writing records as CSV, in pieces, with cells that a spreadsheet cannot mistake for formulas."""
 
 import csv
 import io
@@ -36,15 +36,11 @@ def _lines(rows: Iterable[Iterable[Any]]) -> str:
 
 
 def stream_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
-    """The header, and then some lines at a time."""
+    """Yield the header, and then the rows, many lines at a time."""
     yield _lines([columns])
     rows = iter(rows)
     while lines := _lines(islice(rows, _ROWS_AT_ONCE)):
         yield lines
-
-
-def rows_to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    return "".join(stream_rows(columns, rows))
 
 
 def _cells(column: Any) -> Iterable[str]:
@@ -55,7 +51,10 @@ def _cells(column: Any) -> Iterable[str]:
 
 
 def stream_columns(names: Sequence[str], blocks: Iterable[Mapping[str, Any]]) -> Iterator[str]:
-    """Each block has lists of numbers, with a row for each place. Its other values are in all those rows."""
+    """Yield the header, and then each block's rows.
+
+    In a block, a list of numbers is a column. Any other value is repeated in all of that block's rows.
+    """
     yield _lines([names])
     for block in blocks:
         rows = zip(*(_cells(block[name]) for name in names), strict=False)
@@ -64,11 +63,7 @@ def stream_columns(names: Sequence[str], blocks: Iterable[Mapping[str, Any]]) ->
 
 
 def stream_records(records: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> Iterator[str]:
-    """`columns` come first, and are there even if there are no records."""
+    """Yield records as rows. `columns` come first, and are in the header even if there are no records."""
     flat = [dict(flatten(record, levels=1)) for record in records]
     names = list(dict.fromkeys([*columns, *(key for record in flat for key in record)]))
     return stream_rows(names, ([record.get(name) for name in names] for record in flat))
-
-
-def records_to_csv(records: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
-    return "".join(stream_records(records, columns))

@@ -96,7 +96,7 @@ def test_only_what_rlboard_trained_can_be_run_again_and_a_changed_run_says_so(vi
     write_status(viewer.data / "runs" / run["id"], Status("paused", started_at=run["created_at"]))
     viewer.client.change(run, gamma=0.5)
     assert (
-        "changed on the way (gamma=0.98 until now)"
+        "changed during training (gamma=0.98 until now)"
         in viewer.api.get(f"{viewer.url}/submit?from={run['id']}").text
     )
 

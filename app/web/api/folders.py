@@ -12,7 +12,6 @@ from rlboard.app.services.key_choices import (
     forget_choice,
     kept_choices,
     preview_table,
-    rescan,
 )
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.export import FormatQuery, records_csv
@@ -46,7 +45,7 @@ def list_folders(context: ScannedContext, export: FormatQuery) -> Response:
 def name_keys(path: str, choice: KeyChoice, context: ScannedContext) -> Folder:
     """Names the keys for a watched folder, or for any folder or table in one. The nearest choice holds."""
     path = choose_for_path(context.workspace, path, choice)
-    rescan(context.workspace)
+    context.workspace.index.rescan_folders()
     return folder_at(context.workspace, path)
 
 
@@ -70,4 +69,4 @@ def list_choices(context: ScannedContext, export: FormatQuery) -> Response:
 def delete_choice(scope: str, context: ScannedContext) -> None:
     """Forgets the keys that were named for a path or a run."""
     forget_choice(context.workspace, scope)
-    rescan(context.workspace)
+    context.workspace.index.rescan_folders()

@@ -15,6 +15,7 @@ from rlboard.cli.scanning import DirsOption, keys_as_options, open_scanned
 from rlboard.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from rlboard.app.services.key_choices import TablePreview
     from rlboard.app.services.workspace import Workspace
 
 _IDENTITY = ("name", "env", "seed", "algorithm", "configuration")
@@ -51,11 +52,8 @@ def _print_skipped(workspace: "Workspace", output: Format) -> None:
         print_records(records, output, ("folder", "path", "reason"))
         return
     for skipped in records:
-        print(
-            printable(
-                f"{os.path.normpath(os.path.join(skipped['folder'], skipped['path']))}: {skipped['reason']}"
-            )
-        )
+        path = os.path.normpath(os.path.join(skipped["folder"], skipped["path"]))
+        print(printable(f"{path}: {skipped['reason']}"))
         if skipped["columns"]:
             print_table(skipped["columns"], skipped["rows"])
         for line in skipped["lines"]:
@@ -68,18 +66,13 @@ def _print_skipped(workspace: "Workspace", output: Format) -> None:
         tell("To try a choice of columns: rlboard folders preview TABLE --step-key KEY --return-key KEY")
 
 
-def _print_preview(workspace: "Workspace", path: str, keys: KeyOptions, output: Format) -> None:
-    from rlboard.app.services.key_choices import preview_table
-    from rlboard.spec.run import KeyChoice
-
-    with keys_as_options():
-        table = preview_table(workspace, path, KeyChoice.parse(keys.given()))
+def _print_preview(table: "TablePreview", output: Format) -> None:
     if output is Format.TABLE and table.columns:
         print_table(table.columns, table.rows)
         print()
     print_records(table.runs, output, _PREVIEW_COLUMNS)
     if table.reason:
-        tell(f"It is not read: {table.reason}.")
+        tell(f"The table is not read: {table.reason}.")
     for warning in dict.fromkeys(warning for run in table.runs for warning in run.warnings):
         tell(warning)
     if table.total > len(table.runs):
@@ -88,41 +81,16 @@ def _print_preview(workspace: "Workspace", path: str, keys: KeyOptions, output: 
         tell("Only the first megabyte was read, so there may be more runs and points.")
 
 
-def _keep(workspace: "Workspace", path: str, keys: KeyOptions) -> None:
-    from rlboard.app.services.key_choices import choose_for_path
-    from rlboard.spec.run import KeyChoice
-
-    with keys_as_options():
-        choose_for_path(workspace, path, KeyChoice.parse(keys.given()))
-    tell(f"Kept in {workspace.data.path}, for its server and for commands.")
-
-
-def _list_or_forget(data: Path | None, forgotten: str | None, output: Format) -> None:
-    from rlboard.app.services.key_choices import forget_choice
-    from rlboard.app.services.workspace import Workspace
-
-    with closing(Workspace(data_folder(data), own_runs=False)) as workspace:
-        if forgotten:
-            is_kept = forgotten in workspace.key_choices
-            forget_choice(workspace, forgotten if is_kept else os.path.abspath(forgotten))
-        _print_choices(workspace, output)
-
-
-def _print_choices(workspace: "Workspace", output: Format) -> None:
-    from rlboard.app.services.key_choices import kept_choices
-
-    print_records(kept_choices(workspace), output, ("scope", *vars(KeyOptions())))
-
-
 def _open_around(
-    data: Path | None, dirs: list[Path] | None, path: Path
+    data: Path | None, dirs: list[Path] | None, path: str | None
 ) -> AbstractContextManager["Workspace"]:
     """Open a workspace that holds `path`. Only `dirs` are scanned, since its folder may be a whole home."""
     from rlboard.app.services.workspace import Workspace
 
     if dirs:
         return open_scanned(data, dirs, KeyOptions())
-    return closing(Workspace(data_folder(data), [path if path.is_dir() else path.parent], own_runs=False))
+    watched = [Path(path if os.path.isdir(path) else os.path.dirname(path))] if path else []
+    return closing(Workspace(data_folder(data), watched, own_runs=False))
 
 
 def _check_usage(action: Action, path: str | None, dirs: list[Path] | None, keys: KeyOptions) -> None:
@@ -150,16 +118,23 @@ def folders(
 ) -> None:
     """List what was skipped and why; or preview, keep, list and forget choices of a table's columns."""
     _check_usage(action, path, dirs, keys)
-    if action in (Action.CHOICES, Action.FORGET):
-        _list_or_forget(data, path, output)
-    elif path is None:
+    from rlboard.app.services import key_choices
+    from rlboard.spec.run import KeyChoice
+
+    if action is Action.SKIPPED:
         with open_scanned(data, dirs, keys) as workspace:
             _print_skipped(workspace, output)
-    else:
-        absolute = Path(os.path.abspath(path))
-        with _open_around(data, dirs, absolute) as workspace:
-            if action is Action.PREVIEW:
-                _print_preview(workspace, str(absolute), keys, output)
-            else:
-                _keep(workspace, str(absolute), keys)
-                _print_choices(workspace, output)
+        return
+    absolute = os.path.abspath(path or "")
+    reads_path = action in (Action.PREVIEW, Action.KEEP)
+    with _open_around(data, dirs, absolute if reads_path else None) as workspace, keys_as_options():
+        choice = KeyChoice.parse(keys.given())
+        if action is Action.PREVIEW:
+            _print_preview(key_choices.preview_table(workspace, absolute, choice), output)
+            return
+        if action is Action.KEEP:
+            key_choices.choose_for_path(workspace, absolute, choice)
+            tell(f"Kept in {workspace.data.path}, for its server and for commands.")
+        elif action is Action.FORGET and path:
+            key_choices.forget_choice(workspace, path if path in workspace.key_choices else absolute)
+        print_records(key_choices.kept_choices(workspace), output, ("scope", *vars(keys)))

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import msgspec
 
 from rlboard.cli.options import Format
 from rlboard.nested import flatten
-from rlboard.tabular import records_to_csv, rows_to_csv
+from rlboard.tabular import stream_records, stream_rows
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -25,8 +25,9 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def _write_csv(text: str) -> None:
+def _write_csv(pieces: Iterable[str]) -> None:
     """Write CSV unchanged to a file or a pipe, and with control characters escaped to a terminal."""
+    text = "".join(pieces)
     if sys.stdout.isatty():
         text = "\n".join(map(printable, re.split("\r?\n", text)))
     sys.stdout.write(text)
@@ -102,7 +103,7 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Fo
     if output is Format.JSON:
         print_records([dict(zip(columns, row, strict=True)) for row in rows], output, columns)
     elif output is Format.CSV:
-        _write_csv(rows_to_csv(columns, rows))
+        _write_csv(stream_rows(columns, rows))
     else:
         print_table(columns, rows)
 
@@ -113,7 +114,7 @@ def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]
     if output is Format.JSON:
         _print_json(plain)
     elif output is Format.CSV:
-        _write_csv(records_to_csv(plain, columns))
+        _write_csv(stream_records(plain, columns))
     else:
         flat = (dict(flatten(record, levels=1)) for record in plain)
         rows = [[record.get(name) for name in columns] for record in flat]

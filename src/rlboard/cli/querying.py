@@ -80,12 +80,11 @@ def today(
         for run in runs:
             indexed = workspace.index.run(run.id)
             [returns] = workspace.index.series([(run.id, indexed.metric or "")])
-            means = {f"mean_last_{last}": recent_mean(returns, last) for last in (3, 10)}
+            recent = {f"mean_last_{last}": recent_mean(returns, last) for last in (3, 10)}
             overall = {"mean_return": indexed.scores["mean"], "best_return": indexed.scores["max"]}
-            records.append(msgspec.to_builtins(run) | means | overall)
-    print_records(
-        records, output, (*_RUN_COLUMNS, "step", "mean_last_3", "mean_last_10", "mean_return", "best_return")
-    )
+            records.append(msgspec.to_builtins(run) | recent | overall)
+    means = ("mean_last_3", "mean_last_10", "mean_return")
+    print_records(records, output, (*_RUN_COLUMNS, "step", *means, "best_return"))
 
 
 def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> Any:

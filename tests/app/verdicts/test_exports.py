@@ -13,7 +13,7 @@ from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.app.web import export
-from rlboard.tabular import rows_to_csv, stream_columns
+from rlboard.tabular import stream_columns, stream_rows
 
 
 def table(lab, route, **options):
@@ -146,7 +146,7 @@ def test_a_file_of_runs_has_the_columns_and_the_runs_that_are_named(lab):
 def test_columns_are_written_as_rows_would_be():
     block = {"a": "-x,\n", "b": [1, -2.5, math.inf], "c": None, "d": ""}
     rows = [("-x,\n", value, None, "") for value in block["b"]]
-    assert "".join(stream_columns("abcd", [block, block | {"b": []}])) == rows_to_csv("abcd", rows)
+    assert "".join(stream_columns("abcd", [block, block | {"b": []}])) == "".join(stream_rows("abcd", rows))
 
 
 @pytest.mark.parametrize(("length", "sizes"), [(10, [1, 8, 11]), (2_000_000, [1] * 20)])
