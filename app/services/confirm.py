@@ -82,7 +82,7 @@ def _template_run(row: RowResult) -> Run:
     """
     runs = [seed.member.run for seed in row.counted]
     if runs[0].search:
-        return row.weights[0][1].run if row.weights else runs[0]
+        return row.weights.runs[0][1].run if row.weights.runs else runs[0]
     return max(runs, key=lambda run: (run.can.train, run.created_at or "", run.id))
 
 
