@@ -21,7 +21,7 @@ from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.index.poller import Poller
 from rlboard.app.scheduler.config import SupervisorConfig
-from rlboard.app.scheduler.process import supervisor_process
+from rlboard.app.scheduler.watchdog import supervisor_process
 from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.health import data_folder_warnings, read_only_reason
@@ -48,7 +48,9 @@ log = logging.getLogger("rlboard")
 
 @dataclass(frozen=True)
 class ServerConfig:
-    training: SupervisorConfig
+    """The options of `rlboard serve`."""
+
+    supervisor: SupervisorConfig
     host: str
     port: int
     watch: Sequence[Path] = ()
@@ -59,7 +61,7 @@ class ServerConfig:
 
     @property
     def data(self) -> DataFolder:
-        return self.training.data
+        return self.supervisor.data
 
 
 class HttpServer(uvicorn.Server):
@@ -74,7 +76,7 @@ class HttpServer(uvicorn.Server):
         self.run([self._listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Ends what requests could be waiting on, so that they finish instead of holding up the exit."""
+        """End the streams and queries that requests wait on, so that they do not hold up the exit."""
         self.context.events.close()
         self.context.page_updates.close()
         self.context.workspace.interrupt()
@@ -85,10 +87,9 @@ class HttpServer(uvicorn.Server):
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise RlboardError(f"cannot listen on {host} port {port}: {cause}; see --host and --port") from error
@@ -106,7 +107,7 @@ def _url(listener: socket.socket) -> str:
 
 
 def _take_token(name: str) -> str | None:
-    """It leaves the environment, where users' environments and whatever they print would see it."""
+    """Read a token from the environment, and remove it there, where users' code would see it."""
     token = os.environ.pop(name, None)
     if token and not re.fullmatch(r"[!-~]+", token := token.strip()):
         raise InvalidInput(name, "should be ASCII with no spaces, so that it fits in a header")
@@ -116,7 +117,7 @@ def _take_token(name: str) -> str | None:
 
 
 def _own_token(data: DataFolder, is_needed: bool) -> str:
-    """`is_needed` if the server's own user must give it too. It is printed only then."""
+    """Load or make the data folder's token. It is logged only if the server's own user needs it too."""
     try:
         token, where = stored_token(data) or generate_token(data), f"kept in {data.token}"
     except OSError as error:
@@ -128,31 +129,31 @@ def _own_token(data: DataFolder, is_needed: bool) -> str:
     return token
 
 
-def _access(settings: ServerConfig, listener: socket.socket) -> AuthConfig:
+def _auth_config(config: ServerConfig, listener: socket.socket) -> AuthConfig:
     full, read = _take_token("RLBOARD_TOKEN"), _take_token("RLBOARD_READ_TOKEN")
     host = listener.getsockname()[0]
-    peers = LocalUserCheck(host) if full is None and not read and is_loopback(host) else None
-    if peers and not peers.is_supported:
+    local_users = LocalUserCheck(host) if full is None and not read and is_loopback(host) else None
+    if local_users and not local_users.is_supported:
         log.warning("this system does not say which user a connection is from, so all need the token")
-        peers = None
-    tokens: dict[Role, str] = {"full": full or _own_token(settings.data, is_needed=peers is None)}
-    if read == tokens.get("full") and read:
+        local_users = None
+    tokens: dict[Role, str] = {"full": full or _own_token(config.data, is_needed=local_users is None)}
+    if read == tokens["full"]:
         raise InvalidInput("RLBOARD_READ_TOKEN", "is the same as the token with full access")
     if read:
         tokens["read"] = read
     return AuthConfig(
         tokens,
-        peers,
-        Sessions(settings.data.logouts),
-        [host.lower().strip("[]") for host in settings.hosts],
-        settings.host.lower(),
-        str(settings.data.path),
+        local_users,
+        Sessions(config.data.logouts),
+        [host.lower().strip("[]") for host in config.hosts],
+        config.host.lower(),
+        str(config.data.path),
     )
 
 
 @contextmanager
 def open_context(workspace: Workspace) -> Iterator[Context]:
-    """The services, over an index that follows the files."""
+    """Build the services, over an index that follows the files until the block ends."""
     # The t distribution's import is slow, and is better paid for early than by the first leaderboard.
     with closing(Poller(workspace.index, after_first_scan=lambda: t_quantile(1))) as poller:
         context = Context(workspace, RunService(workspace), DownloadService(workspace.index), poller.ready)
@@ -161,7 +162,7 @@ def open_context(workspace: Workspace) -> Iterator[Context]:
 
 
 @contextmanager
-def _logging_trouble() -> Iterator[None]:
+def _logging_errors() -> Iterator[None]:
     try:
         yield
     except DatabaseError as error:
@@ -170,27 +171,28 @@ def _logging_trouble() -> Iterator[None]:
         log.warning("%s", error)
 
 
-def _keep_house(context: Context, demo: bool, stopping: threading.Event) -> None:
+def _housekeeping(context: Context, demo: bool, stopping: threading.Event) -> None:
+    """Every half minute, refill the disk's reserve, and reconcile the runs' states with the queue."""
     context.ready.wait()
-    with _logging_trouble():
+    with _logging_errors():
         context.runs.control.reconcile_with_queue()
         if demo:
             queue_demo(context.workspace)
     while not stopping.wait(_HOUSEKEEPING_SECONDS):
         keep_reserve(context.workspace.data.path)
-        with _logging_trouble():
+        with _logging_errors():
             context.runs.control.reconcile_with_queue()
 
 
 def _start_probe(context: Context) -> None:
-    """Started now, it does not hold up the first submission."""
+    """Start the process that inspects environments, so that the first submission need not wait for it."""
     context.ready.wait()
-    with _logging_trouble():
+    with _logging_errors():
         context.workspace.probe.registered()
 
 
 def _follow_edits(context: Context, stopping: threading.Event) -> None:
-    """Shows what other processes have changed outside the runs' folders."""
+    """Poll for what other processes change outside the runs' folders, and update the open pages."""
     workspace, shown = context.workspace, list[str]()
     while not stopping.wait(_EDITS_SECONDS):
         if (current := data_folder_warnings(workspace.data, workspace.database)) != shown:
@@ -202,52 +204,51 @@ def _follow_edits(context: Context, stopping: threading.Event) -> None:
 
 
 @contextmanager
-def open_server(settings: ServerConfig) -> Iterator[HttpServer]:
-    """Starts everything but the answering of requests, and stops it all at the end of the block."""
-    training, data, imports = settings.training, settings.data, settings.training.imports
+def open_server(config: ServerConfig) -> Iterator[HttpServer]:
+    """Start everything but the answering of requests, and stop it all at the end of the block."""
+    supervisor, data = config.supervisor, config.data
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(settings.host, settings.port))
-        access = _access(settings, listener)
+        listener = stack.enter_context(_listen(config.host, config.port))
+        auth = _auth_config(config, listener)
         workspace = stack.enter_context(
-            closing(Workspace(data, settings.watch, imports, serving=True, keys=settings.keys))
+            closing(Workspace(data, config.watch, supervisor.imports, serving=True, keys=config.keys))
         )
-        if imports:
+        if supervisor.imports:
             workspace.probe.registered()
         context = stack.enter_context(open_context(workspace))
-        if only_shown := read_only_reason(data, workspace.database):
-            log.warning("nothing can be changed or trained, since %s", only_shown)
-            training = replace(training, slots=0)
+        if read_only := read_only_reason(data, workspace.database):
+            log.warning("nothing can be changed or trained, since %s", read_only)
+            supervisor = replace(supervisor, slots=0)
         else:
             keep_reserve(data.path)
-        if training.slots:
-            stack.enter_context(supervisor_process(training))
+        if supervisor.slots:
+            stack.enter_context(supervisor_process(supervisor))
         url = _url(listener)
         stack.enter_context(announce_server(data, url))
-        stack.callback((stopping := threading.Event()).set)
-        if not only_shown:
-            threading.Thread(target=_keep_house, args=(context, settings.demo, stopping), daemon=True).start()
+        stopping = threading.Event()
+        stack.callback(stopping.set)
+        if not read_only:
+            threading.Thread(target=_housekeeping, args=(context, config.demo, stopping), daemon=True).start()
         threading.Thread(target=_follow_edits, args=(context, stopping), daemon=True).start()
-        config = uvicorn.Config(
-            create_app(context, access, workspace.limits.streams),
-            root_path=settings.root_path,
+        http_config = uvicorn.Config(
+            create_app(context, auth, workspace.limits.streams),
+            root_path=config.root_path,
             log_level="warning",
             lifespan="off",
             # AuthMiddleware applies them itself, after noting the socket's real peer.
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
-        slots = (
-            "training on Ray"
-            if training.slots and training.executor == "ray"
-            else f"{training.slots} training slots"
-        )
+        is_on_ray = supervisor.slots and supervisor.executor == "ray"
+        slots = "training on Ray" if is_on_ray else f"{supervisor.slots} training slots"
         log.info("rlboard is at %s, with %s and its data in %s", url, slots, data.path)
-        yield HttpServer(config, context, listener)
+        yield HttpServer(http_config, context, listener)
 
 
-def serve(settings: ServerConfig) -> None:
+def serve(config: ServerConfig) -> None:
+    """Run the server until SIGINT or SIGTERM."""
     # uvicorn raises the signal again once it has stopped. SIGTERM would then skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), open_server(settings) as server:
+    with suppress(KeyboardInterrupt), open_server(config) as server:
         threading.Thread(target=_start_probe, args=(server.context,), daemon=True).start()
         server.answer_requests()

@@ -1,1 +1,1 @@
-"""What is wanted: the queue of jobs, and what users wrote about runs."""
+"""The database, in SQLite or PostgreSQL: the queue of jobs, and what users have written about runs."""

@@ -11,7 +11,7 @@ from rlboard.app.db.tables import annotations
 
 
 def load(connection: Connection, run_id: str | None = None) -> dict[str, dict[str, Any]]:
-    """For each annotated run, the fields that were set."""
+    """The edited fields by run id, of one run or of all."""
     query = (
         select(annotations) if run_id is None else select(annotations).where(annotations.c.run_id == run_id)
     )
@@ -22,6 +22,7 @@ def load(connection: Connection, run_id: str | None = None) -> dict[str, dict[st
 
 
 def save(connection: Connection, run_id: str, changes: dict[str, Any]) -> None:
+    """Set some of a run's name, tags and notes."""
     edits.begin(connection)
     if not connection.execute(
         update(annotations).where(annotations.c.run_id == run_id).values(changes)

@@ -25,12 +25,14 @@ log = logging.getLogger("rlboard")
 
 @dataclass(frozen=True)
 class Change:
+    """An open transaction, and the journal to which each path must be named before it is touched."""
+
     connection: Connection
     files: Journal
 
 
 def lock_and_recover(connection: Connection, data: DataFolder) -> None:
-    """Takes the queue's lock. The folder then agrees with the database."""
+    """Take the queue's lock, and keep or undo any interrupted change, so that folder and database agree."""
     lock_queue(connection)
     for journal in Journal.left_open(data):
         if journal.id != connection.scalar(select(service.c.last_change)):
@@ -40,7 +42,7 @@ def lock_and_recover(connection: Connection, data: DataFolder) -> None:
 
 
 def keep_or_undo(data: DataFolder, database: Engine) -> None:
-    """Settles what a process was killed in the middle of. With no journal, it takes no lock.
+    """Keep or undo any interrupted change. With no journal, it takes no lock.
 
     It deletes nothing, which could take longer than a supervisor's lease lasts.
     """
@@ -50,7 +52,7 @@ def keep_or_undo(data: DataFolder, database: Engine) -> None:
 
 
 def recover(data: DataFolder, database: Engine) -> None:
-    """Settles what a process was killed in the middle of, and deletes what it left."""
+    """Keep or undo any interrupted change, and delete the files that it left."""
     clear_discarded(data)
     keep_or_undo(data, database)
     Journal.clear_closed(data)
@@ -58,7 +60,11 @@ def recover(data: DataFolder, database: Engine) -> None:
 
 @contextmanager
 def preparing(data: DataFolder, database: Engine, folders: Iterable[Path]) -> Iterator[Journal]:
-    """For new folders, which are too slow to write under the lock. Unless revealed, they are deleted."""
+    """Yield a journal for new folders, which are too slow to write under the lock.
+
+    The caller writes them under their hidden names, and reveals them within `changing`. Otherwise they are
+    deleted at the end of the block.
+    """
     journal = Journal(data)
     try:
         with database.begin() as connection:
@@ -73,7 +79,7 @@ def preparing(data: DataFolder, database: Engine, folders: Iterable[Path]) -> It
 
 @contextmanager
 def changing(data: DataFolder, database: Engine, prepared: Journal | None = None) -> Iterator[Change]:
-    """A transaction that holds the queue's lock, and covers the paths that are named to its `files`."""
+    """Open a transaction that holds the queue's lock, and covers the paths that are named to its `files`."""
     journal = prepared or Journal(data)
     try:
         with database.begin() as connection:

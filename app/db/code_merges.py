@@ -9,12 +9,12 @@ from rlboard.app.db.tables import code_merges
 
 
 def load(connection: Connection) -> dict[tuple[str, str, str], str]:
-    """By kind, name and version: the version that it counts as."""
+    """The version that each (kind, name, version) counts as."""
     return {(row.kind, row.name, row.version): row.same_as for row in connection.execute(select(code_merges))}
 
 
 def save(connection: Connection, kind: str, name: str, same_as: Mapping[str, str]) -> None:
-    """Replaces all merges of that environment or algorithm."""
+    """Replace all merges of one environment or algorithm."""
     edits.begin(connection)
     connection.execute(delete(code_merges).where(code_merges.c.kind == kind, code_merges.c.name == name))
     for version, target in same_as.items():

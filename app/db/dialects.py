@@ -31,14 +31,15 @@ DATABASE_NOW = _Now()
 
 
 def is_among(column: ColumnElement[str], values: Iterable[str]) -> ColumnElement[bool]:
-    """They are written into the statement, since an old SQLite takes only 999 parameters."""
+    """`column IN values`, with the values inlined, since an old SQLite takes only 999 parameters."""
     return column.in_(bindparam("among", list(values), expanding=True, literal_execute=True))
 
 
 def lock_queue(connection: Connection) -> None:
-    """Until the transaction ends, no job is added and no run is given a command. Take it before any row.
+    """Take the queue's lock: until the transaction ends, nobody else adds a job or commands a run.
 
-    On PostgreSQL, supervisors go on claiming and ending jobs, for which they lock only those rows.
+    Take it before locking any row. On PostgreSQL, supervisors go on claiming and ending jobs, for which they
+    lock only those rows.
     """
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_QUEUE_LOCK)))

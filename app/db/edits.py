@@ -1,4 +1,4 @@
-"""A count of the changes to annotations and keys, by which a server hears of those that others make."""
+"""A counter of users' edits in the database, by which a server notices those that other processes make."""
 
 from sqlalchemy import Connection, select, update
 
@@ -6,7 +6,7 @@ from rlboard.app.db.tables import service
 
 
 def begin(connection: Connection) -> None:
-    """Call it first. It also makes other edits wait, so that two never insert the same row."""
+    """Count an edit. Call it before writing: it makes other edits wait, so that two never insert one row."""
     connection.execute(update(service).values(edits=service.c.edits + 1))
 
 

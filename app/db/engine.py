@@ -21,12 +21,12 @@ _NO_ROOM_TO_OPEN = f"{NO_ROOM}; free some room, as by deleting or pruning runs, 
 
 
 def lock_seconds() -> float:
-    """How long to wait for another writer."""
+    """How long to wait for another writer's lock."""
     return seconds_from("RLBOARD_LOCK_SECONDS", 10.0)
 
 
 def open_database(path: Path) -> Engine:
-    """Read-only if it cannot be written."""
+    """Open an SQLite database, creating or migrating it. It is read-only if it cannot be written."""
     try:
         if is_read_only(path.parent) or is_read_only(path):
             return open_read_only(path, f"{path.parent} is read-only", bring_up_to_date)
@@ -46,6 +46,7 @@ def open_database(path: Path) -> Engine:
 
 
 def had_no_room_to_open(engine: Engine) -> bool:
+    """Whether the database was opened read-only because the disk was full."""
     return why_read_only(engine) == _NO_ROOM_TO_OPEN
 
 
@@ -66,22 +67,28 @@ def _open_for_writing(path: Path) -> Engine:
 
 
 def bring_up_to_date(engine: Engine) -> None:
+    """Run any migrations that the database lacks."""
     with engine.connect() as connection:
         if _revision(connection) != NEWEST_REVISION:
             _migrate(connection)
 
 
 def cause_of(error: DatabaseError) -> str:
+    """The first line of the driver's message."""
     return str(error.orig).partition("\n")[0]
 
 
 def describe_trouble(error: DatabaseError) -> str:
+    """Describe a database error for users."""
     has_no_room = getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
     return NO_ROOM if has_no_room else f"the database cannot be used ({cause_of(error)})"
 
 
 def _insist_on_the_same_file(engine: Engine, path: Path) -> None:
-    """SQLite would go on writing to a file that has been removed, where all that it acknowledged is lost."""
+    """Refuse connections once the file has been removed or replaced.
+
+    SQLite would go on writing to the old file, where all that it acknowledged is lost.
+    """
     opened = path.stat()
 
     def check(*_: object) -> None:

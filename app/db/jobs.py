@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, delete, func, insert, select, update
 
 from rlboard.app.db.dialects import DATABASE_NOW, is_among, lock_queue
 from rlboard.app.db.tables import jobs
@@ -23,13 +23,14 @@ HELD = "held"
 
 @dataclass(frozen=True)
 class Job:
-    """A spell of a run in the queue. Resuming or extending a run makes a new one."""
+    """One stay of a run in the queue. Resuming or extending a run makes a new job."""
 
     id: int
     run_id: str
     state: str
     attempt: int
     times_lost: int
+    """How many of its attempts were interrupted."""
     lost_in_a_row: int
     lost_at_step: int
     cancel_requested: bool
@@ -50,7 +51,8 @@ _ACTIVE = jobs.c.state.in_(("queued", "running", HELD))
 _RUNNING = select(*_FIELDS).where(jobs.c.state == "running")
 
 
-def _job(row: Row[*tuple[Any, ...]] | None) -> Job | None:
+def _first_job(connection: Connection, query: Executable) -> Job | None:
+    row = connection.execute(query).first()
     return None if row is None else Job(*row)
 
 
@@ -59,25 +61,23 @@ def _fence(job: Job) -> ColumnElement[bool]:
 
 
 def change(connection: Connection, job: Job, **values: Any) -> Job | None:
-    """The job as it now is, or None if somebody else has moved it on."""
+    """Update the job, and return it as it now is. Return None if somebody else has moved it on."""
     if not connection.execute(update(jobs).where(_fence(job)).values(values)).rowcount:
         return None
     # SQLite has RETURNING only from 3.35. The update has locked the row, so this reads the same.
-    return _job(connection.execute(select(*_FIELDS).where(jobs.c.id == job.id)).first())
+    return _first_job(connection, select(*_FIELDS).where(jobs.c.id == job.id))
 
 
 def enqueue(connection: Connection, runs: Mapping[str, Needs], sweep_id: str | None = None) -> None:
     lock_queue(connection)
-    rows = [{"run_id": run_id, "needs": each.encode(), "sweep_id": sweep_id} for run_id, each in runs.items()]
-    connection.execute(insert(jobs).values(state="queued", created_at=DATABASE_NOW), rows)
+    rows = [{"run_id": run_id, "needs": needs.encode()} for run_id, needs in runs.items()]
+    connection.execute(insert(jobs).values(state="queued", sweep_id=sweep_id, created_at=DATABASE_NOW), rows)
 
 
 def claim(connection: Connection, accepts: Callable[[Needs], bool] = lambda needs: True) -> Job | None:
-    """Takes the oldest queued job whose needs it `accepts`. Polling an idle queue takes no lock."""
+    """Take the oldest queued job whose needs it `accepts`. Polling an idle queue takes no lock."""
     refused: list[str] = []
-    while job := _job(
-        connection.execute(_NEXT.where(jobs.c.needs.not_in(refused)) if refused else _NEXT).first()
-    ):
+    while job := _first_job(connection, _NEXT.where(jobs.c.needs.not_in(refused)) if refused else _NEXT):
         if not accepts(Needs.decode(job.needs)):
             refused.append(job.needs)
         elif won := change(
@@ -88,13 +88,13 @@ def claim(connection: Connection, accepts: Callable[[Needs], bool] = lambda need
 
 
 def heartbeat(connection: Connection, job: Job) -> bool:
-    """Whether the job is still this attempt's."""
+    """Renew the job's lease, and return whether the job is still this attempt's."""
     return change(connection, job, heartbeat_at=DATABASE_NOW) is not None
 
 
 def renew(connection: Connection, held: Iterable[Job]) -> None:
-    """In the order of their ids, as everybody locks several, or two could each wait for the other."""
-    for job in sorted(held, key=lambda each: each.id):
+    """Renew several leases. Rows are always locked in the order of their ids, which avoids deadlocks."""
+    for job in sorted(held, key=lambda job: job.id):
         heartbeat(connection, job)
 
 
@@ -103,16 +103,15 @@ def running(connection: Connection) -> list[Job]:
 
 
 def silent_for(connection: Connection, seconds: float) -> list[Job]:
+    """The running jobs that have had no heartbeat for this long."""
     stale = _RUNNING.where(jobs.c.heartbeat_at < DATABASE_NOW - seconds)
     return [Job(*row) for row in connection.execute(stale)]
 
 
 def lock_active(connection: Connection, run_id: str) -> Job | None:
-    """The run's job, if it has not ended. Until the transaction does, nobody changes it or adds another."""
+    """Lock and return the run's job, if it has not ended. Nobody can add another until the commit."""
     lock_queue(connection)
-    return _job(
-        connection.execute(select(*_FIELDS).where(jobs.c.run_id == run_id, _ACTIVE).with_for_update()).first()
-    )
+    return _first_job(connection, select(*_FIELDS).where(jobs.c.run_id == run_id, _ACTIVE).with_for_update())
 
 
 def sweeps_with_held(connection: Connection) -> list[str]:
@@ -120,12 +119,13 @@ def sweeps_with_held(connection: Connection) -> list[str]:
 
 
 def of_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
-    """Those that have not ended, by run."""
+    """The sweep's jobs that have not ended, by run id."""
     rows = connection.execute(select(*_FIELDS).where(jobs.c.sweep_id == sweep_id, _ACTIVE))
     return {row.run_id: Job(*row) for row in rows}
 
 
 def lock_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
+    """Lock and return the sweep's jobs that have not ended."""
     lock_queue(connection)
     connection.execute(
         select(jobs.c.id).where(jobs.c.sweep_id == sweep_id, _ACTIVE).order_by(jobs.c.id).with_for_update()
@@ -142,7 +142,7 @@ def count_interruptions(connection: Connection) -> int:
 
 
 def active_run_ids(connection: Connection) -> set[str]:
-    """It waits for a submission that has shown its folders, but not yet committed."""
+    """The runs with a job that has not ended. The lock waits for a submission that has yet to commit."""
     lock_queue(connection)
     return active_run_ids_unlocked(connection)
 
@@ -152,7 +152,7 @@ def active_run_ids_unlocked(connection: Connection) -> set[str]:
 
 
 def forget(connection: Connection, run_ids: Collection[str]) -> None:
-    """A supervisor that finds its job gone kills the worker."""
+    """Delete these runs' jobs. A supervisor that finds its job gone kills the worker."""
     lock_queue(connection)
     theirs = is_among(jobs.c.run_id, run_ids)
     connection.execute(select(jobs.c.id).where(theirs).order_by(jobs.c.id).with_for_update())

@@ -1,4 +1,4 @@
-"""The keys that users have named, for a run, a table or a folder."""
+"""The columns that users have chosen as step, return, seed and so on, for a run, a table or a folder."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,7 +10,7 @@ from rlboard.app.db.tables import key_choices
 
 
 def load(connection: Connection) -> dict[str, dict[str, str]]:
-    """By scope, the keys that are named."""
+    """The chosen keys by scope, which is a run's id or the path of a table or a folder."""
     return {
         row["scope"]: {field: key for field, key in row.items() if key and field != "scope"}
         for row in connection.execute(select(key_choices)).mappings()
@@ -18,7 +18,7 @@ def load(connection: Connection) -> dict[str, dict[str, str]]:
 
 
 def save(connection: Connection, scope: str, keys: Mapping[str, str]) -> None:
-    """In place of all that the scope had. An empty name is not kept."""
+    """Replace all of a scope's keys. An empty name is not stored."""
     edits.begin(connection)
     connection.execute(delete(key_choices).where(key_choices.c.scope == scope))
     if named := {field: key for field, key in keys.items() if key}:

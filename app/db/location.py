@@ -13,10 +13,10 @@ from sqlalchemy import URL, Connection, Engine, make_url, select, update
 from sqlalchemy.exc import ArgumentError
 
 from rlboard.app.db.engine import open_database
-from rlboard.app.db.postgres import open_postgres, shown
+from rlboard.app.db.postgres import open_postgres, without_password
 from rlboard.app.db.tables import service
 from rlboard.errors import InvalidInput, RlboardError
-from rlboard.rundir.atomic import sync, write_json
+from rlboard.rundir.atomic import read_json, sync, write_json
 from rlboard.rundir.layout import DataFolder
 
 VARIABLE = "RLBOARD_DATABASE_URL"
@@ -24,16 +24,18 @@ VARIABLE = "RLBOARD_DATABASE_URL"
 log = logging.getLogger("rlboard")
 
 
-class _Note(msgspec.Struct):
+class _Pointer(msgspec.Struct):
+    """The contents of `database.json`."""
+
     id: str
     url: str = ""
-    """Only for messages."""
+    """The database's address, for messages."""
     confirmed: bool = False
-    """The database has been seen to hold the id."""
+    """Whether the database has been seen to hold the id."""
 
 
 def parse_url(text: str, field: str = VARIABLE) -> URL:
-    """The text is never repeated, since it may hold a password."""
+    """Parse a PostgreSQL URL. Errors never repeat the text, since it may hold a password."""
     example = "should be like postgresql://user:password@host/database, with special characters %-escaped"
     try:
         url = make_url(text.strip())
@@ -49,65 +51,66 @@ def configured_url() -> URL | None:
 
 
 def has_database(data: DataFolder) -> bool:
-    """Whether there is one that can be opened without creating anything."""
+    """Whether the folder has a database that can be opened without creating anything."""
     if not configured_url() and data.database_pointer.exists():
         log.warning("%s is not set, so edited names, tags and notes are not shown", VARIABLE)
     return (data.database_pointer if configured_url() else data.database).exists()
 
 
-def _read_note(data: DataFolder) -> _Note | None:
+def _read_pointer(data: DataFolder) -> _Pointer | None:
     try:
-        return msgspec.json.decode(data.database_pointer.read_bytes(), type=_Note)
-    except FileNotFoundError:
-        return None
+        return read_json(data.database_pointer, _Pointer)
     except msgspec.MsgspecError as error:
         raise RlboardError(
-            f"{data.database_pointer} is damaged ({error}); remove it to be told more"
+            f"{data.database_pointer} is damaged ({error}); remove it, and the next start says how to go on"
         ) from error
 
 
 def paired_id(data: DataFolder) -> str | None:
-    return note.id if (note := _read_note(data)) else None
+    """The id in the folder's `database.json`, if it has one."""
+    return pointer.id if (pointer := _read_pointer(data)) else None
 
 
 def lock_pairing(connection: Connection) -> str | None:
-    """The id of the folder that the database is for."""
+    """Lock and return the id of the folder that the database is for."""
     folder_id: str | None = connection.scalar(select(service.c.folder_id).with_for_update())
     return folder_id
 
 
 def pair(connection: Connection, data: DataFolder, url: URL) -> None:
-    """The file comes first: if the transaction then fails, the next start takes the id from it."""
-    note = _Note(paired_id(data) or secrets.token_hex(8), shown(url))
+    """Write one id to both. The file comes first: if the transaction fails, the next start reuses its id."""
+    pointer = _Pointer(paired_id(data) or secrets.token_hex(8), without_password(url))
     data.create()
-    write_json(data.database_pointer, note)
+    write_json(data.database_pointer, pointer)
     sync(data.path)
-    connection.execute(update(service).values(folder_id=note.id))
+    connection.execute(update(service).values(folder_id=pointer.id))
 
 
 def _check_pairing(connection: Connection, data: DataFolder, url: URL) -> None:
-    folder_id, note = lock_pairing(connection), _read_note(data)
-    if folder_id is None and note and note.confirmed:
+    folder_id, pointer = lock_pairing(connection), _read_pointer(data)
+    database = without_password(url)
+    if folder_id is None and pointer and pointer.confirmed:
         raise RlboardError(
-            f"{shown(url)} is empty, and the queue of {data.path} is in {note.url}; correct {VARIABLE}, "
+            f"{database} is empty, and the queue of {data.path} is in {pointer.url}; correct {VARIABLE}, "
             f"or remove {data.database_pointer.name} to start with an empty queue"
         )
     if folder_id is None:
         pair(connection, data, url)
-    elif note is None or note.id != folder_id:
+    elif pointer is None or pointer.id != folder_id:
         raise RlboardError(
-            f"{shown(url)} holds the queue of another data folder than {data.path}. Every server and worker "
+            f"{database} holds the queue of another data folder than {data.path}. Every server and worker "
             "needs the same folder, on storage that they share. If this is that folder, restored without its "
             f'{data.database_pointer.name}, write {{"id": "{folder_id}"}} to that file'
         )
 
 
 def open_for(data: DataFolder) -> Engine:
+    """Open the data folder's database: PostgreSQL if a URL is configured, and otherwise SQLite."""
     url = configured_url()
     if url is None:
-        if note := _read_note(data):
+        if pointer := _read_pointer(data):
             raise RlboardError(
-                f"the queue of {data.path} is in {note.url or 'PostgreSQL'}; set {VARIABLE}, "
+                f"the queue of {data.path} is in {pointer.url or 'PostgreSQL'}; set {VARIABLE}, "
                 f"or remove {data.database_pointer.name} to start with an empty one in SQLite"
             )
         return open_database(data.database)
@@ -120,8 +123,8 @@ def open_for(data: DataFolder) -> Engine:
     try:
         with engine.begin() as connection:
             _check_pairing(connection, data, url)
-        if (note := _read_note(data)) and not note.confirmed:
-            write_json(data.database_pointer, _Note(note.id, shown(url), confirmed=True))
+        if (pointer := _read_pointer(data)) and not pointer.confirmed:
+            write_json(data.database_pointer, _Pointer(pointer.id, without_password(url), confirmed=True))
     except BaseException:
         engine.dispose()
         raise

@@ -13,8 +13,9 @@ _REMEMBERED_SECONDS = 7 * 86_400
 
 
 def announce(connection: Connection, host: str, offer: Offer) -> None:
-    """What the same host no longer renews is forgotten, since it has been started anew in another way."""
-    text, age = msgspec.json.encode(offer).decode(), DATABASE_NOW - offers.c.seen_at
+    """Record or renew a host's offer. Its earlier ones expire, since it was restarted in another way."""
+    text = msgspec.json.encode(offer).decode()
+    age = DATABASE_NOW - offers.c.seen_at
     lock_queue(connection)
     same = update(offers).where(offers.c.host == host, offers.c.offer == text)
     if not connection.execute(same.values(seen_at=DATABASE_NOW)).rowcount:
@@ -24,7 +25,7 @@ def announce(connection: Connection, host: str, offer: Offer) -> None:
 
 
 def why_not(connection: Connection, needs: Needs) -> tuple[str, str] | None:
-    """None if any supervisor can meet them, and while none is known."""
+    """The field and the cause if no known supervisor can meet `needs`. None if one can, or none is known."""
     known = [msgspec.json.decode(text, type=Offer) for text in connection.scalars(select(offers.c.offer))]
-    causes = [each.why_not(needs) for each in sorted(known, key=lambda each: -len(each.gpu_memories))]
+    causes = [offer.why_not(needs) for offer in sorted(known, key=lambda offer: -len(offer.gpu_memories))]
     return causes[0] if causes and all(causes) else None

@@ -21,19 +21,20 @@ _CONNECTION = {
 }
 
 
-def shown(url: URL) -> str:
-    """Without a password, which may also be among the options."""
+def without_password(url: URL) -> str:
+    """The URL for messages: without its password, and without its options, which may hold one."""
     return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
 
 
 def _limit_waiting(seconds: float, connection: Any, record: object) -> None:
-    """A process that has frozen with a lock loses it."""
+    """Bound the wait for a lock, and make a process that has frozen with a lock lose it."""
     connection.execute(f"SET lock_timeout = '{seconds:g}s'")
     connection.execute(f"SET idle_in_transaction_session_timeout = '{3 * seconds:g}s'")
     connection.commit()
 
 
 def open_postgres(url: URL) -> Engine:
+    """Connect to PostgreSQL, and run any migrations that the database lacks."""
     try:
         engine = create_engine(
             url.set(drivername="postgresql+psycopg", query={**_CONNECTION, **url.query}),
@@ -49,5 +50,5 @@ def open_postgres(url: URL) -> Engine:
     try:
         bring_up_to_date(engine)
     except DatabaseError as error:
-        raise RlboardError(f"{shown(url)} cannot be opened: {cause_of(error)}") from error
+        raise RlboardError(f"{without_password(url)} cannot be opened: {cause_of(error)}") from error
     return engine

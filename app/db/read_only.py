@@ -32,10 +32,11 @@ def _engine(creator: Callable[[], sqlite3.Connection]) -> Engine:
 
 
 class _Copy:
-    """It is taken again when the files change, as when another user's server writes them."""
+    """The copy in memory. It is renewed when the files change, as when another user's server writes them."""
 
     def __init__(self, path: Path, migrate: Callable[[Engine], None]) -> None:
-        self._path, self._log, self._migrate = path, path.with_name(f"{path.name}-wal"), migrate
+        self._path, self._migrate = path, migrate
+        self._log = path.with_name(f"{path.name}-wal")
         self._lock, self._name = threading.Lock(), ""
         self._copied: list[Stamp] | None = None
         self._keeper = ExitStack()
@@ -80,7 +81,7 @@ class _Copy:
 
 
 def open_read_only(path: Path, cause: str, migrate: Callable[[Engine], None]) -> Engine:
-    """Every write is refused with `cause`."""
+    """Open a database for reading. Every write raises `WrongState`, with `cause`."""
     engine = _engine(_Copy(path, migrate).connect)
     engine.update_execution_options(**{_OPTION: cause})
 
@@ -94,5 +95,6 @@ def open_read_only(path: Path, cause: str, migrate: Callable[[Engine], None]) ->
 
 
 def why_read_only(engine: Engine) -> str | None:
+    """Why the database was opened read-only, or None if it can be written."""
     cause: str | None = engine.get_execution_options().get(_OPTION)
     return cause

@@ -23,19 +23,21 @@ log = logging.getLogger("rlboard")
 
 @dataclass(frozen=True)
 class Removal:
+    """What to delete."""
+
     runs: dict[str, Path] = field(default_factory=dict)
-    """Their folders, by id. All that is stored of them goes, and any that still trains is ended."""
+    """The runs' folders, by id. Their rows in the database go too, and their workers are killed."""
     paths: list[Path] = field(default_factory=list)
     """Other files and folders."""
 
 
 Chooser = Callable[[set[str]], Removal]
-"""Given the ids of the runs that have a job, while the queue is locked. It may be called a second time."""
+"""Chooses what to delete, given the ids of the runs that have a job. It runs under the lock, maybe twice."""
 
 
 @contextmanager
 def _writable_if_possible(data: DataFolder, database: Engine) -> Iterator[Engine]:
-    """There may be room by now for a database that had to be opened read-only."""
+    """Reopen a database that was opened read-only on a full disk, since there may be room by now."""
     if not had_no_room_to_open(database):
         yield database
         return
@@ -70,7 +72,7 @@ def _remove_whole(data: DataFolder, database: Engine, choose: Chooser) -> Remova
 
 
 def _remove_without_room(data: DataFolder, database: Engine, choose: Chooser) -> Removal:
-    """The files go first, to make room. Rows that are left of a run that is gone do no harm."""
+    """Delete the files first, to make room, and then the rows, which do no harm if they are left."""
     with database.begin() as connection:
         # While there is no room to open the database, no process has it open, and there is none to lock out.
         if not had_no_room_to_open(database):
@@ -88,7 +90,10 @@ def _remove_without_room(data: DataFolder, database: Engine, choose: Chooser) ->
 
 
 def remove(data: DataFolder, database: Engine, choose: Chooser) -> Removal:
-    """As one change. Where even the reserve gives no room for that, each folder is whole or gone."""
+    """Delete what `choose` picks, as one change.
+
+    If even the reserve gives no room for a journal, each folder is instead whole or gone after a kill.
+    """
     with using_reserve(data.path), _writable_if_possible(data, database) as writable:
         if not had_no_room_to_open(writable):
             try:

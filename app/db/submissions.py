@@ -22,6 +22,7 @@ class Submission:
         return hashlib.sha256(msgspec.json.encode(self.request, order="sorted")).hexdigest()
 
     def earlier_runs(self, connection: Connection) -> list[str] | None:
+        """The runs that this key has already queued, if any. A different request raises `WrongState`."""
         if not self.key:
             return None
         row = connection.execute(select(submissions).where(submissions.c.idempotency_key == self.key)).first()
@@ -32,7 +33,7 @@ class Submission:
         return list(row.run_ids)
 
     def remember(self, connection: Connection, run_ids: list[str]) -> None:
-        """The caller holds the queue's lock, under which it has found no `earlier_runs`."""
+        """Record the key's runs. The caller holds the queue's lock, and has found no `earlier_runs`."""
         if self.key:
             row = {"idempotency_key": self.key, "fingerprint": self._fingerprint, "run_ids": run_ids}
             connection.execute(insert(submissions).values(row))

@@ -9,6 +9,7 @@ _MOST_SECONDS = 3600
 
 
 def seconds_from(variable: str, default: float, least: float = 0.1) -> float:
+    """Read a timeout from an environment variable. A value out of range raises `InvalidInput`."""
     text = os.environ.get(variable, "").strip()
     if not text:
         return default

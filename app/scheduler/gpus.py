@@ -7,26 +7,30 @@ from rlboard.spec.resources import Needs, Offer
 
 
 def choose_gpu(offer: Offer, taken: Sequence[tuple[int | None, Needs]], needs: Needs) -> int | None:
-    """The least busy of those that have room. A small run with `auto` gets one in case, as no load."""
+    """Choose the least busy GPU that has room. `taken` has the GPU and needs of each running worker.
+
+    A small run with `device: auto` is given one just in case, and does not count as load.
+    """
 
     def sharing(number: int) -> list[Needs]:
-        return [each for place, each in taken if place == number]
+        return [other for gpu, other in taken if gpu == number]
 
     def has_room(number: int) -> bool:
-        together, capacity = [*sharing(number), needs], offer.gpu_memories[number]
-        memory = sum(_memory_set_aside(each, capacity) for each in together)
-        share = sum(each.gpus or 0 for each in together)
+        together = [*sharing(number), needs]
+        capacity = offer.gpu_memories[number]
+        memory = sum(_memory_set_aside(run, capacity) for run in together)
+        share = sum(run.gpus or 0 for run in together)
         # A run that names no share takes what is left, if anything is.
         most = 1 + 1e-9 if needs.gpus else 1 - 1e-9
         return memory <= capacity and share <= most
 
     def load(number: int) -> tuple[int, int]:
-        return sum(waits_for_gpu(offer, each) for each in sharing(number)), len(sharing(number))
+        return sum(waits_for_gpu(offer, run) for run in sharing(number)), len(sharing(number))
 
     if needs.device == "cpu":
         return None
     suitable = offer.gpus_for(needs)
-    # An estimate refuses nothing: a run that no card seems to hold gets one of the largest to itself.
+    # An estimate never refuses a run: if no GPU seems large enough, it gets one of the largest to itself.
     largest = max((offer.gpu_memories[number] for number in suitable), default=0)
     least = 0 if needs.gpus else _memory_set_aside(needs, largest)
     roomy = [number for number in suitable if offer.gpu_memories[number] >= least and has_room(number)]
@@ -34,7 +38,7 @@ def choose_gpu(offer: Offer, taken: Sequence[tuple[int | None, Needs]], needs: N
 
 
 def _memory_set_aside(needs: Needs, capacity: int) -> int:
-    """In MB. The estimate counts only for a run that has asked for neither memory nor a share."""
+    """The MB reserved for a run. The estimate counts only if it asked for neither memory nor a share."""
     if needs.gpu_memory_mb:
         return needs.gpu_memory_mb
     if needs.gpus:
@@ -43,7 +47,7 @@ def _memory_set_aside(needs: Needs, capacity: int) -> int:
 
 
 def waits_for_gpu(offer: Offer, needs: Needs) -> bool:
-    """Whether it is to wait for room on one. With `auto`, a large network would crawl on a CPU."""
+    """Whether a run waits for room on a GPU. A large one with `auto` does, as it would crawl on a CPU."""
     return needs.wants_gpu or bool(offer.gpu_memories and needs.expected_gpu_mb)
 
 

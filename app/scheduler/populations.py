@@ -36,13 +36,14 @@ log = logging.getLogger("rlboard")
 
 class _Population:
     def __init__(self, data: DataFolder, sweep_id: str) -> None:
-        self._data, self.record = data, read_sweep(data, sweep_id)
+        self._data = data
+        self.record = read_sweep(data, sweep_id)
         self._spec = SweepSpec.parse(self.record.spec)
         self._interval = self._spec.interval or self.record.steps
         self._folders = [data.runs / run_id for run_id in self.record.runs]
 
     def ended_round(self, active: dict[str, Job]) -> Round | None:
-        """None while any member has yet to get there. One that is paused is waited for."""
+        """The scores of the next round, or None until every active member, paused or not, has got there."""
         step = (len(self.record.rounds) + 1) * self._interval
         scores: list[float | None] = [None] * len(self._folders)
         failed = []
@@ -54,43 +55,46 @@ class _Population:
             elif status := status_or_none(folder):
                 if status.state in ACTIVE_STATES:
                     return None
-                failed += [member] * (status.state == "failed")
+                if status.state == "failed":
+                    failed.append(member)
         return Round(step, scores, failed)
 
     def decide(self, ended: Round) -> Round:
+        """Choose which members copy which, and their new parameters."""
         from rlboard.search.population import select
 
         horizon = -(-self.record.steps // self._interval)
         return select(self._spec, self.record.initial, self.record.rounds, ended, horizon)
 
-    def enter(self, decided: Round) -> None:
+    def record_round(self, decided: Round) -> None:
+        """Put the donors' checkpoints in place, and then write the round to the sweep's file."""
         for copy in decided.copies:
             donor, target = self._folders[copy.donor], donor_path(self._folders[copy.member], copy.step)
-            # The member says so if it finds none, and goes on with the new parameters alone.
+            # A member that finds no checkpoint warns of it, and goes on with the new parameters alone.
             with suppress(FileNotFoundError):
                 link_or_copy(state_path(donor, read_segment(donor).step), target)
         self.record.rounds.append(msgspec.structs.replace(decided, at=now()))
         write_sweep(self._data, self.record)
-        copies = ", ".join(f"{each.member} copies {each.donor}" for each in decided.copies) or "nobody copies"
+        copies = ", ".join(f"{copy.member} copies {copy.donor}" for copy in decided.copies) or "nobody copies"
         log.info("%s at step %d: %s", self.record.id, decided.step, copies)
 
     def release(self, connection: Connection, active: dict[str, Job]) -> None:
-        """Also a member that is catching up, since it was resumed after it had failed."""
+        """Queue the held members whose round is decided, including any that is catching up after a resume."""
         for member, folder in enumerate(self._folders):
             job = active.get(folder.name)
             if job and job.state == jobs.HELD:
                 end = read_segment(folder).end
                 if end <= len(self.record.rounds) * self._interval:
-                    write_member_plan(folder, MemberPlan(end, _handovers(self.record, member, end)))
+                    write_member_plan(folder, MemberPlan(end, _exploits(self.record, member, end)))
                     drop_donors(folder, but=end)
                     jobs.change(connection, job, state="queued")
 
 
-def _handovers(record: SweepRecord, member: int, until: int) -> list[Exploit]:
+def _exploits(record: SweepRecord, member: int, until: int) -> list[Exploit]:
     return [
-        Exploit(copy.step, record.runs[copy.donor], copy.params, each.at)
-        for each in record.rounds
-        for copy in each.copies
+        Exploit(copy.step, record.runs[copy.donor], copy.params, past.at)
+        for past in record.rounds
+        for copy in past.copies
         if copy.member == member and copy.step <= until
     ]
 
@@ -104,9 +108,10 @@ def _advance(data: DataFolder, database: Engine, sweep_id: str) -> None:
     decided = ended and population.decide(ended)
     with database.begin() as connection:
         lock_and_recover(connection, data)
-        active, population = jobs.lock_sweep(connection, sweep_id), _Population(data, sweep_id)
+        active = jobs.lock_sweep(connection, sweep_id)
+        population = _Population(data, sweep_id)
         if decided and population.ended_round(active) == ended:
-            population.enter(decided)
+            population.record_round(decided)
         population.release(connection, active)
 
 
@@ -122,6 +127,7 @@ def _pause(data: DataFolder, database: Engine, sweep_id: str, cause: str) -> Non
 
 
 def advance_populations(data: DataFolder, database: Engine) -> None:
+    """Run the selection of each population whose members are all waiting, and queue them again."""
     with database.connect() as connection:
         waiting = jobs.sweeps_with_held(connection)
     for sweep_id in waiting:

@@ -1,4 +1,4 @@
-"""Keeps the slots filled with queued jobs, and notices when each attempt ends."""
+"""The supervisor's loop, which keeps its slots filled with queued jobs and notices when each attempt ends."""
 
 import logging
 import math
@@ -14,16 +14,15 @@ from rlboard.app.db import jobs, offers
 from rlboard.app.db.changes import keep_or_undo
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
-from rlboard.app.scheduler.config import FailureConfig
+from rlboard.app.scheduler.attempt_end import AT_REST, FOLDER_GONE, end_attempt
+from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.executors.protocol import Executor
 from rlboard.app.scheduler.populations import advance_populations
-from rlboard.app.scheduler.settling import AT_REST, FOLDER_GONE, settle
 from rlboard.app.scheduler.slot import Slot
 from rlboard.app.scheduler.warm_up import WarmUpNotice
 from rlboard.errors import RlboardError, summarise
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, using_reserve
-from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import is_folder_gone
 from rlboard.rundir.population import is_held
 from rlboard.rundir.status import now, status_or_none, update_status
@@ -33,90 +32,88 @@ POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 1.0
 NO_ROOM_SECONDS = 5.0
 """How long no run is started after one has found the disk full."""
-# A longer gap between two looks means that the supervisor itself was held up.
-_LONGEST_TICK = 1.0
-_WAIT_WORTH_TELLING = 3.0
+# A longer gap between two checks means that the supervisor itself was held up.
+_LONGEST_TICK_SECONDS = 1.0
+_REPORT_WAIT_SECONDS = 3.0
 
 log = logging.getLogger("rlboard")
 
 
 class Supervisor:
-    def __init__(
-        self,
-        data: DataFolder,
-        database: Engine,
-        executor: Executor,
-        slots: int,
-        failures: FailureConfig | None = None,
-    ) -> None:
-        self._data, self._database, self._executor, self._capacity = data, database, executor, slots
-        self._failures, self._me = failures or FailureConfig(), ProcessId.current()
+    """Runs queued jobs on an executor, a limited number at once. Several supervisors may share one queue."""
+
+    def __init__(self, config: SupervisorConfig, database: Engine, executor: Executor) -> None:
+        self._database, self._executor = database, executor
+        self._data, self._capacity, self._failures = config.data, config.slots, config.failures
+        self._me = ProcessId.current()
         self._slots: list[Slot] = []
-        self._next_heartbeat = self._next_selection = self._next_offer = self._start_from = 0.0
-        self._last_look, self._last_heartbeat, self._steady_since = time.monotonic(), time.time(), -math.inf
-        if database.dialect.name != "sqlite":
-            # The database may have only just come back, and the others have yet to renew their leases.
-            self._steady_since = time.monotonic()
-        self._trouble: str | None = None
-        self._warm_up, self._began = WarmUpNotice(data, database), time.monotonic()
+        self._next_heartbeat = self._next_selection = self._next_offer = self._no_starts_until = 0.0
+        self._started_at = self._last_check = time.monotonic()
+        self._last_heartbeat = time.time()
+        # PostgreSQL may have only just come back, and other supervisors have yet to renew their leases.
+        self._steady_since = -math.inf if database.dialect.name == "sqlite" else time.monotonic()
+        self._error: str | None = None
+        self._warm_up = WarmUpNotice(config.data, database)
 
     def run(self, should_stop: Callable[[], bool]) -> None:
-        """On stopping, runs that were training save and go back to the queue."""
+        """Supervise until `should_stop()`. Runs that are then training save, and go back to the queue."""
         while not should_stop():
-            self._watch()
-            with self._bearing_trouble():
+            self._watch_workers()
+            with self._surviving_errors():
                 if self._slots and is_full(self._data.runs):
                     # A heartbeat may find no room, which must not hold up a cancel.
-                    self._follow_jobs()
+                    self._apply_stop_requests()
                     self._reap()
                 if time.monotonic() >= self._next_heartbeat:
-                    self._beat()
-                self._follow_jobs()
+                    self._heartbeat()
+                self._apply_stop_requests()
                 self._reap()
-                self._select()
-                self._name_workers()
-                self._fill()
+                self._advance_populations()
+                self._grant_leases()
+                self._fill_slots()
             self._executor.wait(POLL_SECONDS)
         for slot in self._slots:
             slot.stop(hurry=True)
         while any(slot.worker.exit_reason() is None for slot in self._slots):
             self._executor.wait(POLL_SECONDS)
-            self._watch()
+            self._watch_workers()
         # What cannot be recorded now is found by the next supervisor.
-        with self._bearing_trouble():
+        with self._surviving_errors():
             self._reap()
             self._warm_up.withdraw()
 
     @contextmanager
-    def _bearing_trouble(self) -> Iterator[None]:
-        """Workers go on meanwhile. Each trouble is logged once, and so is its end."""
-        before, self._trouble = self._trouble, None
+    def _surviving_errors(self) -> Iterator[None]:
+        """Swallow errors of the database and the disk, so that workers go on. Log each once, and its end."""
+        before, self._error = self._error, None
         try:
             yield
         except DatabaseError as error:
-            self._trouble = describe_trouble(error)
+            self._error = describe_trouble(error)
         except (OSError, RlboardError) as error:
-            self._trouble = NO_ROOM if is_out_of_space(error) else str(error)
-        if self._trouble != before:
-            if self._trouble:
-                log.warning("%s; no run is started until that has passed", self._trouble)
+            self._error = NO_ROOM if is_out_of_space(error) else str(error)
+        if self._error != before:
+            if self._error:
+                log.warning("%s; no run is started until that has passed", self._error)
             else:
                 log.info("runs can be started again")
 
-    def _watch(self) -> None:
-        before, self._last_look = self._last_look, time.monotonic()
+    def _watch_workers(self) -> None:
+        """Kill the workers that hang or have lost their folder. This needs no database."""
+        before, self._last_check = self._last_check, time.monotonic()
         for slot in self._slots:
-            if not slot.verdict and is_folder_gone(self._data.runs / slot.job.run_id):
-                slot.verdict = FOLDER_GONE
+            if not slot.kill_reason and is_folder_gone(self._data.runs / slot.job.run_id):
+                slot.kill_reason = FOLDER_GONE
                 slot.worker.kill()
             if slot.worker.exit_reason() is None:
-                slot.watch(min(self._last_look - before, _LONGEST_TICK), self._failures)
+                slot.watch(min(self._last_check - before, _LONGEST_TICK_SECONDS), self._failures)
             else:
                 slot.worker.kill()
                 # It may be long until this can be recorded, and by then there is room again.
                 slot.disk_was_full |= is_full(self._data.runs)
 
-    def _follow_jobs(self) -> None:
+    def _apply_stop_requests(self) -> None:
+        """Stop the workers whose runs were paused or cancelled, and kill those whose jobs are gone."""
         if not self._slots:
             return
         with self._database.connect() as connection:
@@ -128,8 +125,8 @@ class Supervisor:
             elif latest.cancel_requested or latest.pause_requested:
                 slot.stop(hurry=latest.cancel_requested)
 
-    def _beat(self) -> None:
-        """Renews our leases, and takes back the jobs of supervisors that are gone."""
+    def _heartbeat(self) -> None:
+        """Renew our jobs' leases, and take back the jobs of supervisors that are gone."""
         with self._database.begin() as connection:
             jobs.renew(connection, (slot.job for slot in self._slots))
             ours = {(slot.job.id, slot.job.attempt) for slot in self._slots}
@@ -144,63 +141,68 @@ class Supervisor:
         for job in others:
             status = status_or_none(self._data.runs / job.run_id)
             if status and status.state in AT_REST:
-                self._settle(job, None, lost=False)
+                self._end_attempt(job, None, lost=False)
             elif status and status.supervisor and status.supervisor.is_gone():
-                self._settle(job, "its supervisor died")
+                self._end_attempt(job, "its supervisor died")
             elif is_steady and job in silent:
                 # One that never began has lost nothing, as when the answer to its claim went astray.
                 began = bool(status and status.state == "running")
-                self._settle(job, "its supervisor stopped answering" if began else None, lost=began)
+                self._end_attempt(job, "its supervisor stopped answering" if began else None, lost=began)
 
     def _reap(self) -> None:
+        """Record the end of each attempt whose worker has exited, and free its slot."""
         for slot in list(self._slots):
             if reason := slot.worker.exit_reason():
                 slot.worker.kill()
-                if NO_ROOM in (reason, slot.verdict):
-                    self._start_from = time.monotonic() + NO_ROOM_SECONDS
+                if NO_ROOM in (reason, slot.kill_reason):
+                    self._no_starts_until = time.monotonic() + NO_ROOM_SECONDS
                     # Waiting does not help if it is some other disk, or a quota.
-                    was_ours = slot.disk_was_full or is_full(self._data.runs)
-                    self._settle(slot.job, "the disk was full", lost=not was_ours)
-                elif slot.verdict == FOLDER_GONE:
+                    was_data_disk = slot.disk_was_full or is_full(self._data.runs)
+                    self._end_attempt(slot.job, "the disk was full", lost=not was_data_disk)
+                elif slot.kill_reason == FOLDER_GONE:
                     # If it is back by now, the run goes on.
-                    self._settle(slot.job, FOLDER_GONE, lost=False)
+                    self._end_attempt(slot.job, FOLDER_GONE, lost=False)
                 elif slot.stopping:
-                    was_cut = slot.hurried and slot.is_named
-                    self._settle(slot.job, "the service was stopped" if was_cut else None, lost=False)
+                    cause = "the service was stopped" if slot.has_deadline and slot.has_lease else None
+                    self._end_attempt(slot.job, cause, lost=False)
                 else:
-                    self._settle(slot.job, f"its worker {slot.verdict or reason}")
+                    self._end_attempt(slot.job, f"its worker {slot.kill_reason or reason}")
                 self._slots.remove(slot)
 
-    def _select(self) -> None:
-        """At once after a segment has ended here, and now and then for whatever else a population awaited."""
+    def _advance_populations(self) -> None:
+        """Run the populations' selections: at once after a segment has ended here, else once a second."""
         if time.monotonic() >= self._next_selection:
             self._next_selection = time.monotonic() + HEARTBEAT_SECONDS
             advance_populations(self._data, self._database)
 
-    def _announce(self, offer: Offer) -> None:
+    def _announce_offer(self, offer: Offer) -> None:
         if time.monotonic() >= self._next_offer:
             with self._database.begin() as connection:
                 offers.announce(connection, self._me.host, offer)
             self._next_offer = time.monotonic() + offers.RENEW_SECONDS
 
     def _accepts(self, connection: Connection, offer: Offer, needs: Needs) -> bool:
-        """Also what no supervisor can meet, so as to fail it."""
+        """Whether to claim a job: yes if there is room, or if no supervisor could ever run it.
+
+        Such a job is claimed so that it fails instead of waiting for ever.
+        """
         if offer.why_not(needs):
             return offers.why_not(connection, needs) is not None
         return self._executor.has_room(needs)
 
-    def _fill(self) -> None:
+    def _fill_slots(self) -> None:
+        """Claim queued jobs and start their workers, until the slots are full or the queue is empty."""
         if (offer := self._executor.offer) is None:
-            if self._capacity and time.monotonic() - self._began > _WAIT_WORTH_TELLING:
+            if self._capacity and time.monotonic() - self._started_at > _REPORT_WAIT_SECONDS:
                 self._warm_up.post()
             return
         self._warm_up.withdraw()
         if self._capacity:
-            self._announce(offer)
+            self._announce_offer(offer)
         # Not for long at a time, or the leases would run out.
         until = time.monotonic() + HEARTBEAT_SECONDS
-        while sum(not each.is_stuck for each in self._slots) < self._capacity and time.monotonic() < until:
-            if time.monotonic() < self._start_from or is_full(self._data.runs):
+        while sum(not other.is_stuck for other in self._slots) < self._capacity and time.monotonic() < until:
+            if time.monotonic() < self._no_starts_until or is_full(self._data.runs):
                 raise RlboardError(NO_ROOM)
             with self._database.begin() as connection:
                 job = jobs.claim(connection, partial(self._accepts, connection, offer))
@@ -210,58 +212,61 @@ class Supervisor:
             folder = self._data.runs / job.run_id
             status = status_or_none(folder)
             if is_folder_gone(folder) or is_held(folder) or (status and status.state in AT_REST):
-                self._settle(job, None, lost=False)
+                self._end_attempt(job, None, lost=False)
                 continue
-            if refusal := offer.why_not(needs := Needs.decode(job.needs)):
-                self._settle(job, ": ".join(refusal), lost=False, hopeless=True)
+            needs = Needs.decode(job.needs)
+            if refusal := offer.why_not(needs):
+                self._end_attempt(job, ": ".join(refusal), lost=False, hopeless=True)
                 continue
             try:
-                self._start(Slot(job, self._executor.start(folder, needs)))
+                slot = Slot(job, self._executor.start(folder, needs))
+                self._slots.append(slot)
+                self._grant_lease(slot)
             except (OSError, EOFError) as error:
                 if is_out_of_space(error):
-                    self._start_from = time.monotonic() + NO_ROOM_SECONDS
-                self._settle(
-                    job, f"no worker could be started ({summarise(error)})", not is_out_of_space(error)
-                )
+                    self._no_starts_until = time.monotonic() + NO_ROOM_SECONDS
+                cause = f"no worker could be started ({summarise(error)})"
+                self._end_attempt(job, cause, lost=not is_out_of_space(error))
 
-    def _start(self, slot: Slot) -> None:
-        self._slots.append(slot)
-        self._name(slot)
-
-    def _name_workers(self) -> None:
+    def _grant_leases(self) -> None:
         for slot in self._slots:
-            if not (slot.is_named or slot.stopping or slot.verdict or slot.worker.exit_reason()):
-                self._name(slot)
+            if not (slot.has_lease or slot.stopping or slot.kill_reason or slot.worker.exit_reason()):
+                self._grant_lease(slot)
 
-    def _name(self, slot: Slot) -> None:
-        """A worker waits until its run's status names it, which only the job's holder can bring about."""
+    def _grant_lease(self, slot: Slot) -> None:
+        """Name the worker in its run's status, which lets it start. Only the job's holder can do so.
+
+        If the worker has no process yet, the status says instead what it is waiting for.
+        """
         folder, worker = self._data.runs / slot.job.run_id, slot.worker.identity
-        if worker is None and (slot.has_said_why or slot.waited < _WAIT_WORTH_TELLING):
+        if worker is None and (slot.has_reported_wait or slot.waited < _REPORT_WAIT_SECONDS):
             return
-        if worker and sum(each.is_named for each in self._slots) >= self._capacity:
+        if worker and sum(other.has_lease for other in self._slots) >= self._capacity:
             return
         try:
             with self._database.begin() as connection:
                 if not jobs.heartbeat(connection, slot.job):
                     return
                 if worker is None:
-                    slot.has_said_why = True
+                    slot.has_reported_wait = True
                     update_status(folder, waiting_for=slot.worker.waiting_for)
                     return
-                started_at = ((earlier := status_or_none(folder)) and earlier.started_at) or now()
+                earlier = status_or_none(folder)
+                started_at = (earlier and earlier.started_at) or now()
                 names = {"worker": worker, "supervisor": self._me, "node": worker.host, "heartbeat": False}
                 update_status(folder, state="running", started_at=started_at, waiting_for=None, **names)
-                slot.is_named = True
+                slot.has_lease = True
         except OSError as error:
-            slot.verdict = NO_ROOM if is_out_of_space(error) else f"could not be started ({summarise(error)})"
-            slot.disk_was_full |= is_out_of_space(error)
+            no_room = is_out_of_space(error)
+            slot.kill_reason = NO_ROOM if no_room else f"could not be started ({summarise(error)})"
+            slot.disk_was_full |= no_room
             slot.worker.kill()
         else:
             place = "" if worker.is_local else f" on {worker.host}"
             log.info("%s started, in process %d%s", slot.job.run_id, worker.pid, place)
 
-    def _settle(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
+    def _end_attempt(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
         with using_reserve(self._data.path):
-            ended_segment = settle(self._data, self._database, self._failures, job, cause, lost, hopeless)
-        if ended_segment:
+            now_held = end_attempt(self._data, self._database, self._failures, job, cause, lost, hopeless)
+        if now_held:
             self._next_selection = 0.0

@@ -10,17 +10,19 @@ from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import status_or_none, update_status
 
 WARMING_UP = "torch to load and the kernels to compile, which takes a minute or two after an install"
-_MOST_TOLD = 50
-_HEAD = select(jobs.c.run_id).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(_MOST_TOLD)
+_MOST_NOTIFIED = 50
+_HEAD = select(jobs.c.run_id).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(_MOST_NOTIFIED)
 
 
 class WarmUpNotice:
+    """Sets `waiting_for` in the statuses of the first queued runs, and clears it again."""
+
     def __init__(self, data: DataFolder, database: Engine) -> None:
         self._data, self._database = data, database
-        self._told: set[str] = set()
+        self._notified: set[str] = set()
 
     def _write(self, run_ids: set[str], waiting_for: str | None) -> None:
-        """A status is written only while the run's job is queued, and locked."""
+        """Set `waiting_for` of those of these runs whose jobs are still queued, with the jobs locked."""
         if not run_ids:
             return
         queued = select(jobs.c.run_id).where(jobs.c.state == "queued", jobs.c.run_id.in_(run_ids))
@@ -35,10 +37,10 @@ class WarmUpNotice:
 
     def post(self) -> None:
         with self._database.connect() as connection:
-            untold = set(connection.scalars(_HEAD)) - self._told
-        self._write(untold, WARMING_UP)
-        self._told |= untold
+            new = set(connection.scalars(_HEAD)) - self._notified
+        self._write(new, WARMING_UP)
+        self._notified |= new
 
     def withdraw(self) -> None:
-        self._write(self._told, None)
-        self._told = set()
+        self._write(self._notified, None)
+        self._notified = set()

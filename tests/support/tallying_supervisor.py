@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from rlboard.app.db.location import open_for
+from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.executors.protocol import Liveness
 from rlboard.app.scheduler.supervisor import Supervisor
 from rlboard.processes.identity import ProcessId
@@ -56,6 +57,6 @@ class Executor:
 if __name__ == "__main__":
     data, stopping = DataFolder(Path(sys.argv[1])), []
     signal.signal(signal.SIGTERM, lambda *received: stopping.append(received))
-    supervisor = Supervisor(data, open_for(data), Executor(), slots=3)
+    supervisor = Supervisor(SupervisorConfig(data, slots=3), open_for(data), Executor())
     print("ready", flush=True)
     supervisor.run(lambda: bool(stopping))

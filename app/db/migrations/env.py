@@ -1,3 +1,5 @@
+"""Alembic's entry point. `engine.py` passes it an open connection."""
+
 from alembic import context
 
 context.configure(connection=context.config.attributes["connection"], render_as_batch=True)

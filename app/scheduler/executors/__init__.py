@@ -1,4 +1,4 @@
-"""Places to run workers. Each is a class that takes a `SupervisorConfig`, for `protocol.Executor`."""
+"""Places to run workers. Each implements `protocol.Executor`, and is built from a `SupervisorConfig`."""
 
 EXECUTORS = {
     "local": f"{__name__}.local:LocalExecutor",

@@ -1,4 +1,4 @@
-"""Workers on this machine, each with its turn on a GPU if there are any."""
+"""The executor for this machine."""
 
 import multiprocessing.connection
 import threading
@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from rlboard.app.scheduler.config import SupervisorConfig
-from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
+from rlboard.app.scheduler.executors.fork_server import ForkedWorker, ForkServer
 from rlboard.app.scheduler.gpus import choose_gpu, visible_devices, waits_for_gpu
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.worker_log import trim_log
@@ -16,17 +16,19 @@ from rlboard.spec.resources import Needs, Offer
 
 
 class LocalExecutor:
-    def __init__(self, training: SupervisorConfig) -> None:
-        self._forks, self._identity = Forks(training.imports), ProcessId.current()
+    """An `Executor` that forks workers on this machine, and shares its GPUs among them."""
+
+    def __init__(self, config: SupervisorConfig) -> None:
+        self._fork_server, self._identity = ForkServer(config.imports), ProcessId.current()
         self._workers: dict[ForkedWorker, tuple[int | None, Needs]] = {}
         self.offer: Offer | None = None
         threading.Thread(target=self._warm_up, daemon=True).start()
 
     def _warm_up(self) -> None:
-        self.offer = Offer(self._forks.gpu_memories())
+        self.offer = Offer(self._fork_server.gpu_memories())
 
     def _gpu_for(self, needs: Needs) -> int | None:
-        taken = [place for worker, place in self._workers.items() if worker.exit_reason() is None]
+        taken = [assignment for worker, assignment in self._workers.items() if worker.exit_reason() is None]
         return choose_gpu(self.offer or Offer(), taken, needs)
 
     def has_room(self, needs: Needs) -> bool:
@@ -34,18 +36,20 @@ class LocalExecutor:
 
     def start(self, folder: Path, needs: Needs) -> ForkedWorker:
         gpu = self._gpu_for(needs)
-        worker = self._forks.start(folder, self._identity, gpu, visible_devices(self.offer or Offer(), gpu))
+        visible_gpus = visible_devices(self.offer or Offer(), gpu)
+        worker = self._fork_server.start(folder, self._identity, gpu, visible_gpus)
         self._workers[worker] = gpu, needs
         return worker
 
     def wait(self, seconds: float) -> None:
-        for worker in self._workers:
+        for worker in list(self._workers):
             trim_log(worker.folder)
-        self._workers = {each: place for each, place in self._workers.items() if each.exit_reason() is None}
+            if worker.exit_reason() is not None:
+                del self._workers[worker]
         multiprocessing.connection.wait([worker.process.sentinel for worker in self._workers], seconds)
 
     def close(self) -> None:
-        """The fork server would exit by itself, but only after this process has."""
+        """Kill the fork server, which by itself would exit only after this process has."""
         children = psutil.Process().children(recursive=True)
         for child in children:
             with suppress(psutil.Error):

@@ -147,13 +147,13 @@ def move_database(
     """Move the data folder's queue and notes from SQLite to PostgreSQL. Stop the service first."""
     from sqlalchemy.exc import DatabaseError
 
-    from rlboard.app.db import moving
+    from rlboard.app.db import move_to_postgres
     from rlboard.app.db.engine import describe_trouble
     from rlboard.app.db.location import VARIABLE, parse_url
 
     folder = data_folder(data)
     try:
-        counts = moving.move_database(folder, parse_url(to, "--to"))
+        counts = move_to_postgres.move_database(folder, parse_url(to, "--to"))
     except DatabaseError as error:
         raise RlboardError(
             f"{describe_trouble(error)}; nothing is lost, and the move can be repeated"

@@ -19,8 +19,8 @@ from made_runs import make_run
 from rlboard.app.db import jobs, tables
 from rlboard.app.db.changes import preparing, recover
 from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.app.scheduler.attempt_end import end_attempt
 from rlboard.app.scheduler.config import FailureConfig
-from rlboard.app.scheduler.settling import settle
 from rlboard.app.services.bulk import BulkRequest, apply_bulk_action
 from rlboard.app.services.confirm import confirm_top
 from rlboard.app.services.probe import EnvProbe
@@ -230,7 +230,7 @@ def test_a_supervisor_undoes_a_cancellation_before_it_believes_the_folder(lab):
     assert read_status(lab.data.runs / lab.queued).state == "cancelled"
     with lab.database.begin() as connection:
         job = jobs.claim(connection)
-    settle(lab.data, lab.database, FailureConfig(), job, None, lost=False, hopeless=False)
+    end_attempt(lab.data, lab.database, FailureConfig(), job, None, lost=False, hopeless=False)
     assert read_status(lab.data.runs / lab.queued).state == "queued"
     with lab.database.begin() as connection:
         assert jobs.claim(connection).run_id == lab.queued
@@ -258,7 +258,7 @@ def test_a_supervisor_leaves_the_slow_deleting_to_others(lab):
     interrupt(lab, "cancel")
     with lab.database.begin() as connection:
         job = jobs.claim(connection)
-    settle(lab.data, lab.database, FailureConfig(), job, None, lost=False, hopeless=False)
+    end_attempt(lab.data, lab.database, FailureConfig(), job, None, lost=False, hopeless=False)
     assert list(lab.data.runs.glob("*/.*"))
     recover(lab.data, lab.database)
     assert not list(lab.data.runs.glob("*/.*"))

@@ -117,7 +117,7 @@ class Quiet:
 
 
 def seconds_to_live(worker, stop=None, beating=False, hang_seconds=60):
-    slot = Slot(SimpleNamespace(needs="{}"), worker, is_named=True)
+    slot = Slot(SimpleNamespace(needs="{}"), worker, has_lease=True)
     if stop:
         slot.stop(hurry=stop == "cancel")
     for second in range(1, 1000):

@@ -17,6 +17,7 @@ from rlboard import RlboardError
 from rlboard.app.db import jobs
 from rlboard.app.db.engine import open_database
 from rlboard.app.scheduler import supervisor
+from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.services.probe import EnvProbe
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
@@ -109,7 +110,7 @@ def test_so_do_those_of_the_probe(tmp_path, monkeypatch):
 
 
 def test_a_queued_run_says_that_the_kernels_are_compiling(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervisor, "_WAIT_WORTH_TELLING", -1)
+    monkeypatch.setattr(supervisor, "_REPORT_WAIT_SECONDS", -1)
     folder, database = new_folder(tmp_path, QUICK), open_database(tmp_path / "rlboard.db")
     with database.begin() as connection:
         jobs.enqueue(connection, {folder.name: Needs()})
@@ -120,7 +121,8 @@ def test_a_queued_run_says_that_the_kernels_are_compiling(tmp_path, monkeypatch)
         executor.offer = Offer()
 
     executor = SimpleNamespace(offer=None, wait=wait, has_room=lambda needs: False)
-    supervisor.Supervisor(DataFolder(tmp_path), database, executor, 1).run(lambda: len(seen) == 2)
+    config = SupervisorConfig(DataFolder(tmp_path), slots=1)
+    supervisor.Supervisor(config, database, executor).run(lambda: len(seen) == 2)
     database.dispose()
     assert "the kernels to compile" in seen[0]
     assert seen[1] is None

@@ -14,7 +14,7 @@ from starlette.responses import PlainTextResponse
 
 import rlboard
 from harness import Server, ServerProcess, cli, cli_json, http_client, wait_until
-from rlboard.app.server import ServerConfig, _access
+from rlboard.app.server import ServerConfig, _auth_config
 from rlboard.app.web.auth.middleware import AuthMiddleware
 from rlboard.app.web.auth.permissions import AuthConfig
 from rlboard.env_factory.inspection import inspect_here
@@ -85,7 +85,9 @@ def test_any_other_address_needs_a_token_which_is_made_once_and_kept_private(tmp
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
         listener = SimpleNamespace(getsockname=lambda: (address, 8000))
-        access = _access(ServerConfig(SimpleNamespace(data=DataFolder(tmp_path)), address, 8000), listener)
+        access = _auth_config(
+            ServerConfig(SimpleNamespace(data=DataFolder(tmp_path)), address, 8000), listener
+        )
         return access.tokens if access.always_needs_token else {}
 
     assert tokens("127.0.0.1") == {}

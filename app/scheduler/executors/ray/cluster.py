@@ -17,7 +17,6 @@ from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.executors.ray import node
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.processes.cores import usable_cores
-from rlboard.rundir.layout import DataFolder
 
 NODE_ID = "ray.io/node-id"
 """The label by which a task is sent to a node, or kept from it."""
@@ -29,17 +28,19 @@ log = logging.getLogger("rlboard")
 
 
 class Reply(NamedTuple):
+    """The result of a `remote_call`, and the node that it ran on."""
+
     node_id: str
     host: str
-    fault: str | None
+    problem: str | None
     """Why the node cannot do the work."""
     result: Any
 
 
 def remote_call() -> Any:
-    """A task that calls a function of `node` by name, and returns the fields of a `Reply`.
+    """Make a Ray task that calls a function of `node.py` by name, and returns the fields of a `Reply`.
 
-    A nested function is sent whole, so this one can also say that its node lacks rlboard.
+    A nested function is sent whole, so this one can also report that its node lacks rlboard.
     """
     version, folder, module = rlboard.__version__, os.getcwd(), node.__name__
 
@@ -58,7 +59,7 @@ def remote_call() -> Any:
             os.chdir(folder)
         try:
             return *here, None, getattr(functions, name)(*arguments)
-        except functions.Unfit as error:
+        except functions.NodeUnusable as error:
             return *here, str(error), None
 
     # The jobs table says what runs again. Ray's process never touches a GPU, so it may be used again.
@@ -66,10 +67,10 @@ def remote_call() -> Any:
 
 
 def _check_address(address: str) -> None:
-    """Ray itself would try for minutes."""
+    """Refuse an address at which no cluster answers. Ray itself would try for minutes."""
     if address.startswith("ray://"):
         raise InvalidInput(
-            "--ray-address", "Ray Client will not do; run on a node, and give HOST:PORT or auto"
+            "--ray-address", "Ray Client is not supported; run on a node, and give HOST:PORT or auto"
         )
     if address == "auto":
         return
@@ -83,7 +84,7 @@ def _check_address(address: str) -> None:
 
 
 def connect(address: str | None) -> None:
-    """With no address, it starts a cluster of this machine alone, which ends with this process."""
+    """Join a cluster. With no address, start one of this machine alone, which ends with this process."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     if address:
@@ -100,34 +101,36 @@ def connect(address: str | None) -> None:
         raise RlboardError(f"cannot {what}: {summarise(error)}") from error
 
 
-def check_nodes(call: Any, training: SupervisorConfig) -> None:
-    nodes = [each for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
-    data, faults = training.data.path, []
-    DataFolder(data).create()
+def check_nodes(call: Any, config: SupervisorConfig) -> None:
+    """Raise unless every node with CPUs has this rlboard, and reads and writes the same data folder."""
+    nodes = [member for member in ray.nodes() if member["Alive"] and member["Resources"].get("CPU")]
+    data, problems = config.data.path, []
+    config.data.create()
     with tempfile.TemporaryDirectory(prefix=".check-", dir=data) as scratch:
         # As any run's folder is, and not private.
         Path(scratch).chmod(data.stat().st_mode)
-        (question := Path(scratch, secrets.token_hex(8))).touch()
-        replies = [Path(scratch, each["NodeID"]) for each in nodes]
+        test_file = Path(scratch, secrets.token_hex(8))
+        test_file.touch()
+        replies = [Path(scratch, member["NodeID"]) for member in nodes]
         calls = [
-            call.options(num_cpus=0, label_selector={NODE_ID: each["NodeID"]}).remote(
-                "answer", question, reply, list(training.imports)
+            call.options(num_cpus=0, label_selector={NODE_ID: member["NodeID"]}).remote(
+                "check_storage", test_file, reply, list(config.imports)
             )
-            for each, reply in zip(nodes, replies, strict=True)
+            for member, reply in zip(nodes, replies, strict=True)
         ]
         ray.wait(calls, num_returns=len(calls), timeout=_ANSWER_SECONDS)
-        for each, asked, reply in zip(nodes, calls, replies, strict=True):
-            name = f"node {each['NodeManagerHostname']} ({each['NodeManagerAddress']})"
+        for member, asked, reply in zip(nodes, calls, replies, strict=True):
+            name = f"node {member['NodeManagerHostname']} ({member['NodeManagerAddress']})"
             try:
-                fault = Reply(*ray.get(asked, timeout=0.1)).fault
+                problem = Reply(*ray.get(asked, timeout=0.1)).problem
             except RayError as error:
                 # It may have died a moment ago. If not, it is checked when it is first given a run.
                 log.warning("%s could not be checked: %s", name, type(error).__name__)
                 continue
-            if fault or not node.appears(reply):
-                faults.append(f"{name} {fault or 'writes to a folder that this machine does not see'}")
-    if faults:
+            if problem or not node.appears(reply):
+                problems.append(f"{name} {problem or 'writes to a folder that this machine does not see'}")
+    if problems:
         advice = f"Every node needs this rlboard, and {data} on shared storage at that same path"
-        raise RlboardError(f"{'; '.join(faults)}. {advice}")
-    cpus, gpus = (sum(each["Resources"].get(kind, 0) for each in nodes) for kind in ("CPU", "GPU"))
+        raise RlboardError(f"{'; '.join(problems)}. {advice}")
+    cpus, gpus = (sum(member["Resources"].get(kind, 0) for member in nodes) for kind in ("CPU", "GPU"))
     log.info("Ray has %d nodes that train, with %d CPUs and %d GPUs", len(nodes), cpus, gpus)

@@ -1,4 +1,4 @@
-"""The supervisor's side: a task for each job, and what is last known of it."""
+"""The supervisor's side of Ray: a task for each job, and what is last known of it."""
 
 import itertools
 import logging
@@ -13,15 +13,15 @@ from ray.exceptions import NodeDiedError, OutOfMemoryError, RayError, WorkerCras
 
 from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.executors.protocol import ExecutorLost, Liveness
-from rlboard.app.scheduler.executors.ray.board import SILENCE_SECONDS, Board, Order, Report
 from rlboard.app.scheduler.executors.ray.cluster import NODE_ID, Reply, check_nodes, connect, remote_call
+from rlboard.app.scheduler.executors.ray.mailbox import SILENCE_SECONDS, Instruction, Mailbox, Report
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import CONFIG
 from rlboard.spec.resources import Needs, Offer
 
 MOST_WAITING = 16
 """Tasks with the same needs that no node has taken. Ray's autoscaler sees those; the rest stay queued."""
-_SHUNNED_SECONDS = 60.0
+_EXCLUDED_SECONDS = 60.0
 
 log = logging.getLogger("rlboard")
 
@@ -31,8 +31,11 @@ def _gpus(needs: Needs) -> float:
 
 
 class RayWorker:
+    """A `Worker` that is a Ray task. Its instruction reaches the node through the mailbox."""
+
     def __init__(self, folder: Path, needs: Needs) -> None:
-        self.folder, self.needs, self.order = folder, needs, Order.CARRY_ON
+        self.folder, self.needs = folder, needs
+        self.instruction = Instruction.CONTINUE
         self.task: Any = None
         self.outcome: Future[Any] = Future()
         self.report: Report | None = None
@@ -53,33 +56,37 @@ class RayWorker:
         return self.reason
 
     def liveness(self) -> Liveness:
-        return (self.report or Report("")).signs
+        return (self.report or Report("")).liveness
 
     def show_stack(self) -> None:
-        self.order = Order.SHOW_STACK_AND_KILL
+        self.instruction = Instruction.SHOW_STACK_AND_KILL
 
     def stop(self) -> None:
-        self.order = max(self.order, Order.STOP)
+        self.instruction = max(self.instruction, Instruction.STOP)
 
     def kill(self) -> None:
-        """One with no process was never named, so it can have written nothing."""
-        self.order = max(self.order, Order.KILL)
+        """Kill the worker. One with no process never had the lease, so its task is simply cancelled."""
+        self.instruction = max(self.instruction, Instruction.KILL)
         if self.reason is None and self.identity is None:
             self.reason = "was never started"
             ray.cancel(self.task)
 
 
 class RayExecutor:
+    """An `Executor` that submits each attempt to a Ray cluster."""
+
     offer = Offer(is_cluster=True)
 
-    def __init__(self, training: SupervisorConfig) -> None:
-        connect(training.ray_address)
-        self._training, self._identity, self._call = training, ProcessId.current(), remote_call()
-        check_nodes(self._call, training)
+    def __init__(self, config: SupervisorConfig) -> None:
+        connect(config.ray_address)
+        self._config, self._identity = config, ProcessId.current()
+        self._call = remote_call()
+        check_nodes(self._call, config)
         here = {NODE_ID: ray.get_runtime_context().get_node_id()}
-        self._board = ray.remote(num_cpus=0, label_selector=here, max_concurrency=10_000)(Board).remote()
+        self._mailbox = ray.remote(num_cpus=0, label_selector=here, max_concurrency=10_000)(Mailbox).remote()
         self._workers: dict[int, RayWorker] = {}
-        self._tickets, self._shunned = itertools.count(), dict[str, float]()
+        self._task_ids = itertools.count()
+        self._excluded_until: dict[str, float] = {}
         self._reports: dict[int, tuple[Report, float]] = {}
         self._woken, self._closing = threading.Event(), threading.Event()
         self._failure: RayError | None = None
@@ -87,39 +94,42 @@ class RayExecutor:
         self._relay.start()
 
     def _exchange(self) -> None:
-        """In a thread, so that workers go on while the supervisor waits for its database."""
+        """Talk to the mailbox. This is a thread, so that a slow database does not cut the workers off."""
         try:
             while not self._closing.is_set():
-                orders = {ticket: each.order for ticket, each in self._workers.copy().items() if each.order}
-                self._reports = ray.get(self._board.exchange.remote(orders))
+                workers = self._workers.copy().items()
+                instructions = {key: worker.instruction for key, worker in workers if worker.instruction}
+                self._reports = ray.get(self._mailbox.exchange.remote(instructions))
                 self._woken.set()
         except RayError as error:
             self._failure = error
 
     def has_room(self, needs: Needs) -> bool:
-        waiting = (each for each in self._workers.values() if each.report is None and each.reason is None)
-        return sum(each.needs == needs for each in waiting) < MOST_WAITING
+        waiting = (
+            worker for worker in self._workers.values() if worker.report is None and worker.reason is None
+        )
+        return sum(worker.needs == needs for worker in waiting) < MOST_WAITING
 
     def start(self, folder: Path, needs: Needs) -> RayWorker:
         return self._submit(RayWorker(folder, needs))
 
     def _submit(self, worker: RayWorker) -> RayWorker:
-        needs, ticket = worker.needs, next(self._tickets)
-        shunned = [node for node, until in self._shunned.items() if time.monotonic() < until]
+        needs, task_id = worker.needs, next(self._task_ids)
+        excluded = [node for node, until in self._excluded_until.items() if time.monotonic() < until]
         worker.task = self._call.options(
             name=worker.folder.name,
             num_cpus=needs.cpus,
             num_gpus=_gpus(needs),
             memory=(needs.memory_mb or 0) * 10**6,
-            label_selector={NODE_ID: f"!in({','.join(shunned)})"} if shunned else None,
-        ).remote("train", self._board, ticket, worker.folder, list(self._training.imports), self._identity)
+            label_selector={NODE_ID: f"!in({','.join(excluded)})"} if excluded else None,
+        ).remote("train", self._mailbox, task_id, worker.folder, list(self._config.imports), self._identity)
         worker.outcome = worker.task.future()
         worker.outcome.add_done_callback(lambda _: self._woken.set())
-        self._workers[ticket] = worker
+        self._workers[task_id] = worker
         return worker
 
-    def _conclude(self, worker: RayWorker) -> str | None:
-        """How it ended. None if its node was unfit, and it has been handed to Ray again."""
+    def _exit_reason(self, worker: RayWorker) -> str | None:
+        """How a finished task ended. None if its node was unusable, and it has been submitted again."""
         node = f"node {worker.report.host}" if worker.report else "its node"
         try:
             reply = Reply(*worker.outcome.result())
@@ -129,13 +139,13 @@ class RayExecutor:
             return f"was lost with {node}, or with Ray's process there"
         except RayError as error:
             return f"failed in Ray on {node} ({str(error).strip().splitlines()[-1]})"
-        if not reply.fault:
+        if not reply.problem:
             return str(reply.result)
         if not (worker.folder / CONFIG).exists():
             return f"found no {CONFIG}"
-        if time.monotonic() >= self._shunned.get(reply.node_id, 0):
-            log.warning("node %s %s, so it gets no runs for a minute", reply.host, reply.fault)
-        self._shunned[reply.node_id] = time.monotonic() + _SHUNNED_SECONDS
+        if time.monotonic() >= self._excluded_until.get(reply.node_id, 0):
+            log.warning("node %s %s, so it gets no runs for a minute", reply.host, reply.problem)
+        self._excluded_until[reply.node_id] = time.monotonic() + _EXCLUDED_SECONDS
         self._submit(worker)
         return None
 
@@ -145,11 +155,11 @@ class RayExecutor:
         if self._failure:
             raise ExecutorLost(f"the Ray cluster is gone ({type(self._failure).__name__})")
         reports = self._reports
-        for ticket, worker in list(self._workers.items()):
-            worker.report, age = reports.get(ticket, (worker.report, SILENCE_SECONDS + 1))
+        for task_id, worker in list(self._workers.items()):
+            worker.report, age = reports.get(task_id, (worker.report, SILENCE_SECONDS + 1))
             if worker.outcome.done():
-                del self._workers[ticket]
-                worker.reason = worker.reason or self._conclude(worker)
+                del self._workers[task_id]
+                worker.reason = worker.reason or self._exit_reason(worker)
             elif worker.report and age > SILENCE_SECONDS and not worker.reason:
                 worker.reason = f"was lost, as node {worker.report.host} stopped answering"
                 worker.kill()

@@ -16,8 +16,8 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from rlboard.app.scheduler.executors.forks import ForkedWorker, Forks
-from rlboard.app.scheduler.executors.ray.board import CONTACT_SECONDS, REPORT_SECONDS, Order, Report
+from rlboard.app.scheduler.executors.fork_server import ForkedWorker, ForkServer
+from rlboard.app.scheduler.executors.ray.mailbox import CONTACT_SECONDS, REPORT_SECONDS, Instruction, Report
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import refresh_folder, sync
 from rlboard.rundir.layout import CONFIG, LOG, METRICS
@@ -27,12 +27,12 @@ _APPEARING_SECONDS = 3.0
 _FLUSH_SECONDS = 0.5
 
 
-class Unfit(Exception):
+class NodeUnusable(Exception):
     """This node cannot train the service's runs."""
 
 
 def appears(path: Path) -> bool:
-    """A network file system may take a moment to show what another machine has made."""
+    """Wait a little for a path that another machine has made, and return whether it became readable."""
     deadline = time.monotonic() + _APPEARING_SECONDS
     while time.monotonic() < deadline:
         for folder in (path.parent.parent, path.parent):
@@ -45,23 +45,23 @@ def appears(path: Path) -> bool:
 
 def _check(path: Path, imports: list[str]) -> None:
     if not appears(path):
-        raise Unfit("does not see the data folder")
+        raise NodeUnusable("does not see the data folder")
     if not os.access(path.parent, os.W_OK):
-        raise Unfit("may not write to the data folder")
+        raise NodeUnusable("may not write to the data folder")
     for module in imports:
         if module.endswith(".py") and not Path(module).is_file():
-            raise Unfit(f"does not see {module}, which --import names")
+            raise NodeUnusable(f"does not see {module}, which --import names")
 
 
-def answer(question: Path, reply: Path, imports: list[str]) -> None:
-    """Shows that the node reads and writes the very folder that the supervisor does."""
-    _check(question, imports)
+def check_storage(test_file: Path, reply: Path, imports: list[str]) -> None:
+    """Read the supervisor's `test_file` and create `reply`, to show that both use the same folder."""
+    _check(test_file, imports)
     reply.touch()
 
 
 @contextmanager
 def _without_main() -> Iterator[None]:
-    """A fork would run the main module again, which here is Ray's, and slow to import."""
+    """Hide the main module, which a fork would run again. Here it is Ray's, and slow to import."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -70,24 +70,28 @@ def _without_main() -> Iterator[None]:
 
 
 @cache
-def _forks(*imports: str) -> Forks:
-    return Forks(imports)
+def _fork_server(*imports: str) -> ForkServer:
+    return ForkServer(imports)
 
 
-class _Task:
-    def __init__(self, board: Any, ticket: int, folder: Path) -> None:
-        self._board, self._ticket, self._folder = board, ticket, folder
-        self._host, self._sizes, self._flush_at = socket.gethostname(), dict[str, int](), 0.0
+class _WorkerMonitor:
+    """Forks a worker, reports on it to the mailbox, and carries out the supervisor's instructions."""
 
-    def _ask(self, *facts: Any) -> Order | None:
+    def __init__(self, mailbox: Any, task_id: int, folder: Path) -> None:
+        self._mailbox, self._task_id, self._folder = mailbox, task_id, folder
+        self._host = socket.gethostname()
+        self._sizes: dict[str, int] = {}
+        self._flush_at = 0.0
+
+    def _report(self, *fields: Any) -> Instruction | None:
         with suppress(RayError):
-            reply = self._board.report.remote(self._ticket, Report(self._host, *facts))
-            order: Order | None = ray.get(reply, timeout=CONTACT_SECONDS)
-            return order
+            reply = self._mailbox.report.remote(self._task_id, Report(self._host, *fields))
+            instruction: Instruction | None = ray.get(reply, timeout=CONTACT_SECONDS)
+            return instruction
         return None
 
     def _flush(self) -> None:
-        """A network file system holds appended lines back, for as long as half a minute."""
+        """Sync the metrics and the log. A network file system holds appends back for up to half a minute."""
         trim_log(self._folder)
         for name in (METRICS, LOG):
             with suppress(OSError):
@@ -98,36 +102,37 @@ class _Task:
     def _watch(self, worker: ForkedWorker, helper: ThreadPoolExecutor) -> str:
         is_stopping, flushing = False, None
         while (reason := worker.exit_reason()) is None:
-            order = self._ask(worker.identity, worker.liveness())
-            if order is None:
+            instruction = self._report(worker.identity, worker.liveness())
+            if instruction is None:
                 return "lost touch with its supervisor"
-            if order is Order.SHOW_STACK_AND_KILL:
+            if instruction is Instruction.SHOW_STACK_AND_KILL:
                 worker.show_stack()
-            if order >= Order.KILL:
+            if instruction >= Instruction.KILL:
                 return "was killed"
-            if order is Order.STOP and not is_stopping:
+            if instruction is Instruction.STOP and not is_stopping:
                 is_stopping = True
                 worker.stop()
             multiprocessing.connection.wait([worker.process.sentinel], REPORT_SECONDS)
             # In a thread, since storage that stalls must not make the node look dead.
             if time.monotonic() >= self._flush_at and (flushing is None or flushing.done()):
-                self._flush_at, flushing = time.monotonic() + _FLUSH_SECONDS, helper.submit(self._flush)
+                self._flush_at = time.monotonic() + _FLUSH_SECONDS
+                flushing = helper.submit(self._flush)
         return reason
 
-    def run(self, forks: Forks, supervisor: ProcessId) -> str:
+    def run(self, fork_server: ForkServer, supervisor: ProcessId) -> str:
         gpus = ray.get_runtime_context().get_accelerator_ids().get("GPU", [])
         with ThreadPoolExecutor(1) as helper, _without_main():
-            starting = helper.submit(forks.start, self._folder, supervisor, None, ",".join(gpus))
+            starting = helper.submit(fork_server.start, self._folder, supervisor, None, ",".join(gpus))
             try:
                 # The first fork takes seconds, while its server imports torch.
                 while not wait([starting], REPORT_SECONDS / 5).done:
-                    self._ask()
+                    self._report()
                 return self._watch(starting.result(), helper)
             finally:
                 starting.result().kill()
 
 
-def train(board: Any, ticket: int, folder: Path, imports: list[str], supervisor: ProcessId) -> str:
-    """Returns how the worker ended."""
+def train(mailbox: Any, task_id: int, folder: Path, imports: list[str], supervisor: ProcessId) -> str:
+    """Run one attempt at the run in `folder`, and return how its worker ended."""
     _check(folder / CONFIG, imports)
-    return _Task(board, ticket, folder).run(_forks(*imports), supervisor)
+    return _WorkerMonitor(mailbox, task_id, folder).run(_fork_server(*imports), supervisor)

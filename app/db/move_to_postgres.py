@@ -9,7 +9,7 @@ from rlboard.app.db import edits
 from rlboard.app.db.changes import lock_and_recover
 from rlboard.app.db.engine import open_database
 from rlboard.app.db.location import lock_pairing, pair, paired_id
-from rlboard.app.db.postgres import open_postgres, shown
+from rlboard.app.db.postgres import open_postgres, without_password
 from rlboard.app.db.tables import jobs, metadata, offers, service
 from rlboard.errors import RlboardError, WrongState
 from rlboard.rundir.layout import DataFolder
@@ -30,7 +30,7 @@ def _copy(source: Connection, target: Connection) -> dict[str, int]:
 
 
 def _close_alone(source: Connection, data: DataFolder) -> None:
-    """Leaving the write-ahead log folds it into the one file, and works only if nobody else has that open."""
+    """Fold the write-ahead log into the database's file, which fails if anybody else has that open."""
     source.exec_driver_sql("PRAGMA busy_timeout = 0")
     try:
         source.exec_driver_sql("PRAGMA journal_mode = DELETE")
@@ -39,15 +39,17 @@ def _close_alone(source: Connection, data: DataFolder) -> None:
 
 
 def move_database(data: DataFolder, url: URL) -> dict[str, int]:
-    """Returns the rows in each table. The old file is kept, under another name.
+    """Copy the database to PostgreSQL, and return each table's number of rows. The old file is renamed.
 
     An interrupted move can be run again, since nothing opens the new database while that file is there.
     """
     if not data.database.exists():
         raise RlboardError(f"there is no {data.database} to move")
     with ExitStack() as stack:
-        stack.callback((new := open_postgres(url)).dispose)
-        stack.callback((old := open_database(data.database)).dispose)
+        new = open_postgres(url)
+        stack.callback(new.dispose)
+        old = open_database(data.database)
+        stack.callback(old.dispose)
         with old.connect() as source, new.begin() as target:
             _close_alone(source, data)
             lock_and_recover(source, data)
@@ -55,7 +57,7 @@ def move_database(data: DataFolder, url: URL) -> dict[str, int]:
             # Only a supervisor leaves an offer, and only a server an edit: a move leaves neither.
             was_used = edits.count(target) or target.scalar(select(func.count()).select_from(offers))
             if folder_id not in (None, paired_id(data)) or was_used:
-                raise WrongState(f"{shown(url)} is already in use; name an empty database")
+                raise WrongState(f"{without_password(url)} is already in use; name an empty database")
             counts = _copy(source, target)
             pair(target, data, url)
     data.database.replace(data.moved_database)

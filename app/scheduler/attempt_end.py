@@ -15,23 +15,41 @@ from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import is_folder_gone, kill_workers
 from rlboard.rundir.notices import post_notice
 from rlboard.rundir.population import is_held
-from rlboard.rundir.status import State, record_end, record_waiting, status_or_none
+from rlboard.rundir.status import State, Status, record_end, record_waiting, status_or_none
 
 AT_REST = ("paused", "finished", "failed", "cancelled")
-"""For these, the folder's word counts over the job's, which may be from an older backup of the database."""
+"""States in which the run's folder overrules its job, which may come from an older backup of the database."""
 FOLDER_GONE = "its folder was removed or moved"
 
 log = logging.getLogger("rlboard")
 
 
 def _after_loss(folder: Path, job: Job) -> dict[str, int]:
+    """The job's counters after an interruption. A new full checkpoint restarts the count in a row."""
     step = max(state_steps(folder), default=0)
     in_a_row = 1 if step > job.lost_at_step else job.lost_in_a_row + 1
     return {"times_lost": job.times_lost + 1, "lost_in_a_row": in_a_row, "lost_at_step": step}
 
 
+def _stands(status: Status, job: Job) -> bool:
+    """Whether the state in the run's folder is final. A pause is not, if a cancel has come since."""
+    return status.state in AT_REST and not (status.state == "paused" and job.cancel_requested)
+
+
+def _next_state(
+    job: Job, failures: FailureConfig, cause: str | None, lost: bool, hopeless: bool
+) -> tuple[State, str | None]:
+    """The state of a run whose worker did not record an end, and the cause to show with it."""
+    if job.cancel_requested or job.pause_requested:
+        state: State = "cancelled" if job.cancel_requested else "paused"
+        return state, cause if lost else None
+    if lost and (reason := failures.why_give_up(job.lost_in_a_row, job.times_lost)):
+        return "failed", f"{cause}, and {reason}"
+    return "failed" if hopeless else "queued", cause
+
+
 def _record(folder: Path, state: State, cause: str | None) -> None:
-    """With no room it raises, so that the job stays as it is and this is tried again."""
+    """Write the state to the folder. A full disk raises, so that the job stays and this is tried again."""
     try:
         if state in ("queued", "paused"):
             record_waiting(folder, state, cause)
@@ -43,7 +61,7 @@ def _record(folder: Path, state: State, cause: str | None) -> None:
         log.warning("%s: its state could not be written: %s", folder.name, error)
 
 
-def settle(
+def end_attempt(
     data: DataFolder,
     database: Engine,
     failures: FailureConfig,
@@ -52,9 +70,9 @@ def settle(
     lost: bool,
     hopeless: bool,
 ) -> bool:
-    """The run is queued again, unless it has ended, is to stop, or is given up on.
+    """Kill what is left of an attempt, and queue its run again, unless it has ended, is to stop or failed.
 
-    An attempt that was `lost` counts against the run's retries, and a `hopeless` one fails it at once.
+    An attempt that was `lost` counts against the run's retries, and a `hopeless` one fails the run at once.
     Returns whether the run is at the end of a segment, so that its population may be ready for selection.
     """
     keep_or_undo(data, database)
@@ -63,26 +81,20 @@ def settle(
         cause, lost = None, False
     with database.begin() as connection:
         # From here the row is locked, so no command or claim can come between it and the file.
-        current = jobs.change(connection, job, **(_after_loss(folder, job) if lost else {"state": job.state}))
+        changes = _after_loss(folder, job) if lost else {"state": job.state}
+        current = jobs.change(connection, job, **changes)
         if current is None:
             return ended_segment
         kill_workers(folder)
         status = status_or_none(folder)
-        state: State = "queued"
-        given_up = lost and failures.why_give_up(current.lost_in_a_row, current.times_lost)
+        state: State
         if is_folder_gone(folder):
             state, cause = "failed", FOLDER_GONE
             post_notice(data, job.run_id, f"Run {job.run_id} has been ended, because {cause}.")
-        elif (
-            status and status.state in AT_REST and not (status.state == "paused" and current.cancel_requested)
-        ):
+        elif status and _stands(status, current):
             state, cause = status.state, status.error
         else:
-            if current.cancel_requested or current.pause_requested:
-                state = "cancelled" if current.cancel_requested else "paused"
-                cause = cause if lost else None
-            elif given_up or hopeless:
-                state, cause = "failed", f"{cause}, and {given_up}" if given_up else cause
+            state, cause = _next_state(current, failures, cause, lost, hopeless)
             _record(folder, state, cause)
         held = ended_segment and state == "queued"
         jobs.change(connection, current, state=jobs.HELD if held else state)

@@ -42,6 +42,7 @@ def _work(
     gpu: int | None,
     visible_gpus: str | None,
 ) -> None:
+    """The main function of a worker's process: detach, print to the run's log, train, and exit."""
     # In a group of its own it misses the terminal's Ctrl-C, and can be ended along with its children.
     os.setsid()
     lower_priority(_NICENESS)
@@ -63,6 +64,7 @@ def _work(
     forget_service_variables()
     if visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_gpus
+    # By name, since the server never imports the trainer.
     pkgutil.resolve_name("rlboard.trainer.backends").assigned_gpu = gpu
     pkgutil.resolve_name("rlboard.trainer.liveness").cells = progress
     ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
@@ -76,24 +78,29 @@ def _work(
     os._exit(_NO_ROOM_STATUS if ending is AttemptEnd.NO_ROOM else 0)
 
 
-def _tell_gpus(pipe: "multiprocessing.connection.Connection") -> None:
+def _send_gpu_memories(pipe: "multiprocessing.connection.Connection") -> None:
     with suppress(Exception):
         pipe.send_bytes(json.dumps(pkgutil.resolve_name("rlboard.trainer.backends:gpu_memories")()).encode())
 
 
 def is_frozen(pid: int) -> bool:
+    """Whether a signal such as SIGSTOP has stopped the process."""
     with suppress(psutil.Error):
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED
     return False
 
 
 class ForkedWorker:
+    """A `Worker` that is a process on this machine."""
+
     waiting_for = None
 
     def __init__(self, process: BaseProcess, progress: Sequence[int], folder: Path) -> None:
         assert process.pid
-        self.process, self._progress, self.identity = process, progress, ProcessId.of(process.pid)
-        self.folder, self._label, self._is_killed = folder, str(folder.resolve()), False
+        self.process, self._progress, self.folder = process, progress, folder
+        self.identity = ProcessId.of(process.pid)
+        self._label = str(folder.resolve())
+        self._is_killed = False
 
     def liveness(self) -> Liveness:
         return Liveness(self._progress[0], bool(self._progress[1]), is_frozen(self.identity.pid))
@@ -111,14 +118,14 @@ class ForkedWorker:
             return NO_ROOM
         if code >= 0:
             return f"exited with status {code}"
-        name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
+        name = {known.value: known.name for known in signal.Signals}.get(-code, f"signal {-code}")
         return f"was killed by {name}" + (", perhaps for lack of memory" if name == "SIGKILL" else "")
 
     def stop(self) -> None:
         self.process.terminate()
 
     def kill(self) -> None:
-        """Only once, since its number may later be another's."""
+        """Kill the worker and its descendants. Later calls do nothing, as its pid may have been reused."""
         if self._is_killed:
             return
         self._is_killed = True
@@ -128,7 +135,9 @@ class ForkedWorker:
         self.process.join(5)
 
 
-class Forks:
+class ForkServer:
+    """Starts workers in a fraction of a second, by forking a process that has `trainer/preload.py` loaded."""
+
     def __init__(self, imports: Sequence[str]) -> None:
         self._imports = list(imports)
         for name in _ONE_THREAD:
@@ -143,18 +152,22 @@ class Forks:
         signal.signal(signal.SIGINT, handler)
 
     def gpu_memories(self) -> tuple[int, ...]:
-        """Asked in a fork, which waits for the imports. If they fail, the first run says why."""
+        """Each GPU's memory in MB, asked in a fork, so this waits for the server's imports.
+
+        If those fail it returns none, and the first run says why.
+        """
         ours, theirs = self._context.Pipe(duplex=False)
         with ours, suppress(OSError, EOFError):
             with theirs:
-                self._context.Process(target=_tell_gpus, args=(theirs,)).start()
+                self._context.Process(target=_send_gpu_memories, args=(theirs,)).start()
             return tuple(json.loads(ours.recv_bytes()))
         return ()
 
     def start(
-        self, folder: Path, supervisor: ProcessId, gpu: int | None, visible_gpus: str | None = None
+        self, folder: Path, supervisor: ProcessId, gpu: int | None, visible_gpus: str | None
     ) -> ForkedWorker:
         progress: Any = self._context.RawArray("q", 2)
         arguments = folder, self._imports, supervisor, progress, gpu, visible_gpus
-        (process := self._context.Process(target=_work, args=arguments)).start()
+        process = self._context.Process(target=_work, args=arguments)
+        process.start()
         return ForkedWorker(process, progress, folder)
