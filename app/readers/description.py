@@ -43,11 +43,11 @@ _BY_SOURCE = {
     ),
     "start_run": Abilities(list_checkpoints=True, choose_columns=False),
 }
-_OF_OTHER_TOOLS = Abilities()
+_DEFAULT_ABILITIES = Abilities()
 
 
 def abilities_of(source: str) -> Abilities:
-    return _BY_SOURCE.get(source, _OF_OTHER_TOOLS)
+    return _BY_SOURCE.get(source, _DEFAULT_ABILITIES)
 
 
 class Part(msgspec.Struct, frozen=True, gc=False):
@@ -146,6 +146,6 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         self.error, self.traceback = (text and hide(text) for text in (self.error, self.traceback))
         self.warnings = list(map(hide, self.warnings))
         self.events = [
-            replace(each, cause=each.cause and hide(each.cause), warnings=list(map(hide, each.warnings)))
-            for each in self.events
+            replace(event, cause=event.cause and hide(event.cause), warnings=list(map(hide, event.warnings)))
+            for event in self.events
         ]

@@ -64,7 +64,14 @@ def read_text(path: Path, limit: int) -> str:
     return decode_text(data)
 
 
-def attempt(folder: Path, name: str, read: Callable[[Path], T], warnings: list[str]) -> T | None:
+def read_end(path: Path, size: int) -> bytes:
+    """Read the last `size` bytes of a file, or all of a shorter one."""
+    with open_regular(path) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read(size)
+
+
+def try_read(folder: Path, name: str, read: Callable[[Path], T], warnings: list[str]) -> T | None:
     """None if the file is missing. One that is bad also leaves a warning, unless its error `is_transient`."""
     try:
         return read(folder / name)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rlboard.app.readers.values import clean_text
 
-_MOST_ENTRIES = 20_000
+_MAX_ENTRIES = 20_000
 _MAX_DEPTH = 6
 _ENDINGS = (
     ".zip",
@@ -65,7 +65,7 @@ def _step_in(name: str) -> int | None:
 
 def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[WeightsFile]:
     """Oldest first. Links to folders are not followed."""
-    found, budget = [], _MOST_ENTRIES
+    found, budget = [], _MAX_ENTRIES
     for parent, folders, files in os.walk(folder):
         below = Path(parent).relative_to(folder)
         budget -= 1 + len(files)
@@ -76,18 +76,18 @@ def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[We
         names = [name for file in files if _is_wanted(name := (below / file).as_posix(), file)]
         # Where there are too many, the best and the latest are among those that are kept.
         names.sort(key=lambda name: (_is_named_best(name), _step_in(name) is None, _step_in(name) or 0))
-        for name in names[-_MOST_ENTRIES:]:
+        for name in names[-_MAX_ENTRIES:]:
             try:
-                facts = os.stat(folder / name)
+                status = os.stat(folder / name)
             except OSError:
                 # A broken link, or a checkpoint that its trainer has just pruned.
                 continue
-            if stat.S_ISREG(facts.st_mode):
-                found.append(WeightsFile(name, _step_in(name), facts.st_size, facts.st_mtime))
-    return sorted(found, key=lambda each: (each.step is None, each.step or 0, each.modified, each.name))
+            if stat.S_ISREG(status.st_mode):
+                found.append(WeightsFile(name, _step_in(name), status.st_size, status.st_mtime))
+    return sorted(found, key=lambda file: (file.step is None, file.step or 0, file.modified, file.name))
 
 
-class _Likeness(IntEnum):
+class _Confidence(IntEnum):
     """How much a file's name says that it holds a model."""
 
     NONE = 0
@@ -96,25 +96,25 @@ class _Likeness(IntEnum):
     MODEL = 3
 
 
-def _likeness(name: str) -> _Likeness:
+def _confidence(name: str) -> _Confidence:
     file = Path(name.lower())
     words = [word for word in re.findall(r"[a-z]+", file.stem) if word not in ("best", "steps", "state")]
     is_other = [bool(_OTHER_CONTENT.fullmatch(word)) for word in words]
     if file.suffix in _TEXT_ENDINGS or (words and all(is_other)):
-        return _Likeness.NONE
+        return _Confidence.NONE
     # As training_args.pt does, and model_config3_2000.pt does not.
     ends_as_other = bool(words) and is_other[-1] and file.stem.endswith(words[-1])
     if ends_as_other or _BESIDE_WEIGHTS.search(file.name):
-        return _Likeness.DOUBTFUL
+        return _Confidence.DOUBTFUL
     is_any_pickle = file.suffix == ".pkl" and not _MODEL.search(name) and file.stem != "best"
-    return _Likeness.ANY_PICKLE if is_any_pickle else _Likeness.MODEL
+    return _Confidence.ANY_PICKLE if is_any_pickle else _Confidence.MODEL
 
 
 def best_and_latest(files: list[WeightsFile]) -> tuple[WeightsFile | None, WeightsFile | None]:
     """Going by their names, and passing over what is saved beside weights. None if that is all there is."""
-    likeness = {each: _likeness(each.name) for each in files}
-    most = max(likeness.values(), default=_Likeness.NONE)
-    models = [each for each in files if likeness[each] == most != _Likeness.NONE]
-    best = next((each for each in reversed(models) if _is_named_best(each.name)), None)
-    latest = next((each for each in reversed(models) if each is not best), best)
+    confidence = {file: _confidence(file.name) for file in files}
+    highest = max(confidence.values(), default=_Confidence.NONE)
+    models = [file for file in files if confidence[file] == highest != _Confidence.NONE]
+    best = next((file for file in reversed(models) if _is_named_best(file.name)), None)
+    latest = next((file for file in reversed(models) if file is not best), best)
     return best or latest, latest

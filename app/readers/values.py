@@ -8,11 +8,14 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from rlboard.spec.files import MAX_CHARACTERS, MAX_VALUES
+from rlboard.spec.settings import strings_in
 
 _MAX_DEPTH = 12
 _SHORT_TEXT = 100
-_LEFT_OUT = re.compile(r"\.\.\. \([0-9a-f]{12}\)")
+_DIGEST = re.compile(r"\.\.\. \([0-9a-f]{12}\)")
 PAST_LIMITS = (
     f"some settings are shown only as a digest, past the limits of {_MAX_DEPTH} levels, "
     f"{MAX_VALUES:,} values and {MAX_CHARACTERS:,} characters of texts and full names"
@@ -34,7 +37,16 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def plain(value: Any) -> Any:
+def parse_json(data: bytes | str) -> Any:
+    """Parse JSON, which may hold NaN and Infinity. Raises `ValueError` or `RecursionError`."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        # Python writes NaN and Infinity, which only its own, slower parser accepts.
+        return json.loads(data if isinstance(data, str) else data.decode(errors="replace"))
+
+
+def sanitise(value: Any) -> Any:
     """JSON's types only. A digest stands for what is too deep or too much, as YAML's references can be."""
     budget, characters = MAX_VALUES, MAX_CHARACTERS
     long_texts: dict[int, str] = {}
@@ -93,14 +105,11 @@ def plain(value: Any) -> Any:
 
 
 def is_abridged(value: Any) -> bool:
-    """Whether `plain` has put a digest in place of some of it."""
-    if isinstance(value, dict | list):
-        return any(map(is_abridged, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(_LEFT_OUT.fullmatch(value))
+    return any(map(_DIGEST.fullmatch, strings_in(value)))
 
 
 def to_text(value: Any) -> str | None:
-    """For a value that has been through `plain`."""
+    """For a value that has been through `sanitise`."""
     if value is None or value == "":
         return None
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
@@ -117,19 +126,28 @@ def to_number(value: Any) -> float | None:
         return None
 
 
-def to_whole(value: Any) -> int | None:
+def to_int(value: Any) -> int | None:
     if type(value) is int:
         return value
     number = to_number(value)
     return int(number) if number is not None and number.is_integer() and abs(number) < 2**63 else None
 
 
+def to_seed(value: Any) -> int | str | None:
+    """Return a seed as an integer, or else as text. Many scripts use -1 for "no fixed seed": that is None."""
+    number = to_int(value)
+    if number is None:
+        return to_text(value)
+    return None if number == -1 else number
+
+
 def to_time(value: Any) -> str | None:
     """ISO 8601 in UTC, so that times sort as text. One with no offset is taken as local."""
     try:
-        moment = (
-            datetime.fromisoformat(value) if isinstance(value, str) else datetime.fromtimestamp(value, UTC)
-        )
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value)
+        else:
+            moment = datetime.fromtimestamp(value, UTC)
         return moment.astimezone(UTC).isoformat(timespec="milliseconds")
     except (OverflowError, OSError, TypeError, ValueError):
         return None
@@ -143,12 +161,12 @@ def to_literal(text: str) -> Any:
         return text
     try:
         if number := _SCALAR.fullmatch(text):
-            return plain(float(text) if any(number.groups()) else int(text))
+            return sanitise(float(text) if any(number.groups()) else int(text))
         if _CONTAINER.fullmatch(text):
             tree = ast.parse(text, mode="eval")
             # A set has no order that would be the same at the next reading.
             if not any(isinstance(node, ast.Set) for node in ast.walk(tree)):
-                return plain(ast.literal_eval(tree))
+                return sanitise(ast.literal_eval(tree))
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         pass
     return text

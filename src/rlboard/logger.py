@@ -40,11 +40,11 @@ from rlboard.rundir.status import (
 from rlboard.spec.settings import as_setting
 
 _ROW_KEYS = ("step", "time")
-_MOST_WARNINGS = 50
-_MOST_EVALUATIONS = 10_000
+_MAX_WARNINGS = 50
+_MAX_EVALUATIONS = 10_000
 
 
-def _whole(field: str, value: Any) -> int:
+def _to_int(field: str, value: Any) -> int:
     try:
         number = value.item() if hasattr(value, "item") else value
         if number == int(number) and abs(number) <= 2**53:
@@ -93,12 +93,12 @@ def _to_safetensors(state: Mapping[Any, Any], metadata: dict[str, str]) -> bytes
     return bytes(save_tensors(copies, metadata))
 
 
-class _Evaluations:
+class _RecentEvaluations:
     """A run's `eval_return` at recent steps, which scores the checkpoints that are saved without a score."""
 
     def __init__(self) -> None:
         self.key: str | None = None
-        self._recent: deque[tuple[int, float]] = deque(maxlen=_MOST_EVALUATIONS)
+        self._recent: deque[tuple[int, float]] = deque(maxlen=_MAX_EVALUATIONS)
 
     def consider(self, key: str) -> None:
         """Of the run's keys that may stand for `eval_return`, the one that the index would take does."""
@@ -113,7 +113,7 @@ class _Evaluations:
             self._recent.append((step, number))
 
     def at(self, step: int) -> float | None:
-        returns = [value for each, value in self._recent if each == step]
+        returns = [value for logged_at, value in self._recent if logged_at == step]
         return sum(returns) / len(returns) if returns else None
 
 
@@ -125,7 +125,7 @@ class RunLogger:
     ) -> None:
         self._credentials = credentials
         self.id, self.path, self.steps = folder.name, folder, steps
-        self._checkpoints, self._evaluations = CheckpointStore(folder), _Evaluations()
+        self._checkpoints, self._evaluations = CheckpointStore(folder), _RecentEvaluations()
         self._steps_to_score: set[int] = set()
         self._known_keys: set[str] = set()
         self._number_types: set[type] = {int, float}
@@ -137,7 +137,7 @@ class RunLogger:
         self._metrics, self._exit = MetricsWriter(self.path), ExitWatch()
         self._pid, self._ended = os.getpid(), threading.Event()
         threading.Thread(
-            target=self._beat, args=(self._ended,), name="rlboard heartbeat", daemon=True
+            target=self._heartbeat, args=(self._ended,), name="rlboard heartbeat", daemon=True
         ).start()
         atexit.register(self._at_exit)
 
@@ -146,13 +146,13 @@ class RunLogger:
         if self._ended.is_set():
             raise WrongState(f"the run {self.id} has ended")
         if type(step) is not int:
-            step = _whole("step", step)
+            step = _to_int("step", step)
         if self._known_keys.issuperset(metrics) and self._number_types.issuperset(
             map(type, metrics.values())
         ):
             self._metrics.write(step, metrics)
         else:
-            metrics = self._write_unfamiliar(step, metrics)
+            metrics = self._write_checked(step, metrics)
         if (key := self._evaluations.key) and key in metrics:
             self._evaluations.add(step, metrics[key])
             if step in self._steps_to_score and (score := self._evaluations.at(step)) is not None:
@@ -161,7 +161,7 @@ class RunLogger:
             self._longest_gap = max(self._longest_gap, step - self._last_step)
             self._last_step = step
 
-    def _write_unfamiliar(self, step: int, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    def _write_checked(self, step: int, metrics: Mapping[str, Any]) -> dict[str, Any]:
         """For a row with a new key or a new type of value. Returns it as it was written."""
         if "step" in metrics:
             raise InvalidInput("step", "is the first argument, and cannot be a metric too")
@@ -190,7 +190,7 @@ class RunLogger:
 
     def warn(self, text: str) -> None:
         """Adds to the warnings on the run's page, once."""
-        if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
+        if text not in self._warnings and len(self._warnings) < _MAX_WARNINGS:
             self._warnings.append(text)
             update_status(self.path, warnings=self._warnings)
 
@@ -206,7 +206,7 @@ class RunLogger:
     ) -> None:
         if not isinstance(state, Mapping):
             raise InvalidInput("state", "should be a dictionary of tensors, such as model.state_dict()")
-        step = _whole("step", step)
+        step = _to_int("step", step)
         weights = _to_safetensors(state, {STEP_KEY: str(step)} | metadata)
         if score is None:
             self._steps_to_score.add(step)
@@ -270,7 +270,7 @@ class RunLogger:
         else:
             self.finish(cause)
 
-    def _beat(self, ended: threading.Event) -> None:
+    def _heartbeat(self, ended: threading.Event) -> None:
         while not ended.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):
                 os.utime(self.path / STATUS)
@@ -295,12 +295,12 @@ def start_run(
 ) -> RunLogger:
     """Begins a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`."""
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
-    seed = None if seed is None else _whole("seed", seed)
-    steps = None if steps is None else _whole("steps", steps)
+    seed = None if seed is None else _to_int("seed", seed)
+    steps = None if steps is None else _to_int("steps", steps)
     config = {
         "format_version": 1,
         "source": "start_run",
-        "name": name or " on ".join(str(each) for each in (algorithm, env) if each) or "unnamed",
+        "name": name or " on ".join(str(word) for word in (algorithm, env) if word) or "unnamed",
         "env": env,
         "algorithm": algorithm,
         "model": model,

@@ -10,7 +10,7 @@ import msgspec
 from rlboard.app.readers.folders.listing import Listing
 from rlboard.app.readers.folders.table_runs import run_in_name
 from rlboard.app.readers.folders.tables import EVALUATION_MONITOR, table_sources
-from rlboard.app.readers.formats.tensorboard.events import opening
+from rlboard.app.readers.formats.tensorboard.events import first_events
 from rlboard.app.readers.protocol import LogSource, Survey
 from rlboard.app.readers.settings.config_files import config_file
 from rlboard.app.readers.settings.from_paths import ALGORITHM, has_seed
@@ -21,13 +21,13 @@ HPARAMS = "hparams/"
 """The prefix of the metrics that were given to `add_hparams`."""
 # Copies of the configuration, and ids that may happen to look like numbers.
 _RAY_NOT_METRICS = ("config/", "trial_id", "experiment_id", "experiment_tag")
-_PARTS = (
+_LOG_FOLDERS = (
     *("tb", "tensorboard", "summaries", ".summary/0", "scalars"),
     *("log", "logs", "csv", "events", "summary", "tb_logs", "tensorboard_logs"),
 )
-_TRAINING = ("train", "training", "actor", "train_loop", "learner")
+_TRAINING_FOLDERS = ("train", "training", "actor", "train_loop", "learner")
 _EVALUATION = re.compile(r"(eval(uations?|uator|s)?|test|val|validation)([-_]\w+)?", re.IGNORECASE)
-_OF_EVAL_CALLBACK = re.compile(r"results?|best([-_]?models?)?|\w+[-_]eval(uations?|s)?", re.IGNORECASE)
+_EVAL_CALLBACK_FOLDER = re.compile(r"results?|best([-_]?models?)?|\w+[-_]eval(uations?|s)?", re.IGNORECASE)
 _SB3_TENSORBOARD = re.compile(rf"{ALGORITHM.pattern}_\d+", re.IGNORECASE)
 _OUTPUT = re.compile(
     r"nn|params|texts|.*(checkpoint|ckpt|model|weight|polic|video|plot|figure|image).*", re.I
@@ -35,7 +35,7 @@ _OUTPUT = re.compile(
 _CHECKPOINT = re.compile(r"checkpoint-(\d{1,15})")
 _TRAINER_STATE = "trainer_state.json"
 _TIME = re.compile(r"\d{10}\.\d+")
-_MOST_SUBFOLDERS = 200
+_MAX_SUBFOLDERS = 200
 
 
 def _monitor_run(name: str) -> str:
@@ -87,7 +87,7 @@ def _sources_in(listing: Listing) -> list[LogSource]:
     return known + table_sources(listing, known)
 
 
-def _part(listing: Listing, subfolder: str) -> list[LogSource]:
+def _subfolder_sources(listing: Listing, subfolder: str) -> list[LogSource]:
     """The sources of a subfolder, unless it has settings, and so is a run in its own right."""
     if subfolder.partition("/")[0] not in listing.folders:
         return []
@@ -95,10 +95,22 @@ def _part(listing: Listing, subfolder: str) -> list[LogSource]:
     return [] if config_file(inner) else _sources_in(inner)
 
 
-def _evaluation_parts(listing: Listing, has_evaluations: bool) -> list[LogSource]:
-    sources: list[LogSource] = []
-    for name in filter(_EVALUATION.fullmatch, listing.folders[:_MOST_SUBFOLDERS]):
-        found = _part(listing, name)
+def _evaluation_sources(listing: Listing, training: list[LogSource], is_sb3: bool) -> list[LogSource]:
+    """Return the sources in the subfolders that hold this run's evaluations.
+
+    The run's first `evaluations.npz` keeps its keys. All others get their subfolder's name as a prefix.
+    """
+    folders = listing.folders[:_MAX_SUBFOLDERS]
+    by_folder = {name: _subfolder_sources(listing, name) for name in folders if _EVALUATION.fullmatch(name)}
+    if is_sb3:
+        # EvalCallback's log_path is often a subfolder such as results/, with nothing but evaluations.npz.
+        for name in filter(_EVAL_CALLBACK_FOLDER.fullmatch, folders):
+            found = [] if name in by_folder or has_seed(name) else _subfolder_sources(listing, name)
+            if [source.format for source in found] == ["evaluations"]:
+                by_folder[name] = found
+    has_evaluations = any(source.format == "evaluations" for source in training)
+    sources = []
+    for name, found in by_folder.items():
         for source in found:
             if source.format == "monitor":
                 listing.findings.unread |= dict.fromkeys(source.files, EVALUATION_MONITOR)
@@ -110,23 +122,10 @@ def _evaluation_parts(listing: Listing, has_evaluations: bool) -> list[LogSource
     return sources
 
 
-def _eval_callback_parts(listing: Listing, has_evaluations: bool) -> list[LogSource]:
-    """`EvalCallback`'s `log_path` is often a subfolder such as `results`, beside the training's files."""
-    names = filter(_OF_EVAL_CALLBACK.fullmatch, listing.folders[:_MOST_SUBFOLDERS])
-    sources = []
-    for name in (name for name in names if not (_EVALUATION.fullmatch(name) or has_seed(name))):
-        found = _part(listing, name)
-        if [source.format for source in found] == ["evaluations"]:
-            further = msgspec.structs.replace(found[0], prefix=f"{name}/", held_out=True)
-            sources.append(further if has_evaluations else found[0])
-            has_evaluations = True
-    return sources
-
-
 def _sb3_tensorboard(listing: Listing) -> list[str]:
     """The subfolder that `tensorboard_log` made, such as `PPO_1` or `tb/PPO_1`, if there is just one."""
     folders = [*listing.folders]
-    folders += [f"{part}/{name}" for part in _PARTS for name in listing.inside(part).folders]
+    folders += [f"{part}/{name}" for part in _LOG_FOLDERS for name in listing.inside(part).folders]
     launches = [name for name in folders if _SB3_TENSORBOARD.fullmatch(name.rpartition("/")[2])]
     if len(launches) != 1:
         return []
@@ -134,30 +133,26 @@ def _sb3_tensorboard(listing: Listing) -> list[str]:
     return [] if is_another_run else launches
 
 
-def _has_evaluations(sources: list[LogSource]) -> bool:
-    return any(source.format == "evaluations" for source in sources)
-
-
-def _writers_parts(listing: Listing) -> list[LogSource]:
+def _summary_writer_sources(listing: Listing) -> list[LogSource]:
     """`add_scalars` makes a subfolder for each line, and `add_hparams` one for the settings."""
     lines, settings = [], []
-    pending = [(name, listing.inside(name)) for name in listing.folders[:_MOST_SUBFOLDERS]]
+    pending = [(name, listing.inside(name)) for name in listing.folders[:_MAX_SUBFOLDERS]]
     for name, inner in pending:
         if not (files := event_files(inner)):
             # tensorboardX nests them.
-            if len(pending) < _MOST_SUBFOLDERS and name.count("/") < 3 and not inner.files:
-                pending += [(f"{name}/{each}", inner.inside(each)) for each in inner.folders]
+            if len(pending) < _MAX_SUBFOLDERS and name.count("/") < 3 and not inner.files:
+                pending += [(f"{name}/{child}", inner.inside(child)) for child in inner.folders]
             continue
         listing.findings.consulted.add(files[0])
         try:
-            block = opening(listing.path / files[0])
+            block = first_events(listing.path / files[0])
         except OSError as error:
             listing.note_failure(files[0], error)
             continue
         tags = list(block.scalars) if block else []
-        line = (
-            name.replace("/", "_").removeprefix(f"{tags[0].replace('/', '_')}_") if len(tags) == 1 else name
-        )
+        line = name
+        if len(tags) == 1:
+            line = name.replace("/", "_").removeprefix(tags[0].replace("/", "_") + "_")
         is_summary = block and all(len(points.step) == 1 for points in block.scalars.values())
         if block and is_summary and (block.hparams or _TIME.fullmatch(name)):
             settings.append((block.hparams, LogSource("events", files, prefix=HPARAMS)))
@@ -169,11 +164,11 @@ def _writers_parts(listing: Listing) -> list[LogSource]:
 
 
 def _is_part_of_a_run(name: str) -> bool:
-    is_listed = name in (*_TRAINING, *_PARTS)
+    is_listed = name in (*_TRAINING_FOLDERS, *_LOG_FOLDERS)
     return is_listed or name.startswith(".") or bool(_EVALUATION.fullmatch(name) or _OUTPUT.fullmatch(name))
 
 
-def _joined(listing: Listing, own: list[LogSource]) -> list[LogSource]:
+def _sources_in_subfolders(listing: Listing, own: list[LogSource]) -> list[LogSource]:
     """The sources in subfolders that are parts of this folder's run."""
     if not listing.folders:
         return []
@@ -182,18 +177,17 @@ def _joined(listing: Listing, own: list[LogSource]) -> list[LogSource]:
         # Among the folders of runs, one may happen to be named `train`.
         return []
     formats = {source.format for source in own}
-    names = [*_TRAINING, *_PARTS]
-    names += [f"scalars/{name}" for name in listing.inside("scalars").folders[:_MOST_SUBFOLDERS]]
+    names = [*_TRAINING_FOLDERS, *_LOG_FOLDERS]
+    names += [f"scalars/{name}" for name in listing.inside("scalars").folders[:_MAX_SUBFOLDERS]]
     if formats & {"monitor", "evaluations"}:
         names += _sb3_tensorboard(listing)
-    sources = [source for name in names for source in _part(listing, name)]
+    sources = [source for name in names for source in _subfolder_sources(listing, name)]
     if own or sources:
-        sources += _evaluation_parts(listing, _has_evaluations(own + sources))
-    if "monitor" in formats or listing.named("progress.csv"):
-        sources += _eval_callback_parts(listing, _has_evaluations(own + sources))
+        is_sb3 = "monitor" in formats or bool(listing.named("progress.csv"))
+        sources += _evaluation_sources(listing, own + sources, is_sb3)
     if "events" in formats:
         taken = {name for source in sources for name in source.files}
-        sources += [source for source in _writers_parts(listing) if taken.isdisjoint(source.files)]
+        sources += [source for source in _summary_writer_sources(listing) if taken.isdisjoint(source.files)]
     progress = listing.named("progress.csv") + listing.named("progress.json")
     return [
         msgspec.structs.replace(source, copy_of=source.copy_of + progress)
@@ -203,17 +197,17 @@ def _joined(listing: Listing, own: list[LogSource]) -> list[LogSource]:
     ]
 
 
-def _checkpoints(listing: Listing) -> list[str]:
+def _hugging_face_checkpoints(listing: Listing) -> list[str]:
     """Hugging Face's, each of which has a copy of the log so far. The latest is first."""
     numbered = filter(None, map(_CHECKPOINT.fullmatch, listing.folders))
     names = [found[0] for found in sorted(numbered, key=lambda found: -int(found[1]))]
     return names if any(listing.named(f"{name}/{_TRAINER_STATE}") for name in names[:2]) else []
 
 
-def _in_checkpoints(listing: Listing) -> list[LogSource]:
+def _checkpoint_sources(listing: Listing) -> list[LogSource]:
     if listing.named(_TRAINER_STATE):
         return []
-    copies = (listing.named(f"{name}/{_TRAINER_STATE}") for name in _checkpoints(listing))
+    copies = (listing.named(f"{name}/{_TRAINER_STATE}") for name in _hugging_face_checkpoints(listing))
     latest = next(filter(None, copies), ())
     return listing.present([LogSource("json", latest)])
 
@@ -233,13 +227,15 @@ def all_sources(listing: Listing) -> list[LogSource]:
     """The well-known files, then any other logs, and then those in subfolders that are parts of the run."""
     if listing.findings.sources is None:
         own = _sources_in(listing)
-        listing.findings.sources = _with_evaluations(own + _joined(listing, own) + _in_checkpoints(listing))
+        listing.findings.sources = _with_evaluations(
+            own + _sources_in_subfolders(listing, own) + _checkpoint_sources(listing)
+        )
     return listing.findings.sources
 
 
 def survey_of(listing: Listing, described_by: tuple[str, ...] = (), owns: tuple[str, ...] = ()) -> Survey:
     sources = all_sources(listing)
     homes = [source.files[0].rpartition("/")[0] for source in sources]
-    checkpoints = tuple(_checkpoints(listing))
+    checkpoints = tuple(_hugging_face_checkpoints(listing))
     home = homes[0] if all(homes) and not checkpoints else ""
     return Survey(sources, config_file(listing), described_by, owns + checkpoints, home)

@@ -11,7 +11,7 @@ from rlboard.app.readers.protocol import FILE, LogSource
 from rlboard.app.readers.settings.from_paths import has_seed
 from rlboard.naming.names import Label, Meaning, is_held_out
 
-# They say what a file holds, and not which run it is of.
+# Words that say what a file holds, and not which run it is of.
 _ROLE_WORDS = re.compile(
     r"(?<![a-z0-9])(train(ing|er)?|eval(uations?|s)?|test(ing)?|val(id(ation)?)?|logs?|metrics?|progress"
     r"|history|results?|scores?|rew(ards?)?|returns?|loss(es)?|episodes?|episodic|steps?|stats|state|data"
@@ -20,7 +20,7 @@ _ROLE_WORDS = re.compile(
 )
 
 
-class Log(NamedTuple):
+class TableLog(NamedTuple):
     """A table that is to be read."""
 
     source: LogSource
@@ -57,7 +57,7 @@ def run_in_name(stem: str) -> str:
     return re.sub(r"([-_. ])[-_. ]+", r"\1", _ROLE_WORDS.sub("", stem)).strip("-_. ")
 
 
-def _runs(logs: list[Log], beside_others: bool) -> set[str]:
+def _run_names(logs: list[TableLog], beside_others: bool) -> set[str]:
     """The names that stand for runs of their own, or none if all files are of one run."""
     with_return = [log for log in logs if log.returns]
     deciding = [log for log in with_return if not log.is_held_out] or with_return
@@ -66,21 +66,22 @@ def _runs(logs: list[Log], beside_others: bool) -> set[str]:
         deciding = [log for log in logs if headers[log.header] > 1]
     deciding += [log for log in logs if log.holds_seeds and not log.is_held_out]
     runs = {log.run for log in deciding if log.run or not beside_others}
-    is_chosen = any(FILE in (each.seed, each.config, each.env) for each in (log.source.keys for log in logs))
+    is_chosen = any(
+        FILE in (log.source.keys.seed, log.source.keys.config, log.source.keys.env) for log in logs
+    )
     return runs if len(runs) > 1 or is_chosen or any(map(has_seed, runs)) else set()
 
 
-def with_runs(logs: list[Log], beside_others: bool) -> list[LogSource]:
+def assign_runs(logs: list[TableLog], beside_others: bool) -> list[LogSource]:
     """In order of preference. Files of one run that would have the same keys get prefixes."""
-    runs = _runs(logs, beside_others)
+    runs = _run_names(logs, beside_others)
     logs = [log if log.run in runs else log._replace(run="") for log in logs]
     files = Counter(log.run for log in logs)
     held_out = Counter(log.run for log in logs if log.is_held_out)
     alike = Counter((log.run, log.header) for log in logs if log.header and not log.returns)
     training = [log for log in logs if log.returns and not log.is_held_out]
-    with_one_seed = {log.run for log in training} - {
-        log.run for log in training if log.labels & {"seed", "run"}
-    }
+    with_many_seeds = {log.run for log in training if log.labels & {"seed", "run"}}
+    with_one_seed = {log.run for log in training} - with_many_seeds
     sources = []
     for log in sorted(logs, key=lambda log: log.preference):
         if log.is_held_out and held_out[log.run] == 1:

@@ -7,8 +7,8 @@ from pathlib import PurePath
 import msgspec
 
 from rlboard.app.readers.folders.listing import Listing
-from rlboard.app.readers.folders.table_runs import Log, run_in_name, with_runs
-from rlboard.app.readers.formats.tables.csv_header import MOST_LINES_ABOVE, find_header, numbered_columns
+from rlboard.app.readers.folders.table_runs import TableLog, assign_runs, run_in_name
+from rlboard.app.readers.formats.tables.csv_header import MAX_HEADER_LINES, find_header, numbered_columns
 from rlboard.app.readers.protocol import LogSource
 from rlboard.app.readers.settings.config_files import CONFIG_NAMES, config_file
 from rlboard.app.readers.settings.from_paths import has_seed
@@ -40,14 +40,14 @@ _MENTIONS_RESULTS = re.compile(
     r"|stats|eval|monitor|seed|trainer_state|tfevents"
 )
 _FIELD = re.compile(r"[^\"',;\t|{}:#\r\n\[\]]+")
-_MOST_FIELDS = 20_000
+_MAX_FIELDS = 20_000
 _TENSORBOARD_EXPORT = re.compile(r"run[-_](?P<run>.*?)[-_]tag[-_](?P<tag>.+?) ?(?P<copy>\(\d+\))?")
 _TRANSITION = {"action", "actions", "obs", "observation", "observations", "nextstate", "nextobs"}
 _WANDB_TABLE = {"name", "state", "created", "runtime"}
-_CHOSEN = Meaning("train_return", ())
+_CHOSEN_RETURN = Meaning("train_return", ())
 
 
-class _NoLog(Exception):
+class _NotALog(Exception):
     """With the reason; or with none, for a file that does not even look like one."""
 
 
@@ -74,7 +74,7 @@ def is_json_lines(text: str) -> bool:
 
 def _fields(text: str) -> set[str]:
     """Whatever could be the name of a column or a key."""
-    found = {field.strip() for field in _FIELD.findall(text)[:_MOST_FIELDS]}
+    found = {field.strip() for field in _FIELD.findall(text)[:_MAX_FIELDS]}
     fields = {field for field in found if 0 < len(field) <= 200 and field[0] not in "-0123456789"}
     # W&B's export has the run's name before each key.
     fields |= {field.rpartition(" - ")[2] for field in found if " - " in field}
@@ -82,22 +82,22 @@ def _fields(text: str) -> set[str]:
     return fields if re.search("[,;\t|]", first_line) else fields | set(first_line.split())
 
 
-def _one_metric(listing: Listing, source: LogSource, text: str) -> Log | None:
+def _headerless_metric(listing: Listing, source: LogSource, text: str) -> TableLog | None:
     """d3rlpy and TorchRL write a file with no header for each metric, named for it."""
     columns = numbered_columns(text.splitlines(keepends=True)[:20]) if source.format == "csv" else None
     stem = PurePath(source.files[0]).stem
     if columns and len(columns.names) == 3 and listing.named("params.json"):
-        # Its evaluator is named for playing in the environment.
+        # d3rlpy names its evaluation returns after the evaluator that plays in the environment.
         aliases = (("eval_return", stem),) if stem in ("environment", "evaluation") else ()
         source = msgspec.structs.replace(source, header=("epoch", "step", stem), aliases=aliases)
-        return Log(source, _CHOSEN if aliases else _best_return([stem]))
+        return TableLog(source, _CHOSEN_RETURN if aliases else _best_return([stem]))
     if columns and len(columns.names) == 2 and "scalars/" in listing.below:
         key = listing.below.partition("scalars/")[2] + stem
-        return Log(msgspec.structs.replace(source, header=("step", key)), _best_return([key]))
+        return TableLog(msgspec.structs.replace(source, header=("step", key)), _best_return([key]))
     return None
 
 
-def _as_log(source: LogSource, text: str, fields: set[str]) -> Log:
+def _as_log(source: LogSource, text: str, fields: set[str]) -> TableLog:
     stem, names = PurePath(source.files[0]).stem, set(map(simple, fields))
     run, exported = run_in_name(stem), _TENSORBOARD_EXPORT.fullmatch(stem)
     if exported:
@@ -110,12 +110,12 @@ def _as_log(source: LogSource, text: str, fields: set[str]) -> Log:
     for convention in CONVENTIONS:
         if convention.summary_columns and fields.issuperset(convention.summary_columns):
             aliases = (("eval_return", convention.summary_columns[0]),)
-            source, returns = msgspec.structs.replace(source, aliases=aliases), _CHOSEN
+            source, returns = msgspec.structs.replace(source, aliases=aliases), _CHOSEN_RETURN
     header = text.partition("\n")[0] if source.format == "csv" else ""
     labels = {LABELS[name] for name in names & LABELS.keys()}
     if source.keys.seed or any(map(has_seed, fields)):
         labels.add("seed")
-    return Log(source, returns, run, header, frozenset(labels))
+    return TableLog(source, returns, run, header, frozenset(labels))
 
 
 def _is_chosen(source: LogSource, text: str, fields: set[str]) -> bool:
@@ -127,68 +127,70 @@ def _is_chosen(source: LogSource, text: str, fields: set[str]) -> bool:
 
 
 def _ends_in_rows_of_numbers(text: str) -> bool:
-    lines = text.splitlines()[1:MOST_LINES_ABOVE]
+    lines = text.splitlines()[1:MAX_HEADER_LINES]
     return len(lines) > 1 and all(numbered_columns([line]) for line in lines[-3:-1])
 
 
-def _check_other_text(log: Log, text: str, fields: set[str]) -> None:
+def _check_other_text(log: TableLog, text: str, fields: set[str]) -> None:
     """A `.json`, `.txt` or `.log` file is mostly something else, so it must show both a step and a return."""
     is_named_like_one = _MENTIONS_RESULTS.search(log.stem.lower())
     if log.source.format == "csv":
-        header = find_header(text.splitlines(keepends=True)[:MOST_LINES_ABOVE], is_known)
+        header = find_header(text.splitlines(keepends=True)[:MAX_HEADER_LINES], is_known)
         if header is None or not all(re.fullmatch(r"[^:=]{0,80}", name) for name in header.names):
             if _ends_in_rows_of_numbers(text):
-                raise _NoLog(NOT_A_LOG)
-            raise _NoLog("it is not a table with a header") if is_named_like_one else _NoLog
+                raise _NotALog(NOT_A_LOG)
+            raise _NotALog("it is not a table with a header") if is_named_like_one else _NotALog
         fields = set(header.names)
     has_step = bool(log.source.metric) or any(step_rank(field) is not None for field in fields)
     has_rows = log.source.format != "json" or "[" in text
     if has_rows and has_step and (log.returns or "log_history" in fields):
         return
     if not (is_named_like_one or _ends_in_rows_of_numbers(text) or (has_rows and (has_step or log.returns))):
-        raise _NoLog
-    raise _NoLog("it lacks a known step or a known return" if has_rows else "it has no rows, only a summary")
+        raise _NotALog
+    raise _NotALog(
+        "it lacks a known step or a known return" if has_rows else "it has no rows, only a summary"
+    )
 
 
-def _check_table(listing: Listing, log: Log, text: str, fields: set[str], beside_others: bool) -> None:
+def _check_table(listing: Listing, log: TableLog, text: str, fields: set[str], beside_others: bool) -> None:
     has_config, stem = bool(config_file(listing)), log.stem.lower()
     subfolders = [folder for folder in listing.folders if not folder.startswith(".")]
     if (_NAMED_LIKE_A_LOG.fullmatch(stem) or has_config) and not subfolders and not beside_others:
         return
     if len(subfolders) > 1 and not has_config and re.search("summary|results", stem):
-        raise _NoLog("among the folders of runs, it seems to be a summary of them")
+        raise _NotALog("among the folders of runs, it seems to be a summary of them")
     if not log.returns and all(step_rank(field) is None for field in fields):
         has_no_header = numbered_columns(text.splitlines()[:20]) is not None
-        raise _NoLog("it has no header to say what its columns are" if has_no_header else NOT_A_LOG)
+        raise _NotALog("it has no header to say what its columns are" if has_no_header else NOT_A_LOG)
 
 
-def _examine(listing: Listing, name: str, kind: str, beside_others: bool) -> Log:
-    """Raises `_NoLog`."""
+def _examine(listing: Listing, name: str, kind: str, beside_others: bool) -> TableLog:
+    """Raises `_NotALog`."""
     if name.lower().endswith("monitor.csv"):
-        raise _NoLog(EVALUATION_MONITOR)
+        raise _NotALog(EVALUATION_MONITOR)
     text = listing.peek(name)
     if kind == "json" and is_json_lines(text):
         kind = "jsonl"
     source = LogSource(kind, (name,), keys=listing.keys(name))
-    if log := _one_metric(listing, source, text):
+    if log := _headerless_metric(listing, source, text):
         return log
     fields = _fields(text)
     log, names = _as_log(source, text, fields), set(map(simple, fields))
     if _is_chosen(source, text, fields):
-        return log._replace(returns=_CHOSEN)
+        return log._replace(returns=_CHOSEN_RETURN)
     is_table = PurePath(name.lower()).suffix in _TABLES or name.lower().endswith("progress.txt")
     if not is_table:
         _check_other_text(log, text, fields)
     if not log.returns and listing.size(name) > MAX_BYTES_WITHOUT_RETURN:
         megabytes = MAX_BYTES_WITHOUT_RETURN >> 20
-        raise _NoLog(f"it is over {megabytes} MB, and none of its columns is known to be a return")
+        raise _NotALog(f"it is over {megabytes} MB, and none of its columns is known to be a return")
     if names >= _WANDB_TABLE:
-        raise _NoLog(
+        raise _NotALog(
             "it is W&B's table of runs, which has no curves; export a chart, or watch the wandb folder"
         )
     has_episodes = "episode" in names or _best_return(names - {"reward", "rewards"})
     if names & _TRANSITION and not has_episodes:
-        raise _NoLog("it has observations or actions, so it seems to be a data set of transitions")
+        raise _NotALog("it has observations or actions, so it seems to be a data set of transitions")
     if is_table:
         _check_table(listing, log, text, fields, beside_others)
     return log
@@ -202,17 +204,17 @@ def _why_not_read(name: str) -> str | None:
     return _NOT_READ.get(path.suffix) if looks_like_a_log else None
 
 
-def _is_something_else(name: str) -> bool:
+def _is_unrelated(name: str) -> bool:
     """Beside a tool's own logs, its other JSON and text files are, unless their names say otherwise."""
     path = PurePath(name.lower())
     return path.suffix not in _TABLES and not _MENTIONS_RESULTS.search(path.stem)
 
 
-def _promise(name: str) -> tuple[bool, bool, bool]:
+def _priority(name: str) -> tuple[bool, bool, bool]:
     """Lower for a file that is more likely, by its name, to hold returns."""
     stem = PurePath(name.lower()).stem
     is_named_for_them = re.search("reward|return|score", stem) or _NAMED_LIKE_A_LOG.fullmatch(stem)
-    return not is_named_for_them, _is_something_else(name), "loss" in stem
+    return not is_named_for_them, _is_unrelated(name), "loss" in stem
 
 
 def table_sources(listing: Listing, known: list[LogSource]) -> list[LogSource]:
@@ -222,18 +224,18 @@ def table_sources(listing: Listing, known: list[LogSource]) -> list[LogSource]:
     unread, logs = listing.findings.unread, []
     unread |= {name: reason for name in names if (reason := _why_not_read(name))}
     tables = [
-        (name, kind)
-        for name in names
-        if (kind := table_format(name)) and not (known and _is_something_else(name))
+        (name, kind) for name in names if (kind := table_format(name)) and not (known and _is_unrelated(name))
     ]
     too_many = f"only {MAX_TABLES:,} tables of a folder are read"
-    left_out = set(sorted((name for name, _ in tables), key=_promise)[MAX_TABLES:])
+    left_out = set(sorted((name for name, _ in tables), key=_priority)[MAX_TABLES:])
     for name, kind in tables:
         if name in left_out:
-            unread |= {} if _is_something_else(name) else {name: too_many}
+            if not _is_unrelated(name):
+                unread[name] = too_many
             continue
         try:
             logs.append(_examine(listing, name, kind, bool(known)))
-        except _NoLog as reason:
-            unread |= {name: str(reason)} if reason.args else {}
-    return with_runs(logs, bool(known))
+        except _NotALog as reason:
+            if reason.args:
+                unread[name] = str(reason)
+    return assign_runs(logs, bool(known))

@@ -1,11 +1,11 @@
 """Protobuf messages from a short description of the fields that are needed. Others are passed over."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 
-def message_class(name: str, messages: Mapping[str, str]) -> Any:
-    """Each message is described as `1 double time, 2 Item* items`: number, type and name. A * repeats."""
+def _message_class(name: str, messages: Mapping[str, str]) -> Any:
     # Imported on first use, since most folders have no such files.
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
@@ -23,3 +23,26 @@ def message_class(name: str, messages: Mapping[str, str]) -> Any:
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+@cache
+def _decode_error() -> type[Exception]:
+    from google.protobuf.message import DecodeError
+
+    return DecodeError
+
+
+def message_parser(messages: Mapping[str, str]) -> Callable[[str, bytes], Any]:
+    """Make a function that parses bytes as the named message, and returns None if they are not one.
+
+    Each message is described as in `1 double time, 2 Item* items`: number, type and name. A * means repeated.
+    """
+    class_of = cache(partial(_message_class, messages=messages))
+
+    def parse(name: str, data: bytes) -> Any:
+        try:
+            return class_of(name).FromString(data)
+        except _decode_error():
+            return None
+
+    return parse

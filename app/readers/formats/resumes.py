@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rlboard.app.readers.protocol import Curves, Series
 
 Steps = NDArray[np.int64]
-_FEWEST_POINTS_OF_A_LAUNCH = 5
+_MIN_POINTS_OF_A_LAUNCH = 5
 
 
 class Span(NamedTuple):
@@ -19,6 +19,11 @@ class Span(NamedTuple):
     last: int
     highest: int
     points: int
+
+
+def previous(values: NDArray[Any], before_first: float | None) -> NDArray[Any]:
+    """Return the value before each value. The first gets `before_first`, or NaN if that is None."""
+    return np.concatenate(([np.nan if before_first is None else before_first], values[:-1]))
 
 
 def span_before(step: Steps) -> Span:
@@ -33,29 +38,29 @@ def span_after(span: Span | None, step: Steps) -> Span:
 
 def is_at_start(step: Any, first: float, highest: Any) -> Any:
     """Whether a step is in the first tenth of the way, or about where the first episode ended."""
-    way = highest - first
-    return (10 * (step - first) <= way) | ((step < 2 * first) & (first <= way))
+    extent = highest - first
+    return (10 * (step - first) <= extent) | ((step < 2 * first) & (first <= extent))
 
 
-def begins_anew(step: Any, first: float, highest: Any, points: Any) -> Any:
+def starts_again(step: Any, first: float, highest: Any, points: Any) -> Any:
     """Whether a step that goes back, after so many points, shows that the count has begun again.
 
     Parallel environments may report their first episodes out of order. So after only a few points, the
     step must be the first one again, to within a hundredth.
     """
     is_the_first = 100 * abs(step - first) <= abs(first)
-    return is_at_start(step, first, highest) & (is_the_first | (points >= _FEWEST_POINTS_OF_A_LAUNCH))
+    return is_at_start(step, first, highest) & (is_the_first | (points >= _MIN_POINTS_OF_A_LAUNCH))
 
 
 def highest_before(step: Steps, span: Span) -> Steps:
     """For each point, the highest step of those before it."""
-    return np.maximum.accumulate(np.concatenate(([span.highest], step[:-1])))
+    return np.maximum.accumulate(previous(step, span.highest))
 
 
-def falls(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def steps_back(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which points go back, and which of those go back to the start."""
     span = span or span_before(step)
-    went_back = step < np.concatenate(([span.last], step[:-1]))
+    went_back = step < previous(step, span.last)
     if not went_back.any():
         return went_back, went_back
     return went_back, went_back & is_at_start(step, span.first, highest_before(step, span))
@@ -81,7 +86,7 @@ class KeySteps(msgspec.Struct, omit_defaults=True):
             return
         if key in self.unnumbered or key not in self.spans:
             points = self._numbered(key, points)
-        went_back, started_again = falls(points.step, self.spans.get(key))
+        went_back, started_again = steps_back(points.step, self.spans.get(key))
         self.spans[key] = span_after(self.spans.get(key), points.step)
         if (resumes := went_back & ~started_again).any():
             curves.rewinds[key] = int(points.step[resumes].min())
@@ -93,7 +98,8 @@ class KeySteps(msgspec.Struct, omit_defaults=True):
         curves.series[key] = points
 
     def _numbered(self, key: str, points: Series) -> Series:
-        before, zeros = self.unnumbered.pop(key, 0), int(np.logical_and.accumulate(points.step == 0).sum())
+        before = self.unnumbered.pop(key, 0)
+        zeros = int(np.logical_and.accumulate(points.step == 0).sum())
         if zeros == len(points.step):
             self.unnumbered[key] = before + zeros
         return points._replace(step=np.concatenate((np.arange(before, before + zeros), points.step[zeros:])))

@@ -14,15 +14,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from rlboard.app.readers.files import read_text
-from rlboard.app.readers.formats.limits import MAX_KEYS, MAX_STEP, first_few
+from rlboard.app.readers.formats.limits import MAX_KEYS, first_few, is_valid_step
 from rlboard.app.readers.formats.resumes import KeySteps
 from rlboard.app.readers.formats.whole_files import read_whole
 from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
-from rlboard.app.readers.values import clean_text, to_number
+from rlboard.app.readers.values import clean_text, parse_json, to_number
 from rlboard.rundir.status import State
 from rlboard.spec.validation import quote
 
@@ -64,11 +63,7 @@ class SacredRun(NamedTuple):
 def _load(path: Path, limit: int) -> dict[str, Any]:
     text = read_text(path, limit)
     try:
-        try:
-            content = msgspec.json.decode(text)
-        except ValueError:
-            # NaN and Infinity, which only Python's own parser takes.
-            content = json.loads(text)
+        content = parse_json(text)
     except RecursionError as error:
         raise ValueError("it is nested too deeply") from error
     except json.JSONDecodeError as error:
@@ -150,8 +145,7 @@ def _add_series(
     time = np.full(count, math.nan)
     if isinstance(times, list):
         time[: len(times)] = np.array([_seconds(text) for text in times[:count]], np.float64)
-    good = (np.abs(step) <= MAX_STEP) & (step == np.floor(step))
-    good &= np.array([number is not None for number in numbers], np.bool_)
+    good = is_valid_step(step) & np.array([number is not None for number in numbers], np.bool_)
     if bad := count - np.count_nonzero(good):
         problems.append(
             f"has no number or no whole step for {bad:,} of the points of {quote(key)}, which were skipped"
@@ -201,14 +195,13 @@ def read_run(path: Path) -> SacredRun:
     run = _load(path, MAX_RUN_BYTES)
     experiment, trace = run.get("experiment"), run.get("fail_trace")
     name = experiment.get("name") if isinstance(experiment, dict) else None
-    parts = [
-        clean_text(part) for part in (trace if isinstance(trace, list) else [trace]) if type(part) is str
-    ]
+    lines = trace if isinstance(trace, list) else [trace]
+    parts = [clean_text(line) for line in lines if type(line) is str]
     # The last part is the exception, whose message may have several lines.
     error = parts[-1].strip() if parts else ""
     return SacredRun(
         name=clean_text(name) if isinstance(name, str) else None,
-        state=_STATES.get(status, "unknown") if isinstance(status := run.get("status"), str) else "unknown",
+        state=_STATES.get(str(run.get("status")), "unknown"),
         started=_seconds(run.get("start_time")),
         error=error.partition("\n")[0][:300] or None,
         traceback="".join(parts)[-MAX_TRACEBACK_LENGTH:] or None,
@@ -216,16 +209,17 @@ def read_run(path: Path) -> SacredRun:
     )
 
 
-def read_sacred(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    [name] = reading.source.files
+def read_sacred(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    [name] = request.source.files
     problems: list[str] = []
+    read = read_info if name.lower() == INFO else read_metrics
 
     def parse(path: Path) -> dict[str, Series]:
         curves, steps = Curves(), KeySteps()
-        for key, points in (read_info if name.lower() == INFO else read_metrics)(path, problems).items():
+        for key, points in read(path, problems).items():
             steps.add(key, points, curves, problems)
         return curves.series
 
-    batch = read_whole(reading, parse, "step")
-    batch.warnings = [f"{name} {problem}" for problem in problems]
-    yield batch
+    chunk = read_whole(request, parse, "step")
+    chunk.warnings = [f"{name} {problem}" for problem in problems]
+    yield chunk

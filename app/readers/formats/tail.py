@@ -14,6 +14,7 @@ from rlboard.text import encoding_of
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 16 << 20
+TOO_LONG = f"is longer than {MAX_LINE_BYTES >> 20} MB, and was skipped"
 _FINGERPRINT_BYTES = 512
 
 
@@ -46,10 +47,10 @@ class Tail:
     """An open file from `position` on, or from its start if what was read of it has changed."""
 
     def __init__(self, descriptor: int, position: Position) -> None:
-        self._descriptor, self._facts = descriptor, os.fstat(descriptor)
+        self._descriptor, self._stat = descriptor, os.fstat(descriptor)
         size = min(position.offset, _FINGERPRINT_BYTES)
         self._first, self._last = (os.pread(descriptor, size, at) for at in (0, position.offset - size))
-        self.offset, self._checksum, self._end = position.offset, position.checksum, self._facts.st_size
+        self.offset, self._checksum, self._end = position.offset, position.checksum, self._stat.st_size
         self.restarted = bool(position.offset) and not self._starts_as_before(position)
         if self.restarted:
             self.rewind()
@@ -60,7 +61,7 @@ class Tail:
             return False
         if now.inode == before.inode and (now.size != before.size or now.modified == before.modified):
             return True
-        # It was written anew, as Ray and rsync do, and a checksum costs far less than parsing it again.
+        # The file was rewritten, as Ray and rsync do, and a checksum costs far less than parsing it again.
         checksum = 0
         for at in range(0, before.offset, BLOCK_BYTES):
             data = os.pread(self._descriptor, min(BLOCK_BYTES, before.offset - at), at)
@@ -90,9 +91,10 @@ class Tail:
         self._last = (self._last + data[-_FINGERPRINT_BYTES:])[-_FINGERPRINT_BYTES:]
 
     def position(self) -> Position:
-        facts, fingerprint = self._facts, google_crc32c.value(self._first + self._last)
+        status = self._stat
+        fingerprint = google_crc32c.value(self._first + self._last)
         return Position(
-            self.offset, facts.st_ino, facts.st_mtime_ns, facts.st_size, fingerprint, self._checksum
+            self.offset, status.st_ino, status.st_mtime_ns, status.st_size, fingerprint, self._checksum
         )
 
 
@@ -102,7 +104,7 @@ def follow(path: Path, position: Position) -> Iterator[Tail]:
         yield Tail(file.fileno(), position)
 
 
-class _Text:
+class _TextFormat:
     """How a file spells its characters and ends its lines."""
 
     def __init__(self, start: bytes, encoding: str) -> None:
@@ -145,16 +147,19 @@ class _Text:
 
 
 def _blocks(
-    tail: Tail, text: _Text, position: Position, is_whole: Callable[[bytes], bool]
+    tail: Tail, text: _TextFormat, position: Position, is_whole: Callable[[bytes], bool]
 ) -> Iterator[Block]:
     line, skipping = position.line, position.skipping
     while data := text.whole_units(tail.peek(BLOCK_BYTES)):
         if not (ends := text.line_ends(data)) and len(data) < tail.left:
-            ends = text.line_ends(data := text.whole_units(tail.peek(MAX_LINE_BYTES + 4)))
+            data = text.whole_units(tail.peek(MAX_LINE_BYTES + 4))
+            ends = text.line_ends(data)
         first_end, end, newlines = ends or (0, 0, 0)
         too_long = not skipping and not ends and len(data) > MAX_LINE_BYTES
         if skipping or too_long:
-            lines, end, newlines, skipping = b"", first_end or len(data), int(bool(ends)), not ends
+            # Drop the data up to the end of the overlong line.
+            lines, end = b"", first_end or len(data)
+            newlines, skipping = int(bool(ends)), not ends
         else:
             if end < len(data) == tail.left and is_whole(text.convert(data[end:], not tail.offset + end)):
                 end = len(data)
@@ -162,7 +167,7 @@ def _blocks(
                 tail.rewind()
                 position = Position(encoding=encoding)
                 yield Block(b"", 1, 0, position, restart=True)
-                yield from _blocks(tail, _Text(tail.start(), encoding), position, is_whole)
+                yield from _blocks(tail, _TextFormat(tail.start(), encoding), position, is_whole)
                 return
             lines = text.convert(data[:end], not tail.offset)
         if not end:
@@ -186,4 +191,4 @@ def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool])
             tail.rewind()
             position, encoding = Position(), initial_encoding(start)
             yield Block(b"", 1, 0, position, restart=True)
-        yield from _blocks(tail, _Text(start, encoding), position, is_whole)
+        yield from _blocks(tail, _TextFormat(start, encoding), position, is_whole)

@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from rlboard.app.readers.files import attempt, peek_text, read_text
+from rlboard.app.readers.files import peek_text, read_text, try_read
 from rlboard.app.readers.folders.listing import Listing
 from rlboard.app.readers.protocol import Survey
-from rlboard.app.readers.values import PAST_LIMITS, is_abridged, plain, to_literal
+from rlboard.app.readers.values import PAST_LIMITS, is_abridged, sanitise, to_literal
 from rlboard.credentials import hide_credentials
 from rlboard.naming.conventions import CONVENTIONS
 from rlboard.spec.files import load_yaml
@@ -23,7 +23,7 @@ CONFIG_NAMES = (
 )
 MAX_JSON_BYTES = 4 << 20
 MAX_YAML_BYTES = 256 << 10
-_PRINTED = ("args.txt", "log.txt")
+_FILES_WITH_NAMESPACE = ("args.txt", "log.txt")
 _NAMESPACE = re.compile(r"^Namespace\((.*)\)\s*$", re.MULTILINE)
 _NAMESPACE_BYTES = 16 << 10
 
@@ -69,18 +69,16 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise ValueError(" ".join(str(error).split())) from error
     if not isinstance(config, dict):
         raise ValueError("it should hold one object")
-    return hide_credentials(dict(plain(config)))
+    return hide_credentials(dict(sanitise(config)))
 
 
 def config_file(listing: Listing) -> tuple[str, ...]:
     """The file of settings, and any second one that has the environment's."""
     for name in CONFIG_NAMES:
         if found := listing.named(name):
-            second = (
-                each.env_settings for each in CONVENTIONS if name in each.settings and each.env_settings
-            )
-            return found + listing.named(next(second, ""))
-    printed = (name for each in _PRINTED for name in listing.named(each))
+            tools = (tool for tool in CONVENTIONS if name in tool.settings and tool.env_settings)
+            return found + listing.named(next((tool.env_settings for tool in tools), ""))
+    printed = (name for candidate in _FILES_WITH_NAMESPACE for name in listing.named(candidate))
     return tuple(name for name in printed if _NAMESPACE.search(listing.peek(name)[:_NAMESPACE_BYTES]))[:1]
 
 
@@ -96,7 +94,7 @@ def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_config(folder: Path, survey: Survey, warnings: list[str]) -> dict[str, Any]:
-    config, *others = [attempt(folder, name, read_mapping, warnings) or {} for name in survey.config] or [{}]
+    config, *others = [try_read(folder, name, read_mapping, warnings) or {} for name in survey.config] or [{}]
     if is_abridged([config, others]):
         warnings.append(PAST_LIMITS)
     return _unwrapped(config) | ({"env_settings": others[0]} if any(others) else {})

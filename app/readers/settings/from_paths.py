@@ -66,11 +66,8 @@ def _with_the_seed_in_its_name(folder: Path) -> Path:
 
 
 def _task_in(run: Description, name: str, parents: list[str]) -> str | None:
-    found = (
-        _TASK.search(run.name)
-        or _TASK.search(name)
-        or next(filter(None, map(_TASK.fullmatch, parents)), None)
-    )
+    found = _TASK.search(run.name) or _TASK.search(name)
+    found = found or next(filter(None, map(_TASK.fullmatch, parents)), None)
     return found[0].lower() if found else None
 
 

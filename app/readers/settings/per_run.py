@@ -18,11 +18,11 @@ from rlboard.app.readers.settings.from_paths import (
     seed_in,
     without_seed,
 )
-from rlboard.app.readers.values import clean_text, to_literal, to_time, to_whole
+from rlboard.app.readers.values import clean_text, to_literal, to_seed, to_time
 
 
 def with_facts(about: Description, facts: Facts, folder: Path) -> Description:
-    run = from_config(folder, copy.deepcopy(facts.config), about.source) if facts.config else about
+    run = from_config(folder, copy.deepcopy(facts.config), about.source, []) if facts.config else about
     return msgspec.structs.replace(
         run,
         # Trackers make up a name for each run.
@@ -71,9 +71,7 @@ def _add_columns(run: Description, labels: Mapping[str, str], path: Path) -> Pat
     name = labels.get("run", "")
     seed = labels.get("seed") or (name if name.isdecimal() else None)
     if seed is not None:
-        run.seed = seed if to_whole(seed) is None else to_whole(seed)
-        # As in settings, this means that no seed was fixed.
-        run.seed = None if run.seed == -1 else run.seed
+        run.seed = to_seed(seed)
     if name and not name.isdecimal() and not (parameters or "algorithm" in labels):
         return path / name.replace("/", " ").replace("\0", " ")
     return path
@@ -85,7 +83,9 @@ def _name(run: Description, labels: Mapping[str, str]) -> str:
     words += [f"{name[1:]}={value}" for name, value in labels.items() if name.startswith("=")]
     if all(word.isdecimal() or without_seed(word) in (run.env, "") for word in words):
         words.insert(0, run.name)
-    return " ".join([*words, *([f"seed {labels['seed']}"] if "seed" in labels else [])])
+    if "seed" in labels:
+        words.append(f"seed {labels['seed']}")
+    return " ".join(words)
 
 
 def describe_run(
@@ -112,7 +112,7 @@ def describe_run(
     if labels and not is_only and ID not in labels:
         run.name, run.is_named = _name(run, labels), False
     if ID in labels:
-        # Its folder is the database's, whose name says nothing of one run.
+        # The folder is the database's, so its name says nothing about one run.
         run.alone = not has_settings
     else:
         complete_from_path(run, path, has_settings)

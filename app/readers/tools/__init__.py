@@ -1,23 +1,16 @@
 """A reader for each tool whose folders differ from others in more than names."""
 
 from rlboard.app.readers.folders.listing import Reader
-from rlboard.app.readers.tools.jsonl import JsonlReader
-from rlboard.app.readers.tools.mlflow import MlflowReader
-from rlboard.app.readers.tools.ray import RayReader
-from rlboard.app.readers.tools.sacred import SacredReader
-from rlboard.app.readers.tools.sb3 import Sb3Reader
-from rlboard.app.readers.tools.script import ScriptReader
-from rlboard.app.readers.tools.tensorboard import TensorBoardReader
-from rlboard.app.readers.tools.wandb import WandbReader
+from rlboard.app.readers.tools import jsonl, mlflow, ray, sacred, sb3, script, tensorboard, wandb
 
 READERS: dict[str, Reader] = {
-    "ray": RayReader(),
-    "wandb": WandbReader(),
-    "sacred": SacredReader(),
-    "jsonl": JsonlReader(),
-    "mlflow": MlflowReader(),
-    "sb3": Sb3Reader(),
-    "tensorboard": TensorBoardReader(),
-    "script": ScriptReader(),
+    "ray": ray,
+    "wandb": wandb,
+    "sacred": sacred,
+    "jsonl": jsonl,
+    "mlflow": mlflow,
+    "sb3": sb3,
+    "tensorboard": tensorboard,
+    "script": script,
 }
 """In order of preference, for a folder that several would claim."""

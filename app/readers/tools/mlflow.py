@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from rlboard.app.readers.description import Description
-from rlboard.app.readers.files import attempt
+from rlboard.app.readers.files import try_read
 from rlboard.app.readers.folders.listing import Listing
 from rlboard.app.readers.folders.sources import all_sources
 from rlboard.app.readers.formats.mlflow.file_store import MAX_ENTRIES, read_run
@@ -24,32 +24,30 @@ def _entries(listing: Listing, subfolder: str) -> tuple[list[str], list[str]]:
     files: list[str] = []
     for folder in folders:
         files += folder.files.values()
-        if len(files) + len(folders) < MAX_ENTRIES:
-            folders += map(
-                folder.inside, folder.folders[:MAX_ENTRIES] if folder.below.count("/") < 20 else ()
-            )
+        if len(files) + len(folders) < MAX_ENTRIES and folder.below.count("/") < 20:
+            folders += map(folder.inside, folder.folders[:MAX_ENTRIES])
     return files, [folder.below for folder in folders]
 
 
-class MlflowReader:
-    def survey(self, listing: Listing) -> Survey | None:
-        if databases := [name for lower, name in listing.files.items() if _DATABASE.fullmatch(lower)]:
-            sources = listing.present(LogSource("mlflow_db", (name, f"{name}-wal")) for name in databases)
-            return Survey(sources + all_sources(listing))
-        if _META not in listing.files or not {METRICS_FOLDER, "params"} & set(listing.folders):
-            return None
-        owns = tuple(listing.folders)
-        if _DELETED.search(listing.peek(listing.files[_META])):
-            listing.findings.unread[listing.files[_META]] = "the run has been deleted in MLflow"
-            return Survey([], owns=owns, part_of="")
-        metrics = tuple(_entries(listing, METRICS_FOLDER)[0])
-        sources = [LogSource("mlflow", metrics, keys=listing.keys(METRICS_FOLDER))] if metrics else []
-        params, folders = _entries(listing, "params")
-        return Survey(sources, described_by=(_META, "tags", *folders, *params), owns=owns)
+def survey(listing: Listing) -> Survey | None:
+    if databases := [name for lower, name in listing.files.items() if _DATABASE.fullmatch(lower)]:
+        sources = listing.present(LogSource("mlflow_db", (name, f"{name}-wal")) for name in databases)
+        return Survey(sources + all_sources(listing))
+    if _META not in listing.files or not {METRICS_FOLDER, "params"} & set(listing.folders):
+        return None
+    owns = tuple(listing.folders)
+    if _DELETED.search(listing.peek(listing.files[_META])):
+        listing.findings.unread[listing.files[_META]] = "the run has been deleted in MLflow"
+        return Survey([], owns=owns, part_of="")
+    metrics = tuple(_entries(listing, METRICS_FOLDER)[0])
+    sources = [LogSource("mlflow", metrics, keys=listing.keys(METRICS_FOLDER))] if metrics else []
+    params, folders = _entries(listing, "params")
+    return Survey(sources, described_by=(_META, "tags", *folders, *params), owns=owns)
 
-    def describe(self, folder: Path, survey: Survey) -> Description:
-        run = Description(source="mlflow", name=clean_text(folder.name))
-        if _META not in survey.described_by:
-            return run
-        found = attempt(folder, _META, lambda _: read_run(folder), run.warnings)
-        return with_facts(run, facts_of(found), folder) if found else run
+
+def describe(folder: Path, survey: Survey) -> Description:
+    run = Description(source="mlflow", name=clean_text(folder.name))
+    if _META not in survey.described_by:
+        return run
+    found = try_read(folder, _META, lambda _: read_run(folder), run.warnings)
+    return with_facts(run, facts_of(found), folder) if found else run

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from rlboard.app.readers.description import Description
-from rlboard.app.readers.files import attempt
+from rlboard.app.readers.files import try_read
 from rlboard.app.readers.tools.own_history import add_history, add_plans
 from rlboard.app.readers.values import clean_text, to_text, to_time
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.commands import read_history
 from rlboard.rundir.edits import read_edits
-from rlboard.rundir.layout import CHECKPOINT_INDEX, COMMANDS, CONFIG, EDITS, EVENTS, STATUS
+from rlboard.rundir.layout import CHECKPOINT_INDEX, COMMANDS, CONFIG, EDITS, EVENTS, SELECTION, STATUS
 from rlboard.rundir.status import current_status
 from rlboard.usercode.record import Code
 
@@ -40,6 +40,8 @@ class _Config(msgspec.Struct):
     code: Code = Code()
 
 
+STATE_FILES = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
+"""The files beside `config.json` from which a run is described."""
 _READ_ELSEWHERE = ("schedule", "sweep")
 _NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources", "expected_gpu_mb")
 _KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS_TRAINED))
@@ -78,7 +80,7 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
 
 def add_state(run: Description, folder: Path) -> None:
     before = len(run.warnings)
-    if status := attempt(folder, STATUS, lambda _: current_status(folder), run.warnings):
+    if status := try_read(folder, STATUS, lambda _: current_status(folder), run.warnings):
         run.state, run.error, run.traceback = status.state, status.error, status.traceback
         run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
         run.solved_step, run.backend, run.node = status.solved_step, status.backend, status.node
@@ -92,19 +94,19 @@ def add_state(run: Description, folder: Path) -> None:
             run.warnings.append(f"it was interrupted: {status.interruption}; {outlook}")
     elif len(run.warnings) > before:
         run.state = "unknown"
-    if index := attempt(folder, CHECKPOINT_INDEX, lambda _: read_index(folder), run.warnings):
+    if index := try_read(folder, CHECKPOINT_INDEX, lambda _: read_index(folder), run.warnings):
         run.best = index.find("best")
-    if history := attempt(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
+    if history := try_read(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
         add_history(run, history, index.checkpoints if index else [])
 
 
 def describe_own(folder: Path, config: dict[str, Any]) -> Description:
     warnings: list[str] = []
-    run = attempt(folder, CONFIG, lambda _: _from_config(folder, config), warnings)
+    run = try_read(folder, CONFIG, lambda _: _from_config(folder, config), warnings)
     if run is None:
         source = "start_run" if config.get("source") == "start_run" else "rlboard"
         run = Description(source=source, name=clean_text(folder.name), alone=True, warnings=warnings)
     add_state(run, folder)
-    run.edits = attempt(folder, EDITS, lambda _: read_edits(folder), run.warnings) or {}
-    attempt(folder, CONFIG, lambda _: add_plans(run, config, folder), run.warnings)
+    run.edits = try_read(folder, EDITS, lambda _: read_edits(folder), run.warnings) or {}
+    try_read(folder, CONFIG, lambda _: add_plans(run, config, folder), run.warnings)
     return run

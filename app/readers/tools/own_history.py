@@ -14,16 +14,16 @@ from rlboard.spec.changes import params_after
 from rlboard.spec.run import Membership, Stage
 from rlboard.usercode.record import UNRECORDED
 
-_MOST_WARNINGS = 5
+_MAX_WARNINGS = 5
 
 
 def _best_until(checkpoints: list[Checkpoint], step: int | None) -> Checkpoint | None:
     """The best weights of a run that was extended at that step, which were pinned then."""
-    kept = [each for each in checkpoints if step is None or (each.pinned and each.step <= step)]
-    validated = [each for each in kept if each.validation_return is not None]
+    kept = [saved for saved in checkpoints if step is None or (saved.pinned and saved.step <= step)]
+    validated = [saved for saved in kept if saved.validation_return is not None]
     if validated:
-        return max(validated, key=lambda each: (each.validation_return, each.step))
-    return max(kept, key=lambda each: each.step, default=None)
+        return max(validated, key=lambda saved: (saved.validation_return, saved.step))
+    return max(kept, key=lambda saved: saved.step, default=None)
 
 
 def add_history(run: Description, history: list[Event], checkpoints: list[Checkpoint]) -> None:
@@ -49,23 +49,21 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
             old = replace(event, params={name: run.params.get(name) for name in event.params})
             run.changes.append(f"{old.label} until {event.step or 'now'}")
         run.params = params_after(run.params, [event])
-    run.warnings += [warning for event in history for warning in event.warnings][-_MOST_WARNINGS:]
+    run.warnings += [warning for event in history for warning in event.warnings][-_MAX_WARNINGS:]
 
 
 def add_plans(run: Description, config: dict[str, Any], folder: Path) -> None:
     """A member of a population has the `params` that it was last given. A schedule leaves the first ones."""
-    run.schedule = [Stage.parse(each, "schedule").model_dump() for each in config.get("schedule") or ()]
+    run.schedule = [Stage.parse(stage, "schedule").model_dump() for stage in config.get("schedule") or ()]
     if not config.get("sweep"):
         return
-    place = Membership.model_validate(config["sweep"])
-    run.sweep, run.member, run.search = place.id, place.member, place.search or None
-    if place.interval:
+    membership = Membership.model_validate(config["sweep"])
+    run.sweep, run.member, run.search = membership.id, membership.member, membership.search or None
+    if membership.interval:
         handovers = read_selection(folder).handovers
         run.params = params_after(run.params, handovers)
-        for each in handovers:
-            cause = f"took over from {each.donor}"
-            run.events = [
-                *run.events,
-                Event("copy", each.at, step=each.step, params=each.params, cause=cause),
-            ]
+        for handover in handovers:
+            cause = f"took over from {handover.donor}"
+            copy = Event("copy", handover.at, step=handover.step, params=handover.params, cause=cause)
+            run.events = [*run.events, copy]
         run.events = sorted(run.events, key=lambda event: math.inf if event.step is None else event.step)

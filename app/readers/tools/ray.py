@@ -10,25 +10,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlboard.app.readers.description import Description
-from rlboard.app.readers.files import attempt, open_regular, read_text
+from rlboard.app.readers.files import read_end, read_text, try_read
 from rlboard.app.readers.folders.listing import Listing
 from rlboard.app.readers.folders.sources import RAY_RESULTS, known_sources
 from rlboard.app.readers.formats.tables.json_rows import parse_object
 from rlboard.app.readers.protocol import Survey
 from rlboard.app.readers.settings.config_files import read_config
-from rlboard.app.readers.settings.fields import from_config, take
-from rlboard.app.readers.values import clean_text, plain, to_number, to_text, to_time, to_whole
+from rlboard.app.readers.settings.fields import from_config, pop_setting
+from rlboard.app.readers.values import clean_text, sanitise, to_int, to_number, to_text, to_time
+from rlboard.naming.conventions import RLLIB_STEPS
 from rlboard.rundir.status import State
 
 STATE_FILE = re.compile(r"experiment_state.*\.json")
 MAX_STATE_BYTES = 256 << 20
 SILENCE_SECONDS = 600
 """A trial that was listed as live but has reported nothing for this long, or three iterations, is not."""
-_STEP_KEYS = (
-    "num_env_steps_sampled_lifetime",
-    "timesteps_total",
-    "env_runners/num_env_steps_sampled_lifetime",
-)
+
 _TRIAL_TIMES = ("start_time", "last_result_time", "last_update_time")
 _ROW_BYTES = 1 << 20
 _ERROR_BYTES = 64 << 10
@@ -66,15 +63,15 @@ def _trials_in(path: Path, stamp: object) -> list[Trial]:
         trial = {key: value for part in parts for key, value in part.items()}
         times += map(trial.get, _TRIAL_TIMES)
         stop = trial.get("stopping_criterion")
-        steps = [stop.get(key) for key in _STEP_KEYS] if isinstance(stop, dict) else []
+        steps = [stop.get(key) for key in RLLIB_STEPS] if isinstance(stop, dict) else []
         trials.append(
             Trial(
                 id=clean_text(str(trial.get("trial_id") or "")),
                 folder=re.split(r"[/\\]", str(trial.get("relative_logdir") or trial.get("logdir") or ""))[-1],
-                trainable=to_text(plain(trial.get("trainable_name"))),
+                trainable=to_text(sanitise(trial.get("trainable_name"))),
                 status=clean_text(str(trial.get("status"))),
-                config=plain(config) if isinstance(config := trial.get("config"), dict) else {},
-                steps=next(filter(None, map(to_whole, plain(steps))), None),
+                config=sanitise(config) if isinstance(config := trial.get("config"), dict) else {},
+                steps=next(filter(None, map(to_int, sanitise(steps))), None),
                 started=to_number(trial.get("start_time")),
             )
         )
@@ -93,17 +90,11 @@ def listed_trials(experiment: Path, warnings: list[str]) -> list[Trial]:
         names = sorted(filter(STATE_FILE.fullmatch, os.listdir(experiment)), reverse=True)
     except OSError:
         return []
-    return [trial for name in names for trial in attempt(experiment, name, read, warnings) or ()]
-
-
-def _end_of(path: Path, size: int) -> bytes:
-    with open_regular(path) as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
-        return file.read(size)
+    return [trial for name in names for trial in try_read(experiment, name, read, warnings) or ()]
 
 
 def _last_row(path: Path) -> dict[str, Any]:
-    rows = map(parse_object, reversed(_end_of(path, _ROW_BYTES).rsplit(b"\n", 3)))
+    rows = map(parse_object, reversed(read_end(path, _ROW_BYTES).rsplit(b"\n", 3)))
     return next(filter(None, rows), {})
 
 
@@ -123,8 +114,8 @@ def _find_trial(trials: list[Trial], name: str, row: dict[str, Any], config: dic
 def _set_state(run: Description, trial: Trial | None, row: dict[str, Any], error: str | None) -> None:
     status = trial.status if trial else None
     # Times from inside the files, since copying a folder makes it look new.
-    heard = max(to_number(row.get("timestamp")) or 0.0, trial.listed if trial else 0.0)
-    recent = time.time() - heard < max(SILENCE_SECONDS, 3 * (to_number(row.get("time_this_iter_s")) or 0))
+    last_seen = max(to_number(row.get("timestamp")) or 0.0, trial.listed if trial else 0.0)
+    recent = time.time() - last_seen < max(SILENCE_SECONDS, 3 * (to_number(row.get("time_this_iter_s")) or 0))
     if status == "TERMINATED" or (status != "ERROR" and row.get("done") is True):
         run.state = "finished"
     elif status in _LIVE and recent:
@@ -133,51 +124,47 @@ def _set_state(run: Description, trial: Trial | None, row: dict[str, Any], error
         run.state, run.traceback = "failed", error
         run.error = error.strip().splitlines()[-1] if error else "Ray lists the trial as ERROR"
     elif status in _LIVE:
-        since = (to_time(heard) or "")[:10] if heard else "long ago"
+        since = (to_time(last_seen) or "")[:10] if last_seen else "long ago"
         run.warnings.append(f"Ray last listed it as {status}, but nothing has been heard of it since {since}")
     if error and run.state != "failed":
         run.warnings.append("it failed at least once, and went on; see error.txt")
 
 
-class RayReader:
-    def survey(self, listing: Listing) -> Survey | None:
-        files, states = listing.files, sorted(filter(STATE_FILE.fullmatch, listing.parent_files))
-        results = listing.named(RAY_RESULTS)
-        # Other programs write a summary under this name, and some of them a params.json too.
-        start = listing.peek(results[0]).lower() if results else ""
-        if any(f'"{key}"' in start for key in ("training_iteration", *_STEP_KEYS[:2])):
-            is_trial = True
-        elif states or ("params.json" in files and not start.strip()):
-            is_trial = bool(
-                {RAY_RESULTS, "progress.csv", "error.txt", "params.pkl"} & files.keys()
-                or (states and "params.json" in files)
-            )
-        else:
-            is_trial = False
-        if not is_trial:
-            return None
-        watched = (*results, "error.txt", "..", *(f"../{name}" for name in states[-1:]))
-        owns = tuple(name for name in listing.folders if name.startswith("checkpoint"))
-        return Survey(known_sources(listing, ray=True), listing.named("params.json"), watched, owns)
+def survey(listing: Listing) -> Survey | None:
+    files, states = listing.files, sorted(filter(STATE_FILE.fullmatch, listing.parent_files))
+    results = listing.named(RAY_RESULTS)
+    # Other programs write a summary under this name, and some of them a params.json too.
+    start = listing.peek(results[0]).lower() if results else ""
+    is_trial = any(f'"{key}"' in start for key in ("training_iteration", *RLLIB_STEPS[:2]))
+    if not is_trial and (states or ("params.json" in files and not start.strip())):
+        has_output = not files.keys().isdisjoint((RAY_RESULTS, "progress.csv", "error.txt", "params.pkl"))
+        is_trial = has_output or bool(states and "params.json" in files)
+    if not is_trial:
+        return None
+    watched = (*results, "error.txt", "..", *(f"../{name}" for name in states[-1:]))
+    owns = tuple(name for name in listing.folders if name.startswith("checkpoint"))
+    return Survey(known_sources(listing, ray=True), listing.named("params.json"), watched, owns)
 
-    def describe(self, folder: Path, survey: Survey) -> Description:
-        warnings: list[str] = []
-        params = read_config(folder, survey, warnings)
-        row = attempt(folder, RAY_RESULTS, _last_row, []) or {}
-        trial = _find_trial(listed_trials(folder.parent, warnings), folder.name, row, params)
-        logged = plain(row["config"]) if isinstance(row.get("config"), dict) else {}
-        config = dict(params or (trial and trial.config) or logged)
-        config["env_kwargs"] = take(config, "env_config")
-        run = from_config(folder, config, "ray")
-        run.warnings = warnings
-        if run.env and (named := re.fullmatch(r"<class '.*?(\w+)'>", run.env)):
-            run.env = named[1]
-        if trial:
-            run.algorithm = run.algorithm or (trial.trainable and trial.trainable.lower())
-            run.steps, run.details["trial_id"] = trial.steps, trial.id
-            run.created_at = run.started_at = to_time(trial.started) or run.created_at
-        elif None not in (times := [to_number(row.get(key)) for key in ("timestamp", "time_total_s")]):
-            run.created_at = to_time((times[0] or 0) - (times[1] or 0)) or run.created_at
-        error = attempt(folder, "error.txt", lambda path: _end_of(path, _ERROR_BYTES), warnings) or b""
-        _set_state(run, trial, row, error.decode(errors="replace").strip() or None)
-        return run
+
+def describe(folder: Path, survey: Survey) -> Description:
+    warnings: list[str] = []
+    params = read_config(folder, survey, warnings)
+    row = try_read(folder, RAY_RESULTS, _last_row, []) or {}
+    trial = _find_trial(listed_trials(folder.parent, warnings), folder.name, row, params)
+    logged = sanitise(row["config"]) if isinstance(row.get("config"), dict) else {}
+    config = dict(params or (trial and trial.config) or logged)
+    config["env_kwargs"] = pop_setting(config, "env_config")
+    run = from_config(folder, config, "ray", warnings)
+    if run.env and (named := re.fullmatch(r"<class '.*?(\w+)'>", run.env)):
+        run.env = named[1]
+    if trial:
+        run.algorithm = run.algorithm or (trial.trainable and trial.trainable.lower())
+        run.steps, run.details["trial_id"] = trial.steps, trial.id
+        run.created_at = run.started_at = to_time(trial.started) or run.created_at
+    else:
+        reported_at, elapsed = to_number(row.get("timestamp")), to_number(row.get("time_total_s"))
+        if reported_at is not None and elapsed is not None:
+            run.created_at = to_time(reported_at - elapsed) or run.created_at
+    error = try_read(folder, "error.txt", lambda path: read_end(path, _ERROR_BYTES), warnings) or b""
+    _set_state(run, trial, row, error.decode(errors="replace").strip() or None)
+    return run

@@ -19,15 +19,13 @@ def _as_td_mpc2_writes(folder: Path) -> dict[str, object]:
     return {"env": clean_text(task), "seed": int(seed), "params": {"exp": clean_text(folder.name)}}
 
 
-class ScriptReader:
-    def survey(self, listing: Listing) -> Survey | None:
-        return survey_of(listing) if all_sources(listing) else None
+def survey(listing: Listing) -> Survey | None:
+    return survey_of(listing) if all_sources(listing) else None
 
-    def describe(self, folder: Path, survey: Survey) -> Description:
-        warnings: list[str] = []
-        config = read_config(folder, survey, warnings)
-        if not survey.config and [source.files for source in survey.sources] == [("eval.csv",)]:
-            config = _as_td_mpc2_writes(folder)
-        run = from_config(folder, config, survey.sources[0].format)
-        run.warnings = warnings
-        return run
+
+def describe(folder: Path, survey: Survey) -> Description:
+    warnings: list[str] = []
+    config = read_config(folder, survey, warnings)
+    if not survey.config and [source.files for source in survey.sources] == [("eval.csv",)]:
+        config = _as_td_mpc2_writes(folder)
+    return from_config(folder, config, survey.sources[0].format, warnings)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.app.readers.description import Description
-from rlboard.app.readers.files import attempt
+from rlboard.app.readers.files import try_read
 from rlboard.app.readers.folders.listing import Listing
 from rlboard.app.readers.folders.sources import HPARAMS, all_sources, survey_of
-from rlboard.app.readers.formats.tensorboard.events import opening
+from rlboard.app.readers.formats.tensorboard.events import first_events
 from rlboard.app.readers.protocol import Survey
 from rlboard.app.readers.settings.config_files import read_config, read_mapping
-from rlboard.app.readers.settings.fields import from_config, take
-from rlboard.app.readers.values import plain, to_literal, to_time
+from rlboard.app.readers.settings.fields import from_config, pop_setting
+from rlboard.app.readers.values import sanitise, to_literal, to_time
 
 _UNITY_CONFIG = "../configuration.yaml"
 _CLEANRL_NAME = re.compile(r"(?P<env_id>.+)__(?P<algorithm>.+?)__(?P<seed>\d+)__\d+")
@@ -26,45 +26,44 @@ def _cleanrl(folder: Path, texts: dict[str, str]) -> dict[str, Any]:
     named = _CLEANRL_NAME.fullmatch(folder.name)
     if not config and not named:
         return {}
-    found = {"algorithm": take(config, "exp_name"), "steps": take(config, "total_timesteps")}
-    return dict(plain(named.groupdict() if named else {})) | config | {k: v for k, v in found.items() if v}
+    found = {"algorithm": pop_setting(config, "exp_name"), "steps": pop_setting(config, "total_timesteps")}
+    return dict(sanitise(named.groupdict() if named else {})) | config | {k: v for k, v in found.items() if v}
 
 
 def _unity(folder: Path, warnings: list[str]) -> dict[str, Any]:
     """Each behaviour has a folder of its name, beside the configuration of the whole run."""
-    whole = attempt(folder, _UNITY_CONFIG, read_mapping, warnings) or {}
+    whole = try_read(folder, _UNITY_CONFIG, read_mapping, warnings) or {}
     behaviours, settings = whole.get("behaviors"), whole.get("env_settings")
     config = behaviours.get(folder.name) if isinstance(behaviours, dict) else None
     if not isinstance(config, dict):
         return {}
     seed = settings.get("seed") if isinstance(settings, dict) else None
-    found = {"algorithm": take(config, "trainer_type"), "steps": take(config, "max_steps")}
+    found = {"algorithm": pop_setting(config, "trainer_type"), "steps": pop_setting(config, "max_steps")}
     found["env_kwargs"] = whole.get("environment_parameters")
-    names = plain({"env": folder.name, "name": f"{folder.parent.name}/{folder.name}"})
+    names = sanitise({"env": folder.name, "name": f"{folder.parent.name}/{folder.name}"})
     return config | found | dict(names) | {"seed": seed}
 
 
-class TensorBoardReader:
-    def survey(self, listing: Listing) -> Survey | None:
-        events = [source for source in all_sources(listing) if source.format == "events"]
-        if not events:
-            return None
-        # The settings in the last file are those of the last launch.
-        with_settings = [events[0].files[0], events[0].files[-1]]
-        with_settings += [source.files[0] for source in events if source.prefix == HPARAMS][:1]
-        unity = [_UNITY_CONFIG] if "configuration.yaml" in listing.parent_files else []
-        return survey_of(listing, tuple(dict.fromkeys(with_settings + unity)))
+def survey(listing: Listing) -> Survey | None:
+    events = [source for source in all_sources(listing) if source.format == "events"]
+    if not events:
+        return None
+    # The settings in the last file are those of the last launch.
+    with_settings = [events[0].files[0], events[0].files[-1]]
+    with_settings += [source.files[0] for source in events if source.prefix == HPARAMS][:1]
+    unity = [_UNITY_CONFIG] if "configuration.yaml" in listing.parent_files else []
+    return survey_of(listing, tuple(dict.fromkeys(with_settings + unity)))
 
-    def describe(self, folder: Path, survey: Survey) -> Description:
-        warnings: list[str] = []
-        names = [name for name in survey.described_by if name != _UNITY_CONFIG]
-        blocks = [block for name in names if (block := attempt(folder, name, opening, []))]
-        texts = {tag: text for block in blocks for tag, text in block.texts.items()}
-        hparams = plain({name: value for block in blocks for name, value in block.hparams.items()})
-        config = _cleanrl(folder, texts) | hparams | read_config(folder, survey, warnings)
-        if _UNITY_CONFIG in survey.described_by:
-            config = config or _unity(folder, warnings)
-        run = from_config(folder, config, "tensorboard")
-        run.warnings = warnings
-        run.created_at = to_time(blocks[0].first_time or None) if blocks else run.created_at
-        return run
+
+def describe(folder: Path, survey: Survey) -> Description:
+    warnings: list[str] = []
+    names = [name for name in survey.described_by if name != _UNITY_CONFIG]
+    blocks = [block for name in names if (block := try_read(folder, name, first_events, []))]
+    texts = {tag: text for block in blocks for tag, text in block.texts.items()}
+    hparams = sanitise({name: value for block in blocks for name, value in block.hparams.items()})
+    config = _cleanrl(folder, texts) | hparams | read_config(folder, survey, warnings)
+    if _UNITY_CONFIG in survey.described_by:
+        config = config or _unity(folder, warnings)
+    run = from_config(folder, config, "tensorboard", warnings)
+    run.created_at = to_time(blocks[0].first_time or None) if blocks else run.created_at
+    return run

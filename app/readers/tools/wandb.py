@@ -13,9 +13,10 @@ from rlboard.app.readers.settings.config_files import read_config
 from rlboard.app.readers.settings.fields import from_config
 
 _FOLDER = re.compile(r"(?:offline-|dry)?run-(?P<time>\d{8}_\d{6})-(?P<id>.+)")
+_LOG = re.compile(r"run-.+\.wandb")
 _FILES = "files"
-_MOST_FOLDERS_SEARCHED = 20
-# Its own clocks and counters. `_step` is still the step where there is no other.
+_MAX_FOLDERS_SEARCHED = 20
+# W&B's own clocks and counters. `_step` is still the step where there is no other.
 _NOT_METRICS = ("_",)
 
 
@@ -23,9 +24,8 @@ _NOT_METRICS = ("_",)
 def _folders_by_run(parent: Path, modified: int) -> dict[str, list[str]]:
     """Each resume makes a folder with the same id. The earliest is first."""
     folders: dict[str, list[str]] = {}
-    for found in sorted(
-        filter(None, map(_FOLDER.fullmatch, os.listdir(parent))), key=lambda each: each["time"]
-    ):
+    matches = filter(None, map(_FOLDER.fullmatch, os.listdir(parent)))
+    for found in sorted(matches, key=lambda match: match["time"]):
         folders.setdefault(found["id"], []).append(found[0])
     return folders
 
@@ -46,37 +46,33 @@ def _synced_events(files: Listing) -> tuple[str, ...]:
     for folder in folders:
         if found := event_files(folder):
             return found
-        folders += [folder.inside(name) for name in folder.folders[: _MOST_FOLDERS_SEARCHED - len(folders)]]
+        folders += [folder.inside(name) for name in folder.folders[: _MAX_FOLDERS_SEARCHED - len(folders)]]
     return ()
 
 
-class WandbReader:
-    def survey(self, listing: Listing) -> Survey | None:
-        logs = tuple(name for lower, name in listing.files.items() if re.fullmatch(r"run-.+\.wandb", lower))[
-            :1
-        ]
-        named = _FOLDER.fullmatch(listing.path.name)
-        if not (logs or named):
-            return None
-        folders = _folders_of_run(listing, named["id"]) if named and logs else []
-        if listing.path.name in folders[1:]:
-            return Survey([], owns=tuple(listing.folders), part_of=folders[0])
-        logs += tuple(f"../{folder}/{logs[0]}" for folder in folders[1:])
-        files = listing.inside(_FILES) if _FILES in listing.folders else listing
-        history, events = files.named("wandb-history.jsonl"), _synced_events(files)
-        sources = [
-            LogSource("wandb", logs, ignore=_NOT_METRICS),
-            LogSource("jsonl", history, ignore=_NOT_METRICS, copy_of=logs),
-            LogSource("events", events, copy_of=logs + history),
-        ]
-        sources = listing.present(sources)
-        if not sources:
-            return None
-        home = "" if logs else sources[0].files[0].rpartition("/")[0]
-        return Survey(sources, files.named("config.yaml"), owns=tuple(listing.folders), home=home)
+def survey(listing: Listing) -> Survey | None:
+    logs = tuple(name for lower, name in listing.files.items() if _LOG.fullmatch(lower))[:1]
+    named = _FOLDER.fullmatch(listing.path.name)
+    if not (logs or named):
+        return None
+    folders = _folders_of_run(listing, named["id"]) if named and logs else []
+    if listing.path.name in folders[1:]:
+        return Survey([], owns=tuple(listing.folders), part_of=folders[0])
+    logs += tuple(f"../{folder}/{logs[0]}" for folder in folders[1:])
+    files = listing.inside(_FILES) if _FILES in listing.folders else listing
+    history, events = files.named("wandb-history.jsonl"), _synced_events(files)
+    sources = [
+        LogSource("wandb", logs, ignore=_NOT_METRICS),
+        LogSource("jsonl", history, ignore=_NOT_METRICS, copy_of=logs),
+        LogSource("events", events, copy_of=logs + history),
+    ]
+    sources = listing.present(sources)
+    if not sources:
+        return None
+    home = "" if logs else sources[0].files[0].rpartition("/")[0]
+    return Survey(sources, files.named("config.yaml"), owns=tuple(listing.folders), home=home)
 
-    def describe(self, folder: Path, survey: Survey) -> Description:
-        warnings: list[str] = []
-        run = from_config(folder, read_config(folder, survey, warnings), "wandb")
-        run.warnings = warnings
-        return run
+
+def describe(folder: Path, survey: Survey) -> Description:
+    warnings: list[str] = []
+    return from_config(folder, read_config(folder, survey, warnings), "wandb", warnings)

@@ -35,14 +35,15 @@ class Convention(NamedTuple):
     """Settings that say where or how a run was logged, and not what was trained."""
 
 
+RLLIB_STEPS = (
+    "num_env_steps_sampled_lifetime",
+    "timesteps_total",
+    "env_runners/num_env_steps_sampled_lifetime",
+)
 CONVENTIONS = (
     Convention(
         "RLlib",
-        steps=(
-            "num_env_steps_sampled_lifetime",
-            "timesteps_total",
-            "env_runners/num_env_steps_sampled_lifetime",
-        ),
+        steps=RLLIB_STEPS,
         train_return=(
             "env_runners/episode_return_mean",
             "env_runners/episode_reward_mean",

@@ -8,7 +8,7 @@ from rlboard.naming.conventions import CONVENTIONS, Unit
 
 Label = Literal["seed", "run", "algorithm", "config", "env"]
 
-_LIKE_NOTHING = str.maketrans({" ": None, "_": None, "-": None, ".": "/"})
+_NORMALISATION = str.maketrans({" ": None, "_": None, "-": None, ".": "/"})
 ROW = "row"
 """As a choice of step: the number of each row."""
 
@@ -16,7 +16,7 @@ ROW = "row"
 @lru_cache(maxsize=1 << 16)
 def simple(name: str) -> str:
     """The form in which names are compared: letter case, spaces, hyphens and underscores do not matter."""
-    return name.lower().translate(_LIKE_NOTHING)
+    return name.lower().translate(_NORMALISATION)
 
 
 def _simple_set(names: str) -> frozenset[str]:
@@ -52,7 +52,7 @@ def _step_name(key: str) -> str | None:
 def step_rank(key: str) -> float | None:
     """Lower is better, and None is for a key that is not a step."""
     if key == WANDB_STEP:
-        # It counts the calls of `wandb.log` unless the script gives it, so any other step is better.
+        # This counts the calls of `wandb.log` unless the script gives it, so any other step is better.
         return _STEP_RANKS["episode"] - 0.25
     name = _step_name(key)
     return None if name is None else _STEP_RANKS[name] + (0 if name == simple(key) else 0.5)
@@ -124,7 +124,7 @@ def _words_in(name: str) -> list[str]:
     return kinds
 
 
-def _made_up_return(name: str, by_episode: bool) -> Meaning | None:
+def _guess_return(name: str, by_episode: bool) -> Meaning | None:
     """For names such as `average-episode-return`, `eval/score` and `total_reward`."""
     words = _words_in(name)
     nouns = [word for word in words if word in _NOUNS]
@@ -137,8 +137,9 @@ def _made_up_return(name: str, by_episode: bool) -> Meaning | None:
     if nouns == ["score"] and not (is_of_episodes or by_episode or {"mean", "held_out"} & set(words)):
         return None
     # A bare `reward` may be that of one step, so it comes after every name that is surely an episode's.
-    certainty = 0 if is_of_episodes else 1 if nouns == ["returns"] else 2 if "mean" in words else 3
-    rank = (2, "smoothed" in words, certainty, _NOUNS.index(nouns[0]), len(words))
+    signs = [is_of_episodes, nouns == ["returns"], "mean" in words]
+    doubt = signs.index(True) if any(signs) else len(signs)
+    rank = (2, "smoothed" in words, doubt, _NOUNS.index(nouns[0]), len(words))
     return Meaning("eval_return" if "held_out" in words else "train_return", rank)
 
 
@@ -146,7 +147,7 @@ def _made_up_return(name: str, by_episode: bool) -> Meaning | None:
 def meaning_of(key: str, by_episode: bool = False) -> Meaning | None:
     """The canonical metric that a key could stand for. `by_episode` says that the log counts episodes."""
     name = simple(key)
-    return _LISTED.get(name) or _made_up_return(name, by_episode)
+    return _LISTED.get(name) or _guess_return(name, by_episode)
 
 
 def is_return(key: str) -> bool:

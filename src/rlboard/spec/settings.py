@@ -19,12 +19,12 @@ from typing import Any
 
 from rlboard.credentials import hide_credentials, hide_in_text
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # Variables that differ between the seeds of one configuration.
-_OF_ONE_RUN = re.compile(
+_PER_RUN_VARIABLE = re.compile(
     r"(.*_)?seed|run_(name|id|dir)|(log|out|output|save)_?(dir|path)|tensorboard_log", re.IGNORECASE
 )
-_LONGEST_TEXT = 100
+_MAX_TEXT_LENGTH = 100
 
 View = Callable[[Any], Any]
 
@@ -56,12 +56,12 @@ def code_view(bytecode: bytes, constants: Any, names: Any) -> dict[str, Any]:
     return {"bytecode": bytecode.hex(), "constants": constants, "names": names}
 
 
-def _strings(setting: Any) -> Iterator[str]:
+def strings_in(setting: Any) -> Iterator[str]:
     if isinstance(setting, str):
         yield setting
     elif isinstance(setting, dict | list):
         for item in setting.values() if isinstance(setting, dict) else setting:
-            yield from _strings(item)
+            yield from strings_in(item)
 
 
 def _label(name: str, values: dict[str, Any], code: Any = None) -> str:
@@ -97,7 +97,7 @@ class _Describer:
             case Function():
                 code = self.describe(value.code)
                 name = "lambda" if value.name.endswith("<lambda>") else value.name
-                return _label(name, self._variables(value.variables, frozenset(_strings(code))), code)
+                return _label(name, self._variables(value.variables, frozenset(strings_in(code))), code)
             case Instance():
                 return value.text or _label(value.name, self._variables(value.attributes))
             case Mapping() if used:
@@ -117,12 +117,12 @@ class _Describer:
 
     def _variables(self, values: Mapping[Any, Any], used: frozenset[str] = frozenset()) -> dict[str, Any]:
         named = {self._key(key): value for key, value in values.items()}
-        kept = [name for name in named if not _OF_ONE_RUN.fullmatch(name)]
+        kept = [name for name in named if not _PER_RUN_VARIABLE.fullmatch(name)]
         return hide_credentials({name: self.describe(named[name], used) for name in kept})
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _global_names(constant)
@@ -169,8 +169,10 @@ def _callable(value: Any) -> Function | Instance:
         return Instance(name, attributes, value.__qualname__)
     if repr(value) == object.__repr__(value):
         return Instance(name, {key: item for key, item in attributes.items() if _is_simple(item)})
-    text = hide_in_text(_ADDRESS.sub("", repr(value))).removesuffix("()")
-    return Instance(name, attributes, text if len(text) <= _LONGEST_TEXT else f"{name} #{short_digest(text)}")
+    text = hide_in_text(MEMORY_ADDRESS.sub("", repr(value))).removesuffix("()")
+    return Instance(
+        name, attributes, text if len(text) <= _MAX_TEXT_LENGTH else f"{name} #{short_digest(text)}"
+    )
 
 
 def live_view(value: Any) -> Any:
@@ -186,7 +188,9 @@ def live_view(value: Any) -> Any:
         return live_view(value.tolist())
     if isinstance(value, bool | int | float | str | None):
         return value
-    return Instance(type(value).__qualname__, getattr(value, "__dict__", {}), _ADDRESS.sub("", str(value)))
+    return Instance(
+        type(value).__qualname__, getattr(value, "__dict__", {}), MEMORY_ADDRESS.sub("", str(value))
+    )
 
 
 def as_setting(value: Any, view: View = live_view) -> Any:

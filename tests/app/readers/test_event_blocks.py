@@ -277,7 +277,7 @@ def test_tags_with_the_same_hash_stay_apart(in_blocks, monkeypatch):
 
 def test_one_checksum_serves_a_sound_block():
     data = b"".join([*steady(50), framed(b""), framed(bytes(70_000)), *steady(5)])
-    assert event_frames._all_are_sound(data, event_frames.record_bounds(data))
+    assert event_frames._all_are_intact(data, event_frames.record_bounds(data))
 
 
 def test_damage_to_any_byte_of_a_record_is_noticed(path):

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlboard.app.readers.formats.limits import first_few
-from rlboard.app.readers.formats.mlflow.run_record import MlflowRun, has_step, make_run, to_series
+from rlboard.app.readers.formats.limits import MAX_KEY_LENGTH, first_few, is_valid_step
+from rlboard.app.readers.formats.mlflow.run_record import MlflowRun, make_run, to_series
 from rlboard.app.readers.formats.mlflow.sqlite_file import stored_columns, transaction
 from rlboard.app.readers.protocol import Series
 from rlboard.spec.validation import quote
@@ -25,7 +25,7 @@ MAX_VALUES = 2_000_000
 MAX_TEXT_LENGTH = 256 << 20
 """Of all the text in any one table but that of the metrics."""
 MAX_VALUE_LENGTH = 16 << 10
-MAX_KEY_LENGTH = 1000
+
 ROWS_AT_ONCE = 20_000
 """In one transaction, for which a writer has to wait."""
 
@@ -65,7 +65,8 @@ def _rows_after(database: sqlite3.Connection, table: str, columns: str, last: in
 def _read_table(path: Path, table: str, columns: list[str], limit: int) -> Iterator[_Row]:
     """As text, with a transaction for each few thousand rows."""
     selected = ", ".join(_text(column, MAX_VALUE_LENGTH) for column in columns)
-    last, count, length, at_once = _BEFORE_ALL_ROWS, 0, 0, max(1, ROWS_AT_ONCE // 4)
+    at_once = max(1, ROWS_AT_ONCE // 4)
+    last, count, length = _BEFORE_ALL_ROWS, 0, 0
     while True:
         with transaction(path) as database:
             stored_columns(database, table)
@@ -101,12 +102,13 @@ def read_runs(path: Path) -> dict[str, MlflowRun]:
     params, tags = _read_values(path, "params", problems), _read_values(path, "tags", problems)
     found = {}
     for facts in runs:
-        run, facts["experiment"] = facts["run_uuid"], experiments.get(facts["experiment_id"])
+        run = facts["run_uuid"]
+        facts["experiment"] = experiments.get(facts["experiment_id"])
         found[run] = make_run(facts, params[run], tags[run], problems[run])
     return found
 
 
-class _Place(NamedTuple):
+class _Cursor(NamedTuple):
     """How far the metrics have been read."""
 
     inode: int = 0
@@ -130,7 +132,7 @@ def _metric_columns(database: sqlite3.Connection) -> str:
     return ", ".join([_text("run_uuid"), _text("key"), _number("timestamp"), _number("value"), step, is_nan])
 
 
-def _check(database: sqlite3.Connection, columns: str, place: _Place, inode: int) -> _Place | None:
+def _verify_cursor(database: sqlite3.Connection, columns: str, place: _Cursor, inode: int) -> _Cursor | None:
     """None if the rows that were read are no longer all there."""
     last_row = _rows_after(database, "metrics", columns, place.last - 1, 1)
     if inode != place.inode or not last_row or _checksum(last_row[0]) != place.checksum:
@@ -143,10 +145,10 @@ def _check(database: sqlite3.Connection, columns: str, place: _Place, inode: int
     return place._replace(uncounted=0) if total - new == place.rows else None
 
 
-def _sort_out(rows: list[_Row]) -> tuple[dict[str, dict[str, Series]], list[str]]:
+def _series_by_run(rows: list[_Row]) -> tuple[dict[str, dict[str, Series]], list[str]]:
     numbers = np.array([row[3:] for row in rows], np.float64).reshape(-1, 4)
     points, is_nan = numbers[:, :3], numbers[:, 3] == 1
-    usable = has_step(points) & (is_nan | ~np.isnan(points[:, 1]))
+    usable = is_valid_step(points[:, 2]) & (is_nan | ~np.isnan(points[:, 1]))
     points[is_nan, 1] = np.nan
     places, problems = defaultdict(list), []
     for place, (row, is_usable) in enumerate(zip(rows, usable.tolist(), strict=True)):
@@ -165,19 +167,19 @@ def _sort_out(rows: list[_Row]) -> tuple[dict[str, dict[str, Series]], list[str]
 
 def new_metrics(path: Path, cursor: dict[str, Any]) -> Iterator[MetricRows]:
     """The points after `cursor`, which is empty at first. No lock is held between blocks."""
-    place, is_first = _Place(**cursor), True
+    place, is_first = _Cursor(**cursor), True
     while True:
         inode, restart = path.stat().st_ino, False
         with transaction(path) as database:
             columns = _metric_columns(database)
             if place.rows and (is_first or inode != place.inode):
-                checked = _check(database, columns, place, inode)
-                place, restart = checked or _Place(), checked is None
+                checked = _verify_cursor(database, columns, place, inode)
+                place, restart = checked or _Cursor(), checked is None
             rows = _rows_after(database, "metrics", columns, place.last, ROWS_AT_ONCE)
         if rows:
-            place = _Place(inode, rows[-1][0], _checksum(rows[-1]), place.rows + len(rows), place.uncounted)
+            place = _Cursor(inode, rows[-1][0], _checksum(rows[-1]), place.rows + len(rows), place.uncounted)
         if rows or restart:
-            series, problems = _sort_out(rows)
+            series, problems = _series_by_run(rows)
             yield MetricRows(series, place._asdict(), restart, problems)
         if len(rows) < ROWS_AT_ONCE:
             return

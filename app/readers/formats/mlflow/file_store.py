@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.files import read_text
-from rlboard.app.readers.formats.limits import first_few
-from rlboard.app.readers.formats.mlflow.run_record import MlflowRun, has_step, make_run, to_series
-from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
+from rlboard.app.readers.formats.limits import first_few, is_valid_step
+from rlboard.app.readers.formats.mlflow.run_record import MlflowRun, make_run, to_series
+from rlboard.app.readers.formats.tail import TOO_LONG, Block, Position, new_lines
 from rlboard.app.readers.protocol import Series
 from rlboard.app.readers.settings.config_files import read_mapping
 from rlboard.app.readers.values import clean_text
@@ -40,7 +40,7 @@ def _parse_plain_lines(lines: list[bytes]) -> NDArray[np.float64] | None:
         points = np.loadtxt(lines, delimiter=" ", comments=None, ndmin=2, encoding="ascii")
     except ValueError:
         return None
-    return points if points.shape[1] == 3 and has_step(points).all() else None
+    return points if points.shape[1] == 3 and is_valid_step(points[:, 2]).all() else None
 
 
 def _parse_line(line: bytes) -> tuple[float, float, float]:
@@ -66,7 +66,7 @@ def _parse(block: Block) -> tuple[Series, list[str]]:
             except ValueError:
                 rows.append((np.nan, np.nan, np.nan))
     points = np.array(rows, np.float64).reshape(-1, 3)
-    good = has_step(points)
+    good = is_valid_step(points[:, 2])
     problems = [
         f"line {numbers[row]} is not a time, a value and a whole step, and was skipped"
         for row in np.flatnonzero(~good)
@@ -80,9 +80,7 @@ def new_points(path: Path, position: Position) -> Iterator[MetricBlock]:
     for block in new_lines(path, position, is_whole=lambda line: False):
         series, problems = _parse(block)
         if block.too_long:
-            problems.append(
-                f"line {block.first_line} is longer than {MAX_LINE_BYTES >> 20} MB, and was skipped"
-            )
+            problems.append(f"line {block.first_line} {TOO_LONG}")
         yield MetricBlock(series, block.end, block.restart, problems)
 
 

@@ -1,13 +1,12 @@
 """The metrics of MLflow's runs: a file for each in `mlruns`, or rows in its SQLite database."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from rlboard.app.readers.files import open_regular
+from rlboard.app.readers.files import read_end
 from rlboard.app.readers.formats.mlflow.database_store import new_metrics, read_runs
 from rlboard.app.readers.formats.mlflow.file_store import new_points
 from rlboard.app.readers.formats.mlflow.run_record import MlflowRun
@@ -59,38 +58,36 @@ def facts_of(run: MlflowRun) -> Facts:
 
 
 def _ends_inside_a_line(path: Path) -> bool:
-    with open_regular(path) as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
-        return file.read().rstrip(b"\0")[-1:] not in (b"", b"\n", b"\r")
+    return read_end(path, 4).rstrip(b"\0")[-1:] not in (b"", b"\n", b"\r")
 
 
-def read_mlflow_files(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    state, waiting = msgspec.convert(cursor, _Files), list(reading.source.files)
+def read_mlflow_files(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    state, waiting = msgspec.convert(cursor, _Files), list(request.source.files)
     while waiting:
         name = waiting.pop(0)
         key = clean_text(name.removeprefix(f"{METRICS_FOLDER}/"))
-        for block in new_points(reading.folder / name, state.positions.get(name, Position())):
+        for block in new_points(request.folder / name, state.positions.get(name, Position())):
             if block.restart:
                 # The encodings are kept, or the discovery of one would start it all again for ever.
-                starts = {each: Position(encoding=at.encoding) for each, at in state.positions.items()}
-                state, waiting = _Files(starts | {name: block.end}), list(reading.source.files)
+                starts = {file: Position(encoding=at.encoding) for file, at in state.positions.items()}
+                state, waiting = _Files(starts | {name: block.end}), list(request.source.files)
                 yield Chunk(state, restart=True)
                 break
-            batch = Chunk(state, [Curves()], step_key="step")
-            batch.warnings = [f"{name} {problem}" for problem in block.problems]
-            state.steps.add(key, block.series, batch.runs[0], batch.warnings)
+            chunk = Chunk(state, [Curves()], step_key="step")
+            chunk.warnings = [f"{name} {problem}" for problem in block.problems]
+            state.steps.add(key, block.series, chunk.runs[0], chunk.warnings)
             state.positions[name] = block.end
-            yield batch
+            yield chunk
     notes = [
         f"{name} has no newline after its last line, which is read once it has"
-        for name, path in zip(reading.source.files, reading.paths, strict=True)
+        for name, path in zip(request.source.files, request.paths, strict=True)
         if _ends_inside_a_line(path)
     ]
     yield Chunk(state, notes=notes, step_key="step")
 
 
-def _new_in_database(reading: ReadRequest, state: _Database) -> Iterator[Chunk]:
-    path, name = reading.paths[0], reading.source.files[0]
+def _new_in_database(request: ReadRequest, state: _Database) -> Iterator[Chunk]:
+    path, name = request.paths[0], request.source.files[0]
     runs = read_runs(path)
     present = [run_id for run_id, run in runs.items() if not run.deleted]
     if state.runs.keys() - present or not state.deleted.isdisjoint(present):
@@ -98,21 +95,21 @@ def _new_in_database(reading: ReadRequest, state: _Database) -> Iterator[Chunk]:
         yield Chunk(state, restart=True)
     state.deleted = runs.keys() - present
     for rows in new_metrics(path, state.cursor):
-        batch = Chunk(state, restart=rows.restart, step_key="step")
-        batch.warnings = [f"{name} {problem}" for problem in rows.problems]
+        chunk = Chunk(state, restart=rows.restart, step_key="step")
+        chunk.warnings = [f"{name} {problem}" for problem in rows.problems]
         state.cursor, state.runs = rows.cursor, {} if rows.restart else state.runs
         # A run that is not listed has begun since the list was read.
         for run_id in (run_id for run_id in rows.series if run_id not in state.deleted):
-            batch.runs.append(curves := Curves({ID: run_id}))
+            chunk.runs.append(curves := Curves({ID: run_id}))
             for key, points in rows.series[run_id].items():
-                state.runs.setdefault(run_id, KeySteps()).add(key, points, curves, batch.warnings)
-        yield batch
+                state.runs.setdefault(run_id, KeySteps()).add(key, points, curves, chunk.warnings)
+        yield chunk
     state.runs |= {run_id: KeySteps() for run_id in present if run_id not in state.runs}
-    yield Chunk(state, [Curves({ID: each}, facts=facts_of(runs[each])) for each in present], step_key="step")
+    yield Chunk(state, [Curves({ID: run}, facts=facts_of(runs[run])) for run in present], step_key="step")
 
 
-def read_mlflow_database(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+def read_mlflow_database(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
     try:
-        yield from _new_in_database(reading, msgspec.convert(cursor, _Database))
+        yield from _new_in_database(request, msgspec.convert(cursor, _Database))
     except ValueError as error:
-        yield Chunk({}, restart=True, notes=[f"{reading.source.files[0]} could not be read: {error}"])
+        yield Chunk({}, restart=True, notes=[f"{request.source.files[0]} could not be read: {error}"])

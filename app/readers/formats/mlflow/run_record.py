@@ -54,12 +54,6 @@ def make_run(
     )
 
 
-def has_step(points: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """For rows of milliseconds, value and step."""
-    step = points[:, 2]
-    return np.asarray((np.abs(step) <= MAX_STEP) & (step == np.floor(step)))
-
-
 def to_series(points: NDArray[np.float64]) -> Series:
     """From rows of milliseconds, value and step. The largest double is what a database has for infinity."""
     milliseconds, value, step = points.T

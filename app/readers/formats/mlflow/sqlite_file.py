@@ -34,15 +34,15 @@ def _busy() -> BlockingIOError:
 def _size_of_companion(path: Path, suffix: str) -> int | None:
     """SQLite opens these by itself, and would wait for ever on a named pipe."""
     try:
-        facts = os.stat(f"{path}{suffix}")
+        status = os.stat(f"{path}{suffix}")
     except FileNotFoundError:
         return None
-    if not stat.S_ISREG(facts.st_mode):
+    if not stat.S_ISREG(status.st_mode):
         raise ValueError(f"its {suffix} file is not a regular file")
-    return facts.st_size
+    return status.st_size
 
 
-def _needs_no_log(path: Path, file: BinaryIO) -> bool:
+def _has_empty_wal(path: Path, file: BinaryIO) -> bool:
     """Whether it is in WAL mode with nothing in its log, so that an ordinary opening could create files."""
     header = file.read(100)
     if not header.startswith(_MAGIC) or len(header) < 100:
@@ -80,13 +80,12 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
     path = Path(os.path.realpath(path))
     with _one_at_a_time, open_regular(path) as file:
         modified = os.fstat(file.fileno()).st_mtime_ns
-        immutable = _needs_no_log(path, file)
+        immutable = _has_empty_wal(path, file)
         address = f"{path.as_uri()}?mode=ro&{'immutable' if immutable else 'readonly_shm'}=1"
         deadline = time.monotonic() + MAX_WAIT_SECONDS + MAX_SECONDS
         try:
-            with closing(
-                sqlite3.connect(address, MAX_WAIT_SECONDS, isolation_level=None, uri=True)
-            ) as opened:
+            opened = sqlite3.connect(address, MAX_WAIT_SECONDS, isolation_level=None, uri=True)
+            with closing(opened):
                 opened.text_factory = lambda data: data.decode(errors="replace")
                 opened.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
                 opened.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.files import open_regular
-from rlboard.app.readers.formats.limits import MAX_STEP
+from rlboard.app.readers.formats.limits import is_valid_step
 from rlboard.app.readers.formats.whole_files import read_whole
 from rlboard.app.readers.protocol import Chunk, ReadRequest, Series
 
 MAX_UNPACKED_BYTES = 256 << 20
-_OF_EPISODES = ("results", "ep_lengths", "successes")
+_PER_EPISODE = ("results", "ep_lengths", "successes")
 
 
 def _arrays(path: Path) -> dict[str, NDArray[np.float64]]:
@@ -22,7 +22,7 @@ def _arrays(path: Path) -> dict[str, NDArray[np.float64]]:
     with open_regular(path) as file, zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
-        for name in ("timesteps", *_OF_EPISODES):
+        for name in ("timesteps", *_PER_EPISODE):
             if name in ("timesteps", "results") or f"{name}.npy" in archive.namelist():
                 with archive.open(f"{name}.npy") as member:
                     array = np.lib.format.read_array(member, allow_pickle=False)
@@ -40,7 +40,7 @@ def read_episodes(path: Path) -> tuple[NDArray[np.int64], dict[str, NDArray[np.f
         # Damage to a zip file can raise nearly anything.
         raise ValueError(str(error)[:200]) from error
     step = arrays.pop("timesteps").reshape(-1)
-    if not ((np.abs(step) <= MAX_STEP) & (step == np.floor(step))).all():
+    if not is_valid_step(step).all():
         raise ValueError("its timesteps are not all whole numbers up to 2^53")
     if not len(step):
         return step.astype(np.int64), {}
@@ -58,7 +58,7 @@ def _means(path: Path) -> dict[str, Series]:
     return {name: Series(step, time, np.where(np.isinf(mean), np.nan, mean)) for name, mean in means.items()}
 
 
-def read_evaluations(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    batch = read_whole(reading, _means, "timesteps")
-    batch.aliases = {"eval_return": "results"}
-    yield batch
+def read_evaluations(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    chunk = read_whole(request, _means, "timesteps")
+    chunk.aliases = {"eval_return": "results"}
+    yield chunk

@@ -17,7 +17,7 @@ from rlboard.app.readers.protocol import Chunk, Curves, Facts, ReadRequest, Seri
 from rlboard.app.readers.values import to_number
 
 _COLUMNS = ("r", "l", "t")
-_LONGEST_EPISODE = 2**40
+_MAX_EPISODE_LENGTH = 2**40
 # Not parsed as JSON, which the line no longer is once a spreadsheet has split and quoted it.
 _STARTED = re.compile(r't_start"*: *"*(\d+(?:[.,]\d+)?)')
 _ENV = re.compile(r'env_id"*: *"+([^"\r\n]+)')
@@ -53,7 +53,7 @@ class _Restart(Exception):
     """An episode that was read before has changed, or a new one belongs before it."""
 
 
-def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Episodes]:
+def _new_episodes(folder: Path, name: str, file: _File, chunk: Chunk) -> list[Episodes]:
     """It moves `file` on."""
     started, read_before = monitor_header(folder / name)[0], bool(file.cursor)
     parts: list[Episodes] = []
@@ -69,7 +69,7 @@ def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Ep
             key.lower() if key.lower() in _COLUMNS else key: table.dense(key) for key in table.numeric_keys
         }
         length, elapsed = (columns.setdefault(key, table.dense(key)) for key in ("l", "t"))
-        is_whole = (length >= 0) & (length < _LONGEST_EPISODE) & (length == np.floor(length))
+        is_whole = (length >= 0) & (length < _MAX_EPISODE_LENGTH) & (length == np.floor(length))
         usable = is_whole & ~np.isnan(elapsed)
         problems = [
             (line, "lacks a whole l or a t, and was skipped") for line in table.lines[~usable].tolist()
@@ -80,19 +80,19 @@ def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Ep
             when = np.maximum.accumulate(np.maximum(elapsed[usable] + (started or 0), file.latest))
             file.latest = float(when[-1])
             parts.append({key: values[usable] for key, values in columns.items()} | {"when": when})
-    batch.warnings += warnings
-    batch.notes += file.notes
+    chunk.warnings += warnings
+    chunk.notes += file.notes
     if started is None and file.latest:
-        batch.notes.append(f"{name} has no t_start, so its episodes may be out of order")
+        chunk.notes.append(f"{name} has no t_start, so its episodes may be out of order")
     return parts
 
 
 def _in_order_of_ending(parts: list[Episodes]) -> Episodes:
     def column(key: str) -> NDArray[np.float64]:
-        return np.concatenate([each.get(key, np.full(len(each["when"]), np.nan)) for each in parts])
+        return np.concatenate([part.get(key, np.full(len(part["when"]), np.nan)) for part in parts])
 
     order = np.argsort(column("when"), kind="stable")
-    return {key: column(key)[order] for key in dict.fromkeys(key for each in parts for key in each)}
+    return {key: column(key)[order] for key in dict.fromkeys(key for part in parts for key in part)}
 
 
 def _steps_between_evaluations(episodes: Episodes, path: Path) -> NDArray[np.int64] | None:
@@ -123,19 +123,19 @@ def _steps_between_evaluations(episodes: Episodes, path: Path) -> NDArray[np.int
     return step if np.ptp(lengths) or np.ptp(rewards) else None
 
 
-def _read(reading: ReadRequest, state: _State) -> Chunk:
-    names = [name for name in reading.source.files if not name.lower().endswith(".npz")]
-    evaluations = [reading.folder / name for name in reading.source.files if name not in names]
+def _read(request: ReadRequest, state: _State) -> Chunk:
+    names = [name for name in request.source.files if not name.lower().endswith(".npz")]
+    evaluations = [request.folder / name for name in request.source.files if name not in names]
     if evaluations and state.last and state.is_shared is not False:
         raise _Restart
-    batch = Chunk(state, step_key="cumulative l", aliases={"train_return": "r", "episode_length": "l"})
+    chunk = Chunk(state, step_key="cumulative l", aliases={"train_return": "r", "episode_length": "l"})
     parts = [
         episodes | {"file": np.full(len(episodes["when"]), float(place))}
         for place, name in enumerate(names)
-        for episodes in _new_episodes(reading.folder, name, state.files.setdefault(name, _File()), batch)
+        for episodes in _new_episodes(request.folder, name, state.files.setdefault(name, _File()), chunk)
     ]
     if not parts:
-        return batch
+        return chunk
     episodes = _in_order_of_ending(parts)
     when, files = episodes.pop("when"), episodes.pop("file")
     if state.last and (when[0], files[0]) < state.last:
@@ -150,24 +150,24 @@ def _read(reading: ReadRequest, state: _State) -> Chunk:
             state.is_shared = shared is not None
             if shared is not None:
                 step, kept = shared, shared >= 0
-    step = step[kept] // reading.frame_skip
-    curves = Curves(series={key: Series(step, when[kept], each[kept]) for key, each in episodes.items()})
-    if reading.source.run:
+    step = step[kept] // request.frame_skip
+    curves = Curves(series={key: Series(step, when[kept], values[kept]) for key, values in episodes.items()})
+    if request.source.run:
         # Each of the folder's runs has a header of its own.
-        curves.facts = Facts(env=monitor_header(reading.paths[0])[1])
-    batch.runs = [curves]
-    return batch
+        curves.facts = Facts(env=monitor_header(request.paths[0])[1])
+    chunk.runs = [curves]
+    return chunk
 
 
-def read_monitors(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+def read_monitors(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
     """Episodes in the order in which they ended. The step is the running sum of their lengths."""
     try:
-        batch = _read(reading, msgspec.convert(cursor, _State))
+        chunk = _read(request, msgspec.convert(cursor, _State))
     except _Restart:
-        batch = _read(reading, _State())
-        batch.restart = True
+        chunk = _read(request, _State())
+        chunk.restart = True
     except OSError:
         # Some files' cursors have moved past episodes that were never handed on.
         yield Chunk({}, restart=True)
         raise
-    yield batch
+    yield chunk

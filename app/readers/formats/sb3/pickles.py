@@ -1,6 +1,6 @@
 """Reading what a pickle says without loading it: no name in it is imported, and nothing is called.
 
-`outline` follows the opcodes, and puts a `Name` or a `Call` wherever unpickling would import or call.
+`disassemble` follows the opcodes, and puts a `Name` or a `Call` wherever unpickling would import or call.
 """
 
 import pickletools
@@ -12,9 +12,9 @@ import numpy as np
 
 from rlboard.spec.settings import Function, Instance, as_setting, code_view, short_digest
 
-_MOST_OPCODES = 2_000_000
-_MOST_VALUES = 200_000
-_LONGEST_ARRAY = 1000
+_MAX_OPCODES = 2_000_000
+_MAX_VALUES = 200_000
+_MAX_ARRAY_SIZE = 1000
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)\d?")
 _NUMERIC_DTYPE = re.compile(r"[biuf][1248]")
@@ -49,7 +49,7 @@ class Call:
         if isinstance(self.maker, Name):
             return self.maker.name
         # As in _builtin_type("CodeType"), and _make_skeleton_class(type, "Mine", ...).
-        return next((each for each in self.maker.args if isinstance(each, str)), "object")
+        return next((argument for argument in self.maker.args if isinstance(argument, str)), "object")
 
 
 def _text(name: Any) -> str:
@@ -63,7 +63,7 @@ def _hashable(key: Any) -> Any:
     return Call(Name("builtins", "tuple"), key) if isinstance(key, tuple) else key
 
 
-class _Machine:
+class _StackMachine:
     """Pickle's stack machine, for protocols 2 to 5."""
 
     def __init__(self) -> None:
@@ -147,13 +147,13 @@ class _Machine:
                 raise ValueError(f"its pickle uses {opcode}, which is not read")
 
 
-def outline(pickled: bytes) -> Any:
+def disassemble(pickled: bytes) -> Any:
     """Plain values and containers as they are, and the rest as `Name` and `Call`. Raises `ValueError`."""
-    machine = _Machine()
+    machine = _StackMachine()
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(pickled)):
-            if count > _MOST_OPCODES:
-                raise ValueError(f"its pickle has more than {_MOST_OPCODES:,} opcodes")
+            if count > _MAX_OPCODES:
+                raise ValueError(f"its pickle has more than {_MAX_OPCODES:,} opcodes")
             machine.follow(opcode.name, argument)
         return machine.stack.pop()
     except MALFORMED as error:
@@ -162,7 +162,7 @@ def outline(pickled: bytes) -> Any:
 
 def _code_parts(code: Call) -> tuple[Any, ...]:
     """Bytecode, constants, names and local names. How many counts come first depends on Python's version."""
-    start = next(place for place, each in enumerate(code.args) if isinstance(each, bytes))
+    start = next(place for place, argument in enumerate(code.args) if isinstance(argument, bytes))
     return code.args[start : start + 4]
 
 
@@ -194,7 +194,7 @@ def _numbers(call: Call) -> Any:
     if not _NUMERIC_DTYPE.fullmatch(kind) or byte_order not in ("<", ">", "|", "=") or not data:
         return None
     values = np.frombuffer(data, byte_order + kind)
-    if values.size > _LONGEST_ARRAY:
+    if values.size > _MAX_ARRAY_SIZE:
         return None
     return values.reshape(shape, order="F" if order == "F" else "C").tolist()
 
@@ -232,13 +232,13 @@ def _call_view(call: Call) -> Any:
 
 def pickled_setting(value: Any) -> Any:
     """A part of an outline as a run's setting, the same for every seed, process and path."""
-    budget = _MOST_VALUES
+    budget = _MAX_VALUES
 
     def view(value: Any) -> Any:
         nonlocal budget
         budget -= 1 + (len(value) // 1000 if isinstance(value, str | bytes | bytearray) else 0)
         if budget < 0:
-            raise ValueError(f"its pickle has more than {_MOST_VALUES:,} values")
+            raise ValueError(f"its pickle has more than {_MAX_VALUES:,} values")
         if isinstance(value, Name):
             return value.name
         if isinstance(value, bytes | bytearray):

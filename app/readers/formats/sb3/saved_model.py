@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.app.readers.files import open_regular
-from rlboard.app.readers.formats.sb3.pickles import MALFORMED, Call, as_function, outline, pickled_setting
-from rlboard.app.readers.values import plain, to_whole
+from rlboard.app.readers.formats.sb3.pickles import MALFORMED, Call, as_function, disassemble, pickled_setting
+from rlboard.app.readers.values import sanitise, to_int
 from rlboard.spec.sb3 import (
     NORMALIZE_DEFAULTS,
     SB3_DEFAULTS,
@@ -86,7 +86,7 @@ def _setting(key: str, saved: Any) -> Any:
     if not (isinstance(saved, dict) and _PICKLE in saved):
         return saved
     try:
-        return _from_pickle(key, outline(base64.b64decode(saved[_PICKLE])))
+        return _from_pickle(key, disassemble(base64.b64decode(saved[_PICKLE])))
     except (ValueError, *MALFORMED):
         # Not knowing what it says, take two such settings for equal only if their bytes are.
         items = {name: item for name, item in saved.items() if not name.startswith((":", "__"))}
@@ -141,12 +141,12 @@ def saved_settings(path: Path) -> dict[str, Any]:
     if "gae_lambda" in attributes and attributes.get("_last_original_obs") is not None:
         settings |= normalize_settings({})
     steps = _setting("steps", attributes.get("_total_timesteps"))
-    return dict(plain(settings | {"algorithm": algorithm, "steps": steps}))
+    return dict(sanitise(settings | {"algorithm": algorithm, "steps": steps}))
 
 
 def num_timesteps(path: Path) -> int | None:
     """The steps that the model had taken when it was saved. Raises `OSError` or `ValueError`."""
-    return to_whole(_setting("num_timesteps", _attributes(path).get("num_timesteps")))
+    return to_int(_setting("num_timesteps", _attributes(path).get("num_timesteps")))
 
 
 def normalisation_settings(path: Path) -> dict[str, Any]:
@@ -156,9 +156,9 @@ def normalisation_settings(path: Path) -> dict[str, Any]:
     """
     with open_regular(path) as file:
         size = min(path.stat().st_size, MAX_BYTES)
-        saved = outline(_within_limit(file.read(size + 1)))
+        saved = disassemble(_within_limit(file.read(size + 1)))
     state = saved.state if isinstance(saved, Call) else None
     if not (isinstance(state, dict) and {"norm_obs", "clip_obs", "ret_rms"} <= state.keys()):
         return {}
     arguments = {key: pickled_setting(state[key]) for key in NORMALIZE_DEFAULTS if key in state}
-    return dict(plain(normalize_settings(arguments)))
+    return dict(sanitise(normalize_settings(arguments)))

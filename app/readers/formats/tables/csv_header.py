@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rlboard.app.readers.formats.tables.csv_numbers import is_number
 
-MOST_LINES_ABOVE = 200
+MAX_HEADER_LINES = 200
 _DELIMITERS = ",;\t| "
-_MOST_CELLS_EXAMINED = 200
+_MAX_CELLS_EXAMINED = 200
 
 
 class Header(NamedTuple):
@@ -51,7 +51,7 @@ def _with_delimiter(
         cells = _cells(line, delimiter)
         names = header_names(cells)
         known, filled = sum(map(is_known, names)), sum(map(bool, names))
-        numbers = sum(map(is_number, list(filter(None, cells))[:_MOST_CELLS_EXAMINED]))
+        numbers = sum(map(is_number, list(filter(None, cells))[:_MAX_CELLS_EXAMINED]))
         # Some names may be numbers, as long as another shows that the row is a header.
         is_all_text = filled >= 2 and not (numbers or comment or delimiter == " ")
         is_row = best and best.known_names and numbers and len(cells) == len(best.header.names)
@@ -65,23 +65,21 @@ def _with_delimiter(
 
 def find_header(lines: Sequence[str], is_known: Callable[[str], bool]) -> Header | None:
     """None until a row of numbers shows which row is the header."""
-    lines = lines[:MOST_LINES_ABOVE]
+    lines = lines[:MAX_HEADER_LINES]
     text = "".join(lines)
     delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in text or delimiter == ","]
     found = filter(None, (_with_delimiter(lines, delimiter, is_known) for delimiter in delimiters))
-    best = max(
-        found, key=lambda each: (each.known_names, each.header.delimiter != " ", each.names), default=None
-    )
+    best = max(found, key=lambda row: (row.known_names, row.header.delimiter != " ", row.names), default=None)
     return best.header if best else None
 
 
 def numbered_columns(lines: Sequence[str]) -> Header | None:
     """For a table that starts with a row of numbers: its columns are named 1, 2 and so on."""
-    filled = (line for line in lines[:MOST_LINES_ABOVE] if line.strip() and not is_comment(line))
+    filled = (line for line in lines[:MAX_HEADER_LINES] if line.strip() and not is_comment(line))
     first = next(filled, "").strip()
     # A comma last, since it may be a decimal mark.
-    for delimiter in (each for each in ";\t|, " if each in first or each == " "):
+    for delimiter in (mark for mark in ";\t|, " if mark in first or mark == " "):
         cells = _cells(first, delimiter)
-        if cells and all(map(is_number, cells[:_MOST_CELLS_EXAMINED])):
+        if cells and all(map(is_number, cells[:_MAX_CELLS_EXAMINED])):
             return Header(delimiter, [str(place) for place in range(1, len(cells) + 1)], 0)
     return None

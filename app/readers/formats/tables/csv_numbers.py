@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from rlboard.app.readers.formats.tables.table import Column, text_column
+from rlboard.app.readers.values import to_number
 
 _MISSING = frozenset({"", "-", "--", "na", "n/a", "null", "none"})
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
@@ -45,9 +46,8 @@ def _examine(cell: str) -> _Cell | None:
     """None if it is not a number."""
     if len(cell) > _MAX_LENGTH:
         return None
-    cell = _SPACES.sub(
-        "", unicodedata.normalize("NFKC", cell).strip().removeprefix("'").replace("\u2212", "-")
-    )
+    cell = unicodedata.normalize("NFKC", cell).strip().removeprefix("'").replace("\u2212", "-")
+    cell = _SPACES.sub("", cell)
     if wrapped := _WRAPPED.fullmatch(cell):
         inner = (wrapped[1] or wrapped[2]).strip()
         return _Cell(inner, ".") if _is_float(inner) else None
@@ -62,11 +62,7 @@ def _examine(cell: str) -> _Cell | None:
 
 
 def _is_float(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return "_" not in text
+    return "_" not in text and to_number(text) is not None
 
 
 def is_number(cell: str) -> bool:
@@ -87,7 +83,7 @@ class ColumnReader:
             return mark == "." and self._delimiter != ";"
         return mark == "." or self._delimiter != ","
 
-    def doubts(self) -> list[str]:
+    def ambiguity_warnings(self) -> list[str]:
         """About marks of which the column gives no clue, where the delimiter suggests none either."""
         if self.marks.decimal or (self._is_step and self._delimiter in ",;"):
             return []
@@ -123,7 +119,7 @@ class ColumnReader:
     def _read_plain(self, cells: Sequence[str]) -> np.ndarray | None:
         """Many times faster, for numbers with one kind of mark and nothing else."""
         text = "\n".join(cells)
-        mark = "," if "," in text else "." if "." in text else ""
+        mark = next((mark for mark in ",." if mark in text), "")
         if "_" in text or (mark == "," and ("." in text or self._delimiter == ",")):
             return None
         try:

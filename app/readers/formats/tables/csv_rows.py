@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.limits import MAX_KEYS
 from rlboard.app.readers.formats.tables.csv_header import (
-    MOST_LINES_ABOVE,
+    MAX_HEADER_LINES,
     Header,
     find_header,
     header_names,
@@ -21,8 +21,8 @@ from rlboard.app.readers.formats.tables.csv_header import (
 )
 from rlboard.app.readers.formats.tables.csv_numbers import ColumnReader, Marks
 from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
-from rlboard.app.readers.formats.tables.table import TOO_LONG, Rows, Table
-from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
+from rlboard.app.readers.formats.tables.table import Rows, Table
+from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, TOO_LONG, Block, Position, new_lines
 from rlboard.app.readers.protocol import Chunk, ReadRequest
 from rlboard.naming.names import is_known, simple, step_rank
 from rlboard.spec.validation import quote
@@ -51,6 +51,11 @@ class _State(msgspec.Struct, omit_defaults=True):
 def _lines(text: str) -> list[str]:
     *whole, rest = text.split("\n")
     return [line + "\n" for line in whole] + ([rest] if rest else [])
+
+
+def _is_whole_line(line: bytes) -> bool:
+    """A last line that ends inside a character is surely still being written."""
+    return not line.endswith(_REPLACEMENT_CHARACTER)
 
 
 class _Parser:
@@ -126,7 +131,9 @@ class _Parser:
             ran_out.append(True)
 
         reader = csv.reader(feed(), delimiter=state.delimiter, skipinitialspace=True)
-        start, unterminated = 0, 0 if not lines or lines[-1].endswith("\n") else len(lines)
+        # The number of the last line, if it has no newline yet.
+        unterminated = len(lines) if lines and not lines[-1].endswith("\n") else 0
+        start = 0
         while start < len(lines):
             try:
                 cells = next(reader)
@@ -194,9 +201,8 @@ class _Parser:
         where, texts = table.texts[name]
         for place in np.flatnonzero(~np.isin(np.asarray(where), table.rows_with(name))).tolist():
             line = int(table.lines[where][place])
-            self.problems.append(
-                (line, f"has {quote(texts[place])} for {quote(name)}, which is not a number")
-            )
+            cause = f"has {quote(texts[place])} for {quote(name)}, which is not a number"
+            self.problems.append((line, cause))
 
 
 class CsvFile:
@@ -211,10 +217,7 @@ class CsvFile:
             if start_again:
                 state, start_again = start_again, None
                 yield NewRows(Table.from_rows([]), state, restart=True)
-            # A last line that ends inside a character is surely still being written.
-            for block in new_lines(
-                self._path, state.position, lambda end: end[-3:] != _REPLACEMENT_CHARACTER
-            ):
+            for block in new_lines(self._path, state.position, _is_whole_line):
                 if block.restart:
                     start_again = _State(block.end)
                     break
@@ -244,10 +247,8 @@ class CsvFile:
         first_line = block.first_line - state.pending.count("\n")
         text, state.pending = state.pending + block.lines.decode().replace("\r", ""), ""
         if not state.delimiter:
-            *top, _ = parts = text.split("\n", MOST_LINES_ABOVE)
-            header = self._find_header(
-                [f"{line}\n" for line in (top if len(top) == MOST_LINES_ABOVE else parts)]
-            )
+            parts = text.split("\n", MAX_HEADER_LINES)
+            header = self._find_header([f"{line}\n" for line in parts[:MAX_HEADER_LINES]])
             if header is None:
                 return None
             state.delimiter, text = header.delimiter, "\n".join(parts[header.line :])
@@ -265,16 +266,16 @@ class CsvFile:
     def _why_no_rows(block: Block) -> list[str]:
         filled = [line for line in block.lines.split(b"\n", 999) if line.strip()[:1] not in (b"", b"#")]
         if len(filled) > 1 or block.too_long:
-            return [f"has no header above a row of numbers in its first {MOST_LINES_ABOVE} lines"]
+            return [f"has no header above a row of numbers in its first {MAX_HEADER_LINES} lines"]
         return []
 
     @staticmethod
     def _notes(state: _State, parser: _Parser) -> list[str]:
         notes = [
-            f"has in {quote(name)} {doubt}; if that is wrong, save it without thousands separators"
+            f"has in {quote(name)} {warning}; if that is wrong, save it without thousands separators"
             for name, marks in list(state.marks.items())
             if marks.ambiguous
-            for doubt in parser.column_reader(name).doubts()
+            for warning in parser.column_reader(name).ambiguity_warnings()
         ]
         if unread := state.pending.count("\n"):
             opened = state.position.line - unread
@@ -282,8 +283,8 @@ class CsvFile:
         return notes
 
 
-def read_csv(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    [path] = reading.paths
-    chosen = {simple(key) for key in (reading.keys.step, reading.keys.returns) if key and not key.isdigit()}
-    file = CsvFile(path, lambda name: is_known(name) or simple(name) in chosen, reading.source.header)
-    return read_rows(file.new_rows, reading, cursor)
+def read_csv(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    [path] = request.paths
+    chosen = {simple(key) for key in (request.keys.step, request.keys.returns) if key and not key.isdigit()}
+    file = CsvFile(path, lambda name: is_known(name) or simple(name) in chosen, request.source.header)
+    return read_rows(file.new_rows, request, cursor)

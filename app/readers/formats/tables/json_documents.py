@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.app.readers.files import read_text
-from rlboard.app.readers.formats.tables.json_rows import flatten
+from rlboard.app.readers.formats.tables.json_rows import row_cells
 from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
 from rlboard.app.readers.formats.tables.table import Table
 from rlboard.app.readers.protocol import Chunk, ReadRequest
@@ -26,19 +26,15 @@ def _rows_in(document: Any, problems: list[tuple[int, str]]) -> list[Any]:
             else row
             for row in document
         ]
-    lists = (
-        {key: each for key, each in document.items() if isinstance(each, list)}
-        if isinstance(document, dict)
-        else {}
-    )
+    fields = document if isinstance(document, dict) else {}
+    lists = {key: values for key, values in fields.items() if isinstance(values, list)}
     if not lists:
-        raise ValueError("it holds no list of rows, nor a list for each key")
-    length = next((len(each) for key, each in lists.items() if step_rank(key) is not None), None)
+        raise ValueError("it holds no list of rows, nor a list for values key")
+    length = next((len(values) for key, values in lists.items() if step_rank(key) is not None), None)
     length = max(map(len, lists.values())) if length is None else length
-    for key in [key for key, each in lists.items() if len(each) != length]:
-        problems.append(
-            (1, f"has {len(lists.pop(key))} values of {key!r} for {length} rows, so they were skipped")
-        )
+    for key in [key for key, values in lists.items() if len(values) != length]:
+        skipped = lists.pop(key)
+        problems.append((1, f"has {len(skipped)} values of {key!r} for {length} rows, so they were skipped"))
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
@@ -46,23 +42,21 @@ def document_table(path: Path) -> Table:
     """Its rows' numbers stand in for lines."""
     problems: list[tuple[int, str]] = []
     rows = list(enumerate(_rows_in(json.loads(read_text(path, MAX_DOCUMENT_BYTES)), problems), 1))
-    table = Table.from_rows((number, flatten(row)) for number, row in rows if isinstance(row, dict))
-    others = [
-        (number, "is not an object, and was skipped") for number, row in rows if not isinstance(row, dict)
-    ]
-    table.problems = problems + others
+    table = Table.from_rows((number, row_cells(row)) for number, row in rows if isinstance(row, dict))
+    problems += [(line, "is not an object, and was skipped") for line, row in rows if type(row) is not dict]
+    table.problems = problems
     return table
 
 
-def read_json_document(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    [path], [name] = reading.paths, reading.source.files
+def read_json_document(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    [path], [name] = request.paths, request.source.files
     try:
         table = document_table(path)
     except (ValueError, RecursionError) as error:
         # It may be half written, so the old points stay.
         yield Chunk({}, notes=[f"{name} could not be read: {error}"])
         return
-    for batch in read_rows(lambda _: iter([NewRows(table, {})]), reading, {}):
-        batch.cursor, batch.restart = {}, True
-        batch.warnings = [warning.replace(f"{name} line ", f"{name} row ", 1) for warning in batch.warnings]
-        yield batch
+    for chunk in read_rows(lambda _: iter([NewRows(table, {})]), request, {}):
+        chunk.cursor, chunk.restart = {}, True
+        chunk.warnings = [warning.replace(f"{name} line ", f"{name} row ", 1) for warning in chunk.warnings]
+        yield chunk

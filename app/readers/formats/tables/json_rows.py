@@ -6,7 +6,6 @@ and hands back any block that holds a surprise.
 """
 
 import codecs
-import json
 import math
 import re
 import struct
@@ -21,29 +20,22 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.formats.limits import MAX_KEYS
+from rlboard.app.readers.formats.limits import MAX_DEPTH, MAX_KEY_LENGTH, MAX_KEYS
 from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
-from rlboard.app.readers.formats.tables.table import TOO_LONG, Table, text_column
-from rlboard.app.readers.formats.tail import Block, Position, new_lines
+from rlboard.app.readers.formats.tables.table import Table, text_column
+from rlboard.app.readers.formats.tail import TOO_LONG, Block, Position, new_lines
 from rlboard.app.readers.protocol import Chunk, ReadRequest
-from rlboard.app.readers.values import clean_text, to_number
+from rlboard.app.readers.values import clean_text, parse_json, to_number
 from rlboard.naming.names import is_return
 
-MAX_DEPTH = 32
-MAX_SECTION_NAME = 1000
-"""Characters, which are repeated in the name of each key under it."""
-_MOST_FAST_KEYS = 200
-_MOST_LAYOUTS = 256
+_MAX_FAST_KEYS = 200
+_MAX_DECODERS = 256
 _NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE)
 
 
 def parse_object(line: bytes) -> dict[str, Any] | None:
     try:
-        try:
-            row = msgspec.json.decode(line)
-        except msgspec.DecodeError:
-            # Python writes NaN and Infinity, which only its own parser takes.
-            row = json.loads(line.decode("utf-8", "replace"))
+        row = parse_json(line)
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None
@@ -61,9 +53,10 @@ def _cell(value: str | bool) -> float | str:
     return _finite(value) if _NUMBER.fullmatch(value) else clean_text(value)
 
 
-def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float | str]:
+def row_cells(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float | str]:
     """The numbers and texts of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
-    if depth > MAX_DEPTH or len(prefix) > MAX_SECTION_NAME + 1:
+    # A section's name is repeated in the name of each key under it, so its length is limited too.
+    if depth > MAX_DEPTH or len(prefix) > MAX_KEY_LENGTH + 1:
         raise RecursionError
     cells: dict[str, float | str] = {}
     for key, value in row.items():
@@ -71,7 +64,7 @@ def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, 
             break
         kind, name = type(value), clean_text(prefix + key)
         if kind is dict:
-            cells.update(flatten(value, f"{name}/", depth + 1))
+            cells.update(row_cells(value, f"{name}/", depth + 1))
         elif kind is float or kind is int:
             cells[name] = _finite(value)
         elif kind is str or kind is bool:
@@ -82,7 +75,7 @@ def flatten(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, 
     return cells
 
 
-class _Layout:
+class _FastDecoder:
     """The keys of flat rows: those that hold numbers, and those that hold text."""
 
     def __init__(self, numeric: dict[str, bool]) -> None:
@@ -122,9 +115,10 @@ class _Layout:
         cells = self._to_array(rows)
         # A literal NaN would not have been decoded, so here NaN can only be a missing value.
         for key, values, gaps in zip(self._keys, cells, np.isnan(cells), strict=True):
-            table.columns[key] = (
-                (np.flatnonzero(~gaps), values[~gaps]) if gaps.any() else (None, values.copy())
-            )
+            if gaps.any():
+                table.columns[key] = np.flatnonzero(~gaps), values[~gaps]
+            else:
+                table.columns[key] = None, values.copy()
         for key, text_of in self._texts.items():
             _add_texts(table, key, list(map(text_of, rows)))
         return table
@@ -142,18 +136,18 @@ def _add_texts(table: Table, key: str, written: list[str | bool | None]) -> None
 
 class JsonRows:
     def __init__(self) -> None:
-        self._layouts: dict[tuple[str, ...], _Layout] = {}
+        self._decoders: dict[tuple[str, ...], _FastDecoder] = {}
 
     def parse(self, block: Block) -> Table:
         first_keys = tuple(parse_object(block.lines[: block.lines.find(b"\n") + 1 or None]) or ())
-        layout = self._layouts.get(first_keys)
-        if layout and (table := layout.parse(block)):
+        decoder = self._decoders.get(first_keys)
+        if decoder and (table := decoder.parse(block)):
             return table
         seen: dict[str, type] = {}
         problems: list[tuple[int, str]] = []
         table = Table.from_rows(self._rows(block, seen, problems))
         table.problems = problems
-        self._learn(first_keys, seen, layout)
+        self._learn(first_keys, seen, decoder)
         return table
 
     def _rows(
@@ -171,25 +165,21 @@ class JsonRows:
                 {key: type(value) for key, value in row.items() if value is not None or key not in seen}
             )
             try:
-                yield number, flatten(row)
+                yield number, row_cells(row)
             except RecursionError:
-                limits = f"{MAX_DEPTH} deep, or under a name of over {MAX_SECTION_NAME:,} characters"
+                limits = f"{MAX_DEPTH} deep, or under a name of over {MAX_KEY_LENGTH:,} characters"
                 problems.append((number, f"is nested more than {limits}, and was skipped"))
 
-    def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _Layout | None) -> None:
+    def _learn(self, first_keys: tuple[str, ...], seen: dict[str, type], known: _FastDecoder | None) -> None:
         numeric = dict(known.numeric) if known else {}
         numeric |= {key: kind not in (str, bool) for key, kind in seen.items()}
         flat = {dict, list}.isdisjoint(seen.values())
         plain_keys = all(key.isprintable() and '"' not in key and "\\" not in key for key in numeric)
-        if (
-            flat
-            and plain_keys
-            and 1 < sum(numeric.values()) <= _MOST_FAST_KEYS
-            and (not known or numeric != known.numeric)
-        ):
-            if len(self._layouts) >= _MOST_LAYOUTS:
-                self._layouts.clear()
-            self._layouts[first_keys] = _Layout(numeric)
+        is_new = not known or numeric != known.numeric
+        if flat and plain_keys and is_new and 1 < sum(numeric.values()) <= _MAX_FAST_KEYS:
+            if len(self._decoders) >= _MAX_DECODERS:
+                self._decoders.clear()
+            self._decoders[first_keys] = _FastDecoder(numeric)
 
 
 _rows = JsonRows()
@@ -207,6 +197,6 @@ def _new_rows(path: Path, cursor: Any) -> Iterator[NewRows]:
         yield NewRows(parse_lines(block), block.end, block.restart, offset=block.end.offset)
 
 
-def read_jsonl(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    [path] = reading.paths
-    return read_rows(partial(_new_rows, path), reading, cursor)
+def read_jsonl(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    [path] = request.paths
+    return read_rows(partial(_new_rows, path), request, cursor)

@@ -32,8 +32,8 @@ from rlboard.naming.names import (
 )
 
 SAMPLE_ROWS = 500
-_MOST_COLUMNS_EXAMINED = 200
-_FEWEST_STEPS_OF_A_CURVE = 5
+_MAX_COLUMNS_EXAMINED = 200
+_MIN_STEPS_OF_A_CURVE = 5
 _MAY_BE_LENGTHS = PLAIN_STEP_KEYS | {"frames", "envsteps"}
 _REWARD_OF_A_STEP = ("reward", "rewards")
 
@@ -80,8 +80,8 @@ def step_keys(keys: Iterable[str]) -> list[str]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def reshaped(table: Table, layout: Layout, reading: ReadRequest) -> Table:
-    table = with_named_values(table, layout.metric_names, reading.source.metric)
+def reshaped(table: Table, layout: Layout, request: ReadRequest) -> Table:
+    table = with_named_values(table, layout.metric_names, request.source.metric)
     return with_phase_prefixes(table, layout.phases, {*layout.labels, *layout.constants})
 
 
@@ -139,8 +139,8 @@ def _choose_step(table: Table, rows: Rows, chosen: str | None) -> str | None:
         return ROW
     candidates = step_keys(table.numeric_keys)
     if WANDB_STEP in candidates and np.array_equal(table.dense(WANDB_STEP), np.arange(len(table))):
-        # It only counts the calls of `wandb.log`.
-        candidates.sort(key=WANDB_STEP.__eq__)
+        # This step only counts the calls of `wandb.log`, so it comes last.
+        candidates.sort(key=lambda key: key == WANDB_STEP)
     counts = {key: np.count_nonzero(np.isfinite(table.dense(key)[rows])) for key in candidates}
     most = max(counts.values(), default=0)
     return next((key for key in candidates if 2 * counts[key] > most), next(iter(candidates), None))
@@ -167,9 +167,9 @@ def _chosen_labels(table: Table, keys: Keys) -> dict[str, str]:
     return labels
 
 
-def _marks_stages(sample: _Sample, key: str, others: list[str]) -> bool:
+def _is_curriculum(sample: _Sample, key: str, others: list[str]) -> bool:
     """Whether each value follows the one before for good while the steps go on, as in a curriculum."""
-    has_curves = len(np.unique(sample.step)) >= _FEWEST_STEPS_OF_A_CURVE
+    has_curves = len(np.unique(sample.step)) >= _MIN_STEPS_OF_A_CURVE
     if not has_curves or 4 * np.count_nonzero(sample.changes(sample.step, others) < 0) > len(sample.rows):
         # A table of final scores has a row for each run, and their budgets may happen to rise.
         return False
@@ -185,7 +185,7 @@ def _marks_stages(sample: _Sample, key: str, others: list[str]) -> bool:
     return bool(not goes_back and 2 * (at_start - 1) < len(first_steps) - 1)
 
 
-def _names_other_rows(sample: _Sample, key: str) -> bool:
+def _varies_only_between_returns(sample: _Sample, key: str) -> bool:
     """Whether only rows between the returns vary it, as a `model` of losses or an evaluation's `seed`."""
     of_returns = set(sample.codes(key).tolist()) - {-1}
     between = set(sample.table.categories(key).codes[sample.rows[0] : sample.rows[-1]].tolist()) - {-1}
@@ -197,9 +197,9 @@ def _changes_within_a_run(sample: _Sample, key: str, others: list[str]) -> bool:
     if has_several_values and (np.diff(sample.step) > 0).all():
         return True
     may_be_stages = has_several_values and LABELS[simple(key)] != "algorithm"
-    if may_be_stages and (_marks_stages(sample, key, []) or _marks_stages(sample, key, others)):
+    if may_be_stages and (_is_curriculum(sample, key, []) or _is_curriculum(sample, key, others)):
         return True
-    return _names_other_rows(sample, key)
+    return _varies_only_between_returns(sample, key)
 
 
 def _named_labels(sample: _Sample, chosen: dict[str, str], of_one_seed: bool) -> dict[str, str]:
@@ -240,7 +240,7 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
     """Columns of any other name that tell runs apart, such as `lr` in the table of a sweep."""
     keys = [key for key in sample.table.all_keys if key not in layout.labels and key != layout.returns]
     varying = {}
-    for key in list(filter(_may_be_parameter, keys))[:_MOST_COLUMNS_EXAMINED]:
+    for key in list(filter(_may_be_parameter, keys))[:_MAX_COLUMNS_EXAMINED]:
         if sample.is_a_metric(key):
             continue
         categories = sample.table.categories(key)
@@ -256,9 +256,10 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
         return
     if _puts_steps_in_order(sample, layout, list(varying)):
         needed = list(varying)
-        # One with a value for each run, such as the machine's name, is the first to be done without.
+        # Drop the columns that are not needed, first those with a value for each run, such as a host name.
         for key in sorted(varying, key=lambda key: -len(np.unique(varying[key]))):
-            if _puts_steps_in_order(sample, layout, fewer := [each for each in needed if each != key]):
+            fewer = [other for other in needed if other != key]
+            if _puts_steps_in_order(sample, layout, fewer):
                 needed = fewer
         layout.labels |= {key: f"={key}" for key in needed}
     runs = len(np.unique(sample.groups(layout.labels)))
@@ -312,7 +313,7 @@ def _are_lengths(sample: _Sample, layout: Layout) -> bool:
     return len(changes) > 0 and name.endswith("s") and not (episodes < 0).any()
 
 
-def _judge_steps(sample: _Sample, layout: Layout, keys: Keys) -> None:
+def _classify_rows(sample: _Sample, layout: Layout, keys: Keys) -> None:
     if reward := _reward_of_each_step(sample, layout, keys):
         layout.rows_are, layout.returns = "transitions", reward
     elif _are_lengths(sample, layout):
@@ -323,20 +324,20 @@ def _judge_steps(sample: _Sample, layout: Layout, keys: Keys) -> None:
         layout.unordered = bool((falls > 3 and 4 * falls > len(changes)) or 1 < falls == len(changes))
 
 
-def plan_layout(table: Table, reading: ReadRequest) -> Layout:
+def plan_layout(table: Table, request: ReadRequest) -> Layout:
     """From the first rows of a file."""
-    if reading.writer in OWN_WRITERS:
+    if request.writer in OWN_WRITERS:
         return Layout(step="step")
-    layout, keys = Layout(), reading.keys
-    if reading.writer != "ray":
+    layout, keys = Layout(), request.keys
+    if request.writer != "ray":
         layout.phases, layout.metric_names = find_phases(table), find_metric_names(table)
     named = {key: "" for key in table.all_keys if simple(key) in LABELS} | _chosen_labels(table, keys)
-    table = reshaped(table, msgspec.structs.replace(layout, labels=named), reading)
+    table = reshaped(table, msgspec.structs.replace(layout, labels=named), request)
     layout.returns = main_return(table.numeric_keys, keys.returns)
     rows = table.rows_with(layout.returns) if layout.returns else np.arange(len(table))
     layout.step = _choose_step(table, rows, keys.step)
     layout.counter = _counter(table, layout.step)
-    if reading.writer == "ray":
+    if request.writer == "ray":
         layout.counter = find_key(table.numeric_keys, "training_iteration") if layout.counter else None
         return layout
     layout.labels = _chosen_labels(table, keys)
@@ -344,8 +345,8 @@ def plan_layout(table: Table, reading: ReadRequest) -> Layout:
     rows = rows[np.isfinite(step[rows])]
     if len(rows):
         sample = _Sample(table, rows, step)
-        layout.labels = _named_labels(sample, layout.labels, reading.source.of_one_seed)
+        layout.labels = _named_labels(sample, layout.labels, request.source.of_one_seed)
         if not keys.config and layout.step != ROW:
             _add_parameters(sample, layout)
-        _judge_steps(sample, layout, keys)
+        _classify_rows(sample, layout, keys)
     return layout

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from rlboard.app.readers.formats.limits import MAX_KEYS
-from rlboard.app.readers.formats.resumes import is_at_start
+from rlboard.app.readers.formats.resumes import is_at_start, previous
 from rlboard.app.readers.formats.tables.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -29,7 +29,7 @@ from rlboard.naming.names import ROW
 from rlboard.spec.validation import quote
 
 MAX_RUNS = 5_000
-_MOST_NOTES = 5
+_MAX_NOTES = 5
 TOO_MANY_RUNS = f"holds more than {MAX_RUNS:,} runs, and the rest of it was not read"
 
 
@@ -68,6 +68,29 @@ class _State(msgspec.Struct, omit_defaults=True):
     """Columns that later rows have shown to be parameters; or after that, not to be."""
     out_of_order: set[str] = set()
     """Returns whose steps later rows have shown to be slightly out of order."""
+    spellings: dict[str, set[str]] = {}
+    """The values of each label column, by their form without letter case, spaces and dots."""
+    typos: dict[str, str] = {}
+    """A note for each entry of `spellings` that has several values."""
+
+    def progress_of(self, labels: dict[str, str]) -> Progress:
+        """Return the progress of the run with these labels, and add the run if it is new."""
+        run = msgspec.json.encode(labels).decode()
+        if run not in self.runs:
+            self.runs[run] = Progress()
+            for label, value in labels.items():
+                self._check_spelling(label, value)
+        return self.runs[run]
+
+    def _check_spelling(self, label: str, value: str) -> None:
+        """Note a value that differs from another in its column only as a typing slip would."""
+        letters = re.sub(r"[\s\0.*]+(?!\d)", "", unicodedata.normalize("NFKC", value).casefold())
+        key = f"{label}\n{letters}"
+        values = self.spellings.setdefault(key, set())
+        values.add(value)
+        if len(values) > 1:
+            first, second = map(quote, sorted(values)[:2])
+            self.typos[key] = f"has both {first} and {second}, which are taken to be different runs"
 
     def at_the_start(self) -> "_State":
         """To read the file again with what its later rows have shown."""
@@ -78,15 +101,15 @@ class _State(msgspec.Struct, omit_defaults=True):
         return sum(progress.launch for progress in self.runs.values())
 
 
-class _OtherLayout(Exception):
+class _LayoutChanged(Exception):
     """The new rows show that the earlier ones are to be read in another way."""
 
 
-class _Splitter:
+class _RunSplitter:
     """Sorts one block's rows into runs, and moves `state` on."""
 
-    def __init__(self, state: _State, layout: Layout, reading: ReadRequest) -> None:
-        self._state, self._reading = state, reading
+    def __init__(self, state: _State, layout: Layout, request: ReadRequest) -> None:
+        self._state, self._request = state, request
         found = {key: f"={key}" for key, is_parameter in state.parameters.items() if is_parameter}
         self._layout = msgspec.structs.replace(
             layout, labels=layout.labels | found, out_of_order=state.out_of_order
@@ -94,20 +117,19 @@ class _Splitter:
         self._planned_return = layout.returns
 
     def curves(self, table: Table, problems: set[tuple[int, str]]) -> Iterator[Curves]:
-        state, layout, reading = self._state, self._layout, self._reading
-        table = reshaped(table, layout, reading)
-        metric = PurePath(reading.source.files[0]).stem
-        by_column = runs_in_columns(table, metric) if reading.writer == "other" and not layout.labels else []
+        state, layout, request = self._state, self._layout, self._request
+        table = reshaped(table, layout, request)
+        metric = PurePath(request.source.files[0]).stem
+        by_column = runs_in_columns(table, metric) if request.writer == "other" and not layout.labels else []
         if not by_column:
             self._watch_parameters(table)
         for labels, rows in by_column or self._by_labels(table):
-            if reading.writer not in OWN_WRITERS:
-                layout.returns = layout.returns or main_return(rows.numeric_keys, reading.keys.returns)
+            if request.writer not in OWN_WRITERS:
+                layout.returns = layout.returns or main_return(rows.numeric_keys, request.keys.returns)
                 self._find_other_steps(rows)
-            progress = state.runs.setdefault(msgspec.json.encode(labels).decode(), Progress())
-            for curves in RunRows(layout, state.other_steps, reading.writer, progress, problems).curves(
-                rows, labels
-            ):
+            progress = state.progress_of(labels)
+            run_rows = RunRows(layout, state.other_steps, request.writer, progress, problems)
+            for curves in run_rows.curves(rows, labels):
                 if max(len(state.runs), progress.launch) > MAX_RUNS:
                     return
                 yield curves
@@ -161,7 +183,7 @@ class _Splitter:
         if not len(rows):
             return
         step = step[rows]
-        before = np.concatenate(([step[0] if state.last_step is None else state.last_step], step[:-1]))
+        before = previous(step, step[0] if state.last_step is None else state.last_step)
         state.first_step = float(step[0]) if state.first_step is None else state.first_step
         state.last_step = float(step[-1])
         starts = (step < before) & is_at_start(step, state.first_step, before)
@@ -178,13 +200,13 @@ class _Splitter:
                 if starts[changes].all():
                     continue
                 state.parameters[key] = False
-                raise _OtherLayout
+                raise _LayoutChanged
             del state.constants[key]
             # What changes with the very first new seed is that run's own, such as the time it began.
             is_of_one_run = bool(layout.labels) and not earlier_starts[changes[0]]
             if starts[changes[0]] and not is_of_one_run and key not in state.parameters:
                 state.parameters[key] = True
-                raise _OtherLayout
+                raise _LayoutChanged
 
 
 def _first_rows(read: RowReader) -> Table:
@@ -192,7 +214,7 @@ def _first_rows(read: RowReader) -> Table:
     return next(tables, Table.from_rows([])).between(0, SAMPLE_ROWS)
 
 
-def _changes_nothing(table: Table, state: _State, layout: Layout) -> bool:
+def _keeps_layout(table: Table, state: _State, layout: Layout) -> bool:
     """Whether new rows surely leave the layout as it is: the same few numbers as before, at higher steps."""
     step, keys = table.dense(layout.step), table.all_keys
     is_simple = not (layout.labels or layout.constants or layout.counter or layout.unordered or table.texts)
@@ -202,35 +224,22 @@ def _changes_nothing(table: Table, state: _State, layout: Layout) -> bool:
     return is_simple and has_same_keys and never_fell and bool((np.diff(step, prepend=highest) > 0).all())
 
 
-def _layout_for(new: NewRows, state: _State, read: RowReader | None, reading: ReadRequest) -> Layout:
+def _layout_for(new: NewRows, state: _State, read: RowReader | None, request: ReadRequest) -> Layout:
     """With `read`, a layout that rests on few rows is checked against the first rows as they now are."""
     table = new.table
     if state.layout is None:
-        state.layout = plan_layout(table.between(0, SAMPLE_ROWS), reading)
+        state.layout = plan_layout(table.between(0, SAMPLE_ROWS), request)
         state.constants = dict(state.layout.constants)
-    elif not state.is_settled and not _changes_nothing(table, state, state.layout):
-        if read and plan_layout(_first_rows(read), reading) != state.layout:
-            raise _OtherLayout
+    elif not state.is_settled and not _keeps_layout(table, state, state.layout):
+        if read and plan_layout(_first_rows(read), request) != state.layout:
+            raise _LayoutChanged
         state.has_repeats = True
     if not state.rows:
         state.has_repeats = not (np.diff(table.dense(state.layout.step)) > 0).all()
     state.rows += len(table)
-    is_own = reading.writer in OWN_WRITERS
+    is_own = request.writer in OWN_WRITERS
     state.is_settled = is_own or state.rows >= SAMPLE_ROWS or new.offset >= BLOCK_BYTES
     return state.layout
-
-
-def _spelt_twice(runs: Collection[str]) -> list[str]:
-    """About names in one column that differ only as slips of typing make them."""
-    spellings: dict[tuple[str, str], set[str]] = {}
-    for label, value in {pair for labels in runs for pair in msgspec.json.decode(labels).items()}:
-        letters = re.sub(r"[\s\0.*]+(?!\d)", "", unicodedata.normalize("NFKC", value).casefold())
-        spellings.setdefault((label, letters), set()).add(value)
-    return sorted(
-        f"has both {' and '.join(map(quote, sorted(values)[:2]))}, which are taken to be different runs"
-        for values in spellings.values()
-        if len(values) > 1
-    )[:_MOST_NOTES]
 
 
 def _name_of_axis(layout: Layout) -> str | None:
@@ -239,27 +248,27 @@ def _name_of_axis(layout: Layout) -> str | None:
     return f"cumulative {layout.step}" if layout.rows_are == "episodes" else layout.step
 
 
-def _batch(new: NewRows, state: _State, read: RowReader | None, reading: ReadRequest) -> Chunk:
-    table, name = new.table, reading.source.files[0]
+def _chunk(new: NewRows, state: _State, read: RowReader | None, request: ReadRequest) -> Chunk:
+    table, name = new.table, request.source.files[0]
     problems = set(table.problems)
-    batch = Chunk(state, restart=new.restart, notes=[f"{name} {note}" for note in new.notes])
+    chunk = Chunk(state, restart=new.restart, notes=[f"{name} {note}" for note in new.notes])
     if len(table):
-        layout = _layout_for(new, state, read, reading)
-        batch.runs = list(_Splitter(state, layout, reading).curves(table, problems))
-        batch.columns = table.numeric_keys
+        layout = _layout_for(new, state, read, request)
+        chunk.runs = list(_RunSplitter(state, layout, request).curves(table, problems))
+        chunk.columns = table.numeric_keys
     state.cursor = new.cursor
-    batch.warnings = [f"{name} line {line} {cause}" for line, cause in sorted(problems)]
-    batch.other_step_keys = state.other_steps
+    chunk.warnings = [f"{name} line {line} {cause}" for line, cause in sorted(problems)]
+    chunk.other_step_keys = state.other_steps
     if state.layout:
-        batch.step_key = _name_of_axis(state.layout) or next(iter(state.other_steps.values()), None)
-        batch.unit = None if state.layout.rows_are == "points" else "steps"
-    batch.notes += [f"{name} {note}" for note in _spelt_twice(state.runs)]
+        chunk.step_key = _name_of_axis(state.layout) or next(iter(state.other_steps.values()), None)
+        chunk.unit = None if state.layout.rows_are == "points" else "steps"
+    chunk.notes += [f"{name} {note}" for note in sorted(state.typos.values())[:_MAX_NOTES]]
     if state.run_count > MAX_RUNS:
-        batch.notes.append(f"{name} {TOO_MANY_RUNS}")
-    return batch
+        chunk.notes.append(f"{name} {TOO_MANY_RUNS}")
+    return chunk
 
 
-def read_rows(read: RowReader, reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+def read_rows(read: RowReader, request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
     state = msgspec.convert(cursor, _State)
     while True:
         # In a reading from the top, a restart only means another encoding or decimal mark. To forget
@@ -271,9 +280,9 @@ def read_rows(read: RowReader, reading: ReadRequest, cursor: Any) -> Iterator[Ch
                     state = state.at_the_start() if is_from_the_top else _State()
                 elif state.run_count > MAX_RUNS:
                     return
-                yield _batch(new, state, None if is_from_the_top else read, reading)
+                yield _chunk(new, state, None if is_from_the_top else read, request)
             return
-        except _OtherLayout:
+        except _LayoutChanged:
             state = _State(parameters=state.parameters)
         except OutOfOrder as found:
             state = state.at_the_start()

@@ -6,14 +6,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.formats.limits import MAX_KEYS, MAX_STEP
+from rlboard.app.readers.formats.limits import MAX_KEYS, is_valid_step
 from rlboard.app.readers.formats.resumes import (
     Span,
-    begins_anew,
-    falls,
     highest_before,
+    previous,
     span_after,
     span_before,
+    starts_again,
+    steps_back,
     surviving,
 )
 from rlboard.app.readers.formats.tables.layout import Layout
@@ -24,7 +25,7 @@ from rlboard.naming.names import ROW, TIME_KEYS, is_return, simple
 Floats = NDArray[np.float64]
 SUMMED_RETURN = "episode_return"
 """The key for the sum of each episode's rewards, in a table with a row for each step."""
-_STRAYS_THAT_SHOW_DISORDER = 2
+_MIN_STRAYS_FOR_OUT_OF_ORDER = 2
 
 
 class Progress(msgspec.Struct, omit_defaults=True):
@@ -52,11 +53,6 @@ class OutOfOrder(Exception):
         self.key = key
 
 
-def _after(last: float | None, values: Floats) -> Floats:
-    """For each value, the one before it."""
-    return np.concatenate(([np.nan if last is None else last], values[:-1]))
-
-
 class RunRows:
     """It moves `progress` on, and adds what it skips or replaces to `problems`."""
 
@@ -74,12 +70,14 @@ class RunRows:
     def curves(self, table: Table, labels: dict[str, str]) -> Iterator[Curves]:
         """One for each launch that the rows reach into."""
         table = Table(table.lines, dict(table.columns))
-        step = self._usable(table, self._steps(table))
+        step = self._valid_steps(table, self._steps(table))
         self._report_rows_with_no_step(table, step)
         start = 0
         for stop in self._launches(table, step):
             yield self._curves(table.between(start, stop), step[start:stop], labels)
-            self._progress.launch, self._progress.spans, start = self._progress.launch + 1, {}, stop
+            start = stop
+            self._progress.launch += 1
+            self._progress.spans = {}
             self._progress.just_fell.clear()
             cause = f"starts again at step {step[stop]:,.0f}, so any further rows are another run"
             self._problems.add((int(table.lines[stop]), cause))
@@ -115,9 +113,8 @@ class RunRows:
         before = np.full(len(table), progress.total)
         episode = table.dense(self._layout.counter)
         # A script that is launched again counts its episodes from the start, and so do the steps.
-        for row in np.flatnonzero(
-            (episode < _after(progress.last_counter, episode)) & (episode <= 1)
-        ).tolist():
+        restarts = (episode < previous(episode, progress.last_counter)) & (episode <= 1)
+        for row in np.flatnonzero(restarts).tolist():
             before[row:] = np.nan_to_num(trained[row]) - sums[row]
         progress.total, progress.last_counter = float(before[-1] + sums[-1]), float(episode[-1])
         return np.where(np.isnan(lengths), np.nan, before + sums)
@@ -126,8 +123,8 @@ class RunRows:
         """An episode's return comes with the first row of the next, since only that shows it to be over."""
         progress, episode = self._progress, table.dense(self._layout.counter)
         rewards = np.nan_to_num(table.dense(self._layout.returns))
-        previous = _after(progress.last_counter, episode)
-        starts = np.flatnonzero((episode != previous) & ~np.isnan(episode - previous))
+        before = previous(episode, progress.last_counter)
+        starts = np.flatnonzero((episode != before) & ~np.isnan(episode - before))
         parts = np.split(rewards, starts)
         parts[0] = np.concatenate(([progress.episode_sum], parts[0]))
         # Added one by one, so that the result does not depend on how the file was cut.
@@ -142,10 +139,10 @@ class RunRows:
         rows = rows[np.isfinite(step[rows] + counter[rows])]
         added = np.full(len(table), progress.total)
         if len(rows):
-            now, before = step[rows], _after(progress.last_step, step[rows])
+            now, before = step[rows], previous(step[rows], progress.last_step)
             first = float(now[0]) if progress.first_step is None else progress.first_step
-            counted = counter[rows] - _after(progress.last_counter, counter[rows])
-            is_reset = begins_anew(now, first, before, progress.returns_counted + np.arange(len(rows)))
+            counted = counter[rows] - previous(counter[rows], progress.last_counter)
+            is_reset = starts_again(now, first, before, progress.returns_counted + np.arange(len(rows)))
             progress.returns_counted += len(rows)
             for place in np.flatnonzero((now < before) & is_reset).tolist():
                 progress.total = progress.total + float(before[place]) if counted[place] > 0 else 0
@@ -154,13 +151,12 @@ class RunRows:
             progress.last_counter = float(counter[rows[-1]])
         return np.asarray(step + added)
 
-    def _usable(self, table: Table, step: Floats) -> Floats:
+    def _valid_steps(self, table: Table, step: Floats) -> Floats:
         """With NaN for each step that is not a whole number."""
-        bad = ~np.isnan(step) & ~((np.abs(step) <= MAX_STEP) & (step == np.floor(step)))
+        bad = ~np.isnan(step) & ~is_valid_step(step)
         for line, value in zip(table.lines[bad].tolist(), step[bad].tolist(), strict=True):
-            self._problems.add(
-                (line, f"has the step {value:g}, not a whole number up to 2^53, and was skipped")
-            )
+            cause = f"has the step {value:g}, not a whole number up to 2^53, and was skipped"
+            self._problems.add((line, cause))
         return np.where(bad, np.nan, step) if bad.any() else step
 
     def _report_rows_with_no_step(self, table: Table, step: Floats) -> None:
@@ -191,9 +187,9 @@ class RunRows:
         whole = step[rows].astype(np.int64)
         first, last, highest, earlier_points = self._progress.spans.get(key) or span_before(whole)
         done, launch_start = 0, -earlier_points
-        for place in np.flatnonzero(whole < np.concatenate(([last], whole[:-1]))).tolist():
+        for place in np.flatnonzero(whole < previous(whole, last)).tolist():
             highest, done = int(whole[done:place].max(initial=highest)), place
-            if begins_anew(int(whole[place]), first, highest, place - launch_start):
+            if starts_again(int(whole[place]), first, highest, place - launch_start):
                 first = highest = int(whole[place])
                 launch_start = place
                 yield int(rows[place])
@@ -207,24 +203,20 @@ class RunRows:
         time = table.dense(next((by_name[name] for name in TIME_KEYS if name in by_name), None))
         if self._writer == "rlboard":
             step = self._without_abandoned_rows(table, step, curves)
-        steps = {None: step} | {
-            step_key: self._usable(table, table.dense(step_key))
-            for step_key in set(self._other_steps.values())
-        }
-        axes = {name: (np.nan_to_num(each).astype(np.int64), np.isnan(each)) for name, each in steps.items()}
+        steps: dict[str | None, Floats] = {None: step}
+        steps |= {key: self._valid_steps(table, table.dense(key)) for key in set(self._other_steps.values())}
+        axes = {name: (np.nan_to_num(axis).astype(np.int64), np.isnan(axis)) for name, axis in steps.items()}
         for key, (where, values) in table.columns.items():
             if not self._is_metric(key):
                 continue
             whole, lacking = axes[self._other_steps.get(key)]
-            points = (
-                Series(whole, time, values) if where is None else Series(whole[where], time[where], values)
-            )
-            lines = table.lines if where is None else table.lines[where]
+            rows = slice(None) if where is None else where
+            points, lines = Series(whole[rows], time[rows], values), table.lines[rows]
             if lacking.any():
-                kept = ~lacking if where is None else ~lacking[where]
+                kept = ~lacking[rows]
                 points, lines = points.select(kept), lines[kept]
             if len(lines):
-                curves.series[key] = self._resumed(key, points, lines, curves)
+                curves.series[key] = self._without_replaced_points(key, points, lines, curves)
         return curves
 
     def _report_resumes(self, lines: NDArray[np.int64], steps: NDArray[np.int64]) -> None:
@@ -237,7 +229,7 @@ class RunRows:
         if not len(rows):
             return step
         whole = step[rows].astype(np.int64)
-        went_back, _ = falls(whole, spans.get("step"))
+        went_back, _ = steps_back(whole, spans.get("step"))
         spans["step"] = span_after(spans.get("step"), whole)
         if went_back.any():
             self._report_resumes(table.lines[rows[went_back]], whole[went_back])
@@ -251,14 +243,18 @@ class RunRows:
         progress = self._progress
         if not (fell.any() or key in progress.just_fell):
             return
-        follows_a_fall = np.concatenate(([key in progress.just_fell], fell[:-1]))
+        follows_a_fall = previous(fell, key in progress.just_fell)
         strays = int(np.count_nonzero(follows_a_fall & (step > highest_before(step, span))))
         progress.strays[key] = progress.strays.get(key, 0) + strays
-        (progress.just_fell.add if fell[-1] else progress.just_fell.discard)(key)
-        if progress.strays[key] >= _STRAYS_THAT_SHOW_DISORDER:
+        progress.just_fell.discard(key)
+        if fell[-1]:
+            progress.just_fell.add(key)
+        if progress.strays[key] >= _MIN_STRAYS_FOR_OUT_OF_ORDER:
             raise OutOfOrder(key)
 
-    def _resumed(self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves) -> Series:
+    def _without_replaced_points(
+        self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves
+    ) -> Series:
         """Without the points that a resume has replaced. A key that starts again has a counter of its own."""
         spans = self._progress.spans
         if self._writer in OWN_WRITERS or self._layout.unordered:
@@ -268,7 +264,7 @@ class RunRows:
             spans[key] = span_after(span, points.step)
         if not self._layout.out_of_order.isdisjoint([key, self._layout.returns]):
             return points
-        went_back, started_again = falls(points.step, span)
+        went_back, started_again = steps_back(points.step, span)
         resumes = went_back & ~started_again
         if is_return(key) or key == self._layout.returns:
             self._count_strays(key, points.step, span, resumes)

@@ -8,9 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.limits import MAX_KEYS
-from rlboard.app.readers.formats.tail import MAX_LINE_BYTES
-
-TOO_LONG = f"is longer than {MAX_LINE_BYTES >> 20} MB, and was skipped"
 
 Rows = NDArray[np.int64]
 Column = tuple[Rows | None, NDArray[Any]]
@@ -76,14 +73,11 @@ class Table:
                     where.append(len(lines))
                     values.append(value)
             lines.append(line)
-        return cls(
-            np.array(lines, np.int64),
-            {
-                key: (np.array(where), np.array(values, np.float64))
-                for key, (where, values) in numbers.items()
-            },
-            {key: text_column(*column) for key, column in texts.items()},
-        )
+        columns: dict[str, Column] = {
+            key: (np.array(where), np.array(values, np.float64)) for key, (where, values) in numbers.items()
+        }
+        text_columns = {key: text_column(*column) for key, column in texts.items()}
+        return cls(np.array(lines, np.int64), columns, text_columns)
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -92,15 +86,18 @@ class Table:
             return tables[0] if tables else cls.from_rows([])
         starts = np.cumsum([0, *map(len, tables)])
 
-        def join(parts: Iterable[dict[str, Column]]) -> dict[str, Column]:
+        def join(all_columns: Iterable[dict[str, Column]]) -> dict[str, Column]:
             pieces: dict[str, list[Column]] = {}
-            for start, columns in zip(starts, parts, strict=False):
+            for start, columns in zip(starts, all_columns, strict=False):
                 for key, (where, values) in columns.items():
                     rows = start + (np.arange(len(values)) if where is None else where)
                     pieces.setdefault(key, []).append((rows, values))
             return {
-                key: (np.concatenate([rows for rows, _ in each]), np.concatenate([part for _, part in each]))
-                for key, each in pieces.items()
+                key: (
+                    np.concatenate([rows for rows, _ in parts]),
+                    np.concatenate([data for _, data in parts]),
+                )
+                for key, parts in pieces.items()
             }
 
         return cls(

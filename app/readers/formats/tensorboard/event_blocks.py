@@ -9,24 +9,14 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.limits import MAX_STEP
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
+from rlboard.app.readers.formats.tensorboard import event_records
 from rlboard.app.readers.formats.tensorboard.event_frames import (
     Offsets,
-    each_record,
+    intact_records,
+    iter_records,
     record_bounds,
-    sound_records,
 )
-from rlboard.app.readers.formats.tensorboard.event_layouts import find_alike, read_heads
-from rlboard.app.readers.formats.tensorboard.event_records import (
-    HEADER_BYTES,
-    Damaged,
-    frame_size,
-    hparams,
-    is_purge,
-    parse,
-    scalar,
-    sound_payload,
-    text,
-)
+from rlboard.app.readers.formats.tensorboard.event_layouts import find_similar, read_heads
 from rlboard.app.readers.protocol import Series
 
 _FEW_BYTES = 8 << 10
@@ -63,8 +53,8 @@ class _Points(NamedTuple):
 
 def _event(data: bytes, start: int, end: int) -> Any:
     """None if the record is damaged."""
-    payload = sound_payload(data, start, end)
-    event = None if payload is None else parse("Event", payload)
+    payload = event_records.intact_payload(data, start, end)
+    event = None if payload is None else event_records.parse("Event", payload)
     return None if event is None or abs(event.step) > MAX_STEP else event
 
 
@@ -93,7 +83,7 @@ class _Decoder:
         self._hparams: dict[str, str | float | bool] = {}
         self._damaged: list[int] = []
 
-    def one_by_one(self, records: Iterable[tuple[int, int]]) -> bool:
+    def decode_one_by_one(self, records: Iterable[tuple[int, int]]) -> bool:
         """Whether it took them all. If not, the block ends before a purge."""
         points: dict[bytes, list[tuple[int, int, float, float]]] = defaultdict(list)
         took_all = True
@@ -102,7 +92,7 @@ class _Decoder:
             if (event := _event(self._data, start, self.end)) is None:
                 self._damaged.append(self._offset + start)
                 continue
-            if is_purge(event):
+            if event_records.is_purge(event):
                 if start:
                     self.end, took_all = start, False
                     break
@@ -110,25 +100,25 @@ class _Decoder:
             self._times[start] = time = event.wall_time
             # A slice is a list, which is much quicker to go through than protobuf's own sequence.
             for place, value in enumerate(event.summary.value[:], start):
-                if (number := scalar(value)) is not None:
+                if (number := event_records.scalar(value)) is not None:
                     points[value.tag].append((place, event.step, time, number))
-                elif (string := text(value)) is not None:
+                elif (string := event_records.text(value)) is not None:
                     self._texts[value.tag.decode(errors="replace")] = string
                 else:
-                    self._hparams |= hparams(value)
+                    self._hparams |= event_records.hparams(value)
         for tag, rows in points.items():
             self._parts[tag.decode(errors="replace")].append(_Points(*map(np.array, zip(*rows, strict=True))))
         return took_all
 
-    def together(self) -> None:
+    def decode_in_bulk(self) -> None:
         data = self._data
         bounds = record_bounds(data)
         starts, ends, heads = bounds[:-1], bounds[1:], read_heads(data, bounds)
-        found = list(find_alike(data, heads, sound_records(data, bounds)))
+        found = list(find_similar(data, heads, intact_records(data, bounds)))
         unusual = np.ones(len(starts), np.bool_)
-        for alike in found:
-            unusual[alike.records] = False
-        if self.one_by_one(zip(starts[unusual].tolist(), ends[unusual].tolist(), strict=True)):
+        for similar in found:
+            unusual[similar.records] = False
+        if self.decode_one_by_one(zip(starts[unusual].tolist(), ends[unusual].tolist(), strict=True)):
             self.end = int(bounds[-1])
         count = starts.searchsorted(self.end)
         for records, values in found:
@@ -159,7 +149,7 @@ class _Decoder:
 
 def _starts_with_purge(data: bytes, size: int) -> bool:
     event = _event(data, 0, size)
-    return event is not None and is_purge(event)
+    return event is not None and event_records.is_purge(event)
 
 
 def next_block(tail: Tail) -> EventBlock | None:
@@ -168,10 +158,10 @@ def next_block(tail: Tail) -> EventBlock | None:
     Raises `Damaged` if the first record's length is wrong.
     """
     data = tail.peek(_BYTES_AFTER_PURGE)
-    if len(data) < HEADER_BYTES:
+    if len(data) < event_records.HEADER_BYTES:
         return None
-    if not (size := frame_size(data[:HEADER_BYTES])):
-        raise Damaged
+    if not (size := event_records.frame_size(data[: event_records.HEADER_BYTES])):
+        raise event_records.Damaged
     if len(data) < size <= tail.left:
         data = tail.peek(size)
     if len(data) < size:
@@ -181,9 +171,9 @@ def next_block(tail: Tail) -> EventBlock | None:
         data = tail.peek(BLOCK_BYTES)
     decoder = _Decoder(data, tail.offset)
     if in_bulk:
-        decoder.together()
+        decoder.decode_in_bulk()
     else:
-        decoder.one_by_one(each_record(data))
+        decoder.decode_one_by_one(iter_records(data))
     # The file may have been cut between the two looks at it.
     if not decoder.end:
         return None

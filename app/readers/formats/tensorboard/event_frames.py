@@ -16,7 +16,7 @@ from rlboard.app.readers.formats.tensorboard.event_records import (
     FRAME_BYTES,
     HEADER_BYTES,
     frame_size,
-    sound_payload,
+    intact_payload,
 )
 
 Offsets = NDArray[np.intp]
@@ -38,7 +38,7 @@ def _record_end(data: bytes, start: int) -> int | None:
     return start + size if 0 < size <= len(data) - start else None
 
 
-def each_record(data: bytes) -> Iterator[tuple[int, int]]:
+def iter_records(data: bytes) -> Iterator[tuple[int, int]]:
     """The start and end of each whole record in turn, up to the first damaged header."""
     start = 0
     while end := _record_end(data, start):
@@ -78,7 +78,7 @@ def _likely_records(data: bytes) -> tuple[Offsets, Offsets]:
 
 
 def record_bounds(data: bytes) -> Offsets:
-    """Zero, and then the end of each record that `each_record` would give.
+    """Zero, and then the end of each record that `iter_records` would give.
 
     It goes from record to record as that does, but takes in one stride any stretch of likely records
     in which each ends where the next starts.
@@ -96,7 +96,7 @@ def record_bounds(data: bytes) -> Offsets:
     return np.concatenate(bounds)
 
 
-def _all_are_sound(data: bytes, bounds: Offsets) -> bool:
+def _all_are_intact(data: bytes, bounds: Offsets) -> bool:
     """Checks every record with one CRC, which is as unlikely to miss damage as each record's own.
 
     A CRC's register becomes zero when it is fed its own content, which after a sound payload is the inverse
@@ -112,8 +112,10 @@ def _all_are_sound(data: bytes, bounds: Offsets) -> bool:
     return bool(google_crc32c.extend(_ALL_ONES, bytes(copy)) == _ALL_ONES)
 
 
-def sound_records(data: bytes, bounds: Offsets) -> NDArray[np.bool_]:
+def intact_records(data: bytes, bounds: Offsets) -> NDArray[np.bool_]:
     """For each record, whether its payload has the right checksum."""
-    if _all_are_sound(data, bounds):
+    if _all_are_intact(data, bounds):
         return np.ones(len(bounds) - 1, np.bool_)
-    return np.array([sound_payload(data, start, end) is not None for start, end in pairwise(bounds.tolist())])
+    return np.array(
+        [intact_payload(data, start, end) is not None for start, end in pairwise(bounds.tolist())]
+    )

@@ -25,10 +25,10 @@ from rlboard.app.readers.formats.tensorboard.event_records import (
 )
 
 # With fewer events than these of one length, or of one kind, protobuf is quicker.
-_FEWEST_OF_A_LENGTH = 16
-_FEWEST_OF_A_KIND = 8
-_LONGEST_BODY = 0xFFFF
-_LONGEST_REMEMBERED = 256
+_MIN_OF_A_LENGTH = 16
+_MIN_OF_A_KIND = 8
+_MAX_BODY = 0xFFFF
+_MAX_CACHED_BODY = 256
 _TRIES_FOR_A_LENGTH = 4
 
 # A field starts with a key, which is its number times eight plus its wire type.
@@ -42,7 +42,7 @@ _ABOUT_TENSOR = {1 << 3 | _VARINT, 2 << 3 | _SIZED, 3 << 3 | _VARINT}
 _TENSOR_NUMBERS = {4 << 3 | _SIZED, 5 << 3 | _SIZED, 6 << 3 | _SIZED}
 
 
-class Alike(NamedTuple):
+class SimilarEvents(NamedTuple):
     """Events with the same tags."""
 
     records: Offsets
@@ -109,11 +109,8 @@ def _numbers_of_value(body: bytes, value_start: int, value_end: int) -> Iterator
 
 def _slot(value: Any, numbers: list[tuple[int, int]]) -> _Slot:
     """If only one field could hold the value's scalar, and it has one, then it is there."""
-    if (
-        len(numbers) != 1
-        or scalar(value) is None
-        or value.metadata.plugin_data.plugin_name not in SCALAR_PLUGINS
-    ):
+    is_scalar = scalar(value) is not None and value.metadata.plugin_data.plugin_name in SCALAR_PLUGINS
+    if len(numbers) != 1 or not is_scalar:
         raise _Unusual
     [(start, end)] = numbers
     kind = np.dtype("<f" if value.HasField("simple_value") else NUMBER_TYPES[value.tensor.dtype][0])
@@ -122,7 +119,7 @@ def _slot(value: Any, numbers: list[tuple[int, int]]) -> _Slot:
     return _Slot(start, kind)
 
 
-def _work_out_layout(body: bytes) -> _Layout | None:
+def _find_layout(body: bytes) -> _Layout | None:
     if (event := parse("Event", body)) is None:
         return None
     values = event.summary.value[:]
@@ -132,17 +129,17 @@ def _work_out_layout(body: bytes) -> _Layout | None:
             for _, summary_start, summary_end in _fields(body, 0, len(body), {_SUMMARY})
             for _, start, end in _fields(body, summary_start, summary_end, {_VALUE})
         ]
-        slots = [_slot(*each) for each in zip(values, numbers, strict=True)]
+        slots = [_slot(value, spans) for value, spans in zip(values, numbers, strict=True)]
     except _Unusual:
         return None
     return _Layout([value.tag for value in values], slots)
 
 
-_remembered_layout = lru_cache(maxsize=4096)(_work_out_layout)
+_cached_layout = lru_cache(maxsize=4096)(_find_layout)
 
 
 def _layout(body: bytes) -> _Layout | None:
-    return _remembered_layout(body) if len(body) <= _LONGEST_REMEMBERED else _work_out_layout(body)
+    return _cached_layout(body) if len(body) <= _MAX_CACHED_BODY else _find_layout(body)
 
 
 def _short_varints(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
@@ -170,11 +167,11 @@ def read_heads(data: bytes, bounds: Offsets) -> Heads:
     step *= has_step
     at += (1 + step_size) * has_step
     length = bounds[1:] - FOOTER_BYTES - at
-    usual = (length > 0) & (length <= _LONGEST_BODY) & (step <= MAX_STEP) & (~has_step | (step_size > 0))
+    usual = (length > 0) & (length <= _MAX_BODY) & (step <= MAX_STEP) & (~has_step | (step_size > 0))
     return Heads(time, step, at, length * usual)
 
 
-def _stretches(changes: NDArray[np.bool_], fewest: int) -> Iterator[slice]:
+def _equal_slices(changes: NDArray[np.bool_], fewest: int) -> Iterator[slice]:
     """Of equal items, given whether each but the first differs from the one before."""
     edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(changes) + 1]
     return (slice(start, end) for start, end in pairwise(edges) if end - start >= fewest)
@@ -182,7 +179,7 @@ def _stretches(changes: NDArray[np.bool_], fewest: int) -> Iterator[slice]:
 
 @cache
 def _hash_factors() -> NDArray[np.uint64]:
-    return np.random.default_rng(0).integers(2**64, size=_LONGEST_BODY // 4 + 1, dtype=np.uint64)
+    return np.random.default_rng(0).integers(2**64, size=_MAX_BODY // 4 + 1, dtype=np.uint64)
 
 
 def _same_but_for_numbers(
@@ -204,19 +201,21 @@ def _same_but_for_numbers(
     hashes = rows @ _hash_factors()[: width // 4] >> 32
     order = (np.sort(hashes << 32 | np.arange(len(starts), dtype=np.uint64)) & 0xFFFFFFFF).astype(np.intp)
     in_order = rows.view(f"S{width}").ravel()[order]
-    for stretch in _stretches(in_order[1:] != in_order[:-1], _FEWEST_OF_A_KIND):
+    for stretch in _equal_slices(in_order[1:] != in_order[:-1], _MIN_OF_A_KIND):
         yield rows[order[stretch.start]].tobytes()[:length], order[stretch]
 
 
-def _alike_of_one_length(data: bytes, heads: Heads, records: Offsets, length: int) -> Iterator[Alike]:
+def _similar_of_one_length(
+    data: bytes, heads: Heads, records: Offsets, length: int
+) -> Iterator[SimilarEvents]:
     """Each try takes the slots of one body, and finds all the kinds of body that have the same slots."""
     tried = []
     for attempt in range(_TRIES_FOR_A_LENGTH):
-        if len(records) < _FEWEST_OF_A_LENGTH:
+        if len(records) < _MIN_OF_A_LENGTH:
             return
         starts = heads.body_start[records]
         start = starts[len(records) * attempt // _TRIES_FOR_A_LENGTH]
-        sample = _work_out_layout(data[start : start + length])
+        sample = _find_layout(data[start : start + length])
         if sample is None or sample.slots in tried:
             continue
         tried.append(sample.slots)
@@ -227,15 +226,15 @@ def _alike_of_one_length(data: bytes, heads: Heads, records: Offsets, length: in
                 left[same] = False
                 bodies = starts[same]
                 numbers = (at_each_byte(data, kind.str)[bodies + start] for start, kind in layout.slots)
-                yield Alike(records[same], list(zip(layout.tags, numbers, strict=True)))
+                yield SimilarEvents(records[same], list(zip(layout.tags, numbers, strict=True)))
         records = records[left]
 
 
-def find_alike(data: bytes, heads: Heads, sound: NDArray[np.bool_]) -> Iterator[Alike]:
+def find_similar(data: bytes, heads: Heads, intact: NDArray[np.bool_]) -> Iterator[SimilarEvents]:
     """Among the sound records. None is in two sets, and some may be in none."""
-    lengths = (heads.body_length * sound).astype(np.uint16)
+    lengths = (heads.body_length * intact).astype(np.uint16)
     order = np.argsort(lengths, kind="stable")
     lengths = lengths[order]
-    for stretch in _stretches(lengths[1:] != lengths[:-1], _FEWEST_OF_A_LENGTH):
+    for stretch in _equal_slices(lengths[1:] != lengths[:-1], _MIN_OF_A_LENGTH):
         if length := int(lengths[stretch.start]):
-            yield from _alike_of_one_length(data, heads, order[stretch], length)
+            yield from _similar_of_one_length(data, heads, order[stretch], length)

@@ -1,12 +1,12 @@
 """The records of a TensorBoard event file, and the few fields of its messages that hold scalars and text."""
 
 import struct
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import google_crc32c
 
-from rlboard.app.readers.formats.protobuf import message_class
+from rlboard.app.readers.formats.protobuf import message_parser
 
 MAX_RECORD_BYTES = 256 << 20
 _HEADER = struct.Struct("<QI")
@@ -36,6 +36,7 @@ _MESSAGES = {
     "HParam": "1 bytes name, 2 Setting value",
     "Setting": "2 double number, 3 bytes text, 4 bool flag",
 }
+parse = message_parser(_MESSAGES)
 # For each of TensorFlow's types: how it is packed, and the field that holds it otherwise.
 NUMBER_TYPES = {
     1: ("<f", "floats"),
@@ -50,26 +51,6 @@ class Damaged(Exception):
     """A record's length is wrong, so nothing after it can be found."""
 
 
-@cache
-def _class_of(message: str) -> Any:
-    return message_class(message, _MESSAGES)
-
-
-@cache
-def _decode_error() -> type[Exception]:
-    from google.protobuf.message import DecodeError
-
-    return DecodeError
-
-
-def parse(message: str, data: bytes) -> Any:
-    """The message of that name, or None if the bytes are not one."""
-    try:
-        return _class_of(message).FromString(data)
-    except _decode_error():
-        return None
-
-
 def _checksum(data: bytes) -> int:
     crc: int = google_crc32c.value(data)
     return (((crc >> 15) | (crc << 17)) + CHECKSUM_OFFSET) & 0xFFFFFFFF
@@ -82,7 +63,7 @@ def frame_size(header: bytes) -> int:
     return length + FRAME_BYTES if checksum == _checksum(header[:8]) and length <= MAX_RECORD_BYTES else 0
 
 
-def sound_payload(data: bytes, start: int, end: int) -> bytes | None:
+def intact_payload(data: bytes, start: int, end: int) -> bytes | None:
     """What the record between two offsets holds, or None if its checksum is wrong."""
     payload = data[start + HEADER_BYTES : end - FOOTER_BYTES]
     return payload if _checksum(payload) == _FOOTER.unpack_from(data, end - FOOTER_BYTES)[0] else None
@@ -92,7 +73,7 @@ def scalar(value: Any) -> float | None:
     if value.HasField("simple_value"):
         return float(value.simple_value)
     tensor = value.tensor
-    if tensor.dtype not in NUMBER_TYPES or any(each.size != 1 for each in tensor.shape.dimensions):
+    if tensor.dtype not in NUMBER_TYPES or any(axis.size != 1 for axis in tensor.shape.dimensions):
         return None
     if value.metadata.plugin_data.plugin_name not in SCALAR_PLUGINS:
         return None
@@ -119,9 +100,9 @@ def hparams(value: Any) -> dict[str, str | float | bool]:
     if plugin.plugin_name != b"hparams" or (content := parse("HParams", plugin.content)) is None:
         return {}
     found = {}
-    for each in content.session_start_info.hparams:
-        for field, setting in each.value.ListFields():
-            name = each.name.decode(errors="replace")
+    for hparam in content.session_start_info.hparams:
+        for field, setting in hparam.value.ListFields():
+            name = hparam.name.decode(errors="replace")
             found[name] = setting.decode(errors="replace") if field.name == "text" else setting
     return found
 

@@ -16,11 +16,12 @@ import numpy as np
 from rlboard.app.readers.formats.limits import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.formats.resumes import (
     Span,
-    begins_anew,
     highest_before,
     is_at_start,
+    previous,
     span_after,
     span_before,
+    starts_again,
 )
 from rlboard.app.readers.formats.tail import Position, Tail, follow
 from rlboard.app.readers.formats.tensorboard.event_blocks import EventBlock, next_block
@@ -28,7 +29,7 @@ from rlboard.app.readers.formats.tensorboard.event_records import Damaged
 from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
 from rlboard.naming.names import event_unit_of, is_return, meaning_of
 
-_OPENING_BYTES = 64 << 10
+_FIRST_EVENTS_BYTES = 64 << 10
 Relation = Literal["concurrent", "addition", "launch", "resume"]
 
 
@@ -63,10 +64,10 @@ class _Restart(Exception):
     """A file has changed, or was taken for something that it is not."""
 
 
-def opening(path: Path) -> EventBlock | None:
+def first_events(path: Path) -> EventBlock | None:
     """The first events of a file, among which are any settings that were logged."""
     with follow(path, Position()) as tail, suppress(Damaged):
-        tail.stop_at(_OPENING_BYTES)
+        tail.stop_at(_FIRST_EVENTS_BYTES)
         return next_block(tail)
     return None
 
@@ -85,7 +86,9 @@ def _only_adds(file: _File) -> bool:
 
 
 def _relation(file: _File, earlier_files: list[_File]) -> Relation:
-    last_times = [each.last_time for each in earlier_files if each.relation and each.last_time is not None]
+    last_times = [
+        other.last_time for other in earlier_files if other.relation and other.last_time is not None
+    ]
     if file.begun is not None and last_times and file.begun < max(last_times):
         return "concurrent"
     if _only_adds(file):
@@ -105,28 +108,31 @@ def _shared_by_workers(files: list[_File]) -> set[str]:
     """The returns that a concurrent file has, and an earlier one too."""
     shared: set[str] = set()
     seen: set[str] = set()
-    for file in files if any(each.relation == "concurrent" for each in files) else ():
+    if all(file.relation != "concurrent" for file in files):
+        return shared
+    for file in files:
         returns = set(filter(is_return, file.first_steps))
-        shared |= returns & seen if file.relation == "concurrent" else set()
+        if file.relation == "concurrent":
+            shared |= returns & seen
         seen |= returns
     return shared
 
 
-class _Reader:
-    def __init__(self, state: _State, reading: ReadRequest) -> None:
-        self._state, self._reading = state, reading
+class _EventFilesReader:
+    def __init__(self, state: _State, request: ReadRequest) -> None:
+        self._state, self._request = state, request
         self._notes: list[str] = []
 
-    def batches(self) -> Iterator[Chunk]:
-        names = self._reading.source.files
+    def chunks(self) -> Iterator[Chunk]:
+        names = self._request.source.files
         files = [self._state.files.setdefault(name, _File()) for name in names]
         for place, name in enumerate(names):
             try:
-                with follow(self._reading.folder / name, files[place].position) as tail:
+                with follow(self._request.folder / name, files[place].position) as tail:
                     yield from self._read(name, tail, files[:place], files[place], files[place + 1 :])
             except Damaged:
                 self._notes.append(f"{name} is damaged at byte {tail.offset:,}, and the rest was skipped")
-        yield self._last_batch()
+        yield self._last_chunk()
 
     def _read(
         self, name: str, tail: Tail, earlier: list[_File], file: _File, later: list[_File]
@@ -135,15 +141,15 @@ class _Reader:
             raise _Restart
         file.position = tail.position()
         while block := next_block(tail):
-            if any(each.relation not in (None, "concurrent") for each in later):
+            if any(other.relation not in (None, "concurrent") for other in later):
                 raise _Restart
-            batch = self._batch(self._add(name, block, file, earlier))
-            batch.warnings = [
+            chunk = self._chunk(self._add(name, block, file, earlier))
+            chunk.warnings = [
                 f"{name}: the record at byte {offset:,} is damaged, and was skipped"
                 for offset in block.damaged
             ]
             file.position = tail.position()
-            yield batch
+            yield chunk
         if file.relation and (relation := _relation(file, earlier)) != file.relation:
             self._state.relations[name] = relation
             raise _Restart
@@ -160,7 +166,8 @@ class _Reader:
         scalars = {tag.removeprefix("ray/tune/"): points for tag, points in block.scalars.items()}
         new_tags = [tag for tag in scalars if tag not in file.first_steps]
         for tag in new_tags[max(0, MAX_KEYS - len(file.first_steps)) :]:
-            state.has_too_many_tags = bool(scalars.pop(tag))
+            del scalars[tag]
+            state.has_too_many_tags = True
         file.first_steps |= {tag: int(scalars[tag].step[0]) for tag in new_tags if tag in scalars}
         file.begun = block.first_time if file.begun is None else file.begun
         file.last_time = file.last_time if block.last_time is None else block.last_time
@@ -174,7 +181,7 @@ class _Reader:
         for tag, points in scalars.items():
             span = state.spans.get(tag) or span_before(points.step)
             if is_return(tag) and not file.purges and file.relation != "concurrent":
-                self._note_new_counts(file, tag, points, span, is_new=tag in new_tags)
+                self._note_restarts(file, tag, points, span, is_new=tag in new_tags)
             state.spans[tag] = span_after(span, points.step)
         return curves
 
@@ -191,30 +198,32 @@ class _Reader:
                 self._state.mixed.add(tag)
         return rewinds
 
-    def _note_new_counts(self, file: _File, tag: str, points: Series, span: Span, is_new: bool) -> None:
+    def _note_restarts(self, file: _File, tag: str, points: Series, span: Span, is_new: bool) -> None:
         """A return that starts again within a file is mixed, but for one last point, as with no step."""
         step = points.step
-        went_back = step < np.concatenate(([step[0] if is_new else span.last], step[:-1]))
+        went_back = step < previous(step, step[0] if is_new else span.last)
         if went_back.any():
             counted = span.points + np.arange(len(step))
-            went_back &= begins_anew(step, span.first, highest_before(step, span), counted)
+            went_back &= starts_again(step, span.first, highest_before(step, span), counted)
         if tag in file.at_start or went_back[:-1].any():
             self._state.mixed.add(tag)
-        (file.at_start.add if went_back[-1] else file.at_start.discard)(tag)
+        file.at_start.discard(tag)
+        if went_back[-1]:
+            file.at_start.add(tag)
 
-    def _last_batch(self) -> Chunk:
+    def _last_chunk(self) -> Chunk:
         """With the notes, which take a look at every file."""
-        state, batch = self._state, self._batch()
-        batch.notes = self._notes
+        state, chunk = self._state, self._chunk()
+        chunk.notes = self._notes
         if state.has_too_many_tags:
-            batch.notes.append(f"the event files have {TOO_MANY_KEYS}")
-        batch.notes += [
+            chunk.notes.append(f"the event files have {TOO_MANY_KEYS}")
+        chunk.notes += [
             f"{tag} was logged over the same steps more than once, as by several workers; all are kept"
             for tag in sorted(state.mixed | _shared_by_workers(list(state.files.values())))
         ]
-        return batch
+        return chunk
 
-    def _batch(self, *runs: Curves) -> Chunk:
+    def _chunk(self, *runs: Curves) -> Chunk:
         state = self._state
         units = {event_unit_of(tag) for tag in state.spans if is_return(tag)}
         return Chunk(
@@ -227,11 +236,11 @@ class _Reader:
         )
 
 
-def read_events(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+def read_events(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
     state = msgspec.convert(cursor, _State)
     while True:
         try:
-            yield from _Reader(state, reading).batches()
+            yield from _EventFilesReader(state, request).chunks()
             return
         except _Restart:
             state = _State(relations=state.relations)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from rlboard.app.readers.formats.limits import MAX_PROBLEMS
 from rlboard.app.readers.formats.tables.json_rows import parse_lines
 from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
 from rlboard.app.readers.formats.tables.table import Table
@@ -18,7 +19,6 @@ from rlboard.rundir.status import State
 # W&B gives 255 for Ctrl-C.
 _STATES: dict[int, State] = {0: "finished", 255: "cancelled"}
 _SAMPLE_RETURNS = ("episode_return", "train/episode_return", "charts/episodic_return")
-_MOST_PROBLEMS = 20
 
 
 class _Log(msgspec.Struct, omit_defaults=True):
@@ -36,11 +36,11 @@ class _State(msgspec.Struct, omit_defaults=True):
     step_metric: str | None = None
 
 
-class _Changed(Exception):
+class _FileChanged(Exception):
     """A file was written anew, or has grown after a later one was begun."""
 
 
-class _OtherStep(Exception):
+class _StepMetricChanged(Exception):
     """The rows are to be read against another step."""
 
 
@@ -69,56 +69,57 @@ def _step_of_returns(step_metrics: dict[str, str]) -> str | None:
     return None
 
 
-def _rows_of_file(reading: ReadRequest, place: int, log: _Log) -> Iterator[NewRows]:
-    name, earlier = reading.source.files[place], (log.positions + [Position()] * (place + 1))[: place + 1]
-    with follow(reading.folder / name, earlier.pop()) as tail:
+def _rows_of_file(request: ReadRequest, place: int, log: _Log) -> Iterator[NewRows]:
+    name = request.source.files[place]
+    *earlier, position = (log.positions + [Position()] * (place + 1))[: place + 1]
+    with follow(request.folder / name, position) as tail:
         if tail.restarted:
-            raise _Changed
+            raise _FileChanged
         while block := next_block(tail):
             if place < len(log.positions) - 1:
-                raise _Changed
+                raise _FileChanged
             count = block.history.count(b"\n")
             table = parse_lines(Block(block.history, log.rows + 1, count, Position()))
             log.positions, log.rows = [*earlier, tail.position()], log.rows + count
             log.facts = _with_facts_of(block, log.facts)
             log.step_metric = log.step_metric or _step_of_returns(block.step_metrics)
-            log.problems = (log.problems + [f"{name} {each}" for each in block.problems])[:_MOST_PROBLEMS]
+            log.problems = (log.problems + [f"{name} {text}" for text in block.problems])[:MAX_PROBLEMS]
             yield NewRows(table, log, offset=tail.offset)
 
 
-def _new_rows(reading: ReadRequest, cursor: Any) -> Iterator[NewRows]:
+def _new_rows(request: ReadRequest, cursor: Any) -> Iterator[NewRows]:
     log = msgspec.convert(cursor, _Log)
     try:
-        for place in range(len(reading.source.files)):
-            yield from _rows_of_file(reading, place, log)
+        for place in range(len(request.source.files)):
+            yield from _rows_of_file(request, place, log)
     except ValueError as error:
         yield NewRows(Table.from_rows([]), log, notes=[f"could not be read: {error}"])
-    except _Changed:
+    except _FileChanged:
         yield NewRows(Table.from_rows([]), {}, restart=True)
-        yield from _new_rows(reading, {})
+        yield from _new_rows(request, {})
 
 
-def _batches(reading: ReadRequest, state: _State) -> Iterator[Chunk]:
+def _chunks(request: ReadRequest, state: _State) -> Iterator[Chunk]:
     def read(cursor: Any) -> Iterator[NewRows]:
-        for rows in _new_rows(reading, cursor):
+        for rows in _new_rows(request, cursor):
             step_metric = msgspec.convert(rows.cursor, _Log).step_metric
             if step_metric and step_metric != state.step_metric:
-                raise _OtherStep(step_metric)
+                raise _StepMetricChanged(step_metric)
             yield rows
 
-    keys = reading.keys.over(Keys(step=state.step_metric))
-    for batch in read_rows(read, reading._replace(keys=keys), state.rows):
-        log = msgspec.convert(batch.cursor.cursor, _Log)
-        state.rows, batch.cursor, batch.facts = batch.cursor, state, log.facts
-        batch.warnings = [warning.replace(" line ", " row ", 1) for warning in batch.warnings]
-        batch.notes += log.problems
-        yield batch
+    keys = request.keys.over(Keys(step=state.step_metric))
+    for chunk in read_rows(read, request._replace(keys=keys), state.rows):
+        log = msgspec.convert(chunk.cursor.cursor, _Log)
+        state.rows, chunk.cursor, chunk.facts = chunk.cursor, state, log.facts
+        chunk.warnings = [warning.replace(" line ", " row ", 1) for warning in chunk.warnings]
+        chunk.notes += log.problems
+        yield chunk
 
 
-def read_wandb(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+def read_wandb(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
     try:
-        yield from _batches(reading, msgspec.convert(cursor, _State))
-    except _OtherStep as found:
+        yield from _chunks(request, msgspec.convert(cursor, _State))
+    except _StepMetricChanged as found:
         state = _State(step_metric=str(found))
         yield Chunk(state, restart=True)
-        yield from _batches(reading, state)
+        yield from _chunks(request, state)

@@ -9,22 +9,19 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import islice
 from typing import Any
 
-import msgspec
-
-from rlboard.app.readers.formats.limits import first_few
-from rlboard.app.readers.formats.protobuf import message_class
+from rlboard.app.readers.formats.limits import MAX_DEPTH, MAX_KEY_LENGTH, first_few
+from rlboard.app.readers.formats.protobuf import message_parser
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
-from rlboard.app.readers.values import clean_text, plain
+from rlboard.app.readers.values import clean_text, parse_json, sanitise
 from rlboard.credentials import hide_credentials
 from rlboard.spec.validation import quote
 
 MAX_RECORD_BYTES = 64 << 20
-MAX_DEPTH = 32
-MAX_KEY_LENGTH = 1000
+
+
 MAX_RECORD_KEYS = 50_000
 
 _MAGIC = b":W&B\xe1\xbe"
@@ -49,6 +46,7 @@ _MESSAGES = {
     "Time": "1 int64 seconds, 2 int32 nanoseconds",
     "Exit": "1 int32 code",
 }
+_parse = message_parser(_MESSAGES)
 
 
 @dataclass
@@ -124,38 +122,30 @@ def _records(data: bytes, offset: int) -> Iterator[tuple[int, int, bytes | None]
             yield start, end, None
 
 
-@cache
-def _record_class() -> Any:
-    return message_class("Record", _MESSAGES)
-
-
 def _text(data: bytes) -> str:
     return data.decode(errors="replace")
 
 
 def _key(item: Any) -> str:
-    return _text(item.key or b"/".join(item.nested_key[:]))
+    key: bytes = item.key or b"/".join(item.nested_key[:])
+    return key.decode(errors="replace")
 
 
 def _value(item: Any) -> Any:
     if text := item.value_json or item.json:
-        try:
-            return msgspec.json.decode(text)
-        except ValueError:
-            # NaN and Infinity, which only Python's own parser takes.
-            return json.loads(_text(text))
+        return parse_json(text)
     for name in ("number", "integer", "boolean"):
         if item.HasField(name):
             return getattr(item, name)
     return _text(item.text) if item.HasField("text") else None
 
 
-def _flatten(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> None:
+def _add_cells(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> None:
     if depth > MAX_DEPTH or len(key) > MAX_KEY_LENGTH or len(row) > MAX_RECORD_KEYS:
         raise ValueError
     if type(value) is dict:
         for inner, item in value.items():
-            _flatten(f"{key}/{clean_text(inner)}", item, row, depth + 1)
+            _add_cells(f"{key}/{clean_text(inner)}", item, row, depth + 1)
     elif type(value) is not list:
         row[key] = value
 
@@ -197,26 +187,26 @@ class _Decoder:
         elif (metric := record.metric).step_metric:
             block.step_metrics[_text(metric.name or metric.glob)] = _text(metric.step_metric)
 
-    def _first(self, items: Any, offset: int) -> list[Any]:
+    def _within_limit(self, items: Any, offset: int) -> list[Any]:
         if len(items) > MAX_RECORD_KEYS:
             self.skip(f"has more after the first {MAX_RECORD_KEYS:,} keys of the record", offset)
         return list(items[:MAX_RECORD_KEYS])
 
     def _add_row(self, history: Any, offset: int) -> None:
         row: dict[str, Any] = {"_step": history.step.number} if history.HasField("step") else {}
-        for item in self._first(history.items, offset):
+        for item in self._within_limit(history.items, offset):
             try:
-                _flatten(_key(item), _value(item), row)
+                _add_cells(_key(item), _value(item), row)
             except (ValueError, RecursionError):
                 self._skip_item(item, offset)
         self._lines.append(self._encode(_without_media(row)) + "\n")
 
     def _add_config(self, config: Any, offset: int) -> None:
         # A removal has no value, so that its key becomes None.
-        for item in self._first(config.updates, offset) + self._first(config.removals, offset):
+        for item in self._within_limit(config.updates, offset) + self._within_limit(config.removals, offset):
             if (key := _key(item)).partition("/")[0] != "_wandb":
                 try:
-                    self._block.config[key] = hide_credentials(plain(_value(item)), key)
+                    self._block.config[key] = hide_credentials(sanitise(_value(item)), key)
                 except (ValueError, RecursionError):
                     self._skip_item(item, offset)
 
@@ -257,8 +247,6 @@ def next_block(tail: Tail) -> WandbBlock | None:
 
     Raises `ValueError` if the file is not a log of a known version, or has a record that is too large.
     """
-    from google.protobuf.message import DecodeError
-
     offset, data = tail.offset, tail.peek(BLOCK_BYTES)
     if not offset:
         _check_header(data[:_FILE_HEADER_BYTES])
@@ -270,12 +258,9 @@ def next_block(tail: Tail) -> WandbBlock | None:
             raise ValueError(f"its record at byte {offset:,} is larger than {MAX_RECORD_BYTES >> 20} MB")
     if not records:
         return None
-    decoder, parse, was_lost = _Decoder(), _record_class().FromString, False
+    decoder, was_lost = _Decoder(), False
     for start, _, content in records:
-        try:
-            record = None if content is None else parse(content)
-        except DecodeError:
-            record = None
+        record = None if content is None else _parse("Record", content)
         if record is not None:
             decoder.add(record, offset + start)
         elif not was_lost:
