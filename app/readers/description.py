@@ -16,14 +16,16 @@ from rlboard.usercode.record import Code
 
 
 class Abilities(NamedTuple):
+    """What rlboard can do with a run, which depends on the program that wrote its folder."""
+
     train: bool = False
-    """Its spec is whole, so that rlboard can pause, resume, extend, repeat and confirm it."""
+    """Its spec is complete, so rlboard can pause, resume, extend, repeat and confirm it."""
     play: bool = False
     """Its weights load as a `Policy`, for videos and evaluation."""
     name_its_code: bool = False
-    """It records the version of the user's code that it ran."""
+    """The run records the version of the user's code that it ran."""
     explain_metrics: bool = False
-    """It logs what rlboard's trainer does, under the same names."""
+    """The run logs the metrics of rlboard's trainer, under the same names."""
     list_checkpoints: bool = False
     """Its folder has rlboard's files, among them an index of its checkpoints."""
     choose_columns: bool = True
@@ -51,10 +53,10 @@ def abilities_of(source: str) -> Abilities:
 
 
 class Part(msgspec.Struct, frozen=True, gc=False):
-    """A run as it was when it first finished, or finished again, before it was extended."""
+    """An extended run as it was when it finished, before one of its extensions."""
 
     until: int | None
-    """Its last step then. None while the extension has not begun."""
+    """Its last step at that time, or None while the extension has not begun."""
     steps: int | None
     params: dict[str, Any]
     changes: list[str]
@@ -67,9 +69,10 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """All that a folder says about its run, apart from the points."""
 
     source: str
+    """The program or format that the run came from, such as "rlboard", "sb3" or "csv"."""
     name: str
     is_named: bool = False
-    """Its configuration has that name, and rlboard did not make it up."""
+    """Whether the user chose the name, and neither rlboard nor a tracker made it up."""
     state: State = "unknown"
     env: str | None = None
     algorithm: str | None = None
@@ -80,23 +83,23 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     env_kwargs: dict[str, Any] = {}
     evaluation: dict[str, Any] = {}
     details: dict[str, Any] = {}
-    """Keys of its configuration file that are ids, times or paths, and so no part of what was trained."""
+    """The settings that are ids, times or paths, and so are no part of what was trained."""
     confirms: str | None = None
     """The group that it repeats on a fresh seed."""
     edits: dict[str, Any] = {}
     """The name, tags and notes that were given after submission, as its folder has them."""
     confirms_sweep: str | None = None
-    """The sweep that it does so for, "" for none, or None if it does not say."""
+    """The sweep whose result it confirms: "" for none, and None if its folder does not say."""
     code: Code = Code()
     earlier_code: list[tuple[str | None, int | None]] = []
-    """Each version of the environment's code that it has left, and at what step, once that has happened."""
+    """The earlier versions of the environment's code, each with the step at which the run left it."""
     versions: dict[str, str] = {}
-    """Of the packages that were installed at submission."""
+    """The versions of the packages that were installed at submission."""
     parts: list[Part] = []
     sweep: str | None = None
     member: int | None = None
     search: dict[str, Any] | None = None
-    """For a member of a population: the method and its settings."""
+    """The search method and its settings, for a member of a population."""
     schedule: list[dict[str, Any]] = []
     tags: list[str] = []
     created_at: str | None = None
@@ -112,20 +115,20 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     best: Checkpoint | None = None
     events: list[Event] = []
     changes: list[str] = []
-    """How it has differed from its present `params` and `steps`."""
+    """How its parameters, steps and code used to differ from the present ones."""
     warnings: list[str] = []
     provisional: bool = False
-    """It may stop being true while no file changes, as when a process dies."""
+    """Whether the description may go stale while no file changes, as when a process dies."""
     family: str | None = None
-    """Its path without the seed, where only that says which runs are its fellow seeds."""
+    """A name that only its fellow seeds share, such as its path without the seed."""
     alone: bool = False
-    """Too little is known to say that it is a seed of any other run."""
+    """Whether too little is known to call it a seed of any other run."""
     experiment: str | None = None
     """The project or experiment of a tracker. Runs of different ones are not seeds of one another."""
     place: str | None = None
-    """For a run with no known environment: the folder of the experiment that it seems to be part of."""
+    """The folder of the experiment that it seems to belong to, if its environment is unknown."""
     frame_skip: int | None = None
-    """For monitor files that count Atari's frames: how many make a step, where the settings say."""
+    """The frames in one step, if the settings give it. Monitor files count Atari's frames."""
     trained_steps: int | None = None
     """The steps that its saved model had taken."""
 
@@ -139,7 +142,10 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         return self.can.list_checkpoints
 
     def hide_credentials(self, folder: Path) -> None:
-        """In its texts. Its settings have lost theirs as they were read."""
+        """Hide credentials in its errors, warnings and events.
+
+        Its settings lost theirs when they were read.
+        """
         if not (self.error or self.traceback or self.warnings or self.events):
             return
         hide = partial(hide_in_text, known=run_credentials(folder))

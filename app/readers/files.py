@@ -20,12 +20,15 @@ _TRANSIENT_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, err
 
 
 def is_transient(error: Exception) -> bool:
-    """Whether the file may be readable next time though it has not changed, as on a network's disk."""
+    """Whether the error may go away though the file does not change, as on a network disk."""
     return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRORS
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """Opening a named pipe in the usual way would wait for a writer for ever."""
+    """Open a file to read, and raise `OSError` unless it is a regular file.
+
+    A plain `open` of a named pipe would wait for a writer for ever.
+    """
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
@@ -34,16 +37,16 @@ def open_regular(path: Path) -> BinaryIO:
 
 
 def initial_encoding(start: bytes) -> str:
-    """From a file's first bytes. They may end inside a character, so they cannot speak against UTF-8."""
+    """Guess the encoding from a file's first bytes.
+
+    They may end inside a character, so they never rule out UTF-8.
+    """
     found = encoding_of(start[: min(len(start), 32) // 4 * 4])
     return found if found and found.startswith("utf") else UTF8
 
 
 def peek_text(path: Path, size: int = _PEEK_BYTES) -> str:
-    """The start of a text file, to look for names in; or nothing if it cannot be read.
-
-    It raises an error that `is_transient`.
-    """
+    """Return the start of a text file, or "" if it cannot be read. A transient error is raised."""
     try:
         with open_regular(path) as file:
             data = file.read(size)
@@ -55,6 +58,7 @@ def peek_text(path: Path, size: int = _PEEK_BYTES) -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
+    """Read a whole text file. Raises `ValueError` if it is over `limit` bytes or is not text."""
     with open_regular(path) as file:
         if path.stat().st_size > limit:
             raise ValueError(f"it is larger than {limit >> 10:,} kB")
@@ -72,7 +76,10 @@ def read_end(path: Path, size: int) -> bytes:
 
 
 def try_read(folder: Path, name: str, read: Callable[[Path], T], warnings: list[str]) -> T | None:
-    """None if the file is missing. One that is bad also leaves a warning, unless its error `is_transient`."""
+    """Call `read` on a file, and return None if the file is missing or bad.
+
+    A bad file also adds to `warnings`. A transient error is raised, so that the caller tries again.
+    """
     try:
         return read(folder / name)
     except (FileNotFoundError, NotADirectoryError):

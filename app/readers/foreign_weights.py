@@ -1,4 +1,4 @@
-"""Finding the checkpoint files of another tool's run. They are only ever passed on, and never opened."""
+"""Finding the checkpoint files of another tool's run. They are offered for download, and never opened."""
 
 import os
 import re
@@ -41,6 +41,8 @@ _TEXT_ENDINGS = (".json", ".jsonl", ".txt", ".yaml", ".yml", ".csv", ".log", ".m
 
 
 class WeightsFile(NamedTuple):
+    """A file that may hold weights, with the step that its name gives."""
+
     name: str
     """Its path within the run's folder."""
     step: int | None
@@ -64,7 +66,7 @@ def _step_in(name: str) -> int | None:
 
 
 def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[WeightsFile]:
-    """Oldest first. Links to folders are not followed."""
+    """List the checkpoint files below a folder, oldest first. Links to folders are not followed."""
     found, budget = [], _MAX_ENTRIES
     for parent, folders, files in os.walk(folder):
         below = Path(parent).relative_to(folder)
@@ -88,7 +90,7 @@ def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[We
 
 
 class _Confidence(IntEnum):
-    """How much a file's name says that it holds a model."""
+    """How strongly a file's name suggests that it holds a model."""
 
     NONE = 0
     DOUBTFUL = 1
@@ -111,7 +113,10 @@ def _confidence(name: str) -> _Confidence:
 
 
 def best_and_latest(files: list[WeightsFile]) -> tuple[WeightsFile | None, WeightsFile | None]:
-    """Going by their names, and passing over what is saved beside weights. None if that is all there is."""
+    """Pick the best and the latest model by their names.
+
+    Files that are only saved beside a model, such as replay buffers, are never picked.
+    """
     confidence = {file: _confidence(file.name) for file in files}
     highest = max(confidence.values(), default=_Confidence.NONE)
     models = [file for file in files if confidence[file] == highest != _Confidence.NONE]

@@ -1,4 +1,4 @@
-"""What the index needs of a reader, and what it gets back."""
+"""The types that pass between the index and the readers: which files to read, and the points in them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from rlboard.rundir.status import State
 
 
 class Series(NamedTuple):
-    """One metric of one run. NaN is a gap, or an unknown time. The index gives it in order of step."""
+    """One metric of one run. NaN is a gap, or an unknown time. The index returns it sorted by step."""
 
     step: NDArray[np.int64]
     time: NDArray[np.float64]
@@ -24,7 +24,7 @@ class Series(NamedTuple):
         return Series(self.step[which], self.time[which], self.value[which])
 
     def between(self, first: int | None, last: int | None) -> "Series":
-        """The points from step `first` to step `last`, both included."""
+        """Return the points from step `first` to step `last`, both included."""
         start = None if first is None else np.searchsorted(self.step, first, "left")
         stop = None if last is None else np.searchsorted(self.step, last, "right")
         return self.select(slice(start, stop))
@@ -34,7 +34,7 @@ EMPTY_SERIES = Series(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
 class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """The user's choice of columns, for files in which a guess would fail."""
+    """The user's choice of columns, for files in which rlboard would guess wrong."""
 
     step: str | None = None
     returns: str | None = None
@@ -43,10 +43,10 @@ class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """One column, or several joined by commas."""
     env: str | None = None
     env_name: str | None = None
-    """Not a column: the environment of runs whose files name none."""
+    """The environment of runs whose files name none. This is a value, and not a column."""
 
     def over(self, other: "Keys") -> "Keys":
-        """These choices, and `other`'s where there is none."""
+        """Return these choices, with `other`'s filling the gaps."""
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
         return Keys(*(mine or theirs for mine, theirs in pairs))
 
@@ -56,53 +56,55 @@ class Keys(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 FILE = "file"
-"""As a choice of seed, configuration or environment: the name of each file. Also the label that holds it."""
+"""The choice of the file's name as seed, configuration or environment. It is also that name's label."""
 ID = "id"
-"""The label of a run in a database, which has facts of its own."""
+"""The label that holds a run's id in a database of runs, such as MLflow's."""
 
 
 class LogSource(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Some files that one format reads together."""
+    """One or more log files that are read together, and how to read them."""
 
     format: str
+    """A key of `formats.registry.FORMATS`."""
     files: tuple[str, ...]
-    """From the run's folder."""
+    """Paths relative to the run's folder."""
     run: str = ""
-    """Where a folder has a file for each run: what this one's name says of its run."""
+    """The part of the file's name that identifies its run, in a folder with a file for each run."""
     prefix: str = ""
     suffix: str = ""
-    """Each of its keys gets both."""
+    """`prefix` and `suffix` are added to each of the source's keys."""
     held_out: bool = False
-    """Its returns are those of evaluations, whatever they are called."""
+    """Whether its returns come from evaluation, whatever they are called."""
     of_one_seed: bool = False
-    """It evaluates a single run, so that a column of seeds or trials in it numbers the episodes."""
+    """Whether it evaluates a single run, so that a column of seeds or trials numbers the episodes."""
     ignore: tuple[str, ...] = ()
     """Keys that start with one of these are not metrics."""
     copy_of: tuple[str, ...] = ()
-    """It repeats these files, and is read only if they give nothing."""
+    """Files with the same data. This source is read only if they give nothing."""
     header: tuple[str, ...] = ()
     """The names of the columns, for a table that has none."""
     metric: str = ""
-    """For a file of one metric, which it calls only `value` or not at all: the metric's name."""
+    """The metric's name, for a file of one metric that calls it `value` or nothing."""
     aliases: tuple[tuple[str, str], ...] = ()
-    """Canonical metrics, each with the key that stands for it in this file and would not in others."""
+    """Pairs of a canonical metric and the key that stands for it in this file alone."""
     keys: Keys = Keys()
 
 
 class Survey(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Which files of a folder, and of its subfolders, hold its runs."""
+    """What a reader found in a folder: the files, there and in subfolders, that hold its runs."""
 
     sources: list[LogSource]
-    """In order of preference."""
+    """The logs, in order of preference."""
     config: tuple[str, ...] = ()
+    """The files of settings."""
     described_by: tuple[str, ...] = ()
-    """The other files whose change means a new description."""
+    """Other files that the description depends on. It is made again when one of them changes."""
     owns: tuple[str, ...] = ()
-    """Subfolders that are part of the run, and hold no other."""
+    """Subfolders that are part of the run, and are not searched for other runs."""
     home: str = ""
     """The subfolder that gives the run its id, if all of its results are in that one."""
     part_of: str | None = None
-    """For a folder that is no run after all: the one beside it that it belongs to, or "" for none."""
+    """Set if the folder is not a run after all: the sibling folder that it belongs to, or "" for none."""
 
 
 Writer = Literal["rlboard", "start_run", "ray", "other"]
@@ -110,7 +112,7 @@ OWN_WRITERS: tuple[Writer, ...] = ("rlboard", "start_run")
 
 
 class ReadRequest(NamedTuple):
-    """What a format is asked to read."""
+    """What a format is asked to read, and with which choice of columns."""
 
     folder: Path
     source: LogSource
@@ -124,7 +126,7 @@ class ReadRequest(NamedTuple):
 
 
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
-    """What a file of results says of a run, beside its points."""
+    """What a log says about its run apart from the points, as W&B's and MLflow's do."""
 
     config: dict[str, Any] = {}
     name: str | None = None
@@ -140,46 +142,46 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
 
 @dataclass
 class Curves:
-    """What is new of one of the runs in a source."""
+    """The new points of one of the runs in a source."""
 
     labels: dict[str, str] = field(default_factory=dict)
-    """What tells the run from others in the source: a value for each `names.Label`, or `=parameter`."""
+    """What tells this run from others in the source: a value for each `names.Label` or `=parameter`."""
     launch: int = 1
-    """It goes up each time that training begins anew in the same files."""
+    """The number of the launch. It goes up each time that training starts from scratch in the same files."""
     series: dict[str, Series] = field(default_factory=dict)
     rewinds: dict[str, int] = field(default_factory=dict)
-    """The run was resumed: for each key, forget the earlier points at this step and beyond."""
+    """For each key, the step from which a resume has replaced its earlier points."""
     rewind_all: int | None = None
-    """The same, for every key."""
+    """The step from which a resume has replaced the earlier points of every key."""
     facts: Facts | None = None
-    """They replace those of earlier batches."""
+    """The run's facts, which replace those of earlier chunks."""
 
 
 @dataclass
 class Chunk:
-    """What is new in a source."""
+    """A piece of new data from a source, and where to go on reading."""
 
     cursor: Any
-    """Where to go on from. It comes back as it is, or from the cache as plain data."""
+    """Where to go on reading. The index passes it back as it is, or from the cache as plain data."""
     runs: list[Curves] = field(default_factory=list)
     restart: bool = False
-    """The file was replaced or cut: forget all that came before."""
+    """Whether to forget all earlier chunks, as when the file was replaced or truncated."""
     warnings: list[str] = field(default_factory=list)
-    """About this part of the file."""
+    """Problems in this part of the file. They are added to those of earlier chunks."""
     notes: list[str] = field(default_factory=list)
-    """About the file as it now is. They replace those of the batch before."""
+    """Problems of the whole file as it now is. They replace those of the previous chunk."""
     step_key: str | None = None
     other_step_keys: dict[str, str] = field(default_factory=dict)
-    """For keys that are logged against another step than `step_key`."""
+    """The step key of each metric that is not logged against `step_key`."""
     unit: Unit | None = None
     """What the steps count, where the name of their key does not tell."""
     columns: list[str] = field(default_factory=list)
     """The keys to choose from, while none is known to be the step."""
     facts: Facts | None = None
-    """Of every run in the source."""
+    """The facts that hold for every run in the source."""
     aliases: dict[str, str] = field(default_factory=dict)
     """The keys that this format has for canonical metrics."""
 
 
 Format = Callable[[ReadRequest, Any], Iterator[Chunk]]
-"""Gives what is new in a source since a cursor, which is empty at first."""
+"""A function that yields what is new in a source since a cursor. The first cursor is empty."""

@@ -1,4 +1,4 @@
-"""Making values from other people's files safe to store, compare and send as JSON."""
+"""Converting values from other programs' files into ones that are safe to store, compare and send as JSON."""
 
 import ast
 import hashlib
@@ -33,7 +33,7 @@ _CONTAINER = re.compile(
 
 
 def clean_text(text: str) -> str:
-    """Without the lone surrogates that JSON escapes and undecodable file names can bring."""
+    """Replace the lone surrogates that JSON escapes and undecodable file names can bring."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -47,7 +47,10 @@ def parse_json(data: bytes | str) -> Any:
 
 
 def sanitise(value: Any) -> Any:
-    """JSON's types only. A digest stands for what is too deep or too much, as YAML's references can be."""
+    """Return a copy that holds only JSON's types.
+
+    A digest replaces whatever is too deep or too large, as YAML's references can make a value.
+    """
     budget, characters = MAX_VALUES, MAX_CHARACTERS
     long_texts: dict[int, str] = {}
     digests: dict[int, str] = {}
@@ -105,17 +108,19 @@ def sanitise(value: Any) -> Any:
 
 
 def is_abridged(value: Any) -> bool:
+    """Whether `sanitise` has replaced some of the value with a digest."""
     return any(map(_DIGEST.fullmatch, strings_in(value)))
 
 
 def to_text(value: Any) -> str | None:
-    """For a value that has been through `sanitise`."""
+    """Return a sanitised value as text, or None if it is None or empty."""
     if value is None or value == "":
         return None
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def to_number(value: Any) -> float | None:
+    """Return a number, or text that spells one, as a float. Anything else, booleans included, gives None."""
     if isinstance(value, bool):
         return None
     try:
@@ -127,6 +132,7 @@ def to_number(value: Any) -> float | None:
 
 
 def to_int(value: Any) -> int | None:
+    """Return the value as an integer, or None unless it is a whole number."""
     if type(value) is int:
         return value
     number = to_number(value)
@@ -142,7 +148,10 @@ def to_seed(value: Any) -> int | str | None:
 
 
 def to_time(value: Any) -> str | None:
-    """ISO 8601 in UTC, so that times sort as text. One with no offset is taken as local."""
+    """Convert a timestamp or an ISO 8601 text to ISO 8601 in UTC, so that times sort as text.
+
+    A time with no offset is taken as local.
+    """
     try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value)
@@ -154,7 +163,7 @@ def to_time(value: Any) -> str | None:
 
 
 def to_literal(text: str) -> Any:
-    """The value of which this is `str(value)`, if that was a number, a list or the like; or else the text."""
+    """Undo `str(value)` for a number, a boolean, None or a container. Any other text is returned as it is."""
     if text in _WORDS:
         return _WORDS[text]
     if len(text) > MAX_LITERAL_LENGTH:

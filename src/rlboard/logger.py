@@ -55,7 +55,7 @@ def _to_int(field: str, value: Any) -> int:
 
 
 def _to_number(key: str, value: Any) -> Any:
-    """What is no number is returned as it is."""
+    """Convert a scalar, a boolean or numeric text to a Python number. Anything else is returned as it is."""
     try:
         value = value.item() if hasattr(value, "item") else value
     except (TypeError, ValueError, RuntimeError) as error:
@@ -101,7 +101,7 @@ class _RecentEvaluations:
         self._recent: deque[tuple[int, float]] = deque(maxlen=_MAX_EVALUATIONS)
 
     def consider(self, key: str) -> None:
-        """Of the run's keys that may stand for `eval_return`, the one that the index would take does."""
+        """Track this key from now on if it is a better `eval_return`, by the ranking that the index uses."""
         meaning, so_far = meaning_of(key), meaning_of(self.key or "")
         if meaning and meaning.canonical == "eval_return" and (so_far is None or meaning.rank < so_far.rank):
             self.key = key
@@ -118,7 +118,7 @@ class _RecentEvaluations:
 
 
 class RunLogger:
-    """What `start_run` returns. Use it in a `with` block, or call `finish()`."""
+    """A run that is being logged, as `start_run` returns it. Use it in a `with` block, or call `finish()`."""
 
     def __init__(
         self, folder: Path, steps: int | None = None, credentials: frozenset[str] = frozenset()
@@ -142,7 +142,7 @@ class RunLogger:
         atexit.register(self._at_exit)
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
-        """One row. Values are numbers, NumPy's or torch's scalars, or dictionaries of those."""
+        """Log one row. Values are numbers, NumPy or torch scalars, or dictionaries of those."""
         if self._ended.is_set():
             raise WrongState(f"the run {self.id} has ended")
         if type(step) is not int:
@@ -162,7 +162,10 @@ class RunLogger:
             self._last_step = step
 
     def _write_checked(self, step: int, metrics: Mapping[str, Any]) -> dict[str, Any]:
-        """For a row with a new key or a new type of value. Returns it as it was written."""
+        """Check, convert and write a row that has a new key or a new type of value.
+
+        Returns the written row.
+        """
         if "step" in metrics:
             raise InvalidInput("step", "is the first argument, and cannot be a metric too")
         row = dict(self._numbers(metrics))
@@ -174,7 +177,7 @@ class RunLogger:
         return row
 
     def _numbers(self, metrics: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
-        """Under the names that they will be found by, with nested keys joined by `/`."""
+        """Yield each metric's stored name and value, with nested keys joined by `/`."""
         for key, value in flatten(metrics, "/"):
             if key.lower() in _ROW_KEYS:
                 self.warn(
@@ -189,21 +192,22 @@ class RunLogger:
             yield key, hide_credentials(number, key) if isinstance(number, str | list) else number
 
     def warn(self, text: str) -> None:
-        """Adds to the warnings on the run's page, once."""
+        """Add a warning to the run's page, unless it is there already."""
         if text not in self._warnings and len(self._warnings) < _MAX_WARNINGS:
             self._warnings.append(text)
             update_status(self.path, warnings=self._warnings)
 
     def save_checkpoint(self, state: Mapping[str, Any], step: int, score: float | None = None) -> None:
-        """Keeps the latest, and the three with the highest `score`, as safetensors files.
+        """Save weights as a safetensors file. The latest and the three with the highest `score` are kept.
 
-        Without a `score`, it is the `eval_return` of that step, whether that is logged before or after.
+        The default `score` is the `eval_return` of that step, whether that is logged before or after.
         """
         self.save_with_metadata(state, step, score, {})
 
     def save_with_metadata(
         self, state: Mapping[str, Any], step: int, score: float | None, metadata: dict[str, str]
     ) -> None:
+        """Save weights as `save_checkpoint` does, with extra metadata in the file's header."""
         if not isinstance(state, Mapping):
             raise InvalidInput("state", "should be a dictionary of tensors, such as model.state_dict()")
         step = _to_int("step", step)
@@ -217,7 +221,7 @@ class RunLogger:
         self._checkpoints.save(step, weights, score if score is not None and math.isfinite(score) else None)
 
     def finish(self, error: BaseException | None = None) -> None:
-        """Ends the run: as failed, if an error is given. Only the first call counts."""
+        """End the run, as failed if an error is given. Only the first call counts."""
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self._end("finished")
         elif isinstance(error, KeyboardInterrupt):
@@ -235,7 +239,7 @@ class RunLogger:
         record_end(self.path, state, error, trace)
 
     def reopen(self, steps: int | None) -> None:
-        """Goes on with a run that has ended, up to `steps` in all."""
+        """Continue a run that has ended, up to `steps` in all."""
         self.steps = steps
         self.update_config(steps=steps)
         cleared = dict.fromkeys(("finished_at", "error", "traceback"))
@@ -246,7 +250,7 @@ class RunLogger:
         write_json(self.path / CONFIG, json.loads((self.path / CONFIG).read_bytes()) | changes)
 
     def uncaught_error(self) -> BaseException | None:
-        """The exception that is ending the program, if one is known to be."""
+        """Return the exception that is ending the program, if one is known."""
         return self._exit.cause()
 
     def __enter__(self) -> Self:
@@ -293,7 +297,7 @@ def start_run(
     tags: Iterable[str] = (),
     data: str | os.PathLike[str] | None = None,
 ) -> RunLogger:
-    """Begins a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`."""
+    """Start a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`."""
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
     seed = None if seed is None else _to_int("seed", seed)
     steps = None if steps is None else _to_int("steps", steps)

@@ -1,4 +1,4 @@
-"""A folder as a reader sees it, and what the index needs of a reader."""
+"""The contents of a folder as a reader sees them, and the interface of a reader."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -15,24 +15,26 @@ from rlboard.app.readers.protocol import Keys, LogSource, Survey
 
 @dataclass
 class Findings:
-    """What the readers have done with one folder."""
+    """What the readers have learnt about one folder while they surveyed it."""
 
     consulted: set[str] = field(default_factory=set)
-    """The subfolders and files that they looked into. It is surveyed again if one changes."""
+    """The subfolders and files that they looked into. The folder is surveyed again if one changes."""
     unread: dict[str, str] = field(default_factory=dict)
     """Files that look like logs and are not read, each with the reason."""
     failed: dict[str, str] = field(default_factory=dict)
-    """Files that the disk would not give this time, each with the reason. They are to be tried again."""
+    """Files that gave a transient error, each with the reason. They will be tried again."""
     sources: list[LogSource] | None = None
-    """Kept for the next reader that asks."""
+    """The result of `all_sources`, kept for the next reader that asks."""
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The files and subfolders of a folder that may be a run, or of one of its subfolders."""
+
     path: Path
     """The folder that may be a run."""
     files: Mapping[str, str]
-    """By their names in lower case, in order: the path of each from `path`."""
+    """Each file's path relative to `path`, by its name in lower case, in sorted order."""
     folders: Sequence[str]
     parent_files: Collection[str]
     keys_for: Callable[[str], Keys]
@@ -40,11 +42,11 @@ class Listing:
     taken: Collection[str] = ()
     """Files that a folder above has accounted for."""
     below: str = ""
-    """For the listing of a subfolder: its path from `path`, with a slash at the end."""
+    """The subfolder that is listed, relative to `path` and ending in a slash. It is "" for `path` itself."""
     findings: Findings = field(default_factory=Findings)
 
     def named(self, lower_case: str) -> tuple[str, ...]:
-        """The path of a file, which may be in a subfolder; or nothing."""
+        """Find a file, which may be in a subfolder. Returns a tuple of its path, or an empty tuple."""
         folder, _, name = lower_case.rpartition("/")
         if folder and folder.partition("/")[0] not in self.folders:
             return ()
@@ -52,7 +54,7 @@ class Listing:
         return (files[name],) if name in files else ()
 
     def inside(self, subfolder: str) -> "Listing":
-        """It is empty if there is no such folder."""
+        """List a subfolder. The listing is empty if there is no such folder."""
         below = f"{self.below}{subfolder}/"
         files, folders = {}, []
         if subfolder.partition("/")[0] in self.folders:
@@ -70,7 +72,7 @@ class Listing:
         return replace(self, files=files, folders=folders, parent_files=(), below=below)
 
     def peek(self, name: str) -> str:
-        """The start of a text file."""
+        """Return the start of a text file, and note that the survey depends on it."""
         self.findings.consulted.add(name)
         try:
             return peek_text(self.path / name)
@@ -92,7 +94,7 @@ class Listing:
         return self.keys_for(os.path.join(self.path, name))
 
     def present(self, candidates: Iterable[LogSource]) -> list[LogSource]:
-        """Those sources that have files here, each with the user's choice of columns for it."""
+        """Keep the sources that have files, and give each the user's choice of columns."""
         return [
             msgspec.structs.replace(source, keys=self.keys(source.files[0]))
             for source in candidates
@@ -101,8 +103,10 @@ class Listing:
 
 
 class Reader(Protocol):
+    """The reader of one kind of run folder. Each module that `tools.READERS` lists is one."""
+
     def survey(self, listing: Listing) -> Survey | None:
-        """Which files hold the runs, if this folder is one of the reader's kind."""
+        """Return the files that hold the runs, or None if the folder is not of this reader's kind."""
 
     def describe(self, folder: Path, survey: Survey) -> Description:
-        """What holds for each run in the folder. A bad file becomes a warning."""
+        """Describe what is common to the runs in the folder. A bad file becomes a warning."""

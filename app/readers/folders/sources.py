@@ -1,4 +1,4 @@
-"""The files that hold a folder's results, in the order in which they are preferred."""
+"""Finding the log files of a folder, and of the subfolders that belong to its run, in order of preference."""
 
 import re
 import string
@@ -39,7 +39,10 @@ _MAX_SUBFOLDERS = 200
 
 
 def _monitor_run(name: str) -> str:
-    """Parallel environments are told apart by numbers, and runs by more than that."""
+    """Return the run that a monitor file's name says it belongs to.
+
+    Files whose names differ only in a number are parallel environments of one run.
+    """
     stem = run_in_name(PurePath(name).stem)
     if has_seed(stem):
         return stem
@@ -57,7 +60,7 @@ def _monitors(listing: Listing) -> list[LogSource]:
 
 
 def event_files(listing: Listing) -> tuple[str, ...]:
-    """Their names start with the time, so this is the order in which they were begun."""
+    """Return the event files in the order in which they were begun, since their names start with the time."""
     return tuple(
         name
         for lower, name in listing.files.items()
@@ -66,7 +69,7 @@ def event_files(listing: Listing) -> tuple[str, ...]:
 
 
 def known_sources(listing: Listing, ray: bool = False) -> list[LogSource]:
-    """The files whose names say what they are."""
+    """Return the logs that have well-known names, such as `progress.csv`."""
     ignore = _RAY_NOT_METRICS if ray else ()
     results = listing.named(RAY_RESULTS) if ray else ()
     progress_csv, progress_json = listing.named("progress.csv"), listing.named("progress.json")
@@ -88,7 +91,7 @@ def _sources_in(listing: Listing) -> list[LogSource]:
 
 
 def _subfolder_sources(listing: Listing, subfolder: str) -> list[LogSource]:
-    """The sources of a subfolder, unless it has settings, and so is a run in its own right."""
+    """Return a subfolder's sources, or none if it has settings and so is a run of its own."""
     if subfolder.partition("/")[0] not in listing.folders:
         return []
     inner = listing.inside(subfolder)
@@ -123,7 +126,7 @@ def _evaluation_sources(listing: Listing, training: list[LogSource], is_sb3: boo
 
 
 def _sb3_tensorboard(listing: Listing) -> list[str]:
-    """The subfolder that `tensorboard_log` made, such as `PPO_1` or `tb/PPO_1`, if there is just one."""
+    """Return the subfolder that `tensorboard_log` made, such as `tb/PPO_1`, if there is just one."""
     folders = [*listing.folders]
     folders += [f"{part}/{name}" for part in _LOG_FOLDERS for name in listing.inside(part).folders]
     launches = [name for name in folders if _SB3_TENSORBOARD.fullmatch(name.rpartition("/")[2])]
@@ -134,7 +137,10 @@ def _sb3_tensorboard(listing: Listing) -> list[str]:
 
 
 def _summary_writer_sources(listing: Listing) -> list[LogSource]:
-    """`add_scalars` makes a subfolder for each line, and `add_hparams` one for the settings."""
+    """Return the event files in the subfolders that `add_scalars` and `add_hparams` make.
+
+    `add_scalars` makes a subfolder for each line of a chart, and `add_hparams` one for the settings.
+    """
     lines, settings = [], []
     pending = [(name, listing.inside(name)) for name in listing.folders[:_MAX_SUBFOLDERS]]
     for name, inner in pending:
@@ -169,7 +175,7 @@ def _is_part_of_a_run(name: str) -> bool:
 
 
 def _sources_in_subfolders(listing: Listing, own: list[LogSource]) -> list[LogSource]:
-    """The sources in subfolders that are parts of this folder's run."""
+    """Return the sources in the subfolders that belong to this folder's run."""
     if not listing.folders:
         return []
     is_plainly_one_run = own or config_file(listing) or all(map(_is_part_of_a_run, listing.folders))
@@ -198,7 +204,7 @@ def _sources_in_subfolders(listing: Listing, own: list[LogSource]) -> list[LogSo
 
 
 def _hugging_face_checkpoints(listing: Listing) -> list[str]:
-    """Hugging Face's, each of which has a copy of the log so far. The latest is first."""
+    """Return the `checkpoint-N` subfolders, latest first. Each has a copy of the log so far."""
     numbered = filter(None, map(_CHECKPOINT.fullmatch, listing.folders))
     names = [found[0] for found in sorted(numbered, key=lambda found: -int(found[1]))]
     return names if any(listing.named(f"{name}/{_TRAINER_STATE}") for name in names[:2]) else []
@@ -213,7 +219,7 @@ def _checkpoint_sources(listing: Listing) -> list[LogSource]:
 
 
 def _with_evaluations(sources: list[LogSource]) -> list[LogSource]:
-    """Monitor files are read with `evaluations.npz`, whose episodes they may hold too."""
+    """Add `evaluations.npz` to the monitor sources, since a monitor may hold the evaluation episodes too."""
     evaluations = next((source.files for source in sources if source.format == "evaluations"), ())
     return [
         msgspec.structs.replace(source, files=source.files + evaluations)
@@ -224,7 +230,7 @@ def _with_evaluations(sources: list[LogSource]) -> list[LogSource]:
 
 
 def all_sources(listing: Listing) -> list[LogSource]:
-    """The well-known files, then any other logs, and then those in subfolders that are parts of the run."""
+    """Return the well-known logs, then any other logs, and then the logs in the run's subfolders."""
     if listing.findings.sources is None:
         own = _sources_in(listing)
         listing.findings.sources = _with_evaluations(
@@ -234,6 +240,7 @@ def all_sources(listing: Listing) -> list[LogSource]:
 
 
 def survey_of(listing: Listing, described_by: tuple[str, ...] = (), owns: tuple[str, ...] = ()) -> Survey:
+    """Make the survey of a folder from all of its sources and its file of settings."""
     sources = all_sources(listing)
     homes = [source.files[0].rpartition("/")[0] for source in sources]
     checkpoints = tuple(_hugging_face_checkpoints(listing))

@@ -1,4 +1,4 @@
-"""Which run each of a folder's logs belongs to, going by their names."""
+"""Deciding which run each of a folder's tables belongs to, from their names."""
 
 import re
 from collections import Counter
@@ -21,17 +21,17 @@ _ROLE_WORDS = re.compile(
 
 
 class TableLog(NamedTuple):
-    """A table that is to be read."""
+    """A table that has been recognised as a log."""
 
     source: LogSource
     returns: Meaning | None
-    """The best of the returns that it has."""
+    """The meaning of its best column of returns."""
     run: str = ""
-    """What its name says of its run."""
+    """The part of its name that may identify its run."""
     header: str = ""
     """Its first line."""
     labels: frozenset[Label] = frozenset()
-    """What its columns may tell runs apart by."""
+    """The labels, such as `seed`, by which its columns may tell runs apart."""
 
     @property
     def stem(self) -> str:
@@ -53,12 +53,15 @@ class TableLog(NamedTuple):
 
 
 def run_in_name(stem: str) -> str:
-    """A browser's `(1)` for a second download stays, since that file is another run's."""
+    """Remove words such as `train` and `log` from a file's name, leaving what identifies the run.
+
+    A browser's `(1)` for a second download stays, since that file is another run's.
+    """
     return re.sub(r"([-_. ])[-_. ]+", r"\1", _ROLE_WORDS.sub("", stem)).strip("-_. ")
 
 
 def _run_names(logs: list[TableLog], beside_others: bool) -> set[str]:
-    """The names that stand for runs of their own, or none if all files are of one run."""
+    """Return the names that stand for runs of their own, or none if all files belong to one run."""
     with_return = [log for log in logs if log.returns]
     deciding = [log for log in with_return if not log.is_held_out] or with_return
     if not deciding and not beside_others:
@@ -73,7 +76,10 @@ def _run_names(logs: list[TableLog], beside_others: bool) -> set[str]:
 
 
 def assign_runs(logs: list[TableLog], beside_others: bool) -> list[LogSource]:
-    """In order of preference. Files of one run that would have the same keys get prefixes."""
+    """Return a source for each log, with its run, in order of preference.
+
+    Files of one run that would have the same keys get prefixes.
+    """
     runs = _run_names(logs, beside_others)
     logs = [log if log.run in runs else log._replace(run="") for log in logs]
     files = Counter(log.run for log in logs)

@@ -1,4 +1,4 @@
-"""Which of a folder's files are logs, going by their names and first rows; and why the others are not."""
+"""Deciding which of a folder's other files are logs, from their names and first rows."""
 
 import re
 from collections.abc import Iterable
@@ -48,11 +48,14 @@ _CHOSEN_RETURN = Meaning("train_return", ())
 
 
 class _NotALog(Exception):
-    """With the reason; or with none, for a file that does not even look like one."""
+    """A file is not a log.
+
+    The argument is the reason to show, and there is none if it does not look like one.
+    """
 
 
 def table_format(name: str) -> str | None:
-    """The format in which a file would be read, if it may be a table at all."""
+    """Return the format in which a file would be read, or None if it cannot be a table."""
     path = PurePath(name.lower())
     if path.name in CONFIG_NAMES:
         return None
@@ -73,7 +76,7 @@ def is_json_lines(text: str) -> bool:
 
 
 def _fields(text: str) -> set[str]:
-    """Whatever could be the name of a column or a key."""
+    """Return every piece of the text that could be the name of a column or a key."""
     found = {field.strip() for field in _FIELD.findall(text)[:_MAX_FIELDS]}
     fields = {field for field in found if 0 < len(field) <= 200 and field[0] not in "-0123456789"}
     # W&B's export has the run's name before each key.
@@ -83,7 +86,7 @@ def _fields(text: str) -> set[str]:
 
 
 def _headerless_metric(listing: Listing, source: LogSource, text: str) -> TableLog | None:
-    """d3rlpy and TorchRL write a file with no header for each metric, named for it."""
+    """Recognise the files of d3rlpy and TorchRL, which have no header and are named for their one metric."""
     columns = numbered_columns(text.splitlines(keepends=True)[:20]) if source.format == "csv" else None
     stem = PurePath(source.files[0]).stem
     if columns and len(columns.names) == 3 and listing.named("params.json"):
@@ -132,7 +135,10 @@ def _ends_in_rows_of_numbers(text: str) -> bool:
 
 
 def _check_other_text(log: TableLog, text: str, fields: set[str]) -> None:
-    """A `.json`, `.txt` or `.log` file is mostly something else, so it must show both a step and a return."""
+    """Raise `_NotALog` unless the file shows both a step and a return.
+
+    Most `.json`, `.txt` and `.log` files are something else.
+    """
     is_named_like_one = _MENTIONS_RESULTS.search(log.stem.lower())
     if log.source.format == "csv":
         header = find_header(text.splitlines(keepends=True)[:MAX_HEADER_LINES], is_known)
@@ -165,7 +171,7 @@ def _check_table(listing: Listing, log: TableLog, text: str, fields: set[str], b
 
 
 def _examine(listing: Listing, name: str, kind: str, beside_others: bool) -> TableLog:
-    """Raises `_NotALog`."""
+    """Look at the start of a file, and return it as a log or raise `_NotALog`."""
     if name.lower().endswith("monitor.csv"):
         raise _NotALog(EVALUATION_MONITOR)
     text = listing.peek(name)
@@ -197,7 +203,7 @@ def _examine(listing: Listing, name: str, kind: str, beside_others: bool) -> Tab
 
 
 def _why_not_read(name: str) -> str | None:
-    """For a file that looks like a log, in a format that is not read."""
+    """Return the reason for a file that looks like a log but is in a format that is not read."""
     path = PurePath(name.lower())
     holds_a_table = PurePath(path.stem).suffix in (*_TABLES, ".json")
     looks_like_a_log = _MENTIONS_RESULTS.search(path.stem) or holds_a_table or path.suffix == ".npy"
@@ -205,20 +211,20 @@ def _why_not_read(name: str) -> str | None:
 
 
 def _is_unrelated(name: str) -> bool:
-    """Beside a tool's own logs, its other JSON and text files are, unless their names say otherwise."""
+    """Whether it is a JSON or text file whose name does not suggest results."""
     path = PurePath(name.lower())
     return path.suffix not in _TABLES and not _MENTIONS_RESULTS.search(path.stem)
 
 
 def _priority(name: str) -> tuple[bool, bool, bool]:
-    """Lower for a file that is more likely, by its name, to hold returns."""
+    """Return a sort key that puts first the files whose names suggest that they hold returns."""
     stem = PurePath(name.lower()).stem
     is_named_for_them = re.search("reward|return|score", stem) or _NAMED_LIKE_A_LOG.fullmatch(stem)
     return not is_named_for_them, _is_unrelated(name), "loss" in stem
 
 
 def table_sources(listing: Listing, known: list[LogSource]) -> list[LogSource]:
-    """The logs beside the `known` files. Whatever else looks like one is noted as unread."""
+    """Return the logs beside the `known` ones. Other files that look like logs are noted as unread."""
     used = {name for source in known for name in source.files}
     names = [name for name in listing.files.values() if name not in used]
     unread, logs = listing.findings.unread, []

@@ -1,1 +1,5 @@
-"""Parsing each format of file. `registry` names the function that turns what is new in one into points."""
+"""A parser for each format of log file, as one module or one package.
+
+`registry` lists them. `tail`, `whole_files`, `resumes`, `limits` and `protobuf` are shared by several
+formats.
+"""

@@ -1,4 +1,4 @@
-"""Protobuf messages from a short description of the fields that are needed. Others are passed over."""
+"""Parsing protobuf messages from a short description of the fields that are needed. Others are skipped."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial

@@ -1,4 +1,4 @@
-"""One function for each format of file, which turns what is new in it into points."""
+"""The table of formats. Each is a function that turns the new part of a log into points."""
 
 from rlboard.app.readers.formats.mlflow.metrics import read_mlflow_database, read_mlflow_files
 from rlboard.app.readers.formats.sacred import read_sacred

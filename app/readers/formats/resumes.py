@@ -1,4 +1,8 @@
-"""Steps that go back: a run that was resumed, one that was launched again, or a counter of its own."""
+"""Telling why a metric's steps go back.
+
+A run that was resumed goes back to the middle, and its new points replace the old ones from there. A run that
+was launched again, or a metric with a counter of its own, goes back to the start.
+"""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +17,7 @@ _MIN_POINTS_OF_A_LAUNCH = 5
 
 
 class Span(NamedTuple):
-    """The steps of one key so far."""
+    """A summary of one key's steps so far."""
 
     first: int
     last: int
@@ -27,11 +31,12 @@ def previous(values: NDArray[Any], before_first: float | None) -> NDArray[Any]:
 
 
 def span_before(step: Steps) -> Span:
-    """For a key whose first points these are."""
+    """Return the empty span of a key whose first steps these are."""
     return Span(int(step[0]), int(step[0]), int(step[0]), 0)
 
 
 def span_after(span: Span | None, step: Steps) -> Span:
+    """Return the span with these steps added."""
     span = span or span_before(step)
     return Span(span.first, int(step[-1]), max(span.highest, int(step.max())), span.points + len(step))
 
@@ -53,12 +58,12 @@ def starts_again(step: Any, first: float, highest: Any, points: Any) -> Any:
 
 
 def highest_before(step: Steps, span: Span) -> Steps:
-    """For each point, the highest step of those before it."""
+    """Return, for each point, the highest step before it."""
     return np.maximum.accumulate(previous(step, span.highest))
 
 
 def steps_back(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which points go back, and which of those go back to the start."""
+    """Return two masks: the points whose step goes back, and those of them that go back to the start."""
     span = span or span_before(step)
     went_back = step < previous(step, span.last)
     if not went_back.any():
@@ -67,21 +72,24 @@ def steps_back(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArr
 
 
 def surviving(step: Steps, resumes: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A point is abandoned if the run was later resumed at its step or before it."""
+    """Return a mask of the points to keep.
+
+    A point is dropped if the run later resumed at or before its step.
+    """
     never = np.iinfo(np.int64).max
     lowest_from_here = np.minimum.accumulate(np.where(resumes, step, never)[::-1])[::-1]
     return np.asarray(step < np.append(lowest_from_here[1:], never))
 
 
 class KeySteps(msgspec.Struct, omit_defaults=True):
-    """The steps of one run's keys so far."""
+    """Tracks the steps of one run's keys, for logs that keep each key apart, as MLflow's and Sacred's do."""
 
     spans: dict[str, Span] = {}
     unnumbered: dict[str, int] = {}
-    """For keys that have only had the step 0, which MLflow gives by default: how many points they have."""
+    """The number of points of each key whose steps have all been 0, which is MLflow's default."""
 
     def add(self, key: str, points: Series, curves: Curves, warnings: list[str]) -> None:
-        """Puts new points into `curves`, without those that a resume has replaced."""
+        """Put new points into `curves`, without those that a resume has replaced."""
         if not len(points.step):
             return
         if key in self.unnumbered or key not in self.spans:
@@ -98,6 +106,7 @@ class KeySteps(msgspec.Struct, omit_defaults=True):
         curves.series[key] = points
 
     def _numbered(self, key: str, points: Series) -> Series:
+        """Number the leading points that were logged with no step 0, 1, 2 and so on."""
         before = self.unnumbered.pop(key, 0)
         zeros = int(np.logical_and.accumulate(points.step == 0).sum())
         if zeros == len(points.step):

@@ -1,6 +1,6 @@
-"""The files of Sacred's `FileStorageObserver`, which PyMARL uses, without Sacred.
+"""The files of Sacred's `FileStorageObserver`, which PyMARL uses, read without Sacred.
 
-Each is emptied and written anew at every heartbeat. Values that JSON has no type for are in jsonpickle's
+Sacred empties and rewrites each file at every heartbeat. Values that JSON has no type for are in jsonpickle's
 notation, from which numbers are picked out. Nothing in it is ever imported or called.
 """
 
@@ -46,12 +46,14 @@ _TORCH_ELEMENTS = re.compile(rb"[0-9]q\x01a\..{8}", re.DOTALL)
 
 
 class HalfWritten(ValueError):
-    """The file stops early. It is being rewritten, unless its writer died doing so."""
+    """The file stops early, because it is being rewritten or its writer died."""
 
 
 class SacredRun(NamedTuple):
+    """What `run.json` says about a run."""
+
     name: str | None
-    """Of the experiment, which its runs share."""
+    """The name of the experiment, which its runs share."""
     state: State
     """PyMARL exits without telling Sacred, so its runs say `running` for ever, as do killed ones."""
     started: float | None
@@ -87,7 +89,7 @@ def _torch_number(storage: bytes, place: int) -> float | None:
 
 
 def _rebuilt_number(function: str, arguments: Any) -> float | None:
-    """What that function would have made of those arguments."""
+    """Decode the number that a NumPy or torch constructor would make of these arguments."""
     match function.rpartition(".")[2], arguments:
         case "scalar", [{"py/reduce": [_, {"py/tuple": [str(kind), *_]}, *_]}, {"py/b64": str(data)}]:
             return float(struct.unpack(f"<{_NUMPY_TYPES[kind]}", base64.b64decode(data))[0])
@@ -102,7 +104,7 @@ def _rebuilt_number(function: str, arguments: Any) -> float | None:
 
 
 def _number(value: Any) -> float | None:
-    """Of Python, NumPy or torch."""
+    """Decode a Python, NumPy or torch number. Returns None for anything else."""
     match value:
         case float() | int():
             return float(value) if isinstance(value, bool) else to_number(value)
@@ -119,7 +121,7 @@ def _number(value: Any) -> float | None:
 
 
 def _seconds(text: Any) -> float | None:
-    """Sacred's times are in UTC, and do not say so."""
+    """Convert one of Sacred's times, which are in UTC and do not say so, to a timestamp."""
     try:
         moment = datetime.fromisoformat(text)
     except (TypeError, ValueError):
@@ -156,9 +158,10 @@ def _add_series(
 
 
 def read_metrics(path: Path, problems: list[str] | None = None) -> dict[str, Series]:
-    """What `log_scalar` put in `metrics.json`, in the order of logging, so steps may repeat or fall.
+    """Read `metrics.json`, which `log_scalar` writes.
 
-    What was skipped is added to `problems`, each of which reads on from the file's name.
+    The points are in the order of logging, so steps may repeat or fall. What was skipped is added to
+    `problems`, as phrases to follow the file's name.
     """
     found: dict[str, Series] = {}
     skipped: list[str] = []
@@ -174,7 +177,10 @@ def read_metrics(path: Path, problems: list[str] | None = None) -> dict[str, Ser
 
 
 def read_info(path: Path, problems: list[str] | None = None) -> dict[str, Series]:
-    """The same for PyMARL's `info.json`, which has the steps of `KEY` under `KEY_T`, and no times."""
+    """Read PyMARL's `info.json`, which has the steps of `KEY` under `KEY_T` and no times.
+
+    See `read_metrics`.
+    """
     info = _load(path, MAX_SERIES_BYTES)
     found: dict[str, Series] = {}
     skipped: list[str] = []
@@ -191,7 +197,7 @@ def read_info(path: Path, problems: list[str] | None = None) -> dict[str, Series
 
 
 def read_run(path: Path) -> SacredRun:
-    """From `run.json`."""
+    """Read `run.json`."""
     run = _load(path, MAX_RUN_BYTES)
     experiment, trace = run.get("experiment"), run.get("fail_trace")
     name = experiment.get("name") if isinstance(experiment, dict) else None
@@ -210,6 +216,7 @@ def read_run(path: Path) -> SacredRun:
 
 
 def read_sacred(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the curves in `metrics.json` or `info.json`."""
     [name] = request.source.files
     problems: list[str] = []
     read = read_info if name.lower() == INFO else read_metrics

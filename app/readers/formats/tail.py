@@ -1,4 +1,4 @@
-"""Following a file that grows, and noticing when it is no longer the same file."""
+"""Reading what is new in a growing file, and noticing when the file has been replaced."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -19,23 +19,27 @@ _FINGERPRINT_BYTES = 512
 
 
 class Position(NamedTuple):
+    """How far a file has been read, with enough about it to notice that it was replaced."""
+
     offset: int = 0
     inode: int = 0
     modified: int = 0
     size: int = 0
     fingerprint: int = 0
-    """Of the first and last bytes that were read."""
+    """A checksum of the first and last bytes that were read."""
     checksum: int = 0
-    """Of all that were."""
+    """A checksum of all the bytes that were read."""
     line: int = 1
     skipping: bool = False
-    """Inside a line that is too long."""
+    """Whether the offset is inside a line that is too long."""
     encoding: str = ""
 
 
 class Block(NamedTuple):
+    """Some whole lines of a text file, and the position after them."""
+
     lines: bytes
-    """In UTF-8, with a line feed at each line's end."""
+    """The lines in UTF-8, each ending in a line feed."""
     first_line: int
     line_count: int
     end: Position
@@ -44,7 +48,7 @@ class Block(NamedTuple):
 
 
 class Tail:
-    """An open file from `position` on, or from its start if what was read of it has changed."""
+    """An open file that is read from `position` on, or from its start if the part before has changed."""
 
     def __init__(self, descriptor: int, position: Position) -> None:
         self._descriptor, self._stat = descriptor, os.fstat(descriptor)
@@ -85,6 +89,7 @@ class Tail:
         return os.pread(self._descriptor, max(0, min(size, self.left)), self.offset)
 
     def consume(self, data: bytes) -> None:
+        """Move past bytes that `peek` returned."""
         self.offset += len(data)
         self._checksum = google_crc32c.extend(self._checksum, data)
         self._first += data[: _FINGERPRINT_BYTES - len(self._first)]
@@ -100,12 +105,13 @@ class Tail:
 
 @contextmanager
 def follow(path: Path, position: Position) -> Iterator[Tail]:
+    """Open a file at a position."""
     with open_regular(path) as file:
         yield Tail(file.fileno(), position)
 
 
 class _TextFormat:
-    """How a file spells its characters and ends its lines."""
+    """A text file's encoding and newline character."""
 
     def __init__(self, start: bytes, encoding: str) -> None:
         self.encoding = encoding
@@ -119,7 +125,10 @@ class _TextFormat:
         return data[: len(data) - len(data) % self._unit.itemsize]
 
     def line_ends(self, data: bytes) -> list[int]:
-        """After the first newline and after the last, with the number of newlines; or nothing."""
+        """Return the offsets after the first and the last newline, and the number of newlines.
+
+        Empty if none.
+        """
         is_mark = np.frombuffer(data, self._unit) == self._mark
         if self._unit.itemsize == 1:
             mark, count = self._newline.encode(), int(np.count_nonzero(is_mark))
@@ -128,7 +137,7 @@ class _TextFormat:
         return [*((found[[0, -1]] + 1) * self._unit.itemsize).tolist(), len(found)] if len(found) else []
 
     def better_encoding(self, lines: bytes) -> str:
-        """Lines in ASCII fit several encodings, so a later one may show that the answer was wrong."""
+        """Return the encoding that these lines show. ASCII fits several, so the first guess may be wrong."""
         if self.encoding == UTF8 and not lines.isascii():
             try:
                 lines.decode()
@@ -180,9 +189,9 @@ def _blocks(
 
 
 def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool]) -> Iterator[Block]:
-    """Blocks of the whole lines after `position`.
+    """Yield the whole lines after `position`, in blocks.
 
-    A last line with no newline is still being written, unless `is_whole` accepts it.
+    A last line with no newline is taken to be unfinished, unless `is_whole` accepts it.
     """
     with follow(path, position) as tail:
         start = tail.start()

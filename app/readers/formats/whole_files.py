@@ -1,4 +1,4 @@
-"""Files that their tool writes whole each time, and that are therefore read whole."""
+"""Reading files that their tool rewrites in full each time."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +7,10 @@ from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
 
 
 def read_whole(request: ReadRequest, parse: Callable[[Path], dict[str, Series]], step_key: str) -> Chunk:
+    """Parse the whole file into a chunk that replaces all earlier points.
+
+    A bad file leaves them as they are.
+    """
     [path] = request.paths
     try:
         return Chunk({}, [Curves(series=parse(path))], restart=True, step_key=step_key)

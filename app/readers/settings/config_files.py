@@ -1,4 +1,4 @@
-"""Finding and reading other people's files of settings."""
+"""Finding and parsing other tools' files of settings, in JSON, in YAML or as a printed `Namespace`."""
 
 import json
 import re
@@ -29,7 +29,7 @@ _NAMESPACE_BYTES = 16 << 10
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads Python's tags as the data under them, and runs nothing."""
+    """A YAML loader that reads Python's tags as the plain data under them, and runs nothing."""
 
     def construct_tagged(self, tag: str, node: yaml.Node) -> Any:
         if isinstance(node, yaml.MappingNode):
@@ -49,7 +49,7 @@ _Loader.add_implicit_resolver(
 
 
 def _read_namespace(path: Path) -> dict[str, Any]:
-    """The arguments in a line such as `Namespace(env='Maze-v0', seed=1)`, as argparse prints them."""
+    """Parse a line such as `Namespace(env='Maze-v0', seed=1)`, as argparse prints it."""
     found = _NAMESPACE.search(peek_text(path, _NAMESPACE_BYTES))
     pairs = re.split(r"(?:^|, )(\w+)=", found[1] if found else "")[1:]
     return {
@@ -59,6 +59,7 @@ def _read_namespace(path: Path) -> dict[str, Any]:
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
+    """Read one file of settings, with its credentials hidden. Raises `OSError` or `ValueError`."""
     if path.suffix.lower() == ".txt":
         return hide_credentials(_read_namespace(path))
     is_json = path.suffix.lower() == ".json"
@@ -73,7 +74,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def config_file(listing: Listing) -> tuple[str, ...]:
-    """The file of settings, and any second one that has the environment's."""
+    """Return the folder's file of settings, and the file of the environment's settings if it has one."""
     for name in CONFIG_NAMES:
         if found := listing.named(name):
             tools = (tool for tool in CONVENTIONS if name in tool.settings and tool.env_settings)
@@ -83,7 +84,7 @@ def config_file(listing: Listing) -> tuple[str, ...]:
 
 
 def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:
-    """W&B writes each setting as `{desc, value}`, beside entries of its own."""
+    """Undo W&B's format, which has each setting as `{desc, value}` beside entries of W&B's own."""
     if not config.keys() & {"wandb_version", "_wandb"}:
         return config
     return {
@@ -94,6 +95,7 @@ def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_config(folder: Path, survey: Survey, warnings: list[str]) -> dict[str, Any]:
+    """Read the files of settings that a survey found. A bad one adds to `warnings`."""
     config, *others = [try_read(folder, name, read_mapping, warnings) or {} for name in survey.config] or [{}]
     if is_abridged([config, others]):
         warnings.append(PAST_LIMITS)

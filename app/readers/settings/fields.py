@@ -1,4 +1,4 @@
-"""Finding a run's identity in its settings, and what was trained apart from where and when."""
+"""Sorting a run's settings into its identity, its hyperparameters, and details such as ids and paths."""
 
 import re
 from contextlib import suppress
@@ -35,14 +35,14 @@ _NAME_OF_RUN = re.compile(r"(.*_)?(run|exp|experiment)(_name)?")
 
 
 def pop_setting(config: dict[str, Any], *names: str) -> Any:
-    """Removes these keys, in any letter case, and returns the first value."""
+    """Remove these keys, in any letter case, and return the first value that is not None."""
     by_lower_case = {key.lower(): key for key in config}
     values = [config.pop(by_lower_case[name]) for name in names if name in by_lower_case]
     return next((value for value in values if value is not None), None)
 
 
 def _take_object(config: dict[str, Any], name: str) -> dict[str, Any]:
-    """Any other kind of value stays behind, as an ordinary parameter."""
+    """Remove and return a section. A value of any other type stays behind as an ordinary parameter."""
     if isinstance(config.get(name), dict | None):
         return config.pop(name, None) or {}
     return {}
@@ -64,10 +64,10 @@ def _without_addresses(value: Any) -> Any:
 
 
 class _DetailSplitter:
-    """Moves out what differs between seeds of one configuration, so that they group.
+    """Moves the settings that differ between seeds of one configuration to `details`, so that seeds group.
 
-    Only what is known to be an id, a time or a place for output goes. To split seeds by mistake costs an
-    interval, but to pool two configurations gives a wrong one.
+    Only what is known to be an id, a time or an output path is moved. Splitting seeds by mistake costs a
+    confidence interval, but pooling two configurations gives a wrong one.
     """
 
     def __init__(self, folder: Path, conventions: list[Convention], details: dict[str, Any]) -> None:
@@ -75,7 +75,7 @@ class _DetailSplitter:
         self._listed = {name for convention in conventions for name in convention.bookkeeping}
 
     def _is_own_folder(self, key: str, value: Any) -> bool:
-        """A path to the run's own folder is a place for output, whatever it is called."""
+        """Whether the setting is a path to the run's own folder, which makes it an output path."""
         if not isinstance(value, str) or not _PATH_KEY.fullmatch(key):
             return False
         path = "/" + PurePosixPath(value.replace("\\", "/")).as_posix() + "/"
@@ -137,6 +137,7 @@ def _take_algorithm(config: dict[str, Any], conventions: list[Convention]) -> st
 
 
 def oldest_file_time(folder: Path, survey: Survey) -> str | None:
+    """Return the earliest modification time among the run's settings and logs."""
     times = []
     for name in (*survey.config, *(source.files[0] for source in survey.sources)):
         with suppress(OSError):
@@ -145,7 +146,11 @@ def oldest_file_time(folder: Path, survey: Survey) -> str | None:
 
 
 def from_config(folder: Path, config: dict[str, Any], source: str, warnings: list[str]) -> Description:
-    """Takes the known fields out of `config`. The rest are parameters, or else ids, times or paths."""
+    """Describe a run from its settings.
+
+    Known fields, such as the environment and the seed, are taken out first. The rest become `params`, or
+    `details` if they are ids, times or paths.
+    """
     config = hide_credentials(config)
     for section, field in (("env", "env_id"), ("algorithm", "algo"), ("algo", "algorithm")):
         # As Hydra writes them: a section with a name, whose other keys are parameters.

@@ -1,4 +1,4 @@
-"""What the names of its folder and its file say about a run whose files do not."""
+"""Guessing a run's environment, algorithm and seed from the names of its folders and files."""
 
 import re
 from pathlib import Path
@@ -24,7 +24,7 @@ _DATE = re.compile(r"[\d_.:T -]{6,}")
 
 
 def algorithm_name(name: str) -> str:
-    """A well-known one in lower case, so that `PPO` and `ppo` are one algorithm."""
+    """Put a well-known algorithm's name in lower case, so that `PPO` and `ppo` are one algorithm."""
     return name.lower() if ALGORITHM.fullmatch(name) else name
 
 
@@ -33,6 +33,7 @@ def has_seed(name: str) -> bool:
 
 
 def seed_in(name: str) -> int | None:
+    """Return the seed in a name such as `hopper-seed3` or `ppo_s3`."""
     found = _SEED.search(name)
     return int(found[1]) if found else None
 
@@ -54,7 +55,10 @@ def is_task(name: str, folder: Path, holds_seeds: bool) -> bool:
 
 
 def _with_the_seed_in_its_name(folder: Path) -> Path:
-    """The path as it would be if the seed were not in a folder above, or beside a time."""
+    """Return the path that the folder would have if its own name ended in the seed.
+
+    The seed may be in a folder above, or beside a time.
+    """
     above = folder.parent
     if not _DATE.fullmatch(folder.name):
         return above / _SEED_AND_TIME.sub(r"_seed\1", folder.name)
@@ -72,9 +76,9 @@ def _task_in(run: Description, name: str, parents: list[str]) -> str | None:
 
 
 def complete_from_path(run: Description, folder: Path, has_settings: bool) -> None:
-    """Fills in what is missing from the folder's name, or from a parent that is named for just that.
+    """Fill in a missing environment, algorithm or seed from the name of the folder or of a parent.
 
-    With no settings to go by, runs are seeds of one another only if their names or their files say so.
+    Runs with no settings are seeds of one another only if their names or their files say so.
     """
     folder = _with_the_seed_in_its_name(folder)
     name = clean_text(folder.name)
@@ -103,7 +107,7 @@ def complete_from_path(run: Description, folder: Path, has_settings: bool) -> No
 
 
 def experiment_folder(path: Path) -> str:
-    """The folder above those that are named for a run's configuration, seed, settings or time."""
+    """Return the folder above those that are named for a run's configuration, seed, settings or time."""
 
     def is_detail(path: Path) -> bool:
         name = without_seed(path.name)

@@ -1,4 +1,4 @@
-"""From what holds for a whole folder to the description of one run in it."""
+"""Describing one of the runs in a folder, from the folder's description and the run's labels."""
 
 import copy
 import re
@@ -22,6 +22,7 @@ from rlboard.app.readers.values import clean_text, to_literal, to_seed, to_time
 
 
 def with_facts(about: Description, facts: Facts, folder: Path) -> Description:
+    """Return the description with what the run's own log says about it added."""
     run = from_config(folder, copy.deepcopy(facts.config), about.source, []) if facts.config else about
     return msgspec.structs.replace(
         run,
@@ -40,7 +41,10 @@ def with_facts(about: Description, facts: Facts, folder: Path) -> Description:
 
 
 def _seed_and_rest(name: str, is_a_seed: bool) -> tuple[int | str | None, str]:
-    """`is_a_seed` is the user's word that files' names tell seeds apart, by their last number if any."""
+    """Split a file's name into a seed and the rest.
+
+    With `is_a_seed`, the user has said that file names tell seeds apart, so a name's last number is its seed.
+    """
     if seed_in(name) is not None or not is_a_seed:
         return seed_in(name), without_seed(name)
     numbered = re.fullmatch(r"(.*?)[-_. ]*(\d{1,15})(\D*)", name)
@@ -50,7 +54,7 @@ def _seed_and_rest(name: str, is_a_seed: bool) -> tuple[int | str | None, str]:
 def _add_file(
     run: Description, labels: Mapping[str, str], folder: Path, keys: Keys, has_settings: bool
 ) -> Path:
-    """For a run that has a file of its own. Returns the path that a folder for it would have."""
+    """Add what the name of the run's own file says. Returns the path that a folder for the run would have."""
     seed, rest = _seed_and_rest(labels[FILE], keys.seed == FILE)
     run.seed = run.seed if seed is None else seed
     may_be_env = keys.config != FILE and not run.env and "env" not in labels
@@ -63,7 +67,7 @@ def _add_file(
 
 
 def _add_columns(run: Description, labels: Mapping[str, str], path: Path) -> Path:
-    """Returns the path that a folder for the run would have."""
+    """Add what the run's label columns say. Returns the path that a folder for the run would have."""
     run.env = labels.get("env", run.env)
     run.algorithm = algorithm_name(labels["algorithm"]) if "algorithm" in labels else run.algorithm
     parameters = {name[1:]: to_literal(value) for name, value in labels.items() if name.startswith("=")}
@@ -78,7 +82,10 @@ def _add_columns(run: Description, labels: Mapping[str, str], path: Path) -> Pat
 
 
 def _name(run: Description, labels: Mapping[str, str]) -> str:
-    """`run` still has its folder's name, which is used where the labels name no configuration."""
+    """Make a name from the labels.
+
+    The folder's name, in `run.name`, is added if they name no configuration.
+    """
     words = [labels[label] for label in (FILE, "run", "algorithm", "env") if label in labels]
     words += [f"{name[1:]}={value}" for name, value in labels.items() if name.startswith("=")]
     if all(word.isdecimal() or without_seed(word) in (run.env, "") for word in words):
@@ -97,7 +104,11 @@ def describe_run(
     earlier_launch: int | None,
     is_only: bool,
 ) -> Description:
-    """`earlier_launch` is the number of a launch that another has followed in the same files."""
+    """Describe one run of the folder that `about` describes.
+
+    `earlier_launch` is the number of the launch, if a later one has followed it in the same files. `is_only`
+    says that the folder has no other run.
+    """
     if about.own_format:
         return about
     run = with_facts(about, facts, folder) if facts else msgspec.structs.replace(about)

@@ -1,4 +1,4 @@
-"""A reader for each tool whose folders differ from others in more than names."""
+"""A reader for each tool whose folders differ from other tools' in more than the names of things."""
 
 from rlboard.app.readers.folders.listing import Reader
 from rlboard.app.readers.tools import jsonl, mlflow, ray, sacred, sb3, script, tensorboard, wandb
@@ -13,4 +13,4 @@ READERS: dict[str, Reader] = {
     "tensorboard": tensorboard,
     "script": script,
 }
-"""In order of preference, for a folder that several would claim."""
+"""The readers by name. The first that recognises a folder reads it."""

@@ -15,6 +15,7 @@ from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, CONFIG, METRICS
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a folder by its `metrics.jsonl`."""
     if METRICS not in listing.files:
         return None
     found = survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS))
@@ -22,6 +23,7 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe the run as one of rlboard's own if it is, and otherwise from its settings."""
     warnings: list[str] = []
     config = read_config(folder, survey, warnings)
     if is_own(config):
@@ -32,7 +34,7 @@ def describe(folder: Path, survey: Survey) -> Description:
     if {"task", "jax"} <= config.keys():
         config |= {"env_name": pop_setting(config, "task"), "algorithm": "dreamerv3"}
     run = from_config(folder, config, "jsonl", warnings)
-    # It may be one of ours whose settings are damaged. Otherwise, those files' names mean something else.
+    # This may be rlboard's run with damaged settings. In others, status.json would mean something else.
     if warnings:
         add_state(run, folder)
     return run

@@ -19,7 +19,7 @@ _DELETED = re.compile(r"^lifecycle_stage: *deleted", re.MULTILINE)
 
 
 def _entries(listing: Listing, subfolder: str) -> tuple[list[str], list[str]]:
-    """The files and the folders at any depth, since each `/` in a key makes a folder."""
+    """List the files and the folders at any depth, since each `/` in a key makes a folder."""
     folders = [listing.inside(subfolder)]
     files: list[str] = []
     for folder in folders:
@@ -30,6 +30,7 @@ def _entries(listing: Listing, subfolder: str) -> tuple[list[str], list[str]]:
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a folder with an MLflow database, or one run's folder by its `meta.yaml`."""
     if databases := [name for lower, name in listing.files.items() if _DATABASE.fullmatch(lower)]:
         sources = listing.present(LogSource("mlflow_db", (name, f"{name}-wal")) for name in databases)
         return Survey(sources + all_sources(listing))
@@ -46,6 +47,7 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe a run's folder. The runs of a database are described as its metrics are read."""
     run = Description(source="mlflow", name=clean_text(folder.name))
     if _META not in survey.described_by:
         return run

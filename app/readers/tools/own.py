@@ -1,4 +1,4 @@
-"""The folders that rlboard's trainer and `start_run` write. Nothing in them is guessed."""
+"""Describing the runs that rlboard's trainer and `start_run` write. Nothing about them is guessed."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,7 @@ from rlboard.usercode.record import Code
 
 
 class _Config(msgspec.Struct):
-    """`config.json`, in every format version. Fields that a run shows have the names that they have there."""
+    """`config.json` in any format version. Its fields have the names that they have in `Description`."""
 
     versions: dict[str, str]
     source: str = "rlboard"
@@ -48,6 +48,7 @@ _KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS
 
 
 def is_own(config: dict[str, Any]) -> bool:
+    """Whether rlboard wrote this `config.json`."""
     return "format_version" in config and "versions" in config
 
 
@@ -79,6 +80,7 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
 
 
 def add_state(run: Description, folder: Path) -> None:
+    """Add the run's status, its best checkpoint and its history of commands."""
     before = len(run.warnings)
     if status := try_read(folder, STATUS, lambda _: current_status(folder), run.warnings):
         run.state, run.error, run.traceback = status.state, status.error, status.traceback
@@ -101,6 +103,7 @@ def add_state(run: Description, folder: Path) -> None:
 
 
 def describe_own(folder: Path, config: dict[str, Any]) -> Description:
+    """Describe one of rlboard's own runs. A damaged file becomes a warning."""
     warnings: list[str] = []
     run = try_read(folder, CONFIG, lambda _: _from_config(folder, config), warnings)
     if run is None:

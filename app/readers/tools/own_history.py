@@ -1,4 +1,4 @@
-"""What commands, schedules and selection have made of one of rlboard's own runs."""
+"""Applying commands, schedules and population handovers to the description of one of rlboard's own runs."""
 
 import math
 from dataclasses import replace
@@ -18,7 +18,7 @@ _MAX_WARNINGS = 5
 
 
 def _best_until(checkpoints: list[Checkpoint], step: int | None) -> Checkpoint | None:
-    """The best weights of a run that was extended at that step, which were pinned then."""
+    """Return the best checkpoint of a run that was extended at `step`. The extension pinned it."""
     kept = [saved for saved in checkpoints if step is None or (saved.pinned and saved.step <= step)]
     validated = [saved for saved in kept if saved.validation_return is not None]
     if validated:
@@ -27,7 +27,7 @@ def _best_until(checkpoints: list[Checkpoint], step: int | None) -> Checkpoint |
 
 
 def add_history(run: Description, history: list[Event], checkpoints: list[Checkpoint]) -> None:
-    """Its `params`, `steps` and `code` become those that it now has, and `changes` says what they were."""
+    """Bring `params`, `steps` and `code` up to date, and list their earlier values in `changes`."""
     run.events = history
     for event in history:
         if event.step is None and run.state not in (*ACTIVE_STATES, "failed"):
@@ -53,7 +53,11 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
 
 
 def add_plans(run: Description, config: dict[str, Any], folder: Path) -> None:
-    """A member of a population has the `params` that it was last given. A schedule leaves the first ones."""
+    """Add the run's schedule and its place in a sweep.
+
+    A member of a population gets the `params` that it was last given. A run with a schedule keeps its first
+    ones.
+    """
     run.schedule = [Stage.parse(stage, "schedule").model_dump() for stage in config.get("schedule") or ()]
     if not config.get("sweep"):
         return

@@ -24,7 +24,7 @@ from rlboard.rundir.status import State
 STATE_FILE = re.compile(r"experiment_state.*\.json")
 MAX_STATE_BYTES = 256 << 20
 SILENCE_SECONDS = 600
-"""A trial that was listed as live but has reported nothing for this long, or three iterations, is not."""
+"""A running trial's state is unknown once it has been silent for this long and for three iterations."""
 
 _TRIAL_TIMES = ("start_time", "last_result_time", "last_update_time")
 _ROW_BYTES = 1 << 20
@@ -33,6 +33,8 @@ _LIVE: dict[str, State] = {"RUNNING": "running", "PENDING": "queued", "PAUSED": 
 
 
 class Trial(NamedTuple):
+    """A trial as Tune's `experiment_state` file lists it."""
+
     id: str
     folder: str
     trainable: str | None
@@ -51,6 +53,7 @@ def _object(value: Any) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def _trials_in(path: Path, stamp: object) -> list[Trial]:
+    """Parse a state file. `stamp` changes with the file, so that the cache does not go stale."""
     state = _object(read_text(path, MAX_STATE_BYTES))
     stats, runner = _object(state.get("stats")), _object(state.get("runner_data"))
     # From 2.7 it no longer says when it was written, which was no earlier than any time in it.
@@ -80,7 +83,7 @@ def _trials_in(path: Path, stamp: object) -> list[Trial]:
 
 
 def listed_trials(experiment: Path, warnings: list[str]) -> list[Trial]:
-    """From every state file, newest first: each launch writes one of its own."""
+    """Return the trials of every state file, newest file first. Each launch writes a file of its own."""
 
     def read(path: Path) -> list[Trial]:
         facts = path.stat()
@@ -99,7 +102,7 @@ def _last_row(path: Path) -> dict[str, Any]:
 
 
 def _find_trial(trials: list[Trial], name: str, row: dict[str, Any], config: dict[str, Any]) -> Trial | None:
-    """Folders get renamed, so the path in the state file is only one of the clues."""
+    """Find a folder's trial by its id, its folder's name or its config, since folders get renamed."""
     for matches in (
         lambda trial: trial.id and trial.id == row.get("trial_id"),
         lambda trial: trial.folder == name,
@@ -131,6 +134,7 @@ def _set_state(run: Description, trial: Trial | None, row: dict[str, Any], error
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a trial's folder by its `result.json`, its `params.json` or a state file beside it."""
     files, states = listing.files, sorted(filter(STATE_FILE.fullmatch, listing.parent_files))
     results = listing.named(RAY_RESULTS)
     # Other programs write a summary under this name, and some of them a params.json too.
@@ -147,6 +151,7 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe a trial from its own files and from the experiment's state files."""
     warnings: list[str] = []
     params = read_config(folder, survey, warnings)
     row = try_read(folder, RAY_RESULTS, _last_row, []) or {}

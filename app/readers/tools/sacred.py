@@ -16,10 +16,14 @@ from rlboard.app.readers.values import to_time
 
 _RUN = "run.json"
 SILENCE_SECONDS = 120
-"""Its heartbeat comes every ten seconds by default. PyMARL exits without a word, and so stays RUNNING."""
+"""The time with no heartbeat after which a run's state is unknown.
+
+Sacred's heartbeat comes every ten seconds by default. PyMARL exits without telling it, and so stays RUNNING.
+"""
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a folder by its `run.json` and `config.json`."""
     metrics, info = listing.named("metrics.json"), listing.named(INFO)
     if not {_RUN, "config.json"} <= listing.files.keys():
         return None
@@ -33,6 +37,7 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe the run from `config.json`, and take its state from `run.json`."""
     warnings: list[str] = []
     run = from_config(folder, read_config(folder, survey, warnings), "sacred", warnings)
     if found := try_read(folder, survey.described_by[0], read_run, warnings):

@@ -1,4 +1,4 @@
-"""Stable-Baselines3, the RL Baselines3 Zoo and OpenAI Baselines."""
+"""The folders of Stable-Baselines3, the RL Baselines3 Zoo and OpenAI Baselines."""
 
 import re
 from pathlib import Path
@@ -51,7 +51,10 @@ def _saved_config(folder: Path, survey: Survey, model: str, warnings: list[str])
 
 
 def _frame_skip(config: dict[str, Any]) -> int | None:
-    """Of an `AtariWrapper` in the Zoo's settings, which goes around the monitor."""
+    """Return the frame skip of an `AtariWrapper` in the Zoo's settings.
+
+    The monitor is inside that wrapper.
+    """
     wrappers = config.get("env_wrapper")
     for wrapper in wrappers if isinstance(wrappers, list) else [wrappers]:
         name, arguments = wrapper, None
@@ -64,6 +67,7 @@ def _frame_skip(config: dict[str, Any]) -> int | None:
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a folder by its monitor files, its `evaluations.npz` or the Zoo's subfolder of settings."""
     # The Zoo keeps its settings in a subfolder named for the task, as in CartPole-v1_1/CartPole-v1.
     zoo = tuple(name for name in listing.folders if listing.path.name.startswith(f"{name}_"))
     if not any(zoo or source.format in ("monitor", "evaluations") for source in all_sources(listing)):
@@ -79,6 +83,7 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe the run from a file of settings, or else the Zoo's files, or else a saved model."""
     warnings: list[str] = []
     config = read_config(folder, survey, warnings)
     for name in survey.described_by:

@@ -1,4 +1,4 @@
-"""Folders in which somebody's script left tables, under any names."""
+"""Folders in which somebody's own script left tables, under any names."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from rlboard.app.readers.values import clean_text
 
 
 def _as_td_mpc2_writes(folder: Path) -> dict[str, object]:
-    """It has no file of settings, and logs to task/seed/experiment/eval.csv."""
+    """Take the settings from the path, since TD-MPC2 saves none and logs to task/seed/experiment/eval.csv."""
     seed, task = folder.parent.name, folder.parent.parent.name
     if not (seed.isdecimal() and len(seed) < 6 and task[:1].isalpha()):
         return {}
@@ -20,10 +20,12 @@ def _as_td_mpc2_writes(folder: Path) -> dict[str, object]:
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Accept any folder that has a log."""
     return survey_of(listing) if all_sources(listing) else None
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe the run from its file of settings, if it has one."""
     warnings: list[str] = []
     config = read_config(folder, survey, warnings)
     if not survey.config and [source.files for source in survey.sources] == [("eval.csv",)]:

@@ -20,6 +20,7 @@ _TABLE_ROW = re.compile(r"^\|([^|\n]+)\|(.*)\|\s*$", re.MULTILINE)
 
 
 def _cleanrl(folder: Path, texts: dict[str, str]) -> dict[str, Any]:
+    """Take the settings from CleanRL's table of hyperparameters and from the name of its folder."""
     table = next((text for tag, text in texts.items() if tag.lower().startswith("hyperparameters")), "")
     # After the table's heading and the rule below it.
     config = {key.strip(): to_literal(value.strip()) for key, value in _TABLE_ROW.findall(table)[2:]}
@@ -31,7 +32,7 @@ def _cleanrl(folder: Path, texts: dict[str, str]) -> dict[str, Any]:
 
 
 def _unity(folder: Path, warnings: list[str]) -> dict[str, Any]:
-    """Each behaviour has a folder of its name, beside the configuration of the whole run."""
+    """Take ML-Agents' settings for the behaviour that the folder is named for, from the file beside it."""
     whole = try_read(folder, _UNITY_CONFIG, read_mapping, warnings) or {}
     behaviours, settings = whole.get("behaviors"), whole.get("env_settings")
     config = behaviours.get(folder.name) if isinstance(behaviours, dict) else None
@@ -45,6 +46,7 @@ def _unity(folder: Path, warnings: list[str]) -> dict[str, Any]:
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a folder by its event files."""
     events = [source for source in all_sources(listing) if source.format == "events"]
     if not events:
         return None
@@ -56,6 +58,7 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe the run from the settings in its event files and in any file of settings."""
     warnings: list[str] = []
     names = [name for name in survey.described_by if name != _UNITY_CONFIG]
     blocks = [block for name in names if (block := try_read(folder, name, first_events, []))]

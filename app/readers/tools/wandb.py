@@ -22,7 +22,7 @@ _NOT_METRICS = ("_",)
 
 @lru_cache(maxsize=16)
 def _folders_by_run(parent: Path, modified: int) -> dict[str, list[str]]:
-    """Each resume makes a folder with the same id. The earliest is first."""
+    """Group the folders by run id, earliest first. Each resume makes another folder with the same id."""
     folders: dict[str, list[str]] = {}
     matches = filter(None, map(_FOLDER.fullmatch, os.listdir(parent)))
     for found in sorted(matches, key=lambda match: match["time"]):
@@ -41,7 +41,7 @@ def _folders_of_run(listing: Listing, run_id: str) -> list[str]:
 
 
 def _synced_events(files: Listing) -> tuple[str, ...]:
-    """`sync_tensorboard` links them in under their own folders' names."""
+    """Find the event files that `sync_tensorboard` has linked in, under their own folders' names."""
     folders = [files]
     for folder in folders:
         if found := event_files(folder):
@@ -51,6 +51,10 @@ def _synced_events(files: Listing) -> tuple[str, ...]:
 
 
 def survey(listing: Listing) -> Survey | None:
+    """Recognise a run's folder by its name or its `.wandb` file.
+
+    Later folders of a resumed run join the first.
+    """
     logs = tuple(name for lower, name in listing.files.items() if _LOG.fullmatch(lower))[:1]
     named = _FOLDER.fullmatch(listing.path.name)
     if not (logs or named):
@@ -74,5 +78,6 @@ def survey(listing: Listing) -> Survey | None:
 
 
 def describe(folder: Path, survey: Survey) -> Description:
+    """Describe the run from `config.yaml`. The settings in the `.wandb` file come with its points."""
     warnings: list[str] = []
     return from_config(folder, read_config(folder, survey, warnings), "wandb", warnings)

@@ -1,1 +1,1 @@
-"""What other tools call steps, returns and settings. The readers and `start_run` both go by it."""
+"""What other tools call steps, returns and settings. The readers and `start_run` both use these names."""

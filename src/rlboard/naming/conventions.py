@@ -10,6 +10,8 @@ Unit = Literal["steps", "frames", "episodes", "iterations"]
 
 
 class Convention(NamedTuple):
+    """The names that one tool uses for its metrics, its files and its settings."""
+
     tool: str
     steps: tuple[str, ...] = ()
     """Its keys for the number of environment steps so far."""
@@ -17,15 +19,15 @@ class Convention(NamedTuple):
     eval_return: tuple[str, ...] = ()
     episode_length: tuple[str, ...] = ()
     summary_columns: tuple[str, ...] = ()
-    """In a table that has all of these, the first is the return of evaluation."""
+    """Columns that, when a table has them all, make the first of them the evaluation return."""
     event_unit: Unit = "steps"
     """What the step counts when it writes these returns to an event file."""
     settings: tuple[str, ...] = ()
-    """Its files of settings, from the run's folder. The first that exists is read."""
+    """Its files of settings, relative to the run's folder. The first that exists is read."""
     env_settings: str = ""
-    """A second file, with those of the environment."""
+    """A second file, with the environment's settings."""
     recognised_by: str = ""
-    """A setting that it always has. Without that, the names below are not taken to be its."""
+    """A setting that the tool always writes. The fields below apply only to runs that have it."""
     env: tuple[str, ...] = ()
     """Where its settings name the environment, with sections joined by dots."""
     env_kwargs: str = ""

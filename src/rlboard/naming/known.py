@@ -60,7 +60,7 @@ CONTROL_DOMAINS = [
     "walker",
     "mw",
 ]
-"""Of DeepMind Control and Meta-World, whose tasks are named as in `walker-run`."""
+"""The domains of DeepMind Control and Meta-World, whose tasks are named as in `walker-run`."""
 
 CONTROL_TASKS = [
     "swingup",

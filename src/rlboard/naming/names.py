@@ -10,12 +10,12 @@ Label = Literal["seed", "run", "algorithm", "config", "env"]
 
 _NORMALISATION = str.maketrans({" ": None, "_": None, "-": None, ".": "/"})
 ROW = "row"
-"""As a choice of step: the number of each row."""
+"""The choice of "each row's number" as the step."""
 
 
 @lru_cache(maxsize=1 << 16)
 def simple(name: str) -> str:
-    """The form in which names are compared: letter case, spaces, hyphens and underscores do not matter."""
+    """Normalise a name for comparison: letter case, spaces, hyphens and underscores do not matter."""
     return name.lower().translate(_NORMALISATION)
 
 
@@ -50,7 +50,7 @@ def _step_name(key: str) -> str | None:
 
 @lru_cache(maxsize=1 << 16)
 def step_rank(key: str) -> float | None:
-    """Lower is better, and None is for a key that is not a step."""
+    """Rank a key as the step, lower being better. Returns None for a key that is not a step."""
     if key == WANDB_STEP:
         # This counts the calls of `wandb.log` unless the script gives it, so any other step is better.
         return _STEP_RANKS["episode"] - 0.25
@@ -59,6 +59,7 @@ def step_rank(key: str) -> float | None:
 
 
 def unit_of(step_key: str) -> Unit:
+    """Return what a step key counts, going by its name."""
     name = _step_name(step_key)
     if name in EPISODE_KEYS:
         return "episodes"
@@ -78,9 +79,14 @@ CANONICAL = (
 
 
 class Meaning(NamedTuple):
+    """The canonical metric that a key stands for, such as `train_return`."""
+
     canonical: str
     rank: tuple[int, ...]
-    """Among a file's keys with this meaning, the lowest is taken."""
+    """The order of preference.
+
+    Among a file's keys with this meaning, the one with the lowest rank is used.
+    """
 
 
 def _listed() -> dict[str, Meaning]:
@@ -113,7 +119,7 @@ _NOUNS = ("returns", "reward", "score", "short")
 
 
 def _words_in(name: str) -> list[str]:
-    """The kind of each word, or nothing if the name has any other."""
+    """Return the kind of each word in the name, or [] if it has a word that names no return."""
     kinds, at = [], 0
     while at < len(name) <= 80:
         word = _RETURN_WORDS.match(name, at)
@@ -125,7 +131,7 @@ def _words_in(name: str) -> list[str]:
 
 
 def _guess_return(name: str, by_episode: bool) -> Meaning | None:
-    """For names such as `average-episode-return`, `eval/score` and `total_reward`."""
+    """Recognise a return in names such as `average-episode-return`, `eval/score` and `total_reward`."""
     words = _words_in(name)
     nouns = [word for word in words if word in _NOUNS]
     if len(nouns) != 1:
@@ -145,28 +151,35 @@ def _guess_return(name: str, by_episode: bool) -> Meaning | None:
 
 @lru_cache(maxsize=1 << 16)
 def meaning_of(key: str, by_episode: bool = False) -> Meaning | None:
-    """The canonical metric that a key could stand for. `by_episode` says that the log counts episodes."""
+    """Return the canonical metric that a key could stand for.
+
+    `by_episode` says that the log counts episodes.
+    """
     name = simple(key)
     return _LISTED.get(name) or _guess_return(name, by_episode)
 
 
 def is_return(key: str) -> bool:
+    """Whether the key may stand for `train_return` or `eval_return`."""
     meaning = meaning_of(key, by_episode=True)
     return meaning is not None and meaning.canonical in ("train_return", "eval_return")
 
 
 def event_unit_of(return_key: str) -> Unit:
-    """By the very spelling, since other scripts use much the same names with steps."""
+    """Return what the step counts when this return is in an event file.
+
+    The spelling must match exactly, since other scripts log much the same names against steps.
+    """
     return _EVENT_UNITS.get(return_key, "steps")
 
 
 def is_known(key: str) -> bool:
-    """Whether it names a step or a return."""
+    """Whether the key names a step or a return."""
     return step_rank(key) is not None or is_return(key)
 
 
 def is_held_out(name: str) -> bool:
-    """Whether the name of a file, a folder or a phase says that it is of evaluation, and not of training."""
+    """Whether the name of a file, a folder or a phase refers to evaluation, and not to training."""
     return bool(re.search(r"(?<!retri)eval|(?<![a-z])(test(ing)?|val|valid(ation)?)(?![a-z])", name.lower()))
 
 
@@ -185,4 +198,4 @@ LABELS: dict[str, Label] = {
 PHASE_KEYS = _simple_set("phase split mode type stage set")
 METRIC_NAME_KEYS = _simple_set("metric metric_name key tag name variable")
 WORKER_KEYS = _simple_set("worker worker_id rank actor actor_id env_idx env_index process pid eval_episode")
-"""They tell apart rows of one run that have the same step."""
+"""Columns that tell apart the rows of one run that have the same step."""

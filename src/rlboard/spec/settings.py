@@ -1,7 +1,8 @@
-"""Python values as a run's settings: JSON that is equal for equal values in any process, so that seeds group.
+"""Converting Python values, such as a schedule or a policy class, to JSON that can be a run's settings.
 
-A function or an object is first reduced to a `Function` or an `Instance`. That is done by a view: `live_view`
-for those of this process, and another for those that are read from a pickle.
+Equal values give equal JSON in any process, so that seeds group. A "view" first reduces a function or an
+object to a `Function` or an `Instance`. `live_view` does so for the objects of this process, and the reader
+of pickles has a view of its own.
 """
 
 import dis
@@ -31,7 +32,7 @@ View = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Function:
-    """One whose name does not say what it computes, such as a lambda or a closure."""
+    """A function whose name does not say what it computes, such as a lambda or a closure."""
 
     name: str
     code: Any
@@ -41,10 +42,12 @@ class Function:
 
 @dataclass(frozen=True)
 class Instance:
+    """An object, reduced to the name of its class and its attributes."""
+
     name: str
     attributes: Mapping[Any, Any]
     text: str | None = None
-    """What stands for the whole object. Without it, the attributes do."""
+    """Text that stands for the whole object. If it is None, the attributes are used."""
 
 
 def short_digest(setting: Any) -> str:
@@ -52,11 +55,12 @@ def short_digest(setting: Any) -> str:
 
 
 def code_view(bytecode: bytes, constants: Any, names: Any) -> dict[str, Any]:
-    """What code does, without the file and the line that it is on."""
+    """Describe what code does, without the file and the line that it is on."""
     return {"bytecode": bytecode.hex(), "constants": constants, "names": names}
 
 
 def strings_in(setting: Any) -> Iterator[str]:
+    """Yield every string among the values of nested dictionaries and lists."""
     if isinstance(setting, str):
         yield setting
     elif isinstance(setting, dict | list):
@@ -65,7 +69,10 @@ def strings_in(setting: Any) -> Iterator[str]:
 
 
 def _label(name: str, values: dict[str, Any], code: Any = None) -> str:
-    """The numbers among `values` are shown. Text may be a credential, so it is only in the digest."""
+    """Make a label such as `Noise(sigma=0.1) #1a2b3c4d`.
+
+    Only numbers are shown. Text may be a credential, so it goes into the digest alone.
+    """
     numbers = {key: value for key, value in sorted(values.items()) if isinstance(value, int | float)}
     if numbers:
         name += f"({', '.join(f'{key}={value}' for key, value in numbers.items())})"
@@ -78,7 +85,10 @@ class _Describer:
         self._enclosing: set[int] = set()
 
     def describe(self, value: Any, used: frozenset[str] = frozenset()) -> Any:
-        """`used` holds the names and strings in the code of the function that refers to `value`."""
+        """Convert a value.
+
+        `used` holds the names and strings in the code of the function that refers to it.
+        """
         if id(value) in self._enclosing:
             return "..."
         self._enclosing.add(id(value))
@@ -176,6 +186,7 @@ def _callable(value: Any) -> Function | Instance:
 
 
 def live_view(value: Any) -> Any:
+    """Reduce an object of this process to a container, a scalar, a `Function` or an `Instance`."""
     if isinstance(value, Mapping | list | tuple | set | frozenset):
         return value
     if isinstance(value, CodeType):
@@ -194,5 +205,8 @@ def live_view(value: Any) -> Any:
 
 
 def as_setting(value: Any, view: View = live_view) -> Any:
-    """A class or a module's function is known by its name, and any other function by what it computes."""
+    """Convert a value to JSON.
+
+    A class or a module-level function is identified by its name, and any other function by what it computes.
+    """
     return _Describer(view).describe(value)

@@ -76,7 +76,7 @@ def one_at_a_time(data):
         if read.broken or start + size > len(data):
             break
         read.offset += size
-        payload = event_records.sound_payload(data, start, start + size)
+        payload = event_records.intact_payload(data, start, start + size)
         found = None if payload is None else event_records.parse("Event", payload)
         if found is None or abs(found.step) > 2**53:
             read.damaged.append(start)

@@ -1,7 +1,7 @@
-"""The runs in MLflow's SQLite store, `mlflow.db`, without MLflow.
+"""The runs in MLflow's SQLite store, `mlflow.db`.
 
-Both functions raise `BlockingIOError` when a writer is in the way, which passes, and `ValueError` for a file
-that is not such a store.
+`read_runs` and `new_metrics` raise `BlockingIOError` while a writer is in the way, and `ValueError` for a
+file that is not such a store.
 """
 
 import sqlite3
@@ -21,13 +21,13 @@ from rlboard.spec.validation import quote
 
 MAX_RUNS = 100_000
 MAX_VALUES = 2_000_000
-"""Parameters in all, and as many tags."""
+"""The limit on the parameters of all runs together, and likewise on their tags."""
 MAX_TEXT_LENGTH = 256 << 20
-"""Of all the text in any one table but that of the metrics."""
+"""The limit on the text in any one table, except that of the metrics."""
 MAX_VALUE_LENGTH = 16 << 10
 
 ROWS_AT_ONCE = 20_000
-"""In one transaction, for which a writer has to wait."""
+"""The rows read in one transaction, during which a writer has to wait."""
 
 _ROWS_COUNTED_AT_EACH_CALL = 250_000
 _BEFORE_ALL_ROWS = -(2**63)
@@ -36,16 +36,18 @@ _Row = tuple[Any, ...]
 
 
 class MetricRows(NamedTuple):
+    """A block of rows from the table of metrics."""
+
     series: dict[str, dict[str, Series]]
-    """By run and key, in the order of logging, so steps may repeat or fall."""
+    """The points by run and key, in the order of logging, so steps may repeat or fall."""
     cursor: dict[str, Any]
     restart: bool
-    """Rows were deleted or the file was replaced: forget all that came before this."""
+    """Whether to forget all earlier blocks, because rows were deleted or the file was replaced."""
     problems: list[str]
 
 
 def _text(column: str, limit: int = MAX_KEY_LENGTH) -> str:
-    """SQL for text that is cut one character past the limit. A column may hold any type."""
+    """Return SQL that reads a column of any type as text, cut one character past the limit."""
     return f"substr(CAST(coalesce({column}, '') AS TEXT), 1, {limit + 1})"
 
 
@@ -54,7 +56,7 @@ def _number(column: str) -> str:
 
 
 def _rows_after(database: sqlite3.Connection, table: str, columns: str, last: int, count: int) -> list[_Row]:
-    """Each starts with its rowid, which is the order of insertion."""
+    """Fetch the rows after rowid `last`. Each starts with its rowid, which gives the order of insertion."""
     query = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
     rows = database.execute(query, [last, count]).fetchall()
     if rows and rows[-1][0] <= last:
@@ -63,7 +65,7 @@ def _rows_after(database: sqlite3.Connection, table: str, columns: str, last: in
 
 
 def _read_table(path: Path, table: str, columns: list[str], limit: int) -> Iterator[_Row]:
-    """As text, with a transaction for each few thousand rows."""
+    """Yield a table's rows as text, with a transaction for each few thousand."""
     selected = ", ".join(_text(column, MAX_VALUE_LENGTH) for column in columns)
     at_once = max(1, ROWS_AT_ONCE // 4)
     last, count, length = _BEFORE_ALL_ROWS, 0, 0
@@ -94,7 +96,7 @@ def _read_values(path: Path, table: str, problems: dict[str, list[str]]) -> dict
 
 
 def read_runs(path: Path) -> dict[str, MlflowRun]:
-    """By their ids, oldest first, with those that are marked as deleted."""
+    """Return the runs by id, oldest first, including those that are marked as deleted."""
     columns = ["run_uuid", "experiment_id", "name", "status", "start_time", "lifecycle_stage"]
     runs = [dict(zip(columns, row, strict=True)) for row in _read_table(path, "runs", columns, MAX_RUNS)]
     experiments: dict[str, str] = dict(_read_table(path, "experiments", ["experiment_id", "name"], MAX_RUNS))
@@ -114,7 +116,7 @@ class _Cursor(NamedTuple):
     inode: int = 0
     last: int = _BEFORE_ALL_ROWS
     checksum: int = 0
-    """Of the last row, since SQLite gives the rowids of deleted rows at the end to new ones."""
+    """A checksum of the last row, since SQLite reuses the rowids of rows that were deleted at the end."""
     rows: int = 0
     uncounted: int = 0
     """Calls since the rows were last counted."""
@@ -125,7 +127,10 @@ def _checksum(row: _Row) -> int:
 
 
 def _metric_columns(database: sqlite3.Connection) -> str:
-    """Run, key, milliseconds, value, step and a mark for NaN. The oldest stores lack the last two."""
+    """Return SQL for run, key, milliseconds, value, step and a NaN flag.
+
+    The oldest stores lack the last two.
+    """
     present = stored_columns(database, "metrics")
     step = _number("step") if "step" in present else "0"
     is_nan = "is_nan IS 1" if "is_nan" in present else "0"
@@ -133,7 +138,7 @@ def _metric_columns(database: sqlite3.Connection) -> str:
 
 
 def _verify_cursor(database: sqlite3.Connection, columns: str, place: _Cursor, inode: int) -> _Cursor | None:
-    """None if the rows that were read are no longer all there."""
+    """Return the cursor to go on from, or None if some of the rows that were read are gone."""
     last_row = _rows_after(database, "metrics", columns, place.last - 1, 1)
     if inode != place.inode or not last_row or _checksum(last_row[0]) != place.checksum:
         return None
@@ -166,7 +171,7 @@ def _series_by_run(rows: list[_Row]) -> tuple[dict[str, dict[str, Series]], list
 
 
 def new_metrics(path: Path, cursor: dict[str, Any]) -> Iterator[MetricRows]:
-    """The points after `cursor`, which is empty at first. No lock is held between blocks."""
+    """Yield the points after `cursor`, which is empty at first. No lock is held between blocks."""
     place, is_first = _Cursor(**cursor), True
     while True:
         inode, restart = path.stat().st_ino, False

@@ -1,4 +1,4 @@
-"""A run in MLflow's file store, `mlruns/EXPERIMENT/RUN`, without MLflow."""
+"""A run in MLflow's file store, `mlruns/EXPERIMENT/RUN`."""
 
 import os
 from collections.abc import Iterator
@@ -19,21 +19,26 @@ from rlboard.app.readers.values import clean_text
 from rlboard.spec.validation import quote
 
 MAX_ENTRIES = 20_000
-"""Files and folders, in each of `metrics`, `params` and `tags`."""
+"""The limit on files and folders in each of `metrics`, `params` and `tags`."""
 MAX_VALUE_BYTES = 64 << 10
 
 
 class MetricBlock(NamedTuple):
+    """A block of lines from one metric's file."""
+
     series: Series
-    """In the order of the file, so its steps may repeat or fall. A point logged with no step has step 0."""
+    """The points in the file's order, so steps may repeat or fall. A point logged with no step has step 0."""
     end: Position
     restart: bool
     problems: list[str]
-    """Each reads on from the file's name."""
+    """Phrases to follow the file's name."""
 
 
 def _parse_plain_lines(lines: list[bytes]) -> NDArray[np.float64] | None:
-    """Several times quicker than a line at a time. None unless every line is three good numbers."""
+    """Parse all lines at once, which is several times faster.
+
+    Returns None unless each is three valid numbers.
+    """
     if not lines or not lines[0].strip():
         return None
     try:
@@ -44,7 +49,10 @@ def _parse_plain_lines(lines: list[bytes]) -> NDArray[np.float64] | None:
 
 
 def _parse_line(line: bytes) -> tuple[float, float, float]:
-    """Before MLflow 1.0 a line had no step. From 3.0 the name and digest of a dataset may follow it."""
+    """Parse a line into milliseconds, value and step.
+
+    Before MLflow 1.0 a line had no step. From 3.0 the name and digest of a dataset may follow it.
+    """
     match line.split(maxsplit=4):
         case [milliseconds, value]:
             return float(milliseconds), float(value), 0
@@ -75,7 +83,7 @@ def _parse(block: Block) -> tuple[Series, list[str]]:
 
 
 def new_points(path: Path, position: Position) -> Iterator[MetricBlock]:
-    """The points of one metric's file after `position`."""
+    """Yield the points of one metric's file after `position`."""
     # A line that was cut inside its step looks whole, so only the newline shows that one is.
     for block in new_lines(path, position, is_whole=lambda line: False):
         series, problems = _parse(block)
@@ -85,7 +93,10 @@ def new_points(path: Path, position: Position) -> Iterator[MetricBlock]:
 
 
 def key_files(folder: Path) -> dict[str, Path]:
-    """The files of a run's `metrics`, `params` or `tags`, by key. Each `/` in a key makes a subfolder."""
+    """Return the files of a run's `metrics`, `params` or `tags`, by key.
+
+    Each `/` in a key makes a subfolder.
+    """
     found, waiting, entries = {}, [(folder, "")], 0
     while waiting:
         parent, prefix = waiting.pop()
@@ -123,7 +134,10 @@ def _experiment_name(folder: Path, problems: list[str]) -> object:
 
 
 def read_run(folder: Path) -> MlflowRun:
-    """Raises `OSError` or `ValueError` without a good `meta.yaml`, which is empty while it is rewritten."""
+    """Read a run's `meta.yaml`, parameters and tags.
+
+    Raises `OSError` or `ValueError` for a bad `meta.yaml`, which is empty while MLflow rewrites it.
+    """
     problems: list[str] = []
     try:
         facts = read_mapping(folder / "meta.yaml")

@@ -1,4 +1,4 @@
-"""The metrics of MLflow's runs: a file for each in `mlruns`, or rows in its SQLite database."""
+"""Following the metrics of MLflow's runs, in either store, and turning them into chunks."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,12 +26,12 @@ class _Files(msgspec.Struct, omit_defaults=True):
 class _Database(msgspec.Struct, omit_defaults=True):
     cursor: dict[str, Any] = {}
     runs: dict[str, KeySteps] = {}
-    """Those that are not deleted."""
+    """The steps so far of each run that is not deleted."""
     deleted: set[str] = set()
 
 
 def _nested(params: dict[str, Any]) -> dict[str, Any]:
-    """Sections are logged as `env.id` or `env/id`."""
+    """Turn keys such as `env.id` or `env/id` back into sections. Keys that clash leave all as they are."""
     nested: dict[str, Any] = {}
     for key, value in params.items():
         *sections, name = key.replace("/", ".").split(".", 8)
@@ -45,6 +45,7 @@ def _nested(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def facts_of(run: MlflowRun) -> Facts:
+    """Convert MLflow's record of a run to rlboard's."""
     return Facts(
         config=_nested(run.params),
         name=run.name,
@@ -62,6 +63,7 @@ def _ends_inside_a_line(path: Path) -> bool:
 
 
 def read_mlflow_files(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new points of one run in `mlruns`, which has a file for each metric."""
     state, waiting = msgspec.convert(cursor, _Files), list(request.source.files)
     while waiting:
         name = waiting.pop(0)
@@ -109,6 +111,7 @@ def _new_in_database(request: ReadRequest, state: _Database) -> Iterator[Chunk]:
 
 
 def read_mlflow_database(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new points, and the facts, of every run in `mlflow.db`."""
     try:
         yield from _new_in_database(request, msgspec.convert(cursor, _Database))
     except ValueError as error:

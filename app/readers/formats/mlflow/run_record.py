@@ -23,12 +23,14 @@ _STATES: dict[str, State] = {
 
 
 class MlflowRun(NamedTuple):
+    """A run as MLflow records it, without its metrics."""
+
     name: str | None
     experiment: str | None
     params: dict[str, Any]
-    """By MLflow's keys, in which `/` and `.` are ordinary characters."""
+    """The parameters by MLflow's keys, in which `/` and `.` are ordinary characters."""
     tags: dict[str, str]
-    """With MLflow's own, which start with `mlflow.`."""
+    """The tags, including MLflow's own, which start with `mlflow.`."""
     state: State
     """A run whose process was killed says `running` for ever."""
     started: float | None
@@ -39,7 +41,7 @@ class MlflowRun(NamedTuple):
 def make_run(
     facts: Mapping[str, Any], params: Mapping[str, str], tags: dict[str, str], problems: list[str]
 ) -> MlflowRun:
-    """`facts` has the keys of a run's `meta.yaml`, and the name of its `experiment`."""
+    """Build a run's record. `facts` has the keys of its `meta.yaml`, and the name of its `experiment`."""
     milliseconds = to_number(facts.get("start_time"))
     name = facts.get("run_name") or tags.get("mlflow.runName") or facts.get("name")
     return MlflowRun(
@@ -55,7 +57,7 @@ def make_run(
 
 
 def to_series(points: NDArray[np.float64]) -> Series:
-    """From rows of milliseconds, value and step. The largest double is what a database has for infinity."""
+    """Convert rows of milliseconds, value and step. A database stores infinity as the largest double."""
     milliseconds, value, step = points.T
     time = np.where(np.isfinite(milliseconds), milliseconds / 1000, np.nan)
     return Series(step.astype(np.int64), time, np.where(np.abs(value) < np.finfo(float).max, value, np.nan))

@@ -1,4 +1,4 @@
-"""Reading an SQLite database that is somebody else's: it may be in use, or damaged, and is never written."""
+"""Reading another program's SQLite database, which may be in use or damaged. It is never written to."""
 
 import errno
 import fcntl
@@ -16,7 +16,7 @@ from rlboard.app.readers.files import open_regular
 from rlboard.app.readers.values import clean_text
 
 MAX_SECONDS = 5.0
-"""For one transaction. A writer waits for that long at worst, and MLflow's gives up after 20."""
+"""The limit for one transaction. A writer waits that long at worst, and MLflow's gives up after 20 s."""
 MAX_WAIT_SECONDS = 0.5
 MAX_VALUE_BYTES = 16 << 20
 
@@ -32,7 +32,10 @@ def _busy() -> BlockingIOError:
 
 
 def _size_of_companion(path: Path, suffix: str) -> int | None:
-    """SQLite opens these by itself, and would wait for ever on a named pipe."""
+    """Return the size of a `-wal`, `-shm` or `-journal` file, or None if there is none.
+
+    It must be a regular file, since SQLite opens it by itself and would wait for ever on a named pipe.
+    """
     try:
         status = os.stat(f"{path}{suffix}")
     except FileNotFoundError:
@@ -73,7 +76,7 @@ def _explain(error: sqlite3.Error) -> Exception:
 
 @contextmanager
 def transaction(path: Path) -> Iterator[sqlite3.Connection]:
-    """One view of the database. Keep it short, since it holds up writers.
+    """Open the database for one read transaction. Keep it short, since it holds up writers.
 
     Raises `BlockingIOError` if a writer is in the way, and `ValueError` for all that SQLite finds wrong.
     """
@@ -100,7 +103,7 @@ def transaction(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def stored_columns(database: sqlite3.Connection, table: str) -> set[str]:
-    """Refuses a table whose reading would run the database's own SQL, as a view's would."""
+    """Return a table's column names. Refuses views and the like, which would run the database's own SQL."""
     query = "SELECT type = 'table' AND rootpage > 0 FROM sqlite_master WHERE name = ? AND type != 'trigger'"
     found = database.execute(query, [table]).fetchall()
     if not found:

@@ -1,4 +1,4 @@
-"""`evaluations.npz`, which Stable-Baselines3 writes whole after each evaluation."""
+"""`evaluations.npz`, which Stable-Baselines3's `EvalCallback` rewrites after each evaluation."""
 
 import zipfile
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def _arrays(path: Path) -> dict[str, NDArray[np.float64]]:
 
 
 def read_episodes(path: Path) -> tuple[NDArray[np.int64], dict[str, NDArray[np.float64]]]:
-    """Each evaluation's step, and arrays with a row for each evaluation and a column for each episode."""
+    """Return each evaluation's step, and arrays of the shape (evaluations, episodes)."""
     try:
         arrays = _arrays(path)
     except OSError:
@@ -59,6 +59,7 @@ def _means(path: Path) -> dict[str, Series]:
 
 
 def read_evaluations(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the mean of each evaluation's episodes."""
     chunk = read_whole(request, _means, "timesteps")
     chunk.aliases = {"eval_return": "results"}
     yield chunk

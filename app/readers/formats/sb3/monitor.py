@@ -24,14 +24,14 @@ _ENV = re.compile(r'env_id"*: *"+([^"\r\n]+)')
 
 
 def monitor_header(path: Path) -> tuple[float | None, str | None]:
-    """When the file was begun, and the environment's id."""
+    """Return the time at which the file was begun, and the environment's id."""
     text = peek_text(path, 4096)
     started, env = _STARTED.search(text), _ENV.search(text)
     return started and to_number(started[1].replace(",", ".")), env[1] if env and env[1] != "None" else None
 
 
 Episodes = dict[str, NDArray[np.float64]]
-"""Columns, with `when` each episode ended and the `file` that it is in."""
+"""A monitor's columns, plus `when` each episode ended and the number of the `file` that it is in."""
 
 
 class _File(msgspec.Struct, omit_defaults=True):
@@ -43,7 +43,7 @@ class _File(msgspec.Struct, omit_defaults=True):
 class _State(msgspec.Struct, omit_defaults=True):
     files: dict[str, _File] = {}
     last: tuple[float, float] | None = None
-    """When the last episode ended, and in which file."""
+    """The time at which the last episode ended, and the number of its file."""
     step: int = 0
     is_shared: bool | None = None
     """Whether `EvalCallback` plays on the training environment. None until it has evaluated."""
@@ -54,7 +54,7 @@ class _Restart(Exception):
 
 
 def _new_episodes(folder: Path, name: str, file: _File, chunk: Chunk) -> list[Episodes]:
-    """It moves `file` on."""
+    """Read the new episodes of one file, and advance its cursor."""
     started, read_before = monitor_header(folder / name)[0], bool(file.cursor)
     parts: list[Episodes] = []
     warnings: list[str] = []
@@ -96,7 +96,10 @@ def _in_order_of_ending(parts: list[Episodes]) -> Episodes:
 
 
 def _steps_between_evaluations(episodes: Episodes, path: Path) -> NDArray[np.int64] | None:
-    """The step of each training episode, and -1 for those of `evaluations.npz`. None if it lacks those."""
+    """Return the step of each training episode, and -1 for the episodes of `evaluations.npz`.
+
+    Returns None if the monitor does not hold the evaluation episodes.
+    """
     timesteps, played = read_episodes(path)
     if not len(timesteps) or "ep_lengths" not in played or "r" not in episodes:
         return None
@@ -160,7 +163,7 @@ def _read(request: ReadRequest, state: _State) -> Chunk:
 
 
 def read_monitors(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    """Episodes in the order in which they ended. The step is the running sum of their lengths."""
+    """Read the episodes in the order in which they ended. The step is the running sum of their lengths."""
     try:
         chunk = _read(request, msgspec.convert(cursor, _State))
     except _Restart:

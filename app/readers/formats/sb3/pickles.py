@@ -23,7 +23,7 @@ _CLASS_BOOKKEEPING = re.compile(
     r"_abc_impl|__(doc|module|annotations|annotate_func|slotnames|firstlineno|static_attributes)__"
 )
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, StopIteration, TypeError)
-"""What follows from a pickle that holds something other than its opcodes and names promise."""
+"""The errors that come from a pickle that holds something other than its opcodes and names promise."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Call:
 
     @property
     def name(self) -> str:
-        """Of its maker, which may be a class that is itself in the pickle."""
+        """The name of its maker, which may be a class that is itself in the pickle."""
         if isinstance(self.maker, Name):
             return self.maker.name
         # As in _builtin_type("CodeType"), and _make_skeleton_class(type, "Mine", ...).
@@ -59,7 +59,10 @@ def _text(name: Any) -> str:
 
 
 def _hashable(key: Any) -> Any:
-    """Hashing a tuple visits all that is in it, which references can multiply without bound."""
+    """Wrap a tuple so that it hashes by identity.
+
+    Hashing a tuple visits all of its contents, which references can multiply without bound.
+    """
     return Call(Name("builtins", "tuple"), key) if isinstance(key, tuple) else key
 
 
@@ -72,7 +75,7 @@ class _StackMachine:
         self._memo: dict[int, Any] = {}
 
     def _take(self, count: int | None = None) -> list[Any]:
-        """The last `count` values, or else all since the last mark."""
+        """Pop the last `count` values, or else all since the last mark."""
         start = self._marks.pop() if count is None else len(self.stack) - count
         if start < 0:
             raise IndexError("the stack is empty")
@@ -148,7 +151,10 @@ class _StackMachine:
 
 
 def disassemble(pickled: bytes) -> Any:
-    """Plain values and containers as they are, and the rest as `Name` and `Call`. Raises `ValueError`."""
+    """Return a pickle's contents: plain values and containers as they are, the rest as `Name` and `Call`.
+
+    Raises `ValueError`.
+    """
     machine = _StackMachine()
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(pickled)):
@@ -161,13 +167,16 @@ def disassemble(pickled: bytes) -> Any:
 
 
 def _code_parts(code: Call) -> tuple[Any, ...]:
-    """Bytecode, constants, names and local names. How many counts come first depends on Python's version."""
+    """Return the bytecode, constants, names and local names. Their position depends on Python's version."""
     start = next(place for place, argument in enumerate(code.args) if isinstance(argument, bytes))
     return code.args[start : start + 4]
 
 
 def as_function(value: Any) -> Function | None:
-    """For one that cloudpickle saved by value: a lambda, a closure, or any function of the main script."""
+    """Decode a function that cloudpickle saved by value, or return None for anything else.
+
+    Those are lambdas, closures and the functions of the main script.
+    """
     if not (isinstance(value, Call) and value.name in ("_make_function", "LambdaType", "FunctionType")):
         return None
     code, slots = value.args[0], value.state[1]
@@ -180,7 +189,7 @@ def as_function(value: Any) -> Function | None:
 
 
 def _numbers(call: Call) -> Any:
-    """The contents of a small NumPy array or scalar, and None for anything else."""
+    """Return the contents of a small NumPy array or scalar, and None for anything else."""
     match call.name, call.args, call.state:
         case "scalar", (Call() as dtype, bytes() as data), _:
             shape, order = (), "C"
@@ -231,7 +240,7 @@ def _call_view(call: Call) -> Any:
 
 
 def pickled_setting(value: Any) -> Any:
-    """A part of an outline as a run's setting, the same for every seed, process and path."""
+    """Convert a disassembled value to a setting that is the same for every seed, process and path."""
     budget = _MAX_VALUES
 
     def view(value: Any) -> Any:

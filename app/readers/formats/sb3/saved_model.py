@@ -44,7 +44,7 @@ def _within_limit(data: bytes) -> bytes:
 
 
 def _attributes(path: Path) -> dict[str, Any]:
-    """Empty for a sound zip that is not a model."""
+    """Return a saved model's attributes, or {} for an intact zip that is not a model."""
     try:
         with open_regular(path) as file, zipfile.ZipFile(file) as archive:
             if "data" not in archive.namelist():
@@ -57,7 +57,7 @@ def _attributes(path: Path) -> dict[str, Any]:
 
 
 def _unwrap_schedule(schedule: Any) -> Any:
-    """The number or the function that the user gave. Older releases of SB3 wrap it in closures."""
+    """Return the number or the function that the user gave. Older releases of SB3 wrap it in closures."""
     if isinstance(schedule, Call) and schedule.name == "FloatSchedule":
         return _unwrap_schedule(schedule.state["value_schedule"])
     if isinstance(schedule, Call) and schedule.name == "ConstantSchedule":
@@ -88,13 +88,16 @@ def _setting(key: str, saved: Any) -> Any:
     try:
         return _from_pickle(key, disassemble(base64.b64decode(saved[_PICKLE])))
     except (ValueError, *MALFORMED):
-        # Not knowing what it says, take two such settings for equal only if their bytes are.
+        # The setting cannot be understood, so two of them are equal only if their bytes are.
         items = {name: item for name, item in saved.items() if not name.startswith((":", "__"))}
         return items | {"pickle": f"unreadable #{short_digest(saved[_PICKLE])}"}
 
 
 def _algorithm(attributes: dict[str, Any]) -> str | None:
-    """By its policy's module, as in sb3_contrib.tqc.policies. Several algorithms share theirs."""
+    """Name the algorithm by its policy's module, such as sb3_contrib.tqc.policies.
+
+    Algorithms that share a module are told apart by their attributes.
+    """
     module = _POLICY_MODULE.search(str(attributes.get("policy_class")))
     if module and module[1] not in ("common", "td3"):
         return module[1]
@@ -113,7 +116,7 @@ def _shape(space: Any) -> list[int] | None:
 
 
 def _without_default_optimizer(settings: dict[str, Any]) -> dict[str, Any]:
-    """A2C writes RMSprop into its `policy_kwargs`, unless it is given `use_rms_prop=False`."""
+    """Remove the RMSprop that A2C writes into its `policy_kwargs` unless it is given `use_rms_prop=False`."""
     kwargs = settings.get("policy_kwargs")
     if not isinstance(kwargs, dict):
         return settings
@@ -125,7 +128,7 @@ def _without_default_optimizer(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def saved_settings(path: Path) -> dict[str, Any]:
-    """A model's `algorithm`, `seed`, `steps` and parameters. Raises `OSError` or `ValueError`."""
+    """Return a model's `algorithm`, `seed`, `steps` and parameters. Raises `OSError` or `ValueError`."""
     attributes = _attributes(path)
     if not attributes:
         return {}
@@ -145,14 +148,14 @@ def saved_settings(path: Path) -> dict[str, Any]:
 
 
 def num_timesteps(path: Path) -> int | None:
-    """The steps that the model had taken when it was saved. Raises `OSError` or `ValueError`."""
+    """Return the steps that the model had taken when it was saved. Raises `OSError` or `ValueError`."""
     return to_int(_setting("num_timesteps", _attributes(path).get("num_timesteps")))
 
 
 def normalisation_settings(path: Path) -> dict[str, Any]:
-    """The parameters in a file of `VecNormalize.save`, to put over those of its model.
+    """Return the parameters in a file of `VecNormalize.save`, which override those of its model.
 
-    Empty for a pickle of anything else. Raises `OSError` or `ValueError`.
+    Returns {} for a pickle of anything else. Raises `OSError` or `ValueError`.
     """
     with open_regular(path) as file:
         size = min(path.stat().st_size, MAX_BYTES)

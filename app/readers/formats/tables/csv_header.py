@@ -13,6 +13,8 @@ _MAX_CELLS_EXAMINED = 200
 
 
 class Header(NamedTuple):
+    """A table's delimiter and column names."""
+
     delimiter: str
     names: Sequence[str]
     line: int
@@ -20,7 +22,7 @@ class Header(NamedTuple):
 
 
 def is_comment(cell: str) -> bool:
-    """A spreadsheet's errors, such as #DIV/0!, start as comments do."""
+    """Whether a cell starts a comment. A spreadsheet's errors, such as #DIV/0!, do not."""
     return cell.startswith("#") and not re.match(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|##)", cell)
 
 
@@ -44,7 +46,7 @@ class _Candidate(NamedTuple):
 def _with_delimiter(
     lines: Sequence[str], delimiter: str, is_known: Callable[[str], bool]
 ) -> _Candidate | None:
-    """The row of names above the first row of numbers."""
+    """Find the row of names above the first row of numbers, assuming this delimiter."""
     best: _Candidate | None = None
     for number, line in enumerate(lines, 1):
         comment = is_comment(line.lstrip('"'))
@@ -64,7 +66,10 @@ def _with_delimiter(
 
 
 def find_header(lines: Sequence[str], is_known: Callable[[str], bool]) -> Header | None:
-    """None until a row of numbers shows which row is the header."""
+    """Find the header and the delimiter.
+
+    Returns None until a row of numbers shows which row is the header.
+    """
     lines = lines[:MAX_HEADER_LINES]
     text = "".join(lines)
     delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in text or delimiter == ","]
@@ -74,10 +79,10 @@ def find_header(lines: Sequence[str], is_known: Callable[[str], bool]) -> Header
 
 
 def numbered_columns(lines: Sequence[str]) -> Header | None:
-    """For a table that starts with a row of numbers: its columns are named 1, 2 and so on."""
+    """Name the columns 1, 2 and so on if the table starts with a row of numbers. Otherwise return None."""
     filled = (line for line in lines[:MAX_HEADER_LINES] if line.strip() and not is_comment(line))
     first = next(filled, "").strip()
-    # A comma last, since it may be a decimal mark.
+    # The comma is tried last, since it may be a decimal mark.
     for delimiter in (mark for mark in ";\t|, " if mark in first or mark == " "):
         cells = _cells(first, delimiter)
         if cells and all(map(is_number, cells[:_MAX_CELLS_EXAMINED])):

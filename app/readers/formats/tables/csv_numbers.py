@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them, where `1.234` may be one and a bit, or over a thousand."""
+"""Parsing numbers as spreadsheets write them, where `1.234` may mean about one or over a thousand."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _MAX_LENGTH = 400
 
 
 class Marks(msgspec.Struct, omit_defaults=True):
-    """What one column's cells have shown of its decimal mark. No other column has a say in that."""
+    """What one column's cells have shown about its decimal mark. Each column is decided by itself."""
 
     decimal: str = ""
     """The marks that have been seen in cells that can be read only one way."""
@@ -43,7 +43,10 @@ class _Cell(NamedTuple):
 
 
 def _examine(cell: str) -> _Cell | None:
-    """None if it is not a number."""
+    """Parse a cell as far as is possible without the rest of its column.
+
+    Returns None if it is not a number.
+    """
     if len(cell) > _MAX_LENGTH:
         return None
     cell = unicodedata.normalize("NFKC", cell).strip().removeprefix("'").replace("\u2212", "-")
@@ -70,12 +73,13 @@ def is_number(cell: str) -> bool:
 
 
 class ColumnReader:
-    """Reads the cells of one column, and adds what they show to `marks`."""
+    """Reads the cells of one column, and records in `marks` what they show about the decimal mark."""
 
     def __init__(self, marks: Marks, delimiter: str, is_step: bool) -> None:
         self.marks, self._delimiter, self._is_step = marks, delimiter, is_step
 
     def is_decimal(self, mark: str) -> bool:
+        """Whether a mark is this column's decimal mark, and not a separator of thousands."""
         if self.marks.decimal:
             return mark in self.marks.decimal
         if self._is_step:
@@ -84,7 +88,7 @@ class ColumnReader:
         return mark == "." or self._delimiter != ","
 
     def ambiguity_warnings(self) -> list[str]:
-        """About marks of which the column gives no clue, where the delimiter suggests none either."""
+        """Describe the marks whose meaning neither the column nor the delimiter settles."""
         if self.marks.decimal or (self._is_step and self._delimiter in ",;"):
             return []
         usual = "," if self._delimiter == ";" else "."
@@ -96,7 +100,7 @@ class ColumnReader:
         ]
 
     def read(self, cells: Sequence[str]) -> tuple[Column, Column | None]:
-        """Its numbers, and any cells that are not plain numbers."""
+        """Return the column's numbers, and any of its cells that are not plain numbers."""
         where = None
         if not all(cells):
             where = np.flatnonzero(np.fromiter(map(bool, cells), bool, len(cells)))
@@ -117,7 +121,10 @@ class ColumnReader:
         return (rows[is_numeric], values), written
 
     def _read_plain(self, cells: Sequence[str]) -> np.ndarray | None:
-        """Many times faster, for numbers with one kind of mark and nothing else."""
+        """Read numbers with at most one kind of mark, which is many times faster.
+
+        Returns None for any others.
+        """
         text = "\n".join(cells)
         mark = next((mark for mark in ",." if mark in text), "")
         if "_" in text or (mark == "," and ("." in text or self._delimiter == ",")):

@@ -1,4 +1,4 @@
-"""Tables of text, as scripts write them and as spreadsheets save them."""
+"""Parsing delimited text into tables, as scripts write it and as spreadsheets save it."""
 
 import csv
 import struct
@@ -41,10 +41,10 @@ class _State(msgspec.Struct, omit_defaults=True):
     """The start of a row that has not ended yet."""
     marks: dict[str, Marks] = {}
     provisional: bool = False
-    """The last row had every cell but no newline, so its last number may yet grow."""
+    """Whether the last row had every cell but no newline, so that its last number may yet grow."""
 
     def at_the_start(self) -> "_State":
-        """To read the file again with what it has shown of its decimal marks."""
+        """Return the state for reading the file again, keeping what is known about its decimal marks."""
         return _State(marks={name: Marks(marks.decimal) for name, marks in self.marks.items()})
 
 
@@ -54,18 +54,18 @@ def _lines(text: str) -> list[str]:
 
 
 def _is_whole_line(line: bytes) -> bool:
-    """A last line that ends inside a character is surely still being written."""
+    """Whether a last line may be complete. One that ends inside a character is still being written."""
     return not line.endswith(_REPLACEMENT_CHARACTER)
 
 
 class _Parser:
-    """Turns one block's text into a table, and moves `state` on."""
+    """Turns one block's text into a table, and advances `state`."""
 
     def __init__(self, state: _State, is_known: Callable[[str], bool]) -> None:
         self._state, self._is_known = state, is_known
         self.problems: list[tuple[int, str]] = []
         self.misread_earlier = False
-        """A cell has shown that earlier ones of its column are to be read the other way."""
+        """Whether a cell has shown that earlier ones of its column were read with the wrong mark."""
 
     def set_names(self, line: int, names: Sequence[str]) -> None:
         self._state.names = list(names)
@@ -86,7 +86,10 @@ class _Parser:
         return table
 
     def _regular(self, text: str, first_line: int) -> Table | None:
-        """The table, if every line is a row with a cell for each. It is far faster than `csv`."""
+        """Parse text in which every line is a full row, far faster than `csv` does.
+
+        Returns None for other text.
+        """
         delimiter, names = self._state.delimiter, self._state.names
         if delimiter == " " or len(names) < 2 or '"' in text or "#" in text:
             return None
@@ -107,7 +110,7 @@ class _Parser:
         return self._table(lines, [cells[place :: len(names)] for place in range(len(names))])
 
     def _plain_numbers(self, text: str, with_points: list[int]) -> list[NDArray[np.float64]] | None:
-        """Each column, if all cells are numbers as JSON has them, with points known to be decimal."""
+        """Return the columns if every cell is a JSON number and every dot is known to be a decimal mark."""
         state = self._state
         if len(set(filter(None, state.names))) < len(state.names) or len(state.names) > MAX_KEYS:
             return None
@@ -148,7 +151,7 @@ class _Parser:
             start = reader.line_num
 
     def _irregular(self, lines: list[str], first_line: int) -> Iterator[Table]:
-        """A table for each header, without comments, blank rows and rows of the wrong length."""
+        """Yield a table for each header, without comments, blank rows and rows of the wrong length."""
         numbers: list[int] = []
         rows: list[list[str]] = []
         names = self._state.names
@@ -206,11 +209,17 @@ class _Parser:
 
 
 class CsvFile:
+    """A delimited text file that may be growing.
+
+    `is_known` recognises the names that mark a row as the header. `header` names the columns of a file with
+    none.
+    """
+
     def __init__(self, path: Path, is_known: Callable[[str], bool], header: Sequence[str] = ()) -> None:
-        """`is_known` tells the names that mark a row as the header. `header` is for a file with none."""
         self._path, self._is_known, self._header = path, is_known, header
 
     def new_rows(self, cursor: Any) -> Iterator[NewRows]:
+        """Yield the rows after a cursor, which is empty at first."""
         state = msgspec.convert(cursor, _State)
         start_again = _State() if state.provisional else None
         while True:
@@ -243,7 +252,7 @@ class CsvFile:
         return header if is_above else numbered or header
 
     def _parse(self, block: Block, state: _State, parser: _Parser) -> Table | None:
-        """None if no header is known yet."""
+        """Parse a block, or return None if no header has been found yet."""
         first_line = block.first_line - state.pending.count("\n")
         text, state.pending = state.pending + block.lines.decode().replace("\r", ""), ""
         if not state.delimiter:
@@ -284,6 +293,7 @@ class CsvFile:
 
 
 def read_csv(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new points of a CSV or TSV file."""
     [path] = request.paths
     chosen = {simple(key) for key in (request.keys.step, request.keys.returns) if key and not key.isdigit()}
     file = CsvFile(path, lambda name: is_known(name) or simple(name) in chosen, request.source.header)

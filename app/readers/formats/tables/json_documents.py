@@ -39,7 +39,7 @@ def _rows_in(document: Any, problems: list[tuple[int, str]]) -> list[Any]:
 
 
 def document_table(path: Path) -> Table:
-    """Its rows' numbers stand in for lines."""
+    """Parse a whole JSON document into a table. Row numbers take the place of line numbers."""
     problems: list[tuple[int, str]] = []
     rows = list(enumerate(_rows_in(json.loads(read_text(path, MAX_DOCUMENT_BYTES)), problems), 1))
     table = Table.from_rows((number, row_cells(row)) for number, row in rows if isinstance(row, dict))
@@ -49,6 +49,7 @@ def document_table(path: Path) -> Table:
 
 
 def read_json_document(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read a JSON document in full, replacing all its earlier points."""
     [path], [name] = request.paths, request.source.files
     try:
         table = document_table(path)

@@ -1,8 +1,8 @@
-"""Parsing lines of JSON into a table of numbers.
+"""Parsing lines of JSON into a table.
 
-There are two ways, with one result. The careful way takes anything, a line at a time. Once it has
-seen a file's keys, a decoder made for exactly those keys reads such files about ten times faster,
-and hands back any block that holds a surprise.
+There are two paths, with the same result. The general path takes anything, a line at a time. Once that has
+seen a file's keys, a `_FastDecoder` for exactly those keys reads about ten times faster. It leaves any block
+that does not fit to the general path.
 """
 
 import codecs
@@ -34,6 +34,7 @@ _NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity
 
 
 def parse_object(line: bytes) -> dict[str, Any] | None:
+    """Parse one line, or return None unless it is a JSON object."""
     try:
         row = parse_json(line)
     except (ValueError, RecursionError):
@@ -47,14 +48,17 @@ def _finite(value: Any) -> float:
 
 
 def _cell(value: str | bool) -> float | str:
-    """A number in quotes is a number."""
+    """Convert a string or a boolean to a cell. A number in quotes becomes a number."""
     if isinstance(value, bool):
         return "true" if value else "false"
     return _finite(value) if _NUMBER.fullmatch(value) else clean_text(value)
 
 
 def row_cells(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, float | str]:
-    """The numbers and texts of a row, with nested keys joined by `/`. What is not finite becomes NaN."""
+    """Return a row's numbers and texts, with nested keys joined by `/`.
+
+    A number that is not finite becomes NaN.
+    """
     # A section's name is repeated in the name of each key under it, so its length is limited too.
     if depth > MAX_DEPTH or len(prefix) > MAX_KEY_LENGTH + 1:
         raise RecursionError
@@ -76,7 +80,7 @@ def row_cells(row: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str
 
 
 class _FastDecoder:
-    """The keys of flat rows: those that hold numbers, and those that hold text."""
+    """A decoder for flat rows with known keys. `numeric` says which keys hold numbers and which hold text."""
 
     def __init__(self, numeric: dict[str, bool]) -> None:
         self.numeric = numeric
@@ -95,7 +99,7 @@ class _FastDecoder:
         )
 
     def _to_array(self, rows: list[Any]) -> NDArray[np.float64]:
-        """One row for each key."""
+        """Return the numbers as an array with one row for each key."""
         cells = tuple(chain.from_iterable(map(self._cells, rows)))
         try:
             # Twice as fast as NumPy, but it takes no null.
@@ -135,6 +139,8 @@ def _add_texts(table: Table, key: str, written: list[str | bool | None]) -> None
 
 
 class JsonRows:
+    """Parses blocks of JSON lines, and keeps a fast decoder for each set of keys that it has seen."""
+
     def __init__(self) -> None:
         self._decoders: dict[tuple[str, ...], _FastDecoder] = {}
 
@@ -186,6 +192,7 @@ _rows = JsonRows()
 
 
 def parse_lines(block: Block) -> Table:
+    """Parse a block of JSON lines, with the decoders that all files share."""
     table = _rows.parse(block)
     if block.too_long:
         table.problems.append((block.first_line, TOO_LONG))
@@ -198,5 +205,6 @@ def _new_rows(path: Path, cursor: Any) -> Iterator[NewRows]:
 
 
 def read_jsonl(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new points of a file with a JSON object on each line."""
     [path] = request.paths
     return read_rows(partial(_new_rows, path), request, cursor)

@@ -1,4 +1,4 @@
-"""What a table's columns are for, judged by their names and by its first rows."""
+"""Deciding what a table's columns mean, from their names and its first rows. Start at `plan_layout`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -39,15 +39,20 @@ _REWARD_OF_A_STEP = ("reward", "rewards")
 
 
 class Layout(msgspec.Struct, omit_defaults=True):
+    """The role of each special column in a table. All other numeric columns are metrics."""
+
     step: str | None = None
     returns: str | None = None
     """The return that shows where one launch ends and the next begins."""
     counter: str | None = None
     """A column of episodes or iterations, beside the step."""
     rows_are: Literal["points", "episodes", "transitions"] = "points"
-    """With `episodes` the step column holds each one's length. With `transitions` a row is one step."""
+    """What one row is.
+
+    With `episodes` the step column holds each one's length. With `transitions` a row is one step.
+    """
     unordered: bool = False
-    """Steps go back too often for resumes to be the reason."""
+    """Whether the steps go back too often for resumes to be the reason."""
     out_of_order: set[str] = set()
     """Returns that are never taken to be resumed. If the main return is one, no key is."""
     labels: dict[str, str] = {}
@@ -55,10 +60,13 @@ class Layout(msgspec.Struct, omit_defaults=True):
     constants: dict[str, str] = {}
     """Columns with one value so far, which may yet turn out to be parameters."""
     phases: str | None = None
+    """The column that says whether a row is from training or from evaluation."""
     metric_names: str | None = None
+    """The column that names each row's metric, in a table in the long format."""
 
 
 def find_key(keys: Iterable[str], wanted: str | None) -> str | None:
+    """Return the key that matches `wanted`, exactly or else ignoring letter case and separators."""
     if not wanted:
         return None
     alike = [key for key in keys if simple(key) == simple(wanted)]
@@ -66,7 +74,7 @@ def find_key(keys: Iterable[str], wanted: str | None) -> str | None:
 
 
 def main_return(keys: Sequence[str], chosen: str | None) -> str | None:
-    """The user's choice; or else the best training return, or the best of evaluation."""
+    """Return the user's choice of return, or else the best of training, or else the best of evaluation."""
     meanings = {key: meaning for key in keys if is_return(key) and (meaning := meaning_of(key, True))}
     by_preference = sorted(
         meanings, key=lambda key: (meanings[key].canonical != "train_return", meanings[key])
@@ -75,18 +83,19 @@ def main_return(keys: Sequence[str], chosen: str | None) -> str | None:
 
 
 def step_keys(keys: Iterable[str]) -> list[str]:
-    """Best first."""
+    """Return the keys that may be the step, best first."""
     ranks = {key: rank for key in keys if (rank := step_rank(key)) is not None}
     return sorted(ranks, key=ranks.__getitem__)
 
 
 def reshaped(table: Table, layout: Layout, request: ReadRequest) -> Table:
+    """Return the table with a column for each metric, and a prefix for each phase other than training."""
     table = with_named_values(table, layout.metric_names, request.source.metric)
     return with_phase_prefixes(table, layout.phases, {*layout.labels, *layout.constants})
 
 
 def group_codes(columns: Iterable[Rows], count: int) -> Rows:
-    """One number for each combination of the columns' codes."""
+    """Give each row a number that stands for its combination of the columns' codes."""
     groups = np.zeros(count, np.int64)
     for codes in columns:
         groups = np.unique(groups * (codes.max(initial=0) + 2) + codes + 1, return_inverse=True)[1]
@@ -106,14 +115,14 @@ class _Sample:
         return group_codes(map(self.codes, keys), len(self.rows))
 
     def neighbours(self, keys: Iterable[str]) -> tuple[Rows, Rows]:
-        """Each row that has a next one in its run, and that one. The columns `keys` tell runs apart."""
+        """Return the rows that have a next row in their run, and those next rows. `keys` tell runs apart."""
         groups = self.groups(keys)
         order = np.argsort(groups, kind="stable")
         is_same_run = np.diff(groups[order]) == 0
         return order[:-1][is_same_run], order[1:][is_same_run]
 
     def changes(self, values: NDArray[np.float64] | Rows, keys: Iterable[str]) -> NDArray[np.float64]:
-        """From each row to the next one of the same run."""
+        """Return the differences from each row to the next one of the same run."""
         earlier, later = self.neighbours(keys)
         return np.asarray(values[later] - values[earlier], np.float64)
 
@@ -126,13 +135,13 @@ class _Sample:
         return len(distinct) > 1 and 2 * len(distinct) > len(self.rows)
 
     def starts_with_each_value(self, codes: Rows) -> bool:
-        """As the steps do for a parameter's values, and not for a schedule's."""
+        """Whether the steps start again for each value, as they do for a parameter and not for a schedule."""
         first_steps = self.step[np.unique(codes, return_index=True)[1]]
         return bool(np.all(is_at_start(first_steps, self.step.min(), self.step.max())))
 
 
 def _choose_step(table: Table, rows: Rows, chosen: str | None) -> str | None:
-    """The best of the steps that the rows with the return have."""
+    """Return the best step key that the rows with the return have."""
     if found := find_key(table.numeric_keys, chosen):
         return found
     if chosen == ROW:
@@ -147,7 +156,7 @@ def _choose_step(table: Table, rows: Rows, chosen: str | None) -> str | None:
 
 
 def _counter(table: Table, step: str | None) -> str | None:
-    """The best column that counts something coarser than the step does."""
+    """Return the best column that counts something coarser than the step does."""
     others = step_keys(table.numeric_keys)
     if step and unit_of(step) == "steps":
         return next((key for key in others if unit_of(key) != "steps"), None)
@@ -203,7 +212,7 @@ def _changes_within_a_run(sample: _Sample, key: str, others: list[str]) -> bool:
 
 
 def _named_labels(sample: _Sample, chosen: dict[str, str], of_one_seed: bool) -> dict[str, str]:
-    """The columns whose names, such as `seed` or `task`, say that they tell runs apart, and that do."""
+    """Return the columns whose names, such as `seed` or `task`, and whose values both tell runs apart."""
     named = {key: LABELS[simple(key)] for key in sample.table.all_keys if simple(key) in LABELS}
     labels = dict(chosen)
     for key, label in list(named.items()):
@@ -237,7 +246,7 @@ def _puts_steps_in_order(sample: _Sample, layout: Layout, keys: list[str]) -> bo
 
 
 def _add_parameters(sample: _Sample, layout: Layout) -> None:
-    """Columns of any other name that tell runs apart, such as `lr` in the table of a sweep."""
+    """Add the columns of any other name that tell runs apart, such as `lr` in the table of a sweep."""
     keys = [key for key in sample.table.all_keys if key not in layout.labels and key != layout.returns]
     varying = {}
     for key in list(filter(_may_be_parameter, keys))[:_MAX_COLUMNS_EXAMINED]:
@@ -277,7 +286,7 @@ def _counts_for_each_worker(sample: _Sample, layout: Layout) -> bool:
 
 
 def _reward_of_each_step(sample: _Sample, layout: Layout, keys: Keys) -> str | None:
-    """In a table with a row for each step of each episode, the column whose sums are the returns."""
+    """Return the column of rewards, if the table has a row for each step of each episode."""
     if layout.counter is None or unit_of(layout.counter) != "episodes":
         return None
     episodes = sample.changes_of(layout.counter, layout.labels)
@@ -296,7 +305,10 @@ def _reward_of_each_step(sample: _Sample, layout: Layout, keys: Keys) -> str | N
 
 
 def _are_lengths(sample: _Sample, layout: Layout) -> bool:
-    """Whether the step column says how long each row took. A total rises, and a length also falls."""
+    """Whether the step column holds each row's length.
+
+    A running total only rises, and a length also falls.
+    """
     name, changes = simple(layout.step or ""), sample.changes(sample.step, layout.labels)
     if name not in _MAY_BE_LENGTHS or _counts_for_each_worker(sample, layout):
         return False
@@ -325,7 +337,7 @@ def _classify_rows(sample: _Sample, layout: Layout, keys: Keys) -> None:
 
 
 def plan_layout(table: Table, request: ReadRequest) -> Layout:
-    """From the first rows of a file."""
+    """Work out the layout from the first rows of a file."""
     if request.writer in OWN_WRITERS:
         return Layout(step="step")
     layout, keys = Layout(), request.keys

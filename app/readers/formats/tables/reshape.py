@@ -1,4 +1,4 @@
-"""Tables in other shapes than a column for each metric, and a row for each step of each run."""
+"""Reshaping tables that do not have a column for each metric and a row for each step of each run."""
 
 import re
 from collections.abc import Iterator
@@ -22,14 +22,14 @@ def _value_key(table: Table) -> str | None:
 
 
 def find_metric_names(table: Table) -> str | None:
-    """In the long format, the column that says which metric each row's `value` is of."""
+    """Return the column that names the metric of each row's `value`, in a table in the long format."""
     if _value_key(table) is None:
         return None
     return next((key for key in table.texts if simple(key) in METRIC_NAME_KEYS), None)
 
 
 def find_phases(table: Table) -> str | None:
-    """The column that says whether a row is of training or of evaluation."""
+    """Return the column that says whether a row is from training or from evaluation."""
     for key in (key for key in table.texts if simple(key) in PHASE_KEYS):
         if any(is_held_out(name) or _TRAINING.fullmatch(name) for name in table.categories(key).names):
             return key
@@ -37,7 +37,7 @@ def find_phases(table: Table) -> str | None:
 
 
 def _by_category(table: Table, key: str, codes: np.ndarray) -> Iterator[tuple[int, Column]]:
-    """A column's numbers, for each code that its rows have."""
+    """Split a column's numbers by the code of their rows."""
     rows, values = table.rows_with(key), table.columns[key][1]
     order = np.argsort(codes[rows], kind="stable")
     found, starts = np.unique(codes[rows][order], return_index=True)
@@ -46,7 +46,7 @@ def _by_category(table: Table, key: str, codes: np.ndarray) -> Iterator[tuple[in
 
 
 def with_named_values(table: Table, names_key: str | None, metric: str) -> Table:
-    """The `value` column, under the names that another column gives, or the file's name."""
+    """Replace the `value` column with a column for each name in `names_key`, or with one named `metric`."""
     value_key = _value_key(table)
     if value_key is None or not (names_key or metric):
         return table
@@ -62,7 +62,7 @@ def with_named_values(table: Table, names_key: str | None, metric: str) -> Table
 
 
 def with_phase_prefixes(table: Table, phase_key: str | None, labels: set[str]) -> Table:
-    """The metrics of each phase but training get its name as a prefix, as in `eval/reward`."""
+    """Prefix the metrics of each phase but training with the phase's name, as in `eval/reward`."""
     if phase_key is None:
         return table
     codes, names = table.categories(phase_key)
@@ -80,7 +80,7 @@ def with_phase_prefixes(table: Table, phase_key: str | None, labels: set[str]) -
 
 
 def runs_in_columns(table: Table, metric: str) -> list[tuple[dict[str, str], Table]]:
-    """Each run's labels and table, where a run has columns of its own; or nothing.
+    """Return each run's labels and table, if each run has columns of its own. Otherwise return [].
 
     W&B exports a chart with columns such as `red-1 - reward`, and scripts write `seed_0`, `seed_1`.
     """

@@ -1,4 +1,4 @@
-"""From the rows of a growing table, in any format, to the curves of the runs in it."""
+"""Splitting the rows of a growing table, in any format, into runs. Start at `read_rows`."""
 
 import re
 import unicodedata
@@ -34,6 +34,8 @@ TOO_MANY_RUNS = f"holds more than {MAX_RUNS:,} runs, and the rest of it was not 
 
 
 class NewRows(NamedTuple):
+    """A block of rows from a file, and the cursor after it."""
+
     table: Table
     cursor: Any
     restart: bool = False
@@ -43,7 +45,7 @@ class NewRows(NamedTuple):
 
 
 RowReader = Callable[[Any], Iterator[NewRows]]
-"""Gives a file's rows after a cursor, which is empty at first."""
+"""A function that yields a file's rows after a cursor, which is empty at first."""
 
 
 class _State(msgspec.Struct, omit_defaults=True):
@@ -51,21 +53,21 @@ class _State(msgspec.Struct, omit_defaults=True):
     layout: Layout | None = None
     rows: int = 0
     is_settled: bool = False
-    """The rows on which the layout rests have all been read."""
+    """Whether all the rows that decide the layout have been read."""
     seen_keys: set[str] = set()
     other_steps: dict[str, str] = {}
     runs: dict[str, Progress] = {}
     labels: dict[str, str] = {}
-    """Those of the last row, for rows that leave them empty."""
+    """The label columns' values in the last row, for later rows that leave them empty."""
     constants: dict[str, str] = {}
     first_step: float | None = None
     last_step: float | None = None
     starts: int = 0
     """How often the steps have started again."""
     has_repeats: bool = False
-    """Some step may not have been higher than the one before."""
+    """Whether some step may not have been higher than the one before."""
     parameters: dict[str, bool] = {}
-    """Columns that later rows have shown to be parameters; or after that, not to be."""
+    """Columns that later rows showed to be parameters (True), or then showed not to be (False)."""
     out_of_order: set[str] = set()
     """Returns whose steps later rows have shown to be slightly out of order."""
     spellings: dict[str, set[str]] = {}
@@ -93,7 +95,7 @@ class _State(msgspec.Struct, omit_defaults=True):
             self.typos[key] = f"has both {first} and {second}, which are taken to be different runs"
 
     def at_the_start(self) -> "_State":
-        """To read the file again with what its later rows have shown."""
+        """Return the state for reading the file again, keeping what its later rows have shown."""
         return _State(parameters=self.parameters, out_of_order=set(self.out_of_order))
 
     @property
@@ -102,11 +104,11 @@ class _State(msgspec.Struct, omit_defaults=True):
 
 
 class _LayoutChanged(Exception):
-    """The new rows show that the earlier ones are to be read in another way."""
+    """The new rows show that the earlier ones must be read again with another layout."""
 
 
 class _RunSplitter:
-    """Sorts one block's rows into runs, and moves `state` on."""
+    """Sorts one block's rows into runs, and advances `state`."""
 
     def __init__(self, state: _State, layout: Layout, request: ReadRequest) -> None:
         self._state, self._request = state, request
@@ -135,7 +137,7 @@ class _RunSplitter:
                 yield curves
 
     def _find_other_steps(self, table: Table) -> None:
-        """A key whose first row lacks the step, but has another, is logged against that one."""
+        """Find the keys whose first row lacks the main step, and log them against the step that it has."""
         state, layout = self._state, self._layout
         new = [key for key in table.numeric_keys if key not in state.seen_keys]
         if not new or len(state.seen_keys) > MAX_KEYS:
@@ -172,7 +174,10 @@ class _RunSplitter:
         return [(labels_at(row), rows) for row, rows in table.split(groups)]
 
     def _watch_parameters(self, table: Table) -> None:
-        """A column that first changes where the steps start again is a parameter, if it changes only so."""
+        """Raise `_LayoutChanged` if a column turns out to be a parameter, or not to be one.
+
+        A parameter changes only where the steps start again.
+        """
         state, layout = self._state, self._layout
         promoted = [key for key, is_parameter in state.parameters.items() if is_parameter]
         if not state.constants:
@@ -225,7 +230,11 @@ def _keeps_layout(table: Table, state: _State, layout: Layout) -> bool:
 
 
 def _layout_for(new: NewRows, state: _State, read: RowReader | None, request: ReadRequest) -> Layout:
-    """With `read`, a layout that rests on few rows is checked against the first rows as they now are."""
+    """Return the layout, planning it if these are the first rows.
+
+    If `read` is given, a layout that rests on few rows is checked against the file's first rows as they now
+    are.
+    """
     table = new.table
     if state.layout is None:
         state.layout = plan_layout(table.between(0, SAMPLE_ROWS), request)
@@ -269,10 +278,14 @@ def _chunk(new: NewRows, state: _State, read: RowReader | None, request: ReadReq
 
 
 def read_rows(read: RowReader, request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Turn the new rows that `read` yields into curves.
+
+    The file is read again if its layout turns out to differ.
+    """
     state = msgspec.convert(cursor, _State)
     while True:
-        # In a reading from the top, a restart only means another encoding or decimal mark. To forget
-        # there what the rows have shown, or to plan from the rows as first read, would never end.
+        # When reading from the top, a restart only means another encoding or decimal mark. Forgetting
+        # what the rows have shown, or planning from the rows as first read, would then loop for ever.
         is_from_the_top = not state.cursor
         try:
             for new in read(state.cursor):

@@ -1,4 +1,4 @@
-"""From the rows of one run to a series for each key."""
+"""Turning the rows of one run into a series for each key, allowing for resumes and new launches."""
 
 from collections.abc import Iterator
 
@@ -34,7 +34,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     launch: int = 1
     spans: dict[str, Span] = {}
     total: float = 0
-    """What is added to the step column: earlier episodes' lengths, or what it reached before a reset."""
+    """The offset to add to the step column: earlier episodes' lengths, or what it reached before a reset."""
     first_step: float | None = None
     last_step: float | None = None
     last_counter: float | None = None
@@ -47,14 +47,14 @@ class Progress(msgspec.Struct, omit_defaults=True):
 
 
 class OutOfOrder(Exception):
-    """A return's steps go back for single points, so what was taken for resumes were none."""
+    """A return's steps go back for single points, so what was taken for resumes was only disorder."""
 
     def __init__(self, key: str) -> None:
         self.key = key
 
 
 class RunRows:
-    """It moves `progress` on, and adds what it skips or replaces to `problems`."""
+    """Turns one run's rows into curves. It advances `progress`, and reports skipped rows in `problems`."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class RunRows:
         self._progress, self._problems = progress, problems
 
     def curves(self, table: Table, labels: dict[str, str]) -> Iterator[Curves]:
-        """One for each launch that the rows reach into."""
+        """Yield the curves of each launch that has some of these rows."""
         table = Table(table.lines, dict(table.columns))
         step = self._valid_steps(table, self._steps(table))
         self._report_rows_with_no_step(table, step)
@@ -97,7 +97,7 @@ class RunRows:
         return self._through_resets(table, step) if layout.counter and not layout.unordered else step
 
     def _evaluations(self, table: Table) -> NDArray[np.bool_]:
-        """The rows that have another return than that of training, and so add no steps."""
+        """Mark the rows that have a return other than the training return, and so add no steps."""
         found = np.zeros(len(table), bool)
         for key in filter(is_return, table.columns):
             found[table.rows_with(key)] = True
@@ -120,7 +120,7 @@ class RunRows:
         return np.where(np.isnan(lengths), np.nan, before + sums)
 
     def _sum_episodes(self, table: Table) -> None:
-        """An episode's return comes with the first row of the next, since only that shows it to be over."""
+        """Add each episode's return at the first row of the next, which shows that it is over."""
         progress, episode = self._progress, table.dense(self._layout.counter)
         rewards = np.nan_to_num(table.dense(self._layout.returns))
         before = previous(episode, progress.last_counter)
@@ -133,7 +133,7 @@ class RunRows:
         progress.last_counter = float(episode[-1])
 
     def _through_resets(self, table: Table, step: Floats) -> Floats:
-        """A step that starts again while the iterations or episodes go on is counted on from where it was."""
+        """Keep counting a step that resets while the iterations or episodes go on."""
         progress, counter = self._progress, table.dense(self._layout.counter)
         rows = table.rows_with(self._layout.returns) if self._layout.returns else np.arange(len(table))
         rows = rows[np.isfinite(step[rows] + counter[rows])]
@@ -152,7 +152,7 @@ class RunRows:
         return np.asarray(step + added)
 
     def _valid_steps(self, table: Table, step: Floats) -> Floats:
-        """With NaN for each step that is not a whole number."""
+        """Replace each step that is not a whole number with NaN, and report it."""
         bad = ~np.isnan(step) & ~is_valid_step(step)
         for line, value in zip(table.lines[bad].tolist(), step[bad].tolist(), strict=True):
             cause = f"has the step {value:g}, not a whole number up to 2^53, and was skipped"
@@ -176,7 +176,7 @@ class RunRows:
                 self._problems.add((line, f"has no {self._layout.step}, so its {key} was skipped"))
 
     def _launches(self, table: Table, step: Floats) -> Iterator[int]:
-        """The rows at which the return goes back to the start."""
+        """Yield the rows at which the return's step goes back to the start."""
         key = self._layout.returns
         if key is None or self._layout.unordered:
             return
@@ -224,7 +224,10 @@ class RunRows:
             self._problems.add((line, f"goes back to step {step:,}, and replaces the rows from there on"))
 
     def _without_abandoned_rows(self, table: Table, step: Floats, curves: Curves) -> Floats:
-        """rlboard's trainer goes back only when it resumes, and then with every key."""
+        """Put NaN in the steps of the rows that a resume has replaced.
+
+        rlboard's trainer goes back only when it resumes, and then with every key.
+        """
         rows, spans = np.flatnonzero(~np.isnan(step)), self._progress.spans
         if not len(rows):
             return step
@@ -239,7 +242,10 @@ class RunRows:
         return step
 
     def _count_strays(self, key: str, step: NDArray[np.int64], span: Span, fell: NDArray[np.bool_]) -> None:
-        """Raises `OutOfOrder`. A run that was resumed has to catch up, which takes more than one point."""
+        """Count single points that go back, and raise `OutOfOrder` once there are enough.
+
+        A run that was resumed has to catch up, which takes more than one point.
+        """
         progress = self._progress
         if not (fell.any() or key in progress.just_fell):
             return
@@ -255,7 +261,10 @@ class RunRows:
     def _without_replaced_points(
         self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves
     ) -> Series:
-        """Without the points that a resume has replaced. A key that starts again has a counter of its own."""
+        """Drop the points that a resume has replaced.
+
+        A key that starts again has its own counter, and keeps all.
+        """
         spans = self._progress.spans
         if self._writer in OWN_WRITERS or self._layout.unordered:
             return points

@@ -15,10 +15,10 @@ Column = tuple[Rows | None, NDArray[Any]]
 
 
 class Categories(NamedTuple):
-    """A column as labels."""
+    """A column's values as category codes."""
 
     codes: Rows
-    """For each row, its place in `names`, or -1 if it has no value."""
+    """Each row's index in `names`, or -1 if the row has no value."""
     names: list[str]
 
 
@@ -48,10 +48,12 @@ def _reordered(column: Column, order: Rows, new_rows: Rows) -> Column:
 
 @dataclass
 class Table:
+    """Some rows of a log, held as columns. A column may have values for only some of the rows."""
+
     lines: Rows
     """Each row's line in its file."""
     columns: dict[str, Column]
-    """The numbers."""
+    """The cells that are numbers, by key."""
     texts: dict[str, Column] = field(default_factory=dict)
     """The cells that are not plain numbers, as they were written."""
     problems: list[tuple[int, str]] = field(default_factory=list)
@@ -61,6 +63,7 @@ class Table:
 
     @classmethod
     def from_rows(cls, rows: Iterable[tuple[int, Mapping[str, float | str]]]) -> "Table":
+        """Build a table from pairs of a line number and a row."""
         lines: list[int] = []
         numbers: dict[str, tuple[list[int], list[Any]]] = {}
         texts: dict[str, tuple[list[int], list[Any]]] = {}
@@ -81,7 +84,7 @@ class Table:
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
-        """The rows of each, one after another."""
+        """Concatenate the rows of several tables."""
         if len(tables) < 2:
             return tables[0] if tables else cls.from_rows([])
         starts = np.cumsum([0, *map(len, tables)])
@@ -117,14 +120,14 @@ class Table:
         return list(dict.fromkeys([*self.numeric_keys, *with_text]))
 
     def rows_with(self, key: str | None) -> Rows:
-        """Those that have a number for the key."""
+        """Return the indices of the rows that have a number for the key."""
         if key not in self.columns:
             return np.empty(0, np.int64)
         where, values = self.columns[key]
         return np.arange(len(values)) if where is None else where
 
     def dense(self, key: str | None) -> NDArray[np.float64]:
-        """With NaN in the rows that lack the key."""
+        """Return a value for every row, with NaN in the rows that lack the key."""
         if key in self.columns and self.columns[key][0] is None:
             return self.columns[key][1]
         column = np.full(len(self), np.nan)
@@ -133,6 +136,7 @@ class Table:
         return column
 
     def categories(self, key: str) -> Categories:
+        """Return a column as categories, whether its cells are numbers or text."""
         codes, numbers = np.full(len(self), -1), self.dense(key)
         places: dict[str, int] = {}
         if (finite := np.isfinite(numbers)).any():
@@ -155,7 +159,10 @@ class Table:
         )
 
     def split(self, groups: Rows) -> list[tuple[int, "Table"]]:
-        """The numbers of each group's rows, with the first of those rows, in order of appearance."""
+        """Split the numeric columns by each row's group.
+
+        Returns each group's first row and its table, in order of appearance.
+        """
         if groups.min() == groups.max():
             return [(0, self)]
         order = np.argsort(groups, kind="stable")

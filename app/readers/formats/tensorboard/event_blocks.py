@@ -1,4 +1,4 @@
-"""What a block of a TensorBoard event file holds, with its many scalars decoded together."""
+"""Decoding one block of a TensorBoard event file into scalars, texts and hyperparameters."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,20 +20,24 @@ from rlboard.app.readers.formats.tensorboard.event_layouts import find_similar, 
 from rlboard.app.readers.protocol import Series
 
 _FEW_BYTES = 8 << 10
-"""Fewer than these are quicker to decode a record at a time."""
+"""A block smaller than this is quicker to decode a record at a time."""
 _BYTES_AFTER_PURGE = 64 << 10
-"""What was decoded beyond a purge is wasted. So that a file full of purges is still read in linear time,
-this much after each is decoded a record at a time."""
+"""The bytes after a purge that are decoded a record at a time.
+
+Whatever was decoded beyond a purge is wasted. This limit keeps the time linear for a file full of purges.
+"""
 
 
 class EventBlock(NamedTuple):
+    """The contents of some consecutive records."""
+
     scalars: dict[str, Series]
-    """Tags and points are in the file's order, so steps may fall. What is not finite is NaN."""
+    """The points of each tag in the file's order, so steps may fall. A value that is not finite is NaN."""
     first_time: float | None
-    """Of the first sound event of any kind."""
+    """The time of the first intact event of any kind."""
     last_time: float | None
     purge_step: int | None
-    """The writer resumed at this step before it wrote any of these scalars."""
+    """The step at which the writer resumed, before it wrote any of these scalars."""
     texts: dict[str, str]
     """The first string of each tag's latest text summary."""
     hparams: dict[str, str | float | bool]
@@ -45,14 +49,14 @@ class _Points(NamedTuple):
     """Some of one tag's points, in order."""
 
     place: Offsets
-    """Each one's record's offset in the block, plus its place among that record's values."""
+    """A sort key for each point: its record's offset in the block, plus its index within that record."""
     step: NDArray[np.int64]
     time: NDArray[np.float64]
     value: NDArray[Any]
 
 
 def _event(data: bytes, start: int, end: int) -> Any:
-    """None if the record is damaged."""
+    """Parse one record, or return None if it is damaged."""
     payload = event_records.intact_payload(data, start, end)
     event = None if payload is None else event_records.parse("Event", payload)
     return None if event is None or abs(event.step) > MAX_STEP else event
@@ -74,17 +78,17 @@ class _Decoder:
     def __init__(self, data: bytes, offset: int) -> None:
         self._data, self._offset = data, offset
         self.end = 0
-        """Of the block's last record."""
+        """The end of the block's last record."""
         self._parts: dict[str, list[_Points]] = defaultdict(list)
         self._times: dict[int, float] = {}
-        """By their records' offsets. The first and last sound events are among them."""
+        """Event times by record offset. The first and last intact events are among them."""
         self._purge_step: int | None = None
         self._texts: dict[str, str] = {}
         self._hparams: dict[str, str | float | bool] = {}
         self._damaged: list[int] = []
 
     def decode_one_by_one(self, records: Iterable[tuple[int, int]]) -> bool:
-        """Whether it took them all. If not, the block ends before a purge."""
+        """Decode records with protobuf. Returns False if it stopped before a purge, which ends the block."""
         points: dict[bytes, list[tuple[int, int, float, float]]] = defaultdict(list)
         took_all = True
         for start, end in records:
@@ -111,6 +115,7 @@ class _Decoder:
         return took_all
 
     def decode_in_bulk(self) -> None:
+        """Decode the common records with NumPy, and the rest with protobuf."""
         data = self._data
         bounds = record_bounds(data)
         starts, ends, heads = bounds[:-1], bounds[1:], read_heads(data, bounds)
@@ -153,7 +158,7 @@ def _starts_with_purge(data: bytes, size: int) -> bool:
 
 
 def next_block(tail: Tail) -> EventBlock | None:
-    """Consumes about a block of whole records, or gives None if no whole record is left.
+    """Consume about a block of whole records. Returns None if no whole record is left.
 
     Raises `Damaged` if the first record's length is wrong.
     """

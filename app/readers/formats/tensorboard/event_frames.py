@@ -1,4 +1,4 @@
-"""Finding the records in a block of an event file, and checking them, all at once."""
+"""Finding all the records in a block of an event file, and checking their checksums, with NumPy."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -23,23 +23,23 @@ Offsets = NDArray[np.intp]
 
 _ALL_ONES = 0xFFFFFFFF
 _FRESH_START = np.void(bytes(8) + bytes.fromhex("54641f64"))
-"""As long as a header. It takes a CRC's register from zero to all ones, where every CRC begins."""
+"""Bytes as long as a header that take a CRC's register from zero to all ones, where every CRC begins."""
 
 
 def at_each_byte(data: bytes | bytearray, kind: str) -> NDArray[Any]:
-    """A view whose item `n` is the value of that type which starts at byte `n`."""
+    """Return a view whose item `n` is the value of that type which starts at byte `n`."""
     return np.ndarray(max(0, len(data) - np.dtype(kind).itemsize + 1), kind, data, strides=(1,))
 
 
 def _record_end(data: bytes, start: int) -> int | None:
-    """None if the record is not whole, or its header is damaged."""
+    """Return the end of the record at `start`, or None if it is incomplete or its header is damaged."""
     header = data[start : start + HEADER_BYTES]
     size = frame_size(header) if len(header) == HEADER_BYTES else 0
     return start + size if 0 < size <= len(data) - start else None
 
 
 def iter_records(data: bytes) -> Iterator[tuple[int, int]]:
-    """The start and end of each whole record in turn, up to the first damaged header."""
+    """Yield the start and end of each whole record, up to the first damaged header."""
     start = 0
     while end := _record_end(data, start):
         yield start, end
@@ -48,7 +48,10 @@ def iter_records(data: bytes) -> Iterator[tuple[int, int]]:
 
 @cache
 def _header_checksums() -> NDArray[np.uint32]:
-    """For each length that fits in two bytes. CRCs are linear, so those of the two bytes can be combined."""
+    """Return the checksum of each length that fits in two bytes.
+
+    CRCs are linear, so those of the two bytes can be combined.
+    """
     low, high = (
         np.array(
             [google_crc32c.value((byte << shift).to_bytes(8, "little")) for byte in range(256)], np.uint32
@@ -60,7 +63,7 @@ def _header_checksums() -> NDArray[np.uint32]:
 
 
 def _likely_records(data: bytes) -> tuple[Offsets, Offsets]:
-    """The starts and ends of all that look like whole records of 1 to 65,535 bytes, even inside others."""
+    """Return the bounds of all that looks like a record of 1 to 65,535 bytes, even inside another."""
     zero = np.frombuffer(data, np.uint8) == 0
     two_zeros = zero[:-1] & zero[1:]
     # A length has eight bytes, of which the last six are zero here.
@@ -78,10 +81,10 @@ def _likely_records(data: bytes) -> tuple[Offsets, Offsets]:
 
 
 def record_bounds(data: bytes) -> Offsets:
-    """Zero, and then the end of each record that `iter_records` would give.
+    """Return zero, and then the end of each record that `iter_records` would yield.
 
-    It goes from record to record as that does, but takes in one stride any stretch of likely records
-    in which each ends where the next starts.
+    This goes from record to record too, but skips in one move over any stretch of likely records in which
+    each ends where the next starts.
     """
     starts, ends = _likely_records(data)
     stretch_ends = [*(np.flatnonzero(ends[:-1] != starts[1:]) + 1).tolist(), len(starts)]
@@ -99,9 +102,9 @@ def record_bounds(data: bytes) -> Offsets:
 def _all_are_intact(data: bytes, bounds: Offsets) -> bool:
     """Checks every record with one CRC, which is as unlikely to miss damage as each record's own.
 
-    A CRC's register becomes zero when it is fed its own content, which after a sound payload is the inverse
-    of that payload's CRC. So a copy gets that in place of each footer, and a fresh start in place of each
-    header. The register is then zero at the end, unless some record has left a remainder in it.
+    A CRC's register becomes zero when it is fed its own content, which after an intact payload is the
+    inverse of that payload's CRC. So a copy gets that in place of each footer, and a fresh start in place of
+    each header. The register is then zero at the end, unless some record has left a remainder in it.
     """
     copy = bytearray(memoryview(data)[: bounds[-1]])
     words, footers = at_each_byte(copy, "<u4"), bounds[1:] - FOOTER_BYTES
@@ -113,7 +116,7 @@ def _all_are_intact(data: bytes, bounds: Offsets) -> bool:
 
 
 def intact_records(data: bytes, bounds: Offsets) -> NDArray[np.bool_]:
-    """For each record, whether its payload has the right checksum."""
+    """Return, for each record, whether its payload has the right checksum."""
     if _all_are_intact(data, bounds):
         return np.ones(len(bounds) - 1, np.bool_)
     return np.array(

@@ -43,20 +43,22 @@ _TENSOR_NUMBERS = {4 << 3 | _SIZED, 5 << 3 | _SIZED, 6 << 3 | _SIZED}
 
 
 class SimilarEvents(NamedTuple):
-    """Events with the same tags."""
+    """Events that have the same tags."""
 
     records: Offsets
-    """Their places among the block's records, in order."""
+    """Their indices among the block's records, in order."""
     values: list[tuple[bytes, NDArray[Any]]]
     """Each tag in turn, with its number in each event."""
 
 
 class Heads(NamedTuple):
+    """The time and step of each record, and where the rest of its event is."""
+
     time: NDArray[np.float64]
     step: NDArray[np.int64]
     body_start: Offsets
     body_length: Offsets
-    """Zero where the head is unusual, and the other fields are not to be believed."""
+    """Zero for a record with an unusual head, whose other fields are then meaningless."""
 
 
 class _Slot(NamedTuple):
@@ -76,7 +78,7 @@ class _Unusual(Exception):
 
 
 def _varint(body: bytes, at: int) -> tuple[int, int]:
-    """Its value and its end."""
+    """Return the value and the end of the varint at an offset."""
     value = shift = 0
     while body[at] & 0x80:
         value |= (body[at] & 0x7F) << shift
@@ -85,7 +87,7 @@ def _varint(body: bytes, at: int) -> tuple[int, int]:
 
 
 def _fields(body: bytes, start: int, end: int, allowed: set[int]) -> Iterator[tuple[int, int, int]]:
-    """The key, start and end of each field of a message that protobuf has accepted."""
+    """Yield the key, start and end of each field of a message that protobuf has accepted."""
     while start < end:
         key, start = body[start], start + 1
         if key not in allowed:
@@ -108,7 +110,7 @@ def _numbers_of_value(body: bytes, value_start: int, value_end: int) -> Iterator
 
 
 def _slot(value: Any, numbers: list[tuple[int, int]]) -> _Slot:
-    """If only one field could hold the value's scalar, and it has one, then it is there."""
+    """Locate a value's scalar. Raises `_Unusual` unless exactly one field could hold it."""
     is_scalar = scalar(value) is not None and value.metadata.plugin_data.plugin_name in SCALAR_PLUGINS
     if len(numbers) != 1 or not is_scalar:
         raise _Unusual
@@ -143,7 +145,10 @@ def _layout(body: bytes) -> _Layout | None:
 
 
 def _short_varints(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """The value and size of the varint at the start of each eight bytes. A longer one gets a size of zero."""
+    """Decode the value and size of the varint at the start of each word.
+
+    One over eight bytes gets size zero.
+    """
     last_bytes = ~words & 0x8080808080808080
     own_bits = last_bytes ^ (last_bytes - 1)
     # Close the gaps between the groups of seven bits: in pairs, then in fours, then all eight.
@@ -155,7 +160,10 @@ def _short_varints(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArra
 
 
 def read_heads(data: bytes, bounds: Offsets) -> Heads:
-    """Writers put the time first and the step second, and leave out either if it is zero."""
+    """Decode each record's time and step.
+
+    Writers put them first, in that order, and omit either if it is zero.
+    """
     # The last record may be shorter than a head.
     padded = data + bytes(32)
     octets, at = np.frombuffer(padded, np.uint8), bounds[:-1] + HEADER_BYTES
@@ -172,7 +180,7 @@ def read_heads(data: bytes, bounds: Offsets) -> Heads:
 
 
 def _equal_slices(changes: NDArray[np.bool_], fewest: int) -> Iterator[slice]:
-    """Of equal items, given whether each but the first differs from the one before."""
+    """Yield the stretches of at least `fewest` equal items. `changes` marks where neighbours differ."""
     edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(changes) + 1]
     return (slice(start, end) for start, end in pairwise(edges) if end - start >= fewest)
 
@@ -185,7 +193,7 @@ def _hash_factors() -> NDArray[np.uint64]:
 def _same_but_for_numbers(
     data: bytes, starts: Offsets, length: int, slots: list[_Slot]
 ) -> Iterator[tuple[bytes, Offsets]]:
-    """Each common body, with zeros in the slots, and which of `starts` have it, in order."""
+    """Yield each common body, with zeros in its slots, and the indices of the `starts` that have it."""
     # Whole words may take in some of the record's footer.
     width = (length + 3) // 4 * 4
     mask = bytearray(b"\xff" * length).ljust(width, b"\0")
@@ -208,7 +216,10 @@ def _same_but_for_numbers(
 def _similar_of_one_length(
     data: bytes, heads: Heads, records: Offsets, length: int
 ) -> Iterator[SimilarEvents]:
-    """Each try takes the slots of one body, and finds all the kinds of body that have the same slots."""
+    """Group the events whose bodies have one length.
+
+    Each attempt takes the slots of one body, and finds every kind of body that has the same slots.
+    """
     tried = []
     for attempt in range(_TRIES_FOR_A_LENGTH):
         if len(records) < _MIN_OF_A_LENGTH:
@@ -231,7 +242,7 @@ def _similar_of_one_length(
 
 
 def find_similar(data: bytes, heads: Heads, intact: NDArray[np.bool_]) -> Iterator[SimilarEvents]:
-    """Among the sound records. None is in two sets, and some may be in none."""
+    """Group the intact records into sets of similar events. A record is in one set at most."""
     lengths = (heads.body_length * intact).astype(np.uint16)
     order = np.argsort(lengths, kind="stable")
     lengths = lengths[order]

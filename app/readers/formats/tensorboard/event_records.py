@@ -58,18 +58,22 @@ def _checksum(data: bytes) -> int:
 
 @lru_cache(maxsize=4096)
 def frame_size(header: bytes) -> int:
-    """Of the whole record, or 0 if the header is damaged. Most of a file's records have one of a few."""
+    """Return the size of the whole record, or 0 if its header is damaged.
+
+    It is cached, since most of a file's records share a few headers.
+    """
     length, checksum = _HEADER.unpack(header)
     return length + FRAME_BYTES if checksum == _checksum(header[:8]) and length <= MAX_RECORD_BYTES else 0
 
 
 def intact_payload(data: bytes, start: int, end: int) -> bytes | None:
-    """What the record between two offsets holds, or None if its checksum is wrong."""
+    """Return the payload of the record between two offsets, or None if its checksum is wrong."""
     payload = data[start + HEADER_BYTES : end - FOOTER_BYTES]
     return payload if _checksum(payload) == _FOOTER.unpack_from(data, end - FOOTER_BYTES)[0] else None
 
 
 def scalar(value: Any) -> float | None:
+    """Return the number in a summary's value, or None if it is not a scalar."""
     if value.HasField("simple_value"):
         return float(value.simple_value)
     tensor = value.tensor
@@ -87,7 +91,7 @@ def scalar(value: Any) -> float | None:
 
 
 def text(value: Any) -> str | None:
-    """The first string of a text summary. Images and audio are strings too, under other plugins."""
+    """Return the first string of a text summary. Images and audio are strings too, under other plugins."""
     strings = value.tensor.strings
     if not strings or value.metadata.plugin_data.plugin_name not in (b"", b"text"):
         return None
@@ -95,7 +99,7 @@ def text(value: Any) -> str | None:
 
 
 def hparams(value: Any) -> dict[str, str | float | bool]:
-    """The settings with which a session began, if this is the hparams plugin's summary of them."""
+    """Return the settings in a summary of the hparams plugin, or {} for any other."""
     plugin = value.metadata.plugin_data
     if plugin.plugin_name != b"hparams" or (content := parse("HParams", plugin.content)) is None:
         return {}

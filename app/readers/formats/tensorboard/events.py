@@ -1,8 +1,8 @@
-"""The scalars of TensorBoard event files, without TensorFlow.
+"""The scalars of a run's event files, and how each file relates to those before it.
 
-Each writer begins a file. One that overlaps an earlier file in time is a fellow worker's. Any other is
-another launch if its steps start again, and a resume if they go on from the middle. One that does not
-train, such as that of a later evaluation, is an addition, which replaces nothing.
+Each writer begins a new file. A file that overlaps an earlier one in time is "concurrent", as another
+worker's is. Any other file is a new "launch" if its steps start again, and a "resume" if they go on from the
+middle. A file with no training, such as that of a later evaluation, is an "addition", and replaces nothing.
 """
 
 from collections.abc import Iterator
@@ -38,10 +38,10 @@ class _File(msgspec.Struct, omit_defaults=True):
     begun: float | None = None
     last_time: float | None = None
     relation: Relation | None = None
-    """To the files before it. None until it has a scalar."""
+    """How it relates to the files before it. None until it has a scalar."""
     purges: bool = False
     has_steps: bool = False
-    """Some scalar was given a step other than 0."""
+    """Whether some scalar was given a step other than 0."""
     first_steps: dict[str, int] = {}
     at_start: set[str] = set()
     """Returns whose latest point went back to the start."""
@@ -57,15 +57,15 @@ class _State(msgspec.Struct, omit_defaults=True):
     """Returns that have several series of steps, which are kept as one curve."""
     has_too_many_tags: bool = False
     relations: dict[str, Relation] = {}
-    """What was found out too late in an earlier reading."""
+    """The relations that an earlier pass found out too late, by file name."""
 
 
 class _Restart(Exception):
-    """A file has changed, or was taken for something that it is not."""
+    """All files must be read again, because one has changed or its relation was guessed wrong."""
 
 
 def first_events(path: Path) -> EventBlock | None:
-    """The first events of a file, among which are any settings that were logged."""
+    """Return the first events of a file, which include any settings that were logged."""
     with follow(path, Position()) as tail, suppress(Damaged):
         tail.stop_at(_FIRST_EVENTS_BYTES)
         return next_block(tail)
@@ -78,7 +78,7 @@ def _is_training_return(tag: str) -> bool:
 
 
 def _only_adds(file: _File) -> bool:
-    """Whether it lacks the training that the files before it have; or steps, as `add_hparams`' metrics do."""
+    """Whether the file lacks the training return of earlier files, or lacks steps (`add_hparams`)."""
     if file.purges or not file.earlier:
         return False
     had_training = any(map(_is_training_return, file.earlier))
@@ -105,7 +105,7 @@ def _relation(file: _File, earlier_files: list[_File]) -> Relation:
 
 
 def _shared_by_workers(files: list[_File]) -> set[str]:
-    """The returns that a concurrent file has, and an earlier one too."""
+    """Return the returns that both a concurrent file and an earlier file have."""
     shared: set[str] = set()
     seen: set[str] = set()
     if all(file.relation != "concurrent" for file in files):
@@ -186,7 +186,7 @@ class _EventFilesReader:
         return curves
 
     def _rewinds(self, file: _File, tags: set[str]) -> dict[str, int]:
-        """For the tags that a resumed run logs again: the step from which it replaces their points."""
+        """Return the step from which a resumed run replaces the old points of each tag."""
         rewinds = {}
         for tag in tags:
             step, earlier = file.first_steps[tag], file.earlier[tag]
@@ -199,7 +199,10 @@ class _EventFilesReader:
         return rewinds
 
     def _note_restarts(self, file: _File, tag: str, points: Series, span: Span, is_new: bool) -> None:
-        """A return that starts again within a file is mixed, but for one last point, as with no step."""
+        """Mark a return as mixed if its steps start again within a file.
+
+        A single last point at the start does not count, since it may have been logged with no step.
+        """
         step = points.step
         went_back = step < previous(step, step[0] if is_new else span.last)
         if went_back.any():
@@ -212,7 +215,7 @@ class _EventFilesReader:
             file.at_start.add(tag)
 
     def _last_chunk(self) -> Chunk:
-        """With the notes, which take a look at every file."""
+        """Make the final chunk, with the notes that depend on every file."""
         state, chunk = self._state, self._chunk()
         chunk.notes = self._notes
         if state.has_too_many_tags:
@@ -237,6 +240,7 @@ class _EventFilesReader:
 
 
 def read_events(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new scalars of a run's event files."""
     state = msgspec.convert(cursor, _State)
     while True:
         try:

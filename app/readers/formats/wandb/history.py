@@ -1,4 +1,4 @@
-"""The history and settings in W&B's `run-*.wandb`, of which a run that was resumed has several."""
+"""The history and settings in W&B's `run-*.wandb` files. A run that was resumed has several."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -23,11 +23,11 @@ _SAMPLE_RETURNS = ("episode_return", "train/episode_return", "charts/episodic_re
 
 class _Log(msgspec.Struct, omit_defaults=True):
     positions: list[Position] = []
-    """For each file that has been begun."""
+    """The position in each file that has been begun."""
     rows: int = 0
     facts: Facts = msgspec.field(default_factory=Facts)
     step_metric: str | None = None
-    """What `define_metric` has made the step of the returns."""
+    """The key that `define_metric` has made the step of the returns."""
     problems: list[str] = []
 
 
@@ -37,11 +37,11 @@ class _State(msgspec.Struct, omit_defaults=True):
 
 
 class _FileChanged(Exception):
-    """A file was written anew, or has grown after a later one was begun."""
+    """A file was rewritten, or has grown after a later one was begun."""
 
 
 class _StepMetricChanged(Exception):
-    """The rows are to be read against another step."""
+    """The log has named a step metric, so its rows must be read again against that."""
 
 
 def _with_facts_of(block: WandbBlock, facts: Facts) -> Facts:
@@ -117,6 +117,7 @@ def _chunks(request: ReadRequest, state: _State) -> Iterator[Chunk]:
 
 
 def read_wandb(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new rows of a run's history, as a table, along with its settings and state."""
     try:
         yield from _chunks(request, msgspec.convert(cursor, _State))
     except _StepMetricChanged as found:

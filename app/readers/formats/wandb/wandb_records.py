@@ -51,14 +51,14 @@ _parse = message_parser(_MESSAGES)
 
 @dataclass
 class WandbBlock:
-    """What some records say. None means that they do not speak of it, so that an earlier value holds."""
+    """The contents of some records. A field is None if they do not set it, so that an earlier value holds."""
 
     history: bytes = b""
-    """A JSON object on a line for each logged row. It is flat, and has no lists, images or histograms."""
+    """A line of JSON for each logged row. The rows are flat, with no lists, images or histograms."""
     config: dict[str, Any] = field(default_factory=dict)
     """Each value replaces the earlier one under its key."""
     run_id: str | None = None
-    """The same in each folder of a run that was resumed."""
+    """The run's id, which is the same in each folder of a run that was resumed."""
     name: str | None = None
     project: str | None = None
     group: str | None = None
@@ -66,13 +66,13 @@ class WandbBlock:
     started: float | None = None
     exit_code: int | None = None
     step_metrics: dict[str, str] = field(default_factory=dict)
-    """For a key, or a pattern that ends in `*`, the key that `define_metric` made its step."""
+    """The step key that `define_metric` gave to each key, or to each pattern that ends in `*`."""
     problems: list[str] = field(default_factory=list)
-    """Each reads on from the file's name."""
+    """Phrases to follow the file's name."""
 
 
 def _fragments(data: bytes, offset: int) -> Iterator[tuple[int, int, int, bytes]]:
-    """The start, end, kind and content of each fragment that is all there. `data` is from `offset` on.
+    """Yield the start, end, kind and content of each complete fragment in `data`, read from `offset`.
 
     The first releases of wandb-core counted pages from the end of the file's header and not from its start.
     So a page may end in either of two places, and the checksums tell which.
@@ -102,7 +102,7 @@ def _fragments(data: bytes, offset: int) -> Iterator[tuple[int, int, int, bytes]
 
 
 def _records(data: bytes, offset: int) -> Iterator[tuple[int, int, bytes | None]]:
-    """The start, end and content of each whole record, or None for a stretch that is lost."""
+    """Yield the start, end and content of each whole record. The content of a damaged stretch is None."""
     parts: list[bytes] = []
     first = 0
     for start, end, kind, content in _fragments(data, offset):
@@ -141,6 +141,7 @@ def _value(item: Any) -> Any:
 
 
 def _add_cells(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> None:
+    """Add a logged value to a row, with nested keys joined by `/`. Raises `ValueError` past a limit."""
     if depth > MAX_DEPTH or len(key) > MAX_KEY_LENGTH or len(row) > MAX_RECORD_KEYS:
         raise ValueError
     if type(value) is dict:
@@ -151,7 +152,7 @@ def _add_cells(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> Non
 
 
 def _without_media(row: dict[str, Any]) -> dict[str, Any]:
-    """An image, table or histogram is an object with a `_type`. Its width and size are not metrics."""
+    """Drop images, tables and histograms, which are objects with a `_type`. Their sizes are not metrics."""
     media = {key.removesuffix("/_type") for key in row if key.endswith("/_type")}
     if not media:
         return row
@@ -243,7 +244,7 @@ def _check_header(header: bytes) -> None:
 
 
 def next_block(tail: Tail) -> WandbBlock | None:
-    """Takes about a megabyte of whole records from `tail`. None if there is not yet another.
+    """Consume about a megabyte of whole records from `tail`. Returns None if no whole record is left.
 
     Raises `ValueError` if the file is not a log of a known version, or has a record that is too large.
     """
