@@ -36,7 +36,8 @@ RLBOARD = [sys.executable, "-m", "rlboard"]
 HURRIED = [
     sys.executable,
     "-c",
-    "from rlboard.app.web import feeds; feeds.PAUSE_SECONDS = 0; from rlboard.cli.main import main; main()",
+    "from rlboard.app.web.live import page_updates; page_updates.PAUSE_SECONDS = 0; "
+    "from rlboard.cli.main import main; main()",
 ]
 
 
@@ -160,8 +161,8 @@ def updates(server: Started, data: Path, endings: ExitStack) -> Iterator[None]:
 def unrested(route: Route) -> None:
     """Charts rest between updates, which would take as long again."""
     script = route.fetch()
-    assert "REST = 3" in script.text()
-    route.fulfill(response=script, body=script.text().replace("REST = 3", "REST = 0"))
+    assert "IDLE_PER_DRAW = 3" in script.text()
+    route.fulfill(response=script, body=script.text().replace("IDLE_PER_DRAW = 3", "IDLE_PER_DRAW = 0"))
 
 
 def memory(browser: Browser, folder: Path) -> None:

@@ -4,22 +4,22 @@ import pkgutil
 from contextlib import suppress
 from importlib.metadata import entry_points
 
-from rlboard.collector import lasting
+from rlboard.processes.garbage_collection import long_lived_objects
 
-with lasting():
+with long_lived_objects():
     import torch
 
     import rlboard.trainer.worker  # noqa: F401
     from rlboard.env_factory.make import make_env
     from rlboard.spec.algorithms import ALGORITHMS, COMPILED, ENTRY_POINT_GROUP
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
+    from rlboard.trainer.envs.batch import ENV_BATCHES
 
-    # The first environment of a process imports the adapters of every family.
+    # Making the first environment of a process imports more of Gymnasium.
     make_env("CartPole-v1").close()
 
-    for _entry in ALGORITHMS.values():
-        pkgutil.resolve_name(_entry.implementation)
-    for _name in ACTION_DISTRIBUTIONS.values():
+    _algorithms = [entry.implementation for entry in ALGORITHMS.values()]
+    for _name in (*_algorithms, *ACTION_DISTRIBUTIONS.values(), *ENV_BATCHES.values()):
         pkgutil.resolve_name(_name)
 
     # This compiles the kernels, or loads them. Where numba cannot be used, each run says so.

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from rlboard.numeric import to_number
 from rlboard.spec.files import MAX_CHARACTERS, MAX_VALUES
 from rlboard.spec.settings import strings_in
 
@@ -117,18 +118,6 @@ def to_text(value: Any) -> str | None:
     if value is None or value == "":
         return None
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-
-
-def to_number(value: Any) -> float | None:
-    """Return a number, or text that spells one, as a float. Anything else, booleans included, gives None."""
-    if isinstance(value, bool):
-        return None
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-    except (TypeError, ValueError):
-        return None
 
 
 def to_int(value: Any) -> int | None:

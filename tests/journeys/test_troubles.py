@@ -26,9 +26,10 @@ from harness import (
     weights_of,
 )
 from rlboard import load_policy
+from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.status import ProcessId, Status, record_end, write_status
-from rlboard.rundir.writers import end_worker
+from rlboard.rundir.lease import kill_workers
+from rlboard.rundir.status import Status, record_end, write_status
 
 SLOW = QUICK | {"steps": 2000, "log_every": 20, "env_kwargs": {"delay": 0.002}}
 
@@ -87,7 +88,7 @@ def test_a_full_disk_shows_and_runs_go_on_when_there_is_room(small_disk, tmp_pat
 
 def test_a_replay_that_does_not_fit_on_the_disk_does_not_stop_its_run(small_disk, monkeypatch):
     # On a slow machine a timed checkpoint of a shorter replay would fit, and take the room of the weights.
-    monkeypatch.setattr("rlboard.trainer.run.resume.LEAST_SECONDS", 60.0)
+    monkeypatch.setattr("rlboard.trainer.run.timings.MIN_SAVE_SECONDS", 60.0)
     os.truncate(fill(small_disk) or small_disk / "filler", (40 << 20) - 600_000)
     params = {"learning_starts": 10**6, "net_arch": [4]}
     spec = {"env": "CartPole-v1", "algorithm": "dqn", "steps": 20_000, "params": params}
@@ -164,7 +165,7 @@ def test_a_copy_of_a_live_data_folder_leaves_the_original_alone(service, tmp_pat
     (copy := tmp_path / "copy").mkdir()
     for name in ("status.json", "worker.log"):
         shutil.copy(Path(run["path"], name), copy)
-    end_worker(copy)
+    kill_workers(copy)
     assert service.further(run, service.client.run(run)["step"])["pid"] == run["pid"]
     assert service.client.wait(service.client.cancel(run))["events"][0]["kind"] == "cancel"
 
@@ -177,7 +178,7 @@ def test_what_a_dead_worker_started_is_ended_too(tmp_path):
     worker.wait()
     child = psutil.Process(int((tmp_path / "child").read_text()))
     assert is_alive(child)
-    end_worker(tmp_path)
+    kill_workers(tmp_path)
     assert not is_alive(child)
 
 

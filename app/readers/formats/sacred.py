@@ -21,7 +21,8 @@ from rlboard.app.readers.formats.limits import MAX_KEYS, first_few, is_valid_ste
 from rlboard.app.readers.formats.resumes import KeySteps
 from rlboard.app.readers.formats.whole_files import read_whole
 from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
-from rlboard.app.readers.values import clean_text, parse_json, to_number
+from rlboard.app.readers.values import clean_text, parse_json
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 from rlboard.spec.validation import quote
 

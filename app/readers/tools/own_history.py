@@ -8,7 +8,7 @@ from typing import Any
 from rlboard.app.readers.description import Description, Part
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
-from rlboard.rundir.segments import read_selection
+from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.changes import params_after
 from rlboard.spec.run import Membership, Stage
@@ -64,7 +64,7 @@ def add_plans(run: Description, config: dict[str, Any], folder: Path) -> None:
     membership = Membership.model_validate(config["sweep"])
     run.sweep, run.member, run.search = membership.id, membership.member, membership.search or None
     if membership.interval:
-        handovers = read_selection(folder).handovers
+        handovers = read_member_plan(folder).exploits
         run.params = params_after(run.params, handovers)
         for handover in handovers:
             cause = f"took over from {handover.donor}"

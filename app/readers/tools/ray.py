@@ -17,8 +17,9 @@ from rlboard.app.readers.formats.tables.json_rows import parse_object
 from rlboard.app.readers.protocol import Survey
 from rlboard.app.readers.settings.config_files import read_config
 from rlboard.app.readers.settings.fields import from_config, pop_setting
-from rlboard.app.readers.values import clean_text, sanitise, to_int, to_number, to_text, to_time
+from rlboard.app.readers.values import clean_text, sanitise, to_int, to_text, to_time
 from rlboard.naming.conventions import RLLIB_STEPS
+from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 
 STATE_FILE = re.compile(r"experiment_state.*\.json")

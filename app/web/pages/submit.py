@@ -14,11 +14,11 @@ from rlboard.app.services.catalogue import algorithms, environments
 from rlboard.app.services.rerun import rerun_spec
 from rlboard.app.services.spec_problems import Problem, all_problems
 from rlboard.app.services.submit import check_size
-from rlboard.app.web.context import AnyTime
+from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
 from rlboard.search.plan import check_base, plan
-from rlboard.spec.env_names import SHOW_PIXELS
+from rlboard.spec.env_names import PIXEL_ENVS
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS, resolve
 from rlboard.spec.resources import Resources
@@ -32,7 +32,7 @@ _PLAIN_WORD = re.compile(r'[^\s,"]([^,"\r\n]*[^\s,"])?')
 
 
 def as_words(words: Iterable[str]) -> str:
-    """Between commas, as `words` in forms.js reads them. One that would not survive that is quoted."""
+    """Between commas, as `parseWords` in forms.js reads them. One that would not survive that is quoted."""
     return ", ".join(
         word if _PLAIN_WORD.fullmatch(word) else json.dumps(word, ensure_ascii=False) for word in words
     )
@@ -61,7 +61,7 @@ def _listed(problems: list[Problem]) -> dict[str, list[dict[str, str]]]:
 
 
 @router.post("/submit/problems/runs")
-def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+def problems_of_runs(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
     """Every mistake in the form. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
@@ -71,7 +71,7 @@ def problems_of_runs(spec: dict[str, Any], context: AnyTime) -> dict[str, list[d
 
 
 @router.post("/submit/problems/sweeps")
-def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[dict[str, str]]]:
+def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, list[dict[str, str]]]:
     def check(fields: dict[str, Any]) -> None:
         inspect = context.workspace.probe.inspect
         if fields.get("space") or not isinstance(fields.get("base"), dict):
@@ -87,7 +87,7 @@ def problems_of_sweep(spec: dict[str, Any], context: AnyTime) -> dict[str, list[
 @router.get("/submit")
 def submit_form(
     request: Request,
-    context: AnyTime,
+    context: AppContext,
     method: Method | None = None,
     source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
 ) -> HTMLResponse:
@@ -98,8 +98,8 @@ def submit_form(
         "submit.html",
         algorithms=algorithms(),
         presets={each.name: dataclasses.asdict(each)["model_presets"] for each in algorithms()},
-        models=MODELS,
-        pixel_envs=SHOW_PIXELS,
+        models=list(MODELS),
+        pixel_envs=PIXEL_ENVS,
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],

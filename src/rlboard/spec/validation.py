@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
 
 # Names from other libraries, which spelling alone would not connect to ours.
 _SYNONYMS = {
@@ -42,6 +43,9 @@ _PYDANTICS_WORDS = re.compile(
     r"^(Value error, |(Input|List|Tuple|Dictionary|String) (?=should))| after validation(, not \d+)?"
 )
 _OURS = "invalid_input"
+_WRONG_TYPE = re.compile(r"_(type|parsing|from_float|attributes_type)$")
+_TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "string": "text"}
+_TYPE_NAMES |= {"list": "a list", "tuple": "a list", "dict": "a JSON object", "model": "a JSON object"}
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -91,11 +95,8 @@ def _whole(value: Any) -> Any:
     if isinstance(value, str) and _RANGE.fullmatch(value):
         raise ValueError("should be one whole number, not a range")
     # YAML reads 1e5 as a string.
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            return value
+    if isinstance(value, str) and "e" in value.lower() and (number := to_number(value)) is not None:
+        return number
     return _no_boolean(value)
 
 
@@ -119,7 +120,8 @@ def invalid_input(errors: Iterable[Mapping[str, Any]], within: str = "") -> Inva
     for error in list(errors)[:_MOST_PROBLEMS_LISTED]:
         kind, place, message = _parts(error)
         field = ".".join(str(part)[:100] for part in (within, *place) if part != "")
-        cause = _PYDANTICS_WORDS.sub("", message)
+        expected = _TYPE_NAMES.get(_WRONG_TYPE.sub("", kind))
+        cause = f"should be {expected}" if expected else _PYDANTICS_WORDS.sub("", message)
         if kind == "missing":
             cause = "is required"
         elif kind not in ("extra_forbidden", _OURS) and place and "input" in error:

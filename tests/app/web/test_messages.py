@@ -29,6 +29,10 @@ def text_of(server, path):
     [
         ("/runs", CARTPOLE | {"params": {"target_kl": 1}}, "choose from learning_rate", "nearest"),
         ("/runs", CARTPOLE | {"steps": "100.000"}, "no point, such as 100000", "Value error"),
+        ("/runs", CARTPOLE | {"steps": "many"}, "steps: should be a whole number, got 'many'", "parse"),
+        ("/runs", CARTPOLE | {"steps": 2.5}, "steps: should be a whole number, got 2.5", "fractional"),
+        ("/runs", CARTPOLE | {"params": {"gamma": "x"}}, "gamma: should be a number, got 'x'", "parse"),
+        ("/runs", CARTPOLE | {"evaluation": 3}, "evaluation: should be a JSON object", "instance"),
         ("/sweeps", grid({"algorithm": ["ppo", "dqn"], "n_epochs": [2]}), "n_epochs: for dqn: ", "nearest"),
         ("/sweeps", grid({"gamma": {"uniform": [0, 0.5, 1]}}), "should be two numbers", "Tuple"),
         ("/sweeps", grid({"gamma": {"uniform": [0]}}), "should be two numbers", "is required"),

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from rlboard.app.readers.formats.tables.table import Column, text_column
-from rlboard.app.readers.values import to_number
+from rlboard.numeric import to_number
 
 _MISSING = frozenset({"", "-", "--", "na", "n/a", "null", "none"})
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")

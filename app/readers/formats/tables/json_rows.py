@@ -25,8 +25,9 @@ from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
 from rlboard.app.readers.formats.tables.table import Table, text_column
 from rlboard.app.readers.formats.tail import TOO_LONG, Block, Position, new_lines
 from rlboard.app.readers.protocol import Chunk, ReadRequest
-from rlboard.app.readers.values import clean_text, parse_json, to_number
+from rlboard.app.readers.values import clean_text, parse_json
 from rlboard.naming.names import is_return
+from rlboard.numeric import to_number
 
 _MAX_FAST_KEYS = 200
 _MAX_DECODERS = 256

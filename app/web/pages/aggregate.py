@@ -1,0 +1,77 @@
+"""The Aggregate page, which ranks algorithms over several environments."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import HTMLResponse
+
+from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
+from rlboard.app.analytics.aggregate.competitors import AggregateBy
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.charts import COLOURS, filter_values, scale_for
+from rlboard.app.web.parameters import (
+    BLANK_IS_NONE,
+    AcrossEnvsQuery,
+    ScoringQuery,
+    parse_baselines,
+)
+from rlboard.app.web.rendering import render
+from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
+from rlboard.spec.validation import unknown
+
+router = APIRouter()
+
+
+def _baseline_problems(typed: dict[str, list[str]], envs: list[str]) -> Iterator[str]:
+    for name, (low, high) in typed.items():
+        if name not in envs:
+            yield f"A baseline is for an {unknown('environment', name, envs)}."
+        elif low and not high:
+            yield f"{name} has a score for 0, and needs one for 1."
+
+
+@router.get("/aggregate")
+def aggregate_page(
+    request: Request,
+    context: ScannedContext,
+    query: AcrossEnvsQuery,
+    scoring: ScoringQuery,
+    by: AggregateBy = "algorithm",
+    normalize: Annotated[Normalize | None, BLANK_IS_NONE] = None,
+    env: Annotated[list[str] | None, Query()] = None,
+) -> HTMLResponse:
+    snapshot = context.workspace.index.snapshot()
+    envs = sorted(filter(None, snapshot.envs))
+    asked = request.query_params
+    named = [name.partition(":")[2] for name in asked if name.startswith(("low:", "high:"))]
+    typed = {name: [asked.get(f"{end}:{name}", "") for end in ("low", "high")] for name in (*envs, *named)}
+    given = {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
+    usual_normalize: Normalize = "baselines" if any(map(any, typed.values())) else "minmax"
+    normalize = normalize or usual_normalize
+    # What was typed stays in the form while another way to normalise is tried.
+    baselines = json.dumps(given) if normalize == "baselines" else None
+    result, problem = None, " ".join(_baseline_problems(typed, envs)) if baselines else None
+    try:
+        if not problem:
+            result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), env or ())
+    except InvalidInput as error:
+        problem = str(error).partition("; give")[0]
+    rows = result.rows if result else []
+    choices = {"by": by, "normalize": normalize, "baselines": baselines, "env": env}
+    return render(
+        request,
+        "aggregate.html",
+        envs=envs,
+        chosen=env or [],
+        typed=typed,
+        usual_normalize=usual_normalize,
+        result=result,
+        problem=problem,
+        scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),
+        profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS] if row.profile],
+        **filter_values(snapshot.runs.values(), query, scoring),
+        settings=choices | query.given() | scoring.given(),
+    )
