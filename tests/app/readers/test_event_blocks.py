@@ -150,7 +150,7 @@ def parsed(monkeypatch):
         sizes.append(len(data))
         return event_records.parse(message, data)
 
-    for module in (event_blocks, event_layouts):
+    for module in (event_records, event_layouts):
         monkeypatch.setattr(module, "parse", parse)
     return sizes
 
