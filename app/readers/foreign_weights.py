@@ -1,4 +1,4 @@
-"""Finding the checkpoint files of another tool's run. They are only ever passed on, and never opened."""
+"""Finding the checkpoint files of another tool's run. They are offered for download, and never opened."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rlboard.app.readers.values import clean_text
 
-_MOST_ENTRIES = 20_000
+_MAX_ENTRIES = 20_000
 _MAX_DEPTH = 6
 _ENDINGS = (
     ".zip",
@@ -41,6 +41,8 @@ _TEXT_ENDINGS = (".json", ".jsonl", ".txt", ".yaml", ".yml", ".csv", ".log", ".m
 
 
 class WeightsFile(NamedTuple):
+    """A file that may hold weights, with the step that its name gives."""
+
     name: str
     """Its path within the run's folder."""
     step: int | None
@@ -64,8 +66,8 @@ def _step_in(name: str) -> int | None:
 
 
 def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[WeightsFile]:
-    """Oldest first. Links to folders are not followed."""
-    found, budget = [], _MOST_ENTRIES
+    """List the checkpoint files below a folder, oldest first. Links to folders are not followed."""
+    found, budget = [], _MAX_ENTRIES
     for parent, folders, files in os.walk(folder):
         below = Path(parent).relative_to(folder)
         budget -= 1 + len(files)
@@ -76,19 +78,19 @@ def find_weights(folder: Path, is_another_run: Callable[[str], bool]) -> list[We
         names = [name for file in files if _is_wanted(name := (below / file).as_posix(), file)]
         # Where there are too many, the best and the latest are among those that are kept.
         names.sort(key=lambda name: (_is_named_best(name), _step_in(name) is None, _step_in(name) or 0))
-        for name in names[-_MOST_ENTRIES:]:
+        for name in names[-_MAX_ENTRIES:]:
             try:
-                facts = os.stat(folder / name)
+                status = os.stat(folder / name)
             except OSError:
                 # A broken link, or a checkpoint that its trainer has just pruned.
                 continue
-            if stat.S_ISREG(facts.st_mode):
-                found.append(WeightsFile(name, _step_in(name), facts.st_size, facts.st_mtime))
-    return sorted(found, key=lambda each: (each.step is None, each.step or 0, each.modified, each.name))
+            if stat.S_ISREG(status.st_mode):
+                found.append(WeightsFile(name, _step_in(name), status.st_size, status.st_mtime))
+    return sorted(found, key=lambda file: (file.step is None, file.step or 0, file.modified, file.name))
 
 
-class _Likeness(IntEnum):
-    """How much a file's name says that it holds a model."""
+class _Confidence(IntEnum):
+    """How strongly a file's name suggests that it holds a model."""
 
     NONE = 0
     DOUBTFUL = 1
@@ -96,25 +98,28 @@ class _Likeness(IntEnum):
     MODEL = 3
 
 
-def _likeness(name: str) -> _Likeness:
+def _confidence(name: str) -> _Confidence:
     file = Path(name.lower())
     words = [word for word in re.findall(r"[a-z]+", file.stem) if word not in ("best", "steps", "state")]
     is_other = [bool(_OTHER_CONTENT.fullmatch(word)) for word in words]
     if file.suffix in _TEXT_ENDINGS or (words and all(is_other)):
-        return _Likeness.NONE
+        return _Confidence.NONE
     # As training_args.pt does, and model_config3_2000.pt does not.
     ends_as_other = bool(words) and is_other[-1] and file.stem.endswith(words[-1])
     if ends_as_other or _BESIDE_WEIGHTS.search(file.name):
-        return _Likeness.DOUBTFUL
+        return _Confidence.DOUBTFUL
     is_any_pickle = file.suffix == ".pkl" and not _MODEL.search(name) and file.stem != "best"
-    return _Likeness.ANY_PICKLE if is_any_pickle else _Likeness.MODEL
+    return _Confidence.ANY_PICKLE if is_any_pickle else _Confidence.MODEL
 
 
 def best_and_latest(files: list[WeightsFile]) -> tuple[WeightsFile | None, WeightsFile | None]:
-    """Going by their names, and passing over what is saved beside weights. None if that is all there is."""
-    likeness = {each: _likeness(each.name) for each in files}
-    most = max(likeness.values(), default=_Likeness.NONE)
-    models = [each for each in files if likeness[each] == most != _Likeness.NONE]
-    best = next((each for each in reversed(models) if _is_named_best(each.name)), None)
-    latest = next((each for each in reversed(models) if each is not best), best)
+    """Pick the best and the latest model by their names.
+
+    Files that are only saved beside a model, such as replay buffers, are never picked.
+    """
+    confidence = {file: _confidence(file.name) for file in files}
+    highest = max(confidence.values(), default=_Confidence.NONE)
+    models = [file for file in files if confidence[file] == highest != _Confidence.NONE]
+    best = next((file for file in reversed(models) if _is_named_best(file.name)), None)
+    latest = next((file for file in reversed(models) if file is not best), best)
     return best or latest, latest

@@ -1,4 +1,8 @@
-"""Steps that go back: a run that was resumed, one that was launched again, or a counter of its own."""
+"""Telling why a metric's steps go back.
+
+A run that was resumed goes back to the middle, and its new points replace the old ones from there. A run that
+was launched again, or a metric with a counter of its own, goes back to the start.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,11 +13,11 @@ from numpy.typing import NDArray
 from rlboard.app.readers.protocol import Curves, Series
 
 Steps = NDArray[np.int64]
-_FEWEST_POINTS_OF_A_LAUNCH = 5
+_MIN_POINTS_OF_A_LAUNCH = 5
 
 
 class Span(NamedTuple):
-    """The steps of one key so far."""
+    """A summary of one key's steps so far."""
 
     first: int
     last: int
@@ -21,67 +25,76 @@ class Span(NamedTuple):
     points: int
 
 
+def previous(values: NDArray[Any], before_first: float | None) -> NDArray[Any]:
+    """Return the value before each value. The first gets `before_first`, or NaN if that is None."""
+    return np.concatenate(([np.nan if before_first is None else before_first], values[:-1]))
+
+
 def span_before(step: Steps) -> Span:
-    """For a key whose first points these are."""
+    """Return the empty span of a key whose first steps these are."""
     return Span(int(step[0]), int(step[0]), int(step[0]), 0)
 
 
 def span_after(span: Span | None, step: Steps) -> Span:
+    """Return the span with these steps added."""
     span = span or span_before(step)
     return Span(span.first, int(step[-1]), max(span.highest, int(step.max())), span.points + len(step))
 
 
 def is_at_start(step: Any, first: float, highest: Any) -> Any:
     """Whether a step is in the first tenth of the way, or about where the first episode ended."""
-    way = highest - first
-    return (10 * (step - first) <= way) | ((step < 2 * first) & (first <= way))
+    extent = highest - first
+    return (10 * (step - first) <= extent) | ((step < 2 * first) & (first <= extent))
 
 
-def begins_anew(step: Any, first: float, highest: Any, points: Any) -> Any:
+def starts_again(step: Any, first: float, highest: Any, points: Any) -> Any:
     """Whether a step that goes back, after so many points, shows that the count has begun again.
 
     Parallel environments may report their first episodes out of order. So after only a few points, the
     step must be the first one again, to within a hundredth.
     """
     is_the_first = 100 * abs(step - first) <= abs(first)
-    return is_at_start(step, first, highest) & (is_the_first | (points >= _FEWEST_POINTS_OF_A_LAUNCH))
+    return is_at_start(step, first, highest) & (is_the_first | (points >= _MIN_POINTS_OF_A_LAUNCH))
 
 
 def highest_before(step: Steps, span: Span) -> Steps:
-    """For each point, the highest step of those before it."""
-    return np.maximum.accumulate(np.concatenate(([span.highest], step[:-1])))
+    """Return, for each point, the highest step before it."""
+    return np.maximum.accumulate(previous(step, span.highest))
 
 
-def falls(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which points go back, and which of those go back to the start."""
+def steps_back(step: Steps, span: Span | None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return two masks: the points whose step goes back, and those of them that go back to the start."""
     span = span or span_before(step)
-    went_back = step < np.concatenate(([span.last], step[:-1]))
+    went_back = step < previous(step, span.last)
     if not went_back.any():
         return went_back, went_back
     return went_back, went_back & is_at_start(step, span.first, highest_before(step, span))
 
 
 def surviving(step: Steps, resumes: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A point is abandoned if the run was later resumed at its step or before it."""
+    """Return a mask of the points to keep.
+
+    A point is dropped if the run later resumed at or before its step.
+    """
     never = np.iinfo(np.int64).max
     lowest_from_here = np.minimum.accumulate(np.where(resumes, step, never)[::-1])[::-1]
     return np.asarray(step < np.append(lowest_from_here[1:], never))
 
 
 class KeySteps(msgspec.Struct, omit_defaults=True):
-    """The steps of one run's keys so far."""
+    """Tracks the steps of one run's keys, for logs that keep each key apart, as MLflow's and Sacred's do."""
 
     spans: dict[str, Span] = {}
     unnumbered: dict[str, int] = {}
-    """For keys that have only had the step 0, which MLflow gives by default: how many points they have."""
+    """The number of points of each key whose steps have all been 0, which is MLflow's default."""
 
     def add(self, key: str, points: Series, curves: Curves, warnings: list[str]) -> None:
-        """Puts new points into `curves`, without those that a resume has replaced."""
+        """Put new points into `curves`, without those that a resume has replaced."""
         if not len(points.step):
             return
         if key in self.unnumbered or key not in self.spans:
             points = self._numbered(key, points)
-        went_back, started_again = falls(points.step, self.spans.get(key))
+        went_back, started_again = steps_back(points.step, self.spans.get(key))
         self.spans[key] = span_after(self.spans.get(key), points.step)
         if (resumes := went_back & ~started_again).any():
             curves.rewinds[key] = int(points.step[resumes].min())
@@ -93,7 +106,9 @@ class KeySteps(msgspec.Struct, omit_defaults=True):
         curves.series[key] = points
 
     def _numbered(self, key: str, points: Series) -> Series:
-        before, zeros = self.unnumbered.pop(key, 0), int(np.logical_and.accumulate(points.step == 0).sum())
+        """Number the leading points that were logged with no step 0, 1, 2 and so on."""
+        before = self.unnumbered.pop(key, 0)
+        zeros = int(np.logical_and.accumulate(points.step == 0).sum())
         if zeros == len(points.step):
             self.unnumbered[key] = before + zeros
         return points._replace(step=np.concatenate((np.arange(before, before + zeros), points.step[zeros:])))

@@ -1,6 +1,6 @@
-"""The files of Sacred's `FileStorageObserver`, which PyMARL uses, without Sacred.
+"""The files of Sacred's `FileStorageObserver`, which PyMARL uses, read without Sacred.
 
-Each is emptied and written anew at every heartbeat. Values that JSON has no type for are in jsonpickle's
+Sacred empties and rewrites each file at every heartbeat. Values that JSON has no type for are in jsonpickle's
 notation, from which numbers are picked out. Nothing in it is ever imported or called.
 """
 
@@ -14,15 +14,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from rlboard.app.readers.files import read_text
-from rlboard.app.readers.formats.limits import MAX_KEYS, MAX_STEP, first_few
+from rlboard.app.readers.formats.limits import MAX_KEYS, first_few, is_valid_step
 from rlboard.app.readers.formats.resumes import KeySteps
 from rlboard.app.readers.formats.whole_files import read_whole
 from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
-from rlboard.app.readers.values import clean_text
+from rlboard.app.readers.values import clean_text, parse_json
 from rlboard.numeric import to_number
 from rlboard.rundir.status import State
 from rlboard.spec.validation import quote
@@ -48,12 +47,14 @@ _TORCH_ELEMENTS = re.compile(rb"[0-9]q\x01a\..{8}", re.DOTALL)
 
 
 class HalfWritten(ValueError):
-    """The file stops early. It is being rewritten, unless its writer died doing so."""
+    """The file stops early, because it is being rewritten or its writer died."""
 
 
 class SacredRun(NamedTuple):
+    """What `run.json` says about a run."""
+
     name: str | None
-    """Of the experiment, which its runs share."""
+    """The name of the experiment, which its runs share."""
     state: State
     """PyMARL exits without telling Sacred, so its runs say `running` for ever, as do killed ones."""
     started: float | None
@@ -65,11 +66,7 @@ class SacredRun(NamedTuple):
 def _load(path: Path, limit: int) -> dict[str, Any]:
     text = read_text(path, limit)
     try:
-        try:
-            content = msgspec.json.decode(text)
-        except ValueError:
-            # NaN and Infinity, which only Python's own parser takes.
-            content = json.loads(text)
+        content = parse_json(text)
     except RecursionError as error:
         raise ValueError("it is nested too deeply") from error
     except json.JSONDecodeError as error:
@@ -93,7 +90,7 @@ def _torch_number(storage: bytes, place: int) -> float | None:
 
 
 def _rebuilt_number(function: str, arguments: Any) -> float | None:
-    """What that function would have made of those arguments."""
+    """Decode the number that a NumPy or torch constructor would make of these arguments."""
     match function.rpartition(".")[2], arguments:
         case "scalar", [{"py/reduce": [_, {"py/tuple": [str(kind), *_]}, *_]}, {"py/b64": str(data)}]:
             return float(struct.unpack(f"<{_NUMPY_TYPES[kind]}", base64.b64decode(data))[0])
@@ -108,7 +105,7 @@ def _rebuilt_number(function: str, arguments: Any) -> float | None:
 
 
 def _number(value: Any) -> float | None:
-    """Of Python, NumPy or torch."""
+    """Decode a Python, NumPy or torch number. Returns None for anything else."""
     match value:
         case float() | int():
             return float(value) if isinstance(value, bool) else to_number(value)
@@ -125,7 +122,7 @@ def _number(value: Any) -> float | None:
 
 
 def _seconds(text: Any) -> float | None:
-    """Sacred's times are in UTC, and do not say so."""
+    """Convert one of Sacred's times, which are in UTC and do not say so, to a timestamp."""
     try:
         moment = datetime.fromisoformat(text)
     except (TypeError, ValueError):
@@ -151,8 +148,7 @@ def _add_series(
     time = np.full(count, math.nan)
     if isinstance(times, list):
         time[: len(times)] = np.array([_seconds(text) for text in times[:count]], np.float64)
-    good = (np.abs(step) <= MAX_STEP) & (step == np.floor(step))
-    good &= np.array([number is not None for number in numbers], np.bool_)
+    good = is_valid_step(step) & np.array([number is not None for number in numbers], np.bool_)
     if bad := count - np.count_nonzero(good):
         problems.append(
             f"has no number or no whole step for {bad:,} of the points of {quote(key)}, which were skipped"
@@ -163,9 +159,10 @@ def _add_series(
 
 
 def read_metrics(path: Path, problems: list[str] | None = None) -> dict[str, Series]:
-    """What `log_scalar` put in `metrics.json`, in the order of logging, so steps may repeat or fall.
+    """Read `metrics.json`, which `log_scalar` writes.
 
-    What was skipped is added to `problems`, each of which reads on from the file's name.
+    The points are in the order of logging, so steps may repeat or fall. What was skipped is added to
+    `problems`, as phrases to follow the file's name.
     """
     found: dict[str, Series] = {}
     skipped: list[str] = []
@@ -181,7 +178,10 @@ def read_metrics(path: Path, problems: list[str] | None = None) -> dict[str, Ser
 
 
 def read_info(path: Path, problems: list[str] | None = None) -> dict[str, Series]:
-    """The same for PyMARL's `info.json`, which has the steps of `KEY` under `KEY_T`, and no times."""
+    """Read PyMARL's `info.json`, which has the steps of `KEY` under `KEY_T` and no times.
+
+    See `read_metrics`.
+    """
     info = _load(path, MAX_SERIES_BYTES)
     found: dict[str, Series] = {}
     skipped: list[str] = []
@@ -198,18 +198,17 @@ def read_info(path: Path, problems: list[str] | None = None) -> dict[str, Series
 
 
 def read_run(path: Path) -> SacredRun:
-    """From `run.json`."""
+    """Read `run.json`."""
     run = _load(path, MAX_RUN_BYTES)
     experiment, trace = run.get("experiment"), run.get("fail_trace")
     name = experiment.get("name") if isinstance(experiment, dict) else None
-    parts = [
-        clean_text(part) for part in (trace if isinstance(trace, list) else [trace]) if type(part) is str
-    ]
+    lines = trace if isinstance(trace, list) else [trace]
+    parts = [clean_text(line) for line in lines if type(line) is str]
     # The last part is the exception, whose message may have several lines.
     error = parts[-1].strip() if parts else ""
     return SacredRun(
         name=clean_text(name) if isinstance(name, str) else None,
-        state=_STATES.get(status, "unknown") if isinstance(status := run.get("status"), str) else "unknown",
+        state=_STATES.get(str(run.get("status")), "unknown"),
         started=_seconds(run.get("start_time")),
         error=error.partition("\n")[0][:300] or None,
         traceback="".join(parts)[-MAX_TRACEBACK_LENGTH:] or None,
@@ -217,16 +216,18 @@ def read_run(path: Path) -> SacredRun:
     )
 
 
-def read_sacred(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    [name] = reading.source.files
+def read_sacred(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the curves in `metrics.json` or `info.json`."""
+    [name] = request.source.files
     problems: list[str] = []
+    read = read_info if name.lower() == INFO else read_metrics
 
     def parse(path: Path) -> dict[str, Series]:
         curves, steps = Curves(), KeySteps()
-        for key, points in (read_info if name.lower() == INFO else read_metrics)(path, problems).items():
+        for key, points in read(path, problems).items():
             steps.add(key, points, curves, problems)
         return curves.series
 
-    batch = read_whole(reading, parse, "step")
-    batch.warnings = [f"{name} {problem}" for problem in problems]
-    yield batch
+    chunk = read_whole(request, parse, "step")
+    chunk.warnings = [f"{name} {problem}" for problem in problems]
+    yield chunk

@@ -1,4 +1,4 @@
-"""Following a file that grows, and noticing when it is no longer the same file."""
+"""Reading what is new in a growing file, and noticing when the file has been replaced."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,27 +14,32 @@ from rlboard.text import encoding_of
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 16 << 20
+TOO_LONG = f"is longer than {MAX_LINE_BYTES >> 20} MB, and was skipped"
 _FINGERPRINT_BYTES = 512
 
 
 class Position(NamedTuple):
+    """How far a file has been read, with enough about it to notice that it was replaced."""
+
     offset: int = 0
     inode: int = 0
     modified: int = 0
     size: int = 0
     fingerprint: int = 0
-    """Of the first and last bytes that were read."""
+    """A checksum of the first and last bytes that were read."""
     checksum: int = 0
-    """Of all that were."""
+    """A checksum of all the bytes that were read."""
     line: int = 1
     skipping: bool = False
-    """Inside a line that is too long."""
+    """Whether the offset is inside a line that is too long."""
     encoding: str = ""
 
 
 class Block(NamedTuple):
+    """Some whole lines of a text file, and the position after them."""
+
     lines: bytes
-    """In UTF-8, with a line feed at each line's end."""
+    """The lines in UTF-8, each ending in a line feed."""
     first_line: int
     line_count: int
     end: Position
@@ -43,13 +48,13 @@ class Block(NamedTuple):
 
 
 class Tail:
-    """An open file from `position` on, or from its start if what was read of it has changed."""
+    """An open file that is read from `position` on, or from its start if the part before has changed."""
 
     def __init__(self, descriptor: int, position: Position) -> None:
-        self._descriptor, self._facts = descriptor, os.fstat(descriptor)
+        self._descriptor, self._stat = descriptor, os.fstat(descriptor)
         size = min(position.offset, _FINGERPRINT_BYTES)
         self._first, self._last = (os.pread(descriptor, size, at) for at in (0, position.offset - size))
-        self.offset, self._checksum, self._end = position.offset, position.checksum, self._facts.st_size
+        self.offset, self._checksum, self._end = position.offset, position.checksum, self._stat.st_size
         self.restarted = bool(position.offset) and not self._starts_as_before(position)
         if self.restarted:
             self.rewind()
@@ -60,7 +65,7 @@ class Tail:
             return False
         if now.inode == before.inode and (now.size != before.size or now.modified == before.modified):
             return True
-        # It was written anew, as Ray and rsync do, and a checksum costs far less than parsing it again.
+        # The file was rewritten, as Ray and rsync do, and a checksum costs far less than parsing it again.
         checksum = 0
         for at in range(0, before.offset, BLOCK_BYTES):
             data = os.pread(self._descriptor, min(BLOCK_BYTES, before.offset - at), at)
@@ -84,26 +89,29 @@ class Tail:
         return os.pread(self._descriptor, max(0, min(size, self.left)), self.offset)
 
     def consume(self, data: bytes) -> None:
+        """Move past bytes that `peek` returned."""
         self.offset += len(data)
         self._checksum = google_crc32c.extend(self._checksum, data)
         self._first += data[: _FINGERPRINT_BYTES - len(self._first)]
         self._last = (self._last + data[-_FINGERPRINT_BYTES:])[-_FINGERPRINT_BYTES:]
 
     def position(self) -> Position:
-        facts, fingerprint = self._facts, google_crc32c.value(self._first + self._last)
+        status = self._stat
+        fingerprint = google_crc32c.value(self._first + self._last)
         return Position(
-            self.offset, facts.st_ino, facts.st_mtime_ns, facts.st_size, fingerprint, self._checksum
+            self.offset, status.st_ino, status.st_mtime_ns, status.st_size, fingerprint, self._checksum
         )
 
 
 @contextmanager
 def follow(path: Path, position: Position) -> Iterator[Tail]:
+    """Open a file at a position."""
     with open_regular(path) as file:
         yield Tail(file.fileno(), position)
 
 
-class _Text:
-    """How a file spells its characters and ends its lines."""
+class _TextFormat:
+    """A text file's encoding and newline character."""
 
     def __init__(self, start: bytes, encoding: str) -> None:
         self.encoding = encoding
@@ -117,7 +125,10 @@ class _Text:
         return data[: len(data) - len(data) % self._unit.itemsize]
 
     def line_ends(self, data: bytes) -> list[int]:
-        """After the first newline and after the last, with the number of newlines; or nothing."""
+        """Return the offsets after the first and the last newline, and the number of newlines.
+
+        Empty if none.
+        """
         is_mark = np.frombuffer(data, self._unit) == self._mark
         if self._unit.itemsize == 1:
             mark, count = self._newline.encode(), int(np.count_nonzero(is_mark))
@@ -126,7 +137,7 @@ class _Text:
         return [*((found[[0, -1]] + 1) * self._unit.itemsize).tolist(), len(found)] if len(found) else []
 
     def better_encoding(self, lines: bytes) -> str:
-        """Lines in ASCII fit several encodings, so a later one may show that the answer was wrong."""
+        """Return the encoding that these lines show. ASCII fits several, so the first guess may be wrong."""
         if self.encoding == UTF8 and not lines.isascii():
             try:
                 lines.decode()
@@ -145,16 +156,19 @@ class _Text:
 
 
 def _blocks(
-    tail: Tail, text: _Text, position: Position, is_whole: Callable[[bytes], bool]
+    tail: Tail, text: _TextFormat, position: Position, is_whole: Callable[[bytes], bool]
 ) -> Iterator[Block]:
     line, skipping = position.line, position.skipping
     while data := text.whole_units(tail.peek(BLOCK_BYTES)):
         if not (ends := text.line_ends(data)) and len(data) < tail.left:
-            ends = text.line_ends(data := text.whole_units(tail.peek(MAX_LINE_BYTES + 4)))
+            data = text.whole_units(tail.peek(MAX_LINE_BYTES + 4))
+            ends = text.line_ends(data)
         first_end, end, newlines = ends or (0, 0, 0)
         too_long = not skipping and not ends and len(data) > MAX_LINE_BYTES
         if skipping or too_long:
-            lines, end, newlines, skipping = b"", first_end or len(data), int(bool(ends)), not ends
+            # Drop the data up to the end of the overlong line.
+            lines, end = b"", first_end or len(data)
+            newlines, skipping = int(bool(ends)), not ends
         else:
             if end < len(data) == tail.left and is_whole(text.convert(data[end:], not tail.offset + end)):
                 end = len(data)
@@ -162,7 +176,7 @@ def _blocks(
                 tail.rewind()
                 position = Position(encoding=encoding)
                 yield Block(b"", 1, 0, position, restart=True)
-                yield from _blocks(tail, _Text(tail.start(), encoding), position, is_whole)
+                yield from _blocks(tail, _TextFormat(tail.start(), encoding), position, is_whole)
                 return
             lines = text.convert(data[:end], not tail.offset)
         if not end:
@@ -175,9 +189,9 @@ def _blocks(
 
 
 def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool]) -> Iterator[Block]:
-    """Blocks of the whole lines after `position`.
+    """Yield the whole lines after `position`, in blocks.
 
-    A last line with no newline is still being written, unless `is_whole` accepts it.
+    A last line with no newline is taken to be unfinished, unless `is_whole` accepts it.
     """
     with follow(path, position) as tail:
         start = tail.start()
@@ -186,4 +200,4 @@ def new_lines(path: Path, position: Position, is_whole: Callable[[bytes], bool])
             tail.rewind()
             position, encoding = Position(), initial_encoding(start)
             yield Block(b"", 1, 0, position, restart=True)
-        yield from _blocks(tail, _Text(start, encoding), position, is_whole)
+        yield from _blocks(tail, _TextFormat(start, encoding), position, is_whole)

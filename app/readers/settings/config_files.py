@@ -1,4 +1,4 @@
-"""Finding and reading other people's files of settings."""
+"""Finding and parsing other tools' files of settings, in JSON, in YAML or as a printed `Namespace`."""
 
 import json
 import re
@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from rlboard.app.readers.files import attempt, peek_text, read_text
+from rlboard.app.readers.files import peek_text, read_text, try_read
 from rlboard.app.readers.folders.listing import Listing
 from rlboard.app.readers.protocol import Survey
-from rlboard.app.readers.values import PAST_LIMITS, is_abridged, plain, to_literal
+from rlboard.app.readers.values import PAST_LIMITS, is_abridged, sanitise, to_literal
 from rlboard.credentials import hide_credentials
 from rlboard.naming.conventions import CONVENTIONS
 from rlboard.spec.files import load_yaml
@@ -23,13 +23,13 @@ CONFIG_NAMES = (
 )
 MAX_JSON_BYTES = 4 << 20
 MAX_YAML_BYTES = 256 << 10
-_PRINTED = ("args.txt", "log.txt")
+_FILES_WITH_NAMESPACE = ("args.txt", "log.txt")
 _NAMESPACE = re.compile(r"^Namespace\((.*)\)\s*$", re.MULTILINE)
 _NAMESPACE_BYTES = 16 << 10
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads Python's tags as the data under them, and runs nothing."""
+    """A YAML loader that reads Python's tags as the plain data under them, and runs nothing."""
 
     def construct_tagged(self, tag: str, node: yaml.Node) -> Any:
         if isinstance(node, yaml.MappingNode):
@@ -49,7 +49,7 @@ _Loader.add_implicit_resolver(
 
 
 def _read_namespace(path: Path) -> dict[str, Any]:
-    """The arguments in a line such as `Namespace(env='Maze-v0', seed=1)`, as argparse prints them."""
+    """Parse a line such as `Namespace(env='Maze-v0', seed=1)`, as argparse prints it."""
     found = _NAMESPACE.search(peek_text(path, _NAMESPACE_BYTES))
     pairs = re.split(r"(?:^|, )(\w+)=", found[1] if found else "")[1:]
     return {
@@ -59,6 +59,7 @@ def _read_namespace(path: Path) -> dict[str, Any]:
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
+    """Read one file of settings, with its credentials hidden. Raises `OSError` or `ValueError`."""
     if path.suffix.lower() == ".txt":
         return hide_credentials(_read_namespace(path))
     is_json = path.suffix.lower() == ".json"
@@ -69,23 +70,21 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise ValueError(" ".join(str(error).split())) from error
     if not isinstance(config, dict):
         raise ValueError("it should hold one object")
-    return hide_credentials(dict(plain(config)))
+    return hide_credentials(dict(sanitise(config)))
 
 
 def config_file(listing: Listing) -> tuple[str, ...]:
-    """The file of settings, and any second one that has the environment's."""
+    """Return the folder's file of settings, and the file of the environment's settings if it has one."""
     for name in CONFIG_NAMES:
         if found := listing.named(name):
-            second = (
-                each.env_settings for each in CONVENTIONS if name in each.settings and each.env_settings
-            )
-            return found + listing.named(next(second, ""))
-    printed = (name for each in _PRINTED for name in listing.named(each))
+            tools = (tool for tool in CONVENTIONS if name in tool.settings and tool.env_settings)
+            return found + listing.named(next((tool.env_settings for tool in tools), ""))
+    printed = (name for candidate in _FILES_WITH_NAMESPACE for name in listing.named(candidate))
     return tuple(name for name in printed if _NAMESPACE.search(listing.peek(name)[:_NAMESPACE_BYTES]))[:1]
 
 
 def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:
-    """W&B writes each setting as `{desc, value}`, beside entries of its own."""
+    """Undo W&B's format, which has each setting as `{desc, value}` beside entries of W&B's own."""
     if not config.keys() & {"wandb_version", "_wandb"}:
         return config
     return {
@@ -96,7 +95,8 @@ def _unwrapped(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_config(folder: Path, survey: Survey, warnings: list[str]) -> dict[str, Any]:
-    config, *others = [attempt(folder, name, read_mapping, warnings) or {} for name in survey.config] or [{}]
+    """Read the files of settings that a survey found. A bad one adds to `warnings`."""
+    config, *others = [try_read(folder, name, read_mapping, warnings) or {} for name in survey.config] or [{}]
     if is_abridged([config, others]):
         warnings.append(PAST_LIMITS)
     return _unwrapped(config) | ({"env_settings": others[0]} if any(others) else {})

@@ -1,7 +1,8 @@
-"""Python values as a run's settings: JSON that is equal for equal values in any process, so that seeds group.
+"""Converting Python values, such as a schedule or a policy class, to JSON that can be a run's settings.
 
-A function or an object is first reduced to a `Function` or an `Instance`. That is done by a view: `live_view`
-for those of this process, and another for those that are read from a pickle.
+Equal values give equal JSON in any process, so that seeds group. A "view" first reduces a function or an
+object to a `Function` or an `Instance`. `live_view` does so for the objects of this process, and the reader
+of pickles has a view of its own.
 """
 
 import dis
@@ -19,19 +20,19 @@ from typing import Any
 
 from rlboard.credentials import hide_credentials, hide_in_text
 
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # Variables that differ between the seeds of one configuration.
-_OF_ONE_RUN = re.compile(
+_PER_RUN_VARIABLE = re.compile(
     r"(.*_)?seed|run_(name|id|dir)|(log|out|output|save)_?(dir|path)|tensorboard_log", re.IGNORECASE
 )
-_LONGEST_TEXT = 100
+_MAX_TEXT_LENGTH = 100
 
 View = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
 class Function:
-    """One whose name does not say what it computes, such as a lambda or a closure."""
+    """A function whose name does not say what it computes, such as a lambda or a closure."""
 
     name: str
     code: Any
@@ -41,10 +42,12 @@ class Function:
 
 @dataclass(frozen=True)
 class Instance:
+    """An object, reduced to the name of its class and its attributes."""
+
     name: str
     attributes: Mapping[Any, Any]
     text: str | None = None
-    """What stands for the whole object. Without it, the attributes do."""
+    """Text that stands for the whole object. If it is None, the attributes are used."""
 
 
 def short_digest(setting: Any) -> str:
@@ -52,20 +55,24 @@ def short_digest(setting: Any) -> str:
 
 
 def code_view(bytecode: bytes, constants: Any, names: Any) -> dict[str, Any]:
-    """What code does, without the file and the line that it is on."""
+    """Describe what code does, without the file and the line that it is on."""
     return {"bytecode": bytecode.hex(), "constants": constants, "names": names}
 
 
-def _strings(setting: Any) -> Iterator[str]:
+def strings_in(setting: Any) -> Iterator[str]:
+    """Yield every string among the values of nested dictionaries and lists."""
     if isinstance(setting, str):
         yield setting
     elif isinstance(setting, dict | list):
         for item in setting.values() if isinstance(setting, dict) else setting:
-            yield from _strings(item)
+            yield from strings_in(item)
 
 
 def _label(name: str, values: dict[str, Any], code: Any = None) -> str:
-    """The numbers among `values` are shown. Text may be a credential, so it is only in the digest."""
+    """Make a label such as `Noise(sigma=0.1) #1a2b3c4d`.
+
+    Only numbers are shown. Text may be a credential, so it goes into the digest alone.
+    """
     numbers = {key: value for key, value in sorted(values.items()) if isinstance(value, int | float)}
     if numbers:
         name += f"({', '.join(f'{key}={value}' for key, value in numbers.items())})"
@@ -78,7 +85,10 @@ class _Describer:
         self._enclosing: set[int] = set()
 
     def describe(self, value: Any, used: frozenset[str] = frozenset()) -> Any:
-        """`used` holds the names and strings in the code of the function that refers to `value`."""
+        """Convert a value.
+
+        `used` holds the names and strings in the code of the function that refers to it.
+        """
         if id(value) in self._enclosing:
             return "..."
         self._enclosing.add(id(value))
@@ -97,7 +107,7 @@ class _Describer:
             case Function():
                 code = self.describe(value.code)
                 name = "lambda" if value.name.endswith("<lambda>") else value.name
-                return _label(name, self._variables(value.variables, frozenset(_strings(code))), code)
+                return _label(name, self._variables(value.variables, frozenset(strings_in(code))), code)
             case Instance():
                 return value.text or _label(value.name, self._variables(value.attributes))
             case Mapping() if used:
@@ -117,12 +127,12 @@ class _Describer:
 
     def _variables(self, values: Mapping[Any, Any], used: frozenset[str] = frozenset()) -> dict[str, Any]:
         named = {self._key(key): value for key, value in values.items()}
-        kept = [name for name in named if not _OF_ONE_RUN.fullmatch(name)]
+        kept = [name for name in named if not _PER_RUN_VARIABLE.fullmatch(name)]
         return hide_credentials({name: self.describe(named[name], used) for name in kept})
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _global_names(constant)
@@ -169,11 +179,14 @@ def _callable(value: Any) -> Function | Instance:
         return Instance(name, attributes, value.__qualname__)
     if repr(value) == object.__repr__(value):
         return Instance(name, {key: item for key, item in attributes.items() if _is_simple(item)})
-    text = hide_in_text(_ADDRESS.sub("", repr(value))).removesuffix("()")
-    return Instance(name, attributes, text if len(text) <= _LONGEST_TEXT else f"{name} #{short_digest(text)}")
+    text = hide_in_text(MEMORY_ADDRESS.sub("", repr(value))).removesuffix("()")
+    return Instance(
+        name, attributes, text if len(text) <= _MAX_TEXT_LENGTH else f"{name} #{short_digest(text)}"
+    )
 
 
 def live_view(value: Any) -> Any:
+    """Reduce an object of this process to a container, a scalar, a `Function` or an `Instance`."""
     if isinstance(value, Mapping | list | tuple | set | frozenset):
         return value
     if isinstance(value, CodeType):
@@ -186,9 +199,14 @@ def live_view(value: Any) -> Any:
         return live_view(value.tolist())
     if isinstance(value, bool | int | float | str | None):
         return value
-    return Instance(type(value).__qualname__, getattr(value, "__dict__", {}), _ADDRESS.sub("", str(value)))
+    return Instance(
+        type(value).__qualname__, getattr(value, "__dict__", {}), MEMORY_ADDRESS.sub("", str(value))
+    )
 
 
 def as_setting(value: Any, view: View = live_view) -> Any:
-    """A class or a module's function is known by its name, and any other function by what it computes."""
+    """Convert a value to JSON.
+
+    A class or a module-level function is identified by its name, and any other function by what it computes.
+    """
     return _Describer(view).describe(value)

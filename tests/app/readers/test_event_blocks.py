@@ -76,7 +76,7 @@ def one_at_a_time(data):
         if read.broken or start + size > len(data):
             break
         read.offset += size
-        payload = event_records.sound_payload(data, start, start + size)
+        payload = event_records.intact_payload(data, start, start + size)
         found = None if payload is None else event_records.parse("Event", payload)
         if found is None or abs(found.step) > 2**53:
             read.damaged.append(start)
@@ -150,7 +150,7 @@ def parsed(monkeypatch):
         sizes.append(len(data))
         return event_records.parse(message, data)
 
-    for module in (event_blocks, event_layouts):
+    for module in (event_records, event_layouts):
         monkeypatch.setattr(module, "parse", parse)
     return sizes
 
@@ -277,7 +277,7 @@ def test_tags_with_the_same_hash_stay_apart(in_blocks, monkeypatch):
 
 def test_one_checksum_serves_a_sound_block():
     data = b"".join([*steady(50), framed(b""), framed(bytes(70_000)), *steady(5)])
-    assert event_frames._all_are_sound(data, event_frames.record_bounds(data))
+    assert event_frames._all_are_intact(data, event_frames.record_bounds(data))
 
 
 def test_damage_to_any_byte_of_a_record_is_noticed(path):

@@ -1,4 +1,4 @@
-"""A run in MLflow's file store, `mlruns/EXPERIMENT/RUN`, without MLflow."""
+"""A run in MLflow's file store, `mlruns/EXPERIMENT/RUN`."""
 
 import os
 from collections.abc import Iterator
@@ -10,41 +10,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.app.readers.files import read_text
-from rlboard.app.readers.formats.limits import first_few
-from rlboard.app.readers.formats.mlflow.run_record import MlflowRun, has_step, make_run, to_series
-from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
+from rlboard.app.readers.formats.limits import first_few, is_valid_step
+from rlboard.app.readers.formats.mlflow.run_record import MlflowRun, make_run, to_series
+from rlboard.app.readers.formats.tail import TOO_LONG, Block, Position, new_lines
 from rlboard.app.readers.protocol import Series
 from rlboard.app.readers.settings.config_files import read_mapping
 from rlboard.app.readers.values import clean_text
 from rlboard.spec.validation import quote
 
 MAX_ENTRIES = 20_000
-"""Files and folders, in each of `metrics`, `params` and `tags`."""
+"""The limit on files and folders in each of `metrics`, `params` and `tags`."""
 MAX_VALUE_BYTES = 64 << 10
 
 
 class MetricBlock(NamedTuple):
+    """A block of lines from one metric's file."""
+
     series: Series
-    """In the order of the file, so its steps may repeat or fall. A point logged with no step has step 0."""
+    """The points in the file's order, so steps may repeat or fall. A point logged with no step has step 0."""
     end: Position
     restart: bool
     problems: list[str]
-    """Each reads on from the file's name."""
+    """Phrases to follow the file's name."""
 
 
 def _parse_plain_lines(lines: list[bytes]) -> NDArray[np.float64] | None:
-    """Several times quicker than a line at a time. None unless every line is three good numbers."""
+    """Parse all lines at once, which is several times faster.
+
+    Returns None unless each is three valid numbers.
+    """
     if not lines or not lines[0].strip():
         return None
     try:
         points = np.loadtxt(lines, delimiter=" ", comments=None, ndmin=2, encoding="ascii")
     except ValueError:
         return None
-    return points if points.shape[1] == 3 and has_step(points).all() else None
+    return points if points.shape[1] == 3 and is_valid_step(points[:, 2]).all() else None
 
 
 def _parse_line(line: bytes) -> tuple[float, float, float]:
-    """Before MLflow 1.0 a line had no step. From 3.0 the name and digest of a dataset may follow it."""
+    """Parse a line into milliseconds, value and step.
+
+    Before MLflow 1.0 a line had no step. From 3.0 the name and digest of a dataset may follow it.
+    """
     match line.split(maxsplit=4):
         case [milliseconds, value]:
             return float(milliseconds), float(value), 0
@@ -66,7 +74,7 @@ def _parse(block: Block) -> tuple[Series, list[str]]:
             except ValueError:
                 rows.append((np.nan, np.nan, np.nan))
     points = np.array(rows, np.float64).reshape(-1, 3)
-    good = has_step(points)
+    good = is_valid_step(points[:, 2])
     problems = [
         f"line {numbers[row]} is not a time, a value and a whole step, and was skipped"
         for row in np.flatnonzero(~good)
@@ -75,19 +83,20 @@ def _parse(block: Block) -> tuple[Series, list[str]]:
 
 
 def new_points(path: Path, position: Position) -> Iterator[MetricBlock]:
-    """The points of one metric's file after `position`."""
+    """Yield the points of one metric's file after `position`."""
     # A line that was cut inside its step looks whole, so only the newline shows that one is.
     for block in new_lines(path, position, is_whole=lambda line: False):
         series, problems = _parse(block)
         if block.too_long:
-            problems.append(
-                f"line {block.first_line} is longer than {MAX_LINE_BYTES >> 20} MB, and was skipped"
-            )
+            problems.append(f"line {block.first_line} {TOO_LONG}")
         yield MetricBlock(series, block.end, block.restart, problems)
 
 
 def key_files(folder: Path) -> dict[str, Path]:
-    """The files of a run's `metrics`, `params` or `tags`, by key. Each `/` in a key makes a subfolder."""
+    """Return the files of a run's `metrics`, `params` or `tags`, by key.
+
+    Each `/` in a key makes a subfolder.
+    """
     found, waiting, entries = {}, [(folder, "")], 0
     while waiting:
         parent, prefix = waiting.pop()
@@ -125,7 +134,10 @@ def _experiment_name(folder: Path, problems: list[str]) -> object:
 
 
 def read_run(folder: Path) -> MlflowRun:
-    """Raises `OSError` or `ValueError` without a good `meta.yaml`, which is empty while it is rewritten."""
+    """Read a run's `meta.yaml`, parameters and tags.
+
+    Raises `OSError` or `ValueError` for a bad `meta.yaml`, which is empty while MLflow rewrites it.
+    """
     problems: list[str] = []
     try:
         facts = read_mapping(folder / "meta.yaml")

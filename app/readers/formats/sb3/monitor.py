@@ -17,21 +17,21 @@ from rlboard.app.readers.protocol import Chunk, Curves, Facts, ReadRequest, Seri
 from rlboard.numeric import to_number
 
 _COLUMNS = ("r", "l", "t")
-_LONGEST_EPISODE = 2**40
+_MAX_EPISODE_LENGTH = 2**40
 # Not parsed as JSON, which the line no longer is once a spreadsheet has split and quoted it.
 _STARTED = re.compile(r't_start"*: *"*(\d+(?:[.,]\d+)?)')
 _ENV = re.compile(r'env_id"*: *"+([^"\r\n]+)')
 
 
 def monitor_header(path: Path) -> tuple[float | None, str | None]:
-    """When the file was begun, and the environment's id."""
+    """Return the time at which the file was begun, and the environment's id."""
     text = peek_text(path, 4096)
     started, env = _STARTED.search(text), _ENV.search(text)
     return started and to_number(started[1].replace(",", ".")), env[1] if env and env[1] != "None" else None
 
 
 Episodes = dict[str, NDArray[np.float64]]
-"""Columns, with `when` each episode ended and the `file` that it is in."""
+"""A monitor's columns, plus `when` each episode ended and the number of the `file` that it is in."""
 
 
 class _File(msgspec.Struct, omit_defaults=True):
@@ -43,7 +43,7 @@ class _File(msgspec.Struct, omit_defaults=True):
 class _State(msgspec.Struct, omit_defaults=True):
     files: dict[str, _File] = {}
     last: tuple[float, float] | None = None
-    """When the last episode ended, and in which file."""
+    """The time at which the last episode ended, and the number of its file."""
     step: int = 0
     is_shared: bool | None = None
     """Whether `EvalCallback` plays on the training environment. None until it has evaluated."""
@@ -53,8 +53,8 @@ class _Restart(Exception):
     """An episode that was read before has changed, or a new one belongs before it."""
 
 
-def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Episodes]:
-    """It moves `file` on."""
+def _new_episodes(folder: Path, name: str, file: _File, chunk: Chunk) -> list[Episodes]:
+    """Read the new episodes of one file, and advance its cursor."""
     started, read_before = monitor_header(folder / name)[0], bool(file.cursor)
     parts: list[Episodes] = []
     warnings: list[str] = []
@@ -69,7 +69,7 @@ def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Ep
             key.lower() if key.lower() in _COLUMNS else key: table.dense(key) for key in table.numeric_keys
         }
         length, elapsed = (columns.setdefault(key, table.dense(key)) for key in ("l", "t"))
-        is_whole = (length >= 0) & (length < _LONGEST_EPISODE) & (length == np.floor(length))
+        is_whole = (length >= 0) & (length < _MAX_EPISODE_LENGTH) & (length == np.floor(length))
         usable = is_whole & ~np.isnan(elapsed)
         problems = [
             (line, "lacks a whole l or a t, and was skipped") for line in table.lines[~usable].tolist()
@@ -80,23 +80,26 @@ def _new_episodes(folder: Path, name: str, file: _File, batch: Chunk) -> list[Ep
             when = np.maximum.accumulate(np.maximum(elapsed[usable] + (started or 0), file.latest))
             file.latest = float(when[-1])
             parts.append({key: values[usable] for key, values in columns.items()} | {"when": when})
-    batch.warnings += warnings
-    batch.notes += file.notes
+    chunk.warnings += warnings
+    chunk.notes += file.notes
     if started is None and file.latest:
-        batch.notes.append(f"{name} has no t_start, so its episodes may be out of order")
+        chunk.notes.append(f"{name} has no t_start, so its episodes may be out of order")
     return parts
 
 
 def _in_order_of_ending(parts: list[Episodes]) -> Episodes:
     def column(key: str) -> NDArray[np.float64]:
-        return np.concatenate([each.get(key, np.full(len(each["when"]), np.nan)) for each in parts])
+        return np.concatenate([part.get(key, np.full(len(part["when"]), np.nan)) for part in parts])
 
     order = np.argsort(column("when"), kind="stable")
-    return {key: column(key)[order] for key in dict.fromkeys(key for each in parts for key in each)}
+    return {key: column(key)[order] for key in dict.fromkeys(key for part in parts for key in part)}
 
 
 def _steps_between_evaluations(episodes: Episodes, path: Path) -> NDArray[np.int64] | None:
-    """The step of each training episode, and -1 for those of `evaluations.npz`. None if it lacks those."""
+    """Return the step of each training episode, and -1 for the episodes of `evaluations.npz`.
+
+    Returns None if the monitor does not hold the evaluation episodes.
+    """
     timesteps, played = read_episodes(path)
     if not len(timesteps) or "ep_lengths" not in played or "r" not in episodes:
         return None
@@ -123,19 +126,19 @@ def _steps_between_evaluations(episodes: Episodes, path: Path) -> NDArray[np.int
     return step if np.ptp(lengths) or np.ptp(rewards) else None
 
 
-def _read(reading: ReadRequest, state: _State) -> Chunk:
-    names = [name for name in reading.source.files if not name.lower().endswith(".npz")]
-    evaluations = [reading.folder / name for name in reading.source.files if name not in names]
+def _read(request: ReadRequest, state: _State) -> Chunk:
+    names = [name for name in request.source.files if not name.lower().endswith(".npz")]
+    evaluations = [request.folder / name for name in request.source.files if name not in names]
     if evaluations and state.last and state.is_shared is not False:
         raise _Restart
-    batch = Chunk(state, step_key="cumulative l", aliases={"train_return": "r", "episode_length": "l"})
+    chunk = Chunk(state, step_key="cumulative l", aliases={"train_return": "r", "episode_length": "l"})
     parts = [
         episodes | {"file": np.full(len(episodes["when"]), float(place))}
         for place, name in enumerate(names)
-        for episodes in _new_episodes(reading.folder, name, state.files.setdefault(name, _File()), batch)
+        for episodes in _new_episodes(request.folder, name, state.files.setdefault(name, _File()), chunk)
     ]
     if not parts:
-        return batch
+        return chunk
     episodes = _in_order_of_ending(parts)
     when, files = episodes.pop("when"), episodes.pop("file")
     if state.last and (when[0], files[0]) < state.last:
@@ -150,24 +153,24 @@ def _read(reading: ReadRequest, state: _State) -> Chunk:
             state.is_shared = shared is not None
             if shared is not None:
                 step, kept = shared, shared >= 0
-    step = step[kept] // reading.frame_skip
-    curves = Curves(series={key: Series(step, when[kept], each[kept]) for key, each in episodes.items()})
-    if reading.source.run:
+    step = step[kept] // request.frame_skip
+    curves = Curves(series={key: Series(step, when[kept], values[kept]) for key, values in episodes.items()})
+    if request.source.run:
         # Each of the folder's runs has a header of its own.
-        curves.facts = Facts(env=monitor_header(reading.paths[0])[1])
-    batch.runs = [curves]
-    return batch
+        curves.facts = Facts(env=monitor_header(request.paths[0])[1])
+    chunk.runs = [curves]
+    return chunk
 
 
-def read_monitors(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    """Episodes in the order in which they ended. The step is the running sum of their lengths."""
+def read_monitors(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the episodes in the order in which they ended. The step is the running sum of their lengths."""
     try:
-        batch = _read(reading, msgspec.convert(cursor, _State))
+        chunk = _read(request, msgspec.convert(cursor, _State))
     except _Restart:
-        batch = _read(reading, _State())
-        batch.restart = True
+        chunk = _read(request, _State())
+        chunk.restart = True
     except OSError:
         # Some files' cursors have moved past episodes that were never handed on.
         yield Chunk({}, restart=True)
         raise
-    yield batch
+    yield chunk

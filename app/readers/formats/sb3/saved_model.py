@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.app.readers.files import open_regular
-from rlboard.app.readers.formats.sb3.pickles import MALFORMED, Call, as_function, outline, pickled_setting
-from rlboard.app.readers.values import plain, to_whole
+from rlboard.app.readers.formats.sb3.pickles import MALFORMED, Call, as_function, disassemble, pickled_setting
+from rlboard.app.readers.values import sanitise, to_int
 from rlboard.spec.sb3 import (
     NORMALIZE_DEFAULTS,
     SB3_DEFAULTS,
@@ -44,7 +44,7 @@ def _within_limit(data: bytes) -> bytes:
 
 
 def _attributes(path: Path) -> dict[str, Any]:
-    """Empty for a sound zip that is not a model."""
+    """Return a saved model's attributes, or {} for an intact zip that is not a model."""
     try:
         with open_regular(path) as file, zipfile.ZipFile(file) as archive:
             if "data" not in archive.namelist():
@@ -57,7 +57,7 @@ def _attributes(path: Path) -> dict[str, Any]:
 
 
 def _unwrap_schedule(schedule: Any) -> Any:
-    """The number or the function that the user gave. Older releases of SB3 wrap it in closures."""
+    """Return the number or the function that the user gave. Older releases of SB3 wrap it in closures."""
     if isinstance(schedule, Call) and schedule.name == "FloatSchedule":
         return _unwrap_schedule(schedule.state["value_schedule"])
     if isinstance(schedule, Call) and schedule.name == "ConstantSchedule":
@@ -86,15 +86,18 @@ def _setting(key: str, saved: Any) -> Any:
     if not (isinstance(saved, dict) and _PICKLE in saved):
         return saved
     try:
-        return _from_pickle(key, outline(base64.b64decode(saved[_PICKLE])))
+        return _from_pickle(key, disassemble(base64.b64decode(saved[_PICKLE])))
     except (ValueError, *MALFORMED):
-        # Not knowing what it says, take two such settings for equal only if their bytes are.
+        # The setting cannot be understood, so two of them are equal only if their bytes are.
         items = {name: item for name, item in saved.items() if not name.startswith((":", "__"))}
         return items | {"pickle": f"unreadable #{short_digest(saved[_PICKLE])}"}
 
 
 def _algorithm(attributes: dict[str, Any]) -> str | None:
-    """By its policy's module, as in sb3_contrib.tqc.policies. Several algorithms share theirs."""
+    """Name the algorithm by its policy's module, such as sb3_contrib.tqc.policies.
+
+    Algorithms that share a module are told apart by their attributes.
+    """
     module = _POLICY_MODULE.search(str(attributes.get("policy_class")))
     if module and module[1] not in ("common", "td3"):
         return module[1]
@@ -113,7 +116,7 @@ def _shape(space: Any) -> list[int] | None:
 
 
 def _without_default_optimizer(settings: dict[str, Any]) -> dict[str, Any]:
-    """A2C writes RMSprop into its `policy_kwargs`, unless it is given `use_rms_prop=False`."""
+    """Remove the RMSprop that A2C writes into its `policy_kwargs` unless it is given `use_rms_prop=False`."""
     kwargs = settings.get("policy_kwargs")
     if not isinstance(kwargs, dict):
         return settings
@@ -125,7 +128,7 @@ def _without_default_optimizer(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def saved_settings(path: Path) -> dict[str, Any]:
-    """A model's `algorithm`, `seed`, `steps` and parameters. Raises `OSError` or `ValueError`."""
+    """Return a model's `algorithm`, `seed`, `steps` and parameters. Raises `OSError` or `ValueError`."""
     attributes = _attributes(path)
     if not attributes:
         return {}
@@ -141,24 +144,24 @@ def saved_settings(path: Path) -> dict[str, Any]:
     if "gae_lambda" in attributes and attributes.get("_last_original_obs") is not None:
         settings |= normalize_settings({})
     steps = _setting("steps", attributes.get("_total_timesteps"))
-    return dict(plain(settings | {"algorithm": algorithm, "steps": steps}))
+    return dict(sanitise(settings | {"algorithm": algorithm, "steps": steps}))
 
 
 def num_timesteps(path: Path) -> int | None:
-    """The steps that the model had taken when it was saved. Raises `OSError` or `ValueError`."""
-    return to_whole(_setting("num_timesteps", _attributes(path).get("num_timesteps")))
+    """Return the steps that the model had taken when it was saved. Raises `OSError` or `ValueError`."""
+    return to_int(_setting("num_timesteps", _attributes(path).get("num_timesteps")))
 
 
 def normalisation_settings(path: Path) -> dict[str, Any]:
-    """The parameters in a file of `VecNormalize.save`, to put over those of its model.
+    """Return the parameters in a file of `VecNormalize.save`, which override those of its model.
 
-    Empty for a pickle of anything else. Raises `OSError` or `ValueError`.
+    Returns {} for a pickle of anything else. Raises `OSError` or `ValueError`.
     """
     with open_regular(path) as file:
         size = min(path.stat().st_size, MAX_BYTES)
-        saved = outline(_within_limit(file.read(size + 1)))
+        saved = disassemble(_within_limit(file.read(size + 1)))
     state = saved.state if isinstance(saved, Call) else None
     if not (isinstance(state, dict) and {"norm_obs", "clip_obs", "ret_rms"} <= state.keys()):
         return {}
     arguments = {key: pickled_setting(state[key]) for key in NORMALIZE_DEFAULTS if key in state}
-    return dict(plain(normalize_settings(arguments)))
+    return dict(sanitise(normalize_settings(arguments)))

@@ -1,4 +1,4 @@
-"""Tables of text, as scripts write them and as spreadsheets save them."""
+"""Parsing delimited text into tables, as scripts write it and as spreadsheets save it."""
 
 import csv
 import struct
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.limits import MAX_KEYS
 from rlboard.app.readers.formats.tables.csv_header import (
-    MOST_LINES_ABOVE,
+    MAX_HEADER_LINES,
     Header,
     find_header,
     header_names,
@@ -21,8 +21,8 @@ from rlboard.app.readers.formats.tables.csv_header import (
 )
 from rlboard.app.readers.formats.tables.csv_numbers import ColumnReader, Marks
 from rlboard.app.readers.formats.tables.runs import NewRows, read_rows
-from rlboard.app.readers.formats.tables.table import TOO_LONG, Rows, Table
-from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, Block, Position, new_lines
+from rlboard.app.readers.formats.tables.table import Rows, Table
+from rlboard.app.readers.formats.tail import MAX_LINE_BYTES, TOO_LONG, Block, Position, new_lines
 from rlboard.app.readers.protocol import Chunk, ReadRequest
 from rlboard.naming.names import is_known, simple, step_rank
 from rlboard.spec.validation import quote
@@ -41,10 +41,10 @@ class _State(msgspec.Struct, omit_defaults=True):
     """The start of a row that has not ended yet."""
     marks: dict[str, Marks] = {}
     provisional: bool = False
-    """The last row had every cell but no newline, so its last number may yet grow."""
+    """Whether the last row had every cell but no newline, so that its last number may yet grow."""
 
     def at_the_start(self) -> "_State":
-        """To read the file again with what it has shown of its decimal marks."""
+        """Return the state for reading the file again, keeping what is known about its decimal marks."""
         return _State(marks={name: Marks(marks.decimal) for name, marks in self.marks.items()})
 
 
@@ -53,14 +53,19 @@ def _lines(text: str) -> list[str]:
     return [line + "\n" for line in whole] + ([rest] if rest else [])
 
 
+def _is_whole_line(line: bytes) -> bool:
+    """Whether a last line may be complete. One that ends inside a character is still being written."""
+    return not line.endswith(_REPLACEMENT_CHARACTER)
+
+
 class _Parser:
-    """Turns one block's text into a table, and moves `state` on."""
+    """Turns one block's text into a table, and advances `state`."""
 
     def __init__(self, state: _State, is_known: Callable[[str], bool]) -> None:
         self._state, self._is_known = state, is_known
         self.problems: list[tuple[int, str]] = []
         self.misread_earlier = False
-        """A cell has shown that earlier ones of its column are to be read the other way."""
+        """Whether a cell has shown that earlier ones of its column were read with the wrong mark."""
 
     def set_names(self, line: int, names: Sequence[str]) -> None:
         self._state.names = list(names)
@@ -81,7 +86,10 @@ class _Parser:
         return table
 
     def _regular(self, text: str, first_line: int) -> Table | None:
-        """The table, if every line is a row with a cell for each. It is far faster than `csv`."""
+        """Parse text in which every line is a full row, far faster than `csv` does.
+
+        Returns None for other text.
+        """
         delimiter, names = self._state.delimiter, self._state.names
         if delimiter == " " or len(names) < 2 or '"' in text or "#" in text:
             return None
@@ -102,7 +110,7 @@ class _Parser:
         return self._table(lines, [cells[place :: len(names)] for place in range(len(names))])
 
     def _plain_numbers(self, text: str, with_points: list[int]) -> list[NDArray[np.float64]] | None:
-        """Each column, if all cells are numbers as JSON has them, with points known to be decimal."""
+        """Return the columns if every cell is a JSON number and every dot is known to be a decimal mark."""
         state = self._state
         if len(set(filter(None, state.names))) < len(state.names) or len(state.names) > MAX_KEYS:
             return None
@@ -126,7 +134,9 @@ class _Parser:
             ran_out.append(True)
 
         reader = csv.reader(feed(), delimiter=state.delimiter, skipinitialspace=True)
-        start, unterminated = 0, 0 if not lines or lines[-1].endswith("\n") else len(lines)
+        # The number of the last line, if it has no newline yet.
+        unterminated = len(lines) if lines and not lines[-1].endswith("\n") else 0
+        start = 0
         while start < len(lines):
             try:
                 cells = next(reader)
@@ -141,7 +151,7 @@ class _Parser:
             start = reader.line_num
 
     def _irregular(self, lines: list[str], first_line: int) -> Iterator[Table]:
-        """A table for each header, without comments, blank rows and rows of the wrong length."""
+        """Yield a table for each header, without comments, blank rows and rows of the wrong length."""
         numbers: list[int] = []
         rows: list[list[str]] = []
         names = self._state.names
@@ -194,27 +204,29 @@ class _Parser:
         where, texts = table.texts[name]
         for place in np.flatnonzero(~np.isin(np.asarray(where), table.rows_with(name))).tolist():
             line = int(table.lines[where][place])
-            self.problems.append(
-                (line, f"has {quote(texts[place])} for {quote(name)}, which is not a number")
-            )
+            cause = f"has {quote(texts[place])} for {quote(name)}, which is not a number"
+            self.problems.append((line, cause))
 
 
 class CsvFile:
+    """A delimited text file that may be growing.
+
+    `is_known` recognises the names that mark a row as the header. `header` names the columns of a file with
+    none.
+    """
+
     def __init__(self, path: Path, is_known: Callable[[str], bool], header: Sequence[str] = ()) -> None:
-        """`is_known` tells the names that mark a row as the header. `header` is for a file with none."""
         self._path, self._is_known, self._header = path, is_known, header
 
     def new_rows(self, cursor: Any) -> Iterator[NewRows]:
+        """Yield the rows after a cursor, which is empty at first."""
         state = msgspec.convert(cursor, _State)
         start_again = _State() if state.provisional else None
         while True:
             if start_again:
                 state, start_again = start_again, None
                 yield NewRows(Table.from_rows([]), state, restart=True)
-            # A last line that ends inside a character is surely still being written.
-            for block in new_lines(
-                self._path, state.position, lambda end: end[-3:] != _REPLACEMENT_CHARACTER
-            ):
+            for block in new_lines(self._path, state.position, _is_whole_line):
                 if block.restart:
                     start_again = _State(block.end)
                     break
@@ -240,14 +252,12 @@ class CsvFile:
         return header if is_above else numbered or header
 
     def _parse(self, block: Block, state: _State, parser: _Parser) -> Table | None:
-        """None if no header is known yet."""
+        """Parse a block, or return None if no header has been found yet."""
         first_line = block.first_line - state.pending.count("\n")
         text, state.pending = state.pending + block.lines.decode().replace("\r", ""), ""
         if not state.delimiter:
-            *top, _ = parts = text.split("\n", MOST_LINES_ABOVE)
-            header = self._find_header(
-                [f"{line}\n" for line in (top if len(top) == MOST_LINES_ABOVE else parts)]
-            )
+            parts = text.split("\n", MAX_HEADER_LINES)
+            header = self._find_header([f"{line}\n" for line in parts[:MAX_HEADER_LINES]])
             if header is None:
                 return None
             state.delimiter, text = header.delimiter, "\n".join(parts[header.line :])
@@ -265,16 +275,16 @@ class CsvFile:
     def _why_no_rows(block: Block) -> list[str]:
         filled = [line for line in block.lines.split(b"\n", 999) if line.strip()[:1] not in (b"", b"#")]
         if len(filled) > 1 or block.too_long:
-            return [f"has no header above a row of numbers in its first {MOST_LINES_ABOVE} lines"]
+            return [f"has no header above a row of numbers in its first {MAX_HEADER_LINES} lines"]
         return []
 
     @staticmethod
     def _notes(state: _State, parser: _Parser) -> list[str]:
         notes = [
-            f"has in {quote(name)} {doubt}; if that is wrong, save it without thousands separators"
+            f"has in {quote(name)} {warning}; if that is wrong, save it without thousands separators"
             for name, marks in list(state.marks.items())
             if marks.ambiguous
-            for doubt in parser.column_reader(name).doubts()
+            for warning in parser.column_reader(name).ambiguity_warnings()
         ]
         if unread := state.pending.count("\n"):
             opened = state.position.line - unread
@@ -282,8 +292,9 @@ class CsvFile:
         return notes
 
 
-def read_csv(reading: ReadRequest, cursor: Any) -> Iterator[Chunk]:
-    [path] = reading.paths
-    chosen = {simple(key) for key in (reading.keys.step, reading.keys.returns) if key and not key.isdigit()}
-    file = CsvFile(path, lambda name: is_known(name) or simple(name) in chosen, reading.source.header)
-    return read_rows(file.new_rows, reading, cursor)
+def read_csv(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
+    """Read the new points of a CSV or TSV file."""
+    [path] = request.paths
+    chosen = {simple(key) for key in (request.keys.step, request.keys.returns) if key and not key.isdigit()}
+    file = CsvFile(path, lambda name: is_known(name) or simple(name) in chosen, request.source.header)
+    return read_rows(file.new_rows, request, cursor)

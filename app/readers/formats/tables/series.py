@@ -1,4 +1,4 @@
-"""From the rows of one run to a series for each key."""
+"""Turning the rows of one run into a series for each key, allowing for resumes and new launches."""
 
 from collections.abc import Iterator
 
@@ -6,14 +6,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.formats.limits import MAX_KEYS, MAX_STEP
+from rlboard.app.readers.formats.limits import MAX_KEYS, is_valid_step
 from rlboard.app.readers.formats.resumes import (
     Span,
-    begins_anew,
-    falls,
     highest_before,
+    previous,
     span_after,
     span_before,
+    starts_again,
+    steps_back,
     surviving,
 )
 from rlboard.app.readers.formats.tables.layout import Layout
@@ -24,7 +25,7 @@ from rlboard.naming.names import ROW, TIME_KEYS, is_return, simple
 Floats = NDArray[np.float64]
 SUMMED_RETURN = "episode_return"
 """The key for the sum of each episode's rewards, in a table with a row for each step."""
-_STRAYS_THAT_SHOW_DISORDER = 2
+_MIN_STRAYS_FOR_OUT_OF_ORDER = 2
 
 
 class Progress(msgspec.Struct, omit_defaults=True):
@@ -33,7 +34,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     launch: int = 1
     spans: dict[str, Span] = {}
     total: float = 0
-    """What is added to the step column: earlier episodes' lengths, or what it reached before a reset."""
+    """The offset to add to the step column: earlier episodes' lengths, or what it reached before a reset."""
     first_step: float | None = None
     last_step: float | None = None
     last_counter: float | None = None
@@ -46,19 +47,14 @@ class Progress(msgspec.Struct, omit_defaults=True):
 
 
 class OutOfOrder(Exception):
-    """A return's steps go back for single points, so what was taken for resumes were none."""
+    """A return's steps go back for single points, so what was taken for resumes was only disorder."""
 
     def __init__(self, key: str) -> None:
         self.key = key
 
 
-def _after(last: float | None, values: Floats) -> Floats:
-    """For each value, the one before it."""
-    return np.concatenate(([np.nan if last is None else last], values[:-1]))
-
-
 class RunRows:
-    """It moves `progress` on, and adds what it skips or replaces to `problems`."""
+    """Turns one run's rows into curves. It advances `progress`, and reports skipped rows in `problems`."""
 
     def __init__(
         self,
@@ -72,14 +68,16 @@ class RunRows:
         self._progress, self._problems = progress, problems
 
     def curves(self, table: Table, labels: dict[str, str]) -> Iterator[Curves]:
-        """One for each launch that the rows reach into."""
+        """Yield the curves of each launch that has some of these rows."""
         table = Table(table.lines, dict(table.columns))
-        step = self._usable(table, self._steps(table))
+        step = self._valid_steps(table, self._steps(table))
         self._report_rows_with_no_step(table, step)
         start = 0
         for stop in self._launches(table, step):
             yield self._curves(table.between(start, stop), step[start:stop], labels)
-            self._progress.launch, self._progress.spans, start = self._progress.launch + 1, {}, stop
+            start = stop
+            self._progress.launch += 1
+            self._progress.spans = {}
             self._progress.just_fell.clear()
             cause = f"starts again at step {step[stop]:,.0f}, so any further rows are another run"
             self._problems.add((int(table.lines[stop]), cause))
@@ -99,7 +97,7 @@ class RunRows:
         return self._through_resets(table, step) if layout.counter and not layout.unordered else step
 
     def _evaluations(self, table: Table) -> NDArray[np.bool_]:
-        """The rows that have another return than that of training, and so add no steps."""
+        """Mark the rows that have a return other than the training return, and so add no steps."""
         found = np.zeros(len(table), bool)
         for key in filter(is_return, table.columns):
             found[table.rows_with(key)] = True
@@ -115,19 +113,18 @@ class RunRows:
         before = np.full(len(table), progress.total)
         episode = table.dense(self._layout.counter)
         # A script that is launched again counts its episodes from the start, and so do the steps.
-        for row in np.flatnonzero(
-            (episode < _after(progress.last_counter, episode)) & (episode <= 1)
-        ).tolist():
+        restarts = (episode < previous(episode, progress.last_counter)) & (episode <= 1)
+        for row in np.flatnonzero(restarts).tolist():
             before[row:] = np.nan_to_num(trained[row]) - sums[row]
         progress.total, progress.last_counter = float(before[-1] + sums[-1]), float(episode[-1])
         return np.where(np.isnan(lengths), np.nan, before + sums)
 
     def _sum_episodes(self, table: Table) -> None:
-        """An episode's return comes with the first row of the next, since only that shows it to be over."""
+        """Add each episode's return at the first row of the next, which shows that it is over."""
         progress, episode = self._progress, table.dense(self._layout.counter)
         rewards = np.nan_to_num(table.dense(self._layout.returns))
-        previous = _after(progress.last_counter, episode)
-        starts = np.flatnonzero((episode != previous) & ~np.isnan(episode - previous))
+        before = previous(episode, progress.last_counter)
+        starts = np.flatnonzero((episode != before) & ~np.isnan(episode - before))
         parts = np.split(rewards, starts)
         parts[0] = np.concatenate(([progress.episode_sum], parts[0]))
         # Added one by one, so that the result does not depend on how the file was cut.
@@ -136,16 +133,16 @@ class RunRows:
         progress.last_counter = float(episode[-1])
 
     def _through_resets(self, table: Table, step: Floats) -> Floats:
-        """A step that starts again while the iterations or episodes go on is counted on from where it was."""
+        """Keep counting a step that resets while the iterations or episodes go on."""
         progress, counter = self._progress, table.dense(self._layout.counter)
         rows = table.rows_with(self._layout.returns) if self._layout.returns else np.arange(len(table))
         rows = rows[np.isfinite(step[rows] + counter[rows])]
         added = np.full(len(table), progress.total)
         if len(rows):
-            now, before = step[rows], _after(progress.last_step, step[rows])
+            now, before = step[rows], previous(step[rows], progress.last_step)
             first = float(now[0]) if progress.first_step is None else progress.first_step
-            counted = counter[rows] - _after(progress.last_counter, counter[rows])
-            is_reset = begins_anew(now, first, before, progress.returns_counted + np.arange(len(rows)))
+            counted = counter[rows] - previous(counter[rows], progress.last_counter)
+            is_reset = starts_again(now, first, before, progress.returns_counted + np.arange(len(rows)))
             progress.returns_counted += len(rows)
             for place in np.flatnonzero((now < before) & is_reset).tolist():
                 progress.total = progress.total + float(before[place]) if counted[place] > 0 else 0
@@ -154,13 +151,12 @@ class RunRows:
             progress.last_counter = float(counter[rows[-1]])
         return np.asarray(step + added)
 
-    def _usable(self, table: Table, step: Floats) -> Floats:
-        """With NaN for each step that is not a whole number."""
-        bad = ~np.isnan(step) & ~((np.abs(step) <= MAX_STEP) & (step == np.floor(step)))
+    def _valid_steps(self, table: Table, step: Floats) -> Floats:
+        """Replace each step that is not a whole number with NaN, and report it."""
+        bad = ~np.isnan(step) & ~is_valid_step(step)
         for line, value in zip(table.lines[bad].tolist(), step[bad].tolist(), strict=True):
-            self._problems.add(
-                (line, f"has the step {value:g}, not a whole number up to 2^53, and was skipped")
-            )
+            cause = f"has the step {value:g}, not a whole number up to 2^53, and was skipped"
+            self._problems.add((line, cause))
         return np.where(bad, np.nan, step) if bad.any() else step
 
     def _report_rows_with_no_step(self, table: Table, step: Floats) -> None:
@@ -180,7 +176,7 @@ class RunRows:
                 self._problems.add((line, f"has no {self._layout.step}, so its {key} was skipped"))
 
     def _launches(self, table: Table, step: Floats) -> Iterator[int]:
-        """The rows at which the return goes back to the start."""
+        """Yield the rows at which the return's step goes back to the start."""
         key = self._layout.returns
         if key is None or self._layout.unordered:
             return
@@ -191,9 +187,9 @@ class RunRows:
         whole = step[rows].astype(np.int64)
         first, last, highest, earlier_points = self._progress.spans.get(key) or span_before(whole)
         done, launch_start = 0, -earlier_points
-        for place in np.flatnonzero(whole < np.concatenate(([last], whole[:-1]))).tolist():
+        for place in np.flatnonzero(whole < previous(whole, last)).tolist():
             highest, done = int(whole[done:place].max(initial=highest)), place
-            if begins_anew(int(whole[place]), first, highest, place - launch_start):
+            if starts_again(int(whole[place]), first, highest, place - launch_start):
                 first = highest = int(whole[place])
                 launch_start = place
                 yield int(rows[place])
@@ -207,24 +203,20 @@ class RunRows:
         time = table.dense(next((by_name[name] for name in TIME_KEYS if name in by_name), None))
         if self._writer == "rlboard":
             step = self._without_abandoned_rows(table, step, curves)
-        steps = {None: step} | {
-            step_key: self._usable(table, table.dense(step_key))
-            for step_key in set(self._other_steps.values())
-        }
-        axes = {name: (np.nan_to_num(each).astype(np.int64), np.isnan(each)) for name, each in steps.items()}
+        steps: dict[str | None, Floats] = {None: step}
+        steps |= {key: self._valid_steps(table, table.dense(key)) for key in set(self._other_steps.values())}
+        axes = {name: (np.nan_to_num(axis).astype(np.int64), np.isnan(axis)) for name, axis in steps.items()}
         for key, (where, values) in table.columns.items():
             if not self._is_metric(key):
                 continue
             whole, lacking = axes[self._other_steps.get(key)]
-            points = (
-                Series(whole, time, values) if where is None else Series(whole[where], time[where], values)
-            )
-            lines = table.lines if where is None else table.lines[where]
+            rows = slice(None) if where is None else where
+            points, lines = Series(whole[rows], time[rows], values), table.lines[rows]
             if lacking.any():
-                kept = ~lacking if where is None else ~lacking[where]
+                kept = ~lacking[rows]
                 points, lines = points.select(kept), lines[kept]
             if len(lines):
-                curves.series[key] = self._resumed(key, points, lines, curves)
+                curves.series[key] = self._without_replaced_points(key, points, lines, curves)
         return curves
 
     def _report_resumes(self, lines: NDArray[np.int64], steps: NDArray[np.int64]) -> None:
@@ -232,12 +224,15 @@ class RunRows:
             self._problems.add((line, f"goes back to step {step:,}, and replaces the rows from there on"))
 
     def _without_abandoned_rows(self, table: Table, step: Floats, curves: Curves) -> Floats:
-        """rlboard's trainer goes back only when it resumes, and then with every key."""
+        """Put NaN in the steps of the rows that a resume has replaced.
+
+        rlboard's trainer goes back only when it resumes, and then with every key.
+        """
         rows, spans = np.flatnonzero(~np.isnan(step)), self._progress.spans
         if not len(rows):
             return step
         whole = step[rows].astype(np.int64)
-        went_back, _ = falls(whole, spans.get("step"))
+        went_back, _ = steps_back(whole, spans.get("step"))
         spans["step"] = span_after(spans.get("step"), whole)
         if went_back.any():
             self._report_resumes(table.lines[rows[went_back]], whole[went_back])
@@ -247,19 +242,29 @@ class RunRows:
         return step
 
     def _count_strays(self, key: str, step: NDArray[np.int64], span: Span, fell: NDArray[np.bool_]) -> None:
-        """Raises `OutOfOrder`. A run that was resumed has to catch up, which takes more than one point."""
+        """Count single points that go back, and raise `OutOfOrder` once there are enough.
+
+        A run that was resumed has to catch up, which takes more than one point.
+        """
         progress = self._progress
         if not (fell.any() or key in progress.just_fell):
             return
-        follows_a_fall = np.concatenate(([key in progress.just_fell], fell[:-1]))
+        follows_a_fall = previous(fell, key in progress.just_fell)
         strays = int(np.count_nonzero(follows_a_fall & (step > highest_before(step, span))))
         progress.strays[key] = progress.strays.get(key, 0) + strays
-        (progress.just_fell.add if fell[-1] else progress.just_fell.discard)(key)
-        if progress.strays[key] >= _STRAYS_THAT_SHOW_DISORDER:
+        progress.just_fell.discard(key)
+        if fell[-1]:
+            progress.just_fell.add(key)
+        if progress.strays[key] >= _MIN_STRAYS_FOR_OUT_OF_ORDER:
             raise OutOfOrder(key)
 
-    def _resumed(self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves) -> Series:
-        """Without the points that a resume has replaced. A key that starts again has a counter of its own."""
+    def _without_replaced_points(
+        self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves
+    ) -> Series:
+        """Drop the points that a resume has replaced.
+
+        A key that starts again has its own counter, and keeps all.
+        """
         spans = self._progress.spans
         if self._writer in OWN_WRITERS or self._layout.unordered:
             return points
@@ -268,7 +273,7 @@ class RunRows:
             spans[key] = span_after(span, points.step)
         if not self._layout.out_of_order.isdisjoint([key, self._layout.returns]):
             return points
-        went_back, started_again = falls(points.step, span)
+        went_back, started_again = steps_back(points.step, span)
         resumes = went_back & ~started_again
         if is_return(key) or key == self._layout.returns:
             self._count_strays(key, points.step, span, resumes)

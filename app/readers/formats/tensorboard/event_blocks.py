@@ -1,4 +1,4 @@
-"""What a block of a TensorBoard event file holds, with its many scalars decoded together."""
+"""Decoding one block of a TensorBoard event file into scalars, texts and hyperparameters."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,41 +9,35 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.formats.limits import MAX_STEP
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
+from rlboard.app.readers.formats.tensorboard import event_records
 from rlboard.app.readers.formats.tensorboard.event_frames import (
     Offsets,
-    each_record,
+    intact_records,
+    iter_records,
     record_bounds,
-    sound_records,
 )
-from rlboard.app.readers.formats.tensorboard.event_layouts import find_alike, read_heads
-from rlboard.app.readers.formats.tensorboard.event_records import (
-    HEADER_BYTES,
-    Damaged,
-    frame_size,
-    hparams,
-    is_purge,
-    parse,
-    scalar,
-    sound_payload,
-    text,
-)
+from rlboard.app.readers.formats.tensorboard.event_layouts import find_similar, read_heads
 from rlboard.app.readers.protocol import Series
 
 _FEW_BYTES = 8 << 10
-"""Fewer than these are quicker to decode a record at a time."""
+"""A block smaller than this is quicker to decode a record at a time."""
 _BYTES_AFTER_PURGE = 64 << 10
-"""What was decoded beyond a purge is wasted. So that a file full of purges is still read in linear time,
-this much after each is decoded a record at a time."""
+"""The bytes after a purge that are decoded a record at a time.
+
+Whatever was decoded beyond a purge is wasted. This limit keeps the time linear for a file full of purges.
+"""
 
 
 class EventBlock(NamedTuple):
+    """The contents of some consecutive records."""
+
     scalars: dict[str, Series]
-    """Tags and points are in the file's order, so steps may fall. What is not finite is NaN."""
+    """The points of each tag in the file's order, so steps may fall. A value that is not finite is NaN."""
     first_time: float | None
-    """Of the first sound event of any kind."""
+    """The time of the first intact event of any kind."""
     last_time: float | None
     purge_step: int | None
-    """The writer resumed at this step before it wrote any of these scalars."""
+    """The step at which the writer resumed, before it wrote any of these scalars."""
     texts: dict[str, str]
     """The first string of each tag's latest text summary."""
     hparams: dict[str, str | float | bool]
@@ -55,16 +49,16 @@ class _Points(NamedTuple):
     """Some of one tag's points, in order."""
 
     place: Offsets
-    """Each one's record's offset in the block, plus its place among that record's values."""
+    """A sort key for each point: its record's offset in the block, plus its index within that record."""
     step: NDArray[np.int64]
     time: NDArray[np.float64]
     value: NDArray[Any]
 
 
 def _event(data: bytes, start: int, end: int) -> Any:
-    """None if the record is damaged."""
-    payload = sound_payload(data, start, end)
-    event = None if payload is None else parse("Event", payload)
+    """Parse one record, or return None if it is damaged."""
+    payload = event_records.intact_payload(data, start, end)
+    event = None if payload is None else event_records.parse("Event", payload)
     return None if event is None or abs(event.step) > MAX_STEP else event
 
 
@@ -84,17 +78,17 @@ class _Decoder:
     def __init__(self, data: bytes, offset: int) -> None:
         self._data, self._offset = data, offset
         self.end = 0
-        """Of the block's last record."""
+        """The end of the block's last record."""
         self._parts: dict[str, list[_Points]] = defaultdict(list)
         self._times: dict[int, float] = {}
-        """By their records' offsets. The first and last sound events are among them."""
+        """Event times by record offset. The first and last intact events are among them."""
         self._purge_step: int | None = None
         self._texts: dict[str, str] = {}
         self._hparams: dict[str, str | float | bool] = {}
         self._damaged: list[int] = []
 
-    def one_by_one(self, records: Iterable[tuple[int, int]]) -> bool:
-        """Whether it took them all. If not, the block ends before a purge."""
+    def decode_one_by_one(self, records: Iterable[tuple[int, int]]) -> bool:
+        """Decode records with protobuf. Returns False if it stopped before a purge, which ends the block."""
         points: dict[bytes, list[tuple[int, int, float, float]]] = defaultdict(list)
         took_all = True
         for start, end in records:
@@ -102,7 +96,7 @@ class _Decoder:
             if (event := _event(self._data, start, self.end)) is None:
                 self._damaged.append(self._offset + start)
                 continue
-            if is_purge(event):
+            if event_records.is_purge(event):
                 if start:
                     self.end, took_all = start, False
                     break
@@ -110,25 +104,26 @@ class _Decoder:
             self._times[start] = time = event.wall_time
             # A slice is a list, which is much quicker to go through than protobuf's own sequence.
             for place, value in enumerate(event.summary.value[:], start):
-                if (number := scalar(value)) is not None:
+                if (number := event_records.scalar(value)) is not None:
                     points[value.tag].append((place, event.step, time, number))
-                elif (string := text(value)) is not None:
+                elif (string := event_records.text(value)) is not None:
                     self._texts[value.tag.decode(errors="replace")] = string
                 else:
-                    self._hparams |= hparams(value)
+                    self._hparams |= event_records.hparams(value)
         for tag, rows in points.items():
             self._parts[tag.decode(errors="replace")].append(_Points(*map(np.array, zip(*rows, strict=True))))
         return took_all
 
-    def together(self) -> None:
+    def decode_in_bulk(self) -> None:
+        """Decode the common records with NumPy, and the rest with protobuf."""
         data = self._data
         bounds = record_bounds(data)
         starts, ends, heads = bounds[:-1], bounds[1:], read_heads(data, bounds)
-        found = list(find_alike(data, heads, sound_records(data, bounds)))
+        found = list(find_similar(data, heads, intact_records(data, bounds)))
         unusual = np.ones(len(starts), np.bool_)
-        for alike in found:
-            unusual[alike.records] = False
-        if self.one_by_one(zip(starts[unusual].tolist(), ends[unusual].tolist(), strict=True)):
+        for similar in found:
+            unusual[similar.records] = False
+        if self.decode_one_by_one(zip(starts[unusual].tolist(), ends[unusual].tolist(), strict=True)):
             self.end = int(bounds[-1])
         count = starts.searchsorted(self.end)
         for records, values in found:
@@ -159,19 +154,19 @@ class _Decoder:
 
 def _starts_with_purge(data: bytes, size: int) -> bool:
     event = _event(data, 0, size)
-    return event is not None and is_purge(event)
+    return event is not None and event_records.is_purge(event)
 
 
 def next_block(tail: Tail) -> EventBlock | None:
-    """Consumes about a block of whole records, or gives None if no whole record is left.
+    """Consume about a block of whole records. Returns None if no whole record is left.
 
     Raises `Damaged` if the first record's length is wrong.
     """
     data = tail.peek(_BYTES_AFTER_PURGE)
-    if len(data) < HEADER_BYTES:
+    if len(data) < event_records.HEADER_BYTES:
         return None
-    if not (size := frame_size(data[:HEADER_BYTES])):
-        raise Damaged
+    if not (size := event_records.frame_size(data[: event_records.HEADER_BYTES])):
+        raise event_records.Damaged
     if len(data) < size <= tail.left:
         data = tail.peek(size)
     if len(data) < size:
@@ -181,9 +176,9 @@ def next_block(tail: Tail) -> EventBlock | None:
         data = tail.peek(BLOCK_BYTES)
     decoder = _Decoder(data, tail.offset)
     if in_bulk:
-        decoder.together()
+        decoder.decode_in_bulk()
     else:
-        decoder.one_by_one(each_record(data))
+        decoder.decode_one_by_one(iter_records(data))
     # The file may have been cut between the two looks at it.
     if not decoder.end:
         return None

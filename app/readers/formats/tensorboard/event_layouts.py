@@ -25,10 +25,10 @@ from rlboard.app.readers.formats.tensorboard.event_records import (
 )
 
 # With fewer events than these of one length, or of one kind, protobuf is quicker.
-_FEWEST_OF_A_LENGTH = 16
-_FEWEST_OF_A_KIND = 8
-_LONGEST_BODY = 0xFFFF
-_LONGEST_REMEMBERED = 256
+_MIN_OF_A_LENGTH = 16
+_MIN_OF_A_KIND = 8
+_MAX_BODY = 0xFFFF
+_MAX_CACHED_BODY = 256
 _TRIES_FOR_A_LENGTH = 4
 
 # A field starts with a key, which is its number times eight plus its wire type.
@@ -42,21 +42,23 @@ _ABOUT_TENSOR = {1 << 3 | _VARINT, 2 << 3 | _SIZED, 3 << 3 | _VARINT}
 _TENSOR_NUMBERS = {4 << 3 | _SIZED, 5 << 3 | _SIZED, 6 << 3 | _SIZED}
 
 
-class Alike(NamedTuple):
-    """Events with the same tags."""
+class SimilarEvents(NamedTuple):
+    """Events that have the same tags."""
 
     records: Offsets
-    """Their places among the block's records, in order."""
+    """Their indices among the block's records, in order."""
     values: list[tuple[bytes, NDArray[Any]]]
     """Each tag in turn, with its number in each event."""
 
 
 class Heads(NamedTuple):
+    """The time and step of each record, and where the rest of its event is."""
+
     time: NDArray[np.float64]
     step: NDArray[np.int64]
     body_start: Offsets
     body_length: Offsets
-    """Zero where the head is unusual, and the other fields are not to be believed."""
+    """Zero for a record with an unusual head, whose other fields are then meaningless."""
 
 
 class _Slot(NamedTuple):
@@ -76,7 +78,7 @@ class _Unusual(Exception):
 
 
 def _varint(body: bytes, at: int) -> tuple[int, int]:
-    """Its value and its end."""
+    """Return the value and the end of the varint at an offset."""
     value = shift = 0
     while body[at] & 0x80:
         value |= (body[at] & 0x7F) << shift
@@ -85,7 +87,7 @@ def _varint(body: bytes, at: int) -> tuple[int, int]:
 
 
 def _fields(body: bytes, start: int, end: int, allowed: set[int]) -> Iterator[tuple[int, int, int]]:
-    """The key, start and end of each field of a message that protobuf has accepted."""
+    """Yield the key, start and end of each field of a message that protobuf has accepted."""
     while start < end:
         key, start = body[start], start + 1
         if key not in allowed:
@@ -108,12 +110,9 @@ def _numbers_of_value(body: bytes, value_start: int, value_end: int) -> Iterator
 
 
 def _slot(value: Any, numbers: list[tuple[int, int]]) -> _Slot:
-    """If only one field could hold the value's scalar, and it has one, then it is there."""
-    if (
-        len(numbers) != 1
-        or scalar(value) is None
-        or value.metadata.plugin_data.plugin_name not in SCALAR_PLUGINS
-    ):
+    """Locate a value's scalar. Raises `_Unusual` unless exactly one field could hold it."""
+    is_scalar = scalar(value) is not None and value.metadata.plugin_data.plugin_name in SCALAR_PLUGINS
+    if len(numbers) != 1 or not is_scalar:
         raise _Unusual
     [(start, end)] = numbers
     kind = np.dtype("<f" if value.HasField("simple_value") else NUMBER_TYPES[value.tensor.dtype][0])
@@ -122,7 +121,7 @@ def _slot(value: Any, numbers: list[tuple[int, int]]) -> _Slot:
     return _Slot(start, kind)
 
 
-def _work_out_layout(body: bytes) -> _Layout | None:
+def _find_layout(body: bytes) -> _Layout | None:
     if (event := parse("Event", body)) is None:
         return None
     values = event.summary.value[:]
@@ -132,21 +131,24 @@ def _work_out_layout(body: bytes) -> _Layout | None:
             for _, summary_start, summary_end in _fields(body, 0, len(body), {_SUMMARY})
             for _, start, end in _fields(body, summary_start, summary_end, {_VALUE})
         ]
-        slots = [_slot(*each) for each in zip(values, numbers, strict=True)]
+        slots = [_slot(value, spans) for value, spans in zip(values, numbers, strict=True)]
     except _Unusual:
         return None
     return _Layout([value.tag for value in values], slots)
 
 
-_remembered_layout = lru_cache(maxsize=4096)(_work_out_layout)
+_cached_layout = lru_cache(maxsize=4096)(_find_layout)
 
 
 def _layout(body: bytes) -> _Layout | None:
-    return _remembered_layout(body) if len(body) <= _LONGEST_REMEMBERED else _work_out_layout(body)
+    return _cached_layout(body) if len(body) <= _MAX_CACHED_BODY else _find_layout(body)
 
 
 def _short_varints(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """The value and size of the varint at the start of each eight bytes. A longer one gets a size of zero."""
+    """Decode the value and size of the varint at the start of each word.
+
+    One over eight bytes gets size zero.
+    """
     last_bytes = ~words & 0x8080808080808080
     own_bits = last_bytes ^ (last_bytes - 1)
     # Close the gaps between the groups of seven bits: in pairs, then in fours, then all eight.
@@ -158,7 +160,10 @@ def _short_varints(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArra
 
 
 def read_heads(data: bytes, bounds: Offsets) -> Heads:
-    """Writers put the time first and the step second, and leave out either if it is zero."""
+    """Decode each record's time and step.
+
+    Writers put them first, in that order, and omit either if it is zero.
+    """
     # The last record may be shorter than a head.
     padded = data + bytes(32)
     octets, at = np.frombuffer(padded, np.uint8), bounds[:-1] + HEADER_BYTES
@@ -170,25 +175,25 @@ def read_heads(data: bytes, bounds: Offsets) -> Heads:
     step *= has_step
     at += (1 + step_size) * has_step
     length = bounds[1:] - FOOTER_BYTES - at
-    usual = (length > 0) & (length <= _LONGEST_BODY) & (step <= MAX_STEP) & (~has_step | (step_size > 0))
+    usual = (length > 0) & (length <= _MAX_BODY) & (step <= MAX_STEP) & (~has_step | (step_size > 0))
     return Heads(time, step, at, length * usual)
 
 
-def _stretches(changes: NDArray[np.bool_], fewest: int) -> Iterator[slice]:
-    """Of equal items, given whether each but the first differs from the one before."""
+def _equal_slices(changes: NDArray[np.bool_], fewest: int) -> Iterator[slice]:
+    """Yield the stretches of at least `fewest` equal items. `changes` marks where neighbours differ."""
     edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(changes) + 1]
     return (slice(start, end) for start, end in pairwise(edges) if end - start >= fewest)
 
 
 @cache
 def _hash_factors() -> NDArray[np.uint64]:
-    return np.random.default_rng(0).integers(2**64, size=_LONGEST_BODY // 4 + 1, dtype=np.uint64)
+    return np.random.default_rng(0).integers(2**64, size=_MAX_BODY // 4 + 1, dtype=np.uint64)
 
 
 def _same_but_for_numbers(
     data: bytes, starts: Offsets, length: int, slots: list[_Slot]
 ) -> Iterator[tuple[bytes, Offsets]]:
-    """Each common body, with zeros in the slots, and which of `starts` have it, in order."""
+    """Yield each common body, with zeros in its slots, and the indices of the `starts` that have it."""
     # Whole words may take in some of the record's footer.
     width = (length + 3) // 4 * 4
     mask = bytearray(b"\xff" * length).ljust(width, b"\0")
@@ -204,19 +209,24 @@ def _same_but_for_numbers(
     hashes = rows @ _hash_factors()[: width // 4] >> 32
     order = (np.sort(hashes << 32 | np.arange(len(starts), dtype=np.uint64)) & 0xFFFFFFFF).astype(np.intp)
     in_order = rows.view(f"S{width}").ravel()[order]
-    for stretch in _stretches(in_order[1:] != in_order[:-1], _FEWEST_OF_A_KIND):
+    for stretch in _equal_slices(in_order[1:] != in_order[:-1], _MIN_OF_A_KIND):
         yield rows[order[stretch.start]].tobytes()[:length], order[stretch]
 
 
-def _alike_of_one_length(data: bytes, heads: Heads, records: Offsets, length: int) -> Iterator[Alike]:
-    """Each try takes the slots of one body, and finds all the kinds of body that have the same slots."""
+def _similar_of_one_length(
+    data: bytes, heads: Heads, records: Offsets, length: int
+) -> Iterator[SimilarEvents]:
+    """Group the events whose bodies have one length.
+
+    Each attempt takes the slots of one body, and finds every kind of body that has the same slots.
+    """
     tried = []
     for attempt in range(_TRIES_FOR_A_LENGTH):
-        if len(records) < _FEWEST_OF_A_LENGTH:
+        if len(records) < _MIN_OF_A_LENGTH:
             return
         starts = heads.body_start[records]
         start = starts[len(records) * attempt // _TRIES_FOR_A_LENGTH]
-        sample = _work_out_layout(data[start : start + length])
+        sample = _find_layout(data[start : start + length])
         if sample is None or sample.slots in tried:
             continue
         tried.append(sample.slots)
@@ -227,15 +237,15 @@ def _alike_of_one_length(data: bytes, heads: Heads, records: Offsets, length: in
                 left[same] = False
                 bodies = starts[same]
                 numbers = (at_each_byte(data, kind.str)[bodies + start] for start, kind in layout.slots)
-                yield Alike(records[same], list(zip(layout.tags, numbers, strict=True)))
+                yield SimilarEvents(records[same], list(zip(layout.tags, numbers, strict=True)))
         records = records[left]
 
 
-def find_alike(data: bytes, heads: Heads, sound: NDArray[np.bool_]) -> Iterator[Alike]:
-    """Among the sound records. None is in two sets, and some may be in none."""
-    lengths = (heads.body_length * sound).astype(np.uint16)
+def find_similar(data: bytes, heads: Heads, intact: NDArray[np.bool_]) -> Iterator[SimilarEvents]:
+    """Group the intact records into sets of similar events. A record is in one set at most."""
+    lengths = (heads.body_length * intact).astype(np.uint16)
     order = np.argsort(lengths, kind="stable")
     lengths = lengths[order]
-    for stretch in _stretches(lengths[1:] != lengths[:-1], _FEWEST_OF_A_LENGTH):
+    for stretch in _equal_slices(lengths[1:] != lengths[:-1], _MIN_OF_A_LENGTH):
         if length := int(lengths[stretch.start]):
-            yield from _alike_of_one_length(data, heads, order[stretch], length)
+            yield from _similar_of_one_length(data, heads, order[stretch], length)

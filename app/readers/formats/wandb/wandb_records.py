@@ -9,22 +9,19 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import islice
 from typing import Any
 
-import msgspec
-
-from rlboard.app.readers.formats.limits import first_few
-from rlboard.app.readers.formats.protobuf import message_class
+from rlboard.app.readers.formats.limits import MAX_DEPTH, MAX_KEY_LENGTH, first_few
+from rlboard.app.readers.formats.protobuf import message_parser
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Tail
-from rlboard.app.readers.values import clean_text, plain
+from rlboard.app.readers.values import clean_text, parse_json, sanitise
 from rlboard.credentials import hide_credentials
 from rlboard.spec.validation import quote
 
 MAX_RECORD_BYTES = 64 << 20
-MAX_DEPTH = 32
-MAX_KEY_LENGTH = 1000
+
+
 MAX_RECORD_KEYS = 50_000
 
 _MAGIC = b":W&B\xe1\xbe"
@@ -49,18 +46,19 @@ _MESSAGES = {
     "Time": "1 int64 seconds, 2 int32 nanoseconds",
     "Exit": "1 int32 code",
 }
+_parse = message_parser(_MESSAGES)
 
 
 @dataclass
 class WandbBlock:
-    """What some records say. None means that they do not speak of it, so that an earlier value holds."""
+    """The contents of some records. A field is None if they do not set it, so that an earlier value holds."""
 
     history: bytes = b""
-    """A JSON object on a line for each logged row. It is flat, and has no lists, images or histograms."""
+    """A line of JSON for each logged row. The rows are flat, with no lists, images or histograms."""
     config: dict[str, Any] = field(default_factory=dict)
     """Each value replaces the earlier one under its key."""
     run_id: str | None = None
-    """The same in each folder of a run that was resumed."""
+    """The run's id, which is the same in each folder of a run that was resumed."""
     name: str | None = None
     project: str | None = None
     group: str | None = None
@@ -68,13 +66,13 @@ class WandbBlock:
     started: float | None = None
     exit_code: int | None = None
     step_metrics: dict[str, str] = field(default_factory=dict)
-    """For a key, or a pattern that ends in `*`, the key that `define_metric` made its step."""
+    """The step key that `define_metric` gave to each key, or to each pattern that ends in `*`."""
     problems: list[str] = field(default_factory=list)
-    """Each reads on from the file's name."""
+    """Phrases to follow the file's name."""
 
 
 def _fragments(data: bytes, offset: int) -> Iterator[tuple[int, int, int, bytes]]:
-    """The start, end, kind and content of each fragment that is all there. `data` is from `offset` on.
+    """Yield the start, end, kind and content of each complete fragment in `data`, read from `offset`.
 
     The first releases of wandb-core counted pages from the end of the file's header and not from its start.
     So a page may end in either of two places, and the checksums tell which.
@@ -104,7 +102,7 @@ def _fragments(data: bytes, offset: int) -> Iterator[tuple[int, int, int, bytes]
 
 
 def _records(data: bytes, offset: int) -> Iterator[tuple[int, int, bytes | None]]:
-    """The start, end and content of each whole record, or None for a stretch that is lost."""
+    """Yield the start, end and content of each whole record. The content of a damaged stretch is None."""
     parts: list[bytes] = []
     first = 0
     for start, end, kind, content in _fragments(data, offset):
@@ -124,44 +122,37 @@ def _records(data: bytes, offset: int) -> Iterator[tuple[int, int, bytes | None]
             yield start, end, None
 
 
-@cache
-def _record_class() -> Any:
-    return message_class("Record", _MESSAGES)
-
-
 def _text(data: bytes) -> str:
     return data.decode(errors="replace")
 
 
 def _key(item: Any) -> str:
-    return _text(item.key or b"/".join(item.nested_key[:]))
+    key: bytes = item.key or b"/".join(item.nested_key[:])
+    return key.decode(errors="replace")
 
 
 def _value(item: Any) -> Any:
     if text := item.value_json or item.json:
-        try:
-            return msgspec.json.decode(text)
-        except ValueError:
-            # NaN and Infinity, which only Python's own parser takes.
-            return json.loads(_text(text))
+        return parse_json(text)
     for name in ("number", "integer", "boolean"):
         if item.HasField(name):
             return getattr(item, name)
     return _text(item.text) if item.HasField("text") else None
 
 
-def _flatten(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> None:
+def _add_cells(key: str, value: Any, row: dict[str, Any], depth: int = 0) -> None:
+    """Add a logged value to a row, with nested keys joined by `/`. Raises `ValueError` past a limit."""
     if depth > MAX_DEPTH or len(key) > MAX_KEY_LENGTH or len(row) > MAX_RECORD_KEYS:
         raise ValueError
     if type(value) is dict:
         for inner, item in value.items():
-            _flatten(f"{key}/{clean_text(inner)}", item, row, depth + 1)
+            _add_cells(f"{key}/{clean_text(inner)}", item, row, depth + 1)
     elif type(value) is not list:
         row[key] = value
 
 
 def _without_media(row: dict[str, Any]) -> dict[str, Any]:
-    """An image, table or histogram is an object with a `_type`. Its width and size are not metrics."""
+    """Drop images, tables and histograms, which are objects with a `_type`. Their sizes are not metrics."""
     media = {key.removesuffix("/_type") for key in row if key.endswith("/_type")}
     if not media:
         return row
@@ -197,26 +188,26 @@ class _Decoder:
         elif (metric := record.metric).step_metric:
             block.step_metrics[_text(metric.name or metric.glob)] = _text(metric.step_metric)
 
-    def _first(self, items: Any, offset: int) -> list[Any]:
+    def _within_limit(self, items: Any, offset: int) -> list[Any]:
         if len(items) > MAX_RECORD_KEYS:
             self.skip(f"has more after the first {MAX_RECORD_KEYS:,} keys of the record", offset)
         return list(items[:MAX_RECORD_KEYS])
 
     def _add_row(self, history: Any, offset: int) -> None:
         row: dict[str, Any] = {"_step": history.step.number} if history.HasField("step") else {}
-        for item in self._first(history.items, offset):
+        for item in self._within_limit(history.items, offset):
             try:
-                _flatten(_key(item), _value(item), row)
+                _add_cells(_key(item), _value(item), row)
             except (ValueError, RecursionError):
                 self._skip_item(item, offset)
         self._lines.append(self._encode(_without_media(row)) + "\n")
 
     def _add_config(self, config: Any, offset: int) -> None:
         # A removal has no value, so that its key becomes None.
-        for item in self._first(config.updates, offset) + self._first(config.removals, offset):
+        for item in self._within_limit(config.updates, offset) + self._within_limit(config.removals, offset):
             if (key := _key(item)).partition("/")[0] != "_wandb":
                 try:
-                    self._block.config[key] = hide_credentials(plain(_value(item)), key)
+                    self._block.config[key] = hide_credentials(sanitise(_value(item)), key)
                 except (ValueError, RecursionError):
                     self._skip_item(item, offset)
 
@@ -253,12 +244,10 @@ def _check_header(header: bytes) -> None:
 
 
 def next_block(tail: Tail) -> WandbBlock | None:
-    """Takes about a megabyte of whole records from `tail`. None if there is not yet another.
+    """Consume about a megabyte of whole records from `tail`. Returns None if no whole record is left.
 
     Raises `ValueError` if the file is not a log of a known version, or has a record that is too large.
     """
-    from google.protobuf.message import DecodeError
-
     offset, data = tail.offset, tail.peek(BLOCK_BYTES)
     if not offset:
         _check_header(data[:_FILE_HEADER_BYTES])
@@ -270,12 +259,9 @@ def next_block(tail: Tail) -> WandbBlock | None:
             raise ValueError(f"its record at byte {offset:,} is larger than {MAX_RECORD_BYTES >> 20} MB")
     if not records:
         return None
-    decoder, parse, was_lost = _Decoder(), _record_class().FromString, False
+    decoder, was_lost = _Decoder(), False
     for start, _, content in records:
-        try:
-            record = None if content is None else parse(content)
-        except DecodeError:
-            record = None
+        record = None if content is None else _parse("Record", content)
         if record is not None:
             decoder.add(record, offset + start)
         elif not was_lost:
