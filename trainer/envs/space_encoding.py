@@ -38,7 +38,9 @@ class SpaceCoder:
         self.action_shape = () if self.discrete else (math.prod(action_space.shape or ()),)
         """The shape in which buffers store an action: an index, or a vector."""
         self._is_box = isinstance(action_space, spaces.Box)
-        self.plain_shape = (self.inputs,) if isinstance(observation_space, spaces.Box) else None
+        self.plain_shape = (
+            (self.inputs,) if isinstance(observation_space, spaces.Box) and not frames else None
+        )
         """An array of this shape needs no encoding. It is None where every observation does."""
         self.rescaled = rescaled
         if isinstance(action_space, spaces.Discrete):
@@ -58,6 +60,8 @@ class SpaceCoder:
 
     def encode(self, observation: Any) -> NDArray[Any]:
         """Flatten an observation into a new array, since some environments reuse the one they returned."""
+        if type(observation) is np.ndarray and observation.shape == self.plain_shape:
+            return observation.astype(self.dtype)
         space = self.observation_space
         if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
             raise InvalidInput("observation", f"{observation!r} is not in {space}")
