@@ -1,1 +1,1 @@
-"""Routes for the API and the pages."""
+"""The web layer: the REST API, the dashboard's pages, and the middleware in front of both."""

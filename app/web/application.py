@@ -1,4 +1,4 @@
-"""The FastAPI application, put together."""
+"""Builds the FastAPI application from its middleware and routers."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -17,7 +17,7 @@ from rlboard.app.web.auth.permissions import AuthConfig
 from rlboard.app.web.conditional import ETagMiddleware, HeadMiddleware, PreconditionMiddleware
 from rlboard.app.web.context import AppContext, Context
 from rlboard.app.web.error_responses import API_PREFIX, add_error_handlers, error_docs
-from rlboard.app.web.known_parameters import only_known_parameters
+from rlboard.app.web.known_parameters import reject_unknown_parameters
 from rlboard.app.web.live import stream
 from rlboard.app.web.monitoring import PrometheusMetrics, RequestMetricsMiddleware
 from rlboard.app.web.pages import aggregate, compare, login, overview, run, submit
@@ -30,24 +30,24 @@ from rlboard.app.web.request_limits import BodyLimitMiddleware, StreamLimit
 from rlboard.spec.limits import Limits
 
 
-class _Assets(StaticFiles):
+class _RevalidatedFiles(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
-        # Checked on each use, or after an upgrade new pages would meet old scripts.
+        # Browsers must revalidate, or after an upgrade new pages would run with old scripts.
         response.headers["Cache-Control"] = "no-cache"
         return response
 
 
 async def health(context: AppContext) -> JSONResponse:
-    """200 once the first scan of the run folders is complete, and 503 before."""
+    """Answer 200 once the first scan of the run folders is complete, and 503 until then."""
     ready = context.ready.is_set()
     return JSONResponse({"status": "ok" if ready else "scanning"}, 200 if ready else 503)
 
 
 def plotly_script() -> FileResponse:
     # Found without importing plotly, of which only this file is used.
-    package = find_spec("plotly")
-    path = Path(package.origin or "" if package else "").parent / "package_data" / "plotly.min.js"
+    origin = getattr(find_spec("plotly"), "origin", None) or ""
+    path = Path(origin).parent / "package_data" / "plotly.min.js"
     return FileResponse(path, media_type="text/javascript", headers={"Cache-Control": "max-age=86400"})
 
 
@@ -56,8 +56,9 @@ def api_docs(request: Request) -> HTMLResponse:
 
 
 def create_app(
-    context: Context, access: AuthConfig | None = None, most_streams: int = Limits.streams
+    context: Context, access: AuthConfig | None = None, max_streams: int = Limits.streams
 ) -> FastAPI:
+    """Build the application. With no `access`, nobody needs a token."""
     app = FastAPIOffline(
         title="rlboard",
         version=rlboard.__version__,
@@ -66,10 +67,10 @@ def create_app(
         redoc_url=None,
         static_url="/docs-assets",
     )
-    streams = StreamLimit(most_streams)
+    streams = StreamLimit(max_streams)
     monitor = PrometheusMetrics(context, streams)
     app.state.context, app.state.access = context, access or AuthConfig()
-    # A request passes these from the last to the first.
+    # A request passes through these in reverse order.
     app.add_middleware(BodyLimitMiddleware)
     app.add_middleware(ETagMiddleware)
     app.add_middleware(PreconditionMiddleware)
@@ -78,19 +79,20 @@ def create_app(
     app.add_middleware(AuthMiddleware, app.state.access)
     app.add_middleware(RequestMetricsMiddleware, monitor)
     add_error_handlers(app)
-    known, failures = [only_known_parameters()], error_docs(401, 403, 404, 422, 503)
+    strict = [reject_unknown_parameters()]
+    errors = error_docs(401, 403, 404, 422, 503)
     for routes in (runs, bulk, control, sweeps, weights, results, code, sql, folders, service):
-        app.include_router(routes.router, prefix=API_PREFIX, dependencies=known, responses=failures)
-    known_to_pages = [only_known_parameters("zoom", "low:", "high:")]
+        app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
+    strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)
     for page in pages:
-        app.include_router(page.router, dependencies=known_to_pages, include_in_schema=False)
-    # The form keeps its draft in the address, under the names of its fields.
+        app.include_router(page.router, dependencies=strict_for_pages, include_in_schema=False)
+    # The form keeps its draft in the URL, under the names of its fields.
     app.include_router(submit.router, include_in_schema=False)
     app.get("/docs", include_in_schema=False)(api_docs)
-    service_route = partial(app.get, tags=["service"], dependencies=known)
+    service_route = partial(app.get, tags=["service"], dependencies=strict)
     service_route("/metrics", name="metrics", response_class=PlainTextResponse)(monitor.expose)
     service_route("/healthz")(health)
     app.get("/static/plotly.min.js", include_in_schema=False)(plotly_script)
-    app.mount("/static", _Assets(directory=PACKAGE / "static"))
+    app.mount("/static", _RevalidatedFiles(directory=PACKAGE / "static"))
     return app

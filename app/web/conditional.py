@@ -1,7 +1,10 @@
-"""`HEAD` and conditional requests, for every route, as RFC 9110 has them."""
+"""`HEAD`, `ETag` and conditional requests for every route, following RFC 9110."""
 
 import hashlib
 import re
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import anyio
 from fastapi import HTTPException, Request, Response
@@ -11,23 +14,34 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rlboard.app.web.error_responses import API_PREFIX, error_response
 from rlboard.app.web.request_limits import END_OF_BODY, route_path
 
+T = TypeVar("T")
+
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"')
 
 
-async def _start_of_answer(app: ASGIApp, scope: Scope, receive: Receive) -> Message:
-    """The status and headers. A stream is stopped there, since it may never end."""
-    starts: list[Message] = []
-    with anyio.CancelScope() as answering:
+async def _intercept(
+    app: ASGIApp, scope: Scope, receive: Receive, send: Send, inspect: Callable[[Message], T | None]
+) -> T | None:
+    """Run the app, and give `inspect` the start of its response: the status and headers.
 
-        async def keep_start(message: Message) -> None:
+    If `inspect` returns None, the response is sent. Otherwise nothing is sent, and its result is returned.
+    A stream is then cancelled, since it may never end.
+    """
+    result = None
+    with anyio.CancelScope() as responding:
+
+        async def send_unless_intercepted(message: Message) -> None:
+            nonlocal result
             if message["type"] == "http.response.start":
-                starts.append(message)
+                result = inspect(message)
+            if result is None:
+                await send(message)
             elif message.get("more_body"):
-                answering.cancel()
+                responding.cancel()
                 await anyio.lowlevel.checkpoint()
 
-        await app(scope, receive, keep_start)
-    return starts[0]
+        await app(scope, receive, send_unless_intercepted)
+    return result
 
 
 class HeadMiddleware:
@@ -37,124 +51,105 @@ class HeadMiddleware:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] != "HEAD":
+        if scope.get("method") != "HEAD":
             await self._app(scope, receive, send)
             return
         as_get = {**scope, "method": "GET"}
-        start = await _start_of_answer(self._app, as_get, receive)
-        # The monitor counts the request under the route that it has found.
-        scope.update(as_get, method="HEAD")
-        await send(start)
-        await send(END_OF_BODY)
+        if start := await _intercept(self._app, as_get, receive, send, lambda start: start):
+            # The request metrics read the matched route from the original scope.
+            scope.update(as_get, method="HEAD")
+            await send(start)
+            await send(END_OF_BODY)
 
 
 class ETagMiddleware:
-    """Gives an `ETag` to each answer of the API that is not streamed, and has none."""
+    """Adds an `ETag`, the hash of the body, to each API response that has none and is not streamed."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (
-            scope["type"] != "http"
-            or scope["method"] != "GET"
-            or not route_path(scope).startswith(API_PREFIX)
-        ):
+        if scope.get("method") != "GET" or not route_path(scope).startswith(API_PREFIX):
             await self._app(scope, receive, send)
             return
-        held: list[Message] = []
+        held_start: list[Message] = []
 
-        async def tag(message: Message) -> None:
+        async def add_etag(message: Message) -> None:
             if message["type"] == "http.response.start" and message["status"] == 200:
                 headers = Headers(raw=message["headers"])
                 if "content-length" in headers and "etag" not in headers:
-                    held.append(message)
+                    held_start.append(message)
                     return
-            if held:
-                start = held.pop()
+            if held_start:
+                start = held_start.pop()
                 if not message.get("more_body"):
                     digest = hashlib.sha256(message.get("body", b"")).hexdigest()[:32]
                     MutableHeaders(scope=start)["ETag"] = f'"{digest}"'
                 await send(start)
             await send(message)
 
-        await self._app(scope, receive, tag)
+        await self._app(scope, receive, add_etag)
 
 
-def _matches(condition: str, answer: Message, weakly: bool) -> bool:
-    if not 200 <= answer["status"] < 300:
+def _matches(condition: str, start: Message, weakly: bool) -> bool:
+    if not 200 <= start["status"] < 300:
         return False
     if condition.strip() == "*":
         return True
-    current, wanted = Headers(raw=answer["headers"]).get("etag", ""), _ENTITY_TAG.findall(condition)
+    current, wanted = Headers(raw=start["headers"]).get("etag", ""), _ENTITY_TAG.findall(condition)
     if weakly:
-        return current.removeprefix("W/") in [each.removeprefix("W/") for each in wanted]
+        return current.removeprefix("W/") in [etag.removeprefix("W/") for etag in wanted]
     return current in wanted and not current.startswith("W/")
 
 
-def _refusal(request: Request, answer: Message) -> Response | None:
-    """`answer` is the start of what `GET` gives for the request's path."""
-    if_match, if_none_match = (
-        ",".join(request.headers.getlist(name)) for name in ("if-match", "if-none-match")
-    )
-    tag = Headers(raw=answer["headers"]).get("etag")
-    if if_match and not _matches(if_match, answer, weakly=False):
-        cause = f"it has changed, and its ETag is now {tag}" if tag else "there is no ETag at this address"
+def _failed_precondition(request: Request, start: Message) -> Response | None:
+    """Return the 412 or 304 to send instead, if any. `start` begins the `GET` response for the same URL."""
+    is_read = request.method == "GET"
+    # A read that fails, or a write to something that is not there, keeps the route's own response.
+    if start["status"] == 404 or (is_read and not 200 <= start["status"] < 300):
+        return None
+    if_match = ",".join(request.headers.getlist("if-match"))
+    if_none_match = ",".join(request.headers.getlist("if-none-match"))
+    headers = Headers(raw=start["headers"])
+    if if_match and not _matches(if_match, start, weakly=False):
+        etag = headers.get("etag")
+        cause = f"it has changed, and its ETag is now {etag}" if etag else "there is no ETag at this address"
         return error_response(request, HTTPException(412, f"If-Match: {cause}"))
-    if if_none_match and _matches(if_none_match, answer, weakly=True):
-        if request.method != "GET":
-            return error_response(request, HTTPException(412, "If-None-Match: it matches what is there"))
-        headers = Headers(raw=answer["headers"])
-        return Response(
-            None, 304, {name: headers[name] for name in ("etag", "cache-control") if name in headers}
-        )
+    if if_none_match and _matches(if_none_match, start, weakly=True):
+        if not is_read:
+            return error_response(request, HTTPException(412, "If-None-Match: it matches the current ETag"))
+        kept = {name: headers[name] for name in ("etag", "cache-control") if name in headers}
+        return Response(None, 304, kept)
     return None
 
 
 class PreconditionMiddleware:
-    """`If-Match` and `If-None-Match`, against the `ETag` that `GET` gives for the same address."""
+    """Checks `If-Match` and `If-None-Match` against the `ETag` that `GET` gives for the same URL."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._changing = anyio.Lock()
+        self._write_lock = anyio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope) if scope["type"] == "http" else Headers()
         if "if-match" not in headers and "if-none-match" not in headers:
             await self._app(scope, receive, send)
         elif scope["method"] == "GET":
-            await self._read(scope, receive, send)
+            check = partial(_failed_precondition, Request(scope))
+            if refusal := await _intercept(self._app, scope, receive, send, check):
+                await refusal(scope, receive, send)
         else:
-            # One at a time, so that of two changes that rest on one ETag, only the first is made.
-            async with self._changing:
-                await self._change(scope, receive, send)
+            # One at a time, so that of two writes that rely on one ETag, only the first is made.
+            async with self._write_lock:
+                await self._write(scope, receive, send)
 
-    async def _read(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None
-        with anyio.CancelScope() as answering:
-
-            async def send_if_met(message: Message) -> None:
-                nonlocal refusal
-                if message["type"] == "http.response.start" and 200 <= message["status"] < 300:
-                    refusal = _refusal(Request(scope), message)
-                if refusal is None:
-                    await send(message)
-                elif message.get("more_body"):
-                    answering.cancel()
-                    await anyio.lowlevel.checkpoint()
-
-            await self._app(scope, receive, send_if_met)
-        if refusal:
-            await refusal(scope, receive, send)
-
-    async def _change(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _write(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def no_request_body() -> Message:
             await anyio.sleep_forever()
             raise AssertionError
 
         host = [(name, value) for name, value in scope["headers"] if name == b"host"]
         as_get = {**scope, "method": "GET", "query_string": b"", "headers": host}
-        current = await _start_of_answer(self._app, as_get, no_request_body)
-        # What is not there gets the route's own answer.
-        refusal = None if current["status"] == 404 else _refusal(Request(scope), current)
+        current = await _intercept(self._app, as_get, no_request_body, send, lambda start: start)
+        refusal = _failed_precondition(Request(scope), current) if current else None
         await (refusal or self._app)(scope, receive, send)

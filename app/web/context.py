@@ -1,4 +1,4 @@
-"""What routes are given."""
+"""The services that routes receive by dependency injection."""
 
 import asyncio
 import threading
@@ -15,11 +15,13 @@ from rlboard.app.web.live.events import EventHub
 from rlboard.app.web.live.page_updates import PageUpdates
 from rlboard.app.web.request_limits import RETRY_LATER, SqlQueue
 
-_FIRST_SCAN_PATIENCE_SECONDS = 20
+_FIRST_SCAN_TIMEOUT_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Context:
+    """The services of one running server. `ready` is set once the first scan is complete."""
+
     workspace: Workspace
     runs: RunService
     downloads: DownloadService
@@ -33,20 +35,22 @@ class Context:
         return SweepService(self.workspace, self.runs)
 
 
-async def current(request: Request) -> Context:
+async def _app_context(request: Request) -> Context:
     context: Context = request.app.state.context
     return context
 
 
-async def scanned(request: Request) -> Context:
-    """Waits for the first scan, since a leaderboard of some of the runs would mislead."""
-    context = await current(request)
-    for _ in range(_FIRST_SCAN_PATIENCE_SECONDS * 50):
+async def _scanned_context(request: Request) -> Context:
+    """Wait for the first scan, since a leaderboard of only some of the runs would mislead."""
+    context = await _app_context(request)
+    for _ in range(_FIRST_SCAN_TIMEOUT_SECONDS * 50):
         if context.ready.is_set():
             return context
         await asyncio.sleep(0.02)
     raise HTTPException(503, "the run folders are still being read; try again shortly", RETRY_LATER)
 
 
-AppContext = Annotated[Context, Depends(current)]
-ScannedContext = Annotated[Context, Depends(scanned)]
+AppContext = Annotated[Context, Depends(_app_context)]
+"""The context at once, for routes that do not need every run to have been read."""
+ScannedContext = Annotated[Context, Depends(_scanned_context)]
+"""The context once the first scan of the run folders is complete."""

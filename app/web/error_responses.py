@@ -1,8 +1,7 @@
-"""Errors as responses: JSON for the API, and a page elsewhere."""
+"""Turns exceptions into responses: JSON for the API, and an HTML page for a browser."""
 
 import json
 import logging
-from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -25,16 +24,21 @@ log = logging.getLogger("rlboard")
 
 
 class Problem(BaseModel):
+    """One invalid field of a request, and what is wrong with it."""
+
     field: str
     cause: str
 
 
 class Failure(BaseModel):
+    """The body of every error response."""
+
     detail: str
     problems: list[Problem] = []
 
 
 def error_docs(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Describe these error statuses for a route's OpenAPI `responses`."""
     return {status: {"model": Failure} for status in statuses}
 
 
@@ -49,7 +53,7 @@ def _from_validation(failure: RequestValidationError) -> InvalidInput:
     return invalid_input({**error, "loc": error["loc"][1:] or error["loc"]} for error in failure.errors())
 
 
-def _classify(error: Exception) -> tuple[int, str]:
+def _status_and_detail(error: Exception) -> tuple[int, str]:
     match error:
         case HTTPException():
             return error.status_code, TOO_LARGE if error.status_code == 413 else error.detail
@@ -74,31 +78,30 @@ def _classify(error: Exception) -> tuple[int, str]:
     return 503, str(error)
 
 
-def _page(request: Request, status: int, detail: str) -> Response:
+def _error_page(request: Request, status: int, detail: str) -> Response:
     if status != 401:
         return render(request, "error.html", status, code=status, detail=detail)
-    path, query = (
-        quote(route_path(request.scope), errors="replace"),
-        request.scope["query_string"].decode("latin-1"),
-    )
-    return render(request, "login.html", 401, then=path + f"?{query}" * bool(query), wrong=False)
+    url = quote(route_path(request.scope), errors="replace")
+    if query := request.scope["query_string"].decode("latin-1"):
+        url += f"?{query}"
+    return render(request, "login.html", 401, then=url, wrong=False)
 
 
 def error_response(request: Request, error: Exception) -> Response:
+    """Build the response for an exception, and log it if the server is at fault."""
     if isinstance(error, RequestValidationError):
         error = _from_validation(error)
     elif isinstance(error, HTTPException) and isinstance(error.__cause__, ValueError | RecursionError):
         # FastAPI's 400 for a body that is not UTF-8, is nested too deep, or has a number that is too long.
         error = InvalidInput("body", f"is not valid JSON: {error.__cause__}")
-    status, detail = _classify(error)
-    detail, path = detail.encode(errors="replace").decode(), route_path(request.scope)
-    headers: Mapping[str, str] | None = getattr(
-        error, "headers", RETRY_LATER if status in (429, 503) else None
-    )
+    status, detail = _status_and_detail(error)
+    detail = detail.encode(errors="replace").decode()
+    path = route_path(request.scope)
+    headers = getattr(error, "headers", RETRY_LATER if status in (429, 503) else None)
     if status >= 500:
         log.warning("%s %s: %s", request.method, quote(path, errors="replace"), detail)
     if not path.startswith(API_PREFIX) and "text/html" in request.headers.get("accept", ""):
-        return _page(request, status, detail)
+        return _error_page(request, status, detail)
     problems = [{"field": field, "cause": cause} for field, cause in getattr(error, "problems", ())]
     body = {"detail": detail, "problems": problems}
     return Response(json.dumps(body), status, headers, "application/json")

@@ -1,4 +1,4 @@
-"""Curves and metrics as JSON or CSV, made a block of points at a time however many there are."""
+"""Streams curves and metrics as JSON or CSV, one block of points at a time."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,19 +23,19 @@ def _blocks(values: NDArray[Any]) -> Iterator[list[Any]]:
         yield values[start : start + _POINTS_AT_ONCE].tolist()
 
 
-def _between_commas(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    for place, piece in enumerate(pieces):
-        yield b"," + piece if place else piece
+def _comma_separated(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for position, piece in enumerate(pieces):
+        yield b"," + piece if position else piece
 
 
 def _json_items(values: NDArray[Any]) -> Iterator[bytes]:
-    return _between_commas(encode(block)[1:-1] for block in _blocks(values))
+    return _comma_separated(encode(block)[1:-1] for block in _blocks(values))
 
 
-def _metrics_json(found: Iterable[tuple[str, Series]]) -> Iterator[bytes]:
+def _metrics_json(metrics: Iterable[tuple[str, Series]]) -> Iterator[bytes]:
     yield b'{"series":{'
-    for place, (key, series) in enumerate(found):
-        yield (b"," if place else b"") + encode(key) + b':{"step":['
+    for position, (key, series) in enumerate(metrics):
+        yield (b"," if position else b"") + encode(key) + b':{"step":['
         yield from _json_items(series.step)
         yield b'],"value":['
         yield from _json_items(series.value)
@@ -43,10 +43,10 @@ def _metrics_json(found: Iterable[tuple[str, Series]]) -> Iterator[bytes]:
     yield b"}}"
 
 
-def _metrics_csv(found: Iterable[tuple[str, Series]]) -> Iterator[str]:
+def _metrics_csv(metrics: Iterable[tuple[str, Series]]) -> Iterator[str]:
     blocks = (
         {"key": key, "step": step, "value": value}
-        for key, series in found
+        for key, series in metrics
         for step, value in zip(_blocks(series.step), _blocks(series.value), strict=True)
     )
     return stream_columns(("key", "step", "value"), blocks)
@@ -55,11 +55,11 @@ def _metrics_csv(found: Iterable[tuple[str, Series]]) -> Iterator[str]:
 def export_metrics(
     export: ResponseFormat, read: SeriesReader, run_id: str, keys: Sequence[str], after: int | None
 ) -> Response:
-    """Every point of these keys past the step `after`."""
-    whole = in_batches(read, [(run_id, key) for key in keys])
+    """Send every point of a run's `keys` after the step `after`."""
+    all_series = in_batches(read, [(run_id, key) for key in keys])
     start = None if after is None else after + 1
-    found = zip(keys, (series.between(start, None) for series in whole), strict=True)
-    return export.stream(lambda: _metrics_json(found), run_id, lambda: _metrics_csv(found))
+    metrics = zip(keys, (series.between(start, None) for series in all_series), strict=True)
+    return export.stream(lambda: _metrics_json(metrics), run_id, lambda: _metrics_csv(metrics))
 
 
 def export_curves(
@@ -69,10 +69,12 @@ def export_curves(
     total: int,
     x: Axis,
 ) -> Response:
+    """Send curves, which are computed as the client reads. `total` counts those left out too."""
+
     def to_json() -> Iterator[bytes]:
         yield b'{"curves":['
-        yield from _between_commas(map(encode, curves))
+        yield from _comma_separated(map(encode, curves))
         yield b'],"total":%d}' % total
 
-    names = [each.name for each in dataclasses.fields(kind) if each.name != "seconds" or x == "time"]
+    names = [field.name for field in dataclasses.fields(kind) if field.name != "seconds" or x == "time"]
     return export.stream(to_json, "curves", lambda: stream_columns(names, map(vars, curves)))

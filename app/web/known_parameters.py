@@ -1,4 +1,4 @@
-"""Refusing query parameters and bodies that a route does not take, so that no option is ever ignored."""
+"""Rejects query parameters and bodies that a route does not take, so that no option is silently ignored."""
 
 from typing import Any, get_args, get_origin
 
@@ -16,13 +16,16 @@ def _is_list(annotation: Any) -> bool:
 
 
 def _parameters(route: APIRoute) -> dict[str, bool]:
-    """Each one's name, and whether it may be repeated."""
-    fields = (each for each in get_flat_params(route.dependant) if isinstance(each.field_info, Query))
-    return {each.alias: _is_list(each.field_info.annotation) for each in fields}
+    """Map each query parameter of the route to whether it may be repeated."""
+    fields = (field for field in get_flat_params(route.dependant) if isinstance(field.field_info, Query))
+    return {field.alias: _is_list(field.field_info.annotation) for field in fields}
 
 
 async def has_body(request: Request) -> bool:
-    """An empty object is what some clients send for none."""
+    """Return whether the request has a body.
+
+    `{}` and `null` do not count: some clients send them for none.
+    """
     return (await request.body()).strip() not in (b"", b"{}", b"null")
 
 
@@ -32,11 +35,11 @@ async def _refuse_body(request: Request) -> None:
 
 
 NO_BODY = Depends(_refuse_body)
-"""For a POST that takes none."""
+"""A dependency for a POST route that takes no body."""
 
 
-def only_known_parameters(*prefixes: str) -> Any:
-    """A dependency for a router. Names with one of the `prefixes` are read in some other way."""
+def reject_unknown_parameters(*prefixes: str) -> Any:
+    """Return a router dependency that does the check. Names with one of the `prefixes` are exempt."""
     by_endpoint: dict[object, dict[str, bool]] = {}
 
     async def check(request: Request) -> None:

@@ -1,9 +1,9 @@
-"""`/metrics` for Prometheus, and the counting and logging of requests."""
+"""The Prometheus metrics at `/metrics`, and the middleware that counts and logs requests."""
 
+import collections
 import logging
 import time
-from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import get_args
 
@@ -31,7 +31,16 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"rlboard_{name}", meaning, value)
 
 
+def _labelled_gauge(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    gauge = GaugeMetricFamily(f"rlboard_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
+
+
 class PrometheusMetrics:
+    """The server's metrics. The gauges are computed at each scrape."""
+
     def __init__(self, context: Context, streams: StreamLimit) -> None:
         self._context, self._streams = context, streams
         self._registry = registry = CollectorRegistry()
@@ -41,46 +50,42 @@ class PrometheusMetrics:
             "rlboard_http_requests", "Requests answered.", ["method", "route", "status"], registry=registry
         )
         self.seconds = Histogram(
-            "rlboard_http_response_seconds", "Time to the start of an answer.", ["route"], registry=registry
+            "rlboard_http_response_seconds", "Time until a response starts.", ["route"], registry=registry
         )
 
     def collect(self) -> Iterator[Metric]:
         context = self._context
         runs, storage = context.workspace.index.runs(), context.workspace.storage.usage()
-        counts = Tally(run.state for run in runs)
-        by_state = GaugeMetricFamily("rlboard_runs", "Runs, watched ones included.", labels=["state"])
-        for state in get_args(State):
-            by_state.add_metric([state], counts[state])
-        steps = GaugeMetricFamily("rlboard_run_step", "How far each running run has come.", labels=["run"])
-        for run in runs:
-            if run.state == "running":
-                steps.add_metric([run.id], run.step)
-        used = GaugeMetricFamily("rlboard_data_bytes", "Size of the data folder.", labels=["part"])
-        for part, size in storage.parts.items():
-            used.add_metric([part], size)
-        yield from (by_state, steps, used)
-        yield _gauge("disk_free_bytes", "Room on the data folder's disk.", storage.free)
+        counts = collections.Counter(run.state for run in runs)
+        by_state = {state: counts[state] for state in get_args(State)}
+        steps = {run.id: run.step for run in runs if run.state == "running"}
+        yield _labelled_gauge("runs", "Runs, watched ones included.", "state", by_state)
+        yield _labelled_gauge("run_step", "The current step of each running run.", "run", steps)
+        yield _labelled_gauge("data_bytes", "Size of the data folder.", "part", storage.parts)
+        yield _gauge("disk_free_bytes", "Free space on the data folder's disk.", storage.free)
         yield _gauge("ready", "Whether the first scan is complete.", context.ready.is_set())
         yield _gauge("open_streams", "Event streams and live pages.", self._streams.open)
         yield from self._queue_metrics()
 
     def _queue_metrics(self) -> list[Metric]:
-        figures = []
+        gauges = []
         with suppress(DatabaseError, RlboardError), self._context.workspace.database.connect() as connection:
             waiting, lost = jobs.count_waiting(connection), jobs.count_interruptions(connection)
-            figures = [
+            gauges = [
                 _gauge("queue_length", "Runs that wait for a slot.", waiting),
                 _gauge("interruptions", "Workers and supervisors lost by the runs that exist.", lost),
             ]
-        return [_gauge("database_up", "Whether the database can be read.", bool(figures)), *figures]
+        return [_gauge("database_up", "Whether the database can be read.", bool(gauges)), *gauges]
 
     def expose(self, request: Request) -> Response:
-        """In Prometheus's text format."""
+        """Return the server's metrics in Prometheus's text format."""
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(self._registry), media_type=media_type)
 
 
 class RequestMetricsMiddleware:
+    """Counts and times each request, except those that the server makes itself for live pages."""
+
     def __init__(self, app: ASGIApp, monitor: PrometheusMetrics) -> None:
         self._app, self._monitor = app, monitor
 
@@ -93,7 +98,7 @@ class RequestMetricsMiddleware:
         async def count(message: Message) -> None:
             if message["type"] == "http.response.start":
                 seconds, status = time.perf_counter() - started, message["status"]
-                # Only what we named ourselves becomes a label, so that clients cannot make new series.
+                # Labels come from fixed sets, so that clients cannot create new time series.
                 route = getattr(scope.get("route"), "name", None) or "other"
                 method = scope["method"] if scope["method"] in _METHODS else "other"
                 self._monitor.requests.labels(method, route, status).inc()

@@ -1,8 +1,8 @@
-"""Query parameters that several routes take."""
+"""Query parameters and headers that several routes take, as FastAPI dependencies."""
 
 import dataclasses
 import inspect
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import Depends, Header, Query
@@ -27,64 +27,59 @@ Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
 def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
-    about = field.metadata
-    described = Query(description=about["description"])
+    """Turn a field of `RunQuery` or `Scoring` into a query parameter. A tuple becomes a repeatable one."""
+    metadata = field.metadata
+    query = Query(description=metadata["description"])
     if field.default == ():
-        annotation, default = Annotated[list[str] | None, described], None
+        annotation, default = Annotated[list[str] | None, query], None
     else:
-        kind: Any = field.type
-        if "least" in about:
-            kind = Annotated[int, Field(ge=about["least"], le=about["most"]), WHOLE]
-        annotation, default = Annotated[kind | None, BLANK_IS_NONE, described], field.default
+        value_type: Any = field.type
+        if "least" in metadata:
+            value_type = Annotated[int, Field(ge=metadata["least"], le=metadata["most"]), WHOLE]
+        annotation, default = Annotated[value_type | None, BLANK_IS_NONE, query], field.default
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
 
 
 def from_query_string(model: type[Options], *without: str) -> Any:
-    """A dependency that takes a parameter for each of the model's fields, apart from those named."""
+    """Return a dependency that builds `model` from one query parameter a field, except `without`."""
 
     async def parse(**values: Any) -> Options:
         return model.of(values)
 
-    fields = [each for each in dataclasses.fields(model) if each.name not in without]
+    fields = [field for field in dataclasses.fields(model) if field.name not in without]
     parse.__signature__ = inspect.Signature(list(map(_as_parameter, fields)))  # type: ignore[attr-defined]
     return Depends(parse)
 
 
-async def _view(
+async def _curve_options(
     key: Text = None,
     points: Annotated[int | None, Query(ge=1, le=MOST_POINTS, description="500 by default.")] = None,
     start: Step = None,
     end: Step = None,
     smoothing: Smoothing = 0.0,
     x: Annotated[
-        Axis, Query(description="With `time`, points are placed by `seconds`, as are `start` and `end`.")
+        Axis, Query(description="With `time`, points get `seconds`; `start` and `end` are seconds too.")
     ] = "steps",
     neighbours: Annotated[
         bool, Query(description="Adds the nearest point before `start`, and the nearest after `end`.")
     ] = False,
-    every_point: Annotated[bool, Query(description="Thins nothing. Only for runs, as CSV.")] = False,
+    every_point: Annotated[bool, Query(description="No downsampling. Only for runs, as CSV.")] = False,
 ) -> CurveOptions:
     if every_point and points:
         raise InvalidInput("points", "cannot go with every_point")
-    return CurveOptions(
-        key, points or CurveOptions().points, start, end, smoothing, x, neighbours, every_point
-    )
+    points = points or CurveOptions().points
+    return CurveOptions(key, points, start, end, smoothing, x, neighbours, every_point)
 
 
-class ChartOptions(NamedTuple):
-    """How a page draws its charts."""
+@dataclasses.dataclass(frozen=True)
+class ChartAxes:
+    """How a page draws its charts: steps or time on x, the scale of y, and the smoothing."""
 
-    x: Axis
-    y: Literal["linear", "log"]
-    smoothing: float
-
-
-async def _look(
-    x: Axis = "steps", y: Literal["linear", "log"] = "linear", smoothing: Smoothing = 0.0
-) -> ChartOptions:
-    return ChartOptions(x, y, smoothing)
+    x: Axis = "steps"
+    y: Literal["linear", "log"] = "linear"
+    smoothing: Smoothing = 0.0
 
 
 async def _key_choice(
@@ -101,7 +96,7 @@ async def _key_choice(
 
 
 def parse_ids(text: str, field: str, most: int) -> list[str]:
-    """Between commas, each once."""
+    """Split comma-separated ids and drop duplicates. `field` names the parameter in errors."""
     ids = list(dict.fromkeys(filter(None, text.split(","))))
     if len(ids) > most:
         raise InvalidInput(field, f"at most {most} at a time, got {len(ids)}")
@@ -109,7 +104,7 @@ def parse_ids(text: str, field: str, most: int) -> list[str]:
 
 
 def parse_baselines(text: str | None) -> Baselines:
-    """`{"ENV": [the score for 0, the score for 1]}`. A single number is the score for 1, with 0 for 0."""
+    """Parse `{"ENV": [low, high]}`, the scores that normalise to 0 and 1. A single number is `high`."""
     try:
         given = msgspec.json.decode(text or "{}", type=dict[str, float | tuple[float, float]])
     except (msgspec.MsgspecError, UnicodeError) as error:
@@ -119,10 +114,10 @@ def parse_baselines(text: str | None) -> Baselines:
     return {env: pair if isinstance(pair, tuple) else (0.0, pair) for env, pair in given.items()}
 
 
-ViewQuery = Annotated[CurveOptions, Depends(_view)]
+CurveQuery = Annotated[CurveOptions, Depends(_curve_options)]
 ScoringQuery = Annotated[Scoring, from_query_string(Scoring)]
 FilterQuery = Annotated[RunQuery, from_query_string(RunQuery)]
 AcrossEnvsQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env")]
 InSweepQuery = Annotated[RunQuery, from_query_string(RunQuery, "env", "no_env", "sweep", "fresh")]
 KeyChoiceQuery = Annotated[KeyChoice, Depends(_key_choice)]
-ChartOptionsQuery = Annotated[ChartOptions, Depends(_look)]
+AxesQuery = Annotated[ChartAxes, Depends()]

@@ -1,4 +1,4 @@
-"""Jinja, and the filters that the templates use."""
+"""Renders Jinja templates, and defines the filters and globals that they use."""
 
 import json
 import math
@@ -18,27 +18,26 @@ from rlboard.app.index.scores import SCORE_MEANINGS
 from rlboard.app.services.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.charts import scale_of_board
+from rlboard.app.web.request_limits import root_path
 from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
 
 
-def whole(value: int | None) -> str:
+def thousands(value: int | None) -> str:
+    """Format an integer with thousands separators, or a dash for None."""
     return ABSENT if value is None else f"{value:,}"
 
 
 def setting(value: Any) -> str:
-    return (
-        ABSENT
-        if value is None
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    """Format a setting's value: text as it is, a dash for None, and anything else as JSON."""
+    if value is None:
+        return ABSENT
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def duration(seconds: float | None) -> str:
-    """Rounded as an estimate should be."""
+    """Format seconds coarsely, as suits an estimate."""
     if seconds is None or not math.isfinite(seconds):
         return ABSENT
     if seconds < 90:
@@ -48,15 +47,16 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:,.0f} days"
 
 
-def query(**values: Any) -> str:
+def query_string(**values: Any) -> str:
+    """Format a query string, with its question mark. Values that are None are left out."""
     given = {key: "true" if value is True else value for key, value in values.items() if value is not None}
     return f"?{urlencode(given, doseq=True, safe='!,/:=')}" if given else ""
 
 
-def _here(request: Request, /, **changes: Any) -> str:
-    """This page's address with some parameters changed. None removes one. The zoom is the script's affair."""
-    now = {name: request.query_params.getlist(name) for name in request.query_params if name != "zoom"}
-    return quote(request.scope["path"]) + query(**now | changes).removesuffix("?")
+def _url_with(request: Request, /, **changes: Any) -> str:
+    """Return this page's URL with some parameters changed. None removes one. The script adds `zoom` back."""
+    current = {name: request.query_params.getlist(name) for name in request.query_params if name != "zoom"}
+    return quote(request.scope["path"]) + query_string(**current | changes).removesuffix("?")
 
 
 @cache
@@ -69,9 +69,14 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"number": number, "whole": whole, "setting": setting, "duration": duration}
+    environment.filters |= {
+        "number": number,
+        "thousands": thousands,
+        "setting": setting,
+        "duration": duration,
+    }
     environment.globals |= {
-        "query": query,
+        "query_string": query_string,
         "scale_of_board": scale_of_board,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
@@ -82,22 +87,18 @@ def _environment() -> Environment:
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    """Render a template with `values`, and with the variables that every page needs."""
     state = request.app.state
     workspace = state.context.workspace
-    page = (
-        _environment()
-        .get_template(template)
-        .render(
-            root=request.scope.get("root_path", ""),
-            origin=str(request.base_url).rstrip("/"),
-            here=partial(_here, request),
-            role=request.scope.get(ROLE),
-            disk_is_full=ROLE in request.scope and is_full(workspace.data.path),
-            troubles=data_folder_warnings(workspace.data, workspace.database)
-            if ROLE in request.scope
-            else [],
-            has_login=state.access.always_needs_token or SESSION in request.scope,
-            **values,
-        )
-    )
+    is_admitted = ROLE in request.scope
+    common = {
+        "root": root_path(request.scope),
+        "origin": str(request.base_url).rstrip("/"),
+        "url_with": partial(_url_with, request),
+        "role": request.scope.get(ROLE),
+        "disk_is_full": is_admitted and is_full(workspace.data.path),
+        "folder_warnings": data_folder_warnings(workspace.data, workspace.database) if is_admitted else [],
+        "has_login": state.access.always_needs_token or SESSION in request.scope,
+    }
+    page = _environment().get_template(template).render(**common, **values)
     return HTMLResponse(page, status, {"Cache-Control": "no-cache"})

@@ -1,4 +1,4 @@
-"""What is refused before it reaches a route."""
+"""Limits on requests: the size of a body, the number of open streams, and concurrent SQL queries."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,9 +21,14 @@ STREAM_PATHS = ("/api/v1/events", "/live")
 END_OF_BODY = {"type": "http.response.body", "body": b""}
 
 
+def root_path(scope: Scope) -> str:
+    """Return the prefix under which a proxy serves the application, or an empty string."""
+    return str(scope.get("root_path", ""))
+
+
 def route_path(scope: Scope) -> str:
-    """Without the prefix that a proxy serves it under."""
-    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+    """Return the request's path without the proxy's prefix."""
+    return str(scope["path"].removeprefix(root_path(scope)))
 
 
 def client_host(request: Request) -> str:
@@ -35,17 +40,17 @@ def _refusal(status: int, detail: str, headers: dict[str, str] | None = None) ->
 
 
 class StreamLimit:
-    """Each stream holds a connection, and a process may have only so many."""
+    """Middleware that caps open event streams. Each holds a connection, and a process has only so many."""
 
-    def __init__(self, most: int) -> None:
-        self._most, self.open = most, 0
+    def __init__(self, limit: int) -> None:
+        self._limit, self.open = limit, 0
 
     def __call__(self, app: ASGIApp) -> ASGIApp:
         async def limited(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http" or route_path(scope) not in STREAM_PATHS:
                 await app(scope, receive, send)
-            elif self.open >= self._most:
-                detail = f"streams: {self._most:,} are open, which is the limit (RLBOARD_MAX_STREAMS)"
+            elif self.open >= self._limit:
+                detail = f"streams: {self._limit:,} are open, which is the limit (RLBOARD_MAX_STREAMS)"
                 await _refusal(429, detail, RETRY_LATER)(scope, receive, send)
             else:
                 self.open += 1
@@ -58,7 +63,7 @@ class StreamLimit:
 
 
 class BodyLimitMiddleware(RequestBodyLimitMiddleware):
-    """Starlette's limit, which would answer a declared length in plain text rather than in JSON."""
+    """Starlette's body limit, but a `Content-Length` that is too large is refused in JSON."""
 
     def __init__(self, app: ASGIApp) -> None:
         super().__init__(app, MAX_BODY_BYTES)
@@ -72,7 +77,7 @@ class BodyLimitMiddleware(RequestBodyLimitMiddleware):
 
 
 class SqlQueue:
-    """Users' SQL waits its turn here, without holding any of the threads that serve other requests."""
+    """Runs users' SQL a few queries at a time. Waiting holds none of the threads that serve requests."""
 
     def __init__(self) -> None:
         self._limiter = anyio.CapacityLimiter(QUERIES_AT_ONCE)

@@ -1,4 +1,4 @@
-"""The columns of the table of runs, which its page and its CSV share."""
+"""The `columns` parameter, which the table of runs and its CSV export share."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
@@ -12,13 +12,11 @@ from rlboard.errors import InvalidInput
 from rlboard.tabular import stream_rows
 
 MOST_COLUMNS = 100
+_HELP = "Comma-separated names. If a name contains a comma, repeat the parameter instead."
 
 
-async def _names(
-    columns: Annotated[
-        list[str] | None,
-        Query(description="Between commas; or repeated, if a name has a comma."),
-    ] = None,
+async def _column_names(
+    columns: Annotated[list[str] | None, Query(description=_HELP)] = None,
 ) -> list[str]:
     names = list(filter(None, columns or ()))
     if len(names) == 1:
@@ -29,18 +27,20 @@ async def _names(
     return names
 
 
-ColumnsQuery = Annotated[list[str], Depends(_names)]
+ColumnsQuery = Annotated[list[str], Depends(_column_names)]
 
 
 def runs_csv(
     export: ResponseFormat, runs: Sequence[Run], names: Sequence[str], all_runs: Callable[[], Sequence[Run]]
 ) -> Callable[[], Iterator[str]]:
-    """What writes each run's id and name, and then the columns that are named, or else all."""
+    """Return a function that writes the runs as CSV: id, name, and the named columns or else all."""
     if not names:
         return lambda: records_csv(runs, ("id", "name"))
     if not export.csv:
         raise InvalidInput("columns", "goes with format=csv; JSON has every field")
-    among = all_runs()
-    chosen = [field("id"), field("name"), *(known_field(name, among, "columns") for name in names)]
-    fields = {each.name: each for each in chosen}
-    return lambda: stream_rows(list(fields), ([each.get(run) for each in fields.values()] for run in runs))
+    known_runs = all_runs()
+    chosen = [field("id"), field("name"), *(known_field(name, known_runs, "columns") for name in names)]
+    fields = {column.name: column for column in chosen}
+    return lambda: stream_rows(
+        list(fields), ([column.get(run) for column in fields.values()] for run in runs)
+    )

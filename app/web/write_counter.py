@@ -1,10 +1,10 @@
-"""Knowing whether a request that changes something is being worked on."""
+"""Counts the write requests in progress, so that a shutdown can wait for them."""
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class WriteCounter:
-    """Counts them, but not while they only wait for a client to send its body."""
+    """Middleware that keeps the `count`. A request that is waiting for its client's body is not counted."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app, self.count = app, 0

@@ -1,8 +1,8 @@
-"""What is a credential, and how it is kept out of all that rlboard shows, groups on or hands out.
+"""Detects credentials, and keeps them out of everything that rlboard shows, groups runs by or serves.
 
-A setting is one by its name, as `api_key` is, or by the shape of its value, as a URL with a password is.
-To hide an ordinary setting would pool two configurations, so an ambiguous name such as `token` or `obs_key`
-also needs a value that looks the part.
+A setting is a credential by its name, as `api_key` is, or by the shape of its value, as a URL with a
+password is. Hiding an ordinary setting would pool two configurations. So an ambiguous name, such as `token`
+or `obs_key`, also needs a value that looks like a secret.
 """
 
 import json
@@ -37,17 +37,17 @@ _KINDS: dict[_Kind, re.Pattern[str]] = {
     "token": re.compile(r"(^|_)(tokens?|secret|auth|cookie)$"),
     "key": re.compile(r"(^|_)keys?$"),
 }
-_OF_A_TOKENIZER = re.compile(
+_TOKENIZER_TOKEN = re.compile(
     r"(^|_)(eos|bos|pad|unk|sep|cls|mask|start|end|stop|special|action|image)_tokens?$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 _ORDINARY_WORD = re.compile(r"[A-Za-z]{1,11}|[<\[].*[>\]]|.{,5}")
-_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{20,}")
+_LONG_ALPHANUMERIC = re.compile(r"[A-Za-z0-9]{20,}")
 _LONGEST_NAME = 80
 _SHORTEST_SEARCHED = 4
 _SHORTEST_PIECE = 12
 LONGEST_IN_PIECES = 4096
-"""Room for a private key. Past so many characters, a value is found only with its start."""
+"""How much of a value is searched for in pieces. It fits a private key; the rest is found only after it."""
 
 _SHAPES = re.compile(
     # The user and password of a URL.
@@ -71,24 +71,24 @@ _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])(?:--(?P<option>[\w.-]{1,80}+) +(?!-)|(?P<name>[\w.-]{1,80}+)(?:=|["']: ?|: (?=["'])))"""
 )
 _VALUE = re.compile(r""""([^"\n]+)|'([^'\n]+)|([^\s"'&;,(){}]+)""")
-_JUDGED_CHARACTERS = 200
+_VALUE_PREFIX_LENGTH = 200
 
 
 @lru_cache(maxsize=4096)
 def _kind_of(name: str) -> _Kind | None:
     words = _WORD_BREAK.sub("_", name).lower().strip("_")
-    if _OF_A_TOKENIZER.search(words):
+    if _TOKENIZER_TOKEN.search(words):
         return None
     return next((kind for kind, pattern in _KINDS.items() if pattern.search(words)), None)
 
 
-def names_a_credential(name: str) -> bool:
-    """Whether the name alone is enough."""
+def _is_credential_name(name: str) -> bool:
+    """Return whether the name alone marks a credential, whatever the value looks like."""
     return _kind_of(name[-_LONGEST_NAME:]) in ("password", "certain")
 
 
 def is_credential(name: str, value: Any) -> bool:
-    """Whether the whole value is one, by its name."""
+    """Return whether a setting's name marks its whole value as a credential."""
     kind = _kind_of(name[-_LONGEST_NAME:])
     if not isinstance(value, str):
         return kind == "password" and type(value) is int
@@ -96,7 +96,9 @@ def is_credential(name: str, value: Any) -> bool:
         return False
     if kind == "token":
         return not _ORDINARY_WORD.fullmatch(value)
-    return kind != "key" or any(not (run.isalpha() or run.isdigit()) for run in _RANDOM_RUN.findall(value))
+    return kind != "key" or any(
+        not (run.isalpha() or run.isdigit()) for run in _LONG_ALPHANUMERIC.findall(value)
+    )
 
 
 def _has_any(text: str, hints: tuple[str, ...]) -> bool:
@@ -104,30 +106,35 @@ def _has_any(text: str, hints: tuple[str, ...]) -> bool:
 
 
 def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of values that are assigned to a credential's name, as in `--api-key VALUE`."""
     position = 0
-    while found := _ASSIGNMENT.search(text, position):
-        name, position = found["option"] or found["name"], found.end()
-        start = _kind_of(name) and _VALUE.match(text, position, position + _JUDGED_CHARACTERS)
+    while match := _ASSIGNMENT.search(text, position):
+        name, position = match["option"] or match["name"], match.end()
+        start = _kind_of(name) and _VALUE.match(text, position, position + _VALUE_PREFIX_LENGTH)
         if start and is_credential(name, start[0].lstrip("\"'")) and (value := _VALUE.match(text, position)):
             yield value.span(value.lastindex or 0)
             position = value.end()
 
 
 def _spans(text: str) -> list[tuple[int, int]]:
+    """Return the spans of all credentials in the text, found by their shape or by an assignment."""
     lower = text.lower()
     # Most texts have no hint, and looking for one is many times quicker than the patterns.
-    spans = [found.span() for found in _SHAPES.finditer(text)] if _has_any(lower, _SHAPE_HINTS) else []
+    spans = [match.span() for match in _SHAPES.finditer(text)] if _has_any(lower, _SHAPE_HINTS) else []
     if _has_any(lower, _NAME_HINTS):
         spans += _assigned_spans(text)
     return sorted(spans)
 
 
-def _shared_length(first: str, second: str) -> int:
+def _common_prefix_length(first: str, second: str) -> int:
     return len(os.path.commonprefix([first, second]))  # noqa: RUF071  They are texts, not paths.
 
 
 def spans_of_value(text: str, value: str) -> Iterator[tuple[int, int]]:
-    """Also of its long pieces: a message may be cut short, and two writers' output may be mixed."""
+    """Yield the spans where `value`, or a long piece of it, occurs in the text.
+
+    Pieces count because a message may be cut short, and two writers' output may be interleaved.
+    """
     # Every piece that is long enough holds one of these blocks whole.
     size = len(value) if len(value) <= _SHORTEST_PIECE else _SHORTEST_PIECE // 2
     for offset in range(0, min(len(value) - size + 1, LONGEST_IN_PIECES), size):
@@ -135,10 +142,10 @@ def spans_of_value(text: str, value: str) -> Iterator[tuple[int, int]]:
         while (found := text.find(block, position)) >= 0:
             # A piece that reaches further back has been found from an earlier block.
             back = min(size, offset, found)
-            start = found - _shared_length(
+            start = found - _common_prefix_length(
                 text[found - back : found][::-1], value[offset - back : offset][::-1]
             )
-            end = found + _shared_length(text[found : found + len(value) - offset], value[offset:])
+            end = found + _common_prefix_length(text[found : found + len(value) - offset], value[offset:])
             is_long = end - start >= min(len(value), _SHORTEST_PIECE)
             if is_long:
                 yield start, end
@@ -146,27 +153,28 @@ def spans_of_value(text: str, value: str) -> Iterator[tuple[int, int]]:
 
 
 def hide_in_text(text: str, known: frozenset[str] = frozenset(), before: str = "") -> str:
-    """Hides what has the shape of a credential or is assigned to the name of one, and the `known` values.
+    """Replace the credentials in a text with `HIDDEN`: those that it detects, and the `known` values.
 
-    If the text is the end of a longer one, a credential may have begun in what came `before` it.
+    If the text is the end of a longer one, pass what came `before` it, where a credential may have begun.
     """
-    whole = before + text
-    spans = _spans(whole) + [span for value in known for span in spans_of_value(whole, value)]
+    full_text = before + text
+    spans = _spans(full_text) + [span for value in known for span in spans_of_value(full_text, value)]
     pieces: list[str] = []
     position = len(before)
     for start, end in sorted(spans):
         if end > position:
             if start >= position or not pieces:
-                pieces += [whole[position:start], HIDDEN]
+                pieces += [full_text[position:start], HIDDEN]
             position = end
-    return "".join([*pieces, whole[position:]])
+    return "".join([*pieces, full_text[position:]])
 
 
 def _hide(value: Any, name: str, found: list[str]) -> Any:
+    """Return `value` with its credentials hidden, and append each of them to `found`."""
     if isinstance(value, dict):
-        # All in a section such as `credentials` is one. W&B puts each setting under `value`,
-        # and a sweep's space under `choice`.
-        is_section = names_a_credential(name)
+        # Every value in a section such as `credentials` is one. W&B nests each setting under `value`,
+        # and a sweep's space nests its options under `choice`, so those keep the outer name.
+        is_section = _is_credential_name(name)
         return {
             key: _hide(item, name if is_section or key in ("value", "choice") else str(key), found)
             for key, item in value.items()
@@ -189,26 +197,29 @@ def _hide(value: Any, name: str, found: list[str]) -> Any:
 
 
 def hide_credentials(settings: T, name: str = "") -> T:
-    """A copy of plain JSON values, with `HIDDEN` in place of each credential."""
+    """Return a copy of plain JSON values, with `HIDDEN` in place of each credential."""
     return cast(T, _hide(settings, name, []))
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, and as Python, JSON and URLs write it."""
+    """Return the value as it is, and as Python, JSON and URLs escape it."""
     in_url = quote(value, safe="", errors="replace")
     return {value, repr(value)[1:-1], json.dumps(value)[1:-1], in_url, unquote(value)}
 
 
 def credentials_in(settings: Any) -> frozenset[str]:
-    """Their values, for `hide_in_text`. The shortest are left out, since any text has them by chance."""
+    """Return the values of the credentials in `settings`, to pass to `hide_in_text`.
+
+    Very short ones are left out, since any text contains them by chance.
+    """
     found: list[str] = []
     _hide(settings, "", found)
-    spellings = (each for value in found if value != HIDDEN for each in _spellings(value))
-    return frozenset(each for each in spellings if len(each) >= _SHORTEST_SEARCHED)
+    spellings = (text for value in found if value != HIDDEN for text in _spellings(value))
+    return frozenset(text for text in spellings if len(text) >= _SHORTEST_SEARCHED)
 
 
 def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Leaves out the settings that are credentials, or have been hidden as such."""
+    """Return the settings without those that are credentials, or that have been hidden."""
 
     def drop(values: dict[str, Any]) -> dict[str, Any]:
         kept = {key: value for key, value in values.items() if value != HIDDEN}
@@ -218,12 +229,12 @@ def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def holding_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The entries that are credentials, or have one somewhere inside, as they are."""
+    """Return the entries that are credentials or contain one, with their real values."""
     return {key: value for key, value in settings.items() if hide_credentials(value, key) != value}
 
 
 def hidden_fields(value: Any, field: str = "") -> Iterator[str]:
-    """The dotted names of the values that have been hidden, in whole or in part."""
+    """Yield the dotted names of the values that have been hidden, in whole or in part."""
     if isinstance(value, str) and HIDDEN in value:
         yield field
     elif isinstance(value, dict | list):
@@ -232,6 +243,7 @@ def hidden_fields(value: Any, field: str = "") -> Iterator[str]:
 
 
 def forget_service_variables() -> None:
+    """Remove rlboard's own credentials from this process's environment."""
     for name in SERVICE_VARIABLES:
         os.environ.pop(name, None)
 
@@ -250,10 +262,10 @@ class _HidingStream:
 
 @contextmanager
 def hiding_in_output(known: frozenset[str]) -> Iterator[None]:
-    """Keeps these values out of what Python code prints in the block."""
+    """Hide the `known` values in whatever Python code prints inside the block."""
     if not known:
         yield
         return
-    stdout, stderr = (cast(TextIO, _HidingStream(each, known)) for each in (sys.stdout, sys.stderr))
+    stdout, stderr = (cast(TextIO, _HidingStream(stream, known)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(stdout), redirect_stderr(stderr):
         yield

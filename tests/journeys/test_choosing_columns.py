@@ -65,7 +65,7 @@ def test_a_table_is_previewed_through_live_updates_and_second_thoughts_saved_and
     page.get_by_role("link", name="outcome.csv").click()
     expect(card.get_by_label("Seed", exact=True)).to_have_value("draw")
     card.get_by_role("button", name="Forget").click()
-    expect(card).to_contain_text("It is still not read")
+    expect(card).to_contain_text("The table still gives no runs")
     expect(card.get_by_label("Seed", exact=True)).to_have_value("")
     assert server.client.key_choices() == []
 

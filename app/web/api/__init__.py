@@ -1,1 +1,1 @@
-"""The REST API."""
+"""The routes of the REST API. Their docstrings are the OpenAPI documentation that `/docs` shows."""

@@ -1,4 +1,4 @@
-"""Many runs at once: which match a filter, what they can be filtered on, and acting on them."""
+"""Routes behind the table of runs: the ids that match a filter, the filterable fields, and bulk actions."""
 
 from dataclasses import dataclass
 
@@ -14,29 +14,33 @@ router = APIRouter(tags=["runs"])
 
 @dataclass(frozen=True)
 class RunIds:
+    """The ids of runs."""
+
     runs: list[str]
 
 
 @dataclass(frozen=True)
 class FieldList:
+    """The fields that runs can be filtered and sorted on."""
+
     fields: list[FieldInfo]
 
 
 @router.get("/run-ids")
 def list_run_ids(
-    context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, sort: Text = None
+    context: ScannedContext, query: FilterQuery, scoring: ScoringQuery, sort: Text = None
 ) -> RunIds:
-    """Of all that match at one moment, however many."""
-    return RunIds([run.id for run in context.runs.find(wanted, scoring, sort)])
+    """List the ids of all runs that match now, with no limit."""
+    return RunIds([run.id for run in context.runs.find(query, scoring, sort)])
 
 
 @router.get("/run-fields")
-def list_run_fields(context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery) -> FieldList:
-    """The names that `where` and `sort` take, with their values among the runs that match."""
-    return FieldList(describe_fields(context.runs.find(wanted, scoring, "id")))
+def list_run_fields(context: ScannedContext, query: FilterQuery, scoring: ScoringQuery) -> FieldList:
+    """List the names that `where` and `sort` take, with their values among the runs that match."""
+    return FieldList(describe_fields(context.runs.find(query, scoring, "id")))
 
 
 @router.post("/runs/bulk")
-def act_on_runs(order: BulkRequest, context: ScannedContext) -> BulkResult:
-    """Cancels, deletes, tags or untags each run that allows it, and lists the others by cause."""
-    return apply_bulk_action(order, context.runs, context.workspace)
+def act_on_runs(body: BulkRequest, context: ScannedContext) -> BulkResult:
+    """Cancel, delete, tag or untag many runs. The runs for which it fails are listed by cause."""
+    return apply_bulk_action(body, context.runs, context.workspace)

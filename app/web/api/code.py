@@ -1,4 +1,4 @@
-"""Versions of the user's code."""
+"""Routes for the versions of the user's code."""
 
 from dataclasses import dataclass
 
@@ -18,22 +18,24 @@ router = APIRouter(prefix="/code", tags=["results"])
 
 @dataclass(frozen=True)
 class VersionList:
+    """Versions of the user's code."""
+
     versions: list[CodeVersion]
 
 
 @router.get("")
 def list_code_versions(context: ScannedContext) -> VersionList:
-    """Each version of an environment's or a plug-in's code that a run has trained on."""
+    """List each version of an environment's or a plug-in's code that a run has trained on."""
     return VersionList(code_versions(context.workspace))
 
 
 @router.post("/merge")
-def merge_code_versions(wanted: Versions, context: ScannedContext) -> VersionList:
-    """Declares that these versions are the same, so that their runs are ranked together."""
-    return VersionList(merge_versions(context.workspace, wanted))
+def merge_code_versions(body: Versions, context: ScannedContext) -> VersionList:
+    """Declare these versions equivalent, so that their runs are ranked together."""
+    return VersionList(merge_versions(context.workspace, body))
 
 
 @router.post("/split")
-def split_code_versions(wanted: Versions, context: ScannedContext) -> VersionList:
-    """Takes these versions out of whatever they were merged with."""
-    return VersionList(split_versions(context.workspace, wanted))
+def split_code_versions(body: Versions, context: ScannedContext) -> VersionList:
+    """Undo a merge, so that the runs of these versions are ranked separately again."""
+    return VersionList(split_versions(context.workspace, body))

@@ -1,4 +1,4 @@
-"""Telling a run what to do. Each answer is the run as it is then; one that is training follows shortly."""
+"""Routes that control a run. Each returns the run at once; a worker applies the command shortly after."""
 
 from typing import Any
 
@@ -16,8 +16,8 @@ from rlboard.spec.run import Extension, Resumption
 router = APIRouter(prefix="/runs/{run_id}", tags=["control"], responses=error_docs(409))
 
 
-def _state_first(kind: Kind) -> Any:
-    """A run that cannot take the command at all says so, before any fault is found with the body."""
+def _check_state(kind: Kind) -> Any:
+    """Return a dependency that reports a wrong state (409) before any error in the body (422)."""
 
     async def check(run_id: str, request: Request, context: ScannedContext) -> None:
         if await has_body(request):
@@ -26,36 +26,39 @@ def _state_first(kind: Kind) -> Any:
     return Depends(check)
 
 
-@router.post("/pause", status_code=202, dependencies=[_state_first("pause"), NO_BODY])
+@router.post("/pause", status_code=202, dependencies=[_check_state("pause"), NO_BODY])
 def pause_run(run_id: str, context: ScannedContext) -> Run:
-    """It saves all that it needs to go on, and frees its slot."""
+    """Pause a run. It saves a full checkpoint to resume from, and frees its slot."""
     return context.runs.control.pause(run_id)
 
 
-@router.post("/resume", status_code=202, dependencies=[_state_first("resume")], responses=error_docs(429))
-def resume_run(run_id: str, context: ScannedContext, how: Resumption | None = None) -> Run:
-    """Queues a paused or failed run, to go on from its last full checkpoint."""
-    return context.runs.control.resume(run_id, how.code if how else "submitted")
+@router.post("/resume", status_code=202, dependencies=[_check_state("resume")], responses=error_docs(429))
+def resume_run(run_id: str, context: ScannedContext, body: Resumption | None = None) -> Run:
+    """Queue a paused or failed run, to continue from its last full checkpoint."""
+    return context.runs.control.resume(run_id, body.code if body else "submitted")
 
 
-@router.post("/cancel", status_code=202, dependencies=[_state_first("cancel"), NO_BODY])
+@router.post("/cancel", status_code=202, dependencies=[_check_state("cancel"), NO_BODY])
 def cancel_run(run_id: str, context: ScannedContext) -> Run:
-    """Ends it for good. It saves its weights first."""
+    """Stop a run permanently. It saves its weights first."""
     return context.runs.control.cancel(run_id)
 
 
-@router.post("/checkpoint", status_code=202, dependencies=[_state_first("checkpoint"), NO_BODY])
+@router.post("/checkpoint", status_code=202, dependencies=[_check_state("checkpoint"), NO_BODY])
 def checkpoint_run(run_id: str, context: ScannedContext, idempotency_key: IdempotencyKey = None) -> Run:
-    """Saves a running run now. Those weights are kept whatever they score.
+    """Save a running run's weights now, and keep them whatever they score.
 
-    A repeated `Idempotency-Key` saves nothing more.
+    Repeating the request with the same `Idempotency-Key` saves nothing more.
     """
     return context.runs.control.checkpoint(run_id, idempotency_key)
 
 
-@router.post("/evaluate", status_code=202, dependencies=[_state_first("evaluate"), NO_BODY])
+@router.post("/evaluate", status_code=202, dependencies=[_check_state("evaluate"), NO_BODY])
 def evaluate_run(run_id: str, context: ScannedContext, idempotency_key: IdempotencyKey = None) -> Run:
-    """Adds a point to a running run's `eval_return` now. A repeated `Idempotency-Key` adds none."""
+    """Evaluate a running run now, which adds a point to its `eval_return`.
+
+    Repeating the request with the same `Idempotency-Key` evaluates nothing more.
+    """
     return context.runs.control.evaluate(run_id, idempotency_key)
 
 
@@ -63,5 +66,8 @@ def evaluate_run(run_id: str, context: ScannedContext, idempotency_key: Idempote
 def extend_run(
     run_id: str, extension: Extension, context: ScannedContext, idempotency_key: IdempotencyKey = None
 ) -> Run:
-    """Queues a finished run, to train for `steps` more. A repeated `Idempotency-Key` adds none."""
+    """Queue a finished run to train for `steps` more steps.
+
+    Repeating the request with the same `Idempotency-Key` adds no more steps.
+    """
     return context.runs.control.extend(run_id, extension.steps, extension.code, idempotency_key)

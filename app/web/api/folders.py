@@ -1,4 +1,4 @@
-"""The watched folders, their tables, and the keys that users name for them."""
+"""Routes for watched folders, their tables, and the user's choice of which column is which."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from rlboard.app.services.key_choices import (
     rescan,
 )
 from rlboard.app.web.context import ScannedContext
-from rlboard.app.web.export import FormatQuery, records_csv
+from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import KeyChoiceQuery
 from rlboard.spec.run import KeyChoice
 
@@ -24,27 +24,32 @@ router = APIRouter(prefix="/folders", tags=["service"])
 
 @dataclass(frozen=True)
 class FolderList:
+    """The data folder and the watched folders."""
+
     folders: list[Folder]
 
 
 @dataclass(frozen=True)
 class ChoiceList:
+    """The saved choices of keys."""
+
     choices: list[KeptChoice]
 
 
 @router.get("", response_model=FolderList)
 def list_folders(context: ScannedContext, export: FormatQuery) -> Response:
-    """What was found in each, and what was skipped and why."""
+    """List the folders that are read, with the runs found in each, and what was skipped and why."""
     folders = watched_folders(context.workspace, None if export.csv else MOST_LISTED)
-    skipped = [{"folder": folder.path, **vars(each)} for folder in folders for each in folder.skipped]
-    return export.respond(
-        FolderList(folders), "skipped", lambda: records_csv(skipped, ("folder", "path", "reason"))
-    )
+    skipped = [{"folder": folder.path, **vars(item)} for folder in folders for item in folder.skipped]
+    return export.respond_records(FolderList(folders), "skipped", skipped, "folder", "path", "reason")
 
 
 @router.patch("")
 def name_keys(path: str, choice: KeyChoice, context: ScannedContext) -> Folder:
-    """Names the keys for a watched folder, or for any folder or table in one. The nearest choice holds."""
+    """Choose the keys (step, return, seed and so on) for a watched folder, or a folder or table in one.
+
+    If several choices apply to a file, the nearest wins.
+    """
     path = choose_for_path(context.workspace, path, choice)
     rescan(context.workspace)
     return folder_at(context.workspace, path)
@@ -52,22 +57,22 @@ def name_keys(path: str, choice: KeyChoice, context: ScannedContext) -> Folder:
 
 @router.get("/table")
 def get_table(path: str, choice: KeyChoiceQuery, context: ScannedContext) -> TablePreview:
-    """Its columns and first rows, and the runs that naming these keys would give. Nothing is kept.
+    """Preview a table: its columns, its first rows, and the runs that these keys would give.
 
-    Only the first megabyte of a CSV or JSONL file is read.
+    Nothing is saved. Only the first megabyte of a CSV or JSONL file is read.
     """
     return preview_table(context.workspace, path, choice)
 
 
 @router.get("/choices", response_model=ChoiceList)
 def list_choices(context: ScannedContext, export: FormatQuery) -> Response:
-    """The keys that have been named, for paths and for runs."""
+    """List the saved choices of keys, for paths and for runs."""
     choices = kept_choices(context.workspace)
-    return export.respond(ChoiceList(choices), "choices", lambda: records_csv(choices, ("scope", "kind")))
+    return export.respond_records(ChoiceList(choices), "choices", choices, "scope", "kind")
 
 
 @router.delete("/choices", status_code=204)
 def delete_choice(scope: str, context: ScannedContext) -> None:
-    """Forgets the keys that were named for a path or a run."""
+    """Delete the saved choice of keys for a path or a run."""
     forget_choice(context.workspace, scope)
     rescan(context.workspace)

@@ -1,4 +1,4 @@
-"""Curves, rankings and comparisons."""
+"""Routes for results: learning curves, leaderboards, comparisons and aggregates."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ from rlboard.app.web.export_points import export_curves
 from rlboard.app.web.parameters import (
     BLANK_IS_NONE,
     AcrossEnvsQuery,
+    CurveQuery,
     FilterQuery,
     IdempotencyKey,
     ScoringQuery,
     Text,
-    ViewQuery,
     parse_baselines,
     parse_ids,
 )
@@ -39,9 +39,11 @@ MAX_CURVES = 200
 
 @dataclass(frozen=True)
 class Curves:
+    """Learning curves, of runs or of groups."""
+
     curves: list[Curve] | list[GroupCurve]
     total: int
-    """How many there are. JSON has the 200 newest, or with any scoring the best. CSV has all."""
+    """How many curves match. JSON has the 200 newest, or the best if scoring is given. CSV has all."""
 
 
 @router.get("/curves", response_model=Curves)
@@ -49,24 +51,29 @@ def get_curves(
     context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
-    view: ViewQuery,
+    options: CurveQuery,
     export: FormatQuery,
     runs: Text = None,
     groups: Text = None,
     by: RowKind = "run",
 ) -> Response:
-    """For comma-separated `runs` or `groups`, or for a filter. `by=config` averages each group's seeds."""
-    snapshot, view = context.workspace.index.snapshot(), view._replace(key=view.key or scoring.rank_by)
-    named = parse_ids(runs or "", "runs", MAX_CURVES), parse_ids(groups or "", "groups", MAX_CURVES)
-    if view.every_point and not (export.csv and by == "run"):
+    """Get learning curves for comma-separated `runs` or `groups`, or for the runs that match a filter.
+
+    With `by=config`, each curve is the mean over a configuration's seeds.
+    """
+    snapshot = context.workspace.index.snapshot()
+    options = options._replace(key=options.key or scoring.rank_by)
+    ids = parse_ids(runs or "", "runs", MAX_CURVES), parse_ids(groups or "", "groups", MAX_CURVES)
+    if options.every_point and not (export.csv and by == "run"):
         raise InvalidInput("every_point", "goes with by=run and format=csv")
-    most = None if export.csv else MAX_CURVES
+    limit = None if export.csv else MAX_CURVES
     if by == "run":
-        members = runs_to_draw(snapshot, query, scoring, *named)
-        return export_curves(export, Curve, run_curves(snapshot, members[:most], view), len(members), view.x)
-    wanted = groups_to_draw(snapshot, query, scoring, *named)
-    curves = (group_curve(snapshot, group, view) for group in wanted[:most])
-    return export_curves(export, GroupCurve, curves, len(wanted), view.x)
+        members = runs_to_draw(snapshot, query, scoring, *ids)
+        lines = run_curves(snapshot, members[:limit], options)
+        return export_curves(export, Curve, lines, len(members), options.x)
+    selected = groups_to_draw(snapshot, query, scoring, *ids)
+    curves = (group_curve(snapshot, group, options) for group in selected[:limit])
+    return export_curves(export, GroupCurve, curves, len(selected), options.x)
 
 
 @router.get("/leaderboard", response_model=Leaderboard)
@@ -78,30 +85,36 @@ def get_leaderboard(
     by: RowKind = "config",
     limit: Annotated[int | None, Query(ge=1, le=100_000, description="100, or all for CSV.")] = None,
 ) -> Response:
-    """Ranks are within a task. `low` and `high` bound the mean over seeds with 95% confidence."""
+    """Rank configurations or runs within each task.
+
+    `low` and `high` are the 95% confidence interval of the mean over seeds.
+    """
     board = leaderboard(context.workspace.index.snapshot(), query, scoring, by, export.limit(limit))
-    return export.respond(board, "leaderboard", lambda: records_csv(board.rows, ("rank", "env", "label")))
+    return export.respond_records(board, "leaderboard", board.rows, "rank", "env", "label")
 
 
 @router.post("/confirm", status_code=201, responses=error_docs(409))
 def confirm_on_fresh_seeds(
-    wanted: Confirmation,
+    body: Confirmation,
     context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
     idempotency_key: IdempotencyKey = None,
 ) -> Confirmed:
-    """Queues the top configurations on unused seeds. `/leaderboard?fresh=true` ranks those runs."""
-    return confirm_top(context.workspace, wanted, query, scoring, idempotency_key)
+    """Queue the top configurations on unused seeds. `/leaderboard?fresh=true` ranks those runs."""
+    return confirm_top(context.workspace, body, query, scoring, idempotency_key)
 
 
 @router.get("/compare", response_model=Comparison, responses=error_docs(409))
 def compare_groups(
     a: str, b: str, context: ScannedContext, query: FilterQuery, scoring: ScoringQuery, export: FormatQuery
 ) -> Response:
-    """Two groups of one task, judged as on their leaderboard. The difference is a's mean minus b's."""
+    """Compare two configurations on one task, by the leaderboard's test.
+
+    The difference is the mean of `a` minus the mean of `b`.
+    """
     result = compare(context.workspace.index.snapshot(), query, a, b, scoring)
-    return export.respond(result, "comparison", lambda: records_csv([result], ()))
+    return export.respond_records(result, "comparison", [result])
 
 
 @router.get("/aggregate", response_model=Aggregate)
@@ -115,12 +128,12 @@ def aggregate_environments(
         Normalize | None, BLANK_IS_NONE, Query(description="`baselines` if any are given, or else `minmax`.")
     ] = None,
     baselines: Annotated[str | None, Query(description='JSON, such as {"CartPole-v1": [22, 500]}.')] = None,
-    env: Annotated[list[str] | None, Query(description="Only these; repeatable.")] = None,
+    env: Annotated[list[str] | None, Query(description="Only these. Repeat for more.")] = None,
     table: Annotated[
-        Literal["rows", "profiles", "improvements"] | None, Query(description="Which, for CSV.")
+        Literal["rows", "profiles", "improvements"] | None, Query(description="The table to export as CSV.")
     ] = None,
 ) -> Response:
-    """Interquartile means, performance profiles and probabilities of improvement, over environments."""
+    """Aggregate over environments: IQMs, performance profiles and probabilities of improvement."""
     snapshot, table = context.workspace.index.snapshot(), export.table(table, "rows")
     envs = list(filter(None, env or ()))
     result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), envs)

@@ -1,4 +1,4 @@
-"""Runs: submitting, listing, changing, and their points and logs."""
+"""Routes that submit, list, edit and delete runs, and serve their metrics and logs."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -22,24 +22,33 @@ router = APIRouter(prefix="/runs", tags=["runs"])
 
 @dataclass(frozen=True)
 class RunList:
+    """A page of runs, and how many match in all."""
+
     runs: list[Run]
     total: int
 
 
 @dataclass(frozen=True)
 class Points:
+    """The logged steps and values of one metric."""
+
     step: list[int]
     value: list[float | None]
 
 
 @dataclass(frozen=True)
 class Metrics:
+    """A run's metrics, by name."""
+
     series: dict[str, Points]
 
 
 @router.post("", status_code=201, responses=error_docs(409, 413, 429))
 def submit_runs(spec: RunSpec, context: AppContext, idempotency_key: IdempotencyKey = None) -> RunList:
-    """Queues one run for each seed, or none. A repeated `Idempotency-Key` gives the same runs again."""
+    """Queue one run for each seed. Either all are queued or none.
+
+    Repeating the request with the same `Idempotency-Key` returns the same runs.
+    """
     runs = submit.submit_runs(context.workspace, spec, idempotency_key)
     return RunList(runs, len(runs))
 
@@ -47,41 +56,43 @@ def submit_runs(spec: RunSpec, context: AppContext, idempotency_key: Idempotency
 @router.get("", response_model=RunList)
 def list_runs(
     context: ScannedContext,
-    wanted: FilterQuery,
+    query: FilterQuery,
     scoring: ScoringQuery,
     export: FormatQuery,
     columns: ColumnsQuery,
-    runs: Annotated[Text, Query(description="Only these ids, between commas.")] = None,
+    runs: Annotated[Text, Query(description="Only these comma-separated ids.")] = None,
     sort: Text = None,
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
-    """`sort` is a field such as `step`, a score such as `final` or a parameter; `-step` is descending.
+    """List the runs that match. The newest come first, or the best if scoring is given.
 
-    By default the newest come first; or with any scoring, the best.
+    `sort` takes a field such as `step`, a score such as `final`, or a parameter. `-step` is descending.
     """
-    found = context.runs.find(wanted, scoring, sort)
+    matching = context.runs.find(query, scoring, sort)
     if runs:
-        named = set(runs.split(","))
-        found = [run for run in found if run.id in named]
-    page = found[offset:][: export.limit(limit)]
+        ids = set(runs.split(","))
+        matching = [run for run in matching if run.id in ids]
+    page = matching[offset:][: export.limit(limit)]
     to_csv = runs_csv(export, page, columns, context.workspace.index.runs)
-    return export.respond(RunList(page, len(found)), "runs", to_csv)
+    return export.respond(RunList(page, len(matching)), "runs", to_csv)
 
 
 @router.get("/{run_id}")
 def get_run(run_id: str, context: ScannedContext) -> Run:
+    """Get one run."""
     return context.runs.get(run_id)
 
 
 @router.patch("/{run_id}", responses=error_docs(409))
 def edit_run(run_id: str, patch: RunPatch, context: ScannedContext) -> Run:
+    """Change a run's name, tags, notes or hyperparameters, or the keys by which its files are read."""
     return context.runs.edit(run_id, patch)
 
 
 @router.delete("/{run_id}", status_code=204, responses=error_docs(409))
 def delete_run(run_id: str, context: ScannedContext) -> None:
-    """Removes the run's folder, weights included. A run that is queued or running must be cancelled first."""
+    """Delete a run's folder, weights included. A queued or running run must be cancelled first."""
     context.runs.delete(run_id)
 
 
@@ -93,7 +104,7 @@ def get_metrics(
     key: Annotated[list[str] | None, Query()] = None,
     after: Step = None,
 ) -> Response:
-    """Every point past the step `after`, for the given keys or for all."""
+    """Get every logged point after the step `after`, for the given keys or for all."""
     run = context.runs.get(run_id)
     keys = list(dict.fromkeys(key or run.keys))
     return export_metrics(export, context.workspace.index.series, run_id, keys, after)
@@ -103,5 +114,5 @@ def get_metrics(
 def get_logs(
     run_id: str, context: ScannedContext, tail: Annotated[int, Query(ge=1, le=MAX_LOG_BYTES)] = MAX_LOG_BYTES
 ) -> PlainTextResponse:
-    """The worker's output; its last `tail` bytes."""
+    """Get the last `tail` bytes of what the run's worker printed."""
     return PlainTextResponse(context.downloads.log(run_id, tail))

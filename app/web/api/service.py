@@ -1,4 +1,4 @@
-"""What the service can run, and what is happening in it."""
+"""Routes about the service itself: algorithms, environments, disk use, the demo, and the event stream."""
 
 from collections.abc import AsyncIterable
 from dataclasses import dataclass
@@ -21,15 +21,21 @@ router = APIRouter(tags=["service"])
 
 @dataclass(frozen=True)
 class AlgorithmList:
+    """The algorithms that can be trained."""
+
     algorithms: list[AlgorithmInfo]
 
 
 @dataclass(frozen=True)
 class EnvList:
+    """The registered environments."""
+
     envs: list[EnvInfo]
 
 
 class Pruning(Checked):
+    """Which runs to prune. With `dry_run`, nothing is removed."""
+
     days: Number = Field(7, ge=0)
     """Only runs that ended at least this long ago."""
     dry_run: bool = False
@@ -37,40 +43,47 @@ class Pruning(Checked):
 
 @dataclass(frozen=True)
 class PrunedList:
+    """What pruning freed, for each run."""
+
     pruned: list[Pruned]
 
 
 @router.post("/demo", status_code=201, dependencies=[NO_BODY])
 def start_demo(context: ScannedContext) -> RunList:
-    """Queues a small real comparison on CartPole, unless runs tagged `demo` are there already."""
+    """Queue a small comparison on CartPole, unless there are runs tagged `demo` already."""
     runs = queue_demo(context.workspace)
     return RunList(runs, len(runs))
 
 
 @router.get("/storage")
 def disk_use(context: ScannedContext) -> Usage:
+    """Get the size of the data folder and the disk's free space, in bytes."""
     return context.workspace.storage.usage()
 
 
 @router.post("/storage/prune")
-def prune(wanted: Pruning, context: ScannedContext) -> PrunedList:
-    """Removes the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
-    return PrunedList(context.workspace.storage.prune(wanted.days, wanted.dry_run))
+def prune(body: Pruning, context: ScannedContext) -> PrunedList:
+    """Remove the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
+    return PrunedList(context.workspace.storage.prune(body.days, body.dry_run))
 
 
 @router.get("/algorithms")
 def list_algorithms() -> AlgorithmList:
+    """List the algorithms, with the parameters and presets of each model."""
     return AlgorithmList(algorithms())
 
 
 @router.get("/envs")
 def list_envs(context: AppContext) -> EnvList:
-    """Every registered id. Some need a package that is not installed, and say so when submitted."""
+    """List the registered environments. One whose package is missing says so when it is submitted."""
     return EnvList(environments(context.workspace.probe))
 
 
 @router.get("/events", response_class=EventSourceResponse, responses=error_docs(429))
 async def stream_events(context: AppContext) -> AsyncIterable[ServerSentEvent]:
-    """`points`, `state`, `changed` and `removed`; and `resync`, first and whenever some were missed."""
+    """Stream the server-sent events `points`, `state`, `changed` and `removed`.
+
+    `resync` comes first, and again whenever events were missed. Fetch what you show again then.
+    """
     async for event in context.events.stream():
         yield event

@@ -1,4 +1,4 @@
-"""Users' SQL."""
+"""Routes of the SQL console."""
 
 from fastapi import APIRouter, Response
 
@@ -15,35 +15,43 @@ router = APIRouter(prefix="/sql", tags=["results"], responses=error_docs(429))
 
 
 class SqlRequest(Checked):
+    """A query for the SQL console."""
+
     query: str
     """One SELECT over the views runs, metrics, experiments and training_history."""
 
 
-async def answer_query(context: Context, sql: str, wanted: RunQuery, scoring: Scoring) -> QueryResult:
-    def answer() -> QueryResult:
-        return context.workspace.console.query(sql, QueryLimits(), context.runs.find(wanted, scoring))
+async def execute_sql(context: Context, sql: str, filters: RunQuery, scoring: Scoring) -> QueryResult:
+    """Run a query over the runs that match, once its turn in the queue comes."""
 
-    return await context.sql_queue.run(answer)
+    def execute() -> QueryResult:
+        return context.workspace.console.query(sql, QueryLimits(), context.runs.find(filters, scoring))
+
+    return await context.sql_queue.run(execute)
 
 
 @router.get("", response_model=QueryResult)
 async def link_to_query(
-    query: str, context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, export: FormatQuery
+    query: str, context: ScannedContext, filters: FilterQuery, scoring: ScoringQuery, export: FormatQuery
 ) -> Response:
-    """The same as the POST, as a link. `X-Truncated` says whether a CSV file is complete."""
-    answer = await answer_query(context, query, wanted, scoring)
-    name = "query-first-rows" if answer.truncated else "query"
-    response = export.respond(answer, name, lambda: stream_rows(answer.columns, answer.rows))
-    response.headers["X-Truncated"] = str(answer.truncated).lower()
+    """Run a SQL query, as `POST /sql` does, but from a link. `X-Truncated` says if rows were cut off."""
+    result = await execute_sql(context, query, filters, scoring)
+    name = "query-first-rows" if result.truncated else "query"
+    response = export.respond(result, name, lambda: stream_rows(result.columns, result.rows))
+    response.headers["X-Truncated"] = str(result.truncated).lower()
     return response
 
 
 @router.post("", response_model=QueryResult)
 async def run_query(
-    body: SqlRequest, context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, export: FormatQuery
+    body: SqlRequest,
+    context: ScannedContext,
+    filters: FilterQuery,
+    scoring: ScoringQuery,
+    export: FormatQuery,
 ) -> Response:
-    """Read-only, with no access to files or the network, and limits on time, memory and rows.
+    """Run one read-only SQL query over the runs that the filters select.
 
-    The views hold only the runs that the filters select.
+    The query has no access to files or the network, and has limits on time, memory and rows.
     """
-    return await link_to_query(body.query, context, wanted, scoring, export)
+    return await link_to_query(body.query, context, filters, scoring, export)

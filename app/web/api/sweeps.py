@@ -1,4 +1,4 @@
-"""Sweeps: searches over parameters, and populations."""
+"""Routes for sweeps: grid and random searches, and population-based training."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -9,25 +9,30 @@ from rlboard.app.services.confirm import Confirmed
 from rlboard.app.services.sweep_views import Sweep
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
-from rlboard.app.web.export import FormatQuery, records_csv
+from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.app.web.parameters import IdempotencyKey, InSweepQuery, Offset, ScoringQuery
 from rlboard.spec.sweep import SweepConfirmation, SweepSpec
 
 router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=error_docs(409))
 
-_LISTED = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at")
+_CSV_COLUMNS = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at")
 
 
 @dataclass(frozen=True)
 class SweepList:
+    """A page of sweeps, and how many there are in all."""
+
     sweeps: list[Sweep]
     total: int
 
 
 @router.post("", status_code=201, responses=error_docs(413, 429))
 def submit_sweep(spec: SweepSpec, context: AppContext, idempotency_key: IdempotencyKey = None) -> Sweep:
-    """Queues all of its runs, or none. A repeated `Idempotency-Key` gives the same sweep again."""
+    """Queue a sweep. Either all of its runs are queued or none.
+
+    Repeating the request with the same `Idempotency-Key` returns the same sweep.
+    """
     return context.sweeps.submit(spec, idempotency_key)
 
 
@@ -38,11 +43,11 @@ def list_sweeps(
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
-    """The newest first."""
+    """List the sweeps, the newest first."""
     sweeps = context.sweeps.all()
     page = sweeps[offset:][: export.limit(limit)]
-    rows = [{name: getattr(each, name) for name in _LISTED} for each in page]
-    return export.respond(SweepList(page, len(sweeps)), "sweeps", lambda: records_csv(rows, _LISTED))
+    rows = [{name: getattr(sweep, name) for name in _CSV_COLUMNS} for sweep in page]
+    return export.respond_records(SweepList(page, len(sweeps)), "sweeps", rows, *_CSV_COLUMNS)
 
 
 @router.get("/{sweep_id}", response_model=Sweep)
@@ -53,28 +58,30 @@ def get_sweep(
     scoring: ScoringQuery,
     export: FormatQuery,
     table: Annotated[
-        Literal["members", "lineage", "schedule"] | None, Query(description="Which, for CSV.")
+        Literal["members", "lineage", "schedule"] | None, Query(description="The table to export as CSV.")
     ] = None,
 ) -> Response:
+    """Get a sweep. The filters and scoring apply to its `members` and `best`."""
     sweep, table = context.sweeps.get(sweep_id, query, scoring), export.table(table, "members")
     first = ("member", "run") if table == "members" else ("step", "member")
-    return export.respond(sweep, f"{sweep.id}-{table}", lambda: records_csv(getattr(sweep, table), first))
+    return export.respond_records(sweep, f"{sweep.id}-{table}", getattr(sweep, table), *first)
 
 
 @router.post("/{sweep_id}/cancel", status_code=202, dependencies=[NO_BODY])
 def cancel_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
-    """Cancels each of its runs that has not ended."""
+    """Cancel each of the sweep's runs that has not ended."""
     return context.sweeps.cancel(sweep_id)
 
 
 @router.post("/{sweep_id}/pause", status_code=202, dependencies=[NO_BODY])
 def pause_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
+    """Pause each of the sweep's runs that is queued or running."""
     return context.sweeps.pause(sweep_id)
 
 
 @router.post("/{sweep_id}/resume", status_code=202, dependencies=[NO_BODY], responses=error_docs(429))
 def resume_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
-    """Resumes each of its runs that is paused."""
+    """Resume each of the sweep's paused runs."""
     return context.sweeps.resume(sweep_id)
 
 
@@ -84,16 +91,15 @@ def confirm_sweep(
     context: ScannedContext,
     query: InSweepQuery,
     scoring: ScoringQuery,
-    wanted: SweepConfirmation | None = None,
+    body: SweepConfirmation | None = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Confirmed:
-    """Queues its top configurations, or a population's winning schedule, on unused seeds."""
-    return context.sweeps.confirm(
-        sweep_id, wanted or SweepConfirmation.parse({}), query, scoring, idempotency_key
-    )
+    """Queue the sweep's top configurations, or a population's winning schedule, on unused seeds."""
+    body = body or SweepConfirmation.parse({})
+    return context.sweeps.confirm(sweep_id, body, query, scoring, idempotency_key)
 
 
 @router.delete("/{sweep_id}", status_code=204)
 def delete_sweep(sweep_id: str, context: ScannedContext) -> None:
-    """Removes it with its runs and those that confirm it. One that has not ended must be cancelled first."""
+    """Delete a sweep, its runs, and the runs that confirm it. An active sweep must be cancelled first."""
     context.sweeps.delete(sweep_id)

@@ -1,4 +1,4 @@
-"""Checkpoints, the best weights, and their video."""
+"""Routes that serve checkpoints, the best weights, and videos."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
 from rlboard.app.services.videos import VideoService, video_name
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
-from rlboard.app.web.export import FormatQuery, records_csv
+from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.errors import TooBusy
 
@@ -28,13 +28,13 @@ _FILE: dict[int | str, dict[str, Any]] = {
     200: {"description": "A safetensors file", "content": {_BINARY: {}}}
 }
 _GIF: dict[int | str, dict[str, Any]] = {200: {"description": "A GIF", "content": {"image/gif": {}}}}
-VIDEO_PATIENCE_SECONDS = 100.0
-"""Less than the time that the manual's nginx waits for an answer."""
+VIDEO_TIMEOUT_SECONDS = 100.0
+"""How long a request waits for its video. This is less than the manual's nginx timeout."""
 IfNoneMatch = Annotated[str, Header()]
 
 
 class _FilePath(PathConvertor):
-    """Starlette's `path` stops at a newline, which a file's name may hold."""
+    """A path parameter that may contain a newline, as a file's name may. Starlette's `path` stops at one."""
 
     regex = "(?s:.*)"
 
@@ -44,11 +44,13 @@ register_url_convertor("file", _FilePath())
 
 @dataclass(frozen=True)
 class CheckpointList:
+    """A run's saved checkpoints."""
+
     checkpoints: list[CheckpointInfo]
 
 
 class _WeightsResponse(FileResponse):
-    """Serves the file that is already open, whatever has since happened to its name."""
+    """Serves a file that is already open, even if it has since been renamed or deleted."""
 
     def __init__(self, weights: OpenWeights, headers: dict[str, str]) -> None:
         self._file = weights.file
@@ -62,12 +64,12 @@ class _WeightsResponse(FileResponse):
             await super().__call__(scope, receive, send)
 
 
-def _send(weights: OpenWeights, if_none_match: str) -> Response:
-    found, facts = weights.checkpoint, os.fstat(weights.file.fileno())
-    tag = found.sha256 or f"{facts.st_mtime_ns:x}-{facts.st_size:x}"
+def _download_response(weights: OpenWeights, if_none_match: str) -> Response:
+    checkpoint, stat = weights.checkpoint, os.fstat(weights.file.fileno())
+    tag = checkpoint.sha256 or f"{stat.st_mtime_ns:x}-{stat.st_size:x}"
     headers = {"ETag": f'"{tag}"', "Cache-Control": "no-cache", "X-Run-Id": weights.run_id}
-    if found.step is not None:
-        headers["X-Step"] = str(found.step)
+    if checkpoint.step is not None:
+        headers["X-Step"] = str(checkpoint.step)
     if advice := weights.how_to_load:
         headers["X-How-To-Load"] = advice
     if headers["ETag"] in if_none_match:
@@ -78,9 +80,10 @@ def _send(weights: OpenWeights, if_none_match: str) -> Response:
 
 @router.get("/runs/{run_id}/checkpoints", response_model=CheckpointList)
 def list_checkpoints(run_id: str, context: ScannedContext, export: FormatQuery) -> Response:
-    found = context.downloads.checkpoints(run_id)
-    return export.respond(
-        CheckpointList(found), f"{run_id}-checkpoints", lambda: records_csv(found, ("name", "step"))
+    """List a run's checkpoints, with their steps, scores and sizes."""
+    checkpoints = context.downloads.checkpoints(run_id)
+    return export.respond_records(
+        CheckpointList(checkpoints), f"{run_id}-checkpoints", checkpoints, "name", "step"
     )
 
 
@@ -88,13 +91,14 @@ def list_checkpoints(run_id: str, context: ScannedContext, export: FormatQuery) 
 def download_checkpoint(
     run_id: str, which: str, context: ScannedContext, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """`which` is `best`, `latest`, a step, or the name of another tool's file, sent as it is."""
-    return _send(context.downloads.open_weights(run_id, which), if_none_match)
+    """Download a checkpoint. `which` is `best`, `latest`, a step, or the name of another tool's file."""
+    return _download_response(context.downloads.open_weights(run_id, which), if_none_match)
 
 
-def _order_video(
+def _request_video(
     videos: VideoService, run_id: str, if_none_match: str
 ) -> tuple[dict[str, str], Future[bytes] | None]:
+    """Return the response's headers and the future GIF, which is None if the client has it already."""
     weights = videos.open_weights(run_id)
     with weights.file:
         tag, step = f'"{video_name(weights)}"', str(weights.checkpoint.step)
@@ -104,15 +108,15 @@ def _order_video(
 
 @router.get("/runs/{run_id}/video", response_class=Response, responses=_GIF | error_docs(409, 429))
 async def video(run_id: str, context: ScannedContext, if_none_match: IfNoneMatch = "") -> Response:
-    """A GIF of one episode of the best weights. The first request waits while it is made.
+    """Get a GIF of one episode played by the best weights. The first request waits while it is made.
 
-    After a 429 the work goes on, so ask again.
+    After a 429 the rendering continues, so ask again.
     """
-    headers, work = await run_in_threadpool(_order_video, context.workspace.videos, run_id, if_none_match)
+    headers, work = await run_in_threadpool(_request_video, context.workspace.videos, run_id, if_none_match)
     if work is None:
         return Response(status_code=304, headers=headers)
     # Waiting holds no thread, and giving up cancels nothing that others wait for.
-    deadline = asyncio.get_running_loop().time() + VIDEO_PATIENCE_SECONDS
+    deadline = asyncio.get_running_loop().time() + VIDEO_TIMEOUT_SECONDS
     while not work.done():
         if asyncio.get_running_loop().time() >= deadline:
             raise TooBusy("video: is still being made; try again shortly")
@@ -124,8 +128,8 @@ async def video(run_id: str, context: ScannedContext, if_none_match: IfNoneMatch
 def download_best(
     context: ScannedContext, query: FilterQuery, scoring: ScoringQuery, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """The weights with the highest validation score on one task. `X-Run-Id` says whose they are.
+    """Download the weights with the highest validation score on one task. `X-Run-Id` names their run.
 
     If rlboard did not train them, `X-How-To-Load` says how to load them.
     """
-    return _send(open_best_weights(context.workspace.index, query, scoring), if_none_match)
+    return _download_response(open_best_weights(context.workspace.index, query, scoring), if_none_match)

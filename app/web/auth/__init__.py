@@ -1,1 +1,1 @@
-"""Who may do what: tokens, logins, and the local user."""
+"""Authentication and authorisation: tokens, login sessions, and the check for the local user."""

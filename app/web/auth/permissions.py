@@ -1,4 +1,4 @@
-"""Who may do what."""
+"""Roles, and the configuration that decides who gets which."""
 
 import hashlib
 import hmac
@@ -12,12 +12,12 @@ from rlboard.app.web.auth.sessions import Sessions, session_in
 
 Role = Literal["full", "read"]
 ROLE = "rlboard.role"
-"""The key under which a request's scope holds its role, once it has been let in."""
+"""The key under which a request's scope holds its role, once it is authenticated."""
 SESSION = "rlboard.session"
-"""Likewise for the id of the login whose cookie let it in."""
+"""The key for the session's id, if the request was authenticated by a cookie."""
 
 
-def _same(given: str, known: str) -> bool:
+def _constant_time_equal(given: str, known: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), known.encode())
 
 
@@ -30,20 +30,23 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class AuthConfig:
+    """A server's tokens, login sessions and allowed hosts."""
+
     tokens: dict[Role, str] = field(default_factory=dict, repr=False)
-    """With none, there is no login."""
+    """The token of each role. If there are none, nobody has to log in."""
     peers: LocalUserCheck | None = None
     """If it is given, the server's own user and root need no token."""
     sessions: Sessions = field(default_factory=Sessions)
     hosts: Sequence[str] = ()
-    """Names besides loopback's under which the pages are served."""
+    """The names from `--allow-host`, under which the server answers besides loopback."""
     name: str = "localhost"
-    """The one that the server was told to listen on."""
+    """The host that the server was told to listen on."""
     realm: str = ""
-    """Browsers share cookies among a host's ports, so each data folder names its own."""
+    """Makes the cookie's name unique to a data folder, since browsers share cookies among a host's ports."""
 
     @property
     def cookie(self) -> str:
+        """The name of the login cookie."""
         return "rlboard-" + hashlib.sha256(self.realm.encode(errors="replace")).hexdigest()[:8]
 
     @property
@@ -52,15 +55,18 @@ class AuthConfig:
         return bool(self.tokens) and self.peers is None
 
     def role_of_token(self, token: str) -> Role | None:
-        return next((role for role, known in self.tokens.items() if _same(token, known)), None)
+        return next((role for role, known in self.tokens.items() if _constant_time_equal(token, known)), None)
 
     def login_of(self, cookie: str) -> tuple[Role, str] | None:
-        """The role and the session's id, unless the cookie is wrong, has expired or has logged out."""
+        """Return the cookie's role and session id, or None if it is invalid, expired or logged out."""
         for role, token in self.tokens.items():
             if (session := session_in(cookie, token)) and self.sessions.is_open(session):
                 return role, session
         return None
 
     def serves(self, host: str) -> bool:
-        """A site can point its own name at 127.0.0.1. That gains it nothing where all must log in."""
+        """Return whether the server answers under this host name.
+
+        Any site can point its own name at 127.0.0.1. That gains it nothing if every caller needs a token.
+        """
         return self.always_needs_token or is_loopback(host) or host in (*self.hosts, self.name)

@@ -1,4 +1,4 @@
-"""Logins in browsers. Each has a signed cookie of its own, which is worth nothing once it has logged out."""
+"""Browser sessions. Each login gets its own signed cookie, which a logout revokes."""
 
 import hmac
 import logging
@@ -23,21 +23,21 @@ def _has_expired(session: str) -> bool:
 
 
 def new_cookie(token: str) -> str:
-    """It does not give the token away, and lapses when the token changes."""
+    """Return a cookie for a new session. It does not reveal the token, and is void if the token changes."""
     session = f"{int(time.time()) + LIFETIME_SECONDS}-{secrets.token_hex(16)}"
     return f"{session}.{_signature(token, session)}"
 
 
 def session_in(cookie: str, token: str) -> str | None:
-    """The session's id, if the cookie was given for that token."""
-    found = _COOKIE.fullmatch(cookie)
-    if found and hmac.compare_digest(found["signature"], _signature(token, found["session"])):
-        return found["session"]
+    """Return the session's id if the cookie was signed with this token, or else None."""
+    match = _COOKIE.fullmatch(cookie)
+    if match and hmac.compare_digest(match["signature"], _signature(token, match["session"])):
+        return match["session"]
     return None
 
 
 class Sessions:
-    """Each logout leaves an empty file, which holds after a restart and for the folder's other servers."""
+    """Tracks logouts. Each leaves an empty file, so it survives a restart and applies to other servers."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
@@ -49,6 +49,7 @@ class Sessions:
         return not (self._folder and (self._folder / session).exists())
 
     def end(self, session: str) -> None:
+        """Revoke a session, and remove the records of sessions that have expired anyway."""
         self._unrecorded.add(session)
         if self._folder is None:
             return

@@ -1,4 +1,4 @@
-"""Passing the index's changes on to open event streams. Each is encoded once, however many listen."""
+"""The events of `/api/v1/events`. Each change in the index is encoded once, however many clients listen."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -24,39 +24,41 @@ def _events_for(change: RunChange) -> Iterator[ServerSentEvent]:
         if before:
             yield _event("removed", {"run": before.id, "env": before.env})
         return
-    about = {"run": run.id, "env": run.env, "state": run.state, "step": run.step}
+    summary = {"run": run.id, "env": run.env, "state": run.state, "step": run.step}
     if change.points or change.replaced:
         last = slice(-_MOST_POINTS_PER_KEY, None)
         series = {
             key: {"step": points.step[last].tolist(), "value": points.value[last].tolist()}
             for key, points in list(change.points.items())[:_MOST_KEYS]
         }
-        yield _event("points", about | {"series": series, "replaced": change.replaced})
+        yield _event("points", summary | {"series": series, "replaced": change.replaced})
     if before is None or before.state != run.state:
-        yield _event("state", about)
+        yield _event("state", summary)
     elif not change.points and not change.replaced:
-        yield _event("changed", about)
+        yield _event("changed", summary)
 
 
 class EventHub:
+    """Broadcasts the index's changes to every open event stream."""
+
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._queues: set[asyncio.Queue[ServerSentEvent | None]] = set()
 
     def publish(self, change: RunChange) -> None:
-        """From any thread."""
+        """Send a change's events to all streams. Safe to call from any thread."""
         if self._queues and self._loop:
             self._loop.call_soon_threadsafe(self._deliver, list(_events_for(change)))
 
     def close(self) -> None:
-        """Ends every stream, or shutting down would wait for them."""
+        """End every stream, since a shutdown would otherwise wait for them."""
         if self._queues and self._loop:
             self._loop.call_soon_threadsafe(self._deliver, [None])
 
     def _deliver(self, events: list[ServerSentEvent] | list[None]) -> None:
         for queue in self._queues:
             if queue.qsize() >= _BACKLOG:
-                # A client that has fallen this far behind is better off asking again.
+                # A client that has fallen this far behind is better off fetching everything again.
                 while not queue.empty():
                     queue.get_nowait()
                 queue.put_nowait(_event("resync", {}))
@@ -64,6 +66,7 @@ class EventHub:
                 queue.put_nowait(event)
 
     async def stream(self) -> AsyncIterator[ServerSentEvent]:
+        """Yield the events for one client, starting with `resync`."""
         self._loop = asyncio.get_running_loop()
         queue: asyncio.Queue[ServerSentEvent | None] = asyncio.Queue()
         self._queues.add(queue)

@@ -1,4 +1,4 @@
-"""The stream that pages listen to. It is not part of the API; programs use `/api/v1/events`."""
+"""The `/live` route, which open pages subscribe to. Programs use `/api/v1/events` instead."""
 
 import asyncio
 import re
@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.live.page_updates import WatchedUrl
+from rlboard.app.web.request_limits import root_path
 from rlboard.errors import InvalidInput
 from rlboard.spec.validation import quote
 
@@ -25,17 +26,17 @@ _MOST_URLS = 64
 
 
 def _is_watchable(url: str) -> bool:
-    """A file to download is not: it may be of any size."""
+    """Return whether a URL may be subscribed to. A CSV download may not, since it can be of any size."""
     return bool(_WATCHABLE.fullmatch(url)) and "csv" not in parse_qs(url.partition("?")[2]).get("format", ())
 
 
-def _source(request: Request, url: str) -> WatchedUrl:
+def _watched_url(request: Request, url: str) -> WatchedUrl:
+    """Return a URL that renders itself by an internal request, with the subscriber's role."""
     path, _, query = url.partition("?")
-    app, root = request.app, request.scope.get("root_path", "")
-    # As the subscriber's own request for that URL would look.
+    # Build the scope that the subscriber's own request for this URL would have.
     inherited = ("type", "asgi", "http_version", "method", "scheme", "server", "client", "root_path")
     scope = {key: request.scope[key] for key in (*inherited, ROLE, SESSION) if key in request.scope} | {
-        "path": root + path,
+        "path": root_path(request.scope) + path,
         "query_string": query.encode(),
         "headers": [(b"accept", b"text/html"), (b"host", request.headers.get("host", "").encode("latin-1"))],
     }
@@ -43,30 +44,31 @@ def _source(request: Request, url: str) -> WatchedUrl:
     async def render() -> bytes:
         sent: list[Any] = []
 
-        # A streamed answer listens for the client's leaving, so after the request nothing more may come.
+        # A streamed response listens for a disconnect, so `receive` must block after the request.
         received: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         received.put_nowait({"type": "http.request"})
 
         async def send(message: Any) -> None:
             sent.append(message)
 
-        await app(dict(scope), received.get, send)
+        await request.app(dict(scope), received.get, send)
         status, body = sent[0]["status"], b"".join(message["body"] for message in sent[1:])
         content = msgspec.Raw(body) if path.startswith("/api/") else body.decode()
         return b"data: " + msgspec.json.encode({"url": url, "status": status, "body": content}) + b"\n\n"
 
-    return WatchedUrl(render, changes_quietly=path.startswith(("/runs/", "/sweeps", "/folders")))
+    return WatchedUrl(render, is_polled=path.startswith(("/runs/", "/sweeps", "/folders")))
 
 
 @router.get("/live")
 async def live(
     request: Request, context: ScannedContext, url: Annotated[list[str], Query(max_length=_MOST_URLS)]
 ) -> StreamingResponse:
-    if refused := [each for each in url if not _is_watchable(each)]:
+    """Stream the content of each `url`, now and whenever it changes."""
+    if refused := [target for target in url if not _is_watchable(target)]:
         raise InvalidInput("url", f"{quote(refused[0])} cannot be watched")
     viewer = str(request.base_url), request.scope[ROLE], SESSION in request.scope
-    sources: dict[Hashable, WatchedUrl] = {(viewer, each): _source(request, each) for each in url}
+    watched: dict[Hashable, WatchedUrl] = {(viewer, target): _watched_url(request, target) for target in url}
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return StreamingResponse(
-        context.page_updates.stream(sources), headers=headers, media_type="text/event-stream"
+        context.page_updates.stream(watched), headers=headers, media_type="text/event-stream"
     )

@@ -1,1 +1,1 @@
-"""The pages."""
+"""The dashboard's pages. Each route gathers the values for one template in `templates/`."""

@@ -26,6 +26,7 @@ router = APIRouter()
 
 
 def _baseline_problems(typed: dict[str, list[str]], envs: list[str]) -> Iterator[str]:
+    """Yield what is wrong with the baselines in the form. `typed` has each environment's low and high."""
     for name, (low, high) in typed.items():
         if name not in envs:
             yield f"A baseline is for an {unknown('environment', name, envs)}."
@@ -43,17 +44,20 @@ def aggregate_page(
     normalize: Annotated[Normalize | None, BLANK_IS_NONE] = None,
     env: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
+    """Show the aggregate. The baselines come from the parameters `low:ENV` and `high:ENV`."""
     snapshot = context.workspace.index.snapshot()
     envs = sorted(filter(None, snapshot.envs))
-    asked = request.query_params
-    named = [name.partition(":")[2] for name in asked if name.startswith(("low:", "high:"))]
-    typed = {name: [asked.get(f"{end}:{name}", "") for end in ("low", "high")] for name in (*envs, *named)}
-    given = {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
-    usual_normalize: Normalize = "baselines" if any(map(any, typed.values())) else "minmax"
-    normalize = normalize or usual_normalize
-    # What was typed stays in the form while another way to normalise is tried.
-    baselines = json.dumps(given) if normalize == "baselines" else None
-    result, problem = None, " ".join(_baseline_problems(typed, envs)) if baselines else None
+    params = request.query_params
+    named = [name.partition(":")[2] for name in params if name.startswith(("low:", "high:"))]
+    typed = {name: [params.get(f"{end}:{name}", "") for end in ("low", "high")] for name in (*envs, *named)}
+    default_normalize: Normalize = "baselines" if any(map(any, typed.values())) else "minmax"
+    normalize = normalize or default_normalize
+    result = problem = baselines = None
+    # The baselines stay in the form, unused, while another normalisation is tried.
+    if normalize == "baselines":
+        given = {name: [to_number(low or 0), to_number(high)] for name, (low, high) in typed.items() if high}
+        baselines = json.dumps(given)
+        problem = " ".join(_baseline_problems(typed, envs))
     try:
         if not problem:
             result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), env or ())
@@ -65,9 +69,9 @@ def aggregate_page(
         request,
         "aggregate.html",
         envs=envs,
-        chosen=env or [],
-        typed=typed,
-        usual_normalize=usual_normalize,
+        ticked_envs=env or [],
+        typed_baselines=typed,
+        default_normalize=default_normalize,
         result=result,
         problem=problem,
         scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),

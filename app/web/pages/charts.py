@@ -1,4 +1,4 @@
-"""What the pages with charts share: which metrics they draw, and in what colours and on what scale."""
+"""What the pages with charts share: the metrics to draw, the scale of intervals, and the toolbar's values."""
 
 import dataclasses
 from collections import defaultdict
@@ -17,38 +17,44 @@ from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.metrics import METRICS
 
 COLOURS = 8
-"""How many the style sheet has."""
+"""The number of colours in the style sheet's palette."""
 _MOST_METRICS = 500
 _MOST_TAGS = 200
 
 
-def _logged(runs: Iterable[Run]) -> list[str]:
-    """The known metrics in their usual order, and then the rest."""
+def _logged_metrics(runs: Iterable[Run]) -> list[str]:
+    """Return the metrics that the runs logged: rlboard's own in their usual order, and then the rest."""
     logged = {key for run in runs for key in run.keys} - {""}
     return [*(key for key in METRICS if key in logged), *sorted(logged - METRICS.keys())]
 
 
 def metric_choices(runs: Iterable[Run], chosen: str | None) -> dict[str, str]:
-    return {"": "returns"} | {key: key for key in (*_logged(runs)[:_MOST_METRICS], chosen) if key}
+    """Return the options of the Metric menu, as value and title."""
+    return {"": "returns"} | {key: key for key in (*_logged_metrics(runs)[:_MOST_METRICS], chosen) if key}
 
 
 def band_note(snapshot: Snapshot, runs: Iterable[Run]) -> str:
-    """What a chart of these runs' means says of its bands. A seed that has logged nothing is in none."""
+    """Return the caption that says what a chart's shaded bands are.
+
+    Seeds that logged nothing do not count.
+    """
     groups: dict[str, list[GroupMember]] = defaultdict(list)
     for run in runs:
         groups[run.group].append(snapshot.member(run))
-    counts = (sum(bool(seed.member.run.keys) for seed in seeds_of(each)[0]) for each in groups.values())
-    kinds = {count >= SEEDS_FOR_AN_INTERVAL for count in counts if count > 1}
-    if kinds == {False}:
-        return "mean over seeds, with their range"
-    if kinds == {True}:
+    counts = (sum(bool(seed.member.run.keys) for seed in seeds_of(members)[0]) for members in groups.values())
+    has_interval = [count >= SEEDS_FOR_AN_INTERVAL for count in counts if count > 1]
+    if not has_interval:
+        return "mean over seeds"
+    if all(has_interval):
         return "mean over seeds, with its 95% interval"
-    return "mean over seeds" + (", with its 95% interval, or under five seeds their range" if kinds else "")
+    if any(has_interval):
+        return "mean over seeds, with its 95% interval, or under five seeds their range"
+    return "mean over seeds, with their range"
 
 
 def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) -> list[str]:
-    """With none chosen, the returns; or the first two metrics, of runs that have no returns."""
-    logged = _logged(runs)
+    """Return the metrics to chart: the chosen one, or else the returns, or else the first two logged."""
+    logged = _logged_metrics(runs)
     if chosen:
         return [chosen] if chosen in logged else []
     return [key for key in (*RETURNS, *beside_returns) if key in logged] or logged[:2]
@@ -57,30 +63,34 @@ def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) 
 def scale_for(
     rows: Sequence[tuple[float | None, float | None, float | None]], seeds: Iterable[float] = ()
 ) -> tuple[float, float]:
-    """The ends of an axis for drawn intervals, each given as its score, its low end and its high end.
+    """Return the ends of the axis on which intervals are drawn. Each row is `(score, low, high)`.
 
-    Every seed is on it. An interval that is far wider than the rest, as from two seeds, is cut off rather
-    than let it squeeze them.
+    Every seed fits on it. An interval far wider than the rest, as from two seeds, is cut off so that it does
+    not squeeze the others.
     """
     points = [*(score for score, _, _ in rows if score is not None), *seeds] or [0.0]
     intervals = [(low, high) for _, low, high in rows if low is not None and high is not None]
     ends = [*points, *(end for interval in intervals for end in interval)]
-    usual = median_low([(high - low) / 2 for low, high in intervals if low < high] or [0.0])
-    room = max((max(points) - min(points)) / 2, usual * 1.25)
-    return max(min(ends), min(points) - room), min(max(ends), max(points) + room)
+    typical_half_width = median_low([(high - low) / 2 for low, high in intervals if low < high] or [0.0])
+    margin = max((max(points) - min(points)) / 2, typical_half_width * 1.25)
+    return max(min(ends), min(points) - margin), min(max(ends), max(points) + margin)
 
 
 def scale_of_board(rows: Sequence[Row]) -> tuple[float, float]:
+    """Return the ends of the axis for a leaderboard's intervals."""
     seeds = [score for row in rows for score in row.seed_scores]
     return scale_for([(row.score, row.low, row.high) for row in rows], seeds)
 
 
 def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> dict[str, Any]:
-    """`runs` are those whose tags and metrics can be chosen."""
+    """Return what templates need to show the filters and scoring, and to pass them on in links.
+
+    The menus offer the tags and metrics of `runs`.
+    """
     tags = sorted({tag for run in runs for tag in run.tags})[:_MOST_TAGS]
     return {
         "filters": query.given(),
-        # A chart names its groups, so it needs only the filters that choose among a group's runs.
+        # A chart names its groups, so it needs only the filters that apply within a group.
         "curve_filters": dataclasses.replace(query, env=None, no_env=False, task=None).given(),
         "scoring": scoring,
         "selection": query.given() | scoring.given(),

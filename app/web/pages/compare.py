@@ -1,7 +1,6 @@
-"""The page that compares two configurations, or some chosen runs."""
+"""The Compare page, for two configurations or for runs selected in the table."""
 
 import dataclasses
-from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -23,75 +22,83 @@ from rlboard.app.web.pages.charts import (
     metric_choices,
     scale_for,
 )
-from rlboard.app.web.parameters import ChartOptionsQuery, FilterQuery, ScoringQuery, Text, parse_ids
+from rlboard.app.web.parameters import AxesQuery, FilterQuery, ScoringQuery, Text, parse_ids
 from rlboard.app.web.rendering import render, setting
 from rlboard.errors import RlboardError
 from rlboard.queries import RunQuery, Scoring
 
 router = APIRouter()
 
-_CHOICES = 200
+_MOST_CHOICES = 200
 _MOST_RUNS = 50
 _MOST_COLUMNS = 30
-
-
-@dataclass(frozen=True)
-class ChosenRuns:
-    runs: list[Run]
-    colours: dict[str, int]
-    names: dict[str, str]
-    differences: dict[str, dict[str, Any]]
-    """For each setting in which the runs differ, its value by run."""
 
 
 def _with_seed(label: str, run: Run) -> str:
     return label if run.seed is None else f"{label}, seed {run.seed}"
 
 
-def _chosen_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, text: str) -> ChosenRuns | None:
-    runs = [snapshot.run(each) for each in parse_ids(text, "runs", _MOST_RUNS)]
-    if runs and query.given():
-        selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
-        runs = [run for run in runs if run.id in selected]
-    if not (runs := rescored(snapshot, runs, scoring)):
-        return None
+def _differences(snapshot: Snapshot, runs: list[Run]) -> dict[str, dict[str, Any]]:
+    """Return each setting in which the runs differ, with its value by run id."""
     settings = {}
     for run in runs:
         member = snapshot.member(run)
         settings[run.id] = {"env": run.env, "env_code": member.env_code} | member.settings
-    names = dict.fromkeys(name for each in settings.values() for name in each)
-    columns = {name: {id_: each.get(name) for id_, each in settings.items()} for name in names}
+    names = dict.fromkeys(name for values in settings.values() for name in values)
+    columns = {name: {id_: values.get(name) for id_, values in settings.items()} for name in names}
     differing = [name for name, values in columns.items() if len(set(map(setting, values.values()))) > 1]
-    # Each run has a colour if there are enough to go round, and otherwise each configuration.
-    owners = {run.id: run.id if len(runs) <= COLOURS else run.group for run in runs}
-    places = {owner: place % COLOURS for place, owner in enumerate(dict.fromkeys(owners.values()))}
-    return ChosenRuns(
-        runs,
-        {id_: places[owner] for id_, owner in owners.items()},
-        make_distinct({run.id: _with_seed(snapshot.label(run), run) for run in runs}),
-        {name: columns[name] for name in differing[:_MOST_COLUMNS]},
-    )
+    return {name: columns[name] for name in differing[:_MOST_COLUMNS]}
 
 
-def _choices(
-    snapshot: Snapshot, query: RunQuery, scoring: Scoring, among: ChosenRuns | None
+class ChosenRuns:
+    """The runs that were selected in the table of runs, with their colours, names and differing settings."""
+
+    def __init__(self, snapshot: Snapshot, runs: list[Run]) -> None:
+        self.runs = runs
+        # Each run has its own colour if there are enough, and otherwise each configuration does.
+        owners = {run.id: run.id if len(runs) <= COLOURS else run.group for run in runs}
+        palette = {owner: number % COLOURS for number, owner in enumerate(dict.fromkeys(owners.values()))}
+        self.colours = {id_: palette[owner] for id_, owner in owners.items()}
+        self.names = make_distinct({run.id: _with_seed(snapshot.label(run), run) for run in runs})
+        self.differences = _differences(snapshot, runs)
+
+
+def _chosen_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, ids: str) -> ChosenRuns | None:
+    runs = [snapshot.run(run_id) for run_id in parse_ids(ids, "runs", _MOST_RUNS)]
+    if runs and query.given():
+        selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
+        runs = [run for run in runs if run.id in selected]
+    runs = rescored(snapshot, runs, scoring)
+    return ChosenRuns(snapshot, runs) if runs else None
+
+
+def _ranked_groups(
+    snapshot: Snapshot, query: RunQuery, scoring: Scoring, chosen_runs: ChosenRuns | None
 ) -> list[list[str]]:
-    """For each task, the groups that have a score, the best first."""
-    allowed = {run.group for run in among.runs} if among else None
-    choices = []
+    """Return the groups that can be compared on each task, the best first."""
+    allowed = {run.group for run in chosen_runs.runs} if chosen_runs else None
+    by_task = []
     for result in task_results(snapshot, query, scoring):
         boards = [result.board, result.fresh] if result.fresh else [result.board]
-        groups = [each.key for board in boards for each in board.rows if each.sample or each.lacks_metric]
-        choices.append([group for group in groups if allowed is None or group in allowed])
-    return choices
+        groups = [row.key for board in boards for row in board.rows if row.sample or row.lacks_metric]
+        by_task.append([group for group in groups if allowed is None or group in allowed])
+    return by_task
 
 
-def _pair(choices: list[list[str]], a: str | None, b: str | None) -> list[str]:
-    """Those that are given, and in place of any other the best of the same task."""
-    fitting = [groups for groups in choices if a in groups or b in groups]
-    fitting += [groups for groups in choices if len(groups) > 1]
-    others = (group for group in next(iter(fitting or choices), []) if group not in (a, b))
-    return [each for group in (a, b) if (each := group or next(others, None))]
+def _pair(by_task: list[list[str]], a: str | None, b: str | None) -> list[str]:
+    """Return the two groups to compare.
+
+    If `a` or `b` is missing, the best other group of the task fills in.
+    """
+    fitting = [groups for groups in by_task if a in groups or b in groups]
+    fitting += [groups for groups in by_task if len(groups) > 1]
+    others = (group for group in next(iter(fitting or by_task), []) if group not in (a, b))
+    pair = [group or next(others, None) for group in (a, b)]
+    return [group for group in pair if group]
+
+
+def _has_weights(snapshot: Snapshot, group: str) -> bool:
+    return any(member.run.best for member in snapshot.groups[group].members.values())
 
 
 @router.get("/compare")
@@ -100,48 +107,43 @@ def compare_page(
     context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
-    chart_options: ChartOptionsQuery,
+    axes: AxesQuery,
     a: Text = None,
     b: Text = None,
     runs: Text = None,
     metric: Text = None,
 ) -> HTMLResponse:
-    """With no groups given, the top two of an environment, or of those that the chosen runs belong to."""
+    """Compare groups `a` and `b`. By default they are the top two of an environment, or among `runs`."""
     snapshot, env = context.workspace.index.snapshot(), query.env
     check_metric(snapshot, scoring)
-    among = _chosen_runs(snapshot, query, scoring, runs or "")
+    chosen_runs = _chosen_runs(snapshot, query, scoring, runs or "")
     envs = sorted(name for name, layout in snapshot.envs.items() if name and len(layout.task_of) > 1)
     given = {group: snapshot.group(group, name).first.run for name, group in (("a", a), ("b", b)) if group}
     if env is None and not query.no_env:
-        likely = [
-            *given.values(),
-            *(
-                among.runs
-                if among
-                else select_runs(snapshot, query, scoring.is_test)
-                if query.given()
-                else ()
-            ),
-        ]
+        likely = list(given.values())
+        if chosen_runs:
+            likely += chosen_runs.runs
+        elif query.given():
+            likely += select_runs(snapshot, query, scoring.is_test)
         env = likely[0].env if likely else next(iter(envs), None)
     else:
         # When the environment has just been changed, the form still holds the groups of the one before.
         given = {group: run for group, run in given.items() if run.env == env}
     in_env = dataclasses.replace(query, env=env, no_env=env is None)
-    by_task = _choices(snapshot, in_env, scoring, among)
-    chosen = _pair(by_task, *(group if group in given else None for group in (a, b)))
+    by_task = _ranked_groups(snapshot, in_env, scoring, chosen_runs)
+    pair = _pair(by_task, *(group if group in given else None for group in (a, b)))
     result, problem = None, None
     try:
-        if len(chosen) == 2 and chosen[0] == chosen[1]:
+        if len(pair) == 2 and pair[0] == pair[1]:
             problem = "A and B are the same configuration. Choose two different ones."
-        elif len(chosen) == 2:
-            result = compare(snapshot, query, chosen[0], chosen[1], scoring)
+        elif len(pair) == 2:
+            result = compare(snapshot, query, pair[0], pair[1], scoring)
     except RlboardError as error:
         side, _, cause = str(error).partition(": ")
         problem = f"{side.upper()}: {cause}" if side in ("a", "b") else str(error)
-    listed = [*(group for groups in by_task for group in groups[:_CHOICES]), *chosen]
-    seeds = {id_: each.run for group in chosen for id_, each in snapshot.groups[group].members.items()}
-    drawn = among.runs if among else list(seeds.values())
+    listed = [*(group for groups in by_task for group in groups[:_MOST_CHOICES]), *pair]
+    seeds = {id_: member.run for group in pair for id_, member in snapshot.groups[group].members.items()}
+    drawn = chosen_runs.runs if chosen_runs else list(seeds.values())
     selected = select_runs(snapshot, in_env, scoring.is_test) if query.given() else seeds.values()
     sides = (result.a, result.b) if result else ()
     seed_scores = [score for side in sides for score in side.scores.values()]
@@ -150,22 +152,18 @@ def compare_page(
         "compare.html",
         envs=envs,
         env=env,
-        among=among,
+        chosen_runs=chosen_runs,
         choices={group: snapshot.label(snapshot.groups[group].first.run) for group in listed},
-        chosen=chosen,
+        pair=pair,
         result=result,
         problem=problem,
         runs=seeds,
-        with_weights=[
-            group
-            for group in chosen
-            if any(each.run.best for each in snapshot.groups[group].members.values())
-        ],
+        with_weights=[group for group in pair if _has_weights(snapshot, group)],
         scale=scale_for([(side.score, side.low, side.high) for side in sides], seed_scores),
-        note=band_note(snapshot, (run for run in selected if run.group in chosen)),
+        note=band_note(snapshot, (run for run in selected if run.group in pair)),
         keys=keys_to_draw(drawn, metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(drawn, metric),
-        chart_options=chart_options,
+        axes=axes,
         **filter_values(drawn, query, scoring),
     )

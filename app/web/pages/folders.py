@@ -1,7 +1,6 @@
-"""The folders that are watched, and what the data folder takes on disk."""
+"""The Folders page: disk use, the watched folders, and what was skipped in them."""
 
 from collections.abc import Container
-from typing import NamedTuple
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
@@ -17,35 +16,29 @@ from rlboard.errors import NotFound
 
 router = APIRouter()
 
-_FEWEST_FOLDED, _MOST_UNFOLDED = 6, 15
+_FEWEST_FOLDED = 6
+_MOST_UNFOLDED = 15
 
 
-class _Omissions(NamedTuple):
-    listed: list[SkippedItem]
-    by_reason: dict[str, list[SkippedItem]]
-    """Those that many share."""
-    more: list[SkippedItem]
-    routine: list[SkippedItem]
+class SkippedSections:
+    """A folder's skipped items, split so that long lists start folded. Tables with a form are left out."""
 
-
-def _folded(folder: Folder, with_forms: Container[str | None]) -> _Omissions:
-    by_reason: dict[str, list[SkippedItem]] = {}
-    for each in folder.skipped:
-        if not each.routine and each.table not in with_forms:
-            by_reason.setdefault(each.reason, []).append(each)
-    rare = [each for same in by_reason.values() if len(same) < _FEWEST_FOLDED for each in same]
-    return _Omissions(
-        rare[:_MOST_UNFOLDED],
-        {reason: same for reason, same in by_reason.items() if len(same) >= _FEWEST_FOLDED},
-        rare[_MOST_UNFOLDED:],
-        [each for each in folder.skipped if each.routine],
-    )
+    def __init__(self, folder: Folder, with_forms: Container[str | None]) -> None:
+        groups: dict[str, list[SkippedItem]] = {}
+        for item in folder.skipped:
+            if not item.routine and item.table not in with_forms:
+                groups.setdefault(item.reason, []).append(item)
+        rare = [item for items in groups.values() if len(items) < _FEWEST_FOLDED for item in items]
+        self.listed, self.more = rare[:_MOST_UNFOLDED], rare[_MOST_UNFOLDED:]
+        self.by_reason = {reason: items for reason, items in groups.items() if len(items) >= _FEWEST_FOLDED}
+        self.routine = [item for item in folder.skipped if item.routine]
 
 
 @router.get("/folders")
 def folders_page(
     request: Request, context: ScannedContext, choice: KeyChoiceQuery, table: Text = None, scope: Text = None
 ) -> HTMLResponse:
+    """Show the folders. With `table`, also preview that table with the keys in the URL."""
     workspace, problem = context.workspace, None
     folders = sorted(watched_folders(workspace), key=lambda folder: not folder.watched)
     try:
@@ -57,7 +50,7 @@ def folders_page(
     return render(
         request,
         "folders.html",
-        folders=[(folder, _folded(folder, with_forms)) for folder in folders],
+        folders=[(folder, SkippedSections(folder, with_forms)) for folder in folders],
         forms=forms,
         problem=problem,
         choices=kept_choices(workspace),

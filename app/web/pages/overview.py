@@ -1,7 +1,6 @@
-"""The overview: what is running, and for each task its curves, leaderboard and weights."""
+"""The Overview page: what is running, and each task's curves, leaderboard and best weights."""
 
 from collections import Counter
-from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Literal, NamedTuple
 
@@ -12,22 +11,19 @@ from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.analytics.filters.listing import NEWEST_FIRST, sort_runs
 from rlboard.app.analytics.filters.selection import SelectedTask, select_runs, select_tasks
 from rlboard.app.analytics.leaderboard import (
-    BoardSummary,
     Leaderboard,
-    Row,
     RowKind,
     build_leaderboard,
     rows_of,
 )
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
-from rlboard.app.web.parameters import ChartOptionsQuery, FilterQuery, ScoringQuery, Text
+from rlboard.app.web.parameters import AxesQuery, FilterQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.queries import Scoring
 from rlboard.spec.run import Confirmation
@@ -38,8 +34,8 @@ router = APIRouter()
 _PANELS = 6
 _ROWS = 10
 _ROWS_FOR_ONE_ENV = 100
-_MOST_PICKS = 190
-"""With the usual ones, they have to fit in one request for curves."""
+_MOST_ADDED = 190
+"""How many groups a user may add to the charts. With the default ones, they must fit in one request."""
 _LATEST_RUNS = 10
 _RUNNING_CARDS = 4
 _RUNS_BESIDE_MEANS = 15
@@ -48,56 +44,38 @@ _RUNS_BESIDE_MEANS = 15
 Lines = Literal["auto", "means", "seeds"]
 
 
-class Picks(NamedTuple):
-    """The groups that the reader has added to the charts, and those taken off them."""
+class Toggles(NamedTuple):
+    """The groups that the user has added to the charts (`draw`) or removed from them (`hide`)."""
 
     draw: list[str]
     hide: list[str]
-    usual: frozenset[str] = frozenset()
-    """On one panel, those that are drawn without being asked for."""
+    default: frozenset[str] = frozenset()
+    """The groups that one panel draws without being asked."""
 
     def toggled(self, group: str, is_drawn: bool) -> dict[str, list[str]]:
-        """A group that is hidden stays in `draw`, so that those after it keep their colours."""
+        """Return the URL parameters that flip one group.
+
+        A hidden group stays in `draw`, so that later groups keep their colours.
+        """
         if is_drawn:
             return {"draw": self.draw, "hide": [*self.hide, group]}
-        draw = self.draw if group in self.usual or group in self.draw else [*self.draw, group]
-        return {"draw": draw, "hide": [each for each in self.hide if each != group]}
+        draw = self.draw if group in self.default or group in self.draw else [*self.draw, group]
+        return {"draw": draw, "hide": [hidden for hidden in self.hide if hidden != group]}
 
 
-class Wanted(NamedTuple):
+class PanelOptions(NamedTuple):
+    """The choices in the URL that apply to every panel."""
+
     scoring: Scoring
     by: RowKind
     rows: int
     lines: Lines
     metric: str | None
-    picks: Picks
+    toggles: Toggles
 
 
-@dataclass(frozen=True)
-class Panel:
-    task: EnvTask
-    summary: BoardSummary
-    board: Leaderboard
-    also: list[Row]
-    """The rows of those that are drawn and are not among the top, since the table is the charts' legend."""
-    confirmed: Leaderboard | None
-    colours: dict[str, int]
-    picks: Picks
-    layers: list[str]
-    note: str
-    keys: list[str]
-    needs_legend: bool
-    """A group with no return has lines and no row."""
-    oracle: float | None
-    confirm_question: str | None
-    older: list[tuple[EnvTask, int]]
-    """The same task with earlier versions of its code, each with its number of runs."""
-    merged: list[str]
-    """The versions of its code, if the user has merged several."""
-
-
-def _usually_drawn(runs: list[Run], board: Leaderboard) -> list[str]:
-    """A group for each colour: those in training, the best, and then those first in `runs`."""
+def _drawn_by_default(runs: list[Run], board: Leaderboard) -> list[str]:
+    """Choose a group for each colour: those in training, then the best, then the newest."""
     training = list(dict.fromkeys(run.group for run in runs if run.state == "running"))[: COLOURS // 2]
     candidates = dict.fromkeys([*training, *(row.group for row in board.rows), *(run.group for run in runs)])
     chosen = set(islice(candidates, COLOURS))
@@ -105,74 +83,84 @@ def _usually_drawn(runs: list[Run], board: Leaderboard) -> list[str]:
     return list(dict.fromkeys(run.group for run in reversed(runs) if run.group in chosen))
 
 
-def _colours(runs: list[Run], usual: list[str], picks: Picks) -> dict[str, int]:
-    """What the reader picks is added or taken away, and makes no difference to any other line."""
-    here = {run.group for run in runs}
-    groups = dict.fromkeys([*usual, *(group for group in picks.draw if group in here)])
-    return {group: place for place, group in enumerate(groups) if group not in picks.hide}
+def _colours(runs: list[Run], default: list[str], toggles: Toggles) -> dict[str, int]:
+    """Number the groups that are drawn. Adding or hiding one changes no other group's colour."""
+    present = {run.group for run in runs}
+    groups = dict.fromkeys([*default, *(group for group in toggles.draw if group in present)])
+    return {group: number for number, group in enumerate(groups) if group not in toggles.hide}
 
 
 def _runs_of(selected: SelectedTask) -> list[Run]:
     groups = (*selected.groups, *selected.fresh)
-    return sort_runs((each.run for group in groups for each in group.members.values()), NEWEST_FIRST)
+    return sort_runs((member.run for group in groups for member in group.members.values()), NEWEST_FIRST)
 
 
 def _confirm_question(result: TaskResult) -> str | None:
+    """Return the prompt of "Confirm on fresh seeds", or None if there is nothing to confirm."""
     board = result.board
     if board.by_run or board.task.env is None or board.groups[0].first.run.confirms:
         return None
-    wanted = Confirmation.parse({"env": board.task.env})
-    plan = plan_confirmation(board, wanted.top)
-    return plan.question(wanted.seeds) if plan.repeated else None
+    request = Confirmation.parse({"env": board.task.env})
+    plan = plan_confirmation(board, request.top)
+    return plan.question(request.seeds) if plan.repeated else None
 
 
-def _panel(snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask], wanted: Wanted) -> Panel:
-    scoring, by_run, runs = wanted.scoring, wanted.by == "run", _runs_of(selected)
-    result = TaskResult(snapshot, selected, scoring, by_run)
-    board, confirmed = build_leaderboard([result], wanted.rows), None
-    if result.fresh:
-        confirmed = build_leaderboard(
-            [TaskResult(snapshot, selected._replace(groups=[]), scoring, by_run)], wanted.rows
-        )
-    usual = _usually_drawn(runs, board)
-    colours = _colours(runs, usual, wanted.picks)
-    drawn = [run for run in runs if run.group in colours]
-    layers = {"means": ["config"], "seeds": ["run"], "auto": ["config"]}[wanted.lines]
-    if wanted.lines == "auto" and len(drawn) <= _RUNS_BESIDE_MEANS:
-        layers = ["run", "config"] if len(colours) < len(drawn) else ["run"]
-    keys = keys_to_draw(drawn, wanted.metric or scoring.rank_by, "pct_oracle")
-    also = rows_of(result, {*colours, *wanted.picks.hide} - {row.group for row in board.rows})
-    listed = {row.group for row in (*board.rows, *also, *(confirmed.rows if confirmed else ()))}
-    versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
-    return Panel(
-        task=selected.task,
-        summary=board.boards[0],
-        board=board,
-        also=also,
-        confirmed=confirmed,
-        colours=colours,
-        picks=wanted.picks._replace(usual=frozenset(usual)),
-        layers=layers,
-        note=band_note(snapshot, drawn) if "config" in layers else "each seed",
-        keys=keys,
-        needs_legend=any(run.group not in listed and key in run.keys for run in drawn for key in keys),
-        oracle=next((run.oracle_return for run in drawn if run.oracle_return is not None), None),
-        confirm_question=_confirm_question(result),
-        older=[(each.task, len(_runs_of(each))) for each in older],
-        merged=sorted(versions) if len(versions) > 1 else [],
-    )
+def _layers(lines: Lines, runs: int, groups: int) -> list[str]:
+    """Return what a chart draws, from back to front: single runs, means over seeds, or both."""
+    if lines == "means" or (lines == "auto" and runs > _RUNS_BESIDE_MEANS):
+        return ["config"]
+    return ["run", "config"] if lines == "auto" and groups < runs else ["run"]
+
+
+class Panel:
+    """Everything that the overview shows for one task."""
+
+    def __init__(
+        self, snapshot: Snapshot, selected: SelectedTask, older: list[SelectedTask], options: PanelOptions
+    ) -> None:
+        runs, by_run = _runs_of(selected), options.by == "run"
+        result = TaskResult(snapshot, selected, options.scoring, by_run)
+        self.task = selected.task
+        self.board = build_leaderboard([result], options.rows)
+        self.summary = self.board.boards[0]
+        self.confirm_question = _confirm_question(result)
+        self.confirmed = None
+        if result.fresh:
+            fresh = TaskResult(snapshot, selected._replace(groups=[]), options.scoring, by_run)
+            self.confirmed = build_leaderboard([fresh], options.rows)
+
+        default = _drawn_by_default(runs, self.board)
+        self.toggles = options.toggles._replace(default=frozenset(default))
+        self.colours = _colours(runs, default, self.toggles)
+        drawn = [run for run in runs if run.group in self.colours]
+        self.layers = _layers(options.lines, len(drawn), len(self.colours))
+        self.note = band_note(snapshot, drawn) if "config" in self.layers else "each seed"
+        self.keys = keys_to_draw(drawn, options.metric or options.scoring.rank_by, "pct_oracle")
+        self.oracle = next((run.oracle_return for run in drawn if run.oracle_return is not None), None)
+
+        # The table is the charts' legend, so groups that are drawn get a row even if they are not in the top.
+        top = {row.group for row in self.board.rows}
+        self.extra_rows = rows_of(result, {*self.colours, *self.toggles.hide} - top)
+        fresh_rows = self.confirmed.rows if self.confirmed else []
+        listed = top | {row.group for row in (*self.extra_rows, *fresh_rows)}
+        # A group that logs no return has lines but no row.
+        unlisted = [run for run in drawn if run.group not in listed]
+        self.needs_legend = any(key in run.keys for run in unlisted for key in self.keys)
+
+        self.older_versions = [(version.task, len(_runs_of(version))) for version in older]
+        versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
+        self.merged_versions = sorted(versions) if len(versions) > 1 else []
 
 
 def _newest_versions(tasks: list[SelectedTask]) -> list[tuple[SelectedTask, list[SelectedTask]]]:
-    """Each task in the newest version of its code, with the older ones, which follow it in `tasks`."""
-    found: list[tuple[SelectedTask, list[SelectedTask]]] = []
-    for each in tasks:
-        last = found[-1][0].task if found else None
-        if last and last.is_version_of(each.task):
-            found[-1][1].append(each)
+    """Pair each task's newest code version with its older ones, which follow it in `tasks`."""
+    newest: list[tuple[SelectedTask, list[SelectedTask]]] = []
+    for selected in tasks:
+        if newest and newest[-1][0].task.is_version_of(selected.task):
+            newest[-1][1].append(selected)
         else:
-            found.append((each, []))
-    return found
+            newest.append((selected, []))
+    return newest
 
 
 @router.get("/")
@@ -181,24 +169,25 @@ def overview(
     context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
-    chart_options: ChartOptionsQuery,
+    axes: AxesQuery,
     by: RowKind = "config",
     lines: Lines = "auto",
     metric: Text = None,
-    draw: Annotated[list[str] | None, Query(max_length=_MOST_PICKS)] = None,
+    draw: Annotated[list[str] | None, Query(max_length=_MOST_ADDED)] = None,
     hide: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
+    """Show a panel for each of the first few tasks. Environments with a run in training come first."""
     index, snapshot = context.workspace.index, context.workspace.index.snapshot()
     check_metric(snapshot, scoring)
     runs = sort_runs(select_runs(snapshot, query, scoring.is_test), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]
     env_places = {env: place for place, env in enumerate(dict.fromkeys(run.env for run in (*running, *runs)))}
     tasks = _newest_versions(select_tasks(snapshot, query, scoring.is_test))
-    tasks.sort(key=lambda each: env_places.get(each[0].task.env, len(env_places)))
-    picks = Picks(draw or [], hide or [])
+    tasks.sort(key=lambda pair: env_places.get(pair[0].task.env, len(env_places)))
+    toggles = Toggles(draw or [], hide or [])
     is_narrowed = bool(query.env or query.task)
-    wanted = Wanted(scoring, by, _ROWS_FOR_ONE_ENV if is_narrowed else _ROWS, lines, metric, picks)
-    panels = [_panel(snapshot, selected, older, wanted) for selected, older in tasks[:_PANELS]]
+    options = PanelOptions(scoring, by, _ROWS_FOR_ONE_ENV if is_narrowed else _ROWS, lines, metric, toggles)
+    panels = [Panel(snapshot, selected, older, options) for selected, older in tasks[:_PANELS]]
     colours = {group: colour for panel in panels for group, colour in panel.colours.items()}
     envs = sorted(filter(None, {query.env, *snapshot.envs}))
     return render(
@@ -212,8 +201,8 @@ def overview(
         env=query.env,
         is_narrowed=is_narrowed,
         unrecorded=UNRECORDED,
-        chart_options=chart_options,
-        **wanted._asdict() | filter_values(snapshot.runs.values(), query, scoring),
+        axes=axes,
+        **options._asdict() | filter_values(snapshot.runs.values(), query, scoring),
         runs=snapshot.runs,
         running=[(run, seconds_left(index, run)) for run in running[:_RUNNING_CARDS]],
         next_up=next((run for run in reversed(runs) if run.state == "queued"), None),

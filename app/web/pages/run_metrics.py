@@ -1,4 +1,4 @@
-"""What a run's page shows of its metrics: which are charts, what each means, and what is marked on them."""
+"""How a run's page presents its metrics: which get charts, what each means, and the events marked on them."""
 
 from typing import NamedTuple
 
@@ -7,24 +7,24 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import recent_mean
 from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family
 
-_MARKS = 30
+_MOST_MARKS = 30
 _MEASURED_ONCE = ("test_return", "test_oracle_return", "test_pct_oracle", "seen_return", "generalisation_gap")
-_PLACES = {key: place for place, key in enumerate(METRICS)}
+_ORDER = {key: place for place, key in enumerate(METRICS)}
 
-# Another tool's numbers are not known to be made as rlboard's are, so these promise less.
-_USUAL_MEANINGS = METRICS | {
+# Another tool may compute its metrics differently from rlboard, so these descriptions claim less.
+_GENERIC_MEANINGS = METRICS | {
     "eval_return": "Return on evaluation episodes.",
     "train_return": "Return of training episodes.",
     "test_return": "Return on test episodes.",
     "episode_length": "Length of episodes.",
     "loss": "What the optimiser minimises.",
-    "steps_per_second": "Environment steps for each second.",
+    "steps_per_second": "Environment steps per second.",
     "entropy_loss": "The policy's entropy, negated.",
     "explained_variance": "Share of the returns' variance that the critic predicts; 1 is perfect.",
     "n_updates": "Gradient updates so far.",
     "success_rate": "Share of episodes that reached the goal.",
 }
-_OTHER_NAMES = {
+_SYNONYMS = {
     **dict.fromkeys(("actor_loss", "policy_gradient_loss", "pg_loss"), "policy_loss"),
     **dict.fromkeys(("critic_loss", "vf_loss", "qf_loss"), "value_loss"),
     **dict.fromkeys(("fps", "sps"), "steps_per_second"),
@@ -37,15 +37,18 @@ _OTHER_NAMES = {
 }
 
 
-class Metrics(NamedTuple):
+class RunMetrics(NamedTuple):
+    """A run's metrics, split by how the page shows them."""
+
     charted: list[str]
     once: dict[str, float | None]
-    """Those that were measured a single time, which a chart would show as a dot."""
+    """The metrics that were measured a single time, which a chart would show as a lone dot."""
     phases: dict[str, float]
-    """The seconds spent in each."""
+    """The seconds spent in each phase of training."""
 
 
-def sort_metrics(index: Index, run: Run) -> Metrics:
+def split_metrics(index: Index, run: Run) -> RunMetrics:
+    """Split the run's metrics into charts, single values and timings."""
     phases = {}
     if run.can.explain_metrics:
         curves = index.series([(run.id, PHASE_SECONDS + phase) for phase in PHASES])
@@ -55,34 +58,38 @@ def sort_metrics(index: Index, run: Run) -> Metrics:
     once = {key: recent_mean(curve, 1) for key, curve in found if len(curve.step) == 1}
     outdated = set()
     if run.can.explain_metrics and run.scores["test"] is None:
-        # They were measured on weights that an extension has since bettered.
+        # The test results belong to weights that an extension has since improved on.
         outdated, once = set(_MEASURED_ONCE), {}
-    elsewhere = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)} - {
-        run.metric
-    }
-    keys = sorted(set(run.keys) - elsewhere, key=lambda each: (_PLACES.get(family(each), len(_PLACES)), each))
-    return Metrics(keys, once, phases)
+    uncharted = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)}
+    charted = set(run.keys) - (uncharted - {run.metric})
+    keys = sorted(charted, key=lambda key: (_ORDER.get(family(key), len(_ORDER)), key))
+    return RunMetrics(keys, once, phases)
 
 
 def explain(run: Run, key: str) -> str | None:
+    """Return a metric's caption, if rlboard knows the metric or a common synonym of it."""
     if run.can.explain_metrics and family(key) in METRICS:
         return METRICS[family(key)]
     name = key.rpartition("/")[2].lower()
-    meaning = _USUAL_MEANINGS.get(_OTHER_NAMES.get(name, name))
+    meaning = _GENERIC_MEANINGS.get(_SYNONYMS.get(name, name))
     origin = f"Logged as {run.aliases[key]}." if key in run.aliases else None
     return " ".join(filter(None, [meaning, origin])) or None
 
 
-def marks(run: Run) -> list[dict[str, object]]:
-    """One for each step at which something was done. A run that was stopped in the queue is at its last."""
+def chart_marks(run: Run) -> list[dict[str, object]]:
+    """Return a label for each step at which an event or a scheduled change took effect.
+
+    A run that was paused or cancelled while queued is marked at its last step.
+    """
     labels: dict[int, list[str]] = {}
     for event in run.events:
         stopped = event.kind in ("pause", "cancel") and run.state != "running"
-        if step := event.step if event.step is not None or not stopped else run.step:
+        step = run.step if event.step is None and stopped else event.step
+        if step:
             had_failed = event.kind == "resume" and event.cause
             labels.setdefault(step, []).append(f"failed, {event.label}" if had_failed else event.label)
-    for stage in run.schedule:
-        if stage["step"] <= run.step:
-            labels.setdefault(stage["step"], []).append("schedule")
-    found = [{"step": step, "label": ", ".join(dict.fromkeys(each))} for step, each in labels.items()]
-    return found[-_MARKS:]
+    for change in run.schedule:
+        if change["step"] <= run.step:
+            labels.setdefault(change["step"], []).append("schedule")
+    marks = [{"step": step, "label": ", ".join(dict.fromkeys(texts))} for step, texts in labels.items()]
+    return marks[-_MOST_MARKS:]

@@ -1,4 +1,4 @@
-"""The table of runs."""
+"""The Runs page, which is the table of runs."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -22,45 +22,47 @@ from rlboard.rundir.status import State
 
 router = APIRouter()
 
-_PAGE = 50
-_USUAL_COLUMNS = ("state", "env", "algorithm", "seed", "step", "final", "test", "created_at")
-_WITH_THE_NAME = ("name", "tags", "notes")
+_PAGE_SIZE = 50
+_DEFAULT_COLUMNS = ("state", "env", "algorithm", "seed", "step", "final", "test", "created_at")
+_IN_NAME_CELL = ("name", "tags", "notes")
 
 
-class _Chip(NamedTuple):
+class FilterChip(NamedTuple):
+    """One `where` condition, as it is shown above the table."""
+
     text: str
     condition: Condition | None
     problem: str | None
 
 
-def _chip(text: str, runs: Sequence[Run]) -> _Chip:
-    """A condition that is wrong stays on the page, where it can be mended or removed."""
+def _filter_chip(text: str, runs: Sequence[Run]) -> FilterChip:
+    """Check a condition. An invalid one stays on the page, where the user can fix or remove it."""
     condition = None
     try:
         condition = parse_condition(text)
         compile_condition(text, runs)
     except InvalidInput as error:
-        return _Chip(text, condition, error.problems[0][1])
-    return _Chip(text, condition, None)
+        return FilterChip(text, condition, error.problems[0][1])
+    return FilterChip(text, condition, None)
 
 
 def _columns(names: Sequence[str], in_use: Sequence[str]) -> list[Field]:
-    """With none chosen, the usual ones and whatever the runs are filtered or sorted on."""
+    """Return the columns to show. By default they include whatever the runs are filtered or sorted on."""
     if not names:
-        more = [name for name in in_use if field(name).name not in (*_USUAL_COLUMNS, *_WITH_THE_NAME)]
-        names = [*_USUAL_COLUMNS[:-1], *more, _USUAL_COLUMNS[-1]]
-    return list({each.name: each for each in map(field, names) if each.name != "name"}.values())
+        more = [name for name in in_use if field(name).name not in (*_DEFAULT_COLUMNS, *_IN_NAME_CELL)]
+        names = [*_DEFAULT_COLUMNS[:-1], *more, _DEFAULT_COLUMNS[-1]]
+    return list({column.name: column for column in map(field, names) if column.name != "name"}.values())
 
 
-def _in_full(column: Field) -> str:
-    """With its section, the API also takes a parameter that no run has."""
+def _qualified_name(column: Field) -> str:
+    """Add `params.` to a parameter's name. The API then accepts it even if no run has that parameter."""
     section, dot, _ = column.name.partition(".")
     is_bare = column.kind == "parameter" and not (dot and section in SECTIONS)
     return f"params.{column.name}" if is_bare else column.name
 
 
-def _with_its_metric(scoring: Scoring, runs: Sequence[Run]) -> Scoring:
-    """A selection is exported without the filters, and other runs must not then change the metric."""
+def _pin_metric(scoring: Scoring, runs: Sequence[Run]) -> Scoring:
+    """Fix the metric to rank by. Selected runs are exported without the filters, which must not change it."""
     if not scoring.given() or scoring.rank_by or scoring.is_test:
         return scoring
     return dataclasses.replace(scoring, rank_by=next((run.metric for run in runs if run.metric), None))
@@ -70,22 +72,22 @@ def _with_its_metric(scoring: Scoring, runs: Sequence[Run]) -> Scoring:
 def run_list(
     request: Request,
     context: ScannedContext,
-    wanted: FilterQuery,
+    query: FilterQuery,
     scoring: ScoringQuery,
     columns: ColumnsQuery,
     sort: Text = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = _PAGE,
+    limit: Annotated[int, Query(ge=1, le=1000)] = _PAGE_SIZE,
     offset: Offset = 0,
 ) -> HTMLResponse:
     index, order = context.workspace.index, sort or default_order(scoring)
-    everything = index.runs()
-    chips = [_chip(text, everything) for text in dict.fromkeys(wanted.where)]
-    runs = [] if any(chip.problem for chip in chips) else context.runs.find(wanted, scoring, order)
+    all_runs = index.runs()
+    chips = [_filter_chip(text, all_runs) for text in dict.fromkeys(query.where)]
+    runs = [] if any(chip.problem for chip in chips) else context.runs.find(query, scoring, order)
     # The last page may have been emptied since it was linked to.
     offset = offset if offset < len(runs) else max(len(runs) - 1, 0) // limit * limit
     shown = runs[offset : offset + limit]
     sorted_on = field(order.removeprefix("-")).name
-    names = [each.name for model in (wanted, scoring) for each in dataclasses.fields(model)]
+    names = [option.name for model in (query, scoring) for option in dataclasses.fields(model)]
     in_use = [chip.condition.name for chip in chips if chip.condition and not chip.problem]
     fields = _columns(columns, [*in_use, sorted_on])
     return render(
@@ -93,16 +95,16 @@ def run_list(
         "runs.html",
         runs=shown,
         total=len(runs),
-        everything=len(everything),
-        left={run.id: seconds_left(index, run) for run in shown},
+        total_unfiltered=len(all_runs),
+        seconds_left={run.id: seconds_left(index, run) for run in shown},
         offset=offset,
         page_size=limit,
         sort=sort,
         sorting=(sorted_on, order.startswith("-")),
         columns=fields,
-        csv_columns=["name", *map(_in_full, fields)],
-        csv_scoring=_with_its_metric(scoring, runs).given(),
-        filters=dict.fromkeys(names) | wanted.given() | scoring.given(),
+        csv_columns=["name", *map(_qualified_name, fields)],
+        csv_scoring=_pin_metric(scoring, runs).given(),
+        filters=dict.fromkeys(names) | query.given() | scoring.given(),
         chips=chips,
         states=get_args(State),
     )

@@ -1,4 +1,4 @@
-"""A whole Python program that fetches a run's weights and uses them."""
+"""The Python program on a run's page, which downloads the run's weights and uses them."""
 
 import json
 import keyword
@@ -46,7 +46,7 @@ _LOAD_INTO_SB3 = """
 
 
 def _literal(text: str) -> str:
-    """JSON's escapes are Python's as well."""
+    """Return a Python string literal. JSON's escapes are valid in Python too."""
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -66,8 +66,8 @@ def _import_statement(name: str) -> str:
     return f"__import__({_literal(name)})"
 
 
-def _registration(run: Run, imports: Sequence[str]) -> str:
-    """Imports the user's modules behind the run, and those of the server's `--import` that are installed."""
+def _import_user_code(run: Run, imports: Sequence[str]) -> str:
+    """Return code that imports the run's user modules, and the installed `--import` packages it ran with."""
     own = run.code.modules
     installed = [name for name in imports if not run.versions.keys().isdisjoint(_distributions(name))]
     roots = dict.fromkeys(_import_root(name, Path(module.path)) for name, module in own.items())
@@ -77,6 +77,7 @@ def _registration(run: Run, imports: Sequence[str]) -> str:
 
 
 def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
+    """Return the program for a run. `origin` is the server's URL, and `imports` its `--import` modules."""
     fetch = _FETCH.format(
         origin=_literal(origin), run=_literal(run.id), which="best" if run.best else "latest"
     )
@@ -84,5 +85,6 @@ def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
         advice = _LOAD_INTO_SB3 if SB3_KEY in run.versions else ""
         return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}{advice}"
     has_players = any(key.startswith(PLAYER_RETURN) for key in run.keys)
-    head = "import sys\n\n" * bool(run.code.modules) + f"import rlboard\n\n{_registration(run, imports)}"
-    return f"{head}{fetch}{_LOAD}{_PLAY_ALL_SIDES if has_players else _PLAY_ALONE}"
+    head = "import sys\n\nimport rlboard" if run.code.modules else "import rlboard"
+    play = _PLAY_ALL_SIDES if has_players else _PLAY_ALONE
+    return f"{head}\n\n{_import_user_code(run, imports)}{fetch}{_LOAD}{play}"

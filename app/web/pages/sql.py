@@ -6,13 +6,9 @@ from starlette.concurrency import run_in_threadpool
 
 from rlboard.app.console.service import QueryLimits
 from rlboard.app.index.runs import SQL_TYPES
-from rlboard.app.web.api.sql import answer_query
+from rlboard.app.web.api.sql import execute_sql
 from rlboard.app.web.context import ScannedContext
-from rlboard.app.web.parameters import (
-    FilterQuery,
-    ScoringQuery,
-    Text,
-)
+from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
 
@@ -41,11 +37,12 @@ EXAMPLES = {
 
 @router.get("/sql")
 async def sql_page(
-    request: Request, context: ScannedContext, wanted: FilterQuery, scoring: ScoringQuery, query: Text = None
+    request: Request, context: ScannedContext, filters: FilterQuery, scoring: ScoringQuery, query: Text = None
 ) -> HTMLResponse:
+    """Show the query form and, if there is a `query`, its result or its error."""
     answer, problem = None, None
     try:
-        answer = await answer_query(context, query, wanted, scoring) if query else None
+        answer = await execute_sql(context, query, filters, scoring) if query else None
     except InvalidInput as error:
         problem = error.problems[0][1]
     return await run_in_threadpool(
@@ -54,7 +51,7 @@ async def sql_page(
         "sql.html",
         sql=query or next(iter(EXAMPLES.values())),
         answer=answer,
-        filters=wanted.given() | scoring.given(),
+        filters=filters.given() | scoring.given(),
         problem=problem,
         rows_shown=_ROWS_SHOWN,
         examples=EXAMPLES,

@@ -1,4 +1,4 @@
-"""The list of sweeps, and a sweep's page."""
+"""The Sweeps page, and the page of one sweep."""
 
 import dataclasses
 from typing import Any
@@ -18,7 +18,7 @@ from rlboard.app.services.sweep_views import Sweep, describe_sweep
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages import sweep_figures as figures
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
-from rlboard.app.web.parameters import ChartOptionsQuery, InSweepQuery, Offset, ScoringQuery, Text
+from rlboard.app.web.parameters import AxesQuery, InSweepQuery, Offset, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.queries import RunQuery
 from rlboard.rundir.status import ACTIVE_STATES
@@ -28,17 +28,17 @@ from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation
 
 router = APIRouter()
 
-_PAGE = 50
+_PAGE_SIZE = 50
 _ROWS = 50
 _MOST_POINTS = 2000
 _MOST_CAUSES = 5
 
 
 def _labels(snapshot: Snapshot, sweep: Sweep, tasks: list[SelectedTask]) -> dict[str, str]:
-    """A trial goes by its values of what is searched, in the order of the sweep."""
-    usual = snapshot.envs[sweep.env].labels if tasks else {}
+    """Label each trial's group by its values of the searched parameters, in the sweep's order."""
+    default_labels = snapshot.envs[sweep.env].labels if tasks else {}
     if sweep.method in POPULATION_METHODS:
-        return usual
+        return default_labels
     values: dict[str, dict[str, Any]] = {}
     for member in sweep.members:
         run = snapshot.runs[member.run]
@@ -46,27 +46,28 @@ def _labels(snapshot: Snapshot, sweep: Sweep, tasks: list[SelectedTask]) -> dict
             changes = snapshot.groups[group].members[run.id].run.changes
             values[group] = member.params | ({"changes": "; ".join(changes)} if changes else {})
     differences = describe_differences(values)
-    labels = make_distinct({group: differences[group] or usual.get(group, "") for group in values})
-    for repeat in (group for task in tasks for group in task.fresh):
-        original = min(repeat.confirms & values.keys(), default=None)
-        labels[repeat.id] = f"{labels[original]} (fresh seeds)" if original else usual[repeat.id]
+    labels = make_distinct({group: differences[group] or default_labels.get(group, "") for group in values})
+    for fresh in (group for task in tasks for group in task.fresh):
+        original = min(fresh.confirms & values.keys(), default=None)
+        labels[fresh.id] = f"{labels[original]} (fresh seeds)" if original else default_labels[fresh.id]
     return labels
 
 
-def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict[str, Any]:
-    seen = list(member_intervals(record.initial, record.rounds))[-_MOST_POINTS:]
+def _population_values(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict[str, Any]:
+    """Return the template's values for a population. Each member is drawn by itself."""
+    intervals = list(member_intervals(record.initial, record.rounds))[-_MOST_POINTS:]
     points = [
-        (each.member, f"member {each.member}", each.params, each.change)
-        for each in seen
-        if each.change is not None
+        (span.member, f"member {span.member}", span.params, span.change)
+        for span in intervals
+        if span.change is not None
     ]
     return {
         "source": {"runs": ",".join(runs)},
         "layers": ["run"],
         "note": "each member",
         "summary": None,
-        "colours": {each.run: each.member for each in sweep.members},
-        "names": {each.run: f"member {each.member}" for each in sweep.members},
+        "colours": {row.run: row.member for row in sweep.members},
+        "names": {row.run: f"member {row.member}" for row in sweep.members},
         "lineage": figures.lineage(sweep),
         "schedules": figures.schedules(sweep, record.initial),
         "scatters": figures.against_score(sweep, points, "change in return") if points else {},
@@ -74,11 +75,11 @@ def _population(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) -> dict
 
 
 def _are_comparable(results: list[TaskResult]) -> bool:
-    """Whether the trials are on one task, apart from any that went on with newer code."""
-    return len({repr(each.board.task.env_kwargs) for each in results}) == 1
+    """Return whether the trials share one task, apart from any that continued with newer code."""
+    return len({repr(result.board.task.env_kwargs) for result in results}) == 1
 
 
-def _trials(
+def _trial_values(
     snapshot: Snapshot,
     sweep: Sweep,
     runs: dict[str, Run],
@@ -86,23 +87,25 @@ def _trials(
     labels: dict[str, str],
     query: RunQuery,
 ) -> dict[str, Any]:
-    """The best configurations are drawn, with colours by their order in the sweep."""
+    """Return the template's values for a grid or random search. The best configurations are drawn."""
     board = build_leaderboard(results, _ROWS)
-    groups = {group.id: group for each in results for group in each.board.groups}
+    groups = {group.id: group for result in results for group in result.board.groups}
     drawn = list(dict.fromkeys([*(row.group for row in board.rows), *groups]))[:COLOURS]
     colours = {group: place for place, group in enumerate(group for group in labels if group in drawn)}
     scores = {
-        id_: score for each in results for row in each.board.ranked for id_, score in row.scores.items()
+        id_: score for result in results for row in result.board.ranked for id_, score in row.scores.items()
     }
-    points = [
-        (colours.get(group := runs[each.run].group, -1), labels[group], each.params, scores[each.run])
-        for each in sweep.members
-        if each.run in scores and each.run in runs
-    ]
+    points = []
+    for member in sweep.members:
+        if member.run in scores and member.run in runs:
+            group = runs[member.run].group
+            points.append((colours.get(group, -1), labels[group], member.params, scores[member.run]))
     return {
         "source": {"groups": ",".join(colours), **dataclasses.replace(query, task=None).given()},
         "layers": ["config"],
-        "note": band_note(snapshot, (each.run for id_ in colours for each in groups[id_].members.values())),
+        "note": band_note(
+            snapshot, (member.run for id_ in colours for member in groups[id_].members.values())
+        ),
         "colours": colours,
         "names": {group: labels[group] for group in colours},
         "board": board,
@@ -113,41 +116,34 @@ def _trials(
 
 
 def _confirm_question(sweep: Sweep, results: list[TaskResult]) -> str | None:
-    """None if there is nothing to confirm: no score yet, or trials on tasks that cannot be compared."""
+    """Return the prompt of "Confirm on fresh seeds". It is None with no scores, or with several tasks."""
     if not _are_comparable(results):
         return None
-    wanted = SweepConfirmation.parse({})
-    plan = plan_confirmation(results[0].board, wanted.top)
+    request = SweepConfirmation.parse({})
+    plan = plan_confirmation(results[0].board, request.top)
     if not plan.repeated:
         return None
     if sweep.method not in POPULATION_METHODS:
-        return plan.question(wanted.seeds)
-    has_ended = sweep.state not in ACTIVE_STATES
-    return (
-        f"Train the winner's schedule from the start, on {wanted.seeds} unused seeds?" if has_ended else None
-    )
+        return plan.question(request.seeds)
+    if sweep.state in ACTIVE_STATES:
+        return None
+    return f"Train the winner's schedule from the start, on {request.seeds} unused seeds?"
 
 
 def _failures(sweep: Sweep) -> list[tuple[str, list[str]]]:
-    """Each cause with the runs that failed of it, the commonest first."""
+    """Return each cause of failure with its runs, the most common first."""
     by_cause: dict[str, list[str]] = {}
     for member in sweep.members:
         if member.state == "failed":
             by_cause.setdefault(member.error or "no cause was recorded", []).append(member.run)
-    return sorted(by_cause.items(), key=lambda each: -len(each[1]))
+    return sorted(by_cause.items(), key=lambda failure: -len(failure[1]))
 
 
 @router.get("/sweeps")
 def sweep_list(request: Request, context: ScannedContext, offset: Offset = 0) -> HTMLResponse:
     sweeps = context.sweeps.all()
-    return render(
-        request,
-        "sweeps.html",
-        sweeps=sweeps[offset:][:_PAGE],
-        total=len(sweeps),
-        offset=offset,
-        page_size=_PAGE,
-    )
+    page = sweeps[offset:][:_PAGE_SIZE]
+    return render(request, "sweeps.html", sweeps=page, total=len(sweeps), offset=offset, page_size=_PAGE_SIZE)
 
 
 @router.get("/sweeps/{sweep_id}")
@@ -155,31 +151,28 @@ def sweep_page(
     request: Request,
     sweep_id: str,
     context: ScannedContext,
-    wanted: InSweepQuery,
+    filters: InSweepQuery,
     scoring: ScoringQuery,
-    chart_options: ChartOptionsQuery,
+    axes: AxesQuery,
     metric: Text = None,
 ) -> HTMLResponse:
     record, snapshot = context.sweeps.read(sweep_id)
-    sweep, query = (
-        describe_sweep(snapshot, record, wanted, scoring),
-        dataclasses.replace(wanted, sweep=sweep_id),
-    )
+    sweep = describe_sweep(snapshot, record, filters, scoring)
+    query = dataclasses.replace(filters, sweep=sweep_id)
     check_metric(snapshot, scoring)
     runs = {run.id: run for run in select_runs(snapshot, query, scoring.is_test)}
     tasks = select_tasks(snapshot, query, scoring.is_test)
     labels = _labels(snapshot, sweep, tasks)
-    results = [TaskResult(snapshot, each, scoring, labels=labels) for each in tasks if each.groups]
+    results = [TaskResult(snapshot, task, scoring, labels=labels) for task in tasks if task.groups]
     fresh_results = [
-        TaskResult(snapshot, each._replace(groups=[]), scoring, labels=labels) for each in tasks if each.fresh
+        TaskResult(snapshot, task._replace(groups=[]), scoring, labels=labels) for task in tasks if task.fresh
     ]
     is_population = sweep.method in POPULATION_METHODS
-    parts = (
-        _population(sweep, record, runs)
-        if is_population
-        else _trials(snapshot, sweep, runs, results, labels, query)
-    )
-    repeats = select_runs(snapshot, RunQuery(sweep=sweep_id, fresh=True))
+    if is_population:
+        values = _population_values(sweep, record, runs)
+    else:
+        values = _trial_values(snapshot, sweep, runs, results, labels, query)
+    fresh_runs = select_runs(snapshot, RunQuery(sweep=sweep_id, fresh=True))
     failures = _failures(sweep)
     return render(
         request,
@@ -189,13 +182,13 @@ def sweep_page(
         keys=keys_to_draw(runs.values(), metric or scoring.rank_by),
         metric=metric,
         metrics=metric_choices(runs.values(), metric),
-        chart_options=chart_options,
+        axes=axes,
         confirm_question=_confirm_question(sweep, results),
         confirmed=build_leaderboard(fresh_results, _ROWS).rows,
         failures=failures[:_MOST_CAUSES],
         causes=len(failures),
-        repeats=len(repeats),
-        confirming=sum(run.state in ("queued", "running") for run in repeats),
-        **filter_values(runs.values(), wanted, scoring),
-        **parts,
+        fresh_runs=len(fresh_runs),
+        active_fresh_runs=sum(run.state in ("queued", "running") for run in fresh_runs),
+        **filter_values(runs.values(), filters, scoring),
+        **values,
     )

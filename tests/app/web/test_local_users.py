@@ -57,7 +57,7 @@ def test_the_owners_proxy_lends_nobody_its_rights_unless_its_name_is_allowed(vie
             assert curl(f"{server.url}/api/v1/runs", "-H", "Host: lab", user=NOBODY) == 401
 
 
-@pytest.mark.parametrize("way", [local_user._ask_linux, local_user._search_processes])
+@pytest.mark.parametrize("way", [local_user._uid_from_kernel, local_user._uid_from_processes])
 def test_a_closed_socket_is_nobodys(way):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         with socket.create_connection(listener.getsockname()) as client:
