@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlboard.app.index.index import Index
 from rlboard.app.index.ingest.discovery import FolderFinder
+from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.preview.table_head import TABLE_FORMATS, TableHead, read_head
 from rlboard.app.index.preview.table_runs import MOST_TABLES, Preview, PreviewRequest, is_within, preview
 from rlboard.app.readers.folders.tables import table_format
