@@ -14,7 +14,7 @@ from rlboard.app.index.grouping.members import CodeMerges
 from rlboard.app.index.ingest.discovery import FolderFinder
 from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.ingest.key_choices import KeyChoices
-from rlboard.app.index.ingest.parallel_scan import Progress
+from rlboard.app.index.ingest.parallel_scan import TrackProgress
 from rlboard.app.index.published_runs import PublishedRuns, RunSource
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot, SnapshotBuilder, find_run
@@ -156,7 +156,7 @@ class Index:
         elif found := self.finder.own_run(run_id):
             self.updater.update([found])
 
-    def scan(self, progress: Progress = iter) -> None:
+    def scan(self, progress: TrackProgress = iter) -> None:
         """Bring everything up to date. `progress` wraps long lists of work, to show a bar or stop early."""
         self.updater.scan(progress)
 

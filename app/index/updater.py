@@ -14,7 +14,7 @@ from typing import TypeVar
 from rlboard.app.index.cache import Cache
 from rlboard.app.index.ingest.discovery import DiscoveredFolder, FolderFinder
 from rlboard.app.index.ingest.folder_state import FolderState
-from rlboard.app.index.ingest.parallel_scan import Progress, helpers_worth_starting, read_in_parallel
+from rlboard.app.index.ingest.parallel_scan import TrackProgress, helpers_worth_starting, read_in_parallel
 from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
 from rlboard.app.index.published_runs import IndexedFolder, PublishedRuns
 from rlboard.app.index.storage.segments import CacheDamaged
@@ -102,7 +102,7 @@ class Updater:
         if not (may_wait and state.unread_bytes() > _MOST_BYTES_FOR_A_REQUEST):
             self._update(folder)
 
-    def scan(self, progress: Progress) -> None:
+    def scan(self, progress: TrackProgress) -> None:
         """Bring every folder up to date, with helper processes if there is much to read."""
         new, changed = self.search()
         unread = [found for found in new if found.path not in self._cached and found.path not in self.folders]
@@ -146,7 +146,7 @@ class Updater:
             folder.state = folder.state.blank()
             self._read(folder)
 
-    def _read_in_parallel(self, states: list[FolderState], progress: Progress) -> None:
+    def _read_in_parallel(self, states: list[FolderState], progress: TrackProgress) -> None:
         """Read folders with helper processes, if that pays, and keep the results as if they were cached."""
         if not (helper_count := helpers_worth_starting(states)):
             return

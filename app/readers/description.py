@@ -52,7 +52,7 @@ def abilities_of(source: str) -> Abilities:
     return _BY_SOURCE.get(source, _DEFAULT_ABILITIES)
 
 
-class Part(msgspec.Struct, frozen=True, gc=False):
+class PreExtension(msgspec.Struct, frozen=True, gc=False):
     """An extended run as it was when it finished, before one of its extensions."""
 
     until: int | None
@@ -95,7 +95,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """The earlier versions of the environment's code, each with the step at which the run left it."""
     versions: dict[str, str] = {}
     """The versions of the packages that were installed at submission."""
-    parts: list[Part] = []
+    parts: list[PreExtension] = []
     sweep: str | None = None
     member: int | None = None
     search: dict[str, Any] | None = None

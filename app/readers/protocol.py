@@ -141,7 +141,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 @dataclass
-class Curves:
+class NewPoints:
     """The new points of one of the runs in a source."""
 
     labels: dict[str, str] = field(default_factory=dict)
@@ -163,7 +163,7 @@ class Chunk:
 
     cursor: Any
     """Where to go on reading. The index passes it back as it is, or from the cache as plain data."""
-    runs: list[Curves] = field(default_factory=list)
+    runs: list[NewPoints] = field(default_factory=list)
     restart: bool = False
     """Whether to forget all earlier chunks, as when the file was replaced or truncated."""
     warnings: list[str] = field(default_factory=list)

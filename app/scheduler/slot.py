@@ -1,4 +1,4 @@
-"""One worker, watched for liveness of life."""
+"""One worker, watched for signs of life."""
 
 from dataclasses import dataclass
 from functools import cached_property

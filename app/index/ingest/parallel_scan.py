@@ -22,7 +22,7 @@ from rlboard.app.index.storage.point_store import PointStore, StoreManifest
 from rlboard.processes.cores import usable_cores
 from rlboard.processes.parent import watch_parent
 
-Progress = Callable[[list[Any]], Iterable[Any]]
+TrackProgress = Callable[[list[Any]], Iterable[Any]]
 """Wraps a long list of work, to show a progress bar or to stop early."""
 
 BYTES_PER_HELPER = 150 << 20
@@ -72,7 +72,7 @@ def _read_unclaimed(states: Iterable[FolderState], claims: Path, points: PointSt
 
 
 def read_in_parallel(
-    states: list[FolderState], points: PointStore, helper_count: int, progress: Progress
+    states: list[FolderState], points: PointStore, helper_count: int, progress: TrackProgress
 ) -> tuple[list[FolderState], list[StoreManifest]]:
     """Read folders in this process and in helpers.
 

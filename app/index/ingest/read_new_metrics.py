@@ -16,7 +16,7 @@ import numpy as np
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.formats.limits import MAX_KEYS, TOO_MANY_KEYS
 from rlboard.app.readers.formats.registry import FORMATS
-from rlboard.app.readers.protocol import FILE, Chunk, Curves, Facts, LogSource, ReadRequest, Series
+from rlboard.app.readers.protocol import FILE, Chunk, Facts, LogSource, NewPoints, ReadRequest, Series
 from rlboard.app.readers.values import clean_text
 from rlboard.errors import summarise
 from rlboard.naming.conventions import Unit
@@ -200,7 +200,7 @@ class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
         self.more_skipped += len(chunk.warnings[room:])
         self.notes = [clean_text(note) for note in chunk.notes]
 
-    def _add_curves(self, curves: Curves, points: PointStore, changes: SeriesChanges) -> None:
+    def _add_curves(self, curves: NewPoints, points: PointStore, changes: SeriesChanges) -> None:
         """Append one run's new points, after cutting its series back to any step that it resumed from."""
         labels, source = self.labels | curves.labels, self.source
         name = msgspec.json.encode([labels, curves.launch], order="sorted").decode()

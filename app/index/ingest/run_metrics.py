@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from rlboard.app.index.ingest.read_new_metrics import RunSeries, SourceState
-from rlboard.app.index.ingest.run_parts import Part, RunParts
+from rlboard.app.index.ingest.run_parts import RunParts, SourcePart
 from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run, usable_returns
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.description import Description
@@ -99,7 +99,7 @@ class _Choice(NamedTuple):
         return self.series.candidates.get(self.key, True)
 
 
-def _candidates(parts: list[Part]) -> dict[str, list[_Choice]]:
+def _candidates(parts: list[SourcePart]) -> dict[str, list[_Choice]]:
     """The candidates for each canonical key, best first: by the preferred source, and then the best name."""
     found: dict[str, list[_Choice]] = {}
     for part in parts:
@@ -109,7 +109,7 @@ def _candidates(parts: list[Part]) -> dict[str, list[_Choice]]:
     return found
 
 
-def _named_return(parts: list[Part], wanted: str | None) -> _Choice | None:
+def _named_return(parts: list[SourcePart], wanted: str | None) -> _Choice | None:
     """Find the key that the user, or else a source, has named as the return."""
     for part in parts:
         name = wanted or part.state.source.keys.returns
@@ -120,7 +120,7 @@ def _named_return(parts: list[Part], wanted: str | None) -> _Choice | None:
 
 
 def _choose(
-    parts: list[Part], candidates: Mapping[str, list[_Choice]], returns: str | None
+    parts: list[SourcePart], candidates: Mapping[str, list[_Choice]], returns: str | None
 ) -> dict[str, _Choice]:
     """Choose a key for each canonical one: the first that has values, unless the user named the return."""
     chosen = {
@@ -158,7 +158,7 @@ def _final_test(chosen: Mapping[str, _Choice], points: PointStore) -> Series | N
     return Series(curve.step[-1:], episodes.time[-1:], episodes.value.mean(keepdims=True))
 
 
-def _last_step(parts: list[Part]) -> int:
+def _last_step(parts: list[SourcePart]) -> int:
     """A run's last step. Keys with another step key than their source's count only if there are no others."""
     steps = [
         (key not in state.other_step_keys, step)

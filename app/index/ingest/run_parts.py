@@ -11,7 +11,7 @@ from rlboard.app.readers.protocol import ID
 Labels = tuple[tuple[str, str], ...]
 
 
-class Part(NamedTuple):
+class SourcePart(NamedTuple):
     """One source's contribution to a run."""
 
     state: SourceState
@@ -30,7 +30,7 @@ class RunParts:
     is_last_launch: bool = True
     is_only: bool = True
     """Whether its folder has no other run, apart from other launches."""
-    parts: list[Part] = field(default_factory=list)
+    parts: list[SourcePart] = field(default_factory=list)
     """Its parts, in order of preference."""
 
     @property
@@ -75,7 +75,11 @@ def _run_labels(sources: dict[Labels, set[int]]) -> dict[Labels, Labels]:
 def runs_in(states: Sequence[SourceState], as_one: bool) -> list[RunParts]:
     """Sort the series of a folder's sources into runs. `as_one` is for a folder known to be one run."""
     if as_one or not states:
-        return [RunParts({}, parts=[Part(state, series) for state in states for series in _series_of(state)])]
+        return [
+            RunParts(
+                {}, parts=[SourcePart(state, series) for state in states for series in _series_of(state)]
+            )
+        ]
     all_series = [
         (source, tuple(sorted(series.labels.items())), series)
         for source, state in enumerate(states)
@@ -98,5 +102,5 @@ def runs_in(states: Sequence[SourceState], as_one: bool) -> list[RunParts]:
         launch = last_launch[own] - (launches[source, labels] - series.launch)
         if (own, launch) not in runs:
             runs[own, launch] = RunParts(dict(own), launch, launch == last_launch[own], is_only)
-        runs[own, launch].parts.append(Part(states[source], series))
+        runs[own, launch].parts.append(SourcePart(states[source], series))
     return list(runs.values())

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.protocol import Curves, Series
+from rlboard.app.readers.protocol import NewPoints, Series
 
 Steps = NDArray[np.int64]
 _MIN_POINTS_OF_A_LAUNCH = 5
@@ -88,7 +88,7 @@ class KeySteps(msgspec.Struct, omit_defaults=True):
     unnumbered: dict[str, int] = {}
     """The number of points of each key whose steps have all been 0, which is MLflow's default."""
 
-    def add(self, key: str, points: Series, curves: Curves, warnings: list[str]) -> None:
+    def add(self, key: str, points: Series, curves: NewPoints, warnings: list[str]) -> None:
         """Put new points into `curves`, without those that a resume has replaced."""
         if not len(points.step):
             return

@@ -20,7 +20,7 @@ from rlboard.app.readers.files import read_text
 from rlboard.app.readers.formats.limits import MAX_KEYS, first_few, is_valid_step
 from rlboard.app.readers.formats.resumes import KeySteps
 from rlboard.app.readers.formats.whole_files import read_whole
-from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
+from rlboard.app.readers.protocol import Chunk, NewPoints, ReadRequest, Series
 from rlboard.app.readers.values import clean_text, parse_json
 from rlboard.numeric import to_number
 from rlboard.rundir.status import State
@@ -223,7 +223,7 @@ def read_sacred(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
     read = read_info if name.lower() == INFO else read_metrics
 
     def parse(path: Path) -> dict[str, Series]:
-        curves, steps = Curves(), KeySteps()
+        curves, steps = NewPoints(), KeySteps()
         for key, points in read(path, problems).items():
             steps.add(key, points, curves, problems)
         return curves.series

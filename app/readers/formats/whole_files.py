@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
+from rlboard.app.readers.protocol import Chunk, NewPoints, ReadRequest, Series
 
 
 def read_whole(request: ReadRequest, parse: Callable[[Path], dict[str, Series]], step_key: str) -> Chunk:
@@ -13,7 +13,7 @@ def read_whole(request: ReadRequest, parse: Callable[[Path], dict[str, Series]],
     """
     [path] = request.paths
     try:
-        return Chunk({}, [Curves(series=parse(path))], restart=True, step_key=step_key)
+        return Chunk({}, [NewPoints(series=parse(path))], restart=True, step_key=step_key)
     except FileNotFoundError:
         return Chunk({}, restart=True)
     except (ValueError, RecursionError) as error:

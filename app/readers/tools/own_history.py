@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.readers.description import Description, Part
+from rlboard.app.readers.description import Description, PreExtension
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.population import read_member_plan
@@ -35,7 +35,9 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
         if event.steps:
             best = _best_until(checkpoints, event.step)
             run.parts.append(
-                Part(event.step, run.steps, run.params, list(run.changes), run.code, run.earlier_code, best)
+                PreExtension(
+                    event.step, run.steps, run.params, list(run.changes), run.code, run.earlier_code, best
+                )
             )
             run.changes.append(f"extended from {run.steps}")
             run.steps = event.steps

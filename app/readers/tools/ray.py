@@ -33,7 +33,7 @@ _ERROR_BYTES = 64 << 10
 _LIVE: dict[str, State] = {"RUNNING": "running", "PENDING": "queued", "PAUSED": "paused"}
 
 
-class Trial(NamedTuple):
+class TuneTrial(NamedTuple):
     """A trial as Tune's `experiment_state` file lists it."""
 
     id: str
@@ -53,7 +53,7 @@ def _object(value: Any) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _trials_in(path: Path, stamp: object) -> list[Trial]:
+def _trials_in(path: Path, stamp: object) -> list[TuneTrial]:
     """Parse a state file. `stamp` changes with the file, so that the cache does not go stale."""
     state = _object(read_text(path, MAX_STATE_BYTES))
     stats, runner = _object(state.get("stats")), _object(state.get("runner_data"))
@@ -69,7 +69,7 @@ def _trials_in(path: Path, stamp: object) -> list[Trial]:
         stop = trial.get("stopping_criterion")
         steps = [stop.get(key) for key in RLLIB_STEPS] if isinstance(stop, dict) else []
         trials.append(
-            Trial(
+            TuneTrial(
                 id=clean_text(str(trial.get("trial_id") or "")),
                 folder=re.split(r"[/\\]", str(trial.get("relative_logdir") or trial.get("logdir") or ""))[-1],
                 trainable=to_text(sanitise(trial.get("trainable_name"))),
@@ -83,10 +83,10 @@ def _trials_in(path: Path, stamp: object) -> list[Trial]:
     return [trial._replace(listed=listed) for trial in trials]
 
 
-def listed_trials(experiment: Path, warnings: list[str]) -> list[Trial]:
+def listed_trials(experiment: Path, warnings: list[str]) -> list[TuneTrial]:
     """Return the trials of every state file, newest file first. Each launch writes a file of its own."""
 
-    def read(path: Path) -> list[Trial]:
+    def read(path: Path) -> list[TuneTrial]:
         facts = path.stat()
         return _trials_in(path, (facts.st_ctime_ns, facts.st_size))
 
@@ -102,7 +102,9 @@ def _last_row(path: Path) -> dict[str, Any]:
     return next(filter(None, rows), {})
 
 
-def _find_trial(trials: list[Trial], name: str, row: dict[str, Any], config: dict[str, Any]) -> Trial | None:
+def _find_trial(
+    trials: list[TuneTrial], name: str, row: dict[str, Any], config: dict[str, Any]
+) -> TuneTrial | None:
     """Find a folder's trial by its id, its folder's name or its config, since folders get renamed."""
     for matches in (
         lambda trial: trial.id and trial.id == row.get("trial_id"),
@@ -115,7 +117,7 @@ def _find_trial(trials: list[Trial], name: str, row: dict[str, Any], config: dic
     return next(iter(alike.values())) if len(alike) == 1 and not row.get("trial_id") else None
 
 
-def _set_state(run: Description, trial: Trial | None, row: dict[str, Any], error: str | None) -> None:
+def _set_state(run: Description, trial: TuneTrial | None, row: dict[str, Any], error: str | None) -> None:
     status = trial.status if trial else None
     # Times from inside the files, since copying a folder makes it look new.
     last_seen = max(to_number(row.get("timestamp")) or 0.0, trial.listed if trial else 0.0)

@@ -38,7 +38,7 @@ MAX_CURVES = 200
 
 
 @dataclass(frozen=True)
-class Curves:
+class CurveList:
     """Learning curves, of runs or of groups."""
 
     curves: list[Curve] | list[GroupCurve]
@@ -46,7 +46,7 @@ class Curves:
     """How many curves match. JSON has the 200 newest, or the best if scoring is given. CSV has all."""
 
 
-@router.get("/curves", response_model=Curves)
+@router.get("/curves", response_model=CurveList)
 def get_curves(
     context: ScannedContext,
     query: FilterQuery,

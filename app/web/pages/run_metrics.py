@@ -37,7 +37,7 @@ _SYNONYMS = {
 }
 
 
-class RunMetrics(NamedTuple):
+class MetricSections(NamedTuple):
     """A run's metrics, split by how the page shows them."""
 
     charted: list[str]
@@ -47,7 +47,7 @@ class RunMetrics(NamedTuple):
     """The seconds spent in each phase of training."""
 
 
-def split_metrics(index: Index, run: Run) -> RunMetrics:
+def split_metrics(index: Index, run: Run) -> MetricSections:
     """Split the run's metrics into charts, single values and timings."""
     phases = {}
     if run.can.explain_metrics:
@@ -63,7 +63,7 @@ def split_metrics(index: Index, run: Run) -> RunMetrics:
     uncharted = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)}
     charted = set(run.keys) - (uncharted - {run.metric})
     keys = sorted(charted, key=lambda key: (_ORDER.get(family(key), len(_ORDER)), key))
-    return RunMetrics(keys, once, phases)
+    return MetricSections(keys, once, phases)
 
 
 def explain(run: Run, key: str) -> str | None:

@@ -13,7 +13,7 @@ from rlboard.errors import InvalidInput
 _COLUMNS = ("kind", "name", "version", "same_as", "runs", "first_used", "commit")
 
 
-class Action(StrEnum):
+class CodeAction(StrEnum):
     """The subcommands of `code`."""
 
     LIST = "list"
@@ -22,7 +22,7 @@ class Action(StrEnum):
 
 
 def code(
-    action: Annotated[Action, typer.Argument(help="What to do with them.")] = Action.LIST,
+    action: Annotated[CodeAction, typer.Argument(help="What to do with them.")] = CodeAction.LIST,
     versions: Annotated[list[str] | None, typer.Argument(metavar="[VERSION]...", show_default=False)] = None,
     env: Annotated[str | None, typer.Option(help="The environment whose code it is.")] = None,
     algorithm: Annotated[str | None, typer.Option(help="The plug-in whose code it is.")] = None,
@@ -31,13 +31,13 @@ def code(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """List the versions of your code, merge those whose difference does not matter, or split them again."""
-    if action is Action.LIST and versions:
+    if action is CodeAction.LIST and versions:
         raise InvalidInput("VERSION", "goes with merge or split")
     with connect(url, data) as client:
-        if action is Action.LIST:
+        if action is CodeAction.LIST:
             found = client.code_versions()
         else:
-            regroup = client.merge_code if action is Action.MERGE else client.split_code
+            regroup = client.merge_code if action is CodeAction.MERGE else client.split_code
             found = regroup(versions or [], env=env, algorithm=algorithm)
     owners = {("env", env), ("algorithm", algorithm)}
     if env or algorithm:

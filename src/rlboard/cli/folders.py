@@ -22,7 +22,7 @@ _IDENTITY = ("name", "env", "seed", "algorithm", "configuration")
 _PREVIEW_COLUMNS = (*_IDENTITY, "points", "step", "step_unit", "final_return")
 
 
-class Action(StrEnum):
+class FolderAction(StrEnum):
     """The subcommands of `folders`."""
 
     SKIPPED = "skipped"
@@ -93,12 +93,12 @@ def _open_around(
     return closing(Workspace(data_folder(data), watched, own_runs=False))
 
 
-def _check_usage(action: Action, path: str | None, dirs: list[Path] | None, keys: KeyOptions) -> None:
-    if bool(path) != (action in (Action.PREVIEW, Action.KEEP, Action.FORGET)):
+def _check_usage(action: FolderAction, path: str | None, dirs: list[Path] | None, keys: KeyOptions) -> None:
+    if bool(path) != (action in (FolderAction.PREVIEW, FolderAction.KEEP, FolderAction.FORGET)):
         raise InvalidInput("PATH", "goes with preview, keep and forget, and they need it")
-    if action is Action.KEEP and not keys.given():
+    if action is FolderAction.KEEP and not keys.given():
         raise InvalidInput("", "give the keys to keep, such as --step-key and --return-key")
-    if action in (Action.CHOICES, Action.FORGET):
+    if action in (FolderAction.CHOICES, FolderAction.FORGET):
         if keys.given() or dirs:
             raise InvalidInput(option_name(next(iter(keys.given()), "dir")), f"cannot go with {action}")
     elif path and not os.path.exists(path):
@@ -108,7 +108,7 @@ def _check_usage(action: Action, path: str | None, dirs: list[Path] | None, keys
 @with_query_options
 def folders(
     keys: KeyOptions,
-    action: Annotated[Action, typer.Argument(help="What to print or do.")] = Action.SKIPPED,
+    action: Annotated[FolderAction, typer.Argument(help="What to print or do.")] = FolderAction.SKIPPED,
     path: Annotated[
         str | None, typer.Argument(metavar="[PATH]", help="A table, or a folder.", show_default=False)
     ] = None,
@@ -121,20 +121,20 @@ def folders(
     from rlboard.app.services import key_choices
     from rlboard.spec.run import KeyChoice
 
-    if action is Action.SKIPPED:
+    if action is FolderAction.SKIPPED:
         with open_scanned(data, dirs, keys) as workspace:
             _print_skipped(workspace, output)
         return
     absolute = os.path.abspath(path or "")
-    reads_path = action in (Action.PREVIEW, Action.KEEP)
+    reads_path = action in (FolderAction.PREVIEW, FolderAction.KEEP)
     with _open_around(data, dirs, absolute if reads_path else None) as workspace, keys_as_options():
         choice = KeyChoice.parse(keys.given())
-        if action is Action.PREVIEW:
+        if action is FolderAction.PREVIEW:
             _print_preview(key_choices.preview_table(workspace, absolute, choice), output)
             return
-        if action is Action.KEEP:
+        if action is FolderAction.KEEP:
             key_choices.choose_for_path(workspace, absolute, choice)
             tell(f"Kept in {workspace.data.path}, for its server and for commands.")
-        elif action is Action.FORGET and path:
+        elif action is FolderAction.FORGET and path:
             key_choices.forget_choice(workspace, path if path in workspace.key_choices else absolute)
         print_records(key_choices.kept_choices(workspace), output, ("scope", *vars(keys)))

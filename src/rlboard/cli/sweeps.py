@@ -15,7 +15,7 @@ from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 
 
-class Action(StrEnum):
+class SweepAction(StrEnum):
     """What `sweeps ID` prints of a sweep, or does to it."""
 
     MEMBERS = "members"
@@ -27,14 +27,14 @@ class Action(StrEnum):
     CONFIRM = "confirm"
 
 
-def _print_table(sweep: Record, table: Action, output: Format) -> None:
+def _print_table(sweep: Record, table: SweepAction, output: Format) -> None:
     params = [f"params.{name}" for name in sweep["spec"]["space"]]
     held_out = any(member["seen_return"] is not None for member in sweep["members"])
     scores = ["seen_return", "test_return", "generalisation_gap"] if held_out else ["test_return"]
     columns = {
-        Action.MEMBERS: ["member", "run", "state", "step", *params, "score", *scores],
-        Action.LINEAGE: ["step", "member", "donor", *params],
-        Action.SCHEDULE: ["step", "member", *params],
+        SweepAction.MEMBERS: ["member", "run", "state", "step", *params, "score", *scores],
+        SweepAction.LINEAGE: ["step", "member", "donor", *params],
+        SweepAction.SCHEDULE: ["step", "member", *params],
     }
     print_records(sweep[table], output, columns[table])
 
@@ -46,7 +46,9 @@ def sweeps(
     sweep_id: Annotated[
         str | None, typer.Argument(metavar="[SWEEP]", help="Its id.", show_default=False)
     ] = None,
-    action: Annotated[Action, typer.Argument(help="What to print of it, or to do to it.")] = Action.MEMBERS,
+    action: Annotated[
+        SweepAction, typer.Argument(help="What to print of it, or to do to it.")
+    ] = SweepAction.MEMBERS,
     top: Annotated[
         int | None, typer.Option(help="For confirm: how many configurations.", show_default="3")
     ] = None,
@@ -67,23 +69,23 @@ def sweeps(
     """
     options = query.given() | scoring.given()
     counts = {name: value for name, value in (("top", top), ("seeds", seeds)) if value is not None}
-    if options and not (sweep_id and action in (Action.MEMBERS, Action.CONFIRM)):
+    if options and not (sweep_id and action in (SweepAction.MEMBERS, SweepAction.CONFIRM)):
         raise InvalidInput(option_name(next(iter(options))), "goes with a sweep's members, or with confirm")
-    if (counts or wait) and action is not Action.CONFIRM:
+    if (counts or wait) and action is not SweepAction.CONFIRM:
         raise InvalidInput(option_name(next(iter(counts), "wait")), "goes with confirm")
     for name in options.keys() & {"sweep", "env", "no_env", "fresh"}:
         raise InvalidInput(option_name(name), "cannot go with a sweep, which has its own runs")
     with connect(url, data, imports) as client:
         if sweep_id is None:
             print_records(client.sweeps(), output, SWEEP_COLUMNS)
-        elif action is Action.CONFIRM:
+        elif action is SweepAction.CONFIRM:
             with warnings.catch_warnings(record=True) as skipped:
                 warnings.simplefilter("always", UserWarning)
                 runs = client.confirm_sweep(sweep_id, **counts, **options)
             for warning in skipped:
                 tell(str(warning.message))
             print_runs(client, runs, wait, output)
-        elif action in (Action.PAUSE, Action.RESUME, Action.CANCEL):
+        elif action in (SweepAction.PAUSE, SweepAction.RESUME, SweepAction.CANCEL):
             print_records([getattr(client, f"{action}_sweep")(sweep_id)], output, SWEEP_COLUMNS)
         else:
             _print_table(client.sweep(sweep_id, **options), action, output)

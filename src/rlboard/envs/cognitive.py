@@ -22,7 +22,7 @@ CORRECT, WRONG, BROKE_FIXATION = 1.0, -1.0, -0.1
 Observation = NDArray[np.float32]
 
 
-class Trial(Env[Observation, Any], ABC):
+class TrialEnv(Env[Observation, Any], ABC):
     """A task whose episode is one trial, made of named periods. `timing` changes their lengths, in ms."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 1000 // STEP_MS}
@@ -86,7 +86,7 @@ def _check_noise(noise: float) -> float:
     return noise
 
 
-class GoNogo(Trial):
+class GoNogo(TrialEnv):
     """After a delay, respond (1) to the go cue, and hold back after the other one."""
 
     TIMING = {"stimulus": 500, "delay": 500, "decision": 500}
@@ -98,7 +98,7 @@ class GoNogo(Trial):
         return go
 
 
-class DelayMatchSample(Trial):
+class DelayMatchSample(TrialEnv):
     """Say whether a test stimulus matches (1) or differs from (2) a sample that was shown before a delay."""
 
     TIMING = {"fixation": 300, "sample": 500, "delay": 1000, "test": 500, "decision": 900}
@@ -119,7 +119,7 @@ class DelayMatchSample(Trial):
         return 1 if sample == test else 2
 
 
-class PerceptualDecisionMaking(Trial):
+class PerceptualDecisionMaking(TrialEnv):
     """Say which of two noisy channels (1 or 2) is the stronger. They differ by the coherence, in percent."""
 
     TIMING = {"fixation": 100, "stimulus": 2000, "decision": 100}

@@ -11,7 +11,7 @@ _LEAST_SIDE = 4
 _CHUNK_FLOATS, _GPU_CHUNK_FLOATS = 2**21, 2**27
 
 
-class Layout(NamedTuple):
+class FrameLayout(NamedTuple):
     """How an observation holds its images: `stack` of them, with `depth` adjacent values for a pixel."""
 
     stack: int
@@ -24,17 +24,19 @@ class Layout(NamedTuple):
         return self.stack * self.depth
 
 
-def layout_of(shape: Sequence[int]) -> Layout:
+def layout_of(shape: Sequence[int]) -> FrameLayout:
     """Work out an observation's layout. Of three axes, the shorter of the outer two is the channels."""
     match tuple(shape):
         case (height, width):
-            return Layout(1, height, width, 1)
+            return FrameLayout(1, height, width, 1)
         case (first, middle, last):
-            return Layout(first, middle, last, 1) if first < last else Layout(1, first, middle, last)
+            return (
+                FrameLayout(first, middle, last, 1) if first < last else FrameLayout(1, first, middle, last)
+            )
         case (stack, height, width, depth) if depth <= height:
-            return Layout(stack, height, width, depth)
+            return FrameLayout(stack, height, width, depth)
         case (stack, depth, height, width):
-            return Layout(stack * depth, height, width, 1)
+            return FrameLayout(stack * depth, height, width, 1)
     raise ValueError(f"an image has two to four axes, not {len(shape)}")
 
 
@@ -48,7 +50,7 @@ def why_no_image(space: SpaceDescription) -> str | None:
     return None if space["dtype"] == "uint8" else f"{space['dtype']} observations"
 
 
-def stage_areas(layout: Layout, stages: int) -> list[int]:
+def stage_areas(layout: FrameLayout, stages: int) -> list[int]:
     """The number of pixels in the image, and after each stage that halves its sides."""
     return [math.ceil(layout.height / 2**n) * math.ceil(layout.width / 2**n) for n in range(stages + 1)]
 

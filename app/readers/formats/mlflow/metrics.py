@@ -12,7 +12,7 @@ from rlboard.app.readers.formats.mlflow.file_store import new_points
 from rlboard.app.readers.formats.mlflow.run_record import MlflowRun
 from rlboard.app.readers.formats.resumes import KeySteps
 from rlboard.app.readers.formats.tail import Position
-from rlboard.app.readers.protocol import ID, Chunk, Curves, Facts, ReadRequest
+from rlboard.app.readers.protocol import ID, Chunk, Facts, NewPoints, ReadRequest
 from rlboard.app.readers.values import clean_text
 
 METRICS_FOLDER = "metrics"
@@ -75,7 +75,7 @@ def read_mlflow_files(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:
                 state, waiting = _Files(starts | {name: block.end}), list(request.source.files)
                 yield Chunk(state, restart=True)
                 break
-            chunk = Chunk(state, [Curves()], step_key="step")
+            chunk = Chunk(state, [NewPoints()], step_key="step")
             chunk.warnings = [f"{name} {problem}" for problem in block.problems]
             state.steps.add(key, block.series, chunk.runs[0], chunk.warnings)
             state.positions[name] = block.end
@@ -102,12 +102,12 @@ def _new_in_database(request: ReadRequest, state: _Database) -> Iterator[Chunk]:
         state.cursor, state.runs = rows.cursor, {} if rows.restart else state.runs
         # A run that is not listed has begun since the list was read.
         for run_id in (run_id for run_id in rows.series if run_id not in state.deleted):
-            chunk.runs.append(curves := Curves({ID: run_id}))
+            chunk.runs.append(curves := NewPoints({ID: run_id}))
             for key, points in rows.series[run_id].items():
                 state.runs.setdefault(run_id, KeySteps()).add(key, points, curves, chunk.warnings)
         yield chunk
     state.runs |= {run_id: KeySteps() for run_id in present if run_id not in state.runs}
-    yield Chunk(state, [Curves({ID: run}, facts=facts_of(runs[run])) for run in present], step_key="step")
+    yield Chunk(state, [NewPoints({ID: run}, facts=facts_of(runs[run])) for run in present], step_key="step")
 
 
 def read_mlflow_database(request: ReadRequest, cursor: Any) -> Iterator[Chunk]:

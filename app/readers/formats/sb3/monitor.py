@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rlboard.app.readers.files import peek_text
 from rlboard.app.readers.formats.sb3.evaluations import read_episodes
 from rlboard.app.readers.formats.tables.csv_rows import CsvFile
-from rlboard.app.readers.protocol import Chunk, Curves, Facts, ReadRequest, Series
+from rlboard.app.readers.protocol import Chunk, Facts, NewPoints, ReadRequest, Series
 from rlboard.numeric import to_number
 
 _COLUMNS = ("r", "l", "t")
@@ -154,7 +154,9 @@ def _read(request: ReadRequest, state: _State) -> Chunk:
             if shared is not None:
                 step, kept = shared, shared >= 0
     step = step[kept] // request.frame_skip
-    curves = Curves(series={key: Series(step, when[kept], values[kept]) for key, values in episodes.items()})
+    curves = NewPoints(
+        series={key: Series(step, when[kept], values[kept]) for key, values in episodes.items()}
+    )
     if request.source.run:
         # Each of the folder's runs has a header of its own.
         curves.facts = Facts(env=monitor_header(request.paths[0])[1])

@@ -38,7 +38,7 @@ _MAY_BE_LENGTHS = PLAIN_STEP_KEYS | {"frames", "envsteps"}
 _REWARD_OF_A_STEP = ("reward", "rewards")
 
 
-class Layout(msgspec.Struct, omit_defaults=True):
+class TableLayout(msgspec.Struct, omit_defaults=True):
     """The role of each special column in a table. All other numeric columns are metrics."""
 
     step: str | None = None
@@ -88,7 +88,7 @@ def step_keys(keys: Iterable[str]) -> list[str]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def reshaped(table: Table, layout: Layout, request: ReadRequest) -> Table:
+def reshaped(table: Table, layout: TableLayout, request: ReadRequest) -> Table:
     """Return the table with a column for each metric, and a prefix for each phase other than training."""
     table = with_named_values(table, layout.metric_names, request.source.metric)
     return with_phase_prefixes(table, layout.phases, {*layout.labels, *layout.constants})
@@ -236,7 +236,7 @@ def _may_be_parameter(key: str) -> bool:
     )
 
 
-def _puts_steps_in_order(sample: _Sample, layout: Layout, keys: list[str]) -> bool:
+def _puts_steps_in_order(sample: _Sample, layout: TableLayout, keys: list[str]) -> bool:
     """Whether steps that fall or repeat no longer do once these columns also tell runs apart."""
     before = sample.changes(sample.step, layout.labels)
     after = sample.changes(sample.step, [*layout.labels, *keys])
@@ -245,7 +245,7 @@ def _puts_steps_in_order(sample: _Sample, layout: Layout, keys: list[str]) -> bo
     return bool(mends_falls or mends_repeats) and 2 * len(after) >= len(sample.rows)
 
 
-def _add_parameters(sample: _Sample, layout: Layout) -> None:
+def _add_parameters(sample: _Sample, layout: TableLayout) -> None:
     """Add the columns of any other name that tell runs apart, such as `lr` in the table of a sweep."""
     keys = [key for key in sample.table.all_keys if key not in layout.labels and key != layout.returns]
     varying = {}
@@ -278,14 +278,14 @@ def _add_parameters(sample: _Sample, layout: Layout) -> None:
             layout.labels[key] = f"={key}"
 
 
-def _counts_for_each_worker(sample: _Sample, layout: Layout) -> bool:
+def _counts_for_each_worker(sample: _Sample, layout: TableLayout) -> bool:
     """Whether the step goes back only from one worker's row to another's."""
     workers = [key for key in sample.table.all_keys if simple(key) in WORKER_KEYS]
     rises = sample.changes(sample.step, [*layout.labels, *workers])
     return bool(workers) and 2 * len(rises) >= len(sample.rows) and bool((rises > 0).all())
 
 
-def _reward_of_each_step(sample: _Sample, layout: Layout, keys: Keys) -> str | None:
+def _reward_of_each_step(sample: _Sample, layout: TableLayout, keys: Keys) -> str | None:
     """Return the column of rewards, if the table has a row for each step of each episode."""
     if layout.counter is None or unit_of(layout.counter) != "episodes":
         return None
@@ -304,7 +304,7 @@ def _reward_of_each_step(sample: _Sample, layout: Layout, keys: Keys) -> str | N
     return reward if np.allclose(gains[episodes == 0], rewards[episodes == 0], atol=0.02) else None
 
 
-def _are_lengths(sample: _Sample, layout: Layout) -> bool:
+def _are_lengths(sample: _Sample, layout: TableLayout) -> bool:
     """Whether the step column holds each row's length.
 
     A running total only rises, and a length also falls.
@@ -325,7 +325,7 @@ def _are_lengths(sample: _Sample, layout: Layout) -> bool:
     return len(changes) > 0 and name.endswith("s") and not (episodes < 0).any()
 
 
-def _classify_rows(sample: _Sample, layout: Layout, keys: Keys) -> None:
+def _classify_rows(sample: _Sample, layout: TableLayout, keys: Keys) -> None:
     if reward := _reward_of_each_step(sample, layout, keys):
         layout.rows_are, layout.returns = "transitions", reward
     elif _are_lengths(sample, layout):
@@ -336,11 +336,11 @@ def _classify_rows(sample: _Sample, layout: Layout, keys: Keys) -> None:
         layout.unordered = bool((falls > 3 and 4 * falls > len(changes)) or 1 < falls == len(changes))
 
 
-def plan_layout(table: Table, request: ReadRequest) -> Layout:
+def plan_layout(table: Table, request: ReadRequest) -> TableLayout:
     """Work out the layout from the first rows of a file."""
     if request.writer in OWN_WRITERS:
-        return Layout(step="step")
-    layout, keys = Layout(), request.keys
+        return TableLayout(step="step")
+    layout, keys = TableLayout(), request.keys
     if request.writer != "ray":
         layout.phases, layout.metric_names = find_phases(table), find_metric_names(table)
     named = {key: "" for key in table.all_keys if simple(key) in LABELS} | _chosen_labels(table, keys)

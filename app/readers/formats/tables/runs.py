@@ -13,7 +13,7 @@ from rlboard.app.readers.formats.limits import MAX_KEYS
 from rlboard.app.readers.formats.resumes import is_at_start, previous
 from rlboard.app.readers.formats.tables.layout import (
     SAMPLE_ROWS,
-    Layout,
+    TableLayout,
     group_codes,
     main_return,
     plan_layout,
@@ -21,10 +21,10 @@ from rlboard.app.readers.formats.tables.layout import (
     step_keys,
 )
 from rlboard.app.readers.formats.tables.reshape import runs_in_columns
-from rlboard.app.readers.formats.tables.series import OutOfOrder, Progress, RunRows
+from rlboard.app.readers.formats.tables.series import OutOfOrder, RowsRead, RunRows
 from rlboard.app.readers.formats.tables.table import Table
 from rlboard.app.readers.formats.tail import BLOCK_BYTES
-from rlboard.app.readers.protocol import OWN_WRITERS, Chunk, Curves, ReadRequest
+from rlboard.app.readers.protocol import OWN_WRITERS, Chunk, NewPoints, ReadRequest
 from rlboard.naming.names import ROW
 from rlboard.spec.validation import quote
 
@@ -50,13 +50,13 @@ RowReader = Callable[[Any], Iterator[NewRows]]
 
 class _State(msgspec.Struct, omit_defaults=True):
     cursor: Any = {}
-    layout: Layout | None = None
+    layout: TableLayout | None = None
     rows: int = 0
     is_settled: bool = False
     """Whether all the rows that decide the layout have been read."""
     seen_keys: set[str] = set()
     other_steps: dict[str, str] = {}
-    runs: dict[str, Progress] = {}
+    runs: dict[str, RowsRead] = {}
     labels: dict[str, str] = {}
     """The label columns' values in the last row, for later rows that leave them empty."""
     constants: dict[str, str] = {}
@@ -75,11 +75,11 @@ class _State(msgspec.Struct, omit_defaults=True):
     typos: dict[str, str] = {}
     """A note for each entry of `spellings` that has several values."""
 
-    def progress_of(self, labels: dict[str, str]) -> Progress:
+    def progress_of(self, labels: dict[str, str]) -> RowsRead:
         """Return the progress of the run with these labels, and add the run if it is new."""
         run = msgspec.json.encode(labels).decode()
         if run not in self.runs:
-            self.runs[run] = Progress()
+            self.runs[run] = RowsRead()
             for label, value in labels.items():
                 self._check_spelling(label, value)
         return self.runs[run]
@@ -110,7 +110,7 @@ class _LayoutChanged(Exception):
 class _RunSplitter:
     """Sorts one block's rows into runs, and advances `state`."""
 
-    def __init__(self, state: _State, layout: Layout, request: ReadRequest) -> None:
+    def __init__(self, state: _State, layout: TableLayout, request: ReadRequest) -> None:
         self._state, self._request = state, request
         found = {key: f"={key}" for key, is_parameter in state.parameters.items() if is_parameter}
         self._layout = msgspec.structs.replace(
@@ -118,7 +118,7 @@ class _RunSplitter:
         )
         self._planned_return = layout.returns
 
-    def curves(self, table: Table, problems: set[tuple[int, str]]) -> Iterator[Curves]:
+    def curves(self, table: Table, problems: set[tuple[int, str]]) -> Iterator[NewPoints]:
         state, layout, request = self._state, self._layout, self._request
         table = reshaped(table, layout, request)
         metric = PurePath(request.source.files[0]).stem
@@ -219,7 +219,7 @@ def _first_rows(read: RowReader) -> Table:
     return next(tables, Table.from_rows([])).between(0, SAMPLE_ROWS)
 
 
-def _keeps_layout(table: Table, state: _State, layout: Layout) -> bool:
+def _keeps_layout(table: Table, state: _State, layout: TableLayout) -> bool:
     """Whether new rows surely leave the layout as it is: the same few numbers as before, at higher steps."""
     step, keys = table.dense(layout.step), table.all_keys
     is_simple = not (layout.labels or layout.constants or layout.counter or layout.unordered or table.texts)
@@ -229,7 +229,7 @@ def _keeps_layout(table: Table, state: _State, layout: Layout) -> bool:
     return is_simple and has_same_keys and never_fell and bool((np.diff(step, prepend=highest) > 0).all())
 
 
-def _layout_for(new: NewRows, state: _State, read: RowReader | None, request: ReadRequest) -> Layout:
+def _layout_for(new: NewRows, state: _State, read: RowReader | None, request: ReadRequest) -> TableLayout:
     """Return the layout, planning it if these are the first rows.
 
     If `read` is given, a layout that rests on few rows is checked against the file's first rows as they now
@@ -251,7 +251,7 @@ def _layout_for(new: NewRows, state: _State, read: RowReader | None, request: Re
     return state.layout
 
 
-def _name_of_axis(layout: Layout) -> str | None:
+def _name_of_axis(layout: TableLayout) -> str | None:
     if layout.rows_are == "transitions":
         return ROW
     return f"cumulative {layout.step}" if layout.rows_are == "episodes" else layout.step

@@ -17,9 +17,9 @@ from rlboard.app.readers.formats.resumes import (
     steps_back,
     surviving,
 )
-from rlboard.app.readers.formats.tables.layout import Layout
+from rlboard.app.readers.formats.tables.layout import TableLayout
 from rlboard.app.readers.formats.tables.table import Table
-from rlboard.app.readers.protocol import OWN_WRITERS, Curves, Series, Writer
+from rlboard.app.readers.protocol import OWN_WRITERS, NewPoints, Series, Writer
 from rlboard.naming.names import ROW, TIME_KEYS, is_return, simple
 
 Floats = NDArray[np.float64]
@@ -28,7 +28,7 @@ SUMMED_RETURN = "episode_return"
 _MIN_STRAYS_FOR_OUT_OF_ORDER = 2
 
 
-class Progress(msgspec.Struct, omit_defaults=True):
+class RowsRead(msgspec.Struct, omit_defaults=True):
     """How far one run's rows have been read."""
 
     launch: int = 1
@@ -58,16 +58,16 @@ class RunRows:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: TableLayout,
         other_steps: dict[str, str],
         writer: Writer,
-        progress: Progress,
+        progress: RowsRead,
         problems: set[tuple[int, str]],
     ) -> None:
         self._layout, self._other_steps, self._writer = layout, other_steps, writer
         self._progress, self._problems = progress, problems
 
-    def curves(self, table: Table, labels: dict[str, str]) -> Iterator[Curves]:
+    def curves(self, table: Table, labels: dict[str, str]) -> Iterator[NewPoints]:
         """Yield the curves of each launch that has some of these rows."""
         table = Table(table.lines, dict(table.columns))
         step = self._valid_steps(table, self._steps(table))
@@ -197,8 +197,8 @@ class RunRows:
     def _is_metric(self, key: str) -> bool:
         return key != self._layout.step and key.lower() != "time" and key not in self._layout.labels
 
-    def _curves(self, table: Table, step: Floats, labels: dict[str, str]) -> Curves:
-        curves = Curves(labels, self._progress.launch)
+    def _curves(self, table: Table, step: Floats, labels: dict[str, str]) -> NewPoints:
+        curves = NewPoints(labels, self._progress.launch)
         by_name = {simple(key): key for key in reversed(table.numeric_keys)}
         time = table.dense(next((by_name[name] for name in TIME_KEYS if name in by_name), None))
         if self._writer == "rlboard":
@@ -223,7 +223,7 @@ class RunRows:
         for line, step in zip(lines.tolist(), steps.tolist(), strict=True):
             self._problems.add((line, f"goes back to step {step:,}, and replaces the rows from there on"))
 
-    def _without_abandoned_rows(self, table: Table, step: Floats, curves: Curves) -> Floats:
+    def _without_abandoned_rows(self, table: Table, step: Floats, curves: NewPoints) -> Floats:
         """Put NaN in the steps of the rows that a resume has replaced.
 
         rlboard's trainer goes back only when it resumes, and then with every key.
@@ -259,7 +259,7 @@ class RunRows:
             raise OutOfOrder(key)
 
     def _without_replaced_points(
-        self, key: str, points: Series, lines: NDArray[np.int64], curves: Curves
+        self, key: str, points: Series, lines: NDArray[np.int64], curves: NewPoints
     ) -> Series:
         """Drop the points that a resume has replaced.
 

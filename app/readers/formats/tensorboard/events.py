@@ -26,7 +26,7 @@ from rlboard.app.readers.formats.resumes import (
 from rlboard.app.readers.formats.tail import Position, Tail, follow
 from rlboard.app.readers.formats.tensorboard.event_blocks import EventBlock, next_block
 from rlboard.app.readers.formats.tensorboard.event_records import Damaged
-from rlboard.app.readers.protocol import Chunk, Curves, ReadRequest, Series
+from rlboard.app.readers.protocol import Chunk, NewPoints, ReadRequest, Series
 from rlboard.naming.names import event_unit_of, is_return, meaning_of
 
 _FIRST_EVENTS_BYTES = 64 << 10
@@ -161,7 +161,7 @@ class _EventFilesReader:
         if file.relation == "launch":
             state.launch, state.spans = state.launch + 1, {}
 
-    def _add(self, name: str, block: EventBlock, file: _File, earlier: list[_File]) -> Curves:
+    def _add(self, name: str, block: EventBlock, file: _File, earlier: list[_File]) -> NewPoints:
         state = self._state
         scalars = {tag.removeprefix("ray/tune/"): points for tag, points in block.scalars.items()}
         new_tags = [tag for tag in scalars if tag not in file.first_steps]
@@ -175,7 +175,7 @@ class _EventFilesReader:
         file.purges |= block.purge_step is not None
         if file.relation is None and (scalars or file.purges):
             self._begin(name, file, earlier)
-        curves = Curves(launch=state.launch, series=scalars, rewind_all=block.purge_step)
+        curves = NewPoints(launch=state.launch, series=scalars, rewind_all=block.purge_step)
         if file.relation == "resume":
             curves.rewinds = self._rewinds(file, scalars.keys() & new_tags & file.earlier.keys())
         for tag, points in scalars.items():
@@ -226,7 +226,7 @@ class _EventFilesReader:
         ]
         return chunk
 
-    def _chunk(self, *runs: Curves) -> Chunk:
+    def _chunk(self, *runs: NewPoints) -> Chunk:
         state = self._state
         units = {event_unit_of(tag) for tag in state.spans if is_return(tag)}
         return Chunk(
