@@ -10,7 +10,6 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import TracebackType
@@ -26,18 +25,10 @@ from rlboard.processes.exit_watch import ExitWatch
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
-from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, STATUS, DataFolder, new_run_id
+from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, DataFolder, new_run_id
 from rlboard.rundir.logged_weights import STEP_KEY
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import (
-    HEARTBEAT_SECONDS,
-    State,
-    Status,
-    now,
-    record_end,
-    update_status,
-    write_status,
-)
+from rlboard.rundir.status import State, Status, now, record_end, start_heartbeat, update_status, write_status
 from rlboard.spec.settings import as_setting
 
 _ROW_KEYS = ("step", "time")
@@ -136,9 +127,7 @@ class RunLogger:
     def _begin(self) -> None:
         self._metrics, self._exit = MetricsWriter(self.path), ExitWatch()
         self._pid, self._ended = os.getpid(), threading.Event()
-        threading.Thread(
-            target=self._heartbeat, args=(self._ended,), name="rlboard heartbeat", daemon=True
-        ).start()
+        start_heartbeat(self.path, self._ended)
         atexit.register(self._at_exit)
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
@@ -273,11 +262,6 @@ class RunLogger:
             self._end("cancelled")
         else:
             self.finish(cause)
-
-    def _heartbeat(self, ended: threading.Event) -> None:
-        while not ended.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError):
-                os.utime(self.path / STATUS)
 
 
 def own_versions() -> dict[str, str]:

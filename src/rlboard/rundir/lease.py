@@ -14,8 +14,8 @@ from pathlib import Path
 from rlboard.processes.identity import ProcessId
 from rlboard.processes.stale_workers import RecordedWorker, kill_stale_workers
 from rlboard.rundir.atomic import refresh_folder
-from rlboard.rundir.layout import CONFIG, LOG, METRICS, STATUS
-from rlboard.rundir.status import HEARTBEAT_SECONDS, Status, now, status_or_none, write_status
+from rlboard.rundir.layout import CONFIG, LOG, METRICS
+from rlboard.rundir.status import Status, now, start_heartbeat, status_or_none, write_status
 
 
 class AttemptEnd(Enum):
@@ -86,14 +86,8 @@ class Lease:
         """Name this process as the worker of a run that has no supervisor, and start a heartbeat."""
         status = Status("running", now(), worker=self._me, node=self._me.host, heartbeat=True)
         write_status(self._folder, status)
-        threading.Thread(target=self._beat, daemon=True).start()
+        start_heartbeat(self._folder, self._closed)
         return status
-
-    def _beat(self) -> None:
-        """Touch the status file, since a reader on another machine has no other sign of this process."""
-        while not self._closed.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError):
-                os.utime(self._folder / STATUS)
 
     def close(self) -> None:
         """Stop the heartbeat."""

@@ -1,6 +1,9 @@
 """`status.json`: a run's state, kept with the run so that the folder is whole without the database."""
 
+import os
+import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -65,6 +68,17 @@ def status_or_none(folder: Path) -> Status | None:
     """
     refresh_folder(folder)
     return read_json_or_none(folder / STATUS, Status)
+
+
+def start_heartbeat(folder: Path, stopped: threading.Event) -> None:
+    """Keep touching the status file until `stopped`. Another machine has no other sign of this process."""
+
+    def beat() -> None:
+        while not stopped.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(folder / STATUS)
+
+    threading.Thread(target=beat, name="rlboard heartbeat", daemon=True).start()
 
 
 def _has_gone_silent(status: Status, folder: Path) -> bool:
