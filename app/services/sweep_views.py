@@ -5,8 +5,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from rlboard.app.analytics.filters.listing import find_runs
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.best_run import rank_in_population
@@ -16,7 +14,7 @@ from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
-from rlboard.rundir.sweeps import SweepRecord
+from rlboard.rundir.sweeps import Copy, SweepRecord
 from rlboard.search.history import ancestry, current_params
 from rlboard.spec.sweep import POPULATION_METHODS
 
@@ -42,16 +40,6 @@ class SweepMember:
 
 
 @dataclass(frozen=True)
-class Copied:
-    """`member` took over from `donor`, with new `params`. Both are positions in `runs`."""
-
-    step: int
-    member: int
-    donor: int
-    params: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Sweep:
     """A search over parameters, or a population, with its progress and results."""
 
@@ -66,7 +54,7 @@ class Sweep:
     runs: list[str]
     members: list[SweepMember]
     """The runs among `runs` that have not been deleted."""
-    lineage: list[Copied]
+    lineage: list[Copy]
     best: str | None
     """The run with the best weights, or a population's winner."""
     schedule: list[dict[str, Any]]
@@ -161,7 +149,7 @@ def describe_sweep(
         steps=sum(map(_final_step, runs.values())),
         runs=record.runs,
         members=[_member(position, run, params[position], scoring) for position, run in shown.items()],
-        lineage=[Copied(**msgspec.structs.asdict(copy)) for copy in record.lineage],
+        lineage=record.lineage,
         best=best.id if best else None,
         schedule=winning_schedule(record, best) if is_population and best else [],
         spec=record.spec,

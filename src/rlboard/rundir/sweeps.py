@@ -5,6 +5,7 @@ It is written only while the sweep's jobs are locked.
 
 import re
 import secrets
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ FORMAT_VERSION = 1
 _ID = re.compile(r"[a-z0-9-]{1,60}")
 
 
-class Copy(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Copy:
     """A member's copying of a donor, and its new parameters. Both are positions in the sweep's runs."""
 
     step: int
