@@ -164,9 +164,6 @@ class Index:
         """Read the folders that are new, or whose files or chosen columns have changed."""
         self.updater.update(*self.updater.search())
 
-    def save(self) -> None:
-        self.updater.save()
-
     def close(self) -> None:
         with self._lock:
             self.updater.points.close()

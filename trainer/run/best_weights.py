@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 
 from rlboard.errors import summarise
 from rlboard.rundir.checkpoints import Checkpoint, checkpoint_path, rank_key
-from rlboard.rundir.lease import LeaseLost
 from rlboard.trainer import liveness
 from rlboard.trainer.evaluation import MeanReturn
 from rlboard.trainer.playing.policy import load_policy
@@ -70,8 +69,6 @@ class BestWeights:
             self._validate()
         except _OutOfTime:
             self._run.hooks.log(f"validation was given up after {_EARLY_VALIDATION_SECONDS:g} s")
-        except LeaseLost:
-            raise
         except Exception as error:
             self._run.hooks.log(f"its weights could not be validated: {summarise(error)}")
         else:

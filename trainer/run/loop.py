@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from rlboard.rundir.disk import is_out_of_space
-from rlboard.rundir.lease import LeaseLost
 from rlboard.rundir.population import drop_donors
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
@@ -82,7 +81,7 @@ class TrainingLoop:
             if isinstance(error, Diverged):
                 with suppress(Diverged):
                     save_weights_if_new(run)
-            if not isinstance(error, LeaseLost) and not is_out_of_space(error):
+            if not is_out_of_space(error):
                 self._best_weights.validate_early()
             raise
 

@@ -108,7 +108,7 @@ def test_a_restart_reads_only_what_changed_meanwhile(tmp_path, parsed_lines):
 def test_another_process_reads_the_cache_and_leaves_it_alone(index, tmp_path, parsed_lines):
     write_run(tmp_path / "runs" / "a", range(20))
     index.scan()
-    index.save()
+    index.updater.save()
     files = sorted((tmp_path / "cache").rglob("*"))
     write_run(tmp_path / "runs" / "b", range(30))
     second = reopened(tmp_path)
@@ -124,7 +124,7 @@ def test_a_damaged_cache_loses_nothing(tmp_path, damage, restart):
     for name in "ab":
         write_run(tmp_path / "runs" / name, range(20))
     index = reopened(tmp_path)
-    index.save()
+    index.updater.save()
     if damage == "deleted":
         shutil.rmtree(tmp_path / "cache")
     for path in (tmp_path / "cache" / "index").glob("*.parquet"):
@@ -186,7 +186,7 @@ def test_helpers_change_nothing_but_who_reads(tmp_path, monkeypatch, parsed_line
     expected["later"] = [7]
     write_run(tmp_path / "runs" / "later", [7])
     index.scan()
-    index.save()
+    index.updater.save()
     for each in (index, reopened(tmp_path)):
         assert {run.id: values(each, run.id) for run in each.runs()} == expected
 
@@ -213,7 +213,7 @@ def test_a_file_is_read_again_after_an_error_of_the_disk(tmp_path, monkeypatch, 
         index = reopened(tmp_path)
     assert index.run("a").warnings[0] == "metrics.jsonl could not be read: Input/output error"
     if restart:
-        index.save()
+        index.updater.save()
         index.close()
         index = reopened(tmp_path)
     index.scan()
@@ -267,7 +267,7 @@ def test_a_hundred_flipped_bits_give_no_wrong_number(tmp_path, monkeypatch):
         write_run(tmp_path / "runs" / name, returns)
     index = reopened(tmp_path)
     for flip in range(100):
-        index.save()
+        index.updater.save()
         path = random.choice(sorted((tmp_path / "cache" / "index").iterdir()))
         before, data = path.stat(), bytearray(path.read_bytes())
         data[random.randrange(len(data))] ^= 1 << random.randrange(8)
