@@ -175,29 +175,15 @@ def record_gif(
 
 
 def record_policy(
-    weights: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    episodes: int = 1,
-    seed: int = 0,
-    env_kwargs: Mapping[str, Any] | None = None,
-    max_frames: int = 400,
-    width: int = 480,
-    max_megabytes: float = 8.0,
-    each_episode: Callable[[], None] = lambda: None,
+    weights: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
 ) -> Recording:
-    """Play a weights file, and save what its environment renders as a GIF. Episode i has `seed + i`."""
+    """Play a weights file, and save what its environment renders as a GIF. Episode i has `seed + i`.
+
+    The options are `record_gif`'s: `episodes`, `seed`, `env_kwargs`, `max_frames`, `width`, `max_megabytes`
+    and `each_episode`.
+    """
     path, policy = checked_target(output, weights), load_policy(weights)
-    gif, returns = record_gif(
-        policy,
-        episodes=episodes,
-        seed=seed,
-        env_kwargs=env_kwargs,
-        max_frames=max_frames,
-        width=width,
-        max_megabytes=max_megabytes,
-        each_episode=each_episode,
-    )
+    gif, returns = record_gif(policy, **options)
     write_output(path, gif.data)
     return Recording(
         str(path),
