@@ -17,7 +17,7 @@ from rlboard.rundir.atomic import write_bytes
 
 # Raise the number when a reader or a score gives other results than before for the same files.
 # The time zone is there because it decides what a time with no offset means.
-_VERSION = f"{rlboard.__version__}/16/{time.timezone}"
+_VERSION = f"{rlboard.__version__}/17/{time.timezone}"
 
 
 class _CacheManifest(msgspec.Struct):

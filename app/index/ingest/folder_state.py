@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, SourceState, Stamp, stamps_of
+from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, SourceState, stamps_of
 from rlboard.app.index.ingest.run_metrics import RunMetrics, build_run_metrics
 from rlboard.app.index.ingest.run_parts import RunParts, runs_in
 from rlboard.app.index.scores import RETURNS
@@ -24,6 +24,7 @@ from rlboard.app.readers.tools import READERS
 from rlboard.app.readers.values import clean_text
 from rlboard.errors import summarise
 from rlboard.rundir.layout import METRICS
+from rlboard.usercode.data_files import Stamp
 
 log = logging.getLogger("rlboard")
 

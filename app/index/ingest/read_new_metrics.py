@@ -21,6 +21,7 @@ from rlboard.app.readers.values import clean_text
 from rlboard.errors import summarise
 from rlboard.naming.conventions import Unit
 from rlboard.naming.names import Meaning, meaning_of, simple, unit_of
+from rlboard.usercode.data_files import Stamp, stamp_of
 
 log = logging.getLogger("rlboard")
 
@@ -31,19 +32,9 @@ _MOST_COLUMNS_NAMED = 30
 _OF_EVAL_CALLBACK = ("eval/mean_reward", "eval/mean_ep_length", "eval/success_rate")
 _MOST_EVAL_CALLBACKS = 8
 
-Stamp = tuple[int, int, int] | None
-"""A file's inode, size and time of change, or None if the file is missing."""
-
 
 def stamps_of(folder: str, names: Iterable[str]) -> list[Stamp]:
-    found: list[Stamp] = []
-    for name in names:
-        try:
-            stat = os.stat(f"{folder}/{name}")
-            found.append((stat.st_ino, stat.st_size, stat.st_ctime_ns))
-        except OSError:
-            found.append(None)
-    return found
+    return [stamp_of(f"{folder}/{name}") for name in names]
 
 
 class SeriesChanges(msgspec.Struct):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from rlboard.app.index.ingest.read_new_metrics import Stamp, stamps_of
 from rlboard.app.readers.files import peek_text
 from rlboard.app.readers.folders.tables import is_json_lines
 from rlboard.app.readers.formats.tables.csv_numbers import is_number
@@ -19,6 +18,7 @@ from rlboard.app.readers.protocol import LogSource
 from rlboard.app.readers.values import clean_text
 from rlboard.credentials import hide_credentials, hide_in_text
 from rlboard.naming.names import is_known
+from rlboard.usercode.data_files import Stamp, stamp_of
 
 TABLE_FORMATS = ("csv", "jsonl", "json")
 FIRST_ROWS = 5
@@ -95,8 +95,7 @@ def _head(path: Path, kind: str, header: tuple[str, ...], stamp: Stamp) -> Table
 
 def read_head(path: str, source: LogSource) -> TableHead:
     """Read the head of a table. The result is cached until the file changes."""
-    [stamp] = stamps_of("", [path])
     try:
-        return _head(Path(path), source.format, source.header, stamp)
+        return _head(Path(path), source.format, source.header, stamp_of(path))
     except OSError:
         return TableHead()

@@ -15,7 +15,7 @@ from rlboard.app.index.grouping.members import members_of
 from rlboard.app.index.ingest.discovery import DiscoveredFolder, FolderFinder
 from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.ingest.key_choices import KeyChoices
-from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, Stamp, stamps_of
+from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, stamps_of
 from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.preview.table_head import TABLE_FORMATS
 from rlboard.app.index.storage.point_store import PointStore
@@ -23,6 +23,7 @@ from rlboard.app.readers.formats.tail import BLOCK_BYTES, Position, new_lines
 from rlboard.app.readers.protocol import Keys, LogSource
 from rlboard.app.readers.values import clean_text
 from rlboard.naming.conventions import Unit
+from rlboard.usercode.data_files import Stamp
 
 MOST_TABLES = 12
 
