@@ -94,7 +94,7 @@ def test_a_restart_reads_only_what_changed_meanwhile(tmp_path, parsed_lines):
     tmp_path = tmp_path / "it's [a] *path*" / "step=0.1"
     folders = [write_run(tmp_path / "runs" / name, range(21)) for name in "abc"]
     first = reopened(tmp_path)
-    first.save()
+    first.updater.save()
     first.close()
     append_rows(folders[0], [{"step": 5000, "eval_return": 21}])
     shutil.rmtree(folders[1])
@@ -112,7 +112,7 @@ def test_another_process_reads_the_cache_and_leaves_it_alone(index, tmp_path, pa
     files = sorted((tmp_path / "cache").rglob("*"))
     write_run(tmp_path / "runs" / "b", range(30))
     second = reopened(tmp_path)
-    second.save()
+    second.updater.save()
     assert (values(second, "a"), values(second, "b")) == ([*range(20)], [*range(30)])
     assert sum(parsed_lines) == 50
     assert sorted((tmp_path / "cache").rglob("*")) == files
@@ -249,7 +249,7 @@ def test_a_table_of_many_runs_goes_on_from_the_cache_and_keeps_its_notes(tmp_pat
     path.parent.mkdir(parents=True)
     path.write_text("seed,step,eval_return\n1,1,5\n1,2,6\n")
     first = reopened(tmp_path)
-    first.save()
+    first.updater.save()
     first.close()
     with path.open("a") as file:
         file.write("2,1,7\n1,3,8\n")
