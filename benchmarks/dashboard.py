@@ -2,11 +2,10 @@
 
 python benchmarks/dashboard.py [first-chart] [table] [memory]
 
-Needs Linux, `chromium` on PATH, and 2 GB of free space in the temporary folder.
+Needs Linux, Chromium, and 2 GB of free space in the temporary folder.
 """
 
 import itertools
-import shutil
 import statistics
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from playwright.sync_api import Browser, Page, Route, sync_playwright
 
 import rlboard
 from corpus import KEYS, run_name, write_corpus
-from serving import Started, process_on_free_port, rlboard_server, wait_until
+from serving import Started, find_chromium, process_on_free_port, rlboard_server, wait_until
 
 RUNS = 1000
 VISITS = 3
@@ -206,7 +205,7 @@ def memory(browser: Browser, folder: Path) -> None:
 def chromium() -> Iterator[Browser]:
     only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[only_loopback])
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=[only_loopback])
 
 
 if __name__ == "__main__":

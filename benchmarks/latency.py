@@ -6,7 +6,6 @@ From appending a line to seeing it in an open page in Chromium, beside reloading
 
 import json
 import random
-import shutil
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import rlboard
-from serving import rlboard_server, wait_until
+from serving import find_chromium, rlboard_server, wait_until
 
 DRAWN = "n => document.querySelector('.chart')?.data?.at(-1)?.x.length >= n"
 
@@ -45,7 +44,7 @@ def first_point_in_new_process(folder: Path, algorithm: str) -> float:
 def page_delays(url: str, metrics: Path) -> tuple[list[float], list[float]]:
     live, reloads = [], []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=find_chromium())
         page = browser.new_page()
         page.goto(f"{url}/?env=Appended")
         page.wait_for_function(DRAWN, arg=1)

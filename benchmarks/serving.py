@@ -1,6 +1,7 @@
 """Starting servers on loopback for a benchmark."""
 
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -73,3 +74,7 @@ def rlboard_server(data: Path, *options: str) -> Iterator[Started]:
     with httpx.Client() as http, process_on_free_port(command) as started:
         started.wait_until(lambda: http.get(f"{started.url}/healthz").is_success)
         yield started
+
+
+def find_chromium() -> str | None:
+    return shutil.which("chromium") or shutil.which("chromium-headless-shell")

@@ -1,4 +1,4 @@
-"""Liveness of progress, by which a supervisor tells a slow worker from one that hangs."""
+"""The worker's heartbeat, by which a supervisor tells a slow worker from one that hangs."""
 
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""One worker, watched for liveness of life."""
+"""One worker and its job, watched so that a worker which hangs is ended."""
 
 from dataclasses import dataclass
 from functools import cached_property

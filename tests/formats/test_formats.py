@@ -34,6 +34,23 @@ def leaves(value, path=""):
     return {path: value.tolist() if hasattr(value, "tolist") else value}
 
 
+def assert_ends_like_a_run_that_was_never_paused(folder, twin):
+    """A wrong conversion of the optimiser or the buffer would lead elsewhere."""
+    twin.mkdir()
+    shutil.copy(folder / "config.json", twin)
+    ended, expected = (load(weights_of(each)) for each in (folder, train_in(twin)))
+    torch.testing.assert_close(ended, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn", "td3"])
+def test_full_checkpoints_of_format_2_resume(tmp_path, algorithm):
+    [stored] = Path(__file__).with_name("checkpoint2").glob(f"runs/{algorithm}-*")
+    folder = train_in(shutil.copytree(stored, tmp_path / stored.name))
+    assert read_rows(folder)[:3] == read_rows(stored)
+    assert [row["step"] for row in read_rows(folder)] == [20, 40, 60, 80, 100]
+    assert_ends_like_a_run_that_was_never_paused(folder, tmp_path / "twin")
+
+
 @pytest.mark.slow
 def test_version_7_with_copies_of_code_and_merged_versions(tmp_path):
     shutil.copytree(Path(__file__).with_name("v7"), tmp_path / "data")
@@ -109,12 +126,7 @@ def test_version_4_full_checkpoints_are_restored_whole(tmp_path, run):
     assert before.items() <= leaves(read_full_checkpoint(state_path(folder, 60)).state["agent"]).items()
     assert read_rows(train_in(folder))[-1]["step"] == 100
     assert [(event.kind, event.warnings) for event in read_events(folder)] == [("pause", [])]
-
-    # A wrong conversion of the optimiser or the buffer would lead away from a run that was never paused.
-    (twin := tmp_path / "twin").mkdir()
-    shutil.copy(folder / "config.json", twin)
-    ended, expected = (load(weights_of(each)) for each in (folder, train_in(twin)))
-    torch.testing.assert_close(ended, expected, rtol=0, atol=1e-5)
+    assert_ends_like_a_run_that_was_never_paused(folder, tmp_path / "twin")
 
 
 @pytest.mark.slow

@@ -171,6 +171,12 @@ def test_every_link_leads_somewhere_and_the_readme_to_every_page():
     assert set(re.findall(r"^\|.*\(docs/(.*?)\)", prose("README.md"), re.M)) == PAGES.keys() - {"README.md"}
 
 
+def test_the_source_files_that_the_developers_page_names_exist():
+    paths = [each for each in quoted("development.md") if re.match(r"(app|trainer|src|static|tests)/", each)]
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def options_of(*commands):
     return {"--help"} | {name for each in commands for option in each.params for name in option.opts}
 
