@@ -75,11 +75,8 @@ def _run_labels(sources: dict[Labels, set[int]]) -> dict[Labels, Labels]:
 def runs_in(states: Sequence[SourceState], as_one: bool) -> list[RunParts]:
     """Sort the series of a folder's sources into runs. `as_one` is for a folder known to be one run."""
     if as_one or not states:
-        return [
-            RunParts(
-                {}, parts=[SourcePart(state, series) for state in states for series in _series_of(state)]
-            )
-        ]
+        parts = [SourcePart(state, series) for state in states for series in _series_of(state)]
+        return [RunParts({}, parts=parts)]
     all_series = [
         (source, tuple(sorted(series.labels.items())), series)
         for source, state in enumerate(states)
