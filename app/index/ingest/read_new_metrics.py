@@ -128,7 +128,7 @@ class SourceState(msgspec.Struct, omit_defaults=True, gc=False):
     def warnings(self) -> list[str]:
         name = clean_text(self.source.files[0])
         if self.step_key is None and self.columns:
-            advice = f"name one of {', '.join(self.columns)} with --step-key, or on the Folders page"
+            advice = f"name one of {', '.join(sorted(self.columns))} with --step-key, or on the Folders page"
             return [f"{name}: no key is known to be the step; {advice}"]
         more = [f"{name}: {self.more_skipped:,} more problems are not listed"] if self.more_skipped else []
         limit = [f"{name} has {TOO_MANY_KEYS}"] if self.too_many_keys else []

@@ -144,11 +144,11 @@ def in_blocks(path):
 @pytest.fixture
 def parsed(monkeypatch):
     """The size of each message that protobuf is given for blocks."""
-    sizes = []
+    sizes, real_parse = [], event_records.parse
 
     def parse(message, data):
         sizes.append(len(data))
-        return event_records.parse(message, data)
+        return real_parse(message, data)
 
     for module in (event_records, event_layouts):
         monkeypatch.setattr(module, "parse", parse)

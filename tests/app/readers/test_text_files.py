@@ -86,7 +86,7 @@ def test_monitor_files_through_a_spreadsheet():
         ("steps,reward\n200,1\n200,2\n200,3\n", "the same step"),
         ("1,2\n3,4\n", "name one of 1, 2 with --step-key"),
         ("some words\nand more\n", "no header"),
-        ("tick,gain\n1,2\n", "name one of tick, gain with --step-key"),
+        ("tick,gain\n1,2\n", "name one of gain, tick with --step-key"),
         ("step,gain\n1,2\n", "--return-key"),
         ("step,reward\n", "it has no rows"),
     ],

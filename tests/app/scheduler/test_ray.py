@@ -20,6 +20,7 @@ from harness import (
     wait_until,
     weights_of,
 )
+from rlboard.rundir.checkpoints import state_steps
 
 pytestmark = pytest.mark.slow
 
@@ -120,7 +121,7 @@ def test_when_a_node_dies_its_run_goes_on_on_the_other(server, cluster, tmp_path
     spec = QUICK | {"steps": 2000, "log_every": 20}
     runs = server.client.submit(spec, seeds=[0, 1], env_kwargs={"delay": 0.002})
     [run] = [each for each in (server.further(run, 700) for run in runs) if each["node"] == "second"]
-    wait_until(lambda: list(Path(run["path"]).glob("checkpoints/state/step-*")))
+    wait_until(lambda: any(step > 0 for step in state_steps(Path(run["path"]))))
     cluster.kill("second")
     assert {each["state"] for each in server.client.wait(runs)} == {"finished"}
     run = server.client.run(run)

@@ -97,7 +97,7 @@ def test_a_csv_file_is_not_cut_at_the_default_limit(viewer):
 def test_runaway_queries_leave_the_server_answering_and_end_with_it(tmp_path):
     def queries():
         return [
-            each for each in server.family() if is_alive(each) and "console_process" in str(each.cmdline())
+            each for each in server.family() if is_alive(each) and "console.process" in str(each.cmdline())
         ]
 
     with ServerProcess(tmp_path, "--workers=0") as server, ThreadPoolExecutor(12) as pool:
