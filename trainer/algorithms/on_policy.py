@@ -50,7 +50,7 @@ class OnPolicy(ABC, Generic[P]):
         return self.actor_critic.act(observations)
 
     def learn(self, outcome: Outcome, step: int) -> Metrics:
-        params, actor_critic = self.params, self.actor_critic
+        actor_critic = self.actor_critic
         rollout_steps = actor_critic.rollout.steps + 1
         # The last rollout may be short: a run takes the steps that it was given, and learns from them all.
         ends_rollout = rollout_steps == actor_critic.rollout.n_steps or step >= self.task.steps
@@ -58,6 +58,7 @@ class OnPolicy(ABC, Generic[P]):
         if not ends_rollout:
             return {}
 
+        params = self.params
         progress = (step - rollout_steps * params.n_envs) / self.task.steps
         learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)
         set_learning_rate(actor_critic.optimizer, learning_rate)

@@ -19,9 +19,6 @@ from rlboard.trainer.kernels import normalize, policies, values
 from rlboard.trainer.kernels.compiling import bind
 from rlboard.trainer.networks.base import Network
 
-_A2C_METRICS = ("loss", "policy_loss", "value_loss", "entropy")
-_PPO_METRICS = (*_A2C_METRICS, "approx_kl", "clip_fraction")
-
 
 class CompiledActorCritic(ActorCritic):
     """Knows the losses of PPO and A2C, and the categorical and Gaussian distributions."""
@@ -143,14 +140,15 @@ class CompiledActorCritic(ActorCritic):
 
     def update(self, batch: Indices, loss: Loss) -> Metrics:
         count = self._forward(batch)
-        if isinstance(loss, PpoLoss):
-            metrics = dict(zip(_PPO_METRICS, self._loss(True, loss.clip_range, count), strict=True))
-        else:
-            metrics = dict(zip(_A2C_METRICS, self._loss(False, 0.0, count), strict=False))
+        is_ppo, clip_range = (True, loss.clip_range) if isinstance(loss, PpoLoss) else (False, 0.0)
+        total, policy_loss, value_loss, entropy, kl, clip_fraction = self._loss(is_ppo, clip_range, count)
         self._backward(count)
         self._actor.backward(count)
         self._critic.backward(count)
-        self._optimizer.step(metrics["loss"])
+        self._optimizer.step(total)
+        metrics = {"loss": total, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        if is_ppo:
+            metrics["approx_kl"], metrics["clip_fraction"] = kl, clip_fraction
         return metrics
 
 

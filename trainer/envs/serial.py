@@ -49,10 +49,12 @@ class SerialEnvs(InProcessEnvs):
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
         _, _, rewards, next_observations, terminations, truncations, _ = outcome
         coder = self.coder
+        # An index is quicker to decode as a Python int than as NumPy's.
+        choices = actions.tolist() if coder.discrete else actions
         for index, replay in enumerate(self._replays):
             if self._is_slow:
                 liveness.beat()
-            action = coder.decode(actions[index])
+            action = coder.decode(choices[index])
             # A copy is recorded, since an environment may change its action in place.
             replay.actions.append(action if coder.discrete else action.copy())
             observation, rewards[index], terminated, truncated = self._step_env(index, action)
