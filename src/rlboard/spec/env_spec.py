@@ -27,6 +27,8 @@ class EnvSpec:
 
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[dict[str, Any]] = field(default_factory=list)
+    """Each wrapper's `name` and `kwargs`, from the innermost to the outermost."""
 
     @classmethod
     def of(cls, record: NamesEnv) -> Self:

@@ -1,0 +1,18 @@
+"""Making the environment of one of this data folder's runs, for training or for scoring."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from rlboard.env_factory.make import build_env
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.run import RunConfig
+
+
+def env_maker(config: RunConfig, changes: Mapping[str, Any] | None = None) -> Callable[[], Any]:
+    """A function that makes one copy of the run's environment, with its wrappers. It can be pickled.
+
+    `changes` override `env_kwargs`, as `evaluation.test_env_kwargs` do.
+    """
+    return partial(build_env, EnvSpec.of(config).with_kwargs(changes), UNTRUSTED)
