@@ -20,7 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 from rlboard.app.readers.formats.tail import BLOCK_BYTES, Position, Tail, follow
 from rlboard.app.readers.formats.tensorboard import event_blocks, event_frames, event_layouts, event_records
 from rlboard.app.readers.formats.tensorboard.event_blocks import next_block
-from rlboard.app.readers.formats.tensorboard.event_records import MAX_RECORD_BYTES, Damaged
+from rlboard.app.readers.formats.tensorboard.event_records import MAX_RECORD_BYTES, Damaged, parse
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -77,7 +77,7 @@ def one_at_a_time(data):
             break
         read.offset += size
         payload = event_records.intact_payload(data, start, start + size)
-        found = None if payload is None else event_records.parse("Event", payload)
+        found = None if payload is None else parse("Event", payload)
         if found is None or abs(found.step) > 2**53:
             read.damaged.append(start)
             continue
@@ -144,14 +144,14 @@ def in_blocks(path):
 @pytest.fixture
 def parsed(monkeypatch):
     """The size of each message that protobuf is given for blocks."""
-    sizes, real_parse = [], event_records.parse
+    sizes = []
 
-    def parse(message, data):
+    def counted(message, data):
         sizes.append(len(data))
-        return real_parse(message, data)
+        return parse(message, data)
 
     for module in (event_records, event_layouts):
-        monkeypatch.setattr(module, "parse", parse)
+        monkeypatch.setattr(module, "parse", counted)
     return sizes
 
 
