@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
-from rlboard.env_factory.make import build_env
 from rlboard.env_factory.properties import players_of, time_limit
+from rlboard.env_factory.runs import env_maker
 from rlboard.errors import RlboardError
-from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.metrics import pct_oracle
 from rlboard.spec.run import RunConfig
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
@@ -142,7 +140,7 @@ class Evaluator:
         changes = config.evaluation.test_env_kwargs if held_out else None
         check_data(config.code)
         with own_random_state(seed):
-            return build_env(EnvSpec.of(config).with_kwargs(changes), UNTRUSTED)
+            return env_maker(config, changes)()
 
     def _occasion(self, stream: Stream, held_out: bool) -> str:
         """The words by which an error says which of a run's environments it came from."""

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
-from rlboard.env_factory.make import build_env
+from rlboard.env_factory.runs import env_maker
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.rundir.attempts import rewind
 from rlboard.rundir.checkpoints import (
@@ -19,8 +18,6 @@ from rlboard.rundir.checkpoints import (
 from rlboard.rundir.commands import latest_code, present_config
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none
-from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
@@ -107,7 +104,7 @@ def _find_checkpoint(folder: Path) -> tuple[LoadedCheckpoint | None, list[str]]:
 def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
     params = params_of(config)
     return EnvSetup(
-        partial(build_env, EnvSpec.of(config), UNTRUSTED),
+        env_maker(config),
         params.n_envs,
         frames=MODELS[config.model].takes_images,
         rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
