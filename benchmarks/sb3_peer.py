@@ -107,15 +107,15 @@ def train(config: RunConfig, data: Path) -> None:
 
         def evaluate() -> None:
             snapshot = Snapshot(model)
-            score = evaluator.mean_return(snapshot, Stream.EVALUATION, evaluation.episodes).so_far
+            score = evaluator.play(snapshot, Stream.EVALUATION, evaluation.episodes).so_far
             scored.append((score, model.num_timesteps, snapshot))
             run.log(model.num_timesteps, {"eval_return": score})
 
         def validate(each: tuple[float, int, Snapshot]) -> tuple[float, int]:
             episodes = evaluation.validation_episodes
-            return evaluator.mean_return(each[2].restore(), Stream.VALIDATION, episodes).so_far, each[1]
+            return evaluator.play(each[2].restore(), Stream.VALIDATION, episodes).so_far, each[1]
 
         model.learn(config.steps, callback=Every(evaluation.every, evaluate))
         best = max(sorted(scored, key=lambda each: each[:2])[-FINALISTS:], key=validate)[2].restore()
-        score = evaluator.mean_return(best, Stream.TEST, evaluation.test_episodes).so_far
+        score = evaluator.play(best, Stream.TEST, evaluation.test_episodes).so_far
         run.log(model.num_timesteps, {"test_return": score})

@@ -2,17 +2,22 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
+from rlboard.credentials import without_credentials
 from rlboard.env_factory.properties import players_of, time_limit
 from rlboard.env_factory.runs import env_maker
 from rlboard.errors import RlboardError
+from rlboard.rundir.episodes import EpisodeRecord
+from rlboard.spec.measures import Criterion, InfoRules, Rank
 from rlboard.spec.metrics import pct_oracle
 from rlboard.spec.run import RunConfig
+from rlboard.trainer import liveness
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
-from rlboard.trainer.envs.episodes import Episode, Player
+from rlboard.trainer.envs.episodes import Episode, OnStep, Player, reset_for_play
+from rlboard.trainer.envs.info_values import InfoKeys, mean_by_key
 from rlboard.trainer.seeding import Stream, own_random_state, seed_globals, stream_seed
 from rlboard.usercode.data_files import check_data
 
@@ -21,16 +26,31 @@ MIN_STEP_LIMIT = 10_000
 _TIMES_LONGEST_TRAINING_EPISODE = 4
 
 
-class MeanReturn(NamedTuple):
-    """The mean return of some episodes. It is a `score` only if all of them ended."""
+class Played(NamedTuple):
+    """Some episodes, and their means. Those are scores only if all of the episodes ended."""
 
-    so_far: float
-    """The mean over the steps that were played. It ranks checkpoints even if an episode was cut."""
-    is_cut: bool
+    episodes: list[EpisodeRecord]
+
+    @property
+    def is_cut(self) -> bool:
+        return any(episode.is_cut for episode in self.episodes)
+
+    @property
+    def so_far(self) -> float:
+        """The mean return over the steps that were played. It ranks weights even if an episode was cut."""
+        return statistics.fmean(episode.score for episode in self.episodes)
 
     @property
     def score(self) -> float | None:
         return None if self.is_cut else self.so_far
+
+    @property
+    def means(self) -> dict[str, float]:
+        """The `success_rate`, and the mean of each `info/KEY`."""
+        return {} if self.is_cut else mean_by_key(episode.measures for episode in self.episodes)
+
+    def rank(self, criterion: Criterion) -> Rank:
+        return criterion.rank(self.so_far, self.means, self.is_cut)
 
 
 class Oracle:
@@ -58,19 +78,24 @@ def play(
     seed: int,
     before_step: Callable[[], None] = lambda: None,
     step_limit: int = MIN_STEP_LIMIT,
+    *,
+    options: Sequence[dict[str, Any]] | None = None,
+    info_rules: InfoRules | None = None,
+    on_step: OnStep | None = None,
 ) -> Iterator[Episode]:
-    """Play whole episodes. Episode i is reset with `seed + i`.
+    """Play whole episodes. Episode i is reset with `seed + i`, and with `options[i]` if there are any.
 
     An episode is cut at `step_limit`, or at the environment's own time limit if that is longer. The global
     generators get the episode's seed too, or in an environment that draws from them, an episode would
     depend on how the policy had played those before it.
     """
     limit = max(step_limit, time_limit(env) or 0)
-    batch = make_env_batch(EnvSetup(lambda: env))
-    for episode_seed in range(seed, seed + episodes):
+    batch = make_env_batch(EnvSetup(lambda: env, info_rules=info_rules or {}))
+    for number, episode_seed in enumerate(range(seed, seed + episodes)):
         seed_globals(episode_seed)
         policy.reset()
-        yield batch.play_episode(policy, episode_seed, limit, before_step)
+        own_options = options[number] if options else None
+        yield batch.play_episode(policy, episode_seed, limit, before_step, own_options, on_step)
 
 
 @contextmanager
@@ -84,7 +109,11 @@ def _noting_errors(occasion: str) -> Iterator[None]:
 
 
 class Evaluator:
-    """Scores a run's policies, with environments and random state of its own, so training never changes."""
+    """Scores a run's policies, with environments and random state of its own, so training never changes.
+
+    It needs only a `RunConfig`, and takes any `Player`. So a baseline, a trace or a score on another task
+    plays the very episodes of a run's test by calling `test`.
+    """
 
     STATE_FIELDS = ("cut_short",)
 
@@ -93,7 +122,9 @@ class Evaluator:
         config: RunConfig,
         before_step: Callable[[], None],
         longest_training_episode: Callable[[], int] = lambda: 0,
+        info_keys: InfoKeys | None = None,
     ) -> None:
+        self.info_keys = info_keys or InfoKeys(config.info_rules)
         self._config, self.before_step = config, before_step
         self._longest_training_episode = longest_training_episode
         self._evaluation_env: Any = None
@@ -102,14 +133,39 @@ class Evaluator:
         self.cut_short = False
         """Whether any episode has been cut at the step limit."""
 
-    def mean_return(
-        self, policy: Player, stream: Stream, episodes: int, held_out: bool = False
-    ) -> MeanReturn:
-        """Play the stream's episodes. With `held_out`, the environment is made with `test_env_kwargs`."""
-        return self._play(lambda env: policy, stream, episodes, held_out)
+    def play(
+        self,
+        player: Player,
+        stream: Stream,
+        episodes: int,
+        held_out: bool = False,
+        on_step: OnStep | None = None,
+    ) -> Played:
+        """Play the stream's first episodes. `held_out` applies `test_env_kwargs` and `test_options`."""
+        return self._play(lambda env: player, stream, episodes, held_out, on_step)
+
+    def validate(self, player: Player) -> Played:
+        """Play the validation episodes."""
+        return self.play(player, Stream.VALIDATION, self._config.evaluation.validation_episodes)
+
+    def test(self, player: Player, first: int | None = None, on_step: OnStep | None = None) -> Played:
+        """Play the test episodes, or only the `first` few."""
+        episodes = self._config.evaluation.test_episodes
+        return self.play(player, Stream.TEST, min(first or episodes, episodes), True, on_step)
+
+    def try_test_options(self) -> None:
+        """Reset with each of `test_options`, so that a wrong one fails a run at its start and not its end."""
+        if not (options := self._config.evaluation.test_options):
+            return
+        seed = self._first_seed(Stream.TEST)
+        with closing(self._make_env(seed, held_out=True)) as env, own_random_state(seed):
+            for number, own_options in enumerate(options):
+                liveness.beat()
+                with _noting_errors(f"a reset with evaluation.test_options.{number}"):
+                    reset_for_play(env, seed + number, own_options)
 
     def against_oracle(self, agent_return: float, stream: Stream, episodes: int) -> dict[str, float | None]:
-        """Metrics that compare the latest `mean_return` with an oracle's on the same episodes, if any."""
+        """Metrics that compare the latest `play` with an oracle's on the same episodes, if any."""
         if not self._has_oracle:
             return {}
         if (stream, episodes) not in self._oracle_returns:
@@ -151,8 +207,14 @@ class Evaluator:
         return "the test"
 
     def _play(
-        self, make_player: Callable[[Any], Player], stream: Stream, episodes: int, held_out: bool
-    ) -> MeanReturn:
+        self,
+        make_player: Callable[[Any], Player],
+        stream: Stream,
+        episodes: int,
+        held_out: bool,
+        on_step: OnStep | None = None,
+    ) -> Played:
+        options = self._config.evaluation.test_options if held_out else None
         seed = self._first_seed(stream)
         limit = max(MIN_STEP_LIMIT, _TIMES_LONGEST_TRAINING_EPISODE * self._longest_training_episode())
         occasion = self._occasion(stream, held_out)
@@ -165,10 +227,35 @@ class Evaluator:
                 # A new one, since an environment may carry state, such as the next day, between episodes.
                 env = stack.enter_context(closing(self._make_env(seed, held_out)))
             with own_random_state(seed):
-                played = list(play(make_player(env), env, episodes, seed, self.before_step, limit))
+                played = list(
+                    play(
+                        make_player(env),
+                        env,
+                        episodes,
+                        seed,
+                        self.before_step,
+                        limit,
+                        options=options,
+                        info_rules=self.info_keys.rules,
+                        on_step=on_step,
+                    )
+                )
             self._has_oracle = Oracle.exists(env)
         if not all(math.isfinite(episode.score) for episode in played):
             raise RlboardError(f"{self._config.env} gave a reward that is not finite during {occasion}")
-        is_cut = any(episode.is_cut for episode in played)
-        self.cut_short |= is_cut
-        return MeanReturn(statistics.fmean(episode.score for episode in played), is_cut)
+        self.cut_short |= any(episode.is_cut for episode in played)
+        # All are admitted first, since a key that a later episode shows counts for the earlier ones too.
+        values = [self.info_keys.admit(dict(episode.info)) for episode in played]
+        return Played(
+            [
+                EpisodeRecord(
+                    seed=seed + number,
+                    score=float(episode.score),
+                    length=episode.length,
+                    options=without_credentials(options[number]) if options else None,
+                    is_cut=episode.is_cut,
+                    measures=self.info_keys.measures(values[number]),
+                )
+                for number, episode in enumerate(played)
+            ]
+        )

@@ -1,6 +1,6 @@
 """A run as the API shows it, and the one table of its fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 from rlboard.app.readers.description import Abilities, abilities_of
@@ -21,6 +21,10 @@ class BestCheckpoint:
     test_return: float | None
     cut_return: float | None = None
     """The return of its evaluation so far, where an episode was cut off before it ended."""
+    eval_means: dict[str, float] = field(default_factory=dict)
+    validation_means: dict[str, float] = field(default_factory=dict)
+    test_means: dict[str, float] = field(default_factory=dict)
+    """Each of these has the round's `success_rate` and `info/KEY`, where the environment gives them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,11 @@ class Run:
     params: Annotated[dict[str, Any], Column(sql="JSON")]
     env_kwargs: Annotated[dict[str, Any], Column(sql="JSON")]
     evaluation: Annotated[dict[str, Any], Column(sql="JSON")]
+    info: Annotated[dict[str, str], Column(sql="JSON")]
+    """How some keys of `info` become an episode's value. Any other has its last value."""
+    stop: Annotated[dict[str, Any] | None, Column(sql="JSON")]
+    stop_reason: Annotated[str | None, Column("Stopped by", _TEXT)]
+    """The rule of `stop` that ended it before its last step."""
     details: dict[str, Any]
     tags: Annotated[list[str], Column("Tags", "VARCHAR[]")]
     notes: Annotated[str, Column("Notes", _TEXT)] = ""

@@ -82,6 +82,9 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     params: dict[str, Any] = {}
     env_kwargs: dict[str, Any] = {}
     evaluation: dict[str, Any] = {}
+    info: dict[str, str] = {}
+    stop: dict[str, Any] | None = None
+    stop_reason: str | None = None
     details: dict[str, Any] = {}
     """The settings that are ids, times or paths, and so are no part of what was trained."""
     confirms: str | None = None

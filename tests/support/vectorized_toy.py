@@ -47,7 +47,7 @@ class VectorizedToy(EnvBatch):
                 self.episodes.add(float(score), LENGTH)
             self.returns[:], self.length = 0, 0
 
-    def play_episode(self, player, seed, limit, before_step):
+    def play_episode(self, player, seed, limit, before_step, options=None, on_step=None):
         self.reset(seed)
         while self.length < min(LENGTH, limit):
             before_step()

@@ -264,7 +264,7 @@ def test_episodes_are_played_out_where_those_of_training_end(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("time_limit", "expected"), [(None, (0, 10_000, True)), (20_000, (100, 12_000, False))]
+    ("time_limit", "expected"), [(None, (0, 10_000, True, {})), (20_000, (100, 12_000, False, {}))]
 )
 def test_only_an_episode_with_no_time_limit_is_cut(time_limit, expected):
     policy = SimpleNamespace(reset=lambda: None, act=lambda observation: 0)

@@ -131,5 +131,5 @@ def test_members_are_scored_on_the_same_episodes(tmp_path):
         with closing(
             Evaluator(config.model_copy(update={"env": "Fingerprint-v0"}), lambda: None)
         ) as evaluator:
-            returns.add(evaluator.mean_return(policy, Stream.EVALUATION, 2))
+            returns.add(evaluator.play(policy, Stream.EVALUATION, 2).so_far)
     assert len(returns) == 1

@@ -2,7 +2,8 @@
 
 A class names the attributes that change in training in `STATE_FIELDS`. The names, less a leading underscore,
 are keys in stored files, so they are part of the format. A class whose arrays fill from the front may also
-have `rows_in_use()`, which says for each such attribute how much of it is worth saving.
+have `rows_in_use()`, which says for each such attribute how much of it is worth saving. Its
+`LATER_FIELDS` are those that checkpoints of earlier releases lack, and that then stay as they were made.
 """
 
 from collections import deque
@@ -97,7 +98,8 @@ def restore(live: Any, saved: Any, device: torch.device) -> Any:
     """Put captured state into the newly made `live`, and return it. Arrays and parameters stay in place."""
     if has_state(live):
         for name in live.STATE_FIELDS:
-            setattr(live, name, restore(getattr(live, name), saved[name.lstrip("_")], device))
+            if name.lstrip("_") in saved or name not in getattr(live, "LATER_FIELDS", ()):
+                setattr(live, name, restore(getattr(live, name), saved[name.lstrip("_")], device))
         return live
     match live:
         case np.ndarray():

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.env_factory.properties import spaces_of
+from rlboard.spec.measures import InfoRules
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.envs.episodes import Episode, EpisodeStats, Player
+from rlboard.trainer.envs.episodes import Episode, EpisodeStats, OnStep, Player
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 
 ENV_BATCHES = {
@@ -36,6 +37,8 @@ class EnvSetup:
     """Whether to send a heartbeat for each copy's step, as a step of them all may take too long for one."""
     resources: ExitStack = field(default_factory=ExitStack)
     """Closes whatever the batch opens, when the run ends."""
+    info_rules: InfoRules = field(default_factory=dict)
+    """For the batch's `EpisodeStats`, and the `InfoTally` of each row."""
 
     def open_env(self) -> Any:
         """Make one copy in this process, to be closed with `resources`."""
@@ -92,11 +95,20 @@ class EnvBatch(Protocol):
     def restore(self, state: dict[str, Any], seed: int) -> bool:
         """Go back to a `state`. If its episodes cannot be restored, reset with `seed` and return False."""
 
-    def play_episode(self, player: Player, seed: int, limit: int, before_step: Callable[[], None]) -> Episode:
+    def play_episode(
+        self,
+        player: Player,
+        seed: int,
+        limit: int,
+        before_step: Callable[[], None],
+        options: dict[str, Any] | None = None,
+        on_step: OnStep | None = None,
+    ) -> Episode:
         """Play one episode of at most `limit` steps in a batch of one copy, for evaluation.
 
         The player gets the environment's own observations, and gives its own actions. The environment is
-        not reset afterwards, and the episode is not added to `episodes`.
+        not reset afterwards, and the episode is not added to `episodes`. `options` go to `reset`, and
+        `on_step` is called after each step, for each player that acted.
         """
 
 

@@ -14,6 +14,7 @@ from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.envs.batch import EnvBatch, EnvSetup
 from rlboard.trainer.envs.episode_replay import EpisodeReplay
 from rlboard.trainer.envs.episodes import EpisodeStats
+from rlboard.trainer.envs.info_values import InfoTally
 from rlboard.trainer.envs.own_rewards import restore_reward_statistics, reward_statistics
 
 
@@ -28,7 +29,8 @@ class InProcessEnvs(EnvBatch):
         self._step_infos: list[Any] = [{}] * setup.n_envs
         self._reset_infos: list[Any] = [{}] * setup.n_envs
         self.observations = np.zeros((setup.n_envs * rows_per_env, self.coder.inputs), self.coder.dtype)
-        self.episodes = EpisodeStats(reward_threshold(setup.first_env))
+        self.episodes = EpisodeStats(reward_threshold(setup.first_env), setup.info_rules)
+        self._tallies = [InfoTally(setup.info_rules) for _ in self.observations]
 
     @abstractmethod
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:

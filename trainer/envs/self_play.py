@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from numpy.typing import NDArray
@@ -11,8 +12,9 @@ from rlboard.errors import RlboardError
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.batch import EnvSetup
-from rlboard.trainer.envs.episodes import Episode, Player, scorer_of
+from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, reset_for_play, scorer_of
 from rlboard.trainer.envs.in_process import InProcessEnvs
+from rlboard.trainer.envs.info_values import Values, mean_by_key
 
 
 class SelfPlayEnvs(InProcessEnvs):
@@ -39,11 +41,16 @@ class SelfPlayEnvs(InProcessEnvs):
     def _by_row(self, infos: list[Any]) -> list[Mapping[str, Any]]:
         return [by_player.get(player, {}) for by_player in infos for player in self._slots]
 
+    def _take_info(self, index: int) -> Values:
+        """The values of a copy's episode, each the mean over the players that had it. They start anew."""
+        return mean_by_key(self._tallies[self._row(index, player)].take() for player in self._slots)
+
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
         if not self._envs[index].agents:
             raise RlboardError("the environment has no agents after reset")
         self._returns[index], self._finished[index] = {}, set()
         self._lengths[index], self._reset_infos[index] = 0, info
+        self._take_info(index)
         for player in self._envs[index].agents:
             self.observations[self._row(index, player)] = self.coder.encode(observation[player])
 
@@ -55,6 +62,9 @@ class SelfPlayEnvs(InProcessEnvs):
         env, returns = self._envs[index], self._returns[index]
         observations, rewards, terminations, truncations, self._step_infos[index] = env.step(actions)
         self._lengths[index] += 1
+        for player, info in (self._step_infos[index] or {}).items():
+            if info and player in self._slots:
+                self._tallies[self._row(index, player)].add(info)
         terminated, truncated = set(), set()
         for player in actions:
             returns.setdefault(player, 0.0)
@@ -89,8 +99,8 @@ class SelfPlayEnvs(InProcessEnvs):
                 liveness.beat()
             self._step_rows(index, actions[index * n_players : (index + 1) * n_players].copy(), outcome)
             if self._is_over(index):
-                returns = self._returns[index]
-                self.episodes.add(self._score(returns.values()), self._lengths[index], returns)
+                returns, info = self._returns[index], self._take_info(index)
+                self.episodes.add(self._score(returns.values()), self._lengths[index], returns, info)
                 self._begin_episode(index, *replay.reset())
 
     def _step_rows(self, index: int, choices: NDArray[Any], outcome: Outcome) -> None:
@@ -107,9 +117,18 @@ class SelfPlayEnvs(InProcessEnvs):
             outcome.present[row], outcome.reward[row] = True, as_reward(rewards.get(player, 0))
             outcome.terminated[row], outcome.truncated[row] = player in terminated, player in truncated
 
-    def play_episode(self, player: Player, seed: int, limit: int, before_step: Callable[[], None]) -> Episode:
+    def play_episode(
+        self,
+        player: Player,
+        seed: int,
+        limit: int,
+        before_step: Callable[[], None],
+        options: dict[str, Any] | None = None,
+        on_step: OnStep | None = None,
+    ) -> Episode:
         env = self._envs[0]
-        observations, _ = env.reset(seed=seed)
+        observations, _ = reset_for_play(env, seed, options)
+        self._take_info(0)
         self._returns[0], self._finished[0] = {}, set()
         # As in training, a side that leaves and comes back starts with a new memory.
         memory_keys: dict[Any, Any] = {}
@@ -118,13 +137,22 @@ class SelfPlayEnvs(InProcessEnvs):
             actions = {
                 side: player.act(observations[side], memory_keys.get(side, side)) for side in env.agents
             }
-            new_observations, _, terminated, truncated = self._step_env(0, actions)
+            seen = (
+                deepcopy([(side, observations[side], actions[side]) for side in actions]) if on_step else []
+            )
+            new_observations, rewards, terminated, truncated = self._step_env(0, actions)
+            if on_step:
+                for side, observation, action in seen:
+                    reward, info = as_reward(rewards.get(side, 0)), self._step_infos[0].get(side, {})
+                    on_step(Step(observation, action, reward, info, side))
             observations = {**observations, **new_observations}
             for side in terminated | truncated:
                 memory_keys[side] = side, length
             if self._is_over(0):
                 break
-        return Episode(self._score(self._returns[0].values()), length, is_cut=not self._is_over(0))
+        return Episode(
+            self._score(self._returns[0].values()), length, not self._is_over(0), self._take_info(0)
+        )
 
     def _replay_action(self, index: int, action: Any) -> bool:
         self._step_rows(index, action, new_outcome(self.observations, action))

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from rlboard.env_factory.properties import as_reward, players_of
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.batch import EnvSetup
-from rlboard.trainer.envs.episodes import Episode, Player
+from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, reset_for_play
 from rlboard.trainer.envs.in_process import InProcessEnvs
 from rlboard.trainer.envs.own_rewards import reward_meter
 
@@ -35,11 +35,15 @@ class SerialEnvs(InProcessEnvs):
 
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
         self._returns[index], self._lengths[index], self._reset_infos[index] = 0.0, 0, info
+        self._tallies[index].take()
         self.observations[index] = self.coder.encode(observation)
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, float, Any, Any]:
         """Step one copy, and add its own reward to its return. Training, replay and evaluation all do."""
-        observation, reward, terminated, truncated, self._step_infos[index] = self._envs[index].step(action)
+        observation, reward, terminated, truncated, info = self._envs[index].step(action)
+        self._step_infos[index] = info
+        if info:
+            self._tallies[index].add(info)
         reward = float(reward) if isinstance(reward, float) else as_reward(reward)
         meter = self._meters[index]
         self._returns[index] += reward if meter is None else meter.take()
@@ -63,20 +67,36 @@ class SerialEnvs(InProcessEnvs):
             next_observations[index] = self.observations[index] = observation
             terminations[index], truncations[index] = bool(terminated), bool(truncated)
             if terminated or truncated:
-                self.episodes.add(self._returns[index], self._lengths[index])
+                self.episodes.add(
+                    self._returns[index], self._lengths[index], info=self._tallies[index].take()
+                )
                 self._begin_episode(index, *replay.reset())
         if self._clips_rewards:
             rewards.clip(-1, 1, out=rewards)
 
-    def play_episode(self, player: Player, seed: int, limit: int, before_step: Callable[[], None]) -> Episode:
-        observation, _ = self._envs[0].reset(seed=seed)
+    def play_episode(
+        self,
+        player: Player,
+        seed: int,
+        limit: int,
+        before_step: Callable[[], None],
+        options: dict[str, Any] | None = None,
+        on_step: OnStep | None = None,
+    ) -> Episode:
+        observation, _ = reset_for_play(self._envs[0], seed, options)
+        self._tallies[0].take()
         self._returns[0] = 0.0
         for length in range(1, limit + 1):
             before_step()
-            observation, _, terminated, truncated = self._step_env(0, player.act(observation))
+            action, earlier_return = player.act(observation), self._returns[0]
+            seen = deepcopy((observation, action)) if on_step else (None, None)
+            observation, reward, terminated, truncated = self._step_env(0, action)
+            if on_step:
+                own_reward = reward if self._meters[0] is None else self._returns[0] - earlier_return
+                on_step(Step(*seen, own_reward, self._step_infos[0]))
             if terminated or truncated:
-                return Episode(self._returns[0], length, is_cut=False)
-        return Episode(self._returns[0], limit, is_cut=True)
+                return Episode(self._returns[0], length, False, self._tallies[0].take())
+        return Episode(self._returns[0], limit, True, self._tallies[0].take())
 
     def _replay_action(self, index: int, action: Any) -> bool:
         action = int(action) if self.coder.discrete else np.asarray(action)

@@ -4,12 +4,16 @@ import time
 from contextlib import AbstractContextManager
 
 from rlboard.errors import summarise
-from rlboard.rundir.checkpoints import Checkpoint, checkpoint_path, rank_key
+from rlboard.rundir.checkpoints import Checkpoint, checkpoint_path
+from rlboard.rundir.episodes import episodes_path, write_episodes
+from rlboard.rundir.status import StopReason
+from rlboard.spec.measures import as_metrics
 from rlboard.trainer import liveness
-from rlboard.trainer.evaluation import MeanReturn
+from rlboard.trainer.evaluation import Played
 from rlboard.trainer.playing.policy import load_policy
 from rlboard.trainer.run.save_checkpoint import save_weights
 from rlboard.trainer.run.state import RunState
+from rlboard.trainer.run.stop_rules import is_out_of_time, reason_after_evaluation
 from rlboard.trainer.seeding import Stream
 
 Row = dict[str, float | None]
@@ -30,22 +34,25 @@ class BestWeights:
 
     def __init__(self, run: RunState) -> None:
         self._run, self._settings = run, run.config.evaluation
-        self._validations: dict[str, MeanReturn] = {}
+        self._validations: dict[str, Played] = {}
 
     def score_if_due(self, while_playing: AbstractContextManager[None]) -> Row:
-        """Save and evaluate the weights if that is due, and at the last step choose and test the best.
+        """Save and evaluate the weights if that is due, and at the run's end choose and test the best.
 
         Returns the scores for this step's row. The evaluation's episodes are played inside `while_playing`.
         """
         run, row = self._run, {}
         is_last = run.progress.step >= run.config.steps
-        is_due = is_last or run.progress.step >= run.next_weights_step()
+        reason: StopReason | None = "max_seconds" if is_out_of_time(run) else None
+        is_due = is_last or bool(reason) or run.progress.step >= run.next_weights_step()
         with run.timings.timing("evaluation"):
             if run.commands.requested_evaluation or (is_due and self._settings.every):
-                row = self._evaluate(while_playing)
+                played, row = self._evaluate(while_playing)
+                if is_due:
+                    reason = reason_after_evaluation(run, played) or reason
             elif is_due:
                 save_weights(run)
-            if is_last:
+            if is_last or reason:
                 for damaged in run.store.drop_damaged():
                     run.warn(f"the checkpoint of step {damaged.step:,} was damaged, and has been dropped")
                 best = self._validate()
@@ -53,6 +60,13 @@ class BestWeights:
                     row |= self._test(best)
                     run.store.publish(best)
         self._warn_if_cut()
+        if is_due:
+            run.warn_of_info(has_played=is_last or bool(reason or row))
+        # Only now, so that a run which is paused in its test comes back to it.
+        if reason and not is_last:
+            run.progress.stop_reason = reason
+            run.write_status(stop_reason=reason)
+            run.hooks.log(f"step {run.progress.step:,}: stopped by stop.{reason}")
         return row
 
     def validate_early(self) -> None:
@@ -78,7 +92,7 @@ class BestWeights:
         if self._run.evaluator.cut_short:
             self._run.warn(_EPISODE_CUT)
 
-    def _evaluate(self, while_playing: AbstractContextManager[None]) -> Row:
+    def _evaluate(self, while_playing: AbstractContextManager[None]) -> tuple[Played, Row]:
         """Play the present weights, and save them with their score.
 
         In a run with no regular evaluation the latest stay the best, and the score has a name of its own, or
@@ -87,16 +101,17 @@ class BestWeights:
         run, episodes, is_regular = self._run, self._settings.episodes, self._settings.every
         policy = run.agent.policy()
         with while_playing:
-            played = run.evaluator.mean_return(policy, Stream.EVALUATION, episodes)
+            played = run.evaluator.play(policy, Stream.EVALUATION, episodes)
         if played.is_cut:
             save_weights(run, cut_return=played.so_far if is_regular else None)
-            return {"cut_eval_return": played.so_far}
+            return played, {"cut_eval_return": played.so_far}
         if not is_regular:
             save_weights(run)
-            return {"requested_eval_return": played.score}
-        save_weights(run, eval_return=played.score)
+            means = as_metrics("requested_eval", played.means)
+            return played, {"requested_eval_return": played.score, **means}
+        save_weights(run, eval_return=played.score, eval_means=played.means)
         oracle = run.evaluator.against_oracle(played.so_far, Stream.EVALUATION, episodes)
-        return {"eval_return": played.score, **oracle}
+        return played, {"eval_return": played.score, **as_metrics("eval", played.means), **oracle}
 
     def _validate(self) -> Checkpoint | None:
         """Play the finalists on new episodes, since the highest of many noisy evaluations is partly luck.
@@ -111,14 +126,18 @@ class BestWeights:
             # Played once, so that a run which is cancelled during its test keeps the winner that it had.
             if finalist.sha256 not in self._validations:
                 policy = load_policy(checkpoint_path(run.folder, finalist.step))
-                played = run.evaluator.mean_return(policy, Stream.VALIDATION, settings.validation_episodes)
-                self._validations[finalist.sha256] = played
+                self._validations[finalist.sha256] = run.evaluator.validate(policy)
             played = self._validations[finalist.sha256]
-            finalist.validation_return = played.score
-            ranked.append((rank_key(played.so_far, played.is_cut), finalist.step, finalist))
+            finalist.validation_return, finalist.validation_means = played.score, played.means
+            ranked.append((played.rank(settings.criterion), finalist.step, finalist))
             # Published after each one, since a cancelled run may not have the time for all.
-            best = max(ranked, key=lambda entry: entry[:2])[2]
+            beaten, best = best, max(ranked, key=lambda entry: entry[:2])[2]
+            if best is finalist:
+                run.hooks.fence()
+                write_episodes(run.folder, "validation", best, played.episodes)
             run.store.publish(best)
+            if beaten and beaten is not best and not beaten.pinned:
+                episodes_path(run.folder, "validation", beaten.step).unlink(missing_ok=True)
         return best
 
     def _test(self, best: Checkpoint) -> Row:
@@ -127,13 +146,16 @@ class BestWeights:
         policy = load_policy(checkpoint_path(self._run.folder, best.step))
         row: Row = {}
         if self._settings.test_env_kwargs is not None:
-            best.seen_return = evaluator.mean_return(policy, Stream.TEST, episodes).score
-        best.test_return = evaluator.mean_return(policy, Stream.TEST, episodes, held_out=True).score
+            best.seen_return = evaluator.play(policy, Stream.TEST, episodes).score
+        played = evaluator.test(policy)
+        self._run.hooks.fence()
+        write_episodes(self._run.folder, "test", best, played.episodes)
+        best.test_return, best.test_means = played.score, played.means
         if best.seen_return is not None:
             row["seen_return"] = best.seen_return
         if best.test_return is None:
             return row
-        row["test_return"] = best.test_return
+        row |= {"test_return": best.test_return, **as_metrics("test", best.test_means)}
         if best.seen_return is not None:
             row["generalisation_gap"] = best.seen_return - best.test_return
         oracle = evaluator.against_oracle(best.test_return, Stream.TEST, episodes)

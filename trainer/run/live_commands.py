@@ -72,7 +72,8 @@ def carry_out_commands(run: RunState, is_stopping: bool = False) -> None:
     """Carry out the waiting commands, up to one that has to wait for something else."""
     done_before, waiting = run.commands.done, run.commands.waiting()
     for command in waiting:
-        if command.kind == "evaluate" and run.progress.row_step < run.config.steps:
+        has_ended = run.progress.row_step >= run.config.steps or run.progress.stop_reason
+        if command.kind == "evaluate" and not has_ended:
             run.commands.requested_evaluation = command
             break
         # It is the supervisor who stops a run, and the step at which it does is the one to record.
@@ -98,10 +99,13 @@ def _carry_out(run: RunState, command: Event) -> list[str]:
         run.store.pin(run.progress.step)
     if command.kind == "extend":
         run.store.pin()
+        run.progress.stop_reason = None
+        run.write_status(stop_reason=None)
     if command.code and command.code.environment != run.commands.code_so_far().environment:
         # What the run has achieved was on another task.
         run.store.forget_scores()
         run.envs.episodes.forget_scores()
+        run.progress.best_rank = None
         run.progress.solved_step, run.evaluator.cut_short = None, False
         run.write_status(solved_step=None)
     return run.rebuild_agent(command) if command.params or command.steps else []

@@ -19,6 +19,7 @@ from rlboard.trainer.run.param_schedule import follow_schedule, report_segment
 from rlboard.trainer.run.resume import start_or_resume
 from rlboard.trainer.run.save_checkpoint import save_full_checkpoint, save_weights_if_new
 from rlboard.trainer.run.state import RunState, WorkerHooks
+from rlboard.trainer.run.stop_rules import is_out_of_time
 
 Report = Callable[[int, Row], None]
 
@@ -94,12 +95,12 @@ class TrainingLoop:
             row_due = min(progress.next_multiple(run.config.log_every), run.next_weights_step(), last_step)
             if change:
                 row_due = min(row_due, change.step)
-            if run.commands.requested_evaluation:
+            if run.commands.requested_evaluation or is_out_of_time(run):
                 row_due = progress.row_step + 1
 
             if progress.step > progress.row_step and (progress.step >= row_due or self._is_newly_solved()):
                 self._log_row()
-            elif progress.step >= last_step:
+            elif progress.step >= last_step or progress.stop_reason:
                 break
             elif change and progress.step >= change.step:
                 follow_schedule(run, change)

@@ -68,7 +68,9 @@ def report_segment(run: RunState) -> None:
     """Tell the scheduler that a member has ended a segment, and the score to rank it by."""
     step = run.progress.step
     if run.config.evaluation.every:
-        score = run.store.evaluation(step)
+        # Selection takes the highest score for the best.
+        value = run.store.evaluation(step)
+        score = None if value is None else run.config.evaluation.criterion.sign * value
     else:
         score = run.envs.episodes.metrics().get("train_return")
     if score is not None and not math.isfinite(score):

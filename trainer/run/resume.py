@@ -66,8 +66,10 @@ def start_or_resume(
     envs = make_env_batch(setup)
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
     agent = Agent(config, setup.coder, len(envs.observations))
-    evaluator = resources.enter_context(closing(Evaluator(submitted, check_stop, envs.episodes.longest)))
-    store, progress = CheckpointStore(folder, hooks.fence), Progress(step, row_step=step)
+    evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys)
+    resources.enter_context(closing(evaluator))
+    store = CheckpointStore(folder, hooks.fence, config.evaluation.criterion)
+    progress = Progress(step, row_step=step)
     run = RunState(
         folder, hooks, submitted, config, commands, schedule, envs, agent, evaluator, store, progress
     )
@@ -75,6 +77,8 @@ def start_or_resume(
 
     if checkpoint and step:
         warnings += _restore(run, checkpoint)
+    else:
+        evaluator.try_test_options()
     _rewind_folder(run, checkpoint)
     _announce_start(run, warnings)
     run.metrics = resources.enter_context(closing(MetricsWriter(folder)))
@@ -110,6 +114,7 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
         rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         is_slow=config.resources.env_seconds is not None,
         resources=resources,
+        info_rules=config.info_rules,
     )
 
 
@@ -153,7 +158,10 @@ def _rewind_folder(run: RunState, checkpoint: LoadedCheckpoint | None) -> None:
 def _announce_start(run: RunState, warnings: list[str]) -> None:
     agent, progress = run.agent, run.progress
     run.write_status(
-        device=device_name(agent.device), backend=agent.backend, solved_step=progress.solved_step
+        device=device_name(agent.device),
+        backend=agent.backend,
+        solved_step=progress.solved_step,
+        stop_reason=progress.stop_reason,
     )
     if run.hooks.interruption or warnings:
         run.commands.record_recovery(progress.step, run.hooks.interruption, warnings)

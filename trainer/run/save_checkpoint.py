@@ -19,7 +19,12 @@ from rlboard.trainer.seeding import global_state
 _NOT_SAVED = f"{NO_ROOM}, so a full checkpoint could not be saved; an interruption would cost more"
 
 
-def save_weights(run: RunState, eval_return: float | None = None, cut_return: float | None = None) -> None:
+def save_weights(
+    run: RunState,
+    eval_return: float | None = None,
+    cut_return: float | None = None,
+    eval_means: dict[str, float] | None = None,
+) -> None:
     """Write the present weights to `checkpoints/step-N.safetensors`, with their score if they have one."""
     step = run.progress.step
     with run.timings.timing("writing"):
@@ -29,7 +34,9 @@ def save_weights(run: RunState, eval_return: float | None = None, cut_return: fl
                 "training diverged: the weights or the observations' statistics are no longer finite. "
                 "Check that the environment's observations are finite"
             )
-        run.store.save(step, dump_weights(run.agent.metadata(step), tensors), eval_return, cut_return)
+        run.store.save(
+            step, dump_weights(run.agent.metadata(step), tensors), eval_return, cut_return, eval_means
+        )
 
 
 def save_weights_if_new(run: RunState) -> None:

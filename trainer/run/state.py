@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.commands import Event, present_config
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import update_status
+from rlboard.rundir.status import StopReason, update_status
+from rlboard.spec.measures import key_of_metric
 from rlboard.spec.resolve import default_interval
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
@@ -45,7 +46,8 @@ class WorkerHooks:
 class Progress:
     """How far the run has come, and what it has yet to log."""
 
-    STATE_FIELDS: ClassVar = ("step", "row_step", "solved_step", "learned")
+    LATER_FIELDS: ClassVar = ("best_rank", "best_rank_step", "stop_reason")
+    STATE_FIELDS: ClassVar = ("step", "row_step", "solved_step", "learned", *LATER_FIELDS)
 
     step: int = 0
     row_step: int = 0
@@ -53,6 +55,10 @@ class Progress:
     solved_step: int | None = None
     learned: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     """The algorithm's metrics since the last row."""
+    best_rank: list[float] | None = None
+    best_rank_step: int = 0
+    """The sort key and the step of the best regular evaluation, in a run that has `stop` rules."""
+    stop_reason: StopReason | None = None
 
     def next_multiple(self, interval: int) -> int:
         """The first multiple of `interval` after the last row."""
@@ -102,6 +108,19 @@ class RunState:
             self.warnings.append(warning)
             self.hooks.log(warning)
             self.write_status()
+
+    def warn_of_info(self, has_played: bool) -> None:
+        """Keep the warnings about `info` up to date. One about a missing key goes if the key then comes."""
+        keys = self.evaluator.info_keys
+        wanted = keys.warnings() if has_played or self.envs.episodes.count else []
+        ranked = key_of_metric(self.config.evaluation.rank_by)
+        if wanted and ranked and ranked not in keys.seen:
+            wanted.append("info: for lack of evaluation.rank_by, the best weights are chosen on the return")
+        if outdated := [text for text in self.warnings if text.startswith("info: ") and text not in wanted]:
+            self.warnings[:] = [text for text in self.warnings if text not in outdated]
+            self.write_status()
+        for warning in wanted:
+            self.warn(warning)
 
     def restore_episodes(self, saved: dict[str, Any]) -> list[str]:
         """Put the environments back as they were saved. Returns a warning if new episodes began instead."""

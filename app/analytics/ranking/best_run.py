@@ -12,7 +12,7 @@ from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS, Summaries
 from rlboard.queries import Scoring
-from rlboard.rundir import checkpoints
+from rlboard.spec.measures import BY_RETURN
 
 
 class WeightsRank(NamedTuple):
@@ -56,7 +56,7 @@ def _rank_by_validation(member: GroupMember) -> WeightsRank:
     assert best
     is_validated = best.validation_return is not None
     is_cut = not is_validated and best.eval_return is None and best.cut_return is not None
-    is_bounded, score = checkpoints.rank_key(_expected_return(member.run), is_cut)
+    is_bounded, score, _ = BY_RETURN.rank(_expected_return(member.run), {}, is_cut)
     return WeightsRank(True, not member.has_failed, is_bounded, score, is_validated)
 
 

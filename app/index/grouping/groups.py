@@ -51,6 +51,8 @@ def configuration(run: Description | Run, algorithm_code: str | None = None) -> 
     settings |= {f"params.{key}" if key in settings else key: value for key, value in run.params.items()}
     for section in ("env_kwargs", "evaluation"):
         settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
+    settings |= {f"info.{key}": rule for key, rule in run.info.items() if rule != "last"}
+    settings |= {f"stop.{rule}": value for rule, value in (run.stop or {}).items()}
     if run.schedule:
         settings["schedule"] = f"{len(run.schedule)} stages ({digest(run.schedule)[:6]})"
     if run.search:

@@ -33,9 +33,7 @@ def _merged(merges: CodeMerges, kind: str, name: str | None, version: str | None
 def _best_checkpoint(best: Checkpoint | None) -> BestCheckpoint | None:
     if best is None:
         return None
-    return BestCheckpoint(
-        best.step, best.eval_return, best.validation_return, best.test_return, best.cut_return
-    )
+    return BestCheckpoint(**{name: getattr(best, name) for name in BestCheckpoint.__dataclass_fields__})
 
 
 def _generalisation(best: Checkpoint | None) -> Generalisation | None:

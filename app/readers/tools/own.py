@@ -33,6 +33,8 @@ class _Config(msgspec.Struct):
     params: dict[str, Any] = {}
     env_kwargs: dict[str, Any] = {}
     evaluation: dict[str, Any] = {}
+    info: dict[str, str] = {}
+    stop: dict[str, Any] | None = None
     tags: list[Any] = []
     created_at: str | None = None
     confirms: str | None = None
@@ -87,6 +89,7 @@ def add_state(run: Description, folder: Path) -> None:
         run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
         run.solved_step, run.backend, run.node = status.solved_step, status.backend, status.node
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
+        run.stop_reason = status.stop_reason if status.state == "finished" else None
         run.provisional = status.state == "running"
         run.warnings += status.warnings
         if status.waiting_for:

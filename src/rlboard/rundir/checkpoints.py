@@ -11,18 +11,11 @@ import msgspec
 
 from rlboard.rundir.atomic import link_or_copy, read_json, write_bytes, write_json
 from rlboard.rundir.layout import CHECKPOINT_INDEX, CHECKPOINTS, STATES
+from rlboard.spec.measures import BY_RETURN, Criterion, Rank
 
 FINALISTS = 3
 """How many of the best-evaluated checkpoints are kept, to be validated at the end of the run."""
 MOST_PINNED = 10
-
-
-def rank_key(mean_return: float, is_cut: bool) -> tuple[bool, float]:
-    """A sort key that puts the best return last.
-
-    A negative return of an episode that was cut off would have gone on falling, so it ranks below all others.
-    """
-    return not (is_cut and mean_return < 0), mean_return
 
 
 class Checkpoint(msgspec.Struct, omit_defaults=True):
@@ -40,11 +33,21 @@ class Checkpoint(msgspec.Struct, omit_defaults=True):
     """The test return on the training environment, for a run that is tested on a held-out one."""
     cut_return: float | None = None
     """The mean return so far, if an evaluation episode was cut off before it ended. It is not a score."""
+    eval_means: dict[str, float] = {}
+    validation_means: dict[str, float] = {}
+    test_means: dict[str, float] = {}
+    """Each of these has the round's `success_rate` and `info/KEY`, where the environment gives them."""
 
     @property
     def evaluation(self) -> float | None:
         """The return that it is ranked on until it has been validated."""
         return self.cut_return if self.eval_return is None else self.eval_return
+
+    def rank(self, criterion: Criterion) -> Rank | None:
+        """Its sort key on its evaluation, if it has had one."""
+        if self.evaluation is None:
+            return None
+        return criterion.rank(self.evaluation, self.eval_means, is_cut=self.eval_return is None)
 
 
 class CheckpointIndex(msgspec.Struct):
@@ -113,12 +116,14 @@ def read_index(folder: Path) -> CheckpointIndex:
 class CheckpointStore:
     """Writes a run's weights files and their index.
 
-    It keeps the latest checkpoint, the three with the highest `eval_return`, and the last ten pinned ones.
+    It keeps the latest checkpoint, the three that were evaluated best, and the last ten pinned ones.
     """
 
-    def __init__(self, folder: Path, fence: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, folder: Path, fence: Callable[[], None] = lambda: None, criterion: Criterion = BY_RETURN
+    ) -> None:
         """`fence` is called before each change, and may raise to prevent it."""
-        self._folder, self._fence = folder, fence
+        self._folder, self._fence, self._criterion = folder, fence, criterion
         self._kept: list[Checkpoint] = []
         self._best: Checkpoint | None = None
 
@@ -141,31 +146,33 @@ class CheckpointStore:
         return self._at(step) is not None
 
     def evaluation(self, step: int) -> float | None:
-        return kept.evaluation if (kept := self._at(step)) else None
+        """The value of the criterion in that step's evaluation."""
+        kept = self._at(step)
+        return self._criterion.value(kept.evaluation, kept.eval_means) if kept else None
 
     def finalists(self) -> list[Checkpoint]:
         """The best-evaluated checkpoints, best first, or the latest if none has been evaluated.
 
         A tie goes to the later one, which has trained longer.
         """
-        scored = [
-            (rank_key(kept.evaluation, is_cut=kept.eval_return is None), kept.step, kept)
-            for kept in self._kept
-            if kept.evaluation is not None
-        ]
+        scored = [(rank, kept.step, kept) for kept in self._kept if (rank := kept.rank(self._criterion))]
         scored.sort(key=lambda entry: entry[:2], reverse=True)
         return [checkpoint for _, _, checkpoint in scored[:FINALISTS]] or self._kept[-1:]
 
     def save(
-        self, step: int, weights: bytes, eval_return: float | None = None, cut_return: float | None = None
+        self,
+        step: int,
+        weights: bytes,
+        eval_return: float | None = None,
+        cut_return: float | None = None,
+        eval_means: dict[str, float] | None = None,
     ) -> None:
         """Save a step's weights, and delete the checkpoints that are no longer worth keeping.
 
         Saving a step again replaces it, unless the weights are the same and there is no new score.
         """
-        new = Checkpoint(
-            step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return, cut_return=cut_return
-        )
+        new = Checkpoint(step, len(weights), hashlib.sha256(weights).hexdigest(), eval_return)
+        new.cut_return, new.eval_means = cut_return, eval_means or {}
         if earlier := self._at(step):
             if new.evaluation is None and new.sha256 == earlier.sha256:
                 return
@@ -197,6 +204,7 @@ class CheckpointStore:
         for kept in self._kept:
             kept.eval_return = kept.cut_return = kept.validation_return = None
             kept.test_return = kept.seen_return = None
+            kept.eval_means, kept.validation_means, kept.test_means = {}, {}, {}
         if self._kept:
             self.publish(self._kept[-1])
 

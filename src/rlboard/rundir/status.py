@@ -16,6 +16,7 @@ from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
 
 State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
+StopReason = Literal["at_score", "patience", "max_seconds"]
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
 """A run with no heartbeat for this long has failed. It is long, since two hosts' clocks may differ."""
@@ -37,6 +38,8 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     device: str | None = None
     backend: str | None = None
     solved_step: int | None = None
+    stop_reason: StopReason | None = None
+    """The rule of the spec's `stop` that ended the run before its last step."""
     error: str | None = None
     traceback: str | None = None
     interruption: str | None = None

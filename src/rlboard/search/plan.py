@@ -139,6 +139,8 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
             raise InvalidInput(f"space.{name}", cause)
         if name == "ent_coef" and "auto" in (dimension.choice or ()):
             raise InvalidInput("space.ent_coef", "cannot change between 'auto' and a number")
+    if config.stop:
+        raise InvalidInput("base.stop", "cannot go with a population, whose members wait for one another")
     if "gradient_steps" in spec.space and config.params.get("utd"):
         raise InvalidInput("space.gradient_steps", "would have no effect, since utd is set")
     # In less than a rollout nothing is learned, and the new parameters would be credited with noise.

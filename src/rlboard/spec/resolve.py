@@ -22,6 +22,7 @@ from rlboard.spec.algorithms import (
 from rlboard.spec.changes import check_schedule
 from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
+from rlboard.spec.evaluation_rules import settled_evaluation, settled_stop
 from rlboard.spec.frames import why_no_image
 from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
 from rlboard.spec.model_params import Layers, layers_as_net_arch
@@ -217,6 +218,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
     if evaluation.every is None:
         evaluation = evaluation.model_copy(update={"every": default_interval(steps)})
+    evaluation = settled_evaluation(spec, evaluation)
     if evaluation.test_env_kwargs is not None:
         _check_held_out(spec, evaluation, facts, inspect)
     config = RunConfig(
@@ -229,6 +231,8 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         params=params.model_dump(),
         env_kwargs=spec.env_kwargs,
         evaluation=evaluation,
+        info=spec.info,
+        stop=settled_stop(spec.stop, evaluation),
         log_every=spec.log_every or default_log_interval(steps),
         tags=list(dict.fromkeys(spec.tags)),
         device=spec.device,

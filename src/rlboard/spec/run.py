@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.measures import LONGEST_INFO_KEY, MOST_INFO_KEYS, Aggregation, Criterion, key_of_metric
 from rlboard.spec.resources import Needs, Resources
-from rlboard.spec.validation import WHOLE, Checked, Whole
+from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 from rlboard.usercode.record import Code
 
 MAX_SEEDS = 1000
@@ -30,6 +31,7 @@ Name = Annotated[str, Field(max_length=200), AfterValidator(_without_nul)]
 Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_without_nul)]
 Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_without_nul)]
 Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
+InfoKey = Annotated[str, Field(min_length=1, max_length=LONGEST_INFO_KEY)]
 
 
 class Evaluation(Checked):
@@ -45,6 +47,48 @@ class Evaluation(Checked):
     """Episodes on which the best weights are scored once; 0 for none."""
     test_env_kwargs: dict[str, Any] | None = None
     """Overrides `env_kwargs` in the test, as for held-out levels. The generalisation gap is reported."""
+    test_options: list[dict[str, Any]] | None = Field(None, min_length=1, max_length=10_000)
+    """A JSON list of `options` for `reset`. The test plays each once, to cover a held-out set exactly."""
+    rank_by: Name | None = None
+    """The metric that chooses the best weights: `eval_return`, `eval_success_rate` or `eval_info/KEY`."""
+    goal: Literal["max", "min"] | None = None
+    """Whether the highest value of `rank_by` is best, which is the default, or the lowest."""
+
+    @field_validator("rank_by")
+    @classmethod
+    def _is_evaluated(cls, metric: str | None) -> str | None:
+        if metric == "eval_info/is_success":
+            return "eval_success_rate"
+        if metric in (None, "eval_return") or (str(metric).startswith("eval_") and key_of_metric(metric)):
+            return metric
+        raise ValueError("should be eval_return, eval_success_rate, or eval_info/KEY for a key of info")
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.rank_by or "eval_return", self.goal or "max")
+
+
+class Stop(Checked):
+    """Rules that end a run before its last step. The first that is met does."""
+
+    at_score: Number | None = None
+    """Stop when an evaluation is this good or better, on `evaluation.rank_by` and `goal`."""
+    patience: Whole | None = Field(None, ge=1, le=10**6)
+    """Stop after this many evaluations in a row with none better than the best before them."""
+    max_seconds: Number | None = Field(None, gt=0, le=10**9)
+    """Stop after this much training and evaluation. Waiting, validation and the test do not count."""
+
+
+class InitialWeights(BaseModel):
+    """The weights that a run starts from. Its folder has a copy of them."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sha256: str
+    step: int
+    """The steps that they had been trained for, in the run that saved them."""
+    run: str | None = None
+    file: str | None = None
 
 
 class Stage(Checked):
@@ -93,6 +137,10 @@ class RunSpec(Checked):
     env_kwargs: dict[str, Any] = {}
     """Plain values for making the environment."""
     evaluation: Evaluation = Field(default_factory=lambda: Evaluation.parse({}))
+    info: dict[InfoKey, Aggregation] = Field({}, max_length=MOST_INFO_KEYS)
+    """How a key of `info` becomes an episode's value: `sum`, `mean`, `min` or `max`. By default, `last`."""
+    stop: Stop | None = None
+    """Rules that end the run early, as `finished`."""
     log_every: Steps | None = None
     """Steps between rows of metrics. The default is a two-hundredth of the run, and 1,000 at most."""
     name: Name | None = None
@@ -151,10 +199,18 @@ class RunConfig(BaseModel):
     """The sweep whose result this run confirms, if it confirms a sweep's."""
     code: Code = Code()
     schedule: list[Stage] = []
+    info: dict[str, Aggregation] = {}
+    stop: Stop | None = None
     sweep: Membership | None = None
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
     expected_gpu_mb: int | None = None
     """An estimate of the GPU memory that the run takes. None if it would not train on a GPU."""
+
+    @property
+    def info_rules(self) -> dict[str, Aggregation]:
+        """`info`, and the key that the best weights are chosen on: all that the environment should give."""
+        ranked = key_of_metric(self.evaluation.rank_by)
+        return {ranked: "last", **self.info} if ranked else self.info
 
     @property
     def needs(self) -> Needs:

@@ -1,0 +1,40 @@
+"""The spec's `stop`: the rules that end a run before its last step."""
+
+from rlboard.rundir.status import StopReason
+from rlboard.spec.run import Stop
+from rlboard.trainer.evaluation import Played
+from rlboard.trainer.run.state import RunState
+
+
+def _rules(run: RunState) -> Stop | None:
+    """The rules in force. An extension asks for a number of steps, so it has none."""
+    if run.config.stop is None or any(command.steps for command in run.commands.carried_out()):
+        return None
+    return run.config.stop
+
+
+def is_out_of_time(run: RunState) -> bool:
+    """Whether the run has worked for `max_seconds`. Time in the queue or paused does not count."""
+    rules = _rules(run)
+    return bool(rules and rules.max_seconds and sum(run.timings.seconds.values()) >= rules.max_seconds)
+
+
+def reason_after_evaluation(run: RunState, played: Played) -> StopReason | None:
+    """The rule that a regular evaluation meets, if any.
+
+    Asking twice at one step gives one answer, since a run that is paused in its test evaluates again.
+    """
+    rules, progress, settings = _rules(run), run.progress, run.config.evaluation
+    if rules is None or not settings.every:
+        return None
+    criterion = settings.criterion
+    rank = [float(part) for part in played.rank(criterion)]
+    if progress.best_rank is None or rank > progress.best_rank:
+        progress.best_rank, progress.best_rank_step = rank, progress.step
+    value = criterion.value(played.score, played.means)
+    if rules.at_score is not None and value is not None and criterion.sign * (value - rules.at_score) >= 0:
+        return "at_score"
+    # With more environments than steps between evaluations, each step of the batch is evaluated once.
+    every = max(settings.every, run.agent.params.n_envs)
+    since_best = progress.step // every - progress.best_rank_step // every
+    return "patience" if rules.patience and since_best >= rules.patience else None
