@@ -1,7 +1,7 @@
 """Opening one run's checkpoints and log for download. `best_weights.py` chooses among runs."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,6 +38,10 @@ class CheckpointInfo:
     pinned: bool = False
     seen_return: float | None = None
     cut_return: float | None = None
+    eval_means: dict[str, float] = field(default_factory=dict)
+    validation_means: dict[str, float] = field(default_factory=dict)
+    test_means: dict[str, float] = field(default_factory=dict)
+    """Each of these has the round's `success_rate` and `info/KEY`, where the environment gives them."""
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class SerialEnvs(InProcessEnvs):
             observation, reward, terminated, truncated = self._step_env(0, action)
             if on_step:
                 own_reward = reward if self._meters[0] is None else self._returns[0] - earlier_return
-                on_step(Step(*seen, own_reward, self._step_infos[0]))
+                on_step(Step(seen[0], seen[1], own_reward, self._step_infos[0]))
             if terminated or truncated:
                 return Episode(self._returns[0], length, False, self._tallies[0].take())
         return Episode(self._returns[0], limit, True, self._tallies[0].take())

@@ -41,7 +41,8 @@ class BestWeights:
 
         Returns the scores for this step's row. The evaluation's episodes are played inside `while_playing`.
         """
-        run, row = self._run, {}
+        run = self._run
+        row: Row = {}
         is_last = run.progress.step >= run.config.steps
         reason: StopReason | None = "max_seconds" if is_out_of_time(run) else None
         is_due = is_last or bool(reason) or run.progress.step >= run.next_weights_step()
@@ -121,7 +122,8 @@ class BestWeights:
         run, settings = self._run, self._settings
         if not settings.every and not settings.test_episodes:
             return None
-        best, ranked = None, []
+        best: Checkpoint | None = None
+        ranked = []
         for finalist in run.store.finalists():
             # Played once, so that a run which is cancelled during its test keeps the winner that it had.
             if finalist.sha256 not in self._validations:
