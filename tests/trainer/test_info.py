@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
 from harness import new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
 from info_envs import Shop
-
 from rlboard.envs.tennis import Tennis
 from rlboard.errors import InvalidInput
 from rlboard.rundir.checkpoints import CheckpointStore, read_index
@@ -84,7 +84,9 @@ def test_a_wrong_option_fails_the_run_at_once(tmp_path):
 def test_a_key_that_never_comes_is_told(tmp_path):
     folder = train_here(tmp_path, shop({"rank_by": "eval_info/cots"}, info={"cots": "sum"}, steps=40))
     missing, fallback = read_status(folder).warnings
-    assert "'cots'" in missing and "the nearest is 'cost'" in missing and "on the return" in fallback
+    assert "'cots'" in missing
+    assert "the nearest is 'cost'" in missing
+    assert "on the return" in fallback
     assert "eval_info/cots" not in read_rows(folder)[-1]
 
 
