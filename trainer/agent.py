@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from gymnasium import spaces
 from torch import Tensor
 
 from rlboard.credentials import without_credentials
@@ -27,6 +28,13 @@ def params_of(config: RunConfig) -> Params:
     return find_algorithm(config.algorithm).params_for(config.model).parse(config.params, within="params")
 
 
+def _format_version(coder: SpaceCoder, params: Params) -> int:
+    """The earliest version whose readers all play these weights correctly."""
+    if params.action_masks or isinstance(coder.action_space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return weights.MASKED_FORMAT_VERSION
+    return weights.RESCALED_FORMAT_VERSION if coder.rescaled else weights.UNSCALED_FORMAT_VERSION
+
+
 def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: Algorithm) -> Metadata:
     """The metadata of the run's weights files, at step 0."""
     network = algorithm.networks[algorithm.acting_network]
@@ -34,7 +42,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
     if not isinstance(head, Mlp):
         raise RlboardError(f"{config.algorithm}'s acting network should be made by task.network(params)")
     return Metadata(
-        format_version=weights.FORMAT_VERSION if coder.rescaled else weights.UNSCALED_FORMAT_VERSION,
+        format_version=_format_version(coder, params),
         **config.model_dump(include={"env", "algorithm", "model", "seed"}),
         env_kwargs=without_credentials(config.env_kwargs),
         **coder.describe(),
@@ -46,6 +54,7 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
         outputs=head.linears[-1].out_features,
         squashed=getattr(algorithm, "squashed", False),
         rescaled=coder.rescaled,
+        masked=bool(params.action_masks),
     )
 
 
@@ -58,7 +67,7 @@ class Agent:
         multiplications = model_size(config.model, params, coder).multiplications
         self.device = choose_device("cpu" if config.backend == "numba" else config.device, multiplications)
         seed = stream_seed(config.seed, Stream.LEARNING)
-        task = Task(coder, config.steps, seed, self.device, rows, config.model)
+        task = Task(coder, config.steps, seed, self.device, rows, config.model, bool(params.action_masks))
         compiled_class, self.warnings = find_compiled(config, task)
         self.backend = "numba" if compiled_class else "torch"
         self.algorithm: Algorithm
@@ -80,7 +89,9 @@ class Agent:
 
     def policy(self) -> Policy:
         """The policy for evaluation. It shares the live network."""
-        return Policy(self._metadata, self.algorithm.networks[self.algorithm.acting_network], self._moments)
+        networks = self.algorithm.networks
+        log_std = getattr(networks.get("distribution"), "log_std", None)
+        return Policy(self._metadata, networks[self.algorithm.acting_network], self._moments, log_std)
 
     def weights(self) -> dict[str, Tensor]:
         """Copies of the tensors that a weights file holds."""

@@ -9,3 +9,6 @@ NORMALIZE_EPSILON = 1e-8
 """Added to a running variance before dividing by its root."""
 NORMALIZE_CLIP = 10.0
 """Normalised observations and rewards are clipped to plus or minus this."""
+
+FORBIDDEN = -1e30
+"""The logit or Q-value of a masked action. It is finite, so that its term of the entropy is 0, not NaN."""

@@ -19,10 +19,12 @@ from rlboard.spec.model_params import DqnMemoryParams
 from rlboard.spec.params import DqnParams
 from rlboard.trainer.algorithms.off_policy import OffPolicy, bellman_target, replay_capacity
 from rlboard.trainer.algorithms.optimizers import adam, minimize, parameters_of
-from rlboard.trainer.algorithms.protocol import Metrics, Task
+from rlboard.trainer.algorithms.protocol import Masks, Metrics, Task
+from rlboard.trainer.buffers.masked_replay import MaskedReplayBuffer
 from rlboard.trainer.buffers.replay import Replay, ReplayBuffer, sample_indices
 from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.constants import FORBIDDEN
 from rlboard.trainer.networks.memory import StepwiseRunner
 
 _LEARNER_PARAMS = {"batch_size", "gamma", "target_sync_updates", "double_q", "max_grad_norm"}
@@ -86,6 +88,9 @@ class QLearner:
     def loss(self, batch: Any) -> tuple[Tensor, Tensor]:
         """The Huber loss of the temporal-difference error, and the Q-values of the actions taken."""
         q_values, target_q_values, selecting_q_values = self.q_values(batch)
+        if (next_mask := getattr(batch, "next_mask", None)) is not None:
+            allowed = torch.as_tensor(next_mask, device=q_values.device)
+            selecting_q_values = selecting_q_values.masked_fill(~allowed, FORBIDDEN)
         next_value = value_of(target_q_values, selecting_q_values.argmax(dim=-1))
         reward, terminated = self.tensor(batch.reward), self.tensor(batch.terminated)
         target = bellman_target(reward, terminated, next_value, self.gamma)
@@ -142,6 +147,10 @@ class Dqn(OffPolicy[DqnParams]):
         if isinstance(params, DqnMemoryParams):
             self.replay = SequenceReplay(capacity, task.rows, inputs, params.sequence_length, params.burn_in)
             self.learner_class = RecurrentQLearner
+            if task.masked:
+                self.replay.keep_masks(task.coder.outputs)
+        elif task.masked:
+            self.replay = MaskedReplayBuffer(capacity, inputs, task.coder.outputs, task.coder.dtype)
         else:
             self.replay = ReplayBuffer(capacity, (inputs,), observation_dtype=task.coder.dtype)
         settings = params.model_dump(include=_LEARNER_PARAMS)
@@ -159,14 +168,25 @@ class Dqn(OffPolicy[DqnParams]):
         decayed = min(1.0, step / decay_steps) if decay_steps else 1.0
         return (1 - decayed) * params.exploration_initial_eps + decayed * params.exploration_final_eps
 
-    def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
-        actions = self.random.integers(self.task.coder.outputs, size=len(observations))
+    def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
+        if masks is None:
+            actions = self.random.integers(self.task.coder.outputs, size=len(observations))
+        else:
+            actions = np.where(masks, self.random.random(masks.shape), -1).argmax(axis=-1)
         is_greedy = self.random.random(len(observations)) >= self.epsilon(step)
         # A network with memory must see every step, also those at which the action is random.
         if is_greedy.any() or self.stepper.state is not None:
             q_values = self.stepper(self.task.tensor(observations)).numpy(force=True)
+            if masks is not None:
+                q_values = np.where(masks, q_values, FORBIDDEN)
             actions = np.where(is_greedy, q_values.argmax(axis=-1), actions)
         return actions
+
+    def learn(self, outcome: Outcome, step: int, next_masks: Masks | None = None) -> Metrics:
+        if next_masks is not None:
+            assert isinstance(self.replay, MaskedReplayBuffer | SequenceReplay)
+            self.replay.add_masks(next_masks, outcome.present)
+        return OffPolicy.learn(self, outcome, step)
 
     def store(self, outcome: Outcome) -> None:
         self.replay.add_step(outcome)

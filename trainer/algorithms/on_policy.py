@@ -13,7 +13,7 @@ from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic
 from rlboard.trainer.algorithms.actor_critic.images import ImageActorCritic
 from rlboard.trainer.algorithms.actor_critic.recurrent import RecurrentActorCritic
 from rlboard.trainer.algorithms.optimizers import scheduled, set_learning_rate
-from rlboard.trainer.algorithms.protocol import Metrics, Task
+from rlboard.trainer.algorithms.protocol import Masks, Metrics, Task
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.networks.base import ImageNetwork, MemoryNetwork, Network
 
@@ -46,10 +46,10 @@ class OnPolicy(ABC, Generic[P]):
     def train(self, progress: float) -> Metrics:
         """Updates the networks from the rollout. `progress` is the share of the run that came before it."""
 
-    def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
-        return self.actor_critic.act(observations)
+    def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
+        return self.actor_critic.act(observations, masks)
 
-    def learn(self, outcome: Outcome, step: int) -> Metrics:
+    def learn(self, outcome: Outcome, step: int, next_masks: Masks | None = None) -> Metrics:
         actor_critic = self.actor_critic
         rollout_steps = actor_critic.rollout.steps + 1
         # The last rollout may be short: a run takes the steps that it was given, and learns from them all.

@@ -17,6 +17,8 @@ from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.base import Network, build_network
 
 Metrics = dict[str, float]
+Masks = NDArray[np.bool_]
+"""An action mask for each row, in the layout that `env_factory/masks.py` describes."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Task:
     rows: int = 1
     """Observations in each step: one for each player of each environment."""
     model: str = "mlp"
+    masked: bool = False
+    """Whether the run uses action masks. Each has `coder.mask_size` flags."""
 
     def network(self, params: Params, outputs: int | None = None) -> Network:
         """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""
@@ -65,6 +69,16 @@ class Algorithm(Protocol):
 
     def learn(self, outcome: Outcome, step: int) -> Metrics:
         """Stores the result of the last `act`, and trains if that is due. Returns metrics if it trained."""
+
+
+class MaskableAlgorithm(Protocol):
+    """How an algorithm whose entry has `takes_masks` is called in a run with action masks."""
+
+    def act(self, observations: NDArray[np.float32], step: int, masks: Masks) -> NDArray[Any]:
+        """An action for each row, among those that its mask allows."""
+
+    def learn(self, outcome: Outcome, step: int, next_masks: Masks) -> Metrics:
+        """`next_masks` go with `outcome.next_observation`. Each allows at least one action."""
 
 
 def mean_metrics(updates: list[Metrics]) -> Metrics:

@@ -29,7 +29,7 @@ def sample_indices(seed: int, update: int, size: int, batch_size: int) -> NDArra
 class ReplayBuffer:
     """A ring of transitions: when it is full, the oldest makes room. An action with no shape is an index."""
 
-    STATE_FIELDS = ("stored", "added")
+    STATE_FIELDS: tuple[str, ...] = ("stored", "added")
 
     def __init__(
         self,

@@ -29,15 +29,27 @@ Columns = TypeVar("Columns", Outcome, ImageSteps)
 class RolloutBuffer(Generic[Columns]):
     """Fills `stored`, whose arrays have the shape (n_steps, rows, ...), one step at a time."""
 
-    STATE_FIELDS = ("stored", "steps")
+    STATE_FIELDS: tuple[str, ...] = ("stored", "steps")
 
     def __init__(self, stored: Columns) -> None:
         self.stored: Columns = stored
         self.n_steps = len(stored.reward)
         self.steps = 0
+        self.masks: NDArray[np.bool_] | None = None
+        """The mask under which each action was chosen, in a run with action masks."""
+
+    def keep_masks(self, mask_size: int) -> None:
+        """Makes room for masks. Only then are they part of a checkpoint."""
+        self.masks = np.ones((*self.stored.reward.shape, mask_size), np.bool_)
+        self.STATE_FIELDS = (*self.STATE_FIELDS, "masks")
+
+    def add_masks(self, masks: NDArray[np.bool_]) -> None:
+        """Stores the masks of the step that is about to be added."""
+        assert self.masks is not None
+        self.masks[self.steps] = masks
 
     def rows_in_use(self) -> dict[str, int]:
-        return {"stored": self.steps}
+        return {"stored": self.steps, "masks": self.steps}
 
     def add(self, step: Columns) -> None:
         columns: tuple[NDArray[Any], ...] = self.stored

@@ -76,6 +76,8 @@ class SequenceBatch(NamedTuple):
     action: NDArray[np.int64]
     reward: NDArray[np.float32]
     terminated: NDArray[np.bool_]
+    next_mask: NDArray[np.bool_] | None = None
+    """The actions that are allowed at each next observation, in a run with action masks."""
 
 
 class SequenceReplay:
@@ -84,7 +86,7 @@ class SequenceReplay:
     Memory is not stored: it is rebuilt from zero over the `burn_in` steps before a sequence.
     """
 
-    STATE_FIELDS = ("_stored", "_age", "_next_age", "_firsts", "_added", "_oldest", "_newest")
+    STATE_FIELDS: tuple[str, ...] = ("_stored", "_age", "_next_age", "_firsts", "_added", "_oldest", "_newest")
 
     def __init__(self, capacity: int, rows: int, inputs: int, length: int, burn_in: int) -> None:
         self.capacity = capacity
@@ -99,12 +101,23 @@ class SequenceReplay:
         # A ring of each sequence's first step, as step * rows + row, in order.
         self._firsts = np.zeros(self._steps * rows, np.int64)
         self._added = self._oldest = self._newest = 0
+        self._next_masks: NDArray[np.bool_] | None = None
+
+    def keep_masks(self, n_actions: int) -> None:
+        """Makes room for each step's next mask. Only then are they part of a checkpoint."""
+        self._next_masks = np.zeros((*self._age.shape, n_actions), np.bool_)
+        self.STATE_FIELDS = (*self.STATE_FIELDS, "_next_masks")
+
+    def add_masks(self, next_masks: NDArray[np.bool_], present: NDArray[np.bool_]) -> None:
+        """Stores the next masks of the step that is about to be added."""
+        assert self._next_masks is not None
+        self._next_masks[self._added % self._steps, present] = next_masks[present]
 
     def __len__(self) -> int:
         return self._newest - self._oldest
 
     def rows_in_use(self) -> dict[str, int]:
-        return {"_stored": self._added, "_age": self._added, "_firsts": self._newest}
+        return dict.fromkeys(("_stored", "_age", "_next_masks"), self._added) | {"_firsts": self._newest}
 
     def add_step(self, outcome: Outcome) -> None:
         slot, rows, ring = self._added % self._steps, len(self._next_age), len(self._firsts)
@@ -135,4 +148,6 @@ class SequenceReplay:
         slots, learned, stored = slots[:longest], (is_real & (offset >= 0))[:longest], self._stored
         inputs = np.concatenate([stored.observation[slots[:1], row], stored.next_observation[slots, row]])
         columns = (stored.action, stored.reward, stored.terminated)
-        return SequenceBatch(inputs, learned, *(column[slots, row][learned] for column in columns))
+        action, reward, terminated = (column[slots, row][learned] for column in columns)
+        next_mask = None if self._next_masks is None else self._next_masks[slots, row][learned]
+        return SequenceBatch(inputs, learned, action, reward, terminated, next_mask)

@@ -17,7 +17,11 @@ from rlboard.spec.params import Activation
 from rlboard.spec.validation import quote
 from rlboard.trainer.envs.normalize import RunningMoments
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+"""The newest version that can be read."""
+MASKED_FORMAT_VERSION = 4
+"""For weights that are `masked`, or whose actions are `MultiDiscrete` or `MultiBinary`."""
+RESCALED_FORMAT_VERSION = 3
 UNSCALED_FORMAT_VERSION = 2
 """Weights whose actions are not `rescaled` keep this version, which earlier releases play correctly."""
 # One key, because safetensors writes several in a random order, and equal weights should be equal bytes.
@@ -47,6 +51,8 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     """Whether the action is the tanh of the outputs, stretched to its bounds."""
     rescaled: bool = False
     """Whether outputs of -1 to 1 span the bounds of the actions."""
+    masked: bool = False
+    """Whether it was trained with action masks, and so needs one to act."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:

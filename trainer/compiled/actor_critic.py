@@ -4,24 +4,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import NDArray
 
+from rlboard.env_factory.masks import part_sizes
 from rlboard.trainer.algorithms.a2c import A2c
 from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
 from rlboard.trainer.algorithms.on_policy import OnPolicy, P
 from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
-from rlboard.trainer.algorithms.protocol import Metrics
+from rlboard.trainer.algorithms.protocol import Masks, Metrics
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import bind_append, bind_gather
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
-from rlboard.trainer.kernels import normalize, policies, values
+from rlboard.trainer.kernels import multi_actions, normalize, policies, values
 from rlboard.trainer.kernels.compiling import bind
+from rlboard.trainer.kernels.masks import mask_choices, mask_switches
 from rlboard.trainer.networks.base import Network
 
 
 class CompiledActorCritic(ActorCritic):
-    """Knows the losses of PPO and A2C, and the categorical and Gaussian distributions."""
+    """Knows the losses of PPO and A2C, and the built-in distributions."""
 
     def setup(self) -> None:
         params, task = self.params, self.task
@@ -56,19 +59,29 @@ class CompiledActorCritic(ActorCritic):
             *(params.normalize_advantage, params.vf_coef, params.ent_coef),
         )
         self._bind_distribution(flat.action)
+        self._bind_masks()
         self._bind_normalization()
 
     def _bind_distribution(self, actions: NDArray[Any]) -> None:
         outputs, ent_coef = self._acting.outputs, self.params.ent_coef
         batch = (self._actor.outputs, self._actor.d_outputs, actions, self._indices)
-        if self.task.coder.discrete:
-            draws = np.zeros(outputs.size)
-            self._draw = partial(self.random.random, out=draws)
+        space, draws = self.task.coder.action_space, np.zeros(outputs.size)
+        self._draw = partial(self.random.random, out=draws)
+        if isinstance(space, spaces.Discrete):
             self._sample = bind(policies.sample_categorical, outputs, draws, self.outcome.action)
             self._evaluate = bind(policies.evaluate_categorical, *batch, self._log_prob, self._entropy)
             self._backward = bind(
                 policies.categorical_backward, *batch, self._d_log_prob, self._entropy, ent_coef
             )
+        elif isinstance(space, spaces.MultiDiscrete):
+            edges = np.cumsum([0, *part_sizes(space)])
+            self._sample = bind(multi_actions.sample_multi_categorical, outputs, draws, edges, self.outcome.action)
+            self._evaluate = bind(multi_actions.evaluate_multi_categorical, *batch, self._log_prob, self._entropy, edges)
+            self._backward = bind(multi_actions.multi_categorical_backward, *batch, self._d_log_prob, edges, ent_coef)
+        elif isinstance(space, spaces.MultiBinary):
+            self._sample = bind(multi_actions.sample_bernoulli, outputs, draws, self.outcome.action)
+            self._evaluate = bind(multi_actions.evaluate_bernoulli, *batch, self._log_prob, self._entropy)
+            self._backward = bind(multi_actions.bernoulli_backward, *batch, self._d_log_prob, ent_coef)
         else:
             noise = zeros(*outputs.shape)
             log_std, d_log_std = self.weights.of(self.distribution)
@@ -78,6 +91,16 @@ class CompiledActorCritic(ActorCritic):
             self._backward = bind(
                 policies.gaussian_backward, batch[1], self._d_log_prob, log_std, d_log_std, ent_coef
             )
+
+    def _bind_masks(self) -> None:
+        if self.rollout.masks is None:
+            return
+        coder, rows = self.task.coder, self.task.rows
+        apply = mask_switches if isinstance(coder.action_space, spaces.MultiBinary) else mask_choices
+        self._masks = np.ones((rows, coder.mask_size), np.uint8)
+        self._mask_acting = bind(apply, self._acting.outputs, self._masks, np.arange(rows), rows)
+        stored = self.rollout.masks.reshape(-1, coder.mask_size).view(np.uint8)
+        self._mask_batch = bind(apply, self._actor.outputs, stored, self._indices)
 
     def _bind_normalization(self) -> None:
         outcome = self.outcome
@@ -93,12 +116,16 @@ class CompiledActorCritic(ActorCritic):
                 *(scaler.moments.mean.reshape(1), scaler.moments.variance.reshape(1), self.params.gamma),
             )
 
-    def act(self, observations: NDArray[np.float32]) -> NDArray[Any]:
+    def act(self, observations: NDArray[np.float32], masks: Masks | None = None) -> NDArray[Any]:
         self.outcome.observation[:] = observations
         if moments := self.observation_moments:
             moments.count = self._update_moments(moments.count)
             self._standardise()
         self._acting.forward(len(observations))
+        if masks is not None:
+            self.rollout.add_masks(masks)
+            self._masks[:] = masks
+            self._mask_acting()
         self._draw()
         self._sample()
         return self.outcome.action
@@ -135,6 +162,8 @@ class CompiledActorCritic(ActorCritic):
         self._gather(count)
         self._actor.forward(count)
         self._critic.forward(count)
+        if self.task.masked:
+            self._mask_batch(count)
         self._evaluate(count)
         return count
 

@@ -43,8 +43,8 @@ class ReplaySampler:
 
     def __init__(self, replay: ReplayBuffer, batch_size: int, seed: int) -> None:
         self._replay, self._batch_size = replay, batch_size
-        indices = np.zeros(batch_size, np.int64)
-        self.batch = replay.gather(indices)
+        self.indices = indices = np.zeros(batch_size, np.int64)
+        self.batch = Transitions._make(column[indices] for column in replay.stored)
         self._sample_indices = bind(buffers.sample_indices, indices, seed)
         self._gathers = [
             bind_gather(column, indices, batch_column)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import Space
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -43,6 +44,10 @@ class Distribution(nn.Module, ABC):
     def mask(self, outputs: Tensor, allowed: Tensor) -> Tensor:
         """Outputs under which only the `allowed` actions have any probability, for all the methods above."""
         raise RlboardError(f"the actions of {self.space} cannot be masked")
+
+    def mask_array(self, outputs: NDArray[np.float32], allowed: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """`mask`, for acting."""
+        return self.mask(torch.from_numpy(outputs), torch.from_numpy(allowed)).numpy()
 
 
 def make_distribution(space: Space[Any], log_std_init: float = 0.0) -> Distribution:

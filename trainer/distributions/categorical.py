@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rlboard.trainer.constants import FORBIDDEN
 from rlboard.trainer.distributions.base import Distribution
-
-# Finite, so that a forbidden action's term of the entropy is 0 and not NaN.
-_FORBIDDEN_LOGIT = -1e8
 
 
 class Categorical(Distribution):
@@ -32,4 +30,7 @@ class Categorical(Distribution):
         return (target_log_probs.exp() * (target_log_probs - outputs.log_softmax(dim=-1))).sum(dim=-1)
 
     def mask(self, outputs: Tensor, allowed: Tensor) -> Tensor:
-        return outputs.masked_fill(~allowed, _FORBIDDEN_LOGIT)
+        return outputs.masked_fill(~allowed, FORBIDDEN)
+
+    def mask_array(self, outputs: NDArray[np.float32], allowed: NDArray[np.bool_]) -> NDArray[np.float32]:
+        return np.where(allowed, outputs, FORBIDDEN)

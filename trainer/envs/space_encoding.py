@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
+from rlboard.env_factory.masks import part_sizes
 from rlboard.errors import InvalidInput
 from rlboard.spec.action_bounds import centres_and_scales
 from rlboard.spec.spaces import ACTION_DISTRIBUTIONS, describe_space
@@ -37,6 +38,8 @@ class SpaceCoder:
         self.discrete = isinstance(action_space, spaces.Discrete)
         self.action_shape = () if self.discrete else (math.prod(action_space.shape or ()),)
         """The shape in which buffers store an action: an index, or a vector."""
+        self.mask_size = sum(part_sizes(action_space))
+        """The number of flags in an action mask, or 0 if the actions cannot be masked."""
         self._is_box = isinstance(action_space, spaces.Box)
         self.plain_shape = (
             (self.inputs,) if isinstance(observation_space, spaces.Box) and not frames else None
@@ -95,7 +98,8 @@ class SpaceCoder:
             return int(choice) + self._start
         space: Any = self.action_space
         if not self._is_box:
-            return np.array(choice, space.dtype).reshape(space.shape)
+            action = np.array(choice, space.dtype).reshape(space.shape)
+            return action + space.start if isinstance(space, spaces.MultiDiscrete) else action
         if self.rescaled:
             choice = self._centres + self._scales * np.ravel(choice)
         action = np.asarray(np.maximum(np.asarray(choice).reshape(space.shape), space.low))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import rlboard.envs  # noqa: F401  So that `gymnasium.make(policy.env)` knows the built-in ones.
+from rlboard.env_factory.masks import MaskLayout, mask_in
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.models import MODELS
@@ -26,6 +27,7 @@ from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.base import build_network
 from rlboard.trainer.networks.memory import StepwiseRunner
 from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
+from rlboard.trainer.playing.sampling import sampler_of
 
 Vector = NDArray[np.float32]
 Forward = Callable[[Vector], Vector]
@@ -37,9 +39,9 @@ def _forward_in_torch(runner: StepwiseRunner, device: torch.device, vector: Vect
 
 
 class Policy:
-    """A trained policy. It acts deterministically, as `predict(deterministic=True)` does in SB3."""
+    """A trained policy. By default it acts deterministically, as `predict(deterministic=True)` does in SB3."""
 
-    def __init__(self, metadata: Metadata, network: nn.Module, moments: RunningMoments | None) -> None:
+    def __init__(self, metadata: Metadata, network: nn.Module, moments: RunningMoments | None, log_std: Tensor | None = None) -> None:
         self.env, self.env_kwargs = metadata.env, metadata.env_kwargs
         self.algorithm, self.model, self.step = metadata.algorithm, metadata.model, metadata.step
         self.observation_space = build_space(metadata.observation_space)
@@ -48,7 +50,13 @@ class Policy:
         self._moments, self._squashed = moments, metadata.squashed
         frames = MODELS[metadata.model].takes_images
         self._coder = SpaceCoder(self.observation_space, self.action_space, frames, metadata.rescaled)
-        self._mode = make_distribution(self.action_space).mode
+        self.masked = metadata.masked
+        """Whether it was trained with action masks, and so needs one to act."""
+        self._distribution = make_distribution(self.action_space)
+        if log_std is not None:
+            self._distribution.load_state_dict({"log_std": log_std})
+        self._sample = sampler_of(metadata, self._distribution)
+        self._random = np.random.default_rng()
         self._device = next(network.parameters()).device
         self._forwards: dict[Hashable, Forward] = {}
 
@@ -59,19 +67,46 @@ class Policy:
         """Clear the model's memory, for every player. Call it at the start of each episode."""
         self._forwards.clear()
 
-    def act(self, observation: Any, player: Hashable = None) -> Any:
+    def set_random_seed(self, seed: int) -> None:
+        """Make the actions that `act(deterministic=False)` draws repeatable."""
+        self._random = np.random.default_rng(seed)
+
+    def act(self, observation: Any, player: Hashable = None, *, mask: Any = None, deterministic: bool = True) -> Any:
         """The action for one observation as the environment gave it, ready for `env.step`.
 
-        Each `player` has a memory of its own.
+        Each `player` has a memory of its own. `mask` has a flag for each choice, true where it is allowed, as
+        in SB3-Contrib. A policy that is `masked` needs one, unless the observation has an `action_mask`.
+        With `deterministic=False` the action is drawn at random, as in training.
         """
+        allowed = self._allowed(observation, mask) if self.masked or mask is not None else None
+        sample = None if deterministic else self._sample
+        if not deterministic and sample is None:
+            raise InvalidInput("deterministic", f"{self.algorithm}'s policy has no distribution to draw from")
         coder = self._coder
         vector = coder.encode(observation)
         if self._moments:
             vector = self._moments.standardise(vector)
         if player not in self._forwards:
             self._forwards[player] = self._new_forward()
-        choice = self._mode(self._forwards[player](vector)[: coder.outputs])
+        outputs = self._forwards[player](vector)
+        if not (sample and self._squashed):
+            # The rest are needed only as the deviations of a squashed Gaussian.
+            outputs = outputs[: coder.outputs]
+        if allowed is not None:
+            outputs = self._distribution.mask_array(outputs, allowed)
+        choice = sample(outputs, self._random) if sample else self._distribution.mode(outputs)
         return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)
+
+    @cached_property
+    def _mask_layout(self) -> MaskLayout:
+        return MaskLayout(self.action_space)
+
+    def _allowed(self, observation: Any, mask: Any) -> NDArray[np.bool_]:
+        given = mask_in(observation) if mask is None else mask
+        if given is None:
+            advice = 'pass mask=env.unwrapped.action_masks(), or mask=info["action_mask"]'
+            raise InvalidInput("mask", f"is required, since the policy was trained with action masks; {advice}")
+        return self._mask_layout.checked(given)
 
     def _new_forward(self) -> Forward:
         if NumpyMlp.can_replace(self.network):
@@ -101,7 +136,8 @@ def rebuild_policy(metadata: Metadata, tensors: dict[str, Tensor]) -> Policy:
         shape = metadata.observation_space.get("shape")
         network = build_network(metadata.model, metadata.network_params(), inputs, outputs, shape)
     network.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
-    return Policy(metadata, network.requires_grad_(False), read_moments(tensors, inputs))
+    log_std = tensors.get("distribution.log_std") if metadata.action_space["type"] == "box" else None
+    return Policy(metadata, network.requires_grad_(False), read_moments(tensors, inputs), log_std)
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

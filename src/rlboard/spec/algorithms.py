@@ -40,6 +40,8 @@ class AlgorithmEntry:
     """The presets for other models, by model and then by environment."""
     needs_bounds: bool = False
     """Whether its actions are squashed into the space's bounds, which must then be finite."""
+    takes_masks: bool = False
+    """Whether it honours action masks. Its `act` then takes `masks`, and its `learn` takes `next_masks`."""
 
     def params_for(self, model: str) -> type[Params]:
         """The class of a run's parameters: the algorithm's, together with the model's own."""
@@ -74,17 +76,17 @@ _ANY_ACTIONS, _ANY_MODEL = ACTION_DISTRIBUTIONS.keys(), MODELS.keys()
 ALGORITHMS = {
     "dqn": AlgorithmEntry(
         "Deep Q-network", f"{_HERE}.dqn:Dqn", params.DqnParams, ("discrete",), presets.DQN_PRESETS,
-        models=_ANY_MODEL, model_presets=presets.DQN_MODEL_PRESETS,
+        models=_ANY_MODEL, model_presets=presets.DQN_MODEL_PRESETS, takes_masks=True,
         params_by_inputs={"sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams},
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
-        presets.PPO_PRESETS, models=_ANY_MODEL, model_presets=presets.PPO_MODEL_PRESETS,
+        presets.PPO_PRESETS, models=_ANY_MODEL, model_presets=presets.PPO_MODEL_PRESETS, takes_masks=True,
         params_by_inputs={"sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams},
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
-        models=_ANY_MODEL, model_presets=presets.A2C_MODEL_PRESETS,
+        models=_ANY_MODEL, model_presets=presets.A2C_MODEL_PRESETS, takes_masks=True,
         params_by_inputs={"sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams},
     ),
     "ddpg": AlgorithmEntry(
@@ -120,8 +122,8 @@ def why_not_compiled(algorithm: str, model: str, device: str, action_space: str)
     if not MODELS[model].compiled:
         compiled = ", ".join(name for name, entry in MODELS.items() if entry.compiled)
         return f"trains only {compiled}, not {model}"
-    if action_space not in ("discrete", "box"):
-        return f"trains only discrete and box actions, not {action_space}"
+    if action_space not in ("discrete", "box", "multi_discrete", "multi_binary"):
+        return f"has no kernels for {action_space} actions"
     return f"runs only on the CPU, not on {device}" if device.startswith("cuda") else None
 
 

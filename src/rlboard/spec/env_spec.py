@@ -54,3 +54,7 @@ class EnvFacts:
     """The user's own modules and data files that the environment depends on."""
     versions: dict[str, str] = field(default_factory=dict)
     """The versions of the installed packages that define the environment."""
+    gives_masks: bool = False
+    """Whether it gives action masks."""
+    mask_problem: str | None = None
+    """What is wrong with its masks, if anything is."""

@@ -51,6 +51,8 @@ class Params(Checked):
     """Copies of the environment that are stepped together."""
     max_grad_norm: Number = Field(0.5, gt=0, le=1e9)
     """Gradients with a larger norm are scaled down to it."""
+    action_masks: bool | None = None
+    """Choose only among the actions that the environment's masks allow. Automatic: if it gives masks."""
 
 
 class OnPolicyParams(Params):

@@ -11,6 +11,8 @@ SpaceDescription = dict[str, Any]
 ACTION_DISTRIBUTIONS = {
     "discrete": "rlboard.trainer.distributions.categorical:Categorical",
     "box": "rlboard.trainer.distributions.gaussian:DiagGaussian",
+    "multi_discrete": "rlboard.trainer.distributions.multi_categorical:MultiCategorical",
+    "multi_binary": "rlboard.trainer.distributions.bernoulli:Bernoulli",
 }
 """The kinds of action space that can be trained on, each with the distribution that PPO and A2C give it."""
 
@@ -32,7 +34,8 @@ def describe_space(space: "Space[Any]") -> SpaceDescription:
             bounds = {"low": _describe_bound(space.low), "high": _describe_bound(space.high)}
             return {"type": "box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
         case spaces.MultiDiscrete():
-            return {"type": "multi_discrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+            dtype = {} if space.dtype == "int64" else {"dtype": str(space.dtype)}
+            return {"type": "multi_discrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), **dtype}
         case spaces.MultiBinary():
             return {"type": "multi_binary", "shape": list(space.shape)}
         case spaces.Tuple():
@@ -57,7 +60,8 @@ def build_space(description: SpaceDescription) -> "Space[Any]":
             low, high = (_build_bound(description[side], shape, dtype) for side in ("low", "high"))
             return spaces.Box(low, high, shape, dtype.type)
         case "multi_discrete":
-            return spaces.MultiDiscrete(description["nvec"], start=description["start"])
+            dtype = np.dtype(description.get("dtype", "int64"))
+            return spaces.MultiDiscrete(description["nvec"], dtype.type, start=description["start"])
         case "multi_binary":
             return spaces.MultiBinary(description["shape"])
         case "tuple":

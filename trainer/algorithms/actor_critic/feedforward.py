@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from rlboard.spec.params import OnPolicyParams
 from rlboard.trainer.algorithms.optimizers import minimize
-from rlboard.trainer.algorithms.protocol import Metrics, Task
+from rlboard.trainer.algorithms.protocol import Masks, Metrics, Task
 from rlboard.trainer.buffers.rollout import RolloutBuffer, generalised_advantages
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.distributions.base import make_distribution
@@ -30,6 +30,7 @@ class RolloutSamples(NamedTuple):
     advantage: Tensor
     returns: Tensor
     """The critic's targets: advantages plus the old values."""
+    mask: Tensor | None = None
 
 
 class EvaluatedActions(NamedTuple):
@@ -82,6 +83,8 @@ class ActorCritic:
         self.optimizer = make_optimizer(list(nn.ModuleDict(self.networks).to(task.device).parameters()))
 
         self.rollout = self.make_rollout((min(params.n_steps, task.steps), task.rows))
+        if task.masked:
+            self.rollout.keep_masks(task.coder.mask_size)
         self.present = np.ones(task.rows, np.bool_)
         """The rows whose players took part in the last step. Only they count in the running statistics."""
         self.observation_moments = None
@@ -98,12 +101,16 @@ class ActorCritic:
 
     # Collecting a rollout.
 
-    def act(self, observations: NDArray[np.float32]) -> NDArray[Any]:
-        """Samples an action for each row."""
+    def act(self, observations: NDArray[np.float32], masks: Masks | None = None) -> NDArray[Any]:
+        """Samples an action for each row, among those that its mask allows."""
         if moments := self.observation_moments:
             moments.update(observations[self.present])
             observations = moments.standardise(observations)
-        return self.distribution.sample(self.actor_outputs(observations), self.random)
+        outputs = self.actor_outputs(observations)
+        if masks is not None:
+            self.rollout.add_masks(masks)
+            outputs = self.distribution.mask_array(outputs, masks)
+        return self.distribution.sample(outputs, self.random)
 
     @torch.no_grad()
     def actor_outputs(self, observations: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -151,6 +158,10 @@ class ActorCritic:
         params = self.params
         advantage = generalised_advantages(rollout, value, next_value, params.gamma, params.gae_lambda)
         action = self.flatten(rollout.action)
+        mask = None
+        if self.rollout.masks is not None:
+            mask = self.flatten(self.rollout.masks[: len(value)])
+            outputs = self.distribution.mask(outputs, mask)
         old_log_prob, _ = self.distribution.log_prob_and_entropy(outputs, action)
         self.samples = RolloutSamples(
             self.flatten(rollout.observation),
@@ -158,6 +169,7 @@ class ActorCritic:
             old_log_prob,
             self.flatten(advantage),
             self.flatten(advantage + value),
+            mask,
         )
         self.whole_rollout = np.flatnonzero(rollout.present)
 
@@ -190,12 +202,17 @@ class ActorCritic:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         return advantage
 
+    def masked(self, outputs: Tensor, indices: Tensor) -> Tensor:
+        """The actor's outputs for those steps, under the masks that their actions were chosen with."""
+        mask = self.samples.mask
+        return outputs if mask is None else self.distribution.mask(outputs, mask[indices])
+
     def evaluate_actions(
         self, indices: Tensor, features: Tensor, advantage: Tensor
     ) -> tuple[EvaluatedActions, Tensor]:
         """What the loss needs for those steps, and the actor's outputs."""
         samples = self.samples
-        outputs = self.actor.head(features)
+        outputs = self.masked(self.actor.head(features), indices)
         log_prob, entropy = self.distribution.log_prob_and_entropy(outputs, samples.action[indices])
         value = self.critic(features).squeeze(-1)
         old_log_prob, returns = samples.old_log_prob[indices], samples.returns[indices]

@@ -115,5 +115,6 @@ class ImageActorCritic(ActorCritic):
             return terms
         augmented_images = AUGMENTATIONS[params.augmentation](images, self.random)
         augmented = self.outputs_and_values(augmented_images.contiguous(memory_format=torch.channels_last))
+        augmented = self.masked(augmented[0], indices), augmented[1]
         drac = drac_terms(self.distribution, (outputs, evaluated.value), augmented)
         return terms | drac | {"loss": terms["loss"] + params.augmentation_coef * sum(drac.values())}
