@@ -90,7 +90,9 @@ def play(
     depend on how the policy had played those before it.
     """
     limit = max(step_limit, time_limit(env) or 0)
-    batch = make_env_batch(EnvSetup(lambda: env, info_rules=info_rules or {}))
+    batch = make_env_batch(
+        EnvSetup(lambda: env, masked=getattr(policy, "masked", False), info_rules=info_rules or {})
+    )
     for number, episode_seed in enumerate(range(seed, seed + episodes)):
         seed_globals(episode_seed)
         policy.reset()

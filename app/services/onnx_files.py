@@ -66,7 +66,9 @@ def _export(weights: OpenWeights) -> bytes:
     if status == 0:
         return data
     said = data.decode(errors="replace")[:_LONGEST_CAUSE] if status == 1 else ""
-    raise WrongState(f"format: no ONNX file could be made: {said or f'its process ended with status {status}'}")
+    raise WrongState(
+        f"format: no ONNX file could be made: {said or f'its process ended with status {status}'}"
+    )
 
 
 class OnnxService:

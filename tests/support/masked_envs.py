@@ -8,7 +8,7 @@ from toy_envs import Relay
 
 
 class Echo(gymnasium.Env):
-    """SB3-Contrib's check: repeat the observation for a reward of 1. Some of the wrong actions are invalid."""
+    """SB3-Contrib's check: repeat the observation for a reward of 1. Some wrong actions are invalid."""
 
     def __init__(self, n_actions=70, n_invalid=55):
         self.observation_space = self.action_space = spaces.Discrete(n_actions)
@@ -34,7 +34,10 @@ class Echo(gymnasium.Env):
 
 ACTIONS = {
     "discrete": (spaces.Discrete(5, start=-2), [5]),
-    "multi_discrete": (spaces.MultiDiscrete([[3, 2], [4, 3]], np.int32, start=[[1, 0], [-1, 5]]), [3, 2, 4, 3]),
+    "multi_discrete": (
+        spaces.MultiDiscrete([[3, 2], [4, 3]], np.int32, start=[[1, 0], [-1, 5]]),
+        [3, 2, 4, 3],
+    ),
     "multi_binary": (spaces.MultiBinary(3), [2, 2, 2]),
 }
 
@@ -45,7 +48,7 @@ class Doors(gymnasium.Env):
     The mask is given at `place`: `method`, `observation`, `info`, or `nowhere`, and then nothing is locked.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(self, actions="discrete", place="info", image=False, fault=None, render_mode=None):
         self.action_space, self.sizes = ACTIONS[actions]
@@ -53,7 +56,9 @@ class Doors(gymnasium.Env):
         self.view = spaces.Box(0, 255, (8, 8, 1), np.uint8) if image else spaces.Box(0, 1, (3,))
         self.observation_space = self.view
         if place == "observation":
-            self.observation_space = spaces.Dict(view=self.view, action_mask=spaces.MultiBinary(sum(self.sizes)))
+            self.observation_space = spaces.Dict(
+                view=self.view, action_mask=spaces.MultiBinary(sum(self.sizes))
+            )
         if place == "method":
             self.action_masks = lambda: self.mask
 

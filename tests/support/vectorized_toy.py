@@ -60,6 +60,9 @@ class VectorizedToy(EnvBatch):
     def action_masks(self):
         return None
 
+    def next_action_masks(self):
+        return None
+
     def state(self):
         return capture(self)
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load
 
+import masked_envs  # noqa: F401
 import toy_envs  # noqa: F401
 from harness import new_folder, read_rows, train_here, train_in, weights_of
 from rlboard import InvalidInput, make_env
@@ -20,6 +21,7 @@ from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
 from rlboard.trainer.kernels.buffers import sample_indices
 from rlboard.trainer.run.loop import Stopped
+from rlboard.trainer.run.masked_steps import MaskedSteps
 from stepping import new_batch, step_envs
 
 STEPS = 72
@@ -45,13 +47,24 @@ CASES = [
     ("sac", LANDER, REPLAY | {"tau": 0.3}),
     ("sac", BOX_RELAY, REPLAY | {"ent_coef": 0.3, "activation": "tanh"}),
 ]
+MASKED = {"action_masks": True}
+CHOICES = [
+    ("dqn", ("Doors-v0", {}), REPLAY | MASKED),
+    ("dqn", ("Doors-v0", {}), REPLAY | MASKED | {"double_q": True}),
+    ("ppo", ("Doors-v0", {}), EPOCHS | MASKED),
+    ("ppo", ("Doors-v0", {"actions": "multi_discrete"}), EPOCHS | MASKED),
+    ("ppo", ("Doors-v0", {"actions": "multi_binary"}), EPOCHS | MASKED),
+    ("a2c", ("Doors-v0", {"actions": "multi_discrete", "place": "nowhere"}), ROLLOUT),
+    ("a2c", ("Doors-v0", {"actions": "multi_binary", "place": "nowhere"}), ROLLOUT),
+]
 
 
 def build(implementation, name, env, params):
     params = ALGORITHMS[name].params.parse({"n_envs": 2, "net_arch": [70, 19]} | params)
-    envs = new_batch(lambda: make_env(*env), params.n_envs, seed=1)
+    masked = bool(params.action_masks)
+    envs = new_batch(lambda: make_env(*env), params.n_envs, seed=1, masked=masked)
     torch.manual_seed(0)
-    task = Task(envs.coder, STEPS, 2, torch.device("cpu"), len(envs.observations))
+    task = Task(envs.coder, STEPS, 2, torch.device("cpu"), len(envs.observations), masked=masked)
     return pkgutil.resolve_name(implementation)(params, task), envs, params
 
 
@@ -65,23 +78,26 @@ def assert_close(got, expected, tolerance, name):
     assert np.abs(got - expected).max() <= tolerance * np.abs(expected).max() + 1e-7, name
 
 
-@pytest.mark.parametrize(("name", "env", "params"), CASES)
+@pytest.mark.parametrize(("name", "env", "params"), CASES + CHOICES)
 def test_actions_losses_gradients_and_weights_are_those_of_autograd(monkeypatch, name, env, params):
     for module in (dqn, continuous):
         monkeypatch.setattr(module, "sample_indices", picks)
     compiled, envs, parsed = build(COMPILED[name], name, env, params)
     plain, twins, _ = build(ALGORITHMS[name].implementation, name, env, params)
     first = {key: next(each.parameters(), torch.ones(1)).clone() for key, each in plain.networks.items()}
+    ours, theirs = compiled, plain
+    if parsed.action_masks:
+        ours, theirs = MaskedSteps(compiled, envs), MaskedSteps(plain, twins)
     rounds = 0
     for step in range(0, STEPS, parsed.n_envs):
-        choices, wanted = compiled.act(envs.observations, step), plain.act(twins.observations, step)
+        choices, wanted = ours.act(envs.observations, step), theirs.act(twins.observations, step)
         # DQN alone draws its random actions in another way.
         if name != "dqn":
             assert choices == pytest.approx(wanted, abs=1e-4)
         outcome = step_envs(twins, choices.astype(wanted.dtype))
         envs.step(choices, compiled.outcome)
-        learned = compiled.learn(compiled.outcome, step + parsed.n_envs)
-        expected = plain.learn(outcome, step + parsed.n_envs)
+        learned = ours.learn(compiled.outcome, step + parsed.n_envs)
+        expected = theirs.learn(outcome, step + parsed.n_envs)
         assert learned == pytest.approx(expected, rel=2e-4, abs=2e-6)
         rounds += bool(expected)
         for key, network in plain.networks.items() if expected else ():

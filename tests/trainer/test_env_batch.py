@@ -23,15 +23,18 @@ class Counting(gymnasium.Wrapper):
 
 
 def test_infos_are_of_the_last_step_and_masks_are_for_the_next():
-    envs = new_batch(lambda: Counting(make_env("CartPole-v1", {"max_episode_steps": 2})), n_envs=2)
+    envs = new_batch(
+        lambda: Counting(make_env("CartPole-v1", {"max_episode_steps": 2})), n_envs=2, masked=True
+    )
     assert envs.action_masks().tolist() == [[True, True]] * 2
     for now, mask in [(1, [False, True]), (2, [True, True])]:
         step_envs(envs, np.array([1, 1]))
         assert [info["now"] for info in envs.infos()] == [now, now]
         assert envs.action_masks().tolist() == [mask] * 2
+        assert envs.next_action_masks().tolist() == [[False, True]] * 2
 
 
-def test_each_player_has_its_own_info_and_mask():
+def test_each_player_has_its_own_info():
     class Masked(toy_envs.Relay):
         def step(self, actions):
             return *super().step(actions)[:4], {"late": {"action_mask": [0, 1]}}
@@ -40,7 +43,6 @@ def test_each_player_has_its_own_info_and_mask():
     assert envs.action_masks() is None
     step_envs(envs, np.array([0, 0]))
     assert envs.infos() == [{}, {"action_mask": [0, 1]}]
-    assert envs.action_masks().tolist() == [[True, True], [False, True]]
 
 
 def test_an_algorithm_with_no_arrays_of_its_own_may_keep_those_of_each_step(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from rlboard.env_factory.masks import MaskLayout, MaskReader
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.resolve import params_as_trained
 from rlboard.trainer.algorithms.dqn import QLearner
+from rlboard.trainer.algorithms.optimizers import adam
 from rlboard.trainer.buffers.masked_replay import MaskedReplayBuffer
 from rlboard.trainer.checkpoints.weights import read_weights
 from rlboard.trainer.distributions.base import make_distribution
@@ -53,7 +54,9 @@ RUNS = [
     pytest.param(spec_of("dqn", {"double_q": True}, TORCH, place="observation"), marks=slow),
     pytest.param(spec_of("a2c", MEMORY, GRU, actions="multi_discrete"), marks=slow),
     pytest.param(spec_of("dqn", MEMORY | {"buffer_size": 40}, GRU, place="method"), marks=slow),
-    pytest.param(spec_of("ppo", {"augmentation": "crop"}, IMPALA, actions="multi_discrete", image=True), marks=slow),
+    pytest.param(
+        spec_of("ppo", {"augmentation": "crop"}, IMPALA, actions="multi_discrete", image=True), marks=slow
+    ),
     pytest.param(spec_of("dqn", None, IMPALA, image=True), marks=slow),
 ]
 
@@ -89,9 +92,17 @@ def test_no_invalid_action_in_training_evaluation_or_the_exported_graph_and_resu
 def test_sb3_contribs_check(tmp_path, backend):
     """Of 70 actions 55 are invalid. Its settings are PPO's defaults with `n_steps=64` and `gamma=0.4`."""
     evaluation = {"every": 2048, "episodes": 1, "validation_episodes": 1, "test_episodes": 20}
-    spec = {"env": "Echo70-v0", "algorithm": "ppo", "steps": 2048, "backend": backend, "evaluation": evaluation}
+    spec = {
+        "env": "Echo70-v0",
+        "algorithm": "ppo",
+        "steps": 2048,
+        "backend": backend,
+        "evaluation": evaluation,
+    }
     masked, plain = (
-        read_rows(train_here(tmp_path, spec | {"params": {"n_steps": 64, "gamma": 0.4, "action_masks": use}}))[-1]["test_return"]
+        read_rows(
+            train_here(tmp_path, spec | {"params": {"n_steps": 64, "gamma": 0.4, "action_masks": use}})
+        )[-1]["test_return"]
         for use in (None, False)
     )
     assert masked > 90
@@ -104,7 +115,12 @@ def test_a_policy_that_was_trained_with_masks_needs_a_sound_one_and_its_video_ha
     assert policy.act({"view": view, "action_mask": np.array([0, 0, 0, 1, 0])}) == 1
     folder = train_here(tmp_path, spec_of())
     policy = load_policy(folder / BEST)
-    for mask, says in [(None, "is required"), ([1, 1], "has 2 flags"), ([0] * 5, "allows no action"), ([0, 2, 3, 4, 1], "only true and false")]:
+    for mask, says in [
+        (None, "is required"),
+        ([1, 1], "has 2 flags"),
+        ([0] * 5, "allows no action"),
+        ([0, 2, 3, 4, 1], "only true and false"),
+    ]:
         with pytest.raises(InvalidInput, match=f"mask: .*{says}"):
             policy.act(view, mask=mask)
     policy.set_random_seed(0)
@@ -115,7 +131,13 @@ def test_a_policy_that_was_trained_with_masks_needs_a_sound_one_and_its_video_ha
 @slow
 @pytest.mark.parametrize("algorithm", ["ppo", "sac", "td3"])
 def test_continuous_actions_are_drawn_if_the_policy_has_a_distribution(tmp_path, algorithm):
-    spec = {"env": "Pendulum-v1", "algorithm": algorithm, "steps": 1, "preset": False, "env_kwargs": {"max_episode_steps": 1}}
+    spec = {
+        "env": "Pendulum-v1",
+        "algorithm": algorithm,
+        "steps": 1,
+        "preset": False,
+        "env_kwargs": {"max_episode_steps": 1},
+    }
     spec["params"] = {"net_arch": [4]} | ({"log_std_init": -3} if algorithm == "ppo" else {})
     policy, view = load_policy(train_here(tmp_path, spec) / BEST), np.zeros(3, np.float32)
     if algorithm == "td3":
@@ -135,7 +157,10 @@ def test_continuous_actions_are_drawn_if_the_policy_has_a_distribution(tmp_path,
         (spec_of(fault="closed"), "allows no action"),
         (spec_of(fault="closed", actions="multi_binary"), "no choice for part 0"),
         (spec_of(fault="not at reset"), "reset should give one too"),
-        (spec_of(params={"action_masks": True}, place="nowhere"), "params.action_masks: Doors-v0 gives no masks"),
+        (
+            spec_of(params={"action_masks": True}, place="nowhere"),
+            "params.action_masks: Doors-v0 gives no masks",
+        ),
         (spec_of("dqn", actions="multi_discrete"), "multi_discrete action space.*use 'ppo' or 'a2c'"),
         (spec_of(fields={"evaluation": {"test_env_kwargs": {"place": "nowhere"}}}), "leave the action masks"),
     ],
@@ -152,7 +177,9 @@ def test_a_mask_that_allows_nothing_in_the_middle_of_an_episode_is_an_error(tmp_
 
 def test_an_algorithm_that_cannot_honour_masks_trains_only_if_they_are_turned_off(tmp_path, monkeypatch):
     monkeypatch.setitem(ALGORITHMS, "a2c", replace(ALGORITHMS["a2c"], takes_masks=False))
-    with pytest.raises(InvalidInput, match=r"a2c cannot honour .* use 'dqn' or 'ppo', or set params.action_masks"):
+    with pytest.raises(
+        InvalidInput, match=r"a2c cannot honour .* use 'dqn' or 'ppo', or set params.action_masks"
+    ):
         new_folder(tmp_path, spec_of("a2c"))
     assert params_in(new_folder(tmp_path, spec_of("a2c", {"action_masks": False})))["action_masks"] is False
 
@@ -175,7 +202,7 @@ def test_dqns_target_takes_the_best_allowed_action(double_q, loss):
     network, replay = torch.nn.Linear(1, 3, bias=False), MaskedReplayBuffer(1, 1, 3, np.float32)
     replay.add_masks(np.array([[False, True, True]]), np.array([True]))
     replay.add([0.0], 0, 0.0, [1.0], False)
-    learner = QLearner(network, torch.optim.SGD(network.parameters()), replay, 1, 0.5, 9, double_q, None, 0)
+    learner = QLearner(network, adam(network.parameters(), 0.1), replay, 1, 0.5, 9, double_q, None, 0)
     network.weight.data[:, 0], learner.target.weight.data[:, 0] = torch.tensor([[9.0, 1, 3], [8, 4, 2]])
     # The target is half of 4, or with double Q half of 2. Q(s, a) is 0, and Huber's loss takes off a half.
     assert learner.gradient_step()[0] == loss

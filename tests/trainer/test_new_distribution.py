@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from harness import new_folder, read_rows, train_here, train_in, weights_of
-from rlboard import InvalidInput, export_onnx, load_policy
+from rlboard import load_policy
 from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
 from rlboard.trainer.run.loop import Stopped
 
@@ -16,6 +16,7 @@ def _table(monkeypatch):
 
 
 def spec_of(algorithm="ppo", **fields):
+    fields = {"backend": "torch"} | fields
     params = {"n_envs": 4, "n_steps": 8, "learning_rate": 0.02, "gamma": 0.0, "hidden_dim": 8}
     params |= {"n_epochs": 2} if algorithm == "ppo" else {}
     evaluation = {"every": 800, "episodes": 1, "validation_episodes": 1, "test_episodes": 10}
@@ -37,13 +38,3 @@ def test_it_resumes_exactly(tmp_path):
     with pytest.raises(Stopped):
         train_in(folder := new_folder(tmp_path, spec), should_stop=lambda: next(calls) == 13)
     assert weights_of(train_in(folder)) == weights_of(train_here(tmp_path, spec))
-
-
-def test_what_has_no_code_for_it_refuses_it_by_name(tmp_path):
-    with pytest.raises(InvalidInput, match=r"multi_binary action space.*use 'ppo' or 'a2c'"):
-        new_folder(tmp_path, spec_of() | {"algorithm": "dqn", "params": {}})
-    with pytest.raises(InvalidInput, match=r"numba .* not multi_binary"):
-        new_folder(tmp_path, spec_of(backend="numba"))
-    folder = train_here(tmp_path, spec_of(steps=8))
-    with pytest.raises(InvalidInput, match="MultiBinary"):
-        export_onnx(folder / "checkpoints/best.safetensors", tmp_path / "policy.onnx")

@@ -86,7 +86,15 @@ class SequenceReplay:
     Memory is not stored: it is rebuilt from zero over the `burn_in` steps before a sequence.
     """
 
-    STATE_FIELDS: tuple[str, ...] = ("_stored", "_age", "_next_age", "_firsts", "_added", "_oldest", "_newest")
+    STATE_FIELDS: tuple[str, ...] = (
+        "_stored",
+        "_age",
+        "_next_age",
+        "_firsts",
+        "_added",
+        "_oldest",
+        "_newest",
+    )
 
     def __init__(self, capacity: int, rows: int, inputs: int, length: int, burn_in: int) -> None:
         self.capacity = capacity

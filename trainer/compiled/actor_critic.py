@@ -75,9 +75,15 @@ class CompiledActorCritic(ActorCritic):
             )
         elif isinstance(space, spaces.MultiDiscrete):
             edges = np.cumsum([0, *part_sizes(space)])
-            self._sample = bind(multi_actions.sample_multi_categorical, outputs, draws, edges, self.outcome.action)
-            self._evaluate = bind(multi_actions.evaluate_multi_categorical, *batch, self._log_prob, self._entropy, edges)
-            self._backward = bind(multi_actions.multi_categorical_backward, *batch, self._d_log_prob, edges, ent_coef)
+            self._sample = bind(
+                multi_actions.sample_multi_categorical, outputs, draws, edges, self.outcome.action
+            )
+            self._evaluate = bind(
+                multi_actions.evaluate_multi_categorical, *batch, self._log_prob, self._entropy, edges
+            )
+            self._backward = bind(
+                multi_actions.multi_categorical_backward, *batch, self._d_log_prob, edges, ent_coef
+            )
         elif isinstance(space, spaces.MultiBinary):
             self._sample = bind(multi_actions.sample_bernoulli, outputs, draws, self.outcome.action)
             self._evaluate = bind(multi_actions.evaluate_bernoulli, *batch, self._log_prob, self._entropy)

@@ -18,7 +18,7 @@ def _log_probs(logits: Tensor) -> Tensor:
 
 
 class Bernoulli(Distribution):
-    """Each output is the logit of one switch being on. A mask has two flags for a switch: for 0, and for 1."""
+    """Each output is the logit of one switch being on. A mask has two flags for a switch: for 0 and for 1."""
 
     def sample(self, outputs: NDArray[np.float32], random: np.random.Generator) -> NDArray[Any]:
         """A switch is on if its logit is above logistic noise, which is the logit of a uniform draw."""

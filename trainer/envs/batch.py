@@ -35,6 +35,8 @@ class EnvSetup:
     rescaled: bool = False
     is_slow: bool = False
     """Whether to send a heartbeat for each copy's step, as a step of them all may take too long for one."""
+    masked: bool = False
+    """Whether to read the environment's action masks, with a `MaskReader` for each copy."""
     resources: ExitStack = field(default_factory=ExitStack)
     """Closes whatever the batch opens, when the run ends."""
     info_rules: InfoRules = field(default_factory=dict)
@@ -87,7 +89,16 @@ class EnvBatch(Protocol):
         """The `info` that the last step returned for each row."""
 
     def action_masks(self) -> NDArray[np.bool_] | None:
-        """The actions that each row may take next, or None if the environment does not say."""
+        """The actions that each row may take next, of shape (rows, `coder.mask_size`).
+
+        It is None unless `setup.masked`. Every row allows some action, also that of an absent player.
+        """
+
+    def next_action_masks(self) -> NDArray[np.bool_] | None:
+        """The masks that go with the last step's `outcome.next_observation`, for DQN's target.
+
+        They differ from `action_masks` where an episode has just ended.
+        """
 
     def state(self) -> dict[str, Any]:
         """The episodes under way and `episodes`, as plain data and arrays for a full checkpoint."""
@@ -106,8 +117,9 @@ class EnvBatch(Protocol):
     ) -> Episode:
         """Play one episode of at most `limit` steps in a batch of one copy, for evaluation.
 
-        The player gets the environment's own observations, and gives its own actions. The environment is
-        not reset afterwards, and the episode is not added to `episodes`. `options` go to `reset`, and
+        The player gets the environment's own observations, and gives its own actions. Ask it through
+        `choose_action`, with the mask if `setup.masked`. The environment is not reset afterwards, and the
+        episode is not added to `episodes`. `options` go to `reset`, and
         `on_step` is called after each step, for each player that acted.
         """
 

@@ -19,11 +19,21 @@ _SCORERS: dict[str, Scorer] = {"mean": statistics.fmean, "max": max, "min": min,
 
 
 class Player(Protocol):
-    """What plays evaluation episodes: a `Policy`, an `Oracle` or a script."""
+    """What plays evaluation episodes: a `Policy`, an `Oracle` or a script.
+
+    One that has a true attribute `masked` also gets each step's action mask, as the keyword `mask` of `act`.
+    """
 
     def reset(self) -> None: ...
 
     def act(self, observation: Any, player: Any = None) -> Any: ...
+
+
+def choose_action(player: Any, observation: Any, side: Any = None, mask: Any = None) -> Any:
+    """Ask a `Player` for its action. It gets the mask only if it is `masked`."""
+    if mask is not None and getattr(player, "masked", False):
+        return player.act(observation, side, mask=mask)
+    return player.act(observation) if side is None else player.act(observation, side)
 
 
 class Episode(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from rlboard.env_factory.masks import MaskReader
 from rlboard.env_factory.properties import reward_threshold
 from rlboard.trainer import liveness
 from rlboard.trainer.checkpoints import capture
@@ -27,8 +28,9 @@ class InProcessEnvs(EnvBatch):
         self._replays = [EpisodeReplay(env) for env in self._envs]
         self._lengths = [0] * setup.n_envs
         self._step_infos: list[Any] = [{}] * setup.n_envs
-        self._reset_infos: list[Any] = [{}] * setup.n_envs
         self.observations = np.zeros((setup.n_envs * rows_per_env, self.coder.inputs), self.coder.dtype)
+        self._mask_readers = [MaskReader(env) for env in self._envs] if setup.masked else []
+        self._masks, self._next_masks = np.ones((2, len(self.observations), self.coder.mask_size), np.bool_)
         self.episodes = EpisodeStats(reward_threshold(setup.first_env), setup.info_rules)
         self._tallies = [InfoTally(setup.info_rules) for _ in self.observations]
 
@@ -56,14 +58,10 @@ class InProcessEnvs(EnvBatch):
         return self._by_row(self._step_infos)
 
     def action_masks(self) -> NDArray[np.bool_] | None:
-        """The masks in `info["action_mask"]`, which is where Gymnasium and PettingZoo put them."""
-        copies = zip(self._step_infos, self._reset_infos, self._lengths, strict=True)
-        infos = self._by_row(
-            [step_info if length else reset_info for step_info, reset_info, length in copies]
-        )
-        if not any("action_mask" in info for info in infos):
-            return None
-        return np.array([info.get("action_mask", np.ones(self.coder.outputs)) for info in infos], np.bool_)
+        return self._masks if self._mask_readers else None
+
+    def next_action_masks(self) -> NDArray[np.bool_] | None:
+        return self._next_masks if self._mask_readers else None
 
     def state(self) -> dict[str, Any]:
         envs = [

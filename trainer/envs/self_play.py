@@ -1,7 +1,7 @@
 """Copies of a PettingZoo parallel environment, in which one policy plays every side."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from copy import deepcopy
 from typing import Any
 
@@ -12,7 +12,15 @@ from rlboard.errors import RlboardError
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome, new_outcome
 from rlboard.trainer.envs.batch import EnvSetup
-from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, reset_for_play, scorer_of
+from rlboard.trainer.envs.episodes import (
+    Episode,
+    OnStep,
+    Player,
+    Step,
+    choose_action,
+    reset_for_play,
+    scorer_of,
+)
 from rlboard.trainer.envs.in_process import InProcessEnvs
 from rlboard.trainer.envs.info_values import Values, mean_by_key
 
@@ -49,10 +57,37 @@ class SelfPlayEnvs(InProcessEnvs):
         if not self._envs[index].agents:
             raise RlboardError("the environment has no agents after reset")
         self._returns[index], self._finished[index] = {}, set()
-        self._lengths[index], self._reset_infos[index] = 0, info
+        self._lengths[index] = 0
         self._take_info(index)
         for player in self._envs[index].agents:
             self.observations[self._row(index, player)] = self.coder.encode(observation[player])
+        self._read_masks(index, observation, info)
+
+    def _read_masks(
+        self,
+        index: int,
+        observations: Any,
+        infos: Any,
+        terminated: Set[Any] = frozenset(),
+        truncated: Set[Any] = frozenset(),
+    ) -> None:
+        """Read the mask of each player who is to act, or has just ended. Any other keeps its last."""
+        if not self._mask_readers:
+            return
+        playing = set(self._envs[index].agents) - self._finished[index]
+        for player in self._slots:
+            if player in observations and (player in playing or player in truncated):
+                self._masks[self._row(index, player)] = self._mask_readers[index].read(
+                    observations[player],
+                    infos.get(player),
+                    player,
+                    terminated=player in terminated,
+                    truncated=player in truncated,
+                )
+
+    def _mask_of(self, player: Any) -> Any:
+        """A player's mask in the first copy, or None if masks are not read."""
+        return self._masks[self._row(0, player)].copy() if self._mask_readers else None
 
     def _step_env(self, index: int, actions: dict[Any, Any]) -> tuple[Any, Any, set[Any], set[Any]]:
         """Step one copy, and add to its players' returns. Training, replay and evaluation all do.
@@ -85,6 +120,10 @@ class SelfPlayEnvs(InProcessEnvs):
             or truncations.get(player)
             or (player in self._finished[index] and player not in terminations and player not in truncations)
         }
+        if self._mask_readers:
+            self._read_masks(index, observations, self._step_infos[index], terminated, truncated)
+            rows = slice(index * len(self._slots), (index + 1) * len(self._slots))
+            self._next_masks[rows] = self._masks[rows]
         return observations, rewards, terminated, truncated
 
     def _is_over(self, index: int) -> bool:
@@ -127,15 +166,19 @@ class SelfPlayEnvs(InProcessEnvs):
         on_step: OnStep | None = None,
     ) -> Episode:
         env = self._envs[0]
-        observations, _ = reset_for_play(env, seed, options)
+        observations, infos = reset_for_play(env, seed, options)
         self._take_info(0)
         self._returns[0], self._finished[0] = {}, set()
+        self._read_masks(0, observations, infos)
         # As in training, a side that leaves and comes back starts with a new memory.
         memory_keys: dict[Any, Any] = {}
         for length in range(1, limit + 1):
             before_step()
             actions = {
-                side: player.act(observations[side], memory_keys.get(side, side)) for side in env.agents
+                side: choose_action(
+                    player, observations[side], memory_keys.get(side, side), self._mask_of(side)
+                )
+                for side in env.agents
             }
             seen = (
                 deepcopy([(side, observations[side], actions[side]) for side in actions]) if on_step else []

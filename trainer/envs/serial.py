@@ -12,7 +12,7 @@ from rlboard.env_factory.properties import as_reward, players_of
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.batch import EnvSetup
-from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, reset_for_play
+from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, choose_action, reset_for_play
 from rlboard.trainer.envs.in_process import InProcessEnvs
 from rlboard.trainer.envs.own_rewards import reward_meter
 
@@ -34,9 +34,11 @@ class SerialEnvs(InProcessEnvs):
         self._meters = [reward_meter(env) for env in self._envs]
 
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
-        self._returns[index], self._lengths[index], self._reset_infos[index] = 0.0, 0, info
+        self._returns[index], self._lengths[index] = 0.0, 0
         self._tallies[index].take()
         self.observations[index] = self.coder.encode(observation)
+        if self._mask_readers:
+            self._masks[index] = self._mask_readers[index].read(observation, info)
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, float, Any, Any]:
         """Step one copy, and add its own reward to its return. Training, replay and evaluation all do."""
@@ -48,6 +50,10 @@ class SerialEnvs(InProcessEnvs):
         meter = self._meters[index]
         self._returns[index] += reward if meter is None else meter.take()
         self._lengths[index] += 1
+        if self._mask_readers:
+            self._masks[index] = self._next_masks[index] = self._mask_readers[index].read(
+                observation, info, terminated=terminated, truncated=truncated
+            )
         return observation, reward, terminated, truncated
 
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
@@ -83,12 +89,15 @@ class SerialEnvs(InProcessEnvs):
         options: dict[str, Any] | None = None,
         on_step: OnStep | None = None,
     ) -> Episode:
-        observation, _ = reset_for_play(self._envs[0], seed, options)
+        observation, info = reset_for_play(self._envs[0], seed, options)
+        if self._mask_readers:
+            self._masks[0] = self._mask_readers[0].read(observation, info)
         self._tallies[0].take()
         self._returns[0] = 0.0
         for length in range(1, limit + 1):
             before_step()
-            action, earlier_return = player.act(observation), self._returns[0]
+            mask = self._masks[0].copy() if self._mask_readers else None
+            action, earlier_return = choose_action(player, observation, mask=mask), self._returns[0]
             seen = deepcopy((observation, action)) if on_step else (None, None)
             observation, reward, terminated, truncated = self._step_env(0, action)
             if on_step:

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 import rlboard
+from rlboard.env_factory.masks import MASK_KEY, MaskLayout
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.installing import extra_command
 from rlboard.output_files import checked_target, write_output
@@ -77,14 +78,35 @@ def _error(found: Any, wanted: Any) -> float:
     return float(np.nan_to_num(errors, nan=np.inf).max())
 
 
-def _action_error(space: Any, found: Any, wanted: Any, outputs: NDArray[np.float32]) -> float:
-    """How far two batches of actions differ. Discrete ones differ by their logits, since ties may flip."""
-    if isinstance(space, spaces.Discrete):
-        if not all(map(space.contains, found)):
-            return np.inf
-        rows = np.arange(_ROWS)
-        return _error(outputs[rows, found - space.start], outputs[rows, np.asarray(wanted) - space.start])
-    if space.dtype.kind != "f":
+def _random_masks(space: Any, random: np.random.Generator) -> NDArray[np.bool_]:
+    """A mask for each row, which forbids about half of the choices and leaves each part at least one."""
+    layout = MaskLayout(space)
+    masks = random.random((_ROWS, layout.size)) < 0.5
+    kept = random.integers(layout.starts, [*layout.starts[1:], layout.size], (_ROWS, len(layout.starts)))
+    np.put_along_axis(masks, kept, True, axis=1)
+    return masks
+
+
+def _choice_error(space: Any, found: Any, wanted: Any, outputs: NDArray[np.float32], masks: Any) -> float:
+    """How far the logits of two batches of choices differ, since ties may flip. A forbidden one is wrong."""
+    if not all(map(space.contains, found)):
+        return np.inf
+    if isinstance(space, spaces.MultiBinary):
+        outputs = np.stack([np.zeros_like(outputs), outputs], axis=-1).reshape(_ROWS, -1)
+    starts, first = MaskLayout(space).starts, getattr(space, "start", 0)
+    places = [
+        starts + (np.asarray(side) - first).reshape(_ROWS, -1).astype(np.int64) for side in (found, wanted)
+    ]
+    if masks is not None and not np.take_along_axis(masks, places[0], axis=1).all():
+        return np.inf
+    return _error(*(np.take_along_axis(outputs, side, axis=1) for side in places))
+
+
+def _action_error(space: Any, found: Any, wanted: Any, outputs: NDArray[np.float32], masks: Any) -> float:
+    """How far two batches of actions differ."""
+    if not isinstance(space, spaces.Box):
+        return _choice_error(space, found, wanted, outputs, masks)
+    if np.dtype(space.dtype).kind != "f":
         # A wrong rule would miss in far more than one of an action's numbers.
         misses = np.abs(found.astype(np.float64) - np.asarray(wanted, np.float64))
         return 0.0 if misses.sum() <= 1 and not misses.all() else np.inf
@@ -120,16 +142,22 @@ def _check(model: "ModelProto", policy: Policy, observations: NDArray[Any]) -> f
     )
     policy.reset()
     state, largest = np.zeros((_ROWS, size), np.float32), 0.0
+    random = np.random.default_rng(0)
     for step, batch in enumerate(observations):
         calls.clear()
         raw = (spaces.unflatten(policy.observation_space, row) for row in batch)
-        actions = [policy.act(observation, player) for player, observation in enumerate(raw)]
+        masks = _random_masks(policy.action_space, random) if policy.masked else None
+        actions = [
+            policy.act(observation, row, mask=None if masks is None else masks[row])
+            for row, observation in enumerate(raw)
+        ]
         outputs = np.array([result[0].numpy().reshape(-1)[:n_outputs] for result in calls])
         given = {"observation": batch.astype(dtype)} | ({"state": state} if size else {})
+        given |= {} if masks is None else {MASK_KEY: masks}
         action, *after = session.run(None, given)
         errors = {
             "the network's outputs": _error(probe_session.run([NETWORK_OUTPUTS], given)[0], outputs),
-            "the action": _action_error(policy.action_space, action, actions, outputs),
+            "the action": _action_error(policy.action_space, action, actions, outputs, masks),
         }
         if size:
             # Each step starts from the policy's state, since a memory may amplify mere rounding.
@@ -161,7 +189,9 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
         raise RlboardError(f"exporting needs {error.name or 'onnx'}; {advice}") from error
     from rlboard.trainer.playing.onnx_graph import build_model
 
-    if not isinstance(policy.action_space, spaces.Discrete | spaces.Box):
+    if not isinstance(
+        policy.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box
+    ):
         raise InvalidInput(str(weights), f"has actions of {policy.action_space}, which cannot be exported")
     if not all(tensor.isfinite().all() for tensor in policy.network.state_dict().values()):
         raise InvalidInput(str(weights), "has weights that are not finite")

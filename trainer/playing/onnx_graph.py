@@ -13,11 +13,12 @@ from gymnasium import spaces
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
+from rlboard.env_factory.masks import MASK_KEY, part_sizes
 from rlboard.errors import RlboardError
 from rlboard.spec.action_bounds import centres_and_scales
 from rlboard.spec.model_params import MAX_LAMBDA
 from rlboard.trainer.checkpoints.weights import Metadata
-from rlboard.trainer.constants import NORMALIZE_CLIP, NORMALIZE_EPSILON
+from rlboard.trainer.constants import FORBIDDEN, NORMALIZE_CLIP, NORMALIZE_EPSILON
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.networks.base import MemoryNetwork
 from rlboard.trainer.networks.impala import ConvStage, Impala, Residual
@@ -178,14 +179,29 @@ def _value(name: str, dtype: Any, *shape: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _element(dtype), ["batch", *shape])
 
 
+def _choices(graph: _Graph, logits: str, space: Any, masked: bool) -> onnx.ValueInfoProto:
+    """Add the likeliest allowed choice for each part of a `Discrete`, `MultiDiscrete` or `MultiBinary`."""
+    sizes = part_sizes(space)
+    if isinstance(space, spaces.MultiBinary):
+        # A switch is a choice between 0, whose logit is zero, and 1.
+        on = graph.reshape(logits, len(sizes), 1)
+        logits = graph.reshape(graph("Concat", graph("Mul", on, 0), on, axis=2), sum(sizes))
+    if masked:
+        logits = graph("Where", MASK_KEY, logits, FORBIDDEN)
+    best = graph("Concat", *(graph("ArgMax", part, axis=1) for part in graph.split(logits, sizes)), axis=1)
+    action = graph(
+        "Add", graph.reshape(best, *space.shape), graph.constant(getattr(space, "start", 0), np.int64)
+    )
+    graph("Cast", action, to=_element(space.dtype), name="action")
+    return _value("action", space.dtype, *space.shape)
+
+
 def _action(graph: _Graph, outputs: str, space: Any, metadata: Metadata) -> onnx.ValueInfoProto:
     """Add the choice of an action from the network's outputs, as `Policy.act` makes it."""
     [used] = graph.split(outputs, [spaces.flatdim(space)])
     choice = graph("Identity", used, name=NETWORK_OUTPUTS)
-    if isinstance(space, spaces.Discrete):
-        best = graph("ArgMax", choice, axis=1, keepdims=0)
-        graph("Add", best, graph.constant(space.start, np.int64), name="action")
-        return _value("action", np.int64)
+    if part_sizes(space):
+        return _choices(graph, choice, space, metadata.masked)
     low, high = (bound.reshape(-1).astype(np.float64) for bound in (space.low, space.high))
     if metadata.squashed:
         choice = graph("Add", graph("Mul", graph("Tanh", choice), high / 2 - low / 2), high / 2 + low / 2)
@@ -214,6 +230,8 @@ def build_model(policy: Policy, moments: RunningMoments | None, metadata: Metada
     dtype = np.uint8 if isinstance(policy.network, Impala) else np.float32
     inputs = [_value("observation", dtype, spaces.flatdim(policy.observation_space))]
     outputs = [_action(graph, _network(graph, x, policy), policy.action_space, metadata)]
+    if metadata.masked:
+        inputs.append(_value(MASK_KEY, np.bool_, sum(part_sizes(policy.action_space))))
     if size := state_size(policy):
         inputs.append(_value("state", np.float32, size))
         outputs.append(_value("next_state", np.float32, size))

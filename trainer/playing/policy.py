@@ -39,9 +39,15 @@ def _forward_in_torch(runner: StepwiseRunner, device: torch.device, vector: Vect
 
 
 class Policy:
-    """A trained policy. By default it acts deterministically, as `predict(deterministic=True)` does in SB3."""
+    """A trained policy. By default it acts as `predict(deterministic=True)` does in SB3."""
 
-    def __init__(self, metadata: Metadata, network: nn.Module, moments: RunningMoments | None, log_std: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        metadata: Metadata,
+        network: nn.Module,
+        moments: RunningMoments | None,
+        log_std: Tensor | None = None,
+    ) -> None:
         self.env, self.env_kwargs = metadata.env, metadata.env_kwargs
         self.algorithm, self.model, self.step = metadata.algorithm, metadata.model, metadata.step
         self.observation_space = build_space(metadata.observation_space)
@@ -71,7 +77,9 @@ class Policy:
         """Make the actions that `act(deterministic=False)` draws repeatable."""
         self._random = np.random.default_rng(seed)
 
-    def act(self, observation: Any, player: Hashable = None, *, mask: Any = None, deterministic: bool = True) -> Any:
+    def act(
+        self, observation: Any, player: Hashable = None, *, mask: Any = None, deterministic: bool = True
+    ) -> Any:
         """The action for one observation as the environment gave it, ready for `env.step`.
 
         Each `player` has a memory of its own. `mask` has a flag for each choice, true where it is allowed, as
@@ -105,7 +113,9 @@ class Policy:
         given = mask_in(observation) if mask is None else mask
         if given is None:
             advice = 'pass mask=env.unwrapped.action_masks(), or mask=info["action_mask"]'
-            raise InvalidInput("mask", f"is required, since the policy was trained with action masks; {advice}")
+            raise InvalidInput(
+                "mask", f"is required, since the policy was trained with action masks; {advice}"
+            )
         return self._mask_layout.checked(given)
 
     def _new_forward(self) -> Forward:

@@ -15,6 +15,7 @@ from rlboard.trainer.buffers.transitions import new_outcome
 from rlboard.trainer.run.best_weights import BestWeights, Row
 from rlboard.trainer.run.cancel_guard import CancelGuard
 from rlboard.trainer.run.live_commands import carry_out_commands, finish_requested_evaluation
+from rlboard.trainer.run.masked_steps import MaskedSteps
 from rlboard.trainer.run.param_schedule import follow_schedule, report_segment
 from rlboard.trainer.run.resume import start_or_resume
 from rlboard.trainer.run.save_checkpoint import save_full_checkpoint, save_weights_if_new
@@ -123,7 +124,9 @@ class TrainingLoop:
         """
         run, should_stop, clock = self._run, self._should_stop, time.perf_counter
         envs, episodes, progress = run.envs, run.envs.episodes, run.progress
-        act, learn, own_outcome = run.agent.algorithm.act, run.agent.algorithm.learn, run.agent.outcome
+        algorithm = run.agent.algorithm
+        steps = MaskedSteps(algorithm, envs) if run.agent.params.action_masks else algorithm
+        act, learn, own_outcome = steps.act, steps.learn, run.agent.outcome
         release, acquire = self._guard.lock.release, self._guard.lock.acquire
         n_envs, was_solved = run.agent.params.n_envs, episodes.solved
         acting = stepping = started = 0.0

@@ -113,6 +113,7 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
         frames=MODELS[config.model].takes_images,
         rescaled=isinstance(params, OnPolicyParams) and bool(params.rescale_actions),
         is_slow=config.resources.env_seconds is not None,
+        masked=bool(params.action_masks),
         resources=resources,
         info_rules=config.info_rules,
     )

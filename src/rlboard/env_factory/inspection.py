@@ -3,6 +3,7 @@
 import warnings
 from contextlib import closing
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Number
 from typing import Any
 
@@ -11,6 +12,7 @@ from gymnasium import spaces
 
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
 from rlboard.env_factory.make import build_env, registry_entries
+from rlboard.env_factory.mask_check import MaskCheck
 from rlboard.env_factory.properties import as_reward, players_of, spaces_of, time_limit, wrappers_of
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
@@ -62,10 +64,11 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
                 versions=package_versions(defining_modules(layers), code),
             )
             _check_dict_keys(spec.id, facts.observation_space)
+            masks = MaskCheck(env)
             with warnings.catch_warnings(action="ignore"):
-                if _follows_old_api(env, actions):
+                if _follows_old_api(env, actions, masks):
                     raise InvalidInput("env", f"{spec.id} {_OLD_API}")
-            return facts
+            return replace(facts, gives_masks=masks.gives_masks, mask_problem=masks.problem)
     except InvalidInput:
         raise
     except Exception as error:
@@ -101,7 +104,7 @@ def _neutral_action(space: Any) -> Any:
     return deepcopy(space).sample()
 
 
-def _follows_old_api(env: Any, actions: Any) -> bool:
+def _follows_old_api(env: Any, actions: Any, masks: MaskCheck) -> bool:
     """Reset the environment and take one step, which also checks the reward.
 
     Any other failure of the environment is left to the run, which records its traceback.
@@ -111,14 +114,20 @@ def _follows_old_api(env: Any, actions: Any) -> bool:
         first = env.reset(seed=0)
         if not isinstance(first, tuple | list) or len(first) != 2 or isinstance(first[1], Number):
             return True
+        masks.see(*first)
+        allowed = masks.allowed_actions
         if is_parallel:
-            result = env.step({player: _neutral_action(actions) for player in env.agents})
+            result = env.step(
+                {player: allowed.get(player, _neutral_action(actions)) for player in env.agents}
+            )
         else:
-            result = env.step(_neutral_action(actions))
+            result = env.step(allowed.get(None, _neutral_action(actions)))
     except Exception as error:
         return any(text in str(error) for text in (*_OLD_API_ERRORS, _SHORT_STEP_ERROR))
     if len(result) != 5:
         return True
     for reward in result[1].values() if is_parallel else [result[1]]:
         as_reward(reward)
+    if not any(any(ended.values()) if is_parallel else ended for ended in result[2:4]):
+        masks.see(result[0], result[4])
     return False

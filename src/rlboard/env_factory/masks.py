@@ -73,7 +73,9 @@ class MaskLayout:
         """The flags of a mask under which an action is to be chosen, so that some action must be allowed."""
         mask = self.flags(given)
         if not (is_open := self.open_parts(mask)).all():
-            what = "no action" if len(is_open) == 1 else f"no choice for part {is_open.argmin()} of the action"
+            what = (
+                "no action" if len(is_open) == 1 else f"no choice for part {is_open.argmin()} of the action"
+            )
             advice = "end the episode there, or allow an action that does nothing"
             raise InvalidInput(self._field, f"the action mask allows {what}; {advice}")
         return mask
@@ -136,6 +138,8 @@ class MaskReader:
             mask = self._everything if given is None else self.layout.flags(given)
             return mask if self.layout.open_parts(mask).all() else self._everything
         if given is None:
-            cause = f"gave no action mask where one is needed; every reset and step should give one, {_PLACES}"
+            cause = (
+                f"gave no action mask where one is needed; every reset and step should give one, {_PLACES}"
+            )
             raise InvalidInput("env", cause)
         return self.layout.checked(given)

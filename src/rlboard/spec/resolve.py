@@ -25,6 +25,7 @@ from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.evaluation_rules import settled_evaluation, settled_stop
 from rlboard.spec.frames import why_no_image
 from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
+from rlboard.spec.masks import with_action_masks
 from rlboard.spec.model_params import Layers, layers_as_net_arch
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams, Params
@@ -145,7 +146,9 @@ def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -
     return params_class.parse(tuned | given, within="params")
 
 
-def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector) -> None:
+def _check_held_out(
+    spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector, masked: bool
+) -> None:
     """Check that the test environment can be made, and that the trained policy will be able to play it."""
     field = "evaluation.test_env_kwargs"
     if spec.evaluation.test_env_kwargs is not None and not evaluation.test_episodes:
@@ -163,6 +166,8 @@ def _check_held_out(spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, insp
         same_size = flat_size(tested) == flat_size(trained)
     if not same_size or other.action_space != facts.action_space:
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
+    if masked and (other.mask_problem or not other.gives_masks):
+        raise InvalidInput(field, other.mask_problem or "should leave the action masks, as in training")
 
 
 def _check_nothing_hidden(spec: RunSpec) -> None:
@@ -182,7 +187,8 @@ def _device(spec: RunSpec) -> str:
 
 
 def params_as_trained(algorithm: str, model: str, params: dict[str, Any]) -> dict[str, Any]:
-    """A stored run's parameters, for training it again. A run without `rescale_actions` did not rescale."""
+    """A stored run's parameters, for training it again. What it left undecided, it trained without."""
+    params = params | {"action_masks": bool(params.get("action_masks"))}
     if issubclass(find_algorithm(algorithm).params_for(model), OnPolicyParams):
         return params | {"rescale_actions": bool(params.get("rescale_actions"))}
     return params
@@ -213,6 +219,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
     params = _with_action_scaling(params, spec.env, facts.action_space)
+    params = with_action_masks(params, spec, facts)
 
     steps = spec.steps or preset.steps
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
@@ -220,7 +227,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         evaluation = evaluation.model_copy(update={"every": default_interval(steps)})
     evaluation = settled_evaluation(spec, evaluation)
     if evaluation.test_env_kwargs is not None:
-        _check_held_out(spec, evaluation, facts, inspect)
+        _check_held_out(spec, evaluation, facts, inspect, bool(params.action_masks))
     config = RunConfig(
         name=spec.name or f"{spec.algorithm} on {spec.env}",
         env=spec.env,

@@ -35,7 +35,12 @@ def describe_space(space: "Space[Any]") -> SpaceDescription:
             return {"type": "box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
         case spaces.MultiDiscrete():
             dtype = {} if space.dtype == "int64" else {"dtype": str(space.dtype)}
-            return {"type": "multi_discrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), **dtype}
+            return {
+                "type": "multi_discrete",
+                "nvec": space.nvec.tolist(),
+                "start": space.start.tolist(),
+                **dtype,
+            }
         case spaces.MultiBinary():
             return {"type": "multi_binary", "shape": list(space.shape)}
         case spaces.Tuple():
