@@ -70,6 +70,13 @@ def _was_estimated(workspace: Workspace, config: RunConfig) -> bool:
     return False
 
 
+def _predates_masks(workspace: Workspace, config: RunConfig) -> bool:
+    """Whether the environment gives action masks that the run, being from before them, did not use."""
+    with suppress(RlboardError):
+        return "action_masks" not in config.params and workspace.probe.facts_of(config).gives_masks
+    return False
+
+
 def rerun_spec(workspace: Workspace, run: Run) -> Rerun:
     """Make the spec for the submit form. Derived values are left out, so that they follow any edits."""
     if not run.can.train:
@@ -84,7 +91,12 @@ def rerun_spec(workspace: Workspace, run: Run) -> Rerun:
         del spec["evaluation"]["every"]
     if config.resources.memory_mb and _was_estimated(workspace, config):
         del spec["resources"]["memory_mb"]
-    return Rerun(hide_credentials(spec), _caveat(run, config))
+    caveat = _caveat(run, config)
+    if not caveat and _predates_masks(workspace, config):
+        caveat = (
+            "It is from before there were action masks. New runs use them, and form a group of their own."
+        )
+    return Rerun(hide_credentials(spec), caveat)
 
 
 def fresh_seed_spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:

@@ -13,12 +13,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
 from rlboard.app.analytics.wording import ABSENT, number
+from rlboard.app.index.index import Index
 from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.index.scores import SCORE_MEANINGS
 from rlboard.app.services.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.charts import scale_of_board
 from rlboard.app.web.request_limits import root_path
+from rlboard.errors import NotFound
 from rlboard.rundir.disk import is_full
 
 PACKAGE = Path(rlboard.__file__).parent
@@ -86,6 +88,14 @@ def _environment() -> Environment:
     return environment
 
 
+def _can_export(index: Index, run_id: str) -> bool:
+    """Whether a run's weights can be downloaded as ONNX."""
+    try:
+        return index.run(run_id).can.play
+    except NotFound:
+        return False
+
+
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     """Render a template with `values`, and with the variables that every page needs."""
     state = request.app.state
@@ -95,6 +105,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "root": root_path(request.scope),
         "origin": str(request.base_url).rstrip("/"),
         "url_with": partial(_url_with, request),
+        "can_export": partial(_can_export, workspace.index),
         "role": request.scope.get(ROLE),
         "disk_is_full": is_admitted and is_full(workspace.data.path),
         "folder_warnings": data_folder_warnings(workspace.data, workspace.database) if is_admitted else [],

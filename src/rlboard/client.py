@@ -15,7 +15,7 @@ from urllib.parse import quote
 import httpx
 
 from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
-from rlboard.output_files import save_weights, write_output
+from rlboard.output_files import save_weights, weights_format, write_output
 from rlboard.rundir.status import ACTIVE_STATES
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -373,13 +373,17 @@ class Client:
         path: str | os.PathLike[str] = ".",
         *,
         checkpoint: str | int = "best",
+        format: str | None = None,
         **options: Any,
     ) -> Path:
         """Save a checkpoint of `run`, or the best weights of a task, and return the path.
 
         For a task, give `env`, and any other option that `leaderboard` takes to select and score runs.
         If `path` is a folder, the file is `best.safetensors`, or `best-2.safetensors` if that name is taken.
+        With `format="onnx"`, or a `path` that ends in `.onnx`, the policy is exported as ONNX.
         """
+        kind = weights_format(path, format)
+        as_onnx: dict[str, Any] = {"format": kind} if kind == "onnx" else {}
         options = _without_nones(options)
         if run is not None and options:
             raise InvalidInput(next(iter(options)), "cannot go with a run; give either a run or env")
@@ -388,10 +392,10 @@ class Client:
         if run is None and checkpoint != "best":
             raise InvalidInput("checkpoint", "goes with a run, and not with env")
         if run is None:
-            response = self._get("/best", **options)
+            response = self._get("/best", **options, **as_onnx)
         else:
-            response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}")
-        return save_weights(path, response.content, response.headers.get("ETag", ""))
+            response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}", **as_onnx)
+        return save_weights(path, response.content, response.headers.get("ETag", ""), kind)
 
 
 def _poll_interval(runs: list[Record], waited: float) -> float:

@@ -4,9 +4,12 @@ import hashlib
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.atomic import unused_path, write_bytes
+
+WeightsFormat = Literal["safetensors", "onnx"]
 
 
 def _is_folder(target: str | os.PathLike[str]) -> bool:
@@ -40,7 +43,19 @@ def write_output(path: Path, data: bytes) -> None:
         raise RlboardError(f"{path} could not be written: {error.strerror}") from error
 
 
-def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) -> Path:
+def weights_format(target: str | os.PathLike[str], wanted: str | None) -> WeightsFormat:
+    """The format to download: the one that is asked for, or else the one that the file's name implies."""
+    if wanted not in (None, "safetensors", "onnx"):
+        raise InvalidInput("format", f"should be safetensors or onnx, got {wanted!r}")
+    suffix = "" if _is_folder(target) else Path(target).suffix.removeprefix(".")
+    if wanted and suffix in ("safetensors", "onnx") and suffix != wanted:
+        raise InvalidInput("format", f"is {wanted}, but the file is named {Path(target).name}")
+    return "onnx" if "onnx" in (wanted, suffix) else "safetensors"
+
+
+def save_weights(
+    target: str | os.PathLike[str], weights: bytes, checksum: str, format: WeightsFormat = "safetensors"
+) -> Path:
     """Verify downloaded weights and write them. In a folder they get a name that no other file has."""
     # Another tool's file has no recorded checksum.
     recorded = re.search(r"[0-9a-f]{64}", checksum)
@@ -48,6 +63,6 @@ def save_weights(target: str | os.PathLike[str], weights: bytes, checksum: str) 
         raise RlboardError(
             "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
         )
-    path = unused_path(Path(target, "best.safetensors"), weights) if _is_folder(target) else Path(target)
+    path = unused_path(Path(target, f"best.{format}"), weights) if _is_folder(target) else Path(target)
     write_output(path, weights)
     return path

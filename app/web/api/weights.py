@@ -5,8 +5,9 @@ import os
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Annotated, Any
+from urllib.parse import quote
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -14,23 +15,26 @@ from starlette.types import Receive, Scope, Send
 
 from rlboard.app.services.best_weights import open_best_weights
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
+from rlboard.app.services.onnx_files import OnnxService
 from rlboard.app.services.videos import VideoService, video_name
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.errors import TooBusy
+from rlboard.output_files import WeightsFormat
 
 router = APIRouter(tags=["weights"])
 
 _BINARY = "application/octet-stream"
 _FILE: dict[int | str, dict[str, Any]] = {
-    200: {"description": "A safetensors file", "content": {_BINARY: {}}}
+    200: {"description": "A safetensors file, or with format=onnx an ONNX file", "content": {_BINARY: {}}}
 }
 _GIF: dict[int | str, dict[str, Any]] = {200: {"description": "A GIF", "content": {"image/gif": {}}}}
 VIDEO_TIMEOUT_SECONDS = 100.0
 """How long a request waits for its video. This is less than the manual's nginx timeout."""
 IfNoneMatch = Annotated[str, Header()]
+WeightsFormatQuery = Annotated[WeightsFormat, Query(description="`onnx` exports the policy as ONNX.")]
 
 
 class _FilePath(PathConvertor):
@@ -78,6 +82,18 @@ def _download_response(weights: OpenWeights, if_none_match: str) -> Response:
     return _WeightsResponse(weights, headers)
 
 
+def _onnx_response(service: OnnxService, weights: OpenWeights, if_none_match: str) -> Response:
+    exported = service.convert(weights)
+    headers = {"ETag": f'"{exported.sha256}"', "Cache-Control": "no-cache", "X-Run-Id": weights.run_id}
+    if weights.checkpoint.step is not None:
+        headers["X-Step"] = str(weights.checkpoint.step)
+    if headers["ETag"] in if_none_match:
+        return Response(status_code=304, headers=headers)
+    name = quote(exported.filename, errors="replace")
+    headers["Content-Disposition"] = f"attachment; filename=\"{name}\"; filename*=utf-8''{name}"
+    return Response(exported.data, 200, headers, _BINARY)
+
+
 @router.get("/runs/{run_id}/checkpoints", response_model=CheckpointList)
 def list_checkpoints(run_id: str, context: ScannedContext, export: FormatQuery) -> Response:
     """List a run's checkpoints, with their steps, scores and sizes."""
@@ -89,10 +105,17 @@ def list_checkpoints(run_id: str, context: ScannedContext, export: FormatQuery) 
 
 @router.get("/runs/{run_id}/checkpoints/{which:file}", response_class=Response, responses=_FILE)
 def download_checkpoint(
-    run_id: str, which: str, context: ScannedContext, if_none_match: IfNoneMatch = ""
+    run_id: str,
+    which: str,
+    context: ScannedContext,
+    format: WeightsFormatQuery = "safetensors",
+    if_none_match: IfNoneMatch = "",
 ) -> Response:
     """Download a checkpoint. `which` is `best`, `latest`, a step, or the name of another tool's file."""
-    return _download_response(context.downloads.open_weights(run_id, which), if_none_match)
+    weights = context.downloads.open_weights(run_id, which)
+    if format == "onnx":
+        return _onnx_response(context.workspace.onnx, weights, if_none_match)
+    return _download_response(weights, if_none_match)
 
 
 def _request_video(
@@ -126,10 +149,17 @@ async def video(run_id: str, context: ScannedContext, if_none_match: IfNoneMatch
 
 @router.get("/best", response_class=Response, responses=_FILE)
 def download_best(
-    context: ScannedContext, query: FilterQuery, scoring: ScoringQuery, if_none_match: IfNoneMatch = ""
+    context: ScannedContext,
+    query: FilterQuery,
+    scoring: ScoringQuery,
+    format: WeightsFormatQuery = "safetensors",
+    if_none_match: IfNoneMatch = "",
 ) -> Response:
     """Download the weights with the highest validation score on one task. `X-Run-Id` names their run.
 
     If rlboard did not train them, `X-How-To-Load` says how to load them.
     """
-    return _download_response(open_best_weights(context.workspace.index, query, scoring), if_none_match)
+    weights = open_best_weights(context.workspace.index, query, scoring)
+    if format == "onnx":
+        return _onnx_response(context.workspace.onnx, weights, if_none_match)
+    return _download_response(weights, if_none_match)

@@ -19,7 +19,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.cli.output import tell
 from rlboard.cli.scanning import report_skipped
 from rlboard.client import Record
-from rlboard.output_files import save_weights
+from rlboard.output_files import save_weights, weights_format
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.run import Extension, RunPatch, RunSpec
@@ -149,15 +149,25 @@ class LocalClient:
         return _records(code_versions.split_versions(self._scanned, wanted))
 
     def download(
-        self, run: str | None, path: str | os.PathLike[str], *, checkpoint: str = "best", **options: Any
+        self,
+        run: str | None,
+        path: str | os.PathLike[str],
+        *,
+        checkpoint: str = "best",
+        format: str | None = None,
+        **options: Any,
     ) -> Path:
         from rlboard.app.services.best_weights import open_best_weights
         from rlboard.app.services.downloads import DownloadService
 
+        kind = weights_format(path, format)
         if run:
             weights = DownloadService(self._scanned.index).open_weights(run, checkpoint)
         else:
             report_skipped(self._scanned)
             weights = open_best_weights(self._scanned.index, *_query_and_scoring(options))
+        if kind == "onnx":
+            exported = self._workspace.onnx.convert(weights)
+            return save_weights(path, exported.data, exported.sha256, kind)
         with weights.file:
             return save_weights(path, weights.file.read(), weights.checkpoint.sha256 or "")

@@ -3,6 +3,7 @@
 import json
 import statistics
 from contextlib import closing
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +27,16 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's seed; 
 EnvKwargsOption = Annotated[
     str | None, typer.Option(metavar="JSON", help="Overrides the file's env_kwargs, as for held-out levels.")
 ]
+
+
+class DownloadFormat(StrEnum):
+    """What `download --format` takes: the kind of file to save, or how to print its path."""
+
+    SAFETENSORS = "safetensors"
+    ONNX = "onnx"
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
 
 
 def _load_torch() -> None:
@@ -76,7 +87,12 @@ def download(
     ] = None,
     url: UrlOption = None,
     data: DataOption = None,
-    output: FormatOption = Format.TABLE,
+    wanted: Annotated[
+        DownloadFormat,
+        typer.Option(
+            "--format", help="onnx exports the policy, as -o NAME.onnx does. json and csv print the path so."
+        ),
+    ] = DownloadFormat.TABLE,
 ) -> None:
     """Save a run's weights, or with --env the best of all, from the data folder or the server at --url."""
     options = query.given() | scoring.given()
@@ -86,11 +102,13 @@ def download(
         raise InvalidInput("--checkpoint", "goes with RUN")
     if url and dirs:
         raise InvalidInput("--dir", "cannot go with --url, since the server has its own folders")
+    is_kind_of_file = wanted in (DownloadFormat.SAFETENSORS, DownloadFormat.ONNX)
+    kind, output = (wanted.value, Format.TABLE) if is_kind_of_file else (None, Format(wanted.value))
     with connect_to_url_or_files(url, data, dirs or ()) as client:
-        path = client.download(run, target, checkpoint=checkpoint, **options)
+        path = client.download(run, target, checkpoint=checkpoint, format=kind, **options)
     if Path(target).is_dir():
-        _tell_if_taken(path.with_name("best.safetensors"), path)
-    if path.is_file():
+        _tell_if_taken(path.with_stem("best"), path)
+    if path.is_file() and path.suffix != ".onnx":
         with path.open("rb") as file:
             if advice := how_to_load(read_metadata(file)):
                 tell(f"{path}: {advice}")
