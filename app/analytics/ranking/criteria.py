@@ -1,0 +1,54 @@
+"""What the runs' own `evaluation.rank_by`, `goal`, `info` and `stop` mean for a board."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+
+from rlboard.app.analytics.wording import count, some_of
+from rlboard.app.index.grouping.groups import Group
+from rlboard.queries import Scoring
+from rlboard.spec.measures import BY_RETURN, Criterion, key_of_metric, measure_of_metric
+
+
+def usual_criterion(groups: Sequence[Group]) -> Criterion:
+    """What more than half of the groups chose their best weights on, or else the highest return."""
+    votes = Counter(map(attrgetter("criterion"), groups))
+    return next((criterion for criterion, uses in votes.items() if 2 * uses > len(groups)), BY_RETURN)
+
+
+def as_the_runs_chose(scoring: Scoring, groups: Sequence[Group]) -> Scoring:
+    """A scoring that names no metric takes the metric and the goal of the `usual_criterion`."""
+    if scoring.rank_by or (criterion := usual_criterion(groups)) == BY_RETURN:
+        return scoring
+    goal = "min" if scoring.goal == "min" else criterion.goal
+    return dataclasses.replace(scoring, rank_by=criterion.metric, goal=goal)
+
+
+def _mixed_rules(key: str, groups: Sequence[Group], label: Callable[[Group], str]) -> Iterator[str]:
+    by_rule = defaultdict(list)
+    for group in groups:
+        if (run := group.first.run).can.train:
+            by_rule[run.info.get(key, "last")].append(label(group))
+    if len(by_rule) > 1:
+        rules = "; ".join(f"{rule} for {some_of(labels)}" for rule, labels in sorted(by_rule.items()))
+        yield f"These rows do not measure the same thing, since they add up info's {key} differently: {rules}."
+
+
+def criteria_warnings(
+    groups: Sequence[Group], scoring: Scoring, label: Callable[[Group], str]
+) -> Iterator[str]:
+    """Warnings of what makes these groups unlike one another, or unlike their board. `scoring` is its own."""
+    if key := key_of_metric(scoring.rank_by):
+        yield from _mixed_rules(key, groups, label)
+    criteria = set(map(attrgetter("criterion"), groups))
+    if len(criteria) > 1:
+        yield f"The rows chose their best weights on different things: {some_of(list(map(str, criteria)))}."
+    for criterion in sorted(criteria - {BY_RETURN}):
+        if criterion.measure == measure_of_metric(scoring.rank_by) and criterion.goal != scoring.goal:
+            yield f"Runs here aim at {criterion}, and the order is the opposite; ask for goal={criterion.goal}."
+    if not scoring.is_test and (stopped := sum(map(attrgetter("stopped_early"), groups))):
+        yield (
+            f"{count(stopped, 'run')} stopped early, and each counts with its score at that point. "
+            "Stopping on a good evaluation flatters that score, and does not flatter the score test."
+        )

@@ -1,0 +1,99 @@
+"""Whether a run can start from a weights file, judged from the file's metadata and without torch."""
+
+from typing import Any
+
+import msgspec
+import safetensors
+
+from rlboard.errors import InvalidInput
+from rlboard.spec.env_spec import EnvFacts
+from rlboard.spec.models import MODELS
+from rlboard.spec.run import RunConfig
+from rlboard.spec.spaces import SpaceDescription
+from rlboard.spec.validation import quote
+
+_FIELD = "init_from"
+_SAME_NETWORKS = {"a2c": "ppo"}
+_ONLY_INITIAL_VALUES = ("eta_init", "lambda_init")
+
+
+class WeightsHeader(msgspec.Struct, frozen=True):
+    """The part of a weights file's metadata that decides what its networks are."""
+
+    algorithm: str
+    model: str
+    step: int
+    net_arch: list[int]
+    activation: str
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+    params: dict[str, Any] = {}
+    rescaled: bool = False
+    tensors: list[str] = []
+    """The names of the file's tensors."""
+
+
+def read_header(content: bytes) -> WeightsHeader:
+    """Read the metadata from the bytes of a weights file, after checking that the file is whole."""
+    try:
+        names = [name for name, _ in safetensors.deserialize(content)]  # type: ignore[no-untyped-call]
+        # The library reads metadata only from a path. The file begins with its JSON header's length.
+        header = msgspec.json.decode(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        text = (header.get("__metadata__") or {}).get("rlboard")
+        if text is None:
+            raise InvalidInput(_FIELD, "is a safetensors file, but rlboard did not write it")
+        return msgspec.structs.replace(msgspec.json.decode(text, type=WeightsHeader), tensors=names)
+    except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
+        raise InvalidInput(_FIELD, f"is damaged, or is not a safetensors file ({error})") from error
+
+
+def _layout(space: Any) -> Any:
+    """A space of observations without its bounds and number type, which no network depends on."""
+    if isinstance(space, list):
+        return list(map(_layout, space))
+    if not isinstance(space, dict):
+        return space
+    return {name: _layout(value) for name, value in space.items() if name not in ("low", "high", "dtype")}
+
+
+def _in_words(space: SpaceDescription) -> str:
+    details = ", ".join(f"{name}={quote(value)}" for name, value in space.items() if name != "type")
+    return f"{space.get('type')}({details})"[:200]
+
+
+def _param_misfits(header: WeightsHeader, config: RunConfig) -> list[str]:
+    """The parameters that shape the networks, or what goes in and out of them, where the two differ."""
+    own = MODELS[config.model].params
+    stored = {name: header.params.get(name) for name in (own.model_fields if own else ())}
+    stored |= {"net_arch": header.net_arch, "activation": header.activation}
+    misfits = [
+        f"params.{name} is {quote(value)} in the weights, and {quote(config.params.get(name))} here"
+        for name, value in stored.items()
+        if value != config.params.get(name) and name not in _ONLY_INITIAL_VALUES
+    ]
+    networks = {name.partition(".")[0] for name in header.tensors}
+    flags = {"normalize_observations": "observation_moments" in networks, "rescale_actions": header.rescaled}
+    for name, was_on in flags.items():
+        if name in config.params and bool(config.params[name]) != was_on:
+            misfits.append(f"params.{name} should be {str(was_on).lower()}, as it is in the weights")
+    if config.params.get("ent_coef") == "auto" and "temperature" not in networks:
+        misfits.append("params.ent_coef should be a number, since the weights have no learned one")
+    return misfits
+
+
+def check_fit(header: WeightsHeader, config: RunConfig, facts: EnvFacts) -> None:
+    """Refuse weights whose networks or spaces are not those of the run, and say every way they differ."""
+    theirs, ours = (_SAME_NETWORKS.get(name, name) for name in (header.algorithm, config.algorithm))
+    if theirs != ours or header.model != config.model:
+        stored = f"{quote(header.algorithm)} with {quote(header.model)}"
+        misfits = [f"they are of {stored}, and this run is {config.algorithm} with {config.model}"]
+    else:
+        misfits = _param_misfits(header, config)
+    for kind, stored_space, space in (
+        ("observations", _layout(header.observation_space), _layout(facts.observation_space)),
+        ("actions", header.action_space, facts.action_space),
+    ):
+        if stored_space != space:
+            misfits.append(f"their {kind} are {_in_words(stored_space)}, and here {_in_words(space)}")
+    if misfits:
+        raise InvalidInput(_FIELD, f"the weights do not fit this run: {'; '.join(misfits)}")
