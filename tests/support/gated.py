@@ -10,7 +10,7 @@ from rlboard.trainer.networks.mlp import build_mlp
 class Gated(FeedforwardNetwork):
     """One gated linear unit, and then the dense layers of `net_arch`."""
 
-    def __init__(self, params, inputs, outputs, shape):
+    def __init__(self, params, inputs, outputs, space):
         super().__init__()
         self.gate = nn.Linear(inputs, 2 * params["gate_dim"])
         self.head = build_mlp(params, params["gate_dim"], outputs)

@@ -33,12 +33,12 @@ def random_weights(
         model=model,
         observation_space=describe_space(observations),
         action_space=describe_space(actions),
-        params=PARAMS | {"channels": [4, 6]} | (params or {}),
+        params=PARAMS | {"channels": [4, 6], "features_dim": 7, "channels_axis": "auto"} | (params or {}),
     )
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(step)
         sizes = flatdim(observations), metadata.outputs or flatdim(actions)
-        network = build_network(model, metadata.network_params(), *sizes, observations.shape)
+        network = build_network(model, metadata.network_params(), *sizes, metadata.observation_space)
         for parameter in network.parameters():
             parameter *= 3 if parameter.ndim == 2 else 1
     return dump_weights(metadata, gather({"actor": network}, moments))

@@ -33,8 +33,8 @@ PARAMS = {
     "dqn": REPLAY,
     "ppo": {"n_steps": 16, "n_epochs": 4, "batch_size": 64},
     "a2c": {"n_steps": 2, "use_rms_prop": False, "ent_coef": 0.05},
-    "ddpg": REPLAY | {"noise_std": 0.3, "learning_rate": 0.003},
-    "td3": REPLAY | {"noise_std": 0.3, "learning_rate": 0.003},
+    "ddpg": REPLAY | {"learning_rate": 0.001},
+    "td3": REPLAY | {"learning_rate": 0.001},
     "sac": REPLAY | {"ent_coef": 0.01},
 }
 EVERY_ALGORITHM = [
@@ -115,6 +115,14 @@ def test_only_flags_and_bytes_are_stored_as_bytes():
     flags = spaces.Tuple([spaces.Box(0, 1, (3, 3), np.bool_), spaces.Discrete(400)])
     assert holds_only_bytes(describe_space(flags))
     assert not holds_only_bytes(describe_space(PICTURE_AND_MORE))
+
+
+def test_a_policy_refuses_a_transposed_grid(tmp_path):
+    policy = load_policy(weights_file(tmp_path, "E", "cnn", spaces=(PICTURE_AND_MORE, spaces.Discrete(2))))
+    observation = PICTURE_AND_MORE.sample()
+    assert policy.act(observation) in (0, 1)
+    with pytest.raises(InvalidInput, match=r"shape \(3, 17, 50\), but its space has \(50, 17, 3\)"):
+        policy.act(observation | {"camera": observation["camera"].T})
 
 
 def test_every_kind_of_part_exports(tmp_path):

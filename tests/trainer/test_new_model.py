@@ -28,7 +28,7 @@ class GateParams(Checked):
     gate_dim: int = Field(8, ge=1)
 
 
-def gated_size(params, inputs, outputs, shape):
+def gated_size(params, inputs, outputs, space):
     weights = (2 * inputs + outputs) * params["gate_dim"]
     return ModelSize({"gate_dim": weights}, activations=3 * params["gate_dim"], multiplications=weights)
 
@@ -78,7 +78,9 @@ def test_its_parameters_are_checked_and_its_size_counts(tmp_path):
 @pytest.mark.usefixtures("_table")
 @pytest.mark.slow
 def test_what_has_no_code_for_it_refuses_it_by_name(tmp_path):
-    with pytest.raises(InvalidInput, match="sac takes only mlp; gated goes with 'dqn' or 'ppo' or 'a2c'"):
+    with pytest.raises(
+        InvalidInput, match="sac takes only mlp, cnn; gated goes with 'dqn' or 'ppo' or 'a2c'"
+    ):
         new_folder(tmp_path, spec_of() | {"algorithm": "sac", "params": {}})
     with pytest.raises(InvalidInput, match="numba trains only mlp, not gated"):
         new_folder(tmp_path, spec_of(backend="numba"))

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from rlboard.spec.models import MODELS
 from rlboard.spec.params import ContinuousParams
+from rlboard.spec.spaces import describe_space
 from rlboard.trainer.algorithms.off_policy import OffPolicy, bellman_target, replay_capacity
 from rlboard.trainer.algorithms.optimizers import minimize
 from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.buffers.replay import ReplayBuffer, sample_indices
 from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.networks.cnn import GridFeatures
 from rlboard.trainer.networks.critics import Critics, polyak_update
 
 P = TypeVar("P", bound=ContinuousParams)
@@ -48,6 +51,18 @@ class ContinuousOffPolicy(OffPolicy[P]):
         self.updates = 0
         self.actions = np.zeros((task.rows, task.coder.outputs), np.float32)
         """The last step's actions, before they were stretched."""
+
+    def make_critics(self, count: int) -> Critics:
+        """Q-networks on the run's device. For grids they share convolutions, which are not the actor's."""
+        params, task = self.params, self.task
+        extractor, features = None, task.coder.inputs
+        if MODELS[task.model].takes_grids:
+            extractor = GridFeatures(
+                params.model_dump(), features, describe_space(task.coder.observation_space)
+            )
+            features = extractor.size
+        critics = Critics(count, features + task.coder.outputs, params.net_arch, params.activation, extractor)
+        return critics.to(task.device)
 
     @abstractmethod
     def explore(self, observations: NDArray[np.float32], step: int) -> None:

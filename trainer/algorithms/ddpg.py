@@ -13,7 +13,7 @@ from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, ReplaySam
 from rlboard.trainer.algorithms.optimizers import adam, minimize, scheduled
 from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.buffers.transitions import Outcome
-from rlboard.trainer.networks.critics import Critics, target_of
+from rlboard.trainer.networks.critics import target_of
 
 P = TypeVar("P", bound=DdpgParams)
 
@@ -30,9 +30,7 @@ class Ddpg(ContinuousOffPolicy[P]):
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         self.actor = task.network(params).to(task.device)
-        critic_inputs = task.coder.inputs + task.coder.outputs
-        self.critic = Critics(self.n_critics, critic_inputs, params.net_arch, params.activation)
-        self.critic.to(task.device)
+        self.critic = self.make_critics(self.n_critics)
         self.actor_target, self.critic_target = target_of(self.actor), target_of(self.critic)
         self.networks = {
             "actor": self.actor,

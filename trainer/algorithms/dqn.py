@@ -150,9 +150,9 @@ class Dqn(OffPolicy[DqnParams]):
             if task.masked:
                 self.replay.keep_masks(task.coder.outputs)
         elif task.masked:
-            self.replay = MaskedReplayBuffer(capacity, inputs, task.coder.outputs, task.coder.dtype)
+            self.replay = MaskedReplayBuffer(capacity, inputs, task.coder.outputs, task.replay_dtype)
         else:
-            self.replay = ReplayBuffer(capacity, (inputs,), observation_dtype=task.coder.dtype)
+            self.replay = ReplayBuffer(capacity, (inputs,), observation_dtype=task.replay_dtype)
         settings = params.model_dump(include=_LEARNER_PARAMS)
         self.learner = self.learner_class(
             network, self.optimizers[0], self.replay, seed=task.seed + 1, **settings

@@ -9,9 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlboard.spec.grids import holds_only_bytes
 from rlboard.spec.model_sizes import ModelSize
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import Params
+from rlboard.spec.spaces import describe_space
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.base import Network, build_network
@@ -37,8 +39,14 @@ class Task:
 
     def network(self, params: Params, outputs: int | None = None) -> Network:
         """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""
-        coder, shape = self.coder, self.coder.observation_space.shape
-        return build_network(self.model, params.model_dump(), coder.inputs, outputs or coder.outputs, shape)
+        coder, space = self.coder, describe_space(self.coder.observation_space)
+        return build_network(self.model, params.model_dump(), coder.inputs, outputs or coder.outputs, space)
+
+    @property
+    def replay_dtype(self) -> type[Any]:
+        """What DQN stores observations as. Grids of flags or pixels take a quarter of the room as bytes."""
+        space = describe_space(self.coder.observation_space)
+        return np.uint8 if MODELS[self.model].takes_grids and holds_only_bytes(space) else self.coder.dtype
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
         """The array as a tensor on the run's device."""
@@ -47,8 +55,8 @@ class Task:
 
 def model_size(model: str, params: Params, coder: SpaceCoder) -> ModelSize:
     """The size of the network that `Task.network` would build."""
-    shape = coder.observation_space.shape or ()
-    return MODELS[model].size(params.model_dump(), coder.inputs, coder.outputs, shape)
+    space = describe_space(coder.observation_space)
+    return MODELS[model].size(params.model_dump(), coder.inputs, coder.outputs, space)
 
 
 class Algorithm(Protocol):

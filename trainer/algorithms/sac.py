@@ -14,7 +14,7 @@ from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, ReplaySam
 from rlboard.trainer.algorithms.optimizers import adam, minimize
 from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.distributions.gaussian import squashed_gaussian
-from rlboard.trainer.networks.critics import Critics, target_of
+from rlboard.trainer.networks.critics import target_of
 
 
 def soft_value(q_values: Tensor, log_prob: Tensor, ent_coef: float) -> Tensor:
@@ -35,9 +35,9 @@ class Sac(ContinuousOffPolicy[SacParams]):
 
     def __init__(self, params: SacParams, task: Task) -> None:
         super().__init__(params, task)
-        inputs, action_dim = task.coder.inputs, task.coder.outputs
+        action_dim = task.coder.outputs
         self.actor = task.network(params, outputs=2 * action_dim).to(task.device)
-        self.critic = Critics(2, inputs + action_dim, params.net_arch, params.activation).to(task.device)
+        self.critic = self.make_critics(2)
         self.critic_target = target_of(self.critic)
         self.networks = {"actor": self.actor, "critic": self.critic, "critic_target": self.critic_target}
         self.actor_optimizer = adam(self.actor.parameters(), params.learning_rate)

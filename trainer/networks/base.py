@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from rlboard.spec.frames import layout_of
 from rlboard.spec.models import MODELS
+from rlboard.spec.spaces import SpaceDescription
 from rlboard.trainer.networks.mlp import Mlp
 
 
 class FeedforwardNetwork(nn.Module):
-    """A network for `vectors`. A subclass makes `head` and defines `features`."""
+    """A network for `vectors` or `grids`. A subclass makes `head` and defines `features`."""
 
     head: Mlp
 
@@ -76,8 +77,8 @@ Network = Mlp | FeedforwardNetwork | MemoryNetwork
 
 
 def build_network(
-    model: str, params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int] | None = None
+    model: str, params: Mapping[str, Any], inputs: int, outputs: int, space: SpaceDescription | None = None
 ) -> Network:
-    """Build a model's network, for training and for loading alike. `shape` is that of an observation."""
-    network: Network = pkgutil.resolve_name(MODELS[model].network)(params, inputs, outputs, shape or ())
+    """Build a model's network, for training and for loading alike. `space` describes the observations."""
+    network: Network = pkgutil.resolve_name(MODELS[model].network)(params, inputs, outputs, space or {})
     return network

@@ -13,14 +13,26 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 class Critics(nn.Module):
-    """One or more Q-networks. They take actions from -1 to 1, and give values of shape (critics, batch)."""
+    """One or more Q-networks. They take actions from -1 to 1, and give values of shape (critics, batch).
 
-    def __init__(self, count: int, inputs: int, hidden: Sequence[int], activation: str) -> None:
+    With an `extractor`, which they share, they read its features in place of the observation.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        inputs: int,
+        hidden: Sequence[int],
+        activation: str,
+        extractor: nn.Module | None = None,
+    ) -> None:
         super().__init__()
+        self.extractor = extractor
         self.q = nn.ModuleList(Mlp(inputs, hidden, 1, activation) for _ in range(count))
 
     def forward(self, observation: Tensor, action: Tensor, count: int | None = None) -> Tensor:
-        pair = torch.cat([observation, action], dim=-1)
+        features = observation if self.extractor is None else self.extractor(observation)
+        pair = torch.cat([features, action], dim=-1)
         return torch.stack([q(pair).squeeze(-1) for q in list(self.q)[:count]])
 
 

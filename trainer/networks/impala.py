@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlboard.spec.frames import stage_areas
+from rlboard.spec.spaces import SpaceDescription
 from rlboard.trainer.networks.base import ImageNetwork
 from rlboard.trainer.networks.mlp import ACTIVATIONS, Mlp
 
@@ -71,5 +72,5 @@ class Impala(ImageNetwork):
         return x
 
 
-def build_impala(params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int]) -> Impala:
-    return Impala(shape, params["channels"], params["net_arch"], outputs, params["activation"])
+def build_impala(params: Mapping[str, Any], inputs: int, outputs: int, space: SpaceDescription) -> Impala:
+    return Impala(space["shape"], params["channels"], params["net_arch"], outputs, params["activation"])

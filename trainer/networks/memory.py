@@ -1,7 +1,7 @@
 """The models with memory, and running any network one step at a time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Any, cast
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlboard.spec.model_params import MAX_LAMBDA, input_map_width
+from rlboard.spec.spaces import SpaceDescription
 from rlboard.trainer.networks.base import MemoryNetwork
 from rlboard.trainer.networks.mlp import build_mlp
 
@@ -98,14 +99,14 @@ class Plastic(nn.Module):
 
 
 def _build_recurrent(
-    cell: type[nn.RNNBase], params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int]
+    cell: type[nn.RNNBase], params: Mapping[str, Any], inputs: int, outputs: int, space: SpaceDescription
 ) -> MemoryNetwork:
     memory = Recurrent(cell, inputs, params["hidden_dim"], params["num_layers"])
     return MemoryNetwork(memory, build_mlp(params, params["hidden_dim"], outputs))
 
 
 def build_mpn(
-    params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int], frozen: bool = False
+    params: Mapping[str, Any], inputs: int, outputs: int, space: SpaceDescription, frozen: bool = False
 ) -> MemoryNetwork:
     return MemoryNetwork(Plastic(params, inputs, frozen), build_mlp(params, params["hidden_dim"], outputs))
 

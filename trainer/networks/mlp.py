@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlboard.spec.spaces import SpaceDescription
+
 ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh}
 _ZERO = np.zeros((), np.float32)
 
@@ -47,7 +49,9 @@ class Mlp(nn.Module):
         return functional.linear(x, output.weight, output.bias)
 
 
-def build_mlp(params: Mapping[str, Any], inputs: int, outputs: int, shape: Sequence[int] = ()) -> Mlp:
+def build_mlp(
+    params: Mapping[str, Any], inputs: int, outputs: int, space: SpaceDescription | None = None
+) -> Mlp:
     return Mlp(inputs, params["net_arch"], outputs, params["activation"])
 
 

@@ -21,6 +21,7 @@ from rlboard.trainer.checkpoints.weights import Metadata
 from rlboard.trainer.constants import FORBIDDEN, NORMALIZE_CLIP, NORMALIZE_EPSILON
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.networks.base import MemoryNetwork
+from rlboard.trainer.networks.cnn import Cnn, GridEncoder
 from rlboard.trainer.networks.impala import ConvStage, Impala, Residual
 from rlboard.trainer.networks.memory import Plastic, PlasticLayer, Recurrent
 from rlboard.trainer.networks.mlp import Mlp
@@ -59,12 +60,12 @@ class _Graph:
         """Reshape each row, keeping the batch axis."""
         return self("Reshape", x, self.constant([0, *shape], np.int64))
 
+    def columns(self, x: str, start: int, stop: int) -> str:
+        return self("Slice", x, *(self.constant([index], np.int64) for index in (start, stop, 1)))
+
     def split(self, x: str, sizes: Sequence[int]) -> list[str]:
         ends = np.cumsum(sizes)
-        return [
-            self("Slice", x, *(self.constant([index], np.int64) for index in (end - size, end, 1)))
-            for size, end in zip(sizes, ends, strict=True)
-        ]
+        return [self.columns(x, end - size, end) for size, end in zip(sizes, ends, strict=True)]
 
 
 def _standardise(graph: _Graph, x: str, moments: RunningMoments) -> str:
@@ -154,10 +155,32 @@ def _impala(graph: _Graph, frames: str, network: Impala) -> str:
     return _mlp(graph, x, network.head)
 
 
+def _grid_features(graph: _Graph, observation: str, encoder: GridEncoder) -> str:
+    stack, height, width, depth = encoder.grid.layout
+    x = graph.columns(observation, encoder.grid.start, encoder.grid.stop)
+    x = graph("Transpose", graph.reshape(x, stack, height, width, depth), perm=[0, 1, 4, 2, 3])
+    x = graph("Div", graph.reshape(x, stack * depth, height, width), encoder.scale)
+    for layer in encoder.convolutions:
+        if isinstance(layer, nn.Conv2d):
+            window: dict[str, Any] = {"strides": layer.stride, "pads": 2 * layer.padding}
+            x = graph("Relu", graph("Conv", x, layer.weight, layer.bias, **window))
+    x = graph("Flatten", graph("Transpose", x, perm=[0, 2, 3, 1]))
+    return graph("Relu", graph.linear(x, encoder.dense.weight, encoder.dense.bias))
+
+
+def _cnn(graph: _Graph, x: str, network: Cnn) -> str:
+    extractor = network.extractor
+    parts = [_grid_features(graph, x, part) for part in extractor.encoders if isinstance(part, GridEncoder)]
+    parts += [graph.columns(x, start, stop) for start, stop in extractor.vector_spans]
+    return _mlp(graph, graph("Concat", *parts, axis=1), network.head)
+
+
 def _network(graph: _Graph, x: str, policy: Policy) -> str:
     network = policy.network
     if isinstance(network, Mlp):
         return _mlp(graph, x, network)
+    if isinstance(network, Cnn):
+        return _cnn(graph, x, network)
     if isinstance(network, Impala):
         return _impala(graph, x, network)
     if not (isinstance(network, MemoryNetwork) and isinstance(network.memory, Recurrent | Plastic)):

@@ -27,6 +27,7 @@ from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.base import build_network
 from rlboard.trainer.networks.memory import StepwiseRunner
 from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
+from rlboard.trainer.playing.grid_axes import check_grid_axes
 from rlboard.trainer.playing.sampling import sampler_of
 
 Vector = NDArray[np.float32]
@@ -55,6 +56,7 @@ class Policy:
         self.network = network
         self._moments, self._squashed = moments, metadata.squashed
         frames = MODELS[metadata.model].takes_images
+        self._takes_grids = MODELS[metadata.model].takes_grids
         self._coder = SpaceCoder(self.observation_space, self.action_space, frames, metadata.rescaled)
         self.masked = metadata.masked
         """Whether it was trained with action masks, and so needs one to act."""
@@ -92,6 +94,8 @@ class Policy:
             raise InvalidInput("deterministic", f"{self.algorithm}'s policy has no distribution to draw from")
         coder = self._coder
         vector = coder.encode(observation)
+        if self._takes_grids:
+            check_grid_axes(self.observation_space, observation)
         if self._moments:
             vector = self._moments.standardise(vector)
         if player not in self._forwards:
@@ -143,8 +147,8 @@ def rebuild_policy(metadata: Metadata, tensors: dict[str, Tensor]) -> Policy:
         raise ValueError("the network has too few outputs for its actions")
     # The network has no storage until it adopts the file's, so a small file cannot ask for a huge one.
     with torch.device("meta"):
-        shape = metadata.observation_space.get("shape")
-        network = build_network(metadata.model, metadata.network_params(), inputs, outputs, shape)
+        space = metadata.observation_space
+        network = build_network(metadata.model, metadata.network_params(), inputs, outputs, space)
     network.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
     log_std = tensors.get("distribution.log_std") if metadata.action_space["type"] == "box" else None
     return Policy(metadata, network.requires_grad_(False), read_moments(tensors, inputs), log_std)

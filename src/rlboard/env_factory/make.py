@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
-from rlboard.envs.families import atari_specs, family_specs, unadapted_ids, with_time_limit
+from rlboard.envs.families import adapted_specs, family_specs, unadapted_ids, with_time_limit
+from rlboard.envs.family_names import family_of
 from rlboard.envs.tennis import Tennis
 from rlboard.errors import InvalidInput
 from rlboard.installing import extra_command
@@ -26,8 +27,11 @@ _FAMILIES = {
     "ALE": ("rlboard.envs.atari", "atari"),
     "dmc": ("rlboard.envs.control", "dmc"),
     "procgen": ("rlboard.envs.procgen", "procgen"),
+    "MinAtar": ("rlboard.envs.minatar", "minatar"),
+    "MiniGrid": ("rlboard.envs.minigrid", "minigrid"),
+    "highway": ("highway_env", "highway"),
 }
-"""By the namespace of an id: the module to import before it is made, and the extra that the module needs."""
+"""By the family of an id: the module to import before it is made, and the extra that the module needs."""
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 """The extra that each of Gymnasium's own packages of environments needs."""
 
@@ -63,10 +67,10 @@ def build_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = None)
 
 def _import_family(env_id: str) -> None:
     """Import the package behind an id. These are slow to import, so each waits until it is asked for."""
-    namespace, slash, _ = env_id.partition("/")
-    if not slash or namespace not in _FAMILIES:
+    family = family_of(env_id)
+    if family not in _FAMILIES:
         return
-    module, extra = _FAMILIES[namespace]
+    module, extra = _FAMILIES[family]
     try:
         importlib.import_module(module)
     except ImportError as error:
@@ -78,7 +82,7 @@ def _import_family(env_id: str) -> None:
 def registry_entries() -> dict[str, Any]:
     """Gymnasium's and PettingZoo's registry entries by id, with rlboard's adapters in place of raw games."""
     single_agent = {name: entry for name, entry in gymnasium.registry.items() if name not in unadapted_ids}
-    return {**family_specs(), **pettingzoo.parallel_registry, **single_agent, **atari_specs}
+    return {**family_specs(), **pettingzoo.parallel_registry, **single_agent, **adapted_specs}
 
 
 def _find_entry(env_id: str) -> Any:
@@ -102,8 +106,9 @@ def _ids_to_suggest(wanted: str, entries: Mapping[str, Any]) -> list[str]:
 
 def registered_envs() -> list[dict[str, Any]]:
     """The id, time limit and reward threshold of every environment, as `GET /envs` lists them."""
-    with suppress(InvalidInput):
-        _import_family("ALE/")
+    for one_of_family in ("ALE/Pong-v5", "MiniGrid-Empty-8x8-v0", "highway-fast-v0"):
+        with suppress(InvalidInput):
+            _import_family(one_of_family)
     # PettingZoo's registry has no place for a threshold.
     thresholds = {"rlboard/Tennis-v0": Tennis.metadata["reward_threshold"]}
     return [

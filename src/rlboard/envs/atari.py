@@ -1,6 +1,6 @@
 """Atari with the preprocessing of Mnih et al. (2015) and the sticky actions of Machado et al. (2018).
 
-Importing this module imports ale-py, and adds each of its games to `atari_specs`.
+Importing this module imports ale-py, and adds each of its games to `adapted_specs`.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from rlboard.envs.families import ATARI_FRAME_SKIP, ATARI_FRAMES, atari_specs, bound_spec, import_unadapted
+from rlboard.envs.families import ATARI_FRAME_SKIP, ATARI_FRAMES, adapted_specs, bound_spec, import_unadapted
 from rlboard.envs.pixel_utils import Frame, FrameStack, Info, array_render_mode, boolean, whole_number
 from rlboard.errors import InvalidInput
 
@@ -20,7 +20,7 @@ ale_py = import_unadapted("ale_py")
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 for _id, _spec in gymnasium.registry.items():
     if _spec.namespace == "ALE" and "game" in _spec.kwargs:
-        atari_specs[_id] = bound_spec(_id, f"{__name__}:Atari", _spec.kwargs["game"], limit=_MOST_STEPS)
+        adapted_specs[_id] = bound_spec(_id, f"{__name__}:Atari", _spec.kwargs["game"], limit=_MOST_STEPS)
 
 
 class Atari(gymnasium.Env[Frame, Any]):

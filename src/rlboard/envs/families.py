@@ -1,7 +1,7 @@
-"""Registry entries for the third-party families: Procgen, DeepMind Control, Atari and NeuroGym.
+"""Registry entries for the third-party families: Procgen, DeepMind Control, MinAtar, Atari and so on.
 
-The ids of the first two are listed here, so that listing them imports neither package. The other two add
-theirs when their adapter is imported.
+The ids of the first three are listed here, so that listing them imports no package. The others add theirs
+when they are imported.
 """
 
 import importlib
@@ -54,14 +54,17 @@ _CONTROL = {
     "walker": "stand walk run",
 }
 _CONTROL_STEPS = 1000
+_MINATAR = ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
+# MinAtar has no time limit, and in some of its games an episode can go on for ever.
+_MINATAR_STEPS = 10_000
 ATARI_FRAMES = 108_000
 """The time limit of an Atari episode, which is half an hour of play."""
 ATARI_FRAME_SKIP = 4
 
 unadapted_ids: set[str] = set()
 """The ids that a family's package registered for itself. No run may use them, since a worker lacks them."""
-atari_specs: dict[str, EnvSpec] = {}
-"""The preprocessed games. They stay out of Gymnasium's registry, where `ALE/Pong-v5` means the raw game."""
+adapted_specs: dict[str, EnvSpec] = {}
+"""Atari and MiniGrid as runs see them. In Gymnasium's registry, the same ids mean the raw environments."""
 
 
 def import_unadapted(package: str) -> Any:
@@ -94,7 +97,7 @@ def with_time_limit(spec: EnvSpec, kwargs: Mapping[str, Any]) -> EnvSpec:
 
 @cache
 def family_specs() -> dict[str, EnvSpec]:
-    """The registry entries of Procgen and DeepMind Control, by id."""
+    """The registry entries of Procgen, DeepMind Control and MinAtar, by id."""
     specs = []
     for game, (limit, modes) in _PROCGEN.items():
         for mode in ("Easy", "Hard", *modes.split()):
@@ -105,4 +108,8 @@ def family_specs() -> dict[str, EnvSpec]:
             for suffix, kind in (("", "ControlStates"), ("-pixels", "ControlPixels")):
                 env, creator = f"dmc/{domain}-{task}{suffix}-v0", f"rlboard.envs.control:{kind}"
                 specs.append(bound_spec(env, creator, domain, task, limit=_CONTROL_STEPS))
+    for game in _MINATAR:
+        for version, actions in enumerate(("all", "minimal")):
+            env = f"MinAtar/{game.title().replace('_', '')}-v{version}"
+            specs.append(bound_spec(env, "rlboard.envs.minatar:MinAtar", game, actions, limit=_MINATAR_STEPS))
     return {spec.id: spec for spec in specs}

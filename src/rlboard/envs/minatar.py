@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from minatar import Environment
-from numpy.typing import NDArray
 
 _CELL_PIXELS = 24
 # The background, and then a colour for each channel. Seaquest has the most channels, ten.
@@ -28,7 +27,7 @@ _COLOURS = np.array(
 )
 
 
-class MinAtar(gymnasium.Env[NDArray[np.bool_], int]):
+class MinAtar(gymnasium.Env[Any, Any]):
     """One game, with the rules, observations and actions of MinAtar's own Gymnasium environment.
 
     That one lets an action stick from one episode into the next, and keeps its random generator where a
@@ -53,7 +52,8 @@ class MinAtar(gymnasium.Env[NDArray[np.bool_], int]):
         every_action = list(range(self._game.num_actions()))
         self._actions = self._game.minimal_action_set() if actions == "minimal" else every_action
         self.action_space = spaces.Discrete(len(self._actions))
-        self.observation_space = spaces.Box(0, 1, tuple(self._game.state_shape()), np.bool_)
+        flags: Any = np.bool_
+        self.observation_space = spaces.Box(0, 1, tuple(self._game.state_shape()), flags)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -91,7 +91,7 @@ class ReadableMiniGrid(gymnasium.Wrapper[Any, Any, Any, Any]):
         return flags.view(np.uint8)
 
     def _readable(self, observation: dict[str, Any]) -> dict[str, Any]:
-        readable = observation | {"image": self._one_hot(observation["image"])}
+        readable: dict[str, Any] = observation | {"image": self._one_hot(observation["image"])}
         if mission := self._missions.encode(readable.pop("mission")):
             readable["mission"] = np.array(mission)
         return readable

@@ -35,7 +35,7 @@ class AlgorithmEntry:
     """The presets for `mlp`, by environment. In an id, `*` stands for any text."""
     models: Collection[str] = (DEFAULT_MODEL,)
     params_by_inputs: dict[ModelInputs, type[Params]] = field(default_factory=dict)
-    """What takes the place of `params` when the model reads sequences or images."""
+    """What takes the place of `params` when the model reads sequences, images or grids."""
     model_presets: dict[str, dict[str, Preset]] = field(default_factory=dict)
     """The presets for other models, by model and then by environment."""
     needs_bounds: bool = False
@@ -71,35 +71,45 @@ def _combined(models_own: type[Checked], algorithms_own: type[Params]) -> type[P
 
 _HERE = "rlboard.trainer.algorithms"
 _ANY_ACTIONS, _ANY_MODEL = ACTION_DISTRIBUTIONS.keys(), MODELS.keys()
+_CONTINUOUS_MODELS = (DEFAULT_MODEL, "cnn")
 
 # fmt: off
 ALGORITHMS = {
     "dqn": AlgorithmEntry(
         "Deep Q-network", f"{_HERE}.dqn:Dqn", params.DqnParams, ("discrete",), presets.DQN_PRESETS,
         models=_ANY_MODEL, model_presets=presets.DQN_MODEL_PRESETS, takes_masks=True,
-        params_by_inputs={"sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams},
+        params_by_inputs={
+            "sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams,
+            "grids": model_params.DqnGridParams,
+        },
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
         presets.PPO_PRESETS, models=_ANY_MODEL, model_presets=presets.PPO_MODEL_PRESETS, takes_masks=True,
-        params_by_inputs={"sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams},
+        params_by_inputs={
+            "sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams,
+            "grids": model_params.PpoGridParams,
+        },
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
         models=_ANY_MODEL, model_presets=presets.A2C_MODEL_PRESETS, takes_masks=True,
-        params_by_inputs={"sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams},
+        params_by_inputs={
+            "sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams,
+            "grids": model_params.A2cGridParams,
+        },
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
-        presets.DDPG_PRESETS, needs_bounds=True,
+        presets.DDPG_PRESETS, models=_CONTINUOUS_MODELS, needs_bounds=True,
     ),
     "td3": AlgorithmEntry(
         "Twin delayed DDPG", f"{_HERE}.td3:Td3", params.Td3Params, ("box",), presets.TD3_PRESETS,
-        needs_bounds=True,
+        models=_CONTINUOUS_MODELS, needs_bounds=True,
     ),
     "sac": AlgorithmEntry(
         "Soft actor-critic", f"{_HERE}.sac:Sac", params.SacParams, ("box",), presets.SAC_PRESETS,
-        needs_bounds=True,
+        models=_CONTINUOUS_MODELS, needs_bounds=True,
     ),
 }
 # fmt: on

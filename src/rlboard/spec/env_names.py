@@ -7,6 +7,8 @@ from rlboard.spec.env_spec import EnvSpec
 
 PIXEL_ENVS = ("procgen/*", "ALE/*", "dmc/*-pixels-v0", "rlboard/Harvest-v0")
 """The patterns of the ids whose observations are images."""
+GRID_ENVS = ("MiniGrid-*", "BabyAI-*", "MinAtar/*")
+"""The patterns of those whose observations are small grids."""
 
 
 def closest_pattern(env: str, patterns: Iterable[str]) -> str | None:
@@ -22,4 +24,6 @@ def is_raw_atari(env: EnvSpec) -> bool:
 
 def default_model(env: EnvSpec) -> str:
     """The model of a spec that names none. It goes by id, not by space, so old specs keep their meaning."""
+    if closest_pattern(env.id, GRID_ENVS):
+        return "cnn"
     return "impala" if closest_pattern(env.id, PIXEL_ENVS) and not is_raw_atari(env) else "mlp"

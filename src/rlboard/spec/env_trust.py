@@ -11,8 +11,9 @@ from rlboard.errors import InvalidInput
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.validation import quote
 
+# highway-env imports the module that its `other_vehicles_type` names.
 _LOADING_KEY = re.compile(
-    r"(^|_)(file|filename|filepath|path|dir|directory|folder|url|uri|module|entry_point)s?$"
+    r"(^|_)(file|filename|filepath|path|dir|directory|folder|url|uri|module|entry_point|vehicles_type)s?$"
 )
 _LOADING_VALUE = re.compile(r"[/\\]|^~|^\.+$|^[\w.]+:[A-Za-z_][\w.-]*$|^[\w -]*(\.[\w-]+)*\.[A-Za-z]\w*$")
 _MAX_KWARG_DEPTH = 6

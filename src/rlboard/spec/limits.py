@@ -8,6 +8,7 @@ from typing import Self
 from rlboard.errors import InvalidInput, TooBusy
 from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.frames import chunk_size
+from rlboard.spec.grids import holds_only_bytes
 from rlboard.spec.model_sizes import ModelSize
 from rlboard.spec.models import MODELS
 from rlboard.spec.resources import WEIGHTS_WORTH_A_GPU
@@ -22,7 +23,7 @@ _FLOATS_FOR_A_WEIGHT = 20
 
 def _model_size(config: RunConfig, facts: EnvFacts) -> ModelSize:
     inputs, outputs = _flat_sizes(facts)
-    return MODELS[config.model].size(config.params, inputs, outputs, facts.observation_space.get("shape", ()))
+    return MODELS[config.model].size(config.params, inputs, outputs, facts.observation_space)
 
 
 def _flat_sizes(facts: EnvFacts) -> tuple[int, int]:
@@ -51,6 +52,12 @@ def _buffer_floats(config: RunConfig, facts: EnvFacts, size: ModelSize) -> dict[
 
     transition = 2 * inputs + outputs + 4
     floats = {"buffer_size": replay_steps * transition, "n_steps": rollout_steps * transition}
+    if (
+        MODELS[config.model].takes_grids
+        and holds_only_bytes(facts.observation_space)
+        and config.algorithm == "dqn"
+    ):
+        floats["buffer_size"] = replay_steps * (inputs // 2 + 5)
     batch = params.get("batch_size", rollout_steps)
     if "buffer_size" in params:
         batch *= params.get("sequence_length", 1) + params.get("burn_in", 0)

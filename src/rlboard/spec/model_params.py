@@ -1,7 +1,7 @@
 """The parameters that go with a model.
 
-`Layers`, `Plasticity` and `ImpalaChannels` are models' own, and the table in `models.py` names them. The
-others are what PPO, A2C and DQN take when their model reads sequences or images.
+`Layers`, `Plasticity`, `ImpalaChannels` and `Convolutions` are models' own, and the table in `models.py`
+names them. The others are what PPO, A2C and DQN take when their model reads sequences, images or grids.
 """
 
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.grids import ChannelsAxis
 from rlboard.spec.params import A2cParams, Activation, DqnParams, Params, PpoParams, Width, with_default
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 
@@ -50,6 +51,17 @@ class ImpalaChannels(Checked):
         [16, 32, 32], min_length=1, max_length=8
     )
     """Channels of each stage: a convolution, a pooling that halves the image, and two residual blocks."""
+
+
+class Convolutions(Checked):
+    """The size of the small convolutional network, and how it reads a grid."""
+
+    channels: list[Annotated[int, Field(ge=1, le=1024), WHOLE]] = Field([16, 32], min_length=1, max_length=8)
+    """Channels of each convolution."""
+    features_dim: Width = 128
+    """Width of the dense layer that follows a grid's convolutions."""
+    channels_axis: ChannelsAxis = "auto"
+    """Whether a grid has its channels first or last. Automatic goes by its shape."""
 
 
 class Memory(Checked):
@@ -151,6 +163,36 @@ class DqnPixelParams(Pixels, DqnParams):
     """DQN's parameters on images."""
 
     buffer_size: Whole = with_default(DqnParams, "buffer_size", 50_000)
+
+
+class Grids(Checked):
+    """What PPO, A2C and DQN take with a model that reads grids."""
+
+    net_arch: list[Width] = Field([64], max_length=8)
+    """Width of each dense layer that reads the grids' features and the rest of the observation."""
+    activation: Activation = "relu"
+    """Non-linearity of those layers. That of a grid's own layers is always relu."""
+
+
+class A2cGridParams(Grids, A2cParams):
+    """A2C's parameters on grids."""
+
+    n_envs: Whole = with_default(Params, "n_envs", 16)
+
+
+class PpoGridParams(Grids, PpoParams):
+    """PPO's parameters on grids."""
+
+    n_envs: Whole = with_default(Params, "n_envs", 8)
+    n_steps: Whole = with_default(PpoParams, "n_steps", 128)
+    batch_size: Whole = with_default(PpoParams, "batch_size", 128)
+    n_epochs: Whole = with_default(PpoParams, "n_epochs", 4)
+
+
+class DqnGridParams(Grids, DqnParams):
+    """DQN's parameters on grids."""
+
+    buffer_size: Whole = with_default(DqnParams, "buffer_size", 100_000)
 
 
 def layers_as_net_arch(params: dict[str, Any]) -> dict[str, Any]:

@@ -3,16 +3,17 @@
 Other code asks a model's entry what it needs to know, and does not compare the model's name.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from rlboard.spec.model_params import ImpalaChannels, Layers, Plasticity
-from rlboard.spec.model_sizes import ModelSize, impala_size, mlp_size, plastic_size, recurrent_size
+from rlboard.spec.model_params import Convolutions, ImpalaChannels, Layers, Plasticity
+from rlboard.spec.model_sizes import ModelSize, cnn_size, impala_size, mlp_size, plastic_size, recurrent_size
+from rlboard.spec.spaces import SpaceDescription
 from rlboard.spec.validation import Checked
 
-ModelInputs = Literal["vectors", "sequences", "images"]
+ModelInputs = Literal["vectors", "sequences", "images", "grids"]
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,12 @@ class ModelEntry:
     """One kind of network. Every algorithm that has parameters for its `inputs` can train it."""
 
     network: str
-    """`module:name` of its builder, which is called as `build(params, inputs, outputs, shape)`.
+    """`module:name` of its builder, which is called as `build(params, inputs, outputs, space)`.
 
-    `inputs` is the length of a flattened observation, and `shape` is the observation's own. The builder
+    `inputs` is the length of a flattened observation, and `space` describes the observations. The builder
     returns the kind of network that `trainer/networks/base.py` defines for the model's `inputs`.
     """
-    size: Callable[[Mapping[str, Any], int, int, Sequence[int]], ModelSize]
+    size: Callable[[Mapping[str, Any], int, int, SpaceDescription], ModelSize]
     """Takes the builder's arguments, and estimates the network's size."""
     inputs: ModelInputs = "vectors"
     params: type[Checked] | None = None
@@ -36,6 +37,10 @@ class ModelEntry:
     @property
     def takes_images(self) -> bool:
         return self.inputs == "images"
+
+    @property
+    def takes_grids(self) -> bool:
+        return self.inputs == "grids"
 
 
 _MEMORY = "rlboard.trainer.networks.memory"
@@ -53,4 +58,5 @@ MODELS = {
     "impala": ModelEntry(
         "rlboard.trainer.networks.impala:build_impala", impala_size, "images", ImpalaChannels
     ),
+    "cnn": ModelEntry("rlboard.trainer.networks.cnn:Cnn", cnn_size, "grids", Convolutions),
 }

@@ -24,6 +24,7 @@ from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.evaluation_rules import settled_evaluation, settled_stop
 from rlboard.spec.frames import why_no_image
+from rlboard.spec.grids import arrangement_of, why_no_grid
 from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
 from rlboard.spec.masks import with_action_masks
 from rlboard.spec.model_params import Layers, layers_as_net_arch
@@ -72,6 +73,10 @@ def _check_spaces(spec: RunSpec, algorithm: AlgorithmEntry, facts: EnvFacts) -> 
         raise InvalidInput("env", f"{spec.env} has {kind} observations, which do not form a fixed vector")
     if MODELS[spec.model].takes_images and (shown := why_no_image(facts.observation_space)):
         needs = "images, a uint8 Box of (height, width), or with channels first or last"
+        other = "mlp" if why_no_grid(facts.observation_space) else "cnn"
+        raise InvalidInput("model", f"{spec.model} needs {needs}, but {spec.env} has {shown}; use {other}")
+    if MODELS[spec.model].takes_grids and (shown := why_no_grid(facts.observation_space)):
+        needs = "a grid, a Box of two to four axes, alone or in a Dict or Tuple"
         raise InvalidInput("model", f"{spec.model} needs {needs}, but {spec.env} has {shown}; use mlp")
     space = facts.action_space
     kind = space["type"]
@@ -162,6 +167,8 @@ def _check_held_out(
     trained, tested = facts.observation_space, other.observation_space
     if MODELS[spec.model].takes_images:
         same_size = all(tested.get(key) == trained[key] for key in ("shape", "dtype"))
+    elif MODELS[spec.model].takes_grids:
+        same_size = arrangement_of(tested) == arrangement_of(trained)
     else:
         same_size = flat_size(tested) == flat_size(trained)
     if not same_size or other.action_space != facts.action_space:
