@@ -35,11 +35,13 @@ class AlgorithmEntry:
     """The presets for `mlp`, by environment. In an id, `*` stands for any text."""
     models: Collection[str] = (DEFAULT_MODEL,)
     params_by_inputs: dict[ModelInputs, type[Params]] = field(default_factory=dict)
-    """What takes the place of `params` when the model reads sequences or images."""
+    """What takes the place of `params` when the model reads sequences, images or grids."""
     model_presets: dict[str, dict[str, Preset]] = field(default_factory=dict)
     """The presets for other models, by model and then by environment."""
     needs_bounds: bool = False
     """Whether its actions are squashed into the space's bounds, which must then be finite."""
+    takes_masks: bool = False
+    """Whether it honours action masks. Its `act` then takes `masks`, and its `learn` takes `next_masks`."""
 
     def params_for(self, model: str) -> type[Params]:
         """The class of a run's parameters: the algorithm's, together with the model's own."""
@@ -69,35 +71,45 @@ def _combined(models_own: type[Checked], algorithms_own: type[Params]) -> type[P
 
 _HERE = "rlboard.trainer.algorithms"
 _ANY_ACTIONS, _ANY_MODEL = ACTION_DISTRIBUTIONS.keys(), MODELS.keys()
+_CONTINUOUS_MODELS = (DEFAULT_MODEL, "cnn")
 
 # fmt: off
 ALGORITHMS = {
     "dqn": AlgorithmEntry(
         "Deep Q-network", f"{_HERE}.dqn:Dqn", params.DqnParams, ("discrete",), presets.DQN_PRESETS,
-        models=_ANY_MODEL, model_presets=presets.DQN_MODEL_PRESETS,
-        params_by_inputs={"sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams},
+        models=_ANY_MODEL, model_presets=presets.DQN_MODEL_PRESETS, takes_masks=True,
+        params_by_inputs={
+            "sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams,
+            "grids": model_params.DqnGridParams,
+        },
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
-        presets.PPO_PRESETS, models=_ANY_MODEL, model_presets=presets.PPO_MODEL_PRESETS,
-        params_by_inputs={"sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams},
+        presets.PPO_PRESETS, models=_ANY_MODEL, model_presets=presets.PPO_MODEL_PRESETS, takes_masks=True,
+        params_by_inputs={
+            "sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams,
+            "grids": model_params.PpoGridParams,
+        },
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
-        models=_ANY_MODEL, model_presets=presets.A2C_MODEL_PRESETS,
-        params_by_inputs={"sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams},
+        models=_ANY_MODEL, model_presets=presets.A2C_MODEL_PRESETS, takes_masks=True,
+        params_by_inputs={
+            "sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams,
+            "grids": model_params.A2cGridParams,
+        },
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
-        presets.DDPG_PRESETS, needs_bounds=True,
+        presets.DDPG_PRESETS, models=_CONTINUOUS_MODELS, needs_bounds=True,
     ),
     "td3": AlgorithmEntry(
         "Twin delayed DDPG", f"{_HERE}.td3:Td3", params.Td3Params, ("box",), presets.TD3_PRESETS,
-        needs_bounds=True,
+        models=_CONTINUOUS_MODELS, needs_bounds=True,
     ),
     "sac": AlgorithmEntry(
         "Soft actor-critic", f"{_HERE}.sac:Sac", params.SacParams, ("box",), presets.SAC_PRESETS,
-        needs_bounds=True,
+        models=_CONTINUOUS_MODELS, needs_bounds=True,
     ),
 }
 # fmt: on
@@ -120,8 +132,8 @@ def why_not_compiled(algorithm: str, model: str, device: str, action_space: str)
     if not MODELS[model].compiled:
         compiled = ", ".join(name for name, entry in MODELS.items() if entry.compiled)
         return f"trains only {compiled}, not {model}"
-    if action_space not in ("discrete", "box"):
-        return f"trains only discrete and box actions, not {action_space}"
+    if action_space not in ("discrete", "box", "multi_discrete", "multi_binary"):
+        return f"has no kernels for {action_space} actions"
     return f"runs only on the CPU, not on {device}" if device.startswith("cuda") else None
 
 
