@@ -17,7 +17,7 @@ from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, un
 from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval, welch_interval
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, WrongState
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import Goal, RunQuery, Scoring
 
 Letter = Literal["a", "b"]
 
@@ -51,6 +51,7 @@ class Comparison:
     env: str | None
     task: str
     metric: str
+    goal: Goal
     difference: float
     """a's mean minus b's. `low` and `high` are Welch's 95% interval for it."""
     low: float | None
@@ -161,7 +162,7 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
     board = _board(snapshot, query, (a_group, b_group), scoring)
     (a, a_sample), (b, b_sample) = _scored(board, a_group, "a"), _scored(board, b_group, "b")
     difference = a_sample.mean - b_sample.mean
-    ahead: Letter = "a" if scoring.sign * difference >= 0 else "b"
+    ahead: Letter = "a" if board.scoring.sign * difference >= 0 else "b"
     lead = LeadTests(board).lead(a, b) if ahead == "a" else LeadTests(board).lead(b, a)
     low, high = welch_interval(a_sample, b_sample) or (None, None)
     ours, theirs = a.group.first.settings, b.group.first.settings
@@ -170,10 +171,11 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         env=board.task.env,
         task=board.task.id,
         metric=board.metric,
+        goal=board.scoring.goal,
         difference=difference,
         low=low,
         high=high,
-        probability_of_improvement=_probability_of_improvement(a, b, scoring.sign),
+        probability_of_improvement=_probability_of_improvement(a, b, board.scoring.sign),
         verdict=_verdict(lead, ahead, "b" if ahead == "a" else "a"),
         finding=lead.finding,
         winner=ahead if lead.finding == "clear" else None,

@@ -11,6 +11,7 @@ from typing import Literal
 
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.criteria import criteria_warnings
 from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
@@ -20,7 +21,7 @@ from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.labels import name_without_member
 from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import Goal, RunQuery, Scoring
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 
 RowKind = Literal["config", "run"]
@@ -86,6 +87,7 @@ class BoardSummary:
 
     task: EnvTask
     metric: str
+    goal: Goal
     headline: str
     total: int
     weights: BestRun | None
@@ -174,6 +176,7 @@ def summarise_board(result: TaskResult) -> BoardSummary:
     return BoardSummary(
         task=board.task,
         metric=board.metric,
+        goal=board.scoring.goal,
         headline=headline(result),
         total=len(board.rows),
         weights=weights,
@@ -201,6 +204,8 @@ def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[
         packages = {package for row in mixed for package in row.group.mixed_packages}
         labels = [board.label(row) for row in mixed]
         warnings.append(f"The seeds of {some_of(labels)} ran on different versions of {some_of(packages)}.")
+    groups = board.groups if rows is None else [row.group for row in rows]
+    warnings += criteria_warnings(groups, board.scoring, lambda group: board.group_labels[group.id])
     if board.snapshot.envs[board.task.env].mixes_units:
         warnings += _mixed_units(board, board.rows if rows is None else rows)
     return warnings

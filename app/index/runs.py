@@ -8,6 +8,7 @@ from rlboard.naming.conventions import Unit
 from rlboard.queries import SCORES
 from rlboard.rundir.commands import Event
 from rlboard.rundir.status import State
+from rlboard.spec.measures import BY_RETURN, Criterion
 from rlboard.usercode.record import Code
 
 
@@ -69,6 +70,10 @@ class Run:
     stop: Annotated[dict[str, Any] | None, Column(sql="JSON")]
     stop_reason: Annotated[str | None, Column("Stopped by", _TEXT)]
     """The rule of `stop` that ended it before its last step."""
+    parent: Annotated[str | None, Column("Parent", _TEXT)]
+    """The id of the run whose best weights it started from. That run may since have been deleted."""
+    initial_weights: Annotated[dict[str, Any] | None, Column(sql="JSON")]
+    """The weights that it started from: their `sha256` and `step`, and their `run` or `file`."""
     details: dict[str, Any]
     tags: Annotated[list[str], Column("Tags", "VARCHAR[]")]
     notes: Annotated[str, Column("Notes", _TEXT)] = ""
@@ -116,6 +121,11 @@ class Run:
     changes: list[str]
     device: Annotated[str | None, Column("Device")]
     backend: Annotated[str | None, Column("Backend")]
+
+    @property
+    def criterion(self) -> Criterion:
+        """What its best weights are chosen on."""
+        return Criterion.of(self.evaluation) if self.can.train else BY_RETURN
 
     @property
     def can(self) -> Abilities:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rlboard.app.readers.protocol import EMPTY_SERIES, Series
 from rlboard.queries import SCORES, Score, Scoring
+from rlboard.spec.measures import RETURN
 
 SCORE_MEANINGS: dict[Score, str] = {
     "final": "the mean over the last tenth of the steps",
@@ -16,7 +17,7 @@ SCORE_MEANINGS: dict[Score, str] = {
     "mean": "the mean of all values",
     "auc": "the area under the curve, for each step",
     "window": "the best mean of consecutive values",
-    "test": "the best weights' return on test episodes",
+    "test": "the best weights' mean on test episodes",
 }
 RETURNS = ("eval_return", "train_return")
 """The metrics that a run is ranked by unless another is asked for, in order of preference."""
@@ -136,12 +137,14 @@ def summarise_run(
     if until is not None:
         series = {key: whole.between(None, until) for key, whole in series.items()}
     scores: dict[str, float | None] = dict.fromkeys(SCORES)
-    scores["test"] = recent_mean(series.get("test_return", EMPTY_SERIES).between(None, budget), last=1)
+    scores["test"] = recent_mean(series.get(scoring.test_metric, EMPTY_SERIES).between(None, budget), last=1)
     metric = next(iter(returns), "") if scoring.is_test or not scoring.rank_by else scoring.rank_by
+    if scoring.is_test and scoring.measure != RETURN:
+        metric = f"eval_{scoring.measure}"
     if metric not in series or (metric in RETURNS and metric not in returns):
         logged_returns = [series[key].value for key in RETURNS if key in series]
         never_finite = bool(logged_returns) and not np.isfinite(np.concatenate(logged_returns)).any()
-        oracles = _oracles(series, budget, 0)
+        oracles = _oracles(series, budget, 0) if scoring.measure == RETURN else {}
         return ScoreSummary(scores=scores, returns=returns, diverged=never_finite, oracles=oracles)
 
     logged = series[metric].between(None, budget)

@@ -85,6 +85,10 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     info: dict[str, str] = {}
     stop: dict[str, Any] | None = None
     stop_reason: str | None = None
+    first_stop_reason: str | None = None
+    """The rule that ended it early, even if it has since been extended."""
+    parent: str | None = None
+    initial_weights: dict[str, Any] | None = None
     details: dict[str, Any] = {}
     """The settings that are ids, times or paths, and so are no part of what was trained."""
     confirms: str | None = None

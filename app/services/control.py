@@ -201,7 +201,8 @@ class ControlService:
                 return locked.run
             locked.require("extend")
             submission.remember(locked.connection, [run_id])
-            steps = max(locked.run.steps or 0, locked.run.step) + more
+            run = locked.run
+            steps = (run.step if run.stop_reason else max(run.steps or 0, run.step)) + more
             if steps > MAX_STEPS:
                 raise InvalidInput("steps", f"would take the run past {MAX_STEPS:,} steps")
             self._workspace.limits.check_size(locked.config(steps=steps), facts)

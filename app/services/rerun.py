@@ -9,6 +9,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple, get_args
 
 from rlboard.app.index.runs import Run
+from rlboard.app.services.downloads import DownloadService
+from rlboard.app.services.initial_weights import AS_IT_BEGAN
 from rlboard.app.services.sweep_views import winning_schedule
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials, holding_credentials
@@ -77,7 +79,18 @@ def _predates_masks(workspace: Workspace, config: RunConfig) -> bool:
     return False
 
 
-def rerun_spec(workspace: Workspace, run: Run) -> Rerun:
+def _init_from(workspace: Workspace, run: Run, config: RunConfig) -> str | None:
+    """Name a run's initial weights: by its parent while they are that one's best, or else by its copy."""
+    if config.initial_weights is None:
+        return None
+    with suppress(RlboardError):
+        for saved in DownloadService(workspace.index).checkpoints(run.parent or ""):
+            if saved.best and saved.sha256 == config.initial_weights.sha256:
+                return run.parent
+    return run.id + AS_IT_BEGAN
+
+
+def rerun_spec(workspace: Workspace, run: Run, from_its_weights: bool = False) -> Rerun:
     """Make the spec for the submit form. Derived values are left out, so that they follow any edits."""
     if not run.can.train:
         raise WrongState("from: rlboard did not train this run, so it cannot train it again")
@@ -91,6 +104,11 @@ def rerun_spec(workspace: Workspace, run: Run) -> Rerun:
         del spec["evaluation"]["every"]
     if config.resources.memory_mb and _was_estimated(workspace, config):
         del spec["resources"]["memory_mb"]
+    if config.evaluation.test_options:
+        del spec["evaluation"]["test_episodes"]
+    if from_its_weights:
+        return Rerun(hide_credentials(spec | {"init_from": run.id, "name": None}), None)
+    spec["init_from"] = _init_from(workspace, run, config)
     caveat = _caveat(run, config)
     if not caveat and _predates_masks(workspace, config):
         caveat = (
@@ -109,5 +127,7 @@ def fresh_seed_spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec
         params = params | first["params"]
         spec["schedule"] = [{"step": change["step"], "params": change["params"]} for change in later]
         spec["name"] = f"schedule of {record.name}"[:_LONGEST_NAME]
+    if config.initial_weights:
+        spec["init_from"] = run.id + AS_IT_BEGAN
     params = params | holding_credentials(config.params)
     return RunSpec.parse(spec | {"params": params_as_trained(config.algorithm, config.model, params)})

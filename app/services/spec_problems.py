@@ -9,8 +9,14 @@ from rlboard.errors import InvalidInput
 Problem = tuple[str, str]
 
 _MOST_ROUNDS = 12
-_SECTIONS = ("base", "params", "evaluation", "resources", "space")
-_DEPENDS_ON = {"schedule": ("steps", "params"), "interval": ("steps", "params"), "params": ("params",)}
+_SECTIONS = ("base", "params", "evaluation", "resources", "stop", "space")
+_DEPENDS_ON = {
+    "schedule": ("steps", "params"),
+    "interval": ("steps", "params"),
+    "params": ("params",),
+    "init_from": ("params",),
+    "stop": ("evaluation",),
+}
 """The sections that each section's check reads. Once a wrong value is removed from one of those, the check
 would judge a default that the user never asked for, so its problems are not reported.
 """

@@ -7,6 +7,7 @@ configs, and then go through `queue_runs` too. Either all runs of a submission a
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -14,10 +15,12 @@ from rlboard.app.db import jobs, offers
 from rlboard.app.db.changes import changing, preparing
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
+from rlboard.app.services.initial_weights import Start, Starts
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.rundir.atomic import link_or_copy, write_bytes
 from rlboard.rundir.code_copies import keep_copies
-from rlboard.rundir.layout import DataFolder, new_run_id, write_new_run
+from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id, write_new_run
 from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
@@ -36,7 +39,7 @@ def submit_configs(
 ) -> list[Run]:
     """Check resolved configs against the service's limits, queue them, and return the new runs."""
     for config in configs:
-        check_size(workspace, config)
+        _check_limits(workspace, config)
     runs = []
     for run_id in queue_runs(workspace, configs, request, idempotency_key):
         # For a repeated key, some may have been deleted since.
@@ -46,6 +49,12 @@ def submit_configs(
 
 
 def check_size(workspace: Workspace, config: RunConfig) -> None:
+    """Refuse a run that is too large for the service, or that its `init_from` does not fit."""
+    _check_limits(workspace, config)
+    Starts(workspace.index, workspace.check_weights_path).of(config, workspace.probe.facts_of)
+
+
+def _check_limits(workspace: Workspace, config: RunConfig) -> None:
     """Refuse a run that exceeds the service's limits, at its start or anywhere in its schedule."""
     facts, params = workspace.probe.facts_of(config), config.params
     for changes in ({}, *(stage.params for stage in config.schedule)):
@@ -63,6 +72,16 @@ def _with_copied_code(data: DataFolder, configs: dict[str, RunConfig]) -> dict[s
             copies[version] = config.code if config.confirms else keep_copies(data, config.code)
         updated[run_id] = config.model_copy(update={"code": copies[version]})
     return updated
+
+
+def _write_folder(folder: Path, config: RunConfig, start: Start | None, written: dict[str, Path]) -> None:
+    """Write a new run's folder. Its initial weights are a link to those in `written`, if they are there."""
+    write_new_run(folder, config.model_copy(update={"initial_weights": start and start.origin}).model_dump())
+    if start and start.origin.sha256 in written:
+        link_or_copy(written[start.origin.sha256], folder / INITIAL_WEIGHTS)
+    elif start:
+        written[start.origin.sha256] = folder / INITIAL_WEIGHTS
+        write_bytes(folder / INITIAL_WEIGHTS, start.content)
 
 
 def queue_runs(
@@ -86,10 +105,13 @@ def queue_runs(
         for needs in {config.needs for config in configs.values()}:
             if cause := offers.why_not(connection, needs):
                 raise InvalidInput(f"base.{cause[0]}" if sweep else cause[0], cause[1])
+    finder = Starts(workspace.index, workspace.check_weights_path)
+    starts = {run_id: finder.of(config, workspace.probe.facts_of) for run_id, config in configs.items()}
+    written: dict[str, Path] = {}
     # The slow writing comes before the transaction, which then only has to rename.
     with preparing(data, database, [data.runs / run_id for run_id in configs]) as journal:
         for run_id, config in _with_copied_code(data, configs).items():
-            write_new_run(journal.aside(data.runs / run_id), config.model_dump())
+            _write_folder(journal.aside(data.runs / run_id), config, starts[run_id], written)
         with changing(data, database, journal) as change:
             # Again, now that no other request can come between.
             if earlier := submission.earlier_runs(change.connection):

@@ -8,6 +8,7 @@ from typing import Any
 from rlboard.app.analytics.filters.listing import find_runs
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.best_run import rank_in_population
+from rlboard.app.analytics.ranking.rescoring import rescored
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
@@ -16,6 +17,7 @@ from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.rundir.sweeps import Copy, SweepRecord
 from rlboard.search.history import ancestry, current_params
+from rlboard.spec.measures import BY_RETURN
 from rlboard.spec.sweep import POPULATION_METHODS
 
 
@@ -37,6 +39,9 @@ class SweepMember:
     test_return: float | None
     generalisation_gap: float | None
     error: str | None
+    validation_score: float | None
+    test_score: float | None
+    """These two are its best weights' values of the sweep's `rank_by`, which by default is the return."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def _final_step(run: Run) -> int:
 
 
 def _member(position: int, run: Run, params: dict[str, Any], scoring: Scoring) -> SweepMember:
-    held_out = run.generalisation
+    held_out, best, criterion = run.generalisation, run.best, run.criterion
     return SweepMember(
         member=position,
         run=run.id,
@@ -106,6 +111,8 @@ def _member(position: int, run: Run, params: dict[str, Any], scoring: Scoring) -
         test_return=run.best.test_return if run.best else None,
         generalisation_gap=held_out.gap if held_out else None,
         error=run.error,
+        validation_score=criterion.value(best.validation_return, best.validation_means) if best else None,
+        test_score=criterion.value(best.test_return, best.test_means) if best else None,
     )
 
 
@@ -129,6 +136,9 @@ def describe_sweep(
     if query.given() or scoring.given():
         found = {run.id: run for run in find_runs(snapshot, own_runs, scoring)}
         shown = {position: found[run.id] for position, run in runs.items() if run.id in found}
+    elif any(run.criterion != BY_RETURN for run in runs.values()):
+        own = Scoring(rank_by=next(iter(runs.values())).criterion.metric)
+        shown = dict(zip(runs, rescored(snapshot, list(runs.values()), own), strict=True))
     params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
     if not is_population:

@@ -26,7 +26,7 @@ from rlboard.app.services.onnx_files import OnnxService
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
 from rlboard.app.services.videos import VideoService
-from rlboard.errors import NotFound, RlboardError
+from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import write_in_parallel
 from rlboard.rundir.edits import update_edits
 from rlboard.rundir.layout import EDITS, DataFolder
@@ -60,6 +60,7 @@ class Workspace:
         self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports)
         self.imports = tuple(imports)
+        self._is_serving = serving
         if has_edits := serving or has_database(data):
             # Before anything is started, since it may fail.
             self.database  # noqa: B018
@@ -99,6 +100,11 @@ class Workspace:
             choices = {scope: keys_from_fields(keys) for scope, keys in self.key_choices.items()}
             self.index.choices.replace(choices)
             self._edits, self._annotations = count, known
+
+    def check_weights_path(self, path: Path) -> None:
+        """Refuse a weights file that a request may not name."""
+        if self._is_serving:
+            raise InvalidInput("init_from", "should be the id of a run; a file needs the command line")
 
     def current_run(self, run_id: str) -> Run:
         """Read a run's latest changes from its files, and return it."""

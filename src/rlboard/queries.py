@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 
 from rlboard.errors import InvalidInput
 from rlboard.rundir.status import State
+from rlboard.spec.measures import RETURN, measure_of_metric
 
 Score = Literal["final", "max", "mean", "auc", "window", "test"]
 Goal = Literal["max", "min"]
@@ -18,6 +19,11 @@ SCORES: tuple[Score, ...] = get_args(Score)
 DEFAULT_WINDOW = 10
 
 _MOST_CONDITIONS, _LONGEST_CONDITION = 50, 2000
+
+
+def is_tested(metric: str) -> bool:
+    """Whether the score `test` can go with this metric."""
+    return measure_of_metric(metric) is not None and not metric.startswith("train_")
 
 
 def _option(default: Any, description: str, **bounds: int) -> Any:
@@ -75,7 +81,7 @@ class Scoring(Options):
     """How one run's curve becomes one number, and whether a higher or a lower one is better."""
 
     score: Score = _option("final", "How a curve becomes one number.")
-    rank_by: str | None = _option(None, "The metric to score. By default it is eval_return or train_return.")
+    rank_by: str | None = _option(None, "The metric to score. By default, the runs' own choice or a return.")
     goal: Goal = _option("max", "Whether the highest or the lowest score is best.")
     budget: int | None = _option(None, "Compare at this many steps.", least=1, most=2**53)
     window: int = _option(DEFAULT_WINDOW, "Values in a window, for the score window.", least=1, most=10**6)
@@ -83,10 +89,11 @@ class Scoring(Options):
     def __post_init__(self) -> None:
         if self.window != DEFAULT_WINDOW and self.score != "window":
             raise InvalidInput("window", f"goes with the score window, not with {self.score}")
-        if self.score == "test" and self.rank_by not in (None, "test_return"):
-            raise InvalidInput("rank_by", "cannot go with the score test, which ranks by test_return")
-        if self.rank_by == "test_return" and self.score not in ("final", "test"):
-            raise InvalidInput("score", f"{self.score} cannot go with test_return, of which a run has one")
+        if self.score == "test" and self.rank_by and not is_tested(self.rank_by):
+            takes = "the return, success_rate or info/KEY, after eval_ or test_"
+            raise InvalidInput("rank_by", f"cannot go with the score test, which takes {takes}")
+        if self.is_test and self.score not in ("final", "test"):
+            raise InvalidInput("score", f"{self.score} cannot go with {self.rank_by}, of which a run has one")
 
     @property
     def score_name(self) -> Score:
@@ -95,7 +102,17 @@ class Scoring(Options):
 
     @property
     def is_test(self) -> bool:
-        return self.score == "test" or self.rank_by == "test_return"
+        return self.score == "test" or self.rank_by == f"test_{self.measure}"
+
+    @property
+    def measure(self) -> str:
+        """What a test is ranked on: `return`, `success_rate` or `info/KEY`."""
+        return measure_of_metric(self.rank_by) or RETURN
+
+    @property
+    def test_metric(self) -> str:
+        """The metric that the score `test` is the value of."""
+        return f"test_{self.measure}"
 
     @property
     def sign(self) -> int:

@@ -107,7 +107,7 @@ def test_a_rule_ends_the_run_with_a_test(tmp_path, stop, step):
     last = read_rows(folder)[-1]
     assert (last["step"], last["test_info/time"], [read_status(folder).stop_reason]) == (step, 4, list(stop))
     add_command(folder, "extend", steps=step + 50)
-    assert (read_rows(train_in(folder))[-1]["step"], read_status(folder).stop_reason) == (step + 50, None)
+    assert read_rows(train_in(folder))[-1]["step"] == step + 50
 
 
 def test_resuming_keeps_sums_and_patience(tmp_path):

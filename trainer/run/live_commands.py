@@ -54,6 +54,9 @@ class LiveCommands:
         """The code that the run has trained on until now."""
         return next((event.code for event in reversed(self._events) if event.code), self._submitted_code)
 
+    def is_extended(self) -> bool:
+        return any(command.steps for command in self.carried_out())
+
     def is_cancelled(self) -> bool:
         return bool(self._commands) and self._commands[-1].kind == "cancel"
 
@@ -100,7 +103,6 @@ def _carry_out(run: RunState, command: Event) -> list[str]:
     if command.kind == "extend":
         run.store.pin()
         run.progress.stop_reason = None
-        run.write_status(stop_reason=None)
     if command.code and command.code.environment != run.commands.code_so_far().environment:
         # What the run has achieved was on another task.
         run.store.forget_scores()

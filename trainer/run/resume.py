@@ -29,10 +29,11 @@ from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpo
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
 from rlboard.trainer.evaluation import Evaluator
+from rlboard.trainer.run.initial_weights import load_initial_weights
 from rlboard.trainer.run.live_commands import LiveCommands
 from rlboard.trainer.run.param_schedule import ParamSchedule
 from rlboard.trainer.run.save_checkpoint import save_full_checkpoint, save_weights_if_new
-from rlboard.trainer.run.state import Progress, RunState, WorkerHooks
+from rlboard.trainer.run.state import Progress, RunState, WorkerHooks, with_full_length
 from rlboard.usercode.data_files import check_data
 
 
@@ -65,7 +66,7 @@ def start_or_resume(
     seeding.seed_run(seeding.stream_seed(config.seed, seeding.Stream.NETWORKS))
     envs = make_env_batch(setup)
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
-    agent = Agent(config, setup.coder, len(envs.observations))
+    agent = Agent(with_full_length(config, submitted), setup.coder, len(envs.observations))
     evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys)
     resources.enter_context(closing(evaluator))
     store = CheckpointStore(folder, hooks.fence, config.evaluation.criterion)
@@ -78,6 +79,7 @@ def start_or_resume(
     if checkpoint and step:
         warnings += _restore(run, checkpoint)
     else:
+        load_initial_weights(folder, config, agent)
         evaluator.try_test_options()
     _rewind_folder(run, checkpoint)
     _announce_start(run, warnings)
@@ -162,8 +164,9 @@ def _announce_start(run: RunState, warnings: list[str]) -> None:
         device=device_name(agent.device),
         backend=agent.backend,
         solved_step=progress.solved_step,
-        stop_reason=progress.stop_reason,
     )
+    if run.config.stop and not run.commands.is_extended():
+        run.write_status(stop_reason=progress.stop_reason)
     if run.hooks.interruption or warnings:
         run.commands.record_recovery(progress.step, run.hooks.interruption, warnings)
     if progress.step:

@@ -29,6 +29,14 @@ if TYPE_CHECKING:
 _EPISODES_RESTART = "its episodes cannot be restored, so those under way begin again with each segment"
 
 
+def with_full_length(config: RunConfig, submitted: RunConfig) -> RunConfig:
+    """The configuration for the agent, whose schedules and buffers never shrink.
+
+    A run that stopped early may be extended to fewer steps than it was submitted with.
+    """
+    return config.model_copy(update={"steps": max(config.steps, submitted.steps)})
+
+
 @dataclass(frozen=True)
 class WorkerHooks:
     """What the worker process gives the run that it trains."""
@@ -144,7 +152,9 @@ class RunState:
         with own_random_state(0), liveness.long_transfer():
             commands = [*self.commands.carried_out(), *new_commands]
             self.config = present_config(self.submitted, commands, self.schedule.followed())
-            self.agent = Agent(self.config, old.coder, len(self.envs.observations))
+            self.agent = Agent(
+                with_full_length(self.config, self.submitted), old.coder, len(self.envs.observations)
+            )
             if donor and donor.state:
                 agent_state = with_own_generators(donor.state["agent"], old.state())
                 why_skipped = self.agent.load_state(donor.tensors, agent_state)

@@ -8,9 +8,7 @@ from rlboard.trainer.run.state import RunState
 
 def _rules(run: RunState) -> Stop | None:
     """The rules in force. An extension asks for a number of steps, so it has none."""
-    if run.config.stop is None or any(command.steps for command in run.commands.carried_out()):
-        return None
-    return run.config.stop
+    return None if run.config.stop is None or run.commands.is_extended() else run.config.stop
 
 
 def is_out_of_time(run: RunState) -> bool:

@@ -119,7 +119,7 @@ def _boards(
             is_plain = not (chosen.task.env_kwargs or chosen.task.superseded)
             which = "the plain one" if is_plain else chosen.task.label
             warnings.append(f"{env} has {len(tasks):,} tasks, and only {which} counts here.")
-        board = Board(snapshot, chosen.task, chosen.ranked_groups, scoring)
+        board = Board(snapshot, chosen.task, chosen.ranked_groups, scoring, follows_runs=False)
         warnings += [f"{env}: {warning}" for warning in warnings_for(board)]
         if unscored := [board.label(row) for row in board.rows if not has_result(row)]:
             lacking = f"a finished seed with {board.metric}"
@@ -133,7 +133,7 @@ def _boards(
             labels = some_of(huge.values())
             warnings.append(f"{env}: left out, since the scores are too large to compute with: {labels}.")
             groups = [group for group in board.groups if group.id not in huge]
-            board = Board(snapshot, board.task, groups, scoring)
+            board = Board(snapshot, board.task, groups, scoring, follows_runs=False)
         boards[env] = board
     return boards
 

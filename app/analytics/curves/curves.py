@@ -16,6 +16,7 @@ from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.scores import finite_only
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
+from rlboard.spec.measures import measure_of_metric
 
 Values = list[float | None]
 Axis = Literal["steps", "time"]
@@ -313,6 +314,14 @@ def run_curves(snapshot: Snapshot, members: Sequence[GroupMember], options: Curv
             yield Curve(*about, **_as_lists(columns, part), step_unit=run.step_unit)
 
 
+def _held_until(series: Series, end: int) -> Series:
+    """A seed that stopped early keeps its last value, or the mean would fall as the best seeds left it."""
+    if not len(series.step) or series.step[-1] >= end:
+        return series
+    step, time, value = series
+    return Series(np.append(step, end), np.append(time, time[-1]), np.append(value, value[-1]))
+
+
 def group_curve(snapshot: Snapshot, group: Group, options: CurveOptions) -> GroupCurve:
     """The mean curve of a group's seeds, with its band."""
     key = options.key or group.preferred_return or "train_return"
@@ -320,7 +329,13 @@ def group_curve(snapshot: Snapshot, group: Group, options: CurveOptions) -> Grou
     def average() -> Columns:
         seeds, _ = seeds_of(group.members.values())
         logged = _read(snapshot, [(seed.member, key) for seed in seeds], options)
-        return _group_columns(list(logged), _along_its_axis(options))
+        curves = list(logged)
+        if group.stopped_early and options.x == "steps" and measure_of_metric(key):
+            end = max((int(curve.raw.step[-1]) for curve in curves if len(curve.raw.step)), default=0)
+            for place, (raw, smoothed) in enumerate(curves):
+                if seeds[place].member.run.stop_reason:
+                    curves[place] = _Logged(_held_until(raw, end), smoothed and _held_until(smoothed, end))
+        return _group_columns(curves, _along_its_axis(options))
 
     columns = group.remember(options, average) if options.points <= _MOST_POINTS_REMEMBERED else average()
     units = {member.run.step_unit for member in group.members.values() if key in member.run.keys}

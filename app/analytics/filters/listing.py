@@ -8,6 +8,7 @@ from typing import Any
 from rlboard.app.analytics.filters.fields import as_number, known_field
 from rlboard.app.analytics.filters.selection import select_runs
 from rlboard.app.analytics.ranking.board import usual_metric
+from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.rescoring import rescored
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
@@ -30,8 +31,9 @@ def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str |
     """
     runs = select_runs(snapshot, query, scoring.is_test)
     if scoring.given():
+        groups = [snapshot.groups[id_] for id_ in {run.group for run in runs}]
+        scoring = as_the_runs_chose(scoring, groups)
         if not (scoring.rank_by or scoring.is_test):
-            groups = [snapshot.groups[id_] for id_ in {run.group for run in runs}]
             scoring = dataclasses.replace(scoring, rank_by=usual_metric(groups))
         runs = rescored(snapshot, runs, scoring)
     runs = sort_runs(runs, sort or default_order(scoring), list(snapshot.runs.values()))

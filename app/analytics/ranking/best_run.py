@@ -12,7 +12,7 @@ from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS, Summaries
 from rlboard.queries import Scoring
-from rlboard.spec.measures import BY_RETURN
+from rlboard.spec.measures import BY_RETURN, Criterion, Rank, key_of_metric
 
 
 class WeightsRank(NamedTuple):
@@ -24,6 +24,8 @@ class WeightsRank(NamedTuple):
     """False for a negative return in episodes that were cut off, which would have gone on falling."""
     score: float
     is_validated: bool
+    tie_break: float = 0.0
+    """The return, where the score is something else."""
 
 
 _NO_WEIGHTS = WeightsRank(False, False, False, -math.inf, False)
@@ -45,10 +47,21 @@ def _expected_return(run: Run) -> float:
     return next((value for value in (*known, run.scores["final"]) if value is not None), -math.inf)
 
 
+def _expected_rank(run: Run, criterion: Criterion) -> tuple[Rank, bool]:
+    """The rank of a run's best weights on a criterion, and whether it rests on their validation."""
+    best = run.best
+    if best and best.validation_return is not None:
+        return criterion.rank(best.validation_return, best.validation_means), True
+    if best and best.eval_return is not None:
+        return criterion.rank(best.eval_return, best.eval_means), False
+    return Rank(False, -math.inf), False
+
+
 def rank_in_population(run: Run) -> tuple[object, ...]:
     """The sort key by which a population's winner is highest. With no evaluation, it is `train_return`."""
     final = -math.inf if run.scores["final"] is None else run.scores["final"]
-    return run.state != "failed", run.state != "cancelled", _expected_return(run), final, -(run.member or 0)
+    rank = _expected_rank(run, run.criterion)[0] if run.criterion != BY_RETURN else _expected_return(run)
+    return run.state != "failed", run.state != "cancelled", rank, final, -(run.member or 0)
 
 
 def _rank_by_validation(member: GroupMember) -> WeightsRank:
@@ -60,10 +73,15 @@ def _rank_by_validation(member: GroupMember) -> WeightsRank:
     return WeightsRank(True, not member.has_failed, is_bounded, score, is_validated)
 
 
+def _rank_by_criterion(member: GroupMember, criterion: Criterion) -> WeightsRank:
+    rank, is_validated = _expected_rank(member.run, criterion)
+    return WeightsRank(True, not member.has_failed, rank.is_sound, rank.score, is_validated, rank.tie_break)
+
+
 def _rank_by_score(member: GroupMember, summaries: Summaries, scoring: Scoring) -> WeightsRank:
     score = summaries[member.run.id].scores[scoring.score_name]
     signed = -math.inf if score is None else scoring.sign * score
-    return WeightsRank(True, not member.has_failed, True, signed, False)
+    return WeightsRank(True, not member.has_failed, score is not None, signed, False)
 
 
 def _candidates(members: list[GroupMember]) -> list[GroupMember]:
@@ -75,14 +93,28 @@ def _candidates(members: list[GroupMember]) -> list[GroupMember]:
     return [member for member in saved if not member.run.search or member is winners[member.run.sweep]]
 
 
+def _is_validated_on(run: Run, criterion: Criterion) -> bool:
+    """Whether the run's validation counts for this: it is the run's own criterion, or comes from `info`."""
+    is_from_info = criterion.metric.startswith("eval_") and key_of_metric(criterion.metric) is not None
+    return run.can.train and (is_from_info or criterion == run.criterion)
+
+
 def rank_weights(members: list[GroupMember], summaries: Summaries, scoring: Scoring) -> RowWeights:
-    """Rank a row's weights by validation, unless something other than a high final return is asked for."""
+    """Rank a row's weights by validation, where that measured what is asked for, and otherwise by score."""
     drops = [0.0]
+    criterion = Criterion(scoring.rank_by or "", scoring.goal)
     if scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None:
         runs = [(_rank_by_validation(member), member) for member in _candidates(members)]
         for best in (member.run.best for member in members):
             if best and best.eval_return is not None and best.validation_return is not None:
                 drops.append(best.eval_return - best.validation_return)
+    elif scoring.budget is None and _is_validated_on(members[0].run, criterion):
+        runs = [(_rank_by_criterion(member, criterion), member) for member in _candidates(members)]
+        for best in filter(None, (member.run.best for member in members)):
+            evaluated = criterion.value(best.eval_return, best.eval_means)
+            validated = criterion.value(best.validation_return, best.validation_means)
+            if evaluated is not None and validated is not None:
+                drops.append(criterion.sign * (evaluated - validated))
     else:
         runs = [(_rank_by_score(member, summaries, scoring), member) for member in _candidates(members)]
     runs.sort(key=itemgetter(0), reverse=True)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 
+from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.row_results import RowResult, with_failures
 from rlboard.app.analytics.ranking.sorted_rows import ORDER, rank
 from rlboard.app.index.grouping.groups import Group
@@ -25,7 +26,8 @@ class Board:
     """One task's rows, the best first. A row is a group, or with `by_run` a single run.
 
     `ranked` has the rows with a score. `rows` also has those that are listed without one. `all_rows` also has
-    those with nothing to show yet. `labels` stand in for the groups' usual ones.
+    those with nothing to show yet. `labels` stand in for the groups' usual ones. With `follows_runs`,
+    a scoring that names no metric takes the one that most rows chose their best weights on.
     """
 
     def __init__(
@@ -36,10 +38,13 @@ class Board:
         scoring: Scoring,
         by_run: bool = False,
         labels: Mapping[str, str] | None = None,
+        follows_runs: bool = True,
     ) -> None:
+        if follows_runs:
+            scoring = as_the_runs_chose(scoring, groups)
         self.group_labels = labels or snapshot.envs[task.env].labels
         self.snapshot, self.task, self.groups, self.by_run = snapshot, task, groups, by_run
-        self.metric = "test_return" if scoring.is_test else (scoring.rank_by or usual_metric(groups))
+        self.metric = scoring.test_metric if scoring.is_test else (scoring.rank_by or usual_metric(groups))
         self.scoring = dataclasses.replace(scoring, rank_by=self.metric)
         self.sorted_rows = rank(snapshot, task, groups, self.scoring, by_run)
         self.failing = list(self.sorted_rows.failing.values())

@@ -32,7 +32,7 @@ def _mixed_rules(key: str, groups: Sequence[Group], label: Callable[[Group], str
             by_rule[run.info.get(key, "last")].append(label(group))
     if len(by_rule) > 1:
         rules = "; ".join(f"{rule} for {some_of(labels)}" for rule, labels in sorted(by_rule.items()))
-        yield f"These rows do not measure the same thing, since they add up info's {key} differently: {rules}."
+        yield f"The rows cannot be compared, since they add up info's {key} differently: {rules}."
 
 
 def criteria_warnings(
@@ -46,7 +46,7 @@ def criteria_warnings(
         yield f"The rows chose their best weights on different things: {some_of(list(map(str, criteria)))}."
     for criterion in sorted(criteria - {BY_RETURN}):
         if criterion.measure == measure_of_metric(scoring.rank_by) and criterion.goal != scoring.goal:
-            yield f"Runs here aim at {criterion}, and the order is the opposite; ask for goal={criterion.goal}."
+            yield f"Runs here aim at {criterion}, which this order reverses; use goal={criterion.goal}."
     if not scoring.is_test and (stopped := sum(map(attrgetter("stopped_early"), groups))):
         yield (
             f"{count(stopped, 'run')} stopped early, and each counts with its score at that point. "

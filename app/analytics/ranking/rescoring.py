@@ -12,6 +12,7 @@ from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.errors import InvalidInput
 from rlboard.queries import DEFAULT_WINDOW, Scoring
+from rlboard.spec.measures import RETURN, measure_of_metric
 from rlboard.spec.metrics import METRICS, pct_oracle
 from rlboard.spec.validation import unknown
 
@@ -21,7 +22,13 @@ _RUNS_PER_READ = 200
 def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
     """Refuse to rank by a metric that no run has logged, unless it is one that rlboard logs."""
     metric = scoring.rank_by
-    if metric and metric not in METRICS and not any(metric in run.keys for run in snapshot.runs.values()):
+    if not metric or (metric in METRICS and measure_of_metric(metric) in (None, RETURN)):
+        return
+    # A run's test, or the metric that it chooses its weights on, may be yet to come.
+    measure = measure_of_metric(metric)
+    names = {metric, f"eval_{measure}", scoring.test_metric} if measure and scoring.is_test else {metric}
+    runs = snapshot.runs.values()
+    if not any(run.criterion.metric in names or not names.isdisjoint(run.keys) for run in runs):
         logged = {key for run in snapshot.runs.values() for key in run.keys}
         raise InvalidInput("rank_by", unknown("metric", metric, sorted(logged | set(RETURNS))))
 
@@ -29,13 +36,20 @@ def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
 def _is_kept(member: GroupMember, scoring: Scoring) -> bool:
     """Whether the member's own summary is the one for this scoring."""
     is_usual = scoring.budget is None and scoring.window == DEFAULT_WINDOW and scoring.goal == "max"
-    return is_usual and (scoring.is_test or scoring.rank_by in (None, member.summary.metric))
+    is_return = scoring.measure == RETURN
+    return is_usual and is_return and (scoring.is_test or scoring.rank_by in (None, member.summary.metric))
+
+
+def _test_score(run: Run, summary: ScoreSummary, scoring: Scoring) -> float | None:
+    if scoring.measure == RETURN:
+        return run.scores["test"]
+    return run.best.test_means.get(scoring.measure) if run.can.train and run.best else summary.scores["test"]
 
 
 def _read_and_score(
     snapshot: Snapshot, members: Sequence[GroupMember], scoring: Scoring, until: int | None
 ) -> list[ScoreSummary]:
-    keys = {*SCORED_KEYS, scoring.rank_by}
+    keys = {*SCORED_KEYS, scoring.rank_by, scoring.test_metric, f"eval_{scoring.measure}"}
     wanted = [(member, key) for member in members for key in member.run.keys if key in keys]
     curves: dict[int, dict[str, Series]] = {id(member): {} for member in members}
     for (member, key), curve in zip(wanted, snapshot.curves(wanted), strict=True):
@@ -43,10 +57,13 @@ def _read_and_score(
             curves[id(member)][key] = curve
     summaries = []
     for member in members:
-        summary = summarise_run(curves[id(member)], scoring, member.summary.returns, until)
+        # A run that its rules ended needed no more steps, so it meets any larger budget.
+        is_within = member.run.stop_reason and member.run.step <= (scoring.budget or 0)
+        own_scoring = dataclasses.replace(scoring, budget=None) if is_within else scoring
+        summary = summarise_run(curves[id(member)], own_scoring, member.summary.returns, until)
         if scoring.budget is None or scoring.budget >= member.run.step:
             # The test of the run's present best weights, which may not be the last one that was logged.
-            scores = summary.scores | {"test": member.run.scores["test"]}
+            scores = summary.scores | {"test": _test_score(member.run, summary, scoring)}
             summary = msgspec.structs.replace(summary, scores=scores)
         summaries.append(summary)
     return summaries

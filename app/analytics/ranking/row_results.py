@@ -87,9 +87,11 @@ def _status(seed: Seed, summary: ScoreSummary, scoring: Scoring) -> SeedStatus:
 def _lacks_metric(member: GroupMember, scoring: Scoring) -> bool:
     """Whether a run has results, but has not logged the metric that is ranked and is not due to."""
     if scoring.is_test:
-        return bool(member.summary.returns) and member.run.scores["test"] is None
+        is_untested = member.run.scores["test"] is None or scoring.test_metric not in member.run.keys
+        return bool(member.summary.returns) and is_untested
     if scoring.rank_by not in RETURNS:
-        return bool(member.run.keys) and scoring.rank_by not in member.run.keys
+        is_due = scoring.rank_by == member.run.criterion.metric and "eval_return" not in member.run.keys
+        return bool(member.run.keys) and scoring.rank_by not in member.run.keys and not is_due
     is_awaited = scoring.rank_by == "eval_return" and member.is_evaluated
     return bool(member.summary.returns) and scoring.rank_by not in member.summary.returns and not is_awaited
 
@@ -124,7 +126,7 @@ def _worst(members: list[GroupMember], summaries: Summaries, scoring: Scoring) -
     for run in (member.run for member in members):
         if scoring.is_test:
             values.append(summaries[run.id].scores["test"])
-        if not (scoring.is_test and run.evaluation.get("test_env_kwargs")):
+        if not (scoring.is_test and any(map(run.evaluation.get, ("test_env_kwargs", "test_options")))):
             values.append(summaries[run.id].worst)
     return min((scoring.sign * value for value in values if value is not None), default=math.inf)
 

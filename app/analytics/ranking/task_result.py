@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from rlboard.app.analytics.filters.selection import SelectedTask
 from rlboard.app.analytics.ranking.best_run import RowWeights, best_run, runs_by_weights
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.verdicts import LeadTests
 from rlboard.app.index.grouping.groups import GroupMember
@@ -48,7 +49,10 @@ class TaskResult:
         self._has_fresh_weights = selected.has_fresh_weights
         self.fresh: Board | None = None
         if selected.groups and selected.fresh:
-            self.fresh = Board(snapshot, selected.task, selected.fresh, scoring, by_run, labels)
+            scoring = as_the_runs_chose(scoring, selected.groups)
+            self.fresh = Board(
+                snapshot, selected.task, selected.fresh, scoring, by_run, labels, follows_runs=False
+            )
 
     @cached_property
     def fresh_check(self) -> FreshSeedCheck | None:

@@ -11,6 +11,7 @@ from rlboard.app.analytics.ranking.board import Board, usual_metric
 from rlboard.app.analytics.ranking.row_results import RowResult, ScoredRun, score_rows, scored_until
 from rlboard.app.analytics.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
 from rlboard.app.analytics.wording import times
+from rlboard.spec.measures import RETURN
 
 EQUAL_LENGTHS = 1.1
 """Two runs count as equally long if the ratio of their steps is at most this."""
@@ -75,7 +76,8 @@ def at_equal_length(board: Board, longer: RowResult, shorter: RowResult) -> tupl
     seeds: list[list[ScoredRun]] = [longer.counted, shorter.counted]
     if scoring.is_test:
         groups = [longer.group, shorter.group]
-        scoring = dataclasses.replace(scoring, score="final", rank_by=usual_metric(groups))
+        metric = usual_metric(groups) if scoring.measure == RETURN else f"eval_{scoring.measure}"
+        scoring = dataclasses.replace(scoring, score="final", rank_by=metric)
         seeds = [row.counted for row in score_rows(board.snapshot, groups, scoring, by_run=False)]
     seeds[0] = scored_until(board.snapshot, seeds[0], scoring, shorter.usual_length // longer.population)
     return [seed.score for seed in seeds[0]], [seed.score for seed in seeds[1]]

@@ -15,6 +15,7 @@ from rlboard.app.readers.description import Description
 from rlboard.app.readers.protocol import Series
 from rlboard.credentials import HIDDEN
 from rlboard.nested import flatten
+from rlboard.spec.measures import Criterion
 
 T = TypeVar("T")
 
@@ -53,6 +54,8 @@ def configuration(run: Description | Run, algorithm_code: str | None = None) -> 
         settings |= {f"{section}.{key}": value for key, value in getattr(run, section).items()}
     settings |= {f"info.{key}": rule for key, rule in run.info.items() if rule != "last"}
     settings |= {f"stop.{rule}": value for rule, value in (run.stop or {}).items()}
+    if run.initial_weights:
+        settings["init_from"] = str(run.initial_weights.get("sha256"))[:12]
     if run.schedule:
         settings["schedule"] = f"{len(run.schedule)} stages ({digest(run.schedule)[:6]})"
     if run.search:
@@ -160,6 +163,15 @@ class Group:
         if not evaluated:
             return None
         return "eval_return" if 2 * sum(evaluated) >= len(evaluated) else "train_return"
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return self.first.run.criterion
+
+    @cached_property
+    def stopped_early(self) -> int:
+        """How many of its runs a rule of `stop` ended."""
+        return sum(bool(member.run.stop_reason) for member in self.members.values())
 
     @cached_property
     def confirms(self) -> set[str]:

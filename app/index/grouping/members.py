@@ -139,6 +139,8 @@ def members_of(
         then = asdict(part) | {"state": "finished", "error": None, "traceback": None}
         del then["until"]
         until = part.until or metrics.last_step
+        if until < (part.steps or 0):
+            then["stop_reason"] = whole.first_stop_reason
         summary = metrics.summarise(points, whole.own_format, until)
         parts.append(member(replace(whole, **then), summary, until))
     return [member(whole, metrics.summary, None), *parts]

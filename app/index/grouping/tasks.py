@@ -31,7 +31,10 @@ class EnvTask:
     superseded: bool
     """Whether runs have since been submitted with another version of the code."""
     origin: str = ""
-    """If the environment is unknown, the words that tell its runs' experiment from unrelated ones."""
+    """If the environment is unknown, the words that tell its runs' experiment from unrelated ones.
+
+    For a test on `test_options`, the words that name those.
+    """
 
     def is_version_of(self, other: "EnvTask") -> bool:
         """Whether the two differ in nothing but their code."""
@@ -63,6 +66,12 @@ def _kwargs(member: GroupMember, tested: bool) -> dict[str, Any]:
         kwargs = limit | (nested if isinstance(nested, dict) else {}) | kwargs
     held_out = run.evaluation.get("test_env_kwargs") if tested else None
     return without_credentials(kwargs | held_out if isinstance(held_out, dict) else kwargs)
+
+
+def _test_options(member: GroupMember) -> str:
+    """The words that tell a test on `test_options` from one on other episodes."""
+    options = member.run.evaluation.get("test_options")
+    return f"{len(options):,} test_options #{digest(options)[:6]}" if isinstance(options, list) else ""
 
 
 def _code_choice(member: GroupMember) -> tuple[str, str]:
@@ -183,7 +192,8 @@ class EnvTasks:
         alike: dict[tuple[str, str], list[Group]] = {}
         for group in self._groups.values():
             kwargs = digest(flat_settings(_kwargs(group.first, tested)))
-            alike.setdefault((kwargs, origins.get(group.id, "")), []).append(group)
+            origin = origins.get(group.id, "") or (_test_options(group.first) if tested else "")
+            alike.setdefault((kwargs, origin), []).append(group)
         families = [self._versions(groups, tested, origin) for (_, origin), groups in alike.items()]
         families.sort(key=lambda versions: (bool(versions[0].task.env_kwargs), versions[0].task.label))
         return [of_task for versions in families for of_task in versions]

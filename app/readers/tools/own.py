@@ -35,6 +35,7 @@ class _Config(msgspec.Struct):
     evaluation: dict[str, Any] = {}
     info: dict[str, str] = {}
     stop: dict[str, Any] | None = None
+    initial_weights: dict[str, Any] | None = None
     tags: list[Any] = []
     created_at: str | None = None
     confirms: str | None = None
@@ -44,7 +45,7 @@ class _Config(msgspec.Struct):
 
 STATE_FILES = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
 """The files beside `config.json` from which a run is described."""
-_READ_ELSEWHERE = ("schedule", "sweep")
+_READ_ELSEWHERE = ("schedule", "sweep", "init_from")
 _NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources", "expected_gpu_mb")
 _KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS_TRAINED))
 
@@ -75,6 +76,7 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     run.is_named = bool(run.name) and not _is_made_up(run)
     run.name = run.name or clean_text(folder.name)
     run.tags = [text for tag in config.tags if (text := to_text(tag))]
+    run.parent = to_text((config.initial_weights or {}).get("run"))
     run.created_at = to_time(config.created_at)
     if "confirms_sweep" in written:
         run.confirms_sweep = config.confirms_sweep or ""
@@ -89,7 +91,7 @@ def add_state(run: Description, folder: Path) -> None:
         run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
         run.solved_step, run.backend, run.node = status.solved_step, status.backend, status.node
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
-        run.stop_reason = status.stop_reason if status.state == "finished" else None
+        run.first_stop_reason = status.stop_reason
         run.provisional = status.state == "running"
         run.warnings += status.warnings
         if status.waiting_for:
@@ -103,6 +105,8 @@ def add_state(run: Description, folder: Path) -> None:
         run.best = index.find("best")
     if history := try_read(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
         add_history(run, history, index.checkpoints if index else [])
+    if run.state == "finished" and not run.parts:
+        run.stop_reason = run.first_stop_reason
 
 
 def describe_own(folder: Path, config: dict[str, Any]) -> Description:

@@ -11,18 +11,25 @@ from rlboard.rundir.commands import Event
 from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.changes import params_after
+from rlboard.spec.measures import Criterion
 from rlboard.spec.run import Membership, Stage
 from rlboard.usercode.record import UNRECORDED
 
 _MAX_WARNINGS = 5
 
 
-def _best_until(checkpoints: list[Checkpoint], step: int | None) -> Checkpoint | None:
+def _best_until(checkpoints: list[Checkpoint], step: int | None, criterion: Criterion) -> Checkpoint | None:
     """Return the best checkpoint of a run that was extended at `step`. The extension pinned it."""
     kept = [saved for saved in checkpoints if step is None or (saved.pinned and saved.step <= step)]
     validated = [saved for saved in kept if saved.validation_return is not None]
     if validated:
-        return max(validated, key=lambda saved: (saved.validation_return, saved.step))
+        return max(
+            validated,
+            key=lambda saved: (
+                criterion.rank(saved.validation_return or 0, saved.validation_means),
+                saved.step,
+            ),
+        )
     return max(kept, key=lambda saved: saved.step, default=None)
 
 
@@ -33,7 +40,7 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
         if event.step is None and run.state not in (*ACTIVE_STATES, "failed"):
             continue
         if event.steps:
-            best = _best_until(checkpoints, event.step)
+            best = _best_until(checkpoints, event.step, Criterion.of(run.evaluation))
             run.parts.append(
                 PreExtension(
                     event.step, run.steps, run.params, list(run.changes), run.code, run.earlier_code, best

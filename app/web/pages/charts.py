@@ -14,6 +14,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import RunQuery, Scoring
+from rlboard.spec.measures import measure_of_metric
 from rlboard.spec.metrics import METRICS
 
 COLOURS = 8
@@ -53,11 +54,18 @@ def band_note(snapshot: Snapshot, runs: Iterable[Run]) -> str:
 
 
 def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) -> list[str]:
-    """Return the metrics to chart: the chosen one, or else the returns, or else the first two logged."""
+    """Return the metrics to chart: the chosen one, or else the returns, or else the first two logged.
+
+    What the runs choose their weights on comes before the returns. For a test, evaluations are drawn.
+    """
+    runs = list(runs)
     logged = _logged_metrics(runs)
     if chosen:
+        if chosen.startswith("test_") and (curve := f"eval_{measure_of_metric(chosen)}") in logged:
+            return [curve]
         return [chosen] if chosen in logged else []
-    return [key for key in (*RETURNS, *beside_returns) if key in logged] or logged[:2]
+    own = sorted({run.criterion.metric for run in runs} - {"eval_return"})[:2]
+    return [key for key in (*own, *RETURNS, *beside_returns) if key in logged] or logged[:2]
 
 
 def scale_for(
@@ -82,6 +90,17 @@ def scale_of_board(rows: Sequence[Row]) -> tuple[float, float]:
     return scale_for([(row.score, row.low, row.high) for row in rows], seeds)
 
 
+def _rankings(runs: Collection[Run], scoring: Scoring) -> dict[str, str]:
+    """Return the options of the Rank by menu. Beside the score `test`, only what a test measures."""
+    choices = metric_choices(runs, scoring.rank_by)
+    if scoring.score == "test":
+        tested = [key for key in choices if key.startswith("test_") and measure_of_metric(key)]
+        keys = [*tested, scoring.rank_by] if scoring.rank_by or len(tested) > 1 else []
+        choices = {"": ""} | {key: key for key in keys if key}
+    have_chosen = any(run.evaluation.get("rank_by") for run in runs)
+    return choices | {"": "the runs' choice" if have_chosen else "the return"}
+
+
 def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> dict[str, Any]:
     """Return what templates need to show the filters and scoring, and to pass them on in links.
 
@@ -95,5 +114,5 @@ def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> d
         "scoring": scoring,
         "selection": query.given() | scoring.given(),
         "tags": {"": "any"} | {tag: tag for tag in (*tags, query.tag) if tag},
-        "rankings": metric_choices(runs, scoring.rank_by) | {"": "the return"},
+        "rankings": _rankings(runs, scoring),
     }

@@ -86,6 +86,7 @@ def run_page(
         request,
         "run.html",
         run=run,
+        parent=index.snapshot().runs.get(run.parent or ""),
         is_other_tools=run.can.choose_columns,
         chosen_keys=index.keys_of(run_id),
         tables={path: os.path.relpath(path, run.path) for path in tables[:_TABLES]},

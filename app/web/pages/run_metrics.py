@@ -5,10 +5,12 @@ from typing import NamedTuple
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import recent_mean
+from rlboard.spec.measures import key_of_metric
 from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family
 
 _MOST_MARKS = 30
 _MEASURED_ONCE = ("test_return", "test_oracle_return", "test_pct_oracle", "seen_return", "generalisation_gap")
+_RULES = {"last": "last value", "sum": "sum", "mean": "mean", "min": "minimum", "max": "maximum"}
 _ORDER = {key: place for place, key in enumerate(METRICS)}
 
 # Another tool may compute its metrics differently from rlboard, so these descriptions claim less.
@@ -54,21 +56,27 @@ def split_metrics(index: Index, run: Run) -> MetricSections:
         curves = index.series([(run.id, PHASE_SECONDS + phase) for phase in PHASES])
         latest = {phase: recent_mean(curve, 1) for phase, curve in zip(PHASES, curves, strict=True)}
         phases = {phase: seconds for phase, seconds in latest.items() if seconds is not None}
-    found = zip(_MEASURED_ONCE, index.series([(run.id, key) for key in _MEASURED_ONCE]), strict=True)
+    tested = [*_MEASURED_ONCE, *(key for key in run.keys if key.startswith("test_") and key_of_metric(key))]
+    found = zip(tested, index.series([(run.id, key) for key in tested]), strict=True)
     once = {key: recent_mean(curve, 1) for key, curve in found if len(curve.step) == 1}
     outdated = set()
     if run.can.explain_metrics and run.scores["test"] is None:
         # The test results belong to weights that an extension has since improved on.
-        outdated, once = set(_MEASURED_ONCE), {}
+        outdated, once = set(tested), {}
     uncharted = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)}
     charted = set(run.keys) - (uncharted - {run.metric})
-    keys = sorted(charted, key=lambda key: (_ORDER.get(family(key), len(_ORDER)), key))
+    keys = sorted(
+        charted, key=lambda key: (key != run.criterion.metric, _ORDER.get(family(key), len(_ORDER)), key)
+    )
     return MetricSections(keys, once, phases)
 
 
 def explain(run: Run, key: str) -> str | None:
     """Return a metric's caption, if rlboard knows the metric or a common synonym of it."""
     if run.can.explain_metrics and family(key) in METRICS:
+        if family(key) != key and (info_key := key_of_metric(key)):
+            rule = _RULES.get(run.info.get(info_key, "last"))
+            return f"{METRICS[family(key)]} An episode's value is the {rule} of {info_key} in info."
         return METRICS[family(key)]
     name = key.rpartition("/")[2].lower()
     meaning = _GENERIC_MEANINGS.get(_SYNONYMS.get(name, name))

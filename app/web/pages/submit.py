@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
@@ -22,12 +22,12 @@ from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS, resolve
 from rlboard.spec.resources import Resources
-from rlboard.spec.run import Evaluation, RunSpec
+from rlboard.spec.run import Evaluation, RunSpec, Stop
 from rlboard.spec.sweep import Method, SweepSpec
 
 router = APIRouter()
 
-_SECTIONS = ("params", "evaluation", "resources")
+_SECTIONS = ("params", "evaluation", "resources", "stop")
 _PLAIN_WORD = re.compile(r'[^\s,"]([^,"\r\n]*[^\s,"])?')
 
 
@@ -41,7 +41,9 @@ def as_words(words: Iterable[str]) -> str:
 def _form_values(spec: Mapping[str, Any]) -> dict[str, str]:
     """The text of each field, by its name."""
     values = {name: value for name, value in spec.items() if name not in _SECTIONS and value not in ({}, [])}
-    values |= {f"{section}.{name}": value for section in _SECTIONS for name, value in spec[section].items()}
+    values |= {
+        f"{section}.{name}": value for section in _SECTIONS for name, value in (spec[section] or {}).items()
+    }
     values |= {"tags": as_words(spec["tags"]), "seeds": ", ".join(map(str, spec["seeds"]))}
     return {name: setting(value) for name, value in values.items() if value is not None}
 
@@ -98,10 +100,11 @@ def submit_form(
     context: AppContext,
     method: Method | None = None,
     source: Annotated[str | None, Query(alias="from"), BLANK_IS_NONE] = None,
+    start: Literal["best"] | None = None,
 ) -> HTMLResponse:
-    """Show the form. With `from`, it is filled in with the settings of that run."""
+    """Show the form. `from` fills it in with that run's settings, and `start` also with its weights."""
     run = context.runs.get(source) if source else None
-    again = run and rerun_spec(context.workspace, run)
+    again = run and rerun_spec(context.workspace, run, from_its_weights=bool(start))
     return render(
         request,
         "submit.html",
@@ -110,10 +113,12 @@ def submit_form(
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         evaluation=Evaluation.model_json_schema()["properties"],
+        stop=Stop.model_json_schema()["properties"],
         resources=Resources.model_json_schema()["properties"],
         default_steps=DEFAULT_STEPS,
         range_of=_range,
         source=run,
+        is_child=bool(run and start),
         filled=_form_values(again.spec) if again else {},
         caveat=again and again.caveat,
     )

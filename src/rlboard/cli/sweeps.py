@@ -31,6 +31,8 @@ def _print_table(sweep: Record, table: SweepAction, output: Format) -> None:
     params = [f"params.{name}" for name in sweep["spec"]["space"]]
     held_out = any(member["seen_return"] is not None for member in sweep["members"])
     scores = ["seen_return", "test_return", "generalisation_gap"] if held_out else ["test_return"]
+    if any(member["test_score"] != member["test_return"] for member in sweep["members"]):
+        scores.insert(0, "test_score")
     columns = {
         SweepAction.MEMBERS: ["member", "run", "state", "step", *params, "score", *scores],
         SweepAction.LINEAGE: ["step", "member", "donor", *params],

@@ -23,9 +23,10 @@ from rlboard.cli.output import RUN_COLUMNS, SWEEP_COLUMNS, output_to_stderr, pri
 from rlboard.cli.waiting import print_runs, require_finished, wait_with_progress
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.garbage_collection import long_lived_objects
-from rlboard.rundir.layout import DataFolder, new_run_id
+from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id
 
 if TYPE_CHECKING:
+    from rlboard.app.services.initial_weights import Start
     from rlboard.spec.run import RunConfig
 
 _SPEC_HELP = "A JSON, YAML or TOML file."
@@ -49,7 +50,7 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
     spec[name] = value
 
 
-def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
+def _train_one(data: DataFolder, run_id: str, config: "RunConfig", start: "Start | None") -> None:
     from rlboard.processes.identity import ProcessId
     from rlboard.rundir.code_copies import keep_copies
     from rlboard.rundir.disk import keep_reserve
@@ -58,9 +59,13 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig") -> None:
     with long_lived_objects():
         from rlboard.trainer.worker import work
 
-    config = config.model_copy(update={"code": keep_copies(data, config.code)})
+    config = config.model_copy(
+        update={"code": keep_copies(data, config.code), "initial_weights": start and start.origin}
+    )
     # Running from the moment that it can be seen, since no queue holds it.
     data.stage_run(run_id, config.model_dump())
+    if start:
+        (data.hidden(run_id) / INITIAL_WEIGHTS).write_bytes(start.content)
     write_status(data.hidden(run_id), Status("running", now(), worker=ProcessId.current()))
     keep_reserve(data.path)
     with progress_bar() as bar:
@@ -85,13 +90,18 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A parameter, or a field such as evaluation.every."),
     ] = None,
+    init_from: Annotated[
+        str | None, typer.Option(metavar="RUN|FILE", help="Start from a run's best weights, or a file.")
+    ] = None,
     imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.index.index import Index
+    from rlboard.app.services.initial_weights import Starts
     from rlboard.env_factory.inspection import inspect_here
+    from rlboard.spec.env_spec import EnvSpec
     from rlboard.spec.files import read_spec
     from rlboard.spec.resolve import resolve
     from rlboard.spec.run import RunSpec
@@ -102,7 +112,14 @@ def train(
         raise InvalidInput(str(spec), "is a sweep, which needs a queue; use `rlboard submit`")
     if seed is not None:
         fields.pop("seeds", None)
-    given = {"env": env, "algorithm": algorithm, "model": model, "steps": steps, "seed": seed}
+    given = {
+        "env": env,
+        "algorithm": algorithm,
+        "model": model,
+        "steps": steps,
+        "seed": seed,
+        "init_from": init_from,
+    }
     fields |= {key: value for key, value in given.items() if value is not None}
     for setting in settings or ():
         _apply_setting(fields, setting)
@@ -110,9 +127,15 @@ def train(
     folder, runs = data_folder(data), []
     with output_to_stderr(), closing(Index(folder.runs)) as index:
         import_and_note(imports or ())
+        starts = Starts(index)
         for config in resolve(RunSpec.parse(fields), inspect_here):
             run_id = new_run_id(config.algorithm, config.env, config.seed)
-            _train_one(folder, run_id, config)
+            _train_one(
+                folder,
+                run_id,
+                config,
+                starts.of(config, lambda config: inspect_here(EnvSpec.of(config), None)),
+            )
             index.refresh(run_id)
             runs.append(msgspec.to_builtins(index.run(run_id)))
             if runs[-1]["state"] == "cancelled":

@@ -39,7 +39,7 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     backend: str | None = None
     solved_step: int | None = None
     stop_reason: StopReason | None = None
-    """The rule of the spec's `stop` that ended the run before its last step."""
+    """The rule of the spec's `stop` that ended the run before its last step. An extension leaves it."""
     error: str | None = None
     traceback: str | None = None
     interruption: str | None = None

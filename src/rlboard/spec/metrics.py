@@ -2,6 +2,8 @@
 
 import math
 
+from rlboard.spec.measures import INFO
+
 PLAYER_RETURN = "player_return/"
 """The prefix of a player's return. The player's name follows it."""
 
@@ -18,6 +20,12 @@ PHASES = {
 METRICS = {
     "eval_return": "Mean return without exploration, on the evaluation episodes.",
     "train_return": "Mean return of the last 100 training episodes, exploration included.",
+    "eval_success_rate": "Share of the evaluation episodes that had is_success in info.",
+    "train_success_rate": "Share of the last 100 training episodes that had is_success in info.",
+    "test_success_rate": "Share of the test episodes that had is_success in info.",
+    "eval_info/": "Mean over the evaluation episodes.",
+    "train_info/": "Mean over the last 100 training episodes.",
+    "test_info/": "Mean over the test episodes.",
     "test_return": "Mean return of the best weights on test episodes, which nothing was chosen on.",
     "seen_return": (
         "Mean return of the best weights on new episodes of the training environment, "
@@ -57,7 +65,8 @@ ORACLE_NOTES = {
 
 def family(key: str) -> str:
     """The name in `METRICS` that explains `key`."""
-    return PLAYER_RETURN if key.startswith(PLAYER_RETURN) else key
+    prefixes = (PLAYER_RETURN, f"eval_{INFO}", f"train_{INFO}", f"test_{INFO}")
+    return next((prefix for prefix in prefixes if key.startswith(prefix)), key)
 
 
 def pct_oracle(agent: float | None, oracle: float | None) -> float | None:

@@ -246,6 +246,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         env_kwargs=spec.env_kwargs,
         evaluation=evaluation,
         info=spec.info,
+        init_from=spec.init_from,
         stop=settled_stop(spec.stop, evaluation),
         log_every=spec.log_every or default_log_interval(steps),
         tags=list(dict.fromkeys(spec.tags)),

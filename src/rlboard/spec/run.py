@@ -141,6 +141,10 @@ class RunSpec(Checked):
     """How a key of `info` becomes an episode's value: `sum`, `mean`, `min` or `max`. By default, `last`."""
     stop: Stop | None = None
     """Rules that end the run early, as `finished`."""
+    init_from: Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_without_nul)] | None = (
+        None
+    )
+    """A run, whose best weights start this one. On the command line, also a weights file."""
     log_every: Steps | None = None
     """Steps between rows of metrics. The default is a two-hundredth of the run, and 1,000 at most."""
     name: Name | None = None
@@ -199,6 +203,9 @@ class RunConfig(BaseModel):
     """The sweep whose result this run confirms, if it confirms a sweep's."""
     code: Code = Code()
     schedule: list[Stage] = []
+    init_from: str | None = None
+    initial_weights: InitialWeights | None = None
+    """What `init_from` named when the run was queued."""
     info: dict[str, Aggregation] = {}
     stop: Stop | None = None
     sweep: Membership | None = None

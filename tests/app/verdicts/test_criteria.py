@@ -19,10 +19,17 @@ def add_costly(lab, name, cost, validated, tested, score, **fields):
 def test_a_board_follows_what_its_runs_chose_on(lab):
     cheap = add_costly(lab, "cheap", 1, validated=4, tested=6, score=10)
     dear = add_costly(lab, "dear", 2, validated=3, tested=5, score=5, algorithm="a2c")
-    assert lab.rows("name", "metric", "score") == [("cheap", COST["rank_by"], 1), ("dear", COST["rank_by"], 2)]
+    assert lab.rows("name", "metric", "score") == [
+        ("cheap", COST["rank_by"], 1),
+        ("dear", COST["rank_by"], 2),
+    ]
     assert lab.best() == dear[0].name
     assert lab.best(rank_by="eval_return") == cheap[0].name
-    for options in ({"score": "test"}, {"score": "test", **COST}, {"rank_by": "test_info/cost", "goal": "min"}):
+    for options in (
+        {"score": "test"},
+        {"score": "test", **COST},
+        {"rank_by": "test_info/cost", "goal": "min"},
+    ):
         assert lab.rows("metric", "score", **options) == [("test_info/cost", 5), ("test_info/cost", 6)]
     assert lab.rows("score", rank_by="test_return") == [(10,), (5,)]
     assert lab.compare(cheap, dear)["probability_of_improvement"] == 1
