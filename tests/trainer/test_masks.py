@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,11 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from harness import new_folder, read_rows, train_here, train_in, weights_of
+from harness import ROOT, new_folder, read_rows, train_here, train_in, weights_of
 from masked_envs import MaskedRelay
 from rlboard import InvalidInput, export_onnx, load_policy, make_env, record_policy
 from rlboard.env_factory.masks import MaskLayout, MaskReader
+from rlboard.rundir.commands import read_events
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.resolve import params_as_trained
 from rlboard.trainer.algorithms.dqn import QLearner
@@ -90,23 +92,31 @@ def test_no_invalid_action_in_training_evaluation_or_the_exported_graph_and_resu
 @slow
 @pytest.mark.parametrize("backend", ["numba", "torch"])
 def test_sb3_contribs_check(tmp_path, backend):
-    """Of 70 actions 55 are invalid. Its settings are PPO's defaults with `n_steps=64` and `gamma=0.4`."""
-    evaluation = {"every": 2048, "episodes": 1, "validation_episodes": 1, "test_episodes": 20}
+    """Of 70 actions 55 are invalid. SB3-Contrib asks for 3,000 steps, and so trains on two rollouts."""
+    evaluation = {"every": 4096, "episodes": 1, "validation_episodes": 1, "test_episodes": 20}
     spec = {
         "env": "Echo70-v0",
         "algorithm": "ppo",
-        "steps": 2048,
+        "steps": 4096,
         "backend": backend,
         "evaluation": evaluation,
     }
     masked, plain = (
-        read_rows(
-            train_here(tmp_path, spec | {"params": {"n_steps": 64, "gamma": 0.4, "action_masks": use}})
-        )[-1]["test_return"]
-        for use in (None, False)
+        read_rows(train_here(tmp_path, spec | {"params": params}))[-1]["test_return"]
+        for params in ({"gamma": 0.4}, {"gamma": 0.4, "action_masks": False})
     )
+    print(f"{backend}: {masked} with masks, and {plain} without")
     assert masked > 90
-    assert plain < 50
+    assert 20 < plain < 45
+
+
+def test_a_stored_run_with_masks_plays_and_resumes(tmp_path):
+    [stored] = (ROOT / "tests/formats/masks4/runs").iterdir()
+    folder = shutil.copytree(stored, tmp_path / stored.name)
+    policy = load_policy(folder / "checkpoints/latest.safetensors")
+    assert (policy.masked, policy.act(np.zeros(3), mask=[0, 0, 0, 0, 1])) == (True, 2)
+    assert read_rows(train_in(folder))[-1]["step"] == 48
+    assert [warning for event in read_events(folder) for warning in event.warnings] == []
 
 
 def test_a_policy_that_was_trained_with_masks_needs_a_sound_one_and_its_video_has_them(tmp_path):

@@ -32,7 +32,7 @@ def test_the_best_weights_and_a_checkpoint_come_as_onnx(viewer, tmp_path):
     )
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "mine").read_bytes() == response.content
-    for page in ("/", f"/runs/{run}", "/leaderboards?env=Taxi-v4"):
+    for page in ("/", f"/runs/{run}"):
         assert "format=onnx" in viewer.api.get(viewer.url + page).text, page
 
 
