@@ -33,8 +33,8 @@ PARAMS = {
     "dqn": REPLAY,
     "ppo": {"n_steps": 16, "n_epochs": 4, "batch_size": 64},
     "a2c": {"n_steps": 2, "use_rms_prop": False, "ent_coef": 0.05},
-    "ddpg": REPLAY | {"learning_rate": 0.001},
-    "td3": REPLAY | {"learning_rate": 0.001},
+    "ddpg": REPLAY | {"learning_rate": 0.001, "noise_std": 1.0, "n_envs": 4},
+    "td3": REPLAY | {"learning_rate": 0.001, "noise_std": 1.0, "n_envs": 4},
     "sac": REPLAY | {"ent_coef": 0.01},
 }
 EVERY_ALGORITHM = [
