@@ -20,6 +20,9 @@ Measure = Callable[[rlboard.Client, Run], float]
 TENNIS, SPREAD = "rlboard/Tennis-v0", "mpe/simple_spread-v4"
 SPREAD_KWARGS = {"N": 2, "continuous_actions": True}
 BASELINE_EPISODES = {"random": 1000, "scripted": 100}
+EMPTY, DOOR_KEY = "MiniGrid-Empty-8x8-v0", "MiniGrid-DoorKey-5x5-v0"
+BREAKOUT, HIGHWAY = "MinAtar/Breakout-v1", "highway-fast-v0"
+RANDOM_EPISODES = {EMPTY: 200, DOOR_KEY: 200, BREAKOUT: 1000, HIGHWAY: 50}
 
 
 @dataclass
@@ -54,8 +57,20 @@ def baseline(env_id: str, kind: str) -> float:
         )
 
 
+def random_play(env_id: str) -> list[float]:
+    """The returns of random play in a single-agent environment."""
+    with closing(rlboard.make_env(env_id)) as env:
+        env.action_space.seed(0)
+        player = Scripted(lambda _: env.action_space.sample())
+        return [episode.score for episode in play(player, env, RANDOM_EPISODES[env_id], seed=0)]
+
+
 def test_return(client: rlboard.Client, run: Run) -> float:
     return run["scores"]["test"]
+
+
+def pct_of_successes(client: rlboard.Client, run: Run) -> float:
+    return 100 * client.metrics(run, "test_success_rate")["test_success_rate"]["value"][-1]
 
 
 def pct_of_oracle(client: rlboard.Client, run: Run) -> float:
@@ -111,4 +126,8 @@ GOALS = [
     Goal("neurogym/GoNogo-v0", "a2c", "lstm", 95, pct_of_oracle),
     Goal(TENNIS, "ddpg", "mlp", 15, minutes_to_solve, under=True),
     Goal(SPREAD, "ppo", "mlp", 50, pct_of_gap, spec={"env_kwargs": SPREAD_KWARGS}),
+    # Over 90 of the 100 test episodes.
+    *(Goal(env, "ppo", "cnn", 91, pct_of_successes) for env in (EMPTY, DOOR_KEY)),
+    Goal(BREAKOUT, "ppo", "cnn", 3),
+    Goal(HIGHWAY, "dqn", "mlp", 15),
 ]

@@ -15,7 +15,7 @@ from typing import Any
 
 import rlboard
 import sb3_peer
-from goals import GOALS, SPREAD, TENNIS, Goal, Run, baseline
+from goals import DOOR_KEY, EMPTY, GOALS, RANDOM_EPISODES, SPREAD, TENNIS, Goal, Run, baseline, random_play
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.processes.cores import usable_cores
 from rlboard.spec.resolve import resolve
@@ -75,6 +75,12 @@ def report_goals(client: rlboard.Client, queued: list[tuple[Goal, list[Run]]]) -
 def report_baselines(envs: set[str]) -> bool:
     for env in sorted(envs & {TENNIS, SPREAD}):
         print(f"\n{env}: random play {baseline(env, 'random'):.3f}, scripted {baseline(env, 'scripted'):.3f}")
+    for env in sorted(envs & RANDOM_EPISODES.keys()):
+        returns = random_play(env)
+        error = statistics.stdev(returns) / len(returns) ** 0.5
+        print(f"\n{env}: random play {statistics.fmean(returns):.2f}, with a standard error of {error:.2f}")
+        if env in (EMPTY, DOOR_KEY):
+            print(f"It succeeds in {statistics.fmean(score > 0 for score in returns):.1%} of its episodes")
     return TENNIS not in envs or (baseline(TENNIS, "random") < 0.05 and baseline(TENNIS, "scripted") > 1)
 
 
@@ -105,6 +111,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=[""])
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--workers", type=int, default=usable_cores(), help="runs that train at once")
     options = parser.parse_args()
     goals = [
         goal
@@ -113,7 +120,7 @@ def main() -> int:
     ]
     with (
         tempfile.TemporaryDirectory() as scratch,
-        rlboard_server(data := options.data or Path(scratch)) as server,
+        rlboard_server(data := options.data or Path(scratch), f"--workers={options.workers}") as server,
     ):
         client = rlboard.Client(server.url)
 

@@ -17,6 +17,9 @@ FITTING = {
     "procgen/*Hard-v0": "procgen/StarpilotHard-v0",
     "procgen/*": "procgen/StarpilotExtreme-v0",
     "ALE/*": "ALE/Pong-v5",
+    "MiniGrid-*": "MiniGrid-FourRooms-v0",
+    "BabyAI-*": "BabyAI-GoToObj-v0",
+    "MinAtar/*": "MinAtar/Asterix-v1",
     "dmc/*": "dmc/cartpole-balance-v0",
     "dmc/*-pixels-v0": "dmc/cartpole-balance-pixels-v0",
 }

@@ -1,6 +1,6 @@
 """What every algorithm must do, with every model for vectors that it takes, and for an MLP on both backends.
 
-`test_pixels.py` asks the same of `impala`.
+`test_pixels.py` asks the same of `impala`, and `test_cnn.py` of `cnn`.
 """
 
 import numpy as np

@@ -64,8 +64,17 @@ def spec_of(algorithm, model, **params):
     if model == "impala":
         network = {"channels": [4], "net_arch": [], "n_envs": 8, "learning_rate": 0.01, "gamma": 0.0}
         return spec | {"env": "Lamp-v0", "steps": 960, "params": network | PIXEL_PARAMS[algorithm] | params}
-    network = {"learning_rate": 0.01, "hidden_dim": 16, "n_envs": 2, "gamma": 0.5}
     continuous = "discrete" not in ALGORITHMS[algorithm].action_spaces
+    if model == "cnn":
+        network = {"channels": [4], "features_dim": 16, "net_arch": [16], "n_envs": 2, "gamma": 0.0}
+        params = network | PARAMS[algorithm] | {"learning_rate": 0.002} | params
+        return spec | {
+            "env": "Lamp-v0",
+            "env_kwargs": {"continuous": continuous},
+            "steps": 1500,
+            "params": params,
+        }
+    network = {"learning_rate": 0.01, "hidden_dim": 16, "n_envs": 2, "gamma": 0.5}
     return spec | {
         "env": "Toy-v0",
         "env_kwargs": {"continuous": continuous},

@@ -58,6 +58,12 @@ DQN_PRESETS = {
         "learning_starts": 1000, "train_freq": 16, "gradient_steps": 8, "target_sync_updates": 300,
         "net_arch": [256, 256], "exploration_fraction": 0.2, "exploration_final_eps": 0.07,
     }),
+    # Ours. A step of the simulator costs far more than an update, in training and in evaluation.
+    "highway-fast-v0": Preset(2500, {
+        "learning_rate": 5e-4, "gamma": 0.8, "batch_size": 64, "learning_starts": 200, "train_freq": 1,
+        "gradient_steps": 2, "target_sync_updates": 100, "net_arch": [256, 256], "double_q": True,
+        "exploration_fraction": 0.3,
+    }, {"episodes": 1, "validation_episodes": 5, "test_episodes": 20}),
 }
 
 PPO_PRESETS = {
@@ -211,6 +217,25 @@ _DQN_PIXELS = {
     }, _ALL_LEVELS),
 }
 
+# The presets for grids are all ours.
+_MINIGRID = {
+    "learning_rate": 1e-3, "learning_rate_schedule": "linear", "gamma": 0.97, "ent_coef": 0.01, "n_envs": 16,
+    "n_steps": 64,
+}
+_MINATAR = {
+    "learning_rate": 2e-3, "learning_rate_schedule": "linear", "ent_coef": 0.01, "n_envs": 32, "n_steps": 64,
+    "batch_size": 256, "n_epochs": 3, "normalize_rewards": True, "channels": [16],
+}
+# Until it has learned, a policy that takes its most likely action turns on the spot up to the time limit.
+_FEW_EPISODES = {"episodes": 5}
+_PPO_GRIDS = {
+    "MiniGrid-Empty-8x8-v0": Preset(40_000, _MINIGRID, _FEW_EPISODES),
+    "MiniGrid-DoorKey-5x5-v0": Preset(80_000, _MINIGRID, _FEW_EPISODES),
+    **dict.fromkeys(("MiniGrid-*", "BabyAI-*"), Preset(1_000_000, _MINIGRID | {"gamma": 0.99})),
+    **dict.fromkeys(("MinAtar/Breakout-v0", "MinAtar/Breakout-v1"), Preset(200_000, _MINATAR)),
+    "MinAtar/*": Preset(5_000_000, _MINATAR),
+}
+
 # The presets of the models other than `mlp`, by model and then by environment.
 A2C_MODEL_PRESETS = {
     **dict.fromkeys(_RECURRENT, _cognitive(_TRIALS)),
@@ -220,6 +245,7 @@ A2C_MODEL_PRESETS = {
 PPO_MODEL_PRESETS = {
     **{model: {_NO_VELOCITY: _PPO_NO_VELOCITY} for model in _RECURRENT + _PLASTIC},
     "impala": _PPO_PIXELS,
+    "cnn": _PPO_GRIDS,
 }
 DQN_MODEL_PRESETS = {
     **{model: {"rlboard/GoNogo-v0": _DQN_GO_NOGO} for model in _RECURRENT},
