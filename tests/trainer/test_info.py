@@ -1,5 +1,6 @@
 """Metrics from `info`, best weights chosen on them, the test's episodes, and the rules of `stop`."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from harness import new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
 from info_envs import Shop
+from rlboard.app.index.index import Index
 from rlboard.envs.tennis import Tennis
 from rlboard.errors import InvalidInput
 from rlboard.rundir.checkpoints import CheckpointStore, read_index
@@ -73,6 +75,9 @@ def test_the_test_plays_each_option_once_and_keeps_its_episodes(tmp_path):
     )
     assert len(read_episodes(folder, "validation", best)) == 2
     assert read_status(folder).warnings == []
+    with closing(Index(folder.parent)) as index:
+        index.scan()
+        assert [run.best.test_means["success_rate"] for run in index.runs()] == [0.5]
 
 
 def test_a_wrong_option_fails_the_run_at_once(tmp_path):

@@ -46,7 +46,8 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
                     event.step, run.steps, run.params, list(run.changes), run.code, run.earlier_code, best
                 )
             )
-            run.changes.append(f"extended from {run.steps}")
+            how = ", having stopped early" if run.first_stop_reason and len(run.parts) == 1 else ""
+            run.changes.append(f"extended from {run.steps}{how}")
             run.steps = event.steps
         if event.code:
             if event.code.fingerprint != run.code.fingerprint and event.step != 0:

@@ -1,4 +1,4 @@
-"""The `episodes/` folder: the values of each validation and test episode of a run's best weights."""
+"""`checkpoints/episodes/`: the values of each validation and test episode of a run's best weights."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -7,8 +7,9 @@ import msgspec
 
 from rlboard.rundir.atomic import read_json_or_none, write_json
 from rlboard.rundir.checkpoints import Checkpoint
+from rlboard.rundir.layout import CHECKPOINTS
 
-EPISODES = "episodes"
+EPISODES = f"{CHECKPOINTS}/episodes"
 Round = Literal["validation", "test"]
 
 
