@@ -1,0 +1,75 @@
+"""The record that a run's environment was allowed to name the modules and paths that it does.
+
+A submission that passes its trust policy leaves a grant in the data folder's `code/`. Workers, videos and
+extensions go by the grant, so they need no options of their own, and a run folder that came from somebody
+else cannot make them import a module or open a file.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, nullcontext
+from pathlib import Path
+
+from rlboard.errors import InvalidInput, RlboardError
+from rlboard.rundir.atomic import write_bytes
+from rlboard.rundir.layout import DataFolder
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.run import RunConfig
+from rlboard.usercode.named import search_also
+
+
+def envs_of(config: RunConfig) -> list[EnvSpec]:
+    """The environments that a run makes: the one that it trains on, and any held-out one."""
+    env, held_out = EnvSpec.of_run(config), config.evaluation.test_env_kwargs
+    return [env] if held_out is None else [env, env.with_kwargs(held_out)]
+
+
+def _grant_path(data: DataFolder, env: EnvSpec) -> Path:
+    digest = hashlib.sha256(json.dumps(dataclasses.asdict(env), sort_keys=True).encode()).hexdigest()
+    return data.code / f"{digest}.allowed"
+
+
+def is_granted(data: DataFolder, env: EnvSpec) -> bool:
+    """Whether a submission to this data folder was allowed to make exactly this environment."""
+    return env.directory is not None and _grant_path(data, env).is_file()
+
+
+def grant(data: DataFolder, config: RunConfig) -> None:
+    """Record that the run's environments are allowed. Call it only for a config that was just checked."""
+    for env in envs_of(config):
+        if env.directory is not None and not is_granted(data, env):
+            data.create()
+            data.code.mkdir(exist_ok=True)
+            write_bytes(_grant_path(data, env), b"")
+
+
+def lacks_grant(data: DataFolder, config: RunConfig) -> bool:
+    """Whether the run names modules or paths, and was not submitted to this data folder."""
+    return any(env.directory is not None and not is_granted(data, env) for env in envs_of(config))
+
+
+@contextmanager
+def working_where_submitted(env: EnvSpec) -> Iterator[None]:
+    """Inside the block, relative paths and modules mean what they did at submission. It needs a grant.
+
+    If that folder has gone, the copies of the modules are enough for a run that reads no file there.
+    """
+    search_also(env.import_roots)
+    with chdir(env.directory) if env.directory and Path(env.directory).is_dir() else nullcontext():
+        yield
+
+
+def check_allowed(data: DataFolder, config: RunConfig) -> None:
+    """Raise unless the run's environments have their grants, or name nothing that needs one."""
+    try:
+        for env in envs_of(config):
+            if not is_granted(data, env):
+                UNTRUSTED.check(env)
+    except InvalidInput as error:
+        cause = f"the run was not submitted to {data.path}, and names what is not allowed there ({error})"
+        raise RlboardError(f"{cause}; allow that, and resume the run") from error
+    if lacks_grant(data, config):
+        raise RlboardError(f"the run was not submitted to {data.path}; resume it, to have it checked there")
