@@ -9,14 +9,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlboard.spec.grids import holds_only_bytes
 from rlboard.spec.model_sizes import ModelSize
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import Params
+from rlboard.spec.spaces import describe_space
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.base import Network, build_network
 
 Metrics = dict[str, float]
+Masks = NDArray[np.bool_]
+"""An action mask for each row, in the layout that `env_factory/masks.py` describes."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,19 @@ class Task:
     rows: int = 1
     """Observations in each step: one for each player of each environment."""
     model: str = "mlp"
+    masked: bool = False
+    """Whether the run uses action masks. Each has `coder.mask_size` flags."""
 
     def network(self, params: Params, outputs: int | None = None) -> Network:
         """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""
-        coder, shape = self.coder, self.coder.observation_space.shape
-        return build_network(self.model, params.model_dump(), coder.inputs, outputs or coder.outputs, shape)
+        coder, space = self.coder, describe_space(self.coder.observation_space)
+        return build_network(self.model, params.model_dump(), coder.inputs, outputs or coder.outputs, space)
+
+    @property
+    def replay_dtype(self) -> type[Any]:
+        """What DQN stores observations as. Grids of flags or pixels take a quarter of the room as bytes."""
+        space = describe_space(self.coder.observation_space)
+        return np.uint8 if MODELS[self.model].takes_grids and holds_only_bytes(space) else self.coder.dtype
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
         """The array as a tensor on the run's device."""
@@ -43,8 +55,8 @@ class Task:
 
 def model_size(model: str, params: Params, coder: SpaceCoder) -> ModelSize:
     """The size of the network that `Task.network` would build."""
-    shape = coder.observation_space.shape or ()
-    return MODELS[model].size(params.model_dump(), coder.inputs, coder.outputs, shape)
+    space = describe_space(coder.observation_space)
+    return MODELS[model].size(params.model_dump(), coder.inputs, coder.outputs, space)
 
 
 class Algorithm(Protocol):
@@ -65,6 +77,16 @@ class Algorithm(Protocol):
 
     def learn(self, outcome: Outcome, step: int) -> Metrics:
         """Stores the result of the last `act`, and trains if that is due. Returns metrics if it trained."""
+
+
+class MaskableAlgorithm(Protocol):
+    """How an algorithm whose entry has `takes_masks` is called in a run with action masks."""
+
+    def act(self, observations: NDArray[np.float32], step: int, masks: Masks) -> NDArray[Any]:
+        """An action for each row, among those that its mask allows."""
+
+    def learn(self, outcome: Outcome, step: int, next_masks: Masks) -> Metrics:
+        """`next_masks` go with `outcome.next_observation`. Each allows at least one action."""
 
 
 def mean_metrics(updates: list[Metrics]) -> Metrics:

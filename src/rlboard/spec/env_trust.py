@@ -18,7 +18,8 @@ from rlboard.spec.validation import quote, unknown
 from rlboard.spec.wrappers import HARMLESS_WRAPPERS
 
 _PATH_KEY = re.compile(r"(^|_)(file|filename|filepath|path|dir|directory|folder)s?$")
-_CODE_KEY = re.compile(r"(^|_)(url|uri|module|entry_point)s?$")
+# highway-env imports the module that its `other_vehicles_type` names.
+_CODE_KEY = re.compile(r"(^|_)(url|uri|module|entry_point|vehicles_type)s?$")
 _LOADING_VALUE = re.compile(r"[/\\]|^~|^\.+$|^[\w.]+:[A-Za-z_][\w.-]*$|^[\w -]*(\.[\w-]+)*\.[A-Za-z]\w*$")
 _URL_OR_ENTRY_POINT = re.compile(r"[\w.+-]+:")
 _MODULE_AND_NAME = re.compile(r"\w[\w-]*(\.\w+)*:[\w./-]+")
