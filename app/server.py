@@ -38,6 +38,7 @@ from rlboard.rundir.address import announce_server
 from rlboard.rundir.disk import keep_reserve
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.token import generate_token, new_token, stored_token
+from rlboard.spec.env_trust import TrustPolicy
 
 _HOUSEKEEPING_SECONDS = 30.0
 _EDITS_SECONDS = 1.0
@@ -58,6 +59,7 @@ class ServerConfig:
     root_path: str = ""
     keys: Mapping[str, str] | None = None
     hosts: Sequence[str] = ()
+    allow_paths: Sequence[Path] = ()
 
     @property
     def data(self) -> DataFolder:
@@ -210,8 +212,11 @@ def open_server(config: ServerConfig) -> Iterator[HttpServer]:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(config.host, config.port))
         auth = _auth_config(config, listener)
+        trust = TrustPolicy.allowing(supervisor.imports, config.allow_paths, data.path)
         workspace = stack.enter_context(
-            closing(Workspace(data, config.watch, supervisor.imports, serving=True, keys=config.keys))
+            closing(
+                Workspace(data, config.watch, supervisor.imports, serving=True, keys=config.keys, trust=trust)
+            )
         )
         if supervisor.imports:
             workspace.probe.registered()

@@ -11,6 +11,7 @@ from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.params import Params
 from rlboard.spec.run import RunConfig
+from rlboard.spec.wrappers import as_plain, public_wrappers
 from rlboard.trainer.algorithms.protocol import Algorithm, Task, model_size
 from rlboard.trainer.backends import build_algorithm, choose_device, find_compiled
 from rlboard.trainer.buffers.transitions import Outcome
@@ -28,8 +29,10 @@ def params_of(config: RunConfig) -> Params:
     return find_algorithm(config.algorithm).params_for(config.model).parse(config.params, within="params")
 
 
-def _format_version(coder: SpaceCoder, params: Params) -> int:
+def _format_version(config: RunConfig, coder: SpaceCoder, params: Params) -> int:
     """The earliest version whose readers all play these weights correctly."""
+    if config.wrappers:
+        return weights.WRAPPED_FORMAT_VERSION
     if params.action_masks or isinstance(coder.action_space, spaces.MultiDiscrete | spaces.MultiBinary):
         return weights.MASKED_FORMAT_VERSION
     return weights.RESCALED_FORMAT_VERSION if coder.rescaled else weights.UNSCALED_FORMAT_VERSION
@@ -42,9 +45,10 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
     if not isinstance(head, Mlp):
         raise RlboardError(f"{config.algorithm}'s acting network should be made by task.network(params)")
     return Metadata(
-        format_version=_format_version(coder, params),
+        format_version=_format_version(config, coder, params),
         **config.model_dump(include={"env", "algorithm", "model", "seed"}),
         env_kwargs=without_credentials(config.env_kwargs),
+        wrappers=public_wrappers(as_plain(config.wrappers)),
         **coder.describe(),
         step=0,
         net_arch=params.net_arch,

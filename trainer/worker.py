@@ -21,10 +21,12 @@ from rlboard.rundir.commands import latest_code
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.disk import NO_ROOM, is_out_of_space
+from rlboard.rundir.grants import check_allowed, working_where_submitted
 from rlboard.rundir.layout import LOG, DataFolder
 from rlboard.rundir.lease import AttemptEnd, FolderGone, Lease, LeaseLost
 from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.run.best_weights import Row
 from rlboard.trainer.run.loop import Held, Report, Stopped, train
 from rlboard.trainer.run.state import WorkerHooks
@@ -80,9 +82,13 @@ class _Attempt:
         hooks = WorkerHooks(
             self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor
         )
-        with importing_copies(DataFolder(self._folder.parent.parent), latest_code(self._folder, config.code)):
+        data = DataFolder(self._folder.parent.parent)
+        latest = config.model_copy(update={"code": latest_code(self._folder, config.code)})
+        check_allowed(data, latest)
+        with importing_copies(data, latest.code):
             import_modules(imports)
-            train(self._folder, config, self._should_stop, self._log_and_report, hooks)
+            with working_where_submitted(EnvSpec.of_run(latest)):
+                train(self._folder, config, self._should_stop, self._log_and_report, hooks)
 
     def run(self, imports: Iterable[str]) -> AttemptEnd:
         try:
@@ -120,7 +126,7 @@ def work(
     report: Report = lambda step, row: None,
 ) -> AttemptEnd:
     """A run that is stopped is `cancelled`, unless it has a supervisor, who knows why and records that."""
-    attempt = _Attempt(folder, supervisor, report)
+    attempt = _Attempt(folder.absolute(), supervisor, report)
     # Small networks gain nothing from more threads, and denormal numbers slow Adam severalfold.
     torch.set_num_threads(1)
     _THREAD_POOLS.limit(limits=1)

@@ -85,7 +85,9 @@ def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: S
     ours, theirs = _task_with(tasks, ids[0], "a"), _task_with(tasks, ids[1], "b")
     if ours is not theirs:
         tasks_differ = f"is on {theirs.task.label}, and a is on {ours.task.label}"
-        raise InvalidInput("b", f"{tasks_differ}; the returns of different tasks cannot be compared")
+        cause = f"{tasks_differ}; the returns of different tasks cannot be compared"
+        is_version = ours.task.is_version_of(theirs.task)
+        raise InvalidInput("b", f"{cause}, but their code can: see /code/diff" if is_version else cause)
     if first.confirms and second.confirms:
         groups = ours.fresh
     else:

@@ -64,6 +64,7 @@ class Run:
     seed: Annotated[int | str | None, Column("Seed", _WHOLE, is_number=True)]
     params: Annotated[dict[str, Any], Column(sql="JSON")]
     env_kwargs: Annotated[dict[str, Any], Column(sql="JSON")]
+    wrappers: Annotated[list[dict[str, Any]], Column(sql="JSON")]
     evaluation: Annotated[dict[str, Any], Column(sql="JSON")]
     info: Annotated[dict[str, str], Column(sql="JSON")]
     """How some keys of `info` become an episode's value. Any other has its last value."""

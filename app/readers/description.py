@@ -81,6 +81,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     steps: int | None = None
     params: dict[str, Any] = {}
     env_kwargs: dict[str, Any] = {}
+    wrappers: list[dict[str, Any]] = []
     evaluation: dict[str, Any] = {}
     info: dict[str, str] = {}
     stop: dict[str, Any] | None = None

@@ -63,6 +63,8 @@ def _runs_by_version(workspace: Workspace) -> dict[tuple[Kind, str, str], list[R
     for run in (member.run for member in members):
         if run.can.name_its_code:
             found["env", run.env or "", run.code.environment or UNRECORDED][run.id] = run
+            if run.code.test_environment:
+                found["env", run.env or "", run.code.test_environment][run.id] = run
             found["algorithm", run.algorithm or "", run.code.algorithm or UNRECORDED][run.id] = run
     recorded = {(kind, name) for kind, name, version in found if version != UNRECORDED}
     return {key: list(runs.values()) for key, runs in found.items() if key[:2] in recorded}

@@ -118,7 +118,7 @@ def _repeat_configs(
     try:
         if lost := [copy.path for copy in missing_copies(workspace.data, run.code)] + changed_data(run.code):
             raise NotFound(f"{lost[0]} is no longer as it was when the run was submitted")
-        configs = resolve(fresh_seed_spec(workspace, run, seeds), workspace.probe.inspect)
+        configs = resolve(fresh_seed_spec(workspace, run, seeds), workspace.probe.inspector_for(run.code))
     except (InvalidInput, NotFound, WrongState) as error:
         raise WrongState(f"{row.label} cannot be repeated here: {error}") from error
     origin = {"confirms": row.group, "confirms_sweep": sweep, "code": run.code}

@@ -18,11 +18,13 @@ from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, present_config, read_commands, withdraw_extension
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.disk import using_reserve
+from rlboard.rundir.grants import grant, lacks_grant, latest_config
 from rlboard.rundir.layout import COMMANDS, STATUS
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
 from rlboard.spec.changes import check_change
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.resolve import current_code
 from rlboard.spec.run import MAX_STEPS, RunConfig
 from rlboard.usercode.data_files import changed_data
@@ -251,7 +253,7 @@ class ControlService:
         """Inspect the run's environment. Call this before locking the queue, since it can be slow."""
         if not self._workspace.current_run(run_id).can.train:
             return None
-        return self._workspace.probe.facts_of(read_run_config(self._index.folder(run_id), "state"))
+        return self._workspace.probe.facts_of(latest_config(self._index.folder(run_id), "state"))
 
     def _code_to_resume_with(self, run_id: str, which: str) -> Code | None:
         """Return a copy of the user's current code, or None if the run keeps the code that it has.
@@ -260,9 +262,14 @@ class ControlService:
         """
         run, data = self._workspace.current_run(run_id), self._workspace.data
         lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
-        if not run.can.train or (which == "submitted" and not lost):
+        if not run.can.train or (which == "submitted" and not lost and not run.code.directory):
             return None
-        current = current_code(run.algorithm or "", self._env_facts(run_id))
+        config = latest_config(self._index.folder(run_id), "state")
+        if lacks_grant(data, config):
+            lost.append(f"the permission for what {run.env} names")
+        if which == "submitted" and not lost:
+            return None
+        current = self._current_code(config)
         if current.fingerprint != run.code.fingerprint:
             if run.search:
                 raise WrongState("code: the run is a member of a population, whose members share one task")
@@ -273,7 +280,17 @@ class ControlService:
                 )
         elif not lost:
             return None
+        grant(data, config.model_copy(update={"code": current}))
         return keep_copies(data, current)
+
+    def _current_code(self, config: RunConfig) -> Code:
+        """The code and data that the run would have if it were submitted now."""
+        inspect = self._workspace.probe.inspector_for(config.code)
+        env, seconds = EnvSpec.of(config), config.resources.env_seconds
+        changes = config.evaluation.test_env_kwargs
+        facts = inspect(env, seconds)
+        held_out = None if changes is None else inspect(env.with_kwargs(changes), seconds)
+        return current_code(config.algorithm, facts, held_out)
 
     def reconcile_with_queue(self) -> None:
         """Clean up after interrupted changes, and pause runs that are queued but have no job.

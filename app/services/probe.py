@@ -21,12 +21,16 @@ import msgspec
 from rlboard.credentials import SERVICE_VARIABLES, credentials_in, hide_in_text
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.tree import kill_tree
+from rlboard.rundir.grants import is_granted
+from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.env_trust import OWNER, UNTRUSTED, TrustPolicy
+from rlboard.spec.resolve import Inspector
 from rlboard.spec.resources import ENV_CALLS
 from rlboard.spec.run import RunConfig
 from rlboard.spec.sweep import MAX_RUNS
 from rlboard.usercode.data_files import Stamp, stamp_of
+from rlboard.usercode.record import Code
 
 _TIMEOUT_SECONDS = 60.0
 _MAX_PROCESSES = 8
@@ -42,11 +46,11 @@ def without_secrets() -> dict[str, str]:
 
 
 class _Reply(msgspec.Struct):
-    """A child's answer: a result or a problem, with the stamps of the user's files that it depends on."""
+    """A child's answer: a result or problems, with the stamps of the user's files that it depends on."""
 
     stamps: dict[str, Stamp]
     result: Any = None
-    problem: tuple[str, str] | None = None
+    problems: list[tuple[str, str]] = []
 
 
 class _ProbeProcess:
@@ -103,7 +107,14 @@ class EnvProbe:
     One child is kept idle. A request that finds every child busy waits a moment, and then starts another.
     """
 
-    def __init__(self, imports: Sequence[str] = (), timeout: float = _TIMEOUT_SECONDS) -> None:
+    def __init__(
+        self,
+        imports: Sequence[str] = (),
+        timeout: float = _TIMEOUT_SECONDS,
+        trust: TrustPolicy = UNTRUSTED,
+        data: DataFolder | None = None,
+    ) -> None:
+        self._trust, self._data = trust, data
         self._command = [sys.executable, "-P", "-m", "rlboard.app.services.probe_process", *imports]
         self._timeout = timeout
         self._changed = threading.Condition()
@@ -118,15 +129,36 @@ class EnvProbe:
 
     def inspect(self, env: EnvSpec, seconds: float | None = None) -> EnvFacts:
         """Make the environment in a child. `seconds` is a run's `env_seconds`, and may raise the timeout."""
+        return self._inspect(env, self._trust, seconds)
+
+    def _inspect(self, env: EnvSpec, trust: TrustPolicy, seconds: float | None) -> EnvFacts:
         # The child checks too, but what is refused may not even be JSON.
-        UNTRUSTED.check(env)
-        request = json.dumps(vars(env))
+        trust.check(env)
+        request = json.dumps({"env": vars(env), "trust": vars(trust)})
         limit = max(self._timeout, ENV_CALLS * (seconds or 0))
-        return msgspec.convert(self._ask(request, limit), EnvFacts)
+        return msgspec.convert(self._ask(request, limit, is_apart=env.directory is not None), EnvFacts)
+
+    def _may_make_here(self, env: EnvSpec, code: Code) -> bool:
+        """Whether a new submission of a stored run's environment would be allowed, and mean the same."""
+        with suppress(InvalidInput):
+            self._trust.check(env)
+            return code.directory == os.getcwd()
+        return False
+
+    def inspector_for(self, code: Code) -> Inspector:
+        """The inspector for a stored run, which may have been submitted elsewhere and with more trust."""
+
+        def inspect(env: EnvSpec, seconds: float | None) -> EnvFacts:
+            placed = env.placed_as(code)
+            if self._data and is_granted(self._data, placed) and not self._may_make_here(env, code):
+                return self._inspect(placed, OWNER, seconds)
+            return self.inspect(env, seconds)
+
+        return inspect
 
     def facts_of(self, config: RunConfig) -> EnvFacts:
         """Inspect the environment that a run trains on."""
-        return self.inspect(EnvSpec.of(config), config.resources.env_seconds)
+        return self.inspector_for(config.code)(EnvSpec.of(config), config.resources.env_seconds)
 
     def registered(self) -> list[dict[str, Any]]:
         """List the environments. Raises `InvalidInput` if one of the user's modules cannot be imported."""
@@ -167,7 +199,8 @@ class EnvProbe:
             self._changed.wait(_WAIT_FOR_IDLE_SECONDS)
         raise RlboardError("the service is shutting down")
 
-    def _ask(self, request: str, seconds: float) -> Any:
+    def _ask(self, request: str, seconds: float, is_apart: bool = False) -> Any:
+        """With `is_apart`, a child is started for this request alone, as another project's modules need."""
         with self._changed:
             self._wait_for_turn(request)
             if request in self._cache:
@@ -175,22 +208,25 @@ class EnvProbe:
                 return self._cache[request]
             if self._idle and self._idle.process.poll() is not None:
                 self._drop_idle()
-            child = self._busy[request] = self._idle or _ProbeProcess(self._command)
-            self._idle, edits = None, self._edits
+            if self._idle and not is_apart:
+                child, self._idle = self._idle, None
+            else:
+                child = _ProbeProcess(self._command)
+            self._busy[request], edits = child, self._edits
         reply = None
         try:
             reply = child.ask(request, seconds)
         finally:
             with self._changed:
-                self._release(request, reply if edits == self._edits else None)
-        if reply.problem:
-            raise InvalidInput(*reply.problem)
+                self._release(request, reply if edits == self._edits else None, is_apart)
+        if reply.problems:
+            raise InvalidInput(*reply.problems[0], reply.problems[1:])
         return reply.result
 
-    def _release(self, request: str, reply: _Reply | None) -> None:
+    def _release(self, request: str, reply: _Reply | None, is_apart: bool) -> None:
         """Cache a reply, and keep its child as the idle one or kill it. None is a missing or stale reply."""
         child = self._busy.pop(request)
-        if reply and self._accept(request, reply) and not self._idle and not self._closed:
+        if reply and self._accept(request, reply) and not (self._idle or self._closed or is_apart):
             self._idle = child
         else:
             child.kill()
@@ -202,9 +238,9 @@ class EnvProbe:
         # Two children that have seen different versions of a file cannot both be right.
         if any(self._stamps[path] != stamp for path, stamp in reply.stamps.items()):
             return False
-        if reply.problem:
+        if reply.problems:
             # A module that failed halfway through its import has left a part of itself behind.
-            return reply.problem[0] != "--import"
+            return reply.problems[0][0] != "--import"
         self._cache[request] = reply.result
         if len(self._cache) > _MAX_CACHED:
             self._cache.popitem(last=False)

@@ -11,10 +11,12 @@ from rlboard.env_factory.inspection import inspect_env
 from rlboard.env_factory.make import registered_envs
 from rlboard.errors import InvalidInput
 from rlboard.processes.tree import kill_tree, take_pipes
+from rlboard.rundir.grants import working_where_submitted
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.env_trust import TrustPolicy, imports_beside
 from rlboard.usercode.data_files import Stamp, stamp_of
 from rlboard.usercode.modules import loaded_own_modules, source_file
+from rlboard.usercode.named import search_also
 from rlboard.usercode.registrations import import_and_note, imported
 
 _stamps: dict[str, Stamp] = {}
@@ -29,18 +31,23 @@ def _note_files(more: Iterable[str] = ()) -> None:
 
 
 def _reply_to(request: dict[str, Any]) -> dict[str, Any]:
-    """Inspect the environment whose `EnvSpec` is given, or list them all if the request is empty."""
+    """Inspect the environment `env` under the policy `trust`, or list them all if the request is empty."""
+    env, imports = EnvSpec(**request.get("env", {"id": ""})), sys.argv[1:]
+    if env.directory:
+        search_also(env.import_roots)
+        imports = imports_beside(env, imports)
     try:
-        import_and_note(module for module in sys.argv[1:] if module not in imported.arguments)
+        import_and_note(module for module in imports if module not in imported.arguments)
         _note_files()
         if not request:
             return {"result": registered_envs()}
-        facts = inspect_env(EnvSpec(**request), UNTRUSTED)
+        with working_where_submitted(env):
+            facts = inspect_env(env, TrustPolicy(**request["trust"]))
         _note_files(facts.code.files)
         return {"result": dataclasses.asdict(facts)}
     except InvalidInput as error:
         _note_files()
-        return {"problem": error.problems[0]}
+        return {"problems": error.problems}
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import link_or_copy, write_bytes
 from rlboard.rundir.code_copies import keep_copies
+from rlboard.rundir.grants import grant
 from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id, write_new_run
 from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
 from rlboard.spec.resolve import resolve
@@ -71,6 +72,8 @@ def _with_copied_code(data: DataFolder, configs: dict[str, RunConfig]) -> dict[s
             # A run that confirms another has that one's code, which has been copied already.
             copies[version] = config.code if config.confirms else keep_copies(data, config.code)
         updated[run_id] = config.model_copy(update={"code": copies[version]})
+        if not config.confirms:
+            grant(data, updated[run_id])
     return updated
 
 

@@ -15,6 +15,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,10 +23,13 @@ from rlboard.app.index.index import Index
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.probe import without_secrets
 from rlboard.credentials import credentials_in, hide_in_text
-from rlboard.errors import TooBusy, WrongState
+from rlboard.errors import RlboardError, TooBusy, WrongState
 from rlboard.processes.tree import kill_tree
 from rlboard.rundir.atomic import write_bytes
 from rlboard.rundir.credentials import private_env_kwargs
+from rlboard.rundir.grants import is_granted, latest_config
+from rlboard.rundir.layout import DataFolder
+from rlboard.spec.env_spec import EnvSpec
 
 log = logging.getLogger("rlboard")
 
@@ -64,7 +68,9 @@ class VideoService:
         imports: Sequence[str] = (),
         time_limit: float = TIME_LIMIT_SECONDS,
         max_bytes: int = MAX_CACHE_BYTES,
+        data: DataFolder | None = None,
     ) -> None:
+        self._data = data
         self._index, self._folder, self._imports = index, folder, imports
         self._time_limit, self._max_bytes = time_limit, max_bytes
         self._executor = ThreadPoolExecutor(1, "video")
@@ -86,7 +92,7 @@ class VideoService:
     def request(self, weights: OpenWeights) -> Future[bytes]:
         """Return a future for the GIF at once. All callers share one future, so none may cancel it."""
         name = video_name(weights)
-        env_kwargs = private_env_kwargs(self._index.folder(weights.run_id))
+        variables = self._variables_for(self._index.folder(weights.run_id))
         with self._lock:
             if name in self._pending:
                 return self._pending[name]
@@ -104,9 +110,18 @@ class VideoService:
                 raise TooBusy(f"video: too many are waiting (the limit is {MAX_WAITING}); try again shortly")
             # A descriptor of its own, since the run may prune the checkpoint before its turn comes.
             self._pending[name] = self._executor.submit(
-                self._make, name, os.dup(weights.file.fileno()), env_kwargs
+                self._make, name, os.dup(weights.file.fileno()), variables
             )
             return self._pending[name]
+
+    def _variables_for(self, folder: Path) -> dict[str, Any]:
+        """What the child needs to know of the run's environment, and cannot take from its weights."""
+        variables = {"PRIVATE_ENV_KWARGS": private_env_kwargs(folder)}
+        with suppress(RlboardError):
+            env = EnvSpec.of_run(latest_config(folder))
+            if self._data and is_granted(self._data, env):
+                variables["GRANTED_ENV"] = asdict(env)
+        return variables
 
     def close(self) -> None:
         with self._lock:
@@ -135,16 +150,16 @@ class VideoService:
                 path.unlink(missing_ok=True)
         write_bytes(self._folder / f"{name}.gif", gif)
 
-    def _make(self, name: str, weights: int, env_kwargs: dict[str, Any]) -> bytes:
+    def _make(self, name: str, weights: int, variables: dict[str, Any]) -> bytes:
         try:
-            gif = self._record(weights, env_kwargs)
+            gif = self._record(weights, variables)
             try:
                 self._add_to_cache(name, gif)
             except OSError as error:
                 log.warning("a video could not be kept in the cache: %s", error)
             return gif
         except (WrongState, OSError) as error:
-            cause = hide_in_text(f"no video could be made: {error}", credentials_in(env_kwargs))
+            cause = hide_in_text(f"no video could be made: {error}", credentials_in(variables))
             with self._lock:
                 self._failures[name] = time.monotonic() + FAILURE_SECONDS, cause
             raise WrongState(cause) from error
@@ -154,7 +169,7 @@ class VideoService:
                 del self._pending[name]
 
     def _start(
-        self, weights: int, env_kwargs: dict[str, Any], answer: IO[bytes], output: IO[bytes]
+        self, weights: int, variables: dict[str, Any], answer: IO[bytes], output: IO[bytes]
     ) -> "subprocess.Popen[bytes]":
         command = [sys.executable, "-P", "-m", "rlboard.trainer.playing.video_process", f"/dev/fd/{weights}"]
         with self._lock:
@@ -166,15 +181,17 @@ class VideoService:
                 stdout=answer,
                 stderr=output,
                 pass_fds=[weights],
-                env=without_secrets() | _ONE_THREAD | {"PRIVATE_ENV_KWARGS": json.dumps(env_kwargs)},
+                env=without_secrets()
+                | _ONE_THREAD
+                | {name: json.dumps(value) for name, value in variables.items()},
                 start_new_session=True,
             )
             return self._process
 
-    def _record(self, weights: int, env_kwargs: dict[str, Any]) -> bytes:
+    def _record(self, weights: int, variables: dict[str, Any]) -> bytes:
         """Run the child process, and return its GIF or raise its failure."""
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as output:
-            with self._start(weights, env_kwargs, answer, output) as process:
+            with self._start(weights, variables, answer, output) as process:
                 try:
                     status = process.wait(self._time_limit)
                 except subprocess.TimeoutExpired:

@@ -30,6 +30,7 @@ from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import write_in_parallel
 from rlboard.rundir.edits import update_edits
 from rlboard.rundir.layout import EDITS, DataFolder
+from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
 from rlboard.spec.limits import Limits
 from rlboard.spec.run import KeyChoice
 
@@ -56,9 +57,10 @@ class Workspace:
         serving: bool = False,
         own_runs: bool = True,
         keys: Mapping[str, str] | None = None,
+        trust: TrustPolicy = UNTRUSTED,
     ) -> None:
         self.data, self.limits = data, Limits.from_environment()
-        self.probe = EnvProbe(imports)
+        self.probe = EnvProbe(imports, trust=trust, data=data)
         self.imports = tuple(imports)
         self._is_serving = serving
         if has_edits := serving or has_database(data):
@@ -77,7 +79,7 @@ class Workspace:
             self.load_edits()
         self.console = Console(self.index)
         self.onnx = OnnxService(self.index, data.cache / "onnx")
-        self.videos = VideoService(self.index, data.cache / "videos", imports)
+        self.videos = VideoService(self.index, data.cache / "videos", imports, data=data)
         self.storage = StorageService(data, self.index, lambda: self.database)
 
     @cached_property

@@ -326,6 +326,10 @@ class Client:
         """List each version of an environment's or a plug-in's code that a run has trained on."""
         return list(self._get("/code").json()["versions"])
 
+    def code_diff(self, a: str, b: str) -> Record:
+        """The differences in your code and data between two runs, groups or versions of code."""
+        return dict(self._get("/code/diff", a=a, b=b).json())
+
     def merge_code(
         self, versions: Iterable[str], *, env: str | None = None, algorithm: str | None = None
     ) -> list[Record]:

@@ -17,8 +17,10 @@ from rlboard.spec.params import Activation
 from rlboard.spec.validation import quote
 from rlboard.trainer.envs.normalize import RunningMoments
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """The newest version that can be read."""
+WRAPPED_FORMAT_VERSION = 5
+"""For weights that were trained with `wrappers`, which earlier releases would leave out."""
 MASKED_FORMAT_VERSION = 4
 """For weights that are `masked`, or whose actions are `MultiDiscrete` or `MultiBinary`."""
 RESCALED_FORMAT_VERSION = 3
@@ -53,6 +55,9 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     """Whether outputs of -1 to 1 span the bounds of the actions."""
     masked: bool = False
     """Whether it was trained with action masks, and so needs one to act."""
+
+    wrappers: list[dict[str, Any]] = []
+    """The `name` and `kwargs` of each wrapper around the environment."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:

@@ -35,7 +35,8 @@ def _find_generators(value: Any, path: str, seen: set[int], depth: int = 0) -> I
         case list() | tuple():
             parts = enumerate(value)
     for name, part in islice(parts, _MAX_ITEMS):
-        yield from _find_generators(part, f"{path}/{name}", seen, depth + 1)
+        is_wrapped = name == "env" and isinstance(value, gymnasium.Wrapper)
+        yield from _find_generators(part, f"{path}/{name}", seen, depth if is_wrapped else depth + 1)
 
 
 class EpisodeReplay:

@@ -17,6 +17,7 @@ from rlboard.trainer.envs.episode_replay import EpisodeReplay
 from rlboard.trainer.envs.episodes import EpisodeStats
 from rlboard.trainer.envs.info_values import InfoTally
 from rlboard.trainer.envs.own_rewards import restore_reward_statistics, reward_statistics
+from rlboard.trainer.envs.wrapper_state import restore_wrapper_states, wrapper_states
 
 
 class InProcessEnvs(EnvBatch):
@@ -73,6 +74,7 @@ class InProcessEnvs(EnvBatch):
             "observations": self.observations,
             "episodes": capture.capture(self.episodes),
             "reward_statistics": [reward_statistics(env) for env in self._envs],
+            "wrappers": [wrapper_states(env) for env in self._envs],
         }
 
     def restore(self, state: dict[str, Any], seed: int) -> bool:
@@ -84,6 +86,8 @@ class InProcessEnvs(EnvBatch):
             self.reset(seed)
         for env, statistics in zip(self._envs, state.get("reward_statistics", ()), strict=False):
             restore_reward_statistics(env, statistics)
+        for env, wrappers in zip(self._envs, state.get("wrappers", ()), strict=False):
+            restore_wrapper_states(env, wrappers)
         return is_restored
 
     def _replay_episode(self, index: int, saved: dict[str, Any]) -> bool:

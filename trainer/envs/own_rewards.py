@@ -1,4 +1,4 @@
-"""An environment's own rewards, from underneath the wrappers that rescale them for learning.
+"""An environment's own rewards, from underneath the wrappers that rescale or shape them for learning.
 
 The learner gets the rescaled rewards. Returns are sums of the environment's own, as in Stable-Baselines3,
 whose `Monitor` sits inside `VecNormalize`.
@@ -10,7 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import ClipReward
 
-from rlboard.env_factory.properties import as_reward, wrappers_of
+from rlboard.env_factory.properties import wrappers_of
+from rlboard.env_factory.wrapping import RewardMeter
 
 _STATISTICS = ("mean", "var", "count")
 
@@ -20,27 +21,15 @@ def _normalizes_rewards(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
     return "return_rms" in vars(wrapper)
 
 
-class RewardMeter(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A wrapper that adds up the rewards that pass through it."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        super().__init__(env)
-        self._total = 0.0
-
-    def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self._total += as_reward(result[1])
-        return result
-
-    def take(self) -> float:
-        """The sum since the last call, which may span several steps under a wrapper that skips frames."""
-        total, self._total = self._total, 0.0
-        return total
-
-
 def reward_meter(env: Any) -> RewardMeter | None:
-    """Put a meter under the innermost wrapper that normalises or clips rewards. None if there is none."""
+    """The meter of the environment's own rewards, or None if the rewards that it gives are its own.
+
+    One is put under the innermost wrapper that normalises or clips rewards, unless the meter under a spec's
+    `wrappers` is further in.
+    """
     for wrapper in reversed(wrappers_of(env)):
+        if isinstance(wrapper, RewardMeter):
+            return wrapper
         if _normalizes_rewards(wrapper) or isinstance(wrapper, ClipReward):
             if not isinstance(wrapper.env, RewardMeter):
                 wrapper.env = RewardMeter(wrapper.env)

@@ -67,7 +67,9 @@ def _decode(encoded: Any, present: Any = None) -> Any:
 
 
 def _users_wrappers(env: Any) -> list[Any]:
-    return [layer for guard in wrappers_of(env) if isinstance(guard, GuardedWrapper) for layer in guard.layers]
+    return [
+        layer for guard in wrappers_of(env) if isinstance(guard, GuardedWrapper) for layer in guard.layers
+    ]
 
 
 def wrapper_states(env: Any) -> list[dict[str, Any]]:

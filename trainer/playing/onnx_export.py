@@ -174,7 +174,17 @@ def _check(model: "ModelProto", policy: Policy, observations: NDArray[Any]) -> f
 
 
 def _model_properties(metadata: Metadata) -> dict[str, str]:
-    names = ("env", "env_kwargs", "algorithm", "model", "seed", "step", "observation_space", "action_space")
+    names = (
+        "env",
+        "env_kwargs",
+        "wrappers",
+        "algorithm",
+        "model",
+        "seed",
+        "step",
+        "observation_space",
+        "action_space",
+    )
     values = {name: getattr(metadata, name) for name in names}
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
 

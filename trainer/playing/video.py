@@ -4,9 +4,9 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from numbers import Real
 from typing import Any
@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.env_factory.inspection import inspect_env
-from rlboard.env_factory.make import build_env
+from rlboard.env_factory.make import build_env, import_and_allow
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.installing import pip_command
 from rlboard.output_files import checked_target, write_output
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
 from rlboard.spec.spaces import describe_space, flat_size
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.playing.gif import Gif, GifBuilder
@@ -64,10 +64,19 @@ def no_screen() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
-def playable_env(policy: Policy, changes: Mapping[str, Any] | None) -> EnvSpec:
+def trust_for_playing(
+    changes: Mapping[str, Any] | None, imports: Iterable[str], allow_paths: Iterable[str | os.PathLike[str]]
+) -> TrustPolicy:
+    """Import the owner's modules, and allow those, these folders, and whatever the owner's `changes` name."""
+    return replace(import_and_allow(imports, allow_paths), typed=tuple(changes or ()))
+
+
+def playable_env(
+    policy: Policy, changes: Mapping[str, Any] | None, trust: TrustPolicy = UNTRUSTED
+) -> EnvSpec:
     """The policy's own environment with `changes` to its arguments. Raises if the spaces do not fit."""
     env = EnvSpec.of(policy).with_kwargs(changes)
-    facts = inspect_env(env, UNTRUSTED)
+    facts = inspect_env(env, trust)
     for kind, found, space in (
         ("observations", facts.observation_space, policy.observation_space),
         ("actions", facts.action_space, policy.action_space),
@@ -98,10 +107,10 @@ def _cannot_draw(env: str, error: BaseException) -> RlboardError:
     return RlboardError(f"{env} cannot be drawn: {cause}")
 
 
-def _make_rendering_env(policy: Policy, env_kwargs: Mapping[str, Any] | None) -> Any:
+def _make_rendering_env(policy: Policy, env_kwargs: Mapping[str, Any] | None, trust: TrustPolicy) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return build_env(playable_env(policy, env_kwargs), UNTRUSTED, render_mode="rgb_array")
+            return build_env(playable_env(policy, env_kwargs, trust), trust, render_mode="rgb_array")
     except Exception as error:
         raise _cannot_draw(policy.env, error) from error
 
@@ -136,6 +145,7 @@ def record_gif(
     episodes: int = 1,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
+    trust: TrustPolicy = UNTRUSTED,
     max_frames: int = 400,
     width: int = 480,
     max_megabytes: float = 8.0,
@@ -152,7 +162,7 @@ def record_gif(
             raise InvalidInput(name, f"should be a whole number from {least} to {most:,}, got {value!r}")
     if not 0 < max_megabytes < math.inf:
         raise InvalidInput("max_megabytes", f"should be a number above 0, got {max_megabytes!r}")
-    with no_screen(), own_random_state(seed), closing(_make_rendering_env(policy, env_kwargs)) as env:
+    with no_screen(), own_random_state(seed), closing(_make_rendering_env(policy, env_kwargs, trust)) as env:
         builder = GifBuilder(_steps_per_second(env), max_frames, width)
         steps, returns = count(), []
 
@@ -175,15 +185,22 @@ def record_gif(
 
 
 def record_policy(
-    weights: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
+    weights: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    imports: Iterable[str] = (),
+    allow_paths: Iterable[str | os.PathLike[str]] = (),
+    **options: Any,
 ) -> Recording:
     """Play a weights file, and save what its environment renders as a GIF. Episode i has `seed + i`.
 
     The options are `record_gif`'s: `episodes`, `seed`, `env_kwargs`, `max_frames`, `width`, `max_megabytes`
-    and `each_episode`.
+    and `each_episode`. The file may name only the modules in `imports`, and the files under `allow_paths`.
     """
     path, policy = checked_target(output, weights), load_policy(weights)
-    gif, returns = record_gif(policy, **options)
+    with no_screen():
+        trust = trust_for_playing(options.get("env_kwargs"), imports, allow_paths)
+    gif, returns = record_gif(policy, trust=trust, **options)
     write_output(path, gif.data)
     return Recording(
         str(path),

@@ -16,6 +16,7 @@ from rlboard.app.readers.protocol import Series
 from rlboard.credentials import HIDDEN
 from rlboard.nested import flatten
 from rlboard.spec.measures import Criterion
+from rlboard.spec.wrappers import describe_wrappers
 
 T = TypeVar("T")
 
@@ -56,6 +57,9 @@ def configuration(run: Description | Run, algorithm_code: str | None = None) -> 
     settings |= {f"stop.{rule}": value for rule, value in (run.stop or {}).items()}
     if run.initial_weights:
         settings["init_from"] = str(run.initial_weights.get("sha256"))[:12]
+    if run.wrappers:
+        settings["wrappers"] = ", ".join(describe_wrappers(run.wrappers))
+        settings["wrapper_code"] = run.code.wrappers
     if run.schedule:
         settings["schedule"] = f"{len(run.schedule)} stages ({digest(run.schedule)[:6]})"
     if run.search:
@@ -117,6 +121,12 @@ class GroupMember:
     """For a run on fresh seeds: the sweep that it confirms, "" for none, or None if it does not say."""
     origin: ExperimentOrigin | None = None
     """Where it came from, for another tool's run with no known environment."""
+    test_code: str | None = None
+    """As `env_code`, for a held-out test that reads other data."""
+
+    def code_of_task(self, tested: bool) -> str:
+        """The version of the code and data that it trained on, or with `tested`, that it was tested on."""
+        return (self.test_code if tested else None) or self.env_code or ""
 
     def own_points(self, series: Series) -> Series:
         """The part of one of the run's series that counts for this group."""

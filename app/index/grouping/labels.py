@@ -16,7 +16,8 @@ LONGEST_LABEL = 90
 _COMFORTABLE_LENGTH = 56
 _SHORTEST_NAME, _LONGEST_NAME = 20, 64
 _LONGEST_KEY, _LONGEST_VALUE = 40, 28
-_SHOWN_FIRST = ("search", "schedule")
+_LONGEST_WRAPPERS = 48
+_SHOWN_FIRST = ("search", "schedule", "wrappers")
 
 Settings = Mapping[str, Any]
 
@@ -31,8 +32,9 @@ def _text(value: Any) -> str:
 
 
 def _pair(key: str, value: str) -> str:
-    if len(value) > _LONGEST_VALUE:
-        value = f"{value[: _LONGEST_VALUE - 6]}…#{digest(value)[:4]}"
+    longest = _LONGEST_WRAPPERS if key == "wrappers" else _LONGEST_VALUE
+    if len(value) > longest:
+        value = f"{value[: longest - 6]}…#{digest(value)[:4]}"
     return f"{shorten(key, _LONGEST_KEY)}={value}"
 
 

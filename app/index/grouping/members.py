@@ -89,6 +89,8 @@ def members_of(
             env_code = _merged(merges, "env", env, description.code.environment)
             algorithm_code = _merged(merges, "algorithm", description.algorithm, description.code.algorithm)
         settings = configuration(description, algorithm_code)
+        if test_code := description.code.test_environment:
+            test_code = settings["test_code"] = _merged(merges, "env", env, test_code)
         group = original = group_id(run_id, description, settings, env_code, fresh=False)
         if description.confirms:
             group = group_id(run_id, description, settings, env_code, fresh=True)
@@ -132,6 +134,7 @@ def members_of(
             named=_named(description, edits),
             is_writing=may_train and time.time() < metrics.writing_until,
             confirms_sweep=description.confirms_sweep,
+            test_code=test_code,
             origin=_origin(description, metrics),
         )
 

@@ -15,6 +15,7 @@ from rlboard.app.index.grouping.labels import (
     shorten,
 )
 from rlboard.credentials import without_credentials
+from rlboard.spec.wrappers import wrapped_time_limit
 from rlboard.usercode.record import UNRECORDED
 
 
@@ -64,6 +65,8 @@ def _kwargs(member: GroupMember, tested: bool) -> dict[str, Any]:
         nested = run.params.get("env_kwargs")
         limit = {"max_episode_steps": run.params.get("max_episode_steps")}
         kwargs = limit | (nested if isinstance(nested, dict) else {}) | kwargs
+    if limit_by_wrapper := wrapped_time_limit(run.wrappers):
+        kwargs = kwargs | {"TimeLimit": limit_by_wrapper}
     held_out = run.evaluation.get("test_env_kwargs") if tested else None
     return without_credentials(kwargs | held_out if isinstance(held_out, dict) else kwargs)
 
@@ -74,12 +77,12 @@ def _test_options(member: GroupMember) -> str:
     return f"{len(options):,} test_options #{digest(options)[:6]}" if isinstance(options, list) else ""
 
 
-def _code_choice(member: GroupMember) -> tuple[str, str]:
+def _code_choice(member: GroupMember, tested: bool) -> tuple[str, str]:
     """When a run was submitted, or last told to go on with the current code; and its version of the code."""
     run = member.run
     changes = [event.at for event in run.events if event.code and member.until is None]
     # A confirmation repeats older code, and does not make that the current one again.
-    return "" if run.confirms else max([run.created_at or "", *changes]), member.env_code or ""
+    return "" if run.confirms else max([run.created_at or "", *changes]), member.code_of_task(tested)
 
 
 def _origins(groups: Collection[Group]) -> dict[str, str]:
@@ -201,7 +204,7 @@ class EnvTasks:
     def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
         """The tasks of groups that have the same `env_kwargs`, the newest first."""
         members = (member for group in groups for member in group.members.values())
-        history = [_code_choice(member) for member in members if member.run.can.name_its_code]
+        history = [_code_choice(member, tested) for member in members if member.run.can.name_its_code]
         history.sort(reverse=True)
         versions = list(dict.fromkeys(code for _, code in history)) or [""]
         kwargs = flat_settings(_kwargs(groups[0].first, tested))
@@ -209,7 +212,7 @@ class EnvTasks:
         for code in versions:
             tasks[code] = TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
         for group in groups:
-            task = tasks[_version_of(group, history) if len(versions) > 1 else versions[0]]
+            task = tasks[_version_of(group, history, tested) if len(versions) > 1 else versions[0]]
             (task.fresh if group.first.run.confirms else task.groups).append(group.id)
         return list(tasks.values())
 
@@ -222,13 +225,13 @@ class EnvTasks:
         return EnvTask(task_id, self._env, kwargs, code, label, superseded, origin)
 
 
-def _version_of(group: Group, history: Iterable[tuple[str, str]]) -> str:
+def _version_of(group: Group, history: Iterable[tuple[str, str]], tested: bool) -> str:
     """The version of code that a group counts under.
 
     Another tool's runs record no code, so they go with the version that was current when they began.
     """
     if group.first.run.can.name_its_code:
-        return group.first.env_code or ""
+        return group.first.code_of_task(tested)
     began = min(member.run.created_at or "" for member in group.members.values())
     for submitted_at, code in history:
         if submitted_at <= began:

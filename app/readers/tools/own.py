@@ -15,6 +15,7 @@ from rlboard.rundir.commands import read_history
 from rlboard.rundir.edits import read_edits
 from rlboard.rundir.layout import CHECKPOINT_INDEX, COMMANDS, CONFIG, EDITS, EVENTS, SELECTION, STATUS
 from rlboard.rundir.status import current_status
+from rlboard.spec.wrappers import as_plain
 from rlboard.usercode.record import Code
 
 
@@ -32,6 +33,7 @@ class _Config(msgspec.Struct):
     steps: int | None = None
     params: dict[str, Any] = {}
     env_kwargs: dict[str, Any] = {}
+    wrappers: list[dict[str, Any]] = []
     evaluation: dict[str, Any] = {}
     info: dict[str, str] = {}
     stop: dict[str, Any] | None = None
@@ -68,6 +70,7 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     fields = msgspec.structs.asdict(config)
     fields |= {name: to_text(fields[name]) for name in ("name", "env", "algorithm", "model")}
     run = Description(**fields, state="queued")
+    run.wrappers = as_plain(config.wrappers)
     # A later release may have added a setting, and runs that differ in it are not seeds of one another.
     run.params = config.params | {key: value for key, value in written.items() if key not in _KNOWN}
     if run.seed is None and isinstance(run.params.get("seed"), int | str):

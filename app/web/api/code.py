@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
+from rlboard.app.services.code_diff import CodeDiff, code_diff
 from rlboard.app.services.code_versions import (
     CodeVersion,
     Versions,
@@ -27,6 +28,12 @@ class VersionList:
 def list_code_versions(context: ScannedContext) -> VersionList:
     """List each version of an environment's or a plug-in's code that a run has trained on."""
     return VersionList(code_versions(context.workspace))
+
+
+@router.get("/diff")
+def diff_code(a: str, b: str, context: ScannedContext) -> CodeDiff:
+    """Show how the code and data differ between two runs, groups or versions of code."""
+    return code_diff(context.workspace, a, b)
 
 
 @router.post("/merge")

@@ -13,6 +13,7 @@ from rlboard.app.analytics.ranking.rescoring import check_metric, rescored
 from rlboard.app.index.grouping.labels import make_distinct
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.code_diff import code_diff
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import (
     COLOURS,
@@ -97,6 +98,12 @@ def _pair(by_task: list[list[str]], a: str | None, b: str | None) -> list[str]:
     return [group for group in pair if group]
 
 
+def _two_with_other_code(runs: list[Run]) -> list[str]:
+    """Return the ids of the first run and of the next whose code differs, or nothing if there is none."""
+    other = next((run for run in runs if run.code.files != runs[0].code.files), None)
+    return [runs[0].id, other.id] if other else []
+
+
 def _has_weights(snapshot: Snapshot, group: str) -> bool:
     return any(member.run.best for member in snapshot.groups[group].members.values())
 
@@ -141,10 +148,12 @@ def compare_page(
     except RlboardError as error:
         side, _, cause = str(error).partition(": ")
         problem = f"{side.upper()}: {cause}" if side in ("a", "b") else str(error)
+        problem = problem.removesuffix(": see /code/diff")
     listed = [*(group for groups in by_task for group in groups[:_MOST_CHOICES]), *pair]
     seeds = {id_: member.run for group in pair for id_, member in snapshot.groups[group].members.items()}
     drawn = chosen_runs.runs if chosen_runs else list(seeds.values())
     selected = select_runs(snapshot, in_env, scoring.is_test) if query.given() else seeds.values()
+    sides_of_code = pair if len(pair) == 2 else _two_with_other_code(drawn if chosen_runs else [])
     sides = (result.a, result.b) if result else ()
     seed_scores = [score for side in sides for score in side.scores.values()]
     return render(
@@ -157,6 +166,7 @@ def compare_page(
         pair=pair,
         result=result,
         problem=problem,
+        code_diff=code_diff(context.workspace, *sides_of_code) if sides_of_code else None,
         runs=seeds,
         with_weights=[group for group in pair if _has_weights(snapshot, group)],
         scale=scale_for([(side.score, side.low, side.high) for side in sides], seed_scores),

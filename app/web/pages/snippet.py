@@ -2,13 +2,18 @@
 
 import json
 import keyword
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import packages_distributions
-from pathlib import Path
+from pathlib import PurePath
 
 from rlboard.app.index.runs import Run
+from rlboard.errors import InvalidInput
 from rlboard.rundir.logged_weights import SB3_KEY
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_trust import texts_of
 from rlboard.spec.metrics import PLAYER_RETURN
 
 _FETCH = """\
@@ -17,7 +22,7 @@ path = client.download({run}, "weights.safetensors", checkpoint="{which}")
 """
 _LOAD = """\
 policy = rlboard.load_policy(path)
-env = rlboard.make_env(policy.env, policy.env_kwargs)
+{make_env}
 
 policy.reset()
 """
@@ -55,11 +60,6 @@ def _distributions(module: str) -> list[str]:
     return packages_distributions().get(module.partition(".")[0], [])
 
 
-def _import_root(name: str, path: Path) -> str:
-    """The folder from which the module at `path` is imported as `name`."""
-    return str(path.parents[min(name.count(".") + (path.stem == "__init__"), len(path.parents) - 1)])
-
-
 def _import_statement(name: str) -> str:
     if all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split(".")):
         return f"import {name}"
@@ -70,10 +70,39 @@ def _import_user_code(run: Run, imports: Sequence[str]) -> str:
     """Return code that imports the run's user modules, and the installed `--import` packages it ran with."""
     own = run.code.modules
     installed = [name for name in imports if not run.versions.keys().isdisjoint(_distributions(name))]
-    roots = dict.fromkeys(_import_root(name, Path(module.path)) for name, module in own.items())
-    lines = [f"sys.path.append({_literal(root)})" for root in roots]
+    lines = [f"sys.path.append({_literal(root)})" for root in run.code.import_roots]
     lines += map(_import_statement, dict.fromkeys([*installed, *own]))
     return "\n".join(["# The code behind the environment.", *lines, "\n"]) if lines else ""
+
+
+def _list_literal(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(_literal, dict.fromkeys(texts)))}]"
+
+
+def _make_env(run: Run) -> tuple[str, bool]:
+    """Return code that makes the run's environment, and whether it changes the working folder first.
+
+    It spells out each module and path that the weights file is allowed to name.
+    """
+    env = EnvSpec(run.env or "", run.env_kwargs, run.wrappers)
+    arguments = ["policy.env", "policy.env_kwargs", *(["wrappers=policy.wrappers"] if run.wrappers else [])]
+    if modules := [name.partition(":")[0] for name in env.named_modules.values()]:
+        arguments.append(f"imports={_list_literal(modules)}")
+    paths, directory = [], run.code.directory
+    if directory:
+        with suppress(InvalidInput):
+            names = {PurePath(path).name for path in run.code.data_files}
+            texts = [text for text in texts_of(env) if not text.is_code_or_url]
+            paths = [text.value for text in texts if text.may_load or text.value in names]
+    if paths:
+        arguments.append(f"allow_paths={_list_literal(paths)}")
+    listed = (
+        "".join(f"\n    {each}," for each in arguments) + "\n" if modules or paths else ", ".join(arguments)
+    )
+    code = f"env = rlboard.make_env({listed})"
+    if directory and not all(map(os.path.isabs, paths)):
+        return f"os.chdir({_literal(directory)})  # where the run was submitted\n{code}", True
+    return code, False
 
 
 def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
@@ -85,6 +114,8 @@ def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
         advice = _LOAD_INTO_SB3 if SB3_KEY in run.versions else ""
         return f"import rlboard\nimport safetensors.torch\n\n{fetch}{_READ_TENSORS}{advice}"
     has_players = any(key.startswith(PLAYER_RETURN) for key in run.keys)
-    head = "import sys\n\nimport rlboard" if run.code.modules else "import rlboard"
+    make_env, changes_folder = _make_env(run)
+    standard = "import os\n" * changes_folder + "import sys\n" * bool(run.code.modules)
+    head = f"{standard}\nimport rlboard".lstrip()
     play = _PLAY_ALL_SIDES if has_players else _PLAY_ALONE
-    return f"{head}\n\n{_import_user_code(run, imports)}{fetch}{_LOAD}{play}"
+    return f"{head}\n\n{_import_user_code(run, imports)}{fetch}{_LOAD.format(make_env=make_env)}{play}"

@@ -1,13 +1,13 @@
 """`code`: the versions of the user's code that runs have trained on."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rlboard.cli.connecting import connect
 from rlboard.cli.options import DataOption, Format, FormatOption, UrlOption
-from rlboard.cli.output import print_records
+from rlboard.cli.output import print_records, tell
 from rlboard.errors import InvalidInput
 
 _COLUMNS = ("kind", "name", "version", "same_as", "runs", "first_used", "commit")
@@ -17,8 +17,22 @@ class CodeAction(StrEnum):
     """The subcommands of `code`."""
 
     LIST = "list"
+    DIFF = "diff"
     MERGE = "merge"
     SPLIT = "split"
+
+
+def _print_diff(diff: dict[str, Any], output: Format) -> None:
+    if output is not Format.TABLE:
+        print_records(diff["files"], output, ("name", "kind", "change", "diff", "note"))
+        return
+    for file in diff["files"]:
+        note = file["note"] and f"{file['name']} ({file['change']}): {file['note']}"
+        text = "\n".join(filter(None, [file["diff"], note]))
+        # The code is text, and must not steer the terminal.
+        print("".join(letter if letter.isprintable() or letter in "\n\t" else "?" for letter in text))
+    if not diff["files"]:
+        tell(f"{diff['a']} and {diff['b']} have the same code and data.")
 
 
 def code(
@@ -30,9 +44,20 @@ def code(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """List the versions of your code, merge those whose difference does not matter, or split them again."""
+    """List the versions of your code, diff two, merge those that are as good as the same, or split them.
+
+    `diff` takes two versions, or the ids of two runs or groups.
+    """
+    if action is CodeAction.DIFF:
+        if len(versions or ()) != 2 or not versions:
+            raise InvalidInput("VERSION", "diff needs two: versions of code, or the ids of runs or groups")
+        if env or algorithm:
+            raise InvalidInput("--env" if env else "--algorithm", "does not go with diff")
+        with connect(url, data) as client:
+            _print_diff(client.code_diff(*versions), output)
+        return
     if action is CodeAction.LIST and versions:
-        raise InvalidInput("VERSION", "goes with merge or split")
+        raise InvalidInput("VERSION", "goes with diff, merge or split")
     with connect(url, data) as client:
         if action is CodeAction.LIST:
             found = client.code_versions()

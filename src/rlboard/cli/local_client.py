@@ -22,6 +22,7 @@ from rlboard.client import Record
 from rlboard.output_files import save_weights, weights_format
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
+from rlboard.spec.env_trust import OWNER
 from rlboard.spec.run import Extension, RunPatch, RunSpec
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class LocalClient:
     """Stands in for `Client`, whose methods of the same names are documented there."""
 
     def __init__(self, data: DataFolder, imports: Sequence[str] = (), dirs: Sequence[Path] = ()) -> None:
-        self._workspace = Workspace(data, dirs, imports)
+        self._workspace = Workspace(data, dirs, imports, trust=OWNER)
         self._queued = f"Queued in {data.path}, for `rlboard serve` or `rlboard worker` to train."
 
     def close(self) -> None:
@@ -139,6 +140,11 @@ class LocalClient:
 
     def code_versions(self) -> list[Record]:
         return _records(code_versions.code_versions(self._scanned))
+
+    def code_diff(self, a: str, b: str) -> Record:
+        from rlboard.app.services.code_diff import code_diff
+
+        return _record(code_diff(self._scanned, a, b))
 
     def merge_code(self, versions: Iterable[str], **owner: str | None) -> list[Record]:
         wanted = code_versions.Versions.parse(owner | {"versions": list(versions)})

@@ -46,7 +46,15 @@ DataOption = Annotated[
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the records.")]
 ImportOption = Annotated[
     list[str] | None,
-    typer.Option("--import", metavar="MODULE", help="A module or .py file that registers your environments."),
+    typer.Option(
+        "--import", metavar="MODULE", help="A module or .py file with your environments or wrappers."
+    ),
+]
+AllowPathOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--allow-path", metavar="DIR", exists=True, help="A folder whose files env_kwargs may name."
+    ),
 ]
 WaitOption = Annotated[bool, typer.Option("--wait", help="Return when every run has ended.")]
 UrlOption = Annotated[str | None, typer.Option("--url", envvar="RLBOARD_URL", help="The server to use.")]

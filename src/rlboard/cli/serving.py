@@ -7,7 +7,14 @@ import typer
 
 from rlboard.app.scheduler.config import FailureConfig, SupervisorConfig
 from rlboard.app.scheduler.executors import EXECUTORS
-from rlboard.cli.options import DataOption, ImportOption, LogLevel, data_folder, start_logging
+from rlboard.cli.options import (
+    AllowPathOption,
+    DataOption,
+    ImportOption,
+    LogLevel,
+    data_folder,
+    start_logging,
+)
 from rlboard.cli.output import tell
 from rlboard.cli.query_options import KeyOptions, with_query_options
 from rlboard.errors import InvalidInput, RlboardError
@@ -78,6 +85,7 @@ def serve(
     *,
     keys: KeyOptions,
     imports: ImportOption = None,
+    allow_paths: AllowPathOption = None,
     demo: Annotated[bool, typer.Option("--demo", help="Queue a small real comparison.")] = False,
     root_path: Annotated[str, typer.Option(help="The path under which a proxy serves the dashboard.")] = "",
     data: DataOption = None,
@@ -102,7 +110,9 @@ def serve(
     root_path = f"/{root_path.strip('/')}".rstrip("/")
     hosts = allow_host or ()
     server.serve(
-        server.ServerConfig(supervisor, host, port, watch or (), demo, root_path, keys.given(), hosts)
+        server.ServerConfig(
+            supervisor, host, port, watch or (), demo, root_path, keys.given(), hosts, allow_paths or ()
+        )
     )
 
 

@@ -26,7 +26,9 @@ def names_own_code_or_files(fields: dict[str, Any]) -> bool:
     """Whether a spec or a sweep does. A malformed one does not, and is left to the usual checks."""
     try:
         spec = fields.get("base", fields)
-        space = {name: values for name, values in fields.get("space", {}).items() if name.startswith("env_kwargs.")}
+        space = {
+            name: values for name, values in fields.get("space", {}).items() if name.startswith("env_kwargs.")
+        }
         held_out = spec.get("evaluation", {}).get("test_env_kwargs")
         arguments = {"trained": spec.get("env_kwargs"), "tested": held_out, "swept": space}
         return needs_trust(EnvSpec(spec["env"], arguments, as_plain(spec.get("wrappers", ()))))
@@ -44,7 +46,12 @@ def submitting(
 ) -> Iterator[tuple[AnyClient, Any]]:
     """Call `send` with the client that suits the spec, and yield that client and what `send` returned."""
     folder = data_folder(data)
-    if not url and names_own_code_or_files(fields) and os.access(folder.path, os.W_OK) and find_server(folder):
+    if (
+        not url
+        and names_own_code_or_files(fields)
+        and os.access(folder.path, os.W_OK)
+        and find_server(folder)
+    ):
         from rlboard.cli.local_client import LocalClient
 
         with closing(LocalClient(folder, imports or ())) as local:

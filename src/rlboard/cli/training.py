@@ -1,13 +1,13 @@
 """`train`, which trains in the foreground, and `submit`, which queues runs or a sweep."""
 
 from contextlib import closing
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
-from rlboard.cli.connecting import connect
 from rlboard.cli.options import (
     DataOption,
     Format,
@@ -20,6 +20,7 @@ from rlboard.cli.options import (
     whole_number,
 )
 from rlboard.cli.output import RUN_COLUMNS, SWEEP_COLUMNS, output_to_stderr, print_records, progress_bar
+from rlboard.cli.submitting import submitting
 from rlboard.cli.waiting import print_runs, require_finished, wait_with_progress
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.garbage_collection import long_lived_objects
@@ -54,6 +55,7 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig", start: "Start
     from rlboard.processes.identity import ProcessId
     from rlboard.rundir.code_copies import keep_copies
     from rlboard.rundir.disk import keep_reserve
+    from rlboard.rundir.grants import grant
     from rlboard.rundir.status import Status, now, write_status
 
     with long_lived_objects():
@@ -62,6 +64,7 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig", start: "Start
     config = config.model_copy(
         update={"code": keep_copies(data, config.code), "initial_weights": start and start.origin}
     )
+    grant(data, config)
     # Running from the moment that it can be seen, since no queue holds it.
     data.stage_run(run_id, config.model_dump())
     if start:
@@ -77,7 +80,7 @@ def train(
     spec: Annotated[
         Path | None, typer.Argument(metavar="[SPEC]", help=_SPEC_HELP, show_default=False)
     ] = None,
-    env: Annotated[str | None, typer.Option(help="A Gymnasium or PettingZoo id.")] = None,
+    env: Annotated[str | None, typer.Option(help="A Gymnasium or PettingZoo id, or module:Class.")] = None,
     algorithm: Annotated[
         str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")
     ] = None,
@@ -156,15 +159,17 @@ def submit(
 
     They go to --url, or else to the data folder's server. If --data names a folder that has no server,
     they are queued in it directly, for `rlboard worker`. With neither, they go to http://127.0.0.1:8000.
+    A spec that names your own modules or files goes straight into the data folder, even if that is served.
     """
     from rlboard.spec.files import read_spec
 
     fields = read_spec(spec)
-    with connect(url, data, imports, submitting=True) as client:
+    method = "submit_sweep" if _is_sweep(fields) else "submit"
+    with submitting(fields, methodcaller(method, fields), url, data, imports) as (client, submitted):
         if not _is_sweep(fields):
-            print_runs(client, client.submit(fields), wait, output)
+            print_runs(client, submitted, wait, output)
             return
-        sweep = client.submit_sweep(fields)
+        sweep = submitted
         if wait:
             [sweep] = wait_with_progress(client.sweep, [sweep])
     print_records([sweep], output, SWEEP_COLUMNS)

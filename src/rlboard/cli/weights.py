@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from rlboard.cli.connecting import connect_to_url_or_files
-from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
+from rlboard.cli.options import AllowPathOption, DataOption, Format, FormatOption, ImportOption, UrlOption
 from rlboard.cli.output import output_to_stderr, print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
 from rlboard.errors import InvalidInput, RlboardError
@@ -120,6 +120,7 @@ def evaluate(
     episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 100,
     seed: SeedOption = 0,
     imports: ImportOption = None,
+    allow_paths: AllowPathOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
     env_kwargs: EnvKwargsOption = None,
@@ -128,19 +129,17 @@ def evaluate(
     changes = _parse_kwargs(env_kwargs)
     _load_torch()
     from rlboard.env_factory.make import build_env
-    from rlboard.spec.env_trust import UNTRUSTED
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.playing.policy import load_policy
-    from rlboard.trainer.playing.video import playable_env
+    from rlboard.trainer.playing.video import playable_env, trust_for_playing
     from rlboard.trainer.seeding import seed_globals
-    from rlboard.usercode.registrations import import_modules
 
     policy = load_policy(file)
     with output_to_stderr(), progress_bar() as bar:
-        import_modules(imports or ())
-        env_spec = playable_env(policy, changes)
+        trust = trust_for_playing(changes, imports or (), allow_paths or ())
+        env_spec = playable_env(policy, changes, trust)
         seed_globals(seed)
-        with closing(build_env(env_spec, UNTRUSTED)) as env:
+        with closing(build_env(env_spec, trust)) as env:
             returns, lengths = [], []
             played = play(policy, env, episodes, seed, step_limit=_STEP_LIMIT)
             for episode in bar.track(played, episodes, description="playing"):
@@ -180,6 +179,7 @@ def record(
     width: Annotated[int, typer.Option(min=16, max=1920, help="The greatest width, in pixels.")] = 480,
     max_megabytes: Annotated[float, typer.Option(help="A larger GIF skips more frames.")] = 8.0,
     imports: ImportOption = None,
+    allow_paths: AllowPathOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -187,10 +187,8 @@ def record(
     changes = _parse_kwargs(env_kwargs)
     _load_torch()
     from rlboard.trainer.playing.video import no_screen, record_policy
-    from rlboard.usercode.registrations import import_modules
 
     with output_to_stderr(), no_screen(), progress_bar() as bar:
-        import_modules(imports or ())
         task = bar.add_task("recording", total=episodes)
         recording = record_policy(
             file,
@@ -198,6 +196,8 @@ def record(
             episodes=episodes,
             seed=seed,
             env_kwargs=changes,
+            imports=imports or (),
+            allow_paths=allow_paths or (),
             max_frames=max_frames,
             width=width,
             max_megabytes=max_megabytes,

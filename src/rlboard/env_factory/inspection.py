@@ -1,45 +1,42 @@
 """Making an environment once, to learn its spaces and that it works, before a run is queued."""
 
+import os
 import warnings
-from contextlib import closing
-from copy import deepcopy
+from contextlib import ExitStack
 from dataclasses import replace
-from numbers import Number
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
-from rlboard.env_factory.make import build_env, registry_entries
+from rlboard.env_factory.make import build_bare_env, registry_entries
 from rlboard.env_factory.mask_check import MaskCheck
-from rlboard.env_factory.properties import as_reward, players_of, spaces_of, time_limit, wrappers_of
-from rlboard.errors import InvalidInput, summarise
+from rlboard.env_factory.properties import players_of, spaces_of, time_limit, wrappers_of
+from rlboard.env_factory.trial import describe_failure, try_steps
+from rlboard.env_factory.wrapping import wrap
+from rlboard.errors import InvalidInput
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
+from rlboard.spec.env_trust import OWNER, TrustPolicy, needs_trust, texts_of
 from rlboard.spec.spaces import SpaceDescription, describe_space
-from rlboard.usercode.data_files import watching
-from rlboard.usercode.fingerprint import defining_modules, environment_code
+from rlboard.usercode.data_files import OUTPUT_ARGUMENT, Activity, files_named, watching
+from rlboard.usercode.fingerprint import defining_modules, environment_code, with_wrappers
+from rlboard.usercode.modules import source_file
+from rlboard.usercode.named import import_named
 from rlboard.usercode.packages import package_versions
-
-_OLD_API = (
-    "follows the old Gym API: reset(seed=None, options=None) should return (observation, info), and step "
-    "(observation, reward, terminated, truncated, info)"
-)
-_OLD_API_ERRORS = ("unexpected keyword argument 'seed'", "unexpected keyword argument 'options'")
-_SHORT_STEP_ERROR = "not enough values to unpack (expected 5, got 4)"
+from rlboard.usercode.record import Code
+from rlboard.usercode.registrations import import_and_note
 
 
 def inspect_here(spec: EnvSpec, seconds: float | None = None) -> EnvFacts:
-    """The inspector for `resolve` when there is no server. It runs in this process, with no time limit."""
-    return inspect_env(spec, UNTRUSTED)
+    """The inspector for the owner's own command line. It runs in this process, with no time limit."""
+    return inspect_env(spec, OWNER)
 
 
 def inspect_env(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
     """Make, reset and step the environment. Credentials among its arguments are hidden in what it prints."""
-    credentials = credentials_in(spec.kwargs)
+    credentials = credentials_in([spec.kwargs, spec.wrappers])
     try:
-        with hiding_in_output(credentials):
+        with hiding_in_output(credentials), warnings.catch_warnings(action="ignore"):
             return _inspect(spec, trust)
     except InvalidInput as error:
         first, *more = [(field, hide_in_text(cause, credentials)) for field, cause in error.problems]
@@ -47,34 +44,97 @@ def inspect_env(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
 
 
 def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
+    trust.check(spec)
+    for field, name in spec.named_modules.items():
+        import_and_note([name], partial(_import_for, field))
     try:
-        with warnings.catch_warnings(action="ignore"), watching() as activity:
-            env = build_env(spec, trust)
-        with closing(env):
-            observations, actions = spaces_of(env)
-            layers = [env, *wrappers_of(env), env.unwrapped]
-            code = environment_code(spec.id, registry_entries(), layers, activity)
-            facts = EnvFacts(
-                describe_space(observations),
-                describe_space(actions),
-                time_limit(env),
+        with watching() as making:
+            bare = build_bare_env(spec, trust)
+        with ExitStack() as stack:
+            stack.callback(bare.close)
+            with watching() as wrapping:
+                env = wrap(bare, spec.wrappers, trust)
+            stack.pop_all()
+            stack.callback(env.close)
+            observations, actions = map(describe_space, spaces_of(env))
+            _check_dict_keys(spec.id, observations)
+            with watching() as playing:
+                masks = _try_steps(spec, env, bare)
+            code = _code_of(spec, trust, bare, making, wrapping, playing)
+            return EnvFacts(
+                observations,
+                actions,
+                time_limit(env) or time_limit(bare),
                 players=len(players_of(env)) or 1,
                 observation_normalizer=_observation_normalizer(env),
                 code=code,
-                versions=package_versions(defining_modules(layers), code),
+                versions=package_versions(defining_modules([env, *wrappers_of(env), env.unwrapped]), code),
+                gives_masks=masks.gives_masks,
+                mask_problem=masks.problem,
             )
-            _check_dict_keys(spec.id, facts.observation_space)
-            masks = MaskCheck(env)
-            with warnings.catch_warnings(action="ignore"):
-                if _follows_old_api(env, actions, masks):
-                    raise InvalidInput("env", f"{spec.id} {_OLD_API}")
-            return replace(facts, gives_masks=masks.gives_masks, mask_problem=masks.problem)
     except InvalidInput:
         raise
     except Exception as error:
-        field = "env_kwargs" if spec.kwargs else "env"
-        cause = summarise(error).partition(" was raised from the environment creator")[0]
-        raise InvalidInput(field, f"{spec.id} could not be made: {cause}") from error
+        raise _why_not_made(spec, error) from error
+
+
+def _import_for(field: str, name: str) -> str:
+    return import_named(field, name).__name__
+
+
+def _why_not_made(spec: EnvSpec, error: Exception) -> InvalidInput:
+    """The refusal for an exception from the environment's constructor. It blames an argument if it can."""
+    if isinstance(error, OSError):
+        for text in texts_of(spec):
+            if text.value and text.value in str(error) and not os.path.exists(text.value):
+                cause = f"there is no such file or folder: {os.path.abspath(text.value)}"
+                return InvalidInput(text.field, cause)
+    field = "env_kwargs" if spec.kwargs else "env"
+    return InvalidInput(field, f"{spec.id} could not be made: {describe_failure(error)}")
+
+
+def _try_steps(spec: EnvSpec, env: Any, bare: Any) -> MaskCheck:
+    """Take a few steps. The wrappers are blamed only if the environment works without them."""
+    if env is bare:
+        return try_steps(env, "env", spec.id)
+    try:
+        return try_steps(env, "wrappers", f"{spec.id} with its wrappers")
+    except InvalidInput:
+        try_steps(bare, "env", spec.id)
+        raise
+
+
+def _data_named(spec: EnvSpec, trust: TrustPolicy, activities: list[Activity]) -> dict[str, list[Path]]:
+    """The data files that the spec's arguments name, by field. Raises if one is not allowed."""
+    used = Activity()
+    for activity in activities:
+        used.read |= activity.read
+        used.written |= activity.written
+    modules = (source_file(name.partition(":")[0]) for name in spec.named_modules.values())
+    beside_the_code = [path.parent for path in modules if path]
+    found: dict[str, list[Path]] = {}
+    for text in texts_of(spec):
+        if text.keys and OUTPUT_ARGUMENT.fullmatch(text.keys[-1]):
+            continue
+        if paths := files_named(text.value, [Path.cwd(), *(beside_the_code if text.may_load else ())], used):
+            # A folder that is allowed may hold links that lead out of it.
+            if not trust.vouches_for(text) and not all(map(trust.allows_path, paths)):
+                raise trust.refusal_of_path(text)
+            found.setdefault(text.field, []).extend(paths)
+    return found
+
+
+def _code_of(
+    spec: EnvSpec, trust: TrustPolicy, bare: Any, making: Activity, wrapping: Activity, playing: Activity
+) -> Code:
+    """The user's code and data behind the environment, and apart from those, behind the spec's wrappers."""
+    data = _data_named(spec, trust, [making, wrapping, playing])
+    of_wrappers = {field: paths for field, paths in data.items() if field.startswith("wrappers.")}
+    of_env = {field: paths for field, paths in data.items() if field not in of_wrappers}
+    layers = [bare, *wrappers_of(bare), bare.unwrapped]
+    code = environment_code(spec.id, registry_entries(), layers, making, of_env)
+    code = with_wrappers(code, [wrapper["name"] for wrapper in spec.wrappers], wrapping, of_wrappers)
+    return replace(code, directory=str(Path.cwd())) if data or needs_trust(spec) else code
 
 
 def _observation_normalizer(env: Any) -> str | None:
@@ -93,41 +153,3 @@ def _check_dict_keys(env_id: str, space: SpaceDescription) -> None:
             raise InvalidInput("env", f"{env_id} {cause}")
     for part in space.get("parts", ()):
         _check_dict_keys(env_id, part)
-
-
-def _neutral_action(space: Any) -> Any:
-    """The first discrete action, or the point of a box that is nearest to zero."""
-    if isinstance(space, spaces.Discrete):
-        return int(space.start)
-    if isinstance(space, spaces.Box):
-        return np.asarray(np.clip(np.zeros(space.shape), space.low, space.high), space.dtype)
-    return deepcopy(space).sample()
-
-
-def _follows_old_api(env: Any, actions: Any, masks: MaskCheck) -> bool:
-    """Reset the environment and take one step, which also checks the reward.
-
-    Any other failure of the environment is left to the run, which records its traceback.
-    """
-    is_parallel = bool(players_of(env))
-    try:
-        first = env.reset(seed=0)
-        if not isinstance(first, tuple | list) or len(first) != 2 or isinstance(first[1], Number):
-            return True
-        masks.see(*first)
-        allowed = masks.allowed_actions
-        if is_parallel:
-            result = env.step(
-                {player: allowed.get(player, _neutral_action(actions)) for player in env.agents}
-            )
-        else:
-            result = env.step(allowed.get(None, _neutral_action(actions)))
-    except Exception as error:
-        return any(text in str(error) for text in (*_OLD_API_ERRORS, _SHORT_STEP_ERROR))
-    if len(result) != 5:
-        return True
-    for reward in result[1].values() if is_parallel else [result[1]]:
-        as_reward(reward)
-    if not any(any(ended.values()) if is_parallel else ended for ended in result[2:4]):
-        masks.see(result[0], result[4])
-    return False

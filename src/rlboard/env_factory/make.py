@@ -4,13 +4,17 @@ The ids are those of Gymnasium's and PettingZoo's registries, and of the familie
 """
 
 import importlib
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import pettingzoo
 
+from rlboard.env_factory.unregistered import is_unregistered, make_unregistered
+from rlboard.env_factory.wrapping import wrap
 from rlboard.envs.families import adapted_specs, family_specs, unadapted_ids, with_time_limit
 from rlboard.envs.family_names import family_of
 from rlboard.envs.tennis import Tennis
@@ -18,8 +22,11 @@ from rlboard.errors import InvalidInput
 from rlboard.installing import extra_command
 from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
+from rlboard.spec.env_trust import TrustPolicy
 from rlboard.spec.validation import unknown
+from rlboard.spec.wrappers import as_plain
+from rlboard.usercode.named import import_named, search_also
+from rlboard.usercode.registrations import import_modules
 
 _FAMILIES = {
     "mpe": ("mpe2", "mpe"),
@@ -36,18 +43,54 @@ _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 """The extra that each of Gymnasium's own packages of environments needs."""
 
 
-def make_env(env: str, kwargs: Mapping[str, Any] | None = None, *, render_mode: str | None = None) -> Any:
+def make_env(
+    env: str,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    wrappers: Iterable[Mapping[str, Any] | str] = (),
+    render_mode: str | None = None,
+    imports: Iterable[str] = (),
+    allow_paths: Iterable[str | os.PathLike[str]] = (),
+) -> Any:
     """Make a Gymnasium environment, or a PettingZoo parallel one, exactly as a run would.
 
-    The id and arguments often come from a weights file, so they may not name code or files to load.
+    The id, arguments and wrappers often come from a weights file. So they may name only the modules in
+    `imports`, which are imported, and the files under `allow_paths`.
     """
-    return build_env(EnvSpec(env, dict(kwargs or {})), UNTRUSTED, render_mode)
+    spec = EnvSpec(env, dict(kwargs or {}), as_plain(wrappers))
+    return build_env(spec, import_and_allow(imports, allow_paths), render_mode)
+
+
+def import_and_allow(imports: Iterable[str], allow_paths: Iterable[str | os.PathLike[str]]) -> TrustPolicy:
+    """Import the owner's modules, and return the policy that allows them and these folders."""
+    for name, given in (("imports", imports), ("allow_paths", allow_paths)):
+        if isinstance(given, str | os.PathLike):
+            raise InvalidInput(name, f"should be a list, such as [{os.fspath(given)!r}]")
+    imports = list(imports)
+    import_modules(imports)
+    return TrustPolicy.allowing(imports, allow_paths)
 
 
 def build_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = None) -> Any:
-    """Make the environment that `spec` describes, if `trust` allows it."""
+    """Make the environment that `spec` describes, with its wrappers, if `trust` allows it."""
+    env = build_bare_env(spec, trust, render_mode)
+    try:
+        return wrap(env, spec.wrappers, trust)
+    except BaseException:
+        env.close()
+        raise
+
+
+def build_bare_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = None) -> Any:
+    """As `build_env`, but without the spec's wrappers."""
     trust.check(spec)
+    search_also(spec.import_roots)
     kwargs = spec.kwargs | {"render_mode": render_mode} if render_mode else spec.kwargs
+    if is_unregistered(spec.id):
+        return make_unregistered(spec.id, kwargs, trust)
+    if ":" in spec.id:
+        import_named("env", spec.id)
+        spec = replace(spec, id=spec.id.partition(":")[2])
     entry = _find_entry(spec.id)
     if not isinstance(entry, gymnasium.envs.registration.EnvSpec):
         if "max_episode_steps" in kwargs:
@@ -90,7 +133,7 @@ def _find_entry(env_id: str) -> Any:
     _import_family(env_id)
     entries = registry_entries()
     if env_id not in entries:
-        hint = "; environments of your own need --import MODULE"
+        hint = "; environments of your own need --import MODULE, or name one as module:Class"
         raise InvalidInput("env", unknown("environment", env_id, _ids_to_suggest(env_id, entries)) + hint)
     return entries[env_id]
 

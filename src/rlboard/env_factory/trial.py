@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from rlboard.env_factory.masks import MaskReader, gives_mask, part_sizes
+from rlboard.env_factory.mask_check import MaskCheck
 from rlboard.env_factory.properties import as_reward, players_of, spaces_of
 from rlboard.errors import InvalidInput, summarise
 from rlboard.usercode.modules import is_own
@@ -53,13 +53,15 @@ def _misfit_of_array(value: Any, space: Any) -> str | None:
         return "holds NaN or infinity"
     if space.dtype.kind != "f" and (array != np.rint(array)).any():
         return f"has dtype {array.dtype}, with fractions that {space.dtype} cannot hold"
-    if not isinstance(space, spaces.Box) and not space.contains(array.reshape(space.shape).astype(space.dtype)):
+    if not isinstance(space, spaces.Box) and not space.contains(
+        array.reshape(space.shape).astype(space.dtype)
+    ):
         return f"is {array.tolist()!r:.60}"
     return None
 
 
 def why_not_in(value: Any, space: Space[Any], name: str = "observation") -> str | None:
-    """Why an observation cannot be one of `space`. A Box's bounds, and the width of a float, do not matter."""
+    """Why an observation cannot be one of `space`. A Box's bounds and a float's width do not matter."""
     parts: list[tuple[Any, Space[Any]]] = []
     cause = None
     if isinstance(space, spaces.Dict):
@@ -92,7 +94,7 @@ class _Trial:
     def __init__(self, env: Any, field: str, name: str) -> None:
         self._env, self._field, self._name = env, field, name
         self._observations, actions = spaces_of(env)
-        self._actions, self._random = deepcopy(actions), np.random.default_rng(_SEED)
+        self._actions, self.masks = deepcopy(actions), MaskCheck(env)
         self._actions.seed(_SEED)
         self._has_players = bool(players_of(env))
         self._moment = "reset"
@@ -135,18 +137,15 @@ class _Trial:
         self._check_seen(*first)
         return first[0], first[1]
 
-    def _action(self, observation: Any, info: Any, player: Any = None) -> Any:
-        if part_sizes(self._actions) and gives_mask(self._env, observation, info, player):
-            reader = MaskReader(self._env)
-            return reader.layout.random_action(reader.read(observation, info, player), self._random)
-        return _neutral_action(self._actions)
+    def _action(self, player: Any = None) -> Any:
+        allowed = self.masks.allowed_actions
+        return allowed[player] if player in allowed else _neutral_action(self._actions)
 
     def _step(self, observation: Any, info: Any) -> tuple[Any, Any, bool]:
-        if self._has_players:
-            acting = [player for player in self._env.agents if player in observation]
-            action = {each: self._action(observation[each], (info or {}).get(each), each) for each in acting}
-        else:
-            action = self._call(self._action, observation, info)
+        self.masks.see(observation, info or {})
+        action = (
+            {each: self._action(each) for each in self._env.agents} if self._has_players else self._action()
+        )
         result = self._call(self._env.step, action)
         if not isinstance(result, tuple | list) or len(result) != 5:
             count = f"{len(result)} values" if isinstance(result, tuple | list) else "no tuple"
@@ -168,8 +167,11 @@ class _Trial:
         for number in range(1, _STEPS + 1):
             self._moment = f"step {number}"
             observation, info, has_ended = self._step(observation, info)
-            if has_ended or time.monotonic() > deadline:
+            if has_ended:
+                return
+            if time.monotonic() > deadline:
                 break
+        self.masks.see(observation, info or {})
 
     def check_seeding(self) -> None:
         """Refuse an environment that draws from `self.np_random` without having seeded it."""
@@ -186,8 +188,12 @@ class _Trial:
             raise self._refuse(f"it draws from self.np_random, but ignores its seed; {advice}")
 
 
-def try_steps(env: Any, field: str, name: str) -> None:
-    """Reset the environment and take a few steps. Raises `InvalidInput` for `field` if it misbehaves."""
+def try_steps(env: Any, field: str, name: str) -> MaskCheck:
+    """Reset the environment and take a few steps. Raises `InvalidInput` for `field` if it misbehaves.
+
+    Returns what was learned of its action masks.
+    """
     trial = _Trial(env, field, name)
     trial.play()
     trial.check_seeding()
+    return trial.masks

@@ -35,7 +35,10 @@ def make_unregistered(name: str, kwargs: Mapping[str, Any], trust: TrustPolicy) 
     if inspect.isclass(maker) and not issubclass(maker, _ENV_CLASSES):
         raise _not_an_env(name, maker, "be")
     arguments = dict(kwargs)
-    takes_limit = any(parameter.name == _LIMIT for parameter in parameters_of(maker) or ())
+    parameters = {parameter.name: parameter.kind for parameter in parameters_of(maker) or ()}
+    takes_limit = _LIMIT in parameters
+    takes_mode = "render_mode" in parameters or inspect.Parameter.VAR_KEYWORD in parameters.values()
+    render_mode = None if takes_mode else arguments.pop("render_mode", None)
     limit = arguments.get(_LIMIT) if takes_limit else arguments.pop(_LIMIT, None)
     check_arguments("env_kwargs", name, maker, arguments)
     env = maker(**arguments)
@@ -48,6 +51,8 @@ def make_unregistered(name: str, kwargs: Mapping[str, Any], trust: TrustPolicy) 
     for space in ("observation_space", "action_space"):
         if not isinstance(getattr(env, space, None), gymnasium.Space):
             raise InvalidInput("env", f"{name} should set self.{space} to a Gymnasium space in __init__")
+    if render_mode:
+        env.unwrapped.render_mode = render_mode
     if env.unwrapped.spec is None:
         # Gymnasium keeps the time limit and the reward threshold there.
         threshold = env.metadata.get("reward_threshold")

@@ -106,7 +106,9 @@ def _find(field: str, name: str, trust: TrustPolicy) -> Callable[..., Any]:
     elif name in gymnasium.wrappers.__all__ and name != "vector":
         found = getattr(gymnasium.wrappers, name)
     else:
-        raise InvalidInput(field, f"{unknown('wrapper', name, HARMLESS_WRAPPERS)}; name yours as module:Class")
+        raise InvalidInput(
+            field, f"{unknown('wrapper', name, HARMLESS_WRAPPERS)}; name yours as module:Class"
+        )
     if inspect.isclass(found) and not issubclass(found, gymnasium.Wrapper):
         raise InvalidInput(field, f"{name} should be a gymnasium.Wrapper")
     return found
@@ -132,7 +134,9 @@ def wrap(env: Any, wrappers: Sequence[Mapping[str, Any]], trust: TrustPolicy) ->
     if not wrappers:
         return env
     if not isinstance(env, gymnasium.Env):
-        raise InvalidInput("wrappers", f"go around Gymnasium's environments; for PettingZoo's, {_WRAP_IT_YOURSELF}")
+        raise InvalidInput(
+            "wrappers", f"go around Gymnasium's environments; for PettingZoo's, {_WRAP_IT_YOURSELF}"
+        )
     env = RewardMeter(env)
     for position, wrapper in enumerate(wrappers):
         env = _wrap_once(env, f"wrappers.{position}", wrapper["name"], wrapper["kwargs"], trust)

@@ -36,6 +36,12 @@ def missing_copies(data: DataFolder, code: Code) -> list[ModuleFile]:
     return [file for file in code.modules.values() if file_digest(_copy_path(data, file)) != file.sha256]
 
 
+def read_copy(data: DataFolder, module: ModuleFile) -> str | None:
+    """The text of a module as it was submitted, or None if its copy is missing or damaged."""
+    path = _copy_path(data, module)
+    return path.read_text("utf-8", errors="replace") if file_digest(path) == module.sha256 else None
+
+
 def _git(folder: Path, *arguments: str) -> str | None:
     """The output of a git command, or None if it fails or git is not installed."""
     with suppress(OSError, subprocess.SubprocessError):

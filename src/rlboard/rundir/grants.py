@@ -14,6 +14,8 @@ from pathlib import Path
 
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.atomic import write_bytes
+from rlboard.rundir.commands import latest_code
+from rlboard.rundir.config import read_run_config
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
@@ -73,3 +75,9 @@ def check_allowed(data: DataFolder, config: RunConfig) -> None:
         raise RlboardError(f"{cause}; allow that, and resume the run") from error
     if lacks_grant(data, config):
         raise RlboardError(f"the run was not submitted to {data.path}; resume it, to have it checked there")
+
+
+def latest_config(folder: Path, field: str = "run") -> RunConfig:
+    """A run's config, with the code that it was last told to go on with."""
+    config = read_run_config(folder, field)
+    return config.model_copy(update={"code": latest_code(folder, config.code)})

@@ -1,10 +1,11 @@
 """Which environment is meant (`EnvSpec`), and what is learned by making it (`EnvFacts`)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 from rlboard.spec.spaces import SpaceDescription
+from rlboard.spec.wrappers import Wrapper, as_plain
 from rlboard.usercode.record import Code
 
 
@@ -17,10 +18,20 @@ class NamesEnv(Protocol):
     @property
     def env_kwargs(self) -> dict[str, Any]: ...
 
+    @property
+    def wrappers(self) -> Sequence[Wrapper | Mapping[str, Any]]: ...
+
+
+class StoredRun(NamesEnv, Protocol):
+    """A run's config."""
+
+    @property
+    def code(self) -> Code: ...
+
 
 @dataclass(frozen=True)
 class EnvSpec:
-    """Everything that is needed to make an environment: its registered id and its arguments.
+    """Everything that is needed to make an environment: its id or `module:Class`, arguments and wrappers.
 
     This is not Gymnasium's class of the same name, which is an entry in its registry.
     """
@@ -29,11 +40,31 @@ class EnvSpec:
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any]] = field(default_factory=list)
     """Each wrapper's `name` and `kwargs`, from the innermost to the outermost."""
+    directory: str | None = None
+    """For a stored run that names a module or a path: the working folder at its submission."""
+    import_roots: list[str] = field(default_factory=list)
+    """For such a run, the folders from which its modules were imported."""
 
     @classmethod
     def of(cls, record: NamesEnv) -> Self:
-        """Read the environment from a record that stores it as `env` and `env_kwargs`."""
-        return cls(record.env, record.env_kwargs)
+        """Read the environment from a record that stores it as `env`, `env_kwargs` and `wrappers`."""
+        return cls(record.env, record.env_kwargs, as_plain(record.wrappers))
+
+    @classmethod
+    def of_run(cls, config: StoredRun) -> Self:
+        """A stored run's environment, with the place where it was submitted."""
+        return cls.of(config).placed_as(config.code)
+
+    def placed_as(self, code: Code) -> Self:
+        """The same environment, with its modules and relative paths where they were for `code`."""
+        roots = [*code.import_roots, code.directory] if code.directory else []
+        return replace(self, directory=code.directory, import_roots=roots)
+
+    @property
+    def named_modules(self) -> dict[str, str]:
+        """The names that are written as `module:Class`, by the field that holds each."""
+        names = {f"wrappers.{place}.name": wrapper["name"] for place, wrapper in enumerate(self.wrappers)}
+        return {field: name for field, name in ({"env": self.id} | names).items() if ":" in name}
 
     def with_kwargs(self, changes: Mapping[str, Any] | None) -> Self:
         """The same environment with some arguments added or replaced, as for a held-out test."""

@@ -28,7 +28,17 @@ _MAX_KWARG_TEXT = 1000
 _MAX_KWARG_KEY = 100
 _MAX_WRAPPER_COUNT = 1024
 """The most frames, repeats, bins or pixels a side that a request may ask of a wrapper of Gymnasium's."""
-_COUNTS = ("stack_size", "skip", "frame_skip", "noop_max", "num_repeats", "delay", "bins", "shape", "screen_size")
+_COUNTS = (
+    "stack_size",
+    "skip",
+    "frame_skip",
+    "noop_max",
+    "num_repeats",
+    "delay",
+    "bins",
+    "shape",
+    "screen_size",
+)
 _SET_IT_IN_CODE = "set that argument in a module of your own, and give rlboard --import MODULE"
 _UNUSABLE_WRAPPERS = {
     "Autoreset": "rlboard resets each episode itself; leave it out",
@@ -129,7 +139,10 @@ class TrustPolicy:
 
     @classmethod
     def allowing(
-        cls, imports: Iterable[str] = (), paths: Iterable[str | os.PathLike[str]] = (), data: Path | None = None
+        cls,
+        imports: Iterable[str] = (),
+        paths: Iterable[str | os.PathLike[str]] = (),
+        data: Path | None = None,
     ) -> Self:
         """The policy for these values of `--import` and `--allow-path`."""
         real_paths = tuple(os.path.realpath(os.path.expanduser(path)) for path in paths)
@@ -199,11 +212,10 @@ class TrustPolicy:
         if name not in HARMLESS_WRAPPERS:
             allowed = "only Gymnasium's wrappers that touch no file are allowed, and your own as module:Class"
             raise InvalidInput(f"{field}.name", f"{unknown('wrapper', name, HARMLESS_WRAPPERS)}; {allowed}")
-        for key in kwargs.keys() & _COUNTS:
+        for key in () if name == "ReshapeObservation" else kwargs.keys() & _COUNTS:
             counts = kwargs[key] if isinstance(kwargs[key], list) else [kwargs[key]]
-            if key != "shape" or name == "ResizeObservation":
-                if any(isinstance(count, int | float) and count > _MAX_WRAPPER_COUNT for count in counts):
-                    raise InvalidInput(f"{field}.kwargs.{key}", f"should be at most {_MAX_WRAPPER_COUNT:,}")
+            if any(isinstance(count, int | float) and count > _MAX_WRAPPER_COUNT for count in counts):
+                raise InvalidInput(f"{field}.kwargs.{key}", f"should be at most {_MAX_WRAPPER_COUNT:,}")
 
 
 UNTRUSTED = TrustPolicy()
@@ -217,3 +229,12 @@ def needs_trust(env: EnvSpec) -> bool:
     has_other_wrappers = any(wrapper["name"] not in HARMLESS_WRAPPERS for wrapper in env.wrappers)
     has_paths = any(text.may_load or os.path.isfile(text.value) for text in texts_of(env))
     return ":" in env.id or has_other_wrappers or has_paths
+
+
+def imports_beside(env: EnvSpec, imports: Iterable[str]) -> list[str]:
+    """The values of `--import` that are to be imported for a stored run, which may be of another project.
+
+    Those that have the name of a module of the run's are left out.
+    """
+    named = {name.partition(":")[0] for name in env.named_modules.values()}
+    return [module for module in imports if module_of_import(module) not in named]

@@ -34,7 +34,7 @@ from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
 from rlboard.spec.spaces import SpaceDescription, flat_size
 from rlboard.spec.validation import as_spelled, unknown
-from rlboard.usercode.fingerprint import with_plugin
+from rlboard.usercode.fingerprint import with_held_out, with_plugin
 from rlboard.usercode.packages import package_versions
 from rlboard.usercode.record import Code
 
@@ -121,7 +121,7 @@ def _check_backend(spec: RunSpec, facts: EnvFacts) -> None:
 def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
     if wrapper := facts.observation_normalizer:
         raise InvalidInput(
-            "env",
+            "wrappers" if any(wrapper in given.name for given in spec.wrappers) else "env",
             f"{spec.env} is wrapped in {wrapper}, whose running statistics would not be saved with the "
             "weights; remove the wrapper. With ppo or a2c, params.normalize_observations takes its place",
         )
@@ -153,7 +153,7 @@ def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -
 
 def _check_held_out(
     spec: RunSpec, evaluation: Evaluation, facts: EnvFacts, inspect: Inspector, masked: bool
-) -> None:
+) -> EnvFacts:
     """Check that the test environment can be made, and that the trained policy will be able to play it."""
     field = "evaluation.test_env_kwargs"
     if spec.evaluation.test_env_kwargs is not None and not evaluation.test_episodes:
@@ -162,7 +162,8 @@ def _check_held_out(
         other = inspect(EnvSpec.of(spec).with_kwargs(evaluation.test_env_kwargs), spec.resources.env_seconds)
     except InvalidInput as error:
         name, cause = error.problems[0]
-        raise InvalidInput(field + name.removeprefix("env_kwargs"), cause) from error
+        argument = name.removeprefix("env_kwargs") if name.startswith("env_kwargs") else ""
+        raise InvalidInput(field + argument, cause) from error
     # Bounds of observations may differ, as with another speed limit.
     trained, tested = facts.observation_space, other.observation_space
     if MODELS[spec.model].takes_images:
@@ -175,11 +176,13 @@ def _check_held_out(
         raise InvalidInput(field, "should leave the actions, and the size of observations, as in training")
     if masked and (other.mask_problem or not other.gives_masks):
         raise InvalidInput(field, other.mask_problem or "should leave the action masks, as in training")
+    return other
 
 
 def _check_nothing_hidden(spec: RunSpec) -> None:
     """Refuse the mask of a credential, as in a spec that was copied from a run's page."""
-    if field := next(hidden_fields(spec.model_dump(include={"params", "env_kwargs", "evaluation"})), None):
+    given = spec.model_dump(include={"params", "env_kwargs", "wrappers", "evaluation"})
+    if field := next(hidden_fields(given), None):
         raise InvalidInput(field, f"is a credential, which is shown as {HIDDEN}; give its value again")
 
 
@@ -201,9 +204,10 @@ def params_as_trained(algorithm: str, model: str, params: dict[str, Any]) -> dic
     return params
 
 
-def current_code(algorithm: str, facts: EnvFacts) -> Code:
+def current_code(algorithm: str, facts: EnvFacts, held_out: EnvFacts | None = None) -> Code:
     """The code that a run would train on if it were submitted now."""
-    return with_plugin(facts.code, plugin_modules(algorithm))
+    code = with_held_out(facts.code, held_out.code) if held_out else facts.code
+    return with_plugin(code, plugin_modules(algorithm))
 
 
 def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
@@ -233,8 +237,9 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     if evaluation.every is None:
         evaluation = evaluation.model_copy(update={"every": default_interval(steps)})
     evaluation = settled_evaluation(spec, evaluation)
+    held_out = None
     if evaluation.test_env_kwargs is not None:
-        _check_held_out(spec, evaluation, facts, inspect, bool(params.action_masks))
+        held_out = _check_held_out(spec, evaluation, facts, inspect, bool(params.action_masks))
     config = RunConfig(
         name=spec.name or f"{spec.algorithm} on {spec.env}",
         env=spec.env,
@@ -244,6 +249,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         steps=steps,
         params=params.model_dump(),
         env_kwargs=spec.env_kwargs,
+        wrappers=spec.wrappers,
         evaluation=evaluation,
         info=spec.info,
         init_from=spec.init_from,
@@ -254,7 +260,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         backend=spec.backend,
         created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
         versions=facts.versions | _plugin_versions(spec.algorithm) | _versions(),
-        code=current_code(spec.algorithm, facts),
+        code=current_code(spec.algorithm, facts, held_out),
     )
     schedule = check_schedule(config, spec.schedule)
     memory_mb = spec.resources.memory_mb or expected_memory_mb(config, facts)

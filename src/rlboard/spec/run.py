@@ -9,6 +9,7 @@ from rlboard.errors import InvalidInput
 from rlboard.spec.measures import LONGEST_INFO_KEY, MOST_INFO_KEYS, Aggregation, Criterion, key_of_metric
 from rlboard.spec.resources import Needs, Resources
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
+from rlboard.spec.wrappers import MAX_WRAPPERS, Wrapper
 from rlboard.usercode.record import Code
 
 MAX_SEEDS = 1000
@@ -120,7 +121,7 @@ class RunSpec(Checked):
     )
 
     env: str = Field(max_length=200)
-    """The id of a Gymnasium environment, or of a PettingZoo parallel one."""
+    """The id of a Gymnasium or PettingZoo environment, or `module:Class` or `module:function`."""
     algorithm: str = Field(max_length=200)
     steps: Steps | None = None
     """Environment steps to train for. The default is the preset's, or 100,000."""
@@ -135,7 +136,9 @@ class RunSpec(Checked):
     preset: bool = True
     """Start from the tuned parameters for this environment, if there are any."""
     env_kwargs: dict[str, Any] = {}
-    """Plain values for making the environment."""
+    """Plain values for making the environment, which may be the paths of data files."""
+    wrappers: list[Wrapper] = Field([], max_length=MAX_WRAPPERS)
+    """Wrappers to put around the environment, in order, so that the first is the innermost."""
     evaluation: Evaluation = Field(default_factory=lambda: Evaluation.parse({}))
     info: dict[InfoKey, Aggregation] = Field({}, max_length=MOST_INFO_KEYS)
     """How a key of `info` becomes an episode's value: `sum`, `mean`, `min` or `max`. By default, `last`."""
@@ -202,6 +205,7 @@ class RunConfig(BaseModel):
     confirms_sweep: str | None = None
     """The sweep whose result this run confirms, if it confirms a sweep's."""
     code: Code = Code()
+    wrappers: list[Wrapper] = []
     schedule: list[Stage] = []
     init_from: str | None = None
     initial_weights: InitialWeights | None = None

@@ -55,6 +55,13 @@ class Wrapper(Checked):
         return {"name": given} if isinstance(given, str) else given
 
 
+def as_plain(wrappers: Iterable[Wrapper | Mapping[str, Any] | str]) -> list[dict[str, Any]]:
+    """Each wrapper as a dictionary of its `name` and `kwargs`. Raises `InvalidInput` for a malformed one."""
+    return [
+        Wrapper.parse(wrapper, f"wrappers.{place}").model_dump() for place, wrapper in enumerate(wrappers)
+    ]
+
+
 def public_wrappers(wrappers: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """The wrappers without the credentials among their arguments."""
     return [

@@ -1,4 +1,4 @@
-"""The fingerprint of an environment's code and data, and of a plug-in's code."""
+"""The fingerprint of an environment's code and data, and of the code of its wrappers and of a plug-in."""
 
 import dataclasses
 import hashlib
@@ -19,6 +19,9 @@ from rlboard.usercode.registrations import imported
 _REGISTRATION_FIELDS = ("entry_point", "kwargs", "max_episode_steps", "max_cycles", "additional_wrappers")
 _MOST_DEPTH = 8
 
+DataFiles = Mapping[str, list[Path]]
+"""The files that a spec's arguments name, by the field that names them."""
+
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
@@ -34,6 +37,19 @@ def _files(sources: Mapping[str, ParsedModule]) -> dict[str, str]:
 
 def _module_files(sources: Mapping[str, ParsedModule]) -> dict[str, ModuleFile]:
     return {name: ModuleFile(str(source.path), source.sha256) for name, source in sources.items()}
+
+
+def _data_files(data: DataFiles) -> dict[str, str]:
+    return {str(path): file_digest(path) or "" for paths in data.values() for path in paths}
+
+
+def _data_digests(data: DataFiles) -> dict[str, list[str | None]]:
+    return {field: [file_digest(path) for path in paths] for field, paths in data.items()}
+
+
+def _inner_ids(sources: Mapping[str, ParsedModule]) -> set[str]:
+    """The ids of the user's registered environments that these modules make."""
+    return {name for source in sources.values() for name in source.made_env_ids} & imported.registrars.keys()
 
 
 class _RegistrationReader:
@@ -101,38 +117,85 @@ def defining_modules(layers: Iterable[object]) -> set[str]:
     return {kind.__module__ for layer in layers for kind in type(layer).__mro__}
 
 
-def environment_code(env: str, specs: Mapping[str, Any], layers: Iterable[object], made: Activity) -> Code:
-    """The user's code and data behind a registered environment, which has just been made.
+def _named_modules(names: Iterable[str]) -> set[str]:
+    """The modules of the names that are `module:Class`, with those that they import by a computed name."""
+    modules = {name.partition(":")[0] for name in names if ":" in name}
+    return modules.union(*(imported.untraced.get(module, ()) for module in modules))
 
-    `specs` is the registry, `layers` are the environment and its wrappers, and `made` is what making it did.
+
+def environment_code(
+    env: str, specs: Mapping[str, Any], layers: Iterable[object], made: Activity, data: DataFiles
+) -> Code:
+    """The user's code and data behind an environment, which has just been made.
+
+    `specs` is the registry, `layers` are the environment and its own wrappers, `made` is what making it did,
+    and `data` are the files that the spec's `env_kwargs` name.
     """
-    roots, imported_late = defining_modules(layers), loaded_own_modules(among=made.imported)
-    sources = with_imports(roots | imported_late | imported.registrars.get(env, set()))
-    if not sources:
+    roots = defining_modules(layers) | _named_modules([env])
+    imported_late, env_id = loaded_own_modules(among=made.imported), env.rpartition(":")[2]
+    sources = with_imports(roots | imported_late | imported.registrars.get(env_id, set()))
+    if not sources and not data:
         return Code()
     folders = [Path.cwd(), *(source.path.parent for source in sources.values())]
     registration = _RegistrationReader(folders, made)
     described: dict[str, object] = {}
-    pending = {env}
+    is_registered = sources and env_id in specs and (env == env_id or not env_id.isidentifier())
+    pending = {env_id} if is_registered else _inner_ids(sources)
     # One of the user's environments may be built on another, which it makes by its id.
     while pending:
         for name in pending:
             described[name] = registration.describe(specs[name])
             roots |= imported.registrars.get(name, set())
         sources = with_imports(roots | imported_late | registration.modules)
-        inner_ids = {name for source in sources.values() for name in source.made_env_ids}
-        pending = (inner_ids & imported.registrars.keys()) - described.keys()
+        pending = _inner_ids(sources) - described.keys()
     # A module whose name is computed is seen only as it is imported, so the next make must import it again.
     imported_late &= sources.keys()
     if imported_late - with_imports(roots | registration.modules).keys():
         for name in imported_late:
             sys.modules.pop(name, None)
-    fingerprint = _digest([_code_digests(sources), described])
+    fingerprint = _digest([_code_digests(sources), described, *filter(None, [_data_digests(data)])])
     return Code(
         fingerprint,
-        files=_files(sources) | registration.data_files,
+        files=_files(sources) | registration.data_files | _data_files(data),
         environment=fingerprint,
         modules=_module_files(with_imports(imported.modules) | sources),
+    )
+
+
+def _extended(code: Code, **parts: Any) -> Code:
+    """Replace parts of `code`, and bring the fingerprint of the whole up to date."""
+    code = dataclasses.replace(code, **parts)
+    whole = _digest([code.environment, code.algorithm]) if code.algorithm else code.environment
+    if code.wrappers or code.test_environment:
+        whole = _digest([whole, code.wrappers, code.test_environment])
+    return dataclasses.replace(code, fingerprint=whole)
+
+
+def with_wrappers(code: Code, names: Iterable[str], made: Activity, data: DataFiles) -> Code:
+    """Add the modules of a spec's wrappers and the files that their arguments name.
+
+    A module that is also the environment's belongs to the task, and does not count again.
+    """
+    sources = with_imports(_named_modules(names) | loaded_own_modules(among=made.imported))
+    sources = {name: source for name, source in sources.items() if str(source.path) not in code.files}
+    if not sources and not data:
+        return code
+    return _extended(
+        code,
+        wrappers=_digest([_code_digests(sources), _data_digests(data)]),
+        files=code.files | _files(sources) | _data_files(data),
+        modules=_module_files(with_imports(imported.modules) | sources) | code.modules,
+    )
+
+
+def with_held_out(code: Code, held_out: Code) -> Code:
+    """Add what the held-out test's environment has that the one for training lacks, such as other data."""
+    return _extended(
+        code,
+        test_environment=None if held_out.environment == code.environment else held_out.environment,
+        files=code.files | held_out.files,
+        modules=held_out.modules | code.modules,
+        directory=code.directory or held_out.directory,
     )
 
 
@@ -142,11 +205,9 @@ def with_plugin(code: Code, modules: Iterable[str]) -> Code:
     sources = with_imports(modules, also_own={name.partition(".")[0] for name in modules})
     if not sources:
         return code
-    algorithm = _digest(_code_digests(sources))
-    return dataclasses.replace(
+    return _extended(
         code,
-        fingerprint=_digest([code.environment, algorithm]),
         files=code.files | _files(sources),
-        algorithm=algorithm,
+        algorithm=_digest(_code_digests(sources)),
         modules=code.modules | _module_files(sources),
     )

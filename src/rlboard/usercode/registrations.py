@@ -26,6 +26,8 @@ class Imported:
     """The names of the user's modules that importing them has loaded."""
     registrars: dict[str, set[str]] = field(default_factory=dict)
     """For each environment that the user registered, the modules that did so."""
+    untraced: dict[str, set[str]] = field(default_factory=dict)
+    """For each module, those that importing it loaded by a computed name."""
 
 
 imported = Imported()
@@ -104,15 +106,16 @@ def import_modules(modules: Iterable[str]) -> None:
         _import(module)
 
 
-def import_and_note(modules: Iterable[str]) -> None:
+def import_and_note(modules: Iterable[str], load: Callable[[str], str] = _import) -> None:
     """Import the user's modules, and record in `imported` what their environments' fingerprints need."""
     for module in modules:
         before = loaded_own_modules()
         with _noting_registrars() as registrars:
-            name = _import(module)
+            name = load(module)
         loaded = loaded_own_modules() - before
         # A module whose name was computed cannot be traced to one environment, so it counts for all.
         untraced = loaded - with_imports([name]).keys()
         imported.arguments.add(module)
         imported.modules |= loaded
+        imported.untraced.setdefault(name, untraced)
         imported.registrars |= {env: callers | untraced for env, callers in registrars.items()}
