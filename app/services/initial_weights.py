@@ -13,12 +13,9 @@ from rlboard.rundir.layout import INITIAL_WEIGHTS
 from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.run import InitialWeights, RunConfig
 from rlboard.spec.validation import quote
-from rlboard.spec.weights_fit import check_fit, read_header
+from rlboard.spec.weights_fit import AS_IT_BEGAN, check_fit, names_a_file, read_header
 
 FIELD = "init_from"
-AS_IT_BEGAN = "/initial"
-"""After a run's id, it names the weights that the run itself started from, which outlast its parent."""
-
 CheckPath = Callable[[Path], None]
 """Raises `InvalidInput` if a request may not name that file."""
 
@@ -28,10 +25,6 @@ class Start(NamedTuple):
 
     origin: InitialWeights
     content: bytes
-
-
-def names_a_file(init_from: str) -> bool:
-    return init_from.endswith(".safetensors") or "/" in init_from.removesuffix(AS_IT_BEGAN)
 
 
 def _start(content: bytes, run: str | None = None, file: str | None = None) -> Start:

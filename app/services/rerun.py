@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, get_args
 
 from rlboard.app.index.runs import Run
 from rlboard.app.services.downloads import DownloadService
-from rlboard.app.services.initial_weights import AS_IT_BEGAN
 from rlboard.app.services.sweep_views import winning_schedule
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials, holding_credentials
@@ -22,6 +21,7 @@ from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.resolve import default_interval, default_log_interval, params_as_trained
 from rlboard.spec.run import RunConfig, RunSpec
 from rlboard.spec.sweep import Method
+from rlboard.spec.weights_fit import AS_IT_BEGAN
 
 _LONGEST_NAME = 200
 

@@ -56,7 +56,8 @@ def check_size(workspace: Workspace, config: RunConfig) -> None:
 
 
 def _check_limits(workspace: Workspace, config: RunConfig) -> None:
-    """Refuse a run that exceeds the service's limits, at its start or anywhere in its schedule."""
+    """Refuse a run that exceeds the service's limits, anywhere in its schedule, or its trust."""
+    workspace.trust.check_values("evaluation.test_options", config.evaluation.test_options)
     facts, params = workspace.probe.facts_of(config), config.params
     for changes in ({}, *(stage.params for stage in config.schedule)):
         params = params | changes

@@ -62,7 +62,7 @@ class Workspace:
         self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports, trust=trust, data=data)
         self.imports = tuple(imports)
-        self._is_serving = serving
+        self.trust = trust
         if has_edits := serving or has_database(data):
             # Before anything is started, since it may fail.
             self.database  # noqa: B018
@@ -105,8 +105,9 @@ class Workspace:
 
     def check_weights_path(self, path: Path) -> None:
         """Refuse a weights file that a request may not name."""
-        if self._is_serving:
-            raise InvalidInput("init_from", "should be the id of a run; a file needs the command line")
+        if not self.trust.allows_path(path):
+            cause = "should be the id of a run; a file needs the command line, or rlboard --allow-path DIR"
+            raise InvalidInput("init_from", cause)
 
     def current_run(self, run_id: str) -> Run:
         """Read a run's latest changes from its files, and return it."""

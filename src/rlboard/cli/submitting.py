@@ -17,6 +17,7 @@ from rlboard.errors import InvalidInput
 from rlboard.rundir.address import find_server
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import needs_trust
+from rlboard.spec.weights_fit import names_a_file
 from rlboard.spec.wrappers import as_plain
 
 _KNOWN_ONLY_TO_A_SERVER = ("there is no module", "unknown environment")
@@ -31,6 +32,9 @@ def names_own_code_or_files(fields: dict[str, Any]) -> bool:
         }
         held_out = spec.get("evaluation", {}).get("test_env_kwargs")
         arguments = {"trained": spec.get("env_kwargs"), "tested": held_out, "swept": space}
+        arguments["options"] = spec.get("evaluation", {}).get("test_options")
+        if names_a_file(spec.get("init_from") or ""):
+            return True
         return needs_trust(EnvSpec(spec["env"], arguments, as_plain(spec.get("wrappers", ()))))
     except (AttributeError, InvalidInput, KeyError, TypeError):
         return False

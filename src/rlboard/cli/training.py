@@ -132,13 +132,9 @@ def train(
         import_and_note(imports or ())
         starts = Starts(index)
         for config in resolve(RunSpec.parse(fields), inspect_here):
+            start = starts.of(config, lambda run: inspect_here(EnvSpec.of(run), None))
             run_id = new_run_id(config.algorithm, config.env, config.seed)
-            _train_one(
-                folder,
-                run_id,
-                config,
-                starts.of(config, lambda config: inspect_here(EnvSpec.of(config), None)),
-            )
+            _train_one(folder, run_id, config, start)
             index.refresh(run_id)
             runs.append(msgspec.to_builtins(index.run(run_id)))
             if runs[-1]["state"] == "cancelled":

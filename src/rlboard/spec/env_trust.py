@@ -159,6 +159,11 @@ class TrustPolicy:
             self._check_text(text)
         _check_env_arguments(env.kwargs)
 
+    def check_values(self, field: str, values: Any) -> None:
+        """Raise unless these could be arguments of an environment. The options of `reset` reach it too."""
+        for text in texts_in(field, values):
+            self._check_text(text)
+
     def check_name(self, field: str, name: str) -> None:
         """Raise unless `name` is `module:Class` or `module:function`, in a module that is allowed."""
         module = name.partition(":")[0]

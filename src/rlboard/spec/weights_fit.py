@@ -12,6 +12,9 @@ from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import SpaceDescription
 from rlboard.spec.validation import quote
 
+AS_IT_BEGAN = "/initial"
+"""After a run's id, it names the weights that the run itself started from, which outlast its parent."""
+
 _FIELD = "init_from"
 _SAME_NETWORKS = {"a2c": "ppo"}
 _ONLY_INITIAL_VALUES = ("eta_init", "lambda_init")
@@ -31,6 +34,11 @@ class WeightsHeader(msgspec.Struct, frozen=True):
     rescaled: bool = False
     tensors: list[str] = []
     """The names of the file's tensors."""
+
+
+def names_a_file(init_from: str) -> bool:
+    """Whether a value of `init_from` is a path, and not a run's id."""
+    return init_from.endswith(".safetensors") or "/" in init_from.removesuffix(AS_IT_BEGAN)
 
 
 def read_header(content: bytes) -> WeightsHeader:

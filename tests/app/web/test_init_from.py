@@ -35,7 +35,8 @@ def test_a_child_has_its_parents_weights_and_outlives_it(empty_server, tmp_path)
     assert "normalize_observations should be true" in refusal(params={"net_arch": [4]})
     assert "their actions are discrete(n=2" in refusal(env="Acrobot-v1")
     assert "init_from" in refusal(init_from="no-such-run")
-    assert "init_from" in refusal(init_from=str(kept))
+    assert "--allow-path" in refusal(init_from=str(kept))
+    assert "evaluation.test_options.0.day" in refusal(evaluation={"test_options": [{"day": str(kept)}]})
 
     # One step is less than a rollout, so the networks stay as they were loaded.
     [child] = client.submit(SPEC | {"init_from": parent["id"], "seed": 1, "stop": {"max_seconds": 1e-9}})
