@@ -155,7 +155,7 @@ def test_a_missing_extra_is_named_with_its_command(env, missing, says):
         ({"device": "cuda:01"}, "device", "cuda"),
         ({"env_kwargs": {"max_episode_steps": True}}, "env_kwargs.max_episode_steps", "whole number"),
         ({"env": "Pendulum-v1", "algorithm": "dqn"}, "algorithm", "action space of Pendulum-v1; use 'ppo'"),
-        ({"env": "Keyboard-v0"}, "algorithm", "no algorithm"),
+        ({"env": "Lettered-v0"}, "algorithm", "no algorithm"),
         ({"env_kwargs": {"gravity": 1}}, "env_kwargs", "unexpected keyword argument 'gravity'"),
         ({"env_kwargs": {"xml_file": "robot"}}, "env_kwargs.xml_file", "file or code"),
         ({"env_kwargs": {"a": [{"b": "/tmp/x"}]}}, "env_kwargs.a.0.b", "file or code"),

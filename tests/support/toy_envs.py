@@ -127,6 +127,10 @@ class Keyboard(Toy):
         return float(np.mean(action == [self.x > 0, self.x <= 0, True]))
 
 
+class Lettered(Toy):
+    action_space = spaces.Text(3)
+
+
 class Unbounded(Toy):
     action_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
 
@@ -205,6 +209,7 @@ for kind in (
     Structured,
     Constant,
     Keyboard,
+    Lettered,
     Unbounded,
     Ragged,
     Coin,

@@ -85,7 +85,7 @@ def replayed(path, episodes, seed):
 @every_pair
 def test_it_refuses_spaces_that_it_cannot_handle(train, algorithm):
     entry = ALGORITHMS[algorithm]
-    refused = [("Keyboard-v0", False, "no algorithm handles"), ("Ragged-v0", False, "fixed vector")]
+    refused = [("Lettered-v0", False, "no algorithm handles"), ("Ragged-v0", False, "fixed vector")]
     if "box" not in entry.action_spaces:
         refused.append(("Toy-v0", True, r"continuous \(box\) action space.*'ppo'"))
     if "discrete" not in entry.action_spaces:

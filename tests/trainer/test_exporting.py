@@ -27,13 +27,17 @@ def play_both(weights, target, steps=12, rows=5):
     space.seed(1)
     dtype = np.uint8 if policy.model == "impala" else np.float32
     state = {each.name: np.zeros((rows, each.shape[1]), np.float32) for each in session.get_inputs()[1:]}
+    masks = {}
+    if policy.masked:
+        masks["action_mask"] = np.tri(*state.pop("action_mask").shape, dtype=bool)
     assert list(state) == (["state"] if policy.model in ("rnn", "gru", "lstm", "mpn") else [])
     for _ in range(steps):
         raw = [space.sample() for _ in range(rows)]
         flat = np.array([spaces.flatten(space, each) for each in raw], dtype)
-        actions, *after = session.run(None, {"observation": flat, **state})
+        actions, *after = session.run(None, {"observation": flat, **state, **masks})
         state = dict(zip(state, after, strict=True))
-        wanted = np.array([policy.act(each, player) for player, each in enumerate(raw)])
+        allowed = masks.get("action_mask", [None] * rows)
+        wanted = np.array([policy.act(each, row, mask=allowed[row]) for row, each in enumerate(raw)])
         assert (actions.dtype, actions.shape) == (wanted.dtype, wanted.shape)
         np.testing.assert_allclose(actions, wanted, atol=1e-4)
         assert all(map(policy.action_space.contains, actions))

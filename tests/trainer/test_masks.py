@@ -60,6 +60,7 @@ RUNS = [
         spec_of("ppo", {"augmentation": "crop"}, IMPALA, actions="multi_discrete", image=True), marks=slow
     ),
     pytest.param(spec_of("dqn", None, IMPALA, image=True), marks=slow),
+    pytest.param(spec_of("ppo", None, {"model": "cnn"}, image=True, place="observation"), marks=slow),
 ]
 
 
