@@ -6,8 +6,9 @@ import pytest
 import toy_envs  # noqa: F401
 from pixel_envs import skip_without_libraries
 from rlboard import InvalidInput
-from rlboard.env_factory.inspection import inspect_here
+from rlboard.env_factory.inspection import inspect_env
 from rlboard.spec.algorithms import ALGORITHMS, AlgorithmEntry, _check_plugin
+from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.presets import Preset
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -26,7 +27,8 @@ FITTING = {
 
 
 def resolved(**fields):
-    return resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"} | fields), inspect_here)
+    spec = RunSpec.parse({"env": "CartPole-v1", "algorithm": "ppo"} | fields)
+    return resolve(spec, lambda env, seconds: inspect_env(env, UNTRUSTED))
 
 
 def test_params_override_the_preset_which_overrides_the_defaults():

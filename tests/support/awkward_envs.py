@@ -46,11 +46,13 @@ class Huge(Toy):
 
 
 class Paying(Toy):
-    def __init__(self, size=1, pay=1.0):
+    def __init__(self, size=1, pay=1.0, after=0):
         super().__init__()
-        self.size, self.pay = size, pay
+        self.size, self.pay, self.after = size, pay, after
 
     def reward(self, action):
+        if self.steps <= self.after:
+            return 0.0
         if self.pay == "raise":
             raise RuntimeError("no such season")
         return np.full(self.size, float(self.pay))

@@ -195,7 +195,7 @@ def test_the_largest_numbers_as_bounds_train_and_export(tmp_path, dtype):
 
 @pytest.mark.parametrize("pay", ["nan", "raise"])
 def test_a_failure_in_the_held_out_test_says_so(tmp_path, pay):
-    evaluation = QUICK["evaluation"] | {"test_env_kwargs": {"pay": pay}}
+    evaluation = QUICK["evaluation"] | {"test_env_kwargs": {"pay": pay, "after": 8}}
     with pytest.raises((RlboardError, RuntimeError)) as failure:
         train_here(tmp_path, QUICK | {"env": "Paying-v0", "steps": 100, "evaluation": evaluation})
     assert "during the held-out test, with evaluation.test_env_kwargs" in summarise(failure.value)

@@ -126,7 +126,7 @@ def test_env_kwargs_go_over_the_files_own_in_both_commands(tmp_path, monkeypatch
         for wrong, says in (
             ("{", "not valid JSON"),
             ("[]", "JSON object"),
-            ('{"a": "/b"}', "may name a file"),
+            ('{"a": "/b"}', "unexpected keyword argument 'a'"),
         ):
             error = CliRunner().invoke(app, [*start, wrong]).exception
             assert isinstance(error, rlboard.InvalidInput)

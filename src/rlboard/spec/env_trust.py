@@ -171,7 +171,8 @@ class TrustPolicy:
             example = "as in shop:ShopEnv for shop.py, or envs.shop:ShopEnv for envs/shop.py"
             raise InvalidInput(field, f"{quote(name)} should be module:Class or module:function, {example}")
         if not self.is_owner and module not in self.modules:
-            cause = f"{quote(name)} would import the module {module}, which has not been allowed"
+            kind = "module:Env" if field == "env" else "module:Class"
+            cause = f"{quote(name)} is a {kind} name, and would import a module that has not been allowed"
             raise InvalidInput(field, f"{cause}; if you trust it, give rlboard --import {module}")
 
     def allows_path(self, path: str | os.PathLike[str]) -> bool:
@@ -190,9 +191,11 @@ class TrustPolicy:
         return self.is_owner or any(f"{text.field}.".startswith(f"env_kwargs.{name}.") for name in self.typed)
 
     def refusal_of_path(self, text: Text) -> InvalidInput:
-        where = "outside the folders that are allowed" if self.paths else "and no folder is allowed"
+        where = "and is outside the allowed folders" if self.paths else "and no folder is allowed"
         advice = "to allow its folder, give rlboard --allow-path DIR"
-        return InvalidInput(text.field, f"{quote(text.value)} may name a file to load, {where}; {advice}")
+        return InvalidInput(
+            text.field, f"{quote(text.value)} may name a file or code to load, {where}; {advice}"
+        )
 
     def _check_text(self, text: Text) -> None:
         # A plain word is a path too, if there is such a file.
