@@ -132,7 +132,11 @@ def test_a_sweep_shows_its_own_runs(lab):
     source = lab.source(f"/sweeps/{sweep}")
     assert f'"sweep": "{sweep}"' in source
     downloads = map(html.unescape, re.findall(r'href="(/api/v1/best[^"]*)"', source))
-    served = [lab.server.api.get(lab.server.url + link).headers["X-Run-Id"] for link in downloads]
+    served = [
+        lab.server.api.get(lab.server.url + link).headers["X-Run-Id"]
+        for link in downloads
+        if "format=onnx" not in link
+    ]
     assert served == [own[2], own[2], own[0]]
     assert (lab.client.sweep(sweep)["best"], lab.client.sweep(sweep, goal="min")["best"]) == (own[2], own[0])
 

@@ -18,6 +18,7 @@ SPEC = {
 }
 
 
+@pytest.mark.slow
 def test_a_child_has_its_parents_weights_and_outlives_it(empty_server, tmp_path):
     client, api, runs = empty_server.client, empty_server.api, empty_server.data / "runs"
 
