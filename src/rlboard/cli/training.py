@@ -84,7 +84,9 @@ def train(
     algorithm: Annotated[
         str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")
     ] = None,
-    model: Annotated[str | None, typer.Option(help="mlp, rnn, gru, lstm, mpn, mpn-frozen or impala.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="mlp, cnn, impala, rnn, gru, lstm, mpn or mpn-frozen.")
+    ] = None,
     steps: Annotated[
         int | None, typer.Option(parser=whole_number(1), metavar="N", help="Environment steps to train for.")
     ] = None,
