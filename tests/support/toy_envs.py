@@ -130,6 +130,9 @@ class Keyboard(Toy):
 class Lettered(Toy):
     action_space = spaces.Text(3)
 
+    def reward(self, action):
+        return 0.0
+
 
 class Unbounded(Toy):
     action_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
