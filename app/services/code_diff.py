@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.workspace import Workspace
-from rlboard.credentials import hide_in_text
+from rlboard.credentials import hide_in_source
 from rlboard.errors import NotFound
 from rlboard.rundir.code_copies import read_copy
 from rlboard.rundir.credentials import run_credentials
@@ -45,7 +45,7 @@ def diff_runs(workspace: Workspace, a: Run, b: Run) -> CodeDiff:
 
     def read(module: ModuleFile) -> str | None:
         text = read_copy(workspace.data, module)
-        return text and hide_in_text(text, known)
+        return text and hide_in_source(text, known)
 
     return CodeDiff(a.id, b.id, diff_code(a.code, b.code, read))
 

@@ -46,6 +46,12 @@ _LONG_ALPHANUMERIC = re.compile(r"[A-Za-z0-9]{20,}")
 _LONGEST_NAME = 80
 _SHORTEST_SEARCHED = 4
 _SHORTEST_PIECE = 12
+# As in `key = "x"`, `key: str = "x"`, `{"key": "x"}`, `environ["KEY"] = "x"` and `getenv("KEY", "x")`.
+_STRING_IN_SOURCE = re.compile(
+    r"""(?P<head>\b(?P<name>\w{1,100})(?:["']\]?\s*[=:,]|\s*(?::[\w |.\[\]]{1,40})?=)\s*(?:\(\s*)?[bfr]{0,2}"""
+    r"""(?P<quote>"{3}|'{3}|["']))(?P<value>(?:\\.|[^\\])*?)(?P=quote)""",
+    re.DOTALL,
+)
 LONGEST_IN_PIECES = 4096
 """How much of a value is searched for in pieces. It fits a private key; the rest is found only after it."""
 
@@ -167,6 +173,16 @@ def hide_in_text(text: str, known: frozenset[str] = frozenset(), before: str = "
                 pieces += [full_text[position:start], HIDDEN]
             position = end
     return "".join([*pieces, full_text[position:]])
+
+
+def hide_in_source(source: str, known: frozenset[str] = frozenset()) -> str:
+    """As `hide_in_text`, and also for the ways in which Python code gives a string to a credential's name."""
+
+    def hide(match: re.Match[str]) -> str:
+        is_hidden = is_credential(match["name"], match["value"])
+        return f"{match['head']}{HIDDEN}{match['quote']}" if is_hidden else match[0]
+
+    return hide_in_text(_STRING_IN_SOURCE.sub(hide, source), known)
 
 
 def _hide(value: Any, name: str, found: list[str]) -> Any:

@@ -11,6 +11,7 @@ import pytest
 
 import rlboard
 from harness import ROOT, Server, cli, cli_json, new_folder, read_rows, train_here, train_in, weights_of
+from rlboard.credentials import hide_in_source
 from rlboard.env_factory.inspection import inspect_env, inspect_here
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.commands import read_events
@@ -218,3 +219,16 @@ def test_a_time_limit_wrapper_makes_another_task(empty_server):
     assert len({plain, stacked, limited}) == 3
     assert "different tasks" not in empty_server.api.get("/compare", params={"a": plain, "b": stacked}).text
     assert "TimeLimit=5" in empty_server.api.get("/compare", params={"a": plain, "b": limited}).text
+
+
+def test_credentials_are_hidden_however_the_code_spells_them():
+    forms = [
+        'API_KEY = "{}"',
+        "password: str = '{}'",
+        'f(a="b", api_key="{}")',
+        'os.getenv("HF_TOKEN", "{}")',
+    ]
+    forms += ['{{"secret": "{}"}}', 'environ["API_KEY"] = (\n    "{}"\n)']
+    for form in forms:
+        assert hide_in_source(form.format("planted-0123456789")) == form.format("[hidden]")
+    assert hide_in_source('key = "price"') == 'key = "price"'

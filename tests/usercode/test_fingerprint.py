@@ -130,7 +130,9 @@ def test_installed_packages_are_recorded_by_version_and_not_by_their_code(projec
     def installed(number):
         shutil.rmtree(project.site, ignore_errors=True)
         project.install("acme-tills", number, {"till.py": f"VERSION = {number!r}"})
-        project.install("stalls", number, {"stalls.py": SHOP.replace("from shop_rules import income", "")})
+        project.install(
+            "stalls", number, {"stalls.py": SHOP.replace("from shop_rules import income", "income = max")}
+        )
         packages._version.cache_clear()
         return project.resolve()
 

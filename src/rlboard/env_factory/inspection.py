@@ -58,9 +58,13 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
             stack.callback(env.close)
             observations, actions = map(describe_space, spaces_of(env))
             _check_dict_keys(spec.id, observations)
+            data = _data_named(spec, trust, [making, wrapping])
+            code = _code_of(spec, bare, making, wrapping, data)
             with watching() as playing:
                 masks = _try_steps(spec, env, bare)
-            code = _code_of(spec, trust, bare, making, wrapping, playing)
+            # The steps may have read more of a folder, or shown that a file is for output.
+            if (used := _data_named(spec, trust, [making, wrapping, playing])) != data:
+                code = _code_of(spec, bare, making, wrapping, used)
             return EnvFacts(
                 observations,
                 actions,
@@ -125,10 +129,9 @@ def _data_named(spec: EnvSpec, trust: TrustPolicy, activities: list[Activity]) -
 
 
 def _code_of(
-    spec: EnvSpec, trust: TrustPolicy, bare: Any, making: Activity, wrapping: Activity, playing: Activity
+    spec: EnvSpec, bare: Any, making: Activity, wrapping: Activity, data: dict[str, list[Path]]
 ) -> Code:
     """The user's code and data behind the environment, and apart from those, behind the spec's wrappers."""
-    data = _data_named(spec, trust, [making, wrapping, playing])
     of_wrappers = {field: paths for field, paths in data.items() if field.startswith("wrappers.")}
     of_env = {field: paths for field, paths in data.items() if field not in of_wrappers}
     layers = [bare, *wrappers_of(bare), bare.unwrapped]
