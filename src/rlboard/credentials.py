@@ -48,8 +48,8 @@ _SHORTEST_SEARCHED = 4
 _SHORTEST_PIECE = 12
 # As in `key = "x"`, `key: str = "x"`, `{"key": "x"}`, `environ["KEY"] = "x"` and `getenv("KEY", "x")`.
 _STRING_IN_SOURCE = re.compile(
-    r"""(?P<head>\b(?P<name>\w{1,100})(?:["']\]?\s*[=:,]|\s*(?::[\w |.\[\]]{1,40})?=)\s*(?:\(\s*)?[bfr]{0,2}"""
-    r"""(?P<quote>"{3}|'{3}|["']))(?P<value>(?:\\.|[^\\])*?)(?P=quote)""",
+    r"""(?P<head>\b(?P<name>\w{1,100})(?:["']\]?\s*[=:,]|\s*(?::[\w |.\[\]]{1,40})?=)"""
+    r"""\s*(?:\(\s*)?[bfr]{0,2}(?P<quote>"{3}|'{3}|["']))(?P<value>(?:\\.|[^\\])*?)(?P=quote)""",
     re.DOTALL,
 )
 LONGEST_IN_PIECES = 4096
