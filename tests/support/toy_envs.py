@@ -137,6 +137,9 @@ class Lettered(Toy):
 class Unbounded(Toy):
     action_space = spaces.Box(-np.inf, np.inf, (1,), np.float32)
 
+    def reward(self, action):
+        return 0.0
+
 
 class Ragged(Toy):
     observation_space = spaces.Sequence(UNIT)
