@@ -59,19 +59,21 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
         squashed=getattr(algorithm, "squashed", False),
         rescaled=coder.rescaled,
         masked=bool(params.action_masks),
+        opponent=config.opponent or msgspec.UNSET,
     )
 
 
 class Agent:
     """What Stable-Baselines3 calls the model, less its environments. `rows` is the size of a step's batch."""
 
-    def __init__(self, config: RunConfig, coder: SpaceCoder, rows: int) -> None:
+    def __init__(self, config: RunConfig, coder: SpaceCoder, rows: int, turn_based: bool = False) -> None:
         self.params = params = params_of(config)
-        self.coder = coder
+        self.coder, self.turn_based = coder, turn_based
         multiplications = model_size(config.model, params, coder).multiplications
         self.device = choose_device("cpu" if config.backend == "numba" else config.device, multiplications)
         seed = stream_seed(config.seed, Stream.LEARNING)
-        task = Task(coder, config.steps, seed, self.device, rows, config.model, bool(params.action_masks))
+        masked = bool(params.action_masks)
+        task = Task(coder, config.steps, seed, self.device, rows, config.model, masked, turn_based)
         compiled_class, self.warnings = find_compiled(config, task)
         self.backend = "numba" if compiled_class else "torch"
         self.algorithm: Algorithm

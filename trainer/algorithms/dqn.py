@@ -24,6 +24,7 @@ from rlboard.trainer.buffers.masked_replay import MaskedReplayBuffer
 from rlboard.trainer.buffers.replay import Replay, ReplayBuffer, sample_indices
 from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.buffers.turn_sequences import TurnSequenceReplay
 from rlboard.trainer.constants import FORBIDDEN
 from rlboard.trainer.networks.memory import StepwiseRunner
 
@@ -136,7 +137,7 @@ class Dqn(OffPolicy[DqnParams]):
     acting_network = "q"
     STATE_FIELDS = ("random", "stepper", "replay", "learner")
     learner_class = QLearner
-    replay: ReplayBuffer | SequenceReplay
+    replay: ReplayBuffer | SequenceReplay | TurnSequenceReplay
 
     def __init__(self, params: DqnParams, task: Task) -> None:
         super().__init__(params, task)
@@ -145,7 +146,8 @@ class Dqn(OffPolicy[DqnParams]):
         self.optimizers = [adam(network.parameters(), params.learning_rate)]
         capacity, inputs = replay_capacity(params, task), task.coder.inputs
         if isinstance(params, DqnMemoryParams):
-            self.replay = SequenceReplay(capacity, task.rows, inputs, params.sequence_length, params.burn_in)
+            replay_class = TurnSequenceReplay if task.turn_based else SequenceReplay
+            self.replay = replay_class(capacity, task.rows, inputs, params.sequence_length, params.burn_in)
             self.learner_class = RecurrentQLearner
             if task.masked:
                 self.replay.keep_masks(task.coder.outputs)
@@ -184,12 +186,14 @@ class Dqn(OffPolicy[DqnParams]):
 
     def learn(self, outcome: Outcome, step: int, next_masks: Masks | None = None) -> Metrics:
         if next_masks is not None:
-            assert isinstance(self.replay, MaskedReplayBuffer | SequenceReplay)
+            assert isinstance(self.replay, MaskedReplayBuffer | SequenceReplay | TurnSequenceReplay)
             self.replay.add_masks(next_masks, outcome.present)
         return OffPolicy.learn(self, outcome, step)
 
     def store(self, outcome: Outcome) -> None:
         self.replay.add_step(outcome)
+        if self.task.turn_based:
+            self.stepper.take_back(outcome.waiting)
         self.stepper.reset(outcome.ended)
 
     def train_step(self, step: int) -> Metrics:

@@ -58,6 +58,13 @@ class OnPolicy(ABC, Generic[P]):
         if not ends_rollout:
             return {}
 
+        if self.task.turn_based:
+            if not actor_critic.rollout.stored.present[:rollout_steps].any():
+                # No move has had its result yet, so there is nothing to learn from.
+                actor_critic.drop_rollout()
+                return {}
+            actor_critic.rollout.close_gaps()
+
         params = self.params
         progress = (step - rollout_steps * params.n_envs) / self.task.steps
         learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)

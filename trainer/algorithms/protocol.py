@@ -36,6 +36,8 @@ class Task:
     model: str = "mlp"
     masked: bool = False
     """Whether the run uses action masks. Each has `coder.mask_size` flags."""
+    turn_based: bool = False
+    """Whether the players take turns, so that some rows of each `Outcome` are `waiting`."""
 
     def network(self, params: Params, outputs: int | None = None) -> Network:
         """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""

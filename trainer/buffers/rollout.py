@@ -57,6 +57,18 @@ class RolloutBuffer(Generic[Columns]):
             column[self.steps] = values
         self.steps += 1
 
+    def close_gaps(self) -> None:
+        """Moves each row's waiting steps to its end, so that a player's transitions follow one another.
+
+        The last before them counts as truncated, so that its advantage bootstraps and stops there.
+        """
+        stored = type(self.stored)._make(column[: self.steps] for column in self.stored)
+        waiting = ~(stored.present | stored.terminated)
+        order, rows = np.argsort(waiting, axis=0, kind="stable"), np.arange(waiting.shape[1])
+        for column in stored if self.masks is None else (*stored, self.masks[: self.steps]):
+            column[:] = column[order, rows]
+        stored.truncated[:-1] |= waiting[order, rows][1:]
+
     def drain(self) -> Columns:
         """Empties the buffer. Returns views of what it held, which are valid until the next `add`."""
         steps, self.steps = self.steps, 0

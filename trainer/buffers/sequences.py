@@ -31,7 +31,8 @@ class Sequences(NamedTuple):
 class RolloutCutter:
     """Notes where each sequence of a rollout begins, and what the network remembered there."""
 
-    STATE_FIELDS = ("_open", "_firsts", "_lengths", "_states", "_steps")
+    LATER_FIELDS = ("_waits",)
+    STATE_FIELDS = ("_open", "_firsts", "_lengths", "_states", "_steps", *LATER_FIELDS)
 
     def __init__(self, rows: int, length: int) -> None:
         self._rows, self._length = rows, length
@@ -41,28 +42,35 @@ class RolloutCutter:
         self._lengths: list[int] = []
         self._states: list[Tensor] = []
         self._steps = 0
+        self._waits = np.zeros(rows, np.int64)
+        """The steps for which each row has been waiting, which `RolloutBuffer.close_gaps` will take out."""
 
     def add(self, state: Tensor, outcome: Outcome) -> None:
         """Notes one step. `state` is the memory from before it."""
         beginning = np.flatnonzero((self._open < 0) & outcome.present)
         if len(beginning):
             self._open[beginning] = len(self._firsts) + np.arange(len(beginning))
-            self._firsts += (self._steps * self._rows + beginning).tolist()
+            self._firsts += ((self._steps - self._waits[beginning]) * self._rows + beginning).tolist()
             self._lengths += [0] * len(beginning)
             self._states.append(state[beginning])
         for row, (sequence, ended) in enumerate(zip(self._open.tolist(), outcome.ended, strict=True)):
-            if sequence >= 0:
+            if sequence >= 0 and outcome.present[row]:
                 self._lengths[sequence] += 1
                 if ended or self._lengths[sequence] == self._length:
                     self._open[row] = -1
         self._steps += 1
+        self._waits += outcome.waiting
+
+    def clear(self) -> None:
+        self._open[:], self._firsts, self._lengths, self._states, self._steps = -1, [], [], [], 0
+        self._waits[:] = 0
 
     def drain(self) -> Sequences:
         state = torch.cat(self._states)
         firsts, lengths = (torch.tensor(each, device=state.device) for each in (self._firsts, self._lengths))
         steps = torch.arange(max(self._lengths), device=state.device)[:, None]
         index = firsts + torch.minimum(steps, lengths - 1) * self._rows
-        self._open[:], self._firsts, self._lengths, self._states, self._steps = -1, [], [], [], 0
+        self.clear()
         return Sequences(index, lengths, state)
 
 

@@ -27,11 +27,19 @@ class Outcome(NamedTuple):
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     present: NDArray[np.bool_]
-    """False for a player who is out of the game. Such a row is terminated, and is not to be learned from."""
+    """False for a player who is out of the game. Such a row is terminated, and is not to be learned from.
+
+    In a turn-based game it is also false for a row that is `waiting`.
+    """
 
     @property
     def ended(self) -> NDArray[np.bool_]:
         return self.terminated | self.truncated
+
+    @property
+    def waiting(self) -> NDArray[np.bool_]:
+        """The rows of a turn-based game whose move has no result yet. For them this step has not happened."""
+        return ~(self.present | self.terminated)
 
     def transitions(self) -> Transitions:
         """The rows that are present."""

@@ -58,6 +58,8 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
 
     wrappers: list[dict[str, Any]] = []
     """The `name` and `kwargs` of each wrapper around the environment."""
+    opponent: str | msgspec.UnsetType = msgspec.UNSET
+    """The `module:function` against which a turn-based game was scored, if it was not random play."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:

@@ -39,6 +39,7 @@ class CompiledActorCritic(ActorCritic):
 
         rollout_size = len(flat.reward)
         self._old_log_prob, self._old_value, self._next_value, advantage = zeros(4, rollout_size)
+        self.advantage = advantage
         self._estimate_advantages = bind(
             values.generalised_advantages,
             *(flat.reward, flat.terminated, flat.truncated, self._old_value, self._next_value, advantage),

@@ -20,6 +20,7 @@ from rlboard.trainer.envs.space_encoding import SpaceCoder
 ENV_BATCHES = {
     "serial": "rlboard.trainer.envs.serial:SerialEnvs",
     "self_play": "rlboard.trainer.envs.self_play:SelfPlayEnvs",
+    "turn_based": "rlboard.trainer.envs.turn_based:TurnBasedEnvs",
 }
 """The ways of stepping environments, from the general to the special. The last that `accepts` is used."""
 

@@ -20,6 +20,8 @@ class RunningMoments:
         self.count = 1e-4
 
     def update(self, batch: NDArray[Any]) -> None:
+        if not len(batch):
+            return
         size, total = len(batch), self.count + len(batch)
         shift = batch.mean(axis=0, dtype=np.float64) - self.mean
         squares = self.variance * self.count + batch.var(axis=0, dtype=np.float64) * size

@@ -125,13 +125,21 @@ class StepwiseRunner:
     def __init__(self, network: nn.Module, rows: int) -> None:
         self._network = network
         self.state = network.initial_state(rows) if isinstance(network, MemoryNetwork) else None
+        self._state_before = self.state
 
     @torch.no_grad()
     def __call__(self, observations: Tensor) -> Tensor:
         if self.state is None:
             return cast(Tensor, self._network(observations))
+        self._state_before = self.state
         outputs, self.state = self._network(observations.unsqueeze(0), self.state)
         return cast(Tensor, outputs[0])
+
+    def take_back(self, rows: NDArray[np.bool_]) -> None:
+        """Undo the last step for these rows, which will be shown the same observation again."""
+        if self.state is not None and self._state_before is not None:
+            is_undone = torch.as_tensor(rows, device=self.state.device)[:, None]
+            self.state = torch.where(is_undone, self._state_before, self.state)
 
     def reset(self, rows: NDArray[np.bool_]) -> None:
         """Clear the memory of the rows whose episode has ended."""

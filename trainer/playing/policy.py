@@ -50,6 +50,7 @@ class Policy:
         log_std: Tensor | None = None,
     ) -> None:
         self.env, self.env_kwargs, self.wrappers = metadata.env, metadata.env_kwargs, metadata.wrappers
+        self.opponent = metadata.opponent or None
         self.algorithm, self.model, self.step = metadata.algorithm, metadata.model, metadata.step
         self.observation_space = build_space(metadata.observation_space)
         self.action_space = build_space(metadata.action_space)

@@ -42,6 +42,7 @@ def _gif(weights: str, imports: list[str]) -> bytes:
         # What was allowed is the run's own environment, whatever its weights file may say.
         env = EnvSpec(**granted)
         policy.env, policy.env_kwargs, policy.wrappers = env.id, env.kwargs, env.wrappers
+        policy.opponent = env.opponent
         search_also(env.import_roots)
         import_modules(imports_beside(env, imports))
         with working_where_submitted(env):

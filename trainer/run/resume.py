@@ -28,6 +28,7 @@ from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
+from rlboard.trainer.envs.turn_based import TurnBasedEnvs
 from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.run.initial_weights import load_initial_weights
 from rlboard.trainer.run.live_commands import LiveCommands
@@ -66,7 +67,8 @@ def start_or_resume(
     seeding.seed_run(seeding.stream_seed(config.seed, seeding.Stream.NETWORKS))
     envs = make_env_batch(setup)
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
-    agent = Agent(with_full_length(config, submitted), setup.coder, len(envs.observations))
+    turn_based = isinstance(envs, TurnBasedEnvs)
+    agent = Agent(with_full_length(config, submitted), setup.coder, len(envs.observations), turn_based)
     evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys)
     resources.enter_context(closing(evaluator))
     store = CheckpointStore(folder, hooks.fence, config.evaluation.criterion)

@@ -153,7 +153,10 @@ class RunState:
             commands = [*self.commands.carried_out(), *new_commands]
             self.config = present_config(self.submitted, commands, self.schedule.followed())
             self.agent = Agent(
-                with_full_length(self.config, self.submitted), old.coder, len(self.envs.observations)
+                with_full_length(self.config, self.submitted),
+                old.coder,
+                len(self.envs.observations),
+                old.turn_based,
             )
             if donor and donor.state:
                 agent_state = with_own_generators(donor.state["agent"], old.state())

@@ -41,6 +41,15 @@ while env.agents:
     observations, rewards, *_ = env.step(actions)
     total += sum(rewards.values())
 print(total)"""
+_PLAY_IN_TURN = """\
+env.reset()
+returns = dict.fromkeys(env.possible_agents, 0.0)
+for player in env.agent_iter():
+    observation, reward, terminated, truncated, info = env.last()
+    returns[player] += reward
+    ended = terminated or truncated
+    env.step(None if ended else policy.act(observation, player, mask=info.get("action_mask")))
+print(returns)"""
 _READ_TENSORS = """\
 state = safetensors.torch.load_file(path)  # for your model's load_state_dict
 print(*state)"""
@@ -118,4 +127,6 @@ def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
     standard = "import os\n" * changes_folder + "import sys\n" * bool(run.code.modules)
     head = f"{standard}\nimport rlboard".lstrip()
     play = _PLAY_ALL_SIDES if has_players else _PLAY_ALONE
+    if has_players and any(key.startswith("train_info/won/") for key in run.keys):
+        play = _PLAY_IN_TURN
     return f"{head}\n\n{_import_user_code(run, imports)}{fetch}{_LOAD.format(make_env=make_env)}{play}"

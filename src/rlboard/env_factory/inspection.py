@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
+from rlboard.env_factory.game_trial import try_game
 from rlboard.env_factory.make import build_bare_env, registry_entries
 from rlboard.env_factory.mask_check import MaskCheck
+from rlboard.env_factory.opponents import with_opponent
 from rlboard.env_factory.properties import players_of, spaces_of, time_limit, wrappers_of
 from rlboard.env_factory.trial import describe_failure, try_steps
+from rlboard.env_factory.turns import is_turn_based
 from rlboard.env_factory.wrapping import wrap
 from rlboard.errors import InvalidInput
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
@@ -53,7 +56,7 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
         with ExitStack() as stack:
             stack.callback(bare.close)
             with watching() as wrapping:
-                env = wrap(bare, spec.wrappers, trust)
+                env = with_opponent(wrap(bare, spec.wrappers, trust), spec, trust)
             stack.pop_all()
             stack.callback(env.close)
             observations, actions = map(describe_space, spaces_of(env))
@@ -75,6 +78,7 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
                 versions=package_versions(defining_modules([env, *wrappers_of(env), env.unwrapped]), code),
                 gives_masks=masks.gives_masks,
                 mask_problem=masks.problem,
+                is_turn_based=is_turn_based(env),
             )
     except InvalidInput:
         raise
@@ -99,6 +103,8 @@ def _why_not_made(spec: EnvSpec, error: Exception) -> InvalidInput:
 
 def _try_steps(spec: EnvSpec, env: Any, bare: Any) -> MaskCheck:
     """Take a few steps. The wrappers are blamed only if the environment works without them."""
+    if is_turn_based(env):
+        return try_game(env, spec.id)
     if env is bare:
         return try_steps(env, "env", spec.id)
     try:
@@ -135,7 +141,7 @@ def _code_of(
     of_wrappers = {field: paths for field, paths in data.items() if field.startswith("wrappers.")}
     of_env = {field: paths for field, paths in data.items() if field not in of_wrappers}
     layers = [bare, *wrappers_of(bare), bare.unwrapped]
-    code = environment_code(spec.id, registry_entries(), layers, making, of_env)
+    code = environment_code(spec.id, registry_entries(), layers, making, of_env, spec.opponent)
     code = with_wrappers(code, [wrapper["name"] for wrapper in spec.wrappers], wrapping, of_wrappers)
     return replace(code, directory=str(Path.cwd())) if data or needs_trust(spec) else code
 

@@ -13,13 +13,14 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
+from rlboard.env_factory.opponents import with_opponent
 from rlboard.env_factory.unregistered import is_unregistered, make_unregistered
 from rlboard.env_factory.wrapping import wrap
 from rlboard.envs.families import adapted_specs, family_specs, unadapted_ids, with_time_limit
 from rlboard.envs.family_names import family_of
 from rlboard.envs.tennis import Tennis
 from rlboard.errors import InvalidInput
-from rlboard.installing import extra_command
+from rlboard.installing import extra_command, pip_command
 from rlboard.spec.env_names import is_raw_atari
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import TrustPolicy
@@ -52,7 +53,7 @@ def make_env(
     imports: Iterable[str] = (),
     allow_paths: Iterable[str | os.PathLike[str]] = (),
 ) -> Any:
-    """Make a Gymnasium environment, or a PettingZoo parallel one, exactly as a run would.
+    """Make a Gymnasium environment, or a PettingZoo one, exactly as a run would.
 
     The id, arguments and wrappers often come from a weights file. So they may name only the modules in
     `imports`, which are imported, and the files under `allow_paths`.
@@ -75,7 +76,7 @@ def build_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = None)
     """Make the environment that `spec` describes, with its wrappers, if `trust` allows it."""
     env = build_bare_env(spec, trust, render_mode)
     try:
-        return wrap(env, spec.wrappers, trust)
+        return with_opponent(wrap(env, spec.wrappers, trust), spec, trust)
     except BaseException:
         env.close()
         raise
@@ -95,7 +96,7 @@ def build_bare_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = 
     if not isinstance(entry, gymnasium.envs.registration.EnvSpec):
         if "max_episode_steps" in kwargs:
             raise InvalidInput("env_kwargs.max_episode_steps", "PettingZoo calls its time limit max_cycles")
-        return pettingzoo.make("parallel", spec.id, **kwargs)
+        return _make_from_pettingzoo(spec.id, kwargs)
     try:
         # The families' entries are not in Gymnasium's registry, or are there without their preprocessing.
         by_id = entry is gymnasium.registry.get(spec.id) or is_raw_atari(spec)
@@ -106,6 +107,20 @@ def build_bare_env(spec: EnvSpec, trust: TrustPolicy, render_mode: str | None = 
             if str(entry.entry_point).startswith(package):
                 raise InvalidInput("env", f"{spec.id} needs {extra}; run {extra_command(extra)}") from error
         raise
+
+
+def _make_from_pettingzoo(env_id: str, kwargs: Mapping[str, Any]) -> Any:
+    """Make the parallel form of an environment if it has one, and otherwise the turn-based game."""
+    kind = "parallel" if env_id in pettingzoo.parallel_registry else "aec"
+    try:
+        return pettingzoo.make(kind, env_id, **kwargs)
+    except Exception as error:
+        missing = error if isinstance(error, ImportError) else error.__cause__
+        if not env_id.startswith("classic/") or not isinstance(missing, ImportError):
+            raise
+        package = (missing.name or "a package").partition(".")[0]
+        install = pip_command("pettingzoo[classic]")
+        raise InvalidInput("env", f"{env_id} needs {package}; run {install}") from error
 
 
 def _import_family(env_id: str) -> None:
@@ -125,7 +140,8 @@ def _import_family(env_id: str) -> None:
 def registry_entries() -> dict[str, Any]:
     """Gymnasium's and PettingZoo's registry entries by id, with rlboard's adapters in place of raw games."""
     single_agent = {name: entry for name, entry in gymnasium.registry.items() if name not in unadapted_ids}
-    return {**family_specs(), **pettingzoo.parallel_registry, **single_agent, **adapted_specs}
+    multi_agent = {**pettingzoo.aec_registry, **pettingzoo.parallel_registry}
+    return {**family_specs(), **multi_agent, **single_agent, **adapted_specs}
 
 
 def _find_entry(env_id: str) -> Any:

@@ -27,8 +27,15 @@ class MaskCheck:
 
     def see(self, observation: Any, info: Any) -> None:
         """Take in what `reset` returned, or a `step` after which the episode goes on."""
+        self._see(_by_player(self._env, observation, info))
+
+    def see_turn(self, player: Any, observation: Any, info: Any) -> None:
+        """Take in what a turn-based game shows the player who is to move."""
+        self._see({player: (observation, info)})
+
+    def _see(self, shown_by_player: dict[Any, tuple[Any, Any]]) -> None:
         self.allowed_actions = {}
-        for player, shown in _by_player(self._env, observation, info).items():
+        for player, shown in shown_by_player.items():
             try:
                 self._read(player, *shown)
             except InvalidInput as error:

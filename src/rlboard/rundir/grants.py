@@ -30,7 +30,10 @@ def envs_of(config: RunConfig) -> list[EnvSpec]:
 
 
 def _grant_path(data: DataFolder, env: EnvSpec) -> Path:
-    digest = hashlib.sha256(json.dumps(dataclasses.asdict(env), sort_keys=True).encode()).hexdigest()
+    named = dataclasses.asdict(env)
+    if env.opponent is None:
+        del named["opponent"]
+    digest = hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()
     return data.code / f"{digest}.allowed"
 
 

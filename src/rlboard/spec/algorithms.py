@@ -42,6 +42,9 @@ class AlgorithmEntry:
     """Whether its actions are squashed into the space's bounds, which must then be finite."""
     takes_masks: bool = False
     """Whether it honours action masks. Its `act` then takes `masks`, and its `learn` takes `next_masks`."""
+    takes_turns: bool = False
+    """Whether it can train a turn-based game. It must then take each action from the `Outcome`, and skip
+    the rows that are `waiting`."""
 
     def params_for(self, model: str) -> type[Params]:
         """The class of a run's parameters: the algorithm's, together with the model's own."""
@@ -82,6 +85,7 @@ ALGORITHMS = {
             "sequences": model_params.DqnMemoryParams, "images": model_params.DqnPixelParams,
             "grids": model_params.DqnGridParams,
         },
+        takes_turns=True,
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
@@ -90,6 +94,7 @@ ALGORITHMS = {
             "sequences": model_params.PpoMemoryParams, "images": model_params.PpoPixelParams,
             "grids": model_params.PpoGridParams,
         },
+        takes_turns=True,
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
@@ -98,6 +103,7 @@ ALGORITHMS = {
             "sequences": model_params.A2cMemoryParams, "images": model_params.A2cPixelParams,
             "grids": model_params.A2cGridParams,
         },
+        takes_turns=True,
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),

@@ -8,6 +8,8 @@ from rlboard.spec.spaces import SpaceDescription
 from rlboard.spec.wrappers import Wrapper, as_plain
 from rlboard.usercode.record import Code
 
+OPPONENT_FIELD = "evaluation.opponent"
+
 
 class NamesEnv(Protocol):
     """A run's spec or config, the metadata of a weights file, or a policy."""
@@ -44,11 +46,14 @@ class EnvSpec:
     """For a stored run that names a module or a path: the working folder at its submission."""
     import_roots: list[str] = field(default_factory=list)
     """For such a run, the folders from which its modules were imported."""
+    opponent: str | None = None
+    """For a turn-based game, the `module:function` against which it is scored, in place of random play."""
 
     @classmethod
     def of(cls, record: NamesEnv) -> Self:
         """Read the environment from a record that stores it as `env`, `env_kwargs` and `wrappers`."""
-        return cls(record.env, record.env_kwargs, as_plain(record.wrappers))
+        opponent = getattr(record, "opponent", None)
+        return cls(record.env, record.env_kwargs, as_plain(record.wrappers), opponent=opponent)
 
     @classmethod
     def of_run(cls, config: StoredRun) -> Self:
@@ -64,7 +69,8 @@ class EnvSpec:
     def named_modules(self) -> dict[str, str]:
         """The names that are written as `module:Class`, by the field that holds each."""
         names = {f"wrappers.{place}.name": wrapper["name"] for place, wrapper in enumerate(self.wrappers)}
-        return {field: name for field, name in ({"env": self.id} | names).items() if ":" in name}
+        names = {"env": self.id, **names, OPPONENT_FIELD: self.opponent or ""}
+        return {field: name for field, name in names.items() if ":" in name}
 
     def with_kwargs(self, changes: Mapping[str, Any] | None) -> Self:
         """The same environment with some arguments added or replaced, as for a held-out test."""
@@ -89,3 +95,5 @@ class EnvFacts:
     """Whether it gives action masks."""
     mask_problem: str | None = None
     """What is wrong with its masks, if anything is."""
+    is_turn_based: bool = False
+    """Whether it is one of PettingZoo's AEC games, whose players move one at a time."""

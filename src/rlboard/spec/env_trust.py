@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from rlboard.errors import InvalidInput
-from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.env_spec import OPPONENT_FIELD, EnvSpec
 from rlboard.spec.validation import quote, unknown
 from rlboard.spec.wrappers import HARMLESS_WRAPPERS
 
@@ -153,6 +153,8 @@ class TrustPolicy:
         """Raise `InvalidInput` if the id, the arguments or the wrappers are not allowed."""
         if ":" in env.id:
             self.check_name("env", env.id)
+        if env.opponent is not None:
+            self.check_name(OPPONENT_FIELD, env.opponent)
         for position, wrapper in enumerate(env.wrappers):
             self._check_wrapper(f"wrappers.{position}", wrapper["name"], wrapper["kwargs"])
         for text in texts_of(env):
@@ -236,7 +238,7 @@ def needs_trust(env: EnvSpec) -> bool:
     """Whether the environment names a module, a path or a wrapper that not everyone may name."""
     has_other_wrappers = any(wrapper["name"] not in HARMLESS_WRAPPERS for wrapper in env.wrappers)
     has_paths = any(text.may_load or os.path.isfile(text.value) for text in texts_of(env))
-    return ":" in env.id or has_other_wrappers or has_paths
+    return bool(env.named_modules) or has_other_wrappers or has_paths
 
 
 def imports_beside(env: EnvSpec, imports: Iterable[str]) -> list[str]:

@@ -24,6 +24,7 @@ from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.evaluation_rules import settled_evaluation, settled_stop
 from rlboard.spec.frames import why_no_image
+from rlboard.spec.games import check_turns
 from rlboard.spec.grids import arrangement_of, why_no_grid
 from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
 from rlboard.spec.masks import with_action_masks
@@ -225,6 +226,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     params = _resolve_params(spec, algorithm.params_for(spec.model), preset)
     facts = inspect(EnvSpec.of(spec), spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
+    check_turns(spec, facts)
     _check_backend(spec, facts)
     _check_wrappers(spec, facts)
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":

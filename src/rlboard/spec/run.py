@@ -54,6 +54,15 @@ class Evaluation(Checked):
     """The metric that chooses the best weights: `eval_return`, `eval_success_rate` or `eval_info/KEY`."""
     goal: Literal["max", "min"] | None = None
     """Whether the highest value of `rank_by` is best, which is the default, or the lowest."""
+    opponent: Name | None = None
+    """Whom a turn-based game is scored against: `random` legal play, or a rule as `module:function`."""
+
+    @field_validator("opponent")
+    @classmethod
+    def _random_is_the_default(cls, opponent: str | None) -> str | None:
+        if opponent is not None and opponent != "random" and ":" not in opponent:
+            raise ValueError("should be random, or module:function for a rule of your own")
+        return None if opponent == "random" else opponent
 
     @field_validator("rank_by")
     @classmethod
@@ -158,6 +167,10 @@ class RunSpec(Checked):
     """`auto` is `numba` for a built-in algorithm with `mlp` on the CPU, and otherwise `torch`."""
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
 
+    @property
+    def opponent(self) -> str | None:
+        return self.evaluation.opponent
+
     @field_validator("seeds")
     @classmethod
     def _distinct(cls, seeds: list[int] | None) -> list[int] | None:
@@ -216,6 +229,10 @@ class RunConfig(BaseModel):
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
     expected_gpu_mb: int | None = None
     """An estimate of the GPU memory that the run takes. None if it would not train on a GPU."""
+
+    @property
+    def opponent(self) -> str | None:
+        return self.evaluation.opponent
 
     @property
     def info_rules(self) -> dict[str, Aggregation]:

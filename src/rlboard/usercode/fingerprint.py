@@ -124,14 +124,19 @@ def _named_modules(names: Iterable[str]) -> set[str]:
 
 
 def environment_code(
-    env: str, specs: Mapping[str, Any], layers: Iterable[object], made: Activity, data: DataFiles
+    env: str,
+    specs: Mapping[str, Any],
+    layers: Iterable[object],
+    made: Activity,
+    data: DataFiles,
+    opponent: str | None = None,
 ) -> Code:
     """The user's code and data behind an environment, which has just been made.
 
     `specs` is the registry, `layers` are the environment and its own wrappers, `made` is what making it did,
-    and `data` are the files that the spec's `env_kwargs` name.
+    and `data` are the files that the spec's `env_kwargs` name. A game's `opponent` counts as part of it.
     """
-    roots = defining_modules(layers) | _named_modules([env])
+    roots = defining_modules(layers) | _named_modules([env, opponent or ""])
     imported_late, env_id = loaded_own_modules(among=made.imported), env.rpartition(":")[2]
     sources = with_imports(roots | imported_late | imported.registrars.get(env_id, set()))
     if not sources and not data:

@@ -48,7 +48,7 @@ def _registered_specs() -> dict[str, Any]:
     import gymnasium
     import pettingzoo
 
-    return {**pettingzoo.parallel_registry, **gymnasium.registry}
+    return {**pettingzoo.aec_registry, **pettingzoo.parallel_registry, **gymnasium.registry}
 
 
 @contextmanager

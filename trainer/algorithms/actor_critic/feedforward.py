@@ -121,6 +121,10 @@ class ActorCritic:
         """Adds one step to the rollout."""
         self.rollout.add(self.normalize(outcome))
 
+    def drop_rollout(self) -> None:
+        """Ends the rollout without training on it."""
+        self.rollout.drain()
+
     def normalize(self, outcome: Outcome) -> Outcome:
         """Applies `normalize_observations` and `normalize_rewards`, as `VecNormalize` would."""
         self.present[:] = outcome.present

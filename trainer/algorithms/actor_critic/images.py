@@ -78,6 +78,9 @@ class ImageActorCritic(ActorCritic):
         observation, action, reward, next_observation, *flags = self.normalize(outcome)
         # Elsewhere the next value is not needed, or it is the value of the next step.
         needs_next_value = ~outcome.terminated & (outcome.truncated | ends_rollout)
+        if self.task.turn_based:
+            # Any of a player's transitions may turn out to be its last in this rollout.
+            needs_next_value = outcome.present & ~outcome.terminated
         next_value = np.zeros_like(reward)
         if needs_next_value.any():
             _, next_value[needs_next_value] = self._predict(next_observation[needs_next_value])

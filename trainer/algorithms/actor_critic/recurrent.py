@@ -35,7 +35,13 @@ class RecurrentActorCritic(ActorCritic):
         super().store(outcome, ends_rollout)
         assert self._state_before_step is not None
         self.cutter.add(self._state_before_step, outcome)
+        if self.task.turn_based:
+            self.stepper.take_back(outcome.waiting)
         self.stepper.reset(outcome.ended)
+
+    def drop_rollout(self) -> None:
+        super().drop_rollout()
+        self.cutter.clear()
 
     def compute_advantages(self) -> None:
         self.sequences = self.cutter.drain()
