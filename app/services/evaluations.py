@@ -1,0 +1,246 @@
+"""Evaluations: scoring finished runs again on one task, under a name, so that they can be ranked together.
+
+Each run gets a folder within its own, and that folder gets a job. See `rundir/evaluations.py`.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlboard.app.analytics.wording import some_of
+from rlboard.app.db import jobs
+from rlboard.app.db.changes import Change
+from rlboard.app.db.submissions import Submission
+from rlboard.app.index.runs import Run
+from rlboard.app.readers.description import NamedScore, ScoreState
+from rlboard.app.readers.tools.own_evaluations import read_evaluations
+from rlboard.app.services.workspace import Workspace
+from rlboard.app.services.yardsticks import Entry, differences, plan_entries, surprises, wanted_task
+from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.rundir.atomic import write_in_parallel, write_json
+from rlboard.rundir.checkpoints import read_index
+from rlboard.rundir.code_copies import keep_copies
+from rlboard.rundir.evaluations import PLAN, Plan, Yardstick, folder_prefix, job_name, new_folder_name
+from rlboard.rundir.grants import grant
+from rlboard.rundir.layout import write_new_run
+from rlboard.rundir.lease import kill_workers
+from rlboard.rundir.status import now
+from rlboard.spec.evaluations import EvaluationRequest, split_metric
+from rlboard.spec.resources import Needs
+from rlboard.spec.validation import quote
+
+log = logging.getLogger("rlboard")
+
+
+@dataclass(frozen=True)
+class RunScore:
+    """One run's part in an evaluation."""
+
+    run: str
+    state: ScoreState
+    scores: dict[str, float]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class NamedEvaluation:
+    """A name, the task of one environment that it stands for, and the runs that are scored on it."""
+
+    name: str
+    env: str | None
+    task: Yardstick
+    runs: list[RunScore]
+
+
+@dataclass(frozen=True)
+class QueuedEvaluation:
+    """The task that a request came to, and its runs. Each has its progress under `evaluations`."""
+
+    name: str
+    env: str | None
+    task: Yardstick
+    runs: list[Run]
+    warnings: list[str]
+
+
+def list_evaluations(runs: Iterable[Run]) -> list[NamedEvaluation]:
+    """The evaluations that these runs have a part in, by environment and name."""
+    found: dict[tuple[str, str, str], list[tuple[Run, NamedScore]]] = defaultdict(list)
+    for run in runs:
+        for score in run.evaluations:
+            found[run.env or "", score.name, score.task.id].append((run, score))
+    return [
+        NamedEvaluation(
+            name,
+            env,
+            parts[0][1].task,
+            [RunScore(run.id, score.state, score.scores, score.error) for run, score in parts],
+        )
+        for (env, name, _), parts in sorted(found.items())
+    ]
+
+
+def why_not_scorable(workspace: Workspace, run: Run) -> str | None:
+    """Why a run cannot be scored again, in words that follow its id. None if it can."""
+    if not run.can.play:
+        return "was not trained by rlboard, which cannot load its weights"
+    if not workspace.data.holds(run.path) or Path(run.path).name != run.id:
+        return "is not in the data folder under its own id, and so is read-only"
+    if run.state != "finished":
+        return f"is {run.state}, and only a finished run can be scored again"
+    return None if run.best else "has saved no weights"
+
+
+def _scorable_runs(workspace: Workspace, run_ids: Iterable[str]) -> list[Run]:
+    runs, refused = [], defaultdict(list)
+    for run_id in dict.fromkeys(run_ids):
+        try:
+            runs.append(workspace.current_run(run_id))
+        except NotFound as error:
+            raise NotFound(f"runs: {error}") from error
+        if cause := why_not_scorable(workspace, runs[-1]):
+            refused[cause].append(run_id)
+    if refused:
+        causes = (f"{'each of ' * (len(ids) > 1)}{some_of(ids)} {cause}" for cause, ids in refused.items())
+        raise WrongState(f"runs: {'; '.join(causes)}")
+    if len(envs := {str(run.env) for run in runs}) > 1:
+        raise InvalidInput("runs", f"should be of one environment, and are of {some_of(sorted(envs))}")
+    return runs
+
+
+def _holders(workspace: Workspace, env: str | None, name: str) -> list[tuple[Path, NamedScore]]:
+    """The environment's runs' folders with a score of this name, each with that score, the newest first."""
+    runs = [run for run in workspace.index.runs() if run.env == env]
+    found = [(Path(run.path), score) for run in runs for score in run.evaluations if score.name == name]
+    return sorted(found, key=lambda pair: pair[1].created_at, reverse=True)
+
+
+def _check_not_logged(workspace: Workspace, env: str | None, name: str) -> None:
+    for run in workspace.index.runs():
+        if run.env == env and not run.can.play:
+            for key in run.keys:
+                if (parts := split_metric(key)) and parts[0] == name:
+                    raise InvalidInput("name", f"is taken, since {run.id} logs a metric {quote(key)}")
+
+
+def _check_same_task(workspace: Workspace, env: str | None, name: str, yardstick: Yardstick) -> None:
+    """Refuse a name that stands for another task. The caller holds the queue's lock."""
+    for _, score in _holders(workspace, env, name)[:1]:
+        if score.task.id != yardstick.id:
+            raise WrongState(
+                f"name: {name} stands for another task of {env}, and here {differences(score.task, yardstick)}; "
+                f"choose another name, or delete the evaluation {name} and score its runs again"
+            )
+
+
+def _discard(change: Change, folders: Sequence[Path]) -> None:
+    if folders:
+        jobs.forget(change.connection, list(map(job_name, folders)))
+        kill_workers(*folders)
+        change.files.remove(*folders)
+
+
+def _queue(workspace: Workspace, change: Change, name: str, task: Yardstick, entries: list[Entry]) -> None:
+    """Queue the runs that neither have this score of their best weights nor are due to get it."""
+    active = jobs.active_run_ids(change.connection)
+    new: dict[Path, tuple[Entry, Plan]] = {}
+    replaced: list[Path] = []
+    for entry in entries:
+        if (best := read_index(entry.folder).find("best")) is None:
+            raise WrongState(f"runs: {entry.run.id} has saved no weights")
+        scores = read_evaluations(entry.folder, [])
+        same = {entry.folder / old.folder: old for old in scores if (old.name, old.sha256) == (name, best.sha256)}
+        if not any(
+            old.task.id == task.id and (old.scores or (old.is_pending and job_name(folder) in active))
+            for folder, old in same.items()
+        ):
+            replaced += same
+            plan = Plan(name, task, best.step, best.sha256, entry.run.step, now())
+            new[entry.folder / new_folder_name(name)] = entry, plan
+    if not new:
+        return
+    workspace.limits.check_queue(jobs.count_waiting(change.connection), len(new))
+    _discard(change, replaced)
+    change.files.keep(*new)
+
+    def write(folder: Path) -> None:
+        hidden, (entry, plan) = change.files.aside(folder), new[folder]
+        write_new_run(hidden, entry.config.model_dump())
+        write_json(hidden / PLAN, plan)
+        hidden.rename(folder)
+
+    write_in_parallel(write, new)
+    # One policy plays one environment, on the CPU, whatever the run needed to train.
+    needs = {
+        job_name(folder): Needs("cpu", env_seconds=entry.config.resources.env_seconds)
+        for folder, (entry, _) in new.items()
+    }
+    jobs.enqueue(change.connection, needs)
+
+
+def _with_copied_code(workspace: Workspace, entries: Iterable[Entry]) -> list[Entry]:
+    """Copy the current code into the data folder, so that a later edit changes nothing that is queued."""
+    copies, updated = {}, []
+    for entry in entries:
+        version = repr(entry.config.code)
+        if version not in copies:
+            copies[version] = keep_copies(workspace.data, entry.config.code)
+        config = entry.config.model_copy(update={"code": copies[version]})
+        grant(workspace.data, config)
+        updated.append(entry._replace(config=config))
+    return updated
+
+
+def queue_evaluation(
+    workspace: Workspace, request: EvaluationRequest, idempotency_key: str | None = None
+) -> QueuedEvaluation:
+    """Queue each run's best weights to play the request's task: all of the runs, or none."""
+    name, runs = request.name, _scorable_runs(workspace, request.runs)
+    env, run_ids = runs[0].env, [run.id for run in runs]
+    _check_not_logged(workspace, env, name)
+    earlier = next((folder / score.folder for folder, score in _holders(workspace, env, name)), None)
+    task = wanted_task(request, runs, earlier)
+    yardstick, entries = plan_entries(workspace, runs, task)
+    warnings = list(surprises(entries, task))
+    entries = _with_copied_code(workspace, entries)
+    submission = Submission(idempotency_key, ["evaluation", request.model_dump()])
+    with workspace.changing() as change:
+        if not submission.earlier_runs(change.connection):
+            # Again, now that no other request can come between. Another process may have just used the name.
+            _scorable_runs(workspace, run_ids)
+            for run_id in jobs.runs_with_evaluation(change.connection, folder_prefix(name)):
+                workspace.index.refresh(run_id)
+            _check_same_task(workspace, env, name, yardstick)
+            submission.remember(change.connection, run_ids)
+            _queue(workspace, change, name, yardstick, entries)
+    log.info("the evaluation %s was asked for, of %s", name, some_of(run_ids))
+    runs = []
+    for run_id in run_ids:
+        with suppress(NotFound):
+            runs.append(workspace.current_run(run_id))
+    return QueuedEvaluation(name, env, yardstick, runs, warnings)
+
+
+def delete_evaluation(workspace: Workspace, name: str, env: str | None = None) -> None:
+    """Delete an evaluation's scores, and end those that are pending. The name is then free."""
+    with workspace.changing() as change:
+        for run_id in jobs.runs_with_evaluation(change.connection, folder_prefix(name)):
+            workspace.index.refresh(run_id)
+        runs = [
+            run
+            for run in workspace.index.runs()
+            if env in (None, run.env) and workspace.data.holds(run.path) and run.named_score(name)
+        ]
+        if not runs:
+            raise NotFound(f"there is no evaluation {quote(name)}" + (f" of {quote(env)}" if env else ""))
+        if len(envs := {str(run.env) for run in runs}) > 1:
+            raise InvalidInput("env", f"is required, since {some_of(sorted(envs))} each have one of this name")
+        folders = [Path(run.path) for run in runs]
+        scores = [(folder, score) for folder in folders for score in read_evaluations(folder, [])]
+        _discard(change, [folder / score.folder for folder, score in scores if score.name == name])
+    log.info("the evaluation %s was deleted", name)
+    for run in runs:
+        workspace.index.refresh(run.id)

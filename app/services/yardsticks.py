@@ -1,0 +1,150 @@
+"""Working out the one task that an evaluation's runs all play, and checking that each of them can."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlboard.app.analytics.wording import some_of
+from rlboard.app.index.grouping.groups import digest, flat_settings
+from rlboard.app.index.runs import Run
+from rlboard.app.services.downloads import DownloadService
+from rlboard.app.services.workspace import Workspace
+from rlboard.credentials import HIDDEN, without_credentials
+from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.nested import flatten
+from rlboard.rundir.config import read_run_config
+from rlboard.rundir.evaluations import Yardstick
+from rlboard.rundir.grants import latest_config
+from rlboard.spec.env_spec import EnvFacts, EnvSpec
+from rlboard.spec.evaluations import DEFAULT_EPISODES, EvaluationRequest
+from rlboard.spec.measures import Aggregation
+from rlboard.spec.run import Evaluation, RunConfig
+from rlboard.spec.validation import quote
+from rlboard.spec.weights_fit import read_header, space_misfits
+
+
+class WantedTask(NamedTuple):
+    """What a request asks the runs to play, with every value filled in."""
+
+    env_kwargs: dict[str, Any]
+    evaluation: Evaluation
+    info: dict[str, Aggregation]
+
+
+class Entry(NamedTuple):
+    """A run, and the config with which it plays the task."""
+
+    run: Run
+    folder: Path
+    config: RunConfig
+
+
+def _info_rules(request: EvaluationRequest, runs: Sequence[Run]) -> dict[str, Any]:
+    """The request's rules, and for other keys those that the runs name."""
+    rules: dict[str, Any] = dict(request.info or {})
+    for key in sorted({key for run in runs for key in run.info} - rules.keys()):
+        named = sorted({run.info[key] for run in runs if key in run.info})
+        if len(named) > 1:
+            cause = f"the runs add up {quote(key)} in different ways, {' and '.join(named)}; name one"
+            raise InvalidInput("info", cause)
+        rules[key] = named[0]
+    return rules
+
+
+def _usual_episodes(runs: Sequence[Run]) -> int:
+    counts = {run.evaluation.get("test_episodes") for run in runs}
+    are_alike = len(counts) == 1 and not any(run.evaluation.get("test_options") for run in runs)
+    return (counts.pop() if are_alike else None) or DEFAULT_EPISODES
+
+
+def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path | None) -> WantedTask:
+    """Fill in a request: from the `earlier` evaluation of that name if there is one, or else from the runs."""
+    kwargs, episodes, options = request.env_kwargs, request.episodes, request.test_options
+    for key, value in flatten(kwargs or {}):
+        if value == HIDDEN:
+            raise InvalidInput(f"env_kwargs.{key}", "is a credential that was hidden; give its value")
+    if earlier:
+        before = read_run_config(earlier, "name")
+        kwargs = before.env_kwargs if kwargs is None else kwargs
+        options = options or before.evaluation.test_options
+        usual_episodes, info = before.evaluation.test_episodes, before.info | (request.info or {})
+    else:
+        usual_episodes, info = _usual_episodes(runs), _info_rules(request, runs)
+    if options and episodes not in (None, len(options)):
+        cause = f"should be left out, or be {len(options):,}: each of test_options is played once"
+        raise InvalidInput("episodes", cause)
+    episodes = len(options) if options else episodes or usual_episodes
+    return WantedTask(kwargs or {}, Evaluation.parse({"test_episodes": episodes, "test_options": options}), info)
+
+
+def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFacts) -> None:
+    try:
+        with DownloadService(workspace.index).open_weights(run.id).file as file:
+            header = read_header(file.read())
+    except (InvalidInput, NotFound, WrongState) as error:
+        raise WrongState(f"runs: the best weights of {run.id} cannot be read ({error})") from error
+    misfits = space_misfits(header, facts)
+    if config.params.get("action_masks") and not facts.gives_masks:
+        misfits.append(facts.mask_problem or "they need action masks, and here there are none")
+    if misfits:
+        raise InvalidInput("env_kwargs", f"the weights of {run.id} do not fit this task: {'; '.join(misfits)}")
+
+
+def _yardstick(env: str, task: WantedTask, facts: EnvFacts) -> Yardstick:
+    options = task.evaluation.test_options
+    yardstick = Yardstick(
+        id="",
+        env_kwargs=flat_settings(without_credentials(task.env_kwargs)),
+        code=facts.code.environment,
+        episodes=task.evaluation.test_episodes,
+        test_options=digest(without_credentials(options)) if options else None,
+        info={key: rule for key, rule in task.info.items() if rule != "last"},
+        time_limit=facts.max_episode_steps,
+    )
+    return dataclasses.replace(yardstick, id=digest([env, dataclasses.asdict(yardstick)]))
+
+
+def differences(ours: Yardstick, theirs: Yardstick) -> str:
+    """The words for how the second task differs from the first."""
+    words = [
+        f"{name} is {quote(getattr(theirs, name))} and not {quote(getattr(ours, name))}"
+        for name in ("env_kwargs", "episodes", "info", "time_limit")
+        if getattr(ours, name) != getattr(theirs, name)
+    ]
+    if ours.test_options != theirs.test_options:
+        words.append("test_options differ")
+    if ours.code != theirs.code and (ours.env_kwargs == theirs.env_kwargs):
+        words.append("the environment's code or data is another version")
+    return "; ".join(words)
+
+
+def plan_entries(workspace: Workspace, runs: Sequence[Run], task: WantedTask) -> tuple[Yardstick, list[Entry]]:
+    """Make the task with each run's wrappers, on the current code. Refuse unless it is the same for all."""
+    workspace.trust.check_values("test_options", task.evaluation.test_options)
+    entries, first = [], None
+    for run in runs:
+        folder = workspace.index.folder(run.id)
+        config = latest_config(folder, "runs").model_copy(update=task._asdict())
+        inspect = workspace.probe.inspector_for(config.code)
+        facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
+        _check_fit(workspace, run, config, facts)
+        yardstick = _yardstick(config.env, task, facts)
+        first = first or yardstick
+        if yardstick.id != first.id:
+            cause = f"{run.id} would not play the same task as {runs[0].id}: {differences(first, yardstick)}"
+            raise InvalidInput("runs", cause)
+        entries.append(Entry(run, folder, config.model_copy(update={"code": facts.code})))
+    assert first
+    return first, entries
+
+
+def surprises(entries: Sequence[Entry], task: WantedTask) -> Iterator[str]:
+    """Warnings of what a user might have expected the task to take from the runs."""
+    runs = [entry.run for entry in entries]
+    if left := {name for run in runs for name in run.env_kwargs} - task.env_kwargs.keys():
+        yield f"env_kwargs leaves {some_of(sorted(left))} at the default, and not as the runs trained."
+    if not task.evaluation.test_options and any(run.evaluation.get("test_options") for run in runs):
+        yield "The runs' own test_options are not played; give test_options to play them."
+    if edited := [run.id for run, _, config in entries if run.code.wrappers != config.code.wrappers]:
+        yield f"The wrappers of {some_of(edited)} may have been edited since training, and play as they are now."

@@ -1,0 +1,45 @@
+"""Routes for evaluations: scoring finished runs again on one task."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter
+
+from rlboard.app.services import evaluations
+from rlboard.app.services.evaluations import NamedEvaluation, QueuedEvaluation
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.known_parameters import NO_BODY
+from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Text
+from rlboard.spec.evaluations import EvaluationRequest
+
+router = APIRouter(prefix="/evaluations", tags=["evaluations"], responses=error_docs(409))
+
+
+@dataclass(frozen=True)
+class EvaluationList:
+    """Evaluations, by environment and name."""
+
+    evaluations: list[NamedEvaluation]
+
+
+@router.post("", status_code=201, responses=error_docs(413, 429))
+def queue_evaluation(
+    body: EvaluationRequest, context: ScannedContext, idempotency_key: IdempotencyKey = None
+) -> QueuedEvaluation:
+    """Queue finished runs to play the same episodes of one task. `rank_by=NAME/return` then ranks them.
+
+    A run that has this score of its best weights, or is due to get it, is not queued again.
+    """
+    return evaluations.queue_evaluation(context.workspace, body, idempotency_key)
+
+
+@router.get("")
+def list_evaluations(context: ScannedContext, query: FilterQuery) -> EvaluationList:
+    """List the evaluations of the runs that match, with each run's state and scores."""
+    return EvaluationList(evaluations.list_evaluations(context.runs.find(query)))
+
+
+@router.delete("/{name}", status_code=204, dependencies=NO_BODY)
+def delete_evaluation(name: str, context: ScannedContext, env: Text = None) -> None:
+    """Delete an evaluation's scores, and end those that are pending. The runs stay."""
+    evaluations.delete_evaluation(context.workspace, name, env)
