@@ -127,7 +127,7 @@ def test_a_missing_extra_is_named_with_its_command(env, missing, says):
         ({"env": "CartPol-v1"}, "env", "the nearest is 'CartPole-v1'"),
         ({"env": "cartpole"}, "env", "the nearest is 'CartPole-v1'"),
         ({"env": "Pendulum-v0"}, "env", "the nearest is 'Pendulum-v1'"),
-        ({"env": "antigravity:Env-v0"}, "env", "--import"),
+        ({"env": "this:Env-v0"}, "env", "--import"),
         ({"algorithm": "PPO2"}, "algorithm", "the nearest is 'ppo'"),
         ({"model": "mpl"}, "model", "the nearest is 'mlp'"),
         ({"algorithm": "sac", "model": "lstm"}, "model", "lstm goes with 'dqn' or 'ppo' or 'a2c'"),
@@ -162,7 +162,7 @@ def test_a_missing_extra_is_named_with_its_command(env, missing, says):
         ({"env_kwargs": {"xml_file": "robot"}}, "env_kwargs.xml_file", "file or code"),
         ({"env_kwargs": {"a": [{"b": "/tmp/x"}]}}, "env_kwargs.a.0.b", "file or code"),
         ({"env_kwargs": {"a": "robot.xml"}}, "env_kwargs.a", "file or code"),
-        ({"env_kwargs": {"a": "antigravity:fly"}}, "env_kwargs.a", "file or code"),
+        ({"env_kwargs": {"a": "this:fly"}}, "env_kwargs.a", "file or code"),
         ({"env_kwargs": {"render_mode": "human"}}, "env_kwargs.render_mode", "no screen"),
     ],
 )
@@ -172,7 +172,7 @@ def test_a_bad_spec_names_the_field_and_the_cause(fields, field, says):
     [(named, cause)] = caught.value.problems
     assert named == field
     assert says in cause
-    assert "antigravity" not in sys.modules
+    assert "this" not in sys.modules
 
 
 def test_ordinary_env_kwargs_pass():
