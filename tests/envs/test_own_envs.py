@@ -199,9 +199,7 @@ def test_the_owner_submits_past_a_server_that_allows_nothing_and_compare_shows_t
             "-        reward = 1 * self.prices[self.day - 1]",
             "+        reward = 2 * self.prices[self.day - 1]",
         ]
-        page = server.api.get(
-            f"{server.url}/compare", params={"a": first["group"], "b": second["group"]}
-        ).text
+        page = server.api.get(f"{server.url}/compare", params={"a": first["group"]}).text
         assert "+        reward = 2 * self.prices" in page
         assert "planted" not in page + file["diff"]
         assert file["diff"] in cli("code", "diff", first["id"], second["id"], f"--data={data}").stdout

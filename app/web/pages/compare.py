@@ -98,6 +98,16 @@ def _pair(by_task: list[list[str]], a: str | None, b: str | None) -> list[str]:
     return [group for group in pair if group]
 
 
+def _with_other_version(snapshot: Snapshot, by_task: list[list[str]], group: str) -> list[str]:
+    """Pair a task's only group with the best on another version of its code, so that the diff is shown."""
+    ours = snapshot.groups[group].first
+    for best in (groups[0] for groups in by_task if groups):
+        theirs = snapshot.groups[best].first
+        if theirs.env_code != ours.env_code and theirs.run.env_kwargs == ours.run.env_kwargs:
+            return [group, best]
+    return [group]
+
+
 def _two_with_other_code(runs: list[Run]) -> list[str]:
     """Return the ids of the first run and of the next whose code differs, or nothing if there is none."""
     other = next((run for run in runs if run.code.files != runs[0].code.files), None)
@@ -139,6 +149,8 @@ def compare_page(
     in_env = dataclasses.replace(query, env=env, no_env=env is None)
     by_task = _ranked_groups(snapshot, in_env, scoring, chosen_runs)
     pair = _pair(by_task, *(group if group in given else None for group in (a, b)))
+    if len(pair) == 1:
+        pair = _with_other_version(snapshot, by_task, pair[0])
     result, problem = None, None
     try:
         if len(pair) == 2 and pair[0] == pair[1]:
