@@ -21,6 +21,7 @@ from rlboard.rundir.commands import latest_code
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.disk import NO_ROOM, is_out_of_space
+from rlboard.rundir.evaluations import PLAN, is_evaluation
 from rlboard.rundir.grants import check_allowed, working_where_submitted
 from rlboard.rundir.layout import LOG, DataFolder
 from rlboard.rundir.lease import AttemptEnd, FolderGone, Lease, LeaseLost
@@ -29,6 +30,7 @@ from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.run.best_weights import Row
 from rlboard.trainer.run.loop import Held, Report, Stopped, train
+from rlboard.trainer.run.rescore import score_again
 from rlboard.trainer.run.state import WorkerHooks
 from rlboard.usercode.registrations import import_modules
 
@@ -77,18 +79,23 @@ class _Attempt:
         if status.interruption:
             self._log(f"interrupted: {status.interruption}")
         config = read_run_config(self._folder)
-        self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
+        is_scoring = is_evaluation(self._folder.name) and (self._folder / PLAN).exists()
+        if not is_scoring:
+            self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
         torch.set_num_threads(config.resources.cpus)
         hooks = WorkerHooks(
             self._log, self._lease.check, status.interruption, stop_cancels=not self._supervisor
         )
-        data = DataFolder(self._folder.parent.parent)
+        data = DataFolder(self._folder.parents[2 if is_scoring else 1])
         latest = config.model_copy(update={"code": latest_code(self._folder, config.code)})
         check_allowed(data, latest)
         with importing_copies(data, latest.code):
             import_modules(imports)
             with working_where_submitted(EnvSpec.of_run(latest)):
-                train(self._folder, config, self._should_stop, self._log_and_report, hooks)
+                if is_scoring:
+                    score_again(self._folder, config, self._should_stop, hooks)
+                else:
+                    train(self._folder, config, self._should_stop, self._log_and_report, hooks)
 
     def run(self, imports: Iterable[str]) -> AttemptEnd:
         try:

@@ -81,11 +81,12 @@ def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: S
         raise InvalidInput("b", f"is on {second.env}, and a is on {first.env}; see /aggregate")
     if not (query.env or query.no_env):
         query = dataclasses.replace(query, env=first.env, no_env=first.env is None)
-    tasks = select_tasks(snapshot, query, scoring.is_test)
+    tasks = select_tasks(snapshot, query, scoring.played_on)
     ours, theirs = _task_with(tasks, ids[0], "a"), _task_with(tasks, ids[1], "b")
     if ours is not theirs:
         tasks_differ = f"is on {theirs.task.label}, and a is on {ours.task.label}"
         cause = f"{tasks_differ}; the returns of different tasks cannot be compared"
+        cause += " until their runs are scored again on one"
         is_version = ours.task.is_version_of(theirs.task)
         raise InvalidInput("b", f"{cause}, but their code can: see /code/diff" if is_version else cause)
     if first.confirms and second.confirms:

@@ -13,6 +13,7 @@ from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.criteria import criteria_warnings
 from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict
+from rlboard.app.analytics.ranking.named_scores import NamedScoring, named_warnings
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
@@ -195,7 +196,7 @@ def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[
         budget = board.scoring.budget
         where = "" if budget is None else f" in the last tenth of the budget of {budget:,} steps"
         lacking = "a value" if budget else board.metric
-        if board.scoring.is_test:
+        if board.scoring.is_test and not isinstance(board.scoring, NamedScoring):
             lacking = "a test score"
         warnings.append(f"{count(left_out, 'run')} left out, for lack of {lacking}{where}.")
     if repeats := sum(map(attrgetter("repeats"), all_rows)):
@@ -205,6 +206,9 @@ def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[
         labels = [board.label(row) for row in mixed]
         warnings.append(f"The seeds of {some_of(labels)} ran on different versions of {some_of(packages)}.")
     groups = board.groups if rows is None else [row.group for row in rows]
+    if isinstance(board.scoring, NamedScoring):
+        runs = [member.run for group in groups for member in group.members.values()]
+        warnings += named_warnings(board.snapshot, runs, board.scoring)
     warnings += criteria_warnings(groups, board.scoring, lambda group: board.group_labels[group.id])
     if board.snapshot.envs[board.task.env].mixes_units:
         warnings += _mixed_units(board, board.rows if rows is None else rows)
@@ -227,7 +231,7 @@ def task_results(
 ) -> list[TaskResult]:
     """The result of each task that has selected runs. Runs on fresh seeds are ranked only if asked for."""
     check_metric(snapshot, scoring)
-    tasks = select_tasks(snapshot, query, scoring.is_test)
+    tasks = select_tasks(snapshot, query, scoring.played_on)
     # A group on fresh seeds is also asked for by naming it.
     wanted = [task for task in tasks if task.groups or query.fresh or query.group]
     return [TaskResult(snapshot, task, scoring, by == "run") for task in wanted]

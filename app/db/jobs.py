@@ -23,7 +23,10 @@ HELD = "held"
 
 @dataclass(frozen=True)
 class Job:
-    """One stay of a run in the queue. Resuming or extending a run makes a new job."""
+    """One stay of a run in the queue. Resuming or extending a run makes a new job.
+
+    The `run_id` of an evaluation's job is `RUN/FOLDER`, so for either kind it is a path within `runs/`.
+    """
 
     id: int
     run_id: str
@@ -151,9 +154,21 @@ def active_run_ids_unlocked(connection: Connection) -> set[str]:
     return set(connection.scalars(select(jobs.c.run_id).where(_ACTIVE)))
 
 
+def _evaluations(connection: Connection, prefix: str = "") -> list[str]:
+    named = jobs.c.run_id.contains(f"/{prefix}", autoescape=True)
+    return list(connection.scalars(select(jobs.c.run_id).where(named)))
+
+
+def runs_with_evaluation(connection: Connection, prefix: str) -> set[str]:
+    """The runs with a job, ended or not, for an evaluation whose folder's name starts with `prefix`."""
+    return {name.partition("/")[0] for name in _evaluations(connection, prefix)}
+
+
 def forget(connection: Connection, run_ids: Collection[str]) -> None:
-    """Delete these runs' jobs. A supervisor that finds its job gone kills the worker."""
+    """Delete the jobs of these runs and their evaluations. A supervisor then kills the worker."""
     lock_queue(connection)
-    theirs = is_among(jobs.c.run_id, run_ids)
+    gone = set(run_ids)
+    gone.update([name for name in _evaluations(connection) if name.partition("/")[0] in gone])
+    theirs = is_among(jobs.c.run_id, gone)
     connection.execute(select(jobs.c.id).where(theirs).order_by(jobs.c.id).with_for_update())
     connection.execute(delete(jobs).where(theirs))

@@ -14,6 +14,7 @@ from rlboard.app.db.changes import changing, lock_and_recover
 from rlboard.app.db.engine import describe_trouble, had_no_room_to_open, open_database
 from rlboard.errors import WrongState
 from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, using_reserve
+from rlboard.rundir.evaluations import evaluation_folders
 from rlboard.rundir.journal import discard_outright
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import kill_workers
@@ -62,11 +63,16 @@ def _forget(connection: Connection, removal: Removal) -> None:
         key_choices.forget(connection, removal.runs)
 
 
+def _kill_workers(removal: Removal) -> None:
+    folders = removal.runs.values()
+    kill_workers(*folders, *(inner for folder in folders for inner in evaluation_folders(folder)))
+
+
 def _remove_whole(data: DataFolder, database: Engine, choose: Chooser) -> Removal:
     with changing(data, database) as change:
         removal = choose(jobs.active_run_ids(change.connection))
         _forget(change.connection, removal)
-        kill_workers(*removal.runs.values())
+        _kill_workers(removal)
         change.files.remove(*removal.runs.values(), *removal.paths)
     return removal
 
@@ -78,7 +84,7 @@ def _remove_without_room(data: DataFolder, database: Engine, choose: Chooser) ->
         if not had_no_room_to_open(database):
             lock_and_recover(connection, data)
         removal = choose(jobs.active_run_ids_unlocked(connection))
-        kill_workers(*removal.runs.values())
+        _kill_workers(removal)
         discard_outright(data, [*removal.runs.values(), *removal.paths])
     if removal.runs:
         try:

@@ -156,6 +156,13 @@ class Index:
         elif found := self.finder.own_run(run_id):
             self.updater.update([found])
 
+    def refresh_files(self, run_id: str) -> None:
+        """As `refresh`, for a run in the data folder that may have new files or subfolders."""
+        if found := self.finder.own_run(run_id):
+            self.updater.update([found])
+        else:
+            self.refresh(run_id)
+
     def scan(self, progress: TrackProgress = iter) -> None:
         """Bring everything up to date. `progress` wraps long lists of work, to show a bar or stop early."""
         self.updater.scan(progress)

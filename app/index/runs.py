@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
-from rlboard.app.readers.description import Abilities, abilities_of
+from rlboard.app.readers.description import Abilities, NamedScore, abilities_of
 from rlboard.naming.conventions import Unit
 from rlboard.queries import SCORES
 from rlboard.rundir.commands import Event
@@ -116,12 +116,18 @@ class Run:
     generalisation: Annotated[
         Generalisation | None, Column(sql="STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)")
     ]
+    evaluations: Annotated[list[NamedScore], Column(sql="JSON")]
+    """The scores of its best weights on other tasks, one for each name."""
     step_unit: Annotated[Unit, Column("Steps count", _TEXT)]
     """What its steps count: steps of the environment, or only frames, episodes or iterations."""
     events: list[Event]
     changes: list[str]
     device: Annotated[str | None, Column("Device")]
     backend: Annotated[str | None, Column("Backend")]
+
+    def named_score(self, name: str) -> NamedScore | None:
+        """Its part in the evaluation of that name, if it has one."""
+        return next((score for score in self.evaluations if score.name == name), None)
 
     @property
     def criterion(self) -> Criterion:

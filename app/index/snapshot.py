@@ -68,7 +68,8 @@ class Snapshot:
 def _identity(member: GroupMember) -> tuple[object, ...]:
     """Everything about a member that tasks and labels depend on."""
     run = member.run
-    return run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit
+    named = [(score.name, score.task.id, score.created_at) for score in run.evaluations]
+    return run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit, named
 
 
 class SnapshotBuilder:

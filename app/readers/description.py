@@ -1,9 +1,9 @@
 """What is known about a run apart from its metrics, and what can be done with it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -11,6 +11,7 @@ from rlboard.credentials import hide_in_text
 from rlboard.rundir.checkpoints import Checkpoint
 from rlboard.rundir.commands import Event
 from rlboard.rundir.credentials import run_credentials
+from rlboard.rundir.evaluations import Yardstick
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code
 
@@ -63,6 +64,34 @@ class PreExtension(msgspec.Struct, frozen=True, gc=False):
     code: Code
     earlier_code: list[tuple[str | None, int | None]]
     best: Checkpoint | None
+
+
+ScoreState = Literal[State, "outdated"]
+
+
+@dataclass(frozen=True, slots=True)
+class NamedScore:
+    """A run's part in an evaluation: what its best weights scored on another task, or why they have not."""
+
+    name: str
+    state: ScoreState
+    """`outdated` means that it was of weights which are no longer the run's best."""
+    scores: dict[str, float]
+    """`NAME/return`, and `NAME/success_rate` and `NAME/info/KEY` where the environment gives them."""
+    task: Yardstick
+    step: int
+    sha256: str
+    """The checksum of the weights, which were saved at `step`."""
+    created_at: str
+    folder: str
+    """The name of its folder within the run's."""
+    error: str | None
+    traceback: str | None
+    warnings: list[str]
+
+    @property
+    def is_pending(self) -> bool:
+        return self.state in ("queued", "running")
 
 
 class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -121,6 +150,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     error: str | None = None
     traceback: str | None = None
     best: Checkpoint | None = None
+    evaluations: list[NamedScore] = []
     events: list[Event] = []
     changes: list[str] = []
     """How its parameters, steps and code used to differ from the present ones."""

@@ -24,10 +24,12 @@ def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[G
     if not (query.env or query.no_env or query.task or query.group or query.sweep):
         raise InvalidInput("env", "is required, unless a task, a group or a sweep is named")
     check_metric(snapshot, scoring)
-    if tasks := select_tasks(snapshot, query, scoring.is_test):
+    if tasks := select_tasks(snapshot, query, scoring.played_on):
         chosen = default_task(tasks, is_plain_preferred=not query.sweep)
         if found := TaskResult(snapshot, chosen, scoring).runs_by_weights():
             return found
+        if scoring.played_on in snapshot.envs[chosen.task.env].yardsticks:
+            raise NotFound(f"no run that matches has {scoring.rank_by} yet")
         for other in tasks:
             if TaskResult(snapshot, other, scoring).best_run:
                 raise NotFound(

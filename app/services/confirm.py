@@ -131,7 +131,7 @@ def _ranked_board(snapshot: Snapshot, env: str, query: RunQuery, scoring: Scorin
         field = "fresh" if query.fresh else "env"
         raise InvalidInput(field, f"cannot go with confirming runs of {quote(env)}")
     check_metric(snapshot, scoring)
-    selected = select_tasks(snapshot, dataclasses.replace(query, env=env), scoring.is_test)
+    selected = select_tasks(snapshot, dataclasses.replace(query, env=env), scoring.played_on)
     if tasks := [task for task in selected if task.groups]:
         chosen = default_task(tasks, is_plain_preferred=not query.sweep)
         if (board := Board(snapshot, chosen.task, chosen.groups, scoring)).ranked:

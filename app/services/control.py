@@ -11,6 +11,7 @@ from rlboard.app.db.changes import Change, recover
 from rlboard.app.db.jobs import Job
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
+from rlboard.app.services.evaluations import fail_evaluations_without_jobs
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import refresh_folder
@@ -302,6 +303,7 @@ class ControlService:
         recover(data, self._workspace.database)
         data.remove_leftovers()
         self._workspace.copy_edits_to_folders()
+        fail_evaluations_without_jobs(self._workspace)
         waiting = [run.id for run in self._index.runs() if run.state == "queued" and data.holds(run.path)]
         if not waiting:
             return

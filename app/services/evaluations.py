@@ -27,7 +27,7 @@ from rlboard.rundir.evaluations import PLAN, Plan, Yardstick, folder_prefix, job
 from rlboard.rundir.grants import grant
 from rlboard.rundir.layout import write_new_run
 from rlboard.rundir.lease import kill_workers
-from rlboard.rundir.status import now
+from rlboard.rundir.status import now, record_end, status_or_none
 from rlboard.spec.evaluations import EvaluationRequest, split_metric
 from rlboard.spec.resources import Needs
 from rlboard.spec.validation import quote
@@ -126,12 +126,20 @@ def _check_not_logged(workspace: Workspace, env: str | None, name: str) -> None:
                     raise InvalidInput("name", f"is taken, since {run.id} logs a metric {quote(key)}")
 
 
+def _catch_up(workspace: Workspace, change: Change, name: str) -> None:
+    """Read what another process has just queued or deleted under this name."""
+    queued = jobs.runs_with_evaluation(change.connection, folder_prefix(name))
+    known = {run.id for run in workspace.index.runs() if run.named_score(name)}
+    for run_id in queued ^ known:
+        workspace.index.refresh_files(run_id)
+
+
 def _check_same_task(workspace: Workspace, env: str | None, name: str, yardstick: Yardstick) -> None:
     """Refuse a name that stands for another task. The caller holds the queue's lock."""
     for _, score in _holders(workspace, env, name)[:1]:
         if score.task.id != yardstick.id:
             raise WrongState(
-                f"name: {name} stands for another task of {env}, and here {differences(score.task, yardstick)}; "
+                f"name: {name} stands for another task, and here {differences(score.task, yardstick)}; "
                 f"choose another name, or delete the evaluation {name} and score its runs again"
             )
 
@@ -152,7 +160,9 @@ def _queue(workspace: Workspace, change: Change, name: str, task: Yardstick, ent
         if (best := read_index(entry.folder).find("best")) is None:
             raise WrongState(f"runs: {entry.run.id} has saved no weights")
         scores = read_evaluations(entry.folder, [])
-        same = {entry.folder / old.folder: old for old in scores if (old.name, old.sha256) == (name, best.sha256)}
+        same = {
+            entry.folder / old.folder: old for old in scores if (old.name, old.sha256) == (name, best.sha256)
+        }
         if not any(
             old.task.id == task.id and (old.scores or (old.is_pending and job_name(folder) in active))
             for folder, old in same.items()
@@ -211,24 +221,23 @@ def queue_evaluation(
         if not submission.earlier_runs(change.connection):
             # Again, now that no other request can come between. Another process may have just used the name.
             _scorable_runs(workspace, run_ids)
-            for run_id in jobs.runs_with_evaluation(change.connection, folder_prefix(name)):
-                workspace.index.refresh(run_id)
+            _catch_up(workspace, change, name)
             _check_same_task(workspace, env, name, yardstick)
             submission.remember(change.connection, run_ids)
             _queue(workspace, change, name, yardstick, entries)
     log.info("the evaluation %s was asked for, of %s", name, some_of(run_ids))
     runs = []
     for run_id in run_ids:
+        workspace.index.refresh_files(run_id)
         with suppress(NotFound):
-            runs.append(workspace.current_run(run_id))
+            runs.append(workspace.index.run(run_id))
     return QueuedEvaluation(name, env, yardstick, runs, warnings)
 
 
 def delete_evaluation(workspace: Workspace, name: str, env: str | None = None) -> None:
     """Delete an evaluation's scores, and end those that are pending. The name is then free."""
     with workspace.changing() as change:
-        for run_id in jobs.runs_with_evaluation(change.connection, folder_prefix(name)):
-            workspace.index.refresh(run_id)
+        _catch_up(workspace, change, name)
         runs = [
             run
             for run in workspace.index.runs()
@@ -237,10 +246,29 @@ def delete_evaluation(workspace: Workspace, name: str, env: str | None = None) -
         if not runs:
             raise NotFound(f"there is no evaluation {quote(name)}" + (f" of {quote(env)}" if env else ""))
         if len(envs := {str(run.env) for run in runs}) > 1:
-            raise InvalidInput("env", f"is required, since {some_of(sorted(envs))} each have one of this name")
+            raise InvalidInput(
+                "env", f"is required, since {some_of(sorted(envs))} each have one of this name"
+            )
         folders = [Path(run.path) for run in runs]
         scores = [(folder, score) for folder in folders for score in read_evaluations(folder, [])]
         _discard(change, [folder / score.folder for folder, score in scores if score.name == name])
     log.info("the evaluation %s was deleted", name)
     for run in runs:
-        workspace.index.refresh(run.id)
+        workspace.index.refresh_files(run.id)
+
+
+def fail_evaluations_without_jobs(workspace: Workspace) -> None:
+    """Fail the evaluations that would wait for ever, as after the database was lost or a run was copied."""
+    runs = [run for run in workspace.index.runs() if run.evaluations and workspace.data.holds(run.path)]
+    waiting = [Path(run.path, score.folder) for run in runs for score in run.evaluations if score.is_pending]
+    if not waiting:
+        return
+    with workspace.changing() as change:
+        active = jobs.active_run_ids(change.connection)
+        for folder in waiting:
+            status = status_or_none(folder)
+            if job_name(folder) not in active and (status is None or status.state in ("queued", "running")):
+                with suppress(FileNotFoundError):
+                    record_end(folder, "failed", "the queue has no job for it; ask for it again")
+    for folder in waiting:
+        workspace.index.refresh(folder.parent.name)

@@ -118,7 +118,7 @@ def _member(position: int, run: Run, params: dict[str, Any], scoring: Scoring) -
 
 def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | None:
     """Find the run with the best weights. None if there is none, or if the runs' tasks are not comparable."""
-    tasks = [selected for selected in select_tasks(snapshot, query, scoring.is_test) if selected.groups]
+    tasks = [selected for selected in select_tasks(snapshot, query, scoring.played_on) if selected.groups]
     if not tasks or any(selected.task.env_kwargs != tasks[0].task.env_kwargs for selected in tasks):
         return None
     best = TaskResult(snapshot, tasks[0], scoring).best_run

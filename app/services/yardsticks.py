@@ -22,6 +22,7 @@ from rlboard.spec.measures import Aggregation
 from rlboard.spec.run import Evaluation, RunConfig
 from rlboard.spec.validation import quote
 from rlboard.spec.weights_fit import read_header, space_misfits
+from rlboard.spec.wrappers import as_plain, wrapped_time_limit
 
 
 class WantedTask(NamedTuple):
@@ -59,7 +60,7 @@ def _usual_episodes(runs: Sequence[Run]) -> int:
 
 
 def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path | None) -> WantedTask:
-    """Fill in a request: from the `earlier` evaluation of that name if there is one, or else from the runs."""
+    """Fill in a request, from the `earlier` evaluation of that name or else from the runs."""
     kwargs, episodes, options = request.env_kwargs, request.episodes, request.test_options
     for key, value in flatten(kwargs or {}):
         if value == HIDDEN:
@@ -75,7 +76,9 @@ def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path |
         cause = f"should be left out, or be {len(options):,}: each of test_options is played once"
         raise InvalidInput("episodes", cause)
     episodes = len(options) if options else episodes or usual_episodes
-    return WantedTask(kwargs or {}, Evaluation.parse({"test_episodes": episodes, "test_options": options}), info)
+    return WantedTask(
+        kwargs or {}, Evaluation.parse({"test_episodes": episodes, "test_options": options}), info
+    )
 
 
 def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFacts) -> None:
@@ -88,21 +91,30 @@ def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFact
     if config.params.get("action_masks") and not facts.gives_masks:
         misfits.append(facts.mask_problem or "they need action masks, and here there are none")
     if misfits:
-        raise InvalidInput("env_kwargs", f"the weights of {run.id} do not fit this task: {'; '.join(misfits)}")
+        raise InvalidInput(
+            "env_kwargs", f"the weights of {run.id} do not fit this task: {'; '.join(misfits)}"
+        )
 
 
-def _yardstick(env: str, task: WantedTask, facts: EnvFacts) -> Yardstick:
+def _time_limit(config: RunConfig, facts: EnvFacts) -> int | None:
+    """The limit that ends an episode first. A run's own `TimeLimit` wrapper is part of its task."""
+    by_wrapper = wrapped_time_limit(as_plain(config.wrappers))
+    limits = facts.max_episode_steps, by_wrapper, config.env_kwargs.get("max_episode_steps")
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
+
+
+def _yardstick(config: RunConfig, task: WantedTask, facts: EnvFacts) -> Yardstick:
     options = task.evaluation.test_options
     yardstick = Yardstick(
         id="",
         env_kwargs=flat_settings(without_credentials(task.env_kwargs)),
         code=facts.code.environment,
         episodes=task.evaluation.test_episodes,
-        test_options=digest(without_credentials(options)) if options else None,
+        test_options=digest(list(map(without_credentials, options))) if options else None,
         info={key: rule for key, rule in task.info.items() if rule != "last"},
-        time_limit=facts.max_episode_steps,
+        time_limit=_time_limit(config, facts),
     )
-    return dataclasses.replace(yardstick, id=digest([env, dataclasses.asdict(yardstick)]))
+    return dataclasses.replace(yardstick, id=digest([config.env, dataclasses.asdict(yardstick)]))
 
 
 def differences(ours: Yardstick, theirs: Yardstick) -> str:
@@ -119,7 +131,9 @@ def differences(ours: Yardstick, theirs: Yardstick) -> str:
     return "; ".join(words)
 
 
-def plan_entries(workspace: Workspace, runs: Sequence[Run], task: WantedTask) -> tuple[Yardstick, list[Entry]]:
+def plan_entries(
+    workspace: Workspace, runs: Sequence[Run], task: WantedTask
+) -> tuple[Yardstick, list[Entry]]:
     """Make the task with each run's wrappers, on the current code. Refuse unless it is the same for all."""
     workspace.trust.check_values("test_options", task.evaluation.test_options)
     entries, first = [], None
@@ -129,10 +143,12 @@ def plan_entries(workspace: Workspace, runs: Sequence[Run], task: WantedTask) ->
         inspect = workspace.probe.inspector_for(config.code)
         facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
         _check_fit(workspace, run, config, facts)
-        yardstick = _yardstick(config.env, task, facts)
+        yardstick = _yardstick(config, task, facts)
         first = first or yardstick
         if yardstick.id != first.id:
             cause = f"{run.id} would not play the same task as {runs[0].id}: {differences(first, yardstick)}"
+            if yardstick.time_limit != first.time_limit:
+                cause += "; set max_episode_steps in env_kwargs to the shortest limit"
             raise InvalidInput("runs", cause)
         entries.append(Entry(run, folder, config.model_copy(update={"code": facts.code})))
     assert first
@@ -147,4 +163,4 @@ def surprises(entries: Sequence[Entry], task: WantedTask) -> Iterator[str]:
     if not task.evaluation.test_options and any(run.evaluation.get("test_options") for run in runs):
         yield "The runs' own test_options are not played; give test_options to play them."
     if edited := [run.id for run, _, config in entries if run.code.wrappers != config.code.wrappers]:
-        yield f"The wrappers of {some_of(edited)} may have been edited since training, and play as they are now."
+        yield f"The wrappers of {some_of(edited)} play as they are now, which is not as they trained."

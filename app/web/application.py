@@ -11,7 +11,19 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import Scope
 
 import rlboard
-from rlboard.app.web.api import bulk, code, control, folders, results, runs, service, sql, sweeps, weights
+from rlboard.app.web.api import (
+    bulk,
+    code,
+    control,
+    evaluations,
+    folders,
+    results,
+    runs,
+    service,
+    sql,
+    sweeps,
+    weights,
+)
 from rlboard.app.web.auth.middleware import AuthMiddleware
 from rlboard.app.web.auth.permissions import AuthConfig
 from rlboard.app.web.conditional import ETagMiddleware, HeadMiddleware, PreconditionMiddleware
@@ -81,7 +93,7 @@ def create_app(
     add_error_handlers(app)
     strict = [reject_unknown_parameters()]
     errors = error_docs(401, 403, 404, 422, 503)
-    for routes in (runs, bulk, control, sweeps, weights, results, code, sql, folders, service):
+    for routes in (runs, bulk, control, evaluations, sweeps, weights, results, code, sql, folders, service):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
     strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)

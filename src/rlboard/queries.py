@@ -11,12 +11,15 @@ from typing import Any, Literal, Self, get_args
 
 from rlboard.errors import InvalidInput
 from rlboard.rundir.status import State
+from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import RETURN, measure_of_metric
 
 Score = Literal["final", "max", "mean", "auc", "window", "test"]
 Goal = Literal["max", "min"]
 SCORES: tuple[Score, ...] = get_args(Score)
 DEFAULT_WINDOW = 10
+PlayedOn = bool | str
+"""Where a score was got: in training (False), in the test (True), or in the evaluation of this name."""
 
 _MOST_CONDITIONS, _LONGEST_CONDITION = 50, 2000
 
@@ -103,6 +106,12 @@ class Scoring(Options):
     @property
     def is_test(self) -> bool:
         return self.score == "test" or self.rank_by == f"test_{self.measure}"
+
+    @property
+    def played_on(self) -> PlayedOn:
+        """What decides the task that a run is ranked in. A name that no evaluation has is as False."""
+        parts = split_metric(self.rank_by)
+        return parts[0] if parts else self.is_test
 
     @property
     def measure(self) -> str:

@@ -54,7 +54,7 @@ def score_again(folder: Path, config: RunConfig, should_stop: Callable[[], bool]
         raise RlboardError(f"an episode had not ended after {longest:,} steps; {advice}")
     means = {RETURN: played.score, **played.means}
     scores = {f"{plan.name}/{measure}": mean for measure, mean in means.items()}
-    hooks.check_lease()
+    hooks.fence()
     write_played(folder, plan, played.episodes)
     row = {"step": plan.last_step, "time": time.time(), **scores}
     write_bytes(folder / METRICS, msgspec.json.encode(row) + b"\n")

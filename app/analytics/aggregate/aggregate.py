@@ -107,7 +107,9 @@ def _boards(
 ) -> dict[str, Board]:
     """The board of one task for each environment. What is left out is added to `warnings`."""
     boards = {}
-    selected = [task for task in select_tasks(snapshot, query, scoring.is_test) if task.groups or query.fresh]
+    selected = [
+        task for task in select_tasks(snapshot, query, scoring.played_on) if task.groups or query.fresh
+    ]
     for env, found in groupby(selected, key=lambda task: task.task.env):
         if env is None and not envs:
             warnings.append("Runs that do not say their environment are left out.")

@@ -10,10 +10,12 @@ from rlboard.app.analytics.ranking.rescoring import rescored
 from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import PlayedOn, RunQuery, Scoring
 
 
-def _selected_groups(snapshot: Snapshot, query: RunQuery, ids: Sequence[str], tested: bool) -> list[Group]:
+def _selected_groups(
+    snapshot: Snapshot, query: RunQuery, ids: Sequence[str], tested: PlayedOn
+) -> list[Group]:
     """The named groups that have runs which the query selects, each with only those runs."""
     whole = [snapshot.group(group_id, "groups") for group_id in ids]
     if not query.given():
@@ -33,11 +35,11 @@ def runs_to_draw(
         # A run that is asked for by its id is drawn whole, also if it changed its task on the way.
         members = [dataclasses.replace(snapshot.member(snapshot.run(run_id)), since=None) for run_id in runs]
         if query.given():
-            selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
+            selected = {run.id for run in select_runs(snapshot, query, scoring.played_on)}
             members = [member for member in members if member.run.id in selected]
     elif groups:
         members = []
-        for group in _selected_groups(snapshot, query, groups, scoring.is_test):
+        for group in _selected_groups(snapshot, query, groups, scoring.played_on):
             by_seed = sort_runs((member.run for member in group.members.values()), "seed")
             members += [group.members[run.id] for run in by_seed]
     elif query.given():
@@ -60,7 +62,7 @@ def groups_to_draw(
         drawn = [member.run for member in runs_to_draw(snapshot, query, scoring, runs, groups)]
         earlier = [] if runs else [group for run in drawn for group in run.earlier_groups]
         groups = list(dict.fromkeys([*(run.group for run in drawn), *earlier]))
-    found = _selected_groups(snapshot, query, groups, scoring.is_test)
+    found = _selected_groups(snapshot, query, groups, scoring.played_on)
     if scoring.given():
         rows = (row for result in task_results(snapshot, query, scoring) for row in result.board.all_rows)
         places = {row.key: place for place, row in enumerate(rows)}

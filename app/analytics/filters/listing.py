@@ -29,7 +29,7 @@ def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str |
 
     With any scoring, all are scored on one metric, and by default those that failed come last.
     """
-    runs = select_runs(snapshot, query, scoring.is_test)
+    runs = select_runs(snapshot, query, scoring.played_on)
     if scoring.given():
         groups = [snapshot.groups[id_] for id_ in {run.group for run in runs}]
         scoring = as_the_runs_chose(scoring, groups)

@@ -12,7 +12,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.settings.from_paths import algorithm_name
 from rlboard.errors import NotFound, WrongState
-from rlboard.queries import RunQuery
+from rlboard.queries import PlayedOn, RunQuery
 from rlboard.spec.validation import quote
 
 Test = Callable[[Run], bool]
@@ -76,17 +76,21 @@ def _envs(snapshot: Snapshot, query: RunQuery) -> list[str | None]:
     return sorted(snapshot.envs, key=lambda env: env or "")
 
 
-def _groups_of_task(snapshot: Snapshot, task_id: str, tested: bool = False) -> set[str]:
+def _groups_of_task(snapshot: Snapshot, task_id: str, tested: PlayedOn = False) -> set[str]:
     """The ids of the groups that trained on a task. With `tested`, or if none did, of those tested on it."""
-    for is_tested in (tested, not tested):
-        for layout in snapshot.envs.values():
-            for of_task in layout.tasks(is_tested):
+    for layout in snapshot.envs.values():
+        if found := next((of_task for of_task in layout.tasks(tested) if of_task.task.id == task_id), None):
+            return set(found.all_ids)
+    for layout in snapshot.envs.values():
+        everywhere: list[PlayedOn] = [False, True, *layout.yardsticks]
+        for played_on in everywhere:
+            for of_task in layout.tasks(played_on):
                 if of_task.task.id == task_id:
                     return set(of_task.all_ids)
     raise NotFound(f"task: there is no task {quote(task_id)}; a leaderboard lists them under `boards`")
 
 
-def select_runs(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[Run]:
+def select_runs(snapshot: Snapshot, query: RunQuery, tested: PlayedOn = False) -> list[Run]:
     """The runs that a query selects.
 
     A group also has the runs that were its seeds until they were extended.
@@ -124,7 +128,7 @@ def _narrowed(groups: Iterable[Group], tests: list[Test], memo_key: str | None) 
             yield narrowed
 
 
-def select_tasks(snapshot: Snapshot, query: RunQuery, tested: bool = False) -> list[SelectedTask]:
+def select_tasks(snapshot: Snapshot, query: RunQuery, tested: PlayedOn = False) -> list[SelectedTask]:
     """The tasks with selected runs, by environment and the plain one first.
 
     `tested` goes by where the test was played.

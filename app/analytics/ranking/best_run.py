@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
+from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS, Summaries
@@ -103,7 +104,11 @@ def rank_weights(members: list[GroupMember], summaries: Summaries, scoring: Scor
     """Rank a row's weights by validation, where that measured what is asked for, and otherwise by score."""
     drops = [0.0]
     criterion = Criterion(scoring.rank_by or "", scoring.goal)
-    if scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None:
+    if isinstance(scoring, NamedScoring):
+        # Weights with no such score cannot be said to be good at the task.
+        scored = [member for member in members if member.run.best and summaries[member.run.id].metric]
+        runs = [(_rank_by_score(member, summaries, scoring), member) for member in scored]
+    elif scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None:
         runs = [(_rank_by_validation(member), member) for member in _candidates(members)]
         for best in (member.run.best for member in members):
             if best and best.eval_return is not None and best.validation_return is not None:

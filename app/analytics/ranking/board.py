@@ -8,6 +8,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
+from rlboard.app.analytics.ranking.named_scores import NamedScoring, settled
 from rlboard.app.analytics.ranking.row_results import RowResult, with_failures
 from rlboard.app.analytics.ranking.sorted_rows import ORDER, rank
 from rlboard.app.index.grouping.groups import Group
@@ -42,6 +43,7 @@ class Board:
     ) -> None:
         if follows_runs:
             scoring = as_the_runs_chose(scoring, groups)
+        scoring = settled(snapshot, scoring, [task.env])
         self.group_labels = labels or snapshot.envs[task.env].labels
         self.snapshot, self.task, self.groups, self.by_run = snapshot, task, groups, by_run
         self.metric = scoring.test_metric if scoring.is_test else (scoring.rank_by or usual_metric(groups))
@@ -70,6 +72,8 @@ class Board:
     def shared_metric(self) -> str | None:
         """If some rows lack the board's metric, a return that would rank more of them."""
         if not any(row.lacks_metric for row in self.rows[len(self.ranked) :]):
+            return None
+        if isinstance(self.scoring, NamedScoring):
             return None
         returns = [{key for member in row.members for key in member.summary.returns} for row in self.rows]
         shared = set.intersection(*filter(None, returns), {"eval_return", "train_return"}) - {self.metric}

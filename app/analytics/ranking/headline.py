@@ -1,6 +1,7 @@
 """A board in words: its headline, and each row's verdict."""
 
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.named_scores import NamedScoring, why_unscored
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.task_result import FreshSeedCheck, TaskResult
 from rlboard.app.analytics.ranking.verdicts import Lead
@@ -62,6 +63,8 @@ def _verdict_on_follower(lead: Lead) -> str:
 def row_verdict(result: TaskResult, row: RowResult, lead: Lead | None) -> str | None:
     """A row's verdict, or None if there is nothing to say. `lead` is the leader's over this row."""
     if row.sample is None:
+        if isinstance(scoring := result.board.scoring, NamedScoring) and not row.failed:
+            return why_unscored([member.run for member in row.members], scoring)
         return "failed" if row.failed else f"no {result.board.metric}"
     if row.provisional:
         return PROVISIONAL

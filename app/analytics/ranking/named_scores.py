@@ -1,9 +1,10 @@
 """Ranking on an evaluation's score, such as `winter/return`, which a run's best weights have one of."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from rlboard.app.analytics.wording import count
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.index.snapshot import Snapshot
@@ -37,7 +38,7 @@ class NamedScoring(Scoring):
 
     def plain(self, rank_by: str) -> Scoring:
         """The same scoring, of a curve."""
-        return Scoring(**dataclasses.asdict(self) | {"rank_by": rank_by})
+        return Scoring(rank_by=rank_by, goal=self.goal, budget=self.budget)
 
 
 def settled(snapshot: Snapshot, scoring: Scoring, envs: Iterable[str | None]) -> Scoring:
@@ -72,3 +73,28 @@ def may_be_named_metric(snapshot: Snapshot, metric: str) -> bool:
     members = (member for group in snapshot.groups.values() for member in group.members.values())
     scores = filter(None, (member.run.named_score(parts[0]) for member in members))
     return any(parts[1] == "return" or score.is_pending or metric in score.scores for score in scores)
+
+
+def why_unscored(runs: Iterable[Run], scoring: NamedScoring) -> str:
+    """The verdict on a row with no score."""
+    scores = list(filter(None, (run.named_score(scoring.name) for run in runs)))
+    if any(score.is_pending for score in scores):
+        return f"{scoring.name} is pending"
+    if any(score.state == "failed" for score in scores):
+        return f"{scoring.name} failed"
+    return f"no {scoring.test_metric}"
+
+
+def named_warnings(snapshot: Snapshot, runs: Sequence[Run], scoring: NamedScoring) -> Iterator[str]:
+    """Warnings of the runs whose score is yet to come, or does not count."""
+    name = scoring.name
+    parts = [(run, score) for run in runs if (score := run.named_score(name))]
+    if pending := {run.id for run, score in parts if score.is_pending}:
+        yield f"{name} is pending for {count(len(pending), 'run')}, so the ranks may change."
+    if failed := {run.id: score.error or "" for run, score in parts if score.state == "failed"}:
+        first = min(failed)
+        yield f"{name} failed for {count(len(failed), 'run')}. For {first}: {failed[first][:200]}"
+    if outdated := {run.id for run, score in parts if score.state == "outdated"}:
+        yield f"The best weights of {count(len(outdated), 'run')} are newer than {name}; score them again."
+    if others := {run.id for run, _ in parts if not counted_score(snapshot, run, name)}:
+        yield f"{count(len(others), 'run')} played another task under the name {name}, which does not count."

@@ -5,6 +5,12 @@ from collections.abc import Sequence
 
 import msgspec
 
+from rlboard.app.analytics.ranking.named_scores import (
+    NamedScoring,
+    may_be_named_metric,
+    named_summary,
+    settled,
+)
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run
@@ -23,6 +29,8 @@ def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
     """Refuse to rank by a metric that no run has logged, unless it is one that rlboard logs."""
     metric = scoring.rank_by
     if not metric or (metric in METRICS and measure_of_metric(metric) in (None, RETURN)):
+        return
+    if may_be_named_metric(snapshot, metric):
         return
     # A run's test, or the metric that it chooses its weights on, may be yet to come.
     measure = measure_of_metric(metric)
@@ -73,6 +81,8 @@ def summaries_of(
     snapshot: Snapshot, members: Sequence[GroupMember], scoring: Scoring, until: int | None = None
 ) -> list[ScoreSummary]:
     """Score each member. With `until`, they are scored as they stood at that step."""
+    if isinstance(scoring, NamedScoring):
+        return [named_summary(snapshot, member.run, member.summary, scoring) for member in members]
     stale = [member for member in members if until is not None or not _is_kept(member, scoring)]
     found: dict[int, ScoreSummary] = {}
     for start in range(0, len(stale), _RUNS_PER_READ):
@@ -85,6 +95,7 @@ def rescored(snapshot: Snapshot, runs: Sequence[Run], scoring: Scoring) -> list[
     """The runs, with the `metric` and `scores` of this scoring."""
     check_metric(snapshot, scoring)
     members = list(map(snapshot.member, runs))
+    scoring = settled(snapshot, scoring, {run.env for run in runs})
 
     def with_scores(member: GroupMember, summary: ScoreSummary) -> Run:
         if summary is member.summary:

@@ -9,6 +9,7 @@ from statistics import median_low
 from typing import NamedTuple, get_args
 
 from rlboard.app.analytics.ranking.best_run import RowWeights, rank_weights
+from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.rescoring import summaries_of
 from rlboard.app.analytics.ranking.seeds import Seed, SeedStatus, as_seed, seeds_of
 from rlboard.app.analytics.stats.confidence_intervals import Sample
@@ -86,6 +87,8 @@ def _status(seed: Seed, summary: ScoreSummary, scoring: Scoring) -> SeedStatus:
 
 def _lacks_metric(member: GroupMember, scoring: Scoring) -> bool:
     """Whether a run has results, but has not logged the metric that is ranked and is not due to."""
+    if isinstance(scoring, NamedScoring):
+        return True
     if scoring.is_test:
         is_untested = member.run.scores["test"] is None or scoring.test_metric not in member.run.keys
         return bool(member.summary.returns) and is_untested

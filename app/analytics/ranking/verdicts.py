@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from rlboard.app.analytics.ranking.board import Board, usual_metric
+from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.row_results import RowResult, ScoredRun, score_rows, scored_until
 from rlboard.app.analytics.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
 from rlboard.app.analytics.wording import times
@@ -71,12 +72,18 @@ def at_equal_length(board: Board, longer: RowResult, shorter: RowResult) -> tupl
     """The scores of both rows' finished seeds, with the longer stopped at the shorter's length.
 
     A test is played only at the end, so on a board of tests the two rows' curves are compared instead.
+    Rows that trained on different tasks have no curves that could be, and so get no scores.
     """
     scoring = board.scoring
     seeds: list[list[ScoredRun]] = [longer.counted, shorter.counted]
     if scoring.is_test:
         groups = [longer.group, shorter.group]
         metric = usual_metric(groups) if scoring.measure == RETURN else f"eval_{scoring.measure}"
+        if isinstance(scoring, NamedScoring):
+            task_of = board.snapshot.envs[board.task.env].task_of
+            if task_of[longer.group.id] != task_of[shorter.group.id]:
+                return [], []
+            scoring = scoring.plain(metric)
         scoring = dataclasses.replace(scoring, score="final", rank_by=metric)
         seeds = [row.counted for row in score_rows(board.snapshot, groups, scoring, by_run=False)]
     seeds[0] = scored_until(board.snapshot, seeds[0], scoring, shorter.usual_length // longer.population)

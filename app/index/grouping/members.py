@@ -1,5 +1,6 @@
 """Building the `Run` that the API shows, and its membership of groups, from its metrics and description."""
 
+import dataclasses
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.runs import BestCheckpoint, Generalisation, Run
 from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.index.storage.point_store import PointStore
-from rlboard.app.readers.description import Description
+from rlboard.app.readers.description import Description, NamedScore
 from rlboard.app.readers.values import clean_text
 from rlboard.naming.names import simple
 from rlboard.rundir.checkpoints import Checkpoint
@@ -48,6 +49,16 @@ def _with_test_of_best(summary: ScoreSummary, description: Description) -> Score
     if not description.can.train or best is None or summary.scores["test"] == best.test_return:
         return summary
     return replace(summary, scores=summary.scores | {"test": best.test_return})
+
+
+def _evaluations(description: Description) -> list[NamedScore]:
+    """One score for each name: that of the best weights, or else an `outdated` one with no values."""
+    best = description.best and description.best.sha256
+    found = {}
+    for score in sorted(description.evaluations, key=lambda score: score.sha256 == best):
+        is_current = score.sha256 == best
+        found[score.name] = score if is_current else dataclasses.replace(score, state="outdated", scores={})
+    return [found[name] for name in sorted(found)]
 
 
 def _named(description: Description, edits: Mapping[str, Any]) -> Naming | None:
@@ -120,6 +131,7 @@ def members_of(
             "step_unit": metrics.step_unit,
             "best": _best_checkpoint(description.best),
             "generalisation": _generalisation(description.best),
+            "evaluations": _evaluations(description),
             "path": clean_text(path),
         }
         may_train = description.state == "unknown" and (description.steps is None or step < description.steps)

@@ -15,6 +15,8 @@ from rlboard.app.index.grouping.labels import (
     shorten,
 )
 from rlboard.credentials import without_credentials
+from rlboard.queries import PlayedOn
+from rlboard.rundir.evaluations import Yardstick
 from rlboard.spec.wrappers import wrapped_time_limit
 from rlboard.usercode.record import UNRECORDED
 
@@ -34,7 +36,7 @@ class EnvTask:
     origin: str = ""
     """If the environment is unknown, the words that tell its runs' experiment from unrelated ones.
 
-    For a test on `test_options`, the words that name those.
+    For a test on `test_options`, the words that name those, and for an evaluation, its name and episodes.
     """
 
     def is_version_of(self, other: "EnvTask") -> bool:
@@ -121,18 +123,36 @@ class EnvTasks:
 
     def __init__(self, env: str | None, groups: Mapping[str, Group]) -> None:
         self._env, self._groups = env, groups
-        self._tasks: dict[bool, list[TaskGroups]] = {}
+        self._tasks: dict[PlayedOn, list[TaskGroups]] = {}
         self.rankings: dict[Hashable, Any] = {}
         """A cache for `analytics/ranking/sorted_rows.py`, whose entries also outlast new points."""
 
-    def tasks(self, tested: bool = False) -> list[TaskGroups]:
+    def tasks(self, tested: PlayedOn = False) -> list[TaskGroups]:
         """The tasks, with the plain one and the newest code first.
 
-        `tested` goes by where the test was played.
+        `tested` goes by where the test was played. The name of an evaluation gives one task, with all groups.
         """
+        if isinstance(tested, str) and tested not in self.yardsticks:
+            tested = False
         if tested not in self._tasks:
-            self._tasks[tested] = self._sort_into_tasks(tested)
+            found = [self._evaluated(tested)] if isinstance(tested, str) else self._sort_into_tasks(tested)
+            self._tasks[tested] = found
         return self._tasks[tested]
+
+    @cached_property
+    def yardsticks(self) -> dict[str, Yardstick]:
+        """The task of each evaluation, by its name. If copied runs disagree, it is the newest."""
+        runs = (member.run for group in self._groups.values() for member in group.members.values())
+        scores = sorted((score for run in runs for score in run.evaluations), key=lambda one: one.created_at)
+        return {score.name: score.task for score in scores}
+
+    def _evaluated(self, name: str) -> TaskGroups:
+        yardstick = self.yardsticks[name]
+        origin = f"{name}: {yardstick.episodes:,} episode{'s' * (yardstick.episodes > 1)}"
+        found = TaskGroups(self._task(yardstick.env_kwargs, yardstick.code, False, origin))
+        for group in self._groups.values():
+            (found.fresh if group.first.run.confirms else found.groups).append(group.id)
+        return found
 
     @cached_property
     def task_of(self) -> dict[str, EnvTask]:

@@ -11,6 +11,8 @@ from rlboard.app.readers.protocol import Survey
 from rlboard.app.readers.settings.config_files import config_file, read_config
 from rlboard.app.readers.settings.fields import from_config, pop_setting
 from rlboard.app.readers.tools.own import STATE_FILES, add_state, describe_own, is_own
+from rlboard.app.readers.tools.own_evaluations import with_evaluations
+from rlboard.rundir.evaluations import is_evaluation
 from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, CONFIG, METRICS
 
 
@@ -18,7 +20,7 @@ def survey(listing: Listing) -> Survey | None:
     """Recognise a folder by its `metrics.jsonl`."""
     if METRICS not in listing.files:
         return None
-    found = survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS))
+    found = with_evaluations(survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS)), listing)
     return msgspec.structs.replace(found, config=config_file(listing) or (CONFIG,))
 
 
@@ -27,7 +29,7 @@ def describe(folder: Path, survey: Survey) -> Description:
     warnings: list[str] = []
     config = read_config(folder, survey, warnings)
     if is_own(config):
-        return describe_own(folder, config)
+        return describe_own(folder, config, any(map(is_evaluation, survey.owns)))
     # MPN-RL and DreamerV3 do not name their algorithms, and are known by their settings.
     if len({"experiment_name", "env_name", "model_type"} & config.keys()) > 1:
         config["algorithm"] = pop_setting(config, "algorithm", "algo") or "dqn"

@@ -8,6 +8,7 @@ import msgspec
 
 from rlboard.app.readers.description import Description
 from rlboard.app.readers.files import try_read
+from rlboard.app.readers.tools.own_evaluations import read_evaluations
 from rlboard.app.readers.tools.own_history import add_history, add_plans
 from rlboard.app.readers.values import clean_text, to_text, to_time
 from rlboard.rundir.checkpoints import read_index
@@ -112,7 +113,7 @@ def add_state(run: Description, folder: Path) -> None:
         run.stop_reason = run.first_stop_reason
 
 
-def describe_own(folder: Path, config: dict[str, Any]) -> Description:
+def describe_own(folder: Path, config: dict[str, Any], has_evaluations: bool = False) -> Description:
     """Describe one of rlboard's own runs. A damaged file becomes a warning."""
     warnings: list[str] = []
     run = try_read(folder, CONFIG, lambda _: _from_config(folder, config), warnings)
@@ -121,5 +122,8 @@ def describe_own(folder: Path, config: dict[str, Any]) -> Description:
         run = Description(source=source, name=clean_text(folder.name), alone=True, warnings=warnings)
     add_state(run, folder)
     run.edits = try_read(folder, EDITS, lambda _: read_edits(folder), run.warnings) or {}
+    if has_evaluations:
+        run.evaluations = read_evaluations(folder, run.warnings)
+        run.provisional |= any(score.state == "running" for score in run.evaluations)
     try_read(folder, CONFIG, lambda _: add_plans(run, config, folder), run.warnings)
     return run

@@ -19,7 +19,8 @@ from rlboard.rundir.status import Status, current_status
 
 def with_evaluations(survey: Survey, listing: Listing) -> Survey:
     """Add a run's evaluations to its survey. The scores of its present best weights are metrics too."""
-    folders = tuple(sorted(filter(is_evaluation, listing.folders)))
+    named = sorted(filter(is_evaluation, listing.folders))
+    folders = tuple(folder for folder in named if (listing.path / folder / PLAN).exists())
     if not folders:
         return survey
     listing.findings.consulted.add(CHECKPOINT_INDEX)
@@ -45,7 +46,9 @@ def _read(folder: Path, _: object) -> NamedScore | None:
     return NamedScore(
         name=plan.name,
         state=status.state,
-        scores={key: value for key, value in (row or {}).items() if key.startswith(prefix) and value is not None},
+        scores={
+            key: value for key, value in (row or {}).items() if key.startswith(prefix) and value is not None
+        },
         task=plan.yardstick,
         step=plan.step,
         sha256=plan.sha256,

@@ -39,7 +39,7 @@ def list_evaluations(context: ScannedContext, query: FilterQuery) -> EvaluationL
     return EvaluationList(evaluations.list_evaluations(context.runs.find(query)))
 
 
-@router.delete("/{name}", status_code=204, dependencies=NO_BODY)
+@router.delete("/{name}", status_code=204, dependencies=[NO_BODY])
 def delete_evaluation(name: str, context: ScannedContext, env: Text = None) -> None:
     """Delete an evaluation's scores, and end those that are pending. The runs stay."""
     evaluations.delete_evaluation(context.workspace, name, env)

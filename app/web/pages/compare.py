@@ -67,7 +67,7 @@ class ChosenRuns:
 def _chosen_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, ids: str) -> ChosenRuns | None:
     runs = [snapshot.run(run_id) for run_id in parse_ids(ids, "runs", _MOST_RUNS)]
     if runs and query.given():
-        selected = {run.id for run in select_runs(snapshot, query, scoring.is_test)}
+        selected = {run.id for run in select_runs(snapshot, query, scoring.played_on)}
         runs = [run for run in runs if run.id in selected]
     runs = rescored(snapshot, runs, scoring)
     return ChosenRuns(snapshot, runs) if runs else None
@@ -141,7 +141,7 @@ def compare_page(
         if chosen_runs:
             likely += chosen_runs.runs
         elif query.given():
-            likely += select_runs(snapshot, query, scoring.is_test)
+            likely += select_runs(snapshot, query, scoring.played_on)
         env = likely[0].env if likely else next(iter(envs), None)
     else:
         # When the environment has just been changed, the form still holds the groups of the one before.
@@ -164,7 +164,7 @@ def compare_page(
     listed = [*(group for groups in by_task for group in groups[:_MOST_CHOICES]), *pair]
     seeds = {id_: member.run for group in pair for id_, member in snapshot.groups[group].members.items()}
     drawn = chosen_runs.runs if chosen_runs else list(seeds.values())
-    selected = select_runs(snapshot, in_env, scoring.is_test) if query.given() else seeds.values()
+    selected = select_runs(snapshot, in_env, scoring.played_on) if query.given() else seeds.values()
     sides_of_code = pair if len(pair) == 2 else _two_with_other_code(drawn if chosen_runs else [])
     sides = (result.a, result.b) if result else ()
     seed_scores = [score for side in sides for score in side.scores.values()]

@@ -179,10 +179,10 @@ def overview(
     """Show a panel for each of the first few tasks. Environments with a run in training come first."""
     index, snapshot = context.workspace.index, context.workspace.index.snapshot()
     check_metric(snapshot, scoring)
-    runs = sort_runs(select_runs(snapshot, query, scoring.is_test), NEWEST_FIRST)
+    runs = sort_runs(select_runs(snapshot, query, scoring.played_on), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]
     env_places = {env: place for place, env in enumerate(dict.fromkeys(run.env for run in (*running, *runs)))}
-    tasks = _newest_versions(select_tasks(snapshot, query, scoring.is_test))
+    tasks = _newest_versions(select_tasks(snapshot, query, scoring.played_on))
     tasks.sort(key=lambda pair: env_places.get(pair[0].task.env, len(env_places)))
     toggles = Toggles(draw or [], hide or [])
     is_narrowed = bool(query.env or query.task)

@@ -160,8 +160,8 @@ def sweep_page(
     sweep = describe_sweep(snapshot, record, filters, scoring)
     query = dataclasses.replace(filters, sweep=sweep_id)
     check_metric(snapshot, scoring)
-    runs = {run.id: run for run in select_runs(snapshot, query, scoring.is_test)}
-    tasks = select_tasks(snapshot, query, scoring.is_test)
+    runs = {run.id: run for run in select_runs(snapshot, query, scoring.played_on)}
+    tasks = select_tasks(snapshot, query, scoring.played_on)
     labels = _labels(snapshot, sweep, tasks)
     results = [TaskResult(snapshot, task, scoring, labels=labels) for task in tasks if task.groups]
     fresh_results = [

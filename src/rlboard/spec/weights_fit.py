@@ -89,6 +89,18 @@ def _param_misfits(header: WeightsHeader, config: RunConfig) -> list[str]:
     return misfits
 
 
+def space_misfits(header: WeightsHeader, facts: EnvFacts) -> list[str]:
+    """The ways in which an environment's spaces are not those that the weights were made for."""
+    return [
+        f"their {kind} are {_in_words(stored_space)}, and here {_in_words(space)}"
+        for kind, stored_space, space in (
+            ("observations", _layout(header.observation_space), _layout(facts.observation_space)),
+            ("actions", header.action_space, facts.action_space),
+        )
+        if stored_space != space
+    ]
+
+
 def check_fit(header: WeightsHeader, config: RunConfig, facts: EnvFacts) -> None:
     """Refuse weights whose networks or spaces are not those of the run, and say every way they differ."""
     theirs, ours = (_SAME_NETWORKS.get(name, name) for name in (header.algorithm, config.algorithm))
@@ -97,11 +109,5 @@ def check_fit(header: WeightsHeader, config: RunConfig, facts: EnvFacts) -> None
         misfits = [f"they are of {stored}, and this run is {config.algorithm} with {config.model}"]
     else:
         misfits = _param_misfits(header, config)
-    for kind, stored_space, space in (
-        ("observations", _layout(header.observation_space), _layout(facts.observation_space)),
-        ("actions", header.action_space, facts.action_space),
-    ):
-        if stored_space != space:
-            misfits.append(f"their {kind} are {_in_words(stored_space)}, and here {_in_words(space)}")
-    if misfits:
+    if misfits := misfits + space_misfits(header, facts):
         raise InvalidInput(_FIELD, f"the weights do not fit this run: {'; '.join(misfits)}")
