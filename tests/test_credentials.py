@@ -284,7 +284,7 @@ def test_a_submitted_run_gets_its_keys_and_only_its_configuration_has_them(tmp_p
             submitted = [
                 *client.submit(spec(0)),
                 *client.submit(spec(1)),
-                *client.submit(spec(2, fails_at=3)),
+                *client.submit(spec(2, fails_at=7)),
             ]
             first, second, failed = client.wait(submitted)
             assert (first["state"], first["group"]) == ("finished", second["group"]), first["error"]
