@@ -300,5 +300,5 @@ def test_a_rule_needs_trust_and_makes_a_task_of_its_own(tmp_path):
     for opponent in (None, "random", "turn_games:first_free"):
         folder = train_here(tmp_path, spec_of(opponent=opponent))
     assert "turn_games" in json.loads((folder / "config.json").read_text())["code"]["modules"]
-    tasks = {run["task"] for run in cli_json("ls", f"--data={tmp_path}")}
+    tasks = {run["task"] for run in cli_json("list", f"--data={tmp_path}")}
     assert len(tasks) == 2
