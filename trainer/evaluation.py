@@ -23,7 +23,7 @@ from rlboard.usercode.data_files import check_data
 
 MIN_STEP_LIMIT = 10_000
 """Without some limit, a policy that walks into a wall would play one episode for ever."""
-_TIMES_LONGEST_TRAINING_EPISODE = 4
+TIMES_LONGEST_TRAINING_EPISODE = 4
 
 
 class Played(NamedTuple):
@@ -132,6 +132,8 @@ class Evaluator:
         self._evaluation_env: Any = None
         self._has_oracle = False
         self._oracle_returns: dict[tuple[Stream, int], float | None] = {}
+        self.goes_on_after: Callable[[Episode], bool] = lambda episode: True
+        """It is told of each episode as that ends, and can end the round there, as a trace does."""
         self.cut_short = False
         """Whether any episode has been cut at the step limit."""
 
@@ -159,7 +161,7 @@ class Evaluator:
         """Reset with each of `test_options`, so that a wrong one fails a run at its start and not its end."""
         if not (options := self._config.evaluation.test_options):
             return
-        seed = self._first_seed(Stream.TEST)
+        seed = self.first_seed(Stream.TEST)
         with closing(self._make_env(seed, held_out=True)) as env, own_random_state(seed):
             for number, own_options in enumerate(options):
                 liveness.beat()
@@ -180,7 +182,7 @@ class Evaluator:
         if self._evaluation_env is not None:
             self._evaluation_env.close()
 
-    def _first_seed(self, stream: Stream) -> int:
+    def first_seed(self, stream: Stream) -> int:
         """The seed of the stream's first episode.
 
         Validation and test episodes are the same for all runs, so that their weights can be compared.
@@ -217,8 +219,8 @@ class Evaluator:
         on_step: OnStep | None = None,
     ) -> Played:
         options = self._config.evaluation.test_options if held_out else None
-        seed = self._first_seed(stream)
-        limit = max(MIN_STEP_LIMIT, _TIMES_LONGEST_TRAINING_EPISODE * self._longest_training_episode())
+        seed = self.first_seed(stream)
+        limit = max(MIN_STEP_LIMIT, TIMES_LONGEST_TRAINING_EPISODE * self._longest_training_episode())
         occasion = self._occasion(stream, held_out)
         with _noting_errors(occasion), ExitStack() as stack:
             if stream is Stream.EVALUATION:
@@ -229,19 +231,21 @@ class Evaluator:
                 # A new one, since an environment may carry state, such as the next day, between episodes.
                 env = stack.enter_context(closing(self._make_env(seed, held_out)))
             with own_random_state(seed):
-                played = list(
-                    play(
-                        make_player(env),
-                        env,
-                        episodes,
-                        seed,
-                        self.before_step,
-                        limit,
-                        options=options,
-                        info_rules=self.info_keys.rules,
-                        on_step=on_step,
-                    )
-                )
+                played = []
+                for episode in play(
+                    make_player(env),
+                    env,
+                    episodes,
+                    seed,
+                    self.before_step,
+                    limit,
+                    options=options,
+                    info_rules=self.info_keys.rules,
+                    on_step=on_step,
+                ):
+                    played.append(episode)
+                    if not self.goes_on_after(episode):
+                        break
             self._has_oracle = Oracle.exists(env)
         if not all(math.isfinite(episode.score) for episode in played):
             raise RlboardError(f"{self._config.env} gave a reward that is not finite during {occasion}")

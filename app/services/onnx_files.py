@@ -4,24 +4,19 @@ Exporting needs torch, which the server never imports.
 """
 
 import hashlib
-import logging
-import os
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import rlboard
 from rlboard.app.index.index import Index
 from rlboard.app.services.downloads import OpenWeights
+from rlboard.app.services.file_cache import FileCache
 from rlboard.app.services.probe import without_secrets
 from rlboard.errors import TooBusy, WrongState
-from rlboard.rundir.atomic import write_bytes
-
-log = logging.getLogger("rlboard")
 
 TIME_LIMIT_SECONDS = 80.0
 MAX_CACHE_BYTES = 256 << 20
@@ -75,7 +70,7 @@ class OnnxService:
     """Exports one checkpoint at a time. Nothing is started or written until one is asked for."""
 
     def __init__(self, index: Index, folder: Path) -> None:
-        self._index, self._folder = index, folder
+        self._index, self._cache = index, FileCache(folder, MAX_CACHE_BYTES)
         self._turn, self._places = threading.Lock(), threading.Semaphore(MAX_WAITING)
 
     def convert(self, weights: OpenWeights) -> OnnxFile:
@@ -88,7 +83,7 @@ class OnnxService:
                 cause = f"rlboard did not train run {weights.run_id} (its source is {run.source})"
                 raise WrongState(f"format: {cause}, so it cannot export its weights as ONNX")
             name = f"{weights.checkpoint.sha256[:40]}-{rlboard.__version__}"
-            data = self._cached(name) or self._make(name, weights)
+            data = self._cache.get(name) or self._make(name, weights)
             return OnnxFile(filename.with_suffix(".onnx").name, data)
 
     def _make(self, name: str, weights: OpenWeights) -> bytes:
@@ -96,32 +91,9 @@ class OnnxService:
             raise TooBusy(f"format: {MAX_WAITING} exports are waiting already; try again shortly")
         try:
             with self._turn:
-                if not (data := self._cached(name)):
+                if not (data := self._cache.get(name)):
                     data = _export(weights)
-                    self._add_to_cache(name, data)
+                    self._cache.add({name: data})
                 return data
         finally:
             self._places.release()
-
-    def _cached(self, name: str) -> bytes | None:
-        """A stored file follows its checksum, so that one that has been damaged is made again."""
-        try:
-            stored = (self._folder / name).read_bytes()
-        except OSError:
-            return None
-        with suppress(OSError):
-            os.utime(self._folder / name)
-        checksum, data = stored[:32], stored[32:]
-        return data if hashlib.sha256(data).digest() == checksum else None
-
-    def _add_to_cache(self, name: str, data: bytes) -> None:
-        """Store a file, and evict the least recently downloaded ones to make room."""
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            room = MAX_CACHE_BYTES - len(data)
-            for path in sorted(self._folder.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
-                if (room := room - path.stat().st_size) < 0:
-                    path.unlink(missing_ok=True)
-            write_bytes(self._folder / name, hashlib.sha256(data).digest() + data)
-        except OSError as error:
-            log.warning("an ONNX file could not be kept in the cache: %s", error)

@@ -25,6 +25,7 @@ from rlboard.app.readers.protocol import Keys
 from rlboard.app.services.onnx_files import OnnxService
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
+from rlboard.app.services.traces import TraceService
 from rlboard.app.services.videos import VideoService
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import write_in_parallel
@@ -80,6 +81,7 @@ class Workspace:
         self.console = Console(self.index)
         self.onnx = OnnxService(self.index, data.cache / "onnx")
         self.videos = VideoService(self.index, data.cache / "videos", imports, data=data)
+        self.traces = TraceService(self.index, data, imports)
         self.storage = StorageService(data, self.index, lambda: self.database)
 
     @cached_property
@@ -181,6 +183,7 @@ class Workspace:
         self.probe.close()
         self.console.close()
         self.videos.close()
+        self.traces.close()
 
     def close(self) -> None:
         self.interrupt()

@@ -15,6 +15,7 @@ from rlboard.app.web.api import (
     bulk,
     code,
     control,
+    episodes,
     evaluations,
     folders,
     results,
@@ -93,7 +94,20 @@ def create_app(
     add_error_handlers(app)
     strict = [reject_unknown_parameters()]
     errors = error_docs(401, 403, 404, 422, 503)
-    for routes in (runs, bulk, control, evaluations, sweeps, weights, results, code, sql, folders, service):
+    for routes in (
+        runs,
+        bulk,
+        control,
+        evaluations,
+        sweeps,
+        weights,
+        episodes,
+        results,
+        code,
+        sql,
+        folders,
+        service,
+    ):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
     strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)

@@ -26,6 +26,7 @@ RunRef = str | Mapping[str, Any]
 
 _PAGE_SIZE = 1000
 _BULK_SIZE = 100
+_TRACE_SECONDS = 600.0
 _RETRY_DELAYS = (0.2, 0.5, 1.0)
 _ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
@@ -207,6 +208,33 @@ class Client:
         """Save a GIF of the run's best policy, and return the path."""
         write_output(Path(path), self._get(f"{_path(run)}/video").content)
         return Path(path)
+
+    def episodes(self, run: RunRef, beside: RunRef | None = None) -> Record:
+        """List the run's test `episodes` with their returns, beside another run's, or `"none"`.
+
+        By default that is the task's baseline, if it has one.
+        """
+        return dict(self._get(f"{_path(run)}/episodes", beside=beside and _id(beside)).json())
+
+    def trace(
+        self, run: RunRef, episode: int | Iterable[int] | None = None, episodes: int | None = None
+    ) -> Record:
+        """Get `rows`, one for each step of the run's test episodes, and any `warnings` about them.
+
+        `episode` is a number from 0, or several. `episodes` is how many, from the first. The default is all.
+        """
+        numbers = list(episode) if isinstance(episode, Iterable) else episode
+        if numbers == []:
+            raise InvalidInput("episode", "is empty; name at least one")
+        deadline = time.monotonic() + _TRACE_SECONDS
+        while True:
+            try:
+                return dict(self._get(f"{_path(run)}/trace", episode=numbers, episodes=episodes).json())
+            except TooBusy:
+                # The server goes on playing, and has a time limit of its own.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
 
     def run(self, run: RunRef) -> Record:
         return dict(self._get(_path(run)).json())

@@ -2,12 +2,14 @@
 
 import { root } from "./api.js";
 
-const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const isTouch = matchMedia("(pointer: coarse)");
 let loading;
 
 /** Loads Plotly once. The library is several megabytes, so only a page with a chart fetches it. */
 export function loadPlotly() {
+  // A file that stands alone has it already.
+  if (window.Plotly) loading ??= Promise.resolve();
   return (loading ??= new Promise((resolve) => {
     const attempt = () => {
       const script = document.createElement("script");
@@ -57,8 +59,8 @@ function markShape({ x, y, label }, earlier, middle, height) {
   };
 }
 
-/** Draws a chart. The user's zoom is kept while `revision` stays the same. `note` is written across the chart. */
-export async function plot(element, traces, { x = {}, y = {}, legend = false, marks = [], note, revision } = {}) {
+/** Draws a chart. The user's zoom is kept while `revision` stays the same. `note` is written across the chart, and `more` adds to the layout. */
+export async function plot(element, traces, { x = {}, y = {}, legend = false, marks = [], note, revision, more } = {}) {
   await loadPlotly();
   if (!element.isConnected) return;
   const axis = { gridcolor: style("grid"), zeroline: false, automargin: true };
@@ -81,6 +83,7 @@ export async function plot(element, traces, { x = {}, y = {}, legend = false, ma
     dragmode: isTouch.matches ? false : "zoom",
     showlegend: legend,
     legend: { orientation: "h", x: 0, y: -0.2, yanchor: "top", traceorder: "normal" },
+    ...more,
   };
   const config = { responsive: true, displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
   await Plotly.react(element, traces, layout, config);

@@ -4,13 +4,15 @@ import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.values import clean_text
+from rlboard.app.services.episodes import has_player
 from rlboard.app.services.tables import root_of, tables_of_run
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.run_metrics import chart_marks, explain, split_metrics
@@ -68,8 +70,14 @@ def run_page(
     axes: AxesQuery,
     key: Text = None,
     offset: Offset = 0,
+    episode: Text = None,
+    beside: Text = None,
+    series: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
-    """Show a run. `key` searches its metrics, and `offset` pages through their charts."""
+    """Show a run. `key` searches its metrics, and `offset` pages through their charts.
+
+    `episode`, `beside` and `series` are for the script that shows the inside of an episode.
+    """
     run, index = context.runs.get(run_id), context.workspace.index
     checkpoints = []
     # A damaged index is among the run's warnings, and is no reason to withhold the page.
@@ -106,6 +114,7 @@ def run_page(
         oracle_note=run.oracle_return and ORACLE_NOTES.get(run.env or ""),
         phase_meanings=PHASES,
         checkpoints=checkpoints,
+        has_episodes=has_player(run),
         snippet=loading_snippet(run, str(request.base_url).rstrip("/"), context.workspace.imports),
         marks=chart_marks(run),
         changeable=_changeable(run),

@@ -146,6 +146,21 @@ class LocalClient:
 
         return _record(code_diff(self._scanned, a, b))
 
+    def episodes(self, run: str, beside: str | None = None) -> Record:
+        from rlboard.app.services.episodes import list_episodes
+
+        return _record(list_episodes(self._scanned.index, run, beside))
+
+    def trace(
+        self, run: str, episode: int | Iterable[int] | None = None, episodes: int | None = None
+    ) -> Record:
+        from rlboard.app.services.traces import NO_LIMITS
+
+        numbers = [episode] if isinstance(episode, int) else list(episode or ())
+        traces = self._scanned.traces
+        traces.limits = NO_LIMITS
+        return dict(msgspec.json.decode(b"".join(traces.request(run, numbers, episodes).result().json())))
+
     def merge_code(self, versions: Iterable[str], **owner: str | None) -> list[Record]:
         wanted = code_versions.Versions.parse(owner | {"versions": list(versions)})
         return _records(code_versions.merge_versions(self._scanned, wanted))

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import rlboard
-from rlboard.cli import code, controlling, folders, querying, serving, sweeps, training, weights
+from rlboard.cli import code, controlling, folders, querying, serving, sweeps, tracing, training, weights
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -46,6 +46,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "code": code.code,
     "download": weights.download,
     "evaluate": weights.evaluate,
+    "trace": tracing.trace,
     "record": weights.record,
     "export": weights.export,
 }

@@ -13,12 +13,16 @@ from rlboard.cli.connecting import connect_to_url_or_files
 from rlboard.cli.options import AllowPathOption, DataOption, Format, FormatOption, ImportOption, UrlOption
 from rlboard.cli.output import output_to_stderr, print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
+from rlboard.cli.tracing import checked_trace_target, tell_left_out
+from rlboard.credentials import credentials_in
 from rlboard.errors import InvalidInput, RlboardError
+from rlboard.output_files import write_output
 from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.atomic import unused_path
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
 from rlboard.spec.metrics import pct_oracle
+from rlboard.traces import left_out_of, trace_csv
 
 _STEP_LIMIT = 1_000_000
 
@@ -124,13 +128,18 @@ def evaluate(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
     env_kwargs: EnvKwargsOption = None,
+    trace: Annotated[
+        str | None, typer.Option(metavar="FILE.csv", help="Also write a row for each step of the episodes.")
+    ] = None,
 ) -> None:
     """Play a weights file in the environment that it was trained on, and print its returns."""
     changes = _parse_kwargs(env_kwargs)
+    trace_path = None if trace is None else checked_trace_target(trace, file)
     _load_torch()
     from rlboard.env_factory.make import build_env
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.playing.policy import load_policy
+    from rlboard.trainer.playing.trace_recorder import TraceRecorder
     from rlboard.trainer.playing.video import playable_env, trust_for_playing
     from rlboard.trainer.seeding import seed_globals
 
@@ -140,19 +149,26 @@ def evaluate(
         env_spec = playable_env(policy, changes, trust)
         seed_globals(seed)
         with closing(build_env(env_spec, trust)) as env:
-            returns, lengths = [], []
-            played = play(policy, env, episodes, seed, step_limit=_STEP_LIMIT)
-            for episode in bar.track(played, episodes, description="playing"):
+            returns, lengths, traced = [], [], []
+            recorder = TraceRecorder(credentials_in(changes))
+            on_step = recorder.on_step if trace_path else None
+            played = play(policy, env, episodes, seed, recorder.before_step, _STEP_LIMIT, on_step=on_step)
+            for number, episode in enumerate(bar.track(played, episodes, description="playing")):
                 if episode.is_cut:
                     advice = """give it a time limit, as in --env-kwargs '{"max_episode_steps": 1000}'"""
                     raise RlboardError(f"an episode had not ended after {episode.length:,} steps; {advice}")
                 returns.append(episode.score)
                 lengths.append(episode.length)
+                if trace_path and (steps := recorder.take(number, seed + number, episode)):
+                    traced.append(steps)
             oracle = None
             if Oracle.exists(env):
                 seed_globals(seed)
                 played = play(Oracle(env), env, episodes, seed, step_limit=_STEP_LIMIT)
                 oracle = statistics.fmean(episode.score for episode in played)
+    if trace_path:
+        write_output(trace_path, "".join(trace_csv(traced)).encode())
+        tell_left_out(left_out_of(traced))
     record = {
         "env": policy.env,
         "algorithm": policy.algorithm,
