@@ -66,8 +66,8 @@ def spec_of(algorithm, model, **params):
         return spec | {"env": "Lamp-v0", "steps": 960, "params": network | PIXEL_PARAMS[algorithm] | params}
     continuous = "discrete" not in ALGORITHMS[algorithm].action_spaces
     if model == "cnn":
-        network = {"channels": [4], "features_dim": 16, "net_arch": [16], "n_envs": 2, "gamma": 0.0}
-        params = network | PARAMS[algorithm] | {"learning_rate": 0.002} | params
+        network = {"channels": [4], "features_dim": 32, "net_arch": [64, 64], "n_envs": 2, "gamma": 0.0}
+        params = network | PARAMS[algorithm] | {"learning_rate": 0.001} | params
         return spec | {
             "env": "Lamp-v0",
             "env_kwargs": {"continuous": continuous},
