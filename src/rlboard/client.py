@@ -169,6 +169,26 @@ class Client:
             warnings.warn(warning, stacklevel=3)
         return list(answer["runs"])
 
+    def rescore(self, runs: RunRef | Iterable[RunRef], name: str, **task: Any) -> list[Record]:
+        """Queue finished runs' best weights to play one task, so that `rank_by="NAME/return"` ranks them.
+
+        The task is `env_kwargs`, `episodes`, `test_options` and `info`. A name that is in use needs none.
+        """
+        ids = [_id(runs)] if isinstance(runs, str | Mapping) else list(map(_id, runs))
+        return self._queue("/evaluations", {"runs": ids, "name": name, **_without_nones(task)})
+
+    def wait_rescore(self, runs: Iterable[RunRef], name: str, timeout: float | None = None) -> list[Record]:
+        """Wait until the evaluation has finished or failed for each run, and return the runs."""
+        return wait_for_evaluation(self.run, runs, name, timeout)
+
+    def evaluations(self, **filters: Any) -> list[Record]:
+        """List the evaluations, each with its task and its runs' states and scores."""
+        return list(self._get("/evaluations", **filters).json()["evaluations"])
+
+    def delete_evaluation(self, name: str, env: str | None = None) -> None:
+        """Delete an evaluation's scores, and end those that are pending. The runs stay."""
+        self._request("DELETE", _path(name, "evaluations"), params=_without_nones({"env": env}))
+
     def submit_sweep(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
         """Queue a sweep. The spec is a dictionary, keywords, or both."""
         return self._post_idempotent("/sweeps", {**(spec or {}), **fields})
@@ -460,3 +480,18 @@ def wait_for(
             if latest[position]["state"] == "queued":
                 break
     return latest
+
+
+def wait_for_evaluation(
+    fetch: Callable[[str], Record], runs: Iterable[RunRef], name: str, timeout: float | None = None
+) -> list[Record]:
+    """Poll runs with `fetch` until none has this evaluation pending, and return their last records."""
+
+    def fetch_part(run_id: str) -> Record:
+        run = fetch(run_id)
+        part = next((part for part in run["evaluations"] if part["name"] == name), None)
+        if part is None:
+            raise NotFound(f"{run_id} has no evaluation {name}")
+        return {"id": run_id, "state": part["state"], "step": 0, "steps": 0, "run": run}
+
+    return [part["run"] for part in wait_for(fetch_part, runs, timeout)]

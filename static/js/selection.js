@@ -7,6 +7,7 @@ import { parseWords, pluralize } from "./forms.js";
 import { downloadRuns } from "./run_export.js";
 
 const MOST_COMPARED = 50;
+const MOST_IN_A_LINK = 150;
 
 /** Sets up the selection. Returns the function to call after each live update. */
 export function startSelection(list) {
@@ -41,6 +42,10 @@ export function startSelection(list) {
     parts.compare.hidden = !canCompare;
     parts.hint.hidden ||= canCompare;
     if (canCompare) parts.compare.href = `${root}/compare?runs=${[...selected].map(encodeURIComponent).join(",")}`;
+    // More ids than a link can hold are found by the table's filters, if all that match are selected.
+    const toScore = count > MOST_IN_A_LINK ? list.dataset.filters : `?runs=${[...selected].map(encodeURIComponent).join(",")}`;
+    parts.score.href = `${root}/evaluations${toScore}`;
+    parts.score.hidden ||= count > MOST_IN_A_LINK && (count < total || !toScore);
     if (!count) showTagging(false);
     if (savedForUrl !== location.href) history.replaceState({ ...history.state, selected: [...selected] }, "");
     savedForUrl = location.href;

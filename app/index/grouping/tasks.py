@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,9 @@ class EnvTask:
 
     For a test on `test_options`, the words that name those, and for an evaluation, its name and episodes.
     """
+
+    evaluation: str | None = None
+    """The name of the evaluation whose task it is, on which runs of any other may be ranked."""
 
     def is_version_of(self, other: "EnvTask") -> bool:
         """Whether the two differ in nothing but their code."""
@@ -149,7 +152,9 @@ class EnvTasks:
     def _evaluated(self, name: str) -> TaskGroups:
         yardstick = self.yardsticks[name]
         origin = f"{name}: {yardstick.episodes:,} episode{'s' * (yardstick.episodes > 1)}"
-        found = TaskGroups(self._task(yardstick.env_kwargs, yardstick.code, False, origin))
+        found = TaskGroups(
+            replace(self._task(yardstick.env_kwargs, yardstick.code, False, origin), evaluation=name)
+        )
         for group in self._groups.values():
             (found.fresh if group.first.run.confirms else found.groups).append(group.id)
         return found

@@ -14,6 +14,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import RunQuery, Scoring
+from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import measure_of_metric
 from rlboard.spec.metrics import METRICS
 
@@ -60,6 +61,10 @@ def keys_to_draw(runs: Iterable[Run], chosen: str | None, *beside_returns: str) 
     """
     runs = list(runs)
     logged = _logged_metrics(runs)
+    named = split_metric(chosen)
+    if named and any(run.named_score(named[0]) for run in runs):
+        # An evaluation is one value for each run, so the usual curves are drawn.
+        chosen = None
     if chosen:
         if chosen.startswith("test_") and (curve := f"eval_{measure_of_metric(chosen)}") in logged:
             return [curve]

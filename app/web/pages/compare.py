@@ -118,6 +118,12 @@ def _has_weights(snapshot: Snapshot, group: str) -> bool:
     return any(member.run.best for member in snapshot.groups[group].members.values())
 
 
+def _yardsticks(snapshot: Snapshot, env: str | None) -> list[str] | None:
+    """If the environment's runs are on several tasks, the names of the evaluations that could join them."""
+    layout = snapshot.envs.get(env) if env else None
+    return sorted(layout.yardsticks) if layout and len(layout.tasks(True)) + len(layout.tasks()) > 2 else None
+
+
 @router.get("/compare")
 def compare_page(
     request: Request,
@@ -178,6 +184,7 @@ def compare_page(
         pair=pair,
         result=result,
         problem=problem,
+        yardsticks=_yardsticks(snapshot, env) if not result else None,
         code_diff=code_diff(context.workspace, *sides_of_code) if sides_of_code else None,
         runs=seeds,
         with_weights=[group for group in pair if _has_weights(snapshot, group)],

@@ -147,6 +147,10 @@ class Panel:
         unlisted = [run for run in drawn if run.group not in listed]
         self.needs_legend = any(key in run.keys for run in unlisted for key in self.keys)
 
+        layout = snapshot.envs[self.task.env]
+        self.evaluations = sorted(layout.yardsticks)
+        self.has_other_tasks = len(layout.tasks()) > 1 and any(run.can.play for run in runs)
+
         self.older_versions = [(version.task, len(_runs_of(version))) for version in older]
         versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
         self.merged_versions = sorted(versions) if len(versions) > 1 else []

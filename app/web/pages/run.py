@@ -13,6 +13,7 @@ from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.values import clean_text
 from rlboard.app.services.episodes import has_player
+from rlboard.app.services.evaluations import why_not_scorable
 from rlboard.app.services.tables import root_of, tables_of_run
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.run_metrics import chart_marks, explain, split_metrics
@@ -95,6 +96,7 @@ def run_page(
         "run.html",
         run=run,
         parent=index.snapshot().runs.get(run.parent or ""),
+        can_score=why_not_scorable(context.workspace, run) is None,
         is_other_tools=run.can.choose_columns,
         chosen_keys=index.keys_of(run_id),
         tables={path: os.path.relpath(path, run.path) for path in tables[:_TABLES]},

@@ -64,6 +64,8 @@ def split_metrics(index: Index, run: Run) -> MetricSections:
         # The test results belong to weights that an extension has since improved on.
         outdated, once = set(tested), {}
     uncharted = {*once, *outdated, *run.aliases.values(), *(PHASE_SECONDS + phase for phase in phases)}
+    # Evaluations have a card of their own.
+    uncharted.update(key for score in run.evaluations for key in run.keys if key.startswith(f"{score.name}/"))
     charted = set(run.keys) - (uncharted - {run.metric})
     keys = sorted(
         charted, key=lambda key: (key != run.criterion.metric, _ORDER.get(family(key), len(_ORDER)), key)

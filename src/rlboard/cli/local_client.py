@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from rlboard.app.analytics.filters.selection import select_runs
 from rlboard.app.services import code_versions
 from rlboard.app.services.workspace import Workspace
 from rlboard.cli.output import tell
@@ -78,6 +79,30 @@ class LocalClient:
         runs = submit_runs(self._workspace, RunSpec.parse(spec))
         tell(self._queued)
         return _records(runs)
+
+    def rescore(self, runs: Iterable[Record], name: str, **task: Any) -> list[Record]:
+        from rlboard.app.services.evaluations import queue_evaluation
+        from rlboard.spec.evaluations import EvaluationRequest
+
+        request = EvaluationRequest.parse({"runs": [run["id"] for run in runs], "name": name, **task})
+        queued = queue_evaluation(self._scanned, request)
+        for warning in queued.warnings:
+            warnings.warn(warning, stacklevel=2)
+        tell(self._queued.replace("to train.", "to play."))
+        return _records(queued.runs)
+
+    def evaluations(self, **filters: Any) -> list[Record]:
+        from rlboard.app.services.evaluations import list_evaluations
+
+        return _records(list_evaluations(select_runs(self._scanned.index.snapshot(), RunQuery.of(filters))))
+
+    def delete_evaluation(self, name: str, env: str | None = None) -> None:
+        from rlboard.app.services.evaluations import delete_evaluation
+
+        delete_evaluation(self._scanned, name, env)
+
+    def runs(self, **filters: Any) -> list[Record]:
+        return _records(select_runs(self._scanned.index.snapshot(), RunQuery.of(filters)))
 
     def run(self, run: str) -> Record:
         return _record(self._workspace.current_run(run))

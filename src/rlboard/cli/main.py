@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 import rlboard
-from rlboard.cli import code, controlling, folders, querying, serving, sweeps, tracing, training, weights
+from rlboard.cli import (
+    code,
+    controlling,
+    evaluations,
+    folders,
+    querying,
+    serving,
+    sweeps,
+    tracing,
+    training,
+    weights,
+)
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -36,6 +47,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "evaluate-now": controlling.plain_command("evaluate", "Add a point to running runs' eval_return."),
     "set": controlling.set_params,
     "extend": controlling.extend,
+    "rescore": evaluations.rescore,
+    "evaluations": evaluations.evaluations,
     "prune": controlling.prune,
     "list": querying.list_runs,
     "best": querying.best,

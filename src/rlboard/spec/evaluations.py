@@ -11,6 +11,7 @@ from rlboard.spec.validation import Checked, Whole
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}"
 DEFAULT_EPISODES = 100
+MOST_RUNS = 1000
 
 _METRIC = re.compile(rf"({NAME})/({RETURN}|{SUCCESS_RATE}|{INFO}.+)", re.DOTALL)
 # What the names of rlboard's own metrics, Stable-Baselines3's and CleanRL's start with.
@@ -29,7 +30,7 @@ class EvaluationRequest(Checked):
     With a name that the environment has already, whatever is left out is as it was then.
     """
 
-    runs: list[str] = Field(min_length=1, max_length=1000)
+    runs: list[str] = Field(min_length=1, max_length=MOST_RUNS)
     """The ids of finished runs of one environment."""
     name: str
     """The results are `NAME/return`, `NAME/success_rate` and `NAME/info/KEY`."""

@@ -1,0 +1,127 @@
+"""The commands that score finished runs again on one task, and list or delete such evaluations."""
+
+import json
+import warnings
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+from rlboard.cli.connecting import AnyClient, connect
+from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, whole_number
+from rlboard.cli.output import print_records, print_rows, tell
+from rlboard.errors import InvalidInput, RlboardError
+
+Record = dict[str, Any]
+
+
+def _json_option(text: str | None, option: str) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(option, f"is not valid JSON: {error}") from error
+
+
+def _print_scores(runs: list[Record], name: str, output: Format) -> list[str]:
+    """Print each run's part in the evaluation, and return a line for each that has failed."""
+    parts = [(run["id"], part) for run in runs for part in run["evaluations"] if part["name"] == name]
+    metrics = list(dict.fromkeys(metric for _, part in parts for metric in part["scores"]))
+    rows = [[run, part["state"], *map(part["scores"].get, metrics)] for run, part in parts]
+    print_rows(["id", "state", *metrics], rows, output)
+    for warning in dict.fromkeys(warning for _, part in parts for warning in part["warnings"]):
+        tell(warning)
+    return [f"{run} failed: {part['error']}" for run, part in parts if part["state"] == "failed"]
+
+
+def rescore(
+    name: Annotated[str, typer.Option(help="The results are NAME/return and NAME/info/KEY.")],
+    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", show_default=False)] = None,
+    env: Annotated[str | None, typer.Option(help="Take all of this environment's finished runs.")] = None,
+    env_kwargs: Annotated[
+        str | None, typer.Option(metavar="JSON", help="All of the task's arguments.")
+    ] = None,
+    episodes: Annotated[
+        int | None, typer.Option(parser=whole_number(1), metavar="N", help="How many episodes to play.")
+    ] = None,
+    test_options: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A list of options for reset, each played once.")
+    ] = None,
+    info: Annotated[
+        str | None, typer.Option(metavar="JSON", help='How keys of info add up, such as {"cost": "sum"}.')
+    ] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Return when every run has been scored.")] = False,
+    url: UrlOption = None,
+    imports: ImportOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Queue finished runs' best weights to play the same episodes of one task.
+
+    `rlboard best --rank-by NAME/return` then ranks them together, whatever each trained on. With a name that
+    is in use, the task may be left out, and the runs are added to it.
+    """
+    from rlboard.cli.submitting import submitting
+    from rlboard.client import wait_for_evaluation
+
+    if bool(runs) == bool(env):
+        raise InvalidInput("RUN", "give the ids of some runs, or else --env")
+    task = {
+        "env_kwargs": _json_option(env_kwargs, "--env-kwargs"),
+        "test_options": _json_option(test_options, "--test-options"),
+        "info": _json_option(info, "--info"),
+        "episodes": episodes,
+    }
+    with connect(url, data, imports) as client:
+        found = [client.run(run) for run in runs] if runs else _finished_runs(client, env)
+
+    def send(client: AnyClient) -> list[Record]:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            queued = client.rescore(found, name, **task)
+        for warning in caught:
+            tell(str(warning.message))
+        return queued
+
+    # As a spec would name them, to decide whether the server could check them.
+    earlier = [part["task"] for run in found for part in run["evaluations"] if part["name"] == name]
+    named = {
+        "env": found[0]["env"],
+        "env_kwargs": {"new": task["env_kwargs"], "earlier": earlier, "trained": found[0]["env_kwargs"]},
+        "wrappers": [wrapper for run in found for wrapper in run["wrappers"]],
+        "evaluation": {"test_options": task["test_options"]},
+    }
+    with submitting(named, send, url, data, imports) as (client, queued):
+        if wait:
+            queued = wait_for_evaluation(client.run, queued, name)
+    if failures := _print_scores(queued, name, output):
+        raise RlboardError("\n".join(failures))
+
+
+def _finished_runs(client: AnyClient, env: str | None) -> list[Record]:
+    finished = client.runs(env=env, state="finished")
+    ours = [run for run in finished if run["source"] == "rlboard"]
+    if not ours:
+        raise InvalidInput("--env", f"rlboard has trained no run of {env} to its end")
+    if len(ours) < len(finished):
+        tell(f"Left out {len(finished) - len(ours):,} that rlboard did not train.")
+    return ours
+
+
+def evaluations(
+    env: Annotated[str | None, typer.Option(help="Only those of this environment.")] = None,
+    delete: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Delete this one's scores, and end what is pending.")
+    ] = None,
+    url: UrlOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """List the evaluations that `rlboard rescore` has made, each with its task."""
+    with connect(url, data) as client:
+        if delete is not None:
+            client.delete_evaluation(delete, env)
+        found = client.evaluations(env=env)
+    for evaluation in found:
+        states = Counter(part["state"] for part in evaluation["runs"])
+        evaluation["progress"] = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    print_records(found, output, ("name", "env", "task.env_kwargs", "task.episodes", "task.code", "progress"))
