@@ -53,6 +53,13 @@ def _info_rules(request: EvaluationRequest, runs: Sequence[Run]) -> dict[str, An
     return rules
 
 
+def _usual_opponent(runs: Sequence[Run]) -> str:
+    opponents = {str(run.evaluation.get("opponent") or "random") for run in runs}
+    if len(opponents) > 1:
+        raise InvalidInput("opponent", f"is required, since the runs have several: {some_of(opponents)}")
+    return opponents.pop()
+
+
 def _usual_episodes(runs: Sequence[Run]) -> int:
     counts = {run.evaluation.get("test_episodes") for run in runs}
     are_alike = len(counts) == 1 and not any(run.evaluation.get("test_options") for run in runs)
@@ -70,14 +77,18 @@ def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path |
         kwargs = before.env_kwargs if kwargs is None else kwargs
         options = options or before.evaluation.test_options
         usual_episodes, info = before.evaluation.test_episodes, before.info | (request.info or {})
+        opponent = request.opponent or before.evaluation.opponent
     else:
+        opponent = request.opponent or _usual_opponent(runs)
         usual_episodes, info = _usual_episodes(runs), _info_rules(request, runs)
     if options and episodes not in (None, len(options)):
         cause = f"should be left out, or be {len(options):,}: each of test_options is played once"
         raise InvalidInput("episodes", cause)
     episodes = len(options) if options else episodes or usual_episodes
     return WantedTask(
-        kwargs or {}, Evaluation.parse({"test_episodes": episodes, "test_options": options}), info
+        kwargs or {},
+        Evaluation.parse({"test_episodes": episodes, "test_options": options, "opponent": opponent}),
+        info,
     )
 
 
@@ -113,6 +124,7 @@ def _yardstick(config: RunConfig, task: WantedTask, facts: EnvFacts) -> Yardstic
         test_options=digest(list(map(without_credentials, options))) if options else None,
         info={key: rule for key, rule in task.info.items() if rule != "last"},
         time_limit=_time_limit(config, facts),
+        opponent=task.evaluation.opponent,
     )
     return dataclasses.replace(yardstick, id=digest([config.env, dataclasses.asdict(yardstick)]))
 
@@ -121,7 +133,7 @@ def differences(ours: Yardstick, theirs: Yardstick) -> str:
     """The words for how the second task differs from the first."""
     words = [
         f"{name} is {quote(getattr(theirs, name))} and not {quote(getattr(ours, name))}"
-        for name in ("env_kwargs", "episodes", "info", "time_limit")
+        for name in ("env_kwargs", "episodes", "info", "time_limit", "opponent")
         if getattr(ours, name) != getattr(theirs, name)
     ]
     if ours.test_options != theirs.test_options:
@@ -141,7 +153,12 @@ def plan_entries(
         folder = workspace.index.folder(run.id)
         config = latest_config(folder, "runs").model_copy(update=task._asdict())
         inspect = workspace.probe.inspector_for(config.code)
-        facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
+        try:
+            facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
+        except InvalidInput as error:
+            # The request has these fields at its top, where a run's spec has them under `evaluation`.
+            problems = [(field.removeprefix("evaluation."), cause) for field, cause in error.problems]
+            raise InvalidInput(*problems[0], problems[1:]) from error
         _check_fit(workspace, run, config, facts)
         yardstick = _yardstick(config, task, facts)
         first = first or yardstick

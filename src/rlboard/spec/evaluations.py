@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from rlboard.spec.measures import INFO, MOST_INFO_KEYS, RETURN, SUCCESS_RATE, Aggregation
-from rlboard.spec.run import InfoKey
+from rlboard.spec.run import InfoKey, Name
 from rlboard.spec.validation import Checked, Whole
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}"
@@ -42,6 +42,8 @@ class EvaluationRequest(Checked):
     """A list of `options` for `reset`. Each is played once."""
     info: dict[InfoKey, Aggregation] | None = Field(None, max_length=MOST_INFO_KEYS)
     """How a key of `info` becomes an episode's value. By default, as the runs say."""
+    opponent: Name | None = None
+    """For a turn-based game: `random`, or a rule as `module:function`. By default, the runs' own."""
 
     @field_validator("name")
     @classmethod
@@ -49,5 +51,5 @@ class EvaluationRequest(Checked):
         if not re.fullmatch(NAME, name):
             raise ValueError("should be up to 40 letters, digits, _, - and ., the first a letter or a digit")
         if _RESERVED.fullmatch(name):
-            raise ValueError(f"{name} is reserved, since other metrics start with it")
+            raise ValueError("is reserved, since other metrics start with it")
         return name
