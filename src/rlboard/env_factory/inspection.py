@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
+from rlboard.env_factory.game_trial import try_game
 from rlboard.env_factory.make import build_bare_env, registry_entries
 from rlboard.env_factory.mask_check import MaskCheck
+from rlboard.env_factory.opponents import with_opponent
 from rlboard.env_factory.properties import players_of, spaces_of, time_limit, wrappers_of
 from rlboard.env_factory.trial import describe_failure, try_steps
+from rlboard.env_factory.turns import is_turn_based
 from rlboard.env_factory.wrapping import wrap
 from rlboard.errors import InvalidInput
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
@@ -53,14 +56,18 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
         with ExitStack() as stack:
             stack.callback(bare.close)
             with watching() as wrapping:
-                env = wrap(bare, spec.wrappers, trust)
+                env = with_opponent(wrap(bare, spec.wrappers, trust), spec, trust)
             stack.pop_all()
             stack.callback(env.close)
             observations, actions = map(describe_space, spaces_of(env))
             _check_dict_keys(spec.id, observations)
+            data = _data_named(spec, trust, [making, wrapping])
+            code = _code_of(spec, bare, making, wrapping, data)
             with watching() as playing:
                 masks = _try_steps(spec, env, bare)
-            code = _code_of(spec, trust, bare, making, wrapping, playing)
+            # The steps may have read more of a folder, or shown that a file is for output.
+            if (used := _data_named(spec, trust, [making, wrapping, playing])) != data:
+                code = _code_of(spec, bare, making, wrapping, used)
             return EnvFacts(
                 observations,
                 actions,
@@ -71,6 +78,7 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
                 versions=package_versions(defining_modules([env, *wrappers_of(env), env.unwrapped]), code),
                 gives_masks=masks.gives_masks,
                 mask_problem=masks.problem,
+                is_turn_based=is_turn_based(env),
             )
     except InvalidInput:
         raise
@@ -95,6 +103,8 @@ def _why_not_made(spec: EnvSpec, error: Exception) -> InvalidInput:
 
 def _try_steps(spec: EnvSpec, env: Any, bare: Any) -> MaskCheck:
     """Take a few steps. The wrappers are blamed only if the environment works without them."""
+    if is_turn_based(env):
+        return try_game(env, spec.id)
     if env is bare:
         return try_steps(env, "env", spec.id)
     try:
@@ -125,14 +135,13 @@ def _data_named(spec: EnvSpec, trust: TrustPolicy, activities: list[Activity]) -
 
 
 def _code_of(
-    spec: EnvSpec, trust: TrustPolicy, bare: Any, making: Activity, wrapping: Activity, playing: Activity
+    spec: EnvSpec, bare: Any, making: Activity, wrapping: Activity, data: dict[str, list[Path]]
 ) -> Code:
     """The user's code and data behind the environment, and apart from those, behind the spec's wrappers."""
-    data = _data_named(spec, trust, [making, wrapping, playing])
     of_wrappers = {field: paths for field, paths in data.items() if field.startswith("wrappers.")}
     of_env = {field: paths for field, paths in data.items() if field not in of_wrappers}
     layers = [bare, *wrappers_of(bare), bare.unwrapped]
-    code = environment_code(spec.id, registry_entries(), layers, making, of_env)
+    code = environment_code(spec.id, registry_entries(), layers, making, of_env, spec.opponent)
     code = with_wrappers(code, [wrapper["name"] for wrapper in spec.wrappers], wrapping, of_wrappers)
     return replace(code, directory=str(Path.cwd())) if data or needs_trust(spec) else code
 
