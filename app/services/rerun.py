@@ -100,6 +100,8 @@ def rerun_spec(workspace: Workspace, run: Run, from_its_weights: bool = False) -
     spec["name"] = _chosen_name(run, config)
     if config.log_every == default_log_interval(config.steps):
         del spec["log_every"]
+    if config.env_processes == 1:
+        del spec["env_processes"]
     if config.evaluation.every == default_interval(spec["steps"]):
         del spec["evaluation"]["every"]
     if config.resources.memory_mb and _was_estimated(workspace, config):

@@ -8,7 +8,7 @@ import { defaultRow, setSpace, spaceAsText } from "./sweep_form.js";
 const form = document.getElementById("spec");
 const filled = JSON.parse(form.dataset.filled);
 const differences = document.getElementById("differences");
-const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|resources\..*|sweep\..*)$/;
+const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|env_processes|resources\..*|sweep\..*)$/;
 const CONTROLLING_FIELDS = ["env", "algorithm", "model", "sweep.method"];
 const KNOWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...wordsInForm()]);
 const initialTexts = new Map();

@@ -21,8 +21,13 @@ ENV_BATCHES = {
     "serial": "rlboard.trainer.envs.serial:SerialEnvs",
     "self_play": "rlboard.trainer.envs.self_play:SelfPlayEnvs",
     "turn_based": "rlboard.trainer.envs.turn_based:TurnBasedEnvs",
+    # Last, since the others make a copy here to decide. Each of its processes runs one of them.
+    "subprocess": "rlboard.trainer.envs.subprocess_envs:SubprocessEnvs",
 }
 """The ways of stepping environments, from the general to the special. The last that `accepts` is used."""
+
+PROCESS_GENERATORS = "process_generators"
+"""In a batch's `state`: its processes' global random generators, if an environment has used them."""
 
 
 @dataclass
@@ -42,6 +47,10 @@ class EnvSetup:
     """Closes whatever the batch opens, when the run ends."""
     info_rules: InfoRules = field(default_factory=dict)
     """For the batch's `EpisodeStats`, and the `InfoTally` of each row."""
+    processes: int = 1
+    """The run's `env_processes`. With one, the copies are in this process."""
+    seed: int = 0
+    """For the global random generators of other processes, while they make their copies."""
 
     def open_env(self) -> Any:
         """Make one copy in this process, to be closed with `resources`."""
@@ -102,7 +111,10 @@ class EnvBatch(Protocol):
         """
 
     def state(self) -> dict[str, Any]:
-        """The episodes under way and `episodes`, as plain data and arrays for a full checkpoint."""
+        """The episodes under way and `episodes`, as plain data and arrays for a full checkpoint.
+
+        To work in several processes, all but `observations` and `episodes` must be lists by copy.
+        """
 
     def restore(self, state: dict[str, Any], seed: int) -> bool:
         """Go back to a `state`. If its episodes cannot be restored, reset with `seed` and return False."""

@@ -122,7 +122,7 @@ class EnvProcesses:
         return self.call_each(method, [arguments] * len(self._children))
 
     def call_each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Call a method in every process at once. The first failure is raised without waiting for the rest."""
+        """Call a method in every process at once. The first failure is raised as soon as it comes."""
         self._is_in_step = False
         waiting, ready = {}, select.poll()
         for index, (child, own_arguments) in enumerate(zip(self._children, arguments, strict=True)):
@@ -169,7 +169,7 @@ class EnvProcesses:
         return EnvProcessFailed(f"{child.name} {_why_ended(child.process)}")
 
     def close(self) -> None:
-        """Close the environments, and then kill whatever is left of the processes and of what they started."""
+        """Close the environments, and then kill what is left of the processes and their programs."""
         try:
             if self._is_in_step:
                 self.call_all("close")

@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from rlboard.errors import InvalidInput
@@ -86,7 +87,7 @@ class EpisodeStats:
         self._threshold = threshold
         self._scores: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._lengths: deque[int] = deque(maxlen=RECENT_EPISODES)
-        self._players: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=RECENT_EPISODES))
+        self._players: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=RECENT_EPISODES))
         self.count = 0
         self.solved = False
         """Whether 100 consecutive episodes have ever reached the threshold on average."""

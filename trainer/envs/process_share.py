@@ -108,7 +108,9 @@ class ProcessShare:
         self._batch.reset(seed + self._copies.start)
         self._publish()
 
-    def step(self, action_bytes: bytes, dtype: str, shape: tuple[int, ...]) -> tuple[bytes, list[EndedEpisode]]:
+    def step(
+        self, action_bytes: bytes, dtype: str, shape: tuple[int, ...]
+    ) -> tuple[bytes, list[EndedEpisode]]:
         """Returns the outcome's actions, which a turn-based game changes, and the episodes that ended.
 
         Actions travel as bytes, which are several times quicker to send than an array.

@@ -28,6 +28,7 @@ from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
+from rlboard.trainer.envs.subprocess_envs import kind_of
 from rlboard.trainer.envs.turn_based import TurnBasedEnvs
 from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.run.initial_weights import load_initial_weights
@@ -67,7 +68,7 @@ def start_or_resume(
     seeding.seed_run(seeding.stream_seed(config.seed, seeding.Stream.NETWORKS))
     envs = make_env_batch(setup)
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
-    turn_based = isinstance(envs, TurnBasedEnvs)
+    turn_based = issubclass(kind_of(envs), TurnBasedEnvs)
     agent = Agent(with_full_length(config, submitted), setup.coder, len(envs.observations), turn_based)
     evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys)
     resources.enter_context(closing(evaluator))
@@ -120,6 +121,8 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
         masked=bool(params.action_masks),
         resources=resources,
         info_rules=config.info_rules,
+        processes=config.env_processes,
+        seed=seeding.stream_seed(config.seed, seeding.Stream.NETWORKS),
     )
 
 

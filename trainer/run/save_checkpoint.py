@@ -5,6 +5,7 @@ A weights file is what users download and play. A full checkpoint also holds all
 """
 
 import time
+from typing import Any
 
 from rlboard.rundir.checkpoints import drop_states
 from rlboard.rundir.disk import NO_ROOM, is_out_of_space
@@ -13,10 +14,15 @@ from rlboard.trainer.algorithms.optimizers import Diverged
 from rlboard.trainer.checkpoints.capture import capture
 from rlboard.trainer.checkpoints.full import write_full_checkpoint
 from rlboard.trainer.checkpoints.weights import dump_weights
+from rlboard.trainer.envs.batch import PROCESS_GENERATORS
 from rlboard.trainer.run.state import RunState
 from rlboard.trainer.seeding import global_state
 
 _NOT_SAVED = f"{NO_ROOM}, so a full checkpoint could not be saved; an interruption would cost more"
+_GLOBAL_DRAWS = (
+    "env_processes: the environment uses the global generator of random, np.random or torch, so this seed "
+    "gives other weights with another number of processes; draw from self.np_random instead"
+)
 
 
 def save_weights(
@@ -52,7 +58,7 @@ def save_full_checkpoint(run: RunState, is_last: bool = False, is_required: bool
     """
     started = time.monotonic()
     with run.timings.timing("writing"), liveness.long_transfer():
-        state = {
+        state: dict[str, Any] = {
             "agent": run.agent.state(),
             "envs": run.envs.state(),
             "parts": capture(run.saved_parts()),
@@ -60,6 +66,8 @@ def save_full_checkpoint(run: RunState, is_last: bool = False, is_required: bool
             "commands_done": run.commands.done,
             "stage": run.schedule.done,
         }
+        if PROCESS_GENERATORS in state["envs"]:
+            run.warn(_GLOBAL_DRAWS)
         run.metrics.sync()
         run.hooks.fence()
         metadata = run.agent.metadata(run.progress.step)

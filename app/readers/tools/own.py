@@ -49,7 +49,15 @@ class _Config(msgspec.Struct):
 STATE_FILES = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
 """The files beside `config.json` from which a run is described."""
 _READ_ELSEWHERE = ("schedule", "sweep", "init_from")
-_NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources", "expected_gpu_mb")
+_NOT_WHAT_WAS_TRAINED = (
+    "format_version",
+    "log_every",
+    "device",
+    "backend",
+    "resources",
+    "expected_gpu_mb",
+    "env_processes",
+)
 _KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS_TRAINED))
 
 
@@ -82,6 +90,8 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     run.tags = [text for tag in config.tags if (text := to_text(tag))]
     run.parent = to_text((config.initial_weights or {}).get("run"))
     run.created_at = to_time(config.created_at)
+    if type(processes := written.get("env_processes")) is int and processes > 1:
+        run.details = run.details | {"env_processes": processes}
     if "confirms_sweep" in written:
         run.confirms_sweep = config.confirms_sweep or ""
     return run

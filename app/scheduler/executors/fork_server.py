@@ -106,9 +106,16 @@ class ForkedWorker:
         return Liveness(self._progress[0], bool(self._progress[1]), is_frozen(self.identity.pid))
 
     def show_stack(self) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self.identity.pid, signal.SIGUSR1)
+        """Have the worker print its stack to the log, and then its forks, which step its environments."""
+        with suppress(psutil.Error):
+            worker = psutil.Process(self.identity.pid)
+            worker.send_signal(signal.SIGUSR1)
             time.sleep(0.1)
+            for child in worker.children():
+                with suppress(psutil.Error):
+                    if child.cmdline() == worker.cmdline():
+                        child.send_signal(signal.SIGUSR1)
+                        time.sleep(0.02)
 
     def exit_reason(self) -> str | None:
         code = self.process.exitcode

@@ -58,14 +58,26 @@ def output_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def progress_bar() -> "Progress":
-    """Make a progress bar on standard error. It is hidden unless that is a terminal."""
+def progress_bar(is_forked: bool = False) -> "Progress":
+    """Make a progress bar on standard error. It is hidden unless that is a terminal.
+
+    If the process `is_forked` while the bar shows, the caller refreshes it. It then has no thread, whose lock
+    a fork might inherit, and prints do not go through it.
+    """
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     console = Console(stderr=True)
-    return Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty())
+    return Progress(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        auto_refresh=not is_forked,
+        redirect_stdout=not is_forked,
+        redirect_stderr=not is_forked,
+    )
 
 
 def _cell(value: Any) -> str:

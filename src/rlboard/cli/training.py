@@ -71,9 +71,12 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig", start: "Start
         (data.hidden(run_id) / INITIAL_WEIGHTS).write_bytes(start.content)
     write_status(data.hidden(run_id), Status("running", now(), worker=ProcessId.current()))
     keep_reserve(data.path)
-    with progress_bar() as bar:
+    forks = config.env_processes > 1
+    with progress_bar(is_forked=forks) as bar:
         task = bar.add_task(run_id, total=config.steps)
-        work(data.reveal_run(run_id), report=lambda step, row: bar.update(task, completed=step))
+        work(
+            data.reveal_run(run_id), report=lambda step, row: bar.update(task, completed=step, refresh=forks)
+        )
 
 
 def train(
@@ -105,6 +108,7 @@ def train(
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.index.index import Index
     from rlboard.app.services.initial_weights import Starts
+    from rlboard.env_factory.forked_inspection import inspect_in_fork
     from rlboard.env_factory.inspection import inspect_here
     from rlboard.spec.env_spec import EnvSpec
     from rlboard.spec.files import read_spec
@@ -133,8 +137,10 @@ def train(
     with output_to_stderr(), closing(Index(folder.runs)) as index:
         import_and_note(imports or ())
         starts = Starts(index)
-        for config in resolve(RunSpec.parse(fields), inspect_here):
-            start = starts.of(config, lambda run: inspect_here(EnvSpec.of(run), None))
+        parsed = RunSpec.parse(fields)
+        inspect = inspect_in_fork if parsed.env_processes > 1 else inspect_here
+        for config in resolve(parsed, inspect):
+            start = starts.of(config, lambda run: inspect(EnvSpec.of(run), None))
             run_id = new_run_id(config.algorithm, config.env, config.seed)
             _train_one(folder, run_id, config, start)
             index.refresh(run_id)

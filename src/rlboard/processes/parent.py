@@ -6,6 +6,7 @@ Workers and the supervisor must end even then, so they add `signal_when_parent_d
 """
 
 import ctypes
+import fcntl
 import os
 import select
 import signal
@@ -35,3 +36,18 @@ def signal_when_parent_dies(number: signal.Signals) -> None:
     """Have the kernel send this process a signal when its parent dies. Does nothing except on Linux."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
+
+
+def kill_group_with_parent(pipe: int) -> None:
+    """Lead a new process group, all of which is killed once the parent's end of `pipe` closes.
+
+    Nothing may be written to the pipe. On Linux the kernel sends the signal, whatever this process is doing.
+    """
+    os.setpgid(0, 0)
+    if sys.platform == "linux":
+        fcntl.fcntl(pipe, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
+    watch_parent(pipe, lambda: os.killpg(0, signal.SIGKILL))
+    # The pipe stays open if the parent has forked another process that outlives it.
+    signal_when_parent_dies(signal.SIGKILL)

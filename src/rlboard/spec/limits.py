@@ -16,6 +16,8 @@ from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import flat_size
 
 _PROCESS_MB = 500
+# A fork shares the worker's libraries, and has only its environments to itself.
+_ENV_PROCESS_MB = 100
 _CUDA_CONTEXT_MB = 750
 # Up to five networks of the acting one's size, with gradients and two moments.
 _FLOATS_FOR_A_WEIGHT = 20
@@ -83,7 +85,8 @@ def _rounded_mb(size: ModelSize, other_floats: int) -> int:
 def expected_memory_mb(config: RunConfig, facts: EnvFacts) -> int:
     """Estimate a worker's memory. Saving a checkpoint makes a second copy of the buffers."""
     size = _model_size(config, facts)
-    return _PROCESS_MB + _rounded_mb(size, 2 * sum(_buffer_floats(config, facts, size).values()))
+    processes = _PROCESS_MB + (_ENV_PROCESS_MB * config.env_processes if config.env_processes > 1 else 0)
+    return processes + _rounded_mb(size, 2 * sum(_buffer_floats(config, facts, size).values()))
 
 
 def expected_gpu_mb(config: RunConfig, facts: EnvFacts) -> int | None:

@@ -119,6 +119,15 @@ def _check_backend(spec: RunSpec, facts: EnvFacts) -> None:
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
 
 
+def _check_env_processes(spec: RunSpec, params: Params) -> None:
+    if spec.env_processes > params.n_envs:
+        raise InvalidInput(
+            "env_processes",
+            f"is {spec.env_processes}, but params.n_envs is {params.n_envs}, and each process needs a copy "
+            f"of the environment; use at most {params.n_envs}, or raise params.n_envs",
+        )
+
+
 def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
     if wrapper := facts.observation_normalizer:
         raise InvalidInput(
@@ -224,6 +233,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     preset = found or Preset(DEFAULT_STEPS, {})
     spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
     params = _resolve_params(spec, algorithm.params_for(spec.model), preset)
+    _check_env_processes(spec, params)
     facts = inspect(EnvSpec.of(spec), spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     check_turns(spec, facts)
@@ -252,6 +262,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         params=params.model_dump(),
         env_kwargs=spec.env_kwargs,
         wrappers=spec.wrappers,
+        env_processes=spec.env_processes,
         evaluation=evaluation,
         info=spec.info,
         init_from=spec.init_from,

@@ -38,6 +38,7 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
     gpu_memory_mb: int | None = None
     expected_gpu_mb: int | None = None
     env_seconds: float | None = None
+    env_processes: int = 1
 
     @classmethod
     def decode(cls, text: str) -> Self:

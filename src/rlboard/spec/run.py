@@ -12,6 +12,7 @@ from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 from rlboard.spec.wrappers import MAX_WRAPPERS, Wrapper
 from rlboard.usercode.record import Code
 
+MAX_ENV_PROCESSES = 64
 MAX_SEEDS = 1000
 MAX_STEPS = 10**12
 MAX_STAGES = 1000
@@ -148,6 +149,8 @@ class RunSpec(Checked):
     """Plain values for making the environment, which may be the paths of data files."""
     wrappers: list[Wrapper] = Field([], max_length=MAX_WRAPPERS)
     """Wrappers to put around the environment, in order, so that the first is the innermost."""
+    env_processes: Whole = Field(1, ge=1, le=MAX_ENV_PROCESSES)
+    """Step the `n_envs` copies in this many processes, for a slow simulator. The results stay the same."""
     evaluation: Evaluation = Field(default_factory=lambda: Evaluation.parse({}))
     info: dict[InfoKey, Aggregation] = Field({}, max_length=MOST_INFO_KEYS)
     """How a key of `info` becomes an episode's value: `sum`, `mean`, `min` or `max`. By default, `last`."""
@@ -219,6 +222,7 @@ class RunConfig(BaseModel):
     """The sweep whose result this run confirms, if it confirms a sweep's."""
     code: Code = Code()
     wrappers: list[Wrapper] = []
+    env_processes: int = 1
     schedule: list[Stage] = []
     init_from: str | None = None
     initial_weights: InitialWeights | None = None
@@ -242,7 +246,8 @@ class RunConfig(BaseModel):
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.device, expected_gpu_mb=self.expected_gpu_mb, **self.resources.model_dump())
+        derived = {"expected_gpu_mb": self.expected_gpu_mb, "env_processes": self.env_processes}
+        return Needs(self.device, **self.resources.model_dump() | derived)
 
 
 class KeyChoice(Checked):

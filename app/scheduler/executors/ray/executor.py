@@ -26,6 +26,17 @@ _EXCLUDED_SECONDS = 60.0
 log = logging.getLogger("rlboard")
 
 
+def _cpus(needs: Needs) -> int:
+    """A CPU for each environment process, but no more than a node has, or the run would wait for ever.
+
+    The worker waits while they step, so its own threads use the same CPUs.
+    """
+    if needs.env_processes <= needs.cpus:
+        return needs.cpus
+    sizes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+    return max(needs.cpus, min(needs.env_processes, int(max(sizes, default=0))))
+
+
 def _gpus(needs: Needs) -> float:
     return needs.gpus or float(needs.wants_gpu)
 
@@ -34,7 +45,7 @@ class RayWorker:
     """A `Worker` that is a Ray task. Its instruction reaches the node through the mailbox."""
 
     def __init__(self, folder: Path, needs: Needs) -> None:
-        self.folder, self.needs = folder, needs
+        self.folder, self.needs, self.cpus = folder, needs, _cpus(needs)
         self.instruction = Instruction.CONTINUE
         self.task: Any = None
         self.outcome: Future[Any] = Future()
@@ -48,7 +59,7 @@ class RayWorker:
     @property
     def waiting_for(self) -> str | None:
         needs = self.needs
-        amounts = {"CPU": needs.cpus, "GPU": _gpus(needs), "MB of memory": needs.memory_mb}
+        amounts = {"CPU": self.cpus, "GPU": _gpus(needs), "MB of memory": needs.memory_mb}
         wanted = ", ".join(f"{amount:,g} {unit}" for unit, amount in amounts.items() if amount)
         return None if self.report else f"a Ray node that has {wanted} free"
 
@@ -118,7 +129,7 @@ class RayExecutor:
         excluded = [node for node, until in self._excluded_until.items() if time.monotonic() < until]
         worker.task = self._call.options(
             name=worker.folder.name,
-            num_cpus=needs.cpus,
+            num_cpus=worker.cpus,
             num_gpus=_gpus(needs),
             memory=(needs.memory_mb or 0) * 10**6,
             label_selector={NODE_ID: f"!in({','.join(excluded)})"} if excluded else None,
