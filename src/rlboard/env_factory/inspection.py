@@ -92,7 +92,7 @@ def _import_for(field: str, name: str) -> str:
 
 def _why_not_made(spec: EnvSpec, error: Exception) -> InvalidInput:
     """The refusal for an exception from the environment's constructor. It blames an argument if it can."""
-    if isinstance(error, OSError):
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
         for text in texts_of(spec):
             if text.value and text.value in str(error) and not os.path.exists(text.value):
                 cause = f"there is no such file or folder: {os.path.abspath(text.value)}"
