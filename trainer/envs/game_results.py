@@ -1,13 +1,12 @@
 """Who won a turn-based game, as values of its episode. They are reported as keys of `info` are."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rlboard.spec.measures import SUCCESS_KEY, InfoRules
+from rlboard.spec.metrics import GAME_RESULTS, is_game_result
 from rlboard.trainer.envs.episodes import EpisodeStats
-from rlboard.trainer.envs.info_values import Values
-
-RESULTS = ("won", "drawn", "lost")
+from rlboard.trainer.envs.info_values import Values, mean_by_key
 
 
 def result_of(returns: Mapping[Any, float], player: Any) -> str:
@@ -22,9 +21,15 @@ def results_against_opponent(returns: Mapping[Any, float], side: Any) -> Values:
     """The result of the side that was scored. The keys that name it give means over its games alone."""
     if len(returns) < 2:
         return {}
-    shares = {result: float(result == result_of(returns, side)) for result in RESULTS}
+    shares = {result: float(result == result_of(returns, side)) for result in GAME_RESULTS}
     of_side = {f"{key}/{side}": value for key, value in (shares | {"return": returns[side]}).items()}
     return {SUCCESS_KEY: shares["won"], **shares, **of_side}
+
+
+def mean_results(games: Iterable[Mapping[str, float]]) -> Values:
+    """The shares won, drawn and lost, and then each side's, from the values of some games."""
+    means = {key: mean for key, mean in mean_by_key(games).items() if is_game_result(key)}
+    return dict(sorted(means.items(), key=lambda item: item[0].partition("/")[2]))
 
 
 def results_of_self_play(returns: Mapping[Any, float]) -> Values:

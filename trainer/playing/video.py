@@ -15,17 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.env_factory.inspection import inspect_env
-from rlboard.env_factory.make import build_env, import_and_allow
+from rlboard.env_factory.make import build_env, checked_list, import_and_allow
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.installing import pip_command
 from rlboard.output_files import checked_target, write_output
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
+from rlboard.spec.env_trust import OWNER, UNTRUSTED, TrustPolicy
+from rlboard.spec.run import Evaluation
 from rlboard.spec.spaces import describe_space, flat_size
 from rlboard.trainer.evaluation import play
 from rlboard.trainer.playing.gif import Gif, GifBuilder
 from rlboard.trainer.playing.policy import Policy, load_policy
 from rlboard.trainer.seeding import own_random_state
+from rlboard.usercode.named import import_named
 
 _DEFAULT_FPS = 30.0
 _HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
@@ -69,6 +71,17 @@ def trust_for_playing(
 ) -> TrustPolicy:
     """Import the owner's modules, and allow those, these folders, and whatever the owner's `changes` name."""
     return replace(import_and_allow(imports, allow_paths), typed=tuple(changes or ()))
+
+
+def set_opponent(policy: Policy, opponent: str | None) -> list[str]:
+    """Replace a game's opponent with one that the owner has named. Returns the modules that this allows."""
+    if opponent is None:
+        return []
+    policy.opponent = Evaluation.parse({"opponent": opponent}).opponent
+    if policy.opponent is None:
+        return []
+    OWNER.check_name("opponent", policy.opponent)
+    return [import_named("opponent", policy.opponent).__name__]
 
 
 def playable_env(
@@ -190,15 +203,18 @@ def record_policy(
     *,
     imports: Iterable[str] = (),
     allow_paths: Iterable[str | os.PathLike[str]] = (),
+    opponent: str | None = None,
     **options: Any,
 ) -> Recording:
     """Play a weights file, and save what its environment renders as a GIF. Episode i has `seed + i`.
 
     The options are `record_gif`'s: `episodes`, `seed`, `env_kwargs`, `max_frames`, `width`, `max_megabytes`
     and `each_episode`. The file may name only the modules in `imports`, and the files under `allow_paths`.
+    `opponent` replaces the one that a turn-based game was scored against.
     """
     path, policy = checked_target(output, weights), load_policy(weights)
     with no_screen():
+        imports = [*checked_list("imports", imports), *set_opponent(policy, opponent)]
         trust = trust_for_playing(options.get("env_kwargs"), imports, allow_paths)
     gif, returns = record_gif(policy, trust=trust, **options)
     write_output(path, gif.data)

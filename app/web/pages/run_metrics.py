@@ -5,8 +5,8 @@ from typing import NamedTuple
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.index.scores import recent_mean
-from rlboard.spec.measures import key_of_metric
-from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family
+from rlboard.spec.measures import SUCCESS_KEY, key_of_metric
+from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family, is_game_result, is_of_a_game
 
 _MOST_MARKS = 30
 _MEASURED_ONCE = ("test_return", "test_oracle_return", "test_pct_oracle", "seen_return", "generalisation_gap")
@@ -73,8 +73,23 @@ def split_metrics(index: Index, run: Run) -> MetricSections:
     return MetricSections(keys, once, phases)
 
 
+def _explain_game_result(run: Run, key: str) -> str | None:
+    """Return the caption of a metric that tells how a turn-based game ended, if `key` is one."""
+    info_key = key_of_metric(key) or ""
+    result, _, side = ("won" if info_key == SUCCESS_KEY else info_key).partition("/")
+    if not (info_key == SUCCESS_KEY or is_game_result(info_key)) or not is_of_a_game(run.keys):
+        return None
+    if key.startswith("train_"):
+        return f"Share of the last 100 games of self-play that {f'{side} won' if side else 'were drawn'}."
+    measure = "Mean return" if result == "return" else f"Share of games {result}"
+    playing = f" as {side}" if side else " on each side in turn"
+    return f"{measure} against {run.evaluation.get('opponent') or 'random play'},{playing}."
+
+
 def explain(run: Run, key: str) -> str | None:
     """Return a metric's caption, if rlboard knows the metric or a common synonym of it."""
+    if run.can.explain_metrics and (caption := _explain_game_result(run, key)):
+        return caption
     if run.can.explain_metrics and family(key) in METRICS:
         if family(key) != key and (info_key := key_of_metric(key)):
             rule = _RULES.get(run.info.get(info_key, "last"))

@@ -14,7 +14,7 @@ from rlboard.errors import InvalidInput
 from rlboard.rundir.logged_weights import SB3_KEY
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import texts_of
-from rlboard.spec.metrics import PLAYER_RETURN
+from rlboard.spec.metrics import PLAYER_RETURN, is_of_a_game
 
 _FETCH = """\
 client = rlboard.Client({origin})
@@ -127,6 +127,6 @@ def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
     standard = "import os\n" * changes_folder + "import sys\n" * bool(run.code.modules)
     head = f"{standard}\nimport rlboard".lstrip()
     play = _PLAY_ALL_SIDES if has_players else _PLAY_ALONE
-    if has_players and any(key.startswith("train_info/won/") for key in run.keys):
+    if has_players and is_of_a_game(run.keys):
         play = _PLAY_IN_TURN
     return f"{head}\n\n{_import_user_code(run, imports)}{fetch}{_LOAD.format(make_env=make_env)}{play}"

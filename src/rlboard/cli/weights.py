@@ -31,6 +31,12 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The first episode's seed; 
 EnvKwargsOption = Annotated[
     str | None, typer.Option(metavar="JSON", help="Overrides the file's env_kwargs, as for held-out levels.")
 ]
+OpponentOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="In a turn-based game: random or module:function, in place of the file's."
+    ),
+]
 
 
 class DownloadFormat(StrEnum):
@@ -128,6 +134,7 @@ def evaluate(
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
     env_kwargs: EnvKwargsOption = None,
+    opponent: OpponentOption = None,
     trace: Annotated[
         str | None, typer.Option(metavar="FILE.csv", help="Also write a row for each step of the episodes.")
     ] = None,
@@ -137,19 +144,22 @@ def evaluate(
     trace_path = None if trace is None else checked_trace_target(trace, file)
     _load_torch()
     from rlboard.env_factory.make import build_env
+    from rlboard.env_factory.turns import is_turn_based
+    from rlboard.trainer.envs.game_results import mean_results
     from rlboard.trainer.evaluation import Oracle, play
     from rlboard.trainer.playing.policy import load_policy
     from rlboard.trainer.playing.trace_recorder import TraceRecorder
-    from rlboard.trainer.playing.video import playable_env, trust_for_playing
+    from rlboard.trainer.playing.video import playable_env, set_opponent, trust_for_playing
     from rlboard.trainer.seeding import seed_globals
 
     policy = load_policy(file)
     with output_to_stderr(), progress_bar() as bar:
-        trust = trust_for_playing(changes, imports or (), allow_paths or ())
+        modules = [*(imports or ()), *set_opponent(policy, opponent)]
+        trust = trust_for_playing(changes, modules, allow_paths or ())
         env_spec = playable_env(policy, changes, trust)
         seed_globals(seed)
         with closing(build_env(env_spec, trust)) as env:
-            returns, lengths, traced = [], [], []
+            returns, lengths, infos, traced = [], [], [], []
             recorder = TraceRecorder(credentials_in(changes))
             on_step = recorder.on_step if trace_path else None
             played = play(policy, env, episodes, seed, recorder.before_step, _STEP_LIMIT, on_step=on_step)
@@ -159,6 +169,7 @@ def evaluate(
                     raise RlboardError(f"an episode had not ended after {episode.length:,} steps; {advice}")
                 returns.append(episode.score)
                 lengths.append(episode.length)
+                infos.append(episode.info)
                 if trace_path and (steps := recorder.take(number, seed + number, episode)):
                     traced.append(steps)
             oracle = None
@@ -180,6 +191,8 @@ def evaluate(
         "max_return": max(returns),
         "mean_length": statistics.fmean(lengths),
     }
+    if is_turn_based(env):
+        record |= {"opponent": policy.opponent or "random", **mean_results(infos)}
     if oracle is not None:
         record |= {"oracle_return": oracle, "pct_oracle": pct_oracle(statistics.fmean(returns), oracle)}
     print_records([record], output, list(record))
@@ -191,6 +204,7 @@ def record(
     episodes: Annotated[int, typer.Option(min=1, help="How many to play.")] = 1,
     seed: SeedOption = 0,
     env_kwargs: EnvKwargsOption = None,
+    opponent: OpponentOption = None,
     max_frames: Annotated[int, typer.Option(min=2, max=2000, help="A longer recording skips frames.")] = 400,
     width: Annotated[int, typer.Option(min=16, max=1920, help="The greatest width, in pixels.")] = 480,
     max_megabytes: Annotated[float, typer.Option(help="A larger GIF skips more frames.")] = 8.0,
@@ -212,6 +226,7 @@ def record(
             episodes=episodes,
             seed=seed,
             env_kwargs=changes,
+            opponent=opponent,
             imports=imports or (),
             allow_paths=allow_paths or (),
             max_frames=max_frames,

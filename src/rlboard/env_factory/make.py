@@ -62,12 +62,16 @@ def make_env(
     return build_env(spec, import_and_allow(imports, allow_paths), render_mode)
 
 
+def checked_list(name: str, given: Iterable[Any]) -> list[Any]:
+    """The items of an argument. One text or path is refused, since it would be read letter by letter."""
+    if isinstance(given, str | os.PathLike):
+        raise InvalidInput(name, f"should be a list, such as [{os.fspath(given)!r}]")
+    return list(given)
+
+
 def import_and_allow(imports: Iterable[str], allow_paths: Iterable[str | os.PathLike[str]]) -> TrustPolicy:
     """Import the owner's modules, and return the policy that allows them and these folders."""
-    for name, given in (("imports", imports), ("allow_paths", allow_paths)):
-        if isinstance(given, str | os.PathLike):
-            raise InvalidInput(name, f"should be a list, such as [{os.fspath(given)!r}]")
-    imports = list(imports)
+    imports, allow_paths = checked_list("imports", imports), checked_list("allow_paths", allow_paths)
     import_modules(imports)
     return TrustPolicy.allowing(imports, allow_paths)
 

@@ -1,11 +1,15 @@
 """What each metric means, in the order in which a run's page shows them."""
 
 import math
+from collections.abc import Iterable
 
 from rlboard.spec.measures import INFO
 
 PLAYER_RETURN = "player_return/"
 """The prefix of a player's return. The player's name follows it."""
+
+GAME_RESULTS = ("won", "drawn", "lost")
+"""How a turn-based game can end for a player. Each is a key of `info`, also with `/` and a side after it."""
 
 PHASE_SECONDS = "seconds/"
 """The prefix of a phase's total time since the start of the run. The phase's name follows it."""
@@ -61,6 +65,16 @@ ORACLE_NOTES = {
         "Some trials carry no signal, so at the defaults no observer can pass about 79% of the oracle."
     ),
 }
+
+
+def is_game_result(info_key: str) -> bool:
+    result, _, side = info_key.partition("/")
+    return result in GAME_RESULTS or (result == "return" and bool(side))
+
+
+def is_of_a_game(metrics: Iterable[str]) -> bool:
+    """Whether a run's metrics are those of a turn-based game, which tell of each side's wins."""
+    return any(f"_{INFO}won/" in metric for metric in metrics)
 
 
 def family(key: str) -> str:
