@@ -37,6 +37,7 @@ class EnvTask:
     """If the environment is unknown, the words that tell its runs' experiment from unrelated ones.
 
     For a test on `test_options`, the words that name those, and for an evaluation, its name and episodes.
+    For a game that is scored against a rule, the words that name the rule.
     """
 
     evaluation: str | None = None
@@ -80,6 +81,12 @@ def _test_options(member: GroupMember) -> str:
     """The words that tell a test on `test_options` from one on other episodes."""
     options = member.run.evaluation.get("test_options")
     return f"{len(options):,} test_options #{digest(options)[:6]}" if isinstance(options, list) else ""
+
+
+def _opponent(member: GroupMember) -> str:
+    """The words that tell a game against a rule from one against random play."""
+    opponent = member.run.evaluation.get("opponent")
+    return f"against {opponent}" if isinstance(opponent, str) else ""
 
 
 def _code_choice(member: GroupMember, tested: bool) -> tuple[str, str]:
@@ -200,7 +207,8 @@ class EnvTasks:
         suffixes = {}
         for task in tasks:
             arguments = differences[digest(flat_settings(task.env_kwargs))] if task.env_kwargs else ""
-            suffixes[task.id] = _in_brackets(arguments, _code_words(task.code, task.superseded))
+            opponent = task.origin if self._env else ""
+            suffixes[task.id] = _in_brackets(opponent, arguments, _code_words(task.code, task.superseded))
         return suffixes
 
     @cached_property
@@ -221,6 +229,7 @@ class EnvTasks:
         for group in self._groups.values():
             kwargs = digest(flat_settings(_kwargs(group.first, tested)))
             origin = origins.get(group.id, "") or (_test_options(group.first) if tested else "")
+            origin = ", ".join(filter(None, [_opponent(group.first), origin]))
             alike.setdefault((kwargs, origin), []).append(group)
         families = [self._versions(groups, tested, origin) for (_, origin), groups in alike.items()]
         families.sort(key=lambda versions: (bool(versions[0].task.env_kwargs), versions[0].task.label))
