@@ -59,6 +59,13 @@ def _usual_episodes(runs: Sequence[Run]) -> int:
     return (counts.pop() if are_alike else None) or DEFAULT_EPISODES
 
 
+def _shared_opponent(runs: Sequence[Run]) -> str:
+    named = sorted({run.evaluation.get("opponent") or "random" for run in runs})
+    if len(named) > 1:
+        raise InvalidInput("opponent", f"the runs were scored against {' and '.join(named)}; name one")
+    return named[0]
+
+
 def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path | None) -> WantedTask:
     """Fill in a request, from the `earlier` evaluation of that name or else from the runs."""
     kwargs, episodes, options = request.env_kwargs, request.episodes, request.test_options
@@ -69,16 +76,17 @@ def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path |
         before = read_run_config(earlier, "name")
         kwargs = before.env_kwargs if kwargs is None else kwargs
         options = options or before.evaluation.test_options
+        opponent = request.opponent or before.opponent
         usual_episodes, info = before.evaluation.test_episodes, before.info | (request.info or {})
     else:
+        opponent = request.opponent or _shared_opponent(runs)
         usual_episodes, info = _usual_episodes(runs), _info_rules(request, runs)
     if options and episodes not in (None, len(options)):
         cause = f"should be left out, or be {len(options):,}: each of test_options is played once"
         raise InvalidInput("episodes", cause)
     episodes = len(options) if options else episodes or usual_episodes
-    return WantedTask(
-        kwargs or {}, Evaluation.parse({"test_episodes": episodes, "test_options": options}), info
-    )
+    evaluation = Evaluation.parse({"test_episodes": episodes, "test_options": options, "opponent": opponent})
+    return WantedTask(kwargs or {}, evaluation, info)
 
 
 def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFacts) -> None:
@@ -113,15 +121,19 @@ def _yardstick(config: RunConfig, task: WantedTask, facts: EnvFacts) -> Yardstic
         test_options=digest(list(map(without_credentials, options))) if options else None,
         info={key: rule for key, rule in task.info.items() if rule != "last"},
         time_limit=_time_limit(config, facts),
+        opponent=task.evaluation.opponent,
     )
-    return dataclasses.replace(yardstick, id=digest([config.env, dataclasses.asdict(yardstick)]))
+    parts = dataclasses.asdict(yardstick)
+    if yardstick.opponent is None:
+        del parts["opponent"]
+    return dataclasses.replace(yardstick, id=digest([config.env, parts]))
 
 
 def differences(ours: Yardstick, theirs: Yardstick) -> str:
     """The words for how the second task differs from the first."""
     words = [
         f"{name} is {quote(getattr(theirs, name))} and not {quote(getattr(ours, name))}"
-        for name in ("env_kwargs", "episodes", "info", "time_limit")
+        for name in ("env_kwargs", "episodes", "info", "time_limit", "opponent")
         if getattr(ours, name) != getattr(theirs, name)
     ]
     if ours.test_options != theirs.test_options:

@@ -172,7 +172,8 @@ class Client:
     def rescore(self, runs: RunRef | Iterable[RunRef], name: str, **task: Any) -> list[Record]:
         """Queue finished runs' best weights to play one task, so that `rank_by="NAME/return"` ranks them.
 
-        The task is `env_kwargs`, `episodes`, `test_options` and `info`. A name that is in use needs none.
+        The task is `env_kwargs`, `episodes`, `test_options`, `info` and a game's `opponent`. A name that is
+        in use needs none.
         """
         ids = [_id(runs)] if isinstance(runs, str | Mapping) else list(map(_id, runs))
         return self._queue("/evaluations", {"runs": ids, "name": name, **_without_nones(task)})

@@ -5,7 +5,7 @@ import { STAYS_BUSY, whileBusy } from "./busy.js";
 
 const form = document.getElementById("evaluation");
 const JSON_FIELDS = ["env_kwargs", "test_options", "info"];
-const TASK_FIELDS = ["episodes", ...JSON_FIELDS];
+const TASK_FIELDS = ["episodes", "opponent", ...JSON_FIELDS];
 
 const isKnownName = () => JSON.parse(form.dataset.names).includes(form.elements.name.value.trim());
 
@@ -23,6 +23,7 @@ function readForm() {
   if (!body.name) problems.push({ field: "name", cause: "is required" });
   if (!body.runs.length) problems.push({ field: "runs", cause: "tick at least one" });
   if (fields.get("episodes")?.trim()) body.episodes = parseInteger(fields.get("episodes"));
+  if (fields.get("opponent")?.trim()) body.opponent = fields.get("opponent").trim();
   for (const field of JSON_FIELDS.filter((name) => fields.get(name)?.trim())) {
     try {
       body[field] = JSON.parse(fields.get(field));

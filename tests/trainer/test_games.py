@@ -227,6 +227,7 @@ def test_the_opponent_is_seeded_by_the_episode_or_is_a_rule():
         pytest.param(spec_of("ppo", backend="torch", model="cnn"), marks=slow),
         pytest.param(spec_of("dqn", backend="torch", env="turn_games:Scripted"), marks=slow),
         pytest.param(spec_of("ppo", env="Scripted-v0", env_kwargs={"continuous": True}), marks=slow),
+        pytest.param(spec_of("ppo", env_processes=2), marks=slow),
         pytest.param(spec_of("ppo", MEMORY, model="gru"), marks=slow),
         pytest.param(spec_of("a2c", MEMORY, model="lstm"), marks=slow),
         pytest.param(spec_of("dqn", MEMORY, model="gru"), marks=slow),

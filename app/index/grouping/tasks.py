@@ -159,6 +159,8 @@ class EnvTasks:
     def _evaluated(self, name: str) -> TaskGroups:
         yardstick = self.yardsticks[name]
         origin = f"{name}: {yardstick.episodes:,} episode{'s' * (yardstick.episodes > 1)}"
+        if yardstick.opponent:
+            origin += f" against {yardstick.opponent}"
         found = TaskGroups(
             replace(self._task(yardstick.env_kwargs, yardstick.code, False, origin), evaluation=name)
         )

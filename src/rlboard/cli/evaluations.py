@@ -49,6 +49,9 @@ def rescore(
     info: Annotated[
         str | None, typer.Option(metavar="JSON", help='How keys of info add up, such as {"cost": "sum"}.')
     ] = None,
+    opponent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="In a turn-based game: random or module:function.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return when every run has been scored.")] = False,
     url: UrlOption = None,
     imports: ImportOption = None,
@@ -70,6 +73,7 @@ def rescore(
         "test_options": _json_option(test_options, "--test-options"),
         "info": _json_option(info, "--info"),
         "episodes": episodes,
+        "opponent": opponent,
     }
     with connect(url, data, imports) as client:
         found = [client.run(run) for run in runs] if runs else _finished_runs(client, env)
@@ -84,11 +88,12 @@ def rescore(
 
     # As a spec would name them, to decide whether the server could check them.
     earlier = [part["task"] for run in found for part in run["evaluations"] if part["name"] == name]
+    opponents = [opponent, *(each.get("opponent") for each in (*earlier, found[0]["evaluation"]))]
     named = {
         "env": found[0]["env"],
         "env_kwargs": {"new": task["env_kwargs"], "earlier": earlier, "trained": found[0]["env_kwargs"]},
         "wrappers": [wrapper for run in found for wrapper in run["wrappers"]],
-        "evaluation": {"test_options": task["test_options"]},
+        "evaluation": {"test_options": task["test_options"], "opponent": next(filter(None, opponents), None)},
     }
     with submitting(named, send, url, data, imports) as (client, queued):
         if wait:

@@ -35,6 +35,8 @@ class Yardstick:
     """A digest of the `options` that the episodes are reset with, if they have any."""
     info: dict[str, str]
     time_limit: int | None
+    opponent: str | None = None
+    """The rule that a turn-based game is played against, if not random play."""
 
 
 class Plan(msgspec.Struct, frozen=True):

@@ -42,6 +42,8 @@ class EvaluationRequest(Checked):
     """A list of `options` for `reset`. Each is played once."""
     info: dict[InfoKey, Aggregation] | None = Field(None, max_length=MOST_INFO_KEYS)
     """How a key of `info` becomes an episode's value. By default, as the runs say."""
+    opponent: str | None = Field(None, max_length=200)
+    """For a turn-based game, `random` or `module:function`. By default, the one that the runs share."""
 
     @field_validator("name")
     @classmethod
