@@ -111,8 +111,13 @@ def _tested_task(snapshot: Snapshot, run: Run) -> TaskGroups:
     return next(task for task in snapshot.envs[run.env].tasks(tested=True) if run.group in task.all_ids)
 
 
-def _side(run: Run, task: TaskGroups) -> Side:
-    return Side(run.id, run.name, _is_baseline(run), task.task.label, run.scores.get("test"))
+def _name(snapshot: Snapshot, run: Run) -> str:
+    """The run's name, or where other runs have that too, its configuration and seed."""
+    return snapshot.envs[run.env].run_labels.get(run.id, run.name)
+
+
+def _side(snapshot: Snapshot, run: Run, task: TaskGroups) -> Side:
+    return Side(run.id, _name(snapshot, run), _is_baseline(run), task.task.label, run.scores.get("test"))
 
 
 def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
@@ -193,24 +198,24 @@ def list_episodes(index: Index, run_id: str, beside: str | None = None) -> Episo
     warnings = []
     if other and not same_task:
         warnings.append(
-            f"These are not the same episodes: {run.name} is tested on {task.task.label}, "
-            f"and {other.name} on {other_task.task.label}."
+            f"These are not the same episodes: this run is tested on {task.task.label}, "
+            f"and the one beside it on {other_task.task.label}."
         )
     elif other and other.wrappers != run.wrappers:
         warnings.append(
-            f"{run.name} and {other.name} have different wrappers, so an observation or an action of the "
-            "same name may mean something else in each."
+            "The two runs have different wrappers, so an observation or an action of the same name may mean "
+            "something else in each."
         )
     own, theirs = stored_episodes(index, run), stored_episodes(index, other) if other else []
     episodes = [_listed(number, own, theirs, same_task) for number in range(episode_count(run))]
     return EpisodeList(
-        run=_side(run, task),
-        beside=other and _side(other, other_task),
+        run=_side(snapshot, run, task),
+        beside=other and _side(snapshot, other, other_task),
         same_task=same_task,
         beside_episodes=episode_count(other) if other else 0,
         typical=_typical(episodes),
         episodes=episodes,
         info_keys=_info_keys(run),
-        choices=[_side(choice, task) for choice in others[:_MAX_CHOICES]],
+        choices=[_side(snapshot, choice, task) for choice in others[:_MAX_CHOICES]],
         warnings=warnings,
     )

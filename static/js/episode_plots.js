@@ -38,7 +38,7 @@ function levelsOf({ id, lines }) {
 }
 
 function yAxis(levels, domain, isEmpty) {
-  const axis = { domain, fixedrange: true, gridcolor: style("grid"), zerolinecolor: style("line"), nticks: 4, tickformat: ",.6~g", ticksuffix: " ", visible: !isEmpty };
+  const axis = { domain, fixedrange: true, gridcolor: style("grid"), zerolinecolor: style("line"), nticks: 6, tickformat: ",.6~g", ticksuffix: " ", visible: !isEmpty };
   if (typeof levels?.[0] === "string") {
     const every = Math.ceil(levels.length / MAX_TICKS);
     const tickvals = levels.map((_, at) => at).filter((at) => at % every === 0);
@@ -60,7 +60,7 @@ function traceOf(line, panel, levels, yaxis) {
     yaxis,
     mode: hasLonePoint || y.length <= 12 ? "lines+markers" : "lines",
     // The line behind is the wider one, so that it shows where the two agree.
-    line: { color, width: line.colour === 1 ? 2.6 : 1.6, dash: DASHES[line.style % DASHES.length], shape: levels || panel.id.startsWith("action") ? "hvh" : "linear" },
+    line: { color, width: line.colour === 1 ? 3.2 : 1.9, dash: DASHES[line.style % DASHES.length], shape: levels || panel.id.startsWith("action") ? "hvh" : "linear" },
     marker: { color, size: line.colour === 1 ? 7 : 5 },
     ...(line.isFilled && { fill: "tozeroy", fillcolor: colour(line.colour, 0.14) }),
     hoverinfo: "skip",

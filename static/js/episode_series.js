@@ -15,7 +15,7 @@ export function columnsOf(names, rows) {
 }
 
 const playersOf = (side) => [...new Set(side.columns.get("player") ?? [null])];
-const hasLead = (sides, isPaired) => isPaired && sides.length === 2 && sides.every((side) => playersOf(side).length === 1);
+const hasLead = (sides, isPaired) => isPaired && sides.length === 2 && sides.every((side) => playersOf(side).length === 1 && side.columns.has("reward"));
 const allCells = (sides, column) => sides.flatMap((side) => side.columns.get(column) ?? []);
 
 /** Returns the series to choose from, as `[{title, series: [{id, label, sum}]}]`. `sum` names its running total. */
@@ -40,8 +40,9 @@ export function usualSeries(sides, isPaired, infoKeys) {
     const own = columns.filter((id) => groupOf(id) === group);
     const changing = own.filter((id) => isNumeric(allCells(sides, id)) && varies(allCells(sides, id)));
     const chosen = [...new Set([...named, ...(changing.length || group !== "action" ? changing : own)])];
-    // One more plot is better than leaving out just one.
-    return chosen.length === USUAL[group] + 1 ? chosen : chosen.slice(0, USUAL[group]);
+    // All of a short vector, such as CartPole's, is better than all but one of it.
+    const isVector = chosen.every((id) => /^\w+\/\d+$/.test(id));
+    return chosen.slice(0, USUAL[group] + (isVector && chosen.length === USUAL[group] + 1 ? 1 : 0));
   };
   const lead = hasLead(sides, isPaired) && varies(leadLine(sides).y.concat(0));
   return ["sum:reward", lead ? "lead" : "reward", ...Object.keys(USUAL).flatMap(first)];
@@ -91,6 +92,6 @@ export function panelOf(id, sides, isPaired) {
   const [own, other] = bySide;
   if (!bySide.flat().length) return { id, title, note: "is not in this episode", lines: [] };
   const isShared = other?.length === own.length && own.every((line, at) => sameCells(line.y, other[at].y) && sameCells(line.x, other[at].x));
-  if (isShared) return { id, title, note: "the same for both", lines: own.map((line) => ({ ...line, colour: 6 })) };
+  if (isShared && isPaired) return { id, title, note: "the same for both", lines: own.map((line) => ({ ...line, colour: 6 })) };
   return { id, title, note: "", lines: bySide.flat() };
 }

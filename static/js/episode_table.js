@@ -4,10 +4,19 @@ import { element, formatValue, swatch } from "./episode_plots.js";
 
 export const signed = (value) => (value > 0 ? "+" : "") + formatValue(value);
 
-function differenceCell(difference, largest) {
+/** Returns a formatter that gives a column's numbers the same decimals: four digits for the largest. */
+function columnFormat(values, signDisplay = "negative") {
+  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value ?? 0)), 0);
+  if (largest >= 1e9 || (largest && largest < 1e-4)) return signDisplay === "negative" ? formatValue : signed;
+  const decimals = values.every((value) => Number.isInteger(value ?? 0)) ? 0 : Math.max(3 - Math.floor(Math.log10(largest)), 0);
+  const format = new Intl.NumberFormat("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay });
+  return (value) => (value === null ? "–" : format.format(value).replace("-", "−"));
+}
+
+function differenceCell(difference, largest, format) {
   const bar = element("span", { className: difference < 0 ? "gap behind" : "gap" });
   bar.style.setProperty("--share", largest ? Math.abs(difference ?? 0) / largest : 0);
-  return element("td", { className: "num difference" }, bar, signed(difference));
+  return element("td", { className: "num difference" }, bar, format(difference));
 }
 
 export class EpisodeTable {
@@ -57,11 +66,13 @@ export class EpisodeTable {
     const { run, beside, episodes } = this.listed;
     const { field, sign } = this.order;
     const largest = episodes.reduce((most, row) => Math.max(most, Math.abs(row.difference ?? 0)), 0);
+    const formatReturn = columnFormat(episodes.flatMap((row) => [row.return, row.beside_return]));
+    const formatLead = columnFormat(episodes.map((row) => row.difference), "exceptZero");
     const rowOf = (row) => {
       const isHeld = this.isHeld(row.episode);
-      const number = (value) => element("td", { className: "num" }, formatValue(value));
+      const number = (value) => element("td", { className: "num" }, formatReturn(value));
       const button = element("button", { className: "link", disabled: !isHeld, ariaLabel: `Episode ${row.episode}` }, String(row.episode));
-      const cells = [element("td", {}, button), number(row.return), beside && number(row.beside_return), this.hasDifferences && differenceCell(row.difference, largest)];
+      const cells = [element("td", {}, button), number(row.return), beside && number(row.beside_return), this.hasDifferences && differenceCell(row.difference, largest, formatLead)];
       const title = isHeld ? (row.options ? JSON.stringify(row.options) : "") : "Not in this file";
       const made = element("tr", { className: isHeld ? "" : "muted", title }, ...cells);
       made.dataset.episode = row.episode;

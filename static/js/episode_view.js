@@ -169,8 +169,9 @@ export class EpisodeView {
   showCaption() {
     const { parts, sides } = this;
     const { seed, options } = sides[0].episode;
+    const players = [...new Set(sides[0].columns.get("player"))];
     parts.title.textContent = `Episode ${this.number}`;
-    parts.reset.textContent = `seed ${seed}${options ? `, ${JSON.stringify(options)}` : ""}`;
+    parts.reset.textContent = [`seed ${seed}`, options && JSON.stringify(options), players.length === 1 && `as ${players[0]}`].filter(Boolean).join(", ");
     const keyOf = (side) => {
       const { return: score, length, reproduced } = side.episode;
       const facts = `return ${formatValue(score)} in ${length.toLocaleString("en")} steps`;
@@ -179,7 +180,6 @@ export class EpisodeView {
       const checked = reproduced && element("span", { className: "checked", title: "Playing it again gave the return that the test stored." }, "✓ as in the test");
       return element("span", {}, element("b", {}, swatch(side.colour), side.name), element("span", { className: "muted" }, facts), checked, csv);
     };
-    const players = [...new Set(sides[0].columns.get("player"))];
     const dashes = players.length > 1 && element("span", { className: "muted" }, ...players.map((player, at) => element("span", {}, swatch(6, at), player)));
     parts.legend.replaceChildren(...sides.map(keyOf), dashes || "");
     const leftOut = Object.entries(Object.assign({}, ...sides.map((side) => side.trace.left_out)));

@@ -50,18 +50,21 @@ class TraceRecorder:
     def _start(self) -> None:
         self._columns: dict[str, list[Cell]] = {}
         self._left_out: dict[str, str] = {}
-        self._step, self._rows = -1, 0
+        self._step, self._rows, self._is_new_step = -1, 0, True
 
     @property
     def _is_too_large(self) -> bool:
         return self._max_values is not None and self._rows * len(self._columns) > self._max_values
 
     def before_step(self) -> None:
-        self._step += 1
+        self._is_new_step = True
 
     def on_step(self, step: Step) -> None:
         if self._is_too_large:
             return
+        # Players who act at once share a number. An opponent's move gives no row, and takes no number.
+        self._step += self._is_new_step
+        self._is_new_step = False
         self._put("step", self._step)
         if step.player is not None:
             self._put("player", _as_text(step.player))
@@ -129,7 +132,7 @@ class TraceRecorder:
         elif isinstance(value, Mapping | list | tuple):
             self._add_parts(name, value, depth)
         elif value is not None:
-            self._leave_out(name, f"it is a {type(value).__name__}, and not numbers or text")
+            self._leave_out(name, f"it is of type {type(value).__name__}, and not numbers or text")
 
     def _add_text(self, name: str, value: str) -> None:
         is_secret = is_credential(name.rpartition("/")[2], value)
