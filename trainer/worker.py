@@ -28,6 +28,7 @@ from rlboard.rundir.lease import AttemptEnd, FolderGone, Lease, LeaseLost
 from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.spec.env_spec import EnvSpec
+from rlboard.trainer.baseline import score_baseline
 from rlboard.trainer.run.best_weights import Row
 from rlboard.trainer.run.loop import Held, Report, Stopped, train
 from rlboard.trainer.run.rescore import score_again
@@ -80,7 +81,7 @@ class _Attempt:
             self._log(f"interrupted: {status.interruption}")
         config = read_run_config(self._folder)
         is_scoring = is_evaluation(self._folder.name) and (self._folder / PLAN).exists()
-        if not is_scoring:
+        if not (is_scoring or config.baseline):
             self._log(f"training {config.algorithm} on {config.env} with seed {config.seed}")
         torch.set_num_threads(config.resources.cpus)
         hooks = WorkerHooks(
@@ -94,6 +95,8 @@ class _Attempt:
             with working_where_submitted(EnvSpec.of_run(latest)):
                 if is_scoring:
                     score_again(self._folder, config, self._should_stop, hooks)
+                elif config.baseline:
+                    score_baseline(self._folder, config, self._should_stop, self._log_and_report, hooks)
                 else:
                     train(self._folder, config, self._should_stop, self._log_and_report, hooks)
 

@@ -60,6 +60,8 @@ class Run:
     name: Annotated[str, Column("Run", _TEXT)]
     env: Annotated[str | None, Column("Environment", _TEXT)]
     algorithm: Annotated[str | None, Column("Algorithm", _TEXT)]
+    baseline: Annotated[bool, Column("Baseline", "BOOLEAN")]
+    """Whether it scores a fixed policy, which `algorithm` names, and trains nothing."""
     model: Annotated[str | None, Column("Model", _TEXT)]
     seed: Annotated[int | str | None, Column("Seed", _WHOLE, is_number=True)]
     params: Annotated[dict[str, Any], Column(sql="JSON")]
@@ -132,7 +134,7 @@ class Run:
     @property
     def criterion(self) -> Criterion:
         """What its best weights are chosen on."""
-        return Criterion.of(self.evaluation) if self.can.train else BY_RETURN
+        return Criterion.of(self.evaluation) if self.can.queue else BY_RETURN
 
     @property
     def can(self) -> Abilities:

@@ -21,6 +21,8 @@ class Abilities(NamedTuple):
 
     train: bool = False
     """Its spec is complete, so rlboard can pause, resume, extend, repeat and confirm it."""
+    queue: bool = False
+    """rlboard's workers carry it out, so it can be paused, resumed and cancelled."""
     play: bool = False
     """Its weights load as a `Policy`, for videos and evaluation."""
     name_its_code: bool = False
@@ -37,7 +39,16 @@ class Abilities(NamedTuple):
 _BY_SOURCE = {
     "rlboard": Abilities(
         train=True,
+        queue=True,
         play=True,
+        name_its_code=True,
+        explain_metrics=True,
+        list_checkpoints=True,
+        choose_columns=False,
+        choose_return=False,
+    ),
+    "baseline": Abilities(
+        queue=True,
         name_its_code=True,
         explain_metrics=True,
         list_checkpoints=True,
@@ -102,6 +113,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     name: str
     is_named: bool = False
     """Whether the user chose the name, and neither rlboard nor a tracker made it up."""
+    baseline: bool = False
     state: State = "unknown"
     env: str | None = None
     algorithm: str | None = None

@@ -66,6 +66,8 @@ class _LockedRun:
         if kind == "resume" and (self.is_being_paused or has_lost_its_job):
             return
         verb, states = _ALLOWED[kind]
+        if self.run.baseline and kind not in ("pause", "resume", "cancel"):
+            raise WrongState(f"state: a baseline trains nothing, so it cannot be {verb}")
         if self.run.state not in states:
             *others, last = states
             wanted = f"{', '.join(others)} or {last}" if others else last
@@ -115,7 +117,7 @@ class ControlService:
     def _locking(self, run_id: str, what: str | None) -> Iterator[_LockedRun]:
         """Lock the queue for one command to one run. `what` describes the command for the log."""
         run, folder = self._workspace.current_run(run_id), self._index.folder(run_id)
-        if not run.can.train or not self._workspace.data.holds(folder):
+        if not run.can.queue or not self._workspace.data.holds(folder):
             raise WrongState(f"state: the run is {run.state}, and is not in this service's queue")
         if folder.name != run_id:
             raise WrongState("path: the run's folder has been renamed; give it back the name that it had")
@@ -262,6 +264,8 @@ class ControlService:
         The current code is used if it is asked for, or if it is identical to a copy or data that is gone.
         """
         run, data = self._workspace.current_run(run_id), self._workspace.data
+        if run.baseline and which == "current":
+            raise WrongState("code: a baseline keeps its code; submit it again, to score the current one")
         lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
         if not run.can.train or (which == "submitted" and not lost and not run.code.directory):
             return None

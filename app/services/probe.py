@@ -91,10 +91,14 @@ class _ProbeProcess:
             with suppress(BrokenPipeError):
                 requests.write(f"{request}\n".encode())
                 requests.flush()
+            rule = json.loads(request).get("rule")
             if not select.select([replies], [], [], seconds)[0]:
-                cause = f"making the environment, with a reset and a step, took more than {seconds:g} s"
-                raise InvalidInput("env", f"{cause}; if it needs longer, set resources.env_seconds")
+                what = f"playing {rule}" if rule else "making the environment, with a reset and a step,"
+                cause = f"{what} took more than {seconds:g} s; if it needs longer, set resources.env_seconds"
+                raise InvalidInput("policy" if rule else "env", cause)
             if not (line := replies.readline()):
+                if rule:
+                    raise InvalidInput("policy", f"playing {rule} crashed its process")
                 raise InvalidInput("env", "making the environment, or its first step, crashed its process")
             return msgspec.convert(json.loads(line), _Reply)
         finally:
@@ -131,10 +135,17 @@ class EnvProbe:
         """Make the environment in a child. `seconds` is a run's `env_seconds`, and may raise the timeout."""
         return self._inspect(env, self._trust, seconds)
 
-    def _inspect(self, env: EnvSpec, trust: TrustPolicy, seconds: float | None) -> EnvFacts:
+    def _inspect(
+        self, env: EnvSpec, trust: TrustPolicy, seconds: float | None, rule: str | None = None
+    ) -> EnvFacts:
         # The child checks too, but what is refused may not even be JSON.
         trust.check(env)
-        request = json.dumps({"env": vars(env), "trust": vars(trust)})
+        asked: dict[str, Any] = {"env": vars(env), "trust": vars(trust)}
+        if rule:
+            # A stored run's grant covers its environment, and never a rule that is newly named.
+            self._trust.check_name("policy", rule)
+            asked |= {"rule": rule, "rule_trust": vars(self._trust)}
+        request = json.dumps(asked)
         limit = max(self._timeout, ENV_CALLS * (seconds or 0))
         return msgspec.convert(self._ask(request, limit, is_apart=env.directory is not None), EnvFacts)
 
@@ -145,14 +156,20 @@ class EnvProbe:
             return code.directory == os.getcwd()
         return False
 
-    def inspector_for(self, code: Code) -> Inspector:
-        """The inspector for a stored run, which may have been submitted elsewhere and with more trust."""
+    def inspector_for(self, code: Code | None, rule: str | None = None) -> Inspector:
+        """The inspector for a stored run, which may have been submitted elsewhere and with more trust.
+
+        With no `code` it is for a new submission. A baseline's `rule` also plays a few steps.
+        """
 
         def inspect(env: EnvSpec, seconds: float | None) -> EnvFacts:
-            placed = env.placed_as(code)
-            if self._data and is_granted(self._data, placed) and not self._may_make_here(env, code):
-                return self._inspect(placed, OWNER, seconds)
-            return self.inspect(env, seconds)
+            if code and self._data:
+                placed = env.placed_as(code)
+                if is_granted(self._data, placed) and not self._may_make_here(env, code):
+                    return self._inspect(placed, OWNER, seconds, rule)
+            # First alone, so that a rule is not blamed for an environment that hangs or crashes.
+            facts = self.inspect(env, seconds)
+            return self._inspect(env, self._trust, seconds, rule) if rule else facts
 
         return inspect
 
@@ -240,7 +257,7 @@ class EnvProbe:
             return False
         if reply.problems:
             # A module that failed halfway through its import has left a part of itself behind.
-            return reply.problems[0][0] != "--import"
+            return reply.problems[0][0] not in ("--import", "policy")
         self._cache[request] = reply.result
         if len(self._cache) > _MAX_CACHED:
             self._cache.popitem(last=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from rlboard.env_factory.inspection import inspect_env
 from rlboard.env_factory.make import registered_envs
+from rlboard.env_factory.rule_trial import load_rule, try_rule
 from rlboard.errors import InvalidInput
 from rlboard.processes.tree import kill_tree, take_pipes
 from rlboard.rundir.grants import working_where_submitted
@@ -41,8 +42,13 @@ def _reply_to(request: dict[str, Any]) -> dict[str, Any]:
         _note_files()
         if not request:
             return {"result": registered_envs()}
+        trust, rule = TrustPolicy(**request["trust"]), request.get("rule")
+        # Before the working folder changes, since the rule is named from the present one.
+        loaded = load_rule(rule, TrustPolicy(**request["rule_trust"])) if rule else None
         with working_where_submitted(env):
-            facts = inspect_env(env, TrustPolicy(**request["trust"]))
+            facts = inspect_env(env, trust)
+            if rule and loaded:
+                facts = try_rule(rule, loaded, env, facts, trust)
         _note_files(facts.code.files)
         return {"result": dataclasses.asdict(facts)}
     except InvalidInput as error:

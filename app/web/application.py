@@ -12,6 +12,7 @@ from starlette.types import Scope
 
 import rlboard
 from rlboard.app.web.api import (
+    baselines,
     bulk,
     code,
     control,
@@ -97,6 +98,7 @@ def create_app(
     errors = error_docs(401, 403, 404, 422, 503)
     for routes in (
         runs,
+        baselines,
         bulk,
         control,
         evaluations,

@@ -30,6 +30,8 @@ class SelectedTask(NamedTuple):
     """The groups that confirm them on fresh seeds."""
     has_fresh_weights: bool = True
     """Whether a run on fresh seeds may be the best. Not if a sweep or a group was asked for."""
+    baselines: Sequence[Group] = ()
+    """The fixed policies. They are kept out of `groups`, so that no ranking, test or vote counts them."""
 
     @property
     def ranked_groups(self) -> list[Group]:
@@ -128,10 +130,12 @@ def _narrowed(groups: Iterable[Group], tests: list[Test], memo_key: str | None) 
             yield narrowed
 
 
-def select_tasks(snapshot: Snapshot, query: RunQuery, tested: PlayedOn = False) -> list[SelectedTask]:
+def select_tasks(
+    snapshot: Snapshot, query: RunQuery, tested: PlayedOn = False, with_untrained: bool = False
+) -> list[SelectedTask]:
     """The tasks with selected runs, by environment and the plain one first.
 
-    `tested` goes by where the test was played.
+    `tested` goes by where the test was played. `with_untrained` adds the tasks that have only baselines.
     """
     allowed = _groups_of_task(snapshot, query.task, tested) if query.task else None
     tried = snapshot.groups_of_sweeps.get(query.sweep, set()) if query.sweep else set()
@@ -145,16 +149,20 @@ def select_tasks(snapshot: Snapshot, query: RunQuery, tested: PlayedOn = False) 
     def select(task: TaskGroups) -> SelectedTask:
         ids = list(filter(tried.__contains__, task.groups)) if query.sweep else task.groups
         groups, fresh = groups_in(ids), groups_in(task.fresh)
+        baselines = [] if query.fresh else groups_in(task.baselines)
         if query.group:
+            baselines = [group for group in baselines if group.id == query.group]
             groups = [group for group in groups if group.id == query.group]
             fresh = [group for group in fresh if query.group in (group.id, *group.confirms)]
         if tests:
             groups = list(_narrowed(groups, tests, repr(query)))
             fresh = list(_narrowed(fresh, fresh_tests, None))
-        return SelectedTask(task.task, [] if query.fresh else groups, fresh, not (query.sweep or query.group))
+            baselines = list(_narrowed(baselines, tests, repr(query)))
+        has_fresh_weights = not (query.sweep or query.group)
+        return SelectedTask(task.task, [] if query.fresh else groups, fresh, has_fresh_weights, baselines)
 
     selected = (select(task) for env in _envs(snapshot, query) for task in snapshot.envs[env].tasks(tested))
-    return [task for task in selected if task.groups or task.fresh]
+    return [task for task in selected if task.groups or task.fresh or (with_untrained and task.baselines)]
 
 
 def default_task(tasks: Sequence[SelectedTask], is_plain_preferred: bool = True) -> SelectedTask:

@@ -56,10 +56,15 @@ class TaskGroups:
     groups: list[str] = field(default_factory=list)
     fresh: list[str] = field(default_factory=list)
     """The groups that confirm a result on fresh seeds."""
+    baselines: list[str] = field(default_factory=list)
+
+    def add(self, group: Group) -> None:
+        run = group.first.run
+        (self.baselines if run.baseline else self.fresh if run.confirms else self.groups).append(group.id)
 
     @property
     def all_ids(self) -> list[str]:
-        return [*self.groups, *self.fresh]
+        return [*self.groups, *self.fresh, *self.baselines]
 
 
 def _kwargs(member: GroupMember, tested: bool) -> dict[str, Any]:
@@ -93,6 +98,9 @@ def _code_choice(member: GroupMember, tested: bool) -> tuple[str, str]:
     """When a run was submitted, or last told to go on with the current code; and its version of the code."""
     run = member.run
     changes = [event.at for event in run.events if event.code and member.until is None]
+    if run.baseline:
+        # The space sorts it before every trained run, whose board a baseline must not fold away.
+        return f" {run.created_at}", member.code_of_task(tested)
     # A confirmation repeats older code, and does not make that the current one again.
     return "" if run.confirms else max([run.created_at or "", *changes]), member.code_of_task(tested)
 
@@ -165,7 +173,7 @@ class EnvTasks:
             replace(self._task(yardstick.env_kwargs, yardstick.code, False, origin), evaluation=name)
         )
         for group in self._groups.values():
-            (found.fresh if group.first.run.confirms else found.groups).append(group.id)
+            found.add(group)
         return found
 
     @cached_property
@@ -220,7 +228,7 @@ class EnvTasks:
         for of_task in self.tasks():
             own_labels, own_settings = label_groups(self._groups[id_] for id_ in of_task.all_ids)
             suffix = self._suffixes[of_task.task.id]
-            labels |= {id_: own_labels[id_] + suffix for id_ in of_task.groups}
+            labels |= {id_: own_labels[id_] + suffix for id_ in (*of_task.groups, *of_task.baselines)}
             labels |= {id_: f"{own_labels[id_]}{suffix} (fresh seeds)" for id_ in of_task.fresh}
             settings |= own_settings
         return labels, settings
@@ -249,7 +257,7 @@ class EnvTasks:
             tasks[code] = TaskGroups(self._task(kwargs, code or None, code != versions[0], origin))
         for group in groups:
             task = tasks[_version_of(group, history, tested) if len(versions) > 1 else versions[0]]
-            (task.fresh if group.first.run.confirms else task.groups).append(group.id)
+            task.add(group)
         return list(tasks.values())
 
     def _task(self, kwargs: dict[str, Any], code: str | None, superseded: bool, origin: str) -> EnvTask:

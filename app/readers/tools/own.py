@@ -25,6 +25,7 @@ class _Config(msgspec.Struct):
 
     versions: dict[str, str]
     source: str = "rlboard"
+    baseline: bool = False
     name: Any = None
     env: Any = None
     algorithm: Any = None
@@ -79,6 +80,9 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     fields = msgspec.structs.asdict(config)
     fields |= {name: to_text(fields[name]) for name in ("name", "env", "algorithm", "model")}
     run = Description(**fields, state="queued")
+    if run.baseline:
+        run.source, run.model, run.seed, run.steps = "baseline", None, None, None
+        run.evaluation = {name: value for name, value in run.evaluation.items() if name != "episodes"}
     run.wrappers = as_plain(config.wrappers)
     # A later release may have added a setting, and runs that differ in it are not seeds of one another.
     run.params = config.params | {key: value for key, value in written.items() if key not in _KNOWN}

@@ -17,6 +17,7 @@ from rlboard.rundir.atomic import write_bytes
 from rlboard.rundir.commands import latest_code
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.layout import DataFolder
+from rlboard.spec.baseline import RANDOM
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import UNTRUSTED
 from rlboard.spec.run import RunConfig
@@ -37,6 +38,14 @@ def _grant_path(data: DataFolder, env: EnvSpec) -> Path:
     return data.code / f"{digest}.allowed"
 
 
+def _rule_grant_path(data: DataFolder, config: RunConfig) -> Path | None:
+    """Where the grant for a baseline's rule is. Other runs, and random play, need none."""
+    if not config.baseline or config.algorithm == RANDOM:
+        return None
+    named = json.dumps(["rule", config.algorithm, config.code.directory, config.code.import_roots])
+    return data.code / f"{hashlib.sha256(named.encode()).hexdigest()}.allowed"
+
+
 def is_granted(data: DataFolder, env: EnvSpec) -> bool:
     """Whether a submission to this data folder was allowed to make exactly this environment."""
     return env.directory is not None and _grant_path(data, env).is_file()
@@ -49,6 +58,8 @@ def grant(data: DataFolder, config: RunConfig) -> None:
             data.create()
             data.code.mkdir(exist_ok=True)
             write_bytes(_grant_path(data, env), b"")
+    if path := _rule_grant_path(data, config):
+        write_bytes(path, b"")
 
 
 def lacks_grant(data: DataFolder, config: RunConfig) -> bool:
@@ -69,6 +80,8 @@ def working_where_submitted(env: EnvSpec) -> Iterator[None]:
 
 def check_allowed(data: DataFolder, config: RunConfig) -> None:
     """Raise unless the run's environments have their grants, or name nothing that needs one."""
+    if (path := _rule_grant_path(data, config)) and not path.is_file():
+        raise RlboardError(f"the rule {config.algorithm} was not submitted to {data.path}; submit it again")
     try:
         for env in envs_of(config):
             if not is_granted(data, env):

@@ -56,7 +56,8 @@ def default_log_interval(steps: int) -> int:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def own_versions() -> dict[str, str]:
+    """The versions of rlboard, Python and the packages that every run depends on."""
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
     with suppress(PackageNotFoundError):
         packages["numba"] = version("numba")
@@ -272,7 +273,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         device=spec.device,
         backend=spec.backend,
         created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
-        versions=facts.versions | _plugin_versions(spec.algorithm) | _versions(),
+        versions=facts.versions | _plugin_versions(spec.algorithm) | own_versions(),
         code=current_code(spec.algorithm, facts, held_out),
     )
     schedule = check_schedule(config, spec.schedule)

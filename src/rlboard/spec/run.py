@@ -220,6 +220,8 @@ class RunConfig(BaseModel):
     """The group that this run repeats on a fresh seed."""
     confirms_sweep: str | None = None
     """The sweep whose result this run confirms, if it confirms a sweep's."""
+    baseline: bool = False
+    """Whether it scores a fixed policy, which `algorithm` names, and trains nothing."""
     code: Code = Code()
     wrappers: list[Wrapper] = []
     env_processes: int = 1

@@ -216,3 +216,8 @@ def with_plugin(code: Code, modules: Iterable[str]) -> Code:
         algorithm=_digest(_code_digests(sources)),
         modules=code.modules | _module_files(sources),
     )
+
+
+def without_plugin(code: Code) -> Code:
+    """The code of a run's task and wrappers. The plug-in's copies stay, since it may share their modules."""
+    return _extended(code, algorithm=None) if code.algorithm else code

@@ -1,0 +1,1 @@
+"""Baselines on a board: their scores, and the paired verdicts against them."""
