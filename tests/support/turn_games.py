@@ -76,5 +76,16 @@ def first_free(observation):
     return int(np.argmax(observation["action_mask"]))
 
 
+class Counting:
+    """Takes the first free square, and checks that it is asked for one side of one game."""
+
+    moves = 0
+
+    def act(self, observation, mask, player):
+        assert observation["observation"][..., 0].sum() == self.moves, player
+        self.moves += 1
+        return np.argmax(mask)
+
+
 def always_centre(observation):
     return 4

@@ -213,8 +213,8 @@ def test_the_opponent_is_seeded_by_the_episode_or_is_a_rule():
     assert games[3:] == list(play(rule, env, 5, seed=3))
     assert len({game.length for game in games}) > 1
     # Both fill the squares in order, so the first player has 2, 4 and 6 after seven moves.
-    against_rule = build_env(EnvSpec(TICTACTOE, opponent="turn_games:first_free"), OWNER)
-    assert [game[:2] for game in play(rule, against_rule, 2, seed=0)] == [(1, 7), (-1, 7)]
+    against_rule = build_env(EnvSpec(TICTACTOE, opponent="turn_games:Counting"), OWNER)
+    assert [game[:2] for game in play(rule, against_rule, 4, seed=0)] == [(1, 7), (-1, 7)] * 2
 
 
 @pytest.mark.parametrize(
@@ -285,7 +285,10 @@ def test_the_weights_play_in_a_users_loop_as_onnx_in_a_video_and_with_evaluate(t
         ),
         ({"opponent": "perfect"}, "evaluation.opponent: should be random, or module:function"),
         ({"opponent": "turn_games:missing"}, "evaluation.opponent: .*has no class or function missing"),
-        ({"opponent": "turn_games:always_centre"}, "evaluation.opponent: .*chose 4 .* not a legal move"),
+        (
+            {"opponent": "turn_games:always_centre"},
+            "evaluation.opponent: .*returned 4, which its mask forbids",
+        ),
         ({"opponent": "turn_games:first_free", "env": "Scripted-v0"}, "evaluation.opponent: .*IndexError"),
         ({"opponent": "turn_games:first_free", "env": "CartPole-v1"}, "evaluation.opponent: is for"),
     ],

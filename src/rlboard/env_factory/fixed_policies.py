@@ -62,33 +62,41 @@ class Rule:
 
     A class is made with no arguments, and its `act` is called, or else the object itself. Before each episode
     its `reset` is called, and with none, it is made anew. Parameters named `mask` and `player` get those.
+    Errors name `field`.
     """
 
-    def __init__(self, name: str, loaded: Callable[..., Any], actions: Space[Any], has_masks: bool) -> None:
-        self._name, self._loaded, self._actions = name, loaded, actions
+    def __init__(
+        self,
+        name: str,
+        loaded: Callable[..., Any],
+        actions: Space[Any],
+        has_masks: bool,
+        field: str = "policy",
+    ) -> None:
+        self._name, self._loaded, self._actions, self._field = name, loaded, actions, field
         self._make()
         self._extras = self._extras_taken(has_masks)
         self.masked = "mask" in self._extras
-        self._layout = MaskLayout(actions) if self.masked else None
+        self._layout = MaskLayout(actions) if has_masks else None
 
     def _make(self) -> None:
         self._rule = self._loaded() if inspect.isclass(self._loaded) else self._loaded
         self._choose: Any = getattr(self._rule, "act", self._rule)
         if not callable(self._choose):
-            raise InvalidInput("policy", f"{self._name} should have a method act(self, observation)")
+            raise InvalidInput(self._field, f"{self._name} should have a method act(self, observation)")
 
     def _extras_taken(self, has_masks: bool) -> list[str]:
         signature = inspect.signature(self._choose)
         extras = [name for name in list(signature.parameters)[1:] if name in _EXTRAS]
         if "mask" in extras and not has_masks:
             if signature.parameters["mask"].default is inspect.Parameter.empty:
-                raise InvalidInput("policy", f"{self._name} takes a mask, but the environment gives none")
+                raise InvalidInput(self._field, f"{self._name} takes a mask, but the environment gives none")
             extras.remove("mask")
         try:
             signature.bind(None, **dict.fromkeys(extras))
         except TypeError as error:
             cause = f"should take an observation, and may take mask and player, but takes {signature}"
-            raise InvalidInput("policy", f"{self._name} {cause}") from error
+            raise InvalidInput(self._field, f"{self._name} {cause}") from error
         return extras
 
     def reset(self) -> None:
@@ -104,9 +112,11 @@ class Rule:
         action = _as_action(given, self._actions)
         if action is None:
             cause = f"returned {given!r:.80}, which is not an action of {self._actions!r:.200}"
-            raise InvalidInput("policy", f"{self._name} {cause}")
+            raise InvalidInput(self._field, f"{self._name} {cause}")
         if self._layout and mask is not None:
             choices = np.ravel(action - getattr(self._actions, "start", 0))
             if not mask[self._layout.starts + choices].all():
-                raise InvalidInput("policy", f"{self._name} returned {given!r:.80}, which its mask forbids")
+                raise InvalidInput(
+                    self._field, f"{self._name} returned {given!r:.80}, which its mask forbids"
+                )
         return action

@@ -28,9 +28,10 @@ class _GameTrial:
         self._observations, actions = spaces_of(env)
         self._actions, self.masks = deepcopy(actions), MaskCheck(env)
         self._actions.seed(_SEED)
+        self._opponent = Opponent(env, _SEED)
 
     def play(self) -> None:
-        """Play one game at random, and ask the user's opponent for a move at each turn."""
+        """Play one game at random, but for the sides after the first, which the user's opponent plays."""
         try:
             self._play()
         except InvalidInput as error:
@@ -47,14 +48,15 @@ class _GameTrial:
         env.reset(seed=_SEED)
         if missing := [name for name in _KEPT_BY_RESET if not hasattr(env, name)]:
             raise InvalidInput("env", f"an AECEnv's reset should set self.{', self.'.join(missing)}")
-        game = Game(env)
+        first, game = env.agent_selection, Game(env)
         for number in range(1, _MOVES + 1):
             if game.turn is None or (number > 1 and time.monotonic() > deadline):
                 break
             self._check_turn(game.turn)
-            self._try_opponent(game.turn)
             self._moment = f"move {number}"
-            for turn in game.move(self._action(game.turn)):
+            is_opponents = isinstance(env, WithOpponent) and game.turn.player != first
+            action = self._ask_opponent(game.turn) if is_opponents else self._action(game.turn)
+            for turn in game.move(action):
                 self._check_reward(turn)
 
     def _check_turn(self, turn: Turn) -> None:
@@ -70,11 +72,9 @@ class _GameTrial:
         allowed = self.masks.allowed_actions
         return allowed[turn.player] if turn.player in allowed else self._actions.sample()
 
-    def _try_opponent(self, turn: Turn) -> None:
-        if not isinstance(self._env, WithOpponent):
-            return
+    def _ask_opponent(self, turn: Turn) -> Any:
         try:
-            Opponent(self._env, _SEED).act(turn._replace(observation=deepcopy(turn.observation)))
+            return self._opponent.act(turn)
         except InvalidInput:
             raise
         except Exception as error:

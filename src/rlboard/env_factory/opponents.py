@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pettingzoo.utils import BaseWrapper
 
+from rlboard.env_factory.fixed_policies import Rule
 from rlboard.env_factory.masks import Mask, MaskReader, gives_mask
 from rlboard.env_factory.properties import spaces_of
 from rlboard.env_factory.turns import Turn, is_turn_based
@@ -23,9 +24,17 @@ _OWN_STREAM = 0x0990
 class WithOpponent(BaseWrapper):  # type: ignore[misc]
     """A game that carries the rule against which it is scored. It plays as it would without."""
 
-    def __init__(self, env: Any, name: str, rule: Callable[..., Any]) -> None:
+    def __init__(self, env: Any, name: str, loaded: Callable[..., Any]) -> None:
         super().__init__(env)
-        self.opponent_name, self.opponent_rule = name, rule
+        self.opponent_name, self._loaded = name, loaded
+        self._rules: dict[Any, Rule] = {}
+
+    def rule_for(self, side: Any, has_masks: bool) -> Rule:
+        """Each side has its own, so that one which keeps state does not see another's cards."""
+        if side not in self._rules:
+            actions = spaces_of(self.env)[1]
+            self._rules[side] = Rule(self.opponent_name, self._loaded, actions, has_masks, OPPONENT_FIELD)
+        return self._rules[side]
 
 
 def with_opponent(env: Any, spec: EnvSpec, trust: TrustPolicy) -> Any:
@@ -44,25 +53,15 @@ class Opponent:
     def __init__(self, env: Any, seed: int) -> None:
         self._env, self._actions = env, spaces_of(env)[1]
         self._random = np.random.default_rng([seed, _OWN_STREAM])
+        self._sides_begun: set[Any] = set()
 
     def act(self, turn: Turn) -> Any:
-        """The rule's move if the game has one, and otherwise a random one."""
-        if not isinstance(self._env, WithOpponent):
-            return self._random_move(turn)
-        name = self._env.opponent_name
-        try:
-            action = self._env.opponent_rule(turn.observation)
-        except Exception as error:
-            error.add_note(f"in {OPPONENT_FIELD}, {name}")
-            raise
-        if not self._is_legal(action, turn):
-            cause = f"{name} chose {action!r:.60} for {turn.player}, which is not a legal move there"
-            raise InvalidInput(OPPONENT_FIELD, cause)
-        return action
-
-    def _random_move(self, turn: Turn) -> Any:
-        """One of the legal moves, all equally likely. In a game without masks, every action is legal."""
-        if (mask := self._mask(turn)) is not None:
+        """The rule's move if the game has one. Otherwise one of the legal moves, all equally likely."""
+        shown = turn.observation, turn.info, turn.player
+        mask = self._reader.read(*shown) if gives_mask(self._env, *shown) else None
+        if isinstance(self._env, WithOpponent):
+            return self._ask_rule(turn, mask)
+        if mask is not None:
             return self._reader.layout.random_action(mask, self._random)
         actions = deepcopy(self._actions)
         actions.seed(int(self._random.integers(2**32)))
@@ -72,20 +71,14 @@ class Opponent:
     def _reader(self) -> MaskReader:
         return MaskReader(self._env)
 
-    def _mask(self, turn: Turn) -> Mask | None:
-        shown = turn.observation, turn.info, turn.player
-        return self._reader.read(*shown) if gives_mask(self._env, *shown) else None
-
-    def _is_legal(self, action: Any, turn: Turn) -> bool:
-        """An illegal move would forfeit most games, and so count as a win for the policy."""
-        space: Any = self._actions
+    def _ask_rule(self, turn: Turn, mask: Mask | None) -> Any:
+        """The rule is always held to the mask, since a forfeit would count as a win for the policy."""
         try:
-            values = np.asarray(action)
-            is_whole = space.dtype.kind == "f" or values.dtype.kind in "biu"
-            if not is_whole or not space.contains(values.astype(space.dtype)):
-                return False
-        except (TypeError, ValueError):
-            return False
-        if (mask := self._mask(turn)) is None:
-            return True
-        return bool(mask[self._reader.layout.starts + np.ravel(values - getattr(space, "start", 0))].all())
+            rule = self._env.rule_for(turn.player, has_masks=mask is not None)
+            if turn.player not in self._sides_begun:
+                self._sides_begun.add(turn.player)
+                rule.reset()
+            return rule.act(turn.observation, turn.player, mask=mask)
+        except Exception as error:
+            error.add_note(f"in {OPPONENT_FIELD}")
+            raise

@@ -12,8 +12,10 @@ from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
 from rlboard.env_factory.fixed_policies import Rule
 from rlboard.env_factory.make import build_env
 from rlboard.env_factory.masks import MaskReader
+from rlboard.env_factory.opponents import Opponent
 from rlboard.env_factory.properties import players_of, spaces_of
 from rlboard.env_factory.trial import describe_failure
+from rlboard.env_factory.turns import Game, is_turn_based
 from rlboard.errors import InvalidInput
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.env_trust import TrustPolicy
@@ -51,6 +53,24 @@ def _play(rule: Rule, env: Any) -> None:
             return
 
 
+def _play_one_side(rule: Rule, env: Any) -> None:
+    """Play the first side of a turn-based game against its opponent."""
+    reader, deadline = MaskReader(env) if rule.masked else None, time.monotonic() + _SECONDS
+    rule.reset()
+    env.reset(seed=0)
+    side, game, opponent = env.agent_selection, Game(env), Opponent(env, seed=0)
+    for _ in range(_STEPS):
+        if (turn := game.turn) is None:
+            return
+        if turn.player == side:
+            mask = reader.read(turn.observation, turn.info, side) if reader else None
+            game.move(rule.act(turn.observation, side, mask=mask))
+        else:
+            game.move(opponent.act(turn))
+        if time.monotonic() > deadline:
+            return
+
+
 def try_rule(
     name: str, loaded: Callable[..., Any], spec: EnvSpec, facts: EnvFacts, trust: TrustPolicy
 ) -> EnvFacts:
@@ -62,7 +82,8 @@ def try_rule(
             warnings.catch_warnings(action="ignore"),
             closing(build_env(spec, trust)) as env,
         ):
-            _play(Rule(name, loaded, spaces_of(env)[1], facts.gives_masks and not facts.mask_problem), env)
+            play = _play_one_side if is_turn_based(env) else _play
+            play(Rule(name, loaded, spaces_of(env)[1], facts.gives_masks and not facts.mask_problem), env)
     except InvalidInput:
         raise
     except (Exception, SystemExit) as error:

@@ -174,7 +174,7 @@ def resolve_baseline(spec: BaselineSpec, inspect: Inspector) -> RunConfig:
         if getattr(spec.resources, name):
             raise InvalidInput(f"resources.{name}", "would not be used, since a baseline runs on the CPU")
     evaluation = _settled_evaluation(spec.evaluation)
-    env = EnvSpec(spec.env, spec.env_kwargs, as_plain(spec.wrappers))
+    env = EnvSpec(spec.env, spec.env_kwargs, as_plain(spec.wrappers), opponent=evaluation.opponent)
     facts = inspect(env, spec.resources.env_seconds)
     if facts.mask_problem and not spec.rule:
         raise InvalidInput("env", f"random play keeps to the masks of {spec.env}, but {facts.mask_problem}")
