@@ -14,8 +14,10 @@ from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.rundir.baselines import read_baseline_episodes
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.episodes import EpisodeRecord, read_episodes
+from rlboard.spec.baseline import RANDOM
 from rlboard.spec.validation import quote
 
 NOBODY = "none"
@@ -71,13 +73,9 @@ class EpisodeList(msgspec.Struct, kw_only=True):
     warnings: list[str]
 
 
-def _is_baseline(run: Run) -> bool:
-    return False
-
-
 def has_player(run: Run) -> bool:
     """Whether there is something to play the run's episodes with."""
-    return _is_baseline(run) or (run.can.play and run.best is not None)
+    return run.baseline or (run.can.play and run.best is not None)
 
 
 def playable_run(index: Index, run_id: str) -> Run:
@@ -101,6 +99,8 @@ def episode_count(run: Run) -> int:
 def stored_episodes(index: Index, run: Run) -> list[EpisodeRecord]:
     """The episodes of the best weights' test. There are none before the test, or from an early release."""
     folder = index.folder(run.id)
+    if run.baseline:
+        return read_baseline_episodes(folder) or []
     with suppress(OSError, msgspec.MsgspecError, NotFound):
         if best := read_index(folder).find("best"):
             return read_episodes(folder, "test", best) or []
@@ -117,7 +117,7 @@ def _name(snapshot: Snapshot, run: Run) -> str:
 
 
 def _side(snapshot: Snapshot, run: Run, task: TaskGroups) -> Side:
-    return Side(run.id, _name(snapshot, run), _is_baseline(run), task.task.label, run.scores.get("test"))
+    return Side(run.id, _name(snapshot, run), run.baseline, task.task.label, run.scores.get("test"))
 
 
 def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
@@ -125,8 +125,8 @@ def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
 
     def order(other: Run) -> tuple[bool, bool, float, str]:
         score = other.scores.get("test")
-        is_random = False
-        return not _is_baseline(other), is_random, math.inf if score is None else -score, other.id
+        is_random = other.algorithm == RANDOM
+        return not other.baseline, is_random, math.inf if score is None else -score, other.id
 
     ids = {run_id for group in task.all_ids for run_id in snapshot.groups[group].members} - {run.id}
     runs = (snapshot.runs[run_id] for run_id in ids)
@@ -135,7 +135,7 @@ def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
 
 def _usual_companion(run: Run, others: Sequence[Run]) -> Run | None:
     """For a trained run the task's baseline, and for a baseline the task's best trained run."""
-    unlike = (other for other in others if _is_baseline(other) != _is_baseline(run))
+    unlike = (other for other in others if other.baseline != run.baseline)
     return next((other for other in unlike if other.state == "finished"), None)
 
 

@@ -15,6 +15,7 @@ from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import imports_beside
 from rlboard.spec.run import RunConfig
 from rlboard.traces import PlayRequest, TracedEpisode
+from rlboard.trainer.baseline import baseline_player
 from rlboard.trainer.envs.episodes import Episode, Player
 from rlboard.trainer.evaluation import TIMES_LONGEST_TRAINING_EPISODE, Evaluator
 from rlboard.trainer.playing.policy import load_policy
@@ -95,11 +96,11 @@ class _Replay:
 
 
 def trace_run(request: PlayRequest, weights: str | None) -> list[TracedEpisode]:
-    """Record the wanted test episodes of a run, and perhaps others."""
+    """Record the wanted test episodes of a run, and perhaps others. A baseline has no `weights`."""
     config = RunConfig.model_validate(request.config)
     with _in_its_own_code(DataFolder(Path(request.data)), config, request.imports) as warnings:
-        assert weights
-        episodes = _Replay(config, request).play(load_policy(weights))
+        player = load_policy(weights) if weights else baseline_player(config)
+        episodes = _Replay(config, request).play(player)
     for episode in episodes:
         episode.warnings = warnings
     return episodes
