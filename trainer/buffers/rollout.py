@@ -62,7 +62,7 @@ class RolloutBuffer(Generic[Columns]):
 
         The last before them counts as truncated, so that its advantage bootstraps and stops there.
         """
-        stored = type(self.stored)._make(column[: self.steps] for column in self.stored)
+        stored: Columns = type(self.stored)._make(column[: self.steps] for column in self.stored)
         waiting = ~(stored.present | stored.terminated)
         order, rows = np.argsort(waiting, axis=0, kind="stable"), np.arange(waiting.shape[1])
         for column in stored if self.masks is None else (*stored, self.masks[: self.steps]):
