@@ -14,8 +14,10 @@ from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.rundir.baselines import read_baseline_episodes
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.episodes import EpisodeRecord, read_episodes
+from rlboard.spec.baseline import RANDOM
 from rlboard.spec.validation import quote
 
 NOBODY = "none"
@@ -71,13 +73,9 @@ class EpisodeList(msgspec.Struct, kw_only=True):
     warnings: list[str]
 
 
-def _is_baseline(run: Run) -> bool:
-    return False
-
-
 def has_player(run: Run) -> bool:
     """Whether there is something to play the run's episodes with."""
-    return _is_baseline(run) or (run.can.play and run.best is not None)
+    return run.baseline or (run.can.play and run.best is not None)
 
 
 def playable_run(index: Index, run_id: str) -> Run:
@@ -101,6 +99,8 @@ def episode_count(run: Run) -> int:
 def stored_episodes(index: Index, run: Run) -> list[EpisodeRecord]:
     """The episodes of the best weights' test. There are none before the test, or from an early release."""
     folder = index.folder(run.id)
+    if run.baseline:
+        return read_baseline_episodes(folder) or []
     with suppress(OSError, msgspec.MsgspecError, NotFound):
         if best := read_index(folder).find("best"):
             return read_episodes(folder, "test", best) or []
@@ -111,8 +111,13 @@ def _tested_task(snapshot: Snapshot, run: Run) -> TaskGroups:
     return next(task for task in snapshot.envs[run.env].tasks(tested=True) if run.group in task.all_ids)
 
 
-def _side(run: Run, task: TaskGroups) -> Side:
-    return Side(run.id, run.name, _is_baseline(run), task.task.label, run.scores.get("test"))
+def _name(snapshot: Snapshot, run: Run) -> str:
+    """The run's name, or where other runs have that too, its configuration and seed."""
+    return snapshot.envs[run.env].run_labels.get(run.id, run.name)
+
+
+def _side(snapshot: Snapshot, run: Run, task: TaskGroups) -> Side:
+    return Side(run.id, _name(snapshot, run), run.baseline, task.task.label, run.scores.get("test"))
 
 
 def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
@@ -120,8 +125,8 @@ def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
 
     def order(other: Run) -> tuple[bool, bool, float, str]:
         score = other.scores.get("test")
-        is_random = False
-        return not _is_baseline(other), is_random, math.inf if score is None else -score, other.id
+        is_random = other.algorithm == RANDOM
+        return not other.baseline, is_random, math.inf if score is None else -score, other.id
 
     ids = {run_id for group in task.all_ids for run_id in snapshot.groups[group].members} - {run.id}
     runs = (snapshot.runs[run_id] for run_id in ids)
@@ -130,7 +135,7 @@ def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
 
 def _usual_companion(run: Run, others: Sequence[Run]) -> Run | None:
     """For a trained run the task's baseline, and for a baseline the task's best trained run."""
-    unlike = (other for other in others if _is_baseline(other) != _is_baseline(run))
+    unlike = (other for other in others if other.baseline != run.baseline)
     return next((other for other in unlike if other.state == "finished"), None)
 
 
@@ -193,24 +198,24 @@ def list_episodes(index: Index, run_id: str, beside: str | None = None) -> Episo
     warnings = []
     if other and not same_task:
         warnings.append(
-            f"These are not the same episodes: {run.name} is tested on {task.task.label}, "
-            f"and {other.name} on {other_task.task.label}."
+            f"These are not the same episodes: this run is tested on {task.task.label}, "
+            f"and the one beside it on {other_task.task.label}."
         )
     elif other and other.wrappers != run.wrappers:
         warnings.append(
-            f"{run.name} and {other.name} have different wrappers, so an observation or an action of the "
-            "same name may mean something else in each."
+            "The two runs have different wrappers, so an observation or an action of the same name may mean "
+            "something else in each."
         )
     own, theirs = stored_episodes(index, run), stored_episodes(index, other) if other else []
     episodes = [_listed(number, own, theirs, same_task) for number in range(episode_count(run))]
     return EpisodeList(
-        run=_side(run, task),
-        beside=other and _side(other, other_task),
+        run=_side(snapshot, run, task),
+        beside=other and _side(snapshot, other, other_task),
         same_task=same_task,
         beside_episodes=episode_count(other) if other else 0,
         typical=_typical(episodes),
         episodes=episodes,
         info_keys=_info_keys(run),
-        choices=[_side(choice, task) for choice in others[:_MAX_CHOICES]],
+        choices=[_side(snapshot, choice, task) for choice in others[:_MAX_CHOICES]],
         warnings=warnings,
     )

@@ -53,17 +53,17 @@ def _info_rules(request: EvaluationRequest, runs: Sequence[Run]) -> dict[str, An
     return rules
 
 
-def _usual_opponent(runs: Sequence[Run]) -> str:
-    opponents = {str(run.evaluation.get("opponent") or "random") for run in runs}
-    if len(opponents) > 1:
-        raise InvalidInput("opponent", f"is required, since the runs have several: {some_of(opponents)}")
-    return opponents.pop()
-
-
 def _usual_episodes(runs: Sequence[Run]) -> int:
     counts = {run.evaluation.get("test_episodes") for run in runs}
     are_alike = len(counts) == 1 and not any(run.evaluation.get("test_options") for run in runs)
     return (counts.pop() if are_alike else None) or DEFAULT_EPISODES
+
+
+def _shared_opponent(runs: Sequence[Run]) -> str:
+    named = sorted({run.evaluation.get("opponent") or "random" for run in runs})
+    if len(named) > 1:
+        raise InvalidInput("opponent", f"the runs were scored against {' and '.join(named)}; name one")
+    return named[0]
 
 
 def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path | None) -> WantedTask:
@@ -76,20 +76,17 @@ def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path |
         before = read_run_config(earlier, "name")
         kwargs = before.env_kwargs if kwargs is None else kwargs
         options = options or before.evaluation.test_options
+        opponent = request.opponent or before.opponent
         usual_episodes, info = before.evaluation.test_episodes, before.info | (request.info or {})
-        opponent = request.opponent or before.evaluation.opponent
     else:
-        opponent = request.opponent or _usual_opponent(runs)
+        opponent = request.opponent or _shared_opponent(runs)
         usual_episodes, info = _usual_episodes(runs), _info_rules(request, runs)
     if options and episodes not in (None, len(options)):
         cause = f"should be left out, or be {len(options):,}: each of test_options is played once"
         raise InvalidInput("episodes", cause)
     episodes = len(options) if options else episodes or usual_episodes
-    return WantedTask(
-        kwargs or {},
-        Evaluation.parse({"test_episodes": episodes, "test_options": options, "opponent": opponent}),
-        info,
-    )
+    evaluation = Evaluation.parse({"test_episodes": episodes, "test_options": options, "opponent": opponent})
+    return WantedTask(kwargs or {}, evaluation, info)
 
 
 def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFacts) -> None:
@@ -126,7 +123,10 @@ def _yardstick(config: RunConfig, task: WantedTask, facts: EnvFacts) -> Yardstic
         time_limit=_time_limit(config, facts),
         opponent=task.evaluation.opponent,
     )
-    return dataclasses.replace(yardstick, id=digest([config.env, dataclasses.asdict(yardstick)]))
+    parts = dataclasses.asdict(yardstick)
+    if yardstick.opponent is None:
+        del parts["opponent"]
+    return dataclasses.replace(yardstick, id=digest([config.env, parts]))
 
 
 def differences(ours: Yardstick, theirs: Yardstick) -> str:
@@ -153,12 +153,7 @@ def plan_entries(
         folder = workspace.index.folder(run.id)
         config = latest_config(folder, "runs").model_copy(update=task._asdict())
         inspect = workspace.probe.inspector_for(config.code)
-        try:
-            facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
-        except InvalidInput as error:
-            # The request has these fields at its top, where a run's spec has them under `evaluation`.
-            problems = [(field.removeprefix("evaluation."), cause) for field, cause in error.problems]
-            raise InvalidInput(*problems[0], problems[1:]) from error
+        facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
         _check_fit(workspace, run, config, facts)
         yardstick = _yardstick(config, task, facts)
         first = first or yardstick

@@ -25,6 +25,7 @@ class _Config(msgspec.Struct):
 
     versions: dict[str, str]
     source: str = "rlboard"
+    baseline: bool = False
     name: Any = None
     env: Any = None
     algorithm: Any = None
@@ -49,7 +50,15 @@ class _Config(msgspec.Struct):
 STATE_FILES = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
 """The files beside `config.json` from which a run is described."""
 _READ_ELSEWHERE = ("schedule", "sweep", "init_from")
-_NOT_WHAT_WAS_TRAINED = ("format_version", "log_every", "device", "backend", "resources", "expected_gpu_mb")
+_NOT_WHAT_WAS_TRAINED = (
+    "format_version",
+    "log_every",
+    "device",
+    "backend",
+    "resources",
+    "expected_gpu_mb",
+    "env_processes",
+)
 _KNOWN = frozenset((*_Config.__struct_fields__, *_READ_ELSEWHERE, *_NOT_WHAT_WAS_TRAINED))
 
 
@@ -71,6 +80,9 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     fields = msgspec.structs.asdict(config)
     fields |= {name: to_text(fields[name]) for name in ("name", "env", "algorithm", "model")}
     run = Description(**fields, state="queued")
+    if run.baseline:
+        run.source, run.model, run.seed, run.steps = "baseline", None, None, None
+        run.evaluation = {name: value for name, value in run.evaluation.items() if name != "episodes"}
     run.wrappers = as_plain(config.wrappers)
     # A later release may have added a setting, and runs that differ in it are not seeds of one another.
     run.params = config.params | {key: value for key, value in written.items() if key not in _KNOWN}
@@ -82,6 +94,8 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     run.tags = [text for tag in config.tags if (text := to_text(tag))]
     run.parent = to_text((config.initial_weights or {}).get("run"))
     run.created_at = to_time(config.created_at)
+    if type(processes := written.get("env_processes")) is int and processes > 1:
+        run.details = run.details | {"env_processes": processes}
     if "confirms_sweep" in written:
         run.confirms_sweep = config.confirms_sweep or ""
     return run

@@ -50,7 +50,7 @@ def rescore(
         str | None, typer.Option(metavar="JSON", help='How keys of info add up, such as {"cost": "sum"}.')
     ] = None,
     opponent: Annotated[
-        str | None, typer.Option(help="For a turn-based game: random, or a rule as module:function.")
+        str | None, typer.Option(metavar="NAME", help="In a turn-based game: random or module:function.")
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return when every run has been scored.")] = False,
     url: UrlOption = None,
@@ -88,13 +88,12 @@ def rescore(
 
     # As a spec would name them, to decide whether the server could check them.
     earlier = [part["task"] for run in found for part in run["evaluations"] if part["name"] == name]
-    opponents = (opponent, *(part["opponent"] for part in earlier), found[0]["evaluation"].get("opponent"))
-    rule = next(filter(None, opponents), None)
+    opponents = [opponent, *(each.get("opponent") for each in (*earlier, found[0]["evaluation"]))]
     named = {
         "env": found[0]["env"],
         "env_kwargs": {"new": task["env_kwargs"], "earlier": earlier, "trained": found[0]["env_kwargs"]},
         "wrappers": [wrapper for run in found for wrapper in run["wrappers"]],
-        "evaluation": {"test_options": task["test_options"], "opponent": rule},
+        "evaluation": {"test_options": task["test_options"], "opponent": next(filter(None, opponents), None)},
     }
     with submitting(named, send, url, data, imports) as (client, queued):
         if wait:

@@ -36,7 +36,7 @@ class Yardstick:
     info: dict[str, str]
     time_limit: int | None
     opponent: str | None = None
-    """The rule that a turn-based game is played against, or None for random play."""
+    """The rule that a turn-based game is played against, if not random play."""
 
 
 class Plan(msgspec.Struct, frozen=True):

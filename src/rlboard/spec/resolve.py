@@ -56,7 +56,8 @@ def default_log_interval(steps: int) -> int:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def own_versions() -> dict[str, str]:
+    """The versions of rlboard, Python and the packages that every run depends on."""
     packages = {name: version(name) for name in ("torch", "gymnasium", "numpy")}
     with suppress(PackageNotFoundError):
         packages["numba"] = version("numba")
@@ -117,6 +118,15 @@ def _check_backend(spec: RunSpec, facts: EnvFacts) -> None:
     reason = why_not_compiled(spec.algorithm, spec.model, spec.device, facts.action_space["type"])
     if spec.backend == "numba" and reason:
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
+
+
+def _check_env_processes(spec: RunSpec, params: Params) -> None:
+    if spec.env_processes > params.n_envs:
+        raise InvalidInput(
+            "env_processes",
+            f"is {spec.env_processes}, but params.n_envs is {params.n_envs}, and each process needs a copy "
+            f"of the environment; use at most {params.n_envs}, or raise params.n_envs",
+        )
 
 
 def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
@@ -224,6 +234,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     preset = found or Preset(DEFAULT_STEPS, {})
     spec = spec.model_copy(update={"env_kwargs": preset.env_kwargs | spec.env_kwargs})
     params = _resolve_params(spec, algorithm.params_for(spec.model), preset)
+    _check_env_processes(spec, params)
     facts = inspect(EnvSpec.of(spec), spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     check_turns(spec, facts)
@@ -252,6 +263,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         params=params.model_dump(),
         env_kwargs=spec.env_kwargs,
         wrappers=spec.wrappers,
+        env_processes=spec.env_processes,
         evaluation=evaluation,
         info=spec.info,
         init_from=spec.init_from,
@@ -261,7 +273,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         device=spec.device,
         backend=spec.backend,
         created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
-        versions=facts.versions | _plugin_versions(spec.algorithm) | _versions(),
+        versions=facts.versions | _plugin_versions(spec.algorithm) | own_versions(),
         code=current_code(spec.algorithm, facts, held_out),
     )
     schedule = check_schedule(config, spec.schedule)
