@@ -85,13 +85,13 @@ def list_evaluations(runs: Iterable[Run]) -> list[NamedEvaluation]:
 
 def why_not_scorable(workspace: Workspace, run: Run) -> str | None:
     """Why a run cannot be scored again, in words that follow its id. None if it can."""
-    if not run.can.play:
+    if not run.can.queue:
         return "was not trained by rlboard, which cannot load its weights"
     if not workspace.data.holds(run.path) or Path(run.path).name != run.id:
         return "is not in the data folder under its own id, and so is read-only"
     if run.state != "finished":
         return f"is {run.state}, and only a finished run can be scored again"
-    return None if run.best else "has saved no weights"
+    return None if run.best or run.baseline else "has saved no weights"
 
 
 def _scorable_runs(workspace: Workspace, run_ids: Iterable[str]) -> list[Run]:
@@ -120,7 +120,7 @@ def _holders(workspace: Workspace, env: str | None, name: str) -> list[tuple[Pat
 
 def _check_not_logged(workspace: Workspace, env: str | None, name: str) -> None:
     for run in workspace.index.runs():
-        if run.env == env and not run.can.play:
+        if run.env == env and not run.can.queue:
             for key in run.keys:
                 if (parts := split_metric(key)) and parts[0] == name:
                     raise InvalidInput("name", f"is taken, since {run.id} logs a metric {quote(key)}")
@@ -151,24 +151,30 @@ def _discard(change: Change, folders: Sequence[Path]) -> None:
         change.files.remove(*folders)
 
 
+def _best_weights(entry: Entry) -> tuple[int, str]:
+    """The step and the checksum of what is to be scored."""
+    if entry.run.baseline:
+        return 0, ""
+    if (best := read_index(entry.folder).find("best")) is None:
+        raise WrongState(f"runs: {entry.run.id} has saved no weights")
+    return best.step, best.sha256
+
+
 def _queue(workspace: Workspace, change: Change, name: str, task: Yardstick, entries: list[Entry]) -> None:
     """Queue the runs that neither have this score of their best weights nor are due to get it."""
     active = jobs.active_run_ids(change.connection)
     new: dict[Path, tuple[Entry, Plan]] = {}
     replaced: list[Path] = []
     for entry in entries:
-        if (best := read_index(entry.folder).find("best")) is None:
-            raise WrongState(f"runs: {entry.run.id} has saved no weights")
+        step, sha256 = _best_weights(entry)
         scores = read_evaluations(entry.folder, [])
-        same = {
-            entry.folder / old.folder: old for old in scores if (old.name, old.sha256) == (name, best.sha256)
-        }
+        same = {entry.folder / old.folder: old for old in scores if (old.name, old.sha256) == (name, sha256)}
         if not any(
             old.task.id == task.id and (old.scores or (old.is_pending and job_name(folder) in active))
             for folder, old in same.items()
         ):
             replaced += same
-            plan = Plan(name, task, best.step, best.sha256, entry.run.step, now())
+            plan = Plan(name, task, step, sha256, entry.run.step, now())
             new[entry.folder / new_folder_name(name)] = entry, plan
     if not new:
         return

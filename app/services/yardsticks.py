@@ -16,12 +16,13 @@ from rlboard.nested import flatten
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.evaluations import Yardstick
 from rlboard.rundir.grants import latest_config
+from rlboard.spec.baseline import RANDOM
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.evaluations import DEFAULT_EPISODES, EvaluationRequest
 from rlboard.spec.measures import Aggregation
 from rlboard.spec.run import Evaluation, RunConfig
 from rlboard.spec.validation import quote
-from rlboard.spec.weights_fit import read_header, space_misfits
+from rlboard.spec.weights_fit import WeightsHeader, read_header, space_misfits
 from rlboard.spec.wrappers import as_plain, wrapped_time_limit
 
 
@@ -89,18 +90,33 @@ def wanted_task(request: EvaluationRequest, runs: Sequence[Run], earlier: Path |
     return WantedTask(kwargs or {}, evaluation, info)
 
 
-def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFacts) -> None:
+def _inspect(workspace: Workspace, config: RunConfig) -> EnvFacts:
+    """Make the task with the run's wrappers. A baseline's rule plays a few steps of it too."""
+    rule = config.algorithm if config.baseline and config.algorithm != RANDOM else None
+    try:
+        inspect = workspace.probe.inspector_for(config.code, rule)
+        return inspect(EnvSpec.of(config), config.resources.env_seconds)
+    except InvalidInput as error:
+        # A request has `opponent` at its top, where a run's spec has it under `evaluation`.
+        problems = [(field.removeprefix("evaluation."), cause) for field, cause in error.problems]
+        raise InvalidInput(*problems[0], problems[1:]) from error
+
+
+def _best_header(workspace: Workspace, run: Run) -> WeightsHeader:
     try:
         with DownloadService(workspace.index).open_weights(run.id).file as file:
-            header = read_header(file.read())
+            return read_header(file.read())
     except (InvalidInput, NotFound, WrongState) as error:
         raise WrongState(f"runs: the best weights of {run.id} cannot be read ({error})") from error
-    misfits = space_misfits(header, facts)
+
+
+def _check_fit(workspace: Workspace, run: Run, config: RunConfig, facts: EnvFacts) -> None:
+    misfits = [] if run.baseline else space_misfits(_best_header(workspace, run), facts)
     if config.params.get("action_masks") and not facts.gives_masks:
-        misfits.append(facts.mask_problem or "they need action masks, and here there are none")
+        misfits.append(facts.mask_problem or "it needs action masks, and here there are none")
     if misfits:
         raise InvalidInput(
-            "env_kwargs", f"the weights of {run.id} do not fit this task: {'; '.join(misfits)}"
+            "env_kwargs", f"the policy of {run.id} does not fit this task: {'; '.join(misfits)}"
         )
 
 
@@ -152,8 +168,7 @@ def plan_entries(
     for run in runs:
         folder = workspace.index.folder(run.id)
         config = latest_config(folder, "runs").model_copy(update=task._asdict())
-        inspect = workspace.probe.inspector_for(config.code)
-        facts = inspect(EnvSpec.of(config), config.resources.env_seconds)
+        facts = _inspect(workspace, config)
         _check_fit(workspace, run, config, facts)
         yardstick = _yardstick(config, task, facts)
         first = first or yardstick
@@ -176,3 +191,6 @@ def surprises(entries: Sequence[Entry], task: WantedTask) -> Iterator[str]:
         yield "The runs' own test_options are not played; give test_options to play them."
     if edited := [run.id for run, _, config in entries if run.code.wrappers != config.code.wrappers]:
         yield f"The wrappers of {some_of(edited)} play as they are now, which is not as they trained."
+    rules = [(run, config) for run, _, config in entries if run.baseline]
+    if edited := [run.id for run, config in rules if run.code.algorithm != config.code.algorithm]:
+        yield f"The code of the rule of {some_of(edited)} has been edited, and plays as it is now."

@@ -1,4 +1,4 @@
-"""Scoring a finished run's best weights on another task, for an evaluation that was queued."""
+"""Scoring a finished run's best weights, or a baseline, on another task, for a queued evaluation."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from rlboard.rundir.status import update_status
 from rlboard.spec.measures import RETURN
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
+from rlboard.trainer.baseline import baseline_player
 from rlboard.trainer.envs.episodes import Player
 from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.playing.policy import load_policy
@@ -24,7 +25,9 @@ from rlboard.trainer.run.state import WorkerHooks
 from rlboard.usercode.data_files import file_digest
 
 
-def _player(run_folder: Path, plan: Plan) -> Player:
+def _player(run_folder: Path, plan: Plan, config: RunConfig) -> Player:
+    if config.baseline:
+        return baseline_player(config)
     path = checkpoint_path(run_folder, plan.step)
     if file_digest(path) != plan.sha256:
         raise RlboardError(f"the weights of step {plan.step:,} are damaged or gone")
@@ -39,7 +42,7 @@ def score_again(folder: Path, config: RunConfig, should_stop: Callable[[], bool]
     plan = read_plan(folder)
     if plan is None:
         raise RlboardError(f"its {PLAN} is gone")
-    hooks.log(f"scoring the weights of step {plan.step:,} on {config.env}, as {plan.name}")
+    hooks.log(f"scoring {config.algorithm} at step {plan.step:,} on {config.env}, as {plan.name}")
 
     def before_step() -> None:
         liveness.beat()
@@ -47,7 +50,7 @@ def score_again(folder: Path, config: RunConfig, should_stop: Callable[[], bool]
             raise Stopped
 
     with closing(Evaluator(config, before_step)) as evaluator:
-        played = evaluator.test(_player(folder.parent, plan))
+        played = evaluator.test(_player(folder.parent, plan, config))
     if played.score is None:
         longest = max(episode.length for episode in played.episodes)
         advice = "give the task a time limit, with max_episode_steps in env_kwargs"

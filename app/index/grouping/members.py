@@ -53,7 +53,7 @@ def _with_test_of_best(summary: ScoreSummary, description: Description) -> Score
 
 def _evaluations(description: Description) -> list[NamedScore]:
     """One score for each name: that of the best weights, or else an `outdated` one with no values."""
-    best = description.best and description.best.sha256
+    best = description.best.sha256 if description.best else ""
     found = {}
     for score in sorted(description.evaluations, key=lambda score: score.sha256 == best):
         is_current = score.sha256 == best

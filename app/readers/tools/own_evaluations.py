@@ -29,7 +29,7 @@ def with_evaluations(survey: Survey, listing: Listing) -> Survey:
     sources = list(survey.sources)
     for folder in folders:
         plan = read_json_or_none(listing.path / folder / PLAN, Plan)
-        if plan and best and plan.sha256 == best.sha256:
+        if plan and plan.sha256 == (best.sha256 if best else ""):
             sources.append(LogSource("jsonl", (f"{folder}/{METRICS}",)))
     files = tuple(f"{folder}/{name}" for folder in folders for name in (PLAN, STATUS))
     return msgspec.structs.replace(

@@ -36,7 +36,9 @@ def _print_scores(runs: list[Record], name: str, output: Format) -> list[str]:
 def rescore(
     name: Annotated[str, typer.Option(help="The results are NAME/return and NAME/info/KEY.")],
     runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", show_default=False)] = None,
-    env: Annotated[str | None, typer.Option(help="Take all of this environment's finished runs.")] = None,
+    env: Annotated[
+        str | None, typer.Option(help="Take all of this environment's finished runs and baselines.")
+    ] = None,
     env_kwargs: Annotated[
         str | None, typer.Option(metavar="JSON", help="All of the task's arguments.")
     ] = None,
@@ -95,6 +97,7 @@ def rescore(
         "wrappers": [wrapper for run in found for wrapper in run["wrappers"]],
         "evaluation": {"test_options": task["test_options"], "opponent": next(filter(None, opponents), None)},
     }
+    named["policy"] = next((run["algorithm"] for run in found if ":" in run["algorithm"]), "")
     with submitting(named, send, url, data, imports) as (client, queued):
         if wait:
             queued = wait_for_evaluation(client.run, queued, name)
@@ -104,7 +107,7 @@ def rescore(
 
 def _finished_runs(client: AnyClient, env: str | None) -> list[Record]:
     finished = client.runs(env=env, state="finished")
-    ours = [run for run in finished if run["source"] == "rlboard"]
+    ours = [run for run in finished if run["source"] in ("rlboard", "baseline")]
     if not ours:
         raise InvalidInput("--env", f"rlboard has trained no run of {env} to its end")
     if len(ours) < len(finished):

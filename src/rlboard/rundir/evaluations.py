@@ -46,7 +46,7 @@ class Plan(msgspec.Struct, frozen=True):
     yardstick: Yardstick
     step: int
     sha256: str
-    """The checksum of the weights, which were saved at `step`."""
+    """The checksum of the weights, which were saved at `step`. A baseline has none, and it is then empty."""
     last_step: int
     """The run's last step, at which the results are logged."""
     created_at: str

@@ -31,7 +31,7 @@ class EvaluationRequest(Checked):
     """
 
     runs: list[str] = Field(min_length=1, max_length=MOST_RUNS)
-    """The ids of finished runs of one environment."""
+    """The ids of finished runs or baselines of one environment."""
     name: str
     """The results are `NAME/return`, `NAME/success_rate` and `NAME/info/KEY`."""
     env_kwargs: dict[str, Any] | None = None
@@ -51,5 +51,5 @@ class EvaluationRequest(Checked):
         if not re.fullmatch(NAME, name):
             raise ValueError("should be up to 40 letters, digits, _, - and ., the first a letter or a digit")
         if _RESERVED.fullmatch(name):
-            raise ValueError(f"{name} is reserved, since other metrics start with it")
+            raise ValueError("is reserved, since other metrics start with it")
         return name

@@ -16,6 +16,7 @@ from sqlalchemy.exc import OperationalError
 
 from killing import is_killed
 from made_runs import make_run
+from made_weights import random_weights
 from rlboard.app.db import jobs, tables
 from rlboard.app.db.changes import preparing, recover
 from rlboard.app.db.location import VARIABLE, open_for
@@ -23,6 +24,7 @@ from rlboard.app.scheduler.attempt_end import end_attempt
 from rlboard.app.scheduler.config import FailureConfig
 from rlboard.app.services.bulk import BulkRequest, apply_bulk_action
 from rlboard.app.services.confirm import confirm_top
+from rlboard.app.services.evaluations import delete_evaluation, queue_evaluation
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.submit import submit_runs
@@ -30,9 +32,11 @@ from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import RlboardError, TooBusy, WrongState
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.journal import Journal
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import read_status
+from rlboard.spec.evaluations import EvaluationRequest
 from rlboard.spec.run import Confirmation, RunPatch, RunSpec
 from rlboard.spec.sweep import SweepSpec
 
@@ -55,12 +59,18 @@ class Lab:
         for spare in ("done/checkpoints/state", "done/attempts/1/checkpoints", "other/checkpoints/state"):
             (self.data.runs / spare).mkdir(parents=True)
             (self.data.runs / spare / "step-1000.safetensors").write_text("weights")
+        scored = make_run(self.data.runs, 50, seed=9, run_id="scored")
+        CheckpointStore(scored).save(1000, random_weights("CartPole-v1"), 50.0)
         with self.opened() as lab:
+            score_again(lab, "winter")
             self.sweep = lab.sweeps.cancel(lab.sweeps.submit(SweepSpec.parse(GRID)).id).id
             make_run(self.data.runs, None, run_id="confirming", confirms="x", confirms_sweep=self.sweep)
             [self.queued] = [run.id for run in submit_runs(lab.workspace, RunSpec.parse(SPEC | {"seed": 7}))]
             lab.runs.edit("done", RunPatch(name="mine", tags=["old"], notes="kept"))
         self.database = open_for(self.data)
+        with self.database.begin() as connection:
+            of_evaluation = tables.jobs.c.run_id.startswith("scored/")
+            connection.execute(tables.jobs.update().where(of_evaluation).values(state="failed"))
         with self.database.connect() as connection:
             self._rows = {each: connection.execute(select(each)).mappings().all() for each in KEPT}
         for name in ("runs", "sweeps"):
@@ -100,7 +110,7 @@ class Lab:
         paths = (
             path for name in ("runs", "sweeps", "journal") for path in self.data.path.glob(f"{name}/**/*")
         )
-        found = [f"{path} {path.read_text() if path.is_file() else ''}" for path in paths]
+        found = [f"{path} {path.read_text(errors='replace') if path.is_file() else ''}" for path in paths]
         with self.database.connect() as connection:
             for table in KEPT:
                 columns = [each for each in table.c if each.name not in ("id", "created_at")]
@@ -114,6 +124,11 @@ def tag(lab):
         retag("other")
 
 
+def score_again(lab, name):
+    request = EvaluationRequest.parse({"runs": ["scored"], "name": name})
+    queue_evaluation(lab.workspace, request, name)
+
+
 ACTIONS = {
     "submit": lambda lab: submit_runs(lab.workspace, RunSpec.parse(SPEC | {"seeds": [3, 4]}), "key"),
     "sweep": lambda lab: lab.sweeps.submit(SweepSpec.parse(GRID), "key"),
@@ -125,9 +140,13 @@ ACTIONS = {
     "edit": lambda lab: lab.runs.edit(lab.queued, RunPatch(name="new", params={"learning_rate": 0.01})),
     "tag": tag,
     "delete": lambda lab: apply_bulk_action(
-        BulkRequest(action="delete", runs=["done", "absent", lab.queued, "other"]), lab.runs, lab.workspace
+        BulkRequest(action="delete", runs=["done", "absent", lab.queued, "other", "scored"]),
+        lab.runs,
+        lab.workspace,
     ),
     "delete sweep": lambda lab: lab.sweeps.delete(lab.sweep),
+    "score again": lambda lab: score_again(lab, "summer"),
+    "delete scores": lambda lab: delete_evaluation(lab.workspace, "winter"),
     "prune": lambda lab: lab.workspace.storage.prune(0),
 }
 

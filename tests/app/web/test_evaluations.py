@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import priced_envs
-from harness import Server, train_here
+from harness import Server, cli_json, train_here
 from made_runs import add_weights, extend, make_run, set_state
 from rlboard.app.db import jobs
 from rlboard.app.db.location import open_for
@@ -182,7 +182,7 @@ def test_what_cannot_work_is_refused_before_anything_is_queued(server):
         (["absent"], 404, {}, "no run"),
         (["cheap", "pole"], 422, {}, "one environment"),
         (["cheap", "short"], 422, {}, "time_limit is 2"),
-        (["cheap"], 422, {"env_kwargs": {"size": 2}}, "do not fit"),
+        (["cheap"], 422, {"env_kwargs": {"size": 2}}, "does not fit"),
         (["cheap"], 422, {"env_kwargs": {"prise": 2}}, "prise"),
         (["cheap"], 422, {"env_kwargs": {"price": str(server.data / "rlboard.db")}}, "--allow-path"),
         (["cheap"], 422, {"episodes": 3, "test_options": [{"day": 1}]}, "episodes"),
@@ -206,3 +206,36 @@ def test_deleting_a_run_ends_its_evaluation(server):
     post(server, ["cheap", "dear"])
     server.client.delete("cheap")
     assert [name.partition("/")[0] for name in queued_jobs(server)] == ["dear"]
+
+
+def test_a_baseline_plays_the_same_episodes_and_gets_a_paired_verdict(server):
+    spec = {"env": "Stall-v0", "policy": "random", "evaluation": {"test_episodes": 2}}
+    [baseline] = server.api.post("/baselines", json=spec).json()["runs"]
+    set_state(server.data / "runs" / baseline["id"], "finished")
+    post(server, ["dear", baseline["id"]], env_kwargs={"price": 5}, test_options=[{"day": 0}, {"day": 1}])
+    play(server, "dear", baseline["id"])
+    assert server.client.run(baseline["id"])["evaluations"][0]["scores"]["winter/return"] == 16.5
+    assert [row["score"] for row in board(server)["rows"] if row["algorithm"] == "random"] == [16.5]
+
+
+def test_a_worker_scores_them_and_records_a_failure(originals, tmp_path):
+    folder = shutil.copytree(originals / "dear", tmp_path / "runs" / "dear")
+    own_files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    command = ("rescore", "dear", "--data", tmp_path, "--import", priced_envs.__file__)
+    days = '[{"day": 1}, {"day": 2}]'
+    queued = cli_json(*command, "--name=winter", '--env-kwargs={"price": 5}', f"--test-options={days}")
+    assert queued == [{"id": "dear", "state": "queued"}]
+    with Server(tmp_path, "--workers=1", "--import", priced_envs.__file__) as server:
+        server.client.rescore(
+            "dear", "shut", env_kwargs={"price": 5, "breaks_on_day": 2}, test_options=json.loads(days)
+        )
+        shut, winter = server.client.wait_rescore(["dear"], "shut")[0]["evaluations"]
+        assert (shut["state"], winter["scores"]["winter/return"]) == ("failed", 19.5)
+        assert "the stall is shut" in shut["error"]
+        assert "the stall is shut" in server.api.get(f"{server.url}/runs/dear").text
+        assert "shut failed for 1 run" in str(board(server, rank_by="shut/return")["warnings"])
+        assert "1 failed" in server.api.get(f"{server.url}/evaluations", params={"runs": "dear"}).text
+    assert own_files == {path: path.read_bytes() for path in own_files}
+    assert [found["name"] for found in cli_json("evaluations", "--delete=shut", "--data", tmp_path)] == [
+        "winter"
+    ]
