@@ -6,20 +6,35 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rlboard.app.analytics.baselines.comparison import baseline_pair
+from rlboard.app.analytics.baselines.rows import BaselineRow
+from rlboard.app.analytics.baselines.verdicts import PairedFinding, PairedVerdict
 from rlboard.app.analytics.filters.selection import SelectedTask, select_tasks
 from rlboard.app.analytics.leaderboard import warnings_for
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.headline import ONE_SEED, PROVISIONAL, TOO_CLOSE, equal_seeds
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.verdicts import Finding, Lead, LeadTests
 from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, unit_weights
 from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval, welch_interval
+from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, WrongState
 from rlboard.queries import Goal, RunQuery, Scoring
 
 Letter = Literal["a", "b"]
+
+_PAIRED_FINDINGS: dict[PairedFinding, Finding | Literal["unpaired"]] = {
+    "better": "clear",
+    "worse": "clear",
+    "close": "close",
+    "equal": "close",
+    "failures": "failures",
+    "one seed": "one seed",
+    "unpaired": "unpaired",
+}
 
 
 @dataclass(frozen=True)
@@ -53,23 +68,25 @@ class Comparison:
     metric: str
     goal: Goal
     difference: float
-    """a's mean minus b's. `low` and `high` are Welch's 95% interval for it."""
+    """a's mean minus b's. `low` and `high` are its 95% interval: Welch's, or a paired one."""
     low: float | None
     high: float | None
     probability_of_improvement: float
     verdict: str
-    finding: Finding
+    finding: Finding | Literal["unpaired"]
     """The verdict in one word, for programs."""
     winner: Letter | None
     config_diff: dict[str, dict[str, Any]]
     a: Side
     b: Side
     warnings: list[str]
+    paired: PairedVerdict | None = None
+    """Where a side is a baseline, the verdict on the test episodes. The other fields then follow it."""
 
 
 def _task_with(tasks: list[SelectedTask], group_id: str, field: str) -> SelectedTask:
     for task in tasks:
-        if any(group.id == group_id for group in (*task.groups, *task.fresh)):
+        if any(group.id == group_id for group in (*task.groups, *task.fresh, *task.baselines)):
             return task
     raise InvalidInput(field, "none of its runs matches the filters")
 
@@ -81,7 +98,7 @@ def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: S
         raise InvalidInput("b", f"is on {second.env}, and a is on {first.env}; see /aggregate")
     if not (query.env or query.no_env):
         query = dataclasses.replace(query, env=first.env, no_env=first.env is None)
-    tasks = select_tasks(snapshot, query, scoring.played_on)
+    tasks = select_tasks(snapshot, query, scoring.played_on, with_untrained=True)
     ours, theirs = _task_with(tasks, ids[0], "a"), _task_with(tasks, ids[1], "b")
     if ours is not theirs:
         tasks_differ = f"is on {theirs.task.label}, and a is on {ours.task.label}"
@@ -93,6 +110,8 @@ def _board(snapshot: Snapshot, query: RunQuery, ids: tuple[str, str], scoring: S
         groups = ours.fresh
     else:
         groups = [*ours.groups, *(group for group in ours.fresh if group.id in ids)]
+    if not groups:
+        scoring = as_the_runs_chose(scoring, ours.baselines)
     board = Board(snapshot, ours.task, groups, scoring)
     both = [row for row in board.all_rows if row.key in ids]
     if any(row.lacks_metric for row in both) and not (scoring.rank_by or scoring.is_test):
@@ -151,9 +170,57 @@ def _verdict(lead: Lead, ahead: Letter, behind: Letter) -> str:
     return f"{TOO_CLOSE}: the difference may be chance, and more seeds would narrow it"
 
 
-def _probability_of_improvement(a: RowResult, b: RowResult, sign: int) -> float:
+def _probability_of_improvement(a: RowResult | Side, b: RowResult | Side, sign: int) -> float:
     ours, theirs = ({"": sign * np.array(list(row.scores.values()))} for row in (a, b))
     return float(probability_of_improvement(ours, theirs)(unit_weights(ours), unit_weights(theirs))[0])
+
+
+def _config_diff(a: Group, b: Group) -> dict[str, dict[str, Any]]:
+    ours, theirs = a.first.settings, b.first.settings
+    differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    return {key: {"a": ours.get(key), "b": theirs.get(key)} for key in differing}
+
+
+def _paired_side(board: Board, row: RowResult | BaselineRow, scores: dict[str, float]) -> Side:
+    sample = Sample.of(scores.values())
+    if isinstance(row, BaselineRow):
+        counts = dict.fromkeys(("failed", "training", "queued", "cancelled", "cut_short", "steps"), 0)
+        return Side(
+            row.group.id, row.label, sample.mean, None, None, "a fixed policy", 1, **counts, scores=scores
+        )
+    return _side(board, dataclasses.replace(row, scores=scores, sample=sample), sample)
+
+
+def _compare_with_baseline(board: Board, a: Group, b: Group) -> Comparison:
+    """Compare on the test episodes, which both have played. The baseline is `b` if it can be."""
+    is_flipped = not b.first.run.baseline
+    found = baseline_pair(board, b, a, "ba") if is_flipped else baseline_pair(board, a, b, "ab")
+    paired, fixed = found.verdict, {found.baseline.member.run.id: found.baseline_score}
+    sides = [_paired_side(board, found.row, found.scores), _paired_side(board, found.baseline, fixed)]
+    low, high, letters = paired.low, paired.high, list[Letter](("a", "b"))
+    if is_flipped:
+        sides.reverse()
+        letters.reverse()
+        if low is not None and high is not None:
+            low, high = -high, -low
+    return Comparison(
+        env=board.task.env,
+        task=board.task.id,
+        metric=paired.metric if paired.episodes else board.metric,
+        goal=board.scoring.goal,
+        difference=sides[0].score - sides[1].score,
+        low=low,
+        high=high,
+        probability_of_improvement=_probability_of_improvement(sides[0], sides[1], board.scoring.sign),
+        verdict=paired.text,
+        finding=_PAIRED_FINDINGS[paired.finding],
+        winner={"better": letters[0], "worse": letters[1]}.get(paired.finding),
+        config_diff=_config_diff(a, b),
+        a=sides[0],
+        b=sides[1],
+        warnings=warnings_for(board, [found.row]) if isinstance(found.row, RowResult) else [],
+        paired=paired,
+    )
 
 
 def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, scoring: Scoring) -> Comparison:
@@ -163,13 +230,14 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         snapshot.group(a_group, "a")
         raise InvalidInput("b", "is the same configuration as a; choose two different ones")
     board = _board(snapshot, query, (a_group, b_group), scoring)
+    groups = snapshot.groups[a_group], snapshot.groups[b_group]
+    if any(group.first.run.baseline for group in groups):
+        return _compare_with_baseline(board, *groups)
     (a, a_sample), (b, b_sample) = _scored(board, a_group, "a"), _scored(board, b_group, "b")
     difference = a_sample.mean - b_sample.mean
     ahead: Letter = "a" if board.scoring.sign * difference >= 0 else "b"
     lead = LeadTests(board).lead(a, b) if ahead == "a" else LeadTests(board).lead(b, a)
     low, high = welch_interval(a_sample, b_sample) or (None, None)
-    ours, theirs = a.group.first.settings, b.group.first.settings
-    differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
     return Comparison(
         env=board.task.env,
         task=board.task.id,
@@ -182,7 +250,7 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         verdict=_verdict(lead, ahead, "b" if ahead == "a" else "a"),
         finding=lead.finding,
         winner=ahead if lead.finding == "clear" else None,
-        config_diff={key: {"a": ours.get(key), "b": theirs.get(key)} for key in differing},
+        config_diff=_config_diff(a.group, b.group),
         a=_side(board, a, a_sample),
         b=_side(board, b, b_sample),
         warnings=warnings_for(board, [a, b]),

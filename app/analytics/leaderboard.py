@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
+from rlboard.app.analytics.baselines.rows import BaselineRow
+from rlboard.app.analytics.baselines.verdicts import PairedVerdict
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.criteria import criteria_warnings
@@ -23,6 +25,7 @@ from rlboard.app.index.grouping.labels import name_without_member
 from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Goal, RunQuery, Scoring
+from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 
 RowKind = Literal["config", "run"]
@@ -70,6 +73,8 @@ class Row:
     oracle_return: float | None
     pct_oracle: float | None
     oracle_note: str | None
+    baseline: bool
+    """Whether it is a fixed policy. Its `verdict` is then about the test against the leader."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,10 @@ class BoardSummary:
     """How often the leader could fail without any of its seeds having done so."""
     shared_metric: str | None
     """A metric to rank by that all rows have, where some lack this board's."""
+    baseline_verdict: PairedVerdict | None
+    """The leader's verdict against the baseline that did best in the test. It ends the `headline`."""
+    baselines: list[PairedVerdict]
+    """Its verdict against each baseline."""
 
 
 @dataclass(frozen=True)
@@ -112,10 +121,52 @@ class Leaderboard:
     left_out: int
 
 
+def _baseline_row(result: TaskResult, baseline: BaselineRow, place: int) -> Row:
+    board, run, score = result.board, baseline.member.run, baseline.score
+    verdict = result.baselines.verdicts.get(baseline.group.id)
+    return Row(
+        rank=None if score is None else place + 1,
+        env=run.env,
+        task=board.task.id,
+        label=baseline.label,
+        settings=board.snapshot.envs[run.env].settings[run.group],
+        group=run.group,
+        algorithm=run.algorithm,
+        model=None,
+        metric=None if score is None else board.metric,
+        score=score,
+        std=None,
+        low=None,
+        high=None,
+        equal_seeds=None,
+        n=int(score is not None),
+        failed=int(run.state == "failed"),
+        steps=0,
+        verdict=result.baselines.short_verdict(baseline),
+        tied_with_best=score is not None and not (verdict and verdict.finding == "better"),
+        clear_lead=False,
+        provisional=False,
+        runs=[run.id, *sorted(baseline.group.members.keys() - {run.id})],
+        seed_scores=[] if score is None else [score],
+        name=run.name,
+        training=int(run.state in ACTIVE_STATES),
+        queued=int(run.state == "queued"),
+        cancelled=int(run.state == "cancelled"),
+        cut_short=0,
+        has_weights=False,
+        oracle_return=None,
+        pct_oracle=None,
+        oracle_note=None,
+        baseline=True,
+    )
+
+
 def row_at(result: TaskResult, place: int) -> Row:
     """The row at a place on a board, counted from 0."""
     board = result.board
-    row, leader = board.rows[place], board.leader
+    row, leader = result.listed_rows[place], board.leader
+    if isinstance(row, BaselineRow):
+        return _baseline_row(result, row, place)
     sample, run = row.sample, row.members[0].run
     lead = None
     if sample and leader and row is not leader and not board.by_run:
@@ -142,7 +193,7 @@ def row_at(result: TaskResult, place: int) -> Row:
         steps=row.lengths[0] if row.lengths else None,
         verdict=row_verdict(result, row, lead),
         tied_with_best=bool(sample) and not (lead and lead.finding == "clear"),
-        clear_lead=row is leader and result.has_clear_lead,
+        clear_lead=row is leader and result.has_clear_lead and result.baselines.is_leader_unbeaten,
         provisional=row.provisional,
         runs=[member.run.id for member in row.members],
         seed_scores=sorted(row.scores.values()) if sample else [],
@@ -155,13 +206,14 @@ def row_at(result: TaskResult, place: int) -> Row:
         oracle_return=oracle,
         pct_oracle=pct_oracle(sample.mean if sample else None, oracle),
         oracle_note=None if oracle is None else ORACLE_NOTES.get(run.env or ""),
+        baseline=False,
     )
 
 
 def rows_of(result: TaskResult, groups: Iterable[str]) -> list[Row]:
     """The highest row of each of these groups, wherever on the board it is."""
     wanted, rows = set(groups), []
-    for place, row in enumerate(result.board.rows if wanted else ()):
+    for place, row in enumerate(result.listed_rows if wanted else ()):
         if row.group.id in wanted:
             wanted.remove(row.group.id)
             rows.append(row_at(result, place))
@@ -179,11 +231,13 @@ def summarise_board(result: TaskResult) -> BoardSummary:
         metric=board.metric,
         goal=board.scoring.goal,
         headline=headline(result),
-        total=len(board.rows),
+        total=len(result.listed_rows),
         weights=weights,
         fresh_seeds=result.fresh_check.status if result.fresh_check else None,
         missed_failure_rate=missed_failure_rate(len(leader.scores)) if leader and has_not_failed else None,
         shared_metric=board.shared_metric(),
+        baseline_verdict=result.baselines.main_verdict,
+        baselines=list(result.baselines.verdicts.values()),
     )
 
 
@@ -231,9 +285,9 @@ def task_results(
 ) -> list[TaskResult]:
     """The result of each task that has selected runs. Runs on fresh seeds are ranked only if asked for."""
     check_metric(snapshot, scoring)
-    tasks = select_tasks(snapshot, query, scoring.played_on)
+    tasks = select_tasks(snapshot, query, scoring.played_on, with_untrained=True)
     # A group on fresh seeds is also asked for by naming it.
-    wanted = [task for task in tasks if task.groups or query.fresh or query.group]
+    wanted = [task for task in tasks if task.groups or task.baselines or query.fresh or query.group]
     return [TaskResult(snapshot, task, scoring, by == "run") for task in wanted]
 
 
@@ -242,10 +296,12 @@ def build_leaderboard(results: Sequence[TaskResult], limit: int | None = None) -
     warnings: list[str] = []
     places: list[tuple[int, int]] = []
     boards = [result.board for result in results]
-    for number, board in enumerate(boards):
-        prefix = f"{board.task.label}: " if len(results) > 1 else ""
-        warnings += [prefix + warning for warning in warnings_for(board)]
-        places += [(place, number) for place in range(len(board.rows))[:limit]]
+    for number, result in enumerate(results):
+        prefix = f"{result.board.task.label}: " if len(results) > 1 else ""
+        warnings += [
+            prefix + warning for warning in (*warnings_for(result.board), *result.baselines.warnings())
+        ]
+        places += [(place, number) for place in range(len(result.listed_rows))[:limit]]
     shown = sorted((number, place) for place, number in sorted(places)[:limit])
     rows = [row_at(results[number], place) for number, place in shown]
     if rows and boards[0].scoring.score == "max":
@@ -254,7 +310,7 @@ def build_leaderboard(results: Sequence[TaskResult], limit: int | None = None) -
         rows=rows,
         boards=[summarise_board(result) for result in results],
         warnings=warnings,
-        total=sum(len(board.rows) for board in boards),
+        total=sum(len(result.listed_rows) for result in results),
         left_out=sum(row.left_out for board in boards for row in board.sorted_rows.warned_of.values()),
     )
 

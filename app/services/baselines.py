@@ -65,14 +65,19 @@ def check_baseline(workspace: Workspace, spec: BaselineSpec) -> RunConfig:
     return resolve_baseline(filled, workspace.probe.inspector_for(run.code, spec.rule))
 
 
-def _preset_warnings(config: RunConfig) -> list[str]:
-    for env_kwargs in presets_env_kwargs(config.env):
-        if lacking := [f"{key}={value}" for key, value in env_kwargs.items() if key not in config.env_kwargs]:
+def _preset_warnings(run: Run) -> list[str]:
+    for env_kwargs in presets_env_kwargs(run.env or ""):
+        if lacking := [f"{key}={value}" for key, value in env_kwargs.items() if key not in run.env_kwargs]:
             return [
-                f"A preset gives runs of {config.env} the env_kwargs {', '.join(lacking)}, which this "
+                f"A preset gives runs of {run.env} the env_kwargs {', '.join(lacking)}, which this "
                 "baseline lacks, so they will be on another board. Give it those, or a run as like."
             ]
     return []
+
+
+def warnings_of(workspace: Workspace, spec: BaselineSpec, run: Run) -> list[str]:
+    """Why a new baseline does not meet its environment's trained runs, or will not meet those of a preset."""
+    return why_alone(workspace.index.snapshot(), run) or ([] if spec.like else _preset_warnings(run))
 
 
 def submit_baseline(
@@ -86,5 +91,5 @@ def submit_baseline(
         # For a repeated key, it may have been deleted since.
         with suppress(NotFound):
             runs.append(workspace.current_run(run_id))
-            warnings += why_alone(workspace.index.snapshot(), runs[-1])
-    return QueuedBaseline(runs, warnings or ([] if spec.like else _preset_warnings(config)))
+            warnings += warnings_of(workspace, spec, runs[-1])
+    return QueuedBaseline(runs, warnings)

@@ -35,6 +35,7 @@ from rlboard.app.web.known_parameters import reject_unknown_parameters
 from rlboard.app.web.live import stream
 from rlboard.app.web.monitoring import PrometheusMetrics, RequestMetricsMiddleware
 from rlboard.app.web.pages import aggregate, compare, login, overview, run, submit
+from rlboard.app.web.pages import baselines as baseline_page
 from rlboard.app.web.pages import evaluations as evaluation_page
 from rlboard.app.web.pages import folders as folder_page
 from rlboard.app.web.pages import runs as run_list
@@ -114,7 +115,7 @@ def create_app(
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
     strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)
-    for page in (*pages, evaluation_page):
+    for page in (*pages, baseline_page, evaluation_page):
         app.include_router(page.router, dependencies=strict_for_pages, include_in_schema=False)
     # The form keeps its draft in the URL, under the names of its fields.
     app.include_router(submit.router, include_in_schema=False)

@@ -148,6 +148,13 @@ class Client:
         """Queue one run for each seed. The spec is a dictionary, keywords, or both."""
         return self._queue("/runs", {**(spec or {}), **fields})
 
+    def baseline(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
+        """Queue a fixed `policy` to be scored on `env`, or on the task of the run that `like` names.
+
+        It warns if the baseline will not be on the board of the environment's trained runs.
+        """
+        return self._queue("/baselines", {**(spec or {}), **fields})
+
     def confirm(self, env: str, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
         """Queue the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result.
 

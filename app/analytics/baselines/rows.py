@@ -31,10 +31,25 @@ def standing_run(group: Group) -> GroupMember:
     return max(group.members.values(), key=precedence)
 
 
+def level_key(member: GroupMember, metric: str) -> str:
+    """The key that holds a metric. A baseline's `eval_` values stand for the `train_` ones too."""
+    is_swapped = member.run.baseline and metric.startswith("train_") and measure_of_metric(metric)
+    return f"eval_{measure_of_metric(metric)}" if is_swapped else metric
+
+
+def last_step_of_task(snapshot: Snapshot, baseline: GroupMember) -> int:
+    """How far a baseline's level line goes: to the end of the longest run on its task."""
+    tasks = snapshot.envs[baseline.run.env].tasks()
+    ids = (id_ for task in tasks if baseline.run.group in task.baselines for id_ in task.all_ids)
+    return max(
+        (member.run.step for id_ in ids for member in snapshot.groups[id_].members.values()), default=0
+    )
+
+
 def level_of(snapshot: Snapshot, group: Group, metric: str) -> float | None:
-    """A baseline's value of a metric. It does not train, so a `train_` metric is its `eval_` one."""
-    member, measure = standing_run(group), measure_of_metric(metric)
-    key = f"eval_{measure}" if measure and metric.startswith("train_") else metric
+    """A baseline's value of a metric."""
+    member = standing_run(group)
+    key = level_key(member, metric)
     if member.run.state != "finished" or key not in member.run.keys:
         return None
     return group.remember(("level", key), lambda: recent_mean(snapshot.curves([(member, key)])[0], last=1))

@@ -107,7 +107,7 @@ class Standing:
                     and row.score is not None
                 ):
                     yield verdict.text
-        if board.groups:
+        if board.groups and not board.groups[0].first.run.confirms:
             yield from stray_warnings(board.snapshot, board.task, board.scoring.played_on)
         elif self.rows:
             yield from why_alone(board.snapshot, self.rows[0].member.run)

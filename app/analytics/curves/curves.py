@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rlboard.app.analytics.baselines.rows import last_step_of_task, level_key
 from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.analytics.curves.wall_time import beginnings, by_time, milliseconds
 from rlboard.app.analytics.ranking.seeds import seeds_of
@@ -292,7 +293,10 @@ def _read(
 ) -> Iterator[_Logged]:
     """Read and smooth whole series. Smoothing comes first, so that zoom and thinning do not change it."""
     began = beginnings(snapshot, [member.run for member, _ in wanted] if options.x == "time" else [])
-    for raw in in_batches(snapshot.curves, wanted):
+    logged = in_batches(snapshot.curves, [(member, level_key(member, key)) for member, key in wanted])
+    for (member, _), raw in zip(wanted, logged, strict=True):
+        if member.run.baseline and options.x == "steps":
+            raw = _held_until(raw, last_step_of_task(snapshot, member))
         smoothed = raw._replace(value=smooth(raw.value, options.smoothing)) if options.smoothing else None
         if options.x == "time":
             start = next(began)
@@ -337,7 +341,9 @@ def group_curve(snapshot: Snapshot, group: Group, options: CurveOptions) -> Grou
                     curves[place] = _Logged(_held_until(raw, end), smoothed and _held_until(smoothed, end))
         return _group_columns(curves, _along_its_axis(options))
 
-    columns = group.remember(options, average) if options.points <= _MOST_POINTS_REMEMBERED else average()
+    # A baseline's line is as long as the longest run beside it, which may have grown.
+    is_kept = options.points <= _MOST_POINTS_REMEMBERED and not group.first.run.baseline
+    columns = group.remember(options, average) if is_kept else average()
     units = {member.run.step_unit for member in group.members.values() if key in member.run.keys}
     unit = " or ".join(sorted(units)) or group.first.run.step_unit
     return GroupCurve(group.id, snapshot.label(group.first.run), key, **_as_lists(columns), step_unit=unit)

@@ -20,8 +20,8 @@ def _selected_groups(
     whole = [snapshot.group(group_id, "groups") for group_id in ids]
     if not query.given():
         return whole
-    tasks = select_tasks(snapshot, query, tested)
-    selected = {group.id: group for task in tasks for group in (*task.groups, *task.fresh)}
+    tasks = select_tasks(snapshot, query, tested, with_untrained=True)
+    selected = {group.id: group for task in tasks for group in (*task.groups, *task.fresh, *task.baselines)}
     return [selected[group_id] for group_id in ids if group_id in selected]
 
 

@@ -36,7 +36,9 @@ def _verdict_on_leader(result: TaskResult) -> str | None:
     if result.leader_lost:
         return "did not hold on fresh seeds"
     if (doubt := result.lead_tests.main_doubt) is None:
-        return "clear lead" if result.has_clear_lead else None
+        if not result.has_clear_lead:
+            return None
+        return "clear lead" if result.baselines.is_leader_unbeaten else "clear lead among the trained"
     match doubt[0].finding:
         case "close":
             return TOO_CLOSE
@@ -75,13 +77,18 @@ def row_verdict(result: TaskResult, row: RowResult, lead: Lead | None) -> str | 
     return _verdict_on_leader(result) if lead is None else _verdict_on_follower(lead)
 
 
+def _has_baselines(result: TaskResult) -> bool:
+    return any(row.score is not None for row in result.baselines.rows)
+
+
 def _how_sure(result: TaskResult, leader: RowResult, mentioned: RowResult | None = None) -> str:
     """The clause on how sure the lead is. `mentioned` is a provisional row that the sentence names anyway."""
     board, doubt = result.board, result.lead_tests.main_doubt
     if len(leader.scores) == 1:
         return ", on one seed: no verdict"
     if doubt is None:
-        return ", clear of the rest" if len(board.ranked) > 1 else ", and no other row has a score"
+        alone = "" if _has_baselines(result) else ", and no other row has a score"
+        return ", clear of the rest" if len(board.ranked) > 1 else alone
     lead, rival = doubt[0], board.label(doubt[1])
     match lead.finding:
         case "close":
@@ -138,7 +145,8 @@ def _who_leads(result: TaskResult) -> str:
     elif equal := equal_seeds(leader):
         score = f"({equal})"
     if top is leader:
-        return f"{label} leads {score}{_how_sure(result, leader)}{fresh}"
+        leads = "leads the trained rows" if _has_baselines(result) else "leads"
+        return f"{label} {leads} {score}{_how_sure(result, leader)}{fresh}"
     unfinished = f"while {board.label(top)} is at {_score(top)} with no finished seed"
     return f"{label} leads the finished rows {score}{_how_sure(result, leader, top)}{fresh}, {unfinished}"
 
@@ -156,5 +164,10 @@ def _whose_weights(result: TaskResult) -> str:
 
 
 def headline(result: TaskResult) -> str:
-    """One sentence: who leads, how sure that is, and whose weights are the best."""
-    return f"{_who_leads(result)}{_whose_weights(result)}."
+    """A sentence on who leads, how surely, and whose weights are best; and one on the baseline to beat."""
+    if result.baselines.rows and not result.board.groups:
+        first = result.baselines.untrained_headline()
+    else:
+        first = f"{_who_leads(result)}{_whose_weights(result)}."
+    verdict = result.baselines.main_verdict
+    return f"{first} {verdict.text}" if verdict else first

@@ -1,10 +1,12 @@
 """What a task's runs come to: its board, whether the leader held on fresh seeds, and its best run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from rlboard.app.analytics.baselines.rows import BaselineRow
+from rlboard.app.analytics.baselines.standing import Standing
 from rlboard.app.analytics.filters.selection import SelectedTask
 from rlboard.app.analytics.ranking.best_run import RowWeights, best_run, runs_by_weights
 from rlboard.app.analytics.ranking.board import Board
@@ -44,6 +46,9 @@ class TaskResult:
         by_run: bool = False,
         labels: Mapping[str, str] | None = None,
     ) -> None:
+        if not selected.ranked_groups:
+            scoring = as_the_runs_chose(scoring, selected.baselines)
+        self._baselines = selected.baselines if selected.groups or not selected.fresh else ()
         self.board = Board(snapshot, selected.task, selected.ranked_groups, scoring, by_run, labels)
         self.lead_tests = LeadTests(self.board)
         self._has_fresh_weights = selected.has_fresh_weights
@@ -74,6 +79,27 @@ class TaskResult:
             return FreshSeedCheck("alone", own, own)
         has_held = top is own and LeadTests(fresh).main_doubt is None
         return FreshSeedCheck("held" if has_held else "first", own, own)
+
+    @cached_property
+    def baselines(self) -> Standing:
+        """The fixed policies, and how the leader does against them: on its fresh seeds, once it has those."""
+        check, confirmed = self.fresh_check, None
+        if self._baselines and self.fresh and check and check.status != "training" and check.own.sample:
+            confirmed = self.fresh, check.own
+        return Standing(self.board, self._baselines, confirmed)
+
+    @cached_property
+    def listed_rows(self) -> Sequence[RowResult | BaselineRow]:
+        """The board's rows with the baselines among them, each where its score puts it."""
+        if not self._baselines:
+            return self.board.rows
+        rows: list[RowResult | BaselineRow] = list(self.board.rows)
+        for earlier, baseline in enumerate(self.baselines.rows):
+            scores = (row.sample and row.sample.mean for row in self.board.rows)
+            rows.insert(
+                earlier + sum(not self.baselines.is_above(baseline, score) for score in scores), baseline
+            )
+        return rows
 
     @property
     def leader_lost(self) -> bool:

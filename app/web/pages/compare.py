@@ -15,6 +15,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.code_diff import code_diff
 from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.baselines import marks_beside
 from rlboard.app.web.pages.charts import (
     COLOURS,
     band_note,
@@ -82,6 +83,7 @@ def _ranked_groups(
     for result in task_results(snapshot, query, scoring):
         boards = [result.board, result.fresh] if result.fresh else [result.board]
         groups = [row.key for board in boards for row in board.rows if row.sample or row.lacks_metric]
+        groups += [row.group.id for row in result.baselines.rows if row.score is not None]
         by_task.append([group for group in groups if allowed is None or group in allowed])
     return by_task
 
@@ -174,6 +176,7 @@ def compare_page(
     sides_of_code = pair if len(pair) == 2 else _two_with_other_code(drawn if chosen_runs else [])
     sides = (result.a, result.b) if result else ()
     seed_scores = [score for side in sides for score in side.scores.values()]
+    keys = keys_to_draw((run for run in drawn if not run.baseline), metric or scoring.rank_by)
     return render(
         request,
         "compare.html",
@@ -190,7 +193,11 @@ def compare_page(
         with_weights=[group for group in pair if _has_weights(snapshot, group)],
         scale=scale_for([(side.score, side.low, side.high) for side in sides], seed_scores),
         note=band_note(snapshot, (run for run in selected if run.group in pair)),
-        keys=keys_to_draw(drawn, metric or scoring.rank_by),
+        keys=keys,
+        marks=marks_beside(snapshot, drawn, keys),
+        lines={
+            group: side for side, group in enumerate(pair) if not snapshot.groups[group].first.run.baseline
+        },
         metric=metric,
         metrics=metric_choices(drawn, metric),
         axes=axes,

@@ -22,6 +22,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.baselines import baseline_offer, level_marks
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
 from rlboard.app.web.parameters import AxesQuery, FilterQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
@@ -95,10 +96,14 @@ def _runs_of(selected: SelectedTask) -> list[Run]:
     return sort_runs((member.run for group in groups for member in group.members.values()), NEWEST_FIRST)
 
 
+def _count_runs(selected: SelectedTask) -> int:
+    return sum(len(group.members) for group in (*selected.groups, *selected.fresh, *selected.baselines))
+
+
 def _confirm_question(result: TaskResult) -> str | None:
     """Return the prompt of "Confirm on fresh seeds", or None if there is nothing to confirm."""
     board = result.board
-    if board.by_run or board.task.env is None or board.groups[0].first.run.confirms:
+    if board.by_run or board.task.env is None or not board.groups or board.groups[0].first.run.confirms:
         return None
     request = Confirmation.parse({"env": board.task.env})
     plan = plan_confirmation(board, request.top)
@@ -137,10 +142,15 @@ class Panel:
         self.note = band_note(snapshot, drawn) if "config" in self.layers else "each seed"
         self.keys = keys_to_draw(drawn, options.metric or options.scoring.rank_by, "pct_oracle")
         self.oracle = next((run.oracle_return for run in drawn if run.oracle_return is not None), None)
+        baselines = selected.baselines if not self.task.evaluation else ()
+        self.marks = level_marks(snapshot, baselines, self.keys, selected.groups)
+        self.offer = baseline_offer(result) if not self.task.evaluation else None
+        self.is_trained = bool(runs)
 
         # The table is the charts' legend, so groups that are drawn get a row even if they are not in the top.
         top = {row.group for row in self.board.rows}
-        self.extra_rows = rows_of(result, {*self.colours, *self.toggles.hide} - top)
+        fixed = [group.id for group in selected.baselines]
+        self.extra_rows = rows_of(result, {*self.colours, *self.toggles.hide, *fixed} - top)
         fresh_rows = self.confirmed.rows if self.confirmed else []
         listed = top | {row.group for row in (*self.extra_rows, *fresh_rows)}
         # A group that logs no return has lines but no row.
@@ -151,8 +161,9 @@ class Panel:
         self.evaluations = sorted(layout.yardsticks)
         self.has_other_tasks = len(layout.tasks()) > 1 and any(run.can.play for run in runs)
 
-        self.older_versions = [(version.task, len(_runs_of(version))) for version in older]
-        versions = {run.code.environment or UNRECORDED for run in runs if run.can.name_its_code}
+        self.older_versions = [(version.task, _count_runs(version)) for version in older]
+        with_code = [*runs, *(group.first.run for group in selected.baselines)]
+        versions = {run.code.environment or UNRECORDED for run in with_code if run.can.name_its_code}
         self.merged_versions = sorted(versions) if len(versions) > 1 else []
 
 
@@ -186,7 +197,7 @@ def overview(
     runs = sort_runs(select_runs(snapshot, query, scoring.played_on), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]
     env_places = {env: place for place, env in enumerate(dict.fromkeys(run.env for run in (*running, *runs)))}
-    tasks = _newest_versions(select_tasks(snapshot, query, scoring.played_on))
+    tasks = _newest_versions(select_tasks(snapshot, query, scoring.played_on, with_untrained=True))
     tasks.sort(key=lambda pair: env_places.get(pair[0].task.env, len(env_places)))
     toggles = Toggles(draw or [], hide or [])
     is_narrowed = bool(query.env or query.task)

@@ -16,6 +16,7 @@ from rlboard.app.services.episodes import has_player
 from rlboard.app.services.evaluations import why_not_scorable
 from rlboard.app.services.tables import root_of, tables_of_run
 from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.pages.baselines import marks_beside
 from rlboard.app.web.pages.run_metrics import chart_marks, explain, split_metrics
 from rlboard.app.web.pages.snippet import loading_snippet
 from rlboard.app.web.pages.submit import as_words
@@ -53,7 +54,7 @@ def _changeable(run: Run) -> list[str]:
 
 def _has_newer_code(run: Run) -> bool:
     """Return whether the run could continue with source files that were edited after its submission."""
-    if run.state not in ("paused", "failed", "finished") or run.search:
+    if run.state not in ("paused", "failed", "finished") or run.search or run.baseline:
         return False
     return any(file_digest(Path(path)) != digest for path, digest in run.code.files.items())
 
@@ -119,6 +120,7 @@ def run_page(
         has_episodes=has_player(run),
         snippet=loading_snippet(run, str(request.base_url).rstrip("/"), context.workspace.imports),
         marks=chart_marks(run),
+        levels=marks_beside(index.snapshot(), [run], keys),
         changeable=_changeable(run),
         has_newer_code=_has_newer_code(run),
         size=bytes_under(index.folder(run_id)) if run.can.list_checkpoints else None,

@@ -104,6 +104,39 @@ class LocalClient:
     def runs(self, **filters: Any) -> list[Record]:
         return _records(select_runs(self._scanned.index.snapshot(), RunQuery.of(filters)))
 
+    def baseline(self, spec: Mapping[str, Any], /) -> list[Record]:
+        from rlboard.app.services.baselines import submit_baseline
+        from rlboard.spec.baseline import BaselineSpec
+
+        queued = submit_baseline(self._scanned, BaselineSpec.parse(spec))
+        for warning in queued.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return _records(queued.runs)
+
+    def score_baseline(self, spec: Mapping[str, Any], /) -> list[Record]:
+        """As `baseline`, but scored at once in this process, with no queue. `Client` has no such method."""
+        from rlboard.app.services.baselines import check_baseline, warnings_of
+        from rlboard.cli.output import output_to_stderr
+        from rlboard.cli.training import work_in_foreground
+        from rlboard.rundir.layout import new_run_id
+        from rlboard.spec.baseline import BaselineSpec
+
+        parsed = BaselineSpec.parse(spec)
+        config = check_baseline(self._scanned, parsed)
+        run_id = new_run_id(config.algorithm, config.env, config.seed)
+        with output_to_stderr():
+            work_in_foreground(self._workspace.data, run_id, config, imports=self._workspace.imports)
+        run = self._workspace.current_run(run_id)
+        for warning in warnings_of(self._workspace, parsed, run):
+            tell(warning)
+        return [_record(run)]
+
+    def leaderboard(self, env: str | None = None, **options: Any) -> Record:
+        from rlboard.app.analytics.leaderboard import leaderboard
+
+        snapshot = self._scanned.index.snapshot()
+        return _record(leaderboard(snapshot, *_query_and_scoring(options | {"env": env})))
+
     def run(self, run: str) -> Record:
         return _record(self._workspace.current_run(run))
 

@@ -22,6 +22,7 @@ from rlboard.cli import (
     training,
     weights,
 )
+from rlboard.cli.baseline import baseline
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -39,6 +40,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "move-database": serving.move_database,
     "train": training.train,
     "submit": training.submit,
+    "baseline": baseline,
     "sweeps": sweeps.sweeps,
     "pause": controlling.plain_command("pause", "Save runs and free their slots, until they are resumed."),
     "resume": controlling.resume,

@@ -111,12 +111,17 @@ def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> A
             if by == "run":
                 record |= {"id": run.id, "seed": run.seed}
                 record |= {"best_return": run.scores["max"], "mean_return": run.scores["mean"]}
+            if row.baseline and output is Format.TABLE:
+                record["label"] += " (baseline)"
             records.append(record | {"params": run.params})
         with_oracle = output is Format.TABLE and any(row.oracle_return is not None for row in board.rows)
         print_records(records, output, (*columns, "pct_oracle") if with_oracle else columns)
         if output is Format.TABLE and by == "config":
             for task_board in board.boards:
                 tell(f"{task_board.task.label}, by {task_board.metric}: {task_board.headline}")
+                for verdict in task_board.baselines:
+                    if verdict.episodes and verdict is not task_board.baseline_verdict:
+                        tell(verdict.text)
         for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:
             tell(warning)
 

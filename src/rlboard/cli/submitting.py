@@ -33,11 +33,13 @@ def names_own_code_or_files(fields: dict[str, Any]) -> bool:
         held_out = spec.get("evaluation", {}).get("test_env_kwargs")
         arguments = {"trained": spec.get("env_kwargs"), "tested": held_out, "swept": space}
         arguments["options"] = spec.get("evaluation", {}).get("test_options")
+        if ":" in spec.get("policy", ""):
+            return True
         if names_a_file(spec.get("init_from") or "") or ":" in (
             spec.get("evaluation", {}).get("opponent") or ""
         ):
             return True
-        return needs_trust(EnvSpec(spec["env"], arguments, as_plain(spec.get("wrappers", ()))))
+        return needs_trust(EnvSpec(spec.get("env", ""), arguments, as_plain(spec.get("wrappers", ()))))
     except (AttributeError, InvalidInput, KeyError, TypeError):
         return False
 

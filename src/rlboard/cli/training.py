@@ -1,5 +1,6 @@
 """`train`, which trains in the foreground, and `submit`, which queues runs or a sweep."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from operator import methodcaller
 from pathlib import Path
@@ -51,7 +52,14 @@ def _apply_setting(spec: dict[str, Any], setting: str) -> None:
     spec[name] = value
 
 
-def _train_one(data: DataFolder, run_id: str, config: "RunConfig", start: "Start | None") -> None:
+def work_in_foreground(
+    data: DataFolder,
+    run_id: str,
+    config: "RunConfig",
+    start: "Start | None" = None,
+    imports: Sequence[str] = (),
+) -> None:
+    """Write a run's folder, and carry the run out in this process. `imports` are yet to be imported."""
     from rlboard.processes.identity import ProcessId
     from rlboard.rundir.code_copies import keep_copies
     from rlboard.rundir.disk import keep_reserve
@@ -75,7 +83,9 @@ def _train_one(data: DataFolder, run_id: str, config: "RunConfig", start: "Start
     with progress_bar(is_forked=forks) as bar:
         task = bar.add_task(run_id, total=config.steps)
         work(
-            data.reveal_run(run_id), report=lambda step, row: bar.update(task, completed=step, refresh=forks)
+            data.reveal_run(run_id),
+            imports,
+            report=lambda step, row: bar.update(task, completed=step, refresh=forks),
         )
 
 
@@ -142,7 +152,7 @@ def train(
         for config in resolve(parsed, inspect):
             start = starts.of(config, lambda run: inspect(EnvSpec.of(run), None))
             run_id = new_run_id(config.algorithm, config.env, config.seed)
-            _train_one(folder, run_id, config, start)
+            work_in_foreground(folder, run_id, config, start)
             index.refresh(run_id)
             runs.append(msgspec.to_builtins(index.run(run_id)))
             if runs[-1]["state"] == "cancelled":
