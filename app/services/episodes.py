@@ -128,9 +128,10 @@ def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
         is_random = other.algorithm == RANDOM
         return not other.baseline, is_random, math.inf if score is None else -score, other.id
 
-    ids = {run_id for group in task.all_ids for run_id in snapshot.groups[group].members} - {run.id}
+    groups = set(task.all_ids)
+    ids = {run_id for group in groups for run_id in snapshot.groups[group].members} - {run.id}
     runs = (snapshot.runs[run_id] for run_id in ids)
-    return sorted((other for other in runs if has_player(other) and other.group in task.all_ids), key=order)
+    return sorted((other for other in runs if has_player(other) and other.group in groups), key=order)
 
 
 def _usual_companion(run: Run, others: Sequence[Run]) -> Run | None:
@@ -192,7 +193,10 @@ def list_episodes(index: Index, run_id: str, beside: str | None = None) -> Episo
     run = snapshot.run(run_id)
     task = _tested_task(snapshot, run)
     others = _others(snapshot, run, task)
-    other = snapshot.run(other.id) if other else None if beside else _usual_companion(run, others)
+    if other:
+        other = snapshot.run(other.id)
+    elif not beside:
+        other = _usual_companion(run, others)
     other_task = _tested_task(snapshot, other) if other else task
     same_task = other_task.task.id == task.task.id
     warnings = []
@@ -210,7 +214,7 @@ def list_episodes(index: Index, run_id: str, beside: str | None = None) -> Episo
     episodes = [_listed(number, own, theirs, same_task) for number in range(episode_count(run))]
     return EpisodeList(
         run=_side(snapshot, run, task),
-        beside=other and _side(snapshot, other, other_task),
+        beside=_side(snapshot, other, other_task) if other else None,
         same_task=same_task,
         beside_episodes=episode_count(other) if other else 0,
         typical=_typical(episodes),

@@ -10,7 +10,10 @@ FEE = 1
 
 
 class Ledger(gymnasium.Env):
-    """Three steps. Step t earns `price * day + t - FEE`, whatever the action. It counts its episodes."""
+    """Three steps. Step t earns `price * day + t - FEE`, and `day - 2` more for action 1.
+
+    It counts its episodes, so that a trace which skipped some would show it.
+    """
 
     action_space = spaces.Discrete(2)
     observation_space = spaces.Dict({"clock": spaces.Box(0, 9, (2,)), "day": spaces.Discrete(9)})
@@ -29,10 +32,19 @@ class Ledger(gymnasium.Env):
 
     def step(self, action):
         reward = self.price * self.day + self.time - FEE + (os.getpid() if self.unseeded else 0)
+        if action == 1:
+            reward += self.day - 2
         self.time += 1
         info = {"played": self.episodes, "note": "=<b>", "camera": np.zeros((8, 8, 3), np.uint8)}
         return self.observe(), float(reward), self.time == 3, False, info
 
 
-def on_odd_days(observation):
-    return observation["day"] % 2
+class Idle(gymnasium.ActionWrapper):
+    """Makes every action 0, so that a trained run's return is known."""
+
+    def action(self, action):
+        return 0
+
+
+def always(observation):
+    return 1

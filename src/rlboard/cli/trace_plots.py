@@ -4,11 +4,11 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
 
 import rlboard
 from rlboard.app.services.traces import wanted_episodes
@@ -86,7 +86,7 @@ class Plots:
             content=content,
             styles="\n".join((_PACKAGE / "static" / name).read_text("utf-8") for name in _STYLES),
             modules=_modules("episodes_file.js", {}),
-            plotly=get_plotlyjs(),
+            plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
             version=rlboard.__version__,
         )
 
