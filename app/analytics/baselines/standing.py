@@ -68,9 +68,8 @@ class Standing:
     def is_leader_unbeaten(self) -> bool:
         """Whether the leader is above every baseline, and has beaten each that it could be paired with."""
         leader = self._board.leader
-        is_top = not any(
-            self.is_above(row, leader and leader.sample and leader.sample.mean) for row in self.rows
-        )
+        score = leader.sample.mean if leader and leader.sample else None
+        is_top = not any(self.is_above(row, score) for row in self.rows)
         return is_top and all(verdict.finding in ("better", "unpaired") for verdict in self.verdicts.values())
 
     def untrained_headline(self) -> str:

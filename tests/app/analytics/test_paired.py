@@ -17,7 +17,9 @@ def test_a_table_by_hand():
 
 def test_one_seed_has_the_interval_of_a_paired_t_test():
     half = 3.182446 * (5 / 3 / 4) ** 0.5
-    assert PairedDifference.of(np.array([[1.0, 2, 3, 4]])).interval() == pytest.approx((2.5 - half, 2.5 + half))
+    assert PairedDifference.of(np.array([[1.0, 2, 3, 4]])).interval() == pytest.approx(
+        (2.5 - half, 2.5 + half)
+    )
 
 
 def test_equal_differences_have_no_interval():

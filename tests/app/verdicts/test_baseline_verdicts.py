@@ -19,7 +19,10 @@ AHEAD = [[14, 44, 24, 34], [15, 45, 25, 35], [16, 46, 26, 36]]
 
 
 def records(returns):
-    return [EpisodeRecord(seed, value, 1, measures={"info/cost": 100 - value}) for seed, value in enumerate(returns)]
+    return [
+        EpisodeRecord(seed, value, 1, measures={"info/cost": 100 - value})
+        for seed, value in enumerate(returns)
+    ]
 
 
 def add_baseline(lab, returns=RULE, name="rule", level=None, **fields):
@@ -112,7 +115,9 @@ def test_the_best_of_many_needs_a_clearer_lead(lab):
     add_trained(lab), add_baseline(lab)
     for number in range(3):
         add_trained(lab, [[0, 0, 0, 0]], f"other {number}", params={"gamma": number / 10})
-    assert verdict(lab)["text"].endswith("2.52 to 7.48), which is too close to call for one of 4 configurations.")
+    assert verdict(lab)["text"].endswith(
+        "2.52 to 7.48), which is too close to call for one of 4 configurations."
+    )
 
 
 def test_one_seed_and_failed_seeds_get_no_win(lab):
@@ -128,8 +133,16 @@ def test_one_seed_and_failed_seeds_get_no_win(lab):
     ("trained", "options", "why"),
     [
         ({"are_kept": False}, {}, "the test episodes of 3 seeds of ppo were not kept"),
-        ({"evaluation": {"test_env_kwargs": {"g": 1}}}, {}, "ppo was tested on CartPole-v1 (g=1), and rule on"),
-        ({"info": {"cost": "sum"}}, {"rank_by": "eval_info/cost"}, "the last of info's cost, and the runs take"),
+        (
+            {"evaluation": {"test_env_kwargs": {"g": 1}}},
+            {},
+            "ppo was tested on CartPole-v1 (g=1), and rule on",
+        ),
+        (
+            {"info": {"cost": "sum"}},
+            {"rank_by": "eval_info/cost"},
+            "the last of info's cost, and the runs take",
+        ),
     ],
 )
 def test_it_says_why_there_is_no_verdict(lab, trained, options, why):
@@ -142,7 +155,11 @@ def test_random_play_takes_its_task_from_a_run_and_cannot_be_extended(lab):
     [run] = add_trained(lab, AHEAD[:1], env_kwargs={"max_episode_steps": 9}, info={"cost": "sum"})
     assert json.dumps({"like": run.name, "policy": "random"}) in lab.source()
     [baseline] = lab.client.baseline(like=run.name, policy="random")
-    assert (baseline["baseline"], baseline["env_kwargs"], baseline["info"]) == (True, {"max_episode_steps": 9}, {"cost": "sum"})
+    assert (baseline["baseline"], baseline["env_kwargs"], baseline["info"]) == (
+        True,
+        {"max_episode_steps": 9},
+        {"cost": "sum"},
+    )
     assert "Add random play" not in lab.page()
     assert "max_episode_steps" in lab.source("/submit/baseline", like=run.name)
     refused = lab.server.api.post(f"/runs/{baseline['id']}/extend", json={"steps": 5})
@@ -163,7 +180,7 @@ def test_a_baseline_on_another_task_is_named_and_is_never_best(lab):
 def test_a_stored_baseline_opens(lab):
     shutil.copytree(Path(__file__).parents[2] / "formats" / "baseline1", lab.runs / "stored")
     lab.refresh([lab.runs / "stored"])
-    assert lab.rows("label", "baseline", "score") == [("random", True, pytest.approx(SCORE))]
+    assert lab.rows("label", "baseline", "score") == [("random", True, (15 + 17 + 28) / 3)]
     assert "no trained run is here" in lab.page()
 
 
@@ -182,6 +199,10 @@ def test_two_versions_of_a_rule_are_two_rows(tmp_path):
 
 @pytest.mark.slow
 def test_a_worker_scores_a_baseline(service):
-    [run] = service.client.wait(service.client.baseline(env="MountainCar-v0", policy="random", evaluation={"test_episodes": 3, "validation_episodes": 1}))
+    [run] = service.client.wait(
+        service.client.baseline(
+            env="MountainCar-v0", policy="random", evaluation={"test_episodes": 3, "validation_episodes": 1}
+        )
+    )
     assert (run["state"], run["scores"]["test"], run["best"]) == ("finished", -200, None)
     service.client.delete(run)
