@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from contextlib import closing
 
 import numpy as np
 import onnxruntime
@@ -11,9 +12,11 @@ from gymnasium import spaces
 
 from harness import cli, cli_json, new_folder, read_rows, train_here, train_in, weights_of
 from rlboard import InvalidInput, export_onnx, load_policy, make_env, record_policy
+from rlboard.cli.local_client import LocalClient
 from rlboard.env_factory.inspection import inspect_env, inspect_here
 from rlboard.env_factory.make import build_env
 from rlboard.rundir.commands import read_events
+from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import OWNER, UNTRUSTED
 from rlboard.spec.resolve import resolve
@@ -304,5 +307,6 @@ def test_a_rule_needs_trust_and_makes_a_task_of_its_own(tmp_path):
     for opponent in (None, "random", "turn_games:first_free"):
         folder = train_here(tmp_path, spec_of(opponent=opponent))
     assert "turn_games" in json.loads((folder / "config.json").read_text())["code"]["modules"]
-    tasks = {run["task"] for run in cli_json("list", f"--data={tmp_path}")}
-    assert len(tasks) == 2
+    with closing(LocalClient(DataFolder(tmp_path), ())) as client:
+        boards = client.leaderboard(env=TICTACTOE)["boards"]
+    assert [board["task"]["label"] for board in boards] == [TICTACTOE, f"{TICTACTOE} (against {opponent})"]
