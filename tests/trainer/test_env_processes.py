@@ -35,9 +35,11 @@ from stepping import new_batch, step_envs
 
 PARAMS = {
     "ppo": {"n_steps": 8, "n_epochs": 1, "batch_size": 16},
+    "sac": {"learning_starts": 16, "batch_size": 8, "hidden_dim": 8},
     "dqn": {"learning_starts": 16, "batch_size": 8, "train_freq": 2},
 }
 EVALUATION = {"every": 0, "episodes": 1, "validation_episodes": 1, "test_episodes": 0}
+TICTACTOE = "classic/tictactoe-v3"
 STACKED = [{"name": "FrameStackObservation", "kwargs": {"stack_size": 2}}, {"name": "NormalizeReward"}]
 
 
@@ -70,10 +72,11 @@ def test_copies_are_shared_out_evenly():
     "spec",
     [
         spec_of("CartPole-v1", wrappers=STACKED, backend="numba"),
-        spec_of("Doors-v0", "dqn"),
-        pytest.param(spec_of("Doors-v0", backend="numba"), marks=pytest.mark.slow),
+        pytest.param(spec_of("Doors-v0", "dqn"), marks=pytest.mark.slow),
+        pytest.param(spec_of(TICTACTOE, backend="numba"), marks=pytest.mark.slow),
+        pytest.param(spec_of(TICTACTOE, "dqn"), marks=pytest.mark.slow),
         pytest.param(spec_of("Shop-v0", info={"cost": "sum"}), marks=pytest.mark.slow),
-        pytest.param(spec_of("Pendulum-v1", backend="numba"), marks=pytest.mark.slow),
+        pytest.param(spec_of("Pendulum-v1", "sac", backend="numba"), marks=pytest.mark.slow),
         pytest.param(spec_of("Relay-v0"), marks=pytest.mark.slow),
         pytest.param(spec_of("Doors-v0", model="impala", env_kwargs={"image": True}), marks=pytest.mark.slow),
     ],
@@ -207,8 +210,9 @@ def test_the_command_line_trains_a_class_of_ones_own(tmp_path):
 
 @pytest.mark.slow
 def test_a_server_pauses_groups_and_cancels_runs_with_processes(tmp_path):
-    options = "--import=process_envs", "--workers=2", "--grace-seconds=1"
-    with ServerProcess(tmp_path / "data", *options, SIMULATOR_REPORTS=os.fspath(tmp_path)) as server:
+    options = "--import=process_envs", "--workers=2"
+    variables = {"SIMULATOR_REPORTS": os.fspath(tmp_path), "RLBOARD_GRACE_SECONDS": "2"}
+    with ServerProcess(tmp_path / "data", *options, **variables) as server:
         client, secret = server.client, "sk-0123456789abcdefghij"
         spec = spec_of("Simulator-v0", env_kwargs={"api_key": secret}, steps=10**7)
         [alone], shared = (

@@ -29,6 +29,9 @@ _POLL_MILLISECONDS = 200
 _CLOSING_SECONDS = 2.0
 """How long the environments get to close once one has failed, or a call has been interrupted."""
 
+# Each call and each answer begins with one of these bytes. Most steps need no more, and so cost little.
+_STEP, _NOTHING, _PICKLE_FOLLOWS = b"s", b"n", b"p"
+
 
 class EnvProcessFailed(RlboardError):
     """An environment raised an exception in its process, or the process died."""
@@ -51,8 +54,18 @@ class _Child:
     name: str
     process: BaseProcess
     calls: Connection
+    answers: Connection
     lifeline: Connection
     """Nothing is sent through it. When it closes, the child is killed with the programs that it started."""
+
+    @property
+    def pipes(self) -> tuple[Connection, ...]:
+        return self.calls, self.answers, self.lifeline
+
+
+def _send(pipe: Connection, pickled: bytes) -> None:
+    os.write(pipe.fileno(), _PICKLE_FOLLOWS)
+    pipe.send_bytes(pickled)
 
 
 def _flush_output() -> None:
@@ -61,29 +74,42 @@ def _flush_output() -> None:
             stream.flush()
 
 
-def _serve(served: object, calls: Connection, lifeline: Connection, not_ours: list[Connection]) -> NoReturn:
-    """The main function of a child: call the methods of `served` that the worker names, up to `close`."""
+def _answer_calls(served: Any, calls: Connection, answers: Connection) -> None:
+    """Call the methods of `served` that the worker names, up to `close`."""
+    method, calls_descriptor, answers_descriptor = "", calls.fileno(), answers.fileno()
+    while method != "close":
+        is_step = os.read(calls_descriptor, 1) == _STEP
+        method, arguments = ("step", ()) if is_step else pickle.loads(calls.recv_bytes())
+        try:
+            answer = getattr(served, method)(*arguments)
+            pickled = None if is_step and answer is None else pickle.dumps(answer)
+        except BaseException as error:
+            disk_errno = getattr(error, "errno", None) if is_out_of_space(error) else None
+            pickled = pickle.dumps(_Failure(summarise(error), traceback.format_exc(), disk_errno))
+        if pickled is None:
+            os.write(answers_descriptor, _NOTHING)
+        else:
+            _flush_output()
+            _send(answers, pickled)
+
+
+def _serve(served: object, own_pipes: Sequence[Connection], other_pipes: Sequence[Connection]) -> NoReturn:
+    """The main function of a child."""
+    calls, answers, lifeline = own_pipes
     try:
         # It is the worker who stops a run, between two steps. Unlike SIG_IGN, no program inherits this.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, frame: None)
-        for connection in not_ours:
-            connection.close()
+        for pipe in other_pipes:
+            pipe.close()
         kill_group_with_parent(lifeline.fileno())
         faulthandler.enable(2)
-        method = None
-        while method != "close":
-            method, arguments = pickle.loads(calls.recv_bytes())
-            try:
-                answer = pickle.dumps(getattr(served, method)(*arguments))
-            except BaseException as error:
-                disk_errno = getattr(error, "errno", None) if is_out_of_space(error) else None
-                answer = pickle.dumps(_Failure(summarise(error), traceback.format_exc(), disk_errno))
-            _flush_output()
-            calls.send_bytes(answer)
-    finally:
-        # At once, since a thread that the environment left running would otherwise keep the process.
-        os._exit(0)
+        _answer_calls(served, calls, answers)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    # At once, since a thread that the environment left running would otherwise keep the process.
+    os._exit(0)
 
 
 def _why_ended(process: BaseProcess) -> str:
@@ -97,7 +123,7 @@ def _why_ended(process: BaseProcess) -> str:
 
 
 class EnvProcesses:
-    """Child processes that each hold an object with a `close` method, whose methods are called together."""
+    """Child processes that each hold an object, with `step` and `close`, and are called together."""
 
     def __init__(self) -> None:
         self._children: list[_Child] = []
@@ -107,52 +133,70 @@ class EnvProcesses:
     def start(self, served: object, name: str) -> None:
         """Fork a process for `served`. `name` stands for the process in errors."""
         context = multiprocessing.get_context("fork")
-        calls, their_calls = context.Pipe()
+        their_calls, calls = context.Pipe(duplex=False)
+        answers, their_answers = context.Pipe(duplex=False)
         their_lifeline, lifeline = context.Pipe(duplex=False)
-        ours = [calls, lifeline, *(end for child in self._children for end in (child.calls, child.lifeline))]
-        process = context.Process(target=_serve, args=(served, their_calls, their_lifeline, ours))
-        with their_calls, their_lifeline, warnings.catch_warnings():
+        ours = [calls, answers, lifeline, *(pipe for child in self._children for pipe in child.pipes)]
+        theirs = their_calls, their_answers, their_lifeline
+        process = context.Process(target=_serve, args=(served, theirs, ours))
+        with their_calls, their_answers, their_lifeline, warnings.catch_warnings():
             # Python warns of any fork beside a thread. The worker's own threads hold no lock that it needs.
             warnings.simplefilter("ignore", DeprecationWarning)
             process.start()
-        self._children.append(_Child(name, process, calls, lifeline))
+        self._children.append(_Child(name, process, calls, answers, lifeline))
+
+    def step_all(self) -> list[Any]:
+        """As `call_all("step")`, but quicker."""
+        self._is_in_step = False
+        for child in self._children:
+            try:
+                os.write(child.calls.fileno(), _STEP)
+            except OSError:
+                raise self._death_of(child) from None
+        return self._all_answers()
 
     def call_all(self, method: str, *arguments: Any) -> list[Any]:
         """Call a method in every process with the same arguments."""
         return self.call_each(method, [arguments] * len(self._children))
 
     def call_each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Call a method in every process at once. The first failure is raised as soon as it comes."""
+        """Call a method in every process at once, each with its own arguments."""
         self._is_in_step = False
-        waiting, ready = {}, select.poll()
-        for index, (child, own_arguments) in enumerate(zip(self._children, arguments, strict=True)):
+        for child, own_arguments in zip(self._children, arguments, strict=True):
             try:
-                child.calls.send_bytes(pickle.dumps((method, own_arguments)))
+                _send(child.calls, pickle.dumps((method, own_arguments)))
             except OSError:
                 raise self._death_of(child) from None
-            waiting[child.calls.fileno()] = index
-            ready.register(child.calls, select.POLLIN)
+        return self._all_answers()
+
+    def _all_answers(self) -> list[Any]:
+        """Wait for each child's answer. The first failure is raised as soon as it comes."""
+        waiting = {child.answers.fileno(): index for index, child in enumerate(self._children)}
+        ready = select.poll()
+        for descriptor in waiting:
+            ready.register(descriptor, select.POLLIN)
         answers: list[Any] = [None] * len(self._children)
         while waiting:
             events = ready.poll(_POLL_MILLISECONDS)
             for descriptor, _ in events:
                 ready.unregister(descriptor)
                 index = waiting.pop(descriptor)
-                answers[index] = self._answer_of(self._children[index])
+                if os.read(descriptor, 1) != _NOTHING:
+                    answers[index] = self._pickled_answer_of(self._children[index])
             if not events:
                 self._check_alive([self._children[index] for index in waiting.values()])
         self._is_in_step = True
         return answers
 
     def _check_alive(self, children: list[_Child]) -> None:
-        """A dead child's connection stays open if a process that its environment forked has it too."""
+        """A dead child's pipe stays open if a process that its environment forked has it too."""
         for child in children:
-            if not child.process.is_alive() and not child.calls.poll():
+            if not child.process.is_alive() and not child.answers.poll():
                 raise self._death_of(child)
 
-    def _answer_of(self, child: _Child) -> Any:
+    def _pickled_answer_of(self, child: _Child) -> Any:
         try:
-            message = child.calls.recv_bytes()
+            message = child.answers.recv_bytes()
         except (EOFError, OSError):
             raise self._death_of(child) from None
         answer = pickle.loads(message)
@@ -183,7 +227,7 @@ class EnvProcesses:
     def _close_in_haste(self) -> None:
         for child in self._children:
             with suppress(OSError):
-                child.calls.send_bytes(pickle.dumps(("close", ())))
+                _send(child.calls, pickle.dumps(("close", ())))
         deadline = time.monotonic() + _CLOSING_SECONDS
         for child in self._children:
             child.process.join(max(0.0, deadline - time.monotonic()))
@@ -198,6 +242,6 @@ class EnvProcesses:
         for child in self._children:
             child.process.join()
             child.process.close()
-            child.calls.close()
-            child.lifeline.close()
+            for pipe in child.pipes:
+                pipe.close()
         self._children = []

@@ -13,7 +13,7 @@ from rlboard.trainer import seeding
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.batch import EnvBatch, EnvSetup, make_env_batch
 from rlboard.trainer.envs.episodes import EpisodeStats
-from rlboard.trainer.envs.shared_rows import SharedRows
+from rlboard.trainer.envs.shared_rows import ArrayType, SharedRows
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 
 EndedEpisode = tuple[tuple[Any, ...], dict[str, Any]]
@@ -108,19 +108,18 @@ class ProcessShare:
         self._batch.reset(seed + self._copies.start)
         self._publish()
 
-    def step(
-        self, action_bytes: bytes, dtype: str, shape: tuple[int, ...]
-    ) -> tuple[bytes, list[EndedEpisode]]:
-        """Returns the outcome's actions, which a turn-based game changes, and the episodes that ended.
-
-        Actions travel as bytes, which are several times quicker to send than an array.
-        """
-        actions, rows = np.frombuffer(action_bytes, dtype).reshape(shape).copy(), self._rows
-        rows.present[:] = True
+    def expect_actions(self, taken: ArrayType, recorded: ArrayType) -> None:
+        """Prepare for steps with these types of action. A turn-based game changes the recorded ones."""
+        rows = self._rows
+        self._actions, recorded_actions = rows.actions(taken, recorded)
         results = rows.reward, rows.next_observation, rows.terminated, rows.truncated, rows.present
-        self._batch.step(actions, Outcome(rows.observations, actions, *results))
+        self._outcome = Outcome(rows.observations, recorded_actions, *results)
+
+    def step(self) -> list[EndedEpisode] | None:
+        """Step with the actions in the shared memory. Returns the episodes that ended, if any did."""
+        self._batch.step(self._actions.copy(), self._outcome)
         self._publish()
-        return actions.tobytes(), self._ended.take()
+        return self._ended.take() or None
 
     def infos(self) -> list[Mapping[str, Any]]:
         return self._batch.infos()

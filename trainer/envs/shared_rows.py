@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 
 _ALIGNMENT = 64
+_WIDEST_NUMBER = 16
+
+ArrayType = tuple[tuple[int, ...], str]
+"""An array's shape and dtype."""
 
 
 def new_shared_file() -> IO[bytes]:
@@ -32,6 +36,8 @@ class SharedRows(NamedTuple):
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     present: NDArray[np.bool_]
+    action_room: NDArray[np.uint8]
+    """Room for `actions`, whose dtype is the algorithm's choice."""
 
     @classmethod
     def in_file(cls, file: IO[bytes], rows: int, coder: SpaceCoder) -> Self:
@@ -39,7 +45,8 @@ class SharedRows(NamedTuple):
         observations = (rows, coder.inputs), np.dtype(coder.dtype)
         masks = (rows, coder.mask_size), np.dtype(np.bool_)
         rewards, flags = ((rows,), np.dtype(np.float32)), ((rows,), np.dtype(np.bool_))
-        layout = observations, masks, masks, rewards, observations, flags, flags, flags
+        room = (rows, 2, _WIDEST_NUMBER * math.prod(coder.action_shape)), np.dtype(np.uint8)
+        layout = observations, masks, masks, rewards, observations, flags, flags, flags, room
         places, size = [], 0
         for shape, dtype in layout:
             places.append((shape, dtype, size))
@@ -48,6 +55,14 @@ class SharedRows(NamedTuple):
             file.truncate(size)
         memory = mmap.mmap(file.fileno(), size)
         return cls._make(np.ndarray(shape, dtype, memory, offset) for shape, dtype, offset in places)
+
+    def actions(self, taken: ArrayType, recorded: ArrayType) -> list[NDArray[Any]]:
+        """The actions to take, and those that the outcome records, as views with these types of row."""
+        views = []
+        for index, (shape, dtype) in enumerate((taken, recorded)):
+            numbers = self.action_room[:, index].view(dtype)[:, : math.prod(shape)]
+            views.append(numbers.reshape(len(numbers), *shape))
+        return views
 
     def part(self, rows: slice) -> Self:
         """Views of some of the rows."""

@@ -15,7 +15,7 @@ from rlboard.trainer.envs.batch import PROCESS_GENERATORS, EnvBatch, EnvSetup
 from rlboard.trainer.envs.env_processes import EnvProcesses
 from rlboard.trainer.envs.episodes import Episode
 from rlboard.trainer.envs.process_share import BatchShape, ProcessShare
-from rlboard.trainer.envs.shared_rows import SharedRows, new_shared_file
+from rlboard.trainer.envs.shared_rows import ArrayType, SharedRows, new_shared_file
 
 _NOT_BY_COPY = ("observations", "episodes", PROCESS_GENERATORS)
 """Every other entry of a batch's state is a list, with an item for each copy."""
@@ -56,6 +56,7 @@ class SubprocessEnvs(EnvBatch):
         self._shared = SharedRows.in_file(shared_file, setup.n_envs * rows_per_env, setup.coder)
         self._processes.call_all("attach", rows_per_env)
         self.observations = np.zeros_like(self._shared.observations)
+        self._action_types: list[ArrayType] = []
 
     def _open_copies(self) -> BatchShape:
         shapes: list[BatchShape] = self._processes.call_all("open")
@@ -69,15 +70,19 @@ class SubprocessEnvs(EnvBatch):
         self.observations[:] = self._shared.observations
 
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
-        parts = [actions[rows] for rows in self._rows]
-        calls = [(part.tobytes(), part.dtype.str, part.shape) for part in parts]
-        taken, ended = zip(*self._processes.call_each("step", calls), strict=True)
-        outcome.action[:] = np.frombuffer(b"".join(taken), actions.dtype).reshape(actions.shape)
         shared = self._shared
+        action_types = [(array.shape[1:], array.dtype.str) for array in (actions, outcome.action)]
+        if action_types != self._action_types:
+            self._action_types = action_types
+            self._actions, self._recorded_actions = shared.actions(*action_types)
+            self._processes.call_all("expect_actions", *action_types)
+        self._actions[:], self._recorded_actions[:], shared.present[:] = actions, outcome.action, True
+        ended = self._processes.step_all()
+        outcome.action[:] = self._recorded_actions
         outcome.next_observation[:], self.observations[:] = shared.next_observation, shared.observations
         outcome.reward[:], outcome.present[:] = shared.reward, shared.present
         outcome.terminated[:], outcome.truncated[:] = shared.terminated, shared.truncated
-        for args, kwargs in chain.from_iterable(ended):
+        for args, kwargs in chain.from_iterable(filter(None, ended)):
             self.episodes.add(*args, **kwargs)
 
     def infos(self) -> list[Mapping[str, Any]]:
