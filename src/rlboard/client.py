@@ -148,6 +148,13 @@ class Client:
         """Queue one run for each seed. The spec is a dictionary, keywords, or both."""
         return self._queue("/runs", {**(spec or {}), **fields})
 
+    def baseline(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
+        """Queue a fixed `policy` to be scored on `env`, or on the task of the run that `like` names.
+
+        It warns if the baseline will not be on the board of the environment's trained runs.
+        """
+        return self._queue("/baselines", {**(spec or {}), **fields})
+
     def confirm(self, env: str, top: int = 3, seeds: int = 5, **options: Any) -> list[Record]:
         """Queue the top configurations on unused seeds. `leaderboard(env, fresh=True)` ranks the result.
 
@@ -172,7 +179,8 @@ class Client:
     def rescore(self, runs: RunRef | Iterable[RunRef], name: str, **task: Any) -> list[Record]:
         """Queue finished runs' best weights to play one task, so that `rank_by="NAME/return"` ranks them.
 
-        The task is `env_kwargs`, `episodes`, `test_options` and `info`. A name that is in use needs none.
+        The task is `env_kwargs`, `episodes`, `test_options`, `info` and a game's `opponent`. A name that is
+        in use needs none.
         """
         ids = [_id(runs)] if isinstance(runs, str | Mapping) else list(map(_id, runs))
         return self._queue("/evaluations", {"runs": ids, "name": name, **_without_nones(task)})
