@@ -66,4 +66,4 @@ class SharedRows(NamedTuple):
 
     def part(self, rows: slice) -> Self:
         """Views of some of the rows."""
-        return self._make(array[rows] for array in self)
+        return type(self)._make(array[rows] for array in self)

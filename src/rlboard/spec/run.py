@@ -248,7 +248,10 @@ class RunConfig(BaseModel):
 
     @property
     def needs(self) -> Needs:
-        derived = {"expected_gpu_mb": self.expected_gpu_mb, "env_processes": self.env_processes}
+        derived: dict[str, Any] = {
+            "expected_gpu_mb": self.expected_gpu_mb,
+            "env_processes": self.env_processes,
+        }
         return Needs(self.device, **self.resources.model_dump() | derived)
 
 

@@ -104,6 +104,12 @@ def test_live_metrics_logs_and_control_on_both_nodes(server):
     assert [(each["state"], bool(each["best"])) for each in ended] == [("cancelled", True)] * 2
 
 
+def test_more_env_processes_than_a_node_has_cpus_still_train(server, tmp_path):
+    spec = QUICK | {"params": QUICK["params"] | {"n_envs": 2}}
+    [run] = server.client.wait(server.client.submit(spec, env_processes=2))
+    assert weights_of(run["path"]) == weights_of(train_here(tmp_path, spec))
+
+
 def test_tasks_ask_for_cpus_gpus_and_memory(server):
     client = server.client
     waiting = [client.submit(QUICK, resources=each)[0] for each in ({"cpus": 2}, {"memory_mb": 900_000})]
