@@ -129,5 +129,7 @@ GOALS = [
     # Over 90 of the 100 test episodes.
     *(Goal(env, "ppo", "cnn", 91, pct_of_successes) for env in (EMPTY, DOOR_KEY)),
     Goal(BREAKOUT, "ppo", "cnn", 3),
+    # Over 800 of the 1,000 test games, half of them on each side.
+    Goal("classic/tictactoe-v3", "ppo", "mlp", 80.1, pct_of_successes),
     Goal(HIGHWAY, "dqn", "mlp", 15),
 ]

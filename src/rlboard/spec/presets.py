@@ -93,6 +93,11 @@ PPO_PRESETS = {
         "learning_rate": 2e-3, "learning_rate_schedule": "linear", "gamma": 0.9, "gae_lambda": 0.9,
         "n_envs": 16, "n_steps": 50, "batch_size": 256, "n_epochs": 8, "log_std_init": -0.5, **_NORMALIZED,
     }),
+    # A high entropy keeps self-play visiting the positions that a poor opponent leads to.
+    "classic/tictactoe-v3": Preset(80_000, {
+        "learning_rate": 3e-3, "learning_rate_schedule": "linear", "ent_coef": 0.3, "n_envs": 16,
+        "n_steps": 64, "batch_size": 256, "n_epochs": 4, "net_arch": [128, 128], "activation": "relu",
+    }, _MANY_TRIALS),
     "Pendulum-v1": Preset(200_000, {
         "learning_rate": 1e-3, "gamma": 0.9, "n_envs": 4, "n_steps": 1024, "normalize_rewards": True,
     }),
