@@ -164,7 +164,7 @@ class Panel:
         self.older_versions = [(version.task, _count_runs(version)) for version in older]
         with_code = [*runs, *(group.first.run for group in selected.baselines)]
         versions = {run.code.environment or UNRECORDED for run in with_code if run.can.name_its_code}
-        self.merged_versions = sorted(versions) if len(versions) > 1 else []
+        self.merged_versions = sorted(versions) if len(versions) > 1 and not self.task.evaluation else []
 
 
 def _newest_versions(tasks: list[SelectedTask]) -> list[tuple[SelectedTask, list[SelectedTask]]]:

@@ -216,6 +216,8 @@ def test_a_baseline_plays_the_same_episodes_and_gets_a_paired_verdict(server):
     play(server, "dear", baseline["id"])
     assert server.client.run(baseline["id"])["evaluations"][0]["scores"]["winter/return"] == 16.5
     assert [row["score"] for row in board(server)["rows"] if row["algorithm"] == "random"] == [16.5]
+    verdict = board(server)["boards"][0]["baseline_verdict"]
+    assert verdict["difference"] == 0, verdict
 
 
 def test_a_worker_scores_them_and_records_a_failure(originals, tmp_path):
