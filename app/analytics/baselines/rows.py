@@ -9,6 +9,7 @@ from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.scores import recent_mean
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.spec.measures import key_of_metric, measure_of_metric
+from rlboard.spec.metrics import is_of_a_game
 
 
 class BaselineRow(NamedTuple):
@@ -32,8 +33,12 @@ def standing_run(group: Group) -> GroupMember:
 
 
 def level_key(member: GroupMember, metric: str) -> str:
-    """The key that holds a metric. A baseline's `eval_` values stand for the `train_` ones too."""
+    """The key that holds a metric. A baseline's `eval_` values stand for the `train_` ones too.
+
+    In a turn-based game they do not, since training is self-play, and the baseline played the opponent.
+    """
     is_swapped = member.run.baseline and metric.startswith("train_") and measure_of_metric(metric)
+    is_swapped = is_swapped and not is_of_a_game(member.run.keys)
     return f"eval_{measure_of_metric(metric)}" if is_swapped else metric
 
 
