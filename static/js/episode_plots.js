@@ -141,8 +141,9 @@ export class EpisodePlots {
   savePng(title, sides) {
     if (!this.chart.data) return;
     const { data, layout } = structuredClone({ data: this.chart.data, layout: this.chart.layout });
-    const place = { xref: "paper", x: 0, xanchor: "left", y: 1, yanchor: "bottom", showarrow: false };
-    const annotations = this.panels.map(({ title: name, note }, at) => ({ ...place, yref: `y${at ? at + 1 : ""} domain`, text: `<b>${escapeLabel(name)}</b> ${escapeLabel(note, 90)}` }));
+    const place = { xref: "paper", yref: "paper", x: 0, xanchor: "left", yanchor: "bottom", showarrow: false };
+    const topOf = (at) => layout[`yaxis${at ? at + 1 : ""}`].domain[1];
+    const annotations = this.panels.map(({ title: name, note }, at) => ({ ...place, y: topOf(at), text: `<b>${escapeLabel(name)}</b> ${escapeLabel(note, 90)}` }));
     const keys = sides.map((side) => ({ x: [null], y: [null], mode: "lines", name: escapeLabel(side.name), line: { color: colour(side.colour), width: 3 } }));
     const more = { annotations, title: { text: escapeLabel(title, 120), x: 0.02 }, margin: { ...this.margin, t: 64, r: 24 }, showlegend: true, legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" } };
     const figure = { data: [...data.map((trace) => ({ ...trace, showlegend: false })), ...keys], layout: { ...layout, ...more } };

@@ -31,7 +31,7 @@ function summary({ episodes, beside }) {
 }
 
 function chip(label, isPressed, data, title = "") {
-  const button = element("button", { className: "chip", ariaPressed: String(isPressed), title }, label);
+  const button = element("button", { className: "toggle", ariaPressed: String(isPressed), title }, label);
   Object.assign(button.dataset, data);
   return button;
 }
@@ -196,7 +196,7 @@ export class EpisodeView {
     const absent = this.series.filter((id) => !offered.has(id)).map((id) => ({ id, label: id }));
     if (absent.length) groups.push({ title: "Not here", series: absent });
     const toggle = (id, label, title) => chip(label, this.series.includes(id), { series: id }, title);
-    const chipsOf = ({ id, label, sum }) => element("span", { className: "chips" }, toggle(id, label, id), sum && toggle(sum, "Σ", `cumulative ${id}`));
+    const chipsOf = ({ id, label, sum }) => element("span", { className: "toggles" }, toggle(id, label, id), sum && toggle(sum, "Σ", `cumulative ${id}`));
     const groupOf = ({ title, series }) => element("div", { role: "group", ariaLabel: title }, element("span", { className: "muted" }, title), ...series.map(chipsOf));
     refill(parts.series, groups.map(groupOf));
     parts.tooMany.textContent = this.series.length > MAX_PLOTS ? `Only the first ${MAX_PLOTS} of the chosen series are plotted.` : "";
