@@ -14,7 +14,7 @@ function columnFormat(values, signDisplay = "negative") {
 }
 
 function differenceCell(difference, largest, format) {
-  const bar = element("span", { className: difference < 0 ? "gap behind" : "gap" });
+  const bar = element("span", { className: difference < 0 ? "lead-bar behind" : "lead-bar" });
   bar.style.setProperty("--share", largest ? Math.abs(difference ?? 0) / largest : 0);
   return element("td", { className: "num difference" }, bar, format(difference));
 }
