@@ -210,7 +210,7 @@ def test_the_command_line_trains_a_class_of_ones_own(tmp_path):
 
 @pytest.mark.slow
 def test_a_server_pauses_groups_and_cancels_runs_with_processes(tmp_path):
-    options = "--import=process_envs", "--workers=2"
+    options = f"--import={process_envs.__file__}", "--workers=2"
     variables = {"SIMULATOR_REPORTS": os.fspath(tmp_path), "RLBOARD_GRACE_SECONDS": "2"}
     with ServerProcess(tmp_path / "data", *options, **variables) as server:
         client, secret = server.client, "sk-0123456789abcdefghij"
@@ -225,7 +225,7 @@ def test_a_server_pauses_groups_and_cancels_runs_with_processes(tmp_path):
         client.pause(shared["id"])
         paused = server.until(shared, state="paused")
         client.resume(shared["id"])
-        server.further(paused)
+        server.further(paused, paused["step"])
         client.cancel(shared["id"])
         assert not server.until(shared, state="cancelled")["warnings"]
         log = (server.data / "runs" / shared["id"] / "worker.log").read_text()
