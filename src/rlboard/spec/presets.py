@@ -63,7 +63,7 @@ DQN_PRESETS = {
         "learning_rate": 5e-4, "gamma": 0.8, "batch_size": 64, "learning_starts": 200, "train_freq": 1,
         "gradient_steps": 2, "target_sync_updates": 100, "net_arch": [256, 256], "double_q": True,
         "exploration_fraction": 0.3,
-    }, {"episodes": 1, "validation_episodes": 5, "test_episodes": 20}),
+    }, {"every": 1250, "episodes": 3, "validation_episodes": 4, "test_episodes": 20}),
 }
 
 PPO_PRESETS = {
