@@ -44,12 +44,12 @@ const labelLines = (label) => label.match(/\S.{0,23}(\s+|$)|\S{24}/g)?.slice(0, 
  * Returns a labelled line across the chart, at an `x` or at a `y`. The label is on the side towards `middle`. A
  * vertical line starts below the labels of the `earlier` marks, so that it crosses none of them.
  */
-function markShape({ x, y, label }, earlier, middle, height) {
+function markShape({ x, y, label }, earlier, middle, height, [low, high] = []) {
   const linesAbove = earlier.filter((mark) => mark.x !== undefined).flatMap((mark) => labelLines(mark.label)).length;
   const top = 1 - ((linesAbove % 8) * 15) / Math.max(height - 50, 150);
   const where = x === undefined ? { xref: "paper", x0: 0, x1: 1, y0: y, y1: y } : { yref: "paper", y0: 0, y1: top, x0: x, x1: x };
   const place = x === undefined
-    ? { textposition: "start", xanchor: "left" }
+    ? { textposition: "start", xanchor: "left", yanchor: y < (low + high) / 2 ? "bottom" : "top" }
     : { textposition: "end", xanchor: x < middle ? "left" : "right" };
   return {
     type: "line",
@@ -66,6 +66,7 @@ export async function plot(element, traces, { x = {}, y = {}, legend = false, ma
   const axis = { gridcolor: style("grid"), zeroline: false, automargin: true };
   const ends = [...traces.flatMap((trace) => [trace.x[0], trace.x.at(-1)]), ...marks.map((mark) => mark.x)].filter(Number.isFinite);
   const middle = (Math.min(...ends) + Math.max(...ends)) / 2;
+  const yRange = y.type === "log" ? y.range?.map((end) => 10 ** end) : y.range;
   const layout = {
     uirevision: revision,
     margin: { l: 44, r: 12, t: 8, b: 34 },
@@ -74,7 +75,7 @@ export async function plot(element, traces, { x = {}, y = {}, legend = false, ma
     font: { color: style("muted"), size: 11, family: getComputedStyle(document.body).fontFamily },
     xaxis: { ...axis, exponentformat: "SI", hoverformat: ",d", visible: !note, ...x },
     yaxis: { ...axis, tickformat: ",~g", ticksuffix: " ", visible: !note, ...y },
-    shapes: marks.map((mark, number) => markShape(mark, marks.slice(0, number), middle, element.clientHeight)),
+    shapes: marks.map((mark, number) => markShape(mark, marks.slice(0, number), middle, element.clientHeight, yRange)),
     annotations: note ? [{ text: note, xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false }] : [],
     hovermode: "closest",
     hoverdistance: 40,

@@ -107,6 +107,6 @@ def test_a_rule_needs_the_owners_leave(tmp_path):
 
 
 def test_a_spec_gives_the_task_of_its_preset():
-    task = task_of_spec({"env": "rlboard/Harvest-v0", "algorithm": "ppo", "model": "impala", "steps": 5})
-    assert task["env_kwargs"]["num_levels"] > 0
+    task = task_of_spec({"env": "procgen/CoinrunHard-v0", "algorithm": "ppo", "model": "impala", "steps": 5})
+    assert task["env_kwargs"] == {"num_levels": 500}
     assert task["evaluation"]["test_env_kwargs"] == {"num_levels": 0}

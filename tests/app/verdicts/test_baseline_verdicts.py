@@ -95,10 +95,10 @@ def test_a_baseline_on_top_changes_no_other_result(lab):
     add_baseline(lab, [value + 15 for value in RULE])
     assert lab.rows("label", "verdict", "clear_lead") == [
         ("rule", "wins the test", False),
-        ("ppo", "clear lead among the trained", False),
+        ("ppo gamma=0.98", "clear lead among the trained", False),
         ("slow", "behind the best", False),
     ]
-    assert "ppo loses to the baseline rule by 10.0 in return (25%;" in lab.headline()
+    assert "ppo gamma=0.98 loses to the baseline rule by 10.0 in return (25%;" in lab.headline()
     assert (lab.best(), lab.client.aggregate()) == (best.name, aggregate)
     assert lab.rows("label", "score", budget=1000)[0] == ("rule", 40)
     assert {run["algorithm"] for run in lab.client.confirm("CartPole-v1", seeds=1)} == {"ppo"}
