@@ -66,7 +66,8 @@ export async function plot(element, traces, { x = {}, y = {}, legend = false, ma
   const axis = { gridcolor: style("grid"), zeroline: false, automargin: true };
   const ends = [...traces.flatMap((trace) => [trace.x[0], trace.x.at(-1)]), ...marks.map((mark) => mark.x)].filter(Number.isFinite);
   const middle = (Math.min(...ends) + Math.max(...ends)) / 2;
-  const yRange = y.type === "log" ? y.range?.map((end) => 10 ** end) : y.range;
+  const heights = marks.length ? [...traces.flatMap((trace) => trace.y ?? []), ...marks.map((mark) => mark.y)].filter(Number.isFinite) : [];
+  const yRange = heights.reduce(([low, high], height) => [Math.min(low, height), Math.max(high, height)], [Infinity, -Infinity]);
   const layout = {
     uirevision: revision,
     margin: { l: 44, r: 12, t: 8, b: 34 },
