@@ -309,7 +309,7 @@ def test_with_no_room_for_a_journal_each_deleted_run_is_whole_or_gone(lab, monke
         assert all(paths == whole.get(name) for name, paths in files().items())
         lab.reset()
     with lab.opened():
-        assert ACTIONS["delete"](lab).done == ["done", "other"]
+        assert ACTIONS["delete"](lab).done == ["done", "other", "scored"]
     assert lab.contents() == after != before
 
 
