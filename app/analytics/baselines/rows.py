@@ -37,7 +37,7 @@ def level_key(member: GroupMember, metric: str) -> str:
 
     In a turn-based game they do not, since training is self-play, and the baseline played the opponent.
     """
-    is_swapped = member.run.baseline and metric.startswith("train_") and measure_of_metric(metric)
+    is_swapped = member.run.baseline and metric.startswith("train_") and bool(measure_of_metric(metric))
     is_swapped = is_swapped and not is_of_a_game(member.run.keys)
     return f"eval_{measure_of_metric(metric)}" if is_swapped else metric
 
