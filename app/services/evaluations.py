@@ -240,6 +240,16 @@ def queue_evaluation(
     return QueuedEvaluation(name, env, yardstick, runs, warnings)
 
 
+def take_from_queue(workspace: Workspace, folder: Path) -> bool:
+    """Remove an evaluation's job, so that the caller can score it. False if a worker has taken it first."""
+    with workspace.changing() as change:
+        job = jobs.lock_active(change.connection, job_name(folder))
+        if job is None or job.state != "queued":
+            return False
+        jobs.forget(change.connection, [job.run_id])
+        return True
+
+
 def delete_evaluation(workspace: Workspace, name: str, env: str | None = None) -> None:
     """Delete an evaluation's scores, and end those that are pending. The name is then free."""
     with workspace.changing() as change:

@@ -9,6 +9,7 @@ from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, Too
 if TYPE_CHECKING:
     from rlboard.client import Client
     from rlboard.env_factory.make import make_env
+    from rlboard.env_factory.masks import action_mask
     from rlboard.logger import RunLogger, start_run
     from rlboard.spec.algorithms import AlgorithmEntry
     from rlboard.spec.params import Params
@@ -41,6 +42,7 @@ __all__ = [
     "Task",
     "TooBusy",
     "WrongState",
+    "action_mask",
     "export_onnx",
     "load_networks",
     "load_policy",
@@ -62,6 +64,7 @@ _HOMES = {
     "RunLogger": "rlboard.logger",
     "Sb3Callback": "rlboard.trainer.sb3",
     "Task": "rlboard.trainer.algorithms.protocol",
+    "action_mask": "rlboard.env_factory.masks",
     "export_onnx": "rlboard.trainer.playing.onnx_export",
     "load_networks": "rlboard.trainer.playing.policy",
     "load_policy": "rlboard.trainer.playing.policy",

@@ -47,7 +47,9 @@ for path in sys.argv[1:]:
 
 
 def runnable(language=None):
-    return [each for each in examples(language) if not any(re.match(why, each.text) for why in NOT_RUN)]
+    """test_battery_example.py runs the worked example, whose commands depend on one another."""
+    found = [each for each in examples(language) if each.page != "your-problem.md"]
+    return [each for each in found if not any(re.match(why, each.text) for why in NOT_RUN)]
 
 
 def every(found):

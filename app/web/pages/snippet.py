@@ -27,18 +27,22 @@ policy = rlboard.load_policy(path)
 policy.reset()
 """
 _PLAY_ALONE = """\
-observation, _ = env.reset()
+observation, info = env.reset()
 total, ended = 0.0, False
 while not ended:
-    observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
+    action = policy.act(observation{mask})
+    observation, reward, terminated, truncated, info = env.step(action)
     total, ended = total + reward, terminated or truncated
 print(total)"""
 _PLAY_ALL_SIDES = """\
-observations, _ = env.reset()
+observations, infos = env.reset()
 total = 0.0
 while env.agents:
-    actions = {player: policy.act(observations[player], player) for player in env.agents}
-    observations, rewards, *_ = env.step(actions)
+    actions = dict()
+    for player in env.agents:
+        observation, info = observations[player], infos.get(player)
+        actions[player] = policy.act(observation, player{mask})
+    observations, rewards, _, _, infos = env.step(actions)
     total += sum(rewards.values())
 print(total)"""
 _PLAY_IN_TURN = """\
@@ -47,8 +51,10 @@ returns = dict.fromkeys(env.possible_agents, 0.0)
 for player in env.agent_iter():
     observation, reward, terminated, truncated, info = env.last()
     returns[player] += reward
-    ended = terminated or truncated
-    env.step(None if ended else policy.act(observation, player, mask=info.get("action_mask")))
+    if terminated or truncated:
+        env.step(None)
+    else:
+        env.step(policy.act(observation, player{mask}))
 print(returns)"""
 _READ_TENSORS = """\
 state = safetensors.torch.load_file(path)  # for your model's load_state_dict
@@ -129,4 +135,7 @@ def loading_snippet(run: Run, origin: str, imports: Sequence[str] = ()) -> str:
     play = _PLAY_ALL_SIDES if has_players else _PLAY_ALONE
     if has_players and is_of_a_game(run.keys):
         play = _PLAY_IN_TURN
+    mask_arguments = "env, observation, info, player" if has_players else "env, observation, info"
+    is_masked = run.params.get("action_masks")
+    play = play.format(mask=f", mask=rlboard.action_mask({mask_arguments})" if is_masked else "")
     return f"{head}\n\n{_import_user_code(run, imports)}{fetch}{_LOAD.format(make_env=make_env)}{play}"

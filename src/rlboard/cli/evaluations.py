@@ -3,12 +3,22 @@
 import json
 import warnings
 from collections import Counter
+from contextlib import ExitStack, closing
+from operator import methodcaller
 from typing import Annotated, Any
 
 import typer
 
 from rlboard.cli.connecting import AnyClient, connect
-from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption, whole_number
+from rlboard.cli.options import (
+    DataOption,
+    Format,
+    FormatOption,
+    ImportOption,
+    UrlOption,
+    data_folder,
+    whole_number,
+)
 from rlboard.cli.output import print_records, print_rows, tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -31,6 +41,19 @@ def _print_scores(runs: list[Record], name: str, output: Format) -> list[str]:
     for warning in dict.fromkeys(warning for _, part in parts for warning in part["warnings"]):
         tell(warning)
     return [f"{run} failed: {part['error']}" for run, part in parts if part["state"] == "failed"]
+
+
+def _named(runs: list[Record], name: str, task: Record) -> Record:
+    """The modules and files behind an evaluation, as a spec would name them, for `submitting`."""
+    earlier = [part["task"] for run in runs for part in run["evaluations"] if part["name"] == name]
+    opponents = [task["opponent"], *(each.get("opponent") for each in (*earlier, runs[0]["evaluation"]))]
+    return {
+        "env": runs[0]["env"],
+        "env_kwargs": {"new": task["env_kwargs"], "earlier": earlier, "trained": runs[0]["env_kwargs"]},
+        "wrappers": [wrapper for run in runs for wrapper in run["wrappers"]],
+        "evaluation": {"test_options": task["test_options"], "opponent": next(filter(None, opponents), None)},
+        "policy": next((run["algorithm"] for run in runs if ":" in run["algorithm"]), ""),
+    }
 
 
 def rescore(
@@ -63,10 +86,12 @@ def rescore(
     """Queue finished runs' best weights to play the same episodes of one task.
 
     `rlboard best --rank-by NAME/return` then ranks them together, whatever each trained on. With a name that
-    is in use, the task may be left out, and the runs are added to it.
+    is in use, the task may be left out, and the runs are added to it. With --wait and no server on the data
+    folder, they play in the foreground.
     """
     from rlboard.cli.submitting import submitting
     from rlboard.client import wait_for_evaluation
+    from rlboard.rundir.address import find_server
 
     if bool(runs) == bool(env):
         raise InvalidInput("RUN", "give the ids of some runs, or else --env")
@@ -80,25 +105,22 @@ def rescore(
     with connect(url, data, imports) as client:
         found = [client.run(run) for run in runs] if runs else _finished_runs(client, env)
 
-    def send(client: AnyClient) -> list[Record]:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            queued = client.rescore(found, name, **task)
+    folder = data_folder(data)
+    with ExitStack() as stack:
+        caught = stack.enter_context(warnings.catch_warnings(record=True))
+        warnings.simplefilter("always", UserWarning)
+        if url or find_server(folder) or not folder.runs.is_dir():
+            send = methodcaller("rescore", found, name, **task)
+            client, queued = stack.enter_context(
+                submitting(_named(found, name, task), send, url, data, imports)
+            )
+        else:
+            from rlboard.cli.local_client import LocalClient
+
+            client = local = stack.enter_context(closing(LocalClient(folder, imports or ())))
+            queued = (local.rescore_here if wait else local.rescore)(found, name, **task)
         for warning in caught:
             tell(str(warning.message))
-        return queued
-
-    # As a spec would name them, to decide whether the server could check them.
-    earlier = [part["task"] for run in found for part in run["evaluations"] if part["name"] == name]
-    opponents = [opponent, *(each.get("opponent") for each in (*earlier, found[0]["evaluation"]))]
-    named = {
-        "env": found[0]["env"],
-        "env_kwargs": {"new": task["env_kwargs"], "earlier": earlier, "trained": found[0]["env_kwargs"]},
-        "wrappers": [wrapper for run in found for wrapper in run["wrappers"]],
-        "evaluation": {"test_options": task["test_options"], "opponent": next(filter(None, opponents), None)},
-    }
-    named["policy"] = next((run["algorithm"] for run in found if ":" in run["algorithm"]), "")
-    with submitting(named, send, url, data, imports) as (client, queued):
         if wait:
             queued = wait_for_evaluation(client.run, queued, name)
     if failures := _print_scores(queued, name, output):

@@ -27,6 +27,7 @@ from rlboard.spec.env_trust import OWNER
 from rlboard.spec.run import Extension, RunPatch, RunSpec
 
 if TYPE_CHECKING:
+    from rlboard.app.index.runs import Run
     from rlboard.app.services.runs import RunService
     from rlboard.app.services.sweeps import SweepService
 
@@ -81,6 +82,32 @@ class LocalClient:
         return _records(runs)
 
     def rescore(self, runs: Iterable[Record], name: str, **task: Any) -> list[Record]:
+        queued = self._queue_evaluation(runs, name, task)
+        tell(self._queued.replace("to train.", "to play."))
+        return _records(queued)
+
+    def rescore_here(self, runs: Iterable[Record], name: str, **task: Any) -> list[Record]:
+        """As `rescore`, but played at once in this process. `Client` has no such method."""
+        from rlboard.app.services.evaluations import take_from_queue
+        from rlboard.cli.output import output_to_stderr
+        from rlboard.rundir.status import status_or_none
+        from rlboard.trainer.worker import work
+
+        queued = self._queue_evaluation(runs, name, task)
+        folders = [
+            Path(run.path, part.folder) for run in queued for part in run.evaluations if part.name == name
+        ]
+        for folder in folders:
+            if take_from_queue(self._workspace, folder):
+                with output_to_stderr():
+                    work(folder, self._workspace.imports)
+                if (status := status_or_none(folder)) and status.state == "cancelled":
+                    raise KeyboardInterrupt
+        for run in queued:
+            self._workspace.index.refresh_files(run.id)
+        return [self.run(run.id) for run in queued]
+
+    def _queue_evaluation(self, runs: Iterable[Record], name: str, task: Mapping[str, Any]) -> list["Run"]:
         from rlboard.app.services.evaluations import queue_evaluation
         from rlboard.spec.evaluations import EvaluationRequest
 
@@ -88,8 +115,7 @@ class LocalClient:
         queued = queue_evaluation(self._scanned, request)
         for warning in queued.warnings:
             warnings.warn(warning, stacklevel=2)
-        tell(self._queued.replace("to train.", "to play."))
-        return _records(queued.runs)
+        return queued.runs
 
     def evaluations(self, **filters: Any) -> list[Record]:
         from rlboard.app.services.evaluations import list_evaluations

@@ -143,3 +143,8 @@ class MaskReader:
             )
             raise InvalidInput("env", cause)
         return self.layout.checked(given)
+
+
+def action_mask(env: Any, observation: Any, info: Any, player: Any = None) -> Mask:
+    """The mask for `policy.act`, from wherever the environment gives it. Call it after `reset` or `step`."""
+    return MaskReader(env).read(observation, info, player)
