@@ -111,7 +111,7 @@ def test_neurogym_trials_are_episodes_and_follow_the_seed():
     first, again = (list(play(Oracle(env), env, 20, seed=5)) for _ in range(2))
     assert first == again
     # NeuroGym pays for a go, at the first step of the decision, and nothing for holding back.
-    assert set(first) == {(1, 8, False), (0, 12, False)}
+    assert {(each.score, each.length, each.is_cut) for each in first} == {(1, 8, False), (0, 12, False)}
     with pytest.raises(InvalidInput, match=r"nearest is '(neurogym|rlboard)/GoNogo-v0'"):
         make_env("GoNogo-v0")
 

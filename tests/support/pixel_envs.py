@@ -20,13 +20,14 @@ class Lamp(gymnasium.Env):
     """A noisy picture is dark or bright, and the action should say which. The reward is `pay` if it does.
 
     With `ends`, every episode is one step long, shows the same picture, pays anyway, and ends that way.
+    A `pay` of NaN begins only after ten steps, or the check at submission would refuse it.
     """
 
     def __init__(self, shape=(6, 6, 3), dtype="uint8", continuous=False, pay=1.0, clip=False, ends=None):
         self.observation_space = spaces.Box(0, 255, tuple(shape), np.dtype(dtype))
         self.action_space = spaces.Box(-1, 1, (1,), np.float32) if continuous else spaces.Discrete(2)
         self.metadata = {"clip_rewards": clip}
-        self.pay, self.ends = float(pay), ends
+        self.pay, self.ends, self.steps = float(pay), ends, 0
 
     def observe(self):
         space = self.observation_space
@@ -42,7 +43,9 @@ class Lamp(gymnasium.Env):
     def step(self, action):
         if self.ends:
             return self.observe(), self.pay, self.ends == "terminated", self.ends == "truncated", {}
-        reward = self.pay * ((np.sum(action) > 0) == self.bright)
+        self.steps += 1
+        pay = 0.0 if np.isnan(self.pay) and self.steps <= 10 else self.pay
+        reward = pay * ((np.sum(action) > 0) == self.bright)
         return self.observe(), reward, False, False, {}
 
 

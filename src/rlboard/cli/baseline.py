@@ -118,10 +118,10 @@ def baseline(
                 tell(str(warning.message))
             runs = wait_for(client.run, runs) if wait else runs
         else:
-            from rlboard.cli.local_client import LocalClient
+            from rlboard.cli.foreground_client import ForegroundClient
 
-            client = stack.enter_context(closing(LocalClient(folder, imports or ())))
-            runs, wait = client.score_baseline(fields), True
+            client = stack.enter_context(closing(ForegroundClient(folder, imports or ())))
+            runs, wait = client.baseline(fields), True
         print_records(runs, output, _COLUMNS)
         if wait:
             require_finished(runs)

@@ -115,10 +115,12 @@ def rescore(
                 submitting(_named(found, name, task), send, url, data, imports)
             )
         else:
+            from rlboard.cli.foreground_client import ForegroundClient
             from rlboard.cli.local_client import LocalClient
 
-            client = local = stack.enter_context(closing(LocalClient(folder, imports or ())))
-            queued = (local.rescore_here if wait else local.rescore)(found, name, **task)
+            kind = ForegroundClient if wait else LocalClient
+            client = stack.enter_context(closing(kind(folder, imports or ())))
+            queued = client.rescore(found, name, **task)
         for warning in caught:
             tell(str(warning.message))
         if wait:

@@ -86,27 +86,6 @@ class LocalClient:
         tell(self._queued.replace("to train.", "to play."))
         return _records(queued)
 
-    def rescore_here(self, runs: Iterable[Record], name: str, **task: Any) -> list[Record]:
-        """As `rescore`, but played at once in this process. `Client` has no such method."""
-        from rlboard.app.services.evaluations import take_from_queue
-        from rlboard.cli.output import output_to_stderr
-        from rlboard.rundir.status import status_or_none
-        from rlboard.trainer.worker import work
-
-        queued = self._queue_evaluation(runs, name, task)
-        folders = [
-            Path(run.path, part.folder) for run in queued for part in run.evaluations if part.name == name
-        ]
-        for folder in folders:
-            if take_from_queue(self._workspace, folder):
-                with output_to_stderr():
-                    work(folder, self._workspace.imports)
-                if (status := status_or_none(folder)) and status.state == "cancelled":
-                    raise KeyboardInterrupt
-        for run in queued:
-            self._workspace.index.refresh_files(run.id)
-        return [self.run(run.id) for run in queued]
-
     def _queue_evaluation(self, runs: Iterable[Record], name: str, task: Mapping[str, Any]) -> list["Run"]:
         from rlboard.app.services.evaluations import queue_evaluation
         from rlboard.spec.evaluations import EvaluationRequest
@@ -138,24 +117,6 @@ class LocalClient:
         for warning in queued.warnings:
             warnings.warn(warning, stacklevel=2)
         return _records(queued.runs)
-
-    def score_baseline(self, spec: Mapping[str, Any], /) -> list[Record]:
-        """As `baseline`, but scored at once in this process, with no queue. `Client` has no such method."""
-        from rlboard.app.services.baselines import check_baseline, warnings_of
-        from rlboard.cli.output import output_to_stderr
-        from rlboard.cli.training import work_in_foreground
-        from rlboard.rundir.layout import new_run_id
-        from rlboard.spec.baseline import BaselineSpec
-
-        parsed = BaselineSpec.parse(spec)
-        config = check_baseline(self._scanned, parsed)
-        run_id = new_run_id(config.algorithm, config.env, config.seed)
-        with output_to_stderr():
-            work_in_foreground(self._workspace.data, run_id, config, imports=self._workspace.imports)
-        run = self._workspace.current_run(run_id)
-        for warning in warnings_of(self._workspace, parsed, run):
-            tell(warning)
-        return [_record(run)]
 
     def leaderboard(self, env: str | None = None, **options: Any) -> Record:
         from rlboard.app.analytics.leaderboard import leaderboard
