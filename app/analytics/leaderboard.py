@@ -141,7 +141,7 @@ def _baseline_row(result: TaskResult, baseline: BaselineRow, place: int) -> Row:
         equal_seeds=None,
         n=int(score is not None),
         failed=int(run.state == "failed"),
-        steps=0,
+        steps=None,
         verdict=result.baselines.short_verdict(baseline),
         tied_with_best=score is not None and not (verdict and verdict.finding == "better"),
         clear_lead=False,
@@ -229,7 +229,7 @@ def summarise_board(result: TaskResult) -> BoardSummary:
     return BoardSummary(
         task=board.task,
         metric=board.metric,
-        goal=board.scoring.goal,
+        goal=board.scoring.direction,
         headline=headline(result),
         total=len(result.listed_rows),
         weights=weights,

@@ -132,18 +132,18 @@ def describe_sweep(
     query, scoring = query or RunQuery(), scoring or Scoring()
     runs = {position: snapshot.runs[id_] for position, id_ in enumerate(record.runs) if id_ in snapshot.runs}
     own_runs = dataclasses.replace(query, env=record.spec["base"]["env"], sweep=record.id)
-    shown = runs
+    shown, criterion = runs, next((run.criterion for run in runs.values()), BY_RETURN)
     if query.given() or scoring.given():
         found = {run.id: run for run in find_runs(snapshot, own_runs, scoring)}
         shown = {position: found[run.id] for position, run in runs.items() if run.id in found}
     elif any(run.criterion != BY_RETURN for run in runs.values()):
-        own = Scoring(rank_by=next(iter(runs.values())).criterion.metric)
+        own = Scoring(rank_by=criterion.metric, goal=criterion.goal)
         shown = dict(zip(runs, rescored(snapshot, list(runs.values()), own), strict=True))
     params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
     if not is_population:
         best = _best_run(snapshot, own_runs, scoring)
-    elif refused := [*query.given(), *scoring.given().keys() & {"goal"}]:
+    elif refused := [*query.given(), *(["goal"] if scoring.goal not in (None, criterion.goal) else [])]:
         raise InvalidInput(
             refused[0], "cannot go with a population, which chooses its winner on validation episodes"
         )

@@ -85,7 +85,9 @@ class Scoring(Options):
 
     score: Score = _option("final", "How a curve becomes one number.")
     rank_by: str | None = _option(None, "The metric to score. By default, the runs' own choice or a return.")
-    goal: Goal = _option("max", "Whether the highest or the lowest score is best.")
+    goal: Goal | None = _option(
+        None, "Whether the highest or the lowest score is best. By default, the runs' own choice or max."
+    )
     budget: int | None = _option(None, "Compare at this many steps.", least=1, most=2**53)
     window: int = _option(DEFAULT_WINDOW, "Values in a window, for the score window.", least=1, most=10**6)
 
@@ -124,6 +126,11 @@ class Scoring(Options):
         return f"test_{self.measure}"
 
     @property
+    def direction(self) -> Goal:
+        """The goal, which is `max` if neither the request nor the runs name one."""
+        return self.goal or "max"
+
+    @property
     def sign(self) -> int:
         """1 or -1, so that a score times this is higher where it is better."""
-        return 1 if self.goal == "max" else -1
+        return 1 if self.direction == "max" else -1

@@ -63,8 +63,8 @@ function queryOf(form) {
   }
   // Drop the parameters that applied only to an earlier choice.
   if (params.get("score") !== "window") params.delete("window");
-  if (params.get("score") === "test") params.delete("rank_by");
   const now = new URLSearchParams(location.search);
+  if (params.get("score") === "test" && now.get("score") !== "test") params.delete("rank_by");
   if (now.has("rank_by") && !params.has("rank_by")) params.delete("goal");
   if (params.get("env") !== now.get("env")) for (const name of ["task", "no_env"]) params.delete(name);
   return params;

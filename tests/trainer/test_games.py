@@ -17,10 +17,12 @@ from rlboard.env_factory.inspection import inspect_env, inspect_here
 from rlboard.env_factory.make import build_env
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.layout import DataFolder
+from rlboard.search.plan import plan
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.env_trust import OWNER, UNTRUSTED
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
+from rlboard.spec.sweep import SweepSpec
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.buffers.transitions import new_outcome
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
@@ -299,6 +301,13 @@ def test_the_weights_play_in_a_users_loop_as_onnx_in_a_video_and_with_evaluate(t
 def test_a_refusal_names_the_cause(fields, says):
     with pytest.raises(InvalidInput, match=says):
         resolve(RunSpec.parse(spec_of(**fields)), inspect_here)
+
+
+def test_a_population_needs_evaluations_to_select_on():
+    base = spec_of(evaluation={"every": 0})
+    spec = SweepSpec.parse({"method": "pbt", "base": base, "space": {"ent_coef": {"uniform": [0, 0.1]}}})
+    with pytest.raises(InvalidInput, match=r"base\.evaluation\.every: cannot be 0"):
+        plan(spec, "sweep", inspect_here, lambda config: None)
 
 
 def test_a_rule_needs_trust_and_makes_a_task_of_its_own(tmp_path):

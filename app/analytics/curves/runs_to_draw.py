@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from rlboard.app.analytics.filters.listing import default_order, find_runs, sort_runs
+from rlboard.app.analytics.filters.listing import as_these_chose, default_order, find_runs, sort_runs
 from rlboard.app.analytics.filters.selection import select_runs, select_tasks
 from rlboard.app.analytics.leaderboard import task_results
 from rlboard.app.analytics.ranking.rescoring import rescored
@@ -47,6 +47,7 @@ def runs_to_draw(
     else:
         raise InvalidInput("runs", "give runs, groups or env")
     if scoring.given():
+        scoring = as_these_chose(snapshot, (member.run for member in members), scoring)
         scored = rescored(snapshot, [member.run for member in members], scoring)
         best_first = sort_runs(scored, default_order(scoring))
         places = {run.id: place for place, run in enumerate(best_first)}

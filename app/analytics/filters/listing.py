@@ -21,7 +21,14 @@ def default_order(scoring: Scoring) -> str:
     """The newest first; or the best first, once any scoring is asked for."""
     if not scoring.given():
         return NEWEST_FIRST
-    return ("-" if scoring.goal == "max" else "") + scoring.score_name
+    return ("-" if scoring.direction == "max" else "") + scoring.score_name
+
+
+def as_these_chose(snapshot: Snapshot, runs: Iterable[Run], scoring: Scoring) -> Scoring:
+    """Any scoring that is asked for, with the runs' own metric and goal where it names none."""
+    if not scoring.given():
+        return scoring
+    return as_the_runs_chose(scoring, [snapshot.groups[id_] for id_ in {run.group for run in runs}])
 
 
 def find_runs(snapshot: Snapshot, query: RunQuery, scoring: Scoring, sort: str | None = None) -> list[Run]:

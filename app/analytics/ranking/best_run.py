@@ -103,12 +103,12 @@ def _is_validated_on(run: Run, criterion: Criterion) -> bool:
 def rank_weights(members: list[GroupMember], summaries: Summaries, scoring: Scoring) -> RowWeights:
     """Rank a row's weights by validation, where that measured what is asked for, and otherwise by score."""
     drops = [0.0]
-    criterion = Criterion(scoring.rank_by or "", scoring.goal)
+    criterion = Criterion(scoring.rank_by or "", scoring.direction)
     if isinstance(scoring, NamedScoring):
         # Weights with no such score cannot be said to be good at the task.
         scored = [member for member in members if member.run.best and summaries[member.run.id].metric]
         runs = [(_rank_by_score(member, summaries, scoring), member) for member in scored]
-    elif scoring.goal == "max" and scoring.rank_by in RETURNS and scoring.budget is None:
+    elif scoring.direction == "max" and scoring.rank_by in RETURNS and scoring.budget is None:
         runs = [(_rank_by_validation(member), member) for member in _candidates(members)]
         for best in (member.run.best for member in members):
             if best and best.eval_return is not None and best.validation_return is not None:

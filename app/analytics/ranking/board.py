@@ -28,7 +28,7 @@ class Board:
 
     `ranked` has the rows with a score. `rows` also has those that are listed without one. `all_rows` also has
     those with nothing to show yet. `labels` stand in for the groups' usual ones. With `follows_runs`,
-    a scoring that names no metric takes the one that most rows chose their best weights on.
+    a scoring that names no metric or no goal takes what most rows chose their best weights on.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Board:
         self.group_labels = labels or snapshot.envs[task.env].labels
         self.snapshot, self.task, self.groups, self.by_run = snapshot, task, groups, by_run
         self.metric = scoring.test_metric if scoring.is_test else (scoring.rank_by or usual_metric(groups))
-        self.scoring = dataclasses.replace(scoring, rank_by=self.metric)
+        self.scoring = dataclasses.replace(scoring, rank_by=self.metric, goal=scoring.direction)
         self.sorted_rows = rank(snapshot, task, groups, self.scoring, by_run)
         self.failing = list(self.sorted_rows.failing.values())
         """The rows with failed seeds, each of which scores the worst value that any run here has logged."""

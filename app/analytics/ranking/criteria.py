@@ -8,6 +8,7 @@ from operator import attrgetter
 from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.groups import Group
 from rlboard.queries import Scoring
+from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import BY_RETURN, Criterion, key_of_metric, measure_of_metric
 
 
@@ -18,11 +19,26 @@ def usual_criterion(groups: Sequence[Group]) -> Criterion:
 
 
 def as_the_runs_chose(scoring: Scoring, groups: Sequence[Group]) -> Scoring:
-    """A scoring that names no metric takes the metric and the goal of the `usual_criterion`."""
-    if scoring.rank_by or (criterion := usual_criterion(groups)) == BY_RETURN:
+    """Fill in what a scoring leaves open.
+
+    With no metric, it takes that of the `usual_criterion`. With no goal, it takes the goal of the groups that
+    chose their weights on the same measure, so a cost is lowest first in training, tests and evaluations.
+    """
+    if not scoring.rank_by:
+        if (criterion := usual_criterion(groups)) == BY_RETURN:
+            return scoring
+        return dataclasses.replace(scoring, rank_by=criterion.metric, goal=scoring.goal or criterion.goal)
+    if scoring.goal:
         return scoring
-    goal = "min" if scoring.goal == "min" else criterion.goal
-    return dataclasses.replace(scoring, rank_by=criterion.metric, goal=goal)
+    measure = _measure_of(scoring.rank_by)
+    on_measure = [group for group in groups if group.criterion.measure == measure]
+    return dataclasses.replace(scoring, goal=usual_criterion(on_measure).goal)
+
+
+def _measure_of(metric: str | None) -> str | None:
+    """The measure behind a metric, also behind an evaluation's `NAME/info/KEY`."""
+    named = split_metric(metric)
+    return measure_of_metric(metric) or (named[1] if named else None)
 
 
 def _mixed_rules(key: str, groups: Sequence[Group], label: Callable[[Group], str]) -> Iterator[str]:
@@ -45,7 +61,7 @@ def criteria_warnings(
     if len(criteria) > 1:
         yield f"The rows chose their best weights on different things: {some_of(list(map(str, criteria)))}."
     for criterion in sorted(criteria - {BY_RETURN}):
-        if criterion.measure == measure_of_metric(scoring.rank_by) and criterion.goal != scoring.goal:
+        if criterion.measure == _measure_of(scoring.rank_by) and criterion.goal != scoring.direction:
             yield f"Runs here aim at {criterion}, which this order reverses; use goal={criterion.goal}."
     if not scoring.is_test and (stopped := sum(map(attrgetter("stopped_early"), groups))):
         yield (

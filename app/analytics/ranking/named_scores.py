@@ -65,6 +65,12 @@ def named_summary(snapshot: Snapshot, run: Run, own: ScoreSummary, scoring: Name
     return ScoreSummary(scoring.test_metric, run.step, scores, worst=value, returns=own.returns)
 
 
+def has_failed_evaluation(snapshot: Snapshot, run: Run, scoring: NamedScoring) -> bool:
+    """Whether the run's weights failed to play the evaluation's episodes."""
+    score = counted_score(snapshot, run, scoring.name)
+    return score is not None and score.state == "failed"
+
+
 def may_be_named_metric(snapshot: Snapshot, metric: str) -> bool:
     """Whether an evaluation gives this metric, or may yet."""
     parts = split_metric(metric)

@@ -43,7 +43,7 @@ def check_metric(snapshot: Snapshot, scoring: Scoring) -> None:
 
 def _is_kept(member: GroupMember, scoring: Scoring) -> bool:
     """Whether the member's own summary is the one for this scoring."""
-    is_usual = scoring.budget is None and scoring.window == DEFAULT_WINDOW and scoring.goal == "max"
+    is_usual = scoring.budget is None and scoring.window == DEFAULT_WINDOW and scoring.goal != "min"
     is_return = scoring.measure == RETURN
     return is_usual and is_return and (scoring.is_test or scoring.rank_by in (None, member.summary.metric))
 

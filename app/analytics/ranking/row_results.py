@@ -9,7 +9,7 @@ from statistics import median_low
 from typing import NamedTuple, get_args
 
 from rlboard.app.analytics.ranking.best_run import RowWeights, rank_weights
-from rlboard.app.analytics.ranking.named_scores import NamedScoring
+from rlboard.app.analytics.ranking.named_scores import NamedScoring, has_failed_evaluation
 from rlboard.app.analytics.ranking.rescoring import summaries_of
 from rlboard.app.analytics.ranking.seeds import Seed, SeedStatus, as_seed, seeds_of
 from rlboard.app.analytics.stats.confidence_intervals import Sample
@@ -170,6 +170,12 @@ def _row_result(
         ended[_status(seed, summaries[seed.member.run.id], scoring)].append(seed.member)
 
     counted, failed = _with_scores(ended["finished"], summaries, scoring), ended["failed"]
+    if counted and isinstance(scoring, NamedScoring):
+        # Leaving out the seeds that could not play the task would flatter the rest.
+        for member in list(ended["finished"]):
+            if has_failed_evaluation(snapshot, member.run, scoring):
+                ended["finished"].remove(member)
+                failed.append(member)
     has_ended = bool(counted or failed)
     if not (has_ended or scoring.is_test or scoring.budget):
         counted = _so_far(snapshot, ended, summaries, scoring)

@@ -76,6 +76,6 @@ def aggregate_page(
         problem=problem,
         scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),
         profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS] if row.profile],
-        **filter_values(snapshot.runs.values(), query, scoring),
+        **filter_values(snapshot.runs.values(), query, scoring, follows_runs=False),
         settings=choices | query.given() | scoring.given(),
     )

@@ -95,21 +95,29 @@ def scale_of_board(rows: Sequence[Row]) -> tuple[float, float]:
     return scale_for([(row.score, row.low, row.high) for row in rows], seeds)
 
 
-def _rankings(runs: Collection[Run], scoring: Scoring) -> dict[str, str]:
+def _rankings(runs: Collection[Run], scoring: Scoring, follows_runs: bool) -> dict[str, str]:
     """Return the options of the Rank by menu. Beside the score `test`, only what a test measures."""
     choices = metric_choices(runs, scoring.rank_by)
     if scoring.score == "test":
         tested = [key for key in choices if key.startswith("test_") and measure_of_metric(key)]
         keys = [*tested, scoring.rank_by] if scoring.rank_by or len(tested) > 1 else []
         choices = {"": ""} | {key: key for key in keys if key}
-    have_chosen = any(run.evaluation.get("rank_by") for run in runs)
+    have_chosen = follows_runs and any(run.evaluation.get("rank_by") for run in runs)
     return choices | {"": "the runs' choice" if have_chosen else "the return"}
 
 
-def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> dict[str, Any]:
+def _goals(runs: Collection[Run], follows_runs: bool) -> dict[str, str]:
+    """Return the options of the Best is menu. The first is what a request with no goal gets."""
+    have_chosen = follows_runs and any(run.evaluation.get("goal") == "min" for run in runs)
+    return ({"": "the runs' choice"} if have_chosen else {}) | {"max": "highest", "min": "lowest"}
+
+
+def filter_values(
+    runs: Collection[Run], query: RunQuery, scoring: Scoring, follows_runs: bool = True
+) -> dict[str, Any]:
     """Return what templates need to show the filters and scoring, and to pass them on in links.
 
-    The menus offer the tags and metrics of `runs`.
+    The menus offer the tags and metrics of `runs`, and with `follows_runs`, their own choice.
     """
     tags = sorted({tag for run in runs for tag in run.tags})[:_MOST_TAGS]
     return {
@@ -119,5 +127,6 @@ def filter_values(runs: Collection[Run], query: RunQuery, scoring: Scoring) -> d
         "scoring": scoring,
         "selection": query.given() | scoring.given(),
         "tags": {"": "any"} | {tag: tag for tag in (*tags, query.tag) if tag},
-        "rankings": _rankings(runs, scoring),
+        "rankings": _rankings(runs, scoring, follows_runs),
+        "goals": _goals(runs, follows_runs),
     }

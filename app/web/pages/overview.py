@@ -159,7 +159,8 @@ class Panel:
 
         layout = snapshot.envs[self.task.env]
         self.evaluations = sorted(layout.yardsticks)
-        self.has_other_tasks = len(layout.tasks()) > 1 and any(run.can.play for run in runs)
+        trained_tasks = [task for task in layout.tasks() if task.groups or task.fresh]
+        self.has_other_tasks = len(trained_tasks) > 1 and any(run.can.play for run in runs)
 
         self.older_versions = [(version.task, _count_runs(version)) for version in older]
         with_code = [*runs, *(group.first.run for group in selected.baselines)]

@@ -10,7 +10,8 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.analytics.filters.conditions import Condition, compile_condition, parse_condition
 from rlboard.app.analytics.filters.fields import SECTIONS, Field, field
-from rlboard.app.analytics.filters.listing import default_order
+from rlboard.app.analytics.filters.listing import as_these_chose, default_order
+from rlboard.app.analytics.filters.selection import select_runs
 from rlboard.app.index.runs import Run
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, Offset, ScoringQuery, Text
@@ -79,10 +80,13 @@ def run_list(
     limit: Annotated[int, Query(ge=1, le=1000)] = _PAGE_SIZE,
     offset: Offset = 0,
 ) -> HTMLResponse:
-    index, order = context.workspace.index, sort or default_order(scoring)
+    index = context.workspace.index
     all_runs = index.runs()
     chips = [_filter_chip(text, all_runs) for text in dict.fromkeys(query.where)]
-    runs = [] if any(chip.problem for chip in chips) else context.runs.find(query, scoring, order)
+    is_valid, snapshot = not any(chip.problem for chip in chips), index.snapshot()
+    selected = select_runs(snapshot, query, scoring.played_on) if is_valid and scoring.given() else []
+    order = sort or default_order(as_these_chose(snapshot, selected, scoring))
+    runs = context.runs.find(query, scoring, order) if is_valid else []
     # The last page may have been emptied since it was linked to.
     offset = offset if offset < len(runs) else max(len(runs) - 1, 0) // limit * limit
     shown = runs[offset : offset + limit]

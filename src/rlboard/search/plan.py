@@ -11,6 +11,7 @@ from rlboard.credentials import hide_credentials
 from rlboard.errors import InvalidInput
 from rlboard.search.space import Point, count_points, distinct_points, draw_point, from_unit, grid_points
 from rlboard.spec.changes import changeable
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.resolve import Inspector, resolve
 from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
 from rlboard.spec.sweep import MAX_RUNS, Dimension, SweepSpec
@@ -164,6 +165,13 @@ def _plan_population(
     random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
     points = [draw_point(spec.space, random) for _ in range(size)]
     interval = _check_population(spec, _resolve(spec.base, points[0], inspect)[0])
+    if spec.base.evaluation.every == 0:
+        facts = inspect(EnvSpec.of(spec.base), spec.base.resources.env_seconds)
+        if facts.is_turn_based:
+            cause = (
+                "cannot be 0 in a turn-based game, whose members are selected on games against the opponent"
+            )
+            raise InvalidInput("base.evaluation.every", cause)
     evaluation = spec.base.evaluation.model_dump(exclude_unset=True)
     if evaluation.get("every") is None:
         evaluation["every"] = interval

@@ -88,6 +88,14 @@ def test_a_cost_is_better_when_lower(lab):
     assert lab.client.leaderboard()["warnings"] == []
 
 
+def test_baselines_are_not_spoken_of_as_trained_runs(lab):
+    add_baseline(lab, env_kwargs={"max_episode_steps": 9})
+    assert lab.rows("steps") == [(None,)]
+    assert "eval_return: each baseline's mean over its episodes." in lab.page()
+    add_trained(lab)
+    assert "trained on another task" not in lab.page()
+
+
 def test_a_baseline_on_top_changes_no_other_result(lab):
     best = add_trained(lab)[-1]
     add_trained(lab, [[1, 1, 1, 1], [2, 2, 2, 2], [3, 3, 3, 3]], "slow", params={"gamma": 0.5})

@@ -34,8 +34,22 @@ def test_a_board_follows_what_its_runs_chose_on(lab):
     assert lab.rows("score", rank_by="test_return") == [(10,), (5,)]
     assert lab.compare(cheap, dear)["probability_of_improvement"] == 1
     assert "Ranked by eval_info/cost, the lowest first" in lab.page()
-    assert "goal=min" in lab.client.leaderboard(rank_by="eval_info/cost")["warnings"][0]
     assert lab.server.api.get("/leaderboard?score=test&rank_by=eval_info/cots").status_code == 422
+
+
+def test_a_metric_alone_takes_the_runs_goal_and_a_goal_overrides_it(lab):
+    [cheap] = add_costly(lab, "cheap", 1, validated=1, tested=1, score=5)
+    [dear] = add_costly(lab, "dear", 2, validated=2, tested=2, score=10, algorithm="a2c")
+    for options in ({"rank_by": "eval_info/cost"}, {"rank_by": "test_info/cost"}, {"score": "test"}):
+        assert lab.rows("score", **options) == [(1,), (2,)]
+        assert lab.best(**options) == cheap.name
+        assert [run["name"] for run in lab.client.runs(**options)] == ["cheap", "dear"]
+        table = lab.source("/runs", **options)
+        assert table.index(cheap.name) < table.index(dear.name)
+    assert lab.rows("score", goal="max") == [(2,), (1,)]
+    assert lab.best(goal="max") == dear.name
+    assert "goal=min" in lab.client.leaderboard(goal="max")["warnings"][0]
+    assert '<select name="goal" data-default="">' in lab.source(rank_by="eval_info/cost")
 
 
 def test_a_key_that_is_added_up_in_two_ways_is_told(lab):

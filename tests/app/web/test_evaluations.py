@@ -54,8 +54,10 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def server(shared, originals):
+    (shared.data / "runs").mkdir(exist_ok=True)
     for name in TRAINED:
-        shutil.copytree(originals / name, shared.data / "runs" / name)
+        # Moved in whole, or a scan could take the subfolders of a half-made copy for runs.
+        shutil.copytree(originals / name, shared.data / name).rename(shared.data / "runs" / name)
         shared.client.run(name)
     yield shared
     assert not shared.client.bulk("delete", shared.client.runs())["failed"]
@@ -218,6 +220,20 @@ def test_a_baseline_plays_the_same_episodes_and_gets_a_paired_verdict(server):
     assert [row["score"] for row in board(server)["rows"] if row["algorithm"] == "random"] == [16.5]
     verdict = board(server)["boards"][0]["baseline_verdict"]
     assert verdict["difference"] == 0, verdict
+
+
+def test_a_seed_whose_evaluation_failed_counts_as_failed(server):
+    twin = shutil.copytree(server.data / "runs" / "dear", server.data / "twin")
+    config = json.loads((twin / "config.json").read_text())
+    (twin / "config.json").write_text(json.dumps(config | {"seed": 1}))
+    twin = twin.rename(server.data / "runs" / "twin")
+    server.client.run("twin")
+    post(server, ["dear", "twin"], env_kwargs={"price": 5}, test_options=[{"day": 0}, {"day": 1}])
+    [folder] = evaluation_folders(twin)
+    record_end(folder, "failed")
+    play(server, "dear", "twin")
+    row = board(server)["rows"][0]
+    assert (row["n"], row["failed"], row["score"]) == (2, 1, 16.5)
 
 
 def test_a_worker_scores_them_and_records_a_failure(originals, tmp_path):
