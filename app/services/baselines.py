@@ -9,7 +9,7 @@ from rlboard.app.services.submit import queue_runs
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.code_copies import missing_copies
-from rlboard.rundir.grants import check_allowed, latest_config
+from rlboard.rundir.grants import check_allowed, check_test_options, latest_config
 from rlboard.spec.baseline import (
     TASK_FIELDS,
     BaselineSpec,
@@ -55,6 +55,8 @@ def check_baseline(workspace: Workspace, spec: BaselineSpec) -> RunConfig:
     if spec.like is None:
         return resolve_baseline(spec, workspace.probe.inspector_for(None, spec.rule))
     run = config_of_like(workspace, spec.like)
+    if "test_options" not in spec.evaluation.model_fields_set:
+        check_test_options(workspace.data, run, workspace.trust)
     filled = spec.over(run)
     is_same_task = spec.model_fields_set.isdisjoint(set(TASK_FIELDS) - {"env"} | {"resources"})
     is_same_masks = run.params.get("action_masks") is not False and not run.baseline

@@ -19,7 +19,7 @@ from rlboard.rundir.code_copies import keep_copies, missing_copies
 from rlboard.rundir.commands import Kind, add_command, present_config, read_commands, withdraw_extension
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.disk import using_reserve
-from rlboard.rundir.grants import grant, lacks_grant, latest_config
+from rlboard.rundir.grants import check_test_options, grant, lacks_grant, latest_config
 from rlboard.rundir.layout import COMMANDS, STATUS
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.population import read_member_plan
@@ -267,13 +267,15 @@ class ControlService:
         if run.baseline and which == "current":
             raise WrongState("code: a baseline keeps its code; submit it again, to score the current one")
         lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
-        if not run.can.train or (which == "submitted" and not lost and not run.code.directory):
+        may_need_grant = run.code.directory or run.evaluation.get("test_options")
+        if not run.can.train or (which == "submitted" and not lost and not may_need_grant):
             return None
         config = latest_config(self._index.folder(run_id), "state")
         if lacks_grant(data, config):
             lost.append(f"the permission for what {run.env} names")
         if which == "submitted" and not lost:
             return None
+        check_test_options(data, config, self._workspace.trust)
         current = self._current_code(config)
         if current.fingerprint != run.code.fingerprint:
             if run.search:

@@ -50,12 +50,15 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
     trust.check(spec)
     for field, name in spec.named_modules.items():
         import_and_note([name], partial(_import_for, field))
+    activities: list[Activity] = []
     try:
         with watching() as making:
+            activities.append(making)
             bare = build_bare_env(spec, trust)
         with ExitStack() as stack:
             stack.callback(bare.close)
             with watching() as wrapping:
+                activities.append(wrapping)
                 env = with_opponent(wrap(bare, spec.wrappers, trust), spec, trust)
             stack.pop_all()
             stack.callback(env.close)
@@ -64,6 +67,7 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
             data = _data_named(spec, trust, [making, wrapping])
             code = _code_of(spec, bare, making, wrapping, data)
             with watching() as playing:
+                activities.append(playing)
                 masks = _try_steps(spec, env, bare)
             # The steps may have read more of a folder, or shown that a file is for output.
             if (used := _data_named(spec, trust, [making, wrapping, playing])) != data:
@@ -80,9 +84,11 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
                 mask_problem=masks.problem,
                 is_turn_based=is_turn_based(env),
             )
-    except InvalidInput:
-        raise
     except Exception as error:
+        # An error may quote what was read, so a folder that is not allowed is refused in its place.
+        _data_named(spec, trust, activities)
+        if isinstance(error, InvalidInput):
+            raise
         raise _why_not_made(spec, error) from error
 
 

@@ -19,7 +19,7 @@ from rlboard.rundir.config import read_run_config
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.baseline import RANDOM
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.env_trust import UNTRUSTED
+from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
 from rlboard.spec.run import RunConfig
 from rlboard.usercode.named import search_also
 
@@ -46,6 +46,21 @@ def _rule_grant_path(data: DataFolder, config: RunConfig) -> Path | None:
     return data.code / f"{hashlib.sha256(named.encode()).hexdigest()}.allowed"
 
 
+def _options_grant_path(data: DataFolder, config: RunConfig) -> Path | None:
+    """Where the grant for a run's `test_options` is, if it has any."""
+    if not config.evaluation.test_options:
+        return None
+    options = config.evaluation.model_dump(mode="json")["test_options"]
+    named = json.dumps(["options", config.env, config.code.directory, options], sort_keys=True)
+    return data.code / f"{hashlib.sha256(named.encode()).hexdigest()}.allowed"
+
+
+def check_test_options(data: DataFolder, config: RunConfig, trust: TrustPolicy = UNTRUSTED) -> None:
+    """Raise `InvalidInput` unless a stored run's `test_options` have a grant, or `trust` allows them."""
+    if (path := _options_grant_path(data, config)) and not path.is_file():
+        trust.check_values("evaluation.test_options", config.evaluation.test_options)
+
+
 def is_granted(data: DataFolder, env: EnvSpec) -> bool:
     """Whether a submission to this data folder was allowed to make exactly this environment."""
     return env.directory is not None and _grant_path(data, env).is_file()
@@ -53,17 +68,20 @@ def is_granted(data: DataFolder, env: EnvSpec) -> bool:
 
 def grant(data: DataFolder, config: RunConfig) -> None:
     """Record that the run's environments are allowed. Call it only for a config that was just checked."""
-    for env in envs_of(config):
-        if env.directory is not None and not is_granted(data, env):
+    of_envs = [_grant_path(data, env) for env in envs_of(config) if env.directory is not None]
+    for path in [*of_envs, _rule_grant_path(data, config), _options_grant_path(data, config)]:
+        if path and not path.is_file():
             data.create()
             data.code.mkdir(exist_ok=True)
-            write_bytes(_grant_path(data, env), b"")
-    if path := _rule_grant_path(data, config):
-        write_bytes(path, b"")
+            write_bytes(path, b"")
 
 
 def lacks_grant(data: DataFolder, config: RunConfig) -> bool:
     """Whether the run names modules or paths, and was not submitted to this data folder."""
+    try:
+        check_test_options(data, config)
+    except InvalidInput:
+        return True
     return any(env.directory is not None and not is_granted(data, env) for env in envs_of(config))
 
 
@@ -86,6 +104,7 @@ def check_allowed(data: DataFolder, config: RunConfig) -> None:
         for env in envs_of(config):
             if not is_granted(data, env):
                 UNTRUSTED.check(env)
+        check_test_options(data, config)
     except InvalidInput as error:
         cause = f"the run was not submitted to {data.path}, and names what is not allowed there ({error})"
         raise RlboardError(f"{cause}; allow that, and resume the run") from error

@@ -122,6 +122,18 @@ def _check_env_arguments(kwargs: dict[str, Any]) -> None:
         raise InvalidInput("env_kwargs.render_mode", "training has no screen to draw on; leave it out")
 
 
+def _check_stacked_frames(wrappers: Iterable[dict[str, Any]]) -> None:
+    """Refuse stacks of stacks, whose sizes multiply: three of them could take all of the memory."""
+    frames = 1
+    for position, wrapper in enumerate(wrappers):
+        size = wrapper["kwargs"].get("stack_size")
+        if wrapper["name"] == "FrameStackObservation" and isinstance(size, int):
+            frames *= size
+            if frames > _MAX_WRAPPER_COUNT:
+                cause = f"makes {frames:,} frames with the inner stacks; the limit is {_MAX_WRAPPER_COUNT:,}"
+                raise InvalidInput(f"wrappers.{position}.kwargs.stack_size", cause)
+
+
 @dataclass(frozen=True)
 class TrustPolicy:
     """Decides whether an environment may be made. Whoever makes one passes the policy for its source."""
@@ -157,6 +169,8 @@ class TrustPolicy:
             self.check_name(OPPONENT_FIELD, env.opponent)
         for position, wrapper in enumerate(env.wrappers):
             self._check_wrapper(f"wrappers.{position}", wrapper["name"], wrapper["kwargs"])
+        if not self.is_owner:
+            _check_stacked_frames(env.wrappers)
         for text in texts_of(env):
             self._check_text(text)
         _check_env_arguments(env.kwargs)
@@ -200,8 +214,9 @@ class TrustPolicy:
         )
 
     def _check_text(self, text: Text) -> None:
-        # A plain word is a path too, if there is such a file.
-        if self.vouches_for(text) or not (text.may_load or os.path.isfile(text.value)):
+        # A plain word is a path too, if there is such a file, or if it is the data folder's name.
+        is_data_folder = os.path.isdir(text.value) and os.path.realpath(text.value) == self.private
+        if self.vouches_for(text) or not (text.may_load or is_data_folder or os.path.isfile(text.value)):
             return
         if text.is_code_or_url:
             cause = f"{quote(text.value)} may name a file or code to load"
