@@ -58,7 +58,7 @@ def test_on_the_command_line(folder):
     assert "Beside timer" in trace
     assert "observation/stored" in (folder / "why.html").read_text()
     assert "ppo beats the baseline timer" in worn
-    assert "in worn/info/cost" in worn
+    assert "by worn/info/cost" in worn
     assert_takes_only_allowed_actions(folder / "battery.onnx")
 
 
