@@ -101,6 +101,7 @@ def test_a_port_that_is_taken_or_silent_is_named(tmp_path):
         assert "already in use" in cli("serve", f"--port={port}", cwd=tmp_path).stderr
 
 
+@pytest.mark.slow
 def test_the_demo_queues_a_comparison_once(tmp_path):
     for _ in range(2):
         with Server(tmp_path, "--workers=0", "--demo") as server:

@@ -77,6 +77,7 @@ def test_each_family_trains_and_resumes_exactly(tmp_path, name, algorithm, kwarg
 
 
 @pytest.mark.parametrize(("name", "count"), [(HARVEST, 50), (STARPILOT, 200)])
+@pytest.mark.slow
 def test_levels(name, count):
     skip_without_libraries(name)
 

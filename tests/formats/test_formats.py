@@ -190,6 +190,7 @@ def test_version_2_with_chosen_keys_and_a_logged_run(tmp_path):
         assert load_file(server.client.download(run, tmp_path))["layer.weight"].tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_version_1(tmp_path):
     shutil.copytree(Path(__file__).with_name("v1"), tmp_path / "data")
     with Server(tmp_path / "data", "--workers=1") as server:

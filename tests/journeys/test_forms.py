@@ -256,6 +256,7 @@ def test_commas_alone_are_no_tags(viewer, page):
     ("method", "given", "copied"),
     [("grid", None, None), ("pbt", None, None), ("grid", "mine", "mine"), ("pbt", "mine", "mine")],
 )
+@pytest.mark.slow
 def test_running_a_trial_again_copies_only_a_name_that_was_chosen(viewer, method, given, copied):
     sweep = viewer.client.submit_sweep(method=method, name=given, base=CARTPOLE, space={"gamma": [0.9, 0.8]})
     text = viewer.api.get(f"{viewer.url}/submit?from={sweep['runs'][0]}").text

@@ -112,6 +112,7 @@ def test_an_mlp_can_be_sized_as_a_memory_is():
         ("ALE/Pong-v5", "ale_py", "-m pip install 'ale-py>="),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_extra_is_named_with_its_command(env, missing, says):
     code = f"import sys, rlboard; sys.modules[{missing!r}] = None; rlboard.make_env({env!r})"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -43,6 +44,7 @@ def test_default_slots():
     assert [default_slots(cores) for cores in (1, 2, 4, 16)] == [1, 2, 3, 15]
 
 
+@pytest.mark.slow
 def test_slots_limit_what_runs_and_a_cancel_frees_one(service):
     runs = service.client.submit(ENDLESS, seeds=[0, 1, 2, 3])
     first, second = (service.until(run, state="running") for run in runs[:2])
@@ -85,6 +87,7 @@ def test_a_run_that_raises_fails_with_its_traceback(service):
     assert "<b>wheel" not in page
 
 
+@pytest.mark.slow
 def test_an_environment_that_crashes_or_hangs_when_made_is_refused(service):
     with pytest.raises(InvalidInput, match="crashed"):
         service.client.submit(QUICK, env_kwargs={"fault": "crash_at_start"})
@@ -161,13 +164,21 @@ def test_a_run_whose_only_supervisor_died_can_be_cancelled(tmp_path):
         assert server.client.cancel(run)["state"] == "cancelled"
 
 
+def is_a_hanging_probe(process):
+    """What a probe prints reaches the server's log only once it has answered, so this reads its own file."""
+    with suppress(OSError):
+        is_probe = b"probe_process" in Path(f"/proc/{process.pid}/cmdline").read_bytes()
+        return is_probe and "hanging" in Path(f"/proc/{process.pid}/fd/2").read_text()
+    return False
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_server_ends_an_environment_that_hangs_when_made(tmp_path, number):
     with ServerProcess(tmp_path, "--workers=0", "--import", TOY_ENVS) as server, ThreadPoolExecutor() as pool:
         for _ in range(2):
             pool.submit(server.api.post, "/runs", json=QUICK | {"env_kwargs": {"fault": "hang_at_start"}})
-        wait_until(lambda: "hanging" in server.output)
+        wait_until(lambda: any(map(is_a_hanging_probe, server.family())))
         family = server.family()
         server.process.send_signal(number)
         wait_until(lambda: not any(map(is_alive, family)), seconds=30)

@@ -113,6 +113,7 @@ def test_a_generated_token_is_printed_and_the_command_line_finds_it(tmp_path):
             server.client.sql(f"SELECT * FROM read_text('{tmp_path}/token')")
 
 
+@pytest.mark.slow
 def test_every_route_needs_a_token_and_only_reading_ones_take_the_read_only_one(guarded, stranger):
     [run] = guarded.client.submit(SPEC)
     paths = guarded.api.get(f"{guarded.url}/openapi.json").json()["paths"]

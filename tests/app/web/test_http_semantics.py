@@ -41,6 +41,7 @@ def run(viewer):
     return "/runs/a"
 
 
+@pytest.mark.slow
 def test_head_is_get_without_the_body(viewer, run):
     described = viewer.get(f"{viewer.url}/openapi.json")["paths"]
     paths = [re.sub("{.*?}", "a", path) for path, methods in described.items() if "get" in methods]
