@@ -5,23 +5,20 @@ Exporting needs torch, which the server never imports.
 
 import hashlib
 import subprocess
-import sys
-import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 import rlboard
 from rlboard.app.index.index import Index
+from rlboard.app.services.child_processes import ChildProcesses
 from rlboard.app.services.downloads import OpenWeights
 from rlboard.app.services.file_cache import FileCache
-from rlboard.app.services.probe import without_secrets
 from rlboard.errors import TooBusy, WrongState
 
 TIME_LIMIT_SECONDS = 80.0
 MAX_CACHE_BYTES = 256 << 20
 MAX_WAITING = 8
-_LONGEST_CAUSE = 1000
 
 
 @dataclass(frozen=True)
@@ -36,34 +33,17 @@ class OnnxFile:
         return hashlib.sha256(self.data).hexdigest()
 
 
-def _export(weights: OpenWeights) -> bytes:
+def _export(children: ChildProcesses, weights: OpenWeights) -> bytes:
     """Run the child process, and return its file or raise its failure."""
-    descriptor = weights.file.fileno()
-    command = [sys.executable, "-P", "-m", "rlboard.trainer.playing.onnx_process", f"/dev/fd/{descriptor}"]
-    with tempfile.TemporaryFile() as answer:
-        with subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=answer,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[descriptor],
-            env=without_secrets() | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,
-        ) as process:
-            try:
-                status = process.wait(TIME_LIMIT_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                advice = "download the weights, and use rlboard export"
-                raise WrongState(f"format: exporting took over {TIME_LIMIT_SECONDS:g} s; {advice}") from None
-        answer.seek(0)
-        data = answer.read()
-    if status == 0:
-        return data
-    said = data.decode(errors="replace")[:_LONGEST_CAUSE] if status == 1 else ""
-    raise WrongState(
-        f"format: no ONNX file could be made: {said or f'its process ended with status {status}'}"
-    )
+    try:
+        result = children.run([weights.file.fileno()], TIME_LIMIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        advice = "download the weights, and use rlboard export"
+        raise WrongState(f"format: exporting took over {TIME_LIMIT_SECONDS:g} s; {advice}") from None
+    if result.status == 0:
+        return result.answer
+    cause = result.cause or f"its process ended with status {result.status}"
+    raise WrongState(f"format: no ONNX file could be made: {cause}")
 
 
 class OnnxService:
@@ -72,6 +52,7 @@ class OnnxService:
     def __init__(self, index: Index, folder: Path) -> None:
         self._index, self._cache = index, FileCache(folder, MAX_CACHE_BYTES)
         self._turn, self._places = threading.Lock(), threading.Semaphore(MAX_WAITING)
+        self._children = ChildProcesses("rlboard.trainer.playing.onnx_process", "format")
 
     def convert(self, weights: OpenWeights) -> OnnxFile:
         """Export open weights, and close them. Another tool's ONNX file is returned as it is."""
@@ -92,7 +73,7 @@ class OnnxService:
         try:
             with self._turn:
                 if not (data := self._cache.get(name)):
-                    data = _export(weights)
+                    data = _export(self._children, weights)
                     self._cache.add({name: data})
                 return data
         finally:

@@ -17,7 +17,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.episodes import episode_count, playable_run, stored_episodes
 from rlboard.app.services.file_cache import FileCache
-from rlboard.app.services.trace_player import STOPPING, TracePlayer
+from rlboard.app.services.trace_player import TracePlayer
 from rlboard.app.services.trace_table import Trace
 from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import InvalidInput, TooBusy, WrongState
@@ -142,8 +142,7 @@ class TraceService:
         self._failures = {key: failure for key, failure in self._failures.items() if failure[0] > now}
         if job.key in self._failures:
             raise WrongState(self._failures[job.key][1])
-        if self._player.is_closed:
-            raise TooBusy(STOPPING)
+        self._player.check_open()
         if len(self._pending) >= MAX_WAITING:
             raise TooBusy(f"trace: too many are waiting (the limit is {MAX_WAITING}); try again shortly")
 

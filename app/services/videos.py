@@ -6,9 +6,7 @@ Drawing runs an environment's code and a graphics driver. Neither may harm the s
 import json
 import logging
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -20,11 +18,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from rlboard.app.index.index import Index
+from rlboard.app.services.child_processes import LONGEST_CAUSE, ChildProcesses
 from rlboard.app.services.downloads import DownloadService, OpenWeights
-from rlboard.app.services.probe import without_secrets
 from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import RlboardError, TooBusy, WrongState
-from rlboard.processes.tree import kill_tree
 from rlboard.rundir.atomic import write_bytes
 from rlboard.rundir.credentials import private_env_kwargs
 from rlboard.rundir.grants import is_granted, latest_config
@@ -39,9 +36,6 @@ MAX_CACHE_BYTES = 256 << 20
 MAX_WAITING = 8
 _CACHE_VERSION = 1
 """Increase this when the same weights would give a different GIF than before."""
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LP_NUM_THREADS"), "1")
-_LONGEST_CAUSE = 1000
-_STOPPING = "video: the service is shutting down; try again shortly"
 
 
 def video_name(weights: OpenWeights) -> str:
@@ -54,7 +48,7 @@ def _is_whole_gif(data: bytes) -> bool:
 
 
 def _last_line(output: IO[bytes]) -> str:
-    output.seek(max(0, output.seek(0, os.SEEK_END) - _LONGEST_CAUSE))
+    output.seek(max(0, output.seek(0, os.SEEK_END) - LONGEST_CAUSE))
     return output.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
@@ -77,8 +71,7 @@ class VideoService:
         self._lock = threading.Lock()
         self._pending: dict[str, Future[bytes]] = {}
         self._failures: dict[str, tuple[float, str]] = {}
-        self._process: subprocess.Popen[bytes] | None = None
-        self._closed = False
+        self._children = ChildProcesses("rlboard.trainer.playing.video_process", "video")
 
     def open_weights(self, run_id: str) -> OpenWeights:
         """Open the run's best weights. Refuses a run whose weights rlboard cannot play."""
@@ -104,8 +97,7 @@ class VideoService:
             self._failures = {video: failure for video, failure in self._failures.items() if failure[0] > now}
             if name in self._failures:
                 raise WrongState(self._failures[name][1])
-            if self._closed:
-                raise TooBusy(_STOPPING)
+            self._children.check_open()
             if len(self._pending) > MAX_WAITING:
                 raise TooBusy(f"video: too many are waiting (the limit is {MAX_WAITING}); try again shortly")
             # A descriptor of its own, since the run may prune the checkpoint before its turn comes.
@@ -125,9 +117,7 @@ class VideoService:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            if self._process:
-                kill_tree(self._process.pid)
+            self._children.close()
         self._executor.shutdown()
 
     def _cached(self, name: str) -> bytes | None:
@@ -168,47 +158,17 @@ class VideoService:
             with self._lock:
                 del self._pending[name]
 
-    def _start(
-        self, weights: int, variables: dict[str, Any], answer: IO[bytes], output: IO[bytes]
-    ) -> "subprocess.Popen[bytes]":
-        command = [sys.executable, "-P", "-m", "rlboard.trainer.playing.video_process", f"/dev/fd/{weights}"]
-        with self._lock:
-            if self._closed:
-                raise TooBusy(_STOPPING)
-            self._process = subprocess.Popen(
-                [*command, *self._imports],
-                stdin=subprocess.PIPE,
-                stdout=answer,
-                stderr=output,
-                pass_fds=[weights],
-                env=without_secrets()
-                | _ONE_THREAD
-                | {name: json.dumps(value) for name, value in variables.items()},
-                start_new_session=True,
-            )
-            return self._process
-
     def _record(self, weights: int, variables: dict[str, Any]) -> bytes:
         """Run the child process, and return its GIF or raise its failure."""
-        with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as output:
-            with self._start(weights, variables, answer, output) as process:
-                try:
-                    status = process.wait(self._time_limit)
-                except subprocess.TimeoutExpired:
-                    advice = "download the weights, and use rlboard record"
-                    raise WrongState(f"it took more than {self._time_limit:g} s; {advice}") from None
-                finally:
-                    with self._lock:
-                        kill_tree(process.pid)
-                        self._process = None
-            answer.seek(0)
-            data = answer.read()
-            if status == 0 and _is_whole_gif(data):
-                return data
-            if self._closed:
-                raise TooBusy(_STOPPING)
-            if status == 1 and data:
-                raise WrongState(data.decode(errors="replace")[:_LONGEST_CAUSE])
-            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        encoded = {name: json.dumps(value) for name, value in variables.items()} | {"LP_NUM_THREADS": "1"}
+        with tempfile.TemporaryFile() as output:
+            try:
+                result = self._children.run([weights], self._time_limit, self._imports, encoded, output)
+            except subprocess.TimeoutExpired:
+                advice = "download the weights, and use rlboard record"
+                raise WrongState(f"it took more than {self._time_limit:g} s; {advice}") from None
+            if result.status == 0 and _is_whole_gif(result.answer):
+                return result.answer
+            self._children.check_open()
             said = f"; its last output was: {line}" if (line := _last_line(output)) else ""
-            raise WrongState(f"drawing crashed its process ({how}){said}")
+            raise WrongState(result.cause or f"drawing crashed its process ({result.how_it_ended}){said}")
