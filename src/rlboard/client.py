@@ -1,13 +1,12 @@
 """`Client`: the REST API from Python. Records are the API's own JSON, as dictionaries."""
 
 import json
-import math
 import os
 import re
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, overload
 from urllib.parse import quote
@@ -16,13 +15,9 @@ import httpx
 
 from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
 from rlboard.output_files import save_weights, weights_format, write_output
-from rlboard.rundir.status import ACTIVE_STATES
+from rlboard.polling import Record, RunRef, id_of, wait_for, wait_for_evaluation
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-
-Record = dict[str, Any]
-RunRef = str | Mapping[str, Any]
-"""A run, or its id."""
 
 _PAGE_SIZE = 1000
 _BULK_SIZE = 100
@@ -31,12 +26,8 @@ _RETRY_DELAYS = (0.2, 0.5, 1.0)
 _ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
 
-def _id(run: RunRef) -> str:
-    return run if isinstance(run, str) else run["id"]
-
-
 def _path(run: RunRef, kind: str = "runs") -> str:
-    return f"/{kind}/{quote(_id(run), safe='') or '-'}"
+    return f"/{kind}/{quote(id_of(run), safe='') or '-'}"
 
 
 def _without_nones(options: Mapping[str, Any]) -> Record:
@@ -182,7 +173,7 @@ class Client:
         The task is `env_kwargs`, `episodes`, `test_options`, `info` and a game's `opponent`. A name that is
         in use needs none.
         """
-        ids = [_id(runs)] if isinstance(runs, str | Mapping) else list(map(_id, runs))
+        ids = [id_of(runs)] if isinstance(runs, str | Mapping) else list(map(id_of, runs))
         return self._queue("/evaluations", {"runs": ids, "name": name, **_without_nones(task)})
 
     def wait_rescore(self, runs: Iterable[RunRef], name: str, timeout: float | None = None) -> list[Record]:
@@ -242,7 +233,7 @@ class Client:
 
         By default that is the task's baseline, if it has one.
         """
-        return dict(self._get(f"{_path(run)}/episodes", beside=beside and _id(beside)).json())
+        return dict(self._get(f"{_path(run)}/episodes", beside=beside and id_of(beside)).json())
 
     def trace(
         self, run: RunRef, episode: int | Iterable[int] | None = None, episodes: int | None = None
@@ -330,7 +321,7 @@ class Client:
 
         Returns `{"done": [ids], "failed": [{"cause": ..., "runs": [ids]}]}`.
         """
-        ids = [_id(run) for run in runs]
+        ids = [id_of(run) for run in runs]
         request = {"action": action, "tags": [tags] if isinstance(tags, str) else list(tags)}
         done: list[str] = []
         failed: dict[str, list[str]] = {}
@@ -456,50 +447,3 @@ class Client:
         else:
             response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}", **as_onnx)
         return save_weights(path, response.content, response.headers.get("ETag", ""), kind)
-
-
-def _poll_interval(runs: list[Record], waited: float) -> float:
-    """Choose how long to sleep: longer while the end is far off, since polling takes time from training."""
-    done = sum(run["step"] for run in runs)
-    left = sum(max(0, (run["steps"] or 0) - run["step"]) for run in runs if run["state"] in ACTIVE_STATES)
-    return min(1.0, max(0.2, waited * min(1, left / max(done, 1)) / 4))
-
-
-def wait_for(
-    fetch: Callable[[str], Record],
-    runs: Iterable[RunRef],
-    timeout: float | None = None,
-    on_progress: Callable[[list[Record]], None] = lambda runs: None,
-) -> list[Record]:
-    """Poll runs or sweeps with `fetch` until all have ended, and return their last records."""
-    started = time.monotonic()
-    latest = [fetch(_id(run)) for run in runs]
-    while active := [position for position, run in enumerate(latest) if run["state"] in ACTIVE_STATES]:
-        on_progress(latest)
-        if timeout is not None and time.monotonic() - started > timeout:
-            raise TimeoutError(f"{len(active)} of {len(latest)} runs have not ended after {timeout:g} s")
-        waited = time.monotonic() - started
-        time.sleep(
-            min(_poll_interval(latest, waited), math.inf if timeout is None else max(0, timeout - waited))
-        )
-        for position in active:
-            latest[position] = fetch(latest[position]["id"])
-            # Runs start in order, so there is no need to ask after the rest of a long queue.
-            if latest[position]["state"] == "queued":
-                break
-    return latest
-
-
-def wait_for_evaluation(
-    fetch: Callable[[str], Record], runs: Iterable[RunRef], name: str, timeout: float | None = None
-) -> list[Record]:
-    """Poll runs with `fetch` until none has this evaluation pending, and return their last records."""
-
-    def fetch_part(run_id: str) -> Record:
-        run = fetch(run_id)
-        part = next((part for part in run["evaluations"] if part["name"] == name), None)
-        if part is None:
-            raise NotFound(f"{run_id} has no evaluation {name}")
-        return {"id": run_id, "state": part["state"], "step": 0, "steps": 0, "run": run}
-
-    return [part["run"] for part in wait_for(fetch_part, runs, timeout)]

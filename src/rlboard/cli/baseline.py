@@ -1,6 +1,5 @@
 """`rlboard baseline`: scoring random play or a rule on the episodes that a task's runs are tested on."""
 
-import warnings
 from contextlib import ExitStack, closing
 from operator import methodcaller
 from pathlib import Path
@@ -16,10 +15,11 @@ from rlboard.cli.options import (
     ImportOption,
     UrlOption,
     WaitOption,
+    apply_setting,
     data_folder,
     parse_setting,
 )
-from rlboard.cli.output import output_to_stderr, print_records, tell
+from rlboard.cli.output import output_to_stderr, print_records, tell, telling_warnings
 from rlboard.cli.submitting import submitting
 from rlboard.cli.waiting import require_finished
 from rlboard.errors import InvalidInput
@@ -47,16 +47,6 @@ def _fields_of_file(path: Path, imports: list[str]) -> Record:
         # The spec's algorithm may be a plug-in, with presets of its own.
         import_and_note(imports)
     return task_of_spec(fields)
-
-
-def _apply_setting(fields: Record, setting: str) -> None:
-    key, value = parse_setting(setting)
-    *sections, name = key.split(".")
-    for section in sections:
-        fields = fields.setdefault(section, {})
-        if not isinstance(fields, dict):
-            raise InvalidInput("--set", f"{section} is not an object, so {key} cannot be set")
-    fields[name] = value
 
 
 def _tell_results(client: AnyClient, run: Record) -> None:
@@ -97,25 +87,23 @@ def baseline(
     To play the runs' own episodes, give their spec file, or --like and one of them. With --url, or if the
     data folder is served, it is queued. Otherwise it is scored at once, in the foreground.
     """
-    from rlboard.client import wait_for
+    from rlboard.polling import wait_for
     from rlboard.rundir.address import find_server
 
     fields = _fields_of_file(spec, imports or []) if spec else {}
     given = {"policy": policy, "env": env, "like": like, "name": name}
     fields |= {key: value for key, value in given.items() if value is not None}
     for setting in settings or ():
-        _apply_setting(fields, setting)
+        key, value = parse_setting(setting)
+        apply_setting(fields, key.split("."), key, value)
     folder = data_folder(data)
     with ExitStack() as stack:
         client: AnyClient
         if url or find_server(folder):
-            with warnings.catch_warnings(record=True) as warned:
-                warnings.simplefilter("always", UserWarning)
+            with telling_warnings():
                 client, runs = stack.enter_context(
                     submitting(fields, methodcaller("baseline", fields), url, data, imports)
                 )
-            for warning in warned:
-                tell(str(warning.message))
             runs = wait_for(client.run, runs) if wait else runs
         else:
             from rlboard.cli.foreground_client import ForegroundClient

@@ -1,7 +1,5 @@
 """The commands that score finished runs again on one task, and list or delete such evaluations."""
 
-import json
-import warnings
 from collections import Counter
 from contextlib import ExitStack, closing
 from operator import methodcaller
@@ -17,19 +15,17 @@ from rlboard.cli.options import (
     ImportOption,
     UrlOption,
     data_folder,
+    parse_json,
     whole_number,
 )
-from rlboard.cli.output import print_records, print_rows, tell
+from rlboard.cli.output import print_records, print_rows, tell, telling_warnings
 from rlboard.errors import InvalidInput, RlboardError
 
 Record = dict[str, Any]
 
 
 def _json_option(text: str | None, option: str) -> Any:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(option, f"is not valid JSON: {error}") from error
+    return None if text is None else parse_json(text, option)
 
 
 def _print_scores(runs: list[Record], name: str, output: Format) -> list[str]:
@@ -90,7 +86,7 @@ def rescore(
     folder, they play in the foreground.
     """
     from rlboard.cli.submitting import submitting
-    from rlboard.client import wait_for_evaluation
+    from rlboard.polling import wait_for_evaluation
     from rlboard.rundir.address import find_server
 
     if bool(runs) == bool(env):
@@ -107,22 +103,19 @@ def rescore(
 
     folder = data_folder(data)
     with ExitStack() as stack:
-        caught = stack.enter_context(warnings.catch_warnings(record=True))
-        warnings.simplefilter("always", UserWarning)
-        if url or find_server(folder) or not folder.runs.is_dir():
-            send = methodcaller("rescore", found, name, **task)
-            client, queued = stack.enter_context(
-                submitting(_named(found, name, task), send, url, data, imports)
-            )
-        else:
-            from rlboard.cli.foreground_client import ForegroundClient
-            from rlboard.cli.local_client import LocalClient
+        with telling_warnings():
+            if url or find_server(folder) or not folder.runs.is_dir():
+                send = methodcaller("rescore", found, name, **task)
+                client, queued = stack.enter_context(
+                    submitting(_named(found, name, task), send, url, data, imports)
+                )
+            else:
+                from rlboard.cli.foreground_client import ForegroundClient
+                from rlboard.cli.local_client import LocalClient
 
-            kind = ForegroundClient if wait else LocalClient
-            client = stack.enter_context(closing(kind(folder, imports or ())))
-            queued = client.rescore(found, name, **task)
-        for warning in caught:
-            tell(str(warning.message))
+                kind = ForegroundClient if wait else LocalClient
+                client = stack.enter_context(closing(kind(folder, imports or ())))
+                queued = client.rescore(found, name, **task)
         if wait:
             queued = wait_for_evaluation(client.run, queued, name)
     if failures := _print_scores(queued, name, output):

@@ -9,7 +9,7 @@ from rlboard.app.services.evaluations import take_from_queue
 from rlboard.cli.local_client import LocalClient
 from rlboard.cli.output import output_to_stderr, tell
 from rlboard.cli.training import work_in_foreground
-from rlboard.client import Record
+from rlboard.polling import Record
 from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.rundir.layout import new_run_id
 from rlboard.rundir.status import status_or_none

@@ -19,8 +19,8 @@ from rlboard.app.services import code_versions
 from rlboard.app.services.workspace import Workspace
 from rlboard.cli.output import tell
 from rlboard.cli.scanning import report_skipped
-from rlboard.client import Record
 from rlboard.output_files import save_weights, weights_format
+from rlboard.polling import Record
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_trust import OWNER

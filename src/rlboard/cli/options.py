@@ -88,6 +88,24 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     return key, resolve_ambiguous(value, key)
 
 
+def apply_setting(spec: dict[str, Any], path: list[str], key: str, value: Any) -> None:
+    """Put the value of `--set KEY=VALUE` into the spec at `path`, and add any section that is missing."""
+    *sections, name = path
+    for section in sections:
+        spec = spec.setdefault(section, {})
+        if not isinstance(spec, dict):
+            raise InvalidInput("--set", f"{section} is not an object, so {key} cannot be set")
+    spec[name] = value
+
+
+def parse_json(text: str, option: str) -> Any:
+    """Read an option whose value is JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(option, f"is not valid JSON: {error}") from error
+
+
 def start_logging(level: LogLevel) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("rlboard").setLevel(level.upper())

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,16 @@ def _print_json(value: Any) -> None:
 def tell(message: str) -> None:
     """Print a message for the user on standard error."""
     print("\n".join(map(printable, message.splitlines())), file=sys.stderr)
+
+
+@contextmanager
+def telling_warnings() -> Iterator[None]:
+    """Print the Python warnings that a client gives in the block as plain messages, once it has ended."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for warning in caught:
+        tell(str(warning.message))
 
 
 @contextmanager

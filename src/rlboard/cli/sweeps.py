@@ -1,6 +1,5 @@
 """`sweeps`: listing sweeps, and showing, controlling or confirming one."""
 
-import warnings
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from rlboard.cli.connecting import connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
-from rlboard.cli.output import SWEEP_COLUMNS, print_records, tell
+from rlboard.cli.output import SWEEP_COLUMNS, print_records, telling_warnings
 from rlboard.cli.query_options import option_name, with_query_options
 from rlboard.cli.waiting import Record, print_runs
 from rlboard.errors import InvalidInput
@@ -81,11 +80,8 @@ def sweeps(
         if sweep_id is None:
             print_records(client.sweeps(), output, SWEEP_COLUMNS)
         elif action is SweepAction.CONFIRM:
-            with warnings.catch_warnings(record=True) as skipped:
-                warnings.simplefilter("always", UserWarning)
+            with telling_warnings():
                 runs = client.confirm_sweep(sweep_id, **counts, **options)
-            for warning in skipped:
-                tell(str(warning.message))
             print_runs(client, runs, wait, output)
         elif action in (SweepAction.PAUSE, SweepAction.RESUME, SweepAction.CANCEL):
             print_records([getattr(client, f"{action}_sweep")(sweep_id)], output, SWEEP_COLUMNS)

@@ -13,8 +13,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 import rlboard
 from rlboard.app.services.traces import wanted_episodes
 from rlboard.cli.connecting import AnyClient
-from rlboard.client import Record
 from rlboard.errors import InvalidInput
+from rlboard.polling import Record
 from rlboard.spec.validation import unknown
 
 _PACKAGE = Path(rlboard.__file__).parent

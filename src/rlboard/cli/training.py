@@ -16,6 +16,7 @@ from rlboard.cli.options import (
     ImportOption,
     UrlOption,
     WaitOption,
+    apply_setting,
     data_folder,
     parse_setting,
     whole_number,
@@ -38,18 +39,13 @@ def _is_sweep(fields: dict[str, Any]) -> bool:
     return bool({"method", "base", "space"} & fields.keys())
 
 
-def _apply_setting(spec: dict[str, Any], setting: str) -> None:
+def _set_field_or_parameter(spec: dict[str, Any], setting: str) -> None:
     """Put one `--set KEY=VALUE` into the spec. A key that is no field of a spec is a parameter."""
     from rlboard.spec.run import RunSpec
 
     key, value = parse_setting(setting)
     path = key.split(".")
-    *sections, name = path if path[0] in RunSpec.model_fields else ["params", *path]
-    for section in sections:
-        spec = spec.setdefault(section, {})
-        if not isinstance(spec, dict):
-            raise InvalidInput("--set", f"{section} is not an object, so {key} cannot be set")
-    spec[name] = value
+    apply_setting(spec, path if path[0] in RunSpec.model_fields else ["params", *path], key, value)
 
 
 def work_in_foreground(
@@ -141,7 +137,7 @@ def train(
     }
     fields |= {key: value for key, value in given.items() if value is not None}
     for setting in settings or ():
-        _apply_setting(fields, setting)
+        _set_field_or_parameter(fields, setting)
 
     folder, runs = data_folder(data), []
     with output_to_stderr(), closing(Index(folder.runs)) as index:

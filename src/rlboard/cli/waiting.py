@@ -13,7 +13,7 @@ Record = dict[str, Any]
 
 def wait_with_progress(fetch: Callable[[str], Record], records: list[Record]) -> list[Record]:
     """Poll these runs or sweeps until all have ended, with a progress bar. Returns their last records."""
-    from rlboard.client import wait_for
+    from rlboard.polling import wait_for
 
     def show(latest: list[Record]) -> None:
         done, total = (sum(record[field] for record in latest) for field in ("step", "steps"))

@@ -1,6 +1,5 @@
 """The commands for weights: `download`, `evaluate`, `record` and `export`."""
 
-import json
 import statistics
 from contextlib import closing
 from enum import StrEnum
@@ -10,7 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from rlboard.cli.connecting import connect_to_url_or_files
-from rlboard.cli.options import AllowPathOption, DataOption, Format, FormatOption, ImportOption, UrlOption
+from rlboard.cli.options import (
+    AllowPathOption,
+    DataOption,
+    Format,
+    FormatOption,
+    ImportOption,
+    UrlOption,
+    parse_json,
+)
 from rlboard.cli.output import output_to_stderr, print_records, progress_bar, tell
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.tracing import checked_trace_target, tell_left_out
@@ -57,10 +64,7 @@ def _load_torch() -> None:
 
 
 def _parse_kwargs(text: str | None) -> dict[str, Any]:
-    try:
-        kwargs = {} if text is None else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput("--env-kwargs", f"is not valid JSON: {error}") from error
+    kwargs = {} if text is None else parse_json(text, "--env-kwargs")
     if not isinstance(kwargs, dict):
         raise InvalidInput("--env-kwargs", 'should be a JSON object, such as {"start_level": 200}')
     return kwargs
