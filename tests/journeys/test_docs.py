@@ -209,6 +209,7 @@ def test_the_variables_that_are_named_are_read():
     assert {name for name in named if f'"{name}"' not in source} == set()
 
 
+@pytest.mark.slow
 def test_the_routes_that_are_named_exist(viewer):
     routes = [
         (

@@ -126,6 +126,7 @@ def compare_networks(compiled, key, network, max_grad_norm):
 
 @pytest.mark.parametrize(("first", "then"), [("numba", "torch"), ("torch", "numba")])
 @pytest.mark.parametrize(("name", "env", "params"), CASES)
+@pytest.mark.slow
 def test_a_run_that_was_paused_on_one_backend_goes_on_on_the_other(
     tmp_path, monkeypatch, name, env, params, first, then
 ):

@@ -250,6 +250,7 @@ def test_a_worker_that_has_been_replaced_writes_no_checkpoint(tmp_path):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_an_extended_run_ends_as_a_longer_one_where_nothing_is_scheduled(tmp_path, algorithm, backend):
     steady = {
         "dqn": {"exploration_fraction": 0},

@@ -55,6 +55,7 @@ def results(index, query=None):
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_random_boards(tmp_path, index, seed):
     chance = random.Random(seed)
     folders = random_runs(tmp_path / "runs", chance)

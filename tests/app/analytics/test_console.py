@@ -145,6 +145,7 @@ def test_every_type_of_value_becomes_json(ask):
     ],
     ids=ascii,
 )
+@pytest.mark.slow
 def test_only_reading_the_views_is_allowed(ask, tmp_path, sql):
     (tmp_path / "private.csv").write_text("a\nsecret\n")
     with pytest.raises(InvalidInput, match=r"^query: ") as caught:
@@ -167,6 +168,7 @@ def test_rows_and_bytes_are_limited(ask):
         ("SELECT repeat('x', 2000000000)", {"memory_bytes": 100 << 20}, "memory limit"),
     ],
 )
+@pytest.mark.slow
 def test_a_runaway_query_is_stopped(ask, sql, limits, says):
     before = set(psutil.Process().children())
     with pytest.raises(InvalidInput, match=says):

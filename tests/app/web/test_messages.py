@@ -67,6 +67,7 @@ def test_an_algorithm_may_be_in_capitals_and_a_budget_have_an_exponent(viewer, t
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_form_is_told_every_mistake_and_none_that_follows_from_another(empty_server, route, body, fields):
     answer = empty_server.api.post(f"{empty_server.url}/submit/problems/{route}", json=body)
     assert [each["field"] for each in answer.json()["problems"]] == fields

@@ -113,6 +113,7 @@ def test_runaway_queries_leave_the_server_answering_and_end_with_it(tmp_path):
         assert not any(psutil.pid_exists(each.pid) for each in running)
 
 
+@pytest.mark.slow
 def test_confirming_repeats_the_top_configurations_on_unused_seeds(tmp_path):
     with Server(tmp_path, "--workers=0", "--import", TOY_ENVS) as server:
         client, originals = server.client, []
