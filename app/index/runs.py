@@ -78,6 +78,7 @@ class Run:
     initial_weights: Annotated[dict[str, Any] | None, Column(sql="JSON")]
     """The weights that it started from: their `sha256` and `step`, and their `run` or `file`."""
     details: dict[str, Any]
+    project: Annotated[str | None, Column("Project", _TEXT)] = None
     tags: Annotated[list[str], Column("Tags", "VARCHAR[]")]
     notes: Annotated[str, Column("Notes", _TEXT)] = ""
     group: Annotated[str, Column("Group", _TEXT)]

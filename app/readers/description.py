@@ -150,6 +150,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     search: dict[str, Any] | None = None
     """The search method and its settings, for a member of a population."""
     schedule: list[dict[str, Any]] = []
+    project: str | None = None
     tags: list[str] = []
     created_at: str | None = None
     started_at: str | None = None

@@ -39,7 +39,7 @@ def _recorded_spec(run: Run, config: RunConfig, seeds: list[int]) -> dict[str, A
     spec = config.model_dump(include=RunSpec.model_fields.keys() - {"seed"})
     spec["resources"] = config.resources.model_dump(exclude_defaults=True)
     edited = {"name": run.name[:_LONGEST_NAME], "tags": run.tags, "params": run.params}
-    return spec | edited | {"seeds": seeds, "preset": False}
+    return spec | edited | {"project": run.project, "seeds": seeds, "preset": False}
 
 
 def _caveat(run: Run, config: RunConfig) -> str | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
 from rlboard.errors import InvalidInput
+from rlboard.projects import tidy_project
 from rlboard.rundir.status import State
 from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import RETURN, measure_of_metric
@@ -56,6 +57,7 @@ class Options:
 class RunQuery(Options):
     """Which runs to look at. A run must meet every condition. Runs are selected first, and then grouped."""
 
+    project: str | None = _option(None, "Only runs of this project, or with - those in no project.")
     env: str | None = _option(None, "Only runs of this environment.")
     no_env: bool = _option(False, "Only runs that do not say their environment.")
     task: str | None = _option(None, "Only runs of the task with this id.")
@@ -72,6 +74,8 @@ class RunQuery(Options):
     fresh: bool = _option(False, "Only runs that confirm a result on fresh seeds. Rankings keep them apart.")
 
     def __post_init__(self) -> None:
+        if self.project is not None:
+            object.__setattr__(self, "project", tidy_project(self.project) or None)
         if self.env and self.no_env:
             raise InvalidInput("no_env", "cannot go with env")
         if len(self.where) > _MOST_CONDITIONS or any(len(text) > _LONGEST_CONDITION for text in self.where):

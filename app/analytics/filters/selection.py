@@ -12,6 +12,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.settings.from_paths import algorithm_name
 from rlboard.errors import NotFound, WrongState
+from rlboard.projects import is_in_project
 from rlboard.queries import PlayedOn, RunQuery
 from rlboard.spec.validation import quote
 
@@ -56,6 +57,8 @@ def _confirms_sweep(snapshot: Snapshot, sweep: str) -> Test:
 def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
     """The query's tests of the fields in which the runs of one group may differ."""
     tests = [_has(name, getattr(query, name)) for name in ("model", "state") if getattr(query, name)]
+    if query.project:
+        tests.append(lambda run: is_in_project(run.project, query.project))
     if query.algorithm:
         # Another tool's PPO is listed as ppo, and found by either name.
         names = {query.algorithm, algorithm_name(query.algorithm)}

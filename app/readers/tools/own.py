@@ -40,6 +40,7 @@ class _Config(msgspec.Struct):
     info: dict[str, str] = {}
     stop: dict[str, Any] | None = None
     initial_weights: dict[str, Any] | None = None
+    project: str | None = None
     tags: list[Any] = []
     created_at: str | None = None
     confirms: str | None = None

@@ -13,7 +13,7 @@ from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.measures import MOST_INFO_KEYS, Aggregation
 from rlboard.spec.resolve import Inspector, own_versions
 from rlboard.spec.resources import Resources
-from rlboard.spec.run import Evaluation, InfoKey, Name, RunConfig, RunSpec, Tags
+from rlboard.spec.run import Evaluation, InfoKey, Name, Project, RunConfig, RunSpec, Tags
 from rlboard.spec.validation import Checked, as_spelled
 from rlboard.spec.wrappers import MAX_WRAPPERS, Wrapper, as_plain
 from rlboard.usercode.fingerprint import with_held_out
@@ -43,6 +43,8 @@ class BaselineSpec(Checked):
     """As in a run's spec. `every` and `episodes` are about training, and change nothing here."""
     info: dict[InfoKey, Aggregation] = Field({}, max_length=MOST_INFO_KEYS)
     name: Name | None = None
+    project: Project = None
+    """The project on whose boards it shows. With `like`, the default is that run's."""
     tags: Tags = []
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
 
@@ -155,6 +157,7 @@ def baseline_config(spec: BaselineSpec, code: Code, versions: dict[str, str], ma
         evaluation=_settled_evaluation(spec.evaluation),
         info=spec.info,
         log_every=1,
+        project=spec.project,
         tags=list(dict.fromkeys(spec.tags)),
         device="cpu",
         created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),

@@ -269,6 +269,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         init_from=spec.init_from,
         stop=settled_stop(spec.stop, evaluation),
         log_every=spec.log_every or default_log_interval(steps),
+        project=spec.project,
         tags=list(dict.fromkeys(spec.tags)),
         device=spec.device,
         backend=spec.backend,

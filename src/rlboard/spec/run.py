@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
+from rlboard.projects import project_name
 from rlboard.spec.measures import LONGEST_INFO_KEY, MOST_INFO_KEYS, Aggregation, Criterion, key_of_metric
 from rlboard.spec.resources import Needs, Resources
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
@@ -33,6 +34,7 @@ Name = Annotated[str, Field(max_length=200), AfterValidator(_without_nul)]
 Notes = Annotated[str, Field(max_length=20_000), AfterValidator(_without_nul)]
 Tag = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_without_nul)]
 Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
+Project = Annotated[str | None, AfterValidator(project_name)]
 InfoKey = Annotated[str, Field(min_length=1, max_length=LONGEST_INFO_KEY)]
 
 
@@ -163,6 +165,8 @@ class RunSpec(Checked):
     log_every: Steps | None = None
     """Steps between rows of metrics. The default is a two-hundredth of the run, and 1,000 at most."""
     name: Name | None = None
+    project: Project = None
+    """A name that keeps work apart. It is no part of the configuration."""
     tags: Tags = []
     device: str = Field("auto", max_length=20)
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
@@ -216,6 +220,7 @@ class RunConfig(BaseModel):
     backend: Backend = "auto"
     created_at: str
     versions: dict[str, str]
+    project: str | None = None
     confirms: str | None = None
     """The group that this run repeats on a fresh seed."""
     confirms_sweep: str | None = None

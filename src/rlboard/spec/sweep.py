@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
-from rlboard.spec.run import Name, RunSpec, Seed, Steps
+from rlboard.spec.projects import with_project_in_base
+from rlboard.spec.run import Name, Project, RunSpec, Seed, Steps
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 
 MAX_RUNS = 1000
@@ -78,6 +79,8 @@ class SweepSpec(Checked):
     seed: Seed = 0
     """Seeds the search's own choices, and a population's members."""
     name: Name | None = None
+    project: Project = None
+    """The project of all its runs. It may be given here or in `base`."""
 
     @property
     def is_population(self) -> bool:
@@ -110,6 +113,11 @@ class SweepSpec(Checked):
             if getattr(self, field) is not None and self.method not in methods:
                 raise InvalidInput(field, f"goes with {' or '.join(methods)}, not with {self.method}")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _project_goes_to_the_base(cls, given: Any) -> Any:
+        return with_project_in_base(given)
 
 
 class SweepConfirmation(Checked):
