@@ -106,6 +106,7 @@ class Run:
     """The final score as a percentage of `oracle_return`."""
     solved_step: Annotated[int | None, Column("Solved at", _WHOLE, is_number=True)]
     sweep: Annotated[str | None, Column("Sweep", _TEXT)]
+    study: Annotated[str | None, Column("Study", _TEXT)]
     node: Annotated[str | None, Column("Node", _TEXT)]
     member: Annotated[int | None, Column("Member", _WHOLE, is_number=True)]
     """Its position in the sweep's runs."""

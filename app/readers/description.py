@@ -147,6 +147,7 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     parts: list[PreExtension] = []
     sweep: str | None = None
     member: int | None = None
+    study: str | None = None
     search: dict[str, Any] | None = None
     """The search method and its settings, for a member of a population."""
     schedule: list[dict[str, Any]] = []

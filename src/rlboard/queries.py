@@ -66,6 +66,7 @@ class RunQuery(Options):
     state: State | None = _option(None, "Only runs in this state.")
     group: str | None = _option(None, "Only the seeds of the configuration with this id.")
     sweep: str | None = _option(None, "Only this sweep's runs; with fresh, those that confirm it.")
+    study: str | None = _option(None, "Only the runs of the study with this id.")
     tag: str | None = _option(None, "Only runs with this tag.")
     q: str | None = _option(
         None, "Words that must all occur in the id, name, environment, algorithm, tags or notes."

@@ -56,7 +56,8 @@ def _confirms_sweep(snapshot: Snapshot, sweep: str) -> Test:
 
 def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
     """The query's tests of the fields in which the runs of one group may differ."""
-    tests = [_has(name, getattr(query, name)) for name in ("model", "state") if getattr(query, name)]
+    plain = ("model", "state", "study")
+    tests = [_has(name, getattr(query, name)) for name in plain if getattr(query, name)]
     if query.project:
         tests.append(lambda run: is_in_project(run.project, query.project))
     if query.algorithm:

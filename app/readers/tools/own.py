@@ -45,6 +45,7 @@ class _Config(msgspec.Struct):
     created_at: str | None = None
     confirms: str | None = None
     confirms_sweep: str | None = None
+    study: str | None = None
     code: Code = Code()
 
 

@@ -71,6 +71,7 @@ class DataFolder:
 
     runs = _Entry("runs")
     sweeps = _Entry("sweeps")
+    studies = _Entry("studies")
     journal = _Entry("journal")
     code = _Entry("code")
     cache = _Entry("cache")

@@ -237,6 +237,8 @@ class RunConfig(BaseModel):
     info: dict[str, Aggregation] = {}
     stop: Stop | None = None
     sweep: Membership | None = None
+    study: str | None = None
+    """The id of the study that queued it."""
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
     expected_gpu_mb: int | None = None
     """An estimate of the GPU memory that the run takes. None if it would not train on a GPU."""
