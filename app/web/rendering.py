@@ -15,13 +15,13 @@ import rlboard
 from rlboard.app.analytics.wording import ABSENT, number
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
-from rlboard.app.index.scores import SCORE_MEANINGS
 from rlboard.app.services.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.charts import scale_of_board
 from rlboard.app.web.request_limits import root_path
 from rlboard.errors import NotFound
 from rlboard.rundir.disk import is_full
+from rlboard.scores import SCORE_MEANINGS
 
 PACKAGE = Path(rlboard.__file__).parent
 

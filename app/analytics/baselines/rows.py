@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, counted_score
 from rlboard.app.index.grouping.groups import Group, GroupMember
-from rlboard.app.index.scores import recent_mean
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.scores import recent_mean
 from rlboard.spec.measures import key_of_metric, measure_of_metric
 from rlboard.spec.metrics import is_of_a_game
 

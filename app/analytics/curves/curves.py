@@ -14,9 +14,9 @@ from rlboard.app.analytics.curves.wall_time import beginnings, by_time, millisec
 from rlboard.app.analytics.ranking.seeds import seeds_of
 from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.index.grouping.groups import Group, GroupMember
-from rlboard.app.index.scores import finite_only
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
+from rlboard.scores import finite_only
 from rlboard.spec.measures import measure_of_metric
 
 Values = list[float | None]

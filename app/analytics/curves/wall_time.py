@@ -8,10 +8,10 @@ import numpy as np
 
 from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.app.readers.values import to_time
+from rlboard.scores import RETURNS
 
 _LONGEST = 2**53
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS, Summaries
 from rlboard.queries import Scoring
+from rlboard.scores import RETURNS, Summaries
 from rlboard.spec.measures import BY_RETURN, Criterion, Rank, key_of_metric
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from rlboard.app.analytics.wording import count
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.description import NamedScore
 from rlboard.queries import Scoring
+from rlboard.scores import ScoreSummary
 from rlboard.spec.evaluations import split_metric
 
 

@@ -13,11 +13,11 @@ from rlboard.app.analytics.ranking.named_scores import (
 )
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.errors import InvalidInput
 from rlboard.queries import DEFAULT_WINDOW, Scoring
+from rlboard.scores import RETURNS, ScoreSummary, after_early_stop, keys_to_score, summarise_run
 from rlboard.spec.measures import RETURN, measure_of_metric
 from rlboard.spec.metrics import METRICS, pct_oracle
 from rlboard.spec.validation import unknown
@@ -57,7 +57,7 @@ def _test_score(run: Run, summary: ScoreSummary, scoring: Scoring) -> float | No
 def _read_and_score(
     snapshot: Snapshot, members: Sequence[GroupMember], scoring: Scoring, until: int | None
 ) -> list[ScoreSummary]:
-    keys = {*SCORED_KEYS, scoring.rank_by, scoring.test_metric, f"eval_{scoring.measure}"}
+    keys = keys_to_score(scoring)
     wanted = [(member, key) for member in members for key in member.run.keys if key in keys]
     curves: dict[int, dict[str, Series]] = {id(member): {} for member in members}
     for (member, key), curve in zip(wanted, snapshot.curves(wanted), strict=True):
@@ -65,9 +65,7 @@ def _read_and_score(
             curves[id(member)][key] = curve
     summaries = []
     for member in members:
-        # A run that its rules ended needed no more steps, so it meets any larger budget.
-        is_within = member.run.stop_reason and member.run.step <= (scoring.budget or 0)
-        own_scoring = dataclasses.replace(scoring, budget=None) if is_within else scoring
+        own_scoring = after_early_stop(scoring, member.run.stop_reason, member.run.step)
         summary = summarise_run(curves[id(member)], own_scoring, member.summary.returns, until)
         if scoring.budget is None or scoring.budget >= member.run.step:
             # The test of the run's present best weights, which may not be the last one that was logged.

@@ -14,9 +14,9 @@ from rlboard.app.analytics.ranking.rescoring import summaries_of
 from rlboard.app.analytics.ranking.seeds import Seed, SeedStatus, as_seed, seeds_of
 from rlboard.app.analytics.stats.confidence_intervals import Sample
 from rlboard.app.index.grouping.groups import Group, GroupMember
-from rlboard.app.index.scores import RETURNS, ScoreSummary, Summaries
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring
+from rlboard.scores import RETURNS, ScoreSummary, Summaries
 
 _ByStatus = dict[SeedStatus, list[GroupMember]]
 

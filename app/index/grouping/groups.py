@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.readers.description import Description
 from rlboard.app.readers.protocol import Series
 from rlboard.credentials import HIDDEN
 from rlboard.nested import flatten
+from rlboard.scores import ScoreSummary
 from rlboard.spec.measures import Criterion
 from rlboard.spec.wrappers import describe_wrappers
 

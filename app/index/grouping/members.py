@@ -10,12 +10,12 @@ from msgspec.structs import asdict, replace
 from rlboard.app.index.grouping.groups import ExperimentOrigin, GroupMember, Naming, configuration, group_id
 from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.runs import BestCheckpoint, Generalisation, Run
-from rlboard.app.index.scores import ScoreSummary
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.description import Description, NamedScore
 from rlboard.app.readers.values import clean_text
 from rlboard.naming.names import simple
 from rlboard.rundir.checkpoints import Checkpoint
+from rlboard.scores import ScoreSummary
 from rlboard.spec.metrics import pct_oracle
 from rlboard.usercode.record import UNRECORDED
 

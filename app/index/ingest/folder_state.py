@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from rlboard.app.index.ingest.read_new_metrics import SeriesChanges, SourceState, stamps_of
 from rlboard.app.index.ingest.run_metrics import RunMetrics, build_run_metrics
 from rlboard.app.index.ingest.run_parts import RunParts, runs_in
-from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.description import Description
 from rlboard.app.readers.files import is_transient
@@ -24,6 +23,7 @@ from rlboard.app.readers.tools import READERS
 from rlboard.app.readers.values import clean_text
 from rlboard.errors import summarise
 from rlboard.rundir.layout import METRICS
+from rlboard.scores import RETURNS
 from rlboard.usercode.data_files import Stamp
 
 log = logging.getLogger("rlboard")

@@ -8,7 +8,6 @@ import numpy as np
 
 from rlboard.app.index.ingest.read_new_metrics import RunSeries, SourceState
 from rlboard.app.index.ingest.run_parts import RunParts, SourcePart
-from rlboard.app.index.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run, usable_returns
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.description import Description
 from rlboard.app.readers.formats.tables.layout import find_key
@@ -17,6 +16,7 @@ from rlboard.app.readers.values import clean_text
 from rlboard.naming.conventions import Unit
 from rlboard.naming.names import PLAIN_STEP_KEYS, simple
 from rlboard.queries import Scoring
+from rlboard.scores import RETURNS, SCORED_KEYS, ScoreSummary, summarise_run, usable_returns
 
 _FEWEST_TO_TELL_A_COUNTER = 10
 

@@ -11,9 +11,9 @@ from rlboard.app.analytics.leaderboard import Row
 from rlboard.app.analytics.ranking.seeds import seeds_of
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import RETURNS
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import RunQuery, Scoring
+from rlboard.scores import RETURNS
 from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import measure_of_metric
 from rlboard.spec.metrics import METRICS

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
-from rlboard.app.index.scores import recent_mean
+from rlboard.scores import recent_mean
 from rlboard.spec.measures import SUCCESS_KEY, key_of_metric
 from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family, is_game_result, is_of_a_game
 

@@ -67,7 +67,7 @@ def today(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Print the runs that were created today, by this machine's clock, with their recent returns."""
-    from rlboard.app.index.scores import recent_mean
+    from rlboard.scores import recent_mean
 
     def is_today(run: "Run") -> bool:
         return bool(run.created_at and midnight <= datetime.fromisoformat(run.created_at) < next_midnight)

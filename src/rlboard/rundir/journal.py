@@ -32,6 +32,7 @@ from rlboard.rundir.layout import DataFolder
 
 FORMAT_VERSION = 1
 _OPEN, _CLOSED = ".json", ".closed"
+_COVERED = ("runs", "sweeps", "studies", "templates")
 _DISCARDED = ".discarded-"
 _LONGEST_PREPARATION_SECONDS = 3600
 
@@ -49,8 +50,8 @@ class _Record(msgspec.Struct, kw_only=True):
         if self.format_version > FORMAT_VERSION:
             raise ValueError("it is from a newer rlboard")
         for parts in (PurePosixPath(name).parts for name in self.existed):
-            if len(parts) < 2 or parts[0] not in ("runs", "sweeps") or ".." in parts:
-                raise ValueError("it names a path outside runs/ and sweeps/")
+            if len(parts) < 2 or parts[0] not in _COVERED or ".." in parts:
+                raise ValueError(f"it names a path outside {', '.join(_COVERED)}")
 
 
 def _names(data: DataFolder) -> list[str]:

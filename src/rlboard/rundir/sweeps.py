@@ -1,24 +1,15 @@
-"""`sweeps/<id>.json`: a sweep's runs, and every selection that its population has been through.
+"""`sweeps/<id>.json`: a sweep's runs, and every selection that its population has been through."""
 
-It is written only while the sweep's jobs are locked.
-"""
-
-import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import msgspec
 
 from rlboard.credentials import hide_credentials
-from rlboard.errors import NotFound, WrongState
-from rlboard.rundir.atomic import refresh_folder, sync, write_json
+from rlboard.rundir.experiments import ExperimentRecord, read_record, record_ids, record_path, write_record
 from rlboard.rundir.layout import DataFolder, slug
-from rlboard.spec.validation import quote
-
-FORMAT_VERSION = 1
-_ID = re.compile(r"[a-z0-9-]{1,60}")
 
 
 @dataclass(frozen=True)
@@ -41,20 +32,21 @@ class Round(msgspec.Struct, frozen=True):
     at: str = ""
 
 
-class SweepRecord(msgspec.Struct, kw_only=True):
+class SweepRecord(ExperimentRecord, kw_only=True):
     """The contents of a sweep's file."""
 
-    format_version: int = FORMAT_VERSION
-    id: str
-    name: str
-    created_at: str
+    NOUN: ClassVar[str] = "sweep"
+    FOLDER: ClassVar[str] = "sweeps"
+
     spec: dict[str, Any]
     steps: int
-    runs: list[str]
     initial: list[dict[str, Any]]
     """Each run's starting values of the parameters that are searched."""
     rounds: list[Round] = []
-    cancelled: bool = False
+
+    def without_credentials(self) -> Self:
+        spec, initial = hide_credentials(self.spec), hide_credentials(self.initial)
+        return msgspec.structs.replace(self, spec=spec, initial=initial)
 
     @property
     def lineage(self) -> list[Copy]:
@@ -67,30 +59,17 @@ def new_sweep_id(method: str, env: str) -> str:
 
 
 def sweep_path(data: DataFolder, sweep_id: str) -> Path:
-    return data.sweeps / f"{sweep_id}.json"
-
-
-def sweep_ids(data: DataFolder) -> list[str]:
-    return [path.stem for path in data.sweeps.glob("*.json") if _ID.fullmatch(path.stem)]
+    return record_path(data, SweepRecord, sweep_id)
 
 
 def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
     """Read a sweep, with credentials hidden. Raises `NotFound`, or `WrongState` for an unusable file."""
-    path = sweep_path(data, sweep_id)
-    refresh_folder(data.sweeps)
-    if not (_ID.fullmatch(sweep_id) and path.is_file()):
-        raise NotFound(f"there is no sweep {quote(sweep_id)}")
-    try:
-        record = msgspec.json.decode(path.read_bytes(), type=SweepRecord)
-    except msgspec.MsgspecError as error:
-        raise WrongState(f"the file of sweep {sweep_id} is damaged: {error}") from error
-    if record.format_version > FORMAT_VERSION:
-        raise WrongState(f"sweep {sweep_id} has format version {record.format_version}; upgrade rlboard")
-    spec, initial = hide_credentials(record.spec), hide_credentials(record.initial)
-    return msgspec.structs.replace(record, id=sweep_id, spec=spec, initial=initial)
+    return read_record(data, SweepRecord, sweep_id)
+
+
+def sweep_ids(data: DataFolder) -> list[str]:
+    return record_ids(data, SweepRecord)
 
 
 def write_sweep(data: DataFolder, record: SweepRecord) -> None:
-    data.sweeps.mkdir(parents=True, exist_ok=True)
-    write_json(sweep_path(data, record.id), record)
-    sync(data.sweeps)
+    write_record(data, record)

@@ -13,9 +13,9 @@ from rlboard.app.analytics.stats.confidence_intervals import (
     p_value,
     welch_interval,
 )
-from rlboard.app.index.scores import summarise_run, usable_returns
 from rlboard.app.readers.protocol import Series
 from rlboard.queries import Scoring
+from rlboard.scores import summarise_run, usable_returns
 
 
 def series(steps, values):

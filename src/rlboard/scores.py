@@ -1,5 +1,9 @@
-"""Scoring: turning a run's learning curve into one number. Only finite values count."""
+"""Scoring: turning a run's learning curve into one number. Only finite values count.
 
+Boards, and the controller of sweeps and studies, both score runs with these functions.
+"""
+
+import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -7,8 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.readers.protocol import EMPTY_SERIES, Series
 from rlboard.queries import SCORES, Score, Scoring
+from rlboard.series import EMPTY_SERIES, Series
 from rlboard.spec.measures import RETURN
 
 SCORE_MEANINGS: dict[Score, str] = {
@@ -166,3 +170,14 @@ def summarise_run(
         stuck=len(curve.step) > 2 and bool(curve.step[0] == curve.step[-1]),
         oracles=_oracles(series, budget, end) if metric in RETURNS else {},
     )
+
+
+def keys_to_score(scoring: Scoring) -> set[str]:
+    """The metrics that `summarise_run` may look at."""
+    return {*SCORED_KEYS, *filter(None, [scoring.rank_by]), scoring.test_metric, f"eval_{scoring.measure}"}
+
+
+def after_early_stop(scoring: Scoring, stop_reason: str | None, last_step: int) -> Scoring:
+    """The scoring for one run. One that its rules ended needed no more steps, so it meets a larger budget."""
+    is_within = stop_reason and last_step <= (scoring.budget or 0)
+    return dataclasses.replace(scoring, budget=None) if is_within else scoring

@@ -1,0 +1,1 @@
+"""What sweeps and studies have in common: the types of `advance`, the scores that it gets, and its kinds."""
