@@ -72,7 +72,6 @@ class DataFolder:
     runs = _Entry("runs")
     sweeps = _Entry("sweeps")
     studies = _Entry("studies")
-    studies = _Entry("studies")
     templates = _Entry("templates")
     journal = _Entry("journal")
     code = _Entry("code")
