@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
-from rlboard.app.analytics.stats.paired import PairedDifference
+from rlboard.stats.confidence_intervals import Sample, mean_interval
+from rlboard.stats.paired import PairedDifference
 
 TRIALS, EPISODES = 4000, 100
 SPREADS = {"seeds": (1, 0, 1), "episodes": (0, 1, 1), "both": (0.2, 1, 1)}

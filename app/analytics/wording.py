@@ -1,31 +1,13 @@
 """Numbers and lists as they are written in verdicts, warnings and pages."""
 
-import math
 from collections.abc import Collection
 
-ABSENT = "\N{EN DASH}"
+from rlboard.wording import ABSENT as ABSENT
+from rlboard.wording import count as count
+from rlboard.wording import number as number
 
 _MOST_NAMED = 5
 _SMALL_NUMBERS = {3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine", 10: "ten"}
-
-
-def number(value: float | None) -> str:
-    """Write a number with about four significant digits."""
-    if value is None or not math.isfinite(value):
-        return ABSENT
-    size = abs(value)
-    if size >= 1e9 or 0 < size < 1e-3:
-        return f"{value:.3g}"
-    if size >= 1000:
-        return f"{value:,.0f}"
-    if size >= 10:
-        return f"{value:.1f}"
-    return f"{value:.3f}" if 0 < size < 1 else f"{value:.2f}"
-
-
-def count(amount: int, noun: str) -> str:
-    """Write an amount with its noun, such as "1 run" or "3 runs"."""
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def times(ratio: float) -> str:

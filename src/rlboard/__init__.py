@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rlboard.spec.algorithms import AlgorithmEntry
     from rlboard.spec.params import Params
     from rlboard.spec.presets import Preset
+    from rlboard.study.rule import decide
     from rlboard.trainer.algorithms.dqn_learner import DqnLearner
     from rlboard.trainer.algorithms.protocol import Task
     from rlboard.trainer.buffers.replay import ReplayBuffer
@@ -43,6 +44,7 @@ __all__ = [
     "TooBusy",
     "WrongState",
     "action_mask",
+    "decide",
     "export_onnx",
     "load_networks",
     "load_policy",
@@ -65,6 +67,7 @@ _HOMES = {
     "Sb3Callback": "rlboard.trainer.sb3",
     "Task": "rlboard.trainer.algorithms.protocol",
     "action_mask": "rlboard.env_factory.masks",
+    "decide": "rlboard.study.rule",
     "export_onnx": "rlboard.trainer.playing.onnx_export",
     "load_networks": "rlboard.trainer.playing.policy",
     "load_policy": "rlboard.trainer.playing.policy",

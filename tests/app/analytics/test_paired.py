@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rlboard.app.analytics.stats.paired import PairedDifference
+from rlboard.stats.paired import PairedDifference
 
 
 def test_a_table_by_hand():

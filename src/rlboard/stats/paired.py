@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.analytics.stats.confidence_intervals import ALPHA
+from rlboard.stats.confidence_intervals import ALPHA
 
 _ROUNDING = 1e-12
 
@@ -53,7 +53,7 @@ class PairedDifference(NamedTuple):
             sum(stdtrit(n - 1, 1 - alpha / 2) ** 2 * variance for variance, n in parts if variance)
         )
 
-    def interval(self) -> tuple[float, float] | None:
-        """The 95% interval. There is none if the differences show no variation."""
-        half = self.half_width()
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float] | None:
+        """The interval, 95% by default. There is none if the differences show no variation."""
+        half = self.half_width(alpha)
         return (self.mean - half, self.mean + half) if half else None

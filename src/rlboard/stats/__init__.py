@@ -1,0 +1,1 @@
+"""Confidence intervals and tests, which boards and studies share."""
