@@ -10,13 +10,15 @@ from typing import cast
 from pydantic import create_model
 
 from rlboard.errors import InvalidInput, summarise
-from rlboard.spec import model_params, params, presets
+from rlboard.spec import model_params, params, presets, search_spaces
 from rlboard.spec.env_names import closest_pattern
 from rlboard.spec.models import DEFAULT_MODEL, MODELS, ModelInputs
 from rlboard.spec.params import Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import RunSpec
+from rlboard.spec.search_spaces import SearchSpace
 from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
+from rlboard.spec.sweep import Space, SweepSpec
 from rlboard.spec.validation import Checked, unknown
 
 ENTRY_POINT_GROUP = "rlboard.algorithms"
@@ -45,6 +47,10 @@ class AlgorithmEntry:
     takes_turns: bool = False
     """Whether it can train a turn-based game. It must then take each action from the `Outcome`, and skip
     the rows that are `waiting`."""
+    search_space: SearchSpace = field(default_factory=dict)
+    """What a `tpe` sweep searches if it is given no space, written as in a sweep's spec."""
+    search_spaces_by_inputs: dict[ModelInputs, SearchSpace] = field(default_factory=dict)
+    """What takes the place of `search_space` when the model reads sequences, images or grids."""
 
     def params_for(self, model: str) -> type[Params]:
         """The class of a run's parameters: the algorithm's, together with the model's own."""
@@ -53,6 +59,12 @@ class AlgorithmEntry:
         entry = MODELS[model]
         params_class = self.params_by_inputs.get(entry.inputs, self.params)
         return _combined(entry.params, params_class) if entry.params else params_class
+
+    def search_space_for(self, model: str) -> Space:
+        """The default search space with this model. It is empty if the algorithm declares none."""
+        space = self.search_spaces_by_inputs.get(MODELS[model].inputs, self.search_space)
+        base = {"env": "", "algorithm": ""}
+        return SweepSpec.parse({"method": "tpe", "base": base, "space": space}).space if space else {}
 
     def presets_for(self, model: str) -> dict[str, Preset]:
         return (self.model_presets | {DEFAULT_MODEL: self.presets}).get(model, {})
@@ -86,6 +98,7 @@ ALGORITHMS = {
             "grids": model_params.DqnGridParams,
         },
         takes_turns=True,
+        search_space=search_spaces.DQN_SPACE, search_spaces_by_inputs=search_spaces.DQN_SPACES,
     ),
     "ppo": AlgorithmEntry(
         "Proximal policy optimisation", f"{_HERE}.ppo:Ppo", params.PpoParams, _ANY_ACTIONS,
@@ -95,6 +108,7 @@ ALGORITHMS = {
             "grids": model_params.PpoGridParams,
         },
         takes_turns=True,
+        search_space=search_spaces.PPO_SPACE, search_spaces_by_inputs=search_spaces.PPO_SPACES,
     ),
     "a2c": AlgorithmEntry(
         "Advantage actor-critic", f"{_HERE}.a2c:A2c", params.A2cParams, _ANY_ACTIONS, presets.A2C_PRESETS,
@@ -104,18 +118,20 @@ ALGORITHMS = {
             "grids": model_params.A2cGridParams,
         },
         takes_turns=True,
+        search_space=search_spaces.A2C_SPACE, search_spaces_by_inputs=search_spaces.A2C_SPACES,
     ),
     "ddpg": AlgorithmEntry(
         "Deep deterministic policy gradient", f"{_HERE}.ddpg:Ddpg", params.DdpgParams, ("box",),
         presets.DDPG_PRESETS, models=_CONTINUOUS_MODELS, needs_bounds=True,
+        search_space=search_spaces.DDPG_SPACE,
     ),
     "td3": AlgorithmEntry(
         "Twin delayed DDPG", f"{_HERE}.td3:Td3", params.Td3Params, ("box",), presets.TD3_PRESETS,
-        models=_CONTINUOUS_MODELS, needs_bounds=True,
+        models=_CONTINUOUS_MODELS, needs_bounds=True, search_space=search_spaces.TD3_SPACE,
     ),
     "sac": AlgorithmEntry(
         "Soft actor-critic", f"{_HERE}.sac:Sac", params.SacParams, ("box",), presets.SAC_PRESETS,
-        models=_CONTINUOUS_MODELS, needs_bounds=True,
+        models=_CONTINUOUS_MODELS, needs_bounds=True, search_space=search_spaces.SAC_SPACE,
     ),
 }
 # fmt: on
@@ -169,6 +185,8 @@ def _check_plugin(entry: object) -> AlgorithmEntry:
             raise TypeError(f"its parameters for {model} do not extend rlboard's")
         params_class.parse({}, within="params")
         params_class.model_json_schema()
+        for name in entry.search_space_for(model).keys() - params_class.model_fields.keys():
+            raise ValueError(f"its search space for {model} names {name}, which is not one of its parameters")
     for model in (DEFAULT_MODEL, *entry.model_presets):
         _check_presets(entry.presets_for(model), entry.params_for(model))
     return entry

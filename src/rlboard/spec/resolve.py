@@ -221,6 +221,37 @@ def current_code(algorithm: str, facts: EnvFacts, held_out: EnvFacts | None = No
     return with_plugin(code, plugin_modules(algorithm))
 
 
+def with_params_of(config: RunConfig, spec: RunSpec, facts: EnvFacts) -> RunConfig:
+    """A resolved run with the spec's parameters laid over its own. No environment is made.
+
+    `spec` is the one that `config` was resolved from, with other `params`.
+    """
+    params_class = find_algorithm(config.algorithm).params_for(config.model)
+    params = _resolve_params(spec, params_class, Preset(config.steps, config.params))
+    _check_env_processes(spec, params)
+    params = _settled_params(params, spec, facts)
+    return _with_schedule_and_memory(config.model_copy(update={"params": params.model_dump()}), spec, facts)
+
+
+def _settled_params(params: Params, spec: RunSpec, facts: EnvFacts) -> Params:
+    """Check and decide the parameters that depend on the environment's actions."""
+    if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
+        raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
+    params = _with_action_scaling(params, spec.env, facts.action_space)
+    return with_action_masks(params, spec, facts)
+
+
+def _with_schedule_and_memory(config: RunConfig, spec: RunSpec, facts: EnvFacts) -> RunConfig:
+    """Fill in the fields that follow from the run's parameters."""
+    memory_mb = spec.resources.memory_mb or expected_memory_mb(config, facts)
+    fields = {
+        "schedule": check_schedule(config, spec.schedule),
+        "resources": spec.resources.model_copy(update={"memory_mb": memory_mb}),
+        "expected_gpu_mb": expected_gpu_mb(config, facts),
+    }
+    return config.model_copy(update=fields)
+
+
 def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     """Check a spec, and fill it in from the algorithm's defaults and the environment's preset."""
     spec = spec.model_copy(update={"algorithm": as_spelled(spec.algorithm, all_algorithms())})
@@ -240,10 +271,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     check_turns(spec, facts)
     _check_backend(spec, facts)
     _check_wrappers(spec, facts)
-    if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
-        raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
-    params = _with_action_scaling(params, spec.env, facts.action_space)
-    params = with_action_masks(params, spec, facts)
+    params = _settled_params(params, spec, facts)
 
     steps = spec.steps or preset.steps
     evaluation = Evaluation.parse(preset.evaluation | spec.evaluation.model_dump(exclude_unset=True))
@@ -277,11 +305,5 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
         versions=facts.versions | _plugin_versions(spec.algorithm) | own_versions(),
         code=current_code(spec.algorithm, facts, held_out),
     )
-    schedule = check_schedule(config, spec.schedule)
-    memory_mb = spec.resources.memory_mb or expected_memory_mb(config, facts)
-    resources = spec.resources.model_copy(update={"memory_mb": memory_mb})
-    config = config.model_copy(update={"expected_gpu_mb": expected_gpu_mb(config, facts)})
-    return [
-        config.model_copy(update={"seed": seed, "schedule": schedule, "resources": resources})
-        for seed in spec.seeds or [spec.seed or 0]
-    ]
+    config = _with_schedule_and_memory(config, spec, facts)
+    return [config.model_copy(update={"seed": seed}) for seed in spec.seeds or [spec.seed or 0]]

@@ -7,13 +7,16 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from rlboard.errors import InvalidInput
 from rlboard.spec.projects import with_project_in_base
 from rlboard.spec.run import Name, Project, RunSpec, Seed, Steps
+from rlboard.spec.study import MAX_VARIANTS, SeedPlan
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 
 MAX_RUNS = 1000
 MAX_POPULATION = 64
+MAX_PARALLEL = 64
+CLOSING_MAX_SEEDS = 15
 POPULATION_METHODS = ("pbt", "pb2")
 
-Method = Literal["grid", "random", "pbt", "pb2"]
+Method = Literal["grid", "random", "tpe", "pbt", "pb2"]
 _Real = Annotated[Number, Field(ge=-1e15, le=1e15)]
 _Count = Annotated[int, Field(ge=-(10**15), le=10**15), WHOLE]
 
@@ -60,18 +63,46 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
+class ClosingStudy(Checked):
+    """The study that ends a `tpe` sweep: its top trials against the base as given, on fresh seeds."""
+
+    top: Whole = Field(3, ge=1, le=MAX_VARIANTS - 1)
+    """How many of the best trials take part."""
+    seeds: SeedPlan = Field(default_factory=lambda: SeedPlan.parse({"max": CLOSING_MAX_SEEDS}))
+    """`batch` and `max`, which are 5 and 15 by default, or a number of seeds to train in one batch."""
+    margin: Number | None = Field(None, gt=0, le=1e15)
+    """The largest difference in score that does not matter."""
+
+    @field_validator("seeds", mode="before", json_schema_input_type=SeedPlan | int)
+    @classmethod
+    def _as_a_plan(cls, seeds: Any) -> Any:
+        if isinstance(seeds, dict):
+            return {"max": CLOSING_MAX_SEEDS} | seeds
+        try:
+            return seeds if isinstance(seeds, SeedPlan) else SeedPlan.parse({"batch": seeds, "max": seeds})
+        except InvalidInput as error:
+            raise InvalidInput("", error.problems[0][1]) from error
+
+
 class SweepSpec(Checked):
-    """A request to search over parameters, by grid search, random search, PBT or PB2."""
+    """A request to search over parameters, by grid search, random search, TPE, PBT or PB2."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     method: Method
     base: RunSpec
-    """What every run has in common. In `grid` and `random`, each trial is trained on each of its seeds."""
-    space: Space = Field(min_length=1, max_length=20)
-    """Values by parameter. `grid` and `random` also take `algorithm`, `model`, `steps`, `env_kwargs.NAME`."""
+    """What every run has in common. A trial is trained on each of its seeds."""
+    space: Space = Field({}, min_length=1, max_length=20)
+    """Values by parameter. Trials may also vary `algorithm` and `model`, and in `grid` and `random`, `steps`
+    and `env_kwargs.NAME`. For `tpe` it may be left out, and is then the algorithm's default space."""
     trials: Whole | None = Field(None, ge=1, le=MAX_RUNS)
-    """For `random`: the number of configurations to draw, 10 by default."""
+    """The number of configurations to try: by default 10 for `random`, and 30 for `tpe`."""
+    parallel: Whole | None = Field(None, ge=1, le=MAX_PARALLEL)
+    """For `tpe`: how many trials may train at once after the random ones, 4 by default."""
+    prune: bool | None = None
+    """For `tpe`: stop trials that are far behind, from a third of their steps on."""
+    study: ClosingStudy | Literal[False] | None = None
+    """For `tpe`: the size of the study that ends it, or `false` for none."""
     population: Whole | None = Field(None, ge=2, le=MAX_POPULATION)
     """For `pbt` and `pb2`: the number of members, 4 by default."""
     interval: Steps | None = None
@@ -102,10 +133,22 @@ class SweepSpec(Checked):
             raise ValueError("should have a name for each parameter")
         return space
 
+    @field_validator("study", mode="before", json_schema_input_type=ClosingStudy | bool | None)
+    @classmethod
+    def _sized_or_off(cls, study: Any) -> Any:
+        if study is None or study is False or isinstance(study, ClosingStudy):
+            return study
+        if study is not True and not isinstance(study, dict):
+            raise ValueError('should be false, or a JSON object such as {"top": 3, "seeds": 5}')
+        return ClosingStudy.parse({} if study is True else study)
+
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:
+        if not self.space and self.method != "tpe":
+            raise InvalidInput("space", "is required; only tpe has a default space")
         methods_by_field = {
-            "trials": ("random",),
+            "trials": ("random", "tpe"),
+            **dict.fromkeys(("parallel", "prune", "study"), ("tpe",)),
             "population": POPULATION_METHODS,
             "interval": POPULATION_METHODS,
         }
@@ -124,6 +167,6 @@ class SweepConfirmation(Checked):
     """A request to train a sweep's best configurations again, on fresh seeds."""
 
     top: Whole = Field(3, ge=1, le=20)
-    """How many configurations of a grid or random search to repeat. A population has one winner."""
+    """How many configurations of a search to repeat. A population has one winner."""
     seeds: Whole = Field(5, ge=1, le=50)
     """How many unused seeds each one gets."""
