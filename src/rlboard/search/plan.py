@@ -38,7 +38,7 @@ def _field_of(name: str) -> str:
 
 
 @contextmanager
-def _as_sweep_errors(point: Point) -> Iterator[None]:
+def as_sweep_errors(point: Point) -> Iterator[None]:
     """Rename the fields in a run's errors to where they are in the sweep's spec."""
     searched = {_field_of(name): f"space.{name}" for name in point}
     float_fields = {_field_of(name) for name, value in point.items() if isinstance(value, float)}
@@ -63,27 +63,27 @@ def _as_sweep_errors(point: Point) -> Iterator[None]:
         raise InvalidInput(*first, more) from error
 
 
-def _resolve(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> list[RunConfig]:
+def resolve_point(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> list[RunConfig]:
     fields = base.model_dump(exclude_unset=True) | more
     for name, value in point.items():
         section, _, key = _field_of(name).partition(".")
         fields[section] = {**fields.get(section, {}), key: value} if key else value
-    with _as_sweep_errors(point):
+    with as_sweep_errors(point):
         return resolve(RunSpec.parse(fields), inspect)
 
 
 def check_base(base: dict[str, Any], inspect: Inspector) -> None:
     """Check the base run alone, so that its mistakes can be shown even when the space is wrong."""
-    with _as_sweep_errors({}):
+    with as_sweep_errors({}):
         resolve(RunSpec.parse(base), inspect)
 
 
-def _test_values(dimension: Dimension) -> list[Any]:
+def values_to_check(dimension: Dimension) -> list[Any]:
     """Every choice, or else a range's ends and two values inside it, which an integer field would refuse."""
     return dimension.choice or [from_unit(dimension, fraction) for fraction in (0, 1, 2**-0.5, 3**-0.5)]
 
 
-def _check_count(field: str, points: float, seeds: int) -> None:
+def check_count(field: str, points: float, seeds: int) -> None:
     if points * seeds > MAX_RUNS:
         size = f"{points:,.0f} configurations on {seeds} seeds"
         raise InvalidInput(field, f"gives {size}, and a sweep may have {MAX_RUNS:,} runs")
@@ -92,12 +92,12 @@ def _check_count(field: str, points: float, seeds: int) -> None:
 def _check_trials(spec: SweepSpec) -> None:
     seeds = len(spec.base.seeds or [0])
     if spec.trials:
-        _check_count("trials", spec.trials, seeds)
+        check_count("trials", spec.trials, seeds)
         return
     for name, dimension in spec.space.items():
         if not (dimension.choice or dimension.int_uniform):
             raise InvalidInput(f"space.{name}", "a grid needs a choice of values, or int_uniform")
-    _check_count("space", count_points(spec.space), seeds)
+    check_count("space", count_points(spec.space), seeds)
 
 
 def _trials(spec: SweepSpec) -> list[Point]:
@@ -106,14 +106,14 @@ def _trials(spec: SweepSpec) -> list[Point]:
     return list(grid_points(spec.space))
 
 
-def _with_parsed_choices(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
+def with_parsed_choices(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
     """Replace each choice that is a number as text, such as YAML's `1e-4`, with the number."""
-    first_values = {name: _test_values(dimension)[0] for name, dimension in spec.space.items()}
+    first_values = {name: values_to_check(dimension)[0] for name, dimension in spec.space.items()}
 
     def read(name: str, value: Any) -> Any:
         if not (isinstance(value, str) and value.lstrip("+-.")[:1].isdigit()):
             return value
-        return _resolve(spec.base, first_values | {name: value}, inspect, seeds=None)[0].params.get(
+        return resolve_point(spec.base, first_values | {name: value}, inspect, seeds=None)[0].params.get(
             name, value
         )
 
@@ -164,7 +164,7 @@ def _plan_population(
 ) -> SweepPlan:
     random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
     points = [draw_point(spec.space, random) for _ in range(size)]
-    interval = _check_population(spec, _resolve(spec.base, points[0], inspect)[0])
+    interval = _check_population(spec, resolve_point(spec.base, points[0], inspect)[0])
     if spec.base.evaluation.every == 0:
         facts = inspect(EnvSpec.of(spec.base), spec.base.resources.env_seconds)
         if facts.is_turn_based:
@@ -180,8 +180,10 @@ def _plan_population(
     first = spec.seed * size if spec.base.seed is None else spec.base.seed
     configs = []
     for member, point in enumerate(points):
-        [config] = _resolve(spec.base, point, inspect, seed=(first + member) % 2**32, evaluation=evaluation)
-        with _as_sweep_errors(point):
+        [config] = resolve_point(
+            spec.base, point, inspect, seed=(first + member) % 2**32, evaluation=evaluation
+        )
+        with as_sweep_errors(point):
             check(config)
         membership = Membership(id=sweep_id, member=member, interval=interval, search=search)
         configs.append(config.model_copy(update={"name": f"{name}, member {member}", "sweep": membership}))
@@ -191,31 +193,35 @@ def _plan_population(
 
 
 def _check_test_values(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
-    tested = {name: _test_values(dimension) for name, dimension in spec.space.items()}
+    tested = {name: values_to_check(dimension) for name, dimension in spec.space.items()}
     if sum(map(len, tested.values())) > MAX_RUNS:
         raise InvalidInput("space", f"lists over {MAX_RUNS:,} values")
     first_values = {name: values[0] for name, values in tested.items()}
     for point in (first_values | {name: value} for name, values in tested.items() for value in values):
-        config = _resolve(spec.base, point, inspect, seeds=None)[0]
-        with _as_sweep_errors(point):
+        config = resolve_point(spec.base, point, inspect, seeds=None)[0]
+        with as_sweep_errors(point):
             check(config)
 
 
-def _default_name(spec: SweepSpec) -> str:
+def default_name(spec: SweepSpec) -> str:
     searched = spec.space["algorithm"].choice if "algorithm" in spec.space else None
     algorithms = "/".join(map(str, searched or [spec.base.algorithm]))
     return f"{spec.method} of {algorithms} on {spec.base.env}"
 
 
-def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> SweepPlan:
-    """Resolve a sweep into its runs. `check` may refuse a run, as for its size.
-
-    The ends of every range are tried now, so that no value is refused once the sweep is under way.
-    """
+def check_no_credentials(spec: SweepSpec) -> None:
     for field, dimension in spec.space.items():
         if hide_credentials(dimension.choice, field) != dimension.choice:
             raise InvalidInput(f"space.{field}", "is a credential, and runs are never told apart by one")
-    name = spec.name or spec.base.name or _default_name(spec)
+
+
+def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> SweepPlan:
+    """Resolve a sweep other than `tpe` into its runs. `check` may refuse a run, as for its size.
+
+    The ends of every range are tried now, so that no value is refused once the sweep is under way.
+    """
+    check_no_credentials(spec)
+    name = spec.name or spec.base.name or default_name(spec)
     if spec.method == "random":
         spec = spec.model_copy(update={"trials": spec.trials or DEFAULT_TRIALS})
     if not spec.is_population:
@@ -223,12 +229,12 @@ def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Sw
     # A grid's own points are all that it will ever try.
     if spec.method != "grid":
         _check_test_values(spec, inspect, check)
-    spec = _with_parsed_choices(spec, inspect)
+    spec = with_parsed_choices(spec, inspect)
     if spec.is_population:
         return _plan_population(spec, sweep_id, name, inspect, check)
-    runs = [(point, config) for point in _trials(spec) for config in _resolve(spec.base, point, inspect)]
+    runs = [(point, config) for point in _trials(spec) for config in resolve_point(spec.base, point, inspect)]
     for point, config in runs:
-        with _as_sweep_errors(point):
+        with as_sweep_errors(point):
             check(config)
     configs = [
         config.model_copy(update={"name": name, "sweep": Membership(id=sweep_id, member=member)})
