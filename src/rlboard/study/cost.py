@@ -14,9 +14,11 @@ from rlboard.study.entrants import Entrant, Scores, read_entrants
 from rlboard.study.looks import replay, seeds_needed
 from rlboard.wording import count
 
-_MOST_REHEARSALS, _FEWEST_REHEARSALS = 201, 9
+_MOST_REHEARSALS, _FEWEST_REHEARSALS = 201, 3
 _MOST_TESTS = 6000
 """Of pairs, over all rehearsals, so that a page can wait for the answer."""
+_SCORES_PER_TEST = 50
+"""Summing up this many scores takes about as long as one test."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Cost:
     least: int
     """If the first look ends it."""
     likely: int | None
-    """The median of simulated studies. None if the earlier seeds say too little."""
+    """The median of simulated studies. None if the earlier seeds say too little, or the study is huge."""
     most: int
     """If nothing is ever dropped."""
     text: str
@@ -54,14 +56,17 @@ def _imagined(name: str, earlier: Sample, seeds: int, rng: np.random.Generator) 
 
 
 @lru_cache(maxsize=256)
-def _likely_runs(earlier: tuple[Sample, ...], levels: tuple[float, ...], design: Design) -> int:
+def _likely_runs(earlier: tuple[Sample, ...], levels: tuple[float, ...], design: Design) -> int | None:
     baselines = [
         Entrant(f"baseline {i}", [level], [np.array([level])], is_baseline=True, is_exact=True)
         for i, level in enumerate(levels)
     ]
     tests = math.comb(len(earlier) + len(levels), 2) * len(design.schedule)
+    tests += len(earlier) * sum(design.schedule) // _SCORES_PER_TEST
+    if (rehearsals := min(_MOST_TESTS // tests, _MOST_REHEARSALS)) < _FEWEST_REHEARSALS:
+        return None
     rng, costs = np.random.default_rng(0), []
-    for _ in range(min(max(_MOST_TESTS // tests, _FEWEST_REHEARSALS), _MOST_REHEARSALS)):
+    for _ in range(rehearsals):
         variants = [_imagined(str(i), sample, design.max_seeds, rng) for i, sample in enumerate(earlier)]
         looks = [judged.look for judged in replay(variants + baselines, design)]
         costs.append(sum({one.name: one.seeds for look in looks for one in look.variants}.values()))

@@ -41,6 +41,9 @@ class Pair:
     equivalent: bool
     """Whether the interval lies inside the margin, or all their scores are one value."""
     test: Literal["welch", "permutation", "paired"]
+    doubted: bool = False
+    """Whether Welch's test found a lead on under ten seeds that a permutation test did not confirm.
+    The interval then leaves out 0, and yet neither is `ahead`."""
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,11 @@ class Design:
         """The seeds that each live variant has at each look. The last batch may be short."""
         return [*range(self.min_seeds, self.max_seeds, self.batch), self.max_seeds]
 
+    @property
+    def look_level(self) -> float:
+        """Pocock's two-sided level for this many looks."""
+        return pocock_level(len(self.schedule))
+
     def level(self, variants: int) -> float:
         """The two-sided level of every test and interval, in a study that starts with this many variants."""
-        return pocock_level(len(self.schedule)) / (variants - 1)
+        return self.look_level / (variants - 1)

@@ -49,18 +49,20 @@ def _side(entrant: Entrant, seeds: int, worst: _Worst) -> Side | None:
     scores = entrant.scores[:seeds]
     if worst.score is None or scores.count(None) == seeds:
         return None
-    sample = Sample.of(worst.score if score is None else score for score in scores)
+    filled = [worst.score if score is None else score for score in scores]
+    sample = Sample.of(filled)
     if worst.episodes is None:
-        return Side(entrant, sample, None)
+        return Side(entrant, filled, sample, None)
     rows = [worst.episodes if row is None else row for row in entrant.episodes[:seeds]]
-    return Side(entrant, sample, np.array(np.broadcast_arrays(*rows)))
+    return Side(entrant, filled, sample, np.array(np.broadcast_arrays(*rows)))
 
 
 def _standing(entrant: Entrant, seeds: int, side: Side | None, level: float) -> Standing:
     mean, interval = None, None
     if side:
-        over_episodes = entrant.is_baseline and side.table is not None
-        sample = Sample.of(np.ravel(side.table).tolist()) if over_episodes else side.sample
+        sample = side.sample
+        if entrant.is_baseline and side.table is not None:
+            sample = Sample.of(side.table[0].tolist())
         mean, interval = sample.mean, mean_interval(sample, level)
     low, high = interval or (None, None)
     failed = entrant.scores[:seeds].count(None)
@@ -68,7 +70,7 @@ def _standing(entrant: Entrant, seeds: int, side: Side | None, level: float) -> 
 
 
 def _has_failed(entrant: Entrant, seeds: int, batch: int) -> bool:
-    """Whether a whole batch failed. A short last one is filled up from before, so one crash drops nobody."""
+    """Whether the last `batch` of these seeds all failed."""
     return all(score is None for score in entrant.scores[:seeds][-batch:])
 
 
@@ -122,7 +124,9 @@ def replay(entrants: list[Entrant], design: Design) -> Iterator[Judged]:
         judged |= {one.name: seeds_needed(one, seeds) for one in live}
         worst = _worst(entrants, judged, design.sign)
         sides = {one.name: _side(one, judged[one.name], worst) for one in live}
-        failed = {one.name for one in live if _has_failed(one, seeds, design.batch)}
+        # A short last batch is filled up from the one before, so that a single crash drops nobody.
+        batch = design.min_seeds if number == 1 else design.batch
+        failed = {one.name for one in live if _has_failed(one, seeds, batch)}
         rivals = [side for name, side in sides.items() if side and name not in failed]
         pairs = [compare(a, b, design, level) for a, b in combinations(rivals, 2)]
         losses = _losses(rivals, pairs, design.sign)
@@ -131,7 +135,7 @@ def replay(entrants: list[Entrant], design: Design) -> Iterator[Judged]:
         for one in live:
             name, runs = one.name, judged[one.name]
             if name in failed:
-                text = sentences.failed(name, runs, design.batch, one.is_baseline)
+                text = sentences.failed(name, runs, batch, one.is_baseline)
                 dropped.append(Drop(name, number, runs, "failed", None, text))
             elif loss := losses.get(name):
                 text = sentences.beaten(name, seeds, loss, level)

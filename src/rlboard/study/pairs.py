@@ -10,18 +10,22 @@ from numpy.typing import NDArray
 
 from rlboard.stats.confidence_intervals import Sample, p_value, welch_interval
 from rlboard.stats.paired import PairedDifference
+from rlboard.stats.permutation import permutation_p_value
 from rlboard.study.decision import Pair
 from rlboard.study.design import MOST_SEEDS, Design
 from rlboard.study.entrants import Entrant
 
 _ROUNDING = 1e-12
 _POWER = 0.8
+_ENOUGH_FOR_WELCH = 10
+"""From this many seeds on, Welch's test needs no second opinion."""
 
 
 class Side(NamedTuple):
     """A variant's judged seeds, with the failed ones filled in."""
 
     entrant: Entrant
+    scores: list[float]
     sample: Sample
     table: NDArray[np.float64] | None
     """A row for each seed and a column for each episode. Only a study with a baseline has it."""
@@ -42,6 +46,18 @@ def _is_steady_lead_clear(a: Side, b: Side, found: PairedDifference, level: floa
     return 2 / math.comb(2 * found.seeds, found.seeds) < level
 
 
+def _is_doubtful(a: Side, b: Side, design: Design) -> bool:
+    """Whether a lead on few seeds rests on their being normal.
+
+    With two peaks or many ties, a few seeds often show too little variance, and Welch's test errs more often
+    than it claims. So an exact test must agree, unless no score of one side reaches any of the other: that
+    is the most that so few seeds can show.
+    """
+    if a.sample.n >= _ENOUGH_FOR_WELCH or min(a.scores) > max(b.scores) or min(b.scores) > max(a.scores):
+        return False
+    return permutation_p_value(a.scores, b.scores) >= design.look_level
+
+
 def compare(a: Side, b: Side, design: Design, level: float) -> Pair:
     """Test two variants at a two-sided level."""
     test: Literal["welch", "permutation", "paired"]
@@ -54,6 +70,7 @@ def compare(a: Side, b: Side, design: Design, level: float) -> Pair:
         difference, interval = a.sample.mean - b.sample.mean, welch_interval(a.sample, b.sample, level)
         test, p = "welch" if interval else "permutation", p_value(a.sample, b.sample)
         is_clear = p < level
+    doubted = is_clear and test == "welch" and _is_doubtful(a, b, design)
     is_level = abs(difference) <= _ROUNDING * max(abs(a.sample.mean), abs(b.sample.mean))
     furthest = max(map(abs, interval or [difference]))
     leader = a if design.sign * difference > 0 else b
@@ -64,9 +81,10 @@ def compare(a: Side, b: Side, design: Design, level: float) -> Pair:
         low=interval[0] if interval else None,
         high=interval[1] if interval else None,
         p=p,
-        ahead=leader.entrant.name if is_clear and not is_level else None,
+        ahead=leader.entrant.name if is_clear and not doubted and not is_level else None,
         equivalent=(is_level and not interval) or (design.margin is not None and furthest < design.margin),
         test=test,
+        doubted=doubted,
     )
 
 

@@ -120,6 +120,12 @@ def cautions(looks: list[Look], missed_failure_rate: float | None, is_over: bool
             f"With {last.seeds:,} seeds, a failure that strikes up to {100 * missed_failure_rate:.2g}% "
             "of runs could have been missed."
         )
+    found += [
+        f"The interval between {pair.a} and {pair.b} leaves out 0, but on so few seeds a permutation test "
+        "must agree, and it does not."
+        for pair in last.pairs
+        if pair.doubted and pair.a in last.remaining and pair.b in last.remaining
+    ]
     if any(look.seeds < _FEWEST_SAFE_SEEDS and drop.by for look in looks for drop in look.dropped):
         found.append(
             f"A variant was dropped on fewer than {_FEWEST_SAFE_SEEDS} seeds. If runs either learn or "
