@@ -197,6 +197,7 @@ def _compare_with_baseline(board: Board, a: Group, b: Group) -> Comparison:
     found = baseline_pair(board, b, a, "ba") if is_flipped else baseline_pair(board, a, b, "ab")
     paired, fixed = found.verdict, {found.baseline.member.run.id: found.baseline_score}
     sides = [_paired_side(board, found.row, found.scores), _paired_side(board, found.baseline, fixed)]
+    rows = [found.row] if isinstance(found.row, RowResult) else []
     low, high, letters = paired.low, paired.high, list[Letter](("a", "b"))
     if is_flipped:
         sides.reverse()
@@ -218,7 +219,7 @@ def _compare_with_baseline(board: Board, a: Group, b: Group) -> Comparison:
         config_diff=_config_diff(a, b),
         a=sides[0],
         b=sides[1],
-        warnings=warnings_for(board, [found.row]) if isinstance(found.row, RowResult) else [],
+        warnings=warnings_for(board, rows, [group for group in (a, b) if group.first.run.baseline]),
         paired=paired,
     )
 

@@ -12,6 +12,7 @@ from typing import Literal
 from rlboard.app.analytics.baselines.rows import BaselineRow
 from rlboard.app.analytics.baselines.verdicts import PairedVerdict
 from rlboard.app.analytics.filters.selection import select_tasks
+from rlboard.app.analytics.projects import mixing_warnings
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.criteria import criteria_warnings
 from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict
@@ -21,9 +22,12 @@ from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
 from rlboard.app.analytics.stats.confidence_intervals import mean_interval, missed_failure_rate
 from rlboard.app.analytics.wording import count, some_of
+from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.grouping.labels import name_without_member
 from rlboard.app.index.grouping.tasks import EnvTask
+from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.projects import NO_PROJECT
 from rlboard.queries import Goal, RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
@@ -75,6 +79,8 @@ class Row:
     oracle_note: str | None
     baseline: bool
     """Whether it is a fixed policy. Its `verdict` is then about the test against the leader."""
+    projects: list[str]
+    """The projects of its runs. `-` stands for runs in no project, beside others that are in one."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,11 @@ class Leaderboard:
     left_out: int
 
 
+def _projects(runs: Iterable[Run]) -> list[str]:
+    projects = {run.project or NO_PROJECT for run in runs}
+    return [] if projects == {NO_PROJECT} else sorted(projects)
+
+
 def _baseline_row(result: TaskResult, baseline: BaselineRow, place: int) -> Row:
     board, run, score = result.board, baseline.member.run, baseline.score
     verdict = result.baselines.verdicts.get(baseline.group.id)
@@ -158,6 +169,7 @@ def _baseline_row(result: TaskResult, baseline: BaselineRow, place: int) -> Row:
         pct_oracle=None,
         oracle_note=None,
         baseline=True,
+        projects=_projects([run]),
     )
 
 
@@ -207,6 +219,7 @@ def row_at(result: TaskResult, place: int) -> Row:
         pct_oracle=pct_oracle(sample.mean if sample else None, oracle),
         oracle_note=None if oracle is None else ORACLE_NOTES.get(run.env or ""),
         baseline=False,
+        projects=_projects(member.run for member in row.members),
     )
 
 
@@ -241,8 +254,13 @@ def summarise_board(result: TaskResult) -> BoardSummary:
     )
 
 
-def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[str]:
-    """Warnings of what the numbers of these rows, or of all rows, leave out or mix without showing it."""
+def warnings_for(
+    board: Board, rows: Sequence[RowResult] | None = None, beside: Sequence[Group] = ()
+) -> list[str]:
+    """Warnings of what the numbers of these rows, or of all rows, leave out or mix without showing it.
+
+    `beside` are the baselines and the runs on fresh seeds that the rows are judged by.
+    """
     all_rows = list(board.sorted_rows.warned_of.values()) if rows is None else rows
     warnings = []
     incomplete = filter(attrgetter("left_out"), all_rows)
@@ -264,9 +282,18 @@ def warnings_for(board: Board, rows: Sequence[RowResult] | None = None) -> list[
         runs = [member.run for group in groups for member in group.members.values()]
         warnings += named_warnings(board.snapshot, runs, board.scoring)
     warnings += criteria_warnings(groups, board.scoring, lambda group: board.group_labels[group.id])
+    if board.snapshot.envs[board.task.env].mixes_projects:
+        warnings[:0] = _mixed_projects(board, [*groups, *beside])
     if board.snapshot.envs[board.task.env].mixes_units:
         warnings += _mixed_units(board, board.rows if rows is None else rows)
     return warnings
+
+
+def _mixed_projects(board: Board, groups: Sequence[Group]) -> list[str]:
+    def label(group: Group) -> str:
+        return board.group_labels.get(group.id) or board.snapshot.label(group.first.run)
+
+    return mixing_warnings(groups, None if board.by_run else label)
 
 
 def _mixed_units(board: Board, rows: Sequence[RowResult]) -> list[str]:
@@ -298,9 +325,12 @@ def build_leaderboard(results: Sequence[TaskResult], limit: int | None = None) -
     boards = [result.board for result in results]
     for number, result in enumerate(results):
         prefix = f"{result.board.task.label}: " if len(results) > 1 else ""
-        warnings += [
-            prefix + warning for warning in (*warnings_for(result.board), *result.baselines.warnings())
+        beside = [
+            *(row.group for row in result.baselines.rows),
+            *(result.fresh.groups if result.fresh else ()),
         ]
+        of_board = [*warnings_for(result.board, beside=beside), *result.baselines.warnings()]
+        warnings += [prefix + warning for warning in of_board]
         places += [(place, number) for place in range(len(result.listed_rows))[:limit]]
     shown = sorted((number, place) for place, number in sorted(places)[:limit])
     rows = [row_at(results[number], place) for number, place in shown]

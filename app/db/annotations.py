@@ -1,4 +1,4 @@
-"""Names, tags and notes given after submission. They are here because a watched folder is read-only."""
+"""Names, tags, notes and projects given after submission, here because a watched folder is read-only."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +9,8 @@ from rlboard.app.db import edits
 from rlboard.app.db.dialects import is_among
 from rlboard.app.db.tables import annotations
 
+_FIELDS = ("name", "tags", "notes", "project")
+
 
 def load(connection: Connection, run_id: str | None = None) -> dict[str, dict[str, Any]]:
     """The edited fields by run id, of one run or of all."""
@@ -16,13 +18,13 @@ def load(connection: Connection, run_id: str | None = None) -> dict[str, dict[st
         select(annotations) if run_id is None else select(annotations).where(annotations.c.run_id == run_id)
     )
     return {
-        row["run_id"]: {field: row[field] for field in ("name", "tags", "notes") if row[field] is not None}
+        row["run_id"]: {field: row[field] for field in _FIELDS if row[field] is not None}
         for row in connection.execute(query).mappings()
     }
 
 
 def save(connection: Connection, run_id: str, changes: dict[str, Any]) -> None:
-    """Set some of a run's name, tags and notes."""
+    """Set some of a run's name, tags, notes and project."""
     edits.begin(connection)
     if not connection.execute(
         update(annotations).where(annotations.c.run_id == run_id).values(changes)

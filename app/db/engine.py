@@ -15,7 +15,7 @@ from rlboard.errors import RlboardError
 from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, is_read_only, using_reserve
 from rlboard.rundir.layout import DataFolder
 
-NEWEST_REVISION = "0008"
+NEWEST_REVISION = "0009"
 MIGRATIONS = Path(__file__).parent / "migrations"
 _NO_ROOM_TO_OPEN = f"{NO_ROOM}; free some room, as by deleting or pruning runs, and start rlboard again"
 

@@ -54,6 +54,15 @@ annotations = Table(
     Column("name", Text),
     Column("tags", JSON(none_as_null=True)),
     Column("notes", Text),
+    # Empty for a run that was moved out of its project.
+    Column("project", Text),
+)
+
+folder_projects = Table(
+    "folder_projects",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("project", Text, nullable=False),
 )
 
 key_choices = Table(

@@ -48,9 +48,15 @@ class Index:
         self.finder = FolderFinder(own, others, self.choices)
         self.updater = Updater(self._lock, self.finder, self._cache, self._published)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, project: str | None = None) -> Snapshot:
+        """Every run, or only those of a project, with groups, tasks and labels as if there were no others."""
         with self._lock:
-            return self._snapshots.snapshot()
+            return (self._snapshots.of_project(project) if project else self._snapshots).snapshot()
+
+    def projects(self) -> dict[str, int]:
+        """The number of runs in each project that has any, and under `NO_PROJECT` in none."""
+        with self._lock:
+            return dict(self._snapshots.projects)
 
     def runs(self) -> list[Run]:
         with self._lock:
@@ -124,7 +130,7 @@ class Index:
         return source.metrics.series_ids if source else {}
 
     def annotate(self, annotations: dict[str, dict[str, Any]]) -> None:
-        """Show the user's names, tags and notes, given by run id, in place of those in the runs' files."""
+        """Show the user's names, tags, notes and projects, by run id, in place of those in the runs' files."""
         with self._lock:
             self._published.annotations |= annotations
             run_ids = annotations.keys() & self._published.sources.keys()
@@ -135,6 +141,15 @@ class Index:
                         run_ids.update(folder.run_ids[:1])
             for run_id in run_ids:
                 self._rebuild(run_id)
+
+    def place_folders(self, projects: dict[str, str]) -> None:
+        """Put the runs under these paths in these projects, unless a run has a project of its own."""
+        with self._lock:
+            changed = {path for path, _ in projects.items() ^ self._published.folder_projects.items()}
+            self._published.folder_projects = projects
+            for run in self.runs() if changed else ():
+                if self._published.project_of(run.id) != run.project:
+                    self._rebuild(run.id)
 
     def merge_code(self, merges: CodeMerges) -> None:
         """Regroup the runs whose versions of code the user has merged, or split again."""

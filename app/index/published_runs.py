@@ -10,6 +10,7 @@ from rlboard.app.index.ingest.discovery import id_in_folder
 from rlboard.app.index.ingest.folder_state import FolderState
 from rlboard.app.index.ingest.read_new_metrics import SeriesChanges
 from rlboard.app.index.ingest.run_metrics import RunMetrics
+from rlboard.app.index.projects import project_of
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import SnapshotBuilder
 from rlboard.app.index.storage.point_store import PointStore
@@ -61,6 +62,7 @@ class PublishedRuns:
         self.sources: dict[str, RunSource] = {}
         """The source of each run, by run id."""
         self.annotations: dict[str, dict[str, Any]] = {}
+        self.folder_projects: dict[str, str] = {}
         self.code_merges: CodeMerges = {}
         self.writing: set[str] = set()
         """The ids of runs that record no state, and count as training because their files are growing."""
@@ -100,14 +102,22 @@ class PublishedRuns:
             self.writing.add(run_id)
         else:
             self.writing.discard(run_id)
-        edits = self.annotations.get(run_id)
+        edits = self._edits_of(run_id) | {"project": self.project_of(run_id)}
+        members = members_of(run_id, folder.state.path, metrics, description, points, edits, self.code_merges)
+        before = self._snapshots.put(run_id, members)
+        self._notify(RunChange(before, members[0].run, new_points or {}, replaced))
+
+    def _edits_of(self, run_id: str) -> dict[str, Any]:
+        folder, edits = self.sources[run_id].folder, self.annotations.get(run_id)
         if edits is None and folder.id not in self.sources and run_id == folder.run_ids[0]:
             # When a folder goes from one run to several, the first keeps the edits that the one had.
             edits = self.annotations.get(folder.id)
-        path = folder.state.path
-        members = members_of(run_id, path, metrics, description, points, edits or {}, self.code_merges)
-        before = self._snapshots.put(run_id, members)
-        self._notify(RunChange(before, members[0].run, new_points or {}, replaced))
+        return edits or {}
+
+    def project_of(self, run_id: str) -> str | None:
+        folder, metrics, description = self.sources[run_id]
+        edits = self._edits_of(run_id)
+        return project_of(description, edits, self.folder_projects, folder.state.path, metrics.files)
 
     def withdraw(self, run_id: str) -> None:
         del self.sources[run_id]

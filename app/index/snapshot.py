@@ -1,5 +1,6 @@
 """The runs as they were at one moment. Everything that lists, ranks or draws them works from one of these."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from rlboard.app.index.grouping.tasks import EnvTasks
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.protocol import Series
 from rlboard.errors import NotFound
+from rlboard.projects import NO_PROJECT
 from rlboard.spec.validation import quote
 
 SeriesReader = Callable[[Sequence[tuple[str, str]]], list[Series]]
@@ -33,6 +35,8 @@ class Snapshot:
     groups: Mapping[str, Group]
     envs: Mapping[str | None, EnvTasks]
     series: SeriesReader
+    project: str | None = None
+    """The project whose runs it has, or `NO_PROJECT`. None if it has every run."""
 
     @cached_property
     def groups_of_sweeps(self) -> dict[str, set[str]]:
@@ -69,15 +73,19 @@ def _identity(member: GroupMember) -> tuple[object, ...]:
     """Everything about a member that tasks and labels depend on."""
     run = member.run
     named = [(score.name, score.task.id, score.created_at) for score in run.evaluations]
-    return run.group, run.name, member.named, run.seed, run.created_at, member.origin, run.step_unit, named
+    naming = run.name, member.named, run.seed, run.created_at
+    return run.group, run.project, naming, member.origin, run.step_unit, named
 
 
 class SnapshotBuilder:
     """The index's current runs and groups, from which it makes snapshots. It is not thread-safe."""
 
-    def __init__(self, series: SeriesReader) -> None:
+    def __init__(self, series: SeriesReader, project: str | None = None) -> None:
         self.runs: dict[str, Run] = {}
-        self._series = series
+        self.projects: Counter[str] = Counter()
+        """The number of runs in each project that has any, and under `NO_PROJECT` in none."""
+        self._series, self._project = series, project
+        self._of_project: dict[str, SnapshotBuilder] = {}
         self._members: dict[str, Sequence[GroupMember]] = {}
         self._groups: dict[str, Group] = {}
         self._by_env: dict[str | None, dict[str, Group]] = {}
@@ -104,7 +112,37 @@ class SnapshotBuilder:
             self._members[run_id], self.runs[run_id] = members, members[0].run
         else:
             self.runs.pop(run_id, None)
+        self._put_in_project(run_id, before, members)
         return before[0].run if before else None
+
+    def _put_in_project(
+        self, run_id: str, before: Sequence[GroupMember], members: Sequence[GroupMember]
+    ) -> None:
+        """Keep the counts up to date, and the builders of the projects that have been asked for."""
+        old, new = ((parts[0].run.project or NO_PROJECT) if parts else None for parts in (before, members))
+        if new:
+            self.projects[new] += 1
+            if new in self._of_project:
+                self._of_project[new].put(run_id, members)
+        if old:
+            self.projects[old] -= 1
+            if not self.projects[old]:
+                del self.projects[old]
+                self._of_project.pop(old, None)
+            elif old != new and old in self._of_project:
+                self._of_project[old].put(run_id, [])
+
+    def of_project(self, project: str) -> "SnapshotBuilder":
+        """The builder of one project's runs. It follows their changes, so its groups keep their caches."""
+        if project in self._of_project:
+            return self._of_project[project]
+        builder = SnapshotBuilder(self._series, project)
+        if project in self.projects:
+            self._of_project[project] = builder
+            for run_id, run in self.runs.items():
+                if (run.project or NO_PROJECT) == project:
+                    builder.put(run_id, self._members[run_id])
+        return builder
 
     def _replace_in_group(self, run: Run, member: GroupMember | None) -> None:
         """Make the run's group anew, with this member in place of the run's, or without the run."""
@@ -126,6 +164,6 @@ class SnapshotBuilder:
             for env in self._by_env.keys() - self._env_tasks.keys():
                 self._env_tasks[env] = EnvTasks(env, self._by_env[env].copy())
             self._snapshot = Snapshot(
-                self.runs.copy(), self._groups.copy(), self._env_tasks.copy(), self._series
+                self.runs.copy(), self._groups.copy(), self._env_tasks.copy(), self._series, self._project
             )
         return self._snapshot

@@ -14,7 +14,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import DatabaseError
 
 from rlboard.app.console.service import Console
-from rlboard.app.db import annotations, code_merges, edits, key_choices
+from rlboard.app.db import annotations, code_merges, edits, folder_projects, key_choices
 from rlboard.app.db.changes import Change, changing, recover
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.location import has_database, open_for
@@ -76,6 +76,7 @@ class Workspace:
         self.merges: dict[tuple[str, str, str], str] = {}
         self.key_choices: dict[str, dict[str, str]] = {}
         """The kept choices of keys, by path or run id."""
+        self.folder_projects: dict[str, str] = {}
         if has_edits:
             self.load_edits()
         self.console = Console(self.index)
@@ -97,7 +98,9 @@ class Workspace:
                 known = annotations.load(connection)
                 self.key_choices = key_choices.load(connection)
                 self.merges = code_merges.load(connection)
+                self.folder_projects = folder_projects.load(connection)
             self.index.merge_code(self.merges)
+            self.index.place_folders(self.folder_projects)
             before = self._annotations
             changed = (run_id for run_id in known | before if known.get(run_id) != before.get(run_id))
             self.index.annotate({run_id: known.get(run_id, {}) for run_id in changed})
@@ -146,7 +149,7 @@ class Workspace:
         return None
 
     def annotate(self, change: Change, edited: Mapping[str, dict[str, Any]]) -> None:
-        """Save names, tags and notes, by run. Once that is committed, call `show_annotations`."""
+        """Save names, tags, notes and projects, by run. Once that is committed, call `show_annotations`."""
         folders = {run_id: folder for run_id in edited if (folder := self._folder_for_edits(run_id))}
         change.files.keep(*(folder / EDITS for folder in folders.values()))
         saved: dict[Path, dict[str, Any]] = {}

@@ -83,6 +83,10 @@ class RunQuery(Options):
             limit = f"{_MOST_CONDITIONS} conditions of {_LONGEST_CONDITION:,} characters"
             raise InvalidInput("where", f"takes at most {limit}")
 
+    def filters(self) -> dict[str, Any]:
+        """The fields that are given, apart from `project`, which says where to look and not what for."""
+        return {name: value for name, value in self.given().items() if name != "project"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scoring(Options):

@@ -18,6 +18,7 @@ from rlboard.app.analytics.aggregate.competitors import (
 from rlboard.app.analytics.aggregate.improvements import pair_verdicts
 from rlboard.app.analytics.filters.selection import SelectedTask, select_tasks
 from rlboard.app.analytics.leaderboard import warnings_for
+from rlboard.app.analytics.projects import mixing_warnings
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.stats import bootstrap
@@ -288,6 +289,8 @@ def aggregate(
     boards = {env: boards[env] for env in (sorted(scored) if envs else widest_envs(competitors))}
     if passed_over := scored - boards.keys():
         warnings.append(f"Left out, since too few rows were trained there: {some_of(passed_over)}.")
+    if len(boards) > 1 and not query.project:
+        warnings += mixing_warnings([group for board in boards.values() for group in board.groups])
     if normalize == "none" and len(boards) > 1:
         warnings.append("Scores are not normalised, so the environments with the largest returns decide.")
 

@@ -58,7 +58,7 @@ def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
     """The query's tests of the fields in which the runs of one group may differ."""
     plain = ("model", "state", "study")
     tests = [_has(name, getattr(query, name)) for name in plain if getattr(query, name)]
-    if query.project:
+    if query.project not in (None, snapshot.project):
         tests.append(lambda run: is_in_project(run.project, query.project))
     if query.algorithm:
         # Another tool's PPO is listed as ppo, and found by either name.

@@ -182,6 +182,11 @@ class EnvTasks:
         return {group: of_task.task for of_task in self.tasks() for group in of_task.all_ids}
 
     @cached_property
+    def mixes_projects(self) -> bool:
+        members = (member for group in self._groups.values() for member in group.members.values())
+        return len({member.run.project for member in members}) > 1
+
+    @cached_property
     def mixes_units(self) -> bool:
         """Whether its runs' steps count different things."""
         members = (member for group in self._groups.values() for member in group.members.values())

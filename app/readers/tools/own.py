@@ -11,6 +11,7 @@ from rlboard.app.readers.files import try_read
 from rlboard.app.readers.tools.own_evaluations import read_evaluations
 from rlboard.app.readers.tools.own_history import add_history, add_plans
 from rlboard.app.readers.values import clean_text, to_text, to_time
+from rlboard.projects import project_name
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.commands import read_history
 from rlboard.rundir.edits import read_edits
@@ -40,7 +41,7 @@ class _Config(msgspec.Struct):
     info: dict[str, str] = {}
     stop: dict[str, Any] | None = None
     initial_weights: dict[str, Any] | None = None
-    project: str | None = None
+    project: Any = None
     tags: list[Any] = []
     created_at: str | None = None
     confirms: str | None = None
@@ -81,6 +82,7 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     config = msgspec.convert(written, _Config, strict=False)
     fields = msgspec.structs.asdict(config)
     fields |= {name: to_text(fields[name]) for name in ("name", "env", "algorithm", "model")}
+    fields["project"] = project_name(to_text(config.project))
     run = Description(**fields, state="queued")
     if run.baseline:
         run.source, run.model, run.seed, run.steps = "baseline", None, None, None

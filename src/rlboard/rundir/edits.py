@@ -1,4 +1,4 @@
-"""`edits.json`: the name, tags and notes that a run was given later, so that a copy of it has them."""
+"""`edits.json`: the name, tags, notes and project that a run was given later, so that a copy has them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +14,8 @@ class _Edits(TypedDict, total=False):
     name: str
     tags: list[str]
     notes: str
+    project: str
+    """Empty for a run that was moved out of its project."""
 
 
 def read_edits(folder: Path) -> dict[str, Any]:
