@@ -53,10 +53,10 @@ class Index:
         with self._lock:
             return (self._snapshots.of_project(project) if project else self._snapshots).snapshot()
 
-    def projects(self) -> dict[str, int]:
-        """The number of runs in each project that has any, and under `NO_PROJECT` in none."""
-        with self._lock:
-            return dict(self._snapshots.projects)
+    @property
+    def project_names(self) -> list[str]:
+        """The projects that have runs, and `NO_PROJECT` if any run is in none. It takes no lock."""
+        return list(self._snapshots.projects)
 
     def runs(self) -> list[Run]:
         with self._lock:
@@ -130,7 +130,7 @@ class Index:
         return source.metrics.series_ids if source else {}
 
     def annotate(self, annotations: dict[str, dict[str, Any]]) -> None:
-        """Show the user's names, tags, notes and projects, by run id, in place of those in the runs' files."""
+        """Show the user's names, tags, notes and projects, by run id, in place of those in the files."""
         with self._lock:
             self._published.annotations |= annotations
             run_ids = annotations.keys() & self._published.sources.keys()

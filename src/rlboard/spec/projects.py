@@ -1,4 +1,4 @@
-"""The project of a sweep or a study, which may be named at the top of its spec or in its `base`."""
+"""Projects in requests: a move, and a sweep or study, whose spec may name one at its top or in `base`."""
 
 from typing import Any
 
@@ -6,7 +6,15 @@ from pydantic import BaseModel
 
 from rlboard.errors import InvalidInput
 from rlboard.projects import tidy_project
-from rlboard.spec.validation import quote
+from rlboard.spec.run import Project
+from rlboard.spec.validation import Checked, quote
+
+
+class Destination(Checked):
+    """The project to move something to."""
+
+    project: Project
+    """Its name. Null, an empty name or `-` is no project."""
 
 
 def with_project_in_base(spec: Any) -> Any:
