@@ -136,6 +136,20 @@ def lock_sweep(connection: Connection, sweep_id: str) -> dict[str, Job]:
     return of_sweep(connection, sweep_id)
 
 
+def active_among(connection: Connection, run_ids: Collection[str]) -> dict[str, Job]:
+    """These runs' jobs that have not ended, by run id."""
+    rows = connection.execute(select(*_FIELDS).where(is_among(jobs.c.run_id, run_ids), _ACTIVE))
+    return {row.run_id: Job(*row) for row in rows}
+
+
+def lock_among(connection: Connection, run_ids: Collection[str]) -> dict[str, Job]:
+    """Lock and return these runs' jobs that have not ended. Nobody can add another until the commit."""
+    lock_queue(connection)
+    theirs = select(jobs.c.id).where(is_among(jobs.c.run_id, run_ids), _ACTIVE)
+    connection.execute(theirs.order_by(jobs.c.id).with_for_update())
+    return active_among(connection, run_ids)
+
+
 def count_waiting(connection: Connection) -> int:
     return connection.scalar(select(func.count()).where(jobs.c.state == "queued")) or 0
 

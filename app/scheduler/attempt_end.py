@@ -69,11 +69,10 @@ def end_attempt(
     cause: str | None,
     lost: bool,
     hopeless: bool,
-) -> bool:
+) -> None:
     """Kill what is left of an attempt, and queue its run again, unless it has ended, is to stop or failed.
 
     An attempt that was `lost` counts against the run's retries, and a `hopeless` one fails the run at once.
-    Returns whether the run is at the end of a segment, so that its population may be ready for selection.
     """
     keep_or_undo(data, database)
     folder = data.runs / job.run_id
@@ -84,7 +83,7 @@ def end_attempt(
         changes = _after_loss(folder, job) if lost else {"state": job.state}
         current = jobs.change(connection, job, **changes)
         if current is None:
-            return ended_segment
+            return
         kill_workers(folder)
         status = status_or_none(folder)
         state: State
@@ -100,4 +99,3 @@ def end_attempt(
         jobs.change(connection, current, state=jobs.HELD if held else state)
     level = logging.WARNING if state == "failed" or (lost and cause) else logging.INFO
     log.log(logging.DEBUG if held else level, "%s %s%s", job.run_id, state, f": {cause}" if cause else "")
-    return ended_segment

@@ -16,8 +16,8 @@ from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.jobs import Job
 from rlboard.app.scheduler.attempt_end import AT_REST, FOLDER_GONE, end_attempt
 from rlboard.app.scheduler.config import SupervisorConfig
+from rlboard.app.scheduler.controller_thread import ControllerThread
 from rlboard.app.scheduler.executors.protocol import Executor
-from rlboard.app.scheduler.populations import advance_populations
 from rlboard.app.scheduler.slot import Slot
 from rlboard.app.scheduler.warm_up import WarmUpNotice
 from rlboard.errors import RlboardError, summarise
@@ -47,16 +47,19 @@ class Supervisor:
         self._data, self._capacity, self._failures = config.data, config.slots, config.failures
         self._me = ProcessId.current()
         self._slots: list[Slot] = []
-        self._next_heartbeat = self._next_selection = self._next_offer = self._no_starts_until = 0.0
+        self._next_heartbeat = self._next_offer = self._no_starts_until = 0.0
         self._started_at = self._last_check = time.monotonic()
         self._last_heartbeat = time.time()
         # PostgreSQL may have only just come back, and other supervisors have yet to renew their leases.
         self._steady_since = -math.inf if database.dialect.name == "sqlite" else time.monotonic()
         self._error: str | None = None
         self._warm_up = WarmUpNotice(config.data, database)
+        self._controller = ControllerThread(config.data, database)
+        self._has_news = False
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Supervise until `should_stop()`. Runs that are then training save, and go back to the queue."""
+        self._controller.start()
         while not should_stop():
             self._watch_workers()
             with self._surviving_errors():
@@ -68,12 +71,13 @@ class Supervisor:
                     self._heartbeat()
                 self._apply_stop_requests()
                 self._reap()
-                self._advance_populations()
+                self._tell_controller()
                 self._grant_leases()
                 self._fill_slots()
             self._executor.wait(POLL_SECONDS)
         for slot in self._slots:
             slot.stop(hurry=True)
+        self._controller.stop()
         while any(slot.worker.exit_reason() is None for slot in self._slots):
             self._executor.wait(POLL_SECONDS)
             self._watch_workers()
@@ -169,11 +173,11 @@ class Supervisor:
                     self._end_attempt(slot.job, f"its worker {slot.kill_reason or reason}")
                 self._slots.remove(slot)
 
-    def _advance_populations(self) -> None:
-        """Run the populations' selections: at once after a segment has ended here, else once a second."""
-        if time.monotonic() >= self._next_selection:
-            self._next_selection = time.monotonic() + HEARTBEAT_SECONDS
-            advance_populations(self._data, self._database)
+    def _tell_controller(self) -> None:
+        """Have experiments advanced at once if an attempt has ended here, so that the slot stays busy."""
+        if self._has_news:
+            self._has_news = False
+            self._controller.hurry()
 
     def _announce_offer(self, offer: Offer) -> None:
         if time.monotonic() >= self._next_offer:
@@ -267,6 +271,5 @@ class Supervisor:
 
     def _end_attempt(self, job: Job, cause: str | None, lost: bool = True, hopeless: bool = False) -> None:
         with using_reserve(self._data.path):
-            now_held = end_attempt(self._data, self._database, self._failures, job, cause, lost, hopeless)
-        if now_held:
-            self._next_selection = 0.0
+            end_attempt(self._data, self._database, self._failures, job, cause, lost, hopeless)
+        self._has_news = True

@@ -1,7 +1,7 @@
 """Commands to a run: pause, resume, cancel, extend, checkpoint, evaluate, and changes of parameters."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from typing import Any, Literal
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change, recover
 from rlboard.app.db.jobs import Job
+from rlboard.app.db.stopping import StopKind, stop_runs
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.evaluations import fail_evaluations_without_jobs
@@ -16,14 +17,14 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import refresh_folder
 from rlboard.rundir.code_copies import keep_copies, missing_copies
-from rlboard.rundir.commands import Kind, add_command, present_config, read_commands, withdraw_extension
+from rlboard.rundir.commands import Kind, add_command, present_config, read_commands
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.disk import using_reserve
 from rlboard.rundir.grants import check_test_options, grant, lacks_grant, latest_config
 from rlboard.rundir.layout import COMMANDS, STATUS
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.population import read_member_plan
-from rlboard.rundir.status import ACTIVE_STATES, State, record_end, record_waiting, status_or_none
+from rlboard.rundir.status import ACTIVE_STATES, State, record_waiting
 from rlboard.spec.changes import check_change
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.resolve import current_code
@@ -90,15 +91,6 @@ class _LockedRun:
         )
         return current.model_copy(update=changes)
 
-    def is_training(self) -> bool:
-        """Whether a live supervisor holds the run, and so will stop it on request."""
-        if self.job is None or self.job.state != "running":
-            return False
-        status = status_or_none(self.folder)
-        if status and status.supervisor and status.supervisor.is_gone():
-            return False
-        return self.job not in jobs.silent_for(self.connection, jobs.LEASE_SECONDS)
-
     def end_job(self, state: State) -> None:
         """End the run's job and kill its worker. From then on this command may write the run's status."""
         if self.job:
@@ -140,30 +132,21 @@ class ControlService:
         with using_reserve(self._workspace.data.path), self._locking(run_id, None) as locked:
             locked.require(kind)
 
-    def _stop(self, run_id: str, kind: Literal["pause", "cancel"], state: State) -> Run:
+    def _stop(self, run_id: str, kind: StopKind) -> Run:
         with using_reserve(self._workspace.data.path), self._locking(run_id, kind) as locked:
             locked.require(kind)
             if locked.job and locked.job.cancel_requested and kind == "pause":
                 raise WrongState(BEING_CANCELLED)
-            if not (locked.job and getattr(locked.job, f"{kind}_requested")):
-                locked.add(kind)
-            if locked.job and locked.is_training():
-                jobs.change(locked.connection, locked.job, **{f"{kind}_requested": True})
-            else:
-                locked.end_job(state)
-                if kind == "pause":
-                    record_waiting(locked.folder, state)
-                else:
-                    record_end(locked.folder, "finished" if withdraw_extension(locked.folder) else state)
+            stop_runs(locked.change, {locked.folder: locked.job}, kind)
         return self._workspace.current_run(run_id)
 
     def pause(self, run_id: str) -> Run:
         """Pause a run. If it is training, it saves a full checkpoint and then frees its slot."""
-        return self._stop(run_id, "pause", "paused")
+        return self._stop(run_id, "pause")
 
     def cancel(self, run_id: str) -> Run:
         """End a run. If it is training, it saves its weights; a queued extension is just withdrawn."""
-        return self._stop(run_id, "cancel", "cancelled")
+        return self._stop(run_id, "cancel")
 
     def _queue_again(self, locked: _LockedRun, kind: Kind, **details: Any) -> None:
         locked.end_job("paused")
@@ -173,22 +156,65 @@ class ControlService:
         jobs.enqueue(locked.connection, {locked.run.id: needs}, locked.run.sweep)
         record_waiting(locked.folder, "queued")
 
+    def _resume(self, locked: _LockedRun, new_code: Code | None) -> None:
+        if locked.job and locked.is_being_paused:
+            if new_code:
+                raise WrongState("code: the run has not stopped yet; wait until it is paused")
+            locked.add("resume")
+            jobs.change(locked.connection, locked.job, pause_requested=False)
+        elif locked.run.state == "failed":
+            cause = locked.run.error or "no cause was recorded"
+            self._queue_again(locked, "resume", code=new_code, cause=cause)
+        else:
+            self._queue_again(locked, "resume", code=new_code)
+
     def resume(self, run_id: str, code: str = "submitted") -> Run:
         """Put a paused or failed run at the back of the queue, or call off a pause that is under way."""
         new_code = self._code_to_resume_with(run_id, code)
         with self._locking(run_id, "resume") as locked:
             locked.require("resume")
-            if locked.job and locked.is_being_paused:
-                if new_code:
-                    raise WrongState("code: the run has not stopped yet; wait until it is paused")
-                locked.add("resume")
-                jobs.change(locked.connection, locked.job, pause_requested=False)
-            elif locked.run.state == "failed":
-                cause = locked.run.error or "no cause was recorded"
-                self._queue_again(locked, "resume", code=new_code, cause=cause)
-            else:
-                self._queue_again(locked, "resume", code=new_code)
+            self._resume(locked, new_code)
         return self._workspace.current_run(run_id)
+
+    @contextmanager
+    def resuming(self, run_ids: Sequence[str]) -> Iterator[tuple[Change, list[str], list[str]]]:
+        """Resume those of the runs that are paused, in one change with whatever the block adds to it.
+
+        Yields the change, the runs that were resumed, and the cause for each that refused.
+        """
+        workspace, codes, refusals = self._workspace, {}, []
+        with workspace.database.connect() as connection:
+            active = jobs.active_among(connection, run_ids)
+        for run_id in run_ids:
+            try:
+                if run_id not in active or active[run_id].pause_requested:
+                    read_run_config(self._index.folder(run_id))
+                    codes[run_id] = self._code_to_resume_with(run_id, "submitted")
+            except NotFound:
+                continue
+            except (WrongState, InvalidInput) as error:
+                refusals.append(str(error).split(": ", 1)[-1])
+        with workspace.changing() as change:
+            active = jobs.lock_among(change.connection, codes)
+            resumable = []
+            for run_id in codes:
+                with suppress(NotFound, WrongState):
+                    folder = self._index.folder(run_id)
+                    refresh_folder(folder)
+                    locked = _LockedRun(change, workspace.current_run(run_id), folder, active.get(run_id))
+                    locked.require("resume")
+                    if locked.run.state in ACTIVE_STATES and folder == workspace.data.runs / run_id:
+                        resumable.append(locked)
+            stopped = [locked for locked in resumable if not locked.is_being_paused]
+            workspace.limits.check_queue(jobs.count_waiting(change.connection), len(stopped))
+            # Naming all the files at once writes the journal once.
+            change.files.keep(
+                *(locked.folder / COMMANDS for locked in resumable),
+                *(locked.folder / STATUS for locked in stopped),
+            )
+            for locked in resumable:
+                self._resume(locked, None if locked.is_being_paused else codes[locked.run.id])
+            yield change, [locked.run.id for locked in resumable], refusals
 
     def extend(
         self, run_id: str, more: int, code: str = "submitted", idempotency_key: str | None = None

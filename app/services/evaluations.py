@@ -22,9 +22,8 @@ from rlboard.app.services.yardsticks import Entry, differences, plan_entries, su
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import write_in_parallel, write_json
 from rlboard.rundir.checkpoints import read_index
-from rlboard.rundir.code_copies import keep_copies
 from rlboard.rundir.evaluations import PLAN, Plan, Yardstick, folder_prefix, job_name, new_folder_name
-from rlboard.rundir.grants import grant
+from rlboard.rundir.grants import with_copied_code
 from rlboard.rundir.layout import write_new_run
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.status import now, record_end, status_or_none
@@ -197,19 +196,6 @@ def _queue(workspace: Workspace, change: Change, name: str, task: Yardstick, ent
     jobs.enqueue(change.connection, needs)
 
 
-def _with_copied_code(workspace: Workspace, entries: Iterable[Entry]) -> list[Entry]:
-    """Copy the current code into the data folder, so that a later edit changes nothing that is queued."""
-    copies, updated = {}, []
-    for entry in entries:
-        version = repr(entry.config.code)
-        if version not in copies:
-            copies[version] = keep_copies(workspace.data, entry.config.code)
-        config = entry.config.model_copy(update={"code": copies[version]})
-        grant(workspace.data, config)
-        updated.append(entry._replace(config=config))
-    return updated
-
-
 def queue_evaluation(
     workspace: Workspace, request: EvaluationRequest, idempotency_key: str | None = None
 ) -> QueuedEvaluation:
@@ -221,7 +207,8 @@ def queue_evaluation(
     task = wanted_task(request, runs, earlier)
     yardstick, entries = plan_entries(workspace, runs, task)
     warnings = list(surprises(entries, task))
-    entries = _with_copied_code(workspace, entries)
+    configs = with_copied_code(workspace.data, (entry.config for entry in entries))
+    entries = [entry._replace(config=config) for entry, config in zip(entries, configs, strict=True)]
     submission = Submission(idempotency_key, ["evaluation", request.model_dump()])
     with workspace.changing() as change:
         if not submission.earlier_runs(change.connection):

@@ -1,28 +1,27 @@
 """Submitting runs: a spec is resolved, its run folders are written, and their jobs are queued.
 
-`submit_runs` is what `POST /runs` and `rlboard submit` call. Sweeps and confirmations make their own
-configs, and then go through `queue_runs` too. Either all runs of a submission are queued, or none is.
+`submit_runs` is what `POST /runs` and `rlboard submit` call. Sweeps and studies make their own
+configs, and then go through `queue_fixed` too. Either all runs of a submission are queued, or none is.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
-from rlboard.app.db import jobs, offers
-from rlboard.app.db.changes import changing, preparing
+from rlboard.app.db import jobs
+from rlboard.app.db.queueing import Additions, queueing, unmet_need, with_new_ids
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
-from rlboard.app.services.initial_weights import Start, Starts
+from rlboard.app.services.initial_weights import Starts
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.rundir.atomic import link_or_copy, write_bytes
-from rlboard.rundir.code_copies import keep_copies
-from rlboard.rundir.grants import grant
-from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id, write_new_run
-from rlboard.rundir.sweeps import SweepRecord, sweep_path, write_sweep
+from rlboard.experiments.protocol import Templates
+from rlboard.experiments.templates import WeightsByDigest
+from rlboard.rundir.experiments import ExperimentRecord
+from rlboard.rundir.grants import with_copied_code
+from rlboard.rundir.sweeps import sweep_path
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
 
@@ -64,72 +63,65 @@ def _check_limits(workspace: Workspace, config: RunConfig) -> None:
         workspace.limits.check_size(config.model_copy(update={"params": params}), facts)
 
 
-def _with_copied_code(data: DataFolder, configs: dict[str, RunConfig]) -> dict[str, RunConfig]:
-    """Copy the user's code into the data folder, once for each version, and point the configs at it."""
-    copies, updated = {}, {}
-    for run_id, config in configs.items():
-        version = repr(config.code)
-        if version not in copies:
-            # A run that confirms another has that one's code, which has been copied already.
-            copies[version] = config.code if config.confirms else keep_copies(data, config.code)
-        updated[run_id] = config.model_copy(update={"code": copies[version]})
-        if not config.confirms:
-            grant(data, updated[run_id])
-    return updated
+def fix_configs(
+    workspace: Workspace, configs: Sequence[RunConfig]
+) -> tuple[list[RunConfig], WeightsByDigest]:
+    """Make configs independent of what changes later, by copying their code and reading their `init_from`.
 
-
-def _write_folder(folder: Path, config: RunConfig, start: Start | None, written: dict[str, Path]) -> None:
-    """Write a new run's folder. Its initial weights are a link to those in `written`, if they are there."""
-    write_new_run(folder, config.model_copy(update={"initial_weights": start and start.origin}).model_dump())
-    if start and start.origin.sha256 in written:
-        link_or_copy(written[start.origin.sha256], folder / INITIAL_WEIGHTS)
-    elif start:
-        written[start.origin.sha256] = folder / INITIAL_WEIGHTS
-        write_bytes(folder / INITIAL_WEIGHTS, start.content)
+    Returns the configs that point at these, and the initial weights.
+    """
+    finder = Starts(workspace.index, workspace.check_weights_path)
+    starts = [finder.of(config, workspace.probe.facts_of) for config in configs]
+    # A run that confirms another has that one's code and grants, which are there already.
+    copied = iter(with_copied_code(workspace.data, (config for config in configs if not config.confirms)))
+    fixed = []
+    for config, start in zip(configs, starts, strict=True):
+        with_code = config if config.confirms else next(copied)
+        fixed.append(with_code.model_copy(update={"initial_weights": start and start.origin}))
+    return fixed, {start.origin.sha256: start.content for start in starts if start}
 
 
 def queue_runs(
-    workspace: Workspace,
-    runs: Iterable[RunConfig],
-    request: object,
-    idempotency_key: str | None,
-    sweep: SweepRecord | None = None,
+    workspace: Workspace, runs: Iterable[RunConfig], request: object, idempotency_key: str | None
 ) -> list[str]:
-    """Write the run folders, the `sweep`'s file and the jobs in one change, and return the runs' ids.
+    """Write the run folders and the jobs in one change, and return the runs' ids.
 
     If the key came with the same `request` before, nothing is queued and the earlier ids are returned.
     """
-    data, database, limits = workspace.data, workspace.database, workspace.limits
-    configs = {new_run_id(config.algorithm, config.env, config.seed): config for config in runs}
     submission = Submission(idempotency_key, request)
-    with database.connect() as connection:
+    with workspace.database.connect() as connection:
         if earlier := submission.earlier_runs(connection):
             return earlier
-        limits.check_queue(jobs.count_waiting(connection), len(configs))
-        for needs in {config.needs for config in configs.values()}:
-            if cause := offers.why_not(connection, needs):
-                raise InvalidInput(f"base.{cause[0]}" if sweep else cause[0], cause[1])
-    finder = Starts(workspace.index, workspace.check_weights_path)
-    starts = {run_id: finder.of(config, workspace.probe.facts_of) for run_id, config in configs.items()}
-    written: dict[str, Path] = {}
-    # The slow writing comes before the transaction, which then only has to rename.
-    with preparing(data, database, [data.runs / run_id for run_id in configs]) as journal:
-        for run_id, config in _with_copied_code(data, configs).items():
-            _write_folder(journal.aside(data.runs / run_id), config, starts[run_id], written)
-        with changing(data, database, journal) as change:
-            # Again, now that no other request can come between.
-            if earlier := submission.earlier_runs(change.connection):
-                return earlier
-            limits.check_queue(jobs.count_waiting(change.connection), len(configs))
-            for confirmed in {config.confirms_sweep for config in configs.values()}:
-                if confirmed and not sweep_path(data, confirmed).exists():
-                    raise WrongState(f"sweep: {confirmed} has been deleted")
-            submission.remember(change.connection, list(configs))
-            needs_by_run = {run_id: config.needs for run_id, config in configs.items()}
-            jobs.enqueue(change.connection, needs_by_run, sweep.id if sweep else None)
-            change.files.reveal()
-            if sweep:
-                change.files.keep(sweep_path(data, sweep.id))
-                write_sweep(data, msgspec.structs.replace(sweep, runs=list(configs)))
-    log.info("queued %s", ", ".join(configs) if len(configs) <= 5 else f"{len(configs):,} runs")
-    return list(configs)
+    return queue_fixed(workspace, *fix_configs(workspace, list(runs)), submission)
+
+
+def queue_fixed(
+    workspace: Workspace,
+    configs: Sequence[RunConfig],
+    weights: WeightsByDigest,
+    submission: Submission,
+    record: ExperimentRecord | None = None,
+    templates: Templates | None = None,
+) -> list[str]:
+    """Queue runs from `fix_configs`, as the first runs of the experiment in `record` if there is one."""
+    data, database, limits = workspace.data, workspace.database, workspace.limits
+    runs = with_new_ids(configs)
+    with database.connect() as connection:
+        limits.check_queue(jobs.count_waiting(connection), len(runs))
+        if cause := unmet_need(connection, [*configs, *(templates.configs.values() if templates else ())]):
+            raise InvalidInput(f"base.{cause[0]}" if record else cause[0], cause[1])
+    records = [msgspec.structs.replace(record, runs=list(runs))] if record else []
+    additions = Additions(runs, weights, records, {record.id: templates} if record and templates else {})
+    with queueing(data, database, additions) as prepared:
+        connection = prepared.change.connection
+        # Again, now that no other request can come between.
+        if earlier := submission.earlier_runs(connection):
+            return earlier
+        limits.check_queue(jobs.count_waiting(connection), len(runs))
+        for confirmed in {config.confirms_sweep for config in configs}:
+            if confirmed and not sweep_path(data, confirmed).exists():
+                raise WrongState(f"sweep: {confirmed} has been deleted")
+        submission.remember(connection, list(runs))
+        prepared.add()
+    log.info("queued %s", ", ".join(runs) if len(runs) <= 5 else f"{len(runs):,} runs")
+    return list(runs)

@@ -12,6 +12,7 @@ from rlboard.app.analytics.ranking.rescoring import rescored
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.experiments import experiment_state
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
@@ -77,20 +78,6 @@ def winning_schedule(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
     return [{"step": 0, "member": origin, "params": record.initial[origin]}, *later]
 
 
-def _state(record: SweepRecord, runs: list[Run]) -> State:
-    """Derive a sweep's state from the states of its runs."""
-    states = {run.state for run in runs}
-    if "running" in states:
-        return "running"
-    if "paused" in states and (record.spec["method"] in POPULATION_METHODS or "queued" not in states):
-        return "paused"
-    if "queued" in states:
-        return "running" if any(run.started_at for run in runs) else "queued"
-    if (record.cancelled and "cancelled" in states) or not states & {"finished", "failed"}:
-        return "cancelled"
-    return "finished" if "finished" in states else "failed"
-
-
 def _final_step(run: Run) -> int:
     return max(run.step, run.steps or 0) if run.state in ACTIVE_STATES else run.step
 
@@ -154,7 +141,7 @@ def describe_sweep(
         name=record.name,
         method=record.spec["method"],
         env=record.spec["base"]["env"],
-        state=_state(record, list(runs.values())),
+        state=experiment_state(record, list(runs.values()), in_lockstep=is_population),
         step=sum(run.step for run in runs.values()),
         steps=sum(map(_final_step, runs.values())),
         runs=record.runs,

@@ -1,39 +1,32 @@
 """Submitting, reading, controlling and deleting sweeps. `sweep_views.py` builds their records."""
 
 import dataclasses
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
-from rlboard.app.db import jobs
-from rlboard.app.db.removing import Removal
-from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import Confirmed, confirm_top
-from rlboard.app.services.control import BEING_CANCELLED
+from rlboard.app.services.experiments import ExperimentService
 from rlboard.app.services.runs import RunService
-from rlboard.app.services.submit import check_size, queue_runs
+from rlboard.app.services.submit import check_size
 from rlboard.app.services.sweep_views import Sweep, describe_sweep
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
-from rlboard.errors import NotFound, WrongState
+from rlboard.errors import WrongState
 from rlboard.queries import RunQuery, Scoring
-from rlboard.rundir.disk import using_reserve
-from rlboard.rundir.status import ACTIVE_STATES, State, now
-from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep, sweep_ids, sweep_path, write_sweep
+from rlboard.rundir.status import ACTIVE_STATES, now
+from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep
+from rlboard.search.advance import SWEEP
 from rlboard.search.plan import plan
 from rlboard.spec.run import Confirmation
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation, SweepSpec
 
-log = logging.getLogger("rlboard")
-
 
 class SweepService:
-    """The sweeps of a workspace. A command to a sweep is given to each of its runs."""
+    """The sweeps of a workspace."""
 
     def __init__(self, workspace: Workspace, runs: RunService) -> None:
         self._workspace, self._data, self.runs = workspace, workspace.data, runs
+        self.experiments = ExperimentService(workspace, runs, SWEEP)
 
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
         """Plan the sweep's runs, and queue all of them or none."""
@@ -46,21 +39,10 @@ class SweepService:
             created_at=now(),
             spec=hide_credentials(stored | {"base": spec.base.model_dump(mode="json", exclude_unset=True)}),
             steps=planned.configs[0].steps,
-            runs=[],
             initial=planned.points,
         )
         request = spec.model_dump(exclude_defaults=True)
-        run_ids = queue_runs(workspace, planned.configs, request, idempotency_key, record)
-        if not sweep_path(self._data, sweep_id).exists():
-            earlier = (other.id for other in self._records() if other.runs == run_ids)
-            if not (sweep_id := next(earlier, "")):
-                raise WrongState("Idempotency-Key: the sweep that was queued with this key has been deleted")
-        return self.get(sweep_id)
-
-    def _records(self) -> Iterator[SweepRecord]:
-        for sweep_id in sweep_ids(self._data):
-            with suppress(NotFound, WrongState):
-                yield read_sweep(self._data, sweep_id)
+        return self.get(self.experiments.submit_whole(record, planned.configs, request, idempotency_key))
 
     def read(self, sweep_id: str) -> tuple[SweepRecord, Snapshot]:
         """Return the sweep's stored record, and a snapshot in which its runs are up to date."""
@@ -75,58 +57,21 @@ class SweepService:
 
     def all(self) -> list[Sweep]:
         """List all sweeps, the newest first."""
-        records = sorted(self._records(), key=lambda record: record.created_at, reverse=True)
+        records = sorted(self.experiments.records(), key=lambda record: record.created_at, reverse=True)
         snapshot = self._workspace.index.snapshot()
         return [describe_sweep(snapshot, record) for record in records]
 
-    def _runs_in_states(self, sweep_id: str, verb: str, *states: State) -> list[str]:
-        """List the sweep's runs in these states, with the running ones last.
-
-        In that order no waiting run is started in the slot of one that has just been stopped.
-        """
-        sweep = self.get(sweep_id)
-        members = [member for member in sweep.members if member.state in states]
-        if not members:
-            raise WrongState(f"state: the sweep is {sweep.state}, and has no run that can be {verb}")
-        return [member.run for member in sorted(members, key=lambda member: member.state == "running")]
-
-    def _command(
-        self, sweep_id: str, verb: str, run_ids: list[str], command: Callable[[str], Run], *states: State
-    ) -> Sweep:
-        """Give a command run by run, so that the queue is never locked for long. Refusals come at the end."""
-        causes = []
-        for run_id in run_ids:
-            with suppress(NotFound):
-                try:
-                    command(run_id)
-                except WrongState as error:
-                    # It may have ended meanwhile, or be about to.
-                    if self.runs.get(run_id).state in states and str(error) != BEING_CANCELLED:
-                        causes.append(str(error).split(": ", 1)[-1])
-        if causes:
-            share = f"{len(causes):,} of {len(run_ids):,}"
-            raise WrongState(f"state: of the sweep's runs, {share} could not be {verb}: {causes[0]}")
+    def cancel(self, sweep_id: str) -> Sweep:
+        self.experiments.cancel(sweep_id)
         return self.get(sweep_id)
 
-    def cancel(self, sweep_id: str) -> Sweep:
-        run_ids = self._runs_in_states(sweep_id, "cancelled", *ACTIVE_STATES)
-        with using_reserve(self._data.path), self._workspace.changing() as change:
-            jobs.lock_sweep(change.connection, sweep_id)
-            record = read_sweep(self._data, sweep_id)
-            record.cancelled = True
-            change.files.keep(sweep_path(self._data, sweep_id))
-            write_sweep(self._data, record)
-        return self._command(sweep_id, "cancelled", run_ids, self.runs.control.cancel, *ACTIVE_STATES)
-
     def pause(self, sweep_id: str) -> Sweep:
-        run_ids = self._runs_in_states(sweep_id, "paused", "queued", "running")
-        return self._command(sweep_id, "paused", run_ids, self.runs.control.pause, "queued", "running")
+        self.experiments.pause(sweep_id)
+        return self.get(sweep_id)
 
     def resume(self, sweep_id: str) -> Sweep:
-        run_ids = self._runs_in_states(sweep_id, "resumed", "paused")
-        with self._workspace.database.connect() as connection:
-            self._workspace.limits.check_queue(jobs.count_waiting(connection), len(run_ids))
-        return self._command(sweep_id, "resumed", run_ids, self.runs.control.resume, "paused")
+        self.experiments.resume(sweep_id)
+        return self.get(sweep_id)
 
     def confirm(
         self,
@@ -144,31 +89,16 @@ class SweepService:
         query = dataclasses.replace(query, sweep=sweep_id)
         return confirm_top(self._workspace, confirmation, query, scoring, idempotency_key)
 
-    def _trials_and_confirmations(self, sweep_id: str, with_jobs: set[str]) -> tuple[list[Run], list[Run]]:
-        """List the sweep's runs and its confirming runs in the data folder, even if its file is damaged."""
-        index = self._workspace.index
-        # Another server may have only just queued some.
-        for run_id in with_jobs - {run.id for run in index.runs()}:
-            index.refresh(run_id)
-        try:
-            record, snapshot = self.read(sweep_id)
-            trials = [snapshot.runs[run_id] for run_id in record.runs if run_id in snapshot.runs]
-        except WrongState:
-            trials, snapshot = self.runs.find(RunQuery(sweep=sweep_id)), index.snapshot()
-        confirming = [
-            run for run in snapshot.runs.values() if snapshot.member(run).confirms_sweep == sweep_id
-        ]
-        is_own = self.runs.is_own
-        return [run for run in trials if is_own(run.id)], [run for run in confirming if is_own(run.id)]
-
-    def _removal(self, sweep_id: str, with_jobs: set[str]) -> Removal:
-        trials, confirming = self._trials_and_confirmations(sweep_id, with_jobs)
-        if any(run.state in ACTIVE_STATES for run in trials):
-            raise WrongState("state: the sweep has runs that have not ended; cancel it first")
-        folders = {run.id: self._workspace.index.folder(run.id) for run in (*trials, *confirming)}
-        return Removal(folders, [sweep_path(self._data, sweep_id)])
-
     def delete(self, sweep_id: str) -> None:
         """Delete a sweep with its runs, and with its confirming runs, which are stopped if necessary."""
-        self._workspace.remove(partial(self._removal, sweep_id))
-        log.info("%s deleted", sweep_id)
+
+        def confirming() -> list[str]:
+            snapshot = self._workspace.index.snapshot()
+            return [
+                run.id for run in snapshot.runs.values() if snapshot.member(run).confirms_sweep == sweep_id
+            ]
+
+        def trials() -> list[str]:
+            return [run.id for run in self.runs.find(RunQuery(sweep=sweep_id))]
+
+        self.experiments.delete(sweep_id, also=confirming, if_damaged=trials)

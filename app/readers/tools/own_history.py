@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.app.readers.description import Description, PreExtension
-from rlboard.rundir.checkpoints import Checkpoint
+from rlboard.rundir.checkpoints import Checkpoint, best_until
 from rlboard.rundir.commands import Event
 from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.status import ACTIVE_STATES
@@ -18,21 +18,6 @@ from rlboard.usercode.record import UNRECORDED
 _MAX_WARNINGS = 5
 
 
-def _best_until(checkpoints: list[Checkpoint], step: int | None, criterion: Criterion) -> Checkpoint | None:
-    """Return the best checkpoint of a run that was extended at `step`. The extension pinned it."""
-    kept = [saved for saved in checkpoints if step is None or (saved.pinned and saved.step <= step)]
-    validated = [saved for saved in kept if saved.validation_return is not None]
-    if validated:
-        return max(
-            validated,
-            key=lambda saved: (
-                criterion.rank(saved.validation_return or 0, saved.validation_means),
-                saved.step,
-            ),
-        )
-    return max(kept, key=lambda saved: saved.step, default=None)
-
-
 def add_history(run: Description, history: list[Event], checkpoints: list[Checkpoint]) -> None:
     """Bring `params`, `steps` and `code` up to date, and list their earlier values in `changes`."""
     run.events = history
@@ -40,7 +25,7 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
         if event.step is None and run.state not in (*ACTIVE_STATES, "failed"):
             continue
         if event.steps:
-            best = _best_until(checkpoints, event.step, Criterion.of(run.evaluation))
+            best = best_until(checkpoints, event.step, Criterion.of(run.evaluation))
             run.parts.append(
                 PreExtension(
                     event.step, run.steps, run.params, list(run.changes), run.code, run.earlier_code, best
@@ -59,6 +44,9 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
             old = replace(event, params={name: run.params.get(name) for name in event.params})
             run.changes.append(f"{old.label} until {event.step or 'now'}")
         run.params = params_after(run.params, [event])
+    if run.state == "cancelled":
+        stops = (event.cause for event in history if event.kind == "cancel" and event.cause)
+        run.warnings += [f"it was stopped early: {cause}" for cause in stops]
     run.warnings += [warning for event in history for warning in event.warnings][-_MAX_WARNINGS:]
 
 

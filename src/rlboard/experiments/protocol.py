@@ -1,7 +1,8 @@
 """What a kind of experiment gives the controller: a record, and a pure `advance` from progress to a move.
 
 `advance` may be called at any time, any number of times and by any supervisor, and its result may be thrown
-away. So it reads no file, clock or unseeded random number. It names runs by their positions in `record.runs`.
+away. So its decisions rest on no file, clock or unseeded random number. It names runs by their positions in
+`record.runs`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

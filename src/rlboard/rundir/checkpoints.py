@@ -63,6 +63,21 @@ class CheckpointIndex(msgspec.Struct):
         return next((checkpoint for checkpoint in self.checkpoints if str(checkpoint.step) == step), None)
 
 
+def best_until(checkpoints: list[Checkpoint], step: int | None, criterion: Criterion) -> Checkpoint | None:
+    """Return the best checkpoint of a run that was extended at `step`. The extension pinned it."""
+    kept = [saved for saved in checkpoints if step is None or (saved.pinned and saved.step <= step)]
+    validated = [saved for saved in kept if saved.validation_return is not None]
+    if validated:
+        return max(
+            validated,
+            key=lambda saved: (
+                criterion.rank(saved.validation_return or 0, saved.validation_means),
+                saved.step,
+            ),
+        )
+    return max(kept, key=lambda saved: saved.step, default=None)
+
+
 def checkpoint_path(folder: Path, step: int) -> Path:
     """The weights file of a step."""
     return folder / CHECKPOINTS / f"step-{step}.safetensors"

@@ -36,7 +36,7 @@ class Event:
     steps: int | None = None
     """The length that the run was extended to."""
     cause: str | None = None
-    """What interrupted the run or, for `resume`, the error that it had failed with."""
+    """What interrupted the run, why its experiment cancelled it or, for `resume`, what it had failed with."""
     warnings: list[str] = field(default_factory=list)
     code: Code | None = None
     """The code that the run goes on with, in place of the copy that it had."""
@@ -101,6 +101,13 @@ def withdraw_extension(folder: Path) -> bool:
                 write_json(folder / COMMANDS, commands[: commands.index(waiting)])
                 return True
     return False
+
+
+def first_extension(folder: Path) -> Event | None:
+    """The run's first extension, if it has had one. Its `step` is None until a worker has begun it."""
+    with suppress(msgspec.MsgspecError):
+        return next((event for event in read_history(folder) if event.kind == "extend"), None)
+    return None
 
 
 def latest_code(folder: Path, submitted: Code) -> Code:

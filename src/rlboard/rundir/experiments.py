@@ -36,6 +36,8 @@ class ExperimentRecord(msgspec.Struct, kw_only=True):
     paused: bool = False
     """Whether it is open, but may not move until it is resumed."""
     cancelled: bool = False
+    cut_short: bool = False
+    """Whether it was still open when it was cancelled."""
     hindrance: str | None = None
     """Why its next runs are waiting to be queued, or why it has paused itself."""
 

@@ -8,12 +8,13 @@ else cannot make them import a module or open a file.
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.atomic import write_bytes
+from rlboard.rundir.code_copies import keep_copies
 from rlboard.rundir.commands import latest_code
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.layout import DataFolder
@@ -74,6 +75,21 @@ def grant(data: DataFolder, config: RunConfig) -> None:
             data.create()
             data.code.mkdir(exist_ok=True)
             write_bytes(path, b"")
+
+
+def with_copied_code(data: DataFolder, configs: Iterable[RunConfig]) -> list[RunConfig]:
+    """Copy the code of configs that were just checked, once for each version, and `grant` what they name.
+
+    The returned configs point at the copies, so a later edit changes nothing that is queued.
+    """
+    copies, updated = {}, []
+    for config in configs:
+        version = repr(config.code)
+        if version not in copies:
+            copies[version] = keep_copies(data, config.code)
+        updated.append(config.model_copy(update={"code": copies[version]}))
+        grant(data, updated[-1])
+    return updated
 
 
 def lacks_grant(data: DataFolder, config: RunConfig) -> bool:

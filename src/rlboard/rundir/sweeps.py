@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import msgspec
 
 from rlboard.credentials import hide_credentials
-from rlboard.rundir.experiments import ExperimentRecord, read_record, record_ids, record_path, write_record
+from rlboard.rundir.experiments import ExperimentRecord, read_record, record_path
 from rlboard.rundir.layout import DataFolder, slug
 
 
@@ -65,11 +65,3 @@ def sweep_path(data: DataFolder, sweep_id: str) -> Path:
 def read_sweep(data: DataFolder, sweep_id: str) -> SweepRecord:
     """Read a sweep, with credentials hidden. Raises `NotFound`, or `WrongState` for an unusable file."""
     return read_record(data, SweepRecord, sweep_id)
-
-
-def sweep_ids(data: DataFolder) -> list[str]:
-    return record_ids(data, SweepRecord)
-
-
-def write_sweep(data: DataFolder, record: SweepRecord) -> None:
-    write_record(data, record)
