@@ -57,7 +57,7 @@ class BestWeights:
                 for damaged in run.store.drop_damaged():
                     run.warn(f"the checkpoint of step {damaged.step:,} was damaged, and has been dropped")
                 best = self._validate()
-                if best and self._settings.test_episodes:
+                if best and self._settings.test_episodes and reason != "pruned":
                     row |= self._test(best)
                     run.store.publish(best)
         self._warn_if_cut()
@@ -67,7 +67,8 @@ class BestWeights:
         if reason and not is_last:
             run.progress.stop_reason = reason
             run.write_status(stop_reason=reason)
-            run.hooks.log(f"step {run.progress.step:,}: stopped by stop.{reason}")
+            what = "pruned by its sweep" if reason == "pruned" else f"stopped by stop.{reason}"
+            run.hooks.log(f"step {run.progress.step:,}: {what}")
         return row
 
     def validate_early(self) -> None:

@@ -15,8 +15,9 @@ from rlboard.rundir.atomic import read_json, read_json_or_none, refresh_folder, 
 from rlboard.rundir.disk import NO_ROOM, is_full
 from rlboard.rundir.layout import STATUS
 
-State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "unknown"]
-StopReason = Literal["at_score", "patience", "max_seconds"]
+State = Literal["queued", "running", "paused", "finished", "failed", "cancelled", "pruned", "unknown"]
+"""`pruned` is recorded as `finished` with that `stop_reason`, since the queue treats the two alike."""
+StopReason = Literal["at_score", "patience", "max_seconds", "pruned"]
 HEARTBEAT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
 """A run with no heartbeat for this long has failed. It is long, since two hosts' clocks may differ."""
@@ -39,7 +40,7 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     backend: str | None = None
     solved_step: int | None = None
     stop_reason: StopReason | None = None
-    """The rule of the spec's `stop` that ended the run before its last step. An extension leaves it."""
+    """The rule of `stop`, or its sweep's pruning, that ended the run early. An extension leaves it."""
     error: str | None = None
     traceback: str | None = None
     interruption: str | None = None

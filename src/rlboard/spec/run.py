@@ -123,6 +123,8 @@ class Membership(BaseModel):
     """In a population, the steps between selections. The member waits for the others at each."""
     search: dict[str, Any] = {}
     """In a population, the method and its settings."""
+    pruning_bars: list[float | None] = []
+    """In a sweep that prunes, the evaluation that the run must have reached by each of `PRUNING_SHARES`."""
 
 
 class RunSpec(Checked):
