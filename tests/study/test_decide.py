@@ -233,6 +233,7 @@ def test_series_and_frames_are_scores():
         ({"min_seeds": 40}, "max_seeds: must be at least 40"),
         ({"max_seeds": 10**9}, "max_seeds: must be at most"),
         ({"margin": -1}, "margin: must be a number above 0"),
+        ({"margin": 10**400}, "margin: must be a number above 0"),
         ({"margin": math.nan}, "margin: must be a number above 0"),
         ({"baselines": {"a": 1}}, "baselines: 'a' is also in scores"),
         ({"baselines": {"rule": [1, 2]}}, "episodes: are needed"),

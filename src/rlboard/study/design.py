@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
 from rlboard.study.pocock import pocock_level
 
 Goal = Literal["max", "min"]
@@ -22,7 +23,7 @@ def _seeds_problem(value: Any, least: int, why: str) -> str | None:
 
 
 def _is_positive(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and value < math.inf and not value <= 0
+    return isinstance(value, Real) and 0 < (to_number(value) or 0) < math.inf
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def winner(looks: list[Look], level: float) -> str:
     if len(drops) == 1:
         return f"{start}: it beats {rival} by {_lead(closest, level)}."
     lead = _lead(closest, level)
-    return f"{start} of {len(drops) + 1:,} variants: it beats {rival}, the last to go, by {lead}."
+    return f"{start} of {len(drops) + 1:,} variants: it beats the runner-up, {rival}, by {lead}."
 
 
 def equivalent(look: Look, design: Design) -> str:
