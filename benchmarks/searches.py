@@ -14,10 +14,14 @@ from typing import Any
 
 import rlboard
 from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.processes.cores import usable_cores
+from rlboard.search.tuning_plan import plan_tuning
+from rlboard.spec.limits import Limits
+from rlboard.spec.sweep import SweepSpec
 from serving import rlboard_server
 
-METHODS = {"random": "random search", "pbt": "PBT", "pb2": "PB2"}
+METHODS = {"random": "random search", "tpe": "TPE", "pbt": "PBT", "pb2": "PB2"}
 FIRST_HELD_OUT_REPEAT = 100
 """Defaults are tuned on the repeats below this one, and reported on those from it on."""
 
@@ -122,6 +126,33 @@ def compare_populations(options: argparse.Namespace) -> None:
     compare(options, spec_of)
 
 
+TRIALS = 30
+TUNING_BASE = {
+    "algorithm": "ppo",
+    "steps": 24_000,
+    "evaluation": {"every": 12_000, "episodes": 10, "validation_episodes": 10, "test_episodes": 30},
+}
+
+
+def compare_tpe(options: argparse.Namespace) -> None:
+    """TPE, in PPO's default space, on trials too short for most settings. The first ten trials are alike."""
+
+    def spec_of(env: str, method: str, repeat: int) -> dict[str, Any]:
+        base, name = (
+            TUNING_BASE | {"env": env, "seed": repeat},
+            f"{method} on {env}, {TRIALS} trials, {repeat}",
+        )
+        spec = {"method": method, "base": base, "trials": TRIALS, "seed": repeat, "name": name}
+        if method == "tpe":
+            return spec | {"study": False}
+        planned = plan_tuning(
+            SweepSpec.parse(spec | {"method": "tpe"}), inspect_here, lambda _: None, Limits()
+        )
+        return spec | {"space": planned.spec.model_dump(mode="json", exclude_none=True)["space"]}
+
+    compare(options, spec_of)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -130,6 +161,10 @@ def main() -> None:
     add_options(populations, POPULATION_ENVS, ("random", "pbt", "pb2"))
     populations.add_argument("--interval", type=int, help="Steps between selections, if not the default.")
     populations.set_defaults(run=compare_populations)
+
+    tpe = commands.add_parser("tpe", help=compare_tpe.__doc__)
+    add_options(tpe, ("Pendulum-v1",), ("random", "tpe"))
+    tpe.set_defaults(run=compare_tpe)
 
     options = parser.parse_args()
     options.run(options)

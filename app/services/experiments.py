@@ -37,7 +37,7 @@ log = logging.getLogger("rlboard")
 
 def experiment_state(record: ExperimentRecord, runs: Sequence[Run], in_lockstep: bool = False) -> State:
     """An experiment's state, from its record and its runs. A population's members are `in_lockstep`."""
-    states = {run.state for run in runs}
+    states = {"finished" if run.state == "pruned" else run.state for run in runs}
     if "running" in states:
         return "running"
     if "paused" in states and (in_lockstep or "queued" not in states):

@@ -13,13 +13,16 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import experiment_state
+from rlboard.app.services.sweep_importances import sweep_importances
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.rundir.sweeps import Copy, SweepRecord
+from rlboard.rundir.trials import Refusal
+from rlboard.search.cost import SweepCost, tuning_cost
 from rlboard.search.history import ancestry, current_params
 from rlboard.spec.measures import BY_RETURN
-from rlboard.spec.sweep import POPULATION_METHODS
+from rlboard.spec.sweep import POPULATION_METHODS, SweepSpec
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class SweepMember:
     """One run of a sweep: a trial, or a member of a population."""
 
     member: int
+    trial: int | None
+    """The number of its trial, from 0, which the seeds of one point share. None in a population."""
     run: str
     seed: int | str | None
     state: State
@@ -56,7 +61,7 @@ class Sweep:
     state: State
     step: int
     steps: int
-    """`step` and `steps` are sums over its runs."""
+    """`step` and `steps` are sums over its runs, with those that a `tpe` sweep has yet to add."""
     runs: list[str]
     members: list[SweepMember]
     """The runs among `runs` that have not been deleted."""
@@ -65,8 +70,27 @@ class Sweep:
     """The run with the best weights, or a population's winner."""
     schedule: list[dict[str, Any]]
     """The parameters that trained the winner's weights from each `step`, and in which `member`."""
+    importances: dict[str, float]
+    """Each searched parameter's share in what makes a trial good, the largest first. They add up to 1."""
+    importances_note: str | None
+    """Why `importances` is empty, if it is."""
+    refused: list[Refusal]
+    """The points that a `tpe` sweep drew and did not train, since a run would refuse them."""
+    ended_early: str | None
+    """Why a `tpe` sweep has fewer trials than its spec asks for."""
+    hindrance: str | None
+    """Why its next runs are not being queued."""
+    cost: SweepCost | None
+    """What a `tpe` sweep may take in all, as of its submission."""
     spec: dict[str, Any]
     created_at: str
+
+
+@dataclass(frozen=True)
+class SweepPreview(SweepCost):
+    """What a sweep would cost, and what it would search. Nothing has been queued."""
+
+    space: dict[str, Any]
 
 
 def winning_schedule(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
@@ -82,10 +106,20 @@ def _final_step(run: Run) -> int:
     return max(run.step, run.steps or 0) if run.state in ACTIVE_STATES else run.step
 
 
-def _member(position: int, run: Run, params: dict[str, Any], scoring: Scoring) -> SweepMember:
+def _steps_to_come(record: SweepRecord) -> int:
+    """The steps of the trials that a `tpe` sweep has yet to choose."""
+    if not record.is_open or record.ended_early:
+        return 0
+    return int(record.spec["trials"] - len(record.trials)) * record.seeds_per_trial * record.steps
+
+
+def _member(
+    record: SweepRecord, position: int, run: Run, params: dict[str, Any], scoring: Scoring
+) -> SweepMember:
     held_out, best, criterion = run.generalisation, run.best, run.criterion
     return SweepMember(
         member=position,
+        trial=None if run.search else position // record.seeds_per_trial,
         run=run.id,
         seed=run.seed,
         state=run.state,
@@ -136,6 +170,10 @@ def describe_sweep(
         )
     else:
         best = max((run for run in runs.values() if run.best), key=rank_in_population, default=None)
+    is_own_measure = not scoring.rank_by or scoring.measure == criterion.measure
+    sign = criterion.sign if is_own_measure and not scoring.goal else scoring.sign
+    importances = sweep_importances(record, shown, scoring.score_name, sign)
+    is_tuning = record.spec["method"] == "tpe"
     return Sweep(
         id=record.id,
         name=record.name,
@@ -143,12 +181,20 @@ def describe_sweep(
         env=record.spec["base"]["env"],
         state=experiment_state(record, list(runs.values()), in_lockstep=is_population),
         step=sum(run.step for run in runs.values()),
-        steps=sum(map(_final_step, runs.values())),
+        steps=sum(map(_final_step, runs.values())) + _steps_to_come(record),
         runs=record.runs,
-        members=[_member(position, run, params[position], scoring) for position, run in shown.items()],
+        members=[
+            _member(record, position, run, params[position], scoring) for position, run in shown.items()
+        ],
         lineage=record.lineage,
         best=best.id if best else None,
         schedule=winning_schedule(record, best) if is_population and best else [],
+        importances=importances.shares,
+        importances_note=importances.why_none,
+        refused=record.refused,
+        ended_early=record.ended_early,
+        hindrance=record.hindrance,
+        cost=tuning_cost(SweepSpec.parse(record.spec), record.steps) if is_tuning else None,
         spec=record.spec,
         created_at=record.created_at,
     )

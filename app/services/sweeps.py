@@ -8,15 +8,17 @@ from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.services.experiments import ExperimentService
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.submit import check_size
-from rlboard.app.services.sweep_views import Sweep, describe_sweep
+from rlboard.app.services.sweep_views import Sweep, SweepPreview, describe_sweep
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
 from rlboard.errors import WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, now
-from rlboard.rundir.sweeps import SweepRecord, new_sweep_id, read_sweep
+from rlboard.rundir.sweeps import TUNING_FORMAT, SweepRecord, new_sweep_id, read_sweep
 from rlboard.search.advance import SWEEP
-from rlboard.search.plan import plan
+from rlboard.search.cost import fixed_cost, tuning_cost
+from rlboard.search.plan import SweepPlan, plan
+from rlboard.search.tuning_plan import TuningPlan, plan_tuning
 from rlboard.spec.run import Confirmation
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation, SweepSpec
 
@@ -29,20 +31,35 @@ class SweepService:
         self.experiments = ExperimentService(workspace, runs, SWEEP)
 
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
-        """Plan the sweep's runs, and queue all of them or none."""
-        workspace, sweep_id = self._workspace, new_sweep_id(spec.method, spec.base.env)
-        planned = plan(spec, sweep_id, workspace.probe.inspect, partial(check_size, workspace))
+        """Plan the sweep, and queue all of its first runs or none."""
+        sweep_id = new_sweep_id(spec.method, spec.base.env)
+        planned, request = self._plan(spec, sweep_id), spec.model_dump(exclude_defaults=True)
         stored = planned.spec.model_dump(mode="json", exclude_none=True)
-        record = SweepRecord(
-            id=sweep_id,
-            name=planned.name,
-            created_at=now(),
-            spec=hide_credentials(stored | {"base": spec.base.model_dump(mode="json", exclude_unset=True)}),
-            steps=planned.configs[0].steps,
-            initial=planned.points,
+        stored["base"] = spec.base.model_dump(mode="json", exclude_unset=True)
+        new_record = partial(
+            SweepRecord, id=sweep_id, name=planned.name, created_at=now(), spec=hide_credentials(stored)
         )
-        request = spec.model_dump(exclude_defaults=True)
+        if isinstance(planned, TuningPlan):
+            record = new_record(format_version=TUNING_FORMAT, is_open=True, steps=planned.steps, initial=[])
+            return self.get(self.experiments.submit(record, planned.templates, request, idempotency_key))
+        record = new_record(steps=planned.configs[0].steps, initial=planned.points)
         return self.get(self.experiments.submit_whole(record, planned.configs, request, idempotency_key))
+
+    def _plan(self, spec: SweepSpec, sweep_id: str) -> SweepPlan | TuningPlan:
+        inspect, check = self._workspace.probe.inspect, partial(check_size, self._workspace)
+        if spec.method == "tpe":
+            return plan_tuning(spec, inspect, check, self._workspace.limits)
+        return plan(spec, sweep_id, inspect, check)
+
+    def preview(self, spec: SweepSpec) -> SweepPreview:
+        """Check a sweep as `submit` does, and say what it would search and cost. Nothing is queued."""
+        planned = self._plan(spec, "")
+        if isinstance(planned, TuningPlan):
+            cost = tuning_cost(planned.spec, planned.steps)
+        else:
+            cost = fixed_cost(len(planned.configs), sum(config.steps for config in planned.configs))
+        space = planned.spec.model_dump(mode="json", exclude_none=True, include={"space"})["space"]
+        return SweepPreview(**vars(cost), space=space)
 
     def read(self, sweep_id: str) -> tuple[SweepRecord, Snapshot]:
         """Return the sweep's stored record, and a snapshot in which its runs are up to date."""

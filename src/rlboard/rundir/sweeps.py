@@ -1,4 +1,4 @@
-"""`sweeps/<id>.json`: a sweep's runs, and every selection that its population has been through."""
+"""`sweeps/<id>.json`: a sweep's runs, and the selections of its population or the trials of its search."""
 
 import secrets
 from dataclasses import dataclass
@@ -10,6 +10,10 @@ import msgspec
 from rlboard.credentials import hide_credentials
 from rlboard.rundir.experiments import ExperimentRecord, read_record, record_path
 from rlboard.rundir.layout import DataFolder, slug
+from rlboard.rundir.trials import Refusal, Trial
+
+TUNING_FORMAT = 2
+"""The format version of a `tpe` sweep, which an older release would take to have ended between trials."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +41,28 @@ class SweepRecord(ExperimentRecord, kw_only=True):
 
     NOUN: ClassVar[str] = "sweep"
     FOLDER: ClassVar[str] = "sweeps"
+    NEWEST_FORMAT: ClassVar[int] = TUNING_FORMAT
 
     spec: dict[str, Any]
     steps: int
     initial: list[dict[str, Any]]
     """Each run's starting values of the parameters that are searched."""
     rounds: list[Round] = []
+    trials: list[Trial] = []
+    """This field and the rest are those of a `tpe` sweep."""
+    refused: list[Refusal] = []
+    ended_early: str | None = None
+    """Why it has fewer trials than its spec asks for."""
+    study: str | None = None
+    """The id of the study that ends it, once that has started."""
 
     def without_credentials(self) -> Self:
         spec, initial = hide_credentials(self.spec), hide_credentials(self.initial)
         return msgspec.structs.replace(self, spec=spec, initial=initial)
+
+    @property
+    def seeds_per_trial(self) -> int:
+        return len(self.spec["base"].get("seeds") or [0])
 
     @property
     def lineage(self) -> list[Copy]:

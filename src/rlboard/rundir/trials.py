@@ -1,5 +1,6 @@
 """The trials of a `tpe` sweep, as its file records them."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
@@ -25,7 +26,8 @@ class Trial(msgspec.Struct, frozen=True):
     result: TrialResult | None = None
 
 
-class Refusal(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Refusal:
     """A point that was drawn but not trained, since a run would refuse that combination of values."""
 
     params: dict[str, Any]

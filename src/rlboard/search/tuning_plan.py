@@ -19,7 +19,7 @@ from rlboard.search.plan import (
     with_parsed_choices,
 )
 from rlboard.search.space import Point, count_points, draw_point
-from rlboard.search.tpe import RANDOM_TRIALS
+from rlboard.search.tpe import RANDOM_TRIALS, next_trials
 from rlboard.search.trial_configs import TEMPLATE_FIELDS, TrialConfigs, template_name, trial_templates
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
@@ -155,5 +155,8 @@ def plan_tuning(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limit
     }
     spec = spec.model_copy(update=defaults)
     _check_scores(spec, list(templates.configs.values()))
+    first_trials, refused, _ = next_trials(spec, 1, [], [], configs.why_refused)
+    if not first_trials:
+        raise InvalidInput("space", f"has hardly a point that a run would accept, since {refused[0].cause}")
     steps = max(config.steps for config in templates.configs.values())
     return TuningPlan(spec, spec.name or spec.base.name or default_name(spec), templates, steps)
