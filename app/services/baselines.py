@@ -8,6 +8,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.services.submit import queue_runs
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, RlboardError
+from rlboard.projects import NO_PROJECT
 from rlboard.rundir.code_copies import missing_copies
 from rlboard.rundir.grants import check_allowed, check_test_options, latest_config
 from rlboard.spec.baseline import (
@@ -58,6 +59,8 @@ def check_baseline(workspace: Workspace, spec: BaselineSpec) -> RunConfig:
     if "test_options" not in spec.evaluation.model_fields_set:
         check_test_options(workspace.data, run, workspace.trust)
     filled = spec.over(run)
+    if "project" not in spec.model_fields_set:
+        filled = filled.model_copy(update={"project": workspace.index.run(spec.like).project})
     is_same_task = spec.model_fields_set.isdisjoint(set(TASK_FIELDS) - {"env"} | {"resources"})
     is_same_masks = run.params.get("action_masks") is not False and not run.baseline
     if is_same_task and is_same_masks and not spec.rule and _can_replay(workspace, run):
@@ -79,7 +82,8 @@ def _preset_warnings(run: Run) -> list[str]:
 
 def warnings_of(workspace: Workspace, spec: BaselineSpec, run: Run) -> list[str]:
     """Why a new baseline does not meet its environment's trained runs, or will not meet those of a preset."""
-    return why_alone(workspace.index.snapshot(), run) or ([] if spec.like else _preset_warnings(run))
+    snapshot = workspace.index.snapshot(run.project or NO_PROJECT)
+    return why_alone(snapshot, run) or ([] if spec.like else _preset_warnings(run))
 
 
 def submit_baseline(

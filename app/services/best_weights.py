@@ -4,17 +4,20 @@ The order is the leaderboard's own, from `analytics/ranking`, so the file is the
 """
 
 import logging
+from dataclasses import replace
 
 from rlboard.app.analytics.filters.selection import default_task, select_tasks
+from rlboard.app.analytics.projects import name_projects, projects_in
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.index import Index
+from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
-from rlboard.spec.validation import unknown
+from rlboard.spec.validation import quote, unknown
 
 log = logging.getLogger("rlboard")
 
@@ -42,15 +45,30 @@ def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[G
     raise NotFound("no run that matches has saved any weights yet")
 
 
+def _mixing_warning(snapshot: Snapshot, query: RunQuery, scoring: Scoring, best: Run) -> str | None:
+    """A warning if the best weights were chosen among the runs of several projects."""
+    if not snapshot.envs[best.env].mixes_projects:
+        return None
+    tasks = select_tasks(snapshot, query, scoring.played_on)
+    task = default_task(tasks, is_plain_preferred=not query.sweep)
+    projects = projects_in([*task.groups, *task.fresh])
+    if len(projects) < 2:
+        return None
+    home = f"the project {quote(best.project)}" if best.project else "no project"
+    among = f"They were chosen among runs of {name_projects(projects)}"
+    return f"These weights are from a run in {home}. {among}. Choose a project to keep them apart."
+
+
 def open_best_weights(index: Index, query: RunQuery, scoring: Scoring) -> OpenWeights:
     """Open the best weights among the selected runs. If they are damaged, fall back to the next best."""
-    failures = []
-    for member in _best_first(index.snapshot(), query, scoring):
+    failures, snapshot = [], index.snapshot(query.project)
+    for member in _best_first(snapshot, query, scoring):
         run = member.run
         # A run that is ranked as it was before an extension offers the weights that were its best then.
         checkpoint = str(run.best.step) if run.best and member.until is not None else "best"
         try:
-            return DownloadService(index).open_weights(run.id, checkpoint)
+            warning = _mixing_warning(snapshot, query, scoring, run)
+            return replace(DownloadService(index).open_weights(run.id, checkpoint), warning=warning)
         except (NotFound, WrongState) as error:
             log.warning("%s is passed over for the best weights: %s", run.id, error)
             failures.append(error)

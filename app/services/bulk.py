@@ -1,4 +1,4 @@
-"""Bulk actions: cancelling, deleting or tagging many runs. A run that refuses does not stop the others."""
+"""Bulk actions: cancelling, deleting, tagging or moving runs. One that refuses does not stop the others."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rlboard.app.db.removing import Removal
+from rlboard.app.services.moving import Move
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.spec.run import Tags
+from rlboard.spec.run import Project, Tags
 from rlboard.spec.validation import Checked
 
 _NO_SUCH_RUN = "there is no such run"
@@ -20,16 +21,29 @@ _NO_SUCH_RUN = "there is no such run"
 class BulkRequest(Checked):
     """One action, and the runs to apply it to."""
 
-    action: Literal["cancel", "delete", "tag", "untag"]
+    action: Literal["cancel", "delete", "tag", "untag", "move"]
     runs: list[str] = Field(min_length=1, max_length=1000)
     """The runs' ids."""
     tags: Tags = []
     """The tags to add, or with `untag` to remove."""
+    project: Project = None
+    """For `move`, the project to move them to. Null, an empty name or `-` is no project."""
+    whole: bool = False
+    """For `move`: a run of a sweep or a study takes all of that along."""
 
     @model_validator(mode="after")
     def _tags_go_with_tagging(self) -> Self:
         if bool(self.tags) != (self.action in ("tag", "untag")):
             raise InvalidInput("tags", f"{self.action} {'takes none' if self.tags else 'needs at least one'}")
+        return self
+
+    @model_validator(mode="after")
+    def _project_goes_with_moving(self) -> Self:
+        if self.action == "move" and "project" not in self.model_fields_set:
+            raise InvalidInput("project", "is required to move runs; null or - is no project")
+        if self.action != "move" and (self.project or self.whole):
+            field = "project" if self.project else "whole"
+            raise InvalidInput(field, f"goes with move, not with {self.action}")
         return self
 
 
@@ -84,10 +98,20 @@ def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkR
     return result
 
 
+def _move(request: BulkRequest, workspace: Workspace) -> BulkResult:
+    """Move all the runs that allow it, in one change. `done` also has those that they took along."""
+    move = Move(workspace, request.project)
+    result = _for_each(request.runs, lambda run_id: move.add(run_id, request.whole, request.runs))
+    move.commit()
+    return BulkResult([*result.done, *sorted(move.runs - set(result.done))], result.failed)
+
+
 def apply_bulk_action(request: BulkRequest, runs: RunService, workspace: Workspace) -> BulkResult:
     """Apply the action to each run that allows it, and report the others by cause."""
     if request.action == "delete":
         return _delete(request.runs, runs, workspace)
+    if request.action == "move":
+        return _move(request, workspace)
     if request.action == "cancel":
         # Running ones last, or the slots that they free would start runs that are about to be cancelled.
         running = {run.id for run in workspace.index.runs() if run.state == "running"}

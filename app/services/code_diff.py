@@ -50,7 +50,7 @@ def diff_runs(workspace: Workspace, a: Run, b: Run) -> CodeDiff:
     return CodeDiff(a.id, b.id, diff_code(a.code, b.code, read))
 
 
-def code_diff(workspace: Workspace, a: str, b: str) -> CodeDiff:
+def code_diff(workspace: Workspace, a: str, b: str, *, project: str | None = None) -> CodeDiff:
     """Compare the code behind two runs, groups or versions of code. They may be on different tasks."""
-    snapshot = workspace.index.snapshot()
+    snapshot = workspace.index.snapshot(project)
     return diff_runs(workspace, _newest_run(snapshot, "a", a), _newest_run(snapshot, "b", b))

@@ -54,9 +54,9 @@ class CodeVersion:
     files: list[str]
 
 
-def _runs_by_version(workspace: Workspace) -> dict[tuple[Kind, str, str], list[Run]]:
+def _runs_by_version(workspace: Workspace, project: str | None) -> dict[tuple[Kind, str, str], list[Run]]:
     """The runs of each version, oldest first. A run that changed its code counts for each version it had."""
-    groups = workspace.index.snapshot().groups.values()
+    groups = workspace.index.snapshot(project).groups.values()
     members = [member for group in groups for member in group.members.values()]
     members.sort(key=lambda member: (member.run.created_at or "", member.until is None, member.run.id))
     found: dict[tuple[Kind, str, str], dict[str, Run]] = defaultdict(dict)
@@ -70,10 +70,10 @@ def _runs_by_version(workspace: Workspace) -> dict[tuple[Kind, str, str], list[R
     return {key: list(runs.values()) for key, runs in found.items() if key[:2] in recorded}
 
 
-def code_versions(workspace: Workspace) -> list[CodeVersion]:
+def code_versions(workspace: Workspace, project: str | None = None) -> list[CodeVersion]:
     """List the versions by environment and then by plug-in, the oldest of each first."""
     versions = []
-    for key, runs in _runs_by_version(workspace).items():
+    for key, runs in _runs_by_version(workspace, project).items():
         same_as, created_at, code = workspace.merges.get(key), runs[0].created_at, runs[0].code
         versions.append(CodeVersion(*key, same_as, len(runs), created_at, code.commit, list(code.files)))
     return sorted(versions, key=lambda version: (version.kind != "env", version.name))

@@ -51,6 +51,8 @@ class OpenWeights:
     run_id: str
     checkpoint: CheckpointInfo
     file: BinaryIO
+    warning: str | None = None
+    """What the user should know about how these weights were chosen."""
 
     @property
     def filename(self) -> str:

@@ -121,7 +121,7 @@ def _side(snapshot: Snapshot, run: Run, task: TaskGroups) -> Side:
 
 
 def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
-    """The task's other runs: rules, then random play, then trained runs, each with the best first."""
+    """The task's other runs in its project: rules, random play, then trained runs, each the best first."""
 
     def order(other: Run) -> tuple[bool, bool, float, str]:
         score = other.scores.get("test")
@@ -130,7 +130,7 @@ def _others(snapshot: Snapshot, run: Run, task: TaskGroups) -> list[Run]:
 
     groups = set(task.all_ids)
     ids = {run_id for group in groups for run_id in snapshot.groups[group].members} - {run.id}
-    runs = (snapshot.runs[run_id] for run_id in ids)
+    runs = (other for run_id in ids if (other := snapshot.runs[run_id]).project == run.project)
     return sorted((other for other in runs if has_player(other) and other.group in groups), key=order)
 
 

@@ -43,6 +43,8 @@ class Folder:
     """False for the data folder's own runs."""
     runs: int
     sources: dict[str, int]
+    project: str | None
+    """The project that this very path has been put in."""
     step_key: str | None
     return_key: str | None
     seed_key: str | None
@@ -88,8 +90,9 @@ def _run_warnings(index: Index, root: str, runs: list[Run], tables: Container[st
     return items
 
 
-def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | None) -> Folder:
+def _folder(workspace: Workspace, root: str, path: str, runs: list[Run], most: int | None) -> Folder:
     """Describe `path`, which is `root` or lies below it. `runs` are the runs under `path`."""
+    index = workspace.index
     missing = [SkippedPath(*item) for item in _missing_trials(index.finder.files.get(root, {}), runs)]
     skipped = [
         SkippedItem(
@@ -109,6 +112,7 @@ def _folder(index: Index, root: str, path: str, runs: list[Run], most: int | Non
         watched=root != index.finder.own,
         runs=len(runs),
         sources=dict(Counter(run.source for run in runs)),
+        project=workspace.folder_projects.get(path),
         skipped=skipped[:most],
         skipped_total=len(skipped),
         **keys_to_fields(index.choices.for_path(path)),
@@ -120,7 +124,7 @@ def watched_folders(workspace: Workspace, most: int | None = MOST_LISTED) -> lis
     index = workspace.index
     roots = index.roots()
     return [
-        _folder(index, root, root, [run for run, home in roots if home == root], most)
+        _folder(workspace, root, root, [run for run, home in roots if home == root], most)
         for root in index.finder.roots
     ]
 
@@ -134,4 +138,4 @@ def folder_at(workspace: Workspace, path: str) -> Folder:
         for run in index.runs()
         if is_within(run.path, path) or any(is_within(file, path) for file in _files(index, run))
     ]
-    return _folder(index, root, path, runs, MOST_LISTED)
+    return _folder(workspace, root, path, runs, MOST_LISTED)

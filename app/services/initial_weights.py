@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.layout import INITIAL_WEIGHTS
 from rlboard.spec.env_spec import EnvFacts
-from rlboard.spec.run import InitialWeights, RunConfig
+from rlboard.spec.run import InitialWeights, RunConfig, RunSpec
 from rlboard.spec.validation import quote
 from rlboard.spec.weights_fit import AS_IT_BEGAN, check_fit, names_a_file, read_header
 
@@ -63,6 +64,19 @@ def _from_run(index: Index, name: str) -> Start:
         raise InvalidInput(FIELD, f"{run_id} has not saved any weights")
     with DownloadService(index).open_weights(run_id).file as file:
         return _start(file.read(), run=run_id)
+
+
+def in_parents_project(index: Index, spec: RunSpec) -> RunSpec:
+    """A spec that names no project, put in that of the run that it starts from."""
+    if "project" in spec.model_fields_set or not spec.init_from or names_a_file(spec.init_from):
+        return spec
+    run_id = spec.init_from.removesuffix(AS_IT_BEGAN)
+    # A parent that is not there is refused later, with the other checks of `init_from`.
+    with suppress(NotFound):
+        index.refresh(run_id)
+        if project := index.run(run_id).project:
+            return spec.model_copy(update={"project": project})
+    return spec
 
 
 class Starts:

@@ -13,6 +13,7 @@ from rlboard.app.index.runs import Run
 from rlboard.app.services.control import ControlService
 from rlboard.app.services.key_checks import check_run_keys
 from rlboard.app.services.key_choices import save_choice
+from rlboard.app.services.moving import Move
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
@@ -34,18 +35,21 @@ class RunService:
         return self._workspace.current_run(run_id)
 
     def find(self, query: RunQuery, scoring: Scoring | None = None, sort: str | None = None) -> list[Run]:
-        return find_runs(self._index.snapshot(), query, scoring or Scoring(), sort)
+        return find_runs(self._index.snapshot(query.project), query, scoring or Scoring(), sort)
 
     def is_own(self, run_id: str) -> bool:
         """Whether the run is directly in the data folder, and so may be changed."""
         return self._data.holds(self._index.folder(run_id))
 
     def edit(self, run_id: str, patch: RunPatch) -> Run:
-        """Change a run's name, tags, notes, keys or parameters. Either all changes are made, or none."""
+        """Change a run's name, tags, notes, project, keys or parameters. All changes are made, or none."""
         workspace, keys = self._workspace, patch.named_keys()
         check_run_keys(self._index, self.get(run_id), keys)
         scope = self._index.scope_of(run_id)
-        fields = patch.model_dump(exclude_none=True, exclude={"params", *KeyChoice.model_fields})
+        fields = patch.model_dump(exclude_none=True, exclude={"params", "project", *KeyChoice.model_fields})
+        move = Move(workspace, patch.project) if "project" in patch.model_fields_set else None
+        if move:
+            move.add(run_id)
         changing = (
             self.control.changing_params(run_id, patch.params) if patch.params else workspace.changing()
         )
@@ -53,6 +57,10 @@ class RunService:
             if keys:
                 save_choice(change.connection, scope, patch)
             workspace.annotate(change, {run_id: fields} if fields else {})
+            if move:
+                move.save(change)
+        if move:
+            move.show()
         if keys:
             workspace.load_edits()
         workspace.show_annotations([run_id])

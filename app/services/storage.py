@@ -94,11 +94,11 @@ class StorageService:
         disk = shutil.disk_usage(data.path)
         return Usage(*self._measured, disk.free, disk.total)
 
-    def prune(self, days: float, dry_run: bool = False) -> list[Pruned]:
+    def prune(self, days: float, dry_run: bool = False, project: str | None = None) -> list[Pruned]:
         """Remove the full checkpoints and interrupted attempts' weights of runs that ended `days` ago."""
         paths_by_run = {
             run.id: paths
-            for run in self._index.runs()
+            for run in self._index.snapshot(project).runs.values()
             if self._has_ended(run, days) and (paths := _prunable_paths(Path(run.path)))
         }
         prunable = [Pruned(run_id, sum(map(bytes_under, paths))) for run_id, paths in paths_by_run.items()]

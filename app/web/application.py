@@ -19,6 +19,7 @@ from rlboard.app.web.api import (
     episodes,
     evaluations,
     folders,
+    projects,
     results,
     runs,
     service,
@@ -41,6 +42,7 @@ from rlboard.app.web.pages import folders as folder_page
 from rlboard.app.web.pages import runs as run_list
 from rlboard.app.web.pages import sql as sql_page
 from rlboard.app.web.pages import sweeps as sweep_pages
+from rlboard.app.web.project_hints import ProjectHintMiddleware
 from rlboard.app.web.rendering import PACKAGE, render
 from rlboard.app.web.request_limits import BodyLimitMiddleware, StreamLimit
 from rlboard.spec.limits import Limits
@@ -88,6 +90,7 @@ def create_app(
     app.state.context, app.state.access = context, access or AuthConfig()
     # A request passes through these in reverse order.
     app.add_middleware(BodyLimitMiddleware)
+    app.add_middleware(ProjectHintMiddleware, context.workspace.index)
     app.add_middleware(ETagMiddleware)
     app.add_middleware(PreconditionMiddleware)
     app.add_middleware(streams)
@@ -110,10 +113,11 @@ def create_app(
         code,
         sql,
         folders,
+        projects,
         service,
     ):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
-    strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:")]
+    strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:", also="project")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)
     for page in (*pages, baseline_page, evaluation_page):
         app.include_router(page.router, dependencies=strict_for_pages, include_in_schema=False)

@@ -38,14 +38,17 @@ NO_BODY = Depends(_refuse_body)
 """A dependency for a POST route that takes no body."""
 
 
-def reject_unknown_parameters(*prefixes: str) -> Any:
-    """Return a router dependency that does the check. Names with one of the `prefixes` are exempt."""
+def reject_unknown_parameters(*prefixes: str, also: str | None = None) -> Any:
+    """Return a router dependency that does the check.
+
+    Names with one of the `prefixes` are exempt, and every route is taken to have the parameter `also`.
+    """
     by_endpoint: dict[object, dict[str, bool]] = {}
 
     async def check(request: Request) -> None:
         route, given = request.scope["route"], request.query_params
         if route.endpoint not in by_endpoint:
-            by_endpoint[route.endpoint] = _parameters(route)
+            by_endpoint[route.endpoint] = _parameters(route) | ({also: False} if also else {})
         known = by_endpoint[route.endpoint]
         values: dict[str, str] = {}
         for name, value in given.multi_items():

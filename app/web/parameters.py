@@ -12,6 +12,7 @@ from rlboard.app.analytics.aggregate.aggregate import Baselines
 from rlboard.app.analytics.curves.curves import MOST_POINTS, Axis, CurveOptions
 from rlboard.app.readers.formats.limits import MAX_STEP
 from rlboard.errors import InvalidInput
+from rlboard.projects import tidy_project
 from rlboard.queries import Options, RunQuery, Scoring
 from rlboard.spec.run import KeyChoice
 from rlboard.spec.validation import WHOLE
@@ -20,6 +21,11 @@ from rlboard.spec.validation import WHOLE
 BLANK_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
 
 Text = Annotated[str | None, BLANK_IS_NONE]
+ProjectQuery = Annotated[
+    str | None,
+    BeforeValidator(lambda name: tidy_project(name or "") or None),
+    Query(description="Only this project, or with - whatever is in no project."),
+]
 Step = Annotated[Annotated[int, Query(ge=-MAX_STEP, le=MAX_STEP)] | None, BLANK_IS_NONE]
 Smoothing = Annotated[float, Query(ge=0, lt=1, description="The weight of the past in a moving average.")]
 IdempotencyKey = Annotated[str | None, Header(max_length=255)]

@@ -12,14 +12,17 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
+from rlboard.app.analytics.projects import unknown_project_hint
 from rlboard.app.analytics.wording import ABSENT, number
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
 from rlboard.app.services.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.charts import scale_of_board
+from rlboard.app.web.project_links import with_project_in_links
 from rlboard.app.web.request_limits import root_path
 from rlboard.errors import NotFound
+from rlboard.projects import NO_PROJECT, tidy_project
 from rlboard.rundir.disk import is_full
 from rlboard.scores import SCORE_MEANINGS
 
@@ -80,6 +83,7 @@ def _environment() -> Environment:
     environment.globals |= {
         "query_string": query_string,
         "scale_of_board": scale_of_board,
+        "no_project": NO_PROJECT,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
         "run_fields": {"titles": TITLES, "numbers": NUMBERS, "times": TIMES},
@@ -97,11 +101,23 @@ def _can_export(index: Index, run_id: str) -> bool:
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    """Render a template with `values`, and with the variables that every page needs."""
+    """Render a template with `values`, and with the variables that every page needs.
+
+    Its links keep the chosen project. A page about one run, sweep or study passes `home`, that one's project
+    or None, which then takes the place of any other choice.
+    """
     state = request.app.state
     workspace = state.context.workspace
     is_admitted = ROLE in request.scope
+    project = tidy_project(request.query_params.get("project", "")) or None
+    if project and "home" in values:
+        project = values["home"] or NO_PROJECT
+    projects = workspace.index.project_names if is_admitted else []
     common = {
+        "chosen_project": project if is_admitted else None,
+        "project_names": sorted(set(projects) - {NO_PROJECT}, key=lambda name: (name.casefold(), name)),
+        "has_runs_without_project": NO_PROJECT in projects,
+        "project_hint": unknown_project_hint(project, projects) if is_admitted else None,
         "root": root_path(request.scope),
         "origin": str(request.base_url).rstrip("/"),
         "url_with": partial(_url_with, request),
@@ -112,4 +128,6 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "has_login": state.access.always_needs_token or SESSION in request.scope,
     }
     page = _environment().get_template(template).render(**common, **values)
+    if project:
+        page = with_project_in_links(page, project, root_path(request.scope))
     return HTMLResponse(page, status, {"Cache-Control": "no-cache"})

@@ -81,3 +81,14 @@ export function queryString(params) {
   const query = String(new URLSearchParams(pairs)).replace(/%(21|2C|2F|3A|3D|7E)/g, (escape) => decodeURIComponent(escape));
   return query && `?${query}`;
 }
+
+/** Adds a project to an address. By default it is the one that the page is about, if any. */
+export function inProject(address, project = document.querySelector("main").dataset.project) {
+  const [path, query] = address.split(/\?(.*)/s);
+  const params = new URLSearchParams(query);
+  if (project) params.set("project", project);
+  return path + queryString(params);
+}
+
+/** The project in which to show something that was just queued: its own, or "-" for none if the page had one. */
+export const homeOf = ({ project }) => project ?? (document.querySelector("main").dataset.project ? "-" : "");

@@ -1,6 +1,6 @@
 // The form that adds a baseline. What was typed is kept in the tab's history entry, for Back and reload.
 
-import { api, parseValue, queryString, root } from "./api.js";
+import { api, homeOf, inProject, parseValue, queryString, root } from "./api.js";
 import { STAYS_BUSY, whileBusy } from "./busy.js";
 import { parseWords } from "./forms.js";
 
@@ -8,11 +8,13 @@ const form = document.getElementById("spec");
 const fields = [...form.querySelectorAll("[data-kind]")];
 const otherProblems = document.getElementById("other-problems");
 const PARSERS = { string: (text) => text, words: parseWords, object: parseValue };
-const OPTIONS = ["policy", "env", "like", "name"];
+const OPTIONS = ["policy", "env", "like", "name", "project"];
 
 function readSpec() {
   const given = fields.filter((field) => field.value.trim());
   const spec = Object.fromEntries(given.map((field) => [field.name, PARSERS[field.dataset.kind](field.value.trim())]));
+  // Left out, it would be the project of the run whose task is played.
+  if (form.dataset.like && form.elements.project.defaultValue) spec.project ??= "-";
   return form.dataset.like ? { ...spec, like: form.dataset.like } : spec;
 }
 
@@ -50,7 +52,7 @@ async function submit() {
   const spec = readSpec();
   try {
     const { runs } = await api("/baselines", { method: "POST", body: spec });
-    location.assign(`${root}/${queryString({ env: runs[0].env })}`);
+    location.assign(inProject(`${root}/${queryString({ env: runs[0].env })}`, homeOf(runs[0])));
     return STAYS_BUSY;
   } catch (error) {
     const problems = error.problems?.length ? error.problems : [{ field: "", cause: error.message }];

@@ -4,7 +4,7 @@ import { api } from "./api.js";
 import { pluralize } from "./forms.js";
 
 const BATCH_SIZE = 100;
-const PAST_TENSE = { cancel: "Cancelled", delete: "Deleted", tag: "Tagged", untag: "Untagged" };
+const PAST_TENSE = { cancel: "Cancelled", delete: "Deleted", tag: "Tagged", untag: "Untagged", move: "Moved" };
 export const NO_SUCH_RUN = "there is no such run";
 
 /** Asks before cancelling or deleting `count` runs, of which `offPage` are not on this page. */
@@ -15,13 +15,14 @@ export function confirmAction(action, count, offPage) {
 }
 
 /** Returns the ids that are `done`, those that `failed` by cause, and the error that `stopped` the work, if any. */
-export async function runBulkAction(action, ids, tags, onProgress) {
+export async function runBulkAction(action, ids, options, onProgress) {
   const result = { done: [], failed: new Map() };
   for (let start = 0; start < ids.length; start += BATCH_SIZE) {
     onProgress(`Done with ${start.toLocaleString("en")} of ${pluralize(ids.length)}. Leaving this page stops the rest.`);
     try {
-      const { done, failed } = await api("/runs/bulk", { method: "POST", body: { action, tags, runs: ids.slice(start, start + BATCH_SIZE) } });
-      result.done.push(...done);
+      const { done, failed } = await api("/runs/bulk", { method: "POST", body: { action, ...options, runs: ids.slice(start, start + BATCH_SIZE) } });
+      // A run of a sweep may take others along, in more than one batch.
+      result.done = [...new Set([...result.done, ...done])];
       for (const { cause, runs } of failed) result.failed.set(cause, [...(result.failed.get(cause) ?? []), ...runs]);
     } catch (error) {
       return { ...result, stopped: `Stopped with ${pluralize(ids.length - start)} to go: ${error.message}` };

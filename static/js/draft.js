@@ -8,7 +8,7 @@ import { defaultRow, setSpace, spaceAsText } from "./sweep_form.js";
 const form = document.getElementById("spec");
 const filled = JSON.parse(form.dataset.filled);
 const differences = document.getElementById("differences");
-const NOT_CONFIGURATION = /^(seeds|name|tags|preset|device|backend|log_every|env_processes|resources\..*|sweep\..*)$/;
+const NOT_CONFIGURATION = /^(seeds|name|project|tags|preset|device|backend|log_every|env_processes|resources\..*|sweep\..*)$/;
 const CONTROLLING_FIELDS = ["env", "algorithm", "model", "sweep.method"];
 const KNOWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...wordsInForm()]);
 const initialTexts = new Map();
@@ -22,7 +22,9 @@ const fields = () => allFields().filter((field) => field.matches(":enabled"));
 const isParameter = (name) => name.startsWith("params.");
 const shortName = (name) => name.replace(/^params\./, "");
 const textOf = (field) => (field.type === "checkbox" ? String(field.checked) : field.value.trim());
-const nameInUrl = (name) => (name === "sweep.method" ? "method" : name);
+// In the URL, `project` is the one that is chosen in the header, and `in_project` is what the field says.
+const nameInUrl = (name) => ({ "sweep.method": "method", project: "in_project" })[name] ?? name;
+const KEPT_IN_URL = ["from", "project"];
 
 /** Returns the parameter names and the options that the form itself shows, which cannot be credentials. */
 function wordsInForm() {
@@ -116,12 +118,12 @@ export function saveDraft() {
   const changed = [...texts()].filter(([name, text]) => text !== initialTexts.get(name));
   if (differences) showDifferences();
   showUnused(changed);
-  const params = new URLSearchParams([...new URLSearchParams(location.search)].filter(([name]) => name === "from"));
+  const params = new URLSearchParams([...new URLSearchParams(location.search)].filter(([name]) => KEPT_IN_URL.includes(name)));
   for (const [name, text] of changed) params.set(nameInUrl(name), text);
   const space = spaceAsText();
   if (params.has("method") && String(space) !== defaultRow()) for (const row of space) params.append("space", row);
   const draft = String(params);
-  const withheld = new Set([...params].filter(([name, text]) => name !== "from" && isFreeText(text)).map(([name]) => name));
+  const withheld = new Set([...params].filter(([name, text]) => ![...KEPT_IN_URL, "in_project"].includes(name) && isFreeText(text)).map(([name]) => name));
   for (const name of withheld) params.delete(name);
   missing = missing.filter((name) => !withheld.has(name) && !params.has(name));
   showMissing();

@@ -1,6 +1,6 @@
 // The form that scores runs again on one task.
 
-import { api, parseInteger, queryString, root } from "./api.js";
+import { api, inProject, parseInteger, queryString, root } from "./api.js";
 import { STAYS_BUSY, whileBusy } from "./busy.js";
 
 const form = document.getElementById("evaluation");
@@ -62,7 +62,7 @@ async function send() {
     showProblems(error.problems?.length ? error.problems : [{ cause: error.message }]);
     return;
   }
-  const ranking = `${root}/${queryString({ env: answer.env, rank_by: `${answer.name}/return` })}`;
+  const ranking = inProject(`${root}/${queryString({ env: answer.env, rank_by: `${answer.name}/return` })}`);
   if (!answer.warnings.length) {
     location.assign(ranking);
     return STAYS_BUSY;

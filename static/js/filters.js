@@ -1,6 +1,6 @@
 // The menu that adds a condition to the table of runs, or changes one. The server checks it first.
 
-import { api } from "./api.js";
+import { api, inProject } from "./api.js";
 import { navigate } from "./navigation.js";
 
 const quotedName = (name) => (/[<>=!~]|^"/.test(name) ? JSON.stringify(name) : name);
@@ -21,7 +21,7 @@ export function startFilters(list) {
   }
 
   async function suggest() {
-    knownFields = (await api("/run-fields").catch(() => null))?.fields ?? [];
+    knownFields = (await api(inProject("/run-fields")).catch(() => null))?.fields ?? [];
     const useful = knownFields.filter((info) => info.distinct).sort((a, b) => (b.kind === "parameter") - (a.kind === "parameter"));
     field.list.replaceChildren(...useful.map((info) => new Option(info.kind, info.name)));
     suggestValues();
@@ -40,7 +40,7 @@ export function startFilters(list) {
     event.preventDefault();
     const where = condition();
     try {
-      await api(`/runs?${new URLSearchParams({ where, limit: 0 })}`);
+      await api(inProject(`/runs?${new URLSearchParams({ where, limit: 0 })}`));
     } catch (error) {
       problem.textContent = error.problems?.[0]?.cause ?? error.message;
       return;

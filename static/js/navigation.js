@@ -33,6 +33,8 @@ function subscribe(cause) {
     const page = new DOMParser().parseFromString(body, "text/html");
     if (status === 200 || status === 404) {
       morph(main, page.querySelector("main"));
+      // Projects come and go, and a run that is moved takes its page along.
+      for (const part of ["#project-switcher", ".top nav", ".brand"]) morph(document.querySelector(part), page.querySelector(part));
       if (document.title !== page.title) document.title = page.title;
       if (cause) showError();
       if (cause) resetFields(cause === "form");

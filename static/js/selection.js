@@ -1,7 +1,7 @@
 // The selected runs, and the bar of actions on them. The selection is a set of ids, so it survives updates, paging and
 // filters, and an action applies to exactly the runs that were counted. Back and a reload restore it.
 
-import { api, root } from "./api.js";
+import { api, inProject, root } from "./api.js";
 import { confirmAction, describeResult, NO_SUCH_RUN, runBulkAction } from "./bulk.js";
 import { parseWords, pluralize } from "./forms.js";
 import { downloadRuns } from "./run_export.js";
@@ -41,12 +41,12 @@ export function startSelection(list) {
     const canCompare = count >= 2 && count <= MOST_COMPARED;
     parts.compare.hidden = !canCompare;
     parts.hint.hidden ||= canCompare;
-    if (canCompare) parts.compare.href = `${root}/compare?runs=${[...selected].map(encodeURIComponent).join(",")}`;
+    if (canCompare) parts.compare.href = inProject(`${root}/compare?runs=${[...selected].map(encodeURIComponent).join(",")}`);
     // More ids than a link can hold are found by the table's filters, if all that match are selected.
     const toScore = count > MOST_IN_A_LINK ? list.dataset.filters : `?runs=${[...selected].map(encodeURIComponent).join(",")}`;
-    parts.score.href = `${root}/evaluations${toScore}`;
-    parts.score.hidden ||= count > MOST_IN_A_LINK && (count < total || !toScore);
-    if (!count) showTagging(false);
+    parts.score.href = inProject(`${root}/evaluations${toScore}`);
+    parts.score.hidden ||= count > MOST_IN_A_LINK && (count < total || ![...new URLSearchParams(toScore).keys()].some((name) => name !== "project"));
+    if (!count) showForm();
     if (savedForUrl !== location.href) history.replaceState({ ...history.state, selected: [...selected] }, "");
     savedForUrl = location.href;
   }
@@ -57,17 +57,22 @@ export function startSelection(list) {
     if (!isBusy) setStatus();
   }
 
-  function showTagging(wanted) {
-    parts.tags.hidden = !wanted;
-    parts.tagging.ariaExpanded = String(wanted);
+  /** Shows the form for tags or the one for moving, or with no `wanted` neither. */
+  function showForm(wanted) {
+    for (const [button, form] of [[parts.tagging, parts.tags], [parts.moving, parts.move]]) {
+      form.hidden = form !== wanted;
+      button.ariaExpanded = String(form === wanted);
+    }
   }
 
-  async function act(action, tags = []) {
+  async function act(action, options = {}) {
     if (isBusy || !confirmAction(action, selected.size, countOffPage())) return;
     isBusy = true;
-    const result = await runBulkAction(action, [...selected], tags, setStatus);
+    const result = await runBulkAction(action, [...selected], options, setStatus);
     isBusy = false;
-    const gone = [...(action === "delete" ? result.done : []), ...(result.failed.get(NO_SUCH_RUN) ?? [])];
+    const { project } = document.querySelector("main").dataset;
+    const haveLeft = action === "delete" || (action === "move" && project && project !== (options.project.trim() || "-"));
+    const gone = [...(haveLeft ? result.done : []), ...(result.failed.get(NO_SUCH_RUN) ?? [])];
     if (gone.length) select(gone, false);
     setStatus(describeResult(action, result), result.failed.size || result.stopped);
     show();
@@ -128,18 +133,27 @@ export function startSelection(list) {
     parts.none.focus();
   });
   parts.tagging.addEventListener("click", async () => {
-    showTagging(parts.tags.hidden);
+    showForm(parts.tags.hidden && parts.tags);
     if (parts.tags.hidden) return;
     const field = parts.tags.elements.tags;
     field.focus();
-    const known = (await api("/run-fields").catch(() => null))?.fields.find((info) => info.name === "tags");
+    const known = (await api(inProject("/run-fields")).catch(() => null))?.fields.find((info) => info.name === "tags");
     field.list.replaceChildren(...(known?.values ?? []).map((tag) => new Option("", /[,"]/.test(tag) ? JSON.stringify(tag) : tag)));
   });
   parts.tags.addEventListener("submit", (event) => {
     event.preventDefault();
     const tags = parseWords(parts.tags.elements.tags.value);
-    if (tags.length) act(event.submitter.value, tags);
+    if (tags.length) act(event.submitter.value, { tags });
     else setStatus("Type at least one tag.", true);
+  });
+  parts.moving.addEventListener("click", () => {
+    showForm(parts.move.hidden && parts.move);
+    parts.move.elements.project.focus();
+  });
+  parts.move.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const { project, whole } = parts.move.elements;
+    act("move", { project: project.value, whole: whole.checked });
   });
   return show;
 }

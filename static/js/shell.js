@@ -1,4 +1,4 @@
-// What every page has: the theme, the toolbar that folds on a phone, and the key that searches.
+// What every page has: the theme, the project switcher, the toolbar that folds on a phone, and the key that searches.
 // It is not a module, so that it runs before anything is painted.
 
 {
@@ -37,6 +37,22 @@
     // Choosing the system's theme goes back to following the system.
     withStorage((storage) => (theme === systemTheme() ? storage.removeItem("theme") : storage.setItem("theme", theme)));
     show(theme);
+  });
+
+  addEventListener("change", ({ target }) => {
+    if (!target.matches("#project-switcher select")) return;
+    const { root } = document.body.dataset;
+    const path = location.pathname.slice(root.length);
+    // A form or a query is kept. Other parameters and ids name what the other project does not have.
+    const isKept = /^\/(sql|submit(\/.*)?)$/.test(path);
+    const params = new URLSearchParams(isKept ? location.search : "");
+    params.delete("project");
+    if (target.value) params.set("project", target.value);
+    location.assign(root + (isKept ? path : `/${path.split("/")[1] ?? ""}`) + (params.size ? `?${params}` : ""));
+  });
+  // Back may bring a page out of the browser's cache, with the choice that left it.
+  addEventListener("pageshow", () => {
+    for (const option of document.querySelectorAll("#project-switcher option")) option.selected = option.defaultSelected;
   });
 
   addEventListener("keydown", (event) => {

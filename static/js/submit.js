@@ -1,6 +1,6 @@
 // The form that submits runs and sweeps. The server does the checking, and its errors are shown beside their fields.
 
-import { api, parseInteger, root } from "./api.js";
+import { api, homeOf, inProject, parseInteger, root } from "./api.js";
 import { STAYS_BUSY, whileBusy } from "./busy.js";
 import { restoreDraft, saveDraft, shareValue } from "./draft.js";
 import { parseWords, pluralize } from "./forms.js";
@@ -61,6 +61,8 @@ function readSpec() {
     spec[section] = name ? { ...spec[section], [name]: value } : value;
   }
   if (form.elements.model.selectedOptions[0].defaultSelected && spec.model === defaults.model) delete spec.model;
+  // Left out, it would be the project of the run that it starts from.
+  if (spec.init_from && JSON.parse(form.dataset.filled).project) spec.project ??= null;
   return usePreset.checked ? spec : { ...spec, preset: false };
 }
 
@@ -124,8 +126,9 @@ async function submit() {
   const asked = buildRequest(readSpec());
   if (rowProblems().length) return showProblems([], asked);
   try {
-    const { id, runs } = await api(asked[0], { method: "POST", body: asked[1] });
-    location.assign(root + (id ? `/sweeps/${id}` : runs.length > 1 ? "/" : `/runs/${runs[0].id}`));
+    const queued = await api(asked[0], { method: "POST", body: asked[1] });
+    const { id, runs } = queued;
+    location.assign(inProject(root + (id ? `/sweeps/${id}` : runs.length > 1 ? "/" : `/runs/${runs[0].id}`), homeOf(id ? queued : runs[0])));
     return STAYS_BUSY;
   } catch (error) {
     if (error.problems?.length) await showProblems(error.problems, asked);

@@ -42,5 +42,5 @@ def list_run_fields(context: ScannedContext, query: FilterQuery, scoring: Scorin
 
 @router.post("/runs/bulk")
 def act_on_runs(body: BulkRequest, context: ScannedContext) -> BulkResult:
-    """Cancel, delete, tag or untag many runs. The runs for which it fails are listed by cause."""
+    """Cancel, delete, tag, untag or move many runs. The runs for which it fails are listed by cause."""
     return apply_bulk_action(body, context.runs, context.workspace)

@@ -13,6 +13,7 @@ from rlboard.app.services.code_versions import (
     split_versions,
 )
 from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.parameters import ProjectQuery
 
 router = APIRouter(prefix="/code", tags=["results"])
 
@@ -25,15 +26,15 @@ class VersionList:
 
 
 @router.get("")
-def list_code_versions(context: ScannedContext) -> VersionList:
+def list_code_versions(context: ScannedContext, project: ProjectQuery = None) -> VersionList:
     """List each version of an environment's or a plug-in's code that a run has trained on."""
-    return VersionList(code_versions(context.workspace))
+    return VersionList(code_versions(context.workspace, project))
 
 
 @router.get("/diff")
-def diff_code(a: str, b: str, context: ScannedContext) -> CodeDiff:
+def diff_code(a: str, b: str, context: ScannedContext, project: ProjectQuery = None) -> CodeDiff:
     """Show how the code and data differ between two runs, groups or versions of code."""
-    return code_diff(context.workspace, a, b)
+    return code_diff(context.workspace, a, b, project=project)
 
 
 @router.post("/merge")

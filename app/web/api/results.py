@@ -12,6 +12,7 @@ from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
 from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
+from rlboard.app.analytics.projects import mixing_warnings, projects_of
 from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
@@ -28,6 +29,7 @@ from rlboard.app.web.parameters import (
     parse_baselines,
     parse_ids,
 )
+from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
 from rlboard.tabular import stream_columns
@@ -61,7 +63,7 @@ def get_curves(
 
     With `by=config`, each curve is the mean over a configuration's seeds.
     """
-    snapshot = context.workspace.index.snapshot()
+    snapshot = context.workspace.index.snapshot(query.project)
     options = options._replace(key=options.key or scoring.rank_by)
     ids = parse_ids(runs or "", "runs", MAX_CURVES), parse_ids(groups or "", "groups", MAX_CURVES)
     if options.every_point and not (export.csv and by == "run"):
@@ -73,7 +75,11 @@ def get_curves(
         return export_curves(export, Curve, lines, len(members), options.x)
     selected = groups_to_draw(snapshot, query, scoring, *ids)
     curves = (group_curve(snapshot, group, options) for group in selected[:limit])
-    return export_curves(export, GroupCurve, curves, len(selected), options.x)
+    response = export_curves(export, GroupCurve, curves, len(selected), options.x)
+    if pooled := [group for group in selected[:limit] if len(projects_of(group)) > 1]:
+        warnings = mixing_warnings(pooled, lambda group: snapshot.label(group.first.run))
+        response.headers[WARNING_HEADER] = as_header(" ".join(warnings))
+    return response
 
 
 @router.get("/leaderboard", response_model=Leaderboard)
@@ -89,7 +95,9 @@ def get_leaderboard(
 
     `low` and `high` are the 95% confidence interval of the mean over seeds.
     """
-    board = leaderboard(context.workspace.index.snapshot(), query, scoring, by, export.limit(limit))
+    board = leaderboard(
+        context.workspace.index.snapshot(query.project), query, scoring, by, export.limit(limit)
+    )
     return export.respond_records(board, "leaderboard", board.rows, "rank", "env", "label")
 
 
@@ -113,7 +121,7 @@ def compare_groups(
 
     The difference is the mean of `a` minus the mean of `b`.
     """
-    result = compare(context.workspace.index.snapshot(), query, a, b, scoring)
+    result = compare(context.workspace.index.snapshot(query.project), query, a, b, scoring)
     return export.respond_records(result, "comparison", [result])
 
 
@@ -134,7 +142,7 @@ def aggregate_environments(
     ] = None,
 ) -> Response:
     """Aggregate over environments: IQMs, performance profiles and probabilities of improvement."""
-    snapshot, table = context.workspace.index.snapshot(), export.table(table, "rows")
+    snapshot, table = context.workspace.index.snapshot(query.project), export.table(table, "rows")
     envs = list(filter(None, env or ()))
     result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), envs)
 

@@ -15,6 +15,7 @@ from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.export_points import export_metrics
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
 from rlboard.app.web.run_columns import ColumnsQuery, runs_csv
+from rlboard.queries import RunQuery
 from rlboard.spec.run import RunPatch, RunSpec
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -74,7 +75,7 @@ def list_runs(
         ids = set(runs.split(","))
         matching = [run for run in matching if run.id in ids]
     page = matching[offset:][: export.limit(limit)]
-    to_csv = runs_csv(export, page, columns, context.workspace.index.runs)
+    to_csv = runs_csv(export, page, columns, lambda: context.runs.find(RunQuery(project=query.project)))
     return export.respond(RunList(page, len(matching)), "runs", to_csv)
 
 
@@ -86,7 +87,7 @@ def get_run(run_id: str, context: ScannedContext) -> Run:
 
 @router.patch("/{run_id}", responses=error_docs(409))
 def edit_run(run_id: str, patch: RunPatch, context: ScannedContext) -> Run:
-    """Change a run's name, tags, notes or hyperparameters, or the keys by which its files are read."""
+    """Change a run's name, tags, notes, project or hyperparameters, or the keys for reading its files."""
     return context.runs.edit(run_id, patch)
 
 

@@ -14,6 +14,7 @@ from rlboard.app.web.api.runs import RunList
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.known_parameters import NO_BODY
+from rlboard.app.web.parameters import ProjectQuery
 from rlboard.spec.validation import Checked, Number
 
 router = APIRouter(tags=["service"])
@@ -62,9 +63,9 @@ def disk_use(context: ScannedContext) -> Usage:
 
 
 @router.post("/storage/prune")
-def prune(body: Pruning, context: ScannedContext) -> PrunedList:
+def prune(body: Pruning, context: ScannedContext, project: ProjectQuery = None) -> PrunedList:
     """Remove the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
-    return PrunedList(context.workspace.storage.prune(body.days, body.dry_run))
+    return PrunedList(context.workspace.storage.prune(body.days, body.dry_run, project))
 
 
 @router.get("/algorithms")
@@ -80,10 +81,11 @@ def list_envs(context: AppContext) -> EnvList:
 
 
 @router.get("/events", response_class=EventSourceResponse, responses=error_docs(429))
-async def stream_events(context: AppContext) -> AsyncIterable[ServerSentEvent]:
+async def stream_events(context: AppContext, project: ProjectQuery = None) -> AsyncIterable[ServerSentEvent]:
     """Stream the server-sent events `points`, `state`, `changed` and `removed`.
 
     `resync` comes first, and again whenever events were missed. Fetch what you show again then.
+    With `project`, a run that is moved out of it is `removed`.
     """
-    async for event in context.events.stream():
+    async for event in context.events.stream(project):
         yield event

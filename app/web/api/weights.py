@@ -21,6 +21,7 @@ from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
+from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import TooBusy
 from rlboard.output_files import WeightsFormat
 
@@ -157,9 +158,14 @@ def download_best(
 ) -> Response:
     """Download the weights with the highest validation score on one task. `X-Run-Id` names their run.
 
-    If rlboard did not train them, `X-How-To-Load` says how to load them.
+    If rlboard did not train them, `X-How-To-Load` says how to load them. If they were chosen among several
+    projects, `X-Warning` says so.
     """
     weights = open_best_weights(context.workspace.index, query, scoring)
     if format == "onnx":
-        return _onnx_response(context.workspace.onnx, weights, if_none_match)
-    return _download_response(weights, if_none_match)
+        response = _onnx_response(context.workspace.onnx, weights, if_none_match)
+    else:
+        response = _download_response(weights, if_none_match)
+    if weights.warning:
+        response.headers[WARNING_HEADER] = as_header(weights.warning)
+    return response

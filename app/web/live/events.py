@@ -8,6 +8,7 @@ import msgspec
 from fastapi.sse import ServerSentEvent
 
 from rlboard.app.index.published_runs import RunChange
+from rlboard.projects import is_in_project
 
 _MOST_POINTS_PER_KEY = 100
 _MOST_KEYS = 100
@@ -18,8 +19,12 @@ def _event(name: str, data: dict[str, Any]) -> ServerSentEvent:
     return ServerSentEvent(event=name, raw_data=msgspec.json.encode(data).decode())
 
 
-def _events_for(change: RunChange) -> Iterator[ServerSentEvent]:
-    before, run = change.before, change.after
+def _events_for(change: RunChange, project: str | None) -> Iterator[ServerSentEvent]:
+    """The events of a change, for a client that follows one project, or all."""
+    before, run = (
+        state if state and is_in_project(state.project, project) else None
+        for state in (change.before, change.after)
+    )
     if run is None:
         if before:
             yield _event("removed", {"run": before.id, "env": before.env})
@@ -43,20 +48,23 @@ class EventHub:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._queues: set[asyncio.Queue[ServerSentEvent | None]] = set()
+        self._queues: dict[asyncio.Queue[ServerSentEvent | None], str | None] = {}
+        """Each stream's queue, and the project that it follows."""
 
     def publish(self, change: RunChange) -> None:
         """Send a change's events to all streams. Safe to call from any thread."""
         if self._queues and self._loop:
-            self._loop.call_soon_threadsafe(self._deliver, list(_events_for(change)))
+            for project in set(self._queues.copy().values()):
+                self._loop.call_soon_threadsafe(self._deliver, list(_events_for(change, project)), project)
 
     def close(self) -> None:
         """End every stream, since a shutdown would otherwise wait for them."""
         if self._queues and self._loop:
-            self._loop.call_soon_threadsafe(self._deliver, [None])
+            for project in set(self._queues.copy().values()):
+                self._loop.call_soon_threadsafe(self._deliver, [None], project)
 
-    def _deliver(self, events: list[ServerSentEvent] | list[None]) -> None:
-        for queue in self._queues:
+    def _deliver(self, events: list[ServerSentEvent] | list[None], project: str | None) -> None:
+        for queue in [queue for queue, followed in self._queues.items() if followed == project]:
             if queue.qsize() >= _BACKLOG:
                 # A client that has fallen this far behind is better off fetching everything again.
                 while not queue.empty():
@@ -65,14 +73,14 @@ class EventHub:
             for event in events:
                 queue.put_nowait(event)
 
-    async def stream(self) -> AsyncIterator[ServerSentEvent]:
+    async def stream(self, project: str | None = None) -> AsyncIterator[ServerSentEvent]:
         """Yield the events for one client, starting with `resync`."""
         self._loop = asyncio.get_running_loop()
         queue: asyncio.Queue[ServerSentEvent | None] = asyncio.Queue()
-        self._queues.add(queue)
+        self._queues[queue] = project
         try:
             yield ServerSentEvent(event="resync", raw_data="{}", retry=1000)
             while event := await queue.get():
                 yield event
         finally:
-            self._queues.discard(queue)
+            del self._queues[queue]

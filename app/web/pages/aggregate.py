@@ -45,7 +45,7 @@ def aggregate_page(
     env: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
     """Show the aggregate. The baselines come from the parameters `low:ENV` and `high:ENV`."""
-    snapshot = context.workspace.index.snapshot()
+    snapshot = context.workspace.index.snapshot(query.project)
     envs = sorted(filter(None, snapshot.envs))
     params = request.query_params
     named = [name.partition(":")[2] for name in params if name.startswith(("low:", "high:"))]

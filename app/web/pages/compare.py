@@ -139,7 +139,7 @@ def compare_page(
     metric: Text = None,
 ) -> HTMLResponse:
     """Compare groups `a` and `b`. By default they are the top two of an environment, or among `runs`."""
-    snapshot, env = context.workspace.index.snapshot(), query.env
+    snapshot, env = context.workspace.index.snapshot(query.project), query.env
     check_metric(snapshot, scoring)
     chosen_runs = _chosen_runs(snapshot, query, scoring, runs or "")
     envs = sorted(name for name, layout in snapshot.envs.items() if name and len(layout.task_of) > 1)
@@ -148,7 +148,7 @@ def compare_page(
         likely = list(given.values())
         if chosen_runs:
             likely += chosen_runs.runs
-        elif query.given():
+        elif query.filters():
             likely += select_runs(snapshot, query, scoring.played_on)
         env = likely[0].env if likely else next(iter(envs), None)
     else:
@@ -188,7 +188,9 @@ def compare_page(
         result=result,
         problem=problem,
         yardsticks=_yardsticks(snapshot, env) if not result else None,
-        code_diff=code_diff(context.workspace, *sides_of_code) if sides_of_code else None,
+        code_diff=code_diff(context.workspace, *sides_of_code, project=query.project)
+        if sides_of_code
+        else None,
         runs=seeds,
         with_weights=[group for group in pair if _has_weights(snapshot, group)],
         scale=scale_for([(side.score, side.low, side.high) for side in sides], seed_scores),

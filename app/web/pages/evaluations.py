@@ -35,14 +35,16 @@ def evaluations_page(
     request: Request, context: ScannedContext, query: FilterQuery, runs: Text = None, name: Text = None
 ) -> HTMLResponse:
     """Offer the `runs`, or those that match the filters, for scoring. `name` is an evaluation to add to."""
-    snapshot = context.workspace.index.snapshot()
+    snapshot = context.workspace.index.snapshot(query.project)
     chosen = [snapshot.run(run_id) for run_id in parse_ids(runs or "", "runs", MOST_RUNS)]
-    if not chosen and query.given():
+    if not chosen and query.filters():
         chosen = context.runs.find(query)
     refusals = {run.id: cause for run in chosen if (cause := why_not_scorable(context.workspace, run))}
     scorable = [run for run in chosen if run.id not in refusals]
     envs = {run.env for run in chosen}
-    everything = (run for run in context.runs.find(RunQuery()) if run.env in envs or not envs)
+    everything = (
+        run for run in context.runs.find(RunQuery(project=query.project)) if run.env in envs or not envs
+    )
     evaluations = list_evaluations(everything)
     shared, differing = _shared_arguments(scorable)
     return render(

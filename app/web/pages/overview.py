@@ -193,7 +193,7 @@ def overview(
     hide: Annotated[list[str] | None, Query()] = None,
 ) -> HTMLResponse:
     """Show a panel for each of the first few tasks. Environments with a run in training come first."""
-    index, snapshot = context.workspace.index, context.workspace.index.snapshot()
+    index, snapshot = context.workspace.index, context.workspace.index.snapshot(query.project)
     check_metric(snapshot, scoring)
     runs = sort_runs(select_runs(snapshot, query, scoring.played_on), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]

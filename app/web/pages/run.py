@@ -23,6 +23,7 @@ from rlboard.app.web.pages.submit import as_words
 from rlboard.app.web.parameters import AxesQuery, Offset, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
+from rlboard.projects import NO_PROJECT
 from rlboard.rundir.disk import bytes_under
 from rlboard.spec.changes import changeable
 from rlboard.spec.metrics import ORACLE_NOTES, PHASES
@@ -96,6 +97,7 @@ def run_page(
         request,
         "run.html",
         run=run,
+        home=run.project,
         parent=index.snapshot().runs.get(run.parent or ""),
         can_score=why_not_scorable(context.workspace, run) is None,
         is_other_tools=run.can.choose_columns,
@@ -120,7 +122,7 @@ def run_page(
         has_episodes=has_player(run),
         snippet=loading_snippet(run, str(request.base_url).rstrip("/"), context.workspace.imports),
         marks=chart_marks(run),
-        levels=marks_beside(index.snapshot(), [run], keys),
+        levels=marks_beside(index.snapshot(run.project or NO_PROJECT), [run], keys),
         changeable=_changeable(run),
         has_newer_code=_has_newer_code(run),
         size=bytes_under(index.folder(run_id)) if run.can.list_checkpoints else None,

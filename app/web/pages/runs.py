@@ -81,9 +81,10 @@ def run_list(
     offset: Offset = 0,
 ) -> HTMLResponse:
     index = context.workspace.index
-    all_runs = index.runs()
+    snapshot = index.snapshot(query.project)
+    all_runs = list(snapshot.runs.values())
     chips = [_filter_chip(text, all_runs) for text in dict.fromkeys(query.where)]
-    is_valid, snapshot = not any(chip.problem for chip in chips), index.snapshot()
+    is_valid = not any(chip.problem for chip in chips)
     selected = select_runs(snapshot, query, scoring.played_on) if is_valid and scoring.given() else []
     order = sort or default_order(as_these_chose(snapshot, selected, scoring))
     runs = context.runs.find(query, scoring, order) if is_valid else []

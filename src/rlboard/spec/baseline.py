@@ -95,7 +95,7 @@ def task_of_run(run: RunConfig) -> dict[str, Any]:
 def task_of_spec(fields: dict[str, Any]) -> dict[str, Any]:
     """The task that the runs of a spec get, with what their preset adds, as the fields of a baseline."""
     spec = RunSpec.parse(fields)
-    task = {name: fields[name] for name in TASK_FIELDS if name in fields}
+    task = {name: fields[name] for name in (*TASK_FIELDS, "project") if name in fields}
     if spec.resources.env_seconds:
         task["resources"] = {"env_seconds": spec.resources.env_seconds}
     model = spec.model if "model" in spec.model_fields_set else default_model(EnvSpec.of(spec))

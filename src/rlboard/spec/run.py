@@ -290,6 +290,8 @@ class RunPatch(KeyChoice):
     name: Name | None = Field(None, pattern=r"\S")
     tags: Tags | None = None
     notes: Notes | None = None
+    project: Project = None
+    """The project to move it to. Null, an empty name or `-` is no project."""
     params: dict[str, Any] | None = None
     """For a run that is queued, running, paused or failed: new values of the parameters that may change."""
 
