@@ -38,6 +38,8 @@ class SeedPlan(Checked):
 
     batch: Whole = Field(DEFAULT_BATCH, le=MAX_STUDY_SEEDS)
     """The seeds that each live variant trains before the next look."""
+    min: Whole | None = Field(None, ge=2, le=MAX_STUDY_SEEDS)
+    """The seeds at the first look, by default one batch. More make it likelier that a rare failure shows."""
     max: Whole = Field(DEFAULT_MAX_SEEDS, ge=2, le=MAX_STUDY_SEEDS)
     """The most seeds of one variant. If it is no multiple of `batch`, the last batch is smaller."""
 
@@ -52,7 +54,10 @@ class SeedPlan(Checked):
     def _fits(self) -> Self:
         if self.max < self.batch:
             raise InvalidInput("max", f"is {self.max}, and should be at least the batch of {self.batch}")
-        if self.max > MAX_LOOKS * self.batch:
+        if self.min is not None and not self.batch <= self.min <= self.max:
+            cause = f"is {self.min}, and should be from the batch of {self.batch} to the max of {self.max}"
+            raise InvalidInput("min", cause)
+        if self.max - (self.min or self.batch) > (MAX_LOOKS - 1) * self.batch:
             cause = f"gives more than {MAX_LOOKS} looks at a batch of {self.batch}; use a larger batch"
             raise InvalidInput("max", cause)
         return self
