@@ -11,19 +11,15 @@ from itertools import count, islice
 from rlboard.app.analytics.filters.selection import default_task, select_tasks
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.rescoring import check_metric
-from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.rerun import fresh_seed_spec
+from rlboard.app.services.repeats import repeat_configs, template_run, why_not_repeatable
 from rlboard.app.services.submit import submit_configs
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
-from rlboard.rundir.code_copies import missing_copies
-from rlboard.spec.resolve import resolve
 from rlboard.spec.run import Confirmation, RunConfig
 from rlboard.spec.validation import quote
-from rlboard.usercode.data_files import changed_data
 
 _confirming = threading.Lock()
 
@@ -75,35 +71,14 @@ class Confirmed:
     warnings: list[str]
 
 
-def _template_run(row: RowResult) -> Run:
-    """Choose the run whose spec stands for a row.
-
-    For a population it is the winner. Otherwise it is the newest, since merged versions of code may differ.
-    """
-    runs = [seed.member.run for seed in row.counted]
-    if runs[0].search:
-        return row.weights.runs[0][1].run if row.weights.runs else runs[0]
-    return max(runs, key=lambda run: (run.can.train, run.created_at or "", run.id))
-
-
-def _skip_reason(board: Board, run: Run) -> str | None:
-    if not run.can.train:
-        return "rlboard did not train it"
-    if run.changes:
-        return f"it was changed during training ({'; '.join(run.changes)})"
-    if board.task.superseded and run.code.environment is None:
-        return "its environment's code was not recorded, and has been replaced"
-    return None
-
-
 def plan_confirmation(board: Board, top: int) -> ConfirmationPlan:
     """Go down the leaderboard until `top` rows have been found that can be trained again."""
     plan = ConfirmationPlan([], [], [])
     for rank, row in enumerate(board.ranked, 1):
         if len(plan.repeated) == top:
             break
-        run = _template_run(row)
-        if cause := _skip_reason(board, run):
+        run = template_run(row)
+        if cause := why_not_repeatable(board, run):
             plan.skipped.append(SkippedRow(rank, row.key, board.label(row), cause))
         else:
             plan.repeated.append(RepeatedRow(rank, row.key, board.label(row)))
@@ -114,15 +89,10 @@ def plan_confirmation(board: Board, top: int) -> ConfirmationPlan:
 def _repeat_configs(
     workspace: Workspace, row: RepeatedRow, run: Run, seeds: list[int], sweep: str | None
 ) -> list[RunConfig]:
-    """Make one config for each seed. They use the run's own copy of the user's code, and so its task."""
     try:
-        if lost := [copy.path for copy in missing_copies(workspace.data, run.code)] + changed_data(run.code):
-            raise NotFound(f"{lost[0]} is no longer as it was when the run was submitted")
-        configs = resolve(fresh_seed_spec(workspace, run, seeds), workspace.probe.inspector_for(run.code))
+        return repeat_configs(workspace, run, row.group, seeds, sweep)
     except (InvalidInput, NotFound, WrongState) as error:
         raise WrongState(f"{row.label} cannot be repeated here: {error}") from error
-    origin = {"confirms": row.group, "confirms_sweep": sweep, "code": run.code}
-    return [config.model_copy(update=origin) for config in configs]
 
 
 def _ranked_board(snapshot: Snapshot, env: str, query: RunQuery, scoring: Scoring) -> Board:

@@ -14,6 +14,9 @@ from rlboard.spec.run import RunConfig
 from rlboard.spec.validation import quote
 from rlboard.spec.wrappers import as_plain, describe_wrappers, wrapped_time_limit
 
+EQUAL_LENGTHS = 1.1
+"""Numbers of steps within this ratio count as equal, as on a board."""
+
 Configs = Mapping[str, RunConfig]
 """The variants on one environment, by name."""
 
@@ -153,6 +156,10 @@ def mismatches(configs: Configs, scoring: Scoring) -> list[Mismatch]:
 def cautions(configs: Configs, scoring: Scoring) -> Iterator[str]:
     """What a reader of the verdict should know of how the variants differ."""
     trained = _trained(configs)
+    steps = {name: config.steps for name, config in trained.items()}
+    if not scoring.budget and max(steps.values()) > EQUAL_LENGTHS * min(steps.values()):
+        each = ", ".join(f"{name} {amount:,}" for name, amount in steps.items())
+        yield f"The variants train for different numbers of steps: {each}. A budget compares them at one length."
     if len(criteria := {config.evaluation.criterion for config in trained.values()}) > 1:
         yield f"The variants choose their best weights on different things: {', '.join(sorted(map(str, criteria)))}."
     if not scoring.is_test and (stopping := [name for name, config in trained.items() if config.stop]):

@@ -45,7 +45,13 @@ class WrittenVariant:
     @property
     def target(self) -> str:
         """The policy, group or run that it names."""
-        return str(self.fields[self.kind])
+        [target] = self.fields.values()
+        return str(target)
+
+    @property
+    def target_field(self) -> str:
+        [key] = self.fields
+        return f"{self.field}.{key}"
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
@@ -55,6 +61,10 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
         are_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
         result[key] = merged(base[key], value) if are_objects else value
     return result
+
+
+def _kind_of(fields: Fields) -> VariantKind | None:
+    return next((kind for kind in _NAMING_KEYS if kind in fields), None)
 
 
 def _naming_problems(field: str, kind: str, fields: Fields) -> Iterator[Problem]:
@@ -77,13 +87,11 @@ def read_variants(spec: StudySpec, problems: list[Problem]) -> list[WrittenVaria
             problems.append((f"variants.{key[:100]!r}", cause))
         elif not isinstance(fields, dict):
             problems.append((field, 'should be a JSON object, such as {"params": {"gamma": 0.9}}'))
-        elif kind := next((kind for kind in _NAMING_KEYS if kind in fields), None):
+        elif kind := _kind_of(fields):
             problems += (found := list(_naming_problems(field, kind, fields)))
             if not found:
-                policy = str(fields[kind])
-                names_a_run = kind == "baseline" and RUN_ID.fullmatch(policy)
-                kind = "run" if names_a_run else kind
-                variants.append(WrittenVariant(key, kind, {kind: policy}))
+                names_a_run = kind == "baseline" and RUN_ID.fullmatch(fields[kind])
+                variants.append(WrittenVariant(key, "run" if names_a_run else kind, fields))
         else:
             problems += [(f"{field}.{name}", why) for name, why in _NOT_IN_A_VARIANT.items() if name in fields]
             allowed = {name: value for name, value in fields.items() if name not in _NOT_IN_A_VARIANT}

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from rlboard.study.comparability import EQUAL_LENGTHS
 from rlboard.study.decision import StudyOutcome
 from rlboard.study.record import Contest, StudyRecord
 from rlboard.wording import count
 
-_EQUAL_LENGTHS = 1.1
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def unequal_steps(contest: Contest) -> str | None:
     if not live or contest.scoring.budget:
         return None
     longest, shortest = max(live, key=lambda one: one.steps), min(trained, key=lambda one: one.steps)
-    if longest.steps <= _EQUAL_LENGTHS * shortest.steps:
+    if longest.steps <= EQUAL_LENGTHS * shortest.steps:
         return None
     return f"{longest.name} has more steps than {shortest.name}, {longest.steps:,} against {shortest.steps:,}"
 
