@@ -1,0 +1,122 @@
+"""Submitting, reading, controlling and deleting studies. `study_views.py` builds their records."""
+
+import dataclasses
+import threading
+from typing import Any
+
+import msgspec
+
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.app.services.experiments import ExperimentService
+from rlboard.app.services.runs import RunService
+from rlboard.app.services.study_costs import StudyCost, cost_of
+from rlboard.app.services.study_lineups import resolve_study
+from rlboard.app.services.study_views import Study, StudySummary, describe_study, summarise_study
+from rlboard.app.services.workspace import Workspace
+from rlboard.errors import WrongState
+from rlboard.projects import is_in_project
+from rlboard.queries import RunQuery
+from rlboard.rundir.status import now
+from rlboard.spec.study import StudySpec
+from rlboard.study.advance import STUDY
+from rlboard.study.planning import new_study, unused_seeds
+from rlboard.study.record import StudyRecord, new_study_id
+
+_picking_seeds = threading.Lock()
+
+
+def _with_next_look(record: StudyRecord) -> StudyRecord:
+    if record.looks_allowed is None:
+        raise WrongState("state: the study takes its looks by itself; only a manual one waits to be told")
+    if record.is_open:
+        raise WrongState("state: the study's last batch has not been judged yet")
+    if not any(map(record.is_waiting, record.contests)):
+        why = "was cancelled" if record.cancelled else "has its verdict"
+        raise WrongState(f"state: the study {why}, so there is no next look; start another study")
+    return msgspec.structs.replace(record, looks_allowed=record.looks_allowed + 1, is_open=True)
+
+
+class StudyService:
+    """The studies of a workspace, whose index must have been scanned. A spec may also be its plain fields."""
+
+    def __init__(self, workspace: Workspace, runs: RunService) -> None:
+        self._workspace, self._runs = workspace, runs
+        self.experiments = ExperimentService(workspace, runs, STUDY)
+
+    def cost(self, spec: StudySpec | Any) -> StudyCost:
+        """Check a spec as `submit` does, and say what it may cost."""
+        study = resolve_study(self._workspace, spec)
+        return cost_of(self._workspace.index.snapshot(), study)
+
+    def used_seeds(self, env: str) -> set[object]:
+        """The seeds of an environment's runs, and those that its studies have trained or may yet train."""
+        used: set[object] = {run.seed for run in self._workspace.index.runs() if run.env == env}
+        for record in self.experiments.records():
+            for contest in (contest for contest in record.contests if contest.env == env):
+                is_over = contest.has_ended or record.cancelled
+                reached = max(len(variant.positions) for variant in contest.variants)
+                used.update(contest.seeds[:reached] if is_over else contest.seeds)
+        return used
+
+    def submit(self, spec: StudySpec | Any, idempotency_key: str | None = None, sweep: str | None = None) -> Study:
+        """Fix the study's configs and seeds, and queue its first batch. `sweep` is the one that it tests."""
+        study = resolve_study(self._workspace, spec, sweep)
+        fields = study.spec.model_dump(mode="json", exclude_unset=True)
+        # One at a time, or two requests would pick the same seeds.
+        with _picking_seeds:
+            lineups = [
+                dataclasses.replace(one, seeds=unused_seeds(self.used_seeds(one.env), study.spec.seeds.max))
+                for one in study.lineups
+            ]
+            record, templates = new_study(
+                new_study_id(study.name),
+                study.name,
+                now(),
+                lineups,
+                study.spec.seeds,
+                manual=study.spec.manual,
+                sweep=sweep,
+                spec=fields,
+            )
+            study_id = self.experiments.submit(record, templates, ["study", fields, sweep], idempotency_key)
+        return self.get(study_id)
+
+    def read(self, study_id: str) -> tuple[StudyRecord, Snapshot]:
+        """Return the study's stored record, and a snapshot in which its runs are up to date."""
+        record, index = self.experiments.read(study_id), self._workspace.index
+        for run_id in record.runs:
+            index.refresh(run_id)
+        return record, index.snapshot()
+
+    def get(self, study_id: str) -> Study:
+        record, snapshot = self.read(study_id)
+        return describe_study(snapshot, record)
+
+    def all(self, project: str | None = None) -> list[StudySummary]:
+        """List the studies, the newest first."""
+        records = sorted(self.experiments.records(), key=lambda record: record.created_at, reverse=True)
+        snapshot = self._workspace.index.snapshot()
+        studies = (summarise_study(snapshot, record) for record in records)
+        return [study for study in studies if is_in_project(study.project, project)]
+
+    def pause(self, study_id: str) -> Study:
+        self.experiments.pause(study_id)
+        return self.get(study_id)
+
+    def resume(self, study_id: str) -> Study:
+        self.experiments.resume(study_id)
+        return self.get(study_id)
+
+    def cancel(self, study_id: str) -> Study:
+        self.experiments.cancel(study_id)
+        return self.get(study_id)
+
+    def next_look(self, study_id: str, idempotency_key: str | None = None) -> Study:
+        """Have a manual study train its next batch, and judge it."""
+        self.experiments.revise(study_id, _with_next_look, ["next look", study_id], idempotency_key)
+        return self.get(study_id)
+
+    def delete(self, study_id: str) -> None:
+        """Delete a study that has ended, with its runs."""
+        query = RunQuery(study=study_id)
+        self.experiments.delete(study_id, if_damaged=lambda: [run.id for run in self._runs.find(query)])

@@ -1,0 +1,106 @@
+"""Routes for studies, which train variants on batches of seeds until it is known which is best."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Body, Query, Response
+from pydantic import SkipValidation
+
+from rlboard.app.services.study_costs import StudyCost
+from rlboard.app.services.study_views import Study, StudySummary
+from rlboard.app.web.context import ScannedContext
+from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery
+from rlboard.app.web.known_parameters import NO_BODY
+from rlboard.app.web.parameters import IdempotencyKey, Offset, Text
+from rlboard.queries import RunQuery
+from rlboard.spec.study import StudySpec
+from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
+
+router = APIRouter(prefix="/studies", tags=["studies"], responses=error_docs(409))
+
+# The service validates it, so that mistakes in the variants are told together with the others.
+WrittenSpec = Annotated[StudySpec, SkipValidation, Body()]
+
+
+@dataclass(frozen=True)
+class StudyList:
+    """A page of studies, and how many there are in all."""
+
+    studies: list[StudySummary]
+    total: int
+
+
+@router.post("", status_code=201, responses=error_docs(413, 429))
+def submit_study(spec: WrittenSpec, context: ScannedContext, idempotency_key: IdempotencyKey = None) -> Study:
+    """Start a study. A bad one is refused with all its mistakes, and nothing is queued.
+
+    Repeating the request with the same `Idempotency-Key` returns the same study.
+    """
+    return context.studies.submit(spec, idempotency_key)
+
+
+@router.post("/cost", responses=error_docs(413))
+def study_cost(spec: WrittenSpec, context: ScannedContext) -> StudyCost:
+    """Check a study, and say how many runs, steps and seconds it may take. Nothing is queued."""
+    return context.studies.cost(spec)
+
+
+@router.get("", response_model=StudyList)
+def list_studies(
+    context: ScannedContext,
+    export: FormatQuery,
+    project: Text = None,
+    limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
+    offset: Offset = 0,
+) -> Response:
+    """List the studies, the newest first. As CSV, there is a row for each environment of each."""
+    studies = context.studies.all(RunQuery(project=project).project)
+    page = studies[offset:][: export.limit(limit)]
+    rows = (row for study in page for row in verdict_rows(msgspec.to_builtins(study)))
+    return export.respond_records(StudyList(page, len(studies)), "studies", rows, *COLUMNS["verdicts"])
+
+
+@router.get("/{study_id}", response_model=Study)
+def get_study(
+    study_id: str,
+    context: ScannedContext,
+    export: FormatQuery,
+    table: Annotated[StudyTable | None, Query(description="The table to export as CSV.")] = None,
+) -> Response:
+    """Get a study, with each variant's seeds and each look."""
+    study, chosen = context.studies.get(study_id), export.table(table, "seeds")
+    rows = rows_of(msgspec.to_builtins(study), chosen) if export.csv else []
+    return export.respond_records(study, f"{study.id}-{chosen}", rows, *COLUMNS[chosen])
+
+
+@router.post("/{study_id}/cancel", status_code=202, dependencies=[NO_BODY])
+def cancel_study(study_id: str, context: ScannedContext) -> Study:
+    """End the study, and cancel each of its runs that has not ended."""
+    return context.studies.cancel(study_id)
+
+
+@router.post("/{study_id}/pause", status_code=202, dependencies=[NO_BODY])
+def pause_study(study_id: str, context: ScannedContext) -> Study:
+    """Pause the study's runs. It takes no look and queues no run until it is resumed."""
+    return context.studies.pause(study_id)
+
+
+@router.post("/{study_id}/resume", status_code=202, dependencies=[NO_BODY], responses=error_docs(429))
+def resume_study(study_id: str, context: ScannedContext) -> Study:
+    """Resume the study, and each of its paused runs."""
+    return context.studies.resume(study_id)
+
+
+@router.post("/{study_id}/next", status_code=202, dependencies=[NO_BODY])
+def next_look(study_id: str, context: ScannedContext, idempotency_key: IdempotencyKey = None) -> Study:
+    """Have a `manual` study that is `waiting` train its next batch, and judge it."""
+    return context.studies.next_look(study_id, idempotency_key)
+
+
+@router.delete("/{study_id}", status_code=204)
+def delete_study(study_id: str, context: ScannedContext) -> None:
+    """Delete a study and its runs. An active study must be cancelled first."""
+    context.studies.delete(study_id)
