@@ -11,13 +11,15 @@ from rlboard.app.analytics.projects import name_projects, projects_in
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.groups import GroupMember
-from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.downloads import DownloadService, OpenWeights
+from rlboard.app.services.study_weights import best_of_study
+from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import quote, unknown
+from rlboard.study.record import read_study
 
 log = logging.getLogger("rlboard")
 
@@ -25,7 +27,7 @@ log = logging.getLogger("rlboard")
 def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[GroupMember]:
     """List the runs that have weights, best first, on the task that the query names or on the default one."""
     if not (query.env or query.no_env or query.task or query.group or query.sweep):
-        raise InvalidInput("env", "is required, unless a task, a group or a sweep is named")
+        raise InvalidInput("env", "is required, unless a task, a group, a sweep or a study is named")
     check_metric(snapshot, scoring)
     if tasks := select_tasks(snapshot, query, scoring.played_on):
         chosen = default_task(tasks, is_plain_preferred=not query.sweep)
@@ -47,7 +49,7 @@ def _best_first(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> list[G
 
 def _mixing_warning(snapshot: Snapshot, query: RunQuery, scoring: Scoring, best: Run) -> str | None:
     """A warning if the best weights were chosen among the runs of several projects."""
-    if not snapshot.envs[best.env].mixes_projects:
+    if query.study or not snapshot.envs[best.env].mixes_projects:
         return None
     tasks = select_tasks(snapshot, query, scoring.played_on)
     task = default_task(tasks, is_plain_preferred=not query.sweep)
@@ -59,10 +61,15 @@ def _mixing_warning(snapshot: Snapshot, query: RunQuery, scoring: Scoring, best:
     return f"These weights are from a run in {home}. {among}. Choose a project to keep them apart."
 
 
-def open_best_weights(index: Index, query: RunQuery, scoring: Scoring) -> OpenWeights:
+def open_best_weights(workspace: Workspace, query: RunQuery, scoring: Scoring) -> OpenWeights:
     """Open the best weights among the selected runs. If they are damaged, fall back to the next best."""
-    failures, snapshot = [], index.snapshot(query.project)
-    for member in _best_first(snapshot, query, scoring):
+    failures, index = [], workspace.index
+    snapshot = index.snapshot(query.project)
+    if query.study:
+        members = best_of_study(snapshot, read_study(workspace.data, query.study), query, scoring)
+    else:
+        members = _best_first(snapshot, query, scoring)
+    for member in members:
         run = member.run
         # A run that is ranked as it was before an extension offers the weights that were its best then.
         checkpoint = str(run.best.step) if run.best and member.until is not None else "best"

@@ -13,6 +13,7 @@ from rlboard.app.db.stopping import StopKind, stop_runs
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.evaluations import fail_evaluations_without_jobs
+from rlboard.app.services.study_guards import refuse_before_look
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import refresh_folder
@@ -21,7 +22,7 @@ from rlboard.rundir.commands import Kind, add_command, present_config, read_comm
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.disk import using_reserve
 from rlboard.rundir.grants import check_test_options, grant, lacks_grant, latest_config
-from rlboard.rundir.layout import COMMANDS, STATUS
+from rlboard.rundir.layout import COMMANDS, STATUS, DataFolder
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.population import read_member_plan
 from rlboard.rundir.status import ACTIVE_STATES, State, record_waiting
@@ -52,8 +53,8 @@ log = logging.getLogger("rlboard")
 class _LockedRun:
     """A run and its job, while one command holds the queue's lock."""
 
-    def __init__(self, change: Change, run: Run, folder: Path, job: Job | None) -> None:
-        self.change, self.connection = change, change.connection
+    def __init__(self, data: DataFolder, change: Change, run: Run, folder: Path, job: Job | None) -> None:
+        self._data, self.change, self.connection = data, change, change.connection
         self.run, self.folder, self.job = run, folder, job
 
     @property
@@ -75,6 +76,8 @@ class _LockedRun:
             raise WrongState(
                 f"state: the run is {self.run.state}, and only one that is {wanted} can be {verb}"
             )
+        if kind in ("extend", "evaluate", "params"):
+            refuse_before_look(self._data, self.run, "params" if kind == "params" else "state", verb)
 
     def add(self, kind: Kind, **details: Any) -> None:
         """Append a command to the run's folder, where its worker will read it."""
@@ -116,7 +119,9 @@ class ControlService:
         with self._workspace.changing() as change:
             job = jobs.lock_active(change.connection, run_id)
             refresh_folder(folder)
-            locked = _LockedRun(change, self._workspace.current_run(run_id), folder, job)
+            locked = _LockedRun(
+                self._workspace.data, change, self._workspace.current_run(run_id), folder, job
+            )
             if locked.run.state == "running" and job is None:
                 raise WrongState("state: the run is running, but is not in this service's queue")
             if job and job.state == "running" and locked.run.state in ("finished", "failed"):
@@ -201,7 +206,8 @@ class ControlService:
                 with suppress(NotFound, WrongState):
                     folder = self._index.folder(run_id)
                     refresh_folder(folder)
-                    locked = _LockedRun(change, workspace.current_run(run_id), folder, active.get(run_id))
+                    run = workspace.current_run(run_id)
+                    locked = _LockedRun(workspace.data, change, run, folder, active.get(run_id))
                     locked.require("resume")
                     if locked.run.state in ACTIVE_STATES and folder == workspace.data.runs / run_id:
                         resumable.append(locked)
@@ -311,6 +317,7 @@ class ControlService:
                     f"code: {lost[0]} is no longer as it was when the run was submitted; put it back, "
                     "or ask for the current code, which makes the run another task or configuration"
                 )
+            refuse_before_look(data, run, "code", "resumed on other code")
         elif not lost:
             return None
         grant(data, config.model_copy(update={"code": current}))

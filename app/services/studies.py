@@ -58,7 +58,9 @@ class StudyService:
                 used.update(contest.seeds[:reached] if is_over else contest.seeds)
         return used
 
-    def submit(self, spec: StudySpec | Any, idempotency_key: str | None = None, sweep: str | None = None) -> Study:
+    def submit(
+        self, spec: StudySpec | Any, idempotency_key: str | None = None, sweep: str | None = None
+    ) -> Study:
         """Fix the study's configs and seeds, and queue its first batch. `sweep` is the one that it tests."""
         study = resolve_study(self._workspace, spec, sweep)
         fields = study.spec.model_dump(mode="json", exclude_unset=True)

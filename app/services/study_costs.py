@@ -57,7 +57,9 @@ def run_seconds(run: Run) -> float | None:
 
 def seconds_per_step(runs: Iterable[Run]) -> float | None:
     """The median pace of those that have finished, evaluations and tests included."""
-    paces = [seconds / run.step for run in runs if run.step and not run.search and (seconds := run_seconds(run))]
+    paces = [
+        seconds / run.step for run in runs if run.step and not run.search and (seconds := run_seconds(run))
+    ]
     return median(paces) if paces else None
 
 
@@ -81,7 +83,7 @@ def duration(seconds: float) -> str:
 
 def _earlier_scores(snapshot: Snapshot, config: RunConfig, scoring: Scoring) -> list[float]:
     """The scores of the row that a variant trains again. A new variant has none."""
-    if config.confirms not in snapshot.groups:
+    if config.confirms is None or config.confirms not in snapshot.groups:
         return []
     group = snapshot.groups[config.confirms]
     [row] = Board(snapshot, snapshot.envs[config.env].task_of[group.id], [group], scoring).all_rows
@@ -101,7 +103,9 @@ def _runs_of(snapshot: Snapshot, lineup: Lineup, seeds: SeedPlan) -> tuple[Cost,
     cost = estimate_cost(earlier, margin=lineup.margin, goal=scoring.direction, baselines=unknown, **design)
     if cost.likely is not None:
         return cost, True
-    supposed = {name: [score + (not place) for score in _STANDARD_SCORES] for place, name in enumerate(trained)}
+    supposed = {
+        name: [score + (not place) for score in _STANDARD_SCORES] for place, name in enumerate(trained)
+    }
     return estimate_cost(supposed, baselines=dict.fromkeys(baselines, 0.0) or None, **design), False
 
 
@@ -125,7 +129,9 @@ def _total(lineups: Sequence[Lineup], costs: Sequence[Cost], per_run: Sequence[f
 
 def _text(runs: Estimate, seconds: Estimate | None, is_informed: bool) -> str:
     if runs.least == runs.most:
-        return f"It takes {count(runs.most, 'run')}" + (f", or about {duration(seconds.most)}." if seconds else ".")
+        return f"It takes {count(runs.most, 'run')}" + (
+            f", or about {duration(seconds.most)}." if seconds else "."
+        )
     text = f"It takes {runs.least:,} to {runs.most:,} runs"
     if seconds:
         text += f" ({duration(seconds.least)} to {duration(seconds.most)})"
@@ -147,7 +153,10 @@ def cost_of(snapshot: Snapshot, study: ResolvedStudy) -> StudyCost:
         seconds = _total(lineups, costs, [fmean(of_env) / workers for of_env in times])
     warnings = []
     for lineup in lineups:
-        warnings += [*lineup.notes, *cautions(lineup.configs, settled_scoring(lineup.scoring, lineup.configs))]
+        warnings += [
+            *lineup.notes,
+            *cautions(lineup.configs, settled_scoring(lineup.scoring, lineup.configs)),
+        ]
     envs, variants = [lineup.env for lineup in lineups], list(lineups[0].configs)
     text = _text(runs, seconds, all(informed))
     return StudyCost(runs, steps, seconds, text, list(dict.fromkeys(warnings)), study.name, envs, variants)

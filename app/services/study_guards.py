@@ -12,7 +12,9 @@ def _awaits_look(data: DataFolder, run: Run) -> bool:
     with suppress(NotFound, WrongState):
         record = read_study(data, run.study or "")
         variants = (variant for contest in record.contests for variant in contest.variants)
-        return record.is_open and any(record.runs[place] == run.id for one in variants for place in one.pending)
+        return record.is_open and any(
+            record.runs[place] == run.id for one in variants for place in one.pending
+        )
     return False
 
 

@@ -141,12 +141,16 @@ class _Resolver:
         if not any(metric in run.keys for run in runs):
             if split_metric(metric):
                 cause = "is the score of an evaluation, which new runs would not have; put its task in "
-                raise InvalidInput("rank_by", cause + "base.evaluation.test_env_kwargs, and use the score test")
+                raise InvalidInput(
+                    "rank_by", cause + "base.evaluation.test_env_kwargs, and use the score test"
+                )
             raise InvalidInput("rank_by", unknown("metric", metric, own))
 
     def _shared_fields(self) -> Fields:
-        """The project and the tags that baselines and rows get. By default a study is in its rows' project."""
-        given = {name: self._spec.base[name] for name in ("project", "tags", "name") if name in self._spec.base}
+        """The name, project and tags in `base`. By default a study is in the project of its rows."""
+        given = {
+            name: self._spec.base[name] for name in ("project", "tags", "name") if name in self._spec.base
+        }
         try:
             base = RunSpec.parse({"env": "", "algorithm": "", **given}, within="base")
         except InvalidInput as error:
@@ -155,7 +159,11 @@ class _Resolver:
             return {"project": None, "tags": [], "name": None}
         of_rows = {row.run.project for row in self._rows.values()}
         is_inherited = len(of_rows) == 1 and "project" not in {*given, *self._spec.model_fields_set}
-        return {"project": of_rows.pop() if is_inherited else base.project, "tags": base.tags, "name": base.name}
+        return {
+            "project": of_rows.pop() if is_inherited else base.project,
+            "tags": base.tags,
+            "name": base.name,
+        }
 
     def _inspect(self, env: EnvSpec, seconds: float | None) -> EnvFacts:
         """Inspect an environment. One that fails, perhaps after a minute, is not tried for each variant."""
@@ -197,14 +205,16 @@ class _Resolver:
         [config] = configs
         if lacking:
             names = ", ".join(f"base.params.{name}" for name in lacking)
-            notes.append(f"{variant.key} does without {names}, which {config.algorithm} with {config.model} lacks.")
+            notes.append(
+                f"{variant.key} does without {names}, which {config.algorithm} with {config.model} lacks."
+            )
         return config
 
     def _new_baseline(self, variant: WrittenVariant, trained: Mapping[str, RunConfig]) -> RunConfig:
         """It plays the task of the first trained variant, inside the wrappers that all of them have."""
         key, like = next(iter(trained.items()))
         shared = [one for one in like.wrappers if all(one in other.wrappers for other in trained.values())]
-        task = {"like": self._rows[key].run.id} if key in self._rows else task_of_run(like)
+        task: Fields = {"like": self._rows[key].run.id} if key in self._rows else task_of_run(like)
         if key not in self._rows and like.resources.env_seconds:
             task["resources"] = {"env_seconds": like.resources.env_seconds}
         if shared != like.wrappers:
@@ -231,7 +241,7 @@ class _Resolver:
         return {variant.key: configs[variant.key] for variant in self._variants if variant.key in configs}
 
     def _as_merged(self, config: RunConfig) -> RunConfig:
-        """The config with the version of the environment's code that it counts as, after the user's merges."""
+        """The config with the version of the environment's code that it counts as, after merges."""
 
         def merged(version: str | None) -> str | None:
             same_as = self._workspace.merges.get(("env", config.env, version or UNRECORDED), version)
@@ -246,13 +256,15 @@ class _Resolver:
         """Each variant's name. In a list it is a row's label, a policy, or what tells it from the others."""
         if isinstance(self._spec.variants, dict):
             return {key: key for key in configs}
-        labels = describe_settings({key: settings_of(one) for key, one in configs.items() if not one.baseline})
+        labels = describe_settings(
+            {key: settings_of(one) for key, one in configs.items() if not one.baseline}
+        )
         labels |= {key: config.name for key, config in configs.items() if config.baseline}
         labels |= {key: row.label for key, row in self._rows.items() if key in configs}
         return make_distinct(labels)
 
     def _lineup(self, env: str, names: dict[str, str]) -> Lineup:
-        """`names` gains the names of the variants that have none yet, so they are alike on all environments."""
+        """Variants that have no name yet get one in `names`, which they keep on all environments."""
         notes: list[str] = []
         configs = self._configs(env, notes)
         names |= self._names(configs) | names
@@ -268,7 +280,11 @@ class _Resolver:
         """Give a run the study's project and tags. A board shows a new variant under its name."""
         is_named = isinstance(self._spec.variants, dict) and variant.key not in self._rows
         tags = list(dict.fromkeys([*self._shared["tags"], *config.tags]))
-        changes = {"project": self._shared["project"], "tags": tags, "name": name if is_named else config.name}
+        changes = {
+            "project": self._shared["project"],
+            "tags": tags,
+            "name": name if is_named else config.name,
+        }
         return config.model_copy(update=changes)
 
     def _check_whole(self) -> None:

@@ -43,7 +43,9 @@ def _baseline_again(workspace: Workspace, snapshot: Snapshot, run: Run) -> Row:
     return Row(snapshot.label(run), run, config)
 
 
-def _trained_again(workspace: Workspace, snapshot: Snapshot, named: Run, query: RunQuery, sweep: str | None) -> Row:
+def _trained_again(
+    workspace: Workspace, snapshot: Snapshot, named: Run, query: RunQuery, sweep: str | None
+) -> Row:
     [selected] = select_tasks(snapshot, query)
     groups = [group for group in (*selected.groups, *selected.fresh) if group.id == named.group]
     board = Board(snapshot, selected.task, groups, Scoring())

@@ -172,7 +172,9 @@ def _score_so_far(snapshot: Snapshot, contest: Contest, run: Run | None) -> floa
     return None if summary.diverged else summary.scores[contest.scoring.score_name]
 
 
-def _seeds(snapshot: Snapshot, record: StudyRecord, contest: Contest, variant: Variant) -> Iterator[StudySeed]:
+def _seeds(
+    snapshot: Snapshot, record: StudyRecord, contest: Contest, variant: Variant
+) -> Iterator[StudySeed]:
     for nth, position in enumerate(variant.positions):
         run, is_judged = snapshot.runs.get(record.runs[position]), nth < len(variant.scores)
         yield StudySeed(
@@ -211,7 +213,9 @@ def _variant(snapshot: Snapshot, record: StudyRecord, contest: Contest, variant:
 
 def _look(snapshot: Snapshot, record: StudyRecord, contest: Contest, look: Look) -> StudyLook:
     judged = [position for variant in contest.variants for position in variant.positions[: look.seeds]]
-    ends = [run.finished_at for run in _runs_of(snapshot, record, judged) if run.finished_at and not run.changes]
+    ends = [
+        run.finished_at for run in _runs_of(snapshot, record, judged) if run.finished_at and not run.changes
+    ]
     return StudyLook(**vars(look), at=max(ends, default=None))
 
 
@@ -234,22 +238,25 @@ def members_by_weights(snapshot: Snapshot, record: StudyRecord, contest: Contest
     return runs_by_weights(rows)
 
 
+def _has_gone_on(seed: StudySeed, run: Run | None) -> bool:
+    """Whether a judged seed's run is no longer as its look saw it."""
+    if run is None or run.changes:
+        return True
+    was_resumed = any(event.kind == "resume" and event.cause for event in run.events)
+    return seed.score is None and was_resumed and run.state != "failed"
+
+
 def _warnings(contest: Contest, variants: list[StudyVariant], snapshot: Snapshot) -> Iterator[str]:
     yield from contest.decision.cautions if contest.decision else ()
     yield from contest.notes
     for variant in variants:
-        judged = [seed for seed in variant.seeds if seed.judged]
         if error := next((seed.error for seed in variant.seeds if seed.state == "failed"), None):
             yield f"A run of {variant.name} failed: {error}"
-        runs = [snapshot.runs.get(seed.run) for seed in judged]
-        altered = sum(
-            run is None or bool(run.changes) or (seed.score is None and any(e.kind == "resume" and e.cause for e in run.events))
-            for seed, run in zip(judged, runs, strict=True)
-        )
-        if altered:
+        judged = (seed for seed in variant.seeds if seed.judged)
+        if altered := sum(_has_gone_on(seed, snapshot.runs.get(seed.run)) for seed in judged):
             yield (
-                f"{count(altered, 'run')} of {variant.name} went on or got deleted after being judged. "
-                "The looks keep the scores that they saw."
+                f"Since being judged, {count(altered, 'run')} of {variant.name} got deleted, extended or "
+                "resumed. The looks keep the scores that they saw."
             )
 
 
@@ -288,10 +295,14 @@ def _time_left(snapshot: Snapshot, record: StudyRecord) -> TimeLeft | None:
         for variant in (one for one in contest.live if not one.baseline):
             runs = _runs_of(snapshot, record, variant.positions)
             if (pace := seconds_per_step(runs)) is None:
-                usual = usual or seconds_per_step(run for run in snapshot.runs.values() if run.env == contest.env)
+                usual = usual or seconds_per_step(
+                    run for run in snapshot.runs.values() if run.env == contest.env
+                )
                 if (pace := usual) is None:
                     return None
-            active = (run for run in _runs_of(snapshot, record, variant.pending) if run.state in ACTIVE_STATES)
+            active = (
+                run for run in _runs_of(snapshot, record, variant.pending) if run.state in ACTIVE_STATES
+            )
             this_batch = pace * sum(max(0, variant.steps - run.step) for run in active)
             later = 0 if record.looks_allowed else record.max_seeds - len(variant.positions)
             least, most = least + this_batch, most + this_batch + pace * later * variant.steps

@@ -1,9 +1,6 @@
 """The weights that `/best?study=` gives: those of the variants that the study has not dropped."""
 
-import dataclasses
-
 from rlboard.app.analytics.filters.selection import select_runs
-from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.study_views import members_by_weights
@@ -22,7 +19,9 @@ def _contest(record: StudyRecord, env: str | None) -> Contest:
     return contests[env] if env else record.contests[0]
 
 
-def best_of_study(snapshot: Snapshot, record: StudyRecord, query: RunQuery, scoring: Scoring) -> list[GroupMember]:
+def best_of_study(
+    snapshot: Snapshot, record: StudyRecord, query: RunQuery, scoring: Scoring
+) -> list[GroupMember]:
     """The runs with weights of the winner, or of the variants that remain, the best first."""
     for option in scoring.given():
         raise InvalidInput(option, "cannot go with a study, whose score was fixed when it was submitted")

@@ -24,6 +24,7 @@ from rlboard.app.web.api import (
     runs,
     service,
     sql,
+    studies,
     sweeps,
     weights,
 )
@@ -107,6 +108,7 @@ def create_app(
         control,
         evaluations,
         sweeps,
+        studies,
         weights,
         episodes,
         results,

@@ -9,6 +9,7 @@ from fastapi import Depends, HTTPException, Request
 
 from rlboard.app.services.downloads import DownloadService
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.studies import StudyService
 from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.live.events import EventHub
@@ -33,6 +34,10 @@ class Context:
     @property
     def sweeps(self) -> SweepService:
         return SweepService(self.workspace, self.runs)
+
+    @property
+    def studies(self) -> StudyService:
+        return StudyService(self.workspace, self.runs)
 
 
 async def _app_context(request: Request) -> Context:

@@ -126,7 +126,7 @@ class Client:
         return dict(self._request(method, path, **_json_body(field, body), **options).json())
 
     def _list(self, name: str, limit: int | None = None, **filters: Any) -> list[Record]:
-        """Fetch all `runs` or `sweeps`, or the first `limit`, a page at a time."""
+        """Fetch all `runs`, `sweeps` or `studies`, or the first `limit`, a page at a time."""
         found: list[Record] = []
         page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)
         while True:
@@ -222,6 +222,43 @@ class Client:
     def delete_sweep(self, sweep: RunRef) -> None:
         """Delete a sweep together with its runs."""
         self._request("DELETE", _path(sweep, "sweeps"))
+
+    def submit_study(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
+        """Start a study. The spec is a dictionary, keywords, or both."""
+        return self._post_idempotent("/studies", {**(spec or {}), **fields})
+
+    def study_cost(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
+        """Check a study's spec, and get the least, likely and most `runs`, `steps` and `seconds` of it."""
+        return self._send("POST", "/studies/cost", "spec", {**(spec or {}), **fields})
+
+    def study(self, study: RunRef) -> Record:
+        """Get a study, with its `verdicts` and its `results` by environment."""
+        return dict(self._get(_path(study, "studies")).json())
+
+    def studies(self, project: str | None = None) -> list[Record]:
+        """List the studies with their `verdicts`, the newest first."""
+        return self._list("studies", project=project)
+
+    def wait_study(self, study: RunRef, timeout: float | None = None) -> Record:
+        """Wait until the study has ended, and return it; check its `state`. May raise `TimeoutError`."""
+        return wait_for(self.study, [study], timeout)[0]
+
+    def pause_study(self, study: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(study, 'studies')}/pause").json())
+
+    def resume_study(self, study: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(study, 'studies')}/resume").json())
+
+    def cancel_study(self, study: RunRef) -> Record:
+        return dict(self._request("POST", f"{_path(study, 'studies')}/cancel").json())
+
+    def next_look(self, study: RunRef) -> Record:
+        """Have a `manual` study that is `waiting` train its next batch, and judge it."""
+        return self._post_idempotent(f"{_path(study, 'studies')}/next", {})
+
+    def delete_study(self, study: RunRef) -> None:
+        """Delete a study together with its runs."""
+        self._request("DELETE", _path(study, "studies"))
 
     def video(self, run: RunRef, path: str | os.PathLike[str] = "best.gif") -> Path:
         """Save a GIF of the run's best policy, and return the path."""
@@ -429,6 +466,7 @@ class Client:
     ) -> Path:
         """Save a checkpoint of `run`, or the best weights of a task, and return the path.
 
+        For a study's winner, give `study`.
         For a task, give `env`, and any other option that `leaderboard` takes to select and score runs.
         If `path` is a folder, the file is `best.safetensors`, or `best-2.safetensors` if that name is taken.
         With `format="onnx"`, or a `path` that ends in `.onnx`, the policy is exported as ONNX.

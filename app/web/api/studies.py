@@ -1,8 +1,7 @@
 """Routes for studies, which train variants on batches of seeds until it is known which is best."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Body, Query, Response
@@ -14,8 +13,7 @@ from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.known_parameters import NO_BODY
-from rlboard.app.web.parameters import IdempotencyKey, Offset, Text
-from rlboard.queries import RunQuery
+from rlboard.app.web.parameters import IdempotencyKey, Offset, ProjectQuery
 from rlboard.spec.study import StudySpec
 from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
 
@@ -52,12 +50,12 @@ def study_cost(spec: WrittenSpec, context: ScannedContext) -> StudyCost:
 def list_studies(
     context: ScannedContext,
     export: FormatQuery,
-    project: Text = None,
+    project: ProjectQuery = None,
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
     """List the studies, the newest first. As CSV, there is a row for each environment of each."""
-    studies = context.studies.all(RunQuery(project=project).project)
+    studies = context.studies.all(project)
     page = studies[offset:][: export.limit(limit)]
     rows = (row for study in page for row in verdict_rows(msgspec.to_builtins(study)))
     return export.respond_records(StudyList(page, len(studies)), "studies", rows, *COLUMNS["verdicts"])

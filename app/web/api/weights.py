@@ -161,7 +161,7 @@ def download_best(
     If rlboard did not train them, `X-How-To-Load` says how to load them. If they were chosen among several
     projects, `X-Warning` says so.
     """
-    weights = open_best_weights(context.workspace.index, query, scoring)
+    weights = open_best_weights(context.workspace, query, scoring)
     if format == "onnx":
         response = _onnx_response(context.workspace.onnx, weights, if_none_match)
     else:

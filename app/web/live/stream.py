@@ -20,7 +20,7 @@ from rlboard.spec.validation import quote
 router = APIRouter()
 
 _WATCHABLE = re.compile(
-    r"(/|/(runs|sweeps)(/[\w.-]+)?|/compare|/folders|/api/v1/curves)(\?[!-~]*)?", re.ASCII
+    r"(/|/(runs|sweeps|studies)(/[\w.-]+)?|/compare|/folders|/api/v1/curves)(\?[!-~]*)?", re.ASCII
 )
 _MOST_URLS = 64
 
@@ -56,7 +56,7 @@ def _watched_url(request: Request, url: str) -> WatchedUrl:
         content = msgspec.Raw(body) if path.startswith("/api/") else body.decode()
         return b"data: " + msgspec.json.encode({"url": url, "status": status, "body": content}) + b"\n\n"
 
-    return WatchedUrl(render, is_polled=path.startswith(("/runs/", "/sweeps", "/folders")))
+    return WatchedUrl(render, is_polled=path.startswith(("/runs/", "/sweeps", "/studies", "/folders")))
 
 
 @router.get("/live")

@@ -29,6 +29,7 @@ from rlboard.spec.run import Extension, RunPatch, RunSpec
 if TYPE_CHECKING:
     from rlboard.app.index.runs import Run
     from rlboard.app.services.runs import RunService
+    from rlboard.app.services.studies import StudyService
     from rlboard.app.services.sweeps import SweepService
 
 
@@ -73,6 +74,12 @@ class LocalClient:
         from rlboard.app.services.sweeps import SweepService
 
         return SweepService(self._scanned if scanned else self._workspace, self._runs)
+
+    @cached_property
+    def _studies(self) -> "StudyService":
+        from rlboard.app.services.studies import StudyService
+
+        return StudyService(self._scanned, self._runs)
 
     def submit(self, spec: Mapping[str, Any], /) -> list[Record]:
         from rlboard.app.services.submit import submit_runs
@@ -183,6 +190,35 @@ class LocalClient:
             warnings.warn(warning, stacklevel=2)
         return _records(confirmed.runs)
 
+    def submit_study(self, spec: Mapping[str, Any], /) -> Record:
+        study = self._studies.submit(dict(spec))
+        tell(self._queued)
+        return _record(study)
+
+    def study_cost(self, spec: Mapping[str, Any], /) -> Record:
+        return _record(self._studies.cost(dict(spec)))
+
+    def study(self, study: str) -> Record:
+        return _record(self._studies.get(study))
+
+    def studies(self, project: str | None = None) -> list[Record]:
+        return _records(self._studies.all(RunQuery(project=project).project))
+
+    def pause_study(self, study: str) -> Record:
+        return _record(self._studies.pause(study))
+
+    def resume_study(self, study: str) -> Record:
+        return _record(self._studies.resume(study))
+
+    def cancel_study(self, study: str) -> Record:
+        return _record(self._studies.cancel(study))
+
+    def next_look(self, study: str) -> Record:
+        return _record(self._studies.next_look(study))
+
+    def delete_study(self, study: str) -> None:
+        self._studies.delete(study)
+
     def code_versions(self) -> list[Record]:
         return _records(code_versions.code_versions(self._scanned))
 
@@ -231,7 +267,7 @@ class LocalClient:
             weights = DownloadService(self._scanned.index).open_weights(run, checkpoint)
         else:
             report_skipped(self._scanned)
-            weights = open_best_weights(self._scanned.index, *_query_and_scoring(options))
+            weights = open_best_weights(self._scanned, *_query_and_scoring(options))
         if kind == "onnx":
             exported = self._workspace.onnx.convert(weights)
             return save_weights(path, exported.data, exported.sha256, kind)

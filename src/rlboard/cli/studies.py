@@ -29,6 +29,7 @@ class StudyAction(StrEnum):
 
 
 _ENDING = (StudyAction.PAUSE, StudyAction.CANCEL, StudyAction.DELETE)
+_COMMANDS = (*_ENDING, StudyAction.RESUME, StudyAction.NEXT)
 
 
 def _on(study: Record, env: str, text: str) -> str:
@@ -66,7 +67,7 @@ def _tell_notes(study: Record) -> None:
 def print_study(
     client: AnyClient, study: Record, wait: bool, output: Format, table: StudyTable | None = None
 ) -> None:
-    """Print a study, or one of its tables. With `wait`, print it once it has ended, and fail unless it finished."""
+    """Print a study or one of its tables. With `wait`, do so once it has ended; fail unless it finished."""
     if wait:
         study = _wait(client, study)
     if table is None and output is Format.JSON:
@@ -88,7 +89,9 @@ def print_cost(cost: Record, output: Format) -> None:
 
 
 def studies(
-    study_id: Annotated[str | None, typer.Argument(metavar="[STUDY]", help="Its id.", show_default=False)] = None,
+    study_id: Annotated[
+        str | None, typer.Argument(metavar="[STUDY]", help="Its id.", show_default=False)
+    ] = None,
     action: Annotated[
         StudyAction | None, typer.Argument(help="What to print of it, or to do to it.", show_default=False)
     ] = None,
@@ -112,7 +115,7 @@ def studies(
         elif action is StudyAction.DELETE:
             client.delete_study(study_id)
             tell(f"Deleted {study_id} and its runs.")
-        elif action is None or action in COLUMNS:
+        elif action not in _COMMANDS:
             print_study(client, client.study(study_id), wait, output, cast(StudyTable | None, action))
         else:
             command = client.next_look if action is StudyAction.NEXT else getattr(client, f"{action}_study")

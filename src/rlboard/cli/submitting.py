@@ -23,9 +23,27 @@ from rlboard.spec.wrappers import as_plain
 _KNOWN_ONLY_TO_A_SERVER = ("there is no module", "unknown environment")
 
 
+def is_study(fields: dict[str, Any]) -> bool:
+    """Whether a spec file's fields are meant as a study, and not as a run or a sweep."""
+    return bool({"variants", "envs"} & fields.keys())
+
+
+def _runs_of_study(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each variant on each environment, as the fields of a run or of a baseline."""
+    from rlboard.spec.study import merged
+
+    variants, base = fields["variants"], fields.get("base", {})
+    for variant in variants.values() if isinstance(variants, dict) else variants:
+        for env in fields.get("envs") or [base.get("env", "")]:
+            run = merged(base, variant or {}) | {"env": env, "policy": (variant or {}).get("baseline", "")}
+            yield {name: value for name, value in run.items() if value is not None}
+
+
 def names_own_code_or_files(fields: dict[str, Any]) -> bool:
-    """Whether a spec or a sweep does. A malformed one does not, and is left to the usual checks."""
+    """Whether a spec, a sweep or a study does. A malformed one does not, and is left to the usual checks."""
     try:
+        if is_study(fields):
+            return any(map(names_own_code_or_files, _runs_of_study(fields)))
         spec = fields.get("base", fields)
         space = {
             name: values for name, values in fields.get("space", {}).items() if name.startswith("env_kwargs.")

@@ -1,4 +1,4 @@
-"""`train`, which trains in the foreground, and `submit`, which queues runs or a sweep."""
+"""`train`, which trains in the foreground, and `submit`, which queues runs, a sweep or a study."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -22,7 +22,8 @@ from rlboard.cli.options import (
     whole_number,
 )
 from rlboard.cli.output import RUN_COLUMNS, SWEEP_COLUMNS, output_to_stderr, print_records, progress_bar
-from rlboard.cli.submitting import submitting
+from rlboard.cli.studies import print_cost, print_study
+from rlboard.cli.submitting import is_study, submitting
 from rlboard.cli.waiting import print_runs, require_finished, wait_with_progress
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.garbage_collection import long_lived_objects
@@ -123,8 +124,9 @@ def train(
     from rlboard.usercode.registrations import import_and_note
 
     fields = read_spec(spec) if spec else {}
-    if _is_sweep(fields):
-        raise InvalidInput(str(spec), "is a sweep, which needs a queue; use `rlboard submit`")
+    if is_study(fields) or _is_sweep(fields):
+        kind = "study" if is_study(fields) else "sweep"
+        raise InvalidInput(str(spec), f"is a {kind}, which needs a queue; use `rlboard submit`")
     if seed is not None:
         fields.pop("seeds", None)
     given = {
@@ -161,11 +163,14 @@ def submit(
     spec: Annotated[Path, typer.Argument(metavar="SPEC", help=_SPEC_HELP, show_default=False)],
     url: UrlOption = None,
     wait: WaitOption = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="For a study: check it and print its cost, and queue nothing.")
+    ] = False,
     imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Queue a spec's runs, or a sweep.
+    """Queue a spec's runs, a sweep or a study.
 
     They go to --url, or else to the data folder's server. If --data names a folder that has no server,
     they are queued in it directly, for `rlboard worker`. With neither, they go to http://127.0.0.1:8000.
@@ -174,6 +179,16 @@ def submit(
     from rlboard.spec.files import read_spec
 
     fields = read_spec(spec)
+    if dry_run and (wait or not is_study(fields)):
+        raise InvalidInput("--dry-run", "cannot go with --wait" if wait else "goes with a study")
+    if is_study(fields):
+        send = methodcaller("study_cost" if dry_run else "submit_study", fields)
+        with submitting(fields, send, url, data, imports) as (client, answer):
+            if dry_run:
+                print_cost(answer, output)
+            else:
+                print_study(client, answer, wait, output)
+        return
     method = "submit_sweep" if _is_sweep(fields) else "submit"
     with submitting(fields, methodcaller(method, fields), url, data, imports) as (client, submitted):
         if not _is_sweep(fields):

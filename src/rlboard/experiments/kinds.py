@@ -7,6 +7,7 @@ from rlboard.experiments.protocol import Kind
 
 KINDS = {
     "sweeps": "rlboard.search.advance:SWEEP",
+    "studies": "rlboard.study.advance:STUDY",
 }
 """Where each `Kind` is, by the folder that holds its records."""
 

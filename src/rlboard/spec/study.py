@@ -1,6 +1,7 @@
 """The spec of a study: its variants, its environments, its seeds and its score."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -133,7 +134,9 @@ class StudySpec(Checked):
         if isinstance(variants, list):
             return variants
         # YAML reads the name in `64: {...}` as a number, and the fields in `plain:` as null.
-        named = {str(name): {} if fields is None else fields for name, fields in variants.items()}
+        named: dict[str, Any] = {
+            str(name): {} if fields is None else fields for name, fields in variants.items()
+        }
         if len(named) < len(variants):
             raise InvalidInput("", "has two entries of one name")
         return named
@@ -172,6 +175,10 @@ class _Margin(Checked):
             raise InvalidInput(field, error.problems[0][1]) from error
 
 
-def is_study(fields: dict[str, Any]) -> bool:
-    """Whether a spec file's fields are meant as a study, and not as a run or a sweep."""
-    return bool({"variants", "envs"} & fields.keys())
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
+    """Merge objects key by key, at any depth. Any other value, a list too, replaces the one in `base`."""
+    result = dict(base)
+    for key, value in changes.items():
+        are_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if are_objects else value
+    return result

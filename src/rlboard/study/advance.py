@@ -32,7 +32,9 @@ def watch(record: StudyRecord, position: int) -> Watch:
 
 
 def _run_name(contest: Contest, variant: Variant, nth: int) -> str:
-    return f"The baseline {variant.name}" if variant.baseline else f"Seed {contest.seeds[nth]} of {variant.name}"
+    return (
+        f"The baseline {variant.name}" if variant.baseline else f"Seed {contest.seeds[nth]} of {variant.name}"
+    )
 
 
 def _replace_abandoned(contest: Contest, progress: Sequence[RunProgress], queue: _Queue) -> None:
@@ -64,7 +66,9 @@ def _record_score(contest: Contest, variant: Variant, run: RunProgress) -> None:
             score, lacking = None, f"{contest.scoring.measure} in some of its test episodes"
     if score is None and run.state == "finished":
         cause = "diverged" if run.diverged else f"finished with no {lacking}"
-        contest.notes.append(f"{_run_name(contest, variant, len(variant.scores))} {cause}, which is a failure.")
+        contest.notes.append(
+            f"{_run_name(contest, variant, len(variant.scores))} {cause}, which is a failure."
+        )
     variant.scores.append(score)
 
 

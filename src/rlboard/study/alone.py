@@ -10,7 +10,7 @@ from rlboard.wording import count, number
 
 
 def _look(name: str, scores: Sequence[float | None], look: int, design: Design, level: float) -> Look:
-    """As in any study, a failed seed counts as the worst score, and a whole failed batch drops the variant."""
+    """A failed seed counts as the worst score, and a whole failed batch drops the variant."""
     known = [score for score in scores if score is not None]
     worst = min(known, key=lambda score: design.sign * score, default=None)
     seeds, failed = len(scores), len(scores) - len(known)
@@ -30,7 +30,9 @@ def _text(look: Look) -> str:
         return look.dropped[0].text
     [one] = look.variants
     spread = "no variation" if one.low is None else f"interval {number(one.low)} to {number(one.high)}"
-    return f"After {count(look.seeds, 'seed')}, {one.name} scores {number(one.mean)} ({spread}), with no rival."
+    return (
+        f"After {count(look.seeds, 'seed')}, {one.name} scores {number(one.mean)} ({spread}), with no rival."
+    )
 
 
 def measure_alone(name: str, scores: Sequence[float | None], design: Design) -> Decision:

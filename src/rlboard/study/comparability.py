@@ -75,7 +75,9 @@ def _conditions(config: RunConfig, scoring: Scoring) -> dict[str, Any]:
     """All that decides which episodes a run's score comes from, by the field of its spec."""
     evaluation, metric = config.evaluation, scoring.rank_by or ""
     held_out = evaluation.test_env_kwargs if scoring.is_test else None
-    conditions = {f"env_kwargs.{key}": value for key, value in _flat(config.env_kwargs | (held_out or {})).items()}
+    conditions = {
+        f"env_kwargs.{key}": value for key, value in _flat(config.env_kwargs | (held_out or {})).items()
+    }
     conditions["wrappers"] = wrapped_time_limit(as_plain(config.wrappers))
     conditions["evaluation.opponent"] = evaluation.opponent
     conditions[""] = (config.code.test_environment if scoring.is_test else None) or config.code.environment
@@ -116,7 +118,9 @@ def _unlike(configs: Configs, scoring: Scoring) -> Iterator[Mismatch]:
         if "evaluation.episodes" not in ours.keys() & theirs.keys():
             fields = [field for field in fields if field != "evaluation.episodes"]
         for field in [field for field in fields if field] or fields:
-            yield Mismatch(name, *_why_unlike(field, ours.get(field), theirs.get(field), first, configs[name]))
+            yield Mismatch(
+                name, *_why_unlike(field, ours.get(field), theirs.get(field), first, configs[name])
+            )
 
 
 def _unscored(configs: Configs, scoring: Scoring) -> Iterator[Mismatch]:
@@ -131,11 +135,11 @@ def _unscored(configs: Configs, scoring: Scoring) -> Iterator[Mismatch]:
             yield Mismatch(name, "evaluation.every", f"is 0, which leaves no {metric} to rank on; {advice}")
         if scoring.budget and config.steps < scoring.budget:
             yield Mismatch(name, "steps", f"is {config.steps:,}, short of the budget of {scoring.budget:,}")
-        every = config.evaluation.every or 0
-        if scoring.budget and metric.startswith("eval_") and 10 * (scoring.budget % (every or 1)) >= scoring.budget:
-            if scoring.budget < config.steps:
-                cause = f"is {every:,}, so no evaluation falls in the last tenth of the budget"
-                yield Mismatch(name, "evaluation.every", cause)
+        every, budget = config.evaluation.every, scoring.budget
+        is_cut = budget is not None and budget < config.steps and metric.startswith("eval_")
+        if is_cut and every and budget and 10 * (budget % every) >= budget:
+            cause = f"is {every:,}, so no evaluation falls in the last tenth of the budget"
+            yield Mismatch(name, "evaluation.every", cause)
 
 
 def _repeated(configs: Configs) -> Iterator[Mismatch]:
@@ -159,9 +163,10 @@ def cautions(configs: Configs, scoring: Scoring) -> Iterator[str]:
     steps = {name: config.steps for name, config in trained.items()}
     if not scoring.budget and max(steps.values()) > EQUAL_LENGTHS * min(steps.values()):
         each = ", ".join(f"{name} {amount:,}" for name, amount in steps.items())
-        yield f"The variants train for different numbers of steps: {each}. A budget compares them at one length."
+        yield f"The variants train for unequal steps: {each}. A budget would compare them at one length."
     if len(criteria := {config.evaluation.criterion for config in trained.values()}) > 1:
-        yield f"The variants choose their best weights on different things: {', '.join(sorted(map(str, criteria)))}."
+        each = ", ".join(sorted(map(str, criteria)))
+        yield f"The variants choose their best weights on different things: {each}."
     if not scoring.is_test and (stopping := [name for name, config in trained.items() if config.stop]):
         yield (
             f"Runs of {', '.join(stopping)} may stop early, and then count with their score at that point. "
@@ -170,4 +175,4 @@ def cautions(configs: Configs, scoring: Scoring) -> Iterator[str]:
     if scoring.score in ("max", "window") and str(scoring.rank_by).startswith("eval_"):
         counts = {config.steps // (config.evaluation.every or 1) for config in trained.values()}
         if max(counts) > 1.1 * min(counts):
-            yield f"The variants are not evaluated equally often, and the score {scoring.score} favours the most."
+            yield f"The score {scoring.score} favours the variant that has the most evaluations."

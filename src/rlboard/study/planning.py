@@ -50,7 +50,8 @@ def new_study(
 ) -> tuple[StudyRecord, Templates]:
     """An open study with no runs yet, and its templates. Its first `advance` adds the first batch."""
     seeds = seeds or SeedPlan.parse({})
-    contests, templates = [], {}
+    contests = []
+    templates: dict[str, RunConfig] = {}
     for lineup in lineups:
         variants = []
         for variant_name, config in lineup.configs.items():

@@ -25,7 +25,12 @@ class Problems:
         self._places[field, cause].append((env, variant.key))
 
     def add_of_run(
-        self, base: Fields, variants: Sequence[WrittenVariant], variant: WrittenVariant, env: str, found: Problem
+        self,
+        base: Fields,
+        variants: Sequence[WrittenVariant],
+        variant: WrittenVariant,
+        env: str,
+        found: Problem,
     ) -> None:
         """Add a mistake that was found in a variant's run, under the field of the study that caused it."""
         field, cause = found

@@ -1,6 +1,6 @@
 """A study's variants as they are written: their kinds, their merging over `base`, and whose a mistake is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from rlboard.rundir.layout import RUN_ID
 from rlboard.spec.algorithms import all_algorithms, find_algorithm
 from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.study import Fields, StudySpec, why_bad_name
+from rlboard.spec.study import Fields, StudySpec, merged, why_bad_name
 from rlboard.spec.validation import as_spelled
 
 Problem = tuple[str, str]
@@ -54,15 +54,6 @@ class WrittenVariant:
         return f"{self.field}.{key}"
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
-    """Merge objects key by key, at any depth. Any other value, a list too, replaces the one in `base`."""
-    result = dict(base)
-    for key, value in changes.items():
-        are_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = merged(base[key], value) if are_objects else value
-    return result
-
-
 def _kind_of(fields: Fields) -> VariantKind | None:
     return next((kind for kind in _NAMING_KEYS if kind in fields), None)
 
@@ -93,7 +84,9 @@ def read_variants(spec: StudySpec, problems: list[Problem]) -> list[WrittenVaria
                 names_a_run = kind == "baseline" and RUN_ID.fullmatch(fields[kind])
                 variants.append(WrittenVariant(key, "run" if names_a_run else kind, fields))
         else:
-            problems += [(f"{field}.{name}", why) for name, why in _NOT_IN_A_VARIANT.items() if name in fields]
+            problems += [
+                (f"{field}.{name}", why) for name, why in _NOT_IN_A_VARIANT.items() if name in fields
+            ]
             allowed = {name: value for name, value in fields.items() if name not in _NOT_IN_A_VARIANT}
             variants.append(WrittenVariant(key, "trained", allowed))
     if len(spec.variants) < (1 if spec.manual else 2):
@@ -136,7 +129,9 @@ def run_fields(
         return fields, []
     trained = (other for other in all_variants if other.kind == "trained")
     of_any = {name for other in trained for name in _param_names(_over_base(base, other, env)) or ()}
-    lacking = [name for name in shared if name in of_any - own and not _holds(variant.fields, f"params.{name}")]
+    lacking = [
+        name for name in shared if name in of_any - own and not _holds(variant.fields, f"params.{name}")
+    ]
     params = {name: value for name, value in fields["params"].items() if name not in lacking}
     return fields | {"params": params}, lacking
 

@@ -8,7 +8,6 @@ from rlboard.study.record import Contest, StudyRecord
 from rlboard.wording import count
 
 
-
 @dataclass(frozen=True)
 class StudyVerdict:
     """Where a study stands on one environment."""
@@ -41,11 +40,14 @@ def _text(record: StudyRecord, contest: Contest) -> str:
     if contest.has_ended or len(contest.variants) == 1:
         return decision.text
     *others, last = (variant.name for variant in contest.live)
-    close = f"After {count(decision.looks[-1].seeds, 'seed')}, {', '.join(others)} and {last} are too close to call"
+    seeds = count(decision.looks[-1].seeds, "seed")
+    close = f"After {seeds}, {', '.join(others)} and {last} are too close to call"
     if record.cancelled:
         return f"{close}, and the study was cancelled."
     if record.is_waiting(contest):
-        return f"{close}, and the next look would be at {record.schedule[contest.looks_taken]:,} seeds of each."
+        return (
+            f"{close}, and the next look would be at {record.schedule[contest.looks_taken]:,} seeds of each."
+        )
     return decision.text
 
 
