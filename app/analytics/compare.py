@@ -53,6 +53,7 @@ class Side:
     queued: int
     """How many of the seeds in `training` wait for a slot."""
     cancelled: int
+    pruned: int
     cut_short: int
     steps: int
     scores: dict[str, float]
@@ -149,6 +150,7 @@ def _side(board: Board, row: RowResult, sample: Sample) -> Side:
         training=row.statuses["training"],
         queued=row.queued,
         cancelled=row.statuses["cancelled"],
+        pruned=row.statuses["pruned"],
         cut_short=row.statuses["cut_short"],
         steps=row.lengths[0],
         scores=row.scores,
@@ -184,7 +186,9 @@ def _config_diff(a: Group, b: Group) -> dict[str, dict[str, Any]]:
 def _paired_side(board: Board, row: RowResult | BaselineRow, scores: dict[str, float]) -> Side:
     sample = Sample.of(scores.values())
     if isinstance(row, BaselineRow):
-        counts = dict.fromkeys(("failed", "training", "queued", "cancelled", "cut_short", "steps"), 0)
+        counts = dict.fromkeys(
+            ("failed", "training", "queued", "cancelled", "pruned", "cut_short", "steps"), 0
+        )
         return Side(
             row.group.id, row.label, sample.mean, None, None, "a fixed policy", 1, **counts, scores=scores
         )

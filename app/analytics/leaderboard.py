@@ -72,6 +72,7 @@ class Row:
     queued: int
     """How many of the seeds in `training` wait for a slot."""
     cancelled: int
+    pruned: int
     cut_short: int
     has_weights: bool
     oracle_return: float | None
@@ -163,6 +164,7 @@ def _baseline_row(result: TaskResult, baseline: BaselineRow, place: int) -> Row:
         training=int(run.state in ACTIVE_STATES),
         queued=int(run.state == "queued"),
         cancelled=int(run.state == "cancelled"),
+        pruned=0,
         cut_short=0,
         has_weights=False,
         oracle_return=None,
@@ -213,6 +215,7 @@ def row_at(result: TaskResult, place: int) -> Row:
         training=row.statuses["training"],
         queued=row.queued,
         cancelled=row.statuses["cancelled"],
+        pruned=row.statuses["pruned"],
         cut_short=row.statuses["cut_short"],
         has_weights=bool(row.weights.runs),
         oracle_return=oracle,

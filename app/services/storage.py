@@ -74,7 +74,7 @@ class StorageService:
     def _has_ended(self, run: Run, days: float) -> bool:
         """Whether a run of ours ended at least `days` ago. A failed run has not, since it can be resumed."""
         is_ours = run.can.train and self._data.holds(run.path)
-        return is_ours and run.state in ("finished", "cancelled") and _days_since_end(run) >= days
+        return is_ours and run.state in ("finished", "cancelled", "pruned") and _days_since_end(run) >= days
 
     def usage(self) -> Usage:
         """Measure the folder. With many runs the sizes may be some minutes old, since measuring is slow."""

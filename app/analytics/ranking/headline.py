@@ -65,6 +65,8 @@ def _verdict_on_follower(lead: Lead) -> str:
 def row_verdict(result: TaskResult, row: RowResult, lead: Lead | None) -> str | None:
     """A row's verdict, or None if there is nothing to say. `lead` is the leader's over this row."""
     if row.sample is None:
+        if row.statuses["pruned"] and not row.failed:
+            return "pruned"
         if isinstance(scoring := result.board.scoring, NamedScoring) and not row.failed:
             return why_unscored([member.run for member in row.members], scoring)
         return "failed" if row.failed else f"no {result.board.metric}"

@@ -79,6 +79,8 @@ class RowResult:
 
 def _status(seed: Seed, summary: ScoreSummary, scoring: Scoring) -> SeedStatus:
     """A seed's status under a scoring. What becomes of it after the budget makes no difference."""
+    if seed.status == "pruned":
+        return "pruned"
     if summary.diverged and summary.metric:
         return "failed"
     is_past_budget = scoring.budget is not None and seed.member.run.step >= scoring.budget
@@ -214,7 +216,7 @@ def _row_result(
         lengths=sorted(population * step for step in steps),
         worst=_worst(members, summaries, scoring),
         weights=rank_weights(members, summaries, scoring),
-        is_listed=bool(counted or failed or lacks_metric),
+        is_listed=bool(counted or failed or lacks_metric or ended["pruned"]),
         order=_order(key, sample, len(failed), scoring),
     )
 

@@ -10,7 +10,7 @@ from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.rundir.status import ACTIVE_STATES
 
-SeedStatus = Literal["finished", "failed", "training", "cancelled", "cut_short"]
+SeedStatus = Literal["finished", "failed", "training", "cancelled", "pruned", "cut_short"]
 """`training` includes queued and paused seeds. `cut_short` is another tool's run that stopped early."""
 
 
@@ -28,6 +28,8 @@ def _status(member: GroupMember) -> SeedStatus:
         return "failed"
     if member.run.state in ACTIVE_STATES or member.is_writing:
         return "training"
+    if member.run.state == "pruned":
+        return "pruned"
     return "cancelled" if member.run.state == "cancelled" else "finished"
 
 

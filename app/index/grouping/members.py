@@ -103,7 +103,9 @@ def members_of(
         if test_code := description.code.test_environment:
             test_code = settings["test_code"] = _merged(merges, "env", env, test_code)
         group = original = group_id(run_id, description, settings, env_code, fresh=False)
-        if description.confirms:
+        # The study that ends a sweep is planned where groups are not known, and names only the sweep.
+        confirms = description.confirms or (original if description.confirms_sweep else None)
+        if confirms:
             group = group_id(run_id, description, settings, env_code, fresh=True)
         step = until or metrics.last_step
         earlier_code = description.earlier_code
@@ -119,6 +121,7 @@ def members_of(
         fields: dict[str, Any] = {name: getattr(description, name) for name in _SHOWN} | {
             "id": run_id,
             "group": group,
+            "confirms": confirms,
             "earlier_groups": [part.run.group for part in parts] if until is None else [],
             "step": step,
             "metric": summary.metric,

@@ -74,7 +74,7 @@ def _is_made_up(run: Description) -> bool:
     """Whether its name is the one that rlboard gives a run, or a sweep's run, that the user did not name."""
     if run.name in ("unnamed", run.algorithm, run.env):
         return True
-    trained = rf"({re.escape(run.algorithm or '')}|(schedule of )?(grid|random|pbt|pb2) of \S+)"
+    trained = rf"({re.escape(run.algorithm or '')}|(schedule of )?(grid|random|tpe|pbt|pb2) of \S+)"
     return bool(re.fullmatch(rf"{trained} on {re.escape(run.env or '')}(, member \d+)?", run.name))
 
 
@@ -127,7 +127,9 @@ def add_state(run: Description, folder: Path) -> None:
         run.best = index.find("best")
     if history := try_read(folder, f"{COMMANDS} or {EVENTS}", lambda _: read_history(folder), run.warnings):
         add_history(run, history, index.checkpoints if index else [])
-    if run.state == "finished" and not run.parts:
+    if run.state == "finished" and run.first_stop_reason == "pruned":
+        run.state = "pruned"
+    elif run.state == "finished" and not run.parts:
         run.stop_reason = run.first_stop_reason
 
 
