@@ -49,6 +49,8 @@ SWEEP = {
     "method": "pb2",
     "population": 4,
     "interval": 512,
+    "burn_in": 0,
+    "selection": "truncation",
     "base": {
         "env": STARPILOT,
         "algorithm": "ppo",

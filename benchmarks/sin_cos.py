@@ -17,6 +17,7 @@ from rlboard.search.space import Point, draw_point
 from rlboard.spec.sweep import SweepSpec
 
 SPACE = {"function": {"choice": ["sin", "cos"]}, "x": {"uniform": [0, math.pi / 2]}}
+AS_IN_THE_PAPER = {"selection": "truncation", "burn_in": 0}
 GOAL = 0.2
 
 
@@ -27,7 +28,7 @@ def value(point: Point) -> float:
 def regrets(method: str, seed: int, intervals: int, size: int = 4) -> tuple[float, float]:
     """The mean over the new choices, and over all members in all intervals."""
     base = {"env": "none", "algorithm": "none"}
-    spec = SweepSpec.parse({"method": method, "base": base, "space": SPACE, "seed": seed})
+    spec = SweepSpec.parse({"method": method, "base": base, "space": SPACE, "seed": seed, **AS_IN_THE_PAPER})
     random = np.random.default_rng([seed, 0])
     initial = [draw_point(spec.space, random) for _ in range(size)]
     params, scores, rounds = list(initial), [0.0] * size, list[Round]()

@@ -50,6 +50,8 @@ EVALUATION = {"episodes": 1, "validation_episodes": 1, "test_episodes": 1}
 POPULATION: dict[str, Any] = {
     "method": "pbt",
     "population": 3,
+    "burn_in": 0,
+    "selection": "truncation",
     "space": {"learning_rate": {"log_uniform": [1e-4, 1e-2]}},
 }
 GRID: dict[str, Any] = {"method": "grid", "space": {"gamma": [0.9, 0.95, 0.99]}}

@@ -12,9 +12,9 @@ from harness import ENVIRONMENT, ROOT
 from rlboard.rundir.sweeps import Copy, Round
 from rlboard.search import pb2, pbt
 from rlboard.search.bandit import Bandit, dependent_round
+from rlboard.search.exploit import truncation_pairs
 from rlboard.search.gaussian_process import Inputs, Kernel, beta, fit_kernel, upper_bound
 from rlboard.search.history import MemberInterval, ancestry, member_intervals
-from rlboard.search.population import choose_pairs
 from rlboard.search.space import draw, from_unit, to_unit
 from rlboard.spec.sweep import Dimension
 
@@ -88,11 +88,11 @@ def test_ancestry_follows_the_weights_and_not_the_member():
 
 def test_the_bottom_quarter_copy_the_top_quarter():
     scores = [5, None, -1, 8, 3, 0, 9, 4, 2]
-    pairs = [choose_pairs(scores, np.random.default_rng(seed)) for seed in range(30)]
+    pairs = [truncation_pairs(scores, np.random.default_rng(seed)) for seed in range(30)]
     assert {tuple(member for member, _ in each) for each in pairs} == {(2, 5)}
     assert {donor for each in pairs for _, donor in each} == {3, 6}
-    assert choose_pairs([None, 1], np.random.default_rng(0)) == []
-    assert len({choose_pairs([1, 1, 1], np.random.default_rng(seed))[0] for seed in range(50)}) == 6
+    assert truncation_pairs([None, 1], np.random.default_rng(0)) == []
+    assert len({truncation_pairs([1, 1, 1], np.random.default_rng(seed))[0] for seed in range(50)}) == 6
 
 
 def test_pbt_multiplies_or_draws_again_within_bounds():

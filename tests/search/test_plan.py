@@ -40,11 +40,31 @@ def test_random_search_depends_on_its_seed_alone_and_repeats_no_point():
 
 def test_a_population_has_defaults_and_seeds_of_its_own():
     result = planned("pbt", seed=2)
-    assert (result.spec.population, result.spec.interval) == (4, 1000)
+    assert (result.spec.population, result.spec.interval) == (4, 1250)
     assert [(each.seed, each.evaluation.every) for each in result.configs] == [
-        (n, 1000) for n in range(8, 12)
+        (n, 1250) for n in range(8, 12)
     ]
     assert result.points == planned("random", trials=4, seed=2).points
+
+
+def test_the_burn_in_is_a_third_of_the_steps_in_which_members_learn():
+    def burn_in(learning_starts, **more):
+        base = {"algorithm": "dqn", "params": {"learning_starts": learning_starts}}
+        return planned("pbt", base=base, **more).spec.burn_in
+
+    assert [planned("pbt", interval=each).spec.burn_in for each in (None, 256)] == [3334, 3334]
+    assert (burn_in(4000), burn_in(8500), burn_in(9000, burn_in=0)) == (6000, 8750, 0)
+    with pytest.raises(InvalidInput, match=r"base\.params\.learning_starts: should be under 8,750"):
+        burn_in(8750)
+
+
+def test_only_a_rule_that_differs_from_truncation_in_every_round_is_among_a_members_settings():
+    def rule(**more):
+        search = planned("pbt", **more).configs[0].sweep.search
+        return {key: search[key] for key in search.keys() - {"method", "population", "interval", "space"}}
+
+    assert rule() == rule(burn_in=3750) == {"first_selection": 3750, "selection": "clear_lead"}
+    assert rule(selection="truncation", burn_in=0) == rule(selection="truncation", burn_in=1250) == {}
 
 
 @pytest.mark.parametrize(
@@ -71,6 +91,9 @@ def test_a_population_has_defaults_and_seeds_of_its_own():
         ("grid", {"space": {"": [1]}}, "space", "a name for each"),
         ("random", {"space": {key: list(range(600)) for key in "ab"}}, "space", "over 1,000 values"),
         ("pb2", {"population": 1}, "population", "2"),
+        ("pb2", {"burn_in": 8751}, "burn_in", "at most 8,750"),
+        ("pb2", {"selection": "greedy"}, "selection", "clear_lead"),
+        ("random", {"burn_in": 0}, "burn_in", "goes with pbt or pb2"),
     ],
 )  # fmt: skip
 def test_a_bad_spec_is_refused_by_its_field(method, spec, field, cause):

@@ -47,6 +47,16 @@ def flat_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _canonical(value) for key, value in flatten(values) if value not in (None, HIDDEN)}
 
 
+def _describe_search(search: Mapping[str, Any]) -> str:
+    """A population's method and rule. Groups' ids depend on these words."""
+    words = f"{search.get('method')} of {search.get('population')} every {search.get('interval')}"
+    if first_selection := search.get("first_selection"):
+        words += f" from {first_selection}"
+    if search.get("selection") == "clear_lead":
+        words += " on a clear lead"
+    return words
+
+
 def configuration(run: Description | Run, algorithm_code: str | None = None) -> dict[str, Any]:
     """The settings that say what a run trained: everything but its seed, names, tags, times and paths."""
     settings = {"algorithm": run.algorithm, "model": run.model, "steps": run.steps}
@@ -65,8 +75,7 @@ def configuration(run: Description | Run, algorithm_code: str | None = None) -> 
     if run.search:
         # What was trained is the search, of which each member is a part.
         settings |= run.search.get("space", {})
-        method, population, interval = map(run.search.get, ("method", "population", "interval"))
-        settings["search"] = f"{method} of {population} every {interval}"
+        settings["search"] = _describe_search(run.search)
     if run.changes:
         settings["changes"] = "; ".join(run.changes)
     if algorithm_code:

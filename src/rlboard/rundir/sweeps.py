@@ -34,6 +34,8 @@ class Round(msgspec.Struct, frozen=True):
     failed: list[int] = []
     copies: list[Copy] = []
     at: str = ""
+    reason: str = ""
+    """Why nobody copied, if nobody did."""
 
 
 class SweepRecord(ExperimentRecord, kw_only=True):

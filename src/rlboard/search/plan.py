@@ -16,7 +16,7 @@ from rlboard.spec.resolve import Inspector, resolve
 from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
 from rlboard.spec.sweep import MAX_RUNS, Dimension, SweepSpec
 
-DEFAULT_TRIALS, DEFAULT_POPULATION, DEFAULT_INTERVALS = 10, 4, 10
+DEFAULT_TRIALS, DEFAULT_POPULATION, DEFAULT_INTERVALS = 10, 4, 8
 FIELDS = ("algorithm", "model", "steps")
 """What a grid or random search may vary besides parameters and `env_kwargs.NAME`."""
 
@@ -154,6 +154,34 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
     return interval
 
 
+def _burn_in(spec: SweepSpec, config: RunConfig, interval: int) -> int:
+    """The step before which nobody copies. By default, a third of the steps in which members learn."""
+    last_round = (config.steps - 1) // interval * interval
+    if spec.burn_in is not None:
+        if spec.burn_in > last_round:
+            cause = f"should be at most {last_round:,}, the step of the last selection, or nobody would copy"
+            raise InvalidInput("burn_in", cause)
+        return spec.burn_in
+    starts: int = config.params.get("learning_starts", 0)
+    if starts >= last_round:
+        cause = (
+            f"should be under {last_round:,}, the step of the last selection, or members would be compared "
+            "before they have learned; lower it, or give more steps or a shorter interval"
+        )
+        raise InvalidInput("base.params.learning_starts", cause)
+    return min(starts + math.ceil((config.steps - starts) / 3), last_round)
+
+
+def _rule(spec: SweepSpec, interval: int) -> dict[str, Any]:
+    """What tells a population's group from that of truncation in every round, which has no such keys."""
+    rule: dict[str, Any] = {}
+    if spec.burn_in and spec.burn_in > interval:
+        rule["first_selection"] = math.ceil(spec.burn_in / interval) * interval
+    if spec.selection != "truncation":
+        rule["selection"] = spec.selection
+    return rule
+
+
 def _describe(dimension: Dimension) -> str:
     [(kind, values)] = dimension.model_dump(exclude_none=True).items()
     return f"{kind}[{','.join(map(str, values))}]"
@@ -164,7 +192,10 @@ def _plan_population(
 ) -> SweepPlan:
     random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
     points = [draw_point(spec.space, random) for _ in range(size)]
-    interval = _check_population(spec, resolve_point(spec.base, points[0], inspect)[0])
+    example = resolve_point(spec.base, points[0], inspect)[0]
+    interval = _check_population(spec, example)
+    rule = {"burn_in": _burn_in(spec, example, interval), "selection": spec.selection or "clear_lead"}
+    spec = spec.model_copy(update={"population": size, "interval": interval, **rule})
     if spec.base.evaluation.every == 0:
         facts = inspect(EnvSpec.of(spec.base), spec.base.resources.env_seconds)
         if facts.is_turn_based:
@@ -177,6 +208,7 @@ def _plan_population(
         evaluation["every"] = interval
     space = {name: _describe(dimension) for name, dimension in spec.space.items()}
     search = {"method": spec.method, "population": size, "interval": interval, "space": space}
+    search |= _rule(spec, interval)
     first = spec.seed * size if spec.base.seed is None else spec.base.seed
     configs = []
     for member, point in enumerate(points):
@@ -187,9 +219,7 @@ def _plan_population(
             check(config)
         membership = Membership(id=sweep_id, member=member, interval=interval, search=search)
         configs.append(config.model_copy(update={"name": f"{name}, member {member}", "sweep": membership}))
-    return SweepPlan(
-        spec.model_copy(update={"population": size, "interval": interval}), name, points, configs
-    )
+    return SweepPlan(spec, name, points, configs)
 
 
 def _check_test_values(spec: SweepSpec, inspect: Inspector, check: Check) -> None:

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from rlboard.errors import InvalidInput
 from rlboard.spec.projects import with_project_in_base
-from rlboard.spec.run import Name, Project, RunSpec, Seed, Steps
+from rlboard.spec.run import Interval, Name, Project, RunSpec, Seed, Steps
 from rlboard.spec.study import MAX_VARIANTS, SeedPlan
 from rlboard.spec.validation import WHOLE, Checked, Number, Whole
 
@@ -106,7 +106,11 @@ class SweepSpec(Checked):
     population: Whole | None = Field(None, ge=2, le=MAX_POPULATION)
     """For `pbt` and `pb2`: the number of members, 4 by default."""
     interval: Steps | None = None
-    """For `pbt` and `pb2`: steps between selections. The default is a tenth of the run."""
+    """For `pbt` and `pb2`: steps between selections. The default is an eighth of the run."""
+    burn_in: Interval | None = None
+    """For `pbt` and `pb2`: nobody copies before this step. The default is a third of the way through."""
+    selection: Literal["clear_lead", "truncation"] | None = None
+    """For `pbt` and `pb2`: copy only on a `clear_lead` (the default), or in every round, by `truncation`."""
     seed: Seed = 0
     """Seeds the search's own choices, and a population's members."""
     name: Name | None = None
@@ -151,6 +155,8 @@ class SweepSpec(Checked):
             **dict.fromkeys(("parallel", "prune", "study"), ("tpe",)),
             "population": POPULATION_METHODS,
             "interval": POPULATION_METHODS,
+            "burn_in": POPULATION_METHODS,
+            "selection": POPULATION_METHODS,
         }
         for field, methods in methods_by_field.items():
             if getattr(self, field) is not None and self.method not in methods:

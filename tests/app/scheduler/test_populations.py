@@ -29,8 +29,9 @@ pytestmark = pytest.mark.slow
 SPACE = {"learning_rate": {"log_uniform": [1e-4, 1e-1]}, "n_epochs": {"choice": [1, 2, 4]}}
 HELD_OUT = QUICK["evaluation"] | {"test_env_kwargs": {"max_episode_steps": 1}}
 BASE = QUICK | {"env": "Fingerprint-v0", "env_kwargs": {"max_episode_steps": 7}, "evaluation": HELD_OUT}
-EIGHT = {"method": "pb2", "base": BASE, "space": SPACE, "population": 8, "interval": 200, "seed": 3}
-THREE = {"method": "pbt", "base": QUICK, "space": SPACE, "population": 3, "interval": 200}
+EVERY_ROUND = {"space": SPACE, "interval": 200, "selection": "truncation", "burn_in": 0}
+EIGHT = {"method": "pb2", "base": BASE, "population": 8, "seed": 3, **EVERY_ROUND}
+THREE = {"method": "pbt", "base": QUICK, "population": 3, **EVERY_ROUND}
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,7 @@ SWEEP = {
     "base": QUICK | {"env": "Fingerprint-v0"},
     "space": {"learning_rate": {"log_uniform": [1e-4, 1e-1]}, "n_epochs": [1, 2, 4]},
     "interval": 200,
+    "selection": "truncation",
 }
 ON_RAY = ("--executor=ray", f"--ray-address={ADDRESS}", f"--import={TOY_ENVS}")
 
