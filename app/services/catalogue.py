@@ -22,6 +22,8 @@ class AlgorithmInfo:
     """For each model, each parameter's JSON schema: its type, range, default and description."""
     model_presets: dict[str, dict[str, Preset]]
     """For each model, the presets by environment."""
+    model_spaces: dict[str, dict[str, dict[str, Any]]]
+    """For each model, the space that a `tpe` sweep searches by default. It is empty if there is none."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,17 @@ class EnvInfo:
     """The algorithms that have tuned parameters for it."""
 
 
+def _search_space(entry: AlgorithmEntry, model: str) -> dict[str, dict[str, Any]]:
+    space = entry.search_space_for(model)
+    return {name: dimension.model_dump(mode="json", exclude_none=True) for name, dimension in space.items()}
+
+
 def _describe(name: str, entry: AlgorithmEntry) -> AlgorithmInfo:
     params = {model: entry.params_for(model).model_json_schema()["properties"] for model in entry.models}
     presets = {model: entry.presets_for(model) for model in entry.models}
-    return AlgorithmInfo(name, entry.title, tuple(entry.action_spaces), tuple(entry.models), params, presets)
+    spaces = {model: _search_space(entry, model) for model in entry.models}
+    actions = tuple(entry.action_spaces)
+    return AlgorithmInfo(name, entry.title, actions, tuple(entry.models), params, presets, spaces)
 
 
 @cache

@@ -9,7 +9,7 @@ from rlboard.errors import InvalidInput
 Problem = tuple[str, str]
 
 _MOST_ROUNDS = 12
-_SECTIONS = ("base", "params", "evaluation", "resources", "stop", "space")
+_SECTIONS = ("base", "params", "evaluation", "resources", "stop", "space", "study")
 _DEPENDS_ON = {
     "schedule": ("steps", "params"),
     "interval": ("steps", "params"),

@@ -5,7 +5,7 @@ import { STAYS_BUSY, whileBusy } from "./busy.js";
 import { restoreDraft, saveDraft, shareValue } from "./draft.js";
 import { parseWords, pluralize } from "./forms.js";
 import { recheckProblems, showProblems } from "./form_errors.js";
-import { buildRequest, countTrials, rowProblems, showSearch, updateDefaultRow } from "./sweep_form.js";
+import { buildRequest, countTrials, describeStudy, rowProblems, showSearch, showSpace, updateDefaults } from "./sweep_form.js";
 
 const form = document.getElementById("spec");
 const usePreset = document.getElementById("preset");
@@ -83,7 +83,8 @@ function showOutline(spec) {
   const runs = describeRuns(spec, space);
   // Each algorithm's preset has its own length.
   const length = space.algorithm && !space.steps && !spec.steps ? "" : `, for ${steps} steps${runs === "1 run" ? "" : " each"}`;
-  document.getElementById("outline").textContent = `${runs} of ${algorithm} on ${spec.env ?? "…"}${length}.`;
+  const study = describeStudy(spec.sweep, countTrials(spec.sweep, space));
+  document.getElementById("outline").textContent = `${runs} of ${algorithm} on ${spec.env ?? "…"}${length}.${study}`;
 }
 
 function showDefaults() {
@@ -136,10 +137,23 @@ async function submit() {
   }
 }
 
+/** Fills the search space with the one that the form would search as it stands. */
+async function editDefaultSpace() {
+  await loading.done;
+  const asked = buildRequest(readSpec());
+  try {
+    showSpace((await api("/sweeps/cost", { method: "POST", body: asked[1] })).space);
+  } catch (error) {
+    await showProblems(error.problems?.length ? error.problems : [{ field: "", cause: error.message }]);
+  }
+}
+
+const spaceButton = document.querySelector("#default-space button");
+spaceButton.addEventListener("click", () => whileBusy(spaceButton, editDefaultSpace));
 form.elements.env.addEventListener("input", () => (modelFollowsEnv = true));
 form.elements.model.addEventListener("input", () => (modelFollowsEnv = false));
 form.addEventListener("input", ({ target }) => {
-  if (target.name === "sweep.method") updateDefaultRow();
+  if (target.name === "sweep.method") updateDefaults();
   shareValue(target);
   showDefaults();
   saveDraft();

@@ -1,9 +1,11 @@
 // The part of the submit form that makes it a sweep: the method, and the rows of the search space.
 
 import { parseInteger, parseValue } from "./api.js";
+import { pluralize } from "./forms.js";
 
 const RANGE_ROW = "learning_rate:log_uniform:1e-5, 1e-2";
 const GRID_ROW = "learning_rate:choice:1e-4, 3e-4, 1e-3";
+const DEFAULT_TRIALS = { random: 10, tpe: 30 };
 const form = document.getElementById("spec");
 const space = document.getElementById("space");
 const method = () => form.elements["sweep.method"].value;
@@ -28,15 +30,29 @@ export const spaceAsText = () => rows().map((row) => row.slice(0, 3).map((field)
 
 export function setSpace(texts) {
   space.replaceChildren();
-  for (const text of texts) addRow(...(/^([^:]*):([^:]*):(.*)$/.exec(text)?.slice(1) ?? [text]));
+  for (const text of texts.filter(Boolean)) addRow(...(/^([^:]*):([^:]*):(.*)$/.exec(text)?.slice(1) ?? [text]));
 }
 
-/** Returns the row that a search space starts with. A grid needs choices and not a range. */
-export const defaultRow = () => (method() === "grid" ? GRID_ROW : RANGE_ROW);
+/** Fills the rows with a space as the API gives it. */
+export function showSpace(dimensions) {
+  const asText = ([name, dimension]) => {
+    const [[kind, values]] = Object.entries(dimension);
+    return `${name}:${kind}:${values.map((value) => JSON.stringify(value)).join(", ")}`;
+  };
+  setSpace(Object.entries(dimensions).map(asText));
+  space.querySelector("input").focus();
+  changed();
+}
 
-/** Switches the default row to suit the method, unless the user has edited it. */
-export function updateDefaultRow() {
-  if ([GRID_ROW, RANGE_ROW].includes(String(spaceAsText()))) setSpace([defaultRow()]);
+/** Returns the row that a search space starts with. A grid needs choices and not a range, and tpe needs none. */
+export const defaultRow = () => ({ grid: GRID_ROW, tpe: "" })[method()] ?? RANGE_ROW;
+
+/** Switches the default row and seeds to suit the method, unless the user has edited them. */
+export function updateDefaults() {
+  if ([GRID_ROW, RANGE_ROW, ""].includes(String(spaceAsText()))) setSpace([defaultRow()]);
+  // One seed a trial is enough, since the study at the end trains more.
+  const { seeds } = form.elements;
+  if (method() === "tpe" && seeds.value === seeds.defaultValue) seeds.value = "0";
 }
 
 /** Parses a row's values as JSON, which lists of lists need, or else as comma-separated words. */
@@ -48,13 +64,22 @@ function readValues(name, text) {
   return Array.isArray(list) ? list : words.map(parseValue);
 }
 
-/** How many configurations a grid or a random search has, or 0 while the form does not say. */
-export function countTrials({ method, trials = 10 }, space) {
+/** How many configurations a search has, or 0 while the form does not say. */
+export function countTrials({ method, trials = DEFAULT_TRIALS[method] }, space) {
   const size = ({ choice, int_uniform: ends }) => choice?.length ?? (ends ? ends[1] - ends[0] + 1 : Infinity);
   const sizes = Object.values(space).map(size);
+  if (method === "tpe" && !sizes.length) sizes.push(Infinity);
   if (rowProblems().length || !sizes.length || !sizes.every((length) => length > 0)) return 0;
-  const count = Math.min(sizes.reduce((product, length) => product * length), method === "random" ? trials : Infinity);
+  const count = Math.min(sizes.reduce((product, length) => product * length), method === "grid" ? Infinity : trials);
   return Number.isInteger(count) ? count : 0;
+}
+
+/** Returns the sentence on what the study at the end of a tpe search may cost, or "" if there is none. */
+export function describeStudy({ method, study, top = 3, batch = 5, max = 15 }, trials) {
+  if (method !== "tpe" || study === false || !trials || ![top, batch, max].every(Number.isInteger)) return "";
+  const best = Math.min(top, trials);
+  const least = batch < max ? `${((best + 1) * batch).toLocaleString("en")} to ` : "";
+  return ` Then a study of the best ${best} against the preset: ${least}${pluralize((best + 1) * max)} more.`;
 }
 
 /** Returns the errors that the server cannot see in a request: rows with no name, or with a repeated name. */
@@ -74,10 +99,23 @@ export function showSearch() {
   for (const set of form.querySelectorAll("[data-methods]")) {
     set.hidden = set.disabled = !set.dataset.methods.split(" ").includes(method());
   }
+  for (const set of form.querySelectorAll("[data-sizes-study]")) {
+    set.hidden = set.disabled ||= form.elements["sweep.study"].value === "false";
+  }
+  form.elements["sweep.trials"].placeholder = DEFAULT_TRIALS[method()] ?? "";
+  document.getElementById("default-space").hidden = method() !== "tpe" || rows().length > 0;
   form.elements.seeds.disabled = form.elements.seeds.parentElement.hidden = isPopulation();
   const names = [...form.querySelectorAll("[name^='params.']:enabled")].map((field) => field.name.split(".")[1]);
-  const options = [...names, ...(isPopulation() ? [] : ["algorithm", "model", "steps"])].map((name) => new Option(name));
+  const others = isPopulation() ? [] : ["algorithm", "model", ...(method() === "tpe" ? [] : ["steps"])];
+  const options = [...names, ...others].map((name) => new Option(name));
   document.getElementById("searchable").replaceChildren(...options);
+}
+
+/** Moves the fields that size the closing study into `study`, where the API takes them. */
+function withStudy({ top, batch, max, margin, ...sweep }) {
+  const seeds = batch === undefined && max === undefined ? undefined : { batch, max };
+  const isSized = [top, seeds, margin].some((value) => value !== undefined);
+  return isSized ? { ...sweep, study: { top, seeds, margin } } : sweep;
 }
 
 /** Returns the API route and the body for the form's contents. */
@@ -87,7 +125,8 @@ export function buildRequest({ sweep, ...base }) {
     .filter(([name]) => name.value.trim())
     .map(([name, kind, values]) => [name.value.trim(), { [kind.value]: readValues(name.value.trim(), values.value) }])
     .filter(([name], place, all) => all.findIndex(([other]) => other === name) === place);
-  return ["/sweeps", { ...sweep, base, space: Object.fromEntries(dimensions) }];
+  const usesDefault = sweep.method === "tpe" && !dimensions.length;
+  return ["/sweeps", { ...withStudy(sweep), base, ...(!usesDefault && { space: Object.fromEntries(dimensions) }) }];
 }
 
 /** Shows the problems of the search space. Returns the others, each with its field's name in the form as `inForm`. */
@@ -108,8 +147,9 @@ export function showSearchProblems(problems) {
     const { field } = problem;
     // Its row has been removed or renamed, or there is no search any more.
     if (field.startsWith("space.") || (field === "space" && method() === "none")) return [];
-    if (field === "space" && hasNoNames) return rows().length ? [] : [{ inForm: "", cause: "Add a parameter to the search space." }];
-    problem.inForm = form.elements[`sweep.${field}`] && method() !== "none" ? `sweep.${field}` : field.replace(/^base\./, "");
+    if (field === "space" && hasNoNames && method() !== "tpe") return rows().length ? [] : [{ inForm: "", cause: "Add a parameter to the search space." }];
+    const ofSweep = `sweep.${field.replace(/^study\.(seeds\.)?/, "")}`;
+    problem.inForm = form.elements[ofSweep] && method() !== "none" ? ofSweep : field.replace(/^base\./, "");
     return [problem];
   });
 }

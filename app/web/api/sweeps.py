@@ -1,4 +1,4 @@
-"""Routes for sweeps: grid and random searches, and population-based training."""
+"""Routes for sweeps: grid, random and TPE searches, and population-based training."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from rlboard.app.services.confirm import Confirmed
-from rlboard.app.services.sweep_views import Sweep
+from rlboard.app.services.sweep_views import Sweep, SweepPreview
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
@@ -17,6 +17,13 @@ from rlboard.spec.sweep import SweepConfirmation, SweepSpec
 router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=error_docs(409))
 
 _CSV_COLUMNS = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at")
+_FIRST_COLUMNS = {
+    "members": ("member", "run"),
+    "lineage": ("step", "member"),
+    "schedule": ("step", "member"),
+    "importances": ("parameter", "importance"),
+    "refused": ("cause",),
+}
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,17 @@ class SweepList:
 
 @router.post("", status_code=201, responses=error_docs(413, 429))
 def submit_sweep(spec: SweepSpec, context: AppContext, idempotency_key: IdempotencyKey = None) -> Sweep:
-    """Queue a sweep. Either all of its runs are queued or none.
+    """Queue a sweep. Either all of its first runs are queued or none.
 
     Repeating the request with the same `Idempotency-Key` returns the same sweep.
     """
     return context.sweeps.submit(spec, idempotency_key)
+
+
+@router.post("/cost", responses=error_docs(413))
+def sweep_cost(spec: SweepSpec, context: AppContext) -> SweepPreview:
+    """Check a sweep, and say what it may cost and which space it would search. Nothing is queued."""
+    return context.sweeps.preview(spec)
 
 
 @router.get("", response_model=SweepList)
@@ -58,13 +71,16 @@ def get_sweep(
     scoring: ScoringQuery,
     export: FormatQuery,
     table: Annotated[
-        Literal["members", "lineage", "schedule"] | None, Query(description="The table to export as CSV.")
+        Literal["members", "lineage", "schedule", "importances", "refused"] | None,
+        Query(description="The table to export as CSV."),
     ] = None,
 ) -> Response:
     """Get a sweep. The filters and scoring apply to its `members` and `best`."""
     sweep, table = context.sweeps.get(sweep_id, query, scoring), export.table(table, "members")
-    first = ("member", "run") if table == "members" else ("step", "member")
-    return export.respond_records(sweep, f"{sweep.id}-{table}", getattr(sweep, table), *first)
+    rows = getattr(sweep, table)
+    if table == "importances":
+        rows = [{"parameter": name, "importance": share} for name, share in rows.items()]
+    return export.respond_records(sweep, f"{sweep.id}-{table}", rows, *_FIRST_COLUMNS[table])
 
 
 @router.post("/{sweep_id}/cancel", status_code=202, dependencies=[NO_BODY])

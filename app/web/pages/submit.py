@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request
@@ -16,7 +15,7 @@ from rlboard.app.services.submit import check_size
 from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting
-from rlboard.search.plan import check_base, plan
+from rlboard.search.plan import check_base
 from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.models import MODELS
@@ -78,8 +77,9 @@ def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, li
 
     def check(fields: dict[str, Any]) -> None:
         inspect = context.workspace.probe.inspect
-        if fields.get("space") or not isinstance(fields.get("base"), dict):
-            plan(SweepSpec.parse(fields), "", inspect, partial(check_size, context.workspace))
+        has_default_space = spec.get("method") == "tpe" and "space" not in spec
+        if fields.get("space") or has_default_space or not isinstance(fields.get("base"), dict):
+            context.sweeps.preview(SweepSpec.parse(fields))
         else:
             check_base(fields["base"], inspect)
             if not spec.get("space"):
