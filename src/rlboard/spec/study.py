@@ -1,6 +1,7 @@
 """The spec of a study: its variants, its environments, its seeds and its score."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -38,6 +39,8 @@ class SeedPlan(Checked):
 
     batch: Whole = Field(DEFAULT_BATCH, le=MAX_STUDY_SEEDS)
     """The seeds that each live variant trains before the next look."""
+    min: Whole | None = Field(None, ge=2, le=MAX_STUDY_SEEDS)
+    """The seeds at the first look, by default one batch. More make it likelier that a rare failure shows."""
     max: Whole = Field(DEFAULT_MAX_SEEDS, ge=2, le=MAX_STUDY_SEEDS)
     """The most seeds of one variant. If it is no multiple of `batch`, the last batch is smaller."""
 
@@ -52,7 +55,10 @@ class SeedPlan(Checked):
     def _fits(self) -> Self:
         if self.max < self.batch:
             raise InvalidInput("max", f"is {self.max}, and should be at least the batch of {self.batch}")
-        if self.max > MAX_LOOKS * self.batch:
+        if self.min is not None and not self.batch <= self.min <= self.max:
+            cause = f"is {self.min}, and should be from the batch of {self.batch} to the max of {self.max}"
+            raise InvalidInput("min", cause)
+        if self.max - (self.min or self.batch) > (MAX_LOOKS - 1) * self.batch:
             cause = f"gives more than {MAX_LOOKS} looks at a batch of {self.batch}; use a larger batch"
             raise InvalidInput("max", cause)
         return self
@@ -128,7 +134,9 @@ class StudySpec(Checked):
         if isinstance(variants, list):
             return variants
         # YAML reads the name in `64: {...}` as a number, and the fields in `plain:` as null.
-        named = {str(name): {} if fields is None else fields for name, fields in variants.items()}
+        named: dict[str, Any] = {
+            str(name): {} if fields is None else fields for name, fields in variants.items()
+        }
         if len(named) < len(variants):
             raise InvalidInput("", "has two entries of one name")
         return named
@@ -167,6 +175,10 @@ class _Margin(Checked):
             raise InvalidInput(field, error.problems[0][1]) from error
 
 
-def is_study(fields: dict[str, Any]) -> bool:
-    """Whether a spec file's fields are meant as a study, and not as a run or a sweep."""
-    return bool({"variants", "envs"} & fields.keys())
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
+    """Merge objects key by key, at any depth. Any other value, a list too, replaces the one in `base`."""
+    result = dict(base)
+    for key, value in changes.items():
+        are_objects = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if are_objects else value
+    return result
