@@ -100,8 +100,8 @@ def _delete(run_ids: list[str], runs: RunService, workspace: Workspace) -> BulkR
 
 def _move(request: BulkRequest, workspace: Workspace) -> BulkResult:
     """Move all the runs that allow it, in one change. `done` also has those that they took along."""
-    move = Move(workspace, request.project)
-    result = _for_each(request.runs, lambda run_id: move.add(run_id, request.whole, request.runs))
+    move, named = Move(workspace, request.project), set(request.runs)
+    result = _for_each(request.runs, lambda run_id: move.add(run_id, request.whole, named))
     move.commit()
     return BulkResult([*result.done, *sorted(move.runs - set(result.done))], result.failed)
 

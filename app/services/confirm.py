@@ -127,7 +127,8 @@ def confirm_top(
     # One at a time, or two requests would pick the same seeds.
     with _confirming:
         snapshot = workspace.index.snapshot()
-        plan = plan_confirmation(_ranked_board(snapshot, wanted.env, query, scoring), wanted.top)
+        board = _ranked_board(workspace.index.snapshot(query.project), wanted.env, query, scoring)
+        plan = plan_confirmation(board, wanted.top)
         if not plan.repeated:
             raise WrongState(
                 "env: rlboard did not train these runs, or they were changed, so it cannot repeat them"

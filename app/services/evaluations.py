@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlboard.app.analytics.projects import name_projects
 from rlboard.app.analytics.wording import some_of
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change
@@ -20,6 +21,7 @@ from rlboard.app.readers.tools.own_evaluations import read_evaluations
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.services.yardsticks import Entry, differences, plan_entries, surprises, wanted_task
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.projects import NO_PROJECT
 from rlboard.rundir.atomic import write_in_parallel, write_json
 from rlboard.rundir.checkpoints import read_index
 from rlboard.rundir.evaluations import PLAN, Plan, Yardstick, folder_prefix, job_name, new_folder_name
@@ -110,16 +112,21 @@ def _scorable_runs(workspace: Workspace, run_ids: Iterable[str]) -> list[Run]:
     return runs
 
 
-def _holders(workspace: Workspace, env: str | None, name: str) -> list[tuple[Path, NamedScore]]:
-    """The environment's runs' folders with a score of this name, each with that score, the newest first."""
-    runs = [run for run in workspace.index.runs() if run.env == env]
+def _peers(workspace: Workspace, runs: Sequence[Run]) -> list[Run]:
+    """The runs among which a name stands for one task: those of the same environment and projects."""
+    projects = {run.project for run in runs}
+    return [run for run in workspace.index.runs() if run.env == runs[0].env and run.project in projects]
+
+
+def _holders(runs: Iterable[Run], name: str) -> list[tuple[Path, NamedScore]]:
+    """The folders of the runs with a score of this name, each with that score, the newest first."""
     found = [(Path(run.path), score) for run in runs for score in run.evaluations if score.name == name]
     return sorted(found, key=lambda pair: pair[1].created_at, reverse=True)
 
 
-def _check_not_logged(workspace: Workspace, env: str | None, name: str) -> None:
-    for run in workspace.index.runs():
-        if run.env == env and not run.can.queue:
+def _check_not_logged(runs: Iterable[Run], name: str) -> None:
+    for run in runs:
+        if not run.can.queue:
             for key in run.keys:
                 if (parts := split_metric(key)) and parts[0] == name:
                     raise InvalidInput("name", f"is taken, since {run.id} logs a metric {quote(key)}")
@@ -133,9 +140,12 @@ def _catch_up(workspace: Workspace, change: Change, name: str) -> None:
         workspace.index.refresh_files(run_id)
 
 
-def _check_same_task(workspace: Workspace, env: str | None, name: str, yardstick: Yardstick) -> None:
+def _check_same_task(runs: Iterable[Run], name: str, yardstick: Yardstick) -> None:
     """Refuse a name that stands for another task. The caller holds the queue's lock."""
-    for _, score in _holders(workspace, env, name)[:1]:
+    by_project: dict[str | None, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_project[run.project].append(run)
+    for _, score in (pair for peers in by_project.values() for pair in _holders(peers, name)[:1]):
         if score.task.id != yardstick.id:
             raise WrongState(
                 f"name: {name} stands for another task, and here {differences(score.task, yardstick)}; "
@@ -202,8 +212,9 @@ def queue_evaluation(
     """Queue each run's best weights to play the request's task: all of the runs, or none."""
     name, runs = request.name, _scorable_runs(workspace, request.runs)
     env, run_ids = runs[0].env, [run.id for run in runs]
-    _check_not_logged(workspace, env, name)
-    earlier = next((folder / score.folder for folder, score in _holders(workspace, env, name)), None)
+    peers = _peers(workspace, runs)
+    _check_not_logged(peers, name)
+    earlier = next((folder / score.folder for folder, score in _holders(peers, name)), None)
     task = wanted_task(request, runs, earlier)
     yardstick, entries = plan_entries(workspace, runs, task)
     warnings = list(surprises(entries, task))
@@ -215,7 +226,7 @@ def queue_evaluation(
             # Again, now that no other request can come between. Another process may have just used the name.
             _scorable_runs(workspace, run_ids)
             _catch_up(workspace, change, name)
-            _check_same_task(workspace, env, name, yardstick)
+            _check_same_task(_peers(workspace, runs), name, yardstick)
             submission.remember(change.connection, run_ids)
             _queue(workspace, change, name, yardstick, entries)
     log.info("the evaluation %s was asked for, of %s", name, some_of(run_ids))
@@ -237,13 +248,15 @@ def take_from_queue(workspace: Workspace, folder: Path) -> bool:
         return True
 
 
-def delete_evaluation(workspace: Workspace, name: str, env: str | None = None) -> None:
+def delete_evaluation(
+    workspace: Workspace, name: str, env: str | None = None, project: str | None = None
+) -> None:
     """Delete an evaluation's scores, and end those that are pending. The name is then free."""
     with workspace.changing() as change:
         _catch_up(workspace, change, name)
         runs = [
             run
-            for run in workspace.index.runs()
+            for run in workspace.index.snapshot(project).runs.values()
             if env in (None, run.env) and workspace.data.holds(run.path) and run.named_score(name)
         ]
         if not runs:
@@ -252,6 +265,8 @@ def delete_evaluation(workspace: Workspace, name: str, env: str | None = None) -
             raise InvalidInput(
                 "env", f"is required, since {some_of(sorted(envs))} each have one of this name"
             )
+        if len(projects := {run.project or NO_PROJECT for run in runs}) > 1:
+            raise InvalidInput("project", f"is required, since it scores runs of {name_projects(projects)}")
         folders = [Path(run.path) for run in runs]
         scores = [(folder, score) for folder in folders for score in read_evaluations(folder, [])]
         _discard(change, [folder / score.folder for folder, score in scores if score.name == name])

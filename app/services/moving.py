@@ -5,15 +5,21 @@ The runs of a sweep or a study are ranked against one another, so they are only 
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Set
+from contextlib import suppress
+
+import msgspec
 
 from rlboard.app.db import folder_projects
 from rlboard.app.db.changes import Change
+from rlboard.app.db.queueing import write_records
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.tables import watched_path
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
+from rlboard.experiments.kinds import KINDS
+from rlboard.rundir.experiments import read_record
 from rlboard.spec.validation import quote
 
 Experiment = tuple[str, str]
@@ -40,13 +46,13 @@ class Move:
         self.runs: set[str] = set()
         self._experiments: set[Experiment] = set()
 
-    def add(self, run_id: str, whole: bool = False, along_with: Collection[str] = ()) -> None:
-        """Add a run. One of a sweep or a study needs `whole`, or else all the others `along_with` it."""
+    def add(self, run_id: str, whole: bool = False, along_with: Set[str] = frozenset()) -> None:
+        """Add a run. One of a sweep or a study needs `whole`, or all of its runs in `along_with`."""
         run = self._snapshot.run(run_id)
         experiment = _experiment_of(self._snapshot, run)
         if experiment is None:
             self.runs.add(run_id)
-        elif whole or self._runs_of[experiment] <= {run_id, *along_with}:
+        elif whole or self._runs_of[experiment] <= (along_with or {run_id}):
             self.add_whole(experiment)
         elif run.project != self._project:
             kind, name = experiment
@@ -57,7 +63,23 @@ class Move:
             self._experiments.add(experiment)
             self.runs |= self._runs_of[experiment]
 
+    def _save_in_record(self, change: Change, experiment: Experiment) -> None:
+        """Note the move in an experiment's record, so that the runs that it adds later follow."""
+        (noun, name), data = experiment, self._workspace.data
+        for kind in (kind.record for kind in KINDS.values() if noun == kind.record.NOUN):
+            # The runs of a sweep that was copied here without its file can still be moved.
+            with suppress(NotFound, WrongState):
+                record = read_record(data, kind, name)
+                write_records(data, change, [msgspec.structs.replace(record, moved_to=self._project or "")])
+                # It may have added some since the snapshot was taken.
+                for run_id in set(record.runs) - self.runs:
+                    with suppress(NotFound):
+                        self.runs.add(self._workspace.current_run(run_id).id)
+
     def save(self, change: Change) -> None:
+        runs = [self._snapshot.runs[run_id] for run_id in self.runs]
+        for experiment in self._experiments | {("study", run.study) for run in runs if run.study}:
+            self._save_in_record(change, experiment)
         # An empty name stands for no project, where None would mean that the run was never moved.
         self._workspace.annotate(change, {run_id: {"project": self._project or ""} for run_id in self.runs})
 
@@ -71,13 +93,14 @@ class Move:
         self.show()
 
 
-def move_experiment(workspace: Workspace, run_ids: Iterable[str], project: str | None) -> None:
-    """Move the sweep or the study that these are the runs of, with whatever confirms it."""
-    move, known = Move(workspace, project), workspace.index.snapshot().runs
-    for run_id in filter(known.__contains__, run_ids):
-        move.add(run_id, whole=True)
-    if not move.runs:
-        raise WrongState("project: all of its runs have been deleted, so there is nothing to move")
+def move_experiment(workspace: Workspace, experiment: Experiment, project: str | None) -> None:
+    """Move a sweep with whatever confirms it, or a study. One that confirms a sweep moves only with that."""
+    move, (noun, name) = Move(workspace, project), experiment
+    if noun == "study":
+        own = {run.id for run in workspace.index.runs() if run.study == name}
+        for run_id in own:
+            move.add(run_id, along_with=own)
+    move.add_whole(experiment)
     move.commit()
 
 

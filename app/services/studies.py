@@ -8,6 +8,7 @@ import msgspec
 
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import ExperimentService
+from rlboard.app.services.moving import move_experiment
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.study_costs import StudyCost, cost_of
 from rlboard.app.services.study_lineups import resolve_study
@@ -100,6 +101,11 @@ class StudyService:
         snapshot = self._workspace.index.snapshot()
         studies = (summarise_study(snapshot, record) for record in records)
         return [study for study in studies if is_in_project(study.project, project)]
+
+    def move(self, study_id: str, project: str | None) -> Study:
+        """Move a study and its runs to a project, or out of theirs."""
+        move_experiment(self._workspace, ("study", self.read(study_id)[0].id), project)
+        return self.get(study_id)
 
     def pause(self, study_id: str) -> Study:
         self.experiments.pause(study_id)

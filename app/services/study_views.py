@@ -148,7 +148,9 @@ def summarise_study(snapshot: Snapshot, record: StudyRecord) -> StudySummary:
     return StudySummary(
         id=record.id,
         name=record.name,
-        project=runs[0].project if runs else record.project,
+        project=runs[0].project
+        if runs
+        else (record.project if record.moved_to is None else record.moved_to or None),
         state=state,
         hindrance=record.hindrance,
         manual=record.looks_allowed is not None,

@@ -14,7 +14,7 @@ from rlboard.app.db import jobs
 from rlboard.app.db.queueing import Additions, queueing, unmet_need, with_new_ids
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
-from rlboard.app.services.initial_weights import Starts
+from rlboard.app.services.initial_weights import Starts, in_parents_project
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.experiments.protocol import Templates
@@ -30,7 +30,7 @@ log = logging.getLogger("rlboard")
 
 def submit_runs(workspace: Workspace, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
     """Fill in the spec from its defaults and preset, and queue one run for each seed."""
-    configs = resolve(spec, workspace.probe.inspect)
+    configs = resolve(in_parents_project(workspace.index, spec), workspace.probe.inspect)
     return submit_configs(workspace, configs, spec.model_dump(exclude_defaults=True), idempotency_key)
 
 

@@ -56,6 +56,7 @@ class Sweep:
 
     id: str
     name: str
+    project: str | None
     method: str
     env: str
     state: State
@@ -146,6 +147,13 @@ def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | No
     return best.run if best else None
 
 
+def project_of_sweep(snapshot: Snapshot, record: SweepRecord) -> str | None:
+    """The project of its runs. If all are deleted, the one that it was last moved or submitted to."""
+    if run := next(filter(None, map(snapshot.runs.get, record.runs)), None):
+        return run.project
+    return (record.spec["base"].get("project") if record.moved_to is None else record.moved_to) or None
+
+
 def describe_sweep(
     snapshot: Snapshot, record: SweepRecord, query: RunQuery | None = None, scoring: Scoring | None = None
 ) -> Sweep:
@@ -154,7 +162,7 @@ def describe_sweep(
     runs = {position: snapshot.runs[id_] for position, id_ in enumerate(record.runs) if id_ in snapshot.runs}
     own_runs = dataclasses.replace(query, env=record.spec["base"]["env"], sweep=record.id)
     shown, criterion = runs, next((run.criterion for run in runs.values()), BY_RETURN)
-    if query.given() or scoring.given():
+    if query.filters() or scoring.given():
         found = {run.id: run for run in find_runs(snapshot, own_runs, scoring)}
         shown = {position: found[run.id] for position, run in runs.items() if run.id in found}
     elif any(run.criterion != BY_RETURN for run in runs.values()):
@@ -164,7 +172,7 @@ def describe_sweep(
     is_population = record.spec["method"] in POPULATION_METHODS
     if not is_population:
         best = _best_run(snapshot, own_runs, scoring)
-    elif refused := [*query.given(), *(["goal"] if scoring.goal not in (None, criterion.goal) else [])]:
+    elif refused := [*query.filters(), *(["goal"] if scoring.goal not in (None, criterion.goal) else [])]:
         raise InvalidInput(
             refused[0], "cannot go with a population, which chooses its winner on validation episodes"
         )
@@ -177,6 +185,7 @@ def describe_sweep(
     return Sweep(
         id=record.id,
         name=record.name,
+        project=project_of_sweep(snapshot, record),
         method=record.spec["method"],
         env=record.spec["base"]["env"],
         state=experiment_state(record, list(runs.values()), in_lockstep=is_population),

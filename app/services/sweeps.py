@@ -6,12 +6,15 @@ from functools import partial
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.services.experiments import ExperimentService
+from rlboard.app.services.initial_weights import in_parents_project
+from rlboard.app.services.moving import move_experiment
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.submit import check_size
-from rlboard.app.services.sweep_views import Sweep, SweepPreview, describe_sweep
+from rlboard.app.services.sweep_views import Sweep, SweepPreview, describe_sweep, project_of_sweep
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
-from rlboard.errors import WrongState
+from rlboard.errors import NotFound, WrongState
+from rlboard.projects import NO_PROJECT, is_in_project
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, now
 from rlboard.rundir.sweeps import TUNING_FORMAT, SweepRecord, new_sweep_id, read_sweep
@@ -21,6 +24,7 @@ from rlboard.search.plan import SweepPlan, plan
 from rlboard.search.tuning_plan import TuningPlan, plan_tuning
 from rlboard.spec.run import Confirmation
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation, SweepSpec
+from rlboard.spec.validation import quote
 
 
 class SweepService:
@@ -32,6 +36,7 @@ class SweepService:
 
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
         """Plan the sweep, and queue all of its first runs or none."""
+        spec = spec.model_copy(update={"base": in_parents_project(self._workspace.index, spec.base)})
         sweep_id = new_sweep_id(spec.method, spec.base.env)
         planned, request = self._plan(spec, sweep_id), spec.model_dump(exclude_defaults=True)
         stored = planned.spec.model_dump(mode="json", exclude_none=True)
@@ -62,21 +67,34 @@ class SweepService:
         return SweepPreview(**vars(cost), space=space)
 
     def read(self, sweep_id: str) -> tuple[SweepRecord, Snapshot]:
-        """Return the sweep's stored record, and a snapshot in which its runs are up to date."""
+        """Return the sweep's record, and a snapshot of its project in which its runs are up to date."""
         record, index = read_sweep(self._data, sweep_id), self._workspace.index
         for run_id in record.runs:
             index.refresh(run_id)
-        return record, index.snapshot()
+        everything = index.snapshot()
+        runs = filter(None, map(everything.runs.get, record.runs))
+        projects = {run.project or NO_PROJECT for run in runs}
+        return record, index.snapshot(projects.pop()) if len(projects) == 1 else everything
 
     def get(self, sweep_id: str, query: RunQuery | None = None, scoring: Scoring | None = None) -> Sweep:
         record, snapshot = self.read(sweep_id)
-        return describe_sweep(snapshot, record, query, scoring)
+        sweep = describe_sweep(snapshot, record, query, scoring)
+        if query and not is_in_project(sweep.project, query.project):
+            home = f"the project {quote(sweep.project)}" if sweep.project else "no project"
+            raise NotFound(f"project: the sweep {sweep_id} is in {home}")
+        return sweep
 
-    def all(self) -> list[Sweep]:
-        """List all sweeps, the newest first."""
+    def all(self, project: str | None = None) -> list[Sweep]:
+        """List the sweeps, the newest first."""
         records = sorted(self.experiments.records(), key=lambda record: record.created_at, reverse=True)
         snapshot = self._workspace.index.snapshot()
-        return [describe_sweep(snapshot, record) for record in records]
+        chosen = (record for record in records if is_in_project(project_of_sweep(snapshot, record), project))
+        return [describe_sweep(snapshot, record) for record in chosen]
+
+    def move(self, sweep_id: str, project: str | None) -> Sweep:
+        """Move a sweep, its runs and those that confirm it to a project, or out of theirs."""
+        move_experiment(self._workspace, ("sweep", self.read(sweep_id)[0].id), project)
+        return self.get(sweep_id)
 
     def cancel(self, sweep_id: str) -> Sweep:
         self.experiments.cancel(sweep_id)
@@ -99,7 +117,7 @@ class SweepService:
         idempotency_key: str | None = None,
     ) -> Confirmed:
         """Queue the sweep's top configurations, or a population's winning schedule, on fresh seeds."""
-        sweep = self.get(sweep_id)
+        sweep = self.get(sweep_id, RunQuery(project=query.project))
         if sweep.method in POPULATION_METHODS and sweep.state in ACTIVE_STATES:
             raise WrongState(f"state: the population is {sweep.state}, and has no winner until it has ended")
         confirmation = Confirmation(env=sweep.env, top=wanted.top, seeds=wanted.seeds)

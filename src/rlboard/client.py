@@ -1,21 +1,26 @@
 """`Client`: the REST API from Python. Records are the API's own JSON, as dictionaries."""
 
+import inspect
 import json
 import os
 import re
 import time
+import traceback
 import uuid
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self, overload
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 
 from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
 from rlboard.output_files import save_weights, weights_format, write_output
 from rlboard.polling import Record, RunRef, id_of, wait_for, wait_for_evaluation
+from rlboard.project_routes import WITH_PROJECT_IN_SPEC, takes_project
+from rlboard.projects import tidy_project, with_default_project
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -68,14 +73,32 @@ def _error_from(response: httpx.Response) -> RlboardError:
     return _ERRORS.get(response.status_code, RlboardError)(detail)
 
 
+def _depth_of_caller() -> int:
+    """The `stacklevel` at which a warning points to the program that called the client."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return sum(1 for _ in takewhile(lambda frame: frame.f_code.co_filename == __file__, frames))
+
+
 class Client:
     """A connection to an rlboard server.
 
     Methods raise `InvalidInput`, `NotFound`, `WrongState`, `NotAllowed`, `TooBusy` or else `RlboardError`.
     """
 
-    def __init__(self, url: str = DEFAULT_URL, timeout: float = 90.0, token: str | None = None) -> None:
-        """Prepare a client. The token is `RLBOARD_TOKEN` unless one is given."""
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        timeout: float = 90.0,
+        token: str | None = None,
+        *,
+        project: str | None = None,
+    ) -> None:
+        """Prepare a client. The token is `RLBOARD_TOKEN` unless one is given.
+
+        With `project`, it submits to that project, and lists, ranks and picks only its runs, unless a call
+        names another. Otherwise it sees all projects, and submits to that of `RLBOARD_PROJECT`, if any.
+        """
+        self.project = tidy_project(project or "") or None
         token = (os.environ.get("RLBOARD_TOKEN", "") if token is None else token).strip()
         if not re.fullmatch(r"[!-~]*", token):
             raise InvalidInput("token", "should be ASCII with no spaces")
@@ -102,6 +125,8 @@ class Client:
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Send a request, and retry it after a lost connection if repeating it is safe."""
         repeatable = method == "GET" or "Idempotency-Key" in options.get("headers", ())
+        if self.project and takes_project(method, path):
+            options["params"] = {"project": self.project, **options.get("params", {})}
         delays = list(_RETRY_DELAYS if repeatable else ())
         while True:
             try:
@@ -116,6 +141,8 @@ class Client:
             time.sleep(delays.pop(0))
         if not response.is_success:
             raise _error_from(response)
+        if warning := response.headers.get("X-Warning"):
+            warnings.warn(unquote(warning), stacklevel=_depth_of_caller())
         return response
 
     def _get(self, path: str, **query: Any) -> httpx.Response:
@@ -157,6 +184,8 @@ class Client:
 
     def _post_idempotent(self, path: str, request: Record, **options: Any) -> Record:
         """POST with an `Idempotency-Key`, so that a retry cannot do the work twice."""
+        if path in WITH_PROJECT_IN_SPEC:
+            request = with_default_project(request, self.project)
         body = _json_body("spec", request)
         body["headers"]["Idempotency-Key"] = str(uuid.uuid4())
         return dict(self._request("POST", path, **body, **options).json())
@@ -184,9 +213,11 @@ class Client:
         """List the evaluations, each with its task and its runs' states and scores."""
         return list(self._get("/evaluations", **filters).json()["evaluations"])
 
-    def delete_evaluation(self, name: str, env: str | None = None) -> None:
+    def delete_evaluation(self, name: str, env: str | None = None, project: str | None = None) -> None:
         """Delete an evaluation's scores, and end those that are pending. The runs stay."""
-        self._request("DELETE", _path(name, "evaluations"), params=_without_nones({"env": env}))
+        self._request(
+            "DELETE", _path(name, "evaluations"), params=_without_nones({"env": env, "project": project})
+        )
 
     def submit_sweep(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
         """Queue a sweep. The spec is a dictionary, keywords, or both."""
@@ -196,9 +227,9 @@ class Client:
         """Get a sweep. Filters and scoring options apply to its `members` and its `best`."""
         return dict(self._get(_path(sweep, "sweeps"), **options).json())
 
-    def sweeps(self) -> list[Record]:
-        """List all sweeps, the newest first."""
-        return self._list("sweeps")
+    def sweeps(self, project: str | None = None) -> list[Record]:
+        """List the sweeps, the newest first."""
+        return self._list("sweeps", project=project)
 
     def wait_sweep(self, sweep: RunRef, timeout: float | None = None) -> Record:
         """Wait until the sweep has ended, and return it; check its `state`. May raise `TimeoutError`."""
@@ -229,7 +260,9 @@ class Client:
 
     def study_cost(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
         """Check a study's spec, and get the least, likely and most `runs`, `steps` and `seconds` of it."""
-        return self._send("POST", "/studies/cost", "spec", {**(spec or {}), **fields})
+        return self._send(
+            "POST", "/studies/cost", "spec", with_default_project({**(spec or {}), **fields}, self.project)
+        )
 
     def study(self, study: RunRef) -> Record:
         """Get a study, with its `verdicts` and its `results` by environment."""
@@ -296,7 +329,7 @@ class Client:
         return dict(self._get(_path(run)).json())
 
     def runs(self, **filters: Any) -> list[Record]:
-        """List the runs that match filters such as `env`, `algorithm`, `state`, `sweep`, `tag` and `q`.
+        """List the runs that match filters such as `project`, `env`, `algorithm`, `state`, `tag` and `q`.
 
         `where` is a condition such as `"learning_rate>=0.001"`, or a list of them. `sort` names the order.
         """
@@ -345,10 +378,11 @@ class Client:
         """Give new parameters, such as `learning_rate`, to a run that is queued, running or paused."""
         return self._send("PATCH", _path(run), "params", {"params": {**(params or {}), **more}})
 
-    def prune(self, days: float = 7, dry_run: bool = False) -> list[Record]:
+    def prune(self, days: float = 7, dry_run: bool = False, project: str | None = None) -> list[Record]:
         """Remove the full checkpoints of runs that finished, or were cancelled, at least `days` ago."""
         body = {"days": days, "dry_run": dry_run}
-        return list(self._send("POST", "/storage/prune", "days", body)["pruned"])
+        chosen = _without_nones({"project": project})
+        return list(self._send("POST", "/storage/prune", "days", body, params=chosen)["pruned"])
 
     def delete(self, run: RunRef) -> None:
         self._request("DELETE", _path(run))
@@ -358,17 +392,45 @@ class Client:
 
         Returns `{"done": [ids], "failed": [{"cause": ..., "runs": [ids]}]}`.
         """
+        return self._bulk(runs, {"action": action, "tags": [tags] if isinstance(tags, str) else list(tags)})
+
+    def _bulk(self, runs: Iterable[RunRef], request: Record, size: int = _BULK_SIZE) -> Record:
         ids = [id_of(run) for run in runs]
-        request = {"action": action, "tags": [tags] if isinstance(tags, str) else list(tags)}
         done: list[str] = []
         failed: dict[str, list[str]] = {}
-        for start in range(0, len(ids), _BULK_SIZE):
-            batch = ids[start : start + _BULK_SIZE]
+        for start in range(0, len(ids), size):
+            batch = ids[start : start + size]
             result = self._send("POST", "/runs/bulk", "runs", request | {"runs": batch})
             done += result["done"]
             for refusal in result["failed"]:
                 failed.setdefault(refusal["cause"], []).extend(refusal["runs"])
-        return {"done": done, "failed": [{"cause": cause, "runs": ids} for cause, ids in failed.items()]}
+        refusals = [{"cause": cause, "runs": ids} for cause, ids in failed.items()]
+        return {"done": list(dict.fromkeys(done)), "failed": refusals}
+
+    def projects(self) -> list[Record]:
+        """List the projects, each with its `name` and its numbers of `runs`, `sweeps` and `studies`."""
+        return list(self._get("/projects").json()["projects"])
+
+    def move(self, runs: RunRef | Iterable[RunRef], project: str | None, whole: bool = False) -> Record:
+        """Move runs to a project, or with None out of theirs. Returns what `bulk` does.
+
+        The runs of a sweep or a study stay together. With `whole`, one of them takes the others along.
+        """
+        listed: Iterable[RunRef] = [id_of(runs)] if isinstance(runs, str | Mapping) else runs
+        return self._bulk(listed, {"action": "move", "project": project, "whole": whole}, _PAGE_SIZE)
+
+    def move_sweep(self, sweep: RunRef, project: str | None) -> Record:
+        """Move a sweep, its runs and those that confirm it to a project, or with None out of theirs."""
+        return self._send("PATCH", _path(sweep, "sweeps"), "project", {"project": project})
+
+    def move_study(self, study: RunRef, project: str | None) -> Record:
+        """Move a study and its runs to a project, or with None out of theirs."""
+        return self._send("PATCH", _path(study, "studies"), "project", {"project": project})
+
+    def move_folder(self, path: str | os.PathLike[str], project: str | None) -> Record:
+        """Put the runs of a watched folder in a project, also those yet to come. None undoes that."""
+        where = {"path": os.fspath(path)}
+        return self._send("PATCH", "/folders/project", "project", {"project": project}, params=where)
 
     def metrics(
         self, run: RunRef, key: str | Iterable[str] | None = None, after: int | None = None
@@ -406,13 +468,13 @@ class Client:
             self._request("POST", "/sql", json={"query": query}, params=_without_nones(filters)).json()
         )
 
-    def code_versions(self) -> list[Record]:
+    def code_versions(self, project: str | None = None) -> list[Record]:
         """List each version of an environment's or a plug-in's code that a run has trained on."""
-        return list(self._get("/code").json()["versions"])
+        return list(self._get("/code", project=project).json()["versions"])
 
-    def code_diff(self, a: str, b: str) -> Record:
+    def code_diff(self, a: str, b: str, project: str | None = None) -> Record:
         """The differences in your code and data between two runs, groups or versions of code."""
-        return dict(self._get("/code/diff", a=a, b=b).json())
+        return dict(self._get("/code/diff", a=a, b=b, project=project).json())
 
     def merge_code(
         self, versions: Iterable[str], *, env: str | None = None, algorithm: str | None = None

@@ -23,6 +23,7 @@ from rlboard.nested import flatten
 from rlboard.numeric import to_number
 from rlboard.processes.exit_watch import ExitWatch
 from rlboard.processes.identity import ProcessId
+from rlboard.projects import default_project, project_name
 from rlboard.rundir.atomic import write_json
 from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, DataFolder, new_run_id
@@ -268,6 +269,17 @@ def own_versions() -> dict[str, str]:
     return {"rlboard": rlboard.__version__, "python": platform.python_version()}
 
 
+def _project(given: object) -> str | None:
+    if given is None:
+        return default_project()
+    if not isinstance(given, str):
+        raise InvalidInput("project", "should be a string")
+    try:
+        return project_name(given)
+    except ValueError as error:
+        raise InvalidInput("project", str(error)) from error
+
+
 def start_run(
     env: str | None = None,
     algorithm: str | None = None,
@@ -279,9 +291,13 @@ def start_run(
     steps: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     tags: Iterable[str] = (),
+    project: str | None = None,
     data: str | os.PathLike[str] | None = None,
 ) -> RunLogger:
-    """Start a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`."""
+    """Start a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`.
+
+    Its `project` is by default that of `RLBOARD_PROJECT`, and `-` is none.
+    """
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
     seed = None if seed is None else _to_int("seed", seed)
     steps = None if steps is None else _to_int("steps", steps)
@@ -297,6 +313,7 @@ def start_run(
         "params": params or {},
         "env_kwargs": env_kwargs or {},
         "tags": [tags] if isinstance(tags, str) else list(tags),
+        "project": _project(project),
         "created_at": now(),
         "versions": own_versions(),
     }

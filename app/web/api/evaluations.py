@@ -9,7 +9,7 @@ from rlboard.app.services.evaluations import NamedEvaluation, QueuedEvaluation
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.known_parameters import NO_BODY
-from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Text
+from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, ProjectQuery, Text
 from rlboard.spec.evaluations import EvaluationRequest
 
 router = APIRouter(prefix="/evaluations", tags=["evaluations"], responses=error_docs(409))
@@ -40,6 +40,8 @@ def list_evaluations(context: ScannedContext, query: FilterQuery) -> EvaluationL
 
 
 @router.delete("/{name}", status_code=204, dependencies=[NO_BODY])
-def delete_evaluation(name: str, context: ScannedContext, env: Text = None) -> None:
+def delete_evaluation(
+    name: str, context: ScannedContext, env: Text = None, project: ProjectQuery = None
+) -> None:
     """Delete an evaluation's scores, and end those that are pending. The runs stay."""
-    evaluations.delete_evaluation(context.workspace, name, env)
+    evaluations.delete_evaluation(context.workspace, name, env, project)

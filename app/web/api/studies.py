@@ -14,6 +14,7 @@ from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.app.web.parameters import IdempotencyKey, Offset, ProjectQuery
+from rlboard.spec.projects import Destination
 from rlboard.spec.study import StudySpec
 from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
 
@@ -72,6 +73,12 @@ def get_study(
     study, chosen = context.studies.get(study_id), export.table(table, "seeds")
     rows = rows_of(msgspec.to_builtins(study), chosen) if export.csv else []
     return export.respond_records(study, f"{study.id}-{chosen}", rows, *COLUMNS[chosen])
+
+
+@router.patch("/{study_id}")
+def move_study(study_id: str, body: Destination, context: ScannedContext) -> Study:
+    """Move a study and its runs to a project, or out of theirs. The runs that it adds later follow."""
+    return context.studies.move(study_id, body.project)
 
 
 @router.post("/{study_id}/cancel", status_code=202, dependencies=[NO_BODY])

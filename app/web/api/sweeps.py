@@ -11,12 +11,13 @@ from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.known_parameters import NO_BODY
-from rlboard.app.web.parameters import IdempotencyKey, InSweepQuery, Offset, ScoringQuery
+from rlboard.app.web.parameters import IdempotencyKey, InSweepQuery, Offset, ProjectQuery, ScoringQuery
+from rlboard.spec.projects import Destination
 from rlboard.spec.sweep import SweepConfirmation, SweepSpec
 
 router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=error_docs(409))
 
-_CSV_COLUMNS = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at")
+_CSV_COLUMNS = ("id", "name", "method", "env", "state", "step", "steps", "best", "created_at", "project")
 _FIRST_COLUMNS = {
     "members": ("member", "run"),
     "lineage": ("step", "member"),
@@ -53,11 +54,12 @@ def sweep_cost(spec: SweepSpec, context: AppContext) -> SweepPreview:
 def list_sweeps(
     context: ScannedContext,
     export: FormatQuery,
+    project: ProjectQuery = None,
     limit: Annotated[int | None, Query(ge=0, le=1000, description="100, or all for CSV.")] = None,
     offset: Offset = 0,
 ) -> Response:
     """List the sweeps, the newest first."""
-    sweeps = context.sweeps.all()
+    sweeps = context.sweeps.all(project)
     page = sweeps[offset:][: export.limit(limit)]
     rows = [{name: getattr(sweep, name) for name in _CSV_COLUMNS} for sweep in page]
     return export.respond_records(SweepList(page, len(sweeps)), "sweeps", rows, *_CSV_COLUMNS)
@@ -81,6 +83,12 @@ def get_sweep(
     if table == "importances":
         rows = [{"parameter": name, "importance": share} for name, share in rows.items()]
     return export.respond_records(sweep, f"{sweep.id}-{table}", rows, *_FIRST_COLUMNS[table])
+
+
+@router.patch("/{sweep_id}")
+def move_sweep(sweep_id: str, body: Destination, context: ScannedContext) -> Sweep:
+    """Move a sweep, its runs and those that confirm it to a project, or out of theirs. Later runs follow."""
+    return context.sweeps.move(sweep_id, body.project)
 
 
 @router.post("/{sweep_id}/cancel", status_code=202, dependencies=[NO_BODY])

@@ -14,12 +14,13 @@ from rlboard.app.index.grouping.labels import describe_differences, make_distinc
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import plan_confirmation
-from rlboard.app.services.sweep_views import Sweep, describe_sweep
+from rlboard.app.services.sweep_views import Sweep, describe_sweep, project_of_sweep
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages import sweep_figures as figures
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
-from rlboard.app.web.parameters import AxesQuery, InSweepQuery, Offset, ScoringQuery, Text
+from rlboard.app.web.parameters import AxesQuery, InSweepQuery, Offset, ProjectQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
+from rlboard.projects import NO_PROJECT
 from rlboard.queries import RunQuery
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.rundir.sweeps import SweepRecord
@@ -140,8 +141,10 @@ def _failures(sweep: Sweep) -> list[tuple[str, list[str]]]:
 
 
 @router.get("/sweeps")
-def sweep_list(request: Request, context: ScannedContext, offset: Offset = 0) -> HTMLResponse:
-    sweeps = context.sweeps.all()
+def sweep_list(
+    request: Request, context: ScannedContext, project: ProjectQuery = None, offset: Offset = 0
+) -> HTMLResponse:
+    sweeps = context.sweeps.all(project)
     page = sweeps[offset:][:_PAGE_SIZE]
     return render(request, "sweeps.html", sweeps=page, total=len(sweeps), offset=offset, page_size=_PAGE_SIZE)
 
@@ -157,6 +160,9 @@ def sweep_page(
     metric: Text = None,
 ) -> HTMLResponse:
     record, snapshot = context.sweeps.read(sweep_id)
+    if filters.project:
+        # The page follows the sweep, also when that is moved.
+        filters = dataclasses.replace(filters, project=project_of_sweep(snapshot, record) or NO_PROJECT)
     sweep = describe_sweep(snapshot, record, filters, scoring)
     query = dataclasses.replace(filters, sweep=sweep_id)
     check_metric(snapshot, scoring)
@@ -178,6 +184,7 @@ def sweep_page(
         request,
         "sweep.html",
         sweep=sweep,
+        home=sweep.project,
         is_population=is_population,
         keys=keys_to_draw(runs.values(), metric or scoring.rank_by),
         metric=metric,

@@ -13,6 +13,7 @@ from rlboard.cli.options import (
     Format,
     FormatOption,
     ImportOption,
+    NewProjectOption,
     UrlOption,
     WaitOption,
     apply_setting,
@@ -23,6 +24,7 @@ from rlboard.cli.output import output_to_stderr, print_records, tell, telling_wa
 from rlboard.cli.submitting import submitting
 from rlboard.cli.waiting import require_finished
 from rlboard.errors import InvalidInput
+from rlboard.projects import NO_PROJECT, with_default_project, with_project
 
 Record = dict[str, Any]
 _COLUMNS = ("id", "name", "env", "state", "scores.final", "scores.test")
@@ -40,7 +42,7 @@ def _fields_of_file(path: Path, imports: list[str]) -> Record:
     if "base" in fields:
         if any(name.startswith(("env_kwargs.", "evaluation.")) for name in fields.get("space") or ()):
             raise InvalidInput(str(path), "is a sweep over several tasks; name one of its runs with --like")
-        fields = fields["base"]
+        fields = with_project(fields["base"], fields.get("project"))
     if "algorithm" not in fields:
         return fields
     with output_to_stderr():
@@ -53,7 +55,7 @@ def _tell_results(client: AnyClient, run: Record) -> None:
     """Print the baseline's warnings, and the verdict of its board's leader against it, if there is one."""
     for warning in run["warnings"]:
         tell(warning)
-    for board in client.leaderboard(run["env"])["boards"]:
+    for board in client.leaderboard(run["env"], project=run["project"] or NO_PROJECT)["boards"]:
         for verdict in board["baselines"]:
             if run["group"] in (verdict["baseline"], verdict["group"]):
                 tell(verdict["text"])
@@ -76,6 +78,7 @@ def baseline(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A field such as env_kwargs.size or info.cost."),
     ] = None,
+    project: NewProjectOption = None,
     url: UrlOption = None,
     wait: WaitOption = False,
     imports: ImportOption = None,
@@ -96,7 +99,7 @@ def baseline(
     for setting in settings or ():
         key, value = parse_setting(setting)
         apply_setting(fields, key.split("."), key, value)
-    folder = data_folder(data)
+    fields, folder = with_default_project(with_project(fields, project)), data_folder(data)
     with ExitStack() as stack:
         client: AnyClient
         if url or find_server(folder):

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from rlboard.cli.connecting import connect
-from rlboard.cli.options import DataOption, Format, FormatOption, UrlOption
-from rlboard.cli.output import print_records, tell
+from rlboard.cli.options import DataOption, Format, FormatOption, ProjectOption, UrlOption
+from rlboard.cli.output import print_records, tell, telling_warnings
 from rlboard.errors import InvalidInput
 
 _COLUMNS = ("kind", "name", "version", "same_as", "runs", "first_used", "commit")
@@ -40,6 +40,7 @@ def code(
     versions: Annotated[list[str] | None, typer.Argument(metavar="[VERSION]...", show_default=False)] = None,
     env: Annotated[str | None, typer.Option(help="The environment whose code it is.")] = None,
     algorithm: Annotated[str | None, typer.Option(help="The plug-in whose code it is.")] = None,
+    project: ProjectOption = None,
     url: UrlOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
@@ -53,14 +54,16 @@ def code(
             raise InvalidInput("VERSION", "diff needs two: versions of code, or the ids of runs or groups")
         if env or algorithm:
             raise InvalidInput("--env" if env else "--algorithm", "does not go with diff")
-        with connect(url, data) as client:
-            _print_diff(client.code_diff(*versions), output)
+        with telling_warnings(), connect(url, data) as client:
+            _print_diff(client.code_diff(versions[0], versions[1], project), output)
         return
+    if project and action is not CodeAction.LIST:
+        raise InvalidInput("--project", f"does not go with {action}, which holds for every project")
     if action is CodeAction.LIST and versions:
         raise InvalidInput("VERSION", "goes with diff, merge or split")
-    with connect(url, data) as client:
+    with telling_warnings(), connect(url, data) as client:
         if action is CodeAction.LIST:
-            found = client.code_versions()
+            found = client.code_versions(project)
         else:
             regroup = client.merge_code if action is CodeAction.MERGE else client.split_code
             found = regroup(versions or [], env=env, algorithm=algorithm)

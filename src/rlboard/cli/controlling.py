@@ -13,12 +13,13 @@ from rlboard.cli.options import (
     Format,
     FormatOption,
     ImportOption,
+    ProjectOption,
     UrlOption,
     WaitOption,
     parse_setting,
     whole_number,
 )
-from rlboard.cli.output import RUN_COLUMNS, print_records, tell
+from rlboard.cli.output import RUN_COLUMNS, print_records, tell, telling_warnings
 from rlboard.cli.waiting import Record, require_finished, wait_with_progress
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -133,12 +134,13 @@ def set_params(
 def prune(
     days: Annotated[float, typer.Option(min=0, help="Only runs that ended at least this long ago.")] = 7,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be freed.")] = False,
+    project: ProjectOption = None,
     url: UrlOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Remove the full checkpoints of finished and cancelled runs. Their weights and metrics stay."""
-    with connect_to_url_or_files(url, data) as client:
-        pruned = client.prune(days, dry_run)
+    with telling_warnings(), connect_to_url_or_files(url, data) as client:
+        pruned = client.prune(days, dry_run, project)
     print_records(pruned, output, ("run", "bytes"))
     tell(f"{'Would free' if dry_run else 'Freed'} {sum(run['bytes'] for run in pruned) / 1e6:,.1f} MB.")

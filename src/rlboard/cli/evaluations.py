@@ -13,6 +13,7 @@ from rlboard.cli.options import (
     Format,
     FormatOption,
     ImportOption,
+    ProjectOption,
     UrlOption,
     data_folder,
     parse_json,
@@ -74,6 +75,7 @@ def rescore(
         str | None, typer.Option(metavar="NAME", help="In a turn-based game: random or module:function.")
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return when every run has been scored.")] = False,
+    project: ProjectOption = None,
     url: UrlOption = None,
     imports: ImportOption = None,
     data: DataOption = None,
@@ -91,6 +93,8 @@ def rescore(
 
     if bool(runs) == bool(env):
         raise InvalidInput("RUN", "give the ids of some runs, or else --env")
+    if runs and project:
+        raise InvalidInput("--project", "goes with --env")
     task = {
         "env_kwargs": _json_option(env_kwargs, "--env-kwargs"),
         "test_options": _json_option(test_options, "--test-options"),
@@ -98,8 +102,8 @@ def rescore(
         "episodes": episodes,
         "opponent": opponent,
     }
-    with connect(url, data, imports) as client:
-        found = [client.run(run) for run in runs] if runs else _finished_runs(client, env)
+    with telling_warnings(), connect(url, data, imports) as client:
+        found = [client.run(run) for run in runs] if runs else _finished_runs(client, env, project)
 
     folder = data_folder(data)
     with ExitStack() as stack:
@@ -122,13 +126,15 @@ def rescore(
         raise RlboardError("\n".join(failures))
 
 
-def _finished_runs(client: AnyClient, env: str | None) -> list[Record]:
-    finished = client.runs(env=env, state="finished")
+def _finished_runs(client: AnyClient, env: str | None, project: str | None) -> list[Record]:
+    finished = client.runs(env=env, state="finished", project=project)
     ours = [run for run in finished if run["source"] in ("rlboard", "baseline")]
     if not ours:
         raise InvalidInput("--env", f"rlboard has trained no run of {env} to its end")
     if len(ours) < len(finished):
         tell(f"Left out {len(finished) - len(ours):,} that rlboard did not train.")
+    if len(projects := {run["project"] for run in ours}) > 1:
+        tell(f"These runs are of {len(projects):,} projects; --project keeps to one.")
     return ours
 
 
@@ -137,15 +143,16 @@ def evaluations(
     delete: Annotated[
         str | None, typer.Option(metavar="NAME", help="Delete this one's scores, and end what is pending.")
     ] = None,
+    project: ProjectOption = None,
     url: UrlOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """List the evaluations that `rlboard rescore` has made, each with its task."""
-    with connect(url, data) as client:
+    with telling_warnings(), connect(url, data) as client:
         if delete is not None:
-            client.delete_evaluation(delete, env)
-        found = client.evaluations(env=env)
+            client.delete_evaluation(delete, env, project)
+        found = client.evaluations(env=env, project=project)
     for evaluation in found:
         states = Counter(part["state"] for part in evaluation["runs"])
         evaluation["progress"] = ", ".join(f"{count:,} {state}" for state, count in states.items())

@@ -15,15 +15,18 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from rlboard.app.analytics.filters.selection import select_runs
+from rlboard.app.analytics.projects import unknown_project_hint
 from rlboard.app.services import code_versions
 from rlboard.app.services.workspace import Workspace
 from rlboard.cli.output import tell
 from rlboard.cli.scanning import report_skipped
 from rlboard.output_files import save_weights, weights_format
 from rlboard.polling import Record
+from rlboard.projects import tidy_project
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_trust import OWNER
+from rlboard.spec.projects import Destination
 from rlboard.spec.run import Extension, RunPatch, RunSpec
 
 if TYPE_CHECKING:
@@ -81,6 +84,41 @@ class LocalClient:
 
         return StudyService(self._scanned, self._runs)
 
+    def _project(self, given: str | None) -> str | None:
+        """The name of the project to look in. It warns, as a server does, if no run is in that one."""
+        project = tidy_project(given or "") or None
+        if project and (hint := unknown_project_hint(project, self._scanned.index.project_names)):
+            warnings.warn(f"project: {hint}", stacklevel=3)
+        return project
+
+    def _selected(self, filters: Mapping[str, Any]) -> list["Run"]:
+        query = RunQuery.of(filters)
+        return select_runs(self._scanned.index.snapshot(self._project(query.project)), query)
+
+    def projects(self) -> list[Record]:
+        from rlboard.app.services.projects import list_projects
+
+        return _records(list_projects(self._scanned.index.runs()).projects)
+
+    def move(self, runs: Sequence[str], project: str | None, whole: bool = False) -> Record:
+        from rlboard.app.services.bulk import BulkRequest, apply_bulk_action
+
+        request = BulkRequest.parse({"action": "move", "runs": runs, "project": project, "whole": whole})
+        return _record(apply_bulk_action(request, self._runs, self._scanned))
+
+    def move_sweep(self, sweep: str, project: str | None) -> Record:
+        return _record(self._sweeps().move(sweep, Destination.parse({"project": project}).project))
+
+    def move_study(self, study: str, project: str | None) -> Record:
+        return _record(self._studies.move(study, Destination.parse({"project": project}).project))
+
+    def move_folder(self, path: str | os.PathLike[str], project: str | None) -> Record:
+        from rlboard.app.services.folders import folder_at
+        from rlboard.app.services.moving import move_folder
+
+        moved = move_folder(self._scanned, os.fspath(path), Destination.parse({"project": project}).project)
+        return _record(folder_at(self._scanned, moved))
+
     def submit(self, spec: Mapping[str, Any], /) -> list[Record]:
         from rlboard.app.services.submit import submit_runs
 
@@ -106,15 +144,15 @@ class LocalClient:
     def evaluations(self, **filters: Any) -> list[Record]:
         from rlboard.app.services.evaluations import list_evaluations
 
-        return _records(list_evaluations(select_runs(self._scanned.index.snapshot(), RunQuery.of(filters))))
+        return _records(list_evaluations(self._selected(filters)))
 
-    def delete_evaluation(self, name: str, env: str | None = None) -> None:
+    def delete_evaluation(self, name: str, env: str | None = None, project: str | None = None) -> None:
         from rlboard.app.services.evaluations import delete_evaluation
 
-        delete_evaluation(self._scanned, name, env)
+        delete_evaluation(self._scanned, name, env, self._project(project))
 
     def runs(self, **filters: Any) -> list[Record]:
-        return _records(select_runs(self._scanned.index.snapshot(), RunQuery.of(filters)))
+        return _records(self._selected(filters))
 
     def baseline(self, spec: Mapping[str, Any], /) -> list[Record]:
         from rlboard.app.services.baselines import submit_baseline
@@ -128,7 +166,7 @@ class LocalClient:
     def leaderboard(self, env: str | None = None, **options: Any) -> Record:
         from rlboard.app.analytics.leaderboard import leaderboard
 
-        snapshot = self._scanned.index.snapshot()
+        snapshot = self._scanned.index.snapshot(self._project(options.get("project")))
         return _record(leaderboard(snapshot, *_query_and_scoring(options | {"env": env})))
 
     def run(self, run: str) -> Record:
@@ -156,8 +194,8 @@ class LocalClient:
     def change(self, run: str, params: Mapping[str, Any], /) -> Record:
         return _record(self._runs.edit(run, RunPatch.parse({"params": params})))
 
-    def prune(self, days: float = 7, dry_run: bool = False) -> list[Record]:
-        return _records(self._scanned.storage.prune(days, dry_run))
+    def prune(self, days: float = 7, dry_run: bool = False, project: str | None = None) -> list[Record]:
+        return _records(self._scanned.storage.prune(days, dry_run, self._project(project)))
 
     def submit_sweep(self, spec: Mapping[str, Any], /) -> Record:
         from rlboard.spec.sweep import SweepSpec
@@ -169,8 +207,8 @@ class LocalClient:
     def sweep(self, sweep: str, **options: Any) -> Record:
         return _record(self._sweeps().get(sweep, *_query_and_scoring(options)))
 
-    def sweeps(self) -> list[Record]:
-        return _records(self._sweeps().all())
+    def sweeps(self, project: str | None = None) -> list[Record]:
+        return _records(self._sweeps().all(self._project(project)))
 
     def pause_sweep(self, sweep: str) -> Record:
         return _record(self._sweeps().pause(sweep))
@@ -202,7 +240,7 @@ class LocalClient:
         return _record(self._studies.get(study))
 
     def studies(self, project: str | None = None) -> list[Record]:
-        return _records(self._studies.all(RunQuery(project=project).project))
+        return _records(self._studies.all(self._project(project)))
 
     def pause_study(self, study: str) -> Record:
         return _record(self._studies.pause(study))
@@ -219,13 +257,13 @@ class LocalClient:
     def delete_study(self, study: str) -> None:
         self._studies.delete(study)
 
-    def code_versions(self) -> list[Record]:
-        return _records(code_versions.code_versions(self._scanned))
+    def code_versions(self, project: str | None = None) -> list[Record]:
+        return _records(code_versions.code_versions(self._scanned, self._project(project)))
 
-    def code_diff(self, a: str, b: str) -> Record:
+    def code_diff(self, a: str, b: str, project: str | None = None) -> Record:
         from rlboard.app.services.code_diff import code_diff
 
-        return _record(code_diff(self._scanned, a, b))
+        return _record(code_diff(self._scanned, a, b, project=self._project(project)))
 
     def episodes(self, run: str, beside: str | None = None) -> Record:
         from rlboard.app.services.episodes import list_episodes
@@ -267,7 +305,10 @@ class LocalClient:
             weights = DownloadService(self._scanned.index).open_weights(run, checkpoint)
         else:
             report_skipped(self._scanned)
+            self._project(options.get("project"))
             weights = open_best_weights(self._scanned, *_query_and_scoring(options))
+        if weights.warning:
+            warnings.warn(weights.warning, stacklevel=2)
         if kind == "onnx":
             exported = self._workspace.onnx.convert(weights)
             return save_weights(path, exported.data, exported.sha256, kind)

@@ -56,6 +56,13 @@ AllowPathOption = Annotated[
         "--allow-path", metavar="DIR", exists=True, help="A folder whose files env_kwargs may name."
     ),
 ]
+ProjectOption = Annotated[
+    str | None, typer.Option("--project", help="Only this project, or with - whatever is in no project.")
+]
+NewProjectOption = Annotated[
+    str | None,
+    typer.Option("--project", help="The project. By default the spec's, or else RLBOARD_PROJECT; - is none."),
+]
 WaitOption = Annotated[bool, typer.Option("--wait", help="Return when every run has ended.")]
 UrlOption = Annotated[str | None, typer.Option("--url", envvar="RLBOARD_URL", help="The server to use.")]
 

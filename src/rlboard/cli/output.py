@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -45,14 +45,22 @@ def tell(message: str) -> None:
     print("\n".join(map(printable, message.splitlines())), file=sys.stderr)
 
 
+def with_projects(columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> tuple[str, ...]:
+    """The columns of a table, and `project` after them if any of its records is in one."""
+    return (*columns, "project") if any(record.get("project") for record in records) else tuple(columns)
+
+
 @contextmanager
 def telling_warnings() -> Iterator[None]:
     """Print the Python warnings that a client gives in the block as plain messages, once it has ended."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        yield
-    for warning in caught:
-        tell(str(warning.message))
+        try:
+            yield
+        finally:
+            # Also before an error, which one may explain.
+            for message in dict.fromkeys(str(warning.message) for warning in caught):
+                tell(message)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from rlboard.cli.options import DataOption, Format, FormatOption
-from rlboard.cli.output import print_records, print_rows, tell
+from rlboard.cli.output import print_records, print_rows, tell, with_projects
 from rlboard.cli.query_options import KeyOptions, with_query_options
 from rlboard.cli.scanning import DirsOption, open_for_query
 from rlboard.errors import InvalidInput, RlboardError
@@ -28,7 +28,7 @@ _RANK_COLUMNS = ("rank", "env", "label", "model", "score")
 def _find_runs(workspace: "Workspace", wanted: RunQuery, scoring: Scoring) -> list["Run"]:
     from rlboard.app.analytics.filters.listing import find_runs
 
-    return find_runs(workspace.index.snapshot(), wanted, scoring)
+    return find_runs(workspace.index.snapshot(wanted.project), wanted, scoring)
 
 
 @with_query_options
@@ -49,7 +49,8 @@ def list_runs(
             for run in runs
         ]
     scored = ("metric", f"scores.{scoring.score_name}") if scoring.given() else ()
-    print_records(records, output, ("id", *_RUN_COLUMNS, "state", "step", "best_return", *scored))
+    columns = ("id", *_RUN_COLUMNS, "state", "step", "best_return", *scored)
+    print_records(records, output, columns if wanted.project else with_projects(columns, records))
     if output is Format.TABLE:
         for run in runs:
             for warning in run.warnings:
@@ -102,7 +103,7 @@ def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> A
         from rlboard.app.analytics.leaderboard import leaderboard
 
         with open_for_query(data, dirs, wanted, keys) as workspace:
-            snapshot = workspace.index.snapshot()
+            snapshot = workspace.index.snapshot(wanted.project)
             board = leaderboard(snapshot, wanted, scoring, by, limit)
         records = []
         for row in board.rows:
@@ -115,7 +116,9 @@ def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> A
                 record["label"] += " (baseline)"
             records.append(record | {"params": run.params})
         with_oracle = output is Format.TABLE and any(row.oracle_return is not None for row in board.rows)
-        print_records(records, output, (*columns, "pct_oracle") if with_oracle else columns)
+        shown = (*columns, "pct_oracle") if with_oracle else columns
+        is_mixed = len({tuple(row.projects) for row in board.rows}) > 1
+        print_records(records, output, (*shown, "projects") if is_mixed else shown)
         if output is Format.TABLE and by == "config":
             for task_board in board.boards:
                 tell(f"{task_board.task.label}, by {task_board.metric}: {task_board.headline}")

@@ -79,13 +79,16 @@ def open_for_query(
     data: Path | None, dirs: list[Path] | None, wanted: RunQuery, keys: KeyOptions
 ) -> Iterator["Workspace"]:
     """Open a scanned workspace, and warn of whatever may explain an empty or incomplete answer."""
+    from rlboard.app.analytics.projects import unknown_project_hint
     from rlboard.spec.validation import unknown
 
     with open_scanned(data, dirs, keys) as workspace:
-        runs = workspace.index.runs()
-        if not runs:
+        runs = list(workspace.index.snapshot(wanted.project).runs.values())
+        if not workspace.index.project_names:
             searched = dirs or [workspace.data.runs, Path("experiments"), Path("results/*/experiments")]
             tell(f"No runs were found in {', '.join(map(str, searched))}.")
+        elif hint := unknown_project_hint(wanted.project, workspace.index.project_names):
+            tell(f"--project: {hint}")
         elif wanted.env and wanted.env not in (envs := {run.env for run in runs if run.env}):
             tell(f"--env: {unknown('environment', wanted.env, sorted(envs))}")
         elif wanted.tag and wanted.tag not in (tags := {tag for run in runs for tag in run.tags}):

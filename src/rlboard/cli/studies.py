@@ -7,7 +7,7 @@ import typer
 
 from rlboard.cli.connecting import AnyClient, connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
-from rlboard.cli.output import print_records, print_table, progress_bar, tell
+from rlboard.cli.output import print_records, print_table, progress_bar, tell, telling_warnings
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.polling import Record, wait_for
 from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
@@ -109,7 +109,8 @@ def studies(
         raise InvalidInput("--wait", f"cannot go with {action}" if action else "needs a study's id")
     with connect(url, data, imports) as client:
         if study_id is None:
-            found = client.studies(project)
+            with telling_warnings():
+                found = client.studies(project)
             rows = found if output is Format.JSON else [row for study in found for row in verdict_rows(study)]
             print_records(rows, output, COLUMNS["verdicts"])
         elif action is StudyAction.DELETE:

@@ -7,7 +7,7 @@ import typer
 
 from rlboard.cli.connecting import connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
-from rlboard.cli.output import SWEEP_COLUMNS, print_records, telling_warnings
+from rlboard.cli.output import SWEEP_COLUMNS, print_records, telling_warnings, with_projects
 from rlboard.cli.query_options import option_name, with_query_options
 from rlboard.cli.waiting import Record, print_runs
 from rlboard.errors import InvalidInput
@@ -66,11 +66,12 @@ def sweeps(
 ) -> None:
     """List sweeps, or show, control or confirm one. `submit` queues them.
 
-    The options that select and score runs are for members and confirm.
+    The options that select and score runs are for members and confirm. --project is also for the list.
     """
     options = query.given() | scoring.given()
     counts = {name: value for name, value in (("top", top), ("seeds", seeds)) if value is not None}
-    if options and not (sweep_id and action in (SweepAction.MEMBERS, SweepAction.CONFIRM)):
+    is_listing = sweep_id is None and options.keys() == {"project"}
+    if options and not is_listing and not (sweep_id and action in (SweepAction.MEMBERS, SweepAction.CONFIRM)):
         raise InvalidInput(option_name(next(iter(options))), "goes with a sweep's members, or with confirm")
     if (counts or wait) and action is not SweepAction.CONFIRM:
         raise InvalidInput(option_name(next(iter(counts), "wait")), "goes with confirm")
@@ -78,7 +79,9 @@ def sweeps(
         raise InvalidInput(option_name(name), "cannot go with a sweep, which has its own runs")
     with connect(url, data, imports) as client:
         if sweep_id is None:
-            print_records(client.sweeps(), output, SWEEP_COLUMNS)
+            with telling_warnings():
+                found = client.sweeps(query.project)
+            print_records(found, output, with_projects(SWEEP_COLUMNS, found))
         elif action is SweepAction.CONFIRM:
             with telling_warnings():
                 runs = client.confirm_sweep(sweep_id, **counts, **options)

@@ -14,6 +14,7 @@ from rlboard.cli.options import (
     Format,
     FormatOption,
     ImportOption,
+    NewProjectOption,
     UrlOption,
     WaitOption,
     apply_setting,
@@ -27,6 +28,7 @@ from rlboard.cli.submitting import is_study, submitting
 from rlboard.cli.waiting import print_runs, require_finished, wait_with_progress
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.garbage_collection import long_lived_objects
+from rlboard.projects import with_default_project, with_project
 from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id
 
 if TYPE_CHECKING:
@@ -108,13 +110,14 @@ def train(
     init_from: Annotated[
         str | None, typer.Option(metavar="RUN|FILE", help="Start from a run's best weights, or a file.")
     ] = None,
+    project: NewProjectOption = None,
     imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.index.index import Index
-    from rlboard.app.services.initial_weights import Starts
+    from rlboard.app.services.initial_weights import Starts, in_parents_project
     from rlboard.env_factory.forked_inspection import inspect_in_fork
     from rlboard.env_factory.inspection import inspect_here
     from rlboard.spec.env_spec import EnvSpec
@@ -145,7 +148,7 @@ def train(
     with output_to_stderr(), closing(Index(folder.runs)) as index:
         import_and_note(imports or ())
         starts = Starts(index)
-        parsed = RunSpec.parse(fields)
+        parsed = in_parents_project(index, RunSpec.parse(with_default_project(with_project(fields, project))))
         inspect = inspect_in_fork if parsed.env_processes > 1 else inspect_here
         for config in resolve(parsed, inspect):
             start = starts.of(config, lambda run: inspect(EnvSpec.of(run), None))
@@ -166,6 +169,7 @@ def submit(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="For a study: check it and print its cost, and queue nothing.")
     ] = False,
+    project: NewProjectOption = None,
     imports: ImportOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
@@ -178,7 +182,7 @@ def submit(
     """
     from rlboard.spec.files import read_spec
 
-    fields = read_spec(spec)
+    fields = with_default_project(with_project(read_spec(spec), project))
     if dry_run and (wait or not is_study(fields)):
         raise InvalidInput("--dry-run", "cannot go with --wait" if wait else "goes with a study")
     if is_study(fields):

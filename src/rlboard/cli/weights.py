@@ -18,7 +18,7 @@ from rlboard.cli.options import (
     UrlOption,
     parse_json,
 )
-from rlboard.cli.output import output_to_stderr, print_records, progress_bar, tell
+from rlboard.cli.output import output_to_stderr, print_records, progress_bar, tell, telling_warnings
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.tracing import checked_trace_target, tell_left_out
 from rlboard.credentials import credentials_in
@@ -118,7 +118,7 @@ def download(
         raise InvalidInput("--dir", "cannot go with --url, since the server has its own folders")
     is_kind_of_file = wanted in (DownloadFormat.SAFETENSORS, DownloadFormat.ONNX)
     kind, output = (wanted.value, Format.TABLE) if is_kind_of_file else (None, Format(wanted.value))
-    with connect_to_url_or_files(url, data, dirs or ()) as client:
+    with telling_warnings(), connect_to_url_or_files(url, data, dirs or ()) as client:
         path = client.download(run, target, checkpoint=checkpoint, format=kind, **options)
     if Path(target).is_dir():
         _tell_if_taken(path.with_stem("best"), path)

@@ -40,6 +40,8 @@ class ExperimentRecord(msgspec.Struct, kw_only=True):
     """Whether it was still open when it was cancelled."""
     hindrance: str | None = None
     """Why its next runs are waiting to be queued, or why it has paused itself."""
+    moved_to: str | None = None
+    """The project that it was moved to, which its later runs join. It is empty for no project."""
 
     def without_credentials(self) -> Self:
         """The record as it may be shown. Only a kind whose older files hold credentials has to hide any."""
