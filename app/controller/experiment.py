@@ -132,13 +132,16 @@ class Experiment:
         moved_to = move.record.moved_to
         home = {} if moved_to is None else {"project": moved_to or None}
         runs = with_new_ids(config.model_copy(update={"created_at": now(), **home}) for config in move.add)
-        started = [msgspec.structs.replace(new.record, moved_to=moved_to) for new in move.start]
+        started = [
+            msgspec.structs.replace(new.record, moved_to=moved_to, created_at=now()) for new in move.start
+        ]
         record = msgspec.structs.replace(move.record, runs=[*move.record.runs, *runs], hindrance=None)
         is_changed = self.last_reading is None or record != self.last_reading.record
         return Additions(
             runs,
             stored_weights(templates_folder(self._data, self.id), self._templates or Templates()),
-            [record, *started] if is_changed or move.start else [],
+            # In this order, so that a reader who takes no lock finds the experiments that the record names.
+            [*started, record] if is_changed or move.start else [],
             {new.record.id: new.templates for new in move.start},
         )
 

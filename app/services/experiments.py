@@ -213,11 +213,12 @@ class ExperimentService(Generic[RecordT]):
         experiment_id: str,
         also: Callable[[], Iterable[str]] = tuple,
         if_damaged: Callable[[], Iterable[str]] = tuple,
+        followers: Callable[[], Iterable[ExperimentRecord]] = tuple,
     ) -> None:
         """Delete an experiment that has ended, with its runs and templates.
 
         `also` names more runs, which are stopped if necessary. `if_damaged` names its own runs when its
-        record cannot.
+        record cannot. `followers` are other experiments that go with it, together with their runs.
         """
 
         def removal(with_jobs: set[str]) -> Removal:
@@ -235,9 +236,17 @@ class ExperimentService(Generic[RecordT]):
                 raise WrongState(f"state: the {self._noun} has runs that have not ended; cancel it first")
             if is_open:
                 raise WrongState(f"state: the {self._noun} has not ended; cancel it first")
-            gone = [*(run.id for run in own), *filter(self._runs.is_own, also())]
+            others = list(followers())
+            theirs = self.current_runs(run_id for other in others for run_id in other.runs)
+            gone = [run.id for run in own] + list(
+                filter(self._runs.is_own, [*also(), *(run.id for run in theirs)])
+            )
             paths = [record_path(self._data, self._kind.record, experiment_id)]
-            paths += filter(lambda path: path.is_dir(), [templates_folder(self._data, experiment_id)])
+            paths += [record_path(self._data, type(other), other.id) for other in others]
+            folders = [
+                templates_folder(self._data, id_) for id_ in (experiment_id, *(other.id for other in others))
+            ]
+            paths += [folder for folder in folders if folder.is_dir()]
             return Removal({run_id: index.folder(run_id) for run_id in gone}, paths)
 
         self._workspace.remove(removal)

@@ -13,7 +13,9 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import experiment_state
+from rlboard.app.services.study_views import summarise_study
 from rlboard.app.services.sweep_importances import sweep_importances
+from rlboard.app.services.sweep_studies import chosen_by_study
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
@@ -23,6 +25,8 @@ from rlboard.search.cost import SweepCost, tuning_cost
 from rlboard.search.history import ancestry, current_params
 from rlboard.spec.measures import BY_RETURN
 from rlboard.spec.sweep import POPULATION_METHODS, SweepSpec
+from rlboard.study.record import StudyRecord
+from rlboard.study.verdicts import StudyVerdict
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,21 @@ class Sweep:
     state: State
     step: int
     steps: int
-    """`step` and `steps` are sums over its runs, with those that a `tpe` sweep has yet to add."""
+    """`step` and `steps` are sums over its runs and its study's, with the trials that are yet to come."""
     runs: list[str]
     members: list[SweepMember]
     """The runs among `runs` that have not been deleted."""
     lineage: list[Copy]
     best: str | None
-    """The run with the best weights, or a population's winner."""
+    """The run with the best weights, or a population's winner. After a closing study it is the study's."""
+    best_params: dict[str, Any] | None
+    """The values of the searched parameters in that run."""
+    best_test_score: float | None
+    """Its best weights' test value of the sweep's `rank_by`, which by default is the return."""
+    study: str | None
+    """The id of the study that ends a `tpe` sweep, from its start until it is deleted."""
+    verdict: StudyVerdict | None
+    """That study's verdict. Its variants are `preset`, and the best trials as `trial N`."""
     schedule: list[dict[str, Any]]
     """The parameters that trained the winner's weights from each `step`, and in which `member`."""
     importances: dict[str, float]
@@ -154,8 +166,23 @@ def project_of_sweep(snapshot: Snapshot, record: SweepRecord) -> str | None:
     return (record.spec["base"].get("project") if record.moved_to is None else record.moved_to) or None
 
 
+def _searched_values(
+    record: SweepRecord, runs: dict[int, Run], params: list[dict[str, Any]], run: Run
+) -> dict[str, Any]:
+    """A run's values of the searched parameters. It may be a trial, one on a fresh seed, or the preset."""
+    for position, trial in runs.items():
+        if trial.id == run.id or trial.group == run.confirms:
+            return params[position]
+    settings = run.params | {"algorithm": run.algorithm, "model": run.model}
+    return {name: settings[name] for name in record.spec["space"] if name in settings}
+
+
 def describe_sweep(
-    snapshot: Snapshot, record: SweepRecord, query: RunQuery | None = None, scoring: Scoring | None = None
+    snapshot: Snapshot,
+    record: SweepRecord,
+    study: StudyRecord | None,
+    query: RunQuery | None = None,
+    scoring: Scoring | None = None,
 ) -> Sweep:
     """Build the API's record of a sweep. The query and the scoring apply to its `members` and `best`."""
     query, scoring = query or RunQuery(), scoring or Scoring()
@@ -170,7 +197,9 @@ def describe_sweep(
         shown = dict(zip(runs, rescored(snapshot, list(runs.values()), own), strict=True))
     params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
-    if not is_population:
+    if chosen := chosen_by_study(snapshot, study, own_runs, scoring):
+        best: Run | None = chosen[0].run
+    elif not is_population:
         best = _best_run(snapshot, own_runs, scoring)
     elif refused := [*query.filters(), *(["goal"] if scoring.goal not in (None, criterion.goal) else [])]:
         raise InvalidInput(
@@ -182,27 +211,38 @@ def describe_sweep(
     sign = criterion.sign if is_own_measure and not scoring.goal else scoring.sign
     importances = sweep_importances(record, shown, scoring.score_name, sign)
     is_tuning = record.spec["method"] == "tpe"
+    state = experiment_state(record, list(runs.values()), in_lockstep=is_population)
+    closing = summarise_study(snapshot, study) if study else None
+    if closing and closing.state in (*ACTIVE_STATES, "cancelled") and state not in ACTIVE_STATES:
+        state = "running" if closing.state == "queued" else closing.state
+    tested = best.best if best else None
     return Sweep(
         id=record.id,
         name=record.name,
         project=project_of_sweep(snapshot, record),
         method=record.spec["method"],
         env=record.spec["base"]["env"],
-        state=experiment_state(record, list(runs.values()), in_lockstep=is_population),
-        step=sum(run.step for run in runs.values()),
-        steps=sum(map(_final_step, runs.values())) + _steps_to_come(record),
+        state=state,
+        step=sum(run.step for run in runs.values()) + (closing.step if closing else 0),
+        steps=sum(map(_final_step, runs.values()))
+        + _steps_to_come(record)
+        + (closing.steps if closing else 0),
         runs=record.runs,
         members=[
             _member(record, position, run, params[position], scoring) for position, run in shown.items()
         ],
         lineage=record.lineage,
         best=best.id if best else None,
+        best_params=_searched_values(record, runs, params, best) if best else None,
+        best_test_score=criterion.value(tested.test_return, tested.test_means) if tested else None,
+        study=closing.id if closing else None,
+        verdict=next(iter(closing.verdicts.values())) if closing else None,
         schedule=winning_schedule(record, best) if is_population and best else [],
         importances=importances.shares,
         importances_note=importances.why_none,
         refused=record.refused,
         ended_early=record.ended_early,
-        hindrance=record.hindrance,
+        hindrance=closing.hindrance if closing else record.hindrance,
         cost=tuning_cost(SweepSpec.parse(record.spec), record.steps) if is_tuning else None,
         spec=record.spec,
         created_at=record.created_at,

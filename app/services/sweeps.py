@@ -1,7 +1,9 @@
 """Submitting, reading, controlling and deleting sweeps. `sweep_views.py` builds their records."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.confirm import Confirmed, confirm_top
@@ -10,6 +12,7 @@ from rlboard.app.services.initial_weights import in_parents_project
 from rlboard.app.services.moving import move_experiment
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.submit import check_size
+from rlboard.app.services.sweep_studies import closing_study_of
 from rlboard.app.services.sweep_views import Sweep, SweepPreview, describe_sweep, project_of_sweep
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
@@ -19,12 +22,15 @@ from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, now
 from rlboard.rundir.sweeps import TUNING_FORMAT, SweepRecord, new_sweep_id, read_sweep
 from rlboard.search.advance import SWEEP
+from rlboard.search.closing_study import closing_study_id
 from rlboard.search.cost import fixed_cost, tuning_cost
 from rlboard.search.plan import SweepPlan, plan
 from rlboard.search.tuning_plan import TuningPlan, plan_tuning
 from rlboard.spec.run import Confirmation
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation, SweepSpec
 from rlboard.spec.validation import quote
+from rlboard.study.advance import STUDY
+from rlboard.study.record import StudyRecord
 
 
 class SweepService:
@@ -33,6 +39,7 @@ class SweepService:
     def __init__(self, workspace: Workspace, runs: RunService) -> None:
         self._workspace, self._data, self.runs = workspace, workspace.data, runs
         self.experiments = ExperimentService(workspace, runs, SWEEP)
+        self._studies = ExperimentService(workspace, runs, STUDY)
 
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
         """Plan the sweep, and queue all of its first runs or none."""
@@ -66,19 +73,20 @@ class SweepService:
         space = planned.spec.model_dump(mode="json", exclude_none=True, include={"space"})["space"]
         return SweepPreview(**vars(cost), space=space)
 
-    def read(self, sweep_id: str) -> tuple[SweepRecord, Snapshot]:
-        """Return the sweep's record, and a snapshot of its project in which its runs are up to date."""
+    def read(self, sweep_id: str) -> tuple[SweepRecord, StudyRecord | None, Snapshot]:
+        """Return the sweep's record, its closing study's, and an up-to-date snapshot of its project."""
         record, index = read_sweep(self._data, sweep_id), self._workspace.index
-        for run_id in record.runs:
+        study = closing_study_of(self._data, record)
+        for run_id in (*record.runs, *(study.runs if study else ())):
             index.refresh(run_id)
         everything = index.snapshot()
         runs = filter(None, map(everything.runs.get, record.runs))
         projects = {run.project or NO_PROJECT for run in runs}
-        return record, index.snapshot(projects.pop()) if len(projects) == 1 else everything
+        return record, study, index.snapshot(projects.pop()) if len(projects) == 1 else everything
 
     def get(self, sweep_id: str, query: RunQuery | None = None, scoring: Scoring | None = None) -> Sweep:
-        record, snapshot = self.read(sweep_id)
-        sweep = describe_sweep(snapshot, record, query, scoring)
+        record, study, snapshot = self.read(sweep_id)
+        sweep = describe_sweep(snapshot, record, study, query, scoring)
         if query and not is_in_project(sweep.project, query.project):
             home = f"the project {quote(sweep.project)}" if sweep.project else "no project"
             raise NotFound(f"project: the sweep {sweep_id} is in {home}")
@@ -89,24 +97,43 @@ class SweepService:
         records = sorted(self.experiments.records(), key=lambda record: record.created_at, reverse=True)
         snapshot = self._workspace.index.snapshot()
         chosen = (record for record in records if is_in_project(project_of_sweep(snapshot, record), project))
-        return [describe_sweep(snapshot, record) for record in chosen]
+        return [describe_sweep(snapshot, record, closing_study_of(self._data, record)) for record in chosen]
 
     def move(self, sweep_id: str, project: str | None) -> Sweep:
         """Move a sweep, its runs and those that confirm it to a project, or out of theirs."""
         move_experiment(self._workspace, ("sweep", self.read(sweep_id)[0].id), project)
         return self.get(sweep_id)
 
-    def cancel(self, sweep_id: str) -> Sweep:
-        self.experiments.cancel(sweep_id)
+    def _command(self, sweep_id: str, command: Callable[[ExperimentService[Any], str], None]) -> Sweep:
+        """Give a command to the sweep and to its closing study. It is refused only if both refuse it.
+
+        The sweep comes first: once it has obeyed, it cannot start a study that would miss the command.
+        """
+        refusal = None
+        try:
+            command(self.experiments, sweep_id)
+        except WrongState as error:
+            refusal = error
+        if study := closing_study_of(self._data, read_sweep(self._data, sweep_id)):
+            try:
+                command(self._studies, study.id)
+            except WrongState as error:
+                if refusal and study.is_open:
+                    raise error from None
+            else:
+                refusal = None
+        if refusal:
+            raise refusal
         return self.get(sweep_id)
+
+    def cancel(self, sweep_id: str) -> Sweep:
+        return self._command(sweep_id, ExperimentService.cancel)
 
     def pause(self, sweep_id: str) -> Sweep:
-        self.experiments.pause(sweep_id)
-        return self.get(sweep_id)
+        return self._command(sweep_id, ExperimentService.pause)
 
     def resume(self, sweep_id: str) -> Sweep:
-        self.experiments.resume(sweep_id)
-        return self.get(sweep_id)
+        return self._command(sweep_id, ExperimentService.resume)
 
     def confirm(
         self,
@@ -125,7 +152,13 @@ class SweepService:
         return confirm_top(self._workspace, confirmation, query, scoring, idempotency_key)
 
     def delete(self, sweep_id: str) -> None:
-        """Delete a sweep with its runs, and with its confirming runs, which are stopped if necessary."""
+        """Delete a sweep with its runs and studies. Confirming runs go too, and are stopped if necessary."""
+
+        def studies() -> list[StudyRecord]:
+            found = [study for study in self._studies.records() if study.sweep == sweep_id]
+            if any(study.is_open and study.id == closing_study_id(sweep_id) for study in found):
+                raise WrongState("state: the sweep's study has not ended; cancel the sweep first")
+            return found
 
         def confirming() -> list[str]:
             snapshot = self._workspace.index.snapshot()
@@ -136,4 +169,4 @@ class SweepService:
         def trials() -> list[str]:
             return [run.id for run in self.runs.find(RunQuery(sweep=sweep_id))]
 
-        self.experiments.delete(sweep_id, also=confirming, if_damaged=trials)
+        self.experiments.delete(sweep_id, also=confirming, if_damaged=trials, followers=studies)

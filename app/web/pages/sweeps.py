@@ -24,6 +24,7 @@ from rlboard.projects import NO_PROJECT
 from rlboard.queries import RunQuery
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.rundir.sweeps import SweepRecord
+from rlboard.search.closing_study import PRESET, trial_name
 from rlboard.search.history import member_intervals
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation
 
@@ -48,9 +49,14 @@ def _labels(snapshot: Snapshot, sweep: Sweep, tasks: list[SelectedTask]) -> dict
             values[group] = member.params | ({"changes": "; ".join(changes)} if changes else {})
     differences = describe_differences(values)
     labels = make_distinct({group: differences[group] or default_labels.get(group, "") for group in values})
+    if sweep.method == "tpe":
+        # Its trials differ in too many values to read as a label, and its study calls them by number.
+        labels |= {snapshot.runs[member.run].group: trial_name(member.trial or 0) for member in sweep.members}
     for fresh in (group for task in tasks for group in task.fresh):
         original = min(fresh.confirms & values.keys(), default=None)
-        labels[fresh.id] = f"{labels[original]} (fresh seeds)" if original else default_labels[fresh.id]
+        is_preset = sweep.study and fresh.first.run.study == sweep.study
+        unlike_a_trial = f"{PRESET} (fresh seeds)" if is_preset else default_labels[fresh.id]
+        labels[fresh.id] = f"{labels[original]} (fresh seeds)" if original else unlike_a_trial
     return labels
 
 
@@ -118,7 +124,7 @@ def _trial_values(
 
 def _confirm_question(sweep: Sweep, results: list[TaskResult]) -> str | None:
     """Return the prompt of "Confirm on fresh seeds". It is None with no scores, or with several tasks."""
-    if not _are_comparable(results):
+    if not _are_comparable(results) or (sweep.spec.get("study") and sweep.state in ACTIVE_STATES):
         return None
     request = SweepConfirmation.parse({})
     plan = plan_confirmation(results[0].board, request.top)
@@ -159,11 +165,11 @@ def sweep_page(
     axes: AxesQuery,
     metric: Text = None,
 ) -> HTMLResponse:
-    record, snapshot = context.sweeps.read(sweep_id)
+    record, study, snapshot = context.sweeps.read(sweep_id)
     if filters.project:
         # The page follows the sweep, also when that is moved.
         filters = dataclasses.replace(filters, project=project_of_sweep(snapshot, record) or NO_PROJECT)
-    sweep = describe_sweep(snapshot, record, filters, scoring)
+    sweep = describe_sweep(snapshot, record, study, filters, scoring)
     query = dataclasses.replace(filters, sweep=sweep_id)
     check_metric(snapshot, scoring)
     runs = {run.id: run for run in select_runs(snapshot, query, scoring.played_on)}

@@ -38,7 +38,7 @@ def tuning_cost(spec: SweepSpec, steps: int) -> SweepCost:
         text += f" on {seeds} seeds each"
     if spec.study:
         top, plan = min(spec.study.top, trials), spec.study.seeds
-        least, most = least + (top + 1) * plan.batch, most + (top + 1) * plan.max
+        least, most = least + (top + 1) * (plan.min or plan.batch), most + (top + 1) * plan.max
         text += f", and then the best {top} against the preset on fresh seeds"
     runs = count(most, "run") if least == most else f"{least:,} to {most:,} runs"
     total = f"{most * steps:,}" if least == most else f"at most {most * steps:,}"

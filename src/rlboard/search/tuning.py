@@ -13,6 +13,7 @@ from rlboard.experiments.protocol import Move, RunProgress, Templates, Watch
 from rlboard.queries import Scoring
 from rlboard.rundir.sweeps import SweepRecord
 from rlboard.rundir.trials import Trial, TrialResult
+from rlboard.search.closing_study import closing_study
 from rlboard.search.tpe import next_trials
 from rlboard.search.trial_configs import TrialConfigs
 from rlboard.spec.pruning import best_so_far
@@ -78,4 +79,6 @@ def advance_tuning(
     )
     if not all(trial.result for trial in trials):
         return Move(record, add)
-    return Move(msgspec.structs.replace(record, is_open=False))
+    study = closing_study(record, spec.study, configs) if spec.study else None
+    record = msgspec.structs.replace(record, is_open=False, study=study.record.id if study else None)
+    return Move(record, start=[study] if study else [])
