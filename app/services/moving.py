@@ -18,12 +18,14 @@ from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.tables import watched_path
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.experiments.kinds import KINDS
-from rlboard.rundir.experiments import read_record
+from rlboard.rundir.experiments import ExperimentRecord, read_record
+from rlboard.rundir.sweeps import SweepRecord
 from rlboard.spec.validation import quote
+from rlboard.study.record import StudyRecord
 
 Experiment = tuple[str, str]
 """`sweep` or `study`, and its id."""
+_RECORDS: dict[str, type[ExperimentRecord]] = {"sweep": SweepRecord, "study": StudyRecord}
 
 
 def _experiment_of(snapshot: Snapshot, run: Run) -> Experiment | None:
@@ -66,15 +68,14 @@ class Move:
     def _save_in_record(self, change: Change, experiment: Experiment) -> None:
         """Note the move in an experiment's record, so that the runs that it adds later follow."""
         (noun, name), data = experiment, self._workspace.data
-        for kind in (kind.record for kind in KINDS.values() if noun == kind.record.NOUN):
-            # The runs of a sweep that was copied here without its file can still be moved.
-            with suppress(NotFound, WrongState):
-                record = read_record(data, kind, name)
-                write_records(data, change, [msgspec.structs.replace(record, moved_to=self._project or "")])
-                # It may have added some since the snapshot was taken.
-                for run_id in set(record.runs) - self.runs:
-                    with suppress(NotFound):
-                        self.runs.add(self._workspace.current_run(run_id).id)
+        # The runs of a sweep that was copied here without its file can still be moved.
+        with suppress(NotFound, WrongState):
+            record = read_record(data, _RECORDS[noun], name)
+            write_records(data, change, [msgspec.structs.replace(record, moved_to=self._project or "")])
+            # It may have added some since the snapshot was taken.
+            for run_id in set(record.runs) - self.runs:
+                with suppress(NotFound):
+                    self.runs.add(self._workspace.current_run(run_id).id)
 
     def save(self, change: Change) -> None:
         runs = [self._snapshot.runs[run_id] for run_id in self.runs]

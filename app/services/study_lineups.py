@@ -9,12 +9,13 @@ from rlboard.app.db import offers
 from rlboard.app.index.grouping.labels import describe_settings, make_distinct
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.baselines import check_baseline
-from rlboard.app.services.initial_weights import Starts
+from rlboard.app.services.initial_weights import Starts, in_parents_project
 from rlboard.app.services.spec_problems import all_problems
 from rlboard.app.services.study_rows import Row, find_row
 from rlboard.app.services.submit import check_size
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput
+from rlboard.projects import NO_PROJECT, tidy_project
 from rlboard.queries import Scoring
 from rlboard.spec.baseline import BaselineSpec, task_of_run
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
@@ -84,9 +85,18 @@ class _Resolver:
         for variant in self._variants:
             if variant.kind in ("group", "run"):
                 try:
-                    yield variant.key, find_row(self._workspace, self._snapshot, variant, sweep)
+                    yield variant.key, find_row(self._workspace, self._home_of(variant), variant, sweep)
                 except InvalidInput as error:
                     self._problems.of_spec += error.problems
+
+    def _home_of(self, variant: WrittenVariant) -> Snapshot:
+        """The runs among which a row is looked up: its run's project, or else the study's if that has it."""
+        index = self._workspace.index
+        if variant.kind == "run" and (run := self._snapshot.runs.get(variant.target)):
+            return index.snapshot(run.project or NO_PROJECT)
+        named = self._spec.base.get("project")
+        own = index.snapshot(tidy_project(named)) if isinstance(named, str) else self._snapshot
+        return own if variant.target in own.groups else self._snapshot
 
     def _is_baseline(self, variant: WrittenVariant) -> bool:
         row = self._rows.get(variant.key)
@@ -157,6 +167,8 @@ class _Resolver:
             for field, cause in error.problems:
                 self._refuse(field, cause)
             return {"project": None, "tags": [], "name": None}
+        if isinstance(parent := self._spec.base.get("init_from"), str):
+            base = in_parents_project(self._workspace.index, base.model_copy(update={"init_from": parent}))
         of_rows = {row.run.project for row in self._rows.values()}
         is_inherited = len(of_rows) == 1 and "project" not in {*given, *self._spec.model_fields_set}
         return {

@@ -13,7 +13,7 @@ _WITH_PROJECT_IN_QUERY = {
     "POST": re.compile(r"/(confirm|sql|storage/prune|sweeps/[^/]+/confirm)"),
     "DELETE": re.compile(r"/evaluations/[^/]+"),
 }
-WITH_PROJECT_IN_SPEC = ("/runs", "/baselines", "/sweeps", "/studies", "/studies/cost")
+WITH_PROJECT_IN_SPEC = ("/runs", "/baselines", "/sweeps", "/sweeps/cost", "/studies", "/studies/cost")
 
 
 def takes_project(method: str, path: str) -> bool:
