@@ -7,7 +7,7 @@ import typer
 
 from rlboard.cli.connecting import AnyClient, connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
-from rlboard.cli.output import print_records, print_table, progress_bar, tell
+from rlboard.cli.output import print_records, print_table, printable, progress_bar, tell
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.polling import Record, wait_for
 from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
@@ -28,6 +28,7 @@ class StudyAction(StrEnum):
     DELETE = "delete"
 
 
+_WITHOUT_TEXT = COLUMNS["verdicts"][:-1]
 _ENDING = (StudyAction.PAUSE, StudyAction.CANCEL, StudyAction.DELETE)
 _COMMANDS = (*_ENDING, StudyAction.RESUME, StudyAction.NEXT)
 
@@ -72,6 +73,10 @@ def print_study(
         study = _wait(client, study)
     if table is None and output is Format.JSON:
         print_records([study], output, ())
+    elif table is None and output is Format.TABLE:
+        print_records(verdict_rows(study), output, _WITHOUT_TEXT)
+        for env, verdict in study["verdicts"].items():
+            print(printable(_on(study, env, verdict["text"])))
     else:
         print_records(rows_of(study, table or "verdicts"), output, COLUMNS[table or "verdicts"])
     _tell_notes(study)
@@ -111,7 +116,7 @@ def studies(
         if study_id is None:
             found = client.studies(project)
             rows = found if output is Format.JSON else [row for study in found for row in verdict_rows(study)]
-            print_records(rows, output, COLUMNS["verdicts"])
+            print_records(rows, output, _WITHOUT_TEXT if output is Format.TABLE else COLUMNS["verdicts"])
         elif action is StudyAction.DELETE:
             client.delete_study(study_id)
             tell(f"Deleted {study_id} and its runs.")

@@ -1,0 +1,18 @@
+from contextlib import closing
+
+import pytest
+
+from rlboard.app.services.probe import EnvProbe
+from study_lab import StudyLab
+
+
+@pytest.fixture(scope="session")
+def shared_probe():
+    with closing(EnvProbe()) as probe:
+        yield probe
+
+
+@pytest.fixture
+def lab(tmp_path, shared_probe):
+    with closing(StudyLab(tmp_path / "data", shared_probe)) as lab:
+        yield lab
