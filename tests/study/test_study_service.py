@@ -56,9 +56,8 @@ def test_a_winner_has_its_looks_and_its_weights_although_a_loser_has_better_ones
 
     lab.runs.delete(study.runs[0])
     after = lab.studies.get(study.id)
-    assert (
-        after.verdicts == study.verdicts and "1 run of plain got deleted" in after.results[ENV].warnings[-1]
-    )
+    assert after.verdicts == study.verdicts
+    assert "1 run of plain got deleted" in after.results[ENV].warnings[-1]
     lab.studies.delete(study.id)
     assert not [*lab.data.runs.iterdir(), *lab.data.studies.iterdir()]
 
