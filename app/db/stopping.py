@@ -1,9 +1,9 @@
-"""Pausing and cancelling runs within a change: one for a user, or many for a sweep or a study."""
+"""Pausing, cancelling and resuming runs within a change: one for a user, or many for a sweep or a study."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection
@@ -16,6 +16,9 @@ from rlboard.rundir.commands import add_command, withdraw_extension
 from rlboard.rundir.layout import COMMANDS, STATUS, DataFolder
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.status import State, current_status, record_end, record_waiting, status_or_none
+from rlboard.spec.limits import Limits
+from rlboard.spec.resources import Needs
+from rlboard.usercode.record import Code
 
 StopKind = Literal["pause", "cancel"]
 RunJobs = Mapping[Path, Job | None]
@@ -91,3 +94,48 @@ def stop_runs(
             record_end(folder, "finished" if withdraw_extension(folder) else state)
 
     write_in_parallel(write, runs)
+
+
+class Restart(NamedTuple):
+    """What it takes to queue one paused run again."""
+
+    needs: Needs
+    code: Code | None
+    """The code that it goes on with, if not the copy that it has."""
+
+
+def resume_runs(
+    change: Change, data: DataFolder, limits: Limits, experiment_id: str, runs: Mapping[str, Restart]
+) -> list[str]:
+    """Resume those of an experiment's runs that are paused, being paused or without a job, and list them."""
+    active = jobs.lock_among(change.connection, runs)
+    stopped, stopping = {}, {}
+    for run_id, restart in runs.items():
+        job, state = active.get(run_id), state_in_folder(data.runs / run_id)
+        if state == "paused" or (state == "queued" and job is None):
+            stopped[run_id] = restart
+        elif job and job.pause_requested and not job.cancel_requested:
+            stopping[run_id] = job
+    limits.check_queue(jobs.count_waiting(change.connection), len(stopped))
+    for job in stopping.values():
+        jobs.change(change.connection, job, pause_requested=False)
+    # A job may outlast its run's pause, as in a database that was restored from a backup.
+    stale = [active[run_id] for run_id in stopped if run_id in active]
+    for job in stale:
+        jobs.change(change.connection, job, state="paused")
+    kill_workers(*(data.runs / job.run_id for job in stale))
+    if stopped:
+        jobs.enqueue(change.connection, {run_id: run.needs for run_id, run in stopped.items()}, experiment_id)
+    resumed = [*stopped, *stopping]
+    change.files.keep(
+        *(data.runs / run_id / COMMANDS for run_id in resumed),
+        *(data.runs / run_id / STATUS for run_id in stopped),
+    )
+
+    def write(run_id: str) -> None:
+        add_command(data.runs / run_id, "resume", code=stopped[run_id].code if run_id in stopped else None)
+        if run_id in stopped:
+            record_waiting(data.runs / run_id, "queued")
+
+    write_in_parallel(write, resumed)
+    return resumed

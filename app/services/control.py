@@ -1,7 +1,7 @@
 """Commands to a run: pause, resume, cancel, extend, checkpoint, evaluate, and changes of parameters."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from typing import Any, Literal
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change, recover
 from rlboard.app.db.jobs import Job
-from rlboard.app.db.stopping import StopKind, stop_runs
+from rlboard.app.db.stopping import Restart, StopKind, stop_runs
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.evaluations import fail_evaluations_without_jobs
@@ -161,66 +161,29 @@ class ControlService:
         jobs.enqueue(locked.connection, {locked.run.id: needs}, locked.run.sweep)
         record_waiting(locked.folder, "queued")
 
-    def _resume(self, locked: _LockedRun, new_code: Code | None) -> None:
-        if locked.job and locked.is_being_paused:
-            if new_code:
-                raise WrongState("code: the run has not stopped yet; wait until it is paused")
-            locked.add("resume")
-            jobs.change(locked.connection, locked.job, pause_requested=False)
-        elif locked.run.state == "failed":
-            cause = locked.run.error or "no cause was recorded"
-            self._queue_again(locked, "resume", code=new_code, cause=cause)
-        else:
-            self._queue_again(locked, "resume", code=new_code)
-
     def resume(self, run_id: str, code: str = "submitted") -> Run:
         """Put a paused or failed run at the back of the queue, or call off a pause that is under way."""
         new_code = self._code_to_resume_with(run_id, code)
         with self._locking(run_id, "resume") as locked:
             locked.require("resume")
-            self._resume(locked, new_code)
+            if locked.job and locked.is_being_paused:
+                if new_code:
+                    raise WrongState("code: the run has not stopped yet; wait until it is paused")
+                locked.add("resume")
+                jobs.change(locked.connection, locked.job, pause_requested=False)
+            elif locked.run.state == "failed":
+                cause = locked.run.error or "no cause was recorded"
+                self._queue_again(locked, "resume", code=new_code, cause=cause)
+            else:
+                self._queue_again(locked, "resume", code=new_code)
         return self._workspace.current_run(run_id)
 
-    @contextmanager
-    def resuming(self, run_ids: Sequence[str]) -> Iterator[tuple[Change, list[str], list[str]]]:
-        """Resume those of the runs that are paused, in one change with whatever the block adds to it.
-
-        Yields the change, the runs that were resumed, and the cause for each that refused.
-        """
-        workspace, codes, refusals = self._workspace, {}, []
-        with workspace.database.connect() as connection:
-            active = jobs.active_among(connection, run_ids)
-        for run_id in run_ids:
-            try:
-                if run_id not in active or active[run_id].pause_requested:
-                    read_run_config(self._index.folder(run_id))
-                    codes[run_id] = self._code_to_resume_with(run_id, "submitted")
-            except NotFound:
-                continue
-            except (WrongState, InvalidInput) as error:
-                refusals.append(str(error).split(": ", 1)[-1])
-        with workspace.changing() as change:
-            active = jobs.lock_among(change.connection, codes)
-            resumable = []
-            for run_id in codes:
-                with suppress(NotFound, WrongState):
-                    folder = self._index.folder(run_id)
-                    refresh_folder(folder)
-                    run = workspace.current_run(run_id)
-                    locked = _LockedRun(workspace.data, change, run, folder, active.get(run_id))
-                    locked.require("resume")
-                    if locked.run.state in ACTIVE_STATES and folder == workspace.data.runs / run_id:
-                        resumable.append(locked)
-            stopped = [locked for locked in resumable if not locked.is_being_paused]
-            workspace.limits.check_queue(jobs.count_waiting(change.connection), len(stopped))
-            # Naming all the files at once writes the journal once.
-            change.files.keep(
-                *(locked.folder / COMMANDS for locked in resumable),
-                *(locked.folder / STATUS for locked in stopped),
-            )
-            for locked in resumable:
-                self._resume(locked, None if locked.is_being_paused else codes[locked.run.id])
-            yield change, [locked.run.id for locked in resumable], refusals
+    def restart_of(self, run_id: str) -> Restart:
+        """Check that a run could be resumed as it was submitted. This may be slow, so lock nothing yet."""
+        folder = self._index.folder(run_id)
+        if folder != self._workspace.data.runs / run_id:
+            raise WrongState("path: the run's folder has been renamed or moved; put it back as it was")
+        return Restart(read_run_config(folder, "state").needs, self._code_to_resume_with(run_id, "submitted"))
 
     def extend(
         self, run_id: str, more: int, code: str = "submitted", idempotency_key: str | None = None

@@ -12,15 +12,16 @@ from typing import Generic
 import msgspec
 
 from rlboard.app.controller.experiment import Experiment
+from rlboard.app.db import jobs
 from rlboard.app.db.queueing import write_records
 from rlboard.app.db.removing import Removal
-from rlboard.app.db.stopping import StopKind, lock_stoppable, stop_runs
+from rlboard.app.db.stopping import StopKind, lock_stoppable, resume_runs, stop_runs
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.submit import fix_configs, queue_fixed
 from rlboard.app.services.workspace import Workspace
-from rlboard.errors import NotFound, RlboardError, WrongState
+from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
 from rlboard.experiments.protocol import Kind, Templates
 from rlboard.experiments.templates import templates_folder
 from rlboard.rundir.disk import is_full, using_reserve
@@ -191,9 +192,19 @@ class ExperimentService(Generic[RecordT]):
 
     def resume(self, experiment_id: str) -> None:
         """Queue its paused runs again, and let it move. Runs that refuse are reported at the end."""
-        record = self.read(experiment_id)
-        wanted = [run.id for run in self.current_runs(record.runs) if run.state in ACTIVE_STATES]
-        with self._runs.control.resuming(wanted) as (change, resumed, refusals):
+        workspace, run_ids = self._workspace, self.read(experiment_id).runs
+        with workspace.database.connect() as connection:
+            active = jobs.active_among(connection, run_ids)
+        wanted, refusals = {}, []
+        for run in self.current_runs(run_ids):
+            job = active.get(run.id)
+            if run.state == "paused" or (job.pause_requested if job else run.state == "queued"):
+                try:
+                    wanted[run.id] = self._runs.control.restart_of(run.id)
+                except (WrongState, InvalidInput) as error:
+                    refusals.append(str(error).split(": ", 1)[-1])
+        with workspace.changing() as change:
+            resumed = resume_runs(change, self._data, workspace.limits, experiment_id, wanted)
             record = self.read(experiment_id)
             if not (resumed or refusals or record.paused):
                 raise self._refusal(record, "resumed")
