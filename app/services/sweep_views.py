@@ -13,6 +13,7 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import experiment_state
+from rlboard.app.services.population_rounds import SweepRound, describe_rounds
 from rlboard.app.services.study_views import summarise_study
 from rlboard.app.services.sweep_importances import sweep_importances
 from rlboard.app.services.sweep_studies import chosen_by_study
@@ -71,6 +72,8 @@ class Sweep:
     members: list[SweepMember]
     """The runs among `runs` that have not been deleted."""
     lineage: list[Copy]
+    rounds: list[SweepRound]
+    """A population's selections so far, with the reason for each in which nobody copied."""
     best: str | None
     """The run with the best weights, or a population's winner. After a closing study it is the study's."""
     best_params: dict[str, Any] | None
@@ -232,6 +235,7 @@ def describe_sweep(
             _member(record, position, run, params[position], scoring) for position, run in shown.items()
         ],
         lineage=record.lineage,
+        rounds=describe_rounds(record, criterion),
         best=best.id if best else None,
         best_params=_searched_values(record, runs, params, best) if best else None,
         best_test_score=criterion.value(tested.test_return, tested.test_means) if tested else None,

@@ -102,6 +102,7 @@ def test_version_5_with_populations_a_schedule_and_pixels(tmp_path):
         assert (ended["state"], client.run(ended["best"])["group"]) == ("finished", "2061f1f929a8")
         last = {"step": 80, "member": 1, "donor": 0, "params": {"learning_rate": 0.001, "n_epochs": 2}}
         assert ended["lineage"][1] == last
+        assert ended["rounds"][1] == {"step": 80, "scores": [20, 13], "copied": [1], "reason": None}
         assert [event["step"] for event in client.run(ended["runs"][1])["events"]] == [40, 80]
         [scheduled], [pixels] = client.runs(q="scheduled"), client.runs(model="impala")
         assert (scheduled["group"], pixels["group"]) == ("6b56a443e1da", "f06a3ddb50d8")

@@ -21,6 +21,7 @@ _CSV_COLUMNS = ("id", "name", "method", "env", "state", "step", "steps", "best",
 _FIRST_COLUMNS = {
     "members": ("member", "run"),
     "lineage": ("step", "member"),
+    "rounds": ("step",),
     "schedule": ("step", "member"),
     "importances": ("parameter", "importance"),
     "refused": ("cause",),
@@ -73,7 +74,7 @@ def get_sweep(
     scoring: ScoringQuery,
     export: FormatQuery,
     table: Annotated[
-        Literal["members", "lineage", "schedule", "importances", "refused"] | None,
+        Literal["members", "lineage", "rounds", "schedule", "importances", "refused"] | None,
         Query(description="The table to export as CSV."),
     ] = None,
 ) -> Response:

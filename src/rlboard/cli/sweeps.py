@@ -19,6 +19,7 @@ class SweepAction(StrEnum):
 
     MEMBERS = "members"
     LINEAGE = "lineage"
+    ROUNDS = "rounds"
     SCHEDULE = "schedule"
     PAUSE = "pause"
     RESUME = "resume"
@@ -35,6 +36,7 @@ def _print_table(sweep: Record, table: SweepAction, output: Format) -> None:
     columns = {
         SweepAction.MEMBERS: ["member", "run", "state", "step", *params, "score", *scores],
         SweepAction.LINEAGE: ["step", "member", "donor", *params],
+        SweepAction.ROUNDS: ["step", "copied", "reason"],
         SweepAction.SCHEDULE: ["step", "member", *params],
     }
     print_records(sweep[table], output, columns[table])

@@ -115,6 +115,24 @@ def test_the_winning_schedule_is_replayed_on_fresh_seeds(service, tmp_path):
     assert [each["n"] for each in client.leaderboard("Aim-v0", fresh=True)["rows"]] == [2]
 
 
+def test_each_round_says_who_copied_or_why_nobody_did(service):
+    base = QUICK | {"env": "Aim-v0", "steps": 400, "evaluation": QUICK["evaluation"] | {"goal": "min"}}
+    spec = {"method": "pbt", "base": base, "space": SPACE, "population": 2, "interval": 100, "burn_in": 300}
+    sweep = service.client.wait_sweep(service.client.submit_sweep(spec))
+    assert [each["reason"] for each in sweep["rounds"][:2]] == ["The burn-in lasts until step 300."] * 2
+    last = sweep["rounds"][2]
+    curves = [service.client.metrics(run)["eval_return"]["value"] for run in sweep["runs"]]
+    assert last["scores"] == pytest.approx([curve[2] for curve in curves])
+    assert last["copied"] == [copy["member"] for copy in sweep["lineage"]]
+    assert (last["reason"] is None) == bool(last["copied"])
+    assert [row["step"] for row in rows_of(service, sweep, table="rounds")] == ["100", "200", "300"]
+    assert "Nobody copied. The burn-in lasts" in service.api.get(f"{service.url}/sweeps/{sweep['id']}").text
+    printed = cli("sweeps", sweep["id"], "rounds", "--data", service.data, COLUMNS="250").stdout
+    assert "The burn-in lasts" in printed
+    [row] = service.get("/leaderboard", sweep=sweep["id"])["rows"]
+    assert row["settings"]["search"] == "pbt of 2 every 100 from 300 on a clear lead"
+
+
 def test_each_member_has_its_gap_in_csv(service, eight):
     rows = rows_of(service, eight)
     assert [row["run"] for row in rows] == eight["runs"]
