@@ -5,6 +5,7 @@ The order is the leaderboard's own, from `analytics/ranking`, so the file is the
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 from rlboard.app.analytics.filters.selection import default_task, select_tasks
 from rlboard.app.analytics.projects import name_projects, projects_in
@@ -67,7 +68,8 @@ def open_best_weights(workspace: Workspace, query: RunQuery, scoring: Scoring) -
     failures, index = [], workspace.index
     snapshot = index.snapshot(query.project)
     if query.study:
-        members = best_of_study(snapshot, read_study(workspace.data, query.study), query, scoring)
+        rank = partial(_best_first, snapshot, scoring=scoring) if scoring.given() else None
+        members = best_of_study(snapshot, read_study(workspace.data, query.study), query, rank)
     else:
         members = chosen_for_sweep(workspace.data, snapshot, query, scoring)
         members = members or _best_first(snapshot, query, scoring)

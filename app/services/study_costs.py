@@ -1,14 +1,13 @@
 """What a study may cost, and how long it may still take, going by the runs that there are."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from statistics import NormalDist, fmean, median
+from statistics import NormalDist, fmean
 from typing import Any
 
 from rlboard.app.analytics.ranking.board import Board
-from rlboard.app.index.runs import Run
+from rlboard.app.analytics.run_times import seconds_per_step, workers_seen
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.study_lineups import ResolvedStudy
 from rlboard.queries import Scoring
@@ -19,7 +18,6 @@ from rlboard.study.cost import Cost, estimate_cost
 from rlboard.study.planning import Lineup
 from rlboard.wording import count
 
-_RECENT_RUNS = 50
 _STANDARD_SCORES = [NormalDist().inv_cdf((place + 0.5) / 200) for place in range(200)]
 
 
@@ -45,32 +43,6 @@ class StudyCost:
     name: str
     envs: list[str]
     variants: list[str]
-
-
-def run_seconds(run: Run) -> float | None:
-    """How long a finished run took, if it was trained in one go."""
-    is_unbroken = not any(event.kind in ("pause", "resume", "recover", "extend") for event in run.events)
-    if not (run.state == "finished" and run.can.queue and is_unbroken and run.started_at and run.finished_at):
-        return None
-    return (datetime.fromisoformat(run.finished_at) - datetime.fromisoformat(run.started_at)).total_seconds()
-
-
-def seconds_per_step(runs: Iterable[Run]) -> float | None:
-    """The median pace of those that have finished, evaluations and tests included."""
-    paces = [
-        seconds / run.step for run in runs if run.step and not run.search and (seconds := run_seconds(run))
-    ]
-    return median(paces) if paces else None
-
-
-def workers_seen(snapshot: Snapshot) -> int:
-    """How many runs train side by side here: the most that have done so lately."""
-    started = [run for run in snapshot.runs.values() if run.can.queue and run.started_at]
-    ended = [run for run in started if run_seconds(run)]
-    recent = sorted(ended, key=lambda run: run.started_at or "")[-_RECENT_RUNS:]
-    spans = [(run.started_at or "", run.finished_at or "") for run in recent]
-    overlaps = (sum(start <= moment < end for start, end in spans) for moment, _ in spans)
-    return max(1, *overlaps, sum(run.state == "running" for run in started))
 
 
 def duration(seconds: float) -> str:

@@ -59,7 +59,7 @@ def _parse(fields: Any, problems: Problems) -> StudySpec:
             fields = {name: value for name, value in fields.items() if name not in wrong}
             if "envs" in wrong and isinstance(envs, list):
                 names = list(dict.fromkeys(env for env in envs if isinstance(env, str)))
-                fields |= {"envs": names} if names != envs else {}
+                fields |= {"envs": names} if names and names != envs else {}
 
 
 class _Resolver:
@@ -169,7 +169,7 @@ class _Resolver:
             return {"project": None, "tags": [], "name": None}
         if isinstance(parent := self._spec.base.get("init_from"), str):
             base = in_parents_project(self._workspace.index, base.model_copy(update={"init_from": parent}))
-        of_rows = {row.run.project for row in self._rows.values()}
+        of_rows = {project for row in self._rows.values() for project in row.projects}
         is_inherited = len(of_rows) == 1 and "project" not in {*given, *self._spec.model_fields_set}
         return {
             "project": of_rows.pop() if is_inherited else base.project,

@@ -25,6 +25,8 @@ class Row:
     run: Run
     """The run whose spec stands for the row."""
     config: RunConfig
+    projects: set[str | None]
+    """Those that its runs are in."""
 
 
 def _named_run(snapshot: Snapshot, variant: WrittenVariant) -> Run:
@@ -40,7 +42,7 @@ def _baseline_again(workspace: Workspace, snapshot: Snapshot, run: Run) -> Row:
     config = latest_config(workspace.index.folder(run.id))
     check_allowed(workspace.data, config)
     check_code_is_kept(workspace, config.code)
-    return Row(snapshot.label(run), run, config)
+    return Row(snapshot.label(run), run, config, {run.project})
 
 
 def _trained_again(
@@ -58,7 +60,7 @@ def _trained_again(
     if cause:
         raise RlboardError(f"{label} cannot be trained again: {cause}")
     [config] = repeat_configs(workspace, run, run.confirms or run.group, [0], sweep)
-    return Row(label, run, config)
+    return Row(label, run, config, {member.run.project for member in row.members})
 
 
 def find_row(workspace: Workspace, snapshot: Snapshot, variant: WrittenVariant, sweep: str | None) -> Row:

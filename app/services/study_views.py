@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from rlboard.app.analytics.ranking.best_run import rank_weights, runs_by_weights
 from rlboard.app.analytics.ranking.rescoring import summaries_of
+from rlboard.app.analytics.run_times import seconds_per_step, workers_seen
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import experiment_state
-from rlboard.app.services.study_costs import seconds_per_step, workers_seen
 from rlboard.queries import Goal, Score
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.study.decision import Look
@@ -140,18 +140,26 @@ def _runs_of(snapshot: Snapshot, record: StudyRecord, positions: list[int]) -> l
     return [run for position in positions if (run := snapshot.runs.get(record.runs[position]))]
 
 
+def _state(record: StudyRecord, runs: list[Run]) -> State:
+    """A study that has taken its last look has ended, whatever becomes of its runs."""
+    if record.is_open or record.cut_short:
+        return experiment_state(record, runs)
+    return "finished" if any(contest.live for contest in record.contests) else "failed"
+
+
+def _project(record: StudyRecord, runs: list[Run]) -> str | None:
+    if runs:
+        return runs[0].project
+    return record.project if record.moved_to is None else record.moved_to or None
+
+
 def summarise_study(snapshot: Snapshot, record: StudyRecord) -> StudySummary:
     runs = [snapshot.runs[run_id] for run_id in record.runs if run_id in snapshot.runs]
-    state = experiment_state(record, runs)
-    if state not in ACTIVE_STATES and not record.cancelled:
-        state = "finished" if any(contest.live for contest in record.contests) else "failed"
     return StudySummary(
         id=record.id,
         name=record.name,
-        project=runs[0].project
-        if runs
-        else (record.project if record.moved_to is None else record.moved_to or None),
-        state=state,
+        project=_project(record, runs),
+        state=_state(record, runs),
         hindrance=record.hindrance,
         manual=record.looks_allowed is not None,
         waiting=not record.is_open and any(map(record.is_waiting, record.contests)),

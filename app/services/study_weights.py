@@ -1,13 +1,18 @@
 """The weights that `/best?study=` gives: those of the variants that the study has not dropped."""
 
+import dataclasses
+from collections.abc import Callable
+
 from rlboard.app.analytics.filters.selection import select_runs
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.study_views import members_by_weights
-from rlboard.errors import InvalidInput, NotFound, WrongState
-from rlboard.queries import RunQuery, Scoring
+from rlboard.errors import NotFound, WrongState
+from rlboard.queries import RunQuery
 from rlboard.spec.validation import unknown
 from rlboard.study.record import Contest, StudyRecord
+
+Ranking = Callable[[RunQuery], list[GroupMember]]
 
 
 def _contest(record: StudyRecord, env: str | None) -> Contest:
@@ -20,11 +25,12 @@ def _contest(record: StudyRecord, env: str | None) -> Contest:
 
 
 def best_of_study(
-    snapshot: Snapshot, record: StudyRecord, query: RunQuery, scoring: Scoring
+    snapshot: Snapshot, record: StudyRecord, query: RunQuery, rank: Ranking | None = None
 ) -> list[GroupMember]:
-    """The runs with weights of the winner, or of the variants that remain, the best first."""
-    for option in scoring.given():
-        raise InvalidInput(option, "cannot go with a study, whose score was fixed when it was submitted")
+    """The runs with weights of the winner, or of the variants that remain, the best first.
+
+    `rank` puts them in another order than the study's own score does.
+    """
     contest = _contest(record, query.env)
     names = ", ".join(variant.name for variant in contest.live)
     if not contest.live:
@@ -32,9 +38,13 @@ def best_of_study(
     if all(variant.baseline for variant in contest.live):
         raise NotFound(
             f"study: no trained variant is left against {names}, and a baseline has no weights; "
-            "for a dropped variant's, ask for its group"
+            "for a dropped variant's, ask for its group without the study"
         )
+    members = members_by_weights(snapshot, record, contest)
+    if rank:
+        eligible = {member.run.id for member in members}
+        members = [one for one in rank(dataclasses.replace(query, env=contest.env)) if one.run.id in eligible]
     selected = {run.id for run in select_runs(snapshot, query, contest.scoring.played_on)}
-    if found := [one for one in members_by_weights(snapshot, record, contest) if one.run.id in selected]:
+    if found := [member for member in members if member.run.id in selected]:
         return found
     raise NotFound(f"study: no run of {names} that matches has saved any weights")

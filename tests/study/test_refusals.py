@@ -90,7 +90,7 @@ def refusal(tmp_path_factory, shared_probe):
         ({"seeds": 1}, "seeds", "at least 2"),
         ({"seeds": {"batch": 1}}, "seeds.batch", "at least 2"),
         ({"seeds": {"batch": 5, "max": 4}}, "seeds.max", "at least the batch"),
-        ({"seeds": {"batch": 2, "max": 100}}, "seeds.max", "20 looks"),
+        ({"seeds": {"batch": 2, "max": 202}}, "seeds.max", "100 looks"),
         ({"margin": 0}, "margin", "greater than 0"),
         ({"margin": {"CartPole-v0": 1}}, "margin.CartPole-v0", "the nearest is 'CartPole-v1'"),
         ({"rank_by": "eval_retrun"}, "rank_by", "the nearest is 'eval_return'"),

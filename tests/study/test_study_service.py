@@ -20,8 +20,8 @@ def runs_of(lab, study):
     return [lab.runs.get(run_id) for run_id in study.runs]
 
 
-def best_of(lab, study, **filters):
-    weights = open_best_weights(lab.workspace, RunQuery(study=study.id, **filters), Scoring())
+def best_of(lab, study, **scoring):
+    weights = open_best_weights(lab.workspace, RunQuery(study=study.id), Scoring(**scoring))
     with weights.file:
         return weights.file.read().decode().split()[0]
 
@@ -50,6 +50,7 @@ def test_a_winner_has_its_looks_and_its_weights_although_a_loser_has_better_ones
     ]
     assert result.missed_failure_rate == pytest.approx(1 - 0.05 ** (1 / 8))
     assert best_of(lab, study) == result.best_run == result.variants[0].seeds[3].run
+    assert lab.runs.get(best_of(lab, study, goal="min")).scores["final"] == 100
     assert {run.id for run in lab.runs.find(RunQuery(study=study.id))} == set(study.runs)
     assert [one.id for one in lab.studies.all("p")] == [study.id]
     assert lab.studies.all("q") == []

@@ -13,8 +13,8 @@ from rlboard.spec.validation import Checked, Number, Whole, quote
 
 MAX_ENVS = 30
 MAX_VARIANTS = 20
-MAX_STUDY_SEEDS = 200
-MAX_LOOKS = 20
+MAX_STUDY_SEEDS = 1000
+MAX_LOOKS = 100
 MAX_STUDY_RUNS = 5000
 """The most runs that a study may come to, if no variant is ever dropped."""
 LONGEST_VARIANT_NAME = 100
@@ -31,6 +31,7 @@ _EXAMPLE: dict[str, Any] = {
     "seeds": {"batch": 5, "max": 30},
     "margin": 10,
 }
+_DEEPEST = 30
 _TOO_FEW = "should be at least 2, since one seed shows nothing of how seeds vary"
 
 
@@ -62,6 +63,18 @@ class SeedPlan(Checked):
             cause = f"gives more than {MAX_LOOKS} looks at a batch of {self.batch}; use a larger batch"
             raise InvalidInput("max", cause)
         return self
+
+
+def _check_depth(value: Any) -> None:
+    """Refuse fields that are nested too deeply to be merged or copied."""
+    level = [value]
+    for _ in range(_DEEPEST):
+        nested = (
+            one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
+        )
+        level = [inner for values in nested for inner in values]
+    if level:
+        raise InvalidInput("", f"is nested more than {_DEEPEST} levels deep")
 
 
 def why_bad_name(name: str) -> str | None:
@@ -124,6 +137,12 @@ class StudySpec(Checked):
                 raise InvalidInput("", f"names {quote(env)} twice")
         return envs
 
+    @field_validator("base")
+    @classmethod
+    def _shallow(cls, base: Fields) -> Fields:
+        _check_depth(base)
+        return base
+
     @field_validator("variants", mode="plain", json_schema_input_type=dict[str, Fields] | list[Fields])
     @classmethod
     def _named_objects(cls, variants: Any) -> Any:
@@ -131,6 +150,7 @@ class StudySpec(Checked):
             raise ValueError("should be a JSON object, from each variant's name to its fields")
         if len(variants) > MAX_VARIANTS:
             raise InvalidInput("", f"has {len(variants):,} entries, and a study may have {MAX_VARIANTS}")
+        _check_depth(variants)
         if isinstance(variants, list):
             return variants
         # YAML reads the name in `64: {...}` as a number, and the fields in `plain:` as null.

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 12))
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
 SWEEP = {"method": "pb2", "base": SPEC, "space": {"gamma": {"uniform": [0.5, 1]}}, "population": 2}
+STUDY = {"envs": ["CartPole-v1"], "base": SPEC, "variants": {"a": {}, "b": {"steps": 500}}, "seeds": 2}
 EXTREMES = (
     *('"\\ud800"', '["\\ud800"]', '"\\u0000"', '"\xff"', '"1e999"', "NaN", "-1e999", "1e308", str(2**64)),
     *("9" * 400, "9" * 5000, "[" * 300 + "]" * 300, "[" * 5000 + "]" * 5000),
@@ -114,6 +115,13 @@ def test_no_extreme_value_in_a_body_gives_a_server_error(stocked):
         ("POST", "/confirm", {"env": "Pendulum-v1"}, ("env", "top")),
         ("POST", "/runs", SPEC, ("schedule", "evaluation.test_env_kwargs")),
         ("POST", "/sweeps", SWEEP, ("space.gamma", "space.HERE", "population", "interval", "seed", "name")),
+        ("POST", "/studies", STUDY, ("envs", "name", "base", "base.params", "base.HERE", "HERE")),
+        (
+            "POST",
+            "/studies/cost",
+            STUDY,
+            ("variants", "variants.HERE", "seeds", "margin", "margin.HERE", "rank_by"),
+        ),
         ("POST", "/sql", {}, ("query",)),
         ("POST", "/storage/prune", {"dry_run": True}, ("days",)),
     ):
