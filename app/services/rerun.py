@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 from rlboard.app.index.runs import Run
 from rlboard.app.services.downloads import DownloadService
-from rlboard.app.services.sweep_views import winning_schedule
+from rlboard.app.services.winning_schedule import winning_schedule
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials, holding_credentials
 from rlboard.errors import RlboardError, WrongState

@@ -1,7 +1,6 @@
 """A sweep as the API shows it: its stored record, together with the states and scores of its runs."""
 
 import dataclasses
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +16,14 @@ from rlboard.app.services.population_rounds import SweepRound, describe_rounds
 from rlboard.app.services.study_views import summarise_study
 from rlboard.app.services.sweep_importances import sweep_importances
 from rlboard.app.services.sweep_studies import chosen_by_study
+from rlboard.app.services.winning_schedule import winning_schedule
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.rundir.sweeps import Copy, SweepRecord
 from rlboard.rundir.trials import Refusal
 from rlboard.search.cost import SweepCost, tuning_cost
-from rlboard.search.history import ancestry, current_params
+from rlboard.search.history import current_params
 from rlboard.spec.measures import BY_RETURN
 from rlboard.spec.sweep import POPULATION_METHODS, SweepSpec
 from rlboard.study.record import StudyRecord
@@ -107,15 +107,6 @@ class SweepPreview(SweepCost):
     """What a sweep would cost, and what it would search. Nothing has been queued."""
 
     space: dict[str, Any]
-
-
-def winning_schedule(record: SweepRecord, run: Run) -> list[dict[str, Any]]:
-    """List the parameters that a member's best weights were trained with, from step 0, through its donors."""
-    # The weights of an interval's last step, which is rounded up to `n_envs`, are saved before any copy.
-    before = run.best.step - run.params["n_envs"] + 1 if run.best else math.inf
-    origin, copies = ancestry(run.member or 0, record.lineage, before)
-    later = [{"step": copy.step, "member": copy.member, "params": copy.params} for copy in copies]
-    return [{"step": 0, "member": origin, "params": record.initial[origin]}, *later]
 
 
 def _final_step(run: Run) -> int:
