@@ -44,7 +44,7 @@ def read_state(folder: Path, job: Job | None, watch: Watch) -> RunProgress:
     status = status_or_none(folder)
     commands = read_commands(folder) if state == "cancelled" else []
     return RunProgress(
-        state,
+        "finished" if state == "pruned" else state,
         stop_reason=status.stop_reason if status else None,
         stopped=next((command.cause for command in commands if command.kind == "cancel"), None),
         error=status.error if status and state == "failed" else None,

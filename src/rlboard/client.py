@@ -223,8 +223,13 @@ class Client:
         """Queue a sweep. The spec is a dictionary, keywords, or both."""
         return self._post_idempotent("/sweeps", {**(spec or {}), **fields})
 
+    def sweep_cost(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
+        """Check a sweep's spec, and get its `space` and its least and most `runs` and `steps`."""
+        body = with_default_project({**(spec or {}), **fields}, self.project)
+        return self._send("POST", "/sweeps/cost", "spec", body)
+
     def sweep(self, sweep: RunRef, **options: Any) -> Record:
-        """Get a sweep. Filters and scoring options apply to its `members` and its `best`."""
+        """Get a sweep. Filters and scoring options apply to its `members`, `best` and `importances`."""
         return dict(self._get(_path(sweep, "sweeps"), **options).json())
 
     def sweeps(self, project: str | None = None) -> list[Record]:

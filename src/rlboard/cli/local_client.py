@@ -204,6 +204,11 @@ class LocalClient:
         tell(self._queued)
         return _record(sweep)
 
+    def sweep_cost(self, spec: Mapping[str, Any], /) -> Record:
+        from rlboard.spec.sweep import SweepSpec
+
+        return _record(self._sweeps(scanned=False).preview(SweepSpec.parse(spec)))
+
     def sweep(self, sweep: str, **options: Any) -> Record:
         return _record(self._sweeps().get(sweep, *_query_and_scoring(options)))
 

@@ -22,6 +22,7 @@ from rlboard.cli import (
     sweeps,
     tracing,
     training,
+    tuning,
     weights,
 )
 from rlboard.cli.baseline import baseline
@@ -42,6 +43,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "move-database": serving.move_database,
     "train": training.train,
     "submit": training.submit,
+    "tune": tuning.tune,
     "baseline": baseline,
     "sweeps": sweeps.sweeps,
     "studies": studies.studies,

@@ -118,3 +118,12 @@ def start_logging(level: LogLevel) -> None:
     logging.getLogger("rlboard").setLevel(level.upper())
     # For a supervisor that this process starts.
     os.environ["RLBOARD_LOG_LEVEL"] = level
+
+
+def set_field_or_parameter(spec: dict[str, Any], setting: str) -> None:
+    """Put one `--set KEY=VALUE` into the spec. A key that is no field of a spec is a parameter."""
+    from rlboard.spec.run import RunSpec
+
+    key, value = parse_setting(setting)
+    path = key.split(".")
+    apply_setting(spec, path if path[0] in RunSpec.model_fields else ["params", *path], key, value)

@@ -7,8 +7,9 @@ import typer
 
 from rlboard.cli.connecting import connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
-from rlboard.cli.output import SWEEP_COLUMNS, print_records, telling_warnings, with_projects
+from rlboard.cli.output import SWEEP_COLUMNS, print_records, tell, telling_warnings, with_projects
 from rlboard.cli.query_options import option_name, with_query_options
+from rlboard.cli.tuning import tell_outcome
 from rlboard.cli.waiting import Record, print_runs
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
@@ -21,6 +22,8 @@ class SweepAction(StrEnum):
     LINEAGE = "lineage"
     ROUNDS = "rounds"
     SCHEDULE = "schedule"
+    IMPORTANCES = "importances"
+    REFUSED = "refused"
     PAUSE = "pause"
     RESUME = "resume"
     CANCEL = "cancel"
@@ -28,18 +31,28 @@ class SweepAction(StrEnum):
 
 
 def _print_table(sweep: Record, table: SweepAction, output: Format) -> None:
+    if table is SweepAction.IMPORTANCES:
+        rows = [{"parameter": name, "importance": share} for name, share in sweep["importances"].items()]
+        print_records(rows, output, ("parameter", "importance"))
+        if sweep["importances_note"]:
+            tell(f"There are no importances. {sweep['importances_note']}")
+        return
     params = [f"params.{name}" for name in sweep["spec"]["space"]]
     held_out = any(member["seen_return"] is not None for member in sweep["members"])
     scores = ["seen_return", "test_return", "generalisation_gap"] if held_out else ["test_return"]
     if any(member["test_score"] != member["test_return"] for member in sweep["members"]):
         scores.insert(0, "test_score")
+    number = "trial" if sweep["method"] == "tpe" else "member"
     columns = {
-        SweepAction.MEMBERS: ["member", "run", "state", "step", *params, "score", *scores],
+        SweepAction.MEMBERS: [number, "run", "state", "step", *params, "score", *scores],
         SweepAction.LINEAGE: ["step", "member", "donor", *params],
         SweepAction.ROUNDS: ["step", "copied", "reason"],
         SweepAction.SCHEDULE: ["step", "member", *params],
+        SweepAction.REFUSED: [*params, "cause"],
     }
     print_records(sweep[table], output, columns[table])
+    if table is SweepAction.MEMBERS:
+        tell_outcome(sweep)
 
 
 @with_query_options
@@ -68,13 +81,17 @@ def sweeps(
 ) -> None:
     """List sweeps, or show, control or confirm one. `submit` queues them.
 
-    The options that select and score runs are for members and confirm. --project is also for the list.
+    The options that select and score runs are for members, importances and confirm. --project is also for
+    the list.
     """
     options = query.given() | scoring.given()
     counts = {name: value for name, value in (("top", top), ("seeds", seeds)) if value is not None}
     is_listing = sweep_id is None and options.keys() == {"project"}
-    if options and not is_listing and not (sweep_id and action in (SweepAction.MEMBERS, SweepAction.CONFIRM)):
-        raise InvalidInput(option_name(next(iter(options))), "goes with a sweep's members, or with confirm")
+    is_scored = action in (SweepAction.MEMBERS, SweepAction.IMPORTANCES, SweepAction.CONFIRM)
+    if options and not is_listing and not (sweep_id and is_scored):
+        raise InvalidInput(
+            option_name(next(iter(options))), "goes with a sweep's members or importances, or with confirm"
+        )
     if (counts or wait) and action is not SweepAction.CONFIRM:
         raise InvalidInput(option_name(next(iter(counts), "wait")), "goes with confirm")
     for name in options.keys() & {"sweep", "env", "no_env", "fresh"}:

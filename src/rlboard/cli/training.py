@@ -17,16 +17,16 @@ from rlboard.cli.options import (
     NewProjectOption,
     UrlOption,
     WaitOption,
-    apply_setting,
     data_folder,
-    parse_setting,
+    set_field_or_parameter,
     whole_number,
 )
-from rlboard.cli.output import RUN_COLUMNS, SWEEP_COLUMNS, output_to_stderr, print_records, progress_bar
+from rlboard.cli.output import RUN_COLUMNS, output_to_stderr, print_records, progress_bar
 from rlboard.cli.studies import print_cost, print_study
 from rlboard.cli.submitting import is_study, submitting
-from rlboard.cli.waiting import print_runs, require_finished, wait_with_progress
-from rlboard.errors import InvalidInput, RlboardError
+from rlboard.cli.tuning import submit_sweep
+from rlboard.cli.waiting import print_runs, require_finished
+from rlboard.errors import InvalidInput
 from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.projects import with_default_project, with_project
 from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id
@@ -40,15 +40,6 @@ _SPEC_HELP = "A JSON, YAML or TOML file."
 
 def _is_sweep(fields: dict[str, Any]) -> bool:
     return bool({"method", "base", "space"} & fields.keys())
-
-
-def _set_field_or_parameter(spec: dict[str, Any], setting: str) -> None:
-    """Put one `--set KEY=VALUE` into the spec. A key that is no field of a spec is a parameter."""
-    from rlboard.spec.run import RunSpec
-
-    key, value = parse_setting(setting)
-    path = key.split(".")
-    apply_setting(spec, path if path[0] in RunSpec.model_fields else ["params", *path], key, value)
 
 
 def work_in_foreground(
@@ -142,7 +133,7 @@ def train(
     }
     fields |= {key: value for key, value in given.items() if value is not None}
     for setting in settings or ():
-        _set_field_or_parameter(fields, setting)
+        set_field_or_parameter(fields, setting)
 
     folder, runs = data_folder(data), []
     with output_to_stderr(), closing(Index(folder.runs)) as index:
@@ -167,7 +158,7 @@ def submit(
     url: UrlOption = None,
     wait: WaitOption = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="For a study: check it and print its cost, and queue nothing.")
+        bool, typer.Option("--dry-run", help="Check a study or a sweep and print its cost; queue nothing.")
     ] = False,
     project: NewProjectOption = None,
     imports: ImportOption = None,
@@ -183,8 +174,8 @@ def submit(
     from rlboard.spec.files import read_spec
 
     fields = with_default_project(with_project(read_spec(spec), project))
-    if dry_run and (wait or not is_study(fields)):
-        raise InvalidInput("--dry-run", "cannot go with --wait" if wait else "goes with a study")
+    if dry_run and (wait or not (is_study(fields) or _is_sweep(fields))):
+        raise InvalidInput("--dry-run", "cannot go with --wait" if wait else "goes with a study or a sweep")
     if is_study(fields):
         send = methodcaller("study_cost" if dry_run else "submit_study", fields)
         with submitting(fields, send, url, data, imports) as (client, answer):
@@ -193,15 +184,8 @@ def submit(
             else:
                 print_study(client, answer, wait, output)
         return
-    method = "submit_sweep" if _is_sweep(fields) else "submit"
-    with submitting(fields, methodcaller(method, fields), url, data, imports) as (client, submitted):
-        if not _is_sweep(fields):
-            print_runs(client, submitted, wait, output)
-            return
-        sweep = submitted
-        if wait:
-            [sweep] = wait_with_progress(client.sweep, [sweep])
-    print_records([sweep], output, SWEEP_COLUMNS)
-    if wait and sweep["state"] != "finished":
-        errors = dict.fromkeys(member["error"] for member in sweep["members"] if member["error"])
-        raise RlboardError("\n".join([f"{sweep['id']} {sweep['state']}", *errors]))
+    if _is_sweep(fields):
+        submit_sweep(fields, wait, dry_run, url, data, imports, output)
+        return
+    with submitting(fields, methodcaller("submit", fields), url, data, imports) as (client, submitted):
+        print_runs(client, submitted, wait, output)
