@@ -15,6 +15,7 @@ from rlboard.app.readers.values import clean_text
 from rlboard.app.services.tables import known_tables, watched_path
 from rlboard.app.services.workspace import Workspace, keys_to_fields
 from rlboard.errors import NotFound
+from rlboard.projects import is_in_project
 
 MOST_LISTED = 500
 
@@ -90,8 +91,10 @@ def _run_warnings(index: Index, root: str, runs: list[Run], tables: Container[st
     return items
 
 
-def _folder(workspace: Workspace, root: str, path: str, runs: list[Run], most: int | None) -> Folder:
-    """Describe `path`, which is `root` or lies below it. `runs` are the runs under `path`."""
+def _folder(
+    workspace: Workspace, root: str, path: str, runs: list[Run], most: int | None, project: str | None = None
+) -> Folder:
+    """Describe `path`, which is `root` or lies below it. Of its `runs`, only those of `project` count."""
     index = workspace.index
     missing = [SkippedPath(*item) for item in _missing_trials(index.finder.files.get(root, {}), runs)]
     skipped = [
@@ -104,6 +107,7 @@ def _folder(workspace: Workspace, root: str, path: str, runs: list[Run], most: i
         for item in (*index.finder.skipped.get(root, ()), *missing)
         if is_within(item.path, path)
     ]
+    runs = [run for run in runs if is_in_project(run.project, project)]
     has_unranked = any(run.warnings and not run.metric for run in runs)
     skipped += _run_warnings(index, root, runs, known_tables(index) if has_unranked else ())
     skipped.sort(key=lambda item: (item.routine, item.table is None))
@@ -119,12 +123,14 @@ def _folder(workspace: Workspace, root: str, path: str, runs: list[Run], most: i
     )
 
 
-def watched_folders(workspace: Workspace, most: int | None = MOST_LISTED) -> list[Folder]:
+def watched_folders(
+    workspace: Workspace, most: int | None = MOST_LISTED, project: str | None = None
+) -> list[Folder]:
     """Describe each watched folder, listing at most `most` of its skipped items."""
     index = workspace.index
     roots = index.roots()
     return [
-        _folder(workspace, root, root, [run for run, home in roots if home == root], most)
+        _folder(workspace, root, root, [run for run, home in roots if home == root], most, project)
         for root in index.finder.roots
     ]
 

@@ -495,9 +495,9 @@ class Client:
         body = {"env": env, "algorithm": algorithm, "versions": list(versions)}
         return list(self._send("POST", "/code/split", "versions", body)["versions"])
 
-    def folders(self) -> list[Record]:
+    def folders(self, project: str | None = None) -> list[Record]:
         """List the watched folders, with what was skipped in each and why."""
-        return list(self._get("/folders").json()["folders"])
+        return list(self._get("/folders", project=project).json()["folders"])
 
     def table(self, path: str | os.PathLike[str], **keys: str) -> Record:
         """Preview a table: its `columns`, its first `rows`, and the `runs` that these keys would give."""

@@ -15,7 +15,7 @@ from rlboard.app.services.key_choices import (
 )
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.export import FormatQuery
-from rlboard.app.web.parameters import KeyChoiceQuery
+from rlboard.app.web.parameters import KeyChoiceQuery, ProjectQuery
 from rlboard.spec.run import KeyChoice
 
 router = APIRouter(prefix="/folders", tags=["service"])
@@ -36,9 +36,9 @@ class ChoiceList:
 
 
 @router.get("", response_model=FolderList)
-def list_folders(context: ScannedContext, export: FormatQuery) -> Response:
+def list_folders(context: ScannedContext, export: FormatQuery, project: ProjectQuery = None) -> Response:
     """List the folders that are read, with the runs found in each, and what was skipped and why."""
-    folders = watched_folders(context.workspace, None if export.csv else MOST_LISTED)
+    folders = watched_folders(context.workspace, None if export.csv else MOST_LISTED, project)
     skipped = [{"folder": folder.path, **vars(item)} for folder in folders for item in folder.skipped]
     return export.respond_records(FolderList(folders), "skipped", skipped, "folder", "path", "reason")
 

@@ -10,7 +10,7 @@ from rlboard.app.services.key_choices import kept_choices
 from rlboard.app.services.tables import known_tables
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.table_forms import Draft, table_forms
-from rlboard.app.web.parameters import KeyChoiceQuery, Text
+from rlboard.app.web.parameters import KeyChoiceQuery, ProjectQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
 
@@ -36,11 +36,16 @@ class SkippedSections:
 
 @router.get("/folders")
 def folders_page(
-    request: Request, context: ScannedContext, choice: KeyChoiceQuery, table: Text = None, scope: Text = None
+    request: Request,
+    context: ScannedContext,
+    choice: KeyChoiceQuery,
+    table: Text = None,
+    scope: Text = None,
+    project: ProjectQuery = None,
 ) -> HTMLResponse:
     """Show the folders. With `table`, also preview that table with the keys in the URL."""
     workspace, problem = context.workspace, None
-    folders = sorted(watched_folders(workspace), key=lambda folder: not folder.watched)
+    folders = sorted(watched_folders(workspace, project=project), key=lambda folder: not folder.watched)
     try:
         forms = table_forms(workspace, folders, Draft(table, scope, choice.named_keys()))
     except NotFound as error:
