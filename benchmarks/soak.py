@@ -1,6 +1,6 @@
 """Kills and freezes workers, supervisors and the server at random, while clients are at work.
 
-They submit runs and sweeps, tag, extend and delete them, and download weights.
+They submit runs, sweeps and studies, tag, extend and delete them, and download weights.
 
 It signals only processes of the servers that it started. The seed settles which faults come, and how far into
 the training; the clock settles the rest.
@@ -55,6 +55,10 @@ POPULATION: dict[str, Any] = {
     "space": {"learning_rate": {"log_uniform": [1e-4, 1e-2]}},
 }
 GRID: dict[str, Any] = {"method": "grid", "space": {"gamma": [0.9, 0.95, 0.99]}}
+STUDY: dict[str, Any] = {
+    "variants": {"usual": {}, "twin": {"params": {"gamma": 0.985}}},
+    "seeds": {"batch": 2, "max": 4},
+}
 FATES = ("kept", "extended", "deleted")
 CLIENTS = 4
 RUNS_FOR_A_SWEEP = 25
@@ -269,19 +273,21 @@ class Errand:
     kind: int
     """A place in `SPECS`."""
     fate: str
-    """One of `FATES`, or `population`."""
+    """One of `FATES`, `population` or `study`."""
 
     @classmethod
     def numbered(cls, number: int) -> "Errand":
         if number % RUNS_FOR_A_SWEEP == 3:
             return cls(0, "population")
+        if number % RUNS_FOR_A_SWEEP == 5:
+            return cls(0, "study")
         return cls(number % len(SPECS), FATES[(number + number // len(SPECS)) % len(FATES)])
 
     def spec(self, length: float) -> dict[str, Any]:
         return SPECS[self.kind] | {"steps": int(SPECS[self.kind]["steps"] * length), "evaluation": EVALUATION}
 
     def steps(self, length: float) -> float:
-        times = {"extended": 1.5, "population": POPULATION["population"]}.get(self.fate, 1)
+        times = {"extended": 1.5, "population": POPULATION["population"], "study": 1}.get(self.fate, 1)
         return times * self.spec(length)["steps"]
 
     def carry_out(self, service: Service, length: float) -> list[str]:
@@ -290,6 +296,8 @@ class Errand:
         if self.fate == "population":
             sweep = POPULATION | {"base": spec, "interval": spec["steps"] // 4}
             runs = service.ask("POST", "/sweeps", sweep)["runs"]
+        elif self.fate == "study":
+            runs = see_study_through(service, spec | {"steps": spec["steps"] // 4})
         else:
             runs = [service.submit(spec)]
         for run in runs:
@@ -304,6 +312,25 @@ class Errand:
             abandon_sweep(service, spec)
             return []
         return runs
+
+
+def see_study_through(service: Service, spec: dict[str, Any]) -> list[str]:
+    path = f"/studies/{service.ask('POST', '/studies', STUDY | {'base': spec})['id']}"
+    wait_until(lambda: service.ask("GET", path)["state"] not in ACTIVE_STATES, 3600, pause=0.3)
+    study = service.ask("GET", path)
+    assert study["state"] == "finished", study
+    return list(study["runs"])
+
+
+def train_twins(service: Service, runs: list[str]) -> list[str]:
+    """Train each of a study's runs again, undisturbed. Every study has seeds of its own, so none is a twin."""
+    fields = ("env", "algorithm", "steps", "seed", "params", "evaluation", "log_every", "name")
+    configs = (json.loads((service.data / "runs" / run / "config.json").read_text()) for run in runs)
+    twins = [service.submit({field: config[field] for field in fields}) for config in configs]
+    for twin in twins:
+        service.ask("PATCH", f"/runs/{twin}", {"notes": twin})
+        service.wait(twin)
+    return twins
 
 
 def abandon_sweep(service: Service, spec: dict[str, Any]) -> None:
@@ -322,11 +349,13 @@ class Ledger:
     alone: dict[Errand, list[str]]
     """Those that were trained before the faults began."""
     tormented: list[tuple[Errand, list[str]]] = field(default_factory=list)
+    twins: dict[str, str] = field(default_factory=dict)
+    """For each run of a study, the same run as it was trained after the faults had ended."""
 
 
 def soak(service: Service, options: argparse.Namespace) -> Ledger:
     errands = [Errand.numbered(number) for number in range(options.runs)]
-    to_stay = [each for each in dict.fromkeys(errands) if each.fate != "deleted"]
+    to_stay = [each for each in dict.fromkeys(errands) if each.fate not in ("deleted", "study")]
     with ThreadPoolExecutor(CLIENTS) as clients:
         twins = clients.map(lambda each: each.carry_out(service, options.length), to_stay)
         ledger = Ledger(dict(zip(to_stay, twins, strict=True)))
@@ -361,12 +390,28 @@ def soak(service: Service, options: argparse.Namespace) -> Ledger:
                 each.result()
         finally:
             stopping.set()
+    of_studies = [run for errand, runs in ledger.tormented if errand.fate == "study" for run in runs]
+    ledger.twins = dict(zip(of_studies, train_twins(service, of_studies), strict=True))
     print("downloads:", dict(sum((each.result() for each in downloads), Counter())))
     print("errands:", dict(Counter(errand.fate for errand, _ in ledger.tormented)))
     ended = [service.ask("GET", f"/runs/{run}") for _, runs in ledger.tormented for run in runs]
     recoveries = [sum(event["kind"] == "recover" for event in run["events"]) for run in ended]
     print(f"{len(ended)} runs were resumed {sum(recoveries)} times, and one of them {max(recoveries)} times")
     return ledger
+
+
+def faults_in_studies(data: Path, expected: int) -> list[str]:
+    """Each study must be there once, and have trained each seed that it judged once."""
+    faults = []
+    for name in ("studies", "templates"):
+        if len(found := [path.name for path in data.glob(f"{name}/*")]) != expected:
+            faults.append(f"{name}/ has too many or too few entries: {found}")
+    for path in data.glob("studies/[!.]*.json"):
+        record = json.loads(path.read_text())
+        judged = sum(len(variant["scores"]) for variant in record["contests"][0]["variants"])
+        if judged != len(record["runs"]):
+            faults.append(f"{path} has judged {judged} seeds, and has {len(record['runs'])} runs")
+    return faults
 
 
 def faults_in(data: Path, ledger: Ledger) -> list[str]:
@@ -377,23 +422,27 @@ def faults_in(data: Path, ledger: Ledger) -> list[str]:
         annotated = {run for (run,) in database.execute("SELECT run_id FROM annotations")}
     faults = []
     for errand, runs in ledger.tormented:
-        for run, twin in zip(runs, ledger.alone.get(errand, []), strict=True):
+        twins = (
+            [ledger.twins[run] for run in runs] if errand.fate == "study" else ledger.alone.get(errand, [])
+        )
+        for run, twin in zip(runs, twins, strict=True):
             spells = 2 if errand.fate == "extended" else 1
             found = faults_of(data / "runs" / run, data / "runs" / twin, jobs.get(run, []), spells)
             faults += [f"{run}: {each}" for each in found]
     everything = [*ledger.alone.items(), *ledger.tormented]
-    expected = {run for _, runs in everything for run in runs}
+    expected = {run for _, runs in everything for run in runs} | set(ledger.twins.values())
     for place, found in (("runs/", os.listdir(data / "runs")), ("jobs", jobs), ("annotations", annotated)):
         faults += [f"{each} is left over or missing in {place}" for each in expected ^ set(found)]
     sweeps = [path.name for path in data.glob("sweeps/*")]
     if len(sweeps) != sum(errand.fate == "population" for errand, _ in everything):
         faults.append(f"sweeps/ has too many or too few files: {sweeps}")
+    faults += faults_in_studies(data, sum(errand.fate == "study" for errand, _ in everything))
     return faults + [f"{path} is left over" for path in data.glob("journal/*")]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50, help="submissions, of a run or a population")
+    parser.add_argument("--runs", type=int, default=50, help="submissions, of a run, a population or a study")
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--length", type=float, default=1, help="scales each run's steps")

@@ -15,5 +15,5 @@ def test_a_short_soak():
     assert result.returncode == 0, result.stdout + result.stderr
     for fault in ("worker", "supervisor", "server"):
         assert f"{fault} SIG" in result.stdout
-    for seen in ("loaded", "extended", "deleted", "population"):
+    for seen in ("loaded", "extended", "deleted", "population", "study"):
         assert f"'{seen}'" in result.stdout

@@ -15,7 +15,7 @@ from sqlalchemy import delete, event, insert, select
 from sqlalchemy.exc import OperationalError
 
 from killing import is_killed
-from made_runs import make_run
+from made_runs import log, make_run, set_state
 from made_weights import random_weights
 from rlboard.app.db import jobs, tables
 from rlboard.app.db.changes import preparing, recover
@@ -27,6 +27,7 @@ from rlboard.app.services.confirm import confirm_top
 from rlboard.app.services.evaluations import delete_evaluation, queue_evaluation
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.studies import StudyService
 from rlboard.app.services.submit import submit_runs
 from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
@@ -44,6 +45,12 @@ pytestmark = pytest.mark.slow
 
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000}
 GRID = {"method": "grid", "base": SPEC, "space": {"gamma": [0.9]}}
+STUDY = {
+    "base": SPEC | {"env": "Acrobot-v1"},
+    "variants": {"plain": {}, "other": {"params": {"gamma": 0.5}}},
+    "seeds": {"batch": 2, "max": 4},
+}
+FOLDERS = ("runs", "sweeps", "studies", "templates")
 KEPT = (tables.jobs, tables.submissions, tables.annotations, tables.key_choices)
 # Random ids, and times.
 VARYING = re.compile(r"(?<=-)[0-9a-f]{8}\b|\d{4}-\d\d-\d\dT[\d:.+]+")
@@ -66,6 +73,8 @@ class Lab:
             self.sweep = lab.sweeps.cancel(lab.sweeps.submit(SweepSpec.parse(GRID)).id).id
             make_run(self.data.runs, None, run_id="confirming", confirms="x", confirms_sweep=self.sweep)
             [self.queued] = [run.id for run in submit_runs(lab.workspace, RunSpec.parse(SPEC | {"seed": 7}))]
+            self.paused = lab.sweeps.pause(lab.sweeps.submit(SweepSpec.parse(GRID)).id).id
+            self.study = study_with_an_ended_batch(lab)
             lab.runs.edit("done", RunPatch(name="mine", tags=["old"], notes="kept"))
         self.database = open_for(self.data)
         with self.database.begin() as connection:
@@ -73,7 +82,7 @@ class Lab:
             connection.execute(tables.jobs.update().where(of_evaluation).values(state="failed"))
         with self.database.connect() as connection:
             self._rows = {each: connection.execute(select(each)).mappings().all() for each in KEPT}
-        for name in ("runs", "sweeps"):
+        for name in FOLDERS:
             shutil.copytree(self.data.path / name, self._original / name)
 
     def open(self):
@@ -82,6 +91,7 @@ class Lab:
         self.workspace.index.scan()
         self.runs = RunService(self.workspace)
         self.sweeps = SweepService(self.workspace, self.runs)
+        self.studies = StudyService(self.workspace, self.runs)
         return self
 
     @contextmanager
@@ -95,7 +105,7 @@ class Lab:
     def reset(self):
         for journal in self.data.journal.iterdir():
             journal.unlink()
-        for name in ("runs", "sweeps"):
+        for name in FOLDERS:
             shutil.rmtree(self.data.path / name)
             shutil.copytree(self._original / name, self.data.path / name)
         with self.database.begin() as connection:
@@ -107,15 +117,23 @@ class Lab:
         self.database.dispose()
 
     def contents(self):
-        paths = (
-            path for name in ("runs", "sweeps", "journal") for path in self.data.path.glob(f"{name}/**/*")
-        )
+        paths = (path for name in (*FOLDERS, "journal") for path in self.data.path.glob(f"{name}/**/*"))
         found = [f"{path} {path.read_text(errors='replace') if path.is_file() else ''}" for path in paths]
         with self.database.connect() as connection:
             for table in KEPT:
                 columns = [each for each in table.c if each.name not in ("id", "created_at")]
                 found += map(str, connection.execute(select(*columns)))
         return sorted(VARYING.sub("*", each) for each in found)
+
+
+def study_with_an_ended_batch(lab):
+    study = lab.studies.submit(STUDY)
+    for run_id, score in zip(study.runs, (1.0, 2.0, 4.0, 3.0), strict=True):
+        log(lab.data.runs / run_id, {1000: score})
+        set_state(lab.data.runs / run_id, "finished")
+        with lab.workspace.database.begin() as connection:
+            jobs.change(connection, jobs.lock_active(connection, run_id), state="finished")
+    return study.id
 
 
 def tag(lab):
@@ -145,10 +163,14 @@ ACTIONS = {
         lab.workspace,
     ),
     "delete sweep": lambda lab: lab.sweeps.delete(lab.sweep),
+    "resume sweep": lambda lab: lab.sweeps.resume(lab.paused),
+    "cancel sweep": lambda lab: lab.sweeps.cancel(lab.paused),
+    "a study's look": lambda lab: lab.studies.experiments.advance(lab.study),
     "score again": lambda lab: score_again(lab, "summer"),
     "delete scores": lambda lab: delete_evaluation(lab.workspace, "winter"),
     "prune": lambda lab: lab.workspace.storage.prune(0),
 }
+ON_SQLITE_ONLY = ("sweep", "cancel", "edit", "resume sweep", "cancel sweep", "a study's look")
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +201,7 @@ def before_and_after(lab, action):
 
 @pytest.mark.parametrize("name", ACTIONS)
 def test_a_kill_at_any_write_leaves_it_whole_or_undone(lab, name):
-    if lab.database.dialect.name != "sqlite" and name in ("sweep", "cancel", "edit"):
+    if lab.database.dialect.name != "sqlite" and name in ON_SQLITE_ONLY:
         pytest.skip("it asks nothing of the database that the others do not")
     before, after = before_and_after(lab, ACTIONS[name])
     are_whole = []

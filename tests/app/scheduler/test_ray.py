@@ -11,6 +11,7 @@ from harness import (
     ENDLESS,
     QUICK,
     TOY_ENVS,
+    Server,
     ServerProcess,
     cli,
     is_alive,
@@ -21,6 +22,7 @@ from harness import (
     weights_of,
 )
 from rlboard.rundir.checkpoints import state_steps
+from studies_at_work import STUDY, outcome_of
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +43,14 @@ def local_sweep(service):
 
 
 @pytest.fixture(scope="module")
-def variables(local_sweep):
+def local_study(tmp_path_factory):
+    """In a folder of its own, since a study takes the first seeds that its environment's runs have not used."""
+    with Server(tmp_path_factory.mktemp("local-study"), "--workers=2", f"--import={TOY_ENVS}") as server:
+        return outcome_of(server.data, server.client.wait_study(server.client.submit_study(STUDY))["id"])
+
+
+@pytest.fixture(scope="module")
+def variables(local_sweep, local_study):
     """After whatever is to be on the usual network."""
     with ExitStack() as stack:
         try:
@@ -86,6 +95,11 @@ def test_a_pb2_sweep_has_the_lineage_and_weights_that_it_has_locally(server, loc
         sweep["lineage"],
         [weights_of(server.data / "runs" / run) for run in sweep["runs"]],
     ) == local_sweep
+
+
+def test_a_study_has_the_looks_and_weights_that_it_has_locally(server, local_study):
+    study = server.client.wait_study(server.client.submit_study(STUDY))
+    assert outcome_of(server.data, study["id"]) == local_study
 
 
 def test_live_metrics_logs_and_control_on_both_nodes(server):
