@@ -193,7 +193,7 @@ def test_names_are_tidied_or_refused(monkeypatch):
 def test_a_move_keeps_the_group_and_outlives_the_database(tmp_path):
     data = tmp_path / "data"
     with rlboard.start_run("Own", "ppo", params={"project": "a parameter"}, project=" a ", data=data) as run:
-        run.log({"eval_return": 1}, step=1)
+        run.log(1, {"eval_return": 1})
     for name in ("moved", "out"):
         make_run(data / "runs", 1, project="a", run_id=name)
     with Server(data, "--workers=0") as server:
