@@ -17,7 +17,6 @@ import uvicorn
 from sqlalchemy.exc import DatabaseError
 from starlette.types import ASGIApp
 
-from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.index.poller import Poller
 from rlboard.app.scheduler.config import SupervisorConfig
@@ -39,6 +38,7 @@ from rlboard.rundir.disk import keep_reserve
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.token import generate_token, new_token, stored_token
 from rlboard.spec.env_trust import TrustPolicy
+from rlboard.stats.confidence_intervals import t_quantile
 
 _HOUSEKEEPING_SECONDS = 30.0
 _EDITS_SECONDS = 1.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
+from rlboard.stats.confidence_intervals import Sample, mean_interval
 
 SAMPLES = 20_000
 

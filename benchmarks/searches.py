@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import rlboard
-from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.processes.cores import usable_cores
 from rlboard.search.tuning_plan import plan_tuning
 from rlboard.spec.limits import Limits
 from rlboard.spec.sweep import SweepSpec
+from rlboard.stats.confidence_intervals import Sample, mean_interval
 from serving import rlboard_server
 
 METHODS = {"random": "random search", "tpe": "TPE", "pbt": "PBT", "pb2": "PB2"}

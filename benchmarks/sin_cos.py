@@ -10,11 +10,11 @@ import statistics
 
 import numpy as np
 
-from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval
 from rlboard.rundir.sweeps import Round
 from rlboard.search.population import select
 from rlboard.search.space import Point, draw_point
 from rlboard.spec.sweep import SweepSpec
+from rlboard.stats.confidence_intervals import Sample, mean_interval
 
 SPACE = {"function": {"choice": ["sin", "cos"]}, "x": {"uniform": [0, math.pi / 2]}}
 AS_IN_THE_PAPER = {"selection": "truncation", "burn_in": 0}

@@ -18,11 +18,11 @@ from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.verdicts import Finding, Lead, LeadTests
 from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, unit_weights
-from rlboard.app.analytics.stats.confidence_intervals import Sample, mean_interval, welch_interval
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, WrongState
 from rlboard.queries import Goal, RunQuery, Scoring
+from rlboard.stats.confidence_intervals import Sample, mean_interval, welch_interval
 
 Letter = Literal["a", "b"]
 

@@ -1,6 +1,6 @@
 """The leaderboard as the API gives it: configurations, or single runs, ranked within each task.
 
-The ranking itself is in `ranking/`, and a row's interval comes from `stats/confidence_intervals.py`.
+The ranking itself is in `ranking/`, and a row's interval comes from `rlboard.stats`.
 """
 
 import math
@@ -20,7 +20,6 @@ from rlboard.app.analytics.ranking.named_scores import NamedScoring, named_warni
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
-from rlboard.app.analytics.stats.confidence_intervals import mean_interval, missed_failure_rate
 from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.grouping.labels import name_without_member
@@ -31,6 +30,7 @@ from rlboard.projects import NO_PROJECT
 from rlboard.queries import Goal, RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
+from rlboard.stats.confidence_intervals import mean_interval, missed_failure_rate
 
 RowKind = Literal["config", "run"]
 

@@ -10,7 +10,7 @@ from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.headline import PROVISIONAL, TOO_CLOSE
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.verdicts import at_equal_length, took_longer
-from rlboard.app.analytics.stats.confidence_intervals import holm_level
+from rlboard.stats.confidence_intervals import holm_level
 
 ENOUGH_RUNS = 10
 """The runs needed on each side, for the normal approximation of the test."""

@@ -12,12 +12,12 @@ from rlboard.app.analytics.baselines.rows import last_step_of_task, level_key
 from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.analytics.curves.wall_time import beginnings, by_time, milliseconds
 from rlboard.app.analytics.ranking.seeds import seeds_of
-from rlboard.app.analytics.stats.confidence_intervals import t_quantile
 from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.scores import finite_only
 from rlboard.spec.measures import measure_of_metric
+from rlboard.stats.confidence_intervals import t_quantile
 
 Values = list[float | None]
 Axis = Literal["steps", "time"]

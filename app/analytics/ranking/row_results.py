@@ -12,11 +12,11 @@ from rlboard.app.analytics.ranking.best_run import RowWeights, rank_weights
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, has_failed_evaluation
 from rlboard.app.analytics.ranking.rescoring import summaries_of
 from rlboard.app.analytics.ranking.seeds import Seed, SeedStatus, as_seed, seeds_of
-from rlboard.app.analytics.stats.confidence_intervals import Sample
 from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring
 from rlboard.scores import RETURNS, ScoreSummary, Summaries
+from rlboard.stats.confidence_intervals import Sample
 
 _ByStatus = dict[SeedStatus, list[GroupMember]]
 

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from rlboard.app.analytics.ranking.board import Board, usual_metric
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.row_results import RowResult, ScoredRun, score_rows, scored_until
-from rlboard.app.analytics.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
 from rlboard.app.analytics.wording import times
 from rlboard.spec.measures import RETURN
+from rlboard.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
 
 EQUAL_LENGTHS = 1.1
 """Two runs count as equally long if the ratio of their steps is at most this."""

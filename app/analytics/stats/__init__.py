@@ -1,1 +1,1 @@
-"""Confidence intervals, tests and the bootstrap."""
+"""The bootstrap. Other intervals and tests are in `rlboard.stats`."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.app.analytics.stats.confidence_intervals import t_quantile
+from rlboard.stats.confidence_intervals import t_quantile
 
 Array = NDArray[np.float64]
 ByEnv = Mapping[str, Array]

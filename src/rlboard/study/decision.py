@@ -1,4 +1,7 @@
-"""What `decide` returns. Scores are in their own units whatever the goal, and every field is fit for JSON."""
+"""What `decide` returns. Scores are in their own units whatever the goal, and every field is fit for JSON.
+
+A study's file stores its decisions, so these names are a stored format, and a new field needs a default.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal

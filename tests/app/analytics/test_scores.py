@@ -5,7 +5,10 @@ import pytest
 from scipy import stats
 
 from rlboard.app.analytics.curves.curves import CurveOptions, band, even_edges, smooth, thin
-from rlboard.app.analytics.stats.confidence_intervals import (
+from rlboard.app.readers.protocol import Series
+from rlboard.queries import Scoring
+from rlboard.scores import summarise_run, usable_returns
+from rlboard.stats.confidence_intervals import (
     Sample,
     holm_level,
     mean_interval,
@@ -13,9 +16,6 @@ from rlboard.app.analytics.stats.confidence_intervals import (
     p_value,
     welch_interval,
 )
-from rlboard.app.readers.protocol import Series
-from rlboard.queries import Scoring
-from rlboard.scores import summarise_run, usable_returns
 
 
 def series(steps, values):
