@@ -323,7 +323,7 @@ def see_study_through(service: Service, spec: dict[str, Any]) -> list[str]:
 
 
 def train_twins(service: Service, runs: list[str]) -> list[str]:
-    """Train each of a study's runs again, undisturbed. Every study has seeds of its own, so none is a twin."""
+    """Train each of a study's runs again, undisturbed. No two studies share their seeds."""
     fields = ("env", "algorithm", "steps", "seed", "params", "evaluation", "log_every", "name")
     configs = (json.loads((service.data / "runs" / run / "config.json").read_text()) for run in runs)
     twins = [service.submit({field: config[field] for field in fields}) for config in configs]

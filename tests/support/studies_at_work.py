@@ -9,7 +9,7 @@ from rlboard.rundir.layout import DataFolder
 from rlboard.study.record import StudyRecord
 
 STUDY = {
-    "envs": ["Toy-v0"],
+    "envs": ["Studied-v0"],
     "base": {name: value for name, value in QUICK.items() if name != "env"} | {"steps": 400},
     "variants": {
         "quick": {"params": {"learning_rate": 0.01}},

@@ -49,7 +49,6 @@ def on_two_slots(tmp_path_factory):
 
 def test_a_worker_with_no_server_takes_every_look(on_two_slots):
     decision, scores, runs, _ = on_two_slots
-    print(decision.text, scores)
     assert (decision.outcome, decision.remaining) == ("undecided", ["quick", "twin"])
     assert len(scores["frozen"]) < len(scores["quick"]) == len(scores["twin"]) == 6
     assert len(set(runs)) == sum(map(len, scores.values()))
@@ -67,7 +66,7 @@ def test_on_one_slot_and_through_a_sigkill_of_the_server(on_two_slots, tmp_path)
     assert record_of(tmp_path, study["id"]).is_open
     with Server(tmp_path, *options) as server:
         assert ended(tmp_path, study["id"]) == on_two_slots
-        assert server.client.study(study)["verdicts"]["Toy-v0"]["outcome"] == "undecided"
+        assert server.client.study(study)["verdicts"]["Studied-v0"]["outcome"] == "undecided"
 
 
 def test_on_postgresql_with_two_workers(on_two_slots, postgres, tmp_path):

@@ -11,7 +11,6 @@ from harness import (
     ENDLESS,
     QUICK,
     TOY_ENVS,
-    Server,
     ServerProcess,
     cli,
     is_alive,
@@ -43,10 +42,8 @@ def local_sweep(service):
 
 
 @pytest.fixture(scope="module")
-def local_study(tmp_path_factory):
-    """In a folder of its own, since a study takes the first seeds that its environment's runs have not used."""
-    with Server(tmp_path_factory.mktemp("local-study"), "--workers=2", f"--import={TOY_ENVS}") as server:
-        return outcome_of(server.data, server.client.wait_study(server.client.submit_study(STUDY))["id"])
+def local_study(service):
+    return outcome_of(service.data, service.client.wait_study(service.client.submit_study(STUDY))["id"])
 
 
 @pytest.fixture(scope="module")
