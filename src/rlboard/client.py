@@ -223,8 +223,13 @@ class Client:
         """Queue a sweep. The spec is a dictionary, keywords, or both."""
         return self._post_idempotent("/sweeps", {**(spec or {}), **fields})
 
+    def sweep_cost(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> Record:
+        """Check a sweep's spec, and get its `space` and its least and most `runs` and `steps`."""
+        body = with_default_project({**(spec or {}), **fields}, self.project)
+        return self._send("POST", "/sweeps/cost", "spec", body)
+
     def sweep(self, sweep: RunRef, **options: Any) -> Record:
-        """Get a sweep. Filters and scoring options apply to its `members` and its `best`."""
+        """Get a sweep. Filters and scoring options apply to its `members`, `best` and `importances`."""
         return dict(self._get(_path(sweep, "sweeps"), **options).json())
 
     def sweeps(self, project: str | None = None) -> list[Record]:
@@ -490,9 +495,9 @@ class Client:
         body = {"env": env, "algorithm": algorithm, "versions": list(versions)}
         return list(self._send("POST", "/code/split", "versions", body)["versions"])
 
-    def folders(self) -> list[Record]:
+    def folders(self, project: str | None = None) -> list[Record]:
         """List the watched folders, with what was skipped in each and why."""
-        return list(self._get("/folders").json()["folders"])
+        return list(self._get("/folders", project=project).json()["folders"])
 
     def table(self, path: str | os.PathLike[str], **keys: str) -> Record:
         """Preview a table: its `columns`, its first `rows`, and the `runs` that these keys would give."""
