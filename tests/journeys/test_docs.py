@@ -152,6 +152,9 @@ def test_a_spec_is_accepted_and_a_refusal_reads_as_printed(example, viewer):
         misspelt = {"env": "CartPole-v1", "algorithm": "ppo", "params": {"gama": 1}}
         assert viewer.api.post("/runs", json=misspelt).json() == body
         return
+    if "variants" in body:
+        assert viewer.client.study_cost(body)["runs"]
+        return
     skip_without_libraries(body.get("base", body)["env"])
     answer = viewer.api.post("/sweeps" if "method" in body else "/runs", json=body)
     assert answer.status_code == 201, answer.text
