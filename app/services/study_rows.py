@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.repeatable import template_run, why_not_repeatable
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.repeats import check_code_is_kept, repeat_configs, template_run, why_not_repeatable
+from rlboard.app.services.repeats import check_code_is_kept, repeat_configs
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.queries import RunQuery, Scoring

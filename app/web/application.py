@@ -36,12 +36,13 @@ from rlboard.app.web.error_responses import API_PREFIX, add_error_handlers, erro
 from rlboard.app.web.known_parameters import reject_unknown_parameters
 from rlboard.app.web.live import stream
 from rlboard.app.web.monitoring import PrometheusMetrics, RequestMetricsMiddleware
-from rlboard.app.web.pages import aggregate, compare, login, overview, run, submit
+from rlboard.app.web.pages import aggregate, compare, login, overview, run, study_form, submit
 from rlboard.app.web.pages import baselines as baseline_page
 from rlboard.app.web.pages import evaluations as evaluation_page
 from rlboard.app.web.pages import folders as folder_page
 from rlboard.app.web.pages import runs as run_list
 from rlboard.app.web.pages import sql as sql_page
+from rlboard.app.web.pages import studies as study_pages
 from rlboard.app.web.pages import sweeps as sweep_pages
 from rlboard.app.web.project_hints import ProjectHintMiddleware
 from rlboard.app.web.rendering import PACKAGE, render
@@ -121,7 +122,7 @@ def create_app(
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
     strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:", also="project")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)
-    for page in (*pages, baseline_page, evaluation_page):
+    for page in (*pages, baseline_page, evaluation_page, study_pages, study_form):
         app.include_router(page.router, dependencies=strict_for_pages, include_in_schema=False)
     # The form keeps its draft in the URL, under the names of its fields.
     app.include_router(submit.router, include_in_schema=False)
