@@ -24,7 +24,7 @@ def test_a_project_is_made_chosen_and_followed(empty_server, page):
 
     switcher.select_option("R&D")
     expect(page).to_have_url(f"{url}/runs?project=R%26D")
-    expect(names).to_have_text(["two", "one"])
+    expect(names).to_have_text(["one", "two"])
     page.get_by_label("Search").fill("one")
     expect(names).to_have_text(["one"])
     names.click()

@@ -102,7 +102,7 @@ def test_no_page_shows_another_project_and_every_link_keeps_this_one(server):
     home = server.api.get(f"{server.url}/").text
     sections = re.findall(r'<a href="(/\w*)"', home.partition("<nav")[2].partition("</nav>")[0])
     assert {"/", "/runs", "/sweeps", "/compare"} <= set(sections)
-    for path in [*sections, "/evaluations", "/runs/good-0", "/submit/baseline"]:
+    for path in [*sections, "/evaluations", "/runs/good-0", "/submit/baseline", "/submit/study"]:
         page = server.api.get(server.url + path, params={"project": OURS})
         assert page.status_code == 200, path
         assert not re.search("zebra|loose-v0|<b>/#1", page.text, re.IGNORECASE), path
@@ -115,7 +115,7 @@ def test_every_command_takes_a_project_or_is_known_to_need_none(server):
     commands = typer.main.get_command(app).commands
     scoped = {name for name, each in commands.items() if any("--project" in one.opts for one in each.params)}
     assert commands.keys() - scoped == COMMANDS_ABOUT_WHAT_IS_NAMED | COMMANDS_ABOUT_THE_SERVICE
-    for name in scoped - {"train", "submit", "baseline", "rescore", "download", "sql", "prune"}:
+    for name in scoped - {"train", "submit", "tune", "baseline", "rescore", "download", "sql", "prune"}:
         printed = cli_json(name, "--project", OURS, "--data", server.data)
         assert "zebra" not in json.dumps(printed).lower(), name
 
