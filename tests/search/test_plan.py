@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 
+from rlboard.app.index.grouping.groups import _describe_search
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.errors import InvalidInput
 from rlboard.search.plan import plan
@@ -58,13 +59,13 @@ def test_the_burn_in_is_a_third_of_the_steps_in_which_members_learn():
         burn_in(8750)
 
 
-def test_only_a_rule_that_differs_from_truncation_in_every_round_is_among_a_members_settings():
-    def rule(**more):
-        search = planned("pbt", **more).configs[0].sweep.search
-        return {key: search[key] for key in search.keys() - {"method", "population", "interval", "space"}}
+def test_rules_that_differ_split_groups_and_truncation_in_every_round_keeps_its_group():
+    def words(**rule):
+        return _describe_search(planned("pbt", **rule).configs[0].sweep.search)
 
-    assert rule() == rule(burn_in=3750) == {"first_selection": 3750, "selection": "clear_lead"}
-    assert rule(selection="truncation", burn_in=0) == rule(selection="truncation", burn_in=1250) == {}
+    assert words() == words(burn_in=3750) == "pbt of 4 every 1250 from 3750 on a clear lead"
+    assert words(selection="truncation") == "pbt of 4 every 1250 from 3750"
+    assert {words(selection="truncation", burn_in=each) for each in (0, 1250)} == {"pbt of 4 every 1250"}
 
 
 @pytest.mark.parametrize(

@@ -129,8 +129,6 @@ def test_each_round_says_who_copied_or_why_nobody_did(service):
     assert "Nobody copied. The burn-in lasts" in service.api.get(f"{service.url}/sweeps/{sweep['id']}").text
     printed = cli("sweeps", sweep["id"], "rounds", "--data", service.data, COLUMNS="250").stdout
     assert "The burn-in lasts" in printed
-    [row] = service.get("/leaderboard", sweep=sweep["id"])["rows"]
-    assert row["settings"]["search"] == "pbt of 2 every 100 from 300 on a clear lead"
 
 
 def test_each_member_has_its_gap_in_csv(service, eight):
