@@ -6,7 +6,7 @@ import { STAYS_BUSY, whileBusy } from "./busy.js";
 import { isObject, parseChanges, parsePairs, writeChanges } from "./changes.js";
 import { parseWords, pluralize } from "./forms.js";
 import { costWatcher, problemsOf, say } from "./study_costs.js";
-import { addVariant, draftOfVariants, loadRows, readVariants, restoreVariants, usesBase, variantsDraft } from "./study_variants.js";
+import { addVariant, draftOfVariants, isBlankVariant, loadRows, readVariants, removeBlankVariants, restoreVariants, usesBase, variantsDraft } from "./study_variants.js";
 
 const form = document.getElementById("spec");
 const { spec: filled, run_fields: runFields } = JSON.parse(form.dataset.filled);
@@ -21,8 +21,6 @@ const PARSERS = {
   changes: (text) => parseChanges(text, runFields),
   margin: (text) => (text.includes("=") ? Object.fromEntries(parsePairs(text)) : parseValue(text)),
 };
-// Until the form is first sent, a mistake shows only at a field that has been edited.
-const edited = new WeakSet();
 let wasSent = false;
 let current;
 
@@ -61,7 +59,8 @@ function showProblems(fromServer) {
   const found = fromServer.filter(({ field }) => !(field === "variants" && current.problems.length));
   const problems = [...current.problems, ...found.map(placed)];
   for (const input of form.querySelectorAll("input, select")) {
-    const own = wasSent || edited.has(input) ? problems.filter((problem) => problem.input === input) : [];
+    // Until the form is first sent, a variant that nobody has filled in is no mistake.
+    const own = wasSent || !isBlankVariant(input.closest(".variant")) ? problems.filter((problem) => problem.input === input) : [];
     input.closest("label").querySelector(".problem").textContent = own.map(({ cause }) => cause).join("; ");
     input.ariaInvalid = own.length ? "true" : null;
     if (own.length) input.closest("details")?.setAttribute("open", "");
@@ -75,10 +74,12 @@ function showProblems(fromServer) {
 
 function showAnswer({ cost, problems: fromServer }) {
   const problems = showProblems(fromServer);
-  const unseen = wasSent ? undefined : problems.find(({ input }) => !input?.ariaInvalid);
+  const unplaced = wasSent ? [] : fromServer.filter((problem) => !placed(problem).input && problem.field !== "variants").map((problem) => placed(problem).cause);
+  const isBlank = !wasSent && !form.querySelector("[aria-invalid]");
   costText.classList.toggle("muted", problems.length > 0);
-  if (problems.length) costText.textContent = `It shows once the study is complete${unseen ? `: ${unseen.cause}` : ""}.`;
-  else costText.textContent = `${pluralize(cost.variants.length, "variant")} on ${pluralize(cost.envs.length, "environment")}. ${cost.text}`;
+  if (!problems.length) costText.textContent = `${pluralize(cost.variants.length, "variant")} on ${pluralize(cost.envs.length, "environment")}. ${cost.text}`;
+  else if (isBlank) costText.textContent = ["It shows once there are two variants that differ.", ...unplaced].join(" ");
+  else costText.textContent = ["It shows once the mistakes are corrected.", ...unplaced].join(" ");
   say(warnings, problems.length ? "" : cost.warnings.join(" "));
 }
 
@@ -87,7 +88,7 @@ const askCost = costWatcher(showAnswer);
 function showCommand(spec) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const token = "token" in curl.dataset ? ['-H "Authorization: Bearer $RLBOARD_TOKEN"'] : [];
-  const lines = [`curl ${location.origin}${root}/api/v1/studies`, "-H 'Content-Type: application/json'", ...token, `-d ${quoted(JSON.stringify(spec, null, 1))}`];
+  const lines = [`curl ${location.origin}${root}/api/v1/studies`, "-H 'Content-Type: application/json'", ...token, `-d ${quoted(JSON.stringify(spec, null, 2))}`];
   curl.textContent = lines.join(" \\\n  ");
 }
 
@@ -140,7 +141,7 @@ function draftOf(spec) {
 }
 
 form.addEventListener("input", ({ target }) => {
-  edited.add(target);
+  if (target.type === "checkbox" && target.checked) removeBlankVariants();
   target.closest("label").querySelector(".problem").textContent = "";
   target.ariaInvalid = null;
   refresh(target.name === "envs");

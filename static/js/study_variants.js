@@ -69,6 +69,13 @@ export async function loadRows(envs) {
   document.getElementById("board").hidden = !ticks.children.length;
 }
 
+export const isBlankVariant = (variant) => variant?.dataset.variant === "changes" && inputsOf(variant).every(({ value }) => !value);
+
+/** Takes away the two empty variants that the form starts with, if they are still all that is there. */
+export function removeBlankVariants() {
+  if (typed.children.length === 2 && [...typed.children].every(isBlankVariant)) typed.replaceChildren();
+}
+
 /** Whether some variant is made from the base. */
 export const usesBase = () => Boolean(typed.querySelector("[data-variant=changes]"));
 
