@@ -46,6 +46,14 @@ def _best_first(result: StudyResult) -> list[StudyVariant]:
     return sorted(result.variants, key=place)
 
 
+def _scale(variants: list[StudyVariant], scores: list[float]) -> tuple[float, float]:
+    """The ends of the axis. The seeds get half of it at least, since early intervals are very wide."""
+    low, high = scale_for([(variant.mean, variant.low, variant.high) for variant in variants], scores)
+    if room := (max(scores, default=0) - min(scores, default=0)) / 2:
+        return max(low, min(scores) - room), min(high, max(scores) + room)
+    return low, high
+
+
 def _differences(snapshot: Snapshot, variants: list[StudyVariant]) -> Differences:
     """A parameter that only some algorithms have is no difference, unless those disagree on it."""
     values = {
@@ -102,7 +110,7 @@ def study_page(
         result=result,
         variants=variants,
         colours=colours,
-        scale=scale_for([(variant.mean, variant.low, variant.high) for variant in variants], scores),
+        scale=_scale(variants, scores),
         has_scores=bool(scores),
         differences=_differences(snapshot, variants),
         lines={variant.group: colours[variant.name] for variant in drawn},
