@@ -78,7 +78,7 @@ class Controller:
             with self._database.connect() as connection:
                 return record_stamp, jobs.of_sweep(connection, experiment.id)
         curves = {
-            run_id: watch.curve
+            run_id: watch.live
             for (run_id, watch), progress in zip(reading.watches.items(), reading.progress, strict=True)
             if not progress.has_ended
         }

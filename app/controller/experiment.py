@@ -143,6 +143,7 @@ class Experiment:
             # In this order, so that a reader who takes no lock finds the experiments that the record names.
             [*started, record] if is_changed or move.start else [],
             {new.record.id: new.templates for new in move.start},
+            owner=self.id,
         )
 
     def _is_as_read(self, reading: Reading, active: Mapping[str, Job]) -> bool:

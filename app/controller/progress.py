@@ -53,7 +53,7 @@ def read_state(folder: Path, job: Job | None, watch: Watch) -> RunProgress:
 
 def _read_progress(folder: Path, job: Job | None, watch: Watch) -> RunProgress:
     progress = read_state(folder, job, watch)
-    is_wanted = watch.curve or (progress.has_ended and watch != Watch())
+    is_wanted = watch.live or (progress.has_ended and watch != Watch())
     if not is_wanted or progress.state == "deleted":
         return progress
     # Imported here, so that a supervisor with nothing to score never loads NumPy.

@@ -27,9 +27,11 @@ class Additions:
     """By id. Their code has been copied, and their `initial_weights` are among `weights`."""
     weights: WeightsByDigest = field(default_factory=dict)
     records: Sequence[ExperimentRecord] = ()
-    """The records to create or replace. The runs belong to the first."""
+    """The records to create or replace, in the order in which they are written."""
     templates: Mapping[str, Templates] = field(default_factory=dict)
     """Those of new experiments, by id."""
+    owner: str | None = None
+    """The id of the experiment that the runs belong to."""
 
 
 def with_new_ids(configs: Iterable[RunConfig]) -> dict[str, RunConfig]:
@@ -61,7 +63,7 @@ class Prepared:
         runs, records = self.additions.runs, self.additions.records
         if runs:
             needs = {run_id: config.needs for run_id, config in runs.items()}
-            jobs.enqueue(self.change.connection, needs, records[0].id if records else None)
+            jobs.enqueue(self.change.connection, needs, self.additions.owner)
         if self.change.files.is_unrevealed:
             self.change.files.reveal()
         write_records(self.data, self.change, records)

@@ -111,7 +111,8 @@ def queue_fixed(
         if cause := unmet_need(connection, [*configs, *(templates.configs.values() if templates else ())]):
             raise InvalidInput(f"base.{cause[0]}" if record else cause[0], cause[1])
     records = [msgspec.structs.replace(record, runs=list(runs))] if record else []
-    additions = Additions(runs, weights, records, {record.id: templates} if record and templates else {})
+    stored = {record.id: templates} if record and templates else {}
+    additions = Additions(runs, weights, records, stored, owner=record.id if record else None)
     with queueing(data, database, additions) as prepared:
         connection = prepared.change.connection
         # Again, now that no other request can come between.

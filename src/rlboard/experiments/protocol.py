@@ -28,7 +28,9 @@ class Watch:
     scoring: Scoring | None = None
     """How to score it once it has finished. With no `rank_by`, it is scored on its own choice of metric."""
     curve: bool = False
-    """Whether to read the scored metric's curve, also while the run trains."""
+    """Whether to read the scored metric's curve once it has ended."""
+    live: bool = False
+    """Whether to read that curve while it trains too, which calls `advance` whenever the run has logged."""
     episodes: bool = False
     """Whether to read its test episodes once it has finished."""
 

@@ -70,7 +70,7 @@ def advance(record, progress, templates):
     return Move(ended, start=[sequel] if record.has_sequel else [])
 
 
-RELAY = Kind(Relay, advance, lambda record, position: Watch(Scoring(), curve=True))
+RELAY = Kind(Relay, advance, lambda record, position: Watch(Scoring(), curve=True, live=True))
 
 
 class Probe:
