@@ -233,6 +233,18 @@ class _Resolver:
             task["wrappers"] = as_plain(shared)
         return check_baseline(self._workspace, BaselineSpec.parse({"policy": variant.target, **task}))
 
+    def _check_policy(self, policy: str, env: str) -> None:
+        """With every trained variant wrong, a baseline's own mistakes can still be told, on `base`'s task."""
+        base = self._spec.base
+        task = {name: base[name] for name in ("env_kwargs", "wrappers") if name in base}
+        try:
+            spec = BaselineSpec.parse({"policy": policy, "env": env, **task})
+            self._inspect(EnvSpec(env, spec.env_kwargs, as_plain(spec.wrappers)), None)
+            check_baseline(self._workspace, spec)
+        except InvalidInput as error:
+            if own := [problem for problem in error.problems if problem[0] == "policy"]:
+                raise InvalidInput(*own[0]) from error
+
     def _configs(self, env: str, notes: list[str]) -> dict[str, RunConfig]:
         """The variants that can be resolved on an environment, by key and in the spec's order."""
         configs: dict[str, RunConfig] = {}
@@ -244,6 +256,8 @@ class _Resolver:
                     configs[variant.key] = config
                 elif variant.kind == "baseline" and trained:
                     configs[variant.key] = self._checked(self._new_baseline(variant, trained))
+                elif variant.kind == "baseline":
+                    self._check_policy(variant.target, env)
                 elif row and row.config.env == env:
                     configs[variant.key] = self._checked(row.config)
             except InvalidInput as error:

@@ -122,3 +122,8 @@ def test_all_mistakes_come_at_once_with_where_they_show(refusal):
     )
     assert problems.keys() == set(fields.split())
     assert "Pendulum-v1" in problems["variants.b.algorithm"]
+
+
+def test_a_baseline_is_checked_although_no_trained_variant_is_right(refusal):
+    problems = refusal(against_plain(baseline="os:getcwd") | {"base": BASE | {"steps": 0}})
+    assert [field for field, _ in problems] == ["base.steps", "variants.other.baseline"]
