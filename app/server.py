@@ -195,8 +195,13 @@ def _start_probe(context: Context) -> None:
 
 def _follow_edits(context: Context, stopping: threading.Event) -> None:
     """Poll for what other processes change outside the runs' folders, and update the open pages."""
-    workspace, shown = context.workspace, list[str]()
+    workspace, shown, studies = context.workspace, list[str](), 0
     while not stopping.wait(_EDITS_SECONDS):
+        # A look replaces its study's file, and may change no run.
+        with suppress(OSError):
+            if (changed_at := workspace.data.studies.stat().st_mtime_ns) != studies:
+                studies = changed_at
+                context.page_updates.notify(None)
         if (current := data_folder_warnings(workspace.data, workspace.database)) != shown:
             shown = current
             context.page_updates.notify(None)

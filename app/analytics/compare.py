@@ -16,6 +16,7 @@ from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.headline import ONE_SEED, PROVISIONAL, TOO_CLOSE, equal_seeds
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.study_words import UNPLANNED, pair_clause
 from rlboard.app.analytics.ranking.verdicts import Finding, Lead, LeadTests
 from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, unit_weights
 from rlboard.app.index.grouping.groups import Group
@@ -31,6 +32,7 @@ _PAIRED_FINDINGS: dict[PairedFinding, Finding | Literal["unpaired"]] = {
     "worse": "clear",
     "close": "close",
     "equal": "close",
+    "equivalent": "equivalent",
     "failures": "failures",
     "one seed": "one seed",
     "unpaired": "unpaired",
@@ -83,6 +85,10 @@ class Comparison:
     warnings: list[str]
     paired: PairedVerdict | None = None
     """Where a side is a baseline, the verdict on the test episodes. The other fields then follow it."""
+    study: str | None = None
+    """The id of a study of the two. One on the same score has the last word in `finding` and `winner`."""
+    study_text: str | None = None
+    """A sentence on what studies have found of the two, or on why their seeds give no verdict here."""
 
 
 def _task_with(tasks: list[SelectedTask], group_id: str, field: str) -> SelectedTask:
@@ -161,6 +167,10 @@ def _verdict(lead: Lead, ahead: Letter, behind: Letter) -> str:
     match lead.finding:
         case "clear":
             return f"{ahead} is better than {behind}"
+        case "equivalent":
+            return "a and b are equivalent"
+        case "close" if lead.studied or lead.is_unplanned:
+            return TOO_CLOSE
         case "failures":
             return f"{ahead} is ahead only with failures counted"
         case "steps":
@@ -225,6 +235,7 @@ def _compare_with_baseline(board: Board, a: Group, b: Group) -> Comparison:
         b=sides[1],
         warnings=warnings_for(board, rows, [group for group in (a, b) if group.first.run.baseline]),
         paired=paired,
+        study=pair.study.record.id if (pair := board.studies.between(a, b, None)) else None,
     )
 
 
@@ -241,7 +252,17 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
     (a, a_sample), (b, b_sample) = _scored(board, a_group, "a"), _scored(board, b_group, "b")
     difference = a_sample.mean - b_sample.mean
     ahead: Letter = "a" if board.scoring.sign * difference >= 0 else "b"
+    studies = board.studies
+    pair = studies.between(a.group, b.group, board.scoring)
+    if pair and pair.outcome in ("better", "worse"):
+        ahead = "a" if pair.outcome == "better" else "b"
     lead = LeadTests(board).lead(a, b) if ahead == "a" else LeadTests(board).lead(b, a)
+    told = []
+    if pair := pair or studies.between(a.group, b.group, None):
+        told.append(pair_clause(pair, board.scoring, board.label(a), board.label(b)))
+    if lead.is_unplanned:
+        told.append(f"{UNPLANNED}, and those that it had planned from the start show no clear lead")
+    text = "; ".join(told)
     low, high = welch_interval(a_sample, b_sample) or (None, None)
     return Comparison(
         env=board.task.env,
@@ -259,4 +280,6 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         a=_side(board, a, a_sample),
         b=_side(board, b, b_sample),
         warnings=warnings_for(board, [a, b]),
+        study=pair.study.record.id if pair else None,
+        study_text=f"{text[0].upper()}{text[1:]}." if text else None,
     )

@@ -15,10 +15,12 @@ from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.projects import mixing_warnings
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.criteria import criteria_warnings
-from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict
+from rlboard.app.analytics.ranking.headline import equal_seeds, headline, row_verdict, study_outcome
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, named_warnings
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.studies import same_score
+from rlboard.app.analytics.ranking.study_words import ONE_LOOK
 from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
 from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.groups import Group
@@ -31,6 +33,7 @@ from rlboard.queries import Goal, RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.metrics import ORACLE_NOTES, pct_oracle
 from rlboard.stats.confidence_intervals import mean_interval, missed_failure_rate
+from rlboard.study.decision import StudyOutcome
 
 RowKind = Literal["config", "run"]
 
@@ -95,6 +98,22 @@ class BestRun:
 
 
 @dataclass(frozen=True)
+class BoardStudy:
+    """The study that a board's headline tells of."""
+
+    id: str
+    name: str
+    outcome: StudyOutcome
+    winner: str | None
+    """The winner's group."""
+    seeds: int
+    """Of each variant, at its last look."""
+    same_score: bool
+    """Whether it is on the board's score. If not, it decides neither verdicts nor weights here."""
+    text: str
+
+
+@dataclass(frozen=True)
 class BoardSummary:
     """What one task's board comes to."""
 
@@ -115,6 +134,11 @@ class BoardSummary:
     """The leader's verdict against the baseline that did best in the test. It ends the `headline`."""
     baselines: list[PairedVerdict]
     """Its verdict against each baseline."""
+    study: BoardStudy | None
+    studies: list[str]
+    """The ids of all the studies of these rows, the newest first."""
+    note: str | None
+    """For a board that compares rows with no study: that it is one look, and how to get more seeds."""
 
 
 @dataclass(frozen=True)
@@ -236,6 +260,21 @@ def rows_of(result: TaskResult, groups: Iterable[str]) -> list[Row]:
     return rows
 
 
+def _board_study(result: TaskResult) -> BoardStudy | None:
+    if (study := result.study) is None:
+        return None
+    verdict, clause = study.verdict, study_outcome(result)
+    return BoardStudy(
+        id=study.record.id,
+        name=study.record.name,
+        outcome=verdict.outcome,
+        winner=study.groups.get(verdict.winner or ""),
+        seeds=study.seeds,
+        same_score=same_score(study.contest.scoring, result.board.scoring),
+        text=f"{clause[0].upper()}{clause[1:]}." if clause else verdict.text,
+    )
+
+
 def summarise_board(result: TaskResult) -> BoardSummary:
     board, best, leader = result.board, result.best_run, result.board.leader
     weights = None
@@ -254,6 +293,9 @@ def summarise_board(result: TaskResult) -> BoardSummary:
         shared_metric=board.shared_metric(),
         baseline_verdict=result.baselines.main_verdict,
         baselines=list(result.baselines.verdicts.values()),
+        study=_board_study(result),
+        studies=[study.record.id for study in result.studies],
+        note=ONE_LOOK if len(board.ranked) > 1 and not (board.by_run or result.studies) else None,
     )
 
 
@@ -317,7 +359,9 @@ def task_results(
     check_metric(snapshot, scoring)
     tasks = select_tasks(snapshot, query, scoring.played_on, with_untrained=True)
     # A group on fresh seeds is also asked for by naming it.
-    wanted = [task for task in tasks if task.groups or task.baselines or query.fresh or query.group]
+    wanted = [
+        task for task in tasks if task.groups or task.baselines or query.fresh or query.group or query.study
+    ]
     return [TaskResult(snapshot, task, scoring, by == "run") for task in wanted]
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.grouping.tasks import EnvTasks
 from rlboard.app.index.runs import Run
+from rlboard.app.index.studies import StudyPlace
 from rlboard.app.readers.protocol import Series
 from rlboard.errors import NotFound
 from rlboard.projects import NO_PROJECT
@@ -37,6 +38,8 @@ class Snapshot:
     series: SeriesReader
     project: str | None = None
     """The project whose runs it has, or `NO_PROJECT`. None if it has every run."""
+    studies: Sequence[StudyPlace] = ()
+    """The studies that its runs belong to. Their records are read when asked for, and so may be newer."""
 
     @cached_property
     def groups_of_sweeps(self) -> dict[str, set[str]]:
@@ -90,6 +93,7 @@ class SnapshotBuilder:
         self._groups: dict[str, Group] = {}
         self._by_env: dict[str | None, dict[str, Group]] = {}
         self._env_tasks: dict[str | None, EnvTasks] = {}
+        self._studies: Counter[StudyPlace] = Counter()
         self._snapshot: Snapshot | None = None
 
     def put(self, run_id: str, members: Sequence[GroupMember]) -> Run | None:
@@ -112,6 +116,10 @@ class SnapshotBuilder:
             self._members[run_id], self.runs[run_id] = members, members[0].run
         else:
             self.runs.pop(run_id, None)
+        if members and members[0].run.study:
+            self._studies[StudyPlace.of(members[0].run)] += 1
+        if before and before[0].run.study:
+            self._studies[StudyPlace.of(before[0].run)] -= 1
         self._put_in_project(run_id, before, members)
         return before[0].run if before else None
 
@@ -164,6 +172,11 @@ class SnapshotBuilder:
             for env in self._by_env.keys() - self._env_tasks.keys():
                 self._env_tasks[env] = EnvTasks(env, self._by_env[env].copy())
             self._snapshot = Snapshot(
-                self.runs.copy(), self._groups.copy(), self._env_tasks.copy(), self._series, self._project
+                self.runs.copy(),
+                self._groups.copy(),
+                self._env_tasks.copy(),
+                self._series,
+                self._project,
+                tuple(+self._studies),
             )
         return self._snapshot

@@ -85,11 +85,17 @@ class ExperimentService(Generic[RecordT]):
         return runs
 
     def submit(
-        self, record: RecordT, templates: Templates, request: object, idempotency_key: str | None = None
+        self,
+        record: RecordT,
+        templates: Templates,
+        request: object,
+        idempotency_key: str | None = None,
+        check: Callable[[], None] | None = None,
     ) -> str:
         """Store an open experiment with its templates, and queue the runs of its first move.
 
         Returns its id or, if the key came with the same `request` before, the earlier experiment's.
+        `check` is called under the queue's lock, and may refuse by raising.
         """
         submission = Submission(idempotency_key, request)
         if earlier := self._earlier(submission):
@@ -99,7 +105,7 @@ class ExperimentService(Generic[RecordT]):
         move = self._kind.advance(record, [], fixed)
         if not move.add:
             raise RlboardError(f"the {self._noun} has no run to start with")
-        queue_fixed(self._workspace, move.add, weights, submission, move.record, fixed)
+        queue_fixed(self._workspace, move.add, weights, submission, move.record, fixed, check)
         return self._earlier(submission) or record.id
 
     def submit_whole(

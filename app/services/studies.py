@@ -1,11 +1,16 @@
 """Submitting, reading, controlling and deleting studies. `study_views.py` builds their records."""
 
+import copy
 import dataclasses
 import threading
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
 
+from rlboard.app.db.submissions import Submission
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import ExperimentService
 from rlboard.app.services.moving import move_experiment
@@ -17,13 +22,31 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import WrongState
 from rlboard.projects import is_in_project
 from rlboard.queries import RunQuery
+from rlboard.rundir.atomic import refresh_folder
+from rlboard.rundir.experiments import record_ids
 from rlboard.rundir.status import now
-from rlboard.spec.study import StudySpec
+from rlboard.spec.study import SeedPlan, StudySpec
 from rlboard.study.advance import STUDY
-from rlboard.study.planning import new_study, unused_seeds
+from rlboard.study.planning import Lineup, new_study, unused_seeds
 from rlboard.study.record import StudyRecord, new_study_id
 
+T = TypeVar("T")
+
+_MOST_TRIES = 20
 _picking_seeds = threading.Lock()
+
+
+class Overtaken(Exception):
+    """Another request has started or moved a study since this one read them."""
+
+
+def until_not_overtaken(attempt: Callable[[], T]) -> T:
+    """Try again while other servers come between. This server's own requests take turns."""
+    with _picking_seeds:
+        for _ in range(_MOST_TRIES):
+            with suppress(Overtaken):
+                return attempt()
+    raise WrongState("state: other requests keep starting studies; try again")
 
 
 def _with_next_look(record: StudyRecord) -> StudyRecord:
@@ -65,24 +88,57 @@ class StudyService:
         """Fix the study's configs and seeds, and queue its first batch. `sweep` is the one that it tests."""
         study = resolve_study(self._workspace, spec, sweep)
         fields = study.spec.model_dump(mode="json", exclude_unset=True)
-        # One at a time, or two requests would pick the same seeds.
-        with _picking_seeds:
-            lineups = [
-                dataclasses.replace(one, seeds=unused_seeds(self.used_seeds(one.env), study.spec.seeds.max))
-                for one in study.lineups
-            ]
-            record, templates = new_study(
-                new_study_id(study.name),
-                study.name,
-                now(),
-                lineups,
-                study.spec.seeds,
-                manual=study.spec.manual,
-                sweep=sweep,
-                spec=fields,
-            )
-            study_id = self.experiments.submit(record, templates, ["study", fields, sweep], idempotency_key)
-        return self.get(study_id)
+        submission = Submission(idempotency_key, ["study", fields, sweep])
+        start = partial(
+            self.start, study.name, study.lineups, study.spec.seeds, fields, submission, sweep=sweep
+        )
+        return self.get(until_not_overtaken(lambda: start(known=self.ids())))
+
+    def ids(self) -> set[str]:
+        refresh_folder(self._workspace.data.studies)
+        return set(record_ids(self._workspace.data, StudyRecord))
+
+    def start(
+        self,
+        name: str,
+        lineups: Sequence[Lineup],
+        seeds: SeedPlan,
+        spec: dict[str, Any],
+        submission: Submission,
+        known: set[str],
+        sweep: str | None = None,
+        seeds_at_a_time: int | None = None,
+    ) -> str:
+        """Give the lineups unused seeds, queue the first batch, and return the study's id.
+
+        Raises `Overtaken` if there is by then a study that is not among the `known`, on any server.
+        """
+
+        def check() -> None:
+            if self.ids() - known:
+                raise Overtaken
+
+        seeded = [
+            dataclasses.replace(one, seeds=unused_seeds(self.used_seeds(one.env), seeds.max))
+            for one in lineups
+        ]
+        is_manual = bool(spec.get("manual"))
+        record, templates = new_study(
+            new_study_id(name), name, now(), seeded, seeds, manual=is_manual, sweep=sweep, spec=spec
+        )
+        record.seeds_at_a_time = seeds_at_a_time
+        return self.experiments.submit(record, templates, submission.request, submission.key, check)
+
+    def told_to_go_on(self, record: StudyRecord) -> StudyRecord:
+        """A manual study's record with one more look allowed, on seeds that no run has used meanwhile."""
+        record = copy.deepcopy(_with_next_look(record))
+        for contest in record.contests:
+            reached = max(len(variant.positions) for variant in contest.variants)
+            trained = {run.seed for run in self._workspace.index.runs() if run.env == contest.env}
+            kept = [seed for seed in contest.seeds[reached:] if seed not in trained]
+            if lacking := len(contest.seeds) - reached - len(kept):
+                contest.seeds[reached:] = kept + unused_seeds(self.used_seeds(contest.env), lacking)
+        return record
 
     def read(self, study_id: str) -> tuple[StudyRecord, Snapshot]:
         """Return the study's stored record, and a snapshot in which its runs are up to date."""
@@ -121,7 +177,7 @@ class StudyService:
 
     def next_look(self, study_id: str, idempotency_key: str | None = None) -> Study:
         """Have a manual study train its next batch, and judge it."""
-        self.experiments.revise(study_id, _with_next_look, ["next look", study_id], idempotency_key)
+        self.experiments.revise(study_id, self.told_to_go_on, ["next look", study_id], idempotency_key)
         return self.get(study_id)
 
     def delete(self, study_id: str) -> None:

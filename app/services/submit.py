@@ -5,7 +5,7 @@ configs, and then go through `queue_fixed` too. Either all runs of a submission 
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -31,17 +31,10 @@ log = logging.getLogger("rlboard")
 def submit_runs(workspace: Workspace, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
     """Fill in the spec from its defaults and preset, and queue one run for each seed."""
     configs = resolve(in_parents_project(workspace.index, spec), workspace.probe.inspect)
-    return submit_configs(workspace, configs, spec.model_dump(exclude_defaults=True), idempotency_key)
-
-
-def submit_configs(
-    workspace: Workspace, configs: list[RunConfig], request: object, idempotency_key: str | None
-) -> list[Run]:
-    """Check resolved configs against the service's limits, queue them, and return the new runs."""
     for config in configs:
         _check_limits(workspace, config)
     runs = []
-    for run_id in queue_runs(workspace, configs, request, idempotency_key):
+    for run_id in queue_runs(workspace, configs, spec.model_dump(exclude_defaults=True), idempotency_key):
         # For a repeated key, some may have been deleted since.
         with suppress(NotFound):
             runs.append(workspace.current_run(run_id))
@@ -102,8 +95,12 @@ def queue_fixed(
     submission: Submission,
     record: ExperimentRecord | None = None,
     templates: Templates | None = None,
+    check: Callable[[], None] | None = None,
 ) -> list[str]:
-    """Queue runs from `fix_configs`, as the first runs of the experiment in `record` if there is one."""
+    """Queue runs from `fix_configs`, as the first runs of the experiment in `record` if there is one.
+
+    `check` is called under the queue's lock, and may refuse by raising.
+    """
     data, database, limits = workspace.data, workspace.database, workspace.limits
     runs = with_new_ids(configs)
     with database.connect() as connection:
@@ -118,6 +115,8 @@ def queue_fixed(
         if earlier := submission.earlier_runs(connection):
             return earlier
         limits.check_queue(jobs.count_waiting(connection), len(runs))
+        if check:
+            check()
         for confirmed in {config.confirms_sweep for config in configs}:
             if confirmed and not sweep_path(data, confirmed).exists():
                 raise WrongState(f"sweep: {confirmed} has been deleted")

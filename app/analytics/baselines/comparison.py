@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from rlboard.app.analytics.baselines.rows import BaselineRow, baseline_row
-from rlboard.app.analytics.baselines.verdicts import PairedVerdict, judge, rivals_on
+from rlboard.app.analytics.baselines.studied import judge_with_studies
+from rlboard.app.analytics.baselines.verdicts import PairedVerdict, rivals_on
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.index.grouping.groups import Group
@@ -40,7 +41,7 @@ def baseline_pair(board: Board, group: Group, baseline: Group, fields: str) -> B
     else:
         row = next(row for row in board.all_rows if row.key == group.id)
         rivals = 1 if group.first.run.confirms else rivals_on(board)
-    verdict = judge(board, row, fixed, rivals)
+    verdict = judge_with_studies(board, row, fixed, rivals)
     if verdict.baseline_score is not None:
         return BaselinePair(verdict, row, fixed, verdict.scores, verdict.baseline_score)
     [level] = _board_scores(board, fixed, fields[1]).values()

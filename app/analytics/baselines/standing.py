@@ -5,6 +5,7 @@ from functools import cached_property
 
 from rlboard.app.analytics.baselines.rows import BaselineRow, baseline_rows
 from rlboard.app.analytics.baselines.strays import stray_warnings, why_alone
+from rlboard.app.analytics.baselines.studied import judge_with_studies
 from rlboard.app.analytics.baselines.verdicts import PairedVerdict, judge, rivals_on
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.row_results import RowResult
@@ -16,6 +17,7 @@ _SHORT_VERDICTS = {
     "worse": "wins the test",
     "close": "too close to call",
     "equal": "level in the test",
+    "equivalent": "equivalent in a study",
     "failures": "beaten only without failures",
     "one seed": "the leader has one seed: no verdict",
     "unpaired": "no verdict",
@@ -38,9 +40,12 @@ class Standing:
         if board.by_run or not self.rows:
             return {}
         if self._confirmed:
-            return {row.group.id: judge(*self._confirmed, row) for row in self.rows}
+            return {row.group.id: judge_with_studies(*self._confirmed, row) for row in self.rows}
         if board.leader:
-            return {row.group.id: judge(board, board.leader, row, rivals_on(board)) for row in self.rows}
+            return {
+                row.group.id: judge_with_studies(board, board.leader, row, rivals_on(board))
+                for row in self.rows
+            }
         if board.groups or self.rows[0].score is None:
             return {}
         return {row.group.id: judge(board, self.rows[0], row) for row in self.rows[1:]}

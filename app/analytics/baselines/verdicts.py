@@ -15,7 +15,7 @@ from rlboard.spec.measures import RETURN, SUCCESS_RATE
 from rlboard.stats.confidence_intervals import ALPHA
 from rlboard.stats.paired import PairedDifference
 
-PairedFinding = Literal["better", "worse", "close", "equal", "failures", "one seed", "unpaired"]
+PairedFinding = Literal["better", "worse", "close", "equal", "equivalent", "failures", "one seed", "unpaired"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class PairedVerdict:
     metric: str
     finding: PairedFinding
     """The configuration is `better` or `worse`; too `close` to call; `equal` on every episode; better only
-    without its `failures`; has `one seed`; or is `unpaired`, for the reason in `text`.
+    without its `failures`; has `one seed`; or is `unpaired`, for the reason in `text`. Only a study finds
+    the two `equivalent`.
     """
     text: str
     score: float | None = None

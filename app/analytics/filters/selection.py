@@ -33,6 +33,10 @@ class SelectedTask(NamedTuple):
     """Whether a run on fresh seeds may be the best. Not if a sweep or a group was asked for."""
     baselines: Sequence[Group] = ()
     """The fixed policies. They are kept out of `groups`, so that no ranking, test or vote counts them."""
+    study: str | None = None
+    """The study whose runs were asked for, if one was."""
+    whole_sweep: str | None = None
+    """The sweep whose runs were asked for, if no filter narrows them."""
 
     @property
     def ranked_groups(self) -> list[Group]:
@@ -146,6 +150,8 @@ def select_tasks(
     tests = _tests(snapshot, dataclasses.replace(query, fresh=False))
     fresh_tests = _tests(snapshot, dataclasses.replace(query, fresh=True))
 
+    whole_sweep = None if query.filters().keys() - {"sweep", "env", "task"} else query.sweep
+
     def groups_in(ids: list[str]) -> list[Group]:
         wanted = ids if allowed is None else filter(allowed.__contains__, ids)
         return list(map(snapshot.groups.__getitem__, wanted))
@@ -163,7 +169,12 @@ def select_tasks(
             fresh = list(_narrowed(fresh, fresh_tests, None))
             baselines = list(_narrowed(baselines, tests, repr(query)))
         has_fresh_weights = not (query.sweep or query.group)
-        return SelectedTask(task.task, [] if query.fresh else groups, fresh, has_fresh_weights, baselines)
+        if query.fresh:
+            groups = []
+        elif query.study and groups:
+            # All of a study's seeds are fresh, so its new variants and its repeated rows are on one board.
+            groups, fresh = [*groups, *fresh], []
+        return SelectedTask(task.task, groups, fresh, has_fresh_weights, baselines, query.study, whole_sweep)
 
     selected = (select(task) for env in _envs(snapshot, query) for task in snapshot.envs[env].tasks(tested))
     return [task for task in selected if task.groups or task.fresh or (with_untrained and task.baselines)]

@@ -11,6 +11,7 @@ from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, settled
 from rlboard.app.analytics.ranking.row_results import RowResult, with_failures
 from rlboard.app.analytics.ranking.sorted_rows import ORDER, rank
+from rlboard.app.analytics.ranking.studies import Studies
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.snapshot import Snapshot
@@ -64,6 +65,10 @@ class Board:
     def leader(self) -> RowResult | None:
         """The best row that is not provisional. The others' verdicts are against it."""
         return next((row for row in self.ranked if not row.provisional), None)
+
+    @cached_property
+    def studies(self) -> Studies:
+        return Studies(self.snapshot, self.task.env)
 
     def label(self, row: RowResult) -> str:
         labels = self.snapshot.envs[self.task.env].run_labels if self.by_run else self.group_labels

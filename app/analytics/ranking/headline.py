@@ -3,6 +3,7 @@
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, why_unscored
 from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.study_words import UNPLANNED, repeats_caution, study_clause
 from rlboard.app.analytics.ranking.task_result import FreshSeedCheck, TaskResult
 from rlboard.app.analytics.ranking.verdicts import Lead
 from rlboard.app.analytics.wording import count, number
@@ -11,6 +12,7 @@ from rlboard.app.index.grouping.labels import seed_suffix
 ONE_SEED = "one seed: no verdict"
 PROVISIONAL = "provisional: no verdict"
 TOO_CLOSE = "too close to call"
+EQUIVALENT = "equivalent in a study"
 
 _WORTH_REPEATING = 40
 """The longest label that a headline gives twice."""
@@ -32,7 +34,18 @@ def _score(row: RowResult) -> str:
     return number(row.sample.mean if row.sample else None)
 
 
+def _is_leader_studied(result: TaskResult) -> bool:
+    """Whether a study has judged the leader against another row, so that its own seeds need not."""
+    study, leader = result.study, result.board.leader
+    if study is None or leader is None:
+        return False
+    rivals = (row for row in result.board.ranked if row is not leader and row.key in study.names)
+    return result.leader_dropped or any(result.lead_tests.lead(leader, row).studied for row in rivals)
+
+
 def _verdict_on_leader(result: TaskResult) -> str | None:
+    if result.leader_dropped and not result.fresh_check:
+        return "beaten in a study"
     if result.leader_lost:
         return "did not hold on fresh seeds"
     if (doubt := result.lead_tests.main_doubt) is None:
@@ -42,6 +55,10 @@ def _verdict_on_leader(result: TaskResult) -> str | None:
     match doubt[0].finding:
         case "close":
             return TOO_CLOSE
+        case "equivalent":
+            return EQUIVALENT
+        case "beaten":
+            return "beaten in a study"
         case "failures":
             return "ahead only with failures counted"
         case "steps":
@@ -53,6 +70,10 @@ def _verdict_on_follower(lead: Lead) -> str:
     match lead.finding:
         case "clear":
             return "behind the best"
+        case "equivalent":
+            return EQUIVALENT
+        case "beaten":
+            return "better in a study"
         case "failures":
             return "behind only with failures counted"
         case "steps":
@@ -74,7 +95,8 @@ def row_verdict(result: TaskResult, row: RowResult, lead: Lead | None) -> str | 
         return PROVISIONAL
     if result.board.by_run:
         return None
-    if row.sample.n == 1:
+    is_studied = bool(lead.studied) if lead else _is_leader_studied(result)
+    if row.sample.n == 1 and not is_studied:
         return ONE_SEED
     return _verdict_on_leader(result) if lead is None else _verdict_on_follower(lead)
 
@@ -86,7 +108,7 @@ def _has_baselines(result: TaskResult) -> bool:
 def _how_sure(result: TaskResult, leader: RowResult, mentioned: RowResult | None = None) -> str:
     """The clause on how sure the lead is. `mentioned` is a provisional row that the sentence names anyway."""
     board, doubt = result.board, result.lead_tests.main_doubt
-    if len(leader.scores) == 1:
+    if len(leader.scores) == 1 and not _is_leader_studied(result):
         return ", on one seed: no verdict"
     if doubt is None:
         alone = "" if _has_baselines(result) else ", and no other row has a score"
@@ -94,14 +116,28 @@ def _how_sure(result: TaskResult, leader: RowResult, mentioned: RowResult | None
     lead, rival = doubt[0], board.label(doubt[1])
     match lead.finding:
         case "close":
-            return f", but it is too close to call against {rival}"
+            why = f" ({UNPLANNED})" if lead.is_unplanned else ""
+            return f", but it is too close to call against {rival}{why}"
+        case "equivalent":
+            return (
+                ""
+                if lead.studied and lead.studied.study is result.study
+                else f", level with {rival} in a study"
+            )
+        case "beaten":
+            return f", but a study found {rival} better"
         case "failures":
             return f", but is ahead of {rival} only with failures counted"
         case "steps":
             return f", but is ahead {lead.after_more_steps} of {rival}"
     tested = sum(row.is_testable for row in board.ranked) - 1
-    others = len(board.ranked) - 1 - tested
     why = "has one seed" if lead.finding == "one seed" else "has no finished seed"
+    if result.studies:
+        rivals = (row for row in board.ranked if row is not leader)
+        tested = sum(result.lead_tests.lead(leader, row).finding == "clear" for row in rivals)
+    others = len(board.ranked) - 1 - tested
+    if len(leader.scores) == 1:
+        return f", on one seed, with no verdict on {rival if others == 1 else count(others, 'other')}"
     untested = f"{rival}, which {why}" if others == 1 else f"{others:,} with too few finished seeds"
     ahead = f", and is clearly ahead of {count(tested, 'other')}" if tested else ""
     return ahead if others == 1 and mentioned else f"{ahead}, with no verdict on {untested}"
@@ -116,10 +152,12 @@ def _on_fresh_seeds(fresh: Board, fresh_check: FreshSeedCheck) -> str:
             return f", and it held on fresh seeds, with {own}"
         case "first":
             return f", and on fresh seeds it held first place with {own}, though not clearly"
-        case "alone":
+        case "alone" | "level":
             return f", and it scored {own} on fresh seeds"
     if fresh_check.own.sample is None:
         return ", but it did not hold on fresh seeds, where it failed"
+    if fresh_check.top is fresh_check.own:
+        return f", but it did not hold on fresh seeds, where it scored {own}"
     winner, top = fresh.label(fresh_check.top).removesuffix(" (fresh seeds)"), _score(fresh_check.top)
     return f", but it did not hold on fresh seeds, where {winner} scored {top} to its {own}"
 
@@ -153,6 +191,26 @@ def _who_leads(result: TaskResult) -> str:
     return f"{label} leads the finished rows {score}{_how_sure(result, leader, top)}{fresh}, {unfinished}"
 
 
+def study_outcome(result: TaskResult) -> str | None:
+    """What the board's study has found, as a clause. None if it has none, or one that compares nothing."""
+    study, board = result.study, result.board
+    if study is None or len(study.contest.variants) == 1:
+        return None
+
+    def label(name: str) -> str:
+        group = study.groups.get(name, "")
+        on_board = (known for known, variant in study.names.items() if variant == name)
+        labels = (board.group_labels.get(known) for known in (group, *on_board))
+        return next(filter(None, labels), name).removesuffix(" (fresh seeds)")
+
+    clause = study_clause(study, board.scoring, label)
+    if result.is_disputed:
+        return f"{clause}, but another study found the opposite"
+    own = set(study.groups.values())
+    tries = sum(len(own.intersection(one.groups.values())) > 1 for one in board.studies.all if one.seeds)
+    return clause + (repeats_caution(tries) if study.verdict.winner else "")
+
+
 def _whose_weights(result: TaskResult) -> str:
     member, board = result.best_run, result.board
     if member is None or board.task.env is None:
@@ -170,6 +228,7 @@ def headline(result: TaskResult) -> str:
     if result.baselines.rows and not result.board.groups:
         first = result.baselines.untrained_headline()
     else:
-        first = f"{_who_leads(result)}{_whose_weights(result)}."
+        studied = f"; {clause}" if (clause := study_outcome(result)) else ""
+        first = f"{_who_leads(result)}{studied}{_whose_weights(result)}."
     verdict = result.baselines.main_verdict
     return f"{first} {verdict.text}" if verdict else first

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from rlboard.app.analytics.ranking.board import Board, usual_metric
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.row_results import RowResult, ScoredRun, score_rows, scored_until
+from rlboard.app.analytics.ranking.studies import StudiedPair
 from rlboard.app.analytics.wording import times
 from rlboard.spec.measures import RETURN
 from rlboard.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
@@ -20,18 +21,23 @@ EQUAL_LENGTHS = 1.1
 # Holm's correction needs every pair's test. With more rows, the stricter Bonferroni's stands in for it.
 _MOST_ROWS_FOR_HOLM = 50
 
-Finding = Literal["clear", "close", "failures", "steps", "one seed", "provisional"]
+Finding = Literal["clear", "close", "failures", "steps", "one seed", "provisional", "equivalent", "beaten"]
 
 
 class Lead(NamedTuple):
     """What can be said of a row's lead over another.
 
     It is `clear`; too `close` to call; there only with the `failures` counted, or only after more `steps`;
-    or not to be judged, since a row has `one seed` or is `provisional`.
+    or not to be judged, since a row has `one seed` or is `provisional`. Only a study finds that the two
+    are `equivalent`, or that the row is `beaten` by the other.
     """
 
     finding: Finding
     steps_ratio: float = 1.0
+    studied: StudiedPair | None = None
+    """What a study says of the two, if the finding rests on that."""
+    is_unplanned: bool = False
+    """Whether it is `close` because it would be clear only with seeds that a study added."""
 
     @property
     def after_more_steps(self) -> str:
@@ -99,7 +105,41 @@ class LeadTests:
         self._without_failures = _PairwiseTests(board, attrgetter("survivors"))
 
     def lead(self, a: RowResult, b: RowResult) -> Lead:
-        """Judge the lead of `a` over `b`. Both have a score."""
+        """Judge the lead of `a` over `b`. Both have a score. A study of the two has the last word."""
+        studies = self._board.studies
+        if not studies.has_runs:
+            return self._at_one_look(a, b)
+        pair = studies.between(a.group, b.group, self._board.scoring)
+        if pair and (lead := self._by_study(a, b, pair)):
+            return lead
+        lead, unplanned = self._at_one_look(a, b), studies.unplanned(a) | studies.unplanned(b)
+        if lead.finding == "clear" and not unplanned.isdisjoint([*a.scores, *b.scores]):
+            planned = [[score for run, score in row.scores.items() if run not in unplanned] for row in (a, b)]
+            if min(map(len, planned)) < 2 or not self._with_failures.is_ahead(*map(Sample.of, planned)):
+                return Lead("close", is_unplanned=True)
+        return lead
+
+    def _by_study(self, a: RowResult, b: RowResult, pair: StudiedPair) -> Lead | None:
+        """None if the study leaves it to the board: it has no verdict, and no seed in either row."""
+        study = pair.study
+        match pair.outcome:
+            case "better":
+                ratio = study.steps(pair.a) / max(study.steps(pair.b), 1)
+                if ratio > EQUAL_LENGTHS and took_longer(a, b) and not self._holds_at_equal_length(a, b):
+                    return Lead("steps", ratio, pair)
+                return Lead("clear", studied=pair)
+            case "worse":
+                return Lead("beaten", studied=pair)
+            case "equivalent":
+                return Lead("equivalent", studied=pair)
+            case "disputed":
+                return Lead("close", studied=pair)
+        if any(member.run.study for member in (*a.members, *b.members)):
+            return Lead("provisional") if a.provisional or b.provisional else Lead("close", studied=pair)
+        is_reversed = self._board.scoring.sign * (study.difference(pair.a, pair.b) or 0) < 0
+        return Lead("close", studied=pair) if is_reversed else None
+
+    def _at_one_look(self, a: RowResult, b: RowResult) -> Lead:
         if a.provisional or b.provisional:
             return Lead("provisional")
         if len(a.scores) < 2 or len(b.scores) < 2:
@@ -127,13 +167,15 @@ class LeadTests:
 
         A row that was tested and stays level matters more than one that could not be tested.
         """
-        leader, untested = self._board.leader, None
+        leader, untested, level = self._board.leader, None, None
         for other in self._board.ranked:
             if leader is None or other is leader:
                 continue
             lead = self.lead(leader, other)
             if lead.finding in ("one seed", "provisional"):
                 untested = untested or (lead, other)
+            elif lead.finding == "equivalent":
+                level = level or (lead, other)
             elif lead.finding != "clear":
                 return lead, other
-        return untested
+        return level or untested

@@ -107,7 +107,7 @@ def _confirm_question(result: TaskResult) -> str | None:
         return None
     request = Confirmation.parse({"env": board.task.env})
     plan = plan_confirmation(board, request.top)
-    return plan.question(request.seeds) if plan.repeated else None
+    return plan.question(request.seeds)
 
 
 def _layers(lines: Lines, runs: int, groups: int) -> list[str]:

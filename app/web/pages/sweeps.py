@@ -128,10 +128,9 @@ def _confirm_question(sweep: Sweep, results: list[TaskResult]) -> str | None:
         return None
     request = SweepConfirmation.parse({})
     plan = plan_confirmation(results[0].board, request.top)
-    if not plan.repeated:
-        return None
-    if sweep.method not in POPULATION_METHODS:
-        return plan.question(request.seeds)
+    question = plan.question(request.seeds, sweep.id)
+    if question is None or sweep.method not in POPULATION_METHODS:
+        return question
     if sweep.state in ACTIVE_STATES:
         return None
     return f"Train the winner's schedule from the start, on {request.seeds} unused seeds?"

@@ -7,8 +7,10 @@ again on the same seed, so nobody can choose which seeds count.
 import copy
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from rlboard.experiments.protocol import Kind, Move, RunProgress, Templates, Watch
 from rlboard.spec.measures import RETURN
@@ -101,9 +103,19 @@ def _look(record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]
             variant.episodes = []
 
 
+def with_next_look(record: StudyRecord, contest: Contest, scores: Mapping[int, float | None]) -> Contest:
+    """A contest with no baseline, as it will be once its pending runs are judged on these scores."""
+    variants = [
+        msgspec.structs.replace(one, scores=[*one.scores, *(scores[place] for place in one.pending)])
+        for one in contest.variants
+    ]
+    scored = msgspec.structs.replace(contest, variants=variants)
+    return msgspec.structs.replace(scored, decision=_decide(record, scored))
+
+
 def _queue_batch(record: StudyRecord, contest: Contest, queue: _Queue) -> None:
     """Queue seed by seed across the variants, so that their results arrive side by side."""
-    for nth in range(record.schedule[contest.looks_taken]):
+    for nth in range(record.seeds_due(contest)):
         for variant in contest.live:
             if nth == len(variant.positions) and not (variant.baseline and nth):
                 variant.positions.append(queue(contest, variant, nth))
@@ -126,7 +138,7 @@ def advance(record: StudyRecord, progress: Sequence[RunProgress], templates: Tem
             _replace_abandoned(contest, progress, queue)
             record.is_open = True
             continue
-        if pending:
+        if pending and record.is_batch_queued(contest):
             _look(record, contest, progress)
         if not (contest.has_ended or record.is_waiting(contest)):
             _queue_batch(record, contest, queue)

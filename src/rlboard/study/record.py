@@ -85,6 +85,8 @@ class StudyRecord(ExperimentRecord, kw_only=True):
     max_seeds: int
     looks_allowed: int | None = None
     """For a study that waits after each look: how many it has been told to take."""
+    seeds_at_a_time: int | None = None
+    """If each telling adds fewer seeds than a batch, how many. A look then follows every few tellings."""
     contests: list[Contest]
 
     @property
@@ -92,9 +94,26 @@ class StudyRecord(ExperimentRecord, kw_only=True):
         """The seeds that each live variant has at each look."""
         return [*range(self.min_seeds, self.max_seeds, self.batch), self.max_seeds]
 
+    def seeds_due(self, contest: Contest) -> int:
+        """The seeds that each live variant is to have queued by now, in a contest that goes on."""
+        at_next_look = self.schedule[contest.looks_taken]
+        if self.seeds_at_a_time:
+            return min(at_next_look, self.seeds_at_a_time * (self.looks_allowed or 0))
+        return at_next_look
+
+    def is_batch_queued(self, contest: Contest) -> bool:
+        """Whether all the runs of a contest's next look have been queued."""
+        trained = (variant for variant in contest.live if not variant.baseline)
+        return not contest.has_ended and all(
+            len(variant.positions) == self.schedule[contest.looks_taken] for variant in trained
+        )
+
     def is_waiting(self, contest: Contest) -> bool:
         """Whether a contest could go on, but has not been told to take its next look."""
         is_held = self.looks_allowed is not None and contest.looks_taken >= self.looks_allowed
+        if self.seeds_at_a_time:
+            allowed = self.seeds_at_a_time * (self.looks_allowed or 0)
+            is_held = not self.is_open and all(len(one.positions) >= allowed for one in contest.live)
         return is_held and not (contest.has_ended or self.cancelled)
 
 
