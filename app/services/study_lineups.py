@@ -59,7 +59,7 @@ def _parse(fields: Any, problems: Problems) -> StudySpec:
             fields = {name: value for name, value in fields.items() if name not in wrong}
             if "envs" in wrong and isinstance(envs, list):
                 names = list(dict.fromkeys(env for env in envs if isinstance(env, str)))
-                fields |= {"envs": names} if names != envs else {}
+                fields |= {"envs": names} if names and names != envs else {}
 
 
 class _Resolver:
@@ -169,7 +169,7 @@ class _Resolver:
             return {"project": None, "tags": [], "name": None}
         if isinstance(parent := self._spec.base.get("init_from"), str):
             base = in_parents_project(self._workspace.index, base.model_copy(update={"init_from": parent}))
-        of_rows = {row.run.project for row in self._rows.values()}
+        of_rows = {project for row in self._rows.values() for project in row.projects}
         is_inherited = len(of_rows) == 1 and "project" not in {*given, *self._spec.model_fields_set}
         return {
             "project": of_rows.pop() if is_inherited else base.project,
@@ -233,6 +233,18 @@ class _Resolver:
             task["wrappers"] = as_plain(shared)
         return check_baseline(self._workspace, BaselineSpec.parse({"policy": variant.target, **task}))
 
+    def _check_policy(self, policy: str, env: str) -> None:
+        """With every trained variant wrong, a baseline's own mistakes can still be told, on `base`'s task."""
+        base = self._spec.base
+        task = {name: base[name] for name in ("env_kwargs", "wrappers") if name in base}
+        try:
+            spec = BaselineSpec.parse({"policy": policy, "env": env, **task})
+            self._inspect(EnvSpec(env, spec.env_kwargs, as_plain(spec.wrappers)), None)
+            check_baseline(self._workspace, spec)
+        except InvalidInput as error:
+            if own := [problem for problem in error.problems if problem[0] == "policy"]:
+                raise InvalidInput(*own[0]) from error
+
     def _configs(self, env: str, notes: list[str]) -> dict[str, RunConfig]:
         """The variants that can be resolved on an environment, by key and in the spec's order."""
         configs: dict[str, RunConfig] = {}
@@ -244,6 +256,8 @@ class _Resolver:
                     configs[variant.key] = config
                 elif variant.kind == "baseline" and trained:
                     configs[variant.key] = self._checked(self._new_baseline(variant, trained))
+                elif variant.kind == "baseline":
+                    self._check_policy(variant.target, env)
                 elif row and row.config.env == env:
                     configs[variant.key] = self._checked(row.config)
             except InvalidInput as error:

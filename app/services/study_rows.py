@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.repeatable import template_run, why_not_repeatable
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.repeats import check_code_is_kept, repeat_configs, template_run, why_not_repeatable
+from rlboard.app.services.repeats import check_code_is_kept, repeat_configs
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.queries import RunQuery, Scoring
@@ -25,6 +26,8 @@ class Row:
     run: Run
     """The run whose spec stands for the row."""
     config: RunConfig
+    projects: set[str | None]
+    """Those that its runs are in."""
 
 
 def _named_run(snapshot: Snapshot, variant: WrittenVariant) -> Run:
@@ -40,7 +43,7 @@ def _baseline_again(workspace: Workspace, snapshot: Snapshot, run: Run) -> Row:
     config = latest_config(workspace.index.folder(run.id))
     check_allowed(workspace.data, config)
     check_code_is_kept(workspace, config.code)
-    return Row(snapshot.label(run), run, config)
+    return Row(snapshot.label(run), run, config, {run.project})
 
 
 def _trained_again(
@@ -58,7 +61,7 @@ def _trained_again(
     if cause:
         raise RlboardError(f"{label} cannot be trained again: {cause}")
     [config] = repeat_configs(workspace, run, run.confirms or run.group, [0], sweep)
-    return Row(label, run, config)
+    return Row(label, run, config, {member.run.project for member in row.members})
 
 
 def find_row(workspace: Workspace, snapshot: Snapshot, variant: WrittenVariant, sweep: str | None) -> Row:

@@ -90,7 +90,7 @@ def refusal(tmp_path_factory, shared_probe):
         ({"seeds": 1}, "seeds", "at least 2"),
         ({"seeds": {"batch": 1}}, "seeds.batch", "at least 2"),
         ({"seeds": {"batch": 5, "max": 4}}, "seeds.max", "at least the batch"),
-        ({"seeds": {"batch": 2, "max": 100}}, "seeds.max", "20 looks"),
+        ({"seeds": {"batch": 2, "max": 202}}, "seeds.max", "100 looks"),
         ({"margin": 0}, "margin", "greater than 0"),
         ({"margin": {"CartPole-v0": 1}}, "margin.CartPole-v0", "the nearest is 'CartPole-v1'"),
         ({"rank_by": "eval_retrun"}, "rank_by", "the nearest is 'eval_return'"),
@@ -122,3 +122,8 @@ def test_all_mistakes_come_at_once_with_where_they_show(refusal):
     )
     assert problems.keys() == set(fields.split())
     assert "Pendulum-v1" in problems["variants.b.algorithm"]
+
+
+def test_a_baseline_is_checked_although_no_trained_variant_is_right(refusal):
+    problems = refusal(against_plain(baseline="os:getcwd") | {"base": BASE | {"steps": 0}})
+    assert [field for field, _ in problems] == ["base.steps", "variants.other.baseline"]
