@@ -16,7 +16,6 @@ from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.study_weights import best_of_study
-from rlboard.app.services.sweep_studies import chosen_for_sweep
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
@@ -71,8 +70,7 @@ def open_best_weights(workspace: Workspace, query: RunQuery, scoring: Scoring) -
         rank = partial(_best_first, snapshot, scoring=scoring) if scoring.given() else None
         members = best_of_study(snapshot, read_study(workspace.data, query.study), query, rank)
     else:
-        members = chosen_for_sweep(workspace.data, snapshot, query, scoring)
-        members = members or _best_first(snapshot, query, scoring)
+        members = _best_first(snapshot, query, scoring)
     for member in members:
         run = member.run
         # A run that is ranked as it was before an extension offers the weights that were its best then.

@@ -1,16 +1,14 @@
 """A study as the API shows it: its stored record, together with the states and scores of its runs."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import quote
 
-from rlboard.app.analytics.ranking.best_run import rank_weights, runs_by_weights
 from rlboard.app.analytics.ranking.rescoring import summaries_of
+from rlboard.app.analytics.ranking.studies import members_by_weights
 from rlboard.app.analytics.run_times import seconds_per_step, workers_seen
-from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import experiment_state
@@ -227,25 +225,6 @@ def _look(snapshot: Snapshot, record: StudyRecord, contest: Contest, look: Look)
         run.finished_at for run in _runs_of(snapshot, record, judged) if run.finished_at and not run.changes
     ]
     return StudyLook(**vars(look), at=max(ends, default=None))
-
-
-def _as_trained(snapshot: Snapshot, run: Run) -> GroupMember:
-    """A run as the study trained it, before any extension."""
-    return snapshot.groups[next(iter(run.earlier_groups), run.group)].members[run.id]
-
-
-def members_by_weights(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> list[GroupMember]:
-    """The runs with weights of the variants that remain, the best first. As on a board, no test chooses."""
-    scoring = contest.scoring
-    if scoring.is_test:
-        scoring = dataclasses.replace(scoring, score="final", rank_by=f"eval_{scoring.measure}")
-    rows = []
-    for variant in contest.live:
-        members = [_as_trained(snapshot, run) for run in _runs_of(snapshot, record, variant.positions)]
-        if members and not variant.baseline:
-            summaries = zip(members, summaries_of(snapshot, members, scoring), strict=True)
-            rows.append(rank_weights(members, {member.run.id: one for member, one in summaries}, scoring))
-    return runs_by_weights(rows)
 
 
 def _has_gone_on(seed: StudySeed, run: Run | None) -> bool:

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable
 
 from rlboard.app.analytics.filters.selection import select_runs
+from rlboard.app.analytics.ranking.studies import members_by_weights
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.study_views import members_by_weights
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery
 from rlboard.spec.validation import unknown

@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
+from rlboard.app.analytics.ranking.studies import members_by_weights
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.study_views import members_by_weights
 from rlboard.errors import NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
-from rlboard.rundir.sweeps import SweepRecord, read_sweep
+from rlboard.rundir.sweeps import SweepRecord
 from rlboard.study.record import StudyRecord, read_study
 
 
@@ -38,14 +38,3 @@ def chosen_by_study(
     if contest.decision is None or query.env not in (None, contest.env):
         return []
     return members_by_weights(snapshot, study, contest)
-
-
-def chosen_for_sweep(
-    data: DataFolder, snapshot: Snapshot, query: RunQuery, scoring: Scoring
-) -> list[GroupMember]:
-    """As `chosen_by_study`, for the sweep that a query names, if it names one."""
-    if query.sweep:
-        with suppress(NotFound, WrongState):
-            study = closing_study_of(data, read_sweep(data, query.sweep))
-            return chosen_by_study(snapshot, study, query, scoring)
-    return []

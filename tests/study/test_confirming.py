@@ -62,6 +62,7 @@ def tie(lab):
     return lab
 
 
+@pytest.mark.slow
 def test_confirming_again_is_the_next_look_and_the_board_follows_the_winner(tie):
     lab = tie
     add(lab, "c", 0.3, 80, 700)
@@ -91,7 +92,7 @@ def test_confirming_again_is_the_next_look_and_the_board_follows_the_winner(tie)
     assert (summary.study.id, summary.study.outcome, summary.note) == (first.study, "winner", None)
     assert (compared(lab).winner, compared(lab).study) == ("b", first.study)
     assert board(lab, study=first.study)[1] == ["clear lead", "behind the best", "behind the best"]
-    local = cli_json("leaderboard", "--data", lab.data.path)
+    local = cli_json("compare", "--data", lab.data.path)
     assert local[1]["verdict"] == "better in a study"
 
     done = confirm(lab)
@@ -112,6 +113,7 @@ def test_another_study_of_the_same_rows_is_not_quiet_and_may_disagree(tie):
     assert "another study found the opposite" in summary.headline
 
 
+@pytest.mark.slow
 def test_there_is_no_look_after_the_last(tie):
     for _ in range(6):
         play(tie, confirm(tie, seeds=2), a=[1, 9], b=[2, 8])

@@ -125,6 +125,8 @@ def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> A
                 for verdict in task_board.baselines:
                     if verdict.episodes and verdict is not task_board.baseline_verdict:
                         tell(verdict.text)
+            if note := next((task_board.note for task_board in board.boards if task_board.note), None):
+                tell(note)
         for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:
             tell(warning)
 

@@ -150,7 +150,8 @@ def test_confirming_repeats_the_top_configurations_on_unused_seeds(tmp_path):
         assert client.compare(before[0]["group"], fresh[1]["group"])["config_diff"] == {}
 
         [more] = client.confirm("Toy-v0", top=1, seeds=1)
-        assert (more["seed"], more["group"]) == (5, runs[0]["group"])
+        assert (more["seed"], more["group"]) == (15, runs[0]["group"])
+        assert more["study"] != runs[0]["study"]
 
 
 def test_runs_from_another_program_cannot_be_confirmed(viewer, groups):
