@@ -1,6 +1,7 @@
 """What a result says about projects: that it mixes several, or that the one asked for does not exist."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from operator import attrgetter
 
 from rlboard.app.analytics.wording import some_of
 from rlboard.app.index.grouping.groups import Group
@@ -10,17 +11,9 @@ from rlboard.spec.validation import quote, unknown
 _MOST_NAMED = 5
 
 
-def _projects(group: Group) -> frozenset[str]:
-    return frozenset(member.run.project or NO_PROJECT for member in group.members.values())
-
-
-def projects_of(group: Group) -> frozenset[str]:
-    return group.memo.get("projects") or group.keep("projects", _projects(group))
-
-
 def projects_in(groups: Iterable[Group]) -> set[str]:
     """The projects of these groups' runs. `NO_PROJECT` stands for the runs that are in none."""
-    return set().union(*set(map(projects_of, groups)))
+    return set().union(*set(map(attrgetter("projects"), groups)))
 
 
 def name_projects(projects: Collection[str]) -> str:
@@ -38,7 +31,7 @@ def mixing_warnings(groups: Sequence[Group], label: Callable[[Group], str] | Non
     if len(projects) < 2:
         return []
     warnings = [f"This mixes runs of {name_projects(projects)}. Choose a project to keep them apart."]
-    if label and (pooled := [label(group) for group in groups if len(projects_of(group)) > 1]):
+    if label and (pooled := [label(group) for group in groups if len(group.projects) > 1]):
         warnings.append(f"Runs of different projects count as seeds of {some_of(pooled)}.")
     return warnings
 

@@ -23,12 +23,12 @@ def test_a_project_is_made_chosen_and_followed(empty_server, page):
     expect(switcher.locator("option")).to_have_text(["All projects", "R&D", "No project"])
 
     switcher.select_option("R&D")
-    expect(page).to_have_url(f"{url}/runs?project=R%26D")
+    page.wait_for_url(f"{url}/runs?project=R%26D")
     expect(names).to_have_text(["one", "two"])
     page.get_by_label("Search").fill("one")
     expect(names).to_have_text(["one"])
     names.click()
-    expect(page).to_have_url(f"{url}/runs/one?project=R%26D")
+    page.wait_for_url(f"{url}/runs/one?project=R%26D")
 
     # The page follows its run, and so do the links in the header.
     page.get_by_text("Edit name, tags and notes").click()
@@ -36,6 +36,7 @@ def test_a_project_is_made_chosen_and_followed(empty_server, page):
     page.get_by_role("button", name="Save").click()
     expect(switcher).to_have_value("later")
     page.get_by_role("link", name="Submit", exact=True).click()
+    page.wait_for_url(f"{url}/submit?project=later")
     field = page.locator("#spec [name=project]")
     expect(field).to_have_value("later")
     field.fill("newest")

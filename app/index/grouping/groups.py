@@ -14,6 +14,7 @@ from rlboard.app.readers.description import Description
 from rlboard.app.readers.protocol import Series
 from rlboard.credentials import HIDDEN
 from rlboard.nested import flatten
+from rlboard.projects import NO_PROJECT
 from rlboard.scores import ScoreSummary
 from rlboard.spec.measures import Criterion
 from rlboard.spec.wrappers import describe_wrappers
@@ -197,6 +198,11 @@ class Group:
         """For runs on fresh seeds, the ids of the groups whose result they confirm."""
         members = [member for member in self.members.values() if member.run.confirms]
         return {group for member in members for group in (member.run.confirms, member.configuration) if group}
+
+    @cached_property
+    def projects(self) -> frozenset[str]:
+        """The projects of its runs. `NO_PROJECT` stands for those that are in none."""
+        return frozenset(member.run.project or NO_PROJECT for member in self.members.values())
 
     @cached_property
     def mixed_packages(self) -> list[str]:

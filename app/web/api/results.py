@@ -12,7 +12,7 @@ from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
 from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
-from rlboard.app.analytics.projects import mixing_warnings, projects_of
+from rlboard.app.analytics.projects import mixing_warnings
 from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
@@ -76,7 +76,7 @@ def get_curves(
     selected = groups_to_draw(snapshot, query, scoring, *ids)
     curves = (group_curve(snapshot, group, options) for group in selected[:limit])
     response = export_curves(export, GroupCurve, curves, len(selected), options.x)
-    if pooled := [group for group in selected[:limit] if len(projects_of(group)) > 1]:
+    if pooled := [group for group in selected[:limit] if len(group.projects) > 1]:
         warnings = mixing_warnings(pooled, lambda group: snapshot.label(group.first.run))
         response.headers[WARNING_HEADER] = as_header(" ".join(warnings))
     return response
