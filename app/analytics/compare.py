@@ -19,6 +19,7 @@ from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.study_words import UNPLANNED, pair_clause
 from rlboard.app.analytics.ranking.verdicts import Finding, Lead, LeadTests
 from rlboard.app.analytics.stats.bootstrap import probability_of_improvement, unit_weights
+from rlboard.app.analytics.ties import Tie, tie_between
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput, WrongState
@@ -89,6 +90,8 @@ class Comparison:
     """The id of a study of the two. One on the same score has the last word in `finding` and `winner`."""
     study_text: str | None = None
     """A sentence on what studies have found of the two, or on why their seeds give no verdict here."""
+    ties: list[Tie] = dataclasses.field(default_factory=list)
+    """If it is too close to call, one tie, with the study that would settle it."""
 
 
 def _task_with(tasks: list[SelectedTask], group_id: str, field: str) -> SelectedTask:
@@ -235,6 +238,7 @@ def _compare_with_baseline(board: Board, a: Group, b: Group) -> Comparison:
         b=sides[1],
         warnings=warnings_for(board, rows, [group for group in (a, b) if group.first.run.baseline]),
         paired=paired,
+        ties=[tie_between(board, rows, [found.baseline])] if rows and paired.finding == "close" else [],
         study=pair.study.record.id if (pair := board.studies.between(a, b, None)) else None,
     )
 
@@ -280,6 +284,7 @@ def compare(snapshot: Snapshot, query: RunQuery, a_group: str, b_group: str, sco
         a=_side(board, a, a_sample),
         b=_side(board, b, b_sample),
         warnings=warnings_for(board, [a, b]),
+        ties=[tie_between(board, [a, b])] if lead.finding == "close" else [],
         study=pair.study.record.id if pair else None,
         study_text=f"{text[0].upper()}{text[1:]}." if text else None,
     )

@@ -22,6 +22,7 @@ from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.studies import same_score
 from rlboard.app.analytics.ranking.study_words import ONE_LOOK
 from rlboard.app.analytics.ranking.task_result import FreshSeedStatus, TaskResult
+from rlboard.app.analytics.ties import Tie, ties_of
 from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.grouping.labels import name_without_member
@@ -134,6 +135,8 @@ class BoardSummary:
     """The leader's verdict against the baseline that did best in the test. It ends the `headline`."""
     baselines: list[PairedVerdict]
     """Its verdict against each baseline."""
+    ties: list[Tie]
+    """The rows that are too close to call against the leader, with the study that would settle it."""
     study: BoardStudy | None
     studies: list[str]
     """The ids of all the studies of these rows, the newest first."""
@@ -293,6 +296,7 @@ def summarise_board(result: TaskResult) -> BoardSummary:
         shared_metric=board.shared_metric(),
         baseline_verdict=result.baselines.main_verdict,
         baselines=list(result.baselines.verdicts.values()),
+        ties=ties_of(result),
         study=_board_study(result),
         studies=[study.record.id for study in result.studies],
         note=ONE_LOOK if len(board.ranked) > 1 and not (board.by_run or result.studies) else None,

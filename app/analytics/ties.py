@@ -1,6 +1,5 @@
 """Rows that are too close to call, and the spec of the study that would settle them. Nothing is costed."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from rlboard.app.analytics.baselines.rows import BaselineRow
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.row_results import RowResult
+from rlboard.app.analytics.ranking.studies import same_score
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.analytics.repeatable import template_run, why_not_repeatable
 from rlboard.app.index.grouping.groups import Group
@@ -40,27 +40,20 @@ class Tie:
     """The study that would settle it, for `POST /studies`. None if the rows cannot be trained again."""
     notes: list[str]
     """Sentences on what the study leaves out, or on why there can be none."""
-    studies: list[str]
-    """The studies that have trained all of these rows already, by whatever score, the newest first."""
+    study: str | None
+    """The id of the newest study that has all of these rows on this score, and was not cancelled."""
 
 
-def origins(group: Group) -> set[str]:
-    """A row's own id, and for one on fresh seeds, the ids of the rows that it repeats."""
-    return {group.id, *group.confirms}
-
-
-def _studies_of(board: Board, groups: Sequence[Group]) -> list[str]:
-    snapshot = board.snapshot
-    tasks = snapshot.envs[board.task.env].tasks()
-    fresh = [snapshot.groups[group_id] for task in tasks for group_id in task.fresh]
-    started: list[dict[str, str]] = []
-    for group in groups:
-        own = origins(group)
-        alike = [snapshot.groups[group.id], *(other for other in fresh if own & other.confirms)]
-        runs = (member.run for other in alike for member in other.members.values())
-        started.append({run.study: run.created_at or "" for run in runs if run.study})
-    shared = set(started[0]).intersection(*started[1:])
-    return sorted(shared, key=lambda study: (started[0][study], study), reverse=True)
+def _study_of(board: Board, groups: Sequence[Group], scoring: Scoring) -> str | None:
+    for study in board.studies.of(groups[0]):
+        is_abandoned = study.record.cancelled and not study.contest.has_ended
+        if (
+            not is_abandoned
+            and same_score(study.contest.scoring, scoring)
+            and all(map(study.name_of, groups))
+        ):
+            return study.record.id
+    return None
 
 
 def _scoring(board: Board, has_baselines: bool) -> Scoring:
@@ -97,17 +90,20 @@ def tie_between(
     able = [row for row in rows if not causes[row.key]]
     fixed = [TiedRow(row.group.id, row.label, True) for row in baselines]
     if len(rows) > 1 and not able and len(set(causes.values())) == 1:
-        refusals = [f"None of these rows can be trained again. Of each, {causes[rows[0].key]}."]
+        refusals = [
+            f"{board.label(rows[0])} cannot be trained again: {causes[rows[0].key]}. Nor can the rest."
+        ]
     obstacle = _why_no_study(board, bool(baselines))
     if obstacle or causes[rows[0].key] or len(able) + len(baselines) < 2:
         tied = [TiedRow(row.key, board.label(row), False) for row in rows]
-        return Tie([*tied, *fixed], None, [obstacle] if obstacle else refusals, [])
+        return Tie([*tied, *fixed], None, [obstacle] if obstacle else refusals, None)
     groups = [*(row.group for row in able), *(row.group for row in baselines)]
+    scoring = _scoring(board, bool(baselines))
     return Tie(
         rows=[*(TiedRow(row.key, board.label(row), False) for row in able), *fixed],
-        spec=_spec(board, groups, _scoring(board, bool(baselines))),
+        spec=_spec(board, groups, scoring),
         notes=[*notes, *refusals],
-        studies=_studies_of(board, groups),
+        study=_study_of(board, groups, scoring),
     )
 
 
@@ -134,7 +130,7 @@ def ties_of(result: TaskResult) -> list[Tie]:
     They are one if the board ranks by the test, since a baseline is judged on that.
     """
     board, leader, standing = result.board, result.board.leader, result.baselines
-    if leader is None or board.by_run or board.task.env is None:
+    if leader is None or board.by_run:
         return []
     rivals, notes = _rivals(result, leader)
     close = {group for group, verdict in standing.verdicts.items() if verdict.finding == "close"}
@@ -143,15 +139,3 @@ def ties_of(result: TaskResult) -> list[Tie]:
         return [tie_between(board, [leader, *rivals], baselines, notes)]
     ties = [tie_between(board, [leader, *rivals], notes=notes)] if rivals else []
     return [*ties, tie_between(board, [leader], baselines)] if baselines else ties
-
-
-def is_scored_alike(tie: Tie, scoring: Scoring) -> bool:
-    """Whether a study with this settled scoring answers the question that the tie's own would."""
-    names = {field.name for field in dataclasses.fields(Scoring)}
-    own = Scoring.of({name: value for name, value in (tie.spec or {}).items() if name in names})
-
-    def question(one: Scoring) -> tuple[object, ...]:
-        metric = one.test_metric if one.is_test else one.rank_by
-        return one.score_name, metric, one.direction, one.budget, one.window
-
-    return question(own) == question(scoring)

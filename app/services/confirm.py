@@ -15,12 +15,13 @@ from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.studies import RankedStudy, same_score
+from rlboard.app.analytics.repeatable import template_run, why_not_repeatable
 from rlboard.app.db import jobs
 from rlboard.app.db.queueing import write_records
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.repeats import repeat_configs, template_run, why_not_repeatable
+from rlboard.app.services.repeats import repeat_configs
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.studies import Overtaken, StudyService, until_not_overtaken
 from rlboard.app.services.submit import check_size

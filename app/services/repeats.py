@@ -1,7 +1,5 @@
 """Training a board's row again on other seeds, as confirmations and studies do."""
 
-from rlboard.app.analytics.repeatable import template_run as template_run
-from rlboard.app.analytics.repeatable import why_not_repeatable as why_not_repeatable
 from rlboard.app.index.runs import Run
 from rlboard.app.services.rerun import fresh_seed_spec
 from rlboard.app.services.workspace import Workspace

@@ -9,6 +9,7 @@ from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.best_run import rank_in_population
 from rlboard.app.analytics.ranking.rescoring import rescored
 from rlboard.app.analytics.ranking.task_result import TaskResult
+from rlboard.app.analytics.ties import Tie, ties_of
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.experiments import experiment_state
@@ -84,6 +85,9 @@ class Sweep:
     """The id of the study that ends a `tpe` sweep, from its start until it is deleted."""
     verdict: StudyVerdict | None
     """That study's verdict. Its variants are `preset`, and the best trials as `trial N`."""
+    ties: list[Tie]
+    """The trials that are too close to call, with the study that would settle it. Empty while it trains,
+    or if it has a `study` of its own."""
     schedule: list[dict[str, Any]]
     """The parameters that trained the winner's weights from each `step`, and in which `member`."""
     importances: dict[str, float]
@@ -144,13 +148,12 @@ def _member(
     )
 
 
-def _best_run(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Run | None:
-    """Find the run with the best weights. None if there is none, or if the runs' tasks are not comparable."""
+def _board_of(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> TaskResult | None:
+    """Rank the trials. None if there are none, or if their tasks are not comparable."""
     tasks = [selected for selected in select_tasks(snapshot, query, scoring.played_on) if selected.groups]
     if not tasks or any(selected.task.env_kwargs != tasks[0].task.env_kwargs for selected in tasks):
         return None
-    best = TaskResult(snapshot, tasks[0], scoring).best_run
-    return best.run if best else None
+    return TaskResult(snapshot, tasks[0], scoring)
 
 
 def project_of_sweep(snapshot: Snapshot, record: SweepRecord) -> str | None:
@@ -191,10 +194,11 @@ def describe_sweep(
         shown = dict(zip(runs, rescored(snapshot, list(runs.values()), own), strict=True))
     params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
+    board = None if is_population else _board_of(snapshot, own_runs, scoring)
     if chosen := chosen_by_study(snapshot, study, own_runs, scoring):
         best: Run | None = chosen[0].run
     elif not is_population:
-        best = _best_run(snapshot, own_runs, scoring)
+        best = board.best_run.run if board and board.best_run else None
     elif refused := [*query.filters(), *(["goal"] if scoring.goal not in (None, criterion.goal) else [])]:
         raise InvalidInput(
             refused[0], "cannot go with a population, which chooses its winner on validation episodes"
@@ -232,6 +236,7 @@ def describe_sweep(
         best_test_score=criterion.value(tested.test_return, tested.test_means) if tested else None,
         study=closing.id if closing else None,
         verdict=next(iter(closing.verdicts.values())) if closing else None,
+        ties=ties_of(board) if board and not closing and state not in ACTIVE_STATES else [],
         schedule=winning_schedule(record, best) if is_population and best else [],
         importances=importances.shares,
         importances_note=importances.why_none,

@@ -4,15 +4,13 @@ import json
 import shutil
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import rlboard
-from browsing import wait_for_charts, wait_for_script, write_groups
+from browsing import grave_violations, wait_for_charts, wait_for_script, write_groups
 from foreign import write_files
 from harness import ROOT, Server, write_run
 
-GRAVE = ("serious", "critical")
 COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 PAGES = (
     "/",
@@ -24,6 +22,9 @@ PAGES = (
     "/sweeps",
     "/sweeps/pb2-cartpole-v1-0fd122a2",
     "/sweeps/{grid}",
+    "/studies",
+    "/studies/study-entropy-08c35a37",
+    "/submit/study?like=study-entropy-08c35a37",
     "/compare?env=Duel",
     "/compare?runs=Duel-good-0,Duel-poor-1",
     "/aggregate",
@@ -39,6 +40,7 @@ PAGES = (
 def site(tmp_path_factory):
     """Runs in every state, a population, a grid, and a folder with something skipped."""
     data = shutil.copytree(ROOT / "tests/formats/v5", tmp_path_factory.mktemp("site") / "data")
+    shutil.copytree(ROOT / "tests/formats/study1", data, dirs_exist_ok=True)
     write_groups(data / "runs", "Duel", good=[90, 91, 92], close=[40, 85, 130], poor=[10, 11, 12])
     broken = write_run(
         data / "runs" / "broken",
@@ -63,20 +65,6 @@ def site(tmp_path_factory):
         grid = server.client.submit_sweep(method="grid", base=base, space={"gamma": [0.9, 0.99]})
         server.ids = {"grid": grid["id"], "queued": grid["runs"][0], "table": watched / "mine" / "ticks.csv"}
         yield server
-
-
-def grave_violations(page, **options):
-    # `Axe.run` would load the script each time, and bring back every rule that passed.
-    if not page.evaluate("'axe' in window"):
-        page.evaluate(Axe().axe_script)
-    run = "options => axe.run(options).then(results => results.violations)"
-    found = page.evaluate(run, {"resultTypes": ["violations"], **options})
-    return [
-        (each["id"], node["html"][:200], node["failureSummary"])
-        for each in found
-        if each["impact"] in GRAVE
-        for node in each["nodes"]
-    ]
 
 
 def check(page):

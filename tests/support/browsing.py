@@ -1,5 +1,7 @@
 """Reading a page's charts, and making runs to show in them."""
 
+from axe_playwright_python.sync_playwright import Axe
+
 from harness import wait_until, write_run
 
 POINTS = (
@@ -41,3 +43,17 @@ def write_groups(folder, env, **final_scores):
             write_run(
                 folder / f"{env}-{algorithm}-{seed}", [0, score], env=env, algorithm=algorithm, seed=seed
             )
+
+
+def grave_violations(page, **options):
+    # `Axe.run` would load the script each time, and bring back every rule that passed.
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    run = "options => axe.run(options).then(results => results.violations)"
+    found = page.evaluate(run, {"resultTypes": ["violations"], **options})
+    return [
+        (each["id"], node["html"][:200], node["failureSummary"])
+        for each in found
+        if each["impact"] in ("serious", "critical")
+        for node in each["nodes"]
+    ]

@@ -226,5 +226,6 @@ for kind in (
 # For a test that reads a shared server's whole leaderboard.
 # A study takes the seeds that no run of its environment has used, so only `studies_at_work` trains on this.
 gymnasium.register("Studied-v0", Toy, max_episode_steps=10)
+gymnasium.register("Tied-v0", Toy, max_episode_steps=10)
 gymnasium.register("Extended-v0", Coin, max_episode_steps=10)
 gymnasium.register("Endless-v0", Toy, reward_threshold=np.float32(3))

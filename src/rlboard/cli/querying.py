@@ -10,6 +10,7 @@ from rlboard.cli.options import DataOption, Format, FormatOption
 from rlboard.cli.output import print_records, print_rows, tell, with_projects
 from rlboard.cli.query_options import KeyOptions, with_query_options
 from rlboard.cli.scanning import DirsOption, open_for_query
+from rlboard.cli.ties import tell_ties
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.cores import usable_cores
 from rlboard.queries import RunQuery, Scoring
@@ -125,6 +126,7 @@ def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> A
                 for verdict in task_board.baselines:
                     if verdict.episodes and verdict is not task_board.baseline_verdict:
                         tell(verdict.text)
+                tell_ties(msgspec.to_builtins(task_board.ties), data)
             if note := next((task_board.note for task_board in board.boards if task_board.note), None):
                 tell(note)
         for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:

@@ -9,6 +9,7 @@ from rlboard.cli.connecting import connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
 from rlboard.cli.output import SWEEP_COLUMNS, print_records, tell, telling_warnings, with_projects
 from rlboard.cli.query_options import option_name, with_query_options
+from rlboard.cli.ties import tell_ties
 from rlboard.cli.tuning import tell_outcome
 from rlboard.cli.waiting import Record, print_runs
 from rlboard.errors import InvalidInput
@@ -108,4 +109,7 @@ def sweeps(
         elif action in (SweepAction.PAUSE, SweepAction.RESUME, SweepAction.CANCEL):
             print_records([getattr(client, f"{action}_sweep")(sweep_id)], output, SWEEP_COLUMNS)
         else:
-            _print_table(client.sweep(sweep_id, **options), action, output)
+            sweep = client.sweep(sweep_id, **options)
+            _print_table(sweep, action, output)
+            if action is SweepAction.MEMBERS and output is Format.TABLE:
+                tell_ties(sweep["ties"], data, url)
