@@ -158,5 +158,9 @@ def plan_tuning(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limit
     first_trials, refused, _ = next_trials(spec, 1, [], [], configs.why_refused)
     if not first_trials:
         raise InvalidInput("space", f"has hardly a point that a run would accept, since {refused[0].cause}")
+    facts = inspect(EnvSpec.of(configs.base), spec.base.resources.env_seconds)
+    if facts.is_turn_based and not configs.base.evaluation.every:
+        cause = "cannot be 0 in a turn-based game, whose trials are scored on games against the opponent"
+        raise InvalidInput("base.evaluation.every", cause)
     steps = max(config.steps for config in templates.configs.values())
     return TuningPlan(spec, spec.name or spec.base.name or default_name(spec), templates, steps)
