@@ -79,7 +79,7 @@ export function describeStudy({ method, study, top = 3, batch = 5, max = 15 }, t
   if (method !== "tpe" || study === false || !trials || ![top, batch, max].every(Number.isInteger)) return "";
   const best = Math.min(top, trials);
   const least = batch < max ? `${((best + 1) * batch).toLocaleString("en")} to ` : "";
-  return ` Then a study of the best ${best} against the preset: ${least}${pluralize((best + 1) * max)} more.`;
+  return ` Then a study of the best${best > 1 ? ` ${best}` : ""} against the preset: ${least}${pluralize((best + 1) * max)} more.`;
 }
 
 /** Returns the errors that the server cannot see in a request: rows with no name, or with a repeated name. */

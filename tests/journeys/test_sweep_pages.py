@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from harness import QUICK, wait_until, weights_of
+from harness import QUICK, cli_json, wait_until, weights_of
 
 HOSTILE = "<script><b id=x>'\"{{7*7}}"
 
@@ -90,3 +90,25 @@ def test_the_form_takes_the_model_and_preset_of_a_family_of_environments(viewer,
     for query, model in [("env=ALE/Pong-v5", "impala"), ("env=ALE/Pong-v5&model=gru", "gru")]:
         page.goto(f"{viewer.url}/submit?{query}", wait_until="networkidle")
         expect(page.locator("[name=model]")).to_have_value(model)
+
+
+def test_a_tuning_needs_no_space_and_the_form_says_what_it_may_cost(empty_server, page):
+    page.goto(f"{empty_server.url}/submit")
+    page.locator("[name='sweep.method']").select_option("tpe")
+    expect(page.locator("#outline")).to_contain_text("30 trials on 1 seed")
+    expect(page.locator("#outline")).to_contain_text("the best 3 against the preset: 20 to 60 runs more")
+    expect(page.locator("#curl")).not_to_contain_text("space")
+    batch = page.locator("[name='sweep.batch']")
+    batch.fill("1")
+    page.get_by_role("button", name="Submit").click()
+    expect(batch).to_have_attribute("aria-invalid", "true")
+    batch.fill("3")
+    page.get_by_role("button", name="Show and edit it").click()
+    expect(page.locator("#space .dimension")).to_have_count(9)
+    page.get_by_role("button", name="Submit").click()
+    expect(page.locator("[data-key=plan]")).to_contain_text("42 to 90 runs of 100,000 steps")
+
+    [sweep] = empty_server.client.sweeps()
+    command = ("tune", "--env=CartPole-v1", "--algorithm=ppo", "--dry-run", "--url", empty_server.url)
+    assert sweep["spec"]["space"] == cli_json(*command)[0]["space"]
+    assert len(empty_server.client.runs()) == 10

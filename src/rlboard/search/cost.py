@@ -39,7 +39,8 @@ def tuning_cost(spec: SweepSpec, steps: int) -> SweepCost:
     if spec.study:
         top, plan = min(spec.study.top, trials), spec.study.seeds
         least, most = least + (top + 1) * (plan.min or plan.batch), most + (top + 1) * plan.max
-        text += f", and then the best {top} against the preset on fresh seeds"
+        best = "the best" if top == 1 else f"the best {top}"
+        text += f", and then {best} against the preset on fresh seeds"
     runs = count(most, "run") if least == most else f"{least:,} to {most:,} runs"
     total = f"{most * steps:,}" if least == most else f"at most {most * steps:,}"
     text += f": {runs} of {steps:,} steps, or {total} steps in all."
