@@ -177,7 +177,7 @@ class Studies:
 
     def of(self, group: Group) -> list[RankedStudy]:
         """The studies that have a group's configuration as a variant."""
-        if not self.all:
+        if not self.all or not (group.id in self._by_group or group.first.configuration in self._by_group):
             return []
         found = {*self._by_group.get(group.id, ()), *self._by_group.get(group.first.configuration, ())}
         return sorted(found, key=lambda study: (study.record.created_at, study.record.id), reverse=True)

@@ -49,10 +49,9 @@ class TaskResult:
         by_run: bool = False,
         labels: Mapping[str, str] | None = None,
     ) -> None:
-        is_scoring_given = bool(scoring.given())
+        self._selected, self._asked = selected, scoring
         if not selected.ranked_groups:
             scoring = as_the_runs_chose(scoring, selected.baselines)
-        self._selected, self._is_scored_as_asked = selected, is_scoring_given
         self._baselines = selected.baselines if selected.groups or not selected.fresh else ()
         self.board = Board(snapshot, selected.task, selected.ranked_groups, scoring, by_run, labels)
         self.lead_tests = LeadTests(self.board)
@@ -247,7 +246,7 @@ class TaskResult:
         """For a board of one study's runs: those of the variants that it has left, as `/best` has them."""
         left = members_by_weights(self.board.snapshot, study.record, study.contest)
         ranked = runs_by_weights([row.weights for row in self._by_preference()])
-        if self._is_scored_as_asked:
+        if self._asked.given():
             left, ranked = ranked, left
         allowed = {member.run.id for member in ranked}
         return [member for member in left if member.run.id in allowed]
@@ -257,7 +256,7 @@ class TaskResult:
         """For a sweep that has ended in a study of its own: the weights that this recommends."""
         sweep = self._selected.whole_sweep
         study = self.board.studies.get(closing_study_id(sweep)) if sweep else None
-        if study is None or study.record.is_open or not study.seeds or self._is_scored_as_asked:
+        if study is None or study.record.is_open or not study.seeds or self._asked.given():
             return []
         found = members_by_weights(self.board.snapshot, study.record, study.contest)
         return [member for member in found if member.run.group in self.board.group_labels]
@@ -265,6 +264,9 @@ class TaskResult:
     @cached_property
     def best_run(self) -> GroupMember | None:
         """The run with the best weights, if any run has weights."""
+        if self.board.by_run and self.board.studies.all:
+            # Studies judge configurations, and `/best` goes by them.
+            return TaskResult(self.board.snapshot, self._selected, self._asked).best_run
         if self._weights_of_tuning or self.board.studies.get(self._selected.study):
             return next(iter(self.runs_by_weights()), None)
         return next(filter(None, map(best_run, self._tiers())), None)
