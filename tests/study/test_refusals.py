@@ -35,7 +35,7 @@ def refusal(tmp_path_factory, shared_probe):
         ({"variants": {"a": {}, "b\n": {"steps": 5}}}, "variants.'b\\n'", "no space at its ends"),
         ({"variants": {"a": {}, "\x1b[2J": {"steps": 5}}}, "variants.'\\x1b[2J'", "control character"),
         (
-            {"variants": {"a": {"baseline": "random"}, "b": {"baseline": "x:y"}}, "base": {}},
+            {"variants": {"a": {"baseline": "random"}, "b": {"baseline": "random"}}, "base": {}},
             "variants",
             "trains",
         ),
