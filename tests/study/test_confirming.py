@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import cli_json
+from harness import append_rows, cli_json
 from made_runs import add_weights, make_run
 from rlboard.app.analytics.compare import compare
 from rlboard.app.analytics.leaderboard import leaderboard
@@ -11,6 +11,9 @@ from rlboard.app.services.best_weights import open_best_weights
 from rlboard.app.services.confirm import confirm_top, seed_plan
 from rlboard.errors import WrongState
 from rlboard.queries import RunQuery, Scoring
+from rlboard.rundir.baselines import write_baseline_episodes
+from rlboard.rundir.checkpoints import read_index
+from rlboard.rundir.episodes import EpisodeRecord, write_episodes
 from rlboard.spec.run import Confirmation
 from rlboard.stats.confidence_intervals import Sample, p_value
 from rlboard.study.rule import decide
@@ -176,6 +179,30 @@ def test_equivalent_rows_are_not_too_close_to_call(lab):
         "plain leads with 4.00; a study on 5 fresh seeds found plain and entropy equivalent;"
     )
     assert (verdicts, compared(lab).finding) == (["equivalent in a study"] * 2, "equivalent")
+
+
+@pytest.mark.parametrize(("lead", "finding"), [(2.5, "close"), (30, "better")])
+def test_a_study_has_the_last_word_against_a_baseline(lab, lead, finding):
+    variants = {"plain": {}, "random": {"baseline": "random"}}
+    study = lab.studies.submit(STUDY | {"variants": variants, "seeds": {"batch": 5, "max": 30}})
+    trained, fixed = study.results[ENV].variants
+    for one in (*trained.seeds, *fixed.seeds):
+        # Leads of 2.5 +- 2 have t = 3.5, which passes at 5% and not at the study's 1.42%.
+        gain = 0 if one.seed is None else lead + one.seed - 2
+        folder, score = lab.data.runs / one.run, 20 + gain
+        episodes = [EpisodeRecord(seed, value + gain, 1) for seed, value in enumerate([10, 20, 30])]
+        lab.end(one.run, score)
+        append_rows(folder, [{"step": 1000, "test_return": score}])
+        if one.seed is None:
+            write_baseline_episodes(folder, episodes)
+        else:
+            add_weights(folder, 1001, validation_return=score, test_return=score)
+            write_episodes(folder, "test", read_index(folder).find("best"), episodes)
+    lab.advance(study)
+    lab.workspace.index.scan()
+    verdict = board(lab)[0].baseline_verdict
+    assert (verdict.finding, verdict.low > 0) == (finding, True)
+    assert verdict.text.startswith("In the test, a study on 5 fresh seeds")
 
 
 @pytest.mark.slow
