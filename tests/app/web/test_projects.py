@@ -111,6 +111,7 @@ def test_no_page_shows_another_project_and_every_link_keeps_this_one(server):
                 assert parse_qs(link.query).get("project") == [OURS], (path, link)
 
 
+@pytest.mark.slow
 def test_every_command_takes_a_project_or_is_known_to_need_none(server):
     commands = typer.main.get_command(app).commands
     scoped = {name for name, each in commands.items() if any("--project" in one.opts for one in each.params)}
@@ -190,6 +191,7 @@ def test_names_are_tidied_or_refused(monkeypatch):
     assert with_default_project({"base": {"project": None}}) == {"base": {"project": None}}
 
 
+@pytest.mark.slow
 def test_a_move_keeps_the_group_and_outlives_the_database(tmp_path):
     data = tmp_path / "data"
     with rlboard.start_run("Own", "ppo", params={"project": "a parameter"}, project=" a ", data=data) as run:
@@ -232,6 +234,7 @@ def test_the_runs_of_a_sweep_or_a_study_move_together(empty_server):
         client.move_study("gone", "d")
 
 
+@pytest.mark.slow
 def test_a_watched_folder_is_put_in_a_project_with_its_later_runs(tmp_path):
     watched = tmp_path / "logs"
     for name in ("old/one", "old/two", "new/one"):
