@@ -32,6 +32,11 @@ SWEEP = {
     "interval": 200,
     "selection": "truncation",
 }
+# Two looks are enough, since each run on Ray imports torch anew.
+SHORT_STUDY = STUDY | {
+    "variants": {name: STUDY["variants"][name] for name in ("quick", "twin")},
+    "seeds": {"batch": 2, "max": 4},
+}
 ON_RAY = ("--executor=ray", f"--ray-address={ADDRESS}", f"--import={TOY_ENVS}")
 
 
@@ -43,7 +48,7 @@ def local_sweep(service):
 
 @pytest.fixture(scope="module")
 def local_study(service):
-    return outcome_of(service.data, service.client.wait_study(service.client.submit_study(STUDY))["id"])
+    return outcome_of(service.data, service.client.wait_study(service.client.submit_study(SHORT_STUDY))["id"])
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +100,7 @@ def test_a_pb2_sweep_has_the_lineage_and_weights_that_it_has_locally(server, loc
 
 
 def test_a_study_has_the_looks_and_weights_that_it_has_locally(server, local_study):
-    study = server.client.wait_study(server.client.submit_study(STUDY))
+    study = server.client.wait_study(server.client.submit_study(SHORT_STUDY))
     assert outcome_of(server.data, study["id"]) == local_study
 
 
