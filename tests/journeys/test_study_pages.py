@@ -9,11 +9,12 @@ from harness import QUICK, weights_of
 
 
 def test_a_tie_is_settled_and_gives_the_winners_weights(service, page, tmp_path):
-    base = QUICK | {"env": "Tied-v0", "seeds": [0, 1], "project": "tied"}
+    base = QUICK | {"env": "Tied-v0", "seeds": [0, 1], "steps": 200, "project": "tied"}
     for name, rate in (("quick", 0.02), ("frozen", 1e-9)):
         params = QUICK["params"] | {"learning_rate": rate}
         service.client.wait(service.client.submit(base, name=name, params=params))
-    page.goto(f"{service.url}/?project=tied")
+    # This score never varies, so two seeds of each may be luck, and the first look's five settle it.
+    page.goto(f"{service.url}/?project=tied&rank_by=learning_rate")
     expect(page.locator(".leader")).to_contain_text("too close to call")
     expect(page.get_by_role("button", name="Confirm on fresh seeds")).to_have_count(0)
     page.get_by_role("button", name="Settle it with a study").click()
@@ -30,7 +31,7 @@ def test_a_tie_is_settled_and_gives_the_winners_weights(service, page, tmp_path)
     expect(page.locator(".sentence")).to_contain_text("quick is the winner")
     [study] = map(service.client.study, service.client.studies("tied"))
     assert page.url == f"{service.url}/studies/{study['id']}?project=tied"
-    expect(page.locator(".variants .seed")).to_have_count(len(study["runs"]))
+    expect(page.locator(".variants .seed")).to_have_count(10)
     expect(page.locator(".looks")).to_contain_text("frozen was dropped")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the winner's weights").click()
@@ -38,7 +39,7 @@ def test_a_tie_is_settled_and_gives_the_winners_weights(service, page, tmp_path)
     best = service.data / "runs" / study["results"]["Tied-v0"]["best_run"]
     assert (tmp_path / "best").read_bytes() == weights_of(best, "best")
 
-    page.get_by_role("link", name="Overview").click()
+    page.go_back()
     expect(page.get_by_role("link", name="See the study")).to_be_visible()
     expect(page.get_by_role("button", name="Settle it with a study")).to_have_count(0)
 
