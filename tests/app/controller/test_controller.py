@@ -19,6 +19,7 @@ from rlboard.app.controller.controller import Controller
 from rlboard.app.db import jobs, offers, queueing, tables
 from rlboard.app.db.location import VARIABLE
 from rlboard.app.scheduler.controller_thread import ControllerThread
+from rlboard.app.services import experiments
 from rlboard.app.services.experiments import ExperimentService, experiment_state
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.workspace import Workspace
@@ -267,6 +268,15 @@ def test_it_waits_for_room_on_the_disk(lab, monkeypatch):
         assert not lab.controller.advance_all()
     assert lab.record().hindrance == "its next runs wait, since the disk is full"
     assert (lab.controller.advance_all(), len(list(lab.data.runs.iterdir()))) == (True, 4)
+
+
+def test_on_a_full_disk_it_is_cancelled_a_few_runs_at_a_time(lab, monkeypatch):
+    lab.submit()
+    monkeypatch.setattr(experiments, "is_full", lambda path: True)
+    monkeypatch.setattr(experiments, "_RUNS_IN_A_CHANGE_ON_A_FULL_DISK", 1)
+    lab.service.cancel("relay")
+    assert [run.state for run in lab.service.current_runs(lab.record().runs)] == ["cancelled"] * 2
+    assert (lab.state(), lab.queued()) == ("cancelled", set())
 
 
 def test_damage_stops_one_experiment_until_it_is_mended(lab):
