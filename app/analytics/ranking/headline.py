@@ -39,7 +39,7 @@ def _is_leader_studied(result: TaskResult) -> bool:
     study, leader = result.study, result.board.leader
     if study is None or leader is None:
         return False
-    rivals = (row for row in result.board.ranked if row is not leader and row.key in study.names)
+    rivals = (row for row in result.board.ranked if row.key in study.names and row is not leader)
     return result.leader_dropped or any(result.lead_tests.lead(leader, row).studied for row in rivals)
 
 
@@ -133,7 +133,9 @@ def _how_sure(result: TaskResult, leader: RowResult, mentioned: RowResult | None
     tested = sum(row.is_testable for row in board.ranked) - 1
     why = "has one seed" if lead.finding == "one seed" else "has no finished seed"
     if result.studies:
-        rivals = (row for row in board.ranked if row is not leader)
+        studied, has_seeds = board.studies.groups, leader.is_testable
+        rivals = (row for row in board.ranked if row.key in studied or (has_seeds and row.is_testable))
+        rivals = (row for row in rivals if row is not leader)
         tested = sum(result.lead_tests.lead(leader, row).finding == "clear" for row in rivals)
     others = len(board.ranked) - 1 - tested
     if len(leader.scores) == 1:

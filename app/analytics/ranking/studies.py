@@ -171,13 +171,21 @@ class Studies:
         for study in self.all:
             for group in study.names:
                 self._by_group.setdefault(group, []).append(study)
+        # A group on fresh seeds also stands for the configuration that it repeats.
+        tasks = snapshot.envs[env].tasks() if self.all else ()
+        fresh = (snapshot.groups[group] for task in tasks for group in task.fresh)
+        self.groups = {
+            *self._by_group,
+            *(one.id for one in fresh if one.first.configuration in self._by_group),
+        }
+        """The ids of the groups that some study has as a variant."""
 
     def get(self, study_id: str | None) -> RankedStudy | None:
         return self._by_id.get(study_id or "")
 
     def of(self, group: Group) -> list[RankedStudy]:
         """The studies that have a group's configuration as a variant."""
-        if not self.all or not (group.id in self._by_group or group.first.configuration in self._by_group):
+        if group.id not in self.groups:
             return []
         found = {*self._by_group.get(group.id, ()), *self._by_group.get(group.first.configuration, ())}
         return sorted(found, key=lambda study: (study.record.created_at, study.record.id), reverse=True)
@@ -185,7 +193,7 @@ class Studies:
     def between(self, a: Group, b: Group, scoring: Scoring | None) -> StudiedPair | None:
         """What the studies on this score, or with None on any, have found of two groups."""
         found = []
-        for study in self.of(a):
+        for study in self.of(b):
             ours, theirs = study.name_of(a), study.name_of(b)
             is_on_score = scoring is None or same_score(study.contest.scoring, scoring)
             if ours and theirs and ours != theirs and is_on_score:

@@ -233,7 +233,11 @@ class TaskResult:
         beaten, main = {study: self._beaten_in(study) for study in on_score}, self.study
         winner = main.verdict.winner if main and self._leaders_name(main) and not self.is_disputed else None
         tiers: list[list[RowWeights]] = [[], [], []]
+        studied = self.board.studies.groups
         for row in rows:
+            if row.group.id not in studied:
+                tiers[1].append(row.weights)
+                continue
             studies = self.board.studies.of(row.group)
             if winner and main in studies and main and main.name_of(row.group) == winner:
                 tiers[0].append(row.weights)

@@ -109,11 +109,14 @@ class LeadTests:
         studies = self._board.studies
         if not studies.has_runs:
             return self._at_one_look(a, b)
-        pair = studies.between(a.group, b.group, self._board.scoring)
+        is_studied = b.group.id in studies.groups
+        pair = studies.between(a.group, b.group, self._board.scoring) if is_studied else None
         if pair and (lead := self._by_study(a, b, pair)):
             return lead
-        lead, unplanned = self._at_one_look(a, b), studies.unplanned(a) | studies.unplanned(b)
-        if lead.finding == "clear" and not unplanned.isdisjoint([*a.scores, *b.scores]):
+        if (lead := self._at_one_look(a, b)).finding != "clear":
+            return lead
+        unplanned = studies.unplanned(a) | studies.unplanned(b)
+        if not unplanned.isdisjoint([*a.scores, *b.scores]):
             planned = [[score for run, score in row.scores.items() if run not in unplanned] for row in (a, b)]
             if min(map(len, planned)) < 2 or not self._with_failures.is_ahead(*map(Sample.of, planned)):
                 return Lead("close", is_unplanned=True)
