@@ -53,7 +53,7 @@ def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
     expect(page.locator("[data-key=confirmed] tbody td").nth(4)).to_have_text("5")
 
     page.get_by_role("link", name="member 1").click()
-    page.locator(f"main a[href$='/sweeps/{sweep['id']}']").click()
+    page.locator(f"main a[href$='/sweeps/{sweep['id']}']").first.click()
     page.get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{service.url}/sweeps")
     assert len(questions) == 2
