@@ -1,7 +1,6 @@
 """The controller, which every supervisor has: it notices which experiments may move, and steps them."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import Engine
@@ -10,9 +9,8 @@ from rlboard.app.controller.experiment import Experiment, Outcome
 from rlboard.app.controller.open_records import OpenRecords
 from rlboard.app.controller.progress import file_stamp
 from rlboard.app.db import jobs
-from rlboard.app.db.jobs import Job
 from rlboard.experiments.kinds import KINDS, kind_in
-from rlboard.rundir.layout import METRICS, STATUS, DataFolder
+from rlboard.rundir.layout import STATUS, DataFolder
 from rlboard.rundir.sweeps import SweepRecord
 from rlboard.spec.limits import Limits
 
@@ -77,17 +75,12 @@ class Controller:
         if reading is None:
             with self._database.connect() as connection:
                 return record_stamp, jobs.of_sweep(connection, experiment.id)
-        curves = {
-            run_id: watch.live
-            for (run_id, watch), progress in zip(reading.watches.items(), reading.progress, strict=True)
-            if not progress.has_ended
-        }
+        runs = zip(reading.record.runs, reading.progress, strict=True)
+        awaited = [run_id for run_id, progress in runs if not progress.has_ended]
         with self._database.connect() as connection:
-            active = jobs.active_among(connection, curves)
-        return record_stamp, [self._run_signs(run_id, active, curve) for run_id, curve in curves.items()]
+            active = jobs.active_among(connection, awaited)
+        return record_stamp, [active.get(run_id) or self._folder_signs(run_id) for run_id in awaited]
 
-    def _run_signs(self, run_id: str, active: Mapping[str, Job], has_curve: bool) -> object:
-        folder, job = self._data.runs / run_id, active.get(run_id)
-        if job is None:
-            return file_stamp(folder / STATUS), folder.is_dir()
-        return job, file_stamp(folder / METRICS) if has_curve and job.state == "running" else None
+    def _folder_signs(self, run_id: str) -> object:
+        folder = self._data.runs / run_id
+        return file_stamp(folder / STATUS), folder.is_dir()

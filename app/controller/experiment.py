@@ -19,7 +19,6 @@ from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change, changing, keep_or_undo
 from rlboard.app.db.jobs import Job
 from rlboard.app.db.queueing import Additions, queueing, unmet_need, with_new_ids, write_records
-from rlboard.app.db.stopping import lock_stoppable, stop_runs
 from rlboard.errors import NotFound, TooBusy, WrongState, summarise
 from rlboard.experiments.protocol import Kind, Move, RunProgress, Templates, Watch
 from rlboard.experiments.templates import read_templates, stored_weights, templates_folder
@@ -97,20 +96,14 @@ class Experiment:
         if record.is_open and self._templates is None:
             self._templates = read_templates(templates_folder(self._data, self.id))
         move = self._kind.advance(record, reading.progress, self._templates or Templates())
-        stop = {
-            position: cause
-            for position, cause in move.stop.items()
-            if not reading.progress[position].has_ended
-            if not ((job := active.get(record.runs[position])) and job.cancel_requested)
-        }
-        if move.record == record and not (move.add or stop or move.release or move.start or record.hindrance):
+        if move.record == record and not (move.add or move.release or move.start or record.hindrance):
             return "still"
         with self._database.connect() as connection:
             cause = self._why_wait(connection, move.add)
         if cause:
             self._waiting_runs = move.add
             return self._wait(cause)
-        return self._apply(reading, move, stop)
+        return self._apply(reading, move)
 
     def _why_wait(self, connection: Connection, configs: Sequence[RunConfig]) -> str | None:
         """Why these runs cannot be queued now, if they cannot."""
@@ -159,7 +152,7 @@ class Experiment:
             if before.has_ended or before.state == "held"
         )
 
-    def _apply(self, reading: Reading, move: Move[Any], stop: Mapping[int, str]) -> Outcome:
+    def _apply(self, reading: Reading, move: Move[Any]) -> Outcome:
         run_ids, additions = reading.record.runs, self._additions(move)
         folders = [self._data.runs / run_id for run_id in run_ids]
         with queueing(self._data, self._database, additions) as prepared:
@@ -169,23 +162,12 @@ class Experiment:
                 return "overtaken"
             prepared.add()
             _release(change, move, folders, active)
-            if stop:
-                stopping = [run_ids[position] for position in stop]
-                causes = {folders[position]: cause for position, cause in stop.items()}
-                stop_runs(
-                    change,
-                    lock_stoppable(change.connection, self._data, stopping, "cancel"),
-                    "cancel",
-                    causes,
-                )
-        self._log(move, run_ids, list(additions.runs), stop)
+        self._log(move, list(additions.runs))
         return "moved"
 
-    def _log(self, move: Move[Any], run_ids: list[str], added: list[str], stop: Mapping[int, str]) -> None:
+    def _log(self, move: Move[Any], added: list[str]) -> None:
         for copy in move.handovers:
             log.info("%s at step %d: %d copies %d", self.id, copy.step, copy.member, copy.donor)
-        for position, cause in stop.items():
-            log.info("%s stops %s: %s", self.id, run_ids[position], cause)
         if added:
             log.info("%s queued %s", self.id, ", ".join(added) if len(added) <= 5 else f"{len(added):,} runs")
         for new in move.start:

@@ -11,7 +11,7 @@ from rlboard.app.db.jobs import Job
 from rlboard.app.db.stopping import state_in_folder
 from rlboard.errors import WrongState, summarise
 from rlboard.experiments.protocol import RunProgress, Watch
-from rlboard.rundir.commands import first_extension, read_commands
+from rlboard.rundir.commands import first_extension
 from rlboard.rundir.layout import STATUS
 from rlboard.rundir.population import read_segment
 from rlboard.rundir.status import status_or_none
@@ -42,19 +42,13 @@ def read_state(folder: Path, job: Job | None, watch: Watch) -> RunProgress:
             raise WrongState(f"the {STATUS} of {folder.name} is damaged")
         return RunProgress("deleted")
     status = status_or_none(folder)
-    commands = read_commands(folder) if state == "cancelled" else []
-    return RunProgress(
-        "finished" if state == "pruned" else state,
-        stop_reason=status.stop_reason if status else None,
-        stopped=next((command.cause for command in commands if command.kind == "cancel"), None),
-        error=status.error if status and state == "failed" else None,
-    )
+    stop_reason = status.stop_reason if status else None
+    return RunProgress("finished" if state == "pruned" else state, stop_reason=stop_reason)
 
 
 def _read_progress(folder: Path, job: Job | None, watch: Watch) -> RunProgress:
     progress = read_state(folder, job, watch)
-    is_wanted = watch.live or (progress.has_ended and watch != Watch())
-    if not is_wanted or progress.state == "deleted":
+    if not progress.has_ended or progress.state == "deleted" or watch == Watch():
         return progress
     # Imported here, so that a supervisor with nothing to score never loads NumPy.
     from rlboard.experiments.run_results import with_results

@@ -68,13 +68,8 @@ def lock_stoppable(
     return found
 
 
-def stop_runs(
-    change: Change, runs: RunJobs, kind: StopKind, causes: Mapping[Path, str] | None = None
-) -> None:
-    """Pause or cancel runs. One that is training is asked to save and stop, and any other stops at once.
-
-    `causes` are for the runs' histories, where it is not a user who stops them.
-    """
+def stop_runs(change: Change, runs: RunJobs, kind: StopKind) -> None:
+    """Pause or cancel runs. One that is training is asked to save and stop, and any other stops at once."""
     silent = jobs.silent_for(change.connection, jobs.LEASE_SECONDS)
     idle = {folder for folder, job in runs.items() if not _is_training(folder, job, silent)}
     state: State = "paused" if kind == "pause" else "cancelled"
@@ -87,7 +82,7 @@ def stop_runs(
 
     def write(folder: Path) -> None:
         if not _was_asked(runs[folder], kind):
-            add_command(folder, kind, cause=(causes or {}).get(folder))
+            add_command(folder, kind)
         if folder in idle and kind == "pause":
             record_waiting(folder, state)
         elif folder in idle:

@@ -44,9 +44,6 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
             old = replace(event, params={name: run.params.get(name) for name in event.params})
             run.changes.append(f"{old.label} until {event.step or 'now'}")
         run.params = params_after(run.params, [event])
-    if run.state == "cancelled":
-        stops = (event.cause for event in history if event.kind == "cancel" and event.cause)
-        run.warnings += [f"it was stopped early: {cause}" for cause in stops]
     run.warnings += [warning for event in history for warning in event.warnings][-_MAX_WARNINGS:]
 
 

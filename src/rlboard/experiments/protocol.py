@@ -29,8 +29,6 @@ class Watch:
     """How to score it once it has finished. With no `rank_by`, it is scored on its own choice of metric."""
     curve: bool = False
     """Whether to read the scored metric's curve once it has ended."""
-    live: bool = False
-    """Whether to read that curve while it trains too, which calls `advance` whenever the run has logged."""
     episodes: bool = False
     """Whether to read its test episodes once it has finished."""
 
@@ -42,19 +40,12 @@ class RunProgress:
     state: RunState
     score: float | None = None
     """Its score, as on a board. None unless it has finished, has the metric, and has not diverged."""
-    metric: str | None = None
-    """The metric that was scored."""
-    step: int = 0
-    """The last step that it logged. Known for a run that has ended and is scored, or whose curve is read."""
     diverged: bool = False
     """Whether its metric stopped being finite. A board counts such a run as failed."""
     stop_reason: StopReason | None = None
     """The rule of its spec's `stop` that finished it early."""
-    stopped: str | None = None
-    """The cause that the experiment gave when it stopped the run. None if a user cancelled it."""
-    error: str | None = None
     curve: Sequence[tuple[int, float]] = ()
-    """The step and value of each point so far. A value may be NaN."""
+    """The step and value of each point. A value may be NaN."""
     episodes: Sequence[EpisodeRecord] | None = None
     """The test episodes of its best weights, or of a baseline."""
     segment: SegmentResult | None = None
@@ -104,8 +95,6 @@ class Move(Generic[RecordT]):
     """The new record. The controller appends the ids of the added runs to its `runs`."""
     add: Sequence[RunConfig] = ()
     """Runs to queue. Each has the `code` and the `initial_weights` of one of the templates."""
-    stop: Mapping[int, str] = field(default_factory=dict)
-    """Runs to end as `cancelled`, each with the cause. One that has ended meanwhile is left as it is."""
     handovers: Sequence[Handover] = ()
     release: Mapping[int, MemberPlan] = field(default_factory=dict)
     """Held members to queue again, each with what it is told."""

@@ -61,7 +61,7 @@ def _test_score(best: Checkpoint, scoring: Scoring) -> float | None:
 
 
 def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgress:
-    """Add what `watch` asks for to the progress of a run, of which the state is known."""
+    """Add what `watch` asks for to the progress of a run that has ended."""
     config, extension = read_run_config(folder), first_extension(folder)
     criterion, until = config.evaluation.criterion, extension.step if extension else None
     is_finished, best = progress.state == "finished", None
@@ -81,7 +81,6 @@ def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgre
     score = summary.scores[scoring.score_name]
     if scoring.is_test and best and (scoring.budget is None or scoring.budget >= step):
         score = _test_score(best, scoring)
-    # While a run trains, the metric that it will be scored on may not have been logged yet.
     is_evaluated = config.evaluation.every != 0
     usual = "eval_return" if is_evaluated else "train_return"
     curve_metric = f"eval_{scoring.measure}" if scoring.is_test else scoring.rank_by or usual
@@ -89,8 +88,6 @@ def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgre
     return dataclasses.replace(
         progress,
         score=score if is_finished and not summary.diverged else None,
-        metric=scoring.test_metric if scoring.is_test else summary.metric,
-        step=step,
         diverged=summary.diverged,
         curve=list(zip(curve.step.tolist(), curve.value.tolist(), strict=True)) if curve else (),
     )

@@ -36,7 +36,7 @@ class Event:
     steps: int | None = None
     """The length that the run was extended to."""
     cause: str | None = None
-    """What interrupted the run, why its experiment cancelled it or, for `resume`, what it had failed with."""
+    """What interrupted the run or, for `resume`, the error that it had failed with."""
     warnings: list[str] = field(default_factory=list)
     code: Code | None = None
     """The code that the run goes on with, in place of the copy that it had."""

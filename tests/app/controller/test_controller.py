@@ -43,7 +43,7 @@ SPEC = {"env": "CartPole-v1", "algorithm": "ppo", "steps": 1000, "params": {"net
 
 
 class Relay(ExperimentRecord, kw_only=True):
-    """Trains `legs` batches of two seeds, one after another, and stops any run that goes below zero."""
+    """Trains `legs` batches of two seeds, one after another."""
 
     NOUN: ClassVar[str] = "relay"
     FOLDER: ClassVar[str] = "studies"
@@ -60,8 +60,7 @@ def advance(record, progress, templates):
     if meanwhile:
         meanwhile.pop()()
     if not all(run.has_ended for run in progress):
-        below = [place for place, run in enumerate(progress) if any(value < 0 for _, value in run.curve)]
-        return Move(record, stop=dict.fromkeys(below, "it went below zero"))
+        return Move(record)
     scores = [*record.scores, *(run.score for run in progress[len(record.scores) :])]
     if len(scores) < 2 * record.legs:
         runs = [templates.run("only", seed=len(scores) + number) for number in range(2)]
@@ -71,7 +70,7 @@ def advance(record, progress, templates):
     return Move(ended, start=[sequel] if record.has_sequel else [])
 
 
-RELAY = Kind(Relay, advance, lambda record, position: Watch(Scoring(), curve=True, live=True))
+RELAY = Kind(Relay, advance, lambda record, position: Watch(Scoring()))
 
 
 class Probe:
@@ -177,16 +176,6 @@ def test_an_extended_run_counts_as_it_stood_before(lab):
     extend(lab.folder(0), {2000: 500.0}, state="queued")
     assert lab.controller.advance_all()
     assert lab.record().scores == [10, 20]
-
-
-def test_a_stopped_run_says_why_and_is_no_finished_seed(lab):
-    lab.submit()
-    log(lab.folder(0), {100: 3.0, 200: -1.0})
-    assert lab.controller.advance_all()
-    run = lab.runs.get(lab.folder(0).name)
-    assert (run.state, run.warnings) == ("cancelled", ["it was stopped early: it went below zero"])
-    assert (calls[-1][0].stopped, calls[-1][0].score) == ("it went below zero", None)
-    assert calls[-1][0].curve == [(100, 3.0), (200, -1.0)]
 
 
 @pytest.mark.parametrize("command", ["pause", "cancel"])
