@@ -279,7 +279,8 @@ class _Request:
         while record.is_open and not record.paused and record.looks_allowed == turn:
             experiments.advance(record.id)
             record = experiments.read(record.id)
-            pending = [record.runs[place] for one in record.contests[0].variants for place in one.pending]
+            contest = record.contests[0]
+            pending = [record.runs[at] for one in contest.variants for at in record.next_batch(contest, one)]
             states = {run.state for run in experiments.current_runs(pending)}
             if not states or states - {"finished", "failed"} or time.monotonic() > deadline:
                 break
@@ -287,7 +288,7 @@ class _Request:
         return record
 
     def _go_on(self, record: StudyRecord) -> Confirmed:
-        """Take the study's next look, unless it is training or has ended."""
+        """Queue the seeds of the study's next look, also while earlier ones train, unless it has ended."""
         contest, turn, revised, notes = record.contests[0], record.looks_allowed or 0, record, []
         verdict = verdict_of(record, contest)
         if verdict.outcome == "undecided":
@@ -296,17 +297,15 @@ class _Request:
                 "false winners more than 5% of the time; to go on, start a study with more seeds or a margin"
             )
         if contest.has_ended:
-            turn, notes = (
-                0,
-                [f"Nothing was queued, since the study {record.id} has its verdict. {verdict.text}"],
-            )
-        elif record.is_open:
-            doing = "is paused" if record.paused else "is still training these runs"
-            notes = [
-                f"Nothing new was queued: the study {record.id} {doing}. Confirm again once they have ended."
-            ]
+            turn = 0
+            notes = [f"Nothing was queued, since the study {record.id} has its verdict. {verdict.text}"]
         else:
             turn, revised = turn + 1, self._studies.told_to_go_on(record)
+            if record.is_open:
+                notes = [
+                    f"The study {record.id} is still training earlier seeds. If those settle a row, "
+                    "its new runs are trained but not judged."
+                ]
         with self._workspace.changing() as change:
             connection = change.connection
             stored = msgspec.json.encode(self._studies.experiments.read(record.id))
@@ -324,8 +323,7 @@ class _Request:
     def _answer(self, study_id: str, turn: int, notes: Sequence[str] = ()) -> Confirmed:
         """The runs that the study's nth turn queued, row by row. Turn 0 has none."""
         record, plan = self._studies.experiments.read(study_id), self._plan
-        contest, step = record.contests[0], record.seeds_at_a_time
-        reached = [0, *(range(step, record.max_seeds + 1, step) if step else record.schedule)]
+        contest, reached = record.contests[0], [0, *record.turns]
         seeds = slice(reached[turn - 1], reached[turn]) if turn else slice(0)
         rows = {row.group: row for row in plan.repeated}
         run_ids, repeated, dropped = [], [], []

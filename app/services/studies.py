@@ -52,11 +52,13 @@ def until_not_overtaken(attempt: Callable[[], T]) -> T:
 def _with_next_look(record: StudyRecord) -> StudyRecord:
     if record.looks_allowed is None:
         raise WrongState("state: the study takes its looks by itself; only a manual one waits to be told")
-    if record.is_open:
-        raise WrongState("state: the study's last batch has not been judged yet")
-    if not any(map(record.is_waiting, record.contests)):
+    if record.cancelled or all(contest.has_ended for contest in record.contests):
         why = "was cancelled" if record.cancelled else "has its verdict"
         raise WrongState(f"state: the study {why}, so there is no next look; start another study")
+    if record.paused:
+        raise WrongState(f"state: the study {record.id} is paused; resume it first")
+    if record.looks_allowed == len(record.turns):
+        raise WrongState(f"state: the study {record.id} is training the seeds of its last look")
     return msgspec.structs.replace(record, looks_allowed=record.looks_allowed + 1, is_open=True)
 
 
@@ -177,7 +179,13 @@ class StudyService:
 
     def next_look(self, study_id: str, idempotency_key: str | None = None) -> Study:
         """Have a manual study train its next batch, and judge it."""
-        self.experiments.revise(study_id, self.told_to_go_on, ["next look", study_id], idempotency_key)
+
+        def go_on(record: StudyRecord) -> StudyRecord:
+            if record.looks_allowed and record.is_open:
+                raise WrongState("state: the study's last batch has not been judged yet")
+            return self.told_to_go_on(record)
+
+        self.experiments.revise(study_id, go_on, ["next look", study_id], idempotency_key)
         return self.get(study_id)
 
     def delete(self, study_id: str) -> None:

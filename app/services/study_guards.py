@@ -11,10 +11,8 @@ from rlboard.study.record import read_study
 def _awaits_look(data: DataFolder, run: Run) -> bool:
     with suppress(NotFound, WrongState):
         record = read_study(data, run.study or "")
-        variants = (variant for contest in record.contests for variant in contest.variants)
-        return record.is_open and any(
-            record.runs[place] == run.id for one in variants for place in one.pending
-        )
+        awaited = (record.runs[place] for contest in record.contests for place in contest.awaited)
+        return record.is_open and run.id in awaited
     return False
 
 

@@ -72,8 +72,6 @@ def test_confirming_again_is_the_next_look_and_the_board_follows_the_winner(tie)
     assert board(lab)[0].note.startswith("This board is one look")
     first = confirm(lab, "one")
     assert [run.seed for run in first.runs] == [0, 1, 2, 3, 4] * 3
-    early = confirm(lab)
-    assert (ids(early), early.warnings[0][:22]) == (ids(first), "Nothing new was queued")
     assert "a study is still running" in board(lab)[0].headline
 
     play(lab, first, a=range(50, 55), b=range(51, 56), c=range(5))
@@ -101,6 +99,19 @@ def test_confirming_again_is_the_next_look_and_the_board_follows_the_winner(tie)
     done = confirm(lab)
     assert (done.runs, done.study) == ([], first.study)
     assert "has its verdict" in done.warnings[0]
+
+
+def test_confirming_again_while_a_look_trains_adds_seeds_and_the_looks_stay_in_order(tie):
+    add(tie, "c", 0.3, 80, 700)
+    first, second = confirm(tie), confirm(tie)
+    assert (second.study, [run.seed for run in second.runs]) == (first.study, [5, 6, 7, 8, 9] * 3)
+    assert "still training earlier seeds" in second.warnings[0]
+    # c would lead on all ten seeds, but the first look has dropped it by then.
+    study = play(tie, first, a=[*range(50, 60)], b=[*range(51, 61)], c=[*range(5), *range(900, 905)])
+    looks = study.results[ENV].looks
+    assert [(look.seeds, look.remaining) for look in looks] == [(5, ["a", "b"]), (10, ["a", "b"])]
+    assert study.waiting
+    assert [run.seed for run in confirm(tie).runs] == [10, 11, 12, 13, 14] * 2
 
 
 def test_another_study_of_the_same_rows_is_not_quiet_and_may_disagree(tie):
@@ -142,7 +153,7 @@ def test_projects_and_cancelled_studies_are_not_continued(lab):
     assert confirm(lab, seeds=2, query=RunQuery(project="p")).study not in (ours.study, theirs.study)
 
 
-def test_a_request_that_another_server_overtakes_gets_that_ones_study(tie, monkeypatch):
+def test_a_request_that_another_server_overtakes_goes_on_with_that_ones_study(tie, monkeypatch):
     from rlboard.app.services.confirm import _Request
 
     lineup, others = _Request._lineup, []
@@ -154,7 +165,8 @@ def test_a_request_that_another_server_overtakes_gets_that_ones_study(tie, monke
         return lineup(request)
 
     monkeypatch.setattr(_Request, "_lineup", overtaken)
-    assert ids(confirm(tie, seeds=2)) == ids(others[0])
+    ours = confirm(tie, seeds=2)
+    assert [run.seed for run in (*others[0].runs, *ours.runs)] == [0, 1, 0, 1, 2, 3, 2, 3]
     assert len(tie.studies.all()) == 1
 
 

@@ -65,7 +65,7 @@ def up_to_date(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> Con
     """
     if not record.is_open or contest.has_baseline or not record.is_batch_queued(contest):
         return contest
-    positions = [position for variant in contest.variants for position in variant.pending]
+    positions = [position for variant in contest.variants for position in record.next_batch(contest, variant)]
     runs = [run for position in positions if (run := snapshot.runs.get(record.runs[position]))]
     if len(runs) < len(positions) or any(run.state not in ("finished", "failed") for run in runs):
         return contest

@@ -21,6 +21,8 @@ from rlboard.study.design import Design
 from rlboard.study.record import Contest, StudyRecord, Variant
 from rlboard.study.rule import decide
 
+_JUDGED_STATES = ("finished", "failed")
+
 _Queue = Callable[[Contest, Variant, int], int]
 """Adds a run for a variant's nth seed, and returns its position."""
 
@@ -28,7 +30,7 @@ _Queue = Callable[[Contest, Variant, int], int]
 def watch(record: StudyRecord, position: int) -> Watch:
     """Only a run that awaits its look is scored. The record has the scores of the others."""
     for contest in record.contests:
-        if any(position in variant.pending for variant in contest.variants):
+        if position in contest.awaited:
             return Watch(contest.scoring, episodes=contest.has_baseline)
     return Watch()
 
@@ -40,7 +42,7 @@ def _run_name(contest: Contest, variant: Variant, nth: int) -> str:
 
 
 def _replace_abandoned(contest: Contest, progress: Sequence[RunProgress], queue: _Queue) -> None:
-    for variant in contest.variants:
+    for variant in contest.contending:
         for nth, position in enumerate(variant.pending, len(variant.scores)):
             if (state := progress[position].state) in ("cancelled", "deleted"):
                 variant.positions[nth] = queue(contest, variant, nth)
@@ -95,7 +97,7 @@ def _decide(record: StudyRecord, contest: Contest) -> Decision:
 
 def _look(record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]) -> None:
     for variant in contest.variants:
-        for position in variant.pending:
+        for position in record.next_batch(contest, variant):
             _record_score(contest, variant, progress[position])
     contest.decision = _decide(record, contest)
     if contest.has_ended:
@@ -104,13 +106,20 @@ def _look(record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]
 
 
 def with_next_look(record: StudyRecord, contest: Contest, scores: Mapping[int, float | None]) -> Contest:
-    """A contest with no baseline, as it will be once its pending runs are judged on these scores."""
+    """A contest with no baseline, as it will be once its next batch is judged on these scores."""
     variants = [
-        msgspec.structs.replace(one, scores=[*one.scores, *(scores[place] for place in one.pending)])
+        msgspec.structs.replace(
+            one, scores=one.scores + [scores[place] for place in record.next_batch(contest, one)]
+        )
         for one in contest.variants
     ]
     scored = msgspec.structs.replace(contest, variants=variants)
     return msgspec.structs.replace(scored, decision=_decide(record, scored))
+
+
+def _is_look_due(record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]) -> bool:
+    batch = [position for variant in contest.variants for position in record.next_batch(contest, variant)]
+    return record.is_batch_queued(contest) and all(progress[one].state in _JUDGED_STATES for one in batch)
 
 
 def _queue_batch(record: StudyRecord, contest: Contest, queue: _Queue) -> None:
@@ -133,16 +142,15 @@ def advance(record: StudyRecord, progress: Sequence[RunProgress], templates: Tem
 
     record.is_open = False
     for contest in record.contests:
-        pending = [position for variant in contest.variants for position in variant.pending]
-        if not all(progress[position].state in ("finished", "failed") for position in pending):
-            _replace_abandoned(contest, progress, queue)
-            record.is_open = True
-            continue
-        if pending and record.is_batch_queued(contest):
+        while _is_look_due(record, contest, progress):
             _look(record, contest, progress)
-        if not (contest.has_ended or record.is_waiting(contest)):
-            _queue_batch(record, contest, queue)
-            record.is_open = True
+        if contest.has_ended:
+            continue
+        is_training = any(progress[position].state not in _JUDGED_STATES for position in contest.awaited)
+        added_before = len(added)
+        _replace_abandoned(contest, progress, queue)
+        _queue_batch(record, contest, queue)
+        record.is_open |= is_training or len(added) > added_before
     return Move(record, add=added)
 
 

@@ -31,7 +31,7 @@ class Variant(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def pending(self) -> list[int]:
-        """The positions of the runs that the next look waits for."""
+        """The positions of the runs that have not been judged."""
         return self.positions[len(self.scores) :]
 
 
@@ -67,6 +67,16 @@ class Contest(msgspec.Struct, kw_only=True):
         decision = self.decision
         return [one for one in self.variants if decision is None or one.name in decision.remaining]
 
+    @property
+    def contending(self) -> list[Variant]:
+        """The variants that another look will judge."""
+        return [] if self.has_ended else self.live
+
+    @property
+    def awaited(self) -> list[int]:
+        """The positions of the runs that a look may yet judge."""
+        return [position for variant in self.contending for position in variant.pending]
+
 
 class StudyRecord(ExperimentRecord, kw_only=True):
     """The contents of a study's file."""
@@ -94,18 +104,29 @@ class StudyRecord(ExperimentRecord, kw_only=True):
         """The seeds that each live variant has at each look."""
         return [*range(self.min_seeds, self.max_seeds, self.batch), self.max_seeds]
 
+    @property
+    def turns(self) -> list[int]:
+        """For a study that waits to be told: the seeds that each live variant has after each telling."""
+        step = self.seeds_at_a_time
+        return list(range(step, self.max_seeds + 1, step)) if step else self.schedule
+
     def seeds_due(self, contest: Contest) -> int:
         """The seeds that each live variant is to have queued by now, in a contest that goes on."""
-        at_next_look = self.schedule[contest.looks_taken]
-        if self.seeds_at_a_time:
-            return min(at_next_look, self.seeds_at_a_time * (self.looks_allowed or 0))
-        return at_next_look
+        if self.looks_allowed is None:
+            return self.schedule[contest.looks_taken]
+        return self.turns[self.looks_allowed - 1]
+
+    def next_batch(self, contest: Contest, variant: Variant) -> list[int]:
+        """The positions of the variant's runs that the next look judges. Later ones may be queued too."""
+        if variant not in contest.contending:
+            return []
+        return variant.positions[len(variant.scores) : self.schedule[contest.looks_taken]]
 
     def is_batch_queued(self, contest: Contest) -> bool:
         """Whether all the runs of a contest's next look have been queued."""
         trained = (variant for variant in contest.live if not variant.baseline)
         return not contest.has_ended and all(
-            len(variant.positions) == self.schedule[contest.looks_taken] for variant in trained
+            len(variant.positions) >= self.schedule[contest.looks_taken] for variant in trained
         )
 
     def is_waiting(self, contest: Contest) -> bool:
