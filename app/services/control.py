@@ -13,7 +13,7 @@ from rlboard.app.db.stopping import Restart, StopKind, stop_runs
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.evaluations import fail_evaluations_without_jobs
-from rlboard.app.services.study_guards import refuse_before_look
+from rlboard.app.services.study_guards import refuse_until_judged
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.atomic import refresh_folder
@@ -77,7 +77,7 @@ class _LockedRun:
                 f"state: the run is {self.run.state}, and only one that is {wanted} can be {verb}"
             )
         if kind in ("extend", "evaluate", "params"):
-            refuse_before_look(self._data, self.run, "params" if kind == "params" else "state", verb)
+            refuse_until_judged(self._data, self.run, "params" if kind == "params" else "state", verb)
 
     def add(self, kind: Kind, **details: Any) -> None:
         """Append a command to the run's folder, where its worker will read it."""
@@ -280,7 +280,7 @@ class ControlService:
                     f"code: {lost[0]} is no longer as it was when the run was submitted; put it back, "
                     "or ask for the current code, which makes the run another task or configuration"
                 )
-            refuse_before_look(data, run, "code", "resumed on other code")
+            refuse_until_judged(data, run, "code", "resumed on other code")
         elif not lost:
             return None
         grant(data, config.model_copy(update={"code": current}))

@@ -20,6 +20,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.rundir.experiments import ExperimentRecord, read_record
 from rlboard.rundir.sweeps import SweepRecord
+from rlboard.search.closing_study import closing_study_id
 from rlboard.spec.validation import quote
 from rlboard.study.record import StudyRecord
 
@@ -79,7 +80,10 @@ class Move:
 
     def save(self, change: Change) -> None:
         runs = [self._snapshot.runs[run_id] for run_id in self.runs]
-        for experiment in self._experiments | {("study", run.study) for run in runs if run.study}:
+        studies = {run.study for run in runs if run.study}
+        # The study that ends a sweep may have no run yet.
+        studies |= {closing_study_id(name) for noun, name in self._experiments if noun == "sweep"}
+        for experiment in self._experiments | {("study", study) for study in studies}:
             self._save_in_record(change, experiment)
         # An empty name stands for no project, where None would mean that the run was never moved.
         self._workspace.annotate(change, {run_id: {"project": self._project or ""} for run_id in self.runs})

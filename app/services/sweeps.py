@@ -11,6 +11,7 @@ from rlboard.app.services.experiments import ExperimentService
 from rlboard.app.services.initial_weights import in_parents_project
 from rlboard.app.services.moving import move_experiment
 from rlboard.app.services.runs import RunService
+from rlboard.app.services.studies import StudyService
 from rlboard.app.services.submit import check_size
 from rlboard.app.services.sweep_studies import closing_study_of
 from rlboard.app.services.sweep_views import Sweep, SweepPreview, describe_sweep, project_of_sweep
@@ -25,11 +26,11 @@ from rlboard.search.advance import SWEEP
 from rlboard.search.closing_study import closing_study_id
 from rlboard.search.cost import fixed_cost, tuning_cost
 from rlboard.search.plan import SweepPlan, plan
+from rlboard.search.trial_configs import with_used_seeds
 from rlboard.search.tuning_plan import TuningPlan, plan_tuning
 from rlboard.spec.run import Confirmation
 from rlboard.spec.sweep import POPULATION_METHODS, SweepConfirmation, SweepSpec
 from rlboard.spec.validation import quote
-from rlboard.study.advance import STUDY
 from rlboard.study.record import StudyRecord
 
 
@@ -39,7 +40,7 @@ class SweepService:
     def __init__(self, workspace: Workspace, runs: RunService) -> None:
         self._workspace, self._data, self.runs = workspace, workspace.data, runs
         self.experiments = ExperimentService(workspace, runs, SWEEP)
-        self._studies = ExperimentService(workspace, runs, STUDY)
+        self._studies = StudyService(workspace, runs)
 
     def submit(self, spec: SweepSpec, idempotency_key: str | None = None) -> Sweep:
         """Plan the sweep, and queue all of its first runs or none."""
@@ -53,7 +54,8 @@ class SweepService:
         )
         if isinstance(planned, TuningPlan):
             record = new_record(format_version=TUNING_FORMAT, is_open=True, steps=planned.steps, initial=[])
-            return self.get(self.experiments.submit(record, planned.templates, request, idempotency_key))
+            templates = with_used_seeds(planned.templates, self._studies.used_seeds(spec.base.env))
+            return self.get(self.experiments.submit(record, templates, request, idempotency_key))
         record = new_record(steps=planned.configs[0].steps, initial=planned.points)
         return self.get(self.experiments.submit_whole(record, planned.configs, request, idempotency_key))
 
@@ -116,7 +118,7 @@ class SweepService:
             refusal = error
         if study := closing_study_of(self._data, read_sweep(self._data, sweep_id)):
             try:
-                command(self._studies, study.id)
+                command(self._studies.experiments, study.id)
             except WrongState as error:
                 if refusal and study.is_open:
                     raise error from None
@@ -155,7 +157,7 @@ class SweepService:
         """Delete a sweep with its runs and studies. Confirming runs go too, and are stopped if necessary."""
 
         def studies() -> list[StudyRecord]:
-            found = [study for study in self._studies.records() if study.sweep == sweep_id]
+            found = [study for study in self._studies.experiments.records() if study.sweep == sweep_id]
             if any(study.is_open and study.id == closing_study_id(sweep_id) for study in found):
                 raise WrongState("state: the sweep's study has not ended; cancel the sweep first")
             return found

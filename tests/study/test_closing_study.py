@@ -8,9 +8,11 @@ from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.leaderboard import build_leaderboard
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.services.best_weights import open_best_weights
+from rlboard.app.services.study_guards import refuse_until_judged
 from rlboard.app.services.sweeps import SweepService
 from rlboard.errors import WrongState
 from rlboard.queries import RunQuery, Scoring
+from rlboard.spec.run import RunPatch
 from rlboard.spec.sweep import SweepSpec
 
 TUNING = {
@@ -42,7 +44,7 @@ def test_the_best_weights_follow_the_study_and_not_the_luckiest_trial(lab, sweep
     assert (sweep.state, sweep.verdict.outcome, sweep.best_params) == ("running", "continue", {"n_epochs": 3})
     study = lab.advance(lab.studies.get(sweep.study))
     assert (study.variants, study.sweep) == (["preset", names[3], names[2]], sweep.id)
-    assert [seed.seed for seed in study.results["CartPole-v1"].variants[0].seeds] == [0, 2, 3]
+    assert [seed.seed for seed in study.results["CartPole-v1"].variants[0].seeds] == [1000, 1001, 1002]
     with pytest.raises(WrongState, match="cancel the sweep first"):
         sweeps.delete(sweep.id)
 
@@ -60,6 +62,30 @@ def test_the_best_weights_follow_the_study_and_not_the_luckiest_trial(lab, sweep
     sweeps.delete(sweep.id)
     folders = (lab.data.runs, lab.data.sweeps, lab.data.studies, lab.data.templates)
     assert [path for folder in folders for path in folder.glob("[!.]*")] == []
+
+
+def test_a_later_tuning_is_judged_on_other_seeds_than_those_that_picked_its_base(lab, sweeps):
+    seeds = []
+    for _ in range(2):
+        sweep, _ = with_ended_trials(lab, sweeps)
+        seeds += [contest.seeds for contest in lab.studies.experiments.read(sweep.study).contests]
+    assert seeds == [list(range(1000, 1006)), list(range(1006, 1012))]
+
+
+def test_a_trial_cannot_be_changed_until_its_result_is_recorded(lab, sweeps):
+    sweep = sweeps.submit(SweepSpec.parse(TUNING))
+    with pytest.raises(WrongState, match=r"params: the sweep .* chooses its next trials by this run"):
+        lab.runs.edit(sweep.runs[0], RunPatch.parse({"params": {"learning_rate": 0.1}}))
+    lab.end(sweep.runs[0], 5)
+    sweeps.experiments.advance(sweep.id)
+    refuse_until_judged(lab.data, lab.runs.get(sweep.runs[0]), "state", "extended")
+
+
+def test_a_study_with_no_run_yet_moves_with_its_sweep(lab, sweeps):
+    sweep, _ = with_ended_trials(lab, sweeps)
+    sweeps.move(sweep.id, "other")
+    study = lab.advance(lab.studies.get(sweep.study))
+    assert {lab.runs.get(run_id).project for run_id in study.runs} == {"other"}
 
 
 def test_commands_to_the_sweep_reach_its_study(lab, sweeps):

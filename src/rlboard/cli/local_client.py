@@ -200,7 +200,9 @@ class LocalClient:
     def submit_sweep(self, spec: Mapping[str, Any], /) -> Record:
         from rlboard.spec.sweep import SweepSpec
 
-        sweep = self._sweeps(scanned=False).submit(SweepSpec.parse(spec))
+        parsed = SweepSpec.parse(spec)
+        # The study that ends a tuning avoids the seeds of the runs that there are.
+        sweep = self._sweeps(scanned=parsed.method == "tpe").submit(parsed)
         tell(self._queued)
         return _record(sweep)
 

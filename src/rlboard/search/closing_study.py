@@ -1,4 +1,4 @@
-"""The study that ends a `tpe` sweep: its top trials against the preset, on seeds that no trial has used.
+"""The study that ends a `tpe` sweep: its top trials against the preset, on seeds that no run has used.
 
 The best of many trials is partly lucky, and may be no better than the settings that the user started from.
 """
@@ -12,6 +12,8 @@ from rlboard.study.planning import Lineup, new_study, unused_seeds
 
 PRESET = "preset"
 """The name of the variant that is the sweep's base, as it was given."""
+_FIRST_SEED = 1000
+"""Clear of the low seeds, which other runs and studies may take while the trials train."""
 _LONGEST_NAME = 200
 
 
@@ -54,9 +56,8 @@ def closing_study(record: SweepRecord, wanted: ClosingStudy, configs: TrialConfi
     for name, config in variants.items():
         origin = {"name": name, "confirms_sweep": record.id}
         variants[name] = config.model_copy(update=origin)
-    lineup = Lineup(
-        variants, unused_seeds(configs.seeds, wanted.seeds.max), margin=wanted.margin, notes=notes
-    )
+    seeds = unused_seeds(configs.used_seeds, wanted.seeds.max, _FIRST_SEED)
+    lineup = Lineup(variants, seeds, margin=wanted.margin, notes=notes)
     title = f"the best of {record.name}"[:_LONGEST_NAME]
     spec = {"sweep": record.id, **wanted.model_dump(mode="json", exclude_none=True)}
     study, templates = new_study(

@@ -6,7 +6,7 @@ the user goes on editing. The templates are the resolved base, one for each algo
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -40,6 +40,12 @@ def trial_templates(
     return Templates(configs, extras)
 
 
+def with_used_seeds(templates: Templates, used: Iterable[object]) -> Templates:
+    """Note the seeds that the environment's runs and studies have at submission."""
+    seeds = sorted(seed for seed in used if isinstance(seed, int))
+    return Templates(templates.configs, {**templates.extras, "used_seeds": seeds})
+
+
 class TrialConfigs:
     """Turns points of the search space into configs."""
 
@@ -48,6 +54,7 @@ class TrialConfigs:
         self._base: dict[str, Any] = templates.extras["base"]
         self._facts = msgspec.convert(templates.extras["facts"], dict[str, EnvFacts])
         self._limits = Limits(**templates.extras["limits"])
+        self._used_seeds: list[int] = templates.extras.get("used_seeds", [])
 
     @property
     def base(self) -> RunConfig:
@@ -58,6 +65,11 @@ class TrialConfigs:
     def seeds(self) -> list[int]:
         """The seeds on which each trial is trained."""
         return list(self._base.get("seeds") or [self.base.seed])
+
+    @property
+    def used_seeds(self) -> set[int]:
+        """The seeds that may have had a part in choosing the base or the best trials."""
+        return {*self.seeds, *self._used_seeds}
 
     def of(self, point: Point) -> RunConfig:
         """A point's config. Raises `InvalidInput` if a run would refuse that combination of values."""

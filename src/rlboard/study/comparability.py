@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from rlboard.credentials import without_credentials
+from rlboard.credentials import hide_credentials, without_credentials
 from rlboard.nested import flatten
 from rlboard.queries import Scoring
 from rlboard.spec.measures import BY_RETURN, Criterion, key_of_metric, measure_of_metric
@@ -95,7 +95,7 @@ def _why_unlike(field: str, own: Any, other: Any, other_name: str, config: RunCo
     """The field to blame for one difference between the conditions of two variants, and the cause."""
     if not field:
         return "", f"has another version of the environment's code or data than {other_name}, so another task"
-    values = ["unset" if value is None else quote(value) for value in (own, other)]
+    values = ["unset" if value is None else quote(hide_credentials(value)) for value in (own, other)]
     differs = f"is {values[0]}, and for {other_name} {values[1]}"
     if field == "wrappers":
         return field, f"its time limit {differs}, so the two are on different tasks"

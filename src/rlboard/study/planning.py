@@ -32,9 +32,9 @@ class Lineup:
         return next(iter(self.configs.values())).env
 
 
-def unused_seeds(used: Collection[object], amount: int) -> list[int]:
-    """The lowest seeds that are not among `used`."""
-    return list(islice((seed for seed in count() if seed not in used), amount))
+def unused_seeds(used: Collection[object], amount: int, first: int = 0) -> list[int]:
+    """The lowest seeds from `first` on that are not among `used`."""
+    return list(islice((seed for seed in count(first) if seed not in used), amount))
 
 
 def new_study(
