@@ -16,7 +16,6 @@ from rlboard.app.services.experiments import experiment_state
 from rlboard.app.services.population_rounds import SweepRound, describe_rounds
 from rlboard.app.services.study_views import summarise_study
 from rlboard.app.services.sweep_importances import sweep_importances
-from rlboard.app.services.sweep_studies import chosen_by_study
 from rlboard.app.services.winning_schedule import winning_schedule
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
@@ -150,7 +149,7 @@ def _member(
 
 def _board_of(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> TaskResult | None:
     """Rank the trials. None if there are none, or if their tasks are not comparable."""
-    tasks = [selected for selected in select_tasks(snapshot, query, scoring.played_on) if selected.groups]
+    tasks = [task for task in select_tasks(snapshot, query, scoring.played_on) if task.ranked_groups]
     if not tasks or any(selected.task.env_kwargs != tasks[0].task.env_kwargs for selected in tasks):
         return None
     return TaskResult(snapshot, tasks[0], scoring)
@@ -195,9 +194,7 @@ def describe_sweep(
     params = current_params(record.initial, record.rounds)
     is_population = record.spec["method"] in POPULATION_METHODS
     board = None if is_population else _board_of(snapshot, own_runs, scoring)
-    if chosen := chosen_by_study(snapshot, study, own_runs, scoring):
-        best: Run | None = chosen[0].run
-    elif not is_population:
+    if not is_population:
         best = board.best_run.run if board and board.best_run else None
     elif refused := [*query.filters(), *(["goal"] if scoring.goal not in (None, criterion.goal) else [])]:
         raise InvalidInput(

@@ -1,5 +1,6 @@
 """A `tpe` sweep and the study that ends it, with runs that end by hand."""
 
+import dataclasses
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.services.best_weights import open_best_weights
 from rlboard.app.services.study_guards import refuse_until_judged
 from rlboard.app.services.sweeps import SweepService
-from rlboard.errors import WrongState
+from rlboard.errors import InvalidInput, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.run import RunPatch
 from rlboard.spec.sweep import SweepSpec
@@ -62,6 +63,28 @@ def test_the_best_weights_follow_the_study_and_not_the_luckiest_trial(lab, sweep
     sweeps.delete(sweep.id)
     folders = (lab.data.runs, lab.data.sweeps, lab.data.studies, lab.data.templates)
     assert [path for folder in folders for path in folder.glob("[!.]*")] == []
+
+
+def test_the_preset_may_win_and_still_does_once_the_trials_are_deleted(lab, sweeps):
+    sweep, names = with_ended_trials(lab, sweeps)
+    study = lab.advance(lab.studies.get(sweep.study))
+    study = lab.play(study, preset=[90, 92, 91], **{names[3]: [20, 21, 22], names[2]: [30, 32, 31]})
+    best = study.results["CartPole-v1"].best_run
+    for deleted in ([], sweep.runs):
+        for run_id in deleted:
+            lab.runs.delete(run_id)
+        assert (sweeps.get(sweep.id).verdict.winner, sweeps.get(sweep.id).best) == ("preset", best)
+        weights = open_best_weights(lab.workspace, RunQuery(sweep=sweep.id), Scoring())
+        with weights.file:
+            assert weights.file.read() == f"{best} 1000".encode()
+
+
+def test_a_study_that_could_not_start_is_refused_with_its_sweep(lab, sweeps):
+    lab.workspace.limits = dataclasses.replace(lab.workspace.limits, queue=8)
+    with pytest.raises(InvalidInput, match=r"study\.seeds: starts with 9 runs, and the queue holds 8"):
+        sweeps.submit(SweepSpec.parse(TUNING))
+    with pytest.raises(InvalidInput, match=r"study\.seeds: may come to 6,000 runs"):
+        sweeps.submit(SweepSpec.parse(TUNING | {"study": {"top": 5, "seeds": 1000}}))
 
 
 def test_a_later_tuning_is_judged_on_other_seeds_than_those_that_picked_its_base(lab, sweeps):

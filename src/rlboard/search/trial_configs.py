@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import InvalidInput
 from rlboard.experiments.protocol import Templates
 from rlboard.search.space import Point
@@ -88,5 +89,6 @@ class TrialConfigs:
         try:
             self.of(point)
         except InvalidInput as error:
-            return str(error)
+            # It goes into the sweep's record, and a plug-in's own check may quote any parameter.
+            return hide_in_text(str(error), credentials_in(self._base))
         return None

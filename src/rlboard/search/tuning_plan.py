@@ -26,6 +26,7 @@ from rlboard.spec.limits import Limits
 from rlboard.spec.pruning import PRUNING_SHARES
 from rlboard.spec.resolve import Inspector
 from rlboard.spec.run import RunConfig
+from rlboard.spec.study import MAX_STUDY_RUNS
 from rlboard.spec.sweep import MAX_RUNS, ClosingStudy, SweepSpec
 
 DEFAULT_TRIALS, DEFAULT_PARALLEL = 30, 4
@@ -135,6 +136,17 @@ def _check_scores(spec: SweepSpec, templates: list[RunConfig]) -> None:
             raise InvalidInput("prune", f"needs evaluations: set base.evaluation.every to at most {latest:,}")
 
 
+def _check_study(study: ClosingStudy, limits: Limits) -> None:
+    """Refuse now a closing study that could not start once the trials have been trained."""
+    variants, seeds = study.top + 1, study.seeds
+    if (most := variants * seeds.max) > MAX_STUDY_RUNS:
+        cause = f"may come to {most:,} runs over all variants, and a study may have {MAX_STUDY_RUNS:,}"
+        raise InvalidInput("study.seeds", cause)
+    if (first := variants * (seeds.min or seeds.batch)) > limits.queue:
+        cause = f"starts with {first:,} runs, and the queue holds {limits.queue:,} (RLBOARD_MAX_QUEUE)"
+        raise InvalidInput("study.seeds", cause)
+
+
 def plan_tuning(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limits) -> TuningPlan:
     """Check a `tpe` sweep, and fill in its defaults. `check` may refuse a run, as for its size."""
     check_no_credentials(spec)
@@ -154,6 +166,8 @@ def plan_tuning(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limit
         "study": ClosingStudy.parse({}) if spec.study is None else spec.study,
     }
     spec = spec.model_copy(update=defaults)
+    if spec.study:
+        _check_study(spec.study, limits)
     _check_scores(spec, list(templates.configs.values()))
     first_trials, refused, _ = next_trials(spec, 1, [], [], configs.why_refused)
     if not first_trials:
