@@ -6,7 +6,7 @@ from dataclasses import astuple
 import pytest
 
 from harness import cli, cli_json
-from made_runs import make_run
+from made_runs import log, make_run
 from rlboard.app.services.best_weights import open_best_weights
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
@@ -228,3 +228,12 @@ def test_the_command_line_needs_no_server(lab):
     assert [result.returncode for result in cancelled] == [0, 1]
     assert cli("studies", study.id, "delete", *data).returncode == 0
     assert lab.studies.all() == []
+
+
+def test_a_variant_whose_episodes_never_end_is_not_dropped_in_silence(lab):
+    study = lab.studies.submit(STUDY | {"seeds": 2})
+    for seed in study.results[ENV].variants[1].seeds:
+        log(lab.data.runs / seed.run, {500: 10_000}, key="cut_eval_return")
+    study = lab.play(study, plain=[100, 101], entropy=[20, 21])
+    [warning] = [text for text in study.results[ENV].warnings if "did not end" in text]
+    assert warning.startswith("Some episodes of entropy did not end")

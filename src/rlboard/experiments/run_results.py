@@ -75,7 +75,7 @@ def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgre
         return progress
 
     scoring = _as_the_run_chose(watch.scoring or Scoring(), criterion)
-    series, step = _read_series(folder, keys_to_score(scoring), until)
+    series, step = _read_series(folder, keys_to_score(scoring) | {"cut_eval_return"}, until)
     scoring = after_early_stop(scoring, progress.stop_reason, step)
     summary = summarise_run(series, scoring, usable_returns(series, step))
     score = summary.scores[scoring.score_name]
@@ -89,5 +89,6 @@ def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgre
         progress,
         score=score if is_finished and not summary.diverged else None,
         diverged=summary.diverged,
+        was_cut="cut_eval_return" in series,
         curve=list(zip(curve.step.tolist(), curve.value.tolist(), strict=True)) if curve else (),
     )

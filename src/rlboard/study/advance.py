@@ -41,17 +41,21 @@ def _run_name(contest: Contest, variant: Variant, nth: int) -> str:
     )
 
 
+def _note_once(contest: Contest, note: str) -> None:
+    if note not in contest.notes:
+        contest.notes.append(note)
+
+
 def _replace_abandoned(contest: Contest, progress: Sequence[RunProgress], queue: _Queue) -> None:
     for variant in contest.contending:
         for nth, position in enumerate(variant.pending, len(variant.scores)):
             if (state := progress[position].state) in ("cancelled", "deleted"):
                 variant.positions[nth] = queue(contest, variant, nth)
-                note = (
+                _note_once(
+                    contest,
                     f"{_run_name(contest, variant, nth)} was {state} before its look, so it was queued again "
-                    "from the start. To stop a study, pause or cancel the study itself."
+                    "from the start. To stop a study, pause or cancel the study itself.",
                 )
-                if note not in contest.notes:
-                    contest.notes.append(note)
 
 
 def _episode_values(run: RunProgress, measure: str) -> list[float] | None:
@@ -72,6 +76,12 @@ def _record_score(contest: Contest, variant: Variant, run: RunProgress) -> None:
         cause = "diverged" if run.diverged else f"finished with no {lacking}"
         contest.notes.append(
             f"{_run_name(contest, variant, len(variant.scores))} {cause}, which is a failure."
+        )
+    if run.was_cut:
+        _note_once(
+            contest,
+            f"Some episodes of {variant.name} did not end, so those evaluations have no score, and the "
+            "verdict may undervalue it. Give the task a time limit with env_kwargs.max_episode_steps.",
         )
     variant.scores.append(score)
 
