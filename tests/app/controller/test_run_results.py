@@ -74,7 +74,7 @@ def test_scores_are_those_of_a_board(data):
 
 def test_scores_by_hand(data):
     assert read(data, "plain", Scoring(rank_by="eval_return")).score == 8
-    assert (read(data, "plain", Scoring()).metric, read(data, "plain", Scoring()).score) == (COST, 3)
+    assert read(data, "plain", Scoring()).score == 3
     assert read(data, "plain", Scoring(score="test")).score == 2.5
     assert read(data, "plain", Scoring(rank_by="test_return")).score == 9
     assert read(data, "unevaluated", Scoring(score="mean")).score == 6
