@@ -291,14 +291,14 @@ class _Request:
         """Queue the seeds of the study's next look, also while earlier ones train, unless it has ended."""
         contest, turn, revised, notes = record.contests[0], record.looks_allowed or 0, record, []
         verdict = verdict_of(record, contest)
-        if verdict.outcome == "undecided":
+        if verdict.outcome == "undecided" and contest.looks_taken == len(record.schedule):
             raise WrongState(
                 f"state: the study {record.id} has taken its last look. {verdict.text} More looks would name "
                 "false winners more than 5% of the time; to go on, start a study with more seeds or a margin"
             )
         if contest.has_ended:
             turn = 0
-            notes = [f"Nothing was queued, since the study {record.id} has its verdict. {verdict.text}"]
+            notes = [f"Nothing was queued, since the study {record.id} has ended. {verdict.text}"]
         else:
             turn, revised = turn + 1, self._studies.told_to_go_on(record)
             if record.is_open:

@@ -24,6 +24,7 @@ from rlboard.search.tuning_plan import plan_tuning
 from rlboard.spec.algorithms import ALGORITHMS, AlgorithmEntry, _check_plugin
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
+from rlboard.spec.measures import BY_RETURN
 from rlboard.spec.pruning import best_so_far
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -108,14 +109,16 @@ def test_a_small_space_of_lists_and_dictionaries_repeats_no_point_and_records_wh
 
 def test_a_trial_has_the_mean_of_its_seeds_unless_one_fails():
     def result(*runs):
-        return trial_result([RunProgress(*run) for run in runs], 900, 1)
+        return trial_result([RunProgress(*run) for run in runs], 900, BY_RETURN)
 
     assert result(("finished", 1), ("finished", 4), ("cancelled",)) == TrialResult("finished", 2.5)
     assert result(("finished", 1), ("failed",)) == result(("finished", None)) == TrialResult("failed")
     assert result(("finished", 1), ("paused",)) is None
     assert result(("deleted",)) == TrialResult("cancelled")
     pruned = RunProgress("finished", 2, stop_reason="pruned", curve=[(100, 7), (200, math.nan), (300, 2)])
-    assert trial_result([pruned], 900, 1) == TrialResult("pruned", 7, [7, 7, 7])
+    assert trial_result([pruned], 900, BY_RETURN) == TrialResult("pruned", 7, [7, 7, 7])
+    endless = RunProgress("finished", 20, cut_return=10_000)
+    assert trial_result([endless], 900, BY_RETURN) == TrialResult("finished", 10_000)
 
 
 def test_a_bar_is_the_median_or_the_slowest_leader():

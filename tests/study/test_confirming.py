@@ -98,7 +98,7 @@ def test_confirming_again_is_the_next_look_and_the_board_follows_the_winner(tie)
 
     done = confirm(lab)
     assert (done.runs, done.study) == ([], first.study)
-    assert "has its verdict" in done.warnings[0]
+    assert "has ended" in done.warnings[0]
 
 
 def test_confirming_again_while_a_look_trains_adds_seeds_and_the_looks_stay_in_order(tie):

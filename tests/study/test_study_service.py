@@ -230,10 +230,12 @@ def test_the_command_line_needs_no_server(lab):
     assert lab.studies.all() == []
 
 
-def test_a_variant_whose_episodes_never_end_is_not_dropped_in_silence(lab):
-    study = lab.studies.submit(STUDY | {"seeds": 2})
-    for seed in study.results[ENV].variants[1].seeds:
-        log(lab.data.runs / seed.run, {500: 10_000}, key="cut_eval_return")
+def test_a_variant_whose_episodes_never_end_is_not_dropped(lab):
+    study = lab.studies.submit(STUDY)
+    plain, entropy = (variant.seeds[0].run for variant in study.results[ENV].variants)
+    log(lab.data.runs / plain, {500: -10_000}, key="cut_eval_return")
+    log(lab.data.runs / entropy, {1000: 10_000}, key="cut_eval_return")
     study = lab.play(study, plain=[100, 101], entropy=[20, 21])
-    [warning] = [text for text in study.results[ENV].warnings if "did not end" in text]
-    assert warning.startswith("Some episodes of entropy did not end")
+    verdict = study.verdicts[ENV]
+    assert (verdict.outcome, verdict.remaining, len(study.runs)) == ("undecided", ["plain", "entropy"], 4)
+    assert verdict.text.startswith("There is no verdict, since episodes of entropy did not end")

@@ -69,6 +69,8 @@ def up_to_date(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> Con
     runs = [run for position in positions if (run := snapshot.runs.get(record.runs[position]))]
     if len(runs) < len(positions) or any(run.state not in ("finished", "failed") for run in runs):
         return contest
+    if any("cut_eval_return" in run.keys for run in runs):
+        return contest
     summaries = summaries_of(snapshot, list(map(snapshot.member, runs)), contest.scoring)
     scores = [
         None if run.state == "failed" or summary.diverged else summary.scores[contest.scoring.score_name]
@@ -110,7 +112,7 @@ class RankedStudy:
     def seeds(self) -> int:
         """The seeds of each variant at the last look."""
         decision = self.contest.decision
-        return decision.looks[-1].seeds if decision else 0
+        return decision.looks[-1].seeds if decision and decision.looks else 0
 
     @property
     def is_training(self) -> bool:

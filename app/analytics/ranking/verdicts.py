@@ -14,9 +14,7 @@ from rlboard.app.analytics.ranking.studies import StudiedPair
 from rlboard.app.analytics.wording import times
 from rlboard.spec.measures import RETURN
 from rlboard.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
-
-EQUAL_LENGTHS = 1.1
-"""Two runs count as equally long if the ratio of their steps is at most this."""
+from rlboard.study.comparability import EQUAL_LENGTHS
 
 # Holm's correction needs every pair's test. With more rows, the stricter Bonferroni's stands in for it.
 _MOST_ROWS_FOR_HOLM = 50

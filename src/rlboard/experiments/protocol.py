@@ -42,8 +42,8 @@ class RunProgress:
     """Its score, as on a board. None unless it has finished, has the metric, and has not diverged."""
     diverged: bool = False
     """Whether its metric stopped being finite. A board counts such a run as failed."""
-    was_cut: bool = False
-    """Whether some evaluation has no score, because an episode did not end."""
+    cut_return: float | None = None
+    """If an episode of its last evaluation did not end, so that this has no score: the return so far."""
     stop_reason: StopReason | None = None
     """The rule of its spec's `stop` that finished it early."""
     curve: Sequence[tuple[int, float]] = ()

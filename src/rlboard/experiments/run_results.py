@@ -7,7 +7,7 @@ since that is the run that its experiment asked for.
 import dataclasses
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,6 +60,13 @@ def _test_score(best: Checkpoint, scoring: Scoring) -> float | None:
     return best.test_return if scoring.measure == RETURN else best.test_means.get(scoring.measure)
 
 
+def _last_cut_return(series: Mapping[str, Series]) -> float | None:
+    cut, whole = series.get("cut_eval_return"), series.get("eval_return")
+    if cut is None or (whole is not None and whole.step[-1] > cut.step[-1]):
+        return None
+    return float(cut.value[-1])
+
+
 def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgress:
     """Add what `watch` asks for to the progress of a run that has ended."""
     config, extension = read_run_config(folder), first_extension(folder)
@@ -89,6 +96,6 @@ def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgre
         progress,
         score=score if is_finished and not summary.diverged else None,
         diverged=summary.diverged,
-        was_cut="cut_eval_return" in series,
+        cut_return=_last_cut_return(series) if is_finished else None,
         curve=list(zip(curve.step.tolist(), curve.value.tolist(), strict=True)) if curve else (),
     )

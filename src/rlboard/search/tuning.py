@@ -16,6 +16,7 @@ from rlboard.rundir.trials import Trial, TrialResult
 from rlboard.search.closing_study import closing_study
 from rlboard.search.tpe import next_trials
 from rlboard.search.trial_configs import TrialConfigs
+from rlboard.spec.measures import RETURN, Criterion
 from rlboard.spec.pruning import best_so_far
 from rlboard.spec.run import Membership, RunConfig
 from rlboard.spec.sweep import SweepSpec
@@ -28,7 +29,12 @@ def watch_trial(record: SweepRecord, position: int) -> Watch:
     return Watch(Scoring(), curve=bool(record.spec.get("prune")))
 
 
-def trial_result(runs: Sequence[RunProgress], steps: int, sign: int) -> TrialResult | None:
+def _search_score(run: RunProgress, criterion: Criterion) -> float | None:
+    """A policy whose episodes no longer end may be the best, so its return so far guides the search."""
+    return run.cut_return if criterion.measure == RETURN and run.cut_return is not None else run.score
+
+
+def trial_result(runs: Sequence[RunProgress], steps: int, criterion: Criterion) -> TrialResult | None:
     """The result of a trial's runs, or None until all have ended. One seed that fails fails the trial."""
     if not all(run.has_ended for run in runs):
         return None
@@ -36,19 +42,19 @@ def trial_result(runs: Sequence[RunProgress], steps: int, sign: int) -> TrialRes
     if not counted:
         return TrialResult("cancelled")
     curve = [(step, value) for step, value in counted[0].curve if math.isfinite(value)]
-    reached = best_so_far(curve, steps, sign) if curve else []
+    reached = best_so_far(curve, steps, criterion.sign) if curve else []
     if counted[0].stop_reason == "pruned":
         return TrialResult("pruned", reached[-1] if reached else None, reached)
-    scores = [run.score for run in counted if run.score is not None]
+    scores = [score for run in counted if (score := _search_score(run, criterion)) is not None]
     if len(scores) < len(counted):
         return TrialResult("failed")
     return TrialResult("finished", statistics.fmean(scores), reached)
 
 
-def _with_results(record: SweepRecord, progress: Sequence[RunProgress], sign: int) -> list[Trial]:
+def _with_results(record: SweepRecord, progress: Sequence[RunProgress], criterion: Criterion) -> list[Trial]:
     seeds, trials = record.seeds_per_trial, []
     for number, trial in enumerate(record.trials):
-        result = trial.result or trial_result(progress[number * seeds :][:seeds], record.steps, sign)
+        result = trial.result or trial_result(progress[number * seeds :][:seeds], record.steps, criterion)
         trials.append(msgspec.structs.replace(trial, result=result))
     return trials
 
@@ -67,8 +73,9 @@ def advance_tuning(
     if not record.is_open:
         return Move(record)
     spec, configs = SweepSpec.parse(record.spec), TrialConfigs(templates)
-    sign = configs.base.evaluation.criterion.sign
-    trials, refused, ended_early = _with_results(record, progress, sign), record.refused, record.ended_early
+    criterion = configs.base.evaluation.criterion
+    sign, trials = criterion.sign, _with_results(record, progress, criterion)
+    refused, ended_early = record.refused, record.ended_early
     if not ended_early:
         trials, refused, ended_early = next_trials(spec, sign, trials, refused, configs.why_refused)
     new = list(enumerate(trials))[len(record.trials) :]

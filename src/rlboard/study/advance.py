@@ -77,12 +77,6 @@ def _record_score(contest: Contest, variant: Variant, run: RunProgress) -> None:
         contest.notes.append(
             f"{_run_name(contest, variant, len(variant.scores))} {cause}, which is a failure."
         )
-    if run.was_cut:
-        _note_once(
-            contest,
-            f"Some episodes of {variant.name} did not end, so those evaluations have no score, and the "
-            "verdict may undervalue it. Give the task a time limit with env_kwargs.max_episode_steps.",
-        )
     variant.scores.append(score)
 
 
@@ -105,7 +99,28 @@ def _decide(record: StudyRecord, contest: Contest) -> Decision:
     return dataclasses.replace(decision, remaining=remaining)
 
 
+def _with_endless_episodes(
+    record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]
+) -> list[str]:
+    """The variants that the next look cannot score. Their policies may be the worst, or the best of all."""
+    if (contest.scoring.rank_by or "").startswith("train_"):
+        return []
+    return [
+        variant.name
+        for variant in contest.variants
+        if any(progress[position].cut_return is not None for position in record.next_batch(contest, variant))
+    ]
+
+
 def _look(record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]) -> None:
+    if endless := _with_endless_episodes(record, contest, progress):
+        text = (
+            f"There is no verdict, since episodes of {', '.join(endless)} did not end and so have no score; "
+            "give the task a time limit with env_kwargs.max_episode_steps, and start another study."
+        )
+        so_far = contest.decision or _decide(record, contest)
+        contest.decision = dataclasses.replace(so_far, outcome="undecided", text=text, wanted={})
+        return
     for variant in contest.variants:
         for position in record.next_batch(contest, variant):
             _record_score(contest, variant, progress[position])

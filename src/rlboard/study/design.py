@@ -26,6 +26,11 @@ def _is_positive(value: Any) -> bool:
     return isinstance(value, Real) and 0 < (to_number(value) or 0) < math.inf
 
 
+def seeds_at_looks(batch: int, min_seeds: int, max_seeds: int) -> list[int]:
+    """The seeds that each live variant has at each look. The last batch may be short."""
+    return [*range(min_seeds, max_seeds, batch), max_seeds]
+
+
 @dataclass(frozen=True)
 class Design:
     """The settings of the rule. Make one with `checked`."""
@@ -68,8 +73,7 @@ class Design:
 
     @property
     def schedule(self) -> list[int]:
-        """The seeds that each live variant has at each look. The last batch may be short."""
-        return [*range(self.min_seeds, self.max_seeds, self.batch), self.max_seeds]
+        return seeds_at_looks(self.batch, self.min_seeds, self.max_seeds)
 
     @property
     def look_level(self) -> float:

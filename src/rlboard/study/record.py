@@ -9,6 +9,7 @@ from rlboard.queries import Scoring
 from rlboard.rundir.experiments import ExperimentRecord, read_record
 from rlboard.rundir.layout import DataFolder, slug
 from rlboard.study.decision import Decision
+from rlboard.study.design import seeds_at_looks
 
 
 class Variant(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -101,8 +102,7 @@ class StudyRecord(ExperimentRecord, kw_only=True):
 
     @property
     def schedule(self) -> list[int]:
-        """The seeds that each live variant has at each look."""
-        return [*range(self.min_seeds, self.max_seeds, self.batch), self.max_seeds]
+        return seeds_at_looks(self.batch, self.min_seeds, self.max_seeds)
 
     @property
     def turns(self) -> list[int]:

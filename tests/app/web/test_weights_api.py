@@ -3,6 +3,7 @@ import hashlib
 import http.client
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -128,7 +129,9 @@ def test_a_download_survives_the_pruning_of_its_checkpoint(index, tmp_path):
             return weights
 
     ready = threading.Event()
-    transport = httpx.ASGITransport(create_app(Context(None, None, Pruned(index), ready)))
+    transport = httpx.ASGITransport(
+        create_app(Context(SimpleNamespace(index=index), None, Pruned(index), ready))
+    )
 
     def get(path):
         return asyncio.run(httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1").get(path))
