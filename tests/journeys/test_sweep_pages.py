@@ -19,6 +19,7 @@ def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
     page.locator("[name=steps]").fill("6144")
     page.locator("[name='sweep.population']").fill("2")
     page.locator("[name='sweep.interval']").fill("2048")
+    page.locator("[name='sweep.selection']").select_option("truncation")
     page.get_by_role("button", name="Add a parameter").click()
     row = page.locator("#space .dimension").last
     row.get_by_label("Parameter").fill("n_epochs")
@@ -33,6 +34,7 @@ def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
     expect(page.locator("h1 .state")).to_have_text("finished")
     sweep = service.client.sweep(page.url.rpartition("/")[2])
     expect(page.locator(".members tbody tr")).to_have_count(2)
+    expect(page.locator(".rounds tbody tr")).to_contain_text(["copied member"] * 2)
     drawn = traces(page.locator("[data-key=lineage] .chart"))
     arrows = [each for each in drawn if each["name"].startswith("copied")]
     assert sorted(
