@@ -316,4 +316,5 @@ def test_a_submitted_run_gets_its_keys_and_only_its_configuration_has_them(tmp_p
             assert "planted" not in server.output
         finally:
             process.terminate()
-    assert leaks_in_files(data) == {"config.json"}
+    assert leaks_in_files(data) == {"config.json", "templates.json"}
+    assert {stat.S_IMODE(path.parent.stat().st_mode) for path in data.rglob("templates.json")} == {0o700}

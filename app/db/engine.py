@@ -1,6 +1,7 @@
 """Opening an SQLite database, and bringing either kind up to date."""
 
 import os
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ from rlboard.rundir.layout import DataFolder
 NEWEST_REVISION = "0009"
 MIGRATIONS = Path(__file__).parent / "migrations"
 _NO_ROOM_TO_OPEN = f"{NO_ROOM}; free some room, as by deleting or pruning runs, and start rlboard again"
+# Alembic keeps the connection in a global, so two threads that migrate different databases would mix them up.
+_migrating = threading.Lock()
 
 
 def lock_seconds() -> float:
@@ -133,7 +136,8 @@ def _migrate(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:
-        command.upgrade(config, "head")
+        with _migrating:
+            command.upgrade(config, "head")
     except CommandError as error:
         raise RlboardError(f"the database is from a newer rlboard; upgrade to open it ({error})") from error
     connection.commit()

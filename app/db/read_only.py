@@ -87,11 +87,17 @@ def open_read_only(path: Path, cause: str, migrate: Callable[[Engine], None]) ->
 
     def refuse(context: ExceptionContext) -> None:
         if getattr(context.original_exception, "sqlite_errorname", None) == "SQLITE_READONLY":
-            raise WrongState(f"nothing can be changed, since {cause}")
+            check_writable(engine)
 
     event.listen(engine, "handle_error", refuse)
     engine.connect().close()
     return engine
+
+
+def check_writable(engine: Engine) -> None:
+    """Refuse as a write would, before any file is touched."""
+    if cause := why_read_only(engine):
+        raise WrongState(f"nothing can be changed, since {cause}")
 
 
 def why_read_only(engine: Engine) -> str | None:

@@ -14,6 +14,7 @@ from rlboard.app.analytics.projects import name_projects
 from rlboard.app.analytics.wording import some_of
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change
+from rlboard.app.db.read_only import check_writable
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.description import NamedScore, ScoreState
@@ -218,6 +219,7 @@ def queue_evaluation(
     task = wanted_task(request, runs, earlier)
     yardstick, entries = plan_entries(workspace, runs, task)
     warnings = list(surprises(entries, task))
+    check_writable(workspace.database)
     configs = with_copied_code(workspace.data, (entry.config for entry in entries))
     entries = [entry._replace(config=config) for entry, config in zip(entries, configs, strict=True)]
     submission = Submission(idempotency_key, ["evaluation", request.model_dump()])

@@ -12,6 +12,7 @@ import msgspec
 
 from rlboard.app.db import jobs
 from rlboard.app.db.queueing import Additions, queueing, unmet_need, with_new_ids
+from rlboard.app.db.read_only import check_writable
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.services.initial_weights import Starts, in_parents_project
@@ -63,6 +64,7 @@ def fix_configs(
 
     Returns the configs that point at these, and the initial weights.
     """
+    check_writable(workspace.database)
     finder = Starts(workspace.index, workspace.check_weights_path)
     starts = [finder.of(config, workspace.probe.facts_of) for config in configs]
     # A run that confirms another has that one's code and grants, which are there already.

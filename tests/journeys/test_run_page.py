@@ -112,7 +112,7 @@ def test_what_is_being_typed_outlasts_updates_and_only_that_is_saved(viewer, pag
     page.get_by_text("Edit name, tags and notes").click()
     page.get_by_label("Tags").press("End")
     page.keyboard.type(", new")
-    page.keyboard.press("Tab")
+    page.get_by_label("Notes").focus()
     page.keyboard.type("first")
     viewer.api.patch("/runs/edited", json={"name": "renamed", "notes": "theirs"})
     record_end(folder, "failed", "it broke")

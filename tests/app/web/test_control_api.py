@@ -242,7 +242,8 @@ def test_every_command_from_the_command_line(service):
 
     [run] = service.client.wait(service.client.submit(QUICK, seed=42))
     assert cli_json("extend", run["id"], "--steps=200", "--wait", data)[0]["step"] == 800
-    assert run["id"] in [each["run"] for each in cli_json("prune", "--days=0", data)]
+    # A run is left alone until its worker has exited, a moment after it has finished.
+    wait_until(lambda: run["id"] in [each["run"] for each in cli_json("prune", "--days=0", data)])
 
 
 def test_the_command_line_needs_no_server(tmp_path):
