@@ -21,7 +21,7 @@ tools: | $(BIN)/pip
 
 # Compiled before the tests, or each of pytest's processes would do that.
 kernels: .venv/.installed-test
-	$(BIN)/python -c 'import rlboard.trainer.preload'
+	$(BIN)/python -m rlboard.trainer.kernels.everything
 
 test: kernels
 	$(PYTEST) -m 'not slow' $(ARGS)

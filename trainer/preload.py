@@ -22,10 +22,11 @@ with long_lived_objects():
     for _name in (*_algorithms, *ACTION_DISTRIBUTIONS.values(), *ENV_BATCHES.values()):
         pkgutil.resolve_name(_name)
 
-    # This compiles the kernels, or loads them. Where numba cannot be used, each run says so.
+    # This loads the kernels that are cached, and compiles none. Where numba cannot be used, each run says so.
     with suppress(Exception):
         for _name in COMPILED.values():
             pkgutil.resolve_name(_name)
+        pkgutil.resolve_name("rlboard.trainer.kernels.everything:load_cached")()
 
     # A plug-in is likely to use torch's own optimisers, and the first of those imports torch's compiler.
     if entry_points(group=ENTRY_POINT_GROUP):

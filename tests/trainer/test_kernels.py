@@ -60,7 +60,8 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     shutil.copytree(ROOT / "src" / "rlboard", package, ignore=shutil.ignore_patterns("__pycache__", "app"))
     # Permissions would not stop root, but a file in the folder's place does.
     (package / "trainer" / "kernels" / "__pycache__").touch()
-    code = "from rlboard.trainer.kernels.optimizers import adam_step as k; print(len(k.stats.cache_misses))"
+    code = "from rlboard.trainer.kernels.optimizers import adam_step as k; k.ready()"
+    code += "; print(int(k.was_compiled_here))"
 
     def compiles(cache=cache):
         places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
@@ -73,7 +74,7 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     for path in cache.rglob("*.nb?"):
         path.write_bytes(path.read_bytes()[:50])
     assert [compiles(), compiles()] == [(1, False), (0, False)]
-    for edited, expected in (("algorithms/ppo.py", 0), ("constants.py", 1)):
+    for edited, expected in (("algorithms/ppo.py", 0), ("kernels/dense.py", 0), ("kernels/compiling.py", 1)):
         with (package / "trainer" / edited).open("a") as file:
             file.write("# A later release.\n")
         assert compiles() == (expected, False)

@@ -1,19 +1,15 @@
-"""How kernels are compiled, cached and called."""
+"""How kernels are declared and called."""
 
-import hashlib
 import inspect
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numpy.typing import NDArray
+
+from rlboard.trainer.kernels.dispatcher import Kernel
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set")
@@ -40,21 +36,6 @@ _OPTIONS: dict[str, Any] = {
     # Without numba's runtime there is no counting of references, and code that allocates does not compile.
     "_nrt": False,
 }
-# Numba notices a change only in a kernel's own file, but kernels inline each other and the shared constants.
-# With this digest in their names, a change to any of those files compiles them all again.
-_FOLDER = Path(__file__).parent
-_SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "constants.py"]
-_REVISION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:8]
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Loads kernels without first importing the rest of numba's compiler and SciPy, as numba's own does."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        if not hasattr(self, "_load_overload"):
-            return super().load_overload(signature, context)
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
@@ -64,35 +45,17 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compiles a function now, for its annotated types, or loads what was compiled before.
-
-    Numba's cache is beside the source, or in the user's cache folder where that is read-only.
-    """
+    """A function that is compiled for its annotated types when it is first needed, and then cached."""
     annotations = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
     signature = tuple(_SCALARS.get(kind) or get_args(kind)[1] for kind in annotations)
-    function.__qualname__ += f"-{_REVISION}"
-    dispatcher: Any = numba.njit(function, **_OPTIONS)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:
-        warnings.warn("kernels cannot be cached; set NUMBA_CACHE_DIR to a writable folder", stacklevel=1)
-    try:
-        dispatcher.compile(signature)
-    except Exception:
-        # The cache is damaged, which `recompile` clears, or its disk is full. Other faults are raised again.
-        with suppress(OSError):
-            dispatcher.recompile()
-        with suppress(OSError):
-            dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    compiled: Callable[P, R] = dispatcher
+    compiled: Callable[P, R] = Kernel(function, signature, _OPTIONS)
     return compiled
 
 
 def bind(compiled: Callable[..., R], *fixed: Any) -> Callable[..., R]:
     """Fixes the first arguments, which must include all arrays. Their types are checked now, and only now."""
-    [(signature, result)] = compiled.overloads.items()  # type: ignore[attr-defined]
-    for place, wanted in enumerate(signature):
+    assert isinstance(compiled, Kernel)
+    for place, wanted in enumerate(compiled.argument_types):
         if wanted not in _SCALARS.values() and numba.typeof(fixed[place]) != wanted:
             raise TypeError(f"argument {place} of {compiled} should be {wanted}")
-    return partial(result.entry_point, *fixed)
+    return partial(compiled.ready().entry_point, *fixed)
