@@ -55,9 +55,12 @@ class OnPolicy(ABC, Generic[P]):
         # The last rollout may be short: a run takes the steps that it was given, and learns from them all.
         ends_rollout = rollout_steps == actor_critic.rollout.n_steps or step >= self.task.steps
         actor_critic.store(outcome, ends_rollout)
-        if not ends_rollout:
-            return {}
+        return self.finish_rollout(step) if ends_rollout else {}
 
+    def finish_rollout(self, step: int) -> Metrics:
+        """Trains on the rollout that has ended at `step`."""
+        actor_critic = self.actor_critic
+        rollout_steps = actor_critic.rollout.steps
         if self.task.turn_based:
             if not actor_critic.rollout.stored.present[:rollout_steps].any():
                 # No move has had its result yet, so there is nothing to learn from.

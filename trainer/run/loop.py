@@ -10,16 +10,17 @@ from rlboard.rundir.disk import is_out_of_space
 from rlboard.rundir.population import drop_donors
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
+from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimizers import Diverged
-from rlboard.trainer.buffers.transitions import new_outcome
 from rlboard.trainer.run.best_weights import BestWeights, Row
 from rlboard.trainer.run.cancel_guard import CancelGuard
+from rlboard.trainer.run.collector import Collector, collect_until, collector_of
 from rlboard.trainer.run.live_commands import carry_out_commands, finish_requested_evaluation
-from rlboard.trainer.run.masked_steps import MaskedSteps
 from rlboard.trainer.run.param_schedule import follow_schedule, report_segment
 from rlboard.trainer.run.resume import start_or_resume
 from rlboard.trainer.run.save_checkpoint import save_full_checkpoint, save_weights_if_new
 from rlboard.trainer.run.state import RunState, WorkerHooks
+from rlboard.trainer.run.stepwise import step_until
 from rlboard.trainer.run.stop_rules import is_out_of_time
 
 Report = Callable[[int, Row], None]
@@ -63,6 +64,9 @@ class TrainingLoop:
     def __init__(self, run: RunState, should_stop: Callable[[], bool], report: Report) -> None:
         self._run, self._should_stop, self._report = run, should_stop, report
         self._best_weights, self._guard = BestWeights(run), CancelGuard(run)
+        self._agent: Agent | None = None
+        self._collector: Collector | None = None
+        """The collector of `_agent`, which a change of parameters replaces."""
 
     def train(self) -> None:
         """Train to the last step. A run that is stopped or fails on the way first saves what it can."""
@@ -118,44 +122,17 @@ class TrainingLoop:
         return self._run.envs.episodes.solved and self._run.progress.solved_step is None
 
     def _act_step_learn(self, until: int) -> None:
-        """Train to that step, or to the one that solves the task, or until it is time to poll for commands.
-
-        A step may take only 20 microseconds, so what it uses is looked up once, beforehand.
-        """
-        run, should_stop, clock = self._run, self._should_stop, time.perf_counter
-        envs, episodes, progress = run.envs, run.envs.episodes, run.progress
-        algorithm = run.agent.algorithm
-        steps = MaskedSteps(algorithm, envs) if run.agent.params.action_masks else algorithm
-        act, learn, own_outcome = steps.act, steps.learn, run.agent.outcome
-        release, acquire = self._guard.lock.release, self._guard.lock.acquire
-        n_envs, was_solved = run.agent.params.n_envs, episodes.solved
-        acting = stepping = started = 0.0
-        poll_at = clock() + _POLL_SECONDS
+        """Train to that step, to the one that solves the task, or until it is time to poll for commands."""
+        run = self._run
+        if run.agent is not self._agent:
+            self._agent, self._collector = run.agent, collector_of(run)
         liveness.beat()
+        poll_at = time.perf_counter() + _POLL_SECONDS
         with run.timings.timing("learning"):
-            while progress.step < until and episodes.solved == was_solved and started < poll_at:
-                if is_stopped := should_stop():
-                    break
-                started = clock()
-                # A compiled algorithm has arrays of its own. Any other gets new ones, which it may keep.
-                observations = envs.observations if own_outcome else envs.observations.copy()
-                actions = act(observations, progress.step)
-                acted = clock()
-                outcome = own_outcome or new_outcome(observations, actions)
-                # As `CancelGuard.unlocked`, without the cost of a context manager.
-                release()
-                try:
-                    envs.step(actions, outcome)
-                finally:
-                    acquire()
-                acting += acted - started
-                stepping += clock() - acted
-                progress.step += n_envs
-                if metrics := learn(outcome, progress.step):
-                    for key, value in metrics.items():
-                        progress.learned[key].append(value)
-            run.timings.seconds["acting"] += acting
-            run.timings.seconds["environment"] += stepping
+            if self._collector:
+                is_stopped = collect_until(self._collector, run, until, poll_at, self._should_stop)
+            else:
+                is_stopped = step_until(self._guard, run, until, poll_at, self._should_stop)
         if is_stopped:
             raise Stopped
 
