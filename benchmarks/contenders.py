@@ -1,118 +1,123 @@
-"""Trains one workload with one library, in this process, and prints what it cost as JSON."""
+"""One side of a comparison in `speed.py`: a process that trains a slice of steps whenever it is told to.
+
+It reads a workload as a line of JSON. After each slice it prints its totals, and waits for another line.
+It imports only the library that it is asked for, since each may have an interpreter of its own.
+"""
 
 import json
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from rlboard.env_factory.inspection import inspect_here
-from rlboard.spec.resolve import resolve
-from rlboard.spec.run import RunConfig, RunSpec
+Workload = dict[str, Any]
 
 
-class Workload(NamedTuple):
-    spec: dict[str, Any]
-    warm: int
-    """Steps that count as start-up: enough for every library to have compiled and updated."""
-    steps: int
-    floor: float
-    """The least speed, as a multiple of Stable-Baselines3's."""
+def take_turns(step: int, updates: int, params: dict[str, Any]) -> None:
+    totals = {"cpu": time.process_time(), "step": step, "updates": updates, "params": params}
+    print(json.dumps(totals), flush=True)
+    if not sys.stdin.readline():
+        sys.exit()
 
 
-def _spec(env: str, algorithm: str, preset: bool, **params: Any) -> dict[str, Any]:
-    return {"env": env, "algorithm": algorithm, "preset": preset, "params": params}
-
-
-POLE = "CartPole-v1"
-WORKLOADS = {
-    "DQN CartPole, defaults": Workload(_spec(POLE, "dqn", False, target_sync_updates=2500), 1024, 25_600, 15),
-    "DQN CartPole, Zoo": Workload(_spec(POLE, "dqn", True), 1536, 9216, 4),
-    "PPO CartPole, defaults": Workload(_spec(POLE, "ppo", False), 4096, 18_432, 10),
-    "PPO CartPole, Zoo": Workload(_spec(POLE, "ppo", True), 1024, 25_600, 6),
-    "SAC Pendulum, defaults": Workload(_spec("Pendulum-v1", "sac", False), 512, 1280, 2.2),
-}
-
-
-class Mark(NamedTuple):
-    cpu: float
-    step: int
-    updates: int
-    phases: dict[str, float]
-
-
-def config_of(workload: Workload) -> RunConfig:
-    """It goes on a little past the last mark, so that no library's end is timed."""
+def _spec(workload: Workload) -> dict[str, Any]:
+    """It goes on a little past the last slice, so that the end of a run is not timed."""
     evaluation = {"every": 10**9, "episodes": 1, "validation_episodes": 1, "test_episodes": 0}
-    lengths = {"steps": workload.steps + 16, "log_every": 256, "evaluation": evaluation}
-    return resolve(RunSpec.parse(workload.spec | lengths), inspect_here)[0]
+    steps = workload["slices"] * workload["slice_steps"] + 64
+    return {**workload["spec"], "steps": steps, "log_every": workload["log_every"], "evaluation": evaluation}
 
 
-def with_rlboard(workload: Workload, folder: Path) -> list[Mark]:
-    import torch
+def _reporter(workload: Workload, config: Any, count_updates: Callable[[], int]) -> Callable[..., None]:
+    def report(step: int, row: dict[str, Any]) -> None:
+        if step % workload["slice_steps"] == 0:
+            take_turns(step, count_updates(), config.params)
 
+    return report
+
+
+def _steps_of(optimizer: Any) -> int:
+    return int(next(iter(optimizer.state.values()))["step"])
+
+
+def with_rlboard(workload: Workload, folder: Path) -> None:
+    from rlboard.env_factory.inspection import inspect_here
+    from rlboard.spec.resolve import resolve
+    from rlboard.spec.run import RunSpec
     from rlboard.trainer.run.loop import TrainingLoop
     from rlboard.trainer.run.resume import start_or_resume
     from rlboard.trainer.run.state import WorkerHooks
 
-    torch.set_flush_denormal(True)
-    marks = []
+    def count_updates() -> int:
+        algorithm: Any = run.agent.algorithm
+        return _steps_of((getattr(algorithm, "optimizers", None) or [algorithm.actor_critic.optimizer])[0])
 
-    def report(step: int, row: dict[str, Any]) -> None:
-        if step in (workload.warm, workload.steps):
-            algorithm: Any = run.agent.algorithm
-            optimizer = (getattr(algorithm, "optimizers", None) or [algorithm.actor_critic.optimizer])[0]
-            updates = int(next(iter(optimizer.state.values()))["step"])
-            phases = {key: value for key, value in row.items() if key.startswith("seconds/")}
-            marks.append(Mark(time.process_time(), step, updates, phases))
-
+    [config] = resolve(RunSpec.parse(_spec(workload)), inspect_here)
     with ExitStack() as resources:
-        run = start_or_resume(folder, config_of(workload), resources, WorkerHooks(), lambda: None)
-        TrainingLoop(run, lambda: False, report).train()
-    return marks
+        run = start_or_resume(folder, config, resources, WorkerHooks(), lambda: None)
+        TrainingLoop(run, lambda: False, _reporter(workload, config, count_updates)).train()
 
 
-def with_peer(workload: Workload, folder: Path, library: str) -> list[Mark]:
-    import torch
-    from stable_baselines3.common.logger import configure
+def with_first_release(workload: Workload, folder: Path) -> None:
+    """Commit aa7bf61, whose modules have other names."""
+    from importlib import import_module
 
-    import sb3_peer
+    def count_updates() -> int:
+        algorithm = training.agent.algorithm
+        is_compiled = hasattr(algorithm, "optimiser")
+        return int(algorithm.optimiser.steps) if is_compiled else _steps_of(algorithm.optimizer)
 
-    torch.set_flush_denormal(True)
-    config, marks = config_of(workload), []
-    model = sb3_peer.build(config, library)
-    model.set_logger(configure(str(folder), ["csv"]))
-    # Their PPO counts epochs.
-    rollout = config.params["n_envs"] * config.params.get("n_steps", 0)
-    each = rollout // config.params["batch_size"] or 1
-
-    def mark(*_: Any) -> bool:
-        # It is called before the update that a step leads to, so one step later.
-        step = model.num_timesteps - model.n_envs
-        if step in (workload.warm, workload.steps):
-            marks.append(Mark(time.process_time(), step, model._n_updates * each, {}))
-        return step < workload.steps
-
-    model.learn(config.steps, callback=mark)
-    return marks
+    spec = import_module("rlboard.spec.run").RunSpec.parse(_spec(workload))
+    [config] = import_module("rlboard.spec.resolve").resolve(spec)
+    with ExitStack() as resources:
+        training = import_module("rlboard.trainer.loop").Training(folder, config, resources, lambda: False)
+        training.run(_reporter(workload, config, count_updates))
 
 
-def main(library: str, name: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        given = WORKLOADS[name], Path(scratch)
-        first, last = with_rlboard(*given) if library == "rlboard" else with_peer(*given, library)
-    each_update = (last.cpu - first.cpu) / (last.updates - first.updates)
-    rate = (last.step - first.step) / (last.cpu - first.cpu)
-    phases = {key.removeprefix("seconds/"): last.phases[key] - value for key, value in first.phases.items()}
-    costs = {
-        "rate": rate,
-        "start_up": first.cpu - first.updates * each_update,
-        "updates": last.updates - first.updates,
-    }
-    print(json.dumps(costs | {"phases": phases}))
+def with_rejax(workload: Workload, folder: Path) -> None:
+    """Rejax's PPO with rlboard's parameters. A slice is one compiled call, which logs nothing."""
+    import jax
+    import rejax
+
+    params = workload["params"]
+    rollout = params["n_envs"] * params["n_steps"]
+    same = ("learning_rate", "gamma", "gae_lambda", "ent_coef", "vf_coef", "max_grad_norm")
+    ppo = rejax.PPO.create(
+        env=workload["spec"]["env"],
+        agent_kwargs={"hidden_layer_sizes": params["net_arch"], "activation": params["activation"]},
+        num_envs=params["n_envs"],
+        num_steps=params["n_steps"],
+        num_epochs=params["n_epochs"],
+        num_minibatches=rollout // params["batch_size"],
+        clip_eps=params["clip_range"],
+        normalize_observations=params["normalize_observations"],
+        normalize_rewards=params["normalize_rewards"],
+        **{name: params[name] for name in same},
+    )
+
+    def train_slice(state: Any) -> Any:
+        rollouts = workload["slice_steps"] // rollout
+        return jax.lax.fori_loop(0, rollouts, lambda _, each: ppo.train_iteration(each), state)
+
+    state = jax.jit(ppo.init_state)(jax.random.PRNGKey(0))
+    compiled = jax.jit(train_slice).lower(state).compile()
+    for _ in range(workload["slices"]):
+        state = jax.block_until_ready(compiled(state))
+        take_turns(int(state.global_step), int(state.actor_ts.step), params)
+
+
+def main(library: str) -> None:
+    train = {"rlboard": with_rlboard, "aa7bf61": with_first_release, "Rejax": with_rejax}[library]
+    if library != "Rejax":
+        import torch
+
+        torch.set_flush_denormal(True)
+    while line := sys.stdin.readline():
+        with tempfile.TemporaryDirectory() as scratch:
+            train(json.loads(line), Path(scratch))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1])

@@ -1,5 +1,6 @@
 """Starting servers on loopback for a benchmark."""
 
+import os
 import re
 import shutil
 import socket
@@ -49,11 +50,12 @@ def wait_until(condition: Callable[[], object], seconds: float = 600, pause: flo
 
 
 @contextmanager
-def process_on_free_port(command: Sequence[str]) -> Iterator[Started]:
+def process_on_free_port(command: Sequence[str], **variables: str) -> Iterator[Started]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     at = time.perf_counter()
-    process = subprocess.Popen([*command, "--host=127.0.0.1", f"--port={port}"], stderr=subprocess.DEVNULL)
+    command = [*command, "--host=127.0.0.1", f"--port={port}"]
+    process = subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.DEVNULL)
     try:
         yield Started(f"http://127.0.0.1:{port}", process.pid, at)
     finally:
@@ -69,9 +71,9 @@ def tensorboard_server(folder: Path) -> AbstractContextManager[Started]:
 
 
 @contextmanager
-def rlboard_server(data: Path, *options: str) -> Iterator[Started]:
+def rlboard_server(data: Path, *options: str, **variables: str) -> Iterator[Started]:
     command = [sys.executable, "-m", "rlboard", "serve", f"--data={data}", *options]
-    with httpx.Client() as http, process_on_free_port(command) as started:
+    with httpx.Client() as http, process_on_free_port(command, **variables) as started:
         started.wait_until(lambda: http.get(f"{started.url}/healthz").is_success)
         yield started
 

@@ -6,46 +6,70 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import torch
-
 import rlboard
-import sb3_peer
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.rundir.layout import CONFIG, METRICS
 from rlboard.spec.metrics import PHASE_SECONDS, PHASES
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
-from rlboard.trainer import preload, worker  # noqa: F401
 from serving import rlboard_server
 
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
 
 
-def through_the_service(slots: int) -> float:
-    """With every evaluation, validation and test episode, on a server that has started."""
-    with tempfile.TemporaryDirectory() as data, rlboard_server(Path(data), f"--workers={slots}") as server:
+@contextmanager
+def warm_service(slots: int, **variables: str) -> Iterator[rlboard.Client]:
+    """A server that has started, and has trained a run which compiled the kernels."""
+    with (
+        tempfile.TemporaryDirectory() as data,
+        rlboard_server(Path(data), f"--workers={slots}", **variables) as server,
+    ):
         client = rlboard.Client(server.url)
-        client.wait(
-            client.submit(env="Acrobot-v1", algorithm="ppo", steps=16, env_kwargs={"max_episode_steps": 1})
-        )
-        started = time.perf_counter()
-        runs = client.wait(client.submit(SPEC | {"seeds": list(range(10))}))
-        [row] = client.leaderboard(env=SPEC["env"], score="test")["rows"]
-        seconds = time.perf_counter() - started
-        keys = [PHASE_SECONDS + phase for phase in PHASES]
-        working = sum(curve["value"][-1] for run in runs for curve in client.metrics(run, keys).values())
+        client.delete(client.wait(client.submit(SPEC | {"steps": 512, "seeds": [99]}))[0]["id"])
+        yield client
+
+
+def time_ten_seeds(client: rlboard.Client, slots: int) -> float:
+    """With every evaluation, validation and test episode. The runs are deleted afterwards."""
+    started = time.perf_counter()
+    runs = client.wait(client.submit(SPEC | {"seeds": list(range(10))}))
+    [row] = client.leaderboard(env=SPEC["env"], score="test")["rows"]
+    seconds = time.perf_counter() - started
     assert (row["n"], {run["state"] for run in runs}) == (10, {"finished"}), row
-    print(f"{slots} slots: {seconds:.1f} s, mean test return {row['score']:.1f}")
+    keys = [PHASE_SECONDS + phase for phase in PHASES]
+    working = sum(curve["value"][-1] for run in runs for curve in client.metrics(run, keys).values())
     print(
-        f"  a run works for {working / 10:.1f} s, which is {working / slots / seconds:.0%} of the slots' time"
+        f"{slots} slots: {seconds:.1f} s, mean test return {row['score']:.1f}. A run works for "
+        f"{working / 10:.2f} s, which is {working / slots / seconds:.0%} of the slots' time",
+        file=sys.stderr,
     )
+    for run in runs:
+        client.delete(run["id"])
     return seconds
+
+
+def through_the_service(slots: int) -> float:
+    with warm_service(slots) as client:
+        return time_ten_seeds(client, slots)
+
+
+def beside_release(checkout: Path) -> tuple[float, float]:
+    """Our seconds and another release's, with two slots. Ours are the mean of rounds before and after."""
+    with warm_service(2) as ours, warm_service(2, PYTHONPATH=str(checkout.resolve() / "src")) as theirs:
+        before, other, after = (time_ten_seeds(client, 2) for client in (ours, theirs, ours))
+    return (before + after) / 2, other
 
 
 def with_sb3() -> float:
     """Training alone: no imports, evaluations or files."""
+    import torch
+
+    import sb3_peer
+
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1]}), inspect_here)
@@ -59,6 +83,8 @@ def with_sb3() -> float:
 
 
 def _train_alone(config: RunConfig) -> None:
+    from rlboard.trainer import worker
+
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, CONFIG).write_text(config.model_dump_json())
         Path(folder, METRICS).touch()
@@ -67,6 +93,8 @@ def _train_alone(config: RunConfig) -> None:
 
 def with_no_service(processes: int) -> float:
     """Four of the same runs in bare processes, which shows what the machine's second core is worth."""
+    from rlboard.trainer import preload  # noqa: F401
+
     configs = resolve(RunSpec.parse(SPEC | {"seeds": [0, 1, 2, 3]}), inspect_here)
     with multiprocessing.get_context("fork").Pool(processes, maxtasksperchild=1) as pool:
         started = time.perf_counter()
