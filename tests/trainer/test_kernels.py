@@ -25,13 +25,15 @@ def test_tanh_is_within_rounding_and_keeps_what_is_not_a_number():
 
 def test_a_gradient_is_clipped_and_one_that_is_not_finite_changes_nothing():
     weights, gradient, mean, square = np.float32([[1, 1], [3, -4], [0, 0], [0, 0]])
-    step = bind(optimizers.adam_step, weights, gradient, mean, square, 0.5, 0.75, 0.0, 2.5)
+    steps = zeros(1)
+    step = bind(optimizers.adam_step, weights, gradient, mean, square, steps, 0.5, 0.75, 0.0, 2.5)
     # Clipped to (1.5, -2). The mean is half of that, and so is the root of the square.
     assert step(0.1, 1.0) == 5
     assert [*mean, *square, *weights] == pytest.approx([0.75, -1, 0.5625, 1, 0.9, 1.1], rel=1e-5)
+    assert step(0.1, np.nan) == 5
     gradient[0] = np.inf
     assert step(0.1, 1.0) == np.inf
-    assert [*mean, *weights] == pytest.approx([0.75, -1, 0.9, 1.1], rel=1e-5)
+    assert [*mean, *weights, *steps] == pytest.approx([0.75, -1, 0.9, 1.1, 1], rel=1e-5)
 
 
 def test_picks_are_uniform_and_new_for_each_update_and_seed():

@@ -57,16 +57,26 @@ class OffPolicy(ABC, Generic[P]):
         """Samples one batch, and updates the networks from it."""
 
     def learn(self, outcome: Outcome, step: int) -> Metrics:
-        params = self.params
         self.store(outcome)
-        gradient_steps = updates_due(params, step)
-        if not gradient_steps or len(self.replay) < params.batch_size:
+        return self.train_if_due(step)
+
+    def learning_rate(self, step: int) -> float:
+        """The rate of the updates that are made once the count has reached `step`."""
+        params = self.params
+        progress = (step - params.n_envs) / self.task.steps
+        return scheduled(params.learning_rate, params.learning_rate_schedule, progress)
+
+    def train_if_due(self, step: int) -> Metrics:
+        gradient_steps = updates_due(self.params, step)
+        if not gradient_steps or len(self.replay) < self.params.batch_size:
             return {}
 
-        progress = (step - params.n_envs) / self.task.steps
-        learning_rate = scheduled(params.learning_rate, params.learning_rate_schedule, progress)
+        learning_rate = self.learning_rate(step)
         for optimizer in self.optimizers:
             set_learning_rate(optimizer, learning_rate)
-        metrics = mean_metrics([self.train_step(step) for _ in range(gradient_steps)])
+        metrics = self.train(step, gradient_steps)
         metrics["learning_rate"] = learning_rate
         return metrics
+
+    def train(self, step: int, gradient_steps: int) -> Metrics:
+        return mean_metrics([self.train_step(step) for _ in range(gradient_steps)])

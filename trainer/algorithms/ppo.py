@@ -57,9 +57,12 @@ class Ppo(OnPolicy[PpoParams]):
     def make_optimizer(self, parameters: list[Tensor]) -> Optimizer:
         return adam(parameters, self.params.learning_rate, eps=1e-5)
 
+    def clip_range(self, progress: float) -> float:
+        return scheduled(self.params.clip_range, self.params.clip_range_schedule, progress)
+
     def train(self, progress: float) -> Metrics:
         params = self.params
-        loss = PpoLoss(params, scheduled(params.clip_range, params.clip_range_schedule, progress))
+        loss = PpoLoss(params, self.clip_range(progress))
         updates = []
         for _ in range(params.n_epochs):
             for minibatch in self.actor_critic.minibatches(params.batch_size):

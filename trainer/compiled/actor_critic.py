@@ -8,6 +8,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from rlboard.env_factory.masks import part_sizes
+from rlboard.spec.params import PpoParams
+from rlboard.trainer import liveness
 from rlboard.trainer.algorithms.a2c import A2c
 from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
 from rlboard.trainer.algorithms.on_policy import OnPolicy, P
@@ -15,6 +17,7 @@ from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
 from rlboard.trainer.algorithms.protocol import Masks, Metrics
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import bind_append, bind_gather
+from rlboard.trainer.compiled.epochs import PPO_METRICS, Epochs, GradientKernels
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
 from rlboard.trainer.kernels import multi_actions, normalize, policies, values
@@ -25,6 +28,9 @@ from rlboard.trainer.networks.base import Network
 
 class CompiledActorCritic(ActorCritic):
     """Knows the losses of PPO and A2C, and the built-in distributions."""
+
+    epochs: Epochs | None = None
+    """What trains on a rollout in few calls, in a run of PPO."""
 
     def setup(self) -> None:
         params, task = self.params, self.task
@@ -46,6 +52,13 @@ class CompiledActorCritic(ActorCritic):
             *(task.rows, params.gamma, params.gae_lambda),
         )
 
+        self._positions, self._unknown = np.arange(rollout_size), np.zeros(rollout_size, np.int64)
+        self._share_next_values = bind(
+            values.share_next_values,
+            *(flat.observation, flat.next_observation, flat.terminated, self._old_value, self._next_value),
+            *(self._unknown, task.rows),
+        )
+
         batch_size = min(rollout_size, getattr(params, "batch_size", rollout_size))
         self._indices, batch = np.zeros(batch_size, np.int64), zeros(batch_size, task.coder.inputs)
         self._gather = bind_gather(flat.observation, self._indices, batch)
@@ -62,6 +75,13 @@ class CompiledActorCritic(ActorCritic):
         self._bind_distribution(flat.action)
         self._bind_masks()
         self._bind_normalization()
+
+        masking = [self._mask_batch] if task.masked else []
+        forward = [self._gather, self._actor.forward, self._critic.forward, *masking, self._evaluate]
+        backward = [self._backward, self._critic.backward, self._actor.backward]
+        self._kernels = GradientKernels(self._indices, forward, self._loss, backward)
+        if isinstance(params, PpoParams):
+            self.epochs = Epochs(params, self._kernels, self._optimizer, rollout_size)
 
     def _bind_distribution(self, actions: NDArray[Any]) -> None:
         outputs, ent_coef = self._acting.outputs, self.params.ent_coef
@@ -153,12 +173,18 @@ class CompiledActorCritic(ActorCritic):
         batch_size, value = len(self._indices), self._critic.outputs[:, 0]
         for start in range(0, size, batch_size):
             end = min(start + batch_size, size)
-            count = self._forward(np.arange(start, end))
+            count = self._forward(self._positions[start:end])
             self._old_log_prob[start:end] = self._log_prob[:count]
             self._old_value[start:end] = value[:count]
+            liveness.beat()
+        unknown = self._unknown[: self._share_next_values(size)]
+        for start in range(0, len(unknown), batch_size):
+            batch = unknown[start : start + batch_size]
+            count = len(batch)
+            self._indices[:count] = batch
             self._gather_next(count)
             self._critic.forward(count)
-            self._next_value[start:end] = value[:count]
+            self._next_value[batch] = value[:count]
         self._estimate_advantages(size)
         [self.whole_rollout] = self.rollout.stored.present.ravel()[:size].nonzero()
 
@@ -166,26 +192,18 @@ class CompiledActorCritic(ActorCritic):
         """Fills the log probabilities, entropies and values of a batch, and returns its size."""
         count = len(batch)
         self._indices[:count] = batch
-        self._gather(count)
-        self._actor.forward(count)
-        self._critic.forward(count)
-        if self.task.masked:
-            self._mask_batch(count)
-        self._evaluate(count)
+        for kernel in self._kernels.forward:
+            kernel(count)
         return count
 
     def update(self, batch: Indices, loss: Loss) -> Metrics:
         count = self._forward(batch)
         is_ppo, clip_range = (True, loss.clip_range) if isinstance(loss, PpoLoss) else (False, 0.0)
-        total, policy_loss, value_loss, entropy, kl, clip_fraction = self._loss(is_ppo, clip_range, count)
-        self._backward(count)
-        self._actor.backward(count)
-        self._critic.backward(count)
-        self._optimizer.step(total)
-        metrics = {"loss": total, "policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        if is_ppo:
-            metrics["approx_kl"], metrics["clip_fraction"] = kl, clip_fraction
-        return metrics
+        terms = self._loss(is_ppo, clip_range, count)
+        for kernel in self._kernels.backward:
+            kernel(count)
+        self._optimizer.step(terms[0])
+        return dict(zip(PPO_METRICS if is_ppo else PPO_METRICS[:4], terms, strict=False))
 
 
 class CompiledOnPolicy(OnPolicy[P]):
@@ -197,6 +215,13 @@ class CompiledOnPolicy(OnPolicy[P]):
 
 class CompiledPpo(CompiledOnPolicy[Any], Ppo):
     """`Ppo`, with a `CompiledActorCritic`."""
+
+    def train(self, progress: float) -> Metrics:
+        actor_critic = self.actor_critic
+        if not isinstance(actor_critic, CompiledActorCritic) or actor_critic.epochs is None:
+            return Ppo.train(self, progress)
+        steps, random = actor_critic.whole_rollout, actor_critic.random
+        return actor_critic.epochs.train(steps, random, self.clip_range(progress))
 
 
 class CompiledA2c(CompiledOnPolicy[Any], A2c):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rlboard.trainer.buffers.replay import ReplayBuffer
 from rlboard.trainer.buffers.transitions import Outcome, Transitions
+from rlboard.trainer.compiled.native import Call
 from rlboard.trainer.kernels import buffers
 from rlboard.trainer.kernels.compiling import Bytes, Flags, Indices, bind
 
@@ -37,6 +38,10 @@ class ReplayWriter:
     def add_step(self) -> None:
         self._replay.added = self._append(self._replay.added)
 
+    def native_add_step(self, added: Indices) -> Call:
+        """`add_step`, with the count of transitions in a cell."""
+        return Call(self._append, added, into=added)
+
 
 class ReplaySampler:
     """Samples a replay buffer into the arrays of `batch`, which stay in place."""
@@ -55,3 +60,8 @@ class ReplaySampler:
         self._sample_indices(update, len(self._replay))
         for gather in self._gathers:
             gather(self._batch_size)
+
+    def native_sample(self, update: Indices, size: Indices) -> list[Call]:
+        """`sample`, with the update's number and the buffer's length in cells."""
+        gathers = [Call(gather, self._batch_size) for gather in self._gathers]
+        return [Call(self._sample_indices, update, size), *gathers]

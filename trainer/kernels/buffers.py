@@ -1,10 +1,36 @@
 """Kernels that fill and sample the buffers of `trainer/buffers`. They copy rows as bytes, of any dtype."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from rlboard.trainer.kernels.compiling import Bytes, Flags, Indices, TransitionBytes, inlined, kernel
 
 U = np.uint64
+
+
+def _type_copy_bytes(context: Any, target: Any, source: Any, size: Any) -> Any:
+    """C's `memcpy`, on addresses. A loop over a short row's bytes takes several times as long."""
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> Any:
+        target, source = (builder.inttoptr(each, cgutils.voidptr_t) for each in arguments[:2])
+        cgutils.raw_memcpy(builder, target, source, arguments[2], 1)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+_copy_bytes = intrinsic(_type_copy_bytes)
+
+
+@inlined
+def _copy_row(source: Bytes, row: int, target: Bytes, place: int) -> None:
+    size = source.shape[1]
+    _copy_bytes(np.int64(target.ctypes.data) + place * size, np.int64(source.ctypes.data) + row * size, size)
 
 
 @inlined
@@ -31,9 +57,7 @@ def append(buffer: TransitionBytes, step: TransitionBytes, keep: Flags, added: i
         if keep[row]:
             slot = added % len(buffer[0])
             for column in range(len(buffer)):
-                target, source = buffer[column][slot], step[column][row]
-                for byte in range(len(source)):
-                    target[byte] = source[byte]
+                _copy_row(step[column], row, buffer[column], slot)
             added += 1
     return added
 
@@ -42,6 +66,18 @@ def append(buffer: TransitionBytes, step: TransitionBytes, keep: Flags, added: i
 def gather(column: Bytes, indices: Indices, batch: Bytes, count: int) -> None:
     """batch[:count] = column[indices[:count]]"""
     for i in range(count):
-        target, source = batch[i], column[indices[i]]
-        for byte in range(len(source)):
-            target[byte] = source[byte]
+        _copy_row(column, indices[i], batch, i)
+
+
+@kernel
+def next_minibatch(order: Indices, indices: Indices, size: int, number: int) -> int:
+    """Puts the minibatch of that number in `indices`, and returns its length.
+
+    `order` holds one epoch of `size` steps after another. An epoch's last minibatch may be short.
+    """
+    per_epoch = (size + len(indices) - 1) // len(indices)
+    epoch, start = number // per_epoch, number % per_epoch * len(indices)
+    count = min(len(indices), size - start)
+    for i in range(count):
+        indices[i] = order[epoch * size + start + i]
+    return count

@@ -14,7 +14,7 @@ def _norm(gradient: Vector) -> float:
     total = F(0)
     for i in range(len(gradient)):
         total += gradient[i] * gradient[i]
-    return math.sqrt(total)
+    return np.float64(math.sqrt(total))
 
 
 @kernel
@@ -23,20 +23,24 @@ def adam_step(
     gradient: Vector,
     exp_avg: Vector,
     exp_avg_sq: Vector,
+    steps: Vector,
     beta1: float,
     beta2: float,
     eps: float,
     max_norm: float,
-    step_size: float,
-    correction: float,
+    learning_rate: float,
+    loss: float,
 ) -> float:
-    """Clips the gradient and takes a step. Returns its norm, and changes nothing if that is not finite.
+    """Clips the gradient, takes a step, and counts it in `steps[0]`. Returns the gradient's norm.
 
-    `step_size` is the learning rate over 1 - beta1^t, and `correction` is the root of 1 - beta2^t.
+    It changes nothing if that or the loss is not finite.
     """
     norm = _norm(gradient)
-    if not math.isfinite(norm):
+    if not (math.isfinite(norm) and math.isfinite(loss)):
         return norm
+    steps[0] += F(1)
+    step_size = learning_rate / (1 - beta1 ** np.float64(steps[0]))
+    correction = math.sqrt(1 - beta2 ** np.float64(steps[0]))
     clip = F(min(1.0, max_norm / (norm + 1e-6)))
     step, floor = F(step_size * correction), F(eps * correction)
     first_rate, second_rate = F(1 - beta1), F(1 - beta2)
@@ -54,15 +58,18 @@ def rms_prop_step(
     weights: Vector,
     gradient: Vector,
     square_avg: Vector,
+    steps: Vector,
     alpha: float,
     eps: float,
     max_norm: float,
     learning_rate: float,
+    loss: float,
 ) -> float:
     """As `adam_step`, for RMSprop."""
     norm = _norm(gradient)
-    if not math.isfinite(norm):
+    if not (math.isfinite(norm) and math.isfinite(loss)):
         return norm
+    steps[0] += F(1)
     clip = F(min(1.0, max_norm / (norm + 1e-6)))
     for i in range(len(gradient)):
         clipped = clip * gradient[i]

@@ -50,6 +50,42 @@ def generalised_advantages(
 
 
 @kernel
+def share_next_values(
+    observation: Matrix,
+    next_observation: Matrix,
+    terminated: Flags,
+    value: Vector,
+    next_value: Vector,
+    unknown: Indices,
+    rows: int,
+    count: int,
+) -> int:
+    """Where a step leads to what the following step shows, its next value is that step's value.
+
+    Lists in `unknown` the other steps that need a next value, and returns how many they are.
+    """
+    n_unknown = 0
+    for i in range(count):
+        is_same = i + rows < count
+        for column in range(observation.shape[1] if is_same else 0):
+            is_same &= next_observation[i, column] == observation[i + rows, column]
+        next_value[i] = value[i + rows] if is_same else F(0)
+        if not (is_same or terminated[i]):
+            unknown[n_unknown] = i
+            n_unknown += 1
+    return n_unknown
+
+
+@kernel
+def count_update(weights: Vector, target: Vector, target_sync_updates: int, updates: int) -> int:
+    """The end of `QLearner.update`, which copies the weights to the target if due. Returns the new count."""
+    if (updates + 1) % target_sync_updates == 0:
+        for i in range(len(weights)):
+            target[i] = weights[i]
+    return updates + 1
+
+
+@kernel
 def epsilon_greedy(q_values: Matrix, draws: Doubles, actions: Indices, epsilon: float) -> None:
     """A uniform draw that is under epsilon is uniform below it, so it also chooses the random action."""
     n_actions = q_values.shape[1]

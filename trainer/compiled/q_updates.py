@@ -1,0 +1,87 @@
+"""DQN's gradient steps, with no Python for each."""
+
+import numpy as np
+
+from rlboard.trainer.algorithms.dqn import QLearner
+from rlboard.trainer.buffers.masked_replay import MaskedReplayBuffer
+from rlboard.trainer.buffers.replay import ReplayBuffer
+from rlboard.trainer.compiled.buffers import ReplaySampler
+from rlboard.trainer.compiled.native import Call, Repeat, Stopwatch, float_cell, int_cell
+from rlboard.trainer.compiled.networks import FlatWeights, MlpPass
+from rlboard.trainer.compiled.optimizer import FlatOptimizer
+from rlboard.trainer.kernels import calls, values
+from rlboard.trainer.kernels.compiling import Doubles, Indices, bind
+from rlboard.trainer.kernels.masks import mask_choices
+
+
+class CompiledQLearner(QLearner):
+    """`QLearner`, whose update is a list of native calls.
+
+    They read the cells `learning_rate` and `replay_size`, and count in `update_count`.
+    """
+
+    replay: ReplayBuffer
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.weights, self._target_weights = FlatWeights(self.network), FlatWeights(self.target)
+        self._optimizer = FlatOptimizer(self.optimizer, self.weights, self.max_grad_norm or np.inf)
+        self.learning_rate, self.replay_size, self.update_count = float_cell(), int_cell(), int_cell()
+        results = np.zeros(3)
+        self._norm, self._loss_and_mean_q, self.norm_and_loss = results[:1], results[1:], results[:2]
+        self._update = self._update_calls()
+
+        self._totals, is_late = np.zeros(2), int_cell()
+        self._stopwatch = Stopwatch(is_late)
+        steps = [*self.update_calls(self._totals, int_cell()), self._stopwatch.lap()]
+        self._run = Repeat(steps, int_cell(), is_late, self.norm_and_loss).run
+
+    def _update_calls(self) -> list[Call]:
+        size, sampler = self.batch_size, ReplaySampler(self.replay, self.batch_size, self.seed)
+        batch = sampler.batch
+        q = MlpPass(self.network, self.weights, batch.observation)
+        selecting_q = target_q = MlpPass(self.target, self._target_weights, batch.next_observation)
+        steps = [*sampler.native_sample(self.update_count, self.replay_size), Call(target_q.forward, size)]
+        if self.double_q:
+            selecting_q = MlpPass(self.network, self.weights, batch.next_observation)
+            steps.append(Call(selecting_q.forward, size))
+        if isinstance(self.replay, MaskedReplayBuffer):
+            next_masks = self.replay.next_masks.view(np.uint8)
+            steps.append(Call(bind(mask_choices, selecting_q.outputs, next_masks, sampler.indices), size))
+        loss = bind(
+            values.dqn_loss,
+            *(batch.action, batch.reward, batch.terminated, q.outputs, q.d_outputs),
+            *(target_q.outputs, selecting_q.outputs, self.gamma),
+        )
+        count = bind(values.count_update, self.weights.values, self._target_weights.values)
+        return [
+            *steps,
+            Call(q.forward, size),
+            Call(loss, into=self._loss_and_mean_q),
+            Call(q.backward, size),
+            self._optimizer.native_step(self.learning_rate, self._loss_and_mean_q[:1], self._norm),
+            Call(count, self.target_sync_updates, self.update_count, into=self.update_count),
+        ]
+
+    def update_calls(self, totals: Doubles, row: Indices) -> list[Call]:
+        """One update, whose loss and mean Q-value are added to that row of a flattened table."""
+        return [*self._update, Call(bind(calls.add_to_row, self._loss_and_mean_q, totals), row)]
+
+    def check(self) -> None:
+        """Takes up the count of updates after a native loop, and raises if training has diverged."""
+        self.updates = self.update_count.item()
+        norm, loss = self.norm_and_loss.tolist()
+        self._optimizer.check(loss, norm)
+
+    def train(self, gradient_steps: int) -> tuple[float, float]:
+        """Makes that many updates. Returns their mean loss and mean Q-value."""
+        self.learning_rate[0], self.replay_size[0] = self._optimizer.learning_rate, len(self.replay)
+        self.update_count[0] = self.updates
+        self._totals.fill(0)
+        done = 0
+        while done < gradient_steps:
+            self._stopwatch.start()
+            done = self._run(done, gradient_steps)
+            self.check()
+        loss, q = self._totals.tolist()
+        return loss / gradient_steps, q / gradient_steps
