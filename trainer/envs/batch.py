@@ -16,11 +16,13 @@ from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.episodes import Episode, EpisodeStats, OnStep, Player
 from rlboard.trainer.envs.space_encoding import SpaceCoder
+from rlboard.trainer.envs.twins.matching import Match, match_twin
 
 ENV_BATCHES = {
     "serial": "rlboard.trainer.envs.serial:SerialEnvs",
     "self_play": "rlboard.trainer.envs.self_play:SelfPlayEnvs",
     "turn_based": "rlboard.trainer.envs.turn_based:TurnBasedEnvs",
+    "twin": "rlboard.trainer.envs.twin_envs:TwinEnvs",
     # Last, since the others make a copy here to decide. Each of its processes runs one of them.
     "subprocess": "rlboard.trainer.envs.subprocess_envs:SubprocessEnvs",
 }
@@ -51,6 +53,8 @@ class EnvSetup:
     """The run's `env_processes`. With one, the copies are in this process."""
     seed: int = 0
     """For the global random generators of other processes, while they make their copies."""
+    compiled: bool = False
+    """Whether a compiled twin may stand in for the environment."""
 
     def open_env(self) -> Any:
         """Make one copy in this process, to be closed with `resources`."""
@@ -65,6 +69,11 @@ class EnvSetup:
     @cached_property
     def coder(self) -> SpaceCoder:
         return SpaceCoder(*spaces_of(self.first_env), self.frames, self.rescaled)
+
+    @cached_property
+    def twin_match(self) -> Match:
+        is_possible = self.compiled and self.processes == 1 and not (self.masked or self.frames)
+        return match_twin(self.first_env) if is_possible else Match()
 
 
 class EnvBatch(Protocol):

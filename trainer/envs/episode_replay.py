@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 import pettingzoo
 
-_MAX_ACTIONS = 100_000
+MAX_ACTIONS = 100_000
 _MAX_ITEMS, _MAX_DEPTH = 256, 12
 
 
@@ -39,6 +39,11 @@ def _find_generators(value: Any, path: str, seen: set[int], depth: int = 0) -> I
         yield from _find_generators(part, f"{path}/{name}", seen, depth if is_wrapped else depth + 1)
 
 
+def generators_of(env: Any) -> dict[str, Any]:
+    """The environment's bit generators, by the paths under which a checkpoint holds their states."""
+    return dict(_find_generators(env, "", set()))
+
+
 class EpisodeReplay:
     """The record of one environment's episode under way. The batch appends each action to `actions`."""
 
@@ -47,7 +52,7 @@ class EpisodeReplay:
         self._seed: int | None = None
         self._generators: dict[str, Any] = {}
         self._reset_states: dict[str, Any] = {}
-        self.actions: deque[Any] = deque(maxlen=_MAX_ACTIONS)
+        self.actions: deque[Any] = deque(maxlen=MAX_ACTIONS)
 
     def reset(self, seed: int | None = None) -> Any:
         """Reset the environment and start a new record. Returns the observation and the `info`."""
@@ -57,7 +62,7 @@ class EpisodeReplay:
             self._reset_states = {path: generator.state for path, generator in self._generators.items()}
             return self._env.reset()
         result = self._env.reset(seed=seed)
-        self._generators, self._reset_states = dict(_find_generators(self._env, "", set())), {}
+        self._generators, self._reset_states = generators_of(self._env), {}
         return result
 
     def state(self) -> dict[str, Any]:

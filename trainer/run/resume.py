@@ -123,6 +123,7 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
         info_rules=config.info_rules,
         processes=config.env_processes,
         seed=seeding.stream_seed(config.seed, seeding.Stream.NETWORKS),
+        compiled=config.backend != "torch",
     )
 
 
