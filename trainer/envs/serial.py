@@ -12,9 +12,12 @@ from rlboard.env_factory.properties import as_reward, players_of
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.batch import EnvSetup
+from rlboard.trainer.envs.default_wrappers import Beneath, beneath_default_wrappers
 from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, choose_action, reset_for_play
 from rlboard.trainer.envs.in_process import InProcessEnvs
 from rlboard.trainer.envs.own_rewards import reward_meter
+
+_NUMBERS = (float, int, np.float32)
 
 
 class SerialEnvs(InProcessEnvs):
@@ -32,8 +35,16 @@ class SerialEnvs(InProcessEnvs):
         self._clips_rewards = bool(setup.first_env.metadata.get("clip_rewards"))
         self._returns = [0.0] * setup.n_envs
         self._meters = [reward_meter(env) for env in self._envs]
+        self._beneath = [Beneath(env, None, is_final=False) for env in self._envs]
+        self._rows = list(self.observations)
+
+    def _look_beneath_wrappers(self, index: int) -> None:
+        """Find what to step for a copy that has just been reset."""
+        if not self._beneath[index].is_final:
+            self._beneath[index] = beneath_default_wrappers(self._envs[index])
 
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
+        self._look_beneath_wrappers(index)
         self._returns[index], self._lengths[index] = 0.0, 0
         self._tallies[index].take()
         self.observations[index] = self.coder.encode(observation)
@@ -42,11 +53,16 @@ class SerialEnvs(InProcessEnvs):
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, float, Any, Any]:
         """Step one copy, and add its own reward to its return. Training, replay and evaluation all do."""
-        observation, reward, terminated, truncated, info = self._envs[index].step(action)
+        env, time_limit, _ = self._beneath[index]
+        observation, reward, terminated, truncated, info = env.step(action)
+        time_limit._elapsed_steps += 1
+        if time_limit._elapsed_steps >= time_limit._max_episode_steps:
+            truncated = True
         self._step_infos[index] = info
         if info:
             self._tallies[index].add(info)
-        reward = float(reward) if isinstance(reward, float) else as_reward(reward)
+        if type(reward) is not float:
+            reward = float(reward) if isinstance(reward, _NUMBERS) else as_reward(reward)
         meter = self._meters[index]
         self._returns[index] += reward if meter is None else meter.take()
         self._lengths[index] += 1
@@ -58,25 +74,32 @@ class SerialEnvs(InProcessEnvs):
 
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
         _, _, rewards, next_observations, terminations, truncations, _ = outcome
-        coder = self.coder
-        # An index is quicker to decode as a Python int than as NumPy's.
-        choices = actions.tolist() if coder.discrete else actions
-        for index, replay in enumerate(self._replays):
-            if self._is_slow:
+        coder, replays, rows, step_env = self.coder, self._replays, self._rows, self._step_env
+        plain_shape, is_slow, array = coder.plain_shape, self._is_slow, np.ndarray
+        # Copies are recorded, since an environment may change its action in place.
+        decoded, recorded = coder.decode_twice(actions)
+        endings = []
+        for index, action in enumerate(decoded):
+            if is_slow:
                 liveness.beat()
-            action = coder.decode(choices[index])
-            # A copy is recorded, since an environment may change its action in place.
-            replay.actions.append(action if coder.discrete else action.copy())
-            observation, rewards[index], terminated, truncated = self._step_env(index, action)
-            if type(observation) is not np.ndarray or observation.shape != coder.plain_shape:
+            replays[index].actions.append(recorded[index])
+            observation, rewards[index], terminated, truncated = step_env(index, action)
+            if type(observation) is not array or observation.shape != plain_shape:
                 observation = coder.encode(observation)
-            next_observations[index] = self.observations[index] = observation
-            terminations[index], truncations[index] = bool(terminated), bool(truncated)
+            # At once, since the next copy may write into the same array.
+            rows[index][...] = observation
             if terminated or truncated:
+                endings.append((index, rows[index].copy(), bool(terminated), bool(truncated)))
                 self.episodes.add(
                     self._returns[index], self._lengths[index], info=self._tallies[index].take()
                 )
-                self._begin_episode(index, *replay.reset())
+                self._begin_episode(index, *replays[index].reset())
+        next_observations[...] = self.observations
+        terminations.fill(False)
+        truncations.fill(False)
+        for index, last_observation, terminated, truncated in endings:
+            next_observations[index] = last_observation
+            terminations[index], truncations[index] = terminated, truncated
         if self._clips_rewards:
             rewards.clip(-1, 1, out=rewards)
 
@@ -90,14 +113,18 @@ class SerialEnvs(InProcessEnvs):
         on_step: OnStep | None = None,
     ) -> Episode:
         observation, info = reset_for_play(self._envs[0], seed, options)
+        self._look_beneath_wrappers(0)
         if self._mask_readers:
             self._masks[0] = self._mask_readers[0].read(observation, info)
         self._tallies[0].take()
         self._returns[0] = 0.0
         for length in range(1, limit + 1):
             before_step()
-            mask = self._masks[0].copy() if self._mask_readers else None
-            action, earlier_return = choose_action(player, observation, mask=mask), self._returns[0]
+            if self._mask_readers:
+                action = choose_action(player, observation, mask=self._masks[0].copy())
+            else:
+                action = player.act(observation)
+            earlier_return = self._returns[0]
             seen = deepcopy((observation, action)) if on_step else (None, None)
             observation, reward, terminated, truncated = self._step_env(0, action)
             if on_step:

@@ -12,6 +12,8 @@ from rlboard.errors import InvalidInput
 from rlboard.spec.action_bounds import centres_and_scales
 from rlboard.spec.spaces import ACTION_DISTRIBUTIONS, describe_space
 
+_INDEX = np.dtype(np.int64)
+
 
 class SpaceCoder:
     """Converts between an environment's spaces and the flat vectors of a network.
@@ -66,6 +68,12 @@ class SpaceCoder:
         if type(observation) is np.ndarray and observation.shape == self.plain_shape:
             return observation.astype(self.dtype)
         space = self.observation_space
+        if type(space) is spaces.Discrete and type(observation) in (int, np.int64):
+            place = int(observation) - int(space.start)
+            if 0 <= place < self.inputs:
+                one_hot = np.zeros(self.inputs, self.dtype)
+                one_hot[place] = 1
+                return one_hot
         if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
             raise InvalidInput("observation", f"{observation!r} is not in {space}")
         flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
@@ -105,3 +113,30 @@ class SpaceCoder:
         action = np.asarray(np.maximum(np.asarray(choice).reshape(space.shape), space.low))
         np.minimum(action, space.high, out=action)
         return np.asarray(np.rint(action) if self._is_integer else action, dtype=space.dtype)
+
+    def decode_rows(self, choices: NDArray[Any]) -> NDArray[Any]:
+        """`decode` for all the rows of a batch at once, into a new array."""
+        space: Any = self.action_space
+        shape = (len(choices), *space.shape)
+        if not self._is_box:
+            actions = np.array(choices, space.dtype).reshape(shape)
+            return actions if isinstance(space, spaces.MultiBinary) else actions + space.start
+        if self.rescaled:
+            choices = self._centres + self._scales * np.asarray(choices).reshape(len(choices), -1)
+        actions = np.maximum(np.asarray(choices).reshape(shape), space.low, order="C")
+        np.minimum(actions, space.high, out=actions)
+        return np.asarray(np.rint(actions) if self._is_integer else actions, dtype=space.dtype)
+
+    def decode_twice(self, choices: NDArray[Any]) -> tuple[Any, Any]:
+        """Two sequences of each row's action, of which a change to one leaves the other as it is."""
+        if self.discrete:
+            indices = choices.tolist()
+            if self._start or choices.dtype is not _INDEX or choices.ndim != 1:
+                indices = [self.decode(index) for index in indices]
+            return indices, indices
+        if len(choices) == 1 or not self.action_space.shape:
+            # The rows of an array of single numbers would not be arrays.
+            each = [self.decode(choices[row]) for row in range(len(choices))]
+            return each, [action.copy() for action in each]
+        actions = self.decode_rows(choices)
+        return actions, actions.copy()
