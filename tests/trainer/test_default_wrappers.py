@@ -72,6 +72,7 @@ def test_rows_are_decoded_as_each_would_be(space, rescaled):
     if not isinstance(space, spaces.Box):
         choices = (choices > 0).astype(np.float32)
     for choice, action, recorded in zip(choices, *coder.decode_twice(choices), strict=True):
-        assert type(action) is np.ndarray and not np.shares_memory(action, recorded)
+        assert type(action) is np.ndarray
+        assert not np.shares_memory(action, recorded)
         np.testing.assert_array_equal(action, coder.decode(choice), strict=True)
         np.testing.assert_array_equal(recorded, action, strict=True)

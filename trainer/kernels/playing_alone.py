@@ -14,19 +14,18 @@ def clear_winner(scores: Vector, features: Vector, last_layer: Vector) -> int:
 
     `last_layer` made the scores from `features`. It has a row for each of those, and then the biases.
     """
-    best, highest, second, size = 0, -math.inf, -math.inf, 0.0
-    width = len(last_layer) // (len(features) + 1)
+    best, rival, highest, second = 0, 0, -math.inf, -math.inf
     for action in range(len(scores)):
         if scores[action] > highest:
-            best, highest, second = action, scores[action], highest
+            best, rival, highest, second = action, best, scores[action], highest
         elif scores[action] > second:
-            second = scores[action]
+            rival, second = action, scores[action]
         elif math.isnan(scores[action]):
             return -1
-    # The winner's terms stand for those of its rival too, whose sum is about the same at a near tie.
-    for unit in range(len(features)):
-        size += abs(features[unit] * last_layer[unit * width + best])
-    size += abs(last_layer[len(features) * width + best])
+    size, width = 0.0, len(last_layer) // (len(features) + 1)
+    for unit in range(len(features) + 1):
+        feature = abs(features[unit]) if unit < len(features) else 1.0
+        size += feature * (abs(last_layer[unit * width + best]) + abs(last_layer[unit * width + rival]))
     return best if highest - second > NEAR_TIE * size + 1e-9 else -1
 
 
