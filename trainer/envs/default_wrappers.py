@@ -30,7 +30,9 @@ class Beneath(NamedTuple):
 
 def _is_exactly(env: Any, wrapper: type) -> bool:
     """Whether it is Gymnasium's own wrapper, with the `step` that Gymnasium wrote."""
-    return type(env) is wrapper and "step" not in vars(env) and env.step.__module__ == wrapper.__module__
+    if type(env) is not wrapper or "step" in vars(env):
+        return False
+    return getattr(vars(wrapper)["step"], "__globals__", {}).get("__name__") == wrapper.__module__
 
 
 def beneath_default_wrappers(env: Any) -> Beneath:

@@ -10,7 +10,7 @@ from rlboard.rundir.status import StopReason
 from rlboard.spec.measures import as_metrics
 from rlboard.trainer import liveness
 from rlboard.trainer.evaluation import Played
-from rlboard.trainer.playing.policy import load_policy
+from rlboard.trainer.playing.policy import Policy, load_policy
 from rlboard.trainer.run.save_checkpoint import save_weights
 from rlboard.trainer.run.state import RunState
 from rlboard.trainer.run.stop_rules import is_out_of_time, reason_after_evaluation
@@ -90,6 +90,15 @@ class BestWeights:
         else:
             self._warn_if_cut()
 
+    def _quickest(self, policy: Policy, exact: bool = False) -> Policy:
+        """The policy on the run's backend. With `exact`, only if it then takes the very same actions."""
+        if self._run.agent.backend != "numba":
+            return policy
+        # Here, since importing numba fails on a host that forbids compiled code.
+        from rlboard.trainer.compiled.policy import compiled_policy
+
+        return compiled_policy(policy, exact)
+
     def _warn_if_cut(self) -> None:
         if self._run.evaluator.cut_short:
             self._run.warn(_EPISODE_CUT)
@@ -101,7 +110,7 @@ class BestWeights:
         the leaderboard would rank the run by that one point.
         """
         run, episodes, is_regular = self._run, self._settings.episodes, self._settings.every
-        policy = run.agent.policy()
+        policy = self._quickest(run.agent.policy())
         with while_playing:
             played = run.evaluator.play(policy, Stream.EVALUATION, episodes)
         if played.is_cut:
@@ -128,7 +137,7 @@ class BestWeights:
         for finalist in run.store.finalists():
             # Played once, so that a run which is cancelled during its test keeps the winner that it had.
             if finalist.sha256 not in self._validations:
-                policy = load_policy(checkpoint_path(run.folder, finalist.step))
+                policy = self._quickest(load_policy(checkpoint_path(run.folder, finalist.step)))
                 self._validations[finalist.sha256] = run.evaluator.validate(policy)
             played = self._validations[finalist.sha256]
             finalist.validation_return, finalist.validation_means = played.score, played.means
@@ -146,7 +155,8 @@ class BestWeights:
     def _test(self, best: Checkpoint) -> Row:
         """Play the test episodes. A held-out test is also played in the training environment."""
         evaluator, episodes = self._run.evaluator, self._settings.test_episodes
-        policy = load_policy(checkpoint_path(self._run.folder, best.step))
+        # A trace plays these episodes again with `load_policy`, where rounding must not lead elsewhere.
+        policy = self._quickest(load_policy(checkpoint_path(self._run.folder, best.step)), exact=True)
         row: Row = {}
         if self._settings.test_env_kwargs is not None:
             best.seen_return = evaluator.play(policy, Stream.TEST, episodes).score
