@@ -22,6 +22,7 @@ ENV_BATCHES = {
     "serial": "rlboard.trainer.envs.serial:SerialEnvs",
     "self_play": "rlboard.trainer.envs.self_play:SelfPlayEnvs",
     "turn_based": "rlboard.trainer.envs.turn_based:TurnBasedEnvs",
+    "vector": "rlboard.trainer.envs.vector_envs:VectorEnvs",
     "twin": "rlboard.trainer.envs.twin_envs:TwinEnvs",
     # Last, since the others make a copy here to decide. Each of its processes runs one of them.
     "subprocess": "rlboard.trainer.envs.subprocess_envs:SubprocessEnvs",
@@ -30,6 +31,8 @@ ENV_BATCHES = {
 
 PROCESS_GENERATORS = "process_generators"
 """In a batch's `state`: its processes' global random generators, if an environment has used them."""
+VECTOR_STATE = "vector"
+"""In a batch's `state`: that of the environment's vector version, if the batch steps one."""
 
 
 @dataclass
@@ -55,6 +58,8 @@ class EnvSetup:
     """For the global random generators of other processes, while they make their copies."""
     compiled: bool = False
     """Whether a compiled twin may stand in for the environment."""
+    vector_env: Any = None
+    """The environment's own vector version with `n_envs` copies, if that is to be stepped in their place."""
 
     def open_env(self) -> Any:
         """Make one copy in this process, to be closed with `resources`."""

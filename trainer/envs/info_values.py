@@ -61,6 +61,19 @@ class InfoTally:
         self._last, self._totals, self._steps = {}, {}, {}
         return values
 
+    def state(self) -> list[list[Any]]:
+        """For a full checkpoint: each key with its last number, its total and its count of steps."""
+        return [
+            [key, as_number(value), self._totals.get(key), self._steps.get(key)]
+            for key, value in self._last.items()
+            if isinstance(key, str)
+        ]
+
+    def restore(self, state: list[list[Any]]) -> None:
+        self._last = {key: last for key, last, _, _ in state}
+        self._totals = {key: total for key, _, total, steps in state if steps}
+        self._steps = {key: steps for key, _, _, steps in state if steps}
+
 
 def mean_by_key(several: Iterable[Mapping[str, float]]) -> Values:
     """The mean of each key, over the episodes or the players that have it."""

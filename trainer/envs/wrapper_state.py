@@ -17,11 +17,11 @@ _SEQUENCES: dict[str, type] = {kind.__name__: kind for kind in (list, tuple, set
 _GYMNASIUMS_OWN = ("env", "_metadata", "_cached_spec", "_saved_kwargs")
 
 
-class _NotPlainData(Exception):
+class NotPlainData(Exception):
     pass
 
 
-def _encode(value: Any) -> Any:
+def encode_plain(value: Any) -> Any:
     """Turn numbers, text, arrays and containers of those into JSON that keeps their types."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         array = np.asarray(value)
@@ -34,15 +34,15 @@ def _encode(value: Any) -> Any:
     if type(value) is bytes:
         return ["bytes", value.hex()]
     if type(value) in _SEQUENCES.values():
-        return [type(value).__name__, [_encode(item) for item in value]]
+        return [type(value).__name__, [encode_plain(item) for item in value]]
     if isinstance(value, dict):
         kind = "Counter" if isinstance(value, Counter) else "dict"
-        return [kind, [[_encode(key), _encode(item)] for key, item in value.items()]]
-    raise _NotPlainData
+        return [kind, [[encode_plain(key), encode_plain(item)] for key, item in value.items()]]
+    raise NotPlainData
 
 
-def _decode(encoded: Any, present: Any = None) -> Any:
-    """The value that `_encode` was given. `present` keeps its class and settings if it is a container."""
+def decode_plain(encoded: Any, present: Any = None) -> Any:
+    """What `encode_plain` was given. `present` keeps its class and settings if it is a container."""
     kind, content = encoded
     match kind:
         case "plain":
@@ -56,14 +56,16 @@ def _decode(encoded: Any, present: Any = None) -> Any:
             return array if kind == "array" else array[()]
         case "dict" | "Counter":
             table = present if isinstance(present, dict) else (Counter() if kind == "Counter" else {})
-            items = {_decode(key): _decode(item, table.get(_decode(key))) for key, item in content}
+            items = {
+                decode_plain(key): decode_plain(item, table.get(decode_plain(key))) for key, item in content
+            }
             table.clear()
             for key, item in items.items():
                 table[key] = item
             return table
         case "deque":
-            return deque(map(_decode, content), getattr(present, "maxlen", None))
-    return _SEQUENCES[kind](map(_decode, content))
+            return deque(map(decode_plain, content), getattr(present, "maxlen", None))
+    return _SEQUENCES[kind](map(decode_plain, content))
 
 
 def _users_wrappers(env: Any) -> list[Any]:
@@ -80,8 +82,8 @@ def wrapper_states(env: Any) -> list[dict[str, Any]]:
         for name, value in vars(wrapper).items():
             if name not in _GYMNASIUMS_OWN and not is_credential(name, value):
                 try:
-                    state[name] = _encode(value)
-                except (_NotPlainData, RecursionError):
+                    state[name] = encode_plain(value)
+                except (NotPlainData, RecursionError):
                     continue
         states.append(state)
     return states
@@ -90,4 +92,4 @@ def wrapper_states(env: Any) -> list[dict[str, Any]]:
 def restore_wrapper_states(env: Any, states: list[dict[str, Any]]) -> None:
     for wrapper, state in zip(_users_wrappers(env), states, strict=False):
         for name, encoded in state.items():
-            vars(wrapper)[name] = _decode(encoded, vars(wrapper).get(name))
+            vars(wrapper)[name] = decode_plain(encoded, vars(wrapper).get(name))

@@ -27,9 +27,11 @@ from rlboard.trainer.backends import device_name
 from rlboard.trainer.checkpoints import capture
 from rlboard.trainer.checkpoints.full import LoadedCheckpoint, read_full_checkpoint
 from rlboard.trainer.checkpoints.weights import NewerFormat, read_weights
-from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
+from rlboard.trainer.envs.batch import VECTOR_STATE, EnvSetup, make_env_batch
 from rlboard.trainer.envs.subprocess_envs import kind_of
 from rlboard.trainer.envs.turn_based import TurnBasedEnvs
+from rlboard.trainer.envs.vector_envs import VectorEnvs
+from rlboard.trainer.envs.vector_version import open_vector_version
 from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.run.initial_weights import load_initial_weights
 from rlboard.trainer.run.live_commands import LiveCommands
@@ -66,6 +68,11 @@ def start_or_resume(
     config = present_config(submitted, commands.carried_out(), schedule.followed())
 
     seeding.seed_run(seeding.stream_seed(config.seed, seeding.Stream.NETWORKS))
+    # A run that began on single copies stays on them, since only they can restore its episodes.
+    is_on_single_copies = (
+        step and checkpoint and checkpoint.state and VECTOR_STATE not in checkpoint.state["envs"]
+    )
+    vector_warnings = [] if is_on_single_copies else open_vector_version(submitted, setup)
     envs = make_env_batch(setup)
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
     turn_based = issubclass(kind_of(envs), TurnBasedEnvs)
@@ -77,7 +84,7 @@ def start_or_resume(
     run = RunState(
         folder, hooks, submitted, config, commands, schedule, envs, agent, evaluator, store, progress
     )
-    run.warnings += agent.warnings
+    run.warnings += agent.warnings + vector_warnings
 
     if checkpoint and step:
         warnings += _restore(run, checkpoint)
@@ -175,6 +182,8 @@ def _announce_start(run: RunState, warnings: list[str]) -> None:
         run.write_status(stop_reason=progress.stop_reason)
     if run.hooks.interruption or warnings:
         run.commands.record_recovery(progress.step, run.hooks.interruption, warnings)
+    if isinstance(run.envs, VectorEnvs):
+        run.hooks.log("the environment's vector version steps its copies")
     if progress.step:
         run.hooks.log(f"going on from step {progress.step:,}")
     for warning in warnings:

@@ -66,6 +66,11 @@ class _RegistrationReader:
     def describe(self, spec: Any) -> object:
         if isinstance(spec.entry_point, str):
             self.modules.add(spec.entry_point.partition(":")[0])
+        vector = getattr(spec, "vector_entry_point", None)
+        if isinstance(vector, str):
+            self.modules.add(vector.partition(":")[0])
+        elif vector:
+            self.modules.add(getattr(getattr(vector, "func", vector), "__module__", None) or "")
         for wrapper in getattr(spec, "additional_wrappers", ()):
             self.modules.add(wrapper.entry_point.partition(":")[0])
         return self._plain({name: getattr(spec, name, None) for name in _REGISTRATION_FIELDS})
