@@ -12,14 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
-from rlboard.trainer.kernels import tiles
+from rlboard.trainer.kernels import dense, tiles
 from rlboard.trainer.networks.mlp import Mlp
 
-WIDTHS = st.sampled_from([1, 2, 3, 8, 15, 16, 17, 33, 64, 65, 130])
+WIDTHS = st.sampled_from([1, 2, 3, 4, 8, 15, 16, 17, 33, 64, 65, 130])
+COUNTS = st.integers(1, 21) | st.sampled_from([dense.BLOCK, dense.BLOCK + 1, 2 * dense.BLOCK + 7])
 
 
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
-@given(st.lists(WIDTHS, min_size=2, max_size=5), st.integers(1, 21), st.sampled_from(["relu", "tanh"]))
+@given(st.lists(WIDTHS, min_size=2, max_size=5), COUNTS, st.sampled_from(["relu", "tanh"]))
 def test_passes_agree_with_autograd_and_touch_no_other_row(sizes, count, activation):
     torch.manual_seed(0)
     network = Mlp(sizes[0], sizes[1:-1], sizes[-1], activation)
@@ -41,6 +42,11 @@ def test_passes_agree_with_autograd_and_touch_no_other_row(sizes, count, activat
     ]:
         np.testing.assert_allclose(got[: len(wanted)], wanted, rtol=1e-4, atol=1e-5)
         assert not got[len(wanted) :].any()
+
+    # A row's outputs are the same to the bit, whichever rows it is computed with.
+    together, passes.inputs[0] = passes.outputs[count - 1].copy(), passes.inputs[count - 1]
+    passes.forward(1)
+    assert passes.outputs[0].tolist() == together.tolist()
 
 
 @pytest.mark.slow

@@ -72,7 +72,7 @@ class MlpPass:
 
         layers = (values, sizes, network.activation == "tanh", inputs, self._hidden)
         self.forward = bind(dense.forward, *layers, self.outputs)
-        scratch, d_hidden = zeros(max(sizes[:-1] * sizes[1:])), zeros(rows * hidden_units)
+        scratch, d_hidden = zeros(len(values) + dense.THIN * sizes[-2] + 1), zeros(rows * hidden_units)
         gradients = (scratch, gradient, self.d_inputs, d_hidden, self.d_outputs)
         self.backward = bind(dense.backward, *layers, *gradients, False)
         self.backward_to_inputs = bind(dense.backward, *layers, *gradients, True)

@@ -7,12 +7,24 @@ layer's values for as many rows as `inputs` has, of which the first `count` are 
 import numpy as np
 
 from rlboard.trainer.kernels.compiling import Indices, Matrix, Vector, inlined, kernel
-from rlboard.trainer.kernels.tiles import LANES, VECTORS, product_tile, transpose_tile
+from rlboard.trainer.kernels.tiles import (
+    ADD_TO_RESULT,
+    LANES,
+    VECTORS,
+    product_tile,
+    thin_row,
+    transpose_tile,
+)
 
 F = np.float32
 
 _SIX_ROWS, _TWO_ROWS, _ONE_ROW = (product_tile(rows, VECTORS) for rows in (6, 2, 1))
 _EDGE = product_tile(8, 1, ragged=True)
+_ONE_OUTPUT, _TWO_OUTPUTS, _THREE_OUTPUTS, _FOUR_OUTPUTS = map(thin_row, (1, 2, 3, 4))
+THIN = 4
+"""A layer with at most this many outputs is computed along its inputs."""
+BLOCK = 96
+"""Rows that go through all the layers together, so that they stay in the processor's nearest caches."""
 
 
 @inlined
@@ -40,7 +52,7 @@ def _product(a: int, a_row: int, a_column: int, b: int, bias: int, c: int, m: in
         whole, row = n - column >= VECTORS * LANES, 0
         while row < m:
             left, result = a + 4 * row * a_row, c + 4 * (row * n + column)
-            first = bias + 4 * column if bias else 0
+            first = bias + 4 * column if bias > 0 else bias
             tile = (left, b + 4 * column, first, result, a_row, a_column, n, k, m - row, n - column)
             if not whole:
                 _EDGE(tile)
@@ -64,20 +76,24 @@ def _transpose(source: Vector, target: Vector, rows: int, columns: int) -> None:
         for column in range(0, tiled_columns, LANES):
             square, image = _address(source, row * columns + column), _address(target, column * rows + row)
             transpose_tile((square, image, columns, rows))
-    for row in range(rows):
-        for column in range(tiled_columns if row < tiled_rows else 0, columns):
-            target[column * rows + row] = source[row * columns + column]
+    # Unsigned indices spare numba's test for negative ones.
+    for column in range(columns):
+        for row in range(tiled_rows if column < tiled_columns else 0, rows):
+            target[np.uint64(column * rows + row)] = source[np.uint64(row * columns + column)]
 
 
 @inlined
-def _single_output_layer(values: Vector, weights: Vector, outputs: Matrix, count: int) -> None:
-    """A layer with one output, which would fill one lane of a tile."""
-    width = len(weights) - 1
+def _thin_layer(x: int, weights: int, y: int, count: int, n_in: int, n_out: int) -> None:
     for row in range(count):
-        total, x = F(0), values[row * width :]
-        for i in range(width):
-            total += x[i] * weights[i]
-        outputs[row, 0] = total + weights[width]
+        arguments = (x + 4 * row * n_in, weights, y + 4 * row * n_out, n_in)
+        if n_out == 1:
+            _ONE_OUTPUT(arguments)
+        elif n_out == 2:
+            _TWO_OUTPUTS(arguments)
+        elif n_out == 3:
+            _THREE_OUTPUTS(arguments)
+        else:
+            _FOUR_OUTPUTS(arguments)
 
 
 @kernel
@@ -90,26 +106,27 @@ def forward(
     outputs: Matrix,
     count: int,
 ) -> None:
-    x, at, place = _address(inputs, 0), 0, 0
-    for layer in range(1, len(sizes)):
-        n_in, n_out, last = sizes[layer - 1], sizes[layer], layer == len(sizes) - 1
-        if last and n_out == 1 and layer > 1:
-            _single_output_layer(hidden[place - len(inputs) * n_in :], weights[at:], outputs, count)
-            return
-        y = _address(outputs, 0) if last else _address(hidden, place)
-        _product(
-            x, n_in, 1, _address(weights, at), _address(weights, at + n_in * n_out), y, count, n_in, n_out
-        )
-        if last:
-            return
-        values = hidden[place : place + count * n_out]
-        if uses_tanh:
-            for i in range(len(values)):
-                values[i] = tanh(values[i])
-        else:
-            for i in range(len(values)):
-                values[i] = F(0) if values[i] < 0 else values[i]
-        x, at, place = y, at + (n_in + 1) * n_out, place + len(inputs) * n_out
+    for start in range(0, count, BLOCK):
+        rows = min(BLOCK, count - start)
+        x, at, place = _address(inputs, start * sizes[0]), 0, 0
+        for layer in range(1, len(sizes)):
+            n_in, n_out, last = sizes[layer - 1], sizes[layer], layer == len(sizes) - 1
+            y = _address(outputs, start * n_out) if last else _address(hidden, place + start * n_out)
+            matrix = _address(weights, at)
+            if n_out <= THIN:
+                _thin_layer(x, matrix, y, rows, n_in, n_out)
+            else:
+                _product(x, n_in, 1, matrix, matrix + 4 * n_in * n_out, y, rows, n_in, n_out)
+            if last:
+                break
+            values = hidden[place + start * n_out : place + (start + rows) * n_out]
+            if uses_tanh:
+                for i in range(len(values)):
+                    values[i] = tanh(values[i])
+            else:
+                for i in range(len(values)):
+                    values[i] = F(0) if values[i] < 0 else values[i]
+            x, at, place = y, at + (n_in + 1) * n_out, place + len(inputs) * n_out
 
 
 @kernel
@@ -127,39 +144,50 @@ def backward(
     to_inputs: bool,
     count: int,
 ) -> None:
-    """From `d_outputs` to `d_weights`, or with `to_inputs`, to `d_inputs` alone. `scratch` fits any layer."""
-    d_y, at, place = _address(d_outputs, 0), len(weights), len(hidden)
-    for layer in range(len(sizes) - 1, 0, -1):
-        n_in, n_out, first = sizes[layer - 1], sizes[layer], layer == 1
-        at, place = at - (n_in + 1) * n_out, place - len(inputs) * n_in
-        if not to_inputs:
-            x = _address(inputs, 0) if first else _address(hidden, place)
-            if n_out == 1:
-                # A column is laid out as a row is, and a row fills the lanes.
-                _product(d_y, 0, 1, x, 0, _address(d_weights, at), 1, count, n_in)
-            else:
-                _product(x, 1, n_in, d_y, 0, _address(d_weights, at), n_in, count, n_out)
-            # A bias is the weight of an input that is always 1.
-            scratch[0] = 1
-            _product(
-                _address(scratch, 0), 0, 0, d_y, 0, _address(d_weights, at + n_in * n_out), 1, count, n_out
-            )
+    """From `d_outputs` to `d_weights`, or with `to_inputs`, to `d_inputs` alone.
+
+    `scratch` holds each layer's transposed weights, then a thin last layer's transposed gradient, then a 1.
+    """
+    at, top = 0, len(sizes) - 1
+    for layer in range(1, len(sizes)):
+        if to_inputs or layer > 1:
+            _transpose(weights[at:], scratch[at:], sizes[layer - 1], sizes[layer])
+        at += (sizes[layer - 1] + 1) * sizes[layer]
+    thin_gradient, one = scratch[len(weights) :], _address(scratch, len(scratch) - 1)
+    scratch[-1] = 1
+
+    for start in range(0, count, BLOCK):
+        rows, so_far = min(BLOCK, count - start), ADD_TO_RESULT if start else 0
+        d_y, at, place = _address(d_outputs, start * sizes[top]), len(weights), len(hidden)
+        for layer in range(top, 0, -1):
+            n_in, n_out, first = sizes[layer - 1], sizes[layer], layer == 1
+            at, place = at - (n_in + 1) * n_out, place - len(inputs) * n_in
+            if not to_inputs:
+                x = _address(inputs, start * n_in) if first else _address(hidden, place + start * n_in)
+                if layer == top and n_out <= THIN:
+                    _product(d_y, 1, n_out, x, so_far, _address(thin_gradient, 0), n_out, rows, n_in)
+                    if start + rows == count:
+                        _transpose(thin_gradient, d_weights[at:], n_out, n_in)
+                else:
+                    _product(x, 1, n_in, d_y, so_far, _address(d_weights, at), n_in, rows, n_out)
+                # A bias is the weight of an input that is always 1.
+                _product(one, 0, 0, d_y, so_far, _address(d_weights, at + n_in * n_out), 1, rows, n_out)
+                if first:
+                    break
+            # Every block reuses the first rows of `d_hidden`.
+            d_x = _address(d_inputs, start * n_in) if first else _address(d_hidden, place)
+            _product(d_y, n_out, 1, _address(scratch, at), 0, d_x, rows, n_out, n_in)
             if first:
-                return
-        d_x = _address(d_inputs, 0) if first else _address(d_hidden, place)
-        _transpose(weights[at:], scratch, n_in, n_out)
-        _product(d_y, n_out, 1, _address(scratch, 0), 0, d_x, count, n_out, n_in)
-        if first:
-            return
-        values, gradients = hidden[place : place + count * n_in], d_hidden[place : place + count * n_in]
-        if uses_tanh:
-            for i in range(len(values)):
-                gradients[i] *= F(1) - values[i] * values[i]
-        else:
-            for i in range(len(values)):
-                slope = gradients[i]
-                gradients[i] = F(0) if values[i] <= 0 else slope
-        d_y = d_x
+                break
+            values, gradients = hidden[place + start * n_in :], d_hidden[place : place + rows * n_in]
+            if uses_tanh:
+                for i in range(len(gradients)):
+                    gradients[i] *= F(1) - values[i] * values[i]
+            else:
+                for i in range(len(gradients)):
+                    slope = gradients[i]
+                    gradients[i] = F(0) if values[i] <= 0 else slope
+            d_y = d_x
 
 
 @kernel

@@ -5,6 +5,7 @@ keep a block in registers. Matrices are given as addresses, and strides count fl
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +19,8 @@ LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """Floats in a register."""
 VECTORS = 4 if LANES == 16 else 2
 """Registers across a block. Six rows of them, and one row of the right factor, fill the register file."""
+ADD_TO_RESULT = -1
+"""In place of the address of a bias, this makes a product add to what its result already holds."""
 
 _FLOAT, _INDEX, _LANE = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
@@ -50,6 +53,16 @@ class _Vectors:
 
     def multiply_add(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
         return self._call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, a, b, c)
+
+    def total(self, vector: ir.Value) -> ir.Value:
+        """The sum of the lanes, by halves, so that its order is fixed."""
+        width = LANES
+        while width := width // 2:
+            upper = self._builder.shuffle_vector(
+                vector, vector, _lanes(lane ^ width for lane in range(LANES))
+            )
+            vector = self._builder.fadd(vector, upper)
+        return self._builder.extract_element(vector, _LANE(0))
 
     def prefetch(self, pointer: ir.Value, offset: ir.Value) -> None:
         reading, nearest_cache, data = _LANE(0), _LANE(3), _LANE(1)
@@ -99,7 +112,11 @@ def product_tile(rows: int, vectors: int, ragged: bool = False) -> Any:
             # Rows past the end repeat the first.
             numbers = [builder.select(builder.icmp_signed("<", n, height), n, _INDEX(0)) for n in numbers]
         sums = [[cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in columns] for _ in numbers]
-        with builder.if_then(cgutils.is_not_null(builder, bias)):
+        with builder.if_then(builder.icmp_signed("==", arguments[2], _INDEX(ADD_TO_RESULT))):
+            for number, row in zip(numbers, sums, strict=True):
+                for total, column in zip(row, columns, strict=True):
+                    builder.store(emitter.load(c, builder.add(builder.mul(number, stride), column)), total)
+        with builder.if_then(builder.icmp_signed(">", arguments[2], _INDEX(0))):
             for row in sums:
                 for total, column in zip(row, columns, strict=True):
                     builder.store(emitter.load(bias, column), total)
@@ -118,6 +135,48 @@ def product_tile(rows: int, vectors: int, ragged: bool = False) -> Any:
                 emitter.store(builder.load(total), c, builder.add(builder.mul(number, stride), column))
 
     return _intrinsic(10, emit)
+
+
+def thin_row(outputs: int) -> Any:
+    """One row of a layer with so few outputs that they would fill few lanes, so its inputs fill them.
+
+    It takes the addresses of the row, of the weights with their biases, and of the result; then the depth.
+    """
+
+    def emit(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+        x, weights, y = (builder.inttoptr(each, _FLOAT.as_pointer()) for each in arguments[:3])
+        depth, whole = arguments[3], _Vectors(builder)
+        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(outputs)]
+        # The weights of a register of inputs fill `outputs` registers, whose lanes are numbered here.
+        places = [range(part * LANES, (part + 1) * LANES) for part in range(outputs)]
+
+        def add_products(first: ir.Value, width: ir.Value | None) -> None:
+            inputs = _Vectors(builder, width).load(x, first)
+            for total, lanes in zip(sums, places, strict=True):
+                start = _INDEX(lanes.start)
+                left = None if width is None else builder.sub(builder.mul(width, _INDEX(outputs)), start)
+                offset = builder.add(builder.mul(first, _INDEX(outputs)), start)
+                repeated = builder.shuffle_vector(inputs, inputs, _lanes(lane // outputs for lane in lanes))
+                factor = _Vectors(builder, left).load(weights, offset)
+                builder.store(whole.multiply_add(repeated, factor, builder.load(total)), total)
+
+        with cgutils.for_range(builder, builder.udiv(depth, _INDEX(LANES))) as loop:
+            add_products(builder.mul(loop.index, _INDEX(LANES)), None)
+        rest = builder.urem(depth, _INDEX(LANES))
+        with builder.if_then(builder.icmp_signed(">", rest, _INDEX(0))):
+            add_products(builder.sub(depth, rest), rest)
+
+        biases = builder.gep(weights, [builder.mul(depth, _INDEX(outputs))])
+        for output in range(outputs):
+            parts = []
+            for total, lanes in zip(sums, places, strict=True):
+                own = _lanes(lane % LANES if lane % outputs == output else LANES for lane in lanes)
+                parts.append(builder.shuffle_vector(builder.load(total), _VECTOR(None), own))
+            bias = builder.load(builder.gep(biases, [_INDEX(output)]))
+            result = builder.fadd(whole.total(reduce(builder.fadd, parts)), bias)
+            builder.store(result, builder.gep(y, [_INDEX(output)]))
+
+    return _intrinsic(4, emit)
 
 
 def _emit_transpose(builder: ir.IRBuilder, *arguments: ir.Value) -> None:
