@@ -1,6 +1,6 @@
 """What training adds to each step of a user's Python environment, which itself costs 10 us a step.
 
-PPO trains on eight copies through the real loop. After each row of metrics, eight bare copies, with no
+PPO trains on eight copies through the real loop. After each round of steps, eight bare copies, with no
 wrapper at all, take as many steps in the same process. So both sides meet the same machine, however it
 drifts, and the figures are medians over those pairs.
 """
@@ -31,12 +31,15 @@ GOAL_MICROSECONDS = 3.0
 
 
 class BusyEnv(gymnasium.Env[Any, Any]):
-    """Does `work` turns of Python arithmetic at each step, and returns a new array and a number in `info`."""
+    """Returns a new array and a number in `info`, and spins on the clock for the rest of its 10 us.
 
-    def __init__(self, work: int = 0, continuous: bool = False) -> None:
+    A fixed amount of arithmetic would not do: its cost drifts by more than all that is to be measured.
+    """
+
+    def __init__(self, continuous: bool = False) -> None:
         self.observation_space = gymnasium.spaces.Box(-1, 1, (4,), np.float32)
         self.action_space = gymnasium.spaces.Box(-1, 1, (2,)) if continuous else gymnasium.spaces.Discrete(2)
-        self._work, self._x = work, 0.0
+        self._x = 0.0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
@@ -44,11 +47,12 @@ class BusyEnv(gymnasium.Env[Any, Any]):
         return np.full(4, self._x, np.float32), {}
 
     def step(self, action: Any) -> Any:
-        x = self._x
-        for _ in range(self._work):
-            x = 3.9 * x * (1.0 - x)
-        self._x = x
-        return np.array((x, -x, x * x, 0.5), np.float32), x, False, False, {"cost": x}
+        done_at = time.perf_counter() + ENV_MICROSECONDS / 1e6
+        self._x = x = 3.9 * self._x * (1.0 - self._x)
+        result = np.array((x, -x, x * x, 0.5), np.float32), x, False, False, {"cost": x}
+        while time.perf_counter() < done_at:
+            pass
+        return result
 
 
 def _bare_microseconds(envs: list[BusyEnv]) -> float:
@@ -63,15 +67,6 @@ def _bare_microseconds(envs: list[BusyEnv]) -> float:
     return (time.thread_time() - started) / STEPS_A_ROUND * 1e6
 
 
-def _calibrated_work() -> int:
-    """The amount of work with which a step costs `ENV_MICROSECONDS` on this machine."""
-    work = 200
-    for _ in range(4):
-        cost = statistics.median(_bare_microseconds([BusyEnv(work)] * COPIES) for _ in range(3))
-        work = max(1, round(work * ENV_MICROSECONDS / cost))
-    return work
-
-
 def measure_step_overhead(rounds: int = 60, continuous: bool = False, **params: Any) -> dict[str, float]:
     """Microseconds of processor time for each step of one copy. `params` are PPO's.
 
@@ -82,13 +77,12 @@ def measure_step_overhead(rounds: int = 60, continuous: bool = False, **params: 
     torch.set_num_threads(1)
     if ENV_ID not in gymnasium.registry:
         gymnasium.register(ENV_ID, BusyEnv, max_episode_steps=EPISODE_STEPS)
-    work = _calibrated_work()
-    bare_envs = [BusyEnv(work) for _ in range(COPIES)]
+    bare_envs = [BusyEnv() for _ in range(COPIES)]
     # One rollout spans the run, so that no update falls into a round but the last, which is left out.
     steps = (rounds + 2) * STEPS_A_ROUND
     spec = {
         "env": ENV_ID,
-        "env_kwargs": {"work": work, "continuous": continuous},
+        "env_kwargs": {"continuous": continuous},
         "algorithm": "ppo",
         "steps": steps,
         "log_every": STEPS_A_ROUND,
@@ -108,6 +102,9 @@ def measure_step_overhead(rounds: int = 60, continuous: bool = False, **params: 
         spent["storing"] += phases["learning"] - learning
 
     def end_round(step: int, row: Any) -> None:
+        if step % STEPS_A_ROUND:
+            # A row is also written whenever the weights are saved.
+            return
         whole, storing = (spent[part] / STEPS_A_ROUND * 1e6 for part in ("all", "storing"))
         bare = _bare_microseconds(bare_envs)
         samples.append((bare, whole - bare, storing))
