@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit, TransformReward
 
-from rlboard.trainer.envs.default_wrappers import beneath_default_wrappers
+from rlboard.trainer.envs.default_wrappers import Beneath, beneath_default_wrappers
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from stepping import new_batch, step_envs
 
@@ -40,9 +40,9 @@ def test_time_limits_and_last_observations_are_kept():
 def test_a_checker_is_passed_only_after_its_checks():
     env = gymnasium.make("MountainCar-v0")
     env.reset(seed=0)
-    assert beneath_default_wrappers(env) == (env.env.env, env, False)
+    assert beneath_default_wrappers(env) == Beneath(env.env.env, env, False)
     env.step(0), env.step(0)
-    assert beneath_default_wrappers(env) == (env.unwrapped, env, True)
+    assert beneath_default_wrappers(env) == Beneath(env.unwrapped, env, True)
 
 
 def test_other_wrappers_are_stepped():

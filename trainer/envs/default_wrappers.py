@@ -5,12 +5,12 @@ Each is a Python call or two at every step. Resets still go through them all.
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 
-@dataclass
+@dataclass(slots=True)
 class _NoTimeLimit:
     """Has the two counters of a `TimeLimit`, for an environment without one."""
 
@@ -18,7 +18,8 @@ class _NoTimeLimit:
     _max_episode_steps: float = math.inf
 
 
-class Beneath(NamedTuple):
+@dataclass(slots=True)
+class Beneath:
     """What to step in place of an environment that has been reset."""
 
     env: Any

@@ -41,6 +41,8 @@ class InfoTally:
         if type(info) is not dict and not isinstance(info, Mapping):
             return
         self._last.update(info)
+        if not self._rules:
+            return
         for key, rule in self._rules.items():
             if key in info and (number := as_number(info[key])) is not None:
                 total = self._totals.get(key)

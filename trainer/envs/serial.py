@@ -53,10 +53,11 @@ class SerialEnvs(InProcessEnvs):
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, float, Any, Any]:
         """Step one copy, and add its own reward to its return. Training, replay and evaluation all do."""
-        env, time_limit, _ = self._beneath[index]
-        observation, reward, terminated, truncated, info = env.step(action)
-        time_limit._elapsed_steps += 1
-        if time_limit._elapsed_steps >= time_limit._max_episode_steps:
+        beneath = self._beneath[index]
+        observation, reward, terminated, truncated, info = beneath.env.step(action)
+        time_limit = beneath.time_limit
+        time_limit._elapsed_steps = elapsed = time_limit._elapsed_steps + 1
+        if elapsed >= time_limit._max_episode_steps:
             truncated = True
         self._step_infos[index] = info
         if info:
@@ -73,17 +74,17 @@ class SerialEnvs(InProcessEnvs):
         return observation, reward, terminated, truncated
 
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
-        _, _, rewards, next_observations, terminations, truncations, _ = outcome
+        rewards, next_observations, terminations, truncations = outcome[2:6]
         coder, replays, rows, step_env = self.coder, self._replays, self._rows, self._step_env
         plain_shape, is_slow, array = coder.plain_shape, self._is_slow, np.ndarray
         # Copies are recorded, since an environment may change its action in place.
         decoded, recorded = coder.decode_twice(actions)
         endings = []
-        for index, action in enumerate(decoded):
+        for index, replay in enumerate(replays):
             if is_slow:
                 liveness.beat()
-            replays[index].actions.append(recorded[index])
-            observation, rewards[index], terminated, truncated = step_env(index, action)
+            replay.actions.append(recorded[index])
+            observation, rewards[index], terminated, truncated = step_env(index, decoded[index])
             if type(observation) is not array or observation.shape != plain_shape:
                 observation = coder.encode(observation)
             # At once, since the next copy may write into the same array.
@@ -93,7 +94,7 @@ class SerialEnvs(InProcessEnvs):
                 self.episodes.add(
                     self._returns[index], self._lengths[index], info=self._tallies[index].take()
                 )
-                self._begin_episode(index, *replays[index].reset())
+                self._begin_episode(index, *replay.reset())
         next_observations[...] = self.observations
         terminations.fill(False)
         truncations.fill(False)

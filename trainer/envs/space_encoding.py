@@ -48,6 +48,7 @@ class SpaceCoder:
         )
         """An array of this shape needs no encoding. It is None where every observation does."""
         self.rescaled = rescaled
+        self._tiled: dict[tuple[int, ...], list[NDArray[Any]]] = {}
         if isinstance(action_space, spaces.Discrete):
             self._start = int(action_space.start)
         elif isinstance(action_space, spaces.Box):
@@ -121,10 +122,14 @@ class SpaceCoder:
         if not self._is_box:
             actions = np.array(choices, space.dtype).reshape(shape)
             return actions if isinstance(space, spaces.MultiBinary) else actions + space.start
-        if self.rescaled:
-            choices = self._centres + self._scales * np.asarray(choices).reshape(len(choices), -1)
-        actions = np.maximum(np.asarray(choices).reshape(shape), space.low, order="C")
-        np.minimum(actions, space.high, out=actions)
+        if shape not in self._tiled:
+            # Broadcasting costs NumPy more than the arithmetic does, for so few numbers.
+            rows = (self._centres.reshape(space.shape), self._scales.reshape(space.shape), space.low, space.high)
+            self._tiled[shape] = [np.broadcast_to(row, shape).copy() for row in rows]
+        centres, scales, low, high = self._tiled[shape]
+        actions = np.asarray(choices).reshape(shape)
+        actions = np.maximum(centres + scales * actions if self.rescaled else actions, low)
+        np.minimum(actions, high, out=actions)
         return np.asarray(np.rint(actions) if self._is_integer else actions, dtype=space.dtype)
 
     def decode_twice(self, choices: NDArray[Any]) -> tuple[Any, Any]:
@@ -134,7 +139,7 @@ class SpaceCoder:
             if self._start or choices.dtype is not _INDEX or choices.ndim != 1:
                 indices = [self.decode(index) for index in indices]
             return indices, indices
-        if len(choices) == 1 or not self.action_space.shape:
+        if not self.action_space.shape:
             # The rows of an array of single numbers would not be arrays.
             each = [self.decode(choices[row]) for row in range(len(choices))]
             return each, [action.copy() for action in each]
