@@ -18,7 +18,9 @@ from rlboard.trainer import liveness
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
 from rlboard.trainer.envs.episodes import Episode, OnStep, Player, reset_for_play
 from rlboard.trainer.envs.info_values import InfoKeys, mean_by_key
+from rlboard.trainer.playing.policy import Policy
 from rlboard.trainer.seeding import Stream, own_random_state, seed_globals, stream_seed
+from rlboard.trainer.twin_evaluation import play_compiled
 from rlboard.usercode.data_files import check_data
 
 MIN_STEP_LIMIT = 10_000
@@ -114,7 +116,8 @@ class Evaluator:
     """Scores a run's policies, with environments and random state of its own, so training never changes.
 
     It needs only a `RunConfig`, and takes any `Player`. So a baseline, a trace or a score on another task
-    plays the very episodes of a run's test by calling `test`.
+    plays the very episodes of a run's test by calling `test`. With `compiled`, a `Policy` and the oracle play
+    in the environment's twin, if it has one.
     """
 
     STATE_FIELDS = ("cut_short",)
@@ -125,7 +128,9 @@ class Evaluator:
         before_step: Callable[[], None],
         longest_training_episode: Callable[[], int] = lambda: 0,
         info_keys: InfoKeys | None = None,
+        compiled: bool = False,
     ) -> None:
+        self._compiled = compiled
         self.info_keys = info_keys or InfoKeys(config.info_rules)
         self._config, self.before_step = config, before_step
         self._longest_training_episode = longest_training_episode
@@ -210,6 +215,14 @@ class Evaluator:
             return "the held-out test, with evaluation.test_env_kwargs"
         return "the test"
 
+    def _play_compiled(
+        self, player: Player, env: Any, seeds: range, limit: int, on_step: OnStep | None
+    ) -> Iterator[Episode] | None:
+        if not (self._compiled and isinstance(player, Policy | Oracle)):
+            return None
+        policy = player if isinstance(player, Policy) else None
+        return play_compiled(policy, env, seeds, limit, self.before_step, on_step)
+
     def _play(
         self,
         make_player: Callable[[Any], Player],
@@ -231,9 +244,11 @@ class Evaluator:
                 # A new one, since an environment may carry state, such as the next day, between episodes.
                 env = stack.enter_context(closing(self._make_env(seed, held_out)))
             with own_random_state(seed):
-                played = []
-                for episode in play(
-                    make_player(env),
+                played, player = [], make_player(env)
+                seeds = range(seed, seed + episodes)
+                in_twin = None if options else self._play_compiled(player, env, seeds, limit, on_step)
+                for episode in in_twin or play(
+                    player,
                     env,
                     episodes,
                     seed,

@@ -129,9 +129,10 @@ class TraceService:
             longest=max((episode.length for episode in stored), default=0),
             max_values=self.limits.values,
             spare_seconds=_SPARE_SECONDS,
+            in_twin=run.env_backend == "twin",
         )
         checksum, step = (weights.checkpoint.sha256, weights.checkpoint.step) if weights else (None, None)
-        decisive = [_CACHE_VERSION, rlboard.__version__, config, checksum, request.longest]
+        decisive = [_CACHE_VERSION, rlboard.__version__, config, checksum, request.longest, request.in_twin]
         name = hashlib.sha256(msgspec.json.encode(decisive)).hexdigest()[:40]
         return _Job(
             run, name, request, stored, open_files.enter_context(weights.file) if weights else None, step

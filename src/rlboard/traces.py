@@ -52,6 +52,8 @@ class PlayRequest(msgspec.Struct, kw_only=True):
     max_values: int | None
     spare_seconds: float
     """How long to go on recording further episodes for the cache, once the wanted ones are done."""
+    in_twin: bool = False
+    """Whether the run had a compiled twin, whose rounding the episodes must then have too."""
 
 
 def column_names(episodes: Sequence[TracedEpisode]) -> list[str]:

@@ -52,7 +52,9 @@ class _Replay:
         self._config, self._request = config, request
         self._recorder = TraceRecorder(credentials_in(request.config), request.max_values)
         longest = math.ceil(request.longest / TIMES_LONGEST_TRAINING_EPISODE)
-        self._evaluator = Evaluator(config, self._recorder.before_step, lambda: longest)
+        self._evaluator = Evaluator(
+            config, self._recorder.before_step, lambda: longest, compiled=request.in_twin
+        )
         self._evaluator.goes_on_after = self._keep
         self._wanted, self._kept = set(request.wanted), list[TracedEpisode]()
         self._room_for_wanted = self._room_for_others = request.max_values or math.inf

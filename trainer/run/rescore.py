@@ -49,7 +49,8 @@ def score_again(folder: Path, config: RunConfig, should_stop: Callable[[], bool]
         if should_stop():
             raise Stopped
 
-    with closing(Evaluator(config, before_step)) as evaluator:
+    compiled = config.backend != "torch" and config.env_processes == 1
+    with closing(Evaluator(config, before_step, compiled=compiled)) as evaluator:
         played = evaluator.test(_player(folder.parent, plan, config))
     if played.score is None:
         longest = max(episode.length for episode in played.episodes)

@@ -77,7 +77,8 @@ def start_or_resume(
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
     turn_based = issubclass(kind_of(envs), TurnBasedEnvs)
     agent = Agent(with_full_length(config, submitted), setup.coder, len(envs.observations), turn_based)
-    evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys)
+    has_twin = setup.twin_match.twin is not None
+    evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys, has_twin)
     resources.enter_context(closing(evaluator))
     store = CheckpointStore(folder, hooks.fence, config.evaluation.criterion)
     progress = Progress(step, row_step=step)
