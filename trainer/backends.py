@@ -49,7 +49,8 @@ def find_compiled(config: RunConfig, task: Task) -> tuple[type | None, list[str]
     ):
         return None, []
     try:
-        # By name, since the import compiles the kernels, and fails on a host that forbids such code.
+        # By name, since importing numba is slow, and fails on a host that forbids compiled code.
+        pkgutil.resolve_name("rlboard.trainer.kernels.probe:check_compiler")()
         return pkgutil.resolve_name(COMPILED[config.algorithm]), []
     except Exception as error:
         if config.backend == "numba":

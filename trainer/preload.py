@@ -26,7 +26,7 @@ with long_lived_objects():
     with suppress(Exception):
         for _name in COMPILED.values():
             pkgutil.resolve_name(_name)
-        pkgutil.resolve_name("rlboard.trainer.kernels.everything:load_cached")()
+        pkgutil.resolve_name("rlboard.trainer.kernels.everything:keep_loaded_for_forks")()
 
     # A plug-in is likely to use torch's own optimisers, and the first of those imports torch's compiler.
     if entry_points(group=ENTRY_POINT_GROUP):

@@ -29,6 +29,7 @@ from rlboard.rundir.status import record_end, update_status
 from rlboard.rundir.worker_log import overwrite_in_log
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.baseline import score_baseline
+from rlboard.trainer.compile_wait import announcing, interruptible
 from rlboard.trainer.run.best_weights import Row
 from rlboard.trainer.run.loop import Held, Report, Stopped, train
 from rlboard.trainer.run.rescore import score_again
@@ -36,6 +37,7 @@ from rlboard.trainer.run.state import WorkerHooks
 from rlboard.usercode.registrations import import_modules
 
 _LOGGED = ("train_return", "eval_return", "test_return")
+_COMPILING = "compiling kernels, which later runs will reuse"
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -62,6 +64,7 @@ class _Attempt:
         self._should_stop, self._lease = _StopSignal(), Lease(folder)
         self._credentials = run_credentials(folder)
         self._hide = partial(hide_in_text, known=self._credentials)
+        self._has_compiled, self._compile_seconds = False, 0.0
 
     def _log(self, message: str) -> None:
         with suppress(OSError):
@@ -75,8 +78,23 @@ class _Attempt:
             self._log(f"step {step:,}: {scores}")
         self._report(step, row)
 
+    def _say_compiling(self, is_compiling: bool, seconds: float) -> None:
+        if not self._has_compiled:
+            self._has_compiled = True
+            self._log(_COMPILING)
+            if not self._supervisor and sys.stderr.isatty():
+                print(f"{_COMPILING.capitalize()}.", file=sys.stderr)
+        # What is only a notice must not fail the run, nor be taken for a failure of numba.
+        with suppress(OSError, LeaseLost):
+            self._lease.check()
+            self._compile_seconds += seconds
+            update_status(
+                self._folder, compiling=is_compiling, compile_seconds=round(self._compile_seconds, 3)
+            )
+
     def _train(self, imports: Iterable[str]) -> None:
         status = self._lease.wait_until_granted() if self._supervisor else self._lease.take()
+        self._compile_seconds = status.compile_seconds
         if status.interruption:
             self._log(f"interrupted: {status.interruption}")
         config = read_run_config(self._folder)
@@ -90,11 +108,12 @@ class _Attempt:
         data = DataFolder(self._folder.parents[2 if is_scoring else 1])
         latest = config.model_copy(update={"code": latest_code(self._folder, config.code)})
         check_allowed(data, latest)
-        with importing_copies(data, latest.code):
+        with importing_copies(data, latest.code), announcing(self._say_compiling):
             import_modules(imports)
             with working_where_submitted(EnvSpec.of_run(latest)):
                 if is_scoring:
-                    score_again(self._folder, config, self._should_stop, hooks)
+                    with interruptible(self._should_stop, Stopped):
+                        score_again(self._folder, config, self._should_stop, hooks)
                 elif config.baseline:
                     score_baseline(self._folder, config, self._should_stop, self._log_and_report, hooks)
                 else:

@@ -11,11 +11,12 @@ _RECENT_RUNS = 50
 
 
 def run_seconds(run: Run) -> float | None:
-    """How long a finished run took, if it was trained in one go."""
+    """How long a finished run took, if it was trained in one go. Compiling kernels is left out."""
     is_unbroken = not any(event.kind in ("pause", "resume", "recover", "extend") for event in run.events)
     if not (run.state == "finished" and run.can.queue and is_unbroken and run.started_at and run.finished_at):
         return None
-    return (datetime.fromisoformat(run.finished_at) - datetime.fromisoformat(run.started_at)).total_seconds()
+    taken = datetime.fromisoformat(run.finished_at) - datetime.fromisoformat(run.started_at)
+    return max(0.0, taken.total_seconds() - run.compile_seconds)
 
 
 def seconds_per_step(runs: Iterable[Run]) -> float | None:

@@ -88,6 +88,9 @@ class Run:
     versions: dict[str, str]
     confirms: Annotated[str | None, Column(sql=_TEXT)]
     state: Annotated[State, Column("State", _TEXT)]
+    compiling: Annotated[bool, Column(sql="BOOLEAN")]
+    """Whether it is running, but waits for its kernels to compile."""
+    compile_seconds: Annotated[float, Column(sql="DOUBLE")]
     step: Annotated[int, Column("Steps", _WHOLE, is_number=True)]
     steps: Annotated[int | None, Column("Budget", _WHOLE, is_number=True)]
     metric: Annotated[str | None, Column("Ranked on", _TEXT)]

@@ -157,6 +157,8 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     started_at: str | None = None
     finished_at: str | None = None
     pid: int | None = None
+    compiling: bool = False
+    compile_seconds: float = 0.0
     device: str | None = None
     backend: str | None = None
     node: str | None = None

@@ -9,7 +9,7 @@ from rlboard.app.db.tables import jobs
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.status import status_or_none, update_status
 
-WARMING_UP = "torch to load and the kernels to compile, which takes a minute or two after an install"
+WARMING_UP = "torch to load, which can take a minute after an install"
 _MOST_NOTIFIED = 50
 _HEAD = select(jobs.c.run_id).where(jobs.c.state == "queued").order_by(jobs.c.id).limit(_MOST_NOTIFIED)
 

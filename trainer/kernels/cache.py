@@ -6,7 +6,7 @@ import os
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -27,7 +27,7 @@ _LONGEST_WAIT_SECONDS = 120
 def cache_folder() -> Path | None:
     """In `NUMBA_CACHE_DIR`, or beside the source, or in the user's cache folder where that is read-only."""
     try:
-        folder = Path(CompileResultCacheImpl(compiling_alone.__wrapped__).locator.get_cache_path())  # type: ignore[attr-defined]
+        folder = Path(CompileResultCacheImpl(load).locator.get_cache_path())
     except RuntimeError:
         warnings.warn("kernels cannot be cached; set NUMBA_CACHE_DIR to a writable folder", stacklevel=1)
         return None
@@ -39,6 +39,21 @@ def cache_folder() -> Path | None:
             (shared := folder.with_name("rlboard")).mkdir(exist_ok=True)
             return shared
     return folder
+
+
+def stored_names() -> set[str]:
+    with suppress(OSError):
+        if folder := cache_folder():
+            return {path.stem for path in folder.glob("*.nbc")}
+    return set()
+
+
+def last_change() -> int | None:
+    """A number that changes whenever a kernel is stored."""
+    with suppress(OSError):
+        if folder := cache_folder():
+            return folder.stat().st_mtime_ns
+    return None
 
 
 def load(name: str, context: Any) -> Any:
@@ -69,7 +84,7 @@ def save(name: str, result: Any) -> None:
 
 
 @contextmanager
-def compiling_alone(name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+def compiling_alone(name: str) -> Iterator[None]:
     """Waits for any other process that compiles this kernel. The system frees the lock of one that dies."""
     with ExitStack() as stack:
         with suppress(OSError):
@@ -77,7 +92,6 @@ def compiling_alone(name: str, while_waiting: Callable[[], None]) -> Iterator[No
                 lock = stack.enter_context((folder / f"{name}.lock").open("ab"))
                 deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
                 while not _try_to_lock(lock.fileno()) and time.monotonic() < deadline:
-                    while_waiting()
                     time.sleep(0.05)
         yield
 

@@ -12,6 +12,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
+from rlboard.trainer import compile_wait
 from rlboard.trainer.kernels import cache
 from rlboard.trainer.kernels.sources import source_digest
 
@@ -57,10 +58,13 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     def ready(self) -> Any:
         """Numba's result of compiling it, after loading or compiling it if need be."""
         if not (self.overloads or self.load()):
-            with global_compiler_lock, cache.compiling_alone(self.cache_name, lambda: None):
-                if not self.load():
-                    self._compile_and_save()
+            compile_wait.wait_for(self._compile_once)
         return self.overloads[self.argument_types]
+
+    def _compile_once(self) -> None:
+        with global_compiler_lock, cache.compiling_alone(self.cache_name):
+            if not self.load():
+                self._compile_and_save()
 
     def _compile_and_save(self) -> None:
         self.targetctx.refresh()

@@ -5,7 +5,9 @@ import multiprocessing
 import os
 import pkgutil
 
+from rlboard.processes.garbage_collection import long_lived_objects
 from rlboard.trainer import kernels
+from rlboard.trainer.kernels import cache
 from rlboard.trainer.kernels.dispatcher import KERNELS
 
 _MOST_PROCESSES = 4
@@ -17,9 +19,22 @@ def import_kernels() -> None:
         importlib.import_module(module.name)
 
 
-def load_cached() -> None:
-    for each in KERNELS:
-        each.load()
+def keep_loaded_for_forks() -> None:
+    """Loads the kernels that are cached, now and before each fork, so that no fork has to."""
+    pid, seen = os.getpid(), None
+
+    def load_new() -> None:
+        nonlocal seen
+        if os.getpid() == pid and (change := cache.last_change()) != seen:
+            seen, names = change, cache.stored_names()
+            with long_lived_objects():
+                for each in KERNELS:
+                    if each.cache_name in names:
+                        each.load()
+
+    import_kernels()
+    load_new()
+    os.register_at_fork(before=load_new)
 
 
 def _compile(number: int) -> None:

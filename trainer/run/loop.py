@@ -12,6 +12,7 @@ from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
 from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimizers import Diverged
+from rlboard.trainer.compile_wait import interruptible
 from rlboard.trainer.run.best_weights import BestWeights, Row
 from rlboard.trainer.run.cancel_guard import CancelGuard
 from rlboard.trainer.run.collector import Collector, collect_until, collector_of
@@ -54,7 +55,8 @@ def train(
             raise Stopped
 
     with ExitStack() as resources:
-        run = start_or_resume(folder, config, resources, hooks or WorkerHooks(), check_stop)
+        with interruptible(should_stop, Stopped):
+            run = start_or_resume(folder, config, resources, hooks or WorkerHooks(), check_stop)
         TrainingLoop(run, should_stop, report).train()
 
 
@@ -125,7 +127,8 @@ class TrainingLoop:
         """Train to that step, to the one that solves the task, or until it is time to poll for commands."""
         run = self._run
         if run.agent is not self._agent:
-            self._agent, self._collector = run.agent, collector_of(run)
+            with interruptible(self._should_stop, Stopped):
+                self._agent, self._collector = run.agent, collector_of(run)
         liveness.beat()
         poll_at = time.perf_counter() + _POLL_SECONDS
         with run.timings.timing("learning"):
@@ -146,7 +149,8 @@ class TrainingLoop:
             row: Row = {**run.envs.episodes.metrics()}
             row |= {key: statistics.fmean(values) for key, values in progress.learned.items()}
             try:
-                row |= self._best_weights.score_if_due(while_playing=self._guard.unlocked())
+                with interruptible(self._should_stop, Stopped):
+                    row |= self._best_weights.score_if_due(while_playing=self._guard.unlocked())
             except Stopped:
                 raise
             except Exception:

@@ -6,13 +6,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rlboard.spec.metrics import PHASE_SECONDS, PHASES
+from rlboard.trainer.compile_wait import working_clock
 
 MIN_SAVE_SECONDS, MAX_SAVE_SECONDS = 1.0, 60.0
 MAX_SHARE_SAVING = 0.02
 
 
 class Timings:
-    """The wall-clock seconds spent in each phase so far. Where phases nest, the innermost gets the time."""
+    """The wall-clock seconds spent in each phase so far. Where phases nest, the innermost gets the time.
+
+    Time spent compiling kernels is in none of them.
+    """
 
     STATE_FIELDS = ("seconds",)
 
@@ -25,12 +29,12 @@ class Timings:
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
-        started, total_before = time.perf_counter(), sum(self.seconds.values())
+        started, total_before = working_clock(), sum(self.seconds.values())
         try:
             yield
         finally:
             in_inner_phases = sum(self.seconds.values()) - total_before
-            self.seconds[phase] += time.perf_counter() - started - in_inner_phases
+            self.seconds[phase] += working_clock() - started - in_inner_phases
 
     def metrics(self, step: int) -> dict[str, float]:
         training = sum(self.seconds[phase] for phase in ("environment", "acting", "learning"))

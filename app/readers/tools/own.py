@@ -115,6 +115,8 @@ def add_state(run: Description, folder: Path) -> None:
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
         run.first_stop_reason = status.stop_reason
         run.provisional = status.state == "running"
+        run.compiling = status.compiling and status.state == "running"
+        run.compile_seconds = status.compile_seconds
         run.warnings += status.warnings
         if status.waiting_for:
             run.warnings.append(f"it waits for {status.waiting_for}")

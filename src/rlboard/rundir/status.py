@@ -36,6 +36,10 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     """The machine that trains it, or last did."""
     waiting_for: str | None = None
     """Why a queued run has not started, in words that follow "waiting for"."""
+    compiling: bool = False
+    """Whether its worker is waiting for kernels to compile."""
+    compile_seconds: float = 0.0
+    """How long it has waited for them in all."""
     device: str | None = None
     backend: str | None = None
     solved_step: int | None = None
@@ -127,11 +131,12 @@ def update_status(folder: Path, **changes: Any) -> None:
 def record_waiting(folder: Path, state: State, interruption: str | None = None) -> None:
     """Record that the run is `queued` or `paused`, and clear what its last attempt left."""
     cleared = dict.fromkeys(("finished_at", "worker", "supervisor", "waiting_for", "error", "traceback"))
-    update_status(folder, state=state, interruption=interruption, **cleared)
+    update_status(folder, state=state, interruption=interruption, compiling=False, **cleared)
 
 
 def record_end(folder: Path, state: State, error: str | None = None, traceback: str | None = None) -> None:
     """Record that the run has `finished`, `failed` or been `cancelled`."""
     error, traceback = (text and text.encode(errors="replace").decode() for text in (error, traceback))
     cleared = dict.fromkeys(("worker", "supervisor", "waiting_for", "interruption"))
-    update_status(folder, state=state, finished_at=now(), error=error, traceback=traceback, **cleared)
+    ending = {"finished_at": now(), "error": error, "traceback": traceback}
+    update_status(folder, state=state, compiling=False, **ending, **cleared)

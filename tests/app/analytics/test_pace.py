@@ -5,6 +5,7 @@ import pytest
 from harness import append_rows, write_run
 from rlboard.app.analytics.eta import seconds_left
 from rlboard.rundir.commands import Event
+from rlboard.spec.metrics import PHASE_SECONDS, PHASES
 
 
 def running(index, tmp_path, times, **changes):
@@ -38,3 +39,19 @@ def test_a_pause_does_not_count(index, tmp_path):
 )
 def test_there_is_no_estimate_without_a_pace_and_a_budget(index, tmp_path, times, changes):
     assert seconds_left(index, running(index, tmp_path, times, **changes)) is None
+
+
+def test_compiling_does_not_count(index, tmp_path):
+    folder = write_run(tmp_path / "runs" / "a")
+    rows = [(100, 0, 0.2), (200, 31, 0.4)]
+    append_rows(
+        folder,
+        (
+            {"step": step, "time": time} | {PHASE_SECONDS + phase: each for phase in PHASES}
+            for step, time, each in rows
+        ),
+    )
+    index.scan()
+    run = replace(index.run("a"), state="running", steps=2000, compile_seconds=30.0)
+    # The five phases took a second for 100 steps, and 1,800 are left.
+    assert seconds_left(index, run) == pytest.approx(18)

@@ -109,7 +109,7 @@ def test_so_do_those_of_the_probe(tmp_path, monkeypatch):
     assert not any(map(is_alive, children))
 
 
-def test_a_queued_run_says_that_the_kernels_are_compiling(tmp_path, monkeypatch):
+def test_a_queued_run_says_that_torch_is_loading(tmp_path, monkeypatch):
     monkeypatch.setattr(supervisor, "_REPORT_WAIT_SECONDS", -1)
     folder, database = new_folder(tmp_path, QUICK), open_database(tmp_path / "rlboard.db")
     with database.begin() as connection:
@@ -124,7 +124,7 @@ def test_a_queued_run_says_that_the_kernels_are_compiling(tmp_path, monkeypatch)
     config = SupervisorConfig(DataFolder(tmp_path), slots=1)
     supervisor.Supervisor(config, database, executor).run(lambda: len(seen) == 2)
     database.dispose()
-    assert "the kernels to compile" in seen[0]
+    assert "torch to load" in seen[0]
     assert seen[1] is None
 
 
