@@ -131,6 +131,10 @@ class Run:
     changes: list[str]
     device: Annotated[str | None, Column("Device")]
     backend: Annotated[str | None, Column("Backend")]
+    env_backend: Annotated[str | None, Column("Environment backend", _TEXT)]
+    """What stepped its environment: a compiled `twin`, its own `vector` version, or copies in `python`."""
+    why_no_twin: Annotated[str | None, Column(sql=_TEXT)]
+    """Set where its environment has a compiled twin, and the run could not use it."""
 
     def named_score(self, name: str) -> NamedScore | None:
         """Its part in the evaluation of that name, if it has one."""

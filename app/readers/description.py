@@ -161,6 +161,8 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     compile_seconds: float = 0.0
     device: str | None = None
     backend: str | None = None
+    env_backend: str | None = None
+    why_no_twin: str | None = None
     node: str | None = None
     solved_step: int | None = None
     error: str | None = None

@@ -33,6 +33,7 @@ from rlboard.trainer.envs.turn_based import TurnBasedEnvs
 from rlboard.trainer.envs.vector_envs import VectorEnvs
 from rlboard.trainer.envs.vector_version import open_vector_version
 from rlboard.trainer.evaluation import Evaluator
+from rlboard.trainer.run.env_backend import describe_envs
 from rlboard.trainer.run.initial_weights import load_initial_weights
 from rlboard.trainer.run.live_commands import LiveCommands
 from rlboard.trainer.run.param_schedule import ParamSchedule
@@ -93,7 +94,7 @@ def start_or_resume(
         load_initial_weights(folder, config, agent)
         evaluator.try_test_options()
     _rewind_folder(run, checkpoint)
-    _announce_start(run, warnings)
+    _announce_start(run, warnings, describe_envs(submitted, setup, envs))
     run.metrics = resources.enter_context(closing(MetricsWriter(folder)))
     if step:
         run.save_timer.restart()
@@ -172,11 +173,12 @@ def _rewind_folder(run: RunState, checkpoint: LoadedCheckpoint | None) -> None:
         save_weights_if_new(run)
 
 
-def _announce_start(run: RunState, warnings: list[str]) -> None:
+def _announce_start(run: RunState, warnings: list[str], about_envs: dict[str, str | None]) -> None:
     agent, progress = run.agent, run.progress
     run.write_status(
         device=device_name(agent.device),
         backend=agent.backend,
+        **about_envs,
         solved_step=progress.solved_step,
     )
     if run.config.stop and not run.commands.is_extended():

@@ -112,6 +112,7 @@ def add_state(run: Description, folder: Path) -> None:
         run.state, run.error, run.traceback = status.state, status.error, status.traceback
         run.started_at, run.finished_at, run.device = status.started_at, status.finished_at, status.device
         run.solved_step, run.backend, run.node = status.solved_step, status.backend, status.node
+        run.env_backend, run.why_no_twin = status.env_backend, status.why_no_twin
         run.pid = status.worker.pid if status.worker and status.worker.is_local else None
         run.first_stop_reason = status.stop_reason
         run.provisional = status.state == "running"

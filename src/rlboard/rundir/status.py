@@ -42,6 +42,9 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     """How long it has waited for them in all."""
     device: str | None = None
     backend: str | None = None
+    env_backend: str | None = None
+    """What steps its environment: a compiled `twin`, its own `vector` version, or copies in `python`."""
+    why_no_twin: str | None = None
     solved_step: int | None = None
     stop_reason: StopReason | None = None
     """The rule of `stop`, or its sweep's pruning, that ended the run early. An extension leaves it."""
