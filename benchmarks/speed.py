@@ -19,6 +19,7 @@ import ten_seeds
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 WARM_SLICES = 1
 """Slices that are not timed. By their end every library has compiled all that it uses."""
+PYTHON_ENV = "A Python environment, 8 copies"
 TEN_SEEDS, TEN_SEEDS_GOAL = "Ten seeds of PPO on CartPole", 3
 
 Totals = dict[str, Any]
@@ -151,6 +152,24 @@ def compare_training(names: list[str], options: argparse.Namespace) -> list[bool
         return [compare(name, contenders["rlboard"], contenders[COMPARISONS[name].peer]) for name in names]
 
 
+def measure_python_environment(core: int | None) -> bool:
+    with on_one_core(core):
+        from step_overhead import GOAL_MICROSECONDS, measure_step_overhead
+
+        costs = measure_step_overhead()
+    passed = costs["stepping_and_acting_us"] < GOAL_MICROSECONDS
+    print(
+        "\n| us for each step | the environment | storing | stepping and acting | goal |\n" + "|---" * 5 + "|"
+    )
+    figures = " | ".join(
+        f"{costs[f'{part}_us']:.2f}" for part in ("environment", "storing", "stepping_and_acting")
+    )
+    print(
+        f"| {PYTHON_ENV} | {figures} | under {GOAL_MICROSECONDS}{'' if passed else ', MISSED'} |", flush=True
+    )
+    return passed
+
+
 def compare_ten_seeds(first_release: Path) -> bool:
     ours, theirs = ten_seeds.beside_release(first_release)
     print("\n| workload | seconds | at aa7bf61 | times | goal |\n" + "|---" * 5 + "|")
@@ -164,10 +183,11 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the workloads' names")
     parser.add_argument("--core", type=int, help="the core to run on; the last by default")
     options = parser.parse_args()
-    peers = {name: each.peer for name, each in COMPARISONS.items()} | {TEN_SEEDS: "aa7bf61"}
+    peers = {name: each.peer for name, each in COMPARISONS.items()} | {PYTHON_ENV: "", TEN_SEEDS: "aa7bf61"}
+    every_name = "; ".join(peers)
     peers = {name: peer for name, peer in peers.items() if any(part in name for part in options.only)}
     if not peers:
-        parser.error(f"--only matches no workload; they are: {'; '.join([*COMPARISONS, TEN_SEEDS])}")
+        parser.error(f"--only matches no workload; they are: {every_name}")
     if "Rejax" in peers.values() and not options.rejax_python:
         parser.error("--rejax-python is needed")
     if "aa7bf61" in peers.values() and not Path(options.first_release or "", "trainer/loop.py").is_file():
@@ -175,6 +195,8 @@ def main() -> int:
 
     names = [name for name in COMPARISONS if name in peers]
     passed = compare_training(names, options) if names else []
+    if PYTHON_ENV in peers:
+        passed.append(measure_python_environment(options.core))
     if TEN_SEEDS in peers:
         passed.append(compare_ten_seeds(options.first_release))
     return int(not all(passed))
