@@ -88,6 +88,9 @@ class Run:
     versions: dict[str, str]
     confirms: Annotated[str | None, Column(sql=_TEXT)]
     state: Annotated[State, Column("State", _TEXT)]
+    compiling: Annotated[bool, Column(sql="BOOLEAN")]
+    """Whether it is running, but waits for its kernels to compile."""
+    compile_seconds: Annotated[float, Column(sql="DOUBLE")]
     step: Annotated[int, Column("Steps", _WHOLE, is_number=True)]
     steps: Annotated[int | None, Column("Budget", _WHOLE, is_number=True)]
     metric: Annotated[str | None, Column("Ranked on", _TEXT)]
@@ -128,6 +131,10 @@ class Run:
     changes: list[str]
     device: Annotated[str | None, Column("Device")]
     backend: Annotated[str | None, Column("Backend")]
+    env_backend: Annotated[str | None, Column("Environment backend", _TEXT)]
+    """What stepped its environment: a compiled `twin`, its own `vector` version, or copies in `python`."""
+    why_no_twin: Annotated[str | None, Column(sql=_TEXT)]
+    """Set where its environment has a compiled twin, and the run could not use it."""
 
     def named_score(self, name: str) -> NamedScore | None:
         """Its part in the evaluation of that name, if it has one."""
