@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit, TransformReward
 
-from rlboard.trainer.envs.default_wrappers import Beneath, beneath_default_wrappers
+from rlboard.trainer.envs.default_wrappers import Beneath
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from stepping import new_batch, step_envs
 
@@ -40,9 +40,12 @@ def test_time_limits_and_last_observations_are_kept():
 def test_a_checker_is_passed_only_after_its_checks():
     env = gymnasium.make("MountainCar-v0")
     env.reset(seed=0)
-    assert beneath_default_wrappers(env) == Beneath(env.env.env, env, False)
+    beneath = Beneath(env)
+    beneath.descend()
+    assert (beneath.env, beneath.time_limit) == (env.env.env, env)
     env.step(0), env.step(0)
-    assert beneath_default_wrappers(env) == Beneath(env.unwrapped, env, True)
+    beneath.descend()
+    assert (beneath.env, beneath.time_limit) == (env.unwrapped, env)
 
 
 def test_other_wrappers_are_stepped():
@@ -52,7 +55,9 @@ def test_other_wrappers_are_stepped():
     patched = TimeLimit(Counter(), 3)
     patched.step = patched.step
     for env in OwnLimit(Counter(), 3), patched, TransformReward(TimeLimit(Counter(), 3), abs):
-        assert beneath_default_wrappers(env).env is env
+        beneath = Beneath(env)
+        beneath.descend()
+        assert beneath.env is env
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,7 @@ from gymnasium.wrappers import TimeLimit
 
 from harness import new_folder, rows_without_times, train_here, train_in, weights_of
 from rlboard import InvalidInput
-from rlboard.rundir.checkpoints import state_path, state_steps
 from rlboard.rundir.status import status_or_none
-from rlboard.trainer.checkpoints.full import read_full_checkpoint
 from rlboard.trainer.run.loop import Stopped
 from stepping import new_batch, step_envs
 
@@ -121,10 +119,6 @@ def stopped_and_resumed(data, run_spec, between=lambda: None):
     return train_in(folder)
 
 
-def took_vector_version(folder):
-    return "vector" in read_full_checkpoint(state_path(folder, state_steps(folder)[0])).state["envs"]
-
-
 def events_of(folder):
     return "".join(path.read_text() for path in folder.rglob("*.json*"))
 
@@ -133,7 +127,7 @@ def events_of(folder):
 def test_a_run_takes_it_and_resumes_exactly(tmp_path, algorithm, backend):
     whole = train_here(tmp_path, spec(algorithm, backend=backend))
     resumed = stopped_and_resumed(tmp_path, spec(algorithm, backend=backend))
-    assert took_vector_version(whole)
+    assert status_or_none(whole).env_backend == "vector"
     assert rows_without_times(resumed) == rows_without_times(whole)
     assert weights_of(resumed) == weights_of(whole)
     assert "could not be restored" not in events_of(resumed)
@@ -166,6 +160,6 @@ def test_a_run_that_began_on_single_copies_stays_on_them(tmp_path):
 def test_where_it_is_passed_over(tmp_path, changes, warning):
     folder = train_here(tmp_path, spec(steps=8, **changes))
     status = status_or_none(folder)
-    assert not took_vector_version(folder)
+    assert status.env_backend == "python"
     found = [text for text in status.warnings if "vector version" in text]
     assert [warning in text for text in found] == ([True] if warning else [])

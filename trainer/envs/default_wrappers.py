@@ -9,6 +9,8 @@ from typing import Any
 
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+DEFAULT_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+
 
 @dataclass(slots=True)
 class _NoTimeLimit:
@@ -18,34 +20,36 @@ class _NoTimeLimit:
     _max_episode_steps: float = math.inf
 
 
-@dataclass(slots=True)
+def _has_its_own_step(wrapper: Any) -> bool:
+    """Whether its `step` is still the one that Gymnasium wrote."""
+    written_in = getattr(type(wrapper).step, "__globals__", {}).get("__name__")
+    return "step" not in vars(wrapper) and written_in == type(wrapper).__module__
+
+
 class Beneath:
-    """What to step in place of an environment that has been reset."""
+    """What to step in place of an environment.
 
-    env: Any
-    time_limit: Any
-    """Whoever steps `env` must do this wrapper's work: count `_elapsed_steps`, and truncate at the limit."""
-    is_final: bool
-    """False if `env` is a checker with checks still to make, so that a later look may find a way past it."""
+    Whoever steps `env` must do the work of `time_limit`: count its `_elapsed_steps`, and truncate at its
+    `_max_episode_steps`.
+    """
 
+    __slots__ = ("env", "time_limit")
 
-def _is_exactly(env: Any, wrapper: type) -> bool:
-    """Whether it is Gymnasium's own wrapper, with the `step` that Gymnasium wrote."""
-    if type(env) is not wrapper or "step" in vars(env):
-        return False
-    return getattr(vars(wrapper)["step"], "__globals__", {}).get("__name__") == wrapper.__module__
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.time_limit: Any = _NoTimeLimit()
 
+    def descend(self) -> None:
+        """After a reset, go past the wrappers that from now on pass a step on unchanged, or only count it."""
+        while type(self.env) in DEFAULT_WRAPPERS and self._can_pass(self.env):
+            if type(self.env) is TimeLimit:
+                self.time_limit = self.env
+            self.env = self.env.env
 
-def beneath_default_wrappers(env: Any) -> Beneath:
-    """Go past the outermost wrappers, as far as they pass a step on unchanged or only count it."""
-    time_limit = None
-    while True:
-        if time_limit is None and _is_exactly(env, TimeLimit):
-            time_limit = env
-        elif _is_exactly(env, PassiveEnvChecker):
+    def _can_pass(self, env: Any) -> bool:
+        if not _has_its_own_step(env):
+            return False
+        if type(env) is PassiveEnvChecker:
             # Earlier releases of Gymnasium check only the first step.
-            if not (env.checked_step and getattr(env, "checked_data_reuse", True)):
-                return Beneath(env, time_limit or _NoTimeLimit(), is_final=False)
-        elif not (_is_exactly(env, OrderEnforcing) and env.has_reset):
-            return Beneath(env, time_limit or _NoTimeLimit(), is_final=True)
-        env = env.env
+            return env.checked_step and getattr(env, "checked_data_reuse", True)
+        return bool(env.has_reset) if type(env) is OrderEnforcing else type(self.time_limit) is _NoTimeLimit

@@ -35,6 +35,8 @@ class InfoTally:
         self._last: dict[Any, Any] = {}
         self._totals: Values = {}
         self._steps: dict[str, int] = {}
+        self.add_dict: Callable[[Any], None] = self.add if self._rules else self._last.update
+        """As `add`, for an `info` that is a `dict`. Without rules it runs no Python."""
 
     def add(self, info: Any) -> None:
         """Take in a step's `info`. Only the keys that have a rule are converted before the episode ends."""
@@ -60,7 +62,8 @@ class InfoTally:
                 values[key] = self._totals[key] / (self._steps[key] if self._rules[key] == "mean" else 1)
             elif isinstance(key, str) and (number := as_number(value)) is not None:
                 values[str(key)] = number
-        self._last, self._totals, self._steps = {}, {}, {}
+        self._last.clear()
+        self._totals, self._steps = {}, {}
         return values
 
     def state(self) -> list[list[Any]]:
@@ -72,7 +75,8 @@ class InfoTally:
         ]
 
     def restore(self, state: list[list[Any]]) -> None:
-        self._last = {key: last for key, last, _, _ in state}
+        self._last.clear()
+        self._last.update({key: last for key, last, _, _ in state})
         self._totals = {key: total for key, _, total, steps in state if steps}
         self._steps = {key: steps for key, _, _, steps in state if steps}
 

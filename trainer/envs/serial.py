@@ -12,12 +12,16 @@ from rlboard.env_factory.properties import as_reward, players_of
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.batch import EnvSetup
-from rlboard.trainer.envs.default_wrappers import Beneath, beneath_default_wrappers
+from rlboard.trainer.envs.default_wrappers import Beneath
 from rlboard.trainer.envs.episodes import Episode, OnStep, Player, Step, choose_action, reset_for_play
 from rlboard.trainer.envs.in_process import InProcessEnvs
 from rlboard.trainer.envs.own_rewards import reward_meter
 
 _NUMBERS = (float, int, np.float32)
+
+
+def _as_float(reward: Any) -> float:
+    return float(reward) if isinstance(reward, _NUMBERS) else as_reward(reward)
 
 
 class SerialEnvs(InProcessEnvs):
@@ -35,16 +39,13 @@ class SerialEnvs(InProcessEnvs):
         self._clips_rewards = bool(setup.first_env.metadata.get("clip_rewards"))
         self._returns = [0.0] * setup.n_envs
         self._meters = [reward_meter(env) for env in self._envs]
-        self._beneath = [Beneath(env, None, is_final=False) for env in self._envs]
-        self._rows = list(self.observations)
-
-    def _look_beneath_wrappers(self, index: int) -> None:
-        """Find what to step for a copy that has just been reset."""
-        if not self._beneath[index].is_final:
-            self._beneath[index] = beneath_default_wrappers(self._envs[index])
+        self._is_plain = not (setup.is_slow or setup.masked or any(self._meters))
+        self._beneath = [Beneath(env) for env in self._envs]
+        parts = (self._beneath, self._replays, self._tallies, self.observations)
+        self._copies = list(zip(range(setup.n_envs), *parts, strict=True))
 
     def _begin_episode(self, index: int, observation: Any, info: Any) -> None:
-        self._look_beneath_wrappers(index)
+        self._beneath[index].descend()
         self._returns[index], self._lengths[index] = 0.0, 0
         self._tallies[index].take()
         self.observations[index] = self.coder.encode(observation)
@@ -63,7 +64,7 @@ class SerialEnvs(InProcessEnvs):
         if info:
             self._tallies[index].add(info)
         if type(reward) is not float:
-            reward = float(reward) if isinstance(reward, _NUMBERS) else as_reward(reward)
+            reward = _as_float(reward)
         meter = self._meters[index]
         self._returns[index] += reward if meter is None else meter.take()
         self._lengths[index] += 1
@@ -75,25 +76,39 @@ class SerialEnvs(InProcessEnvs):
 
     def step(self, actions: NDArray[Any], outcome: Outcome) -> None:
         rewards, next_observations, terminations, truncations = outcome[2:6]
-        coder, replays, rows, step_env = self.coder, self._replays, self._rows, self._step_env
-        plain_shape, is_slow, array = coder.plain_shape, self._is_slow, np.ndarray
+        coder, returns, lengths, infos = self.coder, self._returns, self._lengths, self._step_infos
+        plain_shape, is_plain, array = coder.plain_shape, self._is_plain, np.ndarray
         # Copies are recorded, since an environment may change its action in place.
         decoded, recorded = coder.decode_twice(actions)
         endings = []
-        for index, replay in enumerate(replays):
-            if is_slow:
-                liveness.beat()
+        for index, beneath, replay, tally, row in self._copies:
             replay.actions.append(recorded[index])
-            observation, rewards[index], terminated, truncated = step_env(index, decoded[index])
+            if is_plain:
+                # `_step_env` without its cases, which together with the call would double this loop's cost.
+                observation, reward, terminated, truncated, info = beneath.env.step(decoded[index])
+                time_limit = beneath.time_limit
+                time_limit._elapsed_steps = elapsed = time_limit._elapsed_steps + 1
+                if elapsed >= time_limit._max_episode_steps:
+                    truncated = True
+                infos[index] = info
+                if info:
+                    (tally.add_dict if type(info) is dict else tally.add)(info)
+                if type(reward) is not float:
+                    reward = _as_float(reward)
+                returns[index] += reward
+                lengths[index] += 1
+            else:
+                if self._is_slow:
+                    liveness.beat()
+                observation, reward, terminated, truncated = self._step_env(index, decoded[index])
+            rewards[index] = reward
             if type(observation) is not array or observation.shape != plain_shape:
                 observation = coder.encode(observation)
             # At once, since the next copy may write into the same array.
-            rows[index][...] = observation
+            row[...] = observation
             if terminated or truncated:
-                endings.append((index, rows[index].copy(), bool(terminated), bool(truncated)))
-                self.episodes.add(
-                    self._returns[index], self._lengths[index], info=self._tallies[index].take()
-                )
+                endings.append((index, row.copy(), bool(terminated), bool(truncated)))
+                self.episodes.add(returns[index], lengths[index], info=tally.take())
                 self._begin_episode(index, *replay.reset())
         next_observations[...] = self.observations
         terminations.fill(False)
@@ -114,7 +129,7 @@ class SerialEnvs(InProcessEnvs):
         on_step: OnStep | None = None,
     ) -> Episode:
         observation, info = reset_for_play(self._envs[0], seed, options)
-        self._look_beneath_wrappers(0)
+        self._beneath[0].descend()
         if self._mask_readers:
             self._masks[0] = self._mask_readers[0].read(observation, info)
         self._tallies[0].take()

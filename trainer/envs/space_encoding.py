@@ -124,7 +124,12 @@ class SpaceCoder:
             return actions if isinstance(space, spaces.MultiBinary) else actions + space.start
         if shape not in self._tiled:
             # Broadcasting costs NumPy more than the arithmetic does, for so few numbers.
-            rows = (self._centres.reshape(space.shape), self._scales.reshape(space.shape), space.low, space.high)
+            rows = (
+                self._centres.reshape(space.shape),
+                self._scales.reshape(space.shape),
+                space.low,
+                space.high,
+            )
             self._tiled[shape] = [np.broadcast_to(row, shape).copy() for row in rows]
         centres, scales, low, high = self._tiled[shape]
         actions = np.asarray(choices).reshape(shape)

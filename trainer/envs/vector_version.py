@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rlboard.env_factory.properties import players_of, wrappers_of
 from rlboard.env_factory.unregistered import is_unregistered
@@ -14,11 +13,11 @@ from rlboard.errors import summarise
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness
 from rlboard.trainer.envs.batch import EnvSetup
+from rlboard.trainer.envs.default_wrappers import DEFAULT_WRAPPERS
 
 FEWEST_COPIES = 8
 """With fewer, NumPy's cost for each call outweighs what stepping them together saves."""
 
-_DEFAULT_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 # Gymnasium's CartPole has a twin, and its vector version draws other episodes than the single one does.
 # The vector version of an Atari game has preprocessing of its own, which makes it another task.
 _PASSED_OVER = ("gymnasium", "ale_py")
@@ -37,7 +36,7 @@ def _applies(config: RunConfig, setup: EnvSetup) -> bool:
     if is_unregistered(config.env) or config.wrappers or config.opponent:
         return False
     env = setup.first_env
-    if players_of(env) or any(type(wrapper) not in _DEFAULT_WRAPPERS for wrapper in wrappers_of(env)):
+    if players_of(env) or any(type(wrapper) not in DEFAULT_WRAPPERS for wrapper in wrappers_of(env)):
         return False
     entry_point = env.unwrapped.spec and env.unwrapped.spec.vector_entry_point
     return bool(entry_point and env.spec) and _package_of(entry_point) not in _PASSED_OVER
