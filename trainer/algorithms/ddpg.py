@@ -1,7 +1,7 @@
 """Deep deterministic policy gradient (Lillicrap et al. 2016). `Ddpg.update` follows its algorithm 1."""
 
 import math
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from rlboard.trainer.networks.critics import target_of
 P = TypeVar("P", bound=DdpgParams)
 
 # The Ornstein-Uhlenbeck process, with the constants that the Zoo's values of noise_std were tuned for.
-_OU_THETA, _OU_DT = 0.15, 0.01
+OU_THETA, OU_DT = 0.15, 0.01
 
 
 class Ddpg(ContinuousOffPolicy[P]):
@@ -43,13 +43,16 @@ class Ddpg(ContinuousOffPolicy[P]):
         self.optimizers = [self.actor_optimizer, self.critic_optimizer]
         self.ou_noise = np.zeros(self.actions.shape)
 
+    def noise_std(self, step: Any) -> float:
+        """For a step, or for each of an array of them."""
+        return scheduled(self.params.noise_std, self.params.noise_std_schedule, step / self.task.steps)
+
     def action_noise(self, step: int) -> NDArray[np.float64]:
-        std = scheduled(self.params.noise_std, self.params.noise_std_schedule, step / self.task.steps)
-        noise = std * self.random.standard_normal(self.actions.shape)
+        noise = self.noise_std(step) * self.random.standard_normal(self.actions.shape)
         if self.params.noise_type == "normal":
             return noise
-        self.ou_noise *= 1 - _OU_THETA * _OU_DT
-        self.ou_noise += noise * math.sqrt(_OU_DT)
+        self.ou_noise *= 1 - OU_THETA * OU_DT
+        self.ou_noise += noise * math.sqrt(OU_DT)
         return self.ou_noise
 
     @torch.no_grad()

@@ -47,6 +47,13 @@ def value_of(q_values: Tensor, actions: Tensor) -> Tensor:
     return q_values.gather(-1, actions.long().unsqueeze(-1)).squeeze(-1)
 
 
+def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """NumPy's `where`, and quick for one number. With it a schedule serves a step or an array of them."""
+    if type(condition) is bool:
+        return if_true if condition else if_false
+    return np.where(condition, if_true, if_false)
+
+
 @dataclass(eq=False)
 class QLearner:
     """Trains a Q-network from a replay buffer, against a target network that it copies now and then."""
@@ -161,14 +168,13 @@ class Dqn(OffPolicy[DqnParams]):
         )
         self.networks = {"q": network, "q_target": self.learner.target}
 
-    def epsilon(self, step: int) -> float:
+    def epsilon(self, step: Any) -> Any:
         """The probability of a random action. It falls linearly over `exploration_fraction` of the run."""
         params = self.params
-        if step < params.learning_starts:
-            return 1.0
         decay_steps = params.exploration_fraction * self.task.steps
-        decayed = min(1.0, step / decay_steps) if decay_steps else 1.0
-        return (1 - decayed) * params.exploration_initial_eps + decayed * params.exploration_final_eps
+        decayed = _where(step < decay_steps, step / decay_steps, 1.0) if decay_steps else 1.0
+        epsilon = (1 - decayed) * params.exploration_initial_eps + decayed * params.exploration_final_eps
+        return _where(step < params.learning_starts, 1.0, epsilon)
 
     def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
         if masks is None:

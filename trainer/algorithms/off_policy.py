@@ -1,7 +1,7 @@
 """The loop that DQN, DDPG, TD3 and SAC share: store each step, and train from replay when that is due."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -21,15 +21,14 @@ def bellman_target(reward: Tensor, terminated: Tensor, next_value: Tensor, gamma
     return reward + gamma * next_value.masked_fill(terminated.bool(), 0)
 
 
-def updates_due(params: OffPolicyParams, step: int) -> int:
+def updates_due(params: OffPolicyParams, step: Any) -> Any:
     """The gradient steps to take now that the count has reached `step`. Fractions of `utd` carry over."""
-    if step // params.n_envs % params.train_freq or step < params.learning_starts:
-        return 0
+    is_due = (step // params.n_envs % params.train_freq == 0) & (step >= params.learning_starts)
     if params.utd is None:
-        return params.gradient_steps
+        return is_due * params.gradient_steps
     previous_step = step - params.n_envs * params.train_freq
     # The nudge keeps 0.1 * 30 from rounding down.
-    return int(params.utd * step + 1e-6) - int(params.utd * previous_step + 1e-6)
+    return is_due * ((params.utd * step + 1e-6) // 1 - (params.utd * previous_step + 1e-6) // 1)
 
 
 def replay_capacity(params: OffPolicyParams, task: Task) -> int:
@@ -60,14 +59,14 @@ class OffPolicy(ABC, Generic[P]):
         self.store(outcome)
         return self.train_if_due(step)
 
-    def learning_rate(self, step: int) -> float:
+    def learning_rate(self, step: Any) -> float:
         """The rate of the updates that are made once the count has reached `step`."""
         params = self.params
         progress = (step - params.n_envs) / self.task.steps
         return scheduled(params.learning_rate, params.learning_rate_schedule, progress)
 
     def train_if_due(self, step: int) -> Metrics:
-        gradient_steps = updates_due(self.params, step)
+        gradient_steps = int(updates_due(self.params, step))
         if not gradient_steps or len(self.replay) < self.params.batch_size:
             return {}
 

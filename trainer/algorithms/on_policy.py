@@ -50,12 +50,13 @@ class OnPolicy(ABC, Generic[P]):
         return self.actor_critic.act(observations, masks)
 
     def learn(self, outcome: Outcome, step: int, next_masks: Masks | None = None) -> Metrics:
-        actor_critic = self.actor_critic
-        rollout_steps = actor_critic.rollout.steps + 1
-        # The last rollout may be short: a run takes the steps that it was given, and learns from them all.
-        ends_rollout = rollout_steps == actor_critic.rollout.n_steps or step >= self.task.steps
-        actor_critic.store(outcome, ends_rollout)
+        ends_rollout = self.ends_rollout(self.actor_critic.rollout.steps + 1, step)
+        self.actor_critic.store(outcome, ends_rollout)
         return self.finish_rollout(step) if ends_rollout else {}
+
+    def ends_rollout(self, rollout_steps: int, step: int) -> bool:
+        """The last rollout may be short: a run takes the steps it was given, and learns from them all."""
+        return rollout_steps == self.actor_critic.rollout.n_steps or step >= self.task.steps
 
     def finish_rollout(self, step: int) -> Metrics:
         """Trains on the rollout that has ended at `step`."""

@@ -17,10 +17,15 @@ from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
 from rlboard.trainer.algorithms.protocol import Masks, Metrics
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import bind_append, bind_gather
+from rlboard.trainer.compiled.draws import draw_normal, draw_uniform
 from rlboard.trainer.compiled.epochs import PPO_METRICS, Epochs, GradientKernels
+from rlboard.trainer.compiled.native import Call, float_cell, int_cell
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
-from rlboard.trainer.kernels import multi_actions, normalize, policies, values
+from rlboard.trainer.compiled.rollouts import RolloutCollector
+from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
+from rlboard.trainer.envs.batch import EnvBatch
+from rlboard.trainer.kernels import calls, multi_actions, normalize, policies, values
 from rlboard.trainer.kernels.compiling import bind
 from rlboard.trainer.kernels.masks import mask_choices, mask_switches
 from rlboard.trainer.networks.base import Network
@@ -88,6 +93,7 @@ class CompiledActorCritic(ActorCritic):
         batch = (self._actor.outputs, self._actor.d_outputs, actions, self._indices)
         space, draws = self.task.coder.action_space, np.zeros(outputs.size)
         self._draw = partial(self.random.random, out=draws)
+        self._native_draw = partial(draw_uniform, self.random, draws)
         if isinstance(space, spaces.Discrete):
             self._sample = bind(policies.sample_categorical, outputs, draws, self.outcome.action)
             self._evaluate = bind(policies.evaluate_categorical, *batch, self._log_prob, self._entropy)
@@ -113,6 +119,7 @@ class CompiledActorCritic(ActorCritic):
             noise = zeros(*outputs.shape)
             log_std, d_log_std = self.weights.of(self.distribution)
             self._draw = partial(self.random.standard_normal, dtype=np.float32, out=noise)
+            self._native_draw = partial(draw_normal, self.random, noise)
             self._sample = bind(policies.sample_gaussian, outputs, noise, log_std, self.outcome.action)
             self._evaluate = bind(policies.evaluate_gaussian, *batch, self._log_prob, self._entropy, log_std)
             self._backward = bind(
@@ -168,6 +175,26 @@ class CompiledActorCritic(ActorCritic):
         rollout.stored.present[rollout.steps] = self.present
         rollout.steps += 1
 
+    def acting_calls(self, steps: TwinSteps) -> list[Call]:
+        """`act`, for a fused loop."""
+        normalizing = []
+        if moments := self.observation_moments:
+            count = steps.mirror(moments, "count", float_cell())
+            normalizing = [Call(self._update_moments, count, into=count), Call(self._standardise)]
+        forward = Call(self._acting.forward, self.task.rows)
+        return [*normalizing, forward, self._native_draw(), Call(self._sample)]
+
+    def storing_calls(self, steps: TwinSteps) -> list[Call]:
+        """`store`, for a fused loop, in which `steps.turn` holds what `rollout.steps` does here."""
+        storing, place = [], int_cell()
+        if self.observation_moments:
+            storing.append(Call(self._standardise_next))
+        if scaler := self.reward_scaler:
+            count = steps.mirror(scaler.moments, "count", float_cell())
+            storing.append(Call(self._scale_rewards, count, into=count))
+        find_place = Call(bind(calls.multiply, self.task.rows), steps.turn, into=place)
+        return [*storing, find_place, Call(self._append, place)]
+
     def compute_advantages(self) -> None:
         size, self.rollout.steps = self.rollout.steps * self.task.rows, 0
         batch_size, value = len(self._indices), self._critic.outputs[:, 0]
@@ -211,6 +238,16 @@ class CompiledOnPolicy(OnPolicy[P]):
         actor_critic = CompiledActorCritic(actor, self.params, self.task, self.make_optimizer)
         self.outcome = actor_critic.outcome
         return actor_critic
+
+    def collector(self, envs: EnvBatch) -> RolloutCollector | None:
+        actor_critic = self.actor_critic
+        assert isinstance(actor_critic, CompiledActorCritic)
+        if not can_fuse(envs) or self.task.masked:
+            return None
+        steps = TwinSteps(envs, self.outcome)
+        acting, storing = actor_critic.acting_calls(steps), actor_critic.storing_calls(steps)
+        steps.assemble(acting, self.outcome.action, storing)
+        return RolloutCollector(self, steps)
 
 
 class CompiledPpo(CompiledOnPolicy[Any], Ppo):

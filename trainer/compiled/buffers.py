@@ -28,6 +28,13 @@ def bind_gather(column: NDArray[Any], indices: Indices, batch: NDArray[Any]) -> 
     return bind(buffers.gather, _as_bytes(column), indices, _as_bytes(batch))
 
 
+def native_gather(table: NDArray[Any], row: Indices, target: NDArray[Any]) -> Call:
+    """target[0] = table[row[0]]"""
+    if (table.dtype, table.shape[1:]) != (target.dtype, target.shape[1:]):
+        raise TypeError(f"a row of {table.dtype} {table.shape} does not fit {target.dtype} {target.shape}")
+    return Call(bind_gather(table, row, target), 1)
+
+
 class ReplayWriter:
     """Adds each step that has been written into `outcome` to a replay buffer."""
 

@@ -5,6 +5,7 @@ always given the one that `sample_batch` has filled, to whose arrays the kernels
 """
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,14 @@ from rlboard.trainer.algorithms.sac import Sac
 from rlboard.trainer.algorithms.td3 import Td3
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import ReplaySampler, ReplayWriter
+from rlboard.trainer.compiled.draws import draw_normal, draw_uniform
+from rlboard.trainer.compiled.native import Call, float_cell, int_cell
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
-from rlboard.trainer.kernels import optimizers, squashing, values
+from rlboard.trainer.compiled.replay_collector import ReplayCollector
+from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
+from rlboard.trainer.envs.batch import EnvBatch
+from rlboard.trainer.kernels import exploring, optimizers, squashing, values
 from rlboard.trainer.kernels.compiling import Matrix, bind
 from rlboard.trainer.networks.critics import Critics
 
@@ -73,6 +79,29 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
         assert outcome is self.outcome
         self._writer.add_step()
 
+    @abstractmethod
+    def exploring_calls(self, collector: ReplayCollector) -> list[Call]:
+        """`explore`, for a fused loop."""
+
+    def storing_calls(self, steps: TwinSteps) -> list[Call]:
+        return [self._writer.native_add_step(steps.mirror(self.replay, "added", int_cell()))]
+
+    def collector(self, envs: EnvBatch) -> ReplayCollector | None:
+        """`act` and `store`, for the steps of a twin between two updates."""
+        if not can_fuse(envs):
+            return None
+        steps, draws = TwinSteps(envs, self.outcome), np.zeros(self.actions.size)
+        collector, learning_starts = ReplayCollector(self, steps), self.params.learning_starts
+        choose = Call(bind(exploring.random_actions, draws, self.actions.reshape(-1)))
+        stretched, coder = np.zeros_like(self.actions), self.task.coder
+        acting = [
+            *collector.when(lambda step: step < learning_starts, [draw_uniform(self.random, draws), choose]),
+            *collector.when(lambda step: step >= learning_starts, self.exploring_calls(collector)),
+            Call(bind(exploring.stretch, self.actions, *coder.low_and_radius, stretched)),
+        ]
+        steps.assemble(acting, stretched, self.storing_calls(steps))
+        return collector
+
     def sample_batch(self) -> ReplaySamples:
         self._sampler.sample(self.updates)
         batch, inputs = self._sampler.batch, self.task.coder.inputs
@@ -122,6 +151,24 @@ class CompiledDdpg(CompiledContinuous[ddpg.P], ddpg.Ddpg[ddpg.P]):
         self._acting.forward(len(observations))
         self._acting_noise[:] = self.action_noise(step)
         self._explore()
+
+    def exploring_calls(self, collector: ReplayCollector) -> list[Call]:
+        draws, std = np.zeros(self.actions.size), float_cell()
+        noise = bind(exploring.action_noise, draws, self.ou_noise.reshape(-1), self._acting_noise.reshape(-1))
+        return [
+            Call(self._acting.forward, self.task.rows),
+            draw_normal(self.random, draws),
+            collector.follow(self.noise_std, std),
+            Call(noise, self.params.noise_type == "normal", ddpg.OU_THETA, ddpg.OU_DT, std),
+            Call(self._explore),
+        ]
+
+    def storing_calls(self, steps: TwinSteps) -> list[Call]:
+        storing, outcome = super().storing_calls(steps), self.outcome
+        if self.params.noise_type != "normal":
+            flags = (outcome.terminated, outcome.truncated)
+            storing.append(Call(bind(exploring.reset_noise, self.ou_noise.reshape(-1), *flags)))
+        return storing
 
     def update_critics(self, batch: ReplaySamples) -> Metrics:
         self._actor_target.forward(self.params.batch_size)
@@ -188,6 +235,10 @@ class CompiledSac(CompiledContinuous[SacParams], Sac):
         self._acting.forward(len(observations))
         self.random.standard_normal(dtype=np.float32, out=self._acting_noise)
         self._explore()
+
+    def exploring_calls(self, collector: ReplayCollector) -> list[Call]:
+        forward = Call(self._acting.forward, self.task.rows)
+        return [forward, draw_normal(self.random, self._acting_noise), Call(self._explore)]
 
     def update_critics(self, batch: ReplaySamples, ent_coef: float) -> Metrics:
         self._next_actor.forward(self.params.batch_size)

@@ -11,8 +11,13 @@ from rlboard.trainer.algorithms.protocol import Masks, Metrics, Task
 from rlboard.trainer.buffers.replay import ReplayBuffer
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import ReplayWriter
+from rlboard.trainer.compiled.dqn_collector import DqnCollector
+from rlboard.trainer.compiled.draws import draw_uniform
+from rlboard.trainer.compiled.native import Call, float_cell, int_cell
 from rlboard.trainer.compiled.networks import MlpPass
 from rlboard.trainer.compiled.q_updates import CompiledQLearner
+from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
+from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.kernels import values
 from rlboard.trainer.kernels.compiling import bind
 from rlboard.trainer.kernels.masks import masked_epsilon_greedy
@@ -49,6 +54,23 @@ class CompiledDqn(Dqn):
     def store(self, outcome: Outcome) -> None:
         assert outcome is self.outcome
         self._writer.add_step()
+
+    def collector(self, envs: EnvBatch) -> DqnCollector | None:
+        """`act`, `store` and `train`, for many steps of a twin at once."""
+        if not can_fuse(envs) or self.task.masked:
+            return None
+        steps, epsilon = TwinSteps(envs, self.outcome), float_cell()
+        collector = DqnCollector(self, self.learner, steps)
+        acting = [
+            Call(self._acting.forward, self.task.rows),
+            draw_uniform(self.random, self._draws),
+            collector.follow(self.epsilon, epsilon),
+            Call(self._choose, epsilon),
+        ]
+        storing = self._writer.native_add_step(steps.mirror(self.replay, "added", int_cell()))
+        learning = [storing, *collector.updating_calls()]
+        steps.assemble(acting, self.outcome.action, learning, self.learner.norm_and_loss)
+        return collector
 
     def train(self, step: int, gradient_steps: int) -> Metrics:
         loss, mean_q = self.learner.train(gradient_steps)

@@ -22,7 +22,7 @@ from rlboard.trainer.kernels.dispatcher import KERNELS
 LONGEST_CALL_SECONDS = 0.05
 """A fused loop returns to Python after the turn in which this much time has passed."""
 
-_NO_ALARMS, _NOTHING_CHECKED = np.zeros(0, np.int64), np.zeros(0)
+_NO_ALARMS, NOTHING_CHECKED = np.zeros(0, np.int64), np.zeros(0)
 
 
 def int_cell() -> Indices:
@@ -82,6 +82,14 @@ class Call:
         self._kept_alive = (bound, arguments, into, exception)
 
 
+class CFunctionCall(Call):
+    """A call of the C function at an address, whose arguments are all 64-bit integers or addresses."""
+
+    def __init__(self, address: int, words: Sequence[int], kept_alive: Any) -> None:
+        self.layout = (Argument("i64", in_cell=False),) * len(words)
+        self.frame, self._kept_alive = np.array([0, address, *words], np.int64), kept_alive
+
+
 class Stopwatch:
     """Times the phases of a fused loop, and sets its `alarm` when the loop should return to Python."""
 
@@ -116,7 +124,7 @@ class Repeat:
         steps: Sequence[Call],
         turn: Indices,
         alarms: Indices = _NO_ALARMS,
-        checked: Doubles = _NOTHING_CHECKED,
+        checked: Doubles = NOTHING_CHECKED,
     ) -> None:
         for call, address in zip(steps, trampolines_for([call.layout for call in steps]), strict=True):
             call.frame[0] = address

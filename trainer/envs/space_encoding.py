@@ -93,6 +93,11 @@ class SpaceCoder:
             raise InvalidInput("observation", "should hold whole numbers from 0 to 255")
         return frame
 
+    @property
+    def low_and_radius(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """What `stretch` maps onto, for each entry of an action."""
+        return self._low, self._radius
+
     def stretch(self, unit: NDArray[np.float32]) -> NDArray[np.float64]:
         """Map actions from -1 to 1 onto the bounds of a box."""
         stretched: NDArray[np.float64] = np.add(unit, 1, dtype=np.float64)

@@ -74,6 +74,11 @@ def lap(stopwatch: Doubles, place: int) -> int:
 
 
 @kernel
+def multiply(factor: int, number: int) -> int:
+    return factor * number
+
+
+@kernel
 def add_to_row(values: Doubles, totals: Doubles, row: int) -> None:
     """`totals` is a flattened table, whose rows are as long as `values`."""
     for i in range(len(values)):
