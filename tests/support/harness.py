@@ -11,6 +11,7 @@ import sys
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import psutil
@@ -115,11 +116,17 @@ def new_folder(data, spec):
     return DataFolder(data).reveal_run(run_id)
 
 
-def train_in(folder, **options):
-    """Trains in this process, from the folder's checkpoint if it has one."""
+def train_in(folder, longest_call=0, **options):
+    """Trains in this process, from the folder's checkpoint if it has one.
+
+    With a `should_stop`, fused loops return after `longest_call` seconds. So it is asked at every step.
+    """
+    from rlboard.trainer.compiled import native
     from rlboard.trainer.run.loop import train
 
-    train(folder, RunConfig.model_validate_json((folder / "config.json").read_bytes()), **options)
+    seconds = longest_call if "should_stop" in options else native.LONGEST_CALL_SECONDS
+    with mock.patch.object(native, "LONGEST_CALL_SECONDS", seconds):
+        train(folder, RunConfig.model_validate_json((folder / "config.json").read_bytes()), **options)
     return folder
 
 

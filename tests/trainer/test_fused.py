@@ -1,12 +1,10 @@
 """Many steps of a twin in one call, against the same run taken step by step."""
 
-import json
-
 import numpy as np
 import pytest
-from safetensors import safe_open
 
 from harness import new_folder, read_rows, rows_without_times, train_here, train_in, weights_of
+from rlboard.rundir.checkpoints import state_steps
 from rlboard.rundir.status import read_status
 from rlboard.trainer import liveness
 from rlboard.trainer.algorithms import off_policy, on_policy
@@ -102,9 +100,8 @@ def test_the_solving_step_is_that_of_the_stepwise_run(tmp_path, only_fused):
     assert result_of(train_here(tmp_path, spec)) == expected
 
 
-def test_a_pause_is_heard_in_the_middle_of_a_very_long_rollout(tmp_path, monkeypatch, only_fused):
+def test_a_pause_is_heard_in_the_middle_of_a_very_long_rollout(tmp_path, only_fused):
     only_fused()
-    monkeypatch.setattr(native, "LONGEST_CALL_SECONDS", 0.001)
     length, beats = 1_000_000, []
     params = {"n_envs": 1, "n_steps": length, "net_arch": [256, 256]}
     folder = new_folder(tmp_path, spec_of("ppo", "CartPole-v1", params, steps=length, log_every=length))
@@ -114,12 +111,8 @@ def test_a_pause_is_heard_in_the_middle_of_a_very_long_rollout(tmp_path, monkeyp
         return len(beats) > 10
 
     with pytest.raises(loop.Stopped):
-        train_in(folder, should_stop=should_stop)
-    assert (
-        0
-        < json.loads(safe_open(folder / "checkpoints" / "latest.safetensors", "np").metadata()["step"])
-        < length // 20
-    )
+        train_in(folder, longest_call=0.001, should_stop=should_stop)
+    assert 0 < state_steps(folder)[0] < length // 20
     assert beats[-3] < beats[-2] < beats[-1]
 
 
