@@ -18,6 +18,8 @@ from rlboard.trainer import liveness
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
 from rlboard.trainer.envs.episodes import Episode, OnStep, Player, reset_for_play
 from rlboard.trainer.envs.info_values import InfoKeys, mean_by_key
+from rlboard.trainer.envs.twins.catalogue import Twin
+from rlboard.trainer.envs.twins.matching import match_twin
 from rlboard.trainer.playing.policy import Policy
 from rlboard.trainer.seeding import Stream, own_random_state, seed_globals, stream_seed
 from rlboard.trainer.twin_evaluation import play_compiled
@@ -131,6 +133,8 @@ class Evaluator:
         compiled: bool = False,
     ) -> None:
         self._compiled = compiled
+        self._twins: dict[bool, Twin | None] = {}
+        """The twin of the training environment, and under True that of the held-out one."""
         self.info_keys = info_keys or InfoKeys(config.info_rules)
         self._config, self.before_step = config, before_step
         self._longest_training_episode = longest_training_episode
@@ -216,12 +220,14 @@ class Evaluator:
         return "the test"
 
     def _play_compiled(
-        self, player: Player, env: Any, seeds: range, limit: int, on_step: OnStep | None
+        self, player: Player, env: Any, held_out: bool, seeds: range, limit: int, on_step: OnStep | None
     ) -> Iterator[Episode] | None:
         if not (self._compiled and isinstance(player, Policy | Oracle)):
             return None
-        policy = player if isinstance(player, Policy) else None
-        return play_compiled(policy, env, seeds, limit, self.before_step, on_step)
+        if held_out not in self._twins:
+            self._twins[held_out] = match_twin(env).twin
+        twin, policy = self._twins[held_out], player if isinstance(player, Policy) else None
+        return twin and play_compiled(twin, policy, env, seeds, limit, self.before_step, on_step)
 
     def _play(
         self,
@@ -246,7 +252,9 @@ class Evaluator:
             with own_random_state(seed):
                 played, player = [], make_player(env)
                 seeds = range(seed, seed + episodes)
-                in_twin = None if options else self._play_compiled(player, env, seeds, limit, on_step)
+                in_twin = (
+                    None if options else self._play_compiled(player, env, held_out, seeds, limit, on_step)
+                )
                 for episode in in_twin or play(
                     player,
                     env,

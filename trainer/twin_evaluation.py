@@ -7,7 +7,6 @@ from rlboard.env_factory.properties import time_limit
 from rlboard.trainer.envs.batch import EnvSetup, make_env_batch
 from rlboard.trainer.envs.episodes import Episode, OnStep
 from rlboard.trainer.envs.twins.catalogue import Twin
-from rlboard.trainer.envs.twins.matching import match_twin
 from rlboard.trainer.playing.policy import Policy
 
 
@@ -27,6 +26,7 @@ class _Recording:
 
 
 def play_compiled(
+    twin: Twin,
     policy: Policy | None,
     env: Any,
     seeds: range,
@@ -34,15 +34,12 @@ def play_compiled(
     before_step: Callable[[], None],
     on_step: OnStep | None = None,
 ) -> Iterator[Episode] | None:
-    """The episodes that `evaluation.play` would give, or None if a twin cannot play them.
+    """The episodes that `evaluation.play` would give, or None if the twin of `env` cannot play them.
 
     Without a `policy`, the oracle plays. With `on_step`, the twin's actions are taken again in `env`, which
     then gives the steps and the returns. So a trace shows the test's own episodes, although kernels round a
     network's outputs otherwise than `Policy.act` does.
     """
-    twin = match_twin(env).twin
-    if twin is None:
-        return None
     # Here, since importing numba fails on a host that forbids compiled code.
     from rlboard.trainer.compiled.playing import can_play, play_in_twin
 

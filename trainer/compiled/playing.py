@@ -3,7 +3,7 @@
 import pkgutil
 import time
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from rlboard.trainer.envs.twins.catalogue import Twin
 from rlboard.trainer.envs.twins.copies import TwinCopies, seeded_words
 from rlboard.trainer.kernels import mlp_step
 from rlboard.trainer.kernels.addresses import address_of
-from rlboard.trainer.kernels.compiling import Indices, bind
+from rlboard.trainer.kernels.compiling import Indices
 from rlboard.trainer.kernels.twins import playing as kernels
 from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
 from rlboard.trainer.playing.policy import Policy
@@ -124,7 +124,8 @@ def _play_batch(
         if width < (twin.choices or twin.action_size) or statistics.shape[1] not in (0, twin.inputs):
             raise ValueError("the network does not fit its spaces")
     arrays = *statistics, playing, zeros(rows, twin.inputs), zeros(rows, width)
-    play = bind(kernels.play, copies.handle, handle, *arrays, address, squashed)
+    # Not `bind`, whose checks take longer than a short evaluation does. Each call checks the types.
+    play = partial(kernels.play, copies.handle, handle, *arrays, address, squashed)
     steps, steps_left = _FIRST_STEPS, limit
     while steps_left > 0:
         between_calls()

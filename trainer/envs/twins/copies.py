@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -94,12 +94,12 @@ class TwinCopies:
             at.IS_RESCALED: rescaled,
         }
         self.handle = self.bind(self.outcome.action, self.outcome)
-        self.reset_copy = bind(kernels.reset_copy, self.handle)
-        self.step_copies = bind(kernels.step_copies, self.handle)
+        self.reset_copy = partial(kernels.reset_copy, self.handle)
+        self.step_copies = partial(kernels.step_copies, self.handle)
         # Its actions are the environment's own, and so are never rescaled.
         unscaled = self.handle.copy()
         unscaled[at.IS_RESCALED] = False
-        self.step_copy = bind(kernels.step_copy, unscaled)
+        self.step_copy = partial(kernels.step_copy, unscaled)
 
     def bound_step(self, actions: NDArray[Any], outcome: Outcome) -> Callable[[], int]:
         return bind(kernels.step_copies, self.bind(actions, outcome))

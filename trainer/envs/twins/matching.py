@@ -66,7 +66,7 @@ def _why_not_plain(env: Any, inner: Any, kind: TwinKind) -> str | None:
     if any(wrapper not in _DEFAULT_WRAPPERS for wrapper in wrappers) or wrappers.count(TimeLimit) > 1:
         return "the environment has wrappers"
     observations, actions = spaces_of(env)
-    if (observations.shape, observations.dtype, actions) != ((kind.inputs,), np.float32, kind.actions):
+    if observations.shape != (kind.inputs,) or observations.dtype != np.float32 or actions != kind.actions:
         return "its spaces have been changed"
     if inner.render_mode is not None:
         return "the environment has a render_mode"

@@ -1,6 +1,7 @@
 """Evaluation episodes, played side by side in the copies of a twin."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def _read_observations(
     observations = array_at(handle[at.OBSERVATIONS], inputs.shape, np.float32)
     for row in range(len(inputs)):
         for place in range(inputs.shape[1] if playing[row] else 0):
-            value = np.float64(observations[row, place])
+            value: Any = np.float64(observations[row, place])
             if len(mean):
                 value = (value - mean[place]) / deviation[place]
                 if abs(value) > NORMALIZE_CLIP:
@@ -63,7 +64,7 @@ def play(
     """
     copies, players = handle[at.COPIES], handle[at.PLAYERS]
     states = array_at(handle[at.STATES], (copies, handle[at.STATE_SIZE]), np.float64)
-    remaining = copies
+    remaining = int(copies)
     while steps and remaining:
         if forward:
             _read_observations(handle, mean, deviation, playing, inputs)
