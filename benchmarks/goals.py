@@ -1,18 +1,22 @@
 """What the presets must reach, and how each result is read from a run."""
 
 import statistics
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 import rlboard
-from rlboard.envs.tennis import scripted_action
-from rlboard.trainer.evaluation import play
+from rlboard.envs.tennis import Tennis, scripted_action
+from rlboard.rundir.grants import latest_config
+from rlboard.trainer.evaluation import Evaluator, Played, play
+from rlboard.trainer.seeding import Stream
 
 Run = dict[str, Any]
 Measure = Callable[[rlboard.Client, Run], float]
@@ -65,26 +69,42 @@ def random_play(env_id: str) -> list[float]:
         return [episode.score for episode in play(player, env, RANDOM_EPISODES[env_id], seed=0)]
 
 
+@contextmanager
+def downloaded_test(client: rlboard.Client, run: Run) -> Iterator[tuple[Played, Evaluator]]:
+    """Download the best weights, and play the run's test with `load_policy` in the Python environment."""
+    config = latest_config(Path(run["path"]))
+    with (
+        TemporaryDirectory() as folder,
+        closing(Evaluator(config, lambda: None, compiled=False)) as evaluator,
+    ):
+        yield evaluator.test(rlboard.load_policy(client.download(run, folder))), evaluator
+
+
 def test_return(client: rlboard.Client, run: Run) -> float:
-    return run["scores"]["test"]
+    with downloaded_test(client, run) as (played, _):
+        return played.so_far
 
 
 def pct_of_successes(client: rlboard.Client, run: Run) -> float:
-    return 100 * client.metrics(run, "test_success_rate")["test_success_rate"]["value"][-1]
+    with downloaded_test(client, run) as (played, _):
+        return 100 * played.means["success_rate"]
 
 
 def pct_of_oracle(client: rlboard.Client, run: Run) -> float:
-    return client.metrics(run, "test_pct_oracle")["test_pct_oracle"]["value"][-1]
+    with downloaded_test(client, run) as (played, evaluator):
+        pct = evaluator.against_oracle(played.so_far, Stream.TEST, len(played.episodes))["pct_oracle"]
+    assert pct is not None
+    return pct
 
 
 def pct_of_gap(client: rlboard.Client, run: Run) -> float:
     random, scripted = (baseline(run["env"], kind) for kind in ("random", "scripted"))
-    return 100 * (run["scores"]["test"] - random) / (scripted - random)
+    return 100 * (test_return(client, run) - random) / (scripted - random)
 
 
 def minutes_to_solve(client: rlboard.Client, run: Run) -> float:
-    """By the clock, from the start of the run, evaluations included."""
-    if run["solved_step"] is None:
+    """By the clock, from the start of the run, evaluations included. The weights must solve Tennis too."""
+    if run["solved_step"] is None or test_return(client, run) < Tennis.metadata["reward_threshold"]:
         return float("inf")
     where = f"run_id = '{run['id']}' AND step = {run['solved_step']}"
     [[solved_at]] = client.sql(f"SELECT min(time) FROM metrics WHERE {where}")["rows"]

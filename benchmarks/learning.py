@@ -1,5 +1,7 @@
 """Do the presets learn? Trains each of goals.py through a real server, and prints the tables of the docs.
 
+Each goal is measured by the downloaded weights in the Python environment, also where a twin trained them.
+
 python benchmarks/learning.py --data results               everything; runs that are there are not repeated
 python benchmarks/learning.py --only Pendulum --no-peer    the goals whose names hold that word
 """

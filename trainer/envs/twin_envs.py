@@ -34,7 +34,8 @@ class TwinEnvs(EnvBatch):
         twin = setup.twin_match.twin
         assert twin is not None
         self.twin, self.coder, self._words = twin, setup.coder, copies
-        n_recorded = max(1, twin.time_limit or MAX_ACTIONS)
+        # A trial's state holds all of its steps, so it cannot be longer than that.
+        n_recorded = twin.time_limit or (twin.state_size if twin.kind.has_oracle else MAX_ACTIONS)
         self._copies = copies.TwinCopies(twin, setup.n_envs, setup.rescaled, min(n_recorded, MAX_ACTIONS))
         self.observations = self._copies.observations
         self.episodes = self._log = episode_log.LoggedEpisodes(
