@@ -28,9 +28,10 @@ _copy_bytes = intrinsic(_type_copy_bytes)
 
 
 @inlined
-def _copy_row(source: Bytes, row: int, target: Bytes, place: int) -> None:
+def _copy_rows(source: Bytes, row: int, target: Bytes, place: int, count: int) -> None:
     size = source.shape[1]
-    _copy_bytes(np.int64(target.ctypes.data) + place * size, np.int64(source.ctypes.data) + row * size, size)
+    start, into = np.int64(source.ctypes.data) + row * size, np.int64(target.ctypes.data) + place * size
+    _copy_bytes(into, start, count * size)
 
 
 @inlined
@@ -53,12 +54,14 @@ def sample_indices(indices: Indices, seed: int, update: int, size: int) -> None:
 @kernel
 def append(buffer: TransitionBytes, step: TransitionBytes, keep: Flags, added: int) -> int:
     """Adds the rows of `step` to `keep` to a ring buffer that has had `added`. Returns the new count."""
-    for row in range(len(keep)):
-        if keep[row]:
-            slot = added % len(buffer[0])
-            for column in range(len(buffer)):
-                _copy_row(step[column], row, buffer[column], slot)
-            added += 1
+    row, capacity = 0, len(buffer[0])
+    while row < len(keep):
+        slot, count = added % capacity, 0
+        while row + count < len(keep) and slot + count < capacity and keep[row + count]:
+            count += 1
+        for column in range(len(buffer)):
+            _copy_rows(step[column], row, buffer[column], slot, count)
+        row, added = row + max(count, 1), added + count
     return added
 
 
@@ -66,7 +69,7 @@ def append(buffer: TransitionBytes, step: TransitionBytes, keep: Flags, added: i
 def gather(column: Bytes, indices: Indices, batch: Bytes, count: int) -> None:
     """batch[:count] = column[indices[:count]]"""
     for i in range(count):
-        _copy_row(column, indices[i], batch, i)
+        _copy_rows(column, indices[i], batch, i, 1)
 
 
 @kernel

@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from rlboard.trainer.constants import LOG_SQRT_2PI
+from rlboard.trainer.kernels.addresses import array_at
 from rlboard.trainer.kernels.compiling import Doubles, Indices, Matrix, Vector, kernel
-from rlboard.trainer.kernels.values import argmax
+from rlboard.trainer.kernels.exponentials import exp, log_of_sum
 
 F = np.float32
 
@@ -47,19 +48,36 @@ def evaluate_categorical(
     count: int,
 ) -> None:
     """Also turns `logits` into log probabilities, and leaves the probabilities in `d_outputs`."""
+    # Each loop goes down the batch, since a row is too short to fill a register. Until the end, `log_prob`
+    # holds each row's highest logit and then its normaliser, and `entropy` its sum of exponentials.
     n_actions = logits.shape[1]
     for i in range(count):
-        highest, total, row_entropy = logits[i, argmax(logits[i])], F(0), F(0)
-        for action in range(n_actions):
-            logits[i, action] -= highest
-            d_outputs[i, action] = np.exp(logits[i, action]) if logits[i, action] else F(1)
-            total += d_outputs[i, action]
-        log_total = np.log(total)
-        for action in range(n_actions):
-            logits[i, action] -= log_total
-            d_outputs[i, action] /= total
-            row_entropy -= d_outputs[i, action] * logits[i, action]
-        log_prob[i], entropy[i] = logits[i, actions[indices[i]]], row_entropy
+        log_prob[i], entropy[i] = logits[i, 0], 0
+    for action in range(1, n_actions):
+        for i in range(count):
+            log_prob[i] = logits[i, action] if logits[i, action] > log_prob[i] else log_prob[i]
+    for action in range(n_actions):
+        for i in range(count):
+            logits[i, action] -= log_prob[i]
+    flat_logits = array_at(np.int64(logits.ctypes.data), count * n_actions, F)
+    flat_probabilities = array_at(np.int64(d_outputs.ctypes.data), count * n_actions, F)
+    for i in range(len(flat_logits)):
+        flat_probabilities[i] = exp(flat_logits[i])
+    for action in range(n_actions):
+        for i in range(count):
+            entropy[i] += d_outputs[i, action]
+    for i in range(count):
+        log_prob[i], entropy[i] = log_of_sum(entropy[i]), 0
+    for action in range(n_actions):
+        for i in range(count):
+            logits[i, action] -= log_prob[i]
+    for i in range(len(flat_logits)):
+        flat_probabilities[i] = exp(flat_logits[i])
+    for action in range(n_actions):
+        for i in range(count):
+            entropy[i] -= d_outputs[i, action] * logits[i, action]
+    for i in range(count):
+        log_prob[i] = logits[i, actions[indices[i]]]
 
 
 @kernel
@@ -74,11 +92,11 @@ def categorical_backward(
     count: int,
 ) -> None:
     bonus = F(ent_coef / count)
+    for action in range(log_probs.shape[1]):
+        for i in range(count):
+            d_outputs[i, action] *= bonus * (log_probs[i, action] + entropy[i]) - d_log_prob[i]
     for i in range(count):
-        d_taken = d_log_prob[i]
-        for action in range(log_probs.shape[1]):
-            d_outputs[i, action] *= bonus * (log_probs[i, action] + entropy[i]) - d_taken
-        d_outputs[i, actions[indices[i]]] += d_taken
+        d_outputs[i, actions[indices[i]]] += d_log_prob[i]
 
 
 @kernel
@@ -134,35 +152,50 @@ def actor_critic_loss(
     clip_range: float,
     count: int,
 ) -> tuple[float, float, float, float, float, float]:
-    """`PpoLoss` if it `clips`, and A2C's loss if not. Returns PPO's six metrics, in their order."""
-    mean, scale = 0.0, 1.0
+    """`PpoLoss` if it `clips`, and A2C's loss if not. Returns PPO's six metrics, in their order.
+
+    With `clips` it overwrites `log_prob`.
+    """
+    # The rollout's numbers are gathered first, into the results, so that the other loops fill registers.
+    advantage, errors = d_log_prob, array_at(np.int64(d_value.ctypes.data), count, F)
+    for i in range(count):
+        index = np.uint64(indices[i])
+        advantage[i] = advantages[index]
+        errors[i] = value[i, 0] - (advantages[index] + old_value[index])
     if normalize_advantage and count > 1:
-        squares = 0.0
+        total = squares = 0.0
         for i in range(count):
-            mean += advantages[indices[i]] / count
+            total += advantage[i]
+        mean = total / count
         for i in range(count):
-            squares += (advantages[indices[i]] - mean) ** 2
+            squares += (advantage[i] - mean) ** 2
         scale = 1 / (math.sqrt(squares / (count - 1)) + 1e-8)
+        for i in range(count):
+            advantage[i] = (advantage[i] - mean) * scale
 
     policy_loss = value_loss = total_entropy = approx_kl = n_clipped = 0.0
     for i in range(count):
-        index = indices[i]
-        slope = advantage = (advantages[index] - mean) * scale
-        if clips:
-            log_ratio = log_prob[i] - old_log_prob[index]
-            ratio = np.exp(log_ratio)
-            plain = ratio * advantage
-            clipped = min(max(ratio, 1 - clip_range), 1 + clip_range) * advantage
-            policy_loss -= clipped if clipped < plain else plain
-            slope = 0.0 if clipped < plain else plain
-            approx_kl += ratio - 1 - log_ratio
-            n_clipped += abs(ratio - 1) > clip_range
-        else:
-            policy_loss -= log_prob[i] * advantage
-        error = value[i, 0] - (advantages[index] + old_value[index])
-        value_loss += error * error
+        value_loss += np.float64(errors[i]) * errors[i]
         total_entropy += entropy[i]
-        d_log_prob[i], d_value[i, 0] = -slope / count, 2 * vf_coef * error / count
+    for i in range(count):
+        errors[i] *= F(2 * vf_coef / count)
+    if clips:
+        for i in range(count):
+            log_prob[i] -= old_log_prob[np.uint64(indices[i])]
+        low, high, share = F(1 - clip_range), F(1 + clip_range), F(-1 / count)
+        for i in range(count):
+            log_ratio = log_prob[i]
+            ratio = exp(log_ratio)
+            plain = ratio * advantage[i]
+            clipped = (low if ratio < low else high if ratio > high else ratio) * advantage[i]
+            policy_loss -= clipped if clipped < plain else plain
+            approx_kl += np.float64(ratio) - 1 - log_ratio
+            n_clipped += 1.0 if abs(np.float64(ratio) - 1) > clip_range else 0.0
+            d_log_prob[i] = F(0) if clipped < plain else plain * share
+    else:
+        for i in range(count):
+            policy_loss -= log_prob[i] * advantage[i]
+            d_log_prob[i] = advantage[i] * F(-1 / count)
 
     policy_loss, value_loss, mean_entropy = policy_loss / count, value_loss / count, total_entropy / count
     loss = policy_loss + vf_coef * value_loss - ent_coef * mean_entropy
