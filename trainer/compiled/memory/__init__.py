@@ -1,0 +1,1 @@
+"""The `numba` backend for the models with memory."""
