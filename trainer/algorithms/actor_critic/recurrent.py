@@ -13,6 +13,11 @@ from rlboard.trainer.networks.base import MemoryNetwork
 from rlboard.trainer.networks.memory import StepwiseRunner
 
 
+def split_sequences(sequences: Indices, steps: int, batch_size: int) -> list[Indices]:
+    """Divides sequences, which have `steps` steps in all, into batches of about `batch_size` steps."""
+    return np.array_split(sequences, min(len(sequences), max(1, round(steps / batch_size))))
+
+
 class RecurrentActorCritic(ActorCritic):
     """Cuts the rollout into sequences, so a batch lists whole sequences and not single steps."""
 
@@ -65,8 +70,7 @@ class RecurrentActorCritic(ActorCritic):
     def minibatches(self, batch_size: int) -> list[Indices]:
         """One epoch: every sequence once, in minibatches of about `batch_size` steps."""
         shuffled = self.random.permutation(self.whole_rollout)
-        wanted = round(int(self.sequences.lengths.sum()) / batch_size)
-        return np.array_split(shuffled, min(len(shuffled), max(1, wanted)))
+        return split_sequences(shuffled, int(self.sequences.lengths.sum()), batch_size)
 
     def batch_features(self, batch: Indices) -> tuple[Tensor, Tensor]:
         sequences = self.sequences.select(self.task.tensor(batch))

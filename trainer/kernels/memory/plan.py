@@ -6,9 +6,11 @@ sequence `s` is row `starts[t] + s`, so no work is spent on padding. Acting is a
 
 from typing import Any, NamedTuple
 
-from numba import carray, types
+import numpy as np
+from numba import types
 from numba.extending import intrinsic
 
+from rlboard.trainer.kernels.addresses import array_at
 from rlboard.trainer.kernels.compiling import Indices, inlined, kernel
 from rlboard.trainer.kernels.dense import _product, _transpose
 
@@ -105,7 +107,7 @@ def linear_gradient(x: int, d_y: int, d_layer: int, scratch: int, rows: int, n_i
 def transpose(layer: int, target: int, n_in: int, n_out: int) -> None:
     """Lays a layer's weights out for `input_gradient`."""
     size = n_in * n_out
-    _transpose(carray(floats(layer, 0), size), carray(floats(target, 0), size), n_in, n_out)
+    _transpose(array_at(layer, size, np.float32), array_at(target, size, np.float32), n_in, n_out)
 
 
 @inlined

@@ -1,0 +1,153 @@
+"""`algorithms/actor_critic/recurrent.py` on kernels, and PPO and A2C with it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlboard.spec.model_params import OnPolicyMemory
+from rlboard.trainer import liveness
+from rlboard.trainer.algorithms.a2c import A2c
+from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
+from rlboard.trainer.algorithms.actor_critic.recurrent import RecurrentActorCritic, split_sequences
+from rlboard.trainer.algorithms.on_policy import OnPolicy, P
+from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
+from rlboard.trainer.algorithms.protocol import Masks, Metrics
+from rlboard.trainer.buffers.sequences import RolloutCutter
+from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
+from rlboard.trainer.compiled.actor_critic import CompiledActorCritic
+from rlboard.trainer.compiled.buffers import bind_append
+from rlboard.trainer.compiled.memory.batches import CutRollout, SequenceBatches
+from rlboard.trainer.compiled.memory.cutter import CompiledCutter
+from rlboard.trainer.compiled.memory.passes import in_kernel_order
+from rlboard.trainer.compiled.memory.stepper import CompiledStepper
+from rlboard.trainer.compiled.networks import FlatWeights, zeros
+from rlboard.trainer.compiled.optimizer import FlatOptimizer
+from rlboard.trainer.kernels import policies, values
+from rlboard.trainer.kernels.compiling import bind
+from rlboard.trainer.networks.base import MemoryNetwork, Network
+
+_METRICS = ("loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
+
+
+class CompiledRecurrentActorCritic(CompiledActorCritic):
+    """A batch lists whole sequences, as it does for `RecurrentActorCritic`, whose checkpoints it shares."""
+
+    STATE_FIELDS = RecurrentActorCritic.STATE_FIELDS
+    actor: MemoryNetwork
+
+    def setup(self) -> None:
+        params, task, actor = self.params, self.task, self.actor
+        assert isinstance(params, OnPolicyMemory)
+        if task.coder.discrete:
+            actor.head.linears[-1].bias.data[0] += params.first_action_bias
+        parameters = in_kernel_order(actor.memory)
+        self.weights = FlatWeights(parameters, actor.head, self.critic, self.distribution)
+        self._optimizer = FlatOptimizer(self.optimizer, self.weights, params.max_grad_norm)
+
+        outcome = allocate_outcome((task.rows,), task.coder.inputs, task.coder.action_shape)
+        self.outcome = outcome._replace(present=self.present)
+        self._acting = self.stepper = CompiledStepper(actor, parameters, self.weights, self.outcome.observation)
+        self._cutter = CompiledCutter(
+            actor.memory, self.stepper.state, self.outcome, self.rollout.n_steps, params.sequence_length, task.turn_based
+        )
+        self._batches = batches = SequenceBatches(
+            actor, self.critic, parameters, self.weights, self.rollout.stored, self._cutter.kept, params.sequence_length
+        )
+        flat = Outcome._make(column.reshape(-1, *column.shape[2:]) for column in self.rollout.stored)
+        self._append = bind_append(flat, self.outcome, keep=np.ones(task.rows, np.bool_))
+
+        rollout_size = len(flat.reward)
+        self._old_log_prob, self._old_value, self._next_value, advantage = zeros(4, rollout_size)
+        self.advantage = advantage
+        self._estimate_advantages = bind(
+            values.generalised_advantages,
+            *(flat.reward, flat.terminated, flat.truncated, self._old_value, self._next_value, advantage),
+            *(task.rows, params.gamma, params.gae_lambda),
+        )
+        self._indices, self._actor, self._critic = batches.indices, batches.actor, batches.critic
+        self._log_prob, self._entropy, self._d_log_prob = zeros(3, rollout_size)
+        self._loss = bind(
+            policies.actor_critic_loss,
+            *(self._log_prob, self._entropy, self._critic.outputs, self._d_log_prob, self._critic.d_outputs),
+            *(self._old_log_prob, self._old_value, advantage, self._indices),
+            *(params.normalize_advantage, params.vf_coef, params.ent_coef),
+        )
+        self._bind_distribution(flat.action)
+        self._bind_masks()
+        self._bind_normalization()
+
+    @property
+    def cutter(self) -> RolloutCutter:
+        """The cutter as a checkpoint holds it."""
+        return self._cutter.as_torch()
+
+    @cutter.setter
+    def cutter(self, cutter: RolloutCutter) -> None:
+        self._cutter.load(cutter)
+
+    def act(self, observations: NDArray[np.float32], masks: Masks | None = None) -> NDArray[Any]:
+        self._cutter.before_step()
+        return super().act(observations, masks)
+
+    def store(self, outcome: Outcome, ends_rollout: bool) -> None:
+        super().store(outcome, ends_rollout)
+        self._cutter.after_step()
+
+    def drop_rollout(self) -> None:
+        super().drop_rollout()
+        self._cutter.clear()
+
+    def compute_advantages(self) -> None:
+        size, self.rollout.steps = self.rollout.steps * self.task.rows, 0
+        self._sequences = CutRollout(*self._cutter.drain())
+        self.whole_rollout = np.arange(len(self._sequences.lengths))
+        # The steps of absent players are in no sequence.
+        self._old_value.fill(0)
+        self._next_value.fill(0)
+        batch_size = getattr(self.params, "batch_size", size)
+        parts = split_sequences(self.whole_rollout, int(self._sequences.lengths.sum()), batch_size)
+        for part in parts:
+            count = self._forward(part, self._next_value)
+            self._old_log_prob[self._indices[:count]] = self._log_prob[:count]
+            self._old_value[self._indices[:count]] = self._critic.outputs[:count, 0]
+            liveness.beat()
+        self._estimate_advantages(size)
+        self._steps_at_hand = count if len(parts) == 1 else 0
+        """How many steps the whole rollout has, if its forward pass is still there for an update to use."""
+
+    def minibatches(self, batch_size: int) -> list[Indices]:
+        shuffled = self.random.permutation(self.whole_rollout)
+        return split_sequences(shuffled, int(self._sequences.lengths.sum()), batch_size)
+
+    def _forward(self, batch: Indices, next_value: NDArray[np.float32] | None = None) -> int:
+        count = self._batches.forward(self._sequences.select(batch), next_value)
+        if self.task.masked:
+            self._mask_batch(count)
+        self._evaluate(count)
+        return count
+
+    def update(self, batch: Indices, loss: Loss) -> Metrics:
+        is_at_hand = self._steps_at_hand and batch is self.whole_rollout
+        count, self._steps_at_hand = self._steps_at_hand if is_at_hand else self._forward(batch), 0
+        is_ppo, clip_range = (True, loss.clip_range) if isinstance(loss, PpoLoss) else (False, 0.0)
+        terms = self._loss(is_ppo, clip_range, count)
+        self._backward(count)
+        self._batches.backward()
+        self._optimizer.step(terms[0])
+        return dict(zip(_METRICS if is_ppo else _METRICS[:4], terms, strict=False))
+
+
+class CompiledRecurrentOnPolicy(OnPolicy[P]):
+    def make_actor_critic(self, actor: Network) -> ActorCritic:
+        actor_critic = CompiledRecurrentActorCritic(actor, self.params, self.task, self.make_optimizer)
+        self.outcome = actor_critic.outcome
+        return actor_critic
+
+
+class CompiledRecurrentPpo(CompiledRecurrentOnPolicy[Any], Ppo):
+    """`Ppo`, with a `CompiledRecurrentActorCritic`."""
+
+
+class CompiledRecurrentA2c(CompiledRecurrentOnPolicy[Any], A2c):
+    """`A2c`, with a `CompiledRecurrentActorCritic`."""
