@@ -16,11 +16,14 @@ from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.episodes import Episode, EpisodeStats, OnStep, Player
 from rlboard.trainer.envs.space_encoding import SpaceCoder
+from rlboard.trainer.envs.twins.matching import Match, match_twin
 
 ENV_BATCHES = {
     "serial": "rlboard.trainer.envs.serial:SerialEnvs",
     "self_play": "rlboard.trainer.envs.self_play:SelfPlayEnvs",
     "turn_based": "rlboard.trainer.envs.turn_based:TurnBasedEnvs",
+    "vector": "rlboard.trainer.envs.vector_envs:VectorEnvs",
+    "twin": "rlboard.trainer.envs.twin_envs:TwinEnvs",
     # Last, since the others make a copy here to decide. Each of its processes runs one of them.
     "subprocess": "rlboard.trainer.envs.subprocess_envs:SubprocessEnvs",
 }
@@ -28,6 +31,8 @@ ENV_BATCHES = {
 
 PROCESS_GENERATORS = "process_generators"
 """In a batch's `state`: its processes' global random generators, if an environment has used them."""
+VECTOR_STATE = "vector"
+"""In a batch's `state`: that of the environment's vector version, if the batch steps one."""
 
 
 @dataclass
@@ -51,6 +56,10 @@ class EnvSetup:
     """The run's `env_processes`. With one, the copies are in this process."""
     seed: int = 0
     """For the global random generators of other processes, while they make their copies."""
+    compiled: bool = False
+    """Whether a compiled twin may stand in for the environment."""
+    vector_env: Any = None
+    """The environment's own vector version with `n_envs` copies, if that is to be stepped in their place."""
 
     def open_env(self) -> Any:
         """Make one copy in this process, to be closed with `resources`."""
@@ -65,6 +74,11 @@ class EnvSetup:
     @cached_property
     def coder(self) -> SpaceCoder:
         return SpaceCoder(*spaces_of(self.first_env), self.frames, self.rescaled)
+
+    @cached_property
+    def twin_match(self) -> Match:
+        is_possible = self.compiled and self.processes == 1 and not (self.masked or self.frames)
+        return match_twin(self.first_env) if is_possible else Match()
 
 
 class EnvBatch(Protocol):
