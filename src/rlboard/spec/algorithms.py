@@ -145,6 +145,17 @@ COMPILED = {
     "sac": "rlboard.trainer.compiled.continuous:CompiledSac",
 }
 """The `numba` backend's subclass of each algorithm."""
+COMPILED_WITH_MEMORY = {
+    "dqn": "rlboard.trainer.compiled.memory.dqn:CompiledRecurrentDqn",
+    "ppo": "rlboard.trainer.compiled.memory.actor_critic:CompiledRecurrentPpo",
+    "a2c": "rlboard.trainer.compiled.memory.actor_critic:CompiledRecurrentA2c",
+}
+"""What takes its place with a model that reads sequences."""
+
+
+def compiled_implementation(algorithm: str, model: str) -> str:
+    """`module:Class` of a run on the `numba` backend, if `why_not_compiled` has nothing against it."""
+    return (COMPILED_WITH_MEMORY if MODELS[model].inputs == "sequences" else COMPILED)[algorithm]
 
 
 def why_not_compiled(algorithm: str, model: str, device: str, action_space: str) -> str | None:

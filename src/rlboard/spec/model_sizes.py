@@ -47,9 +47,10 @@ def _with_head(params: Mapping[str, Any], memory_weights: int, outputs: int) -> 
 def recurrent_size(
     params: Mapping[str, Any], inputs: int, outputs: int, space: SpaceDescription, gates: int = 1
 ) -> ModelSize:
-    """Each gate of a layer reads the layer below, and the layer's own last output."""
+    """Each gate of a layer reads the layer below, and the layer's own last output. Its values are kept."""
     width, layers = params["hidden_dim"], params["num_layers"]
-    return _with_head(params, gates * width * (inputs + (2 * layers - 1) * width), outputs)
+    size = _with_head(params, gates * width * (inputs + (2 * layers - 1) * width), outputs)
+    return size._replace(activations=size.activations + gates * width * layers)
 
 
 def plastic_size(
