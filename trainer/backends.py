@@ -5,7 +5,7 @@ import pkgutil
 import torch
 
 from rlboard.errors import RlboardError
-from rlboard.spec.algorithms import COMPILED, AlgorithmEntry, why_not_compiled
+from rlboard.spec.algorithms import AlgorithmEntry, compiled_implementation, why_not_compiled
 from rlboard.spec.params import Params
 from rlboard.spec.resources import WEIGHTS_WORTH_A_GPU
 from rlboard.spec.run import RunConfig
@@ -51,7 +51,7 @@ def find_compiled(config: RunConfig, task: Task) -> tuple[type | None, list[str]
     try:
         # By name, since importing numba is slow, and fails on a host that forbids compiled code.
         pkgutil.resolve_name("rlboard.trainer.kernels.probe:check_compiler")()
-        return pkgutil.resolve_name(COMPILED[config.algorithm]), []
+        return pkgutil.resolve_name(compiled_implementation(config.algorithm, config.model)), []
     except Exception as error:
         if config.backend == "numba":
             raise RlboardError(f"backend: numba was asked for, but cannot be used: {error}") from error

@@ -11,7 +11,7 @@ with long_lived_objects():
 
     import rlboard.trainer.worker  # noqa: F401
     from rlboard.env_factory.make import make_env
-    from rlboard.spec.algorithms import ALGORITHMS, COMPILED, ENTRY_POINT_GROUP
+    from rlboard.spec.algorithms import ALGORITHMS, COMPILED, COMPILED_WITH_MEMORY, ENTRY_POINT_GROUP
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
     from rlboard.trainer.envs.batch import ENV_BATCHES
 
@@ -24,7 +24,7 @@ with long_lived_objects():
 
     # This loads the kernels that are cached, and compiles none. Where numba cannot be used, each run says so.
     with suppress(Exception):
-        for _name in COMPILED.values():
+        for _name in (*COMPILED.values(), *COMPILED_WITH_MEMORY.values()):
             pkgutil.resolve_name(_name)
         pkgutil.resolve_name("rlboard.trainer.kernels.everything:keep_loaded_for_forks")()
 

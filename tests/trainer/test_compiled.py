@@ -186,7 +186,7 @@ def test_steps_make_no_array_of_a_batch_or_a_layer(name, env, params):
         ({}, "numba"),
         ({"backend": "torch"}, "torch"),
         ({"backend": "numba"}, "numba"),
-        ({"model": "gru"}, "torch"),
+        ({"model": "gru", "params": {"n_steps": 5}}, "numba"),
     ],
 )
 def test_the_run_records_its_backend_and_the_time_of_each_phase(tmp_path, monkeypatch, fields, took):
@@ -206,7 +206,7 @@ def test_the_run_records_its_backend_and_the_time_of_each_phase(tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("fields", "says"), [({"model": "lstm"}, "only mlp, not lstm"), ({"device": "cuda"}, "only on the CPU")]
+    ("fields", "says"), [({"model": "cnn"}, "only mlp, .*, not cnn"), ({"device": "cuda"}, "only on the CPU")]
 )
 def test_asking_for_the_compiled_backend_where_it_does_not_apply_is_refused(tmp_path, fields, says):
     with pytest.raises(InvalidInput, match=f"backend: numba .*{says}"):

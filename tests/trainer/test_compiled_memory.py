@@ -140,7 +140,7 @@ def test_state_is_restored_exactly_and_crosses_backends(name, model, env, params
 def test_a_run_that_was_paused_on_torch_goes_on_on_numba_by_default(tmp_path, name, model, env, params):
     spec = {"env": env[0], "env_kwargs": env[1], "algorithm": name, "model": model, "params": SMALL | params}
     spec |= {"steps": 100, "backend": "torch", "preset": False}
-    spec["evaluation"] = {"every": 50, "episodes": 1, "validation_episodes": 0, "test_episodes": 0}
+    spec["evaluation"] = {"every": 50, "episodes": 1, "validation_episodes": 1, "test_episodes": 0}
     alone, folder, rows = train_here(tmp_path, spec), new_folder(tmp_path, spec), []
     with pytest.raises(Stopped):
         train_in(folder, should_stop=lambda: 50 in rows, report=lambda step, row: rows.append(step))
@@ -174,7 +174,7 @@ def test_an_update_takes_no_more_memory_than_the_limits_expect(model):
     """They allow each step twice its layers' outputs and an MPN's matrices, and double that for saving."""
     params = {"n_envs": 32, "n_steps": 36, "hidden_dim": 64, "num_layers": 2, "sequence_length": 8}
     side = Side("numba", "a2c", model, ("rlboard/GoNogo-v0", {}), params)
-    for step in range(35):
+    for _ in range(35):
         side.learn(side.act(0), 0)
     tracemalloc.start()
     assert side.learn(side.act(0), 0)

@@ -27,7 +27,13 @@ MEMORIES = [
 
 def new_memory(model, inputs, params):
     torch.manual_seed(0)
-    defaults = {"net_arch": [], "activation": "tanh", "input_map_dim": None, "eta_init": 0.2, "lambda_init": 0.7}
+    defaults = {
+        "net_arch": [],
+        "activation": "tanh",
+        "input_map_dim": None,
+        "eta_init": 0.2,
+        "lambda_init": 0.7,
+    }
     memory = build_network(model, defaults | params, inputs, 2).memory
     parameters = in_kernel_order(memory)
     return memory, parameters, FlatWeights(parameters)
@@ -35,7 +41,12 @@ def new_memory(model, inputs, params):
 
 def test_sequences_are_packed_longest_first():
     packing = pack(np.array([1, 3, 2]))
-    assert [each.tolist() for each in packing] == [[0, 3, 5, 6], [2, 0, 1], [0, 0, 0, 1, 1, 2], [1, 2, 0, 1, 2, 1]]
+    assert [each.tolist() for each in packing] == [
+        [0, 3, 5, 6],
+        [2, 0, 1],
+        [0, 0, 0, 1, 1, 2],
+        [1, 2, 0, 1, 2, 1],
+    ]
 
 
 @pytest.mark.parametrize(("model", "inputs", "params"), MEMORIES)
@@ -52,7 +63,11 @@ def test_outputs_and_gradients_are_those_of_autograd(model, inputs, params):
     count = len(expected)
     kernels = MemoryPass(memory, zeros(count + 3, inputs), states_for_kernels(memory, states), longest=6)
     d_outputs, (values, gradient) = zeros(*kernels.outputs.shape), weights.of(parameters)
-    kernels.inputs[:count], d_outputs[:count], gradient[:] = x[packing.steps, packing.sequences], slopes, np.nan
+    kernels.inputs[:count], d_outputs[:count], gradient[:] = (
+        x[packing.steps, packing.sequences],
+        slopes,
+        np.nan,
+    )
     kernels.start(packing, slots)
     kernels.bind_forward(memory, values)(6)
     np.testing.assert_allclose(kernels.outputs[:count], expected.detach(), atol=1e-5)

@@ -49,11 +49,19 @@ DEFAULT_MODEL = "mlp"
 MODELS = {
     "mlp": ModelEntry("rlboard.trainer.networks.mlp:build_mlp", mlp_size, compiled=True),
     "rnn": ModelEntry(f"{_MEMORY}:build_rnn", recurrent_size, "sequences", Layers, compiled=True),
-    "gru": ModelEntry(f"{_MEMORY}:build_gru", partial(recurrent_size, gates=3), "sequences", Layers, compiled=True),
-    "lstm": ModelEntry(f"{_MEMORY}:build_lstm", partial(recurrent_size, gates=4), "sequences", Layers, compiled=True),
+    "gru": ModelEntry(
+        f"{_MEMORY}:build_gru", partial(recurrent_size, gates=3), "sequences", Layers, compiled=True
+    ),
+    "lstm": ModelEntry(
+        f"{_MEMORY}:build_lstm", partial(recurrent_size, gates=4), "sequences", Layers, compiled=True
+    ),
     "mpn": ModelEntry(f"{_MEMORY}:build_mpn", plastic_size, "sequences", Plasticity, compiled=True),
     "mpn-frozen": ModelEntry(
-        f"{_MEMORY}:build_frozen_mpn", partial(plastic_size, frozen=True), "sequences", Plasticity, compiled=True
+        f"{_MEMORY}:build_frozen_mpn",
+        partial(plastic_size, frozen=True),
+        "sequences",
+        Plasticity,
+        compiled=True,
     ),
     "impala": ModelEntry(
         "rlboard.trainer.networks.impala:build_impala", impala_size, "images", ImpalaChannels

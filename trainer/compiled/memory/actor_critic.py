@@ -47,12 +47,25 @@ class CompiledRecurrentActorCritic(CompiledActorCritic):
 
         outcome = allocate_outcome((task.rows,), task.coder.inputs, task.coder.action_shape)
         self.outcome = outcome._replace(present=self.present)
-        self._acting = self.stepper = CompiledStepper(actor, parameters, self.weights, self.outcome.observation)
+        self._acting = self.stepper = CompiledStepper(
+            actor, parameters, self.weights, self.outcome.observation
+        )
         self._cutter = CompiledCutter(
-            actor.memory, self.stepper.state, self.outcome, self.rollout.n_steps, params.sequence_length, task.turn_based
+            actor.memory,
+            self.stepper.state,
+            self.outcome,
+            self.rollout.n_steps,
+            params.sequence_length,
+            task.turn_based,
         )
         self._batches = batches = SequenceBatches(
-            actor, self.critic, parameters, self.weights, self.rollout.stored, self._cutter.kept, params.sequence_length
+            actor,
+            self.critic,
+            parameters,
+            self.weights,
+            self.rollout.stored,
+            self._cutter.kept,
+            params.sequence_length,
         )
         flat = Outcome._make(column.reshape(-1, *column.shape[2:]) for column in self.rollout.stored)
         self._append = bind_append(flat, self.outcome, keep=np.ones(task.rows, np.bool_))

@@ -47,14 +47,20 @@ class SequenceBatches:
         length: int,
     ) -> None:
         """`rollout` is the whole buffer, and `states` are the memories that its sequences start from."""
-        self._networks, self._parameters, self._weights, self._states = (actor, critic), parameters, weights, states
+        self._networks, self._parameters, self._weights, self._states = (
+            (actor, critic),
+            parameters,
+            weights,
+            states,
+        )
         n_steps, self._rows = rollout.reward.shape
         self._rollout = Outcome._make(column.reshape(-1, *column.shape[2:]) for column in rollout)
         self._longest, size = min(length, n_steps) + 1, n_steps * self._rows
         self.indices = np.zeros(size, np.int64)
         """The place of each step of the batch in the flattened rollout."""
         self.actor, self.critic = (
-            HeadRows(zeros(size, head.sizes[-1]), zeros(size, head.sizes[-1])) for head in (actor.head, critic)
+            HeadRows(zeros(size, head.sizes[-1]), zeros(size, head.sizes[-1]))
+            for head in (actor.head, critic)
         )
         self._allocate(1)
 

@@ -49,7 +49,9 @@ class CompiledRecurrentQLearner(QLearner):
         self._target_forward = self._memory.bind_forward(target.memory, target_weights)
 
     def gradient_step(self) -> tuple[float, float]:
-        batch: Any = self.replay.gather(sample_indices(self.seed, self.updates, len(self.replay), self.batch_size))
+        batch: Any = self.replay.gather(
+            sample_indices(self.seed, self.updates, len(self.replay), self.batch_size)
+        )
         steps, sequences = batch.learned.nonzero()
         lengths = np.zeros(self.batch_size, np.int64)
         np.maximum.at(lengths, sequences, steps + 2)

@@ -25,7 +25,9 @@ def in_kernel_order(memory: Memory) -> nn.ParameterList:
     if isinstance(memory, Recurrent):
         names = ("weight_ih", "bias_ih", "weight_hh", "bias_hh")
         cells = memory.cells
-        return nn.ParameterList(getattr(cells, f"{name}_l{n}") for n in range(cells.num_layers) for name in names)
+        return nn.ParameterList(
+            getattr(cells, f"{name}_l{n}") for n in range(cells.num_layers) for name in names
+        )
     layers: Any = memory.layers
     return nn.ParameterList(
         each for layer in layers for each in (*layer.linear.parameters(), *layer.parameters(recurse=False))
@@ -50,7 +52,9 @@ def shape_of(memory: Memory) -> MemoryShape:
         return MemoryShape(_GATES[cells.mode], *sizes, memory.state_size)
     width, first_inputs = memory.get_parameter("layers.0.linear.weight").shape
     map_width, n_inputs = memory.map_weight.shape if hasattr(memory, "map_weight") else (0, first_inputs)
-    return MemoryShape(int(memory.state_size > 0), n_inputs, map_width, width, len(memory.layers), memory.state_size)
+    return MemoryShape(
+        int(memory.state_size > 0), n_inputs, map_width, width, len(memory.layers), memory.state_size
+    )
 
 
 def _turn_matrices(memory: Memory, states: Matrix, to_torch: bool) -> Matrix:
@@ -93,7 +97,9 @@ def pack(lengths: Indices) -> Packing:
     starts = np.zeros(len(still_going) + 1, np.int64)
     still_going.cumsum(out=starts[1:])
     steps = np.arange(len(still_going)).repeat(still_going)
-    return Packing(starts, longest_first.argsort(), steps, longest_first[np.arange(len(steps)) - starts[steps]])
+    return Packing(
+        starts, longest_first.argsort(), steps, longest_first[np.arange(len(steps)) - starts[steps]]
+    )
 
 
 class MemoryPass:
@@ -106,13 +112,17 @@ class MemoryPass:
     def __init__(self, memory: Memory, inputs: Matrix, states: Matrix, longest: int | None = None) -> None:
         self._shape = shape = shape_of(memory)
         if (inputs.shape[1], states.shape[1]) != (shape.n_inputs, shape.state_size):
-            raise ValueError(f"the memory does not take {inputs.shape[1]} inputs and {states.shape[1]} of state")
+            raise ValueError(
+                f"the memory does not take {inputs.shape[1]} inputs and {states.shape[1]} of state"
+            )
         self._is_acting, rows = longest is None, len(inputs)
         if isinstance(memory, Plastic):
             self.kernels: Any = plastic
             tape = plastic.tape_size(shape.map_width, shape.width, shape.layers)
             matrices = (longest or 0) * shape.gates
-            scratch = plastic.scratch_size(shape.map_width or shape.n_inputs, shape.width, shape.layers, matrices)
+            scratch = plastic.scratch_size(
+                shape.map_width or shape.n_inputs, shape.width, shape.layers, matrices
+            )
         else:
             self.kernels = recurrent
             tape = recurrent.tape_size(shape.gates, shape.width, shape.layers)
@@ -134,7 +144,11 @@ class MemoryPass:
         self._slots[packing.ranks] = slots
 
     def plan(
-        self, memory: Memory, weights: Vector, d_weights: Vector | None = None, d_outputs: Matrix | None = None
+        self,
+        memory: Memory,
+        weights: Vector,
+        d_weights: Vector | None = None,
+        d_outputs: Matrix | None = None,
     ) -> Indices:
         """What the kernels take. `memory` is any of this shape, and `weights` are its `in_kernel_order`."""
         n_weights = sum(each.numel() for each in memory.parameters())
@@ -147,12 +161,16 @@ class MemoryPass:
             raise ValueError("the weights or the gradients do not fit the memory")
         arrays += [self._slots, self._starts, self._tape, self._scratch]
         self._in_use += arrays
-        return np.array(Plan._make((*self._shape, self._is_acting, *(each.ctypes.data for each in arrays))), np.int64)
+        return np.array(
+            Plan._make((*self._shape, self._is_acting, *(each.ctypes.data for each in arrays))), np.int64
+        )
 
     def bind_forward(self, memory: Memory, weights: Vector) -> Callable[[int], int]:
         """Takes the number of steps, and fills `outputs`. It is valid for as long as this object lives."""
         return bind(self.kernels.forward, self.plan(memory, weights))
 
-    def bind_backward(self, memory: Memory, weights: Vector, d_weights: Vector, d_outputs: Matrix) -> Callable[[int], int]:
+    def bind_backward(
+        self, memory: Memory, weights: Vector, d_weights: Vector, d_outputs: Matrix
+    ) -> Callable[[int], int]:
         """Takes the number of steps of the last forward pass, and turns `d_outputs` into `d_weights`."""
         return bind(self.kernels.backward, self.plan(memory, weights, d_weights, d_outputs))

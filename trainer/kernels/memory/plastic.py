@@ -196,7 +196,11 @@ def _through_time(handle: Indices, number: int, steps: int) -> None:
         clear(d_matrix, size)
         for t in range(length - 1, -1, -1):
             row, matrix = starts[t] + s, skip(matrices, t * size)
-            x, h, d_h = skip(inputs, row * n_in), skip(outputs, row * width), skip(plan.d_outputs, row * width)
+            x, h, d_h = (
+                skip(inputs, row * n_in),
+                skip(outputs, row * width),
+                skip(plan.d_outputs, row * width),
+            )
             for_eta, for_decay = _step_backward(
                 layer, d_layer, matrix, d_matrix, x, h, d_h, spare, n_in, width, eta, decay, number > 0
             )

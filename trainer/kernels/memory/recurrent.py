@@ -43,7 +43,9 @@ def _sigmoid(x: np.float32) -> np.float32:
 
 
 @kernel
-def _cell(kind: int, width: int, gates_at: int, recalled_at: int, carried_at: int, extra_at: int, h_at: int) -> None:
+def _cell(
+    kind: int, width: int, gates_at: int, recalled_at: int, carried_at: int, extra_at: int, h_at: int
+) -> None:
     """One step of one sequence. The gates come in as the input's part, and `recalled` is the memory's part.
 
     What is `carried` is an LSTM's last cell, or a GRU's last output.
@@ -76,7 +78,14 @@ def _cell(kind: int, width: int, gates_at: int, recalled_at: int, carried_at: in
 
 @kernel
 def _cell_backward(
-    kind: int, width: int, gates_at: int, carried_at: int, extra_at: int, h_at: int, d_h_at: int, d_carried_at: int
+    kind: int,
+    width: int,
+    gates_at: int,
+    carried_at: int,
+    extra_at: int,
+    h_at: int,
+    d_h_at: int,
+    d_carried_at: int,
 ) -> None:
     """Replaces the gates with the gradient of what was recalled, and passes `d_carried` one step back.
 
@@ -84,7 +93,11 @@ def _cell_backward(
     """
     gates, carried, extra = floats(gates_at, 0), floats(carried_at, 0), floats(extra_at, 0)
     h, d_h, d_carried = floats(h_at, 0), floats(d_h_at, 0), floats(d_carried_at, 0)
-    second, candidate, output = floats(gates_at, width), floats(gates_at, 2 * width), floats(gates_at, 3 * width)
+    second, candidate, output = (
+        floats(gates_at, width),
+        floats(gates_at, 2 * width),
+        floats(gates_at, 3 * width),
+    )
     if kind == RNN:
         for j in range(width):
             gates[j] = d_h[j] * (F(1) - h[j] * h[j])
@@ -181,14 +194,19 @@ def _through_time(handle: Indices, layer: int, steps: int) -> None:
                     before = (starts[t - 1] + first + s) * width
                     last_h, last_cell = skip(outputs, before), skip(extras, before)
                 else:
-                    last_h, last_cell = _stored(handle, first + s, layer), _stored(handle, first + s, plan.layers + layer)
+                    last_h, last_cell = (
+                        _stored(handle, first + s, layer),
+                        _stored(handle, first + s, plan.layers + layer),
+                    )
                 d_h = skip(plan.d_outputs, row * width)
                 total, from_next_step = floats(d_h, 0), floats(d_recalled, s * width)
                 for j in range(width):
                     total[j] += from_next_step[j]
                 carried = last_cell if kind == LSTM else last_h
                 extra, h = skip(extras, row * width), skip(outputs, row * width)
-                _cell_backward(kind, width, skip(gates, row * wide), carried, extra, h, d_h, skip(d_carried, s * width))
+                _cell_backward(
+                    kind, width, skip(gates, row * wide), carried, extra, h, d_h, skip(d_carried, s * width)
+                )
                 copy(last_h, d_h, width)
             if t and count > 0:
                 d_gates = skip(gates, (starts[t] + first) * wide)
