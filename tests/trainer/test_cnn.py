@@ -139,7 +139,7 @@ def test_every_kind_of_part_exports(tmp_path):
         ({"model": "impala", "params": {}}, "has dict observations; use cnn"),
         ({"params": {"channels_axis": "middle"}}, "params.channels_axis"),
         ({"evaluation": {"test_env_kwargs": {"nest": "tuple"}}}, "evaluation.test_env_kwargs: should leave"),
-        ({"backend": "numba"}, "numba trains only mlp, not cnn"),
+        ({"backend": "numba"}, "numba trains only mlp, rnn, gru, lstm, mpn, mpn-frozen, not cnn"),
     ],
 )
 def test_what_does_not_fit_is_refused(tmp_path, fields, says):

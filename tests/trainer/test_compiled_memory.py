@@ -39,7 +39,7 @@ REPLAY |= {"target_sync_updates": 2, "exploration_final_eps": 0.3}
 PLASTIC, DEEP = {"eta_init": 0.3, "lambda_init": 0.7}, {"num_layers": 2, "net_arch": [7]}
 CASES = [
     ("a2c", "mpn", POLE, ROLLOUT | PLASTIC | DEEP | {"use_rms_prop": False}),
-    ("a2c", "lstm", BOX_RELAY, ROLLOUT | NORMALISED),
+    ("a2c", "lstm", BOX_RELAY, ROLLOUT | NORMALISED | {"first_action_bias": 0}),
     ("a2c", "gru", CUT_GAME, ROLLOUT | MASKED | {"sequence_length": 2, "n_steps": 7}),
     ("ppo", "lstm", POLE, EPOCHS | DEEP),
     ("ppo", "mpn", GAME, EPOCHS | PLASTIC | MASKED | {"sequence_length": 2, "input_map_dim": 0}),

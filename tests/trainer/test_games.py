@@ -158,7 +158,7 @@ def test_the_value_of_an_images_next_observation_is_that_of_the_players_next_tur
 @pytest.mark.parametrize("name", ["ppo", "dqn"])
 def test_a_players_memory_sees_each_of_its_own_turns_once(name):
     params = {"hidden_dim": 4, "sequence_length": 8} | ({"n_steps": 6} if name == "ppo" else {})
-    algorithm, make_moves = agent_for(name, params, model="gru")
+    algorithm, make_moves = agent_for(name, params, model="gru", backend="torch")
     algorithm.train = lambda progress: {}
     network = algorithm.networks[algorithm.acting_network]
     make_moves(5)

@@ -91,7 +91,7 @@ def test_an_update_starts_from_the_memory_that_acted(tmp_path, monkeypatch, mode
     params = {"n_envs": 2, "n_steps": 7, "sequence_length": 3, "learning_rate": 0.01}
     params["normalize_observations"] = True
     spec = {"env": env, "algorithm": "a2c", "model": model, "steps": 160, "params": params}
-    train_here(tmp_path, spec | {"evaluation": {"every": 0, "test_episodes": 0}})
+    train_here(tmp_path, spec | {"backend": "torch", "evaluation": {"every": 0, "test_episodes": 0}})
     assert len(compared) == (160 if env == "Toy-v0" else 200)
 
 

@@ -82,7 +82,7 @@ def test_what_has_no_code_for_it_refuses_it_by_name(tmp_path):
         InvalidInput, match="sac takes only mlp, cnn; gated goes with 'dqn' or 'ppo' or 'a2c'"
     ):
         new_folder(tmp_path, spec_of() | {"algorithm": "sac", "params": {}})
-    with pytest.raises(InvalidInput, match="numba trains only mlp, not gated"):
+    with pytest.raises(InvalidInput, match=r"numba trains only mlp, .*, not gated"):
         new_folder(tmp_path, spec_of(backend="numba"))
     folder = train_here(tmp_path, spec_of(steps=8))
     with pytest.raises(RlboardError, match="the model gated cannot be exported"):

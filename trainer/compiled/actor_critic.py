@@ -39,38 +39,21 @@ class CompiledActorCritic(ActorCritic):
 
     def setup(self) -> None:
         params, task = self.params, self.task
-        self.weights = FlatWeights(*self.networks.values())
-        self._optimizer = FlatOptimizer(self.optimizer, self.weights, params.max_grad_norm)
-
         outcome = allocate_outcome((task.rows,), task.coder.inputs, task.coder.action_shape)
         self.outcome = outcome._replace(present=self.present)
-        self._acting = MlpPass(self.actor, self.weights, self.outcome.observation)
         flat = Outcome._make(column.reshape(-1, *column.shape[2:]) for column in self.rollout.stored)
         self._append = bind_append(flat, self.outcome, keep=np.ones(task.rows, np.bool_))
+        self._bind_networks(flat)
+        self._optimizer = FlatOptimizer(self.optimizer, self.weights, params.max_grad_norm)
 
-        rollout_size = len(flat.reward)
-        self._old_log_prob, self._old_value, self._next_value, advantage = zeros(4, rollout_size)
+        self._old_log_prob, self._old_value, self._next_value, advantage = zeros(4, len(flat.reward))
         self.advantage = advantage
         self._estimate_advantages = bind(
             values.generalised_advantages,
             *(flat.reward, flat.terminated, flat.truncated, self._old_value, self._next_value, advantage),
             *(task.rows, params.gamma, params.gae_lambda),
         )
-
-        self._positions, self._unknown = np.arange(rollout_size), np.zeros(rollout_size, np.int64)
-        self._share_next_values = bind(
-            values.share_next_values,
-            *(flat.observation, flat.next_observation, flat.terminated, self._old_value, self._next_value),
-            *(self._unknown, task.rows),
-        )
-
-        batch_size = min(rollout_size, getattr(params, "batch_size", rollout_size))
-        self._indices, batch = np.zeros(batch_size, np.int64), zeros(batch_size, task.coder.inputs)
-        self._gather = bind_gather(flat.observation, self._indices, batch)
-        self._gather_next = bind_gather(flat.next_observation, self._indices, batch)
-        self._actor = MlpPass(self.actor, self.weights, batch)
-        self._critic = MlpPass(self.critic, self.weights, batch)
-        self._log_prob, self._entropy, self._d_log_prob = zeros(3, batch_size)
+        self._log_prob, self._entropy, self._d_log_prob = zeros(3, len(self._indices))
         self._loss = bind(
             policies.actor_critic_loss,
             *(self._log_prob, self._entropy, self._critic.outputs, self._d_log_prob, self._critic.d_outputs),
@@ -80,7 +63,28 @@ class CompiledActorCritic(ActorCritic):
         self._bind_distribution(flat.action)
         self._bind_masks()
         self._bind_normalization()
+        self._bind_training(flat)
 
+    def _bind_networks(self, flat: Outcome) -> None:
+        """Makes the flat weights, the pass that acts, and the passes over the batch at `_indices`."""
+        self.weights = FlatWeights(*self.networks.values())
+        self._acting = MlpPass(self.actor, self.weights, self.outcome.observation)
+        batch_size = min(len(flat.reward), getattr(self.params, "batch_size", len(flat.reward)))
+        self._indices, batch = np.zeros(batch_size, np.int64), zeros(batch_size, self.task.coder.inputs)
+        self._gather = bind_gather(flat.observation, self._indices, batch)
+        self._gather_next = bind_gather(flat.next_observation, self._indices, batch)
+        self._actor = MlpPass(self.actor, self.weights, batch)
+        self._critic = MlpPass(self.critic, self.weights, batch)
+
+    def _bind_training(self, flat: Outcome) -> None:
+        """Makes what `compute_advantages` and `update` run."""
+        params, task, rollout_size = self.params, self.task, len(flat.reward)
+        self._positions, self._unknown = np.arange(rollout_size), np.zeros(rollout_size, np.int64)
+        self._share_next_values = bind(
+            values.share_next_values,
+            *(flat.observation, flat.next_observation, flat.terminated, self._old_value, self._next_value),
+            *(self._unknown, task.rows),
+        )
         masking = [self._mask_batch] if task.masked else []
         forward = [self._gather, self._actor.forward, self._critic.forward, *masking, self._evaluate]
         backward = [self._backward, self._critic.backward, self._actor.backward]
@@ -181,8 +185,11 @@ class CompiledActorCritic(ActorCritic):
         if moments := self.observation_moments:
             count = steps.mirror(moments, "count", float_cell())
             normalizing = [Call(self._update_moments, count, into=count), Call(self._standardise)]
-        forward = Call(self._acting.forward, self.task.rows)
-        return [*normalizing, forward, self._native_draw(), Call(self._sample)]
+        return [*normalizing, *self.forward_calls(), self._native_draw(), Call(self._sample)]
+
+    def forward_calls(self) -> list[Call]:
+        """What fills the outputs that actions are drawn from."""
+        return [Call(self._acting.forward, self.task.rows)]
 
     def storing_calls(self, steps: TwinSteps) -> list[Call]:
         """`store`, for a fused loop, in which `steps.turn` holds what `rollout.steps` does here."""
@@ -234,8 +241,10 @@ class CompiledActorCritic(ActorCritic):
 
 
 class CompiledOnPolicy(OnPolicy[P]):
+    actor_critic_class = CompiledActorCritic
+
     def make_actor_critic(self, actor: Network) -> ActorCritic:
-        actor_critic = CompiledActorCritic(actor, self.params, self.task, self.make_optimizer)
+        actor_critic = self.actor_critic_class(actor, self.params, self.task, self.make_optimizer)
         self.outcome = actor_critic.outcome
         return actor_critic
 

@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import nn
 
+from rlboard.trainer.compiled.memory.passes import kernels_can_run
 from rlboard.trainer.compiled.networks import zeros
 from rlboard.trainer.constants import NORMALIZE_EPSILON
 from rlboard.trainer.envs.episodes import Episode
@@ -24,7 +24,9 @@ from rlboard.trainer.kernels.twins import playing as kernels
 from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
 from rlboard.trainer.playing.policy import Policy
 
-NETWORK_STEPS = {"mlp": "rlboard.trainer.compiled.playing:MlpStep"}
+NETWORK_STEPS = {"mlp": "rlboard.trainer.compiled.playing:MlpStep"} | dict.fromkeys(
+    ("rnn", "gru", "lstm", "mpn", "mpn-frozen"), "rlboard.trainer.compiled.memory.playing:MemoryStep"
+)
 """The `NetworkStep` of each model. A model that has none is evaluated in the Python environment."""
 
 _BATCH_EPISODES = 128
@@ -76,7 +78,7 @@ def can_play(twin: Twin, policy: Policy) -> bool:
         return False
     if policy.model == "mlp":
         return NumpyMlp.can_replace(network) and cast(Mlp, network).sizes[0] == twin.inputs
-    return all(weight.is_cpu and weight.dtype == torch.float32 for weight in network.parameters())
+    return kernels_can_run(network, twin.inputs)
 
 
 def play_in_twin(

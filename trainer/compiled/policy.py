@@ -6,6 +6,8 @@ from typing import Any, cast
 import numpy as np
 from gymnasium import spaces
 
+from rlboard.trainer.compiled.memory.passes import kernels_can_run
+from rlboard.trainer.compiled.memory.playing import CompiledMemoryPolicy
 from rlboard.trainer.compiled.networks import zeros
 from rlboard.trainer.kernels import dense, normalize, playing_alone
 from rlboard.trainer.kernels.compiling import bind
@@ -15,6 +17,8 @@ from rlboard.trainer.playing.policy import Policy
 
 def compiled_policy(policy: Policy, exact: bool) -> Policy:
     """A quicker policy if there is one. With `exact`, only one that takes the very same actions."""
+    if not exact and kernels_can_run(policy.network, policy._coder.inputs):
+        return CompiledMemoryPolicy(policy)
     space = policy.action_space
     is_continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
     is_supported = isinstance(space, spaces.Discrete) or (is_continuous and not exact)

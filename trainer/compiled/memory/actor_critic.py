@@ -7,27 +7,22 @@ from numpy.typing import NDArray
 
 from rlboard.spec.model_params import OnPolicyMemory
 from rlboard.trainer import liveness
-from rlboard.trainer.algorithms.a2c import A2c
-from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
+from rlboard.trainer.algorithms.actor_critic.feedforward import Indices, Loss
 from rlboard.trainer.algorithms.actor_critic.recurrent import RecurrentActorCritic, split_sequences
-from rlboard.trainer.algorithms.on_policy import OnPolicy, P
-from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
+from rlboard.trainer.algorithms.ppo import PpoLoss
 from rlboard.trainer.algorithms.protocol import Masks, Metrics
 from rlboard.trainer.buffers.sequences import RolloutCutter
-from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
-from rlboard.trainer.compiled.actor_critic import CompiledActorCritic
-from rlboard.trainer.compiled.buffers import bind_append
+from rlboard.trainer.buffers.transitions import Outcome
+from rlboard.trainer.compiled.actor_critic import CompiledA2c, CompiledActorCritic, CompiledPpo
+from rlboard.trainer.compiled.epochs import PPO_METRICS
 from rlboard.trainer.compiled.memory.batches import CutRollout, SequenceBatches
 from rlboard.trainer.compiled.memory.cutter import CompiledCutter
 from rlboard.trainer.compiled.memory.passes import in_kernel_order
 from rlboard.trainer.compiled.memory.stepper import CompiledStepper
-from rlboard.trainer.compiled.networks import FlatWeights, zeros
-from rlboard.trainer.compiled.optimizer import FlatOptimizer
-from rlboard.trainer.kernels import policies, values
-from rlboard.trainer.kernels.compiling import bind
-from rlboard.trainer.networks.base import MemoryNetwork, Network
-
-_METRICS = ("loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
+from rlboard.trainer.compiled.native import Call
+from rlboard.trainer.compiled.networks import FlatWeights
+from rlboard.trainer.compiled.twin_steps import TwinSteps
+from rlboard.trainer.networks.base import MemoryNetwork
 
 
 class CompiledRecurrentActorCritic(CompiledActorCritic):
@@ -36,59 +31,29 @@ class CompiledRecurrentActorCritic(CompiledActorCritic):
     STATE_FIELDS = RecurrentActorCritic.STATE_FIELDS
     actor: MemoryNetwork
 
-    def setup(self) -> None:
+    _acting: Any
+    _actor: Any
+    _critic: Any
+
+    def _bind_networks(self, flat: Outcome) -> None:
         params, task, actor = self.params, self.task, self.actor
         assert isinstance(params, OnPolicyMemory)
         if task.coder.discrete:
             actor.head.linears[-1].bias.data[0] += params.first_action_bias
-        parameters = in_kernel_order(actor.memory)
-        self.weights = FlatWeights(parameters, actor.head, self.critic, self.distribution)
-        self._optimizer = FlatOptimizer(self.optimizer, self.weights, params.max_grad_norm)
-
-        outcome = allocate_outcome((task.rows,), task.coder.inputs, task.coder.action_shape)
-        self.outcome = outcome._replace(present=self.present)
-        self._acting = self.stepper = CompiledStepper(
-            actor, parameters, self.weights, self.outcome.observation
-        )
+        parameters, length = in_kernel_order(actor.memory), params.sequence_length
+        self.weights = weights = FlatWeights(parameters, actor.head, self.critic, self.distribution)
+        self._acting = self.stepper = CompiledStepper(actor, parameters, weights, self.outcome.observation)
         self._cutter = CompiledCutter(
-            actor.memory,
-            self.stepper.state,
-            self.outcome,
-            self.rollout.n_steps,
-            params.sequence_length,
-            task.turn_based,
+            actor.memory, self.stepper.state, self.outcome, self.rollout.n_steps, length, task.turn_based
         )
         self._batches = batches = SequenceBatches(
-            actor,
-            self.critic,
-            parameters,
-            self.weights,
-            self.rollout.stored,
-            self._cutter.kept,
-            params.sequence_length,
-        )
-        flat = Outcome._make(column.reshape(-1, *column.shape[2:]) for column in self.rollout.stored)
-        self._append = bind_append(flat, self.outcome, keep=np.ones(task.rows, np.bool_))
-
-        rollout_size = len(flat.reward)
-        self._old_log_prob, self._old_value, self._next_value, advantage = zeros(4, rollout_size)
-        self.advantage = advantage
-        self._estimate_advantages = bind(
-            values.generalised_advantages,
-            *(flat.reward, flat.terminated, flat.truncated, self._old_value, self._next_value, advantage),
-            *(task.rows, params.gamma, params.gae_lambda),
+            actor, self.critic, parameters, weights, self.rollout.stored, self._cutter.kept, length
         )
         self._indices, self._actor, self._critic = batches.indices, batches.actor, batches.critic
-        self._log_prob, self._entropy, self._d_log_prob = zeros(3, rollout_size)
-        self._loss = bind(
-            policies.actor_critic_loss,
-            *(self._log_prob, self._entropy, self._critic.outputs, self._d_log_prob, self._critic.d_outputs),
-            *(self._old_log_prob, self._old_value, advantage, self._indices),
-            *(params.normalize_advantage, params.vf_coef, params.ent_coef),
-        )
-        self._bind_distribution(flat.action)
-        self._bind_masks()
-        self._bind_normalization()
+
+    def _bind_training(self, flat: Outcome) -> None:
+        self._steps_at_hand = 0
+        """How many steps the whole rollout has, if its forward pass is still there for an update to use."""
 
     @property
     def cutter(self) -> RolloutCutter:
@@ -106,6 +71,17 @@ class CompiledRecurrentActorCritic(CompiledActorCritic):
     def store(self, outcome: Outcome, ends_rollout: bool) -> None:
         super().store(outcome, ends_rollout)
         self._cutter.after_step()
+
+    def forward_calls(self) -> list[Call]:
+        stepper = self.stepper
+        return [
+            Call(self._cutter.before_step),
+            Call(stepper.remember, 1),
+            Call(stepper.head.forward, self.task.rows),
+        ]
+
+    def storing_calls(self, steps: TwinSteps) -> list[Call]:
+        return [*super().storing_calls(steps), Call(self._cutter.after_step)]
 
     def drop_rollout(self) -> None:
         super().drop_rollout()
@@ -127,7 +103,6 @@ class CompiledRecurrentActorCritic(CompiledActorCritic):
             liveness.beat()
         self._estimate_advantages(size)
         self._steps_at_hand = count if len(parts) == 1 else 0
-        """How many steps the whole rollout has, if its forward pass is still there for an update to use."""
 
     def minibatches(self, batch_size: int) -> list[Indices]:
         shuffled = self.random.permutation(self.whole_rollout)
@@ -148,19 +123,16 @@ class CompiledRecurrentActorCritic(CompiledActorCritic):
         self._backward(count)
         self._batches.backward()
         self._optimizer.step(terms[0])
-        return dict(zip(_METRICS if is_ppo else _METRICS[:4], terms, strict=False))
+        return dict(zip(PPO_METRICS if is_ppo else PPO_METRICS[:4], terms, strict=False))
 
 
-class CompiledRecurrentOnPolicy(OnPolicy[P]):
-    def make_actor_critic(self, actor: Network) -> ActorCritic:
-        actor_critic = CompiledRecurrentActorCritic(actor, self.params, self.task, self.make_optimizer)
-        self.outcome = actor_critic.outcome
-        return actor_critic
-
-
-class CompiledRecurrentPpo(CompiledRecurrentOnPolicy[Any], Ppo):
+class CompiledRecurrentPpo(CompiledPpo):
     """`Ppo`, with a `CompiledRecurrentActorCritic`."""
 
+    actor_critic_class = CompiledRecurrentActorCritic
 
-class CompiledRecurrentA2c(CompiledRecurrentOnPolicy[Any], A2c):
+
+class CompiledRecurrentA2c(CompiledA2c):
     """`A2c`, with a `CompiledRecurrentActorCritic`."""
+
+    actor_critic_class = CompiledRecurrentActorCritic

@@ -13,6 +13,7 @@ from rlboard.trainer.compiled.networks import zeros
 from rlboard.trainer.kernels.compiling import Indices, Matrix, Vector, bind
 from rlboard.trainer.kernels.memory import plastic, recurrent
 from rlboard.trainer.kernels.memory.plan import Plan
+from rlboard.trainer.networks.base import MemoryNetwork
 from rlboard.trainer.networks.memory import Plastic, Recurrent
 
 Memory = Plastic | Recurrent
@@ -55,6 +56,15 @@ def shape_of(memory: Memory) -> MemoryShape:
     return MemoryShape(
         int(memory.state_size > 0), n_inputs, map_width, width, len(memory.layers), memory.state_size
     )
+
+
+def kernels_can_run(network: nn.Module, inputs: int) -> bool:
+    """Whether the network is a built-in one with memory and that many inputs, in float32 on the CPU."""
+    if type(network) is not MemoryNetwork or type(network.memory) not in (Plastic, Recurrent):
+        return False
+    tensors = (*network.parameters(), *network.buffers())
+    is_plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
+    return is_plain and shape_of(network.memory).n_inputs == inputs
 
 
 def _turn_matrices(memory: Memory, states: Matrix, to_torch: bool) -> Matrix:

@@ -4,8 +4,6 @@ from collections.abc import Hashable
 from typing import cast
 
 import numpy as np
-import torch
-from torch import nn
 
 from rlboard.trainer.compiled.memory.passes import MemoryPass, in_kernel_order, shape_of
 from rlboard.trainer.compiled.networks import zeros
@@ -14,17 +12,7 @@ from rlboard.trainer.kernels.addresses import address_of
 from rlboard.trainer.kernels.compiling import Vector, bind
 from rlboard.trainer.kernels.memory import playing
 from rlboard.trainer.networks.base import MemoryNetwork
-from rlboard.trainer.networks.memory import Plastic, Recurrent
 from rlboard.trainer.playing.policy import Policy
-
-
-def can_replace(network: nn.Module, inputs: int) -> bool:
-    """Whether the network is a built-in one with memory and that many inputs, in float32 on the CPU."""
-    if type(network) is not MemoryNetwork or type(network.memory) not in (Plastic, Recurrent):
-        return False
-    tensors = (*network.parameters(), *network.buffers())
-    is_plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
-    return is_plain and shape_of(network.memory).n_inputs == inputs
 
 
 class MemoryStep:
@@ -48,7 +36,9 @@ class _Player:
     def __init__(self, network: MemoryNetwork, inputs: int) -> None:
         self.step = MemoryStep(network, rows=1)
         self._inputs, self._outputs = zeros(1, inputs), zeros(1, network.head.sizes[-1])
-        self._forward = bind(playing.forward, self.step.handle, self._inputs, np.ones(1, np.bool_), self._outputs)
+        self._forward = bind(
+            playing.forward, self.step.handle, self._inputs, np.ones(1, np.bool_), self._outputs
+        )
 
     def __call__(self, observation: Vector) -> Vector:
         self._inputs[0] = observation
@@ -57,7 +47,7 @@ class _Player:
 
 
 class CompiledMemoryPolicy(Policy):
-    """A policy whose network `can_replace` accepts. Its actions are the original's, rounding aside."""
+    """A policy whose network `kernels_can_run` accepts. Its actions are the original's, rounding aside."""
 
     def __init__(self, policy: Policy) -> None:
         vars(self).update(vars(policy))

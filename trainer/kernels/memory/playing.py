@@ -28,6 +28,10 @@ def forward(handle: Indices, observations: Matrix, playing: Flags, outputs: Matr
     call_at(handle[0], handle[1:], 1)
     for place in range(count - 1, -1, -1):
         if slots[place] != place:
-            copy(skip(plan.outputs, place * plan.width), skip(plan.outputs, slots[place] * plan.width), plan.width)
+            copy(
+                skip(plan.outputs, place * plan.width),
+                skip(plan.outputs, slots[place] * plan.width),
+                plan.width,
+            )
     features = array_at(plan.outputs, (len(playing), plan.width), np.float32)
     return mlp_step.forward(handle[_HEAD:], features, playing, outputs)
