@@ -206,7 +206,11 @@ def test_the_run_records_its_backend_and_the_time_of_each_phase(tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("fields", "says"), [({"env": "rlboard/Harvest-v0", "model": "impala"}, "mpn-frozen, not impala"), ({"device": "cuda"}, "only on the CPU")]
+    ("fields", "says"),
+    [
+        ({"env": "rlboard/Harvest-v0", "model": "impala"}, "mpn-frozen, not impala"),
+        ({"device": "cuda"}, "only on the CPU"),
+    ],
 )
 def test_asking_for_the_compiled_backend_where_it_does_not_apply_is_refused(tmp_path, fields, says):
     with pytest.raises(InvalidInput, match=f"backend: numba .*{says}"):

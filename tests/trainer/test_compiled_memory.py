@@ -15,12 +15,15 @@ import turn_games  # noqa: F401
 from harness import new_folder, train_here, train_in, weights_of
 from rlboard import make_env
 from rlboard.rundir.commands import read_events
+from rlboard.rundir.grants import latest_config
 from rlboard.rundir.status import read_status
 from rlboard.spec.algorithms import ALGORITHMS, compiled_implementation
 from rlboard.spec.models import MODELS
+from rlboard.trainer.agent import Agent
 from rlboard.trainer.algorithms.optimizers import Diverged
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.checkpoints import capture, weights
+from rlboard.trainer.compiled.policy import compiled_policy
 from rlboard.trainer.envs.turn_based import TurnBasedEnvs
 from rlboard.trainer.run.loop import Stopped
 from rlboard.trainer.run.masked_steps import MaskedSteps
@@ -150,6 +153,22 @@ def test_a_run_that_was_paused_on_torch_goes_on_on_numba_by_default(tmp_path, na
     ended = load(weights_of(train_in(folder)))
     assert (read_status(folder).backend, read_events(folder)) == ("numba", [])
     torch.testing.assert_close(ended, load(weights_of(alone)), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["gru", "mpn"])
+def test_a_policy_on_kernels_keeps_a_memory_for_each_player_until_it_is_reset(tmp_path, model):
+    spec = {"env": "Pendulum-v1", "algorithm": "a2c", "model": model, "params": DEEP}
+    coder = new_batch(lambda: make_env("Pendulum-v1")).coder
+    policy = Agent(latest_config(new_folder(tmp_path, spec)), coder, rows=1).policy()
+    torch.nn.init.normal_(policy.network.head.linears[-1].weight, std=0.3)
+    quick = compiled_policy(policy, exact=False)
+    assert quick is not policy
+    assert compiled_policy(policy, exact=True) is policy
+    for episode in np.random.default_rng(0).normal(size=(2, 6, 3)).astype(np.float32):
+        policy.reset()
+        quick.reset()
+        for observation, player in zip(episode, "ababaa", strict=True):
+            assert quick.act(observation, player) == pytest.approx(policy.act(observation, player), abs=1e-5)
 
 
 def test_a_rollout_that_does_not_fit_the_run_is_refused():

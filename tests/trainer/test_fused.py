@@ -22,15 +22,18 @@ EPOCHS = {"n_steps": 17, "batch_size": 8, "n_epochs": 3, "clip_range_schedule": 
 REPLAY = {"learning_starts": 30, "batch_size": 40, "buffer_size": 77, "train_freq": 3, **FALLING}
 DQN = REPLAY | {"target_sync_updates": 4, "exploration_fraction": 0.7}
 OU_NOISE = {"noise_type": "ornstein-uhlenbeck", "noise_std_schedule": "linear"}
+MEMORY = {"hidden_dim": 9, "num_layers": 2, "sequence_length": 5}
 CASES = [
     ("ppo", "CartPole-v1", EPOCHS),
     ("ppo", "Pendulum-v1", EPOCHS | NORMALISED),
     ("dqn", "CartPole-v1", DQN | {"double_q": True, "utd": 0.4}),
     ("sac", "rlboard/Tennis-v0", REPLAY),
+    ("a2c", "CartPole-v1", MEMORY | {"model": "mpn", "n_steps": 17}),
     *(
         pytest.param(*case, marks=pytest.mark.slow)
         for case in [
             ("ppo", "rlboard/Tennis-v0", EPOCHS | NORMALISED),
+            ("ppo", "rlboard/Tennis-v0", EPOCHS | NORMALISED | MEMORY | {"model": "lstm"}),
             ("a2c", "Acrobot-v1", NORMALISED | FALLING),
             ("dqn", "MountainCar-v0", DQN | {"n_envs": 1}),
             ("ddpg", "rlboard/Tennis-v0", REPLAY | OU_NOISE),
@@ -45,6 +48,7 @@ def spec_of(algorithm, env, params, **fields):
     if "Tennis" not in env:
         spec["env_kwargs"] = {"max_episode_steps": 23}
     params = {"n_envs": 3, "net_arch": [20, 7]} | params
+    spec["model"] = params.pop("model", "mlp")
     return spec | {"params": params, "evaluation": NO_EVALUATION} | fields
 
 

@@ -46,6 +46,8 @@ def evaluators(config, before_step=lambda: None):
         ),
         ("rlboard/Tennis-v0", "ddpg", {}),
         ("rlboard/DelayMatchSample-v0", "a2c", {"model": "mlp"}),
+        ("CartPole-v1", "ppo", {"model": "mpn", "params": {"num_layers": 2, "eta_init": 0.5}}),
+        ("rlboard/Tennis-v0", "a2c", {"model": "lstm", "params": {"hidden_dim": 9, "net_arch": [5]}}),
     ],
 )
 def test_episodes_are_those_of_the_python_environment(tmp_path, monkeypatch, env, algorithm, spec):

@@ -52,10 +52,10 @@ def _places(handle: Indices, layer: int, rows: int) -> tuple[int, int, int, int,
 
 
 @inlined
-def _rates(layer: int, n_in: int, width: int) -> tuple[np.float32, np.float32]:
+def _rates(layer: int, n_in: int, width: int) -> tuple[float, float]:
     """Eta and lambda."""
     own = floats(layer, (n_in + 1) * width)
-    return own[0], F(MAX_LAMBDA / (1 + math.exp(-own[1])))
+    return float(own[0]), MAX_LAMBDA / (1 + math.exp(-own[1]))
 
 
 @kernel
