@@ -75,6 +75,7 @@ def test_a_release_with_other_dynamics_fails_the_trial(monkeypatch):
     [
         ({"backend": "torch"}, "backend is torch"),
         ({"wrappers": [{"name": "ClipReward", "kwargs": {"max_reward": 1}}]}, "the environment has wrappers"),
+        ({"env_processes": 2}, "env_processes is more than 1"),
         ({"env": "Toy-v0"}, None),
     ],
 )

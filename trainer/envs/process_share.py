@@ -78,7 +78,7 @@ class ProcessShare:
     """Some consecutive copies of a run's environment. The worker calls its methods through `EnvProcesses`."""
 
     def __init__(self, setup: EnvSetup, copies: range, shared_file: IO[bytes]) -> None:
-        self._setup = replace(setup, n_envs=len(copies), processes=1, resources=ExitStack())
+        self._setup = replace(setup, n_envs=len(copies), processes=1, compiled=False, resources=ExitStack())
         self._copies, self._all_copies, self._shared_file = copies, setup.n_envs, shared_file
         self._ended, self._globals = _EndedEpisodes(), _GlobalGenerators(copies.start)
 
