@@ -21,6 +21,7 @@ from rlboard.trainer.compiled.draws import draw_normal, draw_uniform
 from rlboard.trainer.compiled.epochs import PPO_METRICS, Epochs, GradientKernels
 from rlboard.trainer.compiled.native import Call, float_cell, int_cell
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
+from rlboard.trainer.compiled.next_values import NextValues
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
 from rlboard.trainer.compiled.rollouts import RolloutCollector
 from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
@@ -36,6 +37,8 @@ class CompiledActorCritic(ActorCritic):
 
     epochs: Epochs | None = None
     """What trains on a rollout in few calls, in a run of PPO."""
+    _steps_at_hand = 0
+    """How many steps the whole rollout has, if its forward pass is still there for an update to use."""
 
     def setup(self) -> None:
         params, task = self.params, self.task
@@ -72,18 +75,15 @@ class CompiledActorCritic(ActorCritic):
         batch_size = min(len(flat.reward), getattr(self.params, "batch_size", len(flat.reward)))
         self._indices, batch = np.zeros(batch_size, np.int64), zeros(batch_size, self.task.coder.inputs)
         self._gather = bind_gather(flat.observation, self._indices, batch)
-        self._gather_next = bind_gather(flat.next_observation, self._indices, batch)
         self._actor = MlpPass(self.actor, self.weights, batch)
         self._critic = MlpPass(self.critic, self.weights, batch)
 
     def _bind_training(self, flat: Outcome) -> None:
         """Makes what `compute_advantages` and `update` run."""
         params, task, rollout_size = self.params, self.task, len(flat.reward)
-        self._positions, self._unknown = np.arange(rollout_size), np.zeros(rollout_size, np.int64)
-        self._share_next_values = bind(
-            values.share_next_values,
-            *(flat.observation, flat.next_observation, flat.terminated, self._old_value, self._next_value),
-            *(self._unknown, task.rows),
+        self._positions = np.arange(rollout_size)
+        self._next_values = NextValues(
+            self.critic, self.weights, flat, task.rows, self._old_value, self._next_value
         )
         masking = [self._mask_batch] if task.masked else []
         forward = [self._gather, self._actor.forward, self._critic.forward, *masking, self._evaluate]
@@ -211,16 +211,10 @@ class CompiledActorCritic(ActorCritic):
             self._old_log_prob[start:end] = self._log_prob[:count]
             self._old_value[start:end] = value[:count]
             liveness.beat()
-        unknown = self._unknown[: self._share_next_values(size)]
-        for start in range(0, len(unknown), batch_size):
-            batch = unknown[start : start + batch_size]
-            count = len(batch)
-            self._indices[:count] = batch
-            self._gather_next(count)
-            self._critic.forward(count)
-            self._next_value[batch] = value[:count]
+        self._next_values.fill(size)
         self._estimate_advantages(size)
         [self.whole_rollout] = self.rollout.stored.present.ravel()[:size].nonzero()
+        self._steps_at_hand = size if len(self.whole_rollout) == size <= batch_size else 0
 
     def _forward(self, batch: Indices) -> int:
         """Fills the log probabilities, entropies and values of a batch, and returns its size."""
@@ -231,7 +225,8 @@ class CompiledActorCritic(ActorCritic):
         return count
 
     def update(self, batch: Indices, loss: Loss) -> Metrics:
-        count = self._forward(batch)
+        is_at_hand = self._steps_at_hand and batch is self.whole_rollout
+        count, self._steps_at_hand = self._steps_at_hand if is_at_hand else self._forward(batch), 0
         is_ppo, clip_range = (True, loss.clip_range) if isinstance(loss, PpoLoss) else (False, 0.0)
         terms = self._loss(is_ppo, clip_range, count)
         for kernel in self._kernels.backward:
