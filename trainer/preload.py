@@ -2,6 +2,7 @@
 
 import pkgutil
 from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import entry_points
 
 from rlboard.processes.garbage_collection import long_lived_objects
@@ -11,12 +12,17 @@ with long_lived_objects():
 
     import rlboard.trainer.worker  # noqa: F401
     from rlboard.env_factory.make import make_env
-    from rlboard.spec.algorithms import ALGORITHMS, COMPILED, COMPILED_WITH_MEMORY, ENTRY_POINT_GROUP
+    from rlboard.spec.algorithms import ALGORITHMS, ENTRY_POINT_GROUP
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
     from rlboard.trainer.envs.batch import ENV_BATCHES
 
     # Making the first environment of a process imports more of Gymnasium.
     make_env("CartPole-v1").close()
+
+    # Numba, NumPy and torch would import these in every worker, on first use.
+    for _name in ("numpy.ma", "numpy.ctypeslib", "torch.utils._device"):
+        with suppress(ImportError):
+            import_module(_name)
 
     _algorithms = [entry.implementation for entry in ALGORITHMS.values()]
     for _name in (*_algorithms, *ACTION_DISTRIBUTIONS.values(), *ENV_BATCHES.values()):
@@ -24,8 +30,9 @@ with long_lived_objects():
 
     # This loads the kernels that are cached, and compiles none. Where numba cannot be used, each run says so.
     with suppress(Exception):
-        for _name in (*COMPILED.values(), *COMPILED_WITH_MEMORY.values()):
-            pkgutil.resolve_name(_name)
+        for _package in ("rlboard.trainer.compiled", "rlboard.trainer.envs.twins"):
+            for _module in pkgutil.walk_packages(import_module(_package).__path__, f"{_package}."):
+                import_module(_module.name)
         pkgutil.resolve_name("rlboard.trainer.kernels.everything:keep_loaded_for_forks")()
 
     # A plug-in is likely to use torch's own optimisers, and the first of those imports torch's compiler.

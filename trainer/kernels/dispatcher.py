@@ -36,6 +36,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], types: tuple[Any, ...], options: dict[str, Any]) -> None:
         super().__init__(function, targetoptions={"nopython": True, **options})
         self.argument_types = types
+        # Numba's is an OrderedDict, which hashes its keys at every look, and its types are slow to hash.
+        self.overloads: dict[Any, Any] = {}
         self.was_compiled_here = False
         versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
         processor = self.targetctx.codegen().magic_tuple()
@@ -59,7 +61,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         """Numba's result of compiling it, after loading or compiling it if need be."""
         if not (self.overloads or self.load()):
             compile_wait.wait_for(self._compile_once)
-        return self.overloads[self.argument_types]
+        [result] = self.overloads.values()
+        return result
 
     def _compile_once(self) -> None:
         with global_compiler_lock, cache.compiling_alone(self.cache_name):

@@ -1,6 +1,5 @@
 """Evaluating a run's weights as it trains, and at the end choosing and testing the best of them."""
 
-import time
 from contextlib import AbstractContextManager
 
 from rlboard.errors import summarise
@@ -9,6 +8,7 @@ from rlboard.rundir.episodes import episodes_path, write_episodes
 from rlboard.rundir.status import StopReason
 from rlboard.spec.measures import as_metrics
 from rlboard.trainer import liveness
+from rlboard.trainer.compile_wait import working_clock
 from rlboard.trainer.evaluation import Played
 from rlboard.trainer.playing.policy import Policy, load_policy
 from rlboard.trainer.run.save_checkpoint import save_weights
@@ -73,11 +73,11 @@ class BestWeights:
 
     def validate_early(self) -> None:
         """Validate a cancelled or failed run for a limited time, so that it competes with finished ones."""
-        deadline = time.monotonic() + _EARLY_VALIDATION_SECONDS
+        deadline = working_clock() + _EARLY_VALIDATION_SECONDS
 
         def check_deadline() -> None:
             liveness.beat()
-            if time.monotonic() > deadline:
+            if working_clock() > deadline:
                 raise _OutOfTime
 
         self._run.evaluator.before_step = check_deadline

@@ -55,6 +55,10 @@ def _unfinished_prefix(path: Path) -> str:
     return f".{path.name[:40]}."
 
 
+def _temporary_for(path: Path) -> Path:
+    return path.with_name(f"{_unfinished_prefix(path)}{secrets.token_hex(6)}.tmp")
+
+
 def remove_unfinished(path: Path) -> None:
     """Remove the temporary files of killed writers of `path`. No process may be writing it now."""
     for temporary in path.parent.glob(f"{glob.escape(_unfinished_prefix(path))}*.tmp"):
@@ -64,7 +68,7 @@ def remove_unfinished(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to. When the block ends, that file is synced and replaces `path`."""
-    temporary = path.with_name(f"{_unfinished_prefix(path)}{secrets.token_hex(6)}.tmp")
+    temporary = _temporary_for(path)
     try:
         yield temporary
         sync(temporary)
@@ -107,6 +111,21 @@ def unused_path(path: Path, contents: bytes | None = None) -> Path:
 
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(filter(is_usable, itertools.chain([path], numbered)))
+
+
+def link_synced(source: Path, path: Path) -> None:
+    """As `link_or_copy`, for a `source` that is on the disk already, so that a link to it needs no sync."""
+    with suppress(FileNotFoundError):
+        if os.path.samestat(source.stat(), path.lstat()):
+            return
+    temporary = _temporary_for(path)
+    try:
+        temporary.hardlink_to(source)
+        temporary.replace(path)
+    except OSError:
+        link_or_copy(source, path)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def link_or_copy(source: Path, path: Path) -> None:

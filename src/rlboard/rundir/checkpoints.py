@@ -9,7 +9,7 @@ from typing import Annotated, BinaryIO, cast
 
 import msgspec
 
-from rlboard.rundir.atomic import link_or_copy, read_json, write_bytes, write_json
+from rlboard.rundir.atomic import link_synced, read_json, write_bytes, write_json
 from rlboard.rundir.layout import CHECKPOINT_INDEX, CHECKPOINTS, STATES
 from rlboard.spec.measures import BY_RETURN, Criterion, Rank
 
@@ -245,5 +245,5 @@ class CheckpointStore:
         for name, checkpoint in (("best", best), ("latest", self._kept[-1])):
             path = checkpoint_path(self._folder, checkpoint.step)
             with suppress(FileNotFoundError):
-                link_or_copy(path, path.with_stem(name))
+                link_synced(path, path.with_stem(name))
         write_json(self._folder / CHECKPOINT_INDEX, index)
