@@ -227,7 +227,7 @@ class Evaluator:
         if held_out not in self._twins:
             self._twins[held_out] = match_twin(env).twin
         twin, policy = self._twins[held_out], player if isinstance(player, Policy) else None
-        return twin and play_compiled(twin, policy, env, seeds, limit, self.before_step, on_step)
+        return play_compiled(twin, policy, env, seeds, limit, self.before_step, on_step) if twin else None
 
     def _play(
         self,

@@ -125,7 +125,7 @@ def _play_batch(
             statistics = np.array([moments.mean, np.sqrt(moments.variance + NORMALIZE_EPSILON)], np.float64)
         if width < (twin.choices or twin.action_size) or statistics.shape[1] not in (0, twin.inputs):
             raise ValueError("the network does not fit its spaces")
-    arrays = *statistics, playing, zeros(rows, twin.inputs), zeros(rows, width)
+    arrays = statistics[0], statistics[1], playing, zeros(rows, twin.inputs), zeros(rows, width)
     # Not `bind`, whose checks take longer than a short evaluation does. Each call checks the types.
     play = partial(kernels.play, copies.handle, handle, *arrays, address, squashed)
     steps, steps_left = _FIRST_STEPS, limit
