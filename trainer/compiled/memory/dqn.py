@@ -7,9 +7,12 @@ import numpy as np
 
 from rlboard.spec.model_params import DqnMemoryParams
 from rlboard.trainer.algorithms.dqn import Dqn, QLearner
-from rlboard.trainer.algorithms.protocol import Task
+from rlboard.trainer.algorithms.protocol import Masks, Task
 from rlboard.trainer.buffers.replay import sample_indices
-from rlboard.trainer.buffers.sequences import SequenceBatch
+from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
+from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
+from rlboard.trainer.compiled.memory.replay import SequenceWriter
+from numpy.typing import NDArray
 from rlboard.trainer.compiled.memory.passes import MemoryPass, in_kernel_order, pack, shape_of
 from rlboard.trainer.compiled.memory.stepper import CompiledStepper
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
@@ -93,7 +96,6 @@ class CompiledRecurrentQLearner(QLearner):
 class CompiledRecurrentDqn(Dqn):
     """`Dqn`, with kernels for its network. It explores and samples as on torch, with the same draws."""
 
-    outcome = None
     stepper: Any
 
     def __init__(self, params: DqnMemoryParams, task: Task) -> None:
@@ -101,5 +103,26 @@ class CompiledRecurrentDqn(Dqn):
         settings = {field.name: getattr(self.learner, field.name) for field in fields(QLearner)}
         learner = CompiledRecurrentQLearner(**settings, longest=params.burn_in + params.sequence_length + 1)
         self.learner, self.networks["q_target"] = learner, learner.target
-        observations = zeros(task.rows, task.coder.inputs)
-        self.stepper = CompiledStepper(learner.network, learner.parameters, learner.weights, observations)
+        self.outcome = outcome = allocate_outcome((task.rows,), task.coder.inputs, ())
+        self.stepper = CompiledStepper(learner.network, learner.parameters, learner.weights, outcome.observation)
+        self._writer = SequenceWriter(self.replay, outcome) if isinstance(self.replay, SequenceReplay) else None
+
+    def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
+        if self.task.turn_based:
+            self._state_before = self.stepper.state.copy()
+        self.outcome.observation[:] = observations
+        self.stepper.forward(len(observations))
+        actions, is_greedy = self.explore(len(observations), step, masks)
+        q_values = self.stepper.outputs if masks is None else np.where(masks, self.stepper.outputs, FORBIDDEN)
+        self.outcome.action[:] = np.where(is_greedy, q_values.argmax(axis=-1), actions)
+        return self.outcome.action
+
+    def store(self, outcome: Outcome) -> None:
+        assert outcome is self.outcome
+        state = self.stepper.state
+        if self._writer:
+            self._writer.add_step()
+        else:
+            self.replay.add_step(outcome)
+            state[outcome.waiting] = self._state_before[outcome.waiting]
+        state[outcome.ended] = 0

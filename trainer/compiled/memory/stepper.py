@@ -22,7 +22,7 @@ class CompiledStepper:
     def __init__(
         self, network: MemoryNetwork, parameters: nn.Module, weights: FlatWeights, observations: Matrix
     ) -> None:
-        self._memory, self._observations = network.memory, observations
+        self._memory = network.memory
         self.state = zeros(len(observations), network.memory.state_size)
         self._pass = MemoryPass(network.memory, observations, self.state)
         self.remember = self._pass.bind_forward(network.memory, weights.of(parameters)[0])
@@ -43,15 +43,3 @@ class CompiledStepper:
         """Fills `outputs`. `count` is the number of rows."""
         self.remember(1)
         self.head.forward(count)
-
-    def __call__(self, observations: Tensor) -> Tensor:
-        self._observations[:], self._state_before = observations.numpy(), self.state.copy()
-        self.forward(len(observations))
-        return torch.from_numpy(self.outputs)
-
-    def take_back(self, rows: NDArray[np.bool_]) -> None:
-        """Undoes the last call for these rows."""
-        self.state[rows] = self._state_before[rows]
-
-    def reset(self, rows: NDArray[np.bool_]) -> None:
-        self.state[rows] = 0

@@ -12,7 +12,8 @@ from numba.extending import intrinsic
 
 from rlboard.trainer.kernels.addresses import array_at
 from rlboard.trainer.kernels.compiling import Indices, inlined, kernel
-from rlboard.trainer.kernels.dense import _product, _transpose
+from rlboard.trainer.kernels.dense import BLOCK, _product, _transpose
+from rlboard.trainer.kernels.tiles import ADD_TO_RESULT
 
 
 class Plan(NamedTuple):
@@ -97,10 +98,12 @@ def linear(x: int, layer: int, y: int, rows: int, n_in: int, n_out: int) -> None
 @kernel
 def linear_gradient(x: int, d_y: int, d_layer: int, scratch: int, rows: int, n_in: int, n_out: int) -> None:
     """The gradient of `linear`'s weights and biases. It overwrites the first float of `scratch`."""
-    _product(x, 1, n_in, d_y, 0, d_layer, n_in, rows, n_out)
     # A bias is the weight of an input that is always 1.
     floats(scratch, 0)[0] = 1
-    _product(scratch, 0, 0, d_y, 0, skip(d_layer, n_in * n_out), 1, rows, n_out)
+    for first in range(0, rows, BLOCK):
+        count, so_far, slopes = min(BLOCK, rows - first), ADD_TO_RESULT if first else 0, skip(d_y, first * n_out)
+        _product(skip(x, first * n_in), 1, n_in, slopes, so_far, d_layer, n_in, count, n_out)
+        _product(scratch, 0, 0, slopes, so_far, skip(d_layer, n_in * n_out), 1, count, n_out)
 
 
 @kernel
