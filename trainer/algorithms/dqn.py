@@ -176,12 +176,16 @@ class Dqn(OffPolicy[DqnParams]):
         epsilon = (1 - decayed) * params.exploration_initial_eps + decayed * params.exploration_final_eps
         return _where(step < params.learning_starts, 1.0, epsilon)
 
-    def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
+    def explore(self, rows: int, step: int, masks: Masks | None) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """A random action for each row, and whether the row takes its best action instead."""
         if masks is None:
-            actions = self.random.integers(self.task.coder.outputs, size=len(observations))
+            actions = self.random.integers(self.task.coder.outputs, size=rows)
         else:
             actions = np.where(masks, self.random.random(masks.shape), -1).argmax(axis=-1)
-        is_greedy = self.random.random(len(observations)) >= self.epsilon(step)
+        return actions, self.random.random(rows) >= self.epsilon(step)
+
+    def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
+        actions, is_greedy = self.explore(len(observations), step, masks)
         # A network with memory must see every step, also those at which the action is random.
         if is_greedy.any() or self.stepper.state is not None:
             q_values = self.stepper(self.task.tensor(observations)).numpy(force=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlboard.spec.model_params import DqnMemoryParams
 from rlboard.trainer.algorithms.dqn import Dqn, QLearner
@@ -11,9 +12,8 @@ from rlboard.trainer.algorithms.protocol import Masks, Task
 from rlboard.trainer.buffers.replay import sample_indices
 from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
-from rlboard.trainer.compiled.memory.replay import SequenceWriter
-from numpy.typing import NDArray
 from rlboard.trainer.compiled.memory.passes import MemoryPass, in_kernel_order, pack, shape_of
+from rlboard.trainer.compiled.memory.replay import SequenceWriter
 from rlboard.trainer.compiled.memory.stepper import CompiledStepper
 from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
@@ -104,8 +104,12 @@ class CompiledRecurrentDqn(Dqn):
         learner = CompiledRecurrentQLearner(**settings, longest=params.burn_in + params.sequence_length + 1)
         self.learner, self.networks["q_target"] = learner, learner.target
         self.outcome = outcome = allocate_outcome((task.rows,), task.coder.inputs, ())
-        self.stepper = CompiledStepper(learner.network, learner.parameters, learner.weights, outcome.observation)
-        self._writer = SequenceWriter(self.replay, outcome) if isinstance(self.replay, SequenceReplay) else None
+        self.stepper = CompiledStepper(
+            learner.network, learner.parameters, learner.weights, outcome.observation
+        )
+        self._writer = (
+            SequenceWriter(self.replay, outcome) if isinstance(self.replay, SequenceReplay) else None
+        )
 
     def act(self, observations: NDArray[np.float32], step: int, masks: Masks | None = None) -> NDArray[Any]:
         if self.task.turn_based:

@@ -1,8 +1,5 @@
 """`StepwiseRunner` of `networks/memory.py` on kernels."""
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlboard.trainer.compiled.memory.passes import MemoryPass, states_for_kernels, states_for_torch

@@ -101,7 +101,11 @@ def linear_gradient(x: int, d_y: int, d_layer: int, scratch: int, rows: int, n_i
     # A bias is the weight of an input that is always 1.
     floats(scratch, 0)[0] = 1
     for first in range(0, rows, BLOCK):
-        count, so_far, slopes = min(BLOCK, rows - first), ADD_TO_RESULT if first else 0, skip(d_y, first * n_out)
+        count, so_far, slopes = (
+            min(BLOCK, rows - first),
+            ADD_TO_RESULT if first else 0,
+            skip(d_y, first * n_out),
+        )
         _product(skip(x, first * n_in), 1, n_in, slopes, so_far, d_layer, n_in, count, n_out)
         _product(scratch, 0, 0, slopes, so_far, skip(d_layer, n_in * n_out), 1, count, n_out)
 
