@@ -21,10 +21,7 @@ def test_they_go_on_on_numba_as_they_would_have_on_torch(tmp_path, algorithm):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"backend": "torch"}))
 
     ended, expected = (load(weights_of(train_in(folder))) for folder in (auto, plain))
-    assert (read_status(auto).backend, read_status(plain).backend, read_events(auto)) == (
-        "numba",
-        "torch",
-        [],
-    )
-    assert read_rows(auto)[:3] == read_rows(stored)
+    assert (read_status(auto).backend, read_status(plain).backend) == ("numba", "torch")
+    assert read_events(auto) == []
+    assert [row for row in read_rows(auto) if row["step"] <= 60] == read_rows(stored)
     torch.testing.assert_close(ended, expected, rtol=0, atol=1e-5)
