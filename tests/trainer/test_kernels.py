@@ -114,3 +114,10 @@ def test_a_worker_keeps_every_library_to_one_thread(tmp_path):
     many = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
     subprocess.run([sys.executable, "-c", code, folder], env=ENVIRONMENT | many, cwd=tmp_path, check=True)
     assert (read_status(folder).state, read_status(folder).error) == ("finished", None)
+
+
+def test_rows_of_any_length_are_gathered_whole():
+    for size in range(1, 40):
+        column, batch = np.arange(5 * size, dtype=np.uint8).reshape(5, size), np.zeros((4, size), np.uint8)
+        buffers.gather(column, np.array([4, 0, 2, 1]), batch, 3)
+        assert batch.tolist() == [*column[[4, 0, 2]].tolist(), [0] * size]

@@ -68,8 +68,22 @@ def append(buffer: TransitionBytes, step: TransitionBytes, keep: Flags, added: i
 @kernel
 def gather(column: Bytes, indices: Indices, batch: Bytes, count: int) -> None:
     """batch[:count] = column[indices[:count]]"""
+    # Short rows are copied with no call, so that the processor waits for many of them at once.
+    size, start, into = column.shape[1], np.int64(column.ctypes.data), np.int64(batch.ctypes.data)
     for i in range(count):
-        _copy_rows(column, indices[i], batch, i, 1)
+        source, target = start + indices[i] * size, into + i * size
+        if size == 1:
+            _copy_bytes(target, source, 1)
+        elif size == 4:
+            _copy_bytes(target, source, 4)
+        elif 8 <= size <= 16:
+            _copy_bytes(target, source, 8)
+            _copy_bytes(target + size - 8, source + size - 8, 8)
+        elif 16 < size <= 32:
+            _copy_bytes(target, source, 16)
+            _copy_bytes(target + size - 16, source + size - 16, 16)
+        else:
+            _copy_bytes(target, source, size)
 
 
 @kernel
