@@ -65,10 +65,10 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     code = "from rlboard.trainer.kernels.optimizers import adam_step as k; k.ready()"
     code += "; print(int(k.was_compiled_here))"
 
-    def compiles(cache=cache):
+    def compiles(cache=cache, **more):
         places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
         done = subprocess.run(
-            [sys.executable, "-c", code], env=places, capture_output=True, text=True, check=True
+            [sys.executable, "-c", code], env=places | more, capture_output=True, text=True, check=True
         )
         return int(done.stdout), "NUMBA_CACHE_DIR" in done.stderr
 
@@ -81,6 +81,8 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
             file.write("# A later release.\n")
         assert compiles() == (expected, False)
     assert compiles(cache=package / "py.typed") == (1, True)
+    as_workers = [compiles(package / "py.typed", _RLBOARD_SCRATCH=str(tmp_path)) for _ in range(2)]
+    assert as_workers == [(1, True), (0, True)]
 
 
 @pytest.mark.slow

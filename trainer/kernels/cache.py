@@ -18,6 +18,8 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from rlboard.processes.scratch import shared_scratch_folder
+
 _CHECKSUM_BYTES = 32
 # A process that was stopped while it compiled keeps its lock, and must not hold up the others for ever.
 _LONGEST_WAIT_SECONDS = 120
@@ -30,7 +32,8 @@ def cache_folder() -> Path | None:
         folder = Path(CompileResultCacheImpl(load).locator.get_cache_path())
     except RuntimeError:
         warnings.warn("kernels cannot be cached; set NUMBA_CACHE_DIR to a writable folder", stacklevel=1)
-        return None
+        # So that a supervisor's workers still compile each kernel only once.
+        return shared_scratch_folder()
     if numba.config.CACHE_DIR and folder.is_relative_to(numba.config.CACHE_DIR):
         # Numba names the folder after the installation's path, but installations can share these files.
         with suppress(OSError):

@@ -23,6 +23,7 @@ from rlboard.credentials import forget_service_variables
 from rlboard.processes.identity import ProcessId
 from rlboard.processes.parent import signal_when_parent_dies
 from rlboard.processes.priority import lower_priority
+from rlboard.processes.scratch import share_scratch_folder
 from rlboard.processes.tree import die_with_parent, kill_tree
 from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.layout import LOG
@@ -155,6 +156,7 @@ class ForkServer:
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         # Or a stray random.py in the current folder would be imported in place of Python's.
         os.environ["PYTHONSAFEPATH"] = "1"
+        share_scratch_folder()
         multiprocessing.forkserver.ensure_running()
         signal.signal(signal.SIGINT, handler)
 
