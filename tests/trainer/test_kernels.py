@@ -65,10 +65,10 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     code = "from rlboard.trainer.kernels.optimizers import adam_step as k; k.ready()"
     code += "; print(int(k.was_compiled_here))"
 
-    def compiles(cache=cache):
+    def compiles(cache=cache, **more):
         places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
         done = subprocess.run(
-            [sys.executable, "-c", code], env=places, capture_output=True, text=True, check=True
+            [sys.executable, "-c", code], env=places | more, capture_output=True, text=True, check=True
         )
         return int(done.stdout), "NUMBA_CACHE_DIR" in done.stderr
 
@@ -81,6 +81,8 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
             file.write("# A later release.\n")
         assert compiles() == (expected, False)
     assert compiles(cache=package / "py.typed") == (1, True)
+    as_workers = [compiles(package / "py.typed", _RLBOARD_SCRATCH=str(tmp_path)) for _ in range(2)]
+    assert as_workers == [(1, True), (0, True)]
 
 
 @pytest.mark.slow
@@ -114,3 +116,10 @@ def test_a_worker_keeps_every_library_to_one_thread(tmp_path):
     many = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
     subprocess.run([sys.executable, "-c", code, folder], env=ENVIRONMENT | many, cwd=tmp_path, check=True)
     assert (read_status(folder).state, read_status(folder).error) == ("finished", None)
+
+
+def test_rows_of_any_length_are_gathered_whole():
+    for size in range(1, 40):
+        column, batch = np.arange(5 * size, dtype=np.uint8).reshape(5, size), np.zeros((4, size), np.uint8)
+        buffers.gather(column, np.array([4, 0, 2, 1]), batch, 3)
+        assert batch.tolist() == [*column[[4, 0, 2]].tolist(), [0] * size]
