@@ -21,6 +21,7 @@ from rlboard.cli.main import app
 
 NOT_RUN = {
     r"make |\.ci/run|python3 -m venv|\.venv/bin/pip ": "they install from the network, or start these tests",
+    r"python -m venv \.\./jax": "installs a benchmark's peer from the network",
     r"docker ": "needs Docker, and images from the network",
     r"ray |.* --executor ray": "Ray contacts outside addresses; test_ray.py runs it with no network",
     r"\[Unit\]": "needs systemd",
@@ -28,7 +29,7 @@ NOT_RUN = {
     r"server \{": "test_nginx.py runs it",
     r"# pyproject.toml|# reinforce/": "test_plugin.py installs it",
 }
-NOT_CHECKED = {"--intervals", "/api/v1", "/rl", "/data"}
+NOT_CHECKED = {"--only", "/api/v1", "/rl", "/data"}
 """An option of a benchmark, the API's prefix, a proxy's, and a container's volume."""
 PRINTED_URL = "http://127.0.0.1:8000"
 COMMANDS = typer.main.get_command(app).commands

@@ -22,8 +22,6 @@ def new_policy(tmp_path, env, algorithm, **params):
     [
         ("Acrobot-v1", "ppo", {"normalize_observations": True}),
         ("FrozenLake-v1", "dqn", {"net_arch": [5]}),
-        ("Pendulum-v1", "a2c", {"rescale_actions": True}),
-        ("Pendulum-v1", "sac", {"net_arch": [9, 7]}),
     ],
 )
 def test_it_takes_the_policys_actions(tmp_path, env, algorithm, params):
@@ -31,17 +29,16 @@ def test_it_takes_the_policys_actions(tmp_path, env, algorithm, params):
     torch.manual_seed(0)
     for weight in policy.network.parameters():
         weight.normal_(std=0.3)
-    compiled = compiled_policy(policy, exact=False)
+    compiled = compiled_policy(policy, exact=True)
     assert isinstance(compiled, CompiledPolicy)
     policy.observation_space.seed(0)
     for _ in range(50):
         observation = policy.observation_space.sample()
         action, wanted = compiled.act(observation), policy.act(observation)
         assert type(action) is type(wanted)
-        np.testing.assert_allclose(action, wanted, atol=1e-5, strict=True)
+        assert action == wanted
     with pytest.raises((InvalidInput, ValueError)):
         compiled.act(np.zeros(99))
-    assert (compiled_policy(policy, exact=True) is policy) == (env == "Pendulum-v1")
 
 
 def test_masks_hold_and_the_policy_itself_decides_near_ties(tmp_path):

@@ -128,14 +128,13 @@ def test_the_seed_decides_the_metrics_and_the_weights_and_evaluation_changes_no_
 
 
 @every_pair
-def test_the_file_takes_the_same_actions_as_the_network_that_was_saved(train, algorithm, model, backend):
+def test_the_file_takes_the_same_actions_as_the_network_that_was_saved(train, model):
     """The environment pays a fingerprint of the actions."""
     layers = {"num_layers": 2} | ({} if model == "mlp" else {"net_arch": [8]})
     folder = train("Fingerprint-v0", layers, steps=400, evaluation=SMALL | {"test_episodes": 0})
-    # The kernels round a Box's actions differently as they evaluate, and the fingerprint magnifies that.
-    is_rounded = backend == "numba" and "discrete" not in ALGORITHMS[algorithm].action_spaces
-    expected = replayed(weights(folder), 3, stream_seed(0, Stream.EVALUATION))
-    assert abs(read_rows(folder)[-1]["eval_return"] - expected) <= (2e-3 if is_rounded else 0)
+    assert read_rows(folder)[-1]["eval_return"] == replayed(
+        weights(folder), 3, stream_seed(0, Stream.EVALUATION)
+    )
 
     stored = load_file(weights(folder))
     loaded = torch.nn.ModuleDict(load_networks(weights(folder))).state_dict()

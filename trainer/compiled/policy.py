@@ -19,17 +19,15 @@ def compiled_policy(policy: Policy, exact: bool) -> Policy:
     """A quicker policy if there is one. With `exact`, only one that takes the very same actions."""
     if not exact and kernels_can_run(policy.network, policy._coder.inputs):
         return CompiledMemoryPolicy(policy)
-    space = policy.action_space
-    is_continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
-    is_supported = isinstance(space, spaces.Discrete) or (is_continuous and not exact)
+    # Continuous actions would differ by rounding, which an environment can blow up into another return.
+    is_supported = isinstance(policy.action_space, spaces.Discrete)
     return CompiledPolicy(policy) if is_supported and NumpyMlp.can_replace(policy.network) else policy
 
 
 class CompiledPolicy(Policy):
-    """An MLP's policy, for `Discrete` actions or a `Box` of floats. It copies the weights as it first acts.
+    """An MLP's policy, for `Discrete` actions. It copies the weights as it first acts.
 
-    A `Box`'s actions are the original's, rounding aside. `Discrete` ones are the original's, because that
-    decides whenever the two best actions are so close that rounding might.
+    Its actions are the original's, which decides whenever rounding might tip the choice.
     """
 
     def __init__(self, policy: Policy) -> None:
@@ -48,12 +46,9 @@ class CompiledPolicy(Policy):
         weights = np.concatenate(layers, out=zeros(sum(map(len, layers))))
         inputs, hidden, outputs = zeros(1, sizes[0]), zeros(sum(sizes[1:-1])), zeros(1, sizes[-1])
         self._input, self._outputs = inputs[0], outputs[0, : self._coder.outputs]
-        if self._coder.discrete:
-            features = hidden[-sizes[-2] :] if len(hidden) else self._input
-            self._choose = bind(playing_alone.clear_winner, self._outputs, features, layers[-1])
-            self._first_action = self._coder.decode(0)
-        else:
-            self._bind_box()
+        features = hidden[-sizes[-2] :] if len(hidden) else self._input
+        self._choose = bind(playing_alone.clear_winner, self._outputs, features, layers[-1])
+        self._first_action = self._coder.decode(0)
         if moments := self._moments:
             if moments.mean.shape != self._input.shape or moments.variance.shape != self._input.shape:
                 raise ValueError("the statistics of the observations do not fit their space")
@@ -62,20 +57,6 @@ class CompiledPolicy(Policy):
         uses_tanh = network.activation == "tanh"
         self._kernels.append(
             bind(dense.forward, weights, np.array(sizes, np.int64), uses_tanh, inputs, hidden, outputs, 1)
-        )
-
-    def _bind_box(self) -> None:
-        coder, space = self._coder, cast(spaces.Box, self.action_space)
-        low, high = np.array([space.low.ravel(), space.high.ravel()], np.float64)
-        centres, scales = np.zeros(coder.outputs), np.ones(coder.outputs)
-        if self._squashed:
-            centres, scales = (low + high) / 2, (high - low) / 2
-        if coder.rescaled:
-            centres, scales = coder._centres + coder._scales * centres, coder._scales * scales
-        action = np.zeros(coder.outputs)
-        self._action, self._action_type = action.reshape(space.shape), space.dtype
-        self._scale = bind(
-            playing_alone.box_action, self._outputs, self._squashed, centres, scales, low, high, action
         )
 
     def act(
@@ -91,9 +72,6 @@ class CompiledPolicy(Policy):
         self._input[...] = observation if is_plain else coder.encode(observation)
         for run_kernel in self._kernels:
             run_kernel()
-        if not coder.discrete:
-            self._scale()
-            return self._action.astype(self._action_type)
         if allowed is not None:
             self._outputs[...] = self._distribution.mask_array(self._outputs, allowed)
         choice = self._choose()

@@ -2,7 +2,7 @@
 
 import math
 
-from rlboard.trainer.kernels.compiling import Doubles, Vector, kernel
+from rlboard.trainer.kernels.compiling import Vector, kernel
 
 NEAR_TIE = 2e-5
 """As a share of the size of the terms in an output's sum. It is about a hundred times their rounding."""
@@ -27,19 +27,3 @@ def clear_winner(scores: Vector, features: Vector, last_layer: Vector) -> int:
         feature = abs(features[unit]) if unit < len(features) else 1.0
         size += feature * (abs(last_layer[unit * width + best]) + abs(last_layer[unit * width + rival]))
     return best if highest - second > NEAR_TIE * size + 1e-9 else -1
-
-
-@kernel
-def box_action(
-    outputs: Vector,
-    squashed: bool,
-    centres: Doubles,
-    scales: Doubles,
-    low: Doubles,
-    high: Doubles,
-    action: Doubles,
-) -> None:
-    """Scales the outputs, after a tanh if they are `squashed`, and clips them. NaN stays NaN."""
-    for i in range(len(action)):
-        value = centres[i] + scales[i] * (math.tanh(outputs[i]) if squashed else outputs[i])
-        action[i] = low[i] if value < low[i] else high[i] if value > high[i] else value
