@@ -11,6 +11,7 @@ from rlboard.env_factory.properties import players_of, time_limit
 from rlboard.env_factory.runs import env_maker
 from rlboard.errors import RlboardError
 from rlboard.rundir.episodes import EpisodeRecord
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.measures import Criterion, InfoRules, Rank
 from rlboard.spec.metrics import pct_oracle
 from rlboard.spec.run import RunConfig
@@ -225,7 +226,7 @@ class Evaluator:
         if not (self._compiled and isinstance(player, Policy | Oracle)):
             return None
         if held_out not in self._twins:
-            self._twins[held_out] = match_twin(env).twin
+            self._twins[held_out] = match_twin(env, EnvSpec.of_run(self._config)).twin
         twin, policy = self._twins[held_out], player if isinstance(player, Policy) else None
         return play_compiled(twin, policy, env, seeds, limit, self.before_step, on_step) if twin else None
 

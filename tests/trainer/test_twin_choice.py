@@ -1,5 +1,7 @@
 """When a run gets a twin, and that it then trains as it would without one."""
 
+from itertools import count
+
 import gymnasium
 import pytest
 from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, pendulum
@@ -9,6 +11,7 @@ from rlboard import make_env
 from rlboard.envs import tennis
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.envs.twins import catalogue, matching
 from rlboard.trainer.envs.twins.matching import match_twin
 from rlboard.trainer.run.loop import Stopped
@@ -59,6 +62,25 @@ def test_a_patch_rules_the_twin_out(monkeypatch, env, owner, name, value, reason
     made = make_env(env)
     monkeypatch.setattr(owner or made.unwrapped, name, value)
     assert why_not(made).startswith(reason)
+
+
+def test_copies_that_a_function_makes_may_differ_and_have_no_twin(tmp_path, monkeypatch):
+    def register(maker):
+        entry = gymnasium.envs.registration.EnvSpec("Planets-v0", maker, max_episode_steps=5)
+        monkeypatch.setitem(gymnasium.registry, "Planets-v0", entry)
+
+    gravities, reason = count(1), "it is made by a function, so its copies may differ"
+    register(lambda: pendulum.PendulumEnv(g=next(gravities)))
+    status = read_status(train_here(tmp_path, SPEC | {"env": "Planets-v0", "steps": 32}))
+    assert (status.env_backend, status.why_no_twin) == ("python", reason)
+
+    register(pendulum.PendulumEnv)
+    env = make_env("Planets-v0")
+    assert match_twin(env, EnvSpec("Planets-v0")).twin
+    assert match_twin(env, EnvSpec("planets:PendulumEnv")).twin
+    assert match_twin(env, EnvSpec("planets:make")).why_not == reason
+    # A wrapper may be a function that changes the environment and gives it back.
+    assert not match_twin(env, EnvSpec("Planets-v0", {}, [{"name": "planets:shake"}])).twin
 
 
 def test_a_release_with_other_dynamics_fails_the_trial(monkeypatch):

@@ -163,3 +163,21 @@ def test_where_it_is_passed_over(tmp_path, changes, warning):
     assert status.env_backend == "python"
     found = [text for text in status.warnings if "vector version" in text]
     assert [warning in text for text in found] == ([True] if warning else [])
+
+
+class CarelessWalks(Walks):
+    def __init__(self, num_envs, max_episode_steps=3, **ignored):
+        super().__init__(num_envs, max_episode_steps)
+        self.max_episode_steps = max_episode_steps
+
+
+@pytest.mark.parametrize(
+    ("limit", "env_kwargs", "warning"),
+    [(3, {"slope": 2}, "does not name env_kwargs.slope"), (None, {}, "max_episode_steps is not the")],
+)
+def test_one_that_may_be_another_task_is_passed_over(tmp_path, limit, env_kwargs, warning):
+    entry = gymnasium.registry["Walk-v0"]
+    entry.vector_entry_point, entry.max_episode_steps = CarelessWalks, limit
+    status = status_or_none(train_here(tmp_path, spec(steps=8, env_kwargs=env_kwargs)))
+    assert status.env_backend == "python"
+    assert any(warning in text for text in status.warnings)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.env_factory.properties import spaces_of
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.measures import InfoRules
 from rlboard.trainer import liveness
 from rlboard.trainer.buffers.transitions import Outcome
@@ -58,6 +59,8 @@ class EnvSetup:
     """For the global random generators of other processes, while they make their copies."""
     compiled: bool = False
     """Whether a compiled twin may stand in for the environment."""
+    made_from: EnvSpec | None = None
+    """What `make_env` builds, which shows whether its first copy can speak for the others."""
     vector_env: Any = None
     """The environment's own vector version with `n_envs` copies, if that is to be stepped in their place."""
 
@@ -78,7 +81,7 @@ class EnvSetup:
     @cached_property
     def twin_match(self) -> Match:
         is_possible = self.compiled and self.processes == 1 and not (self.masked or self.frames)
-        return match_twin(self.first_env) if is_possible else Match()
+        return match_twin(self.first_env, self.made_from) if is_possible else Match()
 
 
 class EnvBatch(Protocol):

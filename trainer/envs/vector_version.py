@@ -1,5 +1,6 @@
 """Finding the vector version that an environment has registered, and deciding whether a run takes it."""
 
+import inspect
 import warnings
 from contextlib import closing
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rlboard.env_factory.properties import players_of, wrappers_of
+from rlboard.env_factory.properties import players_of, time_limit, wrappers_of
 from rlboard.env_factory.unregistered import is_unregistered
 from rlboard.errors import summarise
 from rlboard.spec.run import RunConfig
@@ -21,6 +22,7 @@ FEWEST_COPIES = 8
 # Gymnasium's CartPole has a twin, and its vector version draws other episodes than the single one does.
 # The vector version of an Atari game has preprocessing of its own, which makes it another task.
 _PASSED_OVER = ("gymnasium", "ale_py")
+_FOR_GYMNASIUM_MAKE = {"disable_env_checker", "render_mode"}
 
 
 def _package_of(entry_point: Any) -> str:
@@ -52,6 +54,20 @@ def _why_unfit(vector: Any, setup: EnvSetup) -> str | None:
     for name in ("observation_space", "action_space"):
         if getattr(vector, f"single_{name}", None) != getattr(setup.first_env, name):
             return f"its single_{name} is not the environment's {name}"
+    # It is given no limit where the run has none, and may then use one of its own.
+    limit = time_limit(setup.first_env)
+    if getattr(vector, "max_episode_steps", limit) != limit:
+        return f"its max_episode_steps is not the environment's, which is {limit}"
+    return None
+
+
+def _why_arguments_may_be_lost(config: RunConfig, vector: Any) -> str | None:
+    """Only `**kwargs` would take an argument that the single environment acts on, and drop it in silence."""
+    named = set()
+    for kind in type(vector).__mro__:
+        named |= set(inspect.signature(kind.__init__).parameters)  # type: ignore[misc]
+    if lost := sorted(config.env_kwargs.keys() - named - _FOR_GYMNASIUM_MAKE):
+        return f"its __init__ does not name env_kwargs.{lost[0]}"
     return None
 
 
@@ -65,7 +81,7 @@ def open_vector_version(config: RunConfig, setup: EnvSetup) -> list[str]:
             warnings.filterwarnings("ignore", message=".*AutoresetMode")
             vector = gymnasium.make_vec(setup.first_env.spec, setup.n_envs, "vector_entry_point")
         setup.resources.enter_context(closing(vector))
-        cause = _why_unfit(vector, setup)
+        cause = _why_unfit(vector, setup) or _why_arguments_may_be_lost(config, vector)
     except Exception as error:
         cause = f"it could not be made ({summarise(error)})"
     if cause:

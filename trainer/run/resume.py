@@ -18,6 +18,7 @@ from rlboard.rundir.checkpoints import (
 from rlboard.rundir.commands import latest_code, present_config
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams
 from rlboard.spec.run import RunConfig
@@ -133,6 +134,7 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
         processes=config.env_processes,
         seed=seeding.stream_seed(config.seed, seeding.Stream.NETWORKS),
         compiled=config.backend != "torch",
+        made_from=EnvSpec.of_run(config),
     )
 
 

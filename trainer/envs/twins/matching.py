@@ -11,7 +11,9 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rlboard.env_factory.properties import players_of, spaces_of, wrappers_of
+from rlboard.env_factory.unregistered import is_unregistered
 from rlboard.errors import summarise
+from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.envs.twins.catalogue import TWINS, Twin, TwinKind
 
 _DEFAULT_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
@@ -28,7 +30,7 @@ class Match(NamedTuple):
     why_not: str | None = None
 
 
-def match_twin(env: Any) -> Match:
+def match_twin(env: Any, made_from: EnvSpec | None = None) -> Match:
     """Find the environment's twin, and try it beside the original, which must then be reset with a seed."""
     inner = env.unwrapped if isinstance(env, gymnasium.Wrapper) else env
     names = [f"{kind.__module__}.{kind.__qualname__}" for kind in type(inner).__mro__]
@@ -38,6 +40,7 @@ def match_twin(env: Any) -> Match:
     kind = TWINS[names[0]]
     if (
         why_not := _why_not_plain(env, inner, kind)
+        or _why_copies_may_differ(inner, made_from)
         or _changed_code(env, inner)
         or _changed_constant(inner, kind)
     ):
@@ -73,6 +76,17 @@ def _why_not_plain(env: Any, inner: Any, kind: TwinKind) -> str | None:
     if env.metadata.get("clip_rewards") or (players_of(env) and env.metadata.get("episode_score") != "max"):
         return "its metadata has been changed"
     return None
+
+
+def _why_copies_may_differ(inner: Any, made_from: EnvSpec | None) -> str | None:
+    """A twin takes its settings from one copy, but a function may give each its own, such as a random `g`."""
+    if made_from and made_from.wrappers:
+        return "the environment has wrappers"
+    maker = getattr(getattr(inner, "spec", None), "entry_point", None)
+    if made_from and is_unregistered(made_from.id):
+        maker = made_from.id
+    is_class = maker is type(inner) or str(maker).rpartition(":")[2] == type(inner).__name__
+    return None if maker is None or is_class else "it is made by a function, so its copies may differ"
 
 
 def _changed_code(env: Any, inner: Any) -> str | None:
