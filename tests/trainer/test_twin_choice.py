@@ -12,6 +12,7 @@ from rlboard.envs import tennis
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
 from rlboard.spec.env_spec import EnvSpec
+from rlboard.trainer.algorithms.ppo import Ppo
 from rlboard.trainer.envs.twins import catalogue, matching
 from rlboard.trainer.envs.twins.matching import match_twin
 from rlboard.trainer.run.loop import Stopped
@@ -81,6 +82,11 @@ def test_copies_that_a_function_makes_may_differ_and_have_no_twin(tmp_path, monk
     assert match_twin(env, EnvSpec("planets:make")).why_not == reason
     # A wrapper may be a function that changes the environment and gives it back.
     assert not match_twin(env, EnvSpec("Planets-v0", {}, [{"name": "planets:shake"}])).twin
+
+
+def test_an_attribute_named_collector_is_left_to_an_algorithm_on_torch(tmp_path, monkeypatch):
+    monkeypatch.setattr(Ppo, "collector", ["a plug-in's own"], raising=False)
+    assert rows_without_times(train_here(tmp_path, SPEC | {"steps": 32, "backend": "torch"}))
 
 
 def test_a_release_with_other_dynamics_fails_the_trial(monkeypatch):

@@ -81,3 +81,11 @@ def test_options_are_played_in_the_python_environment(tmp_path):
     policy, config = new_policy(tmp_path, "Pendulum-v1", "ppo", **spec)
     # Upright and still, it pays only for its torque, which is at most 0.001 * 2 ** 2.
     assert evaluators(config)[0].test(policy).score >= -0.004
+
+
+def test_a_trace_needs_no_room_for_a_huge_time_limit(tmp_path):
+    policy, config = new_policy(tmp_path, "CartPole-v1", "dqn", env_kwargs={"max_episode_steps": 10**15})
+    evaluator, steps = evaluators(config)[0], []
+    traced = evaluator.play(policy, Stream.TEST, 2, on_step=steps.append)
+    assert traced == evaluator.play(policy, Stream.TEST, 2)
+    assert len(steps) == sum(episode.length for episode in traced.episodes)

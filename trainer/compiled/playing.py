@@ -90,18 +90,28 @@ def play_in_twin(
     with_actions: bool = False,
 ) -> Iterator[TwinEpisode]:
     """Play an episode of at most `limit` steps for each seed. Without a `policy`, the oracle plays."""
-    for start in range(0, len(seeds), _BATCH_EPISODES):
-        batch = seeds[start : start + _BATCH_EPISODES]
-        rescaled = policy is not None and policy._coder.rescaled
-        copies = TwinCopies(twin, len(batch), rescaled, n_recorded=limit if with_actions else 0)
-        copies.random[:] = _generators(batch)
-        for index in range(len(batch)):
-            copies.reset_copy(index)
+    # A trace may want only its first episode, so those with actions are played as they are asked for.
+    batch_size = 1 if with_actions else _BATCH_EPISODES
+    for start in range(0, len(seeds), batch_size):
+        batch = seeds[start : start + batch_size]
+        copies = _start_episodes(twin, policy, batch)
         are_cut = _play_batch(copies, policy, limit, between_calls)[:: twin.rows_per_copy].tolist()
+        if with_actions:
+            # Again, now that its length is known, since there may be no room for `limit` actions.
+            copies = _start_episodes(twin, policy, batch, n_recorded=int(copies.lengths.max()))
+            _play_batch(copies, policy, limit, between_calls)
         scores, lengths = copies.returns.max(axis=1).tolist(), copies.lengths.tolist()
         for index, episode in enumerate(map(Episode, scores, lengths, are_cut)):
             actions = copies.recorded[: episode.length, index]
             yield TwinEpisode(episode, actions.reshape(-1, twin.rows_per_copy, twin.action_size))
+
+
+def _start_episodes(twin: Twin, policy: Policy | None, seeds: range, n_recorded: int = 0) -> TwinCopies:
+    copies = TwinCopies(twin, len(seeds), policy is not None and policy._coder.rescaled, n_recorded)
+    copies.random[:] = _generators(seeds)
+    for index in range(len(seeds)):
+        copies.reset_copy(index)
+    return copies
 
 
 @lru_cache(maxsize=64)

@@ -20,7 +20,7 @@ from rlboard.trainer.envs.episodes import Episode
 class TwinEnvs(EnvBatch):
     """An `EnvBatch` that gives what `SerialEnvs` or `SelfPlayEnvs` would, and saves the same state.
 
-    A kernel steps it with `step_envs(handle)`, with a handle from `bind`. Then call `collect_episodes`.
+    A fused loop steps it with the kernel from `bound_step`, and afterwards calls `collect_episodes`.
     """
 
     @staticmethod
@@ -46,12 +46,8 @@ class TwinEnvs(EnvBatch):
         self._seeds: list[int | None] = [None] * setup.n_envs
         """The seed with which each copy was last reset. Its later episodes have none."""
 
-    def bind(self, actions: NDArray[Any], outcome: Outcome) -> NDArray[np.int64]:
-        """The handle with which a kernel's `step_envs` does what `step(actions, outcome)` does."""
-        return self._copies.bind(actions, outcome)
-
     def bound_step(self, actions: NDArray[Any], outcome: Outcome) -> Callable[[], int]:
-        """`step_envs` with that handle, as a bound kernel."""
+        """`step(actions, outcome)` as a bound kernel. It gives 1 when `collect_episodes` cannot wait."""
         return self._copies.bound_step(actions, outcome)
 
     def collect_episodes(self) -> None:

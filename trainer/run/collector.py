@@ -20,7 +20,7 @@ class Counts(Protocol):
 class Collector(Protocol):
     """Acts, steps and learns as the algorithm would step by step, with no Python for each step.
 
-    An algorithm offers one through its optional method `collector(envs)`, which may also return None.
+    A compiled algorithm offers one through its optional method `collector(envs)`, which may return None.
     """
 
     def collect(self, progress: Counts, until: int, seconds: dict[str, float]) -> None:
@@ -33,7 +33,8 @@ class Collector(Protocol):
 
 def collector_of(run: RunState) -> Collector | None:
     """The collector of the run's present agent, if it has one for these environments."""
-    make = getattr(run.agent.algorithm, "collector", None)
+    # A plug-in's attribute of that name is its own affair.
+    make = getattr(run.agent.algorithm, "collector", None) if run.agent.backend == "numba" else None
     return make(run.envs) if make else None
 
 

@@ -79,7 +79,6 @@ class TwinCopies:
         }
         self._kept_alive = list(own_arrays.values())
         self._entries = {place: array.ctypes.data for place, array in own_arrays.items()} | {
-            at.STEP_COPIES: _address_of_named("copies:step_copies"),
             at.RESET: _address_of_named(twin.kind.reset),
             at.STEP: _address_of_named(twin.kind.step),
             at.COPIES: count,

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import TimeLimit
 
 from rlboard.env_factory.properties import players_of, spaces_of, wrappers_of
 from rlboard.env_factory.unregistered import is_unregistered
 from rlboard.errors import summarise
 from rlboard.spec.env_spec import EnvSpec
+from rlboard.trainer.envs.default_wrappers import DEFAULT_WRAPPERS
 from rlboard.trainer.envs.twins.catalogue import TWINS, Twin, TwinKind
 
-_DEFAULT_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 _TRUSTED_PACKAGES = ("gymnasium", "pettingzoo", "rlboard")
 _PLAYS_NO_PART = ("render", "close")
 _agreeing: set[Twin] = set()
@@ -66,7 +66,7 @@ def match_twin(env: Any, made_from: EnvSpec | None = None) -> Match:
 
 def _why_not_plain(env: Any, inner: Any, kind: TwinKind) -> str | None:
     wrappers = [type(wrapper) for wrapper in wrappers_of(env)]
-    if any(wrapper not in _DEFAULT_WRAPPERS for wrapper in wrappers) or wrappers.count(TimeLimit) > 1:
+    if any(wrapper not in DEFAULT_WRAPPERS for wrapper in wrappers) or wrappers.count(TimeLimit) > 1:
         return "the environment has wrappers"
     observations, actions = spaces_of(env)
     if observations.shape != (kind.inputs,) or observations.dtype != np.float32 or actions != kind.actions:

@@ -94,7 +94,7 @@ def _log_episode(handle: Indices, copy: int) -> None:
 
 @exact_kernel
 def step_copies(handle: Indices) -> int:
-    """What `step_envs` calls."""
+    """One step of all copies, as `EnvBatch.step`. If it is not 0, Python must `collect_episodes` now."""
     copies, inputs = handle[at.COPIES], handle[at.INPUTS]
     observations = array_at(handle[at.OBSERVATIONS], (copies, inputs), np.float32)
     next_observations = array_at(handle[at.NEXT_OBSERVATIONS], (copies, inputs), np.float32)
