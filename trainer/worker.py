@@ -23,10 +23,10 @@ from rlboard.rundir.credentials import run_credentials
 from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.evaluations import PLAN, is_evaluation
 from rlboard.rundir.grants import check_allowed, working_where_submitted
-from rlboard.rundir.layout import LOG, DataFolder
+from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import AttemptEnd, FolderGone, Lease, LeaseLost
 from rlboard.rundir.status import record_end, update_status
-from rlboard.rundir.worker_log import overwrite_in_log
+from rlboard.rundir.worker_log import append_to_log, overwrite_in_log
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.trainer.baseline import score_baseline
 from rlboard.trainer.compile_wait import announcing, interruptible
@@ -69,8 +69,7 @@ class _Attempt:
     def _log(self, message: str) -> None:
         with suppress(OSError):
             sys.stdout.flush()
-            with (self._folder / LOG).open("a", encoding="utf-8", errors="replace") as file:
-                file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {self._hide(message)}\n")
+            append_to_log(self._folder, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {self._hide(message)}")
 
     def _log_and_report(self, step: int, row: Row) -> None:
         if "eval_return" in row or "test_return" in row:

@@ -214,7 +214,8 @@ def test_the_page_marks_where_a_run_was_solved(service, page):
     assert (
         chart.evaluate("chart => chart.layout.shapes[0].x0") == service.client.run(run)["solved_step"] == 1000
     )
-    expect(page.locator(".settings tr", has_text="backend")).to_contain_text("numba")
+    backends = page.locator(".settings tr", has_text="backend").locator("td")
+    expect(backends).to_have_text(["numba", "python"])
     phases = page.locator("[data-key=time] td:first-child")
     expect(phases).to_have_text(["environment", "acting", "learning", "evaluation", "writing"])
     constant = page.locator("figure[data-key=learning_rate] .chart")

@@ -1,5 +1,6 @@
 """Keeping `worker.log` small and free of credentials, whatever an environment or its children print."""
 
+import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,24 @@ HEAD_BYTES, TAIL_BYTES = 1 << 20, 4 << 20
 _GAP = f"\n[output is left out here, to keep {LOG} under {MOST_BYTES >> 20} MB]\n".encode()
 
 
+def append_to_log(folder: Path, line: str) -> None:
+    """Add a line of the worker's own. It waits for any trimming, which would lose or misplace the line."""
+    with (folder / LOG).open("a", encoding="utf-8", errors="replace") as log:
+        # Not every file system has locks.
+        with suppress(OSError):
+            fcntl.flock(log, fcntl.LOCK_EX)
+        log.write(f"{line}\n")
+
+
+def _is_being_written(log: int) -> bool:
+    """Whether `append_to_log` has the log's lock. If not, the caller has it until the file is closed."""
+    try:
+        fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def trim_log(folder: Path) -> None:
     """Cut the middle out of a log that is too large. It is done in place, as its writers keep appending."""
     with suppress(OSError):
@@ -19,6 +38,8 @@ def trim_log(folder: Path) -> None:
             return
         log = os.open(folder / LOG, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW)
         try:
+            if _is_being_written(log):
+                return
             tail = os.pread(log, TAIL_BYTES, max(HEAD_BYTES, os.fstat(log).st_size - TAIL_BYTES))
             os.ftruncate(log, HEAD_BYTES)
             os.write(log, _GAP + tail)

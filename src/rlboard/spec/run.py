@@ -173,7 +173,7 @@ class RunSpec(Checked):
     device: str = Field("auto", max_length=20)
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     backend: Backend = "auto"
-    """`auto` is `numba` for a built-in algorithm with `mlp` on the CPU, and otherwise `torch`."""
+    """`auto` is `numba` for a built-in algorithm with `mlp` or memory on the CPU, and otherwise `torch`."""
     resources: Resources = Field(default_factory=lambda: Resources.parse({}))
 
     @property
