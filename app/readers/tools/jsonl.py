@@ -12,13 +12,26 @@ from rlboard.app.readers.settings.config_files import config_file, read_config
 from rlboard.app.readers.settings.fields import from_config, pop_setting
 from rlboard.app.readers.tools.own import STATE_FILES, add_state, describe_own, is_own
 from rlboard.app.readers.tools.own_evaluations import with_evaluations
+from rlboard.rundir.episodes import EPISODES
 from rlboard.rundir.evaluations import is_evaluation
-from rlboard.rundir.layout import ATTEMPTS, CHECKPOINTS, CONFIG, METRICS
+from rlboard.rundir.layout import ATTEMPTS, CHECKPOINT_INDEX, CHECKPOINTS, CONFIG, METRICS
+
+
+def _is_own_checkpoints(listing: Listing) -> bool:
+    """Whether it is the `checkpoints` folder of one of rlboard's runs. A baseline's has only episodes."""
+    if listing.path.name != CHECKPOINTS:
+        return False
+    if index := listing.files.get(Path(CHECKPOINT_INDEX).name):
+        return '"sha256"' in listing.peek(index)
+    return list(listing.folders) == [Path(EPISODES).name]
 
 
 def survey(listing: Listing) -> Survey | None:
     """Recognise a folder by its `metrics.jsonl`."""
     if METRICS not in listing.files:
+        # The search gets here while a run is half copied or half deleted, and its JSON is not a log.
+        if _is_own_checkpoints(listing):
+            return Survey([], owns=tuple(listing.folders), part_of=f"a run that has no {METRICS}")
         return None
     found = with_evaluations(survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS)), listing)
     return msgspec.structs.replace(found, config=config_file(listing) or (CONFIG,))

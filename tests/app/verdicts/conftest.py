@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import Server
+from harness import Server, wait_until
 from made_runs import make_run
 
 
@@ -64,10 +64,14 @@ def _server(tmp_path_factory):
 
 
 @pytest.fixture
-def lab(_server):
+def lab(_server, tmp_path_factory):
     lab = Lab(_server)
     yield lab
     folders = list(lab.runs.iterdir())
-    for folder in [*folders, lab.server.data / "sweeps"]:
-        shutil.rmtree(folder, ignore_errors=True)
+    # Moved in one step, so that the server never sees part of a run.
+    removed = tmp_path_factory.mktemp("removed")
+    for folder in folders:
+        folder.rename(removed / folder.name)
+    shutil.rmtree(lab.server.data / "sweeps", ignore_errors=True)
     lab.refresh(folders)
+    wait_until(lambda: not lab.client.runs())

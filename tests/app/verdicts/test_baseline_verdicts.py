@@ -214,3 +214,14 @@ def test_a_worker_scores_a_baseline(service):
     )
     assert (run["state"], run["scores"]["test"], run["best"]) == ("finished", -200, None)
     service.client.delete(run)
+
+
+def test_the_checkpoints_of_a_half_deleted_run_are_not_taken_for_runs(lab, index, tmp_path):
+    for folder in (*add_trained(lab, AHEAD[:1]), *add_baseline(lab)):
+        shutil.copytree(
+            folder, tmp_path / "runs" / folder.name, ignore=shutil.ignore_patterns("metrics.jsonl")
+        )
+    index.scan()
+    assert index.runs() == []
+    reasons = [skipped.reason for skipped in index.finder.skipped[str(tmp_path / "runs")]]
+    assert reasons.count("it is read as part of a run that has no metrics.jsonl") == 2
