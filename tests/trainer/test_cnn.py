@@ -36,6 +36,7 @@ PARAMS = {
     "ddpg": REPLAY | {"learning_rate": 0.001, "noise_std": 1.0, "n_envs": 4},
     "td3": REPLAY | {"learning_rate": 0.001, "noise_std": 1.0, "n_envs": 4},
     "sac": REPLAY | {"ent_coef": 0.01},
+    "tqc": REPLAY | {"ent_coef": 0.01, "n_quantiles": 5, "top_quantiles_to_drop_per_net": 1},
 }
 EVERY_ALGORITHM = [
     pytest.param(name, marks=[] if name == "ppo" else [pytest.mark.slow])

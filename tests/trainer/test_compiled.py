@@ -46,6 +46,8 @@ CASES = [
     ("td3", BOX_RELAY, REPLAY | {"activation": "tanh", "max_grad_norm": 0.1}),
     ("sac", LANDER, REPLAY | {"tau": 0.3}),
     ("sac", BOX_RELAY, REPLAY | {"ent_coef": 0.3, "activation": "tanh"}),
+    ("tqc", LANDER, REPLAY | {"tau": 0.3}),
+    ("tqc", BOX_RELAY, REPLAY | {"n_critics": 3, "n_quantiles": 4, "top_quantiles_to_drop_per_net": 1}),
 ]
 MASKED = {"action_masks": True}
 CHOICES = [

@@ -24,6 +24,7 @@ PARAMS = {
     "ddpg": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
     "td3": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
     "sac": REPLAY | {"tau": 0.1, "ent_coef": 0.01},
+    "tqc": REPLAY | {"tau": 0.1, "ent_coef": 0.01, "n_quantiles": 5, "top_quantiles_to_drop_per_net": 1},
 }
 MLPS = [(name, "mlp", backend) for name in ALGORITHMS for backend in ("numba", "torch")]
 MEMORIES = [

@@ -41,6 +41,7 @@ PARAMS = {
     "ddpg": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
     "td3": REPLAY | {"tau": 0.1, "noise_std": 0.3, "learning_rate": 0.005},
     "sac": REPLAY | {"tau": 0.1},
+    "tqc": REPLAY | {"tau": 0.1, "n_quantiles": 5, "top_quantiles_to_drop_per_net": 1},
 }
 PIXEL_PARAMS = {
     "ppo": {"n_steps": 4, "n_epochs": 2, "batch_size": 32},

@@ -38,6 +38,7 @@ PARAMS = {
     "ddpg": REPLAY | NOISE,
     "td3": REPLAY,
     "sac": REPLAY,
+    "tqc": REPLAY | {"n_quantiles": 5, "top_quantiles_to_drop_per_net": 1},
 }
 EVALUATION = {"every": 100, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
 BACKENDS = ("numba", "torch")

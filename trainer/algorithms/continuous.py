@@ -1,4 +1,4 @@
-"""What DDPG, TD3 and SAC share: random warm-up, batches from replay, the critics' step, and the targets."""
+"""What DDPG, TD3, SAC and TQC share: random warm-up, batches from replay, the critics' step, and targets."""
 
 from abc import abstractmethod
 from typing import Any, NamedTuple, TypeVar
@@ -52,6 +52,11 @@ class ContinuousOffPolicy(OffPolicy[P]):
         self.actions = np.zeros((task.rows, task.coder.outputs), np.float32)
         """The last step's actions, before they were stretched."""
 
+    @property
+    def n_quantiles(self) -> int | None:
+        """The quantiles of the return that each critic predicts, or None if it predicts the mean."""
+        return None
+
     def make_critics(self, count: int) -> Critics:
         """Q-networks on the run's device. For grids they share convolutions, which are not the actor's."""
         params, task = self.params, self.task
@@ -61,7 +66,8 @@ class ContinuousOffPolicy(OffPolicy[P]):
                 params.model_dump(), features, describe_space(task.coder.observation_space)
             )
             features = extractor.size
-        critics = Critics(count, features + task.coder.outputs, params.net_arch, params.activation, extractor)
+        inputs, hidden = features + task.coder.outputs, params.net_arch
+        critics = Critics(count, inputs, hidden, params.activation, extractor, self.n_quantiles)
         return critics.to(task.device)
 
     @abstractmethod
@@ -91,12 +97,15 @@ class ContinuousOffPolicy(OffPolicy[P]):
         indices = sample_indices(self.task.seed + 1, self.updates, len(self.replay), self.params.batch_size)
         return ReplaySamples._make(map(self.task.tensor, self.replay.gather(indices)))
 
-    def fit_critics(self, batch: ReplaySamples, next_value: Tensor, scale: float) -> Metrics:
-        """One gradient step on `scale` times the sum of the critics' mean squared Bellman errors."""
+    def critic_loss(self, q_values: Tensor, target: Tensor) -> Tensor:
+        """The sum of the critics' mean squared Bellman errors."""
+        return (q_values - target).square().mean(dim=1).sum()
+
+    def fit_critics(self, batch: ReplaySamples, next_value: Tensor) -> Metrics:
+        """One gradient step on `critic_loss`. The last axis of `next_value` is the batch."""
         target = bellman_target(batch.reward, batch.terminated, next_value, self.params.gamma)
         q = self.critic(batch.observation, batch.action)
-        loss = scale * (q - target).square().mean(dim=1).sum()
-        value = minimize(loss, self.critic_optimizer, self.params.max_grad_norm)
+        value = minimize(self.critic_loss(q, target), self.critic_optimizer, self.params.max_grad_norm)
         return {"loss": value, "mean_q": q.mean().item()}
 
     def update_target(self, name: str) -> None:

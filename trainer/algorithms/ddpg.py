@@ -81,7 +81,7 @@ class Ddpg(ContinuousOffPolicy[P]):
         with torch.no_grad():
             next_action = self.target_action(batch.next_observation)
             next_value = self.critic_target(batch.next_observation, next_action).amin(dim=0)
-        return self.fit_critics(batch, next_value, scale=1.0)
+        return self.fit_critics(batch, next_value)
 
     def update_actor(self, batch: ReplaySamples) -> float:
         """The deterministic policy gradient, through the first critic. Returns the actor's loss."""

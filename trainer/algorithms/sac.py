@@ -4,6 +4,8 @@
 The temperature, alpha, is called `ent_coef`, as in Stable-Baselines3.
 """
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,10 +18,7 @@ from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.distributions.gaussian import squashed_gaussian
 from rlboard.trainer.networks.critics import target_of
 
-
-def soft_value(q_values: Tensor, log_prob: Tensor, ent_coef: float) -> Tensor:
-    """The soft value of a sampled action: the lower of the critics' values, less alpha log pi(a | s)."""
-    return q_values.amin(dim=0) - ent_coef * log_prob
+P = TypeVar("P", bound=SacParams)
 
 
 class Temperature(nn.Module):
@@ -30,14 +29,14 @@ class Temperature(nn.Module):
         self.log_ent_coef = nn.Parameter(torch.zeros(()))
 
 
-class Sac(ContinuousOffPolicy[SacParams]):
+class Sac(ContinuousOffPolicy[P]):
     """A squashed Gaussian actor and two critics, trained on the return plus the policy's entropy."""
 
-    def __init__(self, params: SacParams, task: Task) -> None:
+    def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         action_dim = task.coder.outputs
         self.actor = task.network(params, outputs=2 * action_dim).to(task.device)
-        self.critic = self.make_critics(2)
+        self.critic = self.make_critics(getattr(params, "n_critics", 2))
         self.critic_target = target_of(self.critic)
         self.networks = {"actor": self.actor, "critic": self.critic, "critic_target": self.critic_target}
         self.actor_optimizer = adam(self.actor.parameters(), params.learning_rate)
@@ -67,6 +66,17 @@ class Sac(ContinuousOffPolicy[SacParams]):
             return float(np.exp(self.temperature.log_ent_coef.numpy(force=True)))
         return self.params.ent_coef
 
+    def value_for_targets(self, q_values: Tensor) -> Tensor:
+        """What the critics' values of an action come to in a target: the lowest of them."""
+        return q_values.amin(dim=0)
+
+    def value_for_actor(self, q_values: Tensor) -> Tensor:
+        """What they come to in the actor's loss."""
+        return q_values.amin(dim=0)
+
+    def critic_loss(self, q_values: Tensor, target: Tensor) -> Tensor:
+        return 0.5 * super().critic_loss(q_values, target)
+
     def update(self, batch: ReplaySamples) -> Metrics:
         self.random.standard_normal(dtype=np.float32, out=self.noise)
         self.random.standard_normal(dtype=np.float32, out=self.next_noise)
@@ -83,13 +93,14 @@ class Sac(ContinuousOffPolicy[SacParams]):
         with torch.no_grad():
             next_action, next_log_prob = self.sample_action(batch.next_observation, self.next_noise)
             next_q_values = self.critic_target(batch.next_observation, next_action)
-            next_value = soft_value(next_q_values, next_log_prob, ent_coef)
-        return self.fit_critics(batch, next_value, scale=0.5)
+            next_value = self.value_for_targets(next_q_values) - ent_coef * next_log_prob
+        return self.fit_critics(batch, next_value)
 
     def update_actor(self, batch: ReplaySamples, ent_coef: float) -> tuple[float, float]:
-        """Minimises J_pi, which is minus the soft value. Returns it, and the policy's entropy."""
+        """Minimises J_pi, which is alpha log pi(a | s) less Q(s, a). Returns it, and the policy's entropy."""
         action, log_prob = self.sample_action(batch.observation, self.noise)
-        loss = -soft_value(self.critic(batch.observation, action), log_prob, ent_coef).mean()
+        value = self.value_for_actor(self.critic(batch.observation, action))
+        loss = -(value - ent_coef * log_prob).mean()
         return minimize(loss, self.actor_optimizer, self.params.max_grad_norm), -log_prob.mean().item()
 
     def update_temperature(self, entropy: float) -> None:

@@ -6,17 +6,17 @@ always given the one that `sample_batch` has filled, to whose arrays the kernels
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rlboard.spec.params import SacParams, Td3Params
-from rlboard.trainer.algorithms import ddpg
+from rlboard.spec.params import Td3Params
+from rlboard.trainer.algorithms import ddpg, sac
 from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, P, ReplaySamples
 from rlboard.trainer.algorithms.protocol import Metrics, Task
-from rlboard.trainer.algorithms.sac import Sac
 from rlboard.trainer.algorithms.td3 import Td3
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import ReplaySampler, ReplayWriter
@@ -33,7 +33,7 @@ from rlboard.trainer.networks.critics import Critics
 
 
 class CompiledContinuous(ContinuousOffPolicy[P]):
-    """What the three share: storing, sampling, the critics' step, and the targets."""
+    """What they share: storing, sampling, the critics' step, and the targets."""
 
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
@@ -112,15 +112,20 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
 
     def _value_next_pairs(self) -> None:
         """Fills `_next_value` with the lowest of the target critics' values."""
+        lowest = self._critic_targets[0].outputs
         for target in self._critic_targets:
             target.forward(self.params.batch_size)
-        np.minimum(self._critic_targets[0].outputs, self._critic_targets[-1].outputs, out=self._next_value)
+            lowest = np.minimum(lowest, target.outputs, out=self._next_value)
 
     def _fit_critics(self, scale: float) -> Metrics:
+        return self._step_critics(self._critic_losses, self.params.gamma, scale)
+
+    def _step_critics(self, losses: list[Callable[..., tuple[float, float]]], *arguments: float) -> Metrics:
+        """One gradient step on the sum of each critic's loss, which also returns the critic's mean value."""
         batch_size, loss, mean_q = self.params.batch_size, 0.0, 0.0
-        for critic, critic_loss in zip(self._critics, self._critic_losses, strict=True):
+        for critic, critic_loss in zip(self._critics, losses, strict=True):
             critic.forward(batch_size)
-            error, value = critic_loss(self.params.gamma, scale)
+            error, value = critic_loss(*arguments)
             critic.backward(batch_size)
             loss += error
             mean_q += value / len(self._critics)
@@ -202,10 +207,21 @@ class CompiledTd3(CompiledDdpg[Td3Params], Td3):
         )
 
 
-class CompiledSac(CompiledContinuous[SacParams], Sac):
+def _min_q_loss(critics: list[MlpPass]) -> float:
+    """`values.min_q_loss`, for any number of critics."""
+    q_values = np.stack([critic.outputs for critic in critics])
+    lowest = q_values.min(axis=0)
+    is_lowest = q_values == lowest
+    shares = is_lowest / np.maximum(is_lowest.sum(axis=0), 1)
+    for critic, share in zip(critics, shares, strict=True):
+        critic.d_outputs[:] = -share / len(lowest)
+    return -float(lowest.mean())
+
+
+class CompiledSac(CompiledContinuous[sac.P], sac.Sac[sac.P]):
     """`Sac` on kernels."""
 
-    def __init__(self, params: SacParams, task: Task) -> None:
+    def __init__(self, params: sac.P, task: Task) -> None:
         super().__init__(params, task)
         if params.ent_coef == "auto":
             self._temperature_optimizer = self._flatten(self.temperature_optimizer, "temperature")
@@ -219,11 +235,10 @@ class CompiledSac(CompiledContinuous[SacParams], Sac):
             sample, self._next_actor.outputs, self.next_noise, self._next_pairs, self._log_prob
         )
 
-        first, second = self._critics
+        first, second = self._critics[0], self._critics[-1]
         self._min_q_loss = bind(
             values.min_q_loss, first.outputs, second.outputs, first.d_outputs, second.d_outputs
         )
-        # Only the lower critic of each row passes a gradient on, which halves this part of the work.
         self._d_pairs = zeros(*self._pairs.shape)
         self._add_input_gradients = [q.bind_add_input_gradient(self._d_pairs) for q in self._critics]
         self._sample_backward = bind(
@@ -254,14 +269,20 @@ class CompiledSac(CompiledContinuous[SacParams], Sac):
         mean_log_prob = self._sample()
         for critic in self._critics:
             critic.forward(batch_size)
-        loss = self._min_q_loss() + ent_coef * mean_log_prob
         self._d_pairs.fill(0)
-        for add_input_gradient in self._add_input_gradients:
-            add_input_gradient()
+        loss = self._critics_to_actions() + ent_coef * mean_log_prob
         self._sample_backward(ent_coef / batch_size)
         self._actor.backward(batch_size)
         self._actor_optimizer.step(loss)
         return loss, -mean_log_prob
+
+    def _critics_to_actions(self) -> float:
+        """Returns the critics' part of the actor's loss, and adds its gradient to `_d_pairs`."""
+        loss = self._min_q_loss() if len(self._critics) == 2 else _min_q_loss(self._critics)
+        # Only the lowest critic of each row passes a gradient on, which spares the others' work.
+        for add_input_gradient in self._add_input_gradients:
+            add_input_gradient()
+        return loss
 
     def update_temperature(self, entropy: float) -> None:
         temperature = self.weights["temperature"]

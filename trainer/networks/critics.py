@@ -15,7 +15,8 @@ Module = TypeVar("Module", bound=nn.Module)
 class Critics(nn.Module):
     """One or more Q-networks. They take actions from -1 to 1, and give values of shape (critics, batch).
 
-    With an `extractor`, which they share, they read its features in place of the observation.
+    With an `extractor`, which they share, they read its features in place of the observation. With
+    `n_quantiles`, each gives that many quantiles of the return, along a third axis.
     """
 
     def __init__(
@@ -25,15 +26,17 @@ class Critics(nn.Module):
         hidden: Sequence[int],
         activation: str,
         extractor: nn.Module | None = None,
+        n_quantiles: int | None = None,
     ) -> None:
         super().__init__()
-        self.extractor = extractor
-        self.q = nn.ModuleList(Mlp(inputs, hidden, 1, activation) for _ in range(count))
+        self.extractor, self.n_quantiles = extractor, n_quantiles
+        self.q = nn.ModuleList(Mlp(inputs, hidden, n_quantiles or 1, activation) for _ in range(count))
 
     def forward(self, observation: Tensor, action: Tensor, count: int | None = None) -> Tensor:
         features = observation if self.extractor is None else self.extractor(observation)
         pair = torch.cat([features, action], dim=-1)
-        return torch.stack([q(pair).squeeze(-1) for q in list(self.q)[:count]])
+        values = torch.stack([q(pair) for q in list(self.q)[:count]])
+        return values if self.n_quantiles else values.squeeze(-1)
 
 
 def target_of(network: Module) -> Module:

@@ -85,7 +85,7 @@ def train(
     ] = None,
     env: Annotated[str | None, typer.Option(help="A Gymnasium or PettingZoo id, or module:Class.")] = None,
     algorithm: Annotated[
-        str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")
+        str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac, tqc or a plug-in's name.")
     ] = None,
     model: Annotated[
         str | None, typer.Option(help="mlp, cnn, impala, rnn, gru, lstm, mpn or mpn-frozen.")

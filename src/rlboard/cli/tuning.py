@@ -82,7 +82,7 @@ def submit_sweep(
 
 def tune(
     env: Annotated[str, typer.Option(help="A Gymnasium or PettingZoo id, or module:Class.")],
-    algorithm: Annotated[str, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac or a plug-in's name.")],
+    algorithm: Annotated[str, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac, tqc or a plug-in's name.")],
     model: Annotated[str | None, typer.Option(help="As for train.")] = None,
     steps: Annotated[
         int | None, typer.Option(parser=whole_number(1), metavar="N", help="Environment steps of each run.")

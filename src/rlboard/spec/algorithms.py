@@ -133,6 +133,10 @@ ALGORITHMS = {
         "Soft actor-critic", f"{_HERE}.sac:Sac", params.SacParams, ("box",), presets.SAC_PRESETS,
         models=_CONTINUOUS_MODELS, needs_bounds=True, search_space=search_spaces.SAC_SPACE,
     ),
+    "tqc": AlgorithmEntry(
+        "Truncated quantile critics", f"{_HERE}.tqc:Tqc", params.TqcParams, ("box",), presets.TQC_PRESETS,
+        models=_CONTINUOUS_MODELS, needs_bounds=True, search_space=search_spaces.TQC_SPACE,
+    ),
 }
 # fmt: on
 
@@ -143,6 +147,7 @@ COMPILED = {
     "ddpg": "rlboard.trainer.compiled.continuous:CompiledDdpg",
     "td3": "rlboard.trainer.compiled.continuous:CompiledTd3",
     "sac": "rlboard.trainer.compiled.continuous:CompiledSac",
+    "tqc": "rlboard.trainer.compiled.tqc:CompiledTqc",
 }
 """The `numba` backend's subclass of each algorithm."""
 COMPILED_WITH_MEMORY = {

@@ -13,7 +13,7 @@ _CHANGEABLE = (
     *("train_freq", "gradient_steps", "utd", "target_sync_updates", "tau"),
     *("exploration_fraction", "exploration_initial_eps", "exploration_final_eps"),
     *("noise_std", "noise_std_schedule", "policy_delay", "target_policy_noise", "target_noise_clip"),
-    *("target_entropy", "augmentation", "augmentation_coef"),
+    *("target_entropy", "top_quantiles_to_drop_per_net", "augmentation", "augmentation_coef"),
 )
 
 

@@ -147,7 +147,7 @@ class DqnParams(OffPolicyParams):
 
 
 class ContinuousParams(OffPolicyParams):
-    """The parameters that DDPG, TD3 and SAC share."""
+    """The parameters that DDPG, TD3, SAC and TQC share."""
 
     net_arch: list[Width] = with_default(Params, "net_arch", [256, 256])
     tau: Number = Field(0.005, gt=0, le=1)
@@ -185,3 +185,23 @@ class SacParams(ContinuousParams):
     """Weight of the entropy bonus. `auto` starts at 1 and is trained to reach `target_entropy`."""
     target_entropy: Annotated[Number | Literal["auto"], _auto_or(-10_000, 10_000)] = "auto"
     """`auto` is minus the number of action dimensions."""
+
+
+class TqcParams(SacParams):
+    """TQC's parameters."""
+
+    n_critics: Whole = Field(2, ge=1, le=20)
+    """Q-networks, whose quantiles are pooled."""
+    n_quantiles: Whole = Field(25, ge=1, le=200)
+    """Quantiles of the return that each critic predicts."""
+    top_quantiles_to_drop_per_net: Whole = Field(2, ge=0, le=199)
+    """The highest quantiles that the targets leave out, for each critic. More is more pessimistic."""
+
+    @model_validator(mode="after")
+    def _some_quantiles_remain(self) -> Self:
+        if (dropped := self.top_quantiles_to_drop_per_net) >= self.n_quantiles:
+            cause = (
+                f"top_quantiles_to_drop_per_net ({dropped}) leaves none of n_quantiles ({self.n_quantiles})"
+            )
+            raise InvalidInput("", cause)
+        return self

@@ -148,6 +148,13 @@ SAC_PRESETS = {
     "Pendulum-v1": Preset(20_000, _SMALL_PENDULUM),
 }
 
+TQC_PRESETS = SAC_PRESETS | {
+    **dict.fromkeys(_mujoco("Hopper"), Preset(1_000_000, {
+        "learning_starts": 10_000, "top_quantiles_to_drop_per_net": 5,
+    })),
+    **dict.fromkeys(_SWIMMERS, Preset(1_000_000, {"gamma": 0.999, "learning_starts": 10_000})),
+}
+
 # The presets for models with memory are all ours.
 _TRIALS = {
     "learning_rate": 3e-3, "use_rms_prop": False, "n_envs": 16, "n_steps": 50, "ent_coef": 0.01,

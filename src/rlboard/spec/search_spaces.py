@@ -79,3 +79,4 @@ DDPG_SPACE = _CONTINUOUS | {
 }
 TD3_SPACE = DDPG_SPACE | {"target_policy_noise": [0.1, 0.2, 0.3]}
 SAC_SPACE = _CONTINUOUS | {"ent_coef": ["auto", 0.01, 0.05, 0.2]}
+TQC_SPACE = SAC_SPACE | {"top_quantiles_to_drop_per_net": [0, 1, 2, 3, 5]}
