@@ -220,7 +220,15 @@ def open_server(config: ServerConfig) -> Iterator[HttpServer]:
         trust = TrustPolicy.allowing(supervisor.imports, config.allow_paths, data.path)
         workspace = stack.enter_context(
             closing(
-                Workspace(data, config.watch, supervisor.imports, serving=True, keys=config.keys, trust=trust)
+                Workspace(
+                    data,
+                    config.watch,
+                    supervisor.imports,
+                    serving=True,
+                    keys=config.keys,
+                    trust=trust,
+                    scripts=supervisor.scripts,
+                )
             )
         )
         if supervisor.imports:

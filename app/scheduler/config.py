@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rlboard.app.db.timeouts import seconds_from
 from rlboard.rundir.layout import DataFolder
+
+if TYPE_CHECKING:
+    from rlboard.scripts.script import Scripts
 
 LAST_GRACE_SECONDS = 60.0
 """How long a worker has in all, to finish an update and save, when it is cancelled or the service stops."""
@@ -42,6 +47,9 @@ class SupervisorConfig:
     failures: FailureConfig = field(default_factory=FailureConfig)
     executor: str = "local"
     ray_address: str | None = None
+    scripts_file: Path | None = None
+    scripts: "Scripts" = field(default_factory=dict)
+    """What `scripts_file` declared when the command started."""
 
     def options(self) -> list[str]:
         """The arguments that give `rlboard worker` this configuration."""
@@ -49,4 +57,6 @@ class SupervisorConfig:
         options += [f"--retries={self.failures.retries}", f"--hang-seconds={self.failures.hang_seconds}"]
         if self.ray_address:
             options.append(f"--ray-address={self.ray_address}")
+        if self.scripts_file:
+            options.append(f"--scripts={self.scripts_file}")
         return options + [f"--import={module}" for module in self.imports]

@@ -31,6 +31,7 @@ from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import write_in_parallel
 from rlboard.rundir.edits import update_edits
 from rlboard.rundir.layout import EDITS, DataFolder
+from rlboard.scripts.script import Scripts
 from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
 from rlboard.spec.limits import Limits
 from rlboard.spec.run import KeyChoice
@@ -59,11 +60,13 @@ class Workspace:
         own_runs: bool = True,
         keys: Mapping[str, str] | None = None,
         trust: TrustPolicy = UNTRUSTED,
+        scripts: Scripts | None = None,
     ) -> None:
         self.data, self.limits = data, Limits.from_environment()
         self.probe = EnvProbe(imports, trust=trust, data=data)
         self.imports = tuple(imports)
         self.trust = trust
+        self.scripts = scripts or {}
         if has_edits := serving or has_database(data):
             # Before anything is started, since it may fail.
             self.database  # noqa: B018

@@ -55,6 +55,7 @@ STATE_FILES = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
 _READ_ELSEWHERE = ("schedule", "sweep", "init_from")
 _NOT_WHAT_WAS_TRAINED = (
     "format_version",
+    "script",
     "log_every",
     "device",
     "backend",

@@ -56,6 +56,15 @@ AllowPathOption = Annotated[
         "--allow-path", metavar="DIR", exists=True, help="A folder whose files env_kwargs may name."
     ),
 ]
+ScriptsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--scripts",
+        envvar="RLBOARD_SCRIPTS",
+        metavar="FILE",
+        help="A TOML file that declares your own scripts as algorithms.",
+    ),
+]
 ProjectOption = Annotated[
     str | None, typer.Option("--project", help="Only this project, or with - whatever is in no project.")
 ]

@@ -12,6 +12,7 @@ from rlboard.cli.options import (
     DataOption,
     ImportOption,
     LogLevel,
+    ScriptsOption,
     data_folder,
     start_logging,
 )
@@ -61,8 +62,10 @@ def _supervisor_config(
     failures: FailureConfig,
     executor: str,
     address: str | None,
+    scripts_file: Path | None,
 ) -> SupervisorConfig:
     from rlboard.app.scheduler.process import default_slots
+    from rlboard.scripts.declarations import read_scripts
 
     if executor not in EXECUTORS:
         raise InvalidInput("--executor", f"should be {' or '.join(EXECUTORS)}, got {executor!r}")
@@ -70,7 +73,11 @@ def _supervisor_config(
         raise InvalidInput("--ray-address", "goes with --executor ray")
     if workers is None:
         workers = default_slots(usable_cores()) if executor == "local" else MOST_SLOTS
-    return SupervisorConfig(data_folder(data), workers, imports or (), failures, executor, address)
+    scripts_file = scripts_file and scripts_file.expanduser().absolute()
+    scripts = read_scripts(scripts_file)
+    return SupervisorConfig(
+        data_folder(data), workers, imports or (), failures, executor, address, scripts_file, scripts
+    )
 
 
 @with_query_options
@@ -98,6 +105,7 @@ def serve(
     log_level: LogLevelOption = LogLevel.INFO,
     executor: ExecutorOption = "local",
     ray_address: RayAddressOption = None,
+    scripts: ScriptsOption = None,
 ) -> None:
     """Serve the dashboard and the API, and train what is submitted."""
     with long_lived_objects():
@@ -105,7 +113,7 @@ def serve(
 
     start_logging(log_level)
     supervisor = _supervisor_config(
-        data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address
+        data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address, scripts
     )
     root_path = f"/{root_path.strip('/')}".rstrip("/")
     hosts = allow_host or ()
@@ -126,6 +134,7 @@ def worker(
     log_level: LogLevelOption = LogLevel.INFO,
     executor: ExecutorOption = "local",
     ray_address: RayAddressOption = None,
+    scripts: ScriptsOption = None,
 ) -> None:
     """Train what is queued in the data folder, without serving."""
     import logging
@@ -137,7 +146,7 @@ def worker(
 
     start_logging(log_level)
     supervisor = _supervisor_config(
-        data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address
+        data, workers, imports, FailureConfig(retries, hang_seconds), executor, ray_address, scripts
     )
     if not until_stdin_closes:
         # Better to hear of a bad --import now than from every run in the queue failing.

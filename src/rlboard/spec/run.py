@@ -229,6 +229,8 @@ class RunConfig(BaseModel):
     """The sweep whose result this run confirms, if it confirms a sweep's."""
     baseline: bool = False
     """Whether it scores a fixed policy, which `algorithm` names, and trains nothing."""
+    script: bool = False
+    """Whether `algorithm` names a declared script. Its `steps` are 0 if it does not say how many it takes."""
     code: Code = Code()
     wrappers: list[Wrapper] = []
     env_processes: int = 1

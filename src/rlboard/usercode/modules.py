@@ -123,6 +123,11 @@ def _parse(path: Path, text: bytes, package: str) -> ParsedModule:
     return ParsedModule(path, sha256, code_digest, imports, made_env_ids)
 
 
+def parse_file(path: Path, package: str) -> ParsedModule:
+    """Parse one source file. `package` is what its relative imports start from."""
+    return _parse(path, path.read_bytes(), package)
+
+
 def with_imports(names: Iterable[str], also_own: Iterable[str] = ()) -> dict[str, ParsedModule]:
     """Parse the user's modules among `names`, their packages, and the user's modules that they import.
 
@@ -139,6 +144,6 @@ def with_imports(names: Iterable[str], also_own: Iterable[str] = ()) -> dict[str
         parent = name.rpartition(".")[0]
         pending.append(parent)
         if path := source_file(name):
-            found[name] = _parse(path, path.read_bytes(), name if path.name == "__init__.py" else parent)
+            found[name] = parse_file(path, name if path.name == "__init__.py" else parent)
             pending += found[name].imports
     return dict(sorted(found.items()))

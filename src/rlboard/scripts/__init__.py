@@ -1,0 +1,1 @@
+"""Scripts that the server's owner declares as algorithms: their file, their commands and their specs."""

@@ -1,0 +1,84 @@
+"""The fingerprint of a script: its command, the files that the command names, and the modules beside them."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from rlboard.errors import WrongState
+from rlboard.scripts.script import Script
+from rlboard.usercode.data_files import file_digest
+from rlboard.usercode.modules import ParsedModule, parse_file
+from rlboard.usercode.record import Code, ModuleFile
+
+_OUTPUT_OPTIONS = ("out", "log", "save", "result")
+
+
+def _module_file(root: Path, name: str) -> Path | None:
+    stem = root.joinpath(*name.split("."))
+    return next(filter(Path.is_file, [stem / "__init__.py", stem.parent / f"{stem.name}.py"]), None)
+
+
+def _with_imports(root: Path, names: list[str]) -> Iterator[tuple[str, ParsedModule]]:
+    """The modules among `names` that are under `root`, their packages, and those that they import."""
+    pending, seen = list(names), {""}
+    while pending:
+        name = pending.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        parent = name.rpartition(".")[0]
+        pending.append(parent)
+        if path := _module_file(root, name):
+            module = parse_file(path, name if path.name == "__init__.py" else parent)
+            pending += module.imports
+            yield name, module
+
+
+def _named_files(script: Script) -> dict[str, Path]:
+    """The files that the command names, by argument. An installed program, or a file for output, is none."""
+    files = {}
+    for previous, argument in pairwise(("", *script.command)):
+        is_output = previous.startswith("-") and any(word in previous for word in _OUTPUT_OPTIONS)
+        path = script.named_file(argument)
+        if not path or is_output or previous == "-o":
+            continue
+        if previous or (path.is_relative_to(script.folder) and not path.name.startswith("python")):
+            files[argument] = path
+    return files
+
+
+def script_code(script: Script) -> Code:
+    """The script's code as it is now. Comments, layout and the folder's place change no fingerprint."""
+    files = _named_files(script)
+    modules: dict[str, ParsedModule] = {}
+    for path in files.values():
+        if path.suffix == ".py":
+            modules[path.stem] = parse_file(path, "")
+            modules |= _with_imports(path.parent, sorted(modules[path.stem].imports))
+    for previous, argument in pairwise(script.command):
+        if previous == "-m":
+            modules |= _with_imports(script.home, [argument, f"{argument}.__main__"])
+    others = {str(path): file_digest(path) or "" for path in files.values() if path.suffix != ".py"}
+    command = [Path(script.command[0]).name]
+    command += [files[argument].name if argument in files else argument for argument in script.command[1:]]
+    described = [command, {name: module.code_digest for name, module in modules.items()}, [*others.values()]]
+    fingerprint = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
+    return Code(
+        fingerprint,
+        files={str(module.path): module.sha256 for module in modules.values()} | others,
+        algorithm=fingerprint,
+        modules={name: ModuleFile(str(module.path), module.sha256) for name, module in modules.items()},
+    )
+
+
+def check_unchanged(script: Script, submitted: Code) -> None:
+    """Raise `WrongState` if the script was edited after submission, since two versions would pool as seeds."""
+    if submitted.algorithm is None or (now := script_code(script)).algorithm == submitted.algorithm:
+        return
+    edited = [Path(path).name for path, digest in now.files.items() if submitted.files.get(path) != digest]
+    raise WrongState(
+        f"{', '.join(edited) or 'the command'} of the script {script.name} has changed since the run was "
+        "submitted; undo that and resume the run, or submit it again"
+    )

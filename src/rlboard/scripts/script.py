@@ -1,0 +1,120 @@
+"""`Script`: one table of `scripts.toml`, which checks a run's values and builds its command line."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rlboard.errors import InvalidInput
+from rlboard.scripts.placeholders import fill, placeholders
+from rlboard.scripts.values import Value, like, why_unsafe
+from rlboard.spec.run import RunConfig
+from rlboard.spec.validation import quote, unknown
+
+RUN_DIR = "{run_dir}"
+RUN_FIELDS = ("env", "seed", "steps", "run_dir")
+"""The placeholders that every script may use, beside its parameters."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """A command that the owner of a server or worker has declared as an algorithm."""
+
+    name: str
+    folder: Path
+    """The absolute path of the folder that holds the file."""
+    command: tuple[str, ...]
+    params: Mapping[str, Value] = field(default_factory=dict)
+    """The parameters that a request may set, with their defaults."""
+    cwd: str = "."
+    """Its working directory: `{run_dir}`, or a path from `folder`."""
+    choices: Mapping[str, list[Value]] = field(default_factory=dict)
+    """The only values that a parameter, or `env`, may have."""
+    steps: int | None = None
+    """The default for `{steps}`, or else the steps that the script always trains for."""
+    title: str = ""
+
+    @cached_property
+    def used(self) -> frozenset[str]:
+        """The names of the placeholders in its command."""
+        return frozenset(found.name for argument in self.command for found in placeholders(argument))
+
+    @property
+    def home(self) -> Path:
+        """The folder that the relative paths of its command start from."""
+        return self.folder if self.cwd == RUN_DIR else Path(os.path.normpath(self.folder / self.cwd))
+
+    def working_directory(self, run_dir: Path) -> Path:
+        return run_dir.absolute() if self.cwd == RUN_DIR else self.home
+
+    def named_file(self, argument: str) -> Path | None:
+        """The existing file that a fixed argument of the command names, such as `train.py`."""
+        path = self.home / argument
+        return path if not placeholders(argument) and os.path.isfile(path) else None
+
+    def _checked(self, name: str, default: Value, given: Any) -> Value:
+        """One value in its declared type. Raises `ValueError`. The owner's own values are always allowed."""
+        value = like(default, given)
+        if name in self.choices:
+            if value not in self.choices[name]:
+                raise ValueError(f"should be one of {', '.join(map(str, self.choices[name]))}")
+        elif value != default:
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, str) and (cause := why_unsafe(item)):
+                    raise ValueError(cause)
+                if item == "":
+                    raise ValueError("should not be empty")
+        return value
+
+    def checked_params(self, env: str, params: Mapping[str, Any]) -> dict[str, Value]:
+        """Check a run's `env` and `params`, and return all the parameters, with defaults for the rest."""
+        problems, checked = [], dict(self.params)
+        try:
+            self._checked("env", "", env)
+            if not env.strip():
+                raise ValueError("should not be empty")
+        except ValueError as error:
+            problems.append(("env", f"{error}, got {quote(env)}"))
+        for name, given in params.items():
+            if name not in self.params:
+                cause = unknown("name", name, self.params)
+                problems.append(
+                    (f"params.{name[:100]}", f"{cause}; the script {self.name} does not declare it")
+                )
+                continue
+            try:
+                checked[name] = self._checked(name, self.params[name], given)
+            except ValueError as error:
+                problems.append((f"params.{name}", f"{error}, got {quote(given)}"))
+        if problems:
+            raise InvalidInput(*problems[0], problems[1:])
+        return checked
+
+    def _program(self) -> str:
+        program = self.command[0]
+        if os.sep in program:
+            return str(self.home / program)
+        is_missing_python = program in ("python", "python3") and not shutil.which(program)
+        return sys.executable if is_missing_python else program
+
+    def argv(self, config: RunConfig, run_dir: Path) -> list[str]:
+        """A run's command line. Its values are checked again, since a run's folder proves nothing.
+
+        In the run's own folder, an argument that names one of the script's files becomes its full path.
+        """
+        values = self.checked_params(config.env, config.params)
+        values |= {"env": config.env, "run_dir": str(run_dir.absolute())}
+        values |= {"seed": max(config.seed, 0), "steps": max(config.steps, 0)}
+        arguments = [self._program()]
+        for argument in self.command[1:]:
+            file = self.named_file(argument) if self.cwd == RUN_DIR else None
+            arguments += [str(file)] if file else fill(argument, values)
+        return arguments
+
+
+Scripts = Mapping[str, Script]
+"""The declared scripts, by name."""
