@@ -74,7 +74,7 @@ def script_code(script: Script) -> Code:
 
 
 def check_unchanged(script: Script, submitted: Code) -> None:
-    """Raise `WrongState` if the script was edited after submission, since two versions would pool as seeds."""
+    """Raise `WrongState` if the script was edited after submission, since versions must not pool."""
     if submitted.algorithm is None or (now := script_code(script)).algorithm == submitted.algorithm:
         return
     edited = [Path(path).name for path, digest in now.files.items() if submitted.files.get(path) != digest]
