@@ -103,7 +103,7 @@ class ContinuousOffPolicy(OffPolicy[P]):
 
     def fit_critics(self, batch: ReplaySamples, next_value: Tensor) -> Metrics:
         """One gradient step on `critic_loss`. The last axis of `next_value` is the batch."""
-        target = bellman_target(batch.reward, batch.terminated, next_value, self.params.gamma)
+        target = bellman_target(batch.reward, batch.terminated, next_value, self.task.tensor(self.discount))
         q = self.critic(batch.observation, batch.action)
         value = minimize(self.critic_loss(q, target), self.critic_optimizer, self.params.max_grad_norm)
         return {"loss": value, "mean_q": q.mean().item()}

@@ -16,7 +16,7 @@ from rlboard.trainer.buffers.transitions import Outcome
 P = TypeVar("P", bound=OffPolicyParams)
 
 
-def bellman_target(reward: Tensor, terminated: Tensor, next_value: Tensor, gamma: float) -> Tensor:
+def bellman_target(reward: Tensor, terminated: Tensor, next_value: Tensor, gamma: float | Tensor) -> Tensor:
     """r + gamma V(s'). A time limit is not an ending, so only `terminated` stops the bootstrap."""
     return reward + gamma * next_value.masked_fill(terminated.bool(), 0)
 
@@ -46,6 +46,8 @@ class OffPolicy(ABC, Generic[P]):
     def __init__(self, params: P, task: Task) -> None:
         self.params, self.task = params, task
         self.random = np.random.default_rng(task.seed)
+        self.discount = np.full(params.batch_size, params.gamma, np.float32)
+        """What the next value of each row of the batch is multiplied by. The array stays in place."""
 
     @abstractmethod
     def store(self, outcome: Outcome) -> None:

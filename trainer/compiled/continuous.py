@@ -60,8 +60,9 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
         [self._actor] = self._passes("actor", batch.observation)
         self._critics = self._passes("critic", self._pairs)
         self._critic_targets = self._passes("critic_target", self._next_pairs)
+        bootstrap = (self._next_value, self.discount)
         self._critic_losses = [
-            bind(values.critic_loss, batch.reward, batch.terminated, q.outputs, q.d_outputs, self._next_value)
+            bind(values.critic_loss, batch.reward, batch.terminated, q.outputs, q.d_outputs, *bootstrap)
             for q in self._critics
         ]
 
@@ -118,7 +119,7 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
             lowest = np.minimum(lowest, target.outputs, out=self._next_value)
 
     def _fit_critics(self, scale: float) -> Metrics:
-        return self._step_critics(self._critic_losses, self.params.gamma, scale)
+        return self._step_critics(self._critic_losses, scale)
 
     def _step_critics(self, losses: list[Callable[..., tuple[float, float]]], *arguments: float) -> Metrics:
         """One gradient step on the sum of each critic's loss, which also returns the critic's mean value."""

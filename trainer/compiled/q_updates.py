@@ -51,9 +51,9 @@ class CompiledQLearner(QLearner):
         loss = bind(
             values.dqn_loss,
             *(batch.action, batch.reward, batch.terminated, q.outputs, q.d_outputs),
-            *(target_q.outputs, selecting_q.outputs, self.gamma),
+            *(target_q.outputs, selecting_q.outputs, np.full(size, self.gamma, np.float32)),
         )
-        count = bind(values.count_update, self.weights.values, self._target_weights.values)
+        count = bind(values.count_update, self.weights.values, self._target_weights.values, 1.0)
         return [
             *steps,
             Call(q.forward, size),

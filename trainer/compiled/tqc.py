@@ -36,7 +36,7 @@ class CompiledTqc(CompiledSac[TqcParams], Tqc):
     def _fit_critics(self, scale: float) -> Metrics:
         """The loss is a mean over the critics, so SAC's `scale` has no part in it."""
         batch, targets = self._sampler.batch, self._targets
-        np.multiply(self._next_value.T, self.params.gamma, out=targets)
+        np.multiply(self._next_value.T, self.discount, out=targets)
         targets[:, batch.terminated] = 0
         targets += batch.reward
         return self._step_critics(self._quantile_losses, 1 / len(self._critics))

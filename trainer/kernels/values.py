@@ -76,12 +76,23 @@ def share_next_values(
     return n_unknown
 
 
+@inlined
+def _move_target(weights: Vector, target: Vector, tau: float) -> None:
+    for i in range(len(weights)):
+        target[i] = weights[i] if tau == 1 else target[i] + F(tau) * (weights[i] - target[i])
+
+
 @kernel
-def count_update(weights: Vector, target: Vector, target_sync_updates: int, updates: int) -> int:
-    """The end of `QLearner.update`, which copies the weights to the target if due. Returns the new count."""
-    if (updates + 1) % target_sync_updates == 0:
-        for i in range(len(weights)):
-            target[i] = weights[i]
+def sync_target(weights: Vector, target: Vector, tau: float) -> None:
+    """`QLearner.sync_target`. With a `tau` of 1 it is an exact copy."""
+    _move_target(weights, target, tau)
+
+
+@kernel
+def count_update(weights: Vector, target: Vector, tau: float, target_sync_updates: int, updates: int) -> int:
+    """The end of `QLearner.update`, which syncs the target if due; with 0, never. Returns the new count."""
+    if target_sync_updates and (updates + 1) % target_sync_updates == 0:
+        _move_target(weights, target, tau)
     return updates + 1
 
 
@@ -105,14 +116,14 @@ def dqn_loss(
     d_q: Matrix,
     target_q: Matrix,
     selecting_q: Matrix,
-    gamma: float,
+    discount: Vector,
 ) -> tuple[float, float]:
     """`QLearner.loss`. Returns the mean Huber loss, and the mean value of the actions that were taken."""
     loss, total, count = 0.0, 0.0, len(actions)
     for i in range(count):
         taken = actions[i]
         next_value = target_q[i, argmax(selecting_q[i])]
-        error = q[i, taken] - _bellman_target(reward[i], terminated[i], next_value, gamma)
+        error = q[i, taken] - _bellman_target(reward[i], terminated[i], next_value, discount[i])
         clipped = F(1) if error > 1 else F(-1) if error < -1 else error
         for action in range(q.shape[1]):
             d_q[i, action] = clipped / F(count) if action == taken else F(0)
@@ -123,12 +134,18 @@ def dqn_loss(
 
 @kernel
 def critic_loss(
-    reward: Vector, terminated: Flags, q: Matrix, d_q: Matrix, next_value: Matrix, gamma: float, scale: float
+    reward: Vector,
+    terminated: Flags,
+    q: Matrix,
+    d_q: Matrix,
+    next_value: Matrix,
+    discount: Vector,
+    scale: float,
 ) -> tuple[float, float]:
     """Returns `scale` times the mean squared Bellman error, and the mean value."""
     loss, total, count = 0.0, 0.0, len(reward)
     for i in range(count):
-        error = q[i, 0] - _bellman_target(reward[i], terminated[i], next_value[i, 0], gamma)
+        error = q[i, 0] - _bellman_target(reward[i], terminated[i], next_value[i, 0], discount[i])
         d_q[i, 0] = 2 * scale * error / count
         loss += error * error
         total += q[i, 0]

@@ -82,9 +82,9 @@ class CompiledRecurrentQLearner(QLearner):
         selecting_q = self._q.outputs[next_rows] if self.double_q else target_q
         if batch.next_mask is not None:
             selecting_q = np.where(batch.next_mask, selecting_q, np.float32(FORBIDDEN))
-        d_q = np.empty_like(q)
+        d_q, discount = np.empty_like(q), np.full(len(q), self.gamma, np.float32)
         result = values.dqn_loss(
-            batch.action, batch.reward, batch.terminated, q, d_q, target_q, selecting_q, self.gamma
+            batch.action, batch.reward, batch.terminated, q, d_q, target_q, selecting_q, discount
         )
         self._q.d_outputs[rows] = d_q
         return result
