@@ -31,6 +31,8 @@ def params_of(config: RunConfig) -> Params:
 
 def _format_version(config: RunConfig, coder: SpaceCoder, params: Params) -> int:
     """The earliest version whose readers all play these weights correctly."""
+    if params.activation not in ("relu", "tanh") or getattr(params, "use_sde", False):
+        return weights.SDE_FORMAT_VERSION
     if config.wrappers:
         return weights.WRAPPED_FORMAT_VERSION
     if params.action_masks or isinstance(coder.action_space, spaces.MultiDiscrete | spaces.MultiBinary):
@@ -74,7 +76,7 @@ class Agent:
         seed = stream_seed(config.seed, Stream.LEARNING)
         masked = bool(params.action_masks)
         task = Task(coder, config.steps, seed, self.device, rows, config.model, masked, turn_based)
-        compiled_class, self.warnings = find_compiled(config, task)
+        compiled_class, self.warnings = find_compiled(config, params, task)
         self.backend = "numba" if compiled_class else "torch"
         self.algorithm: Algorithm
         self.outcome: Outcome | None = None

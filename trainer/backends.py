@@ -41,13 +41,14 @@ def device_name(device: torch.device) -> str:
     return f"cuda:{assigned_gpu}" if device.type == "cuda" and assigned_gpu is not None else str(device)
 
 
-def find_compiled(config: RunConfig, task: Task) -> tuple[type | None, list[str]]:
+def find_compiled(config: RunConfig, params: Params, task: Task) -> tuple[type | None, list[str]]:
     """The `numba` backend's class if the run is to use it, and a warning if it should have but cannot."""
     action_space = describe_space(task.coder.action_space)["type"]
-    if config.backend == "torch" or why_not_compiled(
-        config.algorithm, config.model, task.device.type, action_space
-    ):
+    kind_of_run = (config.algorithm, config.model, task.device.type, action_space)
+    if config.backend == "torch" or why_not_compiled(*kind_of_run):
         return None, []
+    if reason := why_not_compiled(*kind_of_run, params):
+        return None, [f"it trains on torch, which is slower, since numba {reason}"]
     try:
         # By name, since importing numba is slow, and fails on a host that forbids compiled code.
         pkgutil.resolve_name("rlboard.trainer.kernels.probe:check_compiler")()

@@ -49,9 +49,10 @@ def _caveat(run: Run, config: RunConfig) -> str | None:
         return f"It was changed during training ({'; '.join(run.changes)}). These are its last settings."
     if run.confirms:
         return "It confirmed a result on a fresh seed. New runs join the configuration that it confirmed."
-    fields = find_algorithm(config.algorithm).params_for(config.model).model_fields
+    params_class = find_algorithm(config.algorithm).params_for(config.model)
+    fields, known = params_class.model_fields, params_class.added_later() | run.params
     with_defaults = [name for name, field in fields.items() if field.default is not None]
-    if newer := [name for name in with_defaults if name not in run.params]:
+    if newer := [name for name in with_defaults if name not in known]:
         return f"It is from before there was {', '.join(newer)}, so new runs form a group of their own."
     return None
 

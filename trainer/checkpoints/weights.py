@@ -17,8 +17,10 @@ from rlboard.spec.params import Activation
 from rlboard.spec.validation import quote
 from rlboard.trainer.envs.normalize import RunningMoments
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 """The newest version that can be read."""
+SDE_FORMAT_VERSION = 6
+"""For weights with gSDE, or with an activation other than relu and tanh."""
 WRAPPED_FORMAT_VERSION = 5
 """For weights that were trained with `wrappers`, which earlier releases would leave out."""
 MASKED_FORMAT_VERSION = 4

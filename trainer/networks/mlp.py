@@ -1,7 +1,7 @@
 """The multilayer perceptron."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,9 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlboard.spec.params import KERNEL_ACTIVATIONS
 from rlboard.spec.spaces import SpaceDescription
 
-ACTIVATIONS = {"relu": torch.relu, "tanh": torch.tanh}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "gelu": functional.gelu,
+    "elu": functional.elu,
+    "leaky_relu": functional.leaky_relu,
+}
 _ZERO = np.zeros((), np.float32)
 
 
@@ -42,11 +49,18 @@ class Mlp(nn.Module):
             nn.init.orthogonal_(layer.weight, output_gain if layer is self.linears[-1] else math.sqrt(2))
             nn.init.zeros_(layer.bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        *hidden, output = self.linears
-        for layer in hidden:
+    def latent(self, x: Tensor) -> Tensor:
+        """The last hidden layer's values, or the input if there is no hidden layer."""
+        for layer in self.linears[:-1]:
             x = self._activation(functional.linear(x, layer.weight, layer.bias))
-        return functional.linear(x, output.weight, output.bias)
+        return x
+
+    def from_latent(self, latent: Tensor) -> Tensor:
+        output = self.linears[-1]
+        return functional.linear(latent, output.weight, output.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.from_latent(self.latent(x))
 
 
 def build_mlp(
@@ -68,8 +82,10 @@ class NumpyMlp:
 
     @staticmethod
     def can_replace(network: nn.Module) -> bool:
-        """Whether the network is a plain `Mlp` in float32 on the CPU, with no hooks that would be missed."""
-        plain = type(network) is Mlp and not (network._forward_hooks or network._forward_pre_hooks)
+        """Whether the network is a plain `Mlp` of relu or tanh, in float32 on the CPU, and has no hooks."""
+        if type(network) is not Mlp or network.activation not in KERNEL_ACTIVATIONS:
+            return False
+        plain = not (network._forward_hooks or network._forward_pre_hooks)
         return plain and all(
             weight.is_cpu and weight.dtype == torch.float32 for weight in network.parameters()
         )

@@ -76,10 +76,18 @@ def _standardise(graph: _Graph, x: str, moments: RunningMoments) -> str:
     return graph("Clip", scaled, -NORMALIZE_CLIP, NORMALIZE_CLIP)
 
 
+def _activate(graph: _Graph, activation: str, x: str) -> str:
+    if activation == "gelu":
+        # The operator Gelu came only with opset 20.
+        twice_probability = graph("Add", graph("Erf", graph("Mul", x, 0.5**0.5)), 1)
+        return graph("Mul", graph("Mul", x, 0.5), twice_probability)
+    return graph({"relu": "Relu", "tanh": "Tanh", "elu": "Elu", "leaky_relu": "LeakyRelu"}[activation], x)
+
+
 def _mlp(graph: _Graph, x: str, network: Mlp) -> str:
     *hidden, last = network.linears
     for layer in hidden:
-        x = graph(network.activation.capitalize(), graph.linear(x, layer.weight, layer.bias))
+        x = _activate(graph, network.activation, graph.linear(x, layer.weight, layer.bias))
     return graph.linear(x, last.weight, last.bias)
 
 
@@ -151,7 +159,7 @@ def _impala(graph: _Graph, frames: str, network: Impala) -> str:
     x = graph("Relu", graph("Flatten", graph("Transpose", x, perm=[0, 2, 3, 1])))
     for layer in network.dense.modules():
         if isinstance(layer, nn.Linear):
-            x = graph(network.head.activation.capitalize(), graph.linear(x, layer.weight, layer.bias))
+            x = _activate(graph, network.head.activation, graph.linear(x, layer.weight, layer.bias))
     return _mlp(graph, x, network.head)
 
 

@@ -163,8 +163,10 @@ def compiled_implementation(algorithm: str, model: str) -> str:
     return (COMPILED_WITH_MEMORY if MODELS[model].inputs == "sequences" else COMPILED)[algorithm]
 
 
-def why_not_compiled(algorithm: str, model: str, device: str, action_space: str) -> str | None:
-    """Why the `numba` backend cannot train such a run, or None if it can."""
+def why_not_compiled(
+    algorithm: str, model: str, device: str, action_space: str, chosen: Params | None = None
+) -> str | None:
+    """Why the `numba` backend cannot train such a run, with the `chosen` parameters, or None if it can."""
     if algorithm not in COMPILED:
         return f"trains only the built-in algorithms, not {algorithm}"
     if not MODELS[model].compiled:
@@ -172,6 +174,8 @@ def why_not_compiled(algorithm: str, model: str, device: str, action_space: str)
         return f"trains only {compiled}, not {model}"
     if action_space not in ("discrete", "box", "multi_discrete", "multi_binary"):
         return f"has no kernels for {action_space} actions"
+    if chosen and (options := chosen.without_kernels()):
+        return f"has no kernels for {' or '.join(options)}"
     return f"runs only on the CPU, not on {device}" if device.startswith("cuda") else None
 
 

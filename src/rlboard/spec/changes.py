@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.run import RunConfig, Stage
+from rlboard.spec.schedules import expand_schedules
 
 _CHANGEABLE = (
     *("learning_rate", "learning_rate_schedule", "gamma", "max_grad_norm", "batch_size"),
@@ -41,8 +42,9 @@ def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "param
     params_class = find_algorithm(config.algorithm).params_for(config.model)
     # `utd` would otherwise override the new `gradient_steps`.
     overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
-    before = params_class.parse(config.params, within="params").model_dump(mode="json")
-    after = params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
+    wanted, unstored = expand_schedules(wanted, params_class.model_fields, within), params_class.added_later()
+    before = unstored | params_class.parse(config.params, within="params").model_dump(mode="json")
+    after = unstored | params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
     changed = {name: value for name, value in after.items() if value != before[name]}
     for name, value in changed.items():
         if name not in _CHANGEABLE:

@@ -139,6 +139,12 @@ class OnPolicyPixels(Pixels):
             raise ValueError("is not for impala, which stores frames as bytes and divides them by 255")
         return wanted
 
+    @model_validator(mode="after")
+    def _dense_layers_are_shared(self) -> Self:
+        if getattr(self, "critic_net_arch", None) is not None:
+            raise InvalidInput("critic_net_arch", "is not for impala, whose actor and critic share net_arch")
+        return self
+
 
 class A2cPixelParams(OnPolicyPixels, A2cParams):
     """A2C's parameters on images."""

@@ -2,15 +2,32 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_serializer,
+    model_validator,
+)
 
 from rlboard.errors import InvalidInput
 from rlboard.spec.validation import NUMBER, WHOLE, Checked, Number, Whole
 
-Activation = Literal["relu", "tanh"]
+Activation = Literal["relu", "tanh", "gelu", "elu", "leaky_relu"]
+KERNEL_ACTIVATIONS = ("relu", "tanh")
+"""The activations that the `numba` backend has."""
 Schedule = Literal["constant", "linear"]
 Width = Annotated[int, Field(ge=1, le=4096), WHOLE]
 _LIMITS = ("gt", "ge", "le", "max_length")
+
+ADDED_LATER = object()
+"""Marks a parameter that earlier releases lacked, as in `Annotated[bool, ADDED_LATER]`.
+
+It is stored only where it is not at its default, so runs that do not use it keep their group, their label
+and their files. Its default must train as those releases did, and can never change.
+"""
 
 
 def _auto_or(least: int, most: int) -> WrapValidator:
@@ -54,8 +71,40 @@ class Params(Checked):
     action_masks: bool | None = None
     """Choose only among the actions that the environment's masks allow. Automatic: if it gives masks."""
 
+    @classmethod
+    def added_later(cls) -> dict[str, Any]:
+        """The defaults of the parameters that are `ADDED_LATER`, which a stored run may lack."""
+        fields = cls.model_fields.items()
+        return {name: field.default for name, field in fields if ADDED_LATER in field.metadata}
 
-class OnPolicyParams(Params):
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = {name for name, default in self.added_later().items() if getattr(self, name) == default}
+        return {name: value for name, value in handler(self).items() if name not in unused}
+
+    def without_kernels(self) -> list[str]:
+        """The chosen options that the `numba` backend lacks. With any of them, a run trains on torch."""
+        return [] if self.activation in KERNEL_ACTIVATIONS else [f"the activation {self.activation}"]
+
+    def refuse_without(self, switch: str, *names: str) -> None:
+        """Refuse those parameters away from their defaults while `switch`, which they depend on, is off."""
+        for name in names:
+            if not getattr(self, switch) and getattr(self, name) != type(self).model_fields[name].default:
+                raise InvalidInput(name, f"would have no effect without {switch}")
+
+
+class ActorCriticParams(Params):
+    """The parameters of every algorithm that has a critic beside its actor."""
+
+    critic_net_arch: Annotated[list[Width] | None, ADDED_LATER] = Field(None, max_length=8)
+    """Width of each hidden layer of the critic. Automatic: the same as `net_arch`, which is the actor's."""
+
+    @property
+    def critic_layers(self) -> list[int]:
+        return self.net_arch if self.critic_net_arch is None else self.critic_net_arch
+
+
+class OnPolicyParams(ActorCriticParams):
     """The parameters that PPO and A2C share."""
 
     n_steps: Whole = Field(2048, ge=1, le=1_000_000)
@@ -146,7 +195,7 @@ class DqnParams(OffPolicyParams):
     """Double DQN: the online network picks the next action and the target network values it."""
 
 
-class ContinuousParams(OffPolicyParams):
+class ContinuousParams(OffPolicyParams, ActorCriticParams):
     """The parameters that DDPG, TD3, SAC and TQC share."""
 
     net_arch: list[Width] = with_default(Params, "net_arch", [256, 256])

@@ -33,6 +33,7 @@ from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams, Params
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
+from rlboard.spec.schedules import expand_schedules
 from rlboard.spec.spaces import SpaceDescription, flat_size
 from rlboard.spec.validation import as_spelled, unknown
 from rlboard.usercode.fingerprint import with_held_out, with_plugin
@@ -114,8 +115,8 @@ def _with_action_scaling(params: Params, env: str, actions: SpaceDescription) ->
     return params.model_copy(update={"rescale_actions": wanted})
 
 
-def _check_backend(spec: RunSpec, facts: EnvFacts) -> None:
-    reason = why_not_compiled(spec.algorithm, spec.model, spec.device, facts.action_space["type"])
+def _check_backend(spec: RunSpec, params: Params, facts: EnvFacts) -> None:
+    reason = why_not_compiled(spec.algorithm, spec.model, spec.device, facts.action_space["type"], params)
     if spec.backend == "numba" and reason:
         raise InvalidInput("backend", f"numba {reason}; use auto or torch")
 
@@ -149,7 +150,7 @@ def _check_model(spec: RunSpec, algorithm: AlgorithmEntry) -> None:
 
 def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -> Params:
     """Merge the class's defaults, the preset and the spec's own parameters. The later one wins."""
-    given, tuned = spec.params, dict(preset.params)
+    given, tuned = expand_schedules(spec.params, params_class.model_fields), dict(preset.params)
     if Layers.model_fields.keys().isdisjoint(params_class.model_fields):
         given = layers_as_net_arch(given)
     if "gradient_steps" in given:
@@ -229,6 +230,7 @@ def with_params_of(config: RunConfig, spec: RunSpec, facts: EnvFacts) -> RunConf
     params_class = find_algorithm(config.algorithm).params_for(config.model)
     params = _resolve_params(spec, params_class, Preset(config.steps, config.params))
     _check_env_processes(spec, params)
+    _check_backend(spec, params, facts)
     params = _settled_params(params, spec, facts)
     return _with_schedule_and_memory(config.model_copy(update={"params": params.model_dump()}), spec, facts)
 
@@ -237,6 +239,9 @@ def _settled_params(params: Params, spec: RunSpec, facts: EnvFacts) -> Params:
     """Check and decide the parameters that depend on the environment's actions."""
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
+    if getattr(params, "critic_net_arch", None) == params.net_arch:
+        # The same networks as without it, so the same group.
+        params = params.model_copy(update={"critic_net_arch": None})
     params = _with_action_scaling(params, spec.env, facts.action_space)
     return with_action_masks(params, spec, facts)
 
@@ -269,7 +274,7 @@ def resolve(spec: RunSpec, inspect: Inspector) -> list[RunConfig]:
     facts = inspect(EnvSpec.of(spec), spec.resources.env_seconds)
     _check_spaces(spec, algorithm, facts)
     check_turns(spec, facts)
-    _check_backend(spec, facts)
+    _check_backend(spec, params, facts)
     _check_wrappers(spec, facts)
     params = _settled_params(params, spec, facts)
 

@@ -18,6 +18,8 @@ AS_IT_BEGAN = "/initial"
 _FIELD = "init_from"
 _SAME_NETWORKS = {"a2c": "ppo"}
 _ONLY_INITIAL_VALUES = ("eta_init", "lambda_init")
+_SHAPING_IF_STORED = ("critic_net_arch", "use_sde", "use_expln", "full_std")
+"""Parameters that shape the networks, and that are stored only where they are not at their defaults."""
 
 
 class WeightsHeader(msgspec.Struct, frozen=True):
@@ -74,6 +76,7 @@ def _param_misfits(header: WeightsHeader, config: RunConfig) -> list[str]:
     own = MODELS[config.model].params
     stored = {name: header.params.get(name) for name in (own.model_fields if own else ())}
     stored |= {"net_arch": header.net_arch, "activation": header.activation}
+    stored |= {name: header.params.get(name) for name in _SHAPING_IF_STORED}
     misfits = [
         f"params.{name} is {quote(value)} in the weights, and {quote(config.params.get(name))} here"
         for name, value in stored.items()

@@ -51,8 +51,8 @@ Loss = Callable[[EvaluatedActions], dict[str, Tensor]]
 class ActorCritic:
     """The counterpart of Stable-Baselines3's `ActorCriticPolicy`, together with its rollout buffer.
 
-    The critic reads the actor's features, and has the hidden layers of the actor's head. An MLP's features
-    are the observation itself, so there the two share no weights.
+    The critic reads the actor's features, and by default has the hidden layers of the actor's head. An MLP's
+    features are the observation itself, so there the two share no weights.
     """
 
     STATE_FIELDS: tuple[str, ...] = ("random", "optimizer", "rollout", "present", "reward_scaler")
@@ -70,6 +70,8 @@ class ActorCritic:
         self.actor, self.params, self.task = actor, params, task
         self.random = np.random.default_rng(task.seed)
         n_features, *hidden, _ = actor.head.sizes
+        if params.critic_net_arch is not None:
+            hidden = params.critic_net_arch
         self.critic = Mlp(n_features, hidden, 1, params.activation)
         # A small last layer starts the policy close to uniform.
         actor.head.initialise_orthogonal(output_gain=0.01)

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlboard.spec.params import KERNEL_ACTIVATIONS
 from rlboard.trainer.compiled.networks import zeros
 from rlboard.trainer.kernels.compiling import Indices, Matrix, Vector, bind
 from rlboard.trainer.kernels.memory import plastic, recurrent
@@ -61,6 +62,8 @@ def shape_of(memory: Memory) -> MemoryShape:
 def kernels_can_run(network: nn.Module, inputs: int) -> bool:
     """Whether the network is a built-in one with memory and that many inputs, in float32 on the CPU."""
     if type(network) is not MemoryNetwork or type(network.memory) not in (Plastic, Recurrent):
+        return False
+    if network.head.activation not in KERNEL_ACTIVATIONS:
         return False
     tensors = (*network.parameters(), *network.buffers())
     is_plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
