@@ -135,7 +135,7 @@ GOALS = [
     *(Goal("Acrobot-v1", algorithm, "mlp", -90) for algorithm in ("dqn", "ppo", "a2c")),
     Goal("MountainCar-v0", "dqn", "mlp", -115),
     Goal("LunarLander-v3", "ppo", "mlp", 200),
-    *(Goal("Pendulum-v1", algorithm, "mlp", -175) for algorithm in ("ddpg", "td3", "sac")),
+    *(Goal("Pendulum-v1", algorithm, "mlp", -175) for algorithm in ("ddpg", "td3", "sac", "tqc")),
     Goal("rlboard/CartPoleNoVel-v1", "ppo", "lstm", 450),
     Goal("rlboard/CartPoleNoVel-v1", "ppo", "mlp", 200, under=True),
     Goal("rlboard/GoNogo-v0", "a2c", "mpn", 95, pct_of_oracle),

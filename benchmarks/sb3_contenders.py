@@ -33,6 +33,7 @@ WORKLOADS = {
     "PPO CartPole, defaults": Workload(_spec(POLE, "ppo", False), 4096, 18_432, 10),
     "PPO CartPole, Zoo": Workload(_spec(POLE, "ppo", True), 1024, 25_600, 6),
     "SAC Pendulum, defaults": Workload(_spec("Pendulum-v1", "sac", False), 512, 1280, 2.2),
+    "TQC Pendulum, defaults": Workload(_spec("Pendulum-v1", "tqc", False), 256, 768, 2),
 }
 
 

@@ -43,9 +43,8 @@ def build(config: RunConfig, library: str = "stable_baselines3") -> Any:
     else:
         activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[activation]
     policy = {"net_arch": params.pop("net_arch"), "activation_fn": activation}
-    if "log_std_init" in params:
-        policy["log_std_init"] = params.pop("log_std_init")
-    if config.algorithm in ("ddpg", "td3", "sac"):
+    policy |= {name: params.pop(name) for name in ("log_std_init", "n_critics") if name in params}
+    if config.algorithm in ("ddpg", "td3", "sac", "tqc"):
         assert params.pop("max_grad_norm") == 1e9
     if "noise_std" in params:
         assert (params.pop("noise_type"), params.pop("noise_std_schedule")) == ("normal", "constant")
@@ -58,6 +57,9 @@ def build(config: RunConfig, library: str = "stable_baselines3") -> Any:
         if library == "sbx":
             # It cannot clip, which only saves it time.
             del params["max_grad_norm"]
+    if config.algorithm == "tqc":
+        policy["n_quantiles"] = params.pop("n_quantiles")
+        library = library.replace("stable_baselines3", "sb3_contrib")
     kind = getattr(importlib.import_module(library), config.algorithm.upper())
     return kind("MlpPolicy", env, policy_kwargs=policy, seed=config.seed, device="cpu", **params)
 

@@ -1,4 +1,7 @@
-"""Steps for each CPU second on one core, beside Stable-Baselines3 and SBX. Needs pip install sbx-rl."""
+"""Steps for each CPU second on one core, beside Stable-Baselines3 and SBX.
+
+SBX needs pip install sbx-rl, unless --no-sbx leaves it out. TQC's peer is SB3-Contrib's.
+"""
 
 import argparse
 import json
@@ -56,7 +59,7 @@ def bare_microseconds(env_id: str, steps: int = 20_000) -> float:
 def flops_of_an_update(workload: Workload) -> float:
     """Between hidden layers. A pass forward, back to the inputs or back to the weights is one product."""
     config = config_of(workload)
-    passes = {"dqn": 4, "ppo": 6, "sac": 15}[config.algorithm]
+    passes = {"dqn": 4, "ppo": 6, "sac": 15, "tqc": 16}[config.algorithm]
     return (
         passes * 2 * config.params["batch_size"] * sum(a * b for a, b in pairwise(config.params["net_arch"]))
     )
@@ -66,22 +69,24 @@ def median(rounds: list[dict[str, Costs]], library: str, key: str) -> float:
     return statistics.median(each[library][key] for each in rounds)
 
 
-def report_speed(results: dict[str, list[dict[str, Costs]]]) -> bool:
+def report_speed(results: dict[str, list[dict[str, Costs]]], libraries: tuple[str, ...]) -> bool:
     print("| workload | updates | rlboard | SB3 | SBX | times SB3 | goal | times SBX | start-up of each, s |")
     print("|---" * 9 + "|")
     passed = True
     for name, rounds in results.items():
-        [updates] = {each[library]["updates"] for each in rounds for library in LIBRARIES}
-        sb3, sbx = (
-            statistics.median(each["rlboard"]["rate"] / each[peer]["rate"] for each in rounds)
-            for peer in LIBRARIES[1:]
+        [updates] = {each[library]["updates"] for each in rounds for library in libraries}
+        times = {
+            peer: statistics.median(each["rlboard"]["rate"] / each[peer]["rate"] for each in rounds)
+            for peer in libraries[1:]
+        }
+        sb3, floor = times["stable_baselines3"], WORKLOADS[name].floor
+        passed &= sb3 >= floor and min(times.values()) > 1
+        rates = " | ".join(
+            f"{median(rounds, library, 'rate'):,.0f}" if library in libraries else "" for library in LIBRARIES
         )
-        passed &= sb3 >= WORKLOADS[name].floor and sbx > 1
-        rates = " | ".join(f"{median(rounds, library, 'rate'):,.0f}" for library in LIBRARIES)
-        starts = ", ".join(f"{median(rounds, library, 'start_up'):.1f}" for library in LIBRARIES)
-        print(
-            f"| {name} | {updates:,} | {rates} | {sb3:.1f} | {WORKLOADS[name].floor} | {sbx:.1f} | {starts} |"
-        )
+        sbx = f"{times['sbx']:.1f}" if "sbx" in times else ""
+        starts = ", ".join(f"{median(rounds, library, 'start_up'):.1f}" for library in libraries)
+        print(f"| {name} | {updates:,} | {rates} | {sb3:.1f} | {floor} | {sbx} | {starts} |")
     return passed
 
 
@@ -103,20 +108,22 @@ def report_phases(results: dict[str, list[dict[str, Costs]]]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--only", default="", help="a part of a workload's name, such as TQC")
+    parser.add_argument("--no-sbx", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    libraries = LIBRARIES[:-1] if options.no_sbx else LIBRARIES
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
     # So that start-up is that of an installation which has compiled its kernels.
     subprocess.run([sys.executable, "-m", "rlboard.trainer.kernels.everything"], check=True)
     results = {
-        name: [{library: measure(library, name) for library in LIBRARIES} for _ in range(options.rounds)]
+        name: [{library: measure(library, name) for library in libraries} for _ in range(options.rounds)]
         for name in WORKLOADS
         if options.only in name
     }
-    passed = report_speed(results)
+    passed = report_speed(results, libraries)
     report_phases(results)
     return int(not passed)
 

@@ -1,4 +1,4 @@
-"""DDPG, TD3 and SAC against numbers worked out by hand, on networks with no hidden layer."""
+"""DDPG, TD3, SAC and TQC against numbers worked out by hand, on networks with no hidden layer."""
 
 import math
 from types import SimpleNamespace
@@ -8,13 +8,14 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rlboard import Outcome, Task
+from rlboard import InvalidInput, Outcome, Task
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.params import DqnParams
 from rlboard.trainer.algorithms.a2c import policy_gradient_loss
 from rlboard.trainer.algorithms.continuous import ReplaySamples
 from rlboard.trainer.algorithms.off_policy import updates_due
 from rlboard.trainer.algorithms.td3 import smoothed
+from rlboard.trainer.algorithms.tqc import quantile_huber_loss, truncated_quantiles
 from rlboard.trainer.backends import build_algorithm
 from rlboard.trainer.distributions.gaussian import squashed_gaussian
 from rlboard.trainer.envs.space_encoding import SpaceCoder
@@ -80,6 +81,40 @@ def test_sac_by_hand(target_entropy, moves_to):
     assert metrics["policy_loss"] == pytest.approx(-surprise - min(1.2, 8.8))
     assert (metrics["entropy"], metrics["ent_coef"]) == pytest.approx((surprise, 1))
     assert values(sac, "temperature") == pytest.approx([moves_to])
+
+
+def test_the_highest_quantiles_are_dropped_whichever_critic_has_them():
+    quantiles = torch.tensor([[[1.0, 9, 8], [7, 0, 2]], [[4, 2, 3], [6, 5, 1]]])
+    assert truncated_quantiles(quantiles, 4).T.tolist() == [[1, 2, 3, 4], [0, 1, 2, 5]]
+
+
+def test_the_quantile_huber_loss_by_hand():
+    quantiles = torch.tensor([[[0.0, 1.0]]], requires_grad=True)
+    loss = quantile_huber_loss(quantiles, torch.tensor([[0.5], [3.0]]))
+    loss.backward()
+    # The levels are 1/4 and 3/4. The errors are 0.5 and 3 for the first, and -0.5 and 2 for the other.
+    assert loss.item() == (0.125 / 4 + 2.5 / 4 + 0.125 / 4 + 1.5 * 3 / 4) / 4
+    assert quantiles.grad.ravel().tolist() == [-(0.5 + 1) / 16, (0.5 / 4 - 3 / 4) / 4]
+
+
+def test_tqc_by_hand():
+    # A critic is two rows of weights, for the observation and the action, and then two biases.
+    critics = [0, 0, 0, 0, 1, 2] * 2
+    targets = [0, 0, 0, 0, 4, 90, 0, 0, 0, 0, 6, 70]
+    weights = {"actor": [0, 0, 0, 0], "critic": critics, "critic_target": targets}
+    tqc = build("tqc", weights, n_quantiles=2, top_quantiles_to_drop_per_net=1)
+    tqc.random = SimpleNamespace(standard_normal=lambda dtype, out: out.fill(0))
+    metrics, surprise = tqc.update(BATCH), math.log(2 * math.pi) / 2
+    # 4 and 6 are kept. Every target is more than 1 above every quantile, so the loss is linear.
+    mean_target = 1 + 0.5 * (5 + surprise)
+    assert metrics["loss"] == pytest.approx((0.25 * (mean_target - 1.5) + 0.75 * (mean_target - 2.5)) / 2)
+    # Adam has raised each weight by 0.1, and the actor's action is 0.
+    assert (metrics["mean_q"], metrics["policy_loss"]) == pytest.approx((1.5, -surprise - 1.7))
+
+
+def test_some_quantiles_must_remain():
+    with pytest.raises(InvalidInput, match=r"top_quantiles_to_drop_per_net \(2\) leaves none of n_quantiles"):
+        ALGORITHMS["tqc"].params.parse({"n_quantiles": 2})
 
 
 def test_the_squashed_density_is_that_of_a_transformed_normal_and_stays_finite():
