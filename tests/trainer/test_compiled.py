@@ -45,7 +45,9 @@ CASES = [
     ("td3", LANDER, REPLAY | {"policy_delay": 3, "target_policy_noise": 0.6, "tau": 0.3}),
     ("td3", BOX_RELAY, REPLAY | {"activation": "tanh", "max_grad_norm": 0.1}),
     ("sac", LANDER, REPLAY | {"tau": 0.3}),
-    ("sac", BOX_RELAY, REPLAY | {"ent_coef": 0.3, "activation": "tanh"}),
+    ("sac", BOX_RELAY, REPLAY | {"ent_coef": 0.3, "activation": "tanh", "n_critics": 1}),
+    ("sac", PENDULUM, REPLAY | {"n_critics": 3, "critic_net_arch": [11]}),
+    ("ddpg", PENDULUM, REPLAY | {"n_critics": 3, "critic_net_arch": [5, 6, 7]}),
     ("tqc", LANDER, REPLAY | {"tau": 0.3}),
     ("tqc", BOX_RELAY, REPLAY | {"n_critics": 3, "n_quantiles": 4, "top_quantiles_to_drop_per_net": 1}),
 ]

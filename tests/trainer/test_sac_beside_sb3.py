@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib import TQC
+from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
@@ -32,15 +33,16 @@ def copy_weights(ours, theirs):
     last.bias.data = torch.cat([actor.mu.bias.data, actor.log_std.bias.data])
 
 
-@pytest.mark.parametrize(("peer", "params", "policy"), [(TQC, {}, {})])
+@pytest.mark.parametrize(("peer", "params", "policy"), [(TQC, {}, {}), (SAC, {}, {"n_critics": 3})])
 def test_updates_are_those_of_stable_baselines3(monkeypatch, peer, params, policy):
     env = gymnasium.make("LunarLanderContinuous-v3")
     params = params | {"batch_size": 6, "buffer_size": 6, "learning_rate": 0.01, "tau": 0.3, "gamma": 0.9}
-    policy = {"net_arch": [9, 7]} | policy
-    theirs = peer("MlpPolicy", env, seed=0, device="cpu", policy_kwargs=dict(policy), **params)
+    layers = {"net_arch": {"pi": [9, 7], "qf": [5]}}
+    theirs = peer("MlpPolicy", env, seed=0, device="cpu", policy_kwargs=policy | layers, **params)
     theirs.set_logger(Logger(None, []))
     entry, coder = ALGORITHMS[peer.__name__.lower()], SpaceCoder(env.observation_space, env.action_space)
-    ours = build_algorithm(entry, entry.params.parse(params | policy), Task(coder, 9, 0, torch.device("cpu")))
+    parsed = entry.params.parse(params | policy | {"net_arch": [9, 7], "critic_net_arch": [5]})
+    ours = build_algorithm(entry, parsed, Task(coder, 9, 0, torch.device("cpu")))
     copy_weights(ours, theirs)
 
     seen, then, action, reward = 3 * torch.randn(6, 8), torch.randn(6, 8), torch.rand(6, 2), torch.randn(6)

@@ -57,7 +57,7 @@ class ContinuousOffPolicy(OffPolicy[P]):
         """The quantiles of the return that each critic predicts, or None if it predicts the mean."""
         return None
 
-    def make_critics(self, count: int) -> Critics:
+    def make_critics(self) -> Critics:
         """Q-networks on the run's device. For grids they share convolutions, which are not the actor's."""
         params, task = self.params, self.task
         extractor, features = None, task.coder.inputs
@@ -66,8 +66,8 @@ class ContinuousOffPolicy(OffPolicy[P]):
                 params.model_dump(), features, describe_space(task.coder.observation_space)
             )
             features = extractor.size
-        inputs, hidden = features + task.coder.outputs, params.net_arch
-        critics = Critics(count, inputs, hidden, params.activation, extractor, self.n_quantiles)
+        inputs, hidden = features + task.coder.outputs, params.critic_layers
+        critics = Critics(params.n_critics, inputs, hidden, params.activation, extractor, self.n_quantiles)
         return critics.to(task.device)
 
     @abstractmethod

@@ -24,13 +24,12 @@ OU_THETA, OU_DT = 0.15, 0.01
 class Ddpg(ContinuousOffPolicy[P]):
     """A deterministic actor that explores with added noise, and is trained to maximise the critic."""
 
-    n_critics = 1
     STATE_FIELDS = (*ContinuousOffPolicy.STATE_FIELDS, "ou_noise")
 
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         self.actor = task.network(params).to(task.device)
-        self.critic = self.make_critics(self.n_critics)
+        self.critic = self.make_critics()
         self.actor_target, self.critic_target = target_of(self.actor), target_of(self.critic)
         self.networks = {
             "actor": self.actor,

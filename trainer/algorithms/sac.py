@@ -30,13 +30,13 @@ class Temperature(nn.Module):
 
 
 class Sac(ContinuousOffPolicy[P]):
-    """A squashed Gaussian actor and two critics, trained on the return plus the policy's entropy."""
+    """A squashed Gaussian actor and its critics, trained on the return plus the policy's entropy."""
 
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         action_dim = task.coder.outputs
         self.actor = task.network(params, outputs=2 * action_dim).to(task.device)
-        self.critic = self.make_critics(getattr(params, "n_critics", 2))
+        self.critic = self.make_critics()
         self.critic_target = target_of(self.critic)
         self.networks = {"actor": self.actor, "critic": self.critic, "critic_target": self.critic_target}
         self.actor_optimizer = adam(self.actor.parameters(), params.learning_rate)

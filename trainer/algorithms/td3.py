@@ -17,8 +17,6 @@ def smoothed(action: Tensor, noise: Tensor, std: float, clip: float) -> Tensor:
 class Td3(Ddpg[Td3Params]):
     """Trusts the lower of two critics, smooths the target action, and delays the actor's updates."""
 
-    n_critics = 2
-
     def __init__(self, params: Td3Params, task: Task) -> None:
         super().__init__(params, task)
         self.target_noise = np.zeros((params.batch_size, task.coder.outputs), np.float32)

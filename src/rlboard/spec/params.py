@@ -201,6 +201,8 @@ class ContinuousParams(OffPolicyParams, ActorCriticParams):
     net_arch: list[Width] = with_default(Params, "net_arch", [256, 256])
     tau: Number = Field(0.005, gt=0, le=1)
     """How far each update moves the target networks toward the trained ones."""
+    n_critics: Annotated[Whole, ADDED_LATER] = Field(2, ge=1, le=20)
+    """Q-networks. Targets use the lowest of their values, or in TQC the lower part of all their quantiles."""
 
 
 class DdpgParams(ContinuousParams):
@@ -208,6 +210,7 @@ class DdpgParams(ContinuousParams):
 
     learning_rate: Number = with_default(Params, "learning_rate", 1e-3)
     net_arch: list[Width] = with_default(Params, "net_arch", [400, 300])
+    n_critics: Annotated[Whole, ADDED_LATER] = with_default(ContinuousParams, "n_critics", 1)
     noise_type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
     """Exploration noise: independent at each step, or drifting."""
     noise_std: Number = Field(0.1, ge=0, le=10)
@@ -219,6 +222,7 @@ class DdpgParams(ContinuousParams):
 class Td3Params(DdpgParams):
     """TD3's parameters."""
 
+    n_critics: Annotated[Whole, ADDED_LATER] = with_default(ContinuousParams, "n_critics", 2)
     policy_delay: Whole = Field(2, ge=1, le=1000)
     """Updates of the critics for each update of the actor and the targets."""
     target_policy_noise: Number = Field(0.2, ge=0, le=10)
@@ -239,8 +243,6 @@ class SacParams(ContinuousParams):
 class TqcParams(SacParams):
     """TQC's parameters."""
 
-    n_critics: Whole = Field(2, ge=1, le=20)
-    """Q-networks, whose quantiles are pooled."""
     n_quantiles: Whole = Field(25, ge=1, le=200)
     """Quantiles of the return that each critic predicts."""
     top_quantiles_to_drop_per_net: Whole = Field(2, ge=0, le=199)

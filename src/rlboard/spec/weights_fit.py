@@ -18,7 +18,15 @@ AS_IT_BEGAN = "/initial"
 _FIELD = "init_from"
 _SAME_NETWORKS = {"a2c": "ppo"}
 _ONLY_INITIAL_VALUES = ("eta_init", "lambda_init")
-_SHAPING_IF_STORED = ("critic_net_arch", "use_sde", "use_expln", "full_std")
+_SHAPING_IF_STORED = (
+    "n_critics",
+    "n_quantiles",
+    "clip_mean",
+    "critic_net_arch",
+    "use_sde",
+    "use_expln",
+    "full_std",
+)
 """Parameters that shape the networks, and that are stored only where they are not at their defaults."""
 
 
