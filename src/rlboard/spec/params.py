@@ -2,15 +2,32 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_serializer,
+    model_validator,
+)
 
 from rlboard.errors import InvalidInput
 from rlboard.spec.validation import NUMBER, WHOLE, Checked, Number, Whole
 
-Activation = Literal["relu", "tanh"]
+Activation = Literal["relu", "tanh", "gelu", "elu", "leaky_relu"]
+KERNEL_ACTIVATIONS = ("relu", "tanh")
+"""The activations that the `numba` backend has."""
 Schedule = Literal["constant", "linear"]
 Width = Annotated[int, Field(ge=1, le=4096), WHOLE]
 _LIMITS = ("gt", "ge", "le", "max_length")
+
+ADDED_LATER = object()
+"""Marks a parameter that earlier releases lacked, as in `Annotated[bool, ADDED_LATER]`.
+
+It is stored only where it is not at its default, so runs that do not use it keep their group, their label
+and their files. Its default must train as those releases did, and can never change.
+"""
 
 
 def _auto_or(least: int, most: int) -> WrapValidator:
@@ -54,8 +71,40 @@ class Params(Checked):
     action_masks: bool | None = None
     """Choose only among the actions that the environment's masks allow. Automatic: if it gives masks."""
 
+    @classmethod
+    def added_later(cls) -> dict[str, Any]:
+        """The defaults of the parameters that are `ADDED_LATER`, which a stored run may lack."""
+        fields = cls.model_fields.items()
+        return {name: field.default for name, field in fields if ADDED_LATER in field.metadata}
 
-class OnPolicyParams(Params):
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = {name for name, default in self.added_later().items() if getattr(self, name) == default}
+        return {name: value for name, value in handler(self).items() if name not in unused}
+
+    def without_kernels(self) -> list[str]:
+        """The chosen options that the `numba` backend lacks. With any of them, a run trains on torch."""
+        return [] if self.activation in KERNEL_ACTIVATIONS else [f"the activation {self.activation}"]
+
+    def refuse_without(self, switch: str, *names: str) -> None:
+        """Refuse those parameters away from their defaults while `switch`, which they depend on, is off."""
+        for name in names:
+            if not getattr(self, switch) and getattr(self, name) != type(self).model_fields[name].default:
+                raise InvalidInput(name, f"would have no effect without {switch}")
+
+
+class ActorCriticParams(Params):
+    """The parameters of every algorithm that has a critic beside its actor."""
+
+    critic_net_arch: Annotated[list[Width] | None, ADDED_LATER] = Field(None, max_length=8)
+    """Width of each hidden layer of the critic. Automatic: the same as `net_arch`, which is the actor's."""
+
+    @property
+    def critic_layers(self) -> list[int]:
+        return self.net_arch if self.critic_net_arch is None else self.critic_net_arch
+
+
+class OnPolicyParams(ActorCriticParams):
     """The parameters that PPO and A2C share."""
 
     n_steps: Whole = Field(2048, ge=1, le=1_000_000)
@@ -146,12 +195,14 @@ class DqnParams(OffPolicyParams):
     """Double DQN: the online network picks the next action and the target network values it."""
 
 
-class ContinuousParams(OffPolicyParams):
-    """The parameters that DDPG, TD3 and SAC share."""
+class ContinuousParams(OffPolicyParams, ActorCriticParams):
+    """The parameters that DDPG, TD3, SAC and TQC share."""
 
     net_arch: list[Width] = with_default(Params, "net_arch", [256, 256])
     tau: Number = Field(0.005, gt=0, le=1)
     """How far each update moves the target networks toward the trained ones."""
+    n_critics: Annotated[Whole, ADDED_LATER] = Field(2, ge=1, le=20)
+    """Q-networks. Targets use the lowest of their values, or in TQC the lower part of all their quantiles."""
 
 
 class DdpgParams(ContinuousParams):
@@ -159,6 +210,7 @@ class DdpgParams(ContinuousParams):
 
     learning_rate: Number = with_default(Params, "learning_rate", 1e-3)
     net_arch: list[Width] = with_default(Params, "net_arch", [400, 300])
+    n_critics: Annotated[Whole, ADDED_LATER] = with_default(ContinuousParams, "n_critics", 1)
     noise_type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
     """Exploration noise: independent at each step, or drifting."""
     noise_std: Number = Field(0.1, ge=0, le=10)
@@ -170,6 +222,7 @@ class DdpgParams(ContinuousParams):
 class Td3Params(DdpgParams):
     """TD3's parameters."""
 
+    n_critics: Annotated[Whole, ADDED_LATER] = with_default(ContinuousParams, "n_critics", 2)
     policy_delay: Whole = Field(2, ge=1, le=1000)
     """Updates of the critics for each update of the actor and the targets."""
     target_policy_noise: Number = Field(0.2, ge=0, le=10)
@@ -185,3 +238,21 @@ class SacParams(ContinuousParams):
     """Weight of the entropy bonus. `auto` starts at 1 and is trained to reach `target_entropy`."""
     target_entropy: Annotated[Number | Literal["auto"], _auto_or(-10_000, 10_000)] = "auto"
     """`auto` is minus the number of action dimensions."""
+
+
+class TqcParams(SacParams):
+    """TQC's parameters."""
+
+    n_quantiles: Whole = Field(25, ge=1, le=200)
+    """Quantiles of the return that each critic predicts."""
+    top_quantiles_to_drop_per_net: Whole = Field(2, ge=0, le=199)
+    """The highest quantiles that the targets leave out, for each critic. More is more pessimistic."""
+
+    @model_validator(mode="after")
+    def _some_quantiles_remain(self) -> Self:
+        if (dropped := self.top_quantiles_to_drop_per_net) >= self.n_quantiles:
+            cause = (
+                f"top_quantiles_to_drop_per_net ({dropped}) leaves none of n_quantiles ({self.n_quantiles})"
+            )
+            raise InvalidInput("", cause)
+        return self
