@@ -46,10 +46,10 @@ class OnnxExport:
     bytes: int
 
 
-def _sampleable(space: SpaceDescription) -> SpaceDescription:
+def sampleable(space: SpaceDescription) -> SpaceDescription:
     """The space with its huge bounds made infinite, since sampling between huge bounds overflows."""
     if "parts" in space:
-        return space | {"parts": [_sampleable(part) for part in space["parts"]]}
+        return space | {"parts": [sampleable(part) for part in space["parts"]]}
     if space["type"] != "box" or np.dtype(space["dtype"]).kind != "f":
         return space
     bounds = bounds_of(space)
@@ -210,7 +210,7 @@ def export_onnx(weights: str | os.PathLike[str], output: str | os.PathLike[str])
     model = build_model(policy, moments, metadata)
     model.producer_name, model.producer_version = "rlboard", rlboard.__version__
     onnx.helper.set_model_props(model, _model_properties(metadata))
-    observations = _observations(build_space(_sampleable(metadata.observation_space)), moments)
+    observations = _observations(build_space(sampleable(metadata.observation_space)), moments)
     largest_error = _check(model, policy, observations)
     data = model.SerializeToString()
     write_output(path, data)

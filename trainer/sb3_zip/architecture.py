@@ -7,7 +7,7 @@ from typing import Any
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.validation import quote
-from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, ON_POLICY, Network, networks_of
+from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, CLIP_MEAN, ON_POLICY, Network, networks_of
 from rlboard.trainer.sb3_zip.saved_model import EXPORT_MARK, SavedModel
 
 EMBEDDED_MODULE = "rlboard_export"
@@ -22,7 +22,9 @@ _FAMILIES = {
     "stable_baselines3.td3.policies": "td3",
     "sb3_contrib.tqc.policies": "tqc",
 }
-_TAKES = "convert takes the MlpPolicy and MultiInputPolicy of PPO, MaskablePPO, A2C, DQN, SAC, TD3, DDPG and TQC"
+_TAKES = (
+    "convert takes the MlpPolicy and MultiInputPolicy of PPO, MaskablePPO, A2C, DQN, SAC, TD3, DDPG and TQC"
+)
 _PLAIN_EXTRACTORS = (
     "stable_baselines3.common.torch_layers.FlattenExtractor",
     "stable_baselines3.common.torch_layers.CombinedExtractor",
@@ -109,8 +111,10 @@ def _sde_params(model: SavedModel, algorithm: str) -> dict[str, Any]:
         return {}
     params: dict[str, Any] = {"use_sde": True}
     params |= {name: True for name in ("use_expln", "squash_output") if kwargs.get(name)}
+    if not kwargs.get("full_std", True) and "full_std" in find_algorithm(algorithm).params.model_fields:
+        params["full_std"] = False
     if algorithm not in ON_POLICY:
-        params["clip_mean"] = max(0.0, kwargs.get("clip_mean", 2.0))
+        params["clip_mean"] = max(0.0, kwargs.get("clip_mean", CLIP_MEAN))
     return params
 
 

@@ -40,7 +40,7 @@ from rlboard.trainer.sb3_zip.space_checks import check_actions, check_observatio
 from rlboard.trainer.sb3_zip.statistics import FlatStatistics
 
 _DRIFT = (
-    "The VecNormalize did not clip every number at 10, as rlboard does. The first layers make up for that, so "
+    "The VecNormalize did not clip every number at 10, as rlboard does. The first layers make up for it, so "
     "the policy acts the same. A run that starts from it updates the statistics, and slowly undoes this."
 )
 
@@ -77,12 +77,16 @@ class _Converter:
         model, env = self._model, self._spec.env
         self.notes += check_observations(env, self._observations, model.space("observation_space"))
         check_actions(env, self._actions, model.space("action_space"))
-        if (has_start(self._observations) or has_start(self._actions)) and EXPORT_MARK not in model.attributes:
+        if (
+            has_start(self._observations) or has_start(self._actions)
+        ) and EXPORT_MARK not in model.attributes:
             cause = f"{env} has a discrete space whose start is not 0. SB3 ignores that, and rlboard does not"
             raise InvalidInput("env", f"{cause}, so the policy would not act the same")
         if self._architecture.params["action_masks"] and not self._facts.gives_masks:
             advice = "give it an action_masks() method, or a wrapper that has one"
-            raise InvalidInput("env", f"the model is a MaskablePPO, but {env} gives no action masks; {advice}")
+            raise InvalidInput(
+                "env", f"the model is a MaskablePPO, but {env} gives no action masks; {advice}"
+            )
 
     def required_params(self, statistics: FlatStatistics | None) -> dict[str, Any]:
         params = dict(self._architecture.params)
@@ -121,13 +125,17 @@ class _Converter:
             with closing(build_env(EnvSpec.of(self._spec), OWNER)) as env:
                 return why_not_raw(last, original, self._observations, env, policy.act)
         except Exception as error:
-            cause = f"could not be played, to tell whether the model needs a VecNormalize ({summarise(error)})"
+            cause = (
+                f"could not be played, to tell whether the model needs a VecNormalize ({summarise(error)})"
+            )
             raise InvalidInput("env", f"{cause}; give --vec-normalize or --raw-observations") from error
 
     def statistics(self, given: Path | None, raw_observations: bool) -> FlatStatistics | None:
         model = self._model
         if embedded := embedded_statistics(model):
-            is_wrapped = self._architecture.algorithm in ON_POLICY and model.attributes.get("_last_original_obs")
+            is_wrapped = self._architecture.algorithm in ON_POLICY and model.attributes.get(
+                "_last_original_obs"
+            )
             if given or (is_wrapped and not raw_observations):
                 cause = "has statistics of its own, to which a VecNormalize's cannot be added"
                 raise model.refusal(f"{cause}. If that had norm_obs=False, give --raw-observations")

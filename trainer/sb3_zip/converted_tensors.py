@@ -47,8 +47,8 @@ def _renamed(model: SavedModel, architecture: Architecture) -> dict[str, Tensor]
 
 
 def _fit_outputs(tensors: dict[str, Tensor], architecture: Architecture, actions: Space[Any]) -> None:
-    if architecture.params.get("use_sde"):
-        # With full_std=False, all actions share one column.
+    if architecture.params.get("use_sde") and architecture.params.get("full_std", True):
+        # Where rlboard lacks full_std=False, each action gets a copy of the one column.
         log_std = tensors["distribution.log_std"]
         tensors["distribution.log_std"] = log_std.expand(-1, spaces.flatdim(actions)).contiguous()
     if architecture.params["action_masks"] and isinstance(actions, spaces.MultiBinary):

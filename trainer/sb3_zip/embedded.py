@@ -40,7 +40,7 @@ class StandardizedInputs(BaseFeaturesExtractor):
 
 
 def _shifted(values: Any, space: Any, sign: int) -> Any:
-    """Add the `start` of a space's discrete parts to a batch of its values, or with a sign of -1 remove it."""
+    """Add the `start` of a space's discrete parts to a batch of its values. A sign of -1 removes it."""
     if isinstance(space, spaces.Dict):
         return {key: _shifted(part, space[key], sign) for key, part in values.items()}
     if not np.any(getattr(space, "start", 0)):

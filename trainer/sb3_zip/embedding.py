@@ -9,7 +9,7 @@ from rlboard.trainer.sb3_zip.architecture import EMBEDDED_MODULE
 
 
 class _FromSource:
-    """Stands in for a class while a model is saved. Loading runs `embedded.py`, and gives the class itself."""
+    """Stands in for a class while a model is saved. Loading runs `embedded.py`, which gives the class."""
 
     def __init__(self, name: str, expression: str, base: type | None = None) -> None:
         # SB3 writes an object's attributes beside its pickle, and `convert` reads this one.

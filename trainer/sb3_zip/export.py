@@ -1,4 +1,4 @@
-"""Exporting weights as a model of Stable-Baselines3. The zip is written only if it acts as the policy does."""
+"""Exporting weights as a model of Stable-Baselines3. It is written only if it acts as the policy does."""
 
 import os
 import warnings
@@ -96,7 +96,9 @@ def _class_name(metadata: Metadata) -> tuple[str, str]:
     return package, name
 
 
-def _new_model(model_class: Any, metadata: Metadata, policy: Policy, normalizes: bool) -> tuple[Any, list[str]]:
+def _new_model(
+    model_class: Any, metadata: Metadata, policy: Policy, normalizes: bool
+) -> tuple[Any, list[str]]:
     """An untrained model of the right shape, and the names of the parameters that it has no place for."""
     from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 
@@ -178,4 +180,6 @@ def export_sb3(weights: str | os.PathLike[str], output: str | os.PathLike[str]) 
         data = saved_bytes(model)
     write_output(path, data)
     notes = _notes(metadata, bool(moments), left_out)
-    return Sb3Export(str(path), policy.env, policy.step, f"{package}.{name}", CHECKED, difference, len(data), notes)
+    return Sb3Export(
+        str(path), policy.env, policy.step, f"{package}.{name}", CHECKED, difference, len(data), notes
+    )

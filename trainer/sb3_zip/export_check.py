@@ -30,7 +30,7 @@ def _observations(space: Space[Any], moments: RunningMoments | None) -> list[Any
 
 
 def largest_error(model: Any, policy: Policy, moments: RunningMoments | None) -> float:
-    """The largest difference in an action, which is relative for values above 1. Raises if it is too large."""
+    """The largest difference in an action, relative for values above 1. Raises if it is too large."""
     mask = np.ones(MaskLayout(policy.action_space).size, np.bool_) if policy.masked else None
     observations = _observations(policy.observation_space, moments)
     ours = np.array([policy.act(observation, mask=mask) for observation in observations], np.float64)

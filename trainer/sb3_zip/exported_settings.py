@@ -15,7 +15,7 @@ from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, DETERMINISTIC, ON
 
 _IN_THE_NETWORKS = ("net_arch", "critic_net_arch", "activation", "rescale_actions", "normalize_observations")
 _POLICY_KWARGS = ("n_critics", "n_quantiles", "ortho_init")
-_SDE_POLICY_KWARGS = ("log_std_init", "use_expln", "clip_mean", "squash_output")
+_SDE_POLICY_KWARGS = ("log_std_init", "use_expln", "full_std", "clip_mean")
 
 
 def _take_schedules(params: dict[str, Any], arguments: dict[str, Any]) -> None:
@@ -46,27 +46,35 @@ def _take_replay_settings(params: dict[str, Any], arguments: dict[str, Any], met
 def _take_policy_kwargs(params: dict[str, Any], metadata: Metadata, use_sde: bool) -> dict[str, Any]:
     net_arch: Any = metadata.net_arch
     if params.get("critic_net_arch") is not None:
-        net_arch = {"pi": net_arch, "vf" if metadata.algorithm in ON_POLICY else "qf": params["critic_net_arch"]}
+        net_arch = {
+            "pi": net_arch,
+            "vf" if metadata.algorithm in ON_POLICY else "qf": params["critic_net_arch"],
+        }
     kwargs = {"net_arch": net_arch, "activation_fn": getattr(nn, ACTIVATION_CLASSES[metadata.activation])}
     for name in (*_POLICY_KWARGS, *(_SDE_POLICY_KWARGS if use_sde else ())):
         if params.get(name) is not None:
             kwargs[name] = params.pop(name)
+    if metadata.rescaled:
+        # Rescaling gives each action its own deviations.
+        kwargs.pop("full_std", None)
     # The weights hold whatever became of `log_std_init`.
     for name in (*_IN_THE_NETWORKS, "action_masks", "log_std_init"):
         params.pop(name, None)
     return kwargs
 
 
-def constructor_arguments(metadata: Metadata, model_class: type, env: Any) -> tuple[dict[str, Any], list[str]]:
+def constructor_arguments(
+    metadata: Metadata, model_class: type, env: Any
+) -> tuple[dict[str, Any], list[str]]:
     """The keyword arguments, and the names of the changed parameters that SB3 has no place for."""
     params_class = find_algorithm(metadata.algorithm).params
     parsed = params_class.parse(metadata.network_params(), within="params")
     params = {name: getattr(parsed, name) for name in params_class.model_fields}
     accepted = set(inspect.signature(model_class).parameters)
-    if metadata.algorithm not in ON_POLICY:
-        # Its n-step buffer takes neither a Dict nor our shifted actions.
-        if metadata.observation_space["type"] == "dict" or has_start(env.action_space):
-            accepted.discard("n_steps")
+    # Its n-step buffer takes neither a Dict nor our shifted actions.
+    needs_other_buffer = metadata.observation_space["type"] == "dict" or has_start(env.action_space)
+    if metadata.algorithm not in ON_POLICY and needs_other_buffer:
+        accepted.discard("n_steps")
     arguments = {name: params.pop(name) for name in sorted(accepted) if params.get(name) is not None}
     _take_schedules(params, arguments)
     if metadata.algorithm not in ON_POLICY:

@@ -30,6 +30,7 @@ def _fit_outputs(tensors: dict[str, Tensor], metadata: Metadata, actor: Network)
         tensors[weight] = tensors[weight] * scales.unsqueeze(1)
         tensors[bias] = tensors[bias] * scales + centres
         use_expln = bool(metadata.params.get("use_expln"))
+        # Without `full_std` this gives each action a column of its own, which the model is built for.
         tensors["distribution.log_std"] = _scaled_log_std(tensors["distribution.log_std"], scales, use_expln)
     if metadata.masked and metadata.action_space["type"] == "multi_binary":
         # MaskablePPO has a logit for off and one for on. Ours is their difference.

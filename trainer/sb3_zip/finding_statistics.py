@@ -43,7 +43,9 @@ def _neighbours(model: SavedModel, space: Space[Any]) -> list[Statistics]:
 
 def _of_the_zoo(model: SavedModel, env: str) -> Path | None:
     """The Zoo keeps a run's statistics in a folder beside its zips, which is named after the environment."""
-    paths = [model.path.parent / name / "vecnormalize.pkl" for name in (model.path.stem, env.replace("/", "-"))]
+    paths = [
+        model.path.parent / name / "vecnormalize.pkl" for name in (model.path.stem, env.replace("/", "-"))
+    ]
     return next((path for path in paths if path.is_file()), None)
 
 
@@ -59,7 +61,7 @@ def read_fitting(path: Path, space: Space[Any]) -> Statistics:
 def find_statistics(
     model: SavedModel, env: str, is_on_policy: bool, why_not_raw: RawCheck
 ) -> tuple[Statistics | None, list[str]]:
-    """The model's statistics, or None if it needs none, and notes for the user. Raises if they are missing."""
+    """The model's statistics, or None if it needs none, and notes for the user. Raises if it lacks them."""
     space = model.space("observation_space")
     if not any(isinstance(part, spaces.Box) for part in parts_of(space).values()):
         return None, []

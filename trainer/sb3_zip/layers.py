@@ -9,6 +9,8 @@ SQUASHED_GAUSSIAN = ("sac", "tqc")
 DETERMINISTIC = ("td3", "ddpg")
 ALGORITHMS = (*ON_POLICY, "dqn", *SQUASHED_GAUSSIAN, *DETERMINISTIC)
 
+CLIP_MEAN = 2.0
+"""The default of `clip_mean`, on both sides."""
 ACTIVATION_CLASSES = {"relu": "ReLU", "tanh": "Tanh", "gelu": "GELU", "elu": "ELU", "leaky_relu": "LeakyReLU"}
 """The class in `torch.nn` of each `activation`."""
 
@@ -62,7 +64,7 @@ def networks_of(algorithm: str, n_critics: int, params: Mapping[str, Any]) -> li
     output: tuple[str, ...] = ("actor.mu", "actor.log_std")
     if params.get("use_sde"):
         # SB3 puts the mean in a Sequential, together with the Hardtanh that clips it.
-        output = ("actor.mu.0",) if params.get("clip_mean", 0) > 0 else ("actor.mu",)
+        output = ("actor.mu.0",) if params.get("clip_mean", CLIP_MEAN) > 0 else ("actor.mu",)
     return [Network("actor", "actor.latent_pi", output), *critics]
 
 

@@ -4,7 +4,8 @@ Its zip does not say whether it was trained under a `VecNormalize`. With one, `_
 `_last_original_obs` normalised. Without, it is the observation one step later, or the first of a new episode.
 """
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from rlboard.trainer.sb3_zip.inputs import is_image, parts_of
 from rlboard.trainer.sb3_zip.saved_model import Observation
 
 _STEPS, _RESETS = 1000, 200
+_MAX_SECONDS = 10.0
+"""A slow environment gets fewer resets, and fewer steps."""
 _MARGIN = 1.5
 """How far beyond what was seen here an observation may lie, and still count as the environment's own."""
 
@@ -29,17 +32,22 @@ def _rows(observations: Observation, keys: list[str | None]) -> NDArray[np.float
     return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
+def _within_time(count: int) -> Iterator[int]:
+    deadline = time.monotonic() + _MAX_SECONDS
+    return (number for number in range(count) if number < 2 or time.monotonic() < deadline)
+
+
 def _play(env: Any, act: Callable[[Any], Any], keys: list[str | None]) -> tuple[NDArray[Any], NDArray[Any]]:
     """First observations, and the largest change of each number in one step. Some actions are random."""
 
     def row(observation: Any) -> NDArray[np.float64]:
         return np.concatenate([np.ravel(by_key(observation)[key]) for key in keys], dtype=np.float64)
 
-    firsts = np.array([row(env.reset(seed=seed)[0]) for seed in range(_RESETS)])
+    firsts = np.array([row(env.reset(seed=seed)[0]) for seed in _within_time(_RESETS)])
     observation, _ = env.reset(seed=0)
     env.action_space.seed(0)
     largest = np.zeros(firsts.shape[1])
-    for step in range(_STEPS):
+    for step in _within_time(_STEPS):
         before = row(observation)
         action = env.action_space.sample() if step % 300 >= 200 else act(observation)
         observation, _, terminated, truncated, _ = env.step(action)

@@ -24,7 +24,7 @@ from rlboard.trainer.sb3_zip.tensor_files import read_tensors
 KIND = "a model of Stable-Baselines3"
 PICKLE = ":serialized:"
 EXPORT_MARK = "rlboard_policy_module"
-"""An attribute of the models that `export` writes: the module of SB3's class that their policy is or extends."""
+"""An attribute of exported models: the module of SB3's class that their policy is or extends."""
 _MAX_JSON_BYTES = 64 << 20
 
 Observation = NDArray[Any] | dict[str, NDArray[Any]]
@@ -74,7 +74,9 @@ def read_saved_model(path: Path) -> SavedModel:
     with reporting_damage(path, KIND), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
         if "parameter_list" in names:
-            raise InvalidInput(str(path), "is a model of the TensorFlow Stable-Baselines, and not of version 3")
+            raise InvalidInput(
+                str(path), "is a model of the TensorFlow Stable-Baselines, and not of version 3"
+            )
         if missing := [name for name in ("data", "policy.pth") if name not in names]:
             raise ValueError(f"it has no {missing[0]}, which model.save writes")
         attributes = json.loads(read_member(archive, "data", _MAX_JSON_BYTES))

@@ -105,7 +105,11 @@ class Statistics:
 
 def _moments(mean: Any, var: Any, count: Any) -> Moments:
     moments = Moments(np.array(mean, np.float64), np.array(var, np.float64), float(count))
-    if not all(np.isfinite(part).all() for part in moments) or (moments.var < 0).any() or moments.samples <= 0:
+    if (
+        not all(np.isfinite(part).all() for part in moments)
+        or (moments.var < 0).any()
+        or moments.samples <= 0
+    ):
         raise ValueError("mean, var and count should be finite, var not negative, and count above 0")
     return moments
 
@@ -172,7 +176,9 @@ def read_statistics(path: Path) -> Statistics:
             else:
                 is_npz = content.startswith(b"PK")
                 statistics = _from_fields(path, _npz_fields(content) if is_npz else json.loads(content))
-            has_spread = all((var + statistics.epsilon > 0).all() for _, var, _ in statistics.moments.values())
+            has_spread = all(
+                (var + statistics.epsilon > 0).all() for _, var, _ in statistics.moments.values()
+            )
             if not (statistics.clip_obs > 0 and 0 <= statistics.epsilon < np.inf and has_spread):
                 raise ValueError("clip_obs, and var plus epsilon, should be above 0")
     except InvalidInput as error:

@@ -30,7 +30,9 @@ def convert(
     target: Annotated[
         str | None, typer.Option("-o", "--output", help="By default the zip's name, with .safetensors.")
     ] = None,
-    env_kwargs: Annotated[str | None, typer.Option(metavar="JSON", help="The environment's arguments.")] = None,
+    env_kwargs: Annotated[
+        str | None, typer.Option(metavar="JSON", help="The environment's arguments.")
+    ] = None,
     wrappers: Annotated[str | None, typer.Option(metavar="JSON", help="Its wrappers, as in a spec.")] = None,
     vec_normalize: Annotated[
         Path | None,

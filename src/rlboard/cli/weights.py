@@ -56,14 +56,14 @@ class DownloadFormat(StrEnum):
     CSV = "csv"
 
 
-def _load_torch() -> None:
+def load_torch() -> None:
     with long_lived_objects():
         import torch
 
     torch.set_num_threads(1)
 
 
-def _parse_kwargs(text: str | None) -> dict[str, Any]:
+def parse_kwargs(text: str | None) -> dict[str, Any]:
     kwargs = {} if text is None else parse_json(text, "--env-kwargs")
     if not isinstance(kwargs, dict):
         raise InvalidInput("--env-kwargs", 'should be a JSON object, such as {"start_level": 200}')
@@ -75,7 +75,7 @@ def _tell_if_taken(usual: Path, chosen: Path) -> None:
         tell(f"{usual} is another file, and stays; this one is {chosen}. To replace a file, name it with -o.")
 
 
-def _output_file(target: str | None, default: str) -> str:
+def output_file(target: str | None, default: str) -> str:
     """Choose the file to write. An existing file is replaced only if the user has named it."""
     if target is not None:
         return target
@@ -144,9 +144,9 @@ def evaluate(
     ] = None,
 ) -> None:
     """Play a weights file in the environment that it was trained on, and print its returns."""
-    changes = _parse_kwargs(env_kwargs)
+    changes = parse_kwargs(env_kwargs)
     trace_path = None if trace is None else checked_trace_target(trace, file)
-    _load_torch()
+    load_torch()
     from rlboard.env_factory.make import build_env
     from rlboard.env_factory.turns import is_turn_based
     from rlboard.trainer.envs.game_results import mean_results
@@ -218,15 +218,15 @@ def record(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Play a weights file with no screen, and save it as a GIF at the environment's own speed."""
-    changes = _parse_kwargs(env_kwargs)
-    _load_torch()
+    changes = parse_kwargs(env_kwargs)
+    load_torch()
     from rlboard.trainer.playing.video import no_screen, record_policy
 
     with output_to_stderr(), no_screen(), progress_bar() as bar:
         task = bar.add_task("recording", total=episodes)
         recording = record_policy(
             file,
-            _output_file(target, "policy.gif"),
+            output_file(target, "policy.gif"),
             episodes=episodes,
             seed=seed,
             env_kwargs=changes,
@@ -243,13 +243,23 @@ def record(
 
 def export(
     file: FileArgument,
-    target: Annotated[str | None, typer.Option("-o", "--output", help="By default policy.onnx.")] = None,
+    target: Annotated[
+        str | None, typer.Option("-o", "--output", help="By default policy.onnx. NAME.zip is for SB3.")
+    ] = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """Save a weights file as ONNX, after checking that onnxruntime gives the policy's actions."""
-    _load_torch()
+    """Save a weights file as ONNX, or as a zip of Stable-Baselines3, after checking that it acts the same."""
+    load_torch()
+    if target is not None and Path(target).suffix.lower() == ".zip":
+        from rlboard.trainer.sb3_zip.export import export_sb3
+
+        model = export_sb3(file, target)
+        for note in model.notes:
+            tell(note)
+        print_records([model], output, ("path", "load_with", "checked", "largest_error", "bytes"))
+        return
     from rlboard.trainer.playing.onnx_export import export_onnx
 
-    exported = export_onnx(file, _output_file(target, "policy.onnx"))
+    exported = export_onnx(file, output_file(target, "policy.onnx"))
     print_records([exported], output, ("path", "inputs", "outputs", "checked", "largest_error", "bytes"))

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.app.readers.files import open_regular
-from rlboard.app.readers.formats.sb3.pickles import MALFORMED, Call, as_function, disassemble, pickled_setting
+from rlboard.app.readers.formats.sb3.pickles import as_function, pickled_setting
 from rlboard.app.readers.values import sanitise, to_int
+from rlboard.pickle_opcodes import MALFORMED, Call, disassemble
 from rlboard.spec.sb3 import (
     NORMALIZE_DEFAULTS,
     SB3_DEFAULTS,
