@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.run import RunConfig, Stage
+from rlboard.spec.schedules import expand_schedules
 
 _CHANGEABLE = (
     *("learning_rate", "learning_rate_schedule", "gamma", "max_grad_norm", "batch_size"),
@@ -13,7 +14,7 @@ _CHANGEABLE = (
     *("train_freq", "gradient_steps", "utd", "target_sync_updates", "tau"),
     *("exploration_fraction", "exploration_initial_eps", "exploration_final_eps"),
     *("noise_std", "noise_std_schedule", "policy_delay", "target_policy_noise", "target_noise_clip"),
-    *("target_entropy", "augmentation", "augmentation_coef"),
+    *("target_entropy", "top_quantiles_to_drop_per_net", "augmentation", "augmentation_coef"),
 )
 
 
@@ -41,8 +42,9 @@ def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "param
     params_class = find_algorithm(config.algorithm).params_for(config.model)
     # `utd` would otherwise override the new `gradient_steps`.
     overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
-    before = params_class.parse(config.params, within="params").model_dump(mode="json")
-    after = params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
+    wanted, unstored = expand_schedules(wanted, params_class.model_fields, within), params_class.added_later()
+    before = unstored | params_class.parse(config.params, within="params").model_dump(mode="json")
+    after = unstored | params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
     changed = {name: value for name, value in after.items() if value != before[name]}
     for name, value in changed.items():
         if name not in _CHANGEABLE:
