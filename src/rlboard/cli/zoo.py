@@ -43,7 +43,9 @@ def spec(
     if not (algorithm := algorithm or by_name):
         raise InvalidInput("--algorithm", f"is required; choose from {', '.join(ZOO_ALGORITHMS)}")
     if url and (imports or allow_paths):
-        raise InvalidInput("--url", "the server's own --import and --allow-path apply, so leave them out here")
+        raise InvalidInput(
+            "--url", "the server's own --import and --allow-path apply, so leave them out here"
+        )
     try:
         text = _read(zoo)
         if url:

@@ -13,10 +13,11 @@ import numpy as np
 
 from rlboard.env_factory.arguments import check_arguments
 from rlboard.env_factory.properties import as_reward
+from rlboard.envs import zoo_wrappers
 from rlboard.errors import InvalidInput, summarise
 from rlboard.spec.env_trust import TrustPolicy
 from rlboard.spec.validation import unknown
-from rlboard.spec.wrappers import HARMLESS_WRAPPERS
+from rlboard.spec.wrappers import HARMLESS_WRAPPERS, OWN_WRAPPERS
 from rlboard.usercode.named import load_named
 
 _TUPLES = ("shape", "screen_size", "repeat_action_duration", "bins")
@@ -103,6 +104,8 @@ def _from_json(name: str, value: Any) -> Any:
 def _find(field: str, name: str, trust: TrustPolicy) -> Callable[..., Any]:
     if ":" in name:
         found = load_named(field, name, None if trust.is_owner else trust.modules)
+    elif name in OWN_WRAPPERS:
+        found = getattr(zoo_wrappers, name)
     elif name in gymnasium.wrappers.__all__ and name != "vector":
         found = getattr(gymnasium.wrappers, name)
     else:

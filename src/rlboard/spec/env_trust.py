@@ -30,6 +30,7 @@ _MAX_WRAPPER_COUNT = 1024
 """The most frames, repeats, bins or pixels a side that a request may ask of a wrapper of Gymnasium's."""
 _COUNTS = (
     "stack_size",
+    "horizon",
     "skip",
     "frame_skip",
     "noop_max",
@@ -39,6 +40,8 @@ _COUNTS = (
     "shape",
     "screen_size",
 )
+_STACK_SIZES = {"FrameStackObservation": ("stack_size", 1), "HistoryWrapper": ("horizon", 2)}
+"""The wrappers that stack observations: the argument that says how many, and its default."""
 _SET_IT_IN_CODE = "set that argument in a module of your own, and give rlboard --import MODULE"
 _UNUSABLE_WRAPPERS = {
     "Autoreset": "rlboard resets each episode itself; leave it out",
@@ -126,12 +129,14 @@ def _check_stacked_frames(wrappers: Iterable[dict[str, Any]]) -> None:
     """Refuse stacks of stacks, whose sizes multiply: three of them could take all of the memory."""
     frames = 1
     for position, wrapper in enumerate(wrappers):
-        size = wrapper["kwargs"].get("stack_size")
-        if wrapper["name"] == "FrameStackObservation" and isinstance(size, int):
+        if wrapper["name"] not in _STACK_SIZES:
+            continue
+        argument, default = _STACK_SIZES[wrapper["name"]]
+        if isinstance(size := wrapper["kwargs"].get(argument, default), int):
             frames *= size
             if frames > _MAX_WRAPPER_COUNT:
                 cause = f"makes {frames:,} frames with the inner stacks; the limit is {_MAX_WRAPPER_COUNT:,}"
-                raise InvalidInput(f"wrappers.{position}.kwargs.stack_size", cause)
+                raise InvalidInput(f"wrappers.{position}.kwargs.{argument}", cause)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def load_yaml(text: str, loader_class: type[yaml.SafeLoader] = yaml.SafeLoader) 
         raise ValueError(" ".join(str(error).split())) from error
 
 
-def _check_size(spec: Any) -> None:
+def check_size(spec: Any) -> None:
     """Refuse a spec with too many values or characters. It stops at the limit, however large its aliases."""
     pending: list[tuple[Any, int]] = [(spec, 0)]
     values, characters = 1, 0
@@ -101,7 +101,7 @@ class _SpecLoader(yaml.SafeLoader):
 _SpecLoader.add_constructor("tag:yaml.org,2002:float", _SpecLoader.construct_float)
 
 
-def _count_written_values(text: str) -> None:
+def count_written_values(text: str) -> None:
     """Refuse YAML with too many values before it is built. Other faults are left to the loader.
 
     libyaml counts in a tenth of a second what takes seconds to build.
@@ -124,7 +124,7 @@ def _count_written_values(text: str) -> None:
 
 
 def _parse_yaml(text: str) -> Any:
-    _count_written_values(text)
+    count_written_values(text)
     return load_yaml(text, _SpecLoader)
 
 
@@ -148,7 +148,7 @@ def read_spec(path: Path) -> dict[str, Any]:
         if len(data) > limit:
             raise _TooLarge(f"it has more than the limit of {limit >> 10:,} kB")
         spec = parse(decode_text(data))
-        _check_size(spec)
+        check_size(spec)
         spec = resolve_ambiguous(spec)
     except _TooLarge as error:
         raise InvalidInput(str(path), f"is too large: {error}") from error

@@ -11,6 +11,17 @@ from rlboard.spec.validation import Checked
 
 MAX_WRAPPERS = 20
 
+OWN_WRAPPERS = (
+    "ActionNoiseWrapper",
+    "ActionSmoothingWrapper",
+    "DelayedRewardWrapper",
+    "HistoryWrapper",
+    "MaskObservation",
+    "ResizeImage",
+    "TimeFeatureWrapper",
+)
+"""Those in `rlboard.envs.zoo_wrappers`, which the RL Baselines3 Zoo's entries need."""
+
 HARMLESS_WRAPPERS = (
     "AtariPreprocessing",
     "ClipAction",
@@ -36,8 +47,9 @@ HARMLESS_WRAPPERS = (
     "StickyAction",
     "TimeAwareObservation",
     "TimeLimit",
+    *OWN_WRAPPERS,
 )
-"""Gymnasium's wrappers that touch no file, open no window and take no code. Anyone may name them."""
+"""Gymnasium's and our wrappers that touch no file, open no window and take no code. Anyone may name them."""
 
 _SKIPPING_STEPS = ("AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction")
 
@@ -46,7 +58,7 @@ class Wrapper(Checked):
     """One wrapper around the environment. A name alone stands for one without arguments."""
 
     name: str = Field(min_length=1, max_length=200)
-    """The name of one of Gymnasium's wrappers, or `module:Class`."""
+    """The name of one of Gymnasium's or rlboard's wrappers, or `module:Class`."""
     kwargs: dict[str, Any] = {}
 
     @model_validator(mode="before")

@@ -13,7 +13,6 @@ from rlboard.zoo.draft import Draft
 SizeCheck = Callable[[RunConfig, EnvFacts], None]
 """Raises `InvalidInput` for a run that exceeds the service's limits."""
 
-_MOST_ROUNDS = 60
 _AUTOMATIC = {"rescale_actions": "never rescales the actions of PPO and A2C", "action_masks": "ignores masks"}
 """What rlboard turns on by itself where it suits the environment, and what SB3 does."""
 _FIELD_ORIGINS = {"steps": "n_timesteps", "seed": "seed", "device": "device"}
@@ -21,21 +20,26 @@ _FIELD_ORIGINS = {"steps": "n_timesteps", "seed": "seed", "device": "device"}
 
 def make_acceptable(draft: Draft, inspect: Inspector, check_size: SizeCheck) -> None:
     """Take out and name what a submission would refuse, and turn off our automatic choices."""
-    for _ in range(_MOST_ROUNDS):
+    try:
+        config = _resolved(draft, inspect)
+        facts = inspect(EnvSpec.of(config), None)
+        _turn_off_automatic_choices(draft, config)
+        _check_images(draft, facts.observation_space)
+        check_size(config, facts)
+    except InvalidInput as error:
+        for field, cause in error.problems:
+            draft.cannot_honour(field.removeprefix("params."), f"{cause}. The spec would be refused")
+
+
+def _resolved(draft: Draft, inspect: Inspector) -> RunConfig:
+    """Resolve the draft, without the parts that are refused. Raises for one that it cannot do without."""
+    while True:
         try:
-            spec = RunSpec.parse(draft.spec())
-            config = resolve(spec, inspect)[0]
-            facts = inspect(EnvSpec.of(spec), None)
-            _turn_off_automatic_choices(draft, config)
-            _check_images(draft, facts.observation_space)
-            check_size(config, facts)
-            return
+            return resolve(RunSpec.parse(draft.spec()), inspect)[0]
         except InvalidInput as error:
             # One at a time, since taking one out may mend the others, and moves the later wrappers up.
             if not _take_out(draft, *error.problems[0]):
-                for field, cause in error.problems:
-                    draft.cannot_honour(field, f"{cause}. The spec would be refused")
-                return
+                raise
 
 
 def _turn_off_automatic_choices(draft: Draft, config: RunConfig) -> None:
@@ -63,6 +67,8 @@ def _take_out(draft: Draft, field: str, cause: str) -> bool:
     if section == "params" and name in draft.params:
         setting = draft.origins.get(name, name)
         del draft.params[name]
+        if cause.startswith("unknown name"):
+            cause = f"{draft.fields['algorithm']} with the model {draft.fields['model']} has no {name}"
     elif section == "wrappers" and draft.wrappers:
         setting, _ = draft.wrappers.pop(int(name) if name.isdecimal() else -1)
         if rest[:1] == ["kwargs"] and rest[1]:

@@ -126,7 +126,16 @@ NOT_ABOUT_LEARNING = (
 """Settings that change only what SB3 prints or how it stores things."""
 ZOO_KEYS = (
     *("n_timesteps", "n_envs", "policy", "policy_kwargs", "env_kwargs", "env_wrapper", "vec_env_wrapper"),
-    *("frame_stack", "normalize", "normalize_kwargs", "noise_type", "noise_std", "callback", "seed", "device"),
+    *(
+        "frame_stack",
+        "normalize",
+        "normalize_kwargs",
+        "noise_type",
+        "noise_std",
+        "callback",
+        "seed",
+        "device",
+    ),
     *("replay_buffer_class", "replay_buffer_kwargs"),
 )
 KNOWN_KEYS = frozenset(

@@ -48,7 +48,9 @@ def env_of(entries: Mapping[str | None, Entry]) -> str:
         return named[0]
     if not named:
         raise InvalidInput("env", "is required, since no heading names an environment")
-    raise InvalidInput("env", f"is required, to choose among {len(entries)} entries, such as {quote(named[0])}")
+    raise InvalidInput(
+        "env", f"is required, to choose among {len(entries)} entries, such as {quote(named[0])}"
+    )
 
 
 def choose_heading(entries: Mapping[str | None, Entry], env: str, draft: Draft) -> str | None:
@@ -66,7 +68,9 @@ def choose_heading(entries: Mapping[str | None, Entry], env: str, draft: Draft) 
         if general in entries:
             draft.note("env", f"there is no entry for {env}, so `{general}` is used, as in the Zoo")
             return general
-    raise InvalidInput("env", f"there is no entry for it, and no `default`: {unknown('heading', env, headings)}")
+    raise InvalidInput(
+        "env", f"there is no entry for it, and no `default`: {unknown('heading', env, headings)}"
+    )
 
 
 def set_env(draft: Draft, env: str, inspect: Inspector, registered: Callable[[], Iterable[str]]) -> None:

@@ -106,7 +106,9 @@ def _take_wrapper(draft: Draft, path: str, kwargs: dict[str, Any]) -> None:
     elif (is_zoos and name == "YAMLCompatResizeObservation") or (is_gyms and name == "ResizeObservation"):
         # Gymnasium's needs OpenCV. Its older releases took one number for a square.
         shape = kwargs.get("shape")
-        draft.add_wrapper(setting, "ResizeImage", kwargs | {"shape": [shape] * 2} if type(shape) is int else kwargs)
+        draft.add_wrapper(
+            setting, "ResizeImage", kwargs | {"shape": [shape] * 2} if type(shape) is int else kwargs
+        )
     elif is_gyms and name == "GrayScaleObservation":
         draft.add_wrapper(setting, "GrayscaleObservation", kwargs)
     elif is_gyms and name == "FrameStack":
