@@ -26,6 +26,7 @@ from rlboard.app.web.api import (
     sql,
     studies,
     sweeps,
+    uploads,
     weights,
 )
 from rlboard.app.web.auth.middleware import AuthMiddleware
@@ -117,6 +118,7 @@ def create_app(
         sql,
         folders,
         projects,
+        uploads,
         service,
     ):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)

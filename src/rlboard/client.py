@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import re
 import time
 import traceback
 import uuid
@@ -16,7 +15,8 @@ from urllib.parse import quote, unquote
 
 import httpx
 
-from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
+from rlboard.connection import error_from, find_token, full_url, open_api
+from rlboard.errors import InvalidInput, RlboardError, TooBusy
 from rlboard.output_files import save_weights, weights_format, write_output
 from rlboard.polling import Record, RunRef, id_of, wait_for, wait_for_evaluation
 from rlboard.project_routes import WITH_PROJECT_IN_SPEC, takes_project
@@ -28,7 +28,6 @@ _PAGE_SIZE = 1000
 _BULK_SIZE = 100
 _TRACE_SECONDS = 600.0
 _RETRY_DELAYS = (0.2, 0.5, 1.0)
-_ERRORS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: WrongState, 429: TooBusy}
 
 
 def _path(run: RunRef, kind: str = "runs") -> str:
@@ -59,20 +58,6 @@ def _json_body(name: str, body: Record) -> Record:
         raise InvalidInput(name, f"should hold only JSON values: {error}") from error
 
 
-def _error_from(response: httpx.Response) -> RlboardError:
-    """Turn an error response into the exception that the server raised."""
-    try:
-        body = response.json()
-        detail = str(body["detail"])
-    except (ValueError, LookupError, TypeError):
-        return RlboardError(f"{response.url} answered {response.status_code}, and not as rlboard does")
-    if problems := [(problem["field"], problem["cause"]) for problem in body.get("problems", ())]:
-        return InvalidInput(*problems[0], problems[1:])
-    if response.status_code == 401:
-        detail += "; set RLBOARD_TOKEN, or give Client a token"
-    return _ERRORS.get(response.status_code, RlboardError)(detail)
-
-
 def _depth_of_caller() -> int:
     """The `stacklevel` at which a warning points to the program that called the client."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
@@ -99,19 +84,8 @@ class Client:
         names another. Otherwise it sees all projects, and submits to that of `RLBOARD_PROJECT`, if any.
         """
         self.project = tidy_project(project or "") or None
-        token = (os.environ.get("RLBOARD_TOKEN", "") if token is None else token).strip()
-        if not re.fullmatch(r"[!-~]*", token):
-            raise InvalidInput("token", "should be ASCII with no spaces")
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
-        try:
-            # A proxy that is set for the internet cannot reach this machine's loopback.
-            local = httpx.URL(self.url).host in ("127.0.0.1", "localhost", "::1")
-            self._http = httpx.Client(
-                base_url=f"{self.url}/api/v1", headers=headers, timeout=timeout, trust_env=not local
-            )
-        except httpx.InvalidURL as error:
-            raise InvalidInput("url", str(error)) from error
+        self.url, self._token = full_url(url), find_token(token)
+        self._http = open_api(self.url, self._token, timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -140,7 +114,7 @@ class Client:
                     raise RlboardError(message) from error
             time.sleep(delays.pop(0))
         if not response.is_success:
-            raise _error_from(response)
+            raise error_from(response)
         if warning := response.headers.get("X-Warning"):
             warnings.warn(unquote(warning), stacklevel=_depth_of_caller())
         return response
@@ -411,6 +385,12 @@ class Client:
                 failed.setdefault(refusal["cause"], []).extend(refusal["runs"])
         refusals = [{"cause": cause, "runs": ids} for cause, ids in failed.items()]
         return {"done": list(dict.fromkeys(done)), "failed": refusals}
+
+    def sync(self, folder: str | os.PathLike[str], again: bool = False) -> list[Record]:
+        """Send this server what `start_run(url=...)` left in a run's folder, or in a folder of them."""
+        from rlboard.remote.syncing import sync_folder
+
+        return sync_folder(Path(folder), self.url, self._token, again)
 
     def projects(self) -> list[Record]:
         """List the projects, each with its `name` and its numbers of `runs`, `sweeps` and `studies`."""

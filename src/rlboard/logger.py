@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import rlboard
 from rlboard.credentials import credentials_in, hide_credentials, hide_in_text
@@ -31,6 +31,9 @@ from rlboard.rundir.logged_weights import STEP_KEY
 from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import State, Status, now, record_end, start_heartbeat, update_status, write_status
 from rlboard.spec.settings import as_setting
+
+if TYPE_CHECKING:
+    from rlboard.remote.sender import Sender
 
 _ROW_KEYS = ("step", "time")
 _MAX_WARNINGS = 50
@@ -113,9 +116,13 @@ class RunLogger:
     """A run that is being logged, as `start_run` returns it. Use it in a `with` block, or call `finish()`."""
 
     def __init__(
-        self, folder: Path, steps: int | None = None, credentials: frozenset[str] = frozenset()
+        self,
+        folder: Path,
+        steps: int | None = None,
+        credentials: frozenset[str] = frozenset(),
+        sender: "Sender | None" = None,
     ) -> None:
-        self._credentials = credentials
+        self._credentials, self._sender = credentials, sender
         self.id, self.path, self.steps = folder.name, folder, steps
         self._checkpoints, self._evaluations = CheckpointStore(folder), _RecentEvaluations()
         self._steps_to_score: set[int] = set()
@@ -130,6 +137,8 @@ class RunLogger:
         self._pid, self._ended = os.getpid(), threading.Event()
         start_heartbeat(self.path, self._ended)
         atexit.register(self._at_exit)
+        if self._sender:
+            self._sender.start()
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
         """Log one row. Values are numbers, NumPy or torch scalars, or dictionaries of those."""
@@ -227,6 +236,8 @@ class RunLogger:
         self._metrics.close()
         error, trace = (text and hide_in_text(text, self._credentials) for text in (error, trace))
         record_end(self.path, state, error, trace)
+        if self._sender:
+            self._sender.finish()
 
     def reopen(self, steps: int | None) -> None:
         """Continue a run that has ended, up to `steps` in all."""
@@ -293,10 +304,14 @@ def start_run(
     tags: Iterable[str] = (),
     project: str | None = None,
     data: str | os.PathLike[str] | None = None,
+    url: str | None = None,
+    token: str | None = None,
 ) -> RunLogger:
     """Start a run in the data folder: `data`, or else `RLBOARD_DATA`, or else `./rlboard-data`.
 
     Its `project` is by default that of `RLBOARD_PROJECT`, and `-` is none.
+    With `url`, the run is kept in the folder's `outbox/`, and sent to that server in the background.
+    The `token` is by default that of `RLBOARD_TOKEN`.
     """
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
     seed = None if seed is None else _to_int("seed", seed)
@@ -319,9 +334,20 @@ def start_run(
     }
     run_id = new_run_id(algorithm, env, seed)
     config = as_setting(config)
-    folder.stage_run(run_id, hide_credentials(config))
-    write_status(folder.hidden(run_id), Status("running", now(), worker=ProcessId.current(), heartbeat=True))
-    run = RunLogger(folder.reveal_run(run_id), steps, credentials_in(config))
+    status = Status("running", now(), worker=ProcessId.current(), heartbeat=True)
+    if url is not None:
+        # Here, since a run that stays on this disk has no use for an HTTP client.
+        from rlboard.remote.sender import Sender
+
+        sender = Sender(url, token)
+        path = sender.create_run(folder, run_id, hide_credentials(config), status)
+        run = RunLogger(path, steps, credentials_in(config) | sender.credentials, sender)
+    elif token is not None:
+        raise InvalidInput("token", "goes with url")
+    else:
+        folder.stage_run(run_id, hide_credentials(config))
+        write_status(folder.hidden(run_id), status)
+        run = RunLogger(folder.reveal_run(run_id), steps, credentials_in(config))
     for key, setting in flatten({section: config[section] for section in ("params", "env_kwargs")}):
         if isinstance(setting, str) and setting.startswith("<") and setting.endswith(" object>"):
             run.warn(f"{key} is known only by its class, so runs that differ in it are taken for seeds")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Request
+from starlette.requests import ClientDisconnect
 
 from rlboard.app.services.uploads import RunWasDeleted, UploadService
 from rlboard.app.web.context import AppContext, Context, ScannedContext
@@ -16,7 +17,10 @@ router = APIRouter(prefix="/uploads", tags=["uploads"], responses=error_docs(409
 
 
 async def _body(request: Request) -> bytes:
-    return await request.body()
+    try:
+        return await request.body()
+    except ClientDisconnect:
+        raise HTTPException(400, "body: the sender went away before its end") from None
 
 
 Key = Annotated[

@@ -1,4 +1,4 @@
-"""The outbox: ordinary run folders, each with a `remote.json` that says where it is sent. None has a token."""
+"""The outbox: ordinary run folders, each with a `remote.json` that says where it goes. None has a token."""
 
 import os
 import secrets

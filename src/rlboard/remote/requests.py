@@ -40,11 +40,17 @@ class _Failure(msgspec.Struct):
     detail: str
 
 
+def _printable(text: str) -> str:
+    """Text from the other side, made safe for a terminal."""
+    text = hide_in_text(text)[:_LONGEST_CAUSE]
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 class UploadRequests:
     """The requests for one run. Each is safe to repeat."""
 
     def __init__(self, destination: Destination, url: str, token: str) -> None:
-        self._http, self._token = open_api(url, token, _TIMEOUT), token
+        self._http = open_api(url, token, _TIMEOUT)
         self._path, self._key = f"/uploads/{quote(destination.run, safe='')}", destination.key
 
     def close(self) -> None:
@@ -71,7 +77,7 @@ class UploadRequests:
                 method, self._path + path, content=content, params=query, headers=headers
             )
         except httpx.RequestError as error:
-            cause = self._printable(str(error) or type(error).__name__)
+            cause = _printable(str(error) or type(error).__name__)
             raise ServerAway(f"there is no answer ({cause}); is `rlboard serve` running there?") from error
         if not response.is_success:
             raise self._error_from(response)
@@ -80,20 +86,16 @@ class UploadRequests:
         except msgspec.MsgspecError as error:
             raise Refused("it does not answer as rlboard does; check the address") from error
 
-    def _printable(self, text: str) -> str:
-        text = hide_in_text(text, frozenset([self._token] if self._token else []))[:_LONGEST_CAUSE]
-        return "".join(character if character.isprintable() else " " for character in text)
-
     def _error_from(self, response: httpx.Response) -> RlboardError:
         status = response.status_code
         try:
-            detail = self._printable(msgspec.json.decode(response.content, type=_Failure).detail)
+            detail = _printable(msgspec.json.decode(response.content, type=_Failure).detail)
         except msgspec.MsgspecError:
             detail = None
         if status in _PASSING_STATUSES:
             return ServerAway(detail or f"it answers {status}")
         if response.has_redirect_location:
-            target = self._printable(response.headers["location"].partition("/api/v1/")[0])
+            target = _printable(response.headers["location"].partition("/api/v1/")[0])
             return Refused(f"it redirects to {target}, which is not followed; check the address", status)
         if status in (404, 405):
             return Refused("it takes no runs; check the address, and that the server is up to date", status)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlboard.connection import find_token
+from rlboard.credentials import credentials_in
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.numeric import to_number
 from rlboard.remote import outbox
@@ -53,7 +54,9 @@ class Sender:
     """Sends one run to a server. Making one checks the arguments, and contacts nobody."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
-        self._url, self.token = outbox.checked_url(url), find_token(token)
+        self._url, self._token = outbox.checked_url(url), find_token(token)
+        self.credentials = credentials_in({"api_token": self._token, "url": self._url})
+        """What must be hidden in the run's error, as the credentials in its settings are."""
         self._shown_url, self._finish_seconds = outbox.without_password(self._url), _finish_seconds()
         self._part: _Part | None = None
         self._trouble: Exception | None = None
@@ -71,11 +74,13 @@ class Sender:
 
     def start(self) -> None:
         """Start sending, also for a run that is continued."""
+        confirmed = None
         if self._part:
             self.stop()
+            confirmed = self._part.transfer.position
             outbox.begin_next_part(self._folder)
-        requests = UploadRequests(outbox.read_destination(self._folder), self._url, self.token)
-        self._part = _Part(requests, Transfer(self._folder, requests))
+        requests = UploadRequests(outbox.read_destination(self._folder), self._url, self._token)
+        self._part = _Part(requests, Transfer(self._folder, requests, confirmed=confirmed))
         threading.Thread(target=self._run, args=[self._part], name="rlboard sender", daemon=True).start()
 
     def stop(self) -> None:
@@ -110,7 +115,10 @@ class Sender:
         """Send once. Returns the seconds until the next attempt, or None if there is to be none."""
         is_last, transfer = part.has_ended, part.transfer
         try:
-            transfer.send_all() if is_last else transfer.send_news()
+            if is_last:
+                transfer.send_all()
+            else:
+                transfer.send_news()
         except Exception as error:  # Whatever it is, it must not end the thread, or reach the training loop.
             return self._after_failure(part, error, is_last)
         if isinstance(self._trouble, ServerAway):
@@ -168,7 +176,9 @@ class Sender:
         else:
             with suppress(OSError, ValueError, RlboardError):
                 unsent = part.transfer.unsent()
-        log.warning(
-            "rlboard: %s is not all at %s: %s\n  Still to send: %s. It is kept on this disk. To send it:\n  %s",
-            *(self._folder.name, self._shown_url, cause, unsent, shlex.join(command)),
+        message = (
+            f"{self._folder.name} has not fully reached {self._shown_url}: {cause}\n"
+            f"  Still to send: {unsent}. Nothing is lost. To send it later:\n"
+            f"  {shlex.join(command)}"
         )
+        log.warning("rlboard: %s", message)

@@ -1,5 +1,6 @@
 """Sending what is left of a run after its script has ended, or was killed."""
 
+import warnings
 from contextlib import closing
 from pathlib import Path
 
@@ -47,3 +48,16 @@ def sync_run(
     except (RlboardError, OSError, ValueError) as error:
         raise RlboardError(f"{failed}: {summarise(error)}") from error
     return {"id": destination.run, "state": state, "url": shown}
+
+
+def sync_folder(path: Path, url: str, token: str, again: bool) -> list[dict[str, str]]:
+    """Send each run that `path` holds. A deleted one is skipped with a warning, unless it is `path`."""
+    path, sent = path.expanduser().resolve(), []
+    for folder in outbox.runs_to_send(path):
+        try:
+            sent.append(sync_run(folder, url, token, again))
+        except RunDeleted as error:
+            if folder == path:
+                raise
+            warnings.warn(str(error), stacklevel=3)
+    return sent

@@ -58,9 +58,12 @@ def _report(status: Status, more_warnings: list[str]) -> dict[str, Any]:
 class Transfer:
     """Sends one run. With `again`, the server takes it even if it was deleted there."""
 
-    def __init__(self, folder: Path, requests: UploadRequests, again: bool = False) -> None:
+    def __init__(
+        self, folder: Path, requests: UploadRequests, again: bool = False, confirmed: Position | None = None
+    ) -> None:
         self._folder, self._requests, self._again = folder, requests, again
-        self._position: Position | None = None
+        self.position = confirmed
+        """Where the server's rows ended when it last said."""
         self._checkpoints: str | None = None
         self._sent: _Snapshot | None = None
         self._sent_at = self._refused_at = 0.0
@@ -113,17 +116,17 @@ class Transfer:
         receipt = self._requests.describe(
             {"config": run.config, "status": status, "part": run.part, "again": self._again}
         )
-        self._position, self._checkpoints = receipt.metrics, receipt.checkpoints
+        self.position, self._checkpoints = receipt.metrics, receipt.checkpoints
         return receipt
 
     def _send_rows(self) -> None:
         """Send the rows that have been logged until now, after checking that they continue the server's."""
         with (self._folder / METRICS).open("rb") as file:
             end = size_of(file)
-            while (position := self._position) and self._continues(file, position) and position.offset < end:
+            while (position := self.position) and self._continues(file, position) and position.offset < end:
                 piece = os.pread(file.fileno(), PIECE_BYTES, position.offset)
                 whole_rows = piece[: piece.rfind(b"\n") + 1]
-                self._position = self._requests.append_rows(position, whole_rows or piece)
+                self.position = self._requests.append_rows(position, whole_rows or piece)
 
     def _continues(self, file: BinaryIO, position: Position) -> bool:
         """Whether the file goes on from the server's copy. If the two have parted ways, raise `Refused`."""
@@ -179,12 +182,12 @@ class Transfer:
         return now.index != index or now.status.state == "running"
 
     def _unsent_bytes(self) -> int:
-        return max(0, (self._folder / METRICS).stat().st_size - (self._position or Position(0, "")).offset)
+        return max(0, (self._folder / METRICS).stat().st_size - (self.position or Position(0, "")).offset)
 
     def unsent(self) -> str:
         """In words, what the server has not confirmed."""
         with (self._folder / METRICS).open("rb") as file:
-            file.seek(self._position.offset if self._position else 0)
+            file.seek(self.position.offset if self.position else 0)
             rows = sum(piece.count(b"\n") for piece in iter(lambda: file.read(PIECE_BYTES), b""))
         index = read_index(self._folder)
         parts = [f"{rows:,} row{'s' if rows > 1 else ''}"] if rows else []

@@ -30,6 +30,7 @@ EDITS = "edits.json"
 SEGMENT = "segment.json"
 SELECTION = "selection.json"
 ATTEMPTS = "attempts"
+OUTBOX = "outbox"
 
 RUN_ID = re.compile(r"[a-z0-9-]+-s\d+-[0-9a-f]{8}")
 """Matches the ids from `new_run_id`. A folder with such a name keeps it as its id, wherever it is found."""
@@ -84,6 +85,7 @@ class DataFolder:
     server_address = _Entry("server.json")
     token = _Entry("token")
     logouts = _Entry("logouts")
+    uploads = _Entry("uploads")
 
     @property
     def own_cache(self) -> Path:

@@ -116,6 +116,7 @@ class Limits:
     weights: int = 50_000_000
     buffer_mb: int = 8_000
     streams: int = 500
+    checkpoint_mb: int = 2_000
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -24,11 +24,12 @@ SWEEP = {"method": "grid", "base": SPEC, "space": {"gamma": [0.9, 0.95]}}
 STUDY = {"base": SPEC, "variants": {"a": {}, "b": {"params": {"gamma": 0.9}}}, "seeds": 2}
 
 # A route or a command that takes no project has to be named here.
-ABOUT_WHAT_IS_NAMED = re.compile(r"/(runs|sweeps|studies)/\{|/runs/bulk|/evaluations$")
+ABOUT_WHAT_IS_NAMED = re.compile(r"/(runs|sweeps|studies|uploads)/\{|/runs/bulk|/evaluations$")
 ABOUT_THE_SERVICE = re.compile(
     r"/(projects|folders|storage$|algorithms|envs|demo|code/merge|code/split|metrics|healthz)"
 )
 COMMANDS_ABOUT_WHAT_IS_NAMED = {
+    "sync",
     *("pause", "resume", "cancel", "checkpoint", "evaluate-now", "set", "extend", "move"),
     *("evaluate", "trace", "record", "export"),
 }
