@@ -61,6 +61,12 @@ CHOICES = [
     ("a2c", ("Doors-v0", {"actions": "multi_discrete", "place": "nowhere"}), ROLLOUT),
     ("a2c", ("Doors-v0", {"actions": "multi_binary", "place": "nowhere"}), ROLLOUT),
 ]
+SDE = {"use_sde": True, "sde_sample_freq": 4, "log_std_init": -1}
+OPTIONS = [
+    ("ppo", LANDER, EPOCHS | SDE | {"ortho_init": False, "critic_net_arch": [9], "clip_range_vf": 0.002}),
+    ("a2c", LANDER, ROLLOUT | {"use_sde": True, "use_expln": True, "full_std": False, "net_arch": []}),
+    ("ppo", POLE, EPOCHS | {"target_kl": 2e-6, "clip_range_vf": 0.01, "clip_range_vf_schedule": "linear"}),
+]
 
 
 def build(implementation, name, env, params):
@@ -82,7 +88,7 @@ def assert_close(got, expected, tolerance, name):
     assert np.abs(got - expected).max() <= tolerance * np.abs(expected).max() + 1e-7, name
 
 
-@pytest.mark.parametrize(("name", "env", "params"), CASES + CHOICES)
+@pytest.mark.parametrize(("name", "env", "params"), CASES + CHOICES + OPTIONS)
 def test_actions_losses_gradients_and_weights_are_those_of_autograd(monkeypatch, name, env, params):
     for module in (dqn, continuous):
         monkeypatch.setattr(module, "sample_indices", picks)

@@ -52,6 +52,14 @@ def test_each_model_acts_as_its_policy(tmp_path, model, actions):
     assert len(np.unique(play_both(weights, tmp_path / "p.onnx"), axis=0)) > 1
 
 
+@pytest.mark.parametrize("activation", ["gelu", "elu", "leaky_relu"])
+def test_each_activation_acts_as_its_policy(tmp_path, activation):
+    weights = weights_file(
+        tmp_path, "E", "mlp", spaces=(VECTOR, spaces.Box(-9, 9, (2,))), activation=activation
+    )
+    assert play_both(weights, tmp_path / "p.onnx", steps=2).std(axis=0).min() > 1e-3
+
+
 @pytest.mark.parametrize("shape", [(17, 20, 3), (4, 16, 18), (2, 16, 16, 3), (16, 16)])
 def test_impala_takes_bytes_in_each_layout(tmp_path, shape):
     both = spaces.Box(0, 255, shape, np.uint8), spaces.Box(-9, 9, (2,))

@@ -26,6 +26,7 @@ MEMORY = {"hidden_dim": 9, "num_layers": 2, "sequence_length": 5}
 CASES = [
     ("ppo", "CartPole-v1", EPOCHS),
     ("ppo", "Pendulum-v1", EPOCHS | NORMALISED),
+    ("ppo", "Pendulum-v1", EPOCHS | {"use_sde": True, "sde_sample_freq": 4}),
     ("dqn", "CartPole-v1", DQN | {"double_q": True, "utd": 0.4}),
     ("sac", "rlboard/Tennis-v0", REPLAY),
     ("a2c", "CartPole-v1", MEMORY | {"model": "mpn", "n_steps": 17}),

@@ -1,5 +1,7 @@
 """`algorithms/actor_critic/feedforward.py` on kernels, and PPO and A2C with it."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +13,7 @@ from rlboard.env_factory.masks import part_sizes
 from rlboard.spec.params import PpoParams
 from rlboard.trainer import liveness
 from rlboard.trainer.algorithms.a2c import A2c
-from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
+from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss, exceeds_kl
 from rlboard.trainer.algorithms.on_policy import OnPolicy, P
 from rlboard.trainer.algorithms.ppo import Ppo, PpoLoss
 from rlboard.trainer.algorithms.protocol import Masks, Metrics
@@ -24,7 +26,9 @@ from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
 from rlboard.trainer.compiled.next_values import NextValues
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
 from rlboard.trainer.compiled.rollouts import RolloutCollector
+from rlboard.trainer.compiled.state_dependent import SdeKernels
 from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
+from rlboard.trainer.distributions.sde_gaussian import SdeGaussian
 from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.kernels import calls, multi_actions, normalize, policies, values
 from rlboard.trainer.kernels.compiling import bind
@@ -37,6 +41,8 @@ class CompiledActorCritic(ActorCritic):
 
     epochs: Epochs | None = None
     """What trains on a rollout in few calls, in a run of PPO."""
+    _sde: SdeKernels | None = None
+    _draw: Callable[[], Any]
     _steps_at_hand = 0
     """How many steps the whole rollout has, if its forward pass is still there for an update to use."""
 
@@ -71,11 +77,12 @@ class CompiledActorCritic(ActorCritic):
     def _bind_networks(self, flat: Outcome) -> None:
         """Makes the flat weights, the pass that acts, and the passes over the batch at `_indices`."""
         self.weights = FlatWeights(*self.networks.values())
-        self._acting = MlpPass(self.actor, self.weights, self.outcome.observation)
+        actor = self.networks["actor"]
+        self._acting = MlpPass(actor, self.weights, self.outcome.observation)
         batch_size = min(len(flat.reward), getattr(self.params, "batch_size", len(flat.reward)))
         self._indices, batch = np.zeros(batch_size, np.int64), zeros(batch_size, self.task.coder.inputs)
         self._gather = bind_gather(flat.observation, self._indices, batch)
-        self._actor = MlpPass(self.actor, self.weights, batch)
+        self._actor = MlpPass(actor, self.weights, batch)
         self._critic = MlpPass(self.critic, self.weights, batch)
 
     def _bind_training(self, flat: Outcome) -> None:
@@ -89,7 +96,8 @@ class CompiledActorCritic(ActorCritic):
         forward = [self._gather, self._actor.forward, self._critic.forward, *masking, self._evaluate]
         backward = [self._backward, self._critic.backward, self._actor.backward]
         self._kernels = GradientKernels(self._indices, forward, self._loss, backward)
-        if isinstance(params, PpoParams):
+        # Those two options are applied by `update`, between its kernels.
+        if isinstance(params, PpoParams) and params.clip_range_vf is None and params.target_kl is None:
             self.epochs = Epochs(params, self._kernels, self._optimizer, rollout_size)
 
     def _bind_distribution(self, actions: NDArray[Any]) -> None:
@@ -119,6 +127,14 @@ class CompiledActorCritic(ActorCritic):
             self._sample = bind(multi_actions.sample_bernoulli, outputs, draws, self.outcome.action)
             self._evaluate = bind(multi_actions.evaluate_bernoulli, *batch, self._log_prob, self._entropy)
             self._backward = bind(multi_actions.bernoulli_backward, *batch, self._d_log_prob, ent_coef)
+        elif isinstance(self.distribution, SdeGaussian):
+            self._sde = sde = SdeKernels(self.distribution, self.weights, self.params.use_expln, self.random)
+            self._draw = self._resample_if_due
+            self._sample = sde.bind_sample(self._acting, self.outcome.action)
+            results = (self._log_prob, self._entropy, self._d_log_prob)
+            self._evaluate, self._backward = sde.bind_batch(
+                self._actor, actions, self._indices, results, ent_coef
+            )
         else:
             noise = zeros(*outputs.shape)
             log_std, d_log_std = self.weights.of(self.distribution)
@@ -129,6 +145,10 @@ class CompiledActorCritic(ActorCritic):
             self._backward = bind(
                 policies.gaussian_backward, batch[1], self._d_log_prob, log_std, d_log_std, ent_coef
             )
+
+    def _resample_if_due(self) -> None:
+        if self._sde and self.rollout.steps % self.sde_period == 0:
+            self._sde.resample()
 
     def _bind_masks(self) -> None:
         if self.rollout.masks is None:
@@ -185,7 +205,10 @@ class CompiledActorCritic(ActorCritic):
         if moments := self.observation_moments:
             count = steps.mirror(moments, "count", float_cell())
             normalizing = [Call(self._update_moments, count, into=count), Call(self._standardise)]
-        return [*normalizing, *self.forward_calls(), self._native_draw(), Call(self._sample)]
+        drawing = (
+            self._sde.resampling_calls(self.sde_period, steps.turn) if self._sde else [self._native_draw()]
+        )
+        return [*normalizing, *self.forward_calls(), *drawing, Call(self._sample)]
 
     def forward_calls(self) -> list[Call]:
         """What fills the outputs that actions are drawn from."""
@@ -224,15 +247,32 @@ class CompiledActorCritic(ActorCritic):
             kernel(count)
         return count
 
-    def update(self, batch: Indices, loss: Loss) -> Metrics:
+    def update(self, batch: Indices, loss: Loss, max_kl: float = math.inf) -> Metrics:
         is_at_hand = self._steps_at_hand and batch is self.whole_rollout
         count, self._steps_at_hand = self._steps_at_hand if is_at_hand else self._forward(batch), 0
         is_ppo, clip_range = (True, loss.clip_range) if isinstance(loss, PpoLoss) else (False, 0.0)
-        terms = self._loss(is_ppo, clip_range, count)
+        if isinstance(loss, PpoLoss) and loss.clip_range_vf is not None:
+            is_clipped = self._clip_values(loss.clip_range_vf, count)
+            terms = self._loss(is_ppo, clip_range, count)
+            self._critic.d_outputs[:count][is_clipped] = 0
+        else:
+            terms = self._loss(is_ppo, clip_range, count)
+        metrics = dict(zip(PPO_METRICS if is_ppo else PPO_METRICS[:4], terms, strict=False))
+        if not (is_ppo and exceeds_kl(metrics, max_kl)):
+            self._backpropagate(count)
+            self._optimizer.step(terms[0])
+        return metrics
+
+    def _clip_values(self, limit: float, count: int) -> NDArray[np.bool_]:
+        """Brings the batch's values within `limit` of the rollout's, and says which of them were not."""
+        value, old_value = self._critic.outputs[:count, 0], self._old_value[self._indices[:count]]
+        change = value - old_value
+        value[:] = old_value + change.clip(-limit, limit)
+        return np.abs(change) > limit
+
+    def _backpropagate(self, count: int) -> None:
         for kernel in self._kernels.backward:
             kernel(count)
-        self._optimizer.step(terms[0])
-        return dict(zip(PPO_METRICS if is_ppo else PPO_METRICS[:4], terms, strict=False))
 
 
 class CompiledOnPolicy(OnPolicy[P]):

@@ -69,6 +69,8 @@ class MlpPass:
         self.inputs, self.d_inputs = inputs, zeros(*inputs.shape)
         self.outputs, self.d_outputs = zeros(rows, sizes[-1]), zeros(rows, sizes[-1])
         self._sizes, self._hidden = sizes, zeros(rows * hidden_units)
+        self.latent = self._hidden[-rows * sizes[-2] :].reshape(rows, -1) if hidden_units else inputs
+        """The last hidden layer's values, or the inputs if there is no hidden layer."""
 
         layers = (values, sizes, network.activation == "tanh", inputs, self._hidden)
         self.forward = bind(dense.forward, *layers, self.outputs)

@@ -72,7 +72,8 @@ def build_mlp(
 class NumpyMlp:
     """An `Mlp` for one observation at a time, in NumPy, whose calls cost a tenth of torch's."""
 
-    def __init__(self, network: Mlp) -> None:
+    def __init__(self, network: Mlp, with_latent: bool = False) -> None:
+        self._with_latent = with_latent
         # In one layout, so that the same weights give the same bits wherever they came from.
         *self._hidden, self._last = (
             (np.ascontiguousarray(layer.weight.detach().numpy()), layer.bias.detach().numpy())
@@ -96,4 +97,4 @@ class NumpyMlp:
             x += bias
             x = np.tanh(x, out=x) if self._uses_tanh else np.maximum(x, _ZERO, out=x)
         outputs: NDArray[np.float32] = self._last[0].dot(x) + self._last[1]
-        return outputs
+        return np.concatenate([outputs, x]) if self._with_latent else outputs

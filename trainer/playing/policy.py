@@ -25,10 +25,12 @@ from rlboard.trainer.distributions.base import make_distribution
 from rlboard.trainer.envs.normalize import RunningMoments
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.networks.base import build_network
+from rlboard.trainer.networks.latent import with_latent
 from rlboard.trainer.networks.memory import StepwiseRunner
 from rlboard.trainer.networks.mlp import Mlp, NumpyMlp
 from rlboard.trainer.playing.grid_axes import check_grid_axes
 from rlboard.trainer.playing.sampling import sampler_of
+from rlboard.trainer.playing.sde_sampling import SdeSampler
 
 Vector = NDArray[np.float32]
 Forward = Callable[[Vector], Vector]
@@ -62,7 +64,10 @@ class Policy:
         self.masked = metadata.masked
         """Whether it was trained with action masks, and so needs one to act."""
         self._distribution = make_distribution(self.action_space)
-        if log_std is not None:
+        self._sde = None
+        if metadata.params.get("use_sde"):
+            self._sde = SdeSampler(metadata.params, cast(Mlp, network.head), self._coder.outputs, log_std)
+        elif log_std is not None:
             self._distribution.load_state_dict({"log_std": log_std})
         self._sample = sampler_of(metadata, self._distribution)
         self._random = np.random.default_rng()
@@ -73,12 +78,16 @@ class Policy:
         return f"<Policy: {self.algorithm} on {self.env} at step {self.step}>"
 
     def reset(self) -> None:
-        """Clear the model's memory, for every player. Call it at the start of each episode."""
+        """Clear every player's memory and gSDE noise. Call it at the start of each episode."""
         self._forwards.clear()
+        if self._sde:
+            self._sde.reset()
 
     def set_random_seed(self, seed: int) -> None:
         """Make the actions that `act(deterministic=False)` draws repeatable."""
         self._random = np.random.default_rng(seed)
+        if self._sde:
+            self._sde.reset()
 
     def act(
         self, observation: Any, player: Hashable = None, *, mask: Any = None, deterministic: bool = True
@@ -90,8 +99,8 @@ class Policy:
         With `deterministic=False` the action is drawn at random, as in training.
         """
         allowed = self._allowed(observation, mask) if self.masked or mask is not None else None
-        sample = None if deterministic else self._sample
-        if not deterministic and sample is None:
+        sample = None if deterministic or self._sde else self._sample
+        if not (deterministic or sample or self._sde):
             raise InvalidInput("deterministic", f"{self.algorithm}'s policy has no distribution to draw from")
         coder = self._coder
         vector = coder.encode(observation)
@@ -102,12 +111,15 @@ class Policy:
         if player not in self._forwards:
             self._forwards[player] = self._new_forward()
         outputs = self._forwards[player](vector)
+        noise = self._sde.noise(outputs, player, self._random) if self._sde and not deterministic else None
         if not (sample and self._squashed):
             # The rest are needed only as the deviations of a squashed Gaussian.
             outputs = outputs[: coder.outputs]
         if allowed is not None:
             outputs = self._distribution.mask_array(outputs, allowed)
         choice = sample(outputs, self._random) if sample else self._distribution.mode(outputs)
+        if noise is not None:
+            choice = choice + noise
         return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)
 
     @cached_property
@@ -125,8 +137,9 @@ class Policy:
 
     def _new_forward(self) -> Forward:
         if NumpyMlp.can_replace(self.network):
-            return NumpyMlp(cast(Mlp, self.network))
-        return partial(_forward_in_torch, StepwiseRunner(self.network, rows=1), self._device)
+            return NumpyMlp(cast(Mlp, self.network), with_latent=bool(self._sde))
+        network = with_latent(self.network) if self._sde else self.network
+        return partial(_forward_in_torch, StepwiseRunner(network, rows=1), self._device)
 
 
 @contextmanager

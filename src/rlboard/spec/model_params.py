@@ -85,12 +85,18 @@ class A2cMemoryParams(OnPolicyMemory, A2cParams):
 
     n_steps: Whole = with_default(A2cParams, "n_steps", 64)
 
+    def without_kernels(self) -> list[str]:
+        return super().without_kernels() + (["use_sde with a memory"] if self.use_sde else [])
+
 
 class PpoMemoryParams(OnPolicyMemory, PpoParams):
     """PPO's parameters with a model that has memory."""
 
     batch_size: Whole = Field(256, ge=1, le=65_536)
     """Transitions in one gradient update, roughly, since sequences are kept whole."""
+
+    def without_kernels(self) -> list[str]:
+        return super().without_kernels() + (["use_sde with a memory"] if self.use_sde else [])
 
 
 class DqnMemoryParams(Memory, DqnParams):

@@ -116,7 +116,7 @@ class OnPolicyParams(ActorCriticParams):
     vf_coef: Number = Field(0.5, ge=0, le=100)
     """Weight of the critic's loss."""
     log_std_init: Number = Field(0.0, ge=-10, le=5)
-    """Log of the initial standard deviation of continuous actions."""
+    """Log of the initial standard deviation of continuous actions, or with `use_sde`, of the noise matrix."""
     rescale_actions: bool | None = None
     """Map outputs of -1 to 1 onto the bounds of continuous actions. Automatic: where they are far from it."""
     normalize_advantage: bool = True
@@ -125,6 +125,23 @@ class OnPolicyParams(ActorCriticParams):
     """Standardise observations with running statistics, which are saved with the weights."""
     normalize_rewards: bool = False
     """Divide rewards by the discounted return's standard deviation. Reported returns stay raw."""
+    ortho_init: Annotated[bool, ADDED_LATER] = True
+    """Start the dense layers with orthogonal weights and a small last layer, and not as torch does."""
+    use_sde: Annotated[bool, ADDED_LATER] = False
+    """Explore with gSDE: the noise on continuous actions is a random function of the state."""
+    sde_sample_freq: Annotated[Whole, ADDED_LATER] = Field(-1, ge=-1, le=1_000_000)
+    """Steps between draws of gSDE's noise matrix. -1 draws it only at the start of each rollout."""
+    use_expln: Annotated[bool, ADDED_LATER] = False
+    """Let gSDE's standard deviations grow only slowly above 1."""
+    full_std: Annotated[bool, ADDED_LATER] = True
+    """Give gSDE a standard deviation for each feature and action, and not only for each feature."""
+
+    @model_validator(mode="after")
+    def _sde_options_have_an_effect(self) -> Self:
+        self.refuse_without("use_sde", "sde_sample_freq", "use_expln", "full_std")
+        if self.sde_sample_freq == 0:
+            raise InvalidInput("sde_sample_freq", "should be at least 1, or -1 for once in each rollout")
+        return self
 
 
 class PpoParams(OnPolicyParams):
@@ -138,6 +155,17 @@ class PpoParams(OnPolicyParams):
     """How far an action's probability ratio may move from 1."""
     clip_range_schedule: Schedule = "constant"
     """`linear` lowers the clip range to zero over the run."""
+    clip_range_vf: Annotated[Annotated[float, Field(gt=0, le=1e9), NUMBER] | None, ADDED_LATER] = None
+    """How far a value may move from the rollout's, in the units of the rewards. Automatic: any distance."""
+    clip_range_vf_schedule: Annotated[Schedule, ADDED_LATER] = "constant"
+    """`linear` lowers `clip_range_vf` to zero over the run."""
+    target_kl: Annotated[Annotated[float, Field(gt=0, le=1000), NUMBER] | None, ADDED_LATER] = None
+    """Stop training on a rollout once `approx_kl` exceeds 1.5 times this. Automatic: never."""
+
+    @model_validator(mode="after")
+    def _schedule_has_a_value(self) -> Self:
+        self.refuse_without("clip_range_vf", "clip_range_vf_schedule")
+        return self
 
 
 class A2cParams(OnPolicyParams):

@@ -239,6 +239,8 @@ def _settled_params(params: Params, spec: RunSpec, facts: EnvFacts) -> Params:
     """Check and decide the parameters that depend on the environment's actions."""
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
+    if getattr(params, "use_sde", False) and facts.action_space["type"] != "box":
+        raise InvalidInput("params.use_sde", f"needs continuous actions, which {spec.env} lacks")
     if getattr(params, "critic_net_arch", None) == params.net_arch:
         # The same networks as without it, so the same group.
         params = params.model_copy(update={"critic_net_arch": None})

@@ -1,5 +1,6 @@
 """The actor and critic of PPO and A2C, for a network that reads one observation vector at a time."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from rlboard.trainer.algorithms.optimizers import minimize
 from rlboard.trainer.algorithms.protocol import Masks, Metrics, Task
 from rlboard.trainer.buffers.rollout import RolloutBuffer, generalised_advantages
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
-from rlboard.trainer.distributions.base import make_distribution
+from rlboard.trainer.distributions.base import Distribution, make_distribution
+from rlboard.trainer.distributions.sde_gaussian import SdeGaussian
 from rlboard.trainer.envs.normalize import RewardScaler, RunningMoments
+from rlboard.trainer.networks.latent import with_latent
 from rlboard.trainer.networks.mlp import Mlp
 
 Indices = NDArray[np.int64]
@@ -30,6 +33,7 @@ class RolloutSamples(NamedTuple):
     advantage: Tensor
     returns: Tensor
     """The critic's targets: advantages plus the old values."""
+    old_value: Tensor
     mask: Tensor | None = None
 
 
@@ -42,10 +46,16 @@ class EvaluatedActions(NamedTuple):
     old_log_prob: Tensor
     advantage: Tensor
     returns: Tensor
+    old_value: Tensor | None = None
 
 
 Loss = Callable[[EvaluatedActions], dict[str, Tensor]]
 """Returns metrics by name, of which `loss` is the one to minimise."""
+
+
+def exceeds_kl(metrics: Metrics, max_kl: float) -> bool:
+    """Whether the policy has moved so far from the rollout's that a minibatch should not be trained on."""
+    return metrics.get("approx_kl", 0.0) > max_kl
 
 
 class ActorCritic:
@@ -73,10 +83,11 @@ class ActorCritic:
         if params.critic_net_arch is not None:
             hidden = params.critic_net_arch
         self.critic = Mlp(n_features, hidden, 1, params.activation)
-        # A small last layer starts the policy close to uniform.
-        actor.head.initialise_orthogonal(output_gain=0.01)
-        self.critic.initialise_orthogonal(output_gain=1.0)
-        self.distribution = make_distribution(task.coder.action_space, params.log_std_init)
+        if params.ortho_init:
+            # A small last layer starts the policy close to uniform.
+            actor.head.initialise_orthogonal(output_gain=0.01)
+            self.critic.initialise_orthogonal(output_gain=1.0)
+        self.distribution = self._use_sde() if params.use_sde else self._plain_distribution()
         self.networks: dict[str, nn.Module] = {
             "actor": actor,
             "critic": self.critic,
@@ -95,6 +106,22 @@ class ActorCritic:
         self.reward_scaler = RewardScaler(task.rows, params.gamma) if params.normalize_rewards else None
         self.setup()
 
+    def _plain_distribution(self) -> Distribution:
+        return make_distribution(self.task.coder.action_space, self.params.log_std_init)
+
+    def _use_sde(self) -> Distribution:
+        """Makes the actor give its last hidden layer too, and checkpoints hold the noise matrices."""
+        task, params = self.task, self.params
+        distribution = SdeGaussian(task.coder.action_space, self.actor.head.sizes[-2], task.rows, params)
+        self.actor, self.noise_matrices = with_latent(self.actor), distribution.matrices
+        self.STATE_FIELDS = (*self.STATE_FIELDS, "noise_matrices")
+        return distribution
+
+    @property
+    def sde_period(self) -> int:
+        """Steps between draws of gSDE's noise matrices. Each rollout starts with new ones."""
+        return self.params.sde_sample_freq if self.params.sde_sample_freq > 0 else self.params.n_steps
+
     def make_rollout(self, shape: tuple[int, int]) -> RolloutBuffer[Any]:
         return RolloutBuffer(allocate_outcome(shape, self.task.coder.inputs, self.task.coder.action_shape))
 
@@ -112,6 +139,8 @@ class ActorCritic:
         if masks is not None:
             self.rollout.add_masks(masks)
             outputs = self.distribution.mask_array(outputs, masks)
+        if self.params.use_sde and self.rollout.steps % self.sde_period == 0:
+            self.noise_matrices.resample(self.random)
         return self.distribution.sample(outputs, self.random)
 
     @torch.no_grad()
@@ -175,6 +204,7 @@ class ActorCritic:
             old_log_prob,
             self.flatten(advantage),
             self.flatten(advantage + value),
+            self.flatten(value.copy()),
             mask,
         )
         self.whole_rollout = np.flatnonzero(rollout.present)
@@ -189,13 +219,15 @@ class ActorCritic:
         shuffled = self.random.permutation(self.whole_rollout)
         return [shuffled[start : start + batch_size] for start in range(0, len(shuffled), batch_size)]
 
-    def update(self, batch: Indices, loss: Loss) -> Metrics:
-        """Takes one gradient step on the loss of a batch, and returns the loss's metrics."""
+    def update(self, batch: Indices, loss: Loss, max_kl: float = math.inf) -> Metrics:
+        """Takes one gradient step on a batch's loss unless it `exceeds_kl`, and returns its metrics."""
         indices, features = self.batch_features(batch)
         evaluated, _ = self.evaluate_actions(indices, features, self.advantages(indices))
         terms = loss(evaluated)
-        minimize(terms["loss"], self.optimizer, self.params.max_grad_norm)
-        return dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
+        metrics = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
+        if not exceeds_kl(metrics, max_kl):
+            minimize(terms["loss"], self.optimizer, self.params.max_grad_norm)
+        return metrics
 
     def batch_features(self, batch: Indices) -> tuple[Tensor, Tensor]:
         """The indices of a batch's steps in `samples`, and the actor's features of those steps."""
@@ -221,5 +253,10 @@ class ActorCritic:
         outputs = self.masked(self.actor.head(features), indices)
         log_prob, entropy = self.distribution.log_prob_and_entropy(outputs, samples.action[indices])
         value = self.critic(features).squeeze(-1)
-        old_log_prob, returns = samples.old_log_prob[indices], samples.returns[indices]
-        return EvaluatedActions(log_prob, entropy, value, old_log_prob, advantage, returns), outputs
+        recorded = (
+            samples.old_log_prob[indices],
+            advantage,
+            samples.returns[indices],
+            samples.old_value[indices],
+        )
+        return EvaluatedActions(log_prob, entropy, value, *recorded), outputs

@@ -13,7 +13,7 @@ from rlboard.spec.frames import chunk_size
 from rlboard.spec.model_params import A2cPixelParams, PpoPixelParams
 from rlboard.trainer import liveness
 from rlboard.trainer.algorithms.actor_critic.augmentations import AUGMENTATIONS
-from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss
+from rlboard.trainer.algorithms.actor_critic.feedforward import ActorCritic, Indices, Loss, exceeds_kl
 from rlboard.trainer.algorithms.optimizers import clip_and_step
 from rlboard.trainer.algorithms.protocol import Metrics, model_size
 from rlboard.trainer.buffers.rollout import ImageSteps, RolloutBuffer
@@ -50,7 +50,8 @@ class ImageActorCritic(ActorCritic):
         coder = self.task.coder
         observation = np.zeros((*shape, coder.inputs), np.uint8)
         action = allocate_actions(shape, coder.action_shape)
-        outputs = np.zeros((*shape, coder.outputs), np.float32)
+        n_features = self.actor.head.sizes[-2] if self.params.use_sde else 0
+        outputs = np.zeros((*shape, coder.outputs + n_features), np.float32)
         value, next_value, reward = np.zeros((3, *shape), np.float32)
         flags = np.zeros((3, *shape), np.bool_)
         return RolloutBuffer(ImageSteps(observation, action, outputs, value, next_value, reward, *flags))
@@ -92,7 +93,7 @@ class ImageActorCritic(ActorCritic):
         np.copyto(rollout.next_value[:-1], rollout.value[1:], where=~rollout.truncated[:-1])
         self.set_samples(rollout, self.flatten(rollout.outputs), rollout.value, rollout.next_value)
 
-    def update(self, batch: Indices, loss: Loss) -> Metrics:
+    def update(self, batch: Indices, loss: Loss, max_kl: float = math.inf) -> Metrics:
         indices = self.task.tensor(batch)
         n_chunks = math.ceil(len(batch) / self.chunk_size)
         advantages = self.advantages(indices).tensor_split(n_chunks)
@@ -105,7 +106,8 @@ class ImageActorCritic(ActorCritic):
             weighted_terms.append(weight * torch.stack(list(terms.values())).detach())
             liveness.beat()
         metrics = dict(zip(terms, torch.stack(weighted_terms).sum(dim=0).tolist(), strict=True))
-        clip_and_step(metrics["loss"], self.optimizer, self.params.max_grad_norm)
+        if not exceeds_kl(metrics, max_kl):
+            clip_and_step(metrics["loss"], self.optimizer, self.params.max_grad_norm)
         return metrics
 
     def loss_terms(self, indices: Tensor, advantage: Tensor, loss: Loss) -> dict[str, Tensor]:

@@ -7,14 +7,12 @@ from numpy.typing import NDArray
 
 from rlboard.spec.model_params import OnPolicyMemory
 from rlboard.trainer import liveness
-from rlboard.trainer.algorithms.actor_critic.feedforward import Indices, Loss
+from rlboard.trainer.algorithms.actor_critic.feedforward import Indices
 from rlboard.trainer.algorithms.actor_critic.recurrent import RecurrentActorCritic, split_sequences
-from rlboard.trainer.algorithms.ppo import PpoLoss
-from rlboard.trainer.algorithms.protocol import Masks, Metrics
+from rlboard.trainer.algorithms.protocol import Masks
 from rlboard.trainer.buffers.sequences import RolloutCutter
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.compiled.actor_critic import CompiledA2c, CompiledActorCritic, CompiledPpo
-from rlboard.trainer.compiled.epochs import PPO_METRICS
 from rlboard.trainer.compiled.memory.batches import CutRollout, SequenceBatches
 from rlboard.trainer.compiled.memory.cutter import CompiledCutter
 from rlboard.trainer.compiled.memory.passes import in_kernel_order
@@ -115,15 +113,9 @@ class CompiledRecurrentActorCritic(CompiledActorCritic):
         self._evaluate(count)
         return count
 
-    def update(self, batch: Indices, loss: Loss) -> Metrics:
-        is_at_hand = self._steps_at_hand and batch is self.whole_rollout
-        count, self._steps_at_hand = self._steps_at_hand if is_at_hand else self._forward(batch), 0
-        is_ppo, clip_range = (True, loss.clip_range) if isinstance(loss, PpoLoss) else (False, 0.0)
-        terms = self._loss(is_ppo, clip_range, count)
+    def _backpropagate(self, count: int) -> None:
         self._backward(count)
         self._batches.backward()
-        self._optimizer.step(terms[0])
-        return dict(zip(PPO_METRICS if is_ppo else PPO_METRICS[:4], terms, strict=False))
 
 
 class CompiledRecurrentPpo(CompiledPpo):
