@@ -15,7 +15,7 @@ from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, DETERMINISTIC, ON
 
 _IN_THE_NETWORKS = ("net_arch", "critic_net_arch", "activation", "rescale_actions", "normalize_observations")
 _POLICY_KWARGS = ("n_critics", "n_quantiles", "ortho_init")
-_SDE_POLICY_KWARGS = ("log_std_init", "use_expln", "full_std", "clip_mean")
+_SDE_POLICY_KWARGS = ("log_std_init", "clip_mean")
 
 
 def _take_schedules(params: dict[str, Any], arguments: dict[str, Any]) -> None:
@@ -51,12 +51,13 @@ def _take_policy_kwargs(params: dict[str, Any], metadata: Metadata, use_sde: boo
             "vf" if metadata.algorithm in ON_POLICY else "qf": params["critic_net_arch"],
         }
     kwargs = {"net_arch": net_arch, "activation_fn": getattr(nn, ACTIVATION_CLASSES[metadata.activation])}
-    for name in (*_POLICY_KWARGS, *(_SDE_POLICY_KWARGS if use_sde else ())):
+    names = [*_POLICY_KWARGS, *(_SDE_POLICY_KWARGS if use_sde else ())]
+    if use_sde and not metadata.rescaled:
+        # Rescaling gives each action deviations of its own, which may be too large for `expln` to express.
+        names += ["use_expln", "full_std"]
+    for name in names:
         if params.get(name) is not None:
             kwargs[name] = params.pop(name)
-    if metadata.rescaled:
-        # Rescaling gives each action its own deviations.
-        kwargs.pop("full_std", None)
     # The weights hold whatever became of `log_std_init`.
     for name in (*_IN_THE_NETWORKS, "action_masks", "log_std_init"):
         params.pop(name, None)

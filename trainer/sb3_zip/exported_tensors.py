@@ -13,11 +13,10 @@ from rlboard.trainer.sb3_zip.layers import Network, networks_of, their_log_std
 
 
 def _scaled_log_std(log_std: Tensor, scales: Tensor, use_expln: bool) -> Tensor:
-    """The parameter whose standard deviation is `scales` times that of `log_std`."""
-    if not use_expln:
-        return log_std + scales.log()
-    std = torch.where(log_std <= 0, log_std.exp(), log_std.clamp(min=0).log1p() + 1) * scales
-    return torch.where(std <= 1, std.log(), (std - 1).expm1())
+    """The log of `scales` times the standard deviation, for a model with `full_std` and no `use_expln`."""
+    if use_expln:
+        log_std = torch.where(log_std <= 0, log_std, (log_std.clamp(min=0).log1p() + 1).log())
+    return log_std + scales.log()
 
 
 def _fit_outputs(tensors: dict[str, Tensor], metadata: Metadata, actor: Network) -> None:
@@ -30,7 +29,6 @@ def _fit_outputs(tensors: dict[str, Tensor], metadata: Metadata, actor: Network)
         tensors[weight] = tensors[weight] * scales.unsqueeze(1)
         tensors[bias] = tensors[bias] * scales + centres
         use_expln = bool(metadata.params.get("use_expln"))
-        # Without `full_std` this gives each action a column of its own, which the model is built for.
         tensors["distribution.log_std"] = _scaled_log_std(tensors["distribution.log_std"], scales, use_expln)
     if metadata.masked and metadata.action_space["type"] == "multi_binary":
         # MaskablePPO has a logit for off and one for on. Ours is their difference.

@@ -30,6 +30,8 @@ def array_of(value: Any) -> NDArray[Any]:
             shape, is_fortran = (), False
         case "_frombuffer", (bytes() | bytearray() as data, Call() as dtype, shape, "C" | "F" as order), _:
             is_fortran = order == "F"
+        case "_frombuffer", (bytes() | bytearray() as data, Call() as dtype, shape, "K", axes), _:
+            return np.frombuffer(data, _dtype_of(dtype)).reshape(shape).transpose(axes)
         case "_reconstruct", _, (_, shape, Call() as dtype, is_fortran, bytes() as data):
             pass
         case _:
