@@ -1,0 +1,14 @@
+"""Which of rlboard's runs Stable-Baselines3 has a model for. It imports no torch, so pages can ask."""
+
+SB3_ALGORITHMS = ("ppo", "a2c", "dqn", "sac", "tqc", "td3", "ddpg")
+
+
+def why_no_sb3_model(algorithm: str | None, model: str | None, masked: bool) -> str | None:
+    """The end of a sentence that begins "Stable-Baselines3", or None if it has such a model."""
+    if algorithm not in SB3_ALGORITHMS:
+        return f"has no algorithm {algorithm}"
+    if model != "mlp":
+        return f"has no model like {model}; only mlp can be exported"
+    if masked and algorithm != "ppo":
+        return f"has action masks only in MaskablePPO, and this is {algorithm}"
+    return None
