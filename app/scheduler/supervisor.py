@@ -56,6 +56,7 @@ class Supervisor:
         self._warm_up = WarmUpNotice(config.data, database)
         self._controller = ControllerThread(config.data, database)
         self._has_news = False
+        self._unannounced_scripts = list(config.scripts) if config.slots else []
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Supervise until `should_stop()`. Runs that are then training save, and go back to the queue."""
@@ -197,6 +198,10 @@ class Supervisor:
     def _fill_slots(self) -> None:
         """Claim queued jobs and start their workers, until the slots are full or the queue is empty."""
         if (offer := self._executor.offer) is None:
+            if self._unannounced_scripts:
+                with self._database.begin() as connection:
+                    offers.announce_scripts(connection, self._me.host, self._unannounced_scripts)
+                self._unannounced_scripts = []
             if self._capacity and time.monotonic() - self._started_at > _REPORT_WAIT_SECONDS:
                 self._warm_up.post()
             return

@@ -16,6 +16,7 @@ from rlboard.rundir.checkpoints import CheckpointIndex, checkpoint_path, digest_
 from rlboard.rundir.credentials import copy_without_credentials, run_credentials
 from rlboard.rundir.layout import CHECKPOINT_INDEX, LOG
 from rlboard.rundir.logged_weights import how_to_load, read_metadata
+from rlboard.rundir.script_output import OUTPUT
 from rlboard.spec.validation import quote
 
 MAX_LOG_BYTES = 8 << 20
@@ -111,23 +112,31 @@ class DownloadService:
         return open_regular(path)
 
     def checkpoints(self, run_id: str) -> list[CheckpointInfo]:
-        """List a run's checkpoints. For another tool's run, these are the weights files in its folder."""
+        """List a run's checkpoints. For another tool's run, these are the weights files in its folder.
+
+        A script's run has those that it gave to `start_run`, and then the files under its `{run_dir}`.
+        """
         folder = self._folder(run_id)
-        if self._index.run(run_id).can.list_checkpoints:
-            index = self._read_index(run_id, folder)
-            return [
-                CheckpointInfo(
-                    str(saved.step),
-                    best=saved.step == index.best,
-                    latest=saved.step == index.latest,
-                    **msgspec.structs.asdict(saved),
-                )
-                for saved in index.checkpoints
-            ]
-        files = find_weights(folder, self._index.is_run)
+        if not self._index.run(run_id).can.list_checkpoints:
+            return self._weights_files(folder)
+        index = self._read_index(run_id, folder)
+        listed = [
+            CheckpointInfo(
+                str(saved.step),
+                best=saved.step == index.best,
+                latest=saved.step == index.latest,
+                **msgspec.structs.asdict(saved),
+            )
+            for saved in index.checkpoints
+        ]
+        files = self._weights_files(folder, f"{OUTPUT}/")
+        return listed + [replace(file, best=False, latest=False) for file in files] if listed else files
+
+    def _weights_files(self, folder: Path, below: str = "") -> list[CheckpointInfo]:
+        files = find_weights(folder / below, self._index.is_run)
         best, latest = best_and_latest(files)
         return [
-            CheckpointInfo(saved.name, saved.step, saved is best, saved is latest, saved.size)
+            CheckpointInfo(below + saved.name, saved.step, saved is best, saved is latest, saved.size)
             for saved in files
         ]
 

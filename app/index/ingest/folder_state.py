@@ -210,7 +210,8 @@ class FolderState(msgspec.Struct, omit_defaults=True, gc=False):
     def _read_request(self, source: LogSource) -> ReadRequest:
         writer: Writer = "ray" if self.reader == "ray" else "other"
         if self.description.own_format and os.path.basename(source.files[0]) == METRICS:
-            writer = "rlboard" if self.description.can.queue else "start_run"
+            # Only the trainer goes back in its steps in order to resume. A script's logs are merged.
+            writer = "rlboard" if self.description.can.train else "start_run"
         return ReadRequest(Path(self.path), source, self.keys.over(source.keys), writer, self.frame_skip)
 
     def _read_sources(self, points: PointStore, changes: SeriesChanges) -> None:

@@ -14,7 +14,8 @@ from rlboard.app.readers.tools.own import STATE_FILES, add_state, describe_own, 
 from rlboard.app.readers.tools.own_evaluations import with_evaluations
 from rlboard.rundir.episodes import EPISODES
 from rlboard.rundir.evaluations import is_evaluation
-from rlboard.rundir.layout import ATTEMPTS, CHECKPOINT_INDEX, CHECKPOINTS, CONFIG, METRICS
+from rlboard.rundir.layout import ATTEMPTS, CHECKPOINT_INDEX, CHECKPOINTS, CONFIG, LOG, METRICS, STATUS
+from rlboard.rundir.script_output import OUTPUT
 
 
 def _is_own_checkpoints(listing: Listing) -> bool:
@@ -33,7 +34,9 @@ def survey(listing: Listing) -> Survey | None:
         if _is_own_checkpoints(listing):
             return Survey([], owns=tuple(listing.folders), part_of=f"a run that has no {METRICS}")
         return None
-    found = with_evaluations(survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS)), listing)
+    # A queued script's logs are in its metrics already. Another tool's `output` may hold runs.
+    of_script = (OUTPUT,) if STATUS in listing.files and OUTPUT in listing.folders and LOG in listing.files else ()
+    found = with_evaluations(survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS, *of_script)), listing)
     return msgspec.structs.replace(found, config=config_file(listing) or (CONFIG,))
 
 

@@ -14,7 +14,7 @@ from collections.abc import MutableSequence, Sequence
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
@@ -29,10 +29,21 @@ from rlboard.rundir.disk import NO_ROOM, is_out_of_space
 from rlboard.rundir.layout import LOG
 from rlboard.rundir.lease import AttemptEnd
 
+if TYPE_CHECKING:
+    from rlboard.scripts.script import Script
+
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # Training yields to the server, so the dashboard stays quick with every core in use.
 _NICENESS = 10
 _NO_ROOM_STATUS = 122
+_SCRIPT_WORKER = "rlboard.app.script_worker.worker"
+
+
+class ScriptJob(NamedTuple):
+    """What a worker needs in order to run a script, in place of the trainer."""
+
+    script: "Script"
+    grace_seconds: float
 
 
 def _work(
@@ -42,6 +53,7 @@ def _work(
     progress: MutableSequence[int],
     gpu: int | None,
     visible_gpus: str | None,
+    script: ScriptJob | None,
 ) -> None:
     """The main function of a worker's process: detach, print to the run's log, train, and exit."""
     # In a group of its own it misses the terminal's Ctrl-C, and can be ended along with its children.
@@ -65,10 +77,13 @@ def _work(
     forget_service_variables()
     if visible_gpus is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible_gpus
-    # By name, since the server never imports the trainer.
-    pkgutil.resolve_name("rlboard.trainer.backends").assigned_gpu = gpu
-    pkgutil.resolve_name("rlboard.trainer.liveness").cells = progress
-    ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
+    # By name, since the supervisor imports neither the readers nor the trainer.
+    if script:
+        ending = pkgutil.resolve_name(f"{_SCRIPT_WORKER}:work")(folder, *script, progress)
+    else:
+        pkgutil.resolve_name("rlboard.trainer.backends").assigned_gpu = gpu
+        pkgutil.resolve_name("rlboard.trainer.liveness").cells = progress
+        ending = pkgutil.resolve_name("rlboard.trainer.worker:work")(folder, imports, supervisor)
     with suppress(OSError):
         sys.stdout.flush()
     kill_tree(os.getpid(), label)
@@ -146,12 +161,13 @@ class ForkedWorker:
 class ForkServer:
     """Starts workers in a fraction of a second, by forking a process that has `trainer/preload.py` loaded."""
 
-    def __init__(self, imports: Sequence[str]) -> None:
+    def __init__(self, imports: Sequence[str], has_scripts: bool = False) -> None:
         self._imports = list(imports)
         for name in _ONE_THREAD:
             os.environ.setdefault(name, "1")
         self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["rlboard.trainer.preload", __name__])
+        for_scripts = [_SCRIPT_WORKER] if has_scripts else []
+        self._context.set_forkserver_preload(["rlboard.trainer.preload", __name__, *for_scripts])
         # The fork server inherits this, so a Ctrl-C during its imports prints no traceback.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         # Or a stray random.py in the current folder would be imported in place of Python's.
@@ -173,10 +189,10 @@ class ForkServer:
         return ()
 
     def start(
-        self, folder: Path, supervisor: ProcessId, gpu: int | None, visible_gpus: str | None
+        self, folder: Path, supervisor: ProcessId, gpu: int | None, visible_gpus: str | None, script: ScriptJob | None = None
     ) -> ForkedWorker:
         progress: Any = self._context.RawArray("q", 2)
-        arguments = folder, self._imports, supervisor, progress, gpu, visible_gpus
+        arguments = folder, self._imports, supervisor, progress, gpu, visible_gpus, script
         process = self._context.Process(target=_work, args=arguments)
         process.start()
         return ForkedWorker(process, progress, folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from rlboard.app.scheduler.config import SupervisorConfig
-from rlboard.app.scheduler.executors.fork_server import ForkedWorker, ForkServer
+from rlboard.app.scheduler.executors.fork_server import ForkedWorker, ForkServer, ScriptJob
 from rlboard.app.scheduler.gpus import choose_gpu, visible_devices, waits_for_gpu
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.worker_log import trim_log
@@ -19,13 +19,15 @@ class LocalExecutor:
     """An `Executor` that forks workers on this machine, and shares its GPUs among them."""
 
     def __init__(self, config: SupervisorConfig) -> None:
-        self._fork_server, self._identity = ForkServer(config.imports), ProcessId.current()
+        self._fork_server = ForkServer(config.imports, has_scripts=bool(config.scripts))
+        self._identity = ProcessId.current()
         self._workers: dict[ForkedWorker, tuple[int | None, Needs]] = {}
+        self._scripts, self._grace_seconds = config.scripts, config.failures.grace_seconds
         self.offer: Offer | None = None
         threading.Thread(target=self._warm_up, daemon=True).start()
 
     def _warm_up(self) -> None:
-        self.offer = Offer(self._fork_server.gpu_memories())
+        self.offer = Offer(self._fork_server.gpu_memories(), scripts=tuple(self._scripts))
 
     def _gpu_for(self, needs: Needs) -> int | None:
         taken = [assignment for worker, assignment in self._workers.items() if worker.exit_reason() is None]
@@ -37,7 +39,8 @@ class LocalExecutor:
     def start(self, folder: Path, needs: Needs) -> ForkedWorker:
         gpu = self._gpu_for(needs)
         visible_gpus = visible_devices(self.offer or Offer(), gpu)
-        worker = self._fork_server.start(folder, self._identity, gpu, visible_gpus)
+        script = ScriptJob(self._scripts[needs.script], self._grace_seconds) if needs.script else None
+        worker = self._fork_server.start(folder, self._identity, gpu, visible_gpus, script)
         self._workers[worker] = gpu, needs
         return worker
 

@@ -32,7 +32,8 @@ def _last_row(path: Path, step: int) -> tuple[dict[str, Any], int]:
     return {}, 0
 
 
-def _new_attempt(folder: Path) -> Path:
+def new_attempt(folder: Path) -> Path:
+    """Create the next folder in `attempts/`."""
     taken = [int(path.name) for path in (folder / ATTEMPTS).glob("*") if path.name.isdecimal()]
     attempt = folder / ATTEMPTS / str(max(taken, default=0) + 1)
     attempt.mkdir(parents=True)
@@ -48,7 +49,7 @@ def rewind(folder: Path, store: CheckpointStore, step: int, row_step: int) -> di
     size = metrics.stat().st_size
     surplus = store.reopen(step)
     if surplus or end < size:
-        attempt = _new_attempt(folder)
+        attempt = new_attempt(folder)
         # The metrics file never goes missing, or the run would vanish from the dashboard for a moment.
         link_or_copy(metrics, attempt / METRICS)
         for path in surplus:

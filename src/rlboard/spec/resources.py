@@ -39,6 +39,8 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
     expected_gpu_mb: int | None = None
     env_seconds: float | None = None
     env_processes: int = 1
+    script: str | None = None
+    """The name of the script that the supervisor must have."""
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -59,12 +61,14 @@ class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Offer(msgspec.Struct, frozen=True):
-    """The hardware that a supervisor can give to runs."""
+    """The hardware and the scripts that a supervisor can give to runs."""
 
     gpu_memories: tuple[int, ...] = ()
     """The memory of each of the machine's GPUs, in MB."""
     is_cluster: bool = False
     """Whether it is a Ray cluster. A cluster may grow, so a run waits for what it lacks now."""
+    scripts: tuple[str, ...] = ()
+    """The names of the scripts that it has been given."""
 
     def gpus_for(self, needs: Needs) -> list[int]:
         """The numbers of the GPUs that would suit a run if they were free."""
@@ -76,6 +80,11 @@ class Offer(msgspec.Struct, frozen=True):
 
     def why_not(self, needs: Needs) -> tuple[str, str] | None:
         """Why the run could never train here, as the spec's field and the cause. None if it could."""
+        if needs.script and self.is_cluster:
+            advice = "start a worker with --scripts and --executor local"
+            return "algorithm", f"{needs.script} is a script, and scripts do not run on Ray; {advice}"
+        if needs.script and needs.script not in self.scripts:
+            return "algorithm", f"no known worker has the script {needs.script}; start one with --scripts"
         if self.is_cluster:
             if needs.gpu_number is not None:
                 return "device", f"Ray chooses the GPU, so ask for cuda and not {needs.device}"

@@ -262,6 +262,7 @@ class RunConfig(BaseModel):
         derived: dict[str, Any] = {
             "expected_gpu_mb": self.expected_gpu_mb,
             "env_processes": self.env_processes,
+            "script": self.algorithm if self.script else None,
         }
         return Needs(self.device, **self.resources.model_dump() | derived)
 
