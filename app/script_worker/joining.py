@@ -67,7 +67,9 @@ def join(logs: list[FoundLog]) -> Joined:
         if gives_return and log.metrics.step_unit != "steps":
             warnings.append(f"{log.name} counts {log.metrics.step_unit}, which are shown as its steps")
         series_ids = log.metrics.series_ids | series_ids
-        warnings += [_ADVICE_ON_COLUMNS.sub(r"; it has \1, so add one named step", text) for text in log.problems]
+        warnings += [
+            _ADVICE_ON_COLUMNS.sub(r"; it has \1, so add one named step", text) for text in log.problems
+        ]
     several = [
         f"its script logged several runs: the curves and scores are those of {used}, and not of "
         f"{_listed(unused)}; have it train one seed of one configuration"

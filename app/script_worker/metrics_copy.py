@@ -41,7 +41,8 @@ def _lines(metrics: Mapping[str, Series]) -> Iterator[str]:
 def _continues(series: Series, written: Series) -> bool:
     start = series.select(slice(len(written.step)))
     return series is written or (
-        np.array_equal(start.step, written.step) and np.array_equal(start.value, written.value, equal_nan=True)
+        np.array_equal(start.step, written.step)
+        and np.array_equal(start.value, written.value, equal_nan=True)
     )
 
 

@@ -66,7 +66,9 @@ def _how_it_ended(status: int) -> str:
 class _Attempt:
     """Starts the script, copies its metrics while it runs, and records how it ended."""
 
-    def __init__(self, folder: Path, script: Script, grace_seconds: float, echo: Callable[[str], object] | None) -> None:
+    def __init__(
+        self, folder: Path, script: Script, grace_seconds: float, echo: Callable[[str], object] | None
+    ) -> None:
         """`echo` is for a run in the foreground. Without it, the run has a supervisor."""
         self._echo, self._is_supervised, self._echoed = echo, echo is None, 0
         self._folder, self._script, self._grace_seconds = folder, script, grace_seconds
@@ -258,7 +260,9 @@ def work(folder: Path, script: Script, grace_seconds: float, beats: MutableSeque
     return AttemptEnd.STOPPED
 
 
-def run_in_foreground(folder: Path, script: Script, echo: Callable[[str], object] = lambda text: None) -> None:
+def run_in_foreground(
+    folder: Path, script: Script, echo: Callable[[str], object] = lambda text: None
+) -> None:
     """Carry out a script's run with no supervisor. Call it in the main thread, where Ctrl-C cancels the run.
 
     `echo` is given each new part of the run's log. The run's status says how it ended.

@@ -35,8 +35,12 @@ def survey(listing: Listing) -> Survey | None:
             return Survey([], owns=tuple(listing.folders), part_of=f"a run that has no {METRICS}")
         return None
     # A queued script's logs are in its metrics already. Another tool's `output` may hold runs.
-    of_script = (OUTPUT,) if STATUS in listing.files and OUTPUT in listing.folders and LOG in listing.files else ()
-    found = with_evaluations(survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS, *of_script)), listing)
+    of_script = (
+        (OUTPUT,) if STATUS in listing.files and OUTPUT in listing.folders and LOG in listing.files else ()
+    )
+    found = with_evaluations(
+        survey_of(listing, STATE_FILES, owns=(ATTEMPTS, CHECKPOINTS, *of_script)), listing
+    )
     return msgspec.structs.replace(found, config=config_file(listing) or (CONFIG,))
 
 

@@ -189,7 +189,12 @@ class ForkServer:
         return ()
 
     def start(
-        self, folder: Path, supervisor: ProcessId, gpu: int | None, visible_gpus: str | None, script: ScriptJob | None = None
+        self,
+        folder: Path,
+        supervisor: ProcessId,
+        gpu: int | None,
+        visible_gpus: str | None,
+        script: ScriptJob | None = None,
     ) -> ForkedWorker:
         progress: Any = self._context.RawArray("q", 2)
         arguments = folder, self._imports, supervisor, progress, gpu, visible_gpus, script

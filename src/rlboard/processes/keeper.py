@@ -52,7 +52,9 @@ def kill_descendants() -> None:
 class KeptCommand:
     """A running command. It prints to the end of `log`, has no input, and no shell runs it."""
 
-    def __init__(self, arguments: Sequence[str], cwd: Path, environment: Mapping[str, str], log: Path) -> None:
+    def __init__(
+        self, arguments: Sequence[str], cwd: Path, environment: Mapping[str, str], log: Path
+    ) -> None:
         self._channel, theirs = socket.socketpair()
         keeper = [sys.executable, "-P", "-m", __name__]
         with theirs, log.open("ab") as output:
