@@ -84,7 +84,8 @@ def why_unranked(keys: list[str]) -> str | None:
     if not keys:
         return (
             "its script logged no metrics: have it call rlboard.start_run, or write a log such as "
-            'TensorBoard events or a CSV file under {run_dir}; if it logs where it runs, set cwd = "{run_dir}"'
+            "TensorBoard events or a CSV file under {run_dir}; "
+            'if it logs where it runs, set cwd = "{run_dir}"'
         )
     if set(keys).isdisjoint(RETURNS):
         return f"its script logged only {_listed(sorted(keys))}: name the return train_return or eval_return"

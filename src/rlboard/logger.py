@@ -29,7 +29,17 @@ from rlboard.rundir.checkpoints import CheckpointStore
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, DataFolder, new_run_id
 from rlboard.rundir.logged_weights import STEP_KEY
 from rlboard.rundir.metrics import MetricsWriter
-from rlboard.rundir.status import State, Status, now, record_end, start_heartbeat, update_status, write_status
+from rlboard.rundir.script_output import logger_number, new_logger_folder, queued_run
+from rlboard.rundir.status import (
+    State,
+    Status,
+    now,
+    record_end,
+    start_heartbeat,
+    status_or_none,
+    update_status,
+    write_status,
+)
 from rlboard.spec.settings import as_setting
 
 if TYPE_CHECKING:
@@ -276,6 +286,28 @@ class RunLogger:
             self.finish(cause)
 
 
+class _JoinedLogger(RunLogger):
+    """The logger inside a queued script. It writes a run of its own under the script's `{run_dir}`.
+
+    The worker copies the metrics from there, so the queued run keeps its settings, and ends with the process.
+    """
+
+    def __init__(self, queued: Path, config: dict[str, Any], status: Status) -> None:
+        folder = new_logger_folder(queued)
+        write_json(folder / CONFIG, hide_credentials(config))
+        write_status(folder, status)
+        super().__init__(folder, config["steps"], credentials_in(config))
+        self.id, self._started_at = queued.name, status.started_at
+        if logger_number(folder) == 1:
+            self._checkpoints = CheckpointStore(queued, self._check_attempt)
+
+    def _check_attempt(self) -> None:
+        """Raise if the script has been started anew elsewhere, which moves this attempt's folder away."""
+        status = status_or_none(self.path)
+        if not (status and status.started_at == self._started_at):
+            raise WrongState(f"the run {self.id} has been started anew, or its folder is gone")
+
+
 def own_versions() -> dict[str, str]:
     return {"rlboard": rlboard.__version__, "python": platform.python_version()}
 
@@ -312,6 +344,7 @@ def start_run(
     Its `project` is by default that of `RLBOARD_PROJECT`, and `-` is none.
     With `url`, the run is kept in the folder's `outbox/`, and sent to that server in the background.
     The `token` is by default that of `RLBOARD_TOKEN`.
+    In a script that rlboard has queued, it joins that run instead, whatever its arguments are.
     """
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
     seed = None if seed is None else _to_int("seed", seed)
@@ -335,6 +368,8 @@ def start_run(
     run_id = new_run_id(algorithm, env, seed)
     config = as_setting(config)
     status = Status("running", now(), worker=ProcessId.current(), heartbeat=True)
+    if queued := queued_run():
+        return _JoinedLogger(queued, config, status)
     if url is not None:
         # Here, since a run that stays on this disk has no use for an HTTP client.
         from rlboard.remote.sender import Sender
