@@ -29,11 +29,20 @@ def copy_weights(ours, theirs):
     for source, target in [(actor.latent_pi, torch.nn.Sequential(*hidden)), (theirs.critic, ours.critic)]:
         torch.nn.utils.vector_to_parameters(flat(source).detach(), target.parameters())
     ours.critic_target.load_state_dict(ours.critic.state_dict())
-    last.weight.data = torch.cat([actor.mu.weight.data, actor.log_std.weight.data])
-    last.bias.data = torch.cat([actor.mu.bias.data, actor.log_std.bias.data])
+    parts = [actor.mu[0]] if actor.use_sde else [actor.mu, actor.log_std]
+    last.weight.data = torch.cat([part.weight.data for part in parts])
+    last.bias.data = torch.cat([part.bias.data for part in parts])
 
 
-@pytest.mark.parametrize(("peer", "params", "policy"), [(TQC, {}, {}), (SAC, {}, {"n_critics": 3})])
+@pytest.mark.parametrize(
+    ("peer", "params", "policy"),
+    [
+        (TQC, {}, {}),
+        (SAC, {}, {"n_critics": 3}),
+        (SAC, {"use_sde": True}, {"clip_mean": 0.3}),
+        (TQC, {"use_sde": True}, {"use_expln": True, "log_std_init": 0.01}),
+    ],
+)
 def test_updates_are_those_of_stable_baselines3(monkeypatch, peer, params, policy):
     env = gymnasium.make("LunarLanderContinuous-v3")
     params = params | {"batch_size": 6, "buffer_size": 6, "learning_rate": 0.01, "tau": 0.3, "gamma": 0.9}
@@ -55,9 +64,12 @@ def test_updates_are_those_of_stable_baselines3(monkeypatch, peer, params, polic
     )
     for _ in range(3):
         metrics = ours.update(ReplaySamples(seen, action, reward, then, ended, torch.zeros_like(ended)))
+        # With gSDE, their second draw is for acting.
         draws[:] = map(np.copy, (ours.noise, ours.next_noise))
         theirs.train(gradient_steps=1, batch_size=6)
         logged = theirs.logger.name_to_value
         expected = [logged[f"train/{name}"] for name in ("critic_loss", "actor_loss", "ent_coef")]
         assert [metrics["loss"], metrics["policy_loss"], metrics["ent_coef"]] == pytest.approx(expected, 1e-3)
+    if ours.sde:
+        assert torch.allclose(ours.sde.log_std, theirs.actor.log_std, atol=1e-4)
     assert flat(ours.critic_target).tolist() == pytest.approx(flat(theirs.critic_target).tolist(), abs=1e-4)

@@ -57,6 +57,11 @@ class ContinuousOffPolicy(OffPolicy[P]):
         """The quantiles of the return that each critic predicts, or None if it predicts the mean."""
         return None
 
+    @property
+    def random_steps(self) -> int:
+        """The steps at the start of a run whose actions are uniformly random."""
+        return self.params.learning_starts
+
     def make_critics(self) -> Critics:
         """Q-networks on the run's device. For grids they share convolutions, which are not the actor's."""
         params, task = self.params, self.task
@@ -79,7 +84,7 @@ class ContinuousOffPolicy(OffPolicy[P]):
         """Updates the networks from one batch. `updates` already counts this update."""
 
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
-        if step < self.params.learning_starts:
+        if step < self.random_steps:
             self.actions[:] = 2 * self.random.random(self.actions.shape) - 1
         else:
             self.explore(observations, step)

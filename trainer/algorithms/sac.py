@@ -4,7 +4,7 @@
 The temperature, alpha, is called `ent_coef`, as in Stable-Baselines3.
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,11 @@ from rlboard.trainer.algorithms.continuous import ContinuousOffPolicy, ReplaySam
 from rlboard.trainer.algorithms.optimizers import adam, minimize
 from rlboard.trainer.algorithms.protocol import Metrics, Task
 from rlboard.trainer.distributions.gaussian import squashed_gaussian
+from rlboard.trainer.distributions.squashed_sde import SquashedSde
+from rlboard.trainer.distributions.state_dependent import ExplorationMatrices
+from rlboard.trainer.networks.base import FeedforwardNetwork
 from rlboard.trainer.networks.critics import target_of
+from rlboard.trainer.networks.mlp import Mlp
 
 P = TypeVar("P", bound=SacParams)
 
@@ -30,16 +34,28 @@ class Temperature(nn.Module):
 
 
 class Sac(ContinuousOffPolicy[P]):
-    """A squashed Gaussian actor and its critics, trained on the return plus the policy's entropy."""
+    """A squashed Gaussian actor and its critics, trained on the return plus the policy's entropy.
+
+    With `use_sde` the actor gives only means, and the noise comes from `sde`.
+    """
+
+    sde: SquashedSde | None = None
 
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         action_dim = task.coder.outputs
-        self.actor = task.network(params, outputs=2 * action_dim).to(task.device)
+        self.actor = task.network(params, outputs=action_dim if params.use_sde else 2 * action_dim).to(
+            task.device
+        )
         self.critic = self.make_critics()
         self.critic_target = target_of(self.critic)
         self.networks = {"actor": self.actor, "critic": self.critic, "critic_target": self.critic_target}
-        self.actor_optimizer = adam(self.actor.parameters(), params.learning_rate)
+        # The reparameterisation trick's noise, for a batch's observations and for its next observations.
+        self.noise, self.next_noise = np.zeros((2, params.batch_size, action_dim), np.float32)
+        actor_parameters = list(self.actor.parameters())
+        if params.use_sde:
+            actor_parameters += self._add_sde().parameters()
+        self.actor_optimizer = adam(actor_parameters, params.learning_rate)
         self.critic_optimizer = adam(self.critic.parameters(), params.learning_rate)
         self.optimizers = [self.actor_optimizer, self.critic_optimizer]
 
@@ -48,15 +64,56 @@ class Sac(ContinuousOffPolicy[P]):
             self.temperature_optimizer = adam(self.temperature.parameters(), params.learning_rate)
             self.optimizers.append(self.temperature_optimizer)
         self.target_entropy = -action_dim if params.target_entropy == "auto" else params.target_entropy
-        # The reparameterisation trick's noise, for a batch's observations and for its next observations.
-        self.noise, self.next_noise = np.zeros((2, params.batch_size, action_dim), np.float32)
+
+    def _add_sde(self) -> SquashedSde:
+        params, n_features = self.params, self.actor.head.sizes[-2]
+        options = (params.log_std_init, params.use_expln, params.clip_mean)
+        sde = SquashedSde(n_features, self.task.coder.outputs, *options).to(self.task.device)
+        self.sde = self.networks["distribution"] = sde
+        self.exploration = ExplorationMatrices(sde, self.task.rows)
+        self.STATE_FIELDS = (*self.STATE_FIELDS, "exploration")
+        # One matrix serves a whole update, as in Stable-Baselines3.
+        self.noise = self.next_noise = np.zeros(sde.shape, np.float32)
+        return sde
+
+    @property
+    def random_steps(self) -> int:
+        return 0 if self.params.use_sde_at_warmup else self.params.learning_starts
+
+    def mean_and_latent(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """For gSDE: the actor's outputs, and its last hidden layer."""
+        actor = cast(Mlp | FeedforwardNetwork, self.actor)
+        latent = actor.head.latent(actor.features(observation))
+        return actor.head.from_latent(latent), latent
 
     def sample_action(self, observation: Tensor, noise: NDArray[np.float32]) -> tuple[Tensor, Tensor]:
         """An action of the policy, and its log probability."""
+        if self.sde:
+            return self.sde.sample(*self.mean_and_latent(observation), self.task.tensor(noise))
         return squashed_gaussian(self.actor(observation), self.task.tensor(noise))
+
+    def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
+        if self.sde and self._is_new_noise_due(step):
+            self.exploration.resample(self.random)
+        return super().act(observations, step)
+
+    def _is_new_noise_due(self, step: int) -> bool:
+        """At the start of each round of `train_freq`, and every `sde_sample_freq` steps within it."""
+        params = self.params
+        taken, every = step // params.n_envs % params.train_freq, params.sde_sample_freq
+        return taken == 0 or (every > 0 and taken % every == 0)
+
+    def explore_with_sde(self, mean: NDArray[np.float32], latent: NDArray[np.float32]) -> None:
+        assert self.sde
+        limit = self.sde.mean_limit
+        np.tanh(mean.clip(-limit, limit) + self.exploration.noise(latent), out=self.actions)
 
     @torch.no_grad()
     def explore(self, observations: NDArray[np.float32], step: int) -> None:
+        if self.sde:
+            mean, latent = self.mean_and_latent(self.task.tensor(observations))
+            self.explore_with_sde(mean.numpy(force=True), latent.numpy(force=True))
+            return
         noise = self.random.standard_normal(self.actions.shape, np.float32)
         action, _ = self.sample_action(self.task.tensor(observations), noise)
         self.actions[:] = action.numpy(force=True)
@@ -79,7 +136,8 @@ class Sac(ContinuousOffPolicy[P]):
 
     def update(self, batch: ReplaySamples) -> Metrics:
         self.random.standard_normal(dtype=np.float32, out=self.noise)
-        self.random.standard_normal(dtype=np.float32, out=self.next_noise)
+        if not self.sde:
+            self.random.standard_normal(dtype=np.float32, out=self.next_noise)
         ent_coef = self.ent_coef()
         metrics = self.update_critics(batch, ent_coef)
         policy_loss, entropy = self.update_actor(batch, ent_coef)

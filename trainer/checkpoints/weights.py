@@ -1,5 +1,6 @@
 """The weights file: safetensors, with all that is needed to rebuild the policy in its metadata."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.rundir.logged_weights import how_to_load
 from rlboard.spec.models import MODELS
-from rlboard.spec.params import Activation
+from rlboard.spec.params import Activation, SacParams
 from rlboard.spec.validation import quote
 from rlboard.trainer.envs.normalize import RunningMoments
 
@@ -66,6 +67,16 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.model not in MODELS:
             raise ValueError(f"unknown model {quote(self.model)}")
+
+    @property
+    def mean_limit(self) -> float:
+        """The size to which outputs are clipped before they are squashed: `clip_mean`, with gSDE."""
+        if not (self.squashed and self.params.get("use_sde")):
+            return math.inf
+        clip_mean = float(self.params.get("clip_mean", SacParams.added_later()["clip_mean"]))
+        if not clip_mean >= 0:
+            raise ValueError(f"clip_mean is {clip_mean}")
+        return clip_mean or math.inf
 
     def network_params(self) -> dict[str, Any]:
         """The parameters to rebuild the network from. The model's own are checked: a file may be forged."""

@@ -7,7 +7,8 @@ always given the one that `sample_batch` has filled, to whose arrays the kernels
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,10 +23,12 @@ from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import ReplaySampler, ReplayWriter
 from rlboard.trainer.compiled.draws import draw_normal, draw_uniform
 from rlboard.trainer.compiled.native import Call, float_cell, int_cell
-from rlboard.trainer.compiled.networks import FlatWeights, MlpPass, zeros
+from rlboard.trainer.compiled.networks import FlatWeights, LatentPass, MlpPass, zeros
 from rlboard.trainer.compiled.optimizer import FlatOptimizer
 from rlboard.trainer.compiled.replay_collector import ReplayCollector
+from rlboard.trainer.compiled.squashed_sde import SdeActions
 from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
+from rlboard.trainer.distributions.squashed_sde import SquashedSde
 from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.kernels import exploring, optimizers, squashing, values
 from rlboard.trainer.kernels.compiling import Matrix, bind
@@ -42,6 +45,10 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
             for name, network in self.networks.items()
         }
         self.weights = {name: FlatWeights(*mlps) for name, mlps in self._mlps.items()}
+        if "distribution" in self.networks:
+            # The actor's optimiser trains it too, so the two share a vector.
+            together = FlatWeights(self.networks["actor"], self.networks["distribution"])
+            self.weights |= {"actor": together, "distribution": together}
         self._actor_optimizer = self._flatten(self.actor_optimizer, "actor")
         self._critic_optimizer = self._flatten(self.critic_optimizer, "critic")
 
@@ -70,7 +77,8 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
         return FlatOptimizer(optimizer, self.weights[name], self.params.max_grad_norm)
 
     def _passes(self, name: str, inputs: Matrix) -> list[MlpPass]:
-        return [MlpPass(mlp, self.weights[name], inputs) for mlp in self._mlps[name]]
+        kind = LatentPass if name == "actor" and "distribution" in self.networks else MlpPass
+        return [kind(mlp, self.weights[name], inputs) for mlp in self._mlps[name]]
 
     def act(self, observations: NDArray[np.float32], step: int) -> NDArray[Any]:
         self.outcome.observation[:] = observations
@@ -227,30 +235,50 @@ class CompiledSac(CompiledContinuous[sac.P], sac.Sac[sac.P]):
         if params.ent_coef == "auto":
             self._temperature_optimizer = self._flatten(self.temperature_optimizer, "temperature")
         [self._next_actor] = self._passes("actor", self._sampler.batch.next_observation)
-        actor, sample = self._actor, squashing.sample_squashed
-        self._log_prob = zeros(params.batch_size, 1)
-        unused_log_prob = zeros(task.rows, 1)
-        self._explore = bind(sample, self._acting.outputs, self._acting_noise, self.actions, unused_log_prob)
-        self._sample = bind(sample, actor.outputs, self.noise, self._pairs, self._log_prob)
-        self._sample_next = bind(
-            sample, self._next_actor.outputs, self.next_noise, self._next_pairs, self._log_prob
-        )
+        self._log_prob, self._d_pairs = zeros(params.batch_size, 1), zeros(*self._pairs.shape)
+        if self.sde:
+            self._bind_sde(self.sde)
+        else:
+            self._bind_gaussian()
 
         first, second = self._critics[0], self._critics[-1]
         self._min_q_loss = bind(
             values.min_q_loss, first.outputs, second.outputs, first.d_outputs, second.d_outputs
         )
-        self._d_pairs = zeros(*self._pairs.shape)
         self._add_input_gradients = [q.bind_add_input_gradient(self._d_pairs) for q in self._critics]
+
+    def _bind_gaussian(self) -> None:
+        actor, sample = self._actor, squashing.sample_squashed
+        unused_log_prob = zeros(self.task.rows, 1)
+        self._explore = bind(sample, self._acting.outputs, self._acting_noise, self.actions, unused_log_prob)
+        self._sample = bind(sample, actor.outputs, self.noise, self._pairs, self._log_prob)
+        self._sample_next = bind(
+            sample, self._next_actor.outputs, self.next_noise, self._next_pairs, self._log_prob
+        )
         self._sample_backward = bind(
             squashing.sample_squashed_backward,
             *(actor.outputs, self.noise, self._pairs, self._d_pairs, actor.d_outputs),
         )
 
+    def _bind_sde(self, sde: SquashedSde) -> None:
+        now, then = (
+            SdeActions(sde, self.weights["actor"], cast(LatentPass, actor), self.noise, pairs, self._log_prob)
+            for actor, pairs in ((self._actor, self._pairs), (self._next_actor, self._next_pairs))
+        )
+        self._sample, self._sample_next = now.sample, then.sample
+        self._sample_backward = partial(now.backward, self._d_pairs)
+
     def explore(self, observations: NDArray[np.float32], step: int) -> None:
         self._acting.forward(len(observations))
+        if self.sde:
+            self.explore_with_sde(self._acting.outputs, cast(LatentPass, self._acting).latent)
+            return
         self.random.standard_normal(dtype=np.float32, out=self._acting_noise)
         self._explore()
+
+    def collector(self, envs: EnvBatch) -> ReplayCollector | None:
+        """gSDE has no fused loop. Its steps cost little beside its updates."""
+        return None if self.sde else super().collector(envs)
 
     def exploring_calls(self, collector: ReplayCollector) -> list[Call]:
         forward = Call(self._acting.forward, self.task.rows)
@@ -273,7 +301,9 @@ class CompiledSac(CompiledContinuous[sac.P], sac.Sac[sac.P]):
         self._d_pairs.fill(0)
         loss = self._critics_to_actions() + ent_coef * mean_log_prob
         self._sample_backward(ent_coef / batch_size)
-        self._actor.backward(batch_size)
+        if not self.sde:
+            # gSDE's sampler has gone through the actor itself, since it also reads the last hidden layer.
+            self._actor.backward(batch_size)
         self._actor_optimizer.step(loss)
         return loss, -mean_log_prob
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlboard.trainer.kernels import dense
@@ -47,6 +48,11 @@ class FlatWeights:
         """The part of a vector that is laid out as `values` which belongs to a parameter, in its shape."""
         start = self._offsets[parameter]
         return torch.from_numpy(flat[start : start + parameter.numel()]).view(parameter.shape[::-1]).t()
+
+    def gradient_of(self, parameter: Tensor) -> NDArray[np.float32]:
+        """A parameter's part of `gradient`, in its shape."""
+        start = self._offsets[parameter]
+        return self.gradient[start : start + parameter.numel()].reshape(parameter.shape[::-1]).T
 
     def of(self, network: nn.Module) -> tuple[Vector, Vector]:
         """A network's part of the values, and of the gradient."""
@@ -91,3 +97,35 @@ class MlpPass:
             add_rows(count)
 
         return add_input_gradient
+
+
+class LatentPass(MlpPass):
+    """A pass whose last hidden layer, `latent`, is also read by something other than the output layer.
+
+    Its user works out the output layer's gradient and `d_latent`, and calls `backward_from_latent`.
+    """
+
+    def __init__(self, network: nn.Module, weights: FlatWeights, inputs: Matrix) -> None:
+        super().__init__(network, weights, inputs)
+        assert isinstance(network, Mlp)
+        self.output_layer, self._uses_tanh = network.linears[-1], network.activation == "tanh"
+        rows, width = len(inputs), network.sizes[-2]
+        self.latent, self.d_latent = inputs, zeros(rows, width)
+        self._backward_below: Callable[[int], None] | None = None
+        if len(network.linears) > 1:
+            # The layers below are an MLP of their own, whose weights and values come first in each vector.
+            hidden, self.latent = (
+                self._hidden[: -rows * width],
+                self._hidden[-rows * width :].reshape(rows, width),
+            )
+            values, gradient = (part[: -(width + 1) * network.sizes[-1]] for part in weights.of(network))
+            layers = (values, self._sizes[:-1], self._uses_tanh, inputs, hidden)
+            scratch = zeros(len(values) + dense.THIN * network.sizes[-3] + 1)
+            gradients = (scratch, gradient, self.d_inputs, zeros(len(hidden)), self.d_latent)
+            self._backward_below = bind(dense.backward, *layers, *gradients, False)
+
+    def backward_from_latent(self) -> None:
+        """Turns `d_latent`, for all rows, into the gradient of the hidden layers' weights."""
+        if self._backward_below:
+            self.d_latent *= 1 - np.square(self.latent) if self._uses_tanh else self.latent > 0
+            self._backward_below(len(self.inputs))

@@ -127,6 +127,7 @@ def _play_batch(
     rows, twin = len(copies.observations), copies.twin
     playing, statistics = np.ones(rows, np.bool_), np.zeros((2, 0))
     handle, address, width, squashed = np.zeros(0, np.int64), 0, 0, False
+    mean_limit = np.inf if policy is None else policy._mean_limit
     if policy is not None:
         step: NetworkStep = pkgutil.resolve_name(NETWORK_STEPS[policy.model])(policy.network, rows)
         handle, address, squashed = step.handle, step.address, policy._squashed
@@ -137,7 +138,7 @@ def _play_batch(
             raise ValueError("the network does not fit its spaces")
     arrays = statistics[0], statistics[1], playing, zeros(rows, twin.inputs), zeros(rows, width)
     # Not `bind`, whose checks take longer than a short evaluation does. Each call checks the types.
-    play = partial(kernels.play, copies.handle, handle, *arrays, address, squashed)
+    play = partial(kernels.play, copies.handle, handle, *arrays, address, squashed, mean_limit)
     steps, steps_left = _FIRST_STEPS, limit
     while steps_left > 0:
         between_calls()

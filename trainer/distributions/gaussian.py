@@ -41,6 +41,11 @@ class DiagGaussian(Distribution):
         return (0.5 * ((2 * log_ratio).exp() + z.square() - 1) - log_ratio).sum(dim=-1)
 
 
+def log_tanh_slope(x: Tensor) -> Tensor:
+    """log(1 - tanh(x)^2), in a form that stays finite where tanh rounds to 1."""
+    return 2 * (math.log(2) - x - functional.softplus(-2 * x))
+
+
 def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     """A reparameterised action in (-1, 1), and its log density (Haarnoja et al. 2018, appendix C).
 
@@ -49,7 +54,5 @@ def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     mean, log_std = outputs.chunk(2, dim=-1)
     log_std = log_std.clamp(*LOG_STD_RANGE)
     unsquashed = mean + log_std.exp() * noise
-    # log(1 - tanh(unsquashed)^2), in a form that stays finite where tanh rounds to 1.
-    log_slope = 2 * (math.log(2) - unsquashed - functional.softplus(-2 * unsquashed))
-    log_prob = (-0.5 * noise.square() - log_std - LOG_SQRT_2PI - log_slope).sum(dim=-1)
+    log_prob = (-0.5 * noise.square() - log_std - LOG_SQRT_2PI - log_tanh_slope(unsquashed)).sum(dim=-1)
     return unsquashed.tanh(), log_prob

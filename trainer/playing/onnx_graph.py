@@ -234,6 +234,8 @@ def _action(graph: _Graph, outputs: str, space: Any, metadata: Metadata) -> onnx
     if part_sizes(space):
         return _choices(graph, choice, space, metadata.masked)
     low, high = (bound.reshape(-1).astype(np.float64) for bound in (space.low, space.high))
+    if (limit := metadata.mean_limit) < np.inf:
+        choice = graph("Clip", choice, -limit, limit)
     if metadata.squashed:
         choice = graph("Add", graph("Mul", graph("Tanh", choice), high / 2 - low / 2), high / 2 + low / 2)
     # Wider bounds than float32's are applied in float64, or rounding could take an action outside them.

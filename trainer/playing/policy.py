@@ -58,6 +58,7 @@ class Policy:
         self.action_space = build_space(metadata.action_space)
         self.network = network
         self._moments, self._squashed = moments, metadata.squashed
+        self._mean_limit = metadata.mean_limit
         frames = MODELS[metadata.model].takes_images
         self._takes_grids = MODELS[metadata.model].takes_grids
         self._coder = SpaceCoder(self.observation_space, self.action_space, frames, metadata.rescaled)
@@ -118,6 +119,8 @@ class Policy:
         if allowed is not None:
             outputs = self._distribution.mask_array(outputs, allowed)
         choice = sample(outputs, self._random) if sample else self._distribution.mode(outputs)
+        if self._mean_limit < np.inf:
+            choice = choice.clip(-self._mean_limit, self._mean_limit)
         if noise is not None:
             choice = choice + noise
         return coder.decode(coder.stretch(np.tanh(choice)) if self._squashed else choice)

@@ -266,6 +266,33 @@ class SacParams(ContinuousParams):
     """Weight of the entropy bonus. `auto` starts at 1 and is trained to reach `target_entropy`."""
     target_entropy: Annotated[Number | Literal["auto"], _auto_or(-10_000, 10_000)] = "auto"
     """`auto` is minus the number of action dimensions."""
+    use_sde: Annotated[bool, ADDED_LATER] = False
+    """Explore with gSDE: noise that depends on the state, and is drawn anew only now and then."""
+    sde_sample_freq: Annotated[Whole, ADDED_LATER] = Field(-1, ge=-1, le=1_000_000)
+    """Steps between draws of gSDE's noise. It is also drawn every `train_freq`, and with -1 only then."""
+    use_sde_at_warmup: Annotated[bool, ADDED_LATER] = False
+    """Explore with gSDE before `learning_starts` too, and not at random."""
+    log_std_init: Annotated[Number, ADDED_LATER] = Field(-3.0, ge=-10, le=5)
+    """Log of the initial standard deviation of each weight of gSDE's noise."""
+    use_expln: Annotated[bool, ADDED_LATER] = False
+    """Let gSDE's standard deviations grow only slowly above 1."""
+    clip_mean: Annotated[Number, ADDED_LATER] = Field(2.0, ge=0, le=100)
+    """With gSDE, an action's mean is clipped to this size before it is squashed. 0 turns that off."""
+
+    @model_validator(mode="after")
+    def _sde_has_effect(self) -> Self:
+        self.refuse_without(
+            "use_sde", "sde_sample_freq", "use_sde_at_warmup", "log_std_init", "use_expln", "clip_mean"
+        )
+        if self.sde_sample_freq == 0:
+            raise InvalidInput("sde_sample_freq", "should be -1, or a number of steps from 1")
+        if self.sde_sample_freq > self.train_freq:
+            raise InvalidInput(
+                "sde_sample_freq",
+                f"would have no effect, since the noise is also drawn every train_freq ({self.train_freq}) "
+                "steps; raise train_freq and gradient_steps with it",
+            )
+        return self
 
 
 class TqcParams(SacParams):

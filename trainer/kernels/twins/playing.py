@@ -30,7 +30,7 @@ def _read_observations(
 
 
 @exact_kernel
-def _choose(handle: Indices, outputs: Matrix, squashed: bool, row: int) -> None:
+def _choose(handle: Indices, outputs: Matrix, squashed: bool, mean_limit: float, row: int) -> None:
     """Write a row's deterministic action."""
     if handle[at.CHOICES]:
         best = 0
@@ -42,7 +42,10 @@ def _choose(handle: Indices, outputs: Matrix, squashed: bool, row: int) -> None:
     size, bound = handle[at.ACTION_SIZE] // handle[at.PLAYERS], array_at(handle[at.BOUND], 1, np.float64)[0]
     action = array_at(handle[at.ACTIONS] + 4 * row * size, size, np.float32)
     for part in range(size):
-        action[part] = math.tanh(outputs[row, part]) * bound if squashed else outputs[row, part]
+        mean = outputs[row, part]
+        if abs(mean) > mean_limit:
+            mean = np.float32(mean_limit if mean > 0 else -mean_limit)
+        action[part] = math.tanh(mean) * bound if squashed else mean
 
 
 @exact_kernel
@@ -56,6 +59,7 @@ def play(
     outputs: Matrix,
     forward: int,
     squashed: bool,
+    mean_limit: float,
     steps: int,
 ) -> int:
     """Take that many steps in each copy that is `playing`. Returns how many copies then still are.
@@ -76,7 +80,7 @@ def play(
                 continue
             if forward:
                 for row in range(first, first + players):
-                    _choose(handle, outputs, squashed, row)
+                    _choose(handle, outputs, squashed, mean_limit, row)
             else:
                 array_at(handle[at.ACTIONS], copies, np.int64)[copy] = int(states[copy, 0])
             if step_copy(handle, copy):
