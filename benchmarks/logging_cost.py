@@ -1,9 +1,16 @@
-"""The cost of one `run.log` call with five metrics, beside TensorBoard's writer logging the same."""
+"""The cost of one `run.log` call with five metrics, beside TensorBoard's writer logging the same.
 
+Also the cost with `url`, while the server is there and while it is away, and what the sender's thread adds.
+"""
+
+import os
+import socket
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +18,13 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 import rlboard
+from serving import rlboard_server
 
 CALLS = 5000
+REMOTE_CALLS = 60_000
+"""In each of five rounds: enough for batches to be sent while calls are being timed."""
+MOST_MICROSECONDS = 20
+KEYS = ("train_return", "eval_return", "loss", "entropy", "length")
 KINDS: dict[str, Callable[[float], Any]] = {
     "floats": float,
     "NumPy scalars": np.float32,
@@ -30,12 +42,41 @@ def microseconds(log: Callable[[int, dict[str, Any]], object], metrics: dict[str
     return statistics.median(rounds)
 
 
-def main() -> None:
+def sender_seconds() -> float:
+    """The processor time that the one live sender's thread has used."""
+    [thread] = (thread for thread in threading.enumerate() if thread.name == "rlboard sender")
+    return time.clock_gettime(time.pthread_getcpuclockid(thread.ident or 0))
+
+
+def remote_cost(url: str, folder: Path, kind: str, server: str) -> float:
+    """Print one row of the table, and return the microseconds of processor time that a call takes."""
+    metrics, rows = {key: KINDS[kind](0.123456) for key in KEYS}, 5 * REMOTE_CALLS
+    with rlboard.start_run(url=url, data=folder) as run:
+        started = time.thread_time()
+        by_clock = microseconds(run.log, metrics, REMOTE_CALLS)
+        call = (time.thread_time() - started) / rows * 1e6
+        # The last batch belongs to the sender's work too.
+        time.sleep(3)
+        print(f"| {kind} | {server} | {call:.1f} | {by_clock:.1f} | {sender_seconds() / rows * 1e6:.2f} |")
+    return call
+
+
+def remote() -> bool:
+    print("\n| values | the server | a call, microseconds | by the clock | the sender, for each row |")
+    print("|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as refusing:
+        with rlboard_server(Path(folder, "server"), "--workers=0") as server:
+            costs = [remote_cost(server.url, Path(folder), kind, "answers") for kind in KINDS]
+        refusing.bind(("127.0.0.1", 0))
+        os.environ["RLBOARD_FINISH_SECONDS"] = "0"
+        costs.append(remote_cost(f"127.0.0.1:{refusing.getsockname()[1]}", Path(folder), "floats", "is away"))
+    return max(costs) < MOST_MICROSECONDS
+
+
+def local() -> None:
     print("| values | rlboard, microseconds | `SummaryWriter` | ratio |\n|---|---|---|---|")
     for name, kind in KINDS.items():
-        metrics = {
-            key: kind(0.123456) for key in ("train_return", "eval_return", "loss", "entropy", "length")
-        }
+        metrics = {key: kind(0.123456) for key in KEYS}
         with tempfile.TemporaryDirectory() as folder:
             with rlboard.start_run(data=folder) as run:
                 ours = microseconds(run.log, metrics, CALLS)
@@ -49,4 +90,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    local()
+    if not remote():
+        raise SystemExit(f"a call with url took over {MOST_MICROSECONDS} microseconds")

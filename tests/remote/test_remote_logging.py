@@ -11,13 +11,24 @@ import sys
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save
 
 import rlboard
-from harness import ENVIRONMENT, Server, ServerProcess, cli, cli_json, read_rows, wait_until
+from harness import (
+    ENVIRONMENT,
+    QUICK,
+    Server,
+    ServerProcess,
+    cli,
+    cli_json,
+    new_folder,
+    read_rows,
+    wait_until,
+)
 from rlboard.app.services import uploaded_weights
 from rlboard.remote import sender
 from rlboard.remote.outbox import read_destination
@@ -133,7 +144,7 @@ def test_what_the_server_has_lost_is_sent_again(server, start):
 
     # As a backup from before the run has it.
     shutil.rmtree(stored)
-    (server.data / "uploads" / run.id).unlink()
+    (server.data / "runs/.uploads" / run.id).unlink()
     assert server.client.sync(run.path) == [{"id": run.id, "state": "finished", "url": server.url}]
     assert has_arrived(server, run)
 
@@ -249,8 +260,12 @@ def test_the_routes_write_only_to_their_own_runs(server, start):
         run.log(1, {"a": 1})
     with rlboard.start_run(data=server.data) as local:
         pass
+    # Only its folder matters here, and queueing it would start a process.
+    queued = new_folder(server.data, QUICK)
+    shutil.copy(server.data / "runs" / run.id / "upload.json", queued)
     key, other = key_of(run), {"Upload-Key": "0" * 32}
-    for run_id, headers, status in ((local.id, key, 409), (run.id, other, 409), (".hidden", key, 422)):
+    refused = ((local.id, key, 409), (queued.name, key, 409), (run.id, other, 409), (".hidden", key, 422))
+    for run_id, headers, status in refused:
         path, where = f"/uploads/{run_id}", {"offset": 0, "tail": NO_ROWS}
         answers = [
             server.api.put(path, json={"config": {}, "again": True}, headers=headers),
@@ -271,7 +286,7 @@ def test_the_routes_write_only_to_their_own_runs(server, start):
     late = {"config": {}, "status": {"state": "running"}}
     assert server.api.put(f"/uploads/{run.id}", json=late, headers=key).is_success
     assert server.client.run(run.id)["state"] == "finished"
-    assert rows_in(local.path) == b""
+    assert rows_in(local.path) == rows_in(queued) == b""
     assert has_arrived(server, run)
 
 
@@ -317,6 +332,27 @@ def test_a_run_that_is_continued_runs_again(server, start):
     run.finish()
     assert server.client.run(run.id)["state"] == "finished"
     assert has_arrived(server, run)
+
+
+def test_a_stored_outbox_goes_on_from_a_stored_upload(server, tmp_path):
+    stored = Path(__file__).parents[1] / "formats" / "upload1"
+    shutil.copytree(stored / "runs", server.data / "runs", dirs_exist_ok=True)
+    [sent] = server.client.sync(shutil.copytree(stored / "outbox", tmp_path / "outbox"))
+    assert server.client.run(sent["id"])["state"] == "finished"
+    assert server.client.metrics(sent["id"])["eval_return"] == {"step": [1, 2], "value": [10, 20]}
+
+
+@pytest.mark.slow
+def test_sb3_logs_to_a_server_through_two_calls_of_learn(server, tmp_path):
+    from stable_baselines3 import PPO
+
+    model = PPO("MlpPolicy", "CartPole-v1", n_steps=8, batch_size=8, n_epochs=1)
+    callback = rlboard.Sb3Callback(url=server.url, token=FULL, data=tmp_path)
+    model.learn(8, callback=callback).learn(8, callback=callback, reset_num_timesteps=False)
+    shown = server.client.run(callback.run.id)
+    assert (shown["state"], shown["steps"], shown["best"]["step"]) == ("finished", 16, 16)
+    assert FULL not in json.dumps(shown)
+    rlboard.load_sb3_weights(model, server.client.download(shown, tmp_path))
 
 
 COUNTING = """

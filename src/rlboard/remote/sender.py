@@ -60,7 +60,7 @@ class Sender:
         self._shown_url, self._finish_seconds = outbox.without_password(self._url), _finish_seconds()
         self._part: _Part | None = None
         self._trouble: Exception | None = None
-        self._trouble_since = 0.0
+        self._trouble_since = self._gave_up_at = 0.0
         self._told: set[object] = set()
 
     def create_run(self, data: DataFolder, run_id: str, config: Mapping[str, Any], status: Status) -> Path:
@@ -98,7 +98,7 @@ class Sender:
             part.settled.wait(self._finish_seconds)
         finally:
             if not part.is_sent:
-                part.was_left = True
+                part.was_left, self._gave_up_at = True, time.monotonic()
                 self._tell_unsent(part)
 
     def _run(self, part: _Part) -> None:
@@ -144,8 +144,8 @@ class Sender:
         if isinstance(error, RunDeleted):
             return None
         is_away = isinstance(error, ServerAway)
-        # A server that has been away for long is not waited for again, as after each `learn()` it would be.
-        if is_last and (not is_away or lasted >= self._finish_seconds):
+        # One absence of the server is waited for only once, and not after each of many calls of `learn()`.
+        if is_last and (not is_away or self._trouble_since < self._gave_up_at):
             part.settled.set()
         if not is_away:
             return _RETRY_REFUSED_SECONDS

@@ -75,7 +75,7 @@ class LoggedCheckpoints(Checked):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        steps = {saved.step for saved in self.checkpoints}
+        steps: set[int | None] = {saved.step for saved in self.checkpoints}
         if not len(self.checkpoints) == len(steps) == len({saved.sha256 for saved in self.checkpoints}):
             raise ValueError("each checkpoint should have a step and a sha256 of its own")
         if not {self.best, self.latest} <= (steps or {None}):
