@@ -13,14 +13,14 @@ def template_run(row: RowResult) -> Run:
     runs = [seed.member.run for seed in row.counted] or [member.run for member in row.members]
     if runs[0].search:
         return row.weights.runs[0][1].run if row.weights.runs else runs[0]
-    return max(runs, key=lambda run: (run.can.train, run.created_at or "", run.id))
+    return max(runs, key=lambda run: (run.can.repeat, run.created_at or "", run.id))
 
 
 def why_not_repeatable(board: Board, run: Run) -> str | None:
-    if not run.can.train:
+    if not run.can.repeat:
         return "rlboard did not train it"
     if run.changes:
         return f"it was changed during training ({'; '.join(run.changes)})"
-    if board.task.superseded and run.code.environment is None:
+    if board.task.superseded and run.code.environment is None and not run.is_script:
         return "its environment's code was not recorded, and has been replaced"
     return None

@@ -11,8 +11,10 @@ from sqlalchemy import Connection
 from rlboard.app.db import jobs
 from rlboard.app.db.changes import Change
 from rlboard.app.db.jobs import Job
+from rlboard.errors import WrongState
 from rlboard.rundir.atomic import refresh_folder, write_in_parallel
 from rlboard.rundir.commands import add_command, withdraw_extension
+from rlboard.rundir.config import read_run_config
 from rlboard.rundir.layout import COMMANDS, STATUS, DataFolder
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.status import State, current_status, record_end, record_waiting, status_or_none
@@ -48,10 +50,19 @@ def state_in_folder(folder: Path) -> State:
     return "unknown"
 
 
+def _is_running_script(folder: Path, job: Job | None) -> bool:
+    with suppress(WrongState):
+        return job is not None and job.state == "running" and read_run_config(folder).script
+    return False
+
+
 def lock_stoppable(
     connection: Connection, data: DataFolder, run_ids: Iterable[str], kind: StopKind
 ) -> RunJobs:
-    """Lock these runs' jobs, and return the runs that can be paused or cancelled."""
+    """Lock these runs' jobs, and return the runs that can be paused or cancelled.
+
+    A script cannot save and go on later, so it can be paused only while it waits.
+    """
     run_ids = list(run_ids)
     active = jobs.lock_among(connection, run_ids)
     found = {}
@@ -63,6 +74,8 @@ def lock_stoppable(
         can_stop = (
             (is_active or state == "paused") if kind == "cancel" else is_active and not is_being_cancelled
         )
+        if kind == "pause" and _is_running_script(data.runs / run_id, job):
+            continue
         if can_stop and (data.runs / run_id).is_dir():
             found[data.runs / run_id] = job
     return found

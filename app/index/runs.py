@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
-from rlboard.app.readers.description import Abilities, NamedScore, abilities_of
+from rlboard.app.readers.description import SCRIPT, Abilities, NamedScore, abilities_of
 from rlboard.naming.conventions import Unit
 from rlboard.queries import SCORES
 from rlboard.rundir.commands import Event
@@ -144,6 +144,11 @@ class Run:
     def criterion(self) -> Criterion:
         """What its best weights are chosen on."""
         return Criterion.of(self.evaluation) if self.can.queue else BY_RETURN
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it is a run of a declared script."""
+        return self.source == SCRIPT
 
     @property
     def can(self) -> Abilities:

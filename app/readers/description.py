@@ -15,6 +15,9 @@ from rlboard.rundir.evaluations import Yardstick
 from rlboard.rundir.status import State
 from rlboard.usercode.record import Code
 
+SCRIPT = "script"
+"""The source of a run of a declared script."""
+
 
 class Abilities(NamedTuple):
     """What rlboard can do with a run, which depends on the program that wrote its folder."""
@@ -22,7 +25,11 @@ class Abilities(NamedTuple):
     train: bool = False
     """Its spec is complete, so rlboard can pause, resume, extend, repeat and confirm it."""
     queue: bool = False
-    """rlboard's workers carry it out, so it can be paused, resumed and cancelled."""
+    """rlboard's workers carry it out, so it can be resumed and cancelled. All but a script can be paused."""
+    repeat: bool = False
+    """It can be submitted again, with changes or on fresh seeds."""
+    make_env: bool = False
+    """rlboard made its environment, and so knows that one's code and its test episodes."""
     play: bool = False
     """Its weights load as a `Policy`, for videos and evaluation."""
     name_its_code: bool = False
@@ -40,6 +47,8 @@ _BY_SOURCE = {
     "rlboard": Abilities(
         train=True,
         queue=True,
+        repeat=True,
+        make_env=True,
         play=True,
         name_its_code=True,
         explain_metrics=True,
@@ -49,8 +58,17 @@ _BY_SOURCE = {
     ),
     "baseline": Abilities(
         queue=True,
+        make_env=True,
         name_its_code=True,
         explain_metrics=True,
+        list_checkpoints=True,
+        choose_columns=False,
+        choose_return=False,
+    ),
+    SCRIPT: Abilities(
+        queue=True,
+        repeat=True,
+        name_its_code=True,
         list_checkpoints=True,
         choose_columns=False,
         choose_return=False,

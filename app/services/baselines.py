@@ -37,7 +37,7 @@ def config_of_like(workspace: Workspace, run_id: str) -> RunConfig:
         run = workspace.current_run(run_id)
     except NotFound as error:
         raise InvalidInput("like", str(error)) from error
-    if not run.can.queue:
+    if not run.can.make_env:
         raise InvalidInput("like", "rlboard did not train this run, so it does not know its episodes")
     return latest_config(workspace.index.folder(run.id), "like")
 

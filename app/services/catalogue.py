@@ -5,9 +5,26 @@ from functools import cache
 from typing import Any
 
 from rlboard.app.services.probe import EnvProbe
+from rlboard.scripts.resolve import default_steps
+from rlboard.scripts.schema import param_schemas
+from rlboard.scripts.script import Script, Scripts
 from rlboard.spec.algorithms import AlgorithmEntry, all_algorithms
 from rlboard.spec.presets import Preset
 from rlboard.spec.run import RunSpec
+
+
+@dataclass(frozen=True)
+class ScriptInfo:
+    """What a request may give a declared script. Its command is not shown."""
+
+    params: dict[str, dict[str, Any]]
+    """Each parameter's JSON schema: its type, default and any choices."""
+    takes_seed: bool
+    takes_steps: bool
+    steps: int | None
+    """The steps of a run that names none, if they are known."""
+    envs: list[str] | None
+    """The only environments that it takes, if its owner has listed them."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,8 @@ class AlgorithmInfo:
     """For each model, the presets by environment."""
     model_spaces: dict[str, dict[str, dict[str, Any]]]
     """For each model, the space that a `tpe` sweep searches by default. It is empty if there is none."""
+    script: ScriptInfo | None = None
+    """Set for a script, which has no models, presets or default space."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +72,21 @@ def _describe(name: str, entry: AlgorithmEntry) -> AlgorithmInfo:
 @cache
 def algorithms() -> list[AlgorithmInfo]:
     return [_describe(name, entry) for name, entry in all_algorithms().items()]
+
+
+def _describe_script(script: Script) -> AlgorithmInfo:
+    info = ScriptInfo(
+        params=param_schemas(script),
+        takes_seed="seed" in script.used,
+        takes_steps="steps" in script.used,
+        steps=default_steps(script) or None,
+        envs=list(map(str, script.choices["env"])) if "env" in script.choices else None,
+    )
+    return AlgorithmInfo(script.name, script.title or script.name, (), (), {}, {}, {}, info)
+
+
+def algorithms_and_scripts(scripts: Scripts) -> list[AlgorithmInfo]:
+    return [*algorithms(), *map(_describe_script, scripts.values())]
 
 
 def presets_of(env: str) -> dict[str, dict[str, Preset | None]]:

@@ -61,10 +61,11 @@ def _runs_by_version(workspace: Workspace, project: str | None) -> dict[tuple[Ki
     members.sort(key=lambda member: (member.run.created_at or "", member.until is None, member.run.id))
     found: dict[tuple[Kind, str, str], dict[str, Run]] = defaultdict(dict)
     for run in (member.run for member in members):
-        if run.can.name_its_code:
+        if run.can.make_env:
             found["env", run.env or "", run.code.environment or UNRECORDED][run.id] = run
             if run.code.test_environment:
                 found["env", run.env or "", run.code.test_environment][run.id] = run
+        if run.can.name_its_code:
             found["algorithm", run.algorithm or "", run.code.algorithm or UNRECORDED][run.id] = run
     recorded = {(kind, name) for kind, name, version in found if version != UNRECORDED}
     return {key: list(runs.values()) for key, runs in found.items() if key[:2] in recorded}

@@ -70,6 +70,10 @@ class _LockedRun:
         verb, states = _ALLOWED[kind]
         if self.run.baseline and kind not in ("pause", "resume", "cancel"):
             raise WrongState(f"state: a baseline trains nothing, so it cannot be {verb}")
+        if self.run.is_script and kind not in ("resume", "cancel"):
+            cause = f"{self.run.algorithm} is a script, which takes no {kind} command"
+            field = "params" if kind == "params" else "state"
+            raise WrongState(f"{field}: {cause}, so its run cannot be {verb}")
         if self.run.state not in states:
             *others, last = states
             wanted = f"{', '.join(others)} or {last}" if others else last
@@ -261,6 +265,8 @@ class ControlService:
         run, data = self._workspace.current_run(run_id), self._workspace.data
         if run.baseline and which == "current":
             raise WrongState("code: a baseline keeps its code; submit it again, to score the current one")
+        if run.is_script and which == "current":
+            raise WrongState("code: a script's run keeps its code; submit it again, to run the current one")
         lost = [module.path for module in missing_copies(data, run.code)] + changed_data(run.code)
         may_need_grant = run.code.directory or run.evaluation.get("test_options")
         if not run.can.train or (which == "submitted" and not lost and not may_need_grant):

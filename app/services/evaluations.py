@@ -87,7 +87,9 @@ def list_evaluations(runs: Iterable[Run]) -> list[NamedEvaluation]:
 
 def why_not_scorable(workspace: Workspace, run: Run) -> str | None:
     """Why a run cannot be scored again, in words that follow its id. None if it can."""
-    if not run.can.queue:
+    if run.is_script:
+        return "is a script's, whose weights rlboard cannot load"
+    if not run.can.make_env:
         return "was not trained by rlboard, which cannot load its weights"
     if not workspace.data.holds(run.path) or Path(run.path).name != run.id:
         return "is not in the data folder under its own id, and so is read-only"
@@ -127,7 +129,7 @@ def _holders(runs: Iterable[Run], name: str) -> list[tuple[Path, NamedScore]]:
 
 def _check_not_logged(runs: Iterable[Run], name: str) -> None:
     for run in runs:
-        if not run.can.queue:
+        if not run.can.make_env:
             for key in run.keys:
                 if (parts := split_metric(key)) and parts[0] == name:
                     raise InvalidInput("name", f"is taken, since {run.id} logs a metric {quote(key)}")

@@ -28,6 +28,7 @@ from rlboard.rundir.disk import is_full, using_reserve
 from rlboard.rundir.experiments import ExperimentRecord, RecordT, read_record, record_ids, record_path
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.spec.run import RunConfig
+from rlboard.wording import count
 
 # What the reserve has room for.
 _RUNS_IN_A_CHANGE_ON_A_FULL_DISK = 20
@@ -55,6 +56,17 @@ def experiment_state(record: ExperimentRecord, runs: Sequence[Run], in_lockstep:
     }:
         return "cancelled"
     return "finished" if "finished" in states else "failed"
+
+
+def pause_warnings(record: ExperimentRecord, runs: Sequence[Run]) -> list[str]:
+    """What to say of an experiment that has been paused while scripts were running."""
+    running = sum(run.is_script and run.state == "running" for run in runs)
+    if not running or not (record.paused or any(run.state == "paused" for run in runs)):
+        return []
+    return [
+        f"A script cannot be paused, so {count(running, 'run')} will go on to the end. "
+        f"No other starts until the {record.NOUN} is resumed."
+    ]
 
 
 class ExperimentService(Generic[RecordT]):
@@ -154,8 +166,11 @@ class ExperimentService(Generic[RecordT]):
         self.advance(experiment_id)
 
     def _refusal(self, record: RecordT, verb: str) -> WrongState:
-        state = experiment_state(record, self.current_runs(record.runs))
-        return WrongState(f"state: the {self._noun} is {state}, and has no run that can be {verb}")
+        runs = self.current_runs(record.runs)
+        cause = f"the {self._noun} is {experiment_state(record, runs)}, and has no run that can be {verb}"
+        if verb == "paused" and any(run.is_script and run.state == "running" for run in runs):
+            cause += ", since a script that has started cannot pause"
+        return WrongState(f"state: {cause}")
 
     def _stop(self, experiment_id: str, kind: StopKind, stopped: Callable[[RecordT], RecordT]) -> None:
         """Pause or cancel the record and its runs. Only on a full disk does that take several changes."""

@@ -16,6 +16,8 @@ from rlboard.credentials import hide_credentials, holding_credentials
 from rlboard.errors import RlboardError, WrongState
 from rlboard.rundir.config import read_run_config
 from rlboard.rundir.sweeps import read_sweep
+from rlboard.scripts.fingerprint import script_code
+from rlboard.scripts.script import Script
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.resolve import default_interval, default_log_interval, params_as_trained
@@ -91,11 +93,43 @@ def _init_from(workspace: Workspace, run: Run, config: RunConfig) -> str | None:
     return run.id + AS_IT_BEGAN
 
 
+def declared_script(workspace: Workspace, run: Run) -> Script:
+    """The script that a run is of. Raises `WrongState` if this workspace does not have it."""
+    if script := workspace.scripts.get(run.algorithm or ""):
+        return script
+    raise WrongState(f"the script {run.algorithm} is not declared here; give rlboard --scripts FILE")
+
+
+def _script_spec(run: Run, config: RunConfig, script: Script, seeds: list[int]) -> dict[str, Any]:
+    """As `_recorded_spec`, with only the fields that a script takes."""
+    recorded = _recorded_spec(run, config, seeds)
+    fields = ["env", "algorithm", "seeds", "params", "name", "project", "tags", "resources"]
+    if config.steps and "steps" in script.used:
+        fields.append("steps")
+    if config.device != "cpu":
+        fields.append("device")
+    return {name: recorded[name] for name in fields}
+
+
+def _script_rerun(workspace: Workspace, run: Run, config: RunConfig) -> Rerun:
+    script, caveat = declared_script(workspace, run), None
+    spec = _script_spec(run, config, script, [config.seed]) | {"name": _chosen_name(run, config)}
+    if script_code(script).algorithm != config.code.algorithm:
+        caveat = "The script or its command has changed since, so new runs form a group of their own."
+    elif run.confirms:
+        caveat = _caveat(run, config)
+    return Rerun(hide_credentials(spec), caveat)
+
+
 def rerun_spec(workspace: Workspace, run: Run, from_its_weights: bool = False) -> Rerun:
     """Make the spec for the submit form. Derived values are left out, so that they follow any edits."""
-    if not run.can.train:
+    if not run.can.repeat:
         raise WrongState("from: rlboard did not train this run, so it cannot train it again")
     config = read_run_config(workspace.index.folder(run.id), "from")
+    if config.script and from_its_weights:
+        raise WrongState(f"start: {config.algorithm} is a script, which cannot be given rlboard's weights")
+    if config.script:
+        return _script_rerun(workspace, run, config)
     spec = _recorded_spec(run, config, [config.seed])
     spec["steps"] = run.steps or config.steps
     spec["name"] = _chosen_name(run, config)
@@ -123,6 +157,9 @@ def rerun_spec(workspace: Workspace, run: Run, from_its_weights: bool = False) -
 def fresh_seed_spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:
     """Make the spec that repeats a run on other seeds. A population's member is repeated as its schedule."""
     config = read_run_config(workspace.index.folder(run.id))
+    if config.script:
+        spec = _script_spec(run, config, declared_script(workspace, run), seeds)
+        return RunSpec.parse(spec | {"params": config.params})
     spec, params = _recorded_spec(run, config, seeds), run.params
     if run.search and run.sweep:
         record = read_sweep(workspace.data, run.sweep)

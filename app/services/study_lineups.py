@@ -17,12 +17,13 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput
 from rlboard.projects import NO_PROJECT, tidy_project
 from rlboard.queries import Scoring
+from rlboard.scripts.resolve import why_no_seeds
+from rlboard.scripts.resolver import Resolver, find_script
 from rlboard.spec.baseline import BaselineSpec, task_of_run
 from rlboard.spec.env_spec import EnvFacts, EnvSpec
 from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import measure_of_metric
 from rlboard.spec.metrics import METRICS
-from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
 from rlboard.spec.study import MAX_STUDY_RUNS, Fields, StudySpec
 from rlboard.spec.validation import quote, unknown
@@ -147,7 +148,11 @@ class _Resolver:
         own = [name for name in METRICS if not name.endswith("/")]
         if metric is None or metric in own or measure_of_metric(metric):
             return
-        runs = [run for run in self._snapshot.runs.values() if run.can.train]
+        written = [self._spec.base, *(variant.fields for variant in self._variants)]
+        if any(find_script(self._workspace.scripts, fields.get("algorithm")) for fields in written):
+            # A script may log anything. If it does not log this, the first look says so.
+            return
+        runs = [run for run in self._snapshot.runs.values() if run.can.repeat]
         if not any(metric in run.keys for run in runs):
             if split_metric(metric):
                 cause = "is the score of an evaluation, which new runs would not have; put its task in "
@@ -203,28 +208,41 @@ class _Resolver:
         for problem in found:
             self._problems.add_of_run(self._spec.base, self._variants, variant, env, problem)
 
+    def _script_problems(self, fields: Fields) -> Iterator[Problem]:
+        """What keeps a script from a study, although it could train a single run."""
+        if script := find_script(self._workspace.scripts, fields.get("algorithm")):
+            if cause := why_no_seeds(script):
+                yield "algorithm", f"cannot be studied, since {cause}"
+            if len(self._envs) > 1 and "env" not in script.used:
+                cause = f"the command of {script.name} has no {{env}}"
+                yield "algorithm", f"cannot be studied on several environments, since {cause}"
+
     def _trained(self, variant: WrittenVariant, env: str, notes: list[str]) -> RunConfig | None:
         base = {name: value for name, value in self._spec.base.items() if name not in ("project", "tags")}
-        fields, lacking = run_fields(base, variant, self._variants, env)
-        configs = []
+        fields, lacking = run_fields(base, variant, self._variants, env, self._workspace.scripts)
+        resolver, configs = Resolver(self._inspect, self._workspace.scripts), []
 
         def check(fields: Fields) -> None:
-            configs.append(self._checked(resolve(RunSpec.parse(fields), self._inspect)[0]))
+            configs.append(self._checked(resolver.resolve(RunSpec.parse(fields))[0]))
 
-        if found := all_problems(fields, check):
+        if found := [*self._script_problems(fields), *all_problems(fields, check)]:
             self._blame(variant, env, found)
             return None
         [config] = configs
         if lacking:
             names = ", ".join(f"base.params.{name}" for name in lacking)
-            notes.append(
-                f"{variant.key} does without {names}, which {config.algorithm} with {config.model} lacks."
-            )
+            trainer = config.algorithm if config.script else f"{config.algorithm} with {config.model}"
+            notes.append(f"{variant.key} does without {names}, which {trainer} lacks.")
         return config
 
     def _new_baseline(self, variant: WrittenVariant, trained: Mapping[str, RunConfig]) -> RunConfig:
         """It plays the task of the first trained variant, inside the wrappers that all of them have."""
         key, like = next(iter(trained.items()))
+        if script := next((name for name, config in trained.items() if config.script), None):
+            cause = (
+                f"cannot go with {script}, a script, whose weights rlboard cannot play on the same episodes"
+            )
+            raise InvalidInput("policy", cause)
         shared = [one for one in like.wrappers if all(one in other.wrappers for other in trained.values())]
         task: Fields = {"like": self._rows[key].run.id} if key in self._rows else task_of_run(like)
         if key not in self._rows and like.resources.env_seconds:

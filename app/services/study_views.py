@@ -11,7 +11,7 @@ from rlboard.app.analytics.ranking.studies import members_by_weights
 from rlboard.app.analytics.run_times import seconds_per_step, workers_seen
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.experiments import experiment_state
+from rlboard.app.services.experiments import experiment_state, pause_warnings
 from rlboard.queries import Goal, Score
 from rlboard.rundir.status import ACTIVE_STATES, State
 from rlboard.study.decision import Look
@@ -256,11 +256,12 @@ def _result(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> StudyR
     tasks = snapshot.envs[contest.env].tasks(scoring.played_on) if groups else []
     is_at_rest = contest.has_ended or record.is_waiting(contest) or record.cancelled
     best = members_by_weights(snapshot, record, contest)[:1] if is_at_rest else []
+    runs = [run for one in contest.variants for run in _runs_of(snapshot, record, one.positions)]
     return StudyResult(
         env=contest.env,
         task=next((one.task.id for one in tasks if groups[0] in one.all_ids), None),
         score=scoring.score_name,
-        metric=scoring.rank_by or "",
+        metric=scoring.rank_by or "eval_return or train_return",
         goal=scoring.direction,
         margin=contest.margin,
         level=decision.level if decision else None,
@@ -270,7 +271,7 @@ def _result(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> StudyR
         seeds_to_settle=decision.seeds_to_settle if decision else None,
         best_run=best[0].run.id if best else None,
         weights_url=f"/api/v1/best?study={record.id}&env={quote(contest.env, safe='')}" if best else None,
-        warnings=list(_warnings(contest, variants, snapshot)),
+        warnings=[*pause_warnings(record, runs), *_warnings(contest, variants, snapshot)],
     )
 
 

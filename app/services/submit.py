@@ -23,7 +23,6 @@ from rlboard.experiments.templates import WeightsByDigest
 from rlboard.rundir.experiments import ExperimentRecord
 from rlboard.rundir.grants import with_copied_code
 from rlboard.rundir.sweeps import sweep_path
-from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunConfig, RunSpec
 
 log = logging.getLogger("rlboard")
@@ -31,7 +30,7 @@ log = logging.getLogger("rlboard")
 
 def submit_runs(workspace: Workspace, spec: RunSpec, idempotency_key: str | None = None) -> list[Run]:
     """Fill in the spec from its defaults and preset, and queue one run for each seed."""
-    configs = resolve(in_parents_project(workspace.index, spec), workspace.probe.inspect)
+    configs = workspace.resolver.resolve(in_parents_project(workspace.index, spec))
     for config in configs:
         _check_limits(workspace, config)
     runs = []
@@ -48,8 +47,21 @@ def check_size(workspace: Workspace, config: RunConfig) -> None:
     Starts(workspace.index, workspace.check_weights_path).of(config, workspace.probe.facts_of)
 
 
+def _check_scripts_env(workspace: Workspace, config: RunConfig) -> None:
+    """Refuse `module:Env` for a module that is not allowed, since `gymnasium.make` would import it."""
+    module, colon, _ = config.env.partition(":")
+    script, trust = workspace.scripts[config.algorithm], workspace.trust
+    is_allowed = trust.is_owner or module in trust.modules or "env" in script.choices
+    if colon and "env" in script.used and not is_allowed:
+        advice = "if you trust it, list it in the script's choices.env"
+        raise InvalidInput("env", f"may make the script import a module that has not been allowed; {advice}")
+
+
 def _check_limits(workspace: Workspace, config: RunConfig) -> None:
     """Refuse a run that exceeds the service's limits, anywhere in its schedule, or its trust."""
+    if config.script:
+        _check_scripts_env(workspace, config)
+        return
     workspace.trust.check_values("evaluation.test_options", config.evaluation.test_options)
     facts, params = workspace.probe.facts_of(config), config.params
     for changes in ({}, *(stage.params for stage in config.schedule)):

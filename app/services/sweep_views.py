@@ -12,7 +12,7 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.analytics.ties import Tie, ties_of
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.experiments import experiment_state
+from rlboard.app.services.experiments import experiment_state, pause_warnings
 from rlboard.app.services.population_rounds import SweepRound, describe_rounds
 from rlboard.app.services.study_views import summarise_study
 from rlboard.app.services.sweep_importances import sweep_importances
@@ -99,6 +99,7 @@ class Sweep:
     """Why a `tpe` sweep has fewer trials than its spec asks for."""
     hindrance: str | None
     """Why its next runs are not being queued."""
+    warnings: list[str]
     cost: SweepCost | None
     """What a `tpe` sweep may take in all, as of its submission."""
     spec: dict[str, Any]
@@ -210,6 +211,7 @@ def describe_sweep(
     closing = summarise_study(snapshot, study) if study else None
     if closing and closing.state in (*ACTIVE_STATES, "cancelled") and state not in ACTIVE_STATES:
         state = "running" if closing.state == "queued" else closing.state
+    closing_runs = [run for run_id in (study.runs if study else ()) if (run := snapshot.runs.get(run_id))]
     tested = best.best if best else None
     return Sweep(
         id=record.id,
@@ -240,6 +242,7 @@ def describe_sweep(
         refused=record.refused,
         ended_early=record.ended_early,
         hindrance=closing.hindrance if closing else record.hindrance,
+        warnings=pause_warnings(study or record, [*runs.values(), *closing_runs]),
         cost=tuning_cost(SweepSpec.parse(record.spec), record.steps) if is_tuning else None,
         spec=record.spec,
         created_at=record.created_at,

@@ -62,8 +62,8 @@ class SweepService:
     def _plan(self, spec: SweepSpec, sweep_id: str) -> SweepPlan | TuningPlan:
         inspect, check = self._workspace.probe.inspect, partial(check_size, self._workspace)
         if spec.method == "tpe":
-            return plan_tuning(spec, inspect, check, self._workspace.limits)
-        return plan(spec, sweep_id, inspect, check)
+            return plan_tuning(spec, inspect, check, self._workspace.limits, self._workspace.scripts)
+        return plan(spec, sweep_id, inspect, check, self._workspace.scripts)
 
     def preview(self, spec: SweepSpec) -> SweepPreview:
         """Check a sweep as `submit` does, and say what it would search and cost. Nothing is queued."""

@@ -31,6 +31,7 @@ from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import write_in_parallel
 from rlboard.rundir.edits import update_edits
 from rlboard.rundir.layout import EDITS, DataFolder
+from rlboard.scripts.resolver import Resolver
 from rlboard.scripts.script import Scripts
 from rlboard.spec.env_trust import UNTRUSTED, TrustPolicy
 from rlboard.spec.limits import Limits
@@ -91,6 +92,10 @@ class Workspace:
     @cached_property
     def database(self) -> Engine:
         return open_for(self.data)
+
+    @property
+    def resolver(self) -> Resolver:
+        return Resolver(self.probe.inspect, self.scripts)
 
     def load_edits(self) -> None:
         """Put the database's names, tags, notes, keys and merges of code into the index, whoever set them."""

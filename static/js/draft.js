@@ -104,7 +104,7 @@ function showUnused(changed) {
   const unused = changed.filter(([name, text]) => text && isParameter(name) && !inUse.has(name));
   const note = document.getElementById("unused");
   const { algorithm, model } = form.elements;
-  note.textContent = `Not sent, since ${algorithm.value} with ${model.value} has no such parameter: ${unused.map(([name, text]) => `${shortName(name)} = ${text}`).join(", ")}.`;
+  note.textContent = `Not sent, since ${algorithm.value}${model.disabled ? "" : ` with ${model.value}`} has no such parameter: ${unused.map(([name, text]) => `${shortName(name)} = ${text}`).join(", ")}.`;
   note.hidden = !unused.length;
 }
 

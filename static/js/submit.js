@@ -5,6 +5,7 @@ import { STAYS_BUSY, whileBusy } from "./busy.js";
 import { restoreDraft, saveDraft, shareValue } from "./draft.js";
 import { parseWords, pluralize } from "./forms.js";
 import { recheckProblems, showProblems } from "./form_errors.js";
+import { chosenScript, isUnused, showScriptFields } from "./script_form.js";
 import { buildRequest, countTrials, describeStudy, rowProblems, showSearch, showSpace, updateDefaults } from "./sweep_form.js";
 
 const form = document.getElementById("spec");
@@ -63,7 +64,7 @@ function readSpec() {
   if (form.elements.model.selectedOptions[0].defaultSelected && spec.model === defaults.model) delete spec.model;
   // Left out, it would be the project of the run that it starts from.
   if (spec.init_from && JSON.parse(form.dataset.filled).project) spec.project ??= null;
-  return usePreset.checked ? spec : { ...spec, preset: false };
+  return usePreset.checked || usePreset.disabled ? spec : { ...spec, preset: false };
 }
 
 function describeRuns({ sweep, seeds }, space) {
@@ -82,7 +83,7 @@ function showOutline(spec) {
   const steps = searched("steps") || (spec.steps ?? Number(form.elements.steps.placeholder)).toLocaleString("en");
   const runs = describeRuns(spec, space);
   // Each algorithm's preset has its own length.
-  const length = space.algorithm && !space.steps && !spec.steps ? "" : `, for ${steps} steps${runs === "1 run" ? "" : " each"}`;
+  const length = (space.algorithm && !space.steps && !spec.steps) || isUnused("steps") ? "" : `, for ${steps} steps${runs === "1 run" ? "" : " each"}`;
   const study = describeStudy(spec.sweep, countTrials(spec.sweep, space));
   document.getElementById("outline").textContent = `${runs} of ${algorithm} on ${spec.env ?? "…"}${length}.${study}`;
 }
@@ -93,9 +94,11 @@ function showDefaults() {
   const sets = [...form.querySelectorAll("[data-algorithm]")];
   const isFor = (set, model) => set.dataset.algorithm === algorithm && set.dataset.models.split(" ").includes(model);
   loadDefaults();
-  for (const option of models.options) option.disabled = !sets.some((set) => isFor(set, option.value));
+  const script = chosenScript();
+  showScriptFields();
+  for (const option of models.options) option.disabled = !script && !sets.some((set) => isFor(set, option.value));
   if (models.selectedOptions[0].disabled) models.value = [...models.options].find((option) => !option.disabled).value;
-  for (const set of sets) set.hidden = set.disabled = !isFor(set, models.value);
+  for (const set of sets) set.hidden = set.disabled = script ? set !== script : !isFor(set, models.value);
   const preset = usePreset.checked ? defaults.presets[algorithm]?.[models.value] : null;
   const source = preset ? `tuned for ${defaults.env}` : `${algorithm}'s defaults`;
   document.getElementById("preset-note").textContent = document.getElementById("differences") ? `where empty, ${source}` : source;
@@ -154,6 +157,7 @@ form.elements.env.addEventListener("input", () => (modelFollowsEnv = true));
 form.elements.model.addEventListener("input", () => (modelFollowsEnv = false));
 form.addEventListener("input", ({ target }) => {
   if (target.name === "sweep.method") updateDefaults();
+  if (target.name === "algorithm" && chosenScript()) chosenScript().closest("details").open = true;
   shareValue(target);
   showDefaults();
   saveDraft();

@@ -2,6 +2,7 @@
 
 import { parseInteger, parseValue } from "./api.js";
 import { pluralize } from "./forms.js";
+import { chosenScript, isUnused } from "./script_form.js";
 
 const RANGE_ROW = "learning_rate:log_uniform:1e-5, 1e-2";
 const GRID_ROW = "learning_rate:choice:1e-4, 3e-4, 1e-3";
@@ -60,6 +61,7 @@ function readValues(name, text) {
   const words = text.split(",").map((word) => word.trim()).filter(Boolean);
   const field = form.querySelector(`[name="${CSS.escape(name === "steps" ? name : `params.${name}`)}"]`);
   const list = parseValue(`[${text}]`);
+  if (field?.closest("[data-script]") && field.dataset.kind === "string" && !text.includes('"')) return words;
   if (field?.dataset.kind === "integer" && !text.includes("null")) return words.map(parseInteger);
   return Array.isArray(list) ? list : words.map(parseValue);
 }
@@ -103,11 +105,11 @@ export function showSearch() {
     set.hidden = set.disabled ||= form.elements["sweep.study"].value === "false";
   }
   form.elements["sweep.trials"].placeholder = DEFAULT_TRIALS[method()] ?? "";
-  document.getElementById("default-space").hidden = method() !== "tpe" || rows().length > 0;
-  form.elements.seeds.disabled = form.elements.seeds.parentElement.hidden = isPopulation();
+  document.getElementById("default-space").hidden = method() !== "tpe" || rows().length > 0 || Boolean(chosenScript());
+  form.elements.seeds.disabled = form.elements.seeds.parentElement.hidden = isPopulation() || isUnused("seeds");
   const names = [...form.querySelectorAll("[name^='params.']:enabled")].map((field) => field.name.split(".")[1]);
   const others = isPopulation() ? [] : ["algorithm", "model", ...(method() === "tpe" ? [] : ["steps"])];
-  const options = [...names, ...others].map((name) => new Option(name));
+  const options = [...names, ...others].filter((name) => !isUnused(name)).map((name) => new Option(name));
   document.getElementById("searchable").replaceChildren(...options);
 }
 

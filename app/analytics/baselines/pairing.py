@@ -82,7 +82,7 @@ def _tested_on(board: Board, group: Group) -> EnvTask:
 def _check_same_test(board: Board, label: str, group: Group, runs: list[Run], baseline: BaselineRow) -> None:
     if measure_of_metric(board.metric) is None:
         raise Unpaired(f"{board.metric} is not measured on test episodes")
-    if not all(run.can.queue for run in runs):
+    if not all(run.can.make_env for run in runs):
         raise Unpaired(f"rlboard did not train {label}, so it has not played the same episodes")
     for name, run in ((label, runs[0]), (baseline.label, baseline.member.run)):
         if not run.evaluation.get("test_episodes"):

@@ -63,7 +63,9 @@ def level_of(snapshot: Snapshot, group: Group, metric: str) -> float | None:
 def info_mismatch(metric: str, baseline: Group, others: Sequence[Group]) -> str | None:
     """Words for how a baseline adds up the metric's key of `info` in a way that none of the others does."""
     key = key_of_metric(metric)
-    theirs = {group.first.run.info.get(key, "last") for group in others if key and group.first.run.can.queue}
+    theirs = {
+        group.first.run.info.get(key, "last") for group in others if key and group.first.run.can.make_env
+    }
     if key is None or not theirs or (ours := baseline.first.run.info.get(key, "last")) in theirs:
         return None
     return f"it takes the {ours} of info's {key}, and the runs take the {' or '.join(sorted(theirs))}"

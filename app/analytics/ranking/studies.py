@@ -69,7 +69,8 @@ def up_to_date(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> Con
     runs = [run for position in positions if (run := snapshot.runs.get(record.runs[position]))]
     if len(runs) < len(positions) or any(run.state not in ("finished", "failed") for run in runs):
         return contest
-    if any("cut_eval_return" in run.keys for run in runs):
+    is_first_of_scripts = not contest.decision and any(run.is_script for run in runs)
+    if is_first_of_scripts or any("cut_eval_return" in run.keys for run in runs):
         return contest
     summaries = summaries_of(snapshot, list(map(snapshot.member, runs)), contest.scoring)
     scores = [

@@ -253,7 +253,7 @@ class EnvTasks:
     def _versions(self, groups: list[Group], tested: bool, origin: str) -> list[TaskGroups]:
         """The tasks of groups that have the same `env_kwargs`, the newest first."""
         members = (member for group in groups for member in group.members.values())
-        history = [_code_choice(member, tested) for member in members if member.run.can.name_its_code]
+        history = [_code_choice(member, tested) for member in members if member.run.can.make_env]
         history.sort(reverse=True)
         versions = list(dict.fromkeys(code for _, code in history)) or [""]
         kwargs = flat_settings(_kwargs(groups[0].first, tested))
@@ -279,7 +279,7 @@ def _version_of(group: Group, history: Iterable[tuple[str, str]], tested: bool) 
 
     Another tool's runs record no code, so they go with the version that was current when they began.
     """
-    if group.first.run.can.name_its_code:
+    if group.first.run.can.make_env:
         return group.first.code_of_task(tested)
     began = min(member.run.created_at or "" for member in group.members.values())
     for submitted_at, code in history:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from rlboard.app.readers.description import Description
+from rlboard.app.readers.description import SCRIPT, Description
 from rlboard.app.readers.files import try_read
 from rlboard.app.readers.tools.own_evaluations import read_evaluations
 from rlboard.app.readers.tools.own_history import add_history, add_plans
@@ -88,6 +88,8 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
     if run.baseline:
         run.source, run.model, run.seed, run.steps = "baseline", None, None, None
         run.evaluation = {name: value for name, value in run.evaluation.items() if name != "episodes"}
+    if written.get("script") is True:
+        run.source, run.model, run.steps, run.evaluation = SCRIPT, None, run.steps or None, {}
     run.wrappers = as_plain(config.wrappers)
     # A later release may have added a setting, and runs that differ in it are not seeds of one another.
     run.params = config.params | {key: value for key, value in written.items() if key not in _KNOWN}

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
-from rlboard.app.services.catalogue import AlgorithmInfo, EnvInfo, algorithms, environments
+from rlboard.app.services.catalogue import AlgorithmInfo, EnvInfo, algorithms_and_scripts, environments
 from rlboard.app.services.demo import queue_demo
 from rlboard.app.services.storage import Pruned, Usage
 from rlboard.app.web.api.runs import RunList
@@ -69,9 +69,9 @@ def prune(body: Pruning, context: ScannedContext, project: ProjectQuery = None) 
 
 
 @router.get("/algorithms")
-def list_algorithms() -> AlgorithmList:
-    """List the algorithms, with the parameters and presets of each model."""
-    return AlgorithmList(algorithms())
+def list_algorithms(context: AppContext) -> AlgorithmList:
+    """List the algorithms, with the parameters and presets of each model, and the declared scripts."""
+    return AlgorithmList(algorithms_and_scripts(context.workspace.scripts))
 
 
 @router.get("/envs")

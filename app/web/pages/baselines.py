@@ -38,7 +38,7 @@ def baseline_offer(result: TaskResult) -> BaselineOffer | None:
     board, baselines = result.board, [row.member.run for row in result.baselines.rows]
     rows = [board.leader, *board.all_rows] if board.leader else board.all_rows
     runs = (row.members[0].run for row in rows)
-    like = next((run for run in runs if run.can.queue), None) or next(iter(baselines), None)
+    like = next((run for run in runs if run.can.make_env), None) or next(iter(baselines), None)
     if like is None:
         return None
     unpaired = {

@@ -55,7 +55,7 @@ def _changeable(run: Run) -> list[str]:
 
 def _has_newer_code(run: Run) -> bool:
     """Return whether the run could continue with source files that were edited after its submission."""
-    if run.state not in ("paused", "failed", "finished") or run.search or run.baseline:
+    if run.state not in ("paused", "failed", "finished") or run.search or not run.can.train:
         return False
     return any(file_digest(Path(path)) != digest for path, digest in run.code.files.items())
 

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.analytics.leaderboard import task_results
 from rlboard.app.analytics.repeatable import template_run, why_not_repeatable
 from rlboard.app.analytics.wording import count, number
-from rlboard.app.services.catalogue import algorithms, environments
+from rlboard.app.services.catalogue import algorithms_and_scripts, environments
 from rlboard.app.services.study_views import Study
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
@@ -100,7 +100,7 @@ def study_form(
         "study_form.html",
         source=source,
         filled=json.dumps({"spec": filled, "labels": known, "run_fields": list(RunSpec.model_fields)}),
-        algorithms=[algorithm.name for algorithm in algorithms()],
+        algorithms=[algorithm.name for algorithm in algorithms_and_scripts(context.workspace.scripts)],
         models=list(MODELS),
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),
         defaults={"steps": DEFAULT_STEPS, "batch": DEFAULT_BATCH, "max": DEFAULT_MAX_SEEDS},

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.services.catalogue import algorithms, environments, presets_of
+from rlboard.app.services.catalogue import algorithms_and_scripts, environments, presets_of
 from rlboard.app.services.rerun import rerun_spec
 from rlboard.app.services.spec_problems import Problem, all_problems
 from rlboard.app.services.submit import check_size
@@ -19,7 +19,7 @@ from rlboard.search.plan import check_base
 from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.models import MODELS
-from rlboard.spec.resolve import DEFAULT_STEPS, resolve
+from rlboard.spec.resolve import DEFAULT_STEPS
 from rlboard.spec.resources import Resources
 from rlboard.spec.run import Evaluation, RunSpec, Stop
 from rlboard.spec.sweep import Method, SweepSpec
@@ -41,7 +41,9 @@ def _form_values(spec: Mapping[str, Any]) -> dict[str, str]:
     """The text of each field, by its name."""
     values = {name: value for name, value in spec.items() if name not in _SECTIONS and value not in ({}, [])}
     values |= {
-        f"{section}.{name}": value for section in _SECTIONS for name, value in (spec[section] or {}).items()
+        f"{section}.{name}": value
+        for section in _SECTIONS
+        for name, value in (spec.get(section) or {}).items()
     }
     values |= {"tags": as_words(spec["tags"]), "seeds": ", ".join(map(str, spec["seeds"]))}
     return {name: setting(value) for name, value in values.items() if value is not None}
@@ -66,7 +68,7 @@ def problems_of_runs(spec: dict[str, Any], context: AppContext) -> dict[str, lis
     """List every mistake in the form for runs. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
-        check_size(context.workspace, resolve(RunSpec.parse(fields), context.workspace.probe.inspect)[0])
+        check_size(context.workspace, context.workspace.resolver.resolve(RunSpec.parse(fields))[0])
 
     return _listed(all_problems(spec, check))
 
@@ -76,12 +78,11 @@ def problems_of_sweep(spec: dict[str, Any], context: AppContext) -> dict[str, li
     """List every mistake in the form for a sweep. Nothing is queued."""
 
     def check(fields: dict[str, Any]) -> None:
-        inspect = context.workspace.probe.inspect
         has_default_space = spec.get("method") == "tpe" and "space" not in spec
         if fields.get("space") or has_default_space or not isinstance(fields.get("base"), dict):
             context.sweeps.preview(SweepSpec.parse(fields))
         else:
-            check_base(fields["base"], inspect)
+            check_base(fields["base"], context.workspace.resolver)
             if not spec.get("space"):
                 SweepSpec.parse(fields)
 
@@ -108,7 +109,7 @@ def submit_form(
     return render(
         request,
         "submit.html",
-        algorithms=algorithms(),
+        algorithms=algorithms_and_scripts(context.workspace.scripts),
         models=list(MODELS),
         method=method,
         envs=sorted(environments(context.workspace.probe), key=lambda env: not env.presets),

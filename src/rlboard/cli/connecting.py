@@ -17,7 +17,11 @@ AnyClient: TypeAlias = "Client | LocalClient"
 
 
 def connect(
-    url: str | None, data: Path | None, imports: Sequence[str] | None = None, submitting: bool = False
+    url: str | None,
+    data: Path | None,
+    imports: Sequence[str] | None = None,
+    submitting: bool = False,
+    scripts: Path | None = None,
 ) -> closing[AnyClient]:
     """Open a client for `url`, or else for the data folder's server, or else for the folder itself.
 
@@ -38,7 +42,7 @@ def connect(
         return closing(Client(DEFAULT_URL))
     from rlboard.cli.local_client import LocalClient
 
-    return closing(LocalClient(folder, imports or ()))
+    return closing(LocalClient(folder, imports or (), scripts=scripts))
 
 
 def connect_to_url_or_files(

@@ -25,6 +25,7 @@ from rlboard.polling import Record
 from rlboard.projects import tidy_project
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.layout import DataFolder
+from rlboard.scripts.declarations import read_scripts
 from rlboard.spec.env_trust import OWNER
 from rlboard.spec.projects import Destination
 from rlboard.spec.run import Extension, RunPatch, RunSpec
@@ -54,8 +55,14 @@ def _query_and_scoring(options: Mapping[str, Any]) -> tuple[RunQuery, Scoring]:
 class LocalClient:
     """Stands in for `Client`, whose methods of the same names are documented there."""
 
-    def __init__(self, data: DataFolder, imports: Sequence[str] = (), dirs: Sequence[Path] = ()) -> None:
-        self._workspace = Workspace(data, dirs, imports, trust=OWNER)
+    def __init__(
+        self,
+        data: DataFolder,
+        imports: Sequence[str] = (),
+        dirs: Sequence[Path] = (),
+        scripts: Path | None = None,
+    ) -> None:
+        self._workspace = Workspace(data, dirs, imports, trust=OWNER, scripts=read_scripts(scripts))
         self._queued = f"Queued in {data.path}, for `rlboard serve` or `rlboard worker` to train."
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ from rlboard.spec.env_trust import needs_trust
 from rlboard.spec.weights_fit import names_a_file
 from rlboard.spec.wrappers import as_plain
 
-_KNOWN_ONLY_TO_A_SERVER = ("there is no module", "unknown environment")
+_KNOWN_ONLY_TO_A_SERVER = ("there is no module", "unknown environment", "unknown algorithm")
 
 
 def is_study(fields: dict[str, Any]) -> bool:
@@ -69,6 +69,7 @@ def submitting(
     url: str | None,
     data: Path | None,
     imports: Sequence[str] | None,
+    scripts: Path | None = None,
 ) -> Iterator[tuple[AnyClient, Any]]:
     """Call `send` with the client that suits the spec, and yield that client and what `send` returned."""
     folder = data_folder(data)
@@ -80,7 +81,7 @@ def submitting(
     ):
         from rlboard.cli.local_client import LocalClient
 
-        with closing(LocalClient(folder, imports or ())) as local:
+        with closing(LocalClient(folder, imports or (), scripts=scripts)) as local:
             try:
                 submitted = send(local)
             except InvalidInput as error:
@@ -89,5 +90,5 @@ def submitting(
             else:
                 yield local, submitted
                 return
-    with connect(url, data, imports, submitting=True) as client:
+    with connect(url, data, imports, submitting=True, scripts=scripts) as client:
         yield client, send(client)

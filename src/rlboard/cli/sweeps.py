@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rlboard.cli.connecting import connect
-from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
+from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, ScriptsOption, UrlOption
 from rlboard.cli.output import SWEEP_COLUMNS, print_records, tell, telling_warnings, with_projects
 from rlboard.cli.query_options import option_name, with_query_options
 from rlboard.cli.ties import tell_ties
@@ -77,6 +77,7 @@ def sweeps(
     ] = False,
     url: UrlOption = None,
     imports: ImportOption = None,
+    scripts: ScriptsOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -97,7 +98,7 @@ def sweeps(
         raise InvalidInput(option_name(next(iter(counts), "wait")), "goes with confirm")
     for name in options.keys() & {"sweep", "env", "no_env", "fresh"}:
         raise InvalidInput(option_name(name), "cannot go with a sweep, which has its own runs")
-    with connect(url, data, imports) as client:
+    with connect(url, data, imports, scripts=scripts) as client:
         if sweep_id is None:
             with telling_warnings():
                 found = client.sweeps(query.project)
@@ -107,7 +108,10 @@ def sweeps(
                 runs = client.confirm_sweep(sweep_id, **counts, **options)
             print_runs(client, runs, wait, output)
         elif action in (SweepAction.PAUSE, SweepAction.RESUME, SweepAction.CANCEL):
-            print_records([getattr(client, f"{action}_sweep")(sweep_id)], output, SWEEP_COLUMNS)
+            sweep = getattr(client, f"{action}_sweep")(sweep_id)
+            print_records([sweep], output, SWEEP_COLUMNS)
+            for warning in sweep.get("warnings", ()):
+                tell(warning)
         else:
             sweep = client.sweep(sweep_id, **options)
             _print_table(sweep, action, output)

@@ -15,6 +15,7 @@ from rlboard.cli.options import (
     FormatOption,
     ImportOption,
     NewProjectOption,
+    ScriptsOption,
     UrlOption,
     WaitOption,
     data_folder,
@@ -162,6 +163,7 @@ def submit(
     ] = False,
     project: NewProjectOption = None,
     imports: ImportOption = None,
+    scripts: ScriptsOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -178,14 +180,17 @@ def submit(
         raise InvalidInput("--dry-run", "cannot go with --wait" if wait else "goes with a study or a sweep")
     if is_study(fields):
         send = methodcaller("study_cost" if dry_run else "submit_study", fields)
-        with submitting(fields, send, url, data, imports) as (client, answer):
+        with submitting(fields, send, url, data, imports, scripts) as (client, answer):
             if dry_run:
                 print_cost(answer, output)
             else:
                 print_study(client, answer, wait, output)
         return
     if _is_sweep(fields):
-        submit_sweep(fields, wait, dry_run, url, data, imports, output)
+        submit_sweep(fields, wait, dry_run, url, data, imports, output, scripts)
         return
-    with submitting(fields, methodcaller("submit", fields), url, data, imports) as (client, submitted):
+    with submitting(fields, methodcaller("submit", fields), url, data, imports, scripts) as (
+        client,
+        submitted,
+    ):
         print_runs(client, submitted, wait, output)

@@ -28,6 +28,8 @@ from rlboard.wording import count
 
 def tell_outcome(sweep: Record) -> None:
     """Say what a sweep's tables leave out: what it could not do, and what a `tpe` sweep has found."""
+    for warning in sweep.get("warnings", ()):
+        tell(warning)
     if sweep["hindrance"]:
         tell(f"The sweep does not move: {sweep['hindrance']}.")
     if refused := sweep["refused"]:
@@ -63,10 +65,11 @@ def submit_sweep(
     data: Path | None,
     imports: Sequence[str] | None,
     output: Format,
+    scripts: Path | None = None,
 ) -> None:
     """Queue a sweep and print it. With `wait`, do so once it has ended, and fail unless it finished."""
     send = methodcaller("sweep_cost" if dry_run else "submit_sweep", fields)
-    with submitting(fields, send, url, data, imports) as (client, answer):
+    with submitting(fields, send, url, data, imports, scripts) as (client, answer):
         if dry_run:
             _print_preview(answer, output)
             return

@@ -31,6 +31,8 @@ class Watch:
     """Whether to read the scored metric's curve once it has ended."""
     episodes: bool = False
     """Whether to read its test episodes once it has finished."""
+    each_return: bool = False
+    """Whether to score it on both `eval_return` and `train_return`, of which one is yet to be chosen."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class RunProgress:
     """Its score, as on a board. None unless it has finished, has the metric, and has not diverged."""
     diverged: bool = False
     """Whether its metric stopped being finite. A board counts such a run as failed."""
+    by_return: Mapping[str, tuple[float | None, bool]] = field(default_factory=dict)
+    """If `Watch.each_return`: `score` and `diverged` on each of the returns that it has logged."""
     cut_return: float | None = None
     """If an episode of its last evaluation did not end, so that this has no score: the return so far."""
     stop_reason: StopReason | None = None

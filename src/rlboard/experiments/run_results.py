@@ -67,6 +67,16 @@ def _last_cut_return(series: Mapping[str, Series]) -> float | None:
     return float(cut.value[-1])
 
 
+def _by_return(
+    series: Mapping[str, Series], scoring: Scoring, step: int
+) -> dict[str, tuple[float | None, bool]]:
+    returns, found = usable_returns(series, step), {}
+    for metric in returns:
+        summary = summarise_run(series, dataclasses.replace(scoring, rank_by=metric), returns)
+        found[metric] = (None if summary.diverged else summary.scores[scoring.score_name], summary.diverged)
+    return found
+
+
 def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgress:
     """Add what `watch` asks for to the progress of a run that has ended."""
     config, extension = read_run_config(folder), first_extension(folder)
@@ -96,6 +106,7 @@ def with_results(progress: RunProgress, folder: Path, watch: Watch) -> RunProgre
         progress,
         score=score if is_finished and not summary.diverged else None,
         diverged=summary.diverged,
+        by_return=_by_return(series, scoring, step) if is_finished and watch.each_return else {},
         cut_return=_last_cut_return(series) if is_finished else None,
         curve=list(zip(curve.step.tolist(), curve.value.tolist(), strict=True)) if curve else (),
     )

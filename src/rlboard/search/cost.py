@@ -25,7 +25,7 @@ class SweepCost:
 
 def fixed_cost(runs: int, steps: int) -> SweepCost:
     """The cost of a sweep whose runs are all known at submission. `steps` is their sum."""
-    text = f"It takes {count(runs, 'run')}, and {steps:,} steps in all."
+    text = f"It takes {count(runs, 'run')}" + (f", and {steps:,} steps in all." if steps else ".")
     return SweepCost(Span(runs, runs), Span(steps, steps), text)
 
 
@@ -43,7 +43,7 @@ def tuning_cost(spec: SweepSpec, steps: int) -> SweepCost:
         text += f", and then {best} against the preset on fresh seeds"
     runs = count(most, "run") if least == most else f"{least:,} to {most:,} runs"
     total = f"{most * steps:,}" if least == most else f"at most {most * steps:,}"
-    text += f": {runs} of {steps:,} steps, or {total} steps in all."
+    text += f": {runs} of {steps:,} steps, or {total} steps in all." if steps else f": {runs}."
     if spec.prune:
         text += " Pruning may save some."
     return SweepCost(Span(least, most), Span(least * steps, most * steps), text)

@@ -9,10 +9,12 @@ import numpy as np
 
 from rlboard.credentials import hide_credentials
 from rlboard.errors import InvalidInput
+from rlboard.scripts.resolver import Resolver, find_script
+from rlboard.scripts.script import Scripts
 from rlboard.search.space import Point, count_points, distinct_points, draw_point, from_unit, grid_points
 from rlboard.spec.changes import changeable
 from rlboard.spec.env_spec import EnvSpec
-from rlboard.spec.resolve import Inspector, resolve
+from rlboard.spec.resolve import Inspector
 from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
 from rlboard.spec.sweep import MAX_RUNS, Dimension, SweepSpec
 
@@ -63,19 +65,19 @@ def as_sweep_errors(point: Point) -> Iterator[None]:
         raise InvalidInput(*first, more) from error
 
 
-def resolve_point(base: RunSpec, point: Point, inspect: Inspector, **more: Any) -> list[RunConfig]:
+def resolve_point(base: RunSpec, point: Point, resolver: Resolver, **more: Any) -> list[RunConfig]:
     fields = base.model_dump(exclude_unset=True) | more
     for name, value in point.items():
         section, _, key = _field_of(name).partition(".")
         fields[section] = {**fields.get(section, {}), key: value} if key else value
     with as_sweep_errors(point):
-        return resolve(RunSpec.parse(fields), inspect)
+        return resolver.resolve(RunSpec.parse(fields))
 
 
-def check_base(base: dict[str, Any], inspect: Inspector) -> None:
+def check_base(base: dict[str, Any], resolver: Resolver) -> None:
     """Check the base run alone, so that its mistakes can be shown even when the space is wrong."""
     with as_sweep_errors({}):
-        resolve(RunSpec.parse(base), inspect)
+        resolver.resolve(RunSpec.parse(base))
 
 
 def values_to_check(dimension: Dimension) -> list[Any]:
@@ -106,14 +108,14 @@ def _trials(spec: SweepSpec) -> list[Point]:
     return list(grid_points(spec.space))
 
 
-def with_parsed_choices(spec: SweepSpec, inspect: Inspector) -> SweepSpec:
+def with_parsed_choices(spec: SweepSpec, resolver: Resolver) -> SweepSpec:
     """Replace each choice that is a number as text, such as YAML's `1e-4`, with the number."""
     first_values = {name: values_to_check(dimension)[0] for name, dimension in spec.space.items()}
 
     def read(name: str, value: Any) -> Any:
         if not (isinstance(value, str) and value.lstrip("+-.")[:1].isdigit()):
             return value
-        return resolve_point(spec.base, first_values | {name: value}, inspect, seeds=None)[0].params.get(
+        return resolve_point(spec.base, first_values | {name: value}, resolver, seeds=None)[0].params.get(
             name, value
         )
 
@@ -188,16 +190,16 @@ def _describe(dimension: Dimension) -> str:
 
 
 def _plan_population(
-    spec: SweepSpec, sweep_id: str, name: str, inspect: Inspector, check: Check
+    spec: SweepSpec, sweep_id: str, name: str, resolver: Resolver, check: Check
 ) -> SweepPlan:
     random, size = np.random.default_rng([spec.seed, 0]), spec.population or DEFAULT_POPULATION
     points = [draw_point(spec.space, random) for _ in range(size)]
-    example = resolve_point(spec.base, points[0], inspect)[0]
+    example = resolve_point(spec.base, points[0], resolver)[0]
     interval = _check_population(spec, example)
     rule = {"burn_in": _burn_in(spec, example, interval), "selection": spec.selection or "clear_lead"}
     spec = spec.model_copy(update={"population": size, "interval": interval, **rule})
     if spec.base.evaluation.every == 0:
-        facts = inspect(EnvSpec.of(spec.base), spec.base.resources.env_seconds)
+        facts = resolver.inspect(EnvSpec.of(spec.base), spec.base.resources.env_seconds)
         if facts.is_turn_based:
             cause = (
                 "cannot be 0 in a turn-based game, whose members are selected on games against the opponent"
@@ -213,7 +215,7 @@ def _plan_population(
     configs = []
     for member, point in enumerate(points):
         [config] = resolve_point(
-            spec.base, point, inspect, seed=(first + member) % 2**32, evaluation=evaluation
+            spec.base, point, resolver, seed=(first + member) % 2**32, evaluation=evaluation
         )
         with as_sweep_errors(point):
             check(config)
@@ -222,13 +224,13 @@ def _plan_population(
     return SweepPlan(spec, name, points, configs)
 
 
-def _check_test_values(spec: SweepSpec, inspect: Inspector, check: Check) -> None:
+def _check_test_values(spec: SweepSpec, resolver: Resolver, check: Check) -> None:
     tested = {name: values_to_check(dimension) for name, dimension in spec.space.items()}
     if sum(map(len, tested.values())) > MAX_RUNS:
         raise InvalidInput("space", f"lists over {MAX_RUNS:,} values")
     first_values = {name: values[0] for name, values in tested.items()}
     for point in (first_values | {name: value} for name, values in tested.items() for value in values):
-        config = resolve_point(spec.base, point, inspect, seeds=None)[0]
+        config = resolve_point(spec.base, point, resolver, seeds=None)[0]
         with as_sweep_errors(point):
             check(config)
 
@@ -245,11 +247,17 @@ def check_no_credentials(spec: SweepSpec) -> None:
             raise InvalidInput(f"space.{field}", "is a credential, and runs are never told apart by one")
 
 
-def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> SweepPlan:
+def plan(
+    spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check, scripts: Scripts | None = None
+) -> SweepPlan:
     """Resolve a sweep other than `tpe` into its runs. `check` may refuse a run, as for its size.
 
     The ends of every range are tried now, so that no value is refused once the sweep is under way.
     """
+    resolver = Resolver(inspect, scripts or {})
+    if spec.is_population and (script := find_script(resolver.scripts, spec.base.algorithm)):
+        cause = "whose weights and parameters cannot be changed as it trains; use grid, random or tpe"
+        raise InvalidInput("method", f"{spec.method} cannot go with the script {script.name}, {cause}")
     check_no_credentials(spec)
     name = spec.name or spec.base.name or default_name(spec)
     if spec.method == "random":
@@ -258,11 +266,13 @@ def plan(spec: SweepSpec, sweep_id: str, inspect: Inspector, check: Check) -> Sw
         _check_trials(spec)
     # A grid's own points are all that it will ever try.
     if spec.method != "grid":
-        _check_test_values(spec, inspect, check)
-    spec = with_parsed_choices(spec, inspect)
+        _check_test_values(spec, resolver, check)
+    spec = with_parsed_choices(spec, resolver)
     if spec.is_population:
-        return _plan_population(spec, sweep_id, name, inspect, check)
-    runs = [(point, config) for point in _trials(spec) for config in resolve_point(spec.base, point, inspect)]
+        return _plan_population(spec, sweep_id, name, resolver, check)
+    runs = [
+        (point, config) for point in _trials(spec) for config in resolve_point(spec.base, point, resolver)
+    ]
     for point, config in runs:
         with as_sweep_errors(point):
             check(config)

@@ -7,6 +7,7 @@ the user goes on editing. The templates are the resolved base, one for each algo
 import dataclasses
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import InvalidInput
 from rlboard.experiments.protocol import Templates
+from rlboard.scripts.script import Script
 from rlboard.search.space import Point
 from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.limits import Limits
@@ -30,14 +32,21 @@ def template_name(point: Point) -> str:
 
 
 def trial_templates(
-    base: RunSpec, configs: Mapping[str, RunConfig], facts: Mapping[str, EnvFacts], limits: Limits
+    base: RunSpec,
+    configs: Mapping[str, RunConfig],
+    facts: Mapping[str, EnvFacts],
+    limits: Limits,
+    script: Script | None = None,
 ) -> Templates:
     """Gather what `TrialConfigs` needs. `configs` and `facts` are by `template_name`."""
-    extras = {
+    extras: dict[str, Any] = {
         "base": base.model_dump(mode="json", exclude_unset=True),
         "facts": msgspec.to_builtins(facts),
         "limits": dataclasses.asdict(limits),
     }
+    if script:
+        # Enough to check a trial's values. The command is never stored.
+        extras["script"] = {"name": script.name, "params": script.params, "choices": script.choices}
     return Templates(configs, extras)
 
 
@@ -56,6 +65,8 @@ class TrialConfigs:
         self._facts = msgspec.convert(templates.extras["facts"], dict[str, EnvFacts])
         self._limits = Limits(**templates.extras["limits"])
         self._used_seeds: list[int] = templates.extras.get("used_seeds", [])
+        declared = templates.extras.get("script")
+        self._script = Script(folder=Path(), command=(), **declared) if declared else None
 
     @property
     def base(self) -> RunConfig:
@@ -74,8 +85,12 @@ class TrialConfigs:
 
     def of(self, point: Point) -> RunConfig:
         """A point's config. Raises `InvalidInput` if a run would refuse that combination of values."""
-        template, facts = self._configs[template_name(point)], self._facts[template_name(point)]
+        template = self._configs[template_name(point)]
         params = {name: value for name, value in point.items() if name not in TEMPLATE_FIELDS}
+        if self._script:
+            checked = self._script.checked_params(template.env, template.params | params)
+            return template.model_copy(update={"params": checked})
+        facts = self._facts[template_name(point)]
         fields = {"algorithm": template.algorithm, "model": template.model}
         spec = RunSpec.parse(self._base | fields | {"params": self._base.get("params", {}) | params})
         config = with_params_of(template, spec, facts)

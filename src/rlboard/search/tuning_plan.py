@@ -7,6 +7,9 @@ import numpy as np
 
 from rlboard.errors import InvalidInput
 from rlboard.experiments.protocol import Templates
+from rlboard.scripts.resolve import why_no_seeds
+from rlboard.scripts.resolver import Resolver, find_script
+from rlboard.scripts.script import Script, Scripts
 from rlboard.search.default_space import default_space
 from rlboard.search.plan import (
     Check,
@@ -21,7 +24,6 @@ from rlboard.search.plan import (
 from rlboard.search.space import Point, count_points, draw_point
 from rlboard.search.tpe import RANDOM_TRIALS, next_trials
 from rlboard.search.trial_configs import TEMPLATE_FIELDS, TrialConfigs, template_name, trial_templates
-from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.limits import Limits
 from rlboard.spec.pruning import PRUNING_SHARES
 from rlboard.spec.resolve import Inspector
@@ -56,25 +58,27 @@ def _check_names(spec: SweepSpec) -> None:
             raise InvalidInput(f"space.{name}", "should be a choice")
 
 
-def _templates(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limits) -> Templates:
+def _templates(spec: SweepSpec, resolver: Resolver, check: Check, limits: Limits) -> Templates:
     """Resolve the base as it was given, and with each algorithm and model of the space."""
     varied = {name: spec.space[name].choice or [] for name in TEMPLATE_FIELDS if name in spec.space}
     points = [dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())]
     configs, facts = {}, {}
     for point in [{}, *points]:
         name = template_name(point)
-        config = configs[name] = resolve_point(spec.base, point, inspect)[0]
+        config = configs[name] = resolve_point(spec.base, point, resolver)[0]
         with as_sweep_errors(point):
             check(config)
             if config.env_kwargs != configs[template_name({})].env_kwargs:
                 cause = "differ between the presets, so the trials would be on different tasks; give them"
                 raise InvalidInput("env_kwargs", cause)
-        facts[name] = inspect(EnvSpec.of(config), spec.base.resources.env_seconds)
-    return trial_templates(spec.base, configs, facts, limits)
+        if not config.script:
+            facts[name] = resolver.facts_of(config)
+    script = find_script(resolver.scripts, spec.base.algorithm)
+    return trial_templates(spec.base, configs, facts, limits, script)
 
 
 def _with_default_space(
-    spec: SweepSpec, configs: TrialConfigs, inspect: Inspector, check: Check
+    spec: SweepSpec, configs: TrialConfigs, resolver: Resolver, check: Check
 ) -> SweepSpec:
     def is_accepted(point: Point) -> bool:
         try:
@@ -83,7 +87,7 @@ def _with_default_space(
             return False
         return True
 
-    facts = inspect(EnvSpec.of(configs.base), spec.base.resources.env_seconds)
+    facts = resolver.facts_of(configs.base)
     return spec.model_copy(update={"space": default_space(spec.base, configs.base, facts, is_accepted)})
 
 
@@ -147,18 +151,46 @@ def _check_study(study: ClosingStudy, limits: Limits) -> None:
         raise InvalidInput("study.seeds", cause)
 
 
-def plan_tuning(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limits) -> TuningPlan:
+def _check_script(spec: SweepSpec, script: Script) -> None:
+    """Refuse the parts of a tuning that a script cannot have."""
+    problems = []
+    if not spec.space:
+        problems.append(("space", f"is required, since the script {script.name} has no default space"))
+    if spec.prune:
+        problems.append(("prune", f"cannot go with the script {script.name}, which cannot be stopped early"))
+    if spec.study is not False and (cause := why_no_seeds(script)):
+        problems.append(("study", f"should be false, since {cause}"))
+    if problems:
+        raise InvalidInput(*problems[0], problems[1:])
+
+
+def _check_no_script_is_searched(spec: SweepSpec, scripts: Scripts) -> None:
+    if "algorithm" not in spec.space:
+        return
+    for name in (spec.base.algorithm, *(spec.space["algorithm"].choice or ())):
+        if script := find_script(scripts, name):
+            cause = f"the script {script.name} may log another return than the rest, and tpe needs one score"
+            raise InvalidInput("space.algorithm", f"{cause}; use grid or random, or a study")
+
+
+def plan_tuning(
+    spec: SweepSpec, inspect: Inspector, check: Check, limits: Limits, scripts: Scripts | None = None
+) -> TuningPlan:
     """Check a `tpe` sweep, and fill in its defaults. `check` may refuse a run, as for its size."""
+    resolver = Resolver(inspect, scripts or {})
     check_no_credentials(spec)
     _check_names(spec)
+    _check_no_script_is_searched(spec, resolver.scripts)
+    if script := find_script(resolver.scripts, spec.base.algorithm):
+        _check_script(spec, script)
     check_count("trials", spec.trials or DEFAULT_TRIALS, len(spec.base.seeds or [0]))
-    templates = _templates(spec, inspect, check, limits)
+    templates = _templates(spec, resolver, check, limits)
     configs = TrialConfigs(templates)
     if spec.space:
         _check_values(spec, configs, check)
-        spec = with_parsed_choices(spec, inspect)
+        spec = with_parsed_choices(spec, resolver)
     else:
-        spec = _with_default_space(spec, configs, inspect, check)
+        spec = _with_default_space(spec, configs, resolver, check)
     defaults: dict[str, Any] = {
         "trials": int(min(spec.trials or DEFAULT_TRIALS, count_points(spec.space))),
         "parallel": spec.parallel or DEFAULT_PARALLEL,
@@ -172,8 +204,7 @@ def plan_tuning(spec: SweepSpec, inspect: Inspector, check: Check, limits: Limit
     first_trials, refused, _ = next_trials(spec, 1, [], [], configs.why_refused)
     if not first_trials:
         raise InvalidInput("space", f"has hardly a point that a run would accept, since {refused[0].cause}")
-    facts = inspect(EnvSpec.of(configs.base), spec.base.resources.env_seconds)
-    if facts.is_turn_based and not configs.base.evaluation.every:
+    if not (script or configs.base.evaluation.every) and resolver.facts_of(configs.base).is_turn_based:
         cause = "cannot be 0 in a turn-based game, whose trials are scored on games against the opponent"
         raise InvalidInput("base.evaluation.every", cause)
     steps = max(config.steps for config in templates.configs.values())

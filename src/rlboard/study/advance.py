@@ -20,6 +20,7 @@ from rlboard.study.decision import Decision
 from rlboard.study.design import Design
 from rlboard.study.record import Contest, StudyRecord, Variant
 from rlboard.study.rule import decide
+from rlboard.study.script_returns import scripts_without_the_metric, settle_return
 
 _JUDGED_STATES = ("finished", "failed")
 
@@ -31,7 +32,8 @@ def watch(record: StudyRecord, position: int) -> Watch:
     """Only a run that awaits its look is scored. The record has the scores of the others."""
     for contest in record.contests:
         if position in contest.awaited:
-            return Watch(contest.scoring, episodes=contest.has_baseline)
+            is_open = contest.scoring.rank_by is None
+            return Watch(contest.scoring, episodes=contest.has_baseline, each_return=is_open)
     return Watch()
 
 
@@ -112,12 +114,26 @@ def _with_endless_episodes(
     ]
 
 
-def _look(record: StudyRecord, contest: Contest, progress: Sequence[RunProgress]) -> None:
+def _why_no_verdict(
+    record: StudyRecord, contest: Contest, progress: Sequence[RunProgress], templates: Templates
+) -> str | None:
+    if silent := scripts_without_the_metric(record, contest, progress, templates):
+        return (
+            f"There is no verdict, since the runs of {', '.join(silent)} finished with no "
+            f"{contest.scoring.rank_by} to score; start another, with a rank_by that every variant logs."
+        )
     if endless := _with_endless_episodes(record, contest, progress):
-        text = (
+        return (
             f"There is no verdict, since episodes of {', '.join(endless)} did not end and so have no score; "
             "give the task a time limit with env_kwargs.max_episode_steps, and start another study."
         )
+    return None
+
+
+def _look(record: StudyRecord, contest: Contest, progress: list[RunProgress], templates: Templates) -> None:
+    if contest.scoring.rank_by is None:
+        settle_return(record, contest, progress)
+    if text := _why_no_verdict(record, contest, progress, templates):
         so_far = contest.decision or _decide(record, contest)
         contest.decision = dataclasses.replace(so_far, outcome="undecided", text=text, wanted={})
         return
@@ -159,7 +175,7 @@ def advance(record: StudyRecord, progress: Sequence[RunProgress], templates: Tem
     """Take each look whose whole batch has ended, and queue the next batch of the variants that it leaves."""
     if record.cancelled:
         return Move(record)
-    record, added = copy.deepcopy(record), list[RunConfig]()
+    record, progress, added = copy.deepcopy(record), list(progress), list[RunConfig]()
 
     def queue(contest: Contest, variant: Variant, nth: int) -> int:
         added.append(templates.run(variant.template, seed=0 if variant.baseline else contest.seeds[nth]))
@@ -168,7 +184,7 @@ def advance(record: StudyRecord, progress: Sequence[RunProgress], templates: Tem
     record.is_open = False
     for contest in record.contests:
         while _is_look_due(record, contest, progress):
-            _look(record, contest, progress)
+            _look(record, contest, progress, templates)
         if contest.has_ended:
             continue
         is_training = any(progress[position].state not in _JUDGED_STATES for position in contest.awaited)

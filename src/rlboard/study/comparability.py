@@ -39,11 +39,15 @@ def _usual(criteria: list[Criterion]) -> Criterion:
 
 
 def settled_scoring(asked: Scoring, configs: Configs) -> Scoring:
-    """Fill in the metric and the goal as a board does. With a baseline, the score is that of the test."""
+    """Fill in the metric and the goal as a board does. With a baseline, the score is that of the test.
+
+    With a script the metric may stay open, since only its runs will show which return it logs.
+    """
     trained = _trained(configs).values()
     criteria = [config.evaluation.criterion for config in trained]
     metric, usual = asked.rank_by, _usual(criteria)
-    if metric is None:
+    has_script = any(config.script for config in trained)
+    if metric is None and (asked.is_test or not has_script):
         are_evaluated = 2 * sum(bool(config.evaluation.every) for config in trained) >= len(trained)
         metric = usual.metric if are_evaluated or asked.is_test else "train_return"
     on_measure = [criterion for criterion in criteria if criterion.measure == measure_of_metric(metric)]
@@ -110,22 +114,36 @@ def _why_unlike(field: str, own: Any, other: Any, other_name: str, config: RunCo
 
 def _unlike(configs: Configs, scoring: Scoring) -> Iterator[Mismatch]:
     conditions = {name: _conditions(config, scoring) for name, config in configs.items()}
-    first, *others = sorted(configs, key=lambda name: configs[name].baseline)
+    first, *others = sorted(configs, key=lambda name: (configs[name].script, configs[name].baseline))
     for name in others:
         ours, theirs = conditions[name], conditions[first]
         fields = [field for field in ours | theirs if ours.get(field) != theirs.get(field)]
         # A variant with no evaluation is told so by itself, and other data follows from other arguments.
         if "evaluation.episodes" not in ours.keys() & theirs.keys():
             fields = [field for field in fields if field != "evaluation.episodes"]
+        if configs[name].script:
+            # Which code a script makes its environment from is not known.
+            fields = [field for field in fields if field]
         for field in [field for field in fields if field] or fields:
             yield Mismatch(
                 name, *_why_unlike(field, ours.get(field), theirs.get(field), first, configs[name])
             )
 
 
+def _unscored_script(name: str, config: RunConfig, scoring: Scoring) -> Iterator[Mismatch]:
+    if scoring.is_test:
+        cause = "is a script, whose weights rlboard cannot test, as the score test and a baseline require"
+        yield Mismatch(name, "", cause)
+    if scoring.budget and 0 < config.steps < scoring.budget:
+        yield Mismatch(name, "steps", f"is {config.steps:,}, short of the budget of {scoring.budget:,}")
+
+
 def _unscored(configs: Configs, scoring: Scoring) -> Iterator[Mismatch]:
     metric = scoring.rank_by or ""
     for name, config in configs.items():
+        if config.script:
+            yield from _unscored_script(name, config, scoring)
+            continue
         if scoring.is_test and not config.evaluation.test_episodes:
             yield Mismatch(name, "evaluation.test_episodes", f"is 0, which leaves no {metric} to rank on")
         if config.baseline:
@@ -157,11 +175,29 @@ def mismatches(configs: Configs, scoring: Scoring) -> list[Mismatch]:
     return [*_unscored(configs, scoring), *_unlike(configs, scoring), *_repeated(configs)]
 
 
+def _script_cautions(trained: Configs, scoring: Scoring) -> Iterator[str]:
+    scripts = [name for name, config in trained.items() if config.script]
+    if not scripts or len({(config.algorithm, config.code.algorithm) for config in trained.values()}) < 2:
+        return
+    yield (
+        f"A script makes its own environment and measures its own returns ({', '.join(scripts)}). rlboard "
+        "cannot check that all variants have the same task, scale of rewards and way of counting steps."
+    )
+    if scoring.rank_by in (None, "train_return"):
+        yield (
+            "The variants are judged on train_return, unless rank_by is left out and all log eval_return. "
+            "train_return includes exploration, which costs some algorithms more than others."
+        )
+    if not scoring.budget and (unsaid := [name for name in scripts if not trained[name].steps]):
+        yield f"It is not known how long {', '.join(unsaid)} will train. A budget would fix one length."
+
+
 def cautions(configs: Configs, scoring: Scoring) -> Iterator[str]:
     """What a reader of the verdict should know of how the variants differ."""
     trained = _trained(configs)
-    steps = {name: config.steps for name, config in trained.items()}
-    if not scoring.budget and max(steps.values()) > EQUAL_LENGTHS * min(steps.values()):
+    yield from _script_cautions(trained, scoring)
+    steps = {name: config.steps for name, config in trained.items() if config.steps}
+    if steps and not scoring.budget and max(steps.values()) > EQUAL_LENGTHS * min(steps.values()):
         each = ", ".join(f"{name} {amount:,}" for name, amount in steps.items())
         yield f"The variants train for unequal steps: {each}. A budget would compare them at one length."
     if len(criteria := {config.evaluation.criterion for config in trained.values()}) > 1:

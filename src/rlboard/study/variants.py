@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from rlboard.errors import InvalidInput
 from rlboard.rundir.layout import RUN_ID
+from rlboard.scripts.resolver import find_script
+from rlboard.scripts.script import Scripts
 from rlboard.spec.algorithms import all_algorithms, find_algorithm
 from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvSpec
@@ -100,8 +102,10 @@ def read_variants(spec: StudySpec, problems: list[Problem]) -> list[WrittenVaria
     return variants
 
 
-def _param_names(fields: Fields) -> set[str] | None:
+def _param_names(fields: Fields, scripts: Scripts) -> set[str] | None:
     """The parameters that a run's algorithm and model have, or None if those two are not valid."""
+    if script := find_script(scripts, fields.get("algorithm")):
+        return set(script.params)
     with suppress(InvalidInput, AttributeError, KeyError, TypeError):
         algorithm = find_algorithm(as_spelled(fields["algorithm"], all_algorithms()))
         model = fields.get("model") or default_model(EnvSpec(fields["env"], fields.get("env_kwargs", {})))
@@ -117,18 +121,18 @@ def _over_base(base: Fields, variant: WrittenVariant, env: str) -> Fields:
 
 
 def run_fields(
-    base: Fields, variant: WrittenVariant, all_variants: list[WrittenVariant], env: str
+    base: Fields, variant: WrittenVariant, all_variants: list[WrittenVariant], env: str, scripts: Scripts
 ) -> tuple[Fields, list[str]]:
     """A trained variant's spec on one environment, and the names in `base.params` that it does without.
 
     Those are parameters that its algorithm or model lacks, and that another variant's has.
     """
     fields = _over_base(base, variant, env)
-    own, shared = _param_names(fields), base.get("params")
+    own, shared = _param_names(fields, scripts), base.get("params")
     if own is None or not (isinstance(shared, dict) and isinstance(fields.get("params"), dict)):
         return fields, []
     trained = (other for other in all_variants if other.kind == "trained")
-    of_any = {name for other in trained for name in _param_names(_over_base(base, other, env)) or ()}
+    of_any = {name for other in trained for name in _param_names(_over_base(base, other, env), scripts) or ()}
     lacking = [
         name for name in shared if name in of_any - own and not _holds(variant.fields, f"params.{name}")
     ]
