@@ -85,7 +85,8 @@ class DataFolder:
     server_address = _Entry("server.json")
     token = _Entry("token")
     logouts = _Entry("logouts")
-    uploads = _Entry("uploads")
+    uploads = _Entry("runs/.uploads")
+    """A note for each run that was ever uploaded. It is in `runs/`, so that a backup has both."""
 
     @property
     def own_cache(self) -> Path:
