@@ -28,6 +28,7 @@ from rlboard.app.web.api import (
     sweeps,
     uploads,
     weights,
+    zoo,
 )
 from rlboard.app.web.auth.middleware import AuthMiddleware
 from rlboard.app.web.auth.permissions import AuthConfig
@@ -105,6 +106,7 @@ def create_app(
     errors = error_docs(401, 403, 404, 422, 503)
     for routes in (
         runs,
+        zoo,
         baselines,
         bulk,
         control,

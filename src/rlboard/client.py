@@ -140,6 +140,13 @@ class Client:
         """Queue one run for each seed. The spec is a dictionary, keywords, or both."""
         return self._queue("/runs", {**(spec or {}), **fields})
 
+    def zoo_spec(self, zoo: str, algorithm: str, env: str | None = None) -> Record:
+        """Turn the YAML text of an RL Baselines3 Zoo entry, or of a whole file, into a `spec`.
+
+        Check `unhonoured`, which lists the settings that the spec lacks, and `notes`. Nothing is queued.
+        """
+        return self._send("POST", "/specs/zoo", "zoo", {"zoo": zoo, "algorithm": algorithm, "env": env})
+
     def baseline(self, spec: Mapping[str, Any] | None = None, /, **fields: Any) -> list[Record]:
         """Queue a fixed `policy` to be scored on `env`, or on the task of the run that `like` names.
 

@@ -25,6 +25,7 @@ from rlboard.cli import (
     training,
     tuning,
     weights,
+    zoo,
 )
 from rlboard.cli.baseline import baseline
 from rlboard.cli.output import tell
@@ -44,6 +45,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "move-database": serving.move_database,
     "train": training.train,
     "submit": training.submit,
+    "spec": zoo.spec,
     "tune": tuning.tune,
     "baseline": baseline,
     "sweeps": sweeps.sweeps,

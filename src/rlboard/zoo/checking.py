@@ -67,6 +67,8 @@ def _take_out(draft: Draft, field: str, cause: str) -> bool:
     if section == "params" and name in draft.params:
         setting = draft.origins.get(name, name)
         del draft.params[name]
+        if draft.origins.get(f"{name}_schedule") == setting:
+            draft.params.pop(f"{name}_schedule", None)
         if cause.startswith("unknown name"):
             cause = f"{draft.fields['algorithm']} with the model {draft.fields['model']} has no {name}"
     elif section == "wrappers" and draft.wrappers:
