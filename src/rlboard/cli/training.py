@@ -86,7 +86,7 @@ def train(
     ] = None,
     env: Annotated[str | None, typer.Option(help="A Gymnasium or PettingZoo id, or module:Class.")] = None,
     algorithm: Annotated[
-        str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac, tqc or a plug-in's name.")
+        str | None, typer.Option(help="dqn, ppo, a2c, ddpg, td3, sac, tqc or a plug-in's or script's name.")
     ] = None,
     model: Annotated[
         str | None, typer.Option(help="mlp, cnn, impala, rnn, gru, lstm, mpn or mpn-frozen.")
@@ -104,6 +104,7 @@ def train(
     ] = None,
     project: NewProjectOption = None,
     imports: ImportOption = None,
+    scripts: ScriptsOption = None,
     data: DataOption = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
@@ -112,9 +113,10 @@ def train(
     from rlboard.app.services.initial_weights import Starts, in_parents_project
     from rlboard.env_factory.forked_inspection import inspect_in_fork
     from rlboard.env_factory.inspection import inspect_here
+    from rlboard.scripts.declarations import read_scripts
+    from rlboard.scripts.resolver import Resolver
     from rlboard.spec.env_spec import EnvSpec
     from rlboard.spec.files import read_spec
-    from rlboard.spec.resolve import resolve
     from rlboard.spec.run import RunSpec
     from rlboard.usercode.registrations import import_and_note
 
@@ -142,10 +144,16 @@ def train(
         starts = Starts(index)
         parsed = in_parents_project(index, RunSpec.parse(with_default_project(with_project(fields, project))))
         inspect = inspect_in_fork if parsed.env_processes > 1 else inspect_here
-        for config in resolve(parsed, inspect):
+        resolver = Resolver(inspect, read_scripts(scripts))
+        for config in resolver.resolve(parsed):
             start = starts.of(config, lambda run: inspect(EnvSpec.of(run), None))
             run_id = new_run_id(config.algorithm, config.env, config.seed)
-            work_in_foreground(folder, run_id, config, start)
+            if config.script:
+                from rlboard.cli.foreground_script import run_script_here
+
+                run_script_here(folder, run_id, config, resolver.scripts[config.algorithm])
+            else:
+                work_in_foreground(folder, run_id, config, start)
             index.refresh(run_id)
             runs.append(msgspec.to_builtins(index.run(run_id)))
             if runs[-1]["state"] == "cancelled":
