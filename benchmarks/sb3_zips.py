@@ -2,8 +2,8 @@
 
     python benchmarks/sb3_zips.py [TEXT ...]    # only the cases whose line holds one of the texts
 
-Each case is trained in Stable-Baselines3 and converted, and trained in rlboard and exported. The exported model
-then learns on. A difference is the greatest in any action, over 300 steps.
+Each case is trained in Stable-Baselines3 and converted, and trained in rlboard and exported. The exported
+model then learns on. A difference is the greatest in any action, over 300 steps.
 """
 
 import sys
@@ -36,7 +36,7 @@ class Case(NamedTuple):
 
     algorithm: str
     env: str
-    params: dict[str, Any] = {}  # noqa: RUF012
+    params: dict[str, Any] = {}
     normalize: dict[str, Any] | None = None
     converts: bool = True
 

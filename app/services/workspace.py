@@ -22,7 +22,7 @@ from rlboard.app.db.removing import Chooser, Removal, remove
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.protocol import Keys
-from rlboard.app.services.onnx_files import OnnxService
+from rlboard.app.services.exported_weights import ExportService
 from rlboard.app.services.probe import EnvProbe
 from rlboard.app.services.storage import StorageService
 from rlboard.app.services.traces import TraceService
@@ -84,7 +84,7 @@ class Workspace:
         if has_edits:
             self.load_edits()
         self.console = Console(self.index)
-        self.onnx = OnnxService(self.index, data.cache / "onnx")
+        self.exports = ExportService(self.index, data.cache / "onnx")
         self.videos = VideoService(self.index, data.cache / "videos", imports, data=data)
         self.traces = TraceService(self.index, data, imports)
         self.storage = StorageService(data, self.index, lambda: self.database)

@@ -15,7 +15,7 @@ import rlboard
 from rlboard.app.analytics.projects import unknown_project_hint
 from rlboard.app.analytics.wording import ABSENT, number
 from rlboard.app.index.index import Index
-from rlboard.app.index.runs import NUMBERS, TIMES, TITLES
+from rlboard.app.index.runs import NUMBERS, TIMES, TITLES, Run
 from rlboard.app.services.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.charts import scale_of_board
@@ -25,6 +25,7 @@ from rlboard.errors import NotFound
 from rlboard.projects import NO_PROJECT, tidy_project
 from rlboard.rundir.disk import is_full
 from rlboard.scores import SCORE_MEANINGS
+from rlboard.spec.sb3_models import why_no_sb3_model
 
 PACKAGE = Path(rlboard.__file__).parent
 
@@ -87,9 +88,17 @@ def _environment() -> Environment:
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
         "run_fields": {"titles": TITLES, "numbers": NUMBERS, "times": TIMES},
+        "has_sb3_model": _has_sb3_model,
         "meaning_of": lambda scoring: SCORE_MEANINGS[scoring.score_name],
     }
     return environment
+
+
+def _has_sb3_model(run: Run) -> bool:
+    """Whether a run's weights can be downloaded as a model of Stable-Baselines3."""
+    return run.can.play and not why_no_sb3_model(
+        run.algorithm, run.model, bool(run.params.get("action_masks"))
+    )
 
 
 def _can_export(index: Index, run_id: str) -> bool:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from rlboard.trainer.playing.video import record_policy
     from rlboard.trainer.sb3 import Sb3Callback as Sb3Callback
     from rlboard.trainer.sb3 import load_sb3_weights as load_sb3_weights
+    from rlboard.trainer.sb3_zip.convert import convert_sb3
+    from rlboard.trainer.sb3_zip.export import export_sb3
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,8 +46,10 @@ __all__ = [
     "TooBusy",
     "WrongState",
     "action_mask",
+    "convert_sb3",
     "decide",
     "export_onnx",
+    "export_sb3",
     "load_networks",
     "load_policy",
     "make_env",
@@ -67,8 +71,10 @@ _HOMES = {
     "Sb3Callback": "rlboard.trainer.sb3",
     "Task": "rlboard.trainer.algorithms.protocol",
     "action_mask": "rlboard.env_factory.masks",
+    "convert_sb3": "rlboard.trainer.sb3_zip.convert",
     "decide": "rlboard.study.rule",
     "export_onnx": "rlboard.trainer.playing.onnx_export",
+    "export_sb3": "rlboard.trainer.sb3_zip.export",
     "load_networks": "rlboard.trainer.playing.policy",
     "load_policy": "rlboard.trainer.playing.policy",
     "load_sb3_weights": "rlboard.trainer.sb3",

@@ -524,9 +524,10 @@ class Client:
         For a task, give `env`, and any other option that `leaderboard` takes to select and score runs.
         If `path` is a folder, the file is `best.safetensors`, or `best-2.safetensors` if that name is taken.
         With `format="onnx"`, or a `path` that ends in `.onnx`, the policy is exported as ONNX.
+        With `format="sb3"`, or `.zip`, it is exported as a model of Stable-Baselines3.
         """
         kind = weights_format(path, format)
-        as_onnx: dict[str, Any] = {"format": kind} if kind == "onnx" else {}
+        as_export: dict[str, Any] = {} if kind == "safetensors" else {"format": kind}
         options = _without_nones(options)
         if run is not None and options:
             raise InvalidInput(next(iter(options)), "cannot go with a run; give either a run or env")
@@ -535,7 +536,7 @@ class Client:
         if run is None and checkpoint != "best":
             raise InvalidInput("checkpoint", "goes with a run, and not with env")
         if run is None:
-            response = self._get("/best", **options, **as_onnx)
+            response = self._get("/best", **options, **as_export)
         else:
-            response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}", **as_onnx)
+            response = self._get(f"{_path(run)}/checkpoints/{quote(str(checkpoint), safe='')}", **as_export)
         return save_weights(path, response.content, response.headers.get("ETag", ""), kind)

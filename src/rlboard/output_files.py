@@ -1,4 +1,4 @@
-"""Writing a file where the user asked for it: downloaded weights, a GIF or an ONNX export."""
+"""Writing a file where the user asked for it: downloaded weights, a GIF or an exported policy."""
 
 import hashlib
 import os
@@ -9,7 +9,8 @@ from typing import Literal
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.atomic import unused_path, write_bytes
 
-WeightsFormat = Literal["safetensors", "onnx"]
+WeightsFormat = Literal["safetensors", "onnx", "sb3"]
+SUFFIXES: dict[WeightsFormat, str] = {"safetensors": ".safetensors", "onnx": ".onnx", "sb3": ".zip"}
 
 
 def _is_folder(target: str | os.PathLike[str]) -> bool:
@@ -45,12 +46,14 @@ def write_output(path: Path, data: bytes) -> None:
 
 def weights_format(target: str | os.PathLike[str], wanted: str | None) -> WeightsFormat:
     """The format to download: the one that is asked for, or else the one that the file's name implies."""
-    if wanted not in (None, "safetensors", "onnx"):
-        raise InvalidInput("format", f"should be safetensors or onnx, got {wanted!r}")
-    suffix = "" if _is_folder(target) else Path(target).suffix.removeprefix(".")
-    if wanted and suffix in ("safetensors", "onnx") and suffix != wanted:
+    asked = next((kind for kind in SUFFIXES if kind == wanted), None)
+    if wanted is not None and asked is None:
+        raise InvalidInput("format", f"should be safetensors, onnx or sb3, got {wanted!r}")
+    suffix = "" if _is_folder(target) else Path(target).suffix
+    implied = next((kind for kind in SUFFIXES if SUFFIXES[kind] == suffix), None)
+    if asked and implied and asked != implied:
         raise InvalidInput("format", f"is {wanted}, but the file is named {Path(target).name}")
-    return "onnx" if "onnx" in (wanted, suffix) else "safetensors"
+    return asked or implied or "safetensors"
 
 
 def save_weights(
@@ -63,6 +66,8 @@ def save_weights(
         raise RlboardError(
             "the checkpoint is damaged: its checksum is not the one recorded when it was saved"
         )
-    path = unused_path(Path(target, f"best.{format}"), weights) if _is_folder(target) else Path(target)
+    path = (
+        unused_path(Path(target, f"best{SUFFIXES[format]}"), weights) if _is_folder(target) else Path(target)
+    )
     write_output(path, weights)
     return path

@@ -17,14 +17,13 @@ from torch import Tensor
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.installing import extra_command, pip_command
 from rlboard.output_files import checked_target, write_output
-from rlboard.spec.action_bounds import is_unbounded
+from rlboard.spec.sb3_models import why_no_sb3_model
 from rlboard.trainer.checkpoints.weights import Metadata, read_moments, read_weights
 from rlboard.trainer.constants import NORMALIZE_CLIP, NORMALIZE_EPSILON
 from rlboard.trainer.playing.policy import Policy, load_policy
 from rlboard.trainer.sb3_zip.export_check import CHECKED, largest_error
 from rlboard.trainer.sb3_zip.exported_tensors import exported_tensors
 from rlboard.trainer.sb3_zip.inputs import has_start, is_image, our_columns, parts_of
-from rlboard.trainer.sb3_zip.layers import ALGORITHMS
 from rlboard.trainer.sb3_zip.saved_model import EXPORT_MARK
 
 
@@ -63,12 +62,8 @@ class _OnlySpaces(gymnasium.Env[Any, Any]):
 
 def _why_not(metadata: Metadata, policy: Policy) -> str | None:
     """What Stable-Baselines3 lacks for these weights, if anything."""
-    if metadata.algorithm not in ALGORITHMS:
-        return f"has no algorithm {metadata.algorithm}"
-    if metadata.model != "mlp":
-        return f"has no model like {metadata.model}; only mlp can be exported"
-    if metadata.masked and metadata.algorithm != "ppo":
-        return f"has action masks only in MaskablePPO, and this is {metadata.algorithm}"
+    if cause := why_no_sb3_model(metadata.algorithm, metadata.model, metadata.masked):
+        return cause
     for key, part in parts_of(policy.observation_space).items():
         if isinstance(part, spaces.Tuple | spaces.Dict):
             return "takes no Tuple and no nested Dict as observations; train with FlattenObservation"
@@ -81,7 +76,7 @@ def _why_not(metadata: Metadata, policy: Policy) -> str | None:
         return f"takes {type(actions).__name__} actions only with one axis"
     if isinstance(actions, spaces.Box) and np.dtype(actions.dtype).kind != "f":
         return "does not round a Box of whole actions"
-    if is_unbounded(metadata.action_space) and not np.isfinite([actions.low, actions.high]).all():  # type: ignore[attr-defined]
+    if isinstance(actions, spaces.Box) and not actions.is_bounded():
         return "needs finite bounds on continuous actions"
     return None
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 ON_POLICY = ("ppo", "a2c")
-SQUASHED_GAUSSIAN = ("sac", "tqc")
 DETERMINISTIC = ("td3", "ddpg")
-ALGORITHMS = (*ON_POLICY, "dqn", *SQUASHED_GAUSSIAN, *DETERMINISTIC)
 
 CLIP_MEAN = 2.0
 """The default of `clip_mean`, on both sides."""

@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from rlboard.app.services.best_weights import open_best_weights
 from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
-from rlboard.app.services.onnx_files import OnnxService
+from rlboard.app.services.exported_weights import ExportService
 from rlboard.app.services.videos import VideoService, video_name
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
@@ -29,13 +29,19 @@ router = APIRouter(tags=["weights"])
 
 _BINARY = "application/octet-stream"
 _FILE: dict[int | str, dict[str, Any]] = {
-    200: {"description": "A safetensors file, or with format=onnx an ONNX file", "content": {_BINARY: {}}}
+    200: {
+        "description": "A safetensors file, or with `format` an ONNX file or SB3's zip",
+        "content": {_BINARY: {}},
+    }
 }
 _GIF: dict[int | str, dict[str, Any]] = {200: {"description": "A GIF", "content": {"image/gif": {}}}}
 VIDEO_TIMEOUT_SECONDS = 100.0
 """How long a request waits for its video. This is less than the manual's nginx timeout."""
 IfNoneMatch = Annotated[str, Header()]
-WeightsFormatQuery = Annotated[WeightsFormat, Query(description="`onnx` exports the policy as ONNX.")]
+WeightsFormatQuery = Annotated[
+    WeightsFormat,
+    Query(description="`onnx` exports the policy as ONNX, and `sb3` as a zip of Stable-Baselines3."),
+]
 
 
 class _FilePath(PathConvertor):
@@ -83,8 +89,10 @@ def _download_response(weights: OpenWeights, if_none_match: str) -> Response:
     return _WeightsResponse(weights, headers)
 
 
-def _onnx_response(service: OnnxService, weights: OpenWeights, if_none_match: str) -> Response:
-    exported = service.convert(weights)
+def _export_response(
+    service: ExportService, weights: OpenWeights, format: WeightsFormat, if_none_match: str
+) -> Response:
+    exported = service.convert(weights, format)
     headers = {"ETag": f'"{exported.sha256}"', "Cache-Control": "no-cache", "X-Run-Id": weights.run_id}
     if weights.checkpoint.step is not None:
         headers["X-Step"] = str(weights.checkpoint.step)
@@ -114,8 +122,8 @@ def download_checkpoint(
 ) -> Response:
     """Download a checkpoint. `which` is `best`, `latest`, a step, or the name of another tool's file."""
     weights = context.downloads.open_weights(run_id, which)
-    if format == "onnx":
-        return _onnx_response(context.workspace.onnx, weights, if_none_match)
+    if format != "safetensors":
+        return _export_response(context.workspace.exports, weights, format, if_none_match)
     return _download_response(weights, if_none_match)
 
 
@@ -162,8 +170,8 @@ def download_best(
     projects, `X-Warning` says so.
     """
     weights = open_best_weights(context.workspace, query, scoring)
-    if format == "onnx":
-        response = _onnx_response(context.workspace.onnx, weights, if_none_match)
+    if format != "safetensors":
+        response = _export_response(context.workspace.exports, weights, format, if_none_match)
     else:
         response = _download_response(weights, if_none_match)
     if weights.warning:

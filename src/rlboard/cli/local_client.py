@@ -323,8 +323,8 @@ class LocalClient:
             weights = open_best_weights(self._scanned, *_query_and_scoring(options))
         if weights.warning:
             warnings.warn(weights.warning, stacklevel=2)
-        if kind == "onnx":
-            exported = self._workspace.onnx.convert(weights)
+        if kind != "safetensors":
+            exported = self._workspace.exports.convert(weights, kind)
             return save_weights(path, exported.data, exported.sha256, kind)
         with weights.file:
             return save_weights(path, weights.file.read(), weights.checkpoint.sha256 or "")

@@ -28,6 +28,7 @@ from rlboard.cli import (
     zoo,
 )
 from rlboard.cli.baseline import baseline
+from rlboard.cli.converting import convert
 from rlboard.cli.output import tell
 from rlboard.errors import InvalidInput, RlboardError
 
@@ -75,6 +76,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "trace": tracing.trace,
     "record": weights.record,
     "export": weights.export,
+    "convert": convert,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

@@ -51,6 +51,7 @@ class DownloadFormat(StrEnum):
 
     SAFETENSORS = "safetensors"
     ONNX = "onnx"
+    SB3 = "sb3"
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -104,7 +105,8 @@ def download(
     wanted: Annotated[
         DownloadFormat,
         typer.Option(
-            "--format", help="onnx exports the policy, as -o NAME.onnx does. json and csv print the path so."
+            "--format",
+            help="onnx and sb3 export it, as -o NAME.onnx and .zip do. json and csv print the path.",
         ),
     ] = DownloadFormat.TABLE,
 ) -> None:
@@ -116,13 +118,13 @@ def download(
         raise InvalidInput("--checkpoint", "goes with RUN")
     if url and dirs:
         raise InvalidInput("--dir", "cannot go with --url, since the server has its own folders")
-    is_kind_of_file = wanted in (DownloadFormat.SAFETENSORS, DownloadFormat.ONNX)
+    is_kind_of_file = wanted in (DownloadFormat.SAFETENSORS, DownloadFormat.ONNX, DownloadFormat.SB3)
     kind, output = (wanted.value, Format.TABLE) if is_kind_of_file else (None, Format(wanted.value))
     with telling_warnings(), connect_to_url_or_files(url, data, dirs or ()) as client:
         path = client.download(run, target, checkpoint=checkpoint, format=kind, **options)
     if Path(target).is_dir():
         _tell_if_taken(path.with_stem("best"), path)
-    if path.is_file() and path.suffix != ".onnx":
+    if path.is_file() and path.suffix not in (".onnx", ".zip"):
         with path.open("rb") as file:
             if advice := how_to_load(read_metadata(file)):
                 tell(f"{path}: {advice}")
