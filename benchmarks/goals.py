@@ -128,6 +128,9 @@ class Goal:
         return met >= self.share * len(values)
 
 
+ZOO_PENDULUM = {"n_envs": 4, "n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3}
+ZOO_PENDULUM |= {"use_sde": True, "sde_sample_freq": 4}
+
 GOALS = [
     Goal("CartPole-v1", "dqn", "mlp", 475, share=0.8),
     Goal("CartPole-v1", "ppo", "mlp", 475, share=1),
@@ -136,6 +139,7 @@ GOALS = [
     Goal("MountainCar-v0", "dqn", "mlp", -115),
     Goal("LunarLander-v3", "ppo", "mlp", 200),
     *(Goal("Pendulum-v1", algorithm, "mlp", -175) for algorithm in ("ddpg", "td3", "sac", "tqc")),
+    Goal("Pendulum-v1", "ppo", "mlp", -230, spec={"preset": False, "steps": 100_000, "params": ZOO_PENDULUM}),
     Goal("rlboard/CartPoleNoVel-v1", "ppo", "lstm", 450),
     Goal("rlboard/CartPoleNoVel-v1", "ppo", "mlp", 200, under=True),
     Goal("rlboard/GoNogo-v0", "a2c", "mpn", 95, pct_of_oracle),

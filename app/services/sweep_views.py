@@ -26,6 +26,7 @@ from rlboard.search.cost import SweepCost, tuning_cost
 from rlboard.search.history import current_params
 from rlboard.spec.measures import BY_RETURN
 from rlboard.spec.sweep import POPULATION_METHODS, SweepSpec
+from rlboard.spec.unstored import unstored_defaults
 from rlboard.study.record import StudyRecord
 from rlboard.study.verdicts import StudyVerdict
 
@@ -170,7 +171,8 @@ def _searched_values(
     for position, trial in runs.items():
         if trial.id == run.id or trial.group == run.confirms:
             return params[position]
-    settings = run.params | {"algorithm": run.algorithm, "model": run.model}
+    settings = {**unstored_defaults(run.algorithm, run.model), **run.params}
+    settings |= {"algorithm": run.algorithm, "model": run.model}
     return {name: settings[name] for name in record.spec["space"] if name in settings}
 
 

@@ -34,7 +34,7 @@ function wordsInForm() {
 }
 
 function isFreeText(text) {
-  const isPlain = (word) => KNOWN_WORDS.has(word) || Number.isFinite(Number(word));
+  const isPlain = (word) => KNOWN_WORDS.has(word) || Number.isFinite(Number(word.replace(/^lin_/, "")));
   return !KNOWN_WORDS.has(text) && !text.split(/[\s,:[\]]+/).every(isPlain);
 }
 

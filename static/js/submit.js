@@ -124,6 +124,14 @@ function showDefaults() {
   curl.replaceChildren(...command.split(/(?<=[,{])/).flatMap((part) => [part, document.createElement("wbr")]));
 }
 
+/** A value such as lin_3e-4 makes its schedule linear, where the form has another one filled in. */
+function followLinearValue({ name, value }) {
+  const schedule = fields().find((field) => field.name === `${name}_schedule`);
+  if (!schedule?.value || !value.trim().startsWith("lin_")) return;
+  schedule.value = "linear";
+  shareValue(schedule);
+}
+
 async function submit() {
   // The answer may change the model.
   await loading.done;
@@ -159,6 +167,7 @@ form.addEventListener("input", ({ target }) => {
   if (target.name === "sweep.method") updateDefaults();
   if (target.name === "algorithm" && chosenScript()) chosenScript().closest("details").open = true;
   shareValue(target);
+  followLinearValue(target);
   showDefaults();
   saveDraft();
   recheckProblems(target, buildRequest(readSpec()));

@@ -14,6 +14,7 @@ from rlboard.errors import InvalidInput
 from rlboard.nested import flatten
 from rlboard.queries import SCORES
 from rlboard.spec.algorithms import all_algorithms
+from rlboard.spec.unstored import unstored_defaults
 from rlboard.spec.validation import unknown
 
 FIELDS = tuple(TITLES)
@@ -89,7 +90,14 @@ def field(name: str) -> Field:
     section, dot, path = name.partition(".")
     if not (dot and section in SECTIONS):
         section, path = "params", name
-    return Field(_short_name(section, path), "parameter", lambda run: _nested(getattr(run, section), path))
+    return Field(_short_name(section, path), "parameter", lambda run: _parameter(run, section, path))
+
+
+def _parameter(run: Run, section: str, path: str) -> Any:
+    value = _nested(getattr(run, section), path)
+    if value is None and section == "params" and run.can.train:
+        return unstored_defaults(run.algorithm, run.model).get(path)
+    return value
 
 
 @cache

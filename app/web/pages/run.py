@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
@@ -27,6 +27,7 @@ from rlboard.projects import NO_PROJECT
 from rlboard.rundir.disk import bytes_under
 from rlboard.spec.changes import changeable
 from rlboard.spec.metrics import ORACLE_NOTES, PHASES
+from rlboard.spec.unstored import unstored_defaults
 from rlboard.usercode.data_files import file_digest
 
 router = APIRouter()
@@ -47,10 +48,11 @@ def _seconds_taken(run: Run, phases: dict[str, float]) -> float | None:
     return None
 
 
-def _changeable(run: Run) -> list[str]:
+def _changeable(run: Run) -> dict[str, Any]:
     """Return the hyperparameters that the user may change now. A schedule or a population owns the others."""
     scheduled = {name for change in run.schedule for name in change["params"]}
-    return [] if run.search else changeable(run.params.keys() - scheduled)
+    params = {**unstored_defaults(run.algorithm, run.model), **run.params}
+    return {} if run.search else {name: params[name] for name in changeable(params.keys() - scheduled)}
 
 
 def _has_newer_code(run: Run) -> bool:

@@ -16,6 +16,7 @@ from rlboard.spec.changes import changeable
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.resolve import Inspector
 from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
+from rlboard.spec.schedules import is_linear
 from rlboard.spec.sweep import MAX_RUNS, Dimension, SweepSpec
 
 DEFAULT_TRIALS, DEFAULT_POPULATION, DEFAULT_INTERVALS = 10, 4, 8
@@ -68,6 +69,9 @@ def as_sweep_errors(point: Point) -> Iterator[None]:
 def resolve_point(base: RunSpec, point: Point, resolver: Resolver, **more: Any) -> list[RunConfig]:
     fields = base.model_dump(exclude_unset=True) | more
     for name, value in point.items():
+        if is_linear(base.params.get(name)):
+            # The searched value takes the place of the number, and the schedule stays.
+            fields["params"] = {f"{name}_schedule": "linear"} | fields["params"]
         section, _, key = _field_of(name).partition(".")
         fields[section] = {**fields.get(section, {}), key: value} if key else value
     with as_sweep_errors(point):
@@ -140,6 +144,9 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
             advice = f"these can: {', '.join(changeable(config.params))}"
             cause = f"cannot change while a run trains, as it must in a population; {advice}"
             raise InvalidInput(f"space.{name}", cause)
+        if any(map(is_linear, dimension.choice or ())):
+            advice = f"give numbers, and set base.params.{name}_schedule to linear"
+            raise InvalidInput(f"space.{name}", f"cannot hold a schedule in a population; {advice}")
         if name == "ent_coef" and "auto" in (dimension.choice or ()):
             raise InvalidInput("space.ent_coef", "cannot change between 'auto' and a number")
     if config.stop:

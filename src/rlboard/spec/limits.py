@@ -25,7 +25,14 @@ _FLOATS_FOR_A_WEIGHT = 20
 
 def _model_size(config: RunConfig, facts: EnvFacts) -> ModelSize:
     inputs, outputs = _flat_sizes(facts)
-    return MODELS[config.model].size(config.params, inputs, outputs, facts.observation_space)
+    size_of, space = MODELS[config.model].size, facts.observation_space
+    actor = size_of(config.params, inputs, outputs, space)
+    if (critic_layers := config.params.get("critic_net_arch")) is None:
+        return actor
+    # The estimates allow for a critic as large as the actor, so the larger of the two stands for both.
+    critic = size_of(config.params | {"net_arch": critic_layers}, inputs, outputs, space)
+    weights = {"critic_net_arch" if name == "net_arch" else name: n for name, n in critic.weights.items()}
+    return max(actor, critic._replace(weights=weights), key=lambda size: sum(size.weights.values()))
 
 
 def _flat_sizes(facts: EnvFacts) -> tuple[int, int]:

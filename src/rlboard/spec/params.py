@@ -156,11 +156,11 @@ class PpoParams(OnPolicyParams):
     clip_range_schedule: Schedule = "constant"
     """`linear` lowers the clip range to zero over the run."""
     clip_range_vf: Annotated[Annotated[float, Field(gt=0, le=1e9), NUMBER] | None, ADDED_LATER] = None
-    """How far a value may move from the rollout's, in the units of the rewards. Automatic: any distance."""
+    """How far a value may move from the rollout's, in the units of the rewards."""
     clip_range_vf_schedule: Annotated[Schedule, ADDED_LATER] = "constant"
     """`linear` lowers `clip_range_vf` to zero over the run."""
     target_kl: Annotated[Annotated[float, Field(gt=0, le=1000), NUMBER] | None, ADDED_LATER] = None
-    """Stop training on a rollout once `approx_kl` exceeds 1.5 times this. Automatic: never."""
+    """Stop training on a rollout once `approx_kl` exceeds 1.5 times this."""
 
     @model_validator(mode="after")
     def _schedule_has_a_value(self) -> Self:

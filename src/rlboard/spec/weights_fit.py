@@ -10,6 +10,7 @@ from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.models import MODELS
 from rlboard.spec.run import RunConfig
 from rlboard.spec.spaces import SpaceDescription
+from rlboard.spec.unstored import unstored_defaults
 from rlboard.spec.validation import quote
 
 AS_IT_BEGAN = "/initial"
@@ -84,11 +85,15 @@ def _param_misfits(header: WeightsHeader, config: RunConfig) -> list[str]:
     own = MODELS[config.model].params
     stored = {name: header.params.get(name) for name in (own.model_fields if own else ())}
     stored |= {"net_arch": header.net_arch, "activation": header.activation}
-    stored |= {name: header.params.get(name) for name in _SHAPING_IF_STORED}
+    defaults = unstored_defaults(config.algorithm, config.model)
+    theirs, ours = {**defaults, **header.params}, {**defaults, **config.params}
+    stored |= {name: theirs.get(name) for name in _SHAPING_IF_STORED}
+    if stored["critic_net_arch"] == header.net_arch:
+        stored["critic_net_arch"] = None
     misfits = [
-        f"params.{name} is {quote(value)} in the weights, and {quote(config.params.get(name))} here"
+        f"params.{name} is {quote(value)} in the weights, and {quote(ours.get(name))} here"
         for name, value in stored.items()
-        if value != config.params.get(name) and name not in _ONLY_INITIAL_VALUES
+        if value != ours.get(name) and name not in _ONLY_INITIAL_VALUES
     ]
     networks = {name.partition(".")[0] for name in header.tensors}
     flags = {"normalize_observations": "observation_moments" in networks, "rescale_actions": header.rescaled}
