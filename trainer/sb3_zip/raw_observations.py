@@ -6,7 +6,7 @@ Its zip does not say whether it was trained under a `VecNormalize`. With one, `_
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -18,7 +18,8 @@ from rlboard.trainer.sb3_zip.saved_model import Observation
 _STEPS, _RESETS = 1000, 200
 _MAX_SECONDS = 10.0
 """A slow environment gets fewer resets, and fewer steps."""
-_MARGIN = 1.5
+_SLACK = 1e-4
+_MARGIN = 2.0
 """How far beyond what was seen here an observation may lie, and still count as the environment's own."""
 
 
@@ -37,24 +38,55 @@ def _within_time(count: int) -> Iterator[int]:
     return (number for number in range(count) if number < 2 or time.monotonic() < deadline)
 
 
-def _play(env: Any, act: Callable[[Any], Any], keys: list[str | None]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """First observations, and the largest change of each number in one step. Some actions are random."""
+class _Played(NamedTuple):
+    """What the environment's own observations look like."""
+
+    firsts: NDArray[np.float64]
+    """The first observation of many episodes."""
+    seen: NDArray[np.float64]
+    """Those, and the observation after each step."""
+    largest_change: NDArray[np.float64]
+    """Of each number, in one step."""
+
+
+def _play(env: Any, act: Callable[[Any], Any], keys: list[str | None]) -> _Played:
+    """Play with the policy, and for a third of the steps at random."""
 
     def row(observation: Any) -> NDArray[np.float64]:
         return np.concatenate([np.ravel(by_key(observation)[key]) for key in keys], dtype=np.float64)
 
-    firsts = np.array([row(env.reset(seed=seed)[0]) for seed in _within_time(_RESETS)])
+    firsts = [row(env.reset(seed=seed)[0]) for seed in _within_time(_RESETS)]
     observation, _ = env.reset(seed=0)
     env.action_space.seed(0)
-    largest = np.zeros(firsts.shape[1])
+    before, after = [], []
     for step in _within_time(_STEPS):
-        before = row(observation)
+        before.append(row(observation))
         action = env.action_space.sample() if step % 300 >= 200 else act(observation)
         observation, _, terminated, truncated, _ = env.step(action)
-        largest = np.fmax(largest, np.abs(row(observation) - before))
+        after.append(row(observation))
         if terminated or truncated:
             observation, _ = env.reset()
-    return firsts, largest
+    return _Played(np.array(firsts), np.array(firsts + after), np.abs(np.subtract(after, before)).max(axis=0))
+
+
+def _breaks_a_rule(row: NDArray[Any], previous: NDArray[Any], seen: NDArray[Any]) -> bool:
+    """Whether the row alone breaks an equation that holds for all others, such as cos^2 + sin^2 = 1.
+
+    The equations are those in the numbers and their squares. They also cover flags, and one-hot parts.
+    """
+    varies = seen.std(axis=0) > 1e-6
+    if not 0 < 10 * varies.sum() <= len(seen) or not np.isfinite(seen).all():
+        return False
+    mean, std = seen[:, varies].mean(axis=0), seen[:, varies].std(axis=0)
+
+    def terms(rows: NDArray[Any]) -> NDArray[Any]:
+        scaled = (rows[:, varies] - mean) / std
+        return np.hstack([np.ones((len(rows), 1)), scaled, scaled**2])
+
+    _, sizes, directions = np.linalg.svd(terms(seen) / np.sqrt(len(seen)), full_matrices=False)
+    equations = directions[sizes < 1e-6]
+    of_row, of_previous = np.linalg.norm(terms(np.array([row, previous])) @ equations.T, axis=1)
+    return bool(of_previous < 1e-4 and of_row > 1e-2)
 
 
 def _is_among(row: NDArray[Any], samples: NDArray[Any]) -> bool:
@@ -79,11 +111,21 @@ def why_not_raw(
         # A VecNormalize gives float32, whatever it gets.
         if by_key(last)[key].dtype != by_key(original)[key].dtype:
             return "its last observation has another number type than the environment gave"
-    after, before = _rows(last, keys), _rows(original, keys)
-    firsts, largest = _play(env, act, keys)
-    for row, previous in zip(after, before, strict=True):
+    played = _play(env, act, keys)
+    boxes: list[Any] = [parts[key] for key in keys]
+    low, high = (np.concatenate([getattr(box, side).ravel() for box in boxes]) for side in ("low", "high"))
+
+    def is_outside(rows: NDArray[Any]) -> bool:
+        return bool(((rows < low - _SLACK) | (rows > high + _SLACK)).any())
+
+    for row, previous in zip(_rows(last, keys), _rows(original, keys), strict=True):
+        # Some environments leave their own bounds.
+        if is_outside(row) and not is_outside(previous) and not is_outside(played.seen):
+            return "its last observation is outside the environment's bounds"
+        if _breaks_a_rule(row, previous, played.seen):
+            return "its last observation is unlike any that the environment gives"
         # A few numbers may jump on a rare event, such as a contact. Normalising moves most of them.
-        jumps = np.abs(row - previous) > _MARGIN * largest + 1e-6
-        if jumps.mean() > 0.3 and not _is_among(row, firsts):
+        jumps = np.abs(row - previous) > _MARGIN * played.largest_change + 1e-6
+        if jumps.mean() >= 0.5 and not _is_among(row, played.firsts):
             return "its last observation is neither one step from the one before, nor the start of an episode"
     return None
