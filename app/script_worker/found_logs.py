@@ -12,7 +12,7 @@ from rlboard.app.index.ingest.run_metrics import RunMetrics
 from rlboard.app.index.storage.point_store import PointStore
 from rlboard.app.readers.protocol import Keys
 from rlboard.app.readers.values import clean_text
-from rlboard.rundir.script_output import logger_number
+from rlboard.rundir.script_output import OUTPUT, logger_number
 from rlboard.series import Series
 
 
@@ -22,12 +22,12 @@ class FoundLog:
 
     name: str
     """Its path below `{run_dir}`, with whatever tells it from other runs in the same files."""
+    place: str
+    """The folder that has its files, from the run's."""
     format: str
     """The format of its main file, or `start_run`."""
     metrics: RunMetrics
     problems: list[str]
-    arrival: tuple[int, int]
-    """A sort key, by which earlier logs come first."""
 
 
 def _name(place: str, metrics: RunMetrics, is_logger: bool) -> str:
@@ -52,12 +52,13 @@ class LogFollower:
         self._points.close()
 
     def update(self) -> bool:
-        """Read what is new, and return whether anything was. A log that is deleted keeps its points."""
-        has_changed = False
+        """Read what is new, and return whether anything has changed."""
         found_now = {found.path: found for found in self._finder.search()}
-        in_use = {
-            os.path.normpath(os.path.join(path, name))
-            for path, found in found_now.items()
+        gone = self._states.keys() - found_now.keys()
+        for path in gone:
+            self._points.drop(self._states.pop(path).stored_series())
+        has_changed = bool(gone)
+        for path, found in found_now.items()
             for source in found.survey.sources
             for name in source.files
         }
@@ -76,8 +77,10 @@ class LogFollower:
         return has_changed
 
     def logs(self) -> list[FoundLog]:
+        """The logs in order of their paths, so that when each was found makes no difference."""
         found = []
-        for order, state in enumerate(self._states.values()):
+        for path in sorted(self._states, key=lambda path: (logger_number(Path(path)) or 0, path)):
+            state = self._states[path]
             place = os.path.relpath(state.path, self._folder)
             number = logger_number(Path(state.path))
             formats = {source.files[0]: source.format for source in state.survey.sources}
@@ -87,7 +90,7 @@ class LogFollower:
                 if number:
                     kind, problems = "start_run", state.description.warnings + problems
                 name = _name(place, metrics, bool(number))
-                found.append(FoundLog(name, kind, metrics, problems, (number or order, len(found))))
+                found.append(FoundLog(name, clean_text(os.path.normpath(f"{OUTPUT}/{place}")), kind, metrics, problems))
         return found
 
     def read(self, series_ids: dict[str, int]) -> dict[str, Series]:

@@ -13,6 +13,8 @@ from rlboard.naming.names import is_held_out, meaning_of
 from rlboard.scores import RETURNS
 
 _MOST_NAMED = 8
+_FORMATS = ("jsonl", "monitor", "csv", "events", "wandb")
+"""In order of preference, as for the logs of one folder."""
 _ADVICE_ON_COLUMNS = re.compile(r"; name one of (.*) with --step-key, or on the Folders page")
 
 
@@ -21,6 +23,8 @@ class Joined(NamedTuple):
 
     series_ids: dict[str, int]
     warnings: list[str]
+    origins: list[str]
+    """A sentence for each return, which names the log and the key that it was taken from."""
 
 
 def _listed(names: list[str]) -> str:
@@ -32,16 +36,17 @@ def _preference(log: FoundLog) -> tuple[object, ...]:
     """A sort key that puts first what `start_run` logged, and then a training's returns against steps."""
     has_return = any(key in log.metrics.series_ids for key in RETURNS)
     counts_steps = log.metrics.step_unit == "steps"
-    is_logger = log.format == "start_run"
-    return not has_return, not is_logger, is_held_out(log.name), not counts_steps, log.arrival
+    rank = _FORMATS.index(log.format) if log.format in _FORMATS else len(_FORMATS)
+    return not has_return, log.format != "start_run", is_held_out(log.name), not counts_steps, rank
 
 
 def _is_another_training(log: FoundLog, kept: FoundLog) -> bool:
     def logged_returns(found: FoundLog) -> set[str]:
         return {found.metrics.aliases.get(key, key) for key in RETURNS if key in found.metrics.series_ids}
 
-    is_alike = log.format == kept.format and is_held_out(log.name) == is_held_out(kept.name)
-    return is_alike and not logged_returns(log).isdisjoint(logged_returns(kept))
+    # With no known return, a user can still rank by any other metric.
+    keys = logged_returns(log) or set(log.metrics.series_ids)
+    return log.format == kept.format and not keys.isdisjoint(logged_returns(kept) or kept.metrics.series_ids)
 
 
 def _stored_name(key: str, series_ids: dict[str, int]) -> str:
@@ -57,14 +62,15 @@ def join(logs: list[FoundLog]) -> Joined:
     kept: list[FoundLog] = []
     others: dict[str, list[str]] = {}
     series_ids: dict[str, int] = {}
-    warnings = []
+    warnings, origins = [], []
     for log in sorted(logs, key=_preference):
         if first := next((earlier for earlier in kept if _is_another_training(log, earlier)), None):
             others.setdefault(first.name, []).append(log.name)
             continue
         kept.append(log)
-        gives_return = any(key in log.metrics.series_ids and key not in series_ids for key in RETURNS)
-        if gives_return and log.metrics.step_unit != "steps":
+        returns = [key for key in RETURNS if key in log.metrics.series_ids and key not in series_ids]
+        origins += [f"{key} is {log.metrics.aliases.get(key, key)}, from {log.place}" for key in returns]
+        if returns and log.metrics.step_unit != "steps":
             warnings.append(f"{log.name} counts {log.metrics.step_unit}, which are shown as its steps")
         series_ids = log.metrics.series_ids | series_ids
         warnings += [
@@ -76,7 +82,7 @@ def join(logs: list[FoundLog]) -> Joined:
         for used, unused in others.items()
     ]
     named = {_stored_name(key, series_ids): series_id for key, series_id in series_ids.items()}
-    return Joined(named, several + warnings)
+    return Joined(named, several + warnings, origins)
 
 
 def why_unranked(keys: list[str]) -> str | None:

@@ -78,8 +78,7 @@ class _Attempt:
         self._command: KeptCommand | None = None
         self._kill_at: float | None = None
         self._log_start = 0
-        self._keys: list[str] = []
-        self._log_warnings: list[str] = []
+        self._joined = join([])
         self._shown_warnings: list[str] | None = None
         for number in _STOP_SIGNALS:
             signal.signal(number, self._ask_to_stop)
@@ -120,7 +119,7 @@ class _Attempt:
         return [line for line in lines if line][-_LAST_LINES:]
 
     def _show_warnings(self, *first: str) -> None:
-        warnings = [*first, *self._log_warnings][:_MOST_WARNINGS]
+        warnings = [*first, *self._joined.warnings][:_MOST_WARNINGS]
         if earlier := sum(1 for _ in (self._folder / ATTEMPTS).glob("*")):
             tries = "an earlier attempt" if earlier == 1 else f"{earlier} earlier attempts"
             warnings.append(f"its script was started anew; the files of {tries} are in {ATTEMPTS}/")
@@ -131,9 +130,8 @@ class _Attempt:
 
     def _copy_metrics(self, follower: LogFollower) -> None:
         if follower.update():
-            joined = join(follower.logs())
-            self._copy.write(follower.read(joined.series_ids))
-            self._keys, self._log_warnings = list(joined.series_ids), joined.warnings
+            self._joined = join(follower.logs())
+            self._copy.write(follower.read(self._joined.series_ids))
             self._show_warnings()
 
     def _start(self) -> KeptCommand:
@@ -178,10 +176,10 @@ class _Attempt:
         if outcome.left_processes:
             self._log("the script left processes behind, which were killed")
         if outcome.status == 0:
-            unranked = why_unranked(self._keys)
+            unranked = why_unranked(list(self._joined.series_ids))
             self._show_warnings(*([unranked, *follower.unread()] if unranked else []))
-            for warning in self._shown_warnings or ():
-                self._log(warning)
+            for remark in [*self._joined.origins, *(self._shown_warnings or ())]:
+                self._log(remark)
             record_end(self._folder, "finished")
             self._log("finished")
             return

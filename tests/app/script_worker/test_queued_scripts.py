@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -97,6 +98,9 @@ def test_a_killed_script_starts_anew_and_a_cancel_ends_it_though_it_ignores_sigt
         earlier = script.pid
         script, daemon = waiting_processes(folder, other_than=earlier)
         assert returns(folder / f"attempts/{attempt}") == [earlier]
+    # Silent for longer than --hang-seconds.
+    time.sleep(2)
+    assert is_alive(script)
     server.client.cancel(run)
     run = server.until(run, state="cancelled")
     assert not is_alive(script)
