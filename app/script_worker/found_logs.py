@@ -58,16 +58,6 @@ class LogFollower:
         for path in gone:
             self._points.drop(self._states.pop(path).stored_series())
         has_changed = bool(gone)
-        for path, found in found_now.items()
-            for source in found.survey.sources
-            for name in source.files
-        }
-        for path, state in list(self._states.items()):
-            files = {os.path.join(path, name) for source in state.survey.sources for name in source.files}
-            # Its files may now count as part of the folder above.
-            if path not in found_now and not in_use.isdisjoint(files):
-                self._points.drop(self._states.pop(path).stored_series())
-                has_changed = True
         for path, found in found_now.items():
             known, changes = self._states.get(path) or found.blank_state(), SeriesChanges()
             state = self._states[path] = known.carried_over(found.reader, found.survey, Keys(), changes)
@@ -90,7 +80,9 @@ class LogFollower:
                 if number:
                     kind, problems = "start_run", state.description.warnings + problems
                 name = _name(place, metrics, bool(number))
-                found.append(FoundLog(name, clean_text(os.path.normpath(f"{OUTPUT}/{place}")), kind, metrics, problems))
+                found.append(
+                    FoundLog(name, clean_text(os.path.normpath(f"{OUTPUT}/{place}")), kind, metrics, problems)
+                )
         return found
 
     def read(self, series_ids: dict[str, int]) -> dict[str, Series]:

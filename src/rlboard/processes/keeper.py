@@ -17,9 +17,9 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
-from rlboard.processes.parent import watch_parent
+from rlboard.processes.parent import signal_when_parent_dies, watch_parent
 from rlboard.processes.tree import kill_matching
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -46,6 +46,7 @@ def adopt_orphans() -> None:
 
 
 def kill_descendants() -> None:
+    """Kill this process's children, and theirs."""
     kill_matching(lambda process: process.pid == os.getpid())
 
 
@@ -96,7 +97,8 @@ def _signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def _have_children_ended(seconds: float) -> bool:
+def _reap_children(seconds: float) -> bool:
+    """Wait for up to `seconds` until this process has no children left, and return whether it has none."""
     deadline = time.monotonic() + seconds
     try:
         while time.monotonic() < deadline:
@@ -110,25 +112,24 @@ def _have_children_ended(seconds: float) -> bool:
 def _run(arguments: list[str], cwd: str, environment: dict[str, str]) -> Outcome:
     try:
         command = subprocess.Popen(
-            arguments, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, process_group=0
+            arguments,
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            process_group=0,
+            # In case this process and its caller are killed together.
+            preexec_fn=lambda: signal_when_parent_dies(signal.SIGKILL),
         )
     except OSError as error:
         return Outcome(1, f"{error.filename or arguments[0]}: {error.strerror}")
     signal.signal(signal.SIGTERM, lambda number, frame: _signal_group(command.pid, number))
-    watch_parent(on_exit=_kill_all_and_exit)
+    watch_parent(on_exit=kill_descendants)
     while command.returncode is None:
         # This reaps the adopted orphans too.
         pid, status = os.wait()
         if pid == command.pid:
             command.returncode = os.waitstatus_to_exitcode(status)
-    return Outcome(command.returncode, left_processes=not _have_children_ended(_TIDYING_SECONDS))
-
-
-def _kill_all_and_exit() -> NoReturn:
-    try:
-        kill_descendants()
-    finally:
-        os._exit(1)
+    return Outcome(command.returncode, left_processes=not _reap_children(_TIDYING_SECONDS))
 
 
 def _keep() -> None:
@@ -137,6 +138,7 @@ def _keep() -> None:
     if request := sys.stdin.buffer.readline():
         outcome = _run(*json.loads(request))
         kill_descendants()
+        _reap_children(_TIDYING_SECONDS)
         with suppress(ConnectionError):
             os.write(0, json.dumps(outcome).encode())
 
