@@ -9,8 +9,13 @@ import torch
 from gymnasium import spaces
 
 from rlboard import InvalidInput, Outcome, Task
+from rlboard.env_factory.inspection import inspect_here
 from rlboard.spec.algorithms import ALGORITHMS
+from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.limits import Limits
 from rlboard.spec.params import DqnParams
+from rlboard.spec.resolve import resolve
+from rlboard.spec.run import RunSpec
 from rlboard.trainer.algorithms.a2c import policy_gradient_loss
 from rlboard.trainer.algorithms.continuous import ReplaySamples
 from rlboard.trainer.algorithms.off_policy import updates_due
@@ -115,6 +120,22 @@ def test_tqc_by_hand():
 def test_some_quantiles_must_remain():
     with pytest.raises(InvalidInput, match=r"top_quantiles_to_drop_per_net \(2\) leaves none of n_quantiles"):
         ALGORITHMS["tqc"].params.parse({"n_quantiles": 2})
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        # 3 critics of 4 inputs, two layers of 4096, and 25 outputs.
+        ({"critic_net_arch": [4096, 4096], "n_critics": 3}, "critic_net_arch: gives critics of 50,688,000 "),
+        # 256 transitions, each with 4 floats for each of 4000 x 4000 pairs, and 2 x 20 x (4 + 200) more.
+        ({"n_critics": 20, "n_quantiles": 200, "net_arch": []}, "batch_size: needs a buffer of 65,544 MB"),
+    ],
+)
+def test_the_limits_count_the_critics(params, message):
+    spec = RunSpec.parse({"env": "Pendulum-v1", "algorithm": "tqc", "params": params})
+    [config] = resolve(spec, inspect_here)
+    with pytest.raises(InvalidInput, match=message):
+        Limits().check_size(config, inspect_here(EnvSpec.of(spec), None))
 
 
 def test_the_squashed_density_is_that_of_a_transformed_normal_and_stays_finite():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 from rlboard.errors import InvalidInput, TooBusy
+from rlboard.spec.critic_sizes import critic_sizes
 from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.frames import chunk_size
 from rlboard.spec.grids import holds_only_bytes
@@ -21,6 +22,8 @@ _ENV_PROCESS_MB = 100
 _CUDA_CONTEXT_MB = 750
 # Up to five networks of the acting one's size, with gradients and two moments.
 _FLOATS_FOR_A_WEIGHT = 20
+# The weight, its target, its gradient and two moments.
+_FLOATS_FOR_A_CRITICS_WEIGHT = 5
 
 
 def _model_size(config: RunConfig, facts: EnvFacts) -> ModelSize:
@@ -73,7 +76,7 @@ def _buffer_floats(config: RunConfig, facts: EnvFacts, size: ModelSize) -> dict[
     else:
         batch = min(batch, rollout_steps)
     if "batch_size" in params:
-        floats["batch_size"] = batch * per_sample
+        floats["batch_size"] = batch * per_sample + critic_sizes(config, facts).update_floats
     else:
         floats["n_steps"] = max(floats["n_steps"], batch * per_sample)
     if size.plastic_state:
@@ -83,9 +86,10 @@ def _buffer_floats(config: RunConfig, facts: EnvFacts, size: ModelSize) -> dict[
     return floats
 
 
-def _rounded_mb(size: ModelSize, other_floats: int) -> int:
+def _rounded_mb(config: RunConfig, facts: EnvFacts, other_floats: int) -> int:
     """The memory of the networks and of other floats, rounded up so that similar runs ask for the same."""
-    floats = _FLOATS_FOR_A_WEIGHT * sum(size.weights.values()) + other_floats
+    floats = _FLOATS_FOR_A_WEIGHT * sum(_model_size(config, facts).weights.values()) + other_floats
+    floats += _FLOATS_FOR_A_CRITICS_WEIGHT * critic_sizes(config, facts).weights
     return 250 * math.ceil(4 * floats / 250_000_000)
 
 
@@ -93,7 +97,7 @@ def expected_memory_mb(config: RunConfig, facts: EnvFacts) -> int:
     """Estimate a worker's memory. Saving a checkpoint makes a second copy of the buffers."""
     size = _model_size(config, facts)
     processes = _PROCESS_MB + (_ENV_PROCESS_MB * config.env_processes if config.env_processes > 1 else 0)
-    return processes + _rounded_mb(size, 2 * sum(_buffer_floats(config, facts, size).values()))
+    return processes + _rounded_mb(config, facts, 2 * sum(_buffer_floats(config, facts, size).values()))
 
 
 def expected_gpu_mb(config: RunConfig, facts: EnvFacts) -> int | None:
@@ -112,7 +116,7 @@ def expected_gpu_mb(config: RunConfig, facts: EnvFacts) -> int | None:
     else:
         buffers = _buffer_floats(config, facts, size)
         update = sum(buffers.values()) - buffers["buffer_size"]
-    return _CUDA_CONTEXT_MB + _rounded_mb(size, update)
+    return _CUDA_CONTEXT_MB + _rounded_mb(config, facts, update)
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,10 @@ class Limits:
             field = f"params.{max(size.weights, key=size.weights.__getitem__)}"
             limit = f"the limit is {self.weights:,} (RLBOARD_MAX_WEIGHTS)"
             raise InvalidInput(field, f"gives a network of {weights:,} weights, and {limit}")
+        if (critics := critic_sizes(config, facts)).weights > self.weights:
+            limit = f"the limit is {self.weights:,} (RLBOARD_MAX_WEIGHTS)"
+            cause = f"gives critics of {critics.weights:,} weights in all, and {limit}"
+            raise InvalidInput(f"params.{critics.param}", cause)
         for name, floats in _buffer_floats(config, facts, size).items():
             if (megabytes := floats * 4 / 1e6) > self.buffer_mb:
                 limit = f"the limit is {self.buffer_mb:,} MB (RLBOARD_MAX_BUFFER_MB)"
