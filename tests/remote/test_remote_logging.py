@@ -382,8 +382,8 @@ def test_no_row_is_lost_or_repeated_through_two_kills_of_the_server(tmp_path):
     data, port, scripts = tmp_path / "server", 0, []
     options = {"env": ENVIRONMENT | {"RLBOARD_TOKEN": FULL}, "text": True, "stdout": -1, "stderr": -1}
     try:
-        for life in range(3):
-            with ServerProcess(data, "--workers=0", port=port, RLBOARD_TOKEN=FULL) as server:
+        for life, kind in enumerate((ServerProcess, ServerProcess, Server)):
+            with kind(data, "--workers=0", port=port, RLBOARD_TOKEN=FULL) as server:
                 if life == 0:
                     port = int(server.url.rpartition(":")[2])
                     command = [sys.executable, "-c", COUNTING, server.url, tmp_path]
