@@ -7,11 +7,13 @@ from gymnasium import spaces
 from torch import Tensor
 
 from rlboard.credentials import without_credentials
+from rlboard.env_factory.goals import GoalRules
 from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.params import Params
 from rlboard.spec.run import RunConfig
 from rlboard.spec.wrappers import as_plain, public_wrappers
+from rlboard.trainer.algorithms.off_policy import OffPolicy
 from rlboard.trainer.algorithms.protocol import Algorithm, Task, model_size
 from rlboard.trainer.backends import build_algorithm, choose_device, find_compiled
 from rlboard.trainer.buffers.transitions import Outcome
@@ -68,14 +70,21 @@ def _describe(config: RunConfig, params: Params, coder: SpaceCoder, algorithm: A
 class Agent:
     """What Stable-Baselines3 calls the model, less its environments. `rows` is the size of a step's batch."""
 
-    def __init__(self, config: RunConfig, coder: SpaceCoder, rows: int, turn_based: bool = False) -> None:
+    def __init__(
+        self,
+        config: RunConfig,
+        coder: SpaceCoder,
+        rows: int,
+        turn_based: bool = False,
+        goals: GoalRules | None = None,
+    ) -> None:
         self.params = params = params_of(config)
-        self.coder, self.turn_based = coder, turn_based
+        self.coder, self.turn_based, self.goals = coder, turn_based, goals
         multiplications = model_size(config.model, params, coder).multiplications
         self.device = choose_device("cpu" if config.backend == "numba" else config.device, multiplications)
         seed = stream_seed(config.seed, Stream.LEARNING)
         masked = bool(params.action_masks)
-        task = Task(coder, config.steps, seed, self.device, rows, config.model, masked, turn_based)
+        task = Task(coder, config.steps, seed, self.device, rows, config.model, masked, turn_based, goals)
         compiled_class, self.warnings = find_compiled(config, params, task)
         self.backend = "numba" if compiled_class else "torch"
         self.algorithm: Algorithm
@@ -100,6 +109,11 @@ class Agent:
         networks = self.algorithm.networks
         log_std = getattr(networks.get("distribution"), "log_std", None)
         return Policy(self._metadata, networks[self.algorithm.acting_network], self._moments, log_std)
+
+    def cut_episodes(self) -> None:
+        """Tell the replay that the episodes under way will not go on, since new ones have begun."""
+        if isinstance(self.algorithm, OffPolicy) and self.algorithm.sampler:
+            self.algorithm.sampler.cut_episodes()
 
     def weights(self) -> dict[str, Tensor]:
         """Copies of the tensors that a weights file holds."""

@@ -18,9 +18,9 @@ from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
 from rlboard.trainer.algorithms.a2c import policy_gradient_loss
 from rlboard.trainer.algorithms.continuous import ReplaySamples
-from rlboard.trainer.algorithms.off_policy import updates_due
 from rlboard.trainer.algorithms.td3 import smoothed
 from rlboard.trainer.algorithms.tqc import quantile_huber_loss, truncated_quantiles
+from rlboard.trainer.algorithms.update_schedule import updates_due
 from rlboard.trainer.backends import build_algorithm
 from rlboard.trainer.distributions.gaussian import squashed_gaussian
 from rlboard.trainer.envs.space_encoding import SpaceCoder

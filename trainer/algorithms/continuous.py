@@ -38,7 +38,7 @@ class ContinuousOffPolicy(OffPolicy[P]):
 
     acting_network = "actor"
     squashed = True
-    STATE_FIELDS: tuple[str, ...] = ("random", "replay", "updates", "optimizers")
+    STATE_FIELDS: tuple[str, ...] = ("random", "replay", "updates", "optimizers", *OffPolicy.LATER_FIELDS)
     replay: ReplayBuffer
     networks: dict[str, nn.Module]
     critic: Critics
@@ -48,6 +48,7 @@ class ContinuousOffPolicy(OffPolicy[P]):
     def __init__(self, params: P, task: Task) -> None:
         super().__init__(params, task)
         self.replay = ReplayBuffer(replay_capacity(params, task), (task.coder.inputs,), (task.coder.outputs,))
+        self.set_up_sampler(self.replay)
         self.updates = 0
         self.actions = np.zeros((task.rows, task.coder.outputs), np.float32)
         """The last step's actions, before they were stretched."""
@@ -87,7 +88,7 @@ class ContinuousOffPolicy(OffPolicy[P]):
         if step < self.random_steps:
             self.actions[:] = 2 * self.random.random(self.actions.shape) - 1
         else:
-            self.explore(observations, step)
+            self.explore(self.network_input(observations), step)
         return self.task.coder.stretch(self.actions)
 
     def store(self, outcome: Outcome) -> None:
@@ -99,6 +100,8 @@ class ContinuousOffPolicy(OffPolicy[P]):
         return self.update(batch)
 
     def sample_batch(self) -> ReplaySamples:
+        if self.sampler:
+            return ReplaySamples._make(map(self.task.tensor, self.sampler.sample()))
         indices = sample_indices(self.task.seed + 1, self.updates, len(self.replay), self.params.batch_size)
         return ReplaySamples._make(map(self.task.tensor, self.replay.gather(indices)))
 

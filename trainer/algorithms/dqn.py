@@ -5,7 +5,7 @@
 """
 
 import copy
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,13 +22,15 @@ from rlboard.trainer.algorithms.optimizers import adam, minimize, parameters_of
 from rlboard.trainer.algorithms.protocol import Masks, Metrics, Task
 from rlboard.trainer.buffers.masked_replay import MaskedReplayBuffer
 from rlboard.trainer.buffers.replay import Replay, ReplayBuffer, sample_indices
+from rlboard.trainer.buffers.sampling import BatchSampler
 from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.buffers.turn_sequences import TurnSequenceReplay
 from rlboard.trainer.constants import FORBIDDEN
+from rlboard.trainer.networks.critics import polyak_update
 from rlboard.trainer.networks.memory import StepwiseRunner
 
-_LEARNER_PARAMS = {"batch_size", "gamma", "target_sync_updates", "double_q", "max_grad_norm"}
+_LEARNER_PARAMS = {"batch_size", "gamma", "target_sync_updates", "double_q", "max_grad_norm", "tau"}
 
 
 class Update(NamedTuple):
@@ -65,10 +67,15 @@ class QLearner:
     replay: Replay
     batch_size: int
     gamma: float
-    target_sync_updates: int
+    target_sync_updates: int | None
+    """With None, whoever owns the learner calls `sync_target`."""
     double_q: bool
     max_grad_norm: float | None
     seed: int
+    _: KW_ONLY
+    tau: float = 1.0
+    sampler: BatchSampler | None = None
+    """What draws the batches, unless they are the stored transitions as they are."""
 
     def __post_init__(self) -> None:
         self.updates = 0
@@ -82,16 +89,20 @@ class QLearner:
         """One gradient step. After every `target_sync_updates` of them, the target network is copied."""
         loss, mean_q = self.gradient_step()
         self.updates += 1
-        synced = self.updates % self.target_sync_updates == 0
+        synced = self.target_sync_updates is not None and self.updates % self.target_sync_updates == 0
         if synced:
             self.sync_target()
         return Update(self.updates, loss, mean_q, synced)
 
     def gradient_step(self) -> tuple[float, float]:
         """Samples a batch and minimises its loss. Returns the loss, and the mean Q-value."""
-        indices = sample_indices(self.seed, self.updates, len(self.replay), self.batch_size)
-        loss, q = self.loss(self.replay.gather(indices))
+        loss, q = self.loss(self.sample_batch())
         return minimize(loss, self.optimizer, self.max_grad_norm), q.mean().item()
+
+    def sample_batch(self) -> Any:
+        if self.sampler:
+            return self.sampler.sample()
+        return self.replay.gather(sample_indices(self.seed, self.updates, len(self.replay), self.batch_size))
 
     def loss(self, batch: Any) -> tuple[Tensor, Tensor]:
         """The Huber loss of the temporal-difference error, and the Q-values of the actions taken."""
@@ -101,7 +112,8 @@ class QLearner:
             selecting_q_values = selecting_q_values.masked_fill(~allowed, FORBIDDEN)
         next_value = value_of(target_q_values, selecting_q_values.argmax(dim=-1))
         reward, terminated = self.tensor(batch.reward), self.tensor(batch.terminated)
-        target = bellman_target(reward, terminated, next_value, self.gamma)
+        discount = self.tensor(self.sampler.discount) if self.sampler else self.gamma
+        target = bellman_target(reward, terminated, next_value, discount)
         q = value_of(q_values, torch.as_tensor(batch.action, device=q_values.device))
         return functional.smooth_l1_loss(q, target), q.detach()
 
@@ -114,7 +126,10 @@ class QLearner:
         return self.network(self.tensor(batch.observation)), target_q_values, selecting
 
     def sync_target(self) -> None:
-        self.target.load_state_dict(self.network.state_dict())
+        if self.tau == 1:
+            self.target.load_state_dict(self.network.state_dict())
+        else:
+            polyak_update(self.network, self.target, self.tau)
 
     def tensor(self, values: Any) -> Tensor:
         """With the network's dtype and device."""
@@ -142,7 +157,7 @@ class Dqn(OffPolicy[DqnParams]):
     """Acts epsilon-greedily, and lets a `QLearner` train on what it has seen."""
 
     acting_network = "q"
-    STATE_FIELDS = ("random", "stepper", "replay", "learner")
+    STATE_FIELDS = ("random", "stepper", "replay", "learner", *OffPolicy.LATER_FIELDS)
     learner_class = QLearner
     replay: ReplayBuffer | SequenceReplay | TurnSequenceReplay
 
@@ -162,9 +177,11 @@ class Dqn(OffPolicy[DqnParams]):
             self.replay = MaskedReplayBuffer(capacity, inputs, task.coder.outputs, task.replay_dtype)
         else:
             self.replay = ReplayBuffer(capacity, (inputs,), observation_dtype=task.replay_dtype)
-        settings = params.model_dump(include=_LEARNER_PARAMS)
+        if isinstance(self.replay, ReplayBuffer):
+            self.set_up_sampler(self.replay)
+        settings = {name: getattr(params, name) for name in _LEARNER_PARAMS}
         self.learner = self.learner_class(
-            network, self.optimizers[0], self.replay, seed=task.seed + 1, **settings
+            network, self.optimizers[0], self.replay, seed=task.seed + 1, sampler=self.sampler, **settings
         )
         self.networks = {"q": network, "q_target": self.learner.target}
 
@@ -175,6 +192,14 @@ class Dqn(OffPolicy[DqnParams]):
         decayed = _where(step < decay_steps, step / decay_steps, 1.0) if decay_steps else 1.0
         epsilon = (1 - decayed) * params.exploration_initial_eps + decayed * params.exploration_final_eps
         return _where(step < params.learning_starts, 1.0, epsilon)
+
+    def is_target_due(self, step: Any) -> Any:
+        """Whether `target_update_interval` has passed at this count. The sync precedes that step's updates.
+
+        As in SB3, the interval is rounded down to a multiple of `n_envs`.
+        """
+        n_envs = self.params.n_envs
+        return step // n_envs % max((self.params.target_update_interval or 0) // n_envs, 1) == 0
 
     def explore(self, rows: int, step: int, masks: Masks | None) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """A random action for each row, and whether the row takes its best action instead."""
@@ -188,7 +213,7 @@ class Dqn(OffPolicy[DqnParams]):
         actions, is_greedy = self.explore(len(observations), step, masks)
         # A network with memory must see every step, also those at which the action is random.
         if is_greedy.any() or self.stepper.state is not None:
-            q_values = self.stepper(self.task.tensor(observations)).numpy(force=True)
+            q_values = self.stepper(self.task.tensor(self.network_input(observations))).numpy(force=True)
             if masks is not None:
                 q_values = np.where(masks, q_values, FORBIDDEN)
             actions = np.where(is_greedy, q_values.argmax(axis=-1), actions)
@@ -198,6 +223,8 @@ class Dqn(OffPolicy[DqnParams]):
         if next_masks is not None:
             assert isinstance(self.replay, MaskedReplayBuffer | SequenceReplay | TurnSequenceReplay)
             self.replay.add_masks(next_masks, outcome.present)
+        if self.params.target_update_interval and self.is_target_due(step):
+            self.learner.sync_target()
         return OffPolicy.learn(self, outcome, step)
 
     def store(self, outcome: Outcome) -> None:

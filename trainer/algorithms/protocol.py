@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlboard.env_factory.goals import GoalRules
 from rlboard.spec.grids import holds_only_bytes
 from rlboard.spec.model_sizes import ModelSize
 from rlboard.spec.models import MODELS
@@ -38,6 +39,8 @@ class Task:
     """Whether the run uses action masks. Each has `coder.mask_size` flags."""
     turn_based: bool = False
     """Whether the players take turns, so that some rows of each `Outcome` are `waiting`."""
+    goals: GoalRules | None = None
+    """In a run with `use_her`: what the environment pays for any pair of goals."""
 
     def network(self, params: Params, outputs: int | None = None) -> Network:
         """A new network of the run's model, on the CPU, which `load_policy` will be able to rebuild."""

@@ -55,7 +55,10 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
         inputs, action_dim, batch_size = task.coder.inputs, task.coder.outputs, params.batch_size
         self.outcome = allocate_outcome((task.rows,), inputs, (action_dim,))._replace(action=self.actions)
         self._writer = ReplayWriter(self.replay, self.outcome)
-        [self._acting] = self._passes("actor", self.outcome.observation)
+        self._acting_input = (
+            zeros(task.rows, inputs) if self.observation_moments else self.outcome.observation
+        )
+        [self._acting] = self._passes("actor", self._acting_input)
         self._acting_noise = zeros(*self.actions.shape)
 
         self._sampler = ReplaySampler(self.replay, batch_size, task.seed + 1)
@@ -84,6 +87,11 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
         self.outcome.observation[:] = observations
         return super().act(observations, step)
 
+    def network_input(self, observations: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self.observation_moments:
+            self._acting_input[:] = self.observation_moments.standardise(observations)
+        return self._acting_input
+
     def store(self, outcome: Outcome) -> None:
         assert outcome is self.outcome
         self._writer.add_step()
@@ -97,7 +105,7 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
 
     def collector(self, envs: EnvBatch) -> ReplayCollector | None:
         """`act` and `store`, for the steps of a twin between two updates."""
-        if not can_fuse(envs):
+        if not can_fuse(envs) or self.watches_steps:
             return None
         steps, draws = TwinSteps(envs, self.outcome), np.zeros(self.actions.size)
         collector, learning_starts = ReplayCollector(self, steps), self.params.learning_starts
@@ -112,7 +120,10 @@ class CompiledContinuous(ContinuousOffPolicy[P]):
         return collector
 
     def sample_batch(self) -> ReplaySamples:
-        self._sampler.sample(self.updates)
+        if self.sampler:
+            self.sampler.sample_into(self._sampler.batch)
+        else:
+            self._sampler.sample(self.updates)
         batch, inputs = self._sampler.batch, self.task.coder.inputs
         self._pairs[:, :inputs] = batch.observation
         self._pairs[:, inputs:] = batch.action

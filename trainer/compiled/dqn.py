@@ -14,8 +14,9 @@ from rlboard.trainer.compiled.buffers import ReplayWriter
 from rlboard.trainer.compiled.dqn_collector import DqnCollector
 from rlboard.trainer.compiled.draws import draw_uniform
 from rlboard.trainer.compiled.native import Call, float_cell, int_cell
-from rlboard.trainer.compiled.networks import MlpPass
+from rlboard.trainer.compiled.networks import MlpPass, zeros
 from rlboard.trainer.compiled.q_updates import CompiledQLearner
+from rlboard.trainer.compiled.replay_collector import ReplayCollector
 from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
 from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.kernels import values
@@ -34,7 +35,9 @@ class CompiledDqn(Dqn):
         super().__init__(params, task)
         self.outcome = allocate_outcome((task.rows,), task.coder.inputs, ())
         self._writer = ReplayWriter(self.replay, self.outcome)
-        self._acting = MlpPass(self.learner.network, self.learner.weights, self.outcome.observation)
+        seen = self.outcome.observation
+        self._acting_input = zeros(*seen.shape) if self.observation_moments else seen
+        self._acting = MlpPass(self.learner.network, self.learner.weights, self._acting_input)
         self._draws = np.zeros(task.rows)
         self._choose = bind(values.epsilon_greedy, self._acting.outputs, self._draws, self.outcome.action)
         if task.masked:
@@ -46,6 +49,8 @@ class CompiledDqn(Dqn):
         if masks is not None:
             self._masks[:] = masks
         self.outcome.observation[:] = observations
+        if self.observation_moments:
+            self._acting_input[:] = self.network_input(observations)
         self._acting.forward(len(observations))
         self.random.random(out=self._draws)
         self._choose(self.epsilon(step))
@@ -55,20 +60,25 @@ class CompiledDqn(Dqn):
         assert outcome is self.outcome
         self._writer.add_step()
 
-    def collector(self, envs: EnvBatch) -> DqnCollector | None:
+    def collector(self, envs: EnvBatch) -> ReplayCollector | None:
         """`act`, `store` and `train`, for many steps of a twin at once."""
-        if not can_fuse(envs) or self.task.masked:
+        if not can_fuse(envs) or self.task.masked or self.watches_steps:
             return None
         steps, epsilon = TwinSteps(envs, self.outcome), float_cell()
-        collector = DqnCollector(self, self.learner, steps)
+        # A `sampler` draws its batches in Python, so the loop must return for each round of updates.
+        collector = ReplayCollector(self, steps) if self.sampler else DqnCollector(self, self.learner, steps)
         acting = [
             Call(self._acting.forward, self.task.rows),
             draw_uniform(self.random, self._draws),
             collector.follow(self.epsilon, epsilon),
             Call(self._choose, epsilon),
         ]
-        storing = self._writer.native_add_step(steps.mirror(self.replay, "added", int_cell()))
-        learning = [storing, *collector.updating_calls()]
+        learning = [self._writer.native_add_step(steps.mirror(self.replay, "added", int_cell()))]
+        if self.params.target_update_interval:
+            sync, n_envs = self.learner.native_sync_target(), self.params.n_envs
+            learning += collector.when(lambda before: self.is_target_due(before + n_envs), [sync])
+        if isinstance(collector, DqnCollector):
+            learning += collector.updating_calls()
         steps.assemble(acting, self.outcome.action, learning, self.learner.norm_and_loss)
         return collector
 

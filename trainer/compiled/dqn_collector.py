@@ -3,8 +3,8 @@
 import numpy as np
 
 from rlboard.trainer.algorithms.dqn import Dqn
-from rlboard.trainer.algorithms.off_policy import updates_due
 from rlboard.trainer.algorithms.optimizers import set_learning_rate
+from rlboard.trainer.algorithms.update_schedule import updates_due
 from rlboard.trainer.compiled.buffers import native_gather
 from rlboard.trainer.compiled.native import Call, Repeat, int_cell
 from rlboard.trainer.compiled.q_updates import CompiledQLearner

@@ -38,34 +38,46 @@ class CompiledQLearner(QLearner):
 
     def _update_calls(self) -> list[Call]:
         size, sampler = self.batch_size, ReplaySampler(self.replay, self.batch_size, self.seed)
-        batch = sampler.batch
+        batch = self._batch = sampler.batch
+        if self.sampler:
+            # `train` fills the batch before each update.
+            steps, slots, discount = [], self.sampler.last_slots, self.sampler.discount
+        else:
+            steps, slots = sampler.native_sample(self.update_count, self.replay_size), sampler.indices
+            discount = np.full(size, self.gamma, np.float32)
         q = MlpPass(self.network, self.weights, batch.observation)
         selecting_q = target_q = MlpPass(self.target, self._target_weights, batch.next_observation)
-        steps = [*sampler.native_sample(self.update_count, self.replay_size), Call(target_q.forward, size)]
+        steps.append(Call(target_q.forward, size))
         if self.double_q:
             selecting_q = MlpPass(self.network, self.weights, batch.next_observation)
             steps.append(Call(selecting_q.forward, size))
         if isinstance(self.replay, MaskedReplayBuffer):
             next_masks = self.replay.next_masks.view(np.uint8)
-            steps.append(Call(bind(mask_choices, selecting_q.outputs, next_masks, sampler.indices), size))
+            steps.append(Call(bind(mask_choices, selecting_q.outputs, next_masks, slots), size))
         loss = bind(
             values.dqn_loss,
             *(batch.action, batch.reward, batch.terminated, q.outputs, q.d_outputs),
-            *(target_q.outputs, selecting_q.outputs, np.full(size, self.gamma, np.float32)),
+            *(target_q.outputs, selecting_q.outputs, discount),
         )
-        count = bind(values.count_update, self.weights.values, self._target_weights.values, 1.0)
+        count = bind(values.count_update, self.weights.values, self._target_weights.values, self.tau)
         return [
             *steps,
             Call(q.forward, size),
             Call(loss, into=self._loss_and_mean_q),
             Call(q.backward, size),
             self._optimizer.native_step(self.learning_rate, self._loss_and_mean_q[:1], self._norm),
-            Call(count, self.target_sync_updates, self.update_count, into=self.update_count),
+            Call(count, self.target_sync_updates or 0, self.update_count, into=self.update_count),
         ]
 
     def update_calls(self, totals: Doubles, row: Indices) -> list[Call]:
         """One update, whose loss and mean Q-value are added to that row of a flattened table."""
         return [*self._update, Call(bind(calls.add_to_row, self._loss_and_mean_q, totals), row)]
+
+    def sync_target(self) -> None:
+        values.sync_target(self.weights.values, self._target_weights.values, self.tau)
+
+    def native_sync_target(self) -> Call:
+        return Call(bind(values.sync_target, self.weights.values, self._target_weights.values, self.tau))
 
     def check(self) -> None:
         """Takes up the count of updates after a native loop, and raises if training has diverged."""
@@ -81,7 +93,9 @@ class CompiledQLearner(QLearner):
         done = 0
         while done < gradient_steps:
             self._stopwatch.start()
-            done = self._run(done, gradient_steps)
+            if self.sampler:
+                self.sampler.sample_into(self._batch)
+            done = self._run(done, done + 1 if self.sampler else gradient_steps)
             self.check()
         loss, q = self._totals.tolist()
         return loss / gradient_steps, q / gradient_steps

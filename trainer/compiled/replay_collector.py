@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.trainer.algorithms.off_policy import OffPolicy, updates_due
+from rlboard.trainer.algorithms.off_policy import OffPolicy
+from rlboard.trainer.algorithms.update_schedule import updates_due
 from rlboard.trainer.compiled import native
 from rlboard.trainer.compiled.buffers import native_gather
 from rlboard.trainer.compiled.native import Call, Repeat, int_cell

@@ -49,8 +49,17 @@ class RewardScaler:
         self, reward: NDArray[np.float32], ended: NDArray[np.bool_], present: NDArray[np.bool_] | None = None
     ) -> NDArray[np.float32]:
         """Scale one step's rewards, after updating the statistics from the rows that are `present`."""
+        self.update(reward, ended, present)
+        return self.rescale(reward)
+
+    def update(
+        self, reward: NDArray[np.float32], ended: NDArray[np.bool_], present: NDArray[np.bool_] | None = None
+    ) -> None:
         self.returns = self.returns * self._gamma + reward
         self.moments.update(self.returns if present is None else self.returns[present])
         self.returns[ended] = 0
+
+    def rescale(self, reward: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Scale any rewards by the statistics as they are."""
         scaled = reward / np.sqrt(self.moments.variance + NORMALIZE_EPSILON)
         return np.asarray(scaled.clip(-NORMALIZE_CLIP, NORMALIZE_CLIP), np.float32)

@@ -34,6 +34,9 @@ def _applies(config: RunConfig, setup: EnvSetup) -> bool:
     """Whether the environment is just what its id makes, and the run needs nothing of the single copies."""
     if setup.n_envs < FEWEST_COPIES or setup.processes > 1 or setup.masked or setup.is_slow:
         return False
+    # These follow episodes through the replay buffer, so no copy may sit out a step.
+    if config.params.get("use_her") or ("buffer_size" in config.params and "n_steps" in config.params):
+        return False
     # A function may make an id, and then change what it has made.
     if is_unregistered(config.env) or config.wrappers or config.opponent:
         return False

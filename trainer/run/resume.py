@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from rlboard.env_factory.goals import GoalRules
 from rlboard.env_factory.runs import env_maker
 from rlboard.errors import InvalidInput, RlboardError, summarise
 from rlboard.rundir.attempts import rewind
@@ -20,7 +21,7 @@ from rlboard.rundir.metrics import MetricsWriter
 from rlboard.rundir.status import status_or_none
 from rlboard.spec.env_spec import EnvSpec
 from rlboard.spec.models import MODELS
-from rlboard.spec.params import OnPolicyParams
+from rlboard.spec.params import OffPolicyParams, OnPolicyParams
 from rlboard.spec.run import RunConfig
 from rlboard.trainer import liveness, seeding
 from rlboard.trainer.agent import Agent, params_of
@@ -78,7 +79,8 @@ def start_or_resume(
     envs = make_env_batch(setup)
     envs.reset(seeding.stream_seed(config.seed, seeding.Stream.TRAINING))
     turn_based = issubclass(kind_of(envs), TurnBasedEnvs)
-    agent = Agent(with_full_length(config, submitted), setup.coder, len(envs.observations), turn_based)
+    rows, goals = len(envs.observations), _goal_rules(config, setup)
+    agent = Agent(with_full_length(config, submitted), setup.coder, rows, turn_based, goals)
     has_twin = setup.twin_match.twin is not None
     evaluator = Evaluator(submitted, check_stop, envs.episodes.longest, envs.episodes.info_keys, has_twin)
     resources.enter_context(closing(evaluator))
@@ -136,6 +138,17 @@ def _env_setup(config: RunConfig, resources: ExitStack) -> EnvSetup:
         compiled=config.backend != "torch",
         made_from=EnvSpec.of_run(config),
     )
+
+
+def _goal_rules(config: RunConfig, setup: EnvSetup) -> GoalRules | None:
+    """For `use_her`, from a copy of its own, so that asking it can change no episode of the run."""
+    params = params_of(config)
+    if not (isinstance(params, OffPolicyParams) and params.use_her):
+        return None
+    with seeding.own_random_state(0):
+        env = setup.open_env()
+        env.reset(seed=0)
+        return GoalRules(env)
 
 
 def _restore(run: RunState, checkpoint: LoadedCheckpoint) -> list[str]:

@@ -135,6 +135,7 @@ class RunState:
         step = self.progress.step
         if self.envs.restore(saved, resumed_seed(self.config.seed, step)):
             return []
+        self.agent.cut_episodes()
         if not self.schedule.interval:
             return [f"at step {step:,} the episodes under way could not be restored, and began again"]
         # A member of a population resumes after every segment, and is warned only once.
@@ -157,6 +158,7 @@ class RunState:
                 old.coder,
                 len(self.envs.observations),
                 old.turn_based,
+                old.goals,
             )
             if donor and donor.state:
                 agent_state = with_own_generators(donor.state["agent"], old.state())

@@ -10,6 +10,7 @@ from typing import Any
 
 from rlboard.credentials import credentials_in, hide_in_text, hiding_in_output
 from rlboard.env_factory.game_trial import try_game
+from rlboard.env_factory.goal_trial import why_no_hindsight
 from rlboard.env_factory.make import build_bare_env, registry_entries
 from rlboard.env_factory.mask_check import MaskCheck
 from rlboard.env_factory.opponents import with_opponent
@@ -83,6 +84,7 @@ def _inspect(spec: EnvSpec, trust: TrustPolicy) -> EnvFacts:
                 gives_masks=masks.gives_masks,
                 mask_problem=masks.problem,
                 is_turn_based=is_turn_based(env),
+                why_no_hindsight=why_no_hindsight(env, masks.gives_masks),
             )
     except Exception as error:
         # An error may quote what was read, so a folder that is not allowed is refused in its place.

@@ -19,5 +19,6 @@ gymnasium.register(
     max_episode_steps=500,
     reward_threshold=475.0,
 )
+gymnasium.register("rlboard/BitFlipping-v0", "rlboard.envs.bit_flipping:BitFlipping")
 gymnasium.register("rlboard/Harvest-v0", "rlboard.envs.harvest:Harvest", max_episode_steps=20)
 pettingzoo.register("parallel", "rlboard/Tennis-v0", "rlboard.envs.tennis:Tennis", max_cycles=1000)

@@ -12,7 +12,10 @@ from rlboard.spec.search_spaces import FOR_CONTINUOUS_ACTIONS
 from rlboard.spec.sweep import Dimension, Space
 
 _LEAST_ROLLOUTS = 8
-_ALSO_FIXED_BY = {"net_arch": ("hidden_dim", "num_layers")}
+_ALSO_FIXED_BY = {
+    "net_arch": ("hidden_dim", "num_layers"),
+    "target_sync_updates": ("target_update_interval",),
+}
 _SET_BY_INITIAL_WEIGHTS = ("net_arch", "hidden_dim", "log_std_init", "normalize_observations")
 
 

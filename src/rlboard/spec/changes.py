@@ -12,7 +12,7 @@ _CHANGEABLE = (
     *("learning_rate", "learning_rate_schedule", "gamma", "max_grad_norm", "batch_size"),
     *("ent_coef", "vf_coef", "gae_lambda", "n_epochs", "clip_range", "clip_range_schedule"),
     *("clip_range_vf", "clip_range_vf_schedule", "target_kl"),
-    *("train_freq", "gradient_steps", "utd", "target_sync_updates", "tau"),
+    *("train_freq", "gradient_steps", "utd", "target_sync_updates", "target_update_interval", "tau"),
     *("exploration_fraction", "exploration_initial_eps", "exploration_final_eps"),
     *("noise_std", "noise_std_schedule", "policy_delay", "target_policy_noise", "target_noise_clip"),
     *("target_entropy", "top_quantiles_to_drop_per_net", "augmentation", "augmentation_coef"),

@@ -97,3 +97,5 @@ class EnvFacts:
     """What is wrong with its masks, if anything is."""
     is_turn_based: bool = False
     """Whether it is one of PettingZoo's AEC games, whose players move one at a time."""
+    why_no_hindsight: str | None = None
+    """Why `use_her` could not give its steps other goals, if it could not."""

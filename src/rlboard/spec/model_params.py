@@ -115,6 +115,13 @@ class DqnMemoryParams(Memory, DqnParams):
             )
         return self
 
+    @model_validator(mode="after")
+    def _replays_sequences_as_stored(self) -> Self:
+        for name in ("n_steps", "use_her", "normalize_observations", "normalize_rewards"):
+            if getattr(self, name) != DqnParams.model_fields[name].default:
+                raise InvalidInput(name, "is not for dqn with a model that has memory; use mlp, or ppo")
+        return self
+
 
 Augmentation = Literal[
     "none", "crop", "grayscale", "cutout", "cutout-color", "flip", "rotate", "random-conv", "color-jitter"
@@ -129,6 +136,13 @@ class Pixels(Checked):
     activation: Activation = "relu"
     """Non-linearity of the dense layers. That of the convolutions is always relu."""
 
+    @field_validator("normalize_observations", check_fields=False)
+    @classmethod
+    def _frames_stay_bytes(cls, wanted: bool) -> bool:
+        if wanted:
+            raise ValueError("is not for impala, which stores frames as bytes and divides them by 255")
+        return wanted
+
 
 class OnPolicyPixels(Pixels):
     """What PPO and A2C add for images."""
@@ -137,13 +151,6 @@ class OnPolicyPixels(Pixels):
     """Must stay false for images, which are divided by 255."""
     mixed_precision: bool = False
     """Train the trunk in bfloat16. That is faster only on GPUs and CPUs that have instructions for it."""
-
-    @field_validator("normalize_observations")
-    @classmethod
-    def _frames_stay_bytes(cls, wanted: bool) -> bool:
-        if wanted:
-            raise ValueError("is not for impala, which stores frames as bytes and divides them by 255")
-        return wanted
 
     @model_validator(mode="after")
     def _dense_layers_are_shared(self) -> Self:

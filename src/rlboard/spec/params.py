@@ -8,6 +8,7 @@ from pydantic import (
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -191,11 +192,50 @@ class OffPolicyParams(Params):
     learning_starts: Whole = Field(100, ge=0, le=10**12)
     """Steps of random play before the first update."""
     train_freq: Whole = Field(1, ge=1, le=1_000_000)
-    """Steps of each environment between rounds of updates."""
-    gradient_steps: Whole = Field(1, ge=1, le=100_000)
-    """Updates in each round."""
+    """Steps of each environment, or episodes, between rounds of updates."""
+    train_freq_unit: Annotated[Literal["step", "episode"], ADDED_LATER] = "step"
+    """What `train_freq` counts. Episodes need `n_envs` 1."""
+    gradient_steps: Whole = Field(1, ge=-1, le=100_000)
+    """Updates in each round. -1 is one for each step that was collected for it."""
     utd: Annotated[float, Field(gt=0, le=1000), NUMBER] | None = None
     """Updates for each environment step, such as 0.25 or 4. It takes the place of `gradient_steps`."""
+    n_steps: Annotated[Whole, ADDED_LATER] = Field(1, ge=1, le=100)
+    """Rewards in each target, before it bootstraps: the n of an n-step return."""
+    normalize_observations: Annotated[bool, ADDED_LATER] = False
+    """Standardise observations with running statistics, which are saved with the weights."""
+    normalize_rewards: Annotated[bool, ADDED_LATER] = False
+    """Divide rewards by the discounted return's standard deviation. Reported returns stay raw."""
+    use_her: Annotated[bool, ADDED_LATER] = False
+    """Hindsight experience replay: also learn as if a goal that was reached had been the one wanted."""
+    n_sampled_goal: Annotated[Whole, ADDED_LATER] = Field(4, ge=1, le=1000)
+    """With `use_her`, transitions with a new goal for each one that keeps its own."""
+    goal_selection_strategy: Annotated[Literal["future", "final", "episode"], ADDED_LATER] = "future"
+    """With `use_her`, where a new goal was reached: later in the episode, at its end, or anywhere in it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_train_freq(cls, given: Any) -> Any:
+        """Take SB3's `train_freq: [1, "episode"]`."""
+        match given:
+            case {"train_freq": [count, "step" | "episode" as unit]}:
+                return given | {"train_freq": count, "train_freq_unit": unit}
+        return given
+
+    @field_validator("gradient_steps")
+    @classmethod
+    def _trains_at_all(cls, count: int) -> int:
+        if count == 0:
+            raise ValueError("should be at least 1, or -1 for one update for each step")
+        return count
+
+    @model_validator(mode="after")
+    def _replay_options_agree(self) -> Self:
+        self.refuse_without("use_her", "n_sampled_goal", "goal_selection_strategy")
+        if self.use_her and self.n_steps > 1:
+            raise InvalidInput("n_steps", "should be 1 with use_her, which gives single steps new goals")
+        if self.train_freq_unit == "episode" and self.n_envs > 1:
+            raise InvalidInput("train_freq_unit", f"'episode' needs n_envs to be 1, and it is {self.n_envs}")
+        return self
 
     @model_validator(mode="after")
     def _batch_fits_in_replay(self) -> Self:
@@ -211,8 +251,14 @@ class DqnParams(OffPolicyParams):
     max_grad_norm: Number = with_default(Params, "max_grad_norm", 10.0)
     batch_size: Whole = with_default(OffPolicyParams, "batch_size", 32)
     train_freq: Whole = with_default(OffPolicyParams, "train_freq", 4)
-    target_sync_updates: Whole = Field(100, ge=1, le=10**9)
+    target_sync_updates: Annotated[int, Field(ge=1, le=10**9), WHOLE] | None = 100
     """Gradient updates between copies to the target network."""
+    target_update_interval: Annotated[Annotated[int, Field(ge=1, le=10**12), WHOLE] | None, ADDED_LATER] = (
+        None
+    )
+    """Environment steps between those copies, as in SB3. It takes the place of `target_sync_updates`."""
+    tau: Annotated[Number, ADDED_LATER] = Field(1.0, gt=0, le=1)
+    """How far each of those moves the target network toward the trained one. 1 copies it."""
     exploration_fraction: Number = Field(0.1, ge=0, le=1)
     """Fraction of the run over which epsilon falls."""
     exploration_initial_eps: Number = Field(1.0, ge=0, le=1)
@@ -221,6 +267,23 @@ class DqnParams(OffPolicyParams):
     """Probability of a random action once epsilon has fallen."""
     double_q: bool = False
     """Double DQN: the online network picks the next action and the target network values it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_target_sync(cls, given: Any) -> Any:
+        """`target_sync_updates` has its default only where `target_update_interval` is not given."""
+        if not isinstance(given, dict) or given.get("target_sync_updates") is not None:
+            return given
+        has_interval = given.get("target_update_interval") is not None
+        default = None if has_interval else cls.model_fields["target_sync_updates"].default
+        return given | {"target_sync_updates": default}
+
+    @model_validator(mode="after")
+    def _one_target_schedule(self) -> Self:
+        if self.target_update_interval and self.target_sync_updates:
+            cause = "counts environment steps, and target_sync_updates counts updates; give only one of them"
+            raise InvalidInput("target_update_interval", cause)
+        return self
 
 
 class ContinuousParams(OffPolicyParams, ActorCriticParams):

@@ -58,6 +58,11 @@ DQN_PRESETS = {
         "learning_starts": 1000, "train_freq": 16, "gradient_steps": 8, "target_sync_updates": 300,
         "net_arch": [256, 256], "exploration_fraction": 0.2, "exploration_final_eps": 0.07,
     }),
+    # Ours, for 15 bits.
+    "rlboard/BitFlipping-v0": Preset(50_000, {
+        "use_her": True, "learning_rate": 1e-3, "gamma": 0.9, "batch_size": 128, "learning_starts": 1000,
+        "target_sync_updates": 100, "net_arch": [256], "exploration_fraction": 0.2,
+    }, {"episodes": 50, "validation_episodes": 200, "test_episodes": 500}),
     # Ours. A step of the simulator costs far more than an update, in training and in evaluation.
     "highway-fast-v0": Preset(2500, {
         "learning_rate": 5e-4, "gamma": 0.8, "batch_size": 64, "learning_starts": 200, "train_freq": 1,

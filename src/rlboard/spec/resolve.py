@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from itertools import permutations
 from typing import Any
 
 import rlboard
@@ -32,6 +33,7 @@ from rlboard.spec.model_params import Layers, layers_as_net_arch
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import OnPolicyParams, Params
 from rlboard.spec.presets import Preset
+from rlboard.spec.replay import check_replay
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
 from rlboard.spec.schedules import expand_schedules
 from rlboard.spec.spaces import SpaceDescription, flat_size
@@ -135,7 +137,7 @@ def _check_wrappers(spec: RunSpec, facts: EnvFacts) -> None:
         raise InvalidInput(
             "wrappers" if any(wrapper in given.name for given in spec.wrappers) else "env",
             f"{spec.env} is wrapped in {wrapper}, whose running statistics would not be saved with the "
-            "weights; remove the wrapper. With ppo or a2c, params.normalize_observations takes its place",
+            "weights; remove the wrapper. params.normalize_observations takes its place",
         )
 
 
@@ -156,6 +158,9 @@ def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -
     if "gradient_steps" in given:
         # A preset's utd would otherwise override it.
         tuned.pop("utd", None)
+    for name, other in permutations(("target_sync_updates", "target_update_interval")):
+        if given.get(name) is not None:
+            tuned.pop(other, None)
     for name in ("augmentation", "augmentation_coef"):
         if name in given and name not in params_class.model_fields:
             cause = f"is for ppo with impala, not {spec.algorithm} with {spec.model}"
@@ -236,7 +241,7 @@ def with_params_of(config: RunConfig, spec: RunSpec, facts: EnvFacts) -> RunConf
 
 
 def _settled_params(params: Params, spec: RunSpec, facts: EnvFacts) -> Params:
-    """Check and decide the parameters that depend on the environment's actions."""
+    """Check and decide the parameters that depend on the environment."""
     if getattr(params, "first_action_bias", 0) and facts.action_space["type"] != "discrete":
         raise InvalidInput("params.first_action_bias", f"needs discrete actions, which {spec.env} lacks")
     if getattr(params, "use_sde", False) and facts.action_space["type"] != "box":
@@ -244,6 +249,7 @@ def _settled_params(params: Params, spec: RunSpec, facts: EnvFacts) -> Params:
     if getattr(params, "critic_net_arch", None) == params.net_arch:
         # The same networks as without it, so the same group.
         params = params.model_copy(update={"critic_net_arch": None})
+    check_replay(params, spec.env, facts)
     params = _with_action_scaling(params, spec.env, facts.action_space)
     return with_action_masks(params, spec, facts)
 

@@ -29,7 +29,6 @@ _SYNONYMS = {
     "hyperparameters": "params",
     "lr": "learning_rate",
     "n_timesteps": "steps",
-    "target_update_interval": "target_sync_updates",
     "total_timesteps": "steps",
 }
 _MOST_CHOICES_LISTED = 8

@@ -6,6 +6,7 @@ import msgspec
 import safetensors
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.models import MODELS
 from rlboard.spec.run import RunConfig
@@ -97,8 +98,9 @@ def _param_misfits(header: WeightsHeader, config: RunConfig) -> list[str]:
     ]
     networks = {name.partition(".")[0] for name in header.tensors}
     flags = {"normalize_observations": "observation_moments" in networks, "rescale_actions": header.rescaled}
+    params = find_algorithm(config.algorithm).params_for(config.model).added_later() | config.params
     for name, was_on in flags.items():
-        if name in config.params and bool(config.params[name]) != was_on:
+        if name in params and bool(params[name]) != was_on:
             misfits.append(f"params.{name} should be {str(was_on).lower()}, as it is in the weights")
     if config.params.get("ent_coef") == "auto" and "temperature" not in networks:
         misfits.append("params.ent_coef should be a number, since the weights have no learned one")

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from rlboard.spec.model_params import DqnMemoryParams
 from rlboard.trainer.algorithms.dqn import Dqn, QLearner
 from rlboard.trainer.algorithms.protocol import Masks, Task
-from rlboard.trainer.buffers.replay import sample_indices
 from rlboard.trainer.buffers.sequences import SequenceBatch, SequenceReplay
 from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.memory.passes import MemoryPass, in_kernel_order, pack, shape_of
@@ -52,9 +51,7 @@ class CompiledRecurrentQLearner(QLearner):
         self._target_forward = self._memory.bind_forward(target.memory, target_weights)
 
     def gradient_step(self) -> tuple[float, float]:
-        batch: Any = self.replay.gather(
-            sample_indices(self.seed, self.updates, len(self.replay), self.batch_size)
-        )
+        batch = self.sample_batch()
         steps, sequences = batch.learned.nonzero()
         lengths = np.zeros(self.batch_size, np.int64)
         np.maximum.at(lengths, sequences, steps + 2)
@@ -90,7 +87,7 @@ class CompiledRecurrentQLearner(QLearner):
         return result
 
     def sync_target(self) -> None:
-        self._target_weights.values[:] = self.weights.values
+        values.sync_target(self.weights.values, self._target_weights.values, self.tau)
 
 
 class CompiledRecurrentDqn(Dqn):
