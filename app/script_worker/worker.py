@@ -29,7 +29,7 @@ from rlboard.rundir.layout import ATTEMPTS, LOG
 from rlboard.rundir.lease import AttemptEnd, Lease, LeaseLost
 from rlboard.rundir.script_output import OUTPUT, start_anew
 from rlboard.rundir.status import record_end, update_status
-from rlboard.rundir.worker_log import HEAD_BYTES, append_to_log, overwrite_in_log, trim_log
+from rlboard.rundir.worker_log import append_to_log, overwrite_in_log, trim_log
 from rlboard.scripts.fingerprint import check_unchanged
 from rlboard.scripts.script import Script
 
@@ -112,8 +112,8 @@ class _Attempt:
         """The last lines that the script printed in this attempt, as a terminal would have left them."""
         with (self._folder / LOG).open("rb") as log:
             # The middle of a long log may have been cut out since.
-            start = min(self._log_start, HEAD_BYTES)
-            log.seek(max(start, log.seek(0, 2) - _LAST_BYTES))
+            size = log.seek(0, 2)
+            log.seek(max(self._log_start if self._log_start <= size else 0, size - _LAST_BYTES))
             text = _TERMINAL_CODE.sub("", self._hide(log.read(_LAST_BYTES).decode(errors="replace")))
         lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
         return [line for line in lines if line][-_LAST_LINES:]

@@ -8,6 +8,7 @@ keeper is killed.
 
 import ctypes
 import json
+import math
 import os
 import signal
 import socket
@@ -92,11 +93,6 @@ class KeptCommand:
             self._keeper.wait()
 
 
-def _signal_group(leader: int, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, number)
-
-
 def _reap_children(seconds: float) -> bool:
     """Wait for up to `seconds` until this process has no children left, and return whether it has none."""
     deadline = time.monotonic() + seconds
@@ -122,14 +118,23 @@ def _run(arguments: list[str], cwd: str, environment: dict[str, str]) -> Outcome
         )
     except OSError as error:
         return Outcome(1, f"{error.filename or arguments[0]}: {error.strerror}")
-    signal.signal(signal.SIGTERM, lambda number, frame: _signal_group(command.pid, number))
+    tidying_seconds = _TIDYING_SECONDS
+
+    def terminate(number: int, frame: object) -> None:
+        nonlocal tidying_seconds
+        # A wrapper may die at once while the program below it saves. The caller decides how long that takes.
+        tidying_seconds = math.inf
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(command.pid, number)
+
+    signal.signal(signal.SIGTERM, terminate)
     watch_parent(on_exit=kill_descendants)
     while command.returncode is None:
         # This reaps the adopted orphans too.
         pid, status = os.wait()
         if pid == command.pid:
             command.returncode = os.waitstatus_to_exitcode(status)
-    return Outcome(command.returncode, left_processes=not _reap_children(_TIDYING_SECONDS))
+    return Outcome(command.returncode, left_processes=not _reap_children(tidying_seconds))
 
 
 def _keep() -> None:
