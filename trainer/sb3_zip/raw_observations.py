@@ -69,14 +69,14 @@ def _play(env: Any, act: Callable[[Any], Any], keys: list[str | None]) -> _Playe
     return _Played(np.array(firsts), np.array(firsts + after), np.abs(np.subtract(after, before)).max(axis=0))
 
 
-def _breaks_a_rule(row: NDArray[Any], previous: NDArray[Any], seen: NDArray[Any]) -> bool:
-    """Whether the row alone breaks an equation that holds for all others, such as cos^2 + sin^2 = 1.
+def _keeps_equations(row: NDArray[Any], previous: NDArray[Any], seen: NDArray[Any]) -> bool | None:
+    """Whether the row keeps the equations that all others do, such as cos^2 + sin^2 = 1. None if none do.
 
     The equations are those in the numbers and their squares. They also cover flags, and one-hot parts.
     """
     varies = seen.std(axis=0) > 1e-6
     if not 0 < 10 * varies.sum() <= len(seen) or not np.isfinite(seen).all():
-        return False
+        return None
     mean, std = seen[:, varies].mean(axis=0), seen[:, varies].std(axis=0)
 
     def terms(rows: NDArray[Any]) -> NDArray[Any]:
@@ -86,7 +86,7 @@ def _breaks_a_rule(row: NDArray[Any], previous: NDArray[Any], seen: NDArray[Any]
     _, sizes, directions = np.linalg.svd(terms(seen) / np.sqrt(len(seen)), full_matrices=False)
     equations = directions[sizes < 1e-6]
     of_row, of_previous = np.linalg.norm(terms(np.array([row, previous])) @ equations.T, axis=1)
-    return bool(of_previous < 1e-4 and of_row > 1e-2)
+    return bool(of_row < 1e-2) if len(equations) and of_previous < 1e-4 else None
 
 
 def _is_among(row: NDArray[Any], samples: NDArray[Any]) -> bool:
@@ -122,10 +122,11 @@ def why_not_raw(
         # Some environments leave their own bounds.
         if is_outside(row) and not is_outside(previous) and not is_outside(played.seen):
             return "its last observation is outside the environment's bounds"
-        if _breaks_a_rule(row, previous, played.seen):
+        keeps_equations = _keeps_equations(row, previous, played.seen)
+        if keeps_equations is False:
             return "its last observation is unlike any that the environment gives"
         # A few numbers may jump on a rare event, such as a contact. Normalising moves most of them.
         jumps = np.abs(row - previous) > _MARGIN * played.largest_change + 1e-6
-        if jumps.mean() >= 0.5 and not _is_among(row, played.firsts):
+        if not keeps_equations and jumps.mean() >= 0.5 and not _is_among(row, played.firsts):
             return "its last observation is neither one step from the one before, nor the start of an episode"
     return None
