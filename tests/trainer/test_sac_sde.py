@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 import rlboard
 from harness import new_folder, rows_without_times, train_here, train_in, weights_of
-from rlboard import InvalidInput, Task
+from rlboard import InvalidInput, Outcome, Task
 from rlboard.rundir.grants import latest_config
 from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.trainer import evaluation
@@ -23,6 +23,7 @@ from rlboard.trainer.evaluation import Evaluator
 from rlboard.trainer.run.loop import Stopped
 from rlboard.trainer.seeding import Stream
 
+CODER = SpaceCoder(spaces.Box(-9, 9, (1,)), spaces.Box(-1, 1, (1,)))
 PARAMS = {"use_sde": True, "net_arch": [8], "batch_size": 8, "learning_starts": 8, "train_freq": 8}
 SPEC = {
     "env": "Pendulum-v1",
@@ -56,11 +57,21 @@ def test_the_action_and_its_density_by_hand():
 )
 def test_the_action_in_one_state_changes_only_when_noise_is_drawn(params, changes):
     parsed = ALGORITHMS["sac"].params.parse(PARAMS | {"train_freq": 5, "n_envs": 2, "net_arch": []} | params)
-    coder = SpaceCoder(spaces.Box(-9, 9, (1,)), spaces.Box(-1, 1, (1,)))
-    sac = build_algorithm(ALGORITHMS["sac"], parsed, Task(coder, 100, 0, torch.device("cpu"), rows=2))
+    sac = build_algorithm(ALGORITHMS["sac"], parsed, Task(CODER, 100, 0, torch.device("cpu"), rows=2))
     actions = np.hstack([sac.act(np.ones((2, 1), np.float32), 2 * turn) for turn in range(12)])
     assert (np.flatnonzero(np.diff(actions[0])) + 1).tolist() == changes
     assert (actions[0] != actions[1]).all(), "each environment has a matrix of its own"
+
+
+def test_with_rounds_of_episodes_each_round_starts_with_new_noise():
+    params = {"train_freq": [1, "episode"], "sde_sample_freq": 3, "use_sde_at_warmup": True}
+    parsed = ALGORITHMS["sac"].params.parse(PARAMS | params | {"learning_starts": 99, "net_arch": []})
+    sac = build_algorithm(ALGORITHMS["sac"], parsed, Task(CODER, 100, 0, torch.device("cpu")))
+    seen, no, actions = np.ones((1, 1), np.float32), np.array([False]), []
+    for step in range(10):
+        actions.append(sac.act(seen, step).item())
+        sac.learn(Outcome(seen, seen, np.zeros(1), seen, np.array([step == 4]), no, ~no), step + 1)
+    assert (np.flatnonzero(np.diff(actions)) + 1).tolist() == [3, 5, 8]
 
 
 @pytest.mark.parametrize(
@@ -106,3 +117,8 @@ def test_a_pause_between_two_draws_changes_no_bit(tmp_path, backend):
         train_in(folder, should_stop=lambda: next(calls) >= 21)
     train_in(folder)
     assert (weights_of(folder), rows_without_times(folder)) == (weights_of(alone), rows_without_times(alone))
+
+
+def test_turning_off_a_presets_sde_drops_its_options(tmp_path):
+    spec = {"env": "MountainCarContinuous-v0", "algorithm": "tqc", "params": {"use_sde": False}}
+    assert not {"use_sde", "log_std_init"} & latest_config(new_folder(tmp_path, spec)).params.keys()

@@ -100,8 +100,10 @@ class Sac(ContinuousOffPolicy[P]):
     def _is_new_noise_due(self, step: int) -> bool:
         """At the start of each round of `train_freq`, and every `sde_sample_freq` steps within it."""
         params = self.params
-        taken, every = step // params.n_envs % params.train_freq, params.sde_sample_freq
-        return taken == 0 or (every > 0 and taken % every == 0)
+        taken = (
+            self.episode_rounds.steps if self.episode_rounds else step // params.n_envs % params.train_freq
+        )
+        return taken == 0 or (params.sde_sample_freq > 0 and taken % params.sde_sample_freq == 0)
 
     def explore_with_sde(self, mean: NDArray[np.float32], latent: NDArray[np.float32]) -> None:
         assert self.sde

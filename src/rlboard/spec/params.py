@@ -322,6 +322,9 @@ class Td3Params(DdpgParams):
     """The noise on the target's action is clipped to this size."""
 
 
+SAC_SDE_OPTIONS = ("sde_sample_freq", "use_sde_at_warmup", "log_std_init", "use_expln", "clip_mean")
+
+
 class SacParams(ContinuousParams):
     """SAC's parameters."""
 
@@ -344,12 +347,10 @@ class SacParams(ContinuousParams):
 
     @model_validator(mode="after")
     def _sde_has_effect(self) -> Self:
-        self.refuse_without(
-            "use_sde", "sde_sample_freq", "use_sde_at_warmup", "log_std_init", "use_expln", "clip_mean"
-        )
+        self.refuse_without("use_sde", *SAC_SDE_OPTIONS)
         if self.sde_sample_freq == 0:
             raise InvalidInput("sde_sample_freq", "should be -1, or a number of steps from 1")
-        if self.sde_sample_freq > self.train_freq:
+        if self.train_freq_unit == "step" and self.sde_sample_freq > self.train_freq:
             raise InvalidInput(
                 "sde_sample_freq",
                 f"would have no effect, since the noise is also drawn every train_freq ({self.train_freq}) "

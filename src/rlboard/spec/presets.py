@@ -141,6 +141,16 @@ TD3_PRESETS = DDPG_PRESETS = {
 }
 
 SAC_PRESETS = {
+    "MountainCarContinuous-v0": Preset(50_000, {
+        "gamma": 0.9999, "tau": 0.01, "ent_coef": 0.1, "batch_size": 512, "buffer_size": 50_000,
+        "learning_starts": 0, "train_freq": 32, "gradient_steps": 32, "net_arch": [64, 64],
+        "use_sde": True, "log_std_init": -3.67, "use_expln": True,
+    }),
+    "BipedalWalker-v3": Preset(500_000, {
+        "learning_rate": 7.3e-4, "gamma": 0.98, "tau": 0.02, "buffer_size": 300_000,
+        "learning_starts": 10_000, "train_freq": 64, "gradient_steps": 64, "net_arch": [400, 300],
+        "use_sde": True, "use_expln": True,
+    }),
     **dict.fromkeys(_LANDERS, Preset(500_000, {
         "learning_rate": 7.3e-4, "learning_rate_schedule": "linear", "tau": 0.01, "learning_starts": 10_000,
         "net_arch": [400, 300],

@@ -31,7 +31,7 @@ from rlboard.spec.limits import expected_gpu_mb, expected_memory_mb
 from rlboard.spec.masks import with_action_masks
 from rlboard.spec.model_params import Layers, layers_as_net_arch
 from rlboard.spec.models import MODELS
-from rlboard.spec.params import OnPolicyParams, Params
+from rlboard.spec.params import SAC_SDE_OPTIONS, OnPolicyParams, Params, SacParams
 from rlboard.spec.presets import Preset
 from rlboard.spec.replay import check_replay
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
@@ -161,6 +161,8 @@ def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -
     for name, other in permutations(("target_sync_updates", "target_update_interval")):
         if given.get(name) is not None:
             tuned.pop(other, None)
+    if issubclass(params_class, SacParams) and given.get("use_sde") is False:
+        tuned = {name: value for name, value in tuned.items() if name not in SAC_SDE_OPTIONS}
     for name in ("augmentation", "augmentation_coef"):
         if name in given and name not in params_class.model_fields:
             cause = f"is for ppo with impala, not {spec.algorithm} with {spec.model}"
