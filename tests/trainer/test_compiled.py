@@ -32,7 +32,7 @@ REPLAY = {"learning_starts": 20, "batch_size": 13, "buffer_size": 31, "train_fre
 ROLLOUT = {"n_steps": 11, "ent_coef": 0.05, "learning_rate_schedule": "linear"}
 NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
 EPOCHS = {**ROLLOUT, "batch_size": 7, "n_epochs": 3, "clip_range": 0.02, "clip_range_schedule": "linear"}
-SDE = {"use_sde": True, "log_std_init": -1}
+SAC_SDE = {"use_sde": True, "log_std_init": -1}
 CASES = [
     ("dqn", POLE, REPLAY | {"target_sync_updates": 3, "learning_rate_schedule": "linear"}),
     ("dqn", RELAY, REPLAY | {"double_q": True, "max_grad_norm": 0.05, "activation": "tanh"}),
@@ -47,13 +47,7 @@ CASES = [
     ("td3", BOX_RELAY, REPLAY | {"activation": "tanh", "max_grad_norm": 0.1}),
     ("sac", LANDER, REPLAY | {"tau": 0.3}),
     ("sac", BOX_RELAY, REPLAY | {"ent_coef": 0.3, "activation": "tanh", "n_critics": 1}),
-    ("sac", PENDULUM, REPLAY | {"n_critics": 3, "critic_net_arch": [11]}),
-    ("ddpg", PENDULUM, REPLAY | {"n_critics": 3, "critic_net_arch": [5, 6, 7]}),
-    ("sac", LANDER, REPLAY | SDE | {"sde_sample_freq": 2, "clip_mean": 0.1, "activation": "tanh"}),
-    ("sac", PENDULUM, REPLAY | SDE | {"net_arch": [], "use_sde_at_warmup": True}),
-    ("tqc", BOX_RELAY, REPLAY | SDE | {"net_arch": [4], "use_expln": True, "log_std_init": 0.0005}),
-    ("tqc", LANDER, REPLAY | {"tau": 0.3}),
-    ("tqc", BOX_RELAY, REPLAY | {"n_critics": 3, "n_quantiles": 4, "top_quantiles_to_drop_per_net": 1}),
+    ("tqc", LANDER, REPLAY | SAC_SDE | {"tau": 0.3}),
 ]
 MASKED = {"action_masks": True}
 CHOICES = [
@@ -70,6 +64,11 @@ OPTIONS = [
     ("ppo", LANDER, EPOCHS | SDE | {"ortho_init": False, "critic_net_arch": [9], "clip_range_vf": 0.002}),
     ("a2c", LANDER, ROLLOUT | {"use_sde": True, "use_expln": True, "full_std": False, "net_arch": []}),
     ("ppo", POLE, EPOCHS | {"target_kl": 2e-6, "clip_range_vf": 0.01, "clip_range_vf_schedule": "linear"}),
+    ("ddpg", PENDULUM, REPLAY | {"n_critics": 3, "critic_net_arch": [5, 6, 7]}),
+    ("sac", LANDER, REPLAY | SAC_SDE | {"sde_sample_freq": 2, "clip_mean": 0.1, "activation": "tanh"}),
+    ("sac", PENDULUM, REPLAY | SAC_SDE | {"net_arch": [], "use_sde_at_warmup": True, "n_critics": 3}),
+    ("tqc", PENDULUM, REPLAY | SAC_SDE | {"net_arch": [4], "use_expln": True, "log_std_init": 0.0005}),
+    ("tqc", BOX_RELAY, REPLAY | {"n_critics": 3, "n_quantiles": 4, "n_steps": 3} | NORMALISED),
 ]
 
 

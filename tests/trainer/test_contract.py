@@ -27,6 +27,8 @@ PARAMS = {
     "tqc": REPLAY | {"tau": 0.1, "ent_coef": 0.01, "n_quantiles": 5, "top_quantiles_to_drop_per_net": 1},
 }
 MLPS = [(name, "mlp", backend) for name in ALGORITHMS for backend in ("numba", "torch")]
+# In torch it is SAC but for its loss, and `test_compiled.py` holds the two backends together.
+MLPS.remove(("tqc", "mlp", "torch"))
 MEMORIES = [
     (name, model, "auto")
     for name, entry in ALGORITHMS.items()

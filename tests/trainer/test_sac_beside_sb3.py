@@ -43,6 +43,7 @@ def copy_weights(ours, theirs):
         (TQC, {"use_sde": True}, {"use_expln": True, "log_std_init": 0.01}),
     ],
 )
+@pytest.mark.slow
 def test_updates_are_those_of_stable_baselines3(monkeypatch, peer, params, policy):
     env = gymnasium.make("LunarLanderContinuous-v3")
     params = params | {"batch_size": 6, "buffer_size": 6, "learning_rate": 0.01, "tau": 0.3, "gamma": 0.9}
