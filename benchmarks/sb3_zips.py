@@ -29,6 +29,8 @@ import spaced_envs
 from harness import train_here
 
 GOAL, STEPS = 1e-5, 300
+GOAL_ON_PIXELS = 1e-4
+"""Sums of raw pixels reach hundreds, where float32 has steps of 3e-5, and SB3 adds them in another order."""
 
 
 class Case(NamedTuple):
@@ -172,9 +174,9 @@ def main() -> None:
                 except rlboard.RlboardError as error:
                     found = np.inf
                     print(error)
-            failures += not found <= GOAL
+            failures += not found <= (GOAL_ON_PIXELS if case.env.startswith("image") else GOAL)
             print(f"{found:8.1e}  {direction.__name__:8} {line}", flush=True)
-    sys.exit(f"{failures} cases differ by more than {GOAL:g}" if failures else 0)
+    sys.exit(f"{failures} cases differ by more than their goal" if failures else 0)
 
 
 if __name__ == "__main__":

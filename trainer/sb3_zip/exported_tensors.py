@@ -44,7 +44,7 @@ def exported_tensors(
     n_critics = sum(name.startswith("critic.q.") and name.endswith(".layers.0.bias") for name in tensors)
     networks = networks_of(metadata.algorithm, n_critics, metadata.params)
     _fit_outputs(tensors, metadata, networks[0])
-    state = {}
+    state: dict[str, Tensor] = {}
     for network in networks:
         first = network.our_tensor(0, "weight")
         # A critic's further columns read the action.

@@ -16,7 +16,8 @@ def _dtype_of(call: Call) -> np.dtype[Any]:
     kind, byte_order = call.args[0], call.state[1]
     if not _NUMERIC_DTYPE.fullmatch(kind) or byte_order not in ("<", ">", "|", "="):
         raise ValueError("an array holds something other than numbers")
-    return np.dtype(byte_order + kind)
+    dtype: np.dtype[Any] = np.dtype(byte_order + kind)
+    return dtype
 
 
 def array_of(value: Any) -> NDArray[Any]:
