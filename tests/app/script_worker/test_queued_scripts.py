@@ -64,6 +64,7 @@ def test_a_script_finishes_with_its_metrics_and_weights_and_leaves_no_process(se
     assert server.token not in str(variables)
     assert (variables["OMP_NUM_THREADS"], variables.get("PYTHONSAFEPATH")) == ("3", None)
     assert server.api.get(f"/runs/{run['id']}/checkpoints/best").content == b"weights"
+    assert "/checkpoints/output/model.pt" in server.api.get(f"{server.url}/runs/{run['id']}").text
     assert all(other["algorithm"] == "toy" for other in server.client.runs())
 
 
