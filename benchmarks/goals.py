@@ -26,6 +26,7 @@ SPREAD_KWARGS = {"N": 2, "continuous_actions": True}
 BASELINE_EPISODES = {"random": 1000, "scripted": 100}
 EMPTY, DOOR_KEY = "MiniGrid-Empty-8x8-v0", "MiniGrid-DoorKey-5x5-v0"
 BREAKOUT, HIGHWAY = "MinAtar/Breakout-v1", "highway-fast-v0"
+BIT_FLIPPING = "rlboard/BitFlipping-v0"
 RANDOM_EPISODES = {EMPTY: 200, DOOR_KEY: 200, BREAKOUT: 1000, HIGHWAY: 50}
 
 
@@ -156,4 +157,7 @@ GOALS = [
     # Over 800 of the 1,000 test games, half of them on each side.
     Goal("classic/tictactoe-v3", "ppo", "mlp", 80.1, pct_of_successes),
     Goal(HIGHWAY, "dqn", "mlp", 15),
+    # With 15 bits. The preset has HER.
+    Goal(BIT_FLIPPING, "dqn", "mlp", 90.1, pct_of_successes),
+    Goal(BIT_FLIPPING, "dqn", "mlp", 20, pct_of_successes, under=True, spec={"params": {"use_her": False}}),
 ]

@@ -41,6 +41,8 @@ def find(client: rlboard.Client, config: RunConfig, algorithm: str) -> Run | Non
     for run in client.runs(env=config.env, algorithm=algorithm):
         same = all(run["params"].get(name) == value for name, value in config.params.items())
         if run["source"] == "rlboard":
+            # An option such as `use_her` is stored only where it is used.
+            same &= run["params"].keys() <= config.params.keys()
             same &= (run["env_kwargs"], run["evaluation"]) == (
                 config.env_kwargs,
                 config.evaluation.model_dump(),

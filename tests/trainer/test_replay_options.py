@@ -65,16 +65,31 @@ def test_n_step_returns_of_two_copies_in_a_ring_that_has_wrapped():
 
 @pytest.mark.parametrize("kind", [Dqn, CompiledDqn, Td3, CompiledTd3])
 def test_the_loss_discounts_by_the_length_of_the_return(kind):
-    algorithm = make(kind, n_steps=3, gamma=0.5)
+    algorithm = make(kind, n_steps=3, gamma=0.5, batch_size=16)
     for name, network in algorithm.networks.items():
         for key, tensor in network.state_dict().items():
             tensor.fill_(8 if "target" in name and "bias" in key else 0)
     feed(algorithm, 1, [1])
     feed(algorithm, 2, [4], "t")
-    algorithm.sampler.sample = lambda: algorithm.sampler.batch_of(np.array([0, 0, 1, 1]))
+    loss = algorithm.train(2, 1)["loss"]
     # The targets are 1 + 4/2 + 8/4 = 5 and 4 + 8/2 = 8. TD3 adds up the squared errors of two critics.
-    expected = (4.5 + 7.5) / 2 if isinstance(algorithm, Dqn) else 25 + 64
-    assert algorithm.train(2, 1)["loss"] == pytest.approx(expected)
+    losses = np.array([4.5, 7.5] if isinstance(algorithm, Dqn) else [2 * 25, 2 * 64])
+    assert set(algorithm.sampler.last_slots) == {1}
+    assert set(algorithm.discount) == {0.25, 0.5}
+    assert loss == pytest.approx(losses[(algorithm.discount == 0.5).astype(int)].mean())
+
+
+def test_the_kernel_sums_the_same_returns():
+    dqn = make(CompiledDqn, rows=2, n_steps=3, gamma=0.5, buffer_size=9, batch_size=9)
+    for step, endings in enumerate(["..", "..", "..", "T.", ".t", ".."], 1):
+        feed(dqn, 2 * step, [step, 10 * step], endings)
+    for _ in range(5):
+        dqn.train(12, 1)
+        batch, discount = dqn.learner._batch, dqn.discount.tolist()
+        numbers = [2 * seen - 2 if seen < 10 else seen // 5 - 1 for seen in batch.observation.ravel()]
+        expected = dqn.sampler.batch_of(np.array(numbers, np.int64))
+        assert all(map(np.array_equal, batch[:5], expected))
+        assert discount == dqn.discount.tolist()
 
 
 @pytest.mark.parametrize("kind", [Dqn, CompiledDqn, Td3, CompiledTd3])

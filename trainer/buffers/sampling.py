@@ -33,9 +33,9 @@ class BatchSampler:
         discount: NDArray[np.float32],
         hindsight: Hindsight | None = None,
     ) -> None:
-        self._replay, self._rows, self._hindsight = replay, rows, hindsight
+        self._replay, self.rows, self._hindsight = replay, rows, hindsight
         self._n_steps = params.n_steps
-        self._gamma_powers = (params.gamma ** np.arange(params.n_steps + 1)).astype(np.float32)
+        self.gamma_powers = (params.gamma ** np.arange(params.n_steps + 1)).astype(np.float32)
         self.random = np.random.default_rng(seed)
         self.observation_moments = (
             RunningMoments(replay.observation_shape) if params.normalize_observations else None
@@ -51,6 +51,11 @@ class BatchSampler:
         """Whether it must `observe` every step."""
         return bool(self.observation_moments or self.reward_scaler)
 
+    @property
+    def only_sums_rewards(self) -> bool:
+        """Whether n-step returns are all that it adds, which a kernel can work out too."""
+        return self._n_steps > 1 and not self.keeps_statistics
+
     def observe(self, outcome: Outcome) -> None:
         """Adds a step to the running statistics."""
         if self.observation_moments:
@@ -62,7 +67,7 @@ class BatchSampler:
         """Marks the episodes under way as truncated, for when the environments have begun new ones."""
         replay = self._replay
         if self._n_steps > 1 or self._hindsight:
-            newest = np.arange(max(replay.added - self._rows, 0), replay.added)
+            newest = np.arange(max(replay.added - self.rows, 0), replay.added)
             replay.stored.truncated[newest % replay.capacity] = True
 
     def sample(self) -> Any:
@@ -99,7 +104,7 @@ class BatchSampler:
     def _n_step_batch(self, numbers: Numbers) -> Any:
         """Each return stops after `n_steps`, at its episode's end, or at the newest step that is stored."""
         replay, stored = self._replay, self._replay.stored
-        chains = numbers + self._rows * np.arange(self._n_steps)[:, np.newaxis]
+        chains = numbers + self.rows * np.arange(self._n_steps)[:, np.newaxis]
         slots = chains % replay.capacity
         is_counted = chains < replay.added
         is_counted[1:] &= ~(stored.terminated[slots[:-1]] | stored.truncated[slots[:-1]])
@@ -107,10 +112,10 @@ class BatchSampler:
         lengths = is_counted.sum(axis=0)
         rewards = np.where(is_counted, self._scaled(stored.reward[slots]), 0)
 
-        self.discount[:] = self._gamma_powers[lengths]
-        self.last_slots[:] = (numbers + self._rows * (lengths - 1)) % replay.capacity
+        self.discount[:] = self.gamma_powers[lengths]
+        self.last_slots[:] = (numbers + self.rows * (lengths - 1)) % replay.capacity
         return replay.gather(self.last_slots)._replace(
             observation=stored.observation[slots[0]],
             action=stored.action[slots[0]],
-            reward=(self._gamma_powers[:-1, np.newaxis] * rewards).sum(axis=0),
+            reward=(self.gamma_powers[:-1, np.newaxis] * rewards).sum(axis=0),
         )

@@ -57,18 +57,18 @@ class ReplaySampler:
         self._replay, self._batch_size = replay, batch_size
         self.indices = indices = np.zeros(batch_size, np.int64)
         self.batch = Transitions._make(column[indices] for column in replay.stored)
-        self._sample_indices = bind(buffers.sample_indices, indices, seed)
+        self.sample_indices = bind(buffers.sample_indices, indices, seed)
         self._gathers = [
             bind_gather(column, indices, batch_column)
             for column, batch_column in zip(replay.stored, self.batch, strict=True)
         ]
 
     def sample(self, update: int) -> None:
-        self._sample_indices(update, len(self._replay))
+        self.sample_indices(update, len(self._replay))
         for gather in self._gathers:
             gather(self._batch_size)
 
     def native_sample(self, update: Indices, size: Indices) -> list[Call]:
         """`sample`, with the update's number and the buffer's length in cells."""
         gathers = [Call(gather, self._batch_size) for gather in self._gathers]
-        return [Call(self._sample_indices, update, size), *gathers]
+        return [Call(self.sample_indices, update, size), *gathers]

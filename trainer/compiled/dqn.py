@@ -13,10 +13,9 @@ from rlboard.trainer.buffers.transitions import Outcome, allocate_outcome
 from rlboard.trainer.compiled.buffers import ReplayWriter
 from rlboard.trainer.compiled.dqn_collector import DqnCollector
 from rlboard.trainer.compiled.draws import draw_uniform
-from rlboard.trainer.compiled.native import Call, float_cell, int_cell
+from rlboard.trainer.compiled.native import Call, float_cell
 from rlboard.trainer.compiled.networks import MlpPass, zeros
 from rlboard.trainer.compiled.q_updates import CompiledQLearner
-from rlboard.trainer.compiled.replay_collector import ReplayCollector
 from rlboard.trainer.compiled.twin_steps import TwinSteps, can_fuse
 from rlboard.trainer.envs.batch import EnvBatch
 from rlboard.trainer.kernels import values
@@ -60,25 +59,25 @@ class CompiledDqn(Dqn):
         assert outcome is self.outcome
         self._writer.add_step()
 
-    def collector(self, envs: EnvBatch) -> ReplayCollector | None:
+    def collector(self, envs: EnvBatch) -> DqnCollector | None:
         """`act`, `store` and `train`, for many steps of a twin at once."""
-        if not can_fuse(envs) or self.task.masked or self.watches_steps:
+        if not can_fuse(envs) or self.task.masked or self.watches_steps or self.learner.samples_in_python:
             return None
         steps, epsilon = TwinSteps(envs, self.outcome), float_cell()
-        # A `sampler` draws its batches in Python, so the loop must return for each round of updates.
-        collector = ReplayCollector(self, steps) if self.sampler else DqnCollector(self, self.learner, steps)
+        collector = DqnCollector(self, self.learner, steps)
         acting = [
             Call(self._acting.forward, self.task.rows),
             draw_uniform(self.random, self._draws),
             collector.follow(self.epsilon, epsilon),
             Call(self._choose, epsilon),
         ]
-        learning = [self._writer.native_add_step(steps.mirror(self.replay, "added", int_cell()))]
+        learning = [
+            self._writer.native_add_step(steps.mirror(self.replay, "added", self.learner.replay_added))
+        ]
         if self.params.target_update_interval:
             sync, n_envs = self.learner.native_sync_target(), self.params.n_envs
             learning += collector.when(lambda before: self.is_target_due(before + n_envs), [sync])
-        if isinstance(collector, DqnCollector):
-            learning += collector.updating_calls()
+        learning += collector.updating_calls()
         steps.assemble(acting, self.outcome.action, learning, self.learner.norm_and_loss)
         return collector
 

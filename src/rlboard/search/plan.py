@@ -154,7 +154,8 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
     if "gradient_steps" in spec.space and config.params.get("utd"):
         raise InvalidInput("space.gradient_steps", "would have no effect, since utd is set")
     # In less than a rollout nothing is learned, and the new parameters would be credited with noise.
-    rollout = config.params["n_envs"] * config.params.get("n_steps", 1)
+    rollout_steps = 1 if "buffer_size" in config.params else config.params.get("n_steps", 1)
+    rollout = config.params["n_envs"] * rollout_steps
     least = max(rollout, math.ceil(config.steps / MAX_STAGES))
     interval = spec.interval or max(least, math.ceil(config.steps / DEFAULT_INTERVALS))
     if not least <= interval < config.steps:

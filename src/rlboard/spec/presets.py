@@ -59,7 +59,7 @@ DQN_PRESETS = {
         "net_arch": [256, 256], "exploration_fraction": 0.2, "exploration_final_eps": 0.07,
     }),
     # Ours, for 15 bits.
-    "rlboard/BitFlipping-v0": Preset(50_000, {
+    "rlboard/BitFlipping-v0": Preset(20_000, {
         "use_her": True, "learning_rate": 1e-3, "gamma": 0.9, "batch_size": 128, "learning_starts": 1000,
         "target_sync_updates": 100, "net_arch": [256], "exploration_fraction": 0.2,
     }, {"episodes": 50, "validation_episodes": 200, "test_episodes": 500}),
