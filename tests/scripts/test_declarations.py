@@ -49,9 +49,11 @@ def test_each_value_is_one_argument_and_is_never_expanded_again(script):
 
 
 def test_in_the_runs_folder_the_script_is_still_found(tmp_path):
-    (tmp_path / "train.py").touch()
-    script = declare(tmp_path, ["prog", "train.py", "out.csv"], 'cwd = "{run_dir}"')
-    assert script.argv(configs(script)[0], Path("/run")) == ["prog", str(tmp_path / "train.py"), "out.csv"]
+    for name in ("train.py", "a.yaml", "old.csv"):
+        (tmp_path / name).touch()
+    script = declare(tmp_path, ["prog", "train.py", "--cfg=a.yaml", "--out", "old.csv"], 'cwd = "{run_dir}"')
+    expected = ["prog", f"{tmp_path}/train.py", f"--cfg={tmp_path}/a.yaml", "--out", "old.csv"]
+    assert script.argv(configs(script)[0], Path("/run")) == expected
     assert script.working_directory(Path("/run")) == Path("/run")
 
 
@@ -122,8 +124,9 @@ def test_values_may_follow_fixed_code_and_names_may_not_clash(tmp_path):
 def test_the_fingerprint_follows_the_code_and_the_command_but_not_comments(tmp_path):
     (tmp_path / "train.py").write_text("import helper\n")
     (tmp_path / "helper.py").write_text("RATE = 1\n")
-    script = declare(tmp_path, ["python", "train.py"])
+    script = declare(tmp_path, ["python", "train.py", "scores.csv"])
     submitted = script_code(script)
+    (tmp_path / "scores.csv").write_text("written by an earlier run")
     (tmp_path / "helper.py").write_text("RATE = 1  # tuned\n")
     check_unchanged(script, submitted)
     assert script_code(declare(tmp_path, ["python", "train.py", "--fast"])).algorithm != submitted.algorithm

@@ -79,7 +79,10 @@ def test_a_script_is_listed_queued_and_refuses_commands_by_name(server):
         assert f"takes no {command} command" in refused(server.api.post(f"{path}/{command}"))
     assert "is a script" in refused(server.api.post(f"{path}/extend", json={"steps": 5}))
     assert "is a script" in refused(server.api.patch(path, json={"params": {"lr": 0.2}}))
+    (server.data / "runs" / first["id"] / "output").mkdir()
+    (server.data / "runs" / first["id"] / "output" / "model.pt").write_bytes(b"weights")
     page = server.api.get(f"{server.url}{path}").text
+    assert ">output/model.pt</a>" in page
     assert "Run again with changes" in page
     assert 'data-key="pause"' not in page
     assert server.client.cancel(first["id"])["state"] == "cancelled"

@@ -12,7 +12,7 @@ from rlboard.usercode.data_files import file_digest
 from rlboard.usercode.modules import ParsedModule, parse_file
 from rlboard.usercode.record import Code, ModuleFile
 
-_OUTPUT_OPTIONS = ("out", "log", "save", "result")
+_CODE_SUFFIXES = (".py", ".sh", ".jl", ".r", ".js", ".lua", ".yaml", ".yml", ".toml", ".gin", ".ini")
 
 
 def _module_file(root: Path, name: str) -> Path | None:
@@ -36,22 +36,19 @@ def _with_imports(root: Path, names: list[str]) -> Iterator[tuple[str, ParsedMod
             yield name, module
 
 
-def _named_files(script: Script) -> dict[str, Path]:
-    """The files that the command names, by argument. An installed program, or a file for output, is none."""
+def _code_files(script: Script) -> dict[int, Path]:
+    """The code and settings that the command names, by position. A script may well rewrite other files."""
     files = {}
-    for previous, argument in pairwise(("", *script.command)):
-        is_output = previous.startswith("-") and any(word in previous for word in _OUTPUT_OPTIONS)
-        path = script.named_file(argument)
-        if not path or is_output or previous == "-o":
-            continue
-        if previous or (path.is_relative_to(script.folder) and not path.name.startswith("python")):
-            files[argument] = path
+    for position, (path, option, _) in script.named_files().items():
+        is_own_program = not position and path.is_relative_to(script.folder) and "python" not in path.name
+        if is_own_program or path.suffix.lower() in _CODE_SUFFIXES or "conf" in option or "cfg" in option:
+            files[position] = path
     return files
 
 
 def script_code(script: Script) -> Code:
     """The script's code as it is now. Comments, layout and the folder's place change no fingerprint."""
-    files = _named_files(script)
+    files = _code_files(script)
     modules: dict[str, ParsedModule] = {}
     for path in files.values():
         if path.suffix == ".py":
@@ -62,7 +59,10 @@ def script_code(script: Script) -> Code:
             modules |= _with_imports(script.home, [argument, f"{argument}.__main__"])
     others = {str(path): file_digest(path) or "" for path in files.values() if path.suffix != ".py"}
     command = [Path(script.command[0]).name]
-    command += [files[argument].name if argument in files else argument for argument in script.command[1:]]
+    for position, argument in enumerate(script.command[1:], 1):
+        command.append(
+            files[position].name if position in files and Path(argument).is_absolute() else argument
+        )
     described = [command, {name: module.code_digest for name, module in modules.items()}, [*others.values()]]
     fingerprint = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
     return Code(

@@ -10,7 +10,7 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", 
 
 
 def _schema(script: Script, name: str, default: Value) -> dict[str, Any]:
-    schema = {"type": _JSON_TYPES[type(default)], "default": hide_credentials(default, name)}
+    schema: dict[str, Any] = {"type": _JSON_TYPES[type(default)], "default": hide_credentials(default, name)}
     if isinstance(default, list):
         schema["items"] = {"type": _JSON_TYPES[type(default[0])]}
     if name in script.choices:

@@ -1,13 +1,15 @@
 """`Script`: one table of `scripts.toml`, which checks a run's values and builds its command line."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlboard.errors import InvalidInput
 from rlboard.scripts.placeholders import fill, placeholders
@@ -18,6 +20,17 @@ from rlboard.spec.validation import quote, unknown
 RUN_DIR = "{run_dir}"
 RUN_FIELDS = ("env", "seed", "steps", "run_dir")
 """The placeholders that every script may use, beside its parameters."""
+_FOR_OUTPUT = re.compile(r"^-o$|(?<![a-z])(out|log|save|result|metric)")
+
+
+class NamedFile(NamedTuple):
+    """A file that an argument of a command names."""
+
+    path: Path
+    option: str
+    """The option that it belongs to, if any."""
+    prefix: str
+    """What the argument has before the path, as in `--config=a.yaml`."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +64,18 @@ class Script:
     def working_directory(self, run_dir: Path) -> Path:
         return run_dir.absolute() if self.cwd == RUN_DIR else self.home
 
-    def named_file(self, argument: str) -> Path | None:
-        """The existing file that a fixed argument of the command names, such as `train.py`."""
-        path = self.home / argument
-        return path if not placeholders(argument) and os.path.isfile(path) else None
+    def named_files(self) -> dict[int, NamedFile]:
+        """The existing files that fixed arguments name, by position. A file for output is not among them."""
+        files = {}
+        for position, (previous, argument) in enumerate(pairwise(("", *self.command))):
+            option, prefix, name = previous if previous.startswith("-") else "", "", argument
+            if argument.startswith("-"):
+                option, equals, name = argument.partition("=")
+                prefix = option + equals
+            is_file = not placeholders(argument) and os.path.isfile(self.home / name)
+            if is_file and (name.endswith(".py") or not _FOR_OUTPUT.search(option)):
+                files[position] = NamedFile(self.home / name, option, prefix)
+        return files
 
     def _checked(self, name: str, default: Value, given: Any) -> Value:
         """One value in its declared type. Raises `ValueError`. The owner's own values are always allowed."""
@@ -110,9 +131,10 @@ class Script:
         values |= {"env": config.env, "run_dir": str(run_dir.absolute())}
         values |= {"seed": max(config.seed, 0), "steps": max(config.steps, 0)}
         arguments = [self._program()]
-        for argument in self.command[1:]:
-            file = self.named_file(argument) if self.cwd == RUN_DIR else None
-            arguments += [str(file)] if file else fill(argument, values)
+        files = self.named_files() if self.cwd == RUN_DIR else {}
+        for position, argument in enumerate(self.command[1:], 1):
+            file = files.get(position)
+            arguments += [f"{file.prefix}{file.path}"] if file else fill(argument, values)
         return arguments
 
 
