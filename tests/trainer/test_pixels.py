@@ -218,7 +218,7 @@ def test_drac_is_ppo_on_plain_frames_plus_its_weighted_terms():
     outputs, value = ppo.outputs_and_values(images)
     log_prob, entropy = ppo.distribution.log_prob_and_entropy(outputs, zeros.long())
     recorded = log_prob.detach(), zeros + 1, zeros
-    ppo.samples = RolloutSamples(torch.from_numpy(envs.observations), zeros.long(), *recorded)
+    ppo.samples = RolloutSamples(torch.from_numpy(envs.observations), zeros.long(), *recorded, zeros)
 
     grey = (images * torch.tensor([0.299, 0.587, 0.114])[:, None, None]).sum(dim=1, keepdim=True)
     grey_outputs, grey_value = ppo.outputs_and_values(grey.expand_as(images))

@@ -96,7 +96,7 @@ class CompiledActorCritic(ActorCritic):
         forward = [self._gather, self._actor.forward, self._critic.forward, *masking, self._evaluate]
         backward = [self._backward, self._critic.backward, self._actor.backward]
         self._kernels = GradientKernels(self._indices, forward, self._loss, backward)
-        # Those two options are applied by `update`, between its kernels.
+        # `update` applies `clip_range_vf` and `target_kl` between its kernels, so they need Python's loop.
         if isinstance(params, PpoParams) and params.clip_range_vf is None and params.target_kl is None:
             self.epochs = Epochs(params, self._kernels, self._optimizer, rollout_size)
 
@@ -268,7 +268,7 @@ class CompiledActorCritic(ActorCritic):
         value, old_value = self._critic.outputs[:count, 0], self._old_value[self._indices[:count]]
         change = value - old_value
         value[:] = old_value + change.clip(-limit, limit)
-        return np.abs(change) > limit
+        return np.asarray(np.abs(change) > limit)
 
     def _backpropagate(self, count: int) -> None:
         for kernel in self._kernels.backward:
