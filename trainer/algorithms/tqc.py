@@ -25,7 +25,8 @@ def quantile_huber_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
     """
     count = quantiles.shape[-1]
     levels = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
-    predicted, wanted = torch.broadcast_tensors(quantiles[..., None], targets.T[:, None])
+    predicted = quantiles[..., None].expand(-1, -1, -1, len(targets))
+    wanted = targets.T[:, None].expand_as(predicted)
     weights = torch.where(wanted < predicted, 1 - levels, levels)
     return (weights * functional.huber_loss(predicted, wanted, reduction="none")).mean()
 

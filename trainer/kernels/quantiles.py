@@ -32,7 +32,7 @@ def quantile_huber_loss(
                 slope = clipped * (F(1) - level if error > F(0) else level)
                 slopes[i] += slope
                 partial_loss += slope * (error - F(0.5) * clipped)
-            loss += partial_loss
+            loss += float(partial_loss)
         for i in range(batch_size):
             d_quantiles[i, quantile] = weight_of_a_pair * slopes[i]
     return weight_of_a_pair * loss, total / (batch_size * n_quantiles)
