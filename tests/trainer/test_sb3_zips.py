@@ -21,6 +21,7 @@ import torch
 from sb3_contrib import QRDQN, TQC, TRPO, MaskablePPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.utils import FloatSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rlboard
@@ -161,7 +162,6 @@ def test_wrong_statistics_are_refused(tmp_path, normalized, fields, cause):
         convert(normalized[0], tmp_path, "Pendulum-v1", vec_normalize=tmp_path / "s.json")
 
 
-@pytest.mark.slow
 def test_an_off_policy_model_is_judged_by_its_last_observations(tmp_path):
     plain = new_model(DQN, gymnasium.make("CartPole-v1")).learn(40)
     assert "does not record" in convert(plain, tmp_path).notes[0]
@@ -215,9 +215,9 @@ def test_no_pickle_is_ever_loaded_and_bad_files_are_named(tmp_path):
             )
         }
 
-    assert attempt(with_marker("policy_class")).algorithm == "a2c"
+    for name in ("policy_class", "observation_space", "action_space"):
+        assert attempt(with_marker(name)).notes == []
     for members, cause in [
-        (with_marker("action_space"), "action_space: it is a mkdir"),
         ({"policy.pth": tensors.getvalue()}, "action_net.weight is not a plain tensor"),
         ({"policy.pth": bytes(17 << 20)}, "would unpack to 17,825,792 bytes"),
         ({"data": "[]"}, "not a JSON object"),
@@ -230,6 +230,27 @@ def test_no_pickle_is_ever_loaded_and_bad_files_are_named(tmp_path):
     with pytest.raises(InvalidInput, match="cannot be read as a model of Stable-Baselines3"):
         rlboard.convert_sb3(path, tmp_path / "w.safetensors", "CartPole-v1")
     assert not (tmp_path / "unpickled").exists()
+
+
+def test_layers_that_an_old_model_shares_are_copied_and_settings_are_carried(tmp_path):
+    """Before SB3 1.8, `net_arch=[8, dict(pi=[6], vf=[6])]` shared its first layer."""
+    model = new_model(PPO, gymnasium.make("CartPole-v1"))
+    model.learning_rate, model.clip_range = (lambda left: left), FloatSchedule(0.1)
+    model.save(tmp_path / "model.zip")
+    old = {}
+    for name, tensor in model.policy.state_dict().items():
+        if "value_net.0" not in name:
+            old[name.replace("policy_net.0", "shared_net.0").replace("_net.2", "_net.0")] = tensor
+    torch.save(old, file := io.BytesIO())
+    rewrite(tmp_path / "model.zip", **{"policy.pth": file.getvalue()})
+    converted = rlboard.convert_sb3(tmp_path / "model.zip", tmp_path / "w.safetensors", "CartPole-v1")
+    assert converted.params == {"net_arch": [8, 6], "activation": "tanh", "n_steps": 8, "clip_range": 0.1}
+    assert converted.notes == ["These settings of training are not carried: learning_rate."]
+    actor = rlboard.load_policy(converted.path).network
+    features = torch.tensor([[0.1, -0.4, 0.2, 1.0]])
+    torch.testing.assert_close(
+        actor(features), model.policy.action_net(model.policy.mlp_extractor(features)[0])
+    )
 
 
 def test_views_are_read_but_cannot_outgrow_their_file():
@@ -246,6 +267,9 @@ def test_what_sb3_lacks_is_not_exported(tmp_path):
     spaces = gymnasium.spaces.Box(-1, 1, (2,)), gymnasium.spaces.Discrete(2)
     result = cli("export", weights_file(tmp_path, "E", "gru", spaces=spaces), "-o", tmp_path / "m.zip")
     assert (result.returncode, "has no model like gru" in result.stderr) == (2, True)
+    zipfile.ZipFile(tmp_path / "m.zip", "w").close()
+    with pytest.raises(InvalidInput, match="run rlboard convert first"):
+        rlboard.load_policy(tmp_path / "m.zip")
 
 
 WITHOUT_RLBOARD = """

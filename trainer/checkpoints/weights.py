@@ -1,6 +1,7 @@
 """The weights file: safetensors, with all that is needed to rebuild the policy in its metadata."""
 
 import math
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -132,6 +133,9 @@ def read_weights(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
             names = file.keys()
             return msgspec.json.decode(text, type=Metadata), {name: file.get_tensor(name) for name in names}
     except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
+        if zipfile.is_zipfile(path):
+            advice = "for a model of Stable-Baselines3, run rlboard convert first"
+            raise InvalidInput(str(path), f"is a zip, and not a safetensors file; {advice}") from error
         raise InvalidInput(str(path), f"is damaged, or is not a safetensors file ({error})") from error
 
 

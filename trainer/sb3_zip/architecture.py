@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.validation import quote
 from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, CLIP_MEAN, ON_POLICY, Network, networks_of
@@ -36,12 +35,6 @@ _KNOWN_POLICY_KWARGS = {
     *("features_extractor_class", "features_extractor_kwargs", "share_features_extractor"),
     *("optimizer_class", "optimizer_kwargs"),
 }
-_TRAINING_SETTINGS = (
-    *("learning_rate", "gamma", "n_envs", "n_steps", "batch_size", "n_epochs", "gae_lambda", "vf_coef"),
-    *("max_grad_norm", "normalize_advantage", "target_kl", "buffer_size", "learning_starts", "tau"),
-    *("gradient_steps", "exploration_fraction", "exploration_initial_eps", "exploration_final_eps"),
-    *("policy_delay", "target_policy_noise", "target_noise_clip", "top_quantiles_to_drop_per_net"),
-)
 _DEFAULT_CRITICS = {"ddpg": 1}
 
 
@@ -110,7 +103,10 @@ def _sde_params(model: SavedModel, algorithm: str) -> dict[str, Any]:
     if not (model.attributes.get("use_sde") or kwargs.get("use_sde")):
         return {}
     params: dict[str, Any] = {"use_sde": True}
-    params |= {name: True for name in ("use_expln", "squash_output") if kwargs.get(name)}
+    if kwargs.get("squash_output"):
+        raise model.refusal(f"has squash_output=True, which rlboard's {algorithm} lacks")
+    if kwargs.get("use_expln"):
+        params["use_expln"] = True
     if not kwargs.get("full_std", True) and "full_std" in find_algorithm(algorithm).params.model_fields:
         params["full_std"] = False
     if algorithm not in ON_POLICY:
@@ -158,19 +154,3 @@ def architecture_of(model: SavedModel) -> Architecture:
         params["ent_coef"] = model.attributes["ent_coef"]
     params["action_masks"] = module == _MASKABLE
     return Architecture(algorithm, params, networks)
-
-
-def training_settings(model: SavedModel, architecture: Architecture) -> dict[str, Any]:
-    """The model's settings that are plain numbers and valid here. They are a record, and change no action."""
-    params_class = find_algorithm(architecture.algorithm).params
-    names = [*_TRAINING_SETTINGS, *(["ent_coef"] if architecture.algorithm in ON_POLICY else [])]
-    settings: dict[str, Any] = {}
-    for name in names:
-        value = model.attributes.get(name)
-        if name in params_class.model_fields and isinstance(value, int | float):
-            try:
-                params_class.parse(architecture.params | settings | {name: value})
-            except InvalidInput:
-                continue
-            settings[name] = value
-    return settings

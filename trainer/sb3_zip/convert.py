@@ -26,7 +26,6 @@ from rlboard.trainer.playing.policy import rebuild_policy
 from rlboard.trainer.sb3_zip.architecture import (
     Architecture,
     architecture_of,
-    training_settings,
     without_shared_layers,
 )
 from rlboard.trainer.sb3_zip.archives import reporting_damage
@@ -38,6 +37,7 @@ from rlboard.trainer.sb3_zip.raw_observations import why_not_raw
 from rlboard.trainer.sb3_zip.saved_model import EXPORT_MARK, KIND, Observation, SavedModel, read_saved_model
 from rlboard.trainer.sb3_zip.space_checks import check_actions, check_observations
 from rlboard.trainer.sb3_zip.statistics import FlatStatistics
+from rlboard.trainer.sb3_zip.training_settings import training_settings
 
 _DRIFT = (
     "The VecNormalize did not clip every number at 10, as rlboard does. The first layers make up for it, so "
@@ -54,7 +54,7 @@ class Sb3Conversion:
     algorithm: str
     step: int
     params: dict[str, Any]
-    """The parameters that a run needs in order to start from these weights."""
+    """The parameters of a run that trains on from these weights, with no preset."""
     notes: list[str]
 
 
@@ -72,6 +72,9 @@ class _Converter:
         except ValueError as error:
             raise InvalidInput("env", f"{spec.env}: {error}") from error
         self._check_env()
+        self._settings, left_out = training_settings(model, architecture)
+        if left_out:
+            self.notes.append(f"These settings of training are not carried: {', '.join(left_out)}.")
 
     def _check_env(self) -> None:
         model, env = self._model, self._spec.env
@@ -88,8 +91,8 @@ class _Converter:
                 "env", f"the model is a MaskablePPO, but {env} gives no action masks; {advice}"
             )
 
-    def required_params(self, statistics: FlatStatistics | None) -> dict[str, Any]:
-        params = dict(self._architecture.params)
+    def params(self, statistics: FlatStatistics | None) -> dict[str, Any]:
+        params = self._architecture.params | self._settings
         if not self._facts.gives_masks:
             del params["action_masks"]
         if self._architecture.algorithm in ON_POLICY and self._facts.action_space["type"] == "box":
@@ -99,7 +102,7 @@ class _Converter:
     def _new_agent(self, statistics: FlatStatistics | None) -> Agent:
         """The agent of a run like the model's. So the file is described as that run's would be."""
         seed = self._model.attributes.get("seed")
-        params = training_settings(self._model, self._architecture) | self.required_params(statistics)
+        params = self.params(statistics)
         changes = {"algorithm": self._architecture.algorithm, "params": params}
         try:
             [config] = resolve(self._spec.model_copy(update=changes), lambda spec, seconds: self._facts)
@@ -152,6 +155,8 @@ class _Converter:
             if searched is None:
                 return None
             found = searched
+        if found.norm_reward:
+            self._settings["normalize_rewards"] = True
         if not found.moments:
             self.notes.append(f"{found.path} has norm_obs=False, so observations are not normalised.")
             return None
@@ -194,5 +199,5 @@ def convert_sb3(
         statistics = converter.statistics(Path(vec_normalize) if vec_normalize else None, raw_observations)
         metadata, tensors = converter.weights(statistics)
     write_output(target, dump_weights(metadata, tensors))
-    params = converter.required_params(statistics)
+    params = converter.params(statistics)
     return Sb3Conversion(str(target), env, metadata.algorithm, metadata.step, params, converter.notes)

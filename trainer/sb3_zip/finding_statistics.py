@@ -65,10 +65,10 @@ def find_statistics(
     space = model.space("observation_space")
     if not any(isinstance(part, spaces.Box) for part in parts_of(space).values()):
         return None, []
-    last, original = model.observation("_last_obs"), model.observation("_last_original_obs")
     # PPO and A2C set it only under a VecNormalize. The others set it at every step.
-    if original is None:
+    if model.attributes.get("_last_original_obs") is None:
         return None, []
+    last, original = model.observation("_last_obs"), model.observation("_last_original_obs")
     neighbours = _neighbours(model, space)
     for statistics in neighbours:
         if _gives(statistics, statistics.last_observation if is_on_policy else original, last):
@@ -78,7 +78,7 @@ def find_statistics(
 
     if is_on_policy:
         cause = "was trained under a VecNormalize, and plays wrongly without its statistics"
-    elif last is not None and (evidence := why_not_raw(last, original)):
+    elif last is not None and original is not None and (evidence := why_not_raw(last, original)):
         cause = f"seems to have been trained under a VecNormalize: {evidence}"
     elif neighbours:
         cause = "does not record whether it was trained under a VecNormalize"

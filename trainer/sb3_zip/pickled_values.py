@@ -1,6 +1,7 @@
 """Arrays and spaces, rebuilt from the opcodes of their pickles. Nothing that a pickle names is called."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from rlboard.pickle_opcodes import Call
 
+_MAX_NUMBERS = 10_000_000
 _NUMERIC_DTYPE = re.compile(r"[biuf][1248]")
 
 
@@ -40,6 +42,12 @@ def array_of(value: Any) -> NDArray[Any]:
     return np.frombuffer(data, _dtype_of(dtype)).reshape(shape, order="F" if is_fortran else "C")
 
 
+def check_total_size(arrays: Iterable[Any]) -> None:
+    """Refuse pickled arrays that are too large to copy. A pickle can name one array any number of times."""
+    if sum(array_of(array).size for array in arrays) > _MAX_NUMBERS:
+        raise ValueError(f"its observations have more than {_MAX_NUMBERS:,} numbers")
+
+
 def items_of(value: Any) -> dict[Any, Any] | None:
     """The items of a pickled `dict` or `OrderedDict`, or None for anything else."""
     if isinstance(value, dict):
@@ -66,5 +74,6 @@ def space_of(call: Call, within_dict: bool = False) -> Space[Any]:
             return spaces.MultiBinary([int(array_of(size)) for size in sizes])
         case "Dict" if not within_dict:
             parts = items_of(state["spaces"]) or {}
+            check_total_size(part.state.get("low", part.state.get("nvec", 0)) for part in parts.values())
             return spaces.Dict([(key, space_of(part, within_dict=True)) for key, part in parts.items()])
     raise ValueError(f"it is a {call.name[:50]}, which cannot be read")

@@ -16,6 +16,7 @@ from rlboard.trainer.sb3_zip.inputs import is_image, parts_of
 from rlboard.trainer.sb3_zip.saved_model import Observation
 
 _STEPS, _RESETS = 1000, 200
+_MAX_ROWS = 16
 _MAX_SECONDS = 10.0
 """A slow environment gets fewer resets, and fewer steps."""
 _SLACK = 1e-4
@@ -30,7 +31,7 @@ def by_key(observation: Any) -> dict[Any, Any]:
 def _rows(observations: Observation, keys: list[str | None]) -> NDArray[np.float64]:
     """Those parts of a batch of observations, side by side."""
     parts = [np.asarray(by_key(observations)[key], np.float64) for key in keys]
-    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)[:_MAX_ROWS]
 
 
 def _within_time(count: int) -> Iterator[int]:

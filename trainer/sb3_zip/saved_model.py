@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rlboard.errors import InvalidInput
-from rlboard.pickle_opcodes import disassemble
+from rlboard.pickle_opcodes import MALFORMED, disassemble
 from rlboard.trainer.sb3_zip.archives import read_member, reporting_damage
 from rlboard.trainer.sb3_zip.pickled_values import array_of, items_of, space_of
+from rlboard.trainer.sb3_zip.plain_spaces import plain_space
 from rlboard.trainer.sb3_zip.tensor_files import read_tensors
 
 KIND = "a model of Stable-Baselines3"
@@ -62,11 +63,19 @@ class SavedModel:
 
     def space(self, name: str) -> Space[Any]:
         with reporting_damage(self.path, f"{KIND}, because of its {name}"):
-            return space_of(self.pickled(name))
+            try:
+                return space_of(self.pickled(name))
+            except (ValueError, *MALFORMED):
+                if (space := plain_space(self.attributes[name])) is None:
+                    raise
+                return space
 
     def observation(self, name: str) -> Observation | None:
-        """`_last_obs` or `_last_original_obs`, with a row for each environment."""
-        return None if self.attributes.get(name) is None else observation_of(self.pickled(name))
+        """`_last_obs` or `_last_original_obs`, with a row for each environment. None if it is unreadable."""
+        try:
+            return observation_of(self.pickled(name))
+        except (ValueError, *MALFORMED):
+            return None
 
 
 def read_saved_model(path: Path) -> SavedModel:

@@ -28,6 +28,11 @@ def _same_bounds(ours: Any, theirs: Any) -> bool:
 
 
 def _in_words(space: Space[Any]) -> str:
+    if isinstance(space, spaces.Box):
+        low, high = (np.array2string(side.ravel(), threshold=6) for side in (space.low, space.high))
+        return " ".join(f"Box({low}, {high}, {space.shape})".split())
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(f'{key!r}: {_in_words(part)}' for key, part in space.spaces.items())})"[:600]
     return " ".join(str(space).split())[:200]
 
 

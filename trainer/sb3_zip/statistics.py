@@ -16,7 +16,7 @@ from rlboard.pickle_opcodes import Call, disassemble
 from rlboard.trainer.constants import NORMALIZE_CLIP, NORMALIZE_EPSILON
 from rlboard.trainer.sb3_zip.archives import read_member, reporting_damage
 from rlboard.trainer.sb3_zip.inputs import parts_of
-from rlboard.trainer.sb3_zip.pickled_values import array_of, items_of
+from rlboard.trainer.sb3_zip.pickled_values import array_of, check_total_size, items_of
 from rlboard.trainer.sb3_zip.saved_model import Observation, observation_of
 
 HOW_TO_SUPPLY = (
@@ -64,6 +64,7 @@ class Statistics:
     epsilon: float = 1e-8
     last_observation: Observation | None = None
     """The raw observations of the last step before it was saved."""
+    norm_reward: bool = False
 
     def fits(self, space: Space[Any]) -> bool:
         parts = parts_of(space)
@@ -122,13 +123,14 @@ def _from_pickle(path: Path, content: bytes) -> Statistics:
     if saved.name != "VecNormalize":
         raise ValueError(f"it holds a {saved.name[:50]}, which may normalise in its own way")
     running = (items_of(state["obs_rms"]) or {None: state["obs_rms"]}) if state["norm_obs"] else {}
+    check_total_size(part.state[name] for part in running.values() for name in ("mean", "var"))
     moments = {
         key: _moments(*(array_of(part.state[name]) for name in ("mean", "var", "count")))
         for key, part in running.items()
     }
     clip_obs, epsilon = (float(array_of(state[name])) for name in ("clip_obs", "epsilon"))
     last = None if state.get("old_obs") is None else observation_of(state["old_obs"])
-    return Statistics(path, moments, clip_obs, epsilon, last)
+    return Statistics(path, moments, clip_obs, epsilon, last, state.get("norm_reward") is True)
 
 
 def _npy_array(content: bytes) -> NDArray[Any]:

@@ -66,7 +66,8 @@ def convert(
     command.append(converted.path if converted.path.endswith(".safetensors") else str(Path(path).absolute()))
     for module in imports or ():
         command += ["--import", module]
-    settings = {name: value for name, value in without_credentials(task).items() if value} | converted.params
+    settings = {name: value for name, value in without_credentials(task).items() if value}
+    settings |= {"preset": False} | converted.params
     for name, value in settings.items():
         command += ["--set", _as_setting(name, value)]
     tell(f"To train on from these weights: {shlex.join(command)}")

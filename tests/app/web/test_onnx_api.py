@@ -1,4 +1,4 @@
-"""`format=onnx`, over HTTP and on the command line."""
+"""`format=onnx` and `format=sb3`, over HTTP and on the command line."""
 
 import onnxruntime
 import pytest
@@ -34,6 +34,21 @@ def test_the_best_weights_and_a_checkpoint_come_as_onnx(viewer, tmp_path):
     assert (tmp_path / "mine").read_bytes() == response.content
     for page in ("/", f"/runs/{run}"):
         assert "format=onnx" in viewer.api.get(viewer.url + page).text, page
+    assert "format=sb3" not in viewer.api.get(f"{viewer.url}/runs/{run}").text, "SB3 has no masked A2C"
+
+
+@pytest.mark.slow
+def test_the_best_weights_come_as_a_zip_of_sb3(viewer, tmp_path):
+    from stable_baselines3 import A2C
+
+    evaluation = {"every": 10, "episodes": 1, "validation_episodes": 1, "test_episodes": 1}
+    spec = {"env": "CartPole-v1", "algorithm": "a2c", "steps": 10, "evaluation": evaluation}
+    run = train_here(viewer.data, spec | {"params": {"gamma": 0.5}}).name
+    with Client(viewer.url) as client:
+        path = client.download(run, tmp_path, format="sb3")
+        assert client.download(env="CartPole-v1", path=tmp_path / "m.zip").read_bytes() == path.read_bytes()
+    assert (path.name, A2C.load(path).gamma) == ("best.zip", 0.5)
+    assert "format=sb3" in viewer.api.get(f"{viewer.url}/runs/{run}").text
 
 
 def test_what_cannot_be_exported_is_refused(viewer):
