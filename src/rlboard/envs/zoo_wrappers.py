@@ -149,7 +149,7 @@ def _area_weights(before: int, after: int) -> NDArray[np.float32]:
 
 
 class ResizeImage(ObservationWrapper):
-    """Resizes an image by averaging areas, as Gymnasium's `ResizeObservation` does, but without OpenCV."""
+    """Shrinks an image by averaging areas, as Gymnasium's `ResizeObservation` does, but without OpenCV."""
 
     def __init__(self, env: Env, shape: tuple[int, int]) -> None:
         super().__init__(env)
@@ -159,6 +159,10 @@ class ResizeImage(ObservationWrapper):
         if not isinstance(shape, tuple | list) or len(shape) != 2:
             raise ValueError(f"shape should be [height, width], got {shape!r}")
         height, width = (_whole("shape", side) for side in shape)
+        if height > space.shape[0] or width > space.shape[1]:
+            raise ValueError(
+                f"it only shrinks images, and these are {space.shape[:2]}; use ResizeObservation"
+            )
         self._down, self._across = _area_weights(space.shape[0], height), _area_weights(space.shape[1], width)
         self._shape = (height, width, *space.shape[2:])
         self.observation_space = spaces.Box(0, 255, self._shape, np.uint8)

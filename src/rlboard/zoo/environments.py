@@ -27,7 +27,7 @@ _VELOCITIES = {
 
 
 def split_version(env: str) -> tuple[str, int]:
-    """An id's name and version. One without a version comes before all that have one."""
+    """An id's name and version, which is -1 if it has none."""
     found = _VERSIONED.fullmatch(env)
     return (found[1], int(found[2])) if found else (env, -1)
 
@@ -60,17 +60,15 @@ def choose_heading(entries: Mapping[str | None, Entry], env: str, draft: Draft) 
     headings = [heading for heading in entries if heading]
     name, version = split_version(env)
     if versions := [heading for heading in headings if split_version(heading)[0] == name]:
-        # Of two that are as near, the newer.
-        nearest = min(versions, key=lambda heading: abs(split_version(heading)[1] - version - 0.25))
+        nearest = _nearest_first(env, versions)[0]
         draft.note("env", f"there is no entry for {env}, so the one for {nearest} is used")
         return nearest
     for general in ("atari", "default") if is_atari(env) else ("default",):
         if general in entries:
             draft.note("env", f"there is no entry for {env}, so `{general}` is used, as in the Zoo")
             return general
-    raise InvalidInput(
-        "env", f"there is no entry for it, and no `default`: {unknown('heading', env, headings)}"
-    )
+    cause = f"there is no entry for it, and no `default`: {unknown('heading', env, headings)}"
+    raise InvalidInput("env", f"{cause}; to use another task's entry, give it alone, without its heading")
 
 
 def set_env(draft: Draft, env: str, inspect: Inspector, registered: Callable[[], Iterable[str]]) -> None:
@@ -87,14 +85,22 @@ def set_env(draft: Draft, env: str, inspect: Inspector, registered: Callable[[],
         env = f"{task}-v{version}" if version >= 0 else task
     draft.fields["env"] = successor = _nearest_that_works(env, inspect, registered)
     if successor != env:
-        cause = f"{env} cannot be made here, so the spec has {successor}, the nearest later version"
+        cause = f"{env} cannot be made here, so the spec has {successor} in its place"
         draft.note("env", f"{cause}; returns may differ between versions")
+
+
+def _nearest_first(env: str, versions: Iterable[str]) -> list[str]:
+    """Of two that are as near, the newer comes first. An id without a version means the newest."""
+    newest_first = sorted(versions, key=split_version, reverse=True)
+    if (wanted := split_version(env)[1]) < 0:
+        return newest_first
+    return sorted(newest_first, key=lambda other: abs(split_version(other)[1] - wanted))
 
 
 def _later_versions(env: str, ids: Iterable[str]) -> list[str]:
     name, version = split_version(env)
     later = [other for other in ids if split_version(other)[0] == name and split_version(other)[1] > version]
-    return sorted(later, key=split_version)
+    return _nearest_first(env, later)
 
 
 def _can_make(env: str, inspect: Inspector) -> bool:
@@ -115,7 +121,7 @@ def _nearest_that_works(env: str, inspect: Inspector, registered: Callable[[], I
         later = [] if env in ids else _later_versions(env, ids)
     working = next((other for other in later if _can_make(other, inspect)), None)
     # If none works, a package is missing, and the error for an id that still exists says which.
-    return working or (later[-1] if later and env not in gymnasiums else env)
+    return working or (max(later, key=split_version) if later and env not in gymnasiums else env)
 
 
 def _gymnasiums_own() -> Collection[str]:
