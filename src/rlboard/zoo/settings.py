@@ -148,13 +148,26 @@ def _take_noise(entry: Entry, draft: Draft) -> None:
 
 
 def _drop_unused_sde_settings(draft: Draft, is_on_policy: bool) -> None:
-    """Leave out what SB3 ignores without `use_sde`, since rlboard would refuse it."""
+    """Leave out the settings of gSDE that have no effect in SB3, since rlboard would refuse it."""
     if draft.params.get("use_sde"):
+        if not is_on_policy:
+            _drop_unreached_sample_freq(draft)
         return
     for name in _ONLY_WITH_SDE if is_on_policy else (*_ONLY_WITH_SDE, "log_std_init"):
         if name in draft.params:
             del draft.params[name]
             draft.note(draft.origins[name], "is left out, since it has no effect without use_sde, as in SB3")
+
+
+def _drop_unreached_sample_freq(draft: Draft) -> None:
+    params = draft.params
+    every, round_length = params.get("sde_sample_freq"), params.get("train_freq", 1)
+    if not (isinstance(every, int) and isinstance(round_length, int)):
+        return
+    if every > round_length and params.get("train_freq_unit") != "episode":
+        del params["sde_sample_freq"]
+        cause = "is left out, since it has no effect above train_freq, as in SB3: each round draws new noise"
+        draft.note("sde_sample_freq", cause)
 
 
 def _settle_defaults(draft: Draft, sb3_defaults: Mapping[str, Any]) -> None:
