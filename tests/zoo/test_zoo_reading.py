@@ -66,6 +66,7 @@ def aliases(first, line):
         ("gamma: !!python/object/apply:collections.OrderedDict [3]", "cannot be read as YAML"),
         pytest.param(aliases("[1, 1]", "[X, X, X]"), "limit of 100,000 values", id="aliases"),
         pytest.param(aliases("{a: 1}", "{<<: [X, X, X]}"), "limit of 100,000 values", id="merges"),
+        pytest.param("gamma: 0x" + "f" * 5000, "more than 100 digits", id="digits"),
         pytest.param("#" * 300_000, "limit of 256 kB", id="long"),
     ],
 )

@@ -110,6 +110,7 @@ def test_sb3s_meaning_is_written_out(from_zoo, algorithm, env, text, params):
     ("text", "named"),
     [
         ("gama: 0.9", "gama"),
+        ('normalize: {norm_obs: no, norm_reward: no, "\\ud800\\n": 1}', "normalize.\\ud800\\n"),
         ("gamma: 7", "gamma"),
         ("gamma: .nan", "gamma"),
         ("gamma: 2020-01-01", "gamma"),

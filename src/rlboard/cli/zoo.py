@@ -64,7 +64,7 @@ def spec(
         tell(f"Note: --algorithm: is {algorithm}, although the file's name says {by_name}")
     for title, remarks in (("Note", result["notes"]), ("Not honoured", result["unhonoured"])):
         for remark in remarks:
-            tell(f"{title}: {remark['field']}: {remark['cause']}".replace("\n", " "))
+            tell(f"{title}: {remark['field']}: {remark['cause']}")
     if result["unhonoured"]:
         raise typer.Exit(1)
 

@@ -83,5 +83,10 @@ class Draft:
 def _add(remarks: list[Remark], setting: str, cause: str) -> None:
     # An error hides the value of a credential that it quotes.
     setting, cause = InvalidInput(setting[:_LONGEST_NAME], cause).problems[0]
-    if (remark := Remark(hide_in_text(setting), cause)) not in remarks:
+    if (remark := Remark(_printable(hide_in_text(setting)), _printable(cause))) not in remarks:
         remarks.append(remark)
+
+
+def _printable(text: str) -> str:
+    """The text on one line, with an escape for each character that cannot be printed."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

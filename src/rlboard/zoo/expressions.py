@@ -50,7 +50,9 @@ def _value(node: ast.expr, depth: int) -> Any:
         raise RecursionError
     value: Any = NotImplemented
     match node:
-        case ast.Constant(None | bool() | int() | float() | str()):
+        case ast.Constant(int(number)) if _is_number(number):
+            value = number
+        case ast.Constant(None | float() | str()):
             value = node.value
         case ast.List(items) | ast.Tuple(items):
             value = [_value(item, depth + 1) for item in items]

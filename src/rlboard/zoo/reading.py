@@ -14,6 +14,7 @@ from rlboard.zoo.expressions import Code, read_expression
 Entry = dict[str, Any]
 
 _PYTHON = "tag:yaml.org,2002:python/"
+_MOST_DIGITS = 100
 _MISSING_ANCHOR = re.compile(r"found undefined alias '([^']*)'")
 _FIRST_SETTING = re.compile(r"\w+:[ \t]+[^\s&#].*\n( +)(?=\S)")
 _EXAMPLE = "such as `CartPole-v1:` and, indented below it, `n_timesteps: 100000`"
@@ -26,6 +27,11 @@ class _ZooLoader(yaml.SafeLoader):
         (pairs,) = self.construct_sequence(node, deep=True)
         return dict(pairs)
 
+    def construct_whole_number(self, node: yaml.ScalarNode) -> int:
+        if len(node.value) > _MOST_DIGITS:
+            raise ValueError(f"a number has more than {_MOST_DIGITS} digits")
+        return int(self.construct_yaml_int(node))
+
     def construct_name(self, name: str, node: yaml.Node) -> Code:
         return Code(name)
 
@@ -33,6 +39,7 @@ class _ZooLoader(yaml.SafeLoader):
         return Code(node.tag.replace("tag:yaml.org,2002:", "!!"))
 
 
+_ZooLoader.add_constructor("tag:yaml.org,2002:int", _ZooLoader.construct_whole_number)
 _ZooLoader.add_constructor(f"{_PYTHON}tuple", _ZooLoader.construct_yaml_seq)
 _ZooLoader.add_constructor(
     f"{_PYTHON}object/apply:collections.OrderedDict", _ZooLoader.construct_ordered_dict
@@ -50,6 +57,8 @@ def read_entries(text: str) -> dict[str | None, Entry]:
         raise InvalidInput("zoo", f"should hold an entry of the Zoo's, {_EXAMPLE}")
     if {"algo", "env", "log_folder"} <= document.keys():
         raise InvalidInput("zoo", "is an args.yml, with the command's options; give the config.yml beside it")
+    if not all(str(key).isprintable() for key in document):
+        raise InvalidInput("zoo", "has a heading or a name with characters that cannot be printed")
     headed = {str(key): value for key, value in document.items() if key not in KNOWN_KEYS}
     entries = {key: value for key, value in headed.items() if isinstance(value, dict)}
     if len(headed) == len(document) and entries:
