@@ -20,7 +20,10 @@ from rlboard.zoo.wrappers import take_wrappers
 _MOST_SETTINGS = 200
 _OLD_HER_KEYS = ("n_sampled_goal", "goal_selection_strategy", "online_sampling", "max_episode_length")
 _WRAPPER_KEYS = ("env_wrapper", "vec_env_wrapper", "frame_stack")
-_EXAMPLE = {"zoo": "CartPole-v1:\n  n_timesteps: 100000\n  learning_rate: lin_0.001\n", "algorithm": "ppo"}
+_EXAMPLE: dict[str, Any] = {
+    "zoo": "CartPole-v1:\n  n_timesteps: 100000\n  learning_rate: lin_0.001\n",
+    "algorithm": "ppo",
+}
 
 
 class ZooRequest(Checked):

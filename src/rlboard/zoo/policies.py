@@ -117,6 +117,7 @@ def _take_optimizer(draft: Draft, given: dict[str, Any], entry: Entry) -> None:
     optimizer, kwargs = given.pop("optimizer_class", None), given.pop("optimizer_kwargs", None)
     if algorithm == "a2c" and class_name(optimizer) in ("Adam", "RMSprop"):
         entry["use_rms_prop"] = class_name(optimizer) == "RMSprop"
+    settings: dict[str, Any]
     if algorithm == "a2c" and entry.get("use_rms_prop", True):
         if optimizer is None and kwargs is not None:
             cause = "is left out, since SB3's A2C ignores it without optimizer_class"

@@ -32,6 +32,9 @@ class _ZooLoader(yaml.SafeLoader):
             raise ValueError(f"a number has more than {_MOST_DIGITS} digits")
         return int(self.construct_yaml_int(node))
 
+    def construct_tuple(self, node: yaml.SequenceNode) -> list[Any]:
+        return self.construct_sequence(node, deep=True)
+
     def construct_name(self, name: str, node: yaml.Node) -> Code:
         return Code(name)
 
@@ -40,12 +43,12 @@ class _ZooLoader(yaml.SafeLoader):
 
 
 _ZooLoader.add_constructor("tag:yaml.org,2002:int", _ZooLoader.construct_whole_number)
-_ZooLoader.add_constructor(f"{_PYTHON}tuple", _ZooLoader.construct_yaml_seq)
+_ZooLoader.add_constructor(f"{_PYTHON}tuple", _ZooLoader.construct_tuple)
 _ZooLoader.add_constructor(
     f"{_PYTHON}object/apply:collections.OrderedDict", _ZooLoader.construct_ordered_dict
 )
-_ZooLoader.add_multi_constructor(f"{_PYTHON}name:", _ZooLoader.construct_name)  # type: ignore[no-untyped-call]
-_ZooLoader.add_constructor(None, _ZooLoader.construct_other)  # type: ignore[arg-type]
+_ZooLoader.add_multi_constructor(f"{_PYTHON}name:", _ZooLoader.construct_name)
+_ZooLoader.add_constructor(None, _ZooLoader.construct_other)
 
 
 def read_entries(text: str) -> dict[str | None, Entry]:
