@@ -26,7 +26,7 @@ STUDY = {"base": SPEC, "variants": {"a": {}, "b": {"params": {"gamma": 0.9}}}, "
 # A route or a command that takes no project has to be named here.
 ABOUT_WHAT_IS_NAMED = re.compile(r"/(runs|sweeps|studies|uploads)/\{|/runs/bulk|/evaluations$")
 ABOUT_THE_SERVICE = re.compile(
-    r"/(projects|folders|storage$|algorithms|envs|demo|code/merge|code/split|metrics|healthz)"
+    r"/(projects|folders|storage$|algorithms|envs|specs/zoo|demo|code/merge|code/split|metrics|healthz)"
 )
 COMMANDS_ABOUT_WHAT_IS_NAMED = {
     "sync",
