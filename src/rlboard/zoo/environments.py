@@ -58,7 +58,7 @@ def choose_heading(entries: Mapping[str | None, Entry], env: str, draft: Draft) 
     if env in entries or None in entries:
         return env if env in entries else None
     headings = [heading for heading in entries if heading]
-    name, version = split_version(env)
+    name, _ = split_version(env)
     if versions := [heading for heading in headings if split_version(heading)[0] == name]:
         nearest = _nearest_first(env, versions)[0]
         draft.note("env", f"there is no entry for {env}, so the one for {nearest} is used")
