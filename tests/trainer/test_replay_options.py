@@ -1,5 +1,7 @@
 """What the off-policy algorithms can ask of their replay: n-step returns, normalisation and schedules."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 import torch
@@ -9,9 +11,11 @@ from harness import new_folder, rows_without_times, train_here, train_in, weight
 from rlboard import load_policy
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.errors import InvalidInput
+from rlboard.rundir.grants import latest_config
 from rlboard.spec.params import DqnParams, SacParams, Td3Params
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
+from rlboard.study.variants import WrittenVariant, run_fields
 from rlboard.trainer.algorithms.dqn import Dqn
 from rlboard.trainer.algorithms.protocol import Task
 from rlboard.trainer.algorithms.td3 import Td3
@@ -19,8 +23,11 @@ from rlboard.trainer.algorithms.update_schedule import EpisodeRounds, updates_du
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.compiled.continuous import CompiledTd3
 from rlboard.trainer.compiled.dqn import CompiledDqn
+from rlboard.trainer.envs.serial import SerialEnvs
 from rlboard.trainer.envs.space_encoding import SpaceCoder
 from rlboard.trainer.run import loop
+from rlboard.trainer.run.resume import start_or_resume
+from rlboard.trainer.run.state import WorkerHooks
 
 NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
 NEVER_TRAINS = {"learning_starts": 1000, "batch_size": 4, "net_arch": []}
@@ -192,3 +199,23 @@ def test_a_run_is_the_same_when_fused_and_when_resumed(tmp_path, monkeypatch, al
     assert (weights_of(folder), rows_without_times(folder)) == (weights_of(whole), rows_without_times(whole))
     policy = load_policy(whole / "checkpoints" / "latest.safetensors")
     assert bool(policy._moments) == ("normalize_observations" in params)
+
+
+def test_episodes_that_cannot_be_restored_are_cut_in_the_replay(tmp_path, monkeypatch):
+    spec = {"env": "CartPole-v1", "algorithm": "dqn", "backend": "torch", "params": {"n_steps": 2}}
+    folder, questions = new_folder(tmp_path, spec | {"steps": 1000}), iter(range(1000))
+    with pytest.raises(loop.Stopped):
+        train_in(folder, should_stop=lambda: next(questions) >= 3)
+    monkeypatch.setattr(SerialEnvs, "restore", lambda *_: False)
+    with ExitStack() as stack:
+        run = start_or_resume(folder, latest_config(folder), stack, WorkerHooks(), lambda: None)
+    replay = run.agent.algorithm.replay
+    assert np.flatnonzero(replay.stored.truncated).tolist() == [replay.added - 1]
+
+
+def test_a_studys_rollout_length_does_not_become_an_n_step_return():
+    base = {"params": {"n_steps": 32}}
+    dqn, ppo, sac = (WrittenVariant(name, "trained", {"algorithm": name}) for name in ("dqn", "ppo", "sac"))
+    assert run_fields(base, dqn, [dqn, ppo], "CartPole-v1", {})[1] == ["n_steps"]
+    assert run_fields(base, ppo, [dqn, ppo], "CartPole-v1", {})[1] == []
+    assert run_fields(base, dqn, [dqn, sac], "CartPole-v1", {})[1] == []

@@ -74,7 +74,7 @@ class GoalRules:
         count = spaces.flatdim(self._spaces[0]) + 1
         goals = self._blank_goals(count)
         try:
-            return np.shape(self._compute_terminated(*self._arguments(goals, goals))) == (count,)
+            return bool(np.shape(self._compute_terminated(*self._arguments(goals, goals))) == (count,))
         except Exception:
             return False
 

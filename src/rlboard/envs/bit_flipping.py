@@ -18,7 +18,7 @@ _COLOURS = np.array([[[60, 64, 72], [240, 240, 240]], [[60, 64, 72], [90, 200, 1
 """Of a 0 and a 1, among the agent's bits and then among the goal's."""
 
 
-class BitFlipping(gymnasium.Env[Observation, Any]):
+class BitFlipping(gymnasium.Env[Any, Any]):
     """Turn a random string of bits into another, one flip at a time, in at most `n_bits` steps.
 
     The step that reaches the goal pays 0 and ends the episode. Every other pays -1.

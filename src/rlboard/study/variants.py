@@ -133,6 +133,9 @@ def run_fields(
         return fields, []
     trained = (other for other in all_variants if other.kind == "trained")
     of_any = {name for other in trained for name in _param_names(_over_base(base, other, env), scripts) or ()}
+    if "gae_lambda" in of_any - own and "use_her" in own:
+        # Beside PPO or A2C it is their rollout's length, and not the n of an n-step return.
+        own -= {"n_steps"}
     lacking = [
         name for name in shared if name in of_any - own and not _holds(variant.fields, f"params.{name}")
     ]
