@@ -49,7 +49,7 @@ def sender_seconds() -> float:
 
 
 def remote_cost(url: str, folder: Path, kind: str, server: str) -> float:
-    """Print one row of the table, and return the microseconds of processor time that a call takes."""
+    """Print one row of the table, and return the microseconds that a call takes by the clock."""
     metrics, rows = {key: KINDS[kind](0.123456) for key in KEYS}, 5 * REMOTE_CALLS
     with rlboard.start_run(url=url, data=folder) as run:
         started = time.thread_time()
@@ -57,12 +57,12 @@ def remote_cost(url: str, folder: Path, kind: str, server: str) -> float:
         call = (time.thread_time() - started) / rows * 1e6
         # The last batch belongs to the sender's work too.
         time.sleep(3)
-        print(f"| {kind} | {server} | {call:.1f} | {by_clock:.1f} | {sender_seconds() / rows * 1e6:.2f} |")
-    return call
+        print(f"| {kind} | {server} | {by_clock:.1f} | {call:.1f} | {sender_seconds() / rows * 1e6:.2f} |")
+    return by_clock
 
 
 def remote() -> bool:
-    print("\n| values | the server | a call, microseconds | by the clock | the sender, for each row |")
+    print("\n| values | the server | a call, by the clock | its processor time | the sender, for each row |")
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, socket.socket() as refusing:
         with rlboard_server(Path(folder, "server"), "--workers=0") as server:
@@ -92,4 +92,4 @@ def local() -> None:
 if __name__ == "__main__":
     local()
     if not remote():
-        raise SystemExit(f"a call with url took over {MOST_MICROSECONDS} microseconds")
+        raise SystemExit(f"a call with url took over {MOST_MICROSECONDS} microseconds by the clock")

@@ -149,6 +149,8 @@ class Description(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """The rule that ended it early, even if it has since been extended."""
     parent: str | None = None
     initial_weights: dict[str, Any] | None = None
+    logged_as: dict[str, str] = {}
+    """For a script's run, the key in its own logs that each canonical metric is a copy of."""
     details: dict[str, Any] = {}
     """The settings that are ids, times or paths, and so are no part of what was trained."""
     confirms: str | None = None

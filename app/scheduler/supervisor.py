@@ -25,7 +25,7 @@ from rlboard.processes.identity import ProcessId
 from rlboard.rundir.disk import NO_ROOM, is_full, is_out_of_space, using_reserve
 from rlboard.rundir.lease import is_folder_gone
 from rlboard.rundir.population import is_held
-from rlboard.rundir.status import now, status_or_none, update_status
+from rlboard.rundir.status import now, record_waiting, status_or_none, update_status
 from rlboard.spec.resources import Needs, Offer
 
 POLL_SECONDS = 0.2
@@ -225,6 +225,9 @@ class Supervisor:
                 continue
             needs = Needs.decode(job.needs)
             if refusal := offer.why_not(needs):
+                if needs.script:
+                    # As when its script is edited: a failure would count in a study's verdict.
+                    record_waiting(folder, "paused", refusal[1])
                 self._end_attempt(job, ": ".join(refusal), lost=False, hopeless=True)
                 continue
             try:

@@ -25,6 +25,8 @@ class Joined(NamedTuple):
     warnings: list[str]
     origins: list[str]
     """A sentence for each return, which names the log and the key that it was taken from."""
+    logged_as: dict[str, str]
+    """The script's own name for each canonical metric, where the two differ."""
 
 
 def _listed(names: list[str]) -> str:
@@ -62,6 +64,7 @@ def join(logs: list[FoundLog]) -> Joined:
     kept: list[FoundLog] = []
     others: dict[str, list[str]] = {}
     series_ids: dict[str, int] = {}
+    logged_as: dict[str, str] = {}
     warnings, origins = [], []
     for log in sorted(logs, key=_preference):
         if first := next((earlier for earlier in kept if _is_another_training(log, earlier)), None):
@@ -72,6 +75,7 @@ def join(logs: list[FoundLog]) -> Joined:
         origins += [f"{key} is {log.metrics.aliases.get(key, key)}, from {log.place}" for key in returns]
         if returns and log.metrics.step_unit != "steps":
             warnings.append(f"{log.name} counts {log.metrics.step_unit}, which are shown as its steps")
+        logged_as |= {name: key for name, key in log.metrics.aliases.items() if name not in series_ids}
         series_ids = log.metrics.series_ids | series_ids
         warnings += [
             _ADVICE_ON_COLUMNS.sub(r"; it has \1, so add one named step", text) for text in log.problems
@@ -82,7 +86,8 @@ def join(logs: list[FoundLog]) -> Joined:
         for used, unused in others.items()
     ]
     named = {_stored_name(key, series_ids): series_id for key, series_id in series_ids.items()}
-    return Joined(named, several + warnings, origins)
+    logged_as = {name: _stored_name(key, series_ids) for name, key in logged_as.items()}
+    return Joined(named, several + warnings, origins, logged_as)
 
 
 def why_unranked(keys: list[str]) -> str | None:

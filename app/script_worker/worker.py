@@ -28,7 +28,7 @@ from rlboard.rundir.disk import is_full, is_out_of_space
 from rlboard.rundir.layout import ATTEMPTS, LOG
 from rlboard.rundir.lease import AttemptEnd, Lease, LeaseLost
 from rlboard.rundir.script_output import OUTPUT, start_anew
-from rlboard.rundir.status import record_end, update_status
+from rlboard.rundir.status import record_end, record_waiting, update_status
 from rlboard.rundir.worker_log import append_to_log, overwrite_in_log, trim_log
 from rlboard.scripts.fingerprint import check_unchanged
 from rlboard.scripts.script import Script
@@ -48,6 +48,10 @@ _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|NotFound)\b")
 
 class _Interrupted(Exception):
     """Something other than its worker killed the script, with the signal that is the argument."""
+
+
+class _CannotRun(RlboardError):
+    """The script cannot be run as it was submitted. That says nothing of how well the run would train."""
 
 
 def _keep_beating(beats: MutableSequence[int]) -> None:
@@ -80,6 +84,7 @@ class _Attempt:
         self._log_start = 0
         self._joined = join([])
         self._shown_warnings: list[str] | None = None
+        self._shown_names: dict[str, str] = {}
         for number in _STOP_SIGNALS:
             signal.signal(number, self._ask_to_stop)
 
@@ -119,14 +124,16 @@ class _Attempt:
         return [line for line in lines if line][-_LAST_LINES:]
 
     def _show_warnings(self, *first: str) -> None:
+        """Put the warnings in the status, with the names that the script has for its metrics."""
         warnings = [*first, *self._joined.warnings][:_MOST_WARNINGS]
         if earlier := sum(1 for _ in (self._folder / ATTEMPTS).glob("*")):
             tries = "an earlier attempt" if earlier == 1 else f"{earlier} earlier attempts"
             warnings.append(f"its script was started anew; the files of {tries} are in {ATTEMPTS}/")
-        if warnings != self._shown_warnings:
+        names = self._joined.logged_as
+        if (warnings, names) != (self._shown_warnings, self._shown_names):
             self._lease.check()
-            update_status(self._folder, warnings=list(map(self._hide, warnings)))
-            self._shown_warnings = warnings
+            update_status(self._folder, warnings=list(map(self._hide, warnings)), logged_as=names)
+            self._shown_warnings, self._shown_names = warnings, names
 
     def _copy_metrics(self, follower: LogFollower) -> None:
         if follower.update():
@@ -134,13 +141,21 @@ class _Attempt:
             self._copy.write(follower.read(self._joined.series_ids))
             self._show_warnings()
 
+    def _checked_arguments(self) -> list[str]:
+        """The command line, if the script and its declaration are still those of the submission."""
+        config = read_run_config(self._folder)
+        try:
+            check_unchanged(self._script, config.code)
+            return self._script.argv(config, self._folder / OUTPUT)
+        except (RlboardError, OSError) as error:
+            raise _CannotRun(str(error)) from error
+
     def _start(self) -> KeptCommand:
         status = self._lease.wait_until_granted() if self._is_supervised else self._lease.take()
         if status.interruption:
             self._log(f"interrupted: {status.interruption}")
         config, output = read_run_config(self._folder), self._folder / OUTPUT
-        arguments, cwd = self._script.argv(config, output), self._script.working_directory(output)
-        check_unchanged(self._script, config.code)
+        arguments, cwd = self._checked_arguments(), self._script.working_directory(output)
         if attempt := start_anew(self._folder):
             self._log(f"starting anew; the files so far are in {attempt.relative_to(self._folder)}")
         self._show_warnings()
@@ -171,7 +186,7 @@ class _Attempt:
 
     def _record(self, outcome: Outcome, follower: LogFollower) -> None:
         if outcome.start_error:
-            raise RlboardError(f"its script could not be started: {outcome.start_error}")
+            raise _CannotRun(f"its script could not be started: {outcome.start_error}")
         lines = self._last_lines()
         if outcome.left_processes:
             self._log("the script left processes behind, which were killed")
@@ -187,6 +202,9 @@ class _Attempt:
         if -outcome.status in _FROM_OUTSIDE and self._is_supervised:
             self._log(cause)
             raise _Interrupted(-outcome.status)
+        if self._is_supervised:
+            # It may have read a file that was being edited.
+            self._checked_arguments()
         self._log(f"failed: {cause}")
         # A tracker may print a summary of its own after the traceback.
         telling = list(filter(_EXCEPTION.match, lines)) or lines
@@ -227,6 +245,11 @@ class _Attempt:
                 return AttemptEnd.NO_ROOM
             self._lease.check()
             cause = self._hide(str(error) if isinstance(error, RlboardError) else summarise(error))
+            if self._is_supervised and isinstance(error, _CannotRun):
+                # A failure would count against the configuration, on a board and in a study's verdict.
+                self._log(f"paused: {cause}")
+                record_waiting(self._folder, "paused", cause)
+                return AttemptEnd.RECORDED
             trace = None if isinstance(error, RlboardError) else self._hide(traceback.format_exc())
             self._log(f"failed: {trace or cause}")
             record_end(self._folder, "failed", cause, trace)

@@ -5,6 +5,7 @@ been paused or cancelled, it adds no run.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Generic
@@ -18,6 +19,7 @@ from rlboard.app.db.removing import Removal
 from rlboard.app.db.stopping import StopKind, lock_stoppable, resume_runs, stop_runs
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
+from rlboard.app.readers.tools.own import INTERRUPTED
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.submit import fix_configs, queue_fixed
 from rlboard.app.services.workspace import Workspace
@@ -59,9 +61,20 @@ def experiment_state(record: ExperimentRecord, runs: Sequence[Run], in_lockstep:
 
 
 def pause_warnings(record: ExperimentRecord, runs: Sequence[Run]) -> list[str]:
-    """What to say of an experiment that has been paused while scripts were running."""
+    """Why an experiment's scripts have paused by themselves, or that they go on although it is paused."""
+    paused = [run for run in runs if run.state == "paused"]
+    causes = Counter(
+        text.removeprefix(INTERRUPTED)
+        for run in paused
+        for text in run.warnings
+        if run.is_script and text.startswith(INTERRUPTED)
+    )
+    if causes:
+        return [
+            f"The {record.NOUN} waits for {count(n, 'paused run')}: {text}." for text, n in causes.items()
+        ]
     running = sum(run.is_script and run.state == "running" for run in runs)
-    if not running or not (record.paused or any(run.state == "paused" for run in runs)):
+    if not running or not (record.paused or paused):
         return []
     return [
         f"A script cannot be paused, so {count(running, 'run')} will go on to the end. "

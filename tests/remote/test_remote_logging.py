@@ -334,6 +334,17 @@ def test_a_run_that_is_continued_runs_again(server, start):
     assert has_arrived(server, run)
 
 
+def test_the_outbox_keeps_only_what_the_server_lacks(start):
+    sent, with_notes, refused = runs = start(), start(), start(token="wrong")
+    (with_notes.path / "notes.txt").write_text("mine")
+    for run in runs:
+        run.save_checkpoint({"w": np.ones(1)}, 1)
+        run.finish()
+        # As the program's exit does.
+        run._sender._remove_if_sent(os.getpid())
+    assert {*sent.path.parent.iterdir()} == {with_notes.path, refused.path}
+
+
 def test_a_stored_outbox_goes_on_from_a_stored_upload(server, tmp_path):
     stored = Path(__file__).parents[1] / "formats" / "upload1"
     shutil.copytree(stored / "runs", server.data / "runs", dirs_exist_ok=True)
@@ -407,8 +418,9 @@ def test_no_row_is_lost_or_repeated_through_two_kills_of_the_server(tmp_path):
 
                 assert cli("sync", tmp_path / "outbox" / ids[1], RLBOARD_TOKEN=FULL).returncode == 0
                 assert "was killed" in server.client.run(ids[1])["error"]
+                assert os.listdir(tmp_path / "outbox") == [ids[1]]
+                assert rows_in(data / "runs" / ids[1]) == rows_in(tmp_path / "outbox" / ids[1])
                 for run_id in ids:
-                    assert rows_in(data / "runs" / run_id) == rows_in(tmp_path / "outbox" / run_id)
                     assert read_rows(data / "runs" / run_id)[0]["from_child"] == 1
     finally:
         for script in scripts:

@@ -82,10 +82,9 @@ def test_what_a_script_cannot_do_is_refused_by_name(tmp_path):
     fields = {"model": "mlp", "preset": True, "env_kwargs": {"a": 1}, "wrappers": [{"name": "ClipAction"}]}
     fields |= {"init_from": "run", "stop": {"patience": 1}, "info": {"a": "sum"}, "backend": "torch"}
     fields |= {"schedule": [{"step": 1, "params": {"a": 1}}], "log_every": 1, "env_processes": 2}
-    fields |= {"seeds": [0, 1], "steps": 10}
+    fields |= {"seeds": [0, 1]}
     found = problems(script, evaluation={"episodes": 3, "every": 0}, **fields)
     assert found.keys() == {*fields, "evaluation.episodes"}
-    assert found["steps"] == "should be left out, since the command of mine has no {steps}"
     assert [(config.seed, config.steps) for config in configs(script)] == [(0, 0)]
 
 
@@ -132,4 +131,21 @@ def test_the_fingerprint_follows_the_code_and_the_command_but_not_comments(tmp_p
     assert script_code(declare(tmp_path, ["python", "train.py", "--fast"])).algorithm != submitted.algorithm
     (tmp_path / "helper.py").write_text("RATE = 2\n")
     with pytest.raises(WrongState, match=r"helper\.py of the script mine has changed"):
+        check_unchanged(script, submitted)
+
+
+def test_files_that_a_script_writes_beside_itself_are_no_part_of_its_code(tmp_path):
+    (tmp_path / "train.py").write_text("import generated\n")
+    (tmp_path / "maze.yaml").write_text("size: 1")
+    written = ["results.yaml", "a.yaml", "b.png", "last.yaml", "generated.py"]
+    command = ["python", "train.py", "maze.yaml", "results.yaml", "--dump", "a.yaml", "--confusion", "b.png"]
+    script = declare(tmp_path, [*command, "last.yaml", "new.yaml"], 'writes = ["last.yaml", "generated.py"]')
+    submitted = script_code(script)
+    for name in written:
+        (tmp_path / name).write_text("WRITTEN = 1")
+    assert script_code(script).algorithm == submitted.algorithm
+    (tmp_path / "new.yaml").write_text("undeclared, but it was not there at submission")
+    check_unchanged(script, submitted)
+    (tmp_path / "maze.yaml").write_text("size: 2")
+    with pytest.raises(WrongState, match=r"^maze\.yaml of the script"):
         check_unchanged(script, submitted)

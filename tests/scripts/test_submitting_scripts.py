@@ -1,5 +1,6 @@
 """A script as an algorithm of a server with no workers. The tests end its runs by hand."""
 
+import signal
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,7 @@ from sqlalchemy import update
 from harness import Server, append_rows
 from made_runs import set_state
 from rlboard.app.db import tables
+from rlboard.app.script_worker.worker import _Attempt
 from rlboard.app.services.repeats import repeat_configs
 from rlboard.app.services.runs import RunService
 from rlboard.app.services.studies import StudyService
@@ -16,6 +18,7 @@ from rlboard.app.services.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import WrongState
 from rlboard.rundir.layout import DataFolder
+from rlboard.rundir.lease import Lease
 from rlboard.scripts.declarations import read_scripts
 from rlboard.spec.run import RunSpec
 from rlboard.spec.sweep import SweepSpec
@@ -94,6 +97,8 @@ def test_requests_that_a_script_cannot_serve_queue_nothing(server):
     for path, body, cause in [
         ("/runs", BASE | {"env": "os:Env"}, "import a module"),
         ("/runs", BASE | {"algorithm": "mien"}, "the nearest is 'mine'"),
+        ("/runs", unseeded | {"seeds": [1, 2]}, "seeds: cannot be several"),
+        ("/sweeps", {"method": "grid", "base": unseeded, "space": {"steps": [1, 2]}}, "space.steps"),
         ("/sweeps", {"method": "pbt", "base": BASE, "space": space}, "pbt cannot go with the script"),
         ("/sweeps", {"method": "tpe", "base": BASE, "space": space, "prune": True}, "prune"),
         ("/sweeps", {"method": "tpe", "base": BASE}, "no default space"),
@@ -161,3 +166,36 @@ def test_an_edited_script_is_another_configuration(workspace, tmp_path):
     assert submit_runs(workspace, RunSpec.parse(BASE))[0].group != before.group
     with pytest.raises(WrongState, match="has changed"):
         repeat_configs(workspace, before, before.group, [7], None)
+
+
+def test_steps_and_one_seed_that_a_command_lacks_are_warned_of_and_split_no_group(workspace):
+    spec = {"env": "maze", "algorithm": "unseeded"}
+    [plain] = submit_runs(workspace, RunSpec.parse(spec))
+    [asked] = submit_runs(workspace, RunSpec.parse(spec | {"seeds": [3], "steps": 500}))
+    assert (asked.group, asked.steps, asked.seed, plain.warnings) == (plain.group, None, 3, [])
+    assert asked.warnings == [
+        "seed 3 was not passed on, since its script's command has no {seed}",
+        "steps 500 was not passed on, since its script's command has no {steps}",
+    ]
+
+
+def test_editing_a_script_pauses_its_study_and_decides_nothing(workspace, tmp_path, monkeypatch):
+    studies = StudyService(workspace, RunService(workspace))
+    study = studies.submit(STUDY)
+    first, second = study.results["my maze"].variants
+    for seed in first.seeds:
+        move(workspace, seed.run, "finished", train_return=1)
+    (tmp_path / "train.py").write_text("RATE = 2\n")
+    # The attempts are made in this process, with no supervisor to grant a lease or to end the job.
+    monkeypatch.setattr(Lease, "wait_until_granted", Lease.take)
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    for seed in second.seeds:
+        _Attempt(workspace.data.runs / seed.run, workspace.scripts["mine"], 0, echo=None).run()
+    with workspace.database.begin() as connection:
+        connection.execute(update(tables.jobs).where(tables.jobs.c.state == "queued").values(state="paused"))
+    studies.experiments.advance(study.id)
+    study = studies.get(study.id)
+    assert (study.state, study.verdicts["my maze"].outcome) == ("paused", "continue")
+    assert "2 paused runs: train.py of the script mine has changed" in study.results["my maze"].warnings[0]
+    studies.experiments.resume(study.id)
+    assert [workspace.current_run(seed.run).state for seed in second.seeds] == ["queued", "queued"]

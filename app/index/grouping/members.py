@@ -129,7 +129,7 @@ def members_of(
             "oracle_return": oracle,
             "pct_oracle": pct_oracle(summary.scores["final"], oracle),
             "keys": sorted(metrics.series_ids),
-            "aliases": metrics.aliases,
+            "aliases": description.logged_as | metrics.aliases,
             "step_key": metrics.step_key,
             "step_unit": metrics.step_unit,
             "best": _best_checkpoint(description.best),

@@ -50,9 +50,11 @@ class _Config(msgspec.Struct):
     code: Code = Code()
 
 
+INTERRUPTED = "it was interrupted: "
+"""The start of the warning that says why a run waits."""
 STATE_FILES = (STATUS, CHECKPOINT_INDEX, COMMANDS, EVENTS, SELECTION, EDITS)
 """The files beside `config.json` from which a run is described."""
-_READ_ELSEWHERE = ("schedule", "sweep", "init_from")
+_READ_ELSEWHERE = ("schedule", "sweep", "init_from", "not_passed")
 _NOT_WHAT_WAS_TRAINED = (
     "format_version",
     "script",
@@ -90,6 +92,10 @@ def _from_config(folder: Path, written: dict[str, Any]) -> Description:
         run.evaluation = {name: value for name, value in run.evaluation.items() if name != "episodes"}
     if written.get("script") is True:
         run.source, run.model, run.steps, run.evaluation = SCRIPT, None, run.steps or None, {}
+        run.warnings = [
+            f"{name} {value} was not passed on, since its script's command has no {{{name}}}"
+            for name, value in msgspec.convert(written.get("not_passed", {}), dict[str, int]).items()
+        ]
     run.wrappers = as_plain(config.wrappers)
     # A later release may have added a setting, and runs that differ in it are not seeds of one another.
     run.params = config.params | {key: value for key, value in written.items() if key not in _KNOWN}
@@ -122,11 +128,12 @@ def add_state(run: Description, folder: Path) -> None:
         run.compiling = status.compiling and status.state == "running"
         run.compile_seconds = status.compile_seconds
         run.warnings += status.warnings
+        run.logged_as = status.logged_as
         if status.waiting_for:
             run.warnings.append(f"it waits for {status.waiting_for}")
         if status.interruption and status.state != "running":
             outlook = "it will go on by itself" if status.state == "queued" else "resume it to go on"
-            run.warnings.append(f"it was interrupted: {status.interruption}; {outlook}")
+            run.warnings.append(f"{INTERRUPTED}{status.interruption}; {outlook}")
     elif len(run.warnings) > before:
         run.state = "unknown"
     if index := try_read(folder, CHECKPOINT_INDEX, lambda _: read_index(folder), run.warnings):

@@ -1,7 +1,9 @@
 """The outbox: ordinary run folders, each with a `remote.json` that says where it goes. None has a token."""
 
+import filecmp
 import os
 import secrets
+import shutil
 import socket
 from pathlib import Path
 
@@ -11,7 +13,8 @@ import msgspec
 from rlboard.connection import full_url
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import read_json, write_json
-from rlboard.rundir.layout import OUTBOX
+from rlboard.rundir.checkpoints import checkpoint_path, read_index
+from rlboard.rundir.layout import CHECKPOINT_INDEX, CONFIG, METRICS, OUTBOX, STATUS
 
 DESTINATION = "remote.json"
 
@@ -77,6 +80,19 @@ def is_original(folder: Path) -> bool:
     """Whether this user's `start_run` made the folder here, so that its address is one that they chose."""
     is_mine = (folder / DESTINATION).stat().st_uid == os.getuid()
     return is_mine and read_destination(folder).made_at == _place(folder)
+
+
+def remove_sent(folder: Path) -> None:
+    """Remove a run that the server has in full, unless its folder holds a file that is never sent."""
+    sent = {folder / name for name in (DESTINATION, CONFIG, STATUS, METRICS, CHECKPOINT_INDEX)}
+    steps = (saved.step for saved in read_index(folder).checkpoints)
+    weights = [path for step in steps if (path := checkpoint_path(folder, step)).exists()]
+    others = (path for path in folder.rglob("*") if path not in sent and not path.is_dir())
+    # `best` and `latest` are further names of the same files.
+    if all(any(filecmp.cmp(path, known) for known in weights) for path in others):
+        # First, so that `sync` never takes what is left for a run.
+        (folder / DESTINATION).unlink()
+        shutil.rmtree(folder)
 
 
 def runs_to_send(path: Path) -> list[Path]:

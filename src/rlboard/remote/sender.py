@@ -1,5 +1,6 @@
 """`Sender`: the thread that sends a run while it is being logged. Logging itself only writes to the disk."""
 
+import atexit
 import logging
 import math
 import os
@@ -70,7 +71,16 @@ class Sender:
         write_new_run(self._folder, config)
         write_status(self._folder, status)
         outbox.write_destination(self._folder, self._url)
+        # Before the logger's own handler is registered, so that it is called after that has ended the run.
+        atexit.register(self._remove_if_sent, os.getpid())
         return self._folder
+
+    def _remove_if_sent(self, pid: int) -> None:
+        """Remove the run's folder as the program exits. Until then the run may be continued, or read."""
+        if os.getpid() == pid and self._part and self._part.is_sent:
+            with suppress(OSError, ValueError, RlboardError):
+                if self._part.transfer.has_sent_all():
+                    outbox.remove_sent(self._folder)
 
     def start(self) -> None:
         """Start sending, also for a run that is continued."""

@@ -75,6 +75,11 @@ class Transfer:
         """The run's state, as it was last sent."""
         return self._sent.status.state if self._sent else None
 
+    def has_sent_all(self) -> bool:
+        """Whether the server has confirmed the run as its folder is now. This makes no request."""
+        is_same = self._sent == _snapshot(self._folder) and not self._unsent_bytes()
+        return is_same and self.checkpoint_trouble is None
+
     def send_news(self) -> None:
         """Send what is new: only rows, unless something else has changed or a heartbeat is due."""
         sent, self._sent = self._sent, None

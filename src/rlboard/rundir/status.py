@@ -53,6 +53,8 @@ class Status(msgspec.Struct, frozen=True, omit_defaults=True):
     interruption: str | None = None
     """What ended the last attempt, if no user asked for that."""
     warnings: list[str] = []
+    logged_as: dict[str, str] = {}
+    """For a script's run, the key in its own logs that each canonical metric is a copy of."""
     heartbeat: bool = False
     """Whether the worker keeps touching the file, which is all that another host can know of it."""
 

@@ -32,6 +32,7 @@ class _Table(Checked):
     choices: dict[str, list[Any]] = {}
     steps: Steps | None = None
     title: Name = ""
+    writes: list[Name] = []
 
 
 def _name_problems(name: str, others: list[str]) -> Iterator[Problem]:
@@ -106,9 +107,8 @@ def _script(name: str, written: object, folder: Path) -> Script:
         raise InvalidInput(*named[0], named[1:])
     defaults = {"env": "", **table.params}
     choices = {key: [like(defaults[key], item) for item in items] for key, items in table.choices.items()}
-    return Script(
-        name, folder, tuple(table.command), table.params, table.cwd, choices, table.steps, table.title
-    )
+    command, writes = tuple(table.command), tuple(table.writes)
+    return Script(name, folder, command, table.params, table.cwd, choices, table.steps, table.title, writes)
 
 
 def read_scripts(path: Path | None) -> dict[str, Script]:

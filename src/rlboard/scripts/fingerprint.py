@@ -2,17 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 from rlboard.errors import WrongState
-from rlboard.scripts.script import Script
+from rlboard.scripts.script import FOR_OUTPUT, Script
 from rlboard.usercode.data_files import file_digest
 from rlboard.usercode.modules import ParsedModule, parse_file
 from rlboard.usercode.record import Code, ModuleFile
 
-_CODE_SUFFIXES = (".py", ".sh", ".jl", ".r", ".js", ".lua", ".yaml", ".yml", ".toml", ".gin", ".ini")
+_CODE_SUFFIXES = (".py", ".sh", ".jl", ".r", ".js", ".lua")
+_SETTINGS_SUFFIXES = (".yaml", ".yml", ".toml", ".gin", ".ini")
+_FOR_SETTINGS = re.compile(r"config|conf(?![a-z])|cfg")
 
 
 def _module_file(root: Path, name: str) -> Path | None:
@@ -36,19 +39,29 @@ def _with_imports(root: Path, names: list[str]) -> Iterator[tuple[str, ParsedMod
             yield name, module
 
 
-def _code_files(script: Script) -> dict[int, Path]:
+def _is_settings(path: Path, option: str) -> bool:
+    if _FOR_SETTINGS.search(option):
+        return True
+    return path.suffix.lower() in _SETTINGS_SUFFIXES and not FOR_OUTPUT.search(path.stem)
+
+
+def _code_files(script: Script, settings: Collection[str] | None) -> dict[int, Path]:
     """The code and settings that the command names, by position. A script may well rewrite other files."""
     files = {}
     for position, (path, option, _) in script.named_files().items():
         is_own_program = not position and path.is_relative_to(script.folder) and "python" not in path.name
-        if is_own_program or path.suffix.lower() in _CODE_SUFFIXES or "conf" in option or "cfg" in option:
+        is_code = is_own_program or path.suffix.lower() in _CODE_SUFFIXES
+        if is_code or (_is_settings(path, option) and (settings is None or path.name in settings)):
             files[position] = path
     return files
 
 
-def script_code(script: Script) -> Code:
-    """The script's code as it is now. Comments, layout and the folder's place change no fingerprint."""
-    files = _code_files(script)
+def script_code(script: Script, settings: Collection[str] | None = None) -> Code:
+    """The script's code as it is now. Comments, layout and the folder's place change no fingerprint.
+
+    If `settings` is given, only the settings files with those names count.
+    """
+    files = _code_files(script, settings)
     modules: dict[str, ParsedModule] = {}
     for path in files.values():
         if path.suffix == ".py":
@@ -57,6 +70,7 @@ def script_code(script: Script) -> Code:
     for previous, argument in pairwise(script.command):
         if previous == "-m":
             modules |= _with_imports(script.home, [argument, f"{argument}.__main__"])
+    modules = {name: module for name, module in modules.items() if not script.is_written(Path(module.path))}
     others = {str(path): file_digest(path) or "" for path in files.values() if path.suffix != ".py"}
     command = [Path(script.command[0]).name]
     for position, argument in enumerate(script.command[1:], 1):
@@ -75,10 +89,12 @@ def script_code(script: Script) -> Code:
 
 def check_unchanged(script: Script, submitted: Code) -> None:
     """Raise `WrongState` if the script was edited after submission, since versions must not pool."""
-    if submitted.algorithm is None or (now := script_code(script)).algorithm == submitted.algorithm:
+    # A settings file that has appeared since is one that the script wrote.
+    now = script_code(script, settings={Path(path).name for path in submitted.files})
+    if submitted.algorithm in (None, now.algorithm):
         return
     edited = [Path(path).name for path, digest in now.files.items() if submitted.files.get(path) != digest]
     raise WrongState(
         f"{', '.join(edited) or 'the command'} of the script {script.name} has changed since the run was "
-        "submitted; undo that and resume the run, or submit it again"
+        "submitted (undo that, or submit it anew; a file that the script itself changes belongs in `writes`)"
     )

@@ -62,10 +62,8 @@ def _problems(spec: RunSpec, script: Script) -> Iterator[Problem]:
         why = _WHY_NOT.get(field) or _WHY_NOT["evaluation"]
         advice = f"; its own parameter is params.{field}" if field in script.params else ""
         yield field, f"cannot go with the script {script.name}, which {why}{advice}"
-    if (cause := why_no_seeds(script)) and (spec.seed or spec.seeds not in (None, [0])):
-        yield "seeds" if spec.seeds else "seed", f"should be left out, since {cause}"
-    if "steps" not in script.used and spec.steps not in (None, script.steps):
-        yield "steps", f"should be left out, since the command of {script.name} has no {{steps}}"
+    if (cause := why_no_seeds(script)) and len(spec.seeds or ()) > 1:
+        yield "seeds", f"cannot be several, since {cause}"
     for name in ("gpus", "gpu_memory_mb"):
         if getattr(spec.resources, name) and spec.device == "cpu":
             yield f"resources.{name}", "would not be used, since the device is cpu"
@@ -80,6 +78,14 @@ def _problems(spec: RunSpec, script: Script) -> Iterator[Problem]:
 def default_steps(script: Script) -> int:
     """The steps of a run whose spec gives none. They are 0 if the script does not say."""
     return script.steps or (DEFAULT_STEPS if "steps" in script.used else 0)
+
+
+def _not_passed(spec: RunSpec, script: Script) -> dict[str, int]:
+    asked = {
+        "seed": spec.seeds[0] if spec.seeds else spec.seed,
+        "steps": None if spec.steps == script.steps else spec.steps,
+    }
+    return {name: value for name, value in asked.items() if value is not None and name not in script.used}
 
 
 def _device(spec: RunSpec) -> str:
@@ -104,7 +110,8 @@ def resolve_script(spec: RunSpec, script: Script) -> list[RunConfig]:
         algorithm=script.name,
         model="",
         seed=0,
-        steps=spec.steps or default_steps(script),
+        steps=spec.steps if spec.steps and "steps" in script.used else default_steps(script),
+        not_passed=_not_passed(spec, script),
         params=script.checked_params(spec.env, spec.params),
         env_kwargs={},
         evaluation=Evaluation.parse(NO_EVALUATION),

@@ -20,7 +20,8 @@ from rlboard.spec.validation import quote, unknown
 RUN_DIR = "{run_dir}"
 RUN_FIELDS = ("env", "seed", "steps", "run_dir")
 """The placeholders that every script may use, beside its parameters."""
-_FOR_OUTPUT = re.compile(r"^-o$|(?<![a-z])(out|log|save|result|metric)")
+FOR_OUTPUT = re.compile(r"^-o$|(?<![a-z])(out|log|save|result|metric|dump|write|export|report|summary)")
+"""The words that mark an option or a file as one for output."""
 
 
 class NamedFile(NamedTuple):
@@ -50,6 +51,8 @@ class Script:
     steps: int | None = None
     """The default for `{steps}`, or else the steps that the script always trains for."""
     title: str = ""
+    writes: tuple[str, ...] = ()
+    """Files that the script itself writes, as paths from `home`. They are no part of its code."""
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -64,6 +67,9 @@ class Script:
     def working_directory(self, run_dir: Path) -> Path:
         return run_dir.absolute() if self.cwd == RUN_DIR else self.home
 
+    def is_written(self, path: Path) -> bool:
+        return any(path.resolve() == (self.home / name).resolve() for name in self.writes)
+
     def named_files(self) -> dict[int, NamedFile]:
         """The existing files that fixed arguments name, by position. A file for output is not among them."""
         files = {}
@@ -73,7 +79,8 @@ class Script:
                 option, equals, name = argument.partition("=")
                 prefix = option + equals
             is_file = not placeholders(argument) and os.path.isfile(self.home / name)
-            if is_file and (name.endswith(".py") or not _FOR_OUTPUT.search(option)):
+            is_input = name.endswith(".py") or not FOR_OUTPUT.search(option)
+            if is_file and is_input and not self.is_written(self.home / name):
                 files[position] = NamedFile(self.home / name, option, prefix)
         return files
 

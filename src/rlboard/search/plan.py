@@ -75,6 +75,10 @@ def resolve_point(base: RunSpec, point: Point, resolver: Resolver, **more: Any) 
         section, _, key = _field_of(name).partition(".")
         fields[section] = {**fields.get(section, {}), key: value} if key else value
     with as_sweep_errors(point):
+        script = find_script(resolver.scripts, fields.get("algorithm"))
+        if script and "steps" in point and "steps" not in script.used:
+            cause = f"cannot be searched, since the command of {script.name} has no {{steps}}"
+            raise InvalidInput("steps", cause)
         return resolver.resolve(RunSpec.parse(fields))
 
 

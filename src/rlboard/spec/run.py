@@ -231,6 +231,8 @@ class RunConfig(BaseModel):
     """Whether it scores a fixed policy, which `algorithm` names, and trains nothing."""
     script: bool = False
     """Whether `algorithm` names a declared script. Its `steps` are 0 if it does not say how many it takes."""
+    not_passed: dict[str, int] = {}
+    """The `seed` and `steps` that were asked of a script whose command has no place for them."""
     code: Code = Code()
     wrappers: list[Wrapper] = []
     env_processes: int = 1
