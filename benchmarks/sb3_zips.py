@@ -4,6 +4,9 @@
 
 Each case is trained in Stable-Baselines3 and converted, and trained in rlboard and exported. The exported
 model then learns on. A difference is the greatest in any action, over 300 steps.
+
+A policy on raw pixels may miss the goal by rounding alone: its sums reach hundreds, where float32 has steps
+of 3e-5, and SB3 adds them in another order.
 """
 
 import sys
@@ -29,8 +32,6 @@ import spaced_envs
 from harness import train_here
 
 GOAL, STEPS = 1e-5, 300
-GOAL_ON_PIXELS = 1e-4
-"""Sums of raw pixels reach hundreds, where float32 has steps of 3e-5, and SB3 adds them in another order."""
 
 
 class Case(NamedTuple):
@@ -174,9 +175,9 @@ def main() -> None:
                 except rlboard.RlboardError as error:
                     found = np.inf
                     print(error)
-            failures += not found <= (GOAL_ON_PIXELS if case.env.startswith("image") else GOAL)
+            failures += not found <= GOAL
             print(f"{found:8.1e}  {direction.__name__:8} {line}", flush=True)
-    sys.exit(f"{failures} cases differ by more than their goal" if failures else 0)
+    sys.exit(f"{failures} cases differ by more than the goal" if failures else 0)
 
 
 if __name__ == "__main__":
