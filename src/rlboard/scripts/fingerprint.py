@@ -94,7 +94,9 @@ def check_unchanged(script: Script, submitted: Code) -> None:
     if submitted.algorithm in (None, now.algorithm):
         return
     edited = [Path(path).name for path, digest in now.files.items() if submitted.files.get(path) != digest]
+    has_settings = any(not name.endswith(".py") for name in edited)
+    advice = ", and if the script itself changes it, name it in its table's writes" if has_settings else ""
     raise WrongState(
         f"{', '.join(edited) or 'the command'} of the script {script.name} has changed since the run was "
-        "submitted (undo that, or submit it anew; a file that the script itself changes belongs in `writes`)"
+        f"submitted; undo that{advice}"
     )
