@@ -23,9 +23,10 @@ import torch
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rlboard
+from rlboard.spec.sb3_models import ACTIVATION_CLASSES
 from rlboard.trainer.sb3_zip.convert import convert_sb3
 from rlboard.trainer.sb3_zip.export import export_sb3
-from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, ON_POLICY
+from rlboard.trainer.sb3_zip.layers import ON_POLICY
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 import spaced_envs

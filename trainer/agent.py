@@ -7,7 +7,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from rlboard.credentials import without_credentials
-from rlboard.env_factory.goals import GoalRules
+from rlboard.env_factory.goals import GoalRules, describe_wrong_reward
 from rlboard.errors import RlboardError
 from rlboard.spec.algorithms import find_algorithm
 from rlboard.spec.params import Params
@@ -114,6 +114,12 @@ class Agent:
         """Tell the replay that the episodes under way will not go on, since new ones have begun."""
         if isinstance(self.algorithm, OffPolicy) and self.algorithm.sampler:
             self.algorithm.sampler.cut_episodes()
+
+    def why_hindsight_misleads(self) -> str | None:
+        """With HER: how `compute_reward` differs from the rewards of the steps since the last call."""
+        sampler = self.algorithm.sampler if isinstance(self.algorithm, OffPolicy) else None
+        wrong = sampler.hindsight.wrong_reward() if sampler and sampler.hindsight else None
+        return describe_wrong_reward(*wrong) if wrong else None
 
     def weights(self) -> dict[str, Tensor]:
         """Copies of the tensors that a weights file holds."""

@@ -9,6 +9,8 @@ const form = document.getElementById("spec");
 const filled = JSON.parse(form.dataset.filled);
 const differences = document.getElementById("differences");
 const NOT_CONFIGURATION = /^(seeds|name|project|tags|preset|device|backend|log_every|env_processes|resources\..*|sweep\..*)$/;
+// These mean one thing in PPO and A2C, and another in the algorithms with a replay buffer.
+const TWO_MEANINGS = ["params.n_steps", "params.log_std_init"];
 const CONTROLLING_FIELDS = ["env", "algorithm", "model", "sweep.method"];
 const KNOWN_WORDS = new Set(["", "true", "false", "null", "algorithm", "model", "steps", ...wordsInForm()]);
 const initialTexts = new Map();
@@ -45,16 +47,25 @@ function setField(field, text) {
   else if (isParameter(field.name)) field.value = "";
 }
 
+const hasReplay = (fieldset) => Boolean(fieldset?.querySelector("[name='params.buffer_size']"));
+
+/** Whether a value that was given for the algorithm of `fieldset` would mean the same in this field. */
+export function meansTheSame(field, fieldset) {
+  return !TWO_MEANINGS.includes(field.name) || hasReplay(field.closest("fieldset")) === hasReplay(fieldset);
+}
+
 /** Copies a parameter's value to the fields of the same name that belong to other algorithms and models. */
 export function shareValue(source) {
   if (!source.matches("[name^='params.']")) return;
-  for (const field of allFields()) if (field.name === source.name && field !== source) setField(field, source.value);
+  const others = allFields().filter((field) => field.name === source.name && field !== source);
+  for (const field of others) if (meansTheSame(field, source.closest("fieldset"))) setField(field, source.value);
 }
 
 /** Maps each field name to its text. Of several fields with one name, the enabled one wins. */
 function texts() {
   const found = new Map();
-  for (const field of allFields()) if (field.matches(":enabled") || !found.get(field.name)) found.set(field.name, textOf(field));
+  for (const field of allFields()) if (!found.get(field.name)) found.set(field.name, textOf(field));
+  for (const field of fields()) if (textOf(field) || TWO_MEANINGS.includes(field.name)) found.set(field.name, textOf(field));
   return found;
 }
 
@@ -64,7 +75,8 @@ function fill(textFor, refresh) {
     setField(form.elements[name], textFor(name));
     refresh();
   }
-  for (const field of allFields()) setField(field, textFor(field.name));
+  const chosen = form.querySelector("[data-algorithm]:enabled");
+  for (const field of allFields()) if (meansTheSame(field, chosen)) setField(field, textFor(field.name));
   refresh();
 }
 

@@ -2,6 +2,7 @@
 
 import { api } from "./api.js";
 import { whileBusy } from "./busy.js";
+import { meansTheSame } from "./draft.js";
 
 const form = document.getElementById("spec");
 const [entry, button, result, reminder] = ["text", "fill", "result", "reminder"].map((id) => document.getElementById(`zoo-${id}`));
@@ -37,9 +38,10 @@ function fill({ params, seed, preset, ...fields }) {
     form.elements[name].value = values.get(name);
     edited(form.elements[name]);
   }
+  const chosen = form.querySelector("[data-algorithm]:enabled");
   for (const field of form.querySelectorAll("[data-kind]")) {
     if (!values.has(field.name) && !REPLACED.test(field.name)) continue;
-    field.value = values.has(field.name) ? asText(values.get(field.name)) : "";
+    field.value = values.has(field.name) && meansTheSame(field, chosen) ? asText(values.get(field.name)) : "";
     if (field.selectedIndex < 0) field.value = "";
     if (field.value) field.closest("details")?.setAttribute("open", "");
   }

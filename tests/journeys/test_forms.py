@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from browsing import wait_for_chart, write_groups
 from harness import Server, wait_until
 from made_runs import log, make_run, set_state
+from rlboard.spec.unstored import unstored_defaults
 
 CARTPOLE = {"env": "CartPole-v1", "algorithm": "ppo"}
 
@@ -55,9 +56,14 @@ def test_running_again_with_another_model_lists_every_difference(viewer, page):
         listed = {text.partition(":")[0] for text in page.locator("#differences li").all_text_contents()}
         submit(page)
         page.wait_for_url("**/runs/*")
-        old, new = run["params"], viewer.client.run(page.url.rpartition("/")[2])["params"]
-        assert all(old[name] == new[name] for name in old.keys() & new.keys())
-        assert listed == {change} | (old.keys() ^ new.keys())
+        old, new = (
+            unstored_defaults(one["algorithm"], one["model"]) | one["params"]
+            for one in (run, viewer.client.run(page.url.rpartition("/")[2]))
+        )
+        changed = {name: new[name] for name in old.keys() & new.keys() if old[name] != new[name]}
+        # The length of PPO's rollout does not become that of DQN's returns.
+        assert changed == ({"n_steps": 1} if value == "dqn" else {})
+        assert listed == {change, *changed} | (old.keys() ^ new.keys())
 
 
 def test_rows_of_a_search_are_refused_and_not_dropped_and_its_runs_are_counted(empty_server, page):

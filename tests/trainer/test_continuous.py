@@ -189,3 +189,13 @@ def test_the_policy_gradient_by_hand():
     loss = policy_gradient_loss(log_prob, torch.tensor([3.0, -1.0]))
     loss.backward()
     assert (loss.item(), log_prob.grad.tolist()) == (0.5, [-1.5, 0.5])
+
+
+def test_sac_takes_sb3s_first_temperature_and_counts_target_updates_within_a_round():
+    sac = build("sac", {}, ent_coef="auto_0.1", target_update_interval=2, gradient_steps=3)
+    assert sac.ent_coef() == pytest.approx(0.1)
+    moved_at = []
+    sac.sample_batch, sac.update_target = lambda: BATCH, lambda name: moved_at.append(sac.updates)
+    sac.train(1, 3)
+    sac.train(2, 3)
+    assert moved_at == [1, 3, 4, 6]

@@ -112,6 +112,31 @@ def test_it_learns_and_resumes_bit_for_bit_and_its_weights_play_on_a_cpu(tmp_pat
     assert weights_of(stopped) == weights_of(alone)
 
 
+NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
+SDE = {"use_sde": True, "use_expln": True, "sde_sample_freq": 2}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "params"),
+    [
+        ("ppo", "Pendulum-v1", SDE | {"clip_range_vf": 0.5, "target_kl": 0.01, "critic_net_arch": [8]}),
+        ("a2c", "Pendulum-v1", SDE | {"activation": "gelu", "ortho_init": False, "full_std": False}),
+        ("sac", "Pendulum-v1", SDE | NORMALISED | {"n_steps": 3, "ent_coef": "auto_0.1", "n_critics": 3}),
+        ("tqc", "Pendulum-v1", SDE | {"n_steps": 3, "gradient_steps": -1, "target_update_interval": 2}),
+        ("td3", "Pendulum-v1", NORMALISED | {"train_freq": [1, "episode"], "n_envs": 1}),
+        ("dqn", "CartPole-v1", {"n_steps": 3, "tau": 0.5}),
+        ("dqn", "rlboard/BitFlipping-v0", NORMALISED | {"use_her": True}),
+    ],
+)
+def test_sb3s_options_resume_bit_for_bit_and_play_on_a_cpu(tmp_path, algorithm, env, params):
+    spec = spec_of(algorithm, "mlp", **params) | {"env": env, "env_kwargs": {}, "steps": 400, "preset": False}
+    alone, stopped = train_here(tmp_path, spec), new_folder(tmp_path, spec)
+    assert np.isfinite(return_on_the_cpu(alone))
+    with pytest.raises(Stopped):
+        train_in(stopped, should_stop=stop_after(70))
+    assert weights_of(train_in(stopped)) == weights_of(alone)
+
+
 @pytest.mark.parametrize("mixed_precision", [False, True])
 @pytest.mark.parametrize("augmentation", get_args(Augmentation))
 def test_drac_trains_with_each_augmentation(tmp_path, augmentation, mixed_precision):

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
 
+from harness import train_here
 from rlboard.env_factory.goal_trial import why_no_hindsight
 from rlboard.env_factory.goals import GoalRules
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.envs.bit_flipping import BitFlipping
 from rlboard.errors import InvalidInput
+from rlboard.rundir.status import read_status
 from rlboard.spec.params import DqnParams
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
@@ -143,3 +145,22 @@ def test_bit_flipping_ends_at_its_goal_or_after_as_many_steps_as_bits():
     assert env.render().shape == (48, 72, 3)
     with pytest.raises(InvalidInput, match="n_bits"):
         BitFlipping(0)
+
+
+class CrashingLine(Line):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward - 100 * (self.place == 7), *rest
+
+
+gymnasium.register("CrashingLine-v0", CrashingLine, max_episode_steps=8)
+gymnasium.register("SafeLine-v0", Line, max_episode_steps=8)
+
+
+@pytest.mark.parametrize(("env", "warnings"), [("SafeLine-v0", 0), ("CrashingLine-v0", 1)])
+def test_a_reward_that_submission_did_not_see_is_warned_of_in_training(tmp_path, env, warnings):
+    spec = {"env": env, "algorithm": "dqn", "backend": "torch", "steps": 40, "log_every": 10}
+    spec |= {"params": {"use_her": True}, "evaluation": {"every": 0, "test_episodes": 0}}
+    told = [text.partition(";")[0] for text in read_status(train_here(tmp_path, spec)).warnings]
+    wrong = "a step's reward was -102, where compute_reward gives -2"
+    assert told == [f"use_her is learning from wrong rewards: {wrong}"] * warnings

@@ -12,9 +12,12 @@ from rlboard import load_policy
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.errors import InvalidInput
 from rlboard.rundir.grants import latest_config
+from rlboard.search.plan import check_one_meaning
+from rlboard.spec.changes import check_change
 from rlboard.spec.params import DqnParams, SacParams, Td3Params
 from rlboard.spec.resolve import resolve
 from rlboard.spec.run import RunSpec
+from rlboard.spec.sweep import SweepSpec
 from rlboard.study.variants import WrittenVariant, run_fields
 from rlboard.trainer.algorithms.dqn import Dqn
 from rlboard.trainer.algorithms.protocol import Task
@@ -160,6 +163,11 @@ def test_an_interval_displaces_the_presets_sync_and_defaults_are_not_stored():
         ({"train_freq": [1, "episode"], "n_envs": 2}, {}, "train_freq_unit: .*n_envs"),
         ({"n_sampled_goal": 2}, {}, "n_sampled_goal: would have no effect without use_her"),
         ({"use_her": True, "n_steps": 2}, {}, "n_steps: should be 1 with use_her"),
+        ({"use_sde": True}, {"algorithm": "td3"}, "'use_sde' for td3; it goes with 'ppo' or 'a2c' or 'sac'"),
+        ({"ent_coef": "auto_0"}, {"algorithm": "sac"}, "ent_coef: should have a number above 0"),
+        ({"ent_coef": 0.1, "ent_coef_init": 2}, {"algorithm": "sac"}, "ent_coef_init: would have no effect"),
+        ({"ent_coef": "auto_3", "ent_coef_init": 2}, {"algorithm": "sac"}, "ent_coef_init: contradicts"),
+        ({"target_update_interval": 2}, {"algorithm": "tqc"}, "no effect with gradient_steps 1"),
         ({"n_steps": 2}, {"model": "gru"}, "n_steps: is not for dqn with a model that has memory"),
         ({"normalize_observations": True}, {"model": "impala"}, "normalize_observations: is not for impala"),
         ({"n_steps": 2}, {"env": "rlboard/Tennis-v0", "algorithm": "td3"}, "n_steps: .*one player"),
@@ -211,6 +219,23 @@ def test_episodes_that_cannot_be_restored_are_cut_in_the_replay(tmp_path, monkey
         run = start_or_resume(folder, latest_config(folder), stack, WorkerHooks(), lambda: None)
     replay = run.agent.algorithm.replay
     assert np.flatnonzero(replay.stored.truncated).tolist() == [replay.added - 1]
+
+
+def test_a_live_run_changes_between_the_two_ways_of_syncing_its_target():
+    [config] = resolve(RunSpec.parse({"env": "CartPole-v1", "algorithm": "dqn"}), inspect_here)
+    changed = check_change(config, {"target_update_interval": 50})
+    assert changed == {"target_update_interval": 50, "target_sync_updates": None}
+    config = config.model_copy(update={"params": config.params | changed})
+    changed = check_change(config, {"target_sync_updates": 7})
+    assert changed == {"target_update_interval": None, "target_sync_updates": 7}
+
+
+def test_a_sweep_gives_no_n_steps_to_both_kinds_of_algorithm():
+    base = {"env": "CartPole-v1", "algorithm": "ppo", "params": {"n_steps": 32}}
+    sweep = {"base": base, "method": "grid"}
+    check_one_meaning(SweepSpec.parse(sweep | {"space": {"algorithm": ["ppo", "a2c"]}}))
+    with pytest.raises(InvalidInput, match=r"base\.params\.n_steps: means one thing in ppo and a2c"):
+        check_one_meaning(SweepSpec.parse(sweep | {"space": {"algorithm": ["ppo", "dqn"]}}))
 
 
 def test_a_studys_rollout_length_does_not_become_an_n_step_return():

@@ -20,8 +20,9 @@ import pytest
 import torch
 from sb3_contrib import QRDQN, TQC, TRPO, MaskablePPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.common.utils import FloatSchedule
+from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rlboard
@@ -319,3 +320,26 @@ def test_exports_predict_and_learn_without_rlboard(tmp_path):
             path, tmp_path / "again.safetensors", "spaced_envs:Spaced", env_kwargs=kwargs
         )
         assert again.params.get("normalize_observations", False) == (name == "PPO")
+
+
+@pytest.mark.parametrize(
+    ("given", "carried"),
+    [
+        ({}, {"noise_std": 0}),
+        (
+            {
+                "action_noise": OrnsteinUhlenbeckActionNoise(np.zeros(1), np.full(1, 0.5)),
+                "train_freq": (2, "episode"),
+                "learning_rate": LinearSchedule(0.01, 0, 1),
+            },
+            {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5, "train_freq": 2}
+            | {"train_freq_unit": "episode", "learning_rate": 0.01, "learning_rate_schedule": "linear"},
+        ),
+    ],
+)
+def test_noise_rounds_and_schedules_are_carried(tmp_path, given, carried):
+    model = TD3("MlpPolicy", "Pendulum-v1", buffer_size=300, policy_kwargs={"net_arch": [2]}, **given)
+    model.save(path := tmp_path / "model.zip")
+    converted = rlboard.convert_sb3(path, tmp_path / "w.safetensors", "Pendulum-v1", raw_observations=True)
+    assert converted.params == {"net_arch": [2], "activation": "relu", "buffer_size": 300} | carried
+    assert converted.notes == []

@@ -83,6 +83,7 @@ def test_a_whole_entry(from_zoo):
         ),
         ("sac", "Pendulum-v1", "policy_kwargs: dict(log_std_init=-3)\ntarget_update_interval: 1", {}),
         ("sac", "Pendulum-v1", "use_sde: true\nsde_sample_freq: 64", {"use_sde": True}),
+        ("sac", "Pendulum-v1", "ent_coef: auto_0.1\ntarget_update_interval: 2", {"ent_coef": "auto_0.1"}),
         ("tqc", "Pendulum-v1", "policy_kwargs: {n_quantiles: 30}", {"n_quantiles": 30}),
         ("a2c", "Pendulum-v1", "policy_kwargs: dict(optimizer_class=th.optim.Adam)", {"use_rms_prop": False}),
         ("ppo", "Taxi-v4", "", {"action_masks": False}),

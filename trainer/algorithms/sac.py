@@ -4,6 +4,7 @@
 The temperature, alpha, is called `ent_coef`, as in Stable-Baselines3.
 """
 
+import math
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -28,9 +29,9 @@ P = TypeVar("P", bound=SacParams)
 class Temperature(nn.Module):
     """The logarithm of alpha, as a module so that it is saved with the networks."""
 
-    def __init__(self) -> None:
+    def __init__(self, initial: float) -> None:
         super().__init__()
-        self.log_ent_coef = nn.Parameter(torch.zeros(()))
+        self.log_ent_coef = nn.Parameter(torch.tensor(math.log(initial)))
 
 
 class Sac(ContinuousOffPolicy[P]):
@@ -60,10 +61,12 @@ class Sac(ContinuousOffPolicy[P]):
         self.optimizers = [self.actor_optimizer, self.critic_optimizer]
 
         if params.ent_coef == "auto":
-            self.temperature = self.networks["temperature"] = Temperature().to(task.device)
+            self.temperature = Temperature(params.ent_coef_init).to(task.device)
+            self.networks["temperature"] = self.temperature
             self.temperature_optimizer = adam(self.temperature.parameters(), params.learning_rate)
             self.optimizers.append(self.temperature_optimizer)
         self.target_entropy = -action_dim if params.target_entropy == "auto" else params.target_entropy
+        self._updates_before_round = 0
 
     def _add_sde(self) -> SquashedSde:
         params, n_features = self.params, self.actor.head.sizes[-2]
@@ -136,6 +139,10 @@ class Sac(ContinuousOffPolicy[P]):
     def critic_loss(self, q_values: Tensor, target: Tensor) -> Tensor:
         return 0.5 * super().critic_loss(q_values, target)
 
+    def train(self, step: int, gradient_steps: int) -> Metrics:
+        self._updates_before_round = self.updates
+        return super().train(step, gradient_steps)
+
     def update(self, batch: ReplaySamples) -> Metrics:
         self.random.standard_normal(dtype=np.float32, out=self.noise)
         if not self.sde:
@@ -145,7 +152,8 @@ class Sac(ContinuousOffPolicy[P]):
         policy_loss, entropy = self.update_actor(batch, ent_coef)
         if self.params.ent_coef == "auto":
             self.update_temperature(entropy)
-        self.update_target("critic")
+        if (self.updates - self._updates_before_round - 1) % self.params.target_update_interval == 0:
+            self.update_target("critic")
         return metrics | {"policy_loss": policy_loss, "entropy": entropy, "ent_coef": ent_coef}
 
     def update_critics(self, batch: ReplaySamples, ent_coef: float) -> Metrics:

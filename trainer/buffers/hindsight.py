@@ -3,13 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rlboard.env_factory.goals import GoalRules
+from rlboard.env_factory.goals import GoalRules, is_same_reward
 from rlboard.spec.params import OffPolicyParams
 from rlboard.trainer.buffers.replay import ReplayBuffer
 from rlboard.trainer.buffers.transitions import Transitions
 
 Numbers = NDArray[np.int64]
-"""Transitions by the order in which they were added."""
+"""Transitions by the order in which they were added. A number's slot is its remainder by the capacity."""
+
+_MOST_CHECKED_AT_ONCE = 10_000
+_WRONG_REWARDS_FORGIVEN = 2
+"""Goals are stored as float32, which may put one that is just at a threshold on its other side."""
 
 
 class EpisodeIndex:
@@ -59,6 +63,25 @@ class Hindsight:
         self._strategy = params.goal_selection_strategy
         self._count = max(1, params.batch_size * params.n_sampled_goal // (params.n_sampled_goal + 1))
         self._episodes = EpisodeIndex(replay, rows)
+        self._checked = self._wrong_rewards = 0
+
+    def wrong_reward(self) -> tuple[float, float] | None:
+        """Compares the new transitions' rewards with `compute_reward`'s. Returns a pair that differs."""
+        replay, goals, stored = self._replay, self._goals, self._replay.stored
+        first = max(self._checked, replay.added - min(len(replay), _MOST_CHECKED_AT_ONCE))
+        slots, self._checked = np.arange(first, replay.added) % replay.capacity, replay.added
+        # A step may set a new goal, before its reward or after it. So either goal may explain the reward.
+        for observations in (stored.observation, stored.next_observation):
+            if not len(slots):
+                return None
+            achieved = stored.next_observation[slots, goals.achieved_columns]
+            computed = goals.rewards(achieved, observations[slots, goals.desired_columns])
+            is_wrong = ~is_same_reward(computed, stored.reward[slots])
+            slots, computed = slots[is_wrong], computed[is_wrong]
+        self._wrong_rewards += len(slots)
+        if not len(slots) or self._wrong_rewards <= _WRONG_REWARDS_FORGIVEN:
+            return None
+        return float(stored.reward[slots[0]]), float(computed[0])
 
     def goal_sources(self, numbers: Numbers, random: np.random.Generator) -> Numbers:
         """For each transition, the one of its episode whose outcome becomes its goal. It may be itself."""

@@ -6,13 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlboard.spec.params import OffPolicyParams
-from rlboard.trainer.buffers.hindsight import Hindsight
+from rlboard.trainer.buffers.hindsight import Hindsight, Numbers
 from rlboard.trainer.buffers.replay import ReplayBuffer
 from rlboard.trainer.buffers.transitions import Outcome
 from rlboard.trainer.envs.normalize import RewardScaler, RunningMoments
-
-Numbers = NDArray[np.int64]
-"""Transitions by the order in which they were added. A number's slot is its remainder by the capacity."""
 
 
 class BatchSampler:
@@ -33,7 +30,7 @@ class BatchSampler:
         discount: NDArray[np.float32],
         hindsight: Hindsight | None = None,
     ) -> None:
-        self._replay, self.rows, self._hindsight = replay, rows, hindsight
+        self._replay, self.rows, self.hindsight = replay, rows, hindsight
         self._n_steps = params.n_steps
         self.gamma_powers = (params.gamma ** np.arange(params.n_steps + 1)).astype(np.float32)
         self.random = np.random.default_rng(seed)
@@ -66,7 +63,7 @@ class BatchSampler:
     def cut_episodes(self) -> None:
         """Marks the episodes under way as truncated, for when the environments have begun new ones."""
         replay = self._replay
-        if self._n_steps > 1 or self._hindsight:
+        if self._n_steps > 1 or self.hindsight:
             newest = np.arange(max(replay.added - self.rows, 0), replay.added)
             replay.stored.truncated[newest % replay.capacity] = True
 
@@ -88,8 +85,8 @@ class BatchSampler:
         else:
             self.last_slots[:] = numbers % self._replay.capacity
             batch = self._replay.gather(self.last_slots)
-            if self._hindsight:
-                self._hindsight.relabel(batch, numbers, self.random)
+            if self.hindsight:
+                self.hindsight.relabel(batch, numbers, self.random)
             batch.reward[:] = self._scaled(batch.reward)
         if moments := self.observation_moments:
             batch = batch._replace(

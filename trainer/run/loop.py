@@ -163,5 +163,6 @@ class TrainingLoop:
             run.metrics.write(step, row)
             progress.row_step = step
             progress.learned.clear()
+            run.warn_of_wrong_hindsight()
             finish_requested_evaluation(run)
             self._report(step, row)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rlboard.trainer.run.live_commands import LiveCommands
     from rlboard.trainer.run.param_schedule import ParamSchedule
 
+_WRONG_HINDSIGHT = "use_her is learning from wrong rewards"
 _EPISODES_RESTART = "its episodes cannot be restored, so those under way begin again with each segment"
 
 
@@ -116,6 +117,12 @@ class RunState:
             self.warnings.append(warning)
             self.hooks.log(warning)
             self.write_status()
+
+    def warn_of_wrong_hindsight(self) -> None:
+        """Warn once if HER's rewards are not the environment's, which its submission may not have shown."""
+        is_warned = any(text.startswith(_WRONG_HINDSIGHT) for text in self.warnings)
+        if not is_warned and (cause := self.agent.why_hindsight_misleads()):
+            self.warn(f"{_WRONG_HINDSIGHT}: {cause}")
 
     def warn_of_info(self, has_played: bool) -> None:
         """Keep the warnings about `info` up to date. One about a missing key goes if the key then comes."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.sb3_models import ACTIVATION_CLASSES
 from rlboard.spec.validation import quote
-from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, CLIP_MEAN, ON_POLICY, Network, networks_of
+from rlboard.trainer.sb3_zip.layers import CLIP_MEAN, ON_POLICY, Network, networks_of
 from rlboard.trainer.sb3_zip.saved_model import EXPORT_MARK, SavedModel
 
 EMBEDDED_MODULE = "rlboard_export"

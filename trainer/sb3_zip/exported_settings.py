@@ -8,10 +8,11 @@ from stable_baselines3.common import noise, utils
 from torch import nn
 
 from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.sb3_models import ACTIVATION_CLASSES
 from rlboard.spec.spaces import flat_size
 from rlboard.trainer.checkpoints.weights import Metadata
 from rlboard.trainer.sb3_zip.inputs import has_start
-from rlboard.trainer.sb3_zip.layers import ACTIVATION_CLASSES, DETERMINISTIC, ON_POLICY
+from rlboard.trainer.sb3_zip.layers import DETERMINISTIC, ON_POLICY
 
 _IN_THE_NETWORKS = ("net_arch", "critic_net_arch", "activation", "rescale_actions", "normalize_observations")
 _POLICY_KWARGS = ("n_critics", "n_quantiles", "ortho_init")
@@ -58,8 +59,8 @@ def _take_policy_kwargs(params: dict[str, Any], metadata: Metadata, use_sde: boo
     for name in names:
         if params.get(name) is not None:
             kwargs[name] = params.pop(name)
-    # The weights hold whatever became of `log_std_init`.
-    for name in (*_IN_THE_NETWORKS, "action_masks", "log_std_init"):
+    # The weights hold whatever became of `log_std_init` and `ent_coef_init`.
+    for name in (*_IN_THE_NETWORKS, "action_masks", "log_std_init", "ent_coef_init"):
         params.pop(name, None)
     return kwargs
 

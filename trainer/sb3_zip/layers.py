@@ -9,8 +9,6 @@ DETERMINISTIC = ("td3", "ddpg")
 
 CLIP_MEAN = 2.0
 """The default of `clip_mean`, on both sides."""
-ACTIVATION_CLASSES = {"relu": "ReLU", "tanh": "Tanh", "gelu": "GELU", "elu": "ELU", "leaky_relu": "LeakyReLU"}
-"""The class in `torch.nn` of each `activation`."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,16 @@
 """The settings that a saved model was trained with, as parameters. They change none of its actions."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from rlboard.errors import InvalidInput
 from rlboard.pickle_opcodes import MALFORMED, Call
 from rlboard.spec.algorithms import find_algorithm
+from rlboard.trainer.algorithms.ddpg import OU_DT, OU_THETA
 from rlboard.trainer.sb3_zip.architecture import Architecture
+from rlboard.trainer.sb3_zip.layers import DETERMINISTIC
 from rlboard.trainer.sb3_zip.pickled_values import array_of
 from rlboard.trainer.sb3_zip.saved_model import SavedModel
 
@@ -17,57 +22,74 @@ _SAME_NAMES = (
     *("target_policy_noise", "target_noise_clip", "top_quantiles_to_drop_per_net", "target_entropy"),
     *("sde_sample_freq", "use_sde_at_warmup"),
 )
+_NOISE_TYPES = {"NormalActionNoise": "normal", "OrnsteinUhlenbeckActionNoise": "ornstein-uhlenbeck"}
+
+Settings = dict[str, Any]
 
 
-def _plain_value(model: SavedModel, name: str) -> Any:
-    """A number that SB3 has wrapped in one of its classes, or None for a function or anything else."""
-    try:
-        match model.pickled(name):
-            case Call(state={"value_schedule": Call(state={"val": int() | float() as number})}):
-                return number
-            case Call(args=(int(count), Call(args=("step",)))):
-                return count
-            case Call(args=(int(count), Call(args=("episode",)))):
-                return [count, "episode"]
-            case Call() as scalar if scalar.name == "scalar":
-                return array_of(scalar).item()
-    except (ValueError, *MALFORMED):
-        pass
+def _same_name(model: SavedModel, name: str) -> Settings | None:
+    """The setting, also where SB3 has wrapped it in one of its classes. None for a function."""
+    if not isinstance(saved := model.attributes[name], dict):
+        return {name: saved}
+    value = model.pickled(name)
+    if value.name == "FloatSchedule":
+        value = value.state["value_schedule"]
+    match value:
+        case Call(name="ConstantSchedule", state={"val": int() | float() as number}):
+            return {name: number}
+        case (
+            Call(
+                name="LinearSchedule", state={"start": int() | float() as number, "end": 0, "end_fraction": 1}
+            )
+            # The Zoo's `lin_`.
+            | Call(name="SimpleLinearSchedule", state={"initial_value": int() | float() as number})
+        ):
+            return {name: number, f"{name}_schedule": "linear"}
+        case Call(args=(int(count), Call(args=(str(unit),)))):
+            return {name: count, "train_freq_unit": unit}
+        case Call(name="scalar") as scalar:
+            return {name: array_of(scalar).item()}
     return None
 
 
-def _never_carried(model: SavedModel, algorithm: str) -> list[str]:
-    attributes, optimizer = model.attributes, model.policy_kwargs.get("optimizer_class")
-    is_usual = optimizer is None or (algorithm == "a2c" and str(optimizer).endswith(".RMSprop'>"))
-    found = {
-        "action_noise": attributes.get("action_noise"),
-        "replay_buffer_class": "her_replay_buffer" in str(attributes.get("replay_buffer_class")),
-        "optimizer_class": not is_usual,
-        "optimizer_kwargs": algorithm != "a2c" and model.policy_kwargs.get("optimizer_kwargs"),
-        "target_update_interval": algorithm != "dqn" and attributes.get("target_update_interval", 1) != 1,
-    }
-    return [name for name, is_set in found.items() if is_set]
+def _noise(model: SavedModel, name: str) -> Settings | None:
+    """None unless it is noise that rlboard has: around zero, and the same for every action."""
+    if not model.attributes.get(name):
+        return {"noise_std": 0.0}
+    noise = model.pickled(name)
+    if noise.name == "VectorizedActionNoise":
+        noise = noise.state["_base_noise"]
+    state, std = noise.state, array_of(noise.state["_sigma"])
+    is_usual = (state.get("_theta", OU_THETA), state.get("_dt", OU_DT)) == (OU_THETA, OU_DT)
+    if noise.name not in _NOISE_TYPES or not is_usual or array_of(state["_mu"]).any() or np.ptp(std):
+        return None
+    return {"noise_type": _NOISE_TYPES[noise.name], "noise_std": float(std.max())}
 
 
-def training_settings(model: SavedModel, architecture: Architecture) -> tuple[dict[str, Any], list[str]]:
+def _readers(model: SavedModel, algorithm: str) -> dict[str, Callable[[SavedModel, str], Settings | None]]:
+    """For each of the model's attributes that matters, the function that turns it into parameters."""
+    saved, fields = model.attributes, find_algorithm(algorithm).params.model_fields
+    names = [name for name in _SAME_NAMES if saved.get(name) is not None and name in fields]
+    has_noise = algorithm in DETERMINISTIC or saved.get("action_noise")
+    return dict.fromkeys(names, _same_name) | ({"action_noise": _noise} if has_noise else {})
+
+
+def training_settings(model: SavedModel, architecture: Architecture) -> tuple[Settings, list[str]]:
     """The settings that are not rlboard's defaults, and the names of those that could not be carried."""
     params_class = find_algorithm(architecture.algorithm).params
-    settings: dict[str, Any] = {}
-    left_out = _never_carried(model, architecture.algorithm)
-    if architecture.algorithm == "a2c" and "optimizer_class" not in model.policy_kwargs:
-        # A2C writes its RMSprop there, unless it was told not to use it.
-        settings["use_rms_prop"] = False
-    for name in _SAME_NAMES:
-        saved = model.attributes.get(name)
-        if saved is None or name not in params_class.model_fields:
-            continue
-        value = _plain_value(model, name) if isinstance(saved, dict) else saved
-        if value is None:
+    settings: Settings = {}
+    left_out = []
+    if "her_replay_buffer" in str(model.attributes.get("replay_buffer_class")):
+        left_out.append("replay_buffer_class (set use_her)")
+    for name, read in _readers(model, architecture.algorithm).items():
+        try:
+            found = read(model, name)
+            params_class.parse(architecture.params | settings | (found or {}))
+        except (InvalidInput, ValueError, *MALFORMED):
+            found = None
+        if found is None:
             left_out.append(name)
-        elif value != params_class.model_fields[name].default:
-            try:
-                params_class.parse(architecture.params | settings | {name: value})
-                settings[name] = value
-            except InvalidInput:
-                left_out.append(name)
+        else:
+            fields = params_class.model_fields
+            settings |= {key: value for key, value in found.items() if value != fields[key].default}
     return settings, left_out

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from gymnasium import RewardWrapper, spaces
 
-from rlboard.env_factory.goals import ACHIEVED, DESIRED, GOAL_KEYS, GoalRules, layer_with
+from rlboard.env_factory.goals import (
+    ACHIEVED,
+    DESIRED,
+    GOAL_KEYS,
+    GoalRules,
+    describe_wrong_reward,
+    is_same_reward,
+    layer_with,
+)
 from rlboard.env_factory.masks import MaskReader
 from rlboard.env_factory.properties import as_reward, players_of, wrappers_of
 from rlboard.env_factory.trial import describe_failure
@@ -87,9 +95,6 @@ def _try_steps(env: Any, owner: Any, gives_masks: bool) -> str | None:
     if rules.decides_endings:
         rules.endings(achieved, desired)
     for computed, (_, _, reward) in zip(rules.rewards(achieved, desired).tolist(), steps, strict=True):
-        if not np.isclose(computed, reward, rtol=1e-3, atol=1e-4):
-            return (
-                f"a step's reward was {reward:g}, where compute_reward gives {computed:g}; "
-                "the reward should depend on the two goals alone, and no wrapper should change it"
-            )
+        if not is_same_reward(computed, reward):
+            return describe_wrong_reward(reward, computed)
     return None

@@ -23,6 +23,18 @@ def layer_with(env: Any, method: str) -> Any:
     return next((layer for layer in layers if getattr_static(layer, method, None)), None)
 
 
+def is_same_reward(computed: Any, given: Any) -> NDArray[np.bool_]:
+    """Whether `compute_reward` gave what the step did, as nearly as goals in float32 allow."""
+    return np.asarray(np.isclose(computed, given, rtol=1e-3, atol=1e-4))
+
+
+def describe_wrong_reward(given: float, computed: float) -> str:
+    return (
+        f"a step's reward was {given:g}, where compute_reward gives {computed:g}; "
+        "the reward should depend on the two goals alone, and no wrapper should change it"
+    )
+
+
 def _columns_of(space: spaces.Dict, key: str) -> slice:
     sizes = {name: spaces.flatdim(part) for name, part in space.spaces.items()}
     start = sum(list(sizes.values())[: list(sizes).index(key)])

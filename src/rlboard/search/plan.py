@@ -14,6 +14,7 @@ from rlboard.scripts.script import Scripts
 from rlboard.search.space import Point, count_points, distinct_points, draw_point, from_unit, grid_points
 from rlboard.spec.changes import changeable
 from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.replay import TWO_MEANINGS, mixes_meanings
 from rlboard.spec.resolve import Inspector
 from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
 from rlboard.spec.schedules import is_linear
@@ -116,6 +117,16 @@ def _trials(spec: SweepSpec) -> list[Point]:
     return list(grid_points(spec.space))
 
 
+def check_one_meaning(spec: SweepSpec) -> None:
+    """Refuse to give one value to algorithms in which it would mean different things."""
+    if "algorithm" not in spec.space or not mixes_meanings(spec.space["algorithm"].choice or ()):
+        return
+    cause = "means one thing in ppo and a2c, and another in the off-policy algorithms; sweep them apart"
+    for name in TWO_MEANINGS:
+        if name in spec.space or name in spec.base.params:
+            raise InvalidInput(f"space.{name}" if name in spec.space else f"base.params.{name}", cause)
+
+
 def with_parsed_choices(spec: SweepSpec, resolver: Resolver) -> SweepSpec:
     """Replace each choice that is a number as text, such as YAML's `1e-4`, with the number."""
     first_values = {name: values_to_check(dimension)[0] for name, dimension in spec.space.items()}
@@ -151,7 +162,7 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
         if any(map(is_linear, dimension.choice or ())):
             advice = f"give numbers, and set base.params.{name}_schedule to linear"
             raise InvalidInput(f"space.{name}", f"cannot hold a schedule in a population; {advice}")
-        if name == "ent_coef" and "auto" in (dimension.choice or ()):
+        if name == "ent_coef" and any(str(value).startswith("auto") for value in dimension.choice or ()):
             raise InvalidInput("space.ent_coef", "cannot change between 'auto' and a number")
     if config.stop:
         raise InvalidInput("base.stop", "cannot go with a population, whose members wait for one another")
@@ -279,6 +290,7 @@ def plan(
     # A grid's own points are all that it will ever try.
     if spec.method != "grid":
         _check_test_values(spec, resolver, check)
+    check_one_meaning(spec)
     spec = with_parsed_choices(spec, resolver)
     if spec.is_population:
         return _plan_population(spec, sweep_id, name, resolver, check)

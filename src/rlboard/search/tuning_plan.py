@@ -16,6 +16,7 @@ from rlboard.search.plan import (
     as_sweep_errors,
     check_count,
     check_no_credentials,
+    check_one_meaning,
     default_name,
     resolve_point,
     values_to_check,
@@ -180,6 +181,7 @@ def plan_tuning(
     resolver = Resolver(inspect, scripts or {})
     check_no_credentials(spec)
     _check_names(spec)
+    check_one_meaning(spec)
     _check_no_script_is_searched(spec, resolver.scripts)
     if script := find_script(resolver.scripts, spec.base.algorithm):
         _check_script(spec, script)

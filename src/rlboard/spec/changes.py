@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from rlboard.errors import InvalidInput
 from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.parsing_params import displaced_by, parse_params
 from rlboard.spec.run import RunConfig, Stage
 from rlboard.spec.schedules import expand_schedules
 
@@ -41,11 +42,11 @@ def changeable(names: Iterable[str]) -> list[str]:
 def check_change(config: RunConfig, wanted: dict[str, Any], within: str = "params") -> dict[str, Any]:
     """Validate new values for a run's parameters, and return those that differ from the present ones."""
     params_class = find_algorithm(config.algorithm).params_for(config.model)
-    # `utd` would otherwise override the new `gradient_steps`.
-    overruled = {"utd": None} if "gradient_steps" in wanted and config.params.get("utd") else {}
+    overruled = {name: None for name in displaced_by(wanted) if config.params.get(name)}
     wanted, unstored = expand_schedules(wanted, params_class.model_fields, within), params_class.added_later()
     before = unstored | params_class.parse(config.params, within="params").model_dump(mode="json")
-    after = unstored | params_class.parse(before | overruled | wanted, within=within).model_dump(mode="json")
+    parsed = parse_params(config.algorithm, config.model, before | overruled | wanted, within)
+    after = unstored | parsed.model_dump(mode="json")
     changed = {name: value for name, value in after.items() if value != before[name]}
     for name, value in changed.items():
         if name not in _CHANGEABLE:

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from rlboard.errors import InvalidInput
+from rlboard.numeric import to_number
 from rlboard.spec.validation import NUMBER, WHOLE, Checked, Number, Whole
 
 Activation = Literal["relu", "tanh", "gelu", "elu", "leaky_relu"]
@@ -329,7 +330,11 @@ class SacParams(ContinuousParams):
     """SAC's parameters."""
 
     ent_coef: Annotated[Number | Literal["auto"], _auto_or(0, 100)] = "auto"
-    """Weight of the entropy bonus. `auto` starts at 1 and is trained to reach `target_entropy`."""
+    """Weight of the entropy bonus. `auto` is trained to reach `target_entropy`."""
+    ent_coef_init: Annotated[Number, ADDED_LATER] = Field(1.0, gt=0, le=100)
+    """Where an `ent_coef` of `auto` starts. SB3's `auto_0.1` sets both."""
+    target_update_interval: Annotated[Whole, ADDED_LATER] = Field(1, ge=1, le=100_000)
+    """Updates between moves of the target networks. As in SB3, the first update of each round moves them."""
     target_entropy: Annotated[Number | Literal["auto"], _auto_or(-10_000, 10_000)] = "auto"
     """`auto` is minus the number of action dimensions."""
     use_sde: Annotated[bool, ADDED_LATER] = False
@@ -344,6 +349,29 @@ class SacParams(ContinuousParams):
     """Let gSDE's standard deviations grow only slowly above 1."""
     clip_mean: Annotated[Number, ADDED_LATER] = Field(2.0, ge=0, le=100)
     """With gSDE, an action's mean is clipped to this size before it is squashed. 0 turns that off."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_ent_coef(cls, given: Any) -> Any:
+        """Take SB3's `ent_coef: auto_0.1`."""
+        match given:
+            case {"ent_coef": str(text)} if text.startswith("auto_"):
+                start = to_number(text.removeprefix("auto_"))
+                if start is None or not 0 < start <= 100:
+                    raise InvalidInput("ent_coef", "should have a number above 0 and up to 100 after auto_")
+                if given.get("ent_coef_init", 1) not in (1, start):
+                    raise InvalidInput("ent_coef_init", f"contradicts ent_coef, which starts at {start:g}")
+                return given | {"ent_coef": "auto", "ent_coef_init": start}
+        return given
+
+    @model_validator(mode="after")
+    def _options_have_an_effect(self) -> Self:
+        if self.ent_coef != "auto" and self.ent_coef_init != 1:
+            raise InvalidInput("ent_coef_init", "would have no effect unless ent_coef is 'auto'")
+        if self.target_update_interval > 1 and self.gradient_steps == 1 and self.utd is None:
+            cause = "would have no effect with gradient_steps 1, since it counts the updates within a round"
+            raise InvalidInput("target_update_interval", cause)
+        return self
 
     @model_validator(mode="after")
     def _sde_has_effect(self) -> Self:

@@ -1,8 +1,20 @@
-"""Checking that an environment suits what a run asks of its replay buffer."""
+"""Checks on what a run asks of its replay buffer."""
+
+from collections.abc import Iterable
 
 from rlboard.errors import InvalidInput
+from rlboard.spec.algorithms import ALGORITHMS
 from rlboard.spec.env_spec import EnvFacts
 from rlboard.spec.params import OffPolicyParams, Params
+
+TWO_MEANINGS = ("n_steps", "log_std_init")
+"""Parameters that mean one thing in PPO and A2C, and another with a replay buffer. draft.js has them too."""
+
+
+def mixes_meanings(algorithms: Iterable[object]) -> bool:
+    """Whether some of these algorithms have a replay buffer, and some have none."""
+    entries = (ALGORITHMS[name] for name in map(str, algorithms) if name in ALGORITHMS)
+    return len({issubclass(entry.params, OffPolicyParams) for entry in entries}) == 2
 
 
 def check_replay(params: Params, env: str, facts: EnvFacts) -> None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from itertools import permutations
 from typing import Any
 
 import rlboard
@@ -32,6 +31,7 @@ from rlboard.spec.masks import with_action_masks
 from rlboard.spec.model_params import Layers, layers_as_net_arch
 from rlboard.spec.models import MODELS
 from rlboard.spec.params import SAC_SDE_OPTIONS, OnPolicyParams, Params, SacParams
+from rlboard.spec.parsing_params import displaced_by, parse_params
 from rlboard.spec.presets import Preset
 from rlboard.spec.replay import check_replay
 from rlboard.spec.run import Evaluation, RunConfig, RunSpec
@@ -155,19 +155,17 @@ def _resolve_params(spec: RunSpec, params_class: type[Params], preset: Preset) -
     given, tuned = expand_schedules(spec.params, params_class.model_fields), dict(preset.params)
     if Layers.model_fields.keys().isdisjoint(params_class.model_fields):
         given = layers_as_net_arch(given)
-    if "gradient_steps" in given:
-        # A preset's utd would otherwise override it.
-        tuned.pop("utd", None)
-    for name, other in permutations(("target_sync_updates", "target_update_interval")):
-        if given.get(name) is not None:
-            tuned.pop(other, None)
+    for name in displaced_by(given):
+        tuned.pop(name, None)
+    if given.get("ent_coef", "auto") != "auto":
+        tuned.pop("ent_coef_init", None)
     if issubclass(params_class, SacParams) and given.get("use_sde") is False:
         tuned = {name: value for name, value in tuned.items() if name not in SAC_SDE_OPTIONS}
     for name in ("augmentation", "augmentation_coef"):
         if name in given and name not in params_class.model_fields:
             cause = f"is for ppo with impala, not {spec.algorithm} with {spec.model}"
             raise InvalidInput(f"params.{name}", cause)
-    return params_class.parse(tuned | given, within="params")
+    return parse_params(spec.algorithm, spec.model, tuned | given)
 
 
 def _check_held_out(

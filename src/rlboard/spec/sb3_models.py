@@ -1,6 +1,8 @@
 """Which of rlboard's runs Stable-Baselines3 has a model for. It imports no torch, so pages can ask."""
 
 SB3_ALGORITHMS = ("ppo", "a2c", "dqn", "sac", "tqc", "td3", "ddpg")
+ACTIVATION_CLASSES = {"relu": "ReLU", "tanh": "Tanh", "gelu": "GELU", "elu": "ELU", "leaky_relu": "LeakyReLU"}
+"""Each activation's class in `torch.nn`."""
 
 
 def why_no_sb3_model(algorithm: str | None, model: str | None, masked: bool) -> str | None:

@@ -12,6 +12,7 @@ from rlboard.scripts.script import Scripts
 from rlboard.spec.algorithms import all_algorithms, find_algorithm
 from rlboard.spec.env_names import default_model
 from rlboard.spec.env_spec import EnvSpec
+from rlboard.spec.replay import TWO_MEANINGS
 from rlboard.spec.study import Fields, StudySpec, merged, why_bad_name
 from rlboard.spec.validation import as_spelled
 
@@ -134,8 +135,8 @@ def run_fields(
     trained = (other for other in all_variants if other.kind == "trained")
     of_any = {name for other in trained for name in _param_names(_over_base(base, other, env), scripts) or ()}
     if "gae_lambda" in of_any - own and "use_her" in own:
-        # Beside PPO or A2C it is their rollout's length, and not the n of an n-step return.
-        own -= {"n_steps"}
+        # Beside PPO or A2C they are theirs: a rollout's length is not the n of an n-step return.
+        own -= set(TWO_MEANINGS)
     lacking = [
         name for name in shared if name in of_any - own and not _holds(variant.fields, f"params.{name}")
     ]

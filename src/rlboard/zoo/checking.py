@@ -56,7 +56,7 @@ def _has_image(space: SpaceDescription) -> bool:
 
 
 def _check_images(draft: Draft, observations: SpaceDescription) -> None:
-    if draft.fields["model"] != "cnn" and _has_image(observations):
+    if not draft.has_convolutions and _has_image(observations):
         cause = f"the observations hold an image, which the model {draft.fields['model']} reads as a plain"
         draft.cannot_honour("policy", f"{cause} vector, unscaled; cnn and impala are the models for images")
 

@@ -6,6 +6,7 @@ from typing import Any
 from rlboard.credentials import hide_in_text
 from rlboard.errors import InvalidInput
 from rlboard.spec.env_trust import texts_in
+from rlboard.spec.models import MODELS
 from rlboard.spec.validation import quote
 from rlboard.zoo.expressions import Code, read_expression
 
@@ -34,6 +35,10 @@ class Draft:
     """The setting that each parameter came from, so that a refusal can use the entry's own name."""
     unhonoured: list[Remark] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
+
+    @property
+    def has_convolutions(self) -> bool:
+        return MODELS[self.fields["model"]].takes_grids
 
     def spec(self) -> dict[str, Any]:
         wrappers = [wrapper for _, wrapper in self.wrappers]

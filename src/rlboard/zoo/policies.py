@@ -3,13 +3,14 @@
 from typing import Any
 
 from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.sb3_models import ACTIVATION_CLASSES
 from rlboard.spec.validation import quote, unknown
 from rlboard.zoo.defaults import SB3_ALGORITHMS
 from rlboard.zoo.draft import Draft
 from rlboard.zoo.expressions import class_name
 from rlboard.zoo.reading import Entry
 
-_ACTIVATIONS = {"ReLU": "relu", "Tanh": "tanh", "GELU": "gelu", "ELU": "elu", "LeakyReLU": "leaky_relu"}
+_ACTIVATIONS = {theirs: ours for ours, theirs in ACTIVATION_CLASSES.items()}
 _VECTOR_POLICIES = ("MlpPolicy", "MultiInputPolicy", "MlpLstmPolicy", "MultiInputLstmPolicy")
 _NATURE_CNN = {"channels": [32, 64, 64], "features_dim": 512}
 _OF_ANY_POLICY = (
@@ -31,7 +32,7 @@ def take_policy(entry: Entry, algorithm: str, draft: Draft) -> None:
 
     # After convolutions SB3 adds no layers, or two of 256 units where it has Q-networks as critics.
     usual_layers = defaults["net_arch"]
-    if draft.fields["model"] == "cnn":
+    if draft.has_convolutions:
         usual_layers = [256, 256] if "n_critics" in defaults else []
     if (layers := given.pop("net_arch", None)) is not None:
         _take_layers(draft, layers, critic_key="qf" if "n_critics" in defaults else "vf")
@@ -56,8 +57,9 @@ def take_policy(entry: Entry, algorithm: str, draft: Draft) -> None:
 
 
 def _take_model(draft: Draft, algorithm: str, policy: Any) -> None:
-    draft.fields["model"] = "lstm" if algorithm == "ppo_lstm" else "mlp"
-    if policy == "CnnPolicy" and algorithm != "ppo_lstm":
+    is_recurrent = algorithm == "ppo_lstm"
+    draft.fields["model"] = "lstm" if is_recurrent else "mlp"
+    if policy == "CnnPolicy" and not is_recurrent:
         draft.fields["model"] = "cnn"
         for name, value in _NATURE_CNN.items():
             draft.set_param(name, value, "policy")
@@ -146,7 +148,7 @@ def _take_extractor(draft: Draft, given: dict[str, Any]) -> None:
         draft.cannot_honour("policy_kwargs.features_extractor_class", cause)
     setting = "policy_kwargs.features_extractor_kwargs"
     for key, value in draft.as_mapping(setting, given.pop("features_extractor_kwargs", None)).items():
-        if key == "features_dim" and draft.fields["model"] == "cnn":
+        if key == "features_dim" and draft.has_convolutions:
             draft.set_param(key, value, f"{setting}.{key}")
         else:
             draft.cannot_honour(f"{setting}.{key}", f"cannot be set for the model {draft.fields['model']}")
@@ -154,7 +156,7 @@ def _take_extractor(draft: Draft, given: dict[str, Any]) -> None:
         if key not in given:
             continue
         value = given.pop(key)
-        if draft.fields["model"] != "cnn":
+        if not draft.has_convolutions:
             draft.note(f"policy_kwargs.{key}", "is left out, since it matters only for images")
         elif value != (always := key == "normalize_images"):
             draft.cannot_honour(f"policy_kwargs.{key}", f"is always {always} here, got {quote(value)}")

@@ -43,6 +43,8 @@ def take_settings(entry: Entry, algorithm: str, draft: Draft) -> None:
             names = [*sb3.arguments, *ZOO_KEYS]
             draft.cannot_honour(key, unknown("setting", key, names).partition(" (choose")[0])
     _drop_unused_sde_settings(draft, is_on_policy="buffer_size" not in sb3.arguments)
+    if algorithm in ("sac", "tqc"):
+        _drop_unreached_target_interval(draft)
     _settle_defaults(draft, {"n_envs": 1, **sb3.arguments, **sb3.policy_kwargs})
 
 
@@ -74,8 +76,6 @@ def _take_argument(draft: Draft, key: str, value: Any) -> None:
             return
         value = start
         draft.set_param(f"{key}_schedule", "linear", key)
-    elif key == "ent_coef" and value in ("auto_1", "auto_1.0"):
-        value = "auto"
     elif key == "train_freq" and isinstance(value, list) and len(value) == 2:
         value, unit = value
         draft.set_param("train_freq_unit", unit, key)
@@ -168,6 +168,12 @@ def _drop_unreached_sample_freq(draft: Draft) -> None:
         del params["sde_sample_freq"]
         cause = "is left out, since it has no effect above train_freq, as in SB3: each round draws new noise"
         draft.note("sde_sample_freq", cause)
+
+
+def _drop_unreached_target_interval(draft: Draft) -> None:
+    if draft.params.get("gradient_steps", 1) == 1 and draft.params.pop("target_update_interval", 1) != 1:
+        cause = "is left out, since it has no effect with gradient_steps 1, as in SB3"
+        draft.note("target_update_interval", cause)
 
 
 def _settle_defaults(draft: Draft, sb3_defaults: Mapping[str, Any]) -> None:
