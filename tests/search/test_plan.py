@@ -102,3 +102,7 @@ def test_a_bad_spec_is_refused_by_its_field(method, spec, field, cause):
         planned(method, **spec)
     assert refusal.value.problems[0][0] == field
     assert cause in refusal.value.problems[0][1]
+
+
+def test_a_population_may_search_a_parameter_that_its_first_member_has_at_the_unstored_default():
+    assert planned("pbt", {"tau": [1]}, {"algorithm": "dqn"}).points[0] == {"tau": 1}

@@ -1,3 +1,6 @@
+import io
+from pathlib import Path
+
 import pytest
 
 from rlboard import InvalidInput
@@ -34,3 +37,10 @@ def test_a_bad_file_says_why(tmp_path, name, text, says):
     (tmp_path / name).write_text(text)
     with pytest.raises(InvalidInput, match=says):
         read_spec(tmp_path / name)
+
+
+def test_a_dash_is_json_from_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXTS["a.json"].encode())))
+    assert read_spec(Path("-"))["params"] == {"learning_rate": 1e-4}
+    with pytest.raises(InvalidInput, match="standard input: is not valid JSON"):
+        read_spec(Path("-"))

@@ -13,6 +13,7 @@ from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.spec.changes import params_after
 from rlboard.spec.measures import Criterion
 from rlboard.spec.run import Membership, Stage
+from rlboard.spec.unstored import unstored_defaults
 from rlboard.usercode.record import UNRECORDED
 
 _MAX_WARNINGS = 5
@@ -41,7 +42,8 @@ def add_history(run: Description, history: list[Event], checkpoints: list[Checkp
             run.code = event.code
         # Before the first step, a change makes it simply another configuration.
         if event.params and event.step != 0 and (event.step or run.started_at):
-            old = replace(event, params={name: run.params.get(name) for name in event.params})
+            before = {**unstored_defaults(run.algorithm, run.model), **run.params}
+            old = replace(event, params={name: before.get(name) for name in event.params})
             run.changes.append(f"{old.label} until {event.step or 'now'}")
         run.params = params_after(run.params, [event])
     run.warnings += [warning for event in history for warning in event.warnings][-_MAX_WARNINGS:]

@@ -19,6 +19,7 @@ from rlboard.spec.resolve import Inspector
 from rlboard.spec.run import MAX_STAGES, Membership, RunConfig, RunSpec
 from rlboard.spec.schedules import is_linear
 from rlboard.spec.sweep import MAX_RUNS, Dimension, SweepSpec
+from rlboard.spec.unstored import unstored_defaults
 
 DEFAULT_TRIALS, DEFAULT_POPULATION, DEFAULT_INTERVALS = 10, 4, 8
 FIELDS = ("algorithm", "model", "steps")
@@ -154,9 +155,10 @@ def _check_population(spec: SweepSpec, config: RunConfig) -> int:
         )
     if spec.base.schedule:
         raise InvalidInput("base.schedule", "cannot be given, since a population finds its own schedule")
+    can_change = changeable({*config.params, *unstored_defaults(config.algorithm, config.model)})
     for name, dimension in spec.space.items():
-        if name not in changeable(config.params):
-            advice = f"these can: {', '.join(changeable(config.params))}"
+        if name not in can_change:
+            advice = f"these can: {', '.join(can_change)}"
             cause = f"cannot change while a run trains, as it must in a population; {advice}"
             raise InvalidInput(f"space.{name}", cause)
         if any(map(is_linear, dimension.choice or ())):

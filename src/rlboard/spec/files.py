@@ -1,9 +1,10 @@
 """Reading a spec from a JSON, YAML or TOML file."""
 
 import json
+import sys
 import tomllib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -137,13 +138,18 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def read_spec(path: Path) -> dict[str, Any]:
-    """Read a spec file, in the format that its suffix names. The fields are not validated here."""
-    parse = _PARSERS.get(path.suffix.lower())
+    """Read a spec file, in the format that its suffix names, or with `-` JSON from standard input.
+
+    The fields are not validated here.
+    """
+    is_piped = str(path) == "-"
+    name, suffix = ("standard input", ".json") if is_piped else (str(path), path.suffix.lower())
+    parse = _PARSERS.get(suffix)
     if parse is None:
-        raise InvalidInput(str(path), f"a spec's name should end in one of {', '.join(_PARSERS)}")
+        raise InvalidInput(name, f"a spec's name should end in one of {', '.join(_PARSERS)}")
     limit = MAX_YAML_SPEC_BYTES if parse is _parse_yaml else MAX_SPEC_BYTES
     try:
-        with path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if is_piped else path.open("rb") as file:
             data = file.read(limit + 1)
         if len(data) > limit:
             raise _TooLarge(f"it has more than the limit of {limit >> 10:,} kB")
@@ -151,12 +157,12 @@ def read_spec(path: Path) -> dict[str, Any]:
         check_size(spec)
         spec = resolve_ambiguous(spec)
     except _TooLarge as error:
-        raise InvalidInput(str(path), f"is too large: {error}") from error
+        raise InvalidInput(name, f"is too large: {error}") from error
     except OSError as error:
-        raise InvalidInput(str(path), error.strerror or str(error)) from error
+        raise InvalidInput(name, error.strerror or str(error)) from error
     except (ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())
-        raise InvalidInput(str(path), f"is not valid {path.suffix[1:].upper()}: {cause}") from error
+        raise InvalidInput(name, f"is not valid {suffix[1:].upper()}: {cause}") from error
     if not isinstance(spec, dict):
-        raise InvalidInput(str(path), "should hold one object, with at least env and algorithm")
+        raise InvalidInput(name, "should hold one object, with at least env and algorithm")
     return spec
