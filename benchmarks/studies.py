@@ -1,4 +1,10 @@
-"""How often `rlboard.decide` errs, and how many runs it takes, on seeded simulations and on real seeds."""
+"""How often `rlboard.decide` errs, and how many runs it takes, on seeded simulations and on real seeds.
+
+The real scores are not in this repository. Their rows come from `--scale 0.5 --scores FILE...`, with scores
+rounded to whole numbers. HalfCheetah has 192 seeds of SAC and 193 of TD3, by Colas, Sigaud and Oudeyer
+(`ccolas/rl_stats` on GitHub). Hopper has 20 seeds each of PPO and SAC, by Mathieu et al.
+(`TimotheeMathieu/Adaptive_stopping_MC_RL`).
+"""
 
 import argparse
 from bisect import bisect_left

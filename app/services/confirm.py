@@ -1,6 +1,13 @@
 """Confirming on fresh seeds: a manual study of a board's top rows, whose next look the same request takes.
 
 The winner of many tries looks better than it is, and unused seeds measure it without that bias.
+
+A request that comes while a look is training queues the next look's seeds behind it. If the earlier look
+drops a row or ends the study, the runs that are left over are trained but not judged. After a winner or
+equivalence nothing is queued, and after the last look with no verdict the request is refused.
+
+Rows that were picked on a named evaluation are judged on their own score, since new runs have no such
+evaluation. So they must have trained on one task.
 """
 
 import dataclasses

@@ -2,6 +2,8 @@
 
 A board's own test assumes that the number of seeds was fixed beforehand. A study goes on or stops according
 to its scores, so its own rule judges its variants, and the board's test may rest only on its first batch.
+So where two rows hold a study's seeds and no study compared them on this score, a lead must be clear twice:
+on all seeds, and without those that came after the first batch.
 """
 
 import dataclasses

@@ -1,6 +1,9 @@
 """A `tpe` sweep as the controller moves it: record ended trials, add new ones, and at the end start a study.
 
 The runs of trial k are at the positions from k times the number of seeds, in the order of the seeds.
+
+A trial's result is recorded once, so resuming a failed run later changes nothing. A trial that is cancelled
+teaches TPE nothing, and is not replaced. One that is paused holds up the trials that need its result.
 """
 
 import math

@@ -17,6 +17,7 @@ from rlboard.study.entrants import Entrant
 
 _ROUNDING = 1e-12
 _POWER = 0.8
+"""How often the number from `seeds_to_settle` should be enough."""
 _ENOUGH_FOR_WELCH = 10
 """From this many seeds on, Welch's test needs no second opinion."""
 
