@@ -1,6 +1,10 @@
 """What gives out first as a cluster grows: the cost of scheduling a job, and following many live runs.
 
 The part on Ray needs the right to make a network namespace, which keeps Ray from contacting the outside.
+
+It queues 100 runs of one step for one slot, beside training them in a loop. Four supervisors then train 1,000
+such runs while PostgreSQL is crashed twice. Last, simulated writers each append a row a second for 20 s, with
+one overview open, and the delay is from the write until the point comes down `/events`.
 """
 
 import argparse

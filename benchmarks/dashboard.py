@@ -3,6 +3,13 @@
 python benchmarks/dashboard.py [first-chart] [table] [memory]
 
 Needs Linux, Chromium, and 2 GB of free space in the temporary folder.
+
+The first chart is the median of three openings with an empty browser cache, once the server has read
+scale.py's 1,000 runs. rlboard draws the top eight configurations. TensorBoard draws nothing until a run is
+selected, so the script selects one.
+
+For memory, the overview stays open while four runs log, with no pause between redraws, and is measured after
+collecting garbage. The table of runs is timed on runs of 50 rows, as the median of 21 answers.
 """
 
 import itertools

@@ -1,4 +1,9 @@
-"""Steps a second of PPO with 1 to 8 `env_processes`, on eight copies of a slow and of a quick environment."""
+"""Steps a second of PPO with 1 to 8 `env_processes`, on eight copies of a slow and of a quick environment.
+
+The slow one is a CartPole that sleeps for 2 ms in each step. A figure includes learning, and is the median of
+three runs. It fails unless all runs give the same weights, and eight processes are five times as fast as one
+on the slow one.
+"""
 
 import json
 import os

@@ -1,4 +1,7 @@
-"""How often the leaderboard's 95% interval holds the true mean, beside 1.96 standard errors."""
+"""How often the leaderboard's 95% interval holds the true mean, beside 1.96 standard errors.
+
+It draws 20,000 seeded samples of normal scores for each number of seeds.
+"""
 
 import numpy as np
 

@@ -2,6 +2,8 @@
 
 From a POST to the run's first point, beside starting `rlboard train` for the same spec.
 From appending a line to seeing it in an open page in Chromium, beside reloading that page.
+
+The server is warm. The first is the median of 10 runs, and the second of 40 lines, with every slot training.
 """
 
 import json

@@ -4,6 +4,17 @@ Each goal is measured by the downloaded weights in the Python environment, also 
 
 python benchmarks/learning.py --data results               everything; runs that are there are not repeated
 python benchmarks/learning.py --only Pendulum --no-peer    the goals whose names hold that word
+
+A test has 100 held-out episodes, 1,000 in the cognitive tasks and tic-tac-toe, and 20 on highway-fast. A seed
+gives the same run on one kind of processor, and a similar run on another. The presets of tic-tac-toe, the
+grids and highway-fast were chosen on other seeds than 0 to 4. Stable-Baselines3 trains with the same
+parameters and seeds, and its best weights are chosen and tested on the same episodes.
+
+- Every episode of Empty-8x8 starts alike, so a seed scores either 0 or 100 there.
+- Breakout's return levels off within the preset's steps. Longer runs have not been measured.
+- PerceptualDecisionMaking's median is at that task's ceiling, with about 2 points of noise.
+- Tic-tac-toe is played half on each side. Random play beats itself in 58% of the games that it starts, and in
+  29% of the others.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """The cost of one `run.log` call with five metrics, beside TensorBoard's writer logging the same.
 
 Also the cost with `url`, while the server is there and while it is away, and what the sender's thread adds.
+
+A call with `url` is timed by the clock, as the median of five rounds of 60,000 calls.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""How often the 95% interval of a difference from a baseline covers the true one, on simulated episodes."""
+"""How often the 95% interval of a difference from a baseline covers the true one, on simulated episodes.
+
+Scores are normal, on 100 episodes, and each cell is simulated 4,000 times. The luck is in the seeds, in the
+episodes or in both. Intervals over the seeds alone and over the episodes alone are shown for comparison.
+"""
 
 import numpy as np
 

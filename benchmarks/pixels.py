@@ -2,6 +2,11 @@
 
 python benchmarks/pixels.py                            everything
 python benchmarks/pixels.py starpilot --gif best.gif   one part: harvest, families or starpilot
+
+Harvest trains with each algorithm's preset and seeds 0 to 2, and is tested on 100 episodes. DeepMind Control
+and Atari train with PPO and seed 0. Starpilot trains with DrAC under PB2, for under a ten-thousandth of the
+papers' steps. Only Harvest and the task without pixels train long enough to learn. It all takes about 8
+minutes.
 """
 
 import argparse

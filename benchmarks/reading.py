@@ -7,6 +7,9 @@ csv: the processor time of a CSV row, beside that of a JSONL row.
 arrival: the slowest request while a file of 2 million rows arrives in a watched folder and is read.
 
 Needs Linux, and about 2 GB of free space in the temporary folder.
+
+Each server starts with no cache, three times in turns, and the median counts. A first reading lasts until
+every run is served. Memory is the sum of each process's peak.
 """
 
 import argparse

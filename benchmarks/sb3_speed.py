@@ -1,6 +1,11 @@
 """Steps for each CPU second on one core, beside Stable-Baselines3 and SBX.
 
 SBX needs pip install sbx-rl, unless --no-sbx leaves it out. TQC's peer is SB3-Contrib's.
+
+Each library runs in a process of its own, with the same environment, network, batch size and number of
+updates. rlboard steps the Python environment, so the figures understate a run that has a twin. Metrics are
+written, and nothing is evaluated. Rates and ratios are each the median of the rounds. Start-up is imports and
+set-up: SBX's includes compiling, while rlboard's kernels are cached.
 """
 
 import argparse

@@ -3,6 +3,13 @@
 python benchmarks/scale.py [thousand] [dashboards] [ten-thousand] [long]
 
 Needs Linux, and about 8 GB of free space in the temporary folder.
+
+The runs are in groups of 5 seeds, and 20 of them get 5 rows a second throughout. The server has no training
+slots. TensorBoard gets the same numbers as event files, and its 20 curves in one request.
+
+A request's time is the median of 60, and the scan's of 10. A start lasts until every run is served, and is
+the median of 5, taken in turns with TensorBoard's. Memory is the sum of each process's peak, helpers
+included.
 """
 
 import html

@@ -2,6 +2,10 @@
 
 A sweep's score is the test return of the weights that it recommends, which were chosen on other episodes.
 Within a repeat the methods share their seeds, so differences are paired.
+
+The populations' default rule was designed on Pendulum's repeats 0 to 4. TPE's task and length were chosen on
+repeats 0 and 1. The manual reports repeats from 100 on: five for populations, and twelve for TPE. On Pendulum
+the best of four random guesses already solves the populations' task.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 Nothing is trained. In each interval a member's score grows by its function's value, and the service's own
 selection does the rest. Regret is 1 less that value.
+
+Four members go through 50 intervals, on 20 seeds, and select by the paper's rule: truncation, with no
+burn-in. Random search has a regret of 0.363 in theory, and no method that ignores the choice of function gets
+below 0.293. PBT does, since a member inherits the function of the member that it copies.
 """
 
 import argparse

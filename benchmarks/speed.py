@@ -2,6 +2,16 @@
 
 Rejax needs an interpreter with rejax==0.1.3, gymnax==0.0.9 and jax 0.10. The first release is a checkout of
 commit aa7bf61.
+
+The two sides of a row are processes on one core, which train the same steps in alternating slices. They have
+the same networks, rollouts, batches and epochs, and must make the same number of updates. Rejax has no
+schedules, so its learning rate and clip range stay constant. Nothing is evaluated. rlboard writes its metrics
+and full checkpoints, and Rejax writes nothing.
+
+The ten seeds are timed by the clock, from the POST to the leaderboard's row, with every evaluation and test.
+Each release has a warm server with two slots, and ours is the mean of a time before and a time after the
+other's. That needs an idle machine, since our workers give way to other programs. It all takes about three
+minutes.
 """
 
 import argparse

@@ -4,6 +4,11 @@ The real scores are not in this repository. Their rows come from `--scale 0.5 --
 rounded to whole numbers. HalfCheetah has 192 seeds of SAC and 193 of TD3, by Colas, Sigaud and Oudeyer
 (`ccolas/rl_stats` on GitHub). Hopper has 20 seeds each of PPO and SAC, by Mathieu et al.
 (`TimotheeMathieu/Adaptive_stopping_MC_RL`).
+
+The batch is 5 and the most seeds 30, unless a table says otherwise. A lead is in standard deviations. Two
+equal variants get 20,000 studies for each shape, a standard error of 0.15 points. Other designs get 5,000, a
+rare failure 2,000, a baseline 1,000, and the best of eight 800. The fixed design is the smallest that names
+the leader as often, with one look at 5% shared among the rivals. It takes three to five minutes.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Scoring a baseline: its fixed policy plays the episodes that runs are tested on, and nothing is trained."""
+"""Scoring a baseline: its fixed policy plays the episodes that runs are tested on, and nothing is trained.
+
+A baseline is a run whose `config.json` has `baseline: true`, and whose `algorithm` names the policy. It is
+played by the `Evaluator` that tests weights, and writes one row of metrics and its episodes.
+"""
 
 from collections.abc import Callable
 from contextlib import closing

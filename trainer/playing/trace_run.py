@@ -1,4 +1,7 @@
-"""Playing a stored run's test episodes again, in the code that it trained on, and recording their steps."""
+"""Playing a stored run's test episodes again, in the code that it trained on, and recording their steps.
+
+Training records no steps, so each replayed return is checked against the stored one.
+"""
 
 import math
 import time
