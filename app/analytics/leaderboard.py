@@ -120,13 +120,16 @@ class BoardSummary:
 
     task: EnvTask
     metric: str
+    """The metric that the rows are ranked on."""
     goal: Goal
     headline: str
+    """Who leads, how sure that is, and whose weights are best."""
     total: int
     weights: BestRun | None
     """What `/best` gives."""
     fresh_seeds: FreshSeedStatus | None
-    """How the leader did on fresh seeds."""
+    """How the leader did on fresh seeds: it is `training`, `held` its lead, came `first` but not clearly,
+    trained `alone`, is `level` with others in a study, or `lost`."""
     missed_failure_rate: float | None
     """How often the leader could fail without any of its seeds having done so."""
     shared_metric: str | None
@@ -138,6 +141,7 @@ class BoardSummary:
     ties: list[Tie]
     """The rows that are too close to call against the leader, with the study that would settle it."""
     study: BoardStudy | None
+    """The study that the headline tells of."""
     studies: list[str]
     """The ids of all the studies of these rows, the newest first."""
     note: str | None
@@ -150,6 +154,7 @@ class Leaderboard:
 
     rows: list[Row]
     boards: list[BoardSummary]
+    """One for each task."""
     warnings: list[str]
     total: int
     left_out: int

@@ -3,6 +3,10 @@
 The folder is changed first, under the queue's lock and with a journal. The transaction then commits the
 journal's id with its other rows. Whoever next takes the lock and finds the journal keeps the change if the
 database has that id, and undoes it if not. Since every change starts that way, only the last can be in doubt.
+
+A few operations are atomic only for each run, since one change would hold the lock too long or need too much
+room: cancelling many runs, and pausing or cancelling a sweep or a study on a full disk. A worker that has
+applied new parameters keeps them, even if the edit that set them is undone.
 """
 
 import logging

@@ -82,19 +82,27 @@ class Run:
     tags: Annotated[list[str], Column("Tags", "VARCHAR[]")]
     notes: Annotated[str, Column("Notes", _TEXT)] = ""
     group: Annotated[str, Column("Group", _TEXT)]
+    """The id of its configuration, which its other seeds share."""
     earlier_groups: list[str]
     """For a run that has been extended, the groups in which it counts up to each earlier end."""
     code: Code
+    """The version of your code that it used."""
     versions: dict[str, str]
+    """The versions of the packages that it used."""
     confirms: Annotated[str | None, Column(sql=_TEXT)]
     state: Annotated[State, Column("State", _TEXT)]
+    """It is `unknown` if its folder does not say."""
     compiling: Annotated[bool, Column(sql="BOOLEAN")]
     """Whether it is running, but waits for its kernels to compile."""
     compile_seconds: Annotated[float, Column(sql="DOUBLE")]
+    """How long it has waited for kernels to compile, in all."""
     step: Annotated[int, Column("Steps", _WHOLE, is_number=True)]
+    """Its progress, in `step_unit`."""
     steps: Annotated[int | None, Column("Budget", _WHOLE, is_number=True)]
+    """Its budget, in `step_unit`."""
     metric: Annotated[str | None, Column("Ranked on", _TEXT)]
     scores: Annotated[dict[str, float | None], Column(sql=_SCORES)]
+    """Its value by each way of scoring, such as `final` and `test`."""
     source: Annotated[str, Column("Source", _TEXT)]
     path: Annotated[str, Column(sql=_TEXT)]
     created_at: Annotated[str | None, Column("Created", _TIME)]
@@ -102,35 +110,48 @@ class Run:
     finished_at: Annotated[str | None, Column("Ended", _TIME)]
     pid: Annotated[int | None, Column(sql=_WHOLE)]
     error: Annotated[str | None, Column("Error", _TEXT)]
+    """Why it failed."""
     traceback: str | None
     warnings: Annotated[list[str], Column(sql="VARCHAR[]")]
+    """What to know when reading it, such as whatever was skipped in its files."""
     oracle_return: Annotated[float | None, Column(sql="DOUBLE")]
+    """The return of the environment's oracle, if it has one."""
     pct_oracle: Annotated[float | None, Column("% of oracle", "DOUBLE", is_number=True)]
     """The final score as a percentage of `oracle_return`."""
     solved_step: Annotated[int | None, Column("Solved at", _WHOLE, is_number=True)]
+    """When it solved the environment, if that has a threshold."""
     sweep: Annotated[str | None, Column("Sweep", _TEXT)]
+    """The id of the sweep that queued it."""
     study: Annotated[str | None, Column("Study", _TEXT)]
+    """The id of the study that queued it."""
     node: Annotated[str | None, Column("Node", _TEXT)]
+    """The machine that it trained on."""
     member: Annotated[int | None, Column("Member", _WHOLE, is_number=True)]
     """Its position in the sweep's runs."""
     search: dict[str, Any] | None
     """The settings of the search, for a member of a population."""
     schedule: list[dict[str, Any]]
     keys: list[str]
+    """The names of its metrics."""
     aliases: dict[str, str]
     step_key: str | None
     best: BestCheckpoint | None
+    """Its best checkpoint."""
     generalisation: Annotated[
         Generalisation | None, Column(sql="STRUCT(train DOUBLE, test DOUBLE, gap DOUBLE)")
     ]
+    """The result of its held-out test."""
     evaluations: Annotated[list[NamedScore], Column(sql="JSON")]
     """The scores of its best weights on other tasks, one for each name."""
     step_unit: Annotated[Unit, Column("Steps count", _TEXT)]
     """What its steps count: steps of the environment, or only frames, episodes or iterations."""
     events: list[Event]
+    """Each command, and each recovery from an interruption."""
     changes: list[str]
+    """Its earlier parameters and budgets."""
     device: Annotated[str | None, Column("Device")]
     backend: Annotated[str | None, Column("Backend")]
+    """What computed its updates: `numba` or `torch`."""
     env_backend: Annotated[str | None, Column("Environment backend", _TEXT)]
     """What stepped its environment: a compiled `twin`, its own `vector` version, or copies in `python`."""
     why_no_twin: Annotated[str | None, Column(sql=_TEXT)]

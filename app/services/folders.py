@@ -53,7 +53,7 @@ class Folder:
     env_key: str | None
     env_name: str | None
     skipped: list[SkippedItem]
-    """Tables first, and routine notes last."""
+    """The first 500, or all as CSV. Tables come first, and routine notes last."""
     skipped_total: int
 
 

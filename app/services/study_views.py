@@ -75,6 +75,7 @@ class StudyResult:
     metric: str
     goal: Goal
     margin: float | None
+    """A difference too small to matter, in the score's units."""
     level: float | None
     """The two-sided level of every test and interval, once there has been a look."""
     variants: list[StudyVariant]
@@ -82,10 +83,13 @@ class StudyResult:
     missed_failure_rate: float | None
     """The highest rate of failure that the remaining variants' seeds could all have escaped."""
     seeds_to_settle: int | None
+    """If it is `undecided`: the fresh seeds of each variant that would probably settle it."""
     best_run: str | None
     """Once it has ended: the run with the best weights of the winner, or of the variants that remain."""
     weights_url: str | None
+    """Where to download those weights. None while it trains, and if a baseline won."""
     warnings: list[str]
+    """Failed seeds, seeds that were trained again, and ways in which the variants differ."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,7 @@ class StudySummary:
     """`step` and `steps` are sums over its runs so far."""
     runs: list[str]
     verdicts: dict[str, StudyVerdict]
+    """By environment."""
     sweep: str | None
     """The sweep whose result it tests."""
     created_at: str
@@ -128,6 +133,7 @@ class Study(StudySummary):
     """Variants that train on batches of seeds until it is known which is best."""
 
     results: dict[str, StudyResult]
+    """By environment."""
     seconds_left: TimeLeft | None
     """None unless it is under way, and finished runs tell how fast it trains."""
     spec: dict[str, Any]

@@ -66,6 +66,7 @@ class Sweep:
     method: str
     env: str
     state: State
+    """It is `finished` if any of its runs finished and the rest have ended."""
     step: int
     steps: int
     """`step` and `steps` are sums over its runs and its study's, with the trials that are yet to come."""
@@ -73,10 +74,12 @@ class Sweep:
     members: list[SweepMember]
     """The runs among `runs` that have not been deleted."""
     lineage: list[Copy]
+    """Each copy of weights within a population."""
     rounds: list[SweepRound]
     """A population's selections so far, with the reason for each in which nobody copied."""
     best: str | None
-    """The run with the best weights, or a population's winner. After a closing study it is the study's."""
+    """The run with the best weights, or a population's winner. After a closing study it is the study's. None
+    if its runs are on different tasks."""
     best_params: dict[str, Any] | None
     """The values of the searched parameters in that run."""
     best_test_score: float | None

@@ -1,6 +1,6 @@
 """Builds the FastAPI application from its middleware and routers."""
 
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -35,6 +35,7 @@ from rlboard.app.web.auth.permissions import AuthConfig
 from rlboard.app.web.conditional import ETagMiddleware, HeadMiddleware, PreconditionMiddleware
 from rlboard.app.web.context import AppContext, Context
 from rlboard.app.web.error_responses import API_PREFIX, add_error_handlers, error_docs
+from rlboard.app.web.field_descriptions import describe_fields
 from rlboard.app.web.known_parameters import reject_unknown_parameters
 from rlboard.app.web.live import stream
 from rlboard.app.web.monitoring import PrometheusMetrics, RequestMetricsMiddleware
@@ -104,7 +105,7 @@ def create_app(
     add_error_handlers(app)
     strict = [reject_unknown_parameters()]
     errors = error_docs(401, 403, 404, 422, 503)
-    for routes in (
+    api = (
         runs,
         zoo,
         baselines,
@@ -122,8 +123,12 @@ def create_app(
         projects,
         uploads,
         service,
-    ):
+    )
+    for routes in api:
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=strict, responses=errors)
+    responses = [getattr(route, "response_model", None) for routes in api for route in routes.router.routes]
+    plain_schema = app.openapi
+    app.openapi = cache(lambda: describe_fields(plain_schema(), responses))  # type: ignore[method-assign]
     strict_for_pages = [reject_unknown_parameters("zoom", "low:", "high:", also="project")]
     pages = (overview, run_list, run, folder_page, sweep_pages, aggregate, sql_page, compare, stream, login)
     for page in (*pages, baseline_page, evaluation_page, study_pages, study_form):

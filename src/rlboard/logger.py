@@ -123,7 +123,14 @@ class _RecentEvaluations:
 
 
 class RunLogger:
-    """A run that is being logged, as `start_run` returns it. Use it in a `with` block, or call `finish()`."""
+    """A run that is being logged, as `start_run` returns it. Use it in a `with` block, or call `finish()`.
+
+    The run is `failed` after an exception, a non-zero exit status or a kill, and `cancelled` after Ctrl-C.
+    Other machines see a kill after five minutes.
+    Without a `with` block or `finish()`, the status of `raise SystemExit` or `sys.exit(main())` cannot be
+    seen, nor how a thread ended. The run is then `cancelled` if it stopped more than one logging interval
+    short of its `steps`, and otherwise `finished`.
+    """
 
     def __init__(
         self,
@@ -151,7 +158,11 @@ class RunLogger:
             self._sender.start()
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
-        """Log one row. Values are numbers, NumPy or torch scalars, or dictionaries of those."""
+        """Log one row. Values are numbers, NumPy or torch scalars, or dictionaries of those.
+
+        Each row gets `step` and `time`. So a metric named `step` is refused, and one named `time` is stored
+        as `logged/time`. Lists and non-numeric text get no curve.
+        """
         if self._ended.is_set():
             raise WrongState(f"the run {self.id} has ended")
         if type(step) is not int:
@@ -210,6 +221,8 @@ class RunLogger:
         """Save weights as a safetensors file. The latest and the three with the highest `score` are kept.
 
         The default `score` is the `eval_return` of that step, whether that is logged before or after.
+
+        A checkpoint with no score is kept only while it is the latest.
         """
         self.save_with_metadata(state, step, score, {})
 
@@ -345,6 +358,12 @@ def start_run(
     With `url`, the run is kept in the folder's `outbox/`, and sent to that server in the background.
     The `token` is by default that of `RLBOARD_TOKEN`.
     In a script that rlboard has queued, it joins that run instead, whatever its arguments are.
+
+    Runs with equal `params` and `steps` are seeds of one configuration. Of values that are not JSON:
+    - A class, or a function at the top of a module, is recorded by its name.
+    - A lambda, closure, bound method or partial is recorded by its code and the values that it uses, except a
+      seed or an output folder. Code compares equal within one minor version of Python.
+    - Another callable is recorded by its `repr` or its attributes, and any other object by its `str`.
     """
     folder = DataFolder(Path(data or os.environ.get("RLBOARD_DATA") or DEFAULT_DATA).expanduser().resolve())
     seed = None if seed is None else _to_int("seed", seed)

@@ -25,6 +25,13 @@ class DqnLearner(QLearner):
     It adds checks of its arguments, a budget and callbacks to `QLearner`. Each of `on_update` is called with
     every `Update`, and stops training by returning True. Each of `on_finish` is called with the learner, by
     the first `finish()`.
+
+    The target is a copy of `network`, taken at the start and every `target_sync_updates` updates. A batch's
+    indices depend only on `seed`, the update's number and the buffer's length. An `Update` has `number`,
+    `loss`, `mean_q` and `synced`.
+
+    A buffer of your own needs `capacity`, `observation_shape`, `__len__` and `gather(indices)`. That returns
+    an object with the arrays `observation`, `action`, `reward`, `next_observation` and `terminated`.
     """
 
     def __init__(

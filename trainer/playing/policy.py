@@ -42,7 +42,11 @@ def _forward_in_torch(runner: StepwiseRunner, device: torch.device, vector: Vect
 
 
 class Policy:
-    """A trained policy. By default it acts as `predict(deterministic=True)` does in SB3."""
+    """A trained policy. By default it acts as `predict(deterministic=True)` does in SB3.
+
+    `network` is the torch module that acts. An MLP without hooks runs in NumPy on the module's weights, so
+    call `reset()` after adding a hook or replacing a parameter.
+    """
 
     def __init__(
         self,
@@ -98,6 +102,9 @@ class Policy:
         Each `player` has a memory of its own. `mask` has a flag for each choice, true where it is allowed, as
         in SB3-Contrib. A policy that is `masked` needs one, unless the observation has an `action_mask`.
         With `deterministic=False` the action is drawn at random, as in training.
+
+        DQN draws a random allowed action with probability `exploration_final_eps`, and DDPG and TD3 refuse to
+        draw. gSDE keeps one noise matrix for `sde_sample_freq` draws, or until `reset()`.
         """
         allowed = self._allowed(observation, mask) if self.masked or mask is not None else None
         sample = None if deterministic or self._sde else self._sample
@@ -179,7 +186,12 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
 
 
 def load_networks(path: str | os.PathLike[str]) -> dict[str, nn.Module]:
-    """Every network of a checkpoint, by name: actors, critics and their targets."""
+    """Every network of a checkpoint, by name: actors, critics and their targets.
+
+    A recurrent network maps inputs of shape (steps, rows, size), and optionally a state, to outputs and the
+    next state. The critic of DDPG, TD3 or SAC maps observations and actions, scaled from -1 to 1, to a row of
+    Q-values for each Q-network. TQC's adds an axis of quantiles.
+    """
     metadata, tensors = read_weights(Path(path))
     entry = find_algorithm(metadata.algorithm)
     with _reporting_damage(path):

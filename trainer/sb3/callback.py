@@ -59,6 +59,16 @@ class Sb3Callback(BaseCallback):
     """Makes a model's training a run, with all that the model logs. Takes the arguments of `start_run`.
 
     The policy is saved at the end, and with its score whenever the first `EvalCallback` has evaluated it.
+
+    - The environment is recorded by its id, with the arguments and time limit that are not the registered
+      ones. Without `gymnasium.make` it is its class, with the attributes named like its constructor's
+      arguments. In a `SubprocVecEnv` those cannot be read, so pass `env` and `env_kwargs`.
+    - The parameters are the algorithm's, with `policy_kwargs`, the action noise and the buffer's class. A
+      `VecNormalize` gives `normalize` and `normalize_kwargs`. Pass anything else in `params`.
+    - A linear schedule is `[start, end]`. Any other also has a hash of its values.
+    - The first `EvalCallback` gives `eval_return`, and the others log under `eval_2/`, `eval_3/` and so on.
+    - `learn(reset_num_timesteps=False)` continues the model's run in this process. After `load`, or a change
+      of parameters or environment, it starts a new run with the parameter `start_step`.
     """
 
     _training: _Training

@@ -71,7 +71,10 @@ def _restore_normalizer(normalizer: VecNormalize, saved: dict[str, Any]) -> None
 
 
 def load_sb3_weights(model: BaseAlgorithm, path: str | os.PathLike[str]) -> None:
-    """Puts a file of `Sb3Callback` into the model's policy, and into the model's `VecNormalize`."""
+    """Puts a file of `Sb3Callback` into the model's policy, and into the model's `VecNormalize`.
+
+    It refuses a model that normalises other observations than the saved one, since that would play badly.
+    """
     if not Path(path).is_file():
         raise NotFound(f"{path}: no such file")
     try:

@@ -47,7 +47,12 @@ def list_folders(context: ScannedContext, export: FormatQuery, project: ProjectQ
 def name_keys(path: str, choice: KeyChoice, context: ScannedContext) -> Folder:
     """Choose the keys (step, return, seed and so on) for a watched folder, or a folder or table in one.
 
-    If several choices apply to a file, the nearest wins.
+    For each key the nearest choice wins: the run's, the table's, each folder's above it, and last the
+    options of `serve`.
+
+    An omitted key stays as it is, and an empty one is guessed again. A folder's choice applies to the files
+    that have the column. `path` is absolute, as the server sees it, and one outside the watched folders gets
+    404.
     """
     path = choose_for_path(context.workspace, path, choice)
     context.workspace.index.rescan_folders()

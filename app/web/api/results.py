@@ -62,6 +62,9 @@ def get_curves(
     """Get learning curves for comma-separated `runs` or `groups`, or for the runs that match a filter.
 
     With `by=config`, each curve is the mean over a configuration's seeds.
+
+    `points` thins each curve, and `start` and `end` bound its steps. With `x=time` they are seconds, and each
+    point also has `seconds`.
     """
     snapshot = context.workspace.index.snapshot(query.project)
     options = options._replace(key=options.key or scoring.rank_by)
@@ -109,7 +112,10 @@ def confirm_on_fresh_seeds(
     scoring: ScoringQuery,
     idempotency_key: IdempotencyKey = None,
 ) -> Confirmed:
-    """Queue the top configurations on unused seeds. `/leaderboard?fresh=true` ranks those runs."""
+    """Queue the top configurations on unused seeds. `/leaderboard?fresh=true` ranks those runs.
+
+    This starts a study. The same request again takes its next look, and gets 409 after the last.
+    """
     return confirm_top(context.workspace, body, query, scoring, idempotency_key)
 
 
@@ -141,7 +147,10 @@ def aggregate_environments(
         Literal["rows", "profiles", "improvements"] | None, Query(description="The table to export as CSV.")
     ] = None,
 ) -> Response:
-    """Aggregate over environments: IQMs, performance profiles and probabilities of improvement."""
+    """Aggregate over environments: IQMs, performance profiles and probabilities of improvement.
+
+    It has 100 `rows` at most, and `improvements` for the pairs of the top 8.
+    """
     snapshot, table = context.workspace.index.snapshot(query.project), export.table(table, "rows")
     envs = list(filter(None, env or ()))
     result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), envs)

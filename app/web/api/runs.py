@@ -87,13 +87,19 @@ def get_run(run_id: str, context: ScannedContext) -> Run:
 
 @router.patch("/{run_id}", responses=error_docs(409))
 def edit_run(run_id: str, patch: RunPatch, context: ScannedContext) -> Run:
-    """Change a run's name, tags, notes, project or hyperparameters, or the keys for reading its files."""
+    """Change a run's name, tags, notes, project or hyperparameters, or the keys for reading its files.
+
+    If a choice of keys splits the run into several, the response is the first of them.
+    """
     return context.runs.edit(run_id, patch)
 
 
 @router.delete("/{run_id}", status_code=204, responses=error_docs(409))
 def delete_run(run_id: str, context: ScannedContext) -> None:
-    """Delete a run's folder, weights included. A queued or running run must be cancelled first."""
+    """Delete a run's folder, weights included. A queued or running run must be cancelled first.
+
+    A run in a watched folder cannot be deleted.
+    """
     context.runs.delete(run_id)
 
 

@@ -86,6 +86,10 @@ async def stream_events(context: AppContext, project: ProjectQuery = None) -> As
 
     `resync` comes first, and again whenever events were missed. Fetch what you show again then.
     With `project`, a run that is moved out of it is `removed`.
+
+    Each event but `resync` has `run` and `env`, and all but `removed` also have `state` and `step`. `points`
+    adds `series`, with the last 100 new points of up to 100 keys, and `replaced` if earlier points were
+    discarded. A client that falls 1,000 events behind gets `resync`.
     """
     async for event in context.events.stream(project):
         yield event

@@ -43,7 +43,10 @@ def submit_study(spec: WrittenSpec, context: ScannedContext, idempotency_key: Id
 
 @router.post("/cost", responses=error_docs(413))
 def study_cost(spec: WrittenSpec, context: ScannedContext) -> StudyCost:
-    """Check a study, and say how many runs, steps and seconds it may take. Nothing is queued."""
+    """Check a study, and say how many runs, steps and seconds it may take. Nothing is queued.
+
+    It makes the environments, so a read-only token may not ask.
+    """
     return context.studies.cost(spec)
 
 

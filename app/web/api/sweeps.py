@@ -100,13 +100,19 @@ def cancel_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
 
 @router.post("/{sweep_id}/pause", status_code=202, dependencies=[NO_BODY])
 def pause_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
-    """Pause each of the sweep's runs that is queued or running."""
+    """Pause each of the sweep's runs that is queued or running.
+
+    If some runs refuse, the answer is 409 and the others still obey. So it is for resuming and cancelling.
+    """
     return context.sweeps.pause(sweep_id)
 
 
 @router.post("/{sweep_id}/resume", status_code=202, dependencies=[NO_BODY], responses=error_docs(429))
 def resume_sweep(sweep_id: str, context: ScannedContext) -> Sweep:
-    """Resume each of the sweep's paused runs."""
+    """Resume each of the sweep's paused runs.
+
+    If the queue has no room for them all, the answer is 429 and none is resumed.
+    """
     return context.sweeps.resume(sweep_id)
 
 

@@ -50,7 +50,11 @@ def _uploads(context: Context) -> Iterator[UploadService]:
 
 @router.put("/{run_id}")
 def describe_upload(run_id: str, upload: Upload, key: Key, context: ScannedContext) -> Receipt:
-    """Create a run that is logged elsewhere, or update its config and status. Says what has arrived."""
+    """Create a run that is logged elsewhere, or update its config and status. Says what has arrived.
+
+    Every upload route is safe to repeat, writes only to a run that was created with the same `Upload-Key`,
+    and answers 410 for a deleted run.
+    """
     with _uploads(context) as uploads:
         return uploads.describe(run_id, key, upload)
 

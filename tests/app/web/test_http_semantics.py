@@ -81,3 +81,11 @@ def test_of_changes_that_rest_on_one_etag_only_the_first_is_made(viewer, run):
     assert (
         viewer.api.delete(run, headers={"If-Match": viewer.api.get(run).headers["etag"]}).status_code == 204
     )
+
+
+def test_the_schema_describes_the_fields_of_records(viewer):
+    records = viewer.get(f"{viewer.url}/openapi.json")["components"]["schemas"]
+    assert records["Run"]["properties"]["error"]["description"] == "Why it failed."
+    inherited, nested = ("Study", "hindrance"), ("StudyVariant", "dropped_at")
+    for record, field in (inherited, nested, ("BoardSummary", "headline"), ("Sweep", "importances")):
+        assert records[record]["properties"][field]["description"]
