@@ -29,7 +29,8 @@ class Outcome(NamedTuple):
     present: NDArray[np.bool_]
     """False for a player who is out of the game. Such a row is terminated, and is not to be learned from.
 
-    In a turn-based game it is also false for a row that is `waiting`.
+    In a turn-based game it is also false for a row that is `waiting`. So it is for a copy that a vector
+    version is resetting.
     """
 
     @property

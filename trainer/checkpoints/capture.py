@@ -4,6 +4,9 @@ A class names the attributes that change in training in `STATE_FIELDS`. The name
 are keys in stored files, so they are part of the format. A class whose arrays fill from the front may also
 have `rows_in_use()`, which says for each such attribute how much of it is worth saving. Its
 `LATER_FIELDS` are those that checkpoints of earlier releases lack, and that then stay as they were made.
+
+A tensor that requires a gradient is restored in place, so make it in `__init__`. Tuples inside lists come
+back as lists, and NumPy scalars as Python numbers. To resume bit for bit, store Python numbers.
 """
 
 from collections import deque

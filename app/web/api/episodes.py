@@ -37,7 +37,11 @@ def _header(texts: list[str]) -> str:
 
 @router.get("/runs/{run_id}/episodes", responses=error_docs(409))
 def episodes(run_id: str, context: ScannedContext, export: FormatQuery, beside: Beside = None) -> Response:
-    """List a run's test episodes with their returns, beside those of a baseline or another run."""
+    """List a run's test episodes with their returns, beside those of a baseline or another run.
+
+    Each of `episodes` has its `return`, `beside_return` and `difference`. `same_task` says whether both runs
+    played the same episodes, and `typical` is the one whose difference is nearest the median.
+    """
     listed = list_episodes(context.workspace.index, run_id, beside)
     response = export.respond_records(listed, f"{run_id}-episodes", listed.episodes, "episode")
     if listed.warnings:
@@ -52,6 +56,10 @@ async def trace(
     """Get a row for each step of test episodes: the observation, the action, the reward and `info`.
 
     The first request waits while they are played. After a 429 the playing continues, so ask again.
+    A trace of over 5 million values, or 300 s of playing, is a 409: ask for fewer episodes.
+
+    The answer has `columns`, `rows`, `weights_step`, `left_out` and `warnings`. Its `episodes` have each
+    one's `seed`, `options`, `return`, `length` and `stored_return`, and whether it `reproduced` the test.
     """
     work = await run_in_threadpool(context.workspace.traces.request, run_id, episode or (), episodes)
     # Waiting holds no thread, and giving up cancels nothing that others wait for.

@@ -142,7 +142,8 @@ def _request_video(
 async def video(run_id: str, context: ScannedContext, if_none_match: IfNoneMatch = "") -> Response:
     """Get a GIF of one episode played by the best weights. The first request waits while it is made.
 
-    After a 429 the rendering continues, so ask again.
+    After a 429 the rendering continues, so ask again. `X-Step` is the step of the weights. A 409 means that
+    rlboard did not train the run, or that rendering failed. A failure is remembered for two minutes.
     """
     headers, work = await run_in_threadpool(_request_video, context.workspace.videos, run_id, if_none_match)
     if work is None:

@@ -36,7 +36,10 @@ def convert(
     wrappers: Annotated[str | None, typer.Option(metavar="JSON", help="Its wrappers, as in a spec.")] = None,
     vec_normalize: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The statistics of its VecNormalize: a .pkl, .npz or .json file."),
+        typer.Option(
+            metavar="FILE",
+            help="Its VecNormalize's .pkl, or a .npz or .json of mean, var, clip_obs, epsilon and any count.",
+        ),
     ] = None,
     raw_observations: Annotated[
         bool, typer.Option("--raw-observations", help="The model's observations were not normalised.")

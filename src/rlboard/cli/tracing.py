@@ -96,7 +96,11 @@ def trace(
         ),
     ] = None,
     series: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A plot to open with. It may be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="A plot to open with: a column, sum:reward, sum:info/KEY or lead. It may be repeated.",
+        ),
     ] = None,
     only_list: Annotated[
         bool, typer.Option("--list", help="Print each episode's return, and no steps.")

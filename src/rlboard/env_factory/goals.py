@@ -1,4 +1,8 @@
-"""Environments with goals, as in Gymnasium-Robotics: their `compute_reward`, for flattened observations."""
+"""Environments with goals, as in Gymnasium-Robotics: their `compute_reward`, for flattened observations.
+
+With `compute_terminated`, a new goal also decides whether a step ended the episode. An ending that the old
+goal does not explain, such as a crash, stays one.
+"""
 
 from collections.abc import Callable
 from inspect import getattr_static

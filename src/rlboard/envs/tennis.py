@@ -49,6 +49,8 @@ class Tennis(ParallelEnv):  # type: ignore[misc]
     """Cooperative tennis for two players, who are rewarded for each ball that they hit over the net.
 
     An action is (move, jump). Positive moves go toward the net, and a jump above 0.5 leaves the ground.
+    An observation is the last three frames, oldest first. A hit over the net earns 0.1. Letting the ball
+    drop, or hitting it out or into the net, costs 0.01 and ends the episode.
     """
 
     metadata = {

@@ -118,7 +118,8 @@ class OnPolicyParams(ActorCriticParams):
     vf_coef: Number = Field(0.5, ge=0, le=100)
     """Weight of the critic's loss."""
     log_std_init: Number = Field(0.0, ge=-10, le=5)
-    """Log of the initial standard deviation of continuous actions, or with `use_sde`, of the noise matrix."""
+    """Log of the initial standard deviation of continuous actions, or with `use_sde`, of the noise matrix.
+    With that, a wider last layer gives more noise, and -2 is usual."""
     rescale_actions: bool | None = None
     """Map outputs of -1 to 1 onto the bounds of continuous actions. Automatic: where they are far from it."""
     normalize_advantage: bool = True
@@ -393,7 +394,8 @@ class TqcParams(SacParams):
     n_quantiles: Whole = Field(25, ge=1, le=200)
     """Quantiles of the return that each critic predicts."""
     top_quantiles_to_drop_per_net: Whole = Field(2, ge=0, le=199)
-    """The highest quantiles that the targets leave out, for each critic. More is more pessimistic."""
+    """The highest quantiles that the targets leave out, for each critic. More is more pessimistic.
+    Raise it if `mean_q` climbs above what the policy can earn."""
 
     @model_validator(mode="after")
     def _some_quantiles_remain(self) -> Self:

@@ -25,7 +25,8 @@ class Resources(Checked):
     gpu_memory_mb: Whole | None = Field(None, ge=1, le=10**7)
     """The GPU memory to reserve. The default is an estimate. It cannot be used with Ray."""
     env_seconds: Number | None = Field(None, ge=1, le=86_400)
-    """How long a slow environment takes, at most, to be made, reset or stepped. Rarely needed under 20 s."""
+    """How long a slow environment takes, at most, to be made, reset or stepped. Rarely needed under 20 s.
+    The check at submission and `--hang-seconds` then allow at least three times this."""
 
 
 class Needs(msgspec.Struct, frozen=True, omit_defaults=True):
