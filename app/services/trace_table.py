@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import msgspec
 
 from rlboard.app.index.runs import Run
 from rlboard.rundir.episodes import EpisodeRecord
+from rlboard.tables.records import rows_table
+from rlboard.tables.table import MOST_ROWS, Table
 from rlboard.traces import Cell, TracedEpisode, column_names, left_out_of, trace_csv
 
 _TOLERANCE = 1e-6
@@ -110,3 +113,12 @@ class Trace:
 
     def csv(self) -> Iterator[str]:
         return trace_csv(self.episodes)
+
+    def tables(self) -> list[Table]:
+        """Make a table of the first steps, for Markdown and LaTeX."""
+        head = self.head
+        steps = (row for episode in self.episodes for row in episode.rows(head.columns))
+        first = list(islice(steps, MOST_ROWS))
+        notes = [*head.warnings, f"Left out: {', '.join(head.left_out)}." if head.left_out else None]
+        total = len(first) + sum(1 for _ in steps)
+        return [rows_table(head.columns, first, f"Test episodes of {head.run}, step by step", notes, total)]

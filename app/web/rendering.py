@@ -13,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
 from rlboard.app.analytics.projects import unknown_project_hint
-from rlboard.app.analytics.wording import ABSENT, number
+from rlboard.app.analytics.wording import ABSENT
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import NUMBERS, TIMES, TITLES, Run
 from rlboard.app.services.health import data_folder_warnings
@@ -26,6 +26,8 @@ from rlboard.projects import NO_PROJECT, tidy_project
 from rlboard.rundir.disk import is_full
 from rlboard.scores import SCORE_MEANINGS
 from rlboard.spec.sb3_models import why_no_sb3_model
+from rlboard.tables.cells import interval_text, score_text
+from rlboard.tables.leaderboard import why_no_interval
 
 PACKAGE = Path(rlboard.__file__).parent
 
@@ -76,13 +78,15 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {
-        "number": number,
+        "number": score_text,
         "thousands": thousands,
         "setting": setting,
         "duration": duration,
     }
     environment.globals |= {
         "query_string": query_string,
+        "interval_text": interval_text,
+        "why_no_interval": why_no_interval,
         "scale_of_board": scale_of_board,
         "no_project": NO_PROJECT,
         "version": rlboard.__version__,

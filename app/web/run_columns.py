@@ -1,14 +1,16 @@
-"""The `columns` parameter, which the table of runs and its CSV export share."""
+"""The `columns` parameter, which the table of runs and its exports share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Response
 
 from rlboard.app.analytics.filters.fields import field, known_field
 from rlboard.app.index.runs import Run
-from rlboard.app.web.export import ResponseFormat, records_csv
+from rlboard.app.web.export import ResponseFormat
 from rlboard.errors import InvalidInput
+from rlboard.queries import Scoring
+from rlboard.tables.records import RUN_COLUMNS, records_table, rows_table
 from rlboard.tabular import stream_rows
 
 MOST_COLUMNS = 100
@@ -30,17 +32,38 @@ async def _column_names(
 ColumnsQuery = Annotated[list[str], Depends(_column_names)]
 
 
-def runs_csv(
-    export: ResponseFormat, runs: Sequence[Run], names: Sequence[str], all_runs: Callable[[], Sequence[Run]]
-) -> Callable[[], Iterator[str]]:
-    """Return a function that writes the runs as CSV: id, name, and the named columns or else all."""
+def export_runs(
+    export: ResponseFormat,
+    result: object,
+    runs: Sequence[Run],
+    total: int,
+    scoring: Scoring,
+    names: Sequence[str],
+    all_runs: Callable[[], Sequence[Run]],
+) -> Response:
+    """Send `result` as JSON, or else `runs` with their id, name and the named columns.
+
+    With no names, CSV has every field, and Markdown and LaTeX have the main ones and the score.
+    """
     if not names:
-        return lambda: records_csv(runs, ("id", "name"))
-    if not export.csv:
-        raise InvalidInput("columns", "goes with format=csv; JSON has every field")
+        main = (*RUN_COLUMNS, "metric", f"scores.{scoring.score_name}")
+        return export.respond_records(
+            result,
+            "runs",
+            runs,
+            "id",
+            "name",
+            to_tables=lambda: [records_table(runs, main, "Runs", total=total)],
+        )
+    if export.is_json:
+        raise InvalidInput("columns", "goes with format=csv, markdown or latex; JSON has every field")
     known_runs = all_runs()
     chosen = [field("id"), field("name"), *(known_field(name, known_runs, "columns") for name in names)]
     fields = {column.name: column for column in chosen}
-    return lambda: stream_rows(
-        list(fields), ([column.get(run) for column in fields.values()] for run in runs)
+    rows = ([column.get(run) for column in fields.values()] for run in runs)
+    return export.respond(
+        result,
+        "runs",
+        lambda: stream_rows(list(fields), rows),
+        lambda: [rows_table(list(fields), list(rows), "Runs", total=total, round_scores=True)],
     )

@@ -460,6 +460,18 @@ class Client:
             self._request("POST", "/sql", json={"query": query}, params=_without_nones(filters)).json()
         )
 
+    def export_table(self, route: str, format: str = "markdown", **options: Any) -> str:
+        """Get a table as the text of `markdown`, `latex` or `csv`.
+
+        `route` is one that gives a table, such as `"leaderboard"`, `"compare"`, `"aggregate"`, `"runs"` or
+        `f"studies/{study_id}"`. The options are that route's.
+        """
+        if format not in ("markdown", "latex", "csv"):
+            raise InvalidInput("format", f"should be markdown, latex or csv, got {format!r}")
+        if isinstance(options.get("baselines"), Mapping):
+            options["baselines"] = json.dumps(options["baselines"], default=_to_json_value)
+        return self._get("/" + quote(route.strip("/")), format=format, **options).text
+
     def code_versions(self, project: str | None = None) -> list[Record]:
         """List each version of an environment's or a plug-in's code that a run has trained on."""
         return list(self._get("/code", project=project).json()["versions"])

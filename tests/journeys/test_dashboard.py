@@ -55,7 +55,7 @@ def test_the_first_screen_says_what_wins_and_draws_its_interval(viewer, page):
     page.goto(f"{viewer.url}/?env=Duel")
     expect(page.locator(".leader")).to_have_text("good leads with 95.0, clear of the rest.")
     # 95 ± 63.53 and 10 ± 127.06, on an axis from 1.25 · 63.53 below the lowest seed up to 158.53.
-    expect(page.locator(".drawn > span")).to_have_text(["31.5 to 158.5", "-117.1 to 137.1"])
+    expect(page.locator(".drawn > span")).to_have_text(["31.5 to 158.5", "\N{MINUS SIGN}117.1 to 137.1"])
     places = page.locator(".range > *").evaluate_all("all => all.map(each => parseFloat(each.style.left))")
     # For each row: the start of its interval, its two seeds, and its mean.
     assert places == pytest.approx([46.60, 71.20, 75.40, 73.30, 0, 33.37, 41.78, 37.58], abs=0.01)

@@ -6,12 +6,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from msgspec import to_builtins
 
 from rlboard.app.services.episodes import list_episodes
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.errors import TooBusy
+from rlboard.tables.records import episodes_table
 
 router = APIRouter(tags=["episodes"])
 
@@ -43,7 +45,13 @@ def episodes(run_id: str, context: ScannedContext, export: FormatQuery, beside: 
     played the same episodes, and `typical` is the one whose difference is nearest the median.
     """
     listed = list_episodes(context.workspace.index, run_id, beside)
-    response = export.respond_records(listed, f"{run_id}-episodes", listed.episodes, "episode")
+    response = export.respond_records(
+        listed,
+        f"{run_id}-episodes",
+        listed.episodes,
+        "episode",
+        to_tables=lambda: [episodes_table(to_builtins(listed))],
+    )
     if listed.warnings:
         response.headers["X-Warnings"] = _header(listed.warnings)
     return response
@@ -69,7 +77,7 @@ async def trace(
             raise TooBusy("trace: its episodes are still being played; try again shortly")
         await asyncio.sleep(0.05)
     found = work.result()
-    response = await run_in_threadpool(export.stream, found.json, f"{run_id}-trace", found.csv)
+    response = await run_in_threadpool(export.stream, found.json, f"{run_id}-trace", found.csv, found.tables)
     if found.head.warnings:
         response.headers["X-Warnings"] = _header(found.head.warnings)
     if found.head.left_out:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from rlboard.app.services import evaluations
 from rlboard.app.services.evaluations import NamedEvaluation, QueuedEvaluation
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
+from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, ProjectQuery, Text
 from rlboard.spec.evaluations import EvaluationRequest
@@ -33,10 +34,12 @@ def queue_evaluation(
     return evaluations.queue_evaluation(context.workspace, body, idempotency_key)
 
 
-@router.get("")
-def list_evaluations(context: ScannedContext, query: FilterQuery) -> EvaluationList:
+@router.get("", response_model=EvaluationList)
+def list_evaluations(context: ScannedContext, query: FilterQuery, export: FormatQuery) -> Response:
     """List the evaluations of the runs that match, with each run's state and scores."""
-    return EvaluationList(evaluations.list_evaluations(context.runs.find(query)))
+    found = evaluations.list_evaluations(context.runs.find(query))
+    rows = [{"name": named.name, "env": named.env, **vars(part)} for named in found for part in named.runs]
+    return export.respond_records(EvaluationList(found), "evaluations", rows, "name", "env", "run")
 
 
 @router.delete("/{name}", status_code=204, dependencies=[NO_BODY])

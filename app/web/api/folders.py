@@ -38,7 +38,7 @@ class ChoiceList:
 @router.get("", response_model=FolderList)
 def list_folders(context: ScannedContext, export: FormatQuery, project: ProjectQuery = None) -> Response:
     """List the folders that are read, with the runs found in each, and what was skipped and why."""
-    folders = watched_folders(context.workspace, None if export.csv else MOST_LISTED, project)
+    folders = watched_folders(context.workspace, MOST_LISTED if export.is_json else None, project)
     skipped = [{"folder": folder.path, **vars(item)} for folder in folders for item in folder.skipped]
     return export.respond_records(FolderList(folders), "skipped", skipped, "folder", "path", "reason")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from msgspec import to_builtins
 
 from rlboard.app.analytics.aggregate.aggregate import Aggregate, Normalize, aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
@@ -32,6 +33,10 @@ from rlboard.app.web.parameters import (
 from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
+from rlboard.tables.aggregate import aggregate_table
+from rlboard.tables.comparison import comparison_table
+from rlboard.tables.leaderboard import leaderboard_tables
+from rlboard.tables.table import Table
 from rlboard.tabular import stream_columns
 
 router = APIRouter(tags=["results"])
@@ -101,7 +106,15 @@ def get_leaderboard(
     board = leaderboard(
         context.workspace.index.snapshot(query.project), query, scoring, by, export.limit(limit)
     )
-    return export.respond_records(board, "leaderboard", board.rows, "rank", "env", "label")
+    return export.respond_records(
+        board,
+        "leaderboard",
+        board.rows,
+        "rank",
+        "env",
+        "label",
+        to_tables=lambda: leaderboard_tables(to_builtins(board), scoring, by),
+    )
 
 
 @router.post("/confirm", status_code=201, responses=error_docs(409))
@@ -127,8 +140,15 @@ def compare_groups(
 
     The difference is the mean of `a` minus the mean of `b`.
     """
-    result = compare(context.workspace.index.snapshot(query.project), query, a, b, scoring)
-    return export.respond_records(result, "comparison", [result])
+    snapshot = context.workspace.index.snapshot(query.project)
+    result = compare(snapshot, query, a, b, scoring)
+
+    def to_tables() -> list[Table]:
+        tasks = snapshot.envs[result.env].tasks(scoring.played_on)
+        label = next((found.task.label for found in tasks if found.task.id == result.task), None)
+        return [comparison_table(to_builtins(result), scoring, label)]
+
+    return export.respond_records(result, "comparison", [result], to_tables=to_tables)
 
 
 @router.get("/aggregate", response_model=Aggregate)
@@ -144,7 +164,7 @@ def aggregate_environments(
     baselines: Annotated[str | None, Query(description='JSON, such as {"CartPole-v1": [22, 500]}.')] = None,
     env: Annotated[list[str] | None, Query(description="Only these. Repeat for more.")] = None,
     table: Annotated[
-        Literal["rows", "profiles", "improvements"] | None, Query(description="The table to export as CSV.")
+        Literal["rows", "profiles", "improvements"] | None, Query(description="The table to export.")
     ] = None,
 ) -> Response:
     """Aggregate over environments: IQMs, performance profiles and probabilities of improvement.
@@ -164,4 +184,8 @@ def aggregate_environments(
         rows = [{key: value for key, value in vars(row).items() if key != "profile"} for row in result.rows]
         return records_csv(rows, ("label",))
 
-    return export.respond(result, f"aggregate-{table}", to_csv)
+    def to_tables() -> list[Table]:
+        scale = normalize or ("baselines" if parse_baselines(baselines) else "minmax")
+        return [aggregate_table(to_builtins(result), scoring, by, scale, table)]
+
+    return export.respond(result, f"aggregate-{table}", to_csv, to_tables)

@@ -14,7 +14,7 @@ from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.export_points import export_metrics
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
-from rlboard.app.web.run_columns import ColumnsQuery, runs_csv
+from rlboard.app.web.run_columns import ColumnsQuery, export_runs
 from rlboard.queries import RunQuery
 from rlboard.spec.run import RunPatch, RunSpec
 
@@ -75,8 +75,11 @@ def list_runs(
         ids = set(runs.split(","))
         matching = [run for run in matching if run.id in ids]
     page = matching[offset:][: export.limit(limit)]
-    to_csv = runs_csv(export, page, columns, lambda: context.runs.find(RunQuery(project=query.project)))
-    return export.respond(RunList(page, len(matching)), "runs", to_csv)
+
+    def all_runs() -> list[Run]:
+        return context.runs.find(RunQuery(project=query.project))
+
+    return export_runs(export, RunList(page, len(matching)), page, len(matching), scoring, columns, all_runs)
 
 
 @router.get("/{run_id}")

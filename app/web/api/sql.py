@@ -9,6 +9,7 @@ from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import Checked
+from rlboard.tables.records import query_table
 from rlboard.tabular import stream_rows
 
 router = APIRouter(prefix="/sql", tags=["results"], responses=error_docs(429))
@@ -37,7 +38,12 @@ async def link_to_query(
     """Run a SQL query, as `POST /sql` does, but from a link. `X-Truncated` says if rows were cut off."""
     result = await execute_sql(context, query, filters, scoring)
     name = "query-first-rows" if result.truncated else "query"
-    response = export.respond(result, name, lambda: stream_rows(result.columns, result.rows))
+    response = export.respond(
+        result,
+        name,
+        lambda: stream_rows(result.columns, result.rows),
+        lambda: [query_table(result.columns, result.rows, result.truncated)],
+    )
     response.headers["X-Truncated"] = str(result.truncated).lower()
     return response
 

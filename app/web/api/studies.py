@@ -17,6 +17,9 @@ from rlboard.app.web.parameters import IdempotencyKey, Offset, ProjectQuery
 from rlboard.spec.projects import Destination
 from rlboard.spec.study import StudySpec
 from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
+from rlboard.tables.records import records_table
+from rlboard.tables.study import study_tables
+from rlboard.tables.table import left_out_note
 
 router = APIRouter(prefix="/studies", tags=["studies"], responses=error_docs(409))
 
@@ -62,7 +65,14 @@ def list_studies(
     studies = context.studies.all(project)
     page = studies[offset:][: export.limit(limit)]
     rows = (row for study in page for row in verdict_rows(msgspec.to_builtins(study)))
-    return export.respond_records(StudyList(page, len(studies)), "studies", rows, *COLUMNS["verdicts"])
+    names, notes = COLUMNS["verdicts"], [left_out_note(len(page), len(studies), "studies")]
+    return export.respond_records(
+        StudyList(page, len(studies)),
+        "studies",
+        rows,
+        *names,
+        to_tables=lambda: [records_table(rows, names, "Studies", notes)],
+    )
 
 
 @router.get("/{study_id}", response_model=Study)
@@ -70,12 +80,18 @@ def get_study(
     study_id: str,
     context: ScannedContext,
     export: FormatQuery,
-    table: Annotated[StudyTable | None, Query(description="The table to export as CSV.")] = None,
+    table: Annotated[StudyTable | None, Query(description="The table to export.")] = None,
 ) -> Response:
     """Get a study, with each variant's seeds and each look."""
-    study, chosen = context.studies.get(study_id), export.table(table, "seeds")
+    study, chosen = context.studies.get(study_id), export.table(table, "seeds" if export.csv else "variants")
     rows = rows_of(msgspec.to_builtins(study), chosen) if export.csv else []
-    return export.respond_records(study, f"{study.id}-{chosen}", rows, *COLUMNS[chosen])
+    return export.respond_records(
+        study,
+        f"{study.id}-{chosen}",
+        rows,
+        *COLUMNS[chosen],
+        to_tables=lambda: study_tables(msgspec.to_builtins(study), chosen),
+    )
 
 
 @router.patch("/{study_id}")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from msgspec import to_builtins
 
 from rlboard.app.services.confirm import Confirmed
 from rlboard.app.services.sweep_views import Sweep, SweepPreview
@@ -14,6 +15,8 @@ from rlboard.app.web.known_parameters import NO_BODY
 from rlboard.app.web.parameters import IdempotencyKey, InSweepQuery, Offset, ProjectQuery, ScoringQuery
 from rlboard.spec.projects import Destination
 from rlboard.spec.sweep import SweepConfirmation, SweepSpec
+from rlboard.tables.records import records_table
+from rlboard.tables.sweep import sweep_table
 
 router = APIRouter(prefix="/sweeps", tags=["sweeps"], responses=error_docs(409))
 
@@ -63,7 +66,13 @@ def list_sweeps(
     sweeps = context.sweeps.all(project)
     page = sweeps[offset:][: export.limit(limit)]
     rows = [{name: getattr(sweep, name) for name in _CSV_COLUMNS} for sweep in page]
-    return export.respond_records(SweepList(page, len(sweeps)), "sweeps", rows, *_CSV_COLUMNS)
+    return export.respond_records(
+        SweepList(page, len(sweeps)),
+        "sweeps",
+        rows,
+        *_CSV_COLUMNS,
+        to_tables=lambda: [records_table(rows, caption="Sweeps", total=len(sweeps))],
+    )
 
 
 @router.get("/{sweep_id}", response_model=Sweep)
@@ -75,7 +84,7 @@ def get_sweep(
     export: FormatQuery,
     table: Annotated[
         Literal["members", "lineage", "rounds", "schedule", "importances", "refused"] | None,
-        Query(description="The table to export as CSV."),
+        Query(description="The table to export."),
     ] = None,
 ) -> Response:
     """Get a sweep. The filters and scoring apply to its `members` and `best`."""
@@ -83,7 +92,13 @@ def get_sweep(
     rows = getattr(sweep, table)
     if table == "importances":
         rows = [{"parameter": name, "importance": share} for name, share in rows.items()]
-    return export.respond_records(sweep, f"{sweep.id}-{table}", rows, *_FIRST_COLUMNS[table])
+    return export.respond_records(
+        sweep,
+        f"{sweep.id}-{table}",
+        rows,
+        *_FIRST_COLUMNS[table],
+        to_tables=lambda: [sweep_table(to_builtins(sweep), table)],
+    )
 
 
 @router.patch("/{sweep_id}")

@@ -24,6 +24,7 @@ from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import TooBusy
 from rlboard.output_files import WeightsFormat
+from rlboard.tables.records import records_table
 
 router = APIRouter(tags=["weights"])
 
@@ -107,8 +108,14 @@ def _export_response(
 def list_checkpoints(run_id: str, context: ScannedContext, export: FormatQuery) -> Response:
     """List a run's checkpoints, with their steps, scores and sizes."""
     checkpoints = context.downloads.checkpoints(run_id)
+    names = ("name", "step", "best", "eval_return", "validation_return", "test_return", "size")
     return export.respond_records(
-        CheckpointList(checkpoints), f"{run_id}-checkpoints", checkpoints, "name", "step"
+        CheckpointList(checkpoints),
+        f"{run_id}-checkpoints",
+        checkpoints,
+        "name",
+        "step",
+        to_tables=lambda: [records_table(checkpoints, names, f"Checkpoints of {run_id}")],
     )
 
 

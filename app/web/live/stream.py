@@ -26,8 +26,9 @@ _MOST_URLS = 64
 
 
 def _is_watchable(url: str) -> bool:
-    """Return whether a URL may be subscribed to. A CSV download may not, since it can be of any size."""
-    return bool(_WATCHABLE.fullmatch(url)) and "csv" not in parse_qs(url.partition("?")[2]).get("format", ())
+    """Return whether a URL may be subscribed to. A download may not, since it can be of any size."""
+    formats = parse_qs(url.partition("?")[2]).get("format", ())
+    return bool(_WATCHABLE.fullmatch(url)) and set(formats) <= {"json"}
 
 
 def _watched_url(request: Request, url: str) -> WatchedUrl:

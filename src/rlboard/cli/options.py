@@ -23,6 +23,13 @@ class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+
+    @property
+    def is_document(self) -> bool:
+        """Whether it is one in which a table has a caption and notes."""
+        return self in (Format.MARKDOWN, Format.LATEX)
 
 
 class LogLevel(StrEnum):

@@ -12,6 +12,10 @@ import msgspec
 
 from rlboard.cli.options import Format
 from rlboard.nested import flatten
+from rlboard.tables.cells import is_number, plain_text
+from rlboard.tables.records import records_table, rows_table
+from rlboard.tables.table import Cell, Column, Table
+from rlboard.tables.terminal import print_in_terminal
 from rlboard.tabular import stream_records, stream_rows
 
 if TYPE_CHECKING:
@@ -99,35 +103,20 @@ def progress_bar(is_forked: bool = False) -> "Progress":
     )
 
 
-def _cell(value: Any) -> str:
-    match value:
-        case None:
-            return ""
-        case bool():
-            return "yes" if value else "no"
-        case float() if abs(value) < 1e5:
-            return f"{value:.5g}"
-        case float():
-            return f"{value:.0f}" if abs(value) < 1e15 else f"{value:g}"
-        case list() | dict():
-            value = msgspec.json.encode(value).decode()
-    return printable(str(value))
-
-
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Print every row for a terminal. Numbers keep the hyphen for a minus, so that they can be pasted."""
+    kinds = [
+        Column(name, "number" if any(is_number(row[place]) for row in rows) else "text")
+        for place, name in enumerate(columns)
+    ]
+    print_in_terminal(Table(kinds, [[Cell(plain_text(value)) for value in row] for row in rows]))
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for place, name in enumerate(columns):
-        numeric = any(type(row[place]) in (int, float) for row in rows)
-        table.add_column(Text(printable(name)), justify="right" if numeric else "left")
-    for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
-    # Never narrowed to the terminal, since an id that is cut or folded cannot be copied.
-    Console(width=100_000).print(table)
+
+def print_document(tables: Iterable[Table], output: Format) -> None:
+    """Print tables as Markdown or LaTeX."""
+    from rlboard.tables.formats import TABLE_FORMATS
+
+    sys.stdout.write(TABLE_FORMATS[output].render(tables))
 
 
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Format) -> None:
@@ -135,17 +124,26 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Fo
         print_records([dict(zip(columns, row, strict=True)) for row in rows], output, columns)
     elif output is Format.CSV:
         _write_csv(stream_rows(columns, rows))
+    elif output.is_document:
+        print_document([rows_table(columns, rows)], output)
     else:
         print_table(columns, rows)
 
 
-def print_records(records: Sequence[Any], output: Format, columns: Sequence[str]) -> None:
-    """Print records in the chosen format. A table shows `columns`, and JSON and CSV have every field."""
+def print_records(
+    records: Sequence[Any], output: Format, columns: Sequence[str], total: int | None = None
+) -> None:
+    """Print records in the chosen format. A table shows `columns`, and JSON and CSV have every field.
+
+    `total` is how many records there are, if these are only some. Markdown and LaTeX then say so.
+    """
     plain = msgspec.to_builtins(records)
     if output is Format.JSON:
         _print_json(plain)
     elif output is Format.CSV:
         _write_csv(stream_records(plain, columns))
+    elif output.is_document:
+        print_document([records_table(plain, columns, total=total)], output)
     else:
         flat = (dict(flatten(record, levels=1)) for record in plain)
         rows = [[record.get(name) for name in columns] for record in flat]

@@ -7,13 +7,14 @@ import msgspec
 import typer
 
 from rlboard.cli.options import DataOption, Format, FormatOption
-from rlboard.cli.output import print_records, print_rows, tell, with_projects
+from rlboard.cli.output import print_document, print_records, print_rows, tell, with_projects
 from rlboard.cli.query_options import KeyOptions, with_query_options
 from rlboard.cli.scanning import DirsOption, open_for_query
 from rlboard.cli.ties import tell_ties
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.processes.cores import usable_cores
 from rlboard.queries import RunQuery, Scoring
+from rlboard.tables.records import query_table
 
 if TYPE_CHECKING:
     from rlboard.app.analytics.leaderboard import RowKind
@@ -44,15 +45,18 @@ def list_runs(
 ) -> None:
     """Print runs with their latest step and best return: the newest first, or with any scoring the best."""
     with open_for_query(data, dirs, wanted, keys) as workspace:
-        runs = _find_runs(workspace, wanted, scoring)[:limit]
+        matching = _find_runs(workspace, wanted, scoring)
+        runs = matching[:limit]
         records = [
             msgspec.to_builtins(run) | {"best_return": workspace.index.run(run.id).scores["max"]}
             for run in runs
         ]
     scored = ("metric", f"scores.{scoring.score_name}") if scoring.given() else ()
     columns = ("id", *_RUN_COLUMNS, "state", "step", "best_return", *scored)
-    print_records(records, output, columns if wanted.project else with_projects(columns, records))
-    if output is Format.TABLE:
+    print_records(
+        records, output, columns if wanted.project else with_projects(columns, records), len(matching)
+    )
+    if output is Format.TABLE or output.is_document:
         for run in runs:
             for warning in run.warnings:
                 tell(f"{run.id}: {warning}")
@@ -77,16 +81,16 @@ def today(
     local = datetime.combine(datetime.now().astimezone().date(), time.min)
     midnight, next_midnight = local.astimezone(), (local + timedelta(days=1)).astimezone()
     with open_for_query(data, dirs, wanted, keys) as workspace:
-        runs = list(filter(is_today, _find_runs(workspace, wanted, scoring)))[:limit]
+        runs = list(filter(is_today, _find_runs(workspace, wanted, scoring)))
         records = []
-        for run in runs:
+        for run in runs[:limit]:
             indexed = workspace.index.run(run.id)
             [returns] = workspace.index.series([(run.id, indexed.metric or "")])
             recent = {f"mean_last_{last}": recent_mean(returns, last) for last in (3, 10)}
             overall = {"mean_return": indexed.scores["mean"], "best_return": indexed.scores["max"]}
             records.append(msgspec.to_builtins(run) | recent | overall)
     means = ("mean_last_3", "mean_last_10", "mean_return")
-    print_records(records, output, (*_RUN_COLUMNS, "step", *means, "best_return"))
+    print_records(records, output, (*_RUN_COLUMNS, "step", *means, "best_return"), len(runs))
 
 
 def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> Any:
@@ -102,10 +106,14 @@ def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> A
         output: FormatOption = Format.TABLE,
     ) -> None:
         from rlboard.app.analytics.leaderboard import leaderboard
+        from rlboard.tables.leaderboard import leaderboard_tables
 
         with open_for_query(data, dirs, wanted, keys) as workspace:
             snapshot = workspace.index.snapshot(wanted.project)
             board = leaderboard(snapshot, wanted, scoring, by, limit)
+        if output.is_document:
+            print_document(leaderboard_tables(msgspec.to_builtins(board), scoring, by), output)
+            return
         records = []
         for row in board.rows:
             run = snapshot.groups[row.group].members[row.runs[0]].run
@@ -170,6 +178,9 @@ def sql(
         except InvalidInput as error:
             # The command was used rightly; it is the query that failed.
             raise RlboardError(str(error)) from error
+    if output.is_document:
+        print_document([query_table(answer.columns, answer.rows, answer.truncated)], output)
+        return
     print_rows(answer.columns, answer.rows, output)
     if answer.truncated:
         tell(f"Only the first {len(answer.rows):,} rows are shown.")

@@ -7,7 +7,15 @@ import typer
 
 from rlboard.cli.connecting import AnyClient, connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, UrlOption
-from rlboard.cli.output import print_records, print_table, printable, progress_bar, tell, telling_warnings
+from rlboard.cli.output import (
+    print_document,
+    print_records,
+    print_table,
+    printable,
+    progress_bar,
+    tell,
+    telling_warnings,
+)
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.polling import Record, wait_for
 from rlboard.study.tables import COLUMNS, StudyTable, rows_of, verdict_rows
@@ -71,7 +79,11 @@ def print_study(
     """Print a study or one of its tables. With `wait`, do so once it has ended; fail unless it finished."""
     if wait:
         study = _wait(client, study)
-    if table is None and output is Format.JSON:
+    if output.is_document:
+        from rlboard.tables.study import study_tables
+
+        print_document(study_tables(study, table or "variants"), output)
+    elif table is None and output is Format.JSON:
         print_records([study], output, ())
     elif table is None and output is Format.TABLE:
         print_records(verdict_rows(study), output, _WITHOUT_TEXT)

@@ -7,13 +7,21 @@ import typer
 
 from rlboard.cli.connecting import connect
 from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, ScriptsOption, UrlOption
-from rlboard.cli.output import SWEEP_COLUMNS, print_records, tell, telling_warnings, with_projects
+from rlboard.cli.output import (
+    SWEEP_COLUMNS,
+    print_document,
+    print_records,
+    tell,
+    telling_warnings,
+    with_projects,
+)
 from rlboard.cli.query_options import option_name, with_query_options
 from rlboard.cli.ties import tell_ties
 from rlboard.cli.tuning import tell_outcome
 from rlboard.cli.waiting import Record, print_runs
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
+from rlboard.tables.sweep import sweep_columns, sweep_rows, sweep_table
 
 
 class SweepAction(StrEnum):
@@ -32,26 +40,12 @@ class SweepAction(StrEnum):
 
 
 def _print_table(sweep: Record, table: SweepAction, output: Format) -> None:
-    if table is SweepAction.IMPORTANCES:
-        rows = [{"parameter": name, "importance": share} for name, share in sweep["importances"].items()]
-        print_records(rows, output, ("parameter", "importance"))
-        if sweep["importances_note"]:
-            tell(f"There are no importances. {sweep['importances_note']}")
+    if output.is_document:
+        print_document([sweep_table(sweep, table)], output)
         return
-    params = [f"params.{name}" for name in sweep["spec"]["space"]]
-    held_out = any(member["seen_return"] is not None for member in sweep["members"])
-    scores = ["seen_return", "test_return", "generalisation_gap"] if held_out else ["test_return"]
-    if any(member["test_score"] != member["test_return"] for member in sweep["members"]):
-        scores.insert(0, "test_score")
-    number = "trial" if sweep["method"] == "tpe" else "member"
-    columns = {
-        SweepAction.MEMBERS: [number, "run", "state", "step", *params, "score", *scores],
-        SweepAction.LINEAGE: ["step", "member", "donor", *params],
-        SweepAction.ROUNDS: ["step", "copied", "reason"],
-        SweepAction.SCHEDULE: ["step", "member", *params],
-        SweepAction.REFUSED: [*params, "cause"],
-    }
-    print_records(sweep[table], output, columns[table])
+    print_records(sweep_rows(sweep, table), output, sweep_columns(sweep, table))
+    if table is SweepAction.IMPORTANCES and sweep["importances_note"]:
+        tell(f"There are no importances. {sweep['importances_note']}")
     if table is SweepAction.MEMBERS:
         tell_outcome(sweep)
 

@@ -18,7 +18,7 @@ def _names(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _confidence(level: float) -> str:
+def confidence(level: float) -> str:
     """Write 0.05 as "95%", and 0.0142 as "98.6%"."""
     decimals = max(1, -math.floor(math.log10(100 * level)))
     return f"{100 * (1 - level):.{decimals}f}".removesuffix(".0") + "%"
@@ -30,7 +30,7 @@ def _lead(pair: Pair, level: float) -> str:
     if pair.low is None or pair.high is None:
         return f"{size} (with no variation)"
     low, high = (pair.low, pair.high) if pair.difference >= 0 else (-pair.high, -pair.low)
-    return f"{size} ({_confidence(level)} interval {number(low)} to {number(high)})"
+    return f"{size} ({confidence(level)} interval {number(low)} to {number(high)})"
 
 
 def _left(look: Look) -> list[Standing]:
