@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rlboard.tables.html import to_html
-from rlboard.tables.latex import to_latex
+from rlboard.tables.latex import all_to_latex
 from rlboard.tables.markdown import to_markdown
 from rlboard.tables.records import rows_table
 from rlboard.tables.table import Cell, Column, Table
@@ -65,7 +65,7 @@ def test_a_table_says_how_many_rows_it_leaves_out():
 
 def compiled(folder, tables, options):
     """The text of a document with these tables, without spaces. Nothing may stick out of its page."""
-    body = "\n".join(map(to_latex, tables))
+    body = all_to_latex(tables)
     preamble = rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}\pagestyle{{empty}}"
     (folder / "paper.tex").write_text(f"{preamble}\\begin{{document}}\n{body}\\end{{document}}", "ascii")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
@@ -96,4 +96,4 @@ def test_latex_compiles_and_prints_every_name_row_and_column(tmp_path):
     assert all(f"row{number}.\N{MINUS SIGN}{number}" in text for number in range(1, 300))
     assert all(f"column{number}." in text for number in range(30))
     assert "arecutshort" in text
-    assert "a_b&50%<i>" in compiled(tmp_path, [table_of(NAMES[:3], bold=True)], "twocolumn")
+    assert "a_b&50%<i>" in compiled(tmp_path, [table_of(NAMES[:3], bold=True)] * 60, "twocolumn")

@@ -83,7 +83,8 @@ def get_study(
     table: Annotated[StudyTable | None, Query(description="The table to export.")] = None,
 ) -> Response:
     """Get a study, with each variant's seeds and each look."""
-    study, chosen = context.studies.get(study_id), export.table(table, "seeds" if export.csv else "variants")
+    usual: StudyTable = "seeds" if export.csv else "variants"
+    study, chosen = context.studies.get(study_id), export.table(table, usual)
     rows = rows_of(msgspec.to_builtins(study), chosen) if export.csv else []
     return export.respond_records(
         study,

@@ -6,7 +6,7 @@ estimated here: a long table is cut into blocks of rows, and a wide one into pan
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rlboard.tables.cells import MINUS
@@ -24,6 +24,7 @@ _WIDEST_RIGID = 13
 _FLOAT_LINES = 42
 _BLOCK_LINES = 22
 _LONGEST_CELL = 200
+_MOST_WAITING_FLOATS = 16
 
 _SETUP = r"\small\setlength{\tabcolsep}{0.45em}\def\_{\texttt{\char95}}"
 _NEGATIVE = re.compile(r"(?<=[ (])-(?=\d)")
@@ -186,3 +187,13 @@ def to_latex(table: Table) -> str:
                 lines += _tabular(table, panel, rows)
         lines += [*_notes(table), r"\endgroup\bigskip"]
     return "\n".join(lines) + "\n"
+
+
+def all_to_latex(tables: Iterable[Table]) -> str:
+    """Write tables one after another."""
+    fragments = []
+    for place, table in enumerate(tables):
+        if place and place % _MOST_WAITING_FLOATS == 0:
+            fragments.append("\\clearpage % LaTeX fails if too many floats wait for a page.\n")
+        fragments.append(to_latex(table))
+    return "\n".join(fragments)

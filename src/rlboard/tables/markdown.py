@@ -1,7 +1,7 @@
 """Tables as GitHub's Markdown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rlboard.tables.table import Cell, Table, visible
 
@@ -57,3 +57,7 @@ def to_markdown(table: Table) -> str:
         blocks.append(_grid(table))
     blocks += map(_paragraph, table.notes)
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def all_to_markdown(tables: Iterable[Table]) -> str:
+    return "\n".join(map(to_markdown, tables))
