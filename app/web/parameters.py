@@ -4,11 +4,9 @@ import dataclasses
 import inspect
 from typing import Annotated, Any, Literal
 
-import msgspec
 from fastapi import Depends, Header, Query
 from pydantic import BeforeValidator, Field
 
-from rlboard.app.analytics.aggregate.aggregate import Baselines
 from rlboard.app.analytics.curves.curves import MOST_POINTS, Axis, CurveOptions
 from rlboard.app.readers.formats.limits import MAX_STEP
 from rlboard.errors import InvalidInput
@@ -59,8 +57,19 @@ def from_query_string(model: type[Options], *without: str) -> Any:
     return Depends(parse)
 
 
+async def _curve_keys(
+    key: Annotated[
+        list[str] | None, Query(description="The metric. In a figure, repeat it for a panel each.")
+    ] = None,
+) -> list[str]:
+    return list(dict.fromkeys(filter(None, key or ())))
+
+
+CurveKeysQuery = Annotated[list[str], Depends(_curve_keys)]
+
+
 async def _curve_options(
-    key: Text = None,
+    keys: CurveKeysQuery,
     points: Annotated[int | None, Query(ge=1, le=MOST_POINTS, description="500 by default.")] = None,
     start: Step = None,
     end: Step = None,
@@ -76,7 +85,7 @@ async def _curve_options(
     if every_point and points:
         raise InvalidInput("points", "cannot go with every_point")
     points = points or CurveOptions().points
-    return CurveOptions(key, points, start, end, smoothing, x, neighbours, every_point)
+    return CurveOptions(keys[0] if keys else None, points, start, end, smoothing, x, neighbours, every_point)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,17 +116,6 @@ def parse_ids(text: str, field: str, most: int) -> list[str]:
     if len(ids) > most:
         raise InvalidInput(field, f"at most {most} at a time, got {len(ids)}")
     return ids
-
-
-def parse_baselines(text: str | None) -> Baselines:
-    """Parse `{"ENV": [low, high]}`, the scores that normalise to 0 and 1. A single number is `high`."""
-    try:
-        given = msgspec.json.decode(text or "{}", type=dict[str, float | tuple[float, float]])
-    except (msgspec.MsgspecError, UnicodeError) as error:
-        raise InvalidInput(
-            "baselines", f'should be JSON such as {{"CartPole-v1": [22, 500]}}: {error}'
-        ) from error
-    return {env: pair if isinstance(pair, tuple) else (0.0, pair) for env, pair in given.items()}
 
 
 CurveQuery = Annotated[CurveOptions, Depends(_curve_options)]

@@ -17,6 +17,7 @@ import httpx
 
 from rlboard.connection import error_from, find_token, full_url, open_api
 from rlboard.errors import InvalidInput, RlboardError, TooBusy
+from rlboard.figures.options import figure_format
 from rlboard.output_files import save_weights, weights_format, write_output
 from rlboard.polling import Record, RunRef, id_of, wait_for, wait_for_evaluation
 from rlboard.project_routes import WITH_PROJECT_IN_SPEC, takes_project
@@ -453,6 +454,49 @@ class Client:
             encoded = json.dumps(baselines, default=_to_json_value)
             options = {"normalize": "baselines", "baselines": encoded} | options
         return dict(self._get("/aggregate", **options).json())
+
+    def plot_curves(
+        self,
+        path: str | os.PathLike[str],
+        runs: RunRef | Iterable[RunRef] = (),
+        *,
+        groups: str | Iterable[str] = (),
+        key: str | Iterable[str] = (),
+        labels: Mapping[str, str] | None = None,
+        format: str | None = None,
+        **options: Any,
+    ) -> Path:
+        """Save learning curves as SVG or PDF, with a panel for each task and `key`, and return the path.
+
+        `labels` renames runs or groups, by id. The options are the filters of `runs`, and `by`, `seeds`,
+        `smoothing`, `x`, `y`, `start`, `end`, `y_min`, `y_max`, `points`, `width` and `note`.
+        """
+        named = [runs] if isinstance(runs, str | dict) else runs
+        query = {
+            "runs": ",".join(map(id_of, named)) or None,
+            "groups": (groups if isinstance(groups, str) else ",".join(groups)) or None,
+            "key": key if isinstance(key, str) else list(key),
+            "label": [f"{id_}={name}" for id_, name in (labels or {}).items()],
+        }
+        return self._save_figure("/curves", path, format, query | options)
+
+    def plot_aggregate(
+        self,
+        path: str | os.PathLike[str],
+        baselines: Mapping[str, Any] | None = None,
+        *,
+        format: str | None = None,
+        **options: Any,
+    ) -> Path:
+        """Save the figure of `aggregate` as SVG or PDF. It also takes `table`, `width` and `note`."""
+        encoded = None if baselines is None else json.dumps(baselines, default=_to_json_value)
+        return self._save_figure("/aggregate", path, format, {"baselines": encoded} | options)
+
+    def _save_figure(
+        self, route: str, path: str | os.PathLike[str], format: str | None, query: Mapping[str, Any]
+    ) -> Path:
+        write_output(Path(path), self._get(route, format=figure_format(path, format), **query).content)
+        return Path(path)
 
     def sql(self, query: str, **filters: Any) -> Record:
         """Query the runs that match. Returns `{"columns": [...], "rows": [[...]], "truncated": False}`."""

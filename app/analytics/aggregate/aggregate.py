@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations, groupby
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from rlboard.app.analytics.aggregate.competitors import (
@@ -92,6 +93,17 @@ class Aggregate:
     envs: list[str]
     """The environments that the rows are ranked on."""
     warnings: list[str]
+
+
+def parse_baselines(text: str | None) -> Baselines:
+    """Parse `{"ENV": [low, high]}`, the scores that normalise to 0 and 1. A single number is `high`."""
+    try:
+        given = msgspec.json.decode(text or "{}", type=dict[str, float | tuple[float, float]])
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise InvalidInput(
+            "baselines", f'should be JSON such as {{"CartPole-v1": [22, 500]}}: {error}'
+        ) from error
+    return {env: pair if isinstance(pair, tuple) else (0.0, pair) for env, pair in given.items()}
 
 
 def _one_task(tasks: Sequence[SelectedTask]) -> SelectedTask:

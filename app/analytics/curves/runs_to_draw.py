@@ -56,15 +56,20 @@ def runs_to_draw(
 
 
 def groups_to_draw(
-    snapshot: Snapshot, query: RunQuery, scoring: Scoring, runs: Sequence[str], groups: Sequence[str]
+    snapshot: Snapshot,
+    query: RunQuery,
+    scoring: Scoring,
+    runs: Sequence[str],
+    groups: Sequence[str],
+    best_first: bool = False,
 ) -> list[Group]:
-    """The groups that are named, or those of the runs; with any scoring, in the leaderboard's order."""
+    """The groups that are named, or those of the runs. Any scoring implies `best_first`, as on a board."""
     if runs or not groups:
         drawn = [member.run for member in runs_to_draw(snapshot, query, scoring, runs, groups)]
         earlier = [] if runs else [group for run in drawn for group in run.earlier_groups]
         groups = list(dict.fromkeys([*(run.group for run in drawn), *earlier]))
     found = _selected_groups(snapshot, query, groups, scoring.played_on)
-    if scoring.given():
+    if best_first or scoring.given():
         rows = (row for result in task_results(snapshot, query, scoring) for row in result.board.all_rows)
         places = {row.key: place for place, row in enumerate(rows)}
         found.sort(key=lambda group: places.get(group.id, len(places)))

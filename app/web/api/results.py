@@ -7,27 +7,35 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from msgspec import to_builtins
 
-from rlboard.app.analytics.aggregate.aggregate import Aggregate, Normalize, aggregate
+from rlboard.app.analytics.aggregate.aggregate import Aggregate, Normalize, aggregate, parse_baselines
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
 from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
+from rlboard.app.analytics.figures.aggregate import aggregate_figure
+from rlboard.app.analytics.figures.selecting import figure_of_selection
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
 from rlboard.app.analytics.projects import mixing_warnings
 from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery, records_csv
+from rlboard.app.web.export_figures import (
+    AggregateFormatQuery,
+    CurveStyleQuery,
+    FigureExport,
+    PointsFormatQuery,
+)
 from rlboard.app.web.export_points import export_curves
 from rlboard.app.web.parameters import (
     BLANK_IS_NONE,
     AcrossEnvsQuery,
+    CurveKeysQuery,
     CurveQuery,
     FilterQuery,
     IdempotencyKey,
     ScoringQuery,
     Text,
-    parse_baselines,
     parse_ids,
 )
 from rlboard.app.web.project_hints import WARNING_HEADER, as_header
@@ -58,8 +66,10 @@ def get_curves(
     context: ScannedContext,
     query: FilterQuery,
     scoring: ScoringQuery,
+    keys: CurveKeysQuery,
     options: CurveQuery,
-    export: FormatQuery,
+    export: PointsFormatQuery,
+    style: CurveStyleQuery,
     runs: Text = None,
     groups: Text = None,
     by: RowKind = "run",
@@ -70,12 +80,22 @@ def get_curves(
 
     `points` thins each curve, and `start` and `end` bound its steps. With `x=time` they are seconds, and each
     point also has `seconds`.
+
+    `format=svg` or `pdf` draws them, with a panel for each task and each `key`.
     """
     snapshot = context.workspace.index.snapshot(query.project)
     options = options._replace(key=options.key or scoring.rank_by)
     ids = parse_ids(runs or "", "runs", MAX_CURVES), parse_ids(groups or "", "groups", MAX_CURVES)
-    if options.every_point and not (export.csv and by == "run"):
+    if options.every_point and (isinstance(export, FigureExport) or not export.csv or by != "run"):
         raise InvalidInput("every_point", "goes with by=run and format=csv")
+    if isinstance(export, FigureExport):
+        return export.respond(
+            figure_of_selection(snapshot, query, scoring, ids, by, keys, options, style), "curves"
+        )
+    if len(keys) > 1:
+        raise InvalidInput(
+            "key", f"takes one value, and got {len(keys)}; several go with format=svg or format=pdf"
+        )
     limit = None if export.csv else MAX_CURVES
     if by == "run":
         members = runs_to_draw(snapshot, query, scoring, *ids)
@@ -156,7 +176,7 @@ def aggregate_environments(
     context: ScannedContext,
     query: AcrossEnvsQuery,
     scoring: ScoringQuery,
-    export: FormatQuery,
+    export: AggregateFormatQuery,
     by: AggregateBy = "algorithm",
     normalize: Annotated[
         Normalize | None, BLANK_IS_NONE, Query(description="`baselines` if any are given, or else `minmax`.")
@@ -164,16 +184,20 @@ def aggregate_environments(
     baselines: Annotated[str | None, Query(description='JSON, such as {"CartPole-v1": [22, 500]}.')] = None,
     env: Annotated[list[str] | None, Query(description="Only these. Repeat for more.")] = None,
     table: Annotated[
-        Literal["rows", "profiles", "improvements"] | None, Query(description="The table to export.")
+        Literal["rows", "profiles", "improvements"] | None,
+        Query(description="The table to export, or the one panel to draw."),
     ] = None,
 ) -> Response:
     """Aggregate over environments: IQMs, performance profiles and probabilities of improvement.
 
     It has 100 `rows` at most, and `improvements` for the pairs of the top 8.
     """
-    snapshot, table = context.workspace.index.snapshot(query.project), export.table(table, "rows")
+    snapshot = context.workspace.index.snapshot(query.project)
     envs = list(filter(None, env or ()))
     result = aggregate(snapshot, query, scoring, by, normalize, parse_baselines(baselines), envs)
+    if isinstance(export, FigureExport):
+        return export.respond(aggregate_figure(result, table), f"aggregate-{table}" if table else "aggregate")
+    table = export.table(table, "rows")
 
     def to_csv() -> Iterator[str]:
         if table == "profiles":

@@ -6,15 +6,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
+from rlboard.app.analytics.figures.selecting import figure_of_run
 from rlboard.app.index.runs import Run
 from rlboard.app.services import submit
 from rlboard.app.services.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
+from rlboard.app.web.export_figures import CurveStyleQuery, FigureExport, PointsFormatQuery
 from rlboard.app.web.export_points import export_metrics
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
 from rlboard.app.web.run_columns import ColumnsQuery, export_runs
+from rlboard.projects import NO_PROJECT
 from rlboard.queries import RunQuery
 from rlboard.spec.run import RunPatch, RunSpec
 
@@ -110,12 +113,19 @@ def delete_run(run_id: str, context: ScannedContext) -> None:
 def get_metrics(
     run_id: str,
     context: ScannedContext,
-    export: FormatQuery,
+    export: PointsFormatQuery,
+    style: CurveStyleQuery,
     key: Annotated[list[str] | None, Query()] = None,
     after: Step = None,
 ) -> Response:
-    """Get every logged point after the step `after`, for the given keys or for all."""
+    """Get every logged point after the step `after`, for the given keys or for all.
+
+    `format=svg` or `pdf` draws them, with a panel for each key.
+    """
     run = context.runs.get(run_id)
+    if isinstance(export, FigureExport):
+        snapshot = context.workspace.index.snapshot(run.project or NO_PROJECT)
+        return export.respond(figure_of_run(snapshot, run, key or (), after, style), "metrics")
     keys = list(dict.fromkeys(key or run.keys))
     return export_metrics(export, context.workspace.index.series, run_id, keys, after)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate
+from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate, parse_baselines
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import COLOURS, filter_values, scale_for
@@ -15,7 +15,6 @@ from rlboard.app.web.parameters import (
     BLANK_IS_NONE,
     AcrossEnvsQuery,
     ScoringQuery,
-    parse_baselines,
 )
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput

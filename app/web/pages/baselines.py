@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.baselines.rows import info_mismatch, level_of
+from rlboard.app.analytics.curves.marks import baseline_levels
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.runs import Run
@@ -60,14 +60,14 @@ def level_marks(
     snapshot: Snapshot, baselines: Iterable[Group], keys: Iterable[str], beside: Sequence[Group]
 ) -> Marks:
     """A level line for each baseline on each chart, if it measures that as the groups `beside` it do."""
-    marks: Marks = {key: [] for key in keys}
-    for group in baselines:
-        for key, lines in marks.items():
-            if (value := level_of(snapshot, group, key)) is not None and not info_mismatch(
-                key, group, beside
-            ):
-                lines.append({"value": value, "label": snapshot.label(group.first.run)})
-    return marks
+    baselines = list(baselines)
+    return {
+        key: [
+            {"value": value, "label": snapshot.label(group.first.run)}
+            for group, value in baseline_levels(snapshot, baselines, key, beside)
+        ]
+        for key in keys
+    }
 
 
 def marks_beside(snapshot: Snapshot, runs: Iterable[Run], keys: Iterable[str]) -> Marks:

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from rlboard.app.analytics.curves.marks import run_events
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.scores import recent_mean
 from rlboard.spec.measures import SUCCESS_KEY, key_of_metric
 from rlboard.spec.metrics import METRICS, PHASE_SECONDS, PHASES, family, is_game_result, is_of_a_game
 
-_MOST_MARKS = 30
 _MEASURED_ONCE = ("test_return", "test_oracle_return", "test_pct_oracle", "seen_return", "generalisation_gap")
 _RULES = {"last": "last value", "sum": "sum", "mean": "mean", "min": "minimum", "max": "maximum"}
 _ORDER = {key: place for place, key in enumerate(METRICS)}
@@ -102,19 +102,5 @@ def explain(run: Run, key: str) -> str | None:
 
 
 def chart_marks(run: Run) -> list[dict[str, object]]:
-    """Return a label for each step at which an event or a scheduled change took effect.
-
-    A run that was paused or cancelled while queued is marked at its last step.
-    """
-    labels: dict[int, list[str]] = {}
-    for event in run.events:
-        stopped = event.kind in ("pause", "cancel") and run.state != "running"
-        step = run.step if event.step is None and stopped else event.step
-        if step:
-            had_failed = event.kind == "resume" and event.cause
-            labels.setdefault(step, []).append(f"failed, {event.label}" if had_failed else event.label)
-    for change in run.schedule:
-        if change["step"] <= run.step:
-            labels.setdefault(change["step"], []).append("schedule")
-    marks = [{"step": step, "label": ", ".join(dict.fromkeys(texts))} for step, texts in labels.items()]
-    return marks[-_MOST_MARKS:]
+    """Return a label for each step at which an event or a scheduled change took effect."""
+    return [{"step": step, "label": label} for step, label in run_events(run)]

@@ -176,6 +176,37 @@ class LocalClient:
         snapshot = self._scanned.index.snapshot(self._project(options.get("project")))
         return _record(leaderboard(snapshot, *_query_and_scoring(options | {"env": env})))
 
+    def plot_curves(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        width: float | None = None,
+        note: bool = True,
+        **options: Any,
+    ) -> Path:
+        from rlboard.cli.local_figures import figure_of_curves, save_figure
+
+        snapshot = self._scanned.index.snapshot(self._project(options.get("project")))
+        report_skipped(self._scanned)
+        return save_figure(figure_of_curves(snapshot, **options), path, format, width, note)
+
+    def plot_aggregate(
+        self,
+        path: str | os.PathLike[str],
+        baselines: Mapping[str, Any] | None = None,
+        *,
+        format: str | None = None,
+        width: float | None = None,
+        note: bool = True,
+        **options: Any,
+    ) -> Path:
+        from rlboard.cli.local_figures import figure_of_aggregate, save_figure
+
+        snapshot = self._scanned.index.snapshot(self._project(options.get("project")))
+        report_skipped(self._scanned)
+        return save_figure(figure_of_aggregate(snapshot, baselines, **options), path, format, width, note)
+
     def run(self, run: str) -> Record:
         return _record(self._workspace.current_run(run))
 

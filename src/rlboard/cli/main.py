@@ -15,6 +15,7 @@ from rlboard.cli import (
     controlling,
     evaluations,
     folders,
+    plotting,
     projects,
     querying,
     serving,
@@ -80,6 +81,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
+app.add_typer(plotting.plot, name="plot")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,1 @@
+"""Builds `Figure` values from the records that the API returns."""
