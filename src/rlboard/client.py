@@ -464,12 +464,15 @@ class Client:
         key: str | Iterable[str] = (),
         labels: Mapping[str, str] | None = None,
         format: str | None = None,
+        width: float | None = None,
+        note: bool = True,
         **options: Any,
     ) -> Path:
         """Save learning curves as SVG or PDF, with a panel for each task and `key`, and return the path.
 
         `labels` renames runs or groups, by id. The options are the filters of `runs`, and `by`, `seeds`,
-        `smoothing`, `x`, `y`, `start`, `end`, `y_min`, `y_max`, `points`, `width` and `note`.
+        `smoothing`, `x`, `y`, `start`, `end`, `y_min`, `y_max` and `points`. `width` is in inches, 3.3 by
+        default. `note=False` leaves out the sentences under the legend.
         """
         named = [runs] if isinstance(runs, str | dict) else runs
         query = {
@@ -478,7 +481,7 @@ class Client:
             "key": key if isinstance(key, str) else list(key),
             "label": [f"{id_}={name}" for id_, name in (labels or {}).items()],
         }
-        return self._save_figure("/curves", path, format, query | options)
+        return self._save_figure("/curves", path, format, query | {"width": width, "note": note} | options)
 
     def plot_aggregate(
         self,
@@ -486,11 +489,15 @@ class Client:
         baselines: Mapping[str, Any] | None = None,
         *,
         format: str | None = None,
+        width: float | None = None,
+        note: bool = True,
         **options: Any,
     ) -> Path:
-        """Save the figure of `aggregate` as SVG or PDF. It also takes `table`, `width` and `note`."""
+        """Save the figure of `aggregate` as SVG or PDF. With `table`, it has only that panel."""
         encoded = None if baselines is None else json.dumps(baselines, default=_to_json_value)
-        return self._save_figure("/aggregate", path, format, {"baselines": encoded} | options)
+        return self._save_figure(
+            "/aggregate", path, format, {"baselines": encoded, "width": width, "note": note} | options
+        )
 
     def _save_figure(
         self, route: str, path: str | os.PathLike[str], format: str | None, query: Mapping[str, Any]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,7 +23,8 @@ _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 def _array(values: Values) -> Array:
     array = np.array(values, dtype=float)
-    return np.where(np.isfinite(array), array, np.nan).clip(-LARGEST_VALUE, LARGEST_VALUE)
+    array[~np.isfinite(array)] = np.nan
+    return array.clip(-LARGEST_VALUE, LARGEST_VALUE)
 
 
 def _finite(columns: Sequence[Values]) -> Array:
@@ -190,9 +192,10 @@ def draw_intervals(
     if panel.reference is not None:
         axes.axvline(panel.reference, color=MUTED, linestyle=(0, (3, 2)), linewidth=0.6)
     for estimate, (value, low, high), height in zip(panel.estimates, ends, heights, strict=True):
-        style = line_style(lines.get(estimate.label, 0)) | {"linestyle": "none", "markersize": 4}
+        style: dict[str, Any] = line_style(lines.get(estimate.label, 0))
+        style.update(linestyle="none", markersize=4)
         if estimate.label not in lines:
-            style |= {"color": INK, "markerfacecolor": INK}
+            style.update(color=INK, markerfacecolor=INK)
         axes.plot(
             [low, high], [height, height], color=style["color"], linewidth=1.1, marker="|", clip_on=False
         )

@@ -52,6 +52,14 @@ def test_each_task_has_a_panel_with_the_mean_and_the_range_of_its_seeds(lab, fig
     assert [(line.label, line.y) for line in panel.lines] == [("ours, seed 1", [3, 30])]
 
 
+def test_a_baseline_is_a_level_beside_the_runs_of_its_task(lab, figure_of):
+    trained = lab.add({100: 1, 200: 10}, name="ours")
+    lab.add({0: 4}, name="rule", baseline=True)
+    for selection in (CARTPOLE, {"runs": trained[0].name}):
+        [panel] = figure_of("/curves", **selection).panels
+        assert ([line.y for line in panel.lines], panel.levels) == ([[1, 10]], [("rule", 4)])
+
+
 def test_a_figure_says_what_it_leaves_out(lab, figure_of):
     assert figure_of("/curves", **CARTPOLE).warnings == ["Nothing to draw.", "No run matches."]
     for place in range(21):
