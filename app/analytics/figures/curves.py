@@ -181,15 +181,14 @@ class _PanelMaker:
         start, end = (
             None if edge is None else edge / unit for edge in (self._options.start, self._options.end)
         )
-        is_log = self._style.y == "log"
         return LinePanel(
             title=shorten(planned.task.task.label),
             x_label=x_label,
-            y_label=shorten(planned.key, 60) + (" (log scale)" if is_log else ""),
+            y_label=shorten(planned.key, 60),
             lines=lines,
             levels=self._levels(planned),
             events=self._events(planned),
-            log=is_log,
+            log=self._style.y == "log",
             x_range=(start, end),
             y_range=(self._style.y_min, self._style.y_max),
         )

@@ -24,7 +24,8 @@ _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 def _array(values: Values) -> Array:
     array = np.array(values, dtype=float)
     array[~np.isfinite(array)] = np.nan
-    return array.clip(-LARGEST_VALUE, LARGEST_VALUE)
+    drawable: Array = array.clip(-LARGEST_VALUE, LARGEST_VALUE)
+    return drawable
 
 
 def _finite(columns: Sequence[Values]) -> Array:

@@ -28,6 +28,7 @@ _TICK_LABELS = 14
 """The height that an x axis' ticks and their labels take."""
 _SAMPLE = 24
 """The length of a line in the legend."""
+_SCALES = {"log": " (log scale)", "symlog": " (symlog scale)"}
 _CODES_NOTE = "[U+…] is a character that no installed font has. The SVG keeps it."
 
 
@@ -98,7 +99,7 @@ def _line_panel(
     height = min(max(width * 0.56, 90), 190)
     axes = sheet.new_axes()
     draw_lines(axes, panel, legend.lines, legend.levels, width - 45)
-    y_label = sheet.lettering.wrap(panel.y_label, NORMAL, height)
+    y_label = sheet.lettering.wrap(panel.y_label + _SCALES.get(axes.get_yscale(), ""), NORMAL, height)
     for place, line in enumerate(y_label):
         x = left + NORMAL * (0.85 + place * _LEADING)
         sheet.text(line, x, top + height / 2, NORMAL, ha="center", rotation=90, rotation_mode="anchor")
@@ -173,12 +174,14 @@ class _Legend:
         left, top = 0.0, sheet.top - 3
         sheet.top = top
         for label, style, width in zip(labels, styles, widths, strict=True):
+            if len(label) > 1:
+                width = room + _GAP
             if left and left + width > room + _GAP:
                 left, top = 0, sheet.top
             sheet.sample(_MARGIN + left, top + SMALL * 0.62, style)
             sheet.top = max(sheet.top, sheet.write(label or [""], _MARGIN + left + indent, top, SMALL) + 1)
             left += math.ceil(width / column) * column
-        sheet.top += _GAP - 2
+        sheet.top += _GAP
 
 
 def lay_out(figure: Figure, inches: float, lettering: Lettering) -> matplotlib.figure.Figure:
