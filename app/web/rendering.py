@@ -23,6 +23,7 @@ from rlboard.app.web.project_links import with_project_in_links
 from rlboard.app.web.request_limits import root_path
 from rlboard.errors import NotFound
 from rlboard.projects import NO_PROJECT, tidy_project
+from rlboard.queries import DEFAULT_WINDOW
 from rlboard.rundir.disk import is_full
 from rlboard.scores import SCORE_MEANINGS
 from rlboard.spec.sb3_models import why_no_sb3_model
@@ -88,6 +89,7 @@ def _environment() -> Environment:
         "interval_text": interval_text,
         "why_no_interval": why_no_interval,
         "scale_of_board": scale_of_board,
+        "default_window": DEFAULT_WINDOW,
         "no_project": NO_PROJECT,
         "version": rlboard.__version__,
         "score_meanings": SCORE_MEANINGS,
@@ -105,12 +107,15 @@ def _has_sb3_model(run: Run) -> bool:
     )
 
 
-def _can_export(index: Index, run_id: str) -> bool:
-    """Whether a run's weights can be downloaded as ONNX."""
+def _weight_formats(index: Index, run_id: str) -> list[str]:
+    """The formats to which a run's weights can be converted."""
     try:
-        return index.run(run_id).can.play
+        run = index.run(run_id)
     except NotFound:
-        return False
+        return []
+    return [
+        name for name, is_possible in (("onnx", run.can.play), ("sb3", _has_sb3_model(run))) if is_possible
+    ]
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -134,7 +139,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "root": root_path(request.scope),
         "origin": str(request.base_url).rstrip("/"),
         "url_with": partial(_url_with, request),
-        "can_export": partial(_can_export, workspace.index),
+        "formats_of_weights": partial(_weight_formats, workspace.index),
         "role": request.scope.get(ROLE),
         "disk_is_full": is_admitted and is_full(workspace.data.path),
         "folder_warnings": data_folder_warnings(workspace.data, workspace.database) if is_admitted else [],

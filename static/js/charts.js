@@ -37,7 +37,7 @@ class Chart {
       this.element.toggleAttribute("data-zoomed", Boolean(zoom.x || zoom.y));
       this.subscribe();
     }
-    this.updateCsvLink();
+    this.updateExportLinks();
   }
 
   /** The API's `start` and `end` for the zoom, which are whole numbers. */
@@ -47,12 +47,14 @@ class Chart {
     return { start: Math.floor(from), end: Math.ceil(to) };
   }
 
-  /** Adds the zoom to the CSV link. The server does not know the zoom, so it renders the link without it. */
-  updateCsvLink() {
-    const csv = this.element.closest("figure").querySelector("a[download]");
-    const params = new URLSearchParams(csv.search);
-    for (const name of ["start", "end"]) params.delete(name);
-    csv.search = queryString([...params, ...Object.entries(this.zoomQuery())]);
+  /** Adds the zoom to the links in Export. The server does not know the zoom, so it renders them without it. */
+  updateExportLinks() {
+    for (const link of this.element.closest("figure").querySelectorAll("a[download]")) {
+      const params = new URLSearchParams(link.search);
+      for (const name of ["start", "end", "y_min", "y_max"]) params.delete(name);
+      const heights = this.zoom.y && params.get("format") !== "csv" && { y_min: this.zoom.y[0], y_max: this.zoom.y[1] };
+      link.search = queryString([...params, ...Object.entries({ ...this.zoomQuery(), ...heights })]);
+    }
   }
 
   /** Subscribes to the curves. A zoomed chart fetches finer points, and one beyond each edge so that lines reach it. */

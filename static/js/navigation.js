@@ -34,7 +34,10 @@ function subscribe(cause) {
     if (status === 200 || status === 404) {
       morph(main, page.querySelector("main"));
       // Projects come and go, and a run that is moved takes its page along.
-      for (const part of ["#project-switcher", ".top nav", ".brand"]) morph(document.querySelector(part), page.querySelector(part));
+      for (const part of ["#project-switcher", ".top nav", ".brand", "#new-run"]) {
+        const [live, fresh] = [document, page].map((each) => each.querySelector(part));
+        if (live && fresh) morph(live, fresh);
+      }
       if (document.title !== page.title) document.title = page.title;
       if (cause) showError();
       if (cause) resetFields(cause === "form");

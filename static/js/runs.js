@@ -6,7 +6,6 @@ import { startSelection } from "./selection.js";
 import "./search_field.js";
 
 const main = document.querySelector("main");
-const openMenus = () => main.querySelectorAll(".menu[open]");
 let list;
 let refreshers = [];
 
@@ -17,17 +16,5 @@ function update() {
   for (const refresh of refreshers) refresh();
 }
 
-document.addEventListener("pointerdown", ({ target }) => {
-  for (const menu of openMenus()) menu.open = menu.contains(target);
-});
-document.addEventListener("focusin", ({ target }) => {
-  for (const menu of openMenus()) menu.open = menu.contains(target) || target.contains(menu);
-});
-document.addEventListener("keydown", ({ key }) => {
-  for (const menu of key === "Escape" ? openMenus() : []) {
-    menu.open = false;
-    menu.firstElementChild.focus();
-  }
-});
 main.addEventListener("patched", update);
 update();

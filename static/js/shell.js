@@ -1,4 +1,4 @@
-// What every page has: the theme, the project switcher, the toolbar that folds on a phone, and the key that searches.
+// What every page has: the theme, the project switcher, and the key that searches.
 // It is not a module, so that it runs before anything is painted.
 
 {
@@ -30,8 +30,6 @@
   addEventListener("DOMContentLoaded", () => document.getElementById("theme").setAttribute("aria-pressed", page.dataset.theme === "dark"));
 
   addEventListener("click", ({ target }) => {
-    const opener = target.closest(".opens-toolbar");
-    opener?.setAttribute("aria-expanded", opener.ariaExpanded !== "true");
     if (!target.closest("#theme")) return;
     const theme = page.dataset.theme === "dark" ? "light" : "dark";
     // Choosing the system's theme goes back to following the system.

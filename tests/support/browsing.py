@@ -1,5 +1,7 @@
 """Reading a page's charts, and making runs to show in them."""
 
+import re
+
 from axe_playwright_python.sync_playwright import Axe
 
 from harness import wait_until, write_run
@@ -27,6 +29,26 @@ def wait_for_chart(chart, condition):
     """`condition` is JavaScript about `chart`, and `lines`: the traces that have a name."""
     lines = "const lines = chart.data?.filter(trace => trace.name)"
     return wait_until(lambda: chart.evaluate(f"chart => {{ {lines}; return lines && ({condition}); }}"))
+
+
+def open_menu(scope, title):
+    """Open the first menu with this title in a part of the page, and return its popup."""
+    menu = scope.locator(f"details.menu:has(> summary:has-text('{title}'))").first
+    if menu.get_attribute("open") is None:
+        menu.locator("summary").click()
+    return menu.locator(".popup")
+
+
+def option(page, title):
+    """Open the Options menu, and return the field with this title."""
+    options = open_menu(page, "Options")
+    return options.locator("label", has_text=re.compile(rf"^{title}\b")).locator("select, input")
+
+
+def choose(page, title, value):
+    """Set one of the Options, and close their menu."""
+    option(page, title).select_option(value)
+    page.keyboard.press("Escape")
 
 
 def drag_across(page, chart, start, end):
