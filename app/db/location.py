@@ -7,13 +7,17 @@ A queue is of use only beside its runs' folders. So a folder whose queue is in P
 import logging
 import os
 import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 from sqlalchemy import URL, Connection, Engine, make_url, select, update
 from sqlalchemy.exc import ArgumentError
 
-from rlboard.app.db.engine import open_database
+from rlboard.app.db.engine import bring_up_to_date, open_database
 from rlboard.app.db.postgres import open_postgres, without_password
+from rlboard.app.db.read_only import open_read_only
 from rlboard.app.db.tables import service
 from rlboard.errors import InvalidInput, RlboardError
 from rlboard.rundir.atomic import read_json, sync, write_json
@@ -129,3 +133,25 @@ def open_for(data: DataFolder) -> Engine:
         engine.dispose()
         raise
     return engine
+
+
+@contextmanager
+def open_for_reading(data: DataFolder) -> Iterator[Connection]:
+    """Connect to the database that a data folder has, without creating or changing any file in the folder."""
+    pointer = _read_pointer(data)
+    if pointer is None:
+        try:
+            engine = open_read_only(data.database, "it is opened for reading", bring_up_to_date)
+        except sqlite3.Error as error:
+            raise RlboardError(f"{data.database} cannot be opened: {error}") from error
+    elif url := configured_url():
+        engine = open_postgres(url)
+    else:
+        raise RlboardError(f"its database is {pointer.url or 'in PostgreSQL'}, and {VARIABLE} is not set")
+    try:
+        with engine.connect() as connection:
+            if pointer and connection.scalar(select(service.c.folder_id)) != pointer.id:
+                raise RlboardError(f"{VARIABLE} names the database of another data folder")
+            yield connection
+    finally:
+        engine.dispose()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rlboard.errors import InvalidInput, NotAllowed, NotFound, RlboardError, TooBusy, WrongState
 
 if TYPE_CHECKING:
+    from rlboard.app.frames import read_metrics, read_runs
     from rlboard.client import Client
     from rlboard.env_factory.make import make_env
     from rlboard.env_factory.masks import action_mask
@@ -53,6 +54,8 @@ __all__ = [
     "load_networks",
     "load_policy",
     "make_env",
+    "read_metrics",
+    "read_runs",
     "record_policy",
     "start_run",
 ]
@@ -79,6 +82,8 @@ _HOMES = {
     "load_policy": "rlboard.trainer.playing.policy",
     "load_sb3_weights": "rlboard.trainer.sb3",
     "make_env": "rlboard.env_factory.make",
+    "read_metrics": "rlboard.app.frames",
+    "read_runs": "rlboard.app.frames",
     "record_policy": "rlboard.trainer.playing.video",
     "start_run": "rlboard.logger",
 }

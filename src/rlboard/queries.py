@@ -5,15 +5,18 @@ so a field that is added here works everywhere.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
+
+import msgspec
 
 from rlboard.errors import InvalidInput
 from rlboard.projects import tidy_project
 from rlboard.rundir.status import State
 from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import RETURN, measure_of_metric
+from rlboard.spec.validation import unknown
 
 Score = Literal["final", "max", "mean", "auc", "window", "test"]
 Goal = Literal["max", "min"]
@@ -143,3 +146,40 @@ class Scoring(Options):
     def sign(self) -> int:
         """1 or -1, so that a score times this is higher where it is better."""
         return 1 if self.direction == "max" else -1
+
+
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """A keyword's value in its field's type. Routes and commands have their own parsers for that."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if field.default == () and isinstance(value, str):
+        value = [value]
+    try:
+        converted = msgspec.convert(value, field.type, strict=False)
+    except msgspec.ValidationError as error:
+        choices = [name for kind in get_args(field.type) for name in get_args(kind) or [kind]]
+        if names := [name for name in choices if isinstance(name, str)]:
+            raise InvalidInput(field.name, unknown(field.name, str(value), names)) from None
+        raise InvalidInput(field.name, str(error).lower()) from None
+    least, most = field.metadata.get("least"), field.metadata.get("most")
+    if least is not None and not least <= converted <= most:
+        raise InvalidInput(field.name, f"should be from {least} to {most:,}, got {value!r}")
+    return converted
+
+
+def parse_keywords(
+    keywords: Mapping[str, Any], others: Collection[str] = ()
+) -> tuple[RunQuery, Scoring, dict[str, Any]]:
+    """Split a function's keywords into filters, scoring, and those among `others`. Any other is refused."""
+    filters = {field.name: field for field in dataclasses.fields(RunQuery)}
+    scoring = {field.name: field for field in dataclasses.fields(Scoring)}
+    for name in keywords:
+        if name not in (known := [*filters, *scoring, *others]):
+            raise InvalidInput(name, unknown("option", name, known))
+    given = {name: value for name, value in keywords.items() if value is not None}
+
+    def values_of(fields: Mapping[str, dataclasses.Field[Any]]) -> dict[str, Any]:
+        return {name: _checked(fields[name], given[name]) for name in given if name in fields}
+
+    rest = {name: given[name] for name in others if name in given}
+    return RunQuery.of(values_of(filters)), Scoring.of(values_of(scoring)), rest

@@ -153,6 +153,8 @@ class FolderFinder:
     def __init__(self, own: Path | None, others: Sequence[Path], choices: KeyChoices) -> None:
         self.own = os.path.abspath(own) if own else None
         self.roots = list(dict.fromkeys(os.path.abspath(root) for root in (own, *others) if root))
+        self.runs_folders = {self.own} if self.own else set()
+        """The `runs` of data folders. A run in one has the same id whichever root it is found under."""
         self.skipped: dict[str, list[SkippedPath]] = {}
         self.files: dict[str, dict[str, tuple[str, ...]]] = {}
         """For each root, the files of each folder that is not a run."""
@@ -175,7 +177,7 @@ class FolderFinder:
         # By identity, so that overlapping roots and loops of symlinks give each run once.
         visited: dict[tuple[int, int], str] = {}
         for root in self.roots:
-            pending = [_Target(root, () if root == self.own else _files_beside(root))]
+            pending = [_Target(root, () if root in self.runs_folders else _files_beside(root))]
             # They come last, so that a run goes by its own name, and not by one such as `latest-run`.
             links: list[_Target] = []
             skipped, files = [], {}
@@ -223,8 +225,10 @@ class FolderFinder:
         They come from the path below the root, so they survive moving the root.
         """
         parts = os.path.join(found.path, found.survey.home).rstrip(os.sep).split(os.sep)
-        depth = max(1, len(parts) - len(found.root.rstrip(os.sep).split(os.sep)))
-        is_own = found.root == self.own and depth == 1
+        around = (runs for runs in self.runs_folders if found.root.startswith(runs + os.sep))
+        root = max(around, key=len, default=found.root)
+        depth = max(1, len(parts) - len(root.rstrip(os.sep).split(os.sep)))
+        is_own = root in self.runs_folders and depth == 1
         if (is_own or RUN_ID.fullmatch(parts[-1])) and _SAFE_ID.fullmatch(parts[-1]):
             yield parts[-1]
         for length in range(depth, len(parts) + 1):

@@ -79,20 +79,15 @@ def open_for_query(
     data: Path | None, dirs: list[Path] | None, wanted: RunQuery, keys: KeyOptions
 ) -> Iterator["Workspace"]:
     """Open a scanned workspace, and warn of whatever may explain an empty or incomplete answer."""
-    from rlboard.app.analytics.projects import unknown_project_hint
-    from rlboard.spec.validation import unknown
+    from rlboard.app.analytics.filters.hints import unknown_filter_hint
 
     with open_scanned(data, dirs, keys) as workspace:
         runs = list(workspace.index.snapshot(wanted.project).runs.values())
         if not workspace.index.project_names:
             searched = dirs or [workspace.data.runs, Path("experiments"), Path("results/*/experiments")]
             tell(f"No runs were found in {', '.join(map(str, searched))}.")
-        elif hint := unknown_project_hint(wanted.project, workspace.index.project_names):
-            tell(f"--project: {hint}")
-        elif wanted.env and wanted.env not in (envs := {run.env for run in runs if run.env}):
-            tell(f"--env: {unknown('environment', wanted.env, sorted(envs))}")
-        elif wanted.tag and wanted.tag not in (tags := {tag for run in runs for tag in run.tags}):
-            tell(f"--tag: {unknown('tag', wanted.tag, sorted(tags))}")
+        elif hint := unknown_filter_hint(workspace.index, wanted):
+            tell(f"--{hint[0]}: {hint[1]}")
         elif troubled := sum(bool(run.warnings) for run in runs):
             tell(f"{troubled} of {len(runs)} runs have warnings; `rlboard list` shows them.")
         report_skipped(workspace)

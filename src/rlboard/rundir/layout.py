@@ -58,10 +58,10 @@ class _Entry:
     """A property of `DataFolder` that gives the path of one of its files or folders."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
 
     def __get__(self, data: "DataFolder", owner: type) -> Path:
-        return data.path / self._name
+        return data.path / self.name
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,11 @@ class DataFolder:
     logouts = _Entry("logouts")
     uploads = _Entry("runs/.uploads")
     """A note for each run that was ever uploaded. It is in `runs/`, so that a backup has both."""
+
+    @classmethod
+    def entry_names(cls) -> set[str]:
+        """The names of the files and folders that rlboard may put in a data folder."""
+        return {entry.name for entry in vars(cls).values() if isinstance(entry, _Entry)}
 
     @property
     def own_cache(self) -> Path:
