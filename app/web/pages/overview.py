@@ -24,6 +24,7 @@ from rlboard.app.services.confirm import plan_confirmation
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.baselines import baseline_offer, level_marks
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
+from rlboard.app.web.pages.outlook import outlook_of
 from rlboard.app.web.parameters import AxesQuery, FilterQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.queries import Scoring
@@ -37,7 +38,7 @@ _ROWS = 10
 _ROWS_FOR_ONE_ENV = 100
 _MOST_ADDED = 190
 """How many groups a user may add to the charts. With the default ones, they must fit in one request."""
-_LATEST_RUNS = 10
+_LATEST_RUNS = 5
 _RUNNING_CARDS = 4
 _RUNS_BESIDE_MEANS = 15
 """With more runs than this, single seeds behind the means are clutter."""
@@ -128,6 +129,7 @@ class Panel:
         self.task = selected.task
         self.board = build_leaderboard([result], options.rows)
         self.summary = self.board.boards[0]
+        self.outlook = outlook_of(result, self.summary)
         self.confirm_question = _confirm_question(result)
         self.confirmed = None
         if result.fresh:
@@ -211,7 +213,7 @@ def overview(
         "overview.html",
         panels=panels,
         colours=colours,
-        envs={"": "all"} | {name: name for name in envs},
+        envs=envs,
         more_tasks=[selected.task for selected, _ in tasks[_PANELS:]],
         metrics=metric_choices((run for run in runs if run.group in colours), metric),
         env=query.env,
