@@ -1,7 +1,7 @@
 """Training a run's configuration again: turning a stored run back into a spec.
 
-`rerun_spec` fills in the submit form for a person to edit, and `fresh_seed_spec` is what a confirmation
-queues. Both start from `_recorded_spec`.
+`rerun_spec` fills in the submit form for a person to edit, `repeat_spec` is what a report prints, and
+`fresh_seed_spec` is what a confirmation queues. All start from `_recorded_spec`.
 """
 
 import re
@@ -18,7 +18,7 @@ from rlboard.rundir.config import read_run_config
 from rlboard.rundir.sweeps import read_sweep
 from rlboard.scripts.fingerprint import script_code
 from rlboard.scripts.script import Script
-from rlboard.spec.algorithms import find_algorithm
+from rlboard.spec.algorithms import all_algorithms, find_algorithm
 from rlboard.spec.limits import expected_memory_mb
 from rlboard.spec.resolve import default_interval, default_log_interval, params_as_trained
 from rlboard.spec.run import RunConfig, RunSpec
@@ -152,6 +152,28 @@ def rerun_spec(workspace: Workspace, run: Run, from_its_weights: bool = False) -
             "It is from before there were action masks. New runs use them, and form a group of their own."
         )
     return Rerun(hide_credentials(spec), caveat)
+
+
+def repeat_spec(workspace: Workspace, run: Run, seeds: list[int]) -> Rerun:
+    """Make the spec that trains a run's configuration on `seeds`, without asking its environment anything."""
+    config = read_run_config(workspace.index.folder(run.id))
+    spec = _recorded_spec(run, config, seeds) | {"name": _chosen_name(run, config)}
+    if config.script:
+        fields = ("env", "algorithm", "seeds", "params", "name", "project", "tags", "resources", "steps")
+        spec = {name: spec[name] for name in fields} | {"steps": config.steps or None}
+        caveat: str | None = f"{config.algorithm} is the author's script, which --scripts must declare."
+    else:
+        spec |= {"steps": run.steps or config.steps, "init_from": _init_from(workspace, run, config)}
+        spec["evaluation"] = {name: value for name, value in spec["evaluation"].items() if value is not None}
+        if config.evaluation.test_options:
+            del spec["evaluation"]["test_episodes"]
+        # `rlboard report` has not imported the plug-in whose parameters `_caveat` would look at.
+        is_known = config.algorithm in all_algorithms()
+        caveat = (
+            _caveat(run, config) if is_known else f"{config.algorithm} is a plug-in, which needs --import."
+        )
+    given = {name: value for name, value in spec.items() if value not in (None, [], {})}
+    return Rerun(hide_credentials(given), caveat)
 
 
 def fresh_seed_spec(workspace: Workspace, run: Run, seeds: list[int]) -> RunSpec:

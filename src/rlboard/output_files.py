@@ -30,6 +30,17 @@ def checked_target(target: str | os.PathLike[str], weights: str | os.PathLike[st
     return path
 
 
+def report_target(target: str | os.PathLike[str]) -> Path:
+    """Refuse a folder, and a name that promises another format than a report's HTML."""
+    path = Path(target)
+    if _is_folder(target):
+        raise InvalidInput("output", f"{os.fspath(target)} is a folder; name a file, such as report.html")
+    if path.suffix.lower() in (".pdf", ".md", ".tex", ".csv", ".json", ".svg", ".docx"):
+        cause = f"a report is HTML, so name it {path.stem}.html; a browser can print that as a PDF"
+        raise InvalidInput("output", cause)
+    return path
+
+
 def write_output(path: Path, data: bytes) -> None:
     """Write the file atomically, and create its folder if necessary."""
     try:

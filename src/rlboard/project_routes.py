@@ -8,7 +8,7 @@ import re
 _WITH_PROJECT_IN_QUERY = {
     "GET": re.compile(
         r"/(runs|run-ids|run-fields|curves|leaderboard|compare|aggregate|best|sql|evaluations|code(/diff)?|events"
-        r"|folders|sweeps|studies|sweeps/[^/]+)"
+        r"|report|folders|sweeps|studies|sweeps/[^/]+)"
     ),
     "POST": re.compile(r"/(confirm|sql|storage/prune|sweeps/[^/]+/confirm)"),
     "DELETE": re.compile(r"/evaluations/[^/]+"),

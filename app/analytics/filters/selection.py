@@ -21,6 +21,18 @@ Test = Callable[[Run], bool]
 _MOST_NAMED = 5
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ChosenRuns(RunQuery):
+    """A query for runs or groups that were picked by their ids. Baselines stay, to be compared against."""
+
+    runs: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+
+    def names(self, run: Run) -> bool:
+        """Whether the run is picked, is in a group that is, or confirms such a group on a fresh seed."""
+        return run.id in self.runs or run.group in self.groups or run.confirms in self.groups
+
+
 class SelectedTask(NamedTuple):
     """A task, and those of its groups that a query selects."""
 
@@ -70,6 +82,8 @@ def _tests(snapshot: Snapshot, query: RunQuery) -> list[Test]:
         tests.append(lambda run: run.algorithm in names)
     if query.sweep:
         tests.append(_confirms_sweep(snapshot, query.sweep) if query.fresh else _has("sweep", query.sweep))
+    if isinstance(query, ChosenRuns):
+        tests.append(lambda run: run.baseline or query.names(run))
     if query.tag:
         tests.append(lambda run: query.tag in run.tags)
     if query.where:
@@ -152,6 +166,8 @@ def select_tasks(
 
     whole_sweep = None if query.filters().keys() - {"sweep", "env", "task"} else query.sweep
 
+    memo_key = repr(query)
+
     def groups_in(ids: list[str]) -> list[Group]:
         wanted = ids if allowed is None else filter(allowed.__contains__, ids)
         return list(map(snapshot.groups.__getitem__, wanted))
@@ -165,9 +181,9 @@ def select_tasks(
             groups = [group for group in groups if group.id == query.group]
             fresh = [group for group in fresh if query.group in (group.id, *group.confirms)]
         if tests:
-            groups = list(_narrowed(groups, tests, repr(query)))
+            groups = list(_narrowed(groups, tests, memo_key))
             fresh = list(_narrowed(fresh, fresh_tests, None))
-            baselines = list(_narrowed(baselines, tests, repr(query)))
+            baselines = list(_narrowed(baselines, tests, memo_key))
         has_fresh_weights = not (query.sweep or query.group)
         if query.fresh:
             groups = []
