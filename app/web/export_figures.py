@@ -11,7 +11,15 @@ from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import InvalidInput
 from rlboard.figures.figure import Figure
-from rlboard.figures.options import COLUMN_WIDTH, CurveStyle, FigureFormat, Scale, checked_width, parse_labels
+from rlboard.figures.options import (
+    COLUMN_WIDTH,
+    PANELS_HEADER,
+    CurveStyle,
+    FigureFormat,
+    Scale,
+    checked_width,
+    parse_labels,
+)
 from rlboard.figures.render import render
 
 _MEDIA_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf"}
@@ -34,6 +42,7 @@ class FigureExport:
     def respond(self, figure: Figure, filename: str) -> Response:
         """Send the figure as a download, with its warnings in a header too."""
         headers = {"Content-Disposition": f'attachment; filename="{filename}.{self.format}"'}
+        headers[PANELS_HEADER] = str(len(figure.panels))
         if figure.warnings:
             text = " ".join(figure.warnings)
             while len(as_header(text)) > _LONGEST_HEADER:

@@ -1,8 +1,7 @@
 """Routes for results: learning curves, leaderboards, comparisons and aggregates."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from msgspec import to_builtins
@@ -12,6 +11,7 @@ from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
 from rlboard.app.analytics.curves.runs_to_draw import groups_to_draw, runs_to_draw
+from rlboard.app.analytics.exports import AggregatePart, aggregate_csv, table_of_comparison
 from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.figures.selecting import figure_of_selection
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
@@ -19,7 +19,7 @@ from rlboard.app.analytics.projects import mixing_warnings
 from rlboard.app.services.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
-from rlboard.app.web.export import FormatQuery, records_csv
+from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.export_figures import (
     AggregateFormatQuery,
     CurveStyleQuery,
@@ -42,10 +42,8 @@ from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import InvalidInput
 from rlboard.spec.run import Confirmation
 from rlboard.tables.aggregate import aggregate_table
-from rlboard.tables.comparison import comparison_table
 from rlboard.tables.leaderboard import leaderboard_tables
 from rlboard.tables.table import Table
-from rlboard.tabular import stream_columns
 
 router = APIRouter(tags=["results"])
 
@@ -162,13 +160,9 @@ def compare_groups(
     """
     snapshot = context.workspace.index.snapshot(query.project)
     result = compare(snapshot, query, a, b, scoring)
-
-    def to_tables() -> list[Table]:
-        tasks = snapshot.envs[result.env].tasks(scoring.played_on)
-        label = next((found.task.label for found in tasks if found.task.id == result.task), None)
-        return [comparison_table(to_builtins(result), scoring, label)]
-
-    return export.respond_records(result, "comparison", [result], to_tables=to_tables)
+    return export.respond_records(
+        result, "comparison", [result], to_tables=lambda: [table_of_comparison(snapshot, result, scoring)]
+    )
 
 
 @router.get("/aggregate", response_model=Aggregate)
@@ -184,7 +178,7 @@ def aggregate_environments(
     baselines: Annotated[str | None, Query(description='JSON, such as {"CartPole-v1": [22, 500]}.')] = None,
     env: Annotated[list[str] | None, Query(description="Only these. Repeat for more.")] = None,
     table: Annotated[
-        Literal["rows", "profiles", "improvements"] | None,
+        AggregatePart | None,
         Query(description="The table to export, or the one panel to draw."),
     ] = None,
 ) -> Response:
@@ -199,17 +193,8 @@ def aggregate_environments(
         return export.respond(aggregate_figure(result, table), f"aggregate-{table}" if table else "aggregate")
     table = export.table(table, "rows")
 
-    def to_csv() -> Iterator[str]:
-        if table == "profiles":
-            profiles = ({"label": row.label, **vars(row.profile)} for row in result.rows if row.profile)
-            return stream_columns(("label", "threshold", "share", "low", "high"), profiles)
-        if table == "improvements":
-            return records_csv(result.improvements, ("a", "b"))
-        rows = [{key: value for key, value in vars(row).items() if key != "profile"} for row in result.rows]
-        return records_csv(rows, ("label",))
-
     def to_tables() -> list[Table]:
         scale = normalize or ("baselines" if parse_baselines(baselines) else "minmax")
         return [aggregate_table(to_builtins(result), scoring, by, scale, table)]
 
-    return export.respond(result, f"aggregate-{table}", to_csv, to_tables)
+    return export.respond(result, f"aggregate-{table}", lambda: aggregate_csv(result, table), to_tables)

@@ -12,6 +12,7 @@ import typer
 import rlboard
 from rlboard.cli import (
     code,
+    comparing,
     controlling,
     evaluations,
     folders,
@@ -68,6 +69,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "list": querying.list_runs,
     "best": querying.best,
     "compare": querying.compare,
+    "aggregate": comparing.aggregate,
     "today": querying.today,
     "sql": querying.sql,
     "folders": folders.folders,

@@ -30,7 +30,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def _write_csv(pieces: Iterable[str]) -> None:
+def print_csv(pieces: Iterable[str]) -> None:
     """Write CSV unchanged to a file or a pipe, and with control characters escaped to a terminal."""
     text = "".join(pieces)
     if sys.stdout.isatty():
@@ -38,7 +38,7 @@ def _write_csv(pieces: Iterable[str]) -> None:
     sys.stdout.write(text)
 
 
-def _print_json(value: Any) -> None:
+def print_json(value: Any) -> None:
     text = msgspec.json.format(msgspec.json.encode(value)).decode()
     # JSON escapes only the controls below a space, and a terminal obeys these as well.
     print(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
@@ -112,6 +112,14 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     print_in_terminal(Table(kinds, [[Cell(plain_text(value)) for value in row] for row in rows]))
 
 
+def print_with_notes(table: Table) -> None:
+    """Print a table for a terminal, with its caption and notes on standard error."""
+    tell(table.caption)
+    print_in_terminal(table)
+    for note in table.notes:
+        tell(note)
+
+
 def print_document(tables: Iterable[Table], output: Format) -> None:
     """Print tables as Markdown or LaTeX."""
     from rlboard.tables.formats import TABLE_FORMATS
@@ -123,7 +131,7 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output: Fo
     if output is Format.JSON:
         print_records([dict(zip(columns, row, strict=True)) for row in rows], output, columns)
     elif output is Format.CSV:
-        _write_csv(stream_rows(columns, rows))
+        print_csv(stream_rows(columns, rows))
     elif output.is_document:
         print_document([rows_table(columns, rows)], output)
     else:
@@ -139,9 +147,9 @@ def print_records(
     """
     plain = msgspec.to_builtins(records)
     if output is Format.JSON:
-        _print_json(plain)
+        print_json(plain)
     elif output is Format.CSV:
-        _write_csv(stream_records(plain, columns))
+        print_csv(stream_records(plain, columns))
     elif output.is_document:
         print_document([records_table(plain, columns, total=total)], output)
     else:

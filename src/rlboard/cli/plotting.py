@@ -6,8 +6,16 @@ from typing import Annotated, Literal
 
 import typer
 
+from rlboard.cli.comparing import (
+    AggregatePart,
+    BaselinesOption,
+    EnvsArgument,
+    NormalizeOption,
+    RankedOption,
+    aggregate_options,
+)
 from rlboard.cli.connecting import connect_to_url_or_files
-from rlboard.cli.options import DataOption, UrlOption, parse_json, whole_number
+from rlboard.cli.options import DataOption, UrlOption, whole_number
 from rlboard.cli.output import tell, telling_warnings
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.scanning import DirsOption
@@ -102,20 +110,11 @@ def aggregate(
     output: OutputOption,
     wanted: RunQuery,
     scoring: Scoring,
-    envs: Annotated[list[str] | None, typer.Argument(metavar="[ENV]...", show_default=False)] = None,
-    by: Annotated[
-        Literal["algorithm", "model", "config"], typer.Option(help="What is ranked.")
-    ] = "algorithm",
-    normalize: Annotated[
-        Literal["minmax", "baselines", "none"] | None,
-        typer.Option(help="By default, baselines if any are given, or else minmax."),
-    ] = None,
-    baselines: Annotated[
-        str | None, typer.Option(metavar="JSON", help='The scores for 0 and 1: {"CartPole-v1": [22, 500]}.')
-    ] = None,
-    table: Annotated[
-        Literal["rows", "profiles", "improvements"] | None, typer.Option(help="Draw only this panel.")
-    ] = None,
+    envs: EnvsArgument = None,
+    by: RankedOption = "algorithm",
+    normalize: NormalizeOption = None,
+    baselines: BaselinesOption = None,
+    table: Annotated[AggregatePart | None, typer.Option(help="Draw only this panel.")] = None,
     width: WidthOption = COLUMN_WIDTH,
     note: NoteOption = True,
     format: FileFormatOption = None,
@@ -124,19 +123,16 @@ def aggregate(
     url: UrlOption = None,
 ) -> None:
     """Draw interquartile means, performance profiles and probabilities of improvement across environments."""
-    if wanted.no_env:
-        raise InvalidInput("--no-env", "cannot go with an aggregate, which is over known environments")
-    named = [*(envs or ()), *filter(None, [wanted.env])]
+    options = aggregate_options(wanted, scoring, envs, baselines)
     with telling_warnings(), connect_to_url_or_files(url, data, dirs or ()) as client:
         path = client.plot_aggregate(
             output,
-            None if baselines is None else parse_json(baselines, "--baselines"),
             format=format and format.value,
             by=by,
             normalize=normalize,
             table=table,
             width=width,
             note=note,
-            **wanted.given() | scoring.given() | {"env": named},
+            **options,
         )
     tell(f"Wrote {path}")

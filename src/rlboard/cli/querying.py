@@ -1,11 +1,13 @@
 """`list`, `best`, `compare`, `today` and `sql`: they read the files, whether or not a server runs."""
 
 from datetime import datetime, time, timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
 
+from rlboard.cli.comparing import print_comparison
 from rlboard.cli.options import DataOption, Format, FormatOption
 from rlboard.cli.output import print_document, print_records, print_rows, tell, with_projects
 from rlboard.cli.query_options import KeyOptions, with_query_options
@@ -19,12 +21,17 @@ from rlboard.tables.records import query_table
 if TYPE_CHECKING:
     from rlboard.app.analytics.leaderboard import RowKind
     from rlboard.app.index.runs import Run
+    from rlboard.app.index.snapshot import Snapshot
     from rlboard.app.services.workspace import Workspace
 
 LimitOption = Annotated[int | None, typer.Option(min=0, help="Print at most this many.")]
 
 _RUN_COLUMNS = ("name", "env", "algorithm", "model", "seed")
 _RANK_COLUMNS = ("rank", "env", "label", "model", "score")
+_COLUMNS_BY = {
+    "run": ("algorithm", "seed", "best_return", "mean_return", "steps", "id"),
+    "config": ("std", "low", "high", "n", "failed", "training", "cancelled", "steps", "verdict"),
+}
 
 
 def _find_runs(workspace: "Workspace", wanted: RunQuery, scoring: Scoring) -> list["Run"]:
@@ -93,67 +100,92 @@ def today(
     print_records(records, output, (*_RUN_COLUMNS, "step", *means, "best_return"), len(runs))
 
 
-def _ranking_command(by: "RowKind", summary: str, columns: tuple[str, ...]) -> Any:
-    """Make a command that prints the leaderboard `by` run or by configuration. `summary` is its help."""
+def _print_leaderboard(
+    snapshot: "Snapshot",
+    wanted: RunQuery,
+    scoring: Scoring,
+    by: "RowKind",
+    limit: int | None,
+    data: Path | None,
+    output: Format,
+) -> None:
+    from rlboard.app.analytics.leaderboard import leaderboard
+    from rlboard.tables.leaderboard import leaderboard_tables
 
-    def rank(
-        wanted: RunQuery,
-        scoring: Scoring,
-        keys: KeyOptions,
-        dirs: DirsOption = None,
-        limit: LimitOption = None,
-        data: DataOption = None,
-        output: FormatOption = Format.TABLE,
-    ) -> None:
-        from rlboard.app.analytics.leaderboard import leaderboard
-        from rlboard.tables.leaderboard import leaderboard_tables
+    board, columns = leaderboard(snapshot, wanted, scoring, by, limit), (*_RANK_COLUMNS, *_COLUMNS_BY[by])
+    if output.is_document:
+        print_document(leaderboard_tables(msgspec.to_builtins(board), scoring, by), output)
+        return
+    records = []
+    for row in board.rows:
+        run = snapshot.groups[row.group].members[row.runs[0]].run
+        record = msgspec.to_builtins(row)
+        if by == "run":
+            record |= {"id": run.id, "seed": run.seed}
+            record |= {"best_return": run.scores["max"], "mean_return": run.scores["mean"]}
+        if row.baseline and output is Format.TABLE:
+            record["label"] += " (baseline)"
+        records.append(record | {"params": run.params})
+    with_oracle = output is Format.TABLE and any(row.oracle_return is not None for row in board.rows)
+    shown = (*columns, "pct_oracle") if with_oracle else columns
+    is_mixed = len({tuple(row.projects) for row in board.rows}) > 1
+    print_records(records, output, (*shown, "projects") if is_mixed else shown)
+    if output is Format.TABLE and by == "config":
+        for task_board in board.boards:
+            tell(f"{task_board.task.label}, by {task_board.metric}: {task_board.headline}")
+            for verdict in task_board.baselines:
+                if verdict.episodes and verdict is not task_board.baseline_verdict:
+                    tell(verdict.text)
+            tell_ties(msgspec.to_builtins(task_board.ties), data)
+        if note := next((task_board.note for task_board in board.boards if task_board.note), None):
+            tell(note)
+    for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:
+        tell(warning)
 
-        with open_for_query(data, dirs, wanted, keys) as workspace:
-            snapshot = workspace.index.snapshot(wanted.project)
-            board = leaderboard(snapshot, wanted, scoring, by, limit)
-        if output.is_document:
-            print_document(leaderboard_tables(msgspec.to_builtins(board), scoring, by), output)
+
+@with_query_options
+def best(
+    wanted: RunQuery,
+    scoring: Scoring,
+    keys: KeyOptions,
+    dirs: DirsOption = None,
+    limit: LimitOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Rank single runs within each task, with their best and average return."""
+    with open_for_query(data, dirs, wanted, keys) as workspace:
+        snapshot = workspace.index.snapshot(wanted.project)
+        _print_leaderboard(snapshot, wanted, scoring, "run", limit, data, output)
+
+
+@with_query_options
+def compare(
+    wanted: RunQuery,
+    scoring: Scoring,
+    keys: KeyOptions,
+    pair: Annotated[list[str] | None, typer.Argument(metavar="[A B]", show_default=False)] = None,
+    dirs: DirsOption = None,
+    limit: LimitOption = None,
+    data: DataOption = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Rank configurations within each task: the mean over seeds, with a 95% interval.
+
+    With A and B, compare those two. Each is a configuration's label or id, or the id of one of its runs.
+    """
+    if pair and len(pair) != 2:
+        raise InvalidInput("", f"name two configurations, or none to rank them all; got {len(pair)}")
+    if pair and limit is not None:
+        raise InvalidInput("--limit", "cannot go with two configurations")
+    with open_for_query(data, dirs, wanted, keys) as workspace:
+        snapshot = workspace.index.snapshot(wanted.project)
+        if not pair:
+            _print_leaderboard(snapshot, wanted, scoring, "config", limit, data, output)
             return
-        records = []
-        for row in board.rows:
-            run = snapshot.groups[row.group].members[row.runs[0]].run
-            record = msgspec.to_builtins(row)
-            if by == "run":
-                record |= {"id": run.id, "seed": run.seed}
-                record |= {"best_return": run.scores["max"], "mean_return": run.scores["mean"]}
-            if row.baseline and output is Format.TABLE:
-                record["label"] += " (baseline)"
-            records.append(record | {"params": run.params})
-        with_oracle = output is Format.TABLE and any(row.oracle_return is not None for row in board.rows)
-        shown = (*columns, "pct_oracle") if with_oracle else columns
-        is_mixed = len({tuple(row.projects) for row in board.rows}) > 1
-        print_records(records, output, (*shown, "projects") if is_mixed else shown)
-        if output is Format.TABLE and by == "config":
-            for task_board in board.boards:
-                tell(f"{task_board.task.label}, by {task_board.metric}: {task_board.headline}")
-                for verdict in task_board.baselines:
-                    if verdict.episodes and verdict is not task_board.baseline_verdict:
-                        tell(verdict.text)
-                tell_ties(msgspec.to_builtins(task_board.ties), data)
-            if note := next((task_board.note for task_board in board.boards if task_board.note), None):
-                tell(note)
-        for warning in [*board.warnings, *{row.oracle_note for row in board.rows if row.oracle_note}]:
-            tell(warning)
-
-    rank.__doc__ = summary
-    return with_query_options(rank)
-
-
-best = _ranking_command(
-    "run",
-    "Rank single runs within each task, with their best and average return.",
-    (*_RANK_COLUMNS, "algorithm", "seed", "best_return", "mean_return", "steps", "id"),
-)
-compare = _ranking_command(
-    "config",
-    "Rank configurations within each task: the mean over seeds, with a 95% interval.",
-    (*_RANK_COLUMNS, "std", "low", "high", "n", "failed", "training", "cancelled", "steps", "verdict"),
-)
+        comparison = print_comparison(snapshot, wanted, scoring, pair, output)
+    if output is Format.TABLE:
+        tell_ties(msgspec.to_builtins(comparison.ties), data)
 
 
 @with_query_options

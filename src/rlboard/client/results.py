@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import quote
 
 from rlboard.client.base import BaseClient, to_json_value, without_nones
-from rlboard.errors import InvalidInput
-from rlboard.figures.options import figure_format
+from rlboard.errors import InvalidInput, NotFound
+from rlboard.figures.options import NOTHING_DRAWN, PANELS_HEADER, figure_format
 from rlboard.output_files import write_output
 from rlboard.polling import Record, RunRef, id_of
 
@@ -53,7 +53,8 @@ class ResultMethods(BaseClient):
 
         `labels` renames runs or groups, by id. The options are the filters of `runs`, and `by`, `seeds`,
         `smoothing`, `x`, `y`, `start`, `end`, `y_min`, `y_max` and `points`. `width` is in inches, 3.3 by
-        default. `note=False` leaves out the sentences under the legend.
+        default. `note=False` leaves out the sentences under the legend. With nothing to draw, it warns of
+        the reason and raises `NotFound`.
         """
         named = [runs] if isinstance(runs, str | dict) else runs
         query = {
@@ -83,7 +84,10 @@ class ResultMethods(BaseClient):
     def _save_figure(
         self, route: str, path: str | os.PathLike[str], format: str | None, query: Mapping[str, Any]
     ) -> Path:
-        write_output(Path(path), self._get(route, format=figure_format(path, format), **query).content)
+        response = self._get(route, format=figure_format(path, format), **query)
+        if response.headers.get(PANELS_HEADER) == "0":
+            raise NotFound(NOTHING_DRAWN)
+        write_output(Path(path), response.content)
         return Path(path)
 
     def sql(self, query: str, **filters: Any) -> Record:

@@ -14,6 +14,9 @@ Scale = Literal["linear", "log"]
 
 COLUMN_WIDTH = 3.3
 """In inches: one column of a two-column paper."""
+PANELS_HEADER = "X-Panels"
+"""The header in which a route says how many panels its figure has. With 0, it shows only the reason."""
+NOTHING_DRAWN = "no file was written, since there is nothing to draw"
 _NARROWEST, _WIDEST = 2, 16
 LARGEST_VALUE = 1e150
 """Larger values overflow in the arithmetic of an axis."""

@@ -1,6 +1,5 @@
 """The open data folder that all of `LocalClient`'s methods work on."""
 
-import dataclasses
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -14,7 +13,7 @@ from rlboard.app.analytics.projects import unknown_project_hint
 from rlboard.app.services.workspace import Workspace
 from rlboard.polling import Record
 from rlboard.projects import tidy_project
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import RunQuery, Scoring, parse_keywords
 from rlboard.rundir.layout import DataFolder
 from rlboard.scripts.declarations import read_scripts
 from rlboard.spec.env_trust import OWNER
@@ -34,9 +33,8 @@ def to_records(results: Iterable[object]) -> list[Record]:
 
 def query_and_scoring(options: Mapping[str, Any]) -> tuple[RunQuery, Scoring]:
     """Split a method's keywords into filters and scoring, as a route does with its query string."""
-    filters = dict(options)
-    scoring = {field.name: filters.pop(field.name, None) for field in dataclasses.fields(Scoring)}
-    return RunQuery.of(filters), Scoring.of(scoring)
+    query, scoring, _ = parse_keywords(options)
+    return query, scoring
 
 
 class LocalBase:

@@ -1,33 +1,27 @@
 """The figures of `LocalClient`: what the routes do with a query string, done with a command's options."""
 
-import dataclasses
-import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.analytics.aggregate.aggregate import aggregate, parse_baselines
 from rlboard.app.analytics.curves.curves import CurveOptions
 from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.figures.selecting import figure_of_selection
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.errors import InvalidInput
+from rlboard.cli.local_client.tables import aggregate_of
+from rlboard.errors import InvalidInput, NotFound
 from rlboard.figures.figure import Figure
-from rlboard.figures.options import COLUMN_WIDTH, CurveStyle, figure_format
+from rlboard.figures.options import COLUMN_WIDTH, NOTHING_DRAWN, CurveStyle, figure_format
 from rlboard.figures.render import render
 from rlboard.output_files import write_output
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import parse_keywords
 
 
 def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     """Remove these names from the options, and return those that have a value."""
     return {name: value for name in names if (value := options.pop(name, None)) is not None}
-
-
-def _scoring(options: dict[str, Any]) -> Scoring:
-    return Scoring.of(_take(options, *(field.name for field in dataclasses.fields(Scoring))))
 
 
 def figure_of_curves(
@@ -41,16 +35,14 @@ def figure_of_curves(
     if not 0 <= detail.smoothing < 1:
         raise InvalidInput("smoothing", f"should be at least 0 and less than 1, got {detail.smoothing}")
     style = CurveStyle(**_take(options, "y", "y_min", "y_max", "seeds"), labels=labels or {})
-    by, scoring = options.pop("by", "run"), _scoring(options)
+    query, scoring, choices = parse_keywords(options, ["by"])
     ids = list(dict.fromkeys(runs)), ()
-    return figure_of_selection(snapshot, RunQuery.of(options), scoring, ids, by, key, detail, style)
+    return figure_of_selection(snapshot, query, scoring, ids, choices.get("by", "run"), key, detail, style)
 
 
 def figure_of_aggregate(snapshot: Snapshot, baselines: Mapping[str, Any] | None, **options: Any) -> Figure:
-    choices, table = _take(options, "by", "normalize"), options.pop("table", None)
-    envs, scoring = options.pop("env", ()), _scoring(options)
-    scale = parse_baselines(None if baselines is None else json.dumps(baselines))
-    result = aggregate(snapshot, RunQuery.of(options), scoring, baselines=scale, envs=envs, **choices)
+    table = options.pop("table", None)
+    result, _ = aggregate_of(snapshot, options | {"baselines": baselines})
     return aggregate_figure(result, table)
 
 
@@ -61,5 +53,7 @@ def save_figure(
     content = render(drawn, figure_format(path, format), COLUMN_WIDTH if width is None else width)
     if figure.warnings:
         warnings.warn(" ".join(figure.warnings), stacklevel=3)
+    if not figure.panels:
+        raise NotFound(NOTHING_DRAWN)
     write_output(Path(path), content)
     return Path(path)
