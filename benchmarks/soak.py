@@ -5,7 +5,7 @@ They submit runs, sweeps and studies, tag, extend and delete them, and download 
 It signals only processes of the servers that it started. The seed settles which faults come, and how far into
 the training; the clock settles the rest.
 
-Each run that stays must have the metrics and weights of a twin that was left alone, every download must load,
+Each run that stays must have the metrics and weights of a reference run that was left alone, every download must load,
 and nothing else may be left in the folder or the database. A study must end with each of its seeds trained
 and judged once. The tests run a short soak, and the manual's figure is from:
 
@@ -62,7 +62,7 @@ POPULATION: dict[str, Any] = {
 }
 GRID: dict[str, Any] = {"method": "grid", "space": {"gamma": [0.9, 0.95, 0.99]}}
 STUDY: dict[str, Any] = {
-    "variants": {"usual": {}, "twin": {"params": {"gamma": 0.985}}},
+    "variants": {"usual": {}, "nearby": {"params": {"gamma": 0.985}}},
     "seeds": {"batch": 2, "max": 4},
 }
 FATES = ("kept", "extended", "deleted")
@@ -328,15 +328,15 @@ def see_study_through(service: Service, spec: dict[str, Any]) -> list[str]:
     return list(study["runs"])
 
 
-def train_twins(service: Service, runs: list[str]) -> list[str]:
+def train_references(service: Service, runs: list[str]) -> list[str]:
     """Train each of a study's runs again, undisturbed. No two studies share their seeds."""
     fields = ("env", "algorithm", "steps", "seed", "params", "evaluation", "log_every", "name")
     configs = (json.loads((service.data / "runs" / run / "config.json").read_text()) for run in runs)
-    twins = [service.submit({field: config[field] for field in fields}) for config in configs]
-    for twin in twins:
-        service.ask("PATCH", f"/runs/{twin}", {"notes": twin})
-        service.wait(twin)
-    return twins
+    references = [service.submit({field: config[field] for field in fields}) for config in configs]
+    for reference in references:
+        service.ask("PATCH", f"/runs/{reference}", {"notes": reference})
+        service.wait(reference)
+    return references
 
 
 def abandon_sweep(service: Service, spec: dict[str, Any]) -> None:
@@ -355,7 +355,7 @@ class Ledger:
     alone: dict[Errand, list[str]]
     """Those that were trained before the faults began."""
     tormented: list[tuple[Errand, list[str]]] = field(default_factory=list)
-    twins: dict[str, str] = field(default_factory=dict)
+    references: dict[str, str] = field(default_factory=dict)
     """For each run of a study, the same run as it was trained after the faults had ended."""
 
 
@@ -363,8 +363,8 @@ def soak(service: Service, options: argparse.Namespace) -> Ledger:
     errands = [Errand.numbered(number) for number in range(options.runs)]
     to_stay = [each for each in dict.fromkeys(errands) if each.fate not in ("deleted", "study")]
     with ThreadPoolExecutor(CLIENTS) as clients:
-        twins = clients.map(lambda each: each.carry_out(service, options.length), to_stay)
-        ledger = Ledger(dict(zip(to_stay, twins, strict=True)))
+        references = clients.map(lambda each: each.carry_out(service, options.length), to_stay)
+        ledger = Ledger(dict(zip(to_stay, references, strict=True)))
     if options.timed_kills:
         time_recovery(service, options.timed_kills)
     done = service.steps_done()
@@ -397,7 +397,7 @@ def soak(service: Service, options: argparse.Namespace) -> Ledger:
         finally:
             stopping.set()
     of_studies = [run for errand, runs in ledger.tormented if errand.fate == "study" for run in runs]
-    ledger.twins = dict(zip(of_studies, train_twins(service, of_studies), strict=True))
+    ledger.references = dict(zip(of_studies, train_references(service, of_studies), strict=True))
     print("downloads:", dict(sum((each.result() for each in downloads), Counter())))
     print("errands:", dict(Counter(errand.fate for errand, _ in ledger.tormented)))
     ended = [service.ask("GET", f"/runs/{run}") for _, runs in ledger.tormented for run in runs]
@@ -428,15 +428,17 @@ def faults_in(data: Path, ledger: Ledger) -> list[str]:
         annotated = {run for (run,) in database.execute("SELECT run_id FROM annotations")}
     faults = []
     for errand, runs in ledger.tormented:
-        twins = (
-            [ledger.twins[run] for run in runs] if errand.fate == "study" else ledger.alone.get(errand, [])
+        references = (
+            [ledger.references[run] for run in runs]
+            if errand.fate == "study"
+            else ledger.alone.get(errand, [])
         )
-        for run, twin in zip(runs, twins, strict=True):
+        for run, reference in zip(runs, references, strict=True):
             spells = 2 if errand.fate == "extended" else 1
-            found = faults_of(data / "runs" / run, data / "runs" / twin, jobs.get(run, []), spells)
+            found = faults_of(data / "runs" / run, data / "runs" / reference, jobs.get(run, []), spells)
             faults += [f"{run}: {each}" for each in found]
     everything = [*ledger.alone.items(), *ledger.tormented]
-    expected = {run for _, runs in everything for run in runs} | set(ledger.twins.values())
+    expected = {run for _, runs in everything for run in runs} | set(ledger.references.values())
     for place, found in (("runs/", os.listdir(data / "runs")), ("jobs", jobs), ("annotations", annotated)):
         faults += [f"{each} is left over or missing in {place}" for each in expected ^ set(found)]
     sweeps = [path.name for path in data.glob("sweeps/*")]

@@ -330,7 +330,7 @@ class _Request:
     def _answer(self, study_id: str, turn: int, notes: Sequence[str] = ()) -> Confirmed:
         """The runs that the study's nth turn queued, row by row. Turn 0 has none."""
         record, plan = self._studies.experiments.read(study_id), self._plan
-        contest, reached = record.contests[0], [0, *record.turns]
+        contest, reached = record.contests[0], [0, *record.manual_schedule]
         seeds = slice(reached[turn - 1], reached[turn]) if turn else slice(0)
         rows = {row.group: row for row in plan.repeated}
         run_ids, repeated, dropped = [], [], []

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,10 +15,13 @@ _CHECKSUM_BYTES = 32
 
 
 class FileCache:
-    """A stored file follows its checksum, so that one that has been damaged is made again."""
+    """A stored file follows its checksum, so that one that has been damaged is made again.
 
-    def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._folder, self._max_bytes = folder, max_bytes
+    With `is_whole`, files are stored as they are, and that function tells whether one is damaged.
+    """
+
+    def __init__(self, folder: Path, max_bytes: int, is_whole: Callable[[bytes], bool] | None = None) -> None:
+        self._folder, self._max_bytes, self._is_whole = folder, max_bytes, is_whole
 
     def get(self, name: str) -> bytes | None:
         try:
@@ -28,6 +31,8 @@ class FileCache:
         # Its time says when it was last used.
         with suppress(OSError):
             os.utime(self._folder / name)
+        if self._is_whole:
+            return stored if self._is_whole(stored) else None
         checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         return data if hashlib.sha256(data).digest() == checksum else None
 
@@ -40,6 +45,7 @@ class FileCache:
                 if (room := room - path.stat().st_size) < 0:
                     path.unlink(missing_ok=True)
             for name, data in files.items():
-                write_bytes(self._folder / name, hashlib.sha256(data).digest() + data)
+                checksum = b"" if self._is_whole else hashlib.sha256(data).digest()
+                write_bytes(self._folder / name, checksum + data)
         except OSError as error:
             log.warning("a file could not be kept in the cache %s: %s", self._folder, error)

@@ -57,7 +57,7 @@ def _with_next_look(record: StudyRecord) -> StudyRecord:
         raise WrongState(f"state: the study {why}, so there is no next look; start another study")
     if record.paused:
         raise WrongState(f"state: the study {record.id} is paused; resume it first")
-    if record.looks_allowed == len(record.turns):
+    if record.looks_allowed == len(record.manual_schedule):
         raise WrongState(f"state: the study {record.id} is training the seeds of its last look")
     return msgspec.structs.replace(record, looks_allowed=record.looks_allowed + 1, is_open=True)
 

@@ -12,8 +12,8 @@ from rlboard.study.record import read_study
 def _awaits_look(data: DataFolder, run: Run) -> bool:
     with suppress(NotFound, WrongState):
         record = read_study(data, run.study or "")
-        awaited = (record.runs[place] for contest in record.contests for place in contest.awaited)
-        return record.is_open and run.id in awaited
+        pending = (record.runs[place] for contest in record.contests for place in contest.pending)
+        return record.is_open and run.id in pending
     return False
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 from rlboard.app.analytics.filters.selection import select_runs
-from rlboard.app.analytics.ranking.studies import members_by_weights
+from rlboard.app.analytics.ranking.studies import weights_of_study
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import NotFound, WrongState
@@ -40,11 +40,8 @@ def best_of_study(
             f"study: no trained variant is left against {names}, and a baseline has no weights; "
             "for a dropped variant's, ask for its group without the study"
         )
-    members = members_by_weights(snapshot, record, contest)
-    if rank:
-        eligible = {member.run.id for member in members}
-        members = [one for one in rank(dataclasses.replace(query, env=contest.env)) if one.run.id in eligible]
+    ranked = rank(dataclasses.replace(query, env=contest.env)) if rank else None
     selected = {run.id for run in select_runs(snapshot, query, contest.scoring.played_on)}
-    if found := [member for member in members if member.run.id in selected]:
+    if found := weights_of_study(snapshot, record, contest, selected, ranked):
         return found
     raise NotFound(f"study: no run of {names} that matches has saved any weights")

@@ -4,7 +4,6 @@ Drawing runs an environment's code and a graphics driver. Neither may harm the s
 """
 
 import json
-import logging
 import os
 import subprocess
 import tempfile
@@ -20,15 +19,13 @@ from typing import IO, Any
 from rlboard.app.index.index import Index
 from rlboard.app.services.child_processes import LONGEST_CAUSE, ChildProcesses
 from rlboard.app.services.downloads import DownloadService, OpenWeights
+from rlboard.app.services.file_cache import FileCache
 from rlboard.credentials import credentials_in, hide_in_text
 from rlboard.errors import RlboardError, TooBusy, WrongState
-from rlboard.rundir.atomic import write_bytes
 from rlboard.rundir.credentials import private_env_kwargs
 from rlboard.rundir.grants import is_granted, latest_config
 from rlboard.rundir.layout import DataFolder
 from rlboard.spec.env_spec import EnvSpec
-
-log = logging.getLogger("rlboard")
 
 TIME_LIMIT_SECONDS = 300.0
 FAILURE_SECONDS = 120.0
@@ -65,8 +62,8 @@ class VideoService:
         data: DataFolder | None = None,
     ) -> None:
         self._data = data
-        self._index, self._folder, self._imports = index, folder, imports
-        self._time_limit, self._max_bytes = time_limit, max_bytes
+        self._index, self._imports, self._time_limit = index, imports, time_limit
+        self._cache = FileCache(folder, max_bytes, _is_whole_gif)
         self._executor = ThreadPoolExecutor(1, "video")
         self._lock = threading.Lock()
         self._pending: dict[str, Future[bytes]] = {}
@@ -89,7 +86,7 @@ class VideoService:
         with self._lock:
             if name in self._pending:
                 return self._pending[name]
-            if gif := self._cached(name):
+            if gif := self._cache.get(f"{name}.gif"):
                 ready: Future[bytes] = Future()
                 ready.set_result(gif)
                 return ready
@@ -120,33 +117,10 @@ class VideoService:
             self._children.close()
         self._executor.shutdown()
 
-    def _cached(self, name: str) -> bytes | None:
-        path = self._folder / f"{name}.gif"
-        try:
-            gif = path.read_bytes()
-        except OSError:
-            return None
-        # Its time says when it was last watched.
-        with suppress(OSError):
-            os.utime(path)
-        return gif if _is_whole_gif(gif) else None
-
-    def _add_to_cache(self, name: str, gif: bytes) -> None:
-        """Store a GIF, and evict the least recently watched ones to make room."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        room = self._max_bytes - len(gif)
-        for path in sorted(self._folder.iterdir(), key=lambda file: file.stat().st_mtime_ns, reverse=True):
-            if (room := room - path.stat().st_size) < 0:
-                path.unlink(missing_ok=True)
-        write_bytes(self._folder / f"{name}.gif", gif)
-
     def _make(self, name: str, weights: int, variables: dict[str, Any]) -> bytes:
         try:
             gif = self._record(weights, variables)
-            try:
-                self._add_to_cache(name, gif)
-            except OSError as error:
-                log.warning("a video could not be kept in the cache: %s", error)
+            self._cache.add({f"{name}.gif": gif})
             return gif
         except (WrongState, OSError) as error:
             cause = hide_in_text(f"no video could be made: {error}", credentials_in(variables))

@@ -8,6 +8,7 @@ on all seeds, and without those that came after the first batch.
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,19 @@ def members_by_weights(snapshot: Snapshot, record: StudyRecord, contest: Contest
             summaries = zip(members, summaries_of(snapshot, members, scoring), strict=True)
             rows.append(rank_weights(members, {member.run.id: one for member, one in summaries}, scoring))
     return runs_by_weights(rows)
+
+
+def weights_of_study(
+    snapshot: Snapshot,
+    record: StudyRecord,
+    contest: Contest,
+    selected: Container[str],
+    ranked: Sequence[GroupMember] | None = None,
+) -> list[GroupMember]:
+    """The `selected` runs among `members_by_weights`. If `ranked` is given, they come in its order."""
+    remaining = members_by_weights(snapshot, record, contest)
+    eligible = {member.run.id for member in remaining if member.run.id in selected}
+    return [member for member in (remaining if ranked is None else ranked) if member.run.id in eligible]
 
 
 def up_to_date(snapshot: Snapshot, record: StudyRecord, contest: Contest) -> Contest:

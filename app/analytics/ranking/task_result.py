@@ -12,7 +12,12 @@ from rlboard.app.analytics.ranking.best_run import RowWeights, best_run, runs_by
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.criteria import as_the_runs_chose
 from rlboard.app.analytics.ranking.row_results import RowResult
-from rlboard.app.analytics.ranking.studies import RankedStudy, members_by_weights, same_score
+from rlboard.app.analytics.ranking.studies import (
+    RankedStudy,
+    members_by_weights,
+    same_score,
+    weights_of_study,
+)
 from rlboard.app.analytics.ranking.verdicts import LeadTests
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.snapshot import Snapshot
@@ -246,15 +251,6 @@ class TaskResult:
                 tiers[2 if is_beaten else 1].append(row.weights)
         return tiers
 
-    def _weights_of_study(self, study: RankedStudy) -> list[GroupMember]:
-        """For a board of one study's runs: those of the variants that it has left, as `/best` has them."""
-        left = members_by_weights(self.board.snapshot, study.record, study.contest)
-        ranked = runs_by_weights([row.weights for row in self._by_preference()])
-        if self._asked.given():
-            left, ranked = ranked, left
-        allowed = {member.run.id for member in ranked}
-        return [member for member in left if member.run.id in allowed]
-
     @cached_property
     def _weights_of_tuning(self) -> list[GroupMember]:
         """For a sweep that has ended in a study of its own: the weights that this recommends."""
@@ -278,6 +274,8 @@ class TaskResult:
     def runs_by_weights(self) -> list[GroupMember]:
         """The runs that have weights, the best first. A tie goes to the better configuration."""
         if study := self.board.studies.get(self._selected.study):
-            return self._weights_of_study(study)
+            ranked = runs_by_weights([row.weights for row in self._by_preference()])
+            selected, order = {member.run.id for member in ranked}, ranked if self._asked.given() else None
+            return weights_of_study(self.board.snapshot, study.record, study.contest, selected, order)
         tiers = map(runs_by_weights, self._tiers())
         return self._weights_of_tuning or [member for tier in tiers for member in tier]

@@ -31,7 +31,7 @@ _Queue = Callable[[Contest, Variant, int], int]
 def watch(record: StudyRecord, position: int) -> Watch:
     """Only a run that awaits its look is scored. The record has the scores of the others."""
     for contest in record.contests:
-        if position in contest.awaited:
+        if position in contest.pending:
             is_open = contest.scoring.rank_by is None
             return Watch(contest.scoring, episodes=contest.has_baseline, each_return=is_open)
     return Watch()
@@ -49,7 +49,7 @@ def _note_once(contest: Contest, note: str) -> None:
 
 
 def _replace_abandoned(contest: Contest, progress: Sequence[RunProgress], queue: _Queue) -> None:
-    for variant in contest.contending:
+    for variant in contest.active_variants:
         for nth, position in enumerate(variant.pending, len(variant.scores)):
             if (state := progress[position].state) in ("cancelled", "deleted"):
                 variant.positions[nth] = queue(contest, variant, nth)
@@ -187,7 +187,7 @@ def advance(record: StudyRecord, progress: Sequence[RunProgress], templates: Tem
             _look(record, contest, progress, templates)
         if contest.has_ended:
             continue
-        is_training = any(progress[position].state not in _JUDGED_STATES for position in contest.awaited)
+        is_training = any(progress[position].state not in _JUDGED_STATES for position in contest.pending)
         added_before = len(added)
         _replace_abandoned(contest, progress, queue)
         _queue_batch(record, contest, queue)

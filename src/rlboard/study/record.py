@@ -69,14 +69,14 @@ class Contest(msgspec.Struct, kw_only=True):
         return [one for one in self.variants if decision is None or one.name in decision.remaining]
 
     @property
-    def contending(self) -> list[Variant]:
+    def active_variants(self) -> list[Variant]:
         """The variants that another look will judge."""
         return [] if self.has_ended else self.live
 
     @property
-    def awaited(self) -> list[int]:
+    def pending(self) -> list[int]:
         """The positions of the runs that a look may yet judge."""
-        return [position for variant in self.contending for position in variant.pending]
+        return [position for variant in self.active_variants for position in variant.pending]
 
 
 class StudyRecord(ExperimentRecord, kw_only=True):
@@ -97,7 +97,7 @@ class StudyRecord(ExperimentRecord, kw_only=True):
     looks_allowed: int | None = None
     """For a study that waits after each look: how many it has been told to take."""
     seeds_at_a_time: int | None = None
-    """If each telling adds fewer seeds than a batch, how many. A look then follows every few tellings."""
+    """If each request adds fewer seeds than a batch, how many. A look then follows every few requests."""
     contests: list[Contest]
 
     @property
@@ -105,8 +105,8 @@ class StudyRecord(ExperimentRecord, kw_only=True):
         return seeds_at_looks(self.batch, self.min_seeds, self.max_seeds)
 
     @property
-    def turns(self) -> list[int]:
-        """For a study that waits to be told: the seeds that each live variant has after each telling."""
+    def manual_schedule(self) -> list[int]:
+        """For a manual study: the seeds that each live variant has after each request to go on."""
         step = self.seeds_at_a_time
         return list(range(step, self.max_seeds + 1, step)) if step else self.schedule
 
@@ -114,11 +114,11 @@ class StudyRecord(ExperimentRecord, kw_only=True):
         """The seeds that each live variant is to have queued by now, in a contest that goes on."""
         if self.looks_allowed is None:
             return self.schedule[contest.looks_taken]
-        return self.turns[self.looks_allowed - 1]
+        return self.manual_schedule[self.looks_allowed - 1]
 
     def next_batch(self, contest: Contest, variant: Variant) -> list[int]:
         """The positions of the variant's runs that the next look judges. Later ones may be queued too."""
-        if variant not in contest.contending:
+        if variant not in contest.active_variants:
             return []
         return variant.positions[len(variant.scores) : self.schedule[contest.looks_taken]]
 
