@@ -5,9 +5,9 @@ They submit runs, sweeps and studies, tag, extend and delete them, and download 
 It signals only processes of the servers that it started. The seed settles which faults come, and how far into
 the training; the clock settles the rest.
 
-Each run that stays must have the metrics and weights of a reference run that was left alone, every download must load,
-and nothing else may be left in the folder or the database. A study must end with each of its seeds trained
-and judged once. The tests run a short soak, and the manual's figure is from:
+Each run that stays must have the metrics and weights of a reference run that was left alone, every download
+must load, and nothing else may be left in the folder or the database. A study must end with each of its seeds
+trained and judged once. The tests run a short soak, and the manual's figure is from:
 
 python benchmarks/soak.py --faults=1000 --runs=24 --length=0.3 --retries=100
 """
