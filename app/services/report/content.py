@@ -76,6 +76,7 @@ class TaskSection:
 class AggregateSection:
     """The ranking across environments."""
 
+    verdict: str
     tables: Sequence[Table]
     figure: Figure | None
 

@@ -62,6 +62,8 @@ def settings_of(configurations: Sequence[tuple[str, Mapping[str, Any]]]) -> Diff
     ]
     differing, common = _split(each)
     if differing:
+        # Last come those that merely belong to one algorithm and not to another.
+        differing.sort(key=lambda name: len({texts[name] for texts in each if name in texts}) == 1)
         return Differences(_settings_table([label for label, _ in configurations], each, differing), common)
     note = "There is one configuration." if len(each) == 1 else "No recorded setting differs."
     return Differences(None, common, [note if common else "These runs record no settings."])
@@ -81,7 +83,7 @@ def _code_notes(runs: Sequence[Run]) -> list[str]:
         notes.append(f"No version is recorded by {silent:,} of {count(len(runs), 'run')}.")
     if any(run.code.fingerprint for run in runs):
         notes.append("The fingerprint is a checksum of the author's own modules and data files.")
-    elif all(run.can.queue for run in runs):
+    elif all(run.can.queue and not run.code.commit for run in runs):
         notes.append("No code of the author's own is recorded, so there is no fingerprint and no commit.")
     if dirty := sum(bool(run.code.dirty) for run in runs):
         notes.append(f"The commit alone does not give the code of {count(dirty, 'run')}, as it was edited.")

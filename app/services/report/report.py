@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 import msgspec
 
 import rlboard
-from rlboard.app.analytics.aggregate.aggregate import aggregate
+from rlboard.app.analytics.aggregate.aggregate import Aggregate, aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.filters.selection import ChosenRuns
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.analytics.wording import count
+from rlboard.app.analytics.wording import count, number
 from rlboard.app.index.runs import Run
 from rlboard.app.services.report.content import AggregateSection, Facts, Report, Spec
 from rlboard.app.services.report.html import report_html
@@ -25,6 +25,7 @@ from rlboard.projects import NO_PROJECT
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.tables.aggregate import aggregate_table
+from rlboard.tables.table import Table
 
 MOST_TASKS_DRAWN = 12
 """A figure costs as much time as a few hundred runs do."""
@@ -79,6 +80,19 @@ def _notes(workspace: Workspace, subject: Subject, runs: Sequence[Run]) -> Itera
             yield f"{count(unread, 'file')} could not be read as runs. The command rlboard folders says why."
 
 
+def _aggregate_verdict(result: Aggregate, ranking: Table) -> str:
+    ranked = [row for row in result.rows if row.rank]
+    if not ranked:
+        return "Nothing has a score to rank across environments."
+    top, where = ranked[0], f"Over {count(len(result.envs), 'environment')}"
+    if len(ranked) == 1:
+        return f"{where}, only {top.label} has a score on each, so nothing is compared."
+    # The table makes bold a lead that is clear against every other row.
+    lead = "and is" if ranking.rows[0][0].bold else "but is not shown to be"
+    highest = f"has the highest interquartile mean of scaled scores, {number(top.iqm)}"
+    return f"{where}, {top.label} {highest}, {lead} clear of all the rest."
+
+
 def _aggregate(subject: Subject, runs: Sequence[Run]) -> AggregateSection | None:
     """Rank the algorithms across the environments, or if there is only one, its configurations."""
     trained = [run for run in runs if run.env and not run.baseline]
@@ -96,7 +110,7 @@ def _aggregate(subject: Subject, runs: Sequence[Run]) -> AggregateSection | None
         tables.append(replace(pairs, notes=[note for note in pairs.notes if note not in result.warnings]))
     # The table has all of the aggregate's warnings, so the figure keeps only its own.
     figure = aggregate_figure(replace(result, warnings=[]))
-    return AggregateSection(tables, figure if figure.panels else None)
+    return AggregateSection(_aggregate_verdict(result, tables[0]), tables, figure if figure.panels else None)
 
 
 def build_report(workspace: Workspace, subject: Subject) -> Report:

@@ -13,7 +13,7 @@ from rlboard.app.services.study_views import StudyResult, StudySeed, describe_st
 from rlboard.study.decision import Pair
 from rlboard.study.record import StudyRecord
 from rlboard.study.sentences import confidence
-from rlboard.tables.cells import count_cell, interval_cell, name_cell, score_cell, seeds_cell
+from rlboard.tables.cells import count_cell, interval_cell, name_cell, score_cell, score_text, seeds_cell
 from rlboard.tables.study import study_tables
 from rlboard.tables.table import Cell, Column, Table, notes_of
 from rlboard.wording import ABSENT
@@ -21,7 +21,6 @@ from rlboard.wording import ABSENT
 
 def _standings(result: StudyResult) -> Iterator[list[Cell]]:
     for look in result.looks:
-        drops = {drop.name: drop.text for drop in look.dropped}
         for variant in look.variants:
             failed = [f"{variant.failed} failed"] if variant.failed else []
             yield [
@@ -30,7 +29,7 @@ def _standings(result: StudyResult) -> Iterator[list[Cell]]:
                 Cell(ABSENT) if variant.baseline else seeds_cell(variant.seeds, *failed),
                 score_cell(variant.mean),
                 interval_cell(variant.low, variant.high),
-                Cell(drops.get(variant.name, "kept")),
+                Cell("kept" if variant.name in look.remaining else "dropped"),
             ]
 
 
@@ -49,7 +48,8 @@ def _look_tables(result: StudyResult) -> list[Table]:
     interval = Column(f"{confidence(result.level)} interval", "interval")
     look, amount, mean = (Column(title, "number") for title in ("Look", "Seeds", "Mean"))
     columns = [look, Column("Variant"), amount, mean, interval, Column("Decision")]
-    tables = [Table(columns, list(_standings(result)), "Each look")]
+    drops = [drop.text for look in result.looks for drop in look.dropped]
+    tables = [Table(columns, list(_standings(result)), "Each look", drops)]
     pairs = [
         [
             Cell(f"{pair.a} minus {pair.b}"),
@@ -102,7 +102,13 @@ class ReportedStudy:
             for variant in self._study.results[env].variants
             for seed in variant.seeds
         ]
-        return Table([Column("Variant"), *seeds.COLUMNS[1:]], rows, "Each run")
+        looks = self._study.results[env].looks
+        notes = [
+            f"At look {look.number}, a failed seed counted as {score_text(look.failure_score)}."
+            for look in looks
+            if look.failure_score is not None and any(variant.failed for variant in look.variants)
+        ]
+        return Table([Column("Variant"), *seeds.COLUMNS[1:]], rows, "Each run", notes)
 
     def spec(self) -> Spec:
         notes = ["A study picks seeds that its data folder has not used, so a repeat may train on others."]
