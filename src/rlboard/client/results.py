@@ -10,7 +10,7 @@ from urllib.parse import quote
 from rlboard.client.base import BaseClient, to_json_value, without_nones
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.figures.options import NOTHING_DRAWN, PANELS_HEADER, figure_format
-from rlboard.output_files import write_output
+from rlboard.output_files import report_target, write_output
 from rlboard.polling import Record, RunRef, id_of
 
 
@@ -89,6 +89,31 @@ class ResultMethods(BaseClient):
             raise NotFound(NOTHING_DRAWN)
         write_output(Path(path), response.content)
         return Path(path)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        runs: RunRef | Iterable[RunRef] | None = None,
+        *,
+        groups: str | Iterable[str] = (),
+        paths: bool = False,
+        **options: Any,
+    ) -> Path:
+        """Save a report as one HTML file that needs no server and no network, and return the path.
+
+        The options are the filters and scoring of `leaderboard`, such as `project` or `study`. `runs` or
+        `groups` choose among what those select. `paths=True` keeps the names of folders in the file.
+        """
+        target = report_target(path)
+        ids = list(map(id_of, [runs] if isinstance(runs, str | dict) else runs or ()))
+        if runs is not None and not ids:
+            raise InvalidInput("runs", "is empty; leave it out for a report of every run that matches")
+        chosen = {
+            "runs": ",".join(ids) or None,
+            "groups": (groups if isinstance(groups, str) else ",".join(groups)) or None,
+        }
+        write_output(target, self._get("/report", paths=paths, **chosen, **options).content)
+        return target
 
     def sql(self, query: str, **filters: Any) -> Record:
         """Query the runs that match. Returns `{"columns": [...], "rows": [[...]], "truncated": False}`."""
