@@ -87,7 +87,7 @@ def measure(data: Path, profile: bool) -> str:
     if profile:
         pstats.Stats(profiler).sort_stats("cumulative").print_stats("rlboard", 30)
     size = len(page.encode()) / 1e6
-    return f"{seconds:5.1f} s ({processor:.1f} s of processor), {size:5.1f} MB; reading took {read - began:.1f} s"
+    return f"{seconds:5.1f} s ({processor:.1f} s of processor), {size:4.1f} MB; reading {read - began:.1f} s"
 
 
 def main() -> None:
