@@ -21,10 +21,10 @@ from rlboard.app.db.engine import describe_trouble
 from rlboard.app.index.poller import Poller
 from rlboard.app.scheduler.config import SupervisorConfig
 from rlboard.app.scheduler.watchdog import supervisor_process
-from rlboard.app.services.demo import queue_demo
-from rlboard.app.services.downloads import DownloadService
-from rlboard.app.services.health import data_folder_warnings, read_only_reason
-from rlboard.app.services.runs import RunService
+from rlboard.app.services.disk.health import data_folder_warnings, read_only_reason
+from rlboard.app.services.runs.runs import RunService
+from rlboard.app.services.submitting.demo import queue_demo
+from rlboard.app.services.weights.downloads import DownloadService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.application import create_app
 from rlboard.app.web.auth.local_user import LocalUserCheck

@@ -10,8 +10,8 @@ from rlboard.app.analytics.compare import Comparison
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring
 from rlboard.tables.comparison import comparison_table
+from rlboard.tables.csv_text import stream_columns, stream_records
 from rlboard.tables.table import Table
-from rlboard.tabular import stream_columns, stream_records
 
 AggregatePart = Literal["rows", "profiles", "improvements"]
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
 
-from rlboard.app.analytics.wording import some_of
 from rlboard.app.index.grouping.groups import Group
 from rlboard.projects import NO_PROJECT
 from rlboard.spec.validation import quote, unknown
+from rlboard.wording import some_of
 
 _MOST_NAMED = 5
 

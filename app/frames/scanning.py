@@ -11,7 +11,7 @@ from rlboard.app.db import annotations, code_merges, folder_projects, key_choice
 from rlboard.app.db.engine import describe_trouble
 from rlboard.app.db.location import open_for_reading
 from rlboard.app.index.index import Index
-from rlboard.app.services.key_checks import check_default_keys
+from rlboard.app.services.folders.key_checks import check_default_keys
 from rlboard.app.services.workspace import keys_from_fields
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.layout import CONFIG, DEFAULT_DATA, METRICS, DataFolder

@@ -1,1 +1,4 @@
-"""The operations that the routes and the command line both call, one subject to a file."""
+"""The operations that the routes and the command line both call, in a package for each subject.
+
+All of them work on a `Workspace`. `experiments.py` has what sweeps and studies share.
+"""

@@ -20,8 +20,8 @@ from rlboard.app.db.stopping import StopKind, lock_stoppable, resume_runs, stop_
 from rlboard.app.db.submissions import Submission
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.tools.own import INTERRUPTED
-from rlboard.app.services.runs import RunService
-from rlboard.app.services.submit import fix_configs, queue_fixed
+from rlboard.app.services.runs.runs import RunService
+from rlboard.app.services.submitting.submit import fix_configs, queue_fixed
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound, RlboardError, WrongState
 from rlboard.experiments.protocol import Kind, Templates

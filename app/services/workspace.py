@@ -22,11 +22,11 @@ from rlboard.app.db.removing import Chooser, Removal, remove
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.protocol import Keys
-from rlboard.app.services.exported_weights import ExportService
-from rlboard.app.services.probe import EnvProbe
-from rlboard.app.services.storage import StorageService
-from rlboard.app.services.traces import TraceService
-from rlboard.app.services.videos import VideoService
+from rlboard.app.services.children.probe import EnvProbe
+from rlboard.app.services.disk.storage import StorageService
+from rlboard.app.services.playback.traces import TraceService
+from rlboard.app.services.playback.videos import VideoService
+from rlboard.app.services.weights.exported_weights import ExportService
 from rlboard.errors import InvalidInput, NotFound, RlboardError
 from rlboard.rundir.atomic import write_in_parallel
 from rlboard.rundir.edits import update_edits

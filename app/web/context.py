@@ -7,10 +7,10 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from rlboard.app.services.downloads import DownloadService
-from rlboard.app.services.runs import RunService
-from rlboard.app.services.studies import StudyService
-from rlboard.app.services.sweeps import SweepService
+from rlboard.app.services.runs.runs import RunService
+from rlboard.app.services.studies.studies import StudyService
+from rlboard.app.services.sweeps.sweeps import SweepService
+from rlboard.app.services.weights.downloads import DownloadService
 from rlboard.app.services.workspace import Workspace
 from rlboard.app.web.live.events import EventHub
 from rlboard.app.web.live.page_updates import PageUpdates

@@ -10,10 +10,10 @@ from fastapi import Depends, Response
 from fastapi.responses import StreamingResponse
 
 from rlboard.errors import InvalidInput
+from rlboard.tables.csv_text import stream_records
 from rlboard.tables.formats import TABLE_FORMATS
 from rlboard.tables.records import records_table
 from rlboard.tables.table import MOST_ROWS, Table
-from rlboard.tabular import stream_records
 
 T = TypeVar("T")
 ToCsv = Callable[[], Iterator[str]]

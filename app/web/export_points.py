@@ -13,7 +13,7 @@ from rlboard.app.analytics.curves.curves import Axis, Curve, GroupCurve
 from rlboard.app.index.snapshot import SeriesReader
 from rlboard.app.readers.protocol import Series
 from rlboard.app.web.export import ResponseFormat
-from rlboard.tabular import stream_columns
+from rlboard.tables.csv_text import stream_columns
 
 _POINTS_AT_ONCE = 20_000
 

@@ -13,10 +13,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
 from rlboard.app.analytics.projects import unknown_project_hint
-from rlboard.app.analytics.wording import ABSENT
 from rlboard.app.index.index import Index
 from rlboard.app.index.runs import NUMBERS, TIMES, TITLES, Run
-from rlboard.app.services.health import data_folder_warnings
+from rlboard.app.services.disk.health import data_folder_warnings
 from rlboard.app.web.auth.permissions import ROLE, SESSION
 from rlboard.app.web.pages.charts import scale_of_board
 from rlboard.app.web.project_links import with_project_in_links
@@ -29,6 +28,7 @@ from rlboard.scores import SCORE_MEANINGS
 from rlboard.spec.sb3_models import why_no_sb3_model
 from rlboard.tables.cells import interval_text, score_text
 from rlboard.tables.leaderboard import why_no_interval
+from rlboard.wording import ABSENT
 
 PACKAGE = Path(rlboard.__file__).parent
 

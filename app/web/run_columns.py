@@ -10,8 +10,8 @@ from rlboard.app.index.runs import Run
 from rlboard.app.web.export import ResponseFormat
 from rlboard.errors import InvalidInput
 from rlboard.queries import Scoring
+from rlboard.tables.csv_text import stream_rows
 from rlboard.tables.records import RUN_COLUMNS, records_table, rows_table
-from rlboard.tabular import stream_rows
 
 MOST_COLUMNS = 100
 _HELP = "Comma-separated names. If a name contains a comma, repeat the parameter instead."

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from rlboard.tabular import stream_rows
+from rlboard.tables.csv_text import stream_rows
 
 Cell = int | float | str | None
 _GROUPS = ("episode", "step", "player", "observation", "action", "reward", "info")

@@ -29,7 +29,7 @@ from harness import (
     read_rows,
     wait_until,
 )
-from rlboard.app.services import uploaded_weights
+from rlboard.app.services.runs import uploaded_weights
 from rlboard.remote import sender
 from rlboard.remote.outbox import read_destination
 from rlboard.remote.requests import ServerAway, UploadRequests

@@ -10,11 +10,11 @@ from harness import Server, append_rows
 from made_runs import set_state
 from rlboard.app.db import tables
 from rlboard.app.script_worker.worker import _Attempt
-from rlboard.app.services.repeats import repeat_configs
-from rlboard.app.services.runs import RunService
-from rlboard.app.services.studies import StudyService
-from rlboard.app.services.submit import submit_runs
-from rlboard.app.services.sweeps import SweepService
+from rlboard.app.services.runs.runs import RunService
+from rlboard.app.services.studies.studies import StudyService
+from rlboard.app.services.submitting.repeats import repeat_configs
+from rlboard.app.services.submitting.submit import submit_runs
+from rlboard.app.services.sweeps.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import WrongState
 from rlboard.rundir.layout import DataFolder

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from rlboard.app.services.probe import EnvProbe
+from rlboard.app.services.children.probe import EnvProbe
 from study_lab import StudyLab
 
 

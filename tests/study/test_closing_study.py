@@ -8,9 +8,9 @@ import pytest
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.leaderboard import build_leaderboard
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.services.best_weights import open_best_weights
-from rlboard.app.services.study_guards import refuse_until_judged
-from rlboard.app.services.sweeps import SweepService
+from rlboard.app.services.studies.study_guards import refuse_until_judged
+from rlboard.app.services.sweeps.sweeps import SweepService
+from rlboard.app.services.weights.best_weights import open_best_weights
 from rlboard.errors import InvalidInput, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.run import RunPatch

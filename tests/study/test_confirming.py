@@ -7,8 +7,8 @@ from harness import append_rows, cli_json
 from made_runs import add_weights, make_run
 from rlboard.app.analytics.compare import compare
 from rlboard.app.analytics.leaderboard import leaderboard
-from rlboard.app.services.best_weights import open_best_weights
-from rlboard.app.services.confirm import confirm_top, seed_plan
+from rlboard.app.services.studies.confirm import confirm_top, seed_plan
+from rlboard.app.services.weights.best_weights import open_best_weights
 from rlboard.errors import WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.baselines import write_baseline_episodes
@@ -154,7 +154,7 @@ def test_projects_and_cancelled_studies_are_not_continued(lab):
 
 
 def test_a_request_that_another_server_overtakes_goes_on_with_that_ones_study(tie, monkeypatch):
-    from rlboard.app.services.confirm import _Request
+    from rlboard.app.services.studies.confirm import _Request
 
     lineup, others = _Request._lineup, []
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import cli, cli_json
 from made_runs import log, make_run
-from rlboard.app.services.best_weights import open_best_weights
+from rlboard.app.services.weights.best_weights import open_best_weights
 from rlboard.errors import InvalidInput, NotFound, WrongState
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.run import RunPatch

@@ -4,8 +4,8 @@ from sqlalchemy import update
 
 from made_runs import add_weights, log, set_state
 from rlboard.app.db import tables
-from rlboard.app.services.runs import RunService
-from rlboard.app.services.studies import StudyService
+from rlboard.app.services.runs.runs import RunService
+from rlboard.app.services.studies.studies import StudyService
 from rlboard.app.services.workspace import Workspace
 from rlboard.rundir.layout import DataFolder
 

@@ -24,10 +24,10 @@ from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.stats import bootstrap
 from rlboard.app.analytics.stats.bootstrap import Array, ByEnv
-from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
+from rlboard.wording import count, some_of
 
 Normalize = Literal["minmax", "baselines", "none"]
 Baselines = Mapping[str, tuple[float, float]]

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from rlboard.app.analytics.baselines.rows import BaselineRow, info_mismatch
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, counted_score
-from rlboard.app.analytics.wording import count
 from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.runs import Run
@@ -22,6 +21,7 @@ from rlboard.rundir.episodes import EpisodeRecord, read_episodes
 from rlboard.rundir.evaluations import read_played
 from rlboard.spec.measures import RETURN, measure_of_metric
 from rlboard.study.comparability import EQUAL_LENGTHS
+from rlboard.wording import count
 
 Values = dict[tuple[int, bytes], float]
 """One measure of some episodes, by the seed and the options that each was reset with."""

@@ -9,8 +9,8 @@ from rlboard.app.analytics.baselines.studied import judge_with_studies
 from rlboard.app.analytics.baselines.verdicts import PairedVerdict, judge, rivals_on
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.row_results import RowResult
-from rlboard.app.analytics.wording import number
 from rlboard.app.index.grouping.groups import Group
+from rlboard.wording import number
 
 _SHORT_VERDICTS = {
     "better": "beaten in the test",

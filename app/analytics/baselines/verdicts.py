@@ -10,10 +10,10 @@ from rlboard.app.analytics.baselines.rows import BaselineRow
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.row_results import RowResult
-from rlboard.app.analytics.wording import count, number
 from rlboard.spec.measures import RETURN, SUCCESS_RATE
 from rlboard.stats.confidence_intervals import ALPHA
 from rlboard.stats.paired import PairedDifference
+from rlboard.wording import count, number
 
 PairedFinding = Literal["better", "worse", "close", "equal", "equivalent", "failures", "one seed", "unpaired"]
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from rlboard.app.analytics.aggregate.aggregate import Aggregate, AggregateRow, Improvement
 from rlboard.app.analytics.figures.wording import first_few, shorten
-from rlboard.app.analytics.wording import count
 from rlboard.figures.figure import Estimate, Figure, IntervalPanel, Line, LinePanel, Panel
+from rlboard.wording import count
 
 AggregatePart = Literal["rows", "profiles", "improvements"]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from rlboard.app.analytics.baselines.rows import level_key
 from rlboard.app.analytics.figures.wording import first_few, shorten
-from rlboard.app.analytics.wording import count
 from rlboard.app.index.grouping.groups import Group, GroupMember
 from rlboard.app.index.grouping.labels import make_distinct
 from rlboard.app.index.grouping.tasks import TaskGroups
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
+from rlboard.wording import count
 
 Drawn = Group | GroupMember
 """What a curve is of: a configuration's seeds, or one run."""

@@ -8,8 +8,8 @@ from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.criteria import criteria_warnings
 from rlboard.app.analytics.ranking.named_scores import NamedScoring, named_warnings
 from rlboard.app.analytics.ranking.row_results import RowResult
-from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.groups import Group
+from rlboard.wording import count, some_of
 
 
 def warnings_for(

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
-from rlboard.app.analytics.wording import count, some_of
 from rlboard.app.index.grouping.groups import Group
 from rlboard.queries import Scoring
 from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import BY_RETURN, Criterion, key_of_metric, measure_of_metric
+from rlboard.wording import count, some_of
 
 
 def usual_criterion(groups: Sequence[Group]) -> Criterion:

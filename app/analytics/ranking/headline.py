@@ -6,8 +6,8 @@ from rlboard.app.analytics.ranking.row_results import RowResult
 from rlboard.app.analytics.ranking.study_words import UNPLANNED, repeats_caution, study_clause
 from rlboard.app.analytics.ranking.task_result import FreshSeedCheck, TaskResult
 from rlboard.app.analytics.ranking.verdicts import Lead
-from rlboard.app.analytics.wording import count, number
 from rlboard.app.index.grouping.labels import seed_suffix
+from rlboard.wording import count, number
 
 ONE_SEED = "one seed: no verdict"
 PROVISIONAL = "provisional: no verdict"

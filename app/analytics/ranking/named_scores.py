@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rlboard.app.analytics.wording import count
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.description import NamedScore
 from rlboard.queries import Scoring
 from rlboard.scores import ScoreSummary
 from rlboard.spec.evaluations import split_metric
+from rlboard.wording import count
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from rlboard.app.analytics.ranking.studies import RankedStudy, StudiedPair, same_score
-from rlboard.app.analytics.wording import count
 from rlboard.queries import Scoring
+from rlboard.wording import count
 
 ONE_LOOK = (
     "This board is one look at the seeds so far. Adding seeds until a lead appears finds false ones, "

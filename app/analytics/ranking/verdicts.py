@@ -11,10 +11,10 @@ from rlboard.app.analytics.ranking.board import Board, usual_metric
 from rlboard.app.analytics.ranking.named_scores import NamedScoring
 from rlboard.app.analytics.ranking.row_results import RowResult, ScoredRun, score_rows, scored_until
 from rlboard.app.analytics.ranking.studies import StudiedPair
-from rlboard.app.analytics.wording import times
 from rlboard.spec.measures import RETURN
 from rlboard.stats.confidence_intervals import ALPHA, Sample, holm_level, p_value
 from rlboard.study.comparability import EQUAL_LENGTHS
+from rlboard.wording import times
 
 # Holm's correction needs every pair's test. With more rows, the stricter Bonferroni's stands in for it.
 _MOST_ROWS_FOR_HOLM = 50

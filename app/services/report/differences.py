@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlboard.app.analytics.wording import ABSENT, count, some_of
 from rlboard.app.index.runs import Run
 from rlboard.app.services.report.content import Differences
 from rlboard.tables.cells import count_cell
 from rlboard.tables.table import Cell, Column, Table
+from rlboard.wording import ABSENT, count, some_of
 
 Texts = Mapping[str, str]
 

@@ -12,7 +12,6 @@ from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.filters.selection import ChosenRuns
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.analytics.wording import count, number
 from rlboard.app.index.runs import Run
 from rlboard.app.services.report.content import AggregateSection, Facts, Report, Spec
 from rlboard.app.services.report.html import report_html
@@ -26,6 +25,7 @@ from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
 from rlboard.tables.aggregate import aggregate_table
 from rlboard.tables.table import Table
+from rlboard.wording import count, number
 
 MOST_TASKS_DRAWN = 12
 """A figure costs as much time as a few hundred runs do."""

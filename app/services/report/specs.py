@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from rlboard.app.analytics.wording import count
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.services.report.content import Spec
-from rlboard.app.services.rerun import repeat_spec
+from rlboard.app.services.submitting.rerun import repeat_spec
 from rlboard.app.services.workspace import Workspace
 from rlboard.credentials import hide_credentials
 from rlboard.errors import RlboardError
@@ -13,6 +12,7 @@ from rlboard.rundir.config import read_run_config
 from rlboard.spec.baseline import task_of_run
 from rlboard.spec.run import MAX_SEEDS
 from rlboard.tables.table import notes_of
+from rlboard.wording import count
 
 MOST_SPECS = 20
 """For each task, apart from its baselines."""

@@ -9,7 +9,7 @@ import msgspec
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.services.report import seeds
 from rlboard.app.services.report.content import Spec, StudyPart
-from rlboard.app.services.study_views import StudyResult, StudySeed, describe_study
+from rlboard.app.services.studies.study_views import StudyResult, StudySeed, describe_study
 from rlboard.study.decision import Pair
 from rlboard.study.record import StudyRecord
 from rlboard.study.sentences import confidence

@@ -8,7 +8,6 @@ import msgspec
 from rlboard.app.analytics.filters.selection import SelectedTask
 from rlboard.app.analytics.leaderboard import Leaderboard, build_leaderboard
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.analytics.wording import count
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.services.report.content import TaskSection
 from rlboard.app.services.report.curves import curves_of
@@ -21,6 +20,7 @@ from rlboard.app.services.report.weights import best_weights
 from rlboard.app.services.workspace import Workspace
 from rlboard.tables.leaderboard import board_table
 from rlboard.tables.table import MOST_ROWS, Table, notes_of
+from rlboard.wording import count
 
 _MOST_RUN_WARNINGS = 50
 _ONLY_LISTED = "This task is listed and not drawn. A report of fewer tasks has its curves."

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.groups import GroupMember
 from rlboard.app.index.index import Index
-from rlboard.app.services.downloads import DownloadService, OpenWeights
 from rlboard.app.services.report.content import Weights
+from rlboard.app.services.weights.downloads import DownloadService, OpenWeights
 from rlboard.errors import NotFound, WrongState
 from rlboard.rundir.checkpoints import digest_of
 from rlboard.tables.cells import score_text

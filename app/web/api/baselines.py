@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from rlboard.app.services.baselines import QueuedBaseline, submit_baseline
+from rlboard.app.services.submitting.baselines import QueuedBaseline, submit_baseline
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.parameters import IdempotencyKey

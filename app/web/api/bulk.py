@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 
 from rlboard.app.analytics.filters.fields import FieldInfo, describe_fields
-from rlboard.app.services.bulk import BulkRequest, BulkResult, apply_bulk_action
+from rlboard.app.services.runs.bulk import BulkRequest, BulkResult, apply_bulk_action
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from rlboard.app.services.code_diff import CodeDiff, code_diff
-from rlboard.app.services.code_versions import (
+from rlboard.app.services.code.code_diff import CodeDiff, code_diff
+from rlboard.app.services.code.code_versions import (
     CodeVersion,
     Versions,
     code_versions,

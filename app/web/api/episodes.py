@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from msgspec import to_builtins
 
-from rlboard.app.services.episodes import list_episodes
+from rlboard.app.services.playback.episodes import list_episodes
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 
-from rlboard.app.services import evaluations
-from rlboard.app.services.evaluations import NamedEvaluation, QueuedEvaluation
+from rlboard.app.services.evaluations import evaluations
+from rlboard.app.services.evaluations.evaluations import NamedEvaluation, QueuedEvaluation
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

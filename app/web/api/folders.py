@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 
-from rlboard.app.services.folders import MOST_LISTED, Folder, folder_at, watched_folders
-from rlboard.app.services.key_choices import (
+from rlboard.app.services.folders.folders import MOST_LISTED, Folder, folder_at, watched_folders
+from rlboard.app.services.folders.key_choices import (
     KeptChoice,
     TablePreview,
     choose_for_path,

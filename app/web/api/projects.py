@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Response
 
-from rlboard.app.services.folders import Folder, folder_at
-from rlboard.app.services.moving import move_folder
-from rlboard.app.services.projects import ProjectList, list_projects
+from rlboard.app.services.folders.folders import Folder, folder_at
+from rlboard.app.services.runs.moving import move_folder
+from rlboard.app.services.runs.projects import ProjectList, list_projects
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.export import FormatQuery
 from rlboard.spec.projects import Destination

@@ -16,7 +16,7 @@ from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.figures.selecting import figure_of_selection
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
 from rlboard.app.analytics.projects import mixing_warnings
-from rlboard.app.services.confirm import Confirmed, confirm_top
+from rlboard.app.services.studies.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

@@ -8,8 +8,8 @@ from fastapi.responses import PlainTextResponse
 
 from rlboard.app.analytics.figures.selecting import figure_of_run
 from rlboard.app.index.runs import Run
-from rlboard.app.services import submit
-from rlboard.app.services.downloads import MAX_LOG_BYTES
+from rlboard.app.services.submitting import submit
+from rlboard.app.services.weights.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

@@ -7,9 +7,14 @@ from fastapi import APIRouter
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
-from rlboard.app.services.catalogue import AlgorithmInfo, EnvInfo, algorithms_and_scripts, environments
-from rlboard.app.services.demo import queue_demo
-from rlboard.app.services.storage import Pruned, Usage
+from rlboard.app.services.disk.storage import Pruned, Usage
+from rlboard.app.services.submitting.catalogue import (
+    AlgorithmInfo,
+    EnvInfo,
+    algorithms_and_scripts,
+    environments,
+)
+from rlboard.app.services.submitting.demo import queue_demo
 from rlboard.app.web.api.runs import RunList
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs

@@ -9,8 +9,8 @@ from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import Checked
+from rlboard.tables.csv_text import stream_rows
 from rlboard.tables.records import query_table
-from rlboard.tabular import stream_rows
 
 router = APIRouter(prefix="/sql", tags=["results"], responses=error_docs(429))
 

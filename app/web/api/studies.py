@@ -7,8 +7,8 @@ import msgspec
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import SkipValidation
 
-from rlboard.app.services.study_costs import StudyCost
-from rlboard.app.services.study_views import Study, StudySummary
+from rlboard.app.services.studies.study_costs import StudyCost
+from rlboard.app.services.studies.study_views import Study, StudySummary
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from msgspec import to_builtins
 
-from rlboard.app.services.confirm import Confirmed
-from rlboard.app.services.sweep_views import Sweep, SweepPreview
+from rlboard.app.services.studies.confirm import Confirmed
+from rlboard.app.services.sweeps.sweep_views import Sweep, SweepPreview
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Request
 from starlette.requests import ClientDisconnect
 
-from rlboard.app.services.uploads import RunWasDeleted, UploadService
+from rlboard.app.services.runs.uploads import RunWasDeleted, UploadService
 from rlboard.app.web.context import AppContext, Context, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.rundir.uploads import KEY_HEADER, Missing, Position, Receipt

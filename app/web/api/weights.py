@@ -13,10 +13,10 @@ from fastapi.responses import FileResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.types import Receive, Scope, Send
 
-from rlboard.app.services.best_weights import open_best_weights
-from rlboard.app.services.downloads import CheckpointInfo, OpenWeights
-from rlboard.app.services.exported_weights import ExportService
-from rlboard.app.services.videos import VideoService, video_name
+from rlboard.app.services.playback.videos import VideoService, video_name
+from rlboard.app.services.weights.best_weights import open_best_weights
+from rlboard.app.services.weights.downloads import CheckpointInfo, OpenWeights
+from rlboard.app.services.weights.exported_weights import ExportService
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from rlboard.app.services.zoo import zoo_spec
+from rlboard.app.services.submitting.zoo import zoo_spec
 from rlboard.app.web.context import AppContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.zoo.conversion import ZooRequest, ZooSpec

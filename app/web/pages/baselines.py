@@ -11,8 +11,8 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.baselines import check_baseline, config_of_like
-from rlboard.app.services.spec_problems import all_problems
+from rlboard.app.services.submitting.baselines import check_baseline, config_of_like
+from rlboard.app.services.submitting.spec_problems import all_problems
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import BLANK_IS_NONE, Text
 from rlboard.app.web.rendering import render

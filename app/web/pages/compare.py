@@ -13,7 +13,7 @@ from rlboard.app.analytics.ranking.rescoring import check_metric, rescored
 from rlboard.app.index.grouping.labels import make_distinct
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.code_diff import code_diff
+from rlboard.app.services.code.code_diff import code_diff
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.baselines import marks_beside
 from rlboard.app.web.pages.charts import (

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.index.runs import Run
-from rlboard.app.services.evaluations import list_evaluations, why_not_scorable
+from rlboard.app.services.evaluations.evaluations import list_evaluations, why_not_scorable
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, Text, parse_ids
 from rlboard.app.web.rendering import render

@@ -5,9 +5,9 @@ from collections.abc import Container
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.services.folders import Folder, SkippedItem, watched_folders
-from rlboard.app.services.key_choices import kept_choices
-from rlboard.app.services.tables import known_tables
+from rlboard.app.services.folders.folders import Folder, SkippedItem, watched_folders
+from rlboard.app.services.folders.key_choices import kept_choices
+from rlboard.app.services.folders.tables import known_tables
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.table_forms import Draft, table_forms
 from rlboard.app.web.parameters import KeyChoiceQuery, ProjectQuery, Text

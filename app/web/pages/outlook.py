@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from rlboard.app.analytics.leaderboard import BoardSummary
 from rlboard.app.analytics.ranking.task_result import TaskResult
-from rlboard.app.services.study_views import Study, describe_study
+from rlboard.app.services.studies.study_views import Study, describe_study
 
 Step = Literal["watch", "settle", "study", "confirm", "weights"]
 

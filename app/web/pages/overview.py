@@ -20,7 +20,7 @@ from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.confirm import plan_confirmation
+from rlboard.app.services.studies.confirm import plan_confirmation
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.baselines import baseline_offer, level_marks
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices

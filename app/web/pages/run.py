@@ -12,9 +12,9 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.analytics.eta import seconds_left
 from rlboard.app.index.runs import Run
 from rlboard.app.readers.values import clean_text
-from rlboard.app.services.episodes import has_player
-from rlboard.app.services.evaluations import why_not_scorable
-from rlboard.app.services.tables import root_of, tables_of_run
+from rlboard.app.services.evaluations.evaluations import why_not_scorable
+from rlboard.app.services.folders.tables import root_of, tables_of_run
+from rlboard.app.services.playback.episodes import has_player
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.baselines import marks_beside
 from rlboard.app.web.pages.run_metrics import chart_marks, explain, split_metrics

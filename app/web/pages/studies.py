@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.study_views import StudyResult, StudyVariant, describe_study
+from rlboard.app.services.studies.study_views import StudyResult, StudyVariant, describe_study
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import COLOURS, band_note, keys_to_draw, metric_choices, scale_for
 from rlboard.app.web.parameters import AxesQuery, Offset, ProjectQuery, Text

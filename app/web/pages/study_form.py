@@ -8,9 +8,8 @@ from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.leaderboard import task_results
 from rlboard.app.analytics.repeatable import template_run, why_not_repeatable
-from rlboard.app.analytics.wording import count, number
-from rlboard.app.services.catalogue import algorithms_and_scripts, environments
-from rlboard.app.services.study_views import Study
+from rlboard.app.services.studies.study_views import Study
+from rlboard.app.services.submitting.catalogue import algorithms_and_scripts, environments
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
@@ -19,6 +18,7 @@ from rlboard.spec.models import MODELS
 from rlboard.spec.resolve import DEFAULT_STEPS
 from rlboard.spec.run import RunSpec
 from rlboard.spec.study import DEFAULT_BATCH, DEFAULT_MAX_SEEDS
+from rlboard.wording import count, number
 
 router = APIRouter()
 

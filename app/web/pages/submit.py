@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.services.catalogue import algorithms_and_scripts, environments, presets_of
-from rlboard.app.services.rerun import rerun_spec
-from rlboard.app.services.spec_problems import Problem, all_problems
-from rlboard.app.services.submit import check_size
+from rlboard.app.services.submitting.catalogue import algorithms_and_scripts, environments, presets_of
+from rlboard.app.services.submitting.rerun import rerun_spec
+from rlboard.app.services.submitting.spec_problems import Problem, all_problems
+from rlboard.app.services.submitting.submit import check_size
 from rlboard.app.web.context import AppContext
 from rlboard.app.web.parameters import BLANK_IS_NONE
 from rlboard.app.web.rendering import render, setting

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rlboard.app.services.sweep_views import Sweep
+from rlboard.app.services.sweeps.sweep_views import Sweep
 from rlboard.app.web.rendering import setting
 
 Figure = dict[str, Any]

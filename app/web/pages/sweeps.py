@@ -13,8 +13,8 @@ from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.grouping.labels import describe_differences, make_distinct
 from rlboard.app.index.runs import Run
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.app.services.confirm import plan_confirmation
-from rlboard.app.services.sweep_views import Sweep, describe_sweep, project_of_sweep
+from rlboard.app.services.studies.confirm import plan_confirmation
+from rlboard.app.services.sweeps.sweep_views import Sweep, describe_sweep, project_of_sweep
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages import sweep_figures as figures
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices

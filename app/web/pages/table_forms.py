@@ -10,10 +10,10 @@ from typing import NamedTuple
 from rlboard.app.index.preview.table_runs import Preview, is_within
 from rlboard.app.readers.formats.tables.layout import find_key
 from rlboard.app.readers.protocol import FILE, Keys, LogSource
-from rlboard.app.services.folders import Folder
-from rlboard.app.services.key_checks import check_distinct, metrics_read_from, named_columns
-from rlboard.app.services.key_choices import check_keys_on_table, preview_choices
-from rlboard.app.services.tables import TableFile, known_tables, open_table, tables_in_scope
+from rlboard.app.services.folders.folders import Folder
+from rlboard.app.services.folders.key_checks import check_distinct, metrics_read_from, named_columns
+from rlboard.app.services.folders.key_choices import check_keys_on_table, preview_choices
+from rlboard.app.services.folders.tables import TableFile, known_tables, open_table, tables_in_scope
 from rlboard.app.services.workspace import Workspace, keys_to_fields
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.naming.names import ROW

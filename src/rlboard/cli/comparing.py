@@ -15,7 +15,7 @@ from rlboard.cli.scanning import DirsOption
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import quote, unknown
-from rlboard.tabular import stream_records
+from rlboard.tables.csv_text import stream_records
 
 if TYPE_CHECKING:
     from rlboard.app.analytics.compare import Comparison

@@ -15,7 +15,7 @@ from rlboard.cli.scanning import DirsOption, keys_as_options, open_scanned
 from rlboard.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from rlboard.app.services.key_choices import TablePreview
+    from rlboard.app.services.folders.key_choices import TablePreview
     from rlboard.app.services.workspace import Workspace
 
 _IDENTITY = ("name", "env", "seed", "algorithm", "configuration")
@@ -34,8 +34,8 @@ class FolderAction(StrEnum):
 
 def _skipped_records(workspace: "Workspace") -> list[dict[str, Any]]:
     from rlboard.app.index.preview.table_head import TableHead, read_head
-    from rlboard.app.services.folders import watched_folders
-    from rlboard.app.services.tables import known_tables
+    from rlboard.app.services.folders.folders import watched_folders
+    from rlboard.app.services.folders.tables import known_tables
 
     tables, records = known_tables(workspace.index), []
     for folder in watched_folders(workspace, None):
@@ -118,7 +118,7 @@ def folders(
 ) -> None:
     """List what was skipped and why; or preview, keep, list and forget choices of a table's columns."""
     _check_usage(action, path, dirs, keys)
-    from rlboard.app.services import key_choices
+    from rlboard.app.services.folders import key_choices
     from rlboard.spec.run import KeyChoice
 
     if action is FolderAction.SKIPPED:

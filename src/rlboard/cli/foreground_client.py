@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlboard.app.services.baselines import check_baseline, warnings_of
-from rlboard.app.services.evaluations import take_from_queue
+from rlboard.app.services.evaluations.evaluations import take_from_queue
+from rlboard.app.services.submitting.baselines import check_baseline, warnings_of
 from rlboard.cli.local_client import LocalClient
 from rlboard.cli.output import output_to_stderr, tell
 from rlboard.cli.training import work_in_foreground

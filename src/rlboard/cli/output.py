@@ -13,10 +13,10 @@ import msgspec
 from rlboard.cli.options import Format
 from rlboard.nested import flatten
 from rlboard.tables.cells import is_number, plain_text
+from rlboard.tables.csv_text import stream_records, stream_rows
 from rlboard.tables.records import records_table, rows_table
 from rlboard.tables.table import Cell, Column, Table
 from rlboard.tables.terminal import print_in_terminal
-from rlboard.tabular import stream_records, stream_rows
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -46,7 +46,7 @@ def keys_as_options() -> Iterator[None]:
 @contextmanager
 def open_scanned(data: Path | None, dirs: list[Path] | None, keys: KeyOptions) -> Iterator["Workspace"]:
     """Open a workspace on `dirs`, or on the usual folders, and read all of its runs."""
-    from rlboard.app.services.key_checks import check_default_keys
+    from rlboard.app.services.folders.key_checks import check_default_keys
     from rlboard.app.services.workspace import Workspace
 
     usual = [Path("experiments"), *sorted(Path("results").glob("*/experiments"))]

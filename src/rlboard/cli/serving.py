@@ -142,7 +142,7 @@ def worker(
 
     with long_lived_objects():
         from rlboard.app.scheduler.process import supervise
-        from rlboard.app.services.probe import EnvProbe
+        from rlboard.app.services.children.probe import EnvProbe
 
     start_logging(log_level)
     supervisor = _supervisor_config(

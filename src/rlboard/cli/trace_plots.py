@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import rlboard
-from rlboard.app.services.traces import wanted_episodes
+from rlboard.app.services.playback.traces import wanted_episodes
 from rlboard.cli.connecting import AnyClient
 from rlboard.errors import InvalidInput
 from rlboard.polling import Record

@@ -14,7 +14,7 @@ from rlboard.cli.options import DataOption, Format, FormatOption, ImportOption, 
 from rlboard.cli.output import print_records, print_rows, tell
 from rlboard.errors import InvalidInput
 from rlboard.output_files import checked_target, write_output
-from rlboard.tabular import stream_rows
+from rlboard.tables.csv_text import stream_rows
 
 _SUFFIXES = (".csv", ".json", ".html")
 

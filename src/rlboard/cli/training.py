@@ -33,7 +33,7 @@ from rlboard.projects import with_default_project, with_project
 from rlboard.rundir.layout import INITIAL_WEIGHTS, DataFolder, new_run_id
 
 if TYPE_CHECKING:
-    from rlboard.app.services.initial_weights import Start
+    from rlboard.app.services.submitting.initial_weights import Start
     from rlboard.spec.run import RunConfig
 
 _SPEC_HELP = "A JSON, YAML or TOML file."
@@ -110,7 +110,7 @@ def train(
 ) -> None:
     """Train in the foreground, with no server, and print the run."""
     from rlboard.app.index.index import Index
-    from rlboard.app.services.initial_weights import Starts, in_parents_project
+    from rlboard.app.services.submitting.initial_weights import Starts, in_parents_project
     from rlboard.env_factory.forked_inspection import inspect_in_fork
     from rlboard.env_factory.inspection import inspect_here
     from rlboard.scripts.declarations import read_scripts

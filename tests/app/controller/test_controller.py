@@ -21,7 +21,7 @@ from rlboard.app.db.location import VARIABLE
 from rlboard.app.scheduler.controller_thread import ControllerThread
 from rlboard.app.services import experiments
 from rlboard.app.services.experiments import ExperimentService, experiment_state
-from rlboard.app.services.runs import RunService
+from rlboard.app.services.runs.runs import RunService
 from rlboard.app.services.workspace import Workspace
 from rlboard.env_factory.inspection import inspect_here
 from rlboard.errors import WrongState

@@ -22,14 +22,14 @@ from rlboard.app.db.changes import preparing, recover
 from rlboard.app.db.location import VARIABLE, open_for
 from rlboard.app.scheduler.attempt_end import end_attempt
 from rlboard.app.scheduler.config import FailureConfig
-from rlboard.app.services.bulk import BulkRequest, apply_bulk_action
-from rlboard.app.services.confirm import confirm_top
-from rlboard.app.services.evaluations import delete_evaluation, queue_evaluation
-from rlboard.app.services.probe import EnvProbe
-from rlboard.app.services.runs import RunService
-from rlboard.app.services.studies import StudyService
-from rlboard.app.services.submit import submit_runs
-from rlboard.app.services.sweeps import SweepService
+from rlboard.app.services.children.probe import EnvProbe
+from rlboard.app.services.evaluations.evaluations import delete_evaluation, queue_evaluation
+from rlboard.app.services.runs.bulk import BulkRequest, apply_bulk_action
+from rlboard.app.services.runs.runs import RunService
+from rlboard.app.services.studies.confirm import confirm_top
+from rlboard.app.services.studies.studies import StudyService
+from rlboard.app.services.submitting.submit import submit_runs
+from rlboard.app.services.sweeps.sweeps import SweepService
 from rlboard.app.services.workspace import Workspace
 from rlboard.errors import RlboardError, TooBusy, WrongState
 from rlboard.queries import RunQuery, Scoring

@@ -8,7 +8,7 @@ import pytest
 import awkward_envs
 from harness import QUICK, TOY_ENVS, Server, wait_until
 from rlboard import InvalidInput, load_policy
-from rlboard.app.services.probe import EnvProbe
+from rlboard.app.services.children.probe import EnvProbe
 from rlboard.spec.env_spec import EnvSpec
 
 pytestmark = pytest.mark.slow

@@ -25,7 +25,7 @@ from harness import (
 )
 from rlboard import InvalidInput, WrongState
 from rlboard.app.scheduler.process import default_slots
-from rlboard.app.services.probe import EnvProbe
+from rlboard.app.services.children.probe import EnvProbe
 from rlboard.rundir.commands import read_events
 from rlboard.rundir.status import read_status
 from rlboard.spec.env_spec import EnvSpec

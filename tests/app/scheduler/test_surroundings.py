@@ -18,7 +18,7 @@ from rlboard.app.db import jobs
 from rlboard.app.db.engine import open_database
 from rlboard.app.scheduler import supervisor
 from rlboard.app.scheduler.config import SupervisorConfig
-from rlboard.app.services.probe import EnvProbe
+from rlboard.app.services.children.probe import EnvProbe
 from rlboard.processes.identity import ProcessId
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import kill_workers

@@ -13,7 +13,7 @@ from rlboard.app.analytics.curves.batches import in_batches
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.protocol import Series
 from rlboard.app.web import export
-from rlboard.tabular import stream_columns, stream_rows
+from rlboard.tables.csv_text import stream_columns, stream_rows
 
 
 def table(lab, route, **options):

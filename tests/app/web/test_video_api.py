@@ -12,8 +12,8 @@ from PIL import Image
 from harness import ROOT, ServerProcess, is_alive, wait_until, write_run
 from made_weights import run_with_weights
 from rlboard import TooBusy, WrongState
-from rlboard.app.services import videos
-from rlboard.app.services.videos import VideoService
+from rlboard.app.services.playback import videos
+from rlboard.app.services.playback.videos import VideoService
 
 DRAWN_ENVS = str(ROOT / "tests" / "support" / "drawn_envs.py")
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness import write_run
 from rlboard import RlboardError
-from rlboard.app.services.downloads import DownloadService
+from rlboard.app.services.weights.downloads import DownloadService
 from rlboard.app.web.application import create_app
 from rlboard.app.web.context import Context
 from rlboard.output_files import save_weights

@@ -20,7 +20,7 @@ from rlboard.spec.env_trust import OWNER
 
 if TYPE_CHECKING:
     from rlboard.app.index.runs import Run
-    from rlboard.app.services.runs import RunService
+    from rlboard.app.services.runs.runs import RunService
 
 
 def to_record(result: object) -> Record:
@@ -61,7 +61,7 @@ class LocalBase:
 
     @cached_property
     def _runs(self) -> "RunService":
-        from rlboard.app.services.runs import RunService
+        from rlboard.app.services.runs.runs import RunService
 
         return RunService(self._workspace)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rlboard.app.services import code_versions
+from rlboard.app.services.code import code_versions
 from rlboard.cli.local_client.base import LocalBase, to_record, to_records
 from rlboard.polling import Record
 
@@ -14,7 +14,7 @@ class LocalCode(LocalBase):
         return to_records(code_versions.code_versions(self._scanned, self._project(project)))
 
     def code_diff(self, a: str, b: str, project: str | None = None) -> Record:
-        from rlboard.app.services.code_diff import code_diff
+        from rlboard.app.services.code.code_diff import code_diff
 
         return to_record(code_diff(self._scanned, a, b, project=self._project(project)))
 

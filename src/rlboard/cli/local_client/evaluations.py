@@ -21,7 +21,7 @@ class LocalEvaluations(LocalBase):
         return to_records(queued)
 
     def _queue_evaluation(self, runs: Iterable[Record], name: str, task: Mapping[str, Any]) -> list["Run"]:
-        from rlboard.app.services.evaluations import queue_evaluation
+        from rlboard.app.services.evaluations.evaluations import queue_evaluation
         from rlboard.spec.evaluations import EvaluationRequest
 
         request = EvaluationRequest.parse({"runs": [run["id"] for run in runs], "name": name, **task})
@@ -31,11 +31,11 @@ class LocalEvaluations(LocalBase):
         return queued.runs
 
     def evaluations(self, **filters: Any) -> list[Record]:
-        from rlboard.app.services.evaluations import list_evaluations
+        from rlboard.app.services.evaluations.evaluations import list_evaluations
 
         return to_records(list_evaluations(self._selected(filters)))
 
     def delete_evaluation(self, name: str, env: str | None = None, project: str | None = None) -> None:
-        from rlboard.app.services.evaluations import delete_evaluation
+        from rlboard.app.services.evaluations.evaluations import delete_evaluation
 
         delete_evaluation(self._scanned, name, env, self._project(project))

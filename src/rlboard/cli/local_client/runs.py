@@ -14,14 +14,14 @@ class LocalRuns(LocalBase):
     """Submitting, finding and controlling runs."""
 
     def submit(self, spec: Mapping[str, Any], /) -> list[Record]:
-        from rlboard.app.services.submit import submit_runs
+        from rlboard.app.services.submitting.submit import submit_runs
 
         runs = submit_runs(self._workspace, RunSpec.parse(spec))
         tell(self._queued)
         return to_records(runs)
 
     def baseline(self, spec: Mapping[str, Any], /) -> list[Record]:
-        from rlboard.app.services.baselines import submit_baseline
+        from rlboard.app.services.submitting.baselines import submit_baseline
         from rlboard.spec.baseline import BaselineSpec
 
         queued = submit_baseline(self._scanned, BaselineSpec.parse(spec))
@@ -61,7 +61,7 @@ class LocalRuns(LocalBase):
         return to_records(self._scanned.storage.prune(days, dry_run, self._project(project)))
 
     def move(self, runs: Sequence[str], project: str | None, whole: bool = False) -> Record:
-        from rlboard.app.services.bulk import BulkRequest, apply_bulk_action
+        from rlboard.app.services.runs.bulk import BulkRequest, apply_bulk_action
 
         request = BulkRequest.parse({"action": "move", "runs": runs, "project": project, "whole": whole})
         return to_record(apply_bulk_action(request, self._runs, self._scanned))

@@ -10,7 +10,7 @@ from rlboard.polling import Record
 from rlboard.spec.projects import Destination
 
 if TYPE_CHECKING:
-    from rlboard.app.services.studies import StudyService
+    from rlboard.app.services.studies.studies import StudyService
 
 
 class LocalStudies(LocalBase):
@@ -18,7 +18,7 @@ class LocalStudies(LocalBase):
 
     @cached_property
     def _studies(self) -> "StudyService":
-        from rlboard.app.services.studies import StudyService
+        from rlboard.app.services.studies.studies import StudyService
 
         return StudyService(self._scanned, self._runs)
 

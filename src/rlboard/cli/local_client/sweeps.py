@@ -10,14 +10,14 @@ from rlboard.polling import Record
 from rlboard.spec.projects import Destination
 
 if TYPE_CHECKING:
-    from rlboard.app.services.sweeps import SweepService
+    from rlboard.app.services.sweeps.sweeps import SweepService
 
 
 class LocalSweeps(LocalBase):
     """Submitting, following and controlling sweeps."""
 
     def _sweeps(self, scanned: bool = True) -> "SweepService":
-        from rlboard.app.services.sweeps import SweepService
+        from rlboard.app.services.sweeps.sweeps import SweepService
 
         return SweepService(self._scanned if scanned else self._workspace, self._runs)
 

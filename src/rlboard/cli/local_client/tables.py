@@ -13,9 +13,9 @@ from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring, parse_keywords
 from rlboard.tables.aggregate import aggregate_table
+from rlboard.tables.csv_text import stream_records
 from rlboard.tables.leaderboard import leaderboard_tables
 from rlboard.tables.table import MOST_ROWS, Table
-from rlboard.tabular import stream_records
 
 
 class Exported(NamedTuple):

@@ -26,8 +26,8 @@ class LocalWeights(LocalBase):
         format: str | None = None,
         **options: Any,
     ) -> Path:
-        from rlboard.app.services.best_weights import open_best_weights
-        from rlboard.app.services.downloads import DownloadService
+        from rlboard.app.services.weights.best_weights import open_best_weights
+        from rlboard.app.services.weights.downloads import DownloadService
 
         kind = weights_format(path, format)
         if run:
@@ -45,14 +45,14 @@ class LocalWeights(LocalBase):
             return save_weights(path, weights.file.read(), weights.checkpoint.sha256 or "")
 
     def episodes(self, run: str, beside: str | None = None) -> Record:
-        from rlboard.app.services.episodes import list_episodes
+        from rlboard.app.services.playback.episodes import list_episodes
 
         return to_record(list_episodes(self._scanned.index, run, beside))
 
     def trace(
         self, run: str, episode: int | Iterable[int] | None = None, episodes: int | None = None
     ) -> Record:
-        from rlboard.app.services.traces import NO_LIMITS
+        from rlboard.app.services.playback.traces import NO_LIMITS
 
         numbers = [episode] if isinstance(episode, int) else list(episode or ())
         traces = self._scanned.traces

@@ -1,0 +1,1 @@
+"""The child processes that run torch and users' code for the server."""

@@ -1,0 +1,1 @@
+"""The versions of users' code that runs have trained on."""

@@ -1,0 +1,1 @@
+"""The data folder's use of the disk, its health, and its caches of files."""

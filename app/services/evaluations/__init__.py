@@ -1,0 +1,1 @@
+"""Scoring finished runs again on one task."""

@@ -1,0 +1,1 @@
+"""Watched folders, their tables, and the user's choice of keys in them."""

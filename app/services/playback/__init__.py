@@ -1,0 +1,1 @@
+"""A run's test episodes, their traces, and videos of its policy."""

@@ -1,0 +1,1 @@
+"""Finding, editing, controlling, moving and uploading runs."""

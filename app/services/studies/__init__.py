@@ -1,0 +1,1 @@
+"""Submitting and controlling studies and confirmations, and their records in the API."""

@@ -1,0 +1,1 @@
+"""Turning specs into queued runs, and what can be submitted."""

@@ -1,0 +1,1 @@
+"""Submitting and controlling sweeps, and their records in the API."""

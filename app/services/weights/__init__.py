@@ -1,0 +1,1 @@
+"""Choosing, opening and exporting weights for download."""
