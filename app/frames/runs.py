@@ -86,8 +86,8 @@ def _setting_columns(runs: Sequence[Run], section: str) -> Iterator[tuple[str, "
 
 def _result_columns(runs: Sequence[Run]) -> Iterator[tuple[str, "pd.Series[Any]"]]:
     """The runs' own scores, their best weights' step and their scores in evaluations, and their code."""
-    for name in SCORES:
-        yield f"scores.{name}", pd.Series([run.scores[name] for run in runs], dtype="float64")
+    for score in SCORES:
+        yield f"scores.{score}", pd.Series([run.scores[score] for run in runs], dtype="float64")
     yield "best.step", pd.Series([run.best and run.best.step for run in runs], dtype="Int64")
     named = [
         {

@@ -184,6 +184,7 @@ def test_the_source_files_that_the_developers_page_names_exist():
 
 
 def options_of(*commands):
+    commands += tuple(inner for each in commands for inner in getattr(each, "commands", {}).values())
     return {"--help"} | {name for each in commands for option in each.params for name in option.opts}
 
 

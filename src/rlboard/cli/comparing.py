@@ -9,10 +9,11 @@ import typer
 
 from rlboard.cli.connecting import connect_to_url_or_files
 from rlboard.cli.options import DataOption, Format, FormatOption, UrlOption, parse_json
-from rlboard.cli.output import print_csv, print_document, print_json, print_with_notes, telling_warnings
+from rlboard.cli.output import print_csv, print_document, print_json, print_with_notes, tell, telling_warnings
 from rlboard.cli.query_options import with_query_options
 from rlboard.cli.scanning import DirsOption
 from rlboard.errors import InvalidInput, NotFound
+from rlboard.polling import Record
 from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.validation import quote, unknown
 from rlboard.tables.csv_text import stream_records
@@ -47,6 +48,16 @@ def aggregate_options(
     }
 
 
+def _print_records(result: Record, table: AggregatePart) -> None:
+    """Print one of an aggregate's tables as JSON, and its warnings on standard error."""
+    if table == "profiles":
+        print_json([{"label": row["label"], **row["profile"]} for row in result["rows"] if row["profile"]])
+    else:
+        print_json(result[table])
+    for warning in result["warnings"]:
+        tell(warning)
+
+
 @with_query_options
 def aggregate(
     wanted: RunQuery,
@@ -55,7 +66,7 @@ def aggregate(
     by: RankedOption = "algorithm",
     normalize: NormalizeOption = None,
     baselines: BaselinesOption = None,
-    table: Annotated[AggregatePart | None, typer.Option(help="The table to print; rows by default.")] = None,
+    table: Annotated[AggregatePart, typer.Option(help="The table to print.")] = "rows",
     dirs: DirsOption = None,
     data: DataOption = None,
     url: UrlOption = None,
@@ -67,14 +78,12 @@ def aggregate(
     options = aggregate_options(wanted, scoring, envs, baselines)
     scale = normalize or ("baselines" if options["baselines"] else "minmax")
     options |= {"by": by, "normalize": scale}
-    if table and output is Format.JSON:
-        raise InvalidInput("--table", "cannot go with --format json, which has every table")
     with telling_warnings(), connect_to_url_or_files(url, data, dirs or ()) as client:
         if output is Format.JSON:
-            print_json(client.aggregate(**options))
+            _print_records(client.aggregate(**options), table)
         elif output is Format.TABLE:
             result = client.aggregate(**options)
-            print_with_notes(aggregate_table(result, scoring, by, scale, table or "rows"))
+            print_with_notes(aggregate_table(result, scoring, by, scale, table))
         elif output is Format.CSV:
             print_csv([client.export_table("aggregate", "csv", table=table, **options)])
         else:
@@ -109,7 +118,7 @@ def print_comparison(
     a, b = (_group_named(snapshot, wanted, scoring, name) for name in names)
     result = compare(snapshot, wanted, a, b, scoring)
     if output is Format.JSON:
-        print_json(result)
+        print_json([result])
     elif output is Format.CSV:
         print_csv(stream_records([msgspec.to_builtins(result)]))
     elif output.is_document:

@@ -18,7 +18,7 @@ def rows(lab):
 
 def test_two_configurations_are_named_by_label_id_or_run(lab, rows):
     data, (a, b) = ("--data", lab.server.data), rows
-    result = cli_json("compare", a["label"], b["runs"][0], *data)
+    [result] = cli_json("compare", a["label"], b["runs"][0], *data)
     assert (result["difference"], result) == (18, lab.client.compare(a["group"], b["group"]))
     latex = cli("compare", a["group"], b["label"], "--format=latex", *data).stdout
     assert latex == lab.client.export_table("compare", "latex", a=a["group"], b=b["group"])
@@ -31,7 +31,7 @@ def test_the_aggregate_is_the_same_with_and_without_a_server(lab, rows):
     options = ["aggregate", "--baselines", '{"CartPole-v1": [0, 10]}']
     scale = {"baselines": {"CartPole-v1": [0, 10]}}
     for source in [("--data", lab.server.data), ("--url", lab.server.url)]:
-        assert [row["iqm"] for row in cli_json(*options, *source)["rows"]] == pytest.approx([2, 0.2])
+        assert [row["iqm"] for row in cli_json(*options, *source)] == pytest.approx([2, 0.2])
         printed = cli(*options, "--table=improvements", "--format=markdown", *source).stdout
         assert printed == lab.client.export_table("aggregate", table="improvements", **scale)
     assert "2.00" in cli(*options, "--data", lab.server.data).stdout

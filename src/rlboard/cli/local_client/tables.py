@@ -8,7 +8,7 @@ from msgspec import to_builtins
 
 from rlboard.app.analytics.aggregate.aggregate import Aggregate, aggregate, parse_baselines
 from rlboard.app.analytics.compare import compare
-from rlboard.app.analytics.exports import aggregate_csv, table_of_comparison
+from rlboard.app.analytics.exports import AggregatePart, aggregate_csv, table_of_comparison
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring, parse_keywords
@@ -35,7 +35,7 @@ def aggregate_of(snapshot: Snapshot, options: Mapping[str, Any]) -> tuple[Aggreg
 
 
 def _aggregate(snapshot: Snapshot, format: str, options: dict[str, Any]) -> Exported:
-    part = options.pop("table", None) or "rows"
+    part: AggregatePart = options.pop("table", None) or "rows"
     result, scoring = aggregate_of(snapshot, options)
     scale = options.get("normalize") or ("baselines" if options.get("baselines") else "minmax")
     table = aggregate_table(to_builtins(result), scoring, options.get("by") or "algorithm", scale, part)
