@@ -50,8 +50,11 @@ def _configs() -> list[dict[str, Any]]:
 def write_runs(folder: Path, runs: int, tasks: int, seeds: int) -> None:
     """Write finished runs with weights, as rlboard's workers leave them."""
     configs = _configs()
-    curves = [as_jsonl(make_rows(seed, 1, ROWS)) for seed in range(_DIFFERENT_CURVES)]
     weights = bytes(40_000)
+    # The large files are links to a few, or writing them would take most of the benchmark's time.
+    (folder.parent / "weights").write_bytes(weights)
+    for seed in range(_DIFFERENT_CURVES):
+        (folder.parent / f"curve-{seed}").write_bytes(as_jsonl(make_rows(seed, 1, ROWS)))
     saved = {"step": ROWS * 100, "size": len(weights), "sha256": hashlib.sha256(weights).hexdigest()}
     for number in range(runs):
         configuration, seed = divmod(number // tasks, seeds)
@@ -64,9 +67,9 @@ def write_runs(folder: Path, runs: int, tasks: int, seeds: int) -> None:
         (run / "checkpoints").mkdir(parents=True)
         (run / "config.json").write_text(json.dumps(config | own))
         (run / "status.json").write_text('{"state": "finished"}')
-        (run / "metrics.jsonl").write_bytes(curves[number % _DIFFERENT_CURVES])
+        (run / "metrics.jsonl").hardlink_to(folder.parent / f"curve-{number % _DIFFERENT_CURVES}")
         (run / "checkpoints" / "index.json").write_text(json.dumps(index))
-        (run / "checkpoints" / f"step-{ROWS * 100}.safetensors").write_bytes(weights)
+        (run / "checkpoints" / f"step-{ROWS * 100}.safetensors").hardlink_to(folder.parent / "weights")
 
 
 def measure(data: Path, profile: bool) -> str:
@@ -85,7 +88,7 @@ def measure(data: Path, profile: bool) -> str:
             page = make_report(workspace, RunQuery(), Scoring())
         seconds, processor = time.perf_counter() - read, time.process_time() - processor
     if profile:
-        pstats.Stats(profiler).sort_stats("cumulative").print_stats("rlboard", 30)
+        pstats.Stats(profiler).sort_stats("cumulative").print_stats("rlboard", 45)
     size = len(page.encode()) / 1e6
     return f"{seconds:5.1f} s ({processor:.1f} s of processor), {size:4.1f} MB; reading {read - began:.1f} s"
 

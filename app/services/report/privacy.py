@@ -10,6 +10,7 @@ from typing import Any
 from rlboard.app.services.report.content import Report
 from rlboard.credentials import hide_in_text
 from rlboard.figures.figure import Line
+from rlboard.tables.table import Cell
 
 _NAME = r"""[^\s/\\"'<>,;:=()\[\]{}]+"""
 # A folder such as "My Documents" has spaces. Other words after a path are no part of it.
@@ -44,6 +45,10 @@ def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
     match value:
         case str():
             return change(value)
+        case Cell():
+            # Most of a large report is cells, and few of them change.
+            text = change(value.text)
+            return value if text == value.text else dataclasses.replace(value, text=text)
         case None | int() | float():
             return value
         case Line():
@@ -54,7 +59,7 @@ def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
             items = [_with_texts(item, change) for item in value]
             make = getattr(value, "_make", type(value))
             return make(items)
-    return type(value)(**_with_texts(vars(value), change))
+    return type(value)(**{name: _with_texts(field, change) for name, field in vars(value).items()})
 
 
 def for_others(report: Report, keep_paths: bool) -> Report:

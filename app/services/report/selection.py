@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rlboard.app.analytics.filters.hints import unknown_filter_hint
 from rlboard.app.analytics.filters.selection import ChosenRuns, select_tasks
 from rlboard.app.analytics.leaderboard import task_results
-from rlboard.app.analytics.projects import unknown_project_hint
 from rlboard.app.analytics.ranking.studies import RankedStudy
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.snapshot import Snapshot
@@ -13,7 +13,7 @@ from rlboard.app.services.workspace import Workspace
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.sweeps import SweepRecord, read_sweep
-from rlboard.spec.validation import quote, unknown
+from rlboard.spec.validation import quote
 from rlboard.study.record import StudyRecord, read_study
 
 
@@ -80,12 +80,6 @@ def _check_all_present(results: Sequence[TaskResult], runs: Sequence[str], group
 
 
 def _nothing_matches(snapshot: Snapshot, query: RunQuery) -> NotFound:
-    envs = sorted(env for env in snapshot.envs if env)
-    if query.env and envs and query.env not in envs:
-        return NotFound(f"env: {unknown('environment', query.env, envs)}")
-    tags = sorted({tag for run in snapshot.runs.values() for tag in run.tags})
-    if query.tag and query.tag not in tags:
-        return NotFound(f"tag: {unknown('tag', query.tag, tags)}")
     if snapshot.runs:
         return NotFound(f"there is nothing to report, since no run matches {describe_options(query.given())}")
     return NotFound("there is nothing to report, since there are no runs")
@@ -108,8 +102,8 @@ def find_subject(
     workspace: Workspace, query: RunQuery, scoring: Scoring, runs: Sequence[str], groups: Sequence[str]
 ) -> Subject:
     """Rank what is asked for. Raises `NotFound` if that is unknown or empty."""
-    if hint := unknown_project_hint(query.project, workspace.index.project_names):
-        raise NotFound(f"project: {hint}")
+    if hint := unknown_filter_hint(workspace.index, query):
+        raise NotFound(": ".join(hint))
     snapshot = workspace.index.snapshot(query.project)
     study = read_study(workspace.data, query.study) if query.study else None
     sweep = read_sweep(workspace.data, query.sweep) if query.sweep else None
