@@ -4,11 +4,14 @@ import re
 import shutil
 import subprocess
 import sys
+import venv
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 import rlboard
-from harness import ROOT, ServerProcess
+from harness import ENVIRONMENT, ROOT, ServerProcess
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +28,38 @@ def install(requirement, site):
     return {path.relative_to(site): (path.lstat().st_mode, path.read_bytes()) for path in paths}
 
 
-def test_a_wheel_and_a_git_url_install_the_same_copy_which_serves_and_trains(tmp_path):
+def needed_by(distribution, extra, found):
+    """Adds to `found` the installed distributions that pip would install with this one."""
+    for requirement in map(Requirement, distribution.requires or ()):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
+            needed = metadata.distribution(requirement.name)
+            for its_extra in ("", *requirement.extras):
+                if (needed.name, its_extra) not in found:
+                    found[needed.name, its_extra] = needed
+                    needed_by(needed, its_extra, found)
+    return found
+
+
+def python_with_only_the_dependencies(site, folder):
+    """A new environment with links to what the package in `site` declares, so any other import fails."""
+    venv.create(folder, symlinks=True)
+    [packages] = folder.glob("lib/*/site-packages")
+    [package] = metadata.distributions(path=[str(site)])
+    for needed in needed_by(package, "", {}).values():
+        files = needed.read_text("RECORD").splitlines()
+        for top in {re.split("[/,]", line)[0] for line in files} - {"..", "__pycache__"}:
+            if not (packages / top).is_symlink():
+                (packages / top).symlink_to(needed.locate_file(top))
+    return folder / "bin" / "python"
+
+
+def check_report(page):
+    assert page.lower().startswith("<!doctype html>")
+    assert "<svg" in page
+    assert "CartPole-v1" in page
+
+
+def test_a_wheel_and_a_git_url_install_the_same_copy_which_goes_from_a_submission_to_a_report(tmp_path):
     checkout, site = tmp_path / "checkout", tmp_path / "site"
     ignored = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "rlboard-data")
     shutil.copytree(ROOT, checkout, symlinks=True, ignore=ignored)
@@ -36,10 +70,12 @@ def test_a_wheel_and_a_git_url_install_the_same_copy_which_serves_and_trains(tmp
         subprocess.run(["git", *command], cwd=checkout, check=True, capture_output=True)
     assert install(wheel, site) == install(f"git+file://{checkout}", tmp_path / "from-git")
     shutil.rmtree(checkout)
-    where = [sys.executable, "-c", "import rlboard; print(rlboard.__file__)"]
+    python = python_with_only_the_dependencies(site, tmp_path / "bare")
+    assert subprocess.run([python, "-c", "import pytest"], env={}, capture_output=True).returncode == 1
+    where = [python, "-c", "import rlboard; print(rlboard.__file__)"]
     assert subprocess.check_output(where, env={"PYTHONPATH": str(site)}, text=True).startswith(str(site))
 
-    command = [site / "bin" / "rlboard"]
+    command = [python, site / "bin" / "rlboard"]
     with ServerProcess(
         tmp_path / "data", "--workers=1", command=command, cwd=tmp_path, PYTHONPATH=str(site)
     ) as server:
@@ -50,6 +86,19 @@ def test_a_wheel_and_a_git_url_install_the_same_copy_which_serves_and_trains(tmp
             assets = re.findall(r'(?:src|href)="([^"]+\.(?:js|css|svg)\b[^"]*)"', page)
             assert assets
             assert all(server.api.get(server.url + asset).status_code == 200 for asset in assets)
+        check_report(server.client.report(tmp_path / "served.html").read_text())
+
+    def from_git(*arguments):
+        variables = ENVIRONMENT | {"PYTHONPATH": str(tmp_path / "from-git")}
+        return subprocess.check_output([python, *arguments], cwd=tmp_path, env=variables, text=True)
+
+    # With no server, and on torch, since each copy would compile its own kernels.
+    script = tmp_path / "from-git" / "bin" / "rlboard"
+    from_git(script, "train", "--env=CartPole-v1", "--algorithm=dqn", "--steps=200", "--set=backend=torch")
+    from_git(script, "report", "-o", "written.html")
+    check_report((tmp_path / "written.html").read_text())
+    assert from_git("-c", "import rlboard; print(*rlboard.read_runs().state)") == "finished\n"
+
     for kind in ("static", "templates", "app/analytics/sql"):
         files = [{path.name for path in (root / kind).rglob("*")} for root in (ROOT, site / "rlboard")]
         assert files[0] == files[1]
