@@ -185,7 +185,9 @@ def test_the_source_files_that_the_developers_page_names_exist():
 
 def options_of(*commands):
     commands += tuple(inner for each in commands for inner in getattr(each, "commands", {}).values())
-    return {"--help"} | {name for each in commands for option in each.params for name in option.opts}
+    return {"--help"} | {
+        name for each in commands for option in each.params for name in (*option.opts, *option.secondary_opts)
+    }
 
 
 def test_the_commands_and_options_that_are_named_exist():

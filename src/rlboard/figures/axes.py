@@ -29,7 +29,7 @@ def _array(values: Values) -> Array:
 
 
 def _finite(columns: Sequence[Values]) -> Array:
-    values = np.concatenate([np.empty(0), *map(_array, columns)])
+    values: Array = np.concatenate([np.empty(0), *map(_array, columns)])
     return values[np.isfinite(values)]
 
 
