@@ -24,6 +24,9 @@ def _problems(index: Index, query: RunQuery, runs: Sequence[Run]) -> Iterator[st
         yield f"No runs were found in {', '.join(index.finder.roots) or 'the data folder'}."
     elif hint := unknown_filter_hint(index, query):
         yield ": ".join(hint)
+    elif not runs:
+        filters = ", ".join(f"{name}={value!r}" for name, value in query.given().items())
+        yield f"No run matches {filters}."
     found = chain.from_iterable(index.finder.skipped.values())
     if skipped := [f"{file.path}: {file.reason}" for file in found if not file.is_routine]:
         yield _listed(f"Skipped {count(len(skipped), 'path')}", skipped, "`rlboard folders` lists them all")

@@ -10,6 +10,9 @@ import pytest
 from harness import Server, write_run
 from made_runs import extend, make_run
 from rlboard import InvalidInput, NotFound, read_metrics, read_runs
+from rlboard.app.db import annotations
+from rlboard.app.db.location import VARIABLE, open_for
+from rlboard.rundir.layout import DataFolder
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -47,7 +50,8 @@ def test_a_run_has_flat_settings_and_the_score_that_the_leaderboard_counts(data)
     assert scores(read_runs(data, project="mine")) == {"b0": 40}
     assert scores(read_runs(data, budget=500, where="seed<2")) == {"a0": 1, "a1": 5, "b0": 3}
     assert list(read_runs(data, goal="min", state="finished")["id"]) == ["a0", "a1", "b0"]
-    nothing = read_runs(data, state="running")
+    with pytest.warns(UserWarning, match="No run matches state='running'"):
+        nothing = read_runs(data, state="running")
     assert nothing.empty
     assert nothing.dtypes.equals(frame[nothing.columns].dtypes)
 
@@ -94,6 +98,20 @@ def test_it_agrees_with_a_live_server_and_writes_nothing(data, tmp_path):
     assert read_runs(data / "runs" / "a0")[["id", "name"]].to_numpy().tolist() == [["a0", "a_b & 50%"]]
     assert list(read_runs(data / "runs" / "copied")["id"]) == list(frame.query("seed == 4")["id"])
     assert files_in(tmp_path) == before
+
+
+def test_edits_come_from_postgresql_or_a_warning_says_that_they_do_not(data, postgres, monkeypatch):
+    url = postgres.new_database()
+    monkeypatch.setenv(VARIABLE, url)
+    database = open_for(DataFolder(data))
+    with database.begin() as connection:
+        annotations.save(connection, "a0", {"tags": ["kept"]})
+    database.dispose()
+    assert list(read_runs(data, tag="kept")["id"]) == ["a0"]
+    for other, cause in [("", "is not set"), (postgres.new_database(), "another data folder")]:
+        monkeypatch.setenv(VARIABLE, other)
+        with pytest.warns(UserWarning, match=cause):
+            assert len(read_runs(data)) == 5
 
 
 def test_other_tools_settings_keep_their_values(tmp_path):
