@@ -1,5 +1,7 @@
 """The report of a study."""
 
+import pytest
+
 from reports import ReadReport
 from rlboard.app.services.report import html
 from rlboard.app.services.report.report import make_report
@@ -7,12 +9,13 @@ from rlboard.queries import RunQuery, Scoring
 from study_lab import STUDY
 
 
-def test_it_has_the_verdict_the_looks_and_a_spec_that_repeats_it(lab, monkeypatch):
+@pytest.fixture
+def read(lab, monkeypatch):
     monkeypatch.setattr(html, "inline_svg", lambda *_: "")
+    return lambda **query: ReadReport(make_report(lab.workspace, RunQuery(**query), Scoring()))
 
-    def read(**query):
-        return ReadReport(make_report(lab.workspace, RunQuery(**query), Scoring()))
 
+def test_it_has_the_verdict_the_looks_and_a_spec_that_repeats_it(lab, read):
     study = lab.studies.submit(STUDY | {"project": "lab"})
     assert {line[4] for line in read(study=study.id).table("Each run")[1:]} == {"not judged: queued"}
     lab.play(study, plain=[10, None], entropy=[20, 100])
@@ -34,3 +37,12 @@ def test_it_has_the_verdict_the_looks_and_a_spec_that_repeats_it(lab, monkeypatc
     again = lab.studies.submit(found.specs["The study entropy"])
     groups = [[variant.group for variant in one.results["CartPole-v1"].variants] for one in (study, again)]
     assert groups[0] == groups[1] and again.project == "lab"
+
+
+def test_variants_are_matched_across_environments_by_name_though_their_presets_differ(lab, read):
+    study = lab.studies.submit(STUDY | {"envs": ["CartPole-v1", "Acrobot-v1"], "seeds": 2})
+    assert read(study=study.id).verdicts[0].startswith("There is no ranking across environments")
+    lab.play(study, plain=[0, 20], entropy=[80, 100])
+    lab.play(study, "Acrobot-v1", plain=[-200, -180], entropy=[-120, -100])
+    ranking = read(study=study.id).table("Interquartile mean over 2")
+    assert [line[:2] for line in ranking[1:]] == [["entropy", "0.900"], ["plain", "0.100"]]

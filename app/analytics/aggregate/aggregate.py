@@ -1,7 +1,7 @@
 """Ranking algorithms over several environments by the interquartile mean of their normalised scores."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
 from typing import Any, Literal
@@ -24,6 +24,7 @@ from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.stats import bootstrap
 from rlboard.app.analytics.stats.bootstrap import Array, ByEnv
+from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput
 from rlboard.queries import RunQuery, Scoring
@@ -287,14 +288,18 @@ def aggregate(
     normalize: Normalize | None = None,
     baselines: Baselines | None = None,
     envs: Collection[str] = (),
+    name_of: Callable[[Group], str] | None = None,
 ) -> Aggregate:
-    """Rank over `envs`, or over the set that covers the most runs. Any `baselines` normalise the scores."""
+    """Rank over `envs`, or over the set that covers the most runs. Any `baselines` normalise the scores.
+
+    `name_of` matches groups across environments, as a study's variants are, whose presets may differ.
+    """
     normalize = normalize or ("baselines" if baselines else "minmax")
     _check_choices(scoring, normalize, baselines or {})
     check_metric(snapshot, scoring)
     warnings: list[str] = []
     boards = _boards(snapshot, query, scoring, envs, warnings)
-    competitors = competitors_of(boards, by)
+    competitors = competitors_of(boards, by, name_of)
     scored = {env for competitor in competitors for env in competitor.rows}
     if absent := set(envs) - scored:
         warnings.append(f"No run has a score on {some_of(absent)}.")

@@ -1,13 +1,13 @@
 """What is ranked across environments: algorithms, models or configurations, with their rows on each board."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Literal
 
 from rlboard.app.analytics.ranking.board import Board
 from rlboard.app.analytics.ranking.row_results import RowResult
-from rlboard.app.index.grouping.groups import digest
+from rlboard.app.index.grouping.groups import Group, digest
 from rlboard.app.index.grouping.labels import describe_settings, given_name, label_configurations, shorten
 
 AggregateBy = Literal["algorithm", "model", "config"]
@@ -41,15 +41,15 @@ def _doubts(row: RowResult) -> tuple[bool, bool, bool]:
     return row.sample is None, row.provisional, has_few_seeds
 
 
-def _best_of_each(boards: Mapping[str, Board], setting: str) -> list[Competitor]:
-    """A competitor for each algorithm or model.
+def _best_of_each(boards: Mapping[str, Board], name_of: Callable[[Group], str]) -> list[Competitor]:
+    """A competitor for each name, such as that of an algorithm or a model.
 
     Its best configuration stands for it, but not one that was lucky on a seed or two.
     """
     competitors: dict[str, Competitor] = {}
     for env, board in boards.items():
         for row in sorted(filter(has_result, board.rows), key=_doubts):
-            name = str(row.group.first.settings.get(setting, "unknown"))
+            name = name_of(row.group)
             competitors.setdefault(name, Competitor(name)).rows.setdefault(env, row)
     return list(competitors.values())
 
@@ -71,8 +71,16 @@ def _each_configuration(boards: Mapping[str, Board]) -> list[Competitor]:
     return [Competitor(labels[key], rows) for key, rows in found.items()]
 
 
-def competitors_of(boards: Mapping[str, Board], by: AggregateBy) -> list[Competitor]:
-    found = _each_configuration(boards) if by == "config" else _best_of_each(boards, by)
+def competitors_of(
+    boards: Mapping[str, Board], by: AggregateBy, name_of: Callable[[Group], str] | None = None
+) -> list[Competitor]:
+    """The competitors by their labels. With `name_of`, groups of one name are one, whatever `by` is."""
+    if name_of:
+        found = _best_of_each(boards, name_of)
+    elif by == "config":
+        found = _each_configuration(boards)
+    else:
+        found = _best_of_each(boards, lambda group: str(group.first.settings.get(by, "unknown")))
     return sorted(found, key=lambda competitor: competitor.label)
 
 

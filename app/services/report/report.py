@@ -1,31 +1,27 @@
 """Makes the report of a project, a study or a selection."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from datetime import UTC, datetime
 
-import msgspec
-
 import rlboard
-from rlboard.app.analytics.aggregate.aggregate import Aggregate, aggregate
-from rlboard.app.analytics.aggregate.competitors import AggregateBy
-from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.filters.selection import ChosenRuns
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
-from rlboard.app.services.report.content import AggregateSection, Facts, Report, Spec
+from rlboard.app.services.report.aggregate import aggregate_section
+from rlboard.app.services.report.content import Facts, Report, Spec
 from rlboard.app.services.report.html import report_html
 from rlboard.app.services.report.privacy import for_others
 from rlboard.app.services.report.selection import Subject, describe_options, find_subject
 from rlboard.app.services.report.studies import ReportedStudy
 from rlboard.app.services.report.tasks import task_section
 from rlboard.app.services.workspace import Workspace
+from rlboard.errors import NotFound, WrongState
 from rlboard.projects import NO_PROJECT
 from rlboard.queries import RunQuery, Scoring
 from rlboard.rundir.status import ACTIVE_STATES
-from rlboard.tables.aggregate import aggregate_table
-from rlboard.tables.table import Table
-from rlboard.wording import count, number
+from rlboard.rundir.sweeps import read_sweep
+from rlboard.wording import count
 
 MOST_TASKS_DRAWN = 12
 """A figure costs as much time as a few hundred runs do."""
@@ -80,37 +76,14 @@ def _notes(workspace: Workspace, subject: Subject, runs: Sequence[Run]) -> Itera
             yield f"{count(unread, 'file')} could not be read as runs. The command rlboard folders says why."
 
 
-def _aggregate_verdict(result: Aggregate, ranking: Table) -> str:
-    ranked = [row for row in result.rows if row.rank]
-    if not ranked:
-        return "Nothing has a score to rank across environments."
-    top, where = ranked[0], f"Over {count(len(result.envs), 'environment')}"
-    if len(ranked) == 1:
-        return f"{where}, only {top.label} has a score on each, so nothing is compared."
-    # The table makes bold a lead that is clear against every other row.
-    lead = "and is" if ranking.rows[0][0].bold else "but is not shown to be"
-    highest = f"has the highest interquartile mean of scaled scores, {number(top.iqm)}"
-    return f"{where}, {top.label} {highest}, {lead} clear of all the rest."
-
-
-def _aggregate(subject: Subject, runs: Sequence[Run]) -> AggregateSection | None:
-    """Rank the algorithms across the environments, or if there is only one, its configurations."""
-    trained = [run for run in runs if run.env and not run.baseline]
-    if len({run.env for run in trained}) < 2:
-        return None
-    by: AggregateBy = "algorithm"
-    if subject.study or len({run.algorithm for run in trained}) == 1:
-        by = "config"
-    scoring = subject.study.contests[0].scoring if subject.study else subject.scoring
-    result = aggregate(subject.snapshot, subject.query, scoring, by)
-    record = msgspec.to_builtins(result)
-    tables = [aggregate_table(record, scoring, by)]
-    if result.improvements:
-        pairs = aggregate_table(record, scoring, by, table="improvements")
-        tables.append(replace(pairs, notes=[note for note in pairs.notes if note not in result.warnings]))
-    # The table has all of the aggregate's warnings, so the figure keeps only its own.
-    figure = aggregate_figure(replace(result, warnings=[]))
-    return AggregateSection(_aggregate_verdict(result, tables[0]), tables, figure if figure.panels else None)
+def _sweep_specs(workspace: Workspace, subject: Subject, runs: Sequence[Run]) -> Iterator[Spec]:
+    """That of the sweep that was asked for, and those of populations, which no spec of a run repeats."""
+    populations = sorted({run.sweep for run in runs if run.search and run.sweep})
+    for sweep_id in dict.fromkeys(filter(None, [subject.query.sweep, *populations])):
+        # A population's runs may have been copied here without its record. Their own specs say what they are.
+        with suppress(NotFound, WrongState):
+            record = read_sweep(workspace.data, sweep_id)
+            yield Spec(f"The sweep {record.name}", record.spec)
 
 
 def build_report(workspace: Workspace, subject: Subject) -> Report:
@@ -125,17 +98,14 @@ def build_report(workspace: Workspace, subject: Subject) -> Report:
                 studies[record.id] = ReportedStudy(workspace.index.snapshot(), record)
         own = [studies[record.id] for record in records]
         sections.append(task_section(workspace, result, own, bool(subject.study), place < MOST_TASKS_DRAWN))
-    specs = [study.spec() for study in studies.values()]
-    if subject.sweep:
-        specs.insert(0, Spec(f"The sweep {subject.sweep.name}", subject.sweep.spec))
     runs = list({run.id: run for result in subject.results for run in _runs_of(result)}.values())
     return Report(
         title=_title(subject),
         facts=_facts(subject, runs),
         notes=list(_notes(workspace, subject, runs)),
         tasks=sections,
-        aggregate=_aggregate(subject, runs),
-        specs=specs,
+        aggregate=aggregate_section(subject, runs),
+        specs=[*_sweep_specs(workspace, subject, runs), *(study.spec() for study in studies.values())],
     )
 
 

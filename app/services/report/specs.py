@@ -32,6 +32,10 @@ def _training_spec(workspace: Workspace, label: str, group: Group) -> Spec:
     fields, caveat = repeat_spec(workspace, group.first.run, seeds[:MAX_SEEDS])
     notes = notes_of(
         caveat,
+        "So its runs form another configuration."
+        if group.first.run.changes or group.first.run.search
+        else None,
+        "It needs the author's own code, at the version above." if group.first.run.code.fingerprint else None,
         f"A spec takes {MAX_SEEDS:,} of the {len(seeds):,} seeds." if len(seeds) > MAX_SEEDS else None,
         "It starts from weights in the author's data folder." if fields.get("init_from") else None,
     )

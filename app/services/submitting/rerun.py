@@ -154,24 +154,34 @@ def rerun_spec(workspace: Workspace, run: Run, from_its_weights: bool = False) -
     return Rerun(hide_credentials(spec), caveat)
 
 
+def _repeat_of_script(workspace: Workspace, run: Run, config: RunConfig, seeds: list[int]) -> Rerun:
+    if script := workspace.scripts.get(config.algorithm):
+        spec = _script_spec(run, config, script, seeds)
+    else:
+        recorded = _recorded_spec(run, config, seeds)
+        spec = {name: recorded[name] for name in ("env", "algorithm", "seeds", "params", "project", "tags")}
+        spec |= {"steps": config.steps or None, "resources": recorded["resources"]}
+    return Rerun(spec, f"{config.algorithm} is the author's script, which --scripts must declare.")
+
+
+def _repeat_of_training(workspace: Workspace, run: Run, config: RunConfig, seeds: list[int]) -> Rerun:
+    spec = _recorded_spec(run, config, seeds)
+    spec |= {"steps": run.steps or config.steps, "init_from": _init_from(workspace, run, config)}
+    spec["evaluation"] = {name: value for name, value in spec["evaluation"].items() if value is not None}
+    if config.evaluation.test_options:
+        del spec["evaluation"]["test_episodes"]
+    if config.algorithm not in all_algorithms():
+        return Rerun(spec, f"{config.algorithm} is the author's plug-in, which --import must name.")
+    return Rerun(spec, _caveat(run, config))
+
+
 def repeat_spec(workspace: Workspace, run: Run, seeds: list[int]) -> Rerun:
     """Make the spec that trains a run's configuration on `seeds`, without asking its environment anything."""
     config = read_run_config(workspace.index.folder(run.id))
-    spec = _recorded_spec(run, config, seeds) | {"name": _chosen_name(run, config)}
-    if config.script:
-        fields = ("env", "algorithm", "seeds", "params", "name", "project", "tags", "resources", "steps")
-        spec = {name: spec[name] for name in fields} | {"steps": config.steps or None}
-        caveat: str | None = f"{config.algorithm} is the author's script, which --scripts must declare."
-    else:
-        spec |= {"steps": run.steps or config.steps, "init_from": _init_from(workspace, run, config)}
-        spec["evaluation"] = {name: value for name, value in spec["evaluation"].items() if value is not None}
-        if config.evaluation.test_options:
-            del spec["evaluation"]["test_episodes"]
-        # `rlboard report` has not imported the plug-in whose parameters `_caveat` would look at.
-        is_known = config.algorithm in all_algorithms()
-        caveat = (
-            _caveat(run, config) if is_known else f"{config.algorithm} is a plug-in, which needs --import."
-        )
+    spec, caveat = (_repeat_of_script if config.script else _repeat_of_training)(
+        workspace, run, config, seeds
+    )
+    spec["name"] = _chosen_name(run, config)
     given = {name: value for name, value in spec.items() if value not in (None, [], {})}
     return Rerun(hide_credentials(given), caveat)
 

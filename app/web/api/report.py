@@ -12,7 +12,7 @@ from rlboard.app.web.parameters import FilterQuery, ScoringQuery, Text, parse_id
 
 router = APIRouter(tags=["results"])
 
-_MOST_CHOSEN = 1000
+_MOST_CHOSEN = 500
 _IS_HTML = {"content": {"text/html": {"schema": {"type": "string"}}}}
 
 

@@ -213,3 +213,12 @@ def test_submit_takes_the_specs_and_their_runs_join_the_same_groups(empty_server
         assert result.returncode == 0, result.stderr
     seeds = sorted((run["group"], run["seed"]) for run in client.runs())
     assert seeds == sorted(2 * [(run["group"], run["seed"]) for run in before])
+
+
+def test_runs_on_fresh_seeds_have_their_own_table(lab, read):
+    group = lab.group(lab.add(10, 12, name="a"))
+    lab.add(7, 9, name="a", first_seed=5, confirms=group)
+    found = read(groups=group)
+    assert found.verdicts == [lab.headline()]
+    assert [found.table(caption)[1][1] for caption in ("CartPole-v1", "Trained again")] == ["11.0", "8.00"]
+    assert [line[1:3] for line in found.table("Each run on a fresh")[1:]] == [["5", "7.00"], ["6", "9.00"]]
