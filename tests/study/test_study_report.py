@@ -36,7 +36,8 @@ def test_it_has_the_verdict_the_looks_and_a_spec_that_repeats_it(lab, read):
 
     again = lab.studies.submit(found.specs["The study entropy"])
     groups = [[variant.group for variant in one.results["CartPole-v1"].variants] for one in (study, again)]
-    assert groups[0] == groups[1] and again.project == "lab"
+    assert groups[0] == groups[1]
+    assert again.project == "lab"
 
 
 def test_variants_are_matched_across_environments_by_name_though_their_presets_differ(lab, read):

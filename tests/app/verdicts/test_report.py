@@ -128,11 +128,13 @@ def test_names_stay_text_and_credentials_and_folders_stay_at_home(lab, read, fig
     assert names[1] in [spec["name"] for spec in found.specs.values()]
     for secret in ("hunter2", "alice", "\u202e", str(lab.server.data)):
         assert secret not in found.source
-    assert "alice" not in repr(figures) and "hunter2" not in repr(figures)
+    assert "alice" not in repr(figures)
+    assert "hunter2" not in repr(figures)
     assert found.facts["env_kwargs.data"].endswith("]/demand.csv")
     assert "First put your own credentials in env_kwargs.api_key." in found.text
     kept = read(paths=True)
-    assert kept.facts["env_kwargs.data"] == arguments["data"] and "hunter2" not in kept.source
+    assert kept.facts["env_kwargs.data"] == arguments["data"]
+    assert "hunter2" not in kept.source
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,8 @@ def test_the_command_reports_on_another_tools_folders_with_no_server(tmp_path):
     assert (result.returncode, result.stderr) == (0, "Wrote out/r.html\n")
     found = ReadReport((tmp_path / "out" / "r.html").read_text())
     assert found.table("Maze-v0")[1][:2] == ["q", "2.00"]
-    assert not found.specs and "There is no spec for 1 configuration that another program" in found.text
+    assert not found.specs
+    assert "There is no spec for 1 configuration that another program" in found.text
     assert found.facts["SHA-256"] == hashlib.sha256(b"weights").hexdigest()
     assert str(tmp_path) not in found.source
 
