@@ -38,7 +38,7 @@ def _state(member: GroupMember, row: RowResult, statuses: Mapping[str, str], fai
     if run.id not in statuses:
         why = "another member stands for its population" if run.search else "it repeats a seed"
         return f"not counted: {why}"
-    state = "ended" if run.state == "unknown" else run.state
+    state: str = "ended" if run.state == "unknown" else run.state
     if statuses[run.id] == "cut_short" or member.is_writing:
         state = "still writing" if member.is_writing else "cut short"
     if run.id in row.scores:

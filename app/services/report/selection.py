@@ -1,7 +1,7 @@
 """The tasks that a request for a report means, or why it means none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rlboard.app.analytics.filters.hints import unknown_filter_hint
 from rlboard.app.analytics.filters.selection import ChosenRuns, select_tasks
@@ -92,7 +92,7 @@ def _results_of_study(snapshot: Snapshot, record: StudyRecord, query: RunQuery) 
         if query.env not in (None, contest.env) or contest.env not in snapshot.envs:
             continue
         labels = {**snapshot.envs[contest.env].labels, **RankedStudy(snapshot, record, contest).names}
-        on_env = RunQuery(**query.given() | {"env": contest.env})
+        on_env = replace(query, env=contest.env)
         tasks = select_tasks(snapshot, on_env, contest.scoring.played_on, with_untrained=True)
         results += [TaskResult(snapshot, task, contest.scoring, labels=labels) for task in tasks]
     return results
