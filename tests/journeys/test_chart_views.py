@@ -5,7 +5,7 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from browsing import wait_for_chart, write_groups
+from browsing import open_menu, wait_for_chart, write_groups
 from harness import wait_until, write_run
 
 
@@ -41,7 +41,7 @@ def test_a_zoom_between_two_points_has_a_line_to_both_edges_and_the_file_follows
     assert wait_for_chart(chart, "lines[0]?.x") == [200, 300]
     page.goto(page.url.replace("240..260", "250..450"))
     drawn = wait_for_chart(chart, "lines[0]?.y")
-    rows = downloaded(page, page.locator("figure").get_by_role("link", name="CSV"))
+    rows = downloaded(page, open_menu(page.locator("figure"), "Export").get_by_role("link", name="CSV"))
     assert [(row["step"], float(row["smoothed"])) for row in rows] == [("300", drawn[1]), ("400", drawn[2])]
 
 
@@ -70,7 +70,7 @@ def test_a_phone_zooms_and_pans_with_buttons_and_shows_the_aggregates_verdicts(v
     wait_for_chart(chart, "chart.layout.xaxis.range.join() === '137.5,187.5'")
 
     page.goto(f"{viewer.url}/aggregate?env=Pocket")
-    verdict = page.get_by_text("too few seeds to call").bounding_box()
+    verdict = page.get_by_text("too few seeds to call", exact=True).bounding_box()
     assert verdict["x"] + verdict["width"] <= 390
     low, high = wait_for_chart(chart, "chart.layout.xaxis.range")
     page.get_by_role("button", name="Zoom in").click()

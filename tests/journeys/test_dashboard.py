@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import rlboard
-from browsing import drag_across, wait_for_chart, write_groups
+from browsing import choose, drag_across, open_menu, option, wait_for_chart, write_groups
 from foreign import jsonl, write_files
 from harness import Server, append_rows, wait_until, write_run
 
@@ -59,6 +59,7 @@ def test_the_first_screen_says_what_wins_and_draws_its_interval(viewer, page):
     places = page.locator(".range > *").evaluate_all("all => all.map(each => parseFloat(each.style.left))")
     # For each row: the start of its interval, its two seeds, and its mean.
     assert places == pytest.approx([46.60, 71.20, 75.40, 73.30, 0, 33.37, 41.78, 37.58], abs=0.01)
+    expect(page.locator(".panel .status")).to_have_text("Clear winner")
     expect(page.locator(".open-left")).to_have_count(1)
     expect(page.locator(".leaderboard tbody tr").last).to_be_in_viewport()
 
@@ -67,21 +68,21 @@ def test_each_choice_is_in_the_address_and_back_undoes_it(race, page):
     page.goto(race)
     page.evaluate("window.sameDocument = true")
     chart = page.locator(".chart")
-    page.get_by_label("Lines").select_option("means")
+    choose(page, "Lines", "means")
     wait_for_chart(chart, "lines.length === 2")
-    page.get_by_role("combobox", name="Against").select_option("time")
+    choose(page, "Against", "time")
     wait_for_chart(chart, "lines.map(line => line.x.at(-1)).sort().join() === '10,30'")
-    page.get_by_label("Metric").select_option("loss")
-    page.get_by_label("Scale").select_option("log")
+    choose(page, "Metric", "loss")
+    choose(page, "Scale", "log")
     wait_for_chart(chart, "chart.layout.yaxis.type === 'log' && lines[0].y.at(-1) === 1e-10")
     assert page.url == f"{race}&metric=loss&lines=means&x=time&y=log"
 
     page.go_back()
-    expect(page.get_by_label("Scale")).to_have_value("linear")
+    expect(option(page, "Scale")).to_have_value("linear")
     wait_for_chart(chart, "chart.layout.yaxis.type === 'linear'")
     page.go_back()
     page.go_back()
-    expect(page.get_by_role("combobox", name="Against")).to_have_value("steps")
+    expect(option(page, "Against")).to_have_value("steps")
     wait_for_chart(chart, "lines[0].x.at(-1) === 1000")
     assert page.url == f"{race}&lines=means"
     assert page.evaluate("window.sameDocument")
@@ -90,16 +91,16 @@ def test_each_choice_is_in_the_address_and_back_undoes_it(race, page):
 def test_a_choice_takes_with_it_those_that_went_only_with_the_one_before(race, page):
     page.goto(race)
     leader = page.locator(".leader")
-    page.get_by_label("Rank by").select_option("eval_return")
-    page.get_by_label("Best is").select_option("min")
+    choose(page, "Rank by", "eval_return")
+    choose(page, "Best is", "min")
     expect(leader).to_contain_text("slow one leads with 40.5")
-    page.get_by_role("combobox", name="Score").select_option("window")
-    page.get_by_label("Window", exact=True).fill("2")
+    choose(page, "Score", "window")
+    option(page, "Window").fill("2")
     page.keyboard.press("Enter")
     expect(leader).to_contain_text("slow one leads with 2.50")
-    page.get_by_role("combobox", name="Score").select_option("final")
+    choose(page, "Score", "final")
     expect(leader).to_contain_text("slow one leads with 40.5")
-    page.get_by_label("Rank by").select_option("")
+    choose(page, "Rank by", "")
     expect(leader).to_contain_text("fast one leads with 100.5")
     assert page.url == race
 
@@ -119,7 +120,7 @@ def test_a_zoom_is_in_the_address_and_is_undone_by_back_a_button_or_a_key(race, 
     wait_for_chart(chart, whole)
     drag_across(page, chart, 0.2, 0.6)
     page.wait_for_url(re.compile(r"&zoom=Race/eval_return:(19|20)\d[.\d]*\.\.(59|60)\d"))
-    page.get_by_label("Smoothing").select_option("0.6")
+    choose(page, "Smoothing", "0.6")
     page.reload()
     assert wait_for_chart(chart, "chart.layout.xaxis.range") == pytest.approx([200, 600], abs=10)
     page.get_by_role("button", name="Zoom out").click()
@@ -171,16 +172,52 @@ def test_a_chart_is_saved_as_a_picture_and_as_a_table(race, page):
     page.goto(f"{race}&x=time")
     wait_for_chart(page.locator(".chart"), "lines.length")
     with page.expect_download() as picture:
-        page.get_by_role("button", name="PNG").click()
+        open_menu(page.locator("figure"), "Export").get_by_role("button", name="PNG").click()
     assert picture.value.suggested_filename == "Race-eval_return.png"
     image = Image.open(picture.value.path()).convert("RGB")
     assert {(0, 114, 178), (230, 159, 0)} < {colour for _, colour in image.getcolors(10**6)}
     with page.expect_download() as table:
-        page.locator("figure").get_by_role("link", name="CSV").click()
+        open_menu(page.locator("figure"), "Export").get_by_role("link", name="CSV").click()
     rows = csv.DictReader(table.value.path().read_text().splitlines())
     assert ("slow one", "1000", "30.0", "40.5") in [
         (r["label"], r["step"], r["seconds"], r["value"]) for r in rows
     ]
+
+
+def test_a_figures_links_carry_the_whole_view(race, page):
+    page.goto(f"{race}&x=time&y=log&smoothing=0.6&zoom=Race/eval_return:2..8,10..90")
+    wait_for_chart(page.locator(".chart"), "lines.length")
+    link = open_menu(page.locator("figure"), "Export").get_by_role("link", name="SVG")
+    view = "x=time smoothing=0.6 y=log seeds=true start=2 end=8 y_min=10 y_max=90"
+    assert set(view.split()) < set(re.split("[?&]", link.get_attribute("href")))
+    with page.expect_download() as figure:
+        link.click()
+    assert "<svg" in figure.value.path().read_text()
+
+
+def test_menus_work_by_keyboard_outlast_an_update_and_show_what_is_set(viewer, page):
+    folder = write_run(viewer.watched / "menus", [1], env="Menus")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{viewer.url}/?env=Menus&y=log&score=window&window=1")
+    export = page.locator(".table-end .menu")
+    export.locator("summary").press("ArrowDown")
+    page.keyboard.press("ArrowDown")
+    append_rows(folder, [{"step": 200, "eval_return": 5}])
+    expect(page.locator(".leaderboard strong")).to_have_text("5.00")
+    expect(export.get_by_role("link", name="LaTeX")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(export.locator("summary")).to_be_focused()
+    expect(export.locator(".popup")).to_be_hidden()
+
+    more = open_menu(page.get_by_role("navigation"), "More")
+    expect(more).to_be_in_viewport(ratio=1)
+    page.mouse.click(2, 790)
+    expect(more).to_be_hidden()
+
+    expect(page.locator(".view-options summary")).to_have_text("Options 3 set")
+    page.get_by_role("link", name="Reset Score").click()
+    expect(page.locator(".view-options li > span")).to_have_text(["Scale log"])
+    assert page.url == f"{viewer.url}/?env=Menus&y=log"
 
 
 def test_an_update_keeps_the_scroll_and_the_selected_text(viewer, page):
@@ -274,5 +311,5 @@ def test_the_theme_follows_the_system_until_one_is_chosen(race, page):
     wait_for_chart(chart, "chart.layout.paper_bgcolor === '#1b1f26'")
     page.get_by_role("button", name="Dark theme", pressed=True).click()
     wait_for_chart(chart, "chart.layout.paper_bgcolor === '#fff'")
-    page.get_by_role("link", name="SQL").click()
+    open_menu(page.get_by_role("navigation"), "More").get_by_role("link", name="SQL").click()
     expect(page.locator("html")).to_have_attribute("data-theme", "light")

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rlboard
-from browsing import drag_across, wait_for_points, wait_for_script, write_groups
+from browsing import choose, drag_across, open_menu, option, wait_for_points, wait_for_script, write_groups
 from foreign import write_files
 from harness import ENDLESS, QUICK, Server, append_rows, wait_until, write_run
 
@@ -63,12 +63,12 @@ def test_an_open_page_follows_appends_and_a_restart_and_keeps_what_is_typed(page
         expect(page.get_by_text("No runs yet")).to_be_visible()
         folder = write_run(tmp_path / "runs" / "a", [1, 2], env="E")
         wait_for_points(page, "drawn[0] === 2")
-        page.get_by_label("Budget").press_sequentially("12")
+        option(page, "Budget").press_sequentially("12")
         append_rows(folder, [{"step": 300, "eval_return": 77}])
         wait_for_points(page, "drawn[0] === 3")
         expect(page.locator(".leaderboard strong")).to_have_text("77.0")
-        expect(page.get_by_label("Budget")).to_have_value("12")
-        expect(page.get_by_label("Budget")).to_be_focused()
+        expect(option(page, "Budget")).to_have_value("12")
+        expect(option(page, "Budget")).to_be_focused()
     expect(page.locator("#connection")).to_contain_text("Not connected")
     append_rows(folder, [{"step": 400, "eval_return": 88}])
     with Server(tmp_path, "--workers=0", port=server.url.rpartition(":")[2]):
@@ -99,7 +99,7 @@ def test_from_the_leaderboard_to_a_comparison_and_its_csv(viewer, page):
     rows = page.locator(".leaderboard tbody tr")
     expect(rows).to_contain_text(["too close to call", "too close to call", "behind the best"])
     wait_until(lambda: page.locator(".chart .js-fill").count() == 3)
-    page.get_by_label("Smoothing").select_option("0.9")
+    choose(page, "Smoothing", "0.9")
     page.wait_for_url("**smoothing=0.9*")
     # Each group's seeds, its raw mean and its smoothed mean.
     wait_for_points(page, "drawn.filter(count => count === 2).length === 3 * (3 + 1 + 1)")
@@ -110,7 +110,7 @@ def test_from_the_leaderboard_to_a_comparison_and_its_csv(viewer, page):
     page.locator("select[name=b]").select_option(label="close")
     expect(page.get_by_role("heading", name="Too close to call")).to_be_visible()
     with page.expect_download() as download:
-        page.locator("figure").get_by_role("link", name="CSV").click()
+        open_menu(page.locator("figure"), "Export").get_by_role("link", name="CSV").click()
     assert "good,eval_return,200,91.0," in download.value.path().read_text()
 
 

@@ -35,7 +35,7 @@ def test_a_project_is_made_chosen_and_followed(empty_server, page):
     page.locator("form[data-edit]").get_by_label("Project").fill("later")
     page.get_by_role("button", name="Save").click()
     expect(switcher).to_have_value("later")
-    page.get_by_role("link", name="Submit", exact=True).click()
+    page.get_by_role("banner").get_by_role("link", name="New run").click()
     page.wait_for_url(f"{url}/submit?project=later")
     field = page.locator("#spec [name=project]")
     expect(field).to_have_value("later")

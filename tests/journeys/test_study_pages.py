@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from browsing import grave_violations, write_groups
+from browsing import grave_violations, open_menu, write_groups
 from harness import QUICK, weights_of
 
 
@@ -16,7 +16,9 @@ def test_a_tie_is_settled_and_gives_the_winners_weights(service, page, tmp_path)
     # This score never varies, so two seeds of each may be luck, and the first look's five settle it.
     page.goto(f"{service.url}/?project=tied&rank_by=learning_rate")
     expect(page.locator(".leader")).to_contain_text("too close to call")
-    expect(page.get_by_role("button", name="Confirm on fresh seeds")).to_have_count(0)
+    expect(page.locator(".panel .status")).to_have_text("Too close to call")
+    expect(page.locator(".panel .primary")).to_have_text("Settle it with a study")
+    expect(page.get_by_text("Confirm on fresh seeds")).to_have_count(0)
     page.get_by_role("button", name="Settle it with a study").click()
     dialog = page.get_by_role("dialog")
     expect(dialog.get_by_role("listitem")).to_have_text(["quick", "frozen"])
@@ -39,9 +41,17 @@ def test_a_tie_is_settled_and_gives_the_winners_weights(service, page, tmp_path)
     best = service.data / "runs" / study["results"]["Tied-v0"]["best_run"]
     assert (tmp_path / "best").read_bytes() == weights_of(best, "best")
 
+    with page.expect_download() as report:
+        page.get_by_role("link", name="Report").click()
+    assert "quick is the winner" in report.value.path().read_text()
+
     page.go_back()
-    expect(page.get_by_role("link", name="See the study")).to_be_visible()
-    expect(page.get_by_role("button", name="Settle it with a study")).to_have_count(0)
+    expect(page.locator(".panel .status")).to_have_text("Clear winner")
+    expect(page.locator(".panel .primary")).to_have_text("Download best weights")
+    expect(
+        open_menu(page.locator(".panel"), "More").get_by_role("link", name="See the study")
+    ).to_be_visible()
+    expect(page.get_by_text("Settle it with a study").locator("visible=true")).to_have_count(0)
 
 
 def test_the_form_tells_all_mistakes_and_keeps_what_was_typed(viewer, page):
@@ -76,13 +86,14 @@ def test_the_form_tells_all_mistakes_and_keeps_what_was_typed(viewer, page):
     }
 
     for button, state in (("Pause", "paused"), ("Resume", "queued"), ("Cancel", "cancelled")):
+        open_menu(page, "Manage")
         page.get_by_role("button", name=button).click()
         expect(page.locator("h1 .state")).to_have_text(state)
     page.get_by_role("link", name="Study them again").click()
     expect(changes.nth(1)).to_have_value("ent_coef=0.01, net_arch=[8,8]")
     expect(page.locator("#cost")).to_contain_text("It takes 5 to 9 runs")
     page.go_back()
-    page.get_by_role("button", name="Delete").click()
+    open_menu(page, "Manage").get_by_role("button", name="Delete").click()
     expect(page.get_by_text("No studies yet")).to_be_visible()
 
 
