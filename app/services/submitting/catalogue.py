@@ -112,11 +112,15 @@ def environments(probe: EnvProbe) -> list[EnvInfo]:
 
 
 def demo_specs() -> list[RunSpec]:
-    """A small real comparison: PPO as tuned, PPO with a learning rate far too low, and DQN."""
+    """A small real comparison: PPO as tuned, A2C, and PPO with a learning rate far too low.
+
+    A2C is worse than PPO, but varies so much that three seeds seldom show it, which leaves a tie for a study.
+    Both train quickly, so even a study that takes all its looks is short. `benchmarks/demo.py` times it.
+    """
     base = {"env": "CartPole-v1", "steps": 50_000, "seeds": [0, 1, 2], "tags": ["demo"]}
     variants = (
         {"algorithm": "ppo", "name": "tuned PPO"},
+        {"algorithm": "a2c", "name": "A2C"},
         {"algorithm": "ppo", "name": "timid PPO", "params": {"learning_rate": 1e-5}},
-        {"algorithm": "dqn", "name": "tuned DQN"},
     )
     return [RunSpec.parse(base | variant) for variant in variants]

@@ -1,7 +1,10 @@
 """The study that a board, a comparison or a table offers for rows that are too close to call."""
 
 import json
+import re
 import shlex
+
+import pytest
 
 from rlboard.cli.ties import tell_ties
 
@@ -29,6 +32,23 @@ def test_a_tie_has_the_leader_and_its_rivals_on_the_boards_score(lab):
     for path in ("/", "/compare"):
         assert "data-settle=" in lab.source(path)
         assert "Confirm on fresh seeds" not in lab.page(path)
+
+
+@pytest.mark.parametrize(
+    ("rival", "fields", "status", "step"),
+    [
+        ((10, 11, 12), {}, "Clear winner", "best"),
+        ((40, 85, 130), {}, "Too close to call", "settle"),
+        ((200,), {}, "Needs more seeds", "confirm"),
+        ((10, 11, 12), {"state": "paused"}, "Not finished", None),
+    ],
+)
+def test_the_overview_has_a_status_and_one_next_step(lab, rival, fields, status, step):
+    lab.add(90, 91, 92, name="steady")
+    lab.add(*rival, name="rival", params={"gamma": 0.9}, **fields)
+    page = lab.source()
+    assert re.findall(r'class="status \w+">([^<]*)', page) == [status]
+    assert re.findall(r'primary" data-key="(\w+)', page) == ([step] if step else [])
 
 
 def test_a_tie_takes_the_best_five_and_says_so(lab):
