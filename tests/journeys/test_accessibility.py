@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rlboard
-from browsing import grave_violations, wait_for_charts, wait_for_script, write_groups
+from browsing import grave_violations, option, wait_for_charts, wait_for_script, write_groups
 from foreign import write_files
 from harness import ROOT, Server, write_run
 
@@ -133,7 +133,8 @@ def test_a_phone_folds_the_options_away(site, page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(site.url)
     expect(page.get_by_label("Scale")).to_be_hidden()
-    page.get_by_role("button", name="Options").click()
     page.get_by_role("combobox", name="Environment").select_option("Duel")
     expect(page.locator(".panel")).to_have_count(1)
-    expect(page.get_by_role("button", name="Options", expanded=True)).to_be_visible()
+    option(page, "Scale").select_option("log")
+    expect(page.get_by_role("link", name="Reset Scale")).to_be_attached()
+    expect(page.locator(".toolbar")).to_be_in_viewport(ratio=1)

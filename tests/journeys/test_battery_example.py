@@ -13,6 +13,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from browsing import open_menu
 from harness import ENVIRONMENT, ROOT, ServerProcess
 from manual import examples
 
@@ -91,8 +92,9 @@ def test_in_the_pages(folder, page):
         server.client.wait(server.client.runs())
 
         page.goto(server.url)
-        page.get_by_role("button", name="Add random play").click()
-        page.get_by_role("link", name="Add a rule").click()
+        panel = page.locator(".panel")
+        open_menu(panel, "More").get_by_role("button", name="Add random play").click()
+        open_menu(panel, "More").get_by_role("link", name="Add a rule").click()
         page.locator("[name=policy]").fill("rules:timre")
         page.locator("[name=name]").fill("timer")
         page.get_by_role("button", name="Score it").click()
@@ -106,7 +108,7 @@ def test_in_the_pages(folder, page):
         assert_saves_most_of_a_euro(" ".join(page.locator("main").inner_text().split()))
         expect(page.locator("tr.baseline")).to_have_count(2)
         with page.expect_download() as download:
-            page.get_by_role("link", name="ONNX").first.click()
+            open_menu(panel, "More").get_by_role("link", name="ONNX").click()
         assert_takes_only_allowed_actions(download.value.path())
 
         page.locator("tr.baseline", has_text="timer").get_by_role("link", name="Compare").click()

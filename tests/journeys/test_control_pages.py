@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from browsing import open_menu
 from harness import ENDLESS, QUICK, Server, wait_until, write_run
 from rlboard.rundir.checkpoints import state_steps
 
@@ -95,7 +96,7 @@ def test_a_finished_run_trains_for_more_steps_and_is_then_pruned(service, page):
     service.until(run, state="finished", step=1000, pid=None)
     expect_state(page, "finished", "Delete")
 
-    page.get_by_role("link", name="Folders").click()
+    open_menu(page.get_by_role("navigation"), "More").get_by_role("link", name="Folders").click()
     disk = page.locator("[data-key=disk-use]")
     expect(disk.locator("dt")).to_have_text(["Runs", "Database", "Cache", "Free"])
     page.once("dialog", lambda dialog: dialog.dismiss())
@@ -144,11 +145,11 @@ def test_a_read_only_token_follows_runs_and_is_offered_no_control(guarded, page)
     for path in ("/", "/runs", "/folders", "/submit", "/runs/foreign", f"/runs/{run['id']}"):
         assert page.goto(guarded.url + path).ok
         assert page.locator("main button:visible:not(.link)").all_text_contents() == [], path
-        expect(page.get_by_role("link", name="Submit")).to_have_count(0)
+        expect(page.get_by_role("link", name="New run")).to_have_count(0)
     guarded.client.pause(run)
     expect(page.locator("h1 .state")).to_have_text("paused")
     expect(page.get_by_role("button", name="Resume")).to_have_count(0)
-    page.get_by_role("link", name="SQL").click()
+    open_menu(page.get_by_role("navigation"), "More").get_by_role("link", name="SQL").click()
     page.wait_for_load_state()
     page.get_by_label("Query").press("Control+Enter")
     expect(page.locator(".answer")).to_contain_text("paused")
@@ -161,5 +162,5 @@ def test_the_api_docs_send_requests_with_the_login_and_lead_back(guarded, page):
     press(page, "Try it out")
     press(page, "Execute")
     expect(page.locator(".live-responses-table")).to_contain_text('"prunable"')
-    page.get_by_role("navigation").get_by_role("link", name="Submit").click()
+    page.get_by_role("banner").get_by_role("link", name="New run").click()
     expect(page.locator("#curl")).to_contain_text('-H "Authorization: Bearer $RLBOARD_TOKEN"')

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from browsing import wait_for_chart, write_groups
+from browsing import option, wait_for_chart, write_groups
 from harness import Server, wait_until
 from made_runs import log, make_run, set_state
 from rlboard.spec.unstored import unstored_defaults
@@ -162,8 +162,8 @@ def test_a_sweeps_scatter_follows_the_score_and_the_budget(viewer, page):
     wait_for_chart(scatter, "chart.data[0].y[0] < 90")
     page.locator("[name=score]").select_option("max")
     wait_for_chart(scatter, "chart.data[0].y[0] === 90")
-    page.get_by_label("Budget").fill("1e2")
-    page.get_by_label("Budget").press("Enter")
+    option(page, "Budget").fill("1e2")
+    option(page, "Budget").press("Enter")
     wait_for_chart(scatter, "chart.data[0].y[0] === 10")
 
 
@@ -184,8 +184,8 @@ def test_compare_keeps_its_pair_tells_of_unfinished_seeds_and_refuses_a_twin(riv
     page.goto(f"{rivals.url}/compare")
     expect(page.locator(".verdict")).to_contain_text("A has 1 more seed that has not finished")
     pair = [page.locator(f"select[name={side}]").input_value() for side in "ab"]
-    page.get_by_label("Budget").fill("100")
-    page.get_by_label("Budget").press("Enter")
+    option(page, "Budget").fill("100")
+    option(page, "Budget").press("Enter")
     expect(page.locator(".verdict")).to_contain_text("B scores")
     assert [page.locator(f"select[name={side}]").input_value() for side in "ab"] == pair
     page.locator("select[name=b]").select_option(pair[0])

@@ -14,6 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rlboard
+from browsing import open_menu
 from harness import ROOT, Server, append_rows, wait_until, write_run
 from rlboard.spec.limits import Limits
 
@@ -149,7 +150,7 @@ def test_a_browser_logs_in_follows_a_run_and_deletes_it(site, page):
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{site.plain}/runs")
-    page.get_by_role("link", name="API").click()
+    open_menu(page.get_by_role("navigation"), "More").get_by_role("link", name="API").click()
     page.get_by_text("/healthz").click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()

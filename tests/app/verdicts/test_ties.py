@@ -37,7 +37,7 @@ def test_a_tie_has_the_leader_and_its_rivals_on_the_boards_score(lab):
 @pytest.mark.parametrize(
     ("rival", "fields", "status", "step"),
     [
-        ((10, 11, 12), {}, "Clear winner", "best"),
+        ((10, 11, 12), {}, "Clear winner", "report"),
         ((40, 85, 130), {}, "Too close to call", "settle"),
         ((200,), {}, "Needs more seeds", "confirm"),
         ((10, 11, 12), {"state": "paused"}, "Not finished", None),
