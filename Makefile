@@ -5,6 +5,9 @@ INSTALL := $(BIN)/pip install $(PIP_ARGS) --constraint constraints.txt --editabl
 WITHOUT_DEPS := $(BIN)/pip install $(PIP_ARGS) --no-deps neurogym==2.3.1 'dm_control>=1.0.30'
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
+# Or every process that a test starts would compile rlboard's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run install tools kernels test test-all lint
 
 # For example: make run ARGS="--demo --port 8080"

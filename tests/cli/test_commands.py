@@ -91,6 +91,7 @@ def test_a_mistake_prints_one_message_and_no_traceback(tmp_path, arguments, stat
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_port_that_is_taken_or_silent_is_named(tmp_path):
     (tmp_path / "spec.json").write_text("{}")
     with socket.socket() as taken:

@@ -60,6 +60,7 @@ def test_folders_lists_all_that_was_skipped_with_first_rows(home):
     assert not (home / "rlboard-data").exists()
 
 
+@pytest.mark.slow
 def test_a_choice_is_previewed_kept_for_commands_and_the_server_and_forgotten(home):
     table = "experiments/sweep/outcome.csv"
     assert len(cli_json("folders", "preview", table, *FLAGS, cwd=home)) == 8

@@ -100,6 +100,7 @@ def test_no_runs_is_an_empty_answer_that_says_where_it_looked(tmp_path):
     assert "results/*/experiments" in result.stderr
 
 
+@pytest.mark.slow
 def test_queries_work_beside_a_server_while_a_run_trains(service, tmp_path):
     [run] = service.client.submit(ENDLESS)
     try:

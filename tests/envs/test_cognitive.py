@@ -132,6 +132,7 @@ def trials(env, seed):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_every_neurogym_task_is_refused_or_repeats_itself():
     make_env("neurogym/GoNogo-v0")

@@ -130,6 +130,7 @@ def test_data_belongs_to_the_task_and_a_wrappers_code_to_the_configuration(tmp_p
         code_of(wrappers=["NormalizeObservation"])
 
 
+@pytest.mark.slow
 def test_wrappers_leave_returns_alone_resume_exactly_and_play_once_allowed(tmp_path):
     evaluation = SPEC["evaluation"] | {"test_env_kwargs": {"prices": "data/winter.csv"}}
     spec = SPEC | {"wrappers": ["stall:Curious", STACK], "evaluation": evaluation}

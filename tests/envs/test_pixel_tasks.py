@@ -123,6 +123,7 @@ def test_the_listed_games_and_tasks_are_those_of_their_packages():
     assert {env for env in family_specs() if "dmc/" in env and "-pixels" not in env} == tasks
 
 
+@pytest.mark.slow
 def test_control_repeats_actions_adds_their_rewards_and_truncates():
     def rewards(repeat):
         with closing(make_env(STATES, {"action_repeat": repeat})) as env:

@@ -116,6 +116,7 @@ def test_version_5_with_populations_a_schedule_and_pixels(tmp_path):
         assert [run["warnings"] for run in client.runs(model="mlp")] == [[]] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "run", sorted(path.name for path in Path(__file__).with_name("v4").glob("runs/*-s0-*"))
 )

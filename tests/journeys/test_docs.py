@@ -13,7 +13,7 @@ import pytest
 import typer
 
 import rlboard
-from harness import ENVIRONMENT, QUICK, ROOT, Server, ServerProcess, write_mpn_run, write_run
+from harness import ENVIRONMENT, QUICK, ROOT, Server, ServerProcess, cli, write_mpn_run, write_run
 from manual import PAGES, anchors, examples, prose, quoted
 from pixel_envs import skip_without_libraries
 from rlboard.app.db.location import VARIABLE
@@ -32,13 +32,15 @@ NOT_RUN = {
 NOT_CHECKED = {"--only", "/api/v1", "/rl", "/data"}
 """An option of a benchmark, the API's prefix, a proxy's, and a container's volume."""
 PRINTED_URL = "http://127.0.0.1:8000"
+NEEDS_A_PROCESS = r"[|<>&;$~*?#`\\]|\w:[a-z]|--import"
+"""What a shell would act on, or a user's module. Other commands are spared the imports of a new process."""
 COMMANDS = typer.main.get_command(app).commands
 # As separate programs, but with one import of torch.
 EACH_IN_A_FORK = """
 import os, runpy, sys
 from rlboard.processes.garbage_collection import long_lived_objects
 with long_lived_objects():
-    import torch._dynamo
+    import gymnasium, httpx, pydantic, torch._dynamo
 for path in sys.argv[1:]:
     if not os.fork():
         runpy.run_path(path, run_name="__main__")
@@ -109,21 +111,30 @@ def test_every_example_is_of_a_kind_that_is_run_or_has_a_reason():
 
 @pytest.mark.slow
 @shell(r"(?!.*rlboard (serve|move-database))")
-def test_a_command_runs(example, lab, run_at_home):
+def test_a_command_runs(example, home, lab, run_at_home, monkeypatch):
     command = example.text.replace(PRINTED_URL, lab.url).replace(".venv/bin/", "")
     program = command.split()[0]
     if program in ("curl", "rsync", "sqlite3") and not (shutil.which(program) or os.environ.get("CI")):
         pytest.skip(f"needs {program}")
-    assert "No runs were found" not in run_at_home("bash", "-o", "pipefail", "-c", command)
+    if program == "rlboard" and example.page != "README.md" and not re.search(NEEDS_A_PROCESS, command):
+        monkeypatch.setenv("HOME", str(home))
+        done = cli(*shlex.split(command)[1:], cwd=home, RLBOARD_DATA=str(lab.data))
+        printed = done.stdout + done.stderr
+        assert done.returncode == 0, printed
+    else:
+        printed = run_at_home("bash", "-o", "pipefail", "-c", command)
+    assert "No runs were found" not in printed
 
 
 @pytest.mark.slow
 @shell(r".*rlboard serve")
-def test_a_server_starts(example, home, tmp_path):
+def test_a_server_starts(example, home, tmp_path, monkeypatch):
     before, options = (shlex.split(each) for each in example.text.split("rlboard serve"))
     options = [each.replace("~", str(home)) for each in options]
     variables = dict(each.replace("...", "0123456789abcdef").split("=") for each in before)
-    with ServerProcess(tmp_path, "--workers=0", *options, cwd=home, **variables) as server:
+    monkeypatch.chdir(home)
+    kind = ServerProcess if "--import" in options else Server
+    with kind(tmp_path, "--workers=0", *options, **variables) as server:
         assert len(server.client.runs()) == options.count("--watch")
         assert ("ShortPole-v0" in server.api.get("/envs").text) == ("my_envs" in options)
 

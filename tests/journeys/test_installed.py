@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 import rlboard
 from harness import ENVIRONMENT, ROOT, ServerProcess
+from rlboard.trainer.kernels import cache, optimizers
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +54,15 @@ def python_with_only_the_dependencies(site, folder):
     return folder / "bin" / "python"
 
 
+def all_kernels_but_one(folder):
+    """A value for NUMBA_CACHE_DIR. One kernel is enough to show that the installed copy can compile."""
+    (folder / "rlboard").mkdir(parents=True)
+    for stored in cache.cache_folder().glob("*.nbc"):
+        if stored.stem != optimizers.adam_step.cache_name:
+            (folder / "rlboard" / stored.name).symlink_to(stored)
+    return str(folder)
+
+
 def check_report(page):
     assert page.lower().startswith("<!doctype html>")
     assert "<svg" in page
@@ -76,10 +86,10 @@ def test_a_wheel_and_a_git_url_install_the_same_copy_which_goes_from_a_submissio
     assert subprocess.check_output(where, env={"PYTHONPATH": str(site)}, text=True).startswith(str(site))
 
     command = [python, site / "bin" / "rlboard"]
-    with ServerProcess(
-        tmp_path / "data", "--workers=1", command=command, cwd=tmp_path, PYTHONPATH=str(site)
-    ) as server:
+    places = {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": all_kernels_but_one(tmp_path / "kernels")}
+    with ServerProcess(tmp_path / "data", "--workers=1", command=command, cwd=tmp_path, **places) as server:
         [run] = server.client.wait(server.client.submit(env="CartPole-v1", algorithm="dqn", steps=200))
+        assert (run["backend"], run["compile_seconds"] > 0) == ("numba", True)
         assert rlboard.load_policy(server.client.download(run, tmp_path)).algorithm == "dqn"
         for path in ("/", "/runs", f"/runs/{run['id']}", "/submit", "/docs"):
             page = server.api.get(server.url + path).raise_for_status().text

@@ -111,6 +111,7 @@ def test_a_study_with_no_run_yet_moves_with_its_sweep(lab, sweeps):
     assert {lab.runs.get(run_id).project for run_id in study.runs} == {"other"}
 
 
+@pytest.mark.slow
 def test_commands_to_the_sweep_reach_its_study(lab, sweeps):
     sweep, _ = with_ended_trials(lab, sweeps)
     study = lab.advance(lab.studies.get(sweep.study))

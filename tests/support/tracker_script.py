@@ -4,6 +4,7 @@ It waits for a line on its input before each point, and before the end of each r
 """
 
 import csv
+import gc
 import os
 import subprocess
 import sys
@@ -164,4 +165,7 @@ def running(tracker, folder, home):
 
 if __name__ == "__main__":
     os.environ.update(NO_TELEMETRY)
+    # Searching what a tracker imports for garbage would take a quarter of this short life.
+    gc.disable()
     TRACKERS[sys.argv[1]]()
+    gc.freeze()

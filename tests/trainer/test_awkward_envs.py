@@ -145,6 +145,7 @@ class Learner:
         self.pending.pop("warm-up", None)
 
 
+@pytest.mark.slow
 def test_a_trained_tensor_and_any_keys_go_on_exactly_from_a_file(tmp_path):
     first, second = Learner(), Learner()
     for step in range(4):

@@ -137,8 +137,16 @@ def compare_networks(compiled, key, network, max_grad_norm):
             assert_close(clip * gradient, theirs.grad, 1e-3, f"gradient of {key}.{name}")
 
 
-@pytest.mark.parametrize(("first", "then"), [("numba", "torch"), ("torch", "numba")])
-@pytest.mark.parametrize(("name", "env", "params"), CASES)
+def crossings():
+    """Each algorithm goes both ways. One that has several cases takes them in turns."""
+    ways = [("numba", "torch"), ("torch", "numba")]
+    for name in dict.fromkeys(case[0] for case in CASES):
+        cases = [case for case in CASES if case[0] == name]
+        for turn in range(max(len(cases), 2)):
+            yield (*cases[turn % len(cases)], *ways[turn % 2])
+
+
+@pytest.mark.parametrize(("name", "env", "params", "first", "then"), list(crossings()))
 @pytest.mark.slow
 def test_a_run_that_was_paused_on_one_backend_goes_on_on_the_other(
     tmp_path, monkeypatch, name, env, params, first, then

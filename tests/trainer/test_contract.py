@@ -1,6 +1,7 @@
 """What every algorithm must do, with every model for vectors that it takes, and for an MLP on both backends.
 
-`test_pixels.py` asks the same of `impala`, and `test_cnn.py` of `cnn`.
+`test_pixels.py` asks the same of `impala`, and `test_cnn.py` of `cnn`. Learning on torch is slow, so the
+longer tests share those cases out. `test_compiled.py` holds each algorithm's two backends together.
 """
 
 import numpy as np
@@ -40,7 +41,20 @@ OFF = {"every": 0, "test_episodes": 0}
 CLOCKS = {"time", "steps_per_second", *(PHASE_SECONDS + phase for phase in PHASES)}
 
 CASE = ("algorithm", "model", "backend")
-QUICK_CASES = [*(case for case in MLPS if "numba" in case), ("ppo", "mlp", "torch"), ("a2c", "gru", "auto")]
+KERNELS = [case for case in MLPS if "numba" in case]
+QUICK_CASES = [*KERNELS, ("a2c", "gru", "auto")]
+
+
+def on_torch(*algorithms):
+    return [(name, "mlp", "torch") for name in algorithms]
+
+
+def third_of_memories(third):
+    """Each third has every memory and every algorithm that takes one. The three together have every pair."""
+    algorithms = list(dict.fromkeys(name for name, _, _ in MEMORIES))
+    return [
+        case for case in MEMORIES if (algorithms.index(case[0]) + MEMORY_MODELS.index(case[1])) % 3 == third
+    ]
 
 
 def for_each(cases):
@@ -50,7 +64,6 @@ def for_each(cases):
 
 
 every_pair = for_each(MLPS + MEMORIES)
-every_algorithm = for_each(MLPS)
 every_memory = for_each(MEMORIES)
 
 
@@ -99,15 +112,19 @@ def test_it_refuses_spaces_that_it_cannot_handle(train, algorithm):
             train(env, env_kwargs={"continuous": continuous})
 
 
-@every_pair
+@for_each(MLPS + third_of_memories(0))
 def test_it_learns_from_dictionaries_and_tuples(train):
     assert read_rows(train("Structured-v0", steps=1000))[-1]["test_return"] >= 9
 
 
-@every_algorithm
-@pytest.mark.parametrize("env", ["Toy-v0", "Coin-v0"])
-def test_it_learns_from_boxes_and_discrete_values(train, env):
-    assert replayed(weights(train(env), "best"), 20, seed=0) >= 9
+@for_each(KERNELS + on_torch("dqn", "a2c", "td3"))
+def test_it_learns_from_boxes(train):
+    assert replayed(weights(train("Toy-v0"), "best"), 20, seed=0) >= 9
+
+
+@for_each(KERNELS + on_torch("ppo", "ddpg", "sac"))
+def test_it_learns_from_discrete_values(train):
+    assert replayed(weights(train("Coin-v0"), "best"), 20, seed=0) >= 9
 
 
 @every_memory
@@ -117,7 +134,7 @@ def test_it_remembers_unless_it_is_frozen(train, model):
     assert score < 0.65 if model == "mpn-frozen" else score == 1
 
 
-@every_pair
+@for_each(MLPS + third_of_memories(1))
 def test_the_seed_decides_the_metrics_and_the_weights_and_evaluation_changes_no_training(train):
     scored, often = CLOCKS | {"eval_return", "test_return"}, SMALL | {"every": 134, "test_episodes": 1}
     first, again, unevaluated, other = (
@@ -156,7 +173,7 @@ def first_value(networks, model):
     return networks["critic"](one if model == "mlp" else actor.memory(one[None], actor.initial_state(1))[0])
 
 
-@every_pair
+@for_each(MLPS + third_of_memories(2))
 @pytest.mark.parametrize("terminates", [True, False])
 def test_truncation_bootstraps_and_termination_does_not(train, algorithm, model, terminates):
     """With a reward of 1 for ever and gamma 0.5, the value is 2.
@@ -179,7 +196,7 @@ def test_truncation_bootstraps_and_termination_does_not(train, algorithm, model,
     assert first_value(networks, model).item() == pytest.approx(expected, abs=0.06)
 
 
-@for_each(MLPS + [case for case in MEMORIES if case[1] == "gru"])
+@for_each(KERNELS + on_torch("dqn", "ppo", "sac") + [case for case in MEMORIES if case[1] == "gru"])
 def test_one_policy_learns_for_players_who_come_and_go(train):
     last = read_rows(train("Relay-v0"))[-1]
     assert last["test_return"] >= 9
@@ -188,7 +205,7 @@ def test_one_policy_learns_for_players_who_come_and_go(train):
     assert last["train_return"] == pytest.approx(last["player_return/early"] + last["player_return/late"])
 
 
-@every_algorithm
+@for_each(KERNELS + on_torch("dqn", "ppo"))
 def test_steps_only_rise_and_end_at_the_budget(train):
     rows = read_rows(train(steps=1010))
     steps = [row["step"] for row in rows]

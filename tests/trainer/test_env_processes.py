@@ -105,6 +105,7 @@ def test_players_masks_and_infos_come_in_the_order_of_the_copies(resources):
     assert shared.episodes.metrics() == alone.episodes.metrics() != {}
 
 
+@pytest.mark.slow
 def test_all_copies_begin_anew_if_one_cannot_be_restored(resources):
     alone, shared = (
         new_batch(lambda: make_env("CartPole-v1"), 4, processes=count, resources=resources)
@@ -118,6 +119,7 @@ def test_all_copies_begin_anew_if_one_cannot_be_restored(resources):
     np.testing.assert_equal(shared.observations, alone.observations)
 
 
+@pytest.mark.slow
 def test_processes_do_not_repeat_each_others_global_draws(resources):
     first, second = (new_batch(toy_envs.GlobalRandom, 2, processes=2, resources=resources) for _ in range(2))
     assert first.observations[0] != first.observations[1]
@@ -180,6 +182,7 @@ def test_a_crash_gives_its_cause_and_leaves_no_process(tmp_path, fault, cause):
     wait_until(lambda: not reported(report), 10)
 
 
+@pytest.mark.slow
 def test_killing_the_worker_kills_a_busy_environment_and_its_programs(tmp_path):
     report = tmp_path / "pids"
 

@@ -93,6 +93,7 @@ def test_normalisation_keeps_its_digits_far_from_zero_and_clips(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_every_algorithm_in_every_stored_format(tmp_path):
     for weights in OLD:
         play_both(weights, tmp_path / "p.onnx", steps=3)

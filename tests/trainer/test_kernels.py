@@ -62,8 +62,8 @@ def test_a_read_only_installation_compiles_once_and_again_if_its_cache_is_damage
     shutil.copytree(ROOT / "src" / "rlboard", package, ignore=shutil.ignore_patterns("__pycache__", "app"))
     # Permissions would not stop root, but a file in the folder's place does.
     (package / "trainer" / "kernels" / "__pycache__").touch()
-    code = "from rlboard.trainer.kernels.optimizers import adam_step as k; k.ready()"
-    code += "; print(int(k.was_compiled_here))"
+    code = "import gc; gc.disable(); from rlboard.trainer.kernels.optimizers import polyak_update as k"
+    code += "; k.ready(); print(int(k.was_compiled_here)); gc.freeze()"
 
     def compiles(cache=cache, **more):
         places = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(cache), "HOME": str(cache)}

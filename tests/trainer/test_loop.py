@@ -102,6 +102,7 @@ def test_a_small_network_stays_on_the_cpu_and_a_missing_gpu_is_named():
         choose_device(f"cuda:{torch.cuda.device_count()}", 5000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "algorithm"), [("LunarLander-v3", "a2c"), ("BipedalWalker-v3", "td3"), ("Hopper-v5", "sac")]
 )

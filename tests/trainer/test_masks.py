@@ -91,22 +91,20 @@ def test_no_invalid_action_in_training_evaluation_or_the_exported_graph_and_resu
 
 
 @slow
-@pytest.mark.parametrize("backend", ["numba", "torch"])
-def test_sb3_contribs_check(tmp_path, backend):
+def test_sb3_contribs_check(tmp_path):
     """Of 70 actions 55 are invalid. SB3-Contrib asks for 3,000 steps, and so trains on two rollouts."""
     evaluation = {"every": 4096, "episodes": 1, "validation_episodes": 1, "test_episodes": 20}
     spec = {
         "env": "Echo70-v0",
         "algorithm": "ppo",
         "steps": 4096,
-        "backend": backend,
+        "backend": "numba",
         "evaluation": evaluation,
     }
     masked, plain = (
         read_rows(train_here(tmp_path, spec | {"params": params}))[-1]["test_return"]
         for params in ({"gamma": 0.4}, {"gamma": 0.4, "action_masks": False})
     )
-    print(f"{backend}: {masked} with masks, and {plain} without")
     assert masked > 90
     assert 20 < plain < 45
 

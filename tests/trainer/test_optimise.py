@@ -11,7 +11,8 @@ from harness import ENVIRONMENT, ROOT
 from rlboard.trainer.algorithms.optimizers import adam, rms_prop
 
 EVERY_KIND_OF_RUN = """
-import pathlib, sys
+import gc, pathlib, sys
+gc.disable()
 import rlboard.trainer.preload
 from harness import train_here, train_in
 from rlboard.rundir.commands import add_command
@@ -28,6 +29,7 @@ for env, algorithm, model, params in [
     add_command(folder, "extend", steps=24)
     train_in(folder)
 assert not {"torch._dynamo", "sympy"} & set(sys.modules)
+gc.freeze()
 """
 
 

@@ -161,6 +161,7 @@ def test_frames_are_stored_and_saved_as_bytes(tmp_path, algorithm):
     assert stored[0].max() > 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "params"),
     [

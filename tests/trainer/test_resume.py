@@ -112,13 +112,15 @@ def warnings_of(folder):
     return [warning for event in read_events(folder) for warning in event.warnings]
 
 
-def slow_on_torch(case):
-    algorithm, model, backend, _ = case
-    is_quick = backend == "numba" or (algorithm, model) in {("dqn", "mlp"), ("ppo", "mlp"), ("ppo", "gru")}
+def slow_but_for_the_plainest(case):
+    algorithm, _, backend, env = case
+    is_quick = env in ("CartPole-v1", "Pendulum-v1") and (backend == "numba" or algorithm == "ppo")
     return case if is_quick else pytest.param(*case, marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize(("algorithm", "model", "backend", "env"), list(map(slow_on_torch, CASES)))
+@pytest.mark.parametrize(
+    ("algorithm", "model", "backend", "env"), list(map(slow_but_for_the_plainest, CASES))
+)
 def test_stops_and_kills_change_no_bit(tmp_path, monkeypatch, algorithm, model, backend, env):
     monkeypatch.chdir(tmp_path)
     spec = spec_of(algorithm, model, backend, env)
@@ -274,6 +276,7 @@ def test_an_extended_run_ends_as_a_longer_one_where_nothing_is_scheduled(tmp_pat
     assert (kept.sha256, kept.pinned) == (best.sha256, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_change_of_parameters_takes_effect_at_its_step_and_outlives_a_kill(tmp_path, backend):
     def changed(**params):

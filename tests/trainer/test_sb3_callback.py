@@ -106,6 +106,7 @@ def test_defaults_add_no_parameter_that_would_change_a_groups_id(trained, algori
     assert run.params.get("clip_range") == ([0.2, 0.2] if algorithm is PPO else None)
 
 
+@pytest.mark.slow
 def test_models_that_differ_are_separate_configurations_and_their_seeds_group(trained):
     def td3(sigma):
         noise = NormalActionNoise(np.zeros(1), np.full(1, sigma))

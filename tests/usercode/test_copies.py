@@ -69,6 +69,7 @@ def test_a_run_trains_on_the_copy_after_the_modules_are_deleted(project, data):
     assert last_returns(project, folder) == (30, 30, 30)
 
 
+@pytest.mark.slow
 def test_the_modules_of_a_package_are_copied_too(project, data):
     project.write("rules/__init__.py", "from .sums import income")
     project.write("rules/sums.py", "def income(price, customers):\n    return price + customers")
@@ -78,6 +79,7 @@ def test_the_modules_of_a_package_are_copied_too(project, data):
     assert last_returns(project, folder) == (25, 25, 25)
 
 
+@pytest.mark.slow
 def test_a_plugin_trains_as_it_was_submitted(project, data):
     project.install_plugin()
     folder = submit(project, data, algorithm="mine")
@@ -86,6 +88,7 @@ def test_a_plugin_trains_as_it_was_submitted(project, data):
     assert read_rows(folder)[-1]["edition"] == 1
 
 
+@pytest.mark.slow
 def test_going_on_with_the_current_code_forgets_the_scores_of_the_old_task(project, data):
     folder = submit(project, data)
     assert last_returns(project, folder) == (30, 30, 30)
@@ -100,6 +103,7 @@ def test_going_on_with_the_current_code_forgets_the_scores_of_the_old_task(proje
     assert read_events(folder)[-1].label == "extend to 40 with the current code"
 
 
+@pytest.mark.slow
 def test_changed_data_fails_the_run_until_it_is_chosen(project, data):
     folder = submit(project, data)
     project.write("prices.csv", "30")
@@ -134,6 +138,7 @@ def test_a_file_that_changes_during_submission_is_refused(project, data):
         keep_copies(data, code)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_commit_is_recorded_and_whether_the_files_differ_from_it(project, data):
     def git(*arguments):

@@ -103,6 +103,7 @@ def test_random_boards(tmp_path, index, seed):
                 assert new.rank >= old.rank, "a failure lifts no rank"
 
 
+@pytest.mark.slow
 def test_ten_identical_configurations_name_a_loser_on_at_most_one_board_in_twenty(tmp_path, index):
     for gamma in range(10):
         for seed in range(5):

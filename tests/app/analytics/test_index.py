@@ -163,6 +163,7 @@ def test_runs_come_back_once_the_cache_can_be_written_again(index, tmp_path):
     assert (values(index, "a"), index.run("a").warnings) == (list(range(30)), [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("helper", ["works", "dies"])
 def test_helpers_change_nothing_but_who_reads(tmp_path, monkeypatch, parsed_lines, helper):
     monkeypatch.setattr(parallel_scan, "BYTES_PER_HELPER", 1)

@@ -125,6 +125,7 @@ def test_numbers_sort_as_numbers_and_missing_values_come_last(add, index):
     assert [run.params["size"] for run in sort_runs(index.runs(), "params.size")] == [64, 128, 1024, "wide"]
 
 
+@pytest.mark.slow
 def test_a_board_kept_through_many_changes_equals_one_made_afresh(add, board, tmp_path):
     chance, folders = random.Random(0), []
     for step in range(200, 260):

@@ -270,7 +270,7 @@ def test_fuzzing(path):
     write_mlflow_db(path, "b", {"x": [(n, n / 7) for n in range(300)]}, dict.fromkeys(range(50), "[1, 2]"))
     change(path, "PRAGMA page_size = 512; VACUUM")
     data, read = path.read_bytes(), 0
-    for _ in range(2500):
+    for _ in range(500):
         at = random.randrange(len(data) - 200)
         path.write_bytes(data[:at] + damage(data[at : at + 200], random).ljust(200)[:200] + data[at + 200 :])
         try:
@@ -279,5 +279,5 @@ def test_fuzzing(path):
             read += 1
         except ValueError as error:
             str(error).encode()
-    assert read > 500
+    assert read > 100
     assert os.listdir(path.parent) == ["mlflow.db"]

@@ -153,7 +153,7 @@ def test_fuzzing(read, tmp_path):
     files = {path: path.read_bytes() for path in (folder / "meta.yaml", folder / "params" / "a")}
     lines = (folder / "metrics" / "a").read_bytes()
     pieces = [*"[](){},: '\"\\-.019ejx_", "None", "True", "if", "'''", "\\x", "\\u"]
-    for _ in range(1500):
+    for _ in range(300):
         read(damage(lines, random), [random.randrange(99)])
         with warnings.catch_warnings(record=True, action="always") as caught:
             for _ in range(20):

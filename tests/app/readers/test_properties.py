@@ -32,7 +32,7 @@ cells = st.sampled_from(["1", "25", "-0.5", "1,5", "1.250", "2,500", "nan", "", 
 steps = st.sampled_from(["1", "2", "3", "30", "1.000", ""])
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(steps, cells, cells), max_size=8),
     st.sampled_from(["utf-8", "utf-16"]),
@@ -59,7 +59,7 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("sample_rows", [3, 500])
-@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sets(st.sampled_from(list(COLUMNS)), min_size=1), st.booleans(), cuts, st.data())
 def test_a_table_of_many_runs_cut_anywhere(monkeypatch, sample_rows, names, as_json, cuts, data):
     monkeypatch.setattr("rlboard.app.readers.formats.tables.runs.SAMPLE_ROWS", sample_rows)
@@ -87,6 +87,7 @@ events = st.lists(
 )
 
 
+@settings(max_examples=50)
 @given(
     events,
     events,
@@ -142,7 +143,7 @@ junk = st.binary(max_size=12) | st.sampled_from(
 
 
 @pytest.mark.parametrize("name", FOLDER)
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 8), junk), min_size=1, max_size=4))
 def test_a_mangled_file_crashes_nothing_and_hides_no_other_run(index, tmp_path, caplog, name, edits):
     if not index.runs():

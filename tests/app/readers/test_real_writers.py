@@ -15,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 from foreign import points
 
 
+@pytest.mark.slow
 def test_stable_baselines3_while_it_trains(index, tmp_path):
     folder, seen, episodes = tmp_path / "runs" / "a", [], []
 

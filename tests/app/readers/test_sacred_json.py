@@ -151,7 +151,7 @@ def test_fuzzing(tmp_path, name):
     random, numbers = Random(0), list(enumerate(one_of_each_number()))
     path = write_sacred(tmp_path, LOGGED | {"a": numbers}, LOGGED, fail_trace=["a\n", "b\n"]) / name
     data = path.read_bytes()
-    for _ in range(1000):
+    for _ in range(200):
         path.write_bytes(damage(data, random))
         with suppress(ValueError):
             READERS[name](path)

@@ -67,6 +67,7 @@ def test_evaluations_in_subfolders_are_parts_of_the_run(found, curve, skipped, t
     assert list(skipped()) == ["a/eval/monitor.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log_path", ["results", "best_model", "hard_eval"])
 def test_the_subfolders_that_sb3s_guide_suggests_are_parts_of_the_run(found, tmp_path, log_path):
     folder = tmp_path / "runs" / "a"
@@ -81,6 +82,7 @@ def test_the_subfolders_that_sb3s_guide_suggests_are_parts_of_the_run(found, tmp
     assert {"r", "results", "eval/mean_reward"} <= set(run.keys)
 
 
+@pytest.mark.slow
 def test_evaluation_episodes_in_the_training_monitor_are_not_training(found, curve, tmp_path):
     folder = tmp_path / "runs" / "a"
     folder.mkdir(parents=True)

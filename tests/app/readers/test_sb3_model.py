@@ -121,6 +121,7 @@ def test_a_constant_in_the_closures_of_older_releases_is_its_number(saved):
 
 
 SCRIPT = """
+import gc; gc.disable()
 import argparse, math, sys, torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import FlattenExtractor
@@ -135,6 +136,7 @@ for rate in (0.1, 0.2):
     model = PPO("MlpPolicy", "CartPole-v1", lambda p: args.rate * math.cos(p), policy_kwargs=kwargs,
                 n_steps=8, batch_size=8, n_epochs=1, seed=args.seed)
     model.learn(8).save(f"{rate}.zip")
+gc.freeze()
 """
 
 

@@ -47,6 +47,7 @@ def test_ids_times_and_places_for_output_do_not(groups, key, first, second):
     assert groups({"lr": 1, "seed": 1, key: first}, {"lr": 1, "seed": 2, key: second}) == 1
 
 
+@pytest.mark.slow
 def test_a_setting_after_a_huge_list_still_counts(groups):
     assert groups(*({"table": [0] * 100_001, "net": {"width": width}} for width in (1, 2))) == 2
 

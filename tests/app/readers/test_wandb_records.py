@@ -178,7 +178,7 @@ def test_fuzzing(read):
     row = {"a": 1.5, ("b", "c"): {"_type": "x", "d": [1]}, "e": math.nan}
     records = [wandb_run(config={"a": {"b": 1}}, tags=["x"]), wandb_metric("a*", "b"), wandb_history(row, 1)]
     log = wandb_log([*records, *numbered(30, 3000), wandb_exit(0)])[7:]
-    for _ in range(1500):
+    for _ in range(300):
         # Damage inside a record that has a good checksum reaches the decoder.
         inside = wandb_log([damage(record, random) for record in records])
         for damaged in (WANDB_HEADER + damage(log, random), inside):

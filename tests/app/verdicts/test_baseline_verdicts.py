@@ -55,6 +55,7 @@ def test_baselines_are_not_spoken_of_as_trained_runs(lab):
     assert "trained on another task" not in lab.page()
 
 
+@pytest.mark.slow
 def test_a_baseline_on_top_changes_no_other_result(lab):
     best = add_trained(lab)[-1]
     add_trained(lab, [[1, 1, 1, 1], [2, 2, 2, 2], [3, 3, 3, 3]], "slow", params={"gamma": 0.5})

@@ -27,6 +27,7 @@ def rows(lab):
 CHEAPEST = {"tag": "mine", "rank_by": "cost", "goal": "min"}
 
 
+@pytest.mark.slow
 def test_tag_rank_by_and_goal_hold_on_every_route(lab, rows):
     thrifty = [folder.name for folder in rows["thrifty"]]
     assert lab.rows("label", "score", "metric", "clear_lead", **CHEAPEST) == [
@@ -67,6 +68,7 @@ def test_they_hold_on_every_page(lab, rows):
     assert lab.server.api.get(lab.server.url + link).headers["X-Run-Id"] == rows["thrifty"][0].name
 
 
+@pytest.mark.slow
 def test_they_hold_in_every_command(lab, rows, tmp_path):
     options = ["--tag=mine", "--rank-by=cost", "--goal=min", "--data", lab.server.data]
     assert [row["label"] for row in cli_json("compare", *options)] == ["thrifty", "rich"]

@@ -101,6 +101,7 @@ def test_any_other_address_needs_a_token_which_is_made_once_and_kept_private(tmp
         tokens("127.0.0.1", RLBOARD_TOKEN=FULL, RLBOARD_READ_TOKEN=FULL)
 
 
+@pytest.mark.slow
 def test_a_generated_token_is_printed_and_the_command_line_finds_it(tmp_path):
     (tmp_path / "spec.json").write_text('{"env": "CartPole-v1", "algorithm": "dqn"}')
     with Server(tmp_path, "--workers=0", RLBOARD_TOKEN="") as server:

@@ -111,6 +111,7 @@ def test_seeds_that_are_extended_alike_stay_together(service):
     assert labels == {3: "ppo steps=600", 2: "ppo steps=1000 changes=extended from 600"}
 
 
+@pytest.mark.slow
 def test_pruning_keeps_the_weights_and_a_pruned_run_can_still_be_extended(service):
     client = service.client
     [run], live = client.wait(client.submit(QUICK, seed=41)), service.training(ENDLESS)
@@ -137,6 +138,7 @@ def test_a_failed_run_can_be_resumed_by_hand(service):
     assert service.client.logs(run).count("training ppo") == 2
 
 
+@pytest.mark.slow
 def test_one_evaluation_on_request_does_not_become_the_score(service):
     run = service.training(ENDLESS | {"env": "Fingerprint-v0", "evaluation": {"every": 0, "episodes": 1}})
     service.client.evaluate(run)
@@ -145,6 +147,7 @@ def test_one_evaluation_on_request_does_not_become_the_score(service):
     assert ("requested_eval_return" in keys, "eval_return" in keys) == (True, False)
 
 
+@pytest.mark.slow
 def test_cancelling_an_extension_that_has_not_begun_leaves_the_run_finished(viewer):
     folder = train_here(viewer.data, IDLE | {"env": "Pendulum-v1", "evaluation": QUICK["evaluation"]})
     record_end(folder, "finished")
@@ -246,6 +249,7 @@ def test_every_command_from_the_command_line(service):
     wait_until(lambda: run["id"] in [each["run"] for each in cli_json("prune", "--days=0", data)])
 
 
+@pytest.mark.slow
 def test_the_command_line_needs_no_server(tmp_path):
     (tmp_path / "spec.json").write_text('{"env": "CartPole-v1", "algorithm": "dqn"}')
     [run] = cli_json("submit", tmp_path / "spec.json", data := f"--data={tmp_path}")

@@ -35,6 +35,7 @@ def test_the_readmes_command_and_the_client_need_no_token(viewer):
     assert (viewer.data / "token").read_text().strip() not in viewer.output
 
 
+@pytest.mark.slow
 @needs_root
 def test_another_user_needs_the_token(viewer):
     folder = write_run(viewer.data / "runs" / "mine", [1], env="Mine")

@@ -27,7 +27,7 @@ def text_of(server, path):
 @pytest.mark.parametrize(
     ("route", "body", "said", "unsaid"),
     [
-        ("/runs", CARTPOLE | {"params": {"target_kl": 1}}, "choose from learning_rate", "nearest"),
+        ("/runs", CARTPOLE | {"params": {"zzzzzz": 1}}, "choose from learning_rate", "nearest"),
         ("/runs", CARTPOLE | {"steps": "100.000"}, "no point, such as 100000", "Value error"),
         ("/runs", CARTPOLE | {"steps": "many"}, "steps: should be a whole number, got 'many'", "parse"),
         ("/runs", CARTPOLE | {"steps": 2.5}, "steps: should be a whole number, got 2.5", "fractional"),

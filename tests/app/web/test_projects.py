@@ -31,7 +31,7 @@ ABOUT_THE_SERVICE = re.compile(
 COMMANDS_ABOUT_WHAT_IS_NAMED = {
     "sync",
     *("pause", "resume", "cancel", "checkpoint", "evaluate-now", "set", "extend", "move"),
-    *("evaluate", "trace", "record", "export"),
+    *("evaluate", "trace", "record", "export", "convert", "spec"),
 }
 COMMANDS_ABOUT_THE_SERVICE = {"serve", "worker", "move-database", "folders", "projects"}
 
@@ -70,6 +70,7 @@ def operations(server):
             yield method.upper(), path.removeprefix("/api/v1"), names, fields
 
 
+@pytest.mark.slow
 def test_every_route_takes_a_project_or_is_known_to_need_none(server):
     for method, path, names, fields in operations(server):
         is_scoped = "project" in names
@@ -99,6 +100,7 @@ def test_no_route_shows_anything_of_another_project(server):
         server.client.sweep(server.sweep, project=OURS)
 
 
+@pytest.mark.slow
 def test_no_page_shows_another_project_and_every_link_keeps_this_one(server):
     home = server.api.get(f"{server.url}/").text
     sections = re.findall(r'<a href="(/\w*)"', home.partition("<nav")[2].partition("</nav>")[0])
@@ -218,6 +220,7 @@ def test_a_move_keeps_the_group_and_outlives_the_database(tmp_path):
     assert cli_json("move", "out", "--to=c", "--data", data)[0]["project"] == "c"
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_sweep_or_a_study_move_together(empty_server):
     client = empty_server.client
     sweep, study = client.submit_sweep(SWEEP, project="a"), client.submit_study(STUDY, project="a")

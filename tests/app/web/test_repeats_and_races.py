@@ -40,6 +40,7 @@ def test_an_extension_with_a_key_counts_once(empty_server):
         assert (other.status_code, other.json()["detail"][:16]) == (409, "Idempotency-Key:")
 
 
+@pytest.mark.slow
 def test_a_confirmation_or_a_sweep_with_a_key_is_queued_once(empty_server):
     def post(path, body):
         return lambda: empty_server.api.post(path, json=body, headers={"Idempotency-Key": path})
@@ -53,6 +54,7 @@ def test_a_confirmation_or_a_sweep_with_a_key_is_queued_once(empty_server):
     assert len(list((empty_server.data / "runs").iterdir())) == 5
 
 
+@pytest.mark.slow
 def test_of_an_extension_and_a_deletion_at_once_one_is_refused(database_url, tmp_path):
     with Server(tmp_path / "data", "--workers=0", RLBOARD_DATABASE_URL=database_url) as server:
         for name in "abcdefgh":
@@ -126,6 +128,7 @@ def test_a_copy_of_a_runs_folder_has_its_name_tags_and_notes(empty_server, tmp_p
     assert edits_of(empty_server.client.run("back")) == ("mine", ["good"], "")
 
 
+@pytest.mark.slow
 def test_tagging_many_runs_reaches_each_folder(empty_server):
     runs = empty_server.client.submit(SPEC, seeds=list(range(20)))
     for tag in ("a", "b"):

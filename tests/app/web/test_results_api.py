@@ -87,6 +87,7 @@ def test_every_table_and_curve_is_csv_in_which_a_formula_stays_text(viewer, grou
     assert len(table(viewer, "/aggregate", table="profiles")) >= 3
 
 
+@pytest.mark.slow
 def test_a_csv_file_is_not_cut_at_the_default_limit(viewer):
     viewer.client.submit(env="CartPole-v1", algorithm="ppo", seeds=range(101))
     assert len(viewer.get("/runs", env="CartPole-v1")["runs"]) == 100

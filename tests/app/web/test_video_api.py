@@ -45,6 +45,7 @@ def test_a_video_is_shared_cached_and_bounded(index, tmp_path):
         assert request(restarted, "copy").result(0) == (folder / made).read_bytes() == first.result()
 
 
+@pytest.mark.slow
 def test_a_crash_is_named_and_remembered(index, tmp_path):
     run_with_weights(tmp_path / "runs" / "a", "Counter-v0", kwargs={"fault": "killed"})
     index.scan()
