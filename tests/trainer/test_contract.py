@@ -135,10 +135,11 @@ def test_it_remembers_unless_it_is_frozen(train, model):
 
 
 @for_each(MLPS + third_of_memories(1))
-def test_the_seed_decides_the_metrics_and_the_weights_and_evaluation_changes_no_training(train):
+def test_the_seed_decides_the_metrics_and_the_weights_and_evaluation_changes_no_training(train, model):
+    steps = 280 if model == "mlp" else 400  # DQN with a memory starts to learn later.
     scored, often = CLOCKS | {"eval_return", "test_return"}, SMALL | {"every": 134, "test_episodes": 1}
     first, again, unevaluated, other = (
-        train("GlobalRandom-v0", seed=seed, steps=400, log_every=2, evaluation=evaluation)
+        train("GlobalRandom-v0", seed=seed, steps=steps, log_every=2, evaluation=evaluation)
         for seed, evaluation in ((3, often), (3, often), (3, OFF), (4, OFF))
     )
     assert any("loss" in row for row in read_rows(first))
