@@ -190,7 +190,7 @@ def _start_probe(context: Context) -> None:
     """Start the process that inspects environments, so that the first submission need not wait for it."""
     context.ready.wait()
     with _logging_errors():
-        context.workspace.probe.registered()
+        context.workspace.probe.load_imports()
 
 
 def _follow_edits(context: Context, stopping: threading.Event) -> None:
@@ -232,7 +232,7 @@ def open_server(config: ServerConfig) -> Iterator[HttpServer]:
             )
         )
         if supervisor.imports:
-            workspace.probe.registered()
+            workspace.probe.load_imports()
         context = stack.enter_context(open_context(workspace))
         if read_only := read_only_reason(data, workspace.database):
             log.warning("nothing can be changed or trained, since %s", read_only)

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -14,6 +15,8 @@ from rlboard.rundir.layout import DataFolder
 for name in [name for name in os.environ if name.startswith("RLBOARD_")]:
     del os.environ[name]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# By default Python looks for garbage after every 700 new objects, which is slow in a process this large.
+gc.set_threshold(10_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -13,8 +13,12 @@ with long_lived_objects():
     import rlboard.trainer.worker  # noqa: F401
     from rlboard.env_factory.make import make_env
     from rlboard.spec.algorithms import ALGORITHMS, ENTRY_POINT_GROUP
+    from rlboard.spec.run import RunConfig
     from rlboard.spec.spaces import ACTION_DISTRIBUTIONS
     from rlboard.trainer.envs.batch import ENV_BATCHES
+
+    # Its validator is built on first use, which would be in every worker.
+    RunConfig.model_rebuild()
 
     # Making the first environment of a process imports more of Gymnasium.
     make_env("CartPole-v1").close()

@@ -1,5 +1,6 @@
 """A full disk, and a database that is locked, damaged or gone."""
 
+import fcntl
 import os
 import shutil
 import sqlite3
@@ -27,6 +28,7 @@ from harness import (
 )
 from rlboard import load_policy
 from rlboard.processes.identity import ProcessId
+from rlboard.rundir.disk import RESERVE
 from rlboard.rundir.layout import DataFolder
 from rlboard.rundir.lease import kill_workers
 from rlboard.rundir.status import Status, record_end, write_status
@@ -51,6 +53,13 @@ def fill(disk):
             file.write(bytes(4096))
 
 
+def fill_around_reserve(disk):
+    """Waits while the service has freed its reserve, since that room is only lent."""
+    with (disk / "data" / RESERVE).open("rb") as reserve:
+        fcntl.flock(reserve, fcntl.LOCK_EX)
+        fill(disk)
+
+
 @pytest.mark.slow
 def test_a_full_disk_shows_and_runs_go_on_when_there_is_room(small_disk, tmp_path):
     with Server(
@@ -58,11 +67,14 @@ def test_a_full_disk_shows_and_runs_go_on_when_there_is_room(small_disk, tmp_pat
     ) as server:
         client, run = server.client, server.training(SLOW)
         [waiting] = client.submit(QUICK)
-        wait_until(lambda: fill(small_disk) or client.run(run)["state"] == "queued")
-        wait_until(lambda: fill(small_disk) or "the disk is full" in server.output)
+        # Until the attempt's end is committed, the supervisor frees the reserve, and a submission would fit.
+        ended = f"{run['id']} queued: the disk was full"
+        wait_until(lambda: fill_around_reserve(small_disk) or ended in server.output)
+        wait_until(lambda: "the disk is full" in server.output)
+        server.until(run, state="queued")
         assert "full" in client.run(run)["warnings"][-1]
         assert "The disk is full" in server.api.get(f"{server.url}/").text
-        fill(small_disk)
+        fill_around_reserve(small_disk)
         refusal = server.api.post("/runs", json=QUICK)
         assert (refusal.status_code, refusal.json()["detail"]) == (
             507,

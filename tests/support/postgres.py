@@ -44,11 +44,12 @@ class Postgres:
         assert result.returncode == 0, result.stdout + result.stderr
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c shared_buffers=16MB"
+        # Only its processes ever crash, so what they wrote is kept without syncing.
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c shared_buffers=16MB -c fsync=off -c autovacuum=off"
         self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
 
     def crash(self):
-        """As in a power cut, it has to recover from its log when it starts again."""
+        """It has to recover from its log when it starts again."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
     def new_database(self):

@@ -177,8 +177,12 @@ class EnvProbe:
         """Inspect the environment that a run trains on."""
         return self.inspector_for(config.code)(EnvSpec.of(config), config.resources.env_seconds)
 
+    def load_imports(self) -> None:
+        """Have a child import the user's modules. Raises `InvalidInput` if one of them cannot be imported."""
+        self._ask(json.dumps({"only_import": True}), self._timeout)
+
     def registered(self) -> list[dict[str, Any]]:
-        """List the environments. Raises `InvalidInput` if one of the user's modules cannot be imported."""
+        """List the environments. The first call imports each installed family, which can take seconds."""
         return list(self._ask("{}", self._timeout))
 
     def close(self) -> None:

@@ -32,7 +32,10 @@ def _note_files(more: Iterable[str] = ()) -> None:
 
 
 def _reply_to(request: dict[str, Any]) -> dict[str, Any]:
-    """Inspect the environment `env` under the policy `trust`, or list them all if the request is empty."""
+    """Inspect the environment `env` under the policy `trust`, or list them all if the request is empty.
+
+    With `only_import`, it stops once the user's modules are imported.
+    """
     env, imports = EnvSpec(**request.get("env", {"id": ""})), sys.argv[1:]
     if env.directory:
         search_also(env.import_roots)
@@ -40,6 +43,8 @@ def _reply_to(request: dict[str, Any]) -> dict[str, Any]:
     try:
         import_and_note(module for module in imports if module not in imported.arguments)
         _note_files()
+        if request.get("only_import"):
+            return {}
         if not request:
             return {"result": registered_envs()}
         trust, rule = TrustPolicy(**request["trust"]), request.get("rule")

@@ -151,7 +151,7 @@ def worker(
     if not until_stdin_closes:
         # Better to hear of a bad --import now than from every run in the queue failing.
         with closing(EnvProbe(imports or ())) as probe:
-            probe.registered()
+            probe.load_imports()
         who = "Ray is" if executor == "ray" else f"{supervisor.slots} training slots are"
         logging.getLogger("rlboard").info("%s taking runs from %s", who, supervisor.data.path)
     supervise(supervisor, until_stdin_closes)

@@ -17,6 +17,22 @@ from rlboard.processes.parent import watch_parent
 
 _MARK = "RLBOARD_FAMILY"
 _KILLING_SECONDS = 2.0
+_KERNEL_THREAD_FLAG = 0x00200000
+
+
+def _parent_if_killable(pid: int) -> int | None:
+    """The pid of a process's parent, or None for a zombie or a thread of the kernel."""
+    if not psutil.LINUX:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.ppid()
+    # Each worker's end asks this of every process. psutil would read the file four times, and not tell
+    # the kernel's threads from the rest, though they are often the majority.
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        # The name, in brackets, may itself hold spaces and brackets.
+        fields = file.read().rpartition(b")")[2].split()
+    if not fields or fields[0] == b"Z" or int(fields[6]) & _KERNEL_THREAD_FLAG:
+        return None
+    return int(fields[1])
 
 
 def _with_descendants(matches: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
@@ -24,13 +40,13 @@ def _with_descendants(matches: Callable[[psutil.Process], bool]) -> list[psutil.
     found, children_of = [], defaultdict(list)
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if process.status() == psutil.STATUS_ZOMBIE:
+            if (parent := _parent_if_killable(pid)) is None:
                 continue
+            process = psutil.Process(pid)
             if matches(process):
                 found.append(process)
             else:
-                children_of[process.ppid()].append(process)
+                children_of[parent].append(process)
     for process in found:
         found.extend(children_of.pop(process.pid, []))
     return [process for process in found if process.pid != os.getpid()]
@@ -48,8 +64,13 @@ def kill_matching(matches: Callable[[psutil.Process], bool]) -> None:
 
 def is_marked(process: psutil.Process, leader: int, label: str = "") -> bool:
     """Whether `process` has inherited the mark that the process `leader` set with this label."""
-    with suppress(psutil.Error):
-        return process.environ().get(_MARK) == f"{leader} {label}"
+    mark = f"{leader} {label}"
+    with suppress(psutil.Error, OSError):
+        if not psutil.LINUX:
+            return process.environ().get(_MARK) == mark
+        # Several times quicker than psutil's parsing of every variable.
+        with open(f"/proc/{process.pid}/environ", "rb", buffering=0) as file:
+            return os.fsencode(f"{_MARK}={mark}") in file.read().split(b"\0")
     return False
 
 

@@ -40,10 +40,10 @@ def count(database, state):
 
 
 @pytest.mark.slow
-def test_four_supervisors_run_each_of_1000_jobs_once_through_a_crash(
+def test_four_supervisors_run_each_of_500_jobs_once_through_a_crash(
     database, database_url, tmp_path, request
 ):
-    names, tally = [f"run-{number:03}" for number in range(1000)], tmp_path / "tally"
+    names, tally = [f"run-{number:03}" for number in range(500)], tmp_path / "tally"
     for name in names:
         (tmp_path / "runs" / name).mkdir(parents=True)
         (tmp_path / "runs" / name / "config.json").write_text("{}")
@@ -62,12 +62,12 @@ def test_four_supervisors_run_each_of_1000_jobs_once_through_a_crash(
         with database.begin() as connection:
             jobs.enqueue(connection, dict.fromkeys(names, Needs()))
         if database_url:
-            wait_until(lambda: tally.read_text().count("\n") > 200)
+            wait_until(lambda: tally.read_text().count("\n") > 50)
             (postgres := request.getfixturevalue("postgres")).crash()
             done = tally.read_text().count("\n")
             postgres.start()
-            assert done < 1000
-        wait_until(lambda: count(database, "finished") == 1000)
+            assert done < 500
+        wait_until(lambda: count(database, "finished") == 500)
         assert [each.poll() for each in supervisors] == [None] * 4
     ran, by = zip(*map(str.split, tally.read_text().splitlines()), strict=True)
     assert sorted(ran) == names

@@ -35,11 +35,6 @@ THREE = {"method": "pbt", "base": QUICK, "population": 3, **EVERY_ROUND}
 
 
 @pytest.fixture(scope="module")
-def service(service_on_each):
-    return service_on_each
-
-
-@pytest.fixture(scope="module")
 def eight(service):
     return service.client.wait_sweep(service.client.submit_sweep(EIGHT))
 
@@ -65,8 +60,9 @@ def test_a_population_of_eight_on_two_slots(service, eight):
     assert not list((service.data / "runs").glob("*/checkpoints/state/donor-*"))
 
 
-def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, database_url, tmp_path):
-    options = ("--workers=1", "--import", TOY_ENVS)
+def test_one_slot_and_a_crash_give_the_same_lineage_and_weights(service, eight, postgres, tmp_path):
+    """On PostgreSQL, where `eight` ran on SQLite."""
+    options, database_url = ("--workers=1", "--import", TOY_ENVS), postgres.new_database()
     with ServerProcess(tmp_path, *options, RLBOARD_DATABASE_URL=database_url) as server:
         sweep = server.client.submit_sweep(EIGHT)
         wait_until(lambda: server.client.sweep(sweep)["lineage"])
@@ -159,8 +155,8 @@ def test_it_goes_on_when_members_fail_or_are_cancelled(service):
     assert [{each["member"], each["donor"]} for each in sweep["lineage"]] == [{0, 1}] * 2
 
 
-def test_pause_resume_cancel_and_delete(service):
-    client = service.client
+def test_pause_resume_cancel_and_delete(service_on_each):
+    service, client = service_on_each, service_on_each.client
     sweep = client.submit_sweep(THREE, base=ENDLESS | {"steps": 50_000}, interval=100)
     pid = wait_until(lambda: client.run(sweep["runs"][0])["pid"])
     os.kill(pid, signal.SIGKILL)

@@ -109,7 +109,7 @@ def test_ctrl_c_leaves_no_process_and_the_next_start_goes_on_from_where_it_was(t
     interrupted = read_rows(folder)
     assert [read_status(Path(each["path"])).state for each in (run, hung)] == ["queued", "queued"]
 
-    with ServerProcess(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
+    with Server(tmp_path, "--workers=1", "--import", TOY_ENVS) as server:
         server.until(run, state="running")
         wait_until(lambda: server.client.run(run)["step"] > interrupted[-1]["step"])
         steps = server.client.metrics(run)["train_return"]["step"]
