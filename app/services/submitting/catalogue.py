@@ -112,15 +112,15 @@ def environments(probe: EnvProbe) -> list[EnvInfo]:
 
 
 def demo_specs() -> list[RunSpec]:
-    """A small real comparison: PPO as tuned, A2C, and PPO with a learning rate far too low.
+    """A small real comparison of PPO's learning rate: as tuned, Stable-Baselines3's default, and far too low.
 
-    A2C is worse than PPO, but varies so much that three seeds seldom show it, which leaves a tie for a study.
-    Both train quickly, so even a study that takes all its looks is short. `benchmarks/demo.py` times it.
+    The tuned one is much the best, but one of its first three seeds is unlucky. That leaves a tie, which a
+    study settles in a look or two. `benchmarks/demo.py` checks this, so run it after changing the trainer.
     """
-    base = {"env": "CartPole-v1", "steps": 50_000, "seeds": [0, 1, 2], "tags": ["demo"]}
+    base = {"env": "CartPole-v1", "steps": 40_000, "seeds": [0, 1, 2], "tags": ["demo"]}
     variants = (
         {"algorithm": "ppo", "name": "tuned PPO"},
-        {"algorithm": "a2c", "name": "A2C"},
+        {"algorithm": "ppo", "name": "slow PPO", "params": {"learning_rate": 3e-4}},
         {"algorithm": "ppo", "name": "timid PPO", "params": {"learning_rate": 1e-5}},
     )
     return [RunSpec.parse(base | variant) for variant in variants]
