@@ -161,6 +161,11 @@ export function restoreDraft(refresh) {
     if (!differences && !params.has("model")) form.elements.env.dispatchEvent(new Event("input"));
   }
   fill((name) => params.get(nameInUrl(name)), refresh);
+  if (!params.has("space")) {
+    // The default row depends on the algorithm, which is known only now.
+    setSpace([defaultRow()]);
+    refresh();
+  }
   for (const field of fields().filter((field) => params.has(field.name))) field.closest("details")?.setAttribute("open", "");
   saveDraft();
 }

@@ -42,6 +42,7 @@ function showProblems(problems) {
     problems = problems.filter((problem) => !own.includes(problem));
     input.nextElementSibling.textContent = own.map((problem) => inWords(problem, name)).join("; ");
     input.ariaInvalid = own.length ? "true" : null;
+    if (own.length) input.closest("details")?.setAttribute("open", "");
   }
   const others = document.getElementById("other-problems");
   others.textContent = problems.map((problem) => inWords(problem)).join(" ");

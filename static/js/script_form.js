@@ -2,6 +2,7 @@
 
 const form = document.getElementById("spec");
 const NOT_FOR_SCRIPTS = /^(model|init_from|preset|info|env_kwargs|wrappers|schedule|log_every|env_processes|backend|resources\.env_seconds|sweep\.prune|(evaluation|stop)\..*)$/;
+const LEARNING_RATE = /^(lr|learning.?rate)$/i;
 
 /** The fieldset of the chosen algorithm's parameters, if that is a script. */
 export const chosenScript = () =>
@@ -12,6 +13,21 @@ export function isUnused(name) {
   const script = chosenScript();
   if (!script) return false;
   return NOT_FOR_SCRIPTS.test(name) || (["seeds", "steps"].includes(name) && !script.dataset.script.split(" ").includes(name));
+}
+
+/**
+ * Returns the row that a search over a script starts with, as `name:kind:values`. A learning rate is searched around
+ * its default. Nothing is known of any other parameter's range, so the first one starts with only its default.
+ */
+export function scriptRow(script, isGrid) {
+  const fields = [...script.querySelectorAll("[name^='params.']")];
+  const nameOf = (field) => field.name.slice("params.".length);
+  const rate = fields.find((field) => LEARNING_RATE.test(nameOf(field)) && field.dataset.kind === "number" && Number(field.dataset.default) > 0);
+  if (!rate) return fields.length ? `${nameOf(fields[0])}:choice:${fields[0].dataset.default}` : "";
+  const usual = Number(rate.dataset.default);
+  const times = (factor) => Number(Math.min(usual * factor, Math.max(usual, 1)).toPrecision(2));
+  const values = isGrid ? [times(1 / 3), usual, times(3)] : [times(1 / 10), times(10)];
+  return `${nameOf(rate)}:${isGrid ? "choice" : "log_uniform"}:${[...new Set(values)].join(", ")}`;
 }
 
 /** Hides the fields that a script would refuse, and shows them again for any other algorithm. */

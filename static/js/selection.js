@@ -8,6 +8,8 @@ import { downloadRuns } from "./run_export.js";
 
 const MOST_COMPARED = 50;
 const MOST_IN_A_LINK = 150;
+const TOO_MANY = `That takes up to ${MOST_IN_A_LINK} ticked runs. For more, filter the table and select all that match.`;
+const formatOf = (link) => new URLSearchParams(link.search).get("format");
 
 /** Sets up the selection. Returns the function to call after each live update. */
 export function startSelection(list) {
@@ -15,9 +17,13 @@ export function startSelection(list) {
   const parts = Object.fromEntries([...bar.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]));
   const selected = new Set(history.state?.selected);
   const boxes = () => [...list.querySelectorAll("tbody .tick input")];
+  const exportLinks = () => [...list.querySelectorAll("#export-runs a")];
   const countOffPage = () => selected.size - boxes().filter((box) => selected.has(box.value)).length;
   let anchor, selectedAllFor, savedForUrl;
   let isBusy = false;
+  const areAllSelected = () => selectedAllFor === `${list.dataset.total}${list.dataset.filters}` || (!countOffPage() && selected.size === Number(list.dataset.total));
+  const fitsInALink = () => selected.size <= MOST_IN_A_LINK;
+  const idsInALink = () => `runs=${[...selected].map(encodeURIComponent).join(",")}`;
 
   function setStatus(text = "", isError = false) {
     parts.report.textContent = text;
@@ -41,11 +47,14 @@ export function startSelection(list) {
     const canCompare = count >= 2 && count <= MOST_COMPARED;
     parts.compare.hidden = !canCompare;
     parts.hint.hidden ||= canCompare;
-    if (canCompare) parts.compare.href = inProject(`${root}/compare?runs=${[...selected].map(encodeURIComponent).join(",")}`);
+    parts.reportLink.classList.toggle("primary", !canCompare);
+    if (canCompare) parts.compare.href = inProject(`${root}/compare?${idsInALink()}`);
     // More ids than a link can hold are found by the table's filters, if all that match are selected.
-    const toScore = count > MOST_IN_A_LINK ? list.dataset.filters : `?runs=${[...selected].map(encodeURIComponent).join(",")}`;
-    parts.score.href = inProject(`${root}/evaluations${toScore}`);
-    parts.score.hidden ||= count > MOST_IN_A_LINK && (count < total || ![...new URLSearchParams(toScore).keys()].some((name) => name !== "project"));
+    const { filters, scoring } = list.dataset;
+    const isFiltered = [...new URLSearchParams(filters).keys()].some((name) => name !== "project");
+    parts.score.href = inProject(`${root}/evaluations${fitsInALink() ? `?${idsInALink()}` : filters}`);
+    parts.score.hidden = !fitsInALink() && !(areAllSelected() && isFiltered);
+    parts.reportLink.href = inProject(`${root}/api/v1/report${fitsInALink() ? `${scoring}${scoring ? "&" : "?"}${idsInALink()}` : filters}`);
     if (!count) showForm();
     if (savedForUrl !== location.href) history.replaceState({ ...history.state, selected: [...selected] }, "");
     savedForUrl = location.href;
@@ -79,11 +88,21 @@ export function startSelection(list) {
     if (!selected.size) parts.none.focus();
   }
 
-  async function download() {
+  function refuse(event) {
+    event?.preventDefault();
+    setStatus(TOO_MANY, true);
+    show();
+  }
+
+  async function download(format) {
     if (isBusy) return;
+    if (format !== "csv" && !fitsInALink()) {
+      if (!areAllSelected()) return refuse();
+      return location.assign(exportLinks().find((link) => formatOf(link) === format).href);
+    }
     isBusy = true;
     try {
-      const gone = await downloadRuns(new Set(selected), list.dataset);
+      const gone = await downloadRuns(new Set(selected), format, list.dataset);
       setStatus(gone ? `The file lacks ${pluralize(gone, "run")} that no longer exist${gone === 1 ? "s" : ""}.` : "");
     } catch (error) {
       setStatus(error.message, true);
@@ -92,13 +111,14 @@ export function startSelection(list) {
     show();
   }
 
-  parts.download.addEventListener("click", download);
-  list.parentElement.addEventListener("click", (event) => {
-    if (event.target.id !== "runs-csv" || !selected.size || !list.isConnected) return;
+  parts.reportLink.addEventListener("click", (event) => fitsInALink() || areAllSelected() || refuse(event));
+  list.addEventListener("click", (event) => {
+    if (!selected.size || !exportLinks().includes(event.target)) return;
     event.preventDefault();
-    download();
+    download(formatOf(event.target));
   });
   list.addEventListener("click", ({ target, shiftKey }) => {
+    if (target.dataset.format) download(target.dataset.format);
     if (target.dataset.action) act(target.dataset.action);
     if (!target.matches(".tick input")) return;
     const ids = boxes().map((box) => box.value);

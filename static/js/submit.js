@@ -6,7 +6,7 @@ import { restoreDraft, saveDraft, shareValue } from "./draft.js";
 import { parseWords, pluralize } from "./forms.js";
 import { recheckProblems, showProblems } from "./form_errors.js";
 import { chosenScript, isUnused, showScriptFields } from "./script_form.js";
-import { buildRequest, countTrials, describeStudy, rowProblems, showSearch, showSpace, updateDefaults } from "./sweep_form.js";
+import { buildRequest, countTrials, describeStudy, rowProblems, showSearch, showSpace, updateDefaultRow, updateDefaults } from "./sweep_form.js";
 
 const form = document.getElementById("spec");
 const usePreset = document.getElementById("preset");
@@ -165,6 +165,7 @@ form.elements.env.addEventListener("input", () => (modelFollowsEnv = true));
 form.elements.model.addEventListener("input", () => (modelFollowsEnv = false));
 form.addEventListener("input", ({ target }) => {
   if (target.name === "sweep.method") updateDefaults();
+  if (target.name === "algorithm") updateDefaultRow();
   if (target.name === "algorithm" && chosenScript()) chosenScript().closest("details").open = true;
   shareValue(target);
   followLinearValue(target);

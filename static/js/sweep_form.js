@@ -2,11 +2,12 @@
 
 import { parseInteger, parseValue } from "./api.js";
 import { pluralize } from "./forms.js";
-import { chosenScript, isUnused } from "./script_form.js";
+import { chosenScript, isUnused, scriptRow } from "./script_form.js";
 
 const RANGE_ROW = "learning_rate:log_uniform:1e-5, 1e-2";
 const GRID_ROW = "learning_rate:choice:1e-4, 3e-4, 1e-3";
 const DEFAULT_TRIALS = { random: 10, tpe: 30 };
+const offeredRows = new Set([RANGE_ROW, GRID_ROW, ""]);
 const form = document.getElementById("spec");
 const space = document.getElementById("space");
 const method = () => form.elements["sweep.method"].value;
@@ -45,12 +46,22 @@ export function showSpace(dimensions) {
   changed();
 }
 
-/** Returns the row that a search space starts with. A grid needs choices and not a range, and tpe needs none. */
-export const defaultRow = () => ({ grid: GRID_ROW, tpe: "" })[method()] ?? RANGE_ROW;
+/** Returns the row that a search space starts with. A grid needs choices and not a range, and tpe has a default space. */
+export function defaultRow() {
+  const script = chosenScript();
+  const row = script ? scriptRow(script, method() === "grid") : ({ grid: GRID_ROW, tpe: "" }[method()] ?? RANGE_ROW);
+  offeredRows.add(row);
+  return row;
+}
+
+/** Switches the default row to suit the method and the algorithm, unless the user has edited it. */
+export function updateDefaultRow() {
+  if (offeredRows.has(String(spaceAsText()))) setSpace([defaultRow()]);
+}
 
 /** Switches the default row and seeds to suit the method, unless the user has edited them. */
 export function updateDefaults() {
-  if ([GRID_ROW, RANGE_ROW, ""].includes(String(spaceAsText()))) setSpace([defaultRow()]);
+  updateDefaultRow();
   // One seed a trial is enough, since the study at the end trains more.
   const { seeds } = form.elements;
   if (method() === "tpe" && seeds.value === seeds.defaultValue) seeds.value = "0";

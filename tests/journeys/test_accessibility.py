@@ -2,14 +2,19 @@
 
 import json
 import shutil
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import get_type_hints
 
 import pytest
+from fastapi.responses import HTMLResponse, Response
 from playwright.sync_api import expect
 
 import rlboard
 from browsing import grave_violations, option, wait_for_charts, wait_for_script, write_groups
 from foreign import write_files
 from harness import ROOT, Server, write_run
+from rlboard.app.web import pages
 
 COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 PAGES = (
@@ -33,7 +38,22 @@ PAGES = (
     "/folders",
     "/folders?table={table}&scope={table}&step_key=tick&return_key=gain",
     "/submit?method=pb2",
+    "/submit/baseline",
+    "/evaluations?env=CartPole-v1",
 )
+IN_OTHER_TESTS = ("/docs", "/login")
+# Plotly's drawings are most of a page's elements, and are one image to a screen reader.
+WITHOUT_DRAWINGS = {"exclude": [".chart > *"]}
+# Menus with the same title are alike, and each open one hides some of the page from axe.
+UNFOLD = """() => {
+    const titles = new Set();
+    for (const each of document.querySelectorAll('main details:not(.menu)')) each.open = true;
+    for (const menu of document.querySelectorAll('details.menu')) {
+        const title = menu.closest('header, #selection, main').tagName + menu.firstElementChild.textContent;
+        menu.open = !titles.has(title);
+        titles.add(title);
+    }
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +89,14 @@ def site(tmp_path_factory):
 
 def check(page):
     wait_for_charts(page)
-    page.evaluate("document.querySelectorAll('main details').forEach(each => each.open = true)")
-    assert grave_violations(page) == []
-    page.get_by_role("button", name="Dark theme").click()
+    page.evaluate(UNFOLD)
+    assert grave_violations(page, WITHOUT_DRAWINGS) == []
+    # A real click would close the menus.
+    page.get_by_role("button", name="Dark theme").dispatch_event("click")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     # A theme changes nothing but colours.
-    assert grave_violations(page, runOnly=COLOUR_RULES) == []
+    assert grave_violations(page, WITHOUT_DRAWINGS, runOnly=COLOUR_RULES) == []
+    page.keyboard.press("Escape")
     page.set_viewport_size({"width": 390, "height": 800})
     wait_for_script(page, "document.documentElement.scrollWidth <= 390")
 
@@ -82,7 +104,22 @@ def check(page):
 @pytest.mark.parametrize("path", PAGES)
 def test_a_page(site, page, path):
     assert page.goto(site.url + path.format(**site.ids)).ok == (path != "/runs/absent")
+    if path == "/runs":
+        page.get_by_label("Select all on this page").check()
     check(page)
+
+
+def test_every_page_is_checked():
+    modules = [import_module(f"{pages.__name__}.{each.name}") for each in iter_modules(pages.__path__)]
+    routes = [route for module in modules if hasattr(module, "router") for route in module.router.routes]
+    paths = [path.partition("?")[0] for path in (*PAGES, *IN_OTHER_TESTS)]
+    found = {
+        route.path: any(map(route.path_regex.fullmatch, paths))
+        for route in routes
+        if "GET" in route.methods and get_type_hints(route.endpoint)["return"] in (HTMLResponse, Response)
+    }
+    assert {"/", "/login", "/runs/{run_id}"} <= found.keys()
+    assert [path for path, is_checked in found.items() if not is_checked] == []
 
 
 def test_the_api_reference(site, page):

@@ -84,12 +84,12 @@ def test_the_file_of_runs_has_the_columns_on_screen_and_the_selected_rows(viewer
     for n in range(60):
         write_run(viewer.watched / f"wide{n}", [n], env="Wide", width=n, depth=2)
     show(viewer, page, "Wide", 60, "/runs?env=Wide&columns=width,final,absent&sort=-width")
-    link = page.get_by_role("link", name="CSV")
-    rows = downloaded(page, link)
+    rows = downloaded(page, open_menu(page, "Export").get_by_role("link", name="CSV"))
     assert (list(rows[0]), len(rows)) == (["id", "name", "width", "final", "absent"], 60)
     for place in (3, 1):
         page.locator("tbody .tick input").nth(place).check()
-    assert downloaded(page, link) == [rows[1], rows[3]]
+    assert downloaded(page, open_menu(page, "Export").get_by_role("link", name="CSV")) == [rows[1], rows[3]]
     page.get_by_role("button", name="Select all 60 that match").click()
     expect(page.locator("#selection")).to_contain_text("60 selected")
-    assert downloaded(page, page.get_by_role("button", name="CSV")) == rows
+    menu = open_menu(page.locator("#selection"), "Export")
+    assert downloaded(page, menu.get_by_role("button", name="CSV")) == rows

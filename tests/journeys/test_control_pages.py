@@ -24,6 +24,10 @@ def press(page, name):
     page.get_by_role("button", name=name).click()
 
 
+def manage(page, name):
+    open_menu(page, "Manage").get_by_role("button", name=name).click()
+
+
 def log_in(page, token):
     page.get_by_label("Token").fill(token)
     press(page, "Log in")
@@ -44,12 +48,13 @@ def test_a_run_is_controlled_from_its_page_and_each_command_is_marked(service, p
     page.goto(f"{service.url}/runs/{run['id']}")
     page.evaluate("window.sameDocument = true")
     expect_state(page, "running", "Checkpoint now", "Evaluate now", "Pause", "Cancel")
-    press(page, "Checkpoint now")
+    manage(page, "Checkpoint now")
     expect(page.get_by_text("kept", exact=True)).to_be_visible()
     expect(page.locator("figure[data-key=eval_return]")).to_have_count(0)
-    press(page, "Evaluate now")
+    manage(page, "Evaluate now")
     expect(page.locator("figure[data-key=eval_return] .point")).to_have_count(1)
 
+    page.get_by_text("Change a parameter").click()
     form = page.locator("[data-key=change]")
     form.get_by_role("combobox").select_option("gamma")
     form.get_by_role("textbox").fill("2")
@@ -60,16 +65,16 @@ def test_a_run_is_controlled_from_its_page_and_each_command_is_marked(service, p
     expect(page.locator(".settings tr", has_text="gamma")).to_contain_text("0.5")
     expect(page.get_by_role("alert")).to_have_count(0)
 
-    press(page, "Pause")
+    manage(page, "Pause")
     expect_state(page, "paused", "Resume", "Cancel", "Delete")
     paused = service.client.run(run)
     press(page, "Resume")
     service.further(run, paused["step"] + 100)
     page.once("dialog", lambda dialog: dialog.dismiss())
-    press(page, "Cancel")
+    manage(page, "Cancel")
     assert "cancel" not in [event["kind"] for event in service.client.run(run)["events"]]
     page.once("dialog", lambda dialog: dialog.accept())
-    press(page, "Cancel")
+    manage(page, "Cancel")
     expect_state(page, "cancelled", "Delete")
 
     labels = ["checkpoint", "evaluate", "gamma=0.5", "pause", "resume", "cancel"]
@@ -89,6 +94,7 @@ def test_a_run_is_controlled_from_its_page_and_each_command_is_marked(service, p
 def test_a_finished_run_trains_for_more_steps_and_is_then_pruned(service, page):
     [run] = service.client.wait(service.client.submit(QUICK))
     page.goto(f"{service.url}/runs/{run['id']}")
+    page.get_by_text("Train for more steps").first.click()
     page.get_by_label("Train for").fill("400")
     press(page, "Extend")
     expect(page.locator("figure[data-key=train_return] .shape-label-text")).to_have_text("extend to 1,000")
@@ -118,7 +124,7 @@ def test_logging_in_leads_to_the_page_that_was_asked_for_and_logging_out_closes_
     log_in(page, FULL)
     page.wait_for_url(f"{guarded.url}/runs?q=private")
     page.get_by_role("link", name="private").click()
-    press(page, "Pause")
+    manage(page, "Pause")
     expect_state(page, "paused", "Resume", "Cancel", "Delete")
 
     press(page, "Log out")
@@ -146,6 +152,7 @@ def test_a_read_only_token_follows_runs_and_is_offered_no_control(guarded, page)
         assert page.goto(guarded.url + path).ok
         assert page.locator("main button:visible:not(.link)").all_text_contents() == [], path
         expect(page.get_by_role("link", name="New run")).to_have_count(0)
+        expect(page.locator("summary:visible", has_text="Manage")).to_have_count(0)
     guarded.client.pause(run)
     expect(page.locator("h1 .state")).to_have_text("paused")
     expect(page.get_by_role("button", name="Resume")).to_have_count(0)

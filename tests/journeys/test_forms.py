@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from browsing import option, wait_for_chart, write_groups
+from browsing import choose, open_menu, option, wait_for_chart, write_groups
 from harness import Server, wait_until
 from made_runs import log, make_run, set_state
 from rlboard.spec.unstored import unstored_defaults
@@ -120,6 +120,7 @@ def test_a_double_click_extends_once_and_says_so(viewer, page):
     folder = make_run(viewer.data / "runs", 5)
     wait_until(lambda: viewer.api.get(f"/runs/{folder.name}").is_success)
     page.goto(f"{viewer.url}/runs/{folder.name}")
+    page.get_by_text("Train for more steps").first.click()
     page.get_by_label("Train for").fill("1.000")
     page.get_by_role("button", name="Extend").click()
     expect(page.locator("#failure")).to_contain_text("no point")
@@ -160,7 +161,7 @@ def test_a_sweeps_scatter_follows_the_score_and_the_budget(viewer, page):
     page.goto(f"{viewer.url}/sweeps/{sweep['id']}")
     scatter = page.locator("[data-key=scatters] .chart")
     wait_for_chart(scatter, "chart.data[0].y[0] < 90")
-    page.locator("[name=score]").select_option("max")
+    choose(page, "Score", "max")
     wait_for_chart(scatter, "chart.data[0].y[0] === 90")
     option(page, "Budget").fill("1e2")
     option(page, "Budget").press("Enter")
@@ -188,6 +189,7 @@ def test_compare_keeps_its_pair_tells_of_unfinished_seeds_and_refuses_a_twin(riv
     option(page, "Budget").press("Enter")
     expect(page.locator(".verdict")).to_contain_text("B scores")
     assert [page.locator(f"select[name={side}]").input_value() for side in "ab"] == pair
+    page.keyboard.press("Escape")
     page.locator("select[name=b]").select_option(pair[0])
     expect(page.locator("[data-key=problem]")).to_contain_text("the same configuration")
     assert rivals.api.get("/compare", params={"a": pair[0], "b": pair[0]}).status_code == 422
@@ -252,7 +254,7 @@ def test_commas_alone_are_no_tags(viewer, page):
     viewer.client.submit(CARTPOLE)
     page.goto(f"{viewer.url}/runs")
     page.locator("tbody .tick input").first.check()
-    page.get_by_role("button", name="Tag", exact=True).click()
+    open_menu(page, "Manage").get_by_role("button", name="Tag", exact=True).click()
     field(page, "tags").fill(" , ")
     page.get_by_role("button", name="Add", exact=True).click()
     expect(page.locator("[data-part=report]")).to_have_text("Type at least one tag.")

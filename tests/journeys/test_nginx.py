@@ -148,7 +148,7 @@ def test_a_browser_logs_in_follows_a_run_and_deletes_it(site, page):
     wait_until(lambda: page.locator(".chart").evaluate("chart => chart.data.at(-1).y.at(-1)") == 77)
 
     page.on("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Delete").click()
+    open_menu(page, "Manage").get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{site.plain}/runs")
     open_menu(page.get_by_role("navigation"), "More").get_by_role("link", name="API").click()
     page.get_by_text("/healthz").click()

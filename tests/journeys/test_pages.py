@@ -47,12 +47,12 @@ def test_a_training_curve_grows_without_a_reload_until_it_is_cancelled(service, 
     wait_for_script(page, f"{drawn} > {first}")
     expect(page.locator(".log")).to_contain_text("toy_envs was imported")
     page.once("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Cancel").click()
+    open_menu(page, "Manage").get_by_role("button", name="Cancel").click()
     expect(page.locator("h1 .state")).to_have_text("cancelled")
     assert page.evaluate("window.sameDocument")
 
     page.on("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Delete").click()
+    open_menu(page, "Manage").get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{service.url}/runs")
     assert service.api.get(f"/runs/{run['id']}").status_code == 404
 
@@ -167,6 +167,7 @@ def test_the_folders_page_says_what_was_skipped_and_takes_the_keys(viewer, page)
     page.goto(f"{viewer.url}/folders")
     folder = page.locator("section", has_text="read-only")
     expect(page.locator(".unmapped", has_text="odd/mine/ticks.csv")).to_contain_text("Skipped")
+    folder.get_by_text("Choose the step and the return").click()
     folder.get_by_label("Step key").fill("tick")
     folder.get_by_label("Return key").fill("gain")
     folder.get_by_role("button", name="Use these").click()

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from browsing import open_menu
 from harness import wait_until
 from made_runs import make_run
 
@@ -17,7 +18,7 @@ def test_a_project_is_made_chosen_and_followed(empty_server, page):
 
     for name in ("one", "two"):
         page.get_by_label(f"Select {name}").check()
-    page.get_by_role("button", name="Move", exact=True).click()
+    open_menu(page, "Manage").get_by_role("button", name="Move", exact=True).click()
     page.get_by_label("To the project").fill("R&D")
     page.keyboard.press("Enter")
     expect(switcher.locator("option")).to_have_text(["All projects", "R&D", "No project"])

@@ -128,6 +128,18 @@ def test_what_is_being_typed_outlasts_updates_and_only_that_is_saved(viewer, pag
     expect(page.get_by_label("Notes")).to_be_hidden()
 
 
+def test_a_run_says_how_it_did_and_leads_to_its_weights_and_its_leaderboard(viewer, page):
+    folder = write_run(viewer.data / "runs" / "led", [10, 10], env="Acrobot-v1", name="led", **OWN)
+    CheckpointStore(folder).save(100, random_weights("Acrobot-v1"), 1.0)
+    write_status(folder, Status("finished"))
+    page.goto(f"{viewer.url}/runs/led?key=none")
+    expect(page.locator(".leader")).to_have_text("Finished after 200 steps. Its final return is 10.0.")
+    expect(page.locator(".next")).to_contain_text("The best weights are from step 100.")
+    expect(page.locator("main .primary:visible")).to_have_text(["Download best weights"])
+    page.get_by_role("link", name="See the leaderboard").click()
+    expect(page.locator(".leaderboard")).to_contain_text("10.0")
+
+
 def test_every_metric_can_be_reached(viewer, page):
     folder = write_run(viewer.data / "runs" / "many", [1, 2], key="rollout/ep_rew_mean")
     row = {f"layer/{n:02}": n for n in range(27)} | {"train/approx_kl": 0.1, "test_return": 5}

@@ -1,8 +1,11 @@
 """The table of runs, in headless Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
+from browsing import open_menu
 from harness import append_rows, wait_until, write_run
 
 SPEC = {"env": "CartPole-v1", "algorithm": "ppo"}
@@ -35,7 +38,7 @@ def answer(page, button, accept=True):
     page.once(
         "dialog", lambda each: (asked.append(each.message), each.accept() if accept else each.dismiss())
     )
-    page.get_by_role("button", name=button).click()
+    open_menu(page, "Manage").get_by_role("button", name=button).click()
     return asked[0]
 
 
@@ -53,7 +56,7 @@ def test_filters_sorting_and_search_are_in_the_address_and_back_undoes_each(grid
     expect(names(page)).to_have_text(["g0", "g2", "g3", "g5", "g6"])
     expect(page).to_have_url(f"{grid}&sort=width&where=width%3C14&where=rate!=0.01")
     with page.expect_download() as download:
-        page.get_by_role("link", name="CSV").click()
+        open_menu(page, "Export").get_by_role("link", name="CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 1 + 5
 
     page.get_by_role("button", name="width < 14").click()
@@ -106,6 +109,13 @@ def test_a_selection_outlasts_updates_and_back_and_takes_in_all_that_match(viewe
     expect(page.get_by_label("Select grid-3", exact=True)).to_be_focused()
     compare = bar.get_by_role("link", name="Compare")
     expect(compare).to_have_attribute("href", "/compare?runs=grid-1,grid-2,grid-3")
+    report = bar.get_by_role("link", name="Report")
+    expect(report).to_have_attribute("href", "/api/v1/report?runs=grid-1,grid-2,grid-3")
+    assert viewer.api.get(viewer.url + report.get_attribute("href")).is_success
+    with page.expect_download() as download:
+        open_menu(bar, "Export").get_by_role("button", name="Markdown").click()
+    assert download.value.suggested_filename == "runs.md"
+    assert re.findall(r"grid-(\d+)", download.value.path().read_text()) == ["2", "1", "3"]
     page.goto(f"{viewer.url}/healthz")
     page.go_back()
     expect(bar).to_contain_text("3 selected")
@@ -114,7 +124,7 @@ def test_a_selection_outlasts_updates_and_back_and_takes_in_all_that_match(viewe
     expect(bar).to_contain_text("60 selected, 10 not on this page")
     expect(compare).to_be_hidden()
     assert answer(page, "Delete", accept=False).startswith("Delete 60 runs, 10 of them not on this page?")
-    page.get_by_role("button", name="Tag").click()
+    open_menu(page, "Manage").get_by_role("button", name="Tag").click()
     page.keyboard.type('wide, "a, b"\n')
     expect(bar.get_by_role("status")).to_have_text("Tagged 60 runs.")
     assert [run["tags"] for run in viewer.client.runs(env="Grid")] == [["wide", "a, b"]] * 60

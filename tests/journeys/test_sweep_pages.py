@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from browsing import open_menu
 from harness import QUICK, cli_json, wait_until, weights_of
 
 HOSTILE = "<script><b id=x>'\"{{7*7}}"
@@ -56,7 +57,7 @@ def test_start_a_population_follow_it_and_confirm_it(service, page, tmp_path):
 
     page.get_by_role("link", name="member 1").click()
     page.locator(f"main a[href$='/sweeps/{sweep['id']}']").first.click()
-    page.get_by_role("button", name="Delete").click()
+    open_menu(page, "Manage").get_by_role("button", name="Delete").click()
     page.wait_for_url(f"{service.url}/sweeps")
     assert len(questions) == 2
     assert "The 5 runs that confirm it go too" in questions[1]

@@ -67,12 +67,12 @@ def write_groups(folder, env, **final_scores):
             )
 
 
-def grave_violations(page, **options):
+def grave_violations(page, context=None, **options):
     # `Axe.run` would load the script each time, and bring back every rule that passed.
     if not page.evaluate("'axe' in window"):
         page.evaluate(Axe().axe_script)
-    run = "options => axe.run(options).then(results => results.violations)"
-    found = page.evaluate(run, {"resultTypes": ["violations"], **options})
+    run = "([context, options]) => axe.run(context ?? document, options).then(results => results.violations)"
+    found = page.evaluate(run, [context, {"resultTypes": ["violations"], **options}])
     return [
         (each["id"], node["html"][:200], node["failureSummary"])
         for each in found

@@ -57,5 +57,6 @@ def evaluations_page(
         name=name or "",
         shared=json.dumps(shared, ensure_ascii=False) if shared else "",
         differing=differing,
+        only_env=next(iter(envs)) if len(envs) == 1 else None,
         evaluations=[(found, Counter(part.state for part in found.runs)) for found in evaluations],
     )

@@ -10,7 +10,10 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from rlboard.app.analytics.eta import seconds_left
+from rlboard.app.analytics.filters.selection import select_tasks
+from rlboard.app.index.grouping.tasks import EnvTask
 from rlboard.app.index.runs import Run
+from rlboard.app.index.snapshot import Snapshot
 from rlboard.app.readers.values import clean_text
 from rlboard.app.services.evaluations.evaluations import why_not_scorable
 from rlboard.app.services.folders.tables import root_of, tables_of_run
@@ -24,6 +27,7 @@ from rlboard.app.web.parameters import AxesQuery, Offset, Text
 from rlboard.app.web.rendering import render
 from rlboard.errors import NotFound
 from rlboard.projects import NO_PROJECT
+from rlboard.queries import RunQuery
 from rlboard.rundir.disk import bytes_under
 from rlboard.spec.changes import changeable
 from rlboard.spec.metrics import ORACLE_NOTES, PHASES
@@ -60,6 +64,12 @@ def _has_newer_code(run: Run) -> bool:
     if run.state not in ("paused", "failed", "finished") or run.search or not run.can.train:
         return False
     return any(file_digest(Path(path)) != digest for path, digest in run.code.files.items())
+
+
+def _task_of(snapshot: Snapshot, run: Run) -> EnvTask | None:
+    """Return the task on whose leaderboard the run's configuration is."""
+    query = RunQuery(env=run.env, group=run.group)
+    return next((found.task for found in select_tasks(snapshot, query, with_untrained=True)), None)
 
 
 def _matches_search(run: Run, metric: str, search: str) -> bool:
@@ -101,6 +111,7 @@ def run_page(
         run=run,
         home=run.project,
         parent=index.snapshot().runs.get(run.parent or ""),
+        task=_task_of(index.snapshot(), run),
         can_score=why_not_scorable(context.workspace, run) is None,
         is_other_tools=run.can.choose_columns,
         chosen_keys=index.keys_of(run_id),

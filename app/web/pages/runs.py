@@ -100,6 +100,7 @@ def run_list(
         "runs.html",
         runs=shown,
         total=len(runs),
+        run_states=[run.state for run in runs],
         total_unfiltered=len(all_runs),
         seconds_left={run.id: seconds_left(index, run) for run in shown},
         offset=offset,

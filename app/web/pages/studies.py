@@ -77,7 +77,13 @@ def study_list(
     studies = context.studies.all(project)
     page = studies[offset:][:_PAGE_SIZE]
     return render(
-        request, "studies.html", studies=page, total=len(studies), offset=offset, page_size=_PAGE_SIZE
+        request,
+        "studies.html",
+        studies=page,
+        states=[study.state for study in studies],
+        total=len(studies),
+        offset=offset,
+        page_size=_PAGE_SIZE,
     )
 
 

@@ -18,6 +18,7 @@ from rlboard.app.services.sweeps.sweep_views import Sweep, describe_sweep, proje
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages import sweep_figures as figures
 from rlboard.app.web.pages.charts import COLOURS, band_note, filter_values, keys_to_draw, metric_choices
+from rlboard.app.web.pages.outlook import outlook_of
 from rlboard.app.web.parameters import AxesQuery, InSweepQuery, Offset, ProjectQuery, ScoringQuery, Text
 from rlboard.app.web.rendering import render
 from rlboard.projects import NO_PROJECT
@@ -73,6 +74,7 @@ def _population_values(sweep: Sweep, record: SweepRecord, runs: dict[str, Run]) 
         "layers": ["run"],
         "note": "each member",
         "summary": None,
+        "outlook": None,
         "colours": {row.run: row.member for row in sweep.members},
         "names": {row.run: f"member {row.member}" for row in sweep.members},
         "lineage": figures.lineage(sweep),
@@ -96,6 +98,7 @@ def _trial_values(
 ) -> dict[str, Any]:
     """Return the template's values for a grid or random search. The best configurations are drawn."""
     board = build_leaderboard(results, _ROWS)
+    summary = board.boards[0] if _are_comparable(results) else None
     groups = {group.id: group for result in results for group in result.board.groups}
     drawn = list(dict.fromkeys([*(row.group for row in board.rows), *groups]))[:COLOURS]
     colours = {group: place for place, group in enumerate(group for group in labels if group in drawn)}
@@ -116,7 +119,8 @@ def _trial_values(
         "colours": colours,
         "names": {group: labels[group] for group in colours},
         "board": board,
-        "summary": board.boards[0] if _are_comparable(results) else None,
+        "summary": summary,
+        "outlook": outlook_of(results[0], summary) if summary else None,
         "configurations": len(groups),
         "scatters": figures.against_score(sweep, points, "score") if points else {},
     }
@@ -151,7 +155,15 @@ def sweep_list(
 ) -> HTMLResponse:
     sweeps = context.sweeps.all(project)
     page = sweeps[offset:][:_PAGE_SIZE]
-    return render(request, "sweeps.html", sweeps=page, total=len(sweeps), offset=offset, page_size=_PAGE_SIZE)
+    return render(
+        request,
+        "sweeps.html",
+        sweeps=page,
+        states=[sweep.state for sweep in sweeps],
+        total=len(sweeps),
+        offset=offset,
+        page_size=_PAGE_SIZE,
+    )
 
 
 @router.get("/sweeps/{sweep_id}")
