@@ -165,7 +165,7 @@ def test_a_read_only_token_follows_runs_and_is_offered_no_control(guarded, page)
 def test_the_api_docs_send_requests_with_the_login_and_lead_back(guarded, page):
     page.goto(f"{guarded.url}/docs")
     log_in(page, FULL)
-    page.get_by_text("Disk Use").click()
+    page.locator("#swagger-ui").get_by_text("Disk Use").click()
     press(page, "Try it out")
     press(page, "Execute")
     expect(page.locator(".live-responses-table")).to_contain_text('"prunable"')

@@ -200,8 +200,9 @@ def test_a_test_of_weights_that_have_been_bettered_is_not_shown(lab):
     extend(folder, {1500: 300}, "cancelled")
     add_weights(folder, 1500, validation_return=300)
     assert lab.client.run(folder.name)["scores"]["test"] is None
-    above, checkpoints = lab.source(f"/runs/{folder.name}").split('id="checkpoints"')
-    assert ("77.7" in above, "77.7" in checkpoints) == (False, True), "it is shown only beside its step"
+    above, rest = lab.source(f"/runs/{folder.name}").split('id="checkpoints"')
+    checkpoints, _, below = rest.partition("</section>")
+    assert ("77.7" in above + below, "77.7" in checkpoints) == (False, True), "it is only beside its step"
     assert lab.client.runs(rank_by="eval_return", goal="min")[0]["scores"]["test"] is None
 
 
