@@ -135,7 +135,7 @@ def test_a_sweep_shows_its_own_runs(lab):
     served = [
         lab.server.api.get(lab.server.url + link).headers["X-Run-Id"]
         for link in downloads
-        if "format=onnx" not in link
+        if "format=" not in link
     ]
     assert served == [own[2], own[2], own[0]]
     assert (lab.client.sweep(sweep)["best"], lab.client.sweep(sweep, goal="min")["best"]) == (own[2], own[0])
