@@ -114,12 +114,23 @@ def test_no_page_shows_another_project_and_every_link_keeps_this_one(server):
                 assert parse_qs(link.query).get("project") == [OURS], (path, link)
 
 
+def takes_a_project(command):
+    """A group of commands, such as `plot`, may leave that to each of them."""
+    inner = getattr(command, "commands", {}).values()
+    has_option = any("--project" in one.opts for one in command.params)
+    return has_option or (bool(inner) and all(map(takes_a_project, inner)))
+
+
 @pytest.mark.slow
-def test_every_command_takes_a_project_or_is_known_to_need_none(server):
+def test_every_command_takes_a_project_or_is_known_to_need_none(server, tmp_path):
     commands = typer.main.get_command(app).commands
-    scoped = {name for name, each in commands.items() if any("--project" in one.opts for one in each.params)}
+    scoped = {name for name, each in commands.items() if takes_a_project(each)}
     assert commands.keys() - scoped == COMMANDS_ABOUT_WHAT_IS_NAMED | COMMANDS_ABOUT_THE_SERVICE
-    for name in scoped - {"train", "submit", "tune", "baseline", "rescore", "download", "sql", "prune"}:
+    done = cli("report", "-o", tmp_path / "report.html", "--project", OURS, "--data", server.data)
+    assert done.returncode == 0, done.stderr
+    assert "zebra" not in (tmp_path / "report.html").read_text().lower()
+    act = {"train", "submit", "tune", "baseline", "rescore", "download", "sql", "prune"}
+    for name in scoped - act - {"report", "plot"}:
         printed = cli_json(name, "--project", OURS, "--data", server.data)
         assert "zebra" not in json.dumps(printed).lower(), name
 
