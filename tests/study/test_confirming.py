@@ -117,7 +117,12 @@ def test_confirming_again_while_a_look_trains_adds_seeds_and_the_looks_stay_in_o
 def test_another_study_of_the_same_rows_is_not_quiet_and_may_disagree(tie):
     first = confirm(tie)
     play(tie, first, a=range(50, 55), b=range(5))
-    assert board(tie)[1] == ["clear lead", "behind the best"]
+    summary, verdicts = board(tie)
+    assert verdicts == ["clear lead", "behind the best"]
+    assert summary.headline == (
+        "A study on 5 fresh seeds found a better than b. The winner scored 52.0 on fresh seeds. "
+        "It leads this board with 500.0. The best weights are those of a, seed 101."
+    )
     second = confirm(tie, seeds=6)
     assert second.study != first.study
     assert "up to 10% of the time" in second.warnings[0]

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from rlboard.app.analytics.aggregate.competitors import (
+    UNKNOWN,
     AggregateBy,
     Competitor,
     competitors_of,
@@ -312,6 +313,8 @@ def aggregate(
         warnings.append("Scores are not normalised, so the environments with the largest returns decide.")
 
     complete = [competitor for competitor in competitors if competitor.rows.keys() >= boards.keys()]
+    if by != "config" and len(boards) > 1 and any(competitor.label == UNKNOWN for competitor in complete):
+        warnings.append(f"The row {UNKNOWN} joins runs that do not say their {by}, so it may be a mixture.")
     samples = _normalised(complete, boards, normalize, baselines or {})
     whole_runs = len(boards) == 1 or len({len(values) for own in samples for values in own.values()}) == 1
     iqms = [bootstrap.interquartile_mean(own, whole_runs)(bootstrap.unit_weights(own))[0] for own in samples]

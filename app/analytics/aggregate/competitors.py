@@ -15,6 +15,9 @@ AggregateBy = Literal["algorithm", "model", "config"]
 _ENOUGH_TO_STAND_FOR_AN_ALGORITHM = 3
 _MOST_SETS_INTERSECTED = 100
 
+UNKNOWN = "unknown"
+"""The label of the runs that do not say their algorithm or model."""
+
 
 @dataclass
 class Competitor:
@@ -80,7 +83,7 @@ def competitors_of(
     elif by == "config":
         found = _each_configuration(boards)
     else:
-        found = _best_of_each(boards, lambda group: str(group.first.settings.get(by, "unknown")))
+        found = _best_of_each(boards, lambda group: str(group.first.settings.get(by, UNKNOWN)))
     return sorted(found, key=lambda competitor: competitor.label)
 
 

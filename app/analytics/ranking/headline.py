@@ -164,6 +164,14 @@ def _on_fresh_seeds(fresh: Board, fresh_check: FreshSeedCheck) -> str:
     return f", but it did not hold on fresh seeds, where {winner} scored {top} to its {own}"
 
 
+def _leaders_score(leader: RowResult) -> str:
+    score = f"with {_score(leader)}"
+    if leader.failed:
+        return f"{score}, though {len(leader.failed):,} of its {len(leader.scores):,} seeds failed"
+    equal = equal_seeds(leader)
+    return f"({equal})" if equal else score
+
+
 def _who_leads(result: TaskResult) -> str:
     board = result.board
     if not board.ranked:
@@ -181,11 +189,7 @@ def _who_leads(result: TaskResult) -> str:
     fresh = _on_fresh_seeds(result.fresh, fresh_check) if fresh_check and result.fresh else ""
     if result.leader_lost:
         return f"{label} led with {_score(leader)}{fresh}"
-    score = f"with {_score(leader)}"
-    if leader.failed:
-        score += f", though {len(leader.failed):,} of its {len(leader.scores):,} seeds failed"
-    elif equal := equal_seeds(leader):
-        score = f"({equal})"
+    score = _leaders_score(leader)
     if top is leader:
         leads = "leads the trained rows" if _has_baselines(result) else "leads"
         return f"{label} {leads} {score}{_how_sure(result, leader)}{fresh}"
@@ -213,24 +217,43 @@ def study_outcome(result: TaskResult) -> str | None:
     return clause + (repeats_caution(tries) if study.verdict.winner else "")
 
 
-def _whose_weights(result: TaskResult) -> str:
+def _whose_weights(result: TaskResult) -> str | None:
     member, board = result.best_run, result.board
     if member is None or board.task.env is None:
-        return ""
+        return None
     run = member.run
     which = seed_suffix(run) + (", which failed" if member.has_failed else "")
     label = board.group_labels[run.group]
     if len(label) > _WORTH_REPEATING and board.leader and board.leader.key == run.group:
-        return f"; the best weights are the leader's{which}"
-    return f"; the best weights are those of {label}{which}"
+        return f"the best weights are the leader's{which}"
+    return f"the best weights are those of {label}{which}"
+
+
+def _after_won_study(result: TaskResult, leader: RowResult) -> str:
+    """Short sentences, with the study's verdict first, since the lead may be clear only because of that."""
+    board, fresh_check = result.board, result.fresh_check
+    studied = result.study.names if result.study else {}
+    has_other_rivals = any(row.key not in studied for row in board.ranked)
+    how_sure = _how_sure(result, leader) if has_other_rivals or not result.has_clear_lead else ""
+    rows = "the trained rows" if _has_baselines(result) else "this board"
+    lead = f"leads {rows} {_leaders_score(leader)}{how_sure}"
+    if fresh_check:
+        scores = [f"the winner scored {_score(fresh_check.own)} on fresh seeds", f"it {lead}"]
+    else:
+        scores = [f"the winner {lead}"]
+    clauses = filter(None, [study_outcome(result), *scores, _whose_weights(result)])
+    return " ".join(f"{clause[0].upper()}{clause[1:]}." for clause in clauses)
 
 
 def headline(result: TaskResult) -> str:
-    """A sentence on who leads, how surely, and whose weights are best; and one on the baseline to beat."""
+    """Who leads, how surely, and whose weights are best; and a sentence on the baseline to beat."""
+    leader = result.board.leader
     if result.baselines.rows and not result.board.groups:
         first = result.baselines.untrained_headline()
+    elif leader and not result.board.by_run and leader is result.board.ranked[0] and result.leader_won_study:
+        first = _after_won_study(result, leader)
     else:
-        studied = f"; {clause}" if (clause := study_outcome(result)) else ""
-        first = f"{_who_leads(result)}{studied}{_whose_weights(result)}."
+        clauses = [_who_leads(result), study_outcome(result), _whose_weights(result)]
+        first = "; ".join(filter(None, clauses)) + "."
     verdict = result.baselines.main_verdict
     return f"{first} {verdict.text}" if verdict else first

@@ -131,6 +131,15 @@ class TaskResult:
         """Whether a study on the board's score has dropped the leader."""
         return self.study is not None and self._leaders_name(self.study) in self._beaten_in(self.study)
 
+    @cached_property
+    def leader_won_study(self) -> bool:
+        """Whether the leader is the winner of a study on the board's score, and no other study disagrees."""
+        study = self.study
+        if study is None or study.verdict.winner is None or len(study.contest.variants) == 1:
+            return False
+        is_winner = self._leaders_name(study) == study.verdict.winner
+        return is_winner and same_score(study.contest.scoring, self.board.scoring) and not self.is_disputed
+
     def _check_by_study(self, fresh: Board, own: RowResult) -> FreshSeedCheck | None:
         """How the leader did in its study. None if it has none that has taken a look at it and a rival."""
         study = self.study

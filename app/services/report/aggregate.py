@@ -5,27 +5,14 @@ from dataclasses import replace
 
 import msgspec
 
-from rlboard.app.analytics.aggregate.aggregate import Aggregate, aggregate
+from rlboard.app.analytics.aggregate.aggregate import aggregate
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.runs import Run
 from rlboard.app.services.report.content import AggregateSection
 from rlboard.app.services.report.selection import Subject
-from rlboard.tables.aggregate import aggregate_table
-from rlboard.tables.table import Table
-from rlboard.wording import count, number
-
-
-def _aggregate_verdict(result: Aggregate, ranking: Table) -> str:
-    ranked = [row for row in result.rows if row.rank]
-    top, where = ranked[0], f"Over {count(len(result.envs), 'environment')}"
-    if len(ranked) == 1:
-        return f"{where}, only {top.label} has a score on each, so nothing is compared."
-    # The table makes bold a lead that is clear against every other row.
-    lead = "and is" if ranking.rows[0][0].bold else "but is not shown to be"
-    highest = f"has the highest interquartile mean of scaled scores, {number(top.iqm)}"
-    return f"{where}, {top.label} {highest}, {lead} clear of all the rest."
+from rlboard.tables.aggregate import aggregate_table, aggregate_verdict
 
 
 def _variant_names(subject: Subject) -> Callable[[Group], str]:
@@ -45,17 +32,18 @@ def aggregate_section(subject: Subject, runs: Sequence[Run]) -> AggregateSection
     scoring = subject.study.contests[0].scoring if subject.study else subject.scoring
     name_of = _variant_names(subject) if subject.study else None
     result = aggregate(subject.snapshot, subject.query, scoring, by, name_of=name_of)
-    if len(result.envs) < 2:
+    record = msgspec.to_builtins(result)
+    verdict = aggregate_verdict(record)
+    if len(result.envs) < 2 or verdict is None:
         ranked = "algorithm" if by == "algorithm" else "configuration"
         verdict = (
             f"There is no ranking across environments, as too few {ranked}s have scores on the same ones."
         )
         return AggregateSection(verdict, [], None)
-    record = msgspec.to_builtins(result)
     tables = [aggregate_table(record, scoring, by)]
     if result.improvements:
         pairs = aggregate_table(record, scoring, by, table="improvements")
         tables.append(replace(pairs, notes=[note for note in pairs.notes if note not in result.warnings]))
     # The table has all of the aggregate's warnings, so the figure keeps only its own.
     figure = aggregate_figure(replace(result, warnings=[]))
-    return AggregateSection(_aggregate_verdict(result, tables[0]), tables, figure if figure.panels else None)
+    return AggregateSection(verdict, tables, figure if figure.panels else None)

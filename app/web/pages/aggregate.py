@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
@@ -20,6 +21,7 @@ from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
 from rlboard.numeric import to_number
 from rlboard.spec.validation import unknown
+from rlboard.tables.aggregate import aggregate_verdict
 
 router = APIRouter()
 
@@ -72,6 +74,7 @@ def aggregate_page(
         typed_baselines=typed,
         default_normalize=default_normalize,
         result=result,
+        verdict=aggregate_verdict(msgspec.to_builtins(result), normalize) if result else None,
         problem=problem,
         scale=scale_for([(row.iqm, row.iqm_low, row.iqm_high) for row in rows]),
         profiles=[{"label": row.label, **vars(row.profile)} for row in rows[:COLOURS] if row.profile],

@@ -1,4 +1,4 @@
-"""The aggregate's three tables: the ranking, the probabilities of improvement, and the profiles."""
+"""The aggregate's verdict and its three tables: the ranking, the improvements and the profiles."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,20 @@ def _leads_clearly(aggregate: Record, row: Record) -> bool:
         for pair in aggregate["improvements"]
     )
     return row["rank"] == 1 and 0 < rivals == wins
+
+
+def aggregate_verdict(aggregate: Record, normalize: str = "minmax") -> str | None:
+    """The sentence that says which row ranks first, and how surely. None if no row is ranked."""
+    ranked = [row for row in aggregate["rows"] if row["rank"] is not None]
+    if not ranked:
+        return None
+    top, where = ranked[0], f"Over {count(len(aggregate['envs']), 'environment')}"
+    if len(ranked) == 1:
+        return f"{where}, only {top['label']} has a score on each, so nothing is compared."
+    kind = "an" if normalize == "none" else "a scaled"
+    score = f"{kind} interquartile mean of {cells.score_text(top['iqm'])}"
+    lead = "and is" if _leads_clearly(aggregate, top) else "but is not shown to be"
+    return f"{where}, {top['label']} ranks first with {score}, {lead} clear of all the rest."
 
 
 def _ranked_row(row: Record, bold: bool) -> list[Cell]:

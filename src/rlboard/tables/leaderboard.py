@@ -16,7 +16,7 @@ from rlboard.tables.table import (
     notes_of,
     without_empty_columns,
 )
-from rlboard.wording import ABSENT
+from rlboard.wording import ABSENT, count
 
 _VERDICTS = (
     "Intervals are Student's t over seeds. Verdicts are against the leader, by Welch's test at 5%, "
@@ -55,7 +55,7 @@ def _method(board: Record, rows: Sequence[Record], scoring: Scoring, by_run: boo
         meaning += ", averaged over seeds"
     sentences = [f"The score is {board['metric']}: {meaning}."]
     if len(steps) == 1:
-        sentences.append(f"Runs are scored at {min(steps):,} steps.")
+        sentences.append(f"Runs are scored at {count(min(steps), 'step')}.")
     if trained and not by_run:
         sentences.append(_VERDICTS)
     study = board["study"]
@@ -96,6 +96,8 @@ def board_table(
     )
     caption = f"{board['task']['label']}, by {board['metric']} ({direction(board['goal'])})"
     body = (_row(row, by_run, with_steps=len(steps) > 1) for row in rows)
+    if not rows:
+        return Table(columns[:2], [], caption, notes)
     return Table(*without_empty_columns(columns, body), caption, notes)
 
 

@@ -106,6 +106,7 @@ def test_several_environments_are_aggregated_and_what_is_left_out_is_said(lab, r
     found = read()
     assert [line[:2] for line in found.table("Interquartile mean")[1:]] == [["dqn", "1.00"], ["ppo", "0.800"]]
     assert found.verdicts[0].endswith("1.00, but is not shown to be clear of all the rest.")
+    assert found.verdicts[0] in lab.page("/aggregate")
     assert [len(figure.panels[0].lines) for figure in figures[1:]] == [8]
     for said in (
         "the first 1 of 2 tasks",
@@ -225,3 +226,19 @@ def test_runs_on_fresh_seeds_have_their_own_table(lab, read):
     assert found.verdicts == [lab.headline()]
     assert [found.table(caption)[1][1] for caption in ("CartPole-v1", "Trained again")] == ["11.0", "8.00"]
     assert [line[1:3] for line in found.table("Each run on a fresh")[1:]] == [["5", "7.00"], ["6", "9.00"]]
+
+
+def test_it_warns_that_unknown_algorithms_are_joined_across_environments(lab, read):
+    for env in ("Acrobot-v1", "CartPole-v1"):
+        lab.refresh([write_run(lab.runs / env, [1, 2], env=env)])
+        lab.add(5, env=env)
+    assert "The row unknown joins runs that do not say their algorithm" in read().text
+
+
+def test_a_table_has_no_columns_for_rows_that_are_not_there_and_counts_one_step(lab):
+    lab.add(None, state="running", env="Acrobot-v1")
+    lab.add({1: 5})
+    text = lab.client.export_table("leaderboard", "markdown")
+    assert "No run has a score" in text
+    assert "oracle" not in text
+    assert "Runs are scored at 1 step." in text

@@ -66,7 +66,8 @@ def test_good_weights_that_were_never_validated_beat_poor_ones_that_were(lab):
     [
         (
             {"a": 480, "b": 300},
-            "a leads with 500.0, clear of the rest, and it held on fresh seeds",
+            "A study on 3 fresh seeds found a better than b. The winner scored 484.0 on fresh seeds. "
+            "It leads this board with 500.0. The best weights are those of a, seed 0.",
             True,
             "a",
         ),
@@ -85,6 +86,7 @@ def test_the_headline_says_whether_the_winner_held(lab, fresh_scores, says, is_c
     assert "is being tried on fresh seeds" in lab.headline()
     finish(lab, runs, lambda run: fresh_scores[run["name"]] + run["seed"])
     assert says in lab.page()
+    assert "<strong>a</strong>" in re.search(r'<p class="leader">.*', lab.source())[0]
     assert lab.rows("clear_lead")[0] == (is_clear,)
     assert lab.client.run(lab.best())["name"] == weights
 
