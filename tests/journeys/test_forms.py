@@ -149,7 +149,10 @@ def test_typed_baselines_count(empty_server, page):
     scores = page.locator(".across tbody strong")
     expect(page.locator("main .notice.error")).to_have_count(0)
     expect(scores).to_have_count(2)
-    assert list(map(float, scores.all_text_contents())) == [0.25, -0.25]
+    assert [float(text.replace("\N{MINUS SIGN}", "-")) for text in scores.all_text_contents()] == [
+        0.25,
+        -0.25,
+    ]
 
 
 def test_a_sweeps_scatter_follows_the_score_and_the_budget(viewer, page):
