@@ -101,6 +101,7 @@ def test_confirming_again_is_the_next_look_and_the_board_follows_the_winner(tie)
     assert "has ended" in done.warnings[0]
 
 
+@pytest.mark.slow
 def test_confirming_again_while_a_look_trains_adds_seeds_and_the_looks_stay_in_order(tie):
     add(tie, "c", 0.3, 80, 700)
     first, second = confirm(tie), confirm(tie)
@@ -114,6 +115,7 @@ def test_confirming_again_while_a_look_trains_adds_seeds_and_the_looks_stay_in_o
     assert [run.seed for run in confirm(tie).runs] == [10, 11, 12, 13, 14] * 2
 
 
+@pytest.mark.slow
 def test_another_study_of_the_same_rows_is_not_quiet_and_may_disagree(tie):
     first = confirm(tie)
     play(tie, first, a=range(50, 55), b=range(5))
@@ -141,6 +143,7 @@ def test_there_is_no_look_after_the_last(tie):
         confirm(tie, seeds=2)
 
 
+@pytest.mark.slow
 def test_single_seeds_add_up_to_a_look(tie):
     for seed in range(6):
         answer = confirm(tie, seeds=1)
@@ -175,6 +178,7 @@ def test_a_request_that_another_server_overtakes_goes_on_with_that_ones_study(ti
     assert len(tie.studies.all()) == 1
 
 
+@pytest.mark.slow
 def test_a_board_claims_no_lead_that_a_study_has_not_found(lab):
     study = lab.studies.submit(STUDY | {"seeds": {"batch": 5, "max": 30}})
     lab.play(study, plain=[2, 3, 4, 5, 6], entropy=[1, 2, 3, 4, 5])

@@ -61,6 +61,7 @@ def test_good_weights_that_were_never_validated_beat_poor_ones_that_were(lab):
     assert lab.best() == stopped.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fresh_scores", "says", "is_clear", "weights"),
     [
@@ -115,6 +116,7 @@ def grid(lab, space, score_of, **base):
     return sweep["id"]
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_its_own_runs(lab):
     sweep = grid(
         lab, {"gamma": {"choice": [0.1, 0.2]}}, lambda run: 100 * run["params"]["gamma"] + run["seed"]
@@ -154,6 +156,7 @@ def test_a_sweep_shows_its_own_runs(lab):
     assert [a != b for a, b in pairs] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_sweep_over_tasks_keeps_its_table_and_has_no_verdict(lab):
     space = {"env_kwargs.max_episode_steps": {"choice": [20, 500]}}
     sweep = grid(lab, space, lambda run: run["env_kwargs"]["max_episode_steps"] + run["seed"])
