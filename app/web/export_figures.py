@@ -52,36 +52,27 @@ class FigureExport:
         return Response(content, headers=headers, media_type=_MEDIA_TYPES[self.format])
 
 
-def _figure_export(format: str, width: float | None, note: bool) -> FigureExport | None:
-    """The request for a figure, or None for any other format, which takes none of a figure's parameters."""
-    if format in ("svg", "pdf"):
-        inches = COLUMN_WIDTH if width is None else checked_width(width)
-        return FigureExport("svg" if format == "svg" else "pdf", inches, note)
-    if width is not None or not note:
-        raise InvalidInput("note" if width is None else "width", _ONLY_FOR_FIGURES)
-    return None
-
-
-async def _points_format(
-    format: Literal["json", "csv", "svg", "pdf"] = "json", width: Width = None, note: Note = True
-) -> ResponseFormat | FigureExport:
-    return _figure_export(format, width, note) or ResponseFormat(format)
-
-
-async def _aggregate_format(
-    format: Literal["json", "csv", "markdown", "latex", "svg", "pdf"] = "json",
+async def _figure_or_other_format(
+    format: Annotated[
+        Literal["json", "csv", "markdown", "latex", "svg", "pdf"],
+        Query(description="Markdown and LaTeX are for tables, and are refused for the points of curves."),
+    ] = "json",
     width: Width = None,
     note: Note = True,
 ) -> ResponseFormat | FigureExport:
-    return _figure_export(format, width, note) or ResponseFormat(format)
+    """The request for a figure, or for any other format, which takes none of a figure's parameters."""
+    if format == "svg" or format == "pdf":
+        return FigureExport(format, COLUMN_WIDTH if width is None else checked_width(width), note)
+    if width is not None or not note:
+        raise InvalidInput("note" if width is None else "width", _ONLY_FOR_FIGURES)
+    return ResponseFormat(format)
 
 
-PointsFormatQuery = Annotated[ResponseFormat | FigureExport, Depends(_points_format)]
-AggregateFormatQuery = Annotated[ResponseFormat | FigureExport, Depends(_aggregate_format)]
+FigureFormatQuery = Annotated[ResponseFormat | FigureExport, Depends(_figure_or_other_format)]
 
 
 async def _curve_style(
-    export: PointsFormatQuery,
+    export: FigureFormatQuery,
     y: Annotated[Scale, Query(description="The scale of a figure's y axis.")] = "linear",
     y_min: Annotated[Number, Query(description="The bottom of a figure's y axis.")] = None,
     y_max: Annotated[Number, Query(description="The top of a figure's y axis.")] = None,

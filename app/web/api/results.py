@@ -21,10 +21,9 @@ from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
 from rlboard.app.web.export_figures import (
-    AggregateFormatQuery,
     CurveStyleQuery,
     FigureExport,
-    PointsFormatQuery,
+    FigureFormatQuery,
 )
 from rlboard.app.web.export_points import export_curves
 from rlboard.app.web.parameters import (
@@ -66,7 +65,7 @@ def get_curves(
     scoring: ScoringQuery,
     keys: CurveKeysQuery,
     options: CurveQuery,
-    export: PointsFormatQuery,
+    export: FigureFormatQuery,
     style: CurveStyleQuery,
     runs: Text = None,
     groups: Text = None,
@@ -170,7 +169,7 @@ def aggregate_environments(
     context: ScannedContext,
     query: AcrossEnvsQuery,
     scoring: ScoringQuery,
-    export: AggregateFormatQuery,
+    export: FigureFormatQuery,
     by: AggregateBy = "algorithm",
     normalize: Annotated[
         Normalize | None, BLANK_IS_NONE, Query(description="`baselines` if any are given, or else `minmax`.")

@@ -13,7 +13,7 @@ from rlboard.app.services.weights.downloads import MAX_LOG_BYTES
 from rlboard.app.web.context import AppContext, ScannedContext
 from rlboard.app.web.error_responses import error_docs
 from rlboard.app.web.export import FormatQuery
-from rlboard.app.web.export_figures import CurveStyleQuery, FigureExport, PointsFormatQuery
+from rlboard.app.web.export_figures import CurveStyleQuery, FigureExport, FigureFormatQuery
 from rlboard.app.web.export_points import export_metrics
 from rlboard.app.web.parameters import FilterQuery, IdempotencyKey, Offset, ScoringQuery, Step, Text
 from rlboard.app.web.run_columns import ColumnsQuery, export_runs
@@ -113,7 +113,7 @@ def delete_run(run_id: str, context: ScannedContext) -> None:
 def get_metrics(
     run_id: str,
     context: ScannedContext,
-    export: PointsFormatQuery,
+    export: FigureFormatQuery,
     style: CurveStyleQuery,
     key: Annotated[list[str] | None, Query()] = None,
     after: Step = None,
