@@ -8,6 +8,7 @@ import pandas as pd
 from rlboard.app.analytics.filters.fields import as_number
 from rlboard.app.analytics.filters.selection import select_tasks
 from rlboard.app.analytics.ranking.board import Board
+from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import SQL_TYPES, TIMES, Run
 from rlboard.app.index.snapshot import Snapshot
@@ -35,6 +36,7 @@ class _Standing(NamedTuple):
 
 def _standings(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> dict[str, _Standing]:
     """The board of each selected run, and the score with which it counts there, by run id."""
+    scoring = as_the_study_scored(snapshot, query, scoring)
     found = {}
     for task in select_tasks(snapshot, query, scoring.played_on, with_untrained=True):
         result = TaskResult(snapshot, task, scoring)

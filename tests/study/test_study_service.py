@@ -5,7 +5,8 @@ from dataclasses import astuple
 
 import pytest
 
-from harness import cli, cli_json
+import rlboard
+from harness import Server, cli, cli_json
 from made_runs import log, make_run
 from rlboard.app.services.weights.best_weights import open_best_weights
 from rlboard.errors import InvalidInput, NotFound, WrongState
@@ -108,6 +109,24 @@ def test_the_score_defaults_as_on_a_board(lab, changes, scoring):
         ENV
     ]
     assert (result.score, result.metric, result.goal) == scoring
+
+
+def test_results_of_a_study_are_on_its_own_score_unless_another_is_asked_for(lab):
+    study = lab.studies.submit(STUDY | {"goal": "min"})
+    lab.play(study, plain=[10, 12], entropy=[100, 102])
+    with Server(lab.data.path, "--workers=0") as server:
+        rows = server.client.leaderboard(study=study.id)["rows"]
+        assert [row["score"] for row in rows] == [11, 101]
+        reversed_rows = server.client.leaderboard(study=study.id, goal="max")["rows"]
+        assert [row["score"] for row in reversed_rows] == [101, 11]
+        pair = [row["group"] for row in rows]
+        assert server.client.compare(*pair, study=study.id)["goal"] == "min"
+        page = server.api.get(f"{server.url}/", params={"study": study.id}).text
+        assert page.index(">11.0<") < page.index(">101.0<")
+    command = ("compare", "--data", lab.data.path, "--study", study.id)
+    assert [row["score"] for row in cli_json(*command)] == [11, 101]
+    assert cli_json(*command, *pair)[0]["goal"] == "min"
+    assert set(rlboard.read_runs(lab.data.path, study=study.id)["goal"].dropna()) == {"min"}
 
 
 def test_variants_that_train_on_different_tasks_are_compared_on_one_test(lab):

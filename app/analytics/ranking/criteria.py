@@ -1,4 +1,4 @@
-"""What the runs' own `evaluation.rank_by`, `goal`, `info` and `stop` mean for a board."""
+"""What a study's score, and the runs' `evaluation.rank_by`, `goal`, `info` and `stop`, mean for a board."""
 
 import dataclasses
 from collections import Counter, defaultdict
@@ -6,10 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
 from rlboard.app.index.grouping.groups import Group
-from rlboard.queries import Scoring
+from rlboard.app.index.snapshot import Snapshot
+from rlboard.queries import RunQuery, Scoring
 from rlboard.spec.evaluations import split_metric
 from rlboard.spec.measures import BY_RETURN, Criterion, key_of_metric, measure_of_metric
 from rlboard.wording import count, some_of
+
+
+def as_the_study_scored(snapshot: Snapshot, query: RunQuery, scoring: Scoring) -> Scoring:
+    """The scoring of the study that a query selects, if the request names none. Otherwise the request's.
+
+    A study that scores its environments differently has one scoring only if the query names one of them.
+    """
+    if not query.study or scoring.given():
+        return scoring
+    record = next((place.read() for place in snapshot.studies if place.id == query.study), None)
+    contests = record.contests if record else []
+    scorings = {contest.scoring for contest in contests if query.env in (None, contest.env)}
+    return scorings.pop() if len(scorings) == 1 else scoring
 
 
 def usual_criterion(groups: Sequence[Group]) -> Criterion:

@@ -16,6 +16,7 @@ from rlboard.app.analytics.figures.aggregate import aggregate_figure
 from rlboard.app.analytics.figures.selecting import figure_of_selection
 from rlboard.app.analytics.leaderboard import Leaderboard, RowKind, leaderboard
 from rlboard.app.analytics.projects import mixing_warnings
+from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 from rlboard.app.services.studies.confirm import Confirmed, confirm_top
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.error_responses import error_docs
@@ -120,9 +121,9 @@ def get_leaderboard(
 
     `low` and `high` are the 95% confidence interval of the mean over seeds.
     """
-    board = leaderboard(
-        context.workspace.index.snapshot(query.project), query, scoring, by, export.limit(limit)
-    )
+    snapshot = context.workspace.index.snapshot(query.project)
+    scoring = as_the_study_scored(snapshot, query, scoring)
+    board = leaderboard(snapshot, query, scoring, by, export.limit(limit))
     return export.respond_records(
         board,
         "leaderboard",
@@ -158,6 +159,7 @@ def compare_groups(
     The difference is the mean of `a` minus the mean of `b`.
     """
     snapshot = context.workspace.index.snapshot(query.project)
+    scoring = as_the_study_scored(snapshot, query, scoring)
     result = compare(snapshot, query, a, b, scoring)
     return export.respond_records(
         result, "comparison", [result], to_tables=lambda: [table_of_comparison(snapshot, result, scoring)]

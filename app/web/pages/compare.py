@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse
 from rlboard.app.analytics.compare import compare
 from rlboard.app.analytics.filters.selection import select_runs
 from rlboard.app.analytics.leaderboard import task_results
+from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 from rlboard.app.analytics.ranking.rescoring import check_metric, rescored
 from rlboard.app.index.grouping.labels import make_distinct
 from rlboard.app.index.runs import Run
@@ -141,6 +142,7 @@ def compare_page(
     """Compare groups `a` and `b`. By default they are the top two of an environment, or among `runs`."""
     snapshot, env = context.workspace.index.snapshot(query.project), query.env
     check_metric(snapshot, scoring)
+    scoring = as_the_study_scored(snapshot, query, scoring)
     chosen_runs = _chosen_runs(snapshot, query, scoring, runs or "")
     envs = sorted(name for name, layout in snapshot.envs.items() if name and len(layout.task_of) > 1)
     given = {group: snapshot.group(group, name).first.run for name, group in (("a", a), ("b", b)) if group}

@@ -16,6 +16,7 @@ from rlboard.app.analytics.leaderboard import (
     build_leaderboard,
     rows_of,
 )
+from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 from rlboard.app.analytics.ranking.rescoring import check_metric
 from rlboard.app.analytics.ranking.task_result import TaskResult
 from rlboard.app.index.runs import Run
@@ -126,7 +127,7 @@ class Panel:
     ) -> None:
         runs, by_run = _runs_of(selected), options.by == "run"
         result = TaskResult(snapshot, selected, options.scoring, by_run)
-        self.task = selected.task
+        self.task, self.scoring = selected.task, options.scoring
         self.board = build_leaderboard([result], options.rows)
         self.summary = self.board.boards[0]
         self.outlook = outlook_of(result, self.summary)
@@ -197,6 +198,7 @@ def overview(
     """Show a panel for each of the first few tasks. Environments with a run in training come first."""
     index, snapshot = context.workspace.index, context.workspace.index.snapshot(query.project)
     check_metric(snapshot, scoring)
+    asked, scoring = scoring, as_the_study_scored(snapshot, query, scoring)
     runs = sort_runs(select_runs(snapshot, query, scoring.played_on), NEWEST_FIRST)
     running = [run for run in reversed(runs) if run.state == "running"]
     env_places = {env: place for place, env in enumerate(dict.fromkeys(run.env for run in (*running, *runs)))}
@@ -220,7 +222,7 @@ def overview(
         is_narrowed=is_narrowed,
         unrecorded=UNRECORDED,
         axes=axes,
-        **options._asdict() | filter_values(snapshot.runs.values(), query, scoring),
+        **options._asdict() | filter_values(snapshot.runs.values(), query, asked),
         runs=snapshot.runs,
         running=[(run, seconds_left(index, run)) for run in running[:_RUNNING_CARDS]],
         next_up=next((run for run in reversed(runs) if run.state == "queued"), None),

@@ -114,7 +114,9 @@ def print_comparison(
     """Compare the two configurations that are named, and print the result."""
     from rlboard.app.analytics.compare import compare
     from rlboard.app.analytics.exports import table_of_comparison
+    from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 
+    scoring = as_the_study_scored(snapshot, wanted, scoring)
     a, b = (_group_named(snapshot, wanted, scoring, name) for name in names)
     result = compare(snapshot, wanted, a, b, scoring)
     if output is Format.JSON:

@@ -110,8 +110,10 @@ def _print_leaderboard(
     output: Format,
 ) -> None:
     from rlboard.app.analytics.leaderboard import leaderboard
+    from rlboard.app.analytics.ranking.criteria import as_the_study_scored
     from rlboard.tables.leaderboard import leaderboard_tables
 
+    scoring = as_the_study_scored(snapshot, wanted, scoring)
     board, columns = leaderboard(snapshot, wanted, scoring, by, limit), (*_RANK_COLUMNS, *_COLUMNS_BY[by])
     if output.is_document:
         print_document(leaderboard_tables(msgspec.to_builtins(board), scoring, by), output)

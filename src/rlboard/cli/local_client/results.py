@@ -23,9 +23,11 @@ class LocalResults(LocalBase):
 
     def leaderboard(self, env: str | None = None, **options: Any) -> Record:
         from rlboard.app.analytics.leaderboard import leaderboard
+        from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 
         snapshot = self._scanned.index.snapshot(self._project(options.get("project")))
-        return to_record(leaderboard(snapshot, *query_and_scoring(options | {"env": env})))
+        query, scoring = query_and_scoring(options | {"env": env})
+        return to_record(leaderboard(snapshot, query, as_the_study_scored(snapshot, query, scoring)))
 
     def aggregate(self, baselines: Mapping[str, Any] | None = None, **options: Any) -> Record:
         from rlboard.cli.local_client.tables import aggregate_of

@@ -10,6 +10,7 @@ from rlboard.app.analytics.aggregate.aggregate import Aggregate, aggregate, pars
 from rlboard.app.analytics.compare import compare
 from rlboard.app.analytics.exports import AggregatePart, aggregate_csv, table_of_comparison
 from rlboard.app.analytics.leaderboard import leaderboard
+from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.queries import Scoring, parse_keywords
 from rlboard.tables.aggregate import aggregate_table
@@ -44,12 +45,14 @@ def _aggregate(snapshot: Snapshot, format: str, options: dict[str, Any]) -> Expo
 
 def _comparison(snapshot: Snapshot, format: str, options: dict[str, Any]) -> Exported:
     query, scoring, sides = parse_keywords(options, ("a", "b"))
+    scoring = as_the_study_scored(snapshot, query, scoring)
     result = compare(snapshot, query, sides.get("a", ""), sides.get("b", ""), scoring)
     return Exported(stream_records([to_builtins(result)]), [table_of_comparison(snapshot, result, scoring)])
 
 
 def _leaderboard(snapshot: Snapshot, format: str, options: dict[str, Any]) -> Exported:
     query, scoring, choices = parse_keywords(options, ("by", "limit"))
+    scoring = as_the_study_scored(snapshot, query, scoring)
     by, limit = choices.get("by", "config"), choices.get("limit", None if format == "csv" else MOST_ROWS)
     board = to_builtins(leaderboard(snapshot, query, scoring, by, limit))
     lines = stream_records(board["rows"], ("rank", "env", "label"))
