@@ -68,5 +68,5 @@ def test_a_name_cannot_drive_a_terminal(output, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     print_records([{"name": name}], output, ["name"])
     printed = capsys.readouterr().out
-    assert "title" in printed
+    assert "title" in printed.replace(r"\allowbreak{}", "")
     assert not any(each in printed for each in ("\x1b]", "\x07", "\x9b", "\r"))

@@ -28,7 +28,7 @@ EXTRAS = {
     "minigrid": ("minigrid>=3.0",),
     "mpe": ("mpe2>=1.2",),
     "mujoco": ("gymnasium[mujoco]",),
-    "neurogym": ("loguru", "matplotlib", "natsort", "pydantic-settings", "tomlkit", "tqdm"),
+    "neurogym": ("loguru", "natsort", "pydantic-settings", "tomlkit", "tqdm"),
     "onnx": ("onnx>=1.17", "onnxruntime>=1.20"),
     "postgres": ("psycopg[binary]>=3.2",),
     "procgen": ("envpool>=1.2.5",),

@@ -49,10 +49,13 @@ def _new_buffer() -> Buffer:
 
 
 def _in_order(series: Series) -> Series:
-    """Sort a series by step. Points are stored as they were logged, and some writers' steps go back."""
-    if (series.step[1:] >= series.step[:-1]).all():
-        return series
-    return series.select(np.lexsort((series.time, series.step)))
+    """Sort a series by step, and then by time.
+
+    Points are stored as they were read. Some writers' steps go back, and several workers may log one step.
+    """
+    step, time = series.step, series.time
+    goes_back = (step[1:] < step[:-1]) | ((step[1:] == step[:-1]) & (time[1:] < time[:-1]))
+    return series.select(np.lexsort((time, step))) if goes_back.any() else series
 
 
 class PointStore:

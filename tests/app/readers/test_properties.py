@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from foreign import (
@@ -88,6 +88,12 @@ events = st.lists(
 
 
 @settings(max_examples=50)
+@example(
+    [("reward", 0, 0.0), ("reward", 0, 0.0), ("reward", 0, 1.0)],
+    [("reward", 0, 0.0)],
+    0.5,
+    [(EVENTS, 84), (EVENTS + "2", 42)],
+)
 @given(
     events,
     events,
