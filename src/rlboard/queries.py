@@ -20,6 +20,7 @@ from rlboard.spec.validation import unknown
 
 Score = Literal["final", "max", "mean", "auc", "window", "test"]
 Goal = Literal["max", "min"]
+Normalize = Literal["minmax", "baselines", "none"]
 SCORES: tuple[Score, ...] = get_args(Score)
 DEFAULT_WINDOW = 10
 PlayedOn = bool | str
@@ -183,3 +184,8 @@ def parse_keywords(
 
     rest = {name: given[name] for name in others if name in given}
     return RunQuery.of(values_of(filters)), Scoring.of(values_of(scoring)), rest
+
+
+def default_normalize(has_baselines: bool) -> Normalize:
+    """How an aggregate scales its scores when the request does not say."""
+    return "baselines" if has_baselines else "minmax"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -28,10 +28,9 @@ from rlboard.app.analytics.stats.bootstrap import Array, ByEnv
 from rlboard.app.index.grouping.groups import Group
 from rlboard.app.index.snapshot import Snapshot
 from rlboard.errors import InvalidInput
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import Normalize, RunQuery, Scoring, default_normalize
 from rlboard.wording import count, some_of
 
-Normalize = Literal["minmax", "baselines", "none"]
 Baselines = Mapping[str, tuple[float, float]]
 """For each environment, the scores that become 0 and 1."""
 
@@ -295,7 +294,7 @@ def aggregate(
 
     `name_of` matches groups across environments, as a study's variants are, whose presets may differ.
     """
-    normalize = normalize or ("baselines" if baselines else "minmax")
+    normalize = normalize or default_normalize(bool(baselines))
     _check_choices(scoring, normalize, baselines or {})
     check_metric(snapshot, scoring)
     warnings: list[str] = []

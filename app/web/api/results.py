@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from msgspec import to_builtins
 
-from rlboard.app.analytics.aggregate.aggregate import Aggregate, Normalize, aggregate, parse_baselines
+from rlboard.app.analytics.aggregate.aggregate import Aggregate, aggregate, parse_baselines
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.analytics.compare import Comparison, compare
 from rlboard.app.analytics.curves.curves import Curve, GroupCurve, group_curve, run_curves
@@ -40,6 +40,7 @@ from rlboard.app.web.parameters import (
 )
 from rlboard.app.web.project_hints import WARNING_HEADER, as_header
 from rlboard.errors import InvalidInput
+from rlboard.queries import Normalize, default_normalize
 from rlboard.spec.run import Confirmation
 from rlboard.tables.aggregate import aggregate_table
 from rlboard.tables.leaderboard import leaderboard_tables
@@ -195,7 +196,7 @@ def aggregate_environments(
     table = export.table(table, "rows")
 
     def to_tables() -> list[Table]:
-        scale = normalize or ("baselines" if parse_baselines(baselines) else "minmax")
+        scale = normalize or default_normalize(bool(parse_baselines(baselines)))
         return [aggregate_table(to_builtins(result), scoring, by, scale, table)]
 
     return export.respond(result, f"aggregate-{table}", lambda: aggregate_csv(result, table), to_tables)

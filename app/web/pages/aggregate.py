@@ -8,7 +8,7 @@ import msgspec
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
-from rlboard.app.analytics.aggregate.aggregate import Normalize, aggregate, parse_baselines
+from rlboard.app.analytics.aggregate.aggregate import aggregate, parse_baselines
 from rlboard.app.analytics.aggregate.competitors import AggregateBy
 from rlboard.app.web.context import ScannedContext
 from rlboard.app.web.pages.charts import COLOURS, filter_values, scale_for
@@ -20,6 +20,7 @@ from rlboard.app.web.parameters import (
 from rlboard.app.web.rendering import render
 from rlboard.errors import InvalidInput
 from rlboard.numeric import to_number
+from rlboard.queries import Normalize, default_normalize
 from rlboard.spec.validation import unknown
 from rlboard.tables.aggregate import aggregate_verdict
 
@@ -51,8 +52,8 @@ def aggregate_page(
     params = request.query_params
     named = [name.partition(":")[2] for name in params if name.startswith(("low:", "high:"))]
     typed = {name: [params.get(f"{end}:{name}", "") for end in ("low", "high")] for name in (*envs, *named)}
-    default_normalize: Normalize = "baselines" if any(map(any, typed.values())) else "minmax"
-    normalize = normalize or default_normalize
+    by_default = default_normalize(any(map(any, typed.values())))
+    normalize = normalize or by_default
     result = problem = baselines = None
     # The baselines stay in the form, unused, while another normalisation is tried.
     if normalize == "baselines":
@@ -72,7 +73,7 @@ def aggregate_page(
         envs=envs,
         ticked_envs=env or [],
         typed_baselines=typed,
-        default_normalize=default_normalize,
+        default_normalize=by_default,
         result=result,
         verdict=aggregate_verdict(msgspec.to_builtins(result), normalize) if result else None,
         problem=problem,

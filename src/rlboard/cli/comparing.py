@@ -14,7 +14,7 @@ from rlboard.cli.query_options import with_query_options
 from rlboard.cli.scanning import DirsOption
 from rlboard.errors import InvalidInput, NotFound
 from rlboard.polling import Record
-from rlboard.queries import RunQuery, Scoring
+from rlboard.queries import Normalize, RunQuery, Scoring, default_normalize
 from rlboard.spec.validation import quote, unknown
 from rlboard.tables.csv_text import stream_records
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 EnvsArgument = Annotated[list[str] | None, typer.Argument(metavar="[ENV]...", show_default=False)]
 RankedOption = Annotated[Literal["algorithm", "model", "config"], typer.Option(help="What is ranked.")]
 NormalizeOption = Annotated[
-    Literal["minmax", "baselines", "none"] | None,
+    Normalize | None,
     typer.Option(help="By default, baselines if any are given, or else minmax."),
 ]
 BaselinesOption = Annotated[
@@ -76,7 +76,7 @@ def aggregate(
     from rlboard.tables.aggregate import aggregate_table
 
     options = aggregate_options(wanted, scoring, envs, baselines)
-    scale = normalize or ("baselines" if options["baselines"] else "minmax")
+    scale = normalize or default_normalize(bool(options["baselines"]))
     options |= {"by": by, "normalize": scale}
     with telling_warnings(), connect_to_url_or_files(url, data, dirs or ()) as client:
         if output is Format.JSON:

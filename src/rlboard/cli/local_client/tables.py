@@ -12,7 +12,7 @@ from rlboard.app.analytics.exports import AggregatePart, aggregate_csv, table_of
 from rlboard.app.analytics.leaderboard import leaderboard
 from rlboard.app.analytics.ranking.criteria import as_the_study_scored
 from rlboard.app.index.snapshot import Snapshot
-from rlboard.queries import Scoring, parse_keywords
+from rlboard.queries import Scoring, default_normalize, parse_keywords
 from rlboard.tables.aggregate import aggregate_table
 from rlboard.tables.csv_text import stream_records
 from rlboard.tables.leaderboard import leaderboard_tables
@@ -38,7 +38,7 @@ def aggregate_of(snapshot: Snapshot, options: Mapping[str, Any]) -> tuple[Aggreg
 def _aggregate(snapshot: Snapshot, format: str, options: dict[str, Any]) -> Exported:
     part: AggregatePart = options.pop("table", None) or "rows"
     result, scoring = aggregate_of(snapshot, options)
-    scale = options.get("normalize") or ("baselines" if options.get("baselines") else "minmax")
+    scale = options.get("normalize") or default_normalize(bool(options.get("baselines")))
     table = aggregate_table(to_builtins(result), scoring, options.get("by") or "algorithm", scale, part)
     return Exported(aggregate_csv(result, part), [table])
 
